@@ -1,0 +1,57 @@
+/* policy.h - a finished set of rules and settings, and the decisions that follow from it. A policy
+ * never changes and is counted by reference, so any thread may use one. */
+#pragma once
+
+#include "policies/request.h"
+
+struct policy;
+
+/* Lives as long as its policy. */
+struct rule {
+    enum verdict verdict;
+    enum kind kind;
+    const char *text;   /* the line, without its comment */
+    const char *origin; /* such as "base", "command line", "FILE:LINE" or "rule 9" */
+    const char *reason; /* what the person who saved it said, or NULL */
+    int64_t id;         /* of a saved rule, else 0 */
+};
+
+struct decision {
+    enum verdict verdict;
+    const struct rule *rule; /* NULL where the kind's default decided, or the target is scratch */
+    bool sensitive;          /* an explicit `ask` holds it */
+    bool secret;             /* it reads what an explicit `ask read` guards, allowed or not */
+};
+
+struct policy *policy_ref(struct policy *policy);
+void policy_unref(struct policy *policy);
+
+/* Besides the rules' own precedence:
+ * - gatehouse's own folders are denied, as is renaming or replacing a folder above them;
+ * - a scratch target, and OP_LIST, are allowed unless a `deny` covers them;
+ * - renaming a directory, or making a symlink, is also judged for every `ask` and `deny` that is
+ *   anchored below that name and would not cover the same files afterwards;
+ * - OP_OUTSIDE is denied unless the policy turns it on, and is then always a sensitive question. */
+struct decision policy_decide(const struct policy *policy, const struct request *request);
+
+/* Patterns for a rule that would answer the request, narrowest first. Returns the index of the one
+ * to suggest. Each matches the request, and a sensitive request has only the narrowest. */
+size_t policy_patterns(const struct policy *policy, const struct request *request, bool sensitive,
+                       struct words *patterns);
+
+/* "VERDICT KIND PATTERN", where the pattern is as policy_patterns or a person wrote it. The caller
+ * frees the line. */
+char *policy_line(enum verdict verdict, const struct request *request, const char *pattern);
+
+/* What a person should know before allowing this, such as a host where anyone can receive data or
+ * a socket that gives away the machine; or NULL. */
+const char *policy_warning(const struct request *request);
+
+/* Whether a `secret` or `http` line names the host, so that its requests must be read. */
+bool policy_inspects(const struct policy *policy, const char *host);
+
+/* Whether a host pattern, such as *.example.com, covers a name. */
+bool policy_host_matches(const char *pattern, const char *host);
+
+/* Every line in force, with its origin as a comment. The caller frees the text. */
+char *policy_describe(const struct policy *policy);

@@ -1,0 +1,80 @@
+/* request.h - what a run asks for, and the words for deciding it. A request borrows its strings,
+ * except one made by request_copy. Any thread. */
+#pragma once
+
+#include "share/base/words.h"
+
+#include <stdint.h>
+
+enum kind { KIND_READ, KIND_WRITE, KIND_EXEC, KIND_CONNECT, KIND_HTTP, KIND_COUNT };
+
+enum verdict { VERDICT_DENY, VERDICT_ASK, VERDICT_ALLOW };
+
+enum op {
+    OP_READ,
+    OP_LIST, /* opening a directory */
+    OP_CREATE,
+    OP_MODIFY,
+    OP_DELETE,
+    OP_RENAME,
+    OP_LINK,
+    OP_SYMLINK,
+    OP_MKDIR,
+    OP_CHMOD,
+    OP_CHOWN,
+    OP_TIMES,
+    OP_XATTR,
+    OP_EXEC,
+    OP_OUTSIDE, /* of KIND_EXEC: a command to run unsandboxed */
+    OP_CONNECT,
+    OP_REQUEST, /* of KIND_HTTP */
+    OP_COUNT,
+};
+
+enum decider { BY_RULE, BY_DEFAULT, BY_PERSON, BY_TIMEOUT, BY_UNATTENDED, BY_COUNT };
+
+enum lifetime { FOR_ONCE, FOR_RUN, FOR_PROJECT, FOR_ALWAYS, FOR_DURATION };
+
+struct request {
+    enum kind kind;
+    enum op op;
+
+    /* The resolved path; the quoted command line; HOST:PORT, [IPV6]:PORT or a Unix socket's path;
+     * or METHOD HOST/PATH. Host names are in lower case. */
+    const char *target;
+
+    /* Files. A rename or link is two requests, one for each end. */
+    const char *other; /* the other end, or a symlink's text */
+    bool arriving;     /* target is the new name */
+    bool directory;    /* target is a directory, or is to be a symlink, which can stand for one */
+    bool scratch;      /* target is the run's own: in its temporary or `private` folders */
+
+    /* Commands. */
+    struct words argv;   /* as the caller gave it, also for a script */
+    const char *invoked; /* the path that the caller gave */
+    const char *program; /* the file that this resolves to */
+    const char *cwd;
+    bool writable; /* the run could have written the program */
+
+    /* Connections. With an address, the request is about a loopback, link-local or private address
+     * that target's name resolved to: only a rule or `host` line for that address allows it. */
+    const char *address;
+    bool tainted; /* the run has read a secret */
+};
+
+struct request *request_copy(const struct request *request);
+void request_free(struct request *request);
+
+const char *kind_name(enum kind kind);
+const char *op_name(enum op op);
+const char *verdict_name(enum verdict verdict);
+const char *decider_name(enum decider by);
+
+/* These ignore letter case, take NULL, and return -1 for an unknown name. */
+int kind_parse(const char *name);
+int op_parse(const char *name);
+int verdict_parse(const char *name);
+int decider_parse(const char *name);
+
+/* once, run, project, always, or a duration. */
+bool lifetime_parse(const char *text, enum lifetime *lifetime, int64_t *duration_ms);

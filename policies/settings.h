@@ -1,0 +1,78 @@
+/* settings.h - what a policy's lines say apart from its rules. Of two lines about one thing, only
+ * the one that counts is here. Everything lives as long as its policy. */
+#pragma once
+
+#include "policies/policy.h"
+
+enum limit {
+    LIMIT_MEMORY,    /* bytes */
+    LIMIT_PROCESSES, /* processes and threads */
+    LIMIT_CPU,       /* thousandths of a core */
+    LIMIT_TIME,      /* milliseconds */
+    LIMIT_DISK,      /* bytes */
+    LIMIT_BANDWIDTH, /* bytes a second */
+    LIMIT_JOURNAL,   /* bytes of undo journal */
+    LIMIT_COUNT,
+};
+
+/* host NAME ADDRESS */
+struct host_setting {
+    const char *name;
+    const char *address;
+};
+
+/* secret NAME HOST... [--file PATH | --command WORD...]; with neither, gatehouse's own $NAME */
+struct secret_setting {
+    const char *name;
+    struct words hosts; /* patterns */
+    const char *file;
+    struct words command;
+};
+
+/* publish PORT | HOST:RUN | auto | auto:RUN */
+struct publish_setting {
+    uint16_t host_port; /* 0: any free one */
+    uint16_t run_port;  /* 0: every port that the run comes to listen on */
+};
+
+/* private FOLDER [VARIABLE] */
+struct private_setting {
+    const char *path;
+    const char
+        *variable; /* tells the folder's users of another place, where nothing can be mounted */
+};
+
+struct settings {
+    struct words env;            /* NAME=VALUE, or a NAME (which may have *) to pass through */
+    struct words auto_arguments; /* auto WORD...: what `run --auto` puts after the program's name */
+    struct words auto_env;       /* and the NAME=VALUE that it sets */
+    struct words notify;
+    bool quiet_refusals;         /* refusals quiet */
+    bool no_undo;                /* undo off */
+    bool outside;                /* outside ask */
+    int64_t limits[LIMIT_COUNT]; /* 0: none */
+    struct host_setting *hosts;
+    size_t host_count;
+    struct secret_setting *secrets;
+    size_t secret_count;
+    struct publish_setting *published;
+    size_t published_count;
+    struct private_setting *privates;
+    size_t private_count;
+};
+
+const struct settings *policy_settings(const struct policy *policy);
+
+/* One way of writing a path rule's pattern: as written, or as resolved. */
+struct path_rule {
+    const struct rule *rule;
+    const char *anchor; /* the absolute part before any wildcard; "/" for one that floats */
+    bool literal;       /* the anchor is the whole pattern */
+};
+
+/* The read, write and Unix socket rules, for building the sandbox's view. */
+const struct path_rule *policy_path_rules(const struct policy *policy, size_t *count);
+
+enum verdict policy_default(const struct policy *policy, enum kind kind);
+
+const char *limit_name(enum limit limit);

@@ -1,0 +1,13 @@
+/* embedded.h - files that the Makefile builds into the binary: the profiles and the demo. */
+#pragma once
+
+#include <stddef.h>
+
+struct embedded_file {
+    const char *path; /* as in the source tree */
+    const char *text; /* followed by a NUL */
+    size_t size;
+};
+
+/* Ends with a NULL path. */
+extern const struct embedded_file embedded_files[];

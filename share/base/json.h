@@ -1,0 +1,38 @@
+/* json.h - json-c objects whose strings are bytes, escaped as text_add_escaped does. Getters take
+ * untrusted objects: a missing field or one of another type gives NULL, 0 or false. */
+#pragma once
+
+#include "share/base/words.h"
+
+#include <json-c/json.h>
+#include <stdint.h>
+
+#define AUTO_JSON AUTO(json_release)
+
+void json_release(struct json_object **object);
+
+/* NULL becomes null. */
+struct json_object *json_from_text(const char *text);
+void json_set_text(struct json_object *object, const char *key, const char *text);
+void json_set_bytes(struct json_object *object, const char *key, const char *bytes, size_t size);
+void json_set_words(struct json_object *object, const char *key, const struct words *words);
+void json_set_int(struct json_object *object, const char *key, int64_t value);
+void json_set_bool(struct json_object *object, const char *key, bool value);
+
+/* Borrowed from the object. json_get_name is for keywords, and undoes no escapes. */
+struct json_object *json_get(struct json_object *object, const char *key, enum json_type type);
+const char *json_get_name(struct json_object *object, const char *key);
+
+/* The caller frees the text. */
+char *json_to_text(struct json_object *string);
+char *json_get_text(struct json_object *object, const char *key);
+void json_get_words(struct json_object *object, const char *key, struct words *words);
+int64_t json_get_int(struct json_object *object, const char *key);
+bool json_get_bool(struct json_object *object, const char *key);
+
+/* One line with its newline, safe on a terminal: unsafe characters are written as \uNNNN. */
+void json_add_line(struct buffer *out, struct json_object *object);
+void json_print_line(struct json_object *object);
+
+/* NULL unless the line is exactly one object, nested at most 16 deep. */
+struct json_object *json_parse_line(const char *line, size_t size);

@@ -1,0 +1,99 @@
+#include "share/base/places.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+
+#include <pwd.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static const struct {
+    const char *variable;
+    const char *under_home;
+} places[] = {
+    [PLACE_STATE] = { "XDG_STATE_HOME", ".local/state" },
+    [PLACE_CONFIG] = { "XDG_CONFIG_HOME", ".config" },
+    [PLACE_RUNTIME] = { "XDG_RUNTIME_DIR", NULL },
+    [PLACE_CACHE] = { "XDG_CACHE_HOME", ".cache" },
+    [PLACE_DATA] = { "XDG_DATA_HOME", ".local/share" },
+};
+
+char *place_home(void)
+{
+    const char *home = getenv("HOME");
+    if (!home || home[0] != '/') {
+        const struct passwd *user = getpwuid(getuid());
+        home = user ? user->pw_dir : "/";
+    }
+    return io_real_path(home);
+}
+
+static char *default_path(enum place place)
+{
+    if (place != PLACE_RUNTIME) {
+        AUTO_FREE char *home = place_home();
+        return string_format("%s/%s/gatehouse", home, places[place].under_home);
+    }
+    AUTO_FREE char *login = string_format("/run/user/%u", getuid());
+    if (access(login, W_OK) == 0)
+        return path_join(login, "gatehouse");
+    AUTO_FREE char *state = place_path(PLACE_STATE);
+    return path_join(state, "sockets");
+}
+
+static char *written_path(enum place place)
+{
+    const char *base = getenv(places[place].variable);
+    return base && base[0] == '/' ? path_join(base, "gatehouse") : default_path(place);
+}
+
+char *place_path(enum place place)
+{
+    AUTO_FREE char *written = written_path(place);
+    return io_real_path(written);
+}
+
+int place_make(enum place place, char **path, struct error *error)
+{
+    AUTO_FREE char *folder = place_path(place);
+    const char *variable = places[place].variable;
+    struct stat facts = { 0 };
+    int result = io_make_folders(folder, S_IRWXU);
+    if (result == 0 && stat(folder, &facts) < 0)
+        result = -errno;
+    if (result == 0 && !S_ISDIR(facts.st_mode))
+        result = -ENOTDIR;
+    if (result < 0)
+        return error_say(error, result, "cannot make %s: %s; set %s to a folder that you can write",
+                         folder, strerror(-result), variable);
+    if (facts.st_uid != geteuid())
+        return error_say(error, EPERM, "%s belongs to another user; set %s to a folder of your own",
+                         folder, variable);
+    if ((facts.st_mode & (S_IRWXG | S_IRWXO)) && chmod(folder, facts.st_mode & S_IRWXU) < 0)
+        return error_set(error, errno, "cannot make %s private", folder);
+    *path = TAKE(folder);
+    return 0;
+}
+
+static void add_once(struct words *folders, char *folder)
+{
+    if (words_contain(folders, folder))
+        free(folder);
+    else
+        words_give(folders, folder);
+}
+
+void place_add_forbidden(struct words *folders)
+{
+    for (enum place place = PLACE_STATE; place <= PLACE_CACHE; place++) {
+        AUTO_FREE char *chosen = written_path(place);
+        AUTO_FREE char *usual = default_path(place);
+        const char *both[] = { chosen, usual };
+        for (size_t i = 0; i < COUNT_OF(both); i++) {
+            /* As written too: replacing a symlink on the way would move the folder. */
+            add_once(folders, path_clean("/", both[i]));
+            add_once(folders, io_real_path(both[i]));
+        }
+    }
+}

@@ -1,0 +1,78 @@
+#!/bin/sh
+# Installs what the named make goals need and this machine lacks. Usage: deps.sh GOAL...
+set -eu
+
+# The goals that need it; how to tell that it is there; its Debian, Fedora and Arch packages.
+table() {
+    cat <<'END'
+*                     program:cc                 gcc                  gcc               gcc
+*                     header:stdio.h             libc6-dev            glibc-devel       glibc
+*                     header:curses.h            libncurses-dev       ncurses-devel     ncurses
+*                     header:sqlite3.h           libsqlite3-dev       sqlite-devel      sqlite
+*                     header:seccomp.h           libseccomp-dev       libseccomp-devel  libseccomp
+*                     header:uv.h                libuv1-dev           libuv-devel       libuv
+*                     header:json-c/json.h       libjson-c-dev        json-c-devel      json-c
+*                     header:vterm.h             libvterm-dev         libvterm-devel    libvterm
+*                     header:openssl/ssl.h       libssl-dev           openssl-devel     openssl
+*                     header:http_parser.h       libhttp-parser-dev   http-parser-devel http-parser
+demo,test,bench       program:git                git                  git               git
+demo,test,bench       program:curl               curl                 curl              curl
+test,lint             header:cmocka.h            libcmocka-dev        libcmocka-devel   cmocka
+test,bench,picture    python:pytest              python3-pytest       python3-pytest    python-pytest
+test                  python:xdist               python3-pytest-xdist python3-pytest-xdist python-pytest-xdist
+test,bench,picture    program:tmux               tmux                 tmux              tmux
+test,bench            program:ip                 iproute2             iproute           iproute2
+test                  program:pgrep              procps               procps-ng         procps-ng
+test                  program:openssl            openssl              openssl           openssl
+test                  program:ssh                openssh-client       openssh-clients   openssh
+test                  program:sshd               openssh-server       openssh-server    openssh
+test                  program:rsyslogd           rsyslog              rsyslog           rsyslog
+lint                  program:clang-format       clang-format         clang-tools-extra clang
+lint                  program:clang-tidy         clang-tidy           clang-tools-extra clang
+lint                  program:shellcheck         shellcheck           ShellCheck        shellcheck
+lint                  program:flake8             flake8               python3-flake8    flake8
+lint                  program:mypy               mypy                 python3-mypy      mypy
+END
+}
+
+is_needed() {
+    [ "$1" != '*' ] || return 0
+    for goal in $goals; do
+        case ,$1, in *,"$goal",* | *,"${goal%%-*}",*) return 0 ;; esac
+    done
+    return 1
+}
+
+is_there() {
+    name=${1#*:}
+    case $1 in
+    program:*) PATH=$PATH:/usr/sbin:/sbin command -v "$name" ;;
+    header:*) echo "#include <$name>" | ${CC:-cc} -E - ;;
+    python:*) /usr/bin/python3 -c "import $name" ;;
+    file:*) eval "ls $name" ;;
+    esac >/dev/null 2>&1
+}
+
+goals=$*
+debian='' fedora='' arch=''
+while read -r users test on_debian on_fedora on_arch; do
+    if is_needed "$users" && ! is_there "$test"; then
+        debian="$debian $on_debian" fedora="$fedora $on_fedora" arch="$arch $on_arch"
+    fi
+done <<END
+$(table)
+END
+[ -n "$debian" ] || exit 0
+
+if ! command -v apt-get >/dev/null; then
+    printf '%s\n' 'Some packages are missing. Install them, then run make again:' \
+        "  Fedora: sudo dnf install$fedora" "  Arch:   sudo pacman -S$arch" \
+        "  Others: what Debian calls$debian" >&2
+    exit 1
+fi
+sudo=
+[ "$(id -u)" = 0 ] || sudo=sudo
+echo "Installing:$debian"
+$sudo apt-get update -qq
+# shellcheck disable=SC2086
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $debian

@@ -1,0 +1,44 @@
+/* call.h - one trapped system call, while a broker thread serves it.
+ *
+ * A serve function returns the call's result, -errno, or one of the CALL_ results below. All
+ * failures are negative, so `if (result < 0) return result;` passes any of them on. */
+#pragma once
+
+#include "supervisor/queue/parts.h"
+
+#include <semaphore.h>
+
+enum {
+    CALL_RESTART = -512,   /* the kernel's ERESTARTSYS: the caller has a signal to handle */
+    CALL_AGAIN = -5000,    /* things may have changed: serve the call from the start */
+    CALL_CONTINUE = -5001, /* let the kernel do it; only where no pointer can matter */
+    CALL_GONE = -5002,     /* the caller has died, or has its reply already */
+};
+
+struct call {
+    struct broker *broker;
+    struct parts *parts;
+    struct process *process;
+    pid_t tid;
+    uint64_t id;
+    uint64_t args[6];
+    const struct call_shape *shape;
+    struct pass *passes; /* answers that this call has had */
+};
+
+/* Copies the caller's memory; -EFAULT as the kernel would. */
+int call_read(struct call *call, uint64_t address, void *bytes, size_t size);
+
+/* Judges a request, and holds the call if a person must answer. Returns 0 with an allowing ruling,
+ * for gate_record; -EACCES once the refusal is recorded and told; CALL_AGAIN when a person has
+ * allowed it, so that the same request will now pass at once; or CALL_RESTART or CALL_GONE. */
+int call_judge(struct call *call, const struct request *request, struct ruling *ruling);
+
+/* Waits for the semaphore without holding up other calls. Returns 0, CALL_RESTART or CALL_GONE, or
+ * -EAGAIN where too many calls wait already. */
+int call_wait(struct call *call, sem_t *done);
+
+/* Around a system call that may block: it fails with EINTR when the caller dies or has a signal.
+ * call_park returns 0 or -EAGAIN; call_unpark returns 0, CALL_RESTART or CALL_GONE. */
+int call_park(struct call *call);
+int call_unpark(struct call *call);

@@ -1,0 +1,25 @@
+/* client.h - talks to live runs from another process. */
+#pragma once
+
+#include "share/base/error.h"
+#include "share/base/json.h"
+
+enum { CONTROL_VERSION = 1 };
+
+/* The ids of the runs that have a socket, in rising order. The caller frees the array. */
+size_t control_list(int64_t **runs);
+
+/* A blocking, close-on-exec socket to that run's supervisor, checked to be this user's; or -errno.
+ * It never waits for a stopped supervisor, and removes a dead one's socket. */
+int control_connect(int64_t run, struct error *error);
+
+/* Sends one message and waits a few seconds for its reply, reading nothing past that. A reply that
+ * is not ok is an error with its text. */
+int control_call(int socket, struct json_object *message, struct json_object **reply,
+                 struct error *error);
+
+/* Has every live run read the saved rules again, and waits until those that respond have. */
+void control_reload_all(void);
+
+/* "NAME" of this user, for the record of who did something. The caller frees it. */
+char *control_who(void);

@@ -1,0 +1,34 @@
+/* net.h - a run's network: names, connections and published ports. Loop thread unless it says
+ * otherwise. */
+#pragma once
+
+#include "supervisor/queue/parts.h"
+
+/* Adds the stand-ins and variables that send look-ups to the stub resolver. Fails on a setting that
+ * the plan's isolation cannot honour. */
+int net_plan(const struct settings *settings, struct plan *plan, struct error *error);
+
+/* Sets up the run's network, its loopback included, before the command is released, and sets
+ * parts->net. */
+int net_start(struct parts *parts, struct error *error);
+
+/* Closes the connections that the rules now in force no longer allow. */
+void net_rejudge(struct net *net);
+
+/* After the run's processes are gone: briefly passes on what they had sent, records each
+ * connection's outcome, and calls stopped, perhaps from within this call. */
+void net_stop(struct net *net, void (*stopped)(void *data), void *data);
+
+struct net_traffic {
+    uint64_t bytes_out;
+    uint64_t bytes_in;
+    unsigned connections;
+};
+
+struct net_traffic net_traffic(const struct net *net);
+
+/* Publishes a port of the run on the host's loopback. */
+int net_publish(struct net *net, const struct publish_setting *port, struct error *error);
+
+/* What is published now, with both ports known. */
+const struct publish_setting *net_published(const struct net *net, size_t *count);

@@ -1,0 +1,17 @@
+/* pause.h - stops and continues every process of a run. Pauses nest. Any thread. */
+#pragma once
+
+#include "supervisor/sandbox/sandbox.h"
+
+struct pause;
+
+struct pause *pause_new(struct sandbox *sandbox);
+
+/* Returns once no thread can run any more of its program: each has stopped or is in a trapped
+ * call. A process that had stopped before stays stopped after pause_end. */
+void pause_begin(struct pause *pause);
+void pause_end(struct pause *pause);
+
+/* While this holds, a held call is not interrupted for a signal, and the command's stops are not
+ * the user's Ctrl-Z. */
+bool pause_is_active(struct pause *pause);

@@ -1,0 +1,49 @@
+/* process.h - the run's processes that have made a trapped call, and the commands that they run.
+ * Pids are the host's. Both are counted by reference; any thread. */
+#pragma once
+
+#include "share/base/words.h"
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* One started program. A forked child shares its parent's command until it starts its own. */
+struct command {
+    uint64_t serial;
+    struct command *parent;
+    pid_t pid;
+    struct words argv;
+    char *program;
+    char *cwd;
+    int64_t started_ms; /* wall time */
+
+    atomic_llong ended_ms; /* 0 while it runs */
+    atomic_int status;     /* 128+N for a signal; -1 where it is not known */
+
+    uint64_t event;
+    atomic_uint references;
+};
+
+struct process;
+struct processes;
+
+struct command *command_ref(struct command *command);
+void command_unref(struct command *command);
+
+struct process *process_ref(struct process *process);
+void process_unref(struct process *process);
+
+pid_t process_pid(const struct process *process);
+bool process_is_alive(const struct process *process);
+
+/* A new reference to what it runs now. */
+struct command *process_command(struct process *process);
+
+/* A close-on-exec copy of one of its descriptors, or -errno. */
+int process_take_fd(const struct process *process, int fd);
+
+/* Visits the commands that run and the last few hundred that ended, in order of serial. The table
+ * is locked meanwhile. */
+void processes_each_command(struct processes *processes,
+                            void (*visit)(const struct command *command, void *data), void *data);

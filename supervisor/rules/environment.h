@@ -1,0 +1,12 @@
+/* environment.h - a run's environment, which starts clean. */
+#pragma once
+
+#include "policies/settings.h"
+
+/* Adds NAME=VALUE for each variable that the settings set or pass through from host (an environ),
+ * and the names of the others to dropped. The variable of a `secret` line never passes. */
+void environment_build(const struct settings *settings, bool automatic, char *const *host,
+                       struct words *environment, struct words *dropped);
+
+/* Adds or replaces. */
+void environment_set(struct words *environment, const char *name, const char *value);

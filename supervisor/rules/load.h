@@ -1,0 +1,31 @@
+/* load.h - gathers a run's policy from the command line, the project, the user, the saved rules
+ * and the profiles. Any thread that has the database connection to itself. */
+#pragma once
+
+#include "audit/store.h"
+#include "policies/policy.h"
+#include "supervisor/rules/project.h"
+
+struct rule_sources {
+    const struct project *project;
+    const char *program;   /* as invoked, to pick the profile named like it; may be NULL */
+    struct words profiles; /* --profile */
+    struct words lines;    /* --rule */
+};
+
+struct rulebook;
+
+/* Reads every file, once: editing one changes later runs only. Things to tell the person, such as
+ * an untrusted project policy or a rule that can never win, are added to warnings. */
+int rulebook_open(const struct rule_sources *sources, struct audit *audit, struct rulebook **book,
+                  struct words *warnings, struct error *error);
+void rulebook_close(struct rulebook *book);
+
+/* The files' lines with the saved rules that hold now for the project and that run (0: none).
+ * expires_ms is the wall time at which the first of those lapses, or 0. */
+int rulebook_policy(struct rulebook *book, struct audit *audit, int64_t run, struct policy **policy,
+                    int64_t *expires_ms, struct error *error);
+
+/* The same with further lines, which are not saved; fails if one is malformed. */
+int rulebook_policy_with(struct rulebook *book, struct audit *audit, int64_t run,
+                         const struct words *lines, struct policy **policy, struct error *error);

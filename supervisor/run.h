@@ -1,0 +1,39 @@
+/* run.h - supervises one command from start to end. */
+#pragma once
+
+#include "supervisor/queue/gate.h"
+#include "supervisor/rules/load.h"
+#include "supervisor/sandbox/plan.h"
+
+struct run_options {
+    const char *name; /* NULL: the workspace's */
+    struct rule_sources sources;
+    const char *cwd;
+    struct words argv;
+    enum on_ask on_ask;
+    int64_t ask_timeout_ms; /* 0: never */
+    enum isolation isolation;
+    bool automatic; /* --auto */
+    bool walled;
+    bool ephemeral;
+
+    /* With a terminal, as in struct plan; viewer as terminal_start takes it. */
+    bool terminal;
+    bool terminal_streams[3];
+    struct winsize size;
+    const struct termios *modes;
+    int viewer;
+
+    /* Called, unless NULL, once nothing can fail any more and before the command runs. Until then
+     * warnings go to standard error. */
+    void (*started)(int64_t run, void *data);
+
+    /* Called, unless NULL, once the run's processes are gone and before the terminal is told.
+     * Returns a message for the person, to be freed, or NULL. */
+    char *(*ended)(void *data);
+    void *data;
+};
+
+/* Makes this process the supervisor, which must have no other thread. Returns the command's exit
+ * status, or -errno if the run could not start. Threads remain: flush and _exit soon after. */
+int run_supervise(const struct run_options *options, struct error *error);

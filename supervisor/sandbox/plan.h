@@ -1,0 +1,46 @@
+/* plan.h - the description of a sandbox: built first, by several parts, and then applied. */
+#pragma once
+
+#include "share/base/words.h"
+
+#include <stdint.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+
+enum isolation { ISOLATION_AUTO, ISOLATION_NAMESPACES, ISOLATION_FLAT };
+
+/* A file that the run reads in place of the host's. One in the plan's folder is made there. */
+struct stand_in {
+    char *path;
+    char *content;
+};
+
+struct plan {
+    enum isolation isolation; /* never ISOLATION_AUTO */
+    struct words argv;
+    struct words environment;
+    char *cwd;
+    char *folder; /* the run's own, for files that gatehouse gives it */
+
+    struct stand_in *stand_ins;
+    size_t stand_in_count;
+    struct words visible;         /* host paths under the temporary folders that stay visible */
+    struct words private_paths;   /* each is covered by */
+    struct words private_folders; /* this host folder */
+    char *overlay;                /* a folder whose changes die with the run, or NULL */
+
+    /* Reads are not trapped: only these trees can be read, less the masked paths within them. */
+    bool walled;
+    struct words readable;
+    struct words masked;
+
+    /* The run has a pty of its own in place of each standard stream that is a terminal. */
+    bool terminal;
+    bool terminal_streams[3];
+    struct winsize size;
+    bool has_modes;
+    struct termios modes;
+};
+
+void plan_add_stand_in(struct plan *plan, const char *path, const char *content);
+void plan_release(struct plan *plan);

@@ -1,0 +1,40 @@
+/* sandbox.h - a live sandbox, as its supervisor sees it. Its init is the supervisor's child, reaps
+ * the run's processes, and takes them all with it when the supervisor goes. */
+#pragma once
+
+#include "share/base/error.h"
+#include "supervisor/sandbox/plan.h"
+
+#include <pthread.h>
+#include <sys/types.h>
+
+/* Any thread may read the fields. */
+struct sandbox {
+    const struct plan *plan;
+    pid_t init;   /* on the host; every process of the run descends from it */
+    int init_fd;  /* its pidfd */
+    int root;     /* the run's root directory */
+    int listener; /* the seccomp notification descriptor */
+    int terminal; /* the pty's master, or -1 */
+    int reports;  /* readable when sandbox_next_report has something */
+    int orders;
+    pthread_mutex_t orders_lock;
+};
+
+/* Builds the sandbox; its command waits for sandbox_release. Call it before any thread exists. */
+int sandbox_start(const struct plan *plan, struct sandbox *sandbox, struct error *error);
+int sandbox_release(struct sandbox *sandbox, struct error *error);
+
+/* The next wait status of the command: it has stopped or ended. -EPIPE if init is gone. */
+int sandbox_next_report(struct sandbox *sandbox, int *status);
+
+/* A close-on-exec socket in the run's network, or -errno. With namespaces the supervisor may
+ * configure that network and bind its low ports through it. Any thread. */
+int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol);
+
+/* Signals the command's process group, or every process of the run. Any thread. */
+void sandbox_signal_command(struct sandbox *sandbox, int signal);
+void sandbox_signal_all(struct sandbox *sandbox, int signal);
+
+/* Kills every process and waits until they are gone. */
+void sandbox_end(struct sandbox *sandbox);

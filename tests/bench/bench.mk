@@ -1,0 +1,21 @@
+# `make bench` runs every bench_NAME.c and bench_NAME.py here, one at a time; `make bench-NAME` runs
+# one. Each prints its figures beside their targets.
+
+BENCH_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
+BENCHES := $(sort $(patsubst bench_%,bench-%,$(basename $(notdir $(wildcard tests/bench/bench_*)))))
+
+.PHONY: bench
+
+$(BENCH_PROGRAMS): %: %.o $(ARCHIVE)
+	@$(LINK) -o $@ $^ $(LIBRARIES)
+
+bench: | $(AFTER_DEPS)
+	@for bench in $(BENCHES); do $(MAKE) $$bench || exit; done
+
+bench-%: $(BUILD)/gatehouse $(BENCH_PROGRAMS) probes
+	@if [ -f tests/bench/bench_$*.py ]; then \
+		GATEHOUSE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system \
+			/usr/bin/python3 -B tests/bench/bench_$*.py; \
+	else $(BUILD)/tests/bench/bench_$*; fi
+
+-include $(BENCH_PROGRAMS:=.d)

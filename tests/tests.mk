@@ -1,0 +1,67 @@
+# The test and lint goals.
+
+UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
+PROBES := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/system/probes/*.c))
+
+.PHONY: test test-unit test-sanitized test-system test-heavy test-agents probes lint format
+
+# One after another, since each uses every core.
+test: | $(AFTER_DEPS)
+	@$(MAKE) test-unit
+	@$(MAKE) test-sanitized
+	@$(MAKE) test-system
+
+$(UNITS): %: %.o $(UNIT_HELPERS) $(ARCHIVE)
+	@$(LINK) -o $@ $^ $(LIBRARIES) -lcmocka
+
+$(BUILD)/tests/%.o: WARNINGS := -Wall -Wextra -Wno-unused-parameter
+
+test-unit: $(UNITS:=.run)
+
+%.run: % FORCE
+	@$< >$<.log 2>&1 || { cat $<.log; exit 1; }
+	@echo "$$(grep PASSED $<.log | tr '\n' ' ')$<"
+
+test-sanitized: | $(AFTER_DEPS)
+	@$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O0 -g' test-unit
+
+# A probe is a small program that system tests run inside a sandbox; static_* ones have no loader.
+$(PROBES): $(BUILD)/%: %.c | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	@echo CC $<
+	@$(CC) $(LANGUAGE) -Wall -Wextra -O1 -pthread $(if $(filter static_%,$(@F)),-static) -o $@ $<
+
+probes: $(PROBES)
+
+test-system: $(BUILD)/gatehouse $(PROBES)
+	@tests/system/run --build $(BUILD) --all
+
+test-heavy: $(BUILD)/gatehouse $(PROBES)
+	@tests/system/run --build $(BUILD) --as user -m heavy
+
+-include $(UNITS:=.d) $(UNIT_HELPERS:.o=.d)
+
+C_FILES := $(sort $(shell find share policies audit supervisor tui tests -name '*.[ch]'))
+SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci share tests)
+TIDIED := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
+
+lint: $(TIDIED) $(SOURCES:%.c=$(BUILD)/lint/%.typed) | $(AFTER_DEPS)
+	@clang-format --dry-run --Werror $(C_FILES)
+	@shellcheck $(SCRIPTS)
+	@flake8 share tests
+	@sources=$$(find share -name '*.py'); [ -z "$$sources" ] || mypy --strict $$sources
+
+$(BUILD)/lint/%.tidy: %.c .clang-tidy | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(if $(filter tests/%,$<),,$(WARNINGS) -Werror) \
+		>$@.log 2>&1 || { cat $@.log; exit 1; }
+	@touch $@
+
+$(BUILD)/lint/%.typed: %.c | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	@$(COMPILE) -Werror -fsyntax-only $<
+	@touch $@
+
+format:
+	clang-format -i $(C_FILES)

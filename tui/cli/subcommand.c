@@ -1,0 +1,138 @@
+#include "tui/cli/subcommand.h"
+
+#include "share/base/memory.h"
+#include "share/base/text.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+
+enum { FIRST_OPTION = 256, PARSED = -1, OPTION_COLUMN = 28 };
+
+static const struct option_spec help_option = { "help", NULL, "show this help", 'h' };
+
+static size_t count_options(const struct subcommand *subcommand)
+{
+    size_t count = 0;
+    while (subcommand->options && subcommand->options[count].name)
+        count++;
+    return count;
+}
+
+/* The subcommand's own options, and after them --help. */
+static const struct option_spec *option_at(const struct subcommand *subcommand, size_t index)
+{
+    return index < count_options(subcommand) ? &subcommand->options[index] : &help_option;
+}
+
+static void print_help(const struct subcommand *subcommand)
+{
+    printf("Usage: gatehouse %s [OPTIONS]%s%s\n\n%s\n", subcommand->name,
+           subcommand->operands ? " " : "", subcommand->operands ? subcommand->operands : "",
+           subcommand->summary);
+    if (subcommand->details)
+        printf("\n%s\n", subcommand->details);
+    puts("\nOptions:");
+    for (size_t i = 0; i <= count_options(subcommand); i++) {
+        const struct option_spec *option = option_at(subcommand, i);
+        int width = option->letter ? printf("  -%c, ", option->letter) : printf("  ");
+        width += printf("--%s %s", option->name, option->value ? option->value : "");
+        if (width >= OPTION_COLUMN)
+            putchar('\n');
+        printf("%*s%s\n", width < OPTION_COLUMN ? OPTION_COLUMN - width : OPTION_COLUMN, "",
+               option->help);
+    }
+}
+
+int arguments_refuse(const struct arguments *arguments, const char *format, ...)
+{
+    struct error error;
+    va_list values;
+    va_start(values, format);
+    vsnprintf(error.message, sizeof error.message, format, values);
+    va_end(values);
+    error_print(&error);
+    fprintf(stderr, "Try 'gatehouse %s --help'.\n", arguments->subcommand->name);
+    return arguments->subcommand->takes_command ? EXIT_RUN_FAILURE : EXIT_USAGE;
+}
+
+/* Returns PARSED, or the status to exit with. */
+static int parse(struct arguments *arguments, int argc, char **argv)
+{
+    const struct subcommand *subcommand = arguments->subcommand;
+    size_t count = count_options(subcommand) + 1;
+    AUTO_FREE struct option *longs = memory_new((count + 1) * sizeof *longs);
+    AUTO_BUFFER struct buffer letters = { 0 };
+    buffer_add_text(&letters, subcommand->takes_command ? "+:" : ":");
+    for (size_t i = 0; i < count; i++) {
+        const struct option_spec *option = option_at(subcommand, i);
+        int code = option->letter ? option->letter : FIRST_OPTION + (int)i;
+        longs[i] = (struct option){ option->name, option->value != NULL, NULL, code };
+        if (option->letter)
+            buffer_add_format(&letters, "%c%s", option->letter, option->value ? ":" : "");
+    }
+    optind = 0;
+    for (int code; (code = getopt_long(argc, argv, letters.data, longs, NULL)) != -1;) {
+        if (code == ':')
+            return arguments_refuse(arguments, "%s needs a value", argv[optind - 1]);
+        if (code == '?' && optopt && !text_starts(argv[optind - 1], "--"))
+            return arguments_refuse(arguments, "unknown option -%c", optopt);
+        if (code == '?')
+            return arguments_refuse(arguments, "unknown option %s", argv[optind - 1]);
+        if (code == help_option.letter) {
+            print_help(subcommand);
+            return 0;
+        }
+        size_t i = 0;
+        while (longs[i].val != code)
+            i++;
+        words_add(&arguments->names, longs[i].name);
+        words_add(&arguments->values, longs[i].has_arg ? optarg : "");
+    }
+    for (int i = optind; i < argc; i++)
+        words_add(&arguments->operands, argv[i]);
+    if (arguments->operands.count < subcommand->least_operands)
+        return arguments_refuse(arguments, "%s needs %s", subcommand->name, subcommand->operands);
+    if (arguments->operands.count > subcommand->most_operands)
+        return arguments_refuse(arguments, "unexpected argument %s",
+                                arguments->operands.items[subcommand->most_operands]);
+    return PARSED;
+}
+
+int subcommand_main(const struct subcommand *subcommand, int argc, char **argv)
+{
+    struct arguments arguments = { .subcommand = subcommand };
+    struct error error = { "failed" };
+    int status = parse(&arguments, argc, argv);
+    if (status == PARSED)
+        status = subcommand->run(&arguments, &error);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0)
+        status = error_set(&error, errno, "cannot write the output");
+    if (status < 0) {
+        error_print(&error);
+        status = subcommand->takes_command ? EXIT_RUN_FAILURE : EXIT_FAILURE;
+    }
+    words_release(&arguments.operands);
+    words_release(&arguments.names);
+    words_release(&arguments.values);
+    return status;
+}
+
+bool arguments_flag(const struct arguments *arguments, const char *name)
+{
+    return words_contain(&arguments->names, name);
+}
+
+const char *arguments_value(const struct arguments *arguments, const char *name)
+{
+    for (size_t i = arguments->names.count; i-- > 0;)
+        if (text_equal(arguments->names.items[i], name))
+            return arguments->values.items[i];
+    return NULL;
+}
+
+void arguments_values(const struct arguments *arguments, const char *name, struct words *values)
+{
+    for (size_t i = 0; i < arguments->names.count; i++)
+        if (text_equal(arguments->names.items[i], name))
+            words_add(values, arguments->values.items[i]);
+}
