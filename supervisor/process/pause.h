@@ -15,3 +15,12 @@ void pause_end(struct pause *pause);
 /* While this holds, a held call is not interrupted for a signal, and the command's stops are not
  * the user's Ctrl-Z. */
 bool pause_is_active(struct pause *pause);
+
+/* Whether a pause explains a report that the command stopped with this signal. The report can
+ * arrive after the pause has ended. */
+bool pause_caused(struct pause *pause, int signal);
+
+/* During a pause, stops again whatever has been continued, as by a timer that sends SIGCONT. */
+void pause_renew(struct pause *pause);
+
+void pause_free(struct pause *pause);
