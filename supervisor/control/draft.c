@@ -1,0 +1,56 @@
+#include "supervisor/control/draft.h"
+
+#include "share/base/text.h"
+
+#include <inttypes.h>
+
+int draft_write(struct draft *draft, const struct policy *policy, enum verdict verdict,
+                const char *pattern, struct error *error)
+{
+    const struct request *request = draft->request;
+    if (request->op == OP_OUTSIDE && verdict == VERDICT_ALLOW)
+        return error_say(error, EPERM,
+                         "request %" PRId64 " would run a command outside the sandbox, which is "
+                         "only ever allowed once",
+                         draft->id);
+    if (pattern && strpbrk(pattern, "\r\n"))
+        return error_say(error, EINVAL, "a pattern is one line");
+    AUTO_WORDS struct words patterns = { 0 };
+    size_t suggested = policy_patterns(policy, request, draft->sensitive, &patterns);
+    if (!patterns.count)
+        return error_say(error, EINVAL, "no rule can name request %" PRId64 "; answer it once",
+                         draft->id);
+
+    /* A target given as the pattern means itself, even where its name has a wildcard. */
+    const char *narrowest = patterns.items[0];
+    if (text_equal(pattern, request->target))
+        pattern = narrowest;
+    if (!pattern)
+        pattern = verdict == VERDICT_ALLOW ? patterns.items[suggested] : narrowest;
+    if (draft->sensitive && verdict == VERDICT_ALLOW && !text_equal(pattern, narrowest))
+        return error_say(error, EPERM,
+                         "request %" PRId64 " is sensitive, so its rule can name only %.300s",
+                         draft->id, narrowest);
+    draft->line = policy_line(verdict, request, pattern);
+    return 0;
+}
+
+int draft_check(const struct draft *draft, const struct policy *with_line, enum verdict verdict,
+                struct error *error)
+{
+    struct decision decision = policy_decide(with_line, draft->request);
+    if (decision.verdict == verdict)
+        return 0;
+    if (decision.rule)
+        return error_say(error, EINVAL,
+                         "`%.300s` would not settle request %" PRId64 ": `%.300s` (%s) wins",
+                         draft->line, draft->id, decision.rule->text, decision.rule->origin);
+    return error_say(error, EINVAL, "`%.300s` does not match request %" PRId64 ", %.300s",
+                     draft->line, draft->id, draft->request->target);
+}
+
+void draft_release(struct draft *draft)
+{
+    request_free(draft->request);
+    free(draft->line);
+}

@@ -1,0 +1,7 @@
+/* notify.h - runs the `notify` line, outside the sandbox, when something starts to wait. Loop
+ * thread only. */
+#pragma once
+
+#include "supervisor/queue/parts.h"
+
+void notify_start(struct parts *parts);

@@ -1,0 +1,41 @@
+/* server.h - the state that the files of the control socket's server share. Loop thread only. */
+#pragma once
+
+#include "supervisor/control/control.h"
+#include "supervisor/control/lane.h"
+#include "supervisor/control/peer.h"
+
+/* It lasts until the process exits, since jobs may outlive control_stop. */
+struct control {
+    struct parts *parts;
+    bool stopped;
+
+    int listener;
+    char *path;
+    uv_poll_t listening;
+    uv_timer_t listen_again;
+    struct peer *peers;
+
+    struct lane rule_lane;
+    struct audit *audit; /* the rule lane's, opened when it is first needed */
+
+    struct lane pause_lane;
+    bool paused;    /* by a person */
+    unsigned holds; /* by connections */
+    uv_timer_t pause_again;
+
+    uv_timer_t status_soon;
+    uv_timer_t usage_tick;
+    struct buffer last_status;
+    struct {
+        int64_t at_ms;
+        uint64_t cpu_ms;
+        int64_t cpu_percent;
+        unsigned processes;
+        uint64_t memory;
+    } usage;
+};
+
+/* A server without a socket, and a connection to it. */
+struct control *server_new(struct parts *parts);
+void server_admit(struct control *control, int socket);
