@@ -1,0 +1,24 @@
+/* feed.h - what one viewer is to be sent. While the viewer is hidden the program's output is kept,
+ * and replayed when it shows again: only that leaves the terminal's scrollback right. A viewer that
+ * has missed too much gets a painting of the screen instead. */
+#pragma once
+
+#include "supervisor/terminal/display.h"
+
+struct feed {
+    struct buffer frames; /* ready for the socket */
+    struct buffer output; /* not yet in a frame */
+    bool shown;
+    bool lost; /* output has been dropped */
+    bool open; /* output ends within a sequence */
+};
+
+/* Call it after the display has taken the token. */
+void feed_take(struct feed *feed, const struct display *display, const struct token *token);
+
+/* Puts a shown viewer's output in a frame. */
+void feed_flush(struct feed *feed, const struct display *display);
+
+void feed_show(struct feed *feed, const struct display *display);
+void feed_hide(struct feed *feed, const struct display *display);
+void feed_release(struct feed *feed);

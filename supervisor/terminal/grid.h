@@ -1,0 +1,40 @@
+/* grid.h - the cells of a run's screen, kept by libvterm. libvterm trusts its input: too many
+ * arguments, a C1 control, a pile of combining marks or a resize can each crash it. So it is given
+ * only sequences from a list, rebuilt with bounded values, and is never resized. */
+#pragma once
+
+#include "supervisor/terminal/scanner.h"
+
+#include <vterm.h>
+
+struct grid {
+    VTerm *vterm;
+    VTermState *state;
+    VTermScreen *screen;
+    int rows, columns;
+    struct buffer answers; /* what a terminal would have sent back; the owner empties it */
+
+    bool alternate;
+    unsigned marks; /* characters in a row that did not move the cursor */
+    char last[4];   /* the last character, for REP */
+    size_t last_size;
+};
+
+/* libvterm has no faint attribute, so this font stands for it. */
+enum { FAINT_FONT = 1 };
+
+struct grid *grid_new(int rows, int columns);
+void grid_free(struct grid *grid);
+void grid_take(struct grid *grid, const struct token *token);
+
+/* For sequences that gatehouse made itself. */
+void grid_write(struct grid *grid, const char *bytes, size_t size);
+
+VTermPos grid_cursor(const struct grid *grid);
+
+/* Appends the cell's characters; a blank one is a space. */
+void grid_add_cell_text(const VTermScreenCell *cell, struct buffer *out);
+
+/* Reads a row into cells, which has room for all columns. Returns how many are left without the
+ * blanks at its end. Step through them by their widths. */
+int grid_read_row(const struct grid *grid, int row, VTermScreenCell *cells);

@@ -1,0 +1,40 @@
+/* modes.h - what a program has switched on in its terminal, so that it can be taken off for someone
+ * else and put on again. A zeroed struct is a terminal as a shell leaves it. */
+#pragma once
+
+#include "supervisor/terminal/scanner.h"
+
+#include <stdint.h>
+
+enum { KEYBOARD_DEPTH = 8 };
+
+/* The kitty keyboard protocol's flags, of which each of the two screens has a stack. */
+struct keyboard_stack {
+    int flags[KEYBOARD_DEPTH + 1];
+    int depth;
+};
+
+struct modes {
+    uint32_t switched; /* a bit for each DEC mode that is not at its default */
+    bool alternate;
+    bool insert;
+    bool keypad;
+    bool line_drawing;
+    int cursor_shape;
+    int other_keys; /* xterm's modifyOtherKeys */
+    int top, bottom; /* the scrolling region; 0 for the screen's edge */
+    struct keyboard_stack keyboards[2];
+};
+
+void modes_note(struct modes *modes, const struct token *token);
+bool modes_show_cursor(const struct modes *modes);
+bool modes_is_alternate_screen(int dec_mode);
+
+/* Each appends sequences that leave the main screen's cursor where it is. modes_add_screen comes
+ * before any painting and modes_add_rest after it; modes_add_undo takes back both. */
+void modes_add_screen(const struct modes *modes, struct buffer *out);
+void modes_add_rest(const struct modes *modes, struct buffer *out);
+void modes_add_undo(const struct modes *modes, struct buffer *out);
+
+/* For a terminal whose modes are not known. */
+void modes_add_reset(struct buffer *out);
