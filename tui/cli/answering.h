@@ -1,0 +1,9 @@
+/* answering.h - `allow` and `deny`, which differ only in their verdict. */
+#pragma once
+
+#include "policies/request.h"
+#include "tui/cli/subcommand.h"
+
+extern const struct option_spec answering_options[];
+
+int answering_run(const struct arguments *arguments, enum verdict verdict, struct error *error);

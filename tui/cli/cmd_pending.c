@@ -1,0 +1,111 @@
+#include "policies/request.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/places.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+#include "tui/cli/grid.h"
+#include "tui/cli/live.h"
+#include "tui/cli/waiting.h"
+
+#include <inttypes.h>
+
+static void add_target(struct grid *grid, struct json_object *request, const char *home)
+{
+    AUTO_FREE char *target = json_get_text(request, "target");
+    AUTO_FREE char *address = json_get_text(request, "address");
+    const char *kind = json_get_name(request, "kind") ?: "?";
+    const char *op = json_get_name(request, "op") ?: kind;
+    bool file = text_equal(kind, "read") || text_equal(kind, "write");
+    AUTO_FREE char *shown = file ? path_abbreviate(target ?: "", home) : string_copy(target ?: "");
+    if (text_equal(op, kind) || text_equal(op, "request"))
+        grid_add(grid, "%s", kind);
+    else
+        grid_add(grid, "%s (%s)", kind, op);
+    grid_add(grid, "%s%s%s", shown, address ? " at " : "", address ?: "");
+}
+
+static void print_warning(struct json_object *request)
+{
+    AUTO_FREE char *warning = json_get_text(request, "warning");
+    AUTO_FREE char *safe = text_safe(warning ?: "");
+    if (warning)
+        printf("%" PRId64 ": %s\n", json_get_int(request, "id"), safe);
+}
+
+static void print_table(struct json_object *requests)
+{
+    static const char *const headings[] = { "ID", "", "RUN", "AGE", "COUNT", "KIND", "TARGET",
+                                            NULL };
+    AUTO_FREE char *home = place_home();
+    AUTO_GRID struct grid grid = { 0 };
+    bool any_sensitive = false;
+    grid_start(&grid, headings);
+    for (size_t i = 0; i < json_object_array_length(requests); i++) {
+        struct json_object *request = json_object_array_get_idx(requests, i);
+        AUTO_FREE char *run = json_get_text(request, "run_name");
+        bool sensitive = json_get_bool(request, "sensitive");
+        any_sensitive |= sensitive;
+        grid_add(&grid, "%" PRId64, json_get_int(request, "id"));
+        grid_add(&grid, "%s", sensitive ? "!" : "");
+        grid_add(&grid, "%s", run ?: "");
+        grid_add(&grid, "%s",
+                 duration_label(clock_wall_ms() - json_get_int(request, "asked_ms")).text);
+        grid_add(&grid, "%" PRId64, json_get_int(request, "count"));
+        add_target(&grid, request, home);
+    }
+    grid_print(&grid);
+    if (any_sensitive)
+        puts("\n! is sensitive: an `ask` rule guards it.");
+    for (size_t i = 0; i < json_object_array_length(requests); i++)
+        print_warning(json_object_array_get_idx(requests, i));
+}
+
+static void print_requests(const struct arguments *arguments, struct json_object *requests)
+{
+    size_t count = json_object_array_length(requests);
+    if (arguments_flag(arguments, "quiet")) {
+        for (size_t i = 0; i < count; i++)
+            printf("%" PRId64 "\n", json_get_int(json_object_array_get_idx(requests, i), "id"));
+    } else if (arguments_flag(arguments, "json")) {
+        for (size_t i = 0; i < count; i++)
+            json_print_line(json_object_array_get_idx(requests, i));
+    } else if (count) {
+        print_table(requests);
+    } else {
+        notice_print(arguments_flag(arguments, "missed") ? "nothing was missed" : "nothing waits");
+    }
+}
+
+static int pending(const struct arguments *arguments, struct error *error)
+{
+    const char *run = arguments_value(arguments, "run");
+    const char *kind = arguments_value(arguments, "kind");
+    bool block = arguments_flag(arguments, "wait");
+    struct waiting_filter filter = { .kind = kind_parse(kind) };
+    if (kind && filter.kind < 0)
+        return arguments_refuse(arguments, "--kind is read, write, exec, connect or http, not %s",
+                                kind);
+    AUTO_JSON struct json_object *requests = NULL;
+    int result = run ? live_find(run, &filter.run, error) : 0;
+    if (result == 0)
+        result = waiting_list(&filter, block, &requests, error);
+    if (result == 0)
+        print_requests(arguments, requests);
+    return result;
+}
+
+const struct subcommand cmd_pending = {
+    .name = "pending",
+    .summary = "List the requests that wait for an answer",
+    .group = GROUP_ANSWERS,
+    .options = (const struct option_spec[]){
+        { "wait", NULL, "block until there is one, in any run now or later", 0 },
+        { "run", "RUN", "only this run's", 0 },
+        { "kind", "read|write|exec|connect|http", "only this kind", 0 },
+        { "quiet", NULL, "print only the ids", 'q' },
+        { "json", NULL, "one JSON object a line", 0 },
+        { 0 },
+    },
+    .run = pending,
+};

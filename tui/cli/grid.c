@@ -1,0 +1,60 @@
+#include "tui/cli/grid.h"
+
+#include "share/base/memory.h"
+#include "share/base/text.h"
+
+#include <stdarg.h>
+#include <wchar.h>
+
+void grid_add(struct grid *grid, const char *format, ...)
+{
+    AUTO_FREE char *text = NULL;
+    va_list values;
+    va_start(values, format);
+    if (vasprintf(&text, format, values) < 0)
+        abort();
+    va_end(values);
+    words_give(&grid->cells, text_safe(text));
+}
+
+void grid_start(struct grid *grid, const char *const *headings)
+{
+    for (; headings[grid->columns]; grid->columns++)
+        words_add(&grid->cells, headings[grid->columns]);
+}
+
+static int width_of(const char *text)
+{
+    int width = 0;
+    uint32_t character;
+    for (size_t left = strlen(text), size; left && (size = text_decode(text, left, &character));) {
+        int cells = wcwidth((wchar_t)character);
+        width += cells < 0 ? 1 : cells;
+        text += size;
+        left -= size;
+    }
+    return width;
+}
+
+void grid_print(const struct grid *grid)
+{
+    AUTO_FREE int *widths = memory_new(grid->columns * sizeof *widths);
+    for (size_t i = 0; i < grid->cells.count; i++) {
+        int width = width_of(grid->cells.items[i]);
+        if (width > widths[i % grid->columns])
+            widths[i % grid->columns] = width;
+    }
+    for (size_t i = 0; i < grid->cells.count; i++) {
+        const char *cell = grid->cells.items[i];
+        size_t column = i % grid->columns;
+        if (column + 1 == grid->columns)
+            puts(cell);
+        else
+            printf("%s%*s", cell, widths[column] - width_of(cell) + 2, "");
+    }
+}
+
+void grid_release(struct grid *grid)
+{
+    words_release(&grid->cells);
+}
