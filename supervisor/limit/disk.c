@@ -1,0 +1,214 @@
+#include "supervisor/limit/disk.h"
+
+#include "share/base/cleanup.h"
+#include "share/base/memory.h"
+#include "share/base/table.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+
+enum {
+    BLOCK = 512,
+    SWEEP_EVERY = 128,
+    /* Watches come from an allowance that the user's editor needs too. */
+    SMALL_FILE_WATCHES = 4096,
+    MOST_WATCHES = 8192,
+    LARGE_FILE = 1 << 20,
+};
+
+struct identity {
+    dev_t device;
+    ino_t inode;
+};
+
+/* While it may be open for writing it is pinned and measured. After that its last size stands,
+ * until inotify says that it is gone. */
+struct file {
+    struct identity identity;
+    int pin;
+    int watch;
+    int64_t first_size;
+    int64_t growth;
+    bool growing;
+};
+
+struct disk {
+    pthread_mutex_t lock;
+    struct table files;   /* by identity */
+    struct table pinned;  /* by identity */
+    struct table watched; /* by watch */
+    int deletions;
+    unsigned since_sweep;
+    int64_t growth;
+};
+
+struct disk *disk_new(void)
+{
+    struct disk *disk = memory_new(sizeof *disk);
+    pthread_mutex_init(&disk->lock, NULL);
+    disk->deletions = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    return disk;
+}
+
+static void free_file(void *value)
+{
+    struct file *file = value;
+    fd_close(&file->pin);
+    free(file);
+}
+
+void disk_free(struct disk *disk)
+{
+    table_release(&disk->pinned, NULL);
+    table_release(&disk->watched, NULL);
+    table_release(&disk->files, free_file);
+    fd_close(&disk->deletions);
+    free(disk);
+}
+
+static char *link_to(int fd)
+{
+    return string_format("/proc/self/fd/%d", fd);
+}
+
+static void forget(struct disk *disk, struct file *file)
+{
+    disk->growth -= file->growth;
+    table_remove(&disk->watched, &file->watch, sizeof file->watch);
+    table_remove(&disk->pinned, &file->identity, sizeof file->identity);
+    table_remove(&disk->files, &file->identity, sizeof file->identity);
+    free_file(file);
+}
+
+static void forget_deleted(struct disk *disk)
+{
+    /* A watch on a file reports no names, so its events are all one size. */
+    for (struct inotify_event event; read(disk->deletions, &event, sizeof event) > 0;) {
+        struct file *file = table_get(&disk->watched, &event.wd, sizeof event.wd);
+        if (file && file->pin < 0)
+            forget(disk, file);
+    }
+}
+
+/* Nothing reports a close, but the kernel refuses a read lease while anyone can still write, also
+ * through a mapping. A lease that is broken meanwhile raises a signal that is ignored. */
+static bool may_be_written(const struct file *file)
+{
+    AUTO_FREE char *link = link_to(file->pin);
+    AUTO_FD int reader = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return reader < 0 || fcntl(reader, F_SETSIG, SIGURG) < 0 ||
+           fcntl(reader, F_SETLEASE, F_RDLCK) < 0;
+}
+
+static void unpin(struct disk *disk, struct file *file)
+{
+    size_t allowance = file->growth < LARGE_FILE ? SMALL_FILE_WATCHES : MOST_WATCHES;
+    if (file->watch < 0 && disk->watched.count < allowance) {
+        AUTO_FREE char *link = link_to(file->pin);
+        file->watch = inotify_add_watch(disk->deletions, link, IN_DELETE_SELF);
+        if (file->watch >= 0)
+            table_put(&disk->watched, &file->watch, sizeof file->watch, file);
+    }
+    table_remove(&disk->pinned, &file->identity, sizeof file->identity);
+    fd_close(&file->pin);
+}
+
+static void measure_file(struct disk *disk, struct file *file)
+{
+    bool finished = !may_be_written(file);
+    struct stat facts;
+    if (fstat(file->pin, &facts) < 0)
+        return;
+    int64_t size = facts.st_blocks * BLOCK;
+    int64_t growth = size > file->first_size ? size - file->first_size : 0;
+    file->growing = growth > file->growth;
+    disk->growth += growth - file->growth;
+    file->growth = growth;
+    if (finished && (!facts.st_nlink || (!growth && file->watch < 0)))
+        forget(disk, file);
+    else if (finished)
+        unpin(disk, file);
+}
+
+static void sweep(struct disk *disk)
+{
+    forget_deleted(disk);
+    for (struct table_cursor at = { 0 }; table_next(&disk->pinned, &at);)
+        measure_file(disk, at.value);
+    disk->since_sweep = 0;
+}
+
+static int follow(struct disk *disk, int fd, const struct stat *facts)
+{
+    if (++disk->since_sweep >= SWEEP_EVERY)
+        sweep(disk);
+    /* A new file may have the inode number of one that was just deleted. */
+    forget_deleted(disk);
+    struct identity identity = { facts->st_dev, facts->st_ino };
+    if (table_get(&disk->pinned, &identity, sizeof identity))
+        return 0;
+    AUTO_FREE char *link = link_to(fd);
+    int pin = open(link, O_PATH | O_CLOEXEC);
+    if (pin < 0)
+        return -errno;
+    struct file *file = table_get(&disk->files, &identity, sizeof identity);
+    if (!file) {
+        file = memory_new(sizeof *file);
+        *file = (struct file){ identity, .watch = -1, .first_size = facts->st_blocks * BLOCK };
+        table_put(&disk->files, &identity, sizeof identity, file);
+    }
+    file->pin = pin;
+    table_put(&disk->pinned, &identity, sizeof identity, file);
+    return 0;
+}
+
+int disk_follow(struct disk *disk, int fd)
+{
+    struct stat facts;
+    if (fstat(fd, &facts) < 0)
+        return -errno;
+    pthread_mutex_lock(&disk->lock);
+    int result = follow(disk, fd, &facts);
+    pthread_mutex_unlock(&disk->lock);
+    return result;
+}
+
+int64_t disk_growth(struct disk *disk)
+{
+    pthread_mutex_lock(&disk->lock);
+    int64_t growth = disk->growth;
+    pthread_mutex_unlock(&disk->lock);
+    return growth;
+}
+
+int64_t disk_measure(struct disk *disk)
+{
+    pthread_mutex_lock(&disk->lock);
+    sweep(disk);
+    int64_t growth = disk->growth;
+    pthread_mutex_unlock(&disk->lock);
+    return growth;
+}
+
+bool disk_is_filled_by(struct disk *disk, pid_t pid)
+{
+    AUTO_FREE char *path = string_format("/proc/%d/fd", pid);
+    AUTO_DIR DIR *folder = opendir(path);
+    bool found = false;
+    for (struct dirent *entry; folder && !found && (entry = readdir(folder));) {
+        /* The link's own mode says how the file was opened. */
+        struct stat link, facts;
+        if (fstatat(dirfd(folder), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) < 0 ||
+            !(link.st_mode & S_IWUSR) || fstatat(dirfd(folder), entry->d_name, &facts, 0) < 0)
+            continue;
+        struct identity identity = { facts.st_dev, facts.st_ino };
+        pthread_mutex_lock(&disk->lock);
+        const struct file *file = table_get(&disk->pinned, &identity, sizeof identity);
+        found = file && file->growing;
+        pthread_mutex_unlock(&disk->lock);
+    }
+    return found;
+}

@@ -1,0 +1,131 @@
+#include "supervisor/limit/limits.h"
+
+#include "share/base/memory.h"
+#include "supervisor/limit/patrol.h"
+#include "supervisor/process/survey.h"
+
+#include <sys/resource.h>
+
+static const char *const without_cgroup[LIMIT_COUNT] = {
+    [LIMIT_MEMORY] = "the supervisor's watch, which kills the largest process",
+    [LIMIT_PROCESSES] = "the supervisor, which admits each new process and thread",
+    [LIMIT_CPU] = "the supervisor's watch, which pauses the run for moments",
+    [LIMIT_TIME] = "the supervisor's timer",
+    [LIMIT_DISK] = "an rlimit on each file, and the supervisor's watch on their sum",
+    [LIMIT_BANDWIDTH] = "the supervisor's relay",
+    [LIMIT_JOURNAL] = "the undo journal",
+};
+
+static void plan_cgroup(struct cgroup *cgroup, const struct settings *settings)
+{
+    AUTO_FREE char *own = cgroup_own_folder();
+    cgroup_plan(cgroup, own, settings->limits);
+}
+
+void limits_describe(const struct settings *settings, struct words *lines)
+{
+    AUTO(cgroup_release) struct cgroup cgroup;
+    plan_cgroup(&cgroup, settings);
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        if (!settings->limits[limit])
+            continue;
+        AUTO_FREE char *line = limit_line(limit, settings->limits[limit]);
+        if (cgroup.holds[limit])
+            words_give(lines, string_format("%s: by a cgroup under %s", line, cgroup.under));
+        else
+            words_give(lines, string_format("%s: by %s", line, without_cgroup[limit]));
+    }
+}
+
+bool limits_trap_forks(const struct settings *settings)
+{
+    if (!settings->limits[LIMIT_PROCESSES])
+        return false;
+    AUTO(cgroup_release) struct cgroup cgroup;
+    plan_cgroup(&cgroup, settings);
+    return !cgroup.holds[LIMIT_PROCESSES];
+}
+
+static int limit_file_size(pid_t command, rlim_t most, struct error *error)
+{
+    struct rlimit size;
+    if (prlimit(command, RLIMIT_FSIZE, NULL, &size) == 0) {
+        size.rlim_cur = size.rlim_cur < most ? size.rlim_cur : most;
+        size.rlim_max = size.rlim_max < most ? size.rlim_max : most;
+        if (prlimit(command, RLIMIT_FSIZE, &size, NULL) == 0)
+            return 0;
+    }
+    return error_set(error, errno, "cannot set limit disk");
+}
+
+static int confine(struct limits *limits, struct error *error)
+{
+    pid_t init = limits->parts->sandbox->init;
+    AUTO_SURVEY struct survey survey;
+    survey_take(init, &survey);
+    if (survey.count != 1)
+        return error_say(error, ESRCH, "cannot set the limits: /proc does not show the command");
+    pid_t command = survey.items[0].pid;
+
+    /* Init stays outside, where neither the count nor the kernel's killer reaches it. */
+    plan_cgroup(&limits->cgroup, limits->parts->settings);
+    int result =
+        limits->cgroup.under ? cgroup_enter(&limits->cgroup, limits->most, command, error) : 0;
+    if (result < 0)
+        return error_within(error, result, "cannot set the limits");
+    if (limits->most[LIMIT_PROCESSES] && !limits->cgroup.holds[LIMIT_PROCESSES])
+        limits->headcount = headcount_new(init, limits->most[LIMIT_PROCESSES]);
+    if (!limits->most[LIMIT_DISK])
+        return 0;
+    limits->disk = disk_new();
+    return limit_file_size(command, (rlim_t)limits->most[LIMIT_DISK], error);
+}
+
+int limits_start(struct parts *parts, struct error *error)
+{
+    const int64_t *most = parts->settings->limits;
+    if (!most[LIMIT_MEMORY] && !most[LIMIT_PROCESSES] && !most[LIMIT_CPU] && !most[LIMIT_TIME] &&
+        !most[LIMIT_DISK])
+        return 0;
+    AUTO_FREE struct limits *limits = memory_new(sizeof *limits);
+    limits->parts = parts;
+    limits->most = most;
+    int result = confine(limits, error);
+    if (result == 0)
+        result = patrol_start(limits, error);
+    if (result < 0) {
+        cgroup_release(&limits->cgroup);
+        return result;
+    }
+    parts->limits = TAKE(limits);
+    return 0;
+}
+
+/* The rest stays, since a broker thread may still be finishing a call. */
+void limits_stop(struct limits *limits)
+{
+    if (!limits)
+        return;
+    patrol_stop(limits);
+    cgroup_release(&limits->cgroup);
+}
+
+int limits_note_write(struct limits *limits, int fd)
+{
+    if (!limits || !limits->disk)
+        return 0;
+    int64_t most = limits->most[LIMIT_DISK];
+    /* Files may have been deleted since the last look. */
+    if (disk_growth(limits->disk) < most || disk_measure(limits->disk) < most)
+        return disk_follow(limits->disk, fd);
+    patrol_report(limits, LIMIT_DISK);
+    return -EDQUOT;
+}
+
+int limits_admit_process(struct limits *limits, pid_t thread)
+{
+    if (!limits || !limits->headcount || headcount_admit(limits->headcount, thread))
+        return 0;
+    patrol_report(limits, LIMIT_PROCESSES);
+    return -EAGAIN;
+}
