@@ -3,7 +3,7 @@
 
 #include "supervisor/run.h"
 
-/* Fills in the options' terminal fields and starts the run. On a terminal, and with detach, the
+/* Starts the run, and sees to the terminal fields of its options. On a terminal, or with detach, the
  * supervisor is a child in a session of its own; otherwise it is this process.
  *
  * Returns the status to exit with. The supervisor returns only if the run could not start, with

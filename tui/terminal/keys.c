@@ -1,0 +1,116 @@
+#include "tui/terminal/keys.h"
+
+#include <string.h>
+
+enum {
+    CONTROL_BRACKET = 0x1d,
+    CONTROL_CARET = 0x1e,
+    PASTE_START = 200,
+    PASTE_END = 201,
+    OTHER_KEY = 27,
+    SHIFT = 1,
+    CONTROL = 4,
+    LOCKS = 64 | 128,
+    RELEASE = 3,
+};
+
+struct stroke {
+    int code;
+    int modifiers;
+    bool released;
+};
+
+/* kitty: CSI code:alternates ; modifiers:event u. xterm: CSI 27 ; modifiers ; code ~. */
+static struct stroke read_stroke(const struct token *token)
+{
+    if (token_is_csi(token, 0, 0, '~') && token->values[0] == OTHER_KEY)
+        return (struct stroke){ token_value(token, 2, 0), token_value(token, 1, 1) - 1, false };
+    if (!token_is_csi(token, 0, 0, 'u'))
+        return (struct stroke){ 0 };
+    int at = 1;
+    while (at < token->count && token->attached[at])
+        at++;
+    bool has_event = at + 1 < token->count && token->attached[at + 1];
+    return (struct stroke){ token->values[0], (token_value(token, at, 1) - 1) & ~LOCKS,
+                            has_event && token->values[at + 1] == RELEASE };
+}
+
+static enum hotkey hotkey_of(struct stroke stroke)
+{
+    if (stroke.code == ']' && stroke.modifiers == CONTROL)
+        return HOTKEY_DASHBOARD;
+    if ((stroke.code == '^' || stroke.code == '6') && (stroke.modifiers & ~SHIFT) == CONTROL)
+        return HOTKEY_DETACH;
+    return HOTKEY_NONE;
+}
+
+static void take_text(struct keys *keys, const struct token *token)
+{
+    size_t size = 0;
+    for (; size < token->size && !keys->hotkey; size++) {
+        unsigned char byte = token->bytes[size];
+        if (keys->pasting || byte >= ' ')
+            keys->mid_line = true;
+        else if (byte == CONTROL_BRACKET || byte == CONTROL_CARET)
+            keys->hotkey = byte == CONTROL_BRACKET ? HOTKEY_DASHBOARD : HOTKEY_DETACH;
+        else if (byte == '\r' || byte == '\n')
+            keys->mid_line = false;
+    }
+    buffer_add(&keys->input, token->bytes, size - (keys->hotkey != HOTKEY_NONE));
+    keys->typed = true;
+}
+
+static bool is_report(const struct token *token)
+{
+    return token->type == TOKEN_STRING ||
+           (token->type == TOKEN_CSI && (token->leader || !strchr("ABCDFHPQSZu~", token->final)));
+}
+
+static void take_token(const struct token *token, void *data)
+{
+    struct keys *keys = data;
+    if (is_report(token)) {
+        buffer_add(&keys->input, token->bytes, token->size);
+        return;
+    }
+    if (keys->hotkey)
+        return;
+    if (token->type == TOKEN_TEXT) {
+        take_text(keys, token);
+        return;
+    }
+    if (token_is_csi(token, 0, 0, '~') &&
+        (token->values[0] == PASTE_START || token->values[0] == PASTE_END))
+        keys->pasting = token->values[0] == PASTE_START;
+    struct stroke stroke = read_stroke(token);
+    enum hotkey hotkey = keys->pasting ? HOTKEY_NONE : hotkey_of(stroke);
+    if (!hotkey)
+        buffer_add(&keys->input, token->bytes, token->size);
+    if (stroke.released)
+        return;
+    if (stroke.code && !hotkey)
+        keys->mid_line = stroke.code != '\r' || stroke.modifiers;
+    keys->hotkey = hotkey;
+    keys->typed = true;
+}
+
+void keys_feed(struct keys *keys, const char *bytes, size_t size)
+{
+    scanner_feed(&keys->scanner, bytes, size, take_token, keys);
+}
+
+bool keys_are_held(const struct keys *keys)
+{
+    return keys->scanner.held.length > 0;
+}
+
+void keys_flush(struct keys *keys)
+{
+    scanner_flush(&keys->scanner, take_token, keys);
+}
+
+void keys_release(struct keys *keys)
+{
+    scanner_release(&keys->scanner);
+    buffer_release(&keys->input);
+}

@@ -1,0 +1,26 @@
+/* keys.h - picks gatehouse's own keys out of what a terminal sends, in each encoding that a program
+ * can ask for, and notes when a person is typing. A zeroed struct is ready. */
+#pragma once
+
+#include "supervisor/terminal/scanner.h"
+
+enum hotkey { HOTKEY_NONE, HOTKEY_DASHBOARD, HOTKEY_DETACH };
+
+struct keys {
+    struct scanner scanner;
+    bool pasting;
+    bool mid_line; /* something has been typed since the last Enter */
+
+    /* The results, which the caller clears. What is typed after a hotkey is dropped. */
+    struct buffer input;
+    enum hotkey hotkey;
+    bool typed; /* by a person, unlike reports and answers to queries */
+};
+
+void keys_feed(struct keys *keys, const char *bytes, size_t size);
+
+/* The start of a sequence is held, which may be a key such as Esc. keys_flush says that it was. */
+bool keys_are_held(const struct keys *keys);
+void keys_flush(struct keys *keys);
+
+void keys_release(struct keys *keys);

@@ -1,0 +1,67 @@
+#include "tui/terminal/lookout.h"
+
+#include "share/base/text.h"
+#include "supervisor/control/client.h"
+
+#include <sys/socket.h>
+
+enum { READ_SIZE = 16 << 10 };
+
+void lookout_connect(struct lookout *lookout, int64_t run)
+{
+    if (lookout->socket >= 0)
+        return;
+    struct error ignored;
+    lookout->socket = control_connect(run, &ignored);
+    AUTO_JSON struct json_object *watch = json_object_new_object();
+    AUTO_BUFFER struct buffer line = { 0 };
+    json_set_int(watch, "v", CONTROL_VERSION);
+    json_set_text(watch, "op", "watch");
+    json_add_line(&line, watch);
+    if (lookout->socket < 0 || send(lookout->socket, line.data, line.length, MSG_NOSIGNAL) < 0)
+        lookout_close(lookout);
+}
+
+static void take_line(struct lookout *lookout, const char *line, size_t size)
+{
+    AUTO_JSON struct json_object *message = json_parse_line(line, size);
+    if (!message)
+        return;
+    const char *event = json_get_name(message, "event");
+    struct json_object *run = json_get(message, "run", json_type_object);
+    if (run)
+        lookout->dashboards = json_get_int(run, "dashboards");
+    if (text_equal(event, "request")) {
+        lookout->waiting++;
+        lookout->arrived = true;
+    } else if (text_equal(event, "gone") && lookout->waiting && !--lookout->waiting) {
+        lookout->emptied = true;
+    }
+}
+
+void lookout_read(struct lookout *lookout)
+{
+    struct buffer *received = &lookout->received;
+    while (lookout->socket >= 0) {
+        char bytes[READ_SIZE];
+        ssize_t size = recv(lookout->socket, bytes, sizeof bytes, MSG_DONTWAIT);
+        if (size < 0 && (errno == EAGAIN || errno == EINTR))
+            return;
+        if (size <= 0) {
+            lookout_close(lookout);
+            return;
+        }
+        buffer_add(received, bytes, size);
+        for (const char *end; (end = memchr(received->data, '\n', received->length));) {
+            take_line(lookout, received->data, end - received->data);
+            buffer_drop(received, end + 1 - received->data);
+        }
+    }
+}
+
+void lookout_close(struct lookout *lookout)
+{
+    fd_close(&lookout->socket);
+    buffer_release(&lookout->received);
+    *lookout = (struct lookout){ .socket = -1 };
+}

@@ -1,0 +1,344 @@
+#include "tui/terminal/viewer.h"
+
+#include "share/base/memory.h"
+#include "share/base/units.h"
+#include "supervisor/terminal/frame.h"
+#include "supervisor/terminal/modes.h"
+#include "tui/dashboard/dashboard.h"
+#include "tui/terminal/console.h"
+#include "tui/terminal/keys.h"
+#include "tui/terminal/lookout.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/signalfd.h>
+
+enum {
+    ESCAPE_MS = 10,       /* for the rest of a key's sequence */
+    SETTLE_MS = 30,       /* for the terminal's last answers to the run's queries */
+    QUIET_MS = 1000,      /* before the queue opens by itself */
+    MID_LINE_MS = 4000,   /* the same, for a person who may be thinking of the next word */
+    BACKGROUND_MS = 200,  /* no signal tells a running job that it is in the foreground */
+    EXIT_SIGNALLED = 128,
+};
+
+enum errand { ERRAND_NONE, ERRAND_DASHBOARD, ERRAND_QUEUE, ERRAND_DETACH };
+
+enum outcome { GOING_ON, RUN_ENDED, DETACHED, SUPERVISOR_GONE };
+
+struct viewer {
+    struct viewing *viewing;
+    struct console console;
+    struct keys keys;
+    struct lookout lookout;
+    struct buffer received;
+    int signals;
+    enum errand errand; /* to do once the run has left the terminal */
+    int64_t typed_ms;
+    int64_t input_ms;
+    bool rung; /* for the requests that wait now */
+
+    enum outcome outcome;
+    int status;
+    char *message;
+};
+
+static void tell(struct viewer *viewer, enum frame_type type, const void *bytes, size_t size)
+{
+    AUTO_BUFFER struct buffer out = { 0 };
+    int socket = viewer->viewing->socket;
+    frame_add(&out, type, bytes, size);
+    while (frame_send(socket, &out) == 0 && out.length)
+        poll(&(struct pollfd){ .fd = socket, .events = POLLOUT }, 1, -1);
+}
+
+static void take_terminal(struct viewer *viewer, enum frame_type type)
+{
+    struct winsize size = console_size();
+    console_take(&viewer->console);
+    tell(viewer, type, &size, sizeof size);
+}
+
+static void show(struct viewer *viewer)
+{
+    viewer->errand = ERRAND_NONE;
+    take_terminal(viewer, FRAME_SHOW);
+    lookout_connect(&viewer->lookout, viewer->viewing->run);
+}
+
+static void start_errand(struct viewer *viewer, enum errand errand)
+{
+    if (viewer->errand)
+        return;
+    viewer->errand = errand;
+    if (errand == ERRAND_DETACH)
+        tell(viewer, FRAME_DETACH, NULL, 0);
+    tell(viewer, FRAME_HIDE, NULL, 0);
+}
+
+static void pass_keys(struct viewer *viewer)
+{
+    struct keys *keys = &viewer->keys;
+    if (keys->input.length)
+        tell(viewer, FRAME_INPUT, keys->input.data, keys->input.length);
+    if (keys->typed)
+        viewer->typed_ms = clock_steady_ms();
+    if (keys->hotkey)
+        start_errand(viewer, keys->hotkey == HOTKEY_DETACH ? ERRAND_DETACH : ERRAND_DASHBOARD);
+    buffer_release(&keys->input);
+    keys->typed = false;
+    keys->hotkey = HOTKEY_NONE;
+}
+
+static void read_keys(struct viewer *viewer)
+{
+    char bytes[4096];
+    ssize_t size = read(STDIN_FILENO, bytes, sizeof bytes);
+    if (size > 0)
+        keys_feed(&viewer->keys, bytes, size);
+    else if (size == 0 || (errno != EAGAIN && errno != EINTR))
+        viewer->console.gone = true;
+    viewer->input_ms = clock_steady_ms();
+    pass_keys(viewer);
+}
+
+/* Gives the run what is still on its way to it, so that the dashboard reads none of that as keys.
+ * Returns false if a person typed meanwhile. */
+static bool settle(struct viewer *viewer)
+{
+    int64_t typed_ms = viewer->typed_ms;
+    int64_t deadline_ms = clock_steady_ms() + QUIET_MS;
+    struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
+    while (!viewer->console.gone && clock_steady_ms() < deadline_ms &&
+           poll(&input, 1, SETTLE_MS) > 0)
+        read_keys(viewer);
+    keys_flush(&viewer->keys);
+    pass_keys(viewer);
+    return viewer->typed_ms == typed_ms;
+}
+
+static void mask_job_signals(int how)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTSTP);
+    sigaddset(&set, SIGCONT);
+    sigaddset(&set, SIGWINCH);
+    sigprocmask(how, &set, NULL);
+}
+
+static void visit_dashboard(struct viewer *viewer, bool until_empty)
+{
+    /* While the viewer is hidden, all that the supervisor sends is the run's end. */
+    AUTO_FD int leave = epoll_create1(EPOLL_CLOEXEC);
+    struct epoll_event readable = { .events = EPOLLIN };
+    epoll_ctl(leave, EPOLL_CTL_ADD, viewer->viewing->socket, &readable);
+    epoll_ctl(leave, EPOLL_CTL_ADD, viewer->signals, &readable);
+    const struct dashboard_options options = {
+        .run = viewer->viewing->run,
+        .until_empty = until_empty,
+        .leave_fd = leave,
+    };
+    struct error error;
+    struct lookout *lookout = &viewer->lookout;
+    lookout->emptied = false;
+    console_announce(&viewer->console, 0, false);
+    mask_job_signals(SIG_UNBLOCK);
+    if (dashboard_run(&options, &error) < 0) {
+        console_give_back(&viewer->console);
+        error_print(&error);
+    }
+    mask_job_signals(SIG_BLOCK);
+
+    /* What a person has seen and left waiting does not open the queue again. */
+    lookout_read(lookout);
+    lookout->arrived = until_empty && lookout->emptied;
+    viewer->rung = !lookout->arrived;
+    viewer->typed_ms = clock_steady_ms();
+}
+
+static void do_errand(struct viewer *viewer, bool more_frames)
+{
+    if (viewer->errand == ERRAND_DETACH) {
+        viewer->outcome = DETACHED;
+        return;
+    }
+    bool quiet = settle(viewer);
+    lookout_read(&viewer->lookout);
+    bool wanted = viewer->errand == ERRAND_DASHBOARD || (quiet && viewer->lookout.waiting);
+    if (wanted && !more_frames)
+        visit_dashboard(viewer, viewer->errand == ERRAND_QUEUE);
+    show(viewer);
+}
+
+/* The whole group, as the terminal's own Ctrl-Z would: a script or make may have started this. */
+static void suspend(struct viewer *viewer)
+{
+    console_give_back(&viewer->console);
+    mask_job_signals(SIG_UNBLOCK);
+    kill(0, SIGTSTP);
+    mask_job_signals(SIG_BLOCK);
+    show(viewer);
+}
+
+static void take_frame(struct viewer *viewer, const struct frame *frame, bool more_frames)
+{
+    if (frame->type == FRAME_OUTPUT || frame->type == FRAME_OUTPUT_OPEN) {
+        console_write(&viewer->console, frame->bytes, frame->size);
+        viewer->console.mid_sequence = frame->type == FRAME_OUTPUT_OPEN;
+    } else if (frame->type == FRAME_TITLE) {
+        console_note_title(&viewer->console, frame->bytes, frame->size);
+    } else if (frame->type == FRAME_HIDDEN && viewer->errand) {
+        do_errand(viewer, more_frames);
+    } else if (frame->type == FRAME_STOPPED && viewer->errand != ERRAND_DETACH) {
+        suspend(viewer);
+    } else if (frame->type == FRAME_END && frame->size) {
+        viewer->status = (unsigned char)frame->bytes[0];
+        viewer->message = memory_copy(frame->bytes + 1, frame->size - 1);
+        viewer->outcome = RUN_ENDED;
+    }
+}
+
+static void read_frames(struct viewer *viewer)
+{
+    struct buffer *received = &viewer->received;
+    int result = frame_receive(viewer->viewing->socket, received);
+    size_t offset = 0;
+    for (struct frame frame; !viewer->outcome && frame_next(received, &offset, &frame);)
+        take_frame(viewer, &frame, offset < received->length);
+    if (offset)
+        buffer_drop(received, offset);
+    if (result < 0 && !viewer->outcome)
+        viewer->outcome = SUPERVISOR_GONE;
+}
+
+static void read_signal(struct viewer *viewer)
+{
+    struct signalfd_siginfo info;
+    if (read(viewer->signals, &info, sizeof info) != sizeof info)
+        return;
+    unsigned char signal = info.ssi_signo;
+    /* A raw terminal raises none of these, so such a one was typed at the dashboard. */
+    if ((signal == SIGINT || signal == SIGQUIT) && info.ssi_code == SI_KERNEL)
+        return;
+    if (signal == SIGWINCH || signal == SIGCONT) {
+        take_terminal(viewer, FRAME_SIZE);
+    } else if (viewer->viewing->owner || signal == SIGTSTP) {
+        tell(viewer, FRAME_SIGNAL, &signal, 1);
+    } else {
+        viewer->status = EXIT_SIGNALLED + signal;
+        start_errand(viewer, ERRAND_DETACH);
+    }
+}
+
+/* Does what time has made due. Returns the milliseconds until more is, or -1. */
+static int attend(struct viewer *viewer)
+{
+    struct lookout *lookout = &viewer->lookout;
+    if (viewer->errand)
+        return -1;
+    if (!viewer->console.raw)
+        console_take(&viewer->console);
+    console_announce(&viewer->console, lookout->waiting, !viewer->rung);
+    viewer->rung = viewer->console.announced;
+    if (!viewer->console.raw)
+        return BACKGROUND_MS;
+    if (keys_are_held(&viewer->keys)) {
+        if (clock_steady_ms() - viewer->input_ms < ESCAPE_MS)
+            return ESCAPE_MS;
+        keys_flush(&viewer->keys);
+        pass_keys(viewer);
+    }
+    if (!lookout->waiting || !lookout->arrived || lookout->dashboards ||
+        viewer->console.mid_sequence)
+        return -1;
+    int64_t quiet_ms = viewer->keys.mid_line ? MID_LINE_MS : QUIET_MS;
+    int64_t left_ms = viewer->typed_ms + quiet_ms - clock_steady_ms();
+    if (left_ms > 0)
+        return (int)left_ms;
+    start_errand(viewer, ERRAND_QUEUE);
+    return -1;
+}
+
+static void step(struct viewer *viewer)
+{
+    int timeout_ms = attend(viewer);
+    struct pollfd fds[] = {
+        { .fd = viewer->console.raw && !viewer->errand ? STDIN_FILENO : -1, .events = POLLIN },
+        { .fd = viewer->signals, .events = POLLIN },
+        { .fd = viewer->lookout.socket, .events = POLLIN },
+        { .fd = viewer->viewing->socket, .events = POLLIN },
+    };
+    if (viewer->console.gone || poll(fds, COUNT_OF(fds), timeout_ms) <= 0)
+        return;
+    if (fds[1].revents)
+        read_signal(viewer);
+    else if (fds[0].revents)
+        read_keys(viewer);
+    if (fds[2].revents)
+        lookout_read(&viewer->lookout);
+    if (fds[3].revents)
+        read_frames(viewer);
+}
+
+static int conclude(struct viewer *viewer, struct error *error)
+{
+    int64_t run = viewer->viewing->run;
+    if (viewer->outcome == SUPERVISOR_GONE) {
+        AUTO_BUFFER struct buffer reset = { 0 };
+        modes_add_reset(&reset);
+        console_write(&viewer->console, reset.data, reset.length);
+        viewer->console.mid_sequence = false;
+    }
+    console_give_back(&viewer->console);
+    viewer->viewing->ended = viewer->outcome == RUN_ENDED || viewer->outcome == SUPERVISOR_GONE;
+    if (viewer->outcome == SUPERVISOR_GONE)
+        return error_say(error, EPIPE, "the supervisor of run %" PRId64 " has died", run);
+    if (viewer->outcome == DETACHED) {
+        fputc('\n', stderr);
+        notice_print("detached; 'gatehouse attach %" PRId64 "' comes back", run);
+    }
+    for (char *rest = viewer->message, *line; (line = strsep(&rest, "\n"));)
+        if (*line)
+            notice_print("%s", line);
+    return viewer->outcome ? viewer->status : EXIT_SIGNALLED + SIGHUP;
+}
+
+/* They stay blocked, so that a late one cannot take the place of the command's status. */
+static int catch_signals(void)
+{
+    static const int caught[] = { SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT, SIGWINCH };
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(caught); i++)
+        sigaddset(&set, caught[i]);
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+int viewer_run(struct viewing *viewing, struct error *error)
+{
+    AUTO_FD int signals = catch_signals();
+    if (signals < 0)
+        return error_set(error, errno, "cannot watch for signals");
+    struct viewer viewer = {
+        .viewing = viewing,
+        .signals = signals,
+        .lookout.socket = -1,
+        .typed_ms = clock_steady_ms(),
+    };
+    frame_prepare(viewing->socket);
+    take_terminal(&viewer, viewing->owner ? FRAME_SIZE : FRAME_SHOW);
+    lookout_connect(&viewer.lookout, viewing->run);
+    while (!viewer.outcome && !viewer.console.gone)
+        step(&viewer);
+    int status = conclude(&viewer, error);
+    lookout_close(&viewer.lookout);
+    keys_release(&viewer.keys);
+    buffer_release(&viewer.received);
+    free(viewer.message);
+    return status;
+}
