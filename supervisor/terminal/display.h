@@ -2,11 +2,11 @@
 #pragma once
 
 #include "share/base/json.h"
-#include "supervisor/terminal/grid.h"
+#include "supervisor/terminal/canvas.h"
 #include "supervisor/terminal/modes.h"
 
 struct display {
-    struct grid *grid;
+    struct canvas *canvas;
     struct modes modes;
     uint64_t version;
 };

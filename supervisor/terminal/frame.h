@@ -1,8 +1,8 @@
 /* frame.h - the messages between a run's terminal and a viewer: a type byte, a 32-bit length, and
  * that many bytes. Both ends are on one machine, so numbers are in its own order.
  *
- * The supervisor waits for no viewer at the end of a run. What the socket has no room for comes in a
- * file, passed with the last byte that is sent; the stream goes on there. */
+ * The supervisor waits for no viewer at the end of a run. What the socket has no room for comes in
+ * a file, passed with the last byte that is sent; the stream goes on there. */
 #pragma once
 
 #include "share/base/buffer.h"
@@ -12,9 +12,9 @@
 
 enum frame_type {
     /* From the viewer. One that attaches starts hidden. */
-    FRAME_SHOW = 1,   /* a struct winsize: send what was missed, and continue a stopped command */
-    FRAME_HIDE = 2,   /* answered by FRAME_HIDDEN */
-    FRAME_SIZE = 3,   /* a struct winsize */
+    FRAME_SHOW = 1, /* a struct winsize: send what was missed, and continue a stopped command */
+    FRAME_HIDE = 2, /* answered by FRAME_HIDDEN */
+    FRAME_SIZE = 3, /* a struct winsize */
     FRAME_INPUT = 4,
     FRAME_SIGNAL = 5, /* a byte: the signal for the command */
     FRAME_DETACH = 6, /* the run may outlive this viewer */

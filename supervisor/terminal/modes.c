@@ -20,13 +20,12 @@ static const struct dec_mode {
     { 1002, false }, /* drags, */
     { 1003, false }, /* every move, */
     { 1005, false }, /* and its four encodings */
-    { 1006, false }, { 1015, false }, { 1016, false },
-    { 1004, false }, /* focus reports */
-    { 1007, false }, /* the wheel sends arrows */
-    { 2004, false }, /* bracketed paste */
-    { 2026, false }, /* synchronised output */
-    { 2031, false }, /* colour scheme reports */
-    { 2048, false }, /* size reports */
+    { 1006, false }, { 1015, false }, { 1016, false }, { 1004, false }, /* focus reports */
+    { 1007, false },                                                    /* the wheel sends arrows */
+    { 2004, false },                                                    /* bracketed paste */
+    { 2026, false },                                                    /* synchronised output */
+    { 2031, false },                                                    /* colour scheme reports */
+    { 2048, false },                                                    /* size reports */
 };
 
 bool modes_is_alternate_screen(int dec_mode)

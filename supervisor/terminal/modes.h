@@ -21,7 +21,7 @@ struct modes {
     bool keypad;
     bool line_drawing;
     int cursor_shape;
-    int other_keys; /* xterm's modifyOtherKeys */
+    int other_keys;  /* xterm's modifyOtherKeys */
     int top, bottom; /* the scrolling region; 0 for the screen's edge */
     struct keyboard_stack keyboards[2];
 };

@@ -75,51 +75,51 @@ static void change_style(struct style *current, const struct style *style, struc
     buffer_add_byte(out, 'm');
 }
 
-static void paint_row(const struct grid *grid, int row, int columns, struct buffer *out)
+static void paint_row(const struct canvas *canvas, int row, int columns, struct buffer *out)
 {
-    AUTO_FREE VTermScreenCell *cells = memory_new(grid->columns * sizeof *cells);
+    AUTO_FREE VTermScreenCell *cells = memory_new(canvas->columns * sizeof *cells);
     struct style current = plain;
-    int used = grid_read_row(grid, row, cells);
+    int used = canvas_read_row(canvas, row, cells);
     for (int at = 0; at < used && at + cells[at].width <= columns; at += cells[at].width) {
         struct style style = style_of(&cells[at]);
         change_style(&current, &style, out);
-        grid_add_cell_text(&cells[at], out);
+        canvas_add_cell_text(&cells[at], out);
     }
     change_style(&current, &plain, out);
 }
 
-void paint_cells(const struct grid *grid, int rows, int columns, struct buffer *out)
+void paint_cells(const struct canvas *canvas, int rows, int columns, struct buffer *out)
 {
-    VTermPos cursor = grid_cursor(grid);
+    VTermPos cursor = canvas_cursor(canvas);
     int first = MAX(cursor.row + 1 - rows, 0);
     for (int row = first; row < first + rows; row++) {
         buffer_add_text(out, row == first ? "\r\033[K" : "\r\n\033[K");
-        if (row < grid->rows)
-            paint_row(grid, row, columns, out);
+        if (row < canvas->rows)
+            paint_row(canvas, row, columns, out);
     }
     buffer_add_format(out, "\033[%d;%dH", cursor.row - first + 1, cursor.col + 1);
 }
 
-static VTermValue pen_value(const struct grid *grid, VTermAttr attribute)
+static VTermValue pen_value(const struct canvas *canvas, VTermAttr attribute)
 {
     VTermValue value = { 0 };
-    vterm_state_get_penattr(grid->state, attribute, &value);
+    vterm_state_get_penattr(canvas->state, attribute, &value);
     return value;
 }
 
-void paint_pen(const struct grid *grid, struct buffer *out)
+void paint_pen(const struct canvas *canvas, struct buffer *out)
 {
     VTermScreenCell cell = {
         .chars = { ' ' },
-        .fg = pen_value(grid, VTERM_ATTR_FOREGROUND).color,
-        .bg = pen_value(grid, VTERM_ATTR_BACKGROUND).color,
-        .attrs.bold = pen_value(grid, VTERM_ATTR_BOLD).boolean,
-        .attrs.font = pen_value(grid, VTERM_ATTR_FONT).number,
-        .attrs.italic = pen_value(grid, VTERM_ATTR_ITALIC).boolean,
-        .attrs.underline = pen_value(grid, VTERM_ATTR_UNDERLINE).number,
-        .attrs.blink = pen_value(grid, VTERM_ATTR_BLINK).boolean,
-        .attrs.reverse = pen_value(grid, VTERM_ATTR_REVERSE).boolean,
-        .attrs.strike = pen_value(grid, VTERM_ATTR_STRIKE).boolean,
+        .fg = pen_value(canvas, VTERM_ATTR_FOREGROUND).color,
+        .bg = pen_value(canvas, VTERM_ATTR_BACKGROUND).color,
+        .attrs.bold = pen_value(canvas, VTERM_ATTR_BOLD).boolean,
+        .attrs.font = pen_value(canvas, VTERM_ATTR_FONT).number,
+        .attrs.italic = pen_value(canvas, VTERM_ATTR_ITALIC).boolean,
+        .attrs.underline = pen_value(canvas, VTERM_ATTR_UNDERLINE).number,
+        .attrs.blink = pen_value(canvas, VTERM_ATTR_BLINK).boolean,
+        .attrs.reverse = pen_value(canvas, VTERM_ATTR_REVERSE).boolean,
+        .attrs.strike = pen_value(canvas, VTERM_ATTR_STRIKE).boolean,
     };
     struct style current = plain;
     struct style pen = style_of(&cell);
@@ -160,21 +160,21 @@ static void add_span(struct json_object *line, const struct style *style, struct
     buffer_resize(text, 0);
 }
 
-struct json_object *paint_spans(const struct grid *grid)
+struct json_object *paint_spans(const struct canvas *canvas)
 {
-    AUTO_FREE VTermScreenCell *cells = memory_new(grid->columns * sizeof *cells);
+    AUTO_FREE VTermScreenCell *cells = memory_new(canvas->columns * sizeof *cells);
     AUTO_BUFFER struct buffer text = { 0 };
     struct json_object *lines = json_object_new_array();
-    for (int row = 0; row < grid->rows; row++) {
+    for (int row = 0; row < canvas->rows; row++) {
         struct json_object *line = json_object_new_array();
         struct style current = plain;
-        int used = grid_read_row(grid, row, cells);
+        int used = canvas_read_row(canvas, row, cells);
         for (int at = 0; at < used; at += cells[at].width) {
             struct style style = style_of(&cells[at]);
             if (!same_style(&current, &style))
                 add_span(line, &current, &text);
             current = style;
-            grid_add_cell_text(&cells[at], &text);
+            canvas_add_cell_text(&cells[at], &text);
         }
         add_span(line, &current, &text);
         json_object_array_add(lines, line);

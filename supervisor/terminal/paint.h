@@ -1,15 +1,15 @@
-/* paint.h - a grid's cells as escape sequences, and as the spans of the control protocol. */
+/* paint.h - a canvas's cells as escape sequences, and as the spans of the control protocol. */
 #pragma once
 
 #include "share/base/json.h"
-#include "supervisor/terminal/grid.h"
+#include "supervisor/terminal/canvas.h"
 
 /* Fills a terminal of that size, from the line of its cursor on, and puts the cursor in its place.
- * What the terminal showed scrolls away. Where the grid is taller, the cursor's row is kept. */
-void paint_cells(const struct grid *grid, int rows, int columns, struct buffer *out);
+ * What the terminal showed scrolls away. Where the canvas is taller, the cursor's row is kept. */
+void paint_cells(const struct canvas *canvas, int rows, int columns, struct buffer *out);
 
 /* Sets the rendition that the program writes with. Appends nothing for the default one. */
-void paint_pen(const struct grid *grid, struct buffer *out);
+void paint_pen(const struct canvas *canvas, struct buffer *out);
 
 /* The `lines` of a `screen` reply. */
-struct json_object *paint_spans(const struct grid *grid);
+struct json_object *paint_spans(const struct canvas *canvas);

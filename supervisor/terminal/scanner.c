@@ -54,7 +54,11 @@ static size_t whole_characters(const char *bytes, size_t size)
         unsigned char byte = bytes[size - back];
         if (byte >= 0x80 && byte < 0xc0)
             continue;
-        size_t needed = byte > 0xf4 ? 1 : byte >= 0xf0 ? 4 : byte >= 0xe0 ? 3 : byte >= 0xc2 ? 2 : 1;
+        size_t needed = byte > 0xf4    ? 1
+                        : byte >= 0xf0 ? 4
+                        : byte >= 0xe0 ? 3
+                        : byte >= 0xc2 ? 2
+                                       : 1;
         return needed > back ? size - back : size;
     }
     return size;

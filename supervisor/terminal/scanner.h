@@ -1,5 +1,5 @@
-/* scanner.h - cuts a terminal's byte stream into text and whole escape sequences. The tokens' bytes,
- * joined, are the stream. A zeroed struct is a new scanner. */
+/* scanner.h - cuts a terminal's byte stream into text and whole escape sequences. The tokens'
+ * bytes, joined, are the stream. A zeroed struct is a new scanner. */
 #pragma once
 
 #include "share/base/buffer.h"

@@ -116,7 +116,7 @@ static void take_output(const struct token *token, void *data)
         shown |= seat->feed.shown && !seat->feed.lost;
         feed_take(&seat->feed, &terminal->display, token);
     }
-    struct buffer *answers = &terminal->display.grid->answers;
+    struct buffer *answers = &terminal->display.canvas->answers;
     if (answers->length && !shown && terminal->input.length < MOST_ANSWERS)
         buffer_add(&terminal->input, answers->data, answers->length);
     buffer_release(answers);

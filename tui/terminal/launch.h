@@ -3,8 +3,8 @@
 
 #include "supervisor/run.h"
 
-/* Starts the run, and sees to the terminal fields of its options. On a terminal, or with detach, the
- * supervisor is a child in a session of its own; otherwise it is this process.
+/* Starts the run, and sees to the terminal fields of its options. On a terminal, or with detach,
+ * the supervisor is a child in a session of its own; otherwise it is this process.
  *
  * Returns the status to exit with. The supervisor returns only if the run could not start, with
  * -errno; otherwise it exits. Call it before any thread exists. */

@@ -13,12 +13,8 @@ void lookout_connect(struct lookout *lookout, int64_t run)
         return;
     struct error ignored;
     lookout->socket = control_connect(run, &ignored);
-    AUTO_JSON struct json_object *watch = json_object_new_object();
-    AUTO_BUFFER struct buffer line = { 0 };
-    json_set_int(watch, "v", CONTROL_VERSION);
-    json_set_text(watch, "op", "watch");
-    json_add_line(&line, watch);
-    if (lookout->socket < 0 || send(lookout->socket, line.data, line.length, MSG_NOSIGNAL) < 0)
+    AUTO_JSON struct json_object *watch = control_message("watch");
+    if (lookout->socket < 0 || control_send(lookout->socket, watch, &ignored) < 0)
         lookout_close(lookout);
 }
 

@@ -17,13 +17,15 @@
 #include <sys/signalfd.h>
 
 enum {
-    ESCAPE_MS = 10,       /* for the rest of a key's sequence */
-    SETTLE_MS = 30,       /* for the terminal's last answers to the run's queries */
-    QUIET_MS = 1000,      /* before the queue opens by itself */
-    MID_LINE_MS = 4000,   /* the same, for a person who may be thinking of the next word */
-    BACKGROUND_MS = 200,  /* no signal tells a running job that it is in the foreground */
+    ESCAPE_MS = 10,      /* for the rest of a key's sequence */
+    SETTLE_MS = 30,      /* for the terminal's last answers to the run's queries */
+    QUIET_MS = 1000,     /* before the queue opens by itself */
+    MID_LINE_MS = 4000,  /* the same, for a person who may be thinking of the next word */
+    BACKGROUND_MS = 200, /* no signal tells a running job that it is in the foreground */
     EXIT_SIGNALLED = 128,
 };
+
+#pragma weak dashboard_run
 
 enum errand { ERRAND_NONE, ERRAND_DASHBOARD, ERRAND_QUEUE, ERRAND_DETACH };
 

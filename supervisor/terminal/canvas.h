@@ -1,4 +1,4 @@
-/* grid.h - the cells of a run's screen, kept by libvterm. libvterm trusts its input: too many
+/* canvas.h - the cells of a run's screen, kept by libvterm. libvterm trusts its input: too many
  * arguments, a C1 control, a pile of combining marks or a resize can each crash it. So it is given
  * only sequences from a list, rebuilt with bounded values, and is never resized. */
 #pragma once
@@ -7,7 +7,7 @@
 
 #include <vterm.h>
 
-struct grid {
+struct canvas {
     VTerm *vterm;
     VTermState *state;
     VTermScreen *screen;
@@ -23,18 +23,18 @@ struct grid {
 /* libvterm has no faint attribute, so this font stands for it. */
 enum { FAINT_FONT = 1 };
 
-struct grid *grid_new(int rows, int columns);
-void grid_free(struct grid *grid);
-void grid_take(struct grid *grid, const struct token *token);
+struct canvas *canvas_new(int rows, int columns);
+void canvas_free(struct canvas *canvas);
+void canvas_take(struct canvas *canvas, const struct token *token);
 
 /* For sequences that gatehouse made itself. */
-void grid_write(struct grid *grid, const char *bytes, size_t size);
+void canvas_write(struct canvas *canvas, const char *bytes, size_t size);
 
-VTermPos grid_cursor(const struct grid *grid);
+VTermPos canvas_cursor(const struct canvas *canvas);
 
 /* Appends the cell's characters; a blank one is a space. */
-void grid_add_cell_text(const VTermScreenCell *cell, struct buffer *out);
+void canvas_add_cell_text(const VTermScreenCell *cell, struct buffer *out);
 
 /* Reads a row into cells, which has room for all columns. Returns how many are left without the
  * blanks at its end. Step through them by their widths. */
-int grid_read_row(const struct grid *grid, int row, VTermScreenCell *cells);
+int canvas_read_row(const struct canvas *canvas, int row, VTermScreenCell *cells);
