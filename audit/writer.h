@@ -52,8 +52,9 @@ struct audit_outcome {
     uint64_t bytes_in;
 };
 
-/* Records the run's start, fills run->id, and takes over the connection. Once history cannot be
- * written, failed is called, once and on the writer's thread; the run must then end. */
+/* Records the run's start, fills run->id, and unless it fails takes over the connection. Once
+ * history cannot be written, failed is called, once and on the writer's thread; the run must then
+ * end. */
 int audit_writer_start(struct audit *audit, struct audit_run *run,
                        void (*failed)(const struct error *error, void *data), void *data,
                        struct audit_writer **writer, struct error *error);
@@ -61,6 +62,9 @@ int audit_writer_start(struct audit *audit, struct audit_run *run,
 /* Writes what is left and how the run ended. Later calls from other threads are harmless. */
 int audit_writer_finish(struct audit_writer *writer, const char *state, int status,
                         struct error *error);
+
+/* After audit_writer_finish, once no thread can call any more. */
+void audit_writer_free(struct audit_writer *writer);
 
 void audit_write_command(struct audit_writer *writer, const struct audit_command *command);
 

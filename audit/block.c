@@ -1,0 +1,91 @@
+#include "audit/block.h"
+
+#include <string.h>
+
+void block_read(sqlite3_stmt *statement, struct block *block)
+{
+    block->id = sqlite3_column_int64(statement, 0);
+    block->first_ms = sqlite3_column_int64(statement, 1);
+    block->last_ms = sqlite3_column_int64(statement, 2);
+    block->facts = sqlite3_column_int64(statement, 3);
+    block->runs = sqlite3_column_int64(statement, 4);
+    const void *grams = sqlite3_column_blob(statement, 5);
+    if (sqlite3_column_bytes(statement, 5) == GRAMS_SIZE)
+        memcpy(block->grams, grams, GRAMS_SIZE);
+    else
+        memset(block->grams, 0xff, GRAMS_SIZE);
+}
+
+void block_load(struct audit *audit, int64_t id, struct block *block)
+{
+    sqlite3_stmt *row =
+        db_query(audit, "SELECT " BLOCK_COLUMNS " FROM block WHERE id = ?", "i", id);
+    if (db_step(audit, row))
+        block_read(row, block);
+    else
+        *block = (struct block){ .id = id, .first_ms = INT64_MAX };
+    sqlite3_reset(row);
+}
+
+void block_store(struct audit *audit, const struct block *block)
+{
+    sqlite3_stmt *store =
+        db_query(audit, "REPLACE INTO block VALUES(?, ?, ?, ?, ?, ?)", "iiiii", block->id,
+                 block->first_ms, block->last_ms, block->facts, block->runs);
+    if (store)
+        sqlite3_bind_blob(store, 6, block->grams, GRAMS_SIZE, SQLITE_STATIC);
+    db_step(audit, store);
+}
+
+/* Shifts a byte in, with the bit set that ASCII's two cases differ by. So the gram is above 0xffff
+ * from the third byte on. */
+static uint32_t next_gram(uint32_t gram, char byte)
+{
+    return (gram << 8 | (unsigned char)byte | 0x20) & 0xffffff;
+}
+
+static uint32_t gram_bit(uint32_t gram)
+{
+    return (uint32_t)((uint64_t)(gram * 0x9e3779b1U) * (GRAMS_SIZE * 8) >> 32);
+}
+
+static int64_t run_bit(int64_t run)
+{
+    return (int64_t)(UINT64_C(1) << (run & 63));
+}
+
+bool block_add(struct block *block, const struct entry *entry)
+{
+    bool lacked = entry->time_ms < block->first_ms || entry->time_ms > block->last_ms ||
+                  (entry->facts & ~block->facts) || !block_has_run(block, entry->run);
+    block->first_ms = entry->time_ms < block->first_ms ? entry->time_ms : block->first_ms;
+    block->last_ms = entry->time_ms > block->last_ms ? entry->time_ms : block->last_ms;
+    block->facts |= entry->facts;
+    block->runs |= run_bit(entry->run);
+    uint32_t gram = 0;
+    for (const char *at = entry->target; at && *at; at++) {
+        gram = next_gram(gram, *at);
+        uint32_t bit = gram_bit(gram);
+        if (gram > 0xffff && !(block->grams[bit / 8] >> bit % 8 & 1)) {
+            block->grams[bit / 8] |= 1 << bit % 8;
+            lacked = true;
+        }
+    }
+    return lacked;
+}
+
+bool block_has_run(const struct block *block, int64_t run)
+{
+    return block->runs & run_bit(run);
+}
+
+bool block_has_text(const struct block *block, const char *text)
+{
+    for (uint32_t gram = 0; *text; text++) {
+        gram = next_gram(gram, *text);
+        uint32_t bit = gram_bit(gram);
+        if (gram > 0xffff && !(block->grams[bit / 8] >> bit % 8 & 1))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,314 @@
+#include "audit/moment.h"
+#include "audit/saved.h"
+#include "policies/redact.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+#include "tests/unit/history.h"
+#include "tests/unit/unit.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <time.h>
+
+static int keep_row(const struct audit_row *row, void *data)
+{
+    audit_row_free(*(struct audit_row **)data);
+    *(struct audit_row **)data = audit_row_copy(row);
+    return 0;
+}
+
+static void a_decision_comes_back_with_all_its_facts(void **state)
+{
+    struct history *history = *state;
+    struct audit_writer *writer = history_start("web", 0);
+    AUTO_WORDS struct words shell = { 0 };
+    AUTO_WORDS struct words argv = { 0 };
+    words_add_block(&shell, "sh\0-c\0it's \xff\0", 14);
+    words_add_block(&argv, "git\0push\0--token=hunter2", 24);
+    audit_write_command(writer, &(struct audit_command){ .serial = 1, .pid = 7, .argv = &shell });
+    struct request request = { .kind = KIND_EXEC,
+                               .op = OP_EXEC,
+                               .target = "git push --token=hunter2",
+                               .argv = argv,
+                               .invoked = "git",
+                               .program = "/usr/bin/git",
+                               .cwd = "/w/\xff",
+                               .writable = true };
+    struct rule rule = { .text = "ask exec git push", .origin = "base" };
+    struct audit_event event = { .request = &request,
+                                 .command = 1,
+                                 .started = 2,
+                                 .pid = 8,
+                                 .verdict = VERDICT_ALLOW,
+                                 .by = BY_PERSON,
+                                 .rule = &rule,
+                                 .sensitive = true,
+                                 .result = RESULT_PENDING,
+                                 .request_id = 41,
+                                 .who = "me",
+                                 .reason = "fine",
+                                 .lifetime = "once",
+                                 .waited_ms = 9 };
+    uint64_t number = audit_write_event(writer, &event);
+    assert_int_equal(audit_writer_sync(writer), 0);
+
+    struct audit_row *row = NULL;
+    struct audit_filter filter = { .asked = true };
+    assert_int_equal(audit_query(history->audit, &filter, keep_row, &row, &history->error), 0);
+    assert_null(row->result);
+    audit_write_outcome(writer, number, &(struct audit_outcome){ .has_status = true, .status = 3 });
+    history_finish(writer);
+    assert_int_equal(audit_query_id(history->audit, row->id, keep_row, &row, &history->error), 0);
+    assert_string_equal(row->result, "ok");
+    assert_true(row->status == 3 && row->number == number && row->request_id == 41);
+    assert_true(row->sensitive && row->redacted && row->request.writable && row->by == BY_PERSON);
+    assert_string_equal(row->request.argv.items[2], "--token=REDACTED");
+    assert_string_equal(row->request.cwd, "/w/\xff");
+    assert_string_equal(row->run_name, "web");
+    assert_string_equal(row->command, "sh -c 'it'\\''s \xff' ''");
+    audit_row_free(row);
+
+    AUTO_WORDS struct words found = { 0 };
+    assert_int_equal(audit_command_find(history->audit, 1, 1, &found, NULL, NULL, &history->error),
+                     0);
+    assert_int_equal(found.count, 4);
+    assert_string_equal(found.items[2], "it's \xff");
+    history_expect(history_sql(history, "SELECT kind, verdict, \"by\", rule, result, status, argv,"
+                                        " who, sensitive FROM events WHERE request = 41"),
+                   "exec|allow|person|ask exec git push|ok|3|"
+                   "[\"git\",\"push\",\"--token=REDACTED\"]|me|1|\n");
+    history_expect(history_sql(history, "SELECT name, command, state, status, policy FROM runs"),
+                   "web|agent --api-key REDACTED|exited|0|env CI=REDACTED\nallow write /w\n|\n");
+
+    writer = history_start("next", 0);
+    assert_int_equal(audit_request_id(writer), 42);
+    assert_int_equal(audit_request_id(writer), 43);
+    history_finish(writer);
+}
+
+/* The views spell the stored bits out by hand, so this also pins the enums' order. */
+static void the_views_name_every_kind_op_and_decider(void **state)
+{
+    struct audit_writer *writer = history_start("a", 0);
+    AUTO_BUFFER struct buffer expected = { 0 };
+    for (int op = 0; op < OP_COUNT; op++) {
+        struct request request = { .kind = op % KIND_COUNT, .op = op, .target = "t" };
+        audit_write_event(
+            writer,
+            &(struct audit_event){ .request = &request, .by = op % BY_COUNT, .result = -EACCES });
+        buffer_add_format(&expected, "%s|%s|%s|EACCES|\n", kind_name(request.kind), op_name(op),
+                          decider_name(op % BY_COUNT));
+    }
+    history_finish(writer);
+    history_expect(
+        history_sql(*state, "SELECT kind, op, \"by\", result FROM events WHERE verdict = 'deny'"),
+        expected.data);
+}
+
+static void folding_keeps_counts_and_the_order_of_changes(void **state)
+{
+    struct history *history = *state;
+    struct audit_writer *writer = history_start("a", 0);
+    for (int i = 0; i < 1000; i++)
+        history_file(writer, OP_READ, i % 2 ? "/r" : "/s");
+    history_file(writer, OP_CREATE, "/x");
+    history_file(writer, OP_DELETE, "/y");
+    history_file(writer, OP_CREATE, "/x");
+    history_finish(writer);
+    history_expect(
+        history_sql(history, "SELECT sum(count), count(*) < 100 FROM events WHERE op = 'read'"),
+        "1000|1|\n");
+    history_expect(history_targets(history, (struct audit_filter){ .kinds = 1 << KIND_WRITE }),
+                   "/x /y /x ");
+    struct audit_use use;
+    assert_int_equal(audit_rule_use(history->audit, 0, "allow write /w", &use, &history->error), 0);
+    assert_int_equal(use.hits, 1003);
+}
+
+enum { PER_THREAD = 5000 };
+
+static void *write_many(void *writer)
+{
+    for (int i = 0; i < PER_THREAD; i++) {
+        AUTO_FREE char *path = string_format("/w/%d/File%d", gettid(), i);
+        history_file(writer, i % 1000 == 999 ? OP_DELETE : OP_READ, path);
+    }
+    return NULL;
+}
+
+/* Whatever the block summaries and the index skip, the rows are those that plain SQL gives. */
+static void filters_agree_with_sql(void **state)
+{
+    struct history *history = *state;
+    struct audit_writer *writers[] = { history_start("a", 0), history_start("b", 0) };
+    pthread_t threads[4];
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        pthread_create(&threads[i], NULL, write_many, writers[i % 2]);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        pthread_join(threads[i], NULL);
+    history_finish(writers[0]);
+    history_finish(writers[1]);
+    history_expect(history_sql(history, "SELECT sum(count) FROM events WHERE verdict = 'allow'"),
+                   "20000|\n");
+    AUTO_FREE char *middle = history_sql(history, "SELECT time_ms FROM events WHERE id = 9000");
+    int64_t middle_ms = strtoll(middle, NULL, 10);
+    const struct {
+        struct audit_filter filter;
+        const char *where;
+    } cases[] = {
+        { { .run = 2 }, "run = 2 ORDER BY id" },
+        { { .match = "fILE4321" }, "target LIKE '%file4321%' ORDER BY id" },
+        { { .match = "77", .backwards = true }, "target LIKE '%77%' ORDER BY id DESC" },
+        { { .ops = 1 << OP_DELETE, .run = 1 }, "op = 'delete' AND run = 1 ORDER BY id" },
+        { { .notable = true }, "kind <> 'read' ORDER BY id" },
+        { { .before_id = 8200, .backwards = true, .limit = 30 },
+          "id < 8200 ORDER BY id DESC LIMIT 30" },
+        { { .after_id = 4090, .limit = 9, .project = "/w" }, "id > 4090 ORDER BY id LIMIT 9" },
+        { { .since_ms = middle_ms }, "time_ms >= (SELECT time_ms FROM events WHERE id = 9000)" },
+        { { .until_ms = middle_ms }, "time_ms < (SELECT time_ms FROM events WHERE id = 9000)" },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_FREE char *sql = string_format(
+            "SELECT group_concat(target || ' ', '') FROM (SELECT target FROM events WHERE %s)",
+            cases[i].where);
+        AUTO_FREE char *targets = history_targets(history, cases[i].filter);
+        AUTO_FREE char *expected = string_format("%s|\n", targets);
+        history_expect(history_sql(history, sql), expected);
+    }
+}
+
+static void a_batch_reaches_a_watcher_unasked(void **state)
+{
+    struct history *history = *state;
+    struct audit_writer *writer = history_start("a", 0);
+    AUTO_FD int watch = audit_watch(history->audit, &history->error);
+    history_file(writer, OP_READ, "/new");
+    assert_int_equal(poll(&(struct pollfd){ .fd = watch, .events = POLLIN }, 1, 60000), 1);
+    history_expect(history_targets(history, (struct audit_filter){ .decisions = true }), "/new ");
+    history_finish(writer);
+}
+
+static int add_line(const struct saved_rule *rule, void *data)
+{
+    buffer_add_format(data, "%s;", rule->line);
+    return 0;
+}
+
+static char *saved_lines(struct history *history, const char *project, int64_t run)
+{
+    struct buffer lines = { 0 };
+    assert_int_equal(saved_each(history->audit, project, run, add_line, &lines, &history->error),
+                     0);
+    return buffer_take(&lines);
+}
+
+static void saved_rules_hold_for_their_lifetimes(void **state)
+{
+    struct history *history = *state;
+    struct audit_writer *writer = history_start("a", 0);
+    struct saved_rule rules[] = {
+        { .line = "always", .lifetime = FOR_ALWAYS, .project = "/other" },
+        { .line = "project", .lifetime = FOR_PROJECT, .project = "/w" },
+        { .line = "run", .lifetime = FOR_RUN, .project = "/w", .run = 1 },
+        { .line = "timed", .lifetime = FOR_DURATION, .project = "/w", .expires_ms = INT64_MAX },
+        { .line = "lapsed", .lifetime = FOR_DURATION, .project = "/w", .expires_ms = 1 },
+    };
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        assert_int_equal(saved_add(history->audit, &rules[i], &history->error), 0);
+    assert_int_equal(saved_add(history->audit, &rules[1], &history->error), 1);
+    assert_int_equal(rules[1].id, 2);
+    history_expect(saved_lines(history, "/w", 1), "always;project;run;timed;");
+    history_expect(saved_lines(history, "/w", 0), "always;project;timed;");
+    history_expect(saved_lines(history, "/v", 0), "always;");
+    history_expect(saved_lines(history, NULL, -1), "always;project;run;timed;");
+    history_finish(writer);
+    assert_int_equal(saved_remove(history->audit, 2, "me", &history->error), 0);
+    assert_int_equal(saved_remove(history->audit, 2, "me", &history->error), -ENOENT);
+    history_expect(saved_lines(history, NULL, -1), "always;timed;");
+    history_expect(history_sql(history, "SELECT op, target, who FROM events WHERE rule_id = 2"),
+                   "add|project||\nremove|project|me|\n");
+}
+
+static void a_saved_rule_keeps_no_secret(void **state)
+{
+    struct history *history = *state;
+    struct saved_rule rule = { .line = "allow exec 'my tool' --password 'hunter 2' ~/*",
+                               .lifetime = FOR_ALWAYS };
+    assert_int_equal(saved_add(history->audit, &rule, &history->error), 0);
+    assert_int_equal(saved_add(history->audit, &rule, &history->error), 1);
+    AUTO_FREE char *line = saved_lines(history, NULL, 0);
+    assert_true(text_starts(line, "allow exec 'my tool' --password REDACTED.") &&
+                text_ends(line, " ~/*;"));
+    assert_true(redact_seal_matches(line, "hunter 2") && !redact_seal_matches(line, "hunter 3"));
+    history_expect(history_sql(history, "SELECT target FROM events"),
+                   "allow exec 'my tool' --password REDACTED ~/*|\n");
+    const char *refused[] = { "env API_TOKEN=hunter2", "deny exec tool --token=hunt*" };
+    for (size_t i = 0; i < COUNT_OF(refused); i++) {
+        rule.line = refused[i];
+        assert_int_equal(saved_add(history->audit, &rule, &history->error), -EINVAL);
+        assert_null(strstr(history->error.message, "hunt"));
+    }
+}
+
+static void trust_is_bound_to_the_content(void **state)
+{
+    struct history *history = *state;
+    bool trusted;
+    assert_int_equal(saved_trust(history->audit, "/w", "one", "me", &history->error), 0);
+    saved_is_trusted(history->audit, "/w", "one", &trusted, &history->error);
+    assert_true(trusted);
+    saved_is_trusted(history->audit, "/w", "two", &trusted, &history->error);
+    assert_false(trusted);
+    assert_int_equal(saved_trust(history->audit, "/w", NULL, "me", &history->error), 0);
+    saved_is_trusted(history->audit, "/w", "one", &trusted, &history->error);
+    assert_false(trusted);
+}
+
+static void times_read_as_people_type_them(void **state)
+{
+    setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1);
+    tzset();
+    const int64_t now_ms = 1774868400000; /* the day after the clocks went forward, at 13:00 */
+    const char *cases[][2] = {
+        { "now", "2026-03-30T11:00:00.000Z" },
+        { "2h", "2026-03-30T09:00:00.000Z" },
+        { " 1h30m Ago ", "2026-03-30T09:30:00.000Z" },
+        { "today", "2026-03-29T22:00:00.000Z" },
+        { "Yesterday", "2026-03-28T23:00:00.000Z" },
+        { "yesterday 14:00", "2026-03-29T12:00:00.000Z" },
+        { "9:05", "2026-03-30T07:05:00.000Z" },
+        { "2026-12-01", "2026-11-30T23:00:00.000Z" },
+        { "2026-12-01 14:00", "2026-12-01T13:00:00.000Z" },
+        { "2026-12-01T14:00:01.25Z", "2026-12-01T14:00:01.250Z" },
+        { "2026-12-01t14:00:00-05:30", "2026-12-01T19:30:00.000Z" },
+        { "@86400", "1970-01-02T00:00:00.000Z" },
+    };
+    struct error error;
+    int64_t ms;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(moment_parse(cases[i][0], now_ms, &ms, &error), 0);
+        assert_string_equal(time_label(ms).text, cases[i][1]);
+    }
+    const char *bad[] = {
+        "", "soon", "2026-02-30", "2026-13-01", "25:00", "2026-12-01 noon", "-2h"
+    };
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_int_equal(moment_parse(bad[i], now_ms, &ms, &error), -EINVAL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        HISTORY_TEST(a_decision_comes_back_with_all_its_facts),
+        HISTORY_TEST(the_views_name_every_kind_op_and_decider),
+        HISTORY_TEST(folding_keeps_counts_and_the_order_of_changes),
+        HISTORY_TEST(filters_agree_with_sql),
+        HISTORY_TEST(a_batch_reaches_a_watcher_unasked),
+        HISTORY_TEST(saved_rules_hold_for_their_lifetimes),
+        HISTORY_TEST(a_saved_rule_keeps_no_secret),
+        HISTORY_TEST(trust_is_bound_to_the_content),
+        cmocka_unit_test(times_read_as_people_type_them),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
