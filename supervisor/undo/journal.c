@@ -1,0 +1,185 @@
+#include "supervisor/undo/journal.h"
+
+#include "policies/settings.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/units.h"
+#include "supervisor/process/pause.h"
+#include "supervisor/undo/retention.h"
+#include "supervisor/undo/settle.h"
+#include "supervisor/undo/witness.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <semaphore.h>
+
+#define STANDARD_CAP (10LL << 30)
+
+enum { QUIET_MS = 250 };
+
+struct journal {
+    struct parts *parts;
+    struct shelf shelf;
+    struct recorder recorder;
+
+    pthread_mutex_t lock; /* for opening, checkpoints and finishing */
+    atomic_bool open;
+    bool finished;
+    int checkpoints;
+    pid_t witness;
+
+    atomic_uint changes; /* since the last settling */
+    sem_t changed;
+    atomic_bool told_of_loss;
+};
+
+int journal_start(struct parts *parts, struct error *error)
+{
+    struct journal *journal = memory_new(sizeof *journal);
+    journal->parts = parts;
+    pthread_mutex_init(&journal->lock, NULL);
+    sem_init(&journal->changed, 0, 0);
+    parts->journal = journal;
+    return 0;
+}
+
+/* Settles whenever the changes have paused, and sleeps for good while there are none. */
+static void *settle_when_quiet(void *data)
+{
+    struct journal *journal = data;
+    struct error ignored;
+    /* The broker thread that started this one keeps changing its umask. */
+    if (unshare(CLONE_FS) == 0)
+        umask(S_IRWXG | S_IRWXO);
+    retention_apply_if_due();
+    for (bool finished = false; !finished;) {
+        TEMP_FAILURE_RETRY(sem_wait(&journal->changed));
+        for (unsigned seen = journal->changes;;) {
+            poll(NULL, 0, QUIET_MS);
+            if (atomic_compare_exchange_strong(&journal->changes, &seen, 0))
+                break;
+        }
+        pthread_mutex_lock(&journal->lock);
+        finished = journal->finished;
+        pthread_mutex_unlock(&journal->lock);
+        if (!finished)
+            settle_files(&journal->recorder, false, &ignored);
+    }
+    return NULL;
+}
+
+static int open_locked(struct journal *journal, struct error *error)
+{
+    const struct parts *parts = journal->parts;
+    if (journal->open)
+        return 0;
+    int result = shelf_create(&journal->shelf, parts->run, error);
+    if (result < 0)
+        return result;
+    int64_t cap = parts->settings->limits[LIMIT_JOURNAL];
+    recorder_init(&journal->recorder, &journal->shelf, cap ? cap : STANDARD_CAP, 0);
+    journal->witness = witness_start(&journal->shelf, 0, parts->sandbox->init);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, settle_when_quiet, journal) == 0)
+        pthread_detach(thread);
+    journal->open = true;
+    return 0;
+}
+
+/* Writing to a device, a FIFO or the kernel's own files destroys nothing that could be saved. */
+static bool needs_record(const struct journal_change *change)
+{
+    const struct journal_name *at = &change->at;
+    struct stat facts;
+    if (!at->path || path_within(at->path, "/proc") || path_within(at->path, "/sys"))
+        return false;
+    if (at->object < 0 || (change->op != OP_MODIFY && change->op != OP_CREATE))
+        return true;
+    return fstat(at->object, &facts) < 0 || (S_ISREG(facts.st_mode) && facts.st_nlink);
+}
+
+static void note_loss(struct journal *journal, const char *path)
+{
+    AUTO_FREE char *text = string_format("%s may have changed without being saved for undo", path);
+    if (atomic_exchange(&journal->told_of_loss, true))
+        audit_write_note(journal->parts->writer, "undo", text);
+    else
+        run_announce(journal->parts, "undo", text);
+}
+
+int journal_before(struct journal *journal, struct journal_change *change, bool lossy,
+                   struct error *error)
+{
+    int result = 0;
+    change->saved = NULL;
+    if (!needs_record(change))
+        return 0;
+    if (!journal->open) {
+        pthread_mutex_lock(&journal->lock);
+        result = open_locked(journal, error);
+        pthread_mutex_unlock(&journal->lock);
+    }
+    struct command *command = change->process ? process_command(change->process) : NULL;
+    uint64_t serial = command ? command->serial : 0;
+    if (command)
+        command_unref(command);
+    if (result == 0)
+        result = recorder_before(&journal->recorder, change, serial, false, error);
+    if (result == 0 || !lossy)
+        return result;
+    note_loss(journal, change->at.path);
+    return journal->open ? recorder_before(&journal->recorder, change, serial, true, error) : 0;
+}
+
+void journal_after(struct journal *journal, struct journal_change *change, int result, int opened)
+{
+    if (!change->saved)
+        return;
+    recorder_after(&journal->recorder, change, result, opened);
+    if (journal->changes++ == 0)
+        sem_post(&journal->changed);
+}
+
+static int checkpoint_locked(struct journal *journal, const char *name, struct error *error)
+{
+    struct parts *parts = journal->parts;
+    if (journal->finished)
+        return error_say(error, ESRCH, "the run has ended");
+    int result = open_locked(journal, error);
+    if (result < 0)
+        return result;
+    int number = ++journal->checkpoints;
+    pause_begin(parts->pause);
+    result = settle_checkpoint(&journal->recorder, number, name, error);
+    pause_end(parts->pause);
+    if (result < 0)
+        return result;
+    if (result > 0) {
+        error_within(error, EIO, "checkpoint %d is not complete", number);
+        run_announce(parts, "undo", error->message);
+    }
+    AUTO_FREE char *text = string_format("%d%s%s", number, name ? " " : "", name ? name : "");
+    audit_write_note(parts->writer, "checkpoint", text);
+    return number;
+}
+
+int journal_checkpoint(struct journal *journal, const char *name, struct error *error)
+{
+    pthread_mutex_lock(&journal->lock);
+    int result = checkpoint_locked(journal, name, error);
+    pthread_mutex_unlock(&journal->lock);
+    return result;
+}
+
+void journal_finish(struct journal *journal)
+{
+    struct error error;
+    pthread_mutex_lock(&journal->lock);
+    if (journal->open && !journal->finished) {
+        if (settle_files(&journal->recorder, true, &error) < 0)
+            error_print(&error);
+        witness_dismiss(journal->witness);
+    }
+    journal->finished = true;
+    pthread_mutex_unlock(&journal->lock);
+}

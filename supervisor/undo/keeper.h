@@ -1,0 +1,54 @@
+/* keeper.h - saves the content of regular files on a shelf, within a cap. Any thread; the caller
+ * has the file's turn. */
+#pragma once
+
+#include "share/base/table.h"
+#include "supervisor/undo/shelf.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct keeper {
+    const struct shelf *shelf;
+    int64_t cap;
+    atomic_ullong next_number;
+
+    pthread_mutex_t lock;
+    struct table covered; /* files whose state at the last checkpoint is in the journal already */
+    struct table linked;  /* identity -> the number under which the deleted file itself is kept */
+    int64_t used;
+    int64_t spare_used;
+    int64_t spare_clock_ms;
+};
+
+struct kept {
+    uint64_t number; /* 0: nothing was saved */
+    int64_t charge;
+    bool linked;
+};
+
+void keeper_init(struct keeper *keeper, const struct shelf *shelf, int64_t cap);
+void keeper_release(struct keeper *keeper);
+
+/* A number that no writer of this journal has used. */
+uint64_t keeper_number(struct keeper *keeper);
+
+/* Saves the content if the last checkpoint needs it, which can fail; else only if that is cheap.
+ * With leaving, the file is about to lose the name path and to be of no more use to the run. */
+int keeper_save(struct keeper *keeper, int pinned, const char *path, const struct facts *facts,
+                bool leaving, struct kept *kept, struct error *error);
+
+/* One of these follows, once it is known whether the change took place. */
+void keeper_commit(struct keeper *keeper, const struct facts *facts, const struct kept *kept,
+                   bool gone);
+void keeper_discard(struct keeper *keeper, const struct kept *kept);
+
+bool keeper_covers(struct keeper *keeper, const struct facts *facts);
+
+/* At a checkpoint: every file needs saving again. */
+void keeper_uncover(struct keeper *keeper);
+
+/* Before a change through a descriptor: if that is a deleted file which the journal has kept, the
+ * journal takes a copy and lets go of it. Returns 1 then. */
+int keeper_detach(struct keeper *keeper, int pinned, const struct facts *facts,
+                  struct error *error);

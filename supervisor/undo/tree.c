@@ -1,0 +1,288 @@
+#include "supervisor/undo/tree.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+
+#include <string.h>
+
+static struct node *new_node(struct tree *tree, uint32_t mode)
+{
+    struct node *node = memory_new(sizeof *node);
+    node->facts.mode = mode;
+    node->next = tree->nodes;
+    return tree->nodes = node;
+}
+
+/* Until a name changes after the point, it was then what it is now. */
+static void set_now(struct entry *entry, struct node *node)
+{
+    entry->now = node;
+    entry->removed = NULL;
+    if (!entry->changed)
+        entry->then = node;
+}
+
+/* A delete is recorded first and may never have taken place, if its writer was killed. */
+static void revive(struct entry *entry)
+{
+    entry->removed->gone = false;
+    set_now(entry, entry->removed);
+}
+
+static struct node *folder_at(struct tree *tree, struct entry *entry)
+{
+    if (!entry->now && entry->removed && S_ISDIR(entry->removed->facts.mode))
+        revive(entry);
+    if (!entry->now || !S_ISDIR(entry->now->facts.mode)) {
+        entry->foreign |= entry->changed != NULL;
+        set_now(entry, new_node(tree, S_IFDIR));
+    }
+    return entry->now;
+}
+
+static struct entry *find(struct tree *tree, const char *path)
+{
+    struct entry *entry = &tree->root;
+    while (*path == '/' && *++path) {
+        size_t length = strcspn(path, "/");
+        struct node *folder = folder_at(tree, entry);
+        entry = table_get(&folder->names, path, length);
+        if (!entry) {
+            entry = memory_new(sizeof *entry);
+            table_put(&folder->names, path, length, entry);
+        }
+        path += length;
+    }
+    return entry;
+}
+
+static struct node *identify(struct tree *tree, const struct facts *facts)
+{
+    struct node *node = table_get(&tree->by_identity, &facts->identity, sizeof facts->identity);
+    bool known = node && !node->gone && !S_ISDIR(facts->mode) &&
+                 !((node->facts.mode ^ facts->mode) & S_IFMT) &&
+                 identity_equal(&node->facts.identity, &facts->identity);
+    return known ? node : new_node(tree, facts->mode);
+}
+
+static bool looks_same(const struct facts *a, const struct facts *b)
+{
+    return a->mode == b->mode && a->size == b->size && a->modified_ns == b->modified_ns;
+}
+
+/* Undoing a later run puts back a copy of a file, which stands for the file itself. */
+static bool is_node(const struct node *node, const struct facts *facts)
+{
+    if (S_ISDIR(node->facts.mode) || S_ISDIR(facts->mode))
+        return S_ISDIR(node->facts.mode) && S_ISDIR(facts->mode);
+    return !node->facts.identity.inode || identity_equal(&node->facts.identity, &facts->identity) ||
+           (!node->unsettled && looks_same(&node->facts, facts));
+}
+
+static void learn(struct tree *tree, struct node *node, const struct facts *facts)
+{
+    if (node->facts.identity.inode && !node->unsettled && !S_ISDIR(facts->mode) &&
+        !looks_same(&node->facts, facts)) {
+        node->foreign |= node->changed != NULL;
+        node->digest = 0;
+    }
+    node->facts = *facts;
+    if (!S_ISDIR(facts->mode))
+        table_put(&tree->by_identity, &facts->identity, sizeof facts->identity, node);
+}
+
+/* Brings the name into line with what a record saw there. */
+static struct entry *observe(struct tree *tree, const char *path, const struct facts *facts)
+{
+    struct entry *entry = find(tree, path);
+    if (!entry->now && entry->removed &&
+        identity_equal(&entry->removed->facts.identity, &facts->identity))
+        revive(entry);
+    if (!entry->now || !is_node(entry->now, facts)) {
+        entry->foreign |= entry->changed != NULL;
+        set_now(entry, identify(tree, facts));
+    }
+    learn(tree, entry->now, facts);
+    entry->foreign |= entry->now->foreign;
+    return entry;
+}
+
+/* after is the record if it lies after the point, else NULL. */
+static void rebind(struct entry *entry, struct node *node, const struct record *after)
+{
+    entry->changed = after;
+    set_now(entry, node);
+}
+
+static void remember(struct node *node, const struct record *after, bool content)
+{
+    if (!after)
+        return;
+    node->changed = after;
+    if (!node->attributes)
+        node->attributes = after;
+    if (!node->content && content)
+        node->content = after;
+    if (!node->xattrs && (after->flags & RECORD_HAS_XATTRS))
+        node->xattrs = after;
+}
+
+static void unsettle(struct node *node, const struct record *record)
+{
+    node->unsettled = record;
+    node->digest = 0;
+    node->shared |= (record->flags & RECORD_SHARED) != 0;
+}
+
+static void apply_create(struct tree *tree, const struct record *record, const struct record *after)
+{
+    struct entry *entry = find(tree, record->path);
+    struct node *node = new_node(tree, record->facts.mode);
+    set_now(entry, NULL);
+    rebind(entry, node, after);
+    node->changed = after;
+    unsettle(node, record);
+}
+
+static void apply_modify(struct tree *tree, const struct record *record, const struct record *after)
+{
+    struct node *node;
+    if (record->path[0]) {
+        struct entry *entry = observe(tree, record->path, &record->facts);
+        node = entry->now;
+        entry->changed = after;
+    } else {
+        node = identify(tree, &record->facts);
+        learn(tree, node, &record->facts);
+    }
+    remember(node, after, record->type == RECORD_MODIFY);
+    unsettle(node, record);
+}
+
+static void apply_delete(struct tree *tree, const struct record *record, const struct record *after)
+{
+    struct entry *entry = observe(tree, record->path, &record->facts);
+    struct node *node = entry->now;
+    node->gone = record->facts.links <= 1 || S_ISDIR(record->facts.mode);
+    remember(node, after, node->gone || record->value || S_ISLNK(record->facts.mode));
+    node->facts.links--;
+    rebind(entry, NULL, after);
+    entry->removed = node;
+}
+
+static void apply_move(struct tree *tree, const struct record *record, const struct record *after)
+{
+    /* The kernel refuses these, and they would make a folder its own ancestor. */
+    if (path_within(record->path, record->other) || path_within(record->other, record->path) ||
+        (record->type == RECORD_LINK && S_ISDIR(record->facts.mode)))
+        return;
+    struct entry *from = observe(tree, record->other, &record->facts);
+    struct entry *to = find(tree, record->path);
+    struct node *node = from->now;
+    if (record->type != RECORD_EXCHANGE)
+        set_now(to, NULL);
+    if (record->type == RECORD_LINK)
+        node->facts.links++;
+    else
+        rebind(from, to->now, after);
+    rebind(to, node, after);
+}
+
+static void apply_left(struct tree *tree, const struct record *record)
+{
+    struct entry *entry = find(tree, record->path);
+    /* A file that replaced the writer's is not how the writer left it. */
+    if (!entry->now || !is_node(entry->now, &record->facts))
+        return;
+    learn(tree, entry->now, &record->facts);
+    entry->now->unsettled = NULL;
+    entry->now->digest = record->value;
+}
+
+static void apply(struct tree *tree, const struct record *record, const struct record *after)
+{
+    switch (record->type) {
+    case RECORD_CREATE:
+        return apply_create(tree, record, after);
+    case RECORD_MODIFY:
+    case RECORD_ATTRIBUTES:
+        return apply_modify(tree, record, after);
+    case RECORD_DELETE:
+        return apply_delete(tree, record, after);
+    case RECORD_RENAME:
+    case RECORD_EXCHANGE:
+    case RECORD_LINK:
+        return apply_move(tree, record, after);
+    case RECORD_SEEN:
+        return (void)observe(tree, record->path, &record->facts);
+    case RECORD_OPEN:
+        return unsettle(observe(tree, record->path, &record->facts)->now, record);
+    case RECORD_LEFT:
+        return apply_left(tree, record);
+    default:
+        return;
+    }
+}
+
+void tree_replay(struct tree *tree, const struct records *records, size_t point)
+{
+    struct table cancelled = { 0 };
+    for (struct record *at = records->items; at && at < records->items + records->count; at++)
+        if (at->type == RECORD_CANCEL)
+            table_put(&cancelled, &at->id, sizeof at->id, at);
+    folder_at(tree, &tree->root);
+    for (size_t i = 0; i < records->count; i++) {
+        const struct record *record = &records->items[i];
+        bool removes_root = (record->type == RECORD_CREATE || record->type == RECORD_DELETE) &&
+                            !record->path[1];
+        if (!removes_root && !table_get(&cancelled, &record->id, sizeof record->id))
+            apply(tree, record, i >= point ? record : NULL);
+    }
+    table_release(&cancelled, NULL);
+}
+
+void tree_adopt(struct tree *tree, const char *path, const struct facts *facts)
+{
+    struct entry *entry = find(tree, path);
+    if (entry->now || entry->changed)
+        return;
+    set_now(entry, identify(tree, facts));
+    if (!entry->now->facts.identity.inode)
+        learn(tree, entry->now, facts);
+}
+
+/* A run chooses how deep its folders go, so this keeps its own list instead of recursing. */
+void tree_locate(struct tree *tree)
+{
+    size_t count = 0;
+    for (struct node *node = tree->nodes; node; node = node->next, count++) {
+        free(TAKE(node->path));
+        node->name_count = 0;
+    }
+    AUTO_FREE struct node **waiting = memory_resize(NULL, count + 1, sizeof *waiting);
+    waiting[0] = folder_at(tree, &tree->root);
+    waiting[0]->path = string_copy("/");
+    for (count = 1; count;) {
+        const struct node *folder = waiting[--count];
+        for (struct table_cursor at = { 0 }; table_next(&folder->names, &at);) {
+            struct node *node = ((struct entry *)at.value)->now;
+            if (!node || node->name_count++)
+                continue;
+            node->path = path_join(folder->path, at.key);
+            waiting[count++] = node;
+        }
+    }
+}
+
+void tree_release(struct tree *tree)
+{
+    while (tree->nodes) {
+        struct node *node = tree->nodes;
+        tree->nodes = node->next;
+        table_release(&node->names, free);
+        free(node->path);
+        free(node);
+    }
+    table_release(&tree->by_identity, NULL);
+    *tree = (struct tree){ 0 };
+}

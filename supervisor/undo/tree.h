@@ -1,0 +1,58 @@
+/* tree.h - replays records into two trees at once: the names and files as they were at one point in
+ * the log ("then"), and as the log leaves them ("now"). It knows only what the records mention;
+ * all else is the same in both. It looks at no file, and borrows from the records. */
+#pragma once
+
+#include "share/base/table.h"
+#include "supervisor/undo/record.h"
+
+/* A file or folder, whatever its names. */
+struct node {
+    struct facts facts; /* the latest known; no inode until a record has seen it */
+    struct table names; /* of a folder: name -> struct entry */
+    bool gone;          /* its last name was removed */
+    bool shared;        /* as RECORD_SHARED */
+
+    /* The first record after the point that tells of each; NULL where it has not changed since. */
+    const struct record *attributes;
+    const struct record *content;
+    const struct record *xattrs;
+
+    const struct record *changed;   /* the last change after the point */
+    const struct record *unsettled; /* the last change, unless facts tell how that left it */
+    uint64_t digest;                /* of the content as it was left, or 0 */
+    bool foreign;                   /* somebody else changed it between two records */
+
+    /* Filled by tree_locate. */
+    char *path; /* one of its names now, or NULL */
+    unsigned name_count;
+
+    struct node *next;
+};
+
+struct entry {
+    struct node *then;
+    struct node *now;
+    struct node *removed;         /* what a delete took from here, while nothing has followed */
+    const struct record *changed; /* the last change after the point */
+    bool foreign;
+};
+
+struct tree {
+    struct entry root;
+    struct table by_identity;
+    struct node *nodes;
+};
+
+#define AUTO_TREE AUTO(tree_release)
+
+/* The point lies just before the record with that index. */
+void tree_replay(struct tree *tree, const struct records *records, size_t point);
+
+/* Adds a name that no record mentions, and that is therefore the same in both trees. */
+void tree_adopt(struct tree *tree, const char *path, const struct facts *facts);
+
+/* Gives each node its present path. */
+void tree_locate(struct tree *tree);
+
+void tree_release(struct tree *tree);
