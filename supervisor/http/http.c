@@ -1,0 +1,153 @@
+#include "supervisor/http/http.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/table.h"
+#include "supervisor/http/helper.h"
+#include "supervisor/http/judge.h"
+#include "supervisor/rules/environment.h"
+
+#include <netinet/tcp.h>
+#include <sys/wait.h>
+
+struct http {
+    struct parts *parts;
+    pid_t helper; /* 0 where none runs */
+    int channel_fd;
+    struct channel *channel;
+    const char *unavailable; /* why there is no channel */
+    uint64_t last_id;
+    struct table judges;
+};
+
+/* Each of these takes the place of a program's whole trust store. */
+static const char *const bundle_variables[] = {
+    "SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",      "AWS_CA_BUNDLE",  "CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+};
+
+/* And these add to it. */
+static const char *const authority_variables[] = { "NODE_EXTRA_CA_CERTS", "DENO_CERT" };
+
+static void add_certificates(struct plan *plan, const char *name, const char *pem,
+                             const char *const *variables, size_t count)
+{
+    AUTO_FREE char *path = path_join(plan->folder, name);
+    plan_add_stand_in(plan, path, pem);
+    for (size_t i = 0; i < count; i++)
+        environment_set(&plan->environment, variables[i], path);
+}
+
+static int check_files_are_hidden(const struct policy *policy, struct error *error)
+{
+    const struct settings *settings = policy_settings(policy);
+    for (size_t i = 0; i < settings->secret_count; i++) {
+        const struct secret_setting *secret = &settings->secrets[i];
+        if (!secret->file)
+            continue;
+        AUTO_FREE char *path = io_real_path(secret->file);
+        struct request request = { .kind = KIND_READ, .op = OP_READ, .target = path };
+        if (policy_decide(policy, &request).verdict == VERDICT_ALLOW)
+            return error_say(error, EINVAL,
+                             "secret %s: the run could read %s itself; move the file, or add "
+                             "`deny read` for it",
+                             secret->name, path);
+    }
+    return 0;
+}
+
+int http_plan(struct parts *parts, const struct policy *policy, struct plan *plan,
+              struct error *error)
+{
+    struct http *http = parts->http = memory_new(sizeof *http);
+    http->parts = parts;
+    http->unavailable = "an `http` rule names this host, but the run began without any and so "
+                        "cannot inspect requests; start it again";
+    if (!policy_inspects_any(policy))
+        return 0;
+
+    const struct settings *settings = policy_settings(policy);
+    AUTO(helper_start_release) struct helper_start start = { 0 };
+    int result = check_files_are_hidden(policy, error) ?: helper_start(settings, &start, error);
+    if (result < 0)
+        return result;
+    http->helper = start.pid;
+    http->channel_fd = start.channel;
+    for (size_t i = 0; i < settings->secret_count; i++)
+        environment_set(&plan->environment, settings->secrets[i].name, start.placeholders.items[i]);
+    AUTO_FREE char *bundle = string_format("%s%s", start.authority, start.trusted);
+    add_certificates(plan, "ca-bundle.pem", bundle, bundle_variables, COUNT_OF(bundle_variables));
+    add_certificates(plan, "ca.pem", start.authority, authority_variables,
+                     COUNT_OF(authority_variables));
+    return 0;
+}
+
+static void free_judge(void *judge)
+{
+    judge_free(judge);
+}
+
+static void end_helper(struct http *http)
+{
+    http->unavailable = "this host's requests must be inspected, and the helper for that has ended";
+    table_release(&http->judges, free_judge);
+    if (http->channel)
+        channel_close(TAKE(http->channel));
+    if (!http->helper)
+        return;
+    kill(http->helper, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(http->helper, NULL, 0));
+    http->helper = 0;
+}
+
+static void hear_helper(const struct packet *packet, void *data)
+{
+    struct http *http = data;
+    uint64_t id = packet ? packet->connection : 0;
+    struct judge *judge = table_get(&http->judges, &id, sizeof id);
+    if (judge && packet->type == PACKET_CLOSED) {
+        judge_free(table_remove(&http->judges, &id, sizeof id));
+    } else if (!judge || !judge_hear(judge, packet)) {
+        end_helper(http);
+        run_announce(http->parts, "http",
+                     "the HTTP helper has failed; hosts with a `secret` or `http` line are refused "
+                     "for the rest of the run");
+    }
+}
+
+int http_start(struct parts *parts, struct error *error)
+{
+    struct http *http = parts->http;
+    if (!http->helper)
+        return 0;
+    int result = channel_open(parts->loop, http->channel_fd, hear_helper, http, &http->channel);
+    return result < 0 ? error_set(error, result, "cannot listen to the HTTP helper") : 0;
+}
+
+void http_stop(struct http *http)
+{
+    if (http->channel)
+        channel_drain(http->channel);
+    end_helper(http);
+}
+
+void http_inspect(struct http *http, struct process *process, const char *host, uint16_t port,
+                  int client, int server)
+{
+    uint64_t id = ++http->last_id;
+    struct judge *judge = judge_new(http->parts, http->channel, id, process, host, port);
+    if (!http->channel) {
+        judge_refuse_connection(judge, http->unavailable);
+        judge_free(judge);
+        close(client);
+        close(server);
+        return;
+    }
+    table_put(&http->judges, &id, sizeof id, judge);
+    fcntl(client, F_SETFL, O_NONBLOCK);
+    fcntl(server, F_SETFL, O_NONBLOCK);
+    setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    channel_send(http->channel, id, PACKET_CLIENT, host, client);
+    channel_send(http->channel, id, PACKET_SERVER, NULL, server);
+}

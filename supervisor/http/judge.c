@@ -1,0 +1,194 @@
+#include "supervisor/http/judge.h"
+
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "supervisor/net/net.h"
+
+struct judge {
+    struct parts *parts;
+    struct channel *channel;
+    uint64_t id;
+    struct process *process;
+    char *host;
+    uint16_t port;
+    char *target; /* of the request being judged */
+    struct ticket *ticket;
+    bool may_redial;
+};
+
+struct judge *judge_new(struct parts *parts, struct channel *channel, uint64_t id,
+                        struct process *process, const char *host, uint16_t port)
+{
+    struct judge *judge = memory_new(sizeof *judge);
+    *judge = (struct judge){ .parts = parts,
+                             .channel = channel,
+                             .id = id,
+                             .process = process_ref(process),
+                             .host = string_copy(host),
+                             .port = port };
+    return judge;
+}
+
+void judge_free(struct judge *judge)
+{
+    if (judge->ticket)
+        queue_withdraw(judge->ticket, false);
+    process_unref(judge->process);
+    free(judge->host);
+    free(judge->target);
+    free(judge);
+}
+
+static char *written_host(const struct judge *judge)
+{
+    return string_format(strchr(judge->host, ':') ? "[%s]" : "%s", judge->host);
+}
+
+static char *request_target(const struct judge *judge, const char *method, const char *path)
+{
+    AUTO_FREE char *host = written_host(judge);
+    return string_format("%s %s%s", method, host, path);
+}
+
+static struct request http_request(const char *target)
+{
+    return (struct request){ .kind = KIND_HTTP, .op = OP_REQUEST, .target = target };
+}
+
+static void refuse(struct judge *judge, const struct request *request, const char *reason)
+{
+    struct ruling ruling = { .by = BY_DEFAULT };
+    snprintf(ruling.reason, sizeof ruling.reason, "%s", reason);
+    gate_refuse(judge->parts->gate, judge->process, request, &ruling);
+}
+
+void judge_refuse_connection(struct judge *judge, const char *reason)
+{
+    AUTO_FREE char *host = written_host(judge);
+    AUTO_FREE char *target = string_format("%s:%u", host, judge->port);
+    struct request request = { .kind = KIND_CONNECT, .op = OP_CONNECT, .target = target };
+    refuse(judge, &request, reason);
+}
+
+static char *explain(const struct judge *judge, const struct ruling *ruling)
+{
+    static const char *const causes[BY_COUNT] = {
+        [BY_RULE] = "by a rule",
+        [BY_DEFAULT] = "as no rule allows it",
+        [BY_PERSON] = "by the user",
+        [BY_TIMEOUT] = "as nobody answered in time",
+        [BY_UNATTENDED] = "as it needs an answer and nobody is there to ask",
+    };
+    const struct rule *rule = ruling->by == BY_RULE ? ruling->decision.rule : NULL;
+    const char *reason = *ruling->reason ? ruling->reason : rule ? rule->reason : NULL;
+    AUTO_BUFFER struct buffer text = { 0 };
+    buffer_add_format(&text, "%.400s was refused %s", judge->target, causes[ruling->by]);
+    if (rule)
+        buffer_add_format(&text, " (%.300s)", rule->text);
+    if (reason)
+        buffer_add_format(&text, ": %s", reason);
+    return text_safe(text.data);
+}
+
+static void settle(const struct ruling *ruling, void *data)
+{
+    struct judge *judge = data;
+    struct request request = http_request(judge->target);
+    judge->ticket = NULL;
+    judge->may_redial = ruling->decision.verdict == VERDICT_ALLOW;
+    if (ruling->decision.verdict == VERDICT_ALLOW) {
+        gate_record(judge->parts->gate, judge->process, &request, ruling, 0);
+        channel_send(judge->channel, judge->id, PACKET_ALLOW, NULL, -1);
+        return;
+    }
+    gate_refuse(judge->parts->gate, judge->process, &request, ruling);
+    AUTO_FREE char *explanation = explain(judge, ruling);
+    channel_send(judge->channel, judge->id, PACKET_DENY, explanation, -1);
+}
+
+/* Some servers take /a%2Fb and /a;x/b for /a/b, and others do not. That reading counts where a rule
+ * written for it is stricter; to hold it to the default too would defeat every rule for /a%2Fb. */
+static char *strictest_target(const struct judge *judge, const char *method, const char *path)
+{
+    AUTO_BUFFER struct buffer lax_path = { 0 };
+    target_add_lax(&lax_path, path);
+    AUTO_FREE char *exact = request_target(judge, method, path);
+    if (text_equal(lax_path.data, path))
+        return TAKE(exact);
+    AUTO_FREE char *lax = request_target(judge, method, lax_path.data);
+    struct request as_exact = http_request(exact);
+    struct request as_lax = http_request(lax);
+    struct policy *policy = gate_policy(judge->parts->gate);
+    struct decision first = policy_decide(policy, &as_exact);
+    struct decision second = policy_decide(policy, &as_lax);
+    policy_unref(policy);
+    bool stricter = second.verdict < first.verdict ||
+                    (second.verdict == first.verdict && second.sensitive && !first.sensitive);
+    return second.rule && stricter ? TAKE(lax) : TAKE(exact);
+}
+
+static bool is_normal(const struct packet *packet)
+{
+    AUTO_BUFFER struct buffer normal = { 0 };
+    return target_is_method(packet->method) &&
+           !target_normalise(packet->path, strlen(packet->path), &normal) &&
+           text_equal(normal.data, packet->path);
+}
+
+static void judge_request(struct judge *judge, const struct packet *packet)
+{
+    free(judge->target);
+    judge->target = strictest_target(judge, packet->method, packet->path);
+    struct request request = http_request(judge->target);
+    AUTO_RULING struct ruling ruling = { 0 };
+    gate_judge(judge->parts->gate, judge->process, &request, &ruling);
+    if (ruling.decision.verdict == VERDICT_ASK)
+        judge->ticket =
+            queue_ask(judge->parts->queue, judge->process, &request, &ruling, settle, judge);
+    else
+        settle(&ruling, judge);
+}
+
+static void withdraw(struct judge *judge)
+{
+    if (!judge->ticket)
+        return;
+    queue_withdraw(TAKE(judge->ticket), false);
+    channel_send(judge->channel, judge->id, PACKET_DENY,
+                 "the client closed its side while the request waited for an answer", -1);
+}
+
+static void record_refusal(struct judge *judge, const struct packet *packet)
+{
+    if (!is_normal(packet)) {
+        judge_refuse_connection(judge, packet->text);
+        return;
+    }
+    AUTO_FREE char *target = request_target(judge, packet->method, packet->path);
+    struct request request = http_request(target);
+    refuse(judge, &request, packet->text);
+}
+
+static void redial(struct judge *judge)
+{
+    judge->may_redial = false;
+    int server = net_redial(judge->parts->net, judge->process, judge->host, judge->port);
+    if (server >= 0)
+        fcntl(server, F_SETFL, O_NONBLOCK);
+    channel_send(judge->channel, judge->id, PACKET_SERVER, NULL, server < 0 ? -1 : server);
+}
+
+bool judge_hear(struct judge *judge, const struct packet *packet)
+{
+    if (packet->type == PACKET_JUDGE && !judge->ticket && is_normal(packet))
+        judge_request(judge, packet);
+    else if (packet->type == PACKET_HANG_UP)
+        withdraw(judge);
+    else if (packet->type == PACKET_REFUSED)
+        record_refusal(judge, packet);
+    else if (packet->type == PACKET_REDIAL && judge->may_redial)
+        redial(judge);
+    else
+        return false;
+    return true;
+}

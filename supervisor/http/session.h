@@ -1,0 +1,31 @@
+/* session.h - one connection within the helper: finds out what it speaks, opens its TLS, and moves
+ * bytes between its sockets and its exchange. */
+#pragma once
+
+#include "share/base/table.h"
+#include "supervisor/http/packet.h"
+#include "supervisor/http/secrets.h"
+#include "supervisor/http/tls.h"
+
+struct helper {
+    const struct settings *settings;
+    struct secrets secrets;
+    struct tls tls;
+    int channel;
+    int poller; /* an epoll descriptor; each event carries its connection's number */
+    struct table sessions;
+    size_t timed; /* sessions that have a deadline */
+};
+
+struct session;
+
+/* A session enters and leaves helper->sessions by itself, and may be gone after any of these. */
+void session_open(struct helper *helper, uint64_t id, const char *host, int client);
+
+/* Takes over fd. */
+void session_hear(struct session *session, const struct packet *packet, int fd);
+void session_wake(struct session *session, bool client_stopped);
+void session_check_deadline(struct session *session, int64_t now_ms);
+
+/* Set in an event's number where it is about the client's socket. */
+#define SESSION_CLIENT_EVENT (UINT64_C(1) << 63)
