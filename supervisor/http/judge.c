@@ -58,7 +58,7 @@ static struct request http_request(const char *target)
 static void refuse(struct judge *judge, const struct request *request, const char *reason)
 {
     struct ruling ruling = { .by = BY_DEFAULT };
-    snprintf(ruling.reason, sizeof ruling.reason, "%s", reason);
+    snprintf(ruling.reason, sizeof ruling.reason, "%.*s", MOST_REASON, reason);
     gate_refuse(judge->parts->gate, judge->process, request, &ruling);
 }
 
