@@ -244,6 +244,7 @@ bool exchange_advance(struct exchange *exchange)
 {
     enum exchange_state state = exchange->state;
     size_t unread = exchange->client->in.length + exchange->server->in.length;
+    size_t produced = exchange->client->out.length;
     if (state == EXCHANGE_IDLE)
         read_request_head(exchange);
     if (state == EXCHANGE_RELAYING)
@@ -252,6 +253,6 @@ bool exchange_advance(struct exchange *exchange)
         pass_response(exchange);
     if (state == EXCHANGE_TUNNEL)
         pass_tunnel(exchange);
-    return state != exchange->state ||
+    return state != exchange->state || produced != exchange->client->out.length ||
            unread != exchange->client->in.length + exchange->server->in.length;
 }
