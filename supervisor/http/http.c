@@ -9,6 +9,7 @@
 #include "supervisor/rules/environment.h"
 
 #include <netinet/tcp.h>
+#include <string.h>
 #include <sys/wait.h>
 
 struct http {
@@ -57,6 +58,12 @@ static int check_files_are_hidden(const struct policy *policy, struct error *err
     return 0;
 }
 
+static bool inspects_any(const struct policy *policy)
+{
+    AUTO_FREE char *lines = policy_describe(policy);
+    return policy_settings(policy)->secret_count || strcasestr(lines, " http ");
+}
+
 int http_plan(struct parts *parts, const struct policy *policy, struct plan *plan,
               struct error *error)
 {
@@ -64,7 +71,7 @@ int http_plan(struct parts *parts, const struct policy *policy, struct plan *pla
     http->parts = parts;
     http->unavailable = "an `http` rule names this host, but the run began without any and so "
                         "cannot inspect requests; start it again";
-    if (!policy_inspects_any(policy))
+    if (!inspects_any(policy))
         return 0;
 
     const struct settings *settings = policy_settings(policy);
