@@ -15,6 +15,10 @@ int net_start(struct parts *parts, struct error *error);
 /* Closes the connections that the rules now in force no longer allow. */
 void net_rejudge(struct net *net);
 
+/* Another connection to a host that the process has reached before. It is judged again, without a
+ * question. Returns at once a non-blocking socket, which is closed if the dial fails; or -errno. */
+int net_redial(struct net *net, struct process *process, const char *host, uint16_t port);
+
 /* After the run's processes are gone: briefly passes on what they had sent, records each
  * connection's outcome, and calls stopped, perhaps from within this call. */
 void net_stop(struct net *net, void (*stopped)(void *data), void *data);

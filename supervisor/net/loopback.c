@@ -1,0 +1,192 @@
+#include "supervisor/net/loopback.h"
+
+#include "share/base/memory.h"
+#include "share/base/table.h"
+#include "supervisor/net/interface.h"
+#include "supervisor/net/names.h"
+#include "supervisor/net/sockets.h"
+
+#include <netinet/tcp.h>
+
+enum { FIRST_SWEEP = 256 };
+
+struct loopback {
+    bool shared;
+    uint64_t network; /* its cookie, unless shared */
+    struct census *inside;
+    struct census *host;
+    struct berth *berth;
+
+    pthread_mutex_t lock;
+    struct table published; /* ports */
+    struct table listeners; /* where shared, the run's: cookies to addresses */
+    size_t next_sweep;
+};
+
+int loopback_start(struct sandbox *sandbox, struct loopback **started, struct error *error)
+{
+    uint64_t network = 0;
+    bool shared = sandbox->plan->isolation == ISOLATION_FLAT;
+    int result = shared ? 0 : interface_bring_up(sandbox, &network, error);
+    if (result < 0)
+        return result;
+    struct loopback *loopback = memory_new(sizeof(*loopback));
+    loopback->shared = shared;
+    loopback->network = network;
+    loopback->host = census_new(NULL);
+    loopback->inside = shared ? loopback->host : census_new(sandbox);
+    loopback->berth = berth_new(sandbox, loopback->inside);
+    loopback->next_sweep = FIRST_SWEEP;
+    pthread_mutex_init(&loopback->lock, NULL);
+    *started = loopback;
+    return 0;
+}
+
+bool loopback_is_shared(const struct loopback *loopback)
+{
+    return loopback->shared;
+}
+
+struct berth *loopback_berth(struct loopback *loopback)
+{
+    return loopback->berth;
+}
+
+bool loopback_confines(const struct loopback *loopback, int socket)
+{
+    return loopback->network != 0 && socket_cookie(socket, SO_NETNS_COOKIE) == loopback->network;
+}
+
+bool loopback_covers(const struct loopback *loopback, const struct address *address)
+{
+    struct address own = names_own_address(address_family(address));
+    return address_is_loopback(address) || (!loopback->shared && address_same_ip(address, &own));
+}
+
+static bool has(struct loopback *loopback, const struct table *table, const void *key, size_t size)
+{
+    pthread_mutex_lock(&loopback->lock);
+    bool found = table_get(table, key, size) != NULL;
+    pthread_mutex_unlock(&loopback->lock);
+    return found;
+}
+
+static bool run_listens(struct loopback *loopback, const struct address *address)
+{
+    struct census_entry entry;
+    if (census_find(loopback->inside, address, NULL, &entry) < 0)
+        return false;
+    return !loopback->shared ||
+           has(loopback, &loopback->listeners, &entry.cookie, sizeof(entry.cookie));
+}
+
+static bool host_may_listen(struct loopback *loopback, const struct address *address)
+{
+    struct census_entry entry;
+    return census_find(loopback->host, address, NULL, &entry) != -ENOENT;
+}
+
+enum listener_owner loopback_owner(struct loopback *loopback, struct address *address)
+{
+    int family = address_family(address);
+    struct address twin = address_loopback(family == AF_INET ? AF_INET6 : AF_INET, address->port);
+    bool at_berth = berth_has_port(loopback->berth, address->port);
+    if (!at_berth && run_listens(loopback, address))
+        return OWNER_RUN;
+    /* A client tries both of localhost's addresses, and means the run's server by each. */
+    if (!at_berth && run_listens(loopback, &twin)) {
+        if (!loopback->shared || family == AF_INET)
+            return OWNER_NOBODY;
+        *address = twin;
+        return OWNER_RUN;
+    }
+    if (!address_is_loopback(address) || (at_berth && loopback->shared) ||
+        has(loopback, &loopback->published, &address->port, sizeof(address->port)))
+        return OWNER_NOBODY;
+    if (host_may_listen(loopback, address))
+        return OWNER_HOST;
+    return host_may_listen(loopback, &twin) ? OWNER_NOBODY : OWNER_UNKNOWN;
+}
+
+void loopback_note_published(struct loopback *loopback, uint16_t port)
+{
+    pthread_mutex_lock(&loopback->lock);
+    table_put(&loopback->published, &port, sizeof(port), loopback);
+    pthread_mutex_unlock(&loopback->lock);
+}
+
+/* A socket for both families can have only one loopback address. It gets the one that every client
+ * can reach, and loopback_owner sends the run's IPv6 clients there. */
+static struct address narrowed(int socket, uint16_t port)
+{
+    bool only_v6 = socket_get(socket, IPPROTO_IPV6, IPV6_V6ONLY) == 1;
+    return address_loopback(only_v6 ? AF_INET6 : AF_INET, port);
+}
+
+/* With SO_REUSEPORT the kernel would let the run share the port, and take its connections. */
+static bool is_taken(struct loopback *loopback, const struct address *address)
+{
+    return berth_has_port(loopback->berth, address->port) ||
+           (loopback->shared && address->port != 0 && host_may_listen(loopback, address) &&
+            !run_listens(loopback, address));
+}
+
+int loopback_bind(struct loopback *loopback, int socket, struct address address)
+{
+    if (loopback->shared && address_is_any(&address))
+        address = narrowed(socket, address.port);
+    if (loopback->shared && !address_is_loopback(&address))
+        return -EADDRNOTAVAIL;
+    return is_taken(loopback, &address) ? -EADDRINUSE : socket_bind(socket, &address);
+}
+
+static void sweep_listeners(struct loopback *loopback)
+{
+    struct table *listeners = &loopback->listeners;
+    for (struct table_cursor at = { 0 }; table_next(listeners, &at);) {
+        struct census_entry entry;
+        if (census_find(loopback->host, at.value, NULL, &entry) < 0 ||
+            !table_get(listeners, &entry.cookie, sizeof(entry.cookie)))
+            free(table_remove(listeners, at.key, at.key_size));
+    }
+    loopback->next_sweep = 2 * listeners->count + FIRST_SWEEP;
+}
+
+/* The lock is held from before the listen, so that no client takes the listener for the host's. */
+static int listen_as_run(struct loopback *loopback, int socket, int backlog)
+{
+    if (loopback->listeners.count >= loopback->next_sweep)
+        sweep_listeners(loopback);
+    if (listen(socket, backlog) < 0)
+        return -errno;
+    /* A socket loses the address that a connect gave it when that is undone, even just now. */
+    struct address address;
+    if (socket_local(socket, &address) < 0 || !address_is_loopback(&address)) {
+        shutdown(socket, SHUT_RDWR);
+        return -EINVAL;
+    }
+    uint64_t cookie = socket_cookie(socket, SO_COOKIE);
+    free(table_put(&loopback->listeners, &cookie, sizeof(cookie),
+                   memory_copy(&address, sizeof(address))));
+    return 0;
+}
+
+int loopback_listen(struct loopback *loopback, int socket, int backlog)
+{
+    if (!loopback->shared)
+        return listen(socket, backlog) < 0 ? -errno : 0;
+
+    /* This fails, and does no harm, on a socket that is bound already. */
+    struct address address = narrowed(socket, 0);
+    socket_bind(socket, &address);
+    int state = socket_state(socket);
+    if ((state != TCP_CLOSE && state != TCP_LISTEN) || socket_local(socket, &address) < 0 ||
+        !address_is_loopback(&address))
+        return -EINVAL;
+    if (state == TCP_CLOSE && is_taken(loopback, &address))
+        return -EADDRINUSE;
+    pthread_mutex_lock(&loopback->lock);
+    int result = listen_as_run(loopback, socket, backlog);
+    pthread_mutex_unlock(&loopback->lock);
+    return result;
+}

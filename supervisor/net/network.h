@@ -1,0 +1,34 @@
+/* network.h - the pieces of a run's network, for the files here and the broker's socket calls.
+ * net_start fills it in; each piece's header says which threads may use it. */
+#pragma once
+
+#include "supervisor/net/lookup.h"
+#include "supervisor/net/loopback.h"
+#include "supervisor/net/peers.h"
+#include "supervisor/net/proxy.h"
+#include "supervisor/net/publish.h"
+#include "supervisor/net/refusals.h"
+#include "supervisor/net/relay.h"
+#include "supervisor/net/stub.h"
+
+struct net {
+    struct parts *parts;
+    struct names *names;
+    struct stub *stub;
+    struct loopback *loopback;
+    struct peers *peers;
+    struct refusals *refusals;
+    struct lookups *lookups;
+    struct proxies proxies;
+    struct relays *relays;
+    struct publisher *publisher;
+
+    /* Few enough that the broker never runs out of descriptors. */
+    unsigned most_connections;
+    atomic_uint connection_count;
+
+    /* Loop thread only. */
+    LIST_HEAD(, connection) connections;
+    bool stopping;
+    bool proxy_fault_told;
+};
