@@ -14,6 +14,12 @@ struct rule {
     const char *origin; /* such as "base", "command line", "FILE:LINE" or "rule 9" */
     const char *reason; /* what the person who saved it said, or NULL */
     int64_t id;         /* of a saved rule, else 0 */
+    int64_t created_ms; /* and when it was saved */
+    bool declines;      /* a `decline` line: it refuses without a word to the run */
+    bool shipped;       /* gatehouse wrote it */
+    bool own;           /* it closes gatehouse's own folders */
+    bool model;         /* a `model` line */
+    bool except_packages;
 };
 
 struct decision {
@@ -49,9 +55,18 @@ const char *policy_warning(const struct request *request);
 
 /* Whether a `secret` or `http` line names the host, so that its requests must be read. */
 bool policy_inspects(const struct policy *policy, const char *host);
+bool policy_inspects_any(const struct policy *policy);
 
 /* Whether a host pattern, such as *.example.com, covers a name. */
 bool policy_host_matches(const char *pattern, const char *host);
+
+/* Whether a path would be the run's own under namespaces, for judging what no run has asked. */
+bool policy_is_scratch(const struct policy *policy, const char *path);
+
+/* Whether a folder holds too much to be offered as a rule: home, or a top-level folder, say. */
+bool policy_is_too_wide(const struct policy *policy, const char *folder);
+
+const char *policy_home(const struct policy *policy);
 
 /* Every line in force, with its origin as a comment. The caller frees the text. */
 char *policy_describe(const struct policy *policy);

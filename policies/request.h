@@ -59,7 +59,8 @@ struct request {
     /* Connections. With an address, the request is about a loopback, link-local or private address
      * that target's name resolved to: only a rule or `host` line for that address allows it. */
     const char *address;
-    bool tainted; /* the run has read a secret */
+    bool tainted;       /* the run has read a secret */
+    int64_t tainted_ms; /* the wall time at which it last did; a rule saved since then counts */
 };
 
 struct request *request_copy(const struct request *request);

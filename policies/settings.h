@@ -44,6 +44,7 @@ struct private_setting {
 
 struct settings {
     struct words env;            /* NAME=VALUE, or a NAME (which may have *) to pass through */
+    struct words arguments;      /* arguments WORD...: always put after the program's name */
     struct words auto_arguments; /* auto WORD...: what `run --auto` puts after the program's name */
     struct words auto_env;       /* and the NAME=VALUE that it sets */
     struct words notify;

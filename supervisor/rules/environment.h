@@ -8,5 +8,9 @@
 void environment_build(const struct settings *settings, bool automatic, char *const *host,
                        struct words *environment, struct words *dropped);
 
+/* Where a `private` folder cannot be mounted: makes every variable that names a place in path name
+ * the same place in folder. */
+void environment_relocate(struct words *environment, const char *path, const char *folder);
+
 /* Adds or replaces. */
 void environment_set(struct words *environment, const char *name, const char *value);

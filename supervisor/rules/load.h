@@ -3,7 +3,7 @@
 #pragma once
 
 #include "audit/store.h"
-#include "policies/policy.h"
+#include "policies/build.h"
 #include "supervisor/rules/project.h"
 
 struct rule_sources {
@@ -21,11 +21,21 @@ int rulebook_open(const struct rule_sources *sources, struct audit *audit, struc
                   struct words *warnings, struct error *error);
 void rulebook_close(struct rulebook *book);
 
+#define AUTO_RULEBOOK AUTO(rulebook_release)
+void rulebook_release(struct rulebook **book);
+
+const struct surroundings *rulebook_facts(const struct rulebook *book);
+
 /* The files' lines with the saved rules that hold now for the project and that run (0: none).
  * expires_ms is the wall time at which the first of those lapses, or 0. */
 int rulebook_policy(struct rulebook *book, struct audit *audit, int64_t run, struct policy **policy,
                     int64_t *expires_ms, struct error *error);
 
-/* The same with further lines, which are not saved; fails if one is malformed. */
+/* Checks a line that is to be saved, and adds to warnings what is doubtful about it. */
+int rulebook_check(struct rulebook *book, struct audit *audit, const char *line,
+                   struct words *warnings, struct error *error);
+
+/* The same as rulebook_policy with further lines, which are not saved; fails if one is malformed.
+ */
 int rulebook_policy_with(struct rulebook *book, struct audit *audit, int64_t run,
                          const struct words *lines, struct policy **policy, struct error *error);

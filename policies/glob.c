@@ -1,0 +1,154 @@
+#include "policies/glob.h"
+
+#include "share/base/memory.h"
+
+#include <string.h>
+
+/* A glob with wildcards is filed under its longest literal part, cut to this size. */
+enum { MOST_AFFIX = 63 };
+
+enum position { AT_START, AT_END, INSIDE, POSITION_COUNT };
+
+struct filed {
+    struct glob glob;
+    void *value;
+    struct filed *next;
+};
+
+struct affixes {
+    struct table tables[POSITION_COUNT];
+    uint64_t sizes[POSITION_COUNT]; /* a bit for each size of key in the table */
+};
+
+struct glob glob_of(const char *literal)
+{
+    return (struct glob){ literal, strlen(literal) };
+}
+
+bool glob_is_wild(struct glob glob)
+{
+    return memchr(glob.bytes, 0, glob.size) != NULL;
+}
+
+/* Taking each middle part at its first occurrence never loses a match, so nothing backtracks. */
+bool glob_matches(struct glob glob, const char *text, size_t size)
+{
+    const char *end = glob.bytes + glob.size;
+    size_t part = strnlen(glob.bytes, glob.size);
+    if (part > size || memcmp(glob.bytes, text, part) != 0)
+        return false;
+    if (part == glob.size)
+        return part == size;
+    size_t used = part;
+    for (const char *at = glob.bytes + part + 1;; at += part + 1) {
+        part = strnlen(at, (size_t)(end - at));
+        if (at + part == end)
+            return part <= size - used && memcmp(at, text + size - part, part) == 0;
+        const char *found = memmem(text + used, size - used, at, part);
+        if (!found)
+            return false;
+        used = (size_t)(found - text) + part;
+    }
+}
+
+char *glob_text(struct glob glob)
+{
+    char *text = memory_copy(glob.bytes, glob.size);
+    for (size_t i = 0; i < glob.size; i++)
+        if (!text[i])
+            text[i] = '*';
+    return text;
+}
+
+bool glob_next_name(struct glob *rest, struct glob *name)
+{
+    while (rest->size && rest->bytes[0] == '/')
+        *rest = (struct glob){ rest->bytes + 1, rest->size - 1 };
+    const char *slash = memchr(rest->bytes, '/', rest->size);
+    *name = (struct glob){ rest->bytes, slash ? (size_t)(slash - rest->bytes) : rest->size };
+    *rest = (struct glob){ rest->bytes + name->size, rest->size - name->size };
+    return name->size > 0;
+}
+
+void *glob_index_get(const struct glob_index *index, struct glob glob)
+{
+    return table_get(&index->exact, glob.bytes, glob.size);
+}
+
+static enum position choose_affix(struct glob glob, struct glob *affix)
+{
+    enum position position = AT_START;
+    *affix = (struct glob){ glob.bytes, 0 };
+    for (size_t at = 0; at < glob.size;) {
+        size_t part = strnlen(glob.bytes + at, glob.size - at);
+        if (part > affix->size) {
+            *affix = (struct glob){ glob.bytes + at, part };
+            position = at == 0 ? AT_START : at + part == glob.size ? AT_END : INSIDE;
+        }
+        at += part + 1;
+    }
+    if (affix->size > MOST_AFFIX) {
+        if (position == AT_END)
+            affix->bytes += affix->size - MOST_AFFIX;
+        affix->size = MOST_AFFIX;
+    }
+    return position;
+}
+
+void glob_index_put(struct glob_index *index, struct glob glob, void *value)
+{
+    table_put(&index->exact, glob.bytes, glob.size, value);
+    if (!glob_is_wild(glob))
+        return;
+    if (!index->affixes)
+        index->affixes = memory_new(sizeof *index->affixes);
+    struct glob affix;
+    enum position position = choose_affix(glob, &affix);
+    struct filed *filed = memory_new(sizeof *filed);
+    *filed = (struct filed){ .glob = glob, .value = value };
+    filed->next = table_put(&index->affixes->tables[position], affix.bytes, affix.size, filed);
+    index->affixes->sizes[position] |= 1ULL << affix.size;
+}
+
+static void match_affixes(const struct affixes *affixes, enum position position, const char *text,
+                          size_t size, struct list *values)
+{
+    for (uint64_t sizes = affixes->sizes[position]; sizes; sizes &= sizes - 1) {
+        size_t key = (size_t)__builtin_ctzll(sizes);
+        if (key > size)
+            return;
+        size_t last = position == AT_START ? 0 : size - key;
+        for (size_t at = position == AT_END ? last : 0; at <= last; at++)
+            for (const struct filed *filed = table_get(&affixes->tables[position], text + at, key);
+                 filed; filed = filed->next)
+                if (glob_matches(filed->glob, text, size))
+                    list_add_once(values, filed->value);
+    }
+}
+
+void glob_index_match(const struct glob_index *index, const char *text, size_t size,
+                      struct list *values)
+{
+    void *value = table_get(&index->exact, text, size);
+    if (value)
+        list_add(values, value);
+    for (enum position position = 0; index->affixes && position < POSITION_COUNT; position++)
+        match_affixes(index->affixes, position, text, size, values);
+}
+
+static void free_filed(void *first)
+{
+    for (struct filed *filed = first, *next; filed; filed = next) {
+        next = filed->next;
+        free(filed);
+    }
+}
+
+void glob_index_release(struct glob_index *index)
+{
+    table_release(&index->exact, NULL);
+    for (enum position position = 0; index->affixes && position < POSITION_COUNT; position++)
+        table_release(&index->affixes->tables[position], free_filed);
+    free(index->affixes);
+    index->affixes = NULL;
+}

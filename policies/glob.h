@@ -1,0 +1,37 @@
+/* glob.h - text with wildcards, and an index of many such. A wildcard is stored as a NUL, which no
+ * name can hold, so nothing needs escaping. Matching takes linear time. */
+#pragma once
+
+#include "policies/list.h"
+#include "share/base/table.h"
+
+struct glob {
+    const char *bytes; /* borrowed */
+    size_t size;
+};
+
+struct glob glob_of(const char *literal);
+bool glob_is_wild(struct glob glob);
+bool glob_matches(struct glob glob, const char *text, size_t size);
+
+/* With * for each wildcard. The caller frees it. */
+char *glob_text(struct glob glob);
+
+/* Splits off the next name between slashes; false when there is none. */
+bool glob_next_name(struct glob *rest, struct glob *name);
+
+/* A zeroed struct is empty. The globs' bytes must outlive it. */
+struct glob_index {
+    struct table exact;
+    struct affixes *affixes;
+};
+
+void *glob_index_get(const struct glob_index *index, struct glob glob);
+
+/* The glob must not be there yet. */
+void glob_index_put(struct glob_index *index, struct glob glob, void *value);
+
+/* Adds the value of each glob that matches the text. */
+void glob_index_match(const struct glob_index *index, const char *text, size_t size,
+                      struct list *values);
+void glob_index_release(struct glob_index *index);

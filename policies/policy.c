@@ -1,0 +1,88 @@
+#include "policies/engine.h"
+
+#include "share/base/text.h"
+
+struct policy *policy_ref(struct policy *policy)
+{
+    atomic_fetch_add_explicit(&policy->references, 1, memory_order_relaxed);
+    return policy;
+}
+
+void policy_unref(struct policy *policy)
+{
+    if (!policy || atomic_fetch_sub_explicit(&policy->references, 1, memory_order_acq_rel) != 1)
+        return;
+    tree_release(&policy->files);
+    tree_release(&policy->packages);
+    tree_release(&policy->sockets);
+    tree_release(&policy->requests);
+    glob_index_release(&policy->hosts);
+    glob_index_release(&policy->programs);
+    glob_index_release(&policy->inspected);
+    table_release(&policy->networks, NULL);
+    settings_release(&policy->settings);
+    list_release(&policy->lines);
+    list_free(&policy->memory);
+    free(policy->path_rules);
+    free(policy);
+}
+
+void policy_release(struct policy **policy)
+{
+    policy_unref(TAKE(*policy));
+}
+
+struct decision policy_decide(const struct policy *policy, const struct request *request)
+{
+    switch (request->kind) {
+    case KIND_READ:
+    case KIND_WRITE:
+        return files_decide(policy, request);
+    case KIND_EXEC:
+        return commands_decide(policy, request);
+    case KIND_CONNECT:
+        return hosts_decide(policy, request);
+    case KIND_HTTP:
+        return http_decide(policy, request);
+    default:
+        return (struct decision){ .verdict = VERDICT_DENY };
+    }
+}
+
+const struct settings *policy_settings(const struct policy *policy)
+{
+    return &policy->settings;
+}
+
+const struct path_rule *policy_path_rules(const struct policy *policy, size_t *count)
+{
+    *count = policy->path_rule_count;
+    return policy->path_rules;
+}
+
+enum verdict policy_default(const struct policy *policy, enum kind kind)
+{
+    return policy->defaults[kind];
+}
+
+const char *policy_home(const struct policy *policy)
+{
+    return policy->home;
+}
+
+const struct line *policy_line_at(const struct policy *policy, size_t index)
+{
+    return index < policy->lines.count ? policy->lines.items[index] : NULL;
+}
+
+char *policy_describe(const struct policy *policy)
+{
+    struct buffer text = { 0 };
+    const struct line *line;
+    for (size_t i = 0; (line = policy_line_at(policy, i)); i++) {
+        buffer_add_format(&text, "%-59s # ", line->text);
+        text_add_safe(&text, line->origin, strlen(line->origin), false);
+        buffer_add_byte(&text, '\n');
+    }
+    return buffer_take(&text);
+}

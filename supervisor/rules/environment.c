@@ -1,0 +1,84 @@
+#include "supervisor/rules/environment.h"
+
+#include "share/base/memory.h"
+#include "share/base/text.h"
+
+#include <fnmatch.h>
+
+void environment_set(struct words *environment, const char *name, const char *value)
+{
+    char *entry = string_format("%s=%s", name, value);
+    for (size_t i = 0; i < environment->count; i++) {
+        if (strncmp(environment->items[i], entry, strlen(name) + 1) != 0)
+            continue;
+        free(environment->items[i]);
+        environment->items[i] = entry;
+        return;
+    }
+    words_give(environment, entry);
+}
+
+static bool is_secret(const struct settings *settings, const char *name)
+{
+    for (size_t i = 0; i < settings->secret_count; i++)
+        if (text_equal(settings->secrets[i].name, name))
+            return true;
+    return false;
+}
+
+static bool passes(const struct settings *settings, const char *name)
+{
+    bool named = false;
+    for (size_t i = 0; i < settings->env.count; i++) {
+        const char *pattern = settings->env.items[i];
+        if (*pattern != '*' && *pattern != *name)
+            continue;
+        if (text_starts(pattern, name) && pattern[strlen(name)] == '=')
+            return false;
+        named |= !strchr(pattern, '=') && fnmatch(pattern, name, 0) == 0;
+    }
+    return named && !is_secret(settings, name);
+}
+
+static void assign(const struct settings *settings, const struct words *entries,
+                   struct words *environment)
+{
+    for (size_t i = 0; i < entries->count; i++) {
+        AUTO_FREE char *name = string_copy(entries->items[i]);
+        char *value = name;
+        strsep(&value, "=");
+        if (value && !is_secret(settings, name))
+            environment_set(environment, name, value);
+    }
+}
+
+void environment_build(const struct settings *settings, bool automatic, char *const *host,
+                       struct words *environment, struct words *dropped)
+{
+    for (; *host; host++) {
+        AUTO_FREE char *name = string_copy(*host);
+        char *value = name;
+        strsep(&value, "=");
+        if (value && passes(settings, name))
+            environment_set(environment, name, value);
+        else if (dropped)
+            words_add(dropped, name);
+    }
+    assign(settings, &settings->env, environment);
+    if (automatic)
+        assign(settings, &settings->auto_env, environment);
+}
+
+void environment_relocate(struct words *environment, const char *path, const char *folder)
+{
+    for (size_t i = 0; i < environment->count; i++) {
+        char *entry = environment->items[i];
+        const char *found = strstr(entry, path);
+        if (!found || found == entry || found[-1] != '=' || !strchr("/", found[strlen(path)]) ||
+            text_starts(found, folder) || text_starts(entry, "PATH=") || text_starts(entry, "PWD="))
+            continue;
+        environment->items[i] =
+            string_format("%.*s%s%s", (int)(found - entry), entry, folder, found + strlen(path));
+        free(entry);
+    }
+}

@@ -1,0 +1,137 @@
+#include "supervisor/rules/project.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/places.h"
+#include "share/base/table.h"
+#include "share/base/text.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+enum { MOST_GIT_FILE = 1 << 20 };
+
+static bool has_entry(const char *folder, const char *name)
+{
+    AUTO_FREE char *path = path_join(folder, name);
+    return access(path, F_OK) == 0;
+}
+
+/* The path that follows a label in one of git's files, resolved from that folder; or NULL. */
+static char *read_pointer(const char *folder, const char *name, const char *label)
+{
+    AUTO_FREE char *file = path_join(folder, name);
+    AUTO_FD int fd = open(file, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    AUTO_BUFFER struct buffer text = { 0 };
+    if (fd < 0 || io_read_all(fd, MOST_GIT_FILE, &text) < 0)
+        return NULL;
+    const char *start = strstr(buffer_text(&text), label);
+    if (!start)
+        return NULL;
+    start += strlen(label);
+    AUTO_FREE char *written = memory_copy(start, strcspn(start, "\r\n"));
+    AUTO_FREE char *path = *written == '/' ? TAKE(written) : path_join(folder, written);
+    return realpath(path, NULL);
+}
+
+/* A .git file can point anywhere, and a run may write where it points. So it is believed only if
+ * that folder points back, as those of linked worktrees and submodules do. */
+static void follow_git_file(struct project *project, const char *dot_git)
+{
+    AUTO_FREE char *git_dir = read_pointer(project->workspace, ".git", "gitdir: ");
+    if (!git_dir || !has_entry(git_dir, "HEAD"))
+        return;
+    AUTO_FREE char *back = read_pointer(git_dir, "gitdir", "");
+    AUTO_FREE char *tree = read_pointer(git_dir, "config", "\tworktree = ");
+    AUTO_FREE char *holder = path_parent(git_dir);
+    if (text_equal(back, dot_git) && text_equal(path_name(holder), "worktrees")) {
+        AUTO_FREE char *common = path_parent(holder);
+        if (has_entry(common, "objects") && has_entry(common, "HEAD"))
+            project->git_common_dir = TAKE(common);
+    } else if (text_equal(tree, project->workspace) && has_entry(git_dir, "objects")) {
+        project->git_common_dir = string_copy(git_dir);
+    }
+    if (project->git_common_dir)
+        project->git_dir = TAKE(git_dir);
+}
+
+static void find_git(struct project *project)
+{
+    AUTO_FREE char *dot_git = path_join(project->workspace, ".git");
+    struct stat facts;
+    if (lstat(dot_git, &facts) < 0)
+        return;
+    if (S_ISREG(facts.st_mode)) {
+        follow_git_file(project, dot_git);
+    } else if (S_ISDIR(facts.st_mode)) {
+        project->git_dir = string_copy(dot_git);
+        project->git_common_dir = string_copy(dot_git);
+    }
+}
+
+/* In a folder such as /tmp, anyone could have left a .git. */
+static bool is_top_level(const char *folder)
+{
+    AUTO_FREE char *dot_git = path_join(folder, ".git");
+    struct stat git, holder;
+    return stat(dot_git, &git) == 0 && (S_ISREG(git.st_mode) || has_entry(dot_git, "HEAD")) &&
+           stat(folder, &holder) == 0 && (git.st_uid == holder.st_uid || git.st_uid == geteuid());
+}
+
+/* A repository of dotfiles in home does not make home the workspace of all below it. */
+static char *find_top_level(const char *start, const char *home)
+{
+    AUTO_FREE char *folder = string_copy(start);
+    for (; *folder && !path_within(home, folder); *strrchr(folder, '/') = 0)
+        if (is_top_level(folder))
+            return TAKE(folder);
+    return string_copy(start);
+}
+
+int project_find(const char *named, struct project *project, struct error *error)
+{
+    *project = (struct project){ 0 };
+    AUTO_FREE char *start = realpath(named ? named : ".", NULL);
+    if (!start && named)
+        return error_set(error, errno, "cannot use %s as the workspace", named);
+    if (!start)
+        return error_set(error, errno, "cannot find the current directory");
+    struct stat facts;
+    if (stat(start, &facts) < 0 || !S_ISDIR(facts.st_mode))
+        return error_set(error, ENOTDIR, "cannot use %s as the workspace", start);
+    AUTO_FREE char *home = place_home();
+    if (!named && path_within(home, start))
+        return error_say(error, EINVAL,
+                         "%s holds all of your home, too much for a workspace; go to a project's "
+                         "folder, or name it with --workspace",
+                         start);
+    project->workspace = named ? TAKE(start) : find_top_level(start, home);
+    project->home = TAKE(home);
+    find_git(project);
+    const char *common = project->git_common_dir;
+    if (common && text_equal(path_name(common), ".git"))
+        project->root = path_parent(common);
+    else
+        project->root = string_copy(common ? common : project->workspace);
+    return 0;
+}
+
+void project_release(struct project *project)
+{
+    free(project->workspace);
+    free(project->root);
+    free(project->git_dir);
+    free(project->git_common_dir);
+    free(project->home);
+    *project = (struct project){ 0 };
+}
+
+char *project_private_folder(const struct project *project, const char *path)
+{
+    AUTO_FREE char *cache = place_path(PLACE_CACHE);
+    return string_format("%s/%016" PRIx64 "/%08" PRIx32, cache,
+                         hash_bytes(project->root, strlen(project->root)),
+                         (uint32_t)hash_bytes(path, strlen(path)));
+}

@@ -1,0 +1,194 @@
+#include "supervisor/rules/toolchains.h"
+
+#include "policies/tokens.h"
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+enum { MOST_SETTINGS = 1 << 16 };
+
+struct survey {
+    const struct surroundings *facts;
+    struct lines *lines;
+    struct words seen;
+};
+
+static bool is_worth_a_rule(const struct surroundings *facts, const char *path)
+{
+    static const char *const system[] = {
+        "/usr", "/bin", "/sbin", "/opt", "/etc", "/proc", "/dev"
+    };
+    for (size_t i = 0; i < COUNT_OF(system); i++)
+        if (path_within(path, system[i]) && !path_within(path, facts->home))
+            return false;
+    return *path == '/' && !path_within(facts->home, path) &&
+           !path_within(path, facts->workspace) && !path_within(facts->workspace, path) &&
+           !text_equal(path, "/tmp");
+}
+
+static void allow(struct survey *survey, const char *path, const char *origin)
+{
+    if (!is_worth_a_rule(survey->facts, path) || words_contain(&survey->seen, path))
+        return;
+    words_add(&survey->seen, path);
+    AUTO_FREE char *real = realpath(path, NULL);
+    if (!real || path_within(survey->facts->home, real))
+        return;
+    AUTO_BUFFER struct buffer text = { 0 };
+    buffer_add_text(&text, "allow read ");
+    token_quote_path(&text, path, survey->facts->home);
+    lines_add(survey->lines,
+              &(struct line){
+                  .text = text.data, .origin = origin, .layer = LAYER_BASE, .shipped = true });
+}
+
+static bool is_toolchain(const char *prefix)
+{
+    static const char *const marks[] = { "pyvenv.cfg",  "conda-meta",  "include/node", "pkg/tool",
+                                         "lib/modules", "lib/rustlib", "bin/m2.conf" };
+    AUTO_FD int folder = open(prefix, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (size_t i = 0; folder >= 0 && i < COUNT_OF(marks); i++)
+        if (faccessat(folder, marks[i], F_OK, 0) == 0)
+            return true;
+    return false;
+}
+
+/* The folder above a bin may be a whole toolchain, or a project that merely has one. */
+static void allow_programs(struct survey *survey, const char *folder, const char *origin)
+{
+    static const char *const beside[] = { "lib", "lib64", "libexec", "include", "share" };
+    if (!is_worth_a_rule(survey->facts, folder))
+        return;
+    allow(survey, folder, origin);
+    AUTO_FREE char *prefix = path_parent(folder);
+    AUTO_FREE char *local = path_join(survey->facts->home, ".local");
+    if (text_equal(path_name(prefix), "node_modules"))
+        allow(survey, prefix, origin);
+    if (!text_equal(path_name(folder), "bin") || text_equal(prefix, local) ||
+        !is_worth_a_rule(survey->facts, prefix))
+        return;
+    if (is_toolchain(prefix)) {
+        allow(survey, prefix, origin);
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(beside); i++) {
+        AUTO_FREE char *path = path_join(prefix, beside[i]);
+        allow(survey, path, origin);
+    }
+}
+
+static void split_path(struct words *folders)
+{
+    const char *path = getenv("PATH");
+    AUTO_FREE char *copy = string_copy(path ? path : "/usr/local/bin:/usr/bin:/bin");
+    for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));)
+        if (*folder == '/')
+            words_give(folders, path_clean("/", folder));
+}
+
+static bool is_program(const char *path)
+{
+    struct stat facts;
+    return stat(path, &facts) == 0 && S_ISREG(facts.st_mode) && access(path, X_OK) == 0;
+}
+
+char *toolchains_find(const char *name)
+{
+    if (strchr(name, '/')) {
+        AUTO_FREE char *cwd = getcwd(NULL, 0);
+        return is_program(name) ? path_clean(cwd ? cwd : "/", name) : NULL;
+    }
+    AUTO_WORDS struct words folders = { 0 };
+    split_path(&folders);
+    for (size_t i = 0; i < folders.count; i++) {
+        AUTO_FREE char *path = path_join(folders.items[i], name);
+        if (is_program(path))
+            return TAKE(path);
+    }
+    return NULL;
+}
+
+static void allow_command(struct survey *survey, const char *program)
+{
+    AUTO_FREE char *found = toolchains_find(program);
+    /* A link in the workspace leads wherever an earlier run liked. */
+    AUTO_FREE char *real =
+        found && !path_within(found, survey->facts->workspace) ? realpath(found, NULL) : NULL;
+    if (!real)
+        return;
+    char *packages = strstr(real, "/node_modules/");
+    if (packages)
+        packages[strlen("/node_modules")] = 0;
+    allow(survey, real, "the command");
+}
+
+static bool holds_no_credential(const char *path)
+{
+    static const char *const signs[] = { "auth", "token", "pass", "secret", "key", "credential" };
+    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    AUTO_BUFFER struct buffer text = { 0 };
+    if (fd < 0 || io_read_all(fd, MOST_SETTINGS, &text) < 0 || !strchr(buffer_text(&text), '=') ||
+        strlen(text.data) != text.length)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (strcasestr(text.data, signs[i]))
+            return false;
+    for (const char *url = text.data; (url = strstr(url, "://")); url++)
+        if (memchr(url, '@', strcspn(url, " \n")))
+            return false;
+    return true;
+}
+
+static void allow_settings(struct survey *survey)
+{
+    static const char *const files[] = { ".npmrc",
+                                         ".config/pip/pip.conf",
+                                         ".pip/pip.conf",
+                                         ".config/uv/uv.toml",
+                                         ".cargo/config.toml",
+                                         ".config/go/env" };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        AUTO_FREE char *path = path_join(survey->facts->home, files[i]);
+        if (holds_no_credential(path))
+            allow(survey, path, "holds no credential");
+    }
+}
+
+void toolchains_add(const struct surroundings *facts, const char *program, struct lines *lines)
+{
+    static const char *const variables[] = {
+        "JAVA_HOME",
+        "GOROOT",
+        "RUSTUP_HOME",
+        "VIRTUAL_ENV",
+        "CONDA_PREFIX",
+        "PYENV_ROOT",
+        "NVM_DIR",
+        "MAVEN_HOME",
+        "GRADLE_HOME",
+        "SSL_CERT_FILE",
+        "SSL_CERT_DIR",
+        "CURL_CA_BUNDLE",
+        "REQUESTS_CA_BUNDLE",
+        "NODE_EXTRA_CA_CERTS",
+    };
+    struct survey survey = { .facts = facts, .lines = lines };
+    AUTO_WORDS struct words folders = { 0 };
+    split_path(&folders);
+    for (size_t i = 0; i < folders.count; i++)
+        allow_programs(&survey, folders.items[i], "PATH");
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *value = getenv(variables[i]);
+        AUTO_FREE char *path = value && *value == '/' ? path_clean("/", value) : NULL;
+        if (path)
+            allow(&survey, path, variables[i]);
+    }
+    if (program)
+        allow_command(&survey, program);
+    allow_settings(&survey);
+    words_release(&survey.seen);
+}
