@@ -1,9 +1,7 @@
 #include "supervisor/control/answer.h"
 
-#include "audit/saved.h"
 #include "share/base/memory.h"
 #include "share/base/table.h"
-#include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/control/draft.h"
 
@@ -71,6 +69,14 @@ static void reply_id(struct turn *turn, const char *key, int64_t id)
     json_object_array_add(reply_list(turn, key), json_object_new_int64(id));
 }
 
+/* A field of the wrong type must not pass for one that was left out. */
+static bool is_text_or_absent(struct json_object *message, const char *key)
+{
+    struct json_object *value = NULL;
+    json_object_object_get_ex(message, key, &value);
+    return !value || json_object_is_type(value, json_type_string);
+}
+
 static int read_answer(struct turn *turn, struct error *error)
 {
     struct json_object *message = turn->peer->message;
@@ -83,6 +89,8 @@ static int read_answer(struct turn *turn, struct error *error)
         well_formed = json_object_is_type(json_object_array_get_idx(ids, i), json_type_int);
     if (!well_formed)
         return error_say(error, EINVAL, "ids is a list of at most %d numbers", MOST_IDS);
+    if (!is_text_or_absent(message, "for") || !is_text_or_absent(message, "pattern"))
+        return error_say(error, EINVAL, "for and pattern are strings");
     if (!lifetime_parse(json_get_name(message, "for") ?: "once", &turn->lifetime,
                         &turn->duration_ms))
         return error_say(error, EINVAL, "an answer is for once, run, project, always or a duration");
@@ -171,28 +179,19 @@ static void load_policy(struct job *job)
 
 static int save_line(struct turn *turn, const char *line)
 {
-    const struct audit_run *run = turn->control->parts->run;
-    int64_t now_ms = clock_wall_ms();
     struct saved_rule rule = {
         .line = line,
         .lifetime = turn->lifetime,
-        .project = turn->lifetime == FOR_ALWAYS ? NULL : run->project,
-        .run = run->id,
-        .expires_ms = turn->lifetime == FOR_DURATION ? now_ms + turn->duration_ms : 0,
-        .origin = "answer",
+        .expires_ms = turn->lifetime == FOR_DURATION ? clock_wall_ms() + turn->duration_ms : 0,
         .reason = turn->reason,
         .who = turn->who,
-        .created_ms = now_ms,
     };
-    int result = saved_add(turn->control->audit, &rule, &turn->error);
-    if (result < 0)
-        return result;
-    struct json_object *saved = json_object_new_object();
-    json_set_int(saved, "id", rule.id);
-    json_set_text(saved, "line", line);
-    json_set_bool(saved, "new", result == 0);
-    json_object_array_add(reply_list(turn, "rules"), saved);
-    return 0;
+    struct json_object *saved;
+    int result =
+        draft_save(turn->control->audit, turn->control->parts->run, rule, &saved, &turn->error);
+    if (result == 0)
+        json_object_array_add(reply_list(turn, "rules"), saved);
+    return result;
 }
 
 static void save_lines(struct job *job)
@@ -286,7 +285,10 @@ int answer_give(struct peer *peer, struct error *error)
 {
     struct job job = { .prepare = prepare_answer, .work = save_lines, .finish = finish_answer };
     struct turn *turn = new_turn(peer->control, peer, job);
-    return take_turn(turn, read_answer(turn, error));
+    int result = read_answer(turn, error);
+    if (result == 0 && turn->pattern && turn->lifetime == FOR_ONCE)
+        result = error_say(error, EINVAL, "a pattern makes a rule, which cannot be for once");
+    return take_turn(turn, result);
 }
 
 static bool prepare_try(struct job *job)

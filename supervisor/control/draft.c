@@ -1,6 +1,7 @@
 #include "supervisor/control/draft.h"
 
 #include "share/base/text.h"
+#include "share/base/units.h"
 
 #include <inttypes.h>
 
@@ -47,6 +48,23 @@ int draft_check(const struct draft *draft, const struct policy *with_line, enum 
                          draft->line, draft->id, decision.rule->text, decision.rule->origin);
     return error_say(error, EINVAL, "`%.300s` does not match request %" PRId64 ", %.300s",
                      draft->line, draft->id, draft->request->target);
+}
+
+int draft_save(struct audit *audit, const struct audit_run *run, struct saved_rule rule,
+               struct json_object **saved, struct error *error)
+{
+    rule.project = rule.lifetime == FOR_ALWAYS ? NULL : run->project;
+    rule.run = run->id;
+    rule.origin = "answer";
+    rule.created_ms = clock_wall_ms();
+    int result = saved_add(audit, &rule, error);
+    if (result < 0)
+        return result;
+    *saved = json_object_new_object();
+    json_set_int(*saved, "id", rule.id);
+    json_set_text(*saved, "line", rule.line);
+    json_set_bool(*saved, "new", result == 0);
+    return 0;
 }
 
 void draft_release(struct draft *draft)

@@ -1,8 +1,10 @@
 /* draft.h - the rule that an answer would save. Any thread. */
 #pragma once
 
+#include "audit/runs.h"
+#include "audit/saved.h"
 #include "policies/policy.h"
-#include "share/base/error.h"
+#include "share/base/json.h"
 
 struct draft {
     int64_t id;
@@ -19,5 +21,10 @@ int draft_write(struct draft *draft, const struct policy *policy, enum verdict v
 /* Fails, saying why, unless the policy that has the line gives the request that verdict. */
 int draft_check(const struct draft *draft, const struct policy *with_line, enum verdict verdict,
                 struct error *error);
+
+/* Saves a rule that came of that run's request. rule has the line, lifetime, expiry, reason and who.
+ * saved is as in an `answer` reply's rules. */
+int draft_save(struct audit *audit, const struct audit_run *run, struct saved_rule rule,
+               struct json_object **saved, struct error *error);
 
 void draft_release(struct draft *draft);

@@ -101,9 +101,11 @@ void peer_finish(struct peer *peer, int result, const struct error *error)
         json_set_text(peer->reply, "error", error->message);
     }
     json_set_bool(peer->reply, "ok", result >= 0);
-    struct json_object *tag;
-    if (json_object_object_get_ex(peer->message, "tag", &tag))
-        json_object_object_add(peer->reply, "tag", json_object_get(tag));
+    AUTO_FREE char *tag = json_get_text(peer->message, "tag");
+    if (tag)
+        json_set_text(peer->reply, "tag", tag);
+    else if (json_get(peer->message, "tag", json_type_int))
+        json_set_int(peer->reply, "tag", json_get_int(peer->message, "tag"));
     take_events(peer);
     json_add_line(&peer->out, peer->reply);
     json_release(&peer->reply);

@@ -5,6 +5,7 @@
 #include "share/base/units.h"
 #include "supervisor/control/client.h"
 #include "tui/cli/live.h"
+#include "tui/cli/missed.h"
 #include "tui/cli/waiting.h"
 
 #include <inttypes.h>
@@ -95,12 +96,23 @@ static int answer_waiting(struct answering *answering, struct error *error)
     return result;
 }
 
-static void answer_rest(struct answering *answering)
+static void answer_missed(struct answering *answering, enum verdict verdict, const char *pattern,
+                          struct saved_rule rule)
 {
     for (size_t i = 0; i < answering->count; i++) {
         int64_t id = answering->ids[i];
-        if (id && cross_off(answering, id))
+        if (!id || !cross_off(answering, id))
+            continue;
+        AUTO_JSON struct json_object *saved = NULL;
+        struct error error;
+        int result = missed_answer(id, verdict, pattern, rule, &saved, &error);
+        if (result == 0)
+            report_rule(answering, saved);
+        else if (result == -ESTALE)
             report_stale(answering, id);
+        else
+            error_print(&error);
+        answering->failed |= result < 0;
     }
 }
 
@@ -136,7 +148,12 @@ int answering_run(const struct arguments *arguments, enum verdict verdict, struc
     int result = answer_waiting(&answering, error);
     if (result < 0)
         return result;
-    answer_rest(&answering);
+    AUTO_FREE char *who = control_who();
+    struct saved_rule rule = { .lifetime = lifetime,
+                               .expires_ms = duration_ms ? clock_wall_ms() + duration_ms : 0,
+                               .reason = arguments_value(arguments, "reason"),
+                               .who = who };
+    answer_missed(&answering, verdict, arguments_value(arguments, "pattern"), rule);
     if (answering.saved)
         control_reload_all();
     return answering.failed ? EXIT_FAILURE : 0;

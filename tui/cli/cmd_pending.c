@@ -6,6 +6,7 @@
 #include "share/base/units.h"
 #include "tui/cli/grid.h"
 #include "tui/cli/live.h"
+#include "tui/cli/missed.h"
 #include "tui/cli/waiting.h"
 
 #include <inttypes.h>
@@ -86,10 +87,14 @@ static int pending(const struct arguments *arguments, struct error *error)
     if (kind && filter.kind < 0)
         return arguments_refuse(arguments, "--kind is read, write, exec, connect or http, not %s",
                                 kind);
+    bool missed = arguments_flag(arguments, "missed");
+    if (missed && block)
+        return arguments_refuse(arguments, "--missed lists the past, so it cannot --wait");
     AUTO_JSON struct json_object *requests = NULL;
-    int result = run ? live_find(run, &filter.run, error) : 0;
+    int result = run && !missed ? live_find(run, &filter.run, error) : 0;
     if (result == 0)
-        result = waiting_list(&filter, block, &requests, error);
+        result = missed ? missed_list(run, filter.kind, &requests, error)
+                        : waiting_list(&filter, block, &requests, error);
     if (result == 0)
         print_requests(arguments, requests);
     return result;
@@ -101,6 +106,7 @@ const struct subcommand cmd_pending = {
     .group = GROUP_ANSWERS,
     .options = (const struct option_spec[]){
         { "wait", NULL, "block until there is one, in any run now or later", 0 },
+        { "missed", NULL, "instead, those refused because nobody answered", 0 },
         { "run", "RUN", "only this run's", 0 },
         { "kind", "read|write|exec|connect|http", "only this kind", 0 },
         { "quiet", NULL, "print only the ids", 'q' },
