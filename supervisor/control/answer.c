@@ -93,7 +93,8 @@ static int read_answer(struct turn *turn, struct error *error)
         return error_say(error, EINVAL, "for and pattern are strings");
     if (!lifetime_parse(json_get_name(message, "for") ?: "once", &turn->lifetime,
                         &turn->duration_ms))
-        return error_say(error, EINVAL, "an answer is for once, run, project, always or a duration");
+        return error_say(error, EINVAL,
+                         "an answer is for once, run, project, always or a duration");
     turn->verdict = (enum verdict)verdict;
     turn->pattern = json_get_text(message, "pattern");
     turn->reason = json_get_text(message, "reason");

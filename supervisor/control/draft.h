@@ -22,8 +22,8 @@ int draft_write(struct draft *draft, const struct policy *policy, enum verdict v
 int draft_check(const struct draft *draft, const struct policy *with_line, enum verdict verdict,
                 struct error *error);
 
-/* Saves a rule that came of that run's request. rule has the line, lifetime, expiry, reason and who.
- * saved is as in an `answer` reply's rules. */
+/* Saves a rule that came of that run's request. rule has the line, lifetime, expiry, reason and
+ * who. saved is as in an `answer` reply's rules. */
 int draft_save(struct audit *audit, const struct audit_run *run, struct saved_rule rule,
                struct json_object **saved, struct error *error);
 

@@ -19,14 +19,11 @@ static const struct {
     const char *name;
     int (*serve)(struct peer *peer, struct error *error);
 } operations[] = {
-    { "status", inspect_status },  { "pending", inspect_pending },
-    { "tree", inspect_tree },      { "screen", inspect_screen },
-    { "watch", watch_begin },      { "answer", answer_give },
-    { "try", answer_try },         { "covers", answer_covers },
-    { "reload", answer_reload },   { "pause", steer_pause },
-    { "resume", steer_resume },    { "stop", steer_stop },
-    { "publish", steer_publish },  { "checkpoint", steer_checkpoint },
-    { "attach", steer_attach },
+    { "status", inspect_status }, { "pending", inspect_pending },     { "tree", inspect_tree },
+    { "screen", inspect_screen }, { "watch", watch_begin },           { "answer", answer_give },
+    { "try", answer_try },        { "covers", answer_covers },        { "reload", answer_reload },
+    { "pause", steer_pause },     { "resume", steer_resume },         { "stop", steer_stop },
+    { "publish", steer_publish }, { "checkpoint", steer_checkpoint }, { "attach", steer_attach },
 };
 
 static int serve(struct peer *peer, struct error *error)

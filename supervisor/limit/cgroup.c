@@ -196,9 +196,9 @@ static int set_limit(const struct cgroup *cgroup, enum limit limit, int64_t valu
     if (is_stricter(cgroup, limit, value))
         return 0;
     int period_us = value * CPU_PERIOD_US / 1000 < LEAST_CPU_QUOTA_US ? 1000000 : CPU_PERIOD_US;
-    AUTO_FREE char *text = limit == LIMIT_CPU
-                               ? string_format("%" PRId64 " %d", value * period_us / 1000, period_us)
-                               : string_format("%" PRId64, value);
+    AUTO_FREE char *text =
+        limit == LIMIT_CPU ? string_format("%" PRId64 " %d", value * period_us / 1000, period_us)
+                           : string_format("%" PRId64, value);
     return write_text(cgroup->path, controllers[limit].setting, text, error);
 }
 

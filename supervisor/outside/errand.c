@@ -75,7 +75,7 @@ static void spawn(void *data)
         words_add(&argv, start[i]);
     words_add_all(&argv, &errand->argv);
     uv_stdio_container_t streams[KEEPER_FDS] = {
-        [STDIN_FILENO] = { UV_IGNORE },
+        [STDIN_FILENO] = { .flags = UV_IGNORE },
         [STDOUT_FILENO] = { UV_INHERIT_FD, .data.fd = errand->pipes[OUTSIDE_OUTPUT] },
         [STDERR_FILENO] = { UV_INHERIT_FD, .data.fd = errand->pipes[OUTSIDE_ERRORS] },
         [KEEPER_CALLER_FD] = { UV_INHERIT_FD, .data.fd = errand->pipes[OUTSIDE_STATUS] },

@@ -18,7 +18,7 @@ struct errand {
 };
 
 struct errand *errand_new(struct parts *parts);
-void errand_release(struct errand **errand);
+void errand_release(struct errand **pointer);
 
 /* Takes over an errand that a person has allowed, and runs it from the loop. Any thread. */
 void errand_start(struct errand *errand);

@@ -38,7 +38,7 @@ static void beat_beside_vfork(struct tree *tree)
 {
     pthread_t thread;
     pthread_create(&thread, NULL, beat, tree);
-    if (vfork() == 0) { /* NOLINT */
+    if (vfork() == 0) {                   /* NOLINT */
         prctl(PR_SET_PDEATHSIG, SIGKILL); /* NOLINT */
         pause();
         _exit(0);

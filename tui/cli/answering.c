@@ -131,8 +131,8 @@ int answering_run(const struct arguments *arguments, enum verdict verdict, struc
     for (size_t i = 0; i < arguments->operands.count; i++) {
         const char *text = arguments->operands.items[i];
         if (!number_parse(text + (text[0] == '#'), 1, INT64_MAX, &ids[i]))
-            return arguments_refuse(arguments, "%s is no request id; 'gatehouse pending' lists them",
-                                    text);
+            return arguments_refuse(arguments,
+                                    "%s is no request id; 'gatehouse pending' lists them", text);
     }
 
     AUTO_JSON struct json_object *message = live_message("answer");

@@ -36,8 +36,9 @@ static void print_warning(struct json_object *request)
 
 static void print_table(struct json_object *requests)
 {
-    static const char *const headings[] = { "ID", "", "RUN", "AGE", "COUNT", "KIND", "TARGET",
-                                            NULL };
+    static const char *const headings[] = {
+        "ID", "", "RUN", "AGE", "COUNT", "KIND", "TARGET", NULL
+    };
     AUTO_FREE char *home = place_home();
     AUTO_GRID struct grid grid = { 0 };
     bool any_sensitive = false;
@@ -104,14 +105,15 @@ const struct subcommand cmd_pending = {
     .name = "pending",
     .summary = "List the requests that wait for an answer",
     .group = GROUP_ANSWERS,
-    .options = (const struct option_spec[]){
-        { "wait", NULL, "block until there is one, in any run now or later", 0 },
-        { "missed", NULL, "instead, those refused because nobody answered", 0 },
-        { "run", "RUN", "only this run's", 0 },
-        { "kind", "read|write|exec|connect|http", "only this kind", 0 },
-        { "quiet", NULL, "print only the ids", 'q' },
-        { "json", NULL, "one JSON object a line", 0 },
-        { 0 },
-    },
+    .options =
+        (const struct option_spec[]){
+            { "wait", NULL, "block until there is one, in any run now or later", 0 },
+            { "missed", NULL, "instead, those refused because nobody answered", 0 },
+            { "run", "RUN", "only this run's", 0 },
+            { "kind", "read|write|exec|connect|http", "only this kind", 0 },
+            { "quiet", NULL, "print only the ids", 'q' },
+            { "json", NULL, "one JSON object a line", 0 },
+            { 0 },
+        },
     .run = pending,
 };

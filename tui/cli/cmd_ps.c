@@ -131,10 +131,11 @@ const struct subcommand cmd_ps = {
     .name = "ps",
     .summary = "List the live runs",
     .group = GROUP_RUNS,
-    .options = (const struct option_spec[]){
-        { "all", NULL, "also those that have ended", 'a' },
-        { "json", NULL, "one JSON object a line", 0 },
-        { 0 },
-    },
+    .options =
+        (const struct option_spec[]){
+            { "all", NULL, "also those that have ended", 'a' },
+            { "json", NULL, "one JSON object a line", 0 },
+            { 0 },
+        },
     .run = ps,
 };

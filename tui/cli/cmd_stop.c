@@ -73,10 +73,11 @@ const struct subcommand cmd_stop = {
     .summary = "End a run, or one of its commands",
     .details = "The processes get SIGTERM, and SIGKILL if they do not end soon.",
     .group = GROUP_RUNS,
-    .options = (const struct option_spec[]){
-        { "pid", "PID", "only this command, as `log` shows it, and its descendants", 0 },
-        { 0 },
-    },
+    .options =
+        (const struct option_spec[]){
+            { "pid", "PID", "only this command, as `log` shows it, and its descendants", 0 },
+            { 0 },
+        },
     .least_operands = 1,
     .most_operands = 1,
     .run = stop,

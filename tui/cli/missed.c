@@ -188,8 +188,8 @@ static int check_draft(const struct draft *draft, struct successor *successor, s
     AUTO_WORDS struct words lines = { 0 };
     struct policy *with_line;
     words_add(&lines, draft->line);
-    int result = rulebook_policy_with(successor->book, audit, successor->run->id, &lines,
-                                      &with_line, error);
+    int result =
+        rulebook_policy_with(successor->book, audit, successor->run->id, &lines, &with_line, error);
     if (result < 0)
         return result;
     result = draft_check(draft, with_line, verdict, error);
