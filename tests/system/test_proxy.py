@@ -1,0 +1,62 @@
+"""Behind a company proxy. The proxies here answer by themselves and dial nothing."""
+
+import pytest
+
+from network import Island, Server, connects, echo, greet, read_until, script
+
+pytestmark = pytest.mark.once
+
+
+class Proxy(Server):
+    def __init__(self, island, tunnels):
+        self.heads = []
+        self.tunnels = tunnels
+        super().__init__(self._handle, island.bound("10.0.0.1", 3128))
+
+    def _handle(self, stream):
+        while head := read_until(stream, b"\r\n\r\n").decode():
+            self.heads.append(head)
+            if not head.startswith("CONNECT"):
+                stream.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
+            elif head.split()[1] in self.tunnels:
+                stream.sendall(b"HTTP/1.1 200 Connection established\r\n\r\nbanner")
+                return echo(stream)
+            else:
+                return stream.sendall(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+
+
+def test_connections_go_through_the_proxy_and_rules_see_the_real_host(gh):
+    island = Island(gh, "10.0.0.1 proxy.corp\n198.51.100.7 direct.test\n")
+    env = {"HTTPS_PROXY": "http://me:secret@proxy.corp:3128", "NO_PROXY": "direct.test"}
+    with Proxy(island, ["far.test:22"]) as proxy, Server(greet, island.bound("198.51.100.7", 22)):
+        done = gh.run(*script("""
+            assert not any("secret" in value for value in os.environ.values())
+            stream = socket.create_connection(("far.test", 22))
+            assert stream.recv(6) == b"banner"
+            stream.send(b"ping")
+            assert stream.recv(4) == b"ping"
+            assert socket.create_connection(("direct.test", 22)).recv(5) == b"hello"
+            assert failure(lambda: socket.create_connection(("far.test", 23))) == "ECONNREFUSED"
+            assert failure(lambda: socket.create_connection(("far.example", 22))) == "EACCES"
+            """), rules=["allow connect *.test"], env=env)
+    assert {head.split()[1] for head in proxy.heads} == {"far.test:22", "far.test:23"}
+    assert "Proxy-Authorization: Basic bWU6c2VjcmV0\r\n" in proxy.heads[0]
+    assert connects(gh)[0]["target"] == "far.test:22"
+    assert "status 403" in done.stderr and "secret@" not in done.stderr + str(gh.log())
+
+
+def test_plain_http_reaches_a_proxy_that_refuses_tunnels(gh):
+    with Proxy(Island(gh), []) as proxy:
+        done = gh.run("curl", "-sS", "http://far.test/a", "http://far.test/b",
+                      rules=["allow connect far.test:80"], env={"http_proxy": "10.0.0.1:3128"})
+    assert done.stdout == "okok"
+    assert [head.split()[1] for head in proxy.heads] == \
+        ["far.test:80", "http://far.test/a", "http://far.test/b"]
+
+
+def test_a_proxy_that_cannot_be_used_is_not_bypassed(gh):
+    island = Island(gh, "198.51.100.7 far.test\n")
+    with Server(greet, island.bound("198.51.100.7", 443)) as server:
+        done = gh.run(*script('assert failure(lambda: socket.create_connection(("far.test", 443)))'),
+                      rules=["allow connect far.test"], env={"HTTPS_PROXY": "socks5://10.0.0.1:1"})
+    assert server.visits == 0 and "HTTPS_PROXY" in done.stderr

@@ -1,0 +1,71 @@
+"""A run's servers on the host's loopback."""
+
+import socket
+
+import pytest
+
+from harness import PATIENCE, until
+from network import Server, everything, free_port, greet, script
+
+
+def serve(gh, port, word, rules=(), address="127.0.0.1"):
+    run = gh.start(*script(f"""
+        assert failure(lambda: socket.create_connection(("localhost", {port}))) == "ECONNREFUSED"
+        server = socket.create_server(({address!r}, {port}), family={10 if ":" in address else 2})
+        print(flush=True)
+        while True:
+            with server.accept()[0] as stream:
+                stream.sendall(everything(stream) + b" {word}")
+        """), rules=rules, flags=["--name", word])
+    assert run.stdout.readline(), run.stderr.read()
+
+
+def visit(port, address="127.0.0.1"):
+    with socket.create_connection((address, port), PATIENCE) as stream:
+        stream.sendall(b"hello")
+        stream.shutdown(socket.SHUT_WR)
+        return everything(stream).decode()
+
+
+def ports(gh, name):
+    return next(run["ports"] for run in gh.json("ps") if run["name"] == name)
+
+
+def test_a_port_is_published_on_loopback_alone(gh):
+    same, outer, inner = free_port(), free_port(), free_port()
+    serve(gh, same, "same", [f"publish {same}"], address="0.0.0.0")
+    serve(gh, inner, "moved", [f"publish {outer}:{inner}"], address="::1")
+    assert (visit(same), visit(outer)) == ("hello same", "hello moved")
+    assert ports(gh, "moved") == [{"host_port": outer, "run_port": inner}]
+    with pytest.raises(ConnectionRefusedError):
+        visit(same, "127.0.0.2")
+
+
+def test_a_port_is_published_while_the_run_goes_on(gh):
+    inner = free_port()
+    serve(gh, inner, "late")
+    [port] = gh.json("publish", "late", f"auto:{inner}")
+    assert visit(port["host_port"]) == "hello late"
+    assert "is not PORT" in gh.cli("publish", "late", "70000", status=2).stderr
+
+
+@pytest.mark.only("namespaces")
+def test_three_runs_each_use_port_3000(gh):
+    names = ["one", "two", "three"]
+    for name in names:
+        gh.start(*script(f"""
+            server = socket.create_server(("", 3000))
+            server.accept()[0].sendall(b"{name}")
+            input()
+            """), rules=["publish auto"], flags=["--name", name], stdin=-1)
+    until(lambda: len(gh.json("ps")) == 3)
+    for name in names:
+        [port] = until(lambda: ports(gh, name))
+        with socket.create_connection(("127.0.0.1", port["host_port"]), PATIENCE) as stream:
+            assert (port["run_port"], stream.recv(5).decode()) == (3000, name)
+
+
+def test_a_port_in_use_stops_the_start(gh):
+    with Server(greet) as host:
+        done = gh.run("echo started", rules=[f"publish {host.port}"], status=125)
+    assert done.stdout == "" and f"cannot publish port {host.port}" in done.stderr

@@ -1,0 +1,78 @@
+#include "share/base/memory.h"
+#include "share/base/units.h"
+#include "supervisor/control/client.h"
+#include "tui/cli/live.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static bool parse_port(const char *text, int64_t *port)
+{
+    *port = 0;
+    return strcasecmp(text, "auto") == 0 || number_parse(text, 1, UINT16_MAX, port);
+}
+
+static bool parse_ports(const char *text, int64_t *host_port, int64_t *run_port)
+{
+    AUTO_FREE char *copy = string_copy(text);
+    char *rest = copy;
+    const char *host = strsep(&rest, ":");
+    return parse_port(host, host_port) && parse_port(rest ? rest : host, run_port) &&
+           (*run_port != 0 || !rest);
+}
+
+static void print_ports(struct json_object *ports, int64_t run_port, bool json)
+{
+    for (size_t i = 0; ports && i < json_object_array_length(ports); i++) {
+        struct json_object *port = json_object_array_get_idx(ports, i);
+        if (run_port != 0 && json_get_int(port, "run_port") != run_port)
+            continue;
+        if (json)
+            json_print_line(port);
+        else
+            printf("127.0.0.1:%" PRId64 " -> %" PRId64 "\n", json_get_int(port, "host_port"),
+                   json_get_int(port, "run_port"));
+    }
+}
+
+static int publish(const struct arguments *arguments, struct error *error)
+{
+    int64_t run, host_port, run_port;
+    if (!parse_ports(arguments->operands.items[1], &host_port, &run_port))
+        return arguments_refuse(arguments,
+                                "%s is not PORT, HOST:PORT, auto:PORT or auto, with ports from 1 "
+                                "to 65535",
+                                arguments->operands.items[1]);
+    int result = live_find(arguments->operands.items[0], &run, error);
+    if (result < 0)
+        return result;
+    AUTO_JSON struct json_object *message = live_message("publish");
+    AUTO_JSON struct json_object *reply = NULL;
+    json_set_int(message, "host_port", host_port);
+    json_set_int(message, "run_port", run_port);
+    result = control_ask(run, message, &reply, error);
+    if (result < 0)
+        return result;
+    print_ports(json_get(reply, "ports", json_type_array), run_port,
+                arguments_flag(arguments, "json"));
+    return 0;
+}
+
+const struct subcommand cmd_publish = {
+    .name = "publish",
+    .operands = "RUN PORT",
+    .summary = "Put a server of a run on this machine's loopback",
+    .details = "PORT is one of:\n"
+               "  3000        the same port on both sides\n"
+               "  8080:3000   the run's port 3000 at 127.0.0.1:8080\n"
+               "  auto:3000   at any free port\n"
+               "  auto        every port that the run starts to listen on from now",
+    .group = GROUP_RUNS,
+    .options = (const struct option_spec[]){
+        { "json", NULL, "one object a line", 0 },
+        { 0 },
+    },
+    .least_operands = 2,
+    .most_operands = 2,
+    .run = publish,
+};
