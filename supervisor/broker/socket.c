@@ -142,22 +142,12 @@ static int connect_out(struct socket_call *socket, const struct address *address
                        bool worth_asking)
 {
     struct call *call = socket->call;
-    int family = address_family(address);
     AUTO_FREE char *target = address_target(host, address->port);
-    struct request request = {
-        .kind = KIND_CONNECT,
-        .op = OP_CONNECT,
-        .target = target,
-        .tainted = gate_counts(call->parts->gate).read_secret,
-    };
+    struct request request = { .kind = KIND_CONNECT, .op = OP_CONNECT, .target = target };
     if (!worth_asking && !is_allowed(call, &request))
         return -ECONNREFUSED;
-    if (refusals_repeat(socket->net->refusals, call->process, &request, family))
-        return -EACCES;
     AUTO_RULING struct ruling ruling = { 0 };
     int result = call_judge(call, &request, &ruling);
-    if (result == -EACCES)
-        refusals_note(socket->net->refusals, call->process, &request, family, ruling.by);
     if (result < 0)
         return result;
     struct connect_order order = {

@@ -17,6 +17,7 @@ struct connection {
     uint64_t event;
     int64_t started_ms;
     bool inspected;
+    bool address_allowed; /* by a rule, which it then depends on */
 
     int inner; /* the berth's socket, until it is dialled */
     struct arrival arrival;
@@ -129,7 +130,7 @@ static void start_relay(struct connection *connection, int inner)
         return;
     }
     connection->guard = guard_new(connection->to.host, &connection->to.asked);
-    if (connection->arrival.proxy)
+    if (connection->arrival.wants_urls)
         guard_use_proxy(connection->guard, connection->arrival.proxy->headers);
     connection->relay = relay_start(net->relays, inner, fd_take(&connection->arrival.socket),
                                     connection->guard, relay_ended, connection);
@@ -161,32 +162,31 @@ static void join(struct connection *connection)
         fail(connection, -ECONNABORTED);
 }
 
-static void arrived(const struct arrival *arrival, void *data)
+static bool address_stands(struct connection *connection, const struct policy *policy)
 {
-    struct connection *connection = data;
-    connection->upstream = NULL;
-    connection->arrival = *arrival;
-    if (arrival->socket < 0)
-        fail(connection, arrival->socket);
-    else if (connection->inspected)
-        start_relay(connection, fd_take(&connection->inner));
-    else
-        join(connection);
+    struct request request = *connection->to.request;
+    struct address address;
+    request.address = connection->arrival.address.text;
+    if (connection->arrival.proxy || !address_parse(request.address, &address))
+        return true;
+    struct decision decision = policy_decide(policy, &request);
+    if (decision.verdict != VERDICT_ALLOW)
+        return !connection->address_allowed && !(decision.verdict == VERDICT_DENY && decision.rule);
+    connection->address_allowed = !address_is_public(&address);
+    return true;
 }
 
-/* Why the rules no longer let it stand, or NULL. One that a person allowed once stays until a rule
- * is against it. */
+/* Why the rules no longer let it stand, or NULL. What a person allowed once stays until a rule is
+ * against it. */
 static const char *objection(struct connection *connection, const struct policy *policy)
 {
     struct destination *to = &connection->to;
-    struct decision decision = policy_decide(policy, to->request);
-    if (decision.verdict == VERDICT_ALLOW)
-        to->answered = false;
-    else if (decision.verdict == VERDICT_DENY || !to->answered)
+    enum verdict verdict = policy_decide(policy, to->request).verdict;
+    if (verdict == VERDICT_DENY || (verdict == VERDICT_ASK && !to->answered))
         return "the rules no longer allow it, so the connection was closed";
-    const char *address = connection->arrival.address.text;
-    if (address[0] && upstream_is_barred(policy, address, to->asked.port, &decision))
-        return "a rule now denies its address, so the connection was closed";
+    to->answered = verdict != VERDICT_ALLOW;
+    if (!address_stands(connection, policy))
+        return "the rules no longer allow its address, so the connection was closed";
     if (connection->relay && !connection->inspected && policy_inspects(policy, to->host))
         return "its requests must now be read, so the connection was closed";
     return NULL;
@@ -208,6 +208,21 @@ static bool rejudge(struct connection *connection)
     return false;
 }
 
+static void arrived(const struct arrival *arrival, void *data)
+{
+    struct connection *connection = data;
+    connection->upstream = NULL;
+    connection->arrival = *arrival;
+    if (arrival->socket < 0)
+        fail(connection, arrival->socket);
+    else if (!rejudge(connection)) /* The rules may have changed since it was judged. */
+        return;
+    else if (connection->inspected)
+        start_relay(connection, fd_take(&connection->inner));
+    else
+        join(connection);
+}
+
 static void begin(void *data)
 {
     struct connection *connection = data;
@@ -217,7 +232,7 @@ static void begin(void *data)
         fail(connection, -ECONNABORTED);
     else if (!connection->to.host)
         join(connection);
-    else if (rejudge(connection)) /* The rules may have changed while this was in the mailbox. */
+    else
         connection->upstream = upstream_start(net, &connection->to, arrived, connection);
 }
 

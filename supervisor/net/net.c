@@ -80,7 +80,6 @@ int net_start(struct parts *parts, struct error *error)
     net->names = names_new();
     net->stub = stub_new(parts, net->names);
     net->peers = peers_new();
-    net->refusals = refusals_new(parts->gate);
     net->lookups = lookups_new(parts->mailbox);
     net->relays =
         relays_new(parts->loop, throttle_new(parts->loop, settings->limits[LIMIT_BANDWIDTH],

@@ -7,7 +7,6 @@
 #include "supervisor/net/peers.h"
 #include "supervisor/net/proxy.h"
 #include "supervisor/net/publish.h"
-#include "supervisor/net/refusals.h"
 #include "supervisor/net/relay.h"
 #include "supervisor/net/stub.h"
 
@@ -17,7 +16,6 @@ struct net {
     struct stub *stub;
     struct loopback *loopback;
     struct peers *peers;
-    struct refusals *refusals;
     struct lookups *lookups;
     struct proxies proxies;
     struct relays *relays;

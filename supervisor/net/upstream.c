@@ -43,21 +43,11 @@ void upstream_cancel(struct upstream *upstream)
 
 static void finish(struct upstream *upstream, int socket)
 {
-    struct arrival arrival = { socket, upstream->tried,
-                               upstream->tunnel_refused ? upstream->proxy : NULL };
+    struct arrival arrival = { socket, upstream->tried, upstream->proxy, upstream->tunnel_refused };
     __auto_type done = upstream->done;
     void *data = upstream->data;
     upstream_cancel(upstream);
     done(&arrival, data);
-}
-
-bool upstream_is_barred(const struct policy *policy, const char *address, uint16_t port,
-                        struct decision *decision)
-{
-    AUTO_FREE char *target = address_target(address, port);
-    struct request request = { .kind = KIND_CONNECT, .op = OP_CONNECT, .target = target };
-    *decision = policy_decide(policy, &request);
-    return decision->verdict == VERDICT_DENY && decision->rule;
 }
 
 static bool is_named(const struct destination *to)
@@ -77,16 +67,13 @@ static void judge_address(struct upstream *upstream, size_t index, struct ruling
     const struct destination *to = upstream->to;
     struct gate *gate = upstream->net->parts->gate;
     struct address_text address = address_text(&upstream->resolved.addresses[index]);
-    *ruling = (struct ruling){ .policy = gate_policy(gate), .by = BY_RULE };
-    if (is_named(to) &&
-        upstream_is_barred(ruling->policy, address.text, to->asked.port, &ruling->decision))
-        return;
-    ruling->decision.verdict = VERDICT_ALLOW;
-    if (!upstream->resolved.inward[index] || (!is_named(to) && to->answered))
-        return;
     struct request request = address_request(upstream, address.text);
-    ruling_release(ruling);
     gate_judge(gate, to->process, &request, ruling);
+    /* Someone who was asked about an address has answered for it already. */
+    bool needs_leave = upstream->resolved.inward[index] && (is_named(to) || !to->answered);
+    bool barred = ruling->decision.verdict == VERDICT_DENY && ruling->by == BY_RULE;
+    if (!needs_leave && !barred)
+        ruling->decision.verdict = VERDICT_ALLOW;
 }
 
 static struct address take_address(struct upstream *upstream, size_t index)
@@ -120,8 +107,6 @@ static void refuse_address(struct upstream *upstream, const struct ruling *rulin
     const struct destination *to = upstream->to;
     struct request request = address_request(upstream, upstream->tried.text);
     gate_refuse(upstream->net->parts->gate, to->process, &request, ruling);
-    refusals_note(upstream->net->refusals, to->process, to->request, address_family(&to->asked),
-                  ruling->by);
     finish(upstream, -EACCES);
 }
 
@@ -288,9 +273,7 @@ static void begin(uv_timer_t *timer)
                                : !address_is_public(&to->asked);
     policy_unref(policy);
     if (direct) {
-        /* The rules saw a port of the host's loopback as just that, so it is judged once. */
-        bool inward = !address_is_public(&fixed) && !address_is_loopback(&to->asked);
-        looked_up(&(struct resolved){ 1, { fixed }, { inward } }, upstream);
+        looked_up(&(struct resolved){ 1, { fixed }, { !address_is_public(&fixed) } }, upstream);
         return;
     }
     upstream->proxy = proxies_choose(&upstream->net->proxies, to->host, to->asked.port);

@@ -20,7 +20,8 @@ struct destination {
 struct arrival {
     int socket;                  /* or -errno */
     struct address_text address; /* that was dialled, or "" */
-    const struct proxy *proxy;   /* unless NULL, the socket leads to it, and takes whole URLs */
+    const struct proxy *proxy;   /* which has that address, or NULL */
+    bool wants_urls;             /* the socket leads to the proxy itself, and is no tunnel */
 };
 
 /* done is called once, never from within this call; the upstream is then gone. */
@@ -28,7 +29,3 @@ struct upstream *upstream_start(struct net *net, const struct destination *desti
                                 void (*done)(const struct arrival *arrival, void *data),
                                 void *data);
 void upstream_cancel(struct upstream *upstream);
-
-/* Whether a `deny` line covers the address itself. */
-bool upstream_is_barred(const struct policy *policy, const char *address, uint16_t port,
-                        struct decision *decision);

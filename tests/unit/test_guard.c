@@ -75,7 +75,8 @@ static void another_or_an_unclear_http_host_is_refused(void **state)
         GOOD "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
         GOOD "\r\nGET / HTTP/1.1\r\nHost: evil.example\r\n\r\n",
         GOOD "\r\n\x01GET / HTTP/1.1\r\nHost: evil.example\r\n\r\n",
-        GOOD "Connection: upgrade\r\nUpgrade: x\r\n\r\nGET / HTTP/1.1\r\nHost: evil.example\r\n\r\n",
+        GOOD
+        "Connection: upgrade\r\nUpgrade: x\r\n\r\nGET / HTTP/1.1\r\nHost: evil.example\r\n\r\n",
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         expect("good.example", texts[i], strlen(texts[i]), false);

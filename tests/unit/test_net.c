@@ -18,17 +18,42 @@ static struct address parsed(const char *text)
 static void inward_addresses_are_known_in_every_spelling(void **state)
 {
     static const char *const inward[] = {
-        "0.0.0.0", "0.1.2.3", "10.255.255.255", "100.64.0.0", "100.127.255.255", "127.9.9.9",
-        "169.254.1.1", "172.16.0.0", "172.31.255.255", "192.0.0.8", "192.168.1.1", "198.19.0.1",
-        "224.0.0.1", "255.255.255.255", "::", "::1", "::10.0.0.1", "::ffff:10.0.0.1",
-        "::ffff:0:10.0.0.1", "64:ff9b::10.0.0.1", "64:ff9b::127.0.0.1", "64:ff9b:1::1",
-        "2002:a00:1::", "2002:7f00:1::1", "2001:0:1::1", "fc00::1", "fd00:1::254", "fe80::1",
-        "fec0::1", "ff02::1",
+        "0.0.0.0",
+        "0.1.2.3",
+        "10.255.255.255",
+        "100.64.0.0",
+        "100.127.255.255",
+        "127.9.9.9",
+        "169.254.1.1",
+        "172.16.0.0",
+        "172.31.255.255",
+        "192.0.0.8",
+        "192.168.1.1",
+        "198.19.0.1",
+        "224.0.0.1",
+        "255.255.255.255",
+        "::",
+        "::1",
+        "::10.0.0.1",
+        "::ffff:10.0.0.1",
+        "::ffff:0:10.0.0.1",
+        "64:ff9b::10.0.0.1",
+        "64:ff9b::127.0.0.1",
+        "64:ff9b:1::1",
+        "2002:a00:1::",
+        "2002:7f00:1::1",
+        "2001:0:1::1",
+        "fc00::1",
+        "fd00:1::254",
+        "fe80::1",
+        "fec0::1",
+        "ff02::1",
     };
     static const char *const outward[] = {
-        "9.255.255.255", "11.0.0.0", "100.63.255.255", "100.128.0.0", "172.15.255.255",
-        "172.32.0.0", "192.169.0.0", "203.0.113.5", "223.255.255.255", "::ffff:203.0.113.5",
-        "64:ff9b::203.0.113.5", "2002:cb00:7105::1", "[2001:db8::1]",
+        "9.255.255.255",   "11.0.0.0",           "100.63.255.255",       "100.128.0.0",
+        "172.15.255.255",  "172.32.0.0",         "192.169.0.0",          "203.0.113.5",
+        "223.255.255.255", "::ffff:203.0.113.5", "64:ff9b::203.0.113.5", "2002:cb00:7105::1",
+        "[2001:db8::1]",
     };
     for (size_t i = 0; i < COUNT_OF(inward); i++) {
         struct address address = parsed(inward[i]);
@@ -45,8 +70,21 @@ static void inward_addresses_are_known_in_every_spelling(void **state)
 static void only_host_names_are_names(void **state)
 {
     static const char *const bad[] = {
-        "", ".", "a..b", ".a", "a..", "a b", "a:1", "a/b", "*.a", "a\n", "2130706433", "0x7f.1",
-        "10.0.0.1", "10.0.0.1.", "a234567890123456789012345678901234567890123456789012345678901234",
+        "",
+        ".",
+        "a..b",
+        ".a",
+        "a..",
+        "a b",
+        "a:1",
+        "a/b",
+        "*.a",
+        "a\n",
+        "2130706433",
+        "0x7f.1",
+        "10.0.0.1",
+        "10.0.0.1.",
+        "a234567890123456789012345678901234567890123456789012345678901234",
     };
     struct host_name name;
     for (size_t i = 0; i < COUNT_OF(bad); i++)
@@ -108,7 +146,8 @@ static void queries_are_answered_from_the_table(void **state)
     assert_true(names_find(names, &address, &name));
     assert_string_equal(name.text, "www.example.com");
 
-    AUTO_FREE char *reversed = string_format("%u.%u.%u.%u.in-addr.arpa", ip[3], ip[2], ip[1], ip[0]);
+    AUTO_FREE char *reversed =
+        string_format("%u.%u.%u.%u.in-addr.arpa", ip[3], ip[2], ip[1], ip[0]);
     ask(names, reversed, ns_t_ptr, &got);
     assert_memory_equal(ns_rr_rdata(got.answer), "\3www\7example\3com", 17);
 

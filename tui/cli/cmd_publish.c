@@ -1,25 +1,8 @@
-#include "share/base/memory.h"
-#include "share/base/units.h"
+#include "policies/ports.h"
 #include "supervisor/control/client.h"
 #include "tui/cli/live.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-static bool parse_port(const char *text, int64_t *port)
-{
-    *port = 0;
-    return strcasecmp(text, "auto") == 0 || number_parse(text, 1, UINT16_MAX, port);
-}
-
-static bool parse_ports(const char *text, int64_t *host_port, int64_t *run_port)
-{
-    AUTO_FREE char *copy = string_copy(text);
-    char *rest = copy;
-    const char *host = strsep(&rest, ":");
-    return parse_port(host, host_port) && parse_port(rest ? rest : host, run_port) &&
-           (*run_port != 0 || !rest);
-}
 
 static void print_ports(struct json_object *ports, int64_t run_port, bool json)
 {
@@ -37,8 +20,9 @@ static void print_ports(struct json_object *ports, int64_t run_port, bool json)
 
 static int publish(const struct arguments *arguments, struct error *error)
 {
-    int64_t run, host_port, run_port;
-    if (!parse_ports(arguments->operands.items[1], &host_port, &run_port))
+    int64_t run;
+    struct publish_setting ports;
+    if (!ports_parse(arguments->operands.items[1], &ports))
         return arguments_refuse(arguments,
                                 "%s is not PORT, HOST:PORT, auto:PORT or auto, with ports from 1 "
                                 "to 65535",
@@ -48,12 +32,12 @@ static int publish(const struct arguments *arguments, struct error *error)
         return result;
     AUTO_JSON struct json_object *message = live_message("publish");
     AUTO_JSON struct json_object *reply = NULL;
-    json_set_int(message, "host_port", host_port);
-    json_set_int(message, "run_port", run_port);
+    json_set_int(message, "host_port", ports.host_port);
+    json_set_int(message, "run_port", ports.run_port);
     result = control_ask(run, message, &reply, error);
     if (result < 0)
         return result;
-    print_ports(json_get(reply, "ports", json_type_array), run_port,
+    print_ports(json_get(reply, "ports", json_type_array), ports.run_port,
                 arguments_flag(arguments, "json"));
     return 0;
 }
@@ -68,10 +52,11 @@ const struct subcommand cmd_publish = {
                "  auto:3000   at any free port\n"
                "  auto        every port that the run starts to listen on from now",
     .group = GROUP_RUNS,
-    .options = (const struct option_spec[]){
-        { "json", NULL, "one object a line", 0 },
-        { 0 },
-    },
+    .options =
+        (const struct option_spec[]){
+            { "json", NULL, "one object a line", 0 },
+            { 0 },
+        },
     .least_operands = 2,
     .most_operands = 2,
     .run = publish,
