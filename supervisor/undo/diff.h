@@ -27,3 +27,6 @@ struct diff {
 int diff_make(struct audit *audit, const struct audit_run *run, const struct diff_options *options,
               struct diff *diff, struct error *error);
 void diff_release(struct diff *diff);
+
+/* A path as people read it: relative within the workspace, else with ~. The caller frees it. */
+char *diff_show_path(const struct audit_run *run, const char *path);

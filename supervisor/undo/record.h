@@ -13,7 +13,7 @@ enum record_type {
     RECORD_EXCHANGE = 'X',
     RECORD_LINK = 'L',
     RECORD_SEEN = 'S',       /* only tells what is at path */
-    RECORD_DONE = 'Y',       /* the rename or exchange with this id took place */
+    RECORD_DONE = 'Y',       /* the rename or exchange with this id took place; 0: an undo ended */
     RECORD_CANCEL = 'N',     /* the change with this id did not */
     RECORD_LEFT = 'F',       /* how the writer left path; value is its content's digest, or 0 */
     RECORD_OPEN = 'O',       /* path is still open for writing */

@@ -2,7 +2,7 @@
 
 #include "share/base/io.h"
 #include "supervisor/undo/git.h"
-#include "supervisor/undo/tree.h"
+#include "supervisor/undo/timeline.h"
 
 #include <fcntl.h>
 
@@ -94,18 +94,18 @@ static int settle_in_turn(struct settling *settling, const struct record *checkp
 {
     struct recorder *recorder = settling->recorder;
     AUTO_RECORDS struct records records = { 0 };
-    AUTO_TREE struct tree tree = { 0 };
+    AUTO_TIMELINE struct timeline timeline = { 0 };
     int result = shelf_read(recorder->shelf, recorder->settled, &records, settling->error);
     if (result < 0)
         return result;
     off_t length = recorder->settled + (off_t)records.text.length;
-    tree_replay(&tree, &records, records.count);
-    tree_locate(&tree);
+    timeline_replay(&timeline, &records, records.count);
+    timeline_locate(&timeline);
     if (checkpoint) {
         keeper_uncover(&recorder->keeper);
         result = shelf_append(recorder->shelf, checkpoint);
     }
-    for (const struct node *node = tree.nodes; node && result == 0; node = node->next)
+    for (const struct node *node = timeline.nodes; node && result == 0; node = node->next)
         if (node->unsettled && node->path)
             result = settle_node(settling, node);
     if (result == 0)

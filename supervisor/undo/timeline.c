@@ -1,16 +1,16 @@
-#include "supervisor/undo/tree.h"
+#include "supervisor/undo/timeline.h"
 
 #include "share/base/memory.h"
 #include "share/base/path.h"
 
 #include <string.h>
 
-static struct node *new_node(struct tree *tree, uint32_t mode)
+static struct node *new_node(struct timeline *timeline, uint32_t mode)
 {
     struct node *node = memory_new(sizeof *node);
     node->facts.mode = mode;
-    node->next = tree->nodes;
-    return tree->nodes = node;
+    node->next = timeline->nodes;
+    return timeline->nodes = node;
 }
 
 /* Until a name changes after the point, it was then what it is now. */
@@ -29,23 +29,23 @@ static void revive(struct entry *entry)
     set_now(entry, entry->removed);
 }
 
-static struct node *folder_at(struct tree *tree, struct entry *entry)
+static struct node *folder_at(struct timeline *timeline, struct entry *entry)
 {
     if (!entry->now && entry->removed && S_ISDIR(entry->removed->facts.mode))
         revive(entry);
     if (!entry->now || !S_ISDIR(entry->now->facts.mode)) {
         entry->foreign |= entry->changed != NULL;
-        set_now(entry, new_node(tree, S_IFDIR));
+        set_now(entry, new_node(timeline, S_IFDIR));
     }
     return entry->now;
 }
 
-static struct entry *find(struct tree *tree, const char *path)
+static struct entry *find(struct timeline *timeline, const char *path)
 {
-    struct entry *entry = &tree->root;
+    struct entry *entry = &timeline->root;
     while (*path == '/' && *++path) {
         size_t length = strcspn(path, "/");
-        struct node *folder = folder_at(tree, entry);
+        struct node *folder = folder_at(timeline, entry);
         entry = table_get(&folder->names, path, length);
         if (!entry) {
             entry = memory_new(sizeof *entry);
@@ -56,13 +56,13 @@ static struct entry *find(struct tree *tree, const char *path)
     return entry;
 }
 
-static struct node *identify(struct tree *tree, const struct facts *facts)
+static struct node *identify(struct timeline *timeline, const struct facts *facts)
 {
-    struct node *node = table_get(&tree->by_identity, &facts->identity, sizeof facts->identity);
+    struct node *node = table_get(&timeline->by_identity, &facts->identity, sizeof facts->identity);
     bool known = node && !node->gone && !S_ISDIR(facts->mode) &&
                  !((node->facts.mode ^ facts->mode) & S_IFMT) &&
                  identity_equal(&node->facts.identity, &facts->identity);
-    return known ? node : new_node(tree, facts->mode);
+    return known ? node : new_node(timeline, facts->mode);
 }
 
 static bool looks_same(const struct facts *a, const struct facts *b)
@@ -79,7 +79,7 @@ static bool is_node(const struct node *node, const struct facts *facts)
            (!node->unsettled && looks_same(&node->facts, facts));
 }
 
-static void learn(struct tree *tree, struct node *node, const struct facts *facts)
+static void learn(struct timeline *timeline, struct node *node, const struct facts *facts)
 {
     if (node->facts.identity.inode && !node->unsettled && !S_ISDIR(facts->mode) &&
         !looks_same(&node->facts, facts)) {
@@ -88,21 +88,21 @@ static void learn(struct tree *tree, struct node *node, const struct facts *fact
     }
     node->facts = *facts;
     if (!S_ISDIR(facts->mode))
-        table_put(&tree->by_identity, &facts->identity, sizeof facts->identity, node);
+        table_put(&timeline->by_identity, &facts->identity, sizeof facts->identity, node);
 }
 
 /* Brings the name into line with what a record saw there. */
-static struct entry *observe(struct tree *tree, const char *path, const struct facts *facts)
+static struct entry *observe(struct timeline *timeline, const char *path, const struct facts *facts)
 {
-    struct entry *entry = find(tree, path);
+    struct entry *entry = find(timeline, path);
     if (!entry->now && entry->removed &&
         identity_equal(&entry->removed->facts.identity, &facts->identity))
         revive(entry);
     if (!entry->now || !is_node(entry->now, facts)) {
         entry->foreign |= entry->changed != NULL;
-        set_now(entry, identify(tree, facts));
+        set_now(entry, identify(timeline, facts));
     }
-    learn(tree, entry->now, facts);
+    learn(timeline, entry->now, facts);
     entry->foreign |= entry->now->foreign;
     return entry;
 }
@@ -134,50 +134,58 @@ static void unsettle(struct node *node, const struct record *record)
     node->shared |= (record->flags & RECORD_SHARED) != 0;
 }
 
-static void apply_create(struct tree *tree, const struct record *record, const struct record *after)
+/* A change of its names moves a file's ctime, by which an unsettled one is judged. */
+static void renew(struct node *node, const struct record *record)
 {
-    struct entry *entry = find(tree, record->path);
-    struct node *node = new_node(tree, record->facts.mode);
+    if (node->unsettled)
+        node->unsettled = record;
+}
+
+static void apply_create(struct timeline *timeline, const struct record *record, const struct record *after)
+{
+    struct entry *entry = find(timeline, record->path);
+    struct node *node = new_node(timeline, record->facts.mode);
     set_now(entry, NULL);
     rebind(entry, node, after);
     node->changed = after;
     unsettle(node, record);
 }
 
-static void apply_modify(struct tree *tree, const struct record *record, const struct record *after)
+static void apply_modify(struct timeline *timeline, const struct record *record, const struct record *after)
 {
     struct node *node;
     if (record->path[0]) {
-        struct entry *entry = observe(tree, record->path, &record->facts);
+        struct entry *entry = observe(timeline, record->path, &record->facts);
         node = entry->now;
         entry->changed = after;
     } else {
-        node = identify(tree, &record->facts);
-        learn(tree, node, &record->facts);
+        node = identify(timeline, &record->facts);
+        learn(timeline, node, &record->facts);
     }
     remember(node, after, record->type == RECORD_MODIFY);
     unsettle(node, record);
 }
 
-static void apply_delete(struct tree *tree, const struct record *record, const struct record *after)
+static void apply_delete(struct timeline *timeline, const struct record *record, const struct record *after)
 {
-    struct entry *entry = observe(tree, record->path, &record->facts);
+    struct entry *entry = observe(timeline, record->path, &record->facts);
     struct node *node = entry->now;
     node->gone = record->facts.links <= 1 || S_ISDIR(record->facts.mode);
     remember(node, after, node->gone || record->value || S_ISLNK(record->facts.mode));
     node->facts.links--;
+    renew(node, record);
     rebind(entry, NULL, after);
     entry->removed = node;
 }
 
-static void apply_move(struct tree *tree, const struct record *record, const struct record *after)
+static void apply_move(struct timeline *timeline, const struct record *record, const struct record *after)
 {
     /* The kernel refuses these, and they would make a folder its own ancestor. */
     if (path_within(record->path, record->other) || path_within(record->other, record->path) ||
         (record->type == RECORD_LINK && S_ISDIR(record->facts.mode)))
         return;
-    struct entry *from = observe(tree, record->other, &record->facts);
-    struct entry *to = find(tree, record->path);
+    struct entry *from = observe(timeline, record->other, &record->facts);
+    struct entry *to = find(timeline, record->path);
     struct node *node = from->now;
     if (record->type != RECORD_EXCHANGE)
         set_now(to, NULL);
@@ -186,81 +194,95 @@ static void apply_move(struct tree *tree, const struct record *record, const str
     else
         rebind(from, to->now, after);
     rebind(to, node, after);
+    renew(node, record);
 }
 
-static void apply_left(struct tree *tree, const struct record *record)
+static void apply_left(struct timeline *timeline, const struct record *record)
 {
-    struct entry *entry = find(tree, record->path);
+    struct entry *entry = find(timeline, record->path);
     /* A file that replaced the writer's is not how the writer left it. */
     if (!entry->now || !is_node(entry->now, &record->facts))
         return;
-    learn(tree, entry->now, &record->facts);
+    learn(timeline, entry->now, &record->facts);
     entry->now->unsettled = NULL;
     entry->now->digest = record->value;
 }
 
-static void apply(struct tree *tree, const struct record *record, const struct record *after)
+static void apply(struct timeline *timeline, const struct record *record, const struct record *after)
 {
     switch (record->type) {
     case RECORD_CREATE:
-        return apply_create(tree, record, after);
+        return apply_create(timeline, record, after);
     case RECORD_MODIFY:
     case RECORD_ATTRIBUTES:
-        return apply_modify(tree, record, after);
+        return apply_modify(timeline, record, after);
     case RECORD_DELETE:
-        return apply_delete(tree, record, after);
+        return apply_delete(timeline, record, after);
     case RECORD_RENAME:
     case RECORD_EXCHANGE:
     case RECORD_LINK:
-        return apply_move(tree, record, after);
+        return apply_move(timeline, record, after);
     case RECORD_SEEN:
-        return (void)observe(tree, record->path, &record->facts);
+        return (void)observe(timeline, record->path, &record->facts);
     case RECORD_OPEN:
-        return unsettle(observe(tree, record->path, &record->facts)->now, record);
+        return unsettle(observe(timeline, record->path, &record->facts)->now, record);
     case RECORD_LEFT:
-        return apply_left(tree, record);
+        return apply_left(timeline, record);
     default:
         return;
     }
 }
 
-void tree_replay(struct tree *tree, const struct records *records, size_t point)
+void timeline_replay(struct timeline *timeline, const struct records *records, size_t point)
 {
     struct table cancelled = { 0 };
     for (struct record *at = records->items; at && at < records->items + records->count; at++)
         if (at->type == RECORD_CANCEL)
             table_put(&cancelled, &at->id, sizeof at->id, at);
-    folder_at(tree, &tree->root);
+    folder_at(timeline, &timeline->root);
     for (size_t i = 0; i < records->count; i++) {
         const struct record *record = &records->items[i];
         bool removes_root = (record->type == RECORD_CREATE || record->type == RECORD_DELETE) &&
                             !record->path[1];
         if (!removes_root && !table_get(&cancelled, &record->id, sizeof record->id))
-            apply(tree, record, i >= point ? record : NULL);
+            apply(timeline, record, i >= point ? record : NULL);
     }
     table_release(&cancelled, NULL);
 }
 
-void tree_adopt(struct tree *tree, const char *path, const struct facts *facts)
+void timeline_adopt(struct timeline *timeline, const char *path, const struct facts *facts)
 {
-    struct entry *entry = find(tree, path);
+    struct entry *entry = find(timeline, path);
     if (entry->now || entry->changed)
         return;
-    set_now(entry, identify(tree, facts));
+    set_now(entry, identify(timeline, facts));
     if (!entry->now->facts.identity.inode)
-        learn(tree, entry->now, facts);
+        learn(timeline, entry->now, facts);
+    if (!entry->now->name_count++)
+        entry->now->path = string_copy(path);
+}
+
+struct node *timeline_lookup(const struct timeline *timeline, const char *path)
+{
+    const struct entry *entry = &timeline->root;
+    while (entry && entry->now && *path == '/' && *++path) {
+        size_t length = strcspn(path, "/");
+        entry = table_get(&entry->now->names, path, length);
+        path += length;
+    }
+    return entry ? entry->now : NULL;
 }
 
 /* A run chooses how deep its folders go, so this keeps its own list instead of recursing. */
-void tree_locate(struct tree *tree)
+void timeline_locate(struct timeline *timeline)
 {
     size_t count = 0;
-    for (struct node *node = tree->nodes; node; node = node->next, count++) {
+    for (struct node *node = timeline->nodes; node; node = node->next, count++) {
         free(TAKE(node->path));
         node->name_count = 0;
     }
     AUTO_FREE struct node **waiting = memory_resize(NULL, count + 1, sizeof *waiting);
-    waiting[0] = folder_at(tree, &tree->root);
+    waiting[0] = folder_at(timeline, &timeline->root);
     waiting[0]->path = string_copy("/");
     for (count = 1; count;) {
         const struct node *folder = waiting[--count];
@@ -274,15 +296,17 @@ void tree_locate(struct tree *tree)
     }
 }
 
-void tree_release(struct tree *tree)
+void timeline_release(struct timeline *timeline)
 {
-    while (tree->nodes) {
-        struct node *node = tree->nodes;
-        tree->nodes = node->next;
+    while (timeline->nodes) {
+        struct node *node = timeline->nodes;
+        timeline->nodes = node->next;
         table_release(&node->names, free);
         free(node->path);
+        free(node->then_path);
+        free(node->staged);
         free(node);
     }
-    table_release(&tree->by_identity, NULL);
-    *tree = (struct tree){ 0 };
+    table_release(&timeline->by_identity, NULL);
+    *timeline = (struct timeline){ 0 };
 }

@@ -1,4 +1,4 @@
-/* tree.h - replays records into two trees at once: the names and files as they were at one point in
+/* timeline.h - replays records into two trees at once: the names and files as they were at one point in
  * the log ("then"), and as the log leaves them ("now"). It knows only what the records mention;
  * all else is the same in both. It looks at no file, and borrows from the records. */
 #pragma once
@@ -23,9 +23,17 @@ struct node {
     uint64_t digest;                /* of the content as it was left, or 0 */
     bool foreign;                   /* somebody else changed it between two records */
 
-    /* Filled by tree_locate. */
+    /* Filled by timeline_locate. */
     char *path; /* one of its names now, or NULL */
     unsigned name_count;
+
+    /* For whoever compares the trees. */
+    char *then_path;    /* one of its names then, or NULL if it had none */
+    unsigned then_names;
+    bool claimed;       /* it is some node's anchor */
+    const char *anchor; /* a name that it had then, where a file that can stand for it is now */
+    bool wanted;        /* an undo is about to give it a name */
+    char *staged;       /* where that has put it meanwhile */
 
     struct node *next;
 };
@@ -38,21 +46,24 @@ struct entry {
     bool foreign;
 };
 
-struct tree {
+struct timeline {
     struct entry root;
     struct table by_identity;
     struct node *nodes;
 };
 
-#define AUTO_TREE AUTO(tree_release)
+#define AUTO_TIMELINE AUTO(timeline_release)
 
 /* The point lies just before the record with that index. */
-void tree_replay(struct tree *tree, const struct records *records, size_t point);
+void timeline_replay(struct timeline *timeline, const struct records *records, size_t point);
 
 /* Adds a name that no record mentions, and that is therefore the same in both trees. */
-void tree_adopt(struct tree *tree, const char *path, const struct facts *facts);
+void timeline_adopt(struct timeline *timeline, const char *path, const struct facts *facts);
+
+/* The node that has this name now, or NULL. */
+struct node *timeline_lookup(const struct timeline *timeline, const char *path);
 
 /* Gives each node its present path. */
-void tree_locate(struct tree *tree);
+void timeline_locate(struct timeline *timeline);
 
-void tree_release(struct tree *tree);
+void timeline_release(struct timeline *timeline);

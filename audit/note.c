@@ -1,0 +1,16 @@
+#include "audit/note.h"
+
+#include "audit/append.h"
+#include "audit/record.h"
+
+int audit_note(struct audit *audit, int64_t run, const char *op, const char *text,
+               struct error *error)
+{
+    AUTO_RECORD struct record record = record_note(op, text);
+    struct append append;
+    append_begin(&append, audit);
+    record.entry.run = db_number(audit, "SELECT id FROM run WHERE id = ? AND end_id IS NULL", "i", run);
+    append_ledger(&append, record.entry, record.extra);
+    int result = append_end(&append, error);
+    return result < 0 ? result : db_sync(audit, error);
+}
