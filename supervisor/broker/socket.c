@@ -131,11 +131,11 @@ static int connect_by_relay(struct socket_call *socket, struct connect_order *or
     return result == -EALREADY ? -EINPROGRESS : result; /* SO_SNDTIMEO has run out */
 }
 
-static bool is_allowed(struct call *call, const struct request *request)
+static bool is_allowed_by_rule(struct call *call, const struct request *request)
 {
     AUTO_RULING struct ruling ruling = { 0 };
     gate_judge(call->parts->gate, call->process, request, &ruling);
-    return ruling.decision.verdict == VERDICT_ALLOW;
+    return ruling.decision.verdict == VERDICT_ALLOW && ruling.by == BY_RULE;
 }
 
 static int connect_out(struct socket_call *socket, const struct address *address, const char *host,
@@ -144,7 +144,7 @@ static int connect_out(struct socket_call *socket, const struct address *address
     struct call *call = socket->call;
     AUTO_FREE char *target = address_target(host, address->port);
     struct request request = { .kind = KIND_CONNECT, .op = OP_CONNECT, .target = target };
-    if (!worth_asking && !is_allowed(call, &request))
+    if (!worth_asking && !is_allowed_by_rule(call, &request))
         return -ECONNREFUSED;
     AUTO_RULING struct ruling ruling = { 0 };
     int result = call_judge(call, &request, &ruling);
@@ -160,6 +160,8 @@ static int connect_to_loopback(struct socket_call *socket, const struct address 
 {
     struct address address = *asked;
     enum listener_owner owner = loopback_owner(socket->net->loopback, &address);
+    /* With this the SYN would wait for the first write, when someone else may be listening. */
+    socket_set(socket->fd, IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 0);
     if (owner == OWNER_RUN)
         return connect_to(socket, &address);
     if (owner == OWNER_NOBODY)

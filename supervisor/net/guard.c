@@ -214,7 +214,8 @@ static void send_to_proxy(struct guard *guard, size_t method, struct buffer *out
 
 static size_t token_length(const char *text)
 {
-    return strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_");
+    return strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+                        "!#$%&'*+-.^_`|~");
 }
 
 /* Where parsers disagree on what a line is, a header can hide from one of them. */
@@ -312,17 +313,14 @@ static size_t feed_first_line(struct guard *guard, const char *bytes, size_t siz
     }
     size_t used = hold_line(guard, bytes, size);
     bool possible = could_be_request(guard);
+    bool endless = guard->held.length > MOST_HELD && !strstr(guard->held.data, " /");
     if (!possible && guard->only_http)
         refuse(guard, "something other than an HTTP request was sent where one must come");
-    else if (!possible)
+    else if (!possible || (endless && !guard->only_http))
         finish(guard, out);
     else if (held_ends(guard, "\n"))
         guard->stage = STAGE_HEAD;
-    else if (guard->only_http)
-        return used;
-    else if (guard->held.length > MOST_HELD && !strstr(guard->held.data, " /"))
-        finish(guard, out);
-    else
+    else if (!guard->only_http)
         send_held(guard, out);
     return used;
 }

@@ -10,7 +10,7 @@ struct loopback;
 enum listener_owner { OWNER_NOBODY, OWNER_RUN, OWNER_HOST, OWNER_UNKNOWN };
 
 /* Brings a new network up. */
-int loopback_start(struct sandbox *sandbox, struct loopback **loopback, struct error *error);
+int loopback_start(struct sandbox *sandbox, struct loopback **started, struct error *error);
 
 bool loopback_is_shared(const struct loopback *loopback);
 struct berth *loopback_berth(struct loopback *loopback);

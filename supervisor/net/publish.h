@@ -10,7 +10,7 @@ struct publisher;
 struct publisher *publisher_new(struct net *net);
 
 /* Publishing what is published already changes nothing. */
-int publisher_add(struct publisher *publisher, const struct publish_setting *port,
+int publisher_add(struct publisher *publisher, const struct publish_setting *wanted,
                   struct error *error);
 const struct publish_setting *publisher_ports(const struct publisher *publisher, size_t *count);
 

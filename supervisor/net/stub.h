@@ -15,4 +15,4 @@ struct stub *stub_new(struct parts *parts, struct names *names);
 int stub_listen(struct stub *stub, struct error *error);
 
 /* Takes over a TCP connection from the run. */
-void stub_serve(struct stub *stub, int stream);
+void stub_serve(struct stub *stub, int fd);

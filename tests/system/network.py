@@ -119,7 +119,8 @@ class Island:
         mounts = [f"mount --bind {gh.write(f'~/island/{name}', text)} /etc/{name}"
                   for name, text in files.items()]
         steps = [*mounts, "ip link set lo up", "ip address add 203.0.113.1/32 dev lo",
-                 "ip route add local 198.51.100.0/24 dev lo", "ip route add local 10.0.0.0/8 dev lo",
+                 "ip route add local 198.51.100.0/24 dev lo",
+                 "ip route add local 10.0.0.0/8 dev lo",
                  "echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start", "echo ready", "exec cat"]
         if gh.native("unshare", "--user", "true", status=None).returncode != 0:
             pytest.skip("no user namespace can be made here")

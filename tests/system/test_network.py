@@ -165,11 +165,12 @@ def test_a_connect_waits_for_a_person_and_survives_signals(gh):
 
 @pytest.mark.parametrize("by", ["person", "timeout"])
 def test_a_refused_name_is_asked_about_once_for_both_families(gh, by):
-    run = gh.start(*script("""
+    client = script("""
         for _ in range(2):
             assert failure(lambda: socket.create_connection(("api.test", 443))) == "EACCES"
-        """), rules=["host api.test 127.0.0.1"],
-        flags=["--ask-timeout", "100ms" if by == "timeout" else "never"])
+        """)
+    run = gh.start(*client, rules=["host api.test 127.0.0.1"],
+                   flags=["--ask-timeout", "100ms" if by == "timeout" else "never"])
     if by == "person":
         gh.cli("deny", gh.pending()[0]["id"])
     assert gh.finish(run).stderr.count("api.test:443") == 1
@@ -179,7 +180,8 @@ def test_a_refused_name_is_asked_about_once_for_both_families(gh, by):
 def test_the_runs_own_servers_and_name_are_free_and_the_hosts_ports_are_not(gh):
     with Server(greet) as host:
         client = script(f"""
-            for server in (socket.create_server(("", 0)), socket.create_server(("::1", 0), family=10),
+            for server in (socket.create_server(("", 0)),
+                           socket.create_server(("::1", 0), family=10),
                            socket.create_server(("::", 0), family=10, dualstack_ipv6=True)):
                 for name in ("localhost", "app.localhost", server.getsockname()[0]):
                     socket.create_connection((name, server.getsockname()[1]))
@@ -277,7 +279,8 @@ def test_bandwidth_is_limited_over_all_connections(gh):
 def test_look_ups_datagrams_and_raw_sockets_reach_nothing(gh):
     island = Island(gh)
     listeners = [island.bound("198.51.100.53", 53, socket.SOCK_DGRAM),
-                 island.bound("198.51.100.53", 53), island.bound("127.0.0.1", 53, socket.SOCK_DGRAM)]
+                 island.bound("198.51.100.53", 53),
+                 island.bound("127.0.0.1", 53, socket.SOCK_DGRAM)]
     gh.run(*script("""
         import ipaddress
         for family in (socket.AF_INET, 0):

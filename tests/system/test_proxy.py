@@ -57,6 +57,6 @@ def test_plain_http_reaches_a_proxy_that_refuses_tunnels(gh):
 def test_a_proxy_that_cannot_be_used_is_not_bypassed(gh):
     island = Island(gh, "198.51.100.7 far.test\n")
     with Server(greet, island.bound("198.51.100.7", 443)) as server:
-        done = gh.run(*script('assert failure(lambda: socket.create_connection(("far.test", 443)))'),
+        done = gh.run("curl", "https://far.test", status=7,
                       rules=["allow connect far.test"], env={"HTTPS_PROXY": "socks5://10.0.0.1:1"})
     assert server.visits == 0 and "HTTPS_PROXY" in done.stderr
