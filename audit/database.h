@@ -4,6 +4,7 @@
 
 #include "audit/store.h"
 #include "share/base/table.h"
+#include "share/base/words.h"
 
 #include <signal.h>
 #include <sqlite3.h>
@@ -14,11 +15,13 @@ struct audit {
     char *path;
     int lock;                /* the folder, whose flock every write and checkpoint takes */
     struct table statements; /* by their text */
+    struct words secrets; /* as in scrub.h */
     bool locked;
     bool guarded; /* signals holds the mask to go back to */
     sigset_t signals;
     int code; /* the failure that sticks, as -errno */
     struct error failure;
+    struct audit_progress progress;
     int wal_pages;
     int next_checkpoint_pages;
 };
@@ -59,3 +62,9 @@ void db_checkpoint(struct audit *audit, int least_pages);
 
 /* Waits until what has been committed is on the disk. */
 int db_sync(struct audit *audit, struct error *error);
+
+static inline void db_show(struct audit *audit, const char *what, int64_t done, int64_t total)
+{
+    if (audit->progress.show)
+        audit->progress.show(what, done, total, audit->progress.data);
+}

@@ -1,6 +1,6 @@
 #include "audit/life.h"
 
-#include "audit/record.h"
+#include "audit/scrub.h"
 #include "policies/redact.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
@@ -38,7 +38,7 @@ static void end_dead(struct append *append)
         life_end(append, run, "died", 0);
 }
 
-void life_settle(struct audit *audit)
+void audit_settle(struct audit *audit)
 {
     struct error ignored;
     bool any = find_dead(audit);
@@ -83,7 +83,7 @@ void life_start(struct append *append, struct audit_run *run, int *sign)
            append->next_id);
     run->id = sqlite3_last_insert_rowid(audit->db);
     AUTO_JSON struct json_object *extra = describe_start(audit, run);
-    AUTO_FREE char *command = record_line(run->command ? run->command : "");
+    AUTO_FREE char *command = scrub_line(&audit->secrets, run->command ? run->command : "");
     struct entry start = { .facts = FACT_RUN,
                            .run = run->id,
                            .time_ms = run->started_ms,

@@ -12,7 +12,3 @@ void life_start(struct append *append, struct audit_run *run, int *sign);
 void life_end(struct append *append, int64_t run, const char *state, int status);
 
 bool life_is_live(struct audit *audit, int64_t run);
-
-/* Records as "died" each run that has neither ended nor a supervisor. It tries no more than that,
- * so that a history on a full disk can still be read. */
-void life_settle(struct audit *audit);

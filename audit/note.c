@@ -6,7 +6,7 @@
 int audit_note(struct audit *audit, int64_t run, const char *op, const char *text,
                struct error *error)
 {
-    AUTO_RECORD struct record record = record_note(op, text);
+    AUTO_RECORD struct record record = record_note(&audit->secrets, op, text);
     struct append append;
     append_begin(&append, audit);
     record.entry.run = db_number(audit, "SELECT id FROM run WHERE id = ? AND end_id IS NULL", "i", run);

@@ -173,8 +173,10 @@ int audit_query(struct audit *audit, const struct audit_filter *filter,
     AUTO(row_context_release) struct row_context context = { .audit = audit };
     size_t limit = filter->limit ? filter->limit : SIZE_MAX;
     size_t visited = 0;
+    int64_t total = walk.most - walk.least;
     while (result == 0 && walk.least <= walk.most && visited < limit) {
         walk.wanted = filter->project ? SIZE_MAX : limit - visited;
+        db_show(audit, "reading", total - (walk.most - walk.least), total);
         result = read_page(&walk, error);
         for (size_t at = 0; result == 0 && at < walk.page.length && visited < limit;) {
             struct entry entry;

@@ -14,6 +14,7 @@ struct audit_row {
     uint64_t number; /* within the run, as audit_write_event returned it; else 0 */
     const char *run_name;
     const char *project;
+    const char *workspace;
     const char *home;
 
     /* A decision's kind_name and op_name. Or "run" with "start" or "end"; "rule" with "add",
@@ -48,6 +49,8 @@ struct audit_row {
     const char *reason;
     const char *lifetime;
     int64_t waited_ms;
+
+    const char *details; /* of a run, rule or prune row, a JSON object with all that is known */
 
     /* From the outcome, if there is one yet. */
     bool has_outcome;

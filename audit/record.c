@@ -1,5 +1,6 @@
 #include "audit/record.h"
 
+#include "audit/scrub.h"
 #include "policies/redact.h"
 #include "share/base/text.h"
 
@@ -35,12 +36,12 @@ static int64_t event_facts(const struct audit_event *event)
            (request->tainted ? FACT_TAINTED : 0);
 }
 
-static void describe_exec(struct record *record, const struct audit_event *event)
+static void describe_exec(const struct words *known, struct record *record, const struct audit_event *event)
 {
     const struct request *request = event->request;
     AUTO_WORDS struct words argv = { 0 };
-    redact_words(&request->argv, &argv);
-    record->target = argv.count ? words_quote(&argv) : record_line(request->target);
+    scrub_words(known, &request->argv, &argv);
+    record->target = argv.count ? words_quote(&argv) : scrub_line(known, request->target);
     record->extra = json_object_new_object();
     json_set_words(record->extra, "argv", &argv);
     extra_set_text(&record->extra, "invoked", request->invoked);
@@ -49,9 +50,9 @@ static void describe_exec(struct record *record, const struct audit_event *event
     extra_set_int(&record->extra, "started", (int64_t)event->started);
 }
 
-static void describe_answer(struct record *record, const struct audit_event *event)
+static void describe_answer(const struct words *known, struct record *record, const struct audit_event *event)
 {
-    AUTO_FREE char *reason = event->reason && *event->reason ? redact_text(event->reason) : NULL;
+    AUTO_FREE char *reason = event->reason && *event->reason ? scrub_text(known, event->reason) : NULL;
     extra_set_int(&record->extra, "request", event->request_id);
     extra_set_text(&record->extra, "who", event->who);
     extra_set_text(&record->extra, "reason", reason);
@@ -59,7 +60,7 @@ static void describe_answer(struct record *record, const struct audit_event *eve
     extra_set_int(&record->extra, "waited_ms", event->waited_ms);
 }
 
-struct record record_event(const struct audit_event *event)
+struct record record_event(const struct words *known, const struct audit_event *event)
 {
     const struct request *request = event->request;
     struct record record = {
@@ -77,21 +78,21 @@ struct record record_event(const struct audit_event *event)
         record.entry.rule_id = event->rule->id;
     }
     if (request->kind == KIND_EXEC)
-        describe_exec(&record, event);
+        describe_exec(known, &record, event);
     else if (request->kind == KIND_HTTP)
-        record.target = redact_text(request->target);
+        record.target = scrub_text(known, request->target);
     if (record.target && strstr(record.target, REDACTED))
         record.entry.facts |= FACT_REDACTED;
     extra_set_text(&record.extra, "other", request->other);
     extra_set_text(&record.extra, "address", request->address);
-    describe_answer(&record, event);
+    describe_answer(known, &record, event);
     return finished(&record);
 }
 
-struct record record_command(const struct audit_command *command)
+struct record record_command(const struct words *known, const struct audit_command *command)
 {
     AUTO_WORDS struct words argv = { 0 };
-    redact_words(command->argv, &argv);
+    scrub_words(known, command->argv, &argv);
     struct record record = {
         .entry = { .facts = FACT_COMMAND, .pid = command->pid, .ref = (int64_t)command->serial },
         .target = words_quote(&argv),
@@ -121,10 +122,10 @@ struct record record_outcome(uint64_t event, const struct audit_outcome *outcome
     return finished(&record);
 }
 
-struct record record_note(const char *op, const char *text)
+struct record record_note(const struct words *known, const char *op, const char *text)
 {
     struct record record = { .entry = { .facts = FACT_NOTE | FACT_NOTABLE },
-                             .target = redact_text(text ? text : "") };
+                             .target = scrub_text(known, text ? text : "") };
     extra_set_text(&record.extra, "op", op);
     return finished(&record);
 }
@@ -133,16 +134,4 @@ void record_release(struct record *record)
 {
     free(record->target);
     json_release(&record->extra);
-}
-
-char *record_line(const char *line)
-{
-    AUTO_WORDS struct words argv = { 0 };
-    AUTO_WORDS struct words redacted = { 0 };
-    entry_unquote(line, &argv);
-    AUTO_FREE char *again = words_quote(&argv);
-    if (!text_equal(again, line))
-        return redact_text(line);
-    redact_words(&argv, &redacted);
-    return words_quote(&redacted);
 }

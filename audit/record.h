@@ -15,11 +15,9 @@ struct record {
 
 #define AUTO_RECORD AUTO(record_release)
 
-struct record record_event(const struct audit_event *event);
-struct record record_command(const struct audit_command *command);
+/* known is as in scrub.h. */
+struct record record_event(const struct words *known, const struct audit_event *event);
+struct record record_command(const struct words *known, const struct audit_command *command);
 struct record record_outcome(uint64_t event, const struct audit_outcome *outcome);
-struct record record_note(const char *op, const char *text);
+struct record record_note(const struct words *known, const char *op, const char *text);
 void record_release(struct record *record);
-
-/* A quoted command line, redacted word by word. The caller frees it. */
-char *record_line(const char *line);

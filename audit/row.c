@@ -29,6 +29,7 @@ void row_context_release(struct row_context *context)
 {
     free(context->run_name);
     free(context->project);
+    free(context->workspace);
     free(context->home);
     free(context->command);
     *context = (struct row_context){ .audit = context->audit };
@@ -51,6 +52,7 @@ static void load_run(struct row_context *context, int64_t run)
     AUTO_JSON struct json_object *start = db_step(context->audit, row) ? column_json(row, 0) : NULL;
     context->run_name = json_get_text(start, "name");
     context->project = json_get_text(start, "project");
+    context->workspace = json_get_text(start, "workspace");
     context->home = json_get_text(start, "home");
 }
 
@@ -176,6 +178,7 @@ int row_visit(struct row_context *context, const struct entry *entry, const char
         .number = entry->facts & FACT_LEDGER ? 0 : (uint64_t)entry->seq,
         .run_name = context->run_name,
         .project = context->project,
+        .workspace = context->workspace,
         .home = context->home,
         .kind = other_kind(entry->facts),
         .op = other_kind(entry->facts),
@@ -189,6 +192,7 @@ int row_visit(struct row_context *context, const struct entry *entry, const char
         .rule_id = entry->rule_id,
         .result = entry->result,
         .count = entry->count,
+        .details = entry->facts & FACT_LEDGER ? entry->extra : NULL,
     };
     if (entry->facts & FACT_DECISION) {
         take_decision(&owned, entry->facts);
@@ -217,7 +221,8 @@ struct audit_row *audit_row_copy(const struct audit_row *row)
         &copy->op,         &copy->target,      &copy->command,    &copy->rule,
         &copy->result,     &copy->rule_origin, &copy->who,        &copy->reason,
         &copy->lifetime,   &copy->address,     &request->other,   &request->cwd,
-        &request->invoked, &request->program,  &request->address,
+        &request->invoked, &request->program,  &request->address, &copy->details,
+        &copy->workspace,
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         *texts[i] = keep(owned, string_copy(*texts[i]));
@@ -298,10 +303,24 @@ static void add_particular(struct json_object *object, const struct audit_row *r
     }
 }
 
+static void add_details(struct json_object *object, const char *text)
+{
+    AUTO_JSON struct json_object *details = json_parse_line(text, strlen(text));
+    if (!details)
+        return;
+    json_object_object_foreach(details, key, value)
+    {
+        if (!json_object_object_get_ex(object, key, NULL))
+            json_object_object_add(object, key, json_object_get(value));
+    }
+}
+
 struct json_object *audit_row_json(const struct audit_row *row)
 {
     struct json_object *object = json_object_new_object();
     add_common(object, row);
     add_particular(object, row);
+    if (row->details)
+        add_details(object, row->details);
     return object;
 }

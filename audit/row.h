@@ -10,6 +10,7 @@ struct row_context {
     int64_t run;
     char *run_name;
     char *project;
+    char *workspace;
     char *home;
     int64_t serial;
     char *command;

@@ -46,7 +46,7 @@ static int read_run(struct audit *audit, sqlite3_stmt *row, struct audit_run **f
                                  &run->isolation, &run->reads, &run->on_ask };
     for (size_t i = 0; i < COUNT_OF(from_json); i++)
         *from_json[i] = keep(owned, db_text(row, 7 + (int)i), true);
-    /* For when life_settle could not write. The second look tells a run that has just ended. */
+    /* For when audit_settle could not write. The second look tells a run that has just ended. */
     sqlite3_reset(row);
     if (!run->ended_ms && !life_is_live(audit, run->id) &&
         !db_number(audit, "SELECT end_id FROM run WHERE id = ?", "i", run->id))
@@ -62,7 +62,7 @@ static int read_run(struct audit *audit, sqlite3_stmt *row, struct audit_run **f
 int audit_run_find(struct audit *audit, const char *text, struct audit_run **run,
                    struct error *error)
 {
-    life_settle(audit);
+    audit_settle(audit);
     int64_t id;
     int result = 0;
     *run = NULL;
@@ -96,7 +96,7 @@ void audit_run_free(struct audit_run *run)
 int audit_run_each(struct audit *audit, int (*visit)(const struct audit_run *run, void *data),
                    void *data, struct error *error)
 {
-    life_settle(audit);
+    audit_settle(audit);
     for (int64_t after = 0;;) {
         struct audit_run *run;
         sqlite3_stmt *next =

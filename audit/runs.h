@@ -34,3 +34,7 @@ void audit_run_free(struct audit_run *run);
 /* Oldest first. A nonzero result of visit ends the walk and is returned. */
 int audit_run_each(struct audit *audit, int (*visit)(const struct audit_run *run, void *data),
                    void *data, struct error *error);
+
+/* Records as "died" each run that has neither ended nor a supervisor. It tries no more than that,
+ * so that a history on a full disk can still be read. The functions above do it themselves. */
+void audit_settle(struct audit *audit);

@@ -1,6 +1,7 @@
 #include "audit/saved.h"
 
 #include "audit/life.h"
+#include "audit/scrub.h"
 #include "policies/redact.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
@@ -31,13 +32,13 @@ static bool is_pattern(const char *from, const char *to)
 }
 
 /* The line as it may be stored: each word with a secret is sealed. The rest stays as written. */
-static int seal_line(const char *line, const unsigned char *salt, struct buffer *out,
+static int seal_line(struct audit *audit, const char *line, const unsigned char *salt, struct buffer *out,
                      struct error *error)
 {
     AUTO_WORDS struct words words = { 0 };
     AUTO_WORDS struct words redacted = { 0 };
     entry_unquote(line, &words);
-    redact_words(&words, &redacted);
+    scrub_words(&audit->secrets, &words, &redacted);
     int kind =
         words.count > 2 && verdict_parse(words.items[0]) >= 0 ? kind_parse(words.items[1]) : -1;
     /* A path or host is no secret, whatever it looks like. */
@@ -107,7 +108,7 @@ int saved_add(struct audit *audit, struct saved_rule *rule, struct error *error)
     unsigned char salt[REDACT_SALT_SIZE] = { 0 };
     AUTO_BUFFER struct buffer line = { 0 };
     int result = read_salt(audit, salt, error);
-    if (result < 0 || (result = seal_line(rule->line, salt, &line, error)) < 0)
+    if (result < 0 || (result = seal_line(audit, rule->line, salt, &line, error)) < 0)
         return result;
     struct saved_rule stored = *rule;
     stored.line = buffer_text(&line);
@@ -124,7 +125,7 @@ int saved_add(struct audit *audit, struct saved_rule *rule, struct error *error)
                   " (lifetime <> 'run' OR run = ?)",
                   "sssii", stored.line, lifetime, stored.project, stored.expires_ms, rule->run);
     if (!same) {
-        AUTO_FREE char *reason = rule->reason ? redact_text(rule->reason) : NULL;
+        AUTO_FREE char *reason = rule->reason ? scrub_text(&audit->secrets, rule->reason) : NULL;
         db_run(audit, "INSERT INTO saved VALUES(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
                "sssiisssi", stored.line, lifetime, stored.project, rule->run, stored.expires_ms,
                rule->origin, reason, rule->who,

@@ -41,7 +41,8 @@ static const char *const migrations[] = { version_1 };
 #define FIELD(row, name) "json_extract(" row ".extra, '$." name "')"
 #define COLUMN(row, name) FIELD(row, name) " AS " name ","
 
-/* Made afresh after every migration. Columns are only ever added. */
+/* Made afresh after every migration. Columns are only ever added, and a change here needs a
+ * step above, if only an empty one. */
 /* clang-format off */
 static const char views[] =
     "DROP VIEW IF EXISTS runs; CREATE VIEW runs AS SELECT r.id,"
@@ -152,4 +153,27 @@ void schema_prepare(struct audit *audit)
         db_script(audit, "PRAGMA journal_mode = WAL");
     if (behind)
         migrate(audit);
+}
+
+static int check_object(void *data, int count, char **values, char **names)
+{
+    struct audit *audit = data;
+    if (!db_number(audit, "SELECT 1 FROM sqlite_master WHERE name = ? AND sql IS ?", "ss",
+                   values[0], values[1]))
+        db_refuse(audit, EBADMSG, "the definition of %s in the database was changed", values[0]);
+    return 0;
+}
+
+void schema_check(struct audit *audit)
+{
+    struct audit model = { .path = audit->path };
+    sqlite3_open(":memory:", &model.db);
+    for (size_t i = 0; i < COUNT_OF(migrations); i++)
+        db_script(&model, migrations[i]);
+    db_script(&model, views);
+    int code =
+        sqlite3_exec(model.db, "SELECT name, sql FROM sqlite_master", check_object, audit, NULL);
+    if (model.code || code != SQLITE_OK)
+        db_fail(audit, SQLITE_INTERNAL);
+    sqlite3_close(model.db);
 }

@@ -12,3 +12,6 @@ void schema_prepare(struct audit *audit);
 
 /* Returns the file's version. */
 int64_t schema_refuse_newer(struct audit *audit);
+
+/* Fails unless every table, index and view is as this release makes it. */
+void schema_check(struct audit *audit);

@@ -2,6 +2,7 @@
 
 #include "audit/database.h"
 #include "audit/schema.h"
+#include "audit/scrub.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/places.h"
@@ -58,6 +59,7 @@ int audit_open(struct audit **audit, struct error *error)
 {
     AUTO_AUDIT struct audit *opened = memory_new(sizeof *opened);
     opened->lock = -1;
+    scrub_gather(&opened->secrets);
     int result = place_make(PLACE_STATE, &opened->folder, error);
     if (result < 0)
         return result;
@@ -84,6 +86,7 @@ void audit_close(struct audit *audit)
     table_release(&audit->statements, finalize);
     sqlite3_close(audit->db);
     fd_close(&audit->lock);
+    words_release(&audit->secrets);
     free(audit->folder);
     free(audit->path);
     free(audit);
@@ -92,4 +95,9 @@ void audit_close(struct audit *audit)
 void audit_release(struct audit **audit)
 {
     audit_close(TAKE(*audit));
+}
+
+void audit_set_progress(struct audit *audit, struct audit_progress progress)
+{
+    audit->progress = progress;
 }

@@ -25,6 +25,7 @@ struct audit_writer {
     int64_t run;
     struct chain chain;
     int sign;
+    struct words secrets; /* a copy, since callers outlast the connection */
     char *counter_path;
     int64_t last_request; /* as recorded when the run began */
     void (*failed)(const struct error *error, void *data);
@@ -147,6 +148,7 @@ int audit_writer_start(struct audit *audit, struct audit_run *run,
     struct audit_writer *made = memory_new(sizeof *made);
     made->audit = audit;
     made->sign = -1;
+    words_add_all(&made->secrets, &audit->secrets);
     made->counter_path = path_join(audit->folder, "last-request");
     made->failed = failed;
     made->data = data;
@@ -197,6 +199,7 @@ void audit_writer_free(struct audit_writer *writer)
     for (size_t i = 0; i < COUNT_OF(writer->batches); i++)
         buffer_release(&writer->batches[i].packed);
     fd_close(&writer->sign);
+    words_release(&writer->secrets);
     free(writer->counter_path);
     free(writer);
 }
@@ -233,13 +236,13 @@ static uint64_t add(struct audit_writer *writer, struct record *record, int64_t 
 
 void audit_write_command(struct audit_writer *writer, const struct audit_command *command)
 {
-    AUTO_RECORD struct record record = record_command(command);
+    AUTO_RECORD struct record record = record_command(&writer->secrets, command);
     add(writer, &record, 0);
 }
 
 uint64_t audit_write_event(struct audit_writer *writer, const struct audit_event *event)
 {
-    AUTO_RECORD struct record record = record_event(event);
+    AUTO_RECORD struct record record = record_event(&writer->secrets, event);
     return add(writer, &record, event->request_id);
 }
 
@@ -253,7 +256,7 @@ void audit_write_outcome(struct audit_writer *writer, uint64_t event,
 
 void audit_write_note(struct audit_writer *writer, const char *op, const char *text)
 {
-    AUTO_RECORD struct record record = record_note(op, text);
+    AUTO_RECORD struct record record = record_note(&writer->secrets, op, text);
     add(writer, &record, 0);
 }
 

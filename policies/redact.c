@@ -1,5 +1,6 @@
 #include "policies/redact.h"
 
+#include "policies/naming.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
@@ -58,12 +59,6 @@ static const struct program_option {
     { "openssl", "-passout", false, false },
 };
 
-enum naming {
-    NAME_PLAIN,
-    NAME_WEAK, /* also an everyday word, so a secret's only before "=" or in quotes */
-    NAME_SECRET,
-};
-
 enum awaited { AWAIT_NOTHING, AWAIT_SECRET, AWAIT_USER };
 
 /* Lasts from one word of an argv to the next. */
@@ -87,43 +82,14 @@ static const char *hide(struct scan *scan, const char *from, const char *to)
     return to;
 }
 
-static bool ends_with(const char *name, size_t length, const char *end)
-{
-    size_t size = strlen(end);
-    return length >= size && strncasecmp(name + length - size, end, size) == 0;
-}
-
-static enum naming judge_name(const char *name, size_t length, bool in_query)
-{
-    static const char *const endings[] = {
-        "token",     "password",  "passwd",     "passphrase",    "secret",     "apikey",
-        "api-key",   "api_key",   "access-key", "access_key",    "secret-key", "secret_key",
-        "secretkey", "accesskey", "privatekey", "private_key",   "credential", "credentials",
-        "bearer",    "cookie",    "_pwd",       "authorization", "-signature",
-    };
-    static const char *const last_words[] = { "auth", "pass", "pat", "key", "sig", "signature" };
-    enum { FIRST_QUALIFIED = 2 }; /* from here on, not by itself unless in a URL's query */
-    if (text_starts(name, "--no-"))
-        return NAME_PLAIN;
-    for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (ends_with(name, length, endings[i]))
-            return NAME_SECRET;
-    for (size_t i = 0; i < COUNT_OF(last_words); i++) {
-        if (!ends_with(name, length, last_words[i]))
-            continue;
-        size_t before = length - strlen(last_words[i]);
-        bool qualified = before && name[before - 1] == '_';
-        bool word = !before || name[before - 1] == '-';
-        if (qualified || (word && (i < FIRST_QUALIFIED || in_query)))
-            return NAME_WEAK;
-    }
-    return NAME_PLAIN;
-}
-
+/* The first three are how a quote looks inside a quoted script. */
 static const char *skip_quote(const char *at)
 {
-    const char *quote = at + (*at == '\\');
-    return *quote == '"' || *quote == '\'' ? quote + 1 : at;
+    static const char *const quotes[] = { "'\\''", "'\"'\"'", "\\\"", "\"", "'" };
+    for (size_t i = 0; i < COUNT_OF(quotes); i++)
+        if (*at == *quotes[i] && text_starts(at, quotes[i]))
+            return at + strlen(quotes[i]);
+    return at;
 }
 
 static const char *hide_value(struct scan *scan, const char *from, const char *to,
@@ -146,11 +112,10 @@ static const char *hide_written(struct scan *scan, const char *at, enum awaited 
         return from;
     if (from == at)
         return hide_value(scan, from, from + strcspn(from, VALUE_ENDS), what);
-    bool escaped = from - at == 2;
     const char *to = from;
-    while (*to && *to != from[-1])
-        to += *to == '\\' && to[1] && !literal && !escaped ? 2 : 1;
-    return hide_value(scan, from, to - (escaped && to > from && to[-1] == '\\'), what);
+    while (*to && strncmp(to, at, (size_t)(from - at)) != 0)
+        to += *to == '\\' && to[1] && !literal ? 2 : 1;
+    return hide_value(scan, from, to, what);
 }
 
 /* The value of an option that ends at `at`: the next word here, or of the argv. */
@@ -173,10 +138,10 @@ static const char *hide_attached(struct scan *scan, const char *name, const char
 static const char *hide_header(struct scan *scan, const char *name, size_t length,
                                const char *value)
 {
-    if (ends_with(name, length, "cookie") && skip_quote(value) == value && *value != '$')
+    if (naming_ends(name, length, "cookie") && skip_quote(value) == value && *value != '$')
         return hide(scan, value, value + strcspn(value, "'\"\r\n"));
     size_t scheme = strspn(value, LETTERS);
-    if (ends_with(name, length, "authorization") && scheme && value[scheme] == ' ')
+    if (naming_ends(name, length, "authorization") && scheme && value[scheme] == ' ')
         value += scheme + 1;
     return hide_written(scan, value, AWAIT_SECRET);
 }
@@ -188,7 +153,7 @@ static bool is_label(const struct scan *scan, const char *name, size_t length)
     while (before > scan->text && before[-1] == ' ')
         before--;
     return before == scan->text || strchr("\n'\"={,", before[-1]) || memchr(name, '-', length) ||
-           memchr(name, '_', length) || ends_with(name, length, "authorization");
+           memchr(name, '_', length) || naming_ends(name, length, "authorization");
 }
 
 static const char *scan_named(struct scan *scan, const char *name, size_t length)
@@ -198,7 +163,7 @@ static const char *scan_named(struct scan *scan, const char *name, size_t length
     const char *sign = after + strspn(after, " ");
     if (*end && *end != ' ' && *sign != '=' && *sign != ':')
         return NULL;
-    enum naming naming = judge_name(name, length, name > scan->text && strchr("?&", name[-1]));
+    enum naming naming = naming_judge(name, length, name > scan->text && strchr("?&", name[-1]));
     if (naming == NAME_PLAIN)
         return NULL;
     if (*end == '=' && end[1] != '=')
@@ -231,10 +196,14 @@ static const char *scan_program(struct scan *scan, const char *name, size_t leng
         const struct program_option *known = &program_options[i];
         if (is_word(name, length, known->program) && strchr(BLANKS, name[length]))
             scan->program = known->program;
-        if (*name != '-' || !text_equal(scan->program, known->program) ||
-            !text_starts(name, known->option))
+        if (*name != '-' || !text_equal(scan->program, known->program))
             continue;
         enum awaited what = known->with_user ? AWAIT_USER : AWAIT_SECRET;
+        bool ends_cluster = name[1] != '-' && name[length - 1] == known->option[1];
+        if (known->with_user && ends_cluster && strchr(BLANKS, name[length]))
+            return hide_next(scan, name + length, what);
+        if (!text_starts(name, known->option))
+            continue;
         const char *end = name + strlen(known->option);
         if (strchr(BLANKS, *end))
             return known->attached ? NULL : hide_next(scan, end, what);
@@ -283,9 +252,20 @@ static const char *scan_url(struct scan *scan, const char *at)
     return colon && !text_starts(colon, ":${") ? hide(scan, colon + 1, sign) : at;
 }
 
+/* Agents pass a dump of their shell's environment as an argument. */
+static const char *scan_declaration(struct scan *scan, const char *at)
+{
+    if (!text_starts(at, "declare -x "))
+        return NULL;
+    const char *name = at + strlen("declare -x ");
+    const char *end = name + strspn(name, KEY_BYTES);
+    return *end == '=' ? hide_written(scan, end + 1 + text_starts(end, "=$'"), AWAIT_SECRET) : NULL;
+}
+
 static const char *scan_word(struct scan *scan, const char *at, size_t length)
 {
     const char *next = scan_pem(scan, at);
+    next = next ? next : scan_declaration(scan, at);
     next = next ? next : scan_shape(scan, at);
     next = next ? next : scan_program(scan, at, length);
     next = next ? next : scan_named(scan, at, length);

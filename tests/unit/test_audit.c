@@ -4,7 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "tests/unit/history.h"
+#include "tests/unit/testdb.h"
 #include "tests/unit/unit.h"
 
 #include <poll.h>
@@ -20,8 +20,8 @@ static int keep_row(const struct audit_row *row, void *data)
 
 static void a_decision_comes_back_with_all_its_facts(void **state)
 {
-    struct history *history = *state;
-    struct audit_writer *writer = history_start("web", 0);
+    struct testdb *db = *state;
+    struct audit_writer *writer = testdb_start("web", 0);
     AUTO_WORDS struct words shell = { 0 };
     AUTO_WORDS struct words argv = { 0 };
     words_add_block(&shell, "sh\0-c\0it's \xff\0", 14);
@@ -55,11 +55,11 @@ static void a_decision_comes_back_with_all_its_facts(void **state)
 
     struct audit_row *row = NULL;
     struct audit_filter filter = { .asked = true };
-    assert_int_equal(audit_query(history->audit, &filter, keep_row, &row, &history->error), 0);
+    assert_int_equal(audit_query(db->audit, &filter, keep_row, &row, &db->error), 0);
     assert_null(row->result);
     audit_write_outcome(writer, number, &(struct audit_outcome){ .has_status = true, .status = 3 });
-    history_finish(writer);
-    assert_int_equal(audit_query_id(history->audit, row->id, keep_row, &row, &history->error), 0);
+    testdb_finish(writer);
+    assert_int_equal(audit_query_id(db->audit, row->id, keep_row, &row, &db->error), 0);
     assert_string_equal(row->result, "ok");
     assert_true(row->status == 3 && row->number == number && row->request_id == 41);
     assert_true(row->sensitive && row->redacted && row->request.writable && row->by == BY_PERSON);
@@ -70,27 +70,26 @@ static void a_decision_comes_back_with_all_its_facts(void **state)
     audit_row_free(row);
 
     AUTO_WORDS struct words found = { 0 };
-    assert_int_equal(audit_command_find(history->audit, 1, 1, &found, NULL, NULL, &history->error),
-                     0);
+    assert_int_equal(audit_command_find(db->audit, 1, 1, &found, NULL, NULL, &db->error), 0);
     assert_int_equal(found.count, 4);
     assert_string_equal(found.items[2], "it's \xff");
-    history_expect(history_sql(history, "SELECT kind, verdict, \"by\", rule, result, status, argv,"
-                                        " who, sensitive FROM events WHERE request = 41"),
-                   "exec|allow|person|ask exec git push|ok|3|"
-                   "[\"git\",\"push\",\"--token=REDACTED\"]|me|1|\n");
-    history_expect(history_sql(history, "SELECT name, command, state, status, policy FROM runs"),
-                   "web|agent --api-key REDACTED|exited|0|env CI=REDACTED\nallow write /w\n|\n");
+    testdb_expect(testdb_sql(db, "SELECT kind, verdict, \"by\", rule, result, status, argv,"
+                                 " who, sensitive FROM events WHERE request = 41"),
+                  "exec|allow|person|ask exec git push|ok|3|"
+                  "[\"git\",\"push\",\"--token=REDACTED\"]|me|1|\n");
+    testdb_expect(testdb_sql(db, "SELECT name, command, state, status, policy FROM runs"),
+                  "web|agent --api-key REDACTED|exited|0|env CI=REDACTED\nallow write /w\n|\n");
 
-    writer = history_start("next", 0);
+    writer = testdb_start("next", 0);
     assert_int_equal(audit_request_id(writer), 42);
     assert_int_equal(audit_request_id(writer), 43);
-    history_finish(writer);
+    testdb_finish(writer);
 }
 
 /* The views spell the stored bits out by hand, so this also pins the enums' order. */
 static void the_views_name_every_kind_op_and_decider(void **state)
 {
-    struct audit_writer *writer = history_start("a", 0);
+    struct audit_writer *writer = testdb_start("a", 0);
     AUTO_BUFFER struct buffer expected = { 0 };
     for (int op = 0; op < OP_COUNT; op++) {
         struct request request = { .kind = op % KIND_COUNT, .op = op, .target = "t" };
@@ -100,29 +99,28 @@ static void the_views_name_every_kind_op_and_decider(void **state)
         buffer_add_format(&expected, "%s|%s|%s|EACCES|\n", kind_name(request.kind), op_name(op),
                           decider_name(op % BY_COUNT));
     }
-    history_finish(writer);
-    history_expect(
-        history_sql(*state, "SELECT kind, op, \"by\", result FROM events WHERE verdict = 'deny'"),
+    testdb_finish(writer);
+    testdb_expect(
+        testdb_sql(*state, "SELECT kind, op, \"by\", result FROM events WHERE verdict = 'deny'"),
         expected.data);
 }
 
 static void folding_keeps_counts_and_the_order_of_changes(void **state)
 {
-    struct history *history = *state;
-    struct audit_writer *writer = history_start("a", 0);
+    struct testdb *db = *state;
+    struct audit_writer *writer = testdb_start("a", 0);
     for (int i = 0; i < 1000; i++)
-        history_file(writer, OP_READ, i % 2 ? "/r" : "/s");
-    history_file(writer, OP_CREATE, "/x");
-    history_file(writer, OP_DELETE, "/y");
-    history_file(writer, OP_CREATE, "/x");
-    history_finish(writer);
-    history_expect(
-        history_sql(history, "SELECT sum(count), count(*) < 100 FROM events WHERE op = 'read'"),
-        "1000|1|\n");
-    history_expect(history_targets(history, (struct audit_filter){ .kinds = 1 << KIND_WRITE }),
-                   "/x /y /x ");
+        testdb_file(writer, OP_READ, i % 2 ? "/r" : "/s");
+    testdb_file(writer, OP_CREATE, "/x");
+    testdb_file(writer, OP_DELETE, "/y");
+    testdb_file(writer, OP_CREATE, "/x");
+    testdb_finish(writer);
+    testdb_expect(testdb_sql(db, "SELECT sum(count), count(*) < 100 FROM events WHERE op = 'read'"),
+                  "1000|1|\n");
+    testdb_expect(testdb_targets(db, (struct audit_filter){ .kinds = 1 << KIND_WRITE }),
+                  "/x /y /x ");
     struct audit_use use;
-    assert_int_equal(audit_rule_use(history->audit, 0, "allow write /w", &use, &history->error), 0);
+    assert_int_equal(audit_rule_use(db->audit, 0, "allow write /w", &use, &db->error), 0);
     assert_int_equal(use.hits, 1003);
 }
 
@@ -132,7 +130,7 @@ static void *write_many(void *writer)
 {
     for (int i = 0; i < PER_THREAD; i++) {
         AUTO_FREE char *path = string_format("/w/%d/File%d", gettid(), i);
-        history_file(writer, i % 1000 == 999 ? OP_DELETE : OP_READ, path);
+        testdb_file(writer, i % 1000 == 999 ? OP_DELETE : OP_READ, path);
     }
     return NULL;
 }
@@ -140,18 +138,18 @@ static void *write_many(void *writer)
 /* Whatever the block summaries and the index skip, the rows are those that plain SQL gives. */
 static void filters_agree_with_sql(void **state)
 {
-    struct history *history = *state;
-    struct audit_writer *writers[] = { history_start("a", 0), history_start("b", 0) };
+    struct testdb *db = *state;
+    struct audit_writer *writers[] = { testdb_start("a", 0), testdb_start("b", 0) };
     pthread_t threads[4];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         pthread_create(&threads[i], NULL, write_many, writers[i % 2]);
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         pthread_join(threads[i], NULL);
-    history_finish(writers[0]);
-    history_finish(writers[1]);
-    history_expect(history_sql(history, "SELECT sum(count) FROM events WHERE verdict = 'allow'"),
-                   "20000|\n");
-    AUTO_FREE char *middle = history_sql(history, "SELECT time_ms FROM events WHERE id = 9000");
+    testdb_finish(writers[0]);
+    testdb_finish(writers[1]);
+    testdb_expect(testdb_sql(db, "SELECT sum(count) FROM events WHERE verdict = 'allow'"),
+                  "20000|\n");
+    AUTO_FREE char *middle = testdb_sql(db, "SELECT time_ms FROM events WHERE id = 9000");
     int64_t middle_ms = strtoll(middle, NULL, 10);
     const struct {
         struct audit_filter filter;
@@ -172,21 +170,21 @@ static void filters_agree_with_sql(void **state)
         AUTO_FREE char *sql = string_format(
             "SELECT group_concat(target || ' ', '') FROM (SELECT target FROM events WHERE %s)",
             cases[i].where);
-        AUTO_FREE char *targets = history_targets(history, cases[i].filter);
+        AUTO_FREE char *targets = testdb_targets(db, cases[i].filter);
         AUTO_FREE char *expected = string_format("%s|\n", targets);
-        history_expect(history_sql(history, sql), expected);
+        testdb_expect(testdb_sql(db, sql), expected);
     }
 }
 
 static void a_batch_reaches_a_watcher_unasked(void **state)
 {
-    struct history *history = *state;
-    struct audit_writer *writer = history_start("a", 0);
-    AUTO_FD int watch = audit_watch(history->audit, &history->error);
-    history_file(writer, OP_READ, "/new");
+    struct testdb *db = *state;
+    struct audit_writer *writer = testdb_start("a", 0);
+    AUTO_FD int watch = audit_watch(db->audit, &db->error);
+    testdb_file(writer, OP_READ, "/new");
     assert_int_equal(poll(&(struct pollfd){ .fd = watch, .events = POLLIN }, 1, 60000), 1);
-    history_expect(history_targets(history, (struct audit_filter){ .decisions = true }), "/new ");
-    history_finish(writer);
+    testdb_expect(testdb_targets(db, (struct audit_filter){ .decisions = true }), "/new ");
+    testdb_finish(writer);
 }
 
 static int add_line(const struct saved_rule *rule, void *data)
@@ -195,18 +193,17 @@ static int add_line(const struct saved_rule *rule, void *data)
     return 0;
 }
 
-static char *saved_lines(struct history *history, const char *project, int64_t run)
+static char *saved_lines(struct testdb *db, const char *project, int64_t run)
 {
     struct buffer lines = { 0 };
-    assert_int_equal(saved_each(history->audit, project, run, add_line, &lines, &history->error),
-                     0);
+    assert_int_equal(saved_each(db->audit, project, run, add_line, &lines, &db->error), 0);
     return buffer_take(&lines);
 }
 
 static void saved_rules_hold_for_their_lifetimes(void **state)
 {
-    struct history *history = *state;
-    struct audit_writer *writer = history_start("a", 0);
+    struct testdb *db = *state;
+    struct audit_writer *writer = testdb_start("a", 0);
     struct saved_rule rules[] = {
         { .line = "always", .lifetime = FOR_ALWAYS, .project = "/other" },
         { .line = "project", .lifetime = FOR_PROJECT, .project = "/w" },
@@ -215,53 +212,53 @@ static void saved_rules_hold_for_their_lifetimes(void **state)
         { .line = "lapsed", .lifetime = FOR_DURATION, .project = "/w", .expires_ms = 1 },
     };
     for (size_t i = 0; i < COUNT_OF(rules); i++)
-        assert_int_equal(saved_add(history->audit, &rules[i], &history->error), 0);
-    assert_int_equal(saved_add(history->audit, &rules[1], &history->error), 1);
+        assert_int_equal(saved_add(db->audit, &rules[i], &db->error), 0);
+    assert_int_equal(saved_add(db->audit, &rules[1], &db->error), 1);
     assert_int_equal(rules[1].id, 2);
-    history_expect(saved_lines(history, "/w", 1), "always;project;run;timed;");
-    history_expect(saved_lines(history, "/w", 0), "always;project;timed;");
-    history_expect(saved_lines(history, "/v", 0), "always;");
-    history_expect(saved_lines(history, NULL, -1), "always;project;run;timed;");
-    history_finish(writer);
-    assert_int_equal(saved_remove(history->audit, 2, "me", &history->error), 0);
-    assert_int_equal(saved_remove(history->audit, 2, "me", &history->error), -ENOENT);
-    history_expect(saved_lines(history, NULL, -1), "always;timed;");
-    history_expect(history_sql(history, "SELECT op, target, who FROM events WHERE rule_id = 2"),
-                   "add|project||\nremove|project|me|\n");
+    testdb_expect(saved_lines(db, "/w", 1), "always;project;run;timed;");
+    testdb_expect(saved_lines(db, "/w", 0), "always;project;timed;");
+    testdb_expect(saved_lines(db, "/v", 0), "always;");
+    testdb_expect(saved_lines(db, NULL, -1), "always;project;run;timed;");
+    testdb_finish(writer);
+    assert_int_equal(saved_remove(db->audit, 2, "me", &db->error), 0);
+    assert_int_equal(saved_remove(db->audit, 2, "me", &db->error), -ENOENT);
+    testdb_expect(saved_lines(db, NULL, -1), "always;timed;");
+    testdb_expect(testdb_sql(db, "SELECT op, target, who FROM events WHERE rule_id = 2"),
+                  "add|project||\nremove|project|me|\n");
 }
 
 static void a_saved_rule_keeps_no_secret(void **state)
 {
-    struct history *history = *state;
+    struct testdb *db = *state;
     struct saved_rule rule = { .line = "allow exec 'my tool' --password 'hunter 2' ~/*",
                                .lifetime = FOR_ALWAYS };
-    assert_int_equal(saved_add(history->audit, &rule, &history->error), 0);
-    assert_int_equal(saved_add(history->audit, &rule, &history->error), 1);
-    AUTO_FREE char *line = saved_lines(history, NULL, 0);
+    assert_int_equal(saved_add(db->audit, &rule, &db->error), 0);
+    assert_int_equal(saved_add(db->audit, &rule, &db->error), 1);
+    AUTO_FREE char *line = saved_lines(db, NULL, 0);
     assert_true(text_starts(line, "allow exec 'my tool' --password REDACTED.") &&
                 text_ends(line, " ~/*;"));
     assert_true(redact_seal_matches(line, "hunter 2") && !redact_seal_matches(line, "hunter 3"));
-    history_expect(history_sql(history, "SELECT target FROM events"),
-                   "allow exec 'my tool' --password REDACTED ~/*|\n");
+    testdb_expect(testdb_sql(db, "SELECT target FROM events"),
+                  "allow exec 'my tool' --password REDACTED ~/*|\n");
     const char *refused[] = { "env API_TOKEN=hunter2", "deny exec tool --token=hunt*" };
     for (size_t i = 0; i < COUNT_OF(refused); i++) {
         rule.line = refused[i];
-        assert_int_equal(saved_add(history->audit, &rule, &history->error), -EINVAL);
-        assert_null(strstr(history->error.message, "hunt"));
+        assert_int_equal(saved_add(db->audit, &rule, &db->error), -EINVAL);
+        assert_null(strstr(db->error.message, "hunt"));
     }
 }
 
 static void trust_is_bound_to_the_content(void **state)
 {
-    struct history *history = *state;
+    struct testdb *db = *state;
     bool trusted;
-    assert_int_equal(saved_trust(history->audit, "/w", "one", "me", &history->error), 0);
-    saved_is_trusted(history->audit, "/w", "one", &trusted, &history->error);
+    assert_int_equal(saved_trust(db->audit, "/w", "one", "me", &db->error), 0);
+    saved_is_trusted(db->audit, "/w", "one", &trusted, &db->error);
     assert_true(trusted);
-    saved_is_trusted(history->audit, "/w", "two", &trusted, &history->error);
+    saved_is_trusted(db->audit, "/w", "two", &trusted, &db->error);
     assert_false(trusted);
-    assert_int_equal(saved_trust(history->audit, "/w", NULL, "me", &history->error), 0);
-    saved_is_trusted(history->audit, "/w", "one", &trusted, &history->error);
+    assert_int_equal(saved_trust(db->audit, "/w", NULL, "me", &db->error), 0);
+    saved_is_trusted(db->audit, "/w", "one", &trusted, &db->error);
     assert_false(trusted);
 }
 
@@ -300,14 +297,14 @@ static void times_read_as_people_type_them(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        HISTORY_TEST(a_decision_comes_back_with_all_its_facts),
-        HISTORY_TEST(the_views_name_every_kind_op_and_decider),
-        HISTORY_TEST(folding_keeps_counts_and_the_order_of_changes),
-        HISTORY_TEST(filters_agree_with_sql),
-        HISTORY_TEST(a_batch_reaches_a_watcher_unasked),
-        HISTORY_TEST(saved_rules_hold_for_their_lifetimes),
-        HISTORY_TEST(a_saved_rule_keeps_no_secret),
-        HISTORY_TEST(trust_is_bound_to_the_content),
+        TESTDB_TEST(a_decision_comes_back_with_all_its_facts),
+        TESTDB_TEST(the_views_name_every_kind_op_and_decider),
+        TESTDB_TEST(folding_keeps_counts_and_the_order_of_changes),
+        TESTDB_TEST(filters_agree_with_sql),
+        TESTDB_TEST(a_batch_reaches_a_watcher_unasked),
+        TESTDB_TEST(saved_rules_hold_for_their_lifetimes),
+        TESTDB_TEST(a_saved_rule_keeps_no_secret),
+        TESTDB_TEST(trust_is_bound_to_the_content),
         cmocka_unit_test(times_read_as_people_type_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

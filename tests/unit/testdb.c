@@ -1,4 +1,4 @@
-#include "tests/unit/history.h"
+#include "tests/unit/testdb.h"
 
 #include "share/base/io.h"
 #include "share/base/memory.h"
@@ -7,25 +7,25 @@
 #include <fcntl.h>
 #include <sqlite3.h>
 
-int history_setup(void **state)
+int testdb_setup(void **state)
 {
-    struct history *history = memory_new(sizeof *history);
-    *state = history;
-    snprintf(history->folder, sizeof history->folder, "/dev/shm/gatehouse-test.XXXXXX");
-    if (!mkdtemp(history->folder))
+    struct testdb *db = memory_new(sizeof *db);
+    *state = db;
+    snprintf(db->folder, sizeof db->folder, "/dev/shm/gatehouse-test.XXXXXX");
+    if (!mkdtemp(db->folder))
         return -1;
-    setenv("XDG_STATE_HOME", history->folder, 1);
-    return audit_open(&history->audit, &history->error);
+    setenv("XDG_STATE_HOME", db->folder, 1);
+    return audit_open(&db->audit, &db->error);
 }
 
-int history_teardown(void **state)
+int testdb_teardown(void **state)
 {
-    AUTO_FREE struct history *history = *state;
-    audit_close(history->audit);
-    return io_remove_tree(AT_FDCWD, history->folder);
+    AUTO_FREE struct testdb *db = *state;
+    audit_close(db->audit);
+    return io_remove_tree(AT_FDCWD, db->folder);
 }
 
-struct audit_writer *history_start(const char *name, int64_t started_ms)
+struct audit_writer *testdb_start(const char *name, int64_t started_ms)
 {
     struct audit *audit = NULL;
     struct audit_writer *writer = NULL;
@@ -42,14 +42,14 @@ struct audit_writer *history_start(const char *name, int64_t started_ms)
     return writer;
 }
 
-void history_finish(struct audit_writer *writer)
+void testdb_finish(struct audit_writer *writer)
 {
     struct error error;
     assert_int_equal(audit_writer_finish(writer, "exited", 0, &error), 0);
     audit_writer_free(writer);
 }
 
-uint64_t history_file(struct audit_writer *writer, enum op op, const char *path)
+uint64_t testdb_file(struct audit_writer *writer, enum op op, const char *path)
 {
     static const struct rule rule = { .text = "allow write /w", .origin = "base" };
     struct request request = { .kind = op <= OP_LIST ? KIND_READ : KIND_WRITE,
@@ -67,11 +67,10 @@ static int add_target(const struct audit_row *row, void *data)
     return 0;
 }
 
-char *history_targets(struct history *history, struct audit_filter filter)
+char *testdb_targets(struct testdb *db, struct audit_filter filter)
 {
     struct buffer targets = { 0 };
-    assert_int_equal(audit_query(history->audit, &filter, add_target, &targets, &history->error),
-                     0);
+    assert_int_equal(audit_query(db->audit, &filter, add_target, &targets, &db->error), 0);
     return buffer_take(&targets);
 }
 
@@ -83,19 +82,19 @@ static int add_values(void *data, int count, char **values, char **names)
     return 0;
 }
 
-char *history_sql(struct history *history, const char *sql)
+char *testdb_sql(struct testdb *db, const char *sql)
 {
-    AUTO_FREE char *path = string_format("%s/gatehouse/audit.db", history->folder);
+    AUTO_FREE char *path = string_format("%s/gatehouse/audit.db", db->folder);
     struct buffer rows = { 0 };
-    sqlite3 *db;
-    sqlite3_open(path, &db);
-    if (sqlite3_exec(db, sql, add_values, &rows, NULL) != SQLITE_OK)
-        fail_msg("%s: %s", sql, sqlite3_errmsg(db));
-    sqlite3_close(db);
+    sqlite3 *other;
+    sqlite3_open(path, &other);
+    if (sqlite3_exec(other, sql, add_values, &rows, NULL) != SQLITE_OK)
+        fail_msg("%s: %s", sql, sqlite3_errmsg(other));
+    sqlite3_close(other);
     return buffer_take(&rows);
 }
 
-void history_expect(char *text, const char *expected)
+void testdb_expect(char *text, const char *expected)
 {
     assert_string_equal(text, expected);
     free(text);

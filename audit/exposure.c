@@ -1,0 +1,112 @@
+/* report_secrets of report.h: which secrets were read before data was sent. */
+#include "audit/report.h"
+#include "audit/tally.h"
+#include "share/base/memory.h"
+
+/* Each connection is held against every secret. Those read later share the last one's list, which
+ * claims too much of them and never too little. */
+enum { MOST_TRACED = 100 };
+
+struct traced {
+    struct json_object *secret;
+    int64_t id;
+    int64_t time_ms;
+    struct tally sent;
+};
+
+struct tracing {
+    struct period period;
+    struct tally secrets;
+    struct traced traced[MOST_TRACED];
+    size_t count;
+};
+
+static int add_secret(const struct audit_row *row, void *data)
+{
+    struct tracing *tracing = data;
+    if (!row_happened(row) || row->request.op == OP_LIST)
+        return 0;
+    struct json_object *secret =
+        tally_item(&tracing->secrets, row->target, row->command ? row->command : "", NULL);
+    if (!secret)
+        return 0;
+    if (item_is_new(secret)) {
+        json_set_text(secret, "path", row->target);
+        item_place(secret, row);
+        json_set_text(secret, "by", decider_name(row->by));
+        json_set_text(secret, "who", row->who);
+        json_set_text(secret, "rule", row->rule);
+        if (tracing->count < MOST_TRACED)
+            tracing->traced[tracing->count++] =
+                (struct traced){ .secret = secret, .id = row->id, .time_ms = row->time_ms };
+    }
+    item_add(secret, "count", row->count);
+    json_set_int(secret, "last_ms", row->time_ms);
+    return 0;
+}
+
+/* A connection that was open already can carry a secret too. One with no outcome is still open, or
+ * was when its supervisor died, and may have sent anything. */
+static int add_connection(const struct audit_row *row, void *data)
+{
+    struct tracing *tracing = data;
+    bool unknown = !row->result;
+    int64_t end_ms = unknown ? INT64_MAX : row->time_ms + row->duration_ms;
+    if (!row_happened(row) || (row->has_outcome && !row->bytes_out) ||
+        end_ms < tracing->period.since_ms)
+        return 0;
+    for (size_t i = 0; i < tracing->count; i++) {
+        struct traced *traced = &tracing->traced[i];
+        bool before = row->id < traced->id;
+        if (before && (end_ms < traced->time_ms || (!unknown && !row->has_outcome)))
+            continue;
+        struct json_object *sent = tally_item(&traced->sent, row->target, before ? "open" : "new",
+                                              row->command ? row->command : "", NULL);
+        if (!sent)
+            continue;
+        if (item_is_new(sent)) {
+            json_set_text(sent, "target", row->target);
+            item_place(sent, row);
+            json_set_bool(sent, "open_before", before);
+        }
+        item_add(sent, "connections", row->count);
+        item_add(sent, "bytes_out", row->bytes_out);
+        item_add(sent, "uncounted", !row->has_outcome);
+    }
+    return 0;
+}
+
+static struct json_object *assemble(struct tracing *tracing)
+{
+    AUTO_JSON struct json_object *all = tally_take(&tracing->secrets);
+    struct json_object *kept = json_object_new_array();
+    AUTO_JSON struct json_object *sent = NULL;
+    for (size_t i = 0; i < json_object_array_length(all); i++) {
+        struct json_object *secret = json_object_array_get_idx(all, i);
+        if (i < tracing->count) {
+            json_release(&sent);
+            sent = tally_take(&tracing->traced[i].sent);
+        }
+        json_object_object_add(secret, "sent", json_object_get(sent));
+        if (json_object_array_length(sent) ||
+            json_get_int(secret, "last_ms") >= tracing->period.since_ms)
+            json_object_array_add(kept, json_object_get(secret));
+    }
+    return kept;
+}
+
+int report_secrets(struct audit *audit, int64_t run, struct period period,
+                   struct json_object **secrets, struct error *error)
+{
+    AUTO_FREE struct tracing *tracing = memory_new(sizeof *tracing);
+    tracing->period = period;
+    struct audit_filter reads = { .run = run, .until_ms = period.until_ms, .secret = true };
+    struct audit_filter sends = { .run = run,
+                                  .until_ms = period.until_ms,
+                                  .kinds = 1 << KIND_CONNECT };
+    int result = audit_query(audit, &reads, add_secret, tracing, error);
+    if (result == 0 && tracing->count)
+        result = audit_query(audit, &sends, add_connection, tracing, error);
+    *secrets = assemble(tracing);
+    return result;
+}

@@ -1,0 +1,66 @@
+#include "audit/scrub.h"
+
+#include "audit/entry.h"
+#include "policies/naming.h"
+#include "policies/redact.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+
+/* A shorter value would turn up in ordinary words. */
+enum { LEAST_SECRET = 8 };
+
+void scrub_gather(struct words *known)
+{
+    for (char **at = environ; at && *at; at++) {
+        const char *sign = strchr(*at, '=');
+        if (sign && sign[1] != '/' && strlen(sign + 1) >= LEAST_SECRET &&
+            naming_judge(*at, (size_t)(sign - *at), false) != NAME_PLAIN)
+            words_add(known, sign + 1);
+    }
+}
+
+static char *without_known(const struct words *known, const char *text)
+{
+    char *clean = string_copy(text);
+    for (size_t i = 0; i < known->count; i++) {
+        struct buffer out = { 0 };
+        const char *rest = clean;
+        for (const char *found; (found = strstr(rest, known->items[i]));) {
+            buffer_add(&out, rest, (size_t)(found - rest));
+            buffer_add_text(&out, REDACTED);
+            rest = found + strlen(known->items[i]);
+        }
+        if (rest == clean)
+            continue;
+        buffer_add_text(&out, rest);
+        free(clean);
+        clean = buffer_take(&out);
+    }
+    return clean;
+}
+
+char *scrub_text(const struct words *known, const char *text)
+{
+    AUTO_FREE char *redacted = redact_text(text);
+    return without_known(known, redacted);
+}
+
+void scrub_words(const struct words *known, const struct words *argv, struct words *out)
+{
+    AUTO_WORDS struct words redacted = { 0 };
+    redact_words(argv, &redacted);
+    for (size_t i = 0; i < redacted.count; i++)
+        words_give(out, without_known(known, redacted.items[i]));
+}
+
+char *scrub_line(const struct words *known, const char *line)
+{
+    AUTO_WORDS struct words argv = { 0 };
+    AUTO_WORDS struct words scrubbed = { 0 };
+    entry_unquote(line, &argv);
+    AUTO_FREE char *again = words_quote(&argv);
+    if (!text_equal(again, line))
+        return scrub_text(known, line);
+    scrub_words(known, &argv, &scrubbed);
+    return words_quote(&scrubbed);
+}
