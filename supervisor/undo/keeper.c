@@ -194,5 +194,5 @@ int keeper_detach(struct keeper *keeper, int pinned, const struct facts *facts, 
     pthread_mutex_lock(&keeper->lock);
     free(table_remove(&keeper->linked, key, sizeof *key));
     pthread_mutex_unlock(&keeper->lock);
-    return 1;
+    return 0;
 }

@@ -48,7 +48,7 @@ bool keeper_covers(struct keeper *keeper, const struct facts *facts);
 /* At a checkpoint: every file needs saving again. */
 void keeper_uncover(struct keeper *keeper);
 
-/* Before a change through a descriptor: if that is a deleted file which the journal has kept, the
- * journal takes a copy and lets go of it. Returns 1 then. */
+/* Before a file is changed: if it is a deleted one that the journal has kept, reached through a
+ * descriptor, the journal takes a copy and lets go of it. */
 int keeper_detach(struct keeper *keeper, int pinned, const struct facts *facts,
                   struct error *error);

@@ -1,7 +1,6 @@
 #include "supervisor/undo/record.h"
 
 #include "share/base/memory.h"
-#include "share/base/path.h"
 #include "share/base/text.h"
 
 #include <ctype.h>
@@ -98,13 +97,12 @@ static size_t unescape(char *text)
 
 static bool is_clean(const char *path)
 {
-    if (path[0] != '/')
-        return false;
-    AUTO_FREE char *clean = path_clean("/", path);
-    return text_equal(clean, path);
+    return path && path[0] == '/' && !strstr(path, "//") && !strstr(path, "/./") &&
+           !strstr(path, "/../") && !text_ends(path, "/.") && !text_ends(path, "/..") &&
+           (!path[1] || !text_ends(path, "/"));
 }
 
-static bool makes_sense(const struct record *record)
+bool record_makes_sense(const struct record *record)
 {
     switch (record->type) {
     case RECORD_RENAME:
@@ -164,7 +162,7 @@ static bool parse_line(char *line, struct record *record)
         .xattrs = strings[2],
         .xattrs_size = unescape(strings[2]),
     };
-    return !line && strlen(fields[0]) == 1 && makes_sense(record);
+    return !line && strlen(fields[0]) == 1 && record_makes_sense(record);
 }
 
 int records_parse(struct records *records, size_t *bad_line)

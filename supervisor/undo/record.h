@@ -24,7 +24,6 @@ enum record_type {
 enum record_flag {
     RECORD_BY_UNDO = 1,
     RECORD_HAS_XATTRS = 2,
-    RECORD_SHARED = 4,      /* also has a name in the run's scratch folders, where nothing is seen */
 };
 
 struct record {
@@ -50,6 +49,9 @@ struct records {
 #define AUTO_RECORDS AUTO(records_release)
 
 int64_t record_clock_ns(void);
+
+/* Whether it has the paths, absolute and clean, and the facts that its type needs. */
+bool record_makes_sense(const struct record *record);
 
 /* NULL strings are written as empty ones. */
 void record_format(struct buffer *out, const struct record *record);

@@ -91,9 +91,9 @@ static int save_content(struct pending *pending, struct record *record, int pinn
 }
 
 static int record_modify(struct pending *pending, const char *path, int pinned,
-                         const struct facts *facts, unsigned flags)
+                         const struct facts *facts)
 {
-    struct record record = { RECORD_MODIFY, .flags = flags, .facts = *facts, .path = path };
+    struct record record = { RECORD_MODIFY, .facts = *facts, .path = path };
     int result = save_content(pending, &record, pinned, false);
     return result < 0 ? result : write_record(pending, record);
 }
@@ -127,9 +127,9 @@ static int record_delete(struct pending *pending, const char *path, int pinned,
     return restorable ? write_with_xattrs(pending, record, pinned) : write_record(pending, record);
 }
 
-static int record_create(struct pending *pending, const char *path, uint32_t mode, unsigned flags)
+static int record_create(struct pending *pending, const char *path, uint32_t mode)
 {
-    struct record record = { RECORD_CREATE, .flags = flags, .path = path };
+    struct record record = { RECORD_CREATE, .path = path };
     record.facts.mode = mode & S_IFMT;
     return write_record(pending, record);
 }
@@ -180,11 +180,11 @@ static int record_arrival(struct pending *pending, const char *path, int pinned,
     AUTO_WORDS struct words paths = { 0 };
     if (S_ISDIR(facts->mode))
         list_below(pinned, "", &paths, 0);
-    int result = record_create(pending, path, facts->mode, 0);
+    int result = record_create(pending, path, facts->mode);
     for (size_t i = 0; i < paths.count && result == 0; i++) {
         AUTO_FREE char *below = path_clean(path, paths.items[i] + 1);
         bool folder = !*path_name(paths.items[i]);
-        result = record_create(pending, below, folder ? S_IFDIR : S_IFREG, 0);
+        result = record_create(pending, below, folder ? S_IFDIR : S_IFREG);
     }
     return result;
 }
@@ -225,16 +225,15 @@ static int record_link(struct pending *pending)
     const struct journal_change *change = pending->change;
     const struct journal_name *from = &change->from;
     const struct facts *facts = &pending->from;
-    if (pending->at.mode || !facts->mode || S_ISDIR(facts->mode))
+    if (pending->at.mode || S_ISDIR(facts->mode) || (pending->from_named && !facts->mode))
         return 0;
     if (change->at_scratch)
-        return facts->links ? record_modify(pending, pending->from_named ? from->path : "",
-                                            from->object, facts, RECORD_SHARED)
-                            : 0;
+        return S_ISREG(facts->mode) && pending->from_named
+                   ? record_modify(pending, from->path, from->object, facts)
+                   : 0;
     if (change->from_scratch || !pending->from_named) {
         pending->creates = !facts->links;
-        return record_create(pending, change->at.path, facts->mode,
-                             facts->links ? RECORD_SHARED : 0);
+        return record_create(pending, change->at.path, facts->mode ? facts->mode : S_IFREG);
     }
     return write_record(pending, (struct record){ RECORD_LINK, .facts = *facts,
                                                   .path = change->at.path, .other = from->path });
@@ -253,14 +252,14 @@ static int record_change(struct pending *pending)
     if (!facts->mode && op != OP_DELETE && change->at.parent >= 0) {
         pending->creates = op == OP_CREATE || op == OP_MODIFY;
         return record_create(pending, change->at.path,
-                             op == OP_MKDIR ? S_IFDIR : op == OP_SYMLINK ? S_IFLNK : S_IFREG, 0);
+                             op == OP_MKDIR ? S_IFDIR : op == OP_SYMLINK ? S_IFLNK : S_IFREG);
     }
     if (!facts->links || op == OP_MKDIR || op == OP_SYMLINK)
         return 0;
     if (op == OP_DELETE)
         return record_delete(pending, change->at.path, change->at.object, facts, true);
     if (op == OP_CREATE || op == OP_MODIFY)
-        return S_ISREG(facts->mode) ? record_modify(pending, path, change->at.object, facts, 0) : 0;
+        return S_ISREG(facts->mode) ? record_modify(pending, path, change->at.object, facts) : 0;
     struct record record = { RECORD_ATTRIBUTES, .facts = *facts, .path = path };
     return op == OP_XATTR ? write_with_xattrs(pending, record, change->at.object)
                           : write_record(pending, record);
@@ -281,16 +280,17 @@ static int refresh(struct pending *pending, const struct journal_name *name, boo
     struct recorder *recorder = pending->recorder;
     if (!name->path || scratch)
         return 0;
+    int result = facts->mode ? keeper_detach(&recorder->keeper, name->object, facts, pending->error) : 0;
+    if (result < 0 && !pending->lossy)
+        return result;
     if (name->parent < 0) {
-        int result =
-            facts->mode ? keeper_detach(&recorder->keeper, name->object, facts, pending->error) : 0;
         disk_facts(name->object, "", facts);
         *named = leads_to(name->path, name->object);
-        return result < 0 && !pending->lossy ? result : 0;
+        return 0;
     }
     struct facts present;
     *named = true;
-    int result = disk_facts(name->parent, name->name, &present);
+    result = disk_facts(name->parent, name->name, &present);
     bool fresh = identity_equal(&present.identity, &facts->identity);
     if (fresh)
         *facts = present;

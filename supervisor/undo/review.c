@@ -195,7 +195,7 @@ static bool can_stay(struct review *review, const struct difference *pair)
         return (S_ISREG(pair->disk.mode) || pair->same_content) &&
                (pair->disk.links == 1 || !now->facts.identity.inode ||
                 identity_equal(&now->facts.identity, &pair->disk.identity));
-    return pair->same_content && !(now && (now->then_path || now->shared || now->claimed)) &&
+    return pair->same_content && !(now && (now->then_path || now->claimed)) &&
            (pair->disk.links == 1 || (now && now->name_count == pair->disk.links &&
                                       now->name_count == then->then_names));
 }

@@ -55,10 +55,8 @@ static int settle_node(struct settling *settling, const struct node *node)
     if (!S_ISREG(record.facts.mode) || (settling->last && !digests))
         return shelf_append(recorder->shelf, &record);
     AUTO_FD int fd = disk_open(pinned, O_RDONLY);
-    bool shared = node->shared && record.facts.links > 1;
-    if (!settling->last && (fd < 0 || shared || disk_has_writer(fd))) {
+    if (!settling->last && (fd < 0 || disk_has_writer(fd))) {
         record.type = RECORD_OPEN;
-        record.flags |= shared ? RECORD_SHARED : 0;
         return settling->checkpoint ? save_open(settling, &record, pinned)
                                     : shelf_append(recorder->shelf, &record);
     }

@@ -133,6 +133,8 @@ int shelf_read(const struct shelf *shelf, off_t offset, struct records *records,
 int shelf_append(const struct shelf *shelf, const struct record *record)
 {
     struct record timed = *record;
+    if (!record_makes_sense(record))
+        return -EINVAL;
     if (!timed.time_ns)
         timed.time_ns = record_clock_ns();
     AUTO_BUFFER struct buffer line = { 0 };

@@ -131,7 +131,6 @@ static void unsettle(struct node *node, const struct record *record)
 {
     node->unsettled = record;
     node->digest = 0;
-    node->shared |= (record->flags & RECORD_SHARED) != 0;
 }
 
 /* A change of its names moves a file's ctime, by which an unsettled one is judged. */

@@ -11,7 +11,6 @@ struct node {
     struct facts facts; /* the latest known; no inode until a record has seen it */
     struct table names; /* of a folder: name -> struct entry */
     bool gone;          /* its last name was removed */
-    bool shared;        /* as RECORD_SHARED */
 
     /* The first record after the point that tells of each; NULL where it has not changed since. */
     const struct record *attributes;
