@@ -1,5 +1,6 @@
 #include "policies/argv.h"
 
+#include "policies/redact.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -36,7 +37,9 @@ bool argv_may_be_value(const struct words *argv, size_t index)
 
 static bool word_matches(struct glob word, const char *argument)
 {
-    return glob_matches(word, argument, strlen(argument));
+    if (redact_is_sealed(word.bytes))
+ return redact_seal_matches(word.bytes, argument);
+return glob_matches(word, argument, strlen(argument));
 }
 
 bool argv_begins(const struct words *argv, size_t first, const struct clause *clause)

@@ -3,6 +3,7 @@
 
 #include "policies/argv.h"
 #include "policies/engine.h"
+#include "policies/redact.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -189,8 +190,9 @@ static bool command_lifts(const struct clause *allow, const struct clause *ask, 
         first = 2;
     for (size_t i = 0; i < first; i++)
         words_add(&argv, i < request->argv.count ? request->argv.items[i] : "");
-    for (size_t i = 0; i < allow->word_count; i++)
-        words_give(&argv, glob_text(allow->words[i]));
+    for (size_t i = 0; i < allow->word_count; i++) {
+ bool sealed = redact_is_sealed(allow->words[i].bytes) && first + i < request->argv.count;
+        words_give(&argv, glob_text(sealed ? glob_of(request->argv.items[first + i]) : allow->words[i]));}
     literal.argv = argv;
     AUTO_LIST(guards);
     search_command(&(struct search){ search->policy, &literal, true, &guards });

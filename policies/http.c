@@ -1,6 +1,7 @@
 /* http.c - rules and decisions about HTTP requests. */
 #include "policies/engine.h"
 
+#include "policies/redact.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
@@ -38,6 +39,12 @@ int http_add(struct builder *builder, struct rule *rule, const struct token *wor
     builder_file(builder, &builder->policy->inspected,
                  builder_clause(builder, rule, clause->pattern));
 
+    /* Only its host is known of a path that holds a secret, until a request shows the rest. */
+    if (redact_is_sealed(place->text)) {
+        clause->seal = builder_copy(builder, place->text);
+        tree_add(&builder->policy->requests, clause);
+        return 0;
+    }
     struct glob path = rule->verdict == VERDICT_ALLOW ? place->glob : place->loose;
     AUTO_BUFFER struct buffer pattern = { 0 };
     buffer_add(&pattern, clause->pattern.bytes, clause->pattern.size);
@@ -48,6 +55,11 @@ int http_add(struct builder *builder, struct rule *rule, const struct token *wor
     tree_add(&builder->policy->requests, clause);
     list_add(&builder->probes, clause);
     return 0;
+}
+
+static bool http_lifts(const struct clause *allow, const struct clause *ask, const void *data)
+{
+    return allow->seal || tree_lifts(allow, ask, data);
 }
 
 struct decision http_decide(const struct policy *policy, const struct request *request)
@@ -70,10 +82,12 @@ struct decision http_decide(const struct policy *policy, const struct request *r
         bool method =
             !clause->method || (strlen(clause->method) == method_size &&
                                 !strncasecmp(clause->method, request->target, method_size));
-        if (method && (!port || !clause->port || clause->port == port))
+        if (clause->seal && !redact_seal_matches(clause->seal, key))
+continue;
+if (method && (!port || !clause->port || clause->port == port))
             list_add(&clauses, clause);
     }
-    return clauses_settle(&clauses, policy->defaults[KIND_HTTP], tree_lifts, NULL);
+    return clauses_settle(&clauses, policy->defaults[KIND_HTTP], http_lifts, NULL);
 }
 
 bool policy_inspects(const struct policy *policy, const char *host)

@@ -85,12 +85,12 @@ static int add_users(struct reading *reading)
     return result;
 }
 
-static int add_command_line(struct reading *reading, const struct words *lines)
+static int add_given(struct reading *reading, const struct words *lines, const char *origin)
 {
     int result = 0;
     for (size_t i = 0; result == 0 && i < lines->count; i++)
         result = sources_add_line(reading, &(struct line){ .text = lines->items[i],
-                                                           .origin = "command line",
+                                                           .origin = origin,
                                                            .layer = LAYER_COMMAND_LINE });
     return result;
 }
@@ -150,7 +150,7 @@ static int build(struct rulebook *book, struct order *order, struct policy **pol
     words_add_all(&gathering.reading.seen, &book->seen);
     int result = 0;
     if (order->lines)
-        result = add_command_line(&gathering.reading, order->lines);
+        result = add_given(&gathering.reading, order->lines, PROPOSED);
     if (result == 0 && order->audit)
         result =
             saved_each(order->audit, book->project.root, order->run, add_saved, &gathering, error);
@@ -196,7 +196,7 @@ int rulebook_open(const struct rule_sources *sources, struct audit *audit, struc
 {
     AUTO_RULEBOOK struct rulebook *made = rulebook_new(sources->project);
     struct reading reading = { &made->facts, &made->lines, .error = error };
-    int result = add_command_line(&reading, &sources->lines);
+    int result = add_given(&reading, &sources->lines, "command line");
     if (result == 0)
         result = add_project(&reading, &made->project, audit, warnings);
     if (result == 0)
@@ -279,7 +279,21 @@ int rulebook_check(struct rulebook *book, struct audit *audit, const char *line,
         result = build(book, &(struct order){ .audit = audit, .lines = &lines, .warnings = &all },
                        &policy, error);
     for (size_t i = 0; warnings && i < all.count; i++)
-        if (text_starts(all.items[i], "command line: "))
-            words_add(warnings, all.items[i] + strlen("command line: "));
+        if (text_starts(all.items[i], PROPOSED ": "))
+            words_add(warnings, all.items[i] + strlen(PROPOSED ": "));
     return result;
+}
+
+int rulebook_check_file(const struct project *project, const char *path, struct words *warnings,
+                        struct error *error)
+{
+    AUTO_RULEBOOK struct rulebook *book = rulebook_new(project);
+    AUTO_POLICY struct policy *policy = NULL;
+    struct reading reading = { &book->facts, &book->lines, .error = error };
+    enum layer layer = text_equal(path_name(path), PROJECT_POLICY) ? LAYER_PROJECT : LAYER_USER;
+    int result = sources_add_file(&reading, path, &(struct line){ .layer = layer });
+    if (result == 0)
+        result = sources_add_profile(&reading, "base", &(struct line){ .layer = LAYER_BASE });
+    book->seen = reading.seen;
+    return result < 0 ? result : build(book, &(struct order){ .warnings = warnings }, &policy, error);
 }

@@ -15,6 +15,9 @@ struct rule_sources {
 
 struct rulebook;
 
+/* The origin of a line that is only being tried. */
+#define PROPOSED "proposed"
+
 /* Reads every file, once: editing one changes later runs only. Things to tell the person, such as
  * an untrusted project policy or a rule that can never win, are added to warnings. */
 int rulebook_open(const struct rule_sources *sources, struct audit *audit, struct rulebook **book,
@@ -39,3 +42,7 @@ int rulebook_check(struct rulebook *book, struct audit *audit, const char *line,
  */
 int rulebook_policy_with(struct rulebook *book, struct audit *audit, int64_t run,
                          const struct words *lines, struct policy **policy, struct error *error);
+
+/* Checks one file as if it were trusted, beside the base profile. */
+int rulebook_check_file(const struct project *project, const char *path, struct words *warnings,
+                        struct error *error);

@@ -1,0 +1,19 @@
+/* past.h - walks recorded decisions, each with the policy that its run would have today. */
+#pragma once
+
+#include "audit/query.h"
+#include "supervisor/rules/history.h"
+
+struct past_policies {
+    struct policy *now;
+    struct policy *proposed; /* with the further lines, whose origin is PROPOSED; else NULL */
+};
+
+/* filter picks among the scope's decisions; lines may be NULL. */
+int past_walk(struct desk *desk, const struct scope *scope, struct audit_filter filter,
+              const struct words *lines,
+              void (*visit)(const struct audit_row *row, const struct past_policies *policies,
+                            void *data),
+              void *data, struct error *error);
+
+bool row_was_asked(const struct audit_row *row);
