@@ -24,9 +24,10 @@ struct plan {
 
     struct stand_in *stand_ins;
     size_t stand_in_count;
-    struct words visible;         /* host paths under the temporary folders that stay visible */
+    struct words visible;         /* host paths that stay visible in the run's own folders */
     struct words private_paths;   /* each is covered by */
     struct words private_folders; /* this host folder */
+    bool trap_forks;
     char *overlay;                /* a folder whose changes die with the run, or NULL */
 
     /* Reads are not trapped: only these trees can be read, less the masked paths within them. */
@@ -41,6 +42,18 @@ struct plan {
     bool has_modes;
     struct termios modes;
 };
+
+/* /tmp, /var/tmp and /dev/shm, ending with NULL. */
+extern const char *const plan_temporary_folders[];
+
+/* The temporary folder that path is or lies in, or NULL. */
+const char *plan_temporary_folder(const char *path);
+
+/* Whether path lies in a folder that the plan makes the run's own. */
+bool plan_is_scratch(const struct plan *plan, const char *path);
+
+/* Whether renaming path would move something that the plan mounts. */
+bool plan_pins(const struct plan *plan, const char *path);
 
 void plan_add_stand_in(struct plan *plan, const char *path, const char *content);
 void plan_release(struct plan *plan);

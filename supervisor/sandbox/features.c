@@ -1,0 +1,67 @@
+#include "supervisor/sandbox/features.h"
+
+#include "share/base/memory.h"
+#include "share/base/units.h"
+#include "supervisor/sandbox/namespaces.h"
+
+#include <limits.h>
+#include <linux/landlock.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+int features_landlock(void)
+{
+    long version = syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION);
+    const char *text = getenv("GATEHOUSE_LANDLOCK_MAX");
+    int64_t cap;
+    if (text && number_parse(text, 0, INT_MAX, &cap) && cap < version)
+        return (int)cap;
+    return version < 0 ? 0 : (int)version;
+}
+
+int features_try_namespaces(struct error *error)
+{
+    AUTO_FD int child_fd = -1;
+    pid_t child = namespaces_fork(true, &child_fd);
+    if (child < 0)
+        return error_set(error, child, "cannot make a user namespace");
+    if (child == 0)
+        _exit(mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
+                      mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0
+                  ? errno
+                  : 0);
+    int status = 0;
+    if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+        return error_set(error, errno, "cannot try a user namespace");
+    if (status)
+        return error_set(error, WIFEXITED(status) ? WEXITSTATUS(status) : EPERM,
+                         "cannot mount in a user namespace");
+    return 0;
+}
+
+void features_describe_gaps(enum isolation isolation, int landlock, struct words *lines)
+{
+    static const struct {
+        bool flat_only;
+        int mended_in;
+        const char *text;
+    } gaps[] = {
+        { true, INT_MAX, "The run sees which processes and temporary files exist on the host." },
+        { true, INT_MAX, "The run's servers listen on the host's loopback, for any local user." },
+        { true, INT_MAX, "System V IPC, message queues and UDP do not work in the run." },
+        { true, INT_MAX, "Programs that may be run but not read do not start." },
+        { true, INT_MAX,
+          "If both the supervisor and its init are killed at once, the run's processes live on, "
+          "unable to open a file or connect." },
+        { true, LANDLOCK_WITH_SCOPES,
+          "The run can have SIGIO or another signal sent to your other processes (F_SETOWN)." },
+        { false, LANDLOCK_WITH_UNIX, "Unix datagram sockets do not work in the run." },
+        { false, LANDLOCK_WITH_TCP, "The filter alone stops TCP, with no Landlock behind it." },
+        { false, LANDLOCK_WITH_TRUNCATE,
+          "The filter alone stops truncation, with no Landlock behind it." },
+    };
+    for (size_t i = 0; i < COUNT_OF(gaps); i++)
+        if ((!gaps[i].flat_only || isolation == ISOLATION_FLAT) && landlock < gaps[i].mended_in)
+            words_add(lines, gaps[i].text);
+}

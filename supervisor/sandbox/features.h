@@ -1,0 +1,23 @@
+/* features.h - what this kernel lets a sandbox do. */
+#pragma once
+
+#include "share/base/error.h"
+#include "supervisor/sandbox/plan.h"
+
+/* The Landlock versions that brought something that gatehouse uses. */
+enum {
+    LANDLOCK_WITH_REFER = 2,
+    LANDLOCK_WITH_TRUNCATE = 3,
+    LANDLOCK_WITH_TCP = 4,
+    LANDLOCK_WITH_SCOPES = 6,
+    LANDLOCK_WITH_UNIX = 9,
+};
+
+/* The kernel's version, or less if $GATEHOUSE_LANDLOCK_MAX says so; 0 without Landlock. */
+int features_landlock(void);
+
+/* Makes the namespaces and really mounts in them, in a child. The error names the cause. */
+int features_try_namespaces(struct error *error);
+
+/* A sentence for each thing that this isolation, on this Landlock version, cannot promise. */
+void features_describe_gaps(enum isolation isolation, int landlock, struct words *lines);

@@ -1,0 +1,174 @@
+#include "supervisor/sandbox/init.h"
+
+#include "share/base/io.h"
+#include "supervisor/process/survey.h"
+#include "supervisor/sandbox/landlock.h"
+#include "supervisor/sandbox/mounts.h"
+#include "supervisor/sandbox/namespaces.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pty.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+void init_report(const struct init_setup *setup, enum report_type type, int value, int fd)
+{
+    struct report report = { .type = type, .value = value };
+    io_send_fd(setup->reports, &report, offsetof(struct report, error), fd);
+}
+
+void init_fail(const struct init_setup *setup, int code, const struct error *error)
+{
+    struct report report = { REPORT_FAILURE, code, *error };
+    io_send_fd(setup->reports, &report, sizeof report, -1);
+    _exit(EXIT_FAILURE);
+}
+
+void init_kill_descendants(void)
+{
+    while (waitpid(-1, NULL, WNOHANG | __WALL) >= 0) {
+        struct survey survey = { 0 };
+        survey_take(getpid(), &survey);
+        /* Only a child's pid cannot be reused under us. Its orphans are next round's children. */
+        size_t killed = 0;
+        for (size_t i = 0; i < survey.count; i++)
+            killed += survey.items[i].parent == getpid() && kill(survey.items[i].pid, SIGKILL) == 0;
+        survey_release(&survey);
+        while (killed--)
+            waitpid(-1, NULL, __WALL);
+    }
+}
+
+static void close_all_but(int first, int second)
+{
+    unsigned low = first < second ? first : second;
+    unsigned high = first < second ? second : first;
+    close_range(STDERR_FILENO + 1, low - 1, 0);
+    close_range(low + 1, high - 1, 0);
+    close_range(high + 1, ~0U, 0);
+}
+
+/* /proc/PID/environ shows the block that exec laid out, whatever clearenv does. */
+static void wipe_environment(void)
+{
+    for (char **variable = environ; variable && *variable; variable++)
+        explicit_bzero(*variable, strlen(*variable));
+}
+
+/* The pty comes from the run's own devpts, so that ttyname works there. Init leads the session and
+ * the command does not: the kernel ignores Ctrl-Z in an orphaned process group. */
+static int open_terminal(const struct init_setup *setup, struct error *error)
+{
+    const struct plan *plan = setup->plan;
+    AUTO_FD int master = -1;
+    int slave;
+    if (openpty(&master, &slave, NULL, plan->has_modes ? &plan->modes : NULL, &plan->size) < 0 ||
+        ioctl(slave, TIOCSCTTY, 0) < 0)
+        return error_set(error, errno, "cannot make a terminal for the run");
+    init_report(setup, REPORT_TERMINAL, 0, master);
+    return slave;
+}
+
+static int start_command(const struct init_setup *setup, struct error *error)
+{
+    const struct plan *plan = setup->plan;
+    int result = plan->isolation == ISOLATION_FLAT ? mounts_fill_folder(plan, error)
+                                                   : mounts_build(plan, error);
+    if (result < 0)
+        return result;
+    AUTO_FD int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    init_report(setup, REPORT_ROOT, 0, root);
+    AUTO_FD int terminal = plan->terminal ? open_terminal(setup, error) : -1;
+    if (plan->terminal && terminal < 0)
+        return terminal;
+    AUTO_FD int ruleset = landlock_prepare(plan, setup->landlock, error);
+    if (ruleset < 0)
+        return ruleset;
+    if (capabilities_drop() < 0)
+        return error_set(error, errno, "cannot drop capabilities");
+    pid_t command = fork();
+    if (command < 0)
+        return error_set(error, errno, "cannot start the command");
+    if (command == 0)
+        launch_command(setup, ruleset, terminal);
+    return command;
+}
+
+static bool obey(const struct init_setup *setup, pid_t command)
+{
+    struct order order;
+    if (recv(setup->orders, &order, sizeof order, 0) != sizeof order)
+        return false;
+    if (order.type == ORDER_SOCKET) {
+        AUTO_FD int fd = socket(order.values[0], order.values[1], order.values[2]);
+        int result = fd < 0 ? -errno : 0;
+        io_send_fd(setup->orders, &result, sizeof result, fd);
+    } else if (command && kill(-command, order.values[0]) < 0) {
+        kill(command, order.values[0]);
+    }
+    return true;
+}
+
+/* Returns when the supervisor closes its end, which it also does by dying. */
+static void serve(const struct init_setup *setup, pid_t command)
+{
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    struct pollfd watched[] = { { setup->orders, POLLIN, 0 },
+                                { signalfd(-1, &children, SFD_NONBLOCK), POLLIN, 0 } };
+    while (watched[1].fd >= 0 && TEMP_FAILURE_RETRY(poll(watched, 2, -1)) > 0) {
+        if (watched[0].revents && !obey(setup, command))
+            return;
+        struct signalfd_siginfo signal;
+        if (read(watched[1].fd, &signal, sizeof signal) < 0)
+            continue;
+        int status;
+        for (pid_t child; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
+            if (child != command)
+                continue;
+            init_report(setup, REPORT_STATUS, status, -1);
+            if (!WIFSTOPPED(status))
+                command = 0;
+        }
+    }
+}
+
+void init_main(const struct init_setup *setup)
+{
+    bool flat = setup->plan->isolation == ISOLATION_FLAT;
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    close_all_but(setup->reports, setup->orders);
+    wipe_environment();
+    setsid();
+    /* The death of a pid namespace's init kills the rest. Without one, init must outlive the
+     * supervisor to do that. */
+    if (flat)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+    else
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    char mapped;
+    if (read(setup->orders, &mapped, 1) != 1)
+        _exit(EXIT_FAILURE);
+
+    struct error error;
+    pid_t command = start_command(setup, &error);
+    if (command < 0)
+        init_fail(setup, command, &error);
+    prctl(PR_SET_DUMPABLE, 0);
+    close_all_but(setup->reports, setup->orders);
+    close_range(STDIN_FILENO, STDERR_FILENO, 0);
+    serve(setup, command);
+    if (flat) {
+        init_kill_descendants();
+        io_remove_tree(AT_FDCWD, setup->plan->folder);
+    }
+    _exit(EXIT_SUCCESS);
+}

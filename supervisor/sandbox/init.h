@@ -1,0 +1,43 @@
+/* init.h - the sandbox's side: init, the command's last steps, and what they tell the supervisor.
+ * Both channels are SOCK_SEQPACKET. */
+#pragma once
+
+#include "share/base/error.h"
+#include "supervisor/sandbox/plan.h"
+
+#include <stdnoreturn.h>
+
+enum report_type { REPORT_FAILURE, REPORT_ROOT, REPORT_TERMINAL, REPORT_LISTENER, REPORT_STATUS };
+
+struct report {
+    enum report_type type;
+    int value; /* -errno, or a wait status */
+    struct error error;
+};
+
+/* On `orders` come one byte once the ids are mapped, and then these. On `reports` come the filter
+ * and then one byte that releases the command. */
+enum order_type { ORDER_SOCKET, ORDER_SIGNAL_COMMAND };
+
+struct order {
+    enum order_type type;
+    int values[3];
+};
+
+struct init_setup {
+    const struct plan *plan;
+    int landlock;
+    int reports;
+    int orders;
+};
+
+noreturn void init_main(const struct init_setup *setup);
+
+/* Init's child. terminal is the pty's slave, or -1. */
+noreturn void launch_command(const struct init_setup *setup, int ruleset, int terminal);
+
+noreturn void init_fail(const struct init_setup *setup, int code, const struct error *error);
+void init_report(const struct init_setup *setup, enum report_type type, int value, int fd);
+
+/* For a subreaper: kills and reaps its descendants until none is left. */
+void init_kill_descendants(void);

@@ -1,0 +1,84 @@
+#include "supervisor/sandbox/landlock.h"
+
+#include "supervisor/sandbox/features.h"
+
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+/* Newer than the oldest supported headers. */
+enum {
+    ACCESS_REFER = 1 << 13,
+    ACCESS_TRUNCATE = 1 << 14,
+    ACCESS_RESOLVE_UNIX = 1 << 16,
+    NET_BIND_AND_CONNECT = 3,
+    SCOPE_ABSTRACT_AND_SIGNAL = 3,
+};
+
+enum {
+    ACCESS_CHANGES = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR |
+                     LANDLOCK_ACCESS_FS_REMOVE_FILE | LANDLOCK_ACCESS_FS_MAKE_CHAR |
+                     LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_MAKE_REG |
+                     LANDLOCK_ACCESS_FS_MAKE_SOCK | LANDLOCK_ACCESS_FS_MAKE_FIFO |
+                     LANDLOCK_ACCESS_FS_MAKE_BLOCK | LANDLOCK_ACCESS_FS_MAKE_SYM,
+};
+
+struct ruleset_attributes {
+    uint64_t files;
+    uint64_t network;
+    uint64_t scopes;
+};
+
+/* A grant that fails leaves the run with less, so it is no error. */
+static void grant_fd(int ruleset, int fd, uint64_t access)
+{
+    struct landlock_path_beneath_attr rule = { access, fd };
+    if (fd >= 0)
+        syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
+}
+
+static void grant(int ruleset, const char *path, uint64_t access)
+{
+    AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);
+    grant_fd(ruleset, fd, access);
+}
+
+/* mq_open and TIOCGPTPEER open files without a path that the broker could see. Both filesystems are
+ * the run's own. */
+static void grant_own_filesystems(int ruleset, uint64_t access)
+{
+    grant(ruleset, "/dev/pts", access);
+    AUTO_FD int context = fsopen("mqueue", FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return;
+    AUTO_FD int queues = fsmount(context, FSMOUNT_CLOEXEC, 0);
+    grant_fd(ruleset, queues, access);
+}
+
+int landlock_prepare(const struct plan *plan, int version, struct error *error)
+{
+    uint64_t reading = plan->walled ? LANDLOCK_ACCESS_FS_READ_FILE : 0;
+    struct ruleset_attributes handled = {
+        .files = ACCESS_CHANGES | reading | (version >= LANDLOCK_WITH_REFER ? ACCESS_REFER : 0) |
+                 (version >= LANDLOCK_WITH_TRUNCATE ? ACCESS_TRUNCATE : 0) |
+                 (version >= LANDLOCK_WITH_UNIX ? ACCESS_RESOLVE_UNIX : 0),
+        .network = version >= LANDLOCK_WITH_TCP ? NET_BIND_AND_CONNECT : 0,
+        .scopes = version >= LANDLOCK_WITH_SCOPES ? SCOPE_ABSTRACT_AND_SIGNAL : 0,
+    };
+    int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    if (ruleset < 0)
+        return error_set(error, errno, "cannot make a Landlock ruleset");
+    if (plan->isolation == ISOLATION_NAMESPACES)
+        grant_own_filesystems(ruleset, LANDLOCK_ACCESS_FS_WRITE_FILE | reading);
+    for (size_t i = 0; i < plan->readable.count; i++)
+        grant(ruleset, plan->readable.items[i], reading);
+    return ruleset;
+}
+
+int landlock_enter(int ruleset, struct error *error)
+{
+    if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
+        return error_set(error, errno, "cannot enter the Landlock ruleset");
+    return 0;
+}

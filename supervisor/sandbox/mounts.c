@@ -1,0 +1,164 @@
+#include "supervisor/sandbox/mounts.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+enum { PLAIN = MS_NOSUID | MS_NODEV };
+
+/* A host tree, taken before anything covers it. */
+struct graft {
+    const char *path;
+    int tree;
+};
+
+static int mount_new(const char *type, const char *path, unsigned long flags, const char *options,
+                     struct error *error)
+{
+    if (mount(type, path, type, flags, options) < 0)
+        return error_set(error, errno, "cannot mount %s on %s", type, path);
+    return 0;
+}
+
+static int mount_own_filesystems(struct error *error)
+{
+    int result = mount_new("proc", "/proc", PLAIN | MS_NOEXEC, NULL, error);
+    if (result == 0)
+        result = mount_new("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC,
+                           "newinstance,ptmxmode=0666,mode=0600", error);
+    if (result == 0 && access("/dev/mqueue", F_OK) == 0)
+        result = mount_new("mqueue", "/dev/mqueue", PLAIN | MS_NOEXEC, NULL, error);
+    for (const char *const *folder = plan_temporary_folders; *folder && result == 0; folder++)
+        if (access(*folder, F_OK) == 0)
+            result = mount_new("tmpfs", *folder, PLAIN, "mode=1777", error);
+    return result;
+}
+
+static int attach(const struct graft *graft, struct error *error)
+{
+    struct stat facts;
+    if (access(graft->path, F_OK) < 0 && fstat(graft->tree, &facts) == 0) {
+        AUTO_FREE char *parent = path_parent(graft->path);
+        io_make_folders(S_ISDIR(facts.st_mode) ? graft->path : parent, 0755);
+        if (!S_ISDIR(facts.st_mode))
+            mknod(graft->path, S_IFREG | S_IRUSR, 0);
+    }
+    if (move_mount(graft->tree, "", AT_FDCWD, graft->path, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return error_set(error, errno, "cannot mount on %s", graft->path);
+    return 0;
+}
+
+static int outermost_first(const void *a, const void *b)
+{
+    return strcmp(((const struct graft *)a)->path, ((const struct graft *)b)->path);
+}
+
+/* Init exits on a failure and closes everything after success, so the trees are not closed here. */
+static int mount_view(const struct plan *plan, struct error *error)
+{
+    size_t count = plan->visible.count + plan->private_paths.count;
+    AUTO_FREE struct graft *grafts = memory_new(count * sizeof *grafts);
+    for (size_t i = 0; i < count; i++) {
+        bool visible = i < plan->visible.count;
+        size_t at = visible ? i : i - plan->visible.count;
+        const char *source = (visible ? &plan->visible : &plan->private_folders)->items[at];
+        grafts[i].path = visible ? source : plan->private_paths.items[at];
+        grafts[i].tree =
+            open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+        if (grafts[i].tree < 0)
+            return error_set(error, errno, "cannot show %s to the run", source);
+    }
+    qsort(grafts, count, sizeof *grafts, outermost_first);
+    int result = mount_own_filesystems(error);
+    for (size_t i = 0; i < count && result == 0; i++)
+        result = attach(&grafts[i], error);
+    return result;
+}
+
+/* These two work in a hidden tmpfs, the current directory, which is detached afterwards. */
+static int mount_overlay(const char *folder, struct error *error)
+{
+    AUTO_FD int lower = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct stat facts;
+    if (lower < 0 || fstat(lower, &facts) < 0 || mkdir("upper", 0) < 0 ||
+        chmod("upper", facts.st_mode & ALLPERMS) < 0 || mkdir("work", S_IRWXU) < 0)
+        return error_set(error, errno, "cannot prepare an overlay on %s", folder);
+    AUTO_FREE char *options =
+        string_format("lowerdir=/proc/self/fd/%d,upperdir=upper,workdir=work,userxattr", lower);
+    if (mount("overlay", folder, "overlay", PLAIN, options) < 0)
+        return error_say(error, errno,
+                         "cannot lay an overlay on %s (%s): --ephemeral needs overlayfs and a "
+                         "workspace with no mount inside it; --worktree needs neither",
+                         folder, strerror(errno));
+    return 0;
+}
+
+static int mount_masks(const struct plan *plan, struct error *error)
+{
+    for (size_t i = 0; i < plan->stand_in_count; i++) {
+        const struct stand_in *file = &plan->stand_ins[i];
+        AUTO_FREE char *name = string_format("stand-in-%zu", i);
+        if (path_within(file->path, plan->folder) || access(file->path, F_OK) < 0)
+            continue;
+        int result = io_write_file(AT_FDCWD, name, file->content, strlen(file->content), 0444);
+        if (result < 0 || mount(name, file->path, NULL, MS_BIND, NULL) < 0)
+            return error_set(error, result ? result : errno, "cannot replace %s", file->path);
+    }
+    if (mkdir("folder", 0) < 0 || mknod("file", S_IFREG, 0) < 0)
+        return error_set(error, errno, "cannot make a mask");
+    for (size_t i = 0; i < plan->masked.count; i++) {
+        const char *path = plan->masked.items[i];
+        struct stat facts;
+        if (lstat(path, &facts) < 0)
+            continue;
+        if (mount(S_ISDIR(facts.st_mode) ? "folder" : "file", path, NULL, MS_BIND, NULL) < 0)
+            return error_set(error, errno, "cannot mask %s", path);
+    }
+    return 0;
+}
+
+static int mount_from_hidden(const struct plan *plan, struct error *error)
+{
+    int result = mount_new("tmpfs", plan->folder, PLAIN, "mode=0700", error);
+    if (result == 0 && chdir(plan->folder) < 0)
+        result = error_set(error, errno, "cannot enter %s", plan->folder);
+    if (result == 0 && plan->overlay)
+        result = mount_overlay(plan->overlay, error);
+    if (result == 0 && plan->walled)
+        result = mount_masks(plan, error);
+    if (result == 0 && (chdir("/") < 0 || umount2(plan->folder, MNT_DETACH) < 0))
+        result = error_set(error, errno, "cannot detach %s", plan->folder);
+    return result;
+}
+
+int mounts_fill_folder(const struct plan *plan, struct error *error)
+{
+    if (mkdir(plan->folder, S_IRWXU) < 0)
+        return error_set(error, errno, "cannot make %s", plan->folder);
+    for (size_t i = 0; i < plan->stand_in_count; i++) {
+        const struct stand_in *file = &plan->stand_ins[i];
+        if (!path_within(file->path, plan->folder))
+            continue;
+        int result = io_write_file(AT_FDCWD, file->path, file->content, strlen(file->content), 0444);
+        if (result < 0)
+            return error_set(error, result, "cannot write %s", file->path);
+    }
+    return 0;
+}
+
+int mounts_build(const struct plan *plan, struct error *error)
+{
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return error_set(error, errno, "cannot mount in a user namespace");
+    int result = mount_view(plan, error);
+    if (result == 0)
+        result = mounts_fill_folder(plan, error);
+    if (result == 0 && (plan->overlay || plan->walled))
+        result = mount_from_hidden(plan, error);
+    return result;
+}

@@ -1,0 +1,10 @@
+/* mounts.h - builds the run's view of the files. Init calls it, in the new namespaces. */
+#pragma once
+
+#include "share/base/error.h"
+#include "supervisor/sandbox/plan.h"
+
+int mounts_build(const struct plan *plan, struct error *error);
+
+/* Makes the plan's folder with its files. Flat isolation needs nothing else. */
+int mounts_fill_folder(const struct plan *plan, struct error *error);

@@ -1,0 +1,176 @@
+#include "supervisor/sandbox/sandbox.h"
+
+#include "share/base/io.h"
+#include "supervisor/process/survey.h"
+#include "supervisor/sandbox/features.h"
+#include "supervisor/sandbox/filter.h"
+#include "supervisor/sandbox/init.h"
+#include "supervisor/sandbox/namespaces.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+static int check_host(int landlock, struct error *error)
+{
+    if (!landlock)
+        return error_say(error, ENOSYS,
+                         "this kernel has no Landlock: add landlock to its lsm= boot parameter "
+                         "('gatehouse doctor' says more)");
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        struct stat facts;
+        if (fstat(fd, &facts) == 0 && S_ISDIR(facts.st_mode))
+            return error_say(error, EISDIR,
+                             "standard stream %d is a directory, which would be a way out of the "
+                             "sandbox: redirect it from a file or /dev/null",
+                             fd);
+    }
+    return 0;
+}
+
+static int fork_init(struct sandbox *sandbox, int landlock, struct error *error)
+{
+    int reports[2];
+    int orders[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, reports) < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, orders) < 0)
+        return error_set(error, errno, "cannot make the sandbox's channels");
+    sandbox->reports = reports[0];
+    sandbox->orders = orders[0];
+    bool isolated = sandbox->plan->isolation == ISOLATION_NAMESPACES;
+    /* Should init be killed, its orphans come to the supervisor, which ends them. */
+    prctl(PR_SET_CHILD_SUBREAPER, !isolated);
+    signal(SIGCHLD, SIG_DFL);
+    pid_t init = namespaces_fork(isolated, &sandbox->init_fd);
+    if (init == 0)
+        init_main(&(struct init_setup){ sandbox->plan, landlock, reports[1], orders[1] });
+    close(reports[1]);
+    close(orders[1]);
+    if (init < 0)
+        return error_set(error, init, isolated ? "cannot make a user namespace" : "cannot fork");
+    sandbox->init = init;
+    int result = isolated ? namespaces_map_ids(init, error) : 0;
+    if (result == 0)
+        io_send_fd(sandbox->orders, "", 1, -1);
+    return result;
+}
+
+/* Built here, while init is busy mounting. */
+static int send_filter(struct sandbox *sandbox, int landlock, struct error *error)
+{
+    const struct plan *plan = sandbox->plan;
+    const struct filter_options options = { .landlock = landlock,
+                                            .flat = plan->isolation == ISOLATION_FLAT,
+                                            .walled = plan->walled,
+                                            .trap_forks = plan->trap_forks };
+    AUTO_BUFFER struct buffer program = { 0 };
+    int result = filter_build(&options, &program, error);
+    if (result == 0)
+        io_send_fd(sandbox->reports, program.data, program.length, -1);
+    return result;
+}
+
+static int await_listener(struct sandbox *sandbox, struct error *error)
+{
+    while (sandbox->listener < 0) {
+        struct report report;
+        int fd;
+        ssize_t size = io_receive_fd(sandbox->reports, &report, sizeof report, &fd);
+        /* A peer that exits with the filter unread resets the channel, ahead of its last words. */
+        if (size == -ECONNRESET)
+            continue;
+        if (size > 0 && report.type == REPORT_FAILURE) {
+            *error = report.error;
+            return report.value;
+        }
+        if (size <= 0 || fd < 0)
+            return error_say(error, EPIPE, "the sandbox ended while it was being set up");
+        *(report.type == REPORT_ROOT       ? &sandbox->root
+          : report.type == REPORT_TERMINAL ? &sandbox->terminal
+                                           : &sandbox->listener) = fd;
+    }
+    return 0;
+}
+
+int sandbox_start(const struct plan *plan, struct sandbox *sandbox, struct error *error)
+{
+    *sandbox = (struct sandbox){ plan, 0, -1, -1, -1, -1, -1, -1, PTHREAD_MUTEX_INITIALIZER };
+    int landlock = features_landlock();
+    int result = check_host(landlock, error);
+    if (result == 0)
+        result = fork_init(sandbox, landlock, error);
+    if (result == 0)
+        result = send_filter(sandbox, landlock, error);
+    if (result == 0)
+        result = await_listener(sandbox, error);
+    if (result < 0) {
+        sandbox_end(sandbox);
+        int *const held[] = { &sandbox->init_fd, &sandbox->root, &sandbox->terminal,
+                              &sandbox->reports, &sandbox->orders, NULL };
+        for (int *const *fd = held; *fd; fd++)
+            fd_close(*fd);
+    }
+    return result;
+}
+
+int sandbox_release(struct sandbox *sandbox, struct error *error)
+{
+    int result = io_send_fd(sandbox->reports, "", 1, -1);
+    return result < 0 ? error_set(error, result, "cannot release the command") : 0;
+}
+
+int sandbox_next_report(struct sandbox *sandbox, int *status)
+{
+    struct report report;
+    if (TEMP_FAILURE_RETRY(recv(sandbox->reports, &report, sizeof report, 0)) <= 0 ||
+        report.type != REPORT_STATUS)
+        return -EPIPE;
+    *status = report.value;
+    return 0;
+}
+
+int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol)
+{
+    const struct order order = { ORDER_SOCKET, { domain, type, protocol } };
+    int fd = -1;
+    int result = -EPIPE;
+    pthread_mutex_lock(&sandbox->orders_lock);
+    if (io_send_fd(sandbox->orders, &order, sizeof order, -1) == 0)
+        io_receive_fd(sandbox->orders, &result, sizeof result, &fd);
+    pthread_mutex_unlock(&sandbox->orders_lock);
+    return fd >= 0 ? fd : result < 0 ? result : -EMFILE;
+}
+
+void sandbox_signal_command(struct sandbox *sandbox, int signal)
+{
+    const struct order order = { ORDER_SIGNAL_COMMAND, { signal } };
+    io_send_fd(sandbox->orders, &order, sizeof order, -1);
+}
+
+void sandbox_signal_all(struct sandbox *sandbox, int signal)
+{
+    struct survey survey = { 0 };
+    survey_take(sandbox->init, &survey);
+    for (size_t i = 0; i < survey.count; i++)
+        survey_signal(&survey.items[i], signal);
+    survey_release(&survey);
+}
+
+void sandbox_end(struct sandbox *sandbox)
+{
+    if (!sandbox->init)
+        return;
+    bool flat = sandbox->plan->isolation == ISOLATION_FLAT;
+    shutdown(sandbox->orders, SHUT_RDWR);
+    pidfd_send_signal(sandbox->init_fd, flat ? SIGCONT : SIGKILL, NULL, 0);
+    siginfo_t end = { 0 };
+    TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)sandbox->init_fd, &end, WEXITED));
+    if (flat && end.si_code == CLD_KILLED) {
+        init_kill_descendants();
+        io_remove_tree(AT_FDCWD, sandbox->plan->folder);
+    }
+}

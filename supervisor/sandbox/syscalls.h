@@ -1,0 +1,62 @@
+/* syscalls.h - the one table of system calls, socket families and ioctls that a run may use. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Numbers that every architecture shares, and that libseccomp 2.5 has no names for. */
+enum {
+    NR_CACHESTAT = 451,
+    NR_FCHMODAT2 = 452,
+    NR_MAP_SHADOW_STACK = 453,
+    NR_FUTEX_WAKE = 454,
+    NR_FUTEX_WAIT = 455,
+    NR_FUTEX_REQUEUE = 456,
+    NR_MSEAL = 462,
+    NR_GETXATTRAT = 464,
+    NR_LISTXATTRAT = 465,
+};
+
+/* The prctl option through which `gatehouse outside` reaches its supervisor. */
+enum { PRCTL_GATEHOUSE = 0x47415445 };
+
+enum treatment {
+    TREAT_ALLOW,
+    TREAT_TRAP,
+    TREAT_REFUSE,          /* EPERM; what no row names gets ENOSYS */
+    TREAT_OPEN,            /* trapped unless the flags in `argument` make that needless */
+    TREAT_NOT_FLAT,        /* only namespaces can contain it */
+    TREAT_TRAP_IN_FLAT,    /* names a process or an address, which may be the host's */
+    TREAT_SIGNAL,          /* the same, where Landlock does not confine signals */
+    TREAT_FORK,            /* trapped where processes are counted */
+    TREAT_CLONE,           /* the same, and refused with a namespace flag */
+    TREAT_SEND,            /* refused with MSG_FASTOPEN in `argument`, which connects */
+    TREAT_OWN_LIMITS,      /* prlimit */
+    TREAT_SECCOMP,
+};
+
+struct syscall_group {
+    enum treatment treatment;
+    unsigned argument;
+    const char *names; /* separated by spaces */
+};
+
+struct syscall_number {
+    enum treatment treatment;
+    int number;
+};
+
+enum socket_need { SOCKET_ALWAYS, SOCKET_IN_NAMESPACES, SOCKET_WITH_UNIX_LANDLOCK };
+
+struct socket_kind {
+    int family;
+    int type;
+    int protocol;
+    enum socket_need need;
+};
+
+/* Each ends with a zeroed row. */
+extern const struct syscall_group syscall_groups[];
+extern const struct syscall_number syscall_numbers[];
+extern const struct socket_kind socket_kinds[];
+extern const uint32_t allowed_ioctls[];
