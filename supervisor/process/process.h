@@ -8,6 +8,13 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* What a process runs, as /proc shows it. */
+struct image {
+    dev_t device;
+    ino_t inode;
+    struct buffer command_line;
+};
+
 /* One started program. A forked child shares its parent's command until it starts its own. */
 struct command {
     uint64_t serial;
@@ -21,6 +28,7 @@ struct command {
     atomic_llong ended_ms; /* 0 while it runs */
     atomic_int status;     /* 128+N for a signal; -1 where it is not known */
 
+    struct image image;
     uint64_t event;
     atomic_uint references;
 };

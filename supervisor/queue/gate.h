@@ -18,6 +18,8 @@ struct ruling {
     struct policy *policy; /* keeps decision.rule alive */
     int64_t request_id;    /* if it was queued */
     uint64_t event;        /* if the queue has recorded it already, with its result pending */
+    uint64_t started;     /* the serial of the command that an exec starts, or 0 */
+    bool despite_rules;   /* asked although the rules allow it, for `reason` */
     char reason[MOST_REASON + 1]; /* a person's, or gatehouse's own; may be empty */
 };
 
@@ -25,9 +27,25 @@ struct ruling {
 void ruling_release(struct ruling *ruling);
 void ruling_copy(struct ruling *to, const struct ruling *from);
 
+struct gate *gate_new(struct policy *policy, enum on_ask on_ask, struct audit_writer *writer,
+                      const char *home);
+void gate_use_policy(struct gate *gate, struct policy *policy);
+
 /* Never waits. On VERDICT_ASK the caller takes the request to the queue. */
 void gate_judge(struct gate *gate, struct process *process, const struct request *request,
                 struct ruling *ruling);
+
+/* Makes a sensitive question of an allowed request, unless --on-ask or an earlier answer settles it. */
+void gate_insist(struct gate *gate, struct process *process, const struct request *request,
+                 const char *why, struct ruling *ruling);
+
+/* What to ask about in place of this request: the folder that its command is going through, or the
+ * file that a temporary one is to become. The caller frees it with request_free. */
+struct request *gate_question(struct gate *gate, struct process *process,
+                              const struct request *request, const struct ruling *ruling);
+
+/* That question timed out, so it is refused at once from now on. */
+void gate_note_missed(struct gate *gate, const struct request *question);
 
 /* Records an allowed request with its result, and returns the event's number. After RESULT_PENDING
  * the caller writes an outcome for that event. */

@@ -21,6 +21,17 @@ struct question {
     int64_t deadline_ms; /* wall time at which it is refused, or 0 */
 };
 
+/* Past this many questions, further ones are refused. */
+enum { MOST_QUESTIONS = 1000 };
+
+struct parts;
+
+/* timeout_ms is 0 for never. */
+struct queue *queue_new(struct parts *parts, int64_t timeout_ms);
+
+/* Releases whoever the rules now in force allow or deny. */
+void queue_rejudge(struct queue *queue);
+
 /* Queues a request that the gate ruled VERDICT_ASK. answered is called once, never from within this
  * call, with an allow or a deny to pass to gate_record or gate_refuse; the ticket is then gone. */
 struct ticket *queue_ask(struct queue *queue, struct process *process,

@@ -1,0 +1,78 @@
+#include "supervisor/process/procfs.h"
+#include "supervisor/process/table.h"
+
+#include <poll.h>
+#include <sys/pidfd.h>
+
+struct command *command_ref(struct command *command)
+{
+    if (command)
+        atomic_fetch_add(&command->references, 1);
+    return command;
+}
+
+void command_unref(struct command *command)
+{
+    while (command && atomic_fetch_sub(&command->references, 1) == 1) {
+        struct command *parent = command->parent;
+        words_release(&command->argv);
+        image_release(&command->image);
+        free(command->program);
+        free(command->cwd);
+        free(command);
+        command = parent;
+    }
+}
+
+void pending_exec_free(struct pending_exec *pending)
+{
+    image_release(&pending->before);
+    command_unref(pending->command);
+    free(pending);
+}
+
+struct process *process_ref(struct process *process)
+{
+    atomic_fetch_add(&process->references, 1);
+    return process;
+}
+
+void process_unref(struct process *process)
+{
+    if (!process || atomic_fetch_sub(&process->references, 1) != 1)
+        return;
+    while (process->pending) {
+        struct pending_exec *pending = process->pending;
+        process->pending = pending->next;
+        pending_exec_free(pending);
+    }
+    close(process->pidfd);
+    command_unref(process->command);
+    table_release(&process->grants, free);
+    pthread_mutex_destroy(&process->lock);
+    free(process);
+}
+
+pid_t process_pid(const struct process *process)
+{
+    return process->pid;
+}
+
+bool process_is_alive(const struct process *process)
+{
+    return !process->ended && poll(&(struct pollfd){ process->pidfd, POLLIN, 0 }, 1, 0) <= 0;
+}
+
+struct command *process_command(struct process *process)
+{
+    pthread_mutex_lock(&process->lock);
+    struct command *command = command_ref(process->command);
+    pthread_mutex_unlock(&process->lock);
+    return command;
+}
+
+int process_take_fd(const struct process *process, int fd)
+{
+    int copy = pidfd_getfd(process->pidfd, fd, 0);
+    return copy < 0 ? -errno : copy;
+}

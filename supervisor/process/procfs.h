@@ -1,0 +1,39 @@
+/* procfs.h - facts about one thread, from the host's /proc. Any thread. */
+#pragma once
+
+#include "supervisor/process/process.h"
+
+struct thread_status {
+    pid_t process;
+    pid_t parent;
+    pid_t inner_process; /* as the run sees them */
+    pid_t inner_thread;
+    unsigned threads;
+    mode_t umask;
+    char state;
+    uint64_t pending;        /* signals for this thread, */
+    uint64_t shared_pending; /* and for any thread of its process */
+    uint64_t blocked;
+    uint64_t caught;
+};
+
+int procfs_status(pid_t thread, struct thread_status *status);
+
+/* Whether the kernel has marked the thread to handle a signal or to stop. Never true by mistake. */
+bool procfs_has_signal(pid_t thread);
+
+/* Whether the thread descends from ancestor. */
+bool procfs_descends(pid_t thread, pid_t ancestor);
+
+/* The device number of its controlling terminal, or 0. */
+dev_t procfs_terminal(pid_t thread);
+
+/* Of a process that has ended: 128+N for a signal, or -1 if that cannot be had any more. */
+int procfs_exit_status(pid_t pid, int pidfd);
+
+int image_read(pid_t thread, struct image *image);
+bool image_equal(const struct image *a, const struct image *b);
+void image_release(struct image *image);
+
+/* A wait status as a shell reports it. */
+int exit_status_of(int wait_status);

@@ -1,0 +1,55 @@
+/* resolve.h - follows a path as its caller's own call would, to a pinned file and its true name.
+ *
+ * The kernel takes every step, so permissions and errno are its own; but it follows no symlink for
+ * us, since it would do so from the supervisor's root and as the supervisor's /proc/self. */
+#pragma once
+
+#include "supervisor/resolve/view.h"
+
+enum follow {
+    FOLLOW_NEVER,       /* calls that make or remove the last name */
+    FOLLOW_WITH_SLASH,  /* as O_NOFOLLOW: only if a slash comes after it */
+    FOLLOW_ALWAYS,
+};
+
+struct lookup {
+    struct view *view;
+    const struct process *process;
+    pid_t thread;
+    int dir; /* the caller's descriptor, or AT_FDCWD */
+    const char *path;
+    enum follow follow;
+    bool empty_is_dir; /* AT_EMPTY_PATH */
+    bool creating;     /* open with O_CREAT, for which a last slash is EISDIR */
+    uint64_t limits;   /* openat2's RESOLVE_ flags */
+};
+
+struct resolved {
+    struct buffer path;
+    int parent; /* O_PATH; -1 where the file was reached through a descriptor */
+    int object; /* -1 if nothing has that name */
+    struct stat facts;
+    char name[NAME_MAX + 2]; /* within parent, with a slash if the caller's path ended in one */
+    bool slash;
+    bool dots;     /* the path ends in ".", ".." or the root, and names no entry of parent */
+    bool nameless; /* a pipe, socket or memfd: path is the kernel's label for it */
+    bool foreign;  /* path does not lead to it in the run's view */
+    int held;      /* the open flags of the caller's descriptor that led to it, or -1 */
+};
+
+#define RESOLVED_NONE { .parent = -1, .object = -1, .held = -1 }
+#define AUTO_RESOLVED AUTO(resolved_release)
+
+/* A missing last name is no failure. */
+int resolve(const struct lookup *lookup, struct resolved *resolved);
+
+/* One of the caller's descriptors; object is then a copy of it, and not O_PATH. */
+int resolve_descriptor(const struct lookup *lookup, struct resolved *resolved);
+
+/* Opens the lookup's starting folder, and names it. */
+int resolve_base(const struct lookup *lookup, struct buffer *path);
+
+void resolved_release(struct resolved *resolved);
+
+/* openat2, returning -errno. */
+int open_limited(int dir, const char *path, uint64_t flags, uint64_t limits);
