@@ -7,6 +7,7 @@
 #include "supervisor/queue/parts.h"
 
 #include <semaphore.h>
+#include <sys/queue.h>
 
 enum {
     CALL_RESTART = -512,   /* the kernel's ERESTARTSYS: the caller has a signal to handle */
@@ -24,15 +25,37 @@ struct call {
     uint64_t args[6];
     const struct call_shape *shape;
     struct pass *passes; /* answers that this call has had */
+
+    /* While it is parked. */
+    TAILQ_ENTRY(call) link;
+    pthread_t server;
+    atomic_int interruption;
 };
 
 /* Copies the caller's memory; -EFAULT as the kernel would. */
 int call_read(struct call *call, uint64_t address, void *bytes, size_t size);
 
+int call_write(struct call *call, uint64_t address, const void *bytes, size_t size);
+
+/* Appends a string; -ENAMETOOLONG if no NUL comes within most bytes. */
+int call_read_text(struct call *call, uint64_t address, size_t most, struct buffer *text);
+
+/* Whether the caller still waits. Until this says so, what was read by its pid could be another's. */
+bool call_is_valid(const struct call *call);
+
 /* Judges a request, and holds the call if a person must answer. Returns 0 with an allowing ruling,
  * for gate_record; -EACCES once the refusal is recorded and told; CALL_AGAIN when a person has
  * allowed it, so that the same request will now pass at once; or CALL_RESTART or CALL_GONE. */
 int call_judge(struct call *call, const struct request *request, struct ruling *ruling);
+
+/* Its two halves; the first never waits and records nothing. */
+void call_rule(struct call *call, const struct request *request, struct ruling *ruling);
+int call_settle(struct call *call, const struct request *request, struct ruling *ruling);
+
+/* Refuses what no rule can allow, and returns -EACCES. */
+int call_refuse(struct call *call, const struct request *request, const char *why);
+
+void call_drop_passes(struct call *call);
 
 /* Waits for the semaphore without holding up other calls. Returns 0, CALL_RESTART or CALL_GONE, or
  * -EAGAIN where too many calls wait already. */

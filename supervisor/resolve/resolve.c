@@ -36,7 +36,7 @@ void resolved_release(struct resolved *resolved)
     *resolved = (struct resolved)RESOLVED_NONE;
 }
 
-static int take_base(const struct lookup *lookup)
+int resolve_take_base(const struct lookup *lookup)
 {
     if (lookup->dir != AT_FDCWD)
         return process_take_fd(lookup->process, lookup->dir);
@@ -45,9 +45,9 @@ static int take_base(const struct lookup *lookup)
     return open_limited(AT_FDCWD, path, O_PATH, 0);
 }
 
-int resolve_base(const struct lookup *lookup, struct buffer *path)
+static int open_base(const struct lookup *lookup, struct buffer *path)
 {
-    AUTO_FD int base = take_base(lookup);
+    AUTO_FD int base = resolve_take_base(lookup);
     if (base < 0)
         return base;
     int result = view_name(lookup->view, base, path);
@@ -87,7 +87,7 @@ static int adopt(const struct view *view, int fd, struct resolved *resolved)
 
 int resolve_descriptor(const struct lookup *lookup, struct resolved *resolved)
 {
-    int fd = take_base(lookup);
+    int fd = resolve_take_base(lookup);
     if (fd < 0)
         return fd;
     resolved->held = fcntl(fd, F_GETFL);
@@ -124,7 +124,7 @@ static int step(const struct walk *walk, const char *name, uint64_t flags)
                         RESOLVE_NO_SYMLINKS | (walk->lookup->limits & RESOLVE_NO_XDEV));
 }
 
-static uint64_t mount_of(int fd)
+uint64_t mount_id(int fd)
 {
     struct statx facts;
     return statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &facts) < 0 ? 0 : facts.stx_mnt_id;
@@ -135,7 +135,7 @@ static int go_to_root(struct walk *walk)
     uint64_t limits = walk->lookup->limits;
     int root = limits & RESOLVE_IN_ROOT ? walk->scope : walk->lookup->view->sandbox->root;
     if ((limits & RESOLVE_BENEATH) || ((limits & RESOLVE_NO_XDEV) && walk->at->parent >= 0 &&
-                                       mount_of(walk->at->parent) != mount_of(root)))
+                                       mount_id(walk->at->parent) != mount_id(root)))
         return -EXDEV;
     int copy = fcntl(root, F_DUPFD_CLOEXEC, 0);
     if (copy < 0)
@@ -348,7 +348,7 @@ static int start(struct walk *walk)
     const struct lookup *lookup = walk->lookup;
     if (lookup->path[0] == '/' && !(lookup->limits & RESOLVE_IN_ROOT))
         return go_to_root(walk);
-    int result = enter(walk, resolve_base(lookup, &walk->at->path));
+    int result = enter(walk, open_base(lookup, &walk->at->path));
     if (result == 0 && (lookup->limits & RESOLVE_IN_ROOT))
         walk->scope = fcntl(walk->at->parent, F_DUPFD_CLOEXEC, 0);
     return result;

@@ -43,13 +43,18 @@ struct resolved {
 /* A missing last name is no failure. */
 int resolve(const struct lookup *lookup, struct resolved *resolved);
 
+/* The same in fewer steps, for an existing file whose folder is not needed. */
+int resolve_to_read(const struct lookup *lookup, struct resolved *resolved);
+
 /* One of the caller's descriptors; object is then a copy of it, and not O_PATH. */
 int resolve_descriptor(const struct lookup *lookup, struct resolved *resolved);
 
-/* Opens the lookup's starting folder, and names it. */
-int resolve_base(const struct lookup *lookup, struct buffer *path);
+/* Opens the lookup's starting folder. */
+int resolve_take_base(const struct lookup *lookup);
 
 void resolved_release(struct resolved *resolved);
 
 /* openat2, returning -errno. */
 int open_limited(int dir, const char *path, uint64_t flags, uint64_t limits);
+
+uint64_t mount_id(int fd);

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <string.h>
@@ -162,6 +163,33 @@ static void add_prctls(struct builder *builder)
         add_if(builder, SCMP_ACT_ERRNO(0), SCMP_SYS(prctl), WHERE_INT(0, PR_SET_DUMPABLE));
 }
 
+static void add_socket_options(struct builder *builder)
+{
+    /* Each of these could steer a packet off the loopback. */
+    static const int steering[][2] = {
+        { SOL_SOCKET, SO_BINDTODEVICE }, { SOL_SOCKET, SO_BINDTOIFINDEX },
+        { IPPROTO_IP, IP_OPTIONS }, { IPPROTO_IP, IP_UNICAST_IF },
+        { IPPROTO_IPV6, IPV6_RTHDR }, { IPPROTO_IPV6, IPV6_2292RTHDR },
+        { IPPROTO_IPV6, IPV6_2292PKTOPTIONS }, { IPPROTO_IPV6, IPV6_UNICAST_IF },
+        { IPPROTO_IPV6, IPV6_ADDRFORM },
+    };
+    const struct scmp_arg_cmp error[] = { WHERE_INT(1, SOL_SOCKET), WHERE_INT(2, SO_ERROR) };
+    add_rule(builder, SCMP_ACT_NOTIFY, SCMP_SYS(getsockopt), COUNT_OF(error), error);
+    for (size_t i = 0; builder->options->flat && i < COUNT_OF(steering); i++) {
+        const struct scmp_arg_cmp option[] = { WHERE_INT(1, steering[i][0]),
+                                               WHERE_INT(2, steering[i][1]) };
+        add_rule(builder, SCMP_ACT_ERRNO(ENOPROTOOPT), SCMP_SYS(setsockopt), COUNT_OF(option),
+                 option);
+    }
+}
+
+static void add_fcntls(struct builder *builder)
+{
+    static const int locks[] = { F_OFD_SETLK, F_OFD_SETLKW, F_SETLEASE };
+    for (size_t i = 0; i < COUNT_OF(locks); i++)
+        add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(fcntl), WHERE_INT(1, locks[i]));
+}
+
 /* libseccomp gives a filter one default, so each of these is a filter of its own. */
 static const struct section {
     const char *calls[2]; /* none for the last, which takes all the rest */
@@ -171,6 +199,8 @@ static const struct section {
     { { "ioctl", "ioctl" }, SCMP_ACT_ERRNO(ENOTTY), add_ioctls },
     { { "socket", "socketpair" }, SCMP_ACT_ERRNO(EAFNOSUPPORT), add_sockets },
     { { "prctl", "prctl" }, SCMP_ACT_ALLOW, add_prctls },
+    { { "getsockopt", "setsockopt" }, SCMP_ACT_ALLOW, add_socket_options },
+    { { "fcntl", "fcntl" }, SCMP_ACT_ALLOW, add_fcntls },
     { { NULL }, SCMP_ACT_ERRNO(ENOSYS), add_calls },
 };
 

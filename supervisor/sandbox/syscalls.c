@@ -13,7 +13,7 @@ const struct syscall_group syscall_groups[] = {
     /* Descriptors that the run already holds. */
     { TREAT_ALLOW, 0,
       "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close "
-      "close_range dup dup2 dup3 fcntl flock fsync fdatasync sync syncfs sync_file_range ftruncate "
+      "close_range dup dup2 dup3 fsync fdatasync sync syncfs sync_file_range ftruncate "
       "fallocate fadvise64 readahead sendfile splice tee vmsplice copy_file_range getdents "
       "getdents64 pipe pipe2 memfd_create io_setup io_destroy io_submit io_cancel io_getevents "
       "io_pgetevents" },
@@ -47,8 +47,7 @@ const struct syscall_group syscall_groups[] = {
     /* Landlock confines these to the run's own processes. */
     { TREAT_ALLOW, 0, "ptrace process_vm_readv process_vm_writev pidfd_getfd kcmp" },
     { TREAT_ALLOW, 0,
-      "accept accept4 recvfrom recvmsg recvmmsg shutdown getsockname getpeername getsockopt "
-      "setsockopt" },
+      "accept accept4 recvfrom recvmsg recvmmsg shutdown getsockname" },
 
     { TREAT_OPEN, 1, "open" },
     { TREAT_OPEN, 2, "openat" },
@@ -56,7 +55,7 @@ const struct syscall_group syscall_groups[] = {
       "creat openat2 mkdir mkdirat mknod mknodat unlink unlinkat rmdir rename renameat renameat2 "
       "link linkat symlink symlinkat truncate chmod fchmod fchmodat chown lchown fchown fchownat "
       "utime utimes futimesat utimensat setxattr lsetxattr fsetxattr removexattr lremovexattr "
-      "fremovexattr execve execveat connect bind" },
+      "fremovexattr execve execveat connect bind listen getpeername flock" },
     { TREAT_FORK, 0, "fork vfork" },
     { TREAT_CLONE, 0, "clone" },
     { TREAT_SEND, 2, "sendmsg" },
@@ -66,7 +65,7 @@ const struct syscall_group syscall_groups[] = {
     { TREAT_SIGNAL, 0,
       "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal" },
     { TREAT_TRAP_IN_FLAT, 0,
-      "listen setpriority ioprio_set sched_setaffinity sched_setparam sched_setscheduler "
+      "setpriority ioprio_set sched_setaffinity sched_setparam sched_setscheduler "
       "sched_setattr" },
     { TREAT_NOT_FLAT, 0,
       "shmget shmat shmdt shmctl semget semop semtimedop semctl msgget msgsnd msgrcv msgctl "

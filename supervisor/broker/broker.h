@@ -1,0 +1,33 @@
+/* broker.h - the threads that serve a run's trapped calls. */
+#pragma once
+
+#include "supervisor/broker/call.h"
+#include "supervisor/resolve/view.h"
+
+struct broker {
+    struct parts *parts;
+    int listener;
+    struct view view;
+    struct parking *parking;
+    struct shield *shield;
+
+    /* Whether a rename is harmless depends on what is being moved. So a rename holds this
+     * exclusively, and whatever could put a directory or symlink at a name shares it. */
+    pthread_rwlock_t names;
+
+    /* Shared from the moment a caller is given a file until the broker's own copy is closed. */
+    pthread_rwlock_t handing_over;
+
+    atomic_bool loss_accepted; /* a person has agreed to changes that cannot be undone */
+
+    atomic_int receivers;
+    atomic_int resting;
+    atomic_int threads;
+    sem_t wanted;
+};
+
+/* Call it on the loop thread, once that has no capabilities. The broker lasts until exit. */
+int broker_start(struct parts *parts, struct error *error);
+
+/* Starts a detached thread with a small stack and every signal blocked. */
+int broker_spawn(void *(*main)(void *data), void *data);

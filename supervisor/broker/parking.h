@@ -1,0 +1,12 @@
+/* parking.h - watches the callers of parked calls. The kernel lets only a fatal signal end a call
+ * that has been received, and tells the broker of neither kind. */
+#pragma once
+
+enum { MOST_PARKED = 1200 };
+
+struct parking;
+
+struct parking *parking_new(void);
+
+/* Lets the calling thread's blocking calls be interrupted. */
+void parking_accept_interruptions(void);
