@@ -1,0 +1,110 @@
+#include "supervisor/layout/layout.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/places.h"
+#include "share/base/text.h"
+#include "supervisor/rules/environment.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/stat.h>
+
+enum { MOST_SSH_CONFIG = 1 << 20 };
+
+static int add_private(const struct private_setting *setting, const struct project *project,
+                       struct plan *plan, struct error *error)
+{
+    AUTO_FREE char *cache = NULL;
+    int result = place_make(PLACE_CACHE, &cache, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *folder = project_private_folder(project, setting->path);
+    result = io_make_folders(folder, S_IRWXU);
+    if (result < 0)
+        return error_set(error, result, "cannot make %s", folder);
+    if (plan->isolation == ISOLATION_FLAT) {
+        if (!setting->variable)
+            return error_say(error, ENOTSUP,
+                             "'private %s' needs namespaces; in flat isolation add the variable "
+                             "that moves the folder, as in 'private ~/.cache XDG_CACHE_HOME'",
+                             setting->path);
+        environment_relocate(&plan->environment, setting->path, folder);
+        environment_set(&plan->environment, setting->variable, folder);
+    } else {
+        result = io_make_folders(setting->path, S_IRWXU);
+        /* Where the user cannot make that folder, no run can poison it either. */
+        if (result == -EACCES || result == -EROFS)
+            return 0;
+        if (result < 0)
+            return error_set(error, result, "cannot make %s for a private folder", setting->path);
+        words_give(&plan->private_paths, io_real_path(setting->path));
+    }
+    words_give(&plan->private_folders, io_real_path(folder));
+    return 0;
+}
+
+/* Keeps a host path visible where one of the run's own folders would hide it. */
+static void show(struct plan *plan, const char *path)
+{
+    AUTO_FREE char *real = path && plan_is_scratch(plan, path) ? realpath(path, NULL) : NULL;
+    if (real && plan_is_scratch(plan, real))
+        words_give(&plan->visible, TAKE(real));
+}
+
+static void show_granted(const struct policy *policy, const struct project *project,
+                         struct plan *plan)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *program = strchr(plan->argv.items[0], '/')
+                                  ? path_clean(plan->cwd, plan->argv.items[0])
+                                  : NULL;
+    const char *const needed[] = { project->home,    project->workspace, project->git_common_dir,
+                                   project->git_dir, plan->cwd,          self };
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (i < 2 || !needed[i] || !text_equal(needed[i], plan_temporary_folder(needed[i])))
+            show(plan, needed[i]);
+    size_t count;
+    const struct path_rule *rules = policy_path_rules(policy, &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *anchor = rules[i].anchor;
+        if (rules[i].rule->verdict == VERDICT_ALLOW &&
+            !text_equal(anchor, plan_temporary_folder(anchor)) &&
+            !words_contain(&plan->private_paths, anchor))
+            show(plan, anchor);
+    }
+    show(plan, program);
+}
+
+/* In a user namespace root's files seem to be nobody's, and ssh refuses such a configuration. */
+static void stand_in_for_ssh(struct plan *plan)
+{
+    glob_t found;
+    if (geteuid() == 0 || glob("/etc/ssh/ssh_config.d/*", 0, NULL, &found) != 0)
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        AUTO_BUFFER struct buffer text = { 0 };
+        struct stat facts;
+        if (stat(found.gl_pathv[i], &facts) == 0 && S_ISREG(facts.st_mode) &&
+            (facts.st_mode & S_IROTH) &&
+            io_read_file(AT_FDCWD, found.gl_pathv[i], MOST_SSH_CONFIG, &text) == 0)
+            plan_add_stand_in(plan, found.gl_pathv[i], buffer_text(&text));
+    }
+    globfree(&found);
+}
+
+int layout_build(const struct policy *policy, const struct project *project, struct plan *plan,
+                 struct error *error)
+{
+    const struct settings *settings = policy_settings(policy);
+    for (size_t i = 0; i < settings->private_count; i++) {
+        int result = add_private(&settings->privates[i], project, plan, error);
+        if (result < 0)
+            return result;
+    }
+    if (plan->isolation == ISOLATION_NAMESPACES)
+        show_granted(policy, project, plan);
+    stand_in_for_ssh(plan);
+    return 0;
+}

@@ -1,0 +1,18 @@
+/* layout.h - turns a policy into the plan of a sandbox's files. */
+#pragma once
+
+#include "policies/settings.h"
+#include "supervisor/rules/project.h"
+#include "supervisor/sandbox/plan.h"
+
+/* The plan has its isolation, command, directory and environment already. This makes the `private`
+ * folders on the host. */
+int layout_build(const struct policy *policy, const struct project *project, struct plan *plan,
+                 struct error *error);
+
+/* For --reads walled: what can be read, and what is masked within that. */
+int layout_wall(const struct policy *policy, struct plan *plan,
+                struct error *error);
+
+/* How many rules keep something from being read. */
+size_t layout_count_read_guards(const struct policy *policy);

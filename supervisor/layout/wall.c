@@ -1,0 +1,177 @@
+/* Landlock can only grant whole trees, so what a rule guards inside one is found now and masked. */
+#include "supervisor/layout/layout.h"
+
+#include "share/base/io.h"
+#include "share/base/path.h"
+#include "share/base/places.h"
+#include "share/base/text.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+enum { MOST_MASKS = 2000, MOST_DEPTH = 256 };
+
+struct search {
+    const struct policy *policy;
+    struct plan *plan;
+    struct buffer path;
+    struct words searched;
+    bool too_deep;
+};
+
+static bool is_read_guard(const struct path_rule *rule)
+{
+    return rule->rule->verdict != VERDICT_ALLOW && rule->rule->kind == KIND_READ;
+}
+
+size_t layout_count_read_guards(const struct policy *policy)
+{
+    size_t count;
+    size_t guards = 0;
+    const struct path_rule *rules = policy_path_rules(policy, &count);
+    for (size_t i = 0; i < count; i++)
+        guards += is_read_guard(&rules[i]);
+    return guards;
+}
+
+static bool within_any(const char *path, const struct words *folders)
+{
+    for (size_t i = 0; i < folders->count; i++)
+        if (path_within(path, folders->items[i]))
+            return true;
+    return false;
+}
+
+static bool may_read(const struct policy *policy, const char *path)
+{
+    struct request request = { KIND_READ, OP_READ, .target = path };
+    return policy_decide(policy, &request).verdict == VERDICT_ALLOW;
+}
+
+static bool is_kernels(const char *path)
+{
+    return path_within(path, "/proc") || path_within(path, "/sys") || path_within(path, "/dev");
+}
+
+static void mask(struct plan *plan, const char *path)
+{
+    if (!within_any(path, &plan->masked) && !plan_is_scratch(plan, path))
+        words_add(&plan->masked, path);
+}
+
+static void search_folder(struct search *search, int parent, const char *name, unsigned depth)
+{
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    /* A folder that can be entered and not listed could hold anything. */
+    if (fd < 0 && errno == EACCES && faccessat(parent, name, X_OK, 0) == 0)
+        mask(search->plan, search->path.data);
+    AUTO_DIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    size_t length = search->path.length;
+    search->too_deep |= folder && depth > MOST_DEPTH;
+    for (struct dirent *entry; folder && !search->too_deep && (entry = readdir(folder));) {
+        if (entry->d_type == DT_LNK || text_equal(entry->d_name, ".") ||
+            text_equal(entry->d_name, ".."))
+            continue;
+        buffer_add_byte(&search->path, '/');
+        buffer_add_text(&search->path, entry->d_name);
+        if (!may_read(search->policy, search->path.data))
+            mask(search->plan, search->path.data);
+        else if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
+            search_folder(search, fd, entry->d_name, depth + 1);
+        buffer_resize(&search->path, length);
+    }
+}
+
+static void search_tree(struct search *search, const char *tree)
+{
+    if (is_kernels(tree) || within_any(tree, &search->searched))
+        return;
+    words_add(&search->searched, tree);
+    buffer_resize(&search->path, 0);
+    buffer_add_text(&search->path, tree);
+    search_folder(search, AT_FDCWD, tree, 0);
+}
+
+/* The system and toolchain trees of the shipped profiles are too large to search at every start
+ * for a pattern of those same profiles. Whatever the user wrote is searched, and searched for. */
+static bool is_users(const struct rule *rule)
+{
+    return rule->id || strchr(rule->origin, '/') || text_equal(rule->origin, "command line");
+}
+
+static int keep_guard(struct search *search, const struct path_rule *guard, struct error *error)
+{
+    const struct words *readable = &search->plan->readable;
+    const char *anchor = guard->anchor;
+    if (path_within(anchor, "/proc") && is_users(guard->rule))
+        return error_say(error, ENOTSUP, "--reads walled cannot keep the rule '%s' (%s)",
+                         guard->rule->text, guard->rule->origin);
+    if (guard->literal) {
+        if (within_any(anchor, readable) && !may_read(search->policy, anchor))
+            mask(search->plan, anchor);
+        return 0;
+    }
+    if (within_any(anchor, readable))
+        search_tree(search, anchor);
+    for (size_t i = 0; is_users(guard->rule) && i < readable->count; i++)
+        if (path_within(readable->items[i], anchor))
+            search_tree(search, readable->items[i]);
+    return 0;
+}
+
+static void grant_trees(struct search *search, const struct path_rule *rules, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct rule *rule = rules[i].rule;
+        if (rule->verdict != VERDICT_ALLOW || rule->kind > KIND_WRITE || !rules[i].literal)
+            continue;
+        AUTO_FREE char *tree = realpath(rules[i].anchor, NULL);
+        if (!tree || !may_read(search->policy, tree))
+            continue;
+        words_add(&search->plan->readable, tree);
+        if (rule->kind == KIND_WRITE || is_users(rule))
+            search_tree(search, tree);
+    }
+}
+
+int layout_wall(const struct policy *policy, struct plan *plan,
+                struct error *error)
+{
+    if (policy_default(policy, KIND_READ) == VERDICT_ALLOW)
+        return error_say(error, ENOTSUP, "--reads walled cannot keep 'default read allow'");
+    struct search search = { .policy = policy, .plan = plan };
+    size_t count;
+    const struct path_rule *rules = policy_path_rules(policy, &count);
+    grant_trees(&search, rules, count);
+    int result = 0;
+    for (size_t i = 0; i < count && result == 0; i++)
+        if (is_read_guard(&rules[i]))
+            result = keep_guard(&search, &rules[i], error);
+
+    /* A grant on a folder holds for all that is mounted below it, so what stays visible in the
+     * run's own folders is searched like a granted tree. */
+    for (size_t i = 0; i < plan->visible.count; i++)
+        if (!may_read(policy, plan->visible.items[i]) && result == 0)
+            result = error_say(error, ENOTSUP,
+                               "--reads walled cannot keep %s from being read, since it lies in a "
+                               "temporary folder; use --reads traced",
+                               plan->visible.items[i]);
+    AUTO_WORDS struct words forbidden = { 0 };
+    place_add_forbidden(&forbidden);
+    for (size_t i = 0; i < forbidden.count; i++)
+        if (within_any(forbidden.items[i], &plan->readable))
+            mask(plan, forbidden.items[i]);
+    for (const char *const *folder = plan_temporary_folders; *folder; folder++)
+        words_add(&plan->readable, *folder);
+    words_add_all(&plan->readable, &plan->private_paths);
+    for (size_t i = 0; i < plan->stand_in_count; i++)
+        words_add(&plan->readable, plan->stand_ins[i].path);
+
+    buffer_release(&search.path);
+    words_release(&search.searched);
+    if (result == 0 && (search.too_deep || plan->masked.count > MOST_MASKS))
+        return error_say(error, E2BIG,
+                         "--reads walled masks at most %d guarded files, at most %d folders deep",
+                         MOST_MASKS, MOST_DEPTH);
+    return result;
+}

@@ -1,0 +1,116 @@
+#include "supervisor/prepare.h"
+
+#include "share/base/memory.h"
+#include "supervisor/http/http.h"
+#include "supervisor/layout/layout.h"
+#include "supervisor/limit/limits.h"
+#include "supervisor/net/net.h"
+#include "supervisor/rules/environment.h"
+#include "supervisor/sandbox/features.h"
+
+#include <inttypes.h>
+#include <sys/random.h>
+
+static int load_policy(const struct run_options *options, struct parts *parts,
+                       struct prepared *prepared, struct error *error)
+{
+    AUTO_WORDS struct words warnings = { 0 };
+    int result = audit_open(&prepared->audit, error);
+    if (result == 0)
+        result =
+            rulebook_open(&options->sources, prepared->audit, &parts->rulebook, &warnings, error);
+    if (result == 0)
+        result = rulebook_policy(parts->rulebook, prepared->audit, 0, &prepared->policy,
+                                 &prepared->expires_ms, error);
+    for (size_t i = 0; i < warnings.count; i++)
+        notice_print("%s", warnings.items[i]);
+    if (result == 0)
+        parts->settings = policy_settings(prepared->policy);
+    return result;
+}
+
+static void plan_command(const struct run_options *options, const struct settings *settings,
+                         struct plan *plan)
+{
+    AUTO_WORDS struct words dropped = { 0 };
+    words_add(&plan->argv, options->argv.items[0]);
+    words_add_all(&plan->argv, &settings->arguments);
+    if (options->automatic)
+        words_add_all(&plan->argv, &settings->auto_arguments);
+    for (size_t i = 1; i < options->argv.count; i++)
+        words_add(&plan->argv, options->argv.items[i]);
+    environment_build(settings, options->automatic, environ, &plan->environment, &dropped);
+    environment_set(&plan->environment, "PWD", options->cwd);
+    plan->cwd = string_copy(options->cwd);
+    plan->trap_forks = limits_trap_forks(settings);
+
+    plan->terminal = options->terminal;
+    plan->size = options->size;
+    plan->has_modes = options->modes;
+    if (options->modes)
+        plan->modes = *options->modes;
+    for (size_t i = 0; i < COUNT_OF(plan->terminal_streams); i++)
+        plan->terminal_streams[i] = options->terminal_streams[i];
+}
+
+static int make_plan(const struct run_options *options, struct parts *parts,
+                     const struct policy *policy, struct plan *plan, struct error *error)
+{
+    if (plan->isolation == ISOLATION_FLAT && (options->ephemeral || options->walled))
+        return error_say(error, ENOTSUP, "%s needs namespaces isolation",
+                         options->ephemeral ? "--ephemeral" : "--reads walled");
+    uint64_t unique;
+    if (getrandom(&unique, sizeof unique, 0) != sizeof unique)
+        return error_set(error, errno, "cannot get random bytes");
+    plan->folder = string_format("/dev/shm/.gatehouse-%016" PRIx64, unique);
+    plan->overlay = options->ephemeral ? string_copy(parts->project->workspace) : NULL;
+    plan->walled = options->walled;
+    plan_command(options, parts->settings, plan);
+    int result = layout_build(policy, parts->project, plan, error);
+    if (result == 0)
+        result = net_plan(parts->settings, plan, error);
+    if (result == 0)
+        result = http_plan(parts, policy, plan, error);
+    if (result == 0 && plan->walled)
+        result = layout_wall(policy, plan, error);
+    return result;
+}
+
+static int start_in(enum isolation isolation, const struct run_options *options,
+                    struct parts *parts, struct prepared *prepared, struct error *error)
+{
+    plan_release(&prepared->plan);
+    prepared->plan.isolation = isolation;
+    int result = make_plan(options, parts, prepared->policy, &prepared->plan, error);
+    if (result == 0)
+        result = sandbox_start(&prepared->plan, &prepared->sandbox, error);
+    if (result < 0 && parts->http)
+        http_stop(TAKE(parts->http));
+    return result;
+}
+
+int prepare_run(const struct run_options *options, struct parts *parts, struct prepared *prepared,
+                struct error *error)
+{
+    parts->project = options->sources.project;
+    parts->sandbox = &prepared->sandbox;
+    int result = load_policy(options, parts, prepared, error);
+    if (result < 0)
+        return result;
+    if (options->isolation == ISOLATION_FLAT)
+        return start_in(ISOLATION_FLAT, options, parts, prepared, error);
+    result = start_in(ISOLATION_NAMESPACES, options, parts, prepared, error);
+
+    /* Only a host that forbids namespaces is a reason to fall back; the probe tells that from every
+     * other failure. */
+    struct error cause;
+    if (result == 0 || features_try_namespaces(&cause) == 0)
+        return result;
+    if (options->isolation == ISOLATION_NAMESPACES)
+        return error_say(error, result, "%s; 'gatehouse doctor' says how to allow it, and "
+                                        "--isolation flat does without", cause.message);
+    prepared->fallback = string_format("%s, so this run has flat isolation, which promises less; "
+                                       "'gatehouse doctor' says what, and how to mend it",
+                                       cause.message);
+    return start_in(ISOLATION_FLAT, options, parts, prepared, error);
+}
