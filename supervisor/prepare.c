@@ -107,8 +107,10 @@ int prepare_run(const struct run_options *options, struct parts *parts, struct p
     if (result == 0 || features_try_namespaces(&cause) == 0)
         return result;
     if (options->isolation == ISOLATION_NAMESPACES)
-        return error_say(error, result, "%s; 'gatehouse doctor' says how to allow it, and "
-                                        "--isolation flat does without", cause.message);
+        return error_say(error, result,
+                         "%s; 'gatehouse doctor' says how to allow it, and "
+                         "--isolation flat does without",
+                         cause.message);
     prepared->fallback = string_format("%s, so this run has flat isolation, which promises less; "
                                        "'gatehouse doctor' says what, and how to mend it",
                                        cause.message);

@@ -113,12 +113,13 @@ static void await_expiry(struct run *run, int64_t expires_ms)
 void run_use_policy(struct parts *parts, struct policy *policy, int64_t expires_ms)
 {
     struct run *run = (struct run *)parts;
-    if (run->over)
-        return;
     if (run->options->walled &&
         layout_count_read_guards(policy) > layout_count_read_guards(run->prepared.policy))
         run_stop(parts, "a new rule guards reading, which a run with --reads walled cannot keep");
     gate_use_policy(parts->gate, policy);
+    policy_unref(policy);
+    if (run->over)
+        return;
     queue_rejudge(parts->queue);
     net_rejudge(parts->net);
     await_expiry(run, expires_ms);
@@ -277,7 +278,8 @@ static void tell_weaknesses(struct run *run)
         announce(run, "isolation", run->prepared.fallback);
     AUTO_FREE char *walled = string_format(
         "reads are walled: they are neither asked about nor logged, and what the rules do not "
-        "allow fails; %zu guarded paths are masked", run->prepared.plan.masked.count);
+        "allow fails; %zu guarded paths are masked",
+        run->prepared.plan.masked.count);
     if (run->options->walled)
         announce(run, "reads", walled);
 }
@@ -287,7 +289,8 @@ static int start_parts(struct run *run, struct error *error)
     const struct run_options *options = run->options;
     struct parts *parts = &run->parts;
     parts->processes = processes_new(parts->sandbox, parts->writer);
-    parts->gate = gate_new(run->prepared.policy, options->on_ask, parts->writer, parts->project->home);
+    parts->gate =
+        gate_new(run->prepared.policy, options->on_ask, parts->writer, parts->project->home);
     parts->queue = queue_new(parts, options->ask_timeout_ms);
     parts->pause = pause_new(parts->sandbox);
     tell_weaknesses(run);

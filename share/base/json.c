@@ -110,8 +110,15 @@ void json_add_line(struct buffer *out, struct json_object *object)
         if ((unsigned char)text[at] < 0x7f)
             continue;
         size_t length = text_decode(text + at, size - at, &character);
-        if (!length || !text_is_unsafe(character))
+        if (length && !text_is_unsafe(character)) {
+            at += length - 1;
             continue;
+        }
+        /* A parsed object keeps whatever bytes its sender put in it. */
+        if (!length) {
+            character = 0xfffd;
+            length = 1;
+        }
         buffer_add(out, text + plain, at - plain);
         if (character > 0xffff) {
             buffer_add_format(out, "\\u%04x", 0xd7c0 + (character >> 10));
@@ -119,6 +126,7 @@ void json_add_line(struct buffer *out, struct json_object *object)
         }
         buffer_add_format(out, "\\u%04x", character);
         plain = at + length;
+        at = plain - 1;
     }
     buffer_add(out, text + plain, size - plain);
     buffer_add_byte(out, '\n');

@@ -24,7 +24,8 @@ static int apply_to(struct call *call, struct file *file, const struct setting *
     struct change change = { .saved.truncates = setting->op == OP_MODIFY && !setting->numbers[0] };
     file_describe(call, file, KIND_WRITE, setting->op);
     bool owned = file->at.facts.st_uid == geteuid();
-    /* Another's file can only be touched, or given an attribute, and only by whoever may write it. */
+    /* Another's file can only be touched, or given an attribute, and only by whoever may write it.
+     */
     if (!owned && (setting->op == OP_CHMOD || setting->times))
         return -EPERM;
     int result = file_judge(call, file, setting->op == OP_MODIFY || !owned ? W_OK : 0);
@@ -109,8 +110,8 @@ static int apply_times(struct call *call, const struct timespec *times)
     const struct call_shape *shape = call->shape;
     bool by_descriptor =
         shape->dir && !call->args[shape->path - 1] && (int)call->args[shape->dir - 1] != AT_FDCWD;
-    bool now = !call_value(call, 0) ||
-               (times[0].tv_nsec == UTIME_NOW && times[1].tv_nsec == UTIME_NOW);
+    bool now =
+        !call_value(call, 0) || (times[0].tv_nsec == UTIME_NOW && times[1].tv_nsec == UTIME_NOW);
     return apply(call, by_descriptor,
                  &(struct setting){ OP_TIMES, set_times, .times = now ? NULL : times });
 }
@@ -167,7 +168,8 @@ int serve_setxattr(struct call *call)
     AUTO_BUFFER struct buffer name = { 0 };
     uint64_t size = call_value(call, 2);
     int flags = (int)call_value(call, 3);
-    int result = flags & ~(XATTR_CREATE | XATTR_REPLACE) ? -EINVAL : read_attribute_name(call, &name);
+    int result =
+        flags & ~(XATTR_CREATE | XATTR_REPLACE) ? -EINVAL : read_attribute_name(call, &name);
     if (result < 0 || size > XATTR_SIZE_MAX)
         return result < 0 ? result : -E2BIG;
     AUTO_FREE void *value = memory_new(size);

@@ -40,7 +40,8 @@ int call_write(struct call *call, uint64_t address, const void *bytes, size_t si
 /* Appends a string; -ENAMETOOLONG if no NUL comes within most bytes. */
 int call_read_text(struct call *call, uint64_t address, size_t most, struct buffer *text);
 
-/* Whether the caller still waits. Until this says so, what was read by its pid could be another's. */
+/* Whether the caller still waits. Until this says so, what was read by its pid could be another's.
+ */
 bool call_is_valid(const struct call *call);
 
 /* Judges a request, and holds the call if a person must answer. Returns 0 with an allowing ruling,

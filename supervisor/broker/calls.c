@@ -20,7 +20,8 @@ static const struct call_shape shapes[] = {
     [SYS_symlinkat] = { serve_symlink, .value = 1, .dir = 2, .path = 3 },
     [SYS_unlinkat] = { serve_unlink, .dir = 1, .path = 2, .flags = 3 },
     [SYS_renameat] = { serve_rename, .dir = 1, .path = 2, .new_dir = 3, .new_path = 4 },
-    [SYS_renameat2] = { serve_rename, .dir = 1, .path = 2, .new_dir = 3, .new_path = 4, .flags = 5 },
+    [SYS_renameat2] = { serve_rename, .dir = 1, .path = 2, .new_dir = 3, .new_path = 4,
+                        .flags = 5 },
     [SYS_linkat] = { serve_link, .dir = 1, .path = 2, .new_dir = 3, .new_path = 4, .flags = 5 },
     [SYS_truncate] = { serve_truncate, .path = 1, .value = 2 },
     [SYS_fchmod] = { serve_chmod, .dir = 1, .value = 2 },
@@ -64,7 +65,8 @@ static const struct call_shape shapes[] = {
 /* arm64 has only the calls above. */
 #ifdef SYS_open
     [SYS_open] = { serve_open, .path = 1, .flags = 2, .value = 3 },
-    [SYS_creat] = { serve_open, .path = 1, .value = 2, .fixed_flags = O_WRONLY | O_CREAT | O_TRUNC },
+    [SYS_creat] = { serve_open, .path = 1, .value = 2,
+                    .fixed_flags = O_WRONLY | O_CREAT | O_TRUNC },
     [SYS_mkdir] = { serve_mkdir, .path = 1, .value = 2 },
     [SYS_mknod] = { serve_mknod, .path = 1, .value = 2 },
     [SYS_symlink] = { serve_symlink, .value = 1, .path = 2 },

@@ -172,7 +172,8 @@ int exec_admit(struct call *call, struct file *program, const char *invoked,
     command->parent = process_command(call->process);
     command->pid = call->process->pid;
     command->started_ms = clock_wall_ms();
-    command->event = gate_record(call->parts->gate, call->process, &request, &ruling, RESULT_PENDING);
+    command->event =
+        gate_record(call->parts->gate, call->process, &request, &ruling, RESULT_PENDING);
     processes_add_command(call->parts->processes, command);
     return 0;
 }

@@ -67,8 +67,8 @@ static void verify(struct process *process, struct command *command)
 static int judge_afresh(struct call *call, struct image *image)
 {
     AUTO_BROKER_FILE struct file file = FILE_NONE;
-    file.lookup = (struct lookup){ &call->broker->view, call->process, call->tid,
-                                   AT_FDCWD,            "/proc/self/exe", .follow = FOLLOW_ALWAYS };
+    file.lookup = (struct lookup){ &call->broker->view, call->process,          call->tid, AT_FDCWD,
+                                   "/proc/self/exe",    .follow = FOLLOW_ALWAYS };
     struct command *command = exec_new_command();
     words_add_block(&command->argv, image->command_line.data, image->command_line.length);
     if (!command->argv.count)
@@ -92,7 +92,8 @@ int exec_check(struct call *call)
     struct process *process = call->process;
     AUTO(image_release) struct image image = { 0 };
     pthread_mutex_lock(&process->lock);
-    /* The image is read after it is known which execs are over, so that it is not an earlier one. */
+    /* The image is read after it is known which execs are over, so that it is not an earlier one.
+     */
     struct pending_exec *over = take_over(call);
     int result = over || process->unverified ? image_read(call->tid, &image) : 0;
     if (over)
@@ -103,7 +104,8 @@ int exec_check(struct call *call)
 
     if (unverified && result == 0) {
         /* A process first seen as an orphan is a fork of some command that was let through. */
-        struct command *forked = over ? NULL : processes_find_command(call->parts->processes, &image);
+        struct command *forked =
+            over ? NULL : processes_find_command(call->parts->processes, &image);
         if (forked)
             verify(process, forked);
         else

@@ -94,10 +94,9 @@ int file_judge(struct call *call, struct file *file, int access)
     const struct request *request = &file->request;
     if (file->unjudged)
         return 0;
-    const char *fence = at->object < 0
-                            ? NULL
-                            : view_fence(&call->broker->view, at->object, &at->facts, at->path.data,
-                                         request->kind == KIND_WRITE);
+    const char *fence = at->object < 0 ? NULL
+                                       : view_fence(&call->broker->view, at->object, &at->facts,
+                                                    at->path.data, request->kind == KIND_WRITE);
     if (fence) {
         /* ps looks at every process that it can list, and a line for each would bury its output. */
         if (request->kind == KIND_READ && at->facts.st_dev == call->broker->view.proc_device)
@@ -149,7 +148,8 @@ static int ask_about_loss(struct call *call, const struct request *request,
                           const struct error *error)
 {
     AUTO_RULING struct ruling ruling = { 0 };
-    AUTO_FREE char *why = string_format("undo cannot keep this or later changes: %s", error->message);
+    AUTO_FREE char *why =
+        string_format("undo cannot keep this or later changes: %s", error->message);
     gate_insist(call->parts->gate, call->process, request, why, &ruling);
     int result = call_settle(call, request, &ruling);
     if (result == CALL_AGAIN)

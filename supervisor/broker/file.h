@@ -17,7 +17,10 @@ struct file {
     bool unjudged; /* no decision was needed, so there is none to record */
 };
 
-#define FILE_NONE { .at = RESOLVED_NONE }
+#define FILE_NONE                                                                                  \
+    {                                                                                              \
+        .at = RESOLVED_NONE                                                                        \
+    }
 #define AUTO_BROKER_FILE AUTO(file_release)
 
 void file_release(struct file *file);
@@ -26,14 +29,16 @@ void file_release(struct file *file);
 int file_read_path(struct call *call, unsigned dir, unsigned path, struct file *file);
 
 /* The same, and resolves it. */
-int file_find(struct call *call, unsigned dir, unsigned path, enum follow follow, struct file *file);
+int file_find(struct call *call, unsigned dir, unsigned path, enum follow follow,
+              struct file *file);
 
 /* For a call that changes attributes: an existing file, by its path and AT_ flags or by its
  * descriptor, as the call's shape says. */
 int file_find_existing(struct call *call, bool by_descriptor, struct file *file);
 
 /* A name that is about to be made: -EEXIST if it is taken. */
-int file_find_new(struct call *call, unsigned dir, unsigned path, bool directory, struct file *file);
+int file_find_new(struct call *call, unsigned dir, unsigned path, bool directory,
+                  struct file *file);
 
 /* Fills the request from what was found; the caller may add to it before file_judge. */
 void file_describe(struct call *call, struct file *file, enum kind kind, enum op op);

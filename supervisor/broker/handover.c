@@ -11,7 +11,8 @@ static int add(const struct call *call, int fd, int flags, unsigned how)
     struct seccomp_notif_addfd order = {
         .id = call->id, .flags = how, .srcfd = (unsigned)fd, .newfd_flags = flags & O_CLOEXEC
     };
-    int number = TEMP_FAILURE_RETRY(ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
+    int number =
+        TEMP_FAILURE_RETRY(ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
     return number < 0 ? -errno : number;
 }
 

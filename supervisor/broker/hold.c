@@ -104,7 +104,8 @@ int call_settle(struct call *call, const struct request *request, struct ruling 
         return 0;
     if (!call_is_valid(call))
         return CALL_GONE;
-    int result = ruling->decision.verdict == VERDICT_ASK ? hold_for_answer(call, request, ruling) : 0;
+    int result =
+        ruling->decision.verdict == VERDICT_ASK ? hold_for_answer(call, request, ruling) : 0;
     if (result < 0)
         return result;
     if (ruling->decision.verdict != VERDICT_ALLOW) {

@@ -91,9 +91,10 @@ static int create(struct call *call, struct file *file, int flags, mode_t mode)
 
     /* O_EXCL: what was judged is a new file, and not whatever has taken the name since. */
     mode &= ~(mode_t)(S_ISUID | S_ISGID);
-    AUTO_FD int fd = unnamed ? open_pinned(call, at, flags, mode)
-                             : result_of(openat(at->parent, at->name,
-                                                flags | O_EXCL | O_CLOEXEC | O_NOCTTY, mode));
+    AUTO_FD int fd =
+        unnamed
+            ? open_pinned(call, at, flags, mode)
+            : result_of(openat(at->parent, at->name, flags | O_EXCL | O_CLOEXEC | O_NOCTTY, mode));
     result = fd < 0 ? fd : limits_note_write(call->parts->limits, fd);
     if (result == 0)
         result = handover_add(call, fd, flags);

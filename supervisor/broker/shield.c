@@ -89,7 +89,8 @@ static bool runs_dash(pid_t thread)
 {
     AUTO_FREE char *link = string_format("/proc/%d/exe", thread);
     char program[PATH_MAX] = { 0 };
-    return readlink(link, program, sizeof program - 1) > 0 && text_equal(path_name(program), "dash");
+    return readlink(link, program, sizeof program - 1) > 0 &&
+           text_equal(path_name(program), "dash");
 }
 
 void shield_offer(struct shield *shield, struct call *call)

@@ -24,12 +24,13 @@ static int find(struct call *call, const struct sockaddr_un *address, socklen_t 
                 enum follow follow, struct file *file)
 {
     buffer_add(&file->given, address->sun_path, strnlen(address->sun_path, size - PATH_OFFSET));
-    file->lookup = (struct lookup){ &call->broker->view, call->process,    call->tid,
-                                    AT_FDCWD,            file->given.data, .follow = follow };
+    file->lookup = (struct lookup){ &call->broker->view, call->process,   call->tid, AT_FDCWD,
+                                    file->given.data,    .follow = follow };
     return resolve(&file->lookup, &file->at);
 }
 
-/* libc tries these for every look-up and does without them; they would resolve names on the host. */
+/* libc tries these for every look-up and does without them; they would resolve names on the host.
+ */
 static bool is_name_service(const char *path)
 {
     return path_within(path, "/run/nscd") || path_within(path, "/run/systemd/resolve") ||
@@ -52,7 +53,8 @@ int unix_connect(struct call *call, int socket, const struct sockaddr_un *addres
 {
     struct view *view = &call->broker->view;
     if (!names_a_file(address, size)) {
-        bool abstract = size > PATH_OFFSET && size <= sizeof *address && address->sun_family == AF_UNIX;
+        bool abstract =
+            size > PATH_OFFSET && size <= sizeof *address && address->sun_family == AF_UNIX;
         if (abstract && view->flat &&
             !view_made_abstract(view, address->sun_path, size - PATH_OFFSET))
             return -ECONNREFUSED;
@@ -85,7 +87,8 @@ static int bind_in_view(const struct call *call, int socket, const struct sockad
 {
     struct stat expected;
     struct stat found;
-    if ((!call->broker->view.flat && setns(call->process->pidfd, CLONE_NEWUSER | CLONE_NEWNS) < 0) ||
+    if ((!call->broker->view.flat &&
+         setns(call->process->pidfd, CLONE_NEWUSER | CLONE_NEWNS) < 0) ||
         capabilities_drop() < 0 || fchdir(cwd) < 0)
         return ESTALE;
     int reached = open_limited(AT_FDCWD, folder, O_PATH, RESOLVE_NO_MAGICLINKS);

@@ -57,9 +57,8 @@ static void show_granted(const struct policy *policy, const struct project *proj
                          struct plan *plan)
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-    AUTO_FREE char *program = strchr(plan->argv.items[0], '/')
-                                  ? path_clean(plan->cwd, plan->argv.items[0])
-                                  : NULL;
+    AUTO_FREE char *program =
+        strchr(plan->argv.items[0], '/') ? path_clean(plan->cwd, plan->argv.items[0]) : NULL;
     const char *const needed[] = { project->home,    project->workspace, project->git_common_dir,
                                    project->git_dir, plan->cwd,          self };
     for (size_t i = 0; i < COUNT_OF(needed); i++)

@@ -11,8 +11,7 @@ int layout_build(const struct policy *policy, const struct project *project, str
                  struct error *error);
 
 /* For --reads walled: what can be read, and what is masked within that. */
-int layout_wall(const struct policy *policy, struct plan *plan,
-                struct error *error);
+int layout_wall(const struct policy *policy, struct plan *plan, struct error *error);
 
 /* How many rules keep something from being read. */
 size_t layout_count_read_guards(const struct policy *policy);

@@ -134,8 +134,7 @@ static void grant_trees(struct search *search, const struct path_rule *rules, si
     }
 }
 
-int layout_wall(const struct policy *policy, struct plan *plan,
-                struct error *error)
+int layout_wall(const struct policy *policy, struct plan *plan, struct error *error)
 {
     if (policy_default(policy, KIND_READ) == VERDICT_ALLOW)
         return error_say(error, ENOTSUP, "--reads walled cannot keep 'default read allow'");

@@ -105,7 +105,8 @@ static struct request *final_request(struct gate *gate, struct process *process,
     judge_by_rules(gate, &final, final_ruling);
     const struct decision *own = &ruling->decision;
     const struct decision *other = &final_ruling->decision;
-    bool alike = own->sensitive == other->sensitive && (!own->sensitive || own->rule == other->rule);
+    bool alike =
+        own->sensitive == other->sensitive && (!own->sensitive || own->rule == other->rule);
     return alike && other->verdict != VERDICT_DENY ? request_copy(&final) : NULL;
 }
 
@@ -136,7 +137,8 @@ struct request *gate_question(struct gate *gate, struct process *process,
         return request_copy(&question);
     AUTO_RULING struct ruling other = { 0 };
     bool temporary = makes_temporary(request);
-    struct request *final = temporary ? final_request(gate, process, request, ruling, &other) : NULL;
+    struct request *final =
+        temporary ? final_request(gate, process, request, ruling, &other) : NULL;
     if (final || ruling->decision.sensitive)
         return final ? final : request_copy(&question);
 

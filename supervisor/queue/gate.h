@@ -18,8 +18,8 @@ struct ruling {
     struct policy *policy; /* keeps decision.rule alive */
     int64_t request_id;    /* if it was queued */
     uint64_t event;        /* if the queue has recorded it already, with its result pending */
-    uint64_t started;     /* the serial of the command that an exec starts, or 0 */
-    bool despite_rules;   /* asked although the rules allow it, for `reason` */
+    uint64_t started;      /* the serial of the command that an exec starts, or 0 */
+    bool despite_rules;    /* asked although the rules allow it, for `reason` */
     char reason[MOST_REASON + 1]; /* a person's, or gatehouse's own; may be empty */
 };
 
@@ -35,7 +35,8 @@ void gate_use_policy(struct gate *gate, struct policy *policy);
 void gate_judge(struct gate *gate, struct process *process, const struct request *request,
                 struct ruling *ruling);
 
-/* Makes a sensitive question of an allowed request, unless --on-ask or an earlier answer settles it. */
+/* Makes a sensitive question of an allowed request, unless --on-ask or an earlier answer settles
+ * it. */
 void gate_insist(struct gate *gate, struct process *process, const struct request *request,
                  const char *why, struct ruling *ruling);
 

@@ -78,10 +78,10 @@ bool grant_apply(struct process *process, const struct request *request, struct 
     struct grant grant;
     bool sensitive = ruling->decision.sensitive;
     pthread_mutex_lock(&process->lock);
-    bool found = find(process, request, request->kind, sensitive, &grant) ||
-                 (request->kind == KIND_READ &&
-                  find(process, request, KIND_WRITE, sensitive, &grant) &&
-                  grant.verdict == VERDICT_ALLOW && (!sensitive || !grant.below));
+    bool found =
+        find(process, request, request->kind, sensitive, &grant) ||
+        (request->kind == KIND_READ && find(process, request, KIND_WRITE, sensitive, &grant) &&
+         grant.verdict == VERDICT_ALLOW && (!sensitive || !grant.below));
     pthread_mutex_unlock(&process->lock);
     if (!found)
         return false;

@@ -276,8 +276,12 @@ static struct entry *entry_new(struct queue *queue, struct process *process,
         .command = process_command(process),
         .count = 1,
         .sensitive = ruling->decision.sensitive,
-        .rule = rule ? rule->text : ruling->despite_rules ? entry->ruling.reason : NULL,
-        .rule_origin = rule ? rule->origin : ruling->despite_rules ? "undo" : NULL,
+        .rule = rule                    ? rule->text
+                : ruling->despite_rules ? entry->ruling.reason
+                                        : NULL,
+        .rule_origin = rule                    ? rule->origin
+                       : ruling->despite_rules ? "undo"
+                                               : NULL,
         .asked_ms = clock_wall_ms(),
     };
     return entry;
@@ -433,7 +437,8 @@ static void add_listener(struct listener **list, struct listener listener)
 
 void queue_when_synced(struct queue *queue, void (*synced)(int result, void *data), void *data)
 {
-    add_listener(&open_batch(queue)->listeners, (struct listener){ .synced = synced, .data = data });
+    add_listener(&open_batch(queue)->listeners,
+                 (struct listener){ .synced = synced, .data = data });
 }
 
 void queue_watch(struct queue *queue,
@@ -452,7 +457,8 @@ const struct question *queue_find(struct queue *queue, int64_t id)
 const struct question *queue_next(struct queue *queue, const struct question *after)
 {
     const struct entry *entry = (const struct entry *)after;
-    return (const struct question *)(entry ? TAILQ_NEXT(entry, link) : TAILQ_FIRST(&queue->waiting));
+    return (const struct question *)(entry ? TAILQ_NEXT(entry, link)
+                                           : TAILQ_FIRST(&queue->waiting));
 }
 
 size_t queue_length(const struct queue *queue)

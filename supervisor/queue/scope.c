@@ -19,7 +19,7 @@ static bool is_one_of(const char *word, const char *const *words)
 static bool is_recursive(const struct words *argv)
 {
     static const char *const always[] = { "find", "tar", "rg", "ag", "rsync", "unzip", NULL };
-    static const char *const with_option[] = { "rm",    "cp",    "grep", "chmod", "chown",
+    static const char *const with_option[] = { "rm",    "cp",   "grep", "chmod", "chown",
                                                "chgrp", "diff", "zip",  NULL };
     const char *program = argv->count ? path_name(argv->items[0]) : "";
     if (is_one_of(program, always))

@@ -222,7 +222,8 @@ static int held_flags(const struct walk *walk, const char *name)
     return fcntl(own, F_GETFL);
 }
 
-/* /proc/PID/fd/N, cwd, root and exe lead to a file and not to a path. Returns 1 at the walk's end. */
+/* /proc/PID/fd/N, cwd, root and exe lead to a file and not to a path. Returns 1 at the walk's end.
+ */
 static int jump(struct walk *walk, const char *name, bool last)
 {
     const struct lookup *lookup = walk->lookup;
@@ -243,13 +244,13 @@ static int follow_self(struct walk *walk, const char *name)
     struct thread_status status = { 0 };
     if (name[0] == 't' && procfs_status(walk->lookup->thread, &status) < 0)
         return -ENOENT;
-    pid_t pid = walk->lookup->view->flat ? walk->lookup->process->pid
-                                         : walk->lookup->process->inner_pid;
+    pid_t pid =
+        walk->lookup->view->flat ? walk->lookup->process->pid : walk->lookup->process->inner_pid;
     AUTO_FREE char *text =
-        name[0] == 't' ? string_format("%d/task/%d", pid,
-                                       walk->lookup->view->flat ? walk->lookup->thread
-                                                                : status.inner_thread)
-                       : string_format("%d", pid);
+        name[0] == 't'
+            ? string_format("%d/task/%d", pid,
+                            walk->lookup->view->flat ? walk->lookup->thread : status.inner_thread)
+            : string_format("%d", pid);
     return follow_text(walk, text);
 }
 

@@ -7,8 +7,8 @@
 #include "supervisor/resolve/view.h"
 
 enum follow {
-    FOLLOW_NEVER,       /* calls that make or remove the last name */
-    FOLLOW_WITH_SLASH,  /* as O_NOFOLLOW: only if a slash comes after it */
+    FOLLOW_NEVER,      /* calls that make or remove the last name */
+    FOLLOW_WITH_SLASH, /* as O_NOFOLLOW: only if a slash comes after it */
     FOLLOW_ALWAYS,
 };
 
@@ -37,7 +37,10 @@ struct resolved {
     int held;      /* the open flags of the caller's descriptor that led to it, or -1 */
 };
 
-#define RESOLVED_NONE { .parent = -1, .object = -1, .held = -1 }
+#define RESOLVED_NONE                                                                              \
+    {                                                                                              \
+        .parent = -1, .object = -1, .held = -1                                                     \
+    }
 #define AUTO_RESOLVED AUTO(resolved_release)
 
 /* A missing last name is no failure. */

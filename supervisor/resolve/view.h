@@ -36,7 +36,8 @@ int view_name(const struct view *view, int fd, struct buffer *name);
 /* Whether path is the run's own. With absent, path is about to be made. */
 bool view_is_scratch(struct view *view, const char *path, bool absent);
 
-/* In flat isolation the temporary folders are shared, and only what the run made there is its own. */
+/* In flat isolation the temporary folders are shared, and only what the run made there is its own.
+ */
 void view_note_name(struct view *view, const char *path, bool exists);
 
 /* Sockets and ptys that the run made, and abstract names that it bound. */

@@ -167,10 +167,14 @@ static void add_socket_options(struct builder *builder)
 {
     /* Each of these could steer a packet off the loopback. */
     static const int steering[][2] = {
-        { SOL_SOCKET, SO_BINDTODEVICE }, { SOL_SOCKET, SO_BINDTOIFINDEX },
-        { IPPROTO_IP, IP_OPTIONS }, { IPPROTO_IP, IP_UNICAST_IF },
-        { IPPROTO_IPV6, IPV6_RTHDR }, { IPPROTO_IPV6, IPV6_2292RTHDR },
-        { IPPROTO_IPV6, IPV6_2292PKTOPTIONS }, { IPPROTO_IPV6, IPV6_UNICAST_IF },
+        { SOL_SOCKET, SO_BINDTODEVICE },
+        { SOL_SOCKET, SO_BINDTOIFINDEX },
+        { IPPROTO_IP, IP_OPTIONS },
+        { IPPROTO_IP, IP_UNICAST_IF },
+        { IPPROTO_IPV6, IPV6_RTHDR },
+        { IPPROTO_IPV6, IPV6_2292RTHDR },
+        { IPPROTO_IPV6, IPV6_2292PKTOPTIONS },
+        { IPPROTO_IPV6, IPV6_UNICAST_IF },
         { IPPROTO_IPV6, IPV6_ADDRFORM },
     };
     const struct scmp_arg_cmp error[] = { WHERE_INT(1, SOL_SOCKET), WHERE_INT(2, SO_ERROR) };

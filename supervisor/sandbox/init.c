@@ -89,9 +89,11 @@ static int start_command(const struct init_setup *setup, struct error *error)
     AUTO_FD int ruleset = landlock_prepare(plan, setup->landlock, error);
     if (ruleset < 0)
         return ruleset;
-    if (capabilities_drop() < 0)
+    /* In its own namespaces init keeps them: netlink asks them of whoever made the socket. */
+    if (plan->isolation == ISOLATION_FLAT && capabilities_drop() < 0)
         return error_set(error, errno, "cannot drop capabilities");
-    pid_t command = fork();
+    /* fork would run libuv's handler, which closes descriptors by numbers that are now ours. */
+    pid_t command = _Fork();
     if (command < 0)
         return error_set(error, errno, "cannot start the command");
     if (command == 0)

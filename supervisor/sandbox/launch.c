@@ -2,6 +2,7 @@
 #include "supervisor/sandbox/filter.h"
 #include "supervisor/sandbox/init.h"
 #include "supervisor/sandbox/landlock.h"
+#include "supervisor/sandbox/namespaces.h"
 
 #include <linux/filter.h>
 #include <signal.h>
@@ -26,7 +27,8 @@ static int confine(const struct init_setup *setup, int ruleset, struct error *er
 {
     /* The kernel writes a core file without the broker, and may hand it to a host's service. */
     const struct rlimit no_core = { 0, 0 };
-    if (setrlimit(RLIMIT_CORE, &no_core) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+    if (capabilities_drop() < 0 || setrlimit(RLIMIT_CORE, &no_core) < 0 ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
         close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         return error_set(error, errno, "cannot confine the command");
     int result = landlock_enter(ruleset, error);

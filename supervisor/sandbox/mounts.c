@@ -144,7 +144,8 @@ int mounts_fill_folder(const struct plan *plan, struct error *error)
         const struct stand_in *file = &plan->stand_ins[i];
         if (!path_within(file->path, plan->folder))
             continue;
-        int result = io_write_file(AT_FDCWD, file->path, file->content, strlen(file->content), 0444);
+        int result =
+            io_write_file(AT_FDCWD, file->path, file->content, strlen(file->content), 0444);
         if (result < 0)
             return error_set(error, result, "cannot write %s", file->path);
     }

@@ -28,7 +28,7 @@ struct plan {
     struct words private_paths;   /* each is covered by */
     struct words private_folders; /* this host folder */
     bool trap_forks;
-    char *overlay;                /* a folder whose changes die with the run, or NULL */
+    char *overlay; /* a folder whose changes die with the run, or NULL */
 
     /* Reads are not trapped: only these trees can be read, less the masked paths within them. */
     bool walled;

@@ -109,7 +109,7 @@ int sandbox_start(const struct plan *plan, struct sandbox *sandbox, struct error
         result = await_listener(sandbox, error);
     if (result < 0) {
         sandbox_end(sandbox);
-        int *const held[] = { &sandbox->init_fd, &sandbox->root, &sandbox->terminal,
+        int *const held[] = { &sandbox->init_fd, &sandbox->root,   &sandbox->terminal,
                               &sandbox->reports, &sandbox->orders, NULL };
         for (int *const *fd = held; *fd; fd++)
             fd_close(*fd);

@@ -23,15 +23,15 @@ enum { PRCTL_GATEHOUSE = 0x47415445 };
 enum treatment {
     TREAT_ALLOW,
     TREAT_TRAP,
-    TREAT_REFUSE,          /* EPERM; what no row names gets ENOSYS */
-    TREAT_OPEN,            /* trapped unless the flags in `argument` make that needless */
-    TREAT_NOT_FLAT,        /* only namespaces can contain it */
-    TREAT_TRAP_IN_FLAT,    /* names a process or an address, which may be the host's */
-    TREAT_SIGNAL,          /* the same, where Landlock does not confine signals */
-    TREAT_FORK,            /* trapped where processes are counted */
-    TREAT_CLONE,           /* the same, and refused with a namespace flag */
-    TREAT_SEND,            /* refused with MSG_FASTOPEN in `argument`, which connects */
-    TREAT_OWN_LIMITS,      /* prlimit */
+    TREAT_REFUSE,       /* EPERM; what no row names gets ENOSYS */
+    TREAT_OPEN,         /* trapped unless the flags in `argument` make that needless */
+    TREAT_NOT_FLAT,     /* only namespaces can contain it */
+    TREAT_TRAP_IN_FLAT, /* names a process or an address, which may be the host's */
+    TREAT_SIGNAL,       /* the same, where Landlock does not confine signals */
+    TREAT_FORK,         /* trapped where processes are counted */
+    TREAT_CLONE,        /* the same, and refused with a namespace flag */
+    TREAT_SEND,         /* refused with MSG_FASTOPEN in `argument`, which connects */
+    TREAT_OWN_LIMITS,   /* prlimit */
     TREAT_SECCOMP,
 };
 
