@@ -9,8 +9,9 @@
 #include "supervisor/rules/environment.h"
 
 #include <netinet/tcp.h>
-#include <string.h>
 #include <sys/wait.h>
+
+enum { ID_SIZE = sizeof(uint64_t) };
 
 struct http {
     struct parts *parts;
@@ -58,12 +59,6 @@ static int check_files_are_hidden(const struct policy *policy, struct error *err
     return 0;
 }
 
-static bool inspects_any(const struct policy *policy)
-{
-    AUTO_FREE char *lines = policy_describe(policy);
-    return policy_settings(policy)->secret_count || strcasestr(lines, " http ");
-}
-
 int http_plan(struct parts *parts, const struct policy *policy, struct plan *plan,
               struct error *error)
 {
@@ -71,7 +66,7 @@ int http_plan(struct parts *parts, const struct policy *policy, struct plan *pla
     http->parts = parts;
     http->unavailable = "an `http` rule names this host, but the run began without any and so "
                         "cannot inspect requests; start it again";
-    if (!inspects_any(policy))
+    if (!policy_inspects_any(policy))
         return 0;
 
     const struct settings *settings = policy_settings(policy);
@@ -81,7 +76,7 @@ int http_plan(struct parts *parts, const struct policy *policy, struct plan *pla
         return result;
     http->helper = start.pid;
     http->channel_fd = start.channel;
-    for (size_t i = 0; i < settings->secret_count; i++)
+    for (size_t i = 0; i < start.placeholders.count; i++)
         environment_set(&plan->environment, settings->secrets[i].name, start.placeholders.items[i]);
     AUTO_FREE char *bundle = string_format("%s%s", start.authority, start.trusted);
     add_certificates(plan, "ca-bundle.pem", bundle, bundle_variables, COUNT_OF(bundle_variables));
@@ -111,10 +106,9 @@ static void end_helper(struct http *http)
 static void hear_helper(const struct packet *packet, void *data)
 {
     struct http *http = data;
-    uint64_t id = packet ? packet->connection : 0;
-    struct judge *judge = table_get(&http->judges, &id, sizeof id);
+    struct judge *judge = packet ? table_get(&http->judges, &packet->connection, ID_SIZE) : NULL;
     if (judge && packet->type == PACKET_CLOSED) {
-        judge_free(table_remove(&http->judges, &id, sizeof id));
+        judge_free(table_remove(&http->judges, &packet->connection, ID_SIZE));
     } else if (!judge || !judge_hear(judge, packet)) {
         end_helper(http);
         run_announce(http->parts, "http",
@@ -151,7 +145,7 @@ void http_inspect(struct http *http, struct process *process, const char *host, 
         close(server);
         return;
     }
-    table_put(&http->judges, &id, sizeof id, judge);
+    table_put(&http->judges, &id, ID_SIZE, judge);
     fcntl(client, F_SETFL, O_NONBLOCK);
     fcntl(server, F_SETFL, O_NONBLOCK);
     setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));

@@ -172,7 +172,7 @@ static void record_refusal(struct judge *judge, const struct packet *packet)
 static void redial(struct judge *judge)
 {
     judge->may_redial = false;
-    int server = -1;
+    int server = net_redial(judge->parts->net, judge->process, judge->host, judge->port);
     if (server >= 0)
         fcntl(server, F_SETFL, O_NONBLOCK);
     channel_send(judge->channel, judge->id, PACKET_SERVER, NULL, server < 0 ? -1 : server);

@@ -47,8 +47,8 @@ static void settle(struct exchange *exchange)
     } while (exchange_advance(exchange));
 }
 
-static void feed(struct exchange *exchange, struct side *side, const uint8_t *at, const uint8_t *end,
-                 size_t piece)
+static void feed(struct exchange *exchange, struct side *side, const uint8_t *at,
+                 const uint8_t *end, size_t piece)
 {
     for (; at < end; at += piece) {
         piece = (size_t)(end - at) < piece ? (size_t)(end - at) : piece;

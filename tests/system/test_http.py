@@ -178,8 +178,8 @@ assert stream.read()[2:].decode() == "hi" + token
 
 
 def test_rules_see_the_normalised_path(gh, web):
-    spellings = ["/gists", "//gists", "/a/../gists", "/%67ists", "/gists?a=b", "/gists;a", "/gists/1",
-                 "/gists%2F1"]
+    spellings = ["/gists", "//gists", "/a/../gists", "/%67ists", "/gists?a=b", "/gists;a",
+                 "/gists/1", "/gists%2F1"]
     urls = " ".join(f"'{web.url}{path}'" for path in [*spellings, "/a/.././b"])
     done = gh.run(f"curl -sS --path-as-is -d x {urls}; curl -sS {web.url}/gists; "
                   f"curl -sS -H 'X-HTTP-Method-Override: POST' {web.url}/gists",
