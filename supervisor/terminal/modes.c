@@ -70,7 +70,7 @@ static void note_soft_reset(struct modes *modes)
 
 static void note_csi(struct modes *modes, const struct token *token)
 {
-    if (token->final == 'h' || token->final == 'l') {
+    if (!token->intermediate && (token->final == 'h' || token->final == 'l')) {
         for (int i = 0; i < token->count; i++) {
             if (token->leader == '?')
                 note_dec_mode(modes, token->values[i], token->final == 'h');

@@ -1,0 +1,55 @@
+/* The first two bytes are the size of the screen, and 0xff with the next two resizes it. */
+#include "supervisor/terminal/display.h"
+
+#include <assert.h>
+#include <string.h>
+
+struct trial {
+    struct display display;
+    struct buffer joined;
+};
+
+static void take(const struct token *token, void *data)
+{
+    struct trial *trial = data;
+    assert(token->size > 0);
+    buffer_add(&trial->joined, token->bytes, token->size);
+    display_take(&trial->display, token);
+    const struct canvas *canvas = trial->display.canvas;
+    VTermPos cursor = canvas_cursor(canvas);
+    assert(cursor.row >= 0 && cursor.row < canvas->rows);
+    assert(cursor.col >= 0 && cursor.col < canvas->columns);
+    assert(canvas->alternate == trial->display.modes.alternate);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (size < 2)
+        return 0;
+    struct trial trial = { 0 };
+    struct scanner scanner = { 0 };
+    AUTO_BUFFER struct buffer fed = { 0 };
+    display_init(&trial.display, 1 + data[0] % 12, 1 + data[1] % 20);
+    for (size_t at = 2; at < size; at++) {
+        if (data[at] == 0xff && at + 2 < size) {
+            display_resize(&trial.display, 1 + data[at + 1] % 12, 1 + data[at + 2] % 20);
+            at += 2;
+        } else {
+            buffer_add_byte(&fed, (char)data[at]);
+            scanner_feed(&scanner, (const char *)data + at, 1, take, &trial);
+        }
+    }
+    scanner_flush(&scanner, take, &trial);
+    assert(trial.joined.length == fed.length);
+    assert(memcmp(buffer_text(&trial.joined), buffer_text(&fed), fed.length) == 0);
+
+    AUTO_JSON struct json_object *reply = json_object_new_object();
+    display_describe(&trial.display, reply);
+    display_add_leave(&trial.display, &fed);
+    display_add_enter(&trial.display, true, &fed);
+    display_release(&trial.display);
+    buffer_release(&trial.joined);
+    return 0;
+}
