@@ -75,9 +75,12 @@ static void output_is_sent_only_in_whole_sequences(void **state)
 {
     struct bench *bench = *state;
     const char *steps[][2] = {
-        { "a\033[3", "a" },          { "1m\xe6\xbc", "\033[31m" },
-        { "\xa2\033]0;x", "漢" },    { "\033", "" },
-        { "\\\xff", "\033]0;x\033\\\xff" }, { "\033P\a", "" },
+        { "a\033[3", "a" },
+        { "1m\xe6\xbc", "\033[31m" },
+        { "\xa2\033]0;x", "漢" },
+        { "\033", "" },
+        { "\\\xff", "\033]0;x\033\\\xff" },
+        { "\033P\a", "" },
         { "\033[m", "\033P\a\033[m" },
     };
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
@@ -158,9 +161,9 @@ static void what_crashes_libvterm_is_kept_from_it(void **state)
 {
     struct bench *bench = *state;
     const char *pieces[][3] = {
-        { "\033[", "1;", "m" },          { "\033[", "9", "b\033[99999999999@" },
-        { "e", "\xcc\x81", "\033[9b" },  { "x", "\xe3\x80\xaa", "" },
-        { "\r", "\xc2\x85", "\033[K" },  { "\033#6\033[?69h\033[9;2s", "漢", "\033[9;2r\033[L" },
+        { "\033[", "1;", "m" },         { "\033[", "9", "b\033[99999999999@" },
+        { "e", "\xcc\x81", "\033[9b" }, { "x", "\xe3\x80\xaa", "" },
+        { "\r", "\xc2\x85", "\033[K" }, { "\033#6\033[?69h\033[9;2s", "漢", "\033[9;2r\033[L" },
     };
     for (size_t i = 0; i < COUNT_OF(pieces); i++) {
         AUTO_BUFFER struct buffer text = { 0 };
