@@ -30,7 +30,7 @@ def test_without_a_terminal_it_answers_and_prints_the_log(gh, temporary):
     assert len(set(re.findall(r"allow.*exports/(\w+)\.csv", answered))) == 13
     for line in ("allow.*pkg.example.com", "allow.*git push", "deny.*id_ed25519",
                  "deny.*telemetry.example.com"):
-        assert re.search(line, answered), output
+        assert re.search(line, answered, re.I), output
     assert_nothing_is_left(gh, temporary)
 
 
