@@ -28,9 +28,10 @@
 #define FACT_TAINTED (INT64_C(1) << 28)
 #define FACT_REDACTED (INT64_C(1) << 29)
 #define FACT_OP(op) (INT64_C(1) << (30 + (op)))
+#define FACT_FROM_OUTSIDE (INT64_C(1) << 62) /* a note that no supervisor wrote */
 
 /* These are links of the ledger, the chain over the runs; all others are links of their run's. */
-#define FACT_LEDGER (FACT_RULE | FACT_RUN | FACT_PRUNE)
+#define FACT_LEDGER (FACT_RULE | FACT_RUN | FACT_PRUNE | FACT_FROM_OUTSIDE)
 #define FACT_AUTOMATIC (FACT_BY(BY_RULE) | FACT_BY(BY_DEFAULT))
 #define FACT_ASKED (FACT_BY(BY_PERSON) | FACT_BY(BY_TIMEOUT) | FACT_BY(BY_UNATTENDED))
 

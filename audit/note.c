@@ -7,6 +7,7 @@ int audit_note(struct audit *audit, int64_t run, const char *op, const char *tex
                struct error *error)
 {
     AUTO_RECORD struct record record = record_note(&audit->secrets, op, text);
+    record.entry.facts |= FACT_FROM_OUTSIDE;
     struct append append;
     append_begin(&append, audit);
     record.entry.run = db_number(audit, "SELECT id FROM run WHERE id = ? AND end_id IS NULL", "i", run);

@@ -130,8 +130,9 @@ static const char *hide_next(struct scan *scan, const char *at, enum awaited wha
 static const char *hide_attached(struct scan *scan, const char *name, const char *value,
                                  enum awaited what)
 {
+    /* A name in lower case starts a form, which has more fields. */
     if (scan->one_value && name == scan->text)
-        return hide_value(scan, value, value + strlen(value), what);
+        return hide_value(scan, value, value + strcspn(value, islower(*name) ? "&" : ""), what);
     return hide_written(scan, value, what);
 }
 

@@ -1,3 +1,4 @@
+#include "audit/note.h"
 #include "audit/prune.h"
 #include "audit/saved.h"
 #include "audit/verify.h"
@@ -131,6 +132,8 @@ static void what_prune_leaves_verifies(void **state)
     write_files(live, 3);
     write_run(5000);
     write_run(10);
+    assert_int_equal(audit_note(db->audit, 2, "undo", "live", &db->error), 0);
+    assert_int_equal(audit_note(db->audit, 3, "undo", "ended", &db->error), 0);
     struct audit_check kept = expect_intact(db, NULL);
 
     assert_int_equal(prune(db, (struct audit_prune){ .before_ms = 5, .most_bytes = -1 }).runs, 0);

@@ -1,0 +1,33 @@
+#include "audit/entry.h"
+#include "policies/redact.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+
+#include <assert.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_FREE char *text = memory_copy(data, size);
+    AUTO_FREE char *redacted = redact_text(text);
+    assert(text_equal(redacted, text) || strstr(redacted, REDACTED));
+    free(redact_policy(text));
+
+    AUTO_WORDS struct words argv = { 0 };
+    AUTO_WORDS struct words clean = { 0 };
+    AUTO_WORDS struct words back = { 0 };
+    words_add_block(&argv, text, size);
+    redact_words(&argv, &clean);
+    AUTO_FREE char *line = words_quote(&argv);
+    entry_unquote(line, &back);
+    assert(clean.count == argv.count && back.count == argv.count);
+    for (size_t i = 0; i < argv.count; i++) {
+        assert(text_equal(back.items[i], argv.items[i]));
+        if (text_equal(clean.items[i], argv.items[i]))
+            continue;
+        AUTO_FREE char *sealed =
+            redact_seal(argv.items[i], clean.items[i], (const unsigned char *)"saltsalt");
+        assert(redact_seal_matches(sealed, argv.items[i]) && !redact_seal_matches(sealed, sealed));
+    }
+    entry_unquote(text, &back);
+    return 0;
+}

@@ -1,0 +1,199 @@
+"""log, report, sql, verify, export and prune, on a history in the first stored format.
+
+The sample never changes: every later release has to open it and give these answers.
+"""
+
+import csv
+import io
+import json
+import re
+import shutil
+import socket
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from harness import BINARY, SOURCE, until
+
+pytestmark = pytest.mark.once
+
+MANUAL = (SOURCE / "share/doc/audit.md").read_text()
+HEAD = "60:d99eebcada4422b9e4f4cb034f7f4f396d06c3f6d9dddbad2e8921ee7952fdc7"
+HOSTILE = "/home/me/web/\x1b[2J`x`\n\\xff,\";=1+1"
+
+
+@pytest.fixture
+def past(gh):
+    gh.state.mkdir(parents=True)
+    shutil.copyfile(SOURCE / "tests/system/samples/audit-v1.db", gh.state / "audit.db")
+    return gh
+
+
+def targets(past, *filters):
+    return [event["target"] for event in past.log(*filters)]
+
+
+def test_the_sample_verifies_until_it_is_edited(past):
+    assert past.json("verify", "--head", HEAD)[0]["runs"] == 2
+    with closing(sqlite3.connect(past.state / "audit.db")) as db, db:
+        db.execute("UPDATE entry SET target = '/home/me/web/README' WHERE id = 33")
+    assert "event 33 in run 1 was edited" in past.cli("verify", status=1).stderr
+    assert "not a head" in past.cli("verify", "--head", "60", status=2).stderr
+
+
+def test_log_filters(past):
+    assert targets(past, "--verdict", "deny", "--kind", "READ") == ["/home/me/.aws/credentials"]
+    assert targets(past, "--op", "delete") == ["/home/me/web/old.c"]
+    assert targets(past, "--run", "last", "--kind", "exec,connect") == ["make test"]
+    assert targets(past, "--match", "readme") == ["/home/me/web/README.md"]
+    assert targets(past, "--by", "person", "-n", "1") == ["git push origin main"]
+    assert targets(past, "--match", "1+1") == [HOSTILE]
+    secret, = past.log("--secrets")
+    assert past.log("--since", secret["time"])[0] == secret
+    assert past.log("--until", secret["time"])[-1]["id"] < secret["id"]
+    assert "one of deny, allow" in past.cli("log", "--verdict", "ask", status=2).stderr
+    assert "not a time" in past.cli("log", "--since", "soon", status=2).stderr
+    assert "no run nope" in past.cli("log", "--run", "nope", status=1).stderr
+
+
+def test_log_and_the_view_agree(past):
+    viewed = past.json("sql", "SELECT * FROM events")
+    for event, row in zip(past.log(), viewed, strict=True):
+        row["argv"] = row["argv"] and json.loads(row["argv"])
+        for key in event.keys() & row.keys():
+            assert (event[key] or None) == (row[key] or None), (key, event)
+
+
+def test_text_folds_routine_reads_and_stays_text(past):
+    text = past.cli("log").stdout
+    assert "(2 routine reads)" in text and "libc" not in text and "~/web/README.md" in text
+    assert "libc" in past.cli("log", "--all").stdout
+    for command in (["log"], ["log", "--csv"], ["log", "--json"], ["report", "1"], ["export"],
+                    ["report", "1", "--markdown"], ["sql", "SELECT target FROM events"]):
+        output = past.cli(*command).stdout
+        assert "[2J" in output and "\x1b" not in output
+    assert "`` ~/web/\\x1b[2J`x`\\n" in past.cli("report", "1", "--markdown").stdout
+
+
+def test_csv_has_no_formulas(past):
+    output = past.cli("log", "--csv").stdout
+    rows = list(csv.DictReader(io.StringIO(output)))
+    assert len(rows) == len(past.log())
+    assert "'=needs the port" in [row["reason"] for row in rows]
+    assert ";=" not in output
+    assert past.cli("sql", "--csv", "SELECT -1 a, '-1' b, ' @x' c").stdout.split("\n")[1] == \
+        "-1,'-1,' @x"
+
+
+def test_report(past):
+    report, = past.json("report", "web")
+    secret, = report["secrets"]
+    assert (secret["path"], secret["command"]) == ("/home/me/web/.env", "cat .env")
+    assert [(s["target"], s["open_before"]) for s in secret["sent"]] == \
+        [("api.example.com:443", True), ("paste.example.com:443", False)]
+    changes = {file["path"].rpartition("/")[2]: file["change"] for file in report["files"]}
+    assert [changes[name] for name in ("new.c", "main.c", "saved.c", "old.c", "a.tmp")] == \
+        ["created", "changed", "changed", "deleted", "temporary"]
+    assert [refusal["count"] for refusal in report["refusals"]] == [3, 1]
+    text = past.cli("report", "--since", "2020-01-01").stdout
+    assert text.startswith("SECRETS READ BEFORE DATA WAS SENT")
+    assert "its supervisor died" in text and "\n    git push origin main  (status 1)\n" in text
+    assert past.cli("report").stdout.startswith("No secret was read")
+
+
+def test_the_manuals_ten_questions(past):
+    queries = re.findall(r"```sql\n(.*?)```", MANUAL, re.DOTALL)
+    answers = [
+        ("state", ["exited", "died"]),
+        ("status", [0, 0, 0, 0, 0, 1, 2]),
+        ("command", ["cat .env"]),
+        ("host", ["api.example.com:443", "paste.example.com:443"]),
+        ("sent", [2 << 20, 4096, 10]),
+        ("target", ["/home/me/web/old.c"]),
+        ("target", ["/home/me/notes.txt"]),
+        ("kind", ["read", "rule", "exec"]),
+        ("times", [3, 1]),
+        ("command", ["agent --api-key REDACTED", "bash -c 'rm old.c'", "rm old.c"]),
+    ]
+    for query, (column, values) in zip(queries, answers, strict=True):
+        assert [row[column] for row in past.json("sql", "-", input=query)] == values, query
+
+
+def test_the_views_have_the_documented_columns(past):
+    for view in ("runs", "events", "commands", "rules"):
+        line = re.search(rf"^\| `{view}` \| (.*)", MANUAL, re.MULTILINE)[1]
+        columns = past.json("sql", f"PRAGMA table_info({view})")
+        assert [column["name"] for column in columns] == re.findall(r"`(\w+)`", line)
+
+
+def test_sql_only_reads(past):
+    for query in ("DELETE FROM entry RETURNING id", "DROP VIEW events", "VACUUM INTO 'copy'",
+                  "ATTACH 'copy' AS c", "PRAGMA user_version = 9", "CREATE TEMP TABLE t(a)",
+                  "PRAGMA wal_checkpoint", "SELECT 1; DELETE FROM entry", "COMMIT", "",
+                  "SELECT load_extension('x')"):
+        assert not past.cli("sql", query, status=1).stdout
+    assert not past.path("copy").exists()
+    assert "no such table: event" in past.cli("sql", "SELECT * FROM event", status=1).stderr
+    assert past.json("sql", "SELECT value FROM events, json_each(argv) WHERE run = 2; -- end") == \
+        [{"value": "make"}, {"value": "test"}]
+    past.cli("verify", "--head", HEAD)
+
+
+def test_export_resumes(past):
+    def export(*options, **more):
+        lines = past.cli("export", *options, **more).stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
+    rows = export("--cursor", "cursor")
+    assert [row["id"] for row in rows] == list(range(1, 61))
+    outcome = next(row for row in rows if row["kind"] == "outcome" and row.get("bytes_out") == 4096)
+    assert next(r for r in rows if r.get("number") == outcome["of"])["kind"] == "connect"
+    assert export("--cursor", "cursor") == []
+    past.write("cursor", "\ufeff58\r\n")
+    with open("/dev/full", "w") as full:
+        past.cli("export", "--cursor", "cursor", stdout=full, status=1)
+    assert export("--cursor", "cursor") == export("--after", "58") == rows[58:]
+    assert "another history" in past.cli("export", "--after", "61", status=1).stderr
+
+
+def test_export_follows_into_rsyslogd(past):
+    port, received = past.root / "port", past.root / "received"
+    config = past.write("rsyslog.conf", f"""
+        module(load="imtcp")
+        input(type="imtcp" address="127.0.0.1" port="0" listenPortFileName="{port}")
+        template(name="parts" type="string"
+                 string="%protocol-version% %syslogseverity-text% %procid% %msgid% %msg%\\n")
+        if $app-name == "gatehouse" then action(type="omfile" file="{received}" template="parts")
+    """)
+    # A copy, since a distribution's AppArmor profile keeps the installed one to its usual folders.
+    daemon = shutil.copy(shutil.which("rsyslogd", path="/usr/sbin:/usr/bin:/sbin"), past.root)
+    past.spawn(daemon, "-n", "-f", config, "-i", past.root / "pid")
+
+    def listening():
+        with socket.socket() as probe:
+            number = port.exists() and port.read_text()
+            return number and probe.connect_ex(("127.0.0.1", int(number))) == 0 and int(number)
+
+    def messages(count):
+        until(lambda: received.exists() and received.read_text().count("\n") >= count)
+        return [line.split(" ", 4) for line in received.read_text().splitlines()]
+
+    address = f"tcp://127.0.0.1:{until(listening)}"
+    past.spawn(BINARY, "export", "--follow", "--cursor", "cursor", "--to", address)
+    exported = [json.loads(line) for line in past.cli("export").stdout.splitlines()]
+    assert [json.loads(message[4]) for message in messages(60)] == exported
+    assert messages(60)[33][:4] == ["1", "warning", "1", "read"]
+    past.cli("rules", "add", "--for", "always", "allow exec echo " + "é" * 2000 + " x" * 2000)
+    assert json.loads(messages(61)[60][4])["truncated"]
+    until(lambda: past.path("cursor").read_text() == "61\n")
+
+
+def test_prune(past):
+    assert "needs a unit" in past.cli("prune", "--older-than", "30", status=2).stderr
+    assert past.json("prune", "--older-than", "2020-01-01")[0]["runs"] == 0
+    assert past.json("prune", "--max-size", "0", "--dry-run")[0]["runs"] == 2
+    second = past.log("--run", "2")[0]["time"]
+    assert past.json("prune", "--older-than", past.log()[-1]["time"])[0]["runs"] == 1
+    assert past.log()[0]["time"] == second
+    past.cli("verify", "--head", HEAD)
