@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+/* Short grams serve short searches, but among names made of hex digits a block has them all. */
+enum { SHORT_GRAM = 3, LONG_GRAM = 6 };
+
 void block_read(sqlite3_stmt *statement, struct block *block)
 {
     block->id = sqlite3_column_int64(statement, 0);
@@ -37,16 +40,33 @@ void block_store(struct audit *audit, const struct block *block)
     db_step(audit, store);
 }
 
-/* Shifts a byte in, with the bit set that ASCII's two cases differ by. So the gram is above 0xffff
- * from the third byte on. */
-static uint32_t next_gram(uint32_t gram, char byte)
+/* Shifts a byte into a window, with the bit set that ASCII's two cases differ by. So no byte of the
+ * window is 0 once it is full. */
+static uint64_t slide(uint64_t window, char byte)
 {
-    return (gram << 8 | (unsigned char)byte | 0x20) & 0xffffff;
+    return window << 8 | (unsigned char)byte | 0x20;
 }
 
-static uint32_t gram_bit(uint32_t gram)
+/* For the window's last bytes; bit 0 while it has fewer. */
+static uint32_t gram_bit(uint64_t window, int bytes)
 {
-    return (uint32_t)((uint64_t)(gram * 0x9e3779b1U) * (GRAMS_SIZE * 8) >> 32);
+    uint64_t gram = window & ((UINT64_C(1) << 8 * bytes) - 1);
+    uint64_t hash = gram * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    return gram >> 8 * (bytes - 1) ? (uint32_t)(hash * GRAMS_SIZE * 8 >> 32) : 0;
+}
+
+static bool has_bit(const struct block *block, uint32_t bit)
+{
+    return block->grams[bit / 8] >> bit % 8 & 1;
+}
+
+/* Returns whether it was clear. */
+static bool set_bit(struct block *block, uint32_t bit)
+{
+    if (has_bit(block, bit))
+        return false;
+    block->grams[bit / 8] |= 1 << bit % 8;
+    return true;
 }
 
 static int64_t run_bit(int64_t run)
@@ -62,14 +82,11 @@ bool block_add(struct block *block, const struct entry *entry)
     block->last_ms = entry->time_ms > block->last_ms ? entry->time_ms : block->last_ms;
     block->facts |= entry->facts;
     block->runs |= run_bit(entry->run);
-    uint32_t gram = 0;
+    uint64_t window = 0;
     for (const char *at = entry->target; at && *at; at++) {
-        gram = next_gram(gram, *at);
-        uint32_t bit = gram_bit(gram);
-        if (gram > 0xffff && !(block->grams[bit / 8] >> bit % 8 & 1)) {
-            block->grams[bit / 8] |= 1 << bit % 8;
-            lacked = true;
-        }
+        window = slide(window, *at);
+        lacked |= set_bit(block, gram_bit(window, SHORT_GRAM));
+        lacked |= set_bit(block, gram_bit(window, LONG_GRAM));
     }
     return lacked;
 }
@@ -81,10 +98,10 @@ bool block_has_run(const struct block *block, int64_t run)
 
 bool block_has_text(const struct block *block, const char *text)
 {
-    for (uint32_t gram = 0; *text; text++) {
-        gram = next_gram(gram, *text);
-        uint32_t bit = gram_bit(gram);
-        if (gram > 0xffff && !(block->grams[bit / 8] >> bit % 8 & 1))
+    for (uint64_t window = 0; *text; text++) {
+        window = slide(window, *text);
+        if (!has_bit(block, gram_bit(window, SHORT_GRAM)) ||
+            !has_bit(block, gram_bit(window, LONG_GRAM)))
             return false;
     }
     return true;

@@ -1,11 +1,11 @@
-/* block.h - a summary of each 4096 ids, which lets a query pass over most of the history. It stands
- * in for indexes by time, run, kind and text, at one byte an entry and one page a batch. It may
+/* block.h - a summary of each 1024 ids, which lets a query pass over most of the history. It stands
+ * in for indexes by time, run, kind and text, at four bytes an entry and one page a batch. It may
  * claim what its entries lack, never the reverse. For audit/ alone. */
 #pragma once
 
 #include "audit/entry.h"
 
-enum { BLOCK_SHIFT = 12, GRAMS_SIZE = 3968 /* so that the row fits a page */ };
+enum { BLOCK_SHIFT = 10, GRAMS_SIZE = 3968 /* so that the row fits a page */ };
 
 struct block {
     int64_t id;
@@ -13,7 +13,7 @@ struct block {
     int64_t last_ms;
     int64_t facts;
     int64_t runs;                    /* a bit for each run's id modulo 64 */
-    unsigned char grams[GRAMS_SIZE]; /* a bit for each three bytes in a row of any target */
+    unsigned char grams[GRAMS_SIZE]; /* a Bloom filter of short stretches of the targets */
 };
 
 /* For block_read. */

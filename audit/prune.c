@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-enum { RUNS_AT_ONCE = 200, LEDGER_AT_ONCE = 1000, ENTRIES_FOR_A_RUN = 8, TURN_US = 500 };
+enum { RUNS_AT_ONCE = 200, BLOCKS_AT_ONCE = 4, LEDGER_AT_ONCE = 1000, ENTRIES_FOR_A_RUN = 8, TURN_US = 500 };
 
 static int64_t used_bytes(struct audit *audit)
 {
@@ -87,14 +87,14 @@ static int remove_runs(struct audit *audit, struct error *error)
         db_number(audit, "SELECT min(start_id) FROM run WHERE pruned", "") >> BLOCK_SHIFT;
     int64_t last = db_number(audit, "SELECT max(end_id) FROM run WHERE pruned", "") >> BLOCK_SHIFT;
     int result = db_end(audit, error);
-    for (int64_t block = first; mark && result == 0 && block <= last; block++) {
+    for (int64_t block = first; mark && result == 0 && block <= last; block += BLOCKS_AT_ONCE) {
         db_show(audit, "pruning", block - first, last - first + 1);
         db_begin_write(audit);
         db_run(audit,
                "DELETE FROM entry WHERE id >= ? AND id < ? AND NOT facts & ? AND"
                " run IN (SELECT id FROM run WHERE pruned BETWEEN 1 AND ?)",
-               "iiii", block << BLOCK_SHIFT, (block + 1) << BLOCK_SHIFT, FACT_LEDGER, mark);
-        drop_empty_blocks(audit, block, block);
+               "iiii", block << BLOCK_SHIFT, (block + BLOCKS_AT_ONCE) << BLOCK_SHIFT, FACT_LEDGER, mark);
+        drop_empty_blocks(audit, block, block + BLOCKS_AT_ONCE - 1);
         result = end_batch(audit, error);
     }
     if (result < 0 || !mark)

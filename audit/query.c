@@ -58,11 +58,32 @@ static bool choose_masks(struct walk *walk)
     return false;
 }
 
+static char ascii_lower(char byte)
+{
+    return (char)(byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte);
+}
+
+/* strcasestr and LIKE spend longer on each row than SQLite takes to find it. */
+static bool has_part(const char *text, size_t size, const char *part, size_t length)
+{
+    for (size_t at = 0; at + length <= size; at++) {
+        if (length && ((text[at] ^ *part) | (text[at + length - 1] ^ part[length - 1])) & ~0x20)
+            continue;
+        size_t same = 0;
+        while (same < length && ascii_lower(text[at + same]) == ascii_lower(part[same]))
+            same++;
+        if (same == length)
+            return true;
+    }
+    return false;
+}
+
 static void contains(sqlite3_context *context, int count, sqlite3_value **values)
 {
-    const char *text = (const char *)sqlite3_value_text(values[0]);
-    const char *part = (const char *)sqlite3_value_text(values[1]);
-    sqlite3_result_int(context, text && part && strcasestr(text, part));
+    const char *text = sqlite3_value_blob(values[0]);
+    const char *part = sqlite3_value_blob(values[1]);
+    sqlite3_result_int(context, has_part(text, (size_t)sqlite3_value_bytes(values[0]), part,
+                                         (size_t)sqlite3_value_bytes(values[1])));
 }
 
 static void write_sql(struct walk *walk, bool indexed)

@@ -206,6 +206,9 @@ static const char *scan_program(struct scan *scan, const char *name, size_t leng
         if (!text_starts(name, known->option))
             continue;
         const char *end = name + strlen(known->option);
+        /* What follows is another program's command line. */
+        if (text_equal(known->program, "sshpass"))
+            scan->program = NULL;
         if (strchr(BLANKS, *end))
             return known->attached ? NULL : hide_next(scan, end, what);
         if (*end == '=' || name[1] != '-')

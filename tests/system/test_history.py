@@ -19,7 +19,7 @@ from harness import BINARY, SOURCE, until
 pytestmark = pytest.mark.once
 
 MANUAL = (SOURCE / "share/doc/audit.md").read_text()
-HEAD = "60:d99eebcada4422b9e4f4cb034f7f4f396d06c3f6d9dddbad2e8921ee7952fdc7"
+HEAD = "60:a196e992c4eed1d06711e2cdf12a013bf385294d3dea0f677ebee3d7a587cdf9"
 HOSTILE = "/home/me/web/\x1b[2J`x`\n\\xff,\";=1+1"
 
 

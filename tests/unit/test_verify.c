@@ -157,7 +157,7 @@ static void what_prune_leaves_verifies(void **state)
 
 static void die_midway(const char *what, int64_t done, int64_t total, void *data)
 {
-    if (done == 1)
+    if (done > 0)
         raise(SIGKILL);
 }
 
