@@ -1,6 +1,5 @@
 #include "supervisor/http/http.h"
 
-#include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/table.h"
@@ -41,24 +40,6 @@ static void add_certificates(struct plan *plan, const char *name, const char *pe
         environment_set(&plan->environment, variables[i], path);
 }
 
-static int check_files_are_hidden(const struct policy *policy, struct error *error)
-{
-    const struct settings *settings = policy_settings(policy);
-    for (size_t i = 0; i < settings->secret_count; i++) {
-        const struct secret_setting *secret = &settings->secrets[i];
-        if (!secret->file)
-            continue;
-        AUTO_FREE char *path = io_real_path(secret->file);
-        struct request request = { .kind = KIND_READ, .op = OP_READ, .target = path };
-        if (policy_decide(policy, &request).verdict == VERDICT_ALLOW)
-            return error_say(error, EINVAL,
-                             "secret %s: the run could read %s itself; move the file, or add "
-                             "`deny read` for it",
-                             secret->name, path);
-    }
-    return 0;
-}
-
 int http_plan(struct parts *parts, const struct policy *policy, struct plan *plan,
               struct error *error)
 {
@@ -71,7 +52,7 @@ int http_plan(struct parts *parts, const struct policy *policy, struct plan *pla
 
     const struct settings *settings = policy_settings(policy);
     AUTO(helper_start_release) struct helper_start start = { 0 };
-    int result = check_files_are_hidden(policy, error) ?: helper_start(settings, &start, error);
+    int result = helper_start(settings, &start, error);
     if (result < 0)
         return result;
     http->helper = start.pid;

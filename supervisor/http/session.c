@@ -9,7 +9,8 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
-enum { HANDSHAKE_MS = 30000, LINGER_MS = 5000, ROUNDS_AT_ONCE = 32, TLS_HANDSHAKE_RECORD = 0x16 };
+enum { HANDSHAKE_MS = 30000, LINGER_MS = 5000, ROUNDS_AT_ONCE = 32 };
+enum { TLS_ALERT_RECORD = 0x15, TLS_HANDSHAKE_RECORD = 0x16 };
 
 enum stage {
     STAGE_DIALLING,
@@ -107,7 +108,7 @@ static void start_closing(struct session *session)
 static void fail_upstream(struct session *session, const char *what, const char *why)
 {
     /* A fatal handshake_failure alert, which needs no keys. */
-    static const char alert[] = { 0x15, 3, 3, 0, 2, 2, 40 };
+    static const char alert[] = { TLS_ALERT_RECORD, 3, 3, 0, 2, 2, 40 };
     AUTO_FREE char *reason = string_format("%s: %s", what, why);
     refused("", "", reason, session);
     if (session->exchange.state == EXCHANGE_ALLOWED)
@@ -141,6 +142,8 @@ static void listen_to_both(struct session *session)
         return;
     }
     if (size >= 0 || errno != EAGAIN) {
+        if (size > 0 && first[0] != 'H' && first[0] != TLS_ALERT_RECORD)
+            refused("", "", "this host's requests are inspected, and it speaks no HTTP/1", session);
         start_closing(session);
         return;
     }
@@ -159,7 +162,7 @@ static void listen_to_both(struct session *session)
     }
 }
 
-/* The server comes first, so that a client never completes a handshake with an impostor's proxy. */
+/* The server comes first, so that its bad certificate fails the client's handshake too. */
 static void shake_server(struct session *session)
 {
     const char *reason;

@@ -1,6 +1,7 @@
 """Secrets and request rules, with real clients."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import os
@@ -14,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import PATIENCE, PYTHON, until
+from network import Server, read_until
 from web_server import HOST, OTHER, WebServer, make_certificates
 
 VALUE = "real-value-4f9c2b7e81d05a36"
@@ -106,8 +108,9 @@ for host in "{HOST}", "{OTHER}":
 
 
 def test_values_come_from_files_and_commands(gh, web):
-    path = gh.write("~/outside/token", "\ufeffvalue-from-a-file\r\n")
-    gh.run(f'curl -sS -H "Authorization: $A $B" {web.url}/echo',
+    path = gh.outside / "link"
+    path.symlink_to(gh.write("token", "\ufeffvalue-from-a-file\r\n"))
+    gh.run(f'! cat token && curl -sS -H "Authorization: $A $B" {web.url}/echo',
            rules=[*REACH, f"secret A {HOST} --file {path}",
                   f"secret B {HOST} --command printf %s-%s value from-a-command"])
     assert web.keys() == ["value-from-a-file value-from-a-command"]
@@ -117,15 +120,12 @@ def test_values_come_from_files_and_commands(gh, web):
 @pytest.mark.parametrize("source, message", [
     ("", "not set"),
     ("--file /nonexistent/token", "cannot read /nonexistent/token"),
-    ("--file {project}/token", "could read"),
     ("--command false", "false failed with status 1"),
     ("--command echo short", "has 5 bytes"),
     ("--command seq 100", "several lines"),
 ])
 def test_an_unusable_secret_stops_the_start(gh, source, message):
-    gh.write("token", VALUE)
-    line = f"secret KEY {HOST} {source.format(project=gh.project)}"
-    done = gh.run("echo started", rules=[line], status=125)
+    done = gh.run("echo started", rules=[f"secret KEY {HOST} {source}"], status=125)
     assert "secret KEY" in done.stderr and message in done.stderr and not done.stdout
 
 
@@ -324,20 +324,73 @@ def test_other_protocols_pass_only_if_the_server_greets(gh, plain, greeting, pas
     received = []
     with socket.create_server(("127.0.0.1", 0)) as listener:
         def serve():
-            with listener.accept()[0] as peer:
+            with listener.accept()[0] as peer, contextlib.suppress(ConnectionResetError):
                 peer.sendall(greeting)
-                received.append(peer.makefile("rb").read())
+                received.extend(iter(lambda: peer.recv(100), b""))
 
         server = threading.Thread(target=serve, daemon=True)
         server.start()
         python(gh, plain, f"""
 with socket.create_connection(("{HOST}", {listener.getsockname()[1]})) as raw:
     raw.sendall(b"SSH-2.0-client " + token.encode())
-    raw.shutdown(socket.SHUT_WR)
-    assert raw.makefile("rb").read() == {greeting if passes else b""!r}
+    assert raw.recv(100) == {greeting if passes else b""!r}
 """)
         server.join(PATIENCE)
-    assert received[0].startswith(b"SSH-2.0-client masked") if passes else received == [b""]
+    assert b"".join(received).startswith(b"SSH-2.0-client masked") if passes else not received
+
+
+@pytest.mark.once
+def test_ssh_works_on_an_inspected_host(gh, plain):
+    if os.getuid() == 0 and not os.path.isdir("/run/sshd"):
+        pytest.skip("as root, sshd needs /run/sshd")
+    gh.native("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key")
+    sshd = ["/usr/sbin/sshd", "-i", "-e", "-f", "/dev/null", "-h", gh.path("key"),
+            "-o", f"AuthorizedKeysFile={gh.path('key.pub')}", "-o", "StrictModes=no"]
+    with Server(lambda stream: subprocess.run(sshd, stdin=stream, stdout=stream)) as server:
+        done = gh.run(f"ssh -F /dev/null -i key -p {server.port} -o StrictHostKeyChecking=no "
+                      f"-o UserKnownHostsFile=/dev/null {HOST} echo in", rules=SECRET)
+    assert done.stdout == "in\n"
+
+
+@pytest.mark.once
+def test_a_company_proxy_sees_no_value(gh, web):
+    def tunnel(stream):
+        heads.append(read_until(stream, b"\r\n\r\n"))
+        stream.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        with web.socket.context.wrap_socket(stream.dup(), server_side=True) as tls:
+            web.finish_request(tls, ("", 0))
+
+    heads = []
+    with Server(tunnel) as proxy:
+        url = f"http://127.0.0.1:{proxy.port}"
+        done = gh.run(f"{CURL} https://{HOST}/echo; {CURL} http://{HOST}/echo",
+                      rules=[f"allow connect {HOST}", f"secret TOKEN {HOST}"],
+                      env={"HTTPS_PROXY": url, "http_proxy": url})
+    assert heads[0].startswith(f"CONNECT {HOST}:443 ".encode()) and web.keys() == [VALUE]
+    assert "use https" in done.stdout
+
+
+@pytest.mark.once
+def test_many_connections_at_once(gh, web):
+    gh.run(f"{CURL} -f --parallel --parallel-immediate --parallel-max 100 '{web.url}/[1-200]'",
+           rules=SECRET)
+    assert web.keys() == [VALUE] * 200
+
+
+@pytest.mark.heavy
+def test_go(gh, web):
+    gh.write("get.go", """package main
+        import ("io"; "net/http"; "os")
+        func main() {
+            request, _ := http.NewRequest("GET", os.Args[1], nil)
+            request.Header.Set("Authorization", os.Getenv("TOKEN"))
+            reply, err := http.DefaultClient.Do(request)
+            if err != nil { panic(err) }
+            io.Copy(os.Stdout, reply.Body)
+        }""")
+    gh.native("go", "build", "get.go", env={"CGO_ENABLED": "0"}, timeout=300)
+    assert '"key": "masked' in gh.run("./get", f"{web.url}/echo", rules=SECRET).stdout
+    assert web.keys() == [VALUE]
 
 
 @pytest.mark.heavy
