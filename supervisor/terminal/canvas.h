@@ -27,7 +27,7 @@ struct canvas *canvas_new(int rows, int columns);
 void canvas_free(struct canvas *canvas);
 void canvas_take(struct canvas *canvas, const struct token *token);
 
-/* For sequences that gatehouse made itself. */
+/* The same for whole tokens, as bytes. */
 void canvas_write(struct canvas *canvas, const char *bytes, size_t size);
 
 VTermPos canvas_cursor(const struct canvas *canvas);

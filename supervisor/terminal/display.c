@@ -5,7 +5,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { SMALLEST = 2, MOST_ROWS = 500, MOST_COLUMNS = 1000 };
+enum { SMALLEST = 2, MOST_ROWS = 500, MOST_COLUMNS = 1000, MOST_BACKLOG = 256 << 10 };
+
+enum { SHIFT_OUT = 0x0e, SHIFT_IN = 0x0f };
 
 static void bound_size(int *rows, int *columns)
 {
@@ -22,6 +24,48 @@ void display_init(struct display *display, int rows, int columns)
 void display_release(struct display *display)
 {
     canvas_free(display->canvas);
+    buffer_release(&display->backlog);
+}
+
+/* Of what scrolls away unseen, only its effect on the pen is left. */
+static bool can_wait(const struct display *display, const struct token *token)
+{
+    if (display->modes.top > 1 || display->modes.bottom)
+        return false;
+    if (token->type == TOKEN_TEXT)
+        return !memchr(token->bytes, SHIFT_IN, token->size) &&
+               !memchr(token->bytes, SHIFT_OUT, token->size);
+    return token_is_csi(token, 0, 0, 'm') || token_is_csi(token, 0, 0, 'K');
+}
+
+static void take_pen(const struct token *token, void *canvas)
+{
+    if (token_is_csi(token, 0, 0, 'm'))
+        canvas_take(canvas, token);
+}
+
+/* Scrolling is most of libvterm's work. From any row, two screens of lines leave nothing of what
+ * came before them. */
+static size_t count_unseen(const struct buffer *backlog, int rows)
+{
+    int lines = 0;
+    for (size_t at = backlog->length; at > 1; at--)
+        if (backlog->data[at - 1] == '\n' && ++lines > 2 * rows && backlog->data[at - 2] == '\r')
+            return at - 2;
+    return 0;
+}
+
+static void settle(struct display *display)
+{
+    struct buffer *backlog = &display->backlog;
+    if (!backlog->length)
+        return;
+    size_t unseen = count_unseen(backlog, display->canvas->rows);
+    struct scanner scanner = { 0 };
+    scanner_feed(&scanner, backlog->data, unseen, take_pen, display->canvas);
+    scanner_release(&scanner);
+    canvas_write(display->canvas, backlog->data + unseen, backlog->length - unseen);
+    buffer_resize(backlog, 0);
 }
 
 void display_resize(struct display *display, int rows, int columns)
@@ -30,6 +74,7 @@ void display_resize(struct display *display, int rows, int columns)
     bound_size(&rows, &columns);
     if (rows == old->rows && columns == old->columns)
         return;
+    settle(display);
     display->modes.top = display->modes.bottom = 0;
 
     AUTO_BUFFER struct buffer shown = { 0 };
@@ -51,23 +96,32 @@ void display_resize(struct display *display, int rows, int columns)
 
 void display_take(struct display *display, const struct token *token)
 {
+    display->version++;
+    if (can_wait(display, token)) {
+        buffer_add(&display->backlog, token->bytes, token->size);
+        if (display->backlog.length > MOST_BACKLOG)
+            settle(display);
+        return;
+    }
+    settle(display);
     modes_note(&display->modes, token);
     canvas_take(display->canvas, token);
-    display->version++;
 }
 
-void display_add_leave(const struct display *display, struct buffer *out)
+void display_add_leave(struct display *display, struct buffer *out)
 {
     AUTO_BUFFER struct buffer pen = { 0 };
+    settle(display);
     modes_add_undo(&display->modes, out);
     paint_pen(display->canvas, &pen);
     if (pen.length || display->modes.alternate)
         buffer_add_text(out, "\033[m");
 }
 
-void display_add_enter(const struct display *display, bool whole, struct buffer *out)
+void display_add_enter(struct display *display, bool whole, struct buffer *out)
 {
     const struct canvas *canvas = display->canvas;
+    settle(display);
     modes_add_screen(&display->modes, out);
     if (display->modes.alternate)
         buffer_add_text(out, "\033[H");
@@ -77,9 +131,10 @@ void display_add_enter(const struct display *display, bool whole, struct buffer 
     paint_pen(canvas, out);
 }
 
-void display_describe(const struct display *display, struct json_object *reply)
+void display_describe(struct display *display, struct json_object *reply)
 {
     struct json_object *cursor = NULL;
+    settle(display);
     if (modes_show_cursor(&display->modes)) {
         VTermPos at = canvas_cursor(display->canvas);
         cursor = json_object_new_array();

@@ -8,6 +8,7 @@
 struct display {
     struct canvas *canvas;
     struct modes modes;
+    struct buffer backlog; /* plain lines that the canvas has not had yet */
     uint64_t version;
 };
 
@@ -18,10 +19,10 @@ void display_resize(struct display *display, int rows, int columns);
 void display_take(struct display *display, const struct token *token);
 
 /* Takes a terminal that shows the program back to how a shell expects it. */
-void display_add_leave(const struct display *display, struct buffer *out);
+void display_add_leave(struct display *display, struct buffer *out);
 
 /* The way back from there. The main screen is as it was left, so it is painted only if whole. */
-void display_add_enter(const struct display *display, bool whole, struct buffer *out);
+void display_add_enter(struct display *display, bool whole, struct buffer *out);
 
 /* The fields of a `screen` reply. */
-void display_describe(const struct display *display, struct json_object *reply);
+void display_describe(struct display *display, struct json_object *reply);

@@ -12,7 +12,7 @@ static void frame_output(struct feed *feed)
     buffer_release(&feed->output);
 }
 
-static void frame_leave(struct feed *feed, const struct display *display)
+static void frame_leave(struct feed *feed, struct display *display)
 {
     if (feed->open)
         buffer_add_text(&feed->output, "\033\\");
@@ -21,7 +21,7 @@ static void frame_leave(struct feed *feed, const struct display *display)
     frame_output(feed);
 }
 
-void feed_take(struct feed *feed, const struct display *display, const struct token *token)
+void feed_take(struct feed *feed, struct display *display, const struct token *token)
 {
     /* A query has had its answer by the time that it would be replayed. */
     if (feed->lost || (!feed->shown && token_is_query(token)))
@@ -41,7 +41,7 @@ void feed_take(struct feed *feed, const struct display *display, const struct to
     feed->open = false;
 }
 
-static void catch_up(struct feed *feed, const struct display *display)
+static void catch_up(struct feed *feed, struct display *display)
 {
     if (feed->lost)
         display_add_enter(display, true, &feed->output);
@@ -49,19 +49,19 @@ static void catch_up(struct feed *feed, const struct display *display)
     frame_output(feed);
 }
 
-void feed_flush(struct feed *feed, const struct display *display)
+void feed_flush(struct feed *feed, struct display *display)
 {
     if (feed->shown && !(feed->lost && feed->frames.length))
         catch_up(feed, display);
 }
 
-void feed_show(struct feed *feed, const struct display *display)
+void feed_show(struct feed *feed, struct display *display)
 {
     feed->shown = true;
     catch_up(feed, display);
 }
 
-void feed_hide(struct feed *feed, const struct display *display)
+void feed_hide(struct feed *feed, struct display *display)
 {
     if (feed->shown && !feed->lost) {
         frame_leave(feed, display);

@@ -14,11 +14,11 @@ struct feed {
 };
 
 /* Call it after the display has taken the token. */
-void feed_take(struct feed *feed, const struct display *display, const struct token *token);
+void feed_take(struct feed *feed, struct display *display, const struct token *token);
 
 /* Puts a shown viewer's output in a frame. */
-void feed_flush(struct feed *feed, const struct display *display);
+void feed_flush(struct feed *feed, struct display *display);
 
-void feed_show(struct feed *feed, const struct display *display);
-void feed_hide(struct feed *feed, const struct display *display);
+void feed_show(struct feed *feed, struct display *display);
+void feed_hide(struct feed *feed, struct display *display);
 void feed_release(struct feed *feed);

@@ -157,6 +157,29 @@ static void a_resize_keeps_both_screens(void **state)
     assert_string_equal(lines(bench), "[[{'text':'3'}],[{'text':'45678'}]]");
 }
 
+static void lines_that_scroll_away_unseen_leave_the_same_screen(void **state)
+{
+    const char *pieces[] = { "\r\n", "\r\n",     "\r\n",       "\n",     "abc",
+                             "漢\t", "\033[31m", "\033[44;1m", "\033[m", "\033[K" };
+    const char *starts[] = { "", "old\033[H", "\033[2;3r", "\033[4;4H" };
+    unsigned seed = 1;
+    for (size_t round = 0; round < 100; round++) {
+        void *watched, *unwatched;
+        set_up(&watched);
+        set_up(&unwatched);
+        for (size_t i = 0; i < round; i++) {
+            const char *piece =
+                i ? pieces[rand_r(&seed) % COUNT_OF(pieces)] : starts[round % COUNT_OF(starts)];
+            print(unwatched, piece);
+            print(watched, piece);
+            lines(watched);
+        }
+        assert_string_equal(lines(unwatched), lines(watched));
+        tear_down(&watched);
+        tear_down(&unwatched);
+    }
+}
+
 static void what_crashes_libvterm_is_kept_from_it(void **state)
 {
     struct bench *bench = *state;
@@ -250,6 +273,7 @@ int main(void)
         ON_BENCH(a_viewer_that_missed_too_much_gets_a_painting),
         ON_BENCH(a_resize_keeps_both_screens),
         ON_BENCH(what_crashes_libvterm_is_kept_from_it),
+        cmocka_unit_test(lines_that_scroll_away_unseen_leave_the_same_screen),
         cmocka_unit_test(the_last_frames_need_no_reader),
         cmocka_unit_test(hotkeys_are_known_in_every_encoding),
         cmocka_unit_test(reports_are_not_typing),
