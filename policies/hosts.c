@@ -197,12 +197,11 @@ static struct decision decide_address(const struct policy *policy, struct glob h
                                       const char *address)
 {
     AUTO_LIST(clauses);
-    bool local = match_host(policy, glob_of(address), port, &clauses);
+    match_host(policy, glob_of(address), port, &clauses);
     keep_clauses(&clauses, counts_for_address);
     enum verdict fallback =
         policy->defaults[KIND_CONNECT] == VERDICT_DENY ? VERDICT_DENY : VERDICT_ASK;
-    if (has_host_line(policy, host, address) ||
-        (!local && policy_default(policy, KIND_CONNECT) == VERDICT_ALLOW))
+    if (has_host_line(policy, host, address))
         fallback = VERDICT_ALLOW;
     return clauses_settle(&clauses, fallback, host_lifts, NULL);
 }

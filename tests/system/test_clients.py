@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from harness import PYTHON, until
+from harness import ISOLATION, PYTHON, until
 from network import Server, Web, connects, free_port, named, script
 
 RULES = named("api.test")
@@ -40,8 +40,12 @@ def origin(gh):
 def test_curl_and_python_over_tls(gh, tls):
     with Web(tls=tls) as web:
         url = f"https://api.test:{web.port}/"
+        # curl takes a refused UDP socket for a machine without IPv6.
+        ipv6 = "-6" if ISOLATION == "namespaces" else "-4"
         done = gh.run(f"""set -e
-            for option in -4 -6 --tcp-fastopen; do curl -sS $option --cacert cert.pem {url}; done
+            for option in -4 {ipv6} --tcp-fastopen; do
+                curl -sS $option --cacert cert.pem {url}
+            done
             SSL_CERT_FILE=cert.pem {PYTHON} -c '
 import urllib.request as r; print(r.urlopen("{url}").read().decode())'
             curl -s {url} || echo $?""", rules=RULES)

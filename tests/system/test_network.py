@@ -218,6 +218,7 @@ def test_a_thread_that_flips_the_address_never_gets_the_refused_one(gh):
                 return struct.pack("=H", 2) + struct.pack("!H4B8x", port, 127, 0, 0, 1)
             shared = mmap.mmap(-1, 16)
             good, bad = name({allowed.port}), name({refused.port})
+            shared[:] = good
             if (child := os.fork()) == 0:
                 while True:
                     shared[:] = good
