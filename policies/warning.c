@@ -81,6 +81,9 @@ static const char *warn_of_host(const struct request *request)
 
 const char *policy_warning(const struct request *request)
 {
+    if (request->op == OP_OUTSIDE && request->writable)
+        return "The run could have written this program, and it runs outside the sandbox, with "
+               "all your rights.";
     if (request->op == OP_OUTSIDE)
         return "This command runs outside the sandbox, with all your rights.";
     if (request->kind != KIND_CONNECT)

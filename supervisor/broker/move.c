@@ -1,6 +1,8 @@
 /* Renames and links, which are judged at both ends. */
 #include "supervisor/broker/file.h"
 
+#include "supervisor/limit/limits.h"
+
 #include <fcntl.h>
 #include <string.h>
 
@@ -87,6 +89,8 @@ int serve_rename(struct call *call)
     if (result == 0 && flags != RENAME_EXCHANGE) {
         view_note_name(view, from.at.path.data, false);
         view_note_name(view, to.at.path.data, to.request.scratch);
+        if (to.at.object >= 0 && to.at.facts.st_ino != from.at.facts.st_ino)
+            limits_note_unlink(call->parts->limits, &to.at.facts);
     }
     change_end(call, &change, result, -1);
     return unchanged ? record_both(call, &from, &to, result) : CALL_AGAIN;

@@ -1,6 +1,8 @@
 /* Calls that make or remove one name. */
 #include "supervisor/broker/file.h"
 
+#include "supervisor/limit/limits.h"
+
 #include <fcntl.h>
 
 /* make is called with the folder and name pinned; it returns as a system call does. */
@@ -110,8 +112,10 @@ int serve_unlink(struct call *call)
     if (result < 0)
         return result;
     result = result_of(unlinkat(at->parent, at->name, flags));
-    if (result == 0)
+    if (result == 0) {
         view_note_name(&call->broker->view, at->path.data, false);
+        limits_note_unlink(call->parts->limits, &at->facts);
+    }
     change_end(call, &change, result, -1);
     return file_record(call, &file, result);
 }

@@ -118,7 +118,8 @@ static void find_requests(struct turn *turn)
         }
         turn->drafts = memory_resize(turn->drafts, turn->draft_count + 1, sizeof *turn->drafts);
         turn->drafts[turn->draft_count++] =
-            (struct draft){ id, request_copy(question->request), question->sensitive, NULL };
+            (struct draft){ id, request_copy(question->request), question->sensitive,
+                            .despite_rules = question->despite_rules };
     }
     table_release(&seen, NULL);
 }
@@ -161,6 +162,10 @@ static void check_lines(struct job *job)
     struct turn *turn = (struct turn *)job;
     const struct parts *parts = turn->control->parts;
     turn->result = open_database(turn);
+    /* What a person typed must also read well in runs that have another environment. */
+    for (size_t i = 0; turn->pattern && i < turn->lines.count && turn->result == 0; i++)
+        turn->result = rulebook_check(parts->rulebook, turn->control->audit, turn->lines.items[i],
+                                      NULL, &turn->error);
     if (turn->result == 0)
         turn->result = rulebook_policy_with(parts->rulebook, turn->control->audit, parts->run->id,
                                             &turn->lines, &turn->policy, &turn->error);
@@ -310,7 +315,7 @@ static void finish_covers(struct job *job)
     bool known = turn->policy && !turn->control->stopped;
     reply_list(turn, "covers");
     for (const struct question *at = NULL; known && (at = queue_next(queue, at));)
-        if (policy_decide(turn->policy, at->request).verdict != VERDICT_ASK)
+        if (!at->despite_rules && policy_decide(turn->policy, at->request).verdict != VERDICT_ASK)
             reply_id(turn, "covers", at->id);
     end_turn(turn);
 }

@@ -138,7 +138,7 @@ static void add_suggestions(struct json_object *object, const struct parts *part
     size_t suggested = policy_patterns(policy, request, question->sensitive, &patterns);
     policy_unref(policy);
     AUTO_FREE char *line = NULL;
-    if (suggested < patterns.count)
+    if (suggested < patterns.count && !question->despite_rules && request->op != OP_OUTSIDE)
         line = policy_line(VERDICT_ALLOW, request, patterns.items[suggested]);
     json_set_words(object, "patterns", &patterns);
     json_set_int(object, "suggested", (int64_t)suggested);

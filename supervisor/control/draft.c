@@ -14,6 +14,11 @@ int draft_write(struct draft *draft, const struct policy *policy, enum verdict v
                          "request %" PRId64 " would run a command outside the sandbox, which is "
                          "only ever allowed once",
                          draft->id);
+    if (draft->despite_rules && verdict == VERDICT_ALLOW)
+        return error_say(error, EINVAL,
+                         "the rules allow request %" PRId64 " already, but it could not be undone; "
+                         "answer it once",
+                         draft->id);
     if (pattern && strpbrk(pattern, "\r\n"))
         return error_say(error, EINVAL, "a pattern is one line");
     AUTO_WORDS struct words patterns = { 0 };

@@ -11,6 +11,7 @@ struct draft {
     struct request *request;
     bool sensitive;
     char *line;
+    bool despite_rules;
 };
 
 /* Fills draft->line. Without a pattern an allow takes the suggested one, and a deny the narrowest.

@@ -7,17 +7,8 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/inotify.h>
-#include <sys/stat.h>
 
-enum {
-    BLOCK = 512,
-    SWEEP_EVERY = 128,
-    /* Watches come from an allowance that the user's editor needs too. */
-    SMALL_FILE_WATCHES = 4096,
-    MOST_WATCHES = 8192,
-    LARGE_FILE = 1 << 20,
-};
+enum { BLOCK = 512, SWEEP_EVERY = 128, FEW_FILES = 16 };
 
 struct identity {
     dev_t device;
@@ -25,22 +16,21 @@ struct identity {
 };
 
 /* While it may be open for writing it is pinned and measured. After that its last size stands,
- * until inotify says that it is gone. */
+ * until the run deletes it. */
 struct file {
     struct identity identity;
     int pin;
-    int watch;
     int64_t first_size;
     int64_t growth;
+    int64_t growth_when_measured;
     bool growing;
+    bool deleted;
 };
 
 struct disk {
     pthread_mutex_t lock;
-    struct table files;   /* by identity */
-    struct table pinned;  /* by identity */
-    struct table watched; /* by watch */
-    int deletions;
+    struct table files;  /* by identity */
+    struct table pinned; /* by identity */
     unsigned since_sweep;
     int64_t growth;
 };
@@ -49,7 +39,6 @@ struct disk *disk_new(void)
 {
     struct disk *disk = memory_new(sizeof *disk);
     pthread_mutex_init(&disk->lock, NULL);
-    disk->deletions = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     return disk;
 }
 
@@ -63,9 +52,7 @@ static void free_file(void *value)
 void disk_free(struct disk *disk)
 {
     table_release(&disk->pinned, NULL);
-    table_release(&disk->watched, NULL);
     table_release(&disk->files, free_file);
-    fd_close(&disk->deletions);
     free(disk);
 }
 
@@ -77,20 +64,9 @@ static char *link_to(int fd)
 static void forget(struct disk *disk, struct file *file)
 {
     disk->growth -= file->growth;
-    table_remove(&disk->watched, &file->watch, sizeof file->watch);
     table_remove(&disk->pinned, &file->identity, sizeof file->identity);
     table_remove(&disk->files, &file->identity, sizeof file->identity);
     free_file(file);
-}
-
-static void forget_deleted(struct disk *disk)
-{
-    /* A watch on a file reports no names, so its events are all one size. */
-    for (struct inotify_event event; read(disk->deletions, &event, sizeof event) > 0;) {
-        struct file *file = table_get(&disk->watched, &event.wd, sizeof event.wd);
-        if (file && file->pin < 0)
-            forget(disk, file);
-    }
 }
 
 /* Nothing reports a close, but the kernel refuses a read lease while anyone can still write, also
@@ -105,13 +81,6 @@ static bool may_be_written(const struct file *file)
 
 static void unpin(struct disk *disk, struct file *file)
 {
-    size_t allowance = file->growth < LARGE_FILE ? SMALL_FILE_WATCHES : MOST_WATCHES;
-    if (file->watch < 0 && disk->watched.count < allowance) {
-        AUTO_FREE char *link = link_to(file->pin);
-        file->watch = inotify_add_watch(disk->deletions, link, IN_DELETE_SELF);
-        if (file->watch >= 0)
-            table_put(&disk->watched, &file->watch, sizeof file->watch, file);
-    }
     table_remove(&disk->pinned, &file->identity, sizeof file->identity);
     fd_close(&file->pin);
 }
@@ -124,10 +93,9 @@ static void measure_file(struct disk *disk, struct file *file)
         return;
     int64_t size = facts.st_blocks * BLOCK;
     int64_t growth = size > file->first_size ? size - file->first_size : 0;
-    file->growing = growth > file->growth;
     disk->growth += growth - file->growth;
     file->growth = growth;
-    if (finished && (!facts.st_nlink || (!growth && file->watch < 0)))
+    if (finished && (file->deleted || !facts.st_nlink || !growth))
         forget(disk, file);
     else if (finished)
         unpin(disk, file);
@@ -135,7 +103,6 @@ static void measure_file(struct disk *disk, struct file *file)
 
 static void sweep(struct disk *disk)
 {
-    forget_deleted(disk);
     for (struct table_cursor at = { 0 }; table_next(&disk->pinned, &at);)
         measure_file(disk, at.value);
     disk->since_sweep = 0;
@@ -145,8 +112,6 @@ static int follow(struct disk *disk, int fd, const struct stat *facts)
 {
     if (++disk->since_sweep >= SWEEP_EVERY)
         sweep(disk);
-    /* A new file may have the inode number of one that was just deleted. */
-    forget_deleted(disk);
     struct identity identity = { facts->st_dev, facts->st_ino };
     if (table_get(&disk->pinned, &identity, sizeof identity))
         return 0;
@@ -157,7 +122,7 @@ static int follow(struct disk *disk, int fd, const struct stat *facts)
     struct file *file = table_get(&disk->files, &identity, sizeof identity);
     if (!file) {
         file = memory_new(sizeof *file);
-        *file = (struct file){ identity, .watch = -1, .first_size = facts->st_blocks * BLOCK };
+        *file = (struct file){ identity, .first_size = facts->st_blocks * BLOCK };
         table_put(&disk->files, &identity, sizeof identity, file);
     }
     file->pin = pin;
@@ -176,18 +141,37 @@ int disk_follow(struct disk *disk, int fd)
     return result;
 }
 
-int64_t disk_growth(struct disk *disk)
+void disk_note_deletion(struct disk *disk, const struct stat *facts)
+{
+    struct identity identity = { facts->st_dev, facts->st_ino };
+    pthread_mutex_lock(&disk->lock);
+    struct file *file = table_get(&disk->files, &identity, sizeof identity);
+    if (file && file->pin < 0)
+        forget(disk, file);
+    else if (file)
+        file->deleted = true;
+    pthread_mutex_unlock(&disk->lock);
+}
+
+bool disk_has_room(struct disk *disk, int64_t most)
 {
     pthread_mutex_lock(&disk->lock);
-    int64_t growth = disk->growth;
+    if (disk->pinned.count <= FEW_FILES || disk->growth >= most)
+        sweep(disk);
+    bool room = disk->growth < most;
     pthread_mutex_unlock(&disk->lock);
-    return growth;
+    return room;
 }
 
 int64_t disk_measure(struct disk *disk)
 {
     pthread_mutex_lock(&disk->lock);
     sweep(disk);
+    for (struct table_cursor at = { 0 }; table_next(&disk->pinned, &at);) {
+        struct file *file = at.value;
+        file->growing = file->growth > file->growth_when_measured;
+        file->growth_when_measured = file->growth;
+    }
     int64_t growth = disk->growth;
     pthread_mutex_unlock(&disk->lock);
     return growth;

@@ -114,12 +114,16 @@ int limits_note_write(struct limits *limits, int fd)
 {
     if (!limits || !limits->disk)
         return 0;
-    int64_t most = limits->most[LIMIT_DISK];
-    /* Files may have been deleted since the last look. */
-    if (disk_growth(limits->disk) < most || disk_measure(limits->disk) < most)
+    if (disk_has_room(limits->disk, limits->most[LIMIT_DISK]))
         return disk_follow(limits->disk, fd);
     patrol_report(limits, LIMIT_DISK);
     return -EDQUOT;
+}
+
+void limits_note_unlink(struct limits *limits, const struct stat *facts)
+{
+    if (limits && limits->disk && facts->st_nlink == 1)
+        disk_note_deletion(limits->disk, facts);
 }
 
 int limits_admit_process(struct limits *limits, pid_t thread)

@@ -3,6 +3,8 @@
 
 #include "supervisor/queue/parts.h"
 
+#include <sys/stat.h>
+
 /* Call before the command is released, while the supervisor still has its capabilities; the run is
  * then init and its one child. Fails rather than ignore a limit. Sets parts->limits, which stays
  * NULL where none is set; the other calls take that. */
@@ -14,6 +16,9 @@ void limits_stop(struct limits *limits);
 /* The broker has opened a regular file for the run to write; fd stays the caller's. Returns
  * -EDQUOT once the disk limit is reached. Any thread. */
 int limits_note_write(struct limits *limits, int fd);
+
+/* The broker has removed or replaced a name of the file that facts described before. Any thread. */
+void limits_note_unlink(struct limits *limits, const struct stat *facts);
 
 /* Whether the sandbox must trap fork, vfork and clone, since nothing else here can hold the run to
  * its `limit processes`. */

@@ -23,8 +23,9 @@ struct pause {
     pthread_mutex_t lock;
     atomic_uint depth;
     atomic_llong ended_ms;
-    struct survey stopped; /* by this pause, parents first */
-    struct table seen;     /* by identity: those, and the ones that had stopped before */
+    struct survey stopped;  /* by this pause, parents first */
+    struct table signalled; /* the same, by identity */
+    struct table seen;      /* those, and the ones that had stopped before */
 };
 
 struct pause *pause_new(struct sandbox *sandbox)
@@ -52,8 +53,14 @@ static bool waits_killably(pid_t thread)
     return strstr(name, "seccomp") || strstr(name, "vfork") || strstr(name, "kernel_clone");
 }
 
+static bool remember(struct pause *pause, struct table *table, const struct surveyed *process)
+{
+    uint64_t identity[] = { (uint64_t)process->pid, process->started };
+    return !table_put(table, identity, sizeof identity, pause);
+}
+
 /* Signals each thread that has not stopped, and returns whether all were at rest. */
-static bool stop_threads(const struct surveyed *process)
+static bool stop_threads(struct pause *pause, const struct surveyed *process)
 {
     AUTO_FREE pid_t *threads = NULL;
     size_t count = survey_threads(process->pid, &threads);
@@ -62,6 +69,8 @@ static bool stop_threads(const struct surveyed *process)
         struct surveyed thread;
         if (!survey_one(threads[i], &thread) || strchr("TZX", thread.state))
             continue;
+        if (remember(pause, &pause->signalled, process))
+            survey_add(&pause->stopped, process);
         /* A signal for the whole process goes to one thread, and a held one would sit on it. */
         if (threads[i] == process->pid)
             survey_signal(process, SIGSTOP);
@@ -71,17 +80,6 @@ static bool stop_threads(const struct surveyed *process)
             at_rest = false;
     }
     return at_rest;
-}
-
-/* Returns whether the process is new to this pause. */
-static bool note(struct pause *pause, const struct surveyed *process)
-{
-    uint64_t identity[] = { (uint64_t)process->pid, process->started };
-    if (table_put(&pause->seen, identity, sizeof identity, pause))
-        return false;
-    if (process->state != 'T')
-        survey_add(&pause->stopped, process);
-    return true;
 }
 
 /* A shell that is still running would take its child's stop for Ctrl-Z, so while orderly a child
@@ -95,9 +93,9 @@ static bool stop_round(struct pause *pause, bool orderly)
     for (size_t i = 0; i < survey.count; i++) {
         const struct surveyed *process = &survey.items[i];
         bool its_turn = !orderly || !table_get(&restless, &process->parent, sizeof(pid_t));
-        if (its_turn && note(pause, process))
+        if (its_turn && remember(pause, &pause->seen, process))
             done = false;
-        if (!its_turn || !stop_threads(process)) {
+        if (!its_turn || !stop_threads(pause, process)) {
             table_put(&restless, &process->pid, sizeof(pid_t), pause);
             done = false;
         }
@@ -141,6 +139,7 @@ void pause_end(struct pause *pause)
         for (size_t i = pause->stopped.count; i-- > 0;)
             survey_signal(&pause->stopped.items[i], SIGCONT);
         survey_release(&pause->stopped);
+        table_release(&pause->signalled, NULL);
         table_release(&pause->seen, NULL);
         pause->ended_ms = clock_steady_ms();
     }

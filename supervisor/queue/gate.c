@@ -157,14 +157,15 @@ struct request *gate_question(struct gate *gate, struct process *process,
     return request_copy(&wide);
 }
 
-void gate_note_missed(struct gate *gate, const struct request *question)
+bool gate_note_missed(struct gate *gate, const struct request *question)
 {
     AUTO_BUFFER struct buffer key = { 0 };
     request_add_key(&key, question);
     pthread_mutex_lock(&gate->lock);
-    if (gate->missed.count < MOST_MISSED)
-        table_put(&gate->missed, key.data, key.length, gate);
+    bool first =
+        gate->missed.count < MOST_MISSED && !table_put(&gate->missed, key.data, key.length, gate);
     pthread_mutex_unlock(&gate->lock);
+    return first;
 }
 
 static bool was_missed(struct gate *gate, struct process *process, const struct request *request,
@@ -259,7 +260,13 @@ void gate_refuse(struct gate *gate, struct process *process, const struct reques
                  const struct ruling *ruling)
 {
     gate->refusal_count++;
-    record(gate, process, request, ruling, VERDICT_DENY, -EACCES);
+    /* An id lets a person answer later. Repeats have none, so that they fold. */
+    struct ruling recorded = *ruling;
+    if (ruling->by == BY_UNATTENDED && gate_note_missed(gate, request)) {
+        int64_t id = audit_request_id(gate->writer);
+        recorded.request_id = id > 0 ? id : 0;
+    }
+    record(gate, process, request, &recorded, VERDICT_DENY, -EACCES);
     struct policy *policy = gate_policy(gate);
     if (!policy_settings(policy)->quiet_refusals)
         refusal_tell(gate->refusals, process, request, ruling);

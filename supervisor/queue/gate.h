@@ -45,8 +45,9 @@ void gate_insist(struct gate *gate, struct process *process, const struct reques
 struct request *gate_question(struct gate *gate, struct process *process,
                               const struct request *request, const struct ruling *ruling);
 
-/* That question timed out, so it is refused at once from now on. */
-void gate_note_missed(struct gate *gate, const struct request *question);
+/* Nobody answered that question, so it is refused at once from now on. Returns whether it is new.
+ */
+bool gate_note_missed(struct gate *gate, const struct request *question);
 
 /* Records an allowed request with its result, and returns the event's number. After RESULT_PENDING
  * the caller writes an outcome for that event. */

@@ -276,6 +276,7 @@ static struct entry *entry_new(struct queue *queue, struct process *process,
         .command = process_command(process),
         .count = 1,
         .sensitive = ruling->decision.sensitive,
+        .despite_rules = ruling->despite_rules,
         .rule = rule                    ? rule->text
                 : ruling->despite_rules ? entry->ruling.reason
                                         : NULL,

@@ -15,7 +15,8 @@ struct question {
     struct command *command; /* and what that runs */
     unsigned count;
     bool sensitive;
-    const char *rule; /* the `ask` line that holds it, or NULL */
+    bool despite_rules; /* they allow it, so no rule can settle it */
+    const char *rule;   /* the `ask` line that holds it, or NULL */
     const char *rule_origin;
     int64_t asked_ms;    /* wall time */
     int64_t deadline_ms; /* wall time at which it is refused, or 0 */

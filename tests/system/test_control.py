@@ -63,7 +63,7 @@ def test_a_pause_is_renewed_and_a_paused_run_can_be_stopped(gh):
     pid = Client(gh).call("tree")["commands"][0]["pid"]
     gh.cli("pause", "last")
     os.kill(pid, signal.SIGCONT)
-    until(lambda: states(pid) == ["T"], "the pause to be renewed")
+    until(lambda: states(pid) in (["T"], ["t"]), "the pause to be renewed")
     gh.cli("stop", "last")
     assert run.wait(PATIENCE) == 7
 

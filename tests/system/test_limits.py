@@ -128,9 +128,9 @@ def test_files_are_summed_and_deleting_makes_room(gh):
     gh.write("precious", "kept")
     script = """
         i=0; while [ $i -lt 30 ] && head -c 1M /dev/zero >f$i; do i=$((i+1)); done; echo $i
-        true | tee precious; rm f*; echo again >after"""
+        true | tee precious; rm f0; mv f1 f2; echo again >after"""
     done = gh.run(script, rules=["limit disk 4M"])
-    assert int(done.stdout) in (4, 5) and "quota" in done.stderr
+    assert int(done.stdout) == 4 and "quota" in done.stderr
     assert (gh.path("after").read_text(), gh.path("precious").read_text()) == ("again\n", "kept")
 
 

@@ -162,7 +162,9 @@ static void growth_follows_a_file_until_it_is_gone(void **state)
     add_mib(fd);
     close(fd);
     EXPECT_MIB(disk, 3);
-    assert_int_equal(unlink("b"), 0);
+    struct stat facts;
+    assert_int_equal(stat("b", &facts), 0);
+    disk_note_deletion(disk, &facts);
     EXPECT_MIB(disk, 0);
     disk_free(disk);
 }

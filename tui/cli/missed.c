@@ -74,7 +74,8 @@ struct listing {
 static struct json_object *describe_row(const struct audit_row *row, const struct policy *policy)
 {
     struct error ignored;
-    struct draft draft = { row->request_id, request_copy(&row->request), row->sensitive, NULL };
+    struct draft draft = { row->request_id, request_copy(&row->request),
+                           .sensitive = row->sensitive };
     if (policy && !row->redacted)
         draft_write(&draft, policy, VERDICT_ALLOW, NULL, &ignored);
     struct json_object *request = json_object_new_object();
@@ -100,8 +101,6 @@ static int add_row(const struct audit_row *row, void *data)
 {
     struct listing *listing = data;
     struct error ignored;
-    if (!row->request_id)
-        return 0;
     if (listing->run != row->run) {
         listing->run = row->run;
         successor_release(&listing->successor);
@@ -118,6 +117,9 @@ static int add_row(const struct audit_row *row, void *data)
         table_put(&listing->seen, key, strlen(key), request);
         json_object_array_add(listing->requests, request);
     }
+    /* Only the first of a run's repeats has an id. */
+    if (!json_get_int(request, "id"))
+        json_set_int(request, "id", row->request_id);
     json_set_int(request, "count", json_get_int(request, "count") + row->count);
     return 0;
 }
@@ -138,9 +140,11 @@ int missed_list(const char *run, int kind, struct json_object **requests, struct
     successor_release(&listing.successor);
     table_release(&listing.seen, NULL);
     *requests = json_object_new_array();
-    for (size_t i = json_object_array_length(newest_first); i-- > 0;)
-        json_object_array_add(*requests,
-                              json_object_get(json_object_array_get_idx(newest_first, i)));
+    for (size_t i = json_object_array_length(newest_first); i-- > 0;) {
+        struct json_object *request = json_object_array_get_idx(newest_first, i);
+        if (json_get_int(request, "id"))
+            json_object_array_add(*requests, json_object_get(request));
+    }
     return result;
 }
 
@@ -188,8 +192,10 @@ static int check_draft(const struct draft *draft, struct successor *successor, s
     AUTO_WORDS struct words lines = { 0 };
     struct policy *with_line;
     words_add(&lines, draft->line);
-    int result =
-        rulebook_policy_with(successor->book, audit, successor->run->id, &lines, &with_line, error);
+    int result = rulebook_check(successor->book, audit, draft->line, NULL, error);
+    if (result == 0)
+        result = rulebook_policy_with(successor->book, audit, successor->run->id, &lines,
+                                      &with_line, error);
     if (result < 0)
         return result;
     result = draft_check(draft, with_line, verdict, error);
