@@ -1,0 +1,56 @@
+/* keyboard.h - keys, told apart from pasted text. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CONTROL(letter) ((letter)&0x1f)
+
+/* A key is a character, or one of these. */
+enum {
+    PRESS_TAB = '\t',
+    PRESS_ENTER = '\r',
+    PRESS_ESCAPE = 27,
+    PRESS_BACKSPACE = 127,
+    PRESS_UP = 0x110000,
+    PRESS_DOWN,
+    PRESS_LEFT,
+    PRESS_RIGHT,
+    PRESS_PAGE_UP,
+    PRESS_PAGE_DOWN,
+    PRESS_HOME,
+    PRESS_END,
+    PRESS_DELETE,
+    PRESS_BACK_TAB,
+    PRESS_PASTE_START,
+    PRESS_PASTE_END,
+    PRESS_UNKNOWN,
+};
+
+/* The keys that arrived together. */
+struct burst {
+    int keys[512];
+    size_t count;
+    bool pasted;
+    bool bracketed; /* the terminal has said so; else it only came too quickly */
+};
+
+/* Zeroed, it is ready. */
+struct keyboard {
+    bool in_brackets;
+    int64_t pasted_ms; /* when pasted text last arrived */
+};
+
+void keyboard_set_up(void);
+
+/* Takes what has been typed, without waiting. A full burst means that there may be more. */
+void keyboard_read(struct keyboard *keyboard, int64_t now_ms, struct burst *burst);
+
+/* Fills burst->pasted and burst->bracketed. */
+void keyboard_judge(struct keyboard *keyboard, int64_t now_ms, struct burst *burst);
+
+/* Waits to see whether another key follows, as when one is held down or a word is typed. */
+bool keyboard_goes_on(int within_ms);
+
+bool key_is_text(int key);

@@ -1,0 +1,178 @@
+/* Pages of the history, missed requests, and a run's diff. */
+#include "share/base/memory.h"
+#include "share/base/table.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+#include "supervisor/undo/diff.h"
+#include "tui/cli/missed.h"
+#include "tui/hub/query.h"
+
+#include <sys/param.h>
+
+enum { MOST_ROWS = 1000, MOST_TARGET = 4096, MOST_PATCH = 2 << 20, LATELY_MS = 24 * 3600 * 1000 };
+
+int query_add_brief(const struct audit_row *row, void *array)
+{
+    const char *target = row->target ?: "";
+    AUTO_FREE char *shown =
+        string_format("%.*s%s", MOST_TARGET, target, strlen(target) > MOST_TARGET ? "[...]" : "");
+    struct json_object *brief = json_object_new_object();
+    json_set_int(brief, "id", row->id);
+    json_set_int(brief, "time_ms", row->time_ms);
+    json_set_int(brief, "run", row->run);
+    json_set_text(brief, "run_name", row->run_name);
+    json_set_text(brief, "home", row->home);
+    json_set_text(brief, "kind", row->kind);
+    json_set_text(brief, "op", row->op);
+    json_set_text(brief, "target", shown);
+    json_set_text(brief, "verdict", row->decision ? verdict_name(row->verdict) : NULL);
+    json_set_text(brief, "by", row->decision ? decider_name(row->by) : NULL);
+    json_set_text(brief, "origin", row->rule_origin);
+    json_set_int(brief, "count", row->count);
+    json_set_bool(brief, "sensitive", row->sensitive);
+    json_object_array_add(array, brief);
+    return 0;
+}
+
+static bool names_filter(const char *word, size_t length)
+{
+    static const char *const names[] = { "run", "kind", "op", "verdict", "by", "since", "until" };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strlen(names[i]) == length && strncasecmp(names[i], word, length) == 0)
+            return word[length] == ':';
+    return false;
+}
+
+/* Words such as kind:write set filters, and the others are the text to match. */
+static int read_filter(const struct query *query, struct audit_filter *filter, struct buffer *match,
+                       struct error *error)
+{
+    AUTO_FREE char *text = json_get_text(query->message, "filter");
+    int result = 0;
+    for (char *rest = text, *word; result == 0 && (word = strsep(&rest, " "));) {
+        size_t length = strcspn(word, ":");
+        if (names_filter(word, length)) {
+            for (size_t i = 0; i < length; i++)
+                word[i] |= 'a' - 'A';
+            word[length] = '\0';
+            result = audit_filter_set(query->audit, filter, word, word + length + 1, error);
+        } else if (*word) {
+            buffer_add_format(match, "%s%s", match->length ? " " : "", word);
+        }
+    }
+    filter->match = match->data;
+    return result;
+}
+
+struct sieve {
+    struct table ids;
+    struct json_object *rows;
+    size_t limit;
+};
+
+static int add_if_missed(const struct audit_row *row, void *data)
+{
+    struct sieve *sieve = data;
+    if (table_get(&sieve->ids, &row->request_id, sizeof row->request_id))
+        query_add_brief(row, sieve->rows);
+    return json_object_array_length(sieve->rows) >= sieve->limit;
+}
+
+static int list_missed(const struct query *query, struct audit_filter filter,
+                       struct json_object *rows, struct error *error)
+{
+    AUTO_JSON struct json_object *missed = NULL;
+    struct sieve sieve = { .rows = rows, .limit = filter.limit };
+    int result = missed_list(NULL, -1, &missed, error);
+    if (result < 0 || !json_object_array_length(missed))
+        return result;
+    for (size_t i = 0; i < json_object_array_length(missed); i++) {
+        int64_t id = json_get_int(json_object_array_get_idx(missed, i), "id");
+        table_put(&sieve.ids, &id, sizeof id, rows);
+    }
+    filter.asked = filter.decisions = true;
+    filter.limit = 0;
+    result = audit_query(query->audit, &filter, add_if_missed, &sieve, error);
+    table_release(&sieve.ids, NULL);
+    return MIN(result, 0);
+}
+
+int query_history(const struct query *query, struct error *error)
+{
+    bool newer = json_get_bool(query->message, "newer");
+    int64_t beyond = json_get_int(query->message, "beyond");
+    int64_t limit = json_get_int(query->message, "limit");
+    AUTO_BUFFER struct buffer match = { 0 };
+    struct audit_filter filter = {
+        .after_id = newer ? beyond : 0,
+        .before_id = newer ? 0 : beyond,
+        .backwards = !newer,
+        .limit = limit > 0 && limit < MOST_ROWS ? (size_t)limit : MOST_ROWS,
+    };
+    int result = read_filter(query, &filter, &match, error);
+    if (result < 0)
+        return result;
+    /* Whoever asks for reads by name means the routine ones too. */
+    filter.notable = !json_get_bool(query->message, "routine") && !(filter.kinds & 1U << KIND_READ);
+    struct json_object *rows = query_list(query, "rows");
+    if (json_get_bool(query->message, "missed"))
+        return list_missed(query, filter, rows, error);
+    return audit_query(query->audit, &filter, query_add_brief, rows, error);
+}
+
+static int add_whole(const struct audit_row *row, void *reply)
+{
+    json_object_object_add(reply, "row", audit_row_json(row));
+    return 0;
+}
+
+int query_row(const struct query *query, struct error *error)
+{
+    return audit_query_id(query->audit, json_get_int(query->message, "id"), add_whole, query->reply,
+                          error);
+}
+
+static int stop_at_first(const struct audit_row *row, void *data)
+{
+    return 1;
+}
+
+int query_count_missed(const struct query *query, struct error *error)
+{
+    struct audit_filter timed_out = {
+        .decisions = true,
+        .asked = true,
+        .deciders = 1U << BY_TIMEOUT,
+        .since_ms = clock_wall_ms() - LATELY_MS,
+        .backwards = true,
+    };
+    AUTO_JSON struct json_object *missed = NULL;
+    int result = audit_query(query->audit, &timed_out, stop_at_first, NULL, error);
+    if (result <= 0 || (result = missed_list(NULL, -1, &missed, error)) < 0)
+        return result;
+    int64_t count = 0;
+    for (size_t i = 0; i < json_object_array_length(missed); i++) {
+        struct json_object *request = json_object_array_get_idx(missed, i);
+        count += text_equal(json_get_name(request, "by"), decider_name(BY_TIMEOUT)) &&
+                 json_get_int(request, "asked_ms") >= timed_out.since_ms;
+    }
+    json_set_int(query->reply, "count", count);
+    return 0;
+}
+
+int query_diff(const struct query *query, struct error *error)
+{
+    struct audit_run *run;
+    AUTO_DIFF struct diff diff = { 0 };
+    int result = query_find_run(query, json_get_int(query->message, "run"), &run, error);
+    if (result < 0)
+        return result;
+    result = diff_make(query->audit, run, &(struct diff_options){ .most_bytes = MOST_PATCH }, &diff,
+                       error);
+    audit_run_free(run);
+    AUTO_FREE char *text =
+        string_format("%.*s\n%s", MOST_PATCH, buffer_text(&diff.summary), buffer_text(&diff.patch));
+    json_set_text(query->reply, "text", text);
+    json_set_bool(query->reply, "cut", diff.summary.length > MOST_PATCH);
+    return result;
+}
