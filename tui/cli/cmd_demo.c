@@ -14,8 +14,6 @@
 #include <sys/epoll.h>
 #include <sys/signalfd.h>
 
-#pragma weak dashboard_run
-
 struct demo {
     char *program;
     int signals; /* readable once the demo has been told to end */

@@ -25,8 +25,6 @@ enum {
     EXIT_SIGNALLED = 128,
 };
 
-#pragma weak dashboard_run
-
 enum errand { ERRAND_NONE, ERRAND_DASHBOARD, ERRAND_QUEUE, ERRAND_DETACH };
 
 enum outcome { GOING_ON, RUN_ENDED, DETACHED, SUPERVISOR_GONE };
