@@ -329,6 +329,41 @@ def test_an_allowed_name_with_an_inward_address_is_held(gh):
         assert gh.finish(run).stdout == "None\n"
 
 
+def test_a_question_about_an_address_goes_with_its_client_and_its_refusal_arrives(gh):
+    Island(gh, "10.1.2.3 private.test\n")
+    run = gh.start(*script("""
+        def start(port):
+            stream = socket.socket()
+            stream.setblocking(False)
+            stream.connect_ex(("private.test", port))
+            return stream
+        with start(1):
+            input()
+        moved = start(2).dup()
+        moved.setblocking(True)
+        assert failure(lambda: moved.recv(1))
+        """), rules=["allow connect private.test"], stdin=-1)
+    assert gh.pending()[0]["target"] == "private.test:1"
+    print(file=run.stdin, flush=True)
+    until(lambda: [r["target"] for r in gh.json("pending")] == ["private.test:2"])
+    gh.cli("deny", gh.pending()[0]["id"])
+    gh.finish(run)
+
+
+def test_many_stalled_streams_and_urgent_data_lose_nothing(gh):
+    def flood(stream):
+        stream.sendall(b"before")
+        stream.send(b"!", socket.MSG_OOB)
+        stream.sendall(bytes(6000000))
+
+    with Server(flood) as server:
+        gh.run(*script(f"""
+            streams = [socket.create_connection(("api.test", {server.port})) for _ in range(20)]
+            for stream in reversed(streams):
+                assert everything(stream) == b"before" + bytes(6000000)
+            """), rules=RULES)
+
+
 @pytest.mark.only("flat")
 def test_in_flat_isolation_a_run_listens_on_loopback_alone(gh):
     with socket.create_server(("127.0.0.1", 0), reuse_port=True) as host:
