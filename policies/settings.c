@@ -1,6 +1,7 @@
 /* settings.c - the lines that are no rules. */
 #include "policies/engine.h"
 
+#include "policies/ports.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -192,22 +193,10 @@ static int read_secret(struct builder *builder, const struct token *words, size_
     return 0;
 }
 
-static bool read_port(const char *text, uint16_t *port)
-{
-    int64_t number = 0;
-    bool good = strcasecmp(text, "auto") == 0 || number_parse(text, 1, UINT16_MAX, &number);
-    *port = (uint16_t)number;
-    return good;
-}
-
 static int read_publish(struct builder *builder, const struct token *words, size_t count)
 {
-    AUTO_FREE char *first = string_copy(words->text);
-    char *second = first;
-    strsep(&second, ":");
-    struct publish_setting ports;
-    if (!read_port(first, &ports.host_port) ||
-        !read_port(second ? second : first, &ports.run_port) || (second && !ports.run_port))
+struct publish_setting ports;
+if (!ports_parse(words->text, &ports))
         return MISUSED;
     AUTO_FREE char *name = string_format("%u", ports.run_port);
     struct publish_setting *published = CLAIM(builder, "publish", name, published, published_count);

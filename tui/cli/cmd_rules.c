@@ -1,5 +1,7 @@
 #include "audit/query.h"
+#include "policies/import/import.h"
 #include "policies/tokens.h"
+#include "share/base/path.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
@@ -223,6 +225,45 @@ static int replay(const struct task *task)
     return result;
 }
 
+static void print_import(struct json_object *item)
+{
+    AUTO_FREE char *line = json_get_text(item, "line");
+    AUTO_FREE char *note = json_get_text(item, "note");
+    AUTO_FREE char *safe = text_safe(line ? line : note);
+    printf("%s%s\n", line ? "" : "# ", safe);
+}
+
+static void show_import(const struct task *task, const char *key, const struct words *texts)
+{
+    for (size_t i = 0; i < texts->count; i++) {
+        AUTO_JSON struct json_object *item = json_object_new_object();
+        json_set_text(item, key, texts->items[i]);
+        show(task, item, print_import);
+    }
+}
+
+static int import(const struct task *task)
+{
+    const struct project *project = &task->desk->project;
+    const char *path = task->operands.items[0];
+    AUTO_BUFFER struct buffer text = { 0 };
+    int result = sources_read(path, &text, task->error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *written = path_join(project->home, ".claude/settings.json");
+    AUTO_FREE char *users = realpath(written, NULL);
+    AUTO_FREE char *real = realpath(path, NULL);
+    struct import_source source = { .name = path, .text = buffer_text(&text), .size = text.length, .home = project->home, .workspace = project->workspace, .users_own = users && text_equal(users, real) };
+    AUTO_WORDS struct words lines = { 0 };
+    AUTO_WORDS struct words notes = { 0 };
+    result = import_settings(&source, &lines, &notes, task->error);
+    if (result < 0)
+        return result;
+    show_import(task, "line", &lines);
+    show_import(task, "note", &notes);
+    return 0;
+}
+
 static const struct action {
     const char *name;
     const char *operands;
@@ -237,6 +278,7 @@ static const struct action {
     { "explain", " KIND TARGET...", 2, ANY_NUMBER, explain },
     { "suggest", "", 0, 0, suggest },
     { "replay", " LINE...", 1, ANY_NUMBER, replay },
+{ "import", " FILE", 1, 1, import },
 };
 
 static int run_action(const struct action *action, const struct arguments *arguments,

@@ -1,0 +1,43 @@
+/* importer.h - what the readers of each format share. */
+#pragma once
+
+#include "policies/import/import.h"
+#include "share/base/json.h"
+
+struct importer {
+    const struct import_source *source;
+    struct words *lines;
+    struct words *notes;
+    struct error *error;
+    int result; /* the first fault; reading goes on harmlessly after it */
+};
+
+/* Adds a line that stands for the text `from`, or a note if it is not valid. */
+void importer_add(struct importer *importer, const char *from, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void importer_skip(struct importer *importer, const char *what, const char *why);
+void importer_refuse(struct importer *importer, const char *key, const char *expected);
+
+/* Each takes its key out of the object, which may be NULL. Another type is a fault. The caller
+ * releases what importer_take returns. */
+struct json_object *importer_take(struct importer *importer, struct json_object *object,
+                                  const char *key, enum json_type type);
+void importer_take_words(struct importer *importer, struct json_object *object, const char *key,
+                         struct words *words);
+
+/* Notes each key that nothing has taken. */
+void importer_skip_rest(struct importer *importer, struct json_object *object, const char *prefix);
+
+/* Adds "START PATH" for base followed by a path in which * is a wildcard. */
+void importer_add_path(struct importer *importer, const char *from, const char *start,
+                       const char *base, const char *path);
+
+/* The same for a path that is absolute, starts with ~, or lies in base. */
+void importer_add_plain_path(struct importer *importer, const char *start, const char *base, const char *path);
+
+/* Appends text as part of a word, with each * left a wildcard. */
+void importer_quote_glob(struct buffer *out, const char *text);
+
+void import_claude(struct importer *importer, struct json_object *settings);
+void import_sandbox(struct importer *importer, struct json_object *settings, const char *base);
+void import_devcontainer(struct importer *importer, struct json_object *settings);

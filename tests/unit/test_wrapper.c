@@ -1,0 +1,42 @@
+#include "policies/wrapper.h"
+#include "tests/unit/unit.h"
+
+#define CLAUDE "source /h/.claude/shell-snapshots/snapshot-bash-1.sh 2>/dev/null || true && "
+#define CLAUDE_END " < /dev/null && pwd -P >| /tmp/claude-1-cwd"
+#define GEMINI                                                                                     \
+    "shopt -u promptvars nullglob extglob nocaseglob dotglob; _bgpids_file=/tmp/g/bgpids.tmp\n(\n"  \
+    "  trap 'jobs -p > \"$_bgpids_file\"' EXIT\n"
+#define GEMINI_END "\n)\n__code=$?\nexit $__code"
+
+static char *fold(char *shell, char *script)
+{
+    return wrapper_fold(&(struct words){ (char *[]){ shell, "-c", script, NULL }, 3 });
+}
+
+static void known_wrappers_fold(void **state)
+{
+    AUTO_FREE char *claude = fold("/bin/bash", CLAUDE "eval 'echo '\"'\"'a'\"'\"''" CLAUDE_END);
+    AUTO_FREE char *gemini = fold("bash", GEMINI "make\nls" GEMINI_END);
+    assert_string_equal(claude, "echo 'a'");
+    assert_string_equal(gemini, "make\nls");
+}
+
+static void nothing_else_is_hidden(void **state)
+{
+    assert_null(fold("./bash", CLAUDE "eval 'ls'" CLAUDE_END));
+    assert_null(fold("bash", CLAUDE "rm x && eval 'ls'" CLAUDE_END));
+    assert_null(fold("bash", CLAUDE "eval 'ls'$(rm x)" CLAUDE_END));
+    assert_null(fold("bash", CLAUDE "eval 'ls'" CLAUDE_END "; rm a-cwd"));
+    assert_null(fold("bash", "source x.sh 2>/dev/null || true && eval 'ls'" CLAUDE_END));
+    assert_null(fold("bash", GEMINI "ls" GEMINI_END "; rm x"));
+    assert_null(fold("bash", "ls"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+cmocka_unit_test(known_wrappers_fold),
+cmocka_unit_test(nothing_else_is_hidden),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
