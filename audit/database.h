@@ -15,7 +15,7 @@ struct audit {
     char *path;
     int lock;                /* the folder, whose flock every write and checkpoint takes */
     struct table statements; /* by their text */
-    struct words secrets; /* as in scrub.h */
+    struct words secrets;    /* as in scrub.h */
     bool locked;
     bool guarded; /* signals holds the mask to go back to */
     sigset_t signals;

@@ -10,7 +10,8 @@ int audit_note(struct audit *audit, int64_t run, const char *op, const char *tex
     record.entry.facts |= FACT_FROM_OUTSIDE;
     struct append append;
     append_begin(&append, audit);
-    record.entry.run = db_number(audit, "SELECT id FROM run WHERE id = ? AND end_id IS NULL", "i", run);
+    record.entry.run =
+        db_number(audit, "SELECT id FROM run WHERE id = ? AND end_id IS NULL", "i", run);
     append_ledger(&append, record.entry, record.extra);
     int result = append_end(&append, error);
     return result < 0 ? result : db_sync(audit, error);

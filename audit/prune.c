@@ -7,7 +7,13 @@
 
 #include <inttypes.h>
 
-enum { RUNS_AT_ONCE = 200, BLOCKS_AT_ONCE = 4, LEDGER_AT_ONCE = 1000, ENTRIES_FOR_A_RUN = 8, TURN_US = 500 };
+enum {
+    RUNS_AT_ONCE = 200,
+    BLOCKS_AT_ONCE = 4,
+    LEDGER_AT_ONCE = 1000,
+    ENTRIES_FOR_A_RUN = 8,
+    TURN_US = 500
+};
 
 static int64_t used_bytes(struct audit *audit)
 {
@@ -32,7 +38,7 @@ static void choose(struct audit *audit, struct audit_prune *prune, struct json_o
     int64_t used = used_bytes(audit);
     int64_t entries =
         db_number(audit, "SELECT sum(seq + ?) FROM run", "i", (int64_t)ENTRIES_FOR_A_RUN);
-    int64_t excess = prune->most_bytes < 0 ? 0 : used - prune->most_bytes;
+    double excess = prune->most_bytes < 0 ? 0 : (double)(used - prune->most_bytes);
     sqlite3_stmt *row = db_query(audit,
                                  "SELECT r.id, r.seq, e.time_ms FROM run r JOIN entry e ON"
                                  " e.id = r.end_id WHERE NOT r.pruned ORDER BY r.id",
@@ -41,7 +47,7 @@ static void choose(struct audit *audit, struct audit_prune *prune, struct json_o
         if (excess <= 0 && sqlite3_column_int64(row, 2) >= prune->before_ms)
             continue;
         int64_t length = sqlite3_column_int64(row, 1);
-        excess -= (length + ENTRIES_FOR_A_RUN) * (used / (entries > 0 ? entries : 1) + 1);
+        excess -= (double)(length + ENTRIES_FOR_A_RUN) * (double)used / (double)entries;
         prune->runs++;
         prune->entries += length;
         if (!prune->dry_run)
@@ -93,7 +99,8 @@ static int remove_runs(struct audit *audit, struct error *error)
         db_run(audit,
                "DELETE FROM entry WHERE id >= ? AND id < ? AND NOT facts & ? AND"
                " run IN (SELECT id FROM run WHERE pruned BETWEEN 1 AND ?)",
-               "iiii", block << BLOCK_SHIFT, (block + BLOCKS_AT_ONCE) << BLOCK_SHIFT, FACT_LEDGER, mark);
+               "iiii", block << BLOCK_SHIFT, (block + BLOCKS_AT_ONCE) << BLOCK_SHIFT, FACT_LEDGER,
+               mark);
         drop_empty_blocks(audit, block, block + BLOCKS_AT_ONCE - 1);
         result = end_batch(audit, error);
     }

@@ -36,7 +36,8 @@ static int64_t event_facts(const struct audit_event *event)
            (request->tainted ? FACT_TAINTED : 0);
 }
 
-static void describe_exec(const struct words *known, struct record *record, const struct audit_event *event)
+static void describe_exec(const struct words *known, struct record *record,
+                          const struct audit_event *event)
 {
     const struct request *request = event->request;
     AUTO_WORDS struct words argv = { 0 };
@@ -50,9 +51,11 @@ static void describe_exec(const struct words *known, struct record *record, cons
     extra_set_int(&record->extra, "started", (int64_t)event->started);
 }
 
-static void describe_answer(const struct words *known, struct record *record, const struct audit_event *event)
+static void describe_answer(const struct words *known, struct record *record,
+                            const struct audit_event *event)
 {
-    AUTO_FREE char *reason = event->reason && *event->reason ? scrub_text(known, event->reason) : NULL;
+    AUTO_FREE char *reason =
+        event->reason && *event->reason ? scrub_text(known, event->reason) : NULL;
     extra_set_int(&record->extra, "request", event->request_id);
     extra_set_text(&record->extra, "who", event->who);
     extra_set_text(&record->extra, "reason", reason);

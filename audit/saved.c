@@ -32,8 +32,8 @@ static bool is_pattern(const char *from, const char *to)
 }
 
 /* The line as it may be stored: each word with a secret is sealed. The rest stays as written. */
-static int seal_line(struct audit *audit, const char *line, const unsigned char *salt, struct buffer *out,
-                     struct error *error)
+static int seal_line(struct audit *audit, const char *line, const unsigned char *salt,
+                     struct buffer *out, struct error *error)
 {
     AUTO_WORDS struct words words = { 0 };
     AUTO_WORDS struct words redacted = { 0 };

@@ -1,5 +1,5 @@
-/* Fills a history with a coding agent's mix of events, no two alike, and times the subcommands on it.
- * GATEHOUSE_BENCH_EVENTS=100000,500000 picks other sizes than 1 and 10 million. */
+/* Fills a history with a coding agent's mix of events, no two alike, and times the subcommands on
+ * it. GATEHOUSE_BENCH_EVENTS=100000,500000 picks other sizes than 1 and 10 million. */
 #include "audit/query.h"
 #include "audit/writer.h"
 #include "share/base/io.h"
@@ -32,8 +32,13 @@ static void write_command(struct audit_writer *writer, struct audit_event event,
     AUTO_WORDS struct words argv = { 0 };
     words_add_block(&argv, "cc\0-O2\0-c", 9);
     words_add(&argv, path);
-    struct request request = { .kind = KIND_EXEC, .op = OP_EXEC, .target = "cc", .argv = argv,
-                               .invoked = "/usr/bin/cc", .program = "/usr/bin/gcc", .cwd = "/home/me/web" };
+    struct request request = { .kind = KIND_EXEC,
+                               .op = OP_EXEC,
+                               .target = "cc",
+                               .argv = argv,
+                               .invoked = "/usr/bin/cc",
+                               .program = "/usr/bin/gcc",
+                               .cwd = "/home/me/web" };
     audit_write_command(writer, &(struct audit_command){ event.command, 0, event.pid, &argv,
                                                          request.program, request.cwd });
     event.request = &request;
@@ -53,11 +58,14 @@ static void write_run(long first, long count)
     must(audit_writer_start(audit, &run, NULL, NULL, &writer, &error));
     for (long i = first; i < first + count; i++) {
         char path[128];
-        snprintf(path, sizeof path, "/home/me/web/node_modules/package-%ld/lib/internal/module-%lx.js",
-                 i / 50, hash_bytes(&i, sizeof i) & 0xffffff);
+        snprintf(path, sizeof path,
+                 "/home/me/web/node_modules/package-%ld/lib/internal/module-%lx.js", i / 50,
+                 hash_bytes(&i, sizeof i) & 0xffffff);
         struct request request = { .kind = i % 20 ? KIND_READ : KIND_WRITE,
-                                   .op = i % 20 ? OP_READ : OP_MODIFY, .target = path };
-        struct audit_event event = { .request = &request, .rule = &rule,
+                                   .op = i % 20 ? OP_READ : OP_MODIFY,
+                                   .target = path };
+        struct audit_event event = { .request = &request,
+                                     .rule = &rule,
                                      .command = (uint64_t)((i - first) / EVENTS_A_COMMAND + 1),
                                      .pid = (int)(1000 + i / EVENTS_A_COMMAND),
                                      .verdict = i % 5000 == 77 ? VERDICT_DENY : VERDICT_ALLOW };
