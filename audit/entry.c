@@ -80,7 +80,7 @@ const char *extra_text(struct json_object *extra)
     return extra ? json_object_to_json_string_ext(extra, style) : NULL;
 }
 
-const char *entry_word(const char *at, struct buffer *word)
+static const char *read_word(const char *at, struct buffer *word)
 {
     char quote = 0;
     for (; *at && (quote || !strchr(" \t", *at)); at++)
@@ -99,7 +99,7 @@ void entry_unquote(const char *line, struct words *words)
 {
     while (*(line += strspn(line, " \t"))) {
         struct buffer word = { 0 };
-        line = entry_word(line, &word);
+        line = read_word(line, &word);
         words_give(words, buffer_take(&word));
     }
 }

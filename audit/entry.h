@@ -76,6 +76,5 @@ void extra_set_int(struct json_object **extra, const char *key, int64_t value);
 /* Borrowed from the object; NULL for NULL. */
 const char *extra_text(struct json_object *extra);
 
-/* The reverse of word_quote and words_quote. entry_word returns where the word ends. */
-const char *entry_word(const char *at, struct buffer *word);
+/* The reverse of words_quote. */
 void entry_unquote(const char *line, struct words *words);

@@ -79,7 +79,7 @@ void life_start(struct append *append, struct audit_run *run, int *sign)
 {
     struct audit *audit = append->audit;
     end_dead(append);
-    db_run(audit, "INSERT INTO run VALUES(NULL, ?, NULL, 0, zeroblob(32), 0)", "i",
+    db_run(audit, "INSERT INTO run VALUES(NULL, ?, NULL, 0, zeroblob(32), 0, 0)", "i",
            append->next_id);
     run->id = sqlite3_last_insert_rowid(audit->db);
     AUTO_JSON struct json_object *extra = describe_start(audit, run);

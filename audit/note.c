@@ -10,9 +10,9 @@ int audit_note(struct audit *audit, int64_t run, const char *op, const char *tex
     record.entry.facts |= FACT_FROM_OUTSIDE;
     struct append append;
     append_begin(&append, audit);
-    record.entry.run =
-        db_number(audit, "SELECT id FROM run WHERE id = ? AND end_id IS NULL", "i", run);
-    append_ledger(&append, record.entry, record.extra);
+    record.entry.run = run;
+    int64_t id = append_ledger(&append, record.entry, record.extra);
+    db_run(audit, "UPDATE run SET late_id = ? WHERE id = ?", "ii", id, run);
     int result = append_end(&append, error);
     return result < 0 ? result : db_sync(audit, error);
 }

@@ -87,6 +87,7 @@ struct record record_event(const struct words *known, const struct audit_event *
     if (record.target && strstr(record.target, REDACTED))
         record.entry.facts |= FACT_REDACTED;
     extra_set_text(&record.extra, "other", request->other);
+    extra_set_int(&record.extra, "replaces", request->replaces);
     extra_set_text(&record.extra, "address", request->address);
     describe_answer(known, &record, event);
     return finished(&record);

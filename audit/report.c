@@ -92,13 +92,13 @@ static void add_change(struct summary *summary, const struct audit_row *row)
     if (request->scratch || (request->op == OP_LINK && !request->arriving) ||
         (text_starts(row->target, "/dev/") && request->op == OP_MODIFY))
         return;
-    /* A new file renamed into place is how editors save, and the record does not say whether it
-     * replaced one. */
+    /* Editors save by renaming a new file into place, and its first name is of no interest. */
     bool saved =
         moves && request->arriving && request->other && is_own_file(summary, request->other);
     bool goes = request->op == OP_DELETE || (moves && !request->arriving);
     bool appears = request->op == OP_CREATE || request->op == OP_MKDIR ||
-                   request->op == OP_SYMLINK || request->op == OP_LINK || (moves && !saved);
+                   request->op == OP_SYMLINK || request->op == OP_LINK ||
+                   (moves && !request->replaces);
     struct json_object *file = tally_item(&summary->files, row->target, NULL);
     if (!file)
         return;

@@ -149,6 +149,7 @@ static void take_extra(struct owned_row *owned, struct json_object *extra)
         *texts[i].text = text ? text : *texts[i].text;
     }
     json_get_words(extra, "argv", &request->argv);
+    request->replaces = json_get_int(extra, "replaces");
     row->started = (uint64_t)json_get_int(extra, "started");
     row->parent = (uint64_t)json_get_int(extra, "parent");
     row->request_id = json_get_int(extra, "request");

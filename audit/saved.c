@@ -3,6 +3,7 @@
 #include "audit/life.h"
 #include "audit/scrub.h"
 #include "policies/redact.h"
+#include "policies/tokens.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
@@ -15,56 +16,75 @@ static const char *const lifetimes[] = { [FOR_ONCE] = "once",
                                          [FOR_ALWAYS] = "always",
                                          [FOR_DURATION] = "timed" };
 
-/* Whether a word, as written, stands for more than itself. */
-static bool is_pattern(const char *from, const char *to)
+static const char *no_variable(const char *name, const void *data)
 {
-    char quote = 0;
-    for (const char *at = from; at < to; at++)
-        if (*at == quote)
-            quote = 0;
-        else if (*at == '\\' && quote != '\'')
-            at++;
-        else if (!quote && strchr("'\"", *at))
-            quote = *at;
-        else if (*at == '*' && !quote)
-            return true;
-    return false;
+    return NULL;
+}
+
+/* Splits off the next word as it is written. The caller frees it. */
+static char *next_written(const char **line)
+{
+    for (size_t length = 1;; length++) {
+        if ((*line)[length] && !strchr(" \t", (*line)[length]))
+            continue;
+        AUTO_FREE char *word = memory_copy(*line, length);
+        AUTO_TOKENS struct tokens tokens = { 0 };
+        struct error unfinished;
+        if (!(*line)[length] || tokens_split(word, NULL, &tokens, &unfinished) == 0) {
+            *line += length;
+            return TAKE(word);
+        }
+    }
+}
+
+/* A hash can stand for one text only, so the word must have no wildcard or variable. */
+static bool is_literal(const char *written, const char *text)
+{
+    AUTO_TOKENS struct tokens tokens = { 0 };
+    struct error ignored;
+    return tokens_split(written, &(struct variables){ no_variable, NULL }, &tokens, &ignored) ==
+               0 &&
+           tokens.count == 1 && !glob_is_wild(tokens.items[0].glob) &&
+           text_equal(tokens.items[0].text, text);
 }
 
 /* The line as it may be stored: each word with a secret is sealed. The rest stays as written. */
 static int seal_line(struct audit *audit, const char *line, const unsigned char *salt,
                      struct buffer *out, struct error *error)
 {
+    AUTO_TOKENS struct tokens tokens = { 0 };
+    int result = tokens_split(line, NULL, &tokens, error);
+    if (result < 0)
+        return result;
     AUTO_WORDS struct words words = { 0 };
-    AUTO_WORDS struct words redacted = { 0 };
-    entry_unquote(line, &words);
-    scrub_words(&audit->secrets, &words, &redacted);
+    AUTO_WORDS struct words clean = { 0 };
+    for (size_t i = 0; i < tokens.count; i++)
+        words_add(&words, tokens.items[i].text);
+    bool secret = scrub_words(&audit->secrets, &words, &clean);
     int kind =
         words.count > 2 && verdict_parse(words.items[0]) >= 0 ? kind_parse(words.items[1]) : -1;
     /* A path or host is no secret, whatever it looks like. */
     bool exempt = kind == KIND_READ || kind == KIND_WRITE || kind == KIND_CONNECT;
-    bool comment = false;
-    for (size_t i = 0; i < words.count && !exempt; i++) {
-        AUTO_BUFFER struct buffer ignored = { 0 };
-        const char *from = line + strspn(line, " \t");
-        buffer_add(out, line, (size_t)(from - line));
-        line = entry_word(from, &ignored);
-        comment |= *from == '#';
-        if (text_equal(words.items[i], redacted.items[i])) {
-            buffer_add(out, from, (size_t)(line - from));
-        } else if (comment) {
-            word_quote(out, redacted.items[i]);
-        } else if (kind < 0 || is_pattern(from, line)) {
+    AUTO_FREE char *comment = scrub_text(&audit->secrets, line + tokens.end);
+    AUTO_FREE char *body = memory_copy(line + tokens.start, tokens.end - tokens.start);
+    const char *at = body;
+    for (size_t i = 0; i < words.count && *at && secret && !exempt; i++) {
+        AUTO_FREE char *written = next_written(&at);
+        AUTO_FREE char *sealed = redact_seal(words.items[i], clean.items[i], salt);
+        if (text_equal(words.items[i], clean.items[i]))
+            buffer_add_text(out, written);
+        else if (kind >= 0 && is_literal(written, words.items[i]))
+            token_quote(out, sealed);
+        else
             return error_say(error, EINVAL,
                              "%s looks like a secret, which is never saved; put the line in a "
                              "policy file",
-                             redacted.items[i]);
-        } else {
-            AUTO_FREE char *sealed = redact_seal(words.items[i], redacted.items[i], salt);
-            word_quote(out, sealed);
-        }
+                             clean.items[i]);
+        size_t blanks = strspn(at, " \t");
+        buffer_add(out, at, blanks);
+        at += blanks;
     }
-    buffer_add_text(out, line);
+    buffer_add_format(out, "%s%s", at, comment);
     return 0;
 }
 

@@ -24,8 +24,10 @@ static const char version_1[] =
     " UNIQUE(line, origin, saved));"
     "CREATE TABLE policy(digest TEXT PRIMARY KEY, text);"
 
-    /* Where each chain stands. What is known of a run is in its start and end entries. */
-    "CREATE TABLE run(id INTEGER PRIMARY KEY AUTOINCREMENT, start_id, end_id, seq, head, pruned);"
+    /* Where each chain stands. What is known of a run is in its start and end entries;
+     * late_id is the last note that was added from outside. */
+    "CREATE TABLE run(id INTEGER PRIMARY KEY AUTOINCREMENT, start_id, end_id, seq, head, pruned,"
+    " late_id);"
     "CREATE INDEX run_open ON run(id) WHERE end_id IS NULL;"
     "CREATE TABLE ledger(seq, head, base_seq, base_head, last_request, salt);"
     "INSERT INTO ledger VALUES(0, zeroblob(32), 0, zeroblob(32), 0, randomblob(8));"

@@ -45,12 +45,17 @@ char *scrub_text(const struct words *known, const char *text)
     return without_known(known, redacted);
 }
 
-void scrub_words(const struct words *known, const struct words *argv, struct words *out)
+bool scrub_words(const struct words *known, const struct words *argv, struct words *out)
 {
     AUTO_WORDS struct words redacted = { 0 };
     redact_words(argv, &redacted);
-    for (size_t i = 0; i < redacted.count; i++)
-        words_give(out, without_known(known, redacted.items[i]));
+    bool changed = false;
+    for (size_t i = 0; i < redacted.count; i++) {
+        char *word = without_known(known, redacted.items[i]);
+        changed |= !text_equal(word, argv->items[i]);
+        words_give(out, word);
+    }
+    return changed;
 }
 
 char *scrub_line(const struct words *known, const char *line)

@@ -9,7 +9,7 @@ void scrub_gather(struct words *known);
 
 /* Like redact_text and redact_words. */
 char *scrub_text(const struct words *known, const char *text);
-void scrub_words(const struct words *known, const struct words *argv, struct words *out);
+bool scrub_words(const struct words *known, const struct words *argv, struct words *out);
 
 /* A quoted command line, word by word. The caller frees it. */
 char *scrub_line(const struct words *known, const char *line);

@@ -178,6 +178,10 @@ static void check_ledger_entry(struct walk *walk, const struct entry *entry)
         start_run(walk, entry, extra);
     else if (entry->facts & FACT_RUN)
         end_run(walk, entry, extra);
+    else if ((entry->facts & FACT_FROM_OUTSIDE) &&
+             db_number(walk->audit, "SELECT 1 FROM run WHERE id = ? AND late_id < ?", "ii",
+                       entry->run, entry->id))
+        FAULT(walk, "the record of run " ID " was edited", entry->run);
 }
 
 static void check_run_entry(struct walk *walk, const struct entry *entry)

@@ -46,6 +46,7 @@ struct request {
     /* Files. A rename or link is two requests, one for each end. */
     const char *other; /* the other end, or a symlink's text */
     bool arriving;     /* target is the new name */
+    bool replaces;     /* and something has that name already */
     bool directory;    /* target is a directory, or is to be a symlink, which can stand for one */
     bool scratch;      /* target is the run's own: in its temporary or `private` folders */
 

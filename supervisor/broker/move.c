@@ -18,6 +18,7 @@ static int judge_both(struct call *call, struct file *from, struct file *to, enu
     from->request.other = to->request.target;
     to->request.other = from->request.target;
     to->request.arriving = true;
+    to->request.replaces = to->at.object >= 0;
     from->request.directory = to->request.directory =
         stands_for_directory(&from->at) || stands_for_directory(&to->at);
     int result = file_judge(call, from, op == OP_RENAME ? W_OK : 0);

@@ -106,8 +106,13 @@ static void time_writing(const char *state, long events)
     pid_t child = fork();
     for (long run = 0; child == 0 && run < RUNS; run++)
         write_run(run * (events / RUNS), events / RUNS);
-    if (child == 0)
+    if (child == 0) {
+        struct timespec used;
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+        printf("  %.0f ns an event in the calling thread, making its path included\n",
+               ((double)used.tv_sec * 1e9 + (double)used.tv_nsec) / (double)events);
         _exit(0);
+    }
     double ms = report_child(child, start_ms, "writing", "");
     off_t bytes = 0;
     for (int wal = 0; wal < 2; wal++) {

@@ -19,7 +19,7 @@ from harness import BINARY, SOURCE, until
 pytestmark = pytest.mark.once
 
 MANUAL = (SOURCE / "share/doc/audit.md").read_text()
-HEAD = "60:a196e992c4eed1d06711e2cdf12a013bf385294d3dea0f677ebee3d7a587cdf9"
+HEAD = "60:154c8f2e29f1096efe761d7caa68f6aeb96d7c7cfd684d9a724511686e517091"
 HOSTILE = "/home/me/web/\x1b[2J`x`\n\\xff,\";=1+1"
 
 

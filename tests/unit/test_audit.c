@@ -240,7 +240,8 @@ static void a_saved_rule_keeps_no_secret(void **state)
     assert_true(redact_seal_matches(line, "hunter 2") && !redact_seal_matches(line, "hunter 3"));
     testdb_expect(testdb_sql(db, "SELECT target FROM events"),
                   "allow exec 'my tool' --password REDACTED ~/*|\n");
-    const char *refused[] = { "env API_TOKEN=hunter2", "deny exec tool --token=hunt*" };
+    const char *refused[] = { "env API_TOKEN=hunter2", "deny exec tool --token=hunt*",
+                              "allow exec tool --token=hunt$HOME" };
     for (size_t i = 0; i < COUNT_OF(refused); i++) {
         rule.line = refused[i];
         assert_int_equal(saved_add(db->audit, &rule, &db->error), -EINVAL);

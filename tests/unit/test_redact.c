@@ -7,6 +7,7 @@
 #include <string.h>
 
 /* Split, so that no scanner takes this file for a leak. */
+#define PEM(edge) "-----" edge " RSA PRIVATE KEY-----"
 #define KEY(start) start "S3CR3Tabcdefghijklmnopqrstuvwxyz0123456789"
 
 static char *as_argv(const char *line)
@@ -64,8 +65,7 @@ static void secrets_go_and_the_rest_stays(void **state)
         "echo " KEY("sk-ant-") " KEEP",
         "echo x=" KEY("AKIA") " KEEP",
         "echo " KEY("eyJ") ".S3CR3T.S3CR3T KEEP",
-        "echo '-----BEGIN RSA PRIVATE"
-        " KEY-----\nS3CR3T\n-----END RSA PRIVATE KEY-----' KEEP",
+        "echo '" PEM("BEGIN") "\nS3CR3T\n" PEM("END") "' KEEP",
     };
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         AUTO_BUFFER struct buffer shell = { 0 };

@@ -71,7 +71,7 @@ static void each_kind_of_tampering_is_named(void **state)
         { "DELETE FROM entry WHERE run = 3; DELETE FROM run WHERE id = 3", "run 3 was removed" },
         { "UPDATE run SET pruned = 1 WHERE id = 2", "run 2 was removed" },
         { "UPDATE run SET end_id = 10 WHERE id = 2", "record of run 2" },
-        { "INSERT INTO run VALUES(9, 1, 7, 0, '', 0)", "the ledger lacks" },
+        { "INSERT INTO run VALUES(9, 1, 7, 0, '', 0, 0)", "the ledger lacks" },
         { "UPDATE block SET facts = 1", "index that finds event 1" },
         { "DROP VIEW events; CREATE VIEW events AS SELECT 1", "definition of events" },
     };
@@ -134,6 +134,8 @@ static void what_prune_leaves_verifies(void **state)
     write_run(10);
     assert_int_equal(audit_note(db->audit, 2, "undo", "live", &db->error), 0);
     assert_int_equal(audit_note(db->audit, 3, "undo", "ended", &db->error), 0);
+    struct audit_filter notes = { .run = 3, .kinds = 1 << AUDIT_KIND_NOTE };
+    testdb_expect(testdb_targets(db, notes), "ended ");
     struct audit_check kept = expect_intact(db, NULL);
 
     assert_int_equal(prune(db, (struct audit_prune){ .before_ms = 5, .most_bytes = -1 }).runs, 0);
