@@ -186,7 +186,7 @@ def test_scrollback_is_whole_after_the_dashboard(gh):
     gh.path("go").write_text("")
     until(gh.path("done").exists)
     screen.keys("C-]")
-    screen.wait("90")
+    screen.wait("89\n90")
     history = screen.tmux("capture-pane", "-p", "-S", "-").stdout
     assert history.split() == [str(n) for n in range(1, 91)]
     screen.keys("x", "Enter")
