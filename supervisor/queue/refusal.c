@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <termios.h>
 
 enum { MOST_SHOWN = 400, MOST_REMEMBERED = 20000 };
 
@@ -88,6 +89,13 @@ static ssize_t write_without_waiting(int fd, const struct buffer *line)
     return pwritev2(fd, &(struct iovec){ line->data, line->length }, 1, -1, RWF_NOWAIT);
 }
 
+/* A program that has made its terminal raw draws a screen there, which a line would spoil. */
+static bool takes_lines(int fd)
+{
+    struct termios modes;
+    return tcgetattr(fd, &modes) == 0 && modes.c_lflag & ICANON;
+}
+
 static ssize_t deliver(struct process *process, int fd, const struct stat *stream,
                        const struct buffer *line)
 {
@@ -96,7 +104,7 @@ static ssize_t deliver(struct process *process, int fd, const struct stat *strea
         return -1;
     if (S_ISSOCK(stream->st_mode))
         return send(fd, line->data, line->length, MSG_DONTWAIT | MSG_NOSIGNAL);
-    if (S_ISFIFO(stream->st_mode) || isatty(fd))
+    if (S_ISFIFO(stream->st_mode) || takes_lines(fd))
         return write_without_waiting(fd, line);
     if (S_ISREG(stream->st_mode) && is_log(process, stream, flags))
         return write(fd, line->data, line->length);

@@ -145,6 +145,14 @@ def test_the_bell_and_title_stay_out_of_the_runs_sequences(gh):
     assert b"\x1b[31mred" in terminal.seen and b"\x1b[23;2t" in terminal.seen
 
 
+@pytest.mark.once
+def test_a_refusal_is_not_written_over_a_drawn_screen(gh):
+    one, two = gh.write("~/outside/one"), gh.write("~/outside/two")
+    terminal = Pty(gh, gh.run_words([f"cat {one}; stty raw; cat {two}"], flags=["--on-ask=deny"]))
+    assert terminal.finish() == 1
+    assert re.findall(rb"refused read \S*/(\w+)", terminal.seen) == [b"one"]
+
+
 def shell(gh, *command):
     screen = Screen(gh, "bash", "--norc", env={"PS1": "prompt> "})
     screen.wait("prompt>")
