@@ -3,6 +3,7 @@
 #include "supervisor/broker/socket.h"
 
 #include "share/base/memory.h"
+#include "share/base/table.h"
 #include "supervisor/broker/unix.h"
 #include "supervisor/net/connection.h"
 #include "supervisor/net/sockets.h"
@@ -10,6 +11,7 @@
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <netinet/tcp.h>
+#include <string.h>
 
 struct socket_call {
     struct call *call;
@@ -138,6 +140,33 @@ static bool is_allowed_by_rule(struct call *call, const struct request *request)
     return ruling.decision.verdict == VERDICT_ALLOW && ruling.by == BY_RULE;
 }
 
+static uint64_t attempt_key(struct call *call, const struct request *request, bool v6)
+{
+    AUTO_FREE char *text = string_format("%d %d %s", v6, call->tid, request->target);
+    return hash_bytes(text, strlen(text));
+}
+
+/* A refused client goes on to the name's address in the other family. That is one attempt, and is
+ * recorded once. */
+static int judge_attempt(struct call *call, const struct request *request, bool v6,
+                         struct ruling *ruling)
+{
+    struct net *net = call->parts->net;
+    uint64_t key = attempt_key(call, request, v6);
+    if (atomic_exchange(&net->twins[key % COUNT_OF(net->twins)], 0) == key) {
+        AUTO_RULING struct ruling again = { 0 };
+        gate_judge(call->parts->gate, call->process, request, &again);
+        if (again.decision.verdict == VERDICT_DENY)
+            return -EACCES;
+    }
+    int result = call_judge(call, request, ruling);
+    if (result == -EACCES) {
+        key = attempt_key(call, request, !v6);
+        net->twins[key % COUNT_OF(net->twins)] = key;
+    }
+    return result;
+}
+
 static int connect_out(struct socket_call *socket, const struct address *address, const char *host,
                        bool worth_asking)
 {
@@ -147,7 +176,7 @@ static int connect_out(struct socket_call *socket, const struct address *address
     if (!worth_asking && !is_allowed_by_rule(call, &request))
         return -ECONNREFUSED;
     AUTO_RULING struct ruling ruling = { 0 };
-    int result = call_judge(call, &request, &ruling);
+    int result = judge_attempt(call, &request, address_family(address) == AF_INET6, &ruling);
     if (result < 0)
         return result;
     struct connect_order order = {

@@ -25,6 +25,9 @@ struct net {
     unsigned most_connections;
     atomic_uint connection_count;
 
+    /* Hashes of connects that would be the other family's half of a refused attempt. */
+    atomic_ullong twins[32];
+
     /* Loop thread only. */
     LIST_HEAD(, connection) connections;
     bool stopping;

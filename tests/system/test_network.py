@@ -175,6 +175,7 @@ def test_a_refused_name_is_asked_about_once_for_both_families(gh, by):
         gh.cli("deny", gh.pending()[0]["id"])
     assert gh.finish(run).stderr.count("api.test:443") == 1
     assert len({e["request"] for e in connects(gh) if e.get("request")}) == 1
+    assert sum(e["count"] for e in connects(gh)) == 2
 
 
 def test_the_runs_own_servers_and_name_are_free_and_the_hosts_ports_are_not(gh):
