@@ -75,6 +75,7 @@ struct footprint footprint_measure(const struct sandbox *sandbox, const struct s
     footprint.total = footprint.files;
     for (size_t i = 0; i < survey->count; i++)
         footprint.total += living_thread(&survey->items[i]).memory;
+    footprint.resident = footprint.total;
     if (footprint.total <= limit)
         return footprint;
 

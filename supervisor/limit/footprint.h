@@ -7,7 +7,8 @@
 
 struct footprint {
     uint64_t total;
-    uint64_t files; /* the part that is in the run's own temporary folders */
+    uint64_t resident; /* the upper bound, always */
+    uint64_t files;    /* the part that is in the run's own temporary folders */
     const struct surveyed *largest;
 };
 

@@ -13,10 +13,11 @@ enum {
     SHORTEST_MS = 2,
     LONGEST_MS = 250,
     BYTES_A_MS = 2 << 20, /* how fast a run is taken to fill memory or a disk */
-    REST_FACTOR = 10,     /* the patrol rests this many times as long as it works */
+    REST_FACTOR = 10,     /* the patrol rests this many times as long as it works, if it can */
     CPU_SLICE_MS = 50,
     CPU_CREDIT_MS = 200,
     LONGEST_THROTTLE_MS = 1000,
+    GROWTH_NOISE = 256 << 10,
     DISK_SLACK = 1 << 20,
     REPEAT_MS = 60000,
     DAY_MS = 24 * 3600 * 1000,
@@ -64,7 +65,8 @@ static void end_run(struct limits *limits, enum limit limit)
     limits->ending = true;
     AUTO_FREE char *line = limit_line(limit, limits->most[limit]);
     announce(limits, limit, "the run is ended");
-    run_stop(limits->parts, line);
+    AUTO_FREE char *why = string_format("stopped by %s", line);
+    run_stop(limits->parts, why);
 }
 
 /* Returns false if it is told to stop first. */
@@ -115,6 +117,8 @@ static int64_t check_memory(struct limits *limits)
     AUTO_SURVEY struct survey survey;
     survey_take(limits->parts->sandbox->init, &survey);
     struct footprint footprint = footprint_measure(limits->parts->sandbox, &survey, most);
+    limits->closing_in = footprint.resident > limits->resident + GROWTH_NOISE;
+    limits->resident = footprint.resident;
     if (footprint.total <= most)
         return least((int64_t)(most - footprint.total) / BYTES_A_MS, LONGEST_MS);
     if (footprint.files > most) {
@@ -144,6 +148,7 @@ static int64_t check_disk(struct limits *limits)
 {
     int64_t most = limits->most[LIMIT_DISK], before = limits->disk_growth;
     int64_t growth = limits->disk_growth = disk_measure(limits->disk);
+    limits->closing_in = growth > before + GROWTH_NOISE;
     if (growth < most) {
         limits->disk_when_full = 0;
         return least((most - growth) / BYTES_A_MS, LONGEST_MS);
@@ -218,8 +223,11 @@ static int64_t check(struct limits *limits, enum limit limit)
     if (!limits->most[limit] || !checks[limit])
         return DAY_MS;
     int64_t before_us = own_cpu_us();
+    limits->closing_in = false;
     int64_t due_ms = least(checks[limit](limits), DAY_MS);
     int64_t earned_ms = least((own_cpu_us() - before_us) * REST_FACTOR / 1000, LONGEST_MS);
+    if (limits->closing_in)
+        earned_ms = 0;
     return due_ms > earned_ms + SHORTEST_MS ? due_ms : earned_ms + SHORTEST_MS;
 }
 

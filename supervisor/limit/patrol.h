@@ -21,6 +21,8 @@ struct limits {
     sem_t stop;
     int64_t started_ms;
     bool ending;
+    bool closing_in; /* what the last check measured is growing, so there is no time to rest */
+    uint64_t resident;
     int64_t cgroup_times[LIMIT_COUNT];
     int64_t cpu_at_ms;
     uint64_t cpu_ms;

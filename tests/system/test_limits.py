@@ -104,6 +104,13 @@ def test_memory_is_summed_and_the_largest_process_goes(gh):
     assert "limit memory 100M was reached" in reached(gh)[0]
 
 
+@pytest.mark.only("namespaces")
+def test_temporary_files_count_as_memory(gh):
+    done = gh.run("head -c 100M /dev/zero >/dev/shm/x; sleep 20", rules=["limit memory 40M"],
+                  status=None)
+    assert done.returncode in (137, 143) and "limit memory 40M was reached" in reached(gh)[0]
+
+
 @pytest.mark.once
 def test_shared_and_untouched_memory_is_not_held_against_a_run(gh):
     assert gh.run(PYTHON, "-c", SHARERS, rules=["limit memory 100M"]).stdout == f"{[0] * 5}\n"
