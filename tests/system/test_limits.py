@@ -47,14 +47,12 @@ os.close(finished)
 print(len(os.fdopen(done).read()) + 1)
 """
 
-HOG = """
-import sys, time
-held = []
-for count in range(int(sys.argv[1])):
-    held.append(b"x" * (1 << 20))
-    time.sleep(0.001)
-time.sleep(float(sys.argv[2]))
-print("survived")
+# Either of the two fits in 100M.
+HOGS = """
+import subprocess, sys
+held = b"x" * (30 << 20)
+larger = "import time; held = b'x' * (75 << 20); time.sleep(20)"
+print(subprocess.run([sys.executable, "-c", larger]).returncode)
 """
 
 SHARERS = """
@@ -97,10 +95,7 @@ def test_ended_processes_make_room(gh):
 
 
 def test_memory_is_summed_and_the_largest_process_goes(gh):
-    gh.write("hog.py", HOG)
-    script = f"{PYTHON} hog.py 25 1 & {PYTHON} hog.py 75 20; echo $?; wait"
-    done = gh.run(script, rules=["limit memory 100M"])
-    assert sorted(done.stdout.split()) == ["137", "survived"]
+    assert gh.run(PYTHON, "-c", HOGS, rules=["limit memory 100M"]).stdout == "-9\n"
     assert "limit memory 100M was reached" in reached(gh)[0]
 
 
