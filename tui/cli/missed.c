@@ -190,17 +190,13 @@ static int check_draft(const struct draft *draft, struct successor *successor, s
                        enum verdict verdict, struct error *error)
 {
     AUTO_WORDS struct words lines = { 0 };
-    struct policy *with_line;
+    AUTO_POLICY struct policy *with_line = NULL;
     words_add(&lines, draft->line);
     int result = rulebook_check(successor->book, audit, draft->line, NULL, error);
     if (result == 0)
         result = rulebook_policy_with(successor->book, audit, successor->run->id, &lines,
                                       &with_line, error);
-    if (result < 0)
-        return result;
-    result = draft_check(draft, with_line, verdict, error);
-    policy_unref(with_line);
-    return result;
+    return result < 0 ? result : draft_check(draft, with_line, verdict, error);
 }
 
 int missed_answer(int64_t id, enum verdict verdict, const char *pattern, struct saved_rule rule,
