@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/units.h"
+#include "supervisor/control/record.h"
 #include "supervisor/net/net.h"
 #include "supervisor/process/survey.h"
 
@@ -68,17 +69,7 @@ static void add_activity(struct json_object *run, const struct control *control)
 
 struct json_object *describe_run(const struct control *control)
 {
-    const struct audit_run *record = control->parts->run;
-    struct json_object *run = json_object_new_object();
-    json_set_int(run, "id", record->id);
-    json_set_text(run, "name", record->name);
-    json_set_text(run, "command", record->command);
-    json_set_text(run, "workspace", record->workspace);
-    json_set_text(run, "project", record->project);
-    json_set_text(run, "home", record->home);
-    json_set_int(run, "pid", record->pid);
-    json_set_text(run, "isolation", record->isolation);
-    json_set_int(run, "started_ms", record->started_ms);
+    struct json_object *run = record_describe(control->parts->run);
     add_activity(run, control);
     return run;
 }

@@ -1,8 +1,8 @@
-#include "audit/runs.h"
 #include "share/base/path.h"
 #include "share/base/places.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+#include "supervisor/control/record.h"
 #include "tui/cli/grid.h"
 #include "tui/cli/live.h"
 
@@ -15,18 +15,9 @@ struct listing {
     struct json_object *runs;
 };
 
-static struct json_object *describe_record(const struct audit_run *record)
+static struct json_object *describe_from_history(const struct audit_run *record)
 {
-    struct json_object *run = json_object_new_object();
-    json_set_int(run, "id", record->id);
-    json_set_text(run, "name", record->name);
-    json_set_text(run, "command", record->command);
-    json_set_text(run, "workspace", record->workspace);
-    json_set_text(run, "project", record->project);
-    json_set_text(run, "home", record->home);
-    json_set_int(run, "pid", record->pid);
-    json_set_text(run, "isolation", record->isolation);
-    json_set_int(run, "started_ms", record->started_ms);
+    struct json_object *run = record_describe(record);
     json_set_text(run, "state", record->state);
     if (!text_equal(record->state, "running") && !text_equal(record->state, "died")) {
         json_set_int(run, "ended_ms", record->ended_ms);
@@ -42,7 +33,7 @@ static int add_record(const struct audit_run *record, void *data)
     for (size_t i = 0; i < json_object_array_length(listing->live); i++)
         if (json_get_int(json_object_array_get_idx(listing->live, i), "id") == record->id)
             run = json_object_get(json_object_array_get_idx(listing->live, i));
-    json_object_array_add(listing->runs, run ?: describe_record(record));
+    json_object_array_add(listing->runs, run ?: describe_from_history(record));
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/worktree/worktree.h"
+#include "tui/cli/dry_run.h"
 #include "tui/cli/subcommand.h"
 #include "tui/terminal/launch.h"
 
@@ -18,6 +19,7 @@ static const struct option_spec options[] = {
     { "ask-timeout", "DURATION|never", "refuse a question after this long (default: 10m)", 0 },
     { "auto", NULL, "turn the agent's own prompts and sandbox off", 0 },
     { "detach", NULL, "run in the background and print the run's id", 0 },
+    { "dry-run", NULL, "show the rules and limits it would have, and run nothing", 0 },
     { "isolation", "auto|namespaces|flat", "how to wall it in (default: auto)", 0 },
     { "reads", "traced|walled", "walled: reads are fast, unasked and unlogged", 0 },
     { "ephemeral", NULL, "changes to the workspace die with the run", 0 },
@@ -123,7 +125,9 @@ static int run_command(const struct arguments *arguments, struct error *error)
         bool detach = arguments_flag(arguments, "detach");
         run.sources.project = &project;
         run.cwd = path_within(cwd, project.workspace) ? cwd : project.workspace;
-        if (arguments_flag(arguments, "worktree"))
+        if (arguments_flag(arguments, "dry-run"))
+            result = dry_run_print(&run, error);
+        else if (arguments_flag(arguments, "worktree"))
             result = launch_in_worktree(&run, detach, error);
         else
             result = launch_run(&run, detach, error);
