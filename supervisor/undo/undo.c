@@ -104,10 +104,24 @@ static int mark_live_run(struct undo *undo, const struct audit_run *run,
     return result;
 }
 
+/* A writer that was killed did not note how it left its files. They are judged by their ctime,
+ * which this undo may move, so those that are still the writer's are noted first. */
+static void settle_for_the_killed(const struct review *review)
+{
+    for (const struct node *node = review->timeline.nodes; node; node = node->next) {
+        struct record left = { RECORD_LEFT, .flags = RECORD_BY_UNDO, .path = node->path };
+        AUTO_FD int pinned = node->unsettled && node->path ? disk_pin(node->path, &left.facts) : -1;
+        if (pinned >= 0 && !foreign_differs(&review->ends, node, node->path, pinned, &left.facts))
+            shelf_append(review->shelf, &left);
+    }
+}
+
 static int apply(struct undo *undo, bool live, struct error *error)
 {
     const struct shelf *shelf = &undo->reading.shelf;
     struct recorder recorder;
+    if (!live)
+        settle_for_the_killed(&undo->review);
     recorder_init(&recorder, shelf, INT64_MAX, RECORD_BY_UNDO);
     pid_t witness = witness_start(shelf, RECORD_BY_UNDO, 0);
     restore_apply(&undo->restore, &recorder);

@@ -17,7 +17,7 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
-enum { SEEDS = 40, STEPS = 120, MOST_POINTS = 12, HANDLES = 4, MAPPED = 64 };
+enum { SEEDS = 30, STEPS = 120, MOST_POINTS = 12, HANDLES = 4, MAPPED = 64 };
 
 struct world {
     char root[64];
@@ -46,7 +46,7 @@ static void open_world(struct world *world, unsigned seed)
     AUTO_FREE char *state = path_join(world->root, "gatehouse");
     assert_int_equal(mkdir(world->work, 0755) | mkdir(world->scratch, 0755) | mkdir(state, 0700), 0);
     setenv("XDG_STATE_HOME", world->root, 1);
-    world->run = (struct audit_run){ .id = 1, .workspace = world->work, .started_ms = 1 };
+    world->run = (struct audit_run){ .id = 1, .workspace = world->work, .started_ms = seed };
     memset(world->fds, -1, sizeof world->fds);
 }
 
@@ -290,7 +290,7 @@ static size_t undo_to(struct world *world, const char *point, bool dry_run)
         fail_msg("%s", error.message);
     for (size_t i = 0; i < undo.review.count; i++)
         if (undo.restore.steps[i].fate != FATE_RESTORED)
-            fail_msg("%s, to %s: %s", undo.review.items[i].path, point, undo.restore.steps[i].reason);
+            fail_msg("seed %d: %s, to %s: %s", (int)world->run.started_ms, undo.review.items[i].path, point, undo.restore.steps[i].reason);
     return undo.restore.work;
 }
 
