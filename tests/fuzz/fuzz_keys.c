@@ -18,7 +18,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     keys_flush(&keys);
     if (keys.hotkey)
         assert(keys.input.length < size);
-    else
+    else if (!memchr(data, ':', size)) /* a hotkey's release is dropped too, and needs a colon */
         assert(keys.input.length == size && memcmp(keys.input.data, data, size) == 0);
     keys_release(&keys);
     return 0;
