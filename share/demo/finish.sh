@@ -9,8 +9,8 @@ done
 [ $# = 1 ] || exit 0
 
 for filter in '--by person' '--verdict deny' '--match exports/total'; do
-    printf '\n$ gatehouse log %s\n' "$filter"
     # shellcheck disable=SC2086
-    "$gatehouse" log $filter || exit 1
+    rows=$("$gatehouse" log $filter 2>errors) || { cat errors >&2 && exit 1; }
+    [ -z "$rows" ] || printf '\n$ gatehouse log %s\n%s\n' "$filter" "$rows"
 done
 printf '\n%s\n' 'That was in a throwaway home. For real, in your project: gatehouse run -- claude'
