@@ -27,6 +27,19 @@ test                  program:openssl            openssl              openssl   
 test                  program:ssh                openssh-client       openssh-clients   openssh
 test                  program:sshd               openssh-server       openssh-server    openssh
 test                  program:rsyslogd           rsyslog              rsyslog           rsyslog
+fuzz,lint             program:clang              clang                clang             clang
+fuzz                  runtime:fuzzer             libclang-rt-dev compiler-rt compiler-rt
+test                  program:strace             strace               strace            strace
+test-heavy            program:gdb                gdb                  gdb               gdb
+test-heavy            program:chromium           chromium             chromium          chromium
+test-heavy            program:go                 golang-go            golang            go
+test-heavy            program:javac              default-jdk-headless java-latest-openjdk-devel jdk-openjdk
+test-heavy            program:psql               postgresql           postgresql-server postgresql
+test-heavy            program:musl-gcc           musl-tools           musl-gcc          musl
+test-heavy,test-agents,bench program:npm         npm                  npm               npm
+bench                 program:bwrap              bubblewrap           bubblewrap        bubblewrap
+bench                 program:strace             strace               strace            strace
+bench                 program:rg                 ripgrep              ripgrep           ripgrep
 lint                  program:clang-format       clang-format         clang-tools-extra clang
 lint                  program:clang-tidy         clang-tidy           clang-tools-extra clang
 lint                  program:shellcheck         shellcheck           ShellCheck        shellcheck
@@ -49,7 +62,7 @@ is_there() {
     program:*) PATH=$PATH:/usr/sbin:/sbin command -v "$name" ;;
     header:*) echo "#include <$name>" | ${CC:-cc} -E - ;;
     python:*) /usr/bin/python3 -c "import $name" ;;
-    file:*) eval "ls $name" ;;
+    runtime:*) ls "$(clang -print-resource-dir)"/lib/*/libclang_rt."$name"*.a ;;
     esac >/dev/null 2>&1
 }
 

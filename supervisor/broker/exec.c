@@ -1,5 +1,6 @@
 #include "supervisor/broker/exec.h"
 
+#include "policies/argv.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
 #include "supervisor/process/procfs.h"
@@ -139,10 +140,33 @@ static bool could_have_written(struct call *call, const struct file *program)
            changed->tv_sec * 1000 + changed->tv_nsec / 1000000 >= call->parts->run->started_ms;
 }
 
-static void take_checkpoint(struct call *call)
+/* Spares the person a question that they have in effect answered: by typing the run's own command,
+ * or by allowing the script or shim that now goes on to its interpreter or program. */
+static bool is_implied(struct call *call, const struct command *command, struct ruling *ruling)
+{
+    const struct command *before = command->parent;
+    if (ruling->decision.verdict == VERDICT_ALLOW || ruling->by == BY_PERSON ||
+        (ruling->decision.verdict == VERDICT_DENY && ruling->by != BY_UNATTENDED))
+        return false;
+    if (before->approval && before->pid == call->process->pid &&
+        argv_continues(&before->argv, &command->argv)) {
+        ruling->by = BY_PERSON;
+        ruling->request_id = before->approval;
+    } else if (call->process->is_first && !before->serial && !ruling->decision.sensitive) {
+        ruling->by = BY_DEFAULT;
+        ruling->request_id = 0;
+    } else {
+        return false;
+    }
+    ruling->decision.verdict = VERDICT_ALLOW;
+    return true;
+}
+
+static void take_checkpoint(struct call *call, const char *line)
 {
     struct error error;
-    if (call->parts->journal && journal_checkpoint(call->parts->journal, NULL, &error) < 0)
+    AUTO_FREE char *name = string_format("before %.60s", line);
+    if (call->parts->journal && journal_checkpoint(call->parts->journal, name, &error) < 0)
         run_announce(call->parts, "undo", error.message);
 }
 
@@ -161,15 +185,18 @@ int exec_admit(struct call *call, struct file *program, const char *invoked,
                                      .program = command->program,
                                      .cwd = command->cwd,
                                      .writable = could_have_written(call, program) };
-    int result = call_judge(call, &request, &ruling);
+    command->parent = process_command(call->process);
+    call_rule(call, &request, &ruling);
+    bool implied = is_implied(call, command, &ruling);
+    int result = call_settle(call, &request, &ruling);
     if (result < 0)
         return result;
-    if (ruling.by == BY_PERSON)
-        take_checkpoint(call);
+    command->approval = ruling.by == BY_PERSON ? ruling.request_id : 0;
+    if (command->approval && !implied)
+        take_checkpoint(call, line);
     if (!ruling.started)
         ruling.started = processes_next_serial(call->parts->processes);
     command->serial = ruling.started;
-    command->parent = process_command(call->process);
     command->pid = call->process->pid;
     command->started_ms = clock_wall_ms();
     command->event =

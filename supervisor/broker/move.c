@@ -15,6 +15,9 @@ static int judge_both(struct call *call, struct file *from, struct file *to, enu
 {
     file_describe(call, from, KIND_WRITE, op);
     file_describe(call, to, KIND_WRITE, op);
+    /* As between mounts, which flat isolation lacks: no guard or journal covers scratch files. */
+    if (from->request.scratch != to->request.scratch)
+        return -EXDEV;
     from->request.other = to->request.target;
     to->request.other = from->request.target;
     to->request.arriving = true;

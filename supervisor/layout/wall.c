@@ -96,7 +96,7 @@ static void search_tree(struct search *search, const char *tree)
  * for a pattern of those same profiles. Whatever the user wrote is searched, and searched for. */
 static bool is_users(const struct rule *rule)
 {
-    return rule->id || strchr(rule->origin, '/') || text_equal(rule->origin, "command line");
+    return !rule->shipped;
 }
 
 static int keep_guard(struct search *search, const struct path_rule *guard, struct error *error)

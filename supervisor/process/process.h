@@ -29,6 +29,7 @@ struct command {
     atomic_int status;     /* 128+N for a signal; -1 where it is not known */
 
     struct image image;
+    int64_t approval; /* the request by which a person allowed it, or 0 */
     uint64_t event;
     atomic_uint references;
 };

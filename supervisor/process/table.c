@@ -102,6 +102,7 @@ static struct process *add(struct processes *processes, const struct thread_stat
     } else {
         if (!processes->first) {
             processes->first = process_ref(process);
+            process->is_first = true;
             process->unverified = false;
         }
         process->needs_check = process->unverified;
@@ -229,11 +230,10 @@ void processes_reap(struct processes *processes)
             struct process *process = events[i].data.ptr;
             process->ended = true;
             pthread_mutex_lock(&processes->lock);
-            bool first = process == processes->first;
             if (table_get(&processes->by_pid, &process->pid, sizeof process->pid) == process)
                 table_remove(&processes->by_pid, &process->pid, sizeof process->pid);
             pthread_mutex_unlock(&processes->lock);
-            if (!first)
+            if (!process->is_first)
                 end_commands(processes, process, procfs_exit_status(process->pid, process->pidfd));
             process_unref(process);
         }

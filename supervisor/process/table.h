@@ -18,6 +18,7 @@ struct process {
     pid_t pid;
     pid_t inner_pid; /* as the run sees it */
     int pidfd;
+    bool is_first;
     atomic_uint references;
     atomic_bool ended;
     atomic_bool needs_check; /* it has a pending exec, or is unverified */

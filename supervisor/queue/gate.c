@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/units.h"
 #include "supervisor/process/table.h"
 #include "supervisor/queue/grant.h"
 #include "supervisor/queue/refusal.h"
@@ -15,7 +16,7 @@ struct gate {
     const char *home;
     struct refusals *refusals;
     atomic_ullong refusal_count;
-    atomic_bool read_secret;
+    atomic_llong secret_read_ms;
 
     pthread_mutex_t lock;
     struct policy *policy;
@@ -67,13 +68,14 @@ struct policy *gate_policy(struct gate *gate)
 
 struct gate_counts gate_counts(struct gate *gate)
 {
-    return (struct gate_counts){ gate->refusal_count, gate->read_secret };
+    return (struct gate_counts){ gate->refusal_count, gate->secret_read_ms != 0 };
 }
 
 static struct request with_taint(const struct gate *gate, const struct request *request)
 {
     struct request known = *request;
-    known.tainted = gate->read_secret;
+    known.tainted_ms = gate->secret_read_ms;
+    known.tainted = known.tainted_ms != 0;
     return known;
 }
 
@@ -162,8 +164,7 @@ bool gate_note_missed(struct gate *gate, const struct request *question)
     AUTO_BUFFER struct buffer key = { 0 };
     request_add_key(&key, question);
     pthread_mutex_lock(&gate->lock);
-    bool first =
-        gate->missed.count < MOST_MISSED && !table_put(&gate->missed, key.data, key.length, gate);
+    bool first = gate->missed.count < MOST_MISSED && !table_put(&gate->missed, key.data, key.length, gate);
     pthread_mutex_unlock(&gate->lock);
     return first;
 }
@@ -252,23 +253,29 @@ uint64_t gate_record(struct gate *gate, struct process *process, const struct re
                      const struct ruling *ruling, int result)
 {
     if (ruling->decision.secret && result >= 0)
-        gate->read_secret = true;
+        gate->secret_read_ms = clock_wall_ms();
     return record(gate, process, request, ruling, VERDICT_ALLOW, result);
+}
+
+/* The first of each request that nobody was there for gets an id, by which it can become a rule. */
+static int64_t id_for_first(struct gate *gate, const struct request *request)
+{
+    int64_t id = gate_note_missed(gate, request) ? audit_request_id(gate->writer) : 0;
+    return id < 0 ? 0 : id;
 }
 
 void gate_refuse(struct gate *gate, struct process *process, const struct request *request,
                  const struct ruling *ruling)
 {
-    gate->refusal_count++;
-    /* An id lets a person answer later. Repeats have none, so that they fold. */
-    struct ruling recorded = *ruling;
-    if (ruling->by == BY_UNATTENDED && gate_note_missed(gate, request)) {
-        int64_t id = audit_request_id(gate->writer);
-        recorded.request_id = id > 0 ? id : 0;
-    }
-    record(gate, process, request, &recorded, VERDICT_DENY, -EACCES);
+    struct ruling named = *ruling;
+    if (ruling->by == BY_UNATTENDED)
+        named.request_id = id_for_first(gate, request);
+    record(gate, process, request, &named, VERDICT_DENY, -EACCES);
     struct policy *policy = gate_policy(gate);
-    if (!policy_settings(policy)->quiet_refusals)
+    const struct rule *rule = ruling->decision.rule;
+    bool declined = rule && rule->declines;
+    gate->refusal_count += !declined;
+    if (!policy_settings(policy)->quiet_refusals && !declined)
         refusal_tell(gate->refusals, process, request, ruling);
     policy_unref(policy);
 }

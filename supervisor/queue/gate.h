@@ -45,8 +45,7 @@ void gate_insist(struct gate *gate, struct process *process, const struct reques
 struct request *gate_question(struct gate *gate, struct process *process,
                               const struct request *request, const struct ruling *ruling);
 
-/* Nobody answered that question, so it is refused at once from now on. Returns whether it is new.
- */
+/* That question timed out, so it is refused at once from now on. Returns whether that is new. */
 bool gate_note_missed(struct gate *gate, const struct request *question);
 
 /* Records an allowed request with its result, and returns the event's number. After RESULT_PENDING

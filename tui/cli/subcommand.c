@@ -6,7 +6,7 @@
 #include <getopt.h>
 #include <stdarg.h>
 
-enum { FIRST_OPTION = 256, PARSED = -1, OPTION_COLUMN = 28 };
+enum { FIRST_OPTION = 256, PARSED = -1, OPERAND = 1, OPTION_COLUMN = 28 };
 
 static const struct option_spec help_option = { "help", NULL, "show this help", 'h' };
 
@@ -55,6 +55,20 @@ int arguments_refuse(const struct arguments *arguments, const char *format, ...)
     return arguments->subcommand->takes_command ? EXIT_RUN_FAILURE : EXIT_USAGE;
 }
 
+static int next_code(const struct arguments *arguments, int argc, char **argv, const char *letters,
+                     const struct option *longs)
+{
+    const char *word = arguments->subcommand->command_word;
+    bool foreign = word && words_contain(&arguments->operands, word) && optind < argc &&
+                   !text_equal(argv[optind], "--");
+    for (const struct option *own = longs; foreign && own->name; own++)
+        foreign = !text_starts(argv[optind], "--") || !text_equal(argv[optind] + 2, own->name);
+    if (!foreign)
+        return getopt_long(argc, argv, letters, longs, NULL);
+    optarg = argv[optind++];
+    return OPERAND;
+}
+
 /* Returns PARSED, or the status to exit with. */
 static int parse(struct arguments *arguments, int argc, char **argv)
 {
@@ -62,7 +76,7 @@ static int parse(struct arguments *arguments, int argc, char **argv)
     size_t count = count_options(subcommand) + 1;
     AUTO_FREE struct option *longs = memory_new((count + 1) * sizeof *longs);
     AUTO_BUFFER struct buffer letters = { 0 };
-    buffer_add_text(&letters, subcommand->takes_command ? "+:" : ":");
+    buffer_add_text(&letters, subcommand->takes_command ? "+:" : "-:");
     for (size_t i = 0; i < count; i++) {
         const struct option_spec *option = option_at(subcommand, i);
         int code = option->letter ? option->letter : FIRST_OPTION + (int)i;
@@ -71,7 +85,11 @@ static int parse(struct arguments *arguments, int argc, char **argv)
             buffer_add_format(&letters, "%c%s", option->letter, option->value ? ":" : "");
     }
     optind = 0;
-    for (int code; (code = getopt_long(argc, argv, letters.data, longs, NULL)) != -1;) {
+    for (int code; (code = next_code(arguments, argc, argv, letters.data, longs)) != -1;) {
+        if (code == OPERAND) {
+            words_add(&arguments->operands, optarg);
+            continue;
+        }
         if (code == ':')
             return arguments_refuse(arguments, "%s needs a value", argv[optind - 1]);
         if (code == '?' && optopt && !text_starts(argv[optind - 1], "--"))

@@ -1,0 +1,268 @@
+/* One kernel trap for each name; prints what went wrong, or "ok". Usage: traps NAME */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <mqueue.h>
+#include <pthread.h>
+#include <pty.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define CHECK(condition)                                                                           \
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            printf("line %d: %s (%s)\n", __LINE__, #condition, strerror(errno));                   \
+            exit(1);                                                                               \
+        }                                                                                          \
+    } while (0)
+
+static void put(const char *path, const char *text, mode_t mode)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
+    CHECK(fd >= 0 && write(fd, text, strlen(text)) >= 0 && close(fd) == 0);
+}
+
+static void reap(pid_t child)
+{
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+static void write_then_exec(void)
+{
+    for (int i = 0; i < 100; i++) {
+        put("script", "#!/bin/true\n", 0755);
+        pid_t child = fork();
+        if (!child)
+            CHECK(execl("./script", "script", NULL) == 0);
+        reap(child);
+    }
+}
+
+static void closed_lock(void)
+{
+    put("lock", "", 0644);
+    for (int i = 0; i < 2000; i++) {
+        int fd = open("lock", i % 4 ? O_RDONLY : O_RDWR);
+        CHECK(fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0 && close(fd) == 0);
+    }
+}
+
+static void no_descriptors(void)
+{
+    struct stat facts;
+    put("kept", "text", 0644);
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, 3 }) == 0);
+    CHECK(open("kept", O_WRONLY | O_TRUNC) < 0 && errno == EMFILE);
+    CHECK(open("kept", O_RDONLY) < 0 && errno == EMFILE);
+    CHECK(open("new", O_WRONLY | O_CREAT | O_EXCL, 0644) < 0 && errno == EMFILE);
+    CHECK(stat("kept", &facts) == 0 && facts.st_size == 4 && stat("new", &facts) < 0);
+}
+
+static void openat2_path(void)
+{
+    struct open_how how = { .flags = O_PATH | O_DIRECTORY, .resolve = RESOLVE_BENEATH };
+    CHECK(mkdir("sub", 0755) == 0);
+    int fd = syscall(SYS_openat2, AT_FDCWD, "sub", &how, sizeof how);
+    CHECK(fd >= 0 && mkdirat(fd, "inner", 0755) == 0);
+    CHECK(syscall(SYS_openat2, fd, "../sub", &how, sizeof how) < 0 && errno == EXDEV);
+}
+
+static volatile sig_atomic_t alarms;
+
+static void on_alarm(int signal)
+{
+    (void)signal;
+    if (++alarms == 3 && !fork())
+        _exit(open("fifo", O_WRONLY) < 0);
+}
+
+static void fifo_signals(void)
+{
+    const struct itimerval often = { { 0, 20000 }, { 0, 20000 } };
+    CHECK(mkfifo("fifo", 0600) == 0);
+    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL);
+    setitimer(ITIMER_REAL, &often, NULL);
+    CHECK(open("fifo", O_RDONLY) < 0 && errno == EINTR && alarms);
+    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm, .sa_flags = SA_RESTART }, NULL);
+    CHECK(open("fifo", O_RDONLY) >= 0 && alarms >= 3);
+}
+
+static void killed_fifo_reader(void)
+{
+    CHECK(mkfifo("fifo", 0600) == 0);
+    pid_t child = fork();
+    if (!child) {
+        ualarm(50000, 0);
+        _exit(open("fifo", O_RDONLY));
+    }
+    CHECK(waitpid(child, NULL, 0) == child);
+    CHECK(open("fifo", O_WRONLY | O_NONBLOCK) < 0 && errno == ENXIO);
+}
+
+static void leases(void)
+{
+    sigset_t broken;
+    sigemptyset(&broken);
+    sigaddset(&broken, SIGIO);
+    sigprocmask(SIG_BLOCK, &broken, NULL);
+    put("leased", "", 0644);
+    int fd = open("leased", O_RDONLY);
+    CHECK(fcntl(fd, F_SETLEASE, F_RDLCK) == 0);
+    pid_t children[6];
+    for (int i = 0; i < 6; i++)
+        if (!(children[i] = fork()))
+            _exit(close(fd) < 0 || open("leased", O_WRONLY) < 0);
+    CHECK(sigwaitinfo(&broken, NULL) == SIGIO);
+    for (int i = 0; i < 200; i++)
+        put("other", "", 0644);
+    CHECK(waitpid(-1, NULL, WNOHANG) == 0 && fcntl(fd, F_SETLEASE, F_UNLCK) == 0);
+    for (int i = 0; i < 6; i++)
+        reap(children[i]);
+}
+
+static void callers_limits(void)
+{
+    struct stat facts;
+    umask(027);
+    put("masked", "", 0666);
+    CHECK(stat("masked", &facts) == 0 && (facts.st_mode & 0777) == 0640);
+    put("closed", "", 0);
+    CHECK(open("closed", O_RDONLY) < 0 && errno == EACCES);
+    signal(SIGXFSZ, SIG_IGN);
+    CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 1000, 1000 }) == 0);
+    CHECK(truncate("masked", 2000) < 0 && errno == EFBIG);
+}
+
+static void deep_paths(void)
+{
+    char name[201] = { 0 };
+    memset(name, 'd', 200);
+    for (int i = 0; i < 30; i++)
+        CHECK(mkdir(name, 0755) == 0 && chdir(name) == 0);
+    put("file", "deep", 0644);
+    CHECK(open("file", O_RDONLY) >= 0 && rename("file", "../up") == 0 && unlink("../up") == 0);
+    CHECK(open(".env", O_WRONLY | O_CREAT, 0644) < 0 && errno == EACCES);
+}
+
+static void unix_names(void)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    struct sockaddr_un bound;
+    socklen_t size = sizeof bound;
+    CHECK(getcwd(address.sun_path, 100));
+    memcpy(strchr(address.sun_path, '\0'), "/s", 3);
+    int server = socket(AF_UNIX, SOCK_STREAM, 0);
+    CHECK(bind(server, (void *)&address, sizeof address) == 0 && listen(server, 1) == 0);
+    CHECK(getsockname(server, (void *)&bound, &size) == 0);
+    CHECK(strcmp(bound.sun_path, address.sun_path) == 0);
+    CHECK(connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&address, sizeof address) == 0);
+}
+
+static void message_queue(void)
+{
+    CHECK(mq_open("/queue", O_RDWR | O_CREAT, 0600, NULL) >= 0 && mq_unlink("/queue") == 0);
+}
+
+static void own_terminal(void)
+{
+    int master;
+    char echoed;
+    pid_t child = forkpty(&master, NULL, NULL, NULL);
+    if (!child)
+        _exit(write(open("/dev/tty", O_WRONLY), "x", 1) != 1);
+    CHECK(child > 0 && read(master, &echoed, 1) == 1 && echoed == 'x');
+    reap(child);
+    CHECK(open("/dev/tty", O_RDWR) < 0 && errno == ENXIO);
+}
+
+static void not_dumpable(void)
+{
+    CHECK(prctl(PR_SET_DUMPABLE, 0) == 0);
+    put("file", "", 0644);
+    CHECK(openat(open(".", O_RDONLY), "file", O_RDONLY) >= 0);
+    execl("/bin/echo", "echo", "ok", NULL);
+    CHECK(0);
+}
+
+static pthread_barrier_t together;
+
+static void *open_once(void *path)
+{
+    pthread_barrier_wait(&together);
+    int fd = open(path, O_RDONLY);
+    CHECK(fd >= 0 && close(fd) == 0);
+    return NULL;
+}
+
+static void many_threads(void)
+{
+    enum { COUNT = 10000 };
+    static pthread_t threads[COUNT];
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 128 << 10);
+    pthread_barrier_init(&together, NULL, COUNT);
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ COUNT + 9, COUNT + 9 }) == 0);
+    for (int i = 0; i < COUNT; i++)
+        CHECK(pthread_create(&threads[i], &small, open_once, "/etc/passwd") == 0);
+    for (int i = 0; i < COUNT; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static void killed_in_calls(void)
+{
+    for (int i = 0; i < 200; i++) {
+        pid_t child = fork();
+        if (!child)
+            for (ualarm(100 + i * 5, 0);; unlink("busy"))
+                close(open("busy", O_RDWR | O_CREAT, 0644));
+        CHECK(waitpid(child, NULL, 0) == child);
+    }
+}
+
+/* Makes as many calls as each line of its input says, and then echoes the line. */
+static void calls_on_demand(void)
+{
+    char line[32];
+    while (fgets(line, sizeof line, stdin)) {
+        for (long count = strtol(line, NULL, 10); count > 0; count -= 4) {
+            CHECK(close(open("/etc/passwd", O_RDONLY)) == 0 && open("missing", O_RDONLY) < 0);
+            CHECK(close(open("/dev/null", O_WRONLY)) == 0 && mkdir(".", 0) < 0);
+        }
+        fputs(line, stdout);
+        fflush(stdout);
+    }
+}
+
+int main(int argc, char **argv)
+{
+#define TRAP(name) { #name, name }
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } traps[] = {
+        TRAP(write_then_exec), TRAP(closed_lock),        TRAP(no_descriptors), TRAP(openat2_path),
+        TRAP(fifo_signals),    TRAP(killed_fifo_reader), TRAP(leases),         TRAP(callers_limits),
+        TRAP(deep_paths),      TRAP(unix_names),         TRAP(message_queue),  TRAP(own_terminal),
+        TRAP(not_dumpable),    TRAP(many_threads),       TRAP(killed_in_calls), TRAP(calls_on_demand),
+    };
+    for (size_t i = 0; argc == 2 && i < sizeof traps / sizeof *traps; i++)
+        if (strcmp(argv[1], traps[i].name) == 0) {
+            traps[i].run();
+            return puts("ok") < 0;
+        }
+    return 2;
+}

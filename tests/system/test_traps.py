@@ -1,0 +1,63 @@
+"""Ways in which a brokered call could differ from the kernel's own, and ordinary tools."""
+
+import pytest
+
+from harness import ISOLATION, probe
+
+TRAPS = ["write_then_exec", "closed_lock", "no_descriptors", "openat2_path", "fifo_signals",
+         "killed_fifo_reader", "leases", "callers_limits", "deep_paths", "unix_names",
+         "own_terminal", "not_dumpable", "killed_in_calls"]
+
+
+@pytest.mark.parametrize("trap", TRAPS + (["message_queue"] if ISOLATION != "flat" else []))
+def test_trap(gh, trap):
+    done = gh.run(probe("traps"), trap, status=None)
+    assert done.stdout == "ok\n", done.stderr
+
+
+DASH_WITH_JOBS = """
+touch a.x b.x; wrong=0; i=0
+while [ $i -lt %d ]; do
+    : & : &
+    for j in 1 2 3 4 5 6 7 8 9 10; do
+        set -- *.x; [ $# = 2 ] || wrong=$((wrong + 1))
+        true < a.x || wrong=$((wrong + 1))
+    done
+    wait; i=$((i + 1))
+done
+echo $wrong
+"""
+
+
+@pytest.mark.parametrize("rounds", [150, pytest.param(1500, marks=pytest.mark.heavy)])
+def test_dash_with_background_jobs_gets_no_wrong_result(gh, rounds):
+    assert gh.run("dash", "-c", DASH_WITH_JOBS % rounds).stdout == "0\n"
+
+
+def test_strace_works_inside(gh):
+    assert "+++ exited with 0" in gh.run("strace -f -e trace=openat sh -c 'cat /dev/null'").stderr
+
+
+@pytest.mark.heavy
+def test_gdb_and_leak_sanitizer_work_inside(gh):
+    gh.write("leak.c", "#include <stdlib.h>\nint main(void) { return !malloc(7); }\n")
+    done = gh.run("cc -g -o plain leak.c && gdb -batch -ex 'break main' -ex run -ex c ./plain; "
+                  "cc -fsanitize=leak -o leak leak.c && ./leak", status=23)
+    assert "Breakpoint 1, main" in done.stdout and "exited normally" in done.stdout
+    assert "7 byte(s) leaked" in done.stderr
+
+
+def test_standard_streams_open_again_by_name(gh):
+    with open(gh.outside / "out", "w") as out:
+        gh.run("cat /dev/stdin > /dev/stdout; bash -c 'cat <(echo two)' >> /dev/stdout",
+               input="one\n", stdout=out)
+    assert (gh.outside / "out").read_text() == "one\ntwo\n"
+    assert not gh.asked()
+
+
+def test_a_build_and_commit_ask_nothing(gh):
+    gh.write("main.c", "int main(void) { return 0; }\n")
+    gh.write("Makefile", "main: main.o\n")
+    gh.run("make && ./main && git add -A && git commit -qm Build && tar cf /tmp/t$$.tar main && "
+           "tar xf /tmp/t$$.tar && rm /tmp/t$$.tar && cp -a main copy && sed -i s/0/1/ main.c")
+    assert not gh.asked()
