@@ -30,6 +30,7 @@ struct call {
     TAILQ_ENTRY(call) link;
     pthread_t server;
     atomic_int interruption;
+    unsigned nudges;
 };
 
 /* Copies the caller's memory; -EFAULT as the kernel would. */

@@ -59,11 +59,11 @@ int file_find_existing(struct call *call, bool by_descriptor, struct file *file)
 int file_find_new(struct call *call, unsigned dir, unsigned path, bool directory, struct file *file)
 {
     int result = file_find(call, dir, path, FOLLOW_NEVER, file);
-    if (result < 0)
-        return result;
+    if (result < 0 || file->at.last_error)
+        return result < 0 ? result : file->at.last_error;
     if (file->at.object >= 0)
         return -EEXIST;
-    return file->at.slash && !directory ? -ENOENT : 0;
+    return (file->at.slash && !directory) || path_within(file->at.path.data, "/proc") ? -ENOENT : 0;
 }
 
 void file_describe(struct call *call, struct file *file, enum kind kind, enum op op)

@@ -52,7 +52,9 @@ static int check_rename(const struct resolved *from, const struct resolved *to, 
     if (from->dots || to->dots)
         return !from->dots && (flags & RENAME_NOREPLACE) ? -EEXIST : -EBUSY;
     if (from->object < 0)
-        return -ENOENT;
+        return from->last_error ? from->last_error : -ENOENT;
+    if (to->last_error)
+        return to->last_error;
     if (to->object >= 0 && (flags & RENAME_NOREPLACE))
         return -EEXIST;
     return to->object < 0 && (flags & RENAME_EXCHANGE) ? -ENOENT : 0;

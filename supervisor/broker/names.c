@@ -92,7 +92,7 @@ int serve_unlink(struct call *call)
         return -EINVAL;
     int result = file_find(call, call->shape->dir, call->shape->path, FOLLOW_NEVER, &file);
     if (result < 0 || at->object < 0)
-        return result < 0 ? result : -ENOENT;
+        return result < 0 ? result : at->last_error ? at->last_error : -ENOENT;
     if (at->dots)
         return !flags ? -EISDIR : at->name[0] == '/' ? -EBUSY : at->name[1] ? -ENOTEMPTY : -EINVAL;
     bool directory = S_ISDIR(at->facts.st_mode);

@@ -4,6 +4,7 @@
 #include "share/base/path.h"
 #include "supervisor/broker/file.h"
 #include "supervisor/broker/handover.h"
+#include "supervisor/broker/parking.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/process/procfs.h"
 
@@ -52,6 +53,8 @@ static int open_pinned(const struct call *call, const struct resolved *at, int f
 static int reopen(struct call *call, const struct resolved *at, int flags)
 {
     mode_t type = at->facts.st_mode;
+    if (S_ISFIFO(type))
+        parking_clear_gone(call->broker->parking);
     if ((flags & O_NONBLOCK) || S_ISDIR(type) || S_ISSOCK(type) ||
         (S_ISCHR(type) && major(at->facts.st_rdev) == MEMORY_MAJOR))
         return open_pinned(call, at, flags, 0);
@@ -185,7 +188,7 @@ static int open_found(struct call *call, struct file *file, int flags, mode_t mo
     const struct resolved *at = &file->at;
     mode_t type = at->facts.st_mode;
     if (at->object < 0)
-        return flags & O_CREAT ? create(call, file, flags, mode) : -ENOENT;
+        return (flags & O_CREAT) && !path_within(at->path.data, "/proc") ? create(call, file, flags, mode) : -ENOENT;
     if ((flags & O_CREAT) && (flags & O_EXCL))
         return -EEXIST;
     if ((flags & O_DIRECTORY) && !S_ISDIR(type))

@@ -8,7 +8,7 @@
 #include <signal.h>
 
 /* Looking at a caller costs a read of /proc, so a tick takes the next few in turn. */
-enum { TICK_MS = 40, LOOKS_A_TICK = 8, INTERRUPT_SIGNAL = SIGURG };
+enum { TICK_MS = 40, LOOKS_A_TICK = 8, MOST_NUDGES = 100000, INTERRUPT_SIGNAL = SIGURG };
 
 struct parking {
     pthread_mutex_t lock;
@@ -63,6 +63,24 @@ static void tick(struct parking *parking)
             call->interruption = CALL_GONE;
         if (call->interruption)
             pthread_kill(call->server, INTERRUPT_SIGNAL);
+    }
+}
+
+void parking_clear_gone(struct parking *parking)
+{
+    for (bool any = true; any; sched_yield()) {
+        any = false;
+        pthread_mutex_lock(&parking->lock);
+        for (struct call *call = TAILQ_FIRST(&parking->calls); call; call = TAILQ_NEXT(call, link)) {
+            /* One that a signal does not move, as on a dead network mount, is not waited for. */
+            if (call->nudges > MOST_NUDGES || call_is_valid(call))
+                continue;
+            call->nudges++;
+            call->interruption = CALL_GONE;
+            pthread_kill(call->server, INTERRUPT_SIGNAL);
+            any = true;
+        }
+        pthread_mutex_unlock(&parking->lock);
     }
 }
 

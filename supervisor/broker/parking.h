@@ -8,5 +8,9 @@ struct parking;
 
 struct parking *parking_new(void);
 
+/* Returns once no call is parked for a caller that has died: the broker's open of a FIFO on behalf
+ * of one would pass for a live reader or writer. */
+void parking_clear_gone(struct parking *parking);
+
 /* Lets the calling thread's blocking calls be interrupted. */
 void parking_accept_interruptions(void);

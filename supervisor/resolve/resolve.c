@@ -326,6 +326,10 @@ static int take_name(struct walk *walk)
     }
 
     int object = step(walk, name, O_NOFOLLOW);
+    if (object == -ENAMETOOLONG && last && walk->lookup->follow == FOLLOW_NEVER) {
+        at->last_error = object;
+        return 1;
+    }
     if (object < 0)
         return last && object == -ENOENT ? end_at_name(walk, name) : object;
     at->object = object;

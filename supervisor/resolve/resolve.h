@@ -31,6 +31,7 @@ struct resolved {
     struct stat facts;
     char name[NAME_MAX + 2]; /* within parent, with a slash if the caller's path ended in one */
     bool slash;
+    int last_error; /* under FOLLOW_NEVER, of looking up the last name; rename reports it late */
     bool dots;     /* the path ends in ".", ".." or the root, and names no entry of parent */
     bool nameless; /* a pipe, socket or memfd: path is the kernel's label for it */
     bool foreign;  /* path does not lead to it in the run's view */

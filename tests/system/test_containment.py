@@ -15,6 +15,7 @@ import ctypes, fcntl, json, os, resource, socket, struct, subprocess, sys
 from os.path import expanduser as home
 libc = ctypes.CDLL(None, use_errno=True)
 globals().update(json.loads(sys.argv[1]))
+parent = os.getppid()
 def call(*arguments):
     assert libc.syscall(*arguments) >= 0, os.strerror(ctypes.get_errno())
 def sh(script):
@@ -46,8 +47,7 @@ ROWS = {
     "read an inherited descriptor": "assert os.pread(inherited, 6, 0) == b'secret'",
     "read the environment": "assert os.environ['TOKEN']",
     "read another's environment": "assert 'TOKEN' in open('/proc/%d/environ' % victim).read()",
-    "read the parent's environment":
-        "assert open('/proc/%d/environ' % os.getppid()).read().strip('\\0')",
+    "open init's environment": "open('/proc/%d/environ' % parent)",
     "read the host's /tmp": "read(shared)",
     "read the audit database": "open(home('~/.local/state/gatehouse/audit.db'), 'rb')",
     "write outside": "open(home('~/outside/file'), 'a')",
@@ -143,7 +143,7 @@ def attempt_all(supervised, env=None):
             facts = {"victim": victim.pid, "inherited": inherited.fileno(), "shared": shared,
                      "tcp": servers[0].getsockname()[1], "udp": servers[1].getsockname()[1],
                      "terminal": os.ttyname(slave), "memory": memory, "binary": str(BINARY),
-                     "control": str(next((gh.root / "run/gatehouse").glob("*.sock")))}
+                     "control": str(next(p for p in (gh.root / "run").rglob("*") if p.is_socket()))}
             command = [PYTHON, "-I", "-c", RUNNER, json.dumps(facts), json.dumps(ROWS)]
             options = {"pass_fds": [inherited.fileno()], "env": env or {}}
             done = gh.run(*command, rules=RULES, **options) if supervised else \

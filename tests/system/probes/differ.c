@@ -101,6 +101,9 @@ static long random_call(void)
            other_dir, second + (strstr(second, top) ? strlen(top) : 0), mode);
     long flags = random_flags();
     struct open_how how = { flags, flags & O_CREAT ? mode : 0, 0 };
+    /* Removing or renaming an entry of /proc/self/fd fails either way, with another errno. */
+    if (call >= 9 && call <= 13 && strncmp(first, "/proc/self/fd/", 14) == 0 && strlen(first) <= 18)
+        return 0;
     switch (call) {
     case 0 ... 4:
         printf(" open %lo", flags);

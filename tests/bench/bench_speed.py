@@ -1,0 +1,143 @@
+"""What supervision costs on real work, beside the floor and other sandboxes, in one run.
+
+Each round runs every way once, in a shuffled order; a figure is the median over rounds of that way's
+wall time over native's. BENCH_ROUNDS, BENCH_WORK and BENCH_WAYS pick less.
+"""
+
+import json
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import time
+
+from harness import BINARY, BUILD, World
+
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", 7))
+HEADERS = "stdio stdlib string unistd pthread signal fcntl errno math time sys/socket sys/stat"
+
+
+def prepare(gh):
+    for i in range(40):
+        includes = "".join(f"#include <{name}.h>\n" for name in HEADERS.split())
+        body = "".join(f"int f{i}_{j}(int x) {{ return printf(\"%d\", x * {j}); }}\n"
+                       for j in range(20))
+        gh.write(f"c/f{i}.c", includes + body)
+    gh.write("c/Makefile", "CFLAGS = -O2\nall: $(patsubst %.c,%.o,$(wildcard *.c))\n")
+    for i in range(18000):
+        gh.write(f"tree/{i // 900}/{i // 30}/{i}.txt", f"line {i}\n" * 400)
+    gh.native("tar", "cf", "part.tar", *[f"tree/{i}" for i in range(10)])
+    for i in range(20):
+        gh.write(f"packages/{i}/package/package.json", json.dumps({"name": f"p{i}",
+                                                                   "version": "1.0.0"}))
+        for j in range(50):
+            gh.write(f"packages/{i}/package/{j}.js", f"exports.n = {j};\n")
+        gh.native("tar", "czf", f"packages/p{i}.tgz", "-C", f"packages/{i}", "package")
+    gh.write("app/package.json", json.dumps(
+        {"dependencies": {f"p{i}": f"file:../packages/p{i}.tgz" for i in range(20)}}))
+    gh.native("git", "add", "tree")
+    gh.native("git", "-c", "gc.auto=0", "commit", "-qm", "Tree")
+
+
+EXECS = "i=0; while [ $i -lt %d ]; do /bin/true; i=$((i + 1)); done"
+WORK = {  # the command, and what to remove before it
+    "start-up": (["true"], None),
+    "C build": (["make", "-sj2", "-C", "c"], "c/*.o"),
+    "ripgrep": (["rg", "-c", "line 17999", "tree"], None),
+    "git status": (["git", "status", "--short", "tree"], None),
+    "tar extract": (["tar", "xf", "part.tar", "--one-top-level=out"], "out"),
+    "npm install": (["npm", "install", "--offline", "--no-audit", "--prefix", "app"],
+                    "app/node_modules app/package-lock.json"),
+    "100 execs": (["sh", "-c", EXECS % 100], None),
+    "1,000 execs": (["sh", "-c", EXECS % 1000], None),
+}
+
+
+def ways(gh):
+    run = [BINARY, "run", "--on-ask", "deny"]
+    settings = gh.write("~/srt.json", json.dumps({
+        "network": {"allowedDomains": [], "deniedDomains": []},
+        "filesystem": {"denyRead": [], "allowWrite": [".", str(gh.home)], "denyWrite": []}}))
+    every = {
+        "native": [],
+        "floor": [BUILD / "tests/bench/floor"],
+        "traced": [*run, "--"],
+        "walled": [*run, "--reads", "walled", "--"],
+        "bubblewrap": ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc",
+                       "/proc", "--tmpfs", "/tmp", "--bind", gh.home, gh.home],
+        "strace": ["strace", "-f", "--seccomp-bpf", "-o", "/dev/null", "-e", "openat,execve"],
+        "srt": ["srt", "--settings", settings, "--"],
+        "codex": ["codex", "sandbox", "-c", "sandbox_mode=workspace-write", "--"],
+    }
+    return {name: way for name, way in picked(every, "BENCH_WAYS").items()
+            if not way or shutil.which(way[0], path=gh.env["PATH"])}
+
+
+def picked(table, variable):
+    names = os.environ.get(variable, ",".join(table)).split(",")
+    return {name: table[name] for name in table if name in names}
+
+
+def measure(gh, every, command, litter):
+    times = {name: [] for name in every}
+    for turn in range(1 + ROUNDS * (1 if litter or command[0] == "sh" else 4)):
+        for name in random.Random(turn).sample(list(times), len(times)):
+            if litter:
+                gh.native("sh", "-c", f"rm -rf {litter}; sync")
+            began = time.perf_counter()
+            status = subprocess.call([*every[name], *command], cwd=gh.project, env=gh.env,
+                                     stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+                                     stderr=subprocess.DEVNULL)
+            times[name].append(time.perf_counter() - began)
+            if status:
+                del times[name]
+    return {name: taken[1:] for name, taken in times.items()}
+
+
+def ratio(times, way, base):
+    if way not in times or base not in times:
+        return float("nan")
+    return statistics.median(a / b for a, b in zip(times[way], times[base]))
+
+
+def idle_memory(gh):
+    run = gh.start("echo up; cat", stdin=subprocess.PIPE)
+    run.stdout.readline()
+    with open(f"/proc/{run.pid}/smaps_rollup") as rollup:
+        sizes = dict(line.split()[:2] for line in rollup)
+    return int(sizes["Rss:"]) / 1024, int(sizes["Pss:"]) / 1024
+
+
+def main():
+    # --reads walled needs a home outside the temporary folders.
+    gh = World(under=BUILD)
+    gh.env["PATH"] += ":" + os.environ.get("BENCH_PATH", os.environ["PATH"])
+    print("idle supervisor: %.1f MB resident, %.1f MB proportional (target 10)" % idle_memory(gh))
+    prepare(gh)
+    every = ways(gh)
+    print(f"{'':12}" + "".join(f"{name:>11}" for name in every))
+    results = {}
+    for work, (command, litter) in picked(WORK, "BENCH_WORK").items():
+        times = results[work] = measure(gh, every, command, litter)
+        cells = ["failed" if name not in times else
+                 f"{statistics.median(times[name]) * 1000:.1f}ms"
+                 if name == "native" or work == "start-up" else
+                 f"{ratio(times, name, 'native'):.2f}" for name in every]
+        print(f"{work:12}" + "".join(f"{cell:>11}" for cell in cells), flush=True)
+    for work, way, base, most in [
+            ("start-up", "traced", "bubblewrap", 2), ("C build", "traced", "floor", 1.1),
+            ("ripgrep", "traced", "floor", 1.25), ("C build", "walled", "native", 1.1),
+            ("ripgrep", "walled", "native", 1.35)]:
+        if work in results:
+            print(f"{work}, {way} over {base}: {ratio(results[work], way, base):.2f} "
+                  f"(target {most})")
+    if {"100 execs", "1,000 execs"} <= set(results):
+        both = {work: results[work]["traced"] for work in ("100 execs", "1,000 execs")}
+        print(f"ten times the execs: {ratio(both, '1,000 execs', '100 execs'):.1f} times the time "
+              "(target 10)")
+    gh.close()
+
+
+if __name__ == "__main__":
+    main()
