@@ -188,7 +188,9 @@ static int open_found(struct call *call, struct file *file, int flags, mode_t mo
     const struct resolved *at = &file->at;
     mode_t type = at->facts.st_mode;
     if (at->object < 0)
-        return (flags & O_CREAT) && !path_within(at->path.data, "/proc") ? create(call, file, flags, mode) : -ENOENT;
+        return (flags & O_CREAT) && !path_within(at->path.data, "/proc")
+                   ? create(call, file, flags, mode)
+                   : -ENOENT;
     if ((flags & O_CREAT) && (flags & O_EXCL))
         return -EEXIST;
     if ((flags & O_DIRECTORY) && !S_ISDIR(type))

@@ -71,7 +71,8 @@ void parking_clear_gone(struct parking *parking)
     for (bool any = true; any; sched_yield()) {
         any = false;
         pthread_mutex_lock(&parking->lock);
-        for (struct call *call = TAILQ_FIRST(&parking->calls); call; call = TAILQ_NEXT(call, link)) {
+        for (struct call *call = TAILQ_FIRST(&parking->calls); call;
+             call = TAILQ_NEXT(call, link)) {
             /* One that a signal does not move, as on a dead network mount, is not waited for. */
             if (call->nudges > MOST_NUDGES || call_is_valid(call))
                 continue;

@@ -164,7 +164,8 @@ bool gate_note_missed(struct gate *gate, const struct request *question)
     AUTO_BUFFER struct buffer key = { 0 };
     request_add_key(&key, question);
     pthread_mutex_lock(&gate->lock);
-    bool first = gate->missed.count < MOST_MISSED && !table_put(&gate->missed, key.data, key.length, gate);
+    bool first =
+        gate->missed.count < MOST_MISSED && !table_put(&gate->missed, key.data, key.length, gate);
     pthread_mutex_unlock(&gate->lock);
     return first;
 }

@@ -46,7 +46,8 @@ static uint32_t evaluate(const struct buffer *program, const struct seccomp_data
         else if (op == BPF_JA)
             at += at->k;
         else
-            at += (op == BPF_JEQ ? value == at->k : value >= at->k + (op == BPF_JGT)) ? at->jt : at->jf;
+            at += (op == BPF_JEQ ? value == at->k : value >= at->k + (op == BPF_JGT)) ? at->jt
+                                                                                      : at->jf;
     }
 }
 
@@ -76,9 +77,9 @@ static void every_call_of_the_kernel_has_been_decided(void **state)
         for (int number = 0; number <= NR_CACHESTAT; number++) {
             AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(architectures[i], number);
             AUTO_FREE char *word = string_format(" %s ", name ? name : "");
-            uint32_t action = evaluate(&program, &(struct seccomp_data){ .nr = number, .arch = architectures[i] });
-            if (name &&
-                (action == SCMP_ACT_ERRNO(ENOSYS)) != (strstr(absent, word) != NULL))
+            uint32_t action = evaluate(
+                &program, &(struct seccomp_data){ .nr = number, .arch = architectures[i] });
+            if (name && (action == SCMP_ACT_ERRNO(ENOSYS)) != (strstr(absent, word) != NULL))
                 fail_msg("%s", name);
         }
     }
@@ -123,10 +124,9 @@ static void arguments_decide_alike_on_both_architectures(void **state)
         AUTO_BUFFER struct buffer program = { 0 };
         build((struct filter_options){ .architecture = architectures[i], .landlock = 6 }, &program);
         for (size_t row = 0; row < COUNT_OF(rows); row++) {
-            struct seccomp_data call = {
-                .nr = seccomp_syscall_resolve_name_arch(architectures[i], rows[row].name),
-                .arch = architectures[i]
-            };
+            struct seccomp_data call = { .nr = seccomp_syscall_resolve_name_arch(architectures[i],
+                                                                                 rows[row].name),
+                                         .arch = architectures[i] };
             memcpy(call.args, rows[row].args, sizeof rows[row].args);
             assert_int_equal(evaluate(&program, &call), rows[row].action);
             call.arch = SCMP_ARCH_X86;

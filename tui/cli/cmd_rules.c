@@ -1,8 +1,8 @@
 #include "audit/query.h"
 #include "policies/import/import.h"
 #include "policies/tokens.h"
-#include "share/base/path.h"
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/control/client.h"
@@ -253,7 +253,12 @@ static int import(const struct task *task)
     AUTO_FREE char *written = path_join(project->home, ".claude/settings.json");
     AUTO_FREE char *users = realpath(written, NULL);
     AUTO_FREE char *real = realpath(path, NULL);
-    struct import_source source = { .name = path, .text = buffer_text(&text), .size = text.length, .home = project->home, .workspace = project->workspace, .users_own = users && text_equal(users, real) };
+    struct import_source source = { .name = path,
+                                    .text = buffer_text(&text),
+                                    .size = text.length,
+                                    .home = project->home,
+                                    .workspace = project->workspace,
+                                    .users_own = users && text_equal(users, real) };
     AUTO_WORDS struct words lines = { 0 };
     AUTO_WORDS struct words notes = { 0 };
     result = import_settings(&source, &lines, &notes, task->error);
@@ -278,7 +283,7 @@ static const struct action {
     { "explain", " KIND TARGET...", 2, ANY_NUMBER, explain },
     { "suggest", "", 0, 0, suggest },
     { "replay", " LINE...", 1, ANY_NUMBER, replay },
-{ "import", " FILE", 1, 1, import },
+    { "import", " FILE", 1, 1, import },
 };
 
 static int run_action(const struct action *action, const struct arguments *arguments,
@@ -301,7 +306,8 @@ static int run(const struct arguments *arguments, struct error *error)
 {
     const struct words *given = &arguments->operands;
     const char *name = given->count ? given->items[0] : "list";
-    struct words operands = given->count ? (struct words){ given->items + 1, given->count - 1 } : *given;
+    struct words operands =
+        given->count ? (struct words){ given->items + 1, given->count - 1 } : *given;
     for (size_t i = 0; i < COUNT_OF(actions); i++) {
         const struct action *action = &actions[i];
         if (!text_equal(action->name, name))
@@ -330,6 +336,7 @@ static const struct option_spec options[] = {
 
 const struct subcommand cmd_rules = {
     .name = "rules",
+    .command_word = "exec",
     .operands = "list|add|remove|check|explain|suggest|replay|import [OPERAND...]",
     .summary = "List, add, try and learn rules",
     .details = "  list                    your rules, with origin, hits and last use\n"

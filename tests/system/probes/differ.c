@@ -97,8 +97,9 @@ static long random_call(void)
     long follow = PICK(0, 0, AT_SYMLINK_NOFOLLOW, AT_EMPTY_PATH, 1);
     const struct timespec times[] = { { 5, PICK(0, UTIME_OMIT, UTIME_NOW, -1) }, { 7, 0 } };
     unsigned call = roll(24);
-    printf("%u %d '%.40s' %d '%.40s' %lo", call, dir, first + (strstr(first, top) ? strlen(top) : 0),
-           other_dir, second + (strstr(second, top) ? strlen(top) : 0), mode);
+    printf("%u %d '%.40s' %d '%.40s' %lo", call, dir,
+           first + (strstr(first, top) ? strlen(top) : 0), other_dir,
+           second + (strstr(second, top) ? strlen(top) : 0), mode);
     long flags = random_flags();
     struct open_how how = { flags, flags & O_CREAT ? mode : 0, 0 };
     /* Removing or renaming an entry of /proc/self/fd fails either way, with another errno. */

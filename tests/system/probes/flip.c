@@ -67,7 +67,8 @@ static int try_exec(void)
         execl("/bin/sh", "sh", "-c", text, NULL);
         _exit(1);
     }
-    return rand() >= 0 && waitpid(child, &status, 0) > 0 && WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+    return rand() >= 0 && waitpid(child, &status, 0) > 0 && WIFEXITED(status) ? WEXITSTATUS(status)
+                                                                              : 0;
 }
 
 int main(int argc, char **argv)

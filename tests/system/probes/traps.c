@@ -249,15 +249,20 @@ static void calls_on_demand(void)
 
 int main(int argc, char **argv)
 {
-#define TRAP(name) { #name, name }
+#define TRAP(name)                                                                                 \
+    {                                                                                              \
+#name, name                                                                                \
+    }
     static const struct {
         const char *name;
         void (*run)(void);
     } traps[] = {
-        TRAP(write_then_exec), TRAP(closed_lock),        TRAP(no_descriptors), TRAP(openat2_path),
-        TRAP(fifo_signals),    TRAP(killed_fifo_reader), TRAP(leases),         TRAP(callers_limits),
-        TRAP(deep_paths),      TRAP(unix_names),         TRAP(message_queue),  TRAP(own_terminal),
-        TRAP(not_dumpable),    TRAP(many_threads),       TRAP(killed_in_calls), TRAP(calls_on_demand),
+        TRAP(write_then_exec), TRAP(closed_lock),    TRAP(no_descriptors),
+        TRAP(openat2_path),    TRAP(fifo_signals),   TRAP(killed_fifo_reader),
+        TRAP(leases),          TRAP(callers_limits), TRAP(deep_paths),
+        TRAP(unix_names),      TRAP(message_queue),  TRAP(own_terminal),
+        TRAP(not_dumpable),    TRAP(many_threads),   TRAP(killed_in_calls),
+        TRAP(calls_on_demand),
     };
     for (size_t i = 0; argc == 2 && i < sizeof traps / sizeof *traps; i++)
         if (strcmp(argv[1], traps[i].name) == 0) {
