@@ -2,6 +2,7 @@
 
 #include "audit/entry.h"
 #include "audit/tally.h"
+#include "policies/wrapper.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
@@ -24,7 +25,7 @@ char *report_command(const char *line)
         return NULL;
     AUTO_WORDS struct words argv = { 0 };
     entry_unquote(line, &argv);
-    AUTO_FREE char *folded = NULL;
+    AUTO_FREE char *folded = argv.count ? wrapper_fold(&argv) : NULL;
     const char *text = folded ? folded : line;
     return string_format("%.*s%s", MOST_COMMAND, text, strlen(text) > MOST_COMMAND ? "..." : "");
 }

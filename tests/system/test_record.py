@@ -1,6 +1,7 @@
 """What real runs leave in the history, also when things go wrong."""
 
 import json
+import os
 import random
 import resource
 import signal
@@ -94,13 +95,14 @@ def test_kill_9_loses_no_answer_that_released_a_call(gh, rounds):
     chance = random.Random(rounds)
     for number in range(rounds):
         run = gh.start(PYTHON, "-c", ASKER, gh.outside / str(number))
-        # timeout gives the loop a process group, and passes the signal that ends it on to that.
-        answerer = gh.spawn("timeout", "60", "sh", "-c", ANSWERER, BINARY)
-        if number % 5:
-            until((gh.outside / f"{number}-0").exists)
-        time.sleep(chance.uniform(0, 0.12))  # the random moment
-        run.kill()
-        answerer.terminate()
+        answerer = gh.spawn("sh", "-c", ANSWERER, BINARY, start_new_session=True)
+        try:
+            if number % 5:
+                until((gh.outside / f"{number}-0").exists)
+            time.sleep(chance.uniform(0, 0.12))  # the random moment
+            run.kill()
+        finally:
+            os.killpg(answerer.pid, signal.SIGKILL)
         gh.finish(run, status=-signal.SIGKILL)
         gh.finish(answerer, status=None)
     answered = {event["target"] for event in gh.log("--by", "person")}

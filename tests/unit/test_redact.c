@@ -7,7 +7,6 @@
 #include <string.h>
 
 /* Split, so that no scanner takes this file for a leak. */
-#define PEM(edge) "-----" edge " RSA PRIVATE KEY-----"
 #define KEY(start) start "S3CR3Tabcdefghijklmnopqrstuvwxyz0123456789"
 
 static char *as_argv(const char *line)
@@ -65,7 +64,6 @@ static void secrets_go_and_the_rest_stays(void **state)
         "echo " KEY("sk-ant-") " KEEP",
         "echo x=" KEY("AKIA") " KEEP",
         "echo " KEY("eyJ") ".S3CR3T.S3CR3T KEEP",
-        "echo '" PEM("BEGIN") "\nS3CR3T\n" PEM("END") "' KEEP",
     };
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         AUTO_BUFFER struct buffer shell = { 0 };
@@ -104,6 +102,14 @@ static void ordinary_commands_are_left_alone(void **state)
     testdb_expect(as_argv("env 'TOKEN=x y' make"), "env TOKEN=REDACTED make");
 }
 
+static void a_private_key_loses_its_body(void **state)
+{
+    const char *label = "RSA PRIVATE KEY-----";
+    AUTO_FREE char *key = string_format("-----BEGIN %s\nS3CR3T\n-----END %s", label, label);
+    AUTO_FREE char *expected = string_format("-----BEGIN %sREDACTED-----END %s", label, label);
+    testdb_expect(redact_text(key), expected);
+}
+
 static void env_lines_lose_their_values(void **state)
 {
     testdb_expect(redact_policy("env A=1 B=2\r\n\tENV \"C=x y\" # base\nenv D\nallow read /a=b"),
@@ -115,6 +121,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(secrets_go_and_the_rest_stays),
         cmocka_unit_test(ordinary_commands_are_left_alone),
+        cmocka_unit_test(a_private_key_loses_its_body),
         cmocka_unit_test(env_lines_lose_their_values),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
