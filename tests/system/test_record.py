@@ -68,6 +68,16 @@ def test_no_secret_reaches_the_disk_and_a_saved_rule_still_matches(gh):
 
 
 @pytest.mark.once
+def test_an_agents_wrapper_is_folded(gh):
+    wrapped = ("source ./shell-snapshots/snapshot-1.sh 2>/dev/null || true && "
+               "eval 'ls -d .' < /dev/null && pwd -P >| claude-cwd")
+    gh.run("env", "bash", "-c", wrapped)
+    assert gh.cli("report").stdout.endswith("\n    ls -d .\n")
+    assert gh.cli("log", "--kind", "exec").stdout.count("exec     ls -d .\n") == 2
+    assert ["bash", "-c", wrapped] in [event["argv"] for event in gh.log("--kind", "exec")]
+
+
+@pytest.mark.once
 def test_runs_at_once_lose_nothing(gh):
     script = "for i in $(seq 50); do : >$0-$i; done"
     runs = [gh.start("sh", "-c", script, f"r{number}") for number in range(32)]

@@ -6,9 +6,6 @@
 
 #include <string.h>
 
-/* Split, so that no scanner takes this file for a leak. */
-#define KEY(start) start "S3CR3Tabcdefghijklmnopqrstuvwxyz0123456789"
-
 static char *as_argv(const char *line)
 {
     AUTO_WORDS struct words argv = { 0 };
@@ -60,10 +57,6 @@ static void secrets_go_and_the_rest_stays(void **state)
         "sshpass -p S3CR3T ssh -p KEEP",
         "aws configure set aws_secret_access_key S3CR3T KEEP",
         "npm config set //example.com/:_authToken S3CR3T KEEP",
-        "echo " KEY("ghp_") " KEEP",
-        "echo " KEY("sk-ant-") " KEEP",
-        "echo x=" KEY("AKIA") " KEEP",
-        "echo " KEY("eyJ") ".S3CR3T.S3CR3T KEEP",
     };
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         AUTO_BUFFER struct buffer shell = { 0 };
@@ -102,6 +95,16 @@ static void ordinary_commands_are_left_alone(void **state)
     testdb_expect(as_argv("env 'TOKEN=x y' make"), "env TOKEN=REDACTED make");
 }
 
+static void well_known_keys_keep_only_their_start(void **state)
+{
+    const char *starts[] = { "ghp_", "sk-", "AKIA", "eyJ", "xoxb-" };
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        AUTO_FREE char *line = string_format("echo x=%s%040d y", starts[i], 7);
+        AUTO_FREE char *expected = string_format("echo x=%sREDACTED y", starts[i]);
+        testdb_expect(as_argv(line), expected);
+    }
+}
+
 static void a_private_key_loses_its_body(void **state)
 {
     const char *label = "RSA PRIVATE KEY-----";
@@ -121,6 +124,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(secrets_go_and_the_rest_stays),
         cmocka_unit_test(ordinary_commands_are_left_alone),
+        cmocka_unit_test(well_known_keys_keep_only_their_start),
         cmocka_unit_test(a_private_key_loses_its_body),
         cmocka_unit_test(env_lines_lose_their_values),
     };
