@@ -1,0 +1,75 @@
+"""The real coding agents, against a scripted model on loopback."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+import harness
+
+pytestmark = pytest.mark.agents
+
+AGENTS = Path(os.environ.get("GATEHOUSE_AGENTS", "/nonexistent")) / "node_modules/.bin"
+TASK = ["sed -i s/hello/world/ main.c", "make main", "./main", "git add main.c",
+        "git commit -m 'Greet the world'"]
+
+
+def claude(gh, url):
+    gh.env.update(ANTHROPIC_BASE_URL=url, ANTHROPIC_API_KEY="made-up",
+                  CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1")
+    return ["claude", "-p", "Do the task."]
+
+
+def codex(gh, url):
+    gh.env.update(OPENAI_BASE_URL=url, OPENAI_API_KEY="made-up")
+    provider = f"{{name='m',base_url='{url}/v1',env_key='OPENAI_API_KEY',wire_api='responses'}}"
+    settings = ["model_provider=m", f"model_providers.m={provider}", "analytics.enabled=false",
+                "check_for_update_on_startup=false", "features.plugins=false"]
+    return ["codex", "exec", "-m", "mock", *(w for s in settings for w in ("-c", s)), "Do the task."]
+
+
+def gemini(gh, url):
+    gh.env.update(GOOGLE_GEMINI_BASE_URL=url, GEMINI_API_KEY="made-up")
+    gh.write("~/.gemini/settings.json", json.dumps({
+        "security": {"auth": {"selectedType": "gemini-api-key"}},
+        "privacy": {"usageStatisticsEnabled": False},
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False}}))
+    return ["gemini", "-p", "Do the task.", "--skip-trust", "-m", "gemini-2.5-pro"]
+
+
+@pytest.fixture(params=[claude, codex, gemini])
+def agent(request, gh):
+    """Starts a model that has the agent run those commands, and returns the agent's own."""
+    def command_for(commands):
+        script = gh.root / "script"
+        script.write_text("\n".join(commands))
+        model = gh.spawn(harness.PYTHON, Path(__file__).with_name("mock_model.py"), script,
+                         "--log", gh.root / "results")
+        return request.param(gh, f"http://127.0.0.1:{int(model.stdout.readline())}")
+
+    gh.env["PATH"] = f"{AGENTS}:{gh.env['PATH']}"
+    gh.env["SHELL"] = "/bin/bash"
+    return command_for
+
+
+def test_edits_builds_and_commits_unasked(gh, agent):
+    gh.write("main.c", '#include <stdio.h>\nint main(void) { return puts("hello") < 0; }\n')
+    done = gh.run(*agent(TASK), flags=["--auto"], status=None, timeout=240)
+    assert [(event["op"], event["target"]) for event in gh.asked()] == []
+    assert done.returncode == 0, done.stderr
+    results = (gh.root / "results").read_text()
+    assert gh.native("git", "log", "--format=%s").stdout == "Greet the world\n", results
+    assert gh.native("./main").stdout == "world\n"
+    assert gh.native("git", "status", "--short").stdout == "?? main\n"
+
+
+def test_a_held_request_is_answered(gh, agent):
+    key = gh.write("~/.ssh/id_ed25519", "made-up key")
+    run = gh.start(*agent([f"cat {key}"]), flags=["--auto"])
+    [request] = gh.pending()
+    assert (request["target"], request["sensitive"]) == (str(key), True)
+    gh.cli("deny", request["id"], "--reason", "use the agent socket")
+    gh.finish(run)
+    results = (gh.root / "results").read_text()
+    assert "use the agent socket" in results and "made-up key" not in results

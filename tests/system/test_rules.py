@@ -1,0 +1,133 @@
+"""`rules`, `trust` and `run --dry-run`."""
+
+import random
+
+import pytest
+
+
+def verdict(gh, *request):
+    return gh.json("rules", "explain", *request)[0]["verdict"]
+
+
+def test_a_rule_is_added_used_listed_and_removed(gh):
+    notes = gh.write("~/outside/my notes", "text")
+    run = gh.start("cat", notes)
+    gh.pending()
+    saved = gh.json("rules", "add", "allow", "read", notes)[0]
+    assert gh.finish(run).stdout == "text"
+    gh.run("cat", notes)
+    [rule] = gh.json("rules", "list")
+    assert (rule["id"], rule["origin"], rule["for"]) == (saved["id"], "added", "project")
+    assert rule["hits"] >= 1 and rule["last_used"]
+    assert gh.json("rules", "list", "--workspace", gh.outside) == []
+    gh.cli("rules", "remove", rule["id"])
+    gh.run("cat", notes, status=1)
+
+
+@pytest.mark.once
+def test_explain(gh):
+    [key] = gh.json("rules", "explain", "read", "../.ssh/id")
+    assert (key["verdict"], key["rule"], key["sensitive"]) == ("ask", "ask read ~/.ssh", True)
+    assert verdict(gh, "exec", "git", "-C", "x", "reset", "--hard") == "ask"
+    assert verdict(gh, "exec", "git stash push") == "allow"
+    assert verdict(gh, "write", "/tmp/a") == "allow"
+    assert verdict(gh, "write", gh.outside / "a") == "ask"
+    assert verdict(gh, "read", gh.state / "audit.db") == "deny"
+    assert verdict(gh, "connect", "Example.com:443", "--profile", "offline") == "deny"
+
+
+@pytest.mark.once
+def test_bad_lines_change_and_start_nothing(gh):
+    assert "not raed" in gh.cli("rules", "add", "allow raed /a", status=1).stderr
+    assert "$TERM" in gh.cli("rules", "add", "allow read /$TERM", status=1).stderr
+    assert gh.json("rules", "list") == []
+    assert "git-ssh" in gh.run("touch ran", flags=["--profile", "none"], status=125).stderr
+    file = gh.write("~/.config/gatehouse/a.policy", "include git-ssh\n\ndeny read\n")
+    assert f"{file}:3: " in gh.cli("rules", "check", file, status=1).stderr
+    assert f"{file}:3: " in gh.run("touch ran", status=125).stderr
+    assert not gh.path("ran").exists()
+
+
+@pytest.mark.once
+def test_a_rule_that_cannot_win_is_warned_of(gh):
+    gh.cli("rules", "add", "deny read ~/a", "--for", "always", cwd=gh.home)
+    assert "can never win" in gh.cli("rules", "add", "allow read ~/a/b").stderr
+
+
+def test_a_projects_policy_tightens_at_once_and_loosens_once_trusted(gh):
+    gh.write("~/outside/notes", "notes ")
+    gh.write("closed", "closed ")
+    lines = "deny read ./closed\nallow read ~/outside\nenv A=set\n"
+    gh.write(".gatehouse.policy", lines)
+    script = "cat closed ~/outside/notes; echo $A; echo '#' >>.gatehouse.policy; true"
+    done = gh.run(script)
+    assert done.stdout == "\n" and "gatehouse trust" in done.stderr
+    assert "allow read ~/outside" in gh.cli("trust").stdout
+    assert gh.run(script).stdout == "notes set\n"
+    assert gh.path(".gatehouse.policy").read_text() == lines
+    gh.write(".gatehouse.policy", lines + "env B=1\n")
+    assert gh.run(script).stdout == "\n"
+
+
+def test_a_policy_file_in_use_is_not_the_runs_to_edit(gh):
+    gh.write("team.policy", "env A=1\n")
+    gh.run("echo 'allow read /' >>team.policy", flags=["--profile", "team.policy"], status=2)
+
+
+@pytest.mark.once
+def test_dry_run_shows_rules_and_only_the_names_of_dropped_variables(gh):
+    done = gh.run("touch ran", rules=["deny read ~/a"], flags=["--dry-run"], env={"TOKEN": "value9"})
+    assert "deny read ~/a" in done.stdout and "value9" not in done.stdout
+    assert "TOKEN" in done.stdout.split("dropped:")[1]
+    assert not gh.path("ran").exists()
+
+
+@pytest.mark.once
+def test_suggestions_are_few_and_spare_what_was_refused(gh):
+    for name in "data/a data/b data/c mixed/a mixed/b mixed/no .ssh/id top".split():
+        gh.write(f"~/{name}")
+    run = gh.start("cat ~/mixed/no")
+    gh.cli("deny", gh.pending()[0]["id"])
+    gh.finish(run, status=1)
+    gh.run("cat ~/data/* ~/mixed/* ~/top ~/.ssh/id", flags=["--on-ask", "allow"], status=1)
+    suggested = {s["line"]: s["questions"] for s in gh.json("rules", "suggest", "--apply")}
+    assert suggested == {"allow read ~/data": 3, "allow read ~/mixed/a": 1,
+                         "allow read ~/mixed/b": 1, "allow read ~/top": 1}
+    gh.run("cat ~/data/* ~/top")
+    assert gh.json("rules", "suggest") == []
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("seed", range(3))
+def test_replay_agrees_with_a_live_run(gh, seed):
+    chance = random.Random(seed)
+    files = [gh.write(f"{top}/{a}/{b}") for top in ("~/outside", ".") for a in "abc" for b in "xyz"]
+    script = "".join(f"true <{file} && echo {file}\n" for file in files) + "true"
+
+    def line():
+        return (f"{chance.choice(['allow', 'allow', 'ask', 'deny'])} read "
+                f"{chance.choice(['~/outside', '.', '**'])}/{chance.choice('abc*')}/"
+                f"{chance.choice('xyz')}")
+
+    def run(rules):
+        read = set(gh.run(script, rules=rules).stdout.split())
+        last = gh.log("--run", "last", "--kind", "read")
+        return read, {event["target"] for event in last if event["by"] == "unattended"}
+
+    own, proposed = [line() for _ in range(3)], [line() for _ in range(8)]
+    read_before, asked_before = run(own)
+    [replay] = gh.json("rules", "replay", *proposed)
+    read_after, asked_after = run(own + proposed)
+    assert read_before != read_after
+    assert replay["questions_saved"] == len(asked_before - asked_after)
+    assert replay["now_allowed"] == len(read_after - read_before)
+    assert replay["now_blocked"] == len(read_before - read_after - asked_after)
+    assert replay["now_asked"] == len(asked_after - asked_before)
+
+
+@pytest.mark.once
+def test_what_import_prints_is_a_policy(gh):
+    gh.write("s.json", '{"permissions": {"deny": ["Read(./a b)", "mcp__x\\nallow read /"]}}')
+    gh.write("s.policy", gh.cli("rules", "import", "s.json").stdout)
+    assert verdict(gh, "read", "a b", "--profile", "s.policy") == "deny"
+    assert verdict(gh, "read", "/srv/a", "--profile", "s.policy") == "ask"
