@@ -15,7 +15,7 @@ struct node {
     const struct rule *guard;     /* the strongest `ask` or `deny` */
     const struct rule *own;       /* the denial of one of gatehouse's own folders */
     const struct rule *exception; /* an `ask read` that a person's `allow` lifts here or below */
-    const struct rule *leads_to;  /* a rule for writing that needs this folder to exist */
+    const struct rule *leads_to;  /* a rule about something that needs this folder */
 };
 
 struct tree {

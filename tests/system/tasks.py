@@ -36,7 +36,7 @@ TASKS = [
          "sed -i s/hello/world/ main.c; make check | grep world" + COMMIT),
     Task("git history", ["git"], {"src/a": "1\n"},
          """git add -A; git commit -qm one; git switch -qc topic; cd src; echo 2 >b; git add b
-         git commit -qm two; git switch -q main; echo 3 >>a; git stash push -q; git stash pop -q
+         git commit -qm two; git switch -q main; echo 3 >>a; git stash push -qu; git stash pop -q
          git commit -qam push; git rebase -q main topic; git switch -q main; git merge -q topic
          git tag v1; git gc -q; git blame a; git log --oneline"""),
     Task("Refactoring with shell tools", ["tar"], {"src/a.txt": "old\n", ".env.example": "A=\n"},
