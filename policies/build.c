@@ -45,13 +45,20 @@ struct rule *builder_rule(struct builder *builder, enum verdict verdict, enum ki
     return rule;
 }
 
-void builder_file(struct builder *builder, struct glob_index *index, struct clause *clause)
+struct bucket *builder_bucket(struct builder *builder, struct glob_index *index, struct glob pattern)
 {
-    struct bucket *bucket = glob_index_get(index, clause->pattern);
+    struct bucket *bucket = glob_index_get(index, pattern);
     if (!bucket) {
         bucket = builder_new(builder, sizeof *bucket);
-        glob_index_put(index, clause->pattern, bucket);
+        bucket->pattern = pattern;
+        glob_index_put(index, pattern, bucket);
     }
+    return bucket;
+}
+
+void builder_file(struct builder *builder, struct glob_index *index, struct clause *clause)
+{
+    struct bucket *bucket = builder_bucket(builder, index, clause->pattern);
     clause->next = bucket->first;
     bucket->first = clause;
 }

@@ -8,6 +8,26 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 
+struct word_key {
+    const struct bucket *program;
+    uint64_t hash;
+};
+
+/* A clause is filed under its last plain word, which a command must have in order to match. */
+void commands_file(struct builder *builder, struct clause *clause)
+{
+    struct policy *policy = builder->policy;
+    for (size_t i = clause->word_count; i-- > 0;) {
+        struct glob word = clause->words[i];
+        if (glob_is_wild(word) || *word.bytes == '-' || redact_is_sealed(word.bytes))
+            continue;
+        struct word_key key = { builder_bucket(builder, &policy->programs, clause->pattern), hash_bytes(word.bytes, word.size) };
+        clause->next = table_put(&policy->commands, &key, sizeof key, clause);
+        return;
+    }
+    builder_file(builder, &policy->programs, clause);
+}
+
 int commands_add(struct builder *builder, struct rule *rule, const struct token *words,
                  size_t count)
 {
@@ -26,7 +46,7 @@ int commands_add(struct builder *builder, struct rule *rule, const struct token 
         clause->words[i - 1] =
             builder_glob(builder, rule->verdict == VERDICT_ALLOW ? words[i].glob : words[i].loose);
     if (!strchr(words->text, '/'))
-        builder_file(builder, &builder->policy->programs, clause);
+        commands_file(builder, clause);
     else if (pattern_read_path(builder, words, clause) == 0)
         paths_file(builder, clause);
     else
@@ -73,28 +93,42 @@ static bool has_depth_of(struct glob pattern, const char *program)
            count_slashes(pattern) == count_slashes(glob_of(program));
 }
 
-/* Tries the rules for a program's name or path against the arguments from first on. */
-static void search_program(const struct search *search, const char *program, size_t first,
-                           bool may_allow)
+static bool has_words_at(const struct request *request, size_t first, const struct clause *allow)
+{
+    return argv_begins(&request->argv, first, allow) &&
+           (allow->open_ended || request->argv.count <= first + allow->word_count);
+}
+
+/* Adds the first clause of each chain that could match. */
+static void find_chains(const struct search *search, const char *program, size_t first, struct list *chains)
 {
     const struct words *argv = &search->request->argv;
     AUTO_LIST(buckets);
     glob_index_match(&search->policy->programs, program, strlen(program), &buckets);
     for (size_t i = 0; i < buckets.count; i++) {
-        const struct clause *clause = ((const struct bucket *)buckets.items[i])->first;
-        if (!has_depth_of(clause->pattern, program))
+        const struct bucket *bucket = buckets.items[i];
+        if (!has_depth_of(bucket->pattern, program))
             continue;
-        for (; clause; clause = clause->next) {
-            bool matches;
-            if (clause->rule->verdict != VERDICT_ALLOW)
-                matches = argv_resembles(argv, first, clause);
-            else
-                matches = may_allow && !search->guards_only && argv_begins(argv, first, clause) &&
-                          (clause->open_ended || argv->count <= first + clause->word_count);
-            if (matches)
-                list_add_once(search->clauses, clause);
+        list_add(chains, bucket->first);
+        for (size_t k = first; k < argv->count; k++) {
+            struct word_key key = { bucket, hash_bytes(argv->items[k], strlen(argv->items[k])) };
+            list_add_once(chains, table_get(&search->policy->commands, &key, sizeof key));
         }
     }
+}
+
+/* Tries the rules for a program's name or path against the arguments from first on. */
+static void search_program(const struct search *search, const char *program, size_t first, bool may_allow)
+{
+    AUTO_LIST(chains);
+    find_chains(search, program, first, &chains);
+    may_allow &= !search->guards_only;
+    for (size_t i = 0; i < chains.count; i++)
+        for (const struct clause *clause = chains.items[i]; clause; clause = clause->next)
+            if (clause->rule->verdict == VERDICT_ALLOW
+                    ? may_allow && has_words_at(search->request, first, clause)
+                    : argv_resembles(&search->request->argv, first, clause))
+                list_add_once(search->clauses, clause);
 }
 
 /* npm-cli.js and yarn.js are npm and yarn. */
@@ -164,12 +198,6 @@ static void search_command(const struct search *search)
     if (argv_is_interpreter(path_name(invoked)) ||
         (request->program && argv_is_interpreter(path_name(request->program))))
         search_scripts(search);
-}
-
-static bool has_words_at(const struct request *request, size_t first, const struct clause *allow)
-{
-    return argv_begins(&request->argv, first, allow) &&
-           (allow->open_ended || request->argv.count <= first + allow->word_count);
 }
 
 /* The allow's own words are given to the request's program, under all the names that it has. */

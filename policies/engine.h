@@ -9,9 +9,7 @@
 #include <stdatomic.h>
 
 /* The clauses filed under one host name or program. */
-struct bucket {
-    struct clause *first;
-};
+struct bucket { struct glob pattern; struct clause *first; };
 
 struct policy {
     atomic_uint references;
@@ -28,7 +26,8 @@ struct policy {
     struct table networks;
     bool network_sizes[NETWORK_BITS + 1];
     struct glob_index programs;
-    struct glob_index inspected;
+    struct table commands; /* clauses by their program's bucket and one of their words */
+struct glob_index inspected;
 
     const struct rule *model_only;
     const struct rule *after_secret;
@@ -60,6 +59,7 @@ struct glob builder_glob(struct builder *builder, struct glob glob);
 struct clause *builder_clause(struct builder *builder, const struct rule *rule,
                               struct glob pattern);
 struct rule *builder_rule(struct builder *builder, enum verdict verdict, enum kind kind);
+struct bucket *builder_bucket(struct builder *builder, struct glob_index *index, struct glob pattern);
 void builder_file(struct builder *builder, struct glob_index *index, struct clause *clause);
 
 /* Both say what is wrong with the current line. */
@@ -85,6 +85,7 @@ int pattern_read_host(struct builder *builder, const struct token *word, struct 
 /* Files a clause for a path, a socket or a program; paths_follow_links adds its resolved form. */
 void paths_file(struct builder *builder, struct clause *clause);
 void paths_follow_links(struct builder *builder);
+void commands_file(struct builder *builder, struct clause *clause);
 
 /* Warns of each probe that the other rules leave without effect. */
 void probes_try(struct builder *builder);

@@ -87,7 +87,7 @@ static void file_form(struct builder *builder, struct clause *clause)
     struct policy *policy = builder->policy;
     const struct rule *rule = clause->rule;
     if (rule->kind == KIND_EXEC) {
-        builder_file(builder, &policy->programs, clause);
+        commands_file(builder, clause);
         return;
     }
     clause->above_home = rule->shipped && rule->kind == KIND_READ &&
