@@ -38,8 +38,8 @@ bool argv_may_be_value(const struct words *argv, size_t index)
 static bool word_matches(struct glob word, const char *argument)
 {
     if (redact_is_sealed(word.bytes))
- return redact_seal_matches(word.bytes, argument);
-return glob_matches(word, argument, strlen(argument));
+        return redact_seal_matches(word.bytes, argument);
+    return glob_matches(word, argument, strlen(argument));
 }
 
 bool argv_begins(const struct words *argv, size_t first, const struct clause *clause)

@@ -45,7 +45,8 @@ struct rule *builder_rule(struct builder *builder, enum verdict verdict, enum ki
     return rule;
 }
 
-struct bucket *builder_bucket(struct builder *builder, struct glob_index *index, struct glob pattern)
+struct bucket *builder_bucket(struct builder *builder, struct glob_index *index,
+                              struct glob pattern)
 {
     struct bucket *bucket = glob_index_get(index, pattern);
     if (!bucket) {

@@ -16,7 +16,7 @@ struct clause {
     const struct rule **lifts;
     size_t lift_count;
     const char *method; /* of an http rule; NULL for any */
- const char *seal; /* stands for its whole HOST/PATH */
+    const char *seal;   /* stands for its whole HOST/PATH */
 
     /* Hosts. */
     bool numeric;

@@ -21,7 +21,8 @@ void commands_file(struct builder *builder, struct clause *clause)
         struct glob word = clause->words[i];
         if (glob_is_wild(word) || *word.bytes == '-' || redact_is_sealed(word.bytes))
             continue;
-        struct word_key key = { builder_bucket(builder, &policy->programs, clause->pattern), hash_bytes(word.bytes, word.size) };
+        struct word_key key = { builder_bucket(builder, &policy->programs, clause->pattern),
+                                hash_bytes(word.bytes, word.size) };
         clause->next = table_put(&policy->commands, &key, sizeof key, clause);
         return;
     }
@@ -100,7 +101,8 @@ static bool has_words_at(const struct request *request, size_t first, const stru
 }
 
 /* Adds the first clause of each chain that could match. */
-static void find_chains(const struct search *search, const char *program, size_t first, struct list *chains)
+static void find_chains(const struct search *search, const char *program, size_t first,
+                        struct list *chains)
 {
     const struct words *argv = &search->request->argv;
     AUTO_LIST(buckets);
@@ -118,7 +120,8 @@ static void find_chains(const struct search *search, const char *program, size_t
 }
 
 /* Tries the rules for a program's name or path against the arguments from first on. */
-static void search_program(const struct search *search, const char *program, size_t first, bool may_allow)
+static void search_program(const struct search *search, const char *program, size_t first,
+                           bool may_allow)
 {
     AUTO_LIST(chains);
     find_chains(search, program, first, &chains);
@@ -219,8 +222,10 @@ static bool command_lifts(const struct clause *allow, const struct clause *ask, 
     for (size_t i = 0; i < first; i++)
         words_add(&argv, i < request->argv.count ? request->argv.items[i] : "");
     for (size_t i = 0; i < allow->word_count; i++) {
- bool sealed = redact_is_sealed(allow->words[i].bytes) && first + i < request->argv.count;
-        words_give(&argv, glob_text(sealed ? glob_of(request->argv.items[first + i]) : allow->words[i]));}
+        bool sealed = redact_is_sealed(allow->words[i].bytes) && first + i < request->argv.count;
+        words_give(&argv,
+                   glob_text(sealed ? glob_of(request->argv.items[first + i]) : allow->words[i]));
+    }
     literal.argv = argv;
     AUTO_LIST(guards);
     search_command(&(struct search){ search->policy, &literal, true, &guards });

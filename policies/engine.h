@@ -9,7 +9,10 @@
 #include <stdatomic.h>
 
 /* The clauses filed under one host name or program. */
-struct bucket { struct glob pattern; struct clause *first; };
+struct bucket {
+    struct glob pattern;
+    struct clause *first;
+};
 
 struct policy {
     atomic_uint references;
@@ -27,7 +30,7 @@ struct policy {
     bool network_sizes[NETWORK_BITS + 1];
     struct glob_index programs;
     struct table commands; /* clauses by their program's bucket and one of their words */
-struct glob_index inspected;
+    struct glob_index inspected;
 
     const struct rule *model_only;
     const struct rule *after_secret;
@@ -59,7 +62,8 @@ struct glob builder_glob(struct builder *builder, struct glob glob);
 struct clause *builder_clause(struct builder *builder, const struct rule *rule,
                               struct glob pattern);
 struct rule *builder_rule(struct builder *builder, enum verdict verdict, enum kind kind);
-struct bucket *builder_bucket(struct builder *builder, struct glob_index *index, struct glob pattern);
+struct bucket *builder_bucket(struct builder *builder, struct glob_index *index,
+                              struct glob pattern);
 void builder_file(struct builder *builder, struct glob_index *index, struct clause *clause);
 
 /* Both say what is wrong with the current line. */

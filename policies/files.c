@@ -122,7 +122,8 @@ static struct decision judge_way(const struct request *request, const struct lis
         if (request->op == OP_DELETE && node->own)
             return (struct decision){ .verdict = VERDICT_DENY, .rule = node->own };
         if (request->op == OP_MKDIR && node->leads_to && !decision.rule)
-return (struct decision){ .verdict = VERDICT_ALLOW, .rule = node->leads_to->declines ? NULL : node->leads_to };
+            return (struct decision){ .verdict = VERDICT_ALLOW,
+                                      .rule = node->leads_to->declines ? NULL : node->leads_to };
     }
     return decision;
 }

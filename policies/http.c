@@ -83,8 +83,8 @@ struct decision http_decide(const struct policy *policy, const struct request *r
             !clause->method || (strlen(clause->method) == method_size &&
                                 !strncasecmp(clause->method, request->target, method_size));
         if (clause->seal && !redact_seal_matches(clause->seal, key))
-continue;
-if (method && (!port || !clause->port || clause->port == port))
+            continue;
+        if (method && (!port || !clause->port || clause->port == port))
             list_add(&clauses, clause);
     }
     return clauses_settle(&clauses, policy->defaults[KIND_HTTP], http_lifts, NULL);

@@ -37,7 +37,8 @@ static size_t file_patterns(const struct policy *policy, const struct request *r
     bool moves = request->directory && (request->op == OP_RENAME || request->op == OP_LINK);
     bool folder = request->directory || request->op == OP_MKDIR;
     bool itself = request_plants(request) || (moves && sensitive) ||
-                  path_within(policy->home, request->target) || (request->op == OP_MKDIR && policy_is_too_wide(policy, request->target));
+                  path_within(policy->home, request->target) ||
+                  (request->op == OP_MKDIR && policy_is_too_wide(policy, request->target));
     add_path(policy, request->target, itself ? "/." : "", patterns);
     if (sensitive || request->kind == KIND_CONNECT)
         return 0;

@@ -20,7 +20,7 @@ void policy_unref(struct policy *policy)
     glob_index_release(&policy->programs);
     glob_index_release(&policy->inspected);
     table_release(&policy->networks, NULL);
-table_release(&policy->commands, NULL);
+    table_release(&policy->commands, NULL);
     settings_release(&policy->settings);
     list_release(&policy->lines);
     list_free(&policy->memory);

@@ -195,8 +195,8 @@ static int read_secret(struct builder *builder, const struct token *words, size_
 
 static int read_publish(struct builder *builder, const struct token *words, size_t count)
 {
-struct publish_setting ports;
-if (!ports_parse(words->text, &ports))
+    struct publish_setting ports;
+    if (!ports_parse(words->text, &ports))
         return MISUSED;
     AUTO_FREE char *name = string_format("%u", ports.run_port);
     struct publish_setting *published = CLAIM(builder, "publish", name, published, published_count);

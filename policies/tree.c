@@ -51,7 +51,8 @@ static int guard_strength(const struct rule *rule)
 struct node *tree_add(struct tree *tree, struct clause *clause)
 {
     const struct rule *rule = clause->rule;
-    bool leads = rule->declines ? rule->shipped : rule->kind == KIND_WRITE && rule->verdict == VERDICT_ALLOW;
+    bool leads =
+        rule->declines ? rule->shipped : rule->kind == KIND_WRITE && rule->verdict == VERDICT_ALLOW;
     struct node *node = &tree->root;
     for (struct glob rest = clause->pattern, name; glob_next_name(&rest, &name);) {
         if (rule->own)

@@ -84,7 +84,8 @@ static char *fold_gemini(const char *script)
         return NULL;
     AUTO_FREE char *file = memory_copy(script, strcspn(script, "\n"));
     if (!text_ends(file, "/bgpids.tmp") ||
-        !skip(&script, "%\n(\n  trap 'jobs -p > \"$_bgpids_file\"' EXIT\n") || !text_ends(script, end))
+        !skip(&script, "%\n(\n  trap 'jobs -p > \"$_bgpids_file\"' EXIT\n") ||
+        !text_ends(script, end))
         return NULL;
     return memory_copy(script, strlen(script) - strlen(end));
 }

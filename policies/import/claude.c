@@ -24,8 +24,8 @@ static void add_file_rule(struct importer *importer, const char *rule, const cha
     else if (*path == '/')
         importer_add_path(importer, rule, start, settings_folder(importer), path + 1);
     else
-        importer_add_path(importer, rule, start,
-                          slash && slash[1] ? "$WORKSPACE" : "$WORKSPACE/**", path);
+        importer_add_path(importer, rule, start, slash && slash[1] ? "$WORKSPACE" : "$WORKSPACE/**",
+                          path);
 }
 
 static void add_command_rule(struct importer *importer, const char *rule, const char *verdict,

@@ -15,7 +15,8 @@ static bool is_name(const char *text)
 /* Appends what stands for the inside of a ${...}; false if nothing can. */
 static bool add_variable(struct buffer *word, const char *inside, bool *optional)
 {
-    if (text_equal(inside, "localWorkspaceFolder") || text_equal(inside, "containerWorkspaceFolder")) {
+    if (text_equal(inside, "localWorkspaceFolder") ||
+        text_equal(inside, "containerWorkspaceFolder")) {
         buffer_add_text(word, "${WORKSPACE}");
         return true;
     }
@@ -53,9 +54,11 @@ static void add_with_variables(struct importer *importer, const char *from, cons
     importer_add(importer, from, "%s%s%s", optional ? "optional " : "", start, buffer_text(&word));
 }
 
-static void add_environment(struct importer *importer, struct json_object *settings, const char *key)
+static void add_environment(struct importer *importer, struct json_object *settings,
+                            const char *key)
 {
-    AUTO_JSON struct json_object *variables = importer_take(importer, settings, key, json_type_object);
+    AUTO_JSON struct json_object *variables =
+        importer_take(importer, settings, key, json_type_object);
     for (struct lh_entry *at = variables ? lh_table_head(json_object_get_object(variables)) : NULL;
          at; at = at->next) {
         const char *name = lh_entry_k(at);
@@ -144,8 +147,9 @@ static void add_limits(struct importer *importer, struct json_object *settings)
         json_object_object_del(needs, names[i][0]);
     }
     if (needs)
-        words_add(importer->notes, "hostRequirements are the least that is needed, and a `limit` is "
-                                   "the most that is given: raise them as you see fit");
+        words_add(importer->notes,
+                  "hostRequirements are the least that is needed, and a `limit` is "
+                  "the most that is given: raise them as you see fit");
     importer_skip_rest(importer, needs, "hostRequirements.");
 }
 
@@ -155,7 +159,8 @@ void import_devcontainer(struct importer *importer, struct json_object *settings
     add_environment(importer, settings, "remoteEnv");
     add_ports(importer, settings, "forwardPorts");
     add_ports(importer, settings, "appPort");
-    AUTO_JSON struct json_object *mounts = importer_take(importer, settings, "mounts", json_type_array);
+    AUTO_JSON struct json_object *mounts =
+        importer_take(importer, settings, "mounts", json_type_array);
     for (size_t i = 0; mounts && i < json_object_array_length(mounts); i++)
         add_mount(importer, json_object_array_get_idx(mounts, i));
     add_limits(importer, settings);

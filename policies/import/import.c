@@ -46,9 +46,9 @@ void importer_refuse(struct importer *importer, const char *key, const char *exp
     AUTO_FREE char *quoted = string_format("\"%s\"", key);
     const char *found = memmem(source->text, source->size, quoted, strlen(quoted));
     if (importer->result == 0)
-        importer->result =
-            error_say(importer->error, EINVAL, "%s:%zu: %s must be %s", source->name,
-                      line_at(source, found ? (size_t)(found - source->text) : 0), quoted, expected);
+        importer->result = error_say(importer->error, EINVAL, "%s:%zu: %s must be %s", source->name,
+                                     line_at(source, found ? (size_t)(found - source->text) : 0),
+                                     quoted, expected);
 }
 
 struct json_object *importer_take(struct importer *importer, struct json_object *object,
@@ -108,7 +108,8 @@ void importer_add_path(struct importer *importer, const char *from, const char *
         importer_skip(importer, from, "paths take only * and **");
         return;
     }
-    AUTO_FREE char *trimmed = string_copy(text_equal(path, ".") || text_equal(path, "**") ? "" : path);
+    AUTO_FREE char *trimmed =
+        string_copy(text_equal(path, ".") || text_equal(path, "**") ? "" : path);
     if (text_ends(trimmed, "/**"))
         trimmed[strlen(trimmed) - 3] = 0;
     while (text_ends(trimmed, "/") || text_ends(trimmed, "/."))

@@ -33,7 +33,8 @@ void importer_add_path(struct importer *importer, const char *from, const char *
                        const char *base, const char *path);
 
 /* The same for a path that is absolute, starts with ~, or lies in base. */
-void importer_add_plain_path(struct importer *importer, const char *start, const char *base, const char *path);
+void importer_add_plain_path(struct importer *importer, const char *start, const char *base,
+                             const char *path);
 
 /* Appends text as part of a word, with each * left a wildcard. */
 void importer_quote_glob(struct buffer *out, const char *text);

@@ -14,7 +14,10 @@ void importer_add_plain_path(struct importer *importer, const char *start, const
                              const char *path)
 {
     const char *rest = path + (is_in_home(path) || text_starts(path, "./"));
-    importer_add_path(importer, path, start, *path == '/' ? "" : is_in_home(path) ? "~" : base,
+    importer_add_path(importer, path, start,
+                      *path == '/'       ? ""
+                      : is_in_home(path) ? "~"
+                                         : base,
                       rest + strspn(rest, "/"));
 }
 
@@ -26,7 +29,8 @@ static char *absolute(const struct import_source *source, const char *path)
     return path_clean(source->workspace, plain);
 }
 
-static bool holds_any(const struct import_source *source, const char *path, const struct words *more)
+static bool holds_any(const struct import_source *source, const char *path,
+                      const struct words *more)
 {
     AUTO_FREE char *folder = absolute(source, path);
     for (size_t i = 0; i < more->count; i++) {
@@ -65,8 +69,9 @@ static void add_files(struct importer *importer, struct json_object *files, cons
         bool has_exception = holds_any(importer->source, path, &readable);
         importer_add_plain_path(importer, has_exception ? "ask read" : "deny read", base, path);
         if (has_exception)
-            words_give(importer->notes,
-                       string_format("denyRead %s became `ask`, since a deny has no exceptions", path));
+            words_give(
+                importer->notes,
+                string_format("denyRead %s became `ask`, since a deny has no exceptions", path));
     }
     add_paths(importer, "allow read", base, &readable);
     add_paths(importer, "deny write", base, &unwritable);

@@ -53,8 +53,9 @@ static void gather(const struct audit_row *row, const struct past_policies *poli
     if (!refused && (row->sensitive || row->redacted || now.verdict != VERDICT_ASK ||
                      now.sensitive || !is_in_scope(gathering->scope, row)))
         return;
-    AUTO_FREE char *key = string_format("%s %d %s %s", row->kind, row->request.directory,
-                                        row->request.address ? row->request.address : "", row->target);
+    AUTO_FREE char *key =
+        string_format("%s %d %s %s", row->kind, row->request.directory,
+                      row->request.address ? row->request.address : "", row->target);
     struct evidence *piece = evidence_for(gathering, row, policies->now, key);
     piece->refused |= refused;
     AUTO_FREE char *in_run = string_format("%" PRId64 " %s", row->run, key);
@@ -124,7 +125,8 @@ static int best_first(const void *one, const void *other)
     struct json_object *a = *(struct json_object *const *)one;
     struct json_object *b = *(struct json_object *const *)other;
     int64_t lead = json_get_int(b, "questions") - json_get_int(a, "questions");
-    return lead ? (lead > 0) - (lead < 0) : strcmp(json_get_name(a, "line"), json_get_name(b, "line"));
+    return lead ? (lead > 0) - (lead < 0)
+                : strcmp(json_get_name(a, "line"), json_get_name(b, "line"));
 }
 
 int history_suggest(struct desk *desk, const struct scope *scope, struct json_object *array,

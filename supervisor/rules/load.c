@@ -295,5 +295,6 @@ int rulebook_check_file(const struct project *project, const char *path, struct 
     if (result == 0)
         result = sources_add_profile(&reading, "base", &(struct line){ .layer = LAYER_BASE });
     book->seen = reading.seen;
-    return result < 0 ? result : build(book, &(struct order){ .warnings = warnings }, &policy, error);
+    return result < 0 ? result
+                      : build(book, &(struct order){ .warnings = warnings }, &policy, error);
 }

@@ -56,12 +56,13 @@ static void recover_option(const char *recorded, const char *config, struct rule
     }
 }
 
-static int make_policies(struct walk *walk, const struct audit_run *run, struct rule_sources sources,
-                         struct past_policies *policies)
+static int make_policies(struct walk *walk, const struct audit_run *run,
+                         struct rule_sources sources, struct past_policies *policies)
 {
     AUTO(project_release) struct project project = { 0 };
     if (project_find(run->workspace, &project, walk->error) < 0)
-        project = (struct project){ .workspace = string_copy(run->workspace), .home = place_home() };
+        project =
+            (struct project){ .workspace = string_copy(run->workspace), .home = place_home() };
     free(project.root);
     project.root = string_copy(run->project);
     sources.project = &project;
@@ -71,7 +72,8 @@ static int make_policies(struct walk *walk, const struct audit_run *run, struct 
     if (result == 0)
         result = rulebook_policy(book, audit, 0, &policies->now, NULL, walk->error);
     if (result == 0 && walk->lines)
-        result = rulebook_policy_with(book, audit, 0, walk->lines, &policies->proposed, walk->error);
+        result =
+            rulebook_policy_with(book, audit, 0, walk->lines, &policies->proposed, walk->error);
     return result;
 }
 
@@ -132,7 +134,9 @@ int past_walk(struct desk *desk, const struct scope *scope, struct audit_filter 
                             void *data),
               void *data, struct error *error)
 {
-    struct walk walk = { .desk = desk, .lines = lines, .visit = visit, .data = data, .error = error };
+    struct walk walk = {
+        .desk = desk, .lines = lines, .visit = visit, .data = data, .error = error
+    };
     bool everywhere = scope->run || scope->every_project || !desk->has_project;
     filter.decisions = true;
     filter.run = scope->run;

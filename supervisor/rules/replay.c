@@ -24,7 +24,8 @@ struct tally {
 static bool is_first(struct tally *tally, enum change change, int64_t run,
                      const struct audit_row *row)
 {
-    AUTO_FREE char *key = string_format("%d %" PRId64 " %s %s", change, run, row->kind, row->target);
+    AUTO_FREE char *key =
+        string_format("%d %" PRId64 " %s %s", change, run, row->kind, row->target);
     return !table_put(&tally->seen, key, strlen(key), tally);
 }
 

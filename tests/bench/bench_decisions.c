@@ -48,19 +48,20 @@ static void measure(const struct policy *policy, const char *title, enum kind ki
                     const char *before, const char *after)
 {
     char git[] = "git";
-AUTO_WORDS struct words targets = { 0 };
+    AUTO_WORDS struct words targets = { 0 };
     for (int i = 0; i < REQUESTS; i++)
         words_give(&targets, string_format("%s%d%s", before, i * 7, after));
     double start = cpu_us();
     for (int i = 0; i < ROUNDS * REQUESTS; i++) {
         char *target = targets.items[i % REQUESTS];
-        struct request request = { kind, kind == KIND_WRITE ? OP_MODIFY : OP_READ, .target = target };
-char *argv[] = { git, target, NULL };
- if (kind == KIND_EXEC) {
- request.invoked = request.program = "/usr/bin/git";
- request.argv = (struct words){ argv, 2 };
- }
- policy_decide(policy, &request);
+        struct request request = { kind, kind == KIND_WRITE ? OP_MODIFY : OP_READ,
+                                   .target = target };
+        char *argv[] = { git, target, NULL };
+        if (kind == KIND_EXEC) {
+            request.invoked = request.program = "/usr/bin/git";
+            request.argv = (struct words){ argv, 2 };
+        }
+        policy_decide(policy, &request);
     }
     printf("  %-28s %5.2f us (target: under 5)\n", title, (cpu_us() - start) / (ROUNDS * REQUESTS));
 }

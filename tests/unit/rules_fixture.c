@@ -96,9 +96,25 @@ struct request *fixture_command(const char *line)
 }
 
 static const char *const names[] = { "a", "b", "ab", ".env", ".git", "hooks" };
-static const char *const odd_names[] = { "*",  "**", "a*b",  "$HOME",  "~",  "it's", "\"", "...",
-                                         "#x", "\\", "a\nb", "\xff\x1b", "\t", "é",    "-f", "x=~",
-                                         "--except-packages", "${", "\r" };
+static const char *const odd_names[] = { "*",
+                                         "**",
+                                         "a*b",
+                                         "$HOME",
+                                         "~",
+                                         "it's",
+                                         "\"",
+                                         "...",
+                                         "#x",
+                                         "\\",
+                                         "a\nb",
+                                         "\xff\x1b",
+                                         "\t",
+                                         "é",
+                                         "-f",
+                                         "x=~",
+                                         "--except-packages",
+                                         "${",
+                                         "\r" };
 static const char *const hosts[] = { "a.test", "b.a.test", "localhost", "10.0.0.1", "[fd00::1]" };
 static const char *const programs[] = { "git", "npm", "./tool", "sh" };
 static const char *const arguments[] = { "push", "stash", "-C", "--hard", "reset", "publish" };
@@ -155,13 +171,15 @@ struct request *fixture_random_request(unsigned *seed, bool odd)
 char *fixture_random_rule(unsigned *seed)
 {
     static const char *const verdicts[] = { "allow", "allow", "allow", "ask", "ask", "deny" };
-    static const char *const starts[] = { "read ~",  "write ~",       "read **",   "write **",
-                                          "write .", "read ~/*",      "read /srv", "write ~/d/**",
-                                          "http * a.test", "http GET *.test" };
+    static const char *const starts[] = { "read ~",         "write ~",      "read **",
+                                          "write **",       "write .",      "read ~/*",
+                                          "read /srv",      "write ~/d/**", "http * a.test",
+                                          "http GET *.test" };
     static const char *const others[] = {
-        "connect *",          "connect *.a.test", "connect a.test:80", "connect 10.0.0.0/8",
-        "connect 10.0.0.1:81", "connect localhost", "exec git",         "exec git push",
-        "exec git push ...",  "exec git ...",     "exec git reset --hard", "exec ./tool ...",
+        "connect *",          "connect *.a.test",      "connect a.test:80",
+        "connect 10.0.0.0/8", "connect 10.0.0.1:81",   "connect localhost",
+        "exec git",           "exec git push",         "exec git push ...",
+        "exec git ...",       "exec git reset --hard", "exec ./tool ...",
     };
     struct buffer line = { 0 };
     buffer_add_format(&line, "%s ", PICK(seed, verdicts));

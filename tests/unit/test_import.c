@@ -31,17 +31,18 @@ static void expect(const char *json, const char *start, const char *later)
 
 static void claude_code(void **state)
 {
-    expect("{`permissions`: {`deny`: [`Read(./.env)`, `Read(*.pem)`, `Bash(curl *)`, `WebSearch`],"
-           "`ask`: [`Edit(//etc/**)`], `additionalDirectories`: [`../docs/`],"
-           "`allow`: [`Bash(npm run test:*)`, `Bash(make)`, `Bash(a && b)`, `Edit(/src/**/*.ts)`,"
-           "`Read(~/my notes)`, `WebFetch(domain:example.com)`]},"
-           "`sandbox`: {`network`: {`allowedDomains`: [`*.example.org`]}}}",
-           "deny read $WORKSPACE/.env\ndeny read $WORKSPACE/**/*.pem\ndeny exec curl\n"
-           "ask write /etc\nallow exec npm run test ...\nallow exec make\n"
-           "allow write $WORKSPACE/src/**/*.ts\nallow read ~/'my notes'\nallow connect example.com\n"
-           "allow write $WORKSPACE/../docs\nallow connect *.example.org\n"
-           "# not carried over: deny WebSearch",
-           "# not carried over: allow Bash(a && b)");
+    expect(
+        "{`permissions`: {`deny`: [`Read(./.env)`, `Read(*.pem)`, `Bash(curl *)`, `WebSearch`],"
+        "`ask`: [`Edit(//etc/**)`], `additionalDirectories`: [`../docs/`],"
+        "`allow`: [`Bash(npm run test:*)`, `Bash(make)`, `Bash(a && b)`, `Edit(/src/**/*.ts)`,"
+        "`Read(~/my notes)`, `WebFetch(domain:example.com)`]},"
+        "`sandbox`: {`network`: {`allowedDomains`: [`*.example.org`]}}}",
+        "deny read $WORKSPACE/.env\ndeny read $WORKSPACE/**/*.pem\ndeny exec curl\n"
+        "ask write /etc\nallow exec npm run test ...\nallow exec make\n"
+        "allow write $WORKSPACE/src/**/*.ts\nallow read ~/'my notes'\nallow connect example.com\n"
+        "allow write $WORKSPACE/../docs\nallow connect *.example.org\n"
+        "# not carried over: deny WebSearch",
+        "# not carried over: allow Bash(a && b)");
 }
 
 static void srt(void **state)
@@ -56,15 +57,16 @@ static void srt(void **state)
 
 static void devcontainer(void **state)
 {
-    expect("\xef\xbb\xbf// note\r\n{`image`: `x`, /* note */ `forwardPorts`: [3000, `db:5432`,],"
-           "`containerEnv`: {`A`: `b c\\nallow read /`, `T`: `${localEnv:T}`, `U`: `${localEnv:V}/x`},"
-           "`appPort`: `8000:80`, `hostRequirements`: {`cpus`: 2, `memory`: `4gb`},"
-           "`mounts`: [`src=${localEnv:HOME}/d,target=/d,type=bind,readonly`,"
-           "{`source`: `/srv`, `type`: `bind`}, `source=v,target=/v,type=volume`]} // end",
-           "env A=$'b c\\nallow read /'\nenv T\noptional env U=${V}/x\npublish 3000\n"
-           "publish 8000:80\nallow read ${HOME}/d\nallow write /srv\nlimit cpu 2\n"
-           "limit memory 4gb\n# not carried over: forwardPorts db:5432",
-           "# not carried over: image");
+    expect(
+        "\xef\xbb\xbf// note\r\n{`image`: `x`, /* note */ `forwardPorts`: [3000, `db:5432`,],"
+        "`containerEnv`: {`A`: `b c\\nallow read /`, `T`: `${localEnv:T}`, `U`: `${localEnv:V}/x`},"
+        "`appPort`: `8000:80`, `hostRequirements`: {`cpus`: 2, `memory`: `4gb`},"
+        "`mounts`: [`src=${localEnv:HOME}/d,target=/d,type=bind,readonly`,"
+        "{`source`: `/srv`, `type`: `bind`}, `source=v,target=/v,type=volume`]} // end",
+        "env A=$'b c\\nallow read /'\nenv T\noptional env U=${V}/x\npublish 3000\n"
+        "publish 8000:80\nallow read ${HOME}/d\nallow write /srv\nlimit cpu 2\n"
+        "limit memory 4gb\n# not carried over: forwardPorts db:5432",
+        "# not carried over: image");
 }
 
 static void faults_name_their_line(void **state)
@@ -79,10 +81,10 @@ static void faults_name_their_line(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test(claude_code),
-cmocka_unit_test(srt),
-cmocka_unit_test(devcontainer),
-cmocka_unit_test(faults_name_their_line),
+        cmocka_unit_test(claude_code),
+        cmocka_unit_test(srt),
+        cmocka_unit_test(devcontainer),
+        cmocka_unit_test(faults_name_their_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -60,7 +60,8 @@ static void an_allow_lifts_only_an_ask_that_matches_its_text(void **state)
 static void wildcards_and_quotes(void **state)
 {
     AUTO_POLICY struct policy *policy = fixture_policy(
-        "\xef\xbb\xbf" "ALLOW\tRead /a/*.txt # note\r\n\r\nallow read /b/**/x*y*z\rallow read '/c/*'\n"
+        "\xef\xbb\xbf"
+        "ALLOW\tRead /a/*.txt # note\r\n\r\nallow read /b/**/x*y*z\rallow read '/c/*'\n"
         "deny read \"**/*.pem\"\nallow read \"~/my files\"\nallow read /d/*mid*/\ndeny read ./no");
     expect(ALLOW, reading("/a/.txt"));
     expect(ASK, reading("/a/b/c.txt"));
@@ -100,15 +101,31 @@ static void symlinks_are_followed_unless_a_run_could_have_made_them(void **state
 
 static void base_is_quiet_and_guards_what_matters(void **state)
 {
-    static const char *const quiet[] = { "/src/a.c", "/.git/index", "/.git/refs/heads/config",
-                                         "/.git/config.lock", "/.env.example",
-                                         "/.git/hooks/pre-push.sample", "/.vscode/extensions.json",
-                                         "/node_modules/x/.env", "/node_modules/x/.vscode/tasks.json" };
+    static const char *const quiet[] = { "/src/a.c",
+                                         "/.git/index",
+                                         "/.git/refs/heads/config",
+                                         "/.git/config.lock",
+                                         "/.env.example",
+                                         "/.git/hooks/pre-push.sample",
+                                         "/.vscode/extensions.json",
+                                         "/node_modules/x/.env",
+                                         "/node_modules/x/.vscode/tasks.json" };
     static const char *const held[] = {
-        "/.env", "/a/.env.local", "/.envrc", "/.git", "/sub/.git", "/.git/config",
-        "/.git/hooks/pre-commit", "/.git/commondir", "/.git/modules/a/b/config",
-        "/.git/worktrees/w/config.worktree", "/.vscode/tasks.json", "/.claude/settings.local.json",
-        "/.mcp.json", "/.gatehouse.policy", "/node_modules/x/.git/config",
+        "/.env",
+        "/a/.env.local",
+        "/.envrc",
+        "/.git",
+        "/sub/.git",
+        "/.git/config",
+        "/.git/hooks/pre-commit",
+        "/.git/commondir",
+        "/.git/modules/a/b/config",
+        "/.git/worktrees/w/config.worktree",
+        "/.vscode/tasks.json",
+        "/.claude/settings.local.json",
+        "/.mcp.json",
+        "/.gatehouse.policy",
+        "/node_modules/x/.git/config",
     };
     AUTO_POLICY struct policy *policy = fixture_with_base("");
     for (size_t i = 0; i < COUNT_OF(quiet); i++) {
@@ -157,7 +174,8 @@ static void no_move_takes_a_file_from_under_a_rule_or_into_a_guarded_name(void *
 
 static void scratch_is_free_unless_denied(void **state)
 {
-    AUTO_POLICY struct policy *policy = fixture_with_base("deny write **/*.key\nallow read /tmp/in");
+    AUTO_POLICY struct policy *policy =
+        fixture_with_base("deny write **/*.key\nallow read /tmp/in");
     struct request request = { .kind = KIND_WRITE, .op = OP_CREATE, .scratch = true };
     static const char *const free_paths[] = { "/tmp/a/.env", HOME "/.cache/gatehouse/1/x" };
     for (size_t i = 0; i < COUNT_OF(free_paths); i++) {
@@ -172,9 +190,9 @@ static void scratch_is_free_unless_denied(void **state)
 
 static void commands_are_found_behind_options_and_interpreters(void **state)
 {
-    AUTO_POLICY struct policy *policy = fixture_with_base(
-        "allow exec git push origin main\ndeny exec rm -rf\nallow exec git ...\n"
-        "allow exec npm publish --dry-run\ndeny exec ./deploy.sh");
+    AUTO_POLICY struct policy *policy =
+        fixture_with_base("allow exec git push origin main\ndeny exec rm -rf\nallow exec git ...\n"
+                          "allow exec npm publish --dry-run\ndeny exec ./deploy.sh");
     expect(ASK, running("/usr/bin/git -C x -c a=b push"));
     expect(ASK, running("git push origin main --force"));
     expect(ALLOW, running("git push origin main"));
@@ -268,8 +286,9 @@ static void only_the_model_is_spared(void **state)
 
 static void http_rules(void **state)
 {
-    AUTO_POLICY struct policy *policy = fixture_policy(
-        "deny http post A.test/gists\nask http * b.test\nallow http GET b.test/*/x\nsecret T *.c.test");
+    AUTO_POLICY struct policy *policy =
+        fixture_policy("deny http post A.test/gists\nask http * b.test\nallow http GET "
+                       "b.test/*/x\nsecret T *.c.test");
     expect(DENY, fetching("POST a.test/gists/1"));
     expect(ALLOW, fetching("POST a.test/gistsx"));
     expect(ALLOW, fetching("GET a.test/gists"));
@@ -298,15 +317,24 @@ static void the_nearer_setting_counts(void **state)
 static void faults_name_their_line_and_cause(void **state)
 {
     static const char *const cases[][2] = {
-        { "permit read /a", "unknown word `permit`" }, { "allow raed /a", "not raed" },
-        { "allow read", "one path" },                  { "allow read /a b", "one path" },
-        { "deny read secrets", "no full path" },       { "deny read /a/**.pem", "** stands alone" },
-        { "allow read '/a", "never closed" },          { "allow read $NONE/a", "$NONE is not set" },
-        { "allow connect https://a.test", "URL" },     { "allow connect a.test:0", "port" },
-        { "allow connect 10.0.0.*", "range" },         { "allow connect 10.0.0.0/33", "no host" },
-        { "allow exec", "name a program" },            { "deny http a.test/x", "method" },
-        { "limit memory lots", "no memory limit" },    { "env 1=2", "env NAME" },
-        { "secret T *", "named hosts" },               { "outside allow", "ask|deny" },
+        { "permit read /a", "unknown word `permit`" },
+        { "allow raed /a", "not raed" },
+        { "allow read", "one path" },
+        { "allow read /a b", "one path" },
+        { "deny read secrets", "no full path" },
+        { "deny read /a/**.pem", "** stands alone" },
+        { "allow read '/a", "never closed" },
+        { "allow read $NONE/a", "$NONE is not set" },
+        { "allow connect https://a.test", "URL" },
+        { "allow connect a.test:0", "port" },
+        { "allow connect 10.0.0.*", "range" },
+        { "allow connect 10.0.0.0/33", "no host" },
+        { "allow exec", "name a program" },
+        { "deny http a.test/x", "method" },
+        { "limit memory lots", "no memory limit" },
+        { "env 1=2", "env NAME" },
+        { "secret T *", "named hosts" },
+        { "outside allow", "ask|deny" },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error error = { "" };
@@ -331,21 +359,21 @@ static void a_rule_that_cannot_win_is_warned_of(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test(an_allow_lifts_only_an_ask_that_matches_its_text),
-cmocka_unit_test(wildcards_and_quotes),
-cmocka_unit_test(hostile_paths_do_not_blow_up),
-cmocka_unit_test(symlinks_are_followed_unless_a_run_could_have_made_them),
-cmocka_unit_test(base_is_quiet_and_guards_what_matters),
-cmocka_unit_test(no_move_takes_a_file_from_under_a_rule_or_into_a_guarded_name),
-cmocka_unit_test(scratch_is_free_unless_denied),
-cmocka_unit_test(commands_are_found_behind_options_and_interpreters),
-cmocka_unit_test(an_allow_by_name_covers_nothing_that_the_run_made),
-cmocka_unit_test(hosts_ranges_and_sockets),
-cmocka_unit_test(only_the_model_is_spared),
-cmocka_unit_test(http_rules),
-cmocka_unit_test(the_nearer_setting_counts),
-cmocka_unit_test(faults_name_their_line_and_cause),
-cmocka_unit_test(a_rule_that_cannot_win_is_warned_of),
+        cmocka_unit_test(an_allow_lifts_only_an_ask_that_matches_its_text),
+        cmocka_unit_test(wildcards_and_quotes),
+        cmocka_unit_test(hostile_paths_do_not_blow_up),
+        cmocka_unit_test(symlinks_are_followed_unless_a_run_could_have_made_them),
+        cmocka_unit_test(base_is_quiet_and_guards_what_matters),
+        cmocka_unit_test(no_move_takes_a_file_from_under_a_rule_or_into_a_guarded_name),
+        cmocka_unit_test(scratch_is_free_unless_denied),
+        cmocka_unit_test(commands_are_found_behind_options_and_interpreters),
+        cmocka_unit_test(an_allow_by_name_covers_nothing_that_the_run_made),
+        cmocka_unit_test(hosts_ranges_and_sockets),
+        cmocka_unit_test(only_the_model_is_spared),
+        cmocka_unit_test(http_rules),
+        cmocka_unit_test(the_nearer_setting_counts),
+        cmocka_unit_test(faults_name_their_line_and_cause),
+        cmocka_unit_test(a_rule_that_cannot_win_is_warned_of),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

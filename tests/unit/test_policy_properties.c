@@ -70,7 +70,8 @@ static void every_offered_rule_settles_its_request(void **state)
         struct request *request = fixture_random_request(&seed, true);
         struct decision decision = policy_decide(policy, request);
         AUTO_WORDS struct words patterns = { 0 };
-        assert_true(policy_patterns(policy, request, decision.sensitive, &patterns) < patterns.count);
+        assert_true(policy_patterns(policy, request, decision.sensitive, &patterns) <
+                    patterns.count);
         assert_true(!decision.sensitive || patterns.count == 1);
         for (size_t i = 0; i < patterns.count; i++) {
             expect_settled(rules, request, VERDICT_DENY, patterns.items[i]);
@@ -150,10 +151,10 @@ static void a_suggestion_covers_its_evidence_and_nothing_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test(order_never_changes_a_verdict),
-cmocka_unit_test(every_offered_rule_settles_its_request),
-cmocka_unit_test(the_offer_is_the_folder_but_never_home),
-cmocka_unit_test(a_suggestion_covers_its_evidence_and_nothing_refused),
+        cmocka_unit_test(order_never_changes_a_verdict),
+        cmocka_unit_test(every_offered_rule_settles_its_request),
+        cmocka_unit_test(the_offer_is_the_folder_but_never_home),
+        cmocka_unit_test(a_suggestion_covers_its_evidence_and_nothing_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

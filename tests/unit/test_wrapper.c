@@ -4,7 +4,7 @@
 #define CLAUDE "source /h/.claude/shell-snapshots/snapshot-bash-1.sh 2>/dev/null || true && "
 #define CLAUDE_END " < /dev/null && pwd -P >| /tmp/claude-1-cwd"
 #define GEMINI                                                                                     \
-    "shopt -u promptvars nullglob extglob nocaseglob dotglob; _bgpids_file=/tmp/g/bgpids.tmp\n(\n"  \
+    "shopt -u promptvars nullglob extglob nocaseglob dotglob; _bgpids_file=/tmp/g/bgpids.tmp\n(\n" \
     "  trap 'jobs -p > \"$_bgpids_file\"' EXIT\n"
 #define GEMINI_END "\n)\n__code=$?\nexit $__code"
 
@@ -35,8 +35,8 @@ static void nothing_else_is_hidden(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test(known_wrappers_fold),
-cmocka_unit_test(nothing_else_is_hidden),
+        cmocka_unit_test(known_wrappers_fold),
+        cmocka_unit_test(nothing_else_is_hidden),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

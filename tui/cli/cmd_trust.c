@@ -52,7 +52,8 @@ static int review(const struct arguments *arguments, struct desk *desk, const ch
     if (result == 0)
         result = read_lines(desk, path, &text, &lines, error);
     if (result == 0)
-        result = saved_is_trusted(desk->audit, desk->project.root, buffer_text(&text), &trusted, error);
+        result =
+            saved_is_trusted(desk->audit, desk->project.root, buffer_text(&text), &trusted, error);
     if (result < 0)
         return result;
     AUTO_FREE char *safe = text_safe(path);
