@@ -2,6 +2,7 @@
 #include "share/base/memory.h"
 
 #include <assert.h>
+#include <stdint.h>
 #include <string.h>
 
 static size_t count_of(const char *text, char byte)

@@ -1,10 +1,13 @@
 """The shipped profiles: ordinary work asks nothing, and what matters is held."""
 
-import socket
-import threading
+import getpass
+import os
+import subprocess
 
 import pytest
 
+from harness import until
+from network import Server
 from tasks import TASKS, prepare
 
 
@@ -15,19 +18,12 @@ def asked(gh):
 @pytest.fixture
 def port():
     """Of a server on the host that greets and hangs up."""
-    def serve():
-        try:
-            while True:
-                with server.accept()[0] as client:
-                    client.sendall(b"HTTP/1.0 200 OK\r\n\r\nhello")
-                    client.recv(4096)
-        except OSError:
-            pass
+    def greet(stream):
+        stream.recv(4096)
+        stream.sendall(b"HTTP/1.0 200 OK\r\n\r\nhello")
 
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        threading.Thread(target=serve, daemon=True).start()
-        yield server.getsockname()[1]
-        server.shutdown(socket.SHUT_RDWR)
+    with Server(greet) as server:
+        yield server.port
 
 
 @pytest.mark.parametrize("task", [
@@ -128,3 +124,27 @@ def test_auto_adds_the_agents_options(gh):
     program = gh.path("~/kit/bin/codex")
     assert gh.run(program, "exec").stdout == "-c sandbox_mode=danger-full-access exec\n"
     assert "approval_policy=never exec" in gh.run(program, "exec", flags=["--auto"]).stdout
+
+
+def test_git_ssh_pushes_through_the_agent_and_shows_no_key(gh):
+    if os.getuid() == 0 and not os.path.isdir("/run/sshd"):
+        pytest.skip("as root, sshd needs /run/sshd")
+    key, host, known = gh.path("~/.ssh/id"), gh.outside / "host", gh.path("~/.ssh/known_hosts")
+    gh.write("~/.ssh/config", f"IdentityFile {key}\nUserKnownHostsFile {known}\nHostKeyAlias a\n")
+    for path in (key, host):
+        gh.native("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path)
+    known.write_text("a " + host.with_suffix(".pub").read_text())
+    agent = gh.env["SSH_AUTH_SOCK"] = str(gh.root / "run/agent")
+    gh.spawn("ssh-agent", "-D", "-a", agent)
+    until(lambda: gh.native("ssh-add", key, status=None).returncode == 0)
+    origin = gh.outside / "origin.git"
+    gh.native("git", "init", "-q", "--bare", origin)
+    gh.native("git", "commit", "-q", "--allow-empty", "-m", "one")
+    sshd = ["/usr/sbin/sshd", "-i", "-e", "-f", "/dev/null", "-h", host,
+            "-o", f"AuthorizedKeysFile={key}.pub", "-o", "StrictModes=no"]
+    with Server(lambda stream: subprocess.run(sshd, stdin=stream, stdout=stream)) as server:
+        gh.run(f"git push -q ssh://{getpass.getuser()}@git.test:{server.port}{origin} main "
+               f"&& ! cat {key}", flags=["--profile", "git-ssh"],
+               rules=["host git.test 127.0.0.1", "allow connect git.test", "allow exec git push ..."])
+    assert asked(gh) == []
+    assert gh.native("git", "-C", origin, "log", "--format=%s", "main").stdout == "one\n"
