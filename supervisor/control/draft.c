@@ -1,9 +1,26 @@
 #include "supervisor/control/draft.h"
 
+#include "policies/settings.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 
 #include <inttypes.h>
+
+/* A refusal takes in the file's folder, so that it ends a loop over it; but not where that would
+ * shut out something that a rule allows, such as the workspace. */
+static bool may_deny_folder(const struct policy *policy, const struct request *request)
+{
+    if (request->kind > KIND_WRITE)
+        return false;
+    AUTO_FREE char *folder = path_parent(request->target);
+    size_t count;
+    const struct path_rule *rules = policy_path_rules(policy, &count);
+    for (size_t i = 0; i < count; i++)
+        if (rules[i].rule->verdict == VERDICT_ALLOW && path_within(rules[i].anchor, folder))
+            return false;
+    return true;
+}
 
 int draft_write(struct draft *draft, const struct policy *policy, enum verdict verdict,
                 const char *pattern, struct error *error)
@@ -32,7 +49,9 @@ int draft_write(struct draft *draft, const struct policy *policy, enum verdict v
     if (text_equal(pattern, request->target))
         pattern = narrowest;
     if (!pattern)
-        pattern = verdict == VERDICT_ALLOW ? patterns.items[suggested] : narrowest;
+        pattern = verdict == VERDICT_ALLOW || may_deny_folder(policy, request)
+                      ? patterns.items[suggested]
+                      : narrowest;
     if (draft->sensitive && verdict == VERDICT_ALLOW && !text_equal(pattern, narrowest))
         return error_say(error, EPERM,
                          "request %" PRId64 " is sensitive, so its rule can name only %.300s",

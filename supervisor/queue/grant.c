@@ -46,7 +46,10 @@ void grant_add(struct process *process, const struct request *question, bool bel
                              answer->request_id,         "" };
     memcpy(grant->reason, answer->reason, sizeof grant->reason);
     AUTO_BUFFER struct buffer key = { 0 };
-    add_target_key(&key, question, question->kind);
+    struct request covered = *question;
+    if (grant->verdict == VERDICT_DENY)
+        covered.program = NULL;
+    add_target_key(&key, &covered, question->kind);
     pthread_mutex_lock(&process->lock);
     free(table_put(&process->grants, key.data, key.length, grant));
     pthread_mutex_unlock(&process->lock);
@@ -66,7 +69,7 @@ static bool find(struct process *process, const struct request *request, enum ki
         if (!grant || (!exact && !grant->below) || (sensitive && !grant->sensitive))
             continue;
         *found = *grant;
-        if (kind == KIND_EXEC)
+        if (kind == KIND_EXEC && grant->verdict == VERDICT_ALLOW)
             free(table_remove(&process->grants, key.data, length));
         return true;
     }
@@ -77,9 +80,13 @@ bool grant_apply(struct process *process, const struct request *request, struct 
 {
     struct grant grant;
     bool sensitive = ruling->decision.sensitive;
+    /* After a refusal, a search of PATH goes on to the next program of that name. */
+    struct request any_program = *request;
+    any_program.program = NULL;
     pthread_mutex_lock(&process->lock);
     bool found =
         find(process, request, request->kind, sensitive, &grant) ||
+        (request->program && find(process, &any_program, request->kind, sensitive, &grant)) ||
         (request->kind == KIND_READ && find(process, request, KIND_WRITE, sensitive, &grant) &&
          grant.verdict == VERDICT_ALLOW && (!sensitive || !grant.below));
     pthread_mutex_unlock(&process->lock);

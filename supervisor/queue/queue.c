@@ -105,7 +105,8 @@ static void release(struct entry *entry)
         bool own_target = text_equal(ticket->request->target, question->target);
         /* A command's answer is used up by the call that gets it. */
         if (entry->once && !entry->ruling.despite_rules &&
-            (question->kind != KIND_EXEC || !ticket->answered))
+            (question->kind != KIND_EXEC || !ticket->answered ||
+             (question->op == OP_EXEC && entry->ruling.decision.verdict == VERDICT_DENY)))
             grant_add(ticket->process, question, question->directory && !own_target,
                       &entry->ruling);
         struct ruling ruling = entry->ruling;

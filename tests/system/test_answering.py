@@ -90,7 +90,8 @@ def test_a_hostile_name_stays_text_and_its_rule_names_it_alone(gh, name):
     request, = gh.pending()
     listing = gh.cli("pending").stdout
     assert len(listing.splitlines()) == 2 and "\x1b" not in listing
-    assert "\x1b" not in gh.cli("deny", request["id"], "--for", "project").stdout
+    saved = gh.cli("deny", request["id"], "--for", "project", "--pattern", hostile)
+    assert "\x1b" not in saved.stdout
     gh.finish(run, status=1)
     assert gh.run("cat", hostile, other, rules=["allow read ~/outside"], status=1).stdout == "o"
 
