@@ -19,7 +19,7 @@ static int add_names(struct builder *builder, struct glob rest, struct buffer *p
         if (name.size > 2 && memmem(name.bytes, name.size, "\0", 2))
             return builder_refuse(builder, "** stands alone between slashes, as in **/*.pem");
         if (is_named(name, "..")) {
-            if (memchr(path->data, 0, path->length))
+            if (strlen(buffer_text(path)) < path->length)
                 return builder_refuse(builder, ".. cannot follow a wildcard");
             if (path->length)
                 buffer_resize(path, (size_t)(path_name(path->data) - path->data) - 1);
