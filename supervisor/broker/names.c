@@ -83,6 +83,23 @@ int serve_symlink(struct call *call)
     return make_name(call, &file, make_symlink, text.data);
 }
 
+/* git tries to remove each folder above a file that it has deleted, .git among them. */
+static bool would_ask_in_vain(struct call *call, const struct file *file)
+{
+    struct policy *policy = gate_policy(call->parts->gate);
+    bool asks = policy_decide(policy, &file->request).verdict == VERDICT_ASK;
+    policy_unref(policy);
+    AUTO_FD int fd = asks ? openat(file->at.object, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    AUTO_DIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder)
+        return false;
+    fd_take(&fd);
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            return true;
+    return false;
+}
+
 int serve_unlink(struct call *call)
 {
     AUTO_BROKER_FILE struct file file = FILE_NONE;
@@ -106,6 +123,8 @@ int serve_unlink(struct call *call)
 
     struct change change = { 0 };
     file_describe(call, &file, KIND_WRITE, OP_DELETE);
+    if (directory && would_ask_in_vain(call, &file))
+        return -ENOTEMPTY;
     result = file_judge(call, &file, W_OK);
     if (result == 0)
         result = change_begin(call, &change, &file, NULL);
