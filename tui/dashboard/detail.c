@@ -101,6 +101,9 @@ static void add_ancestry(struct page *page, struct json_object *request, enum si
                     i == first ? "" : canvas_sign("└ ", "`- "), label_count(ancestor, "pid"),
                     command);
         page_limit(page, i + 1 == count ? 2 : 1);
+        AUTO_FREE char *whole = size == SIZE_FULL ? label_words(ancestor) : NULL;
+        if (!text_equal(whole, command))
+            page_add(page, "", STYLE_DIM, whole);
     }
     if (!chain.length)
         return;
@@ -150,6 +153,9 @@ static void add_listed(struct page *page, const struct entry *entry, const char 
     AUTO_FREE char *warning = json_get_text(request, "warning");
     AUTO_FREE char *address = json_get_text(request, "address");
     page_format(page, label, STYLE_PLAIN, "%s%s%s", target, address ? " at " : "", address ?: "");
+    AUTO_FREE char *other = brief_path(request, "other", entry->group->run->home);
+    if (other)
+        page_format(page, "", STYLE_DIM, "  its other end is %s", other);
     if (warning)
         page_format(page, "", STYLE_ALARM, "! %s", warning);
 }

@@ -41,8 +41,12 @@ static struct group *find_group(struct inbox *inbox, struct known_run *run,
     bool sensitive = json_get_bool(request, "sensitive");
     /* A title cut from a shortened target may stand for several folders. */
     bool alone = sensitive || strstr(title, "[...]");
-    AUTO_FREE char *key = string_format("%" PRId64 " %" PRId64 " %s %s", run->serial,
-                                        alone ? entry->serial : 0, badge.word, title);
+    /* Detail shows a group's first member, so the others must call for no other caution. */
+    AUTO_FREE char *warning = label_field(request, "warning");
+    AUTO_FREE char *address = label_field(request, "address");
+    AUTO_FREE char *key = string_format("%" PRId64 " %" PRId64 " %s %zu:%s%s %s", run->serial,
+                                        alone ? entry->serial : 0, badge.word, strlen(title), title,
+                                        address, warning);
     struct group *group = table_get(&inbox->groups, key, strlen(key));
     if (group)
         return group;

@@ -221,6 +221,8 @@ void input_read(struct board *board)
     struct burst burst;
     do {
         keyboard_read(&board->keyboard, clock_steady_ms(), &burst);
+        if (board->prompt && !burst.bracketed)
+            board->keyboard.pasted_ms = 0;
         if (burst.pasted && burst.count && !board->prompt)
             board_flash(board, STYLE_WARN, "Pasted text is ignored");
         for (size_t i = 0; i < burst.count && !board->leaving; i++) {

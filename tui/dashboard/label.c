@@ -1,5 +1,6 @@
 #include "tui/dashboard/label.h"
 
+#include "policies/wrapper.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -48,6 +49,16 @@ char *label_field(struct json_object *object, const char *key)
 }
 
 char *label_command(struct json_object *object)
+{
+    AUTO_WORDS struct words argv = { 0 };
+    json_get_words(object, "argv", &argv);
+    /* A wrapper reads files that the run can write, which matters once it is unsandboxed. */
+    bool outside = text_equal(json_get_name(object, "op"), "outside");
+    AUTO_FREE char *inside = argv.count && !outside ? wrapper_fold(&argv) : NULL;
+    return inside ? string_format("%s: %s", path_name(argv.items[0]), inside) : words_quote(&argv);
+}
+
+char *label_words(struct json_object *object)
 {
     AUTO_WORDS struct words argv = { 0 };
     json_get_words(object, "argv", &argv);

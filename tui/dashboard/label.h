@@ -15,6 +15,9 @@ char *label_shorten(char *text);
 /* The `argv` of an object as a command line, with an agent's shell wrapper folded. */
 char *label_command(struct json_object *object);
 
+/* The same as it was given. */
+char *label_words(struct json_object *object);
+
 /* A request's `target`, with ~ for home, or its folded command. */
 char *label_target(struct json_object *request, const char *home);
 

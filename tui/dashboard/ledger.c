@@ -7,7 +7,7 @@
 #include <sys/param.h>
 #include <time.h>
 
-enum { ROOMY_COLUMNS = 70, DECIDER_WIDTH = 10 };
+enum { ROOMY_COLUMNS = 70, DECIDER_WIDTH = 12 };
 
 static const char *const text_fields[] = { "run_name", "home",   "kind", "op",    "target",
                                            "verdict",  "result", "by",   "origin" };

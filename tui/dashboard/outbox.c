@@ -2,6 +2,8 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "tui/dashboard/news.h"
+#include "tui/dashboard/view_history.h"
 #include "tui/dashboard/view_rules.h"
 
 #include <sys/param.h>
@@ -121,6 +123,12 @@ static void report(struct board *board)
                     (int)text.length - 1, text.data);
 }
 
+static void refresh_views(struct board *board)
+{
+    rules_view_refresh(board);
+    history_view_rules_changed(board);
+}
+
 static void on_answered(struct board *board, const struct call *call, struct json_object *reply)
 {
     struct outbox *outbox = board->outbox;
@@ -133,7 +141,7 @@ static void on_answered(struct board *board, const struct call *call, struct jso
     }
     note_rules(outbox, call, reply);
     if (label_length(reply, "rules"))
-        rules_view_refresh(board);
+        refresh_views(board);
     if (call->token != outbox->token || outbox->failed)
         return;
     outbox->answered += label_length(reply, "answered");
@@ -198,7 +206,8 @@ static void on_removed(struct board *board, const struct call *call, struct json
     AUTO_FREE char *line = label_field(reply, "line");
     if (board_check(board, reply, "withdraw the rule"))
         board_flash(board, STYLE_GOOD, "Withdrawn: %s", line);
-    rules_view_refresh(board);
+    refresh_views(board);
+    news_count_missed(call->host);
 }
 
 void outbox_remove_rule(struct host *host, int64_t id)

@@ -110,16 +110,10 @@ void run_keys_checkpoint(struct board *board)
         tell(run, host_message("checkpoint"), on_checkpoint);
 }
 
+/* The run announces where the port went. */
 static void on_published(struct board *board, const struct call *call, struct json_object *reply)
 {
-    if (!board_check(board, reply, "publish"))
-        return;
-    for (size_t i = 0; i < label_length(reply, "ports"); i++) {
-        struct json_object *port = label_item(reply, "ports", i);
-        if (json_get_int(port, "run_port") == call->token)
-            board_flash(board, STYLE_GOOD, "Port %" PRId64 " is at localhost:%" PRId64 " on %s",
-                        call->token, label_count(port, "host_port"), call->host->name);
-    }
+    board_check(board, reply, "publish");
 }
 
 static void publish(struct board *board, const char *text)
@@ -138,8 +132,7 @@ static void publish(struct board *board, const char *text)
     struct json_object *message = host_message("publish");
     json_set_int(message, "run_port", run_port);
     json_set_int(message, "host_port", host_port);
-    host_call(run->host, message,
-              (struct call){ .replied = on_published, .run = run->id, .token = run_port });
+    tell(run, message, on_published);
 }
 
 void run_keys_publish(struct board *board)

@@ -20,6 +20,7 @@ struct history_state {
     struct scroller scroller;
     bool more[2]; /* by direction */
     bool asked;
+    bool paging; /* the newest rows are not in the window */
     bool moved; /* else the cursor follows the newest row */
     int64_t token;
     char *error;
@@ -43,7 +44,7 @@ static void restart(struct board *board, enum direction direction)
     state->scroller = (struct scroller){ 0 };
     state->more[direction] = true;
     state->more[!direction] = state->asked = false;
-    state->moved = direction == NEWER;
+    state->moved = state->paging = direction == NEWER;
     state->token = ++board->last_token;
     free(TAKE(state->error));
 }
@@ -53,6 +54,7 @@ static void add_row(struct history_state *state, struct json_object *row, enum d
     struct scroller *scroller = &state->scroller;
     if (state->count == WINDOW) {
         state->more[!direction] = true;
+        state->paging |= direction == OLDER;
         json_object_put(state->rows[direction == OLDER ? 0 : WINDOW - 1]);
         state->count--;
         if (direction == OLDER) {
@@ -84,6 +86,7 @@ static void on_page(struct board *board, const struct call *call, struct json_ob
     }
     size_t count = MIN(label_length(reply, "rows"), PAGE);
     state->more[call->index] |= count == PAGE;
+    state->paging &= call->index == OLDER || count == PAGE;
     for (size_t i = 0; i < count; i++)
         add_row(state, label_item(reply, "rows", i), (enum direction)call->index);
 }
@@ -114,6 +117,12 @@ void history_view_grew(struct board *board, const struct host *host)
 {
     if (board->history && host == board_machine(board) && !board->history->error)
         board->history->more[NEWER] = true;
+}
+
+void history_view_rules_changed(struct board *board)
+{
+    if (board->view == &history_view && board->history->missed)
+        restart(board, OLDER);
 }
 
 static void draw_title(const struct board *board, struct area inside)
@@ -160,12 +169,12 @@ static void move_cursor(struct board *board, long rows)
 {
     struct history_state *state = board->history;
     enum direction towards = rows < 0 ? NEWER : OLDER;
-    if (labs(rows) > WINDOW && state->more[towards]) {
+    if (labs(rows) > WINDOW && (towards == NEWER || state->more[OLDER] || state->asked)) {
         restart(board, (enum direction) !towards);
         return;
     }
     scroller_move(&state->scroller, rows, state->count);
-    state->moved = state->scroller.cursor > 0;
+    state->moved = state->scroller.cursor > 0 || state->paging;
 }
 
 static struct json_object *chosen(const struct board *board)

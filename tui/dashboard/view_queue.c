@@ -109,7 +109,7 @@ static void draw_list_title(const struct board *board, struct area inside)
     const struct lineup *lineup = &board->lineup;
     struct pen pen = canvas_title(inside, "Queue", true);
     if (lineup->marked)
-        pen_format(&pen, STYLE_KEY, "%zu marked ", lineup->marked);
+        pen_format(&pen, STYLE_STRONG, "(%zu marked) ", lineup->marked);
     if (lineup->filter)
         pen_format(&pen, STYLE_WARN, "/%s: %zu of %zu ", lineup->filter, lineup->shown,
                    board->inbox.count);

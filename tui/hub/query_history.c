@@ -1,4 +1,5 @@
 /* Pages of the history, missed requests, and a run's diff. */
+#include "policies/wrapper.h"
 #include "share/base/memory.h"
 #include "share/base/table.h"
 #include "share/base/text.h"
@@ -13,7 +14,9 @@ enum { MOST_ROWS = 1000, MOST_TARGET = 4096, MOST_PATCH = 2 << 20, LATELY_MS = 2
 
 int query_add_brief(const struct audit_row *row, void *array)
 {
-    const char *target = row->target ?: "";
+    bool command = row->decision && row->request.op == OP_EXEC && row->request.argv.count;
+    AUTO_FREE char *folded = command ? wrapper_fold(&row->request.argv) : NULL;
+    const char *target = folded ?: row->target ?: "";
     AUTO_FREE char *shown =
         string_format("%.*s%s", MOST_TARGET, target, strlen(target) > MOST_TARGET ? "[...]" : "");
     struct json_object *brief = json_object_new_object();
