@@ -11,7 +11,7 @@ from screen import Screen
 def dashboard(gh, *arguments, **options):
     """Under a shell, since tmux would continue its own child whenever that is stopped."""
     line = shlex.join([str(BINARY), *arguments])
-    script = f'before=$(stty -g); {line}; echo "status $?"; [ "$before" = "$(stty -g)" ] && echo sane'
+    script = f'old=$(stty -g); {line}; echo "status $?"; [ "$old" = "$(stty -g)" ] && echo sane'
     screen = Screen(gh, "sh", "-c", script + "; read -r line", **options)
     screen.wait("Queue")
     return screen

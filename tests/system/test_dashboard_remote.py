@@ -34,7 +34,7 @@ class Sshd:
         self.gh = gh
         root = gh.root
         for key, phrase in ("host_key", ""), ("user_key", passphrase):
-            gh.native("ssh-keygen", "-q", "-t", "ed25519", "-a", "1", "-N", phrase, "-f", root / key)
+            gh.native("ssh-keygen", "-qt", "ed25519", "-a1", "-N", phrase, "-f", root / key)
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         (root / "sshd_config").write_text(

@@ -45,9 +45,9 @@ static void paint(struct world *world)
 
 static struct entry *arrive(struct world *world, const char *target, bool sensitive)
 {
-    AUTO_FREE char *text = string_format(
-        "{\"request\":{\"id\":%" PRId64 ",\"kind\":\"write\",\"target\":\"%s\",\"sensitive\":%s}}",
-        ++world->last_id, target, sensitive ? "true" : "false");
+    AUTO_FREE char *text = string_format("{\"request\":{\"id\":%" PRId64
+                                         ",\"kind\":\"write\",\"target\":\"%s\",\"sensitive\":%s}}",
+                                         ++world->last_id, target, sensitive ? "true" : "false");
     struct wire_line line = { json_parse_line(text, strlen(text)), text, strlen(text) };
     struct entry *entry = inbox_add(&world->inbox, &world->run, &line, false);
     json_release(&line.message);

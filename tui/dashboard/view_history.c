@@ -21,7 +21,7 @@ struct history_state {
     bool more[2]; /* by direction */
     bool asked;
     bool paging; /* the newest rows are not in the window */
-    bool moved; /* else the cursor follows the newest row */
+    bool moved;  /* else the cursor follows the newest row */
     int64_t token;
     char *error;
 

@@ -24,8 +24,8 @@ int query_add_brief(const struct audit_row *row, void *array);
 int query_find_run(const struct query *query, int64_t id, struct audit_run **run,
                    struct error *error);
 
-/* For that run's project; for 0, that of the hub's folder, else that of the last run. */
-int query_open_desk(const struct query *query, int64_t run, struct desk *desk, struct error *error);
+/* For the project of that run; for 0, that of the hub's folder, else that of the last run. */
+int query_open_desk(const struct query *query, int64_t id, struct desk *desk, struct error *error);
 
 /* A new array in the reply. */
 struct json_object *query_list(const struct query *query, const char *key);
