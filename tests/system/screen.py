@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 import subprocess
 import time
 
@@ -20,8 +21,8 @@ class Screen:
         config = world.root / "tmux.conf"
         config.write_text("set -g status off\nset -g remain-on-exit on\nset -s escape-time 0\n"
                           "set -g default-terminal tmux-256color\nset -g default-shell /bin/sh\n")
-        world.spawn("tmux", "-u", "-S", self.socket, "-f", config, "-D",
-                    stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        self.server = world.spawn("tmux", "-u", "-S", self.socket, "-f", config, "-D",
+                                  stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         until(lambda: self.tmux("-N", "start-server", status=None).returncode == 0, "tmux")
         settings = [f"{name}={value}" for name, value in (env or {}).items()]
         line = shlex.join(words(["exec", "env", *settings, *command]))
@@ -73,10 +74,12 @@ class Screen:
     def wait_exit(self):
         """The command's exit status, or 128+N for a signal."""
         def ended():
+            # tmux can miss the signal that comes while it closes the pane's pty.
+            self.server.send_signal(signal.SIGCHLD)
             return self.fact("pane_dead_status}/#{pane_dead_signal").partition("/")
         until(lambda: ended() != ("", "/", ""), "the command to end")
-        status, _, signal = ended()
-        return int(status) if status else 128 + int(signal)
+        status, _, number = ended()
+        return int(status) if status else 128 + int(number)
 
 
 def shows(text, wanted):
