@@ -4,7 +4,7 @@ UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 PROBES := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/system/probes/*.c))
 
-.PHONY: test test-unit test-sanitized test-system test-heavy test-agents probes lint format
+.PHONY: test test-unit test-sanitized test-system test-threads test-heavy test-agents probes lint format
 
 # One after another, since each uses every core.
 test: | $(AFTER_DEPS)
@@ -36,6 +36,14 @@ probes: $(PROBES)
 
 test-system: $(BUILD)/gatehouse $(PROBES)
 	@tests/system/run --build $(BUILD) --all
+
+# A report stops the process, and so fails its test.
+test-threads: $(PROBES)
+	@$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' all
+	@mkdir -p $(BUILD)/tsan/tests && cp -r $(BUILD)/tests/system $(BUILD)/tsan/tests
+	@TSAN_OPTIONS='halt_on_error=1 die_after_fork=0 report_thread_leaks=0' tests/system/run \
+		--build $(BUILD)/tsan --as user -n $(JOBS) test_run.py test_races.py test_traps.py \
+		test_answering.py test_network.py
 
 test-heavy: $(BUILD)/gatehouse $(PROBES)
 	@tests/system/run --build $(BUILD) --as user -m heavy

@@ -36,7 +36,7 @@ int draft_write(struct draft *draft, const struct policy *policy, enum verdict v
                          "the rules allow request %" PRId64 " already, but it could not be undone; "
                          "answer it once",
                          draft->id);
-    if (pattern && strpbrk(pattern, "\r\n"))
+    if (pattern && strpbrk(pattern, "\r\n") && !text_equal(pattern, request->target))
         return error_say(error, EINVAL, "a pattern is one line");
     AUTO_WORDS struct words patterns = { 0 };
     size_t suggested = policy_patterns(policy, request, draft->sensitive, &patterns);
