@@ -165,8 +165,7 @@ int broker_start(struct parts *parts, struct error *error)
     broker->shield = shield_new();
     sem_init(&broker->wanted, 0, 0);
     /* From Linux 6.6: caller and broker take turns on one core, and wake no other. */
-    if (!getenv("GH_NOSYNC"))
-        ioctl(broker->listener, NOTIF_SET_FLAGS, SYNC_WAKE_UP);
+    ioctl(broker->listener, NOTIF_SET_FLAGS, SYNC_WAKE_UP);
     int result = view_open(&broker->view, parts->sandbox, error);
     if (result == 0 && (result = find_receiver(broker)) < 0)
         error_set(error, result, "cannot start the broker");

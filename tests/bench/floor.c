@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <pthread.h>
 #include <seccomp.h>
 #include <string.h>
@@ -32,8 +33,12 @@ static void *serve(void *data)
     int listener = *(int *)data;
     for (;;) {
         struct seccomp_notif call = { 0 };
-        if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+        if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) {
+            struct pollfd state = { listener, POLLIN, 0 };
+            if (poll(&state, 1, 0) > 0 && (state.revents & POLLHUP))
+                break;
             continue;
+        }
         char path[PATH_MAX + 1] = "";
         size_t room = PATH_MAX - call.data.args[1] % PATH_MAX;
         struct iovec local = { path, room < 256 ? 512 : 256 };
