@@ -161,9 +161,8 @@ int change_begin(struct call *call, struct change *change, struct file *at, stru
 {
     struct journal *journal = call->parts->journal;
     struct journal_change *saved = &change->saved;
-    bool at_scratch = needs_no_saving(call, at);
-    bool from_scratch = from && needs_no_saving(call, from);
-    change->journalled = journal && !(at_scratch && (!from || from_scratch));
+    /* A rename or link has both its ends on the same side. */
+    change->journalled = journal && !needs_no_saving(call, at);
     if (!change->journalled)
         return 0;
     saved->op = at->request.op;
@@ -171,8 +170,6 @@ int change_begin(struct call *call, struct change *change, struct file *at, stru
     saved->at = journal_name_of(at);
     saved->from = from && !from->at.nameless ? journal_name_of(from)
                                              : (struct journal_name){ "", -1, "", -1 };
-    saved->at_scratch = at_scratch;
-    saved->from_scratch = from_scratch;
     struct error error;
     int result = journal_before(journal, saved, false, &error);
     if (result < 0 && result != -EAGAIN && call->broker->loss_accepted)

@@ -55,7 +55,13 @@ static const char *command_of(struct writing *writing, const struct record *reco
 static bool is_shown(const struct writing *writing, const char *path)
 {
     return review_selects(writing->options->paths, path) &&
-           (writing->options->git || !git_folder_length(path));
+           (writing->options->git || !git_is_internal(path));
+}
+
+static bool is_patchable_path(const struct writing *writing, const char *path)
+{
+    return path_within(path, writing->run->workspace) && !git_folder_length(path) &&
+           !text_ends(path, "/.git");
 }
 
 /* The old name of a file that has moved to a free one, if both are to be shown. */
@@ -68,9 +74,8 @@ static const struct difference *origin_of(const struct writing *writing,
         !is_shown(writing, node->then_path))
         return NULL;
     const struct difference *from = review_find(writing->review, node->then_path);
-    const char *workspace = writing->run->workspace;
     return from && !from->disk.mode && !((from->wanted.facts.mode ^ to->disk.mode) & S_IFMT) &&
-                   path_within(from->path, workspace) == path_within(to->path, workspace)
+                   is_patchable_path(writing, from->path) == is_patchable_path(writing, to->path)
                ? from
                : NULL;
 }
@@ -171,7 +176,7 @@ static void add_safe_line(struct buffer *out, const char *line, size_t length)
     text_add_safe(out, line, length, false);
 }
 
-/* Files outside the workspace are shown as comments, so that the rest still applies. */
+/* Files that `git apply` would refuse are shown as comments, so that the rest still applies. */
 static int add_patch(struct writing *writing, const struct difference *from,
                      const struct difference *to, struct error *error)
 {
@@ -179,7 +184,7 @@ static int add_patch(struct writing *writing, const struct difference *from,
     struct buffer *out = &writing->diff->patch;
     AUTO_BUFFER struct buffer text = { 0 };
     int result = make_patch(writing, from, to, &text, error);
-    bool outside = !path_within(to->path, writing->run->workspace);
+    bool outside = !is_patchable_path(writing, to->path);
     for (size_t at = 0; at < text.length;) {
         if (options->most_bytes && out->length >= options->most_bytes) {
             buffer_add_text(out, "# The rest is left out; `gatehouse diff` shows it all.\n");
@@ -237,7 +242,7 @@ int diff_make(struct audit *audit, const struct audit_run *run, const struct dif
 {
     AUTO_READING struct reading reading = NO_READING;
     AUTO_REVIEW struct review review = { 0 };
-    struct point point;
+    struct point point = { 0 };
     *diff = (struct diff){ 0 };
     int result = reading_open(&reading, run, error);
     if (result == 0)

@@ -109,6 +109,14 @@ int disk_pin(const char *path, struct facts *facts)
     return fd;
 }
 
+struct facts disk_look(const char *path)
+{
+    struct facts facts;
+    int fd = disk_pin(path, &facts);
+    fd_close(&fd);
+    return facts;
+}
+
 int disk_open(int pinned, int flags)
 {
     if (pinned < 0)
@@ -280,7 +288,7 @@ int disk_walk(const char *folder,
             AUTO_FREE char *path = path_join(folders.items[next], names.items[i]);
             struct facts facts;
             if (disk_facts(pinned, names.items[i], &facts) == -EACCES)
-                fd_close(&(int){ disk_pin(path, &facts) });
+                facts = disk_look(path);
             int result = facts.mode ? visit(path, &facts, data) : 1;
             if (result < 0)
                 return result;

@@ -39,6 +39,9 @@ int disk_facts(int dir, const char *name, struct facts *facts);
 /* An O_PATH descriptor for an absolute path of any length. facts may be NULL. */
 int disk_pin(const char *path, struct facts *facts);
 
+/* What an absolute path names, if anything. */
+struct facts disk_look(const char *path);
+
 /* Opens a pinned file or folder. */
 int disk_open(int pinned, int flags);
 

@@ -14,6 +14,14 @@ size_t git_folder_length(const char *path)
     return found ? (size_t)(found - path) + strlen("/.git") : 0;
 }
 
+bool git_is_internal(const char *path)
+{
+    size_t length = git_folder_length(path);
+    const char *name = path_name(path);
+    return length && !strstr(path + length, "/hooks/") && !text_equal(name, "config") &&
+           !text_equal(name, "config.worktree") && !text_equal(name, "commondir");
+}
+
 bool git_is_index(const char *path)
 {
     size_t length = git_folder_length(path);
@@ -24,9 +32,9 @@ bool git_is_index(const char *path)
 bool git_is_object(const char *path)
 {
     size_t length = git_folder_length(path);
-    return length && (path_within(path + length, "/objects") ||
-                      path_within(path + length, "/lfs/objects") ||
-                      (text_starts(path + length, "/modules/") && strstr(path + length, "/objects")));
+    return length &&
+           (path_within(path + length, "/objects") || path_within(path + length, "/lfs/objects") ||
+            (text_starts(path + length, "/modules/") && strstr(path + length, "/objects")));
 }
 
 static uint32_t word_at(const char *bytes)

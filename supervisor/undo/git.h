@@ -14,5 +14,9 @@ void git_strip_index(struct buffer *content);
 /* The length of "/.../.git" at the start of a path below it, or 0. */
 size_t git_folder_length(const char *path);
 
+/* Whether the path lies in a .git folder, and is none of the files there that can make git run a
+ * command. */
+bool git_is_internal(const char *path);
+
 /* Whether the path is a repository's object store or lies in it. */
 bool git_is_object(const char *path);

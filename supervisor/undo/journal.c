@@ -127,7 +127,8 @@ int journal_before(struct journal *journal, struct journal_change *change, bool 
         result = recorder_before(&journal->recorder, change, serial, false, error);
     if (result == 0 || !lossy)
         return result;
-    note_loss(journal, change->at.path);
+    if (result != -EAGAIN)
+        note_loss(journal, change->at.path);
     return journal->open ? recorder_before(&journal->recorder, change, serial, true, error) : 0;
 }
 

@@ -13,17 +13,15 @@ struct journal_name {
 };
 
 /* op is OP_CREATE, OP_MODIFY (an open for writing, or a truncate), OP_DELETE, OP_RENAME, OP_LINK,
- * OP_SYMLINK, OP_MKDIR, OP_CHMOD, OP_CHOWN, OP_TIMES or OP_XATTR. */
+ * OP_SYMLINK, OP_MKDIR, OP_CHMOD, OP_CHOWN, OP_TIMES or OP_XATTR. Neither end is scratch. */
 struct journal_change {
     enum op op;
     struct process *process;
     struct journal_name at;   /* what changes; of a rename or link, the new name */
     struct journal_name from; /* of a rename or link, the old name */
-    bool at_scratch;          /* that end is the run's own and needs no saving; never both */
-    bool from_scratch;
-    bool exchange;  /* RENAME_EXCHANGE */
-    bool truncates; /* OP_MODIFY that empties the file */
-    void *saved;    /* the journal's own, from journal_before to journal_after */
+    bool exchange;            /* RENAME_EXCHANGE */
+    bool truncates;           /* OP_MODIFY that empties the file */
+    void *saved;              /* the journal's own, from journal_before to journal_after */
 };
 
 /* Sets parts->journal. It looks at nothing in the workspace. */

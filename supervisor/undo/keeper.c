@@ -129,10 +129,10 @@ int keeper_save(struct keeper *keeper, int pinned, const char *path, const struc
     bool needed = !keeper_covers(keeper, facts);
     int64_t charge = facts->allocated > LEAST_CHARGE ? facts->allocated : LEAST_CHARGE;
     if (!reserve(keeper, facts, needed, charge))
-        return needed ? error_say(error, EDQUOT,
-                                  "cannot save %s (%s) for undo: `limit journal` is %s", path,
-                                  size_label(facts->size).text, size_label(keeper->cap).text)
-                      : 0;
+        return needed
+                   ? error_say(error, EDQUOT, "cannot save %s (%s) for undo: `limit journal` is %s",
+                               path, size_label(facts->size).text, size_label(keeper->cap).text)
+                   : 0;
     kept->charge = charge;
     int result = store(keeper, pinned, path, facts, leaving, kept);
     if (result == 0)

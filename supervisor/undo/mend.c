@@ -14,7 +14,10 @@ struct pin {
 };
 
 #define AUTO_PIN AUTO(pin_release)
-#define NO_PIN { .name = { .parent = -1, .object = -1 }, .lent = -1 }
+#define NO_PIN                                                                                     \
+    {                                                                                              \
+        .name = { .parent = -1, .object = -1 }, .lent = -1                                         \
+    }
 
 static void pin_release(struct pin *pin)
 {

@@ -65,9 +65,9 @@ static size_t whole_change(const struct records *records, size_t index)
 static bool stands_for(const struct record *record, const struct audit_row *row)
 {
     static const char *const types[OP_COUNT] = {
-        [OP_CREATE] = "C",  [OP_MODIFY] = "M", [OP_DELETE] = "D", [OP_RENAME] = "RXDC",
-        [OP_LINK] = "LCM",  [OP_SYMLINK] = "C", [OP_MKDIR] = "C",  [OP_CHMOD] = "A",
-        [OP_CHOWN] = "A",   [OP_TIMES] = "A",  [OP_XATTR] = "A",
+        [OP_CREATE] = "C", [OP_MODIFY] = "M",  [OP_DELETE] = "D", [OP_RENAME] = "RXDC",
+        [OP_LINK] = "LCM", [OP_SYMLINK] = "C", [OP_MKDIR] = "C",  [OP_CHMOD] = "A",
+        [OP_CHOWN] = "A",  [OP_TIMES] = "A",   [OP_XATTR] = "A",
     };
     const char *wanted = types[row->request.op];
     return wanted && record->id && record->command == row->serial &&

@@ -4,7 +4,6 @@
 #include "share/base/path.h"
 
 #include <fcntl.h>
-#include <string.h>
 
 enum { MOST_ORPHANS = 256 };
 
@@ -24,12 +23,9 @@ struct pending {
     bool written;
     bool moves;
     bool creates;
-    struct saving {
-        struct facts facts;
-        struct kept kept;
-        bool gone;
-    } *savings;
-    size_t saving_count;
+    bool saves; /* the content at the name, */
+    bool gone;  /* which is its last */
+    struct kept kept;
 };
 
 void recorder_init(struct recorder *recorder, const struct shelf *shelf, int64_t cap,
@@ -73,28 +69,22 @@ static int write_with_xattrs(struct pending *pending, struct record record, int 
     return write_record(pending, record);
 }
 
-static int save_content(struct pending *pending, struct record *record, int pinned, bool leaving)
+static int save_content(struct pending *pending, struct record *record)
 {
-    struct saving saving = { .facts = record->facts };
-    saving.gone = record->type == RECORD_DELETE && record->facts.links == 1;
-    int result = keeper_save(&pending->recorder->keeper, pinned, record->path, &record->facts,
-                             leaving, &saving.kept, pending->error);
-    if (result < 0 && !pending->lossy)
-        return result;
-    /* Content that was given up is not asked about again, unless it still is whole elsewhere. */
-    if (result < 0 && record->type == RECORD_DELETE)
-        return 0;
-    record->value = saving.kept.number;
-    pending->savings = memory_resize(pending->savings, pending->saving_count + 1, sizeof saving);
-    pending->savings[pending->saving_count++] = saving;
-    return 0;
+    bool deletes = record->type == RECORD_DELETE;
+    int result = keeper_save(&pending->recorder->keeper, pending->change->at.object, record->path,
+                             &record->facts, deletes, &pending->kept, pending->error);
+    /* Once it is overwritten, content that was given up is not asked about again. */
+    pending->saves = result == 0 || !deletes;
+    pending->gone = deletes && record->facts.links == 1;
+    record->value = pending->kept.number;
+    return pending->lossy ? 0 : result;
 }
 
-static int record_modify(struct pending *pending, const char *path, int pinned,
-                         const struct facts *facts)
+static int record_modify(struct pending *pending, const char *path)
 {
-    struct record record = { RECORD_MODIFY, .facts = *facts, .path = path };
-    int result = save_content(pending, &record, pinned, false);
+    struct record record = { RECORD_MODIFY, .facts = pending->at, .path = path };
+    int result = save_content(pending, &record);
     return result < 0 ? result : write_record(pending, record);
 }
 
@@ -113,130 +103,57 @@ static void watch_orphan(struct recorder *recorder, int pinned, const struct fac
     pthread_mutex_unlock(&recorder->keeper.lock);
 }
 
-/* Without leaving, the file lives on in the run's scratch folders. */
-static int record_delete(struct pending *pending, const char *path, int pinned,
-                         const struct facts *facts, bool leaving)
+static int record_delete(struct pending *pending)
 {
+    const struct facts *facts = &pending->at;
+    const char *path = pending->change->at.path;
+    int pinned = pending->change->at.object;
     AUTO_FREE char *text = S_ISLNK(facts->mode) ? disk_link_text(pinned) : NULL;
     struct record record = { RECORD_DELETE, .facts = *facts, .path = path, .other = text };
     watch_orphan(pending->recorder, pinned, facts);
-    int result = save_content(pending, &record, pinned, leaving);
+    int result = save_content(pending, &record);
     if (result < 0)
         return result;
     bool restorable = record.value || !S_ISREG(facts->mode) || !facts->size;
     return restorable ? write_with_xattrs(pending, record, pinned) : write_record(pending, record);
 }
 
-static int record_create(struct pending *pending, const char *path, uint32_t mode)
+static int record_create(struct pending *pending, uint32_t mode)
 {
-    struct record record = { RECORD_CREATE, .path = path };
+    struct record record = { RECORD_CREATE, .path = pending->change->at.path };
     record.facts.mode = mode & S_IFMT;
     return write_record(pending, record);
-}
-
-static int collect(const char *path, const struct facts *facts, void *paths)
-{
-    words_add(paths, path);
-    return 0;
-}
-
-/* The paths below a pinned folder, each as "/NAME...", parents first. A scratch folder has another
- * path on the host, and so is found from the descriptor. */
-static void list_below(int pinned, const char *below, struct words *paths, size_t depth)
-{
-    AUTO_WORDS struct words names = { 0 };
-    disk_list(pinned, &names);
-    for (size_t i = 0; i < names.count && depth < PATH_MAX / 2; i++) {
-        AUTO_FD int child =
-            openat(pinned, names.items[i], O_PATH | O_NOFOLLOW | O_DIRECTORY | O_CLOEXEC);
-        AUTO_FREE char *path = string_format("%s/%s%s", below, names.items[i], child < 0 ? "" : "/");
-        words_add(paths, path);
-        path[strlen(path) - 1] = '\0';
-        if (child >= 0)
-            list_below(child, path, paths, depth + 1);
-    }
-}
-
-/* A move into the scratch folders is a delete of everything that moves. */
-static int record_departure(struct pending *pending, const struct journal_name *name,
-                            const struct facts *facts)
-{
-    AUTO_WORDS struct words paths = { 0 };
-    if (S_ISDIR(facts->mode))
-        disk_walk(name->path, collect, &paths);
-    for (size_t i = paths.count; i-- > 0;) {
-        struct facts below;
-        AUTO_FD int pinned = disk_pin(paths.items[i], &below);
-        int result = pinned < 0 ? 0 : record_delete(pending, paths.items[i], pinned, &below, false);
-        if (result < 0)
-            return result;
-    }
-    return record_delete(pending, name->path, name->object, facts, false);
-}
-
-static int record_arrival(struct pending *pending, const char *path, int pinned,
-                          const struct facts *facts)
-{
-    AUTO_WORDS struct words paths = { 0 };
-    if (S_ISDIR(facts->mode))
-        list_below(pinned, "", &paths, 0);
-    int result = record_create(pending, path, facts->mode);
-    for (size_t i = 0; i < paths.count && result == 0; i++) {
-        AUTO_FREE char *below = path_clean(path, paths.items[i] + 1);
-        bool folder = !*path_name(paths.items[i]);
-        result = record_create(pending, below, folder ? S_IFDIR : S_IFREG);
-    }
-    return result;
 }
 
 static int record_rename(struct pending *pending)
 {
     const struct journal_change *change = pending->change;
-    const struct journal_name *at = &change->at, *from = &change->from;
+    const struct journal_name *at = &change->at;
+    struct record seen = { RECORD_SEEN, .facts = pending->at, .path = at->path };
+    struct record move = { change->exchange ? RECORD_EXCHANGE : RECORD_RENAME,
+                           .facts = pending->from, .path = at->path, .other = change->from.path };
     int result = 0;
     if (!pending->from.mode || identity_equal(&pending->at.identity, &pending->from.identity))
         return 0;
-    if (change->at_scratch) {
-        result = record_departure(pending, from, &pending->from);
-        if (result == 0 && change->exchange && pending->at.mode)
-            result = record_arrival(pending, from->path, at->object, &pending->at);
-        return result;
-    }
-    if (pending->at.mode && !change->exchange)
-        result = record_delete(pending, at->path, at->object, &pending->at, true);
-    else if (pending->at.mode && change->from_scratch)
-        result = record_departure(pending, at, &pending->at);
-    else if (pending->at.mode)
-        result = write_record(
-            pending, (struct record){ RECORD_SEEN, .facts = pending->at, .path = at->path });
-    if (result < 0)
-        return result;
-    if (change->from_scratch)
-        return record_arrival(pending, at->path, from->object, &pending->from);
+    if (pending->at.mode)
+        result = change->exchange ? write_record(pending, seen) : record_delete(pending);
     pending->moves = true;
-    return write_record(pending,
-                        (struct record){ change->exchange ? RECORD_EXCHANGE : RECORD_RENAME,
-                                         .facts = pending->from, .path = at->path,
-                                         .other = from->path });
+    return result < 0 ? result : write_record(pending, move);
 }
 
 static int record_link(struct pending *pending)
 {
     const struct journal_change *change = pending->change;
-    const struct journal_name *from = &change->from;
     const struct facts *facts = &pending->from;
     if (pending->at.mode || S_ISDIR(facts->mode) || (pending->from_named && !facts->mode))
         return 0;
-    if (change->at_scratch)
-        return S_ISREG(facts->mode) && pending->from_named
-                   ? record_modify(pending, from->path, from->object, facts)
-                   : 0;
-    if (change->from_scratch || !pending->from_named) {
+    if (!pending->from_named) {
         pending->creates = !facts->links;
-        return record_create(pending, change->at.path, facts->mode ? facts->mode : S_IFREG);
+        return record_create(pending, facts->mode ? facts->mode : S_IFREG);
     }
-    return write_record(pending, (struct record){ RECORD_LINK, .facts = *facts,
-                                                  .path = change->at.path, .other = from->path });
+    return write_record(pending,
+                        (struct record){ RECORD_LINK, .facts = *facts, .path = change->at.path,
+                                         .other = change->from.path });
 }
 
 static int record_change(struct pending *pending)
@@ -251,15 +168,16 @@ static int record_change(struct pending *pending)
         return record_link(pending);
     if (!facts->mode && op != OP_DELETE && change->at.parent >= 0) {
         pending->creates = op == OP_CREATE || op == OP_MODIFY;
-        return record_create(pending, change->at.path,
-                             op == OP_MKDIR ? S_IFDIR : op == OP_SYMLINK ? S_IFLNK : S_IFREG);
+        return record_create(pending, op == OP_MKDIR     ? S_IFDIR
+                                      : op == OP_SYMLINK ? S_IFLNK
+                                                         : S_IFREG);
     }
     if (!facts->links || op == OP_MKDIR || op == OP_SYMLINK)
         return 0;
     if (op == OP_DELETE)
-        return record_delete(pending, change->at.path, change->at.object, facts, true);
+        return record_delete(pending);
     if (op == OP_CREATE || op == OP_MODIFY)
-        return S_ISREG(facts->mode) ? record_modify(pending, path, change->at.object, facts) : 0;
+        return S_ISREG(facts->mode) ? record_modify(pending, path) : 0;
     struct record record = { RECORD_ATTRIBUTES, .facts = *facts, .path = path };
     return op == OP_XATTR ? write_with_xattrs(pending, record, change->at.object)
                           : write_record(pending, record);
@@ -274,13 +192,14 @@ static bool leads_to(const char *path, int pinned)
 }
 
 /* Reads the facts again now that nobody else has the file's turn. */
-static int refresh(struct pending *pending, const struct journal_name *name, bool scratch,
-                   struct facts *facts, bool *named)
+static int refresh(struct pending *pending, const struct journal_name *name, struct facts *facts,
+                   bool *named)
 {
     struct recorder *recorder = pending->recorder;
-    if (!name->path || scratch)
+    if (!name->path)
         return 0;
-    int result = facts->mode ? keeper_detach(&recorder->keeper, name->object, facts, pending->error) : 0;
+    int result =
+        facts->mode ? keeper_detach(&recorder->keeper, name->object, facts, pending->error) : 0;
     if (result < 0 && !pending->lossy)
         return result;
     if (name->parent < 0) {
@@ -309,17 +228,13 @@ static void conclude(struct pending *pending, bool done)
     pending->lossy = true;
     if (done ? pending->moves : pending->written)
         write_record(pending, (struct record){ .type = done ? RECORD_DONE : RECORD_CANCEL });
-    for (size_t i = 0; i < pending->saving_count; i++) {
-        const struct saving *saving = &pending->savings[i];
-        if (done)
-            keeper_commit(&recorder->keeper, &saving->facts, &saving->kept, saving->gone);
-        else
-            keeper_discard(&recorder->keeper, &saving->kept);
-    }
+    if (pending->saves && done)
+        keeper_commit(&recorder->keeper, &pending->at, &pending->kept, pending->gone);
+    else if (pending->saves)
+        keeper_discard(&recorder->keeper, &pending->kept);
     if (done && pending->turn.alone)
         recorder->folders_moved = true;
     turn_end(&recorder->turns, &pending->turn);
-    free(pending->savings);
     free(pending);
 }
 
@@ -342,11 +257,9 @@ int recorder_before(struct recorder *recorder, struct journal_change *change, ui
             change->op == OP_RENAME && (S_ISDIR(pending->from.mode) || S_ISDIR(pending->at.mode)),
     };
     turn_take(&recorder->turns, &pending->turn);
-    int result =
-        refresh(pending, &change->at, change->at_scratch, &pending->at, &pending->at_named);
+    int result = refresh(pending, &change->at, &pending->at, &pending->at_named);
     if (result == 0 && two_ends)
-        result = refresh(pending, &change->from, change->from_scratch, &pending->from,
-                         &pending->from_named);
+        result = refresh(pending, &change->from, &pending->from, &pending->from_named);
     if (result == 0)
         result = record_change(pending);
     if (result < 0)

@@ -96,7 +96,8 @@ static void keep_if_blocked(struct restore *restore, const struct difference *di
 void restore_plan(struct restore *restore, struct review *review, const struct words *paths,
                   bool force)
 {
-    *restore = (struct restore){ review, .steps = memory_new((review->count + 1) * sizeof(struct step)) };
+    *restore =
+        (struct restore){ review, .steps = memory_new((review->count + 1) * sizeof(struct step)) };
     struct step *steps = restore->steps;
     const struct difference *items = review->items;
     for (size_t i = 0; i < review->count; i++)
@@ -165,8 +166,8 @@ static char *staging_path(const struct work *work, const char *path)
         free(folder);
         folder = path_parent(above->path);
     }
-    AUTO_FREE char *name = string_format(".gatehouse-undo-%" PRIx64,
-                                         keeper_number(&work->mender.recorder->keeper));
+    AUTO_FREE char *name =
+        string_format(".gatehouse-undo-%" PRIx64, keeper_number(&work->mender.recorder->keeper));
     return path_join(folder, name);
 }
 

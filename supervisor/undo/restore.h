@@ -19,7 +19,7 @@ struct restore {
     struct step {
         enum fate fate;
         char *reason; /* unless it is restored or skipped */
-    } *steps;
+    } * steps;
     size_t work; /* how many are to be restored */
 };
 

@@ -20,8 +20,7 @@ size_t review_resolve(struct records *records)
     size_t added = 0;
     for (struct table_cursor at = { 0 }; table_next(&open, &at);) {
         const struct record *move = at.value;
-        struct facts facts;
-        AUTO_FD int pinned = disk_pin(move->other, &facts);
+        struct facts facts = disk_look(move->other);
         bool stayed = identity_equal(&facts.identity, &move->facts.identity);
         outcomes[added++] = (struct record){
             stayed ? RECORD_CANCEL : RECORD_DONE,
@@ -72,9 +71,8 @@ static void adopt_contents(struct timeline *timeline, const struct node *folder)
     disk_list(pinned, &names);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(folder->path, names.items[i]);
-        struct facts facts;
-        AUTO_FD int child = disk_pin(path, &facts);
-        if (child >= 0)
+        struct facts facts = disk_look(path);
+        if (facts.mode)
             timeline_adopt(timeline, path, &facts);
     }
 }
@@ -177,8 +175,7 @@ static bool has_foreign_source(const struct review *review, const struct differe
 
 static bool stands_at(const char *path, const struct facts *facts)
 {
-    struct facts there;
-    AUTO_FD int pinned = disk_pin(path, &there);
+    struct facts there = disk_look(path);
     return identity_equal(&there.identity, &facts->identity);
 }
 
@@ -196,8 +193,8 @@ static bool can_stay(struct review *review, const struct difference *pair)
                (pair->disk.links == 1 || !now->facts.identity.inode ||
                 identity_equal(&now->facts.identity, &pair->disk.identity));
     return pair->same_content && !(now && (now->then_path || now->claimed)) &&
-           (pair->disk.links == 1 || (now && now->name_count == pair->disk.links &&
-                                      now->name_count == then->then_names));
+           (pair->disk.links == 1 ||
+            (now && now->name_count == pair->disk.links && now->name_count == then->then_names));
 }
 
 /* Returns whether there is a difference. */
@@ -216,7 +213,7 @@ static bool compare(struct review *review, struct difference *pair)
             version_has_content(&pair->wanted, then, review->shelf, pinned, &pair->disk);
         pair->in_place = can_stay(review, pair);
     }
-    if (pair->in_place && !then->anchor && !S_ISDIR(pair->disk.mode)) {
+    if (then && pair->in_place && !then->anchor && !S_ISDIR(pair->disk.mode)) {
         if (pair->now)
             pair->now->claimed = true;
         words_add(&review->anchors, pair->path);

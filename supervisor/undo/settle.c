@@ -109,8 +109,8 @@ static int settle_in_turn(struct settling *settling, const struct record *checkp
     if (result == 0)
         result = settle_orphans(settling);
     if (result == 0 && settling->last)
-        result = shelf_append(recorder->shelf,
-                              &(struct record){ RECORD_END, .flags = recorder->flags });
+        result =
+            shelf_append(recorder->shelf, &(struct record){ RECORD_END, .flags = recorder->flags });
     if (result < 0)
         return error_set(settling->error, result, "cannot write the undo journal");
     recorder->settled = length;

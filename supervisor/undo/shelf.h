@@ -16,7 +16,10 @@ struct shelf {
     int log;
 };
 
-#define SHELF_CLOSED { .folder = -1, .saved = -1, .log = -1 }
+#define SHELF_CLOSED                                                                               \
+    {                                                                                              \
+        .folder = -1, .saved = -1, .log = -1                                                       \
+    }
 #define AUTO_SHELF AUTO(shelf_close)
 
 /* The folder of all journals. The caller frees it. */

@@ -140,7 +140,8 @@ static void renew(struct node *node, const struct record *record)
         node->unsettled = record;
 }
 
-static void apply_create(struct timeline *timeline, const struct record *record, const struct record *after)
+static void apply_create(struct timeline *timeline, const struct record *record,
+                         const struct record *after)
 {
     struct entry *entry = find(timeline, record->path);
     struct node *node = new_node(timeline, record->facts.mode);
@@ -150,7 +151,8 @@ static void apply_create(struct timeline *timeline, const struct record *record,
     unsettle(node, record);
 }
 
-static void apply_modify(struct timeline *timeline, const struct record *record, const struct record *after)
+static void apply_modify(struct timeline *timeline, const struct record *record,
+                         const struct record *after)
 {
     struct node *node;
     if (record->path[0]) {
@@ -165,7 +167,8 @@ static void apply_modify(struct timeline *timeline, const struct record *record,
     unsettle(node, record);
 }
 
-static void apply_delete(struct timeline *timeline, const struct record *record, const struct record *after)
+static void apply_delete(struct timeline *timeline, const struct record *record,
+                         const struct record *after)
 {
     struct entry *entry = observe(timeline, record->path, &record->facts);
     struct node *node = entry->now;
@@ -177,7 +180,8 @@ static void apply_delete(struct timeline *timeline, const struct record *record,
     entry->removed = node;
 }
 
-static void apply_move(struct timeline *timeline, const struct record *record, const struct record *after)
+static void apply_move(struct timeline *timeline, const struct record *record,
+                       const struct record *after)
 {
     /* The kernel refuses these, and they would make a folder its own ancestor. */
     if (path_within(record->path, record->other) || path_within(record->other, record->path) ||
@@ -207,7 +211,8 @@ static void apply_left(struct timeline *timeline, const struct record *record)
     entry->now->digest = record->value;
 }
 
-static void apply(struct timeline *timeline, const struct record *record, const struct record *after)
+static void apply(struct timeline *timeline, const struct record *record,
+                  const struct record *after)
 {
     switch (record->type) {
     case RECORD_CREATE:
@@ -235,14 +240,14 @@ static void apply(struct timeline *timeline, const struct record *record, const 
 void timeline_replay(struct timeline *timeline, const struct records *records, size_t point)
 {
     struct table cancelled = { 0 };
-    for (struct record *at = records->items; at && at < records->items + records->count; at++)
-        if (at->type == RECORD_CANCEL)
-            table_put(&cancelled, &at->id, sizeof at->id, at);
+    for (size_t i = 0; i < records->count; i++)
+        if (records->items[i].type == RECORD_CANCEL)
+            table_put(&cancelled, &records->items[i].id, sizeof(uint64_t), &records->items[i]);
     folder_at(timeline, &timeline->root);
     for (size_t i = 0; i < records->count; i++) {
         const struct record *record = &records->items[i];
-        bool removes_root = (record->type == RECORD_CREATE || record->type == RECORD_DELETE) &&
-                            !record->path[1];
+        bool removes_root =
+            (record->type == RECORD_CREATE || record->type == RECORD_DELETE) && !record->path[1];
         if (!removes_root && !table_get(&cancelled, &record->id, sizeof record->id))
             apply(timeline, record, i >= point ? record : NULL);
     }

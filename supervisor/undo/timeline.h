@@ -1,6 +1,6 @@
-/* timeline.h - replays records into two trees at once: the names and files as they were at one point in
- * the log ("then"), and as the log leaves them ("now"). It knows only what the records mention;
- * all else is the same in both. It looks at no file, and borrows from the records. */
+/* timeline.h - replays records into two trees at once: the names and files as they were at one
+ * point in the log ("then"), and as the log leaves them ("now"). It knows only what the records
+ * mention; all else is the same in both. It looks at no file, and borrows from the records. */
 #pragma once
 
 #include "share/base/table.h"
@@ -27,7 +27,7 @@ struct node {
     unsigned name_count;
 
     /* For whoever compares the trees. */
-    char *then_path;    /* one of its names then, or NULL if it had none */
+    char *then_path; /* one of its names then, or NULL if it had none */
     unsigned then_names;
     bool claimed;       /* it is some node's anchor */
     const char *anchor; /* a name that it had then, where a file that can stand for it is now */

@@ -11,7 +11,10 @@ struct reading {
 };
 
 #define AUTO_READING AUTO(reading_release)
-#define NO_READING { .shelf = SHELF_CLOSED }
+#define NO_READING                                                                                 \
+    {                                                                                              \
+        .shelf = SHELF_CLOSED                                                                      \
+    }
 
 int reading_open(struct reading *reading, const struct audit_run *run, struct error *error);
 void reading_release(struct reading *reading);

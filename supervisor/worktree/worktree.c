@@ -139,6 +139,8 @@ static int add_worktree(struct worktree *worktree, const char *name, struct erro
 static int remove_worktree(const struct worktree *worktree, struct error *error)
 {
     AUTO_FD int lock = lock_folder(worktree);
+    if (lock < 0)
+        return error_set(error, lock, "cannot lock %s", worktree->folder);
     int result = GIT(worktree->repository, NULL, error, "update-ref", "--no-deref", "-d",
                      worktree->reference, worktree->base);
     if (result == 0)
@@ -172,8 +174,8 @@ int worktree_create(const struct project *project, const char *name, struct work
                          project->workspace);
     AUTO(worktree_release) struct worktree *worktree = memory_new(sizeof *worktree);
     worktree->repository = string_copy(project->git_common_dir);
-    int result = GIT(project->workspace, &worktree->base, error, "rev-parse", "--verify",
-                     "HEAD^{commit}");
+    int result =
+        GIT(project->workspace, &worktree->base, error, "rev-parse", "--verify", "HEAD^{commit}");
     if (result < 0 && strstr(error->message, "Needed a single revision"))
         return error_say(error, EINVAL, "--worktree needs a commit to start from, and %s has none",
                          project->workspace);

@@ -6,14 +6,15 @@ import time
 
 from harness import World
 
-ROUNDS = 7
+ROUNDS = 5
 
 
-def populate(folder, count):
+def populate(folder, count, lines):
     for number in range(count):
         path = folder / f"d{number // 100}" / f"f{number}"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(f"{number}\n" * 200)
+        if number % 100 == 0:
+            path.parent.mkdir(parents=True)
+        path.write_text(f"{number}\n" * lines)
 
 
 def seconds(action):
@@ -26,7 +27,7 @@ def tree_costs(count):
     """Milliseconds for a run that changes one file, and for a checkpoint after one change."""
     world = World()
     try:
-        populate(world.project, count)
+        populate(world.project, count, 0)
         starts = [seconds(lambda: world.run("echo x >d0/f0")) for _ in range(3 * ROUNDS)]
         child = world.start("while read line; do echo x >d0/f0; echo; done", stdin=subprocess.PIPE)
         checkpoints = []
@@ -56,7 +57,7 @@ def main():
               " (target: the same)")
     world = World()
     try:
-        populate(world.outside / "tree", 10_000)
+        populate(world.outside / "tree", 10_000, 200)
         world.native("tar", "-cf", "tree.tar", "-C", world.outside, "tree")
         for name, scripts in (("one run", ["tar -xf tree.tar && rm -r tree"]),
                               ("two runs", ["tar -xf tree.tar", "rm -r tree"])):
@@ -67,4 +68,5 @@ def main():
         world.close()
 
 
-main()
+if __name__ == "__main__":
+    main()

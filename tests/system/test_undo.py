@@ -202,6 +202,53 @@ def test_a_deleted_file_cannot_be_spoiled_through_a_descriptor(gh):
     assert snapshot(gh.project) == before
 
 
+UNUSUAL = """
+import ctypes, os, socket, threading
+fd = os.open(".", os.O_TMPFILE | os.O_WRONLY)
+os.write(fd, b"unnamed")
+assert ctypes.CDLL(None).linkat(-100, b"/proc/self/fd/%d" % fd, -100, b"named", 0x400) == 0
+socket.socket(socket.AF_UNIX).bind("socket")
+os.mkfifo("fifo")
+os.truncate("sparse", 0)
+
+def churn(n):
+    for i in range(150):
+        for act in (lambda: os.rename("src", "moved"), lambda: os.rename("moved", "src"),
+                    lambda: open(f"src/{i % 3}", "w").write(str(n)),
+                    lambda: os.rename(f"moved/{i % 3}", "moved/main.c"),
+                    lambda: os.unlink(f"src/{n}")):
+            try:
+                act()
+            except FileNotFoundError:
+                pass
+
+threads = [threading.Thread(target=churn, args=(n,)) for n in range(3)]
+[thread.start() for thread in threads], [thread.join() for thread in threads]
+for _ in range(30):
+    os.mkdir("d" * 200)
+    os.chdir("d" * 200)
+open("deep", "w").close()
+os.mkdir("gone"), os.chdir("gone"), os.rmdir("../gone")
+try:
+    open("nowhere", "w")
+except FileNotFoundError:
+    print("all done")
+"""
+
+
+def test_unusual_files_and_racing_threads(gh):
+    fill(gh)
+    with gh.path("sparse").open("wb") as file:
+        file.write(b"start")
+        file.truncate(8 << 20)
+    before = snapshot(gh.project)
+    done = gh.run(PYTHON, "-c", UNUSUAL, rules=["limit journal 4M"])
+    assert (done.stdout, done.stderr) == ("all done\n", "")
+    gh.cli("undo", "last")
+    assert snapshot(gh.project) == before
+    assert gh.path("sparse").stat().st_blocks < 100
+
+
 def test_a_live_run_goes_on_after_an_undo(gh):
     gh.write("a", "zero\n")
     start = snapshot(gh.project)
@@ -280,13 +327,14 @@ def test_the_diff_applies(gh, apply):
     gh.run(r"""sed -i s/two/2/ src/main.c; mv src/deep src/moved; chmod +x staged.txt
            rm notes.txt link blank; echo now a file >link; ln -s nowhere new-link; : >new-empty
            printf 'a\r\nc' >crlf; printf '\033[2J\n' >"$(printf 'odd "name\t\303\251')"
-           printf '\0' >binary; echo x >../outside/elsewhere""",
-           rules=[f"allow write {gh.outside}"])
+           printf '\0' >binary; echo x >../outside/elsewhere; echo '# planted' >>.git/config""",
+           rules=[f"allow write {gh.outside}", f"allow write {gh.project}/.git/config"])
     patch = gh.cli("diff", "last", text=False, errors=None).stdout
     gh.native(*apply, input=patch, cwd=copy, text=False, errors=None)
     assert b"# Binary file differs: binary" in patch and b"# +x" in patch
     gh.native("diff", "-r", "--no-dereference", "-x", "binary", "-x", "pipe", "-x", "deep",
-              gh.project, copy)
+              "-x", ".git", gh.project, copy)
+    assert b"# +# planted" in patch
     assert os.access(copy / "staged.txt", os.X_OK)
     rows = {Path(row["path"]).name: row for row in gh.json("diff", "last")}
     assert (rows["main.c"]["change"], rows["main.c"]["command"]) == \

@@ -22,7 +22,6 @@ enum { SEEDS = 30, STEPS = 120, MOST_POINTS = 12, HANDLES = 4, MAPPED = 64 };
 struct world {
     char root[64];
     char *work;
-    char *scratch;
     struct audit_run run;
     struct shelf shelf;
     struct recorder recorder;
@@ -42,9 +41,8 @@ static void open_world(struct world *world, unsigned seed)
     *world = (struct world){ "/dev/shm/gatehouse-undo.XXXXXX", .seed = seed };
     assert_non_null(mkdtemp(world->root));
     world->work = path_join(world->root, "work");
-    world->scratch = path_join(world->root, "scratch");
     AUTO_FREE char *state = path_join(world->root, "gatehouse");
-    assert_int_equal(mkdir(world->work, 0755) | mkdir(world->scratch, 0755) | mkdir(state, 0700), 0);
+    assert_int_equal(mkdir(world->work, 0755) | mkdir(state, 0700), 0);
     setenv("XDG_STATE_HOME", world->root, 1);
     world->run = (struct audit_run){ .id = 1, .workspace = world->work, .started_ms = seed };
     memset(world->fds, -1, sizeof world->fds);
@@ -81,7 +79,6 @@ static void close_world(struct world *world)
 {
     assert_int_equal(io_remove_tree(AT_FDCWD, world->root), 0);
     free(world->work);
-    free(world->scratch);
 }
 
 static struct journal_name pin(const char *path)
@@ -120,19 +117,6 @@ static int act(struct world *world, const struct journal_change *change, struct 
     }
 }
 
-static int refuse_links(const char *path, const struct facts *facts, void *data)
-{
-    return !S_ISDIR(facts->mode) && facts->links > 1 ? -EXDEV : 0;
-}
-
-/* No file has names both in the workspace and in the scratch folders. */
-static bool has_links(const char *path)
-{
-    struct facts facts;
-    disk_facts(AT_FDCWD, path, &facts);
-    return refuse_links(path, &facts, NULL) || disk_walk(path, refuse_links, NULL);
-}
-
 /* Returns the descriptor that an open made, 0, or -errno. */
 static int perform(struct world *world, struct journal_change change, const char *at,
                    const char *from)
@@ -141,21 +125,16 @@ static int perform(struct world *world, struct journal_change change, const char
     struct facts facts, folder, from_folder;
     change.at = pin(at);
     change.from = pin(from ? from : at);
-    change.at_scratch = path_within(at, world->scratch);
-    change.from_scratch = from && path_within(from, world->scratch);
     disk_facts(change.at.object, "", &facts);
     disk_facts(change.at.parent, "", &folder);
     disk_facts(change.from.parent, "", &from_folder);
     bool opens = change.op == OP_MODIFY;
     if (opens && !facts.mode)
         change.op = OP_CREATE;
-    bool recorded = world->recording && !(change.at_scratch && (!from || change.from_scratch));
     bool possible = S_ISDIR(folder.mode) && S_ISDIR(from_folder.mode) &&
                     (facts.mode || (change.op != OP_DELETE && change.op < OP_CHMOD));
-    if (from && change.at_scratch != change.from_scratch)
-        possible &= change.op == OP_RENAME && !has_links(at) && !has_links(from);
     int result = possible ? 0 : -ENOENT;
-    if (result == 0 && recorded)
+    if (result == 0 && world->recording)
         result = recorder_before(&world->recorder, &change, 1, false, &error);
     if (result == 0) {
         result = act(world, &change, &facts);
@@ -171,7 +150,7 @@ static int perform(struct world *world, struct journal_change change, const char
 static char *random_path(struct world *world)
 {
     struct buffer path = { 0 };
-    buffer_add_text(&path, roll(world, 12) ? world->work : world->scratch);
+    buffer_add_text(&path, world->work);
     do
         buffer_add_format(&path, "/%c", 'a' + roll(world, 4));
     while (!roll(world, 2));
@@ -198,12 +177,10 @@ static void use_handle(struct world *world)
 
 static void write_file(struct world *world, const char *path)
 {
-    bool mapped = false;
-    for (unsigned slot = 0; slot < HANDLES; slot++)
-        mapped |= world->mappings[slot] != NULL;
     struct journal_change change = { OP_MODIFY, .truncates = roll(world, 2) };
     AUTO_FD int fd = perform(world, change, path, NULL);
-    if (fd < 0 || (!mapped && !roll(world, 8)))
+    /* A mapping of an emptied file would fault. */
+    if (fd < 0 || (!change.truncates && !roll(world, 4)))
         return;
     scribble(world, fd);
     /* As in a run, nothing is open for writing but what was opened under the recorder. */
@@ -219,20 +196,21 @@ static void write_file(struct world *world, const char *path)
 
 static void random_step(struct world *world)
 {
-    static const enum op ops[] = { OP_MODIFY, OP_MODIFY, OP_MODIFY, OP_MKDIR,  OP_MKDIR,   OP_DELETE,
-                                   OP_DELETE, OP_RENAME, OP_RENAME, OP_RENAME, OP_LINK,    OP_LINK,
-                                   OP_CHMOD,  OP_TIMES,  OP_XATTR,  OP_READ,   OP_SYMLINK, OP_READ };
+    static const enum op ops[] = { OP_MODIFY, OP_MODIFY,  OP_MODIFY, OP_MKDIR,  OP_MKDIR,
+                                   OP_DELETE, OP_DELETE,  OP_RENAME, OP_RENAME, OP_RENAME,
+                                   OP_LINK,   OP_LINK,    OP_CHMOD,  OP_TIMES,  OP_XATTR,
+                                   OP_READ,   OP_SYMLINK, OP_READ };
     enum op op = ops[roll(world, COUNT_OF(ops))];
     AUTO_FREE char *at = random_path(world);
     AUTO_FREE char *from = op == OP_RENAME || op == OP_LINK ? random_path(world) : NULL;
-    bool scratch = path_within(at, world->scratch) || (from && path_within(from, world->scratch));
     if (op == OP_READ)
         use_handle(world);
     else if (op == OP_MODIFY)
         write_file(world, at);
-    else if (!scratch || world->recording)
-        perform(world, (struct journal_change){ op, .exchange = op == OP_RENAME && !roll(world, 4) },
-                at, from);
+    else
+        perform(world,
+                (struct journal_change){ op, .exchange = op == OP_RENAME && !roll(world, 4) }, at,
+                from);
 }
 
 static int add_path(const char *path, const struct facts *facts, void *paths)
@@ -290,7 +268,8 @@ static size_t undo_to(struct world *world, const char *point, bool dry_run)
         fail_msg("%s", error.message);
     for (size_t i = 0; i < undo.review.count; i++)
         if (undo.restore.steps[i].fate != FATE_RESTORED)
-            fail_msg("seed %d: %s, to %s: %s", (int)world->run.started_ms, undo.review.items[i].path, point, undo.restore.steps[i].reason);
+            fail_msg("seed %d: %s, to %s: %s", (int)world->run.started_ms,
+                     undo.review.items[i].path, point, undo.restore.steps[i].reason);
     return undo.restore.work;
 }
 
@@ -341,7 +320,8 @@ static void play(unsigned seed)
         bool redo = round == points * 2;
         if (redo && !undone)
             break;
-        AUTO_FREE char *name = string_format(point || redo ? "%zu" : "start", redo ? points : point);
+        AUTO_FREE char *name =
+            string_format(point || redo ? "%zu" : "start", redo ? points : point);
         if (round >= points && !roll(&world, 3))
             interrupt_undo(&world, name);
         undone |= undo_to(&world, name, false) > 0;
@@ -382,7 +362,8 @@ static void a_full_journal_refuses_before_anything_is_lost(void **state)
     AUTO_FREE char *large = make_file(&world, "large", 100000);
     AUTO_FREE char *small = make_file(&world, "small", 10);
     start_recording(&world, 50000);
-    assert_int_equal(perform(&world, (struct journal_change){ .op = OP_DELETE }, large, NULL), -EDQUOT);
+    assert_int_equal(perform(&world, (struct journal_change){ .op = OP_DELETE }, large, NULL),
+                     -EDQUOT);
     assert_int_equal(perform(&world, (struct journal_change){ .op = OP_DELETE }, small, NULL), 0);
     stop_recording(&world, false);
     assert_int_equal(undo_to(&world, NULL, false), 1);

@@ -55,7 +55,10 @@ static void print_step(const struct audit_run *run, const struct difference *dif
     AUTO_FREE char *reason = text_safe(step->reason ? step->reason : "");
     const char *slash = S_ISDIR(difference->wanted.facts.mode ?: difference->disk.mode) ? "/" : "";
     if (step->fate != FATE_RESTORED)
-        printf("%s %s%s: %s\n", dry_run ? "would keep" : step->fate == FATE_FAILED ? "failed" : "kept",
+        printf("%s %s%s: %s\n",
+               dry_run                     ? "would keep"
+               : step->fate == FATE_FAILED ? "failed"
+                                           : "kept",
                path, slash, reason);
     else if (dry_run)
         printf("would %s %s%s\n", difference->then ? "restore" : "remove", path, slash);
@@ -74,7 +77,7 @@ static void print_steps(const struct audit_run *run, const struct undo *undo, bo
         counts[step->fate]++;
         if (step->fate != FATE_SKIPPED && json)
             print_json(difference, step);
-        else if (step->fate == FATE_RESTORED && git_folder_length(difference->path))
+        else if (step->fate == FATE_RESTORED && git_is_internal(difference->path))
             in_git++;
         else if (step->fate != FATE_SKIPPED && step->fate != FATE_HELD)
             print_step(run, difference, step, dry_run);
@@ -116,8 +119,8 @@ static void note_undo(const struct change_operands *operands, const struct undo 
 {
     struct error error;
     AUTO_FREE char *who = control_who();
-    AUTO_FREE char *text =
-        string_format("%s took %zu paths of run %" PRId64 " back to %s", who, done, operands->run->id, undo->point.label);
+    AUTO_FREE char *text = string_format("%s took %zu paths of run %" PRId64 " back to %s", who,
+                                         done, operands->run->id, undo->point.label);
     if (audit_note(operands->audit, operands->run->id, "undo", text, &error) < 0)
         error_print(&error);
 }
