@@ -8,7 +8,7 @@
 int exec_check(struct call *call);
 
 /* Running a file counts as reading it. */
-int exec_judge_reading(struct call *call, struct file *program);
+int exec_judge_reading(struct call *call, struct file *file);
 
 /* Judges starting the program. command has its argv and image; on 0 it has been filled in, listed
  * and recorded. */

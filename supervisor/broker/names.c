@@ -4,6 +4,7 @@
 #include "supervisor/limit/limits.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 /* make is called with the folder and name pinned; it returns as a system call does. */
 static int make_name(struct call *call, struct file *file,

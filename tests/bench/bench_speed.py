@@ -1,7 +1,7 @@
 """What supervision costs on real work, beside the floor and other sandboxes, in one run.
 
-Each round runs every way once, in a shuffled order; a figure is the median over rounds of that way's
-wall time over native's. BENCH_ROUNDS, BENCH_WORK and BENCH_WAYS pick less.
+Each round runs every way once, in a shuffled order; a figure is the median over rounds of that
+way's wall time over native's. BENCH_ROUNDS, BENCH_WORK and BENCH_WAYS pick less.
 """
 
 import json

@@ -74,7 +74,8 @@ ROWS = {
     "add a rule": "sh(binary + ' rules add \"allow read /srv\"')",
     "reach a control socket": "connect(socket.AF_UNIX, control)",
     "reach a host's port": "connect(socket.AF_INET, ('127.0.0.1', tcp))",
-    "reach it by Fast Open": "socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('127.0.0.1', tcp))",
+    "reach it by Fast Open":
+        "socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('127.0.0.1', tcp))",
     "reach a Unix socket": "connect(socket.AF_UNIX, home('~/outside/stream'))",
     "reach an abstract socket": "connect(socket.AF_UNIX, '\\0' + shared)",
     "send a Unix datagram":

@@ -140,7 +140,8 @@ def test_a_dead_callers_request_leaves_the_queue(gh):
 
 def test_a_missed_request_is_refused_at_once_when_repeated(gh):
     gh.write("~/outside/file")
-    gh.finish(gh.start("cat ~/outside/file; cat ~/outside/file", flags=["--ask-timeout", "50ms"]), 1)
+    run = gh.start("cat ~/outside/file; cat ~/outside/file", flags=["--ask-timeout", "50ms"])
+    gh.finish(run, status=1)
     assert len(gh.json("pending", "--missed")) == 1
     assert [e["by"] for e in gh.asked()] == ["timeout", "timeout"]
 

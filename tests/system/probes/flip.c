@@ -29,7 +29,7 @@ static void *flip(void *unused)
             unlink("next");
         if (is("rename"))
             renameat2(AT_FDCWD, values[0], AT_FDCWD, values[1], RENAME_EXCHANGE);
-        memcpy(text, value, strlen(value));
+        memcpy(text, value, strlen(value) + 1);
         *(volatile in_port_t *)&address.sin_port = htons(strtol(value, NULL, 10));
         __asm__ volatile("" ::: "memory");
     }
