@@ -22,7 +22,9 @@ SOURCES := $(sort $(shell find share policies audit supervisor tui -name '*.c'))
 SUBCOMMANDS := $(basename $(notdir $(filter tui/cli/cmd_%,$(SOURCES))))
 EMBEDDED := $(sort $(wildcard policies/profiles/*.policy share/demo/*))
 MAIN := $(BUILD)/tui/cli/main.o
-OBJECTS := $(filter-out $(MAIN),$(SOURCES:%.c=$(BUILD)/%.o)) $(BUILD)/generated/tables.o
+PRINT_FILTERS := $(BUILD)/supervisor/sandbox/print_filters
+OBJECTS := $(filter-out $(MAIN) $(PRINT_FILTERS).o,$(SOURCES:%.c=$(BUILD)/%.o)) \
+	$(BUILD)/generated/tables.o
 ARCHIVE := $(BUILD)/libgatehouse.a
 
 .PHONY: all deps demo clean FORCE
@@ -35,6 +37,8 @@ $(BUILD)/gatehouse: $(MAIN) $(ARCHIVE)
 	$(LINK) -o $@ $^ $(LIBRARIES)
 
 $(ARCHIVE): $(OBJECTS)
+$(BUILD)/libbase.a: $(filter $(BUILD)/share/base/%,$(OBJECTS))
+$(ARCHIVE) $(BUILD)/libbase.a:
 	@rm -f $@
 	@$(AR) qcsT $@ $^
 
@@ -49,9 +53,17 @@ $(BUILD)/%.o: %.c | $(AFTER_DEPS)
 $(BUILD)/generated/tables.o: $(BUILD)/generated/tables.c | $(AFTER_DEPS)
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
-$(BUILD)/generated/tables.c: FORCE
+$(PRINT_FILTERS): $(PRINT_FILTERS).o $(BUILD)/supervisor/sandbox/filter.o \
+		$(BUILD)/supervisor/sandbox/syscalls.o $(BUILD)/libbase.a
+	@$(LINK) -o $@ $^ $(LIBRARIES)
+
+$(BUILD)/generated/filters.inc: $(PRINT_FILTERS)
 	@mkdir -p $(@D)
+	@$< >$@
+
+$(BUILD)/generated/tables.c: $(BUILD)/generated/filters.inc FORCE
 	@sh share/build/tables.sh '$(SUBCOMMANDS)' $(EMBEDDED) >$@.new
+	@cat $< >>$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
 deps:
@@ -64,4 +76,4 @@ clean:
 	rm -rf $(BUILD)
 
 include $(wildcard share/packaging/*.mk tests/*.mk tests/*/*.mk)
--include $(OBJECTS:.o=.d) $(MAIN:.o=.d)
+-include $(OBJECTS:.o=.d) $(MAIN:.o=.d) $(PRINT_FILTERS).d

@@ -3,9 +3,9 @@
 #include "share/base/io.h"
 #include "supervisor/process/survey.h"
 #include "supervisor/sandbox/features.h"
-#include "supervisor/sandbox/filter.h"
 #include "supervisor/sandbox/init.h"
 #include "supervisor/sandbox/namespaces.h"
+#include "supervisor/sandbox/prebuilt.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -59,7 +59,6 @@ static int fork_init(struct sandbox *sandbox, int landlock, struct error *error)
     return result;
 }
 
-/* Built here, while init is busy mounting. */
 static int send_filter(struct sandbox *sandbox, int landlock, struct error *error)
 {
     const struct plan *plan = sandbox->plan;
@@ -67,11 +66,11 @@ static int send_filter(struct sandbox *sandbox, int landlock, struct error *erro
                                             .flat = plan->isolation == ISOLATION_FLAT,
                                             .walled = plan->walled,
                                             .trap_forks = plan->trap_forks };
-    AUTO_BUFFER struct buffer program = { 0 };
-    int result = filter_build(&options, &program, error);
-    if (result == 0)
-        io_send_fd(sandbox->reports, program.data, program.length, -1);
-    return result;
+    const struct prebuilt_filter *filter = prebuilt_filter_find(&options);
+    if (!filter)
+        return error_say(error, ENOSYS, "this build has no seccomp filter for such a run");
+    io_send_fd(sandbox->reports, filter->code, filter->size, -1);
+    return 0;
 }
 
 static int await_listener(struct sandbox *sandbox, struct error *error)

@@ -2,7 +2,8 @@
 #include "share/base/memory.h"
 #include "share/base/words.h"
 #include "supervisor/broker/calls.h"
-#include "supervisor/sandbox/filter.h"
+#include "supervisor/sandbox/features.h"
+#include "supervisor/sandbox/prebuilt.h"
 #include "supervisor/sandbox/syscalls.h"
 #include "tests/unit/unit.h"
 
@@ -135,12 +136,29 @@ static void arguments_decide_alike_on_both_architectures(void **state)
     }
 }
 
+static void the_prebuilt_filters_are_what_the_table_gives(void **state)
+{
+    static const int versions[] = { LANDLOCK_WITH_SCOPES - 1, LANDLOCK_WITH_SCOPES,
+                                    LANDLOCK_WITH_UNIX, INT16_MAX };
+    for (unsigned bits = 0; bits < 8 * COUNT_OF(versions); bits++) {
+        struct filter_options options = { 0, versions[bits / 8], bits & 1, bits & 2, bits & 4 };
+        AUTO_BUFFER struct buffer program = { 0 };
+        build(options, &program);
+        const struct prebuilt_filter *found = prebuilt_filter_find(&options);
+        assert_non_null(found);
+        assert_int_equal(found->size, program.length);
+        assert_memory_equal(found->code, program.data, program.length);
+    }
+    assert_null(prebuilt_filter_find(&(struct filter_options){ .landlock = 0 }));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_name_in_the_table_is_a_call),
         cmocka_unit_test(every_call_of_the_kernel_has_been_decided),
         cmocka_unit_test(every_trapped_call_is_served),
+        cmocka_unit_test(the_prebuilt_filters_are_what_the_table_gives),
         cmocka_unit_test(arguments_decide_alike_on_both_architectures),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
