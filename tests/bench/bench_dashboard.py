@@ -22,9 +22,10 @@ class Dashboard:
         os.close(theirs)
 
     def read_until(self, wanted):
-        seen = b""
+        seen, deadline = b"", time.monotonic() + PATIENCE
         while wanted not in seen:
-            assert select.select([self.terminal], [], [], PATIENCE)[0], f"no {wanted}"
+            left = deadline - time.monotonic()
+            assert left > 0 and select.select([self.terminal], [], [], left)[0], f"no {wanted}"
             seen = seen[-100:] + os.read(self.terminal, 65536)
 
     def drain(self, seconds):
@@ -64,7 +65,7 @@ def ask(run, count):
 
 
 def report(what, figure, target):
-    print(f"{what:<44}{figure:<36}target {target}")
+    print(f"{what:<44}{figure:<36}target {target}", flush=True)
 
 
 def spread(samples):
@@ -83,7 +84,8 @@ def measure(world):
     total = RUNS * EACH
     board.read_until(b"(%d waiting)" % total)
     report(f"idle, {total} waiting", f"{board.idle_percent():.2f}% of a core", "under 0.5%")
-    keys = [board.time_ms(lambda: os.write(board.terminal, b"j"), b">") for _ in range(SAMPLES)]
+    # The cursor's row is drawn in reverse video.
+    keys = [board.time_ms(lambda: os.write(board.terminal, b"j"), b"7m") for _ in range(SAMPLES)]
     report("key to repaint", spread(keys), "under 30 ms")
     # The title is written after the frame that holds the request.
     requests = [board.time_ms(lambda: ask(runs[0], 1), b"(%d waiting)" % (total + 1 + number))

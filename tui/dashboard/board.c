@@ -31,6 +31,18 @@ bool board_check(struct board *board, struct json_object *reply, const char *wha
     return false;
 }
 
+void board_line_up(struct board *board, size_t room)
+{
+    struct lineup *lineup = &board->lineup;
+    size_t before = lineup->cursor;
+    if (!board->inbox.changed && room == lineup->room)
+        return;
+    lineup_build(lineup, &board->inbox, room, board->now_ms);
+    /* When rows come or go above it, the cursor's row keeps its place on the screen if it can. */
+    long top = (long)board->queue_top + (long)lineup->cursor - (long)before;
+    board->queue_top = (size_t)MAX(top, 0);
+}
+
 void board_wake_at(struct board *board, int64_t steady_ms)
 {
     board->wake_ms = MIN(board->wake_ms, steady_ms);

@@ -102,6 +102,9 @@ void board_flash(struct board *board, enum style style, const char *format, ...)
 /* Whether a reply is ok. If not, it flashes "cannot WHAT: why". */
 bool board_check(struct board *board, struct json_object *reply, const char *what);
 
+/* Builds the queue's rows again, for a pane of that height, if anything has changed. */
+void board_line_up(struct board *board, size_t room);
+
 void board_wake_at(struct board *board, int64_t steady_ms);
 void board_show(struct board *board, const struct view *view);
 

@@ -49,14 +49,12 @@ static void draw_header(const struct board *board)
     struct pen pen = pen_at(board->screen, 0);
     draw_tabs(board, &pen);
     pen.end--;
-    int64_t missed = 0, oldest_ms = INT64_MAX;
+    int64_t missed = 0, oldest_ms = board->lineup.oldest_ms;
     bool audit_ok = true;
     for (size_t i = 0; i < board->host_count; i++) {
         missed += board->hosts[i].missed;
         audit_ok &= !board->hosts[i].audit_trouble;
     }
-    for (const struct group *group = board->inbox.first; group; group = group->next)
-        oldest_ms = MIN(oldest_ms, group->first->asked_ms);
     size_t down = run_list_links_down(board);
     if (!audit_ok)
         draw_status(&pen, STYLE_ALARM, string_copy("AUDIT FAILS"));
@@ -115,6 +113,8 @@ void frame_paint(struct board *board)
     body.rows = MAX(body.rows - body.top - 1 - hinted, 0);
     for (size_t i = 0; i < board->roster.count; i++)
         board->roster.runs[i]->on_screen = false;
+    if (board->view != &queue_view)
+        board_line_up(board, board->lineup.room);
     board->view->draw(board, body);
     int64_t armed_ms = lineup_armed_ms(&board->lineup, board->key_ms, board->now_ms);
     if (armed_ms)

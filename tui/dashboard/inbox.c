@@ -90,6 +90,7 @@ struct entry *inbox_add(struct inbox *inbox, struct known_run *run, const struct
     table_put(&inbox->by_id, &key, sizeof key, entry);
     table_put(&inbox->by_serial, &entry->serial, sizeof entry->serial, entry);
     inbox->count++;
+    inbox->changed = true;
     host->requests++;
     host->request_bytes += line->size;
     return entry;
@@ -123,6 +124,7 @@ void inbox_remove(struct inbox *inbox, struct entry *entry)
     table_remove(&inbox->by_id, &key, sizeof key);
     table_remove(&inbox->by_serial, &entry->serial, sizeof entry->serial);
     inbox->count--;
+    inbox->changed = true;
     group->run->host->requests--;
     group->run->host->request_bytes -= entry->line_size;
     *(entry->previous ? &entry->previous->next : &group->first) = entry->next;

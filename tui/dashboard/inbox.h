@@ -49,6 +49,7 @@ struct group {
 struct inbox {
     struct group *first, *last;
     size_t count;
+    bool changed; /* since the rows were last built */
     int64_t last_serial;
     struct table by_id;
     struct table by_serial;

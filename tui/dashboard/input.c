@@ -175,6 +175,7 @@ static void dispatch(struct board *board, int key)
 {
     const struct view *top = frame_top(board);
     board->flash_until_ms = 0;
+    board->inbox.changed = true;
     if (key == CONTROL('l'))
         stage_redraw();
     else if (key == CONTROL('z'))
@@ -210,7 +211,7 @@ static void take_key(struct board *board, const struct burst *burst, int key)
     if (key == CONTROL(']') && board->options->run && !burst->pasted)
         leave(board);
     else if (burst->pasted && board->prompt && (key_is_text(key) || !burst->bracketed))
-        prompt_key(board, key);
+        dispatch(board, key);
     else if (!burst->pasted && is_meant(board, burst))
         dispatch(board, key);
     board->key_ms = board->now_ms = clock_steady_ms();

@@ -166,10 +166,15 @@ static void choose(struct lineup *lineup, struct inbox *inbox, int64_t now_ms)
 void lineup_build(struct lineup *lineup, struct inbox *inbox, size_t room, int64_t now_ms)
 {
     bool all_fit = count_members(lineup, inbox, now_ms) <= room;
+    inbox->changed = false;
+    lineup->room = room;
     lineup->count = 0;
-    for (struct group *group = inbox->first; group; group = group->next)
+    lineup->oldest_ms = INT64_MAX;
+    for (struct group *group = inbox->first; group; group = group->next) {
+        lineup->oldest_ms = MIN(lineup->oldest_ms, group->first->asked_ms);
         if (group->members)
             add_group(lineup, group, all_fit);
+    }
     find_cursor(lineup, now_ms);
     choose(lineup, inbox, now_ms);
 }

@@ -38,6 +38,8 @@ struct lineup {
     size_t choice_groups;
     size_t marked;
     size_t shown;
+    int64_t oldest_ms; /* when the oldest request was made */
+    size_t room;
 
     /* While guarded, the choice holds something that the person did not go to. */
     bool guarded;

@@ -133,7 +133,7 @@ static void on_answered(struct board *board, const struct call *call, struct jso
 {
     struct outbox *outbox = board->outbox;
     if (!board_check(board, reply, call->run ? "answer" : "save the rule")) {
-        outbox->failed = true;
+        outbox->failed = board->inbox.changed = true;
         for (struct entry *entry = NULL; (entry = inbox_next(&board->inbox, entry));)
             if (entry->group->run->host == call->host && entry->group->run->id == call->run)
                 entry->answered = false;

@@ -6,6 +6,7 @@
 #include "share/base/units.h"
 #include "tui/dashboard/label.h"
 
+#include <inttypes.h>
 #include <sys/param.h>
 
 enum { MOST_RUNS_OF_HOST = 1000, MOST_ENDED = 20, WIDEST_LABEL = 16, RATE_SAMPLE_MS = 500 };
@@ -63,6 +64,18 @@ char *roster_label(const struct host *host, const char *name)
     return label;
 }
 
+/* Runs in one project share a name unless they are given one. */
+static char *distinct_label(const struct roster *roster, const struct host *host, const char *name,
+                            int64_t id)
+{
+    AUTO_FREE char *label = roster_label(host, name);
+    AUTO_FREE char *numbered = string_format("%s#%" PRId64, name, id);
+    for (size_t i = 0; i < roster->count; i++)
+        if (!roster->runs[i]->ended_ms && text_equal(roster->runs[i]->label, label))
+            return roster_label(host, numbered);
+    return TAKE(label);
+}
+
 static struct known_run *add_run(struct roster *roster, struct host *host, int64_t id,
                                  struct json_object *status)
 {
@@ -73,7 +86,7 @@ static struct known_run *add_run(struct roster *roster, struct host *host, int64
         .host = host,
         .id = id,
         .serial = ++roster->last_serial,
-        .label = roster_label(host, name),
+        .label = distinct_label(roster, host, name, id),
         .command = label_field(status, "command"),
         .project = label_field(status, "project"),
         .home = label_field(status, "home"),

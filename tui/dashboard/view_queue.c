@@ -122,12 +122,9 @@ static void draw_list_title(const struct board *board, struct area inside)
 
 static void build(struct board *board, int rows)
 {
-    struct lineup *lineup = &board->lineup;
-    size_t before = lineup->cursor;
-    lineup_build(lineup, &board->inbox, (size_t)MAX(rows, 1), board->now_ms);
-    /* When rows come or go above it, the cursor's row keeps its place on the screen if it can. */
-    long top = (long)board->queue_top + (long)lineup->cursor - (long)before;
-    struct scroller scroller = { lineup->cursor, (size_t)MAX(top, 0) };
+    const struct lineup *lineup = &board->lineup;
+    board_line_up(board, (size_t)MAX(rows, 1));
+    struct scroller scroller = { lineup->cursor, board->queue_top };
     const struct row *row = lineup_row(lineup);
     if (row && row->group->late && !row->open && row->type != ROW_MEMBER) {
         scroller.cursor++;
