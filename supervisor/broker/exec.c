@@ -1,6 +1,7 @@
 #include "supervisor/broker/exec.h"
 
 #include "policies/argv.h"
+#include "policies/redact.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
 #include "supervisor/process/procfs.h"
@@ -162,9 +163,12 @@ static bool is_implied(struct call *call, const struct command *command, struct 
     return true;
 }
 
-static void take_checkpoint(struct call *call, const char *line)
+static void take_checkpoint(struct call *call, const struct words *argv)
 {
     struct error error;
+    AUTO_WORDS struct words redacted = { 0 };
+    redact_words(argv, &redacted);
+    AUTO_FREE char *line = words_quote(&redacted);
     AUTO_FREE char *name = string_format("before %.60s", line);
     if (call->parts->journal && journal_checkpoint(call->parts->journal, name, &error) < 0)
         run_announce(call->parts, "undo", error.message);
@@ -193,7 +197,7 @@ int exec_admit(struct call *call, struct file *program, const char *invoked,
         return result;
     command->approval = ruling.by == BY_PERSON ? ruling.request_id : 0;
     if (command->approval && !implied)
-        take_checkpoint(call, line);
+        take_checkpoint(call, &command->argv);
     if (!ruling.started)
         ruling.started = processes_next_serial(call->parts->processes);
     command->serial = ruling.started;

@@ -7,14 +7,23 @@
 
 #include <signal.h>
 
-/* Looking at a caller costs a read of /proc, so a tick takes the next few in turn. */
-enum { TICK_MS = 40, LOOKS_A_TICK = 8, MOST_NUDGES = 100000, INTERRUPT_SIGNAL = SIGURG };
+/* Looking at a caller costs a read of /proc, so a tick takes the next few in turn, and fewer once
+ * no call has come or gone for a while. */
+enum {
+    TICK_MS = 40,
+    LOOKS_A_TICK = 8,
+    LOOKS_WHEN_QUIET = 1,
+    QUIET_TICKS = 75,
+    MOST_NUDGES = 100000,
+    INTERRUPT_SIGNAL = SIGURG
+};
 
 struct parking {
     pthread_mutex_t lock;
     pthread_cond_t occupied;
     TAILQ_HEAD(, call) calls;
     size_t count;
+    unsigned quiet_ticks;
     bool watched;
 };
 
@@ -51,7 +60,8 @@ static void look_at(struct call *call)
 
 static void tick(struct parking *parking)
 {
-    for (size_t i = 0; i < LOOKS_A_TICK && i < parking->count; i++) {
+    size_t looks = parking->quiet_ticks++ < QUIET_TICKS ? LOOKS_A_TICK : LOOKS_WHEN_QUIET;
+    for (size_t i = 0; i < looks && i < parking->count; i++) {
         struct call *call = TAILQ_FIRST(&parking->calls);
         TAILQ_REMOVE(&parking->calls, call, link);
         TAILQ_INSERT_TAIL(&parking->calls, call, link);
@@ -110,6 +120,7 @@ int call_park(struct call *call)
     if (room) {
         TAILQ_INSERT_TAIL(&parking->calls, call, link);
         parking->count++;
+        parking->quiet_ticks = 0;
         pthread_cond_signal(&parking->occupied);
     }
     pthread_mutex_unlock(&parking->lock);
@@ -122,6 +133,7 @@ int call_unpark(struct call *call)
     pthread_mutex_lock(&parking->lock);
     TAILQ_REMOVE(&parking->calls, call, link);
     parking->count--;
+    parking->quiet_ticks = 0;
     pthread_mutex_unlock(&parking->lock);
     /* A signal sent just now must not fail this thread's next call; any system call takes it. */
     if (call->interruption)
