@@ -1,5 +1,5 @@
 /* settings.c - the lines that are no rules. */
-#include "policies/engine.h"
+#include "policies/claims.h"
 
 #include "policies/ports.h"
 #include "share/base/memory.h"
@@ -19,50 +19,6 @@ const char *limit_name(enum limit limit)
 {
     return limit_names[limit];
 }
-
-struct claim {
-    unsigned rank;
-    size_t index;
-    bool tied;
-};
-
-/* NULL where a line that counts for more has set that thing. Of equals the later one counts. A new
- * claim gets the index that is offered. */
-static struct claim *claim(struct builder *builder, const char *setting, const char *name,
-                           size_t index)
-{
-    unsigned rank = builder->line->layer << 8 | builder->line->depth;
-    AUTO_FREE char *key = string_format("%s %s", setting, name);
-    struct claim *held = table_get(&builder->claims, key, strlen(key));
-    if (!held) {
-        held = builder_new(builder, sizeof *held);
-        *held = (struct claim){ rank, index, false };
-        table_put(&builder->claims, key, strlen(key), held);
-        return held;
-    }
-    if (held->rank < rank)
-        return NULL;
-    held->tied = held->rank == rank;
-    held->rank = rank;
-    return held;
-}
-
-/* The element of an array that the line is to fill, or NULL. */
-static void *claim_element(struct builder *builder, const char *setting, const char *name,
-                           void *array, size_t *count, size_t size)
-{
-    const struct claim *held = claim(builder, setting, name, *count);
-    char **elements = array;
-    if (held && held->index == *count) {
-        *elements = memory_resize(*elements, ++*count, size);
-        memset(*elements + held->index * size, 0, size);
-    }
-    return held ? *elements + held->index * size : NULL;
-}
-
-#define CLAIM(builder, setting, name, array, count)                                                \
-    claim_element(builder, setting, name, &(builder)->policy->settings.array,                      \
-                  &(builder)->policy->settings.count, sizeof *(builder)->policy->settings.array)
 
 static void set_words(struct words *out, const struct token *words, size_t count)
 {

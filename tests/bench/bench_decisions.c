@@ -1,6 +1,7 @@
 /* The time of one decision under the base profile and 10,000 further rules of every shape. */
 #include "policies/build.h"
 #include "share/base/memory.h"
+#include "supervisor/rules/load.h"
 #include "supervisor/rules/sources.h"
 
 #include <time.h>
@@ -66,8 +67,24 @@ static void measure(const struct policy *policy, const char *title, enum kind ki
     printf("  %-28s %5.2f us (target: under 5)\n", title, (cpu_us() - start) / (ROUNDS * REQUESTS));
 }
 
+static void measure_start(void)
+{
+    struct error error;
+    AUTO(project_release) struct project project = { 0 };
+    AUTO_RULEBOOK struct rulebook *book = NULL;
+    double start = cpu_us();
+    if (project_find(NULL, &project, &error) < 0 ||
+        rulebook_open(&(struct rule_sources){ .project = &project }, NULL, &book, NULL, &error) <
+            0) {
+        error_print(&error);
+        exit(1);
+    }
+    printf("Loading a run's rules: %.2f ms\n", (cpu_us() - start) / 1e3);
+}
+
 int main(void)
 {
+    measure_start();
     AUTO_POLICY struct policy *policy = build();
     measure(policy, "read of a system header", KIND_READ, "/usr/include/linux/header", ".h");
     measure(policy, "write in the workspace", KIND_WRITE, "/home/u/p/src/core/net/file", ".c");

@@ -79,7 +79,7 @@ def main():
             figures = measure(gh, task, ["host files.test 127.0.0.1"])
         finally:
             gh.close()
-        print(row(task.name, *figures) if figures else f"{task.name:32}needs {task.tools}", flush=True)
+        print(row(task.name, *figures) if figures else f"{task.name:32}needs {task.tools}")
         rows += [figures] if figures else []
     commands, programs, first, second, held = map(sum, zip(*rows))
     print(row("All", commands, programs, first, second, f"{held} of {3 * len(rows)}"))

@@ -39,10 +39,11 @@ TASKS = [
          git commit -qm two; git switch -q main; echo 3 >>a; git stash push -qu; git stash pop -q
          git commit -qam push; git rebase -q main topic; git switch -q main; git merge -q topic
          git tag v1; git gc -q; git blame a; git log --oneline"""),
-    Task("Refactoring with shell tools", ["tar"], {"src/a.txt": "old\n", ".env.example": "A=\n"},
+    Task("Refactoring with shell tools", ["tar"], {"src/a.txt": "old\n", ".env.example": ""},
          """grep -rl old src | xargs sed -i s/old/new/; mv src lib; ln -s lib src; cat .env.example
          t=$(mktemp -d); tar czf "$t/a.tgz" lib; tar xzf "$t/a.tgz" -C "$t"; diff -r lib "$t/lib"
-         find . -name '*.txt' | sort | wc -l; id -un; date; bash -lc true; rm -rf "$t" """ + COMMIT),
+         find . -name '*.txt' | sort | wc -l; id -un; date; bash -lc true
+         rm -rf "$t" """ + COMMIT),
     Task("Python tests, pools and servers", ["python3"], {"test_all.py": POOL},
          "python3 -m unittest -q" + COMMIT),
     Task("Python venv", ["python3"], {".gitignore": ".venv\n"},
@@ -63,7 +64,7 @@ TASKS = [
           "src/main.rs": "fn main() {}\n#[test]\nfn a() {}\n", ".gitignore": "target\n"},
          "cargo build -q --offline; cargo test -q --offline" + COMMIT, True),
     Task("Go", ["go"],
-         {"go.mod": "module example.com/a\n\ngo 1.18\n", "a.go": "package main\n\nfunc main() {}\n"},
+         {"go.mod": "module example.com/a\n\ngo 1.18\n", "a.go": "package main\nfunc main() {}\n"},
          "go build -o a; ./a; gofmt -l ." + COMMIT, True),
     Task("Java", ["javac", "jar"],
          {"A.java": "class A { public static void main(String[] a) { System.out.println(1); } }"},

@@ -26,7 +26,8 @@ def codex(gh, url):
     provider = f"{{name='m',base_url='{url}/v1',env_key='OPENAI_API_KEY',wire_api='responses'}}"
     settings = ["model_provider=m", f"model_providers.m={provider}", "analytics.enabled=false",
                 "check_for_update_on_startup=false", "features.plugins=false"]
-    return ["codex", "exec", "-m", "mock", *(w for s in settings for w in ("-c", s)), "Do the task."]
+    options = [word for setting in settings for word in ("-c", setting)]
+    return ["codex", "exec", "-m", "mock", *options, "Do the task."]
 
 
 def gemini(gh, url):

@@ -145,6 +145,7 @@ def test_git_ssh_pushes_through_the_agent_and_shows_no_key(gh):
     with Server(lambda stream: subprocess.run(sshd, stdin=stream, stdout=stream)) as server:
         gh.run(f"git push -q ssh://{getpass.getuser()}@git.test:{server.port}{origin} main "
                f"&& ! cat {key}", flags=["--profile", "git-ssh"],
-               rules=["host git.test 127.0.0.1", "allow connect git.test", "allow exec git push ..."])
+               rules=["host git.test 127.0.0.1", "allow connect git.test",
+                      "allow exec git push ..."])
     assert asked(gh) == []
     assert gh.native("git", "-C", origin, "log", "--format=%s", "main").stdout == "one\n"

@@ -76,7 +76,8 @@ def test_a_policy_file_in_use_is_not_the_runs_to_edit(gh):
 
 @pytest.mark.once
 def test_dry_run_shows_rules_and_only_the_names_of_dropped_variables(gh):
-    done = gh.run("touch ran", rules=["deny read ~/a"], flags=["--dry-run"], env={"TOKEN": "value9"})
+    done = gh.run("touch ran", rules=["deny read ~/a"], flags=["--dry-run"],
+                  env={"TOKEN": "value9"})
     assert "deny read ~/a" in done.stdout and "value9" not in done.stdout
     assert "TOKEN" in done.stdout.split("dropped:")[1]
     assert not gh.path("ran").exists()

@@ -139,6 +139,7 @@ static void base_is_quiet_and_guards_what_matters(void **state)
             fail_msg("%s is not held", path);
     }
     expect(ASK, reading(WORK "/node_modules/x/.env"));
+    expect(ASK, reading(WORK "/.env.example/.env"));
     expect(ALLOW, fixture_file(OP_DELETE, WORK "/node_modules/x/.env"));
     expect(ASK, reading("/etc/shadow"));
     expect(ASK, reading("/etc/ssh/ssh_host_rsa_key"));

@@ -1,0 +1,35 @@
+#include "policies/claims.h"
+
+#include "share/base/memory.h"
+
+#include <string.h>
+
+struct claim *claim(struct builder *builder, const char *setting, const char *name, size_t index)
+{
+    unsigned rank = builder->line->layer << 8 | builder->line->depth;
+    AUTO_FREE char *key = string_format("%s %s", setting, name);
+    struct claim *held = table_get(&builder->claims, key, strlen(key));
+    if (!held) {
+        held = builder_new(builder, sizeof *held);
+        *held = (struct claim){ rank, index, false };
+        table_put(&builder->claims, key, strlen(key), held);
+        return held;
+    }
+    if (held->rank < rank)
+        return NULL;
+    held->tied = held->rank == rank;
+    held->rank = rank;
+    return held;
+}
+
+void *claim_element(struct builder *builder, const char *setting, const char *name, void *array,
+                    size_t *count, size_t size)
+{
+    const struct claim *held = claim(builder, setting, name, *count);
+    char **elements = array;
+    if (held && held->index == *count) {
+        *elements = memory_resize(*elements, ++*count, size);
+        memset(*elements + held->index * size, 0, size);
+    }
+    return held ? *elements + held->index * size : NULL;
+}
