@@ -14,9 +14,18 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DNCURSES_WIDECHAR -I.
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS) -pthread
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -pthread -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed \
-	$(LDFLAGS)
-LIBRARIES := -lncursesw -ltinfo -lsqlite3 -lseccomp -luv -ljson-c -lvterm -lssl -lcrypto \
-	-lhttp_parser -lresolv -lm
+	-Wl,--gc-sections $(LDFLAGS)
+
+# Each shared library adds to every start, so these are linked in where the distribution has their
+# archives. With `make STATIC=` all are shared, and its updates reach them without a rebuild.
+# OpenSSL, and the parsers of a run's terminal output and HTTP, are shared for that reason.
+STATIC ?= ncursesw tinfo sqlite3 uv
+archives = $(shell $(CC) -print-file-name=lib$1.a; $(CC) -print-file-name=lib$1_a.a)
+library = $(firstword $(if $(filter $1,$(STATIC)),$(filter /%,$(call archives,$1))) -l$1)
+
+# The loader searches in this order, and most symbols that it looks for are libcrypto's.
+LIBRARIES := $(foreach name,crypto ssl ncursesw tinfo sqlite3 seccomp uv json-c vterm http_parser \
+	resolv m,$(call library,$(name)))
 
 SOURCES := $(sort $(shell find share policies audit supervisor tui -name '*.c'))
 SUBCOMMANDS := $(basename $(notdir $(filter tui/cli/cmd_%,$(SOURCES))))
