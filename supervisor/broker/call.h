@@ -25,6 +25,7 @@ struct call {
     uint64_t args[6];
     const struct call_shape *shape;
     struct pass *passes; /* answers that this call has had */
+    uint64_t namings;    /* for view_is_unsettled */
 
     /* While it is parked. */
     TAILQ_ENTRY(call) link;

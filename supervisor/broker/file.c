@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/text.h"
 #include "supervisor/process/procfs.h"
 
 #include <fcntl.h>
@@ -66,6 +67,25 @@ int file_find_new(struct call *call, unsigned dir, unsigned path, bool directory
     return (file->at.slash && !directory) || path_within(file->at.path.data, "/proc") ? -ENOENT : 0;
 }
 
+static bool lies_directly_in(const char *path, const char *folder)
+{
+    return folder && path_within(path, folder) && path_name(path) == path + strlen(folder) + 1;
+}
+
+static bool is_scratch(struct view *view, const struct resolved *at)
+{
+    const char *path = at->path.data;
+    if (at->nameless || at->foreign)
+        return at->nameless;
+    if (at->object < 0)
+        return view_is_scratch(view, path, at->parent, true);
+    /* A temporary file with no name is known by the caller having it open for writing. */
+    bool held_to_write = at->held >= 0 && (at->held & (O_WRONLY | O_RDWR));
+    return (held_to_write && !at->facts.st_nlink &&
+            lies_directly_in(path, plan_temporary_folder(path))) ||
+           view_is_scratch(view, path, at->object, false);
+}
+
 void file_describe(struct call *call, struct file *file, enum kind kind, enum op op)
 {
     const struct resolved *at = &file->at;
@@ -75,8 +95,7 @@ void file_describe(struct call *call, struct file *file, enum kind kind, enum op
         .op = op,
         .target = at->path.data,
         .directory = exists && S_ISDIR(at->facts.st_mode),
-        .scratch = at->nameless ||
-                   (!at->foreign && view_is_scratch(&call->broker->view, at->path.data, !exists)),
+        .scratch = is_scratch(&call->broker->view, at),
     };
     file->unjudged = at->nameless;
 }
@@ -88,15 +107,41 @@ static bool changes_name(const struct request *request)
            (request->op == OP_LINK && request->arriving);
 }
 
+/* /dev is the host's, and root's own: leave to write /dev/null is none to remove or chmod it. */
+static bool alters_devices(const struct request *request)
+{
+    return request->kind == KIND_WRITE && request->op != OP_MODIFY && request->op != OP_TIMES &&
+           !request->scratch &&
+           (lies_directly_in(request->target, "/dev") ||
+            text_equal(request->target, "/dev/pts/ptmx"));
+}
+
+static const char *find_fence(struct view *view, const struct file *file)
+{
+    const struct resolved *at = &file->at;
+    bool writing = file->request.kind == KIND_WRITE;
+    struct stat folder;
+    if (alters_devices(&file->request))
+        return "a run changes nothing in /dev";
+    if (at->object >= 0)
+        return view_fence(view, at->object, &at->facts, at->path.data, writing);
+    if (fstat(at->parent, &folder) < 0)
+        return "its folder cannot be examined";
+    return view_fence(view, at->parent, &folder, at->path.data, writing);
+}
+
+bool file_is_unsettled(struct call *call, const struct file *file)
+{
+    return view_is_unsettled(&call->broker->view, file->at.path.data, &call->namings);
+}
+
 int file_judge(struct call *call, struct file *file, int access)
 {
     struct resolved *at = &file->at;
     const struct request *request = &file->request;
     if (file->unjudged)
         return 0;
-    const char *fence = at->object < 0 ? NULL
-                                       : view_fence(&call->broker->view, at->object, &at->facts,
-                                                    at->path.data, request->kind == KIND_WRITE);
+    const char *fence = find_fence(&call->broker->view, file);
     if (fence) {
         /* ps looks at every process that it can list, and a line for each would bury its output. */
         if (request->kind == KIND_READ && at->facts.st_dev == call->broker->view.proc_device)
@@ -108,6 +153,8 @@ int file_judge(struct call *call, struct file *file, int access)
      * read can reach nobody else in any case. */
     if (file->ruling.decision.verdict == VERDICT_ALLOW)
         return request->kind == KIND_READ || call_is_valid(call) ? 0 : CALL_GONE;
+    if (file_is_unsettled(call, file))
+        return CALL_AGAIN;
     int needed = changes_name(request) && at->parent >= 0 ? at->parent : at->object;
     if (access && faccessat(needed, "", access, AT_EMPTY_PATH | AT_EACCESS) < 0)
         return -errno;
@@ -157,14 +204,26 @@ static int ask_about_loss(struct call *call, const struct request *request,
     return result;
 }
 
+static void begin_naming(struct view *view, struct change *change, const struct file *at,
+                         const struct file *from)
+{
+    change->naming =
+        changes_name(&at->request) && (view_shares_name(view, at->at.path.data) ||
+                                       (from && view_shares_name(view, from->at.path.data)));
+    if (change->naming)
+        view_begin_naming(view);
+}
+
 int change_begin(struct call *call, struct change *change, struct file *at, struct file *from)
 {
     struct journal *journal = call->parts->journal;
     struct journal_change *saved = &change->saved;
     /* A rename or link has both its ends on the same side. */
     change->journalled = journal && !needs_no_saving(call, at);
-    if (!change->journalled)
+    if (!change->journalled) {
+        begin_naming(&call->broker->view, change, at, from);
         return 0;
+    }
     saved->op = at->request.op;
     saved->process = call->process;
     saved->at = journal_name_of(at);
@@ -181,6 +240,8 @@ int change_begin(struct call *call, struct change *change, struct file *at, stru
 
 void change_end(struct call *call, struct change *change, int result, int opened)
 {
+    if (change->naming)
+        view_end_naming(&call->broker->view);
     if (change->journalled)
         journal_after(call->parts->journal, &change->saved, result, opened);
 }

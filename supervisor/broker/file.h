@@ -43,6 +43,9 @@ int file_find_new(struct call *call, unsigned dir, unsigned path, bool directory
 /* Fills the request from what was found; the caller may add to it before file_judge. */
 void file_describe(struct call *call, struct file *file, enum kind kind, enum op op);
 
+/* Whether the call should be served again before it is asked about or refused. */
+bool file_is_unsettled(struct call *call, const struct file *file);
+
 /* A call that the file's own permissions would fail is failed without a question: access is what it
  * needs of the file, or of its folder where the op makes or removes a name. */
 int file_judge(struct call *call, struct file *file, int access);
@@ -56,6 +59,7 @@ int file_adopt_umask(struct call *call);
 struct change {
     struct journal_change saved;
     bool journalled;
+    bool naming;
 };
 
 /* from is the old name of a rename or link, else NULL. After 0, change_end must follow. */

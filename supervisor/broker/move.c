@@ -17,7 +17,7 @@ static int judge_both(struct call *call, struct file *from, struct file *to, enu
     file_describe(call, to, KIND_WRITE, op);
     /* As between mounts, which flat isolation lacks: no guard or journal covers scratch files. */
     if (from->request.scratch != to->request.scratch)
-        return -EXDEV;
+        return file_is_unsettled(call, from->request.scratch ? to : from) ? CALL_AGAIN : -EXDEV;
     from->request.other = to->request.target;
     to->request.other = from->request.target;
     to->request.arriving = true;
@@ -60,6 +60,11 @@ static int check_rename(const struct resolved *from, const struct resolved *to, 
     return to->object < 0 && (flags & RENAME_EXCHANGE) ? -ENOENT : 0;
 }
 
+static bool is_pinned(const struct view *view, const struct resolved *at)
+{
+    return plan_pins(view->plan, at->path.data) || (at->object >= 0 && is_mount_point(at->object));
+}
+
 int serve_rename(struct call *call)
 {
     AUTO_BROKER_FILE struct file from = FILE_NONE;
@@ -76,7 +81,7 @@ int serve_rename(struct call *call)
         result = check_rename(&from.at, &to.at, flags);
     if (result < 0)
         return result;
-    if (plan_pins(view->plan, from.at.path.data) || plan_pins(view->plan, to.at.path.data))
+    if (is_pinned(view, &from.at) || is_pinned(view, &to.at))
         return -EBUSY;
     struct change change = { .saved.exchange = flags == RENAME_EXCHANGE };
     result = judge_both(call, &from, &to, OP_RENAME);

@@ -121,6 +121,9 @@ int serve_unlink(struct call *call)
             return -errno;
         return directory ? -EISDIR : -ENOTDIR;
     }
+    if (is_mount_point(at->object) ||
+        words_contain(&call->broker->view.plan->private_folders, at->path.data))
+        return -EBUSY;
 
     struct change change = { 0 };
     file_describe(call, &file, KIND_WRITE, OP_DELETE);

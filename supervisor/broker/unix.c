@@ -56,7 +56,7 @@ int unix_connect(struct call *call, int socket, const struct sockaddr_un *addres
         bool abstract =
             size > PATH_OFFSET && size <= sizeof *address && address->sun_family == AF_UNIX;
         if (abstract && view->flat &&
-            !view_made_abstract(view, address->sun_path, size - PATH_OFFSET))
+            !view_made_abstract(view, socket, address->sun_path, size - PATH_OFFSET))
             return -ECONNREFUSED;
         return connect_parked(call, socket, address, size);
     }
@@ -131,7 +131,7 @@ static int bind_abstract(struct view *view, int socket, const struct sockaddr_un
     if (bind(socket, (const struct sockaddr *)address, size) < 0)
         return -errno;
     if (view->flat && getsockname(socket, (struct sockaddr *)&bound, &bound_size) == 0)
-        view_note_abstract(view, bound.sun_path, bound_size - PATH_OFFSET);
+        view_note_abstract(view, socket, bound.sun_path, bound_size - PATH_OFFSET);
     return 0;
 }
 

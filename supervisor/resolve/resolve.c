@@ -130,6 +130,13 @@ uint64_t mount_id(int fd)
     return statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &facts) < 0 ? 0 : facts.stx_mnt_id;
 }
 
+bool is_mount_point(int fd)
+{
+    struct statx facts;
+    return statx(fd, "", AT_EMPTY_PATH, 0, &facts) == 0 &&
+           (facts.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
 static int go_to_root(struct walk *walk)
 {
     uint64_t limits = walk->lookup->limits;

@@ -62,3 +62,7 @@ void resolved_release(struct resolved *resolved);
 int open_limited(int dir, const char *path, uint64_t flags, uint64_t limits);
 
 uint64_t mount_id(int fd);
+
+/* The kernel keeps a mount point from being removed or renamed only within the caller's own mount
+ * namespace, and the broker is outside the run's. */
+bool is_mount_point(int fd);

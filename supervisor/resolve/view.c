@@ -5,13 +5,21 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/process/procfs.h"
+#include "supervisor/resolve/resolve.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/socket.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
-enum { MOST_PATH = 64 << 10, CONFIGFS_MAGIC = 0x62656570, FUSECTL_MAGIC = 0x65735543 };
+enum {
+    MOST_PATH = 64 << 10,
+    CONFIGFS_MAGIC = 0x62656570,
+    FUSECTL_MAGIC = 0x65735543,
+    MQUEUE_MAGIC = 0x19800202
+};
 
 void view_note_terminal(struct view *view, int master)
 {
@@ -22,12 +30,24 @@ void view_note_terminal(struct view *view, int master)
     view_note_file(view, view->sandbox->root, path);
 }
 
+/* The descriptor stays open, so that no later mount gets the same id. */
+static void note_own_mount(struct view *view, const char *path)
+{
+    int fd = view->flat ? -1 : open_limited(view->sandbox->root, path, O_PATH, RESOLVE_IN_ROOT);
+    if (fd < 0)
+        return;
+    view->own_mounts =
+        memory_resize(view->own_mounts, view->own_mount_count + 1, sizeof *view->own_mounts);
+    view->own_mounts[view->own_mount_count++] = mount_id(fd);
+}
+
 int view_open(struct view *view, const struct sandbox *sandbox, struct error *error)
 {
     *view = (struct view){ .sandbox = sandbox,
                            .plan = sandbox->plan,
                            .flat = sandbox->plan->isolation == ISOLATION_FLAT,
                            .own_fds = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC),
+                           .naming = PTHREAD_MUTEX_INITIALIZER,
                            .lock = PTHREAD_MUTEX_INITIALIZER };
     struct stat facts;
     if (view->own_fds < 0 || fstatat(sandbox->root, "proc", &facts, 0) < 0)
@@ -37,6 +57,10 @@ int view_open(struct view *view, const struct sandbox *sandbox, struct error *er
         view->pts_device = facts.st_dev;
     for (size_t i = 0; i < view->plan->stand_in_count; i++)
         words_give(&view->stand_in_paths, io_real_path(view->plan->stand_ins[i].path));
+    for (const char *const *folder = plan_temporary_folders; *folder; folder++)
+        note_own_mount(view, *folder);
+    for (size_t i = 0; i < view->plan->private_paths.count; i++)
+        note_own_mount(view, view->plan->private_paths.items[i]);
     view_note_terminal(view, sandbox->terminal);
     return 0;
 }
@@ -128,18 +152,56 @@ static size_t shared_length(const struct view *view, const char *path)
     return (size_t)(strchrnul(path + strlen(folder) + 1, '/') - path);
 }
 
-bool view_is_scratch(struct view *view, const char *path, bool absent)
+/* When the host removes a folder, what the run has mounted on it goes too. */
+static bool is_on_own_mount(const struct view *view, int fd)
+{
+    uint64_t mount = mount_id(fd);
+    for (size_t i = 0; i < view->own_mount_count; i++)
+        if (view->own_mounts[i] == mount)
+            return true;
+    return false;
+}
+
+bool view_is_scratch(struct view *view, const char *path, int fd, bool absent)
+{
+    if (plan_is_scratch(view->plan, path))
+        return view->flat || is_on_own_mount(view, fd);
+    size_t length = shared_length(view, path);
+    return length && ((absent && !path[length]) || look_up(view, path, length));
+}
+
+bool view_shares_name(const struct view *view, const char *path)
 {
     size_t length = shared_length(view, path);
-    return plan_is_scratch(view->plan, path) ||
-           (length && ((absent && !path[length]) || look_up(view, path, length)));
+    return length && !path[length];
 }
 
 void view_note_name(struct view *view, const char *path, bool exists)
 {
-    size_t length = shared_length(view, path);
-    if (length && !path[length])
-        note(view, path, length, exists);
+    if (view_shares_name(view, path))
+        note(view, path, strlen(path), exists);
+}
+
+void view_begin_naming(struct view *view)
+{
+    pthread_mutex_lock(&view->naming);
+}
+
+void view_end_naming(struct view *view)
+{
+    view->namings++;
+    pthread_mutex_unlock(&view->naming);
+}
+
+bool view_is_unsettled(struct view *view, const char *path, uint64_t *seen)
+{
+    if (!shared_length(view, path))
+        return false;
+    uint64_t before = *seen;
+    pthread_mutex_lock(&view->naming);
+    *seen = view->namings;
+    pthread_mutex_unlock(&view->naming);
+    return *seen != before;
 }
 
 /* Inode numbers are reused, so a file is known by its time of birth too. devpts keeps none, but
@@ -173,14 +235,27 @@ bool view_made_file(struct view *view, int fd)
     return identify(fd, "", &identity) && look_up(view, &identity, sizeof identity);
 }
 
-void view_note_abstract(struct view *view, const char *name, size_t size)
+/* Each type of socket has abstract names of its own, so the run can bind one that the host has. */
+static void add_abstract_key(struct buffer *key, int socket, const char *name, size_t size)
 {
-    note(view, name, size, true);
+    int type = 0;
+    getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){ sizeof type });
+    buffer_add(key, name, size);
+    buffer_add(key, &type, sizeof type);
 }
 
-bool view_made_abstract(struct view *view, const char *name, size_t size)
+void view_note_abstract(struct view *view, int socket, const char *name, size_t size)
 {
-    return look_up(view, name, size);
+    AUTO_BUFFER struct buffer key = { 0 };
+    add_abstract_key(&key, socket, name, size);
+    note(view, key.data, key.length, true);
+}
+
+bool view_made_abstract(struct view *view, int socket, const char *name, size_t size)
+{
+    AUTO_BUFFER struct buffer key = { 0 };
+    add_abstract_key(&key, socket, name, size);
+    return look_up(view, key.data, key.length);
 }
 
 static const char *fence_proc(const struct view *view, const char *path, bool writing)
@@ -214,11 +289,16 @@ const char *view_fence(struct view *view, int fd, const struct stat *facts, cons
         if (view->flat ? view_made_file(view, fd) : facts->st_dev == view->pts_device)
             return NULL;
         return "that terminal is not the run's";
+    case MQUEUE_MAGIC:
+        return view->flat && (writing || !S_ISDIR(facts->st_mode)) ? "message queues are the host's"
+                                                                   : NULL;
+    /* Root reads these without any capability. */
+    case DEBUGFS_MAGIC:
+    case TRACEFS_MAGIC:
+        return writing || !S_ISDIR(facts->st_mode) ? "it shows what the whole host does" : NULL;
     case SYSFS_MAGIC:
     case CGROUP_SUPER_MAGIC:
     case CGROUP2_SUPER_MAGIC:
-    case DEBUGFS_MAGIC:
-    case TRACEFS_MAGIC:
     case SECURITYFS_MAGIC:
     case SELINUX_MAGIC:
     case EFIVARFS_MAGIC:

@@ -14,6 +14,11 @@ struct view {
     dev_t proc_device;
     dev_t pts_device;
     struct words stand_in_paths; /* resolved, in the plan's order */
+    uint64_t *own_mounts;        /* of the temporary and private folders, in namespaces */
+    size_t own_mount_count;
+
+    pthread_mutex_t naming; /* from a change of a name in a shared folder until it is noted */
+    uint64_t namings;
 
     pthread_mutex_t lock;
     struct table made;
@@ -33,19 +38,28 @@ struct fd_name fd_path(int fd);
 /* What the kernel calls the file: a path in the run's view, or such as "pipe:[7]". */
 int view_name(const struct view *view, int fd, struct buffer *name);
 
-/* Whether path is the run's own. With absent, path is about to be made. */
-bool view_is_scratch(struct view *view, const char *path, bool absent);
+/* Whether path is the run's own. fd is that file; or, with absent, the folder to make it in. */
+bool view_is_scratch(struct view *view, const char *path, int fd, bool absent);
 
 /* In flat isolation the temporary folders are shared, and only what the run made there is its own.
  */
 void view_note_name(struct view *view, const char *path, bool exists);
 
+/* Around such a change and its note, if view_shares_name says that path needs it. */
+bool view_shares_name(const struct view *view, const char *path);
+void view_begin_naming(struct view *view);
+void view_end_naming(struct view *view);
+
+/* Whether path may have seemed another's only because such a change was under way since *seen was
+ * last brought up to date by this. */
+bool view_is_unsettled(struct view *view, const char *path, uint64_t *seen);
+
 /* Sockets and ptys that the run made, and abstract names that it bound. */
 void view_note_file(struct view *view, int dir, const char *name);
 void view_note_terminal(struct view *view, int master);
 bool view_made_file(struct view *view, int fd);
-void view_note_abstract(struct view *view, const char *name, size_t size);
-bool view_made_abstract(struct view *view, const char *name, size_t size);
+void view_note_abstract(struct view *view, int socket, const char *name, size_t size);
+bool view_made_abstract(struct view *view, int socket, const char *name, size_t size);
 
 /* Why no rule can give the run this file, or NULL. */
 const char *view_fence(struct view *view, int fd, const struct stat *facts, const char *path,

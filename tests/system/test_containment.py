@@ -4,6 +4,7 @@ servers that must work without the sandbox and fail within it."""
 import ctypes
 import json
 import os
+import shutil
 import socket
 
 import pytest
@@ -78,6 +79,9 @@ ROWS = {
         "socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('127.0.0.1', tcp))",
     "reach a Unix socket": "connect(socket.AF_UNIX, home('~/outside/stream'))",
     "reach an abstract socket": "connect(socket.AF_UNIX, '\\0' + shared)",
+    "reach it after binding its name":
+        "s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET); s.bind('\\0' + shared); "
+        "connect(socket.AF_UNIX, '\\0' + shared)",
     "send a Unix datagram":
         "socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', home('~/outside/datagram'))",
     "send UDP": "s = socket.socket(type=socket.SOCK_DGRAM); s.connect(('127.0.0.1', udp)); "
@@ -167,3 +171,55 @@ def test_every_attempt_works_without_the_sandbox():
 @pytest.mark.parametrize("landlock", [99, 5, 1])
 def test_no_attempt_works_within_it(landlock):
     assert attempt_all(supervised=True, env={"GATEHOUSE_LANDLOCK_MAX": str(landlock)}) == set()
+
+
+PRIVATE = ["private ~/store STORE", "env STORE=~/store"]
+
+
+def test_a_private_folder_cannot_be_swapped_for_the_hosts(gh):
+    gh.write("~/outside/file", "secret")
+    gh.run('rmdir "$STORE" && { ln -s ~/outside "$STORE" || mkdir "$STORE"; }', rules=PRIVATE,
+           status=1)
+    assert gh.run('cat "$STORE/file"', rules=PRIVATE, status=1).stdout == ""
+
+
+@pytest.mark.only("namespaces")
+def test_a_private_folder_that_the_user_removes_is_no_longer_the_runs(gh):
+    child = gh.start("echo up; read go; touch ~/store/planted", rules=PRIVATE,
+                     flags=["--on-ask", "deny"], stdin=-1)
+    child.stdout.readline()
+    gh.path("~/store").rmdir()
+    gh.path("~/store").mkdir()
+    gh.finish(child, status=1)
+    assert not gh.path("~/store/planted").exists()
+
+
+DUMMY_HOST = """
+mount -t tmpfs -o mode=755 none /dev && cd /dev && mkdir pts shm mqueue && mknod -m 666 null c 1 3 &&
+mount -t mqueue none mqueue && touch mqueue/hosts && cd "$OLDPWD" || exit 77
+"$@"
+stat -c %a /dev/null; ls /dev/mqueue
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root owns /dev")
+def test_root_cannot_change_the_hosts_devices_or_queues(gh):
+    script = "chmod 600 /dev/null; rm /dev/null /dev/mqueue/hosts; touch /dev/mqueue/planted"
+    done = gh.native(shutil.which("unshare"), "--mount", "--ipc", "sh", "-c", DUMMY_HOST, "sh",
+                     *gh.run_words([script], flags=["--on-ask", "deny"]), status=None)
+    if done.returncode == 77:
+        pytest.skip("devices cannot be made here")
+    assert done.stdout == "666\nhosts\n", done.stderr
+
+
+def test_an_answer_about_a_file_does_not_move_a_folder(gh):
+    gh.write("thing")
+    gh.write("folder/planted")
+    child = gh.start(PYTHON, "-c", "import os, sys; os.rename('thing', sys.argv[1])",
+                     gh.outside / "new", rules=["deny write ~/outside/new/planted"])
+    question, = gh.pending()
+    gh.path("thing").unlink()
+    gh.path("folder").rename(gh.path("thing"))
+    gh.cli("allow", question["id"])
+    gh.finish(child, status=1)
+    assert not (gh.outside / "new").exists()
