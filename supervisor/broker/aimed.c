@@ -4,6 +4,7 @@
 #include "supervisor/broker/calls.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/process/procfs.h"
+#include "supervisor/process/survey.h"
 
 static int only_within_run(const struct call *call, pid_t target)
 {
@@ -27,13 +28,25 @@ int serve_priority(struct call *call)
     return only_within_run(call, (pid_t)call->args[1]);
 }
 
+static bool has_member_of(const struct call *call, pid_t group)
+{
+    AUTO_SURVEY struct survey survey = { 0 };
+    survey_take(call->broker->view.sandbox->init, &survey);
+    for (size_t i = 0; i < survey.count; i++)
+        if (getpgid(survey.items[i].pid) == group)
+            return true;
+    return false;
+}
+
 /* A process group lies within one session, and no session of the run holds another's process. */
 int serve_kill(struct call *call)
 {
     pid_t target = (pid_t)call->args[0];
     if (target == -1 || target == INT_MIN)
         return -EPERM;
-    return only_within_run(call, target < 0 ? -target : target);
+    int result = only_within_run(call, target < 0 ? -target : target);
+    /* A group outlives its leader. */
+    return result == -ESRCH && target < 0 && has_member_of(call, -target) ? CALL_CONTINUE : result;
 }
 
 /* Another thread could swap the descriptor after any check. Its users fall back to kill. */

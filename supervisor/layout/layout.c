@@ -93,6 +93,16 @@ static void stand_in_for_ssh(struct plan *plan)
     globfree(&found);
 }
 
+/* Run by root, tar gives files to the owners that the archive names, and fails if it cannot. */
+static void spare_tar_from_chown(struct plan *plan)
+{
+    for (size_t i = 0; i < plan->environment.count; i++)
+        if (text_starts(plan->environment.items[i], "TAR_OPTIONS="))
+            return;
+    if (geteuid() == 0)
+        environment_set(&plan->environment, "TAR_OPTIONS", "--no-same-owner");
+}
+
 int layout_build(const struct policy *policy, const struct project *project, struct plan *plan,
                  struct error *error)
 {
@@ -105,5 +115,6 @@ int layout_build(const struct policy *policy, const struct project *project, str
     if (plan->isolation == ISOLATION_NAMESPACES)
         show_granted(policy, project, plan);
     stand_in_for_ssh(plan);
+    spare_tar_from_chown(plan);
     return 0;
 }

@@ -1,7 +1,10 @@
 #include "supervisor/process/procfs.h"
+#include "supervisor/process/survey.h"
 #include "supervisor/process/table.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/pidfd.h>
 
 struct command *command_ref(struct command *command)
@@ -71,8 +74,29 @@ struct command *process_command(struct process *process)
     return command;
 }
 
+static int take_fd(int pidfd, int fd)
+{
+    int copy = pidfd_getfd(pidfd, fd, 0);
+    return copy < 0 ? -errno : copy;
+}
+
+/* A process's pidfd means its first thread, which may have ended before the others. From Linux 6.9
+ * another thread can have one, by a flag with O_EXCL's value. */
+static int take_fd_from_others(const struct process *process, int fd)
+{
+    AUTO_FREE pid_t *threads = NULL;
+    size_t count = survey_threads(process->pid, &threads);
+    int copy = -ESRCH;
+    for (size_t i = 0; i < count && copy == -ESRCH; i++) {
+        AUTO_FD int thread = pidfd_open(threads[i], O_EXCL);
+        if (thread >= 0 && tgkill(process->pid, threads[i], 0) == 0 && process_is_alive(process))
+            copy = take_fd(thread, fd);
+    }
+    return copy;
+}
+
 int process_take_fd(const struct process *process, int fd)
 {
-    int copy = pidfd_getfd(process->pidfd, fd, 0);
-    return copy < 0 ? -errno : copy;
+    int copy = take_fd(process->pidfd, fd);
+    return copy == -ESRCH ? take_fd_from_others(process, fd) : copy;
 }

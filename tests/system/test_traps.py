@@ -1,18 +1,33 @@
 """Ways in which a brokered call could differ from the kernel's own, and ordinary tools."""
 
+import os
+
 import pytest
 
 from harness import ISOLATION, probe
 
 TRAPS = ["write_then_exec", "closed_lock", "no_descriptors", "openat2_path", "fifo_signals",
          "killed_fifo_reader", "leases", "callers_limits", "deep_paths", "unix_names",
-         "own_terminal", "not_dumpable", "killed_in_calls"]
+         "own_terminal", "not_dumpable", "killed_in_calls", "leader_gone", "unnamed_temporary",
+         "shared_temporary_folder"]
 
 
 @pytest.mark.parametrize("trap", TRAPS + (["message_queue"] if ISOLATION != "flat" else []))
 def test_trap(gh, trap):
     done = gh.run(probe("traps"), trap, status=None)
     assert done.stdout == "ok\n", done.stderr
+
+
+def test_a_group_can_be_signalled_after_its_leader_has_gone(gh):
+    done = gh.run(probe("traps"), "leaderless_group", env={"GATEHOUSE_LANDLOCK_MAX": "4"})
+    assert done.stdout == "ok\n"
+
+
+def test_tar_unpacks_files_of_another_owner(gh):
+    gh.write("file")
+    gh.native("tar", "cf", "files.tar", "--owner=1234", "--group=1234", "--remove-files", "file")
+    gh.run("tar xf files.tar && tar cf again.tar file")
+    assert gh.path("file").stat().st_uid == os.geteuid()
 
 
 DASH_WITH_JOBS = """

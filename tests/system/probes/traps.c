@@ -233,6 +233,66 @@ static void killed_in_calls(void)
     }
 }
 
+static void *outlive_leader(void *leader)
+{
+    pthread_join(*(pthread_t *)leader, NULL);
+    for (int i = 0; i < 100; i++) {
+        int folder = open(".", O_RDONLY);
+        int fd = openat(folder, "file", O_WRONLY | O_CREAT, 0644);
+        CHECK(fd >= 0 && fchmod(fd, 0600) == 0 && close(fd) == 0 && close(folder) == 0);
+    }
+    exit(puts("ok") < 0);
+}
+
+static void leader_gone(void)
+{
+    static pthread_t leader;
+    pthread_t thread;
+    leader = pthread_self();
+    CHECK(pthread_create(&thread, NULL, outlive_leader, &leader) == 0);
+    syscall(SYS_exit, 0);
+}
+
+static void leaderless_group(void)
+{
+    int ends[2];
+    char byte;
+    CHECK(pipe(ends) == 0);
+    pid_t leader = fork();
+    if (!leader)
+        _exit(setpgid(0, 0) < 0 || (!fork() && pause()));
+    reap(leader);
+    CHECK(close(ends[1]) == 0 && killpg(leader, SIGKILL) == 0 && read(ends[0], &byte, 1) == 0);
+}
+
+static void unnamed_temporary(void)
+{
+    char link[32];
+    char name[] = "/tmp/trapXXXXXX";
+    int removed = mkstemp(name);
+    CHECK(removed >= 0 && unlink(name) == 0 && fchmod(removed, 0400) == 0);
+    int fd = open("/tmp", O_TMPFILE | O_RDWR, 0600);
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    CHECK(fd >= 0 && fchmod(fd, 0644) == 0);
+    CHECK(linkat(AT_FDCWD, link, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0 && unlink(name) == 0);
+}
+
+/* One process uses a name at the moment that another makes or removes it. */
+static void shared_temporary_folder(void)
+{
+    char name[] = "/tmp/trapXXXXXX";
+    CHECK(mkdtemp(name));
+    pid_t child = fork();
+    for (int i = 0; i < 1000; i++) {
+        CHECK(mkdir(name, 0700) == 0 || errno == EEXIST);
+        CHECK(chmod(name, 0700) == 0 || errno == ENOENT);
+        CHECK(rmdir(name) == 0 || errno == ENOENT);
+    }
+    if (!child)
+        _exit(0);
+    reap(child);
+}
+
 /* Makes as many calls as each line of its input says, and then echoes the line. */
 static void calls_on_demand(void)
 {
@@ -257,12 +317,26 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } traps[] = {
-        TRAP(write_then_exec), TRAP(closed_lock),    TRAP(no_descriptors),
-        TRAP(openat2_path),    TRAP(fifo_signals),   TRAP(killed_fifo_reader),
-        TRAP(leases),          TRAP(callers_limits), TRAP(deep_paths),
-        TRAP(unix_names),      TRAP(message_queue),  TRAP(own_terminal),
-        TRAP(not_dumpable),    TRAP(many_threads),   TRAP(killed_in_calls),
+        TRAP(write_then_exec),
+        TRAP(closed_lock),
+        TRAP(no_descriptors),
+        TRAP(openat2_path),
+        TRAP(fifo_signals),
+        TRAP(killed_fifo_reader),
+        TRAP(leases),
+        TRAP(callers_limits),
+        TRAP(deep_paths),
+        TRAP(unix_names),
+        TRAP(message_queue),
+        TRAP(own_terminal),
+        TRAP(not_dumpable),
+        TRAP(many_threads),
+        TRAP(killed_in_calls),
         TRAP(calls_on_demand),
+        TRAP(leader_gone),
+        TRAP(leaderless_group),
+        TRAP(unnamed_temporary),
+        TRAP(shared_temporary_folder),
     };
     for (size_t i = 0; argc == 2 && i < sizeof traps / sizeof *traps; i++)
         if (strcmp(argv[1], traps[i].name) == 0) {
