@@ -207,6 +207,18 @@ def test_a_port_is_published(gh):
 
 
 @once
+def test_the_bell_and_the_title_announce_a_request(gh):
+    asker = Asker(gh)
+    screen = dashboard(gh)
+    screen.keys("2")
+    screen.wait("Commands")
+    assert (screen.fact("window_bell_flag"), screen.fact("pane_title")) == ("0", "gatehouse")
+    asker.write("out/file")
+    until(lambda: screen.fact("pane_title") == "(1 waiting) gatehouse", "the title")
+    assert screen.fact("window_bell_flag") == "1"
+
+
+@once
 def test_a_limit_is_shown(gh):
     screen = dashboard(gh)
     Asker(gh, flags=["--rule", "limit time 1s"])

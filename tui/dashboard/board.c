@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <sys/param.h>
 
-enum { FLASH_MS = 5000, WHOLE_COLUMNS = 80, WHOLE_ROWS = 24 };
+enum { FLASH_MS = 5000, OPENING_MS = 400, WHOLE_COLUMNS = 80, WHOLE_ROWS = 24 };
 
 const struct view *const board_views[VIEW_COUNT] = { &queue_view, &runs_view, &history_view,
                                                      &rules_view };
@@ -54,6 +54,11 @@ void board_show(struct board *board, const struct view *view)
         view->enter(board);
     board->view = view;
     board->pane = 0;
+}
+
+bool board_is_opening(const struct board *board)
+{
+    return !board->last_key && board->now_ms - board->opened_ms < OPENING_MS;
 }
 
 bool board_is_whole(const struct board *board)

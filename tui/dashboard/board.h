@@ -108,6 +108,9 @@ void board_line_up(struct board *board, size_t room);
 void board_wake_at(struct board *board, int64_t steady_ms);
 void board_show(struct board *board, const struct view *view);
 
+/* In its first moment, before any key, while what waited already is still coming in. */
+bool board_is_opening(const struct board *board);
+
 /* Whether the terminal has room for all of a view's panes at once. */
 bool board_is_whole(const struct board *board);
 

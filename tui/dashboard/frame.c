@@ -133,7 +133,7 @@ void frame_paint(struct board *board)
     else
         draw_footer(board, &pen);
     canvas_show(board->prompt ? &pen : NULL);
-    stage_announce(&board->stage, board->inbox.count);
+    stage_announce(&board->stage, board->inbox.count, !board_is_opening(board));
     if (run_list_live_rows(board))
         board_wake_at(board, board->now_ms + TICK_MS - clock_wall_ms() % TICK_MS);
 }

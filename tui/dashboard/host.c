@@ -163,7 +163,7 @@ static int64_t check_pulse(struct host *host, int64_t now_ms)
         return INT64_MAX;
     if (host->state == HOST_UP && now_ms - host->heard_ms < PING_MS)
         return host->heard_ms + PING_MS;
-    if (host->state == HOST_UP && host->pinged_ms < host->heard_ms) {
+    if (host->state == HOST_UP && host->pinged_ms <= host->heard_ms) {
         host_call(host, host_message("ping"), (struct call){ 0 });
         host->pinged_ms = now_ms;
     }

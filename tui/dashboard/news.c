@@ -8,12 +8,10 @@
 
 #include <sys/param.h>
 
-enum { FIRST_LOOK_MS = 400 };
-
 static void on_request(struct board *board, struct known_run *run, const struct wire_line *line)
 {
     /* What waited before the dashboard opened comes run by run, and not oldest first. */
-    bool opening = !board->last_key && board->now_ms - board->opened_ms < FIRST_LOOK_MS;
+    bool opening = board_is_opening(board);
     struct entry *entry = inbox_add(&board->inbox, run, line, opening);
     if (!entry)
         return;
@@ -149,7 +147,7 @@ static void on_changed(struct board *board, struct host *host)
     if (host->state == HOST_UP) {
         forget_activity(board, host);
         news_count_missed(host);
-        if (board->view->enter && board_machine(board) == host && board->view != &runs_view)
+        if (board_machine(board) == host && board->view != &runs_view && !board->dialog)
             board->view->enter(board);
         return;
     }

@@ -161,11 +161,11 @@ int stage_next_signal(struct stage *stage)
     return (int)signal.ssi_signo;
 }
 
-void stage_announce(struct stage *stage, size_t waiting)
+void stage_announce(struct stage *stage, size_t waiting, bool may_ring)
 {
     if (stage->titled == (long)waiting)
         return;
-    if (stage->titled == 0)
+    if (stage->titled == 0 && may_ring)
         beep();
     stage->titled = (long)waiting;
     AUTO_FREE char *title = waiting ? string_format("\033]2;(%zu waiting) gatehouse\a", waiting)

@@ -26,6 +26,6 @@ void stage_return(struct stage *stage);
 int stage_next_signal(struct stage *stage);
 
 /* Puts the count in the title, and rings when it stops being 0. */
-void stage_announce(struct stage *stage, size_t waiting);
+void stage_announce(struct stage *stage, size_t waiting, bool may_ring);
 
 void stage_redraw(void);

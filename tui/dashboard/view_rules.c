@@ -102,6 +102,7 @@ static void on_listed(struct board *board, const struct call *call, struct json_
     sift(state, line);
     if (shelf == SUGGESTED)
         return;
+    state->run = state->run ?: json_get_int(reply, "run");
     free(state->project);
     free(state->error);
     state->project = label_field(reply, "project");

@@ -109,6 +109,8 @@ int query_open_desk(const struct query *query, int64_t id, struct desk *desk, st
     /* A run's worktree may be gone, but seldom its project. */
     const char *folder = access(run->workspace, F_OK) == 0 ? run->workspace : run->project;
     if (id || access(folder, F_OK) == 0) {
+        /* The client names this run from now on, since the last one can change. */
+        json_set_int(query->reply, "run", run->id);
         desk_release(desk);
         result = desk_open(query->audit, folder, desk, error);
     }
