@@ -27,6 +27,7 @@ void keeper_init(struct keeper *keeper, const struct shelf *shelf, int64_t cap)
 void keeper_release(struct keeper *keeper)
 {
     table_release(&keeper->covered, NULL);
+    table_release(&keeper->fresh, NULL);
     table_release(&keeper->linked, free);
 }
 
@@ -149,10 +150,12 @@ void keeper_commit(struct keeper *keeper, const struct facts *facts, const struc
     if (!S_ISREG(facts->mode))
         return;
     pthread_mutex_lock(&keeper->lock);
-    if (gone)
+    if (gone) {
         table_remove(&keeper->covered, key, sizeof *key);
-    else
+        table_remove(&keeper->fresh, key, sizeof *key);
+    } else {
         table_put(&keeper->covered, key, sizeof *key, keeper);
+    }
     if (kept->linked)
         free(table_put(&keeper->linked, key, sizeof *key,
                        memory_copy(&kept->number, sizeof kept->number)));
@@ -165,6 +168,31 @@ void keeper_discard(struct keeper *keeper, const struct kept *kept)
         unlinkat(keeper->shelf->saved, shelf_name(kept->number).text, 0);
     pthread_mutex_lock(&keeper->lock);
     keeper->used -= kept->charge;
+    pthread_mutex_unlock(&keeper->lock);
+}
+
+void keeper_note_made(struct keeper *keeper, const struct facts *facts)
+{
+    if (!S_ISREG(facts->mode))
+        return;
+    pthread_mutex_lock(&keeper->lock);
+    table_put(&keeper->covered, &facts->identity, sizeof facts->identity, keeper);
+    table_put(&keeper->fresh, &facts->identity, sizeof facts->identity, keeper);
+    pthread_mutex_unlock(&keeper->lock);
+}
+
+bool keeper_is_fresh(struct keeper *keeper, const struct facts *facts)
+{
+    pthread_mutex_lock(&keeper->lock);
+    bool fresh = table_get(&keeper->fresh, &facts->identity, sizeof facts->identity);
+    pthread_mutex_unlock(&keeper->lock);
+    return fresh;
+}
+
+void keeper_age(struct keeper *keeper)
+{
+    pthread_mutex_lock(&keeper->lock);
+    table_release(&keeper->fresh, NULL);
     pthread_mutex_unlock(&keeper->lock);
 }
 

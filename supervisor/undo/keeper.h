@@ -16,6 +16,7 @@ struct keeper {
     pthread_mutex_t lock;
     struct table covered; /* files whose state at the last checkpoint is in the journal already */
     struct table linked;  /* identity -> the number under which the deleted file itself is kept */
+    struct table fresh;   /* files made since the last settling */
     int64_t used;
     int64_t spare_used;
     int64_t spare_clock_ms;
@@ -44,6 +45,11 @@ void keeper_commit(struct keeper *keeper, const struct facts *facts, const struc
 void keeper_discard(struct keeper *keeper, const struct kept *kept);
 
 bool keeper_covers(struct keeper *keeper, const struct facts *facts);
+
+/* A file that has just been made needs no saving, and is fresh until keeper_age. */
+void keeper_note_made(struct keeper *keeper, const struct facts *facts);
+bool keeper_is_fresh(struct keeper *keeper, const struct facts *facts);
+void keeper_age(struct keeper *keeper);
 
 /* At a checkpoint: every file needs saving again. */
 void keeper_uncover(struct keeper *keeper);

@@ -222,6 +222,15 @@ static int refresh(struct pending *pending, const struct journal_name *name, str
     return error_say(pending->error, EAGAIN, "%s changed meanwhile", name->path);
 }
 
+static int record_in_turn(struct pending *pending, bool two_ends)
+{
+    const struct journal_change *change = pending->change;
+    int result = refresh(pending, &change->at, &pending->at, &pending->at_named);
+    if (result == 0 && two_ends)
+        result = refresh(pending, &change->from, &pending->from, &pending->from_named);
+    return result < 0 ? result : record_change(pending);
+}
+
 static void conclude(struct pending *pending, bool done)
 {
     struct recorder *recorder = pending->recorder;
@@ -241,13 +250,20 @@ static void conclude(struct pending *pending, bool done)
 int recorder_before(struct recorder *recorder, struct journal_change *change, uint64_t command,
                     bool lossy, struct error *error)
 {
-    struct pending *pending = memory_new(sizeof *pending);
-    *pending = (struct pending){ recorder, change, error, lossy, .common.command = command };
-    pending->common.id = keeper_number(&recorder->keeper);
-    pending->common.flags = recorder->flags;
     bool two_ends = change->op == OP_RENAME || change->op == OP_LINK;
+    struct facts at = { 0 };
+    change->saved = NULL;
     if (change->at.object >= 0)
-        disk_facts(change->at.object, "", &pending->at);
+        disk_facts(change->at.object, "", &at);
+    /* What tar or cp sets through the descriptor of a new file counts as part of making it. */
+    if (!two_ends && change->at.parent < 0 && change->op != OP_MODIFY &&
+        keeper_is_fresh(&recorder->keeper, &at))
+        return 0;
+    struct pending *pending = memory_new(sizeof *pending);
+    *pending = (struct pending){ recorder, change, error, lossy, .at = at };
+    pending->common = (struct record){ .id = keeper_number(&recorder->keeper),
+                                       .command = command,
+                                       .flags = recorder->flags };
     if (two_ends && change->from.object >= 0)
         disk_facts(change->from.object, "", &pending->from);
     pending->turn = (struct turn){
@@ -257,11 +273,7 @@ int recorder_before(struct recorder *recorder, struct journal_change *change, ui
             change->op == OP_RENAME && (S_ISDIR(pending->from.mode) || S_ISDIR(pending->at.mode)),
     };
     turn_take(&recorder->turns, &pending->turn);
-    int result = refresh(pending, &change->at, &pending->at, &pending->at_named);
-    if (result == 0 && two_ends)
-        result = refresh(pending, &change->from, &pending->from, &pending->from_named);
-    if (result == 0)
-        result = record_change(pending);
+    int result = record_in_turn(pending, two_ends);
     if (result < 0)
         conclude(pending, false);
     change->saved = result < 0 ? NULL : pending;
@@ -278,6 +290,6 @@ void recorder_after(struct recorder *recorder, struct journal_change *change, in
     if (result >= 0 && pending->creates &&
         (opened >= 0 ? disk_facts(opened, "", &made)
                      : disk_facts(change->at.parent, change->at.name, &made)) == 0)
-        keeper_commit(&recorder->keeper, &made, &(struct kept){ 0 }, false);
+        keeper_note_made(&recorder->keeper, &made);
     conclude(pending, result >= 0);
 }

@@ -97,6 +97,7 @@ static int settle_in_turn(struct settling *settling, const struct record *checkp
     if (result < 0)
         return result;
     off_t length = recorder->settled + (off_t)records.text.length;
+    keeper_age(&recorder->keeper);
     timeline_replay(&timeline, &records, records.count);
     timeline_locate(&timeline);
     if (checkpoint) {
