@@ -73,9 +73,10 @@ static int send_filter(struct sandbox *sandbox, int landlock, struct error *erro
     return 0;
 }
 
-static int await_listener(struct sandbox *sandbox, struct error *error)
+/* Takes init's reports until one has filled `wanted`, a descriptor in the sandbox. */
+static int await_descriptor(struct sandbox *sandbox, const int *wanted, struct error *error)
 {
-    while (sandbox->listener < 0) {
+    while (*wanted < 0) {
         struct report report;
         int fd;
         ssize_t size = io_receive_fd(sandbox->reports, &report, sizeof report, &fd);
@@ -105,7 +106,7 @@ int sandbox_start(const struct plan *plan, struct sandbox *sandbox, struct error
     if (result == 0)
         result = send_filter(sandbox, landlock, error);
     if (result == 0)
-        result = await_listener(sandbox, error);
+        result = await_descriptor(sandbox, &sandbox->root, error);
     if (result < 0) {
         sandbox_end(sandbox);
         int *const held[] = { &sandbox->init_fd, &sandbox->root,   &sandbox->terminal,
@@ -114,6 +115,11 @@ int sandbox_start(const struct plan *plan, struct sandbox *sandbox, struct error
             fd_close(*fd);
     }
     return result;
+}
+
+int sandbox_await_confined(struct sandbox *sandbox, struct error *error)
+{
+    return await_descriptor(sandbox, &sandbox->listener, error);
 }
 
 int sandbox_release(struct sandbox *sandbox, struct error *error)

@@ -21,8 +21,13 @@ struct sandbox {
     pthread_mutex_t orders_lock;
 };
 
-/* Builds the sandbox; its command waits for sandbox_release. Call it before any thread exists. */
+/* Builds the run's view, and returns while its command is still being confined. Call it before any
+ * thread exists. */
 int sandbox_start(const struct plan *plan, struct sandbox *sandbox, struct error *error);
+
+/* Fills `listener` and `terminal`. Only sandbox_end may come before it. The command then waits for
+ * sandbox_release. */
+int sandbox_await_confined(struct sandbox *sandbox, struct error *error);
 int sandbox_release(struct sandbox *sandbox, struct error *error);
 
 /* The next wait status of the command: it has stopped or ended. -EPIPE if init is gone. */
