@@ -39,17 +39,40 @@ static int mount_own_filesystems(struct error *error)
     return result;
 }
 
+/* The way may lie in a private folder, where an earlier run could have left a symlink. */
+static int open_mount_point(const char *path, bool directory)
+{
+    AUTO_FREE char *names = string_copy(path + 1);
+    AUTO_FD int at = open("/", O_PATH | O_CLOEXEC);
+    for (char *rest = names, *name; (name = strsep(&rest, "/"));) {
+        if (rest || directory)
+            mkdirat(at, name, 0755);
+        else
+            mknodat(at, name, S_IFREG | S_IRUSR, 0);
+        AUTO_FD int folder = fd_take(&at);
+        struct stat facts;
+        at = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        if (at < 0 || fstat(at, &facts) < 0)
+            return -errno;
+        if (S_ISLNK(facts.st_mode))
+            return -ELOOP;
+    }
+    return fd_take(&at);
+}
+
 static int attach(const struct graft *graft, struct error *error)
 {
     struct stat facts;
-    if (access(graft->path, F_OK) < 0 && fstat(graft->tree, &facts) == 0) {
-        AUTO_FREE char *parent = path_parent(graft->path);
-        io_make_folders(S_ISDIR(facts.st_mode) ? graft->path : parent, 0755);
-        if (!S_ISDIR(facts.st_mode))
-            mknod(graft->path, S_IFREG | S_IRUSR, 0);
-    }
-    if (move_mount(graft->tree, "", AT_FDCWD, graft->path, MOVE_MOUNT_F_EMPTY_PATH) < 0)
-        return error_set(error, errno, "cannot mount on %s", graft->path);
+    bool directory = fstat(graft->tree, &facts) == 0 && S_ISDIR(facts.st_mode);
+    AUTO_FD int point = open_mount_point(graft->path, directory);
+    if (point == -ELOOP)
+        return error_say(error, ELOOP,
+                         "cannot mount on %s: a run has left a symlink on the way there, in a "
+                         "private folder; remove it from within a run that lacks this rule",
+                         graft->path);
+    if (point < 0 || move_mount(graft->tree, "", point, "",
+                                MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        return error_set(error, point < 0 ? point : errno, "cannot mount on %s", graft->path);
     return 0;
 }
 
