@@ -7,6 +7,7 @@
 #include "share/base/text.h"
 #include "supervisor/rules/environment.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <sys/stat.h>
@@ -103,6 +104,23 @@ static void spare_tar_from_chown(struct plan *plan)
         environment_set(&plan->environment, "TAR_OPTIONS", "--no-same-owner");
 }
 
+static bool ignores_case(const char *path)
+{
+    AUTO_DIR DIR *folder = opendir(path);
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        AUTO_FREE char *other = string_copy(entry->d_name);
+        for (unsigned char *at = (unsigned char *)other; *at; at++)
+            *at ^= isascii(*at) && isalpha(*at) ? 'a' ^ 'A' : 0;
+        if (text_equal(other, entry->d_name))
+            continue;
+        struct stat facts[2];
+        return fstatat(dirfd(folder), other, &facts[0], AT_SYMLINK_NOFOLLOW) == 0 &&
+               fstatat(dirfd(folder), entry->d_name, &facts[1], AT_SYMLINK_NOFOLLOW) == 0 &&
+               facts[0].st_ino == facts[1].st_ino;
+    }
+    return false;
+}
+
 int layout_build(const struct policy *policy, const struct project *project, struct plan *plan,
                  struct error *error)
 {
@@ -116,5 +134,8 @@ int layout_build(const struct policy *policy, const struct project *project, str
         show_granted(policy, project, plan);
     stand_in_for_ssh(plan);
     spare_tar_from_chown(plan);
+    if (ignores_case(project->workspace))
+        notice_print("the workspace's filesystem ignores letter case and rules do not, so .ENV or "
+                     ".GIT/hooks gets round a rule there; move the project to one that minds case");
     return 0;
 }
