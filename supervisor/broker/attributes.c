@@ -33,7 +33,11 @@ static int apply_to(struct call *call, struct file *file, const struct setting *
         result = change_begin(call, &change, file, NULL);
     if (result < 0)
         return result;
+    struct view *view = &call->broker->view;
+    bool own_terminal = S_ISCHR(file->at.facts.st_mode) && view_made_file(view, file->at.object);
     result = result_of(setting->apply(fd_path(file->at.object).text, setting));
+    if (own_terminal)
+        view_note_file(view, file->at.object, "");
     change_end(call, &change, result, -1);
     return file_record(call, file, result);
 }

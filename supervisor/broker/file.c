@@ -75,7 +75,8 @@ static bool lies_directly_in(const char *path, const char *folder)
 static bool is_scratch(struct view *view, const struct resolved *at)
 {
     const char *path = at->path.data;
-    if (at->nameless || at->foreign)
+    /* In namespaces the mount tells whose a file is, even one that has lost this name. */
+    if (at->nameless || (at->foreign && view->flat))
         return at->nameless;
     if (at->object < 0)
         return view_is_scratch(view, path, at->parent, true);

@@ -3,6 +3,7 @@
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/places.h"
 #include "share/base/text.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/resolve/resolve.h"
@@ -61,6 +62,8 @@ int view_open(struct view *view, const struct sandbox *sandbox, struct error *er
         note_own_mount(view, *folder);
     for (size_t i = 0; i < view->plan->private_paths.count; i++)
         note_own_mount(view, view->plan->private_paths.items[i]);
+    if (view->flat)
+        place_add_forbidden(&view->forbidden);
     view_note_terminal(view, sandbox->terminal);
     return 0;
 }
@@ -162,12 +165,22 @@ static bool is_on_own_mount(const struct view *view, int fd)
     return false;
 }
 
+static bool leads_to_forbidden(const struct view *view, const char *path)
+{
+    for (size_t i = 0; i < view->forbidden.count; i++)
+        if (path_within(view->forbidden.items[i], path))
+            return true;
+    return false;
+}
+
 bool view_is_scratch(struct view *view, const char *path, int fd, bool absent)
 {
     if (plan_is_scratch(view->plan, path))
         return view->flat || is_on_own_mount(view, fd);
     size_t length = shared_length(view, path);
-    return length && ((absent && !path[length]) || look_up(view, path, length));
+    if (length && absent && !path[length])
+        return !leads_to_forbidden(view, path);
+    return length && look_up(view, path, length);
 }
 
 bool view_shares_name(const struct view *view, const char *path)
@@ -178,7 +191,7 @@ bool view_shares_name(const struct view *view, const char *path)
 
 void view_note_name(struct view *view, const char *path, bool exists)
 {
-    if (view_shares_name(view, path))
+    if (view_shares_name(view, path) && !leads_to_forbidden(view, path))
         note(view, path, strlen(path), exists);
 }
 
@@ -205,7 +218,7 @@ bool view_is_unsettled(struct view *view, const char *path, uint64_t *seen)
 }
 
 /* Inode numbers are reused, so a file is known by its time of birth too. devpts keeps none, but
- * nothing changes a pty's ctime in the ordinary course. */
+ * a pty's ctime changes only with its attributes. */
 struct identity {
     uint64_t parts[5];
 };

@@ -17,6 +17,7 @@ struct view {
     uint64_t *own_mounts;        /* of the temporary and private folders, in namespaces */
     size_t own_mount_count;
 
+    struct words forbidden; /* gatehouse's own folders, in flat isolation */
     pthread_mutex_t naming; /* from a change of a name in a shared folder until it is noted */
     uint64_t namings;
 

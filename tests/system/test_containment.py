@@ -223,3 +223,30 @@ def test_an_answer_about_a_file_does_not_move_a_folder(gh):
     gh.cli("allow", question["id"])
     gh.finish(child, status=1)
     assert not (gh.outside / "new").exists()
+
+
+@pytest.mark.only("namespaces")
+def test_a_planted_symlink_does_not_lead_a_granted_folder_elsewhere(gh):
+    gh.write("~/store/way/shown/file", "kept")
+    gh.run("ln -s ~/project ~/store/way", rules=PRIVATE)
+    done = gh.run("echo changed > shown/file", rules=[*PRIVATE, "allow read ~/store/way/shown"],
+                  status=125)
+    assert "store/way/shown" in done.stderr and not gh.path("shown").exists()
+    assert gh.path("~/store/way/shown/file").read_text() == "kept"
+
+
+def test_a_run_cannot_be_first_to_make_the_rules_folder_in_tmp(gh):
+    config = gh.path(f"/tmp/{gh.root.name}.config")
+    try:
+        gh.run(f"mkdir -p {config}/gatehouse", env={"XDG_CONFIG_HOME": str(config)}, status=None)
+        assert not (config / "gatehouse").exists()
+    finally:
+        shutil.rmtree(config, ignore_errors=True)
+
+
+@pytest.mark.once
+def test_a_workspace_that_ignores_case_is_announced(gh):
+    assert gh.run("true").stderr == ""
+    shutil.rmtree(gh.path(".git"))
+    os.link(gh.write("name"), gh.path("NAME"))
+    assert "ignores letter case" in gh.run("true").stderr

@@ -10,9 +10,11 @@ TRAPS = ["write_then_exec", "closed_lock", "no_descriptors", "openat2_path", "fi
          "killed_fifo_reader", "leases", "callers_limits", "deep_paths", "unix_names",
          "own_terminal", "not_dumpable", "killed_in_calls", "leader_gone", "unnamed_temporary",
          "shared_temporary_folder"]
+if ISOLATION != "flat":
+    TRAPS += ["message_queue", "other_name_removed"]
 
 
-@pytest.mark.parametrize("trap", TRAPS + (["message_queue"] if ISOLATION != "flat" else []))
+@pytest.mark.parametrize("trap", TRAPS)
 def test_trap(gh, trap):
     done = gh.run(probe("traps"), trap, status=None)
     assert done.stdout == "ok\n", done.stderr

@@ -181,8 +181,10 @@ static void own_terminal(void)
     int master;
     char echoed;
     pid_t child = forkpty(&master, NULL, NULL, NULL);
+    /* As mesg does, at a later tick of the clock than the terminal was made. */
     if (!child)
-        _exit(write(open("/dev/tty", O_WRONLY), "x", 1) != 1);
+        _exit(usleep(20000) < 0 || fchmod(STDIN_FILENO, 0600) < 0 ||
+              write(open("/dev/tty", O_WRONLY), "x", 1) != 1);
     CHECK(child > 0 && read(master, &echoed, 1) == 1 && echoed == 'x');
     reap(child);
     CHECK(open("/dev/tty", O_RDWR) < 0 && errno == ENXIO);
@@ -277,6 +279,13 @@ static void unnamed_temporary(void)
     CHECK(linkat(AT_FDCWD, link, AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0 && unlink(name) == 0);
 }
 
+static void other_name_removed(void)
+{
+    int fd = open("/tmp/first", O_WRONLY | O_CREAT, 0600);
+    CHECK(link("/tmp/first", "/tmp/second") == 0 && unlink("/tmp/first") == 0);
+    CHECK(fchmod(fd, 0644) == 0);
+}
+
 /* One process uses a name at the moment that another makes or removes it. */
 static void shared_temporary_folder(void)
 {
@@ -317,26 +326,13 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } traps[] = {
-        TRAP(write_then_exec),
-        TRAP(closed_lock),
-        TRAP(no_descriptors),
-        TRAP(openat2_path),
-        TRAP(fifo_signals),
-        TRAP(killed_fifo_reader),
-        TRAP(leases),
-        TRAP(callers_limits),
-        TRAP(deep_paths),
-        TRAP(unix_names),
-        TRAP(message_queue),
-        TRAP(own_terminal),
-        TRAP(not_dumpable),
-        TRAP(many_threads),
-        TRAP(killed_in_calls),
-        TRAP(calls_on_demand),
-        TRAP(leader_gone),
-        TRAP(leaderless_group),
-        TRAP(unnamed_temporary),
-        TRAP(shared_temporary_folder),
+        TRAP(write_then_exec),  TRAP(closed_lock),        TRAP(no_descriptors),
+        TRAP(openat2_path),     TRAP(fifo_signals),       TRAP(killed_fifo_reader),
+        TRAP(leases),           TRAP(callers_limits),     TRAP(deep_paths),
+        TRAP(unix_names),       TRAP(message_queue),      TRAP(own_terminal),
+        TRAP(not_dumpable),     TRAP(many_threads),       TRAP(killed_in_calls),
+        TRAP(calls_on_demand),  TRAP(other_name_removed), TRAP(leader_gone),
+        TRAP(leaderless_group), TRAP(unnamed_temporary),  TRAP(shared_temporary_folder),
     };
     for (size_t i = 0; argc == 2 && i < sizeof traps / sizeof *traps; i++)
         if (strcmp(argv[1], traps[i].name) == 0) {
