@@ -137,7 +137,7 @@ static int mount_masks(const struct plan *plan, struct error *error)
     for (size_t i = 0; i < plan->masked.count; i++) {
         const char *path = plan->masked.items[i];
         struct stat facts;
-        if (lstat(path, &facts) < 0)
+        if (stat(path, &facts) < 0)
             continue;
         if (mount(S_ISDIR(facts.st_mode) ? "folder" : "file", path, NULL, MS_BIND, NULL) < 0)
             return error_set(error, errno, "cannot mask %s", path);

@@ -250,3 +250,13 @@ def test_a_workspace_that_ignores_case_is_announced(gh):
     shutil.rmtree(gh.path(".git"))
     os.link(gh.write("name"), gh.path("NAME"))
     assert "ignores letter case" in gh.run("true").stderr
+
+
+@pytest.mark.only("namespaces")
+@pytest.mark.skipif("GATEHOUSE_SCRATCH" not in os.environ, reason="needs a home outside /var/tmp")
+def test_walled_reads_mask_a_guarded_folder_that_is_a_symlink(gh):
+    gh.write("dotfiles/key", "secret")
+    gh.path("~/.aws").symlink_to("project/dotfiles")
+    done = gh.run("cat ~/.aws/key dotfiles/key", flags=["--reads", "walled"],
+                  rules=["allow read ~"], status=1)
+    assert done.stdout == ""
