@@ -4,7 +4,7 @@ UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 PROBES := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/system/probes/*.c))
 
-.PHONY: test test-unit test-sanitized test-system test-threads test-heavy test-agents probes lint format
+.PHONY: test test-unit test-sanitized test-system test-threads test-arm64 test-heavy test-agents probes lint format
 
 # One after another, since each uses every core.
 test: | $(AFTER_DEPS)
@@ -44,6 +44,11 @@ test-threads: $(PROBES)
 	@TSAN_OPTIONS='halt_on_error=1 die_after_fork=0 report_thread_leaks=0' tests/system/run \
 		--build $(BUILD)/tsan --as user -n $(JOBS) test_run.py test_races.py test_traps.py \
 		test_answering.py test_network.py
+
+# The libraries' headers are this machine's; libc's and the kernel's are arm64's.
+test-arm64: | $(AFTER_DEPS)
+	@aarch64-linux-gnu-gcc $(LANGUAGE) $(WARNINGS) -Werror -fsyntax-only -idirafter /usr/include \
+		-idirafter /usr/include/$$($(CC) -print-multiarch) $(SOURCES)
 
 test-heavy: $(BUILD)/gatehouse $(PROBES)
 	@tests/system/run --build $(BUILD) --as user -m heavy

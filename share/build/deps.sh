@@ -37,6 +37,9 @@ test-heavy            program:javac              default-jdk-headless java-lates
 test-heavy            program:psql               postgresql           postgresql-server postgresql
 test-heavy            program:musl-gcc           musl-tools           musl-gcc          musl
 test-heavy,test-agents,bench program:npm         npm                  npm               npm
+test-arm64            program:aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
+test-arm64            file:/usr/aarch64-linux-gnu/include/stdio.h libc6-dev-arm64-cross sysroot-aarch64-glibc aarch64-linux-gnu-glibc
+deb,test-heavy        program:dpkg-shlibdeps     dpkg-dev             dpkg-dev          dpkg
 bench                 program:bwrap              bubblewrap           bubblewrap        bubblewrap
 bench                 program:strace             strace               strace            strace
 bench                 program:rg                 ripgrep              ripgrep           ripgrep
@@ -62,6 +65,7 @@ is_there() {
     program:*) PATH=$PATH:/usr/sbin:/sbin command -v "$name" ;;
     header:*) echo "#include <$name>" | ${CC:-cc} -E - ;;
     python:*) /usr/bin/python3 -c "import $name" ;;
+    file:*) ls "$name" ;;
     runtime:*) ls "$(clang -print-resource-dir)"/lib/*/libclang_rt."$name"*.a ;;
     esac >/dev/null 2>&1
 }
