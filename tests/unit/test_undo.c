@@ -17,7 +17,14 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 
-enum { SEEDS = 30, STEPS = 120, MOST_POINTS = 12, HANDLES = 4, MAPPED = 64 };
+/* Each undo forks, which is slow under the sanitizer. UNDO_SEEDS asks for more. */
+#ifdef __SANITIZE_ADDRESS__
+enum { SEEDS = 8 };
+#else
+enum { SEEDS = 30 };
+#endif
+
+enum { STEPS = 120, MOST_POINTS = 12, HANDLES = 4, MAPPED = 64 };
 
 struct world {
     char root[64];
