@@ -11,7 +11,9 @@ enum { PAGE = 4096, FIRST_READ = 256 };
 
 bool call_is_valid(const struct call *call)
 {
-    return ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) == 0;
+    /* Stopping the supervisor can interrupt this. */
+    return TEMP_FAILURE_RETRY(
+               ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id)) == 0;
 }
 
 static int transfer_result(ssize_t done, size_t size)
