@@ -208,11 +208,10 @@ static void take_key(struct board *board, const struct burst *burst, int key)
     board->repeated = key == board->last_key;
     board->last_key = key;
     /* Unbracketed text may finish a prompt, which answers nothing; the rest of it is dropped. */
+    bool for_prompt = board->prompt && (key_is_text(key) || !burst->bracketed);
     if (key == CONTROL(']') && board->options->run && !burst->pasted)
         leave(board);
-    else if (burst->pasted && board->prompt && (key_is_text(key) || !burst->bracketed))
-        dispatch(board, key);
-    else if (!burst->pasted && is_meant(board, burst))
+    else if (burst->pasted ? for_prompt : is_meant(board, burst))
         dispatch(board, key);
     board->key_ms = board->now_ms = clock_steady_ms();
 }

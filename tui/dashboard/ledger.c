@@ -73,6 +73,11 @@ void ledger_draw(struct pen *pen, const struct host *host, struct json_object *r
         AUTO_FREE char *count = string_format("x%" PRId64, json_get_int(row, "count"));
         pen_right(pen, STYLE_DIM, count, 0);
     }
+    const char *result = json_get_name(row, "result");
+    if (roomy && text_equal(verdict, "allow") && result && !text_equal(result, "ok"))
+        pen_right(pen, STYLE_DIM, result, 0);
+    if (roomy && badge.style == STYLE_WRITE)
+        pen_right(pen, STYLE_DIM, json_get_name(row, "op") ?: "", 0);
     if (!verdict)
         pen_format(pen, STYLE_DIM, "%s ", json_get_name(row, "op") ?: "");
     pen_cut(pen, STYLE_PLAIN, target, badge.cut);

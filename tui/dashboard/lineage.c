@@ -1,6 +1,7 @@
 #include "tui/dashboard/lineage.h"
 
 #include "share/base/memory.h"
+#include "share/base/text.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -106,7 +107,11 @@ static void draw_branch(struct pen *pen, const struct branch *branch, int64_t ru
         else
             pen_text(pen, STYLE_DIM, goes_on ? canvas_sign("├ ", "|-") : canvas_sign("└ ", "`-"));
     }
-    pen_text(pen, ended_ms ? STYLE_DIM : STYLE_STRONG, branch->text);
+    /* Agents give git dozens of options, so its end says more than its start. */
+    const char *text =
+        branch->text + (text_starts(branch->text, "/usr/bin/") ? strlen("/usr/bin/") : 0);
+    pen_cut(pen, ended_ms ? STYLE_DIM : STYLE_STRONG, text,
+            text_starts(text, "git -c ") ? CUT_MIDDLE : CUT_END);
 }
 
 void lineage_draw(struct lineage *lineage, struct area inside, bool focused, int64_t run_ended_ms)

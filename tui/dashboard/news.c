@@ -115,7 +115,8 @@ static void on_activity(struct board *board, struct host *host, struct json_obje
     bool recount = false;
     for (size_t i = MIN(label_length(event, "rows"), ACTIVITY_ROWS); i--;) {
         struct json_object *row = label_item(event, "rows", i);
-        keep_activity(board, host, row);
+        if (!text_equal(json_get_name(row, "target"), "/dev/null"))
+            keep_activity(board, host, row);
         recount |= text_equal(json_get_name(row, "by"), "timeout") ||
                    (host->missed && text_equal(json_get_name(row, "kind"), "rule"));
     }

@@ -91,6 +91,8 @@ static size_t row_end(const struct glyphs *text, size_t start, int columns)
     for (int width = 0; end < text->count; end++)
         if ((width += wcwidth(text->items[end])) > columns && end > start)
             break;
+    if (end < text->count && text->items[end] == L' ')
+        return end + 1;
     for (size_t at = end; end < text->count && at > start + 1 && end - at < LONGEST_WORD; at--)
         if (text->items[at - 1] == L' ')
             return at;

@@ -31,6 +31,7 @@ int query_add_brief(const struct audit_row *row, void *array)
     json_set_text(brief, "verdict", row->decision ? verdict_name(row->verdict) : NULL);
     json_set_text(brief, "by", row->decision ? decider_name(row->by) : NULL);
     json_set_text(brief, "origin", row->rule_origin);
+    json_set_text(brief, "result", row->result);
     json_set_int(brief, "count", row->count);
     json_set_bool(brief, "sensitive", row->sensitive);
     json_object_array_add(array, brief);
