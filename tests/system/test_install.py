@@ -75,6 +75,11 @@ def test_the_man_page_has_every_subcommand_and_option(gh):
     assert missing == []
 
 
+def test_help_takes_a_subcommand(gh):
+    assert gh.cli("help", "run").stdout == gh.cli("run", "--help").stdout
+    assert "unknown subcommand" in gh.cli("help", "rnu", status=2).stderr
+
+
 def test_the_policy_pages_example_is_a_good_policy(gh):
     page = (SOURCE / "share/man/gatehouse-policy.5").read_text()
     example = re.search(r"^\.nf\n(.*?)^\.fi", page, re.M | re.S)[1]

@@ -99,7 +99,6 @@ static const struct option_spec options[] = {
 
 const struct subcommand cmd_trust = {
     .name = "trust",
-    .operands = "",
     .summary = "Accept a project's own " PROJECT_POLICY,
     .details = "The file's deny and ask lines always apply. The rest apply once you trust the\n"
                "file, and only while its content stays the same.",

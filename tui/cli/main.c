@@ -41,10 +41,15 @@ int main(int argc, char **argv)
     if (!fill_standard_streams())
         return EXIT_FAILURE;
     setlocale(LC_CTYPE, "");
+    char help[] = "--help";
     const char *first = argc > 1 ? argv[1] : "";
     if (text_equal(first, "--version")) {
         puts("gatehouse " GATEHOUSE_VERSION);
         return 0;
+    }
+    if (text_equal(first, "help") && argc == 3) {
+        first = argv[1] = argv[2];
+        argv[2] = help;
     }
     if (text_equal(first, "--help") || text_equal(first, "-h") || text_equal(first, "help")) {
         print_overview();
