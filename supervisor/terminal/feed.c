@@ -70,6 +70,13 @@ void feed_hide(struct feed *feed, struct display *display)
     feed->shown = false;
 }
 
+void feed_keep_column(struct feed *feed, struct display *display)
+{
+    int column = canvas_cursor(display->canvas).col;
+    if (!feed->lost && !display->modes.alternate && column)
+        buffer_add_format(&feed->output, "\033[%dG", column + 1);
+}
+
 void feed_release(struct feed *feed)
 {
     buffer_release(&feed->frames);

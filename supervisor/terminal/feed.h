@@ -21,4 +21,7 @@ void feed_flush(struct feed *feed, struct display *display);
 
 void feed_show(struct feed *feed, struct display *display);
 void feed_hide(struct feed *feed, struct display *display);
+
+/* After feed_hide, for a viewer that visits the dashboard: curses ends with a carriage return. */
+void feed_keep_column(struct feed *feed, struct display *display);
 void feed_release(struct feed *feed);

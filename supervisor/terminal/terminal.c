@@ -163,7 +163,10 @@ static void show(struct seat *seat, const struct frame *frame)
 
 static void hide(struct seat *seat, enum frame_type why)
 {
+    bool visits = why == FRAME_HIDDEN && seat->feed.shown;
     feed_hide(&seat->feed, &seat->terminal->display);
+    if (visits)
+        feed_keep_column(&seat->feed, &seat->terminal->display);
     frame_add(&seat->feed.frames, why, NULL, 0);
 }
 

@@ -202,6 +202,19 @@ def test_scrollback_is_whole_after_the_dashboard(gh):
 
 
 @pytest.mark.once
+def test_the_cursor_is_still_after_the_prompt_after_the_dashboard(gh):
+    screen = Screen(gh, *gh.run_words(["printf 'your name: '; read a; echo got $a; read a"]))
+    screen.wait("your name:")
+    screen.keys("C-]")
+    screen.wait("Queue")
+    screen.keys("C-]")
+    screen.wait("your name:")
+    until(lambda: screen.fact("cursor_x") == "11", "the cursor")
+    screen.keys("x", "Enter")
+    screen.wait("your name: x\ngot x")
+
+
+@pytest.mark.once
 def test_a_full_screen_program_comes_back_intact(gh):
     script = (r"echo beneath; printf '\033[?1049h\033[?1h\033=\033[?1002h\033[?1006h\033[?25l"
               r"\033[3;5H\033[2;32m漢字\033[0;7;38;5;200mfull\033[m\033[5;20r\033[9;9H'; read a;"
