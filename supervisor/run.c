@@ -27,6 +27,7 @@ struct run {
     struct parts parts; /* first, so that the run_ functions can get back here */
     const struct run_options *options;
     struct prepared prepared;
+    struct broker *broker;
     struct audit_run record;
     uv_loop_t loop;
     uv_poll_t reports;
@@ -114,8 +115,8 @@ void run_use_policy(struct parts *parts, struct policy *policy, int64_t expires_
 {
     struct run *run = (struct run *)parts;
     if (run->options->walled &&
-        layout_count_read_guards(policy) > layout_count_read_guards(run->prepared.policy))
-        run_stop(parts, "a new rule guards reading, which a run with --reads walled cannot keep");
+        !layout_wall_keeps(&run->prepared.plan, run->prepared.policy, policy))
+        run_stop(parts, "the rules now allow less reading, which --reads walled cannot follow");
     gate_use_policy(parts->gate, policy);
     policy_unref(policy);
     if (run->over)
@@ -221,7 +222,7 @@ static void on_signal(uv_poll_t *poll, int error, int events)
         return;
     sandbox_signal_command(run->parts.sandbox, (int)info.ssi_signo);
     if (info.ssi_signo == SIGTSTP && !run->parts.terminal) {
-        raise(SIGSTOP);
+        broker_suspend(run->broker);
         sandbox_signal_command(run->parts.sandbox, SIGCONT);
     }
 }
@@ -278,7 +279,8 @@ static void tell_weaknesses(struct run *run)
         announce(run, "isolation", run->prepared.fallback);
     AUTO_FREE char *walled = string_format(
         "reads are walled: they are neither asked about nor logged, and what the rules do not "
-        "allow fails; %zu guarded paths are masked",
+        "allow fails; %zu guarded paths are masked, but not one that you make or replace "
+        "from now on",
         run->prepared.plan.masked.count);
     if (run->options->walled)
         announce(run, "reads", walled);
@@ -304,7 +306,7 @@ static int start_parts(struct run *run, struct error *error)
     if (result == 0 && !parts->settings->no_undo)
         result = journal_start(parts, error);
     if (result == 0)
-        result = broker_start(parts, error);
+        result = broker_start(parts, &run->broker, error);
     if (result == 0 && options->terminal)
         result = terminal_start(parts, options->viewer, error);
     return result < 0 ? result : control_start(parts, error);

@@ -93,7 +93,8 @@ int io_remove_tree(int dir, const char *path)
 
 char *io_real_path(const char *path)
 {
-    char *real = realpath(path, NULL);
+    /* realpath reads every component, even of a path that turns out to be missing. */
+    char *real = access(path, F_OK) == 0 ? realpath(path, NULL) : NULL;
     if (real || text_equal(path, "/") || text_equal(path, "."))
         return real ? real : string_copy(path);
     AUTO_FREE char *parent = path_parent(path);

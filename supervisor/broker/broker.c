@@ -49,7 +49,7 @@ static void reply(const struct call *call, int result)
     else
         response.val = result;
     if (result != CALL_GONE)
-        ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+        TEMP_FAILURE_RETRY(ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
 }
 
 static int serve(struct call *call)
@@ -154,9 +154,17 @@ static void *work(void *data)
     return NULL;
 }
 
-int broker_start(struct parts *parts, struct error *error)
+/* A stop in the middle of handover_reply would leave the call answered, with no descriptor. */
+void broker_suspend(struct broker *broker)
 {
-    struct broker *broker = memory_new(sizeof *broker);
+    pthread_rwlock_wrlock(&broker->handing_over);
+    raise(SIGSTOP);
+    pthread_rwlock_unlock(&broker->handing_over);
+}
+
+int broker_start(struct parts *parts, struct broker **started, struct error *error)
+{
+    struct broker *broker = *started = memory_new(sizeof *broker);
     broker->parts = parts;
     broker->listener = parts->sandbox->listener;
     broker->names = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;

@@ -27,7 +27,10 @@ struct broker {
 };
 
 /* Call it on the loop thread, once that has no capabilities. The broker lasts until exit. */
-int broker_start(struct parts *parts, struct error *error);
+int broker_start(struct parts *parts, struct broker **started, struct error *error);
+
+/* Stops the whole supervisor until it is continued. */
+void broker_suspend(struct broker *broker);
 
 /* Starts a detached thread with a small stack and every signal blocked. */
 int broker_spawn(void *(*main)(void *data), void *data);

@@ -13,5 +13,6 @@ int layout_build(const struct policy *policy, const struct project *project, str
 /* For --reads walled: what can be read, and what is masked within that. */
 int layout_wall(const struct policy *policy, struct plan *plan, struct error *error);
 
-/* How many rules keep something from being read. */
-size_t layout_count_read_guards(const struct policy *policy);
+/* Whether a wall that was built for the first policy lets nothing be read that this one forbids. */
+bool layout_wall_keeps(const struct plan *plan, const struct policy *first,
+                       const struct policy *policy);

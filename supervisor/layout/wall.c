@@ -24,16 +24,6 @@ static bool is_read_guard(const struct path_rule *rule)
     return rule->rule->verdict != VERDICT_ALLOW && rule->rule->kind == KIND_READ;
 }
 
-size_t layout_count_read_guards(const struct policy *policy)
-{
-    size_t count;
-    size_t guards = 0;
-    const struct path_rule *rules = policy_path_rules(policy, &count);
-    for (size_t i = 0; i < count; i++)
-        guards += is_read_guard(&rules[i]);
-    return guards;
-}
-
 static bool within_any(const char *path, const struct words *folders)
 {
     for (size_t i = 0; i < folders->count; i++)
@@ -173,4 +163,28 @@ int layout_wall(const struct policy *policy, struct plan *plan, struct error *er
                          "--reads walled masks at most %d guarded files, at most %d folders deep",
                          MOST_MASKS, MOST_DEPTH);
     return result;
+}
+
+static bool has_rule(const struct policy *policy, const struct rule *rule)
+{
+    size_t count;
+    const struct path_rule *rules = policy_path_rules(policy, &count);
+    for (size_t i = 0; i < count; i++)
+        if (text_equal(rules[i].rule->text, rule->text))
+            return true;
+    return false;
+}
+
+bool layout_wall_keeps(const struct plan *plan, const struct policy *first,
+                       const struct policy *policy)
+{
+    size_t count;
+    const struct path_rule *rules = policy_path_rules(policy, &count);
+    for (size_t i = 0; i < count; i++)
+        if (is_read_guard(&rules[i]) && !has_rule(first, rules[i].rule))
+            return false;
+    for (size_t i = 0; i < plan->readable.count; i++)
+        if (may_read(first, plan->readable.items[i]) && !may_read(policy, plan->readable.items[i]))
+            return false;
+    return true;
 }

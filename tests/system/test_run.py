@@ -249,6 +249,17 @@ def test_walled_reads_keep_the_guards(gh):
                                    rules=["deny read /proc/cpuinfo"]).stderr
 
 
+@pytest.mark.only("namespaces")
+@pytest.mark.skipif("GATEHOUSE_SCRATCH" not in os.environ, reason="needs a home outside /var/tmp")
+@pytest.mark.parametrize("change", [["add", "deny read $WORKSPACE/plain"], ["remove", "1"]])
+def test_a_walled_run_stops_when_the_rules_allow_less_reading(gh, change):
+    gh.cli("rules", "add", "allow read ~/outside")
+    run = gh.start("echo up; exec sleep 999", flags=["--reads", "walled"])
+    run.stdout.readline()
+    gh.cli("rules", *change)
+    assert "cannot follow" in gh.finish(run, status=143).stderr
+
+
 @pytest.mark.only("flat")
 @pytest.mark.parametrize("flags", [["--ephemeral"], ["--reads", "walled"],
                                    ["--rule", "private ~/data"]])
