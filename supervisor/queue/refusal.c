@@ -70,13 +70,19 @@ static bool is_new(struct refusals *refusals, const struct stat *stream, const s
     return fresh;
 }
 
+static bool is_same_file(int fd, const struct stat *stream)
+{
+    struct stat facts;
+    return fd >= 0 && fstat(fd, &facts) == 0 && facts.st_dev == stream->st_dev &&
+           facts.st_ino == stream->st_ino;
+}
+
 /* A daemon's descriptor 2 may be a data file, which a line in the middle would spoil. */
 static bool is_log(struct process *process, const struct stat *stream, int flags)
 {
     AUTO_FD int output = process_take_fd(process, STDOUT_FILENO);
-    struct stat facts;
-    return (flags & O_APPEND) || (output >= 0 && fstat(output, &facts) == 0 &&
-                                  facts.st_dev == stream->st_dev && facts.st_ino == stream->st_ino);
+    return (flags & O_APPEND) || is_same_file(output, stream) ||
+           is_same_file(STDERR_FILENO, stream);
 }
 
 /* O_NONBLOCK would change the caller's own open file, so this opens another. */

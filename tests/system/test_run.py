@@ -203,6 +203,13 @@ def test_the_refusal_line_is_safe_and_never_repeats(gh):
     assert done.stdout.count("\n") == 1 and "\\x1b[2J" in done.stdout
 
 
+def test_the_refusal_line_reaches_a_redirected_standard_error(gh):
+    gh.write("~/outside/file")
+    with open(gh.root / "errors", "w") as errors:
+        gh.run("cat ~/outside/file", status=1, stderr=errors)
+    assert (gh.root / "errors").read_text().startswith("gatehouse: refused read")
+
+
 def test_the_refusal_line_spares_a_data_file(gh):
     gh.write("~/outside/file")
     gh.run("bash -c 'exec 2<>data; read x < ~/outside/file'; true")
