@@ -26,8 +26,10 @@ struct process {
     pthread_mutex_t lock; /* for all below */
     struct command *command;
     struct pending_exec *pending;
-    bool unverified;     /* nothing says yet that it runs what was allowed */
-    struct table grants; /* the gate's; values are freed */
+    bool unverified;          /* nothing says yet that it runs what was allowed */
+    struct table grants;      /* the gate's; values are freed */
+    uint64_t refused_command; /* the gate's: hashes of the last exec that it refused, */
+    uint64_t refused_name;    /* and of the name by which that was tried */
 };
 
 struct processes *processes_new(const struct sandbox *sandbox, struct audit_writer *writer);

@@ -8,6 +8,8 @@
 #include "supervisor/queue/refusal.h"
 #include "supervisor/queue/scope.h"
 
+#include <string.h>
+
 enum { MOST_MISSED = 10000 };
 
 struct gate {
@@ -265,9 +267,30 @@ static int64_t id_for_first(struct gate *gate, const struct request *request)
     return id < 0 ? 0 : id;
 }
 
+/* After a refusal a search of PATH goes on, and finds the same file again in /bin and /usr/bin. */
+static bool repeats_by_another_name(struct process *process, const struct request *request)
+{
+    if (request->op != OP_EXEC || !request->invoked)
+        return false;
+    AUTO_BUFFER struct buffer key = { 0 };
+    request_add_key(&key, request);
+    uint64_t command = hash_bytes(key.data, key.length);
+    uint64_t name = hash_bytes(request->invoked, strlen(request->invoked));
+    pthread_mutex_lock(&process->lock);
+    bool repeats = process->refused_command == command && process->refused_name != name;
+    if (!repeats) {
+        process->refused_command = command;
+        process->refused_name = name;
+    }
+    pthread_mutex_unlock(&process->lock);
+    return repeats;
+}
+
 void gate_refuse(struct gate *gate, struct process *process, const struct request *request,
                  const struct ruling *ruling)
 {
+    if (repeats_by_another_name(process, request) && !ruling->event)
+        return;
     struct ruling named = *ruling;
     if (ruling->by == BY_UNATTENDED)
         named.request_id = id_for_first(gate, request);

@@ -216,6 +216,12 @@ def test_the_refusal_line_spares_a_data_file(gh):
     assert "gatehouse" not in gh.path("data").read_text()
 
 
+def test_a_search_of_path_is_one_refusal(gh):
+    gh.path("alias").symlink_to("/usr/bin")
+    gh.run("env", f"PATH=/usr/bin:{gh.path('alias')}", "git", "push", status=126)
+    assert [(e["target"], e["count"]) for e in gh.asked()] == [("git push", 1)]
+
+
 def test_a_home_under_tmp_is_not_the_runs_own():
     gh = World(under="/tmp")
     gh.write("~/outside/file", "secret")
