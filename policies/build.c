@@ -97,6 +97,14 @@ static const char *variable_value(const char *name, const void *data)
     return NULL;
 }
 
+static int refuse_word(struct builder *builder, const char *word)
+{
+    return builder_refuse(builder,
+                          "unknown word `%.200s`; a line starts with allow, ask, deny or a "
+                          "setting such as env (see `gatehouse rules --help`)",
+                          word);
+}
+
 static int add_words(struct builder *builder, const struct token *words, size_t count)
 {
     static int (*const adders[KIND_COUNT])(struct builder *, struct rule *, const struct token *,
@@ -106,12 +114,7 @@ static int add_words(struct builder *builder, const struct token *words, size_t 
     int verdict = declines ? VERDICT_DENY : verdict_parse(words->text);
     if (verdict < 0) {
         int result = settings_add(builder, words, count);
-        if (result <= 0)
-            return result;
-        return builder_refuse(builder,
-                              "unknown word `%.200s`; a line starts with allow, ask, deny or a "
-                              "setting such as env (see `gatehouse rules --help`)",
-                              words->text);
+        return result <= 0 ? result : refuse_word(builder, words->text);
     }
     int kind = count > 1 ? kind_parse(words[1].text) : -1;
     if (kind < 0)
@@ -169,14 +172,32 @@ static int add_for_each_parent(struct builder *builder, const struct line *line)
     return result;
 }
 
+/* A line that starts with no known word may be a mistyped guard, so it is not just passed over. */
+static int pass_over_untrusted(struct builder *builder, const struct line *line)
+{
+    struct error ignored;
+    AUTO_TOKENS struct tokens tokens;
+    tokens_split(line->text, NULL, &tokens, &ignored);
+    size_t first = tokens_have(&tokens, 0, "optional");
+    if (first >= tokens.count || tokens_have(&tokens, first, "allow") ||
+        tokens_have(&tokens, first, "decline") || settings_knows(tokens.items[first].text))
+        return 0;
+    return refuse_word(builder, tokens.items[first].text);
+}
+
+static int take_line(struct builder *builder, const struct line *line)
+{
+    if (line->untrusted && !line_tightens(line->text))
+        return pass_over_untrusted(builder, line);
+    bool repeated = strstr(line->text, " $PARENTS/") || strstr(line->text, "\t$PARENTS/");
+    return repeated ? add_for_each_parent(builder, line) : add_line(builder, line, true);
+}
+
 static int add_lines(struct builder *builder, const struct lines *lines)
 {
     for (size_t i = 0; i < lines->count; i++) {
         const struct line *line = &lines->items[i];
-        if (line->untrusted && !line_tightens(line->text))
-            continue;
-        bool repeated = strstr(line->text, " $PARENTS/") || strstr(line->text, "\t$PARENTS/");
-        if ((repeated ? add_for_each_parent(builder, line) : add_line(builder, line, true)) == 0)
+        if (take_line(builder, line) == 0)
             continue;
         if (line->layer == LAYER_COMMAND_LINE || line->id)
             return error_within(builder->error, EINVAL, "%s: `%.300s`", line->origin, line->text);

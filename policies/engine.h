@@ -78,6 +78,8 @@ int http_add(struct builder *builder, struct rule *rule, const struct token *wor
 int commands_add(struct builder *builder, struct rule *rule, const struct token *words,
                  size_t count);
 
+bool settings_knows(const char *word);
+
 /* Takes all the words. Returns 1 where the first names no setting. */
 int settings_add(struct builder *builder, const struct token *words, size_t count);
 void settings_release(struct settings *settings);

@@ -352,6 +352,14 @@ static const struct {
     { "outside", "ask|deny", 1, 1, read_outside },
 };
 
+bool settings_knows(const char *word)
+{
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        if (strcasecmp(word, readers[i].name) == 0)
+            return true;
+    return false;
+}
+
 int settings_add(struct builder *builder, const struct token *words, size_t count)
 {
     for (size_t i = 0; i < COUNT_OF(readers); i++) {

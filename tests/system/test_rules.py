@@ -69,6 +69,15 @@ def test_a_projects_policy_tightens_at_once_and_loosens_once_trusted(gh):
     assert gh.run(script).stdout == "\n"
 
 
+@pytest.mark.once
+def test_a_mistyped_guard_in_an_untrusted_policy_stops_the_start(gh):
+    gh.write(".gatehouse.policy", "# ours\n\nenv A=$UNSET\ndney read ./closed\n")
+    assert ".gatehouse.policy:4: unknown word" in gh.run("touch ran", status=125).stderr
+    gh.write(".gatehouse.policy", "$WORD read ~\n")
+    gh.run("touch ran", status=125, env={"WORD": "allow"})
+    assert not gh.path("ran").exists()
+
+
 def test_a_policy_file_in_use_is_not_the_runs_to_edit(gh):
     gh.write("team.policy", "env A=1\n")
     gh.run("echo 'allow read /' >>team.policy", flags=["--profile", "team.policy"], status=2)
