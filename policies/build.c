@@ -125,6 +125,8 @@ static int add_words(struct builder *builder, const struct token *words, size_t 
         return builder_refuse(builder, "a command cannot be declined; deny it");
     struct rule *rule = builder_rule(builder, verdict, kind);
     rule->declines = declines;
+    if (strstr(rule->text, "\u00a0"))
+        builder_warn(builder, rule, "has a no-break space, which does not separate words");
     return adders[kind](builder, rule, words + 2, count - 2);
 }
 

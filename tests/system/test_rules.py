@@ -54,6 +54,12 @@ def test_a_rule_that_cannot_win_is_warned_of(gh):
     assert "can never win" in gh.cli("rules", "add", "allow read ~/a/b").stderr
 
 
+@pytest.mark.once
+def test_a_pasted_no_break_space_is_warned_of(gh):
+    file = gh.write("pasted.policy", "deny exec git\u00a0push\n")
+    assert "no-break space" in gh.cli("rules", "check", file).stderr
+
+
 def test_a_projects_policy_tightens_at_once_and_loosens_once_trusted(gh):
     gh.write("~/outside/notes", "notes ")
     gh.write("closed", "closed ")
