@@ -46,11 +46,12 @@ static int add_private(const struct private_setting *setting, const struct proje
     return 0;
 }
 
-/* Keeps a host path visible where one of the run's own folders would hide it. */
-static void show(struct plan *plan, const char *path)
+/* Keeps a host path visible where one of the run's own folders would hide it. A wall's grant on
+ * that folder holds for all that is mounted below it, so there only what may be read is shown. */
+static void show(const struct policy *policy, struct plan *plan, const char *path)
 {
     AUTO_FREE char *real = path && plan_is_scratch(plan, path) ? realpath(path, NULL) : NULL;
-    if (real && plan_is_scratch(plan, real))
+    if (real && plan_is_scratch(plan, real) && (!plan->walled || layout_may_read(policy, real)))
         words_give(&plan->visible, TAKE(real));
 }
 
@@ -64,7 +65,7 @@ static void show_granted(const struct policy *policy, const struct project *proj
                                    project->git_dir, plan->cwd,          self };
     for (size_t i = 0; i < COUNT_OF(needed); i++)
         if (i < 2 || !needed[i] || !text_equal(needed[i], plan_temporary_folder(needed[i])))
-            show(plan, needed[i]);
+            show(policy, plan, needed[i]);
     size_t count;
     const struct path_rule *rules = policy_path_rules(policy, &count);
     for (size_t i = 0; i < count; i++) {
@@ -72,9 +73,9 @@ static void show_granted(const struct policy *policy, const struct project *proj
         if (rules[i].rule->verdict == VERDICT_ALLOW &&
             !text_equal(anchor, plan_temporary_folder(anchor)) &&
             !words_contain(&plan->private_paths, anchor))
-            show(plan, anchor);
+            show(policy, plan, anchor);
     }
-    show(plan, program);
+    show(policy, plan, program);
 }
 
 /* In a user namespace root's files seem to be nobody's, and ssh refuses such a configuration. */

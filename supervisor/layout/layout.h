@@ -16,3 +16,6 @@ int layout_wall(const struct policy *policy, struct plan *plan, struct error *er
 /* Whether a wall that was built for the first policy lets nothing be read that this one forbids. */
 bool layout_wall_keeps(const struct plan *plan, const struct policy *first,
                        const struct policy *policy);
+
+/* Whether the rules let a run read path unasked. */
+bool layout_may_read(const struct policy *policy, const char *path);

@@ -32,7 +32,7 @@ static bool within_any(const char *path, const struct words *folders)
     return false;
 }
 
-static bool may_read(const struct policy *policy, const char *path)
+bool layout_may_read(const struct policy *policy, const char *path)
 {
     struct request request = { KIND_READ, OP_READ, .target = path };
     return policy_decide(policy, &request).verdict == VERDICT_ALLOW;
@@ -64,7 +64,7 @@ static void search_folder(struct search *search, int parent, const char *name, u
             continue;
         buffer_add_byte(&search->path, '/');
         buffer_add_text(&search->path, entry->d_name);
-        if (!may_read(search->policy, search->path.data))
+        if (!layout_may_read(search->policy, search->path.data))
             mask(search->plan, search->path.data);
         else if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
             search_folder(search, fd, entry->d_name, depth + 1);
@@ -97,7 +97,7 @@ static int keep_guard(struct search *search, const struct path_rule *guard, stru
         return error_say(error, ENOTSUP, "--reads walled cannot keep the rule '%s' (%s)",
                          guard->rule->text, guard->rule->origin);
     if (guard->literal) {
-        if (within_any(anchor, readable) && !may_read(search->policy, anchor))
+        if (within_any(anchor, readable) && !layout_may_read(search->policy, anchor))
             mask(search->plan, anchor);
         return 0;
     }
@@ -116,7 +116,7 @@ static void grant_trees(struct search *search, const struct path_rule *rules, si
         if (rule->verdict != VERDICT_ALLOW || rule->kind > KIND_WRITE || !rules[i].literal)
             continue;
         AUTO_FREE char *tree = realpath(rules[i].anchor, NULL);
-        if (!tree || !may_read(search->policy, tree))
+        if (!tree || !layout_may_read(search->policy, tree))
             continue;
         words_add(&search->plan->readable, tree);
         if (rule->kind == KIND_WRITE || is_users(rule))
@@ -139,12 +139,10 @@ int layout_wall(const struct policy *policy, struct plan *plan, struct error *er
 
     /* A grant on a folder holds for all that is mounted below it, so what stays visible in the
      * run's own folders is searched like a granted tree. */
-    for (size_t i = 0; i < plan->visible.count; i++)
-        if (!may_read(policy, plan->visible.items[i]) && result == 0)
-            result = error_say(error, ENOTSUP,
-                               "--reads walled cannot keep %s from being read, since it lies in a "
-                               "temporary folder; use --reads traced",
-                               plan->visible.items[i]);
+    for (size_t i = 0; i < plan->visible.count; i++) {
+        words_add(&plan->readable, plan->visible.items[i]);
+        search_tree(&search, plan->visible.items[i]);
+    }
     AUTO_WORDS struct words forbidden = { 0 };
     place_add_forbidden(&forbidden);
     for (size_t i = 0; i < forbidden.count; i++)
@@ -184,7 +182,8 @@ bool layout_wall_keeps(const struct plan *plan, const struct policy *first,
         if (is_read_guard(&rules[i]) && !has_rule(first, rules[i].rule))
             return false;
     for (size_t i = 0; i < plan->readable.count; i++)
-        if (may_read(first, plan->readable.items[i]) && !may_read(policy, plan->readable.items[i]))
+        if (layout_may_read(first, plan->readable.items[i]) &&
+            !layout_may_read(policy, plan->readable.items[i]))
             return false;
     return true;
 }

@@ -247,7 +247,6 @@ def test_an_ephemeral_workspace_dies_with_the_run(gh):
 
 
 @pytest.mark.only("namespaces")
-@pytest.mark.skipif("GATEHOUSE_SCRATCH" not in os.environ, reason="needs a home outside /var/tmp")
 def test_walled_reads_keep_the_guards(gh):
     for name in (".env", "deep/er/.env.local", "~/.ssh/key", "~/outside/file"):
         gh.write(name, "secret")
@@ -263,7 +262,6 @@ def test_walled_reads_keep_the_guards(gh):
 
 
 @pytest.mark.only("namespaces")
-@pytest.mark.skipif("GATEHOUSE_SCRATCH" not in os.environ, reason="needs a home outside /var/tmp")
 @pytest.mark.parametrize("change", [["add", "deny read $WORKSPACE/plain"], ["remove", "1"]])
 def test_a_walled_run_stops_when_the_rules_allow_less_reading(gh, change):
     gh.cli("rules", "add", "allow read ~/outside")
@@ -271,6 +269,17 @@ def test_a_walled_run_stops_when_the_rules_allow_less_reading(gh, change):
     run.stdout.readline()
     gh.cli("rules", *change)
     assert "cannot follow" in gh.finish(run, status=143).stderr
+
+
+@pytest.mark.only("namespaces")
+def test_walled_reads_work_in_a_home_under_tmp():
+    gh = World(under="/tmp")
+    for name in (".env", "~/.ssh/key", "~/outside/file", "~/notes/a.bin"):
+        gh.write(name, "secret")
+    done = gh.run("echo ok > made; cat made .env ~/.ssh/key ~/outside/file ~/notes/a.bin",
+                  status=1, flags=["--reads", "walled"], rules=["allow read ~/notes/*.txt"])
+    assert done.stdout == "ok\n" and gh.path("made").exists()
+    gh.close()
 
 
 @pytest.mark.only("flat")
