@@ -71,7 +71,7 @@ $(BUILD)/generated/filters.inc: $(PRINT_FILTERS)
 	@$< >$@
 
 $(BUILD)/generated/tables.c: $(BUILD)/generated/filters.inc FORCE
-	@sh share/build/tables.sh '$(SUBCOMMANDS)' $(EMBEDDED) >$@.new
+	@sh tui/cli/tables.sh '$(SUBCOMMANDS)' $(EMBEDDED) >$@.new
 	@cat $< >>$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 

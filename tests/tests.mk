@@ -56,7 +56,7 @@ test-heavy: $(BUILD)/gatehouse $(PROBES)
 -include $(UNITS:=.d) $(UNIT_HELPERS:.o=.d)
 
 C_FILES := $(sort $(shell find share policies audit supervisor tui tests -name '*.[ch]'))
-SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci share tests)
+SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci share tui tests)
 TIDIED := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
 
 lint: $(TIDIED) $(SOURCES:%.c=$(BUILD)/lint/%.typed) | $(AFTER_DEPS)
