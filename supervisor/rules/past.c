@@ -1,6 +1,5 @@
 #include "supervisor/rules/past.h"
 
-#include "audit/runs.h"
 #include "policies/tokens.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -56,6 +55,14 @@ static void recover_option(const char *recorded, const char *config, struct rule
     }
 }
 
+void past_add_options(const struct audit_run *run, struct rule_sources *sources)
+{
+    AUTO_FREE char *config = place_path(PLACE_CONFIG);
+    AUTO_FREE char *recorded = string_copy(run->policy);
+    for (char *rest = recorded, *line; (line = strsep(&rest, "\n"));)
+        recover_option(line, config, sources);
+}
+
 static int make_policies(struct walk *walk, const struct audit_run *run,
                          struct rule_sources sources, struct past_policies *policies)
 {
@@ -81,10 +88,7 @@ static int find_for_run(struct walk *walk, const struct audit_run *run,
                         struct past_policies **policies)
 {
     struct rule_sources sources = { 0 };
-    AUTO_FREE char *config = place_path(PLACE_CONFIG);
-    AUTO_FREE char *recorded = string_copy(run->policy);
-    for (char *rest = recorded, *line; (line = strsep(&rest, "\n"));)
-        recover_option(line, config, &sources);
+    past_add_options(run, &sources);
     AUTO_FREE char *profiles = words_quote(&sources.profiles);
     AUTO_FREE char *lines = words_quote(&sources.lines);
     AUTO_FREE char *key = string_format("%s\n%s\n%s", run->workspace, profiles, lines);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/query.h"
+#include "audit/runs.h"
 #include "supervisor/rules/history.h"
 
 struct past_policies {
@@ -15,5 +16,8 @@ int past_walk(struct desk *desk, const struct scope *scope, struct audit_filter 
               void (*visit)(const struct audit_row *row, const struct past_policies *policies,
                             void *data),
               void *data, struct error *error);
+
+/* Adds the profiles that the run had, and those of its own lines that bear on verdicts. */
+void past_add_options(const struct audit_run *run, struct rule_sources *sources);
 
 bool row_was_asked(const struct audit_row *row);

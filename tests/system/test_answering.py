@@ -126,6 +126,14 @@ def test_a_missed_request_can_become_a_rule(gh, flags):
 
 
 @pytest.mark.once
+def test_a_missed_request_is_judged_with_the_options_of_its_run(gh):
+    note = gh.write("~/outside/note", "x")
+    gh.run("cat", note, flags=["--rule", f"ask read {note}"], status=1)
+    gh.cli("rules", "add", "allow read ~/outside")
+    assert [missed["target"] for missed in gh.json("pending", "--missed")] == [str(note)]
+
+
+@pytest.mark.once
 def test_a_stopped_supervisor_holds_up_nobody(gh):
     note = gh.write("~/outside/note", "x")
     stopped = gh.start("cat", note)

@@ -161,6 +161,20 @@ def test_rules_are_suggested_tried_written_and_withdrawn(gh):
     assert saved(gh) == []
 
 
+@once
+def test_rules_include_the_options_of_the_chosen_run(gh):
+    gh.start(": > ~/outside/a", flags=["--profile", "gemini", "--rule", "deny write ~/outside/own"])
+    screen = dashboard(gh)
+    screen.wait(cursor_on("~/outside/a"))
+    screen.keys("4")
+    screen.wait(re.compile("deny write ~/outside/own.*command line"))
+    enter_text(screen, "t", "Try:", "write ~/outside/own")
+    screen.wait("Verdict  deny", "From     command line")
+    screen.keys("q")
+    enter_text(screen, "t", "Try:", "read ~/.gemini/settings.json")
+    screen.wait("From     gemini")
+
+
 def test_runs_shows_commands_and_the_screen_and_steers_the_run(gh):
     script = ('echo new > made; sh -c "exit 3"; printf "\\033[31mhello\\033[m 世界\\n"; '
               'sleep 1000; echo after; sleep 2000')

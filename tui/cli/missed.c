@@ -6,7 +6,7 @@
 #include "share/base/table.h"
 #include "share/base/text.h"
 #include "supervisor/control/draft.h"
-#include "supervisor/rules/load.h"
+#include "supervisor/rules/past.h"
 
 #include <inttypes.h>
 
@@ -36,6 +36,8 @@ static void successor_release(struct successor *successor)
         policy_unref(successor->policy);
     if (successor->book)
         rulebook_close(successor->book);
+    words_release(&successor->sources.profiles);
+    words_release(&successor->sources.lines);
     project_release(&successor->project);
     audit_run_free(successor->run);
     *successor = (struct successor){ 0 };
@@ -57,6 +59,7 @@ static int successor_open(struct successor *successor, struct audit *audit, int6
     AUTO_WORDS struct words warnings = { 0 };
     int64_t expires_ms;
     successor->sources.project = &successor->project;
+    past_add_options(successor->run, &successor->sources);
     result = rulebook_open(&successor->sources, audit, &successor->book, &warnings, error);
     if (result < 0)
         return result;

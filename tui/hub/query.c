@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "supervisor/rules/past.h"
 #include "tui/hub/feed.h"
 
 #include <inttypes.h>
@@ -113,6 +114,7 @@ int query_open_desk(const struct query *query, int64_t id, struct desk *desk, st
         json_set_int(query->reply, "run", run->id);
         desk_release(desk);
         result = desk_open(query->audit, folder, desk, error);
+        past_add_options(run, &desk->sources);
     }
     audit_run_free(run);
     return result;
