@@ -65,6 +65,8 @@ static char *fold_claude(const char *script)
         return NULL;
     while (skip(&script, "\\builtin shopt -u extglob failglob 2>/dev/null || true && ") ||
            skip(&script, "shopt -u extglob 2>/dev/null || true && ") ||
+           skip(&script, "\\builtin setopt NO_EXTENDED_GLOB NO_BARE_GLOB_QUAL NO_BRACE_CCL "
+                         "NO_MAGIC_EQUAL_SUBST NO_RC_QUOTES NO_EQUALS 2>/dev/null || true && ") ||
            skip(&script, "{ \\builtin unalias -- '%'; \\builtin unset -f -- '%'; } >/dev/null 2>&1 "
                          "|| true && ") ||
            skip_long_step(&script))

@@ -3,6 +3,10 @@
 
 #define CLAUDE "source /h/.claude/shell-snapshots/snapshot-bash-1.sh 2>/dev/null || true && "
 #define CLAUDE_END " < /dev/null && pwd -P >| /tmp/claude-1-cwd"
+#define ZSH_OPTIONS                                                                                \
+    "\\builtin setopt NO_EXTENDED_GLOB NO_BARE_GLOB_QUAL NO_BRACE_CCL NO_MAGIC_EQUAL_SUBST "       \
+    "NO_RC_QUOTES NO_EQUALS"
+#define QUIETLY " 2>/dev/null || true && "
 #define GEMINI                                                                                     \
     "shopt -u promptvars nullglob extglob nocaseglob dotglob; _bgpids_file=/tmp/g/bgpids.tmp\n(\n" \
     "  trap 'jobs -p > \"$_bgpids_file\"' EXIT\n"
@@ -17,6 +21,8 @@ static void known_wrappers_fold(void **state)
 {
     AUTO_FREE char *claude = fold("/bin/bash", CLAUDE "eval 'echo '\"'\"'a'\"'\"''" CLAUDE_END);
     AUTO_FREE char *gemini = fold("bash", GEMINI "make\nls" GEMINI_END);
+    AUTO_FREE char *zsh = fold("/usr/bin/zsh", CLAUDE ZSH_OPTIONS QUIETLY "eval 'ls'" CLAUDE_END);
+    assert_string_equal(zsh, "ls");
     assert_string_equal(claude, "echo 'a'");
     assert_string_equal(gemini, "make\nls");
 }
@@ -29,6 +35,8 @@ static void nothing_else_is_hidden(void **state)
     assert_null(fold("bash", CLAUDE "eval 'ls'" CLAUDE_END "; rm a-cwd"));
     assert_null(fold("bash", "source x.sh 2>/dev/null || true && eval 'ls'" CLAUDE_END));
     assert_null(fold("bash", GEMINI "ls" GEMINI_END "; rm x"));
+    assert_null(fold("zsh", CLAUDE ZSH_OPTIONS " RC_QUOTES" QUIETLY "eval 'ls'" CLAUDE_END));
+    assert_null(fold("zsh", CLAUDE ZSH_OPTIONS "; rm x" QUIETLY "eval 'ls'" CLAUDE_END));
     assert_null(fold("bash", "ls"));
 }
 
