@@ -275,6 +275,15 @@ int disk_list(int pinned, struct words *names)
     return 0;
 }
 
+void disk_children(const char *folder, struct words *paths)
+{
+    AUTO_FD int pinned = disk_pin(folder, NULL);
+    AUTO_WORDS struct words names = { 0 };
+    disk_list(pinned, &names);
+    for (size_t i = 0; i < names.count; i++)
+        words_give(paths, path_join(folder, names.items[i]));
+}
+
 int disk_walk(const char *folder,
               int (*visit)(const char *path, const struct facts *facts, void *data), void *data)
 {

@@ -74,6 +74,9 @@ struct words;
 /* Adds the names in a pinned folder. */
 int disk_list(int pinned, struct words *names);
 
+/* Adds the paths of what lies directly in a folder; none if it cannot be listed. */
+void disk_children(const char *folder, struct words *paths);
+
 /* Visits all that lies below a folder, parents first, until visit returns a negative number; a
  * positive one skips what lies below that path. */
 int disk_walk(const char *folder,

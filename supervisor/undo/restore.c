@@ -73,11 +73,10 @@ static void hold_objects(struct restore *restore, bool force)
 /* Children come later in the list, so their fates are known by now. */
 static void keep_if_occupied(struct restore *restore, const struct difference *folder)
 {
-    AUTO_FD int pinned = disk_pin(folder->path, NULL);
-    AUTO_WORDS struct words names = { 0 };
-    disk_list(pinned, &names);
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *path = path_join(folder->path, names.items[i]);
+    AUTO_WORDS struct words paths = { 0 };
+    disk_children(folder->path, &paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.items[i];
         const struct step *child = step_of(restore, review_find(restore->review, path));
         if (!child || child->fate != FATE_RESTORED)
             return set_fate(step_of(restore, folder), FATE_KEPT, "it holds files that stay");

@@ -66,11 +66,10 @@ static void find_links(struct timeline *timeline, const char *workspace)
 /* All that a moved folder holds has moved, though no record names it. */
 static void adopt_contents(struct timeline *timeline, const struct node *folder)
 {
-    AUTO_FD int pinned = disk_pin(folder->path, NULL);
-    AUTO_WORDS struct words names = { 0 };
-    disk_list(pinned, &names);
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *path = path_join(folder->path, names.items[i]);
+    AUTO_WORDS struct words paths = { 0 };
+    disk_children(folder->path, &paths);
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *path = paths.items[i];
         struct facts facts = disk_look(path);
         if (facts.mode)
             timeline_adopt(timeline, path, &facts);
