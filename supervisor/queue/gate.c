@@ -109,8 +109,7 @@ static struct request *final_request(struct gate *gate, struct process *process,
     judge_by_rules(gate, &final, final_ruling);
     const struct decision *own = &ruling->decision;
     const struct decision *other = &final_ruling->decision;
-    bool alike =
-        own->sensitive == other->sensitive && (!own->sensitive || own->rule == other->rule);
+    bool alike = !own->sensitive || (other->sensitive && own->rule == other->rule);
     return alike && other->verdict != VERDICT_DENY ? request_copy(&final) : NULL;
 }
 
@@ -122,11 +121,14 @@ static bool follow_final(struct gate *gate, struct process *process, const struc
     struct request *final = final_request(gate, process, request, ruling, &final_ruling);
     bool settled = final && (final_ruling.decision.verdict == VERDICT_ALLOW ||
                              grant_apply(process, final, &final_ruling));
+    /* Unsettled, the question is about the final file, and is as sensitive as that. */
+    if (settled || (final && final_ruling.decision.sensitive)) {
+        ruling_release(ruling);
+        ruling_copy(ruling, &final_ruling);
+    }
     request_free(final);
     if (!settled)
         return false;
-    ruling_release(ruling);
-    ruling_copy(ruling, &final_ruling);
     struct ruling kept = final_ruling;
     kept.by = kept.by == BY_RULE ? BY_DEFAULT : kept.by;
     grant_add(process, request, false, &kept);

@@ -197,6 +197,14 @@ def test_a_write_through_a_temporary_sibling_is_one_question(gh, code):
     assert path.read_text() == "new"
 
 
+def test_a_guarded_files_temporary_sibling_is_one_sensitive_question(gh):
+    run = gh.start("git config --global a.b c")
+    [request] = gh.pending()
+    assert request["sensitive"] and request["target"] == str(gh.path("~/.gitconfig"))
+    gh.cli("allow", request["id"])
+    gh.finish(run)
+
+
 def test_the_refusal_line_is_safe_and_never_repeats(gh):
     gh.write("~/outside/\x1b[2J")
     done = gh.run("for i in 1 2; do cat ~/outside/* ; done 2>&1 | grep gatehouse")
