@@ -115,8 +115,6 @@ static int open_to_write(struct call *call, struct file *file, int flags)
     const struct resolved *at = &file->at;
     bool truncates = (flags & O_TRUNC);
     bool read_only = (flags & O_ACCMODE) == O_RDONLY || (flags & O_ACCMODE) == O_ACCMODE;
-    if (truncates && read_only && faccessat(at->object, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
-        return -errno;
     AUTO_FD int fd = reopen(call, at, flags);
     struct change change = { .saved.truncates = truncates };
     int result = fd < 0 ? fd : limits_note_write(call->parts->limits, fd);
@@ -171,6 +169,10 @@ static int open_existing(struct call *call, struct file *file, int flags)
     result = file_judge(call, file, writes(flags) ? W_OK : R_OK);
     if (result < 0)
         return result;
+    /* The reopening leaves out O_TRUNC, and with it the kernel's check of the right to write. */
+    if ((flags & O_TRUNC) && (flags & O_ACCMODE) == O_RDONLY &&
+        faccessat(at->object, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
+        return -errno;
     if (S_ISREG(type) && writes(flags))
         return file_record(call, file, open_to_write(call, file, flags));
 

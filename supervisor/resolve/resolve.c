@@ -314,6 +314,14 @@ static int end_at_name(struct walk *walk, const char *name)
     return 1;
 }
 
+/* Nothing can be made in a folder that has been removed. */
+static bool is_removed(const struct resolved *at)
+{
+    struct stat facts;
+    return text_ends(at->path.data, " (deleted)") && fstat(at->parent, &facts) == 0 &&
+           !facts.st_nlink;
+}
+
 /* Returns 1 at the walk's end. */
 static int take_name(struct walk *walk)
 {
@@ -333,12 +341,14 @@ static int take_name(struct walk *walk)
     }
 
     int object = step(walk, name, O_NOFOLLOW);
-    if (object == -ENAMETOOLONG && last && walk->lookup->follow == FOLLOW_NEVER) {
+    bool vacant = object == -ENOENT && last && !is_removed(at);
+    if (!vacant && (object == -ENAMETOOLONG || object == -ENOENT) && last &&
+        walk->lookup->follow == FOLLOW_NEVER) {
         at->last_error = object;
         return 1;
     }
     if (object < 0)
-        return last && object == -ENOENT ? end_at_name(walk, name) : object;
+        return vacant ? end_at_name(walk, name) : object;
     at->object = object;
     if (fstat(object, &at->facts) < 0)
         return -errno;
