@@ -49,6 +49,13 @@ static void mask(struct plan *plan, const char *path)
         words_add(&plan->masked, path);
 }
 
+/* git names its objects by their hashes, and has many. */
+static bool is_passed_over(const struct search *search)
+{
+    return text_ends(search->path.data, "/.git/objects") ||
+           words_contain(&search->searched, search->path.data);
+}
+
 static void search_folder(struct search *search, int parent, const char *name, unsigned depth)
 {
     int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -66,7 +73,8 @@ static void search_folder(struct search *search, int parent, const char *name, u
         buffer_add_text(&search->path, entry->d_name);
         if (!layout_may_read(search->policy, search->path.data))
             mask(search->plan, search->path.data);
-        else if (entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN)
+        else if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
+                 !is_passed_over(search))
             search_folder(search, fd, entry->d_name, depth + 1);
         buffer_resize(&search->path, length);
     }

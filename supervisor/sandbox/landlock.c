@@ -1,10 +1,11 @@
 #include "supervisor/sandbox/landlock.h"
 
+#include "share/base/path.h"
 #include "supervisor/sandbox/features.h"
+#include "supervisor/sandbox/mounts.h"
 
 #include <fcntl.h>
 #include <linux/landlock.h>
-#include <sys/mount.h>
 #include <sys/syscall.h>
 
 /* Newer than the oldest supported headers. */
@@ -31,29 +32,21 @@ struct ruleset_attributes {
 };
 
 /* A grant that fails leaves the run with less, so it is no error. */
-static void grant_fd(int ruleset, int fd, uint64_t access)
+static void grant(int ruleset, const char *path, uint64_t access)
 {
+    AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);
     struct landlock_path_beneath_attr rule = { access, fd };
     if (fd >= 0)
         syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0);
 }
 
-static void grant(int ruleset, const char *path, uint64_t access)
-{
-    AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);
-    grant_fd(ruleset, fd, access);
-}
-
 /* mq_open and TIOCGPTPEER open files without a path that the broker could see. Both filesystems are
  * the run's own. */
-static void grant_own_filesystems(int ruleset, uint64_t access)
+static void grant_own_filesystems(const struct plan *plan, int ruleset, uint64_t access)
 {
+    AUTO_FREE char *queues = path_join(plan->folder, MOUNTS_QUEUES);
     grant(ruleset, "/dev/pts", access);
-    AUTO_FD int context = fsopen("mqueue", FSOPEN_CLOEXEC);
-    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-        return;
-    AUTO_FD int queues = fsmount(context, FSMOUNT_CLOEXEC, 0);
-    grant_fd(ruleset, queues, access);
+    grant(ruleset, queues, access);
 }
 
 int landlock_prepare(const struct plan *plan, int version, struct error *error)
@@ -70,7 +63,7 @@ int landlock_prepare(const struct plan *plan, int version, struct error *error)
     if (ruleset < 0)
         return error_set(error, errno, "cannot make a Landlock ruleset");
     if (plan->isolation == ISOLATION_NAMESPACES)
-        grant_own_filesystems(ruleset, LANDLOCK_ACCESS_FS_WRITE_FILE | reading);
+        grant_own_filesystems(plan, ruleset, LANDLOCK_ACCESS_FS_WRITE_FILE | reading);
     for (size_t i = 0; i < plan->readable.count; i++)
         grant(ruleset, plan->readable.items[i], reading);
     return ruleset;

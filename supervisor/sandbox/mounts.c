@@ -184,5 +184,9 @@ int mounts_build(const struct plan *plan, struct error *error)
         result = mounts_fill_folder(plan, error);
     if (result == 0 && (plan->overlay || plan->walled))
         result = mount_from_hidden(plan, error);
+    /* A kernel without message queues has nothing to grant. */
+    AUTO_FREE char *queues = path_join(plan->folder, MOUNTS_QUEUES);
+    if (result == 0 && mkdir(queues, S_IRWXU) == 0)
+        mount("mqueue", queues, "mqueue", PLAIN | MS_NOEXEC, NULL);
     return result;
 }

@@ -4,6 +4,9 @@
 #include "share/base/error.h"
 #include "supervisor/sandbox/plan.h"
 
+/* In the plan's folder, for Landlock to name: not every machine has /dev/mqueue. */
+#define MOUNTS_QUEUES "queues"
+
 int mounts_build(const struct plan *plan, struct error *error);
 
 /* Makes the plan's folder with its files. Flat isolation needs nothing else. */
