@@ -50,7 +50,7 @@ WORK = {  # the command, and what to remove before it
     "npm install": (["npm", "install", "--offline", "--no-audit", "--prefix", "app"],
                     "app/node_modules app/package-lock.json"),
     "100 execs": (["sh", "-c", EXECS % 100], None),
-    "1,000 execs": (["sh", "-c", EXECS % 1000], None),
+    "1000 execs": (["sh", "-c", EXECS % 1000], None),
 }
 
 
@@ -132,9 +132,9 @@ def main():
         if work in results:
             print(f"{work}, {way} over {base}: {ratio(results[work], way, base):.2f} "
                   f"(target {most})")
-    if {"100 execs", "1,000 execs"} <= set(results):
-        both = {work: results[work]["traced"] for work in ("100 execs", "1,000 execs")}
-        print(f"ten times the execs: {ratio(both, '1,000 execs', '100 execs'):.1f} times the time "
+    if {"100 execs", "1000 execs"} <= set(results):
+        both = {work: results[work]["traced"] for work in ("100 execs", "1000 execs")}
+        print(f"ten times the execs: {ratio(both, '1000 execs', '100 execs'):.1f} times the time "
               "(target 10)")
     gh.close()
 

@@ -78,3 +78,9 @@ def test_a_build_and_commit_ask_nothing(gh):
     gh.run("make && ./main && git add -A && git commit -qm Build && tar cf /tmp/t$$.tar main && "
            "tar xf /tmp/t$$.tar && rm /tmp/t$$.tar && cp -a main copy && sed -i s/0/1/ main.c")
     assert not gh.asked()
+
+
+def test_a_search_reads_the_ignore_files_of_a_repository_above(gh):
+    gh.write("~/.git/info/exclude")
+    gh.write("~/.rgignore")
+    gh.run("cat ../.git/info/exclude ../.rgignore")
