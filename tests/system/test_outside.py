@@ -35,8 +35,11 @@ def test_it_runs_with_the_supervisors_environment_and_is_logged(gh):
     assert (request["op"], request["sensitive"]) == ("outside", True)
     assert (request["argv"], request["cwd"]) == (["sh", "-c", script], str(gh.path("sub")))
     done = gh.finish(run, status=7)
-    assert done.stdout.split() == ["supervisor", str(gh.path("sub")), "SigBlk:", "0" * 16,
-                                   "SigIgn:", "0" * 16, "0", "1", "2", "3"]
+    seen = done.stdout.split()
+    # make's posix_spawn leaves glibc's own signals, 32 and 33, ignored, and no program resets them.
+    seen[5] = int(seen[5], 16) & ~(3 << 31)
+    assert seen == ["supervisor", str(gh.path("sub")), "SigBlk:", "0" * 16,
+                    "SigIgn:", 0, "0", "1", "2", "3"]
     assert done.stderr.endswith("oops\n") and (gh.outside / "made").exists()
     event, = gh.log("--op", "outside")
     assert (event["verdict"], event["by"], event["status"]) == ("allow", "person", 7)
