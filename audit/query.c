@@ -115,7 +115,8 @@ static void choose_range(struct walk *walk)
     if (!filter->run)
         return;
     int64_t start = db_number(audit, "SELECT start_id FROM run WHERE id = ?", "i", filter->run);
-    int64_t end = db_number(audit, "SELECT max(end_id, late_id) FROM run WHERE id = ?", "i", filter->run);
+    int64_t end =
+        db_number(audit, "SELECT max(end_id, late_id) FROM run WHERE id = ?", "i", filter->run);
     walk->least = start > walk->least ? start : walk->least;
     walk->most = end && end < walk->most ? end : walk->most;
 }

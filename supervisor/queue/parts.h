@@ -30,7 +30,8 @@ struct parts {
 
 /* These three are run.c's. */
 
-/* Takes over a policy, puts it in force and judges all that waits, and every connection, again. Loop thread. */
+/* Takes over a policy, puts it in force and judges all that waits, and every connection, again.
+ * Loop thread. */
 void run_use_policy(struct parts *parts, struct policy *policy, int64_t expires_ms);
 
 /* Ends the run: SIGTERM, and SIGKILL after a grace period. why is recorded and shown. Any thread.
