@@ -195,7 +195,8 @@ def test_a_private_folder_that_the_user_removes_is_no_longer_the_runs(gh):
 
 
 DUMMY_HOST = """
-mount -t tmpfs -o mode=755 none /dev && cd /dev && mkdir pts shm mqueue && mknod -m 666 null c 1 3 &&
+mount -t tmpfs -o mode=755 none /dev && cd /dev && mkdir pts shm mqueue &&
+mknod -m 666 null c 1 3 &&
 mount -t mqueue none mqueue && touch mqueue/hosts && cd "$OLDPWD" || exit 77
 "$@"
 stat -c %a /dev/null; ls /dev/mqueue
