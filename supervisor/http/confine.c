@@ -50,8 +50,8 @@ static int allow_calls(scmp_filter_ctx filter)
     return seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
                             SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0))
                ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(setsockopt), 2,
-                                   SCMP_A1(SCMP_CMP_EQ, SOL_SOCKET),
-                                   SCMP_A2(SCMP_CMP_EQ, SO_LINGER));
+                                   SCMP_A1(SCMP_CMP_EQ, SOL_SOCKET, 0),
+                                   SCMP_A2(SCMP_CMP_EQ, SO_LINGER, 0));
 }
 
 static int filter_calls(void)

@@ -108,8 +108,8 @@ static void add_call(struct builder *builder, enum treatment treatment, unsigned
                     SCMP_ACT_ERRNO(EOPNOTSUPP));
         break;
     case TREAT_OWN_LIMITS:
-        add_if(builder, SCMP_ACT_ALLOW, number, SCMP_A0(SCMP_CMP_EQ, 0));
-        add_if(builder, SCMP_ACT_NOTIFY, number, SCMP_A0(SCMP_CMP_NE, 0));
+        add_if(builder, SCMP_ACT_ALLOW, number, SCMP_A0(SCMP_CMP_EQ, 0, 0));
+        add_if(builder, SCMP_ACT_NOTIFY, number, SCMP_A0(SCMP_CMP_NE, 0, 0));
         break;
     case TREAT_SECCOMP:
         add_by_bits(builder, number, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER, 0, SCMP_ACT_ALLOW,
