@@ -8,17 +8,17 @@
 
 void *builder_new(struct builder *builder, size_t size)
 {
-    return list_keep(&builder->policy->memory, memory_new(size));
+    return arena_new(&builder->policy->memory, size);
 }
 
 const char *builder_copy(struct builder *builder, const char *text)
 {
-    return text ? builder_glob(builder, glob_of(text)).bytes : NULL;
+    return arena_text(&builder->policy->memory, text);
 }
 
 struct glob builder_glob(struct builder *builder, struct glob glob)
 {
-    glob.bytes = list_keep(&builder->policy->memory, memory_copy(glob.bytes, glob.size));
+    glob.bytes = arena_copy(&builder->policy->memory, glob.bytes, glob.size);
     return glob;
 }
 
@@ -226,12 +226,11 @@ static struct policy *policy_new(void)
 {
     struct policy *policy = memory_new(sizeof *policy);
     atomic_init(&policy->references, 1);
-    list_init(&policy->memory);
     list_init(&policy->lines);
-    tree_init(&policy->files);
-    tree_init(&policy->packages);
-    tree_init(&policy->sockets);
-    tree_init(&policy->requests);
+    tree_init(&policy->files, &policy->memory);
+    tree_init(&policy->packages, &policy->memory);
+    tree_init(&policy->sockets, &policy->memory);
+    tree_init(&policy->requests, &policy->memory);
     for (enum kind kind = 0; kind < KIND_COUNT; kind++)
         policy->defaults[kind] =
             kind == KIND_EXEC || kind == KIND_HTTP ? VERDICT_ALLOW : VERDICT_ASK;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "policies/policy.h"
+#include "share/base/arena.h"
 #include "share/base/error.h"
 
 /* Of two settings about one thing, that of the earlier layer counts. */
@@ -26,6 +27,7 @@ struct line {
 struct lines {
     struct line *items;
     size_t count;
+    struct arena text;
 };
 
 #define AUTO_LINES AUTO(lines_release)

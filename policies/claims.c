@@ -7,12 +7,14 @@
 struct claim *claim(struct builder *builder, const char *setting, const char *name, size_t index)
 {
     unsigned rank = builder->line->layer << 8 | builder->line->depth;
-    AUTO_FREE char *key = string_format("%s %s", setting, name);
-    struct claim *held = table_get(&builder->claims, key, strlen(key));
+    AUTO_BUFFER struct buffer key = { 0 };
+    buffer_add(&key, setting, strlen(setting) + 1);
+    buffer_add_text(&key, name);
+    struct claim *held = table_get(&builder->claims, key.data, key.length);
     if (!held) {
         held = builder_new(builder, sizeof *held);
         *held = (struct claim){ rank, index, false };
-        table_put(&builder->claims, key, strlen(key), held);
+        table_put(&builder->claims, key.data, key.length, held);
         return held;
     }
     if (held->rank < rank)

@@ -16,7 +16,7 @@ struct bucket {
 
 struct policy {
     atomic_uint references;
-    struct list memory; /* everything below points into this */
+    struct arena memory; /* everything below points into this */
     const char *home;
     const char *workspace;
     struct list lines; /* each struct line in force */

@@ -62,16 +62,25 @@ char *glob_text(struct glob glob)
 
 bool glob_next_name(struct glob *rest, struct glob *name)
 {
-    while (rest->size && rest->bytes[0] == '/')
-        *rest = (struct glob){ rest->bytes + 1, rest->size - 1 };
-    const char *slash = memchr(rest->bytes, '/', rest->size);
-    *name = (struct glob){ rest->bytes, slash ? (size_t)(slash - rest->bytes) : rest->size };
-    *rest = (struct glob){ rest->bytes + name->size, rest->size - name->size };
+    const char *start = rest->bytes, *end = start + rest->size;
+    while (start < end && *start == '/')
+        start++;
+    const char *slash = memchr(start, '/', (size_t)(end - start)) ?: end;
+    *name = (struct glob){ start, (size_t)(slash - start) };
+    *rest = (struct glob){ slash, (size_t)(end - slash) };
     return name->size > 0;
+}
+
+bool glob_index_is_empty(const struct glob_index *index)
+{
+    return !index->first_value;
 }
 
 void *glob_index_get(const struct glob_index *index, struct glob glob)
 {
+    if (index->first_value && index->first.size == glob.size &&
+        memcmp(index->first.bytes, glob.bytes, glob.size) == 0)
+        return index->first_value;
     return table_get(&index->exact, glob.bytes, glob.size);
 }
 
@@ -97,7 +106,12 @@ static enum position choose_affix(struct glob glob, struct glob *affix)
 
 void glob_index_put(struct glob_index *index, struct glob glob, void *value)
 {
-    table_put(&index->exact, glob.bytes, glob.size, value);
+    if (index->first_value) {
+        table_put(&index->exact, glob.bytes, glob.size, value);
+    } else {
+        index->first = glob;
+        index->first_value = value;
+    }
     if (!glob_is_wild(glob))
         return;
     if (!index->affixes)
@@ -129,7 +143,7 @@ static void match_affixes(const struct affixes *affixes, enum position position,
 void glob_index_match(const struct glob_index *index, const char *text, size_t size,
                       struct list *values)
 {
-    void *value = table_get(&index->exact, text, size);
+    void *value = glob_index_get(index, (struct glob){ text, size });
     if (value)
         list_add(values, value);
     for (enum position position = 0; index->affixes && position < POSITION_COUNT; position++)
@@ -150,5 +164,5 @@ void glob_index_release(struct glob_index *index)
     for (enum position position = 0; index->affixes && position < POSITION_COUNT; position++)
         table_release(&index->affixes->tables[position], free_filed);
     free(index->affixes);
-    index->affixes = NULL;
+    *index = (struct glob_index){ 0 };
 }

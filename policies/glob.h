@@ -22,13 +22,16 @@ bool glob_next_name(struct glob *rest, struct glob *name);
 
 /* A zeroed struct is empty. The globs' bytes must outlive it. */
 struct glob_index {
+    struct glob first; /* most folders of a policy hold one name, which then needs no table */
+    void *first_value;
     struct table exact;
     struct affixes *affixes;
 };
 
+bool glob_index_is_empty(const struct glob_index *index);
 void *glob_index_get(const struct glob_index *index, struct glob glob);
 
-/* The glob must not be there yet. */
+/* The glob must not be there yet, and the value is not NULL. */
 void glob_index_put(struct glob_index *index, struct glob glob, void *value);
 
 /* Adds the value of each glob that matches the text. */

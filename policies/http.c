@@ -99,5 +99,5 @@ bool policy_inspects(const struct policy *policy, const char *host)
 
 bool policy_inspects_any(const struct policy *policy)
 {
-    return policy->inspected.exact.count > 0;
+    return !glob_index_is_empty(&policy->inspected);
 }

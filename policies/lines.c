@@ -10,9 +10,9 @@ void lines_add(struct lines *lines, const struct line *line)
         lines->items = memory_resize(lines->items, lines->count * 2 + 1, sizeof *lines->items);
     struct line *copy = &lines->items[lines->count++];
     *copy = *line;
-    copy->text = string_copy(line->text);
-    copy->origin = string_copy(line->origin);
-    copy->reason = string_copy(line->reason);
+    copy->text = arena_text(&lines->text, line->text);
+    copy->origin = arena_text(&lines->text, line->origin);
+    copy->reason = arena_text(&lines->text, line->reason);
 }
 
 void lines_add_all(struct lines *lines, const struct lines *more)
@@ -23,11 +23,7 @@ void lines_add_all(struct lines *lines, const struct lines *more)
 
 void lines_release(struct lines *lines)
 {
-    for (size_t i = 0; i < lines->count; i++) {
-        free((char *)lines->items[i].text);
-        free((char *)lines->items[i].origin);
-        free((char *)lines->items[i].reason);
-    }
+    arena_release(&lines->text);
     free(lines->items);
     *lines = (struct lines){ 0 };
 }

@@ -12,20 +12,23 @@ static bool is_named(struct glob name, const char *text)
     return name.size == strlen(text) && memcmp(name.bytes, text, name.size) == 0;
 }
 
-static int add_names(struct builder *builder, struct glob rest, struct buffer *path, bool *itself)
+/* The path has room for a slash and all of the rest. */
+static int add_names(struct builder *builder, struct glob rest, char *path, size_t *size,
+                     bool *itself)
 {
     for (struct glob name; glob_next_name(&rest, &name);) {
         *itself = is_named(name, ".");
-        if (name.size > 2 && memmem(name.bytes, name.size, "\0", 2))
+        if (name.size > 2 && glob_is_wild(name) && memmem(name.bytes, name.size, "\0", 2))
             return builder_refuse(builder, "** stands alone between slashes, as in **/*.pem");
         if (is_named(name, "..")) {
-            if (strlen(buffer_text(path)) < path->length)
+            if (glob_is_wild((struct glob){ path, *size }))
                 return builder_refuse(builder, ".. cannot follow a wildcard");
-            if (path->length)
-                buffer_resize(path, (size_t)(path_name(path->data) - path->data) - 1);
+            while (*size && path[--*size] != '/')
+                continue;
         } else if (!*itself) {
-            buffer_add_byte(path, '/');
-            buffer_add(path, name.bytes, name.size);
+            path[(*size)++] = '/';
+            memcpy(path + *size, name.bytes, name.size);
+            *size += name.size;
         }
     }
     return 0;
@@ -49,13 +52,13 @@ int pattern_read_path(struct builder *builder, const struct token *word, struct 
                               "workspace, or with **/ for anywhere",
                               text);
     }
-    AUTO_BUFFER struct buffer path = { 0 };
-    buffer_add_text(&path, text_equal(base, "/") ? "" : base);
-    if (add_names(builder, rest, &path, &clause->itself) < 0)
+    size_t size = text_equal(base, "/") ? 0 : strlen(base);
+    char *path = memcpy(builder_new(builder, size + rest.size + 2), base, size);
+    if (add_names(builder, rest, path, &size, &clause->itself) < 0)
         return -EINVAL;
     clause->itself &= !text_equal(text, ".") && !text_equal(text, "./");
-    clause->pattern =
-        builder_glob(builder, path.length ? (struct glob){ path.data, path.length } : glob_of("/"));
+    path[size] = 0;
+    clause->pattern = size ? (struct glob){ path, size } : glob_of("/");
     return 0;
 }
 
@@ -73,11 +76,11 @@ static void list_path_rule(struct builder *builder, const struct clause *clause)
     if ((count & (count - 1)) == 0)
         policy->path_rules =
             memory_resize(policy->path_rules, count * 2 + 1, sizeof *policy->path_rules);
-    size_t size = anchor_size(clause->pattern);
+    struct glob anchor = { clause->pattern.bytes, anchor_size(clause->pattern) ?: 1 };
     policy->path_rules[count] = (struct path_rule){
         .rule = clause->rule,
-        .anchor =
-            builder_glob(builder, (struct glob){ clause->pattern.bytes, size ? size : 1 }).bytes,
+        .anchor = anchor.size == clause->pattern.size ? anchor.bytes
+                                                      : builder_glob(builder, anchor).bytes,
         .literal = !glob_is_wild(clause->pattern) && !clause->itself,
     };
 }
@@ -110,16 +113,32 @@ struct link {
     const char *text;
 };
 
-static const struct link *look_at(struct builder *builder, const char *path)
+/* Looks at the path as far as size, and remembers what is there. */
+static const struct link *look_at(struct builder *builder, char *path, size_t size)
 {
-    struct link *link = table_get(&builder->links, path, strlen(path));
-    if (link)
-        return link;
     AUTO_FREE char *text = NULL;
-    link = builder_new(builder, sizeof *link);
+    struct link *link = builder_new(builder, sizeof *link);
+    char next = path[size];
+    path[size] = 0;
     link->result = builder->facts->read_link(path, &text);
+    path[size] = next;
     link->text = link->result > 0 ? builder_copy(builder, text) : NULL;
-    table_put(&builder->links, path, strlen(path), link);
+    table_put(&builder->links, path, size, link);
+    return link;
+}
+
+/* The first name within size that is a symlink or is missing, else the last; *end is where it ends.
+ * A path is only looked at once all above it is known to be neither, so the walk resumes at the
+ * longest known part. */
+static const struct link *walk(struct builder *builder, char *path, size_t size, size_t *end)
+{
+    static const struct link root = { 0 };
+    const struct link *link = NULL;
+    for (*end = size; *end && !(link = table_get(&builder->links, path, *end));)
+        *end = (size_t)((char *)memrchr(path, '/', *end) - path);
+    for (link = link ?: &root; link->result == 0 && *end < size;
+         link = look_at(builder, path, *end))
+        *end = (size_t)(strchrnul(path + *end + 1, '/') - path);
     return link;
 }
 
@@ -127,25 +146,18 @@ static const struct link *look_at(struct builder *builder, const char *path)
  * What lies in /proc and /dev leads elsewhere for each process. */
 static char *follow_first(struct builder *builder, char **path, bool last_too)
 {
-    if (path_within(*path, "/proc") || path_within(*path, "/dev"))
+    if (**path != '/' || path_within(*path, "/proc") || path_within(*path, "/dev"))
         return NULL;
-    for (char *end = *path; *end;) {
-        end = strchrnul(end + 1, '/');
-        if (!*end && !last_too)
-            break;
-        AUTO_FREE char *walked = memory_copy(*path, (size_t)(end - *path));
-        const struct link *link = look_at(builder, walked);
-        if (link->result < 0)
-            break;
-        if (link->result == 0)
-            continue;
-        AUTO_FREE char *folder = path_parent(walked);
-        AUTO_FREE char *joined = string_format("%s%s", link->text, end);
-        free(*path);
-        *path = path_clean(folder, joined);
-        return TAKE(walked);
-    }
-    return NULL;
+    size_t end, size = last_too ? strlen(*path) : (size_t)(strrchr(*path, '/') - *path);
+    const struct link *link = walk(builder, *path, size, &end);
+    if (link->result <= 0)
+        return NULL;
+    char *walked = memory_copy(*path, end);
+    AUTO_FREE char *folder = path_parent(walked);
+    AUTO_FREE char *joined = string_format("%s%s", link->text, *path + end);
+    free(*path);
+    *path = path_clean(folder, joined);
+    return walked;
 }
 
 /* An `allow` does not follow a link that a run could have made: that run would choose what the next

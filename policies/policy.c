@@ -23,7 +23,7 @@ void policy_unref(struct policy *policy)
     table_release(&policy->commands, NULL);
     settings_release(&policy->settings);
     list_release(&policy->lines);
-    list_free(&policy->memory);
+    arena_release(&policy->memory);
     free(policy->path_rules);
     free(policy);
 }

@@ -76,7 +76,8 @@ static bool covers_a_refusal(const struct study *study, const char *text)
     struct line line = { .text = text, .origin = "suggestion" };
     AUTO_POLICY struct policy *alone = NULL;
     struct error error;
-    if (policy_build(&facts, &(struct lines){ &line, 1 }, &alone, NULL, &error) < 0)
+    if (policy_build(&facts, &(struct lines){ .items = &line, .count = 1 }, &alone, NULL, &error) <
+        0)
         return true;
     for (size_t i = 0; i < study->refused.count; i++)
         if (policy_decide(alone, study->refused.items[i]).rule)

@@ -7,7 +7,6 @@
 #include <ctype.h>
 
 #define SPACES " \t\r"
-#define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789"
 
 enum quoting { BARE, QUOTED, ESCAPED };
 
@@ -15,7 +14,7 @@ struct reader {
     const char *at;
     const struct variables *variables;
     struct buffer text;
-    struct buffer quotings; /* one for each byte of text */
+    struct buffer stars; /* the quoting of each * in the text */
     bool quoted;
     bool unset;
 };
@@ -23,8 +22,8 @@ struct reader {
 static void put(struct reader *reader, const char *bytes, size_t size, enum quoting quoting)
 {
     buffer_add(&reader->text, bytes, size);
-    memset(buffer_room(&reader->quotings, size), (int)quoting, size);
-    buffer_resize(&reader->quotings, reader->text.length);
+    for (const char *at = bytes; (at = memchr(at, '*', (size_t)(bytes + size - at))); at++)
+        buffer_add_byte(&reader->stars, (char)quoting);
 }
 
 static void take(struct reader *reader, size_t size, enum quoting quoting)
@@ -51,11 +50,19 @@ static int expand(struct reader *reader, const char *name, size_t size, struct e
     return 0;
 }
 
+static size_t name_size(const char *text)
+{
+    size_t size = 0;
+    while (isascii(text[size]) && (isalnum(text[size]) || text[size] == '_'))
+        size++;
+    return isdigit((unsigned char)*text) ? 0 : size;
+}
+
 static int read_dollar(struct reader *reader, struct error *error)
 {
     bool braces = reader->at[1] == '{';
     const char *start = reader->at + 1 + braces;
-    size_t length = isdigit((unsigned char)*start) ? 0 : strspn(start, NAME_LETTERS);
+    size_t length = name_size(start);
     if (braces && (!length || start[length] != '}'))
         return error_say(error, EINVAL, "${ needs a variable's name and a closing }");
     if (!length) {
@@ -162,31 +169,53 @@ static int read_piece(struct reader *reader, struct error *error)
     }
 }
 
-static struct token make_token(const struct reader *reader)
+static struct token make_token(const struct reader *reader, struct arena *memory)
 {
     size_t size = reader->text.length;
-    char *text = memory_new(3 * (size + 1));
-    char *glob = text + size + 1;
-    char *loose = glob + size + 1;
-    for (size_t i = 0; i < size; i++) {
-        text[i] = reader->text.data[i];
-        glob[i] = text[i] == '*' && reader->quotings.data[i] == BARE ? 0 : text[i];
-        loose[i] = text[i] == '*' && reader->quotings.data[i] != ESCAPED ? 0 : text[i];
+    char *text = arena_copy(memory, reader->text.data, size);
+    char *glob = reader->stars.length ? arena_copy(memory, text, size) : text;
+    char *loose = reader->stars.length ? arena_copy(memory, text, size) : text;
+    for (size_t i = 0, star = 0; star < reader->stars.length; i++, star++) {
+        i += strcspn(text + i, "*");
+        glob[i] = reader->stars.data[star] == BARE ? 0 : '*';
+        loose[i] = reader->stars.data[star] != ESCAPED ? 0 : '*';
     }
     return (struct token){ text, { glob, size }, { loose, size }, reader->quoted };
 }
 
+static struct token *add_token(struct tokens *tokens)
+{
+    enum { FIRST_ROOM = 4 };
+    size_t count = tokens->count++;
+    if (!count || (count >= FIRST_ROOM && (count & (count - 1)) == 0)) {
+        struct token *items =
+            arena_new(&tokens->memory, (count ? count * 2 : FIRST_ROOM) * sizeof *items);
+        tokens->items = count ? memcpy(items, tokens->items, count * sizeof *items) : items;
+    }
+    return &tokens->items[count];
+}
+
+static bool ends_word(char byte)
+{
+    return !byte || byte == ' ' || byte == '\t' || byte == '\r';
+}
+
 static int read_token(struct reader *reader, struct tokens *tokens, struct error *error)
 {
+    size_t plain = strcspn(reader->at, SPACES "\n'\"$\\~*");
+    if (ends_word(reader->at[plain])) {
+        struct glob word = { arena_copy(&tokens->memory, reader->at, plain), plain };
+        *add_token(tokens) = (struct token){ word.bytes, word, word, false };
+        reader->at += plain;
+        return 0;
+    }
     buffer_resize(&reader->text, 0);
-    buffer_resize(&reader->quotings, 0);
+    buffer_resize(&reader->stars, 0);
     reader->quoted = false;
-    while (!strchr(SPACES, *reader->at))
+    while (!ends_word(*reader->at))
         if (read_piece(reader, error) < 0)
             return -EINVAL;
-    if ((tokens->count & (tokens->count - 1)) == 0)
-        tokens->items = memory_resize(tokens->items, tokens->count * 2 + 1, sizeof *tokens->items);
-    tokens->items[tokens->count++] = make_token(reader);
+    *add_token(tokens) = make_token(reader, &tokens->memory);
     return 0;
 }
 
@@ -196,8 +225,6 @@ int tokens_split(const char *line, const struct variables *variables, struct tok
     size_t start = strspn(line, SPACES);
     struct reader reader = { .at = line + start, .variables = variables };
     *tokens = (struct tokens){ .start = start, .end = start };
-    buffer_room(&reader.text, 1);
-    buffer_room(&reader.quotings, 1);
     int result = 0;
     while (result == 0 && *reader.at && *reader.at != '#') {
         result = read_token(&reader, tokens, error);
@@ -208,15 +235,13 @@ int tokens_split(const char *line, const struct variables *variables, struct tok
         result = error_say(error, EINVAL, "give one line at a time");
     tokens->unset = reader.unset;
     buffer_release(&reader.text);
-    buffer_release(&reader.quotings);
+    buffer_release(&reader.stars);
     return result;
 }
 
 void tokens_release(struct tokens *tokens)
 {
-    for (size_t i = 0; i < tokens->count; i++)
-        free((char *)tokens->items[i].text);
-    free(tokens->items);
+    arena_release(&tokens->memory);
     *tokens = (struct tokens){ 0 };
 }
 

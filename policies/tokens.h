@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policies/glob.h"
+#include "share/base/arena.h"
 #include "share/base/buffer.h"
 #include "share/base/error.h"
 
@@ -18,6 +19,7 @@ struct tokens {
     size_t start; /* of the line's text without its comment and outer spaces */
     size_t end;
     bool unset; /* splitting failed for want of a variable */
+    struct arena memory;
 };
 
 #define AUTO_TOKENS AUTO(tokens_release)

@@ -3,8 +3,9 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
-void tree_init(struct tree *tree)
+void tree_init(struct tree *tree, struct arena *memory)
 {
+    tree->memory = memory;
     tree->root = (struct node){ 0 };
     list_init(&tree->nodes);
     list_add(&tree->nodes, &tree->root);
@@ -17,8 +18,6 @@ void tree_release(struct tree *tree)
         for (struct clause *clause = node->clauses; clause; clause = clause->next)
             free(clause->lifts);
         glob_index_release(&node->children);
-        if (node != &tree->root)
-            free(node);
     }
     list_release(&tree->nodes);
 }
@@ -31,7 +30,8 @@ static struct node *make_child(struct tree *tree, struct node *parent, struct gl
     struct node *child = stays ? parent->any_depth : glob_index_get(&parent->children, name);
     if (child)
         return child;
-    child = list_keep(&tree->nodes, memory_new(sizeof *child));
+    child = arena_new(tree->memory, sizeof *child);
+    list_add(&tree->nodes, child);
     child->parent = parent;
     child->stays = stays;
     if (stays)
@@ -61,7 +61,7 @@ struct node *tree_add(struct tree *tree, struct clause *clause)
             node->guard = rule;
         if (leads)
             node->leads_to = rule;
-        leads &= !glob_is_wild(name);
+        leads = leads && !glob_is_wild(name);
         node = make_child(tree, node, name);
     }
     clause->next = node->clauses;

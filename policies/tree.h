@@ -3,6 +3,7 @@
 #pragma once
 
 #include "policies/clause.h"
+#include "share/base/arena.h"
 
 struct node {
     struct glob_index children;
@@ -21,9 +22,11 @@ struct node {
 struct tree {
     struct node root;
     struct list nodes;
+    struct arena *memory;
 };
 
-void tree_init(struct tree *tree);
+/* The nodes are taken from that memory. */
+void tree_init(struct tree *tree, struct arena *memory);
 void tree_release(struct tree *tree);
 
 /* The clause must outlive the tree. Returns the node at which it ends. */

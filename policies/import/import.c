@@ -26,7 +26,8 @@ void importer_add(struct importer *importer, const char *from, const char *forma
     struct line line = { .text = text, .origin = "as a line", .layer = LAYER_USER };
     AUTO_POLICY struct policy *policy = NULL;
     struct error error;
-    if (policy_build(&facts, &(struct lines){ &line, 1 }, &policy, NULL, &error) < 0)
+    if (policy_build(&facts, &(struct lines){ .items = &line, .count = 1 }, &policy, NULL, &error) <
+        0)
         importer_skip(importer, from, error.message);
     else if (!words_contain(importer->lines, text))
         words_give(importer->lines, TAKE(text));

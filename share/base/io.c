@@ -5,8 +5,10 @@
 #include "share/base/text.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 int io_read_all(int fd, size_t most, struct buffer *out)
 {
@@ -91,8 +93,18 @@ int io_remove_tree(int dir, const char *path)
     return remove_below(dir, path, NULL);
 }
 
+/* One look-up tells that of most paths, where realpath takes one for each name. */
+static bool has_no_symlink(const char *path)
+{
+    struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
+    AUTO_FD int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    return fd >= 0 || errno == ENOENT;
+}
+
 char *io_real_path(const char *path)
 {
+    if (*path == '/' && has_no_symlink(path))
+        return path_clean("/", path);
     /* realpath reads every component, even of a path that turns out to be missing. */
     char *real = access(path, F_OK) == 0 ? realpath(path, NULL) : NULL;
     if (real || text_equal(path, "/") || text_equal(path, "."))

@@ -42,15 +42,15 @@ static char *default_path(enum place place)
     return path_join(state, "sockets");
 }
 
-static char *written_path(enum place place)
+static char *chosen_path(enum place place)
 {
     const char *base = getenv(places[place].variable);
-    return base && base[0] == '/' ? path_join(base, "gatehouse") : default_path(place);
+    return base && base[0] == '/' ? path_join(base, "gatehouse") : NULL;
 }
 
 char *place_path(enum place place)
 {
-    AUTO_FREE char *written = written_path(place);
+    AUTO_FREE char *written = chosen_path(place) ?: default_path(place);
     return io_real_path(written);
 }
 
@@ -84,16 +84,20 @@ static void add_once(struct words *folders, char *folder)
         words_give(folders, folder);
 }
 
+/* As written too: replacing a symlink on the way would move the folder. */
+static void add_both_forms(struct words *folders, const char *path)
+{
+    add_once(folders, path_clean("/", path));
+    add_once(folders, io_real_path(path));
+}
+
 void place_add_forbidden(struct words *folders)
 {
     for (enum place place = PLACE_STATE; place <= PLACE_CACHE; place++) {
-        AUTO_FREE char *chosen = written_path(place);
+        AUTO_FREE char *chosen = chosen_path(place);
         AUTO_FREE char *usual = default_path(place);
-        const char *both[] = { chosen, usual };
-        for (size_t i = 0; i < COUNT_OF(both); i++) {
-            /* As written too: replacing a symlink on the way would move the folder. */
-            add_once(folders, path_clean("/", both[i]));
-            add_once(folders, io_real_path(both[i]));
-        }
+        if (chosen)
+            add_both_forms(folders, chosen);
+        add_both_forms(folders, usual);
     }
 }

@@ -163,8 +163,10 @@ static int build(struct rulebook *book, struct order *order, struct policy **pol
         *policy = policy_ref(book->last);
         return 0;
     }
-    lines_add_all(&lines, &book->lines);
-    result = policy_build(&book->facts, &lines, policy, order->warnings, error);
+    if (lines.count)
+        lines_add_all(&lines, &book->lines);
+    result = policy_build(&book->facts, lines.count ? &lines : &book->lines, policy,
+                          order->warnings, error);
     if (result == 0 && !order->lines) {
         policy_unref(book->last);
         free(book->last_ids);

@@ -87,7 +87,8 @@ static int follow_include(struct reading *reading, const struct line *line, cons
 int sources_add_line(struct reading *reading, const struct line *line)
 {
     lines_add(reading->lines, line);
-    if (line->untrusted || !strcasestr(line->text, "include"))
+    bool is_rule = text_starts(line->text, "allow ") || text_starts(line->text, "ask ");
+    if (line->untrusted || is_rule || !strcasestr(line->text, "include"))
         return 0;
     AUTO_TOKENS struct tokens tokens;
     struct variables variables = { home_only, reading->facts };

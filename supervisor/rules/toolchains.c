@@ -35,7 +35,7 @@ static void allow(struct survey *survey, const char *path, const char *origin)
     if (!is_worth_a_rule(survey->facts, path) || words_contain(&survey->seen, path))
         return;
     words_add(&survey->seen, path);
-    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *real = access(path, F_OK) == 0 ? io_real_path(path) : NULL;
     if (!real || path_within(survey->facts->home, real))
         return;
     AUTO_BUFFER struct buffer text = { 0 };
@@ -85,9 +85,11 @@ static void split_path(struct words *folders)
 {
     const char *path = getenv("PATH");
     AUTO_FREE char *copy = string_copy(path ? path : "/usr/local/bin:/usr/bin:/bin");
-    for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));)
-        if (*folder == '/')
-            words_give(folders, path_clean("/", folder));
+    for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *clean = *folder == '/' ? path_clean("/", folder) : NULL;
+        if (clean && !words_contain(folders, clean))
+            words_give(folders, TAKE(clean));
+    }
 }
 
 static bool is_program(const char *path)

@@ -1,3 +1,5 @@
+#include "share/base/arena.h"
+#include "share/base/io.h"
 #include "share/base/json.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -5,6 +7,8 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "tests/unit/unit.h"
+
+#include <fcntl.h>
 
 static void expect_text(char *text, const char *expected)
 {
@@ -84,6 +88,43 @@ static void a_table_keeps_entries_as_it_grows(void **state)
     table_release(&table, NULL);
 }
 
+static void an_arenas_pieces_are_zeroed_aligned_and_apart(void **state)
+{
+    static const char zeroes[20000];
+    struct arena arena = { 0 };
+    unsigned char *pieces[200];
+    for (size_t i = 0; i < COUNT_OF(pieces); i++) {
+        size_t size = 1 + i * i * i % sizeof zeroes;
+        pieces[i] = arena_new(&arena, size);
+        assert_int_equal((uintptr_t)pieces[i] % sizeof(uint64_t), 0);
+        assert_memory_equal(pieces[i], zeroes, size);
+        memset(pieces[i], (int)i, size);
+    }
+    for (size_t i = 0; i < COUNT_OF(pieces); i++)
+        assert_true(pieces[i][0] == i && pieces[i][i * i * i % sizeof zeroes] == i);
+    arena_release(&arena);
+}
+
+static void a_path_is_resolved_as_far_as_it_exists(void **state)
+{
+    static const char *const cases[][2] = {
+        { "/a/./b//", "/a/b" },    { "/a/b/../no/more", "/a/no/more" }, { "/link", "/a/b" },
+        { "/link/no", "/a/b/no" }, { "/link/../no", "/a/no" },
+    };
+    char made[] = "/tmp/gatehouse-test-XXXXXX";
+    AUTO_FREE char *top = realpath(mkdtemp(made), NULL);
+    AUTO_FREE char *folder = path_join(top, "a/b");
+    AUTO_FREE char *link = path_join(top, "link");
+    assert_int_equal(io_make_folders(folder, 0700), 0);
+    assert_int_equal(symlink("a/b", link), 0);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_FREE char *written = string_format("%s%s", top, cases[i][0]);
+        AUTO_FREE char *real = string_format("%s%s", top, cases[i][1]);
+        expect_text(io_real_path(written), real);
+    }
+    assert_int_equal(io_remove_tree(AT_FDCWD, top), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -93,6 +134,8 @@ int main(void)
         cmocka_unit_test(paths_are_compared_by_component),
         cmocka_unit_test(words_are_quoted_for_a_shell),
         cmocka_unit_test(a_table_keeps_entries_as_it_grows),
+        cmocka_unit_test(an_arenas_pieces_are_zeroed_aligned_and_apart),
+        cmocka_unit_test(a_path_is_resolved_as_far_as_it_exists),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
