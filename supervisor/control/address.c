@@ -9,9 +9,33 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 enum { SOCKET_TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC };
+
+char *address_folder(enum address_place place)
+{
+    if (place == ADDRESS_RUNTIME)
+        return place_path(PLACE_RUNTIME);
+    AUTO_FREE char *state = place_path(PLACE_STATE);
+    return path_join(state, "sockets");
+}
+
+int address_make_folder(enum address_place place, char **path, struct error *error)
+{
+    if (place == ADDRESS_RUNTIME)
+        return place_make(PLACE_RUNTIME, path, error);
+    AUTO_FREE char *state = NULL;
+    int result = place_make(PLACE_STATE, &state, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *folder = address_folder(place);
+    if (mkdir(folder, S_IRWXU) < 0 && errno != EEXIST)
+        return error_set(error, errno, "cannot make %s", folder);
+    *path = TAKE(folder);
+    return 0;
+}
 
 char *address_prefix(void)
 {
@@ -33,10 +57,10 @@ static struct sockaddr_un address_in(int folder, const char *name)
     return address;
 }
 
-int address_listen(int64_t run, char **path, struct error *error)
+int address_listen(enum address_place where, int64_t run, char **path, struct error *error)
 {
     AUTO_FREE char *place = NULL;
-    int result = place_make(PLACE_RUNTIME, &place, error);
+    int result = address_make_folder(where, &place, error);
     if (result < 0)
         return result;
     AUTO_FD int folder = open(place, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -59,9 +83,9 @@ int address_listen(int64_t run, char **path, struct error *error)
     return fd_take(&listener);
 }
 
-int address_connect(int64_t run)
+static int connect_in(enum address_place where, int64_t run)
 {
-    AUTO_FREE char *place = place_path(PLACE_RUNTIME);
+    AUTO_FREE char *place = address_folder(where);
     AUTO_FREE char *name = socket_name(run);
     AUTO_FD int folder = open(place, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_FD int connection = folder < 0 ? -1 : socket(AF_UNIX, SOCKET_TYPE, 0);
@@ -74,6 +98,12 @@ int address_connect(int64_t run)
         return -errno;
     unlinkat(folder, name, 0);
     return -ENOENT;
+}
+
+int address_connect(int64_t run)
+{
+    int socket = connect_in(ADDRESS_RUNTIME, run);
+    return socket == -ENOENT ? connect_in(ADDRESS_STATE, run) : socket;
 }
 
 pid_t address_peer(int socket)

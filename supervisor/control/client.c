@@ -1,7 +1,6 @@
 #include "supervisor/control/client.h"
 
 #include "share/base/memory.h"
-#include "share/base/places.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/control/address.h"
@@ -28,17 +27,17 @@ static int compare_ids(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-size_t control_list(int64_t **runs)
+static size_t add_runs(enum address_place where, int64_t **runs, size_t count)
 {
-    AUTO_FREE char *place = place_path(PLACE_RUNTIME);
+    AUTO_FREE char *place = address_folder(where);
     AUTO_FREE char *prefix = address_prefix();
     AUTO_DIR DIR *folder = opendir(place);
-    size_t count = 0;
-    *runs = NULL;
+    size_t known = count;
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
         int64_t run;
         if (!text_starts(entry->d_name, prefix) ||
-            !number_parse(entry->d_name + strlen(prefix), 1, INT64_MAX, &run))
+            !number_parse(entry->d_name + strlen(prefix), 1, INT64_MAX, &run) ||
+            (known && bsearch(&run, *runs, known, sizeof run, compare_ids)))
             continue;
         *runs = memory_resize(*runs, count + 1, sizeof run);
         (*runs)[count++] = run;
@@ -48,15 +47,28 @@ size_t control_list(int64_t **runs)
     return count;
 }
 
+size_t control_list(int64_t **runs)
+{
+    size_t count = 0;
+    *runs = NULL;
+    for (enum address_place where = 0; where < ADDRESS_PLACES; where++)
+        count = add_runs(where, runs, count);
+    return count;
+}
+
 int control_watch_list(struct error *error)
 {
-    AUTO_FREE char *place = NULL;
-    int result = place_make(PLACE_RUNTIME, &place, error);
-    if (result < 0)
-        return result;
     AUTO_FD int watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    if (watch < 0 || inotify_add_watch(watch, place, IN_MOVED_TO | IN_DELETE) < 0)
-        return error_set(error, errno, "cannot watch %s with inotify", place);
+    if (watch < 0)
+        return error_set(error, errno, "cannot use inotify");
+    for (enum address_place where = 0; where < ADDRESS_PLACES; where++) {
+        AUTO_FREE char *place = NULL;
+        int result = address_make_folder(where, &place, error);
+        if (result < 0)
+            return result;
+        if (inotify_add_watch(watch, place, IN_MOVED_TO | IN_DELETE) < 0)
+            return error_set(error, errno, "cannot watch %s with inotify", place);
+    }
     return fd_take(&watch);
 }
 

@@ -13,5 +13,5 @@ void control_notice(struct control *control, const char *op, const char *text);
 /* Reads the saved rules again, off the loop, and hands the result to run_use_policy. */
 void control_reload(struct control *control);
 
-/* Tells those that watch that the run has ended, and removes the socket. */
+/* Tells those that watch that the run has ended, and removes the sockets. */
 void control_stop(struct control *control, int status);

@@ -1,8 +1,8 @@
 #include "supervisor/control/server.h"
 
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
-#include "supervisor/control/address.h"
 #include "supervisor/control/answer.h"
 #include "supervisor/control/client.h"
 #include "supervisor/control/inspect.h"
@@ -75,7 +75,7 @@ static void make_room(struct control *control)
         peer_close(least);
 }
 
-void server_admit(struct control *control, int socket)
+static void admit(struct control *control, int socket)
 {
     make_room(control);
     struct peer *peer = peer_open(control->parts->loop, socket, &handlers);
@@ -90,62 +90,82 @@ static void on_connection(uv_poll_t *poll, int status, int events);
 
 static void listen_again(uv_timer_t *timer)
 {
-    struct control *control = timer->data;
-    uv_poll_start(&control->listening, UV_READABLE, on_connection);
+    struct door *door = timer->data;
+    uv_poll_start(&door->listening, UV_READABLE, on_connection);
 }
 
 /* One a turn, so that each is served before a flood of later ones can push it out. */
 static void on_connection(uv_poll_t *poll, int status, int events)
 {
-    struct control *control = poll->data;
-    AUTO_FD int socket = accept4(control->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct door *door = poll->data;
+    AUTO_FD int socket = accept4(door->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (socket < 0) {
         if (errno == EAGAIN)
             return;
         uv_poll_stop(poll);
-        uv_timer_start(&control->listen_again, listen_again, LISTEN_AGAIN_MS, 0);
+        uv_timer_start(&door->listen_again, listen_again, LISTEN_AGAIN_MS, 0);
         return;
     }
     /* The broker makes the run's connections, so one from this process is the run's. */
     pid_t pid = address_peer(socket);
     if (pid >= 0 && pid != getpid())
-        server_admit(control, fd_take(&socket));
+        admit(door->control, fd_take(&socket));
 }
 
-struct control *server_new(struct parts *parts)
+static int open_door(struct control *control, enum address_place where, struct error *error)
 {
-    struct control *control = memory_new(sizeof *control);
+    struct door *door = &control->doors[where];
+    uv_loop_t *loop = control->parts->loop;
+    AUTO_FREE char *path = NULL;
+    AUTO_FD int listener = address_listen(where, control->parts->run->id, &path, error);
+    if (listener < 0)
+        return listener;
+    int result = uv_poll_init(loop, &door->listening, listener);
+    if (result < 0) {
+        unlink(path);
+        return error_set(error, result, "cannot watch the control socket");
+    }
+    uv_timer_init(loop, &door->listen_again);
+    door->listening.data = door->listen_again.data = door;
+    door->control = control;
+    door->listener = fd_take(&listener);
+    door->path = TAKE(path);
+    listen_again(&door->listen_again);
+    return 0;
+}
+
+static void close_door(struct door *door)
+{
+    if (!door->path)
+        return;
+    unlink(door->path);
+    uv_close((uv_handle_t *)&door->listening, NULL);
+    fd_close(&door->listener);
+    uv_timer_stop(&door->listen_again);
+}
+
+int control_start(struct parts *parts, struct error *error)
+{
+    AUTO_FREE struct control *control = memory_new(sizeof *control);
     control->parts = parts;
-    control->listener = -1;
+    int result = open_door(control, ADDRESS_RUNTIME, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *state = address_folder(ADDRESS_STATE);
+    AUTO_FREE char *runtime = path_parent(control->doors[ADDRESS_RUNTIME].path);
+    struct error ignored;
+    if (!text_equal(state, runtime))
+        open_door(control, ADDRESS_STATE, &ignored);
+
     control->rule_lane.loop = control->pause_lane.loop = parts->loop;
-    uv_timer_t *timers[] = { &control->listen_again, &control->pause_again, &control->status_soon,
-                             &control->usage_tick };
+    uv_timer_t *timers[] = { &control->pause_again, &control->status_soon, &control->usage_tick };
     for (size_t i = 0; i < COUNT_OF(timers); i++) {
         uv_timer_init(parts->loop, timers[i]);
         timers[i]->data = control;
     }
     watch_start(control);
-    return control;
-}
-
-int control_start(struct parts *parts, struct error *error)
-{
-    AUTO_FREE char *path = NULL;
-    AUTO_FD int listener = address_listen(parts->run->id, &path, error);
-    if (listener < 0)
-        return listener;
-    struct control *control = server_new(parts);
-    int result = uv_poll_init(parts->loop, &control->listening, listener);
-    if (result < 0) {
-        unlink(path);
-        return error_set(error, result, "cannot watch the control socket");
-    }
-    control->listener = fd_take(&listener);
-    control->path = TAKE(path);
-    control->listening.data = control;
-    listen_again(&control->listen_again);
     notify_start(parts);
-    parts->control = control;
+    parts->control = TAKE(control);
     return 0;
 }
 
@@ -154,10 +174,8 @@ void control_stop(struct control *control, int status)
     if (!control || control->stopped)
         return;
     control->stopped = true;
-    unlink(control->path);
-    uv_close((uv_handle_t *)&control->listening, NULL);
-    fd_close(&control->listener);
-    uv_timer_stop(&control->listen_again);
+    for (size_t i = 0; i < ADDRESS_PLACES; i++)
+        close_door(&control->doors[i]);
     uv_timer_stop(&control->pause_again);
     answer_stop(control);
     watch_stop(control, status);

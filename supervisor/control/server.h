@@ -1,19 +1,24 @@
 /* server.h - the state that the files of the control socket's server share. Loop thread only. */
 #pragma once
 
+#include "supervisor/control/address.h"
 #include "supervisor/control/control.h"
 #include "supervisor/control/lane.h"
 #include "supervisor/control/peer.h"
+
+struct door {
+    struct control *control;
+    int listener;
+    char *path; /* NULL if it was never opened */
+    uv_poll_t listening;
+    uv_timer_t listen_again;
+};
 
 /* It lasts until the process exits, since jobs may outlive control_stop. */
 struct control {
     struct parts *parts;
     bool stopped;
-
-    int listener;
-    char *path;
-    uv_poll_t listening;
-    uv_timer_t listen_again;
+    struct door doors[ADDRESS_PLACES];
     struct peer *peers;
 
     struct lane rule_lane;
@@ -35,7 +40,3 @@ struct control {
         uint64_t memory;
     } usage;
 };
-
-/* A server without a socket, and a connection to it. */
-struct control *server_new(struct parts *parts);
-void server_admit(struct control *control, int socket);

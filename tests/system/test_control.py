@@ -1,6 +1,7 @@
 """The control socket, and ps, pause, resume and stop."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -174,10 +175,39 @@ def test_state_folders_share_a_long_runtime_folder_without_meeting(gh):
     assert [(r["id"], r["name"]) for r in gh.json("ps", env=other)] == [(1, "two")]
 
 
+def test_a_run_is_found_after_a_logout_has_removed_the_runtime_folder(gh):
+    run = idle_run(gh, f"read go; cat {gh.write('~/outside/note', 'x')}")
+    shutil.rmtree(gh.root / "run/gatehouse")
+    assert len(gh.json("ps")) == 1
+    run.stdin.write("\n")
+    run.stdin.flush()
+    gh.cli("allow", gh.pending()[0]["id"])
+    assert gh.finish(run).stdout == "x"
+    assert list((gh.state / "sockets").iterdir()) == []
+
+
+@pytest.mark.once
+def test_a_saved_rule_reaches_a_run_that_has_another_runtime_folder(gh):
+    run = idle_run(gh, f"read go; cat {gh.write('note', 'x')}")
+    gh.cli("rules", "add", "deny read ./note", env={"XDG_RUNTIME_DIR": str(gh.root / "other")})
+    assert gh.finish(run, status=1).stdout == ""
+
+
+def test_a_run_cannot_reach_its_own_sockets(gh):
+    script = """import socket, sys
+for path in sys.stdin.read().split():
+    print(socket.socket(socket.AF_UNIX).connect_ex(path) != 0)"""
+    run = gh.start(PYTHON, "-c", script, stdin=subprocess.PIPE, flags=["--on-ask", "allow"])
+    spares = until(lambda: list((gh.state / "sockets").glob("[0-9a-f]*")), "the second socket")
+    run.stdin.write(" ".join(map(str, sockets(gh) + spares)))
+    assert gh.finish(run).stdout.split() == ["True", "True"]
+
+
 @pytest.mark.once
 def test_a_killed_supervisors_socket_is_removed(gh):
     run = idle_run(gh)
     run.kill()
     run.wait()
     until(lambda: gh.json("ps") == [] and sockets(gh) == [], "the socket to go")
+    assert list((gh.state / "sockets").iterdir()) == []
     assert [r["state"] for r in gh.json("ps", "--all")] == ["died"]

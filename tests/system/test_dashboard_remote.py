@@ -123,6 +123,15 @@ def test_a_remote_run_shows_its_screen(gh, far):
         far.cli("stop", "web")
 
 
+def test_a_login_with_another_runtime_folder_sees_a_run_start(gh, far):
+    Asker(far).write("first/file")
+    login = [*environment(far), f"XDG_RUNTIME_DIR={far.root}/login"]
+    screen = dashboard(gh, "--remote", "env " + shlex.join(login))
+    screen.wait("Queue 1", "first/file")
+    Asker(far, "api").write("second/file")
+    screen.wait("Queue 2", "second/file")
+
+
 def test_a_malformed_hub_harms_neither_the_screen_nor_other_machines(gh):
     nasty = "\033]2;owned\007\033[2J\u202e"
     huge = 2**63 - 1
