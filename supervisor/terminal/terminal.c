@@ -36,7 +36,7 @@ struct terminal {
     struct buffer input;
     struct seat *seats;
     bool stopped;
-    bool hung_up; /* nothing has the other end open */
+    bool hung_up; /* the master cannot be read */
     bool finished;
 };
 
@@ -219,6 +219,10 @@ int terminal_start(struct parts *parts, int viewer, struct error *error)
     terminal->parts = parts;
     terminal->master = parts->sandbox->terminal;
     fcntl(terminal->master, F_SETFL, O_NONBLOCK);
+    /* Held until this process exits. The master gives EIO while nothing has the other end open, and
+     * no event when a command that closed its streams opens /dev/tty again. */
+    if (ioctl(terminal->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC) < 0)
+        return error_set(error, errno, "cannot open the run's terminal");
     int result = uv_poll_init(parts->loop, &terminal->poll, terminal->master);
     if (result < 0)
         return error_set(error, result, "cannot watch the run's terminal");

@@ -153,6 +153,16 @@ def test_a_refusal_is_not_written_over_a_drawn_screen(gh):
     assert re.findall(rb"refused read \S*/(\w+)", terminal.seen) == [b"one"]
 
 
+def test_a_command_that_closed_its_terminal_can_open_it_again(gh):
+    note = gh.write("~/outside/note", "back again")
+    script = f"exec >/dev/null 2>&1 <&1; a=$(cat {note}); echo $a >/dev/tty; read a </dev/tty"
+    terminal = Pty(gh, gh.run_words([script]))
+    gh.cli("allow", gh.pending()[0]["id"])
+    terminal.wait(b"back again")
+    terminal.type(b"\r")
+    assert terminal.finish() == 0
+
+
 def shell(gh, *command):
     screen = Screen(gh, "bash", "--norc", env={"PS1": "prompt> "})
     screen.wait("prompt>")
