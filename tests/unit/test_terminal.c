@@ -4,6 +4,7 @@
 #include "supervisor/terminal/frame.h"
 #include "tests/unit/unit.h"
 #include "tui/terminal/keys.h"
+#include "tui/terminal/lookout.h"
 
 #include <sys/socket.h>
 
@@ -260,6 +261,24 @@ static void reports_are_not_typing(void **state)
     keys_release(&keys);
 }
 
+static void only_requests_that_were_told_of_are_counted_down(void **state)
+{
+    const char *events = "{\"event\":\"request\",\"request\":{\"id\":1}}\n"
+                         "{\"event\":\"gone\",\"id\":2}\n";
+    const char *last = "{\"event\":\"gone\",\"id\":1}\n";
+    int pair[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
+    struct lookout lookout = { .socket = pair[0] };
+    assert_int_equal(write(pair[1], events, strlen(events)), strlen(events));
+    lookout_read(&lookout);
+    assert_false(lookout.emptied);
+    assert_int_equal(write(pair[1], last, strlen(last)), strlen(last));
+    lookout_read(&lookout);
+    assert_true(lookout.emptied);
+    lookout_close(&lookout);
+    close(pair[1]);
+}
+
 #define ON_BENCH(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -277,6 +296,7 @@ int main(void)
         cmocka_unit_test(the_last_frames_need_no_reader),
         cmocka_unit_test(hotkeys_are_known_in_every_encoding),
         cmocka_unit_test(reports_are_not_typing),
+        cmocka_unit_test(only_requests_that_were_told_of_are_counted_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,10 +28,14 @@ static void take_line(struct lookout *lookout, const char *line, size_t size)
     if (run)
         lookout->dashboards = json_get_int(run, "dashboards");
     if (text_equal(event, "request")) {
-        lookout->waiting++;
+        int64_t id = json_get_int(json_get(message, "request", json_type_object), "id");
+        table_put(&lookout->waiting, &id, sizeof id, lookout);
         lookout->arrived = true;
-    } else if (text_equal(event, "gone") && lookout->waiting && !--lookout->waiting) {
-        lookout->emptied = true;
+    } else if (text_equal(event, "gone")) {
+        /* A request can go before its own event is sent. */
+        int64_t id = json_get_int(message, "id");
+        if (table_remove(&lookout->waiting, &id, sizeof id) && !lookout->waiting.count)
+            lookout->emptied = true;
     }
 }
 
@@ -59,5 +63,6 @@ void lookout_close(struct lookout *lookout)
 {
     fd_close(&lookout->socket);
     buffer_release(&lookout->received);
+    table_release(&lookout->waiting, NULL);
     *lookout = (struct lookout){ .socket = -1 };
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "share/base/buffer.h"
+#include "share/base/table.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -9,7 +10,7 @@
 struct lookout {
     int socket; /* -1 while there is no watch */
     struct buffer received;
-    size_t waiting;
+    struct table waiting; /* by id */
     int64_t dashboards;
 
     /* The caller clears these. */

@@ -168,7 +168,7 @@ static void do_errand(struct viewer *viewer, bool more_frames)
     }
     bool quiet = settle(viewer);
     lookout_read(&viewer->lookout);
-    bool wanted = viewer->errand == ERRAND_DASHBOARD || (quiet && viewer->lookout.waiting);
+    bool wanted = viewer->errand == ERRAND_DASHBOARD || (quiet && viewer->lookout.waiting.count);
     if (wanted && !more_frames)
         visit_dashboard(viewer, viewer->errand == ERRAND_QUEUE);
     show(viewer);
@@ -242,7 +242,7 @@ static int attend(struct viewer *viewer)
         return -1;
     if (!viewer->console.raw)
         console_take(&viewer->console);
-    console_announce(&viewer->console, lookout->waiting, !viewer->rung);
+    console_announce(&viewer->console, lookout->waiting.count, !viewer->rung);
     viewer->rung = viewer->console.announced;
     if (!viewer->console.raw)
         return BACKGROUND_MS;
@@ -252,7 +252,7 @@ static int attend(struct viewer *viewer)
         keys_flush(&viewer->keys);
         pass_keys(viewer);
     }
-    if (!lookout->waiting || !lookout->arrived || lookout->dashboards ||
+    if (!lookout->waiting.count || !lookout->arrived || lookout->dashboards ||
         viewer->console.mid_sequence)
         return -1;
     int64_t quiet_ms = viewer->keys.mid_line ? MID_LINE_MS : QUIET_MS;
