@@ -13,7 +13,7 @@ static void add_new(struct words *words, struct json_object *string, size_t most
         words_add(words, text);
 }
 
-void effect_warn(struct effect *effect, struct json_object *object)
+static void add_warning(struct effect *effect, struct json_object *object)
 {
     add_new(&effect->warnings, json_get(object, "warning", json_type_string), MOST_WARNINGS);
 }
@@ -24,7 +24,7 @@ void effect_add_lines(struct effect *effect, struct json_object *reply)
         effect->error = label_field(reply, "error");
     for (size_t i = 0; i < label_length(reply, "lines") && i < MOST_LINES; i++)
         add_new(&effect->lines, label_item(reply, "lines", i), MOST_LINES);
-    effect_warn(effect, reply);
+    add_warning(effect, reply);
 }
 
 void effect_add_replay(struct effect *effect, struct json_object *reply)
@@ -37,7 +37,7 @@ void effect_add_replay(struct effect *effect, struct json_object *reply)
     effect->work_blocked += label_count(reply, "work_blocked");
     for (size_t i = 0; i < MOST_EXAMPLES && i < label_length(reply, "examples"); i++)
         add_new(&effect->examples, label_item(reply, "examples", i), MOST_EXAMPLES);
-    effect_warn(effect, reply);
+    add_warning(effect, reply);
 }
 
 void effect_describe_past(const struct effect *effect, struct page *page)

@@ -19,7 +19,6 @@ struct effect {
 /* Each adds what a reply of that op holds. */
 void effect_add_lines(struct effect *effect, struct json_object *reply);
 void effect_add_replay(struct effect *effect, struct json_object *reply);
-void effect_warn(struct effect *effect, struct json_object *object);
 
 void effect_describe_past(const struct effect *effect, struct page *page);
 void effect_release(struct effect *effect);

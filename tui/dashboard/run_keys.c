@@ -172,8 +172,6 @@ static void on_diff(struct board *board, const struct call *call, struct json_ob
     }
     if ((rest && *rest) || json_get_bool(reply, "cut"))
         page_add(&dialog->page, NULL, STYLE_WARN, "There is more: `gatehouse diff` prints it all.");
-    if (!dialog->page.count)
-        page_add(&dialog->page, NULL, STYLE_PLAIN, "It has changed nothing.");
 }
 
 void run_keys_show_diff(struct board *board, struct host *host, int64_t run, const char *label)

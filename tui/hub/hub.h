@@ -38,7 +38,6 @@ struct hub {
     uv_timer_t list_again;
 
     struct clerk clerks[CLERK_COUNT];
-    struct tail *tail;
     int64_t newest_round; /* of replays */
 };
 

@@ -95,7 +95,7 @@ static void send_rows(struct job *job)
 
 void tail_start(struct hub *hub)
 {
-    struct tail *tail = hub->tail = memory_new(sizeof *tail);
+    struct tail *tail = memory_new(sizeof *tail);
     tail->job = (struct job){ .work = read_rows, .finish = send_rows };
     tail->hub = hub;
     tail->watch_fd = -1;
