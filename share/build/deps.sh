@@ -5,49 +5,51 @@ set -eu
 # The goals that need it; how to tell that it is there; its Debian, Fedora and Arch packages.
 table() {
     cat <<'END'
-*                     program:cc                 gcc                  gcc               gcc
-*                     header:stdio.h             libc6-dev            glibc-devel       glibc
-*                     header:curses.h            libncurses-dev       ncurses-devel     ncurses
-*                     header:sqlite3.h           libsqlite3-dev       sqlite-devel      sqlite
-*                     header:seccomp.h           libseccomp-dev       libseccomp-devel  libseccomp
-*                     header:uv.h                libuv1-dev           libuv-devel       libuv
-*                     header:json-c/json.h       libjson-c-dev        json-c-devel      json-c
-*                     header:vterm.h             libvterm-dev         libvterm-devel    libvterm
-*                     header:openssl/ssl.h       libssl-dev           openssl-devel     openssl
-*                     header:http_parser.h       libhttp-parser-dev   http-parser-devel http-parser
-demo,test,bench       program:git                git                  git               git
-demo,test,bench       program:curl               curl                 curl              curl
-test,lint             header:cmocka.h            libcmocka-dev        libcmocka-devel   cmocka
-test,bench,picture    python:pytest              python3-pytest       python3-pytest    python-pytest
-test                  python:xdist               python3-pytest-xdist python3-pytest-xdist python-pytest-xdist
-test,bench,picture    program:tmux               tmux                 tmux              tmux
-test,bench            program:ip                 iproute2             iproute           iproute2
-test                  program:pgrep              procps               procps-ng         procps-ng
-test                  program:openssl            openssl              openssl           openssl
-test                  program:ssh                openssh-client       openssh-clients   openssh
-test                  program:sshd               openssh-server       openssh-server    openssh
-test                  program:rsyslogd           rsyslog              rsyslog           rsyslog
-fuzz,lint             program:clang              clang                clang             clang
-fuzz                  runtime:fuzzer             libclang-rt-dev compiler-rt compiler-rt
-test                  program:strace             strace               strace            strace
-test-heavy            program:gdb                gdb                  gdb               gdb
-test-heavy            program:chromium           chromium             chromium          chromium
-test-heavy            program:go                 golang-go            golang            go
-test-heavy            program:javac              default-jdk-headless java-latest-openjdk-devel jdk-openjdk
-test-heavy            program:psql               postgresql           postgresql-server postgresql
-test-heavy            program:musl-gcc           musl-tools           musl-gcc          musl
-test-heavy,test-agents,bench program:npm         npm                  npm               npm
-test-arm64            program:aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
-test-arm64            file:/usr/aarch64-linux-gnu/include/stdio.h libc6-dev-arm64-cross sysroot-aarch64-glibc aarch64-linux-gnu-glibc
-deb,test-heavy        program:dpkg-shlibdeps     dpkg-dev             dpkg-dev          dpkg
-bench                 program:bwrap              bubblewrap           bubblewrap        bubblewrap
-bench                 program:strace             strace               strace            strace
-bench                 program:rg                 ripgrep              ripgrep           ripgrep
-lint                  program:clang-format       clang-format         clang-tools-extra clang
-lint                  program:clang-tidy         clang-tidy           clang-tools-extra clang
-lint                  program:shellcheck         shellcheck           ShellCheck        shellcheck
-lint                  program:flake8             flake8               python3-flake8    flake8
-lint                  program:mypy               mypy                 python3-mypy      mypy
+*                       program:cc             gcc                  gcc               gcc
+*                       header:stdio.h         libc6-dev            glibc-devel       glibc
+*                       header:curses.h        libncurses-dev       ncurses-devel     ncurses
+*                       header:sqlite3.h       libsqlite3-dev       sqlite-devel      sqlite
+*                       header:seccomp.h       libseccomp-dev       libseccomp-devel  libseccomp
+*                       header:uv.h            libuv1-dev           libuv-devel       libuv
+*                       header:json-c/json.h   libjson-c-dev        json-c-devel      json-c
+*                       header:vterm.h         libvterm-dev         libvterm-devel    libvterm
+*                       header:openssl/ssl.h   libssl-dev           openssl-devel     openssl
+*                       header:http_parser.h   libhttp-parser-dev   http-parser-devel http-parser
+demo,test,bench,picture program:git            git                  git               git
+demo,test,bench,picture program:curl           curl                 curl              curl
+test,lint               header:cmocka.h        libcmocka-dev        libcmocka-devel   cmocka
+test,bench,picture      python:pytest          python3-pytest       python3-pytest    python-pytest
+test                    python:xdist           python3-pytest-xdist python3-pytest-xdist python-pytest-xdist
+test,bench,picture      program:tmux           tmux                 tmux              tmux
+test,bench              program:ip             iproute2             iproute           iproute2
+test                    program:pgrep          procps               procps-ng         procps-ng
+test                    program:patch          patch                patch             patch
+test                    program:openssl        openssl              openssl           openssl
+test                    file:/etc/ssl/certs/ca-*.crt ca-certificates ca-certificates ca-certificates
+test                    program:ssh            openssh-client       openssh-clients   openssh
+test                    program:sshd           openssh-server       openssh-server    openssh
+test                    program:rsyslogd       rsyslog              rsyslog           rsyslog
+fuzz,lint               program:clang          clang                clang             clang
+fuzz                    runtime:fuzzer         libclang-rt-dev      compiler-rt       compiler-rt
+test,bench              program:strace         strace               strace            strace
+test-heavy              program:gdb            gdb                  gdb               gdb
+test-heavy              program:chromium       chromium             chromium          chromium
+test-heavy              program:go             golang-go            golang            go
+test-heavy              program:javac          default-jdk-headless java-latest-openjdk-devel jdk-openjdk
+test-heavy              program:initdb         postgresql           postgresql-server postgresql
+test-heavy              program:musl-gcc       musl-tools           musl-gcc          musl
+test-heavy,test-agents,bench program:npm       npm                  npm               npm
+test-heavy,bench        python:ensurepip       python3-venv         python3           python
+test-arm64              program:aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
+test-arm64              file:/usr/aarch64-linux-gnu/include/stdio.h libc6-dev-arm64-cross sysroot-aarch64-glibc aarch64-linux-gnu-glibc
+deb,test-heavy          program:dpkg-shlibdeps dpkg-dev             dpkg-dev          dpkg
+bench                   program:bwrap          bubblewrap           bubblewrap        bubblewrap
+bench                   program:rg             ripgrep              ripgrep           ripgrep
+lint,format             program:clang-format   clang-format         clang-tools-extra clang
+lint                    program:clang-tidy     clang-tidy           clang-tools-extra clang
+lint                    program:shellcheck     shellcheck           ShellCheck        shellcheck
+lint                    program:flake8         flake8               python3-flake8    flake8
+lint                    program:mypy           mypy                 python3-mypy      mypy
 END
 }
 
@@ -62,10 +64,11 @@ is_needed() {
 is_there() {
     name=${1#*:}
     case $1 in
+    program:initdb) command -v initdb || ls /usr/lib/postgresql/*/bin/initdb ;;
     program:*) PATH=$PATH:/usr/sbin:/sbin command -v "$name" ;;
     header:*) echo "#include <$name>" | ${CC:-cc} -E - ;;
     python:*) /usr/bin/python3 -c "import $name" ;;
-    file:*) ls "$name" ;;
+    file:*) eval "ls $name" ;;
     runtime:*) ls "$(clang -print-resource-dir)"/lib/*/libclang_rt."$name"*.a ;;
     esac >/dev/null 2>&1
 }
@@ -90,6 +93,11 @@ fi
 sudo=
 [ "$(id -u)" = 0 ] || sudo=sudo
 echo "Installing:$debian"
+for package in $debian; do
+    case $package in openssh-server | rsyslog | postgresql)
+        echo "Note: $package starts a service, which the tests do not need." ;;
+    esac
+done
 $sudo apt-get update -qq
 # shellcheck disable=SC2086
 $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $debian

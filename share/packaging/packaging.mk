@@ -1,6 +1,9 @@
 # install, uninstall and deb.
 
 PREFIX ?= /usr/local
+# Of the shells, only bash expands the ~ in PREFIX=~/.local.
+override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
+override DESTDIR := $(patsubst ~/%,$(HOME)/%,$(DESTDIR))
 EMBEDDED += share/packaging/apparmor share/man/gatehouse.1.in
 
 # Debian's zsh looks in vendor-completions for what is under /usr.
@@ -12,14 +15,15 @@ SHARED_FILES := share/completions/gatehouse.bash:bash-completion/completions/gat
 	share/completions/gatehouse.fish:fish/vendor_completions.d/gatehouse.fish \
 	$(BUILD)/gatehouse.1:man/man1/gatehouse.1 \
 	share/man/gatehouse-policy.5:man/man5/gatehouse-policy.5 \
-	README.md:doc/gatehouse/README.md \
 	$(foreach file,$(wildcard share/doc/*.*),$(file):doc/gatehouse/$(notdir $(file))) \
 	$(foreach file,$(wildcard policies/profiles/*.policy),$(file):gatehouse/profiles/$(notdir $(file)))
 TARGET = $(DESTDIR)$(PREFIX)
 
 .PHONY: install uninstall deb
 
+# After `sudo make install` the old page is root's.
 $(BUILD)/gatehouse.1: $(BUILD)/gatehouse
+	@rm -f $@
 	@$< manual >$@
 
 install: $(BUILD)/gatehouse $(BUILD)/gatehouse.1
@@ -29,6 +33,8 @@ install: $(BUILD)/gatehouse $(BUILD)/gatehouse.1
 	done
 	@sed 's|@PROGRAM@|$(PREFIX)/bin/gatehouse|' share/packaging/apparmor | \
 		install -D -m 644 /dev/stdin "$(TARGET)/share/gatehouse/apparmor"
+	@sed 's|](share/doc/|](|g' README.md | \
+		install -D -m 644 /dev/stdin "$(TARGET)/share/doc/gatehouse/README.md"
 
 uninstall:
 	rm -f "$(TARGET)/bin/gatehouse"

@@ -40,6 +40,39 @@ def test_uninstall_removes_all_that_install_made(gh):
     assert files(stage) == set()
 
 
+def test_a_tilde_in_the_prefix_is_home_and_the_manuals_links_hold(gh):
+    make_without_building(gh, "install", "PREFIX=~/.local")
+    manual = gh.home / ".local/share/doc/gatehouse"
+    links = {link for page in manual.glob("*.md")
+             for link in re.findall(r"]\(([\w/.-]+)[#)]", page.read_text())}
+    assert "install.md" in links and links <= files(manual)
+
+
+def test_install_replaces_a_man_page_that_it_cannot_write(gh):
+    where = f"DESTDIR={gh.root}/stage"
+    make_without_building(gh, "install", where)
+    page = gh.root / "tree/build/gatehouse.1"
+    page.write_text("old")
+    page.chmod(0o444)
+    make_without_building(gh, "-B", "install", where)
+    assert page.read_text() == gh.cli("manual").stdout
+
+
+@pytest.mark.parametrize("goal, packages", [
+    ("test", {"patch", "git", "tmux"}),
+    ("test-heavy", {"patch", "postgresql"}),
+    ("picture", {"git", "curl", "tmux"}),
+    ("format", {"clang-format"}),
+])
+def test_deps_names_what_a_goal_lacks(gh, goal, packages):
+    """On a machine that has nothing, not even apt."""
+    gh.path("bin").mkdir()
+    gh.path("bin/cat").symlink_to(shutil.which("cat"))
+    done = gh.native("/bin/sh", SOURCE / "share/build/deps.sh", goal, status=1,
+                     env={"PATH": str(gh.path("bin"))})
+    assert packages <= set(done.stderr.partition("what Debian calls")[2].split())
+
+
 @pytest.mark.heavy
 def test_the_package_runs_the_demo(gh):
     package = gh.root / "tree" / make_without_building(gh, "deb").strip()
