@@ -111,6 +111,8 @@ def test_ssh_asks_for_a_passphrase_only_when_given_the_terminal(gh, far):
 def test_a_machine_without_gatehouse_says_so(gh):
     screen = dashboard(gh, "--remote", "PATH=/nowhere")
     screen.wait("LINK DOWN", "gatehouse: not found")
+    screen.keys("3", "M")
+    screen.wait("The link is down")
 
 
 def test_a_remote_run_shows_its_screen(gh, far):

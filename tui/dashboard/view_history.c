@@ -137,6 +137,18 @@ static void draw_title(const struct board *board, struct area inside)
               state->missed || state->routine ? " newest first " : " without routine reads ", 0);
 }
 
+static const char *why_empty(const struct board *board)
+{
+    const struct history_state *state = board->history;
+    if (board_machine(board)->trouble)
+        return "The link is down.";
+    if (state->asked || state->more[OLDER])
+        return "...";
+    if (state->missed)
+        return "Nothing was missed.";
+    return state->filter ? "Nothing matches." : "Nothing has happened yet.";
+}
+
 static void draw(struct board *board, struct area area)
 {
     struct history_state *state = board->history;
@@ -156,11 +168,7 @@ static void draw(struct board *board, struct area area)
     AUTO_PAGE struct page page = { 0 };
     if (!state->count)
         page_format(&page, NULL, state->error ? STYLE_ALARM : STYLE_DIM, " %s",
-                    state->error
-                        ?: state->asked || state->more[OLDER] ? "..."
-                       : state->missed                        ? "Nothing was missed."
-                       : state->filter                        ? "Nothing matches."
-                                                              : "Nothing has happened yet.");
+                    state->error ?: why_empty(board));
     page_draw(&page, inside, 0);
     draw_title(board, inside);
 }
