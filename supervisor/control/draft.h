@@ -14,8 +14,9 @@ struct draft {
     bool despite_rules;
 };
 
-/* Fills draft->line. Without a pattern an allow takes the suggested one, and a deny the narrowest.
- * It refuses to widen what a sensitive request would be allowed. */
+/* Fills draft->line. Without a pattern it takes the suggested one; a deny takes the narrowest,
+ * unless it is of a file in a folder where no rule allows anything. It refuses to widen what a
+ * sensitive request would be allowed. */
 int draft_write(struct draft *draft, const struct policy *policy, enum verdict verdict,
                 const char *pattern, struct error *error);
 
