@@ -82,6 +82,12 @@ static int read_options(const struct arguments *arguments, struct run_options *r
     return run->name ? check_name(run->name, error) : 0;
 }
 
+/* Nobody would see what a detached run says as it fails to start its command. */
+static int check_if_detached(const struct run_options *run, bool detach, struct error *error)
+{
+    return detach ? dry_run_check_command(run, error) : 0;
+}
+
 static char *finish_worktree(void *data)
 {
     struct worktree **worktree = data;
@@ -96,6 +102,7 @@ static int launch_in_worktree(struct run_options *run, bool detach, struct error
     int result = worktree_create(original, run->name, &worktree, error);
     if (result < 0)
         return result;
+    bool launched = false;
     result = project_find(worktree_path(worktree), &project, error);
     if (result == 0) {
         AUTO_FREE char *same_place =
@@ -104,9 +111,12 @@ static int launch_in_worktree(struct run_options *run, bool detach, struct error
         run->sources.project = &project;
         run->ended = finish_worktree;
         run->data = &worktree;
-        result = launch_run(run, detach, error);
+        result = check_if_detached(run, detach, error);
+        launched = result == 0;
+        if (launched)
+            result = launch_run(run, detach, error);
     }
-    if (result < 0)
+    if (result < 0 || !launched)
         free(worktree_finish(worktree));
     project_release(&project);
     return result;
@@ -130,7 +140,7 @@ static int run_command(const struct arguments *arguments, struct error *error)
         else if (arguments_flag(arguments, "worktree"))
             result = launch_in_worktree(&run, detach, error);
         else
-            result = launch_run(&run, detach, error);
+            result = check_if_detached(&run, detach, error) ?: launch_run(&run, detach, error);
     }
     project_release(&project);
     words_release(&run.sources.profiles);
