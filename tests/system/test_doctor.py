@@ -86,3 +86,9 @@ def test_reach_follows_the_rules_and_touches_nothing(gh):
         "exec git push": "asks",
     }.items() <= reach.items(), reach
     assert [r["reach"] for r in rows if r["kind"] == "signal"] == ["no"]
+
+
+def test_reach_works_where_no_command_may_run(gh):
+    rows = gh.json("doctor", "--reach", "--rule", "deny exec *")
+    assert {row["reach"] for row in rows if row["kind"] == "exec"} == {"no"}
+    assert [row["reach"] for row in rows if row["target"] == str(gh.project)] == ["yes"]

@@ -44,17 +44,18 @@ static void add_path_rule(struct words *argv, const char *start, const char *pat
     words_add(argv, rule.data);
 }
 
+/* The trial opens files and looks at variables. A rule about commands could only stop it. */
 static bool bears_on_reach(const char *line)
 {
-    static const char *const kept[] = { "allow",    "ask", "deny",   "decline",
-                                        "packages", "env", "private" };
-    if (strncasecmp(line, "optional", strlen("optional")) == 0)
-        line += strlen("optional");
-    line += strspn(line, " \t");
-    for (size_t i = 0; i < COUNT_OF(kept); i++)
-        if (strncasecmp(line, kept[i], strlen(kept[i])) == 0)
-            return true;
-    return false;
+    struct error ignored;
+    AUTO_TOKENS struct tokens tokens;
+    tokens_split(line, NULL, &tokens, &ignored);
+    size_t at = tokens_have(&tokens, 0, "optional");
+    if (tokens_have(&tokens, at, "allow") || tokens_have(&tokens, at, "ask") ||
+        tokens_have(&tokens, at, "deny") || tokens_have(&tokens, at, "decline"))
+        return tokens_have(&tokens, at + 1, "read") || tokens_have(&tokens, at + 1, "write");
+    return tokens_have(&tokens, at, "packages") || tokens_have(&tokens, at, "env") ||
+           tokens_have(&tokens, at, "private");
 }
 
 static void add_rules(struct words *argv, const struct policy *policy)
