@@ -327,15 +327,21 @@ bool redact_words(const struct words *argv, struct words *out)
     return changed;
 }
 
+/* The size of that first word with the blanks after it; 0 if the text starts otherwise. */
+static size_t skip_keyword(const char *text, const char *keyword)
+{
+    size_t size = strcspn(text, " \t");
+    bool same = size == strlen(keyword) && strncasecmp(text, keyword, size) == 0;
+    return same ? size + strspn(text + size, " \t") : 0;
+}
+
 /* Where the value of an `env NAME=VALUE` line starts, or NULL. */
 static const char *find_env_value(const char *line)
 {
-    line += strspn(line, " \t");
-    size_t keyword = strcspn(line, " \t");
-    const char *sign = strchr(line, '=');
-    if (keyword == 3 && strncasecmp(line, "env", keyword) == 0)
-        return sign ? sign + 1 : NULL;
-    return NULL;
+    const char *keyword = line + strspn(line, " \t");
+    keyword += skip_keyword(keyword, "optional");
+    const char *sign = strchr(keyword, '=');
+    return sign && skip_keyword(keyword, "env") ? sign + 1 : NULL;
 }
 
 char *redact_policy(const char *lines)

@@ -117,6 +117,7 @@ static void env_lines_lose_their_values(void **state)
 {
     testdb_expect(redact_policy("env A=1 B=2\r\n\tENV \"C=x y\" # base\nenv D\nallow read /a=b"),
                   "env A=REDACTED\n\tENV \"C=REDACTED\nenv D\nallow read /a=b");
+    testdb_expect(redact_policy("optional  env A=x$B"), "optional  env A=REDACTED");
 }
 
 int main(void)
