@@ -176,3 +176,8 @@ def test_notify_runs_nothing_that_the_run_could_have_written(gh):
     gh.cli("stop", "last")
     run.wait(PATIENCE)
     assert not (gh.outside / "ran").exists()
+
+
+def test_ps_cuts_a_command_between_characters(gh):
+    gh.run("true", "é" * 60)
+    assert "éé..." in gh.cli("ps", "--all").stdout

@@ -108,6 +108,12 @@ def test_the_man_page_has_every_subcommand_and_option(gh):
     assert missing == []
 
 
+def test_an_action_that_takes_files_completes_them(gh):
+    assert candidates(gh, "rules", "check", "") == [":files"]
+    assert candidates(gh, "rules", "--json", "import", "") == [":files"]
+    assert candidates(gh, "rules", "remove", "") == []
+
+
 def test_help_takes_a_subcommand(gh):
     assert gh.cli("help", "run").stdout == gh.cli("run", "--help").stdout
     assert "unknown subcommand" in gh.cli("help", "rnu", status=2).stderr

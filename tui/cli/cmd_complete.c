@@ -133,11 +133,20 @@ static void complete_value(struct completion *completion, const struct option_sp
     offer_files_unless_offered(completion, option->value);
 }
 
+/* Of a subcommand whose help has a line "  ACTION OPERANDS  what it does" for each action. */
+static void offer_actions_files(const struct completion *completion, const char *action)
+{
+    AUTO_FREE char *line = string_format("  %s FILE", action);
+    if (strstr(completion->subcommand->details ?: "", line))
+        puts(":files");
+}
+
 /* before: the words between the subcommand and the cursor. */
 static void complete_within(struct completion *completion, char *const *before, size_t count)
 {
     const struct subcommand *subcommand = completion->subcommand;
     size_t operands = 0;
+    const char *first = NULL;
     for (size_t i = 0; i < count; i++) {
         bool dashes = text_equal(before[i], "--");
         if (subcommand->takes_command && (dashes || before[i][0] != '-')) {
@@ -146,7 +155,8 @@ static void complete_within(struct completion *completion, char *const *before, 
         }
         const struct option_spec *option =
             before[i][0] == '-' ? option_with_value(subcommand, before[i]) : NULL;
-        operands += before[i][0] != '-';
+        if (before[i][0] != '-' && !operands++)
+            first = before[i];
         if (option && ++i == count) {
             complete_value(completion, option);
             return;
@@ -160,6 +170,8 @@ static void complete_within(struct completion *completion, char *const *before, 
     } else {
         if (!operands || text_starts(usage, "ID..."))
             offer_values(completion, usage);
+        else
+            offer_actions_files(completion, first);
         offer_files_unless_offered(completion, usage);
     }
 }

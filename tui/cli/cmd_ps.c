@@ -70,6 +70,14 @@ static void add_usage(struct grid *grid, struct json_object *run)
     grid_add(grid, "%s", text.data ?: "-");
 }
 
+static void add_command(struct grid *grid, const char *command)
+{
+    size_t size = strnlen(command, MOST_COMMAND);
+    while (size && (command[size] & 0xc0) == 0x80)
+        size--;
+    grid_add(grid, "%.*s%s", (int)size, command, command[size] ? "..." : "");
+}
+
 static void print_table(struct json_object *runs)
 {
     static const char *const headings[] = { "ID",     "NAME",  "STATE",     "TIME",    "PROCS",
@@ -88,8 +96,7 @@ static void print_table(struct json_object *runs)
         add_state(&grid, run);
         add_usage(&grid, run);
         grid_add(&grid, "%s", shown);
-        grid_add(&grid, "%.*s%s", MOST_COMMAND, command ?: "",
-                 command && strlen(command) > MOST_COMMAND ? "..." : "");
+        add_command(&grid, command ?: "");
     }
     grid_print(&grid);
 }
