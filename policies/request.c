@@ -80,19 +80,9 @@ int kind_parse(const char *name)
     return find(kinds, COUNT_OF(kinds), name);
 }
 
-int op_parse(const char *name)
-{
-    return find(ops, COUNT_OF(ops), name);
-}
-
 int verdict_parse(const char *name)
 {
     return find(verdicts, COUNT_OF(verdicts), name);
-}
-
-int decider_parse(const char *name)
-{
-    return find(deciders, COUNT_OF(deciders), name);
 }
 
 bool lifetime_parse(const char *text, enum lifetime *lifetime, int64_t *duration_ms)

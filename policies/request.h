@@ -74,9 +74,7 @@ const char *decider_name(enum decider by);
 
 /* These ignore letter case, take NULL, and return -1 for an unknown name. */
 int kind_parse(const char *name);
-int op_parse(const char *name);
 int verdict_parse(const char *name);
-int decider_parse(const char *name);
 
 /* once, run, project, always, or a duration. */
 bool lifetime_parse(const char *text, enum lifetime *lifetime, int64_t *duration_ms);

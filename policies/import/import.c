@@ -41,7 +41,7 @@ static size_t line_at(const struct import_source *source, size_t offset)
     return line;
 }
 
-void importer_refuse(struct importer *importer, const char *key, const char *expected)
+static void importer_refuse(struct importer *importer, const char *key, const char *expected)
 {
     const struct import_source *source = importer->source;
     AUTO_FREE char *quoted = string_format("\"%s\"", key);

@@ -16,7 +16,6 @@ struct importer {
 void importer_add(struct importer *importer, const char *from, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void importer_skip(struct importer *importer, const char *what, const char *why);
-void importer_refuse(struct importer *importer, const char *key, const char *expected);
 
 /* Each takes its key out of the object, which may be NULL. Another type is a fault. The caller
  * releases what importer_take returns. */

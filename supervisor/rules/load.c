@@ -234,11 +234,6 @@ void rulebook_release(struct rulebook **book)
     rulebook_close(TAKE(*book));
 }
 
-const struct surroundings *rulebook_facts(const struct rulebook *book)
-{
-    return &book->facts;
-}
-
 int rulebook_policy(struct rulebook *book, struct audit *audit, int64_t run, struct policy **policy,
                     int64_t *expires_ms, struct error *error)
 {
