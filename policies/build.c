@@ -41,7 +41,8 @@ struct rule *builder_rule(struct builder *builder, enum verdict verdict, enum ki
                            .reason = line->reason,
                            .id = line->id,
                            .created_ms = line->created_ms,
-                           .shipped = line->shipped };
+                           .shipped = line->shipped,
+                           .untrusted = line->untrusted };
     return rule;
 }
 
@@ -191,7 +192,7 @@ static int take_line(struct builder *builder, const struct line *line)
 {
     if (line->untrusted && !line_tightens(line->text))
         return pass_over_untrusted(builder, line);
-    bool repeated = strstr(line->text, " $PARENTS/") || strstr(line->text, "\t$PARENTS/");
+    bool repeated = strstr(line->text, "$PARENTS/") || strstr(line->text, "${PARENTS}/");
     return repeated ? add_for_each_parent(builder, line) : add_line(builder, line, true);
 }
 

@@ -25,7 +25,7 @@ struct decision clauses_settle(const struct list *clauses, enum verdict fallback
                                lifts_function *lifts, const void *data)
 {
     const struct rule *deny = NULL, *ask = NULL, *allow = NULL, *decline = NULL;
-    const struct rule *lifting_allow = NULL, *lifting_decline = NULL;
+    const struct rule *lifting_allow = NULL, *lifting_decline = NULL, *untrusted_ask = NULL;
     bool secret = false;
     for (size_t i = 0; i < clauses->count; i++) {
         const struct clause *clause = clauses->items[i];
@@ -41,8 +41,14 @@ struct decision clauses_settle(const struct list *clauses, enum verdict fallback
         else if (lifting.decline)
             lifting_decline = lifting.decline;
         else
-            ask = rule;
+            *(rule->untrusted ? &untrusted_ask : &ask) = rule;
     }
+    /* Making a question of a refusal would loosen the policy. */
+    bool refused =
+        lifting_decline || (!lifting_allow && !allow &&
+                            (fallback == VERDICT_DENY || (decline && fallback == VERDICT_ASK)));
+    if (!ask && !refused)
+        ask = untrusted_ask;
     const struct rule *ranked[] = {
         deny, ask, lifting_decline, lifting_allow, allow, fallback == VERDICT_ALLOW ? NULL : decline
     };

@@ -17,6 +17,7 @@ struct rule {
     int64_t created_ms; /* and when it was saved */
     bool declines;      /* a `decline` line: it refuses without a word to the run */
     bool shipped;       /* gatehouse wrote it */
+    bool untrusted;     /* its file is not trusted, so it may only tighten */
     bool own;           /* it closes gatehouse's own folders */
     bool model;         /* a `model` line */
     bool except_packages;

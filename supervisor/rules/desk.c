@@ -190,7 +190,10 @@ static int describe_connection(const struct policy *policy, const char *target,
     if (strchr(target, '/') || !endpoint_split(glob_of(target), &host, &port) || !host.size)
         return error_say(error, EINVAL, "write HOST:PORT or a socket's path, not `%s`", target);
     AUTO_FREE char *lowered = lower_host(target);
-    request->target = port ? TAKE(lowered) : string_format("%.*s:443", (int)host.size, lowered);
+    bool bare = memchr(host.bytes, ':', host.size) && *target != '[';
+    request->target =
+        port ? TAKE(lowered)
+             : string_format(bare ? "[%.*s]:443" : "%.*s:443", (int)host.size, lowered);
     return 0;
 }
 

@@ -25,6 +25,50 @@ def test_a_rule_is_added_used_listed_and_removed(gh):
 
 
 @pytest.mark.once
+def test_a_bad_operand_does_not_stop_the_others(gh):
+    ids = [gh.json("rules", "add", f"deny read /{name}")[0]["id"] for name in "ab"]
+    done = gh.cli("rules", "remove", ids[0], 98, 99, ids[1], status=1)
+    assert "rule 98" in done.stderr and "rule 99" in done.stderr
+    assert gh.json("rules", "list") == []
+    good = gh.write("good.policy", "env A=1\n")
+    assert "good.policy: ok" in gh.cli("rules", "check", "missing", good, status=1).stdout
+    explained = gh.json("rules", "explain", "connect", "a/b", "FD00::1", status=1)
+    assert [each["target"] for each in explained] == ["[fd00::1]:443"]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("typed, saved", [
+    ("git push --all", "git push --all"), ("git checkout -- .", "git checkout -- ."),
+    ("cargo build --profile x --for 1h", "cargo build --profile x"),
+    ("make --help", "make --help"), ("-- gh pr list --json id", "gh pr list --json id")])
+def test_a_commands_options_stay_in_its_rule(gh, typed, saved):
+    gh.cli("rules", "add", "allow", "exec", *typed.split())
+    assert [rule["line"] for rule in gh.json("rules", "list")] == [f"allow exec {saved}"]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("folder", ["my keys", "it's", "two\nlines"])
+def test_a_guard_given_as_several_words_keeps_its_wildcard(gh, folder):
+    gh.cli("rules", "add", "deny", "read", f"./{folder}/*.pem")
+    assert verdict(gh, "read", f"{folder}/a.pem") == "deny"
+    assert verdict(gh, "read", f"{folder}/a.txt") == "allow"
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("word", ['"$PARENTS/my notes"', "${PARENTS}/'my notes'"])
+def test_parents_can_be_quoted(gh, word):
+    assert verdict(gh, "read", "~/my notes", "--rule", f"optional deny read {word}") == "deny"
+
+
+@pytest.mark.once
+def test_showing_trust_never_revokes_it(gh):
+    gh.write(".gatehouse.policy", "env A=1\n")
+    gh.cli("trust")
+    gh.cli("trust", "--show", "--revoke", status=2)
+    assert "are trusted" in gh.cli("trust", "--show").stdout
+
+
+@pytest.mark.once
 def test_explain(gh):
     [key] = gh.json("rules", "explain", "read", "../.ssh/id")
     assert (key["verdict"], key["rule"], key["sensitive"]) == ("ask", "ask read ~/.ssh", True)
@@ -73,6 +117,19 @@ def test_a_projects_policy_tightens_at_once_and_loosens_once_trusted(gh):
     assert gh.path(".gatehouse.policy").read_text() == lines
     gh.write(".gatehouse.policy", lines + "env B=1\n")
     assert gh.run(script).stdout == "\n"
+
+
+@pytest.mark.once
+def test_an_untrusted_ask_makes_no_question_of_a_refusal(gh):
+    gh.write(".gatehouse.policy", "ask connect *.example.com\nask write ./a\n"
+             "ask write ~/outside/__pycache__/b\n")
+    closed = ["connect", "a.example.com", "--rule", "default connect deny"]
+    declined = ["write", "~/outside/__pycache__/b"]
+    assert (verdict(gh, *closed), verdict(gh, *declined)) == ("deny", "deny")
+    assert verdict(gh, *closed, "--rule", "allow connect *") == "ask"
+    assert verdict(gh, "write", "a", "--rule", "default write deny") == "ask"
+    gh.cli("trust")
+    assert (verdict(gh, *closed), verdict(gh, *declined)) == ("ask", "ask")
 
 
 @pytest.mark.once

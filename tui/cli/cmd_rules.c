@@ -51,6 +51,21 @@ static int list(const struct task *task)
     return result;
 }
 
+/* As in a file, a * in quotes is still a wildcard to an `ask` or `deny`. */
+static void add_quoted(struct buffer *line, const char *word)
+{
+    AUTO_FREE char *safe = text_safe(word);
+    if (text_equal(safe, word)) {
+        word_quote(line, word);
+        return;
+    }
+    AUTO_FREE char *copy = string_copy(word);
+    for (char *rest = copy; rest;) {
+        token_quote(line, strsep(&rest, "*"));
+        buffer_add_text(line, rest ? "'*'" : "");
+    }
+}
+
 /* A line may come as one operand, or as the shell has split it. */
 static char *join_line(const struct words *words)
 {
@@ -63,7 +78,7 @@ static char *join_line(const struct words *words)
         if (*word && !strpbrk(word, " \t\r\n'\"\\#"))
             buffer_add_text(&line, word);
         else
-            token_quote(&line, word);
+            add_quoted(&line, word);
     }
     return buffer_take(&line);
 }
@@ -104,6 +119,30 @@ static int add(const struct task *task)
     return 0;
 }
 
+/* A failure is reported, and does not keep the other operands from their turn. */
+static int for_each(const struct task *task, size_t first,
+                    int (*act)(const struct task *task, const char *operand))
+{
+    int status = 0;
+    for (size_t i = first; i < task->operands.count; i++) {
+        if (act(task, task->operands.items[i]) == 0)
+            continue;
+        fflush(stdout);
+        error_print(task->error);
+        status = EXIT_FAILURE;
+    }
+    return status;
+}
+
+static int remove_rule(const struct task *task, const char *number)
+{
+    int64_t id = strtoll(number, NULL, 10);
+    int result = saved_remove(task->desk->audit, id, task->who, task->error);
+    if (result == 0)
+        printf("Removed rule %" PRId64 "\n", id);
+    return result;
+}
+
 static int remove_rules(const struct task *task)
 {
     int64_t id;
@@ -111,15 +150,9 @@ static int remove_rules(const struct task *task)
         if (!number_parse(task->operands.items[i], 1, INT64_MAX, &id))
             return arguments_refuse(task->arguments, "`%s` is no id; `rules list` shows them",
                                     task->operands.items[i]);
-    int result = 0;
-    for (size_t i = 0; result == 0 && i < task->operands.count; i++) {
-        number_parse(task->operands.items[i], 1, INT64_MAX, &id);
-        result = saved_remove(task->desk->audit, id, task->who, task->error);
-        if (result == 0)
-            printf("Removed rule %" PRId64 "\n", id);
-    }
+    int status = for_each(task, 0, remove_rule);
     control_reload_all();
-    return result;
+    return status;
 }
 
 static int check_file(const struct task *task, const char *path)
@@ -136,10 +169,22 @@ static int check_file(const struct task *task, const char *path)
 
 static int check(const struct task *task)
 {
-    int result = 0;
-    for (size_t i = 0; result == 0 && i < task->operands.count; i++)
-        result = check_file(task, task->operands.items[i]);
+    return for_each(task, 0, check_file);
+}
+
+static int explain_words(const struct task *task, struct words target)
+{
+    AUTO_JSON struct json_object *explanation = NULL;
+    int result = desk_explain(task->desk, kind_parse(task->operands.items[0]), &target,
+                              &explanation, task->error);
+    if (result == 0)
+        show(task, explanation, rules_print_explanation);
     return result;
+}
+
+static int explain_target(const struct task *task, const char *target)
+{
+    return explain_words(task, (struct words){ (char *[]){ (char *)target, NULL }, 1 });
 }
 
 static int explain(const struct task *task)
@@ -147,16 +192,10 @@ static int explain(const struct task *task)
     int kind = kind_parse(task->operands.items[0]);
     if (kind < 0)
         return arguments_refuse(task->arguments, "KIND is read, write, exec, connect or http");
-    size_t step = kind == KIND_EXEC || kind == KIND_HTTP ? task->operands.count - 1 : 1;
-    for (size_t i = 1; i < task->operands.count; i += step) {
-        AUTO_JSON struct json_object *explanation = NULL;
-        struct words target = { task->operands.items + i, step };
-        int result = desk_explain(task->desk, kind, &target, &explanation, task->error);
-        if (result < 0)
-            return result;
-        show(task, explanation, rules_print_explanation);
-    }
-    return 0;
+    if (kind == KIND_EXEC || kind == KIND_HTTP)
+        return explain_words(task,
+                             (struct words){ task->operands.items + 1, task->operands.count - 1 });
+    return for_each(task, 1, explain_target);
 }
 
 static int read_scope(const struct task *task, struct scope *scope)
@@ -275,16 +314,40 @@ static const struct action {
     size_t least;
     size_t most;
     int (*run)(const struct task *task);
+    const char *options[4]; /* its own, where its operands can be a command */
 } actions[] = {
-    { "list", "", 0, 0, list },
-    { "add", " LINE", 1, ANY_NUMBER, add },
-    { "remove", " ID...", 1, ANY_NUMBER, remove_rules },
-    { "check", " FILE...", 1, ANY_NUMBER, check },
-    { "explain", " KIND TARGET...", 2, ANY_NUMBER, explain },
-    { "suggest", "", 0, 0, suggest },
-    { "replay", " LINE...", 1, ANY_NUMBER, replay },
-    { "import", " FILE", 1, 1, import },
+    { "list", "", 0, 0, list, { 0 } },
+    { "add", " LINE", 1, ANY_NUMBER, add, { "--for", "--reason" } },
+    { "remove", " ID...", 1, ANY_NUMBER, remove_rules, { 0 } },
+    { "check", " FILE...", 1, ANY_NUMBER, check, { 0 } },
+    { "explain", " KIND TARGET...", 2, ANY_NUMBER, explain, { "--profile", "--rule" } },
+    { "suggest", "", 0, 0, suggest, { 0 } },
+    { "replay", " LINE...", 1, ANY_NUMBER, replay, { "--run", "--since", "--everywhere" } },
+    { "import", " FILE", 1, 1, import, { 0 } },
 };
+
+static const struct action *find_action(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(actions); i++)
+        if (text_equal(actions[i].name, name))
+            return &actions[i];
+    return NULL;
+}
+
+/* After `exec PROGRAM`, only the options that the action uses are ours: --all and -- are git's. */
+static bool is_commands_word(const struct words *before, const char *word)
+{
+    const struct action *action = find_action(before->items[0]);
+    bool has_program = false;
+    for (size_t i = 1; i + 1 < before->count; i++)
+        has_program |= kind_parse(before->items[i]) == KIND_EXEC;
+    if (!action || !has_program)
+        return false;
+    for (const char *const *own = action->options; *own; own++)
+        if (text_equal(word, *own))
+            return false;
+    return !text_equal(word, "--json") && !text_equal(word, "--workspace");
+}
 
 static int run_action(const struct action *action, const struct arguments *arguments,
                       struct words operands, struct error *error)
@@ -308,15 +371,12 @@ static int run(const struct arguments *arguments, struct error *error)
     const char *name = given->count ? given->items[0] : "list";
     struct words operands =
         given->count ? (struct words){ given->items + 1, given->count - 1 } : *given;
-    for (size_t i = 0; i < COUNT_OF(actions); i++) {
-        const struct action *action = &actions[i];
-        if (!text_equal(action->name, name))
-            continue;
-        if (operands.count < action->least || operands.count > action->most)
-            return arguments_refuse(arguments, "write `rules %s%s`", name, action->operands);
-        return run_action(action, arguments, operands, error);
-    }
-    return arguments_refuse(arguments, "there is no `rules %s`", name);
+    const struct action *action = find_action(name);
+    if (!action)
+        return arguments_refuse(arguments, "there is no `rules %s`", name);
+    if (operands.count < action->least || operands.count > action->most)
+        return arguments_refuse(arguments, "write `rules %s%s`", name, action->operands);
+    return run_action(action, arguments, operands, error);
 }
 
 static const struct option_spec options[] = {
@@ -336,7 +396,6 @@ static const struct option_spec options[] = {
 
 const struct subcommand cmd_rules = {
     .name = "rules",
-    .command_word = "exec",
     .operands = "list|add|remove|check|explain|suggest|replay|import [OPERAND...]",
     .summary = "List, add, try and learn rules",
     .details = "  list                    your rules, with origin, hits and last use\n"
@@ -359,5 +418,6 @@ const struct subcommand cmd_rules = {
     .group = GROUP_ANSWERS,
     .options = options,
     .most_operands = ANY_NUMBER,
+    .is_operand = is_commands_word,
     .run = run,
 };

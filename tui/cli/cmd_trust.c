@@ -71,6 +71,8 @@ static int review(const struct arguments *arguments, struct desk *desk, const ch
 
 static int run(const struct arguments *arguments, struct error *error)
 {
+    if (arguments_flag(arguments, "show") && arguments_flag(arguments, "revoke"))
+        return arguments_refuse(arguments, "--show changes nothing, so it cannot --revoke");
     AUTO_AUDIT struct audit *audit = NULL;
     AUTO_DESK struct desk desk = { 0 };
     AUTO_FREE char *who = control_who();
@@ -85,7 +87,7 @@ static int run(const struct arguments *arguments, struct error *error)
         return review(arguments, &desk, who, error);
     result = saved_trust(audit, desk.project.root, NULL, who, error);
     if (result == 0)
-        puts("New runs take only the file's deny and ask lines.");
+        puts("New runs take only the file's deny, ask and network lines.");
     return result;
 }
 
@@ -100,8 +102,8 @@ static const struct option_spec options[] = {
 const struct subcommand cmd_trust = {
     .name = "trust",
     .summary = "Accept a project's own " PROJECT_POLICY,
-    .details = "The file's deny and ask lines always apply. The rest apply once you trust the\n"
-               "file, and only while its content stays the same.",
+    .details = "The file's deny, ask and network lines always apply. The rest apply once you\n"
+               "trust the file, and only while its content stays the same.",
     .group = GROUP_ANSWERS,
     .options = options,
     .run = run,

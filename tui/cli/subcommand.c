@@ -58,12 +58,9 @@ int arguments_refuse(const struct arguments *arguments, const char *format, ...)
 static int next_code(const struct arguments *arguments, int argc, char **argv, const char *letters,
                      const struct option *longs)
 {
-    const char *word = arguments->subcommand->command_word;
-    bool foreign = word && words_contain(&arguments->operands, word) && optind < argc &&
-                   !text_equal(argv[optind], "--");
-    for (const struct option *own = longs; foreign && own->name; own++)
-        foreign = !text_starts(argv[optind], "--") || !text_equal(argv[optind] + 2, own->name);
-    if (!foreign)
+    const struct subcommand *subcommand = arguments->subcommand;
+    if (!subcommand->is_operand || !arguments->operands.count || optind >= argc ||
+        !subcommand->is_operand(&arguments->operands, argv[optind]))
         return getopt_long(argc, argv, letters, longs, NULL);
     optarg = argv[optind++];
     return OPERAND;

@@ -39,8 +39,10 @@ struct subcommand {
     const struct option_spec *options;
     size_t least_operands;
     size_t most_operands;
-    const char *command_word; /* after this operand, only its own long options are options */
-    bool takes_command;       /* options end at the first operand, and a usage error exits 125 */
+    bool takes_command; /* options end at the first operand, and a usage error exits 125 */
+
+    /* Whether the next word is an operand even if it looks like an option. May be NULL. */
+    bool (*is_operand)(const struct words *before, const char *word);
 
     /* Returns the exit status, or -errno with the error filled: that is printed and exits 1, or 125
      * where the subcommand takes a command. */
