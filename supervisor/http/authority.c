@@ -1,6 +1,7 @@
 #include "supervisor/http/authority.h"
 
 #include "share/base/memory.h"
+#include "supervisor/net/names.h"
 
 #include <openssl/err.h>
 #include <openssl/rand.h>
@@ -45,14 +46,23 @@ static bool add_extensions(X509 *certificate, X509 *issuer, const struct extensi
     return ok;
 }
 
-static bool add_host(X509 *certificate, const char *host)
+static bool add_name(GENERAL_NAMES *names, const char *host)
 {
     ASN1_OCTET_STRING *address = a2i_IPADDRESS(host);
     GENERAL_NAME *name = a2i_GENERAL_NAME(NULL, NULL, NULL, address ? GEN_IPADD : GEN_DNS, host, 0);
     ASN1_OCTET_STRING_free(address);
+    return name && sk_GENERAL_NAME_push(names, name);
+}
+
+static bool add_host(X509 *certificate, const char *host)
+{
+    AUTO_WORDS struct words spellings = { 0 };
+    name_add_spellings(host, &spellings);
     GENERAL_NAMES *names = GENERAL_NAMES_new();
-    bool ok = name && names && sk_GENERAL_NAME_push(names, name) &&
-              X509_add1_ext_i2d(certificate, NID_subject_alt_name, names, 0, 0) == 1;
+    bool ok = names != NULL;
+    for (size_t i = 0; ok && i < spellings.count; i++)
+        ok = add_name(names, spellings.items[i]);
+    ok = ok && X509_add1_ext_i2d(certificate, NID_subject_alt_name, names, 0, 0) == 1;
     GENERAL_NAMES_free(names);
     return ok;
 }

@@ -13,7 +13,7 @@ int http_start(struct parts *parts, struct error *error);
 void http_stop(struct http *http);
 
 /* Takes over both ends of an allowed, connected TCP stream, from which nothing has been read, to a
- * host for which policy_inspects holds. The relay passes one end of a socket pair as server and
- * goes on relaying the other, so that it still counts, limits and can close the connection. */
+ * host that a `secret` or `http` line names. The relay passes one end of a socket pair as server
+ * and goes on relaying the other, so that it still counts, limits and can close the connection. */
 void http_inspect(struct http *http, struct process *process, const char *host, uint16_t port,
                   int client, int server);

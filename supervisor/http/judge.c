@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "supervisor/net/names.h"
 #include "supervisor/net/net.h"
 
 struct judge {
@@ -39,14 +40,8 @@ void judge_free(struct judge *judge)
     free(judge);
 }
 
-static char *written_host(const struct judge *judge)
+static char *request_target(const char *method, const char *host, const char *path)
 {
-    return string_format(strchr(judge->host, ':') ? "[%s]" : "%s", judge->host);
-}
-
-static char *request_target(const struct judge *judge, const char *method, const char *path)
-{
-    AUTO_FREE char *host = written_host(judge);
     return string_format("%s %s%s", method, host, path);
 }
 
@@ -64,8 +59,7 @@ static void refuse(struct judge *judge, const struct request *request, const cha
 
 void judge_refuse_connection(struct judge *judge, const char *reason)
 {
-    AUTO_FREE char *host = written_host(judge);
-    AUTO_FREE char *target = string_format("%s:%u", host, judge->port);
+    AUTO_FREE char *target = address_target(judge->host, judge->port);
     struct request request = { .kind = KIND_CONNECT, .op = OP_CONNECT, .target = target };
     refuse(judge, &request, reason);
 }
@@ -106,25 +100,57 @@ static void settle(const struct ruling *ruling, void *data)
     channel_send(judge->channel, judge->id, PACKET_DENY, explanation, -1);
 }
 
+static struct decision decide(const struct policy *policy, const char *target)
+{
+    struct request request = http_request(target);
+    return policy_decide(policy, &request);
+}
+
+static bool is_stricter(struct decision one, struct decision other)
+{
+    return one.verdict < other.verdict ||
+           (one.verdict == other.verdict && one.sensitive && !other.sensitive);
+}
+
 /* Some servers take /a%2Fb and /a;x/b for /a/b, and others do not. That reading counts where a rule
  * written for it is stricter; to hold it to the default too would defeat every rule for /a%2Fb. */
-static char *strictest_target(const struct judge *judge, const char *method, const char *path)
+static char *strictest_path(const struct policy *policy, const struct packet *packet,
+                            const char *host)
 {
     AUTO_BUFFER struct buffer lax_path = { 0 };
-    target_add_lax(&lax_path, path);
-    AUTO_FREE char *exact = request_target(judge, method, path);
-    if (text_equal(lax_path.data, path))
+    target_add_lax(&lax_path, packet->path);
+    AUTO_FREE char *exact = request_target(packet->method, host, packet->path);
+    if (text_equal(lax_path.data, packet->path))
         return TAKE(exact);
-    AUTO_FREE char *lax = request_target(judge, method, lax_path.data);
-    struct request as_exact = http_request(exact);
-    struct request as_lax = http_request(lax);
-    struct policy *policy = gate_policy(judge->parts->gate);
-    struct decision first = policy_decide(policy, &as_exact);
-    struct decision second = policy_decide(policy, &as_lax);
-    policy_unref(policy);
-    bool stricter = second.verdict < first.verdict ||
-                    (second.verdict == first.verdict && second.sensitive && !first.sensitive);
-    return second.rule && stricter ? TAKE(lax) : TAKE(exact);
+    AUTO_FREE char *lax = request_target(packet->method, host, lax_path.data);
+    struct decision as_lax = decide(policy, lax);
+    return as_lax.rule && is_stricter(as_lax, decide(policy, exact)) ? TAKE(lax) : TAKE(exact);
+}
+
+/* Of the host's spellings that have a rule of their own, the strictest counts. A rule that holds
+ * for any host is nobody's own, or an `allow` would have to lift `ask http * *` in each of them. */
+static char *strictest_target(const struct policy *policy, const struct packet *packet,
+                              const char *host)
+{
+    AUTO_WORDS struct words spellings = { 0 };
+    name_add_policy_spellings(host, &spellings);
+    char *chosen = strictest_path(policy, packet, spellings.items[0]);
+    if (spellings.count == 1)
+        return chosen;
+    AUTO_FREE char *elsewhere = strictest_path(policy, packet, "invalid");
+    const struct rule *for_any = decide(policy, elsewhere).rule;
+    struct decision strictest = { 0 };
+    for (size_t i = 0; i < spellings.count; i++) {
+        AUTO_FREE char *target = strictest_path(policy, packet, spellings.items[i]);
+        struct decision decision = decide(policy, target);
+        if (!decision.rule || decision.rule == for_any ||
+            (strictest.rule && !is_stricter(decision, strictest)))
+            continue;
+        strictest = decision;
+        free(chosen);
+        chosen = TAKE(target);
+    }
+    return chosen;
 }
 
 static bool is_normal(const struct packet *packet)
@@ -138,7 +164,9 @@ static bool is_normal(const struct packet *packet)
 static void judge_request(struct judge *judge, const struct packet *packet)
 {
     free(judge->target);
-    judge->target = strictest_target(judge, packet->method, packet->path);
+    struct policy *policy = gate_policy(judge->parts->gate);
+    judge->target = strictest_target(policy, packet, judge->host);
+    policy_unref(policy);
     struct request request = http_request(judge->target);
     AUTO_RULING struct ruling ruling = { 0 };
     gate_judge(judge->parts->gate, judge->process, &request, &ruling);
@@ -164,7 +192,9 @@ static void record_refusal(struct judge *judge, const struct packet *packet)
         judge_refuse_connection(judge, packet->text);
         return;
     }
-    AUTO_FREE char *target = request_target(judge, packet->method, packet->path);
+    AUTO_WORDS struct words spellings = { 0 };
+    name_add_policy_spellings(judge->host, &spellings);
+    AUTO_FREE char *target = request_target(packet->method, spellings.items[0], packet->path);
     struct request request = http_request(target);
     refuse(judge, &request, packet->text);
 }

@@ -4,6 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/table.h"
 #include "share/base/text.h"
+#include "supervisor/net/names.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -129,8 +130,11 @@ void secrets_release(struct secrets *secrets)
 
 bool secret_is_for(const struct secret *secret, const char *host)
 {
+    AUTO_WORDS struct words spellings = { 0 };
+    name_add_policy_spellings(host, &spellings);
     for (size_t i = 0; i < secret->setting->hosts.count; i++)
-        if (policy_host_matches(secret->setting->hosts.items[i], host))
-            return true;
+        for (size_t k = 0; k < spellings.count; k++)
+            if (policy_host_matches(secret->setting->hosts.items[i], spellings.items[k]))
+                return true;
     return false;
 }

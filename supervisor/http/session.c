@@ -4,8 +4,8 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/http/link.h"
+#include "supervisor/net/names.h"
 
-#include <arpa/inet.h>
 #include <poll.h>
 #include <sys/epoll.h>
 
@@ -350,10 +350,7 @@ static bool is_loopback(const struct settings *settings, const char *host)
             host = settings->hosts[i].address;
             break;
         }
-    struct in_addr address;
-    return text_equal(host, "localhost") || text_equal(host, "::1") ||
-           (inet_pton(AF_INET, host, &address) == 1 &&
-            ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
+    return name_is_loopback(host);
 }
 
 void session_open(struct helper *helper, uint64_t id, const char *host, int client)

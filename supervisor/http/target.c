@@ -1,6 +1,7 @@
 #include "supervisor/http/target.h"
 
 #include "share/base/text.h"
+#include "supervisor/net/names.h"
 
 #include <openssl/crypto.h>
 
@@ -96,7 +97,7 @@ const char *target_normalise(const char *path, size_t size, struct buffer *out)
     return NULL;
 }
 
-bool target_names_host(const char *authority, size_t size, const char *host)
+static bool names_exactly(const char *authority, size_t size, const char *host)
 {
     size_t digits = size;
     while (digits > 0 && authority[digits - 1] >= '0' && authority[digits - 1] <= '9')
@@ -112,6 +113,16 @@ bool target_names_host(const char *authority, size_t size, const char *host)
         size--;
     }
     return size == strlen(host) && strncasecmp(authority, host, size) == 0;
+}
+
+bool target_names_host(const char *authority, size_t size, const char *host)
+{
+    AUTO_WORDS struct words spellings = { 0 };
+    name_add_spellings(host, &spellings);
+    for (size_t i = 0; i < spellings.count; i++)
+        if (names_exactly(authority, size, spellings.items[i]))
+            return true;
+    return false;
 }
 
 bool target_is_method(const char *method)

@@ -15,7 +15,8 @@ const char *target_normalise(const char *path, size_t size, struct buffer *out);
  * without its ;parameters. */
 void target_add_lax(struct buffer *out, const char *path);
 
-/* Whether HOST, HOST:PORT or [IPV6]:PORT names that host. An IPv6 host has no brackets. */
+/* Whether HOST, HOST:PORT or [IPV6]:PORT names that host, in any of its spellings. An IPv6 host
+ * has no brackets. */
 bool target_names_host(const char *authority, size_t size, const char *host);
 
 /* Capital letters and hyphens, and not too many. */

@@ -2,6 +2,7 @@
 
 #include "supervisor/http/target.h"
 #include "supervisor/http/trust.h"
+#include "supervisor/net/names.h"
 
 #include <openssl/x509v3.h>
 #include <string.h>
@@ -31,6 +32,28 @@ static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char
     return SSL_TLSEXT_ERR_ALERT_FATAL;
 }
 
+/* The server's handshake comes before the client has said which spelling of the loopback it means,
+ * so a certificate for any of them will do. */
+static int check_certificate(int good, X509_STORE_CTX *check)
+{
+    int fault = X509_STORE_CTX_get_error(check);
+    if (good || (fault != X509_V_ERR_HOSTNAME_MISMATCH && fault != X509_V_ERR_IP_ADDRESS_MISMATCH))
+        return good;
+    SSL *ssl = X509_STORE_CTX_get_ex_data(check, SSL_get_ex_data_X509_STORE_CTX_idx());
+    X509 *certificate = X509_STORE_CTX_get0_cert(check);
+    AUTO_WORDS struct words spellings = { 0 };
+    name_add_spellings(SSL_get_app_data(ssl), &spellings);
+    for (size_t i = 1; i < spellings.count; i++) {
+        const char *other = spellings.items[i];
+        if (X509_check_ip_asc(certificate, other, 0) == 1 ||
+            X509_check_host(certificate, other, 0, X509_CHECK_FLAG_NO_WILDCARDS, NULL) == 1) {
+            X509_STORE_CTX_set_error(check, X509_V_OK);
+            return 1;
+        }
+    }
+    return 0;
+}
+
 static SSL_CTX *new_context(const SSL_METHOD *method)
 {
     SSL_CTX *context = SSL_CTX_new(method);
@@ -52,7 +75,7 @@ int tls_prepare(struct tls *tls, struct error *error)
     if (!tls->towards_run || !tls->towards_server ||
         SSL_CTX_set_alpn_protos(tls->towards_server, protocols, sizeof protocols - 1) != 0)
         return error_say(error, EIO, "cannot set up OpenSSL");
-    SSL_CTX_set_verify(tls->towards_server, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_verify(tls->towards_server, SSL_VERIFY_PEER, check_certificate);
     SSL_CTX_set_num_tickets(tls->towards_run, 0);
     SSL_CTX_set_tlsext_servername_callback(tls->towards_run, check_name);
     SSL_CTX_set_alpn_select_cb(tls->towards_run, choose_protocol, NULL);
@@ -78,14 +101,14 @@ static bool expect_host(SSL *ssl, const char *host)
            (SSL_set1_host(ssl, host) && SSL_set_tlsext_host_name(ssl, host));
 }
 
-SSL *tls_connect(struct tls *tls, int fd, const char *host)
+SSL *tls_connect(struct tls *tls, int fd, char *host)
 {
     if (tls->trusted.length) {
         trust_fill_store(&tls->trusted, SSL_CTX_get_cert_store(tls->towards_server));
         buffer_release(&tls->trusted);
     }
     SSL *ssl = SSL_new(tls->towards_server);
-    if (!ssl || !SSL_set_fd(ssl, fd) || !expect_host(ssl, host)) {
+    if (!ssl || !SSL_set_fd(ssl, fd) || !SSL_set_app_data(ssl, host) || !expect_host(ssl, host)) {
         SSL_free(ssl);
         return NULL;
     }

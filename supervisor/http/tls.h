@@ -18,6 +18,6 @@ struct tls_client {
     const char *fault; /* set where the handshake fails because of what the client asks for */
 };
 
-/* Both return NULL on failure. The client must outlive its connection. */
+/* Both return NULL on failure. The client or host must outlive its connection. */
 SSL *tls_accept(struct tls *tls, int fd, struct tls_client *client);
-SSL *tls_connect(struct tls *tls, int fd, const char *host);
+SSL *tls_connect(struct tls *tls, int fd, char *host);

@@ -118,11 +118,21 @@ static int hand_to_inspector(struct connection *connection, int client)
     return pair[1];
 }
 
+static bool must_inspect(const struct policy *policy, const char *host)
+{
+    AUTO_WORDS struct words spellings = { 0 };
+    name_add_policy_spellings(host, &spellings);
+    for (size_t i = 0; i < spellings.count; i++)
+        if (policy_inspects(policy, spellings.items[i]))
+            return true;
+    return false;
+}
+
 static void start_relay(struct connection *connection, int inner)
 {
     struct net *net = connection->net;
     struct policy *policy = gate_policy(net->parts->gate);
-    bool hand_over = !connection->inspected && policy_inspects(policy, connection->to.host);
+    bool hand_over = !connection->inspected && must_inspect(policy, connection->to.host);
     connection->inspected |= hand_over;
     policy_unref(policy);
     if (hand_over && (inner = hand_to_inspector(connection, inner)) < 0) {
@@ -187,7 +197,7 @@ static const char *objection(struct connection *connection, const struct policy 
     to->answered = verdict != VERDICT_ALLOW;
     if (!address_stands(connection, policy))
         return "the rules no longer allow its address, so the connection was closed";
-    if (connection->relay && !connection->inspected && policy_inspects(policy, to->host))
+    if (connection->relay && !connection->inspected && must_inspect(policy, to->host))
         return "its requests must now be read, so the connection was closed";
     return NULL;
 }

@@ -69,6 +69,33 @@ bool name_is_local(const char *name)
     return text_equal(name, "localhost") || text_ends(name, ".localhost");
 }
 
+bool name_is_loopback(const char *host)
+{
+    struct address address;
+    return text_equal(host, "localhost") ||
+           (address_parse(host, &address) && address_is_loopback(&address));
+}
+
+void name_add_spellings(const char *host, struct words *spellings)
+{
+    static const char *const loopback[] = { "localhost", "127.0.0.1", "::1" };
+    words_add(spellings, host);
+    for (size_t i = 0; i < COUNT_OF(loopback) && name_is_loopback(host); i++)
+        if (!text_equal(loopback[i], host))
+            words_add(spellings, loopback[i]);
+}
+
+void name_add_policy_spellings(const char *host, struct words *spellings)
+{
+    AUTO_WORDS struct words bare = { 0 };
+    name_add_spellings(host, &bare);
+    for (size_t i = 0; i < bare.count; i++) {
+        if (strchr(bare.items[i], ':'))
+            words_give(spellings, string_format("[%s]", bare.items[i]));
+        words_add(spellings, bare.items[i]);
+    }
+}
+
 static struct address synthetic(uint32_t ip, int family)
 {
     struct address address = address_v4(ip, 0);

@@ -6,6 +6,7 @@
  * from its hash, so it is nearly always the same in every run. */
 #pragma once
 
+#include "share/base/words.h"
 #include "supervisor/net/address.h"
 
 enum { MOST_NAME = 253, MOST_NAMES = 16384, SYNTHETIC_PREFIX_BITS = 10 };
@@ -25,6 +26,15 @@ bool name_clean(const char *text, struct host_name *name);
 
 /* localhost, and the names below it. */
 bool name_is_local(const char *name);
+
+/* localhost itself, or a loopback address. */
+bool name_is_loopback(const char *host);
+
+/* Adds the host; and for the loopback, the other ways in which a client may name it. */
+void name_add_spellings(const char *host, struct words *spellings);
+
+/* The same as a policy line may have them: an IPv6 address in brackets, and then without. */
+void name_add_policy_spellings(const char *host, struct words *spellings);
 
 /* name is clean. Past MOST_NAMES, a name that has not been used lately is forgotten. */
 struct address names_assign(struct names *names, const char *name, int family);

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import PATIENCE, PYTHON, until
-from network import Server, read_until
+from network import Server, Web, read_until
 from web_server import HOST, OTHER, WebServer, make_certificates
 
 VALUE = "real-value-4f9c2b7e81d05a36"
@@ -209,6 +209,46 @@ def test_another_name_is_refused(gh, web):
                   f"::{HOST}:{web.port} https://{OTHER}/echo", rules=SECRET, status=35)
     assert "names another host" in done.stdout
     assert web.seen() == [] and len(refusals(gh)) == 2
+
+
+@pytest.mark.parametrize("written", ["localhost", "127.0.0.1", "[::1]", "::1"])
+def test_the_loopback_is_one_host_however_it_is_written(gh, plain, written):
+    urls = " ".join(f"http://{host}:{plain.port}/echo" for host in ("localhost", "127.0.0.1"))
+    done = gh.run(f"{CURL} {urls}",
+                  rules=["allow connect localhost", f"secret TOKEN {written}"])
+    assert plain.keys() == [VALUE] * 2 and VALUE not in done.stdout
+    gh.run(f"{CURL} -X DELETE {urls}",
+           rules=["allow connect localhost", f"deny http DELETE {written}/"])
+    assert len(plain.requests) == 2
+    assert {event["target"] for event in refusals(gh)} == {f"DELETE {written}/echo"}
+
+
+@pytest.mark.once
+def test_the_strictest_rule_for_the_loopback_counts(gh, plain):
+    gh.run(f"curl -sS 'http://localhost:{plain.port}/{{a,a/b,c,d}}'",
+           rules=["allow connect localhost", "ask http * *", "allow http GET localhost/a",
+                  "deny http GET 127.0.0.1/a/b", "allow http GET [::1]/c"])
+    assert plain.seen() == ["GET /a", "GET /c"]
+
+
+@pytest.mark.once
+def test_another_loopback_address_does_not_escape_the_rules(gh, plain):
+    with Web(socket.create_server(("127.0.0.2", 0))) as server:
+        gh.run(f"curl -sS 'http://127.0.0.2:{server.port}/{{a,b}}'",
+               rules=["allow connect localhost", "deny http GET localhost/b"])
+    assert [head.split()[1] for head in server.heads] == ["/a"]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name, status", [("IP:127.0.0.1", 0), ("DNS:localhost", 0),
+                                          ("IP:192.0.2.1", 35)])
+def test_tls_to_a_loopback_address(gh, tmp_path, name, status):
+    make_certificates(tmp_path, name)
+    with WebServer(tmp_path) as server:
+        gh.run(f"{CURL} https://127.0.0.1:{server.port}/echo", status=status,
+               rules=["allow connect localhost", "secret TOKEN 127.0.0.1"],
+               env={"TOKEN": VALUE, "SSL_CERT_FILE": str(tmp_path / "ca.pem")})
+    assert server.keys() == ([] if status else [VALUE])
 
 
 def test_a_request_waits_for_a_person(gh, web):

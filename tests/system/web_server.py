@@ -18,8 +18,8 @@ HOST = "api.example.test"
 OTHER = "other.example.test"
 
 
-def make_certificates(folder):
-    """Leaves ca.pem, and server.pem with its key for HOST and OTHER."""
+def make_certificates(folder, names=f"DNS:{HOST},DNS:{OTHER}"):
+    """Leaves ca.pem, and server.pem with its key."""
     def request(name, *options):
         subprocess.run(
             ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
@@ -28,7 +28,7 @@ def make_certificates(folder):
 
     request("ca", "-addext", "keyUsage=critical,keyCertSign")
     request("server", "-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE",
-            "-addext", f"subjectAltName=DNS:{HOST},DNS:{OTHER}")
+            "-addext", f"subjectAltName={names}")
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
