@@ -1,8 +1,8 @@
 #include "supervisor/http/http.h"
 
 #include "share/base/memory.h"
-#include "share/base/path.h"
 #include "share/base/table.h"
+#include "supervisor/http/bundles.h"
 #include "supervisor/http/helper.h"
 #include "supervisor/http/judge.h"
 #include "supervisor/rules/environment.h"
@@ -21,24 +21,6 @@ struct http {
     uint64_t last_id;
     struct table judges;
 };
-
-/* Each of these takes the place of a program's whole trust store. */
-static const char *const bundle_variables[] = {
-    "SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",      "AWS_CA_BUNDLE",  "CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-};
-
-/* And these add to it. */
-static const char *const authority_variables[] = { "NODE_EXTRA_CA_CERTS", "DENO_CERT" };
-
-static void add_certificates(struct plan *plan, const char *name, const char *pem,
-                             const char *const *variables, size_t count)
-{
-    AUTO_FREE char *path = path_join(plan->folder, name);
-    plan_add_stand_in(plan, path, pem);
-    for (size_t i = 0; i < count; i++)
-        environment_set(&plan->environment, variables[i], path);
-}
 
 int http_plan(struct parts *parts, const struct policy *policy, struct plan *plan,
               struct error *error)
@@ -59,10 +41,7 @@ int http_plan(struct parts *parts, const struct policy *policy, struct plan *pla
     http->channel_fd = start.channel;
     for (size_t i = 0; i < start.placeholders.count; i++)
         environment_set(&plan->environment, settings->secrets[i].name, start.placeholders.items[i]);
-    AUTO_FREE char *bundle = string_format("%s%s", start.authority, start.trusted);
-    add_certificates(plan, "ca-bundle.pem", bundle, bundle_variables, COUNT_OF(bundle_variables));
-    add_certificates(plan, "ca.pem", start.authority, authority_variables,
-                     COUNT_OF(authority_variables));
+    bundles_plan(plan, start.authority, start.trusted);
     return 0;
 }
 

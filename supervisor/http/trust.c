@@ -51,6 +51,23 @@ static void collect_folder(struct collection *collection, const char *path)
             collect_file(collection, dirfd(folder), entry->d_name);
 }
 
+static void finish(struct collection *collection, struct buffer *pem)
+{
+    char *bytes;
+    long size = BIO_get_mem_data(collection->pem, &bytes);
+    if (size > 0)
+        buffer_add(pem, bytes, size);
+    BIO_free(collection->pem);
+    table_release(&collection->seen, NULL);
+}
+
+void trust_add_file(struct buffer *pem, const char *path)
+{
+    struct collection collection = { .pem = BIO_new(BIO_s_mem()) };
+    collect_file(&collection, AT_FDCWD, path);
+    finish(&collection, pem);
+}
+
 int trust_collect(struct buffer *pem, struct error *error)
 {
     struct collection collection = { .pem = BIO_new(BIO_s_mem()) };
@@ -60,13 +77,7 @@ int trust_collect(struct buffer *pem, struct error *error)
         string_copy(getenv(X509_get_default_cert_dir_env()) ?: X509_get_default_cert_dir());
     for (char *rest = folders; rest;)
         collect_folder(&collection, strsep(&rest, ":"));
-
-    char *bytes;
-    long size = BIO_get_mem_data(collection.pem, &bytes);
-    if (size > 0)
-        buffer_add(pem, bytes, size);
-    BIO_free(collection.pem);
-    table_release(&collection.seen, NULL);
+    finish(&collection, pem);
     if (result < 0 && named && *named)
         return error_set(error, result, "cannot read %s, which SSL_CERT_FILE names", named);
     return 0;

@@ -8,6 +8,7 @@ import os
 import select
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 from pathlib import Path
@@ -105,6 +106,26 @@ for host in "{HOST}", "{OTHER}":
         print(tls.getpeercert()["issuer"][0][0][1].split()[0])
 """)
     assert issuers.split() == ["gatehouse", "ca"]
+
+
+@pytest.mark.parametrize("variable", ["CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"])
+def test_what_a_variable_trusted_stays_trusted(gh, web, certificates, variable):
+    company = gh.write("~/company.pem", (certificates / "ca.pem").read_text() +
+                       (certificates / "ca.key").read_text())
+    done = gh.run(f'curl -sS --cacert "${variable}" https://{OTHER}:{web.port}/echo && '
+                  f'cat "${variable}"', rules=SECRET,
+                  env={"SSL_CERT_FILE": "/dev/null", variable: str(company)})
+    assert web.seen() == ["GET /echo"]
+    assert done.stdout.count("BEGIN CERTIFICATE") == 2 and "PRIVATE KEY" not in done.stdout
+
+
+def test_a_client_that_reads_only_the_systems_bundle(gh, web):
+    bundle = Path(ssl.get_default_verify_paths().openssl_cafile)
+    if not bundle.exists():
+        pytest.skip("this machine has no bundle of certificates")
+    done = gh.run(f"cat {bundle} && {CURL} --cacert {bundle.resolve()} {web.url}/echo",
+                  rules=SECRET)
+    assert web.keys() == [VALUE] and done.stdout.startswith(bundle.read_text())
 
 
 def test_values_come_from_files_and_commands(gh, web):
