@@ -31,5 +31,5 @@ struct net {
     /* Loop thread only. */
     LIST_HEAD(, connection) connections;
     bool stopping;
-    bool proxy_fault_told;
+    struct words proxy_faults; /* that have been announced */
 };

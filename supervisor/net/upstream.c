@@ -7,7 +7,9 @@
 #include "supervisor/net/tunnel.h"
 #include "supervisor/net/watch.h"
 
-enum { HTTP_PORT = 80, CLIENT_CHECK_MS = 500 };
+#include <http_parser.h>
+
+enum { HTTP_PORT = 80, CLIENT_CHECK_MS = 500, MOST_PROXY_FAULTS = 20 };
 
 struct upstream {
     struct net *net;
@@ -202,10 +204,27 @@ static void advance(struct upstream *upstream)
 /* Each of these would otherwise look like the host's own failure. */
 static void fail_by_proxy(struct upstream *upstream, int result, const char *text)
 {
-    if (!upstream->net->proxy_fault_told)
+    struct words *told = &upstream->net->proxy_faults;
+    if (told->count < MOST_PROXY_FAULTS && !words_contain(told, text)) {
+        words_add(told, text);
         run_announce(upstream->net->parts, "proxy", text);
-    upstream->net->proxy_fault_told = true;
+    }
     finish(upstream, result);
+}
+
+static char *explain_tunnel(const struct upstream *upstream, int status)
+{
+    AUTO_FREE char *proxy = address_target(upstream->proxy->host, upstream->proxy->port);
+    const char *target = upstream->to->request->target;
+    if (status == 0)
+        return string_format("the proxy %s gives no HTTP answer for %s", proxy, target);
+    if (status == HTTP_STATUS_PROXY_AUTHENTICATION_REQUIRED)
+        return string_format("the proxy %s %s (status %d)", proxy,
+                             *upstream->proxy->headers
+                                 ? "does not accept the user and password"
+                                 : "wants a password, as in http://USER:PASSWORD@HOST:PORT",
+                             status);
+    return string_format("the proxy %s refuses %s with status %d", proxy, target, status);
 }
 
 static void tunnelled(int socket, int status, void *data)
@@ -216,10 +235,8 @@ static void tunnelled(int socket, int status, void *data)
     if (socket < 0 && upstream->to->asked.port == HTTP_PORT) {
         upstream->tunnel_refused = true;
         lookup_start(upstream->net->lookups, upstream->proxy->host, &upstream->lookup);
-    } else if (socket < 0 && status / 100 == 4) {
-        AUTO_FREE char *text =
-            string_format("the proxy %s refuses %s with status %d", upstream->proxy->host,
-                          upstream->to->request->target, status);
+    } else if (socket < 0) {
+        AUTO_FREE char *text = explain_tunnel(upstream, status);
         fail_by_proxy(upstream, socket, text);
     } else {
         finish(upstream, socket);
@@ -233,8 +250,9 @@ static void proxy_dialled(int socket, const struct address *address, void *data)
     if (address)
         upstream->tried = address_text(address);
     if (socket < 0) {
-        AUTO_FREE char *text = string_format("cannot reach the proxy %s: %s", upstream->proxy->host,
-                                             strerror(-socket));
+        AUTO_FREE char *proxy = address_target(upstream->proxy->host, upstream->proxy->port);
+        AUTO_FREE char *text =
+            string_format("cannot reach the proxy %s: %s", proxy, strerror(-socket));
         fail_by_proxy(upstream, socket, text);
     } else if (upstream->tunnel_refused) {
         finish(upstream, socket);

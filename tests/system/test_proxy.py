@@ -60,3 +60,22 @@ def test_a_proxy_that_cannot_be_used_is_not_bypassed(gh):
         done = gh.run("curl", "https://far.test", status=7,
                       rules=["allow connect far.test"], env={"HTTPS_PROXY": "socks5://10.0.0.1:1"})
     assert server.visits == 0 and "HTTPS_PROXY" in done.stderr
+
+
+def test_each_failure_of_the_proxy_is_told_once(gh):
+    def answer(stream):
+        status = read_until(stream, b"\r\n\r\n").split()[1][1:4]
+        if status != b"000":
+            stream.sendall(b"HTTP/1.1 %s No\r\nContent-Length: 0\r\n\r\n" % status)
+
+    with Server(answer) as proxy:
+        done = gh.run("curl", "-s", "https://s{403,503,000,407,403}.test", status=7,
+                      rules=["allow connect *.test"],
+                      env={"HTTPS_PROXY": f"127.0.0.1:{proxy.port}"})
+    start = f"gatehouse: the proxy 127.0.0.1:{proxy.port} "
+    assert done.stderr.replace(start, "").splitlines() == [
+        "refuses s403.test:443 with status 403",
+        "refuses s503.test:443 with status 503",
+        "gives no HTTP answer for s000.test:443",
+        "wants a password, as in http://USER:PASSWORD@HOST:PORT (status 407)",
+    ]
