@@ -34,8 +34,9 @@ static void hear_supervisor(struct helper *helper)
     if (result < 0)
         _exit(0);
     struct session *session = find_session(helper, packet.connection);
-    if (packet.type == PACKET_CLIENT)
-        session_open(helper, packet.connection, packet.text, fd_take(&fd));
+    bool local = packet.type == PACKET_LOCAL_CLIENT;
+    if (local || packet.type == PACKET_CLIENT)
+        session_open(helper, packet.connection, packet.text, local, fd_take(&fd));
     else if (session)
         session_hear(session, &packet, fd_take(&fd));
 }
@@ -120,11 +121,11 @@ static void describe(const struct helper *helper, struct json_object *report)
     json_set_text(report, "trusted", buffer_text(&helper->tls.trusted));
 }
 
-static int set_up(struct helper *helper, int report_fd)
+static int set_up(struct helper *helper, const struct settings *settings, int report_fd)
 {
     struct error error;
     AUTO_JSON struct json_object *report = json_object_new_object();
-    int result = secrets_fetch(helper->settings, &helper->secrets, &error);
+    int result = secrets_fetch(settings, &helper->secrets, &error);
     result = result ?: tls_prepare(&helper->tls, &error) ?: withdraw(helper, report_fd, &error);
     if (result < 0)
         json_set_text(report, "error", error.message);
@@ -146,8 +147,8 @@ static _Noreturn void become_helper(const struct settings *settings, pid_t super
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGCHLD, SIG_DFL);
-    struct helper helper = { .settings = settings, .channel = channel };
-    if (set_up(&helper, report) < 0)
+    struct helper helper = { .channel = channel };
+    if (set_up(&helper, settings, report) < 0)
         _exit(1);
     close(report);
     serve(&helper);

@@ -94,10 +94,10 @@ void http_stop(struct http *http)
 }
 
 void http_inspect(struct http *http, struct process *process, const char *host, uint16_t port,
-                  int client, int server)
+                  bool local, int client, int server)
 {
     uint64_t id = ++http->last_id;
-    struct judge *judge = judge_new(http->parts, http->channel, id, process, host, port);
+    struct judge *judge = judge_new(http->parts, http->channel, id, process, host, port, local);
     if (!http->channel) {
         judge_refuse_connection(judge, http->unavailable);
         judge_free(judge);
@@ -109,6 +109,6 @@ void http_inspect(struct http *http, struct process *process, const char *host, 
     fcntl(client, F_SETFL, O_NONBLOCK);
     fcntl(server, F_SETFL, O_NONBLOCK);
     setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-    channel_send(http->channel, id, PACKET_CLIENT, host, client);
+    channel_send(http->channel, id, local ? PACKET_LOCAL_CLIENT : PACKET_CLIENT, host, client);
     channel_send(http->channel, id, PACKET_SERVER, NULL, server);
 }

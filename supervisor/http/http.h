@@ -14,6 +14,8 @@ void http_stop(struct http *http);
 
 /* Takes over both ends of an allowed, connected TCP stream, from which nothing has been read, to a
  * host that a `secret` or `http` line names. The relay passes one end of a socket pair as server
- * and goes on relaying the other, so that it still counts, limits and can close the connection. */
+ * and goes on relaying the other, so that it still counts, limits and can close the connection.
+ * local: the server is on the host's loopback and is not the run's, so it needs no TLS for a
+ * secret. */
 void http_inspect(struct http *http, struct process *process, const char *host, uint16_t port,
-                  int client, int server);
+                  bool local, int client, int server);

@@ -12,13 +12,14 @@ struct judge {
     struct process *process;
     char *host;
     uint16_t port;
+    bool local;
     char *target; /* of the request being judged */
     struct ticket *ticket;
     bool may_redial;
 };
 
 struct judge *judge_new(struct parts *parts, struct channel *channel, uint64_t id,
-                        struct process *process, const char *host, uint16_t port)
+                        struct process *process, const char *host, uint16_t port, bool local)
 {
     struct judge *judge = memory_new(sizeof *judge);
     *judge = (struct judge){ .parts = parts,
@@ -26,7 +27,8 @@ struct judge *judge_new(struct parts *parts, struct channel *channel, uint64_t i
                              .id = id,
                              .process = process_ref(process),
                              .host = string_copy(host),
-                             .port = port };
+                             .port = port,
+                             .local = local };
     return judge;
 }
 
@@ -202,7 +204,8 @@ static void record_refusal(struct judge *judge, const struct packet *packet)
 static void redial(struct judge *judge)
 {
     judge->may_redial = false;
-    int server = net_redial(judge->parts->net, judge->process, judge->host, judge->port);
+    int server =
+        net_redial(judge->parts->net, judge->process, judge->host, judge->port, judge->local);
     if (server >= 0)
         fcntl(server, F_SETFL, O_NONBLOCK);
     channel_send(judge->channel, judge->id, PACKET_SERVER, NULL, server < 0 ? -1 : server);

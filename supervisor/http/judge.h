@@ -9,7 +9,7 @@ struct judge;
 
 /* The host is the supervisor's own knowledge, and never the helper's word. */
 struct judge *judge_new(struct parts *parts, struct channel *channel, uint64_t id,
-                        struct process *process, const char *host, uint16_t port);
+                        struct process *process, const char *host, uint16_t port, bool local);
 void judge_free(struct judge *judge);
 
 /* False if no honest helper could have sent the packet. */

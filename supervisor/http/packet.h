@@ -10,8 +10,9 @@
 
 enum packet_type {
     /* To the helper. */
-    PACKET_CLIENT, /* a new connection, with the run's socket; text is the host */
-    PACKET_SERVER, /* with the server's socket, or without if there is none to be had */
+    PACKET_CLIENT,       /* a new connection, with the run's socket; text is the host */
+    PACKET_LOCAL_CLIENT, /* the same, to a server that may have secrets over plain HTTP */
+    PACKET_SERVER,       /* with the server's socket, or without if there is none to be had */
     PACKET_ALLOW,
     PACKET_DENY, /* text is the reason */
 

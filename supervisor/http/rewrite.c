@@ -148,7 +148,7 @@ static const char *add_header(const struct origin *origin, const char *name, con
         (field_is(name, "authorization") && add_revealed_basic(origin, value, mask, &sent)) ||
         add_revealed(origin, value, &sent);
     if (revealed && !origin->confidential)
-        return "a secret goes over plain HTTP to loopback only; use https";
+        return "a secret goes over plain HTTP to the host's loopback only; use https";
     field_add(&outgoing->head, name, buffer_text(&sent));
     return NULL;
 }

@@ -10,7 +10,7 @@
 struct origin {
     const char *host;
     const struct secrets *secrets; /* all of the run's */
-    bool confidential;             /* TLS, or this machine's loopback */
+    bool confidential;             /* TLS, or a server of the host's on its loopback */
 };
 
 struct outgoing {

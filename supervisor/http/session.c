@@ -4,10 +4,10 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/http/link.h"
-#include "supervisor/net/names.h"
 
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 
 enum { HANDSHAKE_MS = 30000, LINGER_MS = 5000, ROUNDS_AT_ONCE = 32 };
 enum { TLS_ALERT_RECORD = 0x15, TLS_HANDSHAKE_RECORD = 0x16 };
@@ -343,17 +343,7 @@ void session_check_deadline(struct session *session, int64_t now_ms)
     session_wake(session, false);
 }
 
-static bool is_loopback(const struct settings *settings, const char *host)
-{
-    for (size_t i = 0; i < settings->host_count; i++)
-        if (text_equal(settings->hosts[i].name, host)) {
-            host = settings->hosts[i].address;
-            break;
-        }
-    return name_is_loopback(host);
-}
-
-void session_open(struct helper *helper, uint64_t id, const char *host, int client)
+void session_open(struct helper *helper, uint64_t id, const char *host, bool local, int client)
 {
     struct session *session = memory_new(sizeof *session);
     session->helper = helper;
@@ -363,7 +353,7 @@ void session_open(struct helper *helper, uint64_t id, const char *host, int clie
     session->client.fd = client;
     session->server.fd = -1;
     session->exchange = (struct exchange){
-        .origin = { session->host, &helper->secrets, is_loopback(helper->settings, host) },
+        .origin = { session->host, &helper->secrets, local },
         .client = &session->client.side,
         .server = &session->server.side,
         .calls = &calls,

@@ -8,7 +8,6 @@
 #include "supervisor/http/tls.h"
 
 struct helper {
-    const struct settings *settings;
     struct secrets secrets;
     struct tls tls;
     int channel;
@@ -20,7 +19,7 @@ struct helper {
 struct session;
 
 /* A session enters and leaves helper->sessions by itself, and may be gone after any of these. */
-void session_open(struct helper *helper, uint64_t id, const char *host, int client);
+void session_open(struct helper *helper, uint64_t id, const char *host, bool local, int client);
 
 /* Takes over fd. */
 void session_hear(struct session *session, const struct packet *packet, int fd);

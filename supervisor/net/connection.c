@@ -4,6 +4,7 @@
 #include "share/base/units.h"
 #include "supervisor/http/http.h"
 #include "supervisor/net/dial.h"
+#include "supervisor/net/dns.h"
 #include "supervisor/net/sockets.h"
 #include "supervisor/net/upstream.h"
 
@@ -17,6 +18,7 @@ struct connection {
     uint64_t event;
     int64_t started_ms;
     bool inspected;
+    bool only_local;      /* it takes the place of one that was local */
     bool address_allowed; /* by a rule, which it then depends on */
 
     int inner; /* the berth's socket, until it is dialled */
@@ -105,6 +107,23 @@ static void relay_ended(const struct relay_report *report, void *data)
     finish(connection, report);
 }
 
+/* Whether it has arrived at a server of this machine, by the user's word and not a resolver's. */
+static bool is_local(const struct connection *connection)
+{
+    struct net *net = connection->net;
+    const struct destination *to = &connection->to;
+    struct address address;
+    struct policy *policy = gate_policy(net->parts->gate);
+    bool meant = name_is_loopback(to->host) ||
+                 dns_fixed_address(policy_settings(policy), to->host, &address);
+    policy_unref(policy);
+    if (!meant || connection->arrival.proxy ||
+        !address_parse(connection->arrival.address.text, &address))
+        return false;
+    address.port = to->asked.port;
+    return loopback_reaches_host(net->loopback, address);
+}
+
 /* The guard then reads what the helper sends, so that no path to the server is unchecked. */
 static int hand_to_inspector(struct connection *connection, int client)
 {
@@ -114,7 +133,7 @@ static int hand_to_inspector(struct connection *connection, int client)
         return -errno;
     }
     http_inspect(connection->net->parts->http, connection->to.process, connection->to.host,
-                 connection->to.asked.port, client, pair[0]);
+                 connection->to.asked.port, is_local(connection), client, pair[0]);
     return pair[1];
 }
 
@@ -225,6 +244,8 @@ static void arrived(const struct arrival *arrival, void *data)
     connection->arrival = *arrival;
     if (arrival->socket < 0)
         fail(connection, arrival->socket);
+    else if (connection->only_local && !is_local(connection))
+        fail(connection, -EACCES);
     else if (!rejudge(connection)) /* The rules may have changed since it was judged. */
         return;
     else if (connection->inspected)
@@ -299,7 +320,7 @@ int connection_open(struct net *net, const struct connect_order *order)
 }
 
 int connection_reopen(struct net *net, struct process *process, const char *host,
-                      const struct address *asked)
+                      const struct address *asked, bool only_local)
 {
     AUTO_FREE char *target = address_target(host, asked->port);
     struct request request = { .kind = KIND_CONNECT, .op = OP_CONNECT, .target = target };
@@ -317,6 +338,7 @@ int connection_reopen(struct net *net, struct process *process, const char *host
     };
     struct connection *connection = connection_new(net, &order, pair[1]);
     connection->inspected = true;
+    connection->only_local = only_local;
     mailbox_post(net->parts->mailbox, begin, connection);
     return pair[0];
 }

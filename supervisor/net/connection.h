@@ -21,6 +21,6 @@ int connection_open(struct net *net, const struct connect_order *order);
 
 /* The rest is for the loop thread. connection_reopen is as net_redial. */
 int connection_reopen(struct net *net, struct process *process, const char *host,
-                      const struct address *asked);
+                      const struct address *asked, bool only_local);
 void connections_rejudge(struct net *net);
 void connections_cancel_pending(struct net *net);

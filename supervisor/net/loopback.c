@@ -108,6 +108,16 @@ enum listener_owner loopback_owner(struct loopback *loopback, struct address *ad
     return host_may_listen(loopback, &twin) ? OWNER_NOBODY : OWNER_UNKNOWN;
 }
 
+/* On a shared loopback the run could have closed its listener since, so the host's must be seen. */
+bool loopback_reaches_host(struct loopback *loopback, struct address address)
+{
+    if (!address_is_loopback(&address))
+        return false;
+    if (loopback->shared)
+        return loopback_owner(loopback, &address) == OWNER_HOST;
+    return !has(loopback, &loopback->published, &address.port, sizeof(address.port));
+}
+
 void loopback_note_published(struct loopback *loopback, uint16_t port)
 {
     pthread_mutex_lock(&loopback->lock);

@@ -26,6 +26,10 @@ bool loopback_covers(const struct loopback *loopback, const struct address *addr
  * it. OWNER_UNKNOWN: no listener is in sight, though the host might forward the port. */
 enum listener_owner loopback_owner(struct loopback *loopback, struct address *address);
 
+/* Whether the supervisor's own connection to that address is sure to have reached a server on the
+ * host's loopback, and none of the run's. */
+bool loopback_reaches_host(struct loopback *loopback, struct address address);
+
 /* The supervisor itself listens on that port of the host, on the run's behalf. */
 void loopback_note_published(struct loopback *loopback, uint16_t port);
 

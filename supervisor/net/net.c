@@ -101,7 +101,8 @@ void net_rejudge(struct net *net)
     connections_rejudge(net);
 }
 
-int net_redial(struct net *net, struct process *process, const char *host, uint16_t port)
+int net_redial(struct net *net, struct process *process, const char *host, uint16_t port,
+               bool only_local)
 {
     struct address asked = address_loopback(AF_INET, port);
     if (!text_equal(host, "localhost") && !address_parse(host, &asked))
@@ -109,7 +110,7 @@ int net_redial(struct net *net, struct process *process, const char *host, uint1
     else if (text_equal(host, "localhost") && loopback_owner(net->loopback, &asked) != OWNER_HOST)
         asked = address_loopback(AF_INET6, port);
     asked.port = port;
-    return connection_reopen(net, process, host, &asked);
+    return connection_reopen(net, process, host, &asked, only_local);
 }
 
 void net_stop(struct net *net, void (*stopped)(void *data), void *data)

@@ -16,8 +16,10 @@ int net_start(struct parts *parts, struct error *error);
 void net_rejudge(struct net *net);
 
 /* Another connection to a host that the process has reached before. It is judged again, without a
- * question. Returns at once a non-blocking socket, which is closed if the dial fails; or -errno. */
-int net_redial(struct net *net, struct process *process, const char *host, uint16_t port);
+ * question. Returns at once a non-blocking socket, which is closed if the dial fails; or -errno.
+ * With only_local, it fails unless it is local as http_inspect means that. */
+int net_redial(struct net *net, struct process *process, const char *host, uint16_t port,
+               bool only_local);
 
 /* After the run's processes are gone: briefly passes on what they had sent, records each
  * connection's outcome, and calls stopped, perhaps from within this call. */

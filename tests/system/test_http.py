@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from harness import PATIENCE, PYTHON, until
-from network import Server, Web, read_until
+from network import Island, Server, Web, free_port, read_until
 from web_server import HOST, OTHER, WebServer, make_certificates
 
 VALUE = "real-value-4f9c2b7e81d05a36"
@@ -270,6 +270,40 @@ def test_tls_to_a_loopback_address(gh, tmp_path, name, status):
                rules=["allow connect localhost", "secret TOKEN 127.0.0.1"],
                env={"TOKEN": VALUE, "SSL_CERT_FILE": str(tmp_path / "ca.pem")})
     assert server.keys() == ([] if status else [VALUE])
+
+
+def test_a_value_does_not_go_to_the_runs_own_server(gh, plain):
+    port = free_port()
+    output = python(gh, plain, f"""
+import select
+with socket.create_server(("127.0.0.1", {port})) as listener:
+    client = socket.create_connection(("{HOST}", {port}))
+    client.sendall(f"GET / HTTP/1.1\\r\\nHost: {HOST}\\r\\nKey: {{token}}\\r\\n\\r\\n".encode())
+    ends = [client, listener.accept()[0]]
+    print([end.recv(1000) for end in select.select(ends, [], [])[0]])
+""", rules=[*SECRET, f"publish {port}"])
+    assert VALUE not in output and "use https" in refusals(gh)[0]["reason"]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("held", [False, True])
+def test_plain_http_gets_no_value_once_the_host_line_is_gone(gh, plain, held):
+    island = Island(gh, f"198.51.100.7 {HOST}\n")
+    gh.cli("rules", "add", f"host {HOST} 127.0.0.1")
+    with Web(island.bound("198.51.100.7", 80)) as far, island.bound("127.0.0.1", 80) as near:
+        run, shell = start_shell(gh, [f"allow connect {HOST}", f"secret TOKEN {HOST}",
+                                      f"ask http GET {HOST}/held"])
+        if held:
+            shell(f"{CURL} http://{HOST}/held >/dev/null 2>&1 & echo")
+            request = gh.pending()[0]
+            near.accept()[0].close()
+        gh.cli("rules", "remove", "1")
+        if held:
+            gh.cli("allow", str(request["id"]))
+            shell("wait; echo")
+        else:
+            assert "use https" in shell(f"{CURL} http://{HOST}/ | tr -d '\\n'; echo")
+    assert far.heads == []
 
 
 def test_a_request_waits_for_a_person(gh, web):
