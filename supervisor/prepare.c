@@ -68,7 +68,7 @@ static int make_plan(const struct run_options *options, struct parts *parts,
     plan_command(options, parts->settings, plan);
     int result = layout_build(policy, parts->project, plan, error);
     if (result == 0)
-        result = net_plan(parts->settings, plan, error);
+        net_plan(parts->settings, plan);
     if (result == 0)
         result = http_plan(parts, policy, plan, error);
     if (result == 0 && plan->walled)

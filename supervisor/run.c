@@ -304,7 +304,7 @@ static int start_parts(struct run *run, struct error *error)
     if (result == 0)
         result = http_start(parts, error);
     if (result == 0 && !parts->settings->no_undo)
-        result = journal_start(parts, error);
+        journal_start(parts);
     if (result == 0)
         result = broker_start(parts, &run->broker, error);
     if (result == 0 && options->terminal)

@@ -118,16 +118,6 @@ int secrets_fetch(const struct settings *settings, struct secrets *secrets, stru
     return 0;
 }
 
-void secrets_release(struct secrets *secrets)
-{
-    for (size_t i = 0; i < secrets->count; i++) {
-        free(secrets->items[i].value);
-        free(secrets->items[i].placeholder);
-    }
-    free(secrets->items);
-    *secrets = (struct secrets){ 0 };
-}
-
 bool secret_is_for(const struct secret *secret, const char *host)
 {
     AUTO_WORDS struct words spellings = { 0 };

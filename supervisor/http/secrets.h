@@ -17,6 +17,5 @@ struct secrets {
 
 /* Reads each variable or file and runs each command. */
 int secrets_fetch(const struct settings *settings, struct secrets *secrets, struct error *error);
-void secrets_release(struct secrets *secrets);
 
 bool secret_is_for(const struct secret *secret, const char *host);

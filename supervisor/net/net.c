@@ -41,7 +41,7 @@ static void add_hosts(const struct settings *settings, struct plan *plan)
     plan_add_stand_in(plan, "/etc/hosts", hosts.data);
 }
 
-int net_plan(const struct settings *settings, struct plan *plan, struct error *error)
+void net_plan(const struct settings *settings, struct plan *plan)
 {
     /* The empty search list keeps a resolver from adding the machine's domain to short names; the
      * host's own list applies when the supervisor resolves them. */
@@ -52,7 +52,6 @@ int net_plan(const struct settings *settings, struct plan *plan, struct error *e
     plan_add_stand_in(plan, "/etc/resolv.conf", resolver);
     add_hosts(settings, plan);
     add_name_service_switch(plan);
-    return 0;
 }
 
 static void bandwidth_reached(void *data)

@@ -4,9 +4,8 @@
 
 #include "supervisor/queue/parts.h"
 
-/* Adds the stand-ins and variables that send look-ups to the stub resolver. Fails on a setting that
- * the plan's isolation cannot honour. */
-int net_plan(const struct settings *settings, struct plan *plan, struct error *error);
+/* Adds the stand-ins that send look-ups to the stub resolver. */
+void net_plan(const struct settings *settings, struct plan *plan);
 
 /* Sets up the run's network, its loopback included, before the command is released, and sets
  * parts->net. */

@@ -145,8 +145,7 @@ static void end(struct relay *relay)
     struct relays *relays = relay->relays;
     struct relay_report report = { relay->result, relay->flows[INNER].bytes,
                                    relay->flows[OUTER].bytes };
-    if (relay->ended)
-        relay->ended(&report, relay->data);
+    relay->ended(&report, relay->data);
     for (struct flow *flow = relay->flows; flow < relay->flows + SIDES; flow++) {
         if (relay->broken[!flow->from])
             socket_spoil(watch_fd(flow->source));

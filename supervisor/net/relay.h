@@ -22,7 +22,7 @@ struct net_traffic relays_traffic(const struct relays *relays);
  * for a moment. finished is called after the last, perhaps from within this call. */
 void relays_finish(struct relays *relays, void (*finished)(void *data), void *data);
 
-/* Takes over both sockets. The guard may be NULL, and stays the caller's. ended, unless NULL, is
+/* Takes over both sockets. The guard may be NULL, and stays the caller's. ended is
  * called once, not from within this call, and before the sockets close; the relay is then gone. */
 struct relay *relay_start(struct relays *relays, int inner, int outer, struct guard *guard,
                           void (*ended)(const struct relay_report *report, void *data), void *data);

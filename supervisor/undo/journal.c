@@ -33,14 +33,13 @@ struct journal {
     atomic_bool told_of_loss;
 };
 
-int journal_start(struct parts *parts, struct error *error)
+void journal_start(struct parts *parts)
 {
     struct journal *journal = memory_new(sizeof *journal);
     journal->parts = parts;
     pthread_mutex_init(&journal->lock, NULL);
     sem_init(&journal->changed, 0, 0);
     parts->journal = journal;
-    return 0;
 }
 
 /* Settles whenever the changes have paused, and sleeps for good while there are none. */

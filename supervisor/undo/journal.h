@@ -25,7 +25,7 @@ struct journal_change {
 };
 
 /* Sets parts->journal. It looks at nothing in the workspace. */
-int journal_start(struct parts *parts, struct error *error);
+void journal_start(struct parts *parts);
 
 /* After the run's processes are gone: notes how the run left each changed file. */
 void journal_finish(struct journal *journal);

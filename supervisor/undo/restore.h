@@ -23,8 +23,6 @@ struct restore {
     size_t work; /* how many are to be restored */
 };
 
-#define AUTO_RESTORE AUTO(restore_release)
-
 /* Decides each fate, and changes nothing. */
 void restore_plan(struct restore *restore, struct review *review, const struct words *paths,
                   bool force);

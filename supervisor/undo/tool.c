@@ -65,7 +65,7 @@ static int spawn(const char *program, const char *const *argv, const int *fds, p
 
 static void read_back(int fd, struct buffer *text)
 {
-    if (text && lseek(fd, 0, SEEK_SET) == 0)
+    if (lseek(fd, 0, SEEK_SET) == 0)
         io_read_all(fd, SIZE_MAX, text);
 }
 

@@ -6,6 +6,6 @@
 
 /* The program is looked for in the system's folders first, since PATH may name one that a run can
  * write. The two descriptors, unless NULL, become 3 and 4. Returns its exit status, or -errno;
- * after a status other than 0, error holds what it complained of. output may be NULL. */
+ * after a status other than 0, error holds what it complained of. */
 int tool_run(const char *const *argv, const int *descriptors, struct buffer *output,
              struct error *error);
