@@ -17,7 +17,8 @@ enum { FORMAT = 1, FOLDER = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
 char *shelf_root(void)
 {
     AUTO_FREE char *state = place_path(PLACE_STATE);
-    return path_join(state, "undo");
+    AUTO_FREE char *root = path_join(state, "undo");
+    return io_real_path(root);
 }
 
 static void name_shelf(struct shelf *shelf, const struct audit_run *run)

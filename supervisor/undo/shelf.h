@@ -22,7 +22,7 @@ struct shelf {
     }
 #define AUTO_SHELF AUTO(shelf_close)
 
-/* The folder of all journals. The caller frees it. */
+/* The real path of the folder of all journals. The caller frees it. */
 char *shelf_root(void);
 
 /* Makes an empty journal. */

@@ -160,8 +160,11 @@ static int make_folder(struct worktree *worktree, const struct project *project,
     if (result < 0)
         return result;
     AUTO_FREE char *plain = plain_name(path_name(project->root));
-    worktree->folder = string_format("%s/worktrees/%s-%08" PRIx32, data, plain,
-                                     (uint32_t)hash_bytes(project->root, strlen(project->root)));
+    AUTO_FREE char *folder =
+        string_format("%s/worktrees/%s-%08" PRIx32, data, plain,
+                      (uint32_t)hash_bytes(project->root, strlen(project->root)));
+    /* The fingerprint follows no symlink, and would see no work behind one. */
+    worktree->folder = io_real_path(folder);
     result = io_make_folders(worktree->folder, S_IRWXU);
     return result < 0 ? error_set(error, result, "cannot make %s", worktree->folder) : 0;
 }

@@ -82,3 +82,14 @@ def test_it_needs_a_repository_with_a_commit(gh):
     assert "needs a commit" in gh.run("true", flags=WORKTREE, status=125).stderr
     assert "needs a git repository" in \
         gh.run("true", flags=WORKTREE, status=125, cwd=gh.outside).stderr
+
+
+@pytest.mark.once
+def test_work_stays_where_the_worktrees_folder_is_a_symlink(repository):
+    gh = repository
+    link = gh.write("~/.local/share/gatehouse/worktrees", "")
+    link.unlink()
+    link.symlink_to(gh.outside)
+    done = gh.run("echo work >new; pwd", flags=WORKTREE)
+    assert Path(done.stdout.strip(), "new").read_text() == "work\n"
+    assert "nothing changed" in gh.run("true", flags=WORKTREE).stderr

@@ -410,6 +410,22 @@ static void old_journals_expire_unless_they_are_open(void **state)
     close_world(&world);
 }
 
+static void journals_behind_a_symlink_expire(void **state)
+{
+    struct world world;
+    struct error error;
+    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    open_world(&world, 1);
+    AUTO_FREE char *link = path_join(world.root, "gatehouse/undo");
+    AUTO_FREE char *elsewhere = path_join(world.root, "elsewhere");
+    assert_int_equal(mkdir(elsewhere, 0700) | symlink(elsewhere, link), 0);
+    start_recording(&world, INT64_MAX);
+    stop_recording(&world, false);
+    retention_apply((struct retention){ .age_ms = 1000000 }, clock_wall_ms() + 2000000);
+    assert_int_equal(shelf_open(&shelf, &world.run, &error), -ESTALE);
+    close_world(&world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -417,6 +433,7 @@ int main(void)
         cmocka_unit_test(a_full_journal_refuses_before_anything_is_lost),
         cmocka_unit_test(a_name_that_changed_since_it_was_pinned_is_resolved_again),
         cmocka_unit_test(old_journals_expire_unless_they_are_open),
+        cmocka_unit_test(journals_behind_a_symlink_expire),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
