@@ -14,6 +14,8 @@ struct broker {
     /* Whether a rename is harmless depends on what is being moved. So a rename holds this
      * exclusively, and whatever could put a directory or symlink at a name shares it. */
     pthread_rwlock_t names;
+    atomic_uint folder_moves; /* counts each twice, and so is odd during one */
+    atomic_int waiting_opens; /* of pinned files that can block */
 
     /* Shared from the moment a caller is given a file until the broker's own copy is closed. */
     pthread_rwlock_t handing_over;

@@ -149,7 +149,8 @@ int file_judge(struct call *call, struct file *file, int access)
             return -EACCES;
         return call_refuse(call, request, fence);
     }
-    call_rule(call, request, &file->ruling);
+    if (!file->ruled)
+        call_rule(call, request, &file->ruling);
     /* What was read by the caller's pid is the caller's if that still waits. A file that is only
      * read can reach nobody else in any case. */
     if (file->ruling.decision.verdict == VERDICT_ALLOW)

@@ -15,6 +15,8 @@ struct file {
     struct request request;
     struct ruling ruling;
     bool unjudged; /* no decision was needed, so there is none to record */
+    bool ruled;    /* the ruling is made already */
+    bool opened;   /* at.object is not O_PATH, but open as the caller asked */
 };
 
 #define FILE_NONE                                                                                  \

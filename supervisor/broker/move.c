@@ -92,10 +92,12 @@ int serve_rename(struct call *call)
 
     pthread_rwlock_wrlock(&call->broker->names);
     bool unchanged = is_unchanged(&from.at) && is_unchanged(&to.at);
+    call->broker->folder_moves += to.request.directory;
     result =
         unchanged
             ? result_of(renameat2(from.at.parent, from.at.name, to.at.parent, to.at.name, flags))
             : -EAGAIN;
+    call->broker->folder_moves += to.request.directory;
     pthread_rwlock_unlock(&call->broker->names);
     if (result == 0 && flags != RENAME_EXCHANGE) {
         view_note_name(view, from.at.path.data, false);

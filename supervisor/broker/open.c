@@ -5,6 +5,7 @@
 #include "supervisor/broker/file.h"
 #include "supervisor/broker/handover.h"
 #include "supervisor/broker/parking.h"
+#include "supervisor/broker/quick.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/process/procfs.h"
 
@@ -69,9 +70,11 @@ static int reopen(struct call *call, const struct resolved *at, int flags)
     if (result < 0)
         return result;
     int fd;
+    call->broker->waiting_opens++;
     do
         fd = open_pinned(call, at, flags, 0);
     while (fd == -EINTR && !call->interruption);
+    call->broker->waiting_opens--;
     result = call_unpark(call);
     return fd == -EINTR ? result : fd;
 }
@@ -176,7 +179,7 @@ static int open_existing(struct call *call, struct file *file, int flags)
     if (S_ISREG(type) && writes(flags))
         return file_record(call, file, open_to_write(call, file, flags));
 
-    AUTO_FD int fd = reopen(call, at, flags);
+    AUTO_FD int fd = file->opened ? fd_take(&at->object) : reopen(call, at, flags);
     if (file_record(call, file, fd) < 0)
         return fd;
     if (is_device(at, TERMINAL_MAJOR, PTMX_MINOR))
@@ -223,7 +226,7 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
     file.lookup.follow = (flags & O_NOFOLLOW) || exclusive ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
     file.lookup.creating = flags & O_CREAT;
     file.lookup.limits = limits;
-    result = only_reads && !limits ? resolve_to_read(&file.lookup, &file.at)
+    result = only_reads && !limits ? quick_find(call, &file, flags)
                                    : resolve(&file.lookup, &file.at);
     if (result < 0)
         return result;

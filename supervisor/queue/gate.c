@@ -81,7 +81,7 @@ static struct request with_taint(const struct gate *gate, const struct request *
     return known;
 }
 
-static void judge_by_rules(struct gate *gate, const struct request *request, struct ruling *ruling)
+void gate_judge_by_rules(struct gate *gate, const struct request *request, struct ruling *ruling)
 {
     struct request known = with_taint(gate, request);
     *ruling = (struct ruling){ .policy = gate_policy(gate) };
@@ -106,7 +106,7 @@ static struct request *final_request(struct gate *gate, struct process *process,
         return NULL;
     struct request final = { KIND_WRITE, access(path, F_OK) == 0 ? OP_MODIFY : OP_CREATE,
                              .target = path };
-    judge_by_rules(gate, &final, final_ruling);
+    gate_judge_by_rules(gate, &final, final_ruling);
     const struct decision *own = &ruling->decision;
     const struct decision *other = &final_ruling->decision;
     bool alike = !own->sensitive || (other->sensitive && own->rule == other->rule);
@@ -209,7 +209,7 @@ static void settle_unasked(struct gate *gate, struct process *process,
 void gate_judge(struct gate *gate, struct process *process, const struct request *request,
                 struct ruling *ruling)
 {
-    judge_by_rules(gate, request, ruling);
+    gate_judge_by_rules(gate, request, ruling);
     if (ruling->decision.verdict != VERDICT_ASK || grant_apply(process, request, ruling))
         return;
     if (!makes_temporary(request) || !follow_final(gate, process, request, ruling))

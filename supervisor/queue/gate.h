@@ -35,6 +35,9 @@ void gate_use_policy(struct gate *gate, struct policy *policy);
 void gate_judge(struct gate *gate, struct process *process, const struct request *request,
                 struct ruling *ruling);
 
+/* The same, heeding no earlier answer. Where the rules allow a request, the two agree. */
+void gate_judge_by_rules(struct gate *gate, const struct request *request, struct ruling *ruling);
+
 /* Makes a sensitive question of an allowed request, unless --on-ask or an earlier answer settles
  * it. */
 void gate_insist(struct gate *gate, struct process *process, const struct request *request,

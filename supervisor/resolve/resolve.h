@@ -50,6 +50,13 @@ int resolve(const struct lookup *lookup, struct resolved *resolved);
 /* The same in fewer steps, for an existing file whose folder is not needed. */
 int resolve_to_read(const struct lookup *lookup, struct resolved *resolved);
 
+/* The same, where the path is known to have a symlink. */
+int resolve_by_symlinks(const struct lookup *lookup, struct resolved *resolved);
+
+/* Fills an empty buffer with what the path's true name is, unless a symlink lies on the way. False
+ * where the text alone does not tell. */
+bool resolve_spell(const struct lookup *lookup, struct buffer *name);
+
 /* One of the caller's descriptors; object is then a copy of it, and not O_PATH. */
 int resolve_descriptor(const struct lookup *lookup, struct resolved *resolved);
 
