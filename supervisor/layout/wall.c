@@ -1,22 +1,17 @@
 /* Landlock can only grant whole trees, so what a rule guards inside one is found now and masked. */
 #include "supervisor/layout/layout.h"
 
-#include "share/base/io.h"
 #include "share/base/path.h"
 #include "share/base/places.h"
 #include "share/base/text.h"
+#include "supervisor/layout/search.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
+enum { MOST_MASKS = 2000 };
 
-enum { MOST_MASKS = 2000, MOST_DEPTH = 256 };
-
-struct search {
+struct wall {
     const struct policy *policy;
     struct plan *plan;
-    struct buffer path;
-    struct words searched;
-    bool too_deep;
+    struct words trees; /* to be searched */
 };
 
 static bool is_read_guard(const struct path_rule *rule)
@@ -49,45 +44,10 @@ static void mask(struct plan *plan, const char *path)
         words_add(&plan->masked, path);
 }
 
-/* git names its objects by their hashes, and has many. */
-static bool is_passed_over(const struct search *search)
+static void add_tree(struct wall *wall, const char *tree)
 {
-    return text_ends(search->path.data, "/.git/objects") ||
-           words_contain(&search->searched, search->path.data);
-}
-
-static void search_folder(struct search *search, int parent, const char *name, unsigned depth)
-{
-    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    /* A folder that can be entered and not listed could hold anything. */
-    if (fd < 0 && errno == EACCES && faccessat(parent, name, X_OK, 0) == 0)
-        mask(search->plan, search->path.data);
-    AUTO_DIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    size_t length = search->path.length;
-    search->too_deep |= folder && depth > MOST_DEPTH;
-    for (struct dirent *entry; folder && !search->too_deep && (entry = readdir(folder));) {
-        if (entry->d_type == DT_LNK || text_equal(entry->d_name, ".") ||
-            text_equal(entry->d_name, ".."))
-            continue;
-        buffer_add_byte(&search->path, '/');
-        buffer_add_text(&search->path, entry->d_name);
-        if (!layout_may_read(search->policy, search->path.data))
-            mask(search->plan, search->path.data);
-        else if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
-                 !is_passed_over(search))
-            search_folder(search, fd, entry->d_name, depth + 1);
-        buffer_resize(&search->path, length);
-    }
-}
-
-static void search_tree(struct search *search, const char *tree)
-{
-    if (is_kernels(tree) || within_any(tree, &search->searched))
-        return;
-    words_add(&search->searched, tree);
-    buffer_resize(&search->path, 0);
-    buffer_add_text(&search->path, tree);
-    search_folder(search, AT_FDCWD, tree, 0);
+    if (!is_kernels(tree) && !within_any(tree, &wall->trees))
+        words_add(&wall->trees, tree);
 }
 
 /* The system and toolchain trees of the shipped profiles are too large to search at every start
@@ -97,38 +57,38 @@ static bool is_users(const struct rule *rule)
     return !rule->shipped;
 }
 
-static int keep_guard(struct search *search, const struct path_rule *guard, struct error *error)
+static int keep_guard(struct wall *wall, const struct path_rule *guard, struct error *error)
 {
-    const struct words *readable = &search->plan->readable;
+    const struct words *readable = &wall->plan->readable;
     const char *anchor = guard->anchor;
     if (path_within(anchor, "/proc") && is_users(guard->rule))
         return error_say(error, ENOTSUP, "--reads walled cannot keep the rule '%s' (%s)",
                          guard->rule->text, guard->rule->origin);
     if (guard->literal) {
-        if (within_any(anchor, readable) && !layout_may_read(search->policy, anchor))
-            mask(search->plan, anchor);
+        if (within_any(anchor, readable) && !layout_may_read(wall->policy, anchor))
+            mask(wall->plan, anchor);
         return 0;
     }
     if (within_any(anchor, readable))
-        search_tree(search, anchor);
+        add_tree(wall, anchor);
     for (size_t i = 0; is_users(guard->rule) && i < readable->count; i++)
         if (path_within(readable->items[i], anchor))
-            search_tree(search, readable->items[i]);
+            add_tree(wall, readable->items[i]);
     return 0;
 }
 
-static void grant_trees(struct search *search, const struct path_rule *rules, size_t count)
+static void grant_trees(struct wall *wall, const struct path_rule *rules, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const struct rule *rule = rules[i].rule;
         if (rule->verdict != VERDICT_ALLOW || rule->kind > KIND_WRITE || !rules[i].literal)
             continue;
         AUTO_FREE char *tree = realpath(rules[i].anchor, NULL);
-        if (!tree || !layout_may_read(search->policy, tree))
+        if (!tree || !layout_may_read(wall->policy, tree))
             continue;
-        words_add(&search->plan->readable, tree);
+        words_add(&wall->plan->readable, tree);
         if (rule->kind == KIND_WRITE || is_users(rule))
-            search_tree(search, tree);
+            add_tree(wall, tree);
     }
 }
 
@@ -136,21 +96,27 @@ int layout_wall(const struct policy *policy, struct plan *plan, struct error *er
 {
     if (policy_default(policy, KIND_READ) == VERDICT_ALLOW)
         return error_say(error, ENOTSUP, "--reads walled cannot keep 'default read allow'");
-    struct search search = { .policy = policy, .plan = plan };
+    struct wall wall = { .policy = policy, .plan = plan };
     size_t count;
     const struct path_rule *rules = policy_path_rules(policy, &count);
-    grant_trees(&search, rules, count);
+    grant_trees(&wall, rules, count);
     int result = 0;
     for (size_t i = 0; i < count && result == 0; i++)
         if (is_read_guard(&rules[i]))
-            result = keep_guard(&search, &rules[i], error);
+            result = keep_guard(&wall, &rules[i], error);
 
     /* A grant on a folder holds for all that is mounted below it, so what stays visible in the
      * run's own folders is searched like a granted tree. */
     for (size_t i = 0; i < plan->visible.count; i++) {
         words_add(&plan->readable, plan->visible.items[i]);
-        search_tree(&search, plan->visible.items[i]);
+        add_tree(&wall, plan->visible.items[i]);
     }
+    AUTO_WORDS struct words guarded = { 0 };
+    if (result == 0)
+        result = search_guarded(policy, &wall.trees, &guarded, error);
+    words_release(&wall.trees);
+    for (size_t i = 0; i < guarded.count && plan->masked.count <= MOST_MASKS; i++)
+        mask(plan, guarded.items[i]);
     AUTO_WORDS struct words forbidden = { 0 };
     place_add_forbidden(&forbidden);
     for (size_t i = 0; i < forbidden.count; i++)
@@ -162,12 +128,8 @@ int layout_wall(const struct policy *policy, struct plan *plan, struct error *er
     for (size_t i = 0; i < plan->stand_in_count; i++)
         words_add(&plan->readable, plan->stand_ins[i].path);
 
-    buffer_release(&search.path);
-    words_release(&search.searched);
-    if (result == 0 && (search.too_deep || plan->masked.count > MOST_MASKS))
-        return error_say(error, E2BIG,
-                         "--reads walled masks at most %d guarded files, at most %d folders deep",
-                         MOST_MASKS, MOST_DEPTH);
+    if (result == 0 && plan->masked.count > MOST_MASKS)
+        return error_say(error, E2BIG, "--reads walled masks at most %d guarded files", MOST_MASKS);
     return result;
 }
 

@@ -1,0 +1,185 @@
+#include "supervisor/layout/search.h"
+
+#include "policies/folder.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "supervisor/layout/layout.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <uv.h>
+
+enum { MOST_DEPTH = 256, MOST_SHARED = 32, MOST_HELPERS = 7, LISTING_SIZE = 32 << 10 };
+
+struct folder {
+    int fd;
+    struct buffer path;
+    unsigned depth;
+};
+
+struct search {
+    const struct policy *policy;
+    const struct words *trees;
+
+    pthread_mutex_t lock; /* for all below */
+    pthread_cond_t changed;
+    struct folder shared[MOST_SHARED]; /* for whichever thread is free */
+    size_t shared_count;
+    unsigned busy;
+    struct words *guarded;
+    int result;
+    struct error *error;
+};
+
+static void add_guarded(struct search *search, const char *path)
+{
+    pthread_mutex_lock(&search->lock);
+    words_add(search->guarded, path);
+    pthread_mutex_unlock(&search->lock);
+}
+
+static void fail(struct search *search, const char *path, int code)
+{
+    pthread_mutex_lock(&search->lock);
+    if (code == E2BIG)
+        search->result = error_say(search->error, code,
+                                   "--reads walled searches at most %d folders deep", MOST_DEPTH);
+    else
+        search->result = error_set(search->error, code, "--reads walled cannot search %s", path);
+    pthread_mutex_unlock(&search->lock);
+}
+
+static bool share(struct search *search, const struct folder *folder)
+{
+    pthread_mutex_lock(&search->lock);
+    bool room = search->shared_count < MOST_SHARED;
+    if (room)
+        search->shared[search->shared_count++] = *folder;
+    pthread_mutex_unlock(&search->lock);
+    if (room)
+        pthread_cond_signal(&search->changed);
+    return room;
+}
+
+static void search_folder(struct search *search, struct folder *folder);
+
+static void enter(struct search *search, int parent, const char *name, const char *path,
+                  unsigned depth)
+{
+    struct folder folder = { openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
+                             .depth = depth };
+    if (folder.fd >= 0) {
+        buffer_add_text(&folder.path, path);
+        if (!share(search, &folder))
+            search_folder(search, &folder);
+    } else if (errno == EACCES) {
+        /* A folder that can be entered and not listed could hold anything. */
+        if (faccessat(parent, name, X_OK, 0) == 0)
+            add_guarded(search, path);
+    } else if (errno != ENOENT && errno != ENOTDIR && errno != ELOOP) {
+        fail(search, path, errno);
+    }
+}
+
+/* git names its objects by their hashes, and has many. */
+static bool is_passed_over(const struct search *search, const char *path)
+{
+    return text_ends(path, "/.git/objects") || words_contain(search->trees, path);
+}
+
+/* Returns whether the entry may be read. */
+static bool judge(struct search *search, struct folder *folder, const struct dirent64 *entry)
+{
+    struct buffer *path = &folder->path;
+    size_t length = path->length;
+    buffer_add_byte(path, '/');
+    buffer_add_text(path, entry->d_name);
+    bool allowed = layout_may_read(search->policy, path->data);
+    if (!allowed)
+        add_guarded(search, path->data);
+    else if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
+             !is_passed_over(search, path->data))
+        enter(search, folder->fd, entry->d_name, path->data, folder->depth + 1);
+    buffer_resize(path, length);
+    return allowed;
+}
+
+static int judge_entries(struct search *search, struct folder *folder)
+{
+    AUTO_LIST(patterns);
+    folder_find_patterns(search->policy, folder->path.data, &patterns);
+    AUTO_FREE char *listing = memory_resize(NULL, LISTING_SIZE, 1);
+    bool rest_allowed = false;
+    ssize_t size;
+    while ((size = getdents64(folder->fd, listing, LISTING_SIZE)) > 0)
+        for (ssize_t at = 0; at < size;) {
+            const struct dirent64 *entry = (const void *)(listing + at);
+            at += entry->d_reclen;
+            if (entry->d_type == DT_REG && !folder_singles_out(&patterns, entry->d_name))
+                rest_allowed = rest_allowed || judge(search, folder, entry);
+            else if (entry->d_type != DT_LNK && !text_equal(entry->d_name, ".") &&
+                     !text_equal(entry->d_name, ".."))
+                judge(search, folder, entry);
+        }
+    return size < 0 && errno != ENOENT ? errno : 0;
+}
+
+static void search_folder(struct search *search, struct folder *folder)
+{
+    int code = folder->depth > MOST_DEPTH ? E2BIG : judge_entries(search, folder);
+    if (code)
+        fail(search, folder->path.data, code);
+    close(folder->fd);
+    buffer_release(&folder->path);
+}
+
+/* The thread counts as busy when it comes here. */
+static void *take_shared(void *data)
+{
+    struct search *search = data;
+    pthread_mutex_lock(&search->lock);
+    for (search->busy--; search->busy || search->shared_count;) {
+        if (!search->shared_count) {
+            pthread_cond_wait(&search->changed, &search->lock);
+            continue;
+        }
+        struct folder folder = search->shared[--search->shared_count];
+        search->busy++;
+        pthread_mutex_unlock(&search->lock);
+        search_folder(search, &folder);
+        pthread_mutex_lock(&search->lock);
+        search->busy--;
+    }
+    pthread_cond_broadcast(&search->changed);
+    pthread_mutex_unlock(&search->lock);
+    return NULL;
+}
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+int search_guarded(const struct policy *policy, const struct words *trees, struct words *guarded,
+                   struct error *error)
+{
+    struct search search = { policy,    trees,   PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+                             .busy = 1, .guarded = guarded, .error = error };
+    pthread_t helpers[MOST_HELPERS];
+    unsigned cores = uv_available_parallelism();
+    unsigned count = 0;
+    pthread_mutex_lock(&search.lock);
+    while (count < MOST_HELPERS && count + 1 < cores &&
+           pthread_create(&helpers[count], NULL, take_shared, &search) == 0)
+        count++;
+    search.busy += count;
+    pthread_mutex_unlock(&search.lock);
+    for (size_t i = 0; i < trees->count; i++)
+        enter(&search, AT_FDCWD, trees->items[i], trees->items[i], 0);
+    take_shared(&search);
+    while (count)
+        pthread_join(helpers[--count], NULL);
+    if (guarded->count)
+        qsort(guarded->items, guarded->count, sizeof *guarded->items, by_text);
+    return search.result;
+}
