@@ -15,7 +15,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #define REFUSE SCMP_ACT_ERRNO(EPERM)
 #define WHERE(argument, mask, value) SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, value)
@@ -253,23 +252,4 @@ int filter_build(const struct filter_options *options, struct buffer *program, s
         buffer_add(program, code.data, code.length);
     }
     return 0;
-}
-
-int filter_install(const struct buffer *program, struct error *error)
-{
-    struct sock_fprog whole = { program->length / sizeof(struct sock_filter),
-                                (struct sock_filter *)program->data };
-    /* WAIT_KILLABLE_RECV: a signal cannot restart a call that the broker has begun to do. */
-    long listener =
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &whole);
-    if (listener >= 0)
-        return (int)listener;
-    if (errno == EBUSY)
-        return error_say(error, errno,
-                         "another supervisor already holds this process's one seccomp listener: "
-                         "start gatehouse outside it ('gatehouse doctor' says more)");
-    return error_say(error, errno,
-                     "cannot install the seccomp filter (%s): gatehouse needs Linux 5.19 or later",
-                     strerror(errno));
 }

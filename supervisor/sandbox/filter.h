@@ -1,4 +1,4 @@
-/* filter.h - turns the table in syscalls.h into a seccomp program, and installs one. */
+/* filter.h - turns the table in syscalls.h into a seccomp program. */
 #pragma once
 
 #include "share/base/buffer.h"
@@ -16,6 +16,3 @@ struct filter_options {
 };
 
 int filter_build(const struct filter_options *options, struct buffer *program, struct error *error);
-
-/* Confines the calling thread, and returns the notification descriptor. */
-int filter_install(const struct buffer *program, struct error *error);

@@ -15,8 +15,8 @@ struct report {
     struct error error;
 };
 
-/* On `orders` come one byte once the ids are mapped, and then these. On `reports` come the filter
- * and then one byte that releases the command. */
+/* On `orders` come one byte once the ids are mapped, and then these. On `reports` comes one byte
+ * that releases the command. */
 enum order_type { ORDER_SOCKET, ORDER_SIGNAL_COMMAND };
 
 struct order {

@@ -1,15 +1,15 @@
 #include "share/base/io.h"
-#include "supervisor/sandbox/filter.h"
 #include "supervisor/sandbox/init.h"
 #include "supervisor/sandbox/landlock.h"
 #include "supervisor/sandbox/namespaces.h"
+#include "supervisor/sandbox/prebuilt.h"
 
-#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
+#include <sys/syscall.h>
 
 enum { EXIT_REFUSED = 126, EXIT_NOT_FOUND = 127 };
 
@@ -23,6 +23,34 @@ static int take_streams(const struct plan *plan, int terminal, struct error *err
     return 0;
 }
 
+/* Returns the notification descriptor. */
+static int install_filter(const struct init_setup *setup, struct error *error)
+{
+    const struct plan *plan = setup->plan;
+    const struct filter_options options = { .landlock = setup->landlock,
+                                            .flat = plan->isolation == ISOLATION_FLAT,
+                                            .walled = plan->walled,
+                                            .trap_forks = plan->trap_forks };
+    const struct prebuilt_filter *filter = prebuilt_filter_find(&options);
+    if (!filter)
+        return error_say(error, ENOSYS, "this build has no seccomp filter for such a run");
+    struct sock_fprog program = { filter->size / sizeof *filter->code,
+                                  (struct sock_filter *)filter->code };
+    /* WAIT_KILLABLE_RECV: a signal cannot restart a call that the broker has begun to do. */
+    long listener =
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+                SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &program);
+    if (listener >= 0)
+        return (int)listener;
+    if (errno == EBUSY)
+        return error_say(error, errno,
+                         "another supervisor already holds this process's one seccomp listener: "
+                         "start gatehouse outside it ('gatehouse doctor' says more)");
+    return error_say(error, errno,
+                     "cannot install the seccomp filter (%s): gatehouse needs Linux 5.19 or later",
+                     strerror(errno));
+}
+
 static int confine(const struct init_setup *setup, int ruleset, struct error *error)
 {
     /* The kernel writes a core file without the broker, and may hand it to a host's service. */
@@ -34,13 +62,7 @@ static int confine(const struct init_setup *setup, int ruleset, struct error *er
     int result = landlock_enter(ruleset, error);
     if (result < 0)
         return result;
-    AUTO_BUFFER struct buffer program = { 0 };
-    size_t most = BPF_MAXINSNS * sizeof(struct sock_filter);
-    ssize_t size = recv(setup->reports, buffer_room(&program, most), most, 0);
-    if (size <= 0)
-        return error_say(error, EPIPE, "the supervisor is gone");
-    buffer_resize(&program, (size_t)size);
-    AUTO_FD int listener = filter_install(&program, error);
+    AUTO_FD int listener = install_filter(setup, error);
     if (listener < 0)
         return listener;
     init_report(setup, REPORT_LISTENER, 0, listener);

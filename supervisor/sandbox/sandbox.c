@@ -5,7 +5,6 @@
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/init.h"
 #include "supervisor/sandbox/namespaces.h"
-#include "supervisor/sandbox/prebuilt.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -59,20 +58,6 @@ static int fork_init(struct sandbox *sandbox, int landlock, struct error *error)
     return result;
 }
 
-static int send_filter(struct sandbox *sandbox, int landlock, struct error *error)
-{
-    const struct plan *plan = sandbox->plan;
-    const struct filter_options options = { .landlock = landlock,
-                                            .flat = plan->isolation == ISOLATION_FLAT,
-                                            .walled = plan->walled,
-                                            .trap_forks = plan->trap_forks };
-    const struct prebuilt_filter *filter = prebuilt_filter_find(&options);
-    if (!filter)
-        return error_say(error, ENOSYS, "this build has no seccomp filter for such a run");
-    io_send_fd(sandbox->reports, filter->code, filter->size, -1);
-    return 0;
-}
-
 /* Takes init's reports until one has filled `wanted`, a descriptor in the sandbox. */
 static int await_descriptor(struct sandbox *sandbox, const int *wanted, struct error *error)
 {
@@ -80,9 +65,6 @@ static int await_descriptor(struct sandbox *sandbox, const int *wanted, struct e
         struct report report;
         int fd;
         ssize_t size = io_receive_fd(sandbox->reports, &report, sizeof report, &fd);
-        /* A peer that exits with the filter unread resets the channel, ahead of its last words. */
-        if (size == -ECONNRESET)
-            continue;
         if (size > 0 && report.type == REPORT_FAILURE) {
             *error = report.error;
             return report.value;
@@ -103,8 +85,6 @@ int sandbox_start(const struct plan *plan, struct sandbox *sandbox, struct error
     int result = check_host(landlock, error);
     if (result == 0)
         result = fork_init(sandbox, landlock, error);
-    if (result == 0)
-        result = send_filter(sandbox, landlock, error);
     if (result == 0)
         result = await_descriptor(sandbox, &sandbox->root, error);
     if (result < 0) {
