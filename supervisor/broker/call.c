@@ -6,8 +6,12 @@
 #include <string.h>
 #include <sys/uio.h>
 
-/* The smallest there is; a read must not cross into a page that may be unmapped. */
-enum { PAGE = 4096, FIRST_READ = 256 };
+enum { SMALLEST_PAGE = 4096, FIRST_READ = 256 };
+
+size_t call_page_rest(uint64_t address)
+{
+    return SMALLEST_PAGE - address % SMALLEST_PAGE;
+}
 
 bool call_is_valid(const struct call *call)
 {
@@ -50,7 +54,7 @@ int call_write(struct call *call, uint64_t address, const void *bytes, size_t si
 int call_read_text(struct call *call, uint64_t address, size_t most, struct buffer *text)
 {
     for (size_t done = 0; done < most;) {
-        size_t size = PAGE - (address + done) % PAGE;
+        size_t size = call_page_rest(address + done);
         if (!done && size > FIRST_READ)
             size = FIRST_READ;
         if (size > most - done)

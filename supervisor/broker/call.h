@@ -39,6 +39,9 @@ int call_read(struct call *call, uint64_t address, void *bytes, size_t size);
 
 int call_write(struct call *call, uint64_t address, const void *bytes, size_t size);
 
+/* How much can be read ahead without crossing into a page that may be unmapped. */
+size_t call_page_rest(uint64_t address);
+
 /* Appends a string; -ENAMETOOLONG if no NUL comes within most bytes. */
 int call_read_text(struct call *call, uint64_t address, size_t most, struct buffer *text);
 

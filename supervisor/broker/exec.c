@@ -18,6 +18,8 @@ enum {
     EXECVE_CHECK = 0x10000,
 };
 
+enum { POINTERS_A_READ = 64 };
+
 struct command *exec_new_command(void)
 {
     struct command *command = memory_new(sizeof *command);
@@ -26,25 +28,35 @@ struct command *exec_new_command(void)
     return command;
 }
 
+static int read_argument(struct call *call, uint64_t address, size_t *total, struct words *argv)
+{
+    AUTO_BUFFER struct buffer word = { 0 };
+    int result = call_read_text(call, address, MOST_ARGUMENT, &word);
+    *total += word.length + 1 + sizeof address;
+    if (result == -ENAMETOOLONG || *total > MOST_ARGUMENTS)
+        return -E2BIG;
+    if (result == 0)
+        words_give(argv, buffer_take(&word));
+    return result;
+}
+
 static int read_argv(struct call *call, uint64_t address, struct words *argv)
 {
+    uint64_t pointers[POINTERS_A_READ];
     size_t total = 0;
-    for (uint64_t pointer = address; pointer; address += sizeof pointer) {
-        int result = call_read(call, address, &pointer, sizeof pointer);
-        AUTO_BUFFER struct buffer word = { 0 };
-        if (result == 0 && pointer)
-            result = call_read_text(call, pointer, MOST_ARGUMENT, &word);
-        total += word.length + 1 + sizeof pointer;
-        if (result == -ENAMETOOLONG || total > MOST_ARGUMENTS)
-            return -E2BIG;
+    for (bool ended = !address; !ended;) {
+        size_t count = call_page_rest(address) / sizeof *pointers;
+        count = count < 1 ? 1 : count > COUNT_OF(pointers) ? COUNT_OF(pointers) : count;
+        int result = call_read(call, address, pointers, count * sizeof *pointers);
+        for (size_t i = 0; result == 0 && i < count && !(ended = !pointers[i]); i++)
+            result = read_argument(call, pointers[i], &total, argv);
         if (result < 0)
             return result;
-        if (pointer)
-            words_give(argv, buffer_take(&word));
+        address += count * sizeof *pointers;
     }
     if (!argv->count)
         words_add(argv, "");
-    return 0;
+    return call_is_valid(call) ? 0 : CALL_GONE;
 }
 
 static int check_runnable(const struct resolved *at)
