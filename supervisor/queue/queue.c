@@ -4,10 +4,8 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/process/table.h"
+#include "supervisor/queue/entry.h"
 #include "supervisor/queue/grant.h"
-#include "supervisor/queue/parts.h"
-
-#include <sys/queue.h>
 
 /* Time for a signal handler to run and the call to come back. */
 enum { RESTART_MS = 500 };
@@ -22,50 +20,15 @@ struct ticket {
     uint64_t restart_by_ms;
 };
 
-struct entry {
-    struct question question; /* first, so that queue_next can get back here */
-    TAILQ_ENTRY(entry) link;
-    struct queue *queue;
-    TAILQ_HEAD(, ticket) tickets;
-    struct buffer key;
-    struct ruling ruling;
-    uint64_t deadline_ms; /* by the loop's clock */
-    bool waiting;
-    bool once;
-};
-
-TAILQ_HEAD(entries, entry);
-
-struct listener {
-    struct listener *next;
+struct watcher {
+    struct watcher *next;
     void (*changed)(enum queue_change change, const struct question *question, void *data);
-    void (*synced)(int result, void *data);
     void *data;
-};
-
-/* Answers that reach the disk together. */
-struct batch {
-    uv_work_t work;
-    struct queue *queue;
-    struct entries entries;
-    struct listener *listeners;
-    int result;
-};
-
-struct queue {
-    struct parts *parts;
-    int64_t timeout_ms;
-    struct entries waiting;
-    struct table by_key;
-    struct table by_id;
-    struct listener *watchers;
-    struct batch *batch; /* still open */
-    uv_timer_t timer;
 };
 
 static void tell_watchers(struct entry *entry, enum queue_change change)
 {
-    for (struct listener *watcher = entry->queue->watchers; watcher; watcher = watcher->next)
+    for (struct watcher *watcher = entry->queue->watchers; watcher; watcher = watcher->next)
         watcher->changed(change, &entry->question, watcher->data);
 }
 
@@ -94,8 +57,7 @@ static void stop_waiting(struct entry *entry)
     tell_watchers(entry, QUEUE_REMOVED);
 }
 
-/* Gives each asker the entry's ruling, and frees the entry. */
-static void release(struct entry *entry)
+void queue_entry_release(struct entry *entry)
 {
     struct table *by_key = &entry->queue->by_key;
     const struct request *question = entry->question.request;
@@ -134,12 +96,12 @@ static void drop_if_unwanted(struct entry *entry)
 {
     if (entry->waiting && TAILQ_EMPTY(&entry->tickets)) {
         stop_waiting(entry);
-        release(entry);
+        queue_entry_release(entry);
     }
 }
 
-static void decide(struct entry *entry, enum verdict verdict, enum decider by,
-                   const struct answer *answer)
+void queue_entry_decide(struct entry *entry, enum verdict verdict, enum decider by,
+                        const struct answer *answer)
 {
     struct parts *parts = entry->queue->parts;
     const struct question *question = &entry->question;
@@ -200,8 +162,8 @@ static void expire(struct entry *entry)
     uint64_t now_ms = uv_now(queue->parts->loop);
     if (entry->deadline_ms && entry->deadline_ms <= now_ms) {
         gate_note_missed(queue->parts->gate, entry->question.request);
-        decide(entry, VERDICT_DENY, BY_TIMEOUT, &(struct answer){ 0 });
-        release(entry);
+        queue_entry_decide(entry, VERDICT_DENY, BY_TIMEOUT, &(struct answer){ 0 });
+        queue_entry_release(entry);
         return;
     }
     wake_by(queue, entry->deadline_ms);
@@ -233,7 +195,7 @@ struct queue *queue_new(struct parts *parts, int64_t timeout_ms)
 
 static void release_later(void *entry)
 {
-    release(entry);
+    queue_entry_release(entry);
 }
 
 static void admit(struct entry *entry)
@@ -377,78 +339,13 @@ void queue_rejudge(struct queue *queue)
     each_entry(queue, rejudge);
 }
 
-static void sync_batch(uv_work_t *work)
-{
-    struct batch *batch = work->data;
-    batch->result = audit_writer_sync(batch->queue->parts->writer);
-}
-
-static void release_batch(uv_work_t *work, int status)
-{
-    struct batch *batch = work->data;
-    for (struct entry *entry; (entry = TAILQ_FIRST(&batch->entries));) {
-        TAILQ_REMOVE(&batch->entries, entry, link);
-        if (batch->result < 0)
-            entry->ruling.decision.verdict = VERDICT_DENY;
-        release(entry);
-    }
-    for (struct listener *listener; (listener = batch->listeners); free(listener)) {
-        batch->listeners = listener->next;
-        listener->synced(batch->result, listener->data);
-    }
-    free(batch);
-}
-
-static void close_batch(void *data)
-{
-    struct batch *batch = data;
-    batch->queue->batch = NULL;
-    uv_queue_work(batch->queue->parts->loop, &batch->work, sync_batch, release_batch);
-}
-
-static struct batch *open_batch(struct queue *queue)
-{
-    if (!queue->batch) {
-        queue->batch = memory_new(sizeof *queue->batch);
-        queue->batch->queue = queue;
-        queue->batch->work.data = queue->batch;
-        TAILQ_INIT(&queue->batch->entries);
-        mailbox_post(queue->parts->mailbox, close_batch, queue->batch);
-    }
-    return queue->batch;
-}
-
-int queue_answer(struct queue *queue, int64_t id, const struct answer *answer)
-{
-    struct entry *entry = table_get(&queue->by_id, &id, sizeof id);
-    if (!entry)
-        return -ESTALE;
-    entry->once = answer->once;
-    decide(entry, answer->verdict == VERDICT_ALLOW ? VERDICT_ALLOW : VERDICT_DENY, BY_PERSON,
-           answer);
-    struct batch *batch = open_batch(queue);
-    TAILQ_INSERT_TAIL(&batch->entries, entry, link);
-    return 0;
-}
-
-static void add_listener(struct listener **list, struct listener listener)
-{
-    listener.next = *list;
-    *list = memory_copy(&listener, sizeof listener);
-}
-
-void queue_when_synced(struct queue *queue, void (*synced)(int result, void *data), void *data)
-{
-    add_listener(&open_batch(queue)->listeners,
-                 (struct listener){ .synced = synced, .data = data });
-}
-
 void queue_watch(struct queue *queue,
                  void (*changed)(enum queue_change change, const struct question *question,
                                  void *data),
                  void *data)
 {
-    add_listener(&queue->watchers, (struct listener){ .changed = changed, .data = data });
+    struct watcher watcher = { queue->watchers, changed, data };
+    queue->watchers = memory_copy(&watcher, sizeof watcher);
 }
 
 const struct question *queue_find(struct queue *queue, int64_t id)
