@@ -369,5 +369,6 @@ int run_supervise(const struct run_options *options, struct error *error)
         return result;
     }
     uv_run(&run->loop, UV_RUN_DEFAULT);
+    sandbox_await_gone(run->parts.sandbox);
     return run->status;
 }

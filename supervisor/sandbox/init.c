@@ -134,7 +134,9 @@ static void serve(const struct init_setup *setup, pid_t command)
         for (pid_t child; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
             if (child != command)
                 continue;
-            init_report(setup, REPORT_STATUS, status, -1);
+            siginfo_t other;
+            bool last = waitid(P_ALL, 0, &other, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0;
+            init_report(setup, last ? REPORT_LAST_STATUS : REPORT_STATUS, status, -1);
             if (!WIFSTOPPED(status))
                 command = 0;
         }

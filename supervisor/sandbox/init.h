@@ -7,7 +7,14 @@
 
 #include <stdnoreturn.h>
 
-enum report_type { REPORT_FAILURE, REPORT_ROOT, REPORT_TERMINAL, REPORT_LISTENER, REPORT_STATUS };
+enum report_type {
+    REPORT_FAILURE,
+    REPORT_ROOT,
+    REPORT_TERMINAL,
+    REPORT_LISTENER,
+    REPORT_STATUS,
+    REPORT_LAST_STATUS, /* the command has ended, and has left no process behind */
+};
 
 struct report {
     enum report_type type;

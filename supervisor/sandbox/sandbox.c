@@ -80,7 +80,7 @@ static int await_descriptor(struct sandbox *sandbox, const int *wanted, struct e
 
 int sandbox_start(const struct plan *plan, struct sandbox *sandbox, struct error *error)
 {
-    *sandbox = (struct sandbox){ plan, 0, -1, -1, -1, -1, -1, -1, PTHREAD_MUTEX_INITIALIZER };
+    *sandbox = (struct sandbox){ plan, 0, -1, -1, -1, -1, -1, -1, .orders_lock = PTHREAD_MUTEX_INITIALIZER };
     int landlock = features_landlock();
     int result = check_host(landlock, error);
     if (result == 0)
@@ -112,8 +112,9 @@ int sandbox_next_report(struct sandbox *sandbox, int *status)
 {
     struct report report;
     if (TEMP_FAILURE_RETRY(recv(sandbox->reports, &report, sizeof report, 0)) <= 0 ||
-        report.type != REPORT_STATUS)
+        (report.type != REPORT_STATUS && report.type != REPORT_LAST_STATUS))
         return -EPIPE;
+    sandbox->empty = report.type == REPORT_LAST_STATUS;
     *status = report.value;
     return 0;
 }
@@ -152,9 +153,15 @@ void sandbox_end(struct sandbox *sandbox)
     bool flat = sandbox->plan->isolation == ISOLATION_FLAT;
     shutdown(sandbox->orders, SHUT_RDWR);
     pidfd_send_signal(sandbox->init_fd, flat ? SIGCONT : SIGKILL, NULL, 0);
+    if (!sandbox->empty)
+        sandbox_await_gone(sandbox);
+}
+
+void sandbox_await_gone(struct sandbox *sandbox)
+{
     siginfo_t end = { 0 };
     TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)sandbox->init_fd, &end, WEXITED));
-    if (flat && end.si_code == CLD_KILLED) {
+    if (sandbox->plan->isolation == ISOLATION_FLAT && end.si_code == CLD_KILLED) {
         init_kill_descendants();
         io_remove_tree(AT_FDCWD, sandbox->plan->folder);
     }

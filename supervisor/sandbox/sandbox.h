@@ -19,6 +19,7 @@ struct sandbox {
     int reports;  /* readable when sandbox_next_report has something */
     int orders;
     pthread_mutex_t orders_lock;
+    bool empty; /* init alone is left; for the thread that takes the reports */
 };
 
 /* Builds the run's view, and returns while its command is still being confined. Call it before any
@@ -41,5 +42,7 @@ int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol);
 void sandbox_signal_command(struct sandbox *sandbox, int signal);
 void sandbox_signal_all(struct sandbox *sandbox, int signal);
 
-/* Kills every process and waits until they are gone. */
+/* Kills every process, and waits until the run's own are gone. Init may still be taking its
+ * namespaces down, until sandbox_await_gone. */
 void sandbox_end(struct sandbox *sandbox);
+void sandbox_await_gone(struct sandbox *sandbox);
