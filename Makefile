@@ -24,7 +24,7 @@ archives = $(shell $(CC) -print-file-name=lib$1.a; $(CC) -print-file-name=lib$1_
 library = $(firstword $(if $(filter $1,$(STATIC)),$(filter /%,$(call archives,$1))) -l$1)
 
 # The loader searches in this order, and most symbols that it looks for are libcrypto's.
-LIBRARIES := $(foreach name,crypto ssl ncursesw tinfo sqlite3 seccomp uv json-c vterm http_parser \
+LIBRARIES = $(foreach name,crypto ssl ncursesw tinfo sqlite3 seccomp uv json-c vterm http_parser \
 	resolv m,$(call library,$(name)))
 
 SOURCES := $(sort $(shell find share policies audit supervisor tui -name '*.c'))

@@ -226,8 +226,8 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
     file.lookup.follow = (flags & O_NOFOLLOW) || exclusive ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
     file.lookup.creating = flags & O_CREAT;
     file.lookup.limits = limits;
-    result = only_reads && !limits ? quick_find(call, &file, flags)
-                                   : resolve(&file.lookup, &file.at);
+    result =
+        only_reads && !limits ? quick_find(call, &file, flags) : resolve(&file.lookup, &file.at);
     if (result < 0)
         return result;
     stand_in = takes_stand_in ? view_stand_in(view, file.at.path.data) : NULL;

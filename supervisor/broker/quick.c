@@ -7,7 +7,7 @@
 #include <linux/openat2.h>
 
 enum {
-    /* glibc's is 0 on 64-bit machines, where other C libraries pass the kernel's. */
+/* glibc's is 0 on 64-bit machines, where other C libraries pass the kernel's. */
 #ifdef __aarch64__
     LARGE_FILE = 0400000,
 #else

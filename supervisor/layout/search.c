@@ -163,8 +163,13 @@ static int by_text(const void *a, const void *b)
 int search_guarded(const struct policy *policy, const struct words *trees, struct words *guarded,
                    struct error *error)
 {
-    struct search search = { policy,    trees,   PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-                             .busy = 1, .guarded = guarded, .error = error };
+    struct search search = { policy,
+                             trees,
+                             PTHREAD_MUTEX_INITIALIZER,
+                             PTHREAD_COND_INITIALIZER,
+                             .busy = 1,
+                             .guarded = guarded,
+                             .error = error };
     pthread_t helpers[MOST_HELPERS];
     unsigned cores = uv_available_parallelism();
     unsigned count = 0;

@@ -37,9 +37,9 @@ static int install_filter(const struct init_setup *setup, struct error *error)
     struct sock_fprog program = { filter->size / sizeof *filter->code,
                                   (struct sock_filter *)filter->code };
     /* WAIT_KILLABLE_RECV: a signal cannot restart a call that the broker has begun to do. */
-    long listener =
-        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-                SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &program);
+    long listener = syscall(
+        SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+        SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, &program);
     if (listener >= 0)
         return (int)listener;
     if (errno == EBUSY)

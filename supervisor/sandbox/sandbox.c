@@ -80,7 +80,9 @@ static int await_descriptor(struct sandbox *sandbox, const int *wanted, struct e
 
 int sandbox_start(const struct plan *plan, struct sandbox *sandbox, struct error *error)
 {
-    *sandbox = (struct sandbox){ plan, 0, -1, -1, -1, -1, -1, -1, .orders_lock = PTHREAD_MUTEX_INITIALIZER };
+    *sandbox = (struct sandbox){ plan, 0,  -1,
+                                 -1,   -1, -1,
+                                 -1,   -1, .orders_lock = PTHREAD_MUTEX_INITIALIZER };
     int landlock = features_landlock();
     int result = check_host(landlock, error);
     if (result == 0)

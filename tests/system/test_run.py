@@ -254,42 +254,6 @@ def test_an_ephemeral_workspace_dies_with_the_run(gh):
     assert gh.path("old").read_text() == "old" and not gh.path("d").exists()
 
 
-@pytest.mark.only("namespaces")
-def test_walled_reads_keep_the_guards(gh):
-    for name in (".env", "deep/er/.env.local", "~/.ssh/key", "~/outside/file"):
-        gh.write(name, "secret")
-    gh.write("plain", "plain\n")
-    done = gh.run("cat plain .env deep/er/.env.local ~/.ssh/key ~/outside/file; mv deep/er x; "
-                  "cat x/.env.local 0<>.env; echo made > new; cat new; head -c6 "
-                  "~/.local/state/gatehouse/audit.db", status=1,
-                  flags=["--reads", "walled"], rules=["allow read ~/.local"])
-    assert done.stdout == "plain\nmade\n" and "walled" in done.stderr
-    assert not [e for e in gh.log("--kind", "read") if e["target"].endswith("plain")]
-    assert "cannot keep" in gh.run("true", "x", status=125, flags=["--reads", "walled"],
-                                   rules=["deny read /proc/cpuinfo"]).stderr
-
-
-@pytest.mark.only("namespaces")
-@pytest.mark.parametrize("change", [["add", "deny read $WORKSPACE/plain"], ["remove", "1"]])
-def test_a_walled_run_stops_when_the_rules_allow_less_reading(gh, change):
-    gh.cli("rules", "add", "allow read ~/outside")
-    run = gh.start("echo up; exec sleep 999", flags=["--reads", "walled"])
-    run.stdout.readline()
-    gh.cli("rules", *change)
-    assert "cannot follow" in gh.finish(run, status=143).stderr
-
-
-@pytest.mark.only("namespaces")
-def test_walled_reads_work_in_a_home_under_tmp():
-    gh = World(under="/tmp")
-    for name in (".env", "~/.ssh/key", "~/outside/file", "~/notes/a.bin"):
-        gh.write(name, "secret")
-    done = gh.run("echo ok > made; cat made .env ~/.ssh/key ~/outside/file ~/notes/a.bin",
-                  status=1, flags=["--reads", "walled"], rules=["allow read ~/notes/*.txt"])
-    assert done.stdout == "ok\n" and gh.path("made").exists()
-    gh.close()
-
-
 @pytest.mark.only("flat")
 @pytest.mark.parametrize("flags", [["--ephemeral"], ["--reads", "walled"],
                                    ["--rule", "private ~/data"]])

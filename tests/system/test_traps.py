@@ -1,15 +1,19 @@
 """Ways in which a brokered call could differ from the kernel's own, and ordinary tools."""
 
+import ctypes
 import os
+import struct
 
 import pytest
 
 from harness import ISOLATION, probe
 
+IN_OPEN = 0x20
 TRAPS = ["write_then_exec", "closed_lock", "no_descriptors", "openat2_path", "fifo_signals",
          "killed_fifo_reader", "leases", "callers_limits", "deep_paths", "unix_names",
          "own_terminal", "not_dumpable", "killed_in_calls", "leader_gone", "unnamed_temporary",
-         "shared_temporary_folder"]
+         "shared_temporary_folder", "killed_fifo_writer", "many_fifo_readers", "moving_folder",
+         "closed_ancestor", "self_by_symlink"]
 if ISOLATION != "flat":
     TRAPS += ["message_queue", "other_name_removed"]
 
@@ -18,6 +22,20 @@ if ISOLATION != "flat":
 def test_trap(gh, trap):
     done = gh.run(probe("traps"), trap, status=None)
     assert done.stdout == "ok\n", done.stderr
+
+
+def test_a_refused_file_is_not_even_opened(gh):
+    """A FIFO's writer would be let go, and a lease broken."""
+    gh.write("~/outside/file")
+    gh.write("plain")
+    libc = ctypes.CDLL(None)
+    watcher = libc.inotify_init1(os.O_NONBLOCK)
+    watches = [libc.inotify_add_watch(watcher, bytes(gh.path(name)), IN_OPEN)
+               for name in ("~/outside/file", "plain")]
+    gh.run("cat ~/outside/file; cd ~/outside; cat file; cat ~/project/plain")
+    events = os.read(watcher, 4096)
+    os.close(watcher)
+    assert {watch for watch, *_ in struct.iter_unpack("iIII", events)} == {watches[1]}
 
 
 def test_a_group_can_be_signalled_after_its_leader_has_gone(gh):

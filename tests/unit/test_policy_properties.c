@@ -1,5 +1,7 @@
+#include "policies/folder.h"
 #include "policies/suggest.h"
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 #include "tests/unit/rules_fixture.h"
 #include "tests/unit/unit.h"
@@ -82,6 +84,35 @@ static void every_offered_rule_settles_its_request(void **state)
     }
 }
 
+static void files_that_no_pattern_singles_out_are_read_alike(void **state)
+{
+    static const char *const names[] = { "a", "b", "ab", "aa", "zb", ".env", ".env.x", "hooks" };
+    int differing = 0;
+    for (unsigned round = 0, seed = 4; round < 3000; round++) {
+        AUTO_WORDS struct words lines = { 0 };
+        AUTO_FREE char *rules = random_rules(&seed, &lines);
+        AUTO_POLICY struct policy *policy = fixture_policy(rules);
+        struct request *request = fixture_random_request(&seed, false);
+        AUTO_FREE char *folder = path_parent(request->kind <= KIND_WRITE ? request->target : WORK);
+        request_free(request);
+        AUTO_LIST(patterns);
+        folder_find_patterns(policy, folder, &patterns);
+        AUTO_FREE char *usual = path_join(folder, "usual");
+        enum verdict expected =
+            policy_decide(policy, &(struct request){ KIND_READ, OP_READ, .target = usual }).verdict;
+        for (size_t i = 0; i < COUNT_OF(names); i++) {
+            AUTO_FREE char *path = path_join(folder, names[i]);
+            if (policy_decide(policy, &(struct request){ KIND_READ, OP_READ, .target = path })
+                    .verdict == expected)
+                continue;
+            differing++;
+            if (!folder_singles_out(&patterns, names[i]))
+                fail_msg("%s differs under:\n%s", path, rules);
+        }
+    }
+    assert_true(differing > 500);
+}
+
 static void expect_offer(struct request *request, const char *expected)
 {
     AUTO_POLICY struct policy *policy = fixture_with_base("");
@@ -153,6 +184,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(order_never_changes_a_verdict),
         cmocka_unit_test(every_offered_rule_settles_its_request),
+        cmocka_unit_test(files_that_no_pattern_singles_out_are_read_alike),
         cmocka_unit_test(the_offer_is_the_folder_but_never_home),
         cmocka_unit_test(a_suggestion_covers_its_evidence_and_nothing_refused),
     };

@@ -100,6 +100,11 @@ static void fifo_signals(void)
     CHECK(open("fifo", O_RDONLY) >= 0 && alarms >= 3);
 }
 
+static void ignore(int signal)
+{
+    (void)signal;
+}
+
 static void killed_fifo_reader(void)
 {
     CHECK(mkfifo("fifo", 0600) == 0);
@@ -110,6 +115,78 @@ static void killed_fifo_reader(void)
     }
     CHECK(waitpid(child, NULL, 0) == child);
     CHECK(open("fifo", O_WRONLY | O_NONBLOCK) < 0 && errno == ENXIO);
+}
+
+static void killed_fifo_writer(void)
+{
+    CHECK(mkfifo("fifo", 0600) == 0);
+    pid_t child = fork();
+    if (!child) {
+        ualarm(50000, 0);
+        _exit(open("fifo", O_WRONLY));
+    }
+    CHECK(waitpid(child, NULL, 0) == child);
+    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore }, NULL);
+    ualarm(20000, 20000);
+    CHECK(open("fifo", O_RDONLY) < 0 && errno == EINTR);
+}
+
+/* More readers than there are cores wait for their writer, which must still be served. */
+static void many_fifo_readers(void)
+{
+    char name[16];
+    pid_t children[40];
+    for (int i = 0; i < 40; i++) {
+        snprintf(name, sizeof name, "fifo%d", i);
+        CHECK(mkfifo(name, 0600) == 0);
+        if (!(children[i] = fork()))
+            _exit(read(open(name, O_RDONLY), name, 2) != 2);
+    }
+    for (int i = 0; i < 40; i++) {
+        snprintf(name, sizeof name, "fifo%d", i);
+        put(name, "go", 0);
+        reap(children[i]);
+    }
+}
+
+/* A relative path starts at the folder itself, whatever that is called just now. */
+static void moving_folder(void)
+{
+    CHECK(mkdir("a", 0755) == 0 && mkdir("b", 0755) == 0);
+    put("a/both", "a", 0644);
+    put("a/mine", "a", 0644);
+    put("b/both", "b", 0644);
+    int top = open(".", O_PATH);
+    CHECK(chdir("a") == 0);
+    pid_t movers[3];
+    for (int i = 0; i < 3; i++)
+        if (!(movers[i] = fork()))
+            for (;;)
+                renameat2(top, "a", top, "b", RENAME_EXCHANGE);
+    for (int i = 0; i < 4000; i++) {
+        char content = 0;
+        int fd = open(i % 2 ? "both" : "mine", O_RDONLY);
+        CHECK(fd >= 0 && read(fd, &content, 1) == 1 && content == 'a' && close(fd) == 0);
+    }
+    for (int i = 0; i < 3; i++)
+        kill(movers[i], SIGKILL);
+}
+
+static void closed_ancestor(void)
+{
+    CHECK(mkdir("a", 0755) == 0 && mkdir("a/b", 0755) == 0 && chdir("a/b") == 0);
+    put("file", "", 0644);
+    CHECK(chmod("..", 0) == 0 && open("file", O_RDONLY) >= 0);
+    CHECK(open("missing", O_RDONLY) < 0 && errno == ENOENT);
+}
+
+static void self_by_symlink(void)
+{
+    char path[4096];
+    char text[32] = "";
+    CHECK(symlink("/proc/self", "self") == 0 && getcwd(path, sizeof path - 32));
+    CHECK(read(open(strcat(path, "/self/stat"), O_RDONLY), text, sizeof text - 1) > 0);
+    CHECK(strtol(text, NULL, 10) == getpid());
 }
 
 static void leases(void)
@@ -326,13 +403,32 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } traps[] = {
-        TRAP(write_then_exec),  TRAP(closed_lock),        TRAP(no_descriptors),
-        TRAP(openat2_path),     TRAP(fifo_signals),       TRAP(killed_fifo_reader),
-        TRAP(leases),           TRAP(callers_limits),     TRAP(deep_paths),
-        TRAP(unix_names),       TRAP(message_queue),      TRAP(own_terminal),
-        TRAP(not_dumpable),     TRAP(many_threads),       TRAP(killed_in_calls),
-        TRAP(calls_on_demand),  TRAP(other_name_removed), TRAP(leader_gone),
-        TRAP(leaderless_group), TRAP(unnamed_temporary),  TRAP(shared_temporary_folder),
+        TRAP(write_then_exec),
+        TRAP(closed_lock),
+        TRAP(no_descriptors),
+        TRAP(openat2_path),
+        TRAP(fifo_signals),
+        TRAP(killed_fifo_reader),
+        TRAP(leases),
+        TRAP(callers_limits),
+        TRAP(deep_paths),
+        TRAP(unix_names),
+        TRAP(message_queue),
+        TRAP(own_terminal),
+        TRAP(not_dumpable),
+        TRAP(many_threads),
+        TRAP(killed_in_calls),
+        TRAP(calls_on_demand),
+        TRAP(other_name_removed),
+        TRAP(leader_gone),
+        TRAP(leaderless_group),
+        TRAP(unnamed_temporary),
+        TRAP(shared_temporary_folder),
+        TRAP(killed_fifo_writer),
+        TRAP(many_fifo_readers),
+        TRAP(moving_folder),
+        TRAP(closed_ancestor),
+        TRAP(self_by_symlink),
     };
     for (size_t i = 0; argc == 2 && i < sizeof traps / sizeof *traps; i++)
         if (strcmp(argv[1], traps[i].name) == 0) {

@@ -1,0 +1,57 @@
+"""--reads walled, where a search at the start stands in for judging each read."""
+
+import pytest
+
+from harness import World
+
+pytestmark = pytest.mark.only("namespaces")
+WALLED = ["--reads", "walled"]
+
+
+def test_walled_reads_keep_the_guards(gh):
+    for name in (".env", "deep/er/.env.local", "~/.ssh/key", "~/outside/file"):
+        gh.write(name, "secret")
+    gh.write("plain", "plain\n")
+    done = gh.run("cat plain .env deep/er/.env.local ~/.ssh/key ~/outside/file; mv deep/er x; "
+                  "cat x/.env.local 0<>.env; echo made > new; cat new; head -c6 "
+                  "~/.local/state/gatehouse/audit.db", status=1,
+                  flags=WALLED, rules=["allow read ~/.local"])
+    assert done.stdout == "plain\nmade\n" and "walled" in done.stderr
+    assert not [e for e in gh.log("--kind", "read") if e["target"].endswith("plain")]
+    assert "cannot keep" in gh.run("true", "x", status=125, flags=WALLED,
+                                   rules=["deny read /proc/cpuinfo"]).stderr
+
+
+@pytest.mark.parametrize("change", [["add", "deny read $WORKSPACE/plain"], ["remove", "1"]])
+def test_a_walled_run_stops_when_the_rules_allow_less_reading(gh, change):
+    gh.cli("rules", "add", "allow read ~/outside")
+    run = gh.start("echo up; exec sleep 999", flags=WALLED)
+    run.stdout.readline()
+    gh.cli("rules", *change)
+    assert "cannot follow" in gh.finish(run, status=143).stderr
+
+
+def test_walled_reads_work_in_a_home_under_tmp():
+    gh = World(under="/tmp")
+    for name in (".env", "~/.ssh/key", "~/outside/file", "~/notes/a.bin"):
+        gh.write(name, "secret")
+    done = gh.run("echo ok > made; cat made .env ~/.ssh/key ~/outside/file ~/notes/a.bin",
+                  status=1, flags=WALLED, rules=["allow read ~/notes/*.txt"])
+    assert done.stdout == "ok\n" and gh.path("made").exists()
+    gh.close()
+
+
+def test_every_guarded_file_of_a_wide_tree_is_found(gh):
+    for i in range(300):
+        for name in ("a", "b", "z"):
+            gh.write(f"t/{i % 7}/{i}/{name}", "plain\n")
+        gh.write(f"t/{i % 7}/{i}/{'.env' if i % 2 else 'x.key'}", "secret\n")
+    gh.write("t/only/one.txt", "plain\n")
+    done = gh.run("find t -type f -exec cat {} +", status=1, flags=WALLED,
+                  rules=["deny read **/*.key"])
+    assert done.stdout == "plain\n" * 901
+
+
+def test_a_tree_that_cannot_be_searched_to_its_end_is_refused(gh):
+    gh.write("d/" * 260 + ".env")
+    assert "256 folders deep" in gh.run("true", "x", status=125, flags=WALLED).stderr
