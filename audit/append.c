@@ -1,5 +1,6 @@
 #include "audit/append.h"
 
+#include "audit/shelf.h"
 #include "policies/redact.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
@@ -70,6 +71,8 @@ void append_entry(struct append *append, struct chain *chain, struct entry *entr
         block_load(append->audit, entry->id >> BLOCK_SHIFT, &append->block);
     }
     block_add(&append->block, entry);
+    if (entry->id % (1 << SHELF_SHIFT) == 0)
+        shelf_seal(append->audit, (entry->id >> SHELF_SHIFT) - 1);
 
     const int64_t numbers[] = { entry->id,  entry->facts, entry->run, entry->time_ms, entry->seq,
                                 entry->pid, entry->ref,   rule,       entry->count,   entry->link };

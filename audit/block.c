@@ -12,8 +12,12 @@ void block_read(sqlite3_stmt *statement, struct block *block)
     block->last_ms = sqlite3_column_int64(statement, 2);
     block->facts = sqlite3_column_int64(statement, 3);
     block->runs = sqlite3_column_int64(statement, 4);
-    const void *grams = sqlite3_column_blob(statement, 5);
-    if (sqlite3_column_bytes(statement, 5) == GRAMS_SIZE)
+}
+
+static void read_grams(sqlite3_stmt *statement, int column, struct block *block)
+{
+    const void *grams = sqlite3_column_blob(statement, column);
+    if (sqlite3_column_bytes(statement, column) == GRAMS_SIZE)
         memcpy(block->grams, grams, GRAMS_SIZE);
     else
         memset(block->grams, 0xff, GRAMS_SIZE);
@@ -22,11 +26,13 @@ void block_read(sqlite3_stmt *statement, struct block *block)
 void block_load(struct audit *audit, int64_t id, struct block *block)
 {
     sqlite3_stmt *row =
-        db_query(audit, "SELECT " BLOCK_COLUMNS " FROM block WHERE id = ?", "i", id);
-    if (db_step(audit, row))
+        db_query(audit, "SELECT " BLOCK_COLUMNS ", grams FROM block WHERE id = ?", "i", id);
+    if (db_step(audit, row)) {
         block_read(row, block);
-    else
+        read_grams(row, 5, block);
+    } else {
         *block = (struct block){ .id = id, .first_ms = INT64_MAX };
+    }
     sqlite3_reset(row);
 }
 

@@ -16,8 +16,8 @@ struct block {
     unsigned char grams[GRAMS_SIZE]; /* a Bloom filter of short stretches of the targets */
 };
 
-/* For block_read. */
-#define BLOCK_COLUMNS "id, first_ms, last_ms, facts, runs, grams"
+/* For block_read, which leaves the grams as they are. */
+#define BLOCK_COLUMNS "id, first_ms, last_ms, facts, runs"
 
 void block_read(sqlite3_stmt *statement, struct block *block);
 

@@ -35,6 +35,14 @@
 #define FACT_AUTOMATIC (FACT_BY(BY_RULE) | FACT_BY(BY_DEFAULT))
 #define FACT_ASKED (FACT_BY(BY_PERSON) | FACT_BY(BY_TIMEOUT) | FACT_BY(BY_UNATTENDED))
 
+/* What people look for, which lies thinly spread among the reads. */
+#define FACT_HELD                                                                                  \
+    (FACT_DENY | FACT_ASKED | FACT_SENSITIVE | FACT_SECRET | FACT_NOTE | FACT_RULE | FACT_RUN |    \
+     FACT_PRUNE)
+#define FACT_OUTWARD                                                                               \
+    (FACT_KIND(KIND_EXEC) | FACT_KIND(KIND_CONNECT) | FACT_KIND(KIND_HTTP) | FACT_OP(OP_EXEC) |    \
+     FACT_OP(OP_OUTSIDE) | FACT_OP(OP_CONNECT) | FACT_OP(OP_REQUEST))
+
 struct entry {
     int64_t id;
     int64_t facts;

@@ -2,6 +2,7 @@
 
 #include "audit/append.h"
 #include "audit/runs.h"
+#include "audit/shelf.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
 
@@ -83,6 +84,7 @@ static void drop_empty_blocks(struct audit *audit, int64_t first, int64_t last)
            "DELETE FROM block WHERE id BETWEEN ?1 AND ?2 AND NOT EXISTS (SELECT 1 FROM entry WHERE"
            " id >= block.id << ?3 AND id < (block.id + 1) << ?3)",
            "iii", first, last, (int64_t)BLOCK_SHIFT);
+    shelf_drop_sparse(audit, first / SHELF_BLOCKS, last / SHELF_BLOCKS);
 }
 
 /* mark keeps this to the runs condemned by now, whatever another prune adds meanwhile. */

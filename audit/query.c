@@ -1,7 +1,8 @@
 #include "audit/query.h"
 
-#include "audit/block.h"
 #include "audit/row.h"
+#include "audit/schema.h"
+#include "audit/shelf.h"
 #include "policies/redact.h"
 #include "share/base/memory.h"
 
@@ -11,16 +12,40 @@
 
 enum { PAGE_BYTES = 128 << 10, MOST_MASKS = 10 };
 
+/* Where entries are looked up. Each place has all the entries with any of its facts. */
+struct source {
+    int64_t facts;
+    const char *index;
+    const char *condition;
+    bool copies; /* the index holds whole entries, and leaves the long ones to entry_long */
+};
+
+#define ROUTINE_FACTS                                                                              \
+    (FACT_KIND(KIND_READ) | FACT_OP(OP_READ) | FACT_OP(OP_LIST) | FACT_ALLOW | FACT_AUTOMATIC |    \
+     FACT_COMMAND | FACT_OUTCOME)
+
+/* The smallest first. */
+static const struct source sources[] = {
+    { FACT_HELD, "INDEXED BY entry_held", SCHEMA_HELD " AND " SCHEMA_SHORT, true },
+    { FACT_OUTWARD, "INDEXED BY entry_outward", SCHEMA_OUTWARD " AND " SCHEMA_SHORT, true },
+    { ~ROUTINE_FACTS, "INDEXED BY entry_notable", SCHEMA_NOTABLE, false },
+};
+static const struct source long_entries = { 0, "INDEXED BY entry_long", SCHEMA_LONG, false };
+static const struct source whole_table = { 0, "NOT INDEXED", "1", false };
+
 /* A query under way. Entries are copied out a page at a time, each in a short transaction. */
 struct walk {
     struct audit *audit;
     const struct audit_filter *filter;
     int64_t masks[MOST_MASKS]; /* an entry has some fact of each */
     size_t mask_count;
+    const struct source *source;
+    struct shelf_search search;
     int64_t least; /* the ids that are left */
     int64_t most;
     struct buffer sql;
     struct buffer page;
+    struct row_context rows;
     size_t wanted; /* entries that the page has room for */
 };
 
@@ -30,9 +55,7 @@ static void add_mask(struct walk *walk, bool wanted, int64_t mask)
         walk->masks[walk->mask_count++] = mask;
 }
 
-/* Returns whether the masks rule out routine reads, so that the small index holds all that is left.
- */
-static bool choose_masks(struct walk *walk)
+static void choose_masks(struct walk *walk)
 {
     const struct audit_filter *filter = walk->filter;
     int64_t ops = (int64_t)filter->ops * FACT_OP(0);
@@ -50,12 +73,15 @@ static bool choose_masks(struct walk *walk)
     add_mask(walk, filter->secret, FACT_SECRET);
     add_mask(walk, filter->notable,
              FACT_NOTABLE | (filter->details ? FACT_COMMAND | FACT_OUTCOME : 0));
-    int64_t unindexed = FACT_KIND(KIND_READ) | FACT_OP(OP_READ) | FACT_OP(OP_LIST) | FACT_ALLOW |
-                        FACT_AUTOMATIC | FACT_COMMAND | FACT_OUTCOME;
-    for (size_t i = 0; i < walk->mask_count; i++)
-        if (!(walk->masks[i] & unindexed))
-            return true;
-    return false;
+}
+
+static const struct source *choose_source(const struct walk *walk)
+{
+    for (const struct source *source = sources; source < sources + COUNT_OF(sources); source++)
+        for (size_t i = 0; i < walk->mask_count; i++)
+            if (!(walk->masks[i] & ~source->facts))
+                return source;
+    return &whole_table;
 }
 
 static char ascii_lower(char byte)
@@ -86,22 +112,30 @@ static void contains(sqlite3_context *context, int count, sqlite3_value **values
                                          (size_t)sqlite3_value_bytes(values[1])));
 }
 
-static void write_sql(struct walk *walk, bool indexed)
+static void write_select(struct walk *walk, const struct source *source)
 {
     const struct audit_filter *filter = walk->filter;
     struct buffer *sql = &walk->sql;
-    buffer_add_format(
-        sql, "SELECT " ENTRY_COLUMNS " FROM entry e %s" ENTRY_RULE "WHERE e.id BETWEEN ?1 AND ?2",
-        indexed ? "INDEXED BY entry_notable" : "NOT INDEXED");
-    if (indexed)
-        buffer_add_format(sql, " AND e.facts & %" PRId64, FACT_NOTABLE);
+    buffer_add_format(sql,
+                      "SELECT " ENTRY_COLUMNS " FROM entry e %s" ENTRY_RULE
+                      "WHERE e.id BETWEEN ?1 AND ?2 AND %s",
+                      source->index, source->condition);
     for (size_t i = walk->mask_count; i-- > 0;)
         buffer_add_format(sql, " AND e.facts & %" PRId64, walk->masks[i]);
     buffer_add_text(sql, filter->run ? " AND e.run = ?3" : "");
     buffer_add_text(sql, filter->since_ms ? " AND e.time_ms >= ?4" : "");
     buffer_add_text(sql, filter->until_ms ? " AND e.time_ms < ?5" : "");
     buffer_add_text(sql, filter->match ? " AND contains(e.target, ?6)" : "");
-    buffer_add_text(sql, filter->backwards ? " ORDER BY e.id DESC" : " ORDER BY e.id");
+}
+
+static void write_sql(struct walk *walk)
+{
+    write_select(walk, walk->source);
+    if (walk->source->copies) {
+        buffer_add_text(&walk->sql, " UNION ALL ");
+        write_select(walk, &long_entries);
+    }
+    buffer_add_text(&walk->sql, walk->filter->backwards ? " ORDER BY 1 DESC" : " ORDER BY 1");
 }
 
 static void choose_range(struct walk *walk)
@@ -129,8 +163,21 @@ static bool may_hold(const struct walk *walk, const struct block *block)
             return false;
     return block->last_ms >= filter->since_ms &&
            (!filter->until_ms || block->first_ms < filter->until_ms) &&
-           (!filter->run || block_has_run(block, filter->run)) &&
-           (!filter->match || block_has_text(block, filter->match));
+           (!filter->run || block_has_run(block, filter->run));
+}
+
+static bool may_match(struct walk *walk, int64_t id)
+{
+    if (!walk->filter->match)
+        return true;
+    if (!shelf_may_hold(walk->audit, &walk->search, id))
+        return false;
+    /* A block's copies take less reading than its grams. */
+    if (walk->source->copies)
+        return true;
+    struct block block;
+    block_load(walk->audit, id, &block);
+    return block_has_text(&block, walk->filter->match);
 }
 
 /* Returns whether the page is full. */
@@ -147,7 +194,7 @@ static bool read_block(struct walk *walk, int64_t block)
     while (db_step(walk->audit, row)) {
         struct entry entry;
         entry_read(row, &entry);
-        entry_pack(&walk->page, &entry);
+        row_pack(&walk->rows, &entry, &walk->page);
         if (filter->backwards)
             walk->most = entry.id - 1;
         else
@@ -158,22 +205,23 @@ static bool read_block(struct walk *walk, int64_t block)
     return false;
 }
 
+#define SELECT_BLOCKS                                                                              \
+    "SELECT " BLOCK_COLUMNS                                                                        \
+    " FROM block INDEXED BY block_brief WHERE id BETWEEN ? AND ? ORDER BY id"
+
 static int read_page(struct walk *walk, struct error *error)
 {
     struct audit *audit = walk->audit;
     buffer_resize(&walk->page, 0);
     db_begin_read(audit);
-    sqlite3_stmt *row = db_query(
-        audit,
-        walk->filter->backwards
-            ? "SELECT " BLOCK_COLUMNS " FROM block WHERE id BETWEEN ? AND ? ORDER BY id DESC"
-            : "SELECT " BLOCK_COLUMNS " FROM block WHERE id BETWEEN ? AND ? ORDER BY id",
-        "ii", walk->least >> BLOCK_SHIFT, walk->most >> BLOCK_SHIFT);
+    sqlite3_stmt *row =
+        db_query(audit, walk->filter->backwards ? SELECT_BLOCKS " DESC" : SELECT_BLOCKS, "ii",
+                 walk->least >> BLOCK_SHIFT, walk->most >> BLOCK_SHIFT);
     bool full = false;
     while (!full && db_step(audit, row)) {
         struct block block;
         block_read(row, &block);
-        full = may_hold(walk, &block) && read_block(walk, block.id);
+        full = may_hold(walk, &block) && may_match(walk, block.id) && read_block(walk, block.id);
     }
     if (!full)
         walk->most = 0;
@@ -187,12 +235,15 @@ int audit_query(struct audit *audit, const struct audit_filter *filter,
     if (filter->match)
         sqlite3_create_function(audit->db, "contains", 2, SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
                                 contains, NULL, NULL);
-    struct walk walk = { .audit = audit, .filter = filter };
-    write_sql(&walk, choose_masks(&walk));
+    struct walk walk = { .audit = audit, .filter = filter, .rows = { audit, filter } };
+    if (filter->match)
+        walk.search = shelf_search_for(filter->match);
+    choose_masks(&walk);
+    walk.source = choose_source(&walk);
+    write_sql(&walk);
     choose_range(&walk);
     int result = db_end(audit, error);
 
-    AUTO(row_context_release) struct row_context context = { .audit = audit };
     size_t limit = filter->limit ? filter->limit : SIZE_MAX;
     size_t visited = 0;
     int64_t total = walk.most - walk.least;
@@ -201,11 +252,12 @@ int audit_query(struct audit *audit, const struct audit_filter *filter,
         db_show(audit, "reading", total - (walk.most - walk.least), total);
         result = read_page(&walk, error);
         for (size_t at = 0; result == 0 && at < walk.page.length && visited < limit;) {
-            struct entry entry;
-            at += entry_unpack(walk.page.data + at, &entry);
-            result = row_visit(&context, &entry, filter->project, visit, data, &visited, error);
+            struct row_source source;
+            at += row_unpack(walk.page.data + at, &source);
+            result = row_visit(&walk.rows, &source, visit, data, &visited, error);
         }
     }
+    row_context_release(&walk.rows);
     buffer_release(&walk.sql);
     buffer_release(&walk.page);
     return result;

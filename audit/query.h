@@ -79,6 +79,7 @@ struct audit_filter {
     bool sensitive;   /* only what an `ask` rule held */
     bool secret;      /* only reads of a secret */
     bool details;     /* outcomes and commands as rows of their own too */
+    bool no_command;  /* leaves each row's command NULL, which saves looking it up */
 
     int64_t after_id; /* neither is included */
     int64_t before_id;

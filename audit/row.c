@@ -1,5 +1,6 @@
 #include "audit/row.h"
 
+#include "audit/schema.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
@@ -25,48 +26,35 @@ static const char *keep(struct owned_row *owned, char *text)
     return text;
 }
 
-void row_context_release(struct row_context *context)
+static void forget_run(struct row_context *context)
 {
     free(context->run_name);
     free(context->project);
     free(context->workspace);
     free(context->home);
-    free(context->command);
-    *context = (struct row_context){ .audit = context->audit };
 }
 
-static struct json_object *column_json(sqlite3_stmt *row, int column)
+void row_context_release(struct row_context *context)
 {
-    return entry_extra(&(struct entry){ .extra = db_text(row, column) });
+    forget_run(context);
+    free(context->command);
 }
 
 static void load_run(struct row_context *context, int64_t run)
 {
     if (run == context->run)
         return;
-    row_context_release(context);
+    forget_run(context);
     context->run = run;
     sqlite3_stmt *row = db_query(
         context->audit,
         "SELECT extra FROM entry WHERE id = (SELECT start_id FROM run WHERE id = ?)", "i", run);
-    AUTO_JSON struct json_object *start = db_step(context->audit, row) ? column_json(row, 0) : NULL;
+    struct entry entry = { .extra = db_step(context->audit, row) ? db_text(row, 0) : NULL };
+    AUTO_JSON struct json_object *start = entry_extra(&entry);
     context->run_name = json_get_text(start, "name");
     context->project = json_get_text(start, "project");
     context->workspace = json_get_text(start, "workspace");
     context->home = json_get_text(start, "home");
-}
-
-static const char *load_command(struct row_context *context, int64_t serial)
-{
-    if (serial != context->serial) {
-        sqlite3_stmt *row = db_query(
-            context->audit, "SELECT target FROM entry WHERE run = ? AND ref = ? AND facts = 4096",
-            "ii", context->run, serial);
-        free(context->command);
-        context->command = db_step(context->audit, row) ? string_copy(db_text(row, 0)) : NULL;
-        context->serial = serial;
-    }
-    return context->command;
 }
 
 static void take_outcome(struct owned_row *owned, struct json_object *extra)
@@ -81,16 +69,61 @@ static void take_outcome(struct owned_row *owned, struct json_object *extra)
     row->address = address ? address : row->address;
 }
 
-static void load_outcome(struct audit *audit, const struct entry *entry, struct owned_row *owned)
+static void find_command(struct audit *audit, const struct entry *entry, struct entry *joined)
 {
-    sqlite3_stmt *row = db_query(
-        audit, "SELECT result, extra FROM entry WHERE run = ? AND ref = ? AND facts = 8192", "ii",
-        entry->run, entry->seq);
-    owned->row.has_outcome = db_step(audit, row);
-    if (!owned->row.has_outcome)
+    sqlite3_stmt *row =
+        db_query(audit,
+                 "SELECT target FROM entry INDEXED BY entry_command"
+                 " WHERE run = ?1 AND ref = ?2 AND " SCHEMA_SHORT_COMMAND " UNION ALL"
+                 " SELECT target FROM entry WHERE run = ?1 AND ref = ?2 AND facts = 4096",
+                 "ii", entry->run, entry->ref);
+    joined->facts |= FACT_COMMAND;
+    joined->target = db_step(audit, row) ? db_text(row, 0) : NULL;
+}
+
+static void find_outcome(struct audit *audit, const struct entry *entry, struct entry *joined)
+{
+    sqlite3_stmt *row = db_query(audit,
+                                 "SELECT result, extra FROM entry INDEXED BY entry_outcome"
+                                 " WHERE run = ? AND ref = ? AND facts = 8192",
+                                 "ii", entry->run, entry->seq);
+    if (!db_step(audit, row))
         return;
-    owned->row.result = keep(owned, string_copy(db_text(row, 0)));
-    AUTO_JSON struct json_object *extra = column_json(row, 1);
+    joined->facts |= FACT_OUTCOME;
+    joined->result = db_text(row, 0);
+    joined->extra = db_text(row, 1);
+}
+
+/* After the entry comes one with what is joined to it. With FACT_COMMAND its target is the asker's
+ * command, which holds until the next such; with FACT_OUTCOME it has the outcome's result and
+ * extra. */
+void row_pack(struct row_context *context, const struct entry *entry, struct buffer *out)
+{
+    struct entry joined = { 0 };
+    bool decision = entry->facts & FACT_DECISION;
+    if (decision && entry->ref && !context->filter->no_command &&
+        (entry->run != context->packed_run || entry->ref != context->packed_serial)) {
+        find_command(context->audit, entry, &joined);
+        context->packed_run = entry->run;
+        context->packed_serial = entry->ref;
+    }
+    if (decision && !entry->result)
+        find_outcome(context->audit, entry, &joined);
+    entry_pack(out, entry);
+    entry_pack(out, &joined);
+}
+
+size_t row_unpack(const char *bytes, struct row_source *source)
+{
+    size_t size = entry_unpack(bytes, &source->entry);
+    return size + entry_unpack(bytes + size, &source->joined);
+}
+
+static void join_outcome(struct owned_row *owned, const struct entry *outcome)
+{
+    owned->row.has_outcome = true;
+    owned->row.result = outcome->result;
+    AUTO_JSON struct json_object *extra = entry_extra(outcome);
     take_outcome(owned, extra);
 }
 
@@ -164,13 +197,18 @@ static const char *other_kind(int64_t facts)
     return names[which(facts, FACT_NOTE, COUNT_OF(names))];
 }
 
-int row_visit(struct row_context *context, const struct entry *entry, const char *project,
+int row_visit(struct row_context *context, const struct row_source *source,
               int (*visit)(const struct audit_row *row, void *data), void *data, size_t *visited,
               struct error *error)
 {
-    struct audit *audit = context->audit;
+    const struct entry *entry = &source->entry;
+    const char *project = context->filter->project;
     bool outcome = entry->facts == FACT_OUTCOME;
     load_run(context, entry->run);
+    if (source->joined.facts & FACT_COMMAND) {
+        free(context->command);
+        context->command = string_copy(source->joined.target);
+    }
     AUTO(release_owned) struct owned_row owned = { 0 };
     owned.row = (struct audit_row){
         .id = entry->id,
@@ -197,14 +235,14 @@ int row_visit(struct row_context *context, const struct entry *entry, const char
     };
     if (entry->facts & FACT_DECISION) {
         take_decision(&owned, entry->facts);
-        owned.row.command = entry->ref ? load_command(context, entry->ref) : NULL;
+        owned.row.command = entry->ref ? context->command : NULL;
     }
     AUTO_JSON struct json_object *extra = entry_extra(entry);
     if (extra)
         take_extra(&owned, extra);
-    if (owned.row.decision && !entry->result)
-        load_outcome(audit, entry, &owned);
-    int result = db_end(audit, error);
+    if (source->joined.facts & FACT_OUTCOME)
+        join_outcome(&owned, &source->joined);
+    int result = db_end(context->audit, error);
     if (result < 0 || (project && !text_equal(project, owned.row.project)))
         return result;
     ++*visited;

@@ -1,6 +1,6 @@
 #include "audit/schema.h"
 
-#include "audit/database.h"
+#include "audit/shelf.h"
 #include "share/base/cleanup.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
@@ -9,6 +9,7 @@
 #include <inttypes.h>
 
 enum { APPLICATION_ID = 0x47617465 }; /* "Gate" */
+enum { MANY_ENTRIES = 1000000 };
 
 /* The numbers that stand beside `facts` are the bits of entry.h. */
 static const char version_1[] =
@@ -36,8 +37,40 @@ static const char version_1[] =
     " expires_ms, origin, reason, who, created_ms, removed_ms);"
     "CREATE TABLE trust(project TEXT PRIMARY KEY, digest) WITHOUT ROWID;";
 
+#define WHOLE_ENTRY                                                                                \
+    "entry(id, facts, run, time_ms, seq, pid, ref, rule, count, link, result, target, extra)"
+
+_Static_assert(FACT_HELD == 14438144 && FACT_OUTWARD == 131941395333148 &&
+                   (FACT_HELD | FACT_OUTWARD) == 131941409771292,
+               "the conditions in schema.h are a stored format");
+
+/* In the table, each rare entry is on a page of its own, and so is each block. These indexes hold
+ * copies of them side by side; an entry too long for that is only listed. */
+static const char version_2[] =
+    "CREATE INDEX entry_held ON " WHOLE_ENTRY " WHERE " SCHEMA_HELD " AND " SCHEMA_SHORT ";"
+    "CREATE INDEX entry_outward ON " WHOLE_ENTRY " WHERE " SCHEMA_OUTWARD " AND " SCHEMA_SHORT ";"
+    "CREATE INDEX entry_long ON entry(id, facts) WHERE " SCHEMA_LONG ";"
+    "CREATE INDEX entry_command ON entry(run, ref, facts, target) WHERE " SCHEMA_SHORT_COMMAND ";"
+    "CREATE INDEX entry_outcome ON entry(run, ref, facts, result, extra) WHERE facts = 8192;"
+    "CREATE INDEX block_brief ON block(id, first_ms, last_ms, facts, runs);"
+    "CREATE TABLE shelf(id INTEGER PRIMARY KEY, slices);";
+
+static void seal_shelves(struct audit *audit)
+{
+    int64_t newest = db_number(audit, "SELECT max(id) FROM entry", "") >> SHELF_SHIFT;
+    const char *next = "SELECT min(id) FROM entry WHERE id >= ?";
+    for (int64_t shelf = 0; shelf < newest && !audit->code; shelf++) {
+        shelf = db_number(audit, next, "i", shelf << SHELF_SHIFT) >> SHELF_SHIFT;
+        if (shelf < newest)
+            shelf_seal(audit, shelf);
+    }
+}
+
 /* Append only: a released step never changes. */
-static const char *const migrations[] = { version_1 };
+static const struct {
+    const char *script;
+    void (*fill)(struct audit *audit);
+} migrations[] = { { version_1, NULL }, { version_2, seal_shelves } };
 
 #define TIME(ms) "strftime('%Y-%m-%dT%H:%M:%fZ', " ms " / 1e3, 'unixepoch')"
 #define FIELD(row, name) "json_extract(" row ".extra, '$." name "')"
@@ -132,7 +165,12 @@ static void migrate(struct audit *audit)
     db_begin_write(audit);
     for (int64_t version = schema_refuse_newer(audit);
          !audit->code && version < (int64_t)COUNT_OF(migrations); version++) {
-        db_script(audit, migrations[version]);
+        if (version && db_number(audit, "SELECT sum(seq) FROM run", "") > MANY_ENTRIES)
+            notice_print("bringing the history to format %" PRId64 ", which takes a while",
+                         version + 1);
+        db_script(audit, migrations[version].script);
+        if (migrations[version].fill)
+            migrations[version].fill(audit);
         db_run(audit, "INSERT INTO migration VALUES(?, ?, ?)", "iis", version + 1, clock_wall_ms(),
                GATEHOUSE_VERSION);
     }
@@ -171,7 +209,7 @@ void schema_check(struct audit *audit)
     struct audit model = { .path = audit->path };
     sqlite3_open(":memory:", &model.db);
     for (size_t i = 0; i < COUNT_OF(migrations); i++)
-        db_script(&model, migrations[i]);
+        db_script(&model, migrations[i].script);
     db_script(&model, views);
     int code =
         sqlite3_exec(model.db, "SELECT name, sql FROM sqlite_master", check_object, audit, NULL);

@@ -4,6 +4,15 @@
 
 #include "audit/store.h"
 
+/* A query can use a partial index only if it repeats the index's condition. */
+#define SCHEMA_NOTABLE "facts & 2097152"
+#define SCHEMA_HELD "facts & 14438144"           /* FACT_HELD */
+#define SCHEMA_OUTWARD "facts & 131941395333148" /* FACT_OUTWARD */
+#define SCHEMA_TEXT_SIZE "length(CAST(ifnull(target, '') || ifnull(extra, '') AS BLOB))"
+#define SCHEMA_SHORT SCHEMA_TEXT_SIZE " < 900" /* a copy in an index needs no page to itself */
+#define SCHEMA_SHORT_COMMAND "facts = 4096 AND length(CAST(target AS BLOB)) < 900"
+#define SCHEMA_LONG "facts & 131941409771292 AND " SCHEMA_TEXT_SIZE " >= 900"
+
 /* How long to wait for a program that locks the database without taking gatehouse's own lock. */
 enum { SCHEMA_PATIENCE_MS = 10000 };
 

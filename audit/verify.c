@@ -1,8 +1,8 @@
 #include "audit/verify.h"
 
-#include "audit/block.h"
 #include "audit/chain.h"
 #include "audit/schema.h"
+#include "audit/shelf.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
@@ -31,6 +31,7 @@ struct walk {
     int64_t last_run;
     struct table removed; /* runs that a prune entry has yet to account for */
     struct block block;
+    struct shelf shelf;
     const char *kept;
     int64_t kept_id;
     bool kept_differs;
@@ -218,6 +219,15 @@ static bool has_right_types(sqlite3_stmt *row)
     return true;
 }
 
+static void check_shelf(struct walk *walk)
+{
+    int64_t block = shelf_compare(walk->audit, &walk->shelf);
+    if (block >= 0)
+        FAULT(walk, "the index that finds text in events " ID " to " ID " was edited",
+              block << BLOCK_SHIFT, ((block + 1) << BLOCK_SHIFT) - 1);
+    shelf_release(&walk->shelf);
+}
+
 static void check_entries(struct walk *walk, int64_t newest)
 {
     struct audit *audit = walk->audit;
@@ -231,6 +241,9 @@ static void check_entries(struct walk *walk, int64_t newest)
             FAULT(walk, "event " ID " was edited or inserted", entry.id);
         if (walk->kept && entry.id > walk->kept_id)
             compare_kept(walk);
+        if (entry.id >> SHELF_SHIFT != walk->shelf.id)
+            check_shelf(walk);
+        shelf_add(&walk->shelf, &entry);
         if (!walk->check->entries++ || entry.id >> BLOCK_SHIFT != walk->block.id) {
             block_load(audit, entry.id >> BLOCK_SHIFT, &walk->block);
             db_show(audit, "verifying", entry.id, newest);
@@ -244,6 +257,7 @@ static void check_entries(struct walk *walk, int64_t newest)
         if (block_add(&walk->block, &entry))
             FAULT(walk, "the index that finds event " ID " was edited", entry.id);
     }
+    check_shelf(walk);
 }
 
 static void check_ends(struct walk *walk, const struct chain *stored, int64_t newest)

@@ -1,6 +1,6 @@
-"""log, report, sql, verify, export and prune, on a history in the first stored format.
+"""log, report, sql, verify, export and prune, on a history in each stored format.
 
-The sample never changes: every later release has to open it and give these answers.
+The samples never change: every later release has to open them and give these answers.
 """
 
 import csv
@@ -23,10 +23,10 @@ HEAD = "60:154c8f2e29f1096efe761d7caa68f6aeb96d7c7cfd684d9a724511686e517091"
 HOSTILE = "/home/me/web/\x1b[2J`x`\n\\xff,\";=1+1"
 
 
-@pytest.fixture
-def past(gh):
+@pytest.fixture(params=["audit-v1.db", "audit-v2.db"])
+def past(gh, request):
     gh.state.mkdir(parents=True)
-    shutil.copyfile(SOURCE / "tests/system/samples/audit-v1.db", gh.state / "audit.db")
+    shutil.copyfile(SOURCE / "tests/system/samples" / request.param, gh.state / "audit.db")
     return gh
 
 

@@ -176,6 +176,68 @@ static void filters_agree_with_sql(void **state)
     }
 }
 
+static void write_refusal(struct audit_writer *writer, enum kind kind, const char *target)
+{
+    struct request request = { .kind = kind,
+                               .op = kind == KIND_EXEC ? OP_EXEC : OP_READ,
+                               .target = target };
+    audit_write_event(writer, &(struct audit_event){ .request = &request, .by = BY_TIMEOUT });
+}
+
+static void long_rows_keep_their_place_among_short_ones(void **state)
+{
+    struct audit_writer *writer = testdb_start("a", 0);
+    AUTO_BUFFER struct buffer all = { 0 };
+    AUTO_BUFFER struct buffer execs = { 0 };
+    for (int i = 0; i < 60; i++) {
+        AUTO_FREE char *target = string_format("/%0*d", i % 3 ? 870 + i : 5, i);
+        write_refusal(writer, i % 2 ? KIND_EXEC : KIND_READ, target);
+        buffer_add_format(&all, "%s ", target);
+        if (i % 2)
+            buffer_add_format(&execs, "%s ", target);
+    }
+    testdb_finish(writer);
+    struct audit_filter refused = { .verdicts = 1 << VERDICT_DENY };
+    testdb_expect(testdb_targets(*state, refused), all.data);
+    testdb_expect(testdb_targets(*state, (struct audit_filter){ .ops = 1 << OP_EXEC }), execs.data);
+    refused.backwards = true;
+    refused.limit = 3;
+    AUTO_FREE char *last = string_format("/%0929d /%0928d /00057 ", 59, 58);
+    testdb_expect(testdb_targets(*state, refused), last);
+}
+
+static int add_command(const struct audit_row *row, void *data)
+{
+    buffer_add_format(data, "%.3s ", row->command ? row->command : "-");
+    return 0;
+}
+
+static void each_row_has_its_own_runs_command(void **state)
+{
+    struct testdb *db = *state;
+    struct audit_writer *writers[] = { testdb_start("a", 0), testdb_start("b", 0),
+                                       testdb_start("c", 0) };
+    for (int i = 0; i < 2; i++) {
+        AUTO_WORDS struct words argv = { 0 };
+        words_give(&argv, i ? string_format("two%02000d", 0) : string_copy("one"));
+        audit_write_command(writers[i], &(struct audit_command){ .serial = 1, .argv = &argv });
+    }
+    for (const char *at = "00120n01"; *at; at++) {
+        struct audit_writer *writer = writers[*at == 'n' ? 1 : *at - '0'];
+        if (*at == 'n')
+            audit_write_note(writer, "pause", "");
+        else
+            testdb_file(writer, OP_MODIFY, at);
+        assert_int_equal(audit_writer_sync(writer), 0);
+    }
+    AUTO_BUFFER struct buffer commands = { 0 };
+    struct audit_filter filter = { .after_id = 3 };
+    assert_int_equal(audit_query(db->audit, &filter, add_command, &commands, &db->error), 0);
+    assert_string_equal(commands.data, "one one two - one - one two ");
+    for (size_t i = 0; i < COUNT_OF(writers); i++)
+        testdb_finish(writers[i]);
+}
+
 static void a_batch_reaches_a_watcher_unasked(void **state)
 {
     struct testdb *db = *state;
@@ -302,6 +364,8 @@ int main(void)
         TESTDB_TEST(the_views_name_every_kind_op_and_decider),
         TESTDB_TEST(folding_keeps_counts_and_the_order_of_changes),
         TESTDB_TEST(filters_agree_with_sql),
+        TESTDB_TEST(long_rows_keep_their_place_among_short_ones),
+        TESTDB_TEST(each_row_has_its_own_runs_command),
         TESTDB_TEST(a_batch_reaches_a_watcher_unasked),
         TESTDB_TEST(saved_rules_hold_for_their_lifetimes),
         TESTDB_TEST(a_saved_rule_keeps_no_secret),

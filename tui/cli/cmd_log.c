@@ -67,7 +67,7 @@ static int keep_last(struct audit *audit, struct audit_filter *filter, int64_t c
                      struct error *error)
 {
     struct audit_filter backwards = *filter;
-    backwards.backwards = true;
+    backwards.backwards = backwards.no_command = true;
     backwards.limit = (size_t)count;
     return audit_query(audit, &backwards, start_before, &filter->after_id, error);
 }
@@ -91,7 +91,8 @@ static int run(const struct arguments *arguments, struct error *error)
         return arguments_refuse(arguments, "--last takes a number of rows, not '%s'", last);
     AUTO_AUDIT struct audit *audit = NULL;
     struct audit_filter filter = { .notable = arguments_flag(arguments, "notable"),
-                                   .secret = arguments_flag(arguments, "secrets") };
+                                   .secret = arguments_flag(arguments, "secrets"),
+                                   .no_command = !listing.json && !listing.csv };
     int result = audit_open(&audit, error);
     if (result || (result = past_filter(audit, arguments, &filter, error)) ||
         (count && (result = keep_last(audit, &filter, count, error))))
