@@ -52,12 +52,17 @@ struct hash_label chain_label(const struct chain *chain)
     return label;
 }
 
-struct hash_label hash_label(const void *bytes, size_t size)
+void hash_digest(const void *bytes, size_t size, unsigned char digest[HASH_SIZE])
 {
-    struct chain digest;
     SHA256_CTX hash;
     SHA256_Init(&hash);
     SHA256_Update(&hash, bytes, size);
-    SHA256_Final(digest.head, &hash);
+    SHA256_Final(digest, &hash);
+}
+
+struct hash_label hash_label(const void *bytes, size_t size)
+{
+    struct chain digest;
+    hash_digest(bytes, size, digest.head);
     return chain_label(&digest);
 }

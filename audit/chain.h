@@ -22,5 +22,7 @@ int64_t chain_extend(struct chain *chain, const struct entry *entry);
 /* From two columns, seq and head. */
 void chain_read(sqlite3_stmt *statement, int column, struct chain *chain);
 
+void hash_digest(const void *bytes, size_t size, unsigned char digest[HASH_SIZE]);
+
 struct hash_label chain_label(const struct chain *chain);
 struct hash_label hash_label(const void *bytes, size_t size);

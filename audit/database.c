@@ -242,6 +242,17 @@ int db_end(struct audit *audit, struct error *error)
     return code;
 }
 
+static void finalize(void *statement)
+{
+    sqlite3_finalize(statement);
+}
+
+void db_close(struct audit *audit)
+{
+    table_release(&audit->statements, finalize);
+    sqlite3_close(audit->db);
+}
+
 void db_checkpoint(struct audit *audit, int least_pages)
 {
     if (audit->wal_pages < least_pages)

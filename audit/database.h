@@ -57,6 +57,8 @@ void db_begin_write(struct audit *audit);
 /* Ends all statements, commits or rolls back, unlocks, and returns the failure. */
 int db_end(struct audit *audit, struct error *error);
 
+void db_close(struct audit *audit);
+
 /* Empties the write-ahead log if it has at least that many pages and no reader is in the way. */
 void db_checkpoint(struct audit *audit, int least_pages);
 

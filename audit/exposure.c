@@ -1,22 +1,16 @@
 /* report_secrets of report.h: which secrets were read before data was sent. */
+#include "audit/item.h"
 #include "audit/report.h"
-#include "audit/tally.h"
-#include "share/base/memory.h"
-
-/* Each connection is held against every secret. Those read later share the last one's list, which
- * claims too much of them and never too little. */
-enum { MOST_TRACED = 100 };
 
 struct traced {
-    struct json_object *secret;
     int64_t id;
     int64_t time_ms;
-    struct tally sent;
 };
 
 struct tracing {
     struct period period;
-    struct tally secrets;
+    struct report *report;
+    struct tally secrets; /* also those that the period leaves out */
     struct traced traced[MOST_TRACED];
     size_t count;
 };
@@ -38,7 +32,7 @@ static int add_secret(const struct audit_row *row, void *data)
         json_set_text(secret, "rule", row->rule);
         if (tracing->count < MOST_TRACED)
             tracing->traced[tracing->count++] =
-                (struct traced){ .secret = secret, .id = row->id, .time_ms = row->time_ms };
+                (struct traced){ .id = row->id, .time_ms = row->time_ms };
     }
     item_add(secret, "count", row->count);
     json_set_int(secret, "last_ms", row->time_ms);
@@ -60,8 +54,9 @@ static int add_connection(const struct audit_row *row, void *data)
         bool before = row->id < traced->id;
         if (before && (end_ms < traced->time_ms || (!unknown && !row->has_outcome)))
             continue;
-        struct json_object *sent = tally_item(&traced->sent, row->target, before ? "open" : "new",
-                                              row->command ? row->command : "", NULL);
+        struct json_object *sent =
+            tally_item(&tracing->report->sent[i], row->target, before ? "open" : "new",
+                       row->command ? row->command : "", NULL);
         if (!sent)
             continue;
         if (item_is_new(sent)) {
@@ -76,37 +71,37 @@ static int add_connection(const struct audit_row *row, void *data)
     return 0;
 }
 
-static struct json_object *assemble(struct tracing *tracing)
+const struct tally *report_sent(const struct report *report, struct json_object *secret)
 {
-    AUTO_JSON struct json_object *all = tally_take(&tracing->secrets);
-    struct json_object *kept = json_object_new_array();
-    AUTO_JSON struct json_object *sent = NULL;
-    for (size_t i = 0; i < json_object_array_length(all); i++) {
-        struct json_object *secret = json_object_array_get_idx(all, i);
-        if (i < tracing->count) {
-            json_release(&sent);
-            sent = tally_take(&tracing->traced[i].sent);
-        }
-        json_object_object_add(secret, "sent", json_object_get(sent));
-        if (json_object_array_length(sent) ||
-            json_get_int(secret, "last_ms") >= tracing->period.since_ms)
-            json_object_array_add(kept, json_object_get(secret));
-    }
-    return kept;
+    return &report->sent[(uint64_t)json_get_int(secret, "sent") % MOST_TRACED];
 }
 
-int report_secrets(struct audit *audit, int64_t run, struct period period,
-                   struct json_object **secrets, struct error *error)
+static void keep_in_period(struct tracing *tracing)
 {
-    AUTO_FREE struct tracing *tracing = memory_new(sizeof *tracing);
-    tracing->period = period;
+    struct tally *kept = &tracing->report->lists[REPORT_SECRETS];
+    kept->omitted = tracing->secrets.omitted;
+    int64_t sent = 0;
+    TALLY_EACH(secret, &tracing->secrets)
+    {
+        json_set_int(secret, "sent", sent);
+        sent += sent < MOST_TRACED - 1;
+        if (report_sent(tracing->report, secret)->count ||
+            json_get_int(secret, "last_ms") >= tracing->period.since_ms)
+            tally_append(kept, secret);
+    }
+}
+
+int report_secrets(struct audit *audit, int64_t run, struct period period, struct report *report,
+                   struct error *error)
+{
+    struct tracing tracing = { period, report, tally_new(report->spill), .count = 0 };
     struct audit_filter reads = { .run = run, .until_ms = period.until_ms, .secret = true };
     struct audit_filter sends = { .run = run,
                                   .until_ms = period.until_ms,
                                   .kinds = 1 << KIND_CONNECT };
-    int result = audit_query(audit, &reads, add_secret, tracing, error);
-    if (result == 0 && tracing->count)
-        result = audit_query(audit, &sends, add_connection, tracing, error);
-    *secrets = assemble(tracing);
-    return result;
+    int result = audit_query(audit, &reads, add_secret, &tracing, error);
+    if (result == 0 && tracing.count)
+        result = audit_query(audit, &sends, add_connection, &tracing, error);
+    keep_in_period(&tracing);
+    return result < 0 ? result : spill_check(report->spill, error);
 }

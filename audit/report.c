@@ -1,23 +1,29 @@
 #include "audit/report.h"
 
 #include "audit/entry.h"
-#include "audit/tally.h"
+#include "audit/item.h"
 #include "policies/wrapper.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 
+#include <inttypes.h>
+
 enum { MOST_COMMAND = 2048 };
 
-struct summary {
-    struct tally commands;
-    struct tally files;
-    struct tally hosts;
-    struct tally refusals;
-    struct tally answers;
-    struct tally notes;
-    struct table by_serial; /* the items of commands */
-};
+void report_start(struct report *report)
+{
+    report->spill = spill_open();
+    for (size_t i = 0; i < COUNT_OF(report->lists); i++)
+        report->lists[i] = tally_new(report->spill);
+    for (size_t i = 0; i < COUNT_OF(report->sent); i++)
+        report->sent[i] = tally_new(report->spill);
+}
+
+void report_release(struct report *report)
+{
+    spill_close(report->spill);
+}
 
 char *report_command(const char *line)
 {
@@ -30,11 +36,11 @@ char *report_command(const char *line)
     return string_format("%.*s%s", MOST_COMMAND, text, strlen(text) > MOST_COMMAND ? "..." : "");
 }
 
-static void add_command(struct summary *summary, sqlite3_stmt *row)
+static void add_command(struct report *report, sqlite3_stmt *row)
 {
     int64_t serial = sqlite3_column_int64(row, 0);
     int64_t parent = sqlite3_column_int64(row, 1);
-    struct json_object *item = tally_item(&summary->commands, db_text(row, 0), NULL);
+    struct json_object *item = tally_item(&report->lists[REPORT_COMMANDS], db_text(row, 0), NULL);
     if (!item)
         return;
     AUTO_FREE char *command = report_command(db_text(row, 4));
@@ -43,11 +49,10 @@ static void add_command(struct summary *summary, sqlite3_stmt *row)
     json_set_int(item, "pid", sqlite3_column_int64(row, 2));
     json_set_text(item, "time", db_text(row, 3));
     json_set_text(item, "command", command);
-    table_put(&summary->by_serial, &serial, sizeof serial, item);
 }
 
 static int add_commands(struct audit *audit, int64_t run, struct period period,
-                        struct summary *summary, struct error *error)
+                        struct report *report, struct error *error)
 {
     db_begin_read(audit);
     sqlite3_stmt *row =
@@ -56,14 +61,14 @@ static int add_commands(struct audit *audit, int64_t run, struct period period,
                  " run = ? AND time_ms >= ? AND time_ms < ? ORDER BY serial",
                  "iii", run, period.since_ms, period.until_ms ? period.until_ms : INT64_MAX);
     while (db_step(audit, row))
-        add_command(summary, row);
+        add_command(report, row);
     return db_end(audit, error);
 }
 
-static void add_exec(struct summary *summary, const struct audit_row *row)
+static void add_exec(struct report *report, const struct audit_row *row)
 {
-    int64_t serial = (int64_t)row->started;
-    struct json_object *item = table_get(&summary->by_serial, &serial, sizeof serial);
+    AUTO_FREE char *serial = string_format("%" PRIu64, row->started);
+    struct json_object *item = tally_find(&report->lists[REPORT_COMMANDS], serial);
     if (item && row->has_status)
         json_set_int(item, "status", row->status);
     if (item && row->has_outcome)
@@ -79,14 +84,14 @@ static const char *next_change(const char *change, bool appears, bool goes)
     return new || (appears && !change) ? "created" : "changed";
 }
 
-static bool is_own_file(struct summary *summary, const char *path)
+static bool is_own_file(struct report *report, const char *path)
 {
-    struct json_object *file = table_get(&summary->files.by_key, path, strlen(path) + 1);
+    struct json_object *file = tally_find(&report->lists[REPORT_FILES], path);
     const char *change = json_get_name(file, "change");
     return text_equal(change, "created") || text_equal(change, "temporary");
 }
 
-static void add_change(struct summary *summary, const struct audit_row *row)
+static void add_change(struct report *report, const struct audit_row *row)
 {
     const struct request *request = &row->request;
     bool moves = request->op == OP_RENAME;
@@ -95,12 +100,12 @@ static void add_change(struct summary *summary, const struct audit_row *row)
         return;
     /* Editors save by renaming a new file into place, and its first name is of no interest. */
     bool saved =
-        moves && request->arriving && request->other && is_own_file(summary, request->other);
+        moves && request->arriving && request->other && is_own_file(report, request->other);
     bool goes = request->op == OP_DELETE || (moves && !request->arriving);
     bool appears = request->op == OP_CREATE || request->op == OP_MKDIR ||
                    request->op == OP_SYMLINK || request->op == OP_LINK ||
                    (moves && !request->replaces);
-    struct json_object *file = tally_item(&summary->files, row->target, NULL);
+    struct json_object *file = tally_item(&report->lists[REPORT_FILES], row->target, NULL);
     if (!file)
         return;
     json_set_text(file, "path", row->target);
@@ -110,9 +115,9 @@ static void add_change(struct summary *summary, const struct audit_row *row)
     item_place(file, row);
 }
 
-static void add_connection(struct summary *summary, const struct audit_row *row)
+static void add_connection(struct report *report, const struct audit_row *row)
 {
-    struct json_object *host = tally_item(&summary->hosts, row->target, NULL);
+    struct json_object *host = tally_item(&report->lists[REPORT_HOSTS], row->target, NULL);
     if (!host)
         return;
     if (item_is_new(host)) {
@@ -154,75 +159,39 @@ static void add_row(struct tally *tally, const struct audit_row *row, const char
 
 static int take_row(const struct audit_row *row, void *data)
 {
-    struct summary *summary = data;
+    struct report *report = data;
     struct label time = time_label(row->time_ms);
     if (!row->decision && !text_equal(row->kind, "run"))
-        add_row(&summary->notes, row, time.text);
+        add_row(&report->lists[REPORT_NOTES], row, time.text);
     if (!row->decision)
         return 0;
     if (row->by == BY_PERSON)
-        add_row(&summary->answers, row, time.text);
+        add_row(&report->lists[REPORT_ANSWERS], row, time.text);
     else if (row->by == BY_UNATTENDED && row->verdict == VERDICT_ALLOW)
-        add_row(&summary->answers, row, "unattended");
+        add_row(&report->lists[REPORT_ANSWERS], row, "unattended");
     if (row->verdict == VERDICT_DENY)
-        add_row(&summary->refusals, row, decider_name(row->by));
+        add_row(&report->lists[REPORT_REFUSALS], row, decider_name(row->by));
     if (!row_happened(row))
         return 0;
     if (row->request.kind == KIND_WRITE)
-        add_change(summary, row);
+        add_change(report, row);
     else if (row->request.kind == KIND_EXEC)
-        add_exec(summary, row);
+        add_exec(report, row);
     else if (row->request.kind == KIND_CONNECT)
-        add_connection(summary, row);
+        add_connection(report, row);
     return 0;
 }
 
-static struct json_object *describe_run(const struct audit_run *run)
+int report_run(struct audit *audit, int64_t run, struct period period, struct report *report,
+               struct error *error)
 {
-    struct json_object *report = json_object_new_object();
-    json_set_int(report, "run", run->id);
-    const char *texts[][2] = {
-        { "name", run->name },           { "command", run->command },
-        { "workspace", run->workspace }, { "isolation", run->isolation },
-        { "reads", run->reads },         { "state", run->state },
-    };
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        json_set_text(report, texts[i][0], texts[i][1]);
-    json_set_text(report, "started", time_label(run->started_ms).text);
-    json_set_text(report, "ended", run->ended_ms ? time_label(run->ended_ms).text : NULL);
-    bool known = run->ended_ms && !text_equal(run->state, "died");
-    json_object_object_add(report, "status", known ? json_object_new_int(run->status) : NULL);
-    return report;
-}
-
-int report_run(struct audit *audit, const struct audit_run *run, struct period period,
-               struct json_object **report, struct error *error)
-{
-    struct summary summary = { 0 };
-    struct json_object *secrets = NULL;
     struct audit_filter filter = {
-        .run = run->id, .since_ms = period.since_ms, .until_ms = period.until_ms, .notable = true
+        .run = run, .since_ms = period.since_ms, .until_ms = period.until_ms, .notable = true
     };
-    int result = report_secrets(audit, run->id, period, &secrets, error);
+    int result = report_secrets(audit, run, period, report, error);
     if (result == 0)
-        result = add_commands(audit, run->id, period, &summary, error);
+        result = add_commands(audit, run, period, report, error);
     if (result == 0)
-        result = audit_query(audit, &filter, take_row, &summary, error);
-
-    *report = describe_run(run);
-    json_object_object_add(*report, "secrets", secrets);
-    const struct {
-        const char *key;
-        struct tally *tally;
-    } lists[] = { { "commands", &summary.commands }, { "files", &summary.files },
-                  { "hosts", &summary.hosts },       { "refusals", &summary.refusals },
-                  { "answers", &summary.answers },   { "notes", &summary.notes } };
-    struct json_object *omitted = json_object_new_object();
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        extra_set_int(&omitted, lists[i].key, lists[i].tally->omitted);
-        json_object_object_add(*report, lists[i].key, tally_take(lists[i].tally));
-    }
-    json_object_object_add(*report, "omitted", omitted);
-    table_release(&summary.by_serial, NULL);
-    return result;
+        result = audit_query(audit, &filter, take_row, report, error);
+    return result < 0 ? result : spill_check(report->spill, error);
 }

@@ -1,25 +1,50 @@
-/* report.h - what a run did, summed up as the JSON that `report --json` prints. Each list holds at
- * most MOST_REPORTED items, and `omitted` counts the rest. The caller releases every result. */
+/* report.h - what a run did, summed up as lists of the objects that `report --json` prints. */
 #pragma once
 
-#include "audit/query.h"
-#include "audit/runs.h"
+#include "audit/store.h"
+#include "audit/tally.h"
 
-enum { MOST_REPORTED = 20000 };
+/* Each connection is held against every secret. Those read later share the last one's list, which
+ * claims too much of them and never too little. */
+enum { MOST_TRACED = 100 };
+
+enum report_list {
+    REPORT_SECRETS,
+    REPORT_COMMANDS, /* by serial */
+    REPORT_FILES,
+    REPORT_HOSTS,
+    REPORT_REFUSALS,
+    REPORT_ANSWERS,
+    REPORT_NOTES,
+    REPORT_LISTS,
+};
 
 struct period {
     int64_t since_ms; /* 0: open */
     int64_t until_ms;
 };
 
-/* An array: each secret that the run read, with the commands that did, and under `sent` whatever
- * could have carried it afterwards. A secret read before the period counts if data left within it.
- */
-int report_secrets(struct audit *audit, int64_t run, struct period period,
-                   struct json_object **secrets, struct error *error);
+struct report {
+    struct spill *spill;
+    struct tally lists[REPORT_LISTS];
+    struct tally sent[MOST_TRACED];
+};
 
-int report_run(struct audit *audit, const struct audit_run *run, struct period period,
-               struct json_object **report, struct error *error);
+void report_start(struct report *report);
+void report_release(struct report *report);
+
+/* Fills the list of secrets alone: each that the run read, with the command that did. A secret read
+ * before the period counts if data left within it. */
+int report_secrets(struct audit *audit, int64_t run, struct period period, struct report *report,
+                   struct error *error);
+
+/* Whatever could have carried a secret after it was read. The secret's `sent` only refers to this.
+ */
+const struct tally *report_sent(const struct report *report, struct json_object *secret);
+
+/* Fills every list. */
+int report_run(struct audit *audit, int64_t run, struct period period, struct report *report,
+               struct error *error);
 
 /* A stored command line for people: an agent's shell wrapper is folded to the command inside. The
  * caller frees it. NULL for NULL. */

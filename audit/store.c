@@ -74,17 +74,11 @@ int audit_open(struct audit **audit, struct error *error)
     return result;
 }
 
-static void finalize(void *statement)
-{
-    sqlite3_finalize(statement);
-}
-
 void audit_close(struct audit *audit)
 {
     if (!audit)
         return;
-    table_release(&audit->statements, finalize);
-    sqlite3_close(audit->db);
+    db_close(audit);
     fd_close(&audit->lock);
     words_release(&audit->secrets);
     free(audit->folder);

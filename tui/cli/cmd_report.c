@@ -1,6 +1,7 @@
 #include "audit/report.h"
 #include "share/base/text.h"
 #include "tui/cli/past.h"
+#include "tui/cli/report_json.h"
 #include "tui/cli/report_text.h"
 
 struct job {
@@ -24,12 +25,14 @@ static int print_exposed(const struct audit_run *run, void *data)
     struct job *job = data;
     if (!is_in_period(job, run))
         return 0;
-    AUTO_JSON struct json_object *secrets = NULL;
-    int result = report_secrets(job->audit, run->id, job->period, &secrets, job->error);
+    AUTO(report_release) struct report report;
+    report_start(&report);
+    int result = report_secrets(job->audit, run->id, job->period, &report, job->error);
     meter_clear(&job->meter);
-    if (result == 0)
-        report_print_exposed(&job->style, run, secrets);
-    return result;
+    if (result < 0)
+        return result;
+    report_print_exposed(&job->style, run, &report);
+    return spill_check(report.spill, job->error);
 }
 
 static int print_run(const struct audit_run *run, void *data)
@@ -37,15 +40,17 @@ static int print_run(const struct audit_run *run, void *data)
     struct job *job = data;
     if (!is_in_period(job, run))
         return 0;
-    AUTO_JSON struct json_object *report = NULL;
-    int result = report_run(job->audit, run, job->period, &report, job->error);
-    meter_clear(&job->meter);
-    if (result == 0 && job->json)
-        json_print_line(report);
-    else if (result == 0)
-        report_print_run(&job->style, run, report);
     job->runs++;
-    return result;
+    AUTO(report_release) struct report report;
+    report_start(&report);
+    int result = report_run(job->audit, run->id, job->period, &report, job->error);
+    meter_clear(&job->meter);
+    if (result < 0)
+        return result;
+    if (job->json)
+        return report_print_json(run, &report, job->error);
+    report_print_run(&job->style, run, &report);
+    return spill_check(report.spill, job->error);
 }
 
 /* Over one run, or all if that is NULL. */

@@ -29,6 +29,3 @@ void section_field(const struct section *section, const char *before, struct jso
 
 void section_time(struct json_object *item);
 void section_count(int64_t count);
-
-/* Prints the list of commands as a tree. */
-void section_commands(struct section *section, struct json_object *commands);

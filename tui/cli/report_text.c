@@ -4,13 +4,9 @@
 #include "share/base/text.h"
 #include "tui/cli/past.h"
 #include "tui/cli/report_section.h"
+#include "tui/cli/report_tree.h"
 
 #include <inttypes.h>
-
-#define EACH(item, list)                                                                           \
-    for (size_t item##_at = 0; item##_at < json_object_array_length(list); item##_at++)            \
-        for (struct json_object * (item) = json_object_array_get_idx(list, item##_at); item;       \
-             (item) = NULL)
 
 static void put_traffic(struct json_object *item)
 {
@@ -38,13 +34,13 @@ static void put_secret(const struct section *section, struct json_object *secret
 }
 
 void report_print_exposed(struct report_style *style, const struct audit_run *run,
-                          struct json_object *secrets)
+                          const struct report *report)
 {
     bool named = false;
-    EACH(secret, secrets)
+    TALLY_EACH(secret, &report->lists[REPORT_SECRETS])
     {
-        struct json_object *sent = json_get(secret, "sent", json_type_array);
-        if (!json_object_array_length(sent))
+        const struct tally *sent = report_sent(report, secret);
+        if (!sent->count)
             continue;
         if (!style->alerts)
             puts(style->markdown ? "## Secrets read before data was sent\n"
@@ -59,7 +55,7 @@ void report_print_exposed(struct report_style *style, const struct audit_run *ru
         named = true;
         section_line(&section, 1);
         put_secret(&section, secret);
-        EACH(connection, sent)
+        TALLY_EACH(connection, sent)
         {
             if (!section_line(&section, 2))
                 continue;
@@ -69,7 +65,7 @@ void report_print_exposed(struct report_style *style, const struct audit_run *ru
             section_field(&section, ", by ", connection, "command");
             puts(json_get_bool(connection, "open_before") ? "  (open already)" : "");
         }
-        section_close(&section, 0);
+        section_close(&section, sent->omitted);
     }
 }
 
@@ -111,10 +107,10 @@ static bool is_bookkeeping(const char *path)
     return git && !strstr(git, "/hooks/") && !text_ends(git, "/config");
 }
 
-static void print_files(struct section *section, struct json_object *files, const char *change)
+static void print_files(struct section *section, const struct tally *files, const char *change)
 {
     int64_t bookkeeping = 0;
-    EACH(file, files)
+    TALLY_EACH(file, files)
     {
         if (!text_equal(json_get_name(file, "change"), change))
             continue;
@@ -132,39 +128,39 @@ static void print_files(struct section *section, struct json_object *files, cons
         printf("%" PRId64 " in .git\n", bookkeeping);
 }
 
-static void print_created(struct section *section, struct json_object *files)
+static void print_created(struct section *section, const struct tally *files)
 {
     print_files(section, files, "created");
 }
 
-static void print_changed(struct section *section, struct json_object *files)
+static void print_changed(struct section *section, const struct tally *files)
 {
     print_files(section, files, "changed");
 }
 
-static void print_deleted(struct section *section, struct json_object *files)
+static void print_deleted(struct section *section, const struct tally *files)
 {
     print_files(section, files, "deleted");
 }
 
-static void print_temporary(struct section *section, struct json_object *files)
+static void print_temporary(struct section *section, const struct tally *files)
 {
     section->room = section->style->all ? INT64_MAX : MOST_SECTION_LINES / 4;
     print_files(section, files, "temporary");
 }
 
-static void print_secrets(struct section *section, struct json_object *secrets)
+static void print_secrets(struct section *section, const struct tally *secrets)
 {
-    EACH(secret, secrets)
+    TALLY_EACH(secret, secrets)
     {
         if (section_line(section, 0))
             put_secret(section, secret);
     }
 }
 
-static void print_hosts(struct section *section, struct json_object *hosts)
+static void print_hosts(struct section *section, const struct tally *hosts)
 {
-    EACH(host, hosts)
+    TALLY_EACH(host, hosts)
     {
         if (!section_line(section, 0))
             continue;
@@ -175,9 +171,9 @@ static void print_hosts(struct section *section, struct json_object *hosts)
     }
 }
 
-static void print_rows(struct section *section, struct json_object *rows)
+static void print_rows(struct section *section, const struct tally *rows)
 {
-    EACH(row, rows)
+    TALLY_EACH(row, rows)
     {
         if (!section_line(section, 0))
             continue;
@@ -198,29 +194,29 @@ static void print_rows(struct section *section, struct json_object *rows)
 }
 
 void report_print_run(const struct report_style *style, const struct audit_run *run,
-                      struct json_object *report)
+                      const struct report *report)
 {
     static const struct {
         const char *heading;
-        const char *key;
-        void (*print)(struct section *section, struct json_object *list);
+        enum report_list list;
+        void (*print)(struct section *section, const struct tally *list);
     } sections[] = {
-        { "Secrets read", "secrets", print_secrets },
-        { "Hosts", "hosts", print_hosts },
-        { "Refusals", "refusals", print_rows },
-        { "Answers", "answers", print_rows },
-        { "Files created", "files", print_created },
-        { "Files changed", "files", print_changed },
-        { "Files deleted", "files", print_deleted },
-        { "Files created and removed again", "files", print_temporary },
-        { "Notes and changes to rules", "notes", print_rows },
-        { "Commands", "commands", section_commands },
+        { "Secrets read", REPORT_SECRETS, print_secrets },
+        { "Hosts", REPORT_HOSTS, print_hosts },
+        { "Refusals", REPORT_REFUSALS, print_rows },
+        { "Answers", REPORT_ANSWERS, print_rows },
+        { "Files created", REPORT_FILES, print_created },
+        { "Files changed", REPORT_FILES, print_changed },
+        { "Files deleted", REPORT_FILES, print_deleted },
+        { "Files created and removed again", REPORT_FILES, print_temporary },
+        { "Notes and changes to rules", REPORT_NOTES, print_rows },
+        { "Commands", REPORT_COMMANDS, report_print_tree },
     };
     print_heading(style, run);
-    struct json_object *omitted = json_get(report, "omitted", json_type_object);
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
         struct section section = section_open(style, run, sections[i].heading);
-        sections[i].print(&section, json_get(report, sections[i].key, json_type_array));
-        section_close(&section, json_get_int(omitted, sections[i].key));
+        const struct tally *list = &report->lists[sections[i].list];
+        sections[i].print(&section, list);
+        section_close(&section, list->omitted);
     }
 }

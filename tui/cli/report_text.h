@@ -1,8 +1,8 @@
-/* report_text.h - prints the JSON of audit/report.h as plain text or Markdown. */
+/* report_text.h - prints a report as plain text or Markdown. */
 #pragma once
 
+#include "audit/report.h"
 #include "audit/runs.h"
-#include "share/base/json.h"
 
 struct report_style {
     bool markdown;
@@ -12,10 +12,10 @@ struct report_style {
 
 /* Each secret that data was sent after; nothing if there is none. */
 void report_print_exposed(struct report_style *style, const struct audit_run *run,
-                          struct json_object *secrets);
+                          const struct report *report);
 
 /* After the last of those. */
 void report_print_verdict(const struct report_style *style);
 
 void report_print_run(const struct report_style *style, const struct audit_run *run,
-                      struct json_object *report);
+                      const struct report *report);
