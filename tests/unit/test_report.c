@@ -124,11 +124,31 @@ static void the_tree_folds_repeats_and_wrappers(void **state)
                   "  make\n    cc  x2\n    cc\n      as\n    ld  x2\n  sh\n");
 }
 
+static void print_text(const struct report *report)
+{
+    report_print_run(&(struct report_style){ 0 }, &run, report);
+}
+
+static void git_files_that_can_run_a_program_are_not_folded(void **state)
+{
+    const char *paths[] = { "/w/.git/index",  "/w/.git/hooks",     "/w/.git/hooks/pre-push",
+                            "/w/.git/config", "/w/.git/commondir", "/w/.git/config.worktree" };
+    struct audit_writer *writer = testdb_start("a", 0);
+    for (size_t i = 0; i < COUNT_OF(paths); i++)
+        testdb_file(writer, OP_MODIFY, paths[i]);
+    testdb_finish(writer);
+    AUTO(report_release) struct report report;
+    fill(*state, &report);
+    AUTO_FREE char *text = printed(print_text, &report);
+    assert_non_null(strstr(text, "/config.worktree\n  1 in .git\n"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TESTDB_TEST(a_long_list_takes_little_memory_and_forgets_nothing),
         cmocka_unit_test(secrets_and_sends_that_do_not_fit_are_counted),
+        TESTDB_TEST(git_files_that_can_run_a_program_are_not_folded),
         TESTDB_TEST(the_tree_folds_repeats_and_wrappers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

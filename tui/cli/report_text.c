@@ -100,11 +100,15 @@ static void print_heading(const struct report_style *style, const struct audit_r
         puts("Reads were walled, not traced: those inside the walls are not on record");
 }
 
-/* Git's own bookkeeping would bury the rest. Its hooks and configuration are not that. */
+/* Git's own bookkeeping would bury the rest. What can make it run a program is not that. */
 static bool is_bookkeeping(const char *path)
 {
+    static const char *const telling[] = { "/hooks", "/config", "/config.worktree", "/commondir" };
     const char *git = strstr(path, "/.git/");
-    return git && !strstr(git, "/hooks/") && !text_ends(git, "/config");
+    for (size_t i = 0; git && i < COUNT_OF(telling); i++)
+        if (text_ends(git, telling[i]))
+            return false;
+    return git && !strstr(git, "/hooks/");
 }
 
 static void print_files(struct section *section, const struct tally *files, const char *change)
