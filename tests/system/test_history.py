@@ -6,6 +6,7 @@ The samples never change: every later release has to open them and give these an
 import csv
 import io
 import json
+import os
 import re
 import shutil
 import socket
@@ -187,6 +188,56 @@ def test_export_follows_into_rsyslogd(past):
     past.cli("rules", "add", "--for", "always", "allow exec echo " + "é" * 2000 + " x" * 2000)
     assert json.loads(messages(61)[60][4])["truncated"]
     until(lambda: past.path("cursor").read_text() == "61\n")
+
+
+@pytest.fixture
+def listener():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(30)
+        yield server
+
+
+def export_to(past, listener, *options, **more):
+    address = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
+    child = past.spawn(BINARY, "export", "--json", "--to", address, *options, **more)
+    connection = listener.accept()[0]
+    connection.settimeout(30)
+    return child, connection
+
+
+def test_export_fails_if_the_receiver_has_gone(past, listener):
+    past.json("verify")
+    with closing(sqlite3.connect(past.state / "audit.db")) as db:
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        db.execute("BEGIN EXCLUSIVE")  # holds export back until the connection is closed
+        child, connection = export_to(past, listener, "--after", "59")
+        connection.close()
+    assert child.wait() == 1
+
+
+def test_export_suits_a_receiver_that_never_answers(past, listener):
+    child, connection = export_to(past, listener, "--cursor", "cursor", "--follow")
+    with connection, connection.makefile() as lines:
+        connection.shutdown(socket.SHUT_WR)
+        past.cli("rules", "add", "--for", "always", "allow exec true")
+        assert [json.loads(lines.readline())["id"] for _ in range(61)][-1] == 61
+        until(lambda: past.path("cursor").read_text() == "61\n")
+
+
+def test_export_to_an_address_outlives_its_standard_output(past, listener):
+    reader, writer = os.pipe()
+    os.close(reader)
+    child, connection = export_to(past, listener, "--after", "59", "--follow", stdout=writer)
+    os.close(writer)
+    with connection, connection.makefile() as lines:
+        assert json.loads(lines.readline())["id"] == 60
+        past.cli("rules", "add", "--for", "always", "allow exec true")
+        assert json.loads(lines.readline())["id"] == 61
+
+
+def test_export_refuses_a_port_that_would_wrap(past, listener):
+    address = f"tcp://127.0.0.1:{listener.getsockname()[1] + 65536}"
+    assert "not from 1 to 65535" in past.cli("export", "--to", address, status=2).stderr
 
 
 def test_prune(past):

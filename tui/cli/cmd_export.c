@@ -43,7 +43,7 @@ static int save_cursor(int64_t id, void *data)
 {
     struct shipment *shipment = data;
     bool due = shipment->cursor && id != shipment->saved_id;
-    int result = outlet_flush(&shipment->outlet, due, shipment->error);
+    int result = outlet_flush(&shipment->outlet, due || shipment->outlet.address, shipment->error);
     if (result < 0 || !due)
         return result;
     AUTO_FREE char *text = string_format("%" PRId64 "\n", id);
@@ -98,8 +98,9 @@ static int export_rows(const struct arguments *arguments, struct shipment *shipm
     bool follow = arguments_flag(arguments, "follow");
     if (!follow && (shipment->outlet.address || !isatty(STDOUT_FILENO)))
         meter_start(&meter, audit);
-    return past_read(audit, *filter, follow,
-                     &(struct past_reader){ send_row, save_cursor, shipment }, error);
+    struct past_reader reader = { send_row, save_cursor, shipment,
+                                  shipment->outlet.address ? -1 : STDOUT_FILENO };
+    return past_read(audit, *filter, follow, &reader, error);
 }
 
 static int run(const struct arguments *arguments, struct error *error)

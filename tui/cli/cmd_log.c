@@ -103,7 +103,7 @@ static int run(const struct arguments *arguments, struct error *error)
         csv_print(columns[i], strlen(columns[i]), false, i + 1 == COUNT_OF(columns));
     if (goes_to_file())
         meter_start(&listing.meter, audit);
-    struct past_reader reader = { print_row, flush, &listing };
+    struct past_reader reader = { print_row, flush, &listing, STDOUT_FILENO };
     result = past_read(audit, filter, arguments_flag(arguments, "follow"), &reader, error);
     meter_clear(&listing.meter);
     log_text_flush(&listing.text);

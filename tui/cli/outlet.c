@@ -43,6 +43,11 @@ static int connect_host(struct outlet *outlet, const char *place, int type, stru
     const char *colon = strchr(end, ':');
     const char *port = colon ? colon + 1 : "514";
     *end = '\0';
+    /* getaddrinfo would take a larger number modulo 65536. */
+    char *rest;
+    long number = strtol(port, &rest, 10);
+    if (!*rest && (number < 1 || number > UINT16_MAX))
+        return error_say(error, EINVAL, "the port in %s is not from 1 to 65535", outlet->address);
     struct addrinfo *found;
     int code = getaddrinfo(host, port, &(struct addrinfo){ .ai_socktype = type }, &found);
     if (code)
@@ -90,15 +95,16 @@ int outlet_send(struct outlet *outlet, const char *message, size_t size, struct 
     return due ? outlet_flush(outlet, false, error) : 0;
 }
 
-/* A write to a closed connection succeeds, and the reset comes later. The kernel has no event for
- * an empty send queue. */
+/* A write to a closed connection succeeds, and the reset comes later. A receiver that has only shut
+ * its own direction still acknowledges. The kernel has no event for an empty send queue. */
 static int await_acknowledgement(int fd)
 {
     for (int left = 1; left;) {
-        struct pollfd closed = { .fd = fd, .events = POLLRDHUP };
+        struct pollfd closed = { .fd = fd };
         if (ioctl(fd, SIOCOUTQ, &left) < 0)
             return -errno;
-        if (poll(&closed, 1, left ? ACKNOWLEDGE_POLL_MS : 0) > 0)
+        if (poll(&closed, 1, left ? ACKNOWLEDGE_POLL_MS : 0) > 0 &&
+            (left || (closed.revents & POLLERR)))
             return -ECONNRESET;
     }
     return 0;

@@ -22,5 +22,5 @@ void outlet_close(struct outlet *outlet);
 int outlet_send(struct outlet *outlet, const char *message, size_t size, struct error *error);
 
 /* Returns once all that was sent is as safe as can be known: on the disk, or acknowledged by the
- * other machine over a connection that is still open. */
+ * other machine. */
 int outlet_flush(struct outlet *outlet, bool safely, struct error *error);

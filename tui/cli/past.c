@@ -27,10 +27,10 @@ int past_filter(struct audit *audit, const struct arguments *arguments, struct a
     return 0;
 }
 
-/* Returns whether standard output still has a reader. */
-static bool await_change(int watch)
+/* Returns whether the output still has a reader. */
+static bool await_change(int watch, int output)
 {
-    struct pollfd fds[] = { { .fd = watch, .events = POLLIN }, { .fd = STDOUT_FILENO } };
+    struct pollfd fds[] = { { .fd = watch, .events = POLLIN }, { .fd = output } };
     TEMP_FAILURE_RETRY(poll(fds, COUNT_OF(fds), -1));
     char events[4096];
     while (read(watch, events, sizeof events) > 0)
@@ -55,7 +55,7 @@ int past_read(struct audit *audit, struct audit_filter filter, bool follow,
             result = reader->caught_up(newest, reader->data);
         filter.after_id = newest;
         audit_set_progress(audit, (struct audit_progress){ 0 });
-    } while (follow && result == 0 && await_change(watch));
+    } while (follow && result == 0 && await_change(watch, reader->output));
     return result;
 }
 

@@ -8,7 +8,7 @@
 /* clang-format off */
 #define PAST_FILTER_OPTIONS                                                                        \
     { "run", "RUN", "only this run: an id, a name or last", 0 },                                   \
-    { "kind", "KIND", "read, write, exec, connect, http, note, rule, run", 0 },                    \
+    { "kind", "KIND", "read, write, exec, connect, http, note, rule, run, prune", 0 },                    \
     { "op", "OP", "create, modify, delete, rename...", 0 },                                        \
     { "verdict", "allow|deny", "only what was allowed, or refused", 0 },                           \
     { "by", "WHO", "rule, default, person, timeout, unattended", 0 },                              \
@@ -25,10 +25,11 @@ struct past_reader {
     int (*visit)(const struct audit_row *row, void *data);
     int (*caught_up)(int64_t newest_id, void *data); /* after each pass */
     void *data;
+    int output; /* where the rows go, or -1 */
 };
 
 /* Visits the rows that there are. With follow it goes on with new ones, until a callback returns
- * nonzero or nobody reads standard output any more. */
+ * nonzero or nobody reads the output any more. */
 int past_read(struct audit *audit, struct audit_filter filter, bool follow,
               const struct past_reader *reader, struct error *error);
 
