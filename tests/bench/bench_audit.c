@@ -168,16 +168,27 @@ static void measure(const char *binary, long events)
     setenv("XDG_STATE_HOME", state, 1);
     printf("History of %ld events:\n", events);
     time_writing(state, events);
-    const char *filtered[] = { "log --verdict deny",     "log --run 7 --kind exec",
-                               "log --by person",        "log --match package-1234/",
-                               "log --match id_ed25519", "log --until 2020-01-01" };
+    const char *filtered[] = { "log --verdict deny",
+                               "log --run 7 --kind exec",
+                               "log --by person",
+                               "log --match package-1234/",
+                               "log --match id_ed25519",
+                               "log --until 2020-01-01",
+                               "log --verdict deny --json",
+                               "log --run 7 --kind exec --json",
+                               "log --match .env",
+                               "log --match rm",
+                               "log --kind exec --match ab12" };
     for (size_t i = 0; i < COUNT_OF(filtered); i++)
         time_subcommand(binary, filtered[i], "under 100 ms");
     time_page("History page: the newest", (struct audit_filter){ 0 });
     time_page("History page: halfway, writes",
               (struct audit_filter){ .before_id = events / 2, .kinds = 1 << KIND_WRITE });
     time_page("History page: a search", (struct audit_filter){ .match = "package-77/" });
-    const char *longer[] = { "report 7", "export --run 7", "verify", "prune --max-size 10M" };
+    const char *longer[] = {
+        "report 7",       "report 7 --json", "report --since 2020-01-01 --markdown",
+        "export --run 7", "verify",          "prune --max-size 10M"
+    };
     for (size_t i = 0; i < COUNT_OF(longer); i++)
         time_subcommand(binary, longer[i], "");
     io_remove_tree(AT_FDCWD, state);
