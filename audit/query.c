@@ -235,7 +235,9 @@ int audit_query(struct audit *audit, const struct audit_filter *filter,
     if (filter->match)
         sqlite3_create_function(audit->db, "contains", 2, SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
                                 contains, NULL, NULL);
-    struct walk walk = { .audit = audit, .filter = filter, .rows = { audit, filter } };
+    struct walk walk = { .audit = audit,
+                         .filter = filter,
+                         .rows = { .audit = audit, .filter = filter } };
     if (filter->match)
         walk.search = shelf_search_for(filter->match);
     choose_masks(&walk);
