@@ -4,6 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
 
 bool target_is_socket(const char *target)
@@ -47,6 +48,19 @@ int pattern_read_host(struct builder *builder, const struct token *word, struct 
         name.size--;
     if (!clause->numeric && check_name(builder, word, name) < 0)
         return -EINVAL;
+    /* An `http` or `secret` line is matched as text, against the address's shortest form. */
+    char shortest[INET6_ADDRSTRLEN + 2] = "[";
+    if (clause->numeric && memchr(name.bytes, ':', name.size) &&
+        !memchr(name.bytes, '/', name.size)) {
+        struct in6_addr address;
+        memcpy(&address, clause->network.bytes, sizeof address);
+        bool mapped = IN6_IS_ADDR_V4MAPPED(&address);
+        inet_ntop(mapped ? AF_INET : AF_INET6, clause->network.bytes + (mapped ? 12 : 0),
+                  shortest + !mapped, INET6_ADDRSTRLEN);
+        if (!mapped)
+            shortest[strlen(shortest)] = ']';
+        name = glob_of(shortest);
+    }
     clause->pattern = builder_glob(builder, name);
     for (char *at = (char *)clause->pattern.bytes; at < clause->pattern.bytes + name.size; at++)
         if (*at >= 'A' && *at <= 'Z')

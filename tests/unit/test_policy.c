@@ -289,7 +289,11 @@ static void http_rules(void **state)
 {
     AUTO_POLICY struct policy *policy =
         fixture_policy("deny http post A.test/gists\nask http * b.test\nallow http GET "
-                       "b.test/*/x\nsecret T *.c.test");
+                       "b.test/*/x\nsecret T *.c.test [FD00:0::02]\ndeny http * [fd00:0:0::1]/x\n"
+                       "deny http * [::ffff:10.0.0.1]");
+    expect(DENY, fetching("GET [fd00::1]/x"));
+    expect(DENY, fetching("GET 10.0.0.1/x"));
+    assert_true(policy_inspects(policy, "[fd00::2]"));
     expect(DENY, fetching("POST a.test/gists/1"));
     expect(ALLOW, fetching("POST a.test/gistsx"));
     expect(ALLOW, fetching("GET a.test/gists"));
