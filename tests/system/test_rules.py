@@ -40,6 +40,7 @@ def test_a_bad_operand_does_not_stop_the_others(gh):
 @pytest.mark.parametrize("typed, saved", [
     ("git push --all", "git push --all"), ("git checkout -- .", "git checkout -- ."),
     ("cargo build --profile x --for 1h", "cargo build --profile x"),
+    ("rm -- -rf", "rm -rf"), ("git -- push --all", "git push --all"),
     ("make --help", "make --help"), ("-- gh pr list --json id", "gh pr list --json id")])
 def test_a_commands_options_stay_in_its_rule(gh, typed, saved):
     gh.cli("rules", "add", "allow", "exec", *typed.split())

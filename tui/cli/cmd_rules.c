@@ -334,9 +334,14 @@ static const struct action *find_action(const char *name)
     return NULL;
 }
 
-/* After `exec PROGRAM`, only the options that the action uses are ours: --all and -- are git's. */
-static bool is_commands_word(const struct words *before, const char *word)
+/* After `exec PROGRAM`, only the options that the action uses are ours: --all is git's. So is --,
+ * unless it stands before an option, to pass that on. */
+static bool is_commands_word(const struct words *before, char *const *rest)
 {
+    const char *word = rest[0];
+    for (size_t i = 1; text_equal(word, "--") && rest[i]; i++)
+        if (rest[i][0] == '-')
+            return false;
     const struct action *action = find_action(before->items[0]);
     bool has_program = false;
     for (size_t i = 1; i + 1 < before->count; i++)

@@ -60,7 +60,7 @@ static int next_code(const struct arguments *arguments, int argc, char **argv, c
 {
     const struct subcommand *subcommand = arguments->subcommand;
     if (!subcommand->is_operand || !arguments->operands.count || optind >= argc ||
-        !subcommand->is_operand(&arguments->operands, argv[optind]))
+        !subcommand->is_operand(&arguments->operands, argv + optind))
         return getopt_long(argc, argv, letters, longs, NULL);
     optarg = argv[optind++];
     return OPERAND;

@@ -41,8 +41,8 @@ struct subcommand {
     size_t most_operands;
     bool takes_command; /* options end at the first operand, and a usage error exits 125 */
 
-    /* Whether the next word is an operand even if it looks like an option. May be NULL. */
-    bool (*is_operand)(const struct words *before, const char *word);
+    /* Whether the first of the rest is an operand even if it looks like an option. May be NULL. */
+    bool (*is_operand)(const struct words *before, char *const *rest);
 
     /* Returns the exit status, or -errno with the error filled: that is printed and exits 1, or 125
      * where the subcommand takes a command. */
