@@ -140,11 +140,6 @@ static void on_writer_failure(const struct error *error, void *data)
     sandbox_signal_all(run->parts.sandbox, SIGKILL);
 }
 
-static void leave_loop(void *data)
-{
-    uv_stop(&((struct run *)data)->loop);
-}
-
 static void close_record(void *data)
 {
     struct run *run = data;
@@ -159,13 +154,11 @@ static void close_record(void *data)
     AUTO_FREE char *message = run->options->ended ? run->options->ended(run->options->data) : NULL;
     if (message)
         buffer_add_format(&run->last_words, "%s%s", run->last_words.length ? "\n" : "", message);
-    if (parts->terminal) {
-        terminal_finish(parts->terminal, run->status, run->last_words.data, leave_loop, run);
-        return;
-    }
-    if (message)
+    if (parts->terminal)
+        terminal_finish(parts->terminal, run->status, run->last_words.data);
+    else if (message)
         fprintf(stderr, "%s\n", message);
-    leave_loop(run);
+    uv_stop(&run->loop);
 }
 
 static void stop_network(void *data)

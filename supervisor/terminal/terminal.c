@@ -272,8 +272,7 @@ void terminal_command_stopped(struct terminal *terminal)
     pump(terminal);
 }
 
-void terminal_finish(struct terminal *terminal, int status, const char *message,
-                     void (*finished)(void *data), void *data)
+void terminal_finish(struct terminal *terminal, int status, const char *message)
 {
     AUTO_BUFFER struct buffer end = { 0 };
     buffer_add_byte(&end, (char)status);
@@ -290,7 +289,6 @@ void terminal_finish(struct terminal *terminal, int status, const char *message,
         frame_send_last(seat->socket, &seat->feed.frames);
         remove_seat(seat);
     }
-    finished(data);
 }
 
 uint64_t terminal_version(struct terminal *terminal)

@@ -15,10 +15,8 @@ void terminal_attach(struct terminal *terminal, int viewer);
 /* The command has stopped by itself, as on Ctrl-Z. */
 void terminal_command_stopped(struct terminal *terminal);
 
-/* The run is over: passes on the last output, the status and a last message (or NULL), and then
- * calls finished, perhaps from within this call. */
-void terminal_finish(struct terminal *terminal, int status, const char *message,
-                     void (*finished)(void *data), void *data);
+/* The run is over: passes on the last output, the status and a last message (or NULL). */
+void terminal_finish(struct terminal *terminal, int status, const char *message);
 
 /* Grows whenever the screen changes. */
 uint64_t terminal_version(struct terminal *terminal);
