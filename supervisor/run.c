@@ -21,7 +21,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-enum { GRACE_MS = 2000, EXIT_OUR_FAILURE = 125 };
+enum { GRACE_MS = 2000, REREAD_MS = 250, EXIT_OUR_FAILURE = 125 };
 
 struct run {
     struct parts parts; /* first, so that the run_ functions can get back here */
@@ -330,7 +330,10 @@ static int start(struct run *run, struct error *error)
     uv_timer_init(&run->loop, &run->grace);
     uv_timer_init(&run->loop, &run->expiry);
     run->grace.data = run->expiry.data = run;
-    await_expiry(run, run->prepared.expires_ms);
+    /* Whoever saved a rule since these were read may have found no socket to say so on. */
+    int64_t again_ms = clock_wall_ms() + REREAD_MS;
+    int64_t expires_ms = run->prepared.expires_ms;
+    await_expiry(run, expires_ms && expires_ms < again_ms ? expires_ms : again_ms);
     watch(run, &run->reports, parts->sandbox->reports, on_report);
     watch(run, &run->ended, processes_ended_fd(parts->processes), on_ended);
     watch(run, &run->signals, run->signal_fd, on_signal);

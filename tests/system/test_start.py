@@ -1,8 +1,13 @@
-"""A start that fails after the run's record has begun."""
+"""What can go wrong between reading the rules and releasing the command."""
+
+import fcntl
+import os
+import signal
+from pathlib import Path
 
 import pytest
 
-from harness import BINARY, PYTHON
+from harness import BINARY, PYTHON, until
 
 HOLD_THE_LISTENER = """
 import ctypes, os, sys
@@ -24,3 +29,19 @@ def test_a_command_that_cannot_be_confined_never_runs_and_is_recorded_as_failed(
     assert "one seccomp listener" in done.stderr
     assert not (gh.project / "ran").exists()
     assert gh.cli("sql", "SELECT state, status FROM runs").stdout.split()[-2:] == ["failed", "125"]
+
+
+@pytest.mark.once
+def test_a_rule_saved_while_a_run_starts_reaches_it(gh):
+    gh.write("plain")
+    gh.run("true")
+    lock = os.open(gh.state, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    run = gh.start("while cat plain; do :; done")
+    until(lambda: f" {run.pid} " in Path("/proc/locks").read_text(), "its wait for the history")
+    run.send_signal(signal.SIGSTOP)
+    os.waitpid(run.pid, os.WUNTRACED)
+    os.close(lock)
+    gh.cli("rules", "add", "deny read ./plain")
+    run.send_signal(signal.SIGCONT)
+    assert "denied by the rule" in gh.finish(run).stderr
