@@ -86,6 +86,28 @@ static void every_call_of_the_kernel_has_been_decided(void **state)
     }
 }
 
+static void each_plain_call_gets_its_treatment(void **state)
+{
+    const uint32_t actions[] = { [TREAT_ALLOW] = SCMP_ACT_ALLOW,
+                                 [TREAT_TRAP] = SCMP_ACT_NOTIFY,
+                                 [TREAT_REFUSE] = SCMP_ACT_ERRNO(EPERM) };
+    for (unsigned bits = 0; bits < 8 * COUNT_OF(architectures); bits++) {
+        uint32_t arch = architectures[bits / 8];
+        AUTO_BUFFER struct buffer program = { 0 };
+        build((struct filter_options){ arch, 9, bits & 1, bits & 2, bits & 4 }, &program);
+        for (const struct syscall_group *group = syscall_groups; group->names; group++) {
+            AUTO_FREE char *names = string_copy(group->names);
+            for (char *rest = names, *name; (name = strsep(&rest, " "));) {
+                struct seccomp_data call = { .nr = seccomp_syscall_resolve_name_arch(arch, name),
+                                             .arch = arch };
+                if (group->treatment < COUNT_OF(actions) && call.nr >= 0 &&
+                    evaluate(&program, &call) != actions[group->treatment])
+                    fail_msg("%s", name);
+            }
+        }
+    }
+}
+
 static void every_trapped_call_is_served(void **state)
 {
     AUTO_BUFFER struct buffer program = { 0 };
@@ -157,6 +179,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_name_in_the_table_is_a_call),
         cmocka_unit_test(every_call_of_the_kernel_has_been_decided),
+        cmocka_unit_test(each_plain_call_gets_its_treatment),
         cmocka_unit_test(every_trapped_call_is_served),
         cmocka_unit_test(the_prebuilt_filters_are_what_the_table_gives),
         cmocka_unit_test(arguments_decide_alike_on_both_architectures),
