@@ -17,7 +17,7 @@ enum {
     MOST_BATCH_BYTES = 512 << 10, /* and at this much the callers wait */
 
     /* Whoever next opens the database alone reads all of the write-ahead log that was left. */
-    MOST_PAGES_LEFT = 512,
+    MOST_PAGES_LEFT = 256,
 };
 
 struct audit_writer {

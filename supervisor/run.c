@@ -319,7 +319,7 @@ static int start(struct run *run, struct error *error)
     struct parts *parts = &run->parts;
     raise_descriptor_limit();
     take_signals(run);
-    /* Meanwhile, on another core, the command is forked and its filter installed. */
+    /* Meanwhile, on another core, the view is built and the command confined. */
     int result = start_record(run, error);
     if (result == 0)
         result = sandbox_await_confined(parts->sandbox, error);

@@ -77,12 +77,15 @@ static int open_terminal(const struct init_setup *setup, struct error *error)
 static int start_command(const struct init_setup *setup, struct error *error)
 {
     const struct plan *plan = setup->plan;
-    int result = plan->isolation == ISOLATION_FLAT ? mounts_fill_folder(plan, error)
-                                                   : mounts_build(plan, error);
+    bool flat = plan->isolation == ISOLATION_FLAT;
+    int result = flat ? 0 : mounts_begin(error);
     if (result < 0)
         return result;
     AUTO_FD int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     init_report(setup, REPORT_ROOT, 0, root);
+    result = flat ? mounts_fill_folder(plan, error) : mounts_build(plan, error);
+    if (result < 0)
+        return result;
     AUTO_FD int terminal = plan->terminal ? open_terminal(setup, error) : -1;
     if (plan->terminal && terminal < 0)
         return terminal;
@@ -90,7 +93,7 @@ static int start_command(const struct init_setup *setup, struct error *error)
     if (ruleset < 0)
         return ruleset;
     /* In its own namespaces init keeps them: netlink asks them of whoever made the socket. */
-    if (plan->isolation == ISOLATION_FLAT && capabilities_drop() < 0)
+    if (flat && capabilities_drop() < 0)
         return error_set(error, errno, "cannot drop capabilities");
     /* fork would run libuv's handler, which closes descriptors by numbers that are now ours. */
     pid_t command = _Fork();

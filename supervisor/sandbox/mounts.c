@@ -27,9 +27,7 @@ static int mount_new(const char *type, const char *path, unsigned long flags, co
 
 static int mount_own_filesystems(struct error *error)
 {
-    int result = mount_new("proc", "/proc", PLAIN | MS_NOEXEC, NULL, error);
-    if (result == 0)
-        result = mount_new("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC,
+    int result = mount_new("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC,
                            "newinstance,ptmxmode=0666,mode=0600", error);
     if (result == 0 && access("/dev/mqueue", F_OK) == 0)
         result = mount_new("mqueue", "/dev/mqueue", PLAIN | MS_NOEXEC, NULL, error);
@@ -175,10 +173,15 @@ int mounts_fill_folder(const struct plan *plan, struct error *error)
     return 0;
 }
 
-int mounts_build(const struct plan *plan, struct error *error)
+int mounts_begin(struct error *error)
 {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return error_set(error, errno, "cannot mount in a user namespace");
+    return mount_new("proc", "/proc", PLAIN | MS_NOEXEC, NULL, error);
+}
+
+int mounts_build(const struct plan *plan, struct error *error)
+{
     int result = mount_view(plan, error);
     if (result == 0)
         result = mounts_fill_folder(plan, error);

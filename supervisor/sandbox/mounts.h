@@ -7,6 +7,8 @@
 /* In the plan's folder, for Landlock to name: not every machine has /dev/mqueue. */
 #define MOUNTS_QUEUES "queues"
 
+/* The first steps, at which a host that forbids namespaces fails. */
+int mounts_begin(struct error *error);
 int mounts_build(const struct plan *plan, struct error *error);
 
 /* Makes the plan's folder with its files. Flat isolation needs nothing else. */

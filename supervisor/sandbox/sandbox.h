@@ -22,8 +22,8 @@ struct sandbox {
     bool empty; /* init alone is left; for the thread that takes the reports */
 };
 
-/* Builds the run's view, and returns while its command is still being confined. Call it before any
- * thread exists. */
+/* Returns once the host has allowed the plan's isolation, while the run's view is still being
+ * built. Call it before any thread exists. */
 int sandbox_start(const struct plan *plan, struct sandbox *sandbox, struct error *error);
 
 /* Fills `listener` and `terminal`. Only sandbox_end may come before it. The command then waits for
