@@ -14,7 +14,7 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-enum { THREADS = 2, SYNC_WAKE_UP = 1 };
+enum { THREADS = 2 };
 
 static int open_for(const struct seccomp_notif *call, const char *path)
 {
@@ -80,7 +80,6 @@ int main(int argc, char **argv)
     close(channel[1]);
     if (io_receive_fd(channel[0], &byte, 1, &listener) <= 0)
         return 2;
-    ioctl(listener, SECCOMP_IOW(4, __u64), SYNC_WAKE_UP);
     pthread_t thread;
     for (int i = 0; i < THREADS; i++)
         pthread_create(&thread, NULL, serve, &listener);
