@@ -12,32 +12,10 @@
 #include <signal.h>
 
 enum {
-    STACK_SIZE = 512 << 10,
     MOST_THREADS = MOST_PARKED + 64,
-    /* The kernel wakes every receiver for each call, so the other idle threads rest. */
-    MOST_RECEIVERS = 2,
-    REST_S = 5,
     /* A run that keeps changing a name under its own call does not keep a thread for ever. */
     MOST_TRIES = 1000,
-    SYNC_WAKE_UP = 1,
 };
-
-#define NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
-
-int broker_spawn(void *(*main)(void *data), void *data)
-{
-    pthread_attr_t attributes;
-    sigset_t all;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    int result = pthread_create(&thread, &attributes, main, data);
-    pthread_attr_destroy(&attributes);
-    return -result;
-}
 
 static void reply(const struct call *call, int result)
 {
@@ -65,9 +43,10 @@ static int serve(struct call *call)
     return result == CALL_AGAIN ? -EBUSY : result;
 }
 
-static void handle(struct broker *broker, const struct seccomp_notif *notice)
+static void handle(struct broker *broker, const struct seccomp_notif *notice, struct shift *shift)
 {
     struct call call = { .broker = broker,
+                         .shift = shift,
                          .parts = broker->parts,
                          .process = processes_find(broker->parts->processes, (pid_t)notice->pid),
                          .tid = (pid_t)notice->pid,
@@ -78,47 +57,6 @@ static void handle(struct broker *broker, const struct seccomp_notif *notice)
     reply(&call, serve(&call));
     call_drop_passes(&call);
     process_unref(call.process);
-}
-
-static bool take_one(atomic_int *count)
-{
-    int seen = *count;
-    while (seen > 0 && !atomic_compare_exchange_weak(count, &seen, seen - 1))
-        continue;
-    return seen > 0;
-}
-
-static void *work(void *data);
-
-/* The new receiver is counted at once, so that two threads do not both find one. */
-static int find_receiver(struct broker *broker)
-{
-    broker->receivers++;
-    if (take_one(&broker->resting))
-        return sem_post(&broker->wanted);
-    int result = ++broker->threads <= MOST_THREADS ? broker_spawn(work, broker) : -EAGAIN;
-    if (result < 0) {
-        broker->threads--;
-        broker->receivers--;
-    }
-    return result;
-}
-
-/* Returns whether this thread is to receive again. */
-static bool rest(struct broker *broker)
-{
-    if (++broker->receivers <= MOST_RECEIVERS)
-        return true;
-    broker->resting++;
-    if (--broker->receivers == 0)
-        find_receiver(broker);
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += REST_S;
-    while (sem_clockwait(&broker->wanted, CLOCK_MONOTONIC, &until) < 0)
-        if (errno == ETIMEDOUT && take_one(&broker->resting))
-            return false;
-    return true;
 }
 
 static bool receive(struct broker *broker, struct seccomp_notif *notice)
@@ -142,15 +80,19 @@ static void *work(void *data)
         return NULL;
     }
     parking_accept_interruptions();
+    /* Each call wakes every receiver, and its caller is about to free a core for one. The others
+     * must not push the run's busy processes off theirs. SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP is no
+     * cure: it draws those processes onto one core, and a parallel build takes a fifth longer. */
+    if (sched_getscheduler(0) == SCHED_OTHER)
+        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
     struct seccomp_notif notice;
+    struct shift shift;
     while (receive(broker, &notice)) {
-        if (--broker->receivers == 0)
-            find_receiver(broker);
-        handle(broker, &notice);
-        if (!rest(broker))
+        crew_begin(broker->crew, &shift);
+        handle(broker, &notice, &shift);
+        if (!crew_end(broker->crew, &shift))
             break;
     }
-    broker->threads--;
     return NULL;
 }
 
@@ -171,11 +113,8 @@ int broker_start(struct parts *parts, struct broker **started, struct error *err
     broker->handing_over = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     broker->parking = parking_new();
     broker->shield = shield_new();
-    sem_init(&broker->wanted, 0, 0);
-    /* From Linux 6.6: caller and broker take turns on one core, and wake no other. */
-    ioctl(broker->listener, NOTIF_SET_FLAGS, SYNC_WAKE_UP);
     int result = view_open(&broker->view, parts->sandbox, error);
-    if (result == 0 && (result = find_receiver(broker)) < 0)
+    if (result == 0 && (result = crew_start(&broker->crew, MOST_THREADS, work, broker)) < 0)
         error_set(error, result, "cannot start the broker");
     return result;
 }

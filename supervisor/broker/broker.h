@@ -8,6 +8,7 @@ struct broker {
     struct parts *parts;
     int listener;
     struct view view;
+    struct crew *crew;
     struct parking *parking;
     struct shield *shield;
 
@@ -21,11 +22,6 @@ struct broker {
     pthread_rwlock_t handing_over;
 
     atomic_bool loss_accepted; /* a person has agreed to changes that cannot be undone */
-
-    atomic_int receivers;
-    atomic_int resting;
-    atomic_int threads;
-    sem_t wanted;
 };
 
 /* Call it on the loop thread, once that has no capabilities. The broker lasts until exit. */
@@ -33,6 +29,3 @@ int broker_start(struct parts *parts, struct broker **started, struct error *err
 
 /* Stops the whole supervisor until it is continued. */
 void broker_suspend(struct broker *broker);
-
-/* Starts a detached thread with a small stack and every signal blocked. */
-int broker_spawn(void *(*main)(void *data), void *data);

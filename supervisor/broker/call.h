@@ -4,6 +4,7 @@
  * failures are negative, so `if (result < 0) return result;` passes any of them on. */
 #pragma once
 
+#include "supervisor/broker/crew.h"
 #include "supervisor/queue/parts.h"
 
 #include <semaphore.h>
@@ -19,6 +20,7 @@ enum {
 struct call {
     struct broker *broker;
     struct parts *parts;
+    struct shift *shift;
     struct process *process;
     pid_t tid;
     uint64_t id;
@@ -71,3 +73,6 @@ int call_wait(struct call *call, sem_t *done);
  * call_park returns 0 or -EAGAIN; call_unpark returns 0, CALL_RESTART or CALL_GONE. */
 int call_park(struct call *call);
 int call_unpark(struct call *call);
+
+/* As call_park, for a system call that seldom blocks: no other thread is called to take over. */
+int call_park_briefly(struct call *call);

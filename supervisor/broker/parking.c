@@ -109,13 +109,13 @@ static void *watch(void *data)
     return NULL;
 }
 
-int call_park(struct call *call)
+int call_park_briefly(struct call *call)
 {
     struct parking *parking = call->broker->parking;
     call->server = pthread_self();
     call->interruption = 0;
     pthread_mutex_lock(&parking->lock);
-    parking->watched = parking->watched || broker_spawn(watch, parking) == 0;
+    parking->watched = parking->watched || crew_spawn(watch, parking) == 0;
     bool room = parking->watched && parking->count < MOST_PARKED;
     if (room) {
         TAILQ_INSERT_TAIL(&parking->calls, call, link);
@@ -125,6 +125,12 @@ int call_park(struct call *call)
     }
     pthread_mutex_unlock(&parking->lock);
     return room ? 0 : -EAGAIN;
+}
+
+int call_park(struct call *call)
+{
+    crew_step_aside(call->broker->crew, call->shift);
+    return call_park_briefly(call);
 }
 
 int call_unpark(struct call *call)

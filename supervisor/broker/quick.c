@@ -27,7 +27,7 @@ static bool needs_pinning(const struct view *view, const char *path)
 /* It may be a FIFO or be leased. Returns a descriptor, -errno or a CALL_ result. */
 static int open_parked(struct call *call, const char *path, int flags)
 {
-    int result = call_park(call);
+    int result = call_park_briefly(call);
     if (result < 0)
         return result;
     int fd;

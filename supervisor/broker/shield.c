@@ -99,7 +99,7 @@ void shield_offer(struct shield *shield, struct call *call)
         return;
     struct offer offer = { .shield = shield, .pid = call->process->pid };
     sem_init(&offer.seized, 0, 0);
-    if (++shield->tracers > MOST_TRACERS || broker_spawn(trace, &offer) < 0) {
+    if (++shield->tracers > MOST_TRACERS || crew_spawn(trace, &offer) < 0) {
         shield->tracers--;
         return;
     }
