@@ -20,8 +20,6 @@ void append_begin(struct append *append, struct audit *audit)
     db_begin_write(audit);
     append->next_id = db_number(audit, "SELECT max(id) FROM entry", "") + 1;
     block_load(audit, append->next_id >> BLOCK_SHIFT, &append->block);
-    append->insert =
-        db_query(audit, "INSERT INTO entry VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", "");
 }
 
 static struct rule_text *load_rule(struct audit *audit, const struct entry *entry)
@@ -58,6 +56,39 @@ static int64_t use_rule(struct append *append, struct entry *entry)
     return rule->id;
 }
 
+/* OR FAIL, since a failure ends the whole transaction and no statement needs a journal. */
+#define INSERT "INSERT OR FAIL INTO entry VALUES"
+#define ROW "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+#define TWICE(rows) rows "," rows
+
+static void insert_waiting(struct append *append)
+{
+    _Static_assert(APPEND_ROWS == 1 << 5, "as many as the statement has");
+    bool together = append->waiting_count == APPEND_ROWS;
+    const char *sql = together ? INSERT TWICE(TWICE(TWICE(TWICE(TWICE(ROW))))) : INSERT ROW;
+    sqlite3_stmt *insert = append->waiting_count ? db_query(append->audit, sql, "") : NULL;
+    int column = 1;
+    for (size_t row = 0; insert && row < append->waiting_count; row++) {
+        const struct entry *entry = &append->waiting[row];
+        const int64_t numbers[] = { entry->id,    entry->facts,
+                                    entry->run,   entry->time_ms,
+                                    entry->seq,   entry->pid,
+                                    entry->ref,   append->waiting_rules[row],
+                                    entry->count, entry->link };
+        const char *texts[] = { entry->result, entry->target, entry->extra };
+        for (size_t i = 0; i < COUNT_OF(numbers); i++)
+            sqlite3_bind_int64(insert, column++, numbers[i]);
+        for (size_t i = 0; i < COUNT_OF(texts); i++)
+            sqlite3_bind_text(insert, column++, texts[i], -1, SQLITE_STATIC);
+        if (together && row + 1 < APPEND_ROWS)
+            continue;
+        db_step(append->audit, insert);
+        sqlite3_reset(insert);
+        column = 1;
+    }
+    append->waiting_count = 0;
+}
+
 void append_entry(struct append *append, struct chain *chain, struct entry *entry)
 {
     if (append->audit->code)
@@ -71,19 +102,14 @@ void append_entry(struct append *append, struct chain *chain, struct entry *entr
         block_load(append->audit, entry->id >> BLOCK_SHIFT, &append->block);
     }
     block_add(&append->block, entry);
-    if (entry->id % (1 << SHELF_SHIFT) == 0)
+    if (entry->id % (1 << SHELF_SHIFT) == 0) {
+        insert_waiting(append);
         shelf_seal(append->audit, (entry->id >> SHELF_SHIFT) - 1);
-
-    const int64_t numbers[] = { entry->id,  entry->facts, entry->run, entry->time_ms, entry->seq,
-                                entry->pid, entry->ref,   rule,       entry->count,   entry->link };
-    const char *texts[] = { entry->result, entry->target, entry->extra };
-    int column = 1;
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        sqlite3_bind_int64(append->insert, column++, numbers[i]);
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        sqlite3_bind_text(append->insert, column++, texts[i], -1, SQLITE_STATIC);
-    db_step(append->audit, append->insert);
-    sqlite3_reset(append->insert);
+    }
+    append->waiting[append->waiting_count] = *entry;
+    append->waiting_rules[append->waiting_count++] = rule;
+    if (append->waiting_count == APPEND_ROWS)
+        insert_waiting(append);
 }
 
 int64_t append_ledger(struct append *append, struct entry entry, struct json_object *extra)
@@ -101,6 +127,7 @@ int64_t append_ledger(struct append *append, struct entry entry, struct json_obj
     entry.count = 1;
     entry.extra = extra_text(extra);
     append_entry(append, &ledger, &entry);
+    insert_waiting(append);
     db_run(audit, "UPDATE ledger SET seq = ?, head = ?", "ih", ledger.seq, ledger.head);
     return entry.id;
 }
@@ -113,6 +140,7 @@ static void free_rule(void *rule)
 
 int append_end(struct append *append, struct error *error)
 {
+    insert_waiting(append);
     for (struct table_cursor at = { 0 }; table_next(&append->rules, &at);) {
         const struct rule_text *rule = at.value;
         db_run(append->audit, "UPDATE rule_text SET hits = hits + ?, last_ms = ? WHERE id = ?",
