@@ -1,7 +1,7 @@
 #include "audit/life.h"
 
 #include "audit/scrub.h"
-#include "policies/redact.h"
+#include "policies/policy.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
@@ -52,7 +52,8 @@ void audit_settle(struct audit *audit)
 
 static struct json_object *describe_start(struct audit *audit, const struct audit_run *run)
 {
-    AUTO_FREE char *policy = redact_policy(run->policy ? run->policy : "");
+    AUTO_FREE char *policy =
+        run->in_force ? policy_describe_redacted(run->in_force) : string_copy("");
     struct hash_label digest = hash_label(policy, strlen(policy));
     db_run(audit, "INSERT OR IGNORE INTO policy VALUES(?, ?)", "ss", digest.text, policy);
     AUTO_FREE char *who = string_format("uid %u", getuid());

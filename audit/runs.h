@@ -4,6 +4,8 @@
 #include "audit/store.h"
 #include "share/base/words.h"
 
+struct policy;
+
 struct audit_run {
     int64_t id; /* never reused */
     const char *name;
@@ -15,11 +17,12 @@ struct audit_run {
     const char *isolation;
     const char *reads;
     const char *on_ask;
-    const char *policy; /* the lines in force at the start */
-    int pid;            /* the supervisor's */
+    const struct policy *in_force; /* for the writer alone; may be NULL */
+    int pid;                       /* the supervisor's */
     int64_t started_ms;
 
     /* Filled when read back. */
+    const char *policy; /* the lines in force at the start */
     int64_t ended_ms;
     const char *state; /* "running", "exited", "killed", "stopped", "failed", or "died" where the
                         * supervisor is gone without having said how */

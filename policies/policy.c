@@ -1,5 +1,6 @@
 #include "policies/engine.h"
 
+#include "policies/redact.h"
 #include "share/base/text.h"
 
 struct policy *policy_ref(struct policy *policy)
@@ -76,14 +77,25 @@ const struct line *policy_line_at(const struct policy *policy, size_t index)
     return index < policy->lines.count ? policy->lines.items[index] : NULL;
 }
 
-char *policy_describe(const struct policy *policy)
+static char *describe(const struct policy *policy, bool redacts)
 {
     struct buffer text = { 0 };
     const struct line *line;
     for (size_t i = 0; (line = policy_line_at(policy, i)); i++) {
-        buffer_add_format(&text, "%-59s # ", line->text);
+        AUTO_FREE char *clean = redacts && !line->shipped ? redact_policy(line->text) : NULL;
+        buffer_add_format(&text, "%-59s # ", clean ?: line->text);
         text_add_safe(&text, line->origin, strlen(line->origin), false);
         buffer_add_byte(&text, '\n');
     }
     return buffer_take(&text);
+}
+
+char *policy_describe(const struct policy *policy)
+{
+    return describe(policy, false);
+}
+
+char *policy_describe_redacted(const struct policy *policy)
+{
+    return describe(policy, true);
 }

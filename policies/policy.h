@@ -71,3 +71,6 @@ const char *policy_home(const struct policy *policy);
 
 /* Every line in force, with its origin as a comment. The caller frees the text. */
 char *policy_describe(const struct policy *policy);
+
+/* The same without the secrets that a line may hold, unless gatehouse wrote it. */
+char *policy_describe_redacted(const struct policy *policy);

@@ -257,7 +257,7 @@ static int start_record(struct run *run, struct error *error)
         .isolation = run->prepared.plan.isolation == ISOLATION_FLAT ? "flat" : "namespaces",
         .reads = options->walled ? "walled" : "traced",
         .on_ask = on_ask[options->on_ask],
-        .policy = policy_describe(run->prepared.policy),
+        .in_force = run->prepared.policy,
         .pid = getpid(),
         .started_ms = clock_wall_ms(),
     };

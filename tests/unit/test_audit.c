@@ -77,8 +77,10 @@ static void a_decision_comes_back_with_all_its_facts(void **state)
                                  " who, sensitive FROM events WHERE request = 41"),
                   "exec|allow|person|ask exec git push|ok|3|"
                   "[\"git\",\"push\",\"--token=REDACTED\"]|me|1|\n");
-    testdb_expect(testdb_sql(db, "SELECT name, command, state, status, policy FROM runs"),
-                  "web|agent --api-key REDACTED|exited|0|env CI=REDACTED\nallow write /w\n|\n");
+    testdb_expect(
+        testdb_sql(db, "SELECT name, command, state, status, policy LIKE"
+                       " '%env CI=REDACTED %allow write /w %', instr(policy, 'hunter2') FROM runs"),
+        "web|agent --api-key REDACTED|exited|0|1|0|\n");
 
     writer = testdb_start("next", 0);
     assert_int_equal(audit_request_id(writer), 42);

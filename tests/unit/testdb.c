@@ -2,6 +2,7 @@
 
 #include "share/base/io.h"
 #include "share/base/memory.h"
+#include "tests/unit/rules_fixture.h"
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>
@@ -30,12 +31,13 @@ struct audit_writer *testdb_start(const char *name, int64_t started_ms)
     struct audit *audit = NULL;
     struct audit_writer *writer = NULL;
     struct error error;
+    AUTO_POLICY struct policy *policy = fixture_policy("env CI=hunter2\nallow write /w");
     struct audit_run run = { .name = name,
                              .command = "agent --api-key hunter2",
                              .workspace = "/w",
                              .project = "/w",
                              .home = "/home/me",
-                             .policy = "env CI=hunter2\nallow write /w\n",
+                             .in_force = policy,
                              .started_ms = started_ms };
     assert_int_equal(audit_open(&audit, &error), 0);
     assert_int_equal(audit_writer_start(audit, &run, NULL, NULL, &writer, &error), 0);
