@@ -18,6 +18,7 @@ struct filed {
 struct affixes {
     struct table tables[POSITION_COUNT];
     uint64_t sizes[POSITION_COUNT]; /* a bit for each size of key in the table */
+    uint64_t ends;                  /* as the index's starts, for the keys AT_END */
 };
 
 struct glob glob_of(const char *literal)
@@ -104,8 +105,14 @@ static enum position choose_affix(struct glob glob, struct glob *affix)
     return position;
 }
 
+static uint64_t bit_of(char byte)
+{
+    return 1ULL << ((unsigned char)byte % 64);
+}
+
 void glob_index_put(struct glob_index *index, struct glob glob, void *value)
 {
+    index->starts |= glob.size ? bit_of(glob.bytes[0]) : 0;
     if (index->first_value) {
         table_put(&index->exact, glob.bytes, glob.size, value);
     } else {
@@ -122,6 +129,10 @@ void glob_index_put(struct glob_index *index, struct glob glob, void *value)
     *filed = (struct filed){ .glob = glob, .value = value };
     filed->next = table_put(&index->affixes->tables[position], affix.bytes, affix.size, filed);
     index->affixes->sizes[position] |= 1ULL << affix.size;
+    if (position == AT_END)
+        index->affixes->ends |= bit_of(affix.bytes[affix.size - 1]);
+    if (!affix.size)
+        index->starts = UINT64_MAX;
 }
 
 static void match_affixes(const struct affixes *affixes, enum position position, const char *text,
@@ -143,11 +154,18 @@ static void match_affixes(const struct affixes *affixes, enum position position,
 void glob_index_match(const struct glob_index *index, const char *text, size_t size,
                       struct list *values)
 {
-    void *value = glob_index_get(index, (struct glob){ text, size });
+    const struct affixes *affixes = index->affixes;
+    bool starts = !size || (index->starts & bit_of(text[0]));
+    void *value = starts ? glob_index_get(index, (struct glob){ text, size }) : NULL;
     if (value)
         list_add(values, value);
-    for (enum position position = 0; index->affixes && position < POSITION_COUNT; position++)
-        match_affixes(index->affixes, position, text, size, values);
+    if (!affixes)
+        return;
+    if (starts)
+        match_affixes(affixes, AT_START, text, size, values);
+    if (size && (affixes->ends & bit_of(text[size - 1])))
+        match_affixes(affixes, AT_END, text, size, values);
+    match_affixes(affixes, INSIDE, text, size, values);
 }
 
 static void free_filed(void *first)

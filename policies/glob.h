@@ -26,6 +26,8 @@ struct glob_index {
     void *first_value;
     struct table exact;
     struct affixes *affixes;
+    uint64_t
+        starts; /* a bit for each first byte, modulo 64, of a text that may match by its start */
 };
 
 bool glob_index_is_empty(const struct glob_index *index);
