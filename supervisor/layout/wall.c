@@ -87,6 +87,8 @@ static void grant_trees(struct wall *wall, const struct path_rule *rules, size_t
         if (!tree || !layout_may_read(wall->policy, tree))
             continue;
         words_add(&wall->plan->readable, tree);
+        if (rule->kind == KIND_WRITE)
+            words_add(&wall->plan->writable, tree);
         if (rule->kind == KIND_WRITE || is_users(rule))
             add_tree(wall, tree);
     }

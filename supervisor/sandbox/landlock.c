@@ -66,6 +66,11 @@ int landlock_prepare(const struct plan *plan, int version, struct error *error)
         grant_own_filesystems(plan, ruleset, LANDLOCK_ACCESS_FS_WRITE_FILE | reading);
     for (size_t i = 0; i < plan->readable.count; i++)
         grant(ruleset, plan->readable.items[i], reading);
+    /* At each open Landlock climbs the path until it has found the right to truncate as well, which
+     * adds a fifteenth to a search if that takes it to the root. Every way to truncate is trapped.
+     */
+    for (size_t i = 0; version >= LANDLOCK_WITH_TRUNCATE && i < plan->writable.count; i++)
+        grant(ruleset, plan->writable.items[i], ACCESS_TRUNCATE);
     return ruleset;
 }
 

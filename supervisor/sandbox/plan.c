@@ -65,7 +65,7 @@ void plan_release(struct plan *plan)
     free(plan->stand_ins);
     struct words *lists[] = { &plan->argv,          &plan->environment,     &plan->visible,
                               &plan->private_paths, &plan->private_folders, &plan->readable,
-                              &plan->masked };
+                              &plan->writable,      &plan->masked };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         words_release(lists[i]);
     free(plan->cwd);

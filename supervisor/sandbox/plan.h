@@ -33,6 +33,7 @@ struct plan {
     /* Reads are not trapped: only these trees can be read, less the masked paths within them. */
     bool walled;
     struct words readable;
+    struct words writable; /* those of them that a rule lets the broker write in */
     struct words masked;
 
     /* The run has a pty of its own in place of each standard stream that is a terminal. */

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import World
+from harness import PYTHON, World
 
 pytestmark = pytest.mark.only("namespaces")
 WALLED = ["--reads", "walled"]
@@ -39,6 +39,16 @@ def test_walled_reads_work_in_a_home_under_tmp():
                   status=1, flags=WALLED, rules=["allow read ~/notes/*.txt"])
     assert done.stdout == "ok\n" and gh.path("made").exists()
     gh.close()
+
+
+@pytest.mark.parametrize("call", [
+    "truncate(path, 0)", "open(path, os.O_RDONLY | os.O_TRUNC)",
+    "ftruncate(os.open(path, os.O_RDONLY), 0)",
+    "truncate('/proc/self/fd/%d' % os.open(path, os.O_PATH), 0)"])
+def test_a_guarded_file_that_may_be_read_cannot_be_emptied(gh, call):
+    hook = gh.write(".git/hooks/pre-push", "kept")
+    done = gh.run(PYTHON, "-c", f"import os; path = '{hook}'; os.{call}", status=1, flags=WALLED)
+    assert "[Errno" in done.stderr and hook.read_text() == "kept"
 
 
 def test_every_guarded_file_of_a_wide_tree_is_found(gh):
