@@ -1,6 +1,7 @@
 /* Landlock can only grant whole trees, so what a rule guards inside one is found now and masked. */
 #include "supervisor/layout/layout.h"
 
+#include "share/base/io.h"
 #include "share/base/path.h"
 #include "share/base/places.h"
 #include "share/base/text.h"
@@ -83,7 +84,8 @@ static void grant_trees(struct wall *wall, const struct path_rule *rules, size_t
         const struct rule *rule = rules[i].rule;
         if (rule->verdict != VERDICT_ALLOW || rule->kind > KIND_WRITE || !rules[i].literal)
             continue;
-        AUTO_FREE char *tree = realpath(rules[i].anchor, NULL);
+        AUTO_FREE char *tree =
+            access(rules[i].anchor, F_OK) == 0 ? io_real_path(rules[i].anchor) : NULL;
         if (!tree || !layout_may_read(wall->policy, tree))
             continue;
         words_add(&wall->plan->readable, tree);
