@@ -41,16 +41,20 @@ def prepare(gh):
 
 
 EXECS = "i=0; while [ $i -lt %d ]; do /bin/true; i=$((i + 1)); done"
-WORK = {  # the command, and what to remove before it
-    "start-up": (["true"], None),
-    "C build": (["make", "-sj2", "-C", "c"], "c/*.o"),
-    "ripgrep": (["rg", "-c", "line 17999", "tree"], None),
-    "git status": (["git", "status", "--short", "tree"], None),
-    "tar extract": (["tar", "xf", "part.tar", "--one-top-level=out"], "out"),
+SEARCH = ["rg", "-c", "line 17999"]
+WORK = {  # the command, what to remove before it, and how many turns make a round
+    "start-up": (["true"], None, 30),
+    "C build": (["make", "-sj2", "-C", "c"], "c/*.o", 1),
+    "ripgrep": ([*SEARCH, "tree"], None, 4),
+    "git status": (["git", "status", "--short", "tree"], None, 2),
+    "tar extract": (["tar", "xf", "part.tar", "--one-top-level=out"], "out", 1),
     "npm install": (["npm", "install", "--offline", "--no-audit", "--prefix", "app"],
-                    "app/node_modules app/package-lock.json"),
-    "100 execs": (["sh", "-c", EXECS % 100], None),
-    "1000 execs": (["sh", "-c", EXECS % 1000], None),
+                    "app/node_modules app/package-lock.json", 1),
+    "1000 execs": (["sh", "-c", EXECS % 1000], None, 1),
+}
+TENTHS = {  # of the work above
+    "ripgrep": [*SEARCH, "tree/18", "tree/19"],
+    "1000 execs": ["sh", "-c", EXECS % 100],
 }
 
 
@@ -79,14 +83,14 @@ def picked(table, variable):
     return {name: table[name] for name in table if name in names}
 
 
-def measure(gh, every, command, litter):
-    times = {name: [] for name in every}
-    for turn in range(1 + ROUNDS * (1 if litter or command[0] == "sh" else 4)):
+def measure(gh, commands, litter, turns):
+    times = {name: [] for name in commands}
+    for turn in range(1 + ROUNDS * turns):
         for name in random.Random(turn).sample(list(times), len(times)):
             if litter:
                 gh.native("sh", "-c", f"rm -rf {litter}; sync")
             began = time.perf_counter()
-            status = subprocess.call([*every[name], *command], cwd=gh.project, env=gh.env,
+            status = subprocess.call(commands[name], cwd=gh.project, env=gh.env,
                                      stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
                                      stderr=subprocess.DEVNULL)
             times[name].append(time.perf_counter() - began)
@@ -104,6 +108,8 @@ def ratio(times, way, base):
 def idle_memory(gh):
     run = gh.start("echo up; cat", stdin=subprocess.PIPE)
     run.stdout.readline()
+    # Any run that lasts has read its rules a second time.
+    gh.cli("rules", "add", "allow connect example.com")
     with open(f"/proc/{run.pid}/smaps_rollup") as rollup:
         sizes = dict(line.split()[:2] for line in rollup)
     return int(sizes["Rss:"]) / 1024, int(sizes["Pss:"]) / 1024
@@ -118,8 +124,11 @@ def main():
     every = ways(gh)
     print(f"{'':12}" + "".join(f"{name:>11}" for name in every))
     results = {}
-    for work, (command, litter) in picked(WORK, "BENCH_WORK").items():
-        times = results[work] = measure(gh, every, command, litter)
+    for work, (command, litter, turns) in picked(WORK, "BENCH_WORK").items():
+        commands = {name: [*way, *command] for name, way in every.items()}
+        if work in TENTHS and "traced" in every:
+            commands["a tenth"] = [*every["traced"], *TENTHS[work]]
+        times = results[work] = measure(gh, commands, litter, turns)
         cells = ["failed" if name not in times else
                  f"{statistics.median(times[name]) * 1000:.1f}ms"
                  if name == "native" or work == "start-up" else
@@ -128,14 +137,11 @@ def main():
     for work, way, base, most in [
             ("start-up", "traced", "bubblewrap", 2), ("C build", "traced", "floor", 1.1),
             ("ripgrep", "traced", "floor", 1.25), ("C build", "walled", "native", 1.1),
-            ("ripgrep", "walled", "native", 1.35)]:
+            ("ripgrep", "walled", "native", 1.35), ("ripgrep", "traced", "a tenth", 10),
+            ("1000 execs", "traced", "a tenth", 10)]:
         if work in results:
             print(f"{work}, {way} over {base}: {ratio(results[work], way, base):.2f} "
                   f"(target {most})")
-    if {"100 execs", "1000 execs"} <= set(results):
-        both = {work: results[work]["traced"] for work in ("100 execs", "1000 execs")}
-        print(f"ten times the execs: {ratio(both, '1000 execs', '100 execs'):.1f} times the time "
-              "(target 10)")
     gh.close()
 
 
