@@ -49,7 +49,6 @@ lint,format             program:clang-format   clang-format         clang-tools-
 lint                    program:clang-tidy     clang-tidy           clang-tools-extra clang
 lint                    program:shellcheck     shellcheck           ShellCheck        shellcheck
 lint                    program:flake8         flake8               python3-flake8    flake8
-lint                    program:mypy           mypy                 python3-mypy      mypy
 END
 }
 

@@ -1,5 +1,6 @@
 """A throwaway home and project, and the real binary to run in them."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -136,6 +137,14 @@ class World:
             waiting = self.json("pending", "--wait")
             return len(waiting) >= count and waiting
         return until(enough, f"{count} requests")
+
+    def descriptors(self, pid):
+        """How many it has, less the history's: that is opened once more soon after the start."""
+        count = 0
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                count += not os.readlink(link).startswith(str(self.state))
+        return count
 
     def log(self, *filters):
         return self.json("log", *filters)

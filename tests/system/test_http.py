@@ -352,7 +352,7 @@ def test_failing_servers_give_errors_and_leak_nothing(gh, web):
     def sockets():
         # Only root can look into a process that is not dumpable.
         owners = (run.pid, helper_of(run)) if os.getuid() == 0 else ()
-        return [len(os.listdir(f"/proc/{pid}/fd")) for pid in owners]
+        return [gh.descriptors(pid) for pid in owners]
 
     assert curl(f"{web.url}/echo") == 0
     before = sockets()

@@ -52,7 +52,7 @@ def test_calls_leave_no_descriptor_or_memory_behind(gh, calls):
     run = gh.start(probe("traps"), "calls_on_demand", stdin=subprocess.PIPE)
 
     def descriptors():
-        return len(os.listdir(f"/proc/{run.pid}/fd"))
+        return gh.descriptors(run.pid)
 
     def memory_after(count):
         print(count, file=run.stdin, flush=True)

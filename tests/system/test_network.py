@@ -113,18 +113,14 @@ def test_a_failing_upstream_gives_the_ordinary_error_and_leaks_nothing(gh):
             input()
             """), rules=RULES, stdin=-1)
 
-        def sockets():
-            with os.scandir(f"/proc/{supervisor}/fd") as entries:
-                return len(list(entries))
-
         assert run.stdout.readline(), run.stderr.read()
         supervisor = gh.json("ps")[0]["pid"]
         if not os.access(f"/proc/{supervisor}/fd", os.R_OK):
             pytest.skip("only root can count the supervisor's descriptors")
-        before = sockets()
+        before = gh.descriptors(supervisor)
         print(file=run.stdin, flush=True)
         assert run.stdout.readline(), run.stderr.read()
-        until(lambda: sockets() <= before, "the descriptors to be closed")
+        until(lambda: gh.descriptors(supervisor) <= before, "the descriptors to be closed")
         done.set()
 
 

@@ -72,7 +72,8 @@ static void add_usage(struct grid *grid, struct json_object *run)
 
 static void add_command(struct grid *grid, const char *command)
 {
-    size_t size = strnlen(command, MOST_COMMAND);
+    size_t size = strlen(command);
+    size = size < MOST_COMMAND ? size : MOST_COMMAND;
     while (size && (command[size] & 0xc0) == 0x80)
         size--;
     grid_add(grid, "%.*s%s", (int)size, command, command[size] ? "..." : "");
