@@ -89,11 +89,9 @@ void name_add_policy_spellings(const char *host, struct words *spellings)
 {
     AUTO_WORDS struct words bare = { 0 };
     name_add_spellings(host, &bare);
-    for (size_t i = 0; i < bare.count; i++) {
-        if (strchr(bare.items[i], ':'))
-            words_give(spellings, string_format("[%s]", bare.items[i]));
-        words_add(spellings, bare.items[i]);
-    }
+    for (size_t i = 0; i < bare.count; i++)
+        words_give(spellings,
+                   string_format(strchr(bare.items[i], ':') ? "[%s]" : "%s", bare.items[i]));
 }
 
 static struct address synthetic(uint32_t ip, int family)

@@ -33,7 +33,7 @@ bool name_is_loopback(const char *host);
 /* Adds the host; and for the loopback, the other ways in which a client may name it. */
 void name_add_spellings(const char *host, struct words *spellings);
 
-/* The same as a policy line may have them: an IPv6 address in brackets, and then without. */
+/* The same as a policy has them: an IPv6 address in brackets. */
 void name_add_policy_spellings(const char *host, struct words *spellings);
 
 /* name is clean. Past MOST_NAMES, a name that has not been used lately is forgotten. */

@@ -232,7 +232,7 @@ def test_another_name_is_refused(gh, web):
     assert web.seen() == [] and len(refusals(gh)) == 2
 
 
-@pytest.mark.parametrize("written", ["localhost", "127.0.0.1", "[::1]", "::1"])
+@pytest.mark.parametrize("written", ["localhost", "127.0.0.1", "[::1]", "0:0::1"])
 def test_the_loopback_is_one_host_however_it_is_written(gh, plain, written):
     urls = " ".join(f"http://{host}:{plain.port}/echo" for host in ("localhost", "127.0.0.1"))
     done = gh.run(f"{CURL} {urls}",
@@ -241,7 +241,8 @@ def test_the_loopback_is_one_host_however_it_is_written(gh, plain, written):
     gh.run(f"{CURL} -X DELETE {urls}",
            rules=["allow connect localhost", f"deny http DELETE {written}/"])
     assert len(plain.requests) == 2
-    assert {event["target"] for event in refusals(gh)} == {f"DELETE {written}/echo"}
+    host = "[::1]" if ":" in written else written
+    assert {event["target"] for event in refusals(gh)} == {f"DELETE {host}/echo"}
 
 
 @pytest.mark.once

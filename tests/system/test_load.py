@@ -1,6 +1,5 @@
 """Many runs, threads, requests and calls; each limit gives a quick, clear refusal."""
 
-import os
 import subprocess
 
 import pytest
@@ -51,15 +50,15 @@ def test_a_flood_past_the_queues_size_is_refused(gh):
 def test_calls_leave_no_descriptor_or_memory_behind(gh, calls):
     run = gh.start(probe("traps"), "calls_on_demand", stdin=subprocess.PIPE)
 
-    def descriptors():
-        return gh.descriptors(run.pid)
-
     def memory_after(count):
         print(count, file=run.stdin, flush=True)
         assert run.stdout.readline() == f"{count}\n"
         return int(open(f"/proc/{run.pid}/statm").read().split()[1]) * 4096
 
+    # Reading the rules again takes memory the first time, and would otherwise come in mid-count.
+    memory_after(4)
+    gh.cli("rules", "add", "allow connect example.com")
     before = memory_after(calls // 4)
-    held = descriptors()
+    held = gh.descriptors(run.pid)
     assert memory_after(calls) - before < 1 << 20
-    until(lambda: descriptors() <= held)
+    until(lambda: gh.descriptors(run.pid) <= held)
