@@ -185,7 +185,8 @@ static void self_by_symlink(void)
     char path[4096];
     char text[32] = "";
     CHECK(symlink("/proc/self", "self") == 0 && getcwd(path, sizeof path - 32));
-    CHECK(read(open(strcat(path, "/self/stat"), O_RDONLY), text, sizeof text - 1) > 0);
+    snprintf(path + strlen(path), 32, "/self/stat");
+    CHECK(read(open(path, O_RDONLY), text, sizeof text - 1) > 0);
     CHECK(strtol(text, NULL, 10) == getpid());
 }
 
