@@ -56,12 +56,7 @@ void process_unref(struct process *process)
     free(process);
 }
 
-pid_t process_pid(const struct process *process)
-{
-    return process->pid;
-}
-
-bool process_is_alive(const struct process *process)
+static bool process_is_alive(const struct process *process)
 {
     return !process->ended && poll(&(struct pollfd){ process->pidfd, POLLIN, 0 }, 1, 0) <= 0;
 }

@@ -43,9 +43,6 @@ void command_unref(struct command *command);
 struct process *process_ref(struct process *process);
 void process_unref(struct process *process);
 
-pid_t process_pid(const struct process *process);
-bool process_is_alive(const struct process *process);
-
 /* A new reference to what it runs now. */
 struct command *process_command(struct process *process);
 
