@@ -2,11 +2,13 @@
 
 #include "policies/folder.h"
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/layout/layout.h"
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/stat.h>
 #include <uv.h>
 
 enum { MOST_DEPTH = 256, MOST_SHARED = 32, MOST_HELPERS = 7, LISTING_SIZE = 32 << 10 };
@@ -31,10 +33,12 @@ struct search {
     struct error *error;
 };
 
-static void add_guarded(struct search *search, const char *path)
+/* No mask can be laid in a folder that cannot be entered, so that is guarded as a whole. */
+static void add_guarded(struct search *search, int parent, const char *path)
 {
+    bool closed = parent != AT_FDCWD && faccessat(parent, ".", X_OK, 0) < 0;
     pthread_mutex_lock(&search->lock);
-    words_add(search->guarded, path);
+    words_give(search->guarded, closed ? path_parent(path) : string_copy(path));
     pthread_mutex_unlock(&search->lock);
 }
 
@@ -61,6 +65,14 @@ static bool share(struct search *search, const struct folder *folder)
     return room;
 }
 
+/* It can neither be entered, nor be opened up by a chmod of the run's. */
+static bool stays_closed(int parent, const char *name)
+{
+    struct stat facts;
+    return fstatat(parent, name, &facts, 0) == 0 && facts.st_uid != geteuid() &&
+           faccessat(parent, name, X_OK, 0) < 0;
+}
+
 static void search_folder(struct search *search, struct folder *folder);
 
 static void enter(struct search *search, int parent, const char *name, const char *path,
@@ -73,18 +85,19 @@ static void enter(struct search *search, int parent, const char *name, const cha
         if (!share(search, &folder))
             search_folder(search, &folder);
     } else if (errno == EACCES) {
-        /* A folder that can be entered and not listed could hold anything. */
-        if (faccessat(parent, name, X_OK, 0) == 0)
-            add_guarded(search, path);
+        /* A folder that cannot be listed could hold anything. */
+        if (!stays_closed(parent, name))
+            add_guarded(search, parent, path);
     } else if (errno != ENOENT && errno != ENOTDIR && errno != ELOOP) {
         fail(search, path, errno);
     }
 }
 
-/* git names its objects by their hashes, and has many. */
+/* git names its objects by their hashes, and has many. The run has a /proc of its own. */
 static bool is_passed_over(const struct search *search, const char *path)
 {
-    return text_ends(path, "/.git/objects") || words_contain(search->trees, path);
+    return text_ends(path, "/.git/objects") || text_equal(path, "/proc") ||
+           words_contain(search->trees, path);
 }
 
 /* Returns whether the entry may be read. */
@@ -92,11 +105,12 @@ static bool judge(struct search *search, struct folder *folder, const struct dir
 {
     struct buffer *path = &folder->path;
     size_t length = path->length;
-    buffer_add_byte(path, '/');
+    if (length > 1)
+        buffer_add_byte(path, '/');
     buffer_add_text(path, entry->d_name);
     bool allowed = layout_may_read(search->policy, path->data);
     if (!allowed)
-        add_guarded(search, path->data);
+        add_guarded(search, folder->fd, path->data);
     else if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
              !is_passed_over(search, path->data))
         enter(search, folder->fd, entry->d_name, path->data, folder->depth + 1);

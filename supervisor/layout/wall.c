@@ -110,10 +110,12 @@ int layout_wall(const struct policy *policy, struct plan *plan, struct error *er
             result = keep_guard(&wall, &rules[i], error);
 
     /* A grant on a folder holds for all that is mounted below it, so what stays visible in the
-     * run's own folders is searched like a granted tree. */
+     * run's own folders is searched like a granted tree. The search of a tree around it may stop
+     * short, at a folder that the run does not see and that gets no mask. */
     for (size_t i = 0; i < plan->visible.count; i++) {
         words_add(&plan->readable, plan->visible.items[i]);
-        add_tree(&wall, plan->visible.items[i]);
+        if (!words_contain(&wall.trees, plan->visible.items[i]))
+            words_add(&wall.trees, plan->visible.items[i]);
     }
     AUTO_WORDS struct words guarded = { 0 };
     if (result == 0)

@@ -1,5 +1,8 @@
 """--reads walled, where a search at the start stands in for judging each read."""
 
+import contextlib
+from pathlib import Path
+
 import pytest
 
 from harness import PYTHON, World
@@ -65,3 +68,40 @@ def test_every_guarded_file_of_a_wide_tree_is_found(gh):
 def test_a_tree_that_cannot_be_searched_to_its_end_is_refused(gh):
     gh.write("d/" * 260 + ".env")
     assert "256 folders deep" in gh.run("true", "x", status=125, flags=WALLED).stderr
+
+
+@pytest.mark.parametrize("mode", [0o000, 0o400])
+def test_opening_up_a_closed_folder_shows_no_guarded_file(gh, mode):
+    for name in ("closed/.env", "closed/inner/.env"):
+        gh.write(name, "secret")
+    gh.path("closed").chmod(mode)
+    done = gh.run("chmod 700 closed; cat closed/.env closed/inner/.env", status=1, flags=WALLED)
+    assert done.stdout == ""
+
+
+def test_a_workspace_in_shared_memory_is_searched():
+    with contextlib.closing(World(under="/dev/shm")) as gh:
+        gh.write("deep/.env", "secret")
+        gh.write("plain", "plain")
+        assert gh.run("cat plain deep/.env", status=1, flags=WALLED).stdout == "plain"
+
+
+def test_a_granted_tree_is_searched_below_a_temporary_folder_that_cannot_be_listed(gh):
+    with contextlib.closing(World(under="/tmp")) as other:
+        other.write(".env", "secret")
+        other.write("plain", "plain")
+        other.root.chmod(0o300)
+        done = gh.run(f"cd {other.project}; cat plain .env", status=1, flags=WALLED,
+                      rules=["allow read /tmp", f"allow read {other.project}"])
+        assert done.stdout == "plain"
+
+
+def test_the_root_can_be_granted(gh):
+    gh.write("deep/.env", "secret")
+    gh.write("~/outside/file", "plain")
+    others = [f"deny read {path}" for path in Path("/").iterdir()
+              if path.name not in ("bin", "dev", "etc", "lib", "lib64", "proc", "usr")
+              and not path.is_symlink() and path not in gh.root.parents]
+    done = gh.run("cat ~/outside/file deep/.env; mv deep moved", status=1, flags=WALLED,
+                  rules=["allow read /", *others])
+    assert done.stdout == "plain" and "busy" in done.stderr
