@@ -306,10 +306,43 @@ static int show_checking(void *audit)
     return 0;
 }
 
+/* In newer releases of SQLite, integrity_check misses a row that only a partial index has. Queries
+ * would show that, or take it for a decision's command or outcome. */
+static void check_index_sizes(struct walk *walk)
+{
+    static const struct {
+        const char *name;
+        const char *condition;
+    } indexes[] = {
+        { "entry_notable", SCHEMA_NOTABLE },
+        { "entry_detail", "facts = 4096 OR facts = 8192" },
+        { "entry_held", SCHEMA_HELD " AND " SCHEMA_SHORT },
+        { "entry_outward", SCHEMA_OUTWARD " AND " SCHEMA_SHORT },
+        { "entry_long", SCHEMA_LONG },
+        { "entry_command", SCHEMA_SHORT_COMMAND },
+        { "entry_outcome", "facts = 8192" },
+    };
+    AUTO_BUFFER struct buffer sql = { 0 };
+    buffer_add_text(&sql, "SELECT CASE");
+    for (size_t i = 0; i < COUNT_OF(indexes); i++)
+        if (db_number(walk->audit, "SELECT 1 FROM sqlite_master WHERE name = ?", "s",
+                      indexes[i].name))
+            buffer_add_format(&sql,
+                              " WHEN count(*) FILTER (WHERE %s) <>"
+                              " (SELECT count(*) FROM entry INDEXED BY %s WHERE %s) THEN '%s'",
+                              indexes[i].condition, indexes[i].name, indexes[i].condition,
+                              indexes[i].name);
+    buffer_add_text(&sql, " END FROM entry NOT INDEXED");
+    sqlite3_stmt *row = db_query(walk->audit, sql.data, "");
+    if (db_step(walk->audit, row) && db_text(row, 0))
+        FAULT(walk, "the index %s was edited: it has rows too many or too few", db_text(row, 0));
+}
+
 static void check_file(struct walk *walk)
 {
     struct audit *audit = walk->audit;
     sqlite3_progress_handler(audit->db, 1000000, show_checking, audit);
+    check_index_sizes(walk);
     sqlite3_stmt *row = db_query(audit, "PRAGMA integrity_check(1)", "");
     if (db_step(audit, row) && !text_equal(db_text(row, 0), "ok"))
         FAULT(walk, "the file is damaged: %s", db_text(row, 0));
