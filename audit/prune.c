@@ -154,14 +154,30 @@ static int trim_ledger(struct audit *audit, const struct audit_prune *prune, str
     return result < 0 ? result : count;
 }
 
-static int remove_condemned(struct audit *audit, const struct audit_prune *prune,
-                            struct error *error)
+static int try_removing(struct audit *audit, const struct audit_prune *prune, struct error *error)
 {
     int result = remove_runs(audit, error);
     if (result == 0)
         while ((result = trim_ledger(audit, prune, error)) == LEDGER_AT_ONCE)
             continue;
     return result < 0 ? result : 0;
+}
+
+/* The room that the batches free comes with a checkpoint, and the disk may fill before one is due.
+ */
+static int remove_condemned(struct audit *audit, const struct audit_prune *prune,
+                            struct error *error)
+{
+    for (int64_t before = INT64_MAX;;) {
+        int result = try_removing(audit, prune, error);
+        if (result != -ENOSPC)
+            return result;
+        db_checkpoint(audit, 0);
+        int64_t used = used_bytes(audit);
+        if (db_end(audit, error) < 0 || used >= before)
+            return result;
+        before = used;
+    }
 }
 
 int audit_prune(struct audit *audit, struct audit_prune *prune, struct error *error)
