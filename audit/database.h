@@ -16,6 +16,7 @@ struct audit {
     int lock;                /* the folder, whose flock every write and checkpoint takes */
     struct table statements; /* by their text */
     struct words secrets;    /* as in scrub.h */
+    int64_t version;         /* of the schema, when it was last looked at */
     bool locked;
     bool guarded; /* signals holds the mask to go back to */
     sigset_t signals;

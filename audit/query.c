@@ -77,9 +77,10 @@ static void choose_masks(struct walk *walk)
 
 static const struct source *choose_source(const struct walk *walk)
 {
+    bool copies = walk->audit->version >= SCHEMA_COPIES;
     for (const struct source *source = sources; source < sources + COUNT_OF(sources); source++)
         for (size_t i = 0; i < walk->mask_count; i++)
-            if (!(walk->masks[i] & ~source->facts))
+            if (!(walk->masks[i] & ~source->facts) && (copies || !source->copies))
                 return source;
     return &whole_table;
 }
@@ -205,18 +206,17 @@ static bool read_block(struct walk *walk, int64_t block)
     return false;
 }
 
-#define SELECT_BLOCKS                                                                              \
-    "SELECT " BLOCK_COLUMNS                                                                        \
-    " FROM block INDEXED BY block_brief WHERE id BETWEEN ? AND ? ORDER BY id"
-
 static int read_page(struct walk *walk, struct error *error)
 {
     struct audit *audit = walk->audit;
     buffer_resize(&walk->page, 0);
     db_begin_read(audit);
+    AUTO_FREE char *blocks = string_format(
+        "SELECT " BLOCK_COLUMNS " FROM block %s WHERE id BETWEEN ? AND ? ORDER BY id %s",
+        audit->version >= SCHEMA_COPIES ? "INDEXED BY block_brief" : "",
+        walk->filter->backwards ? "DESC" : "");
     sqlite3_stmt *row =
-        db_query(audit, walk->filter->backwards ? SELECT_BLOCKS " DESC" : SELECT_BLOCKS, "ii",
-                 walk->least >> BLOCK_SHIFT, walk->most >> BLOCK_SHIFT);
+        db_query(audit, blocks, "ii", walk->least >> BLOCK_SHIFT, walk->most >> BLOCK_SHIFT);
     bool full = false;
     while (!full && db_step(audit, row)) {
         struct block block;

@@ -69,24 +69,26 @@ static void take_outcome(struct owned_row *owned, struct json_object *extra)
     row->address = address ? address : row->address;
 }
 
+#define THE_COMMAND "SELECT target FROM entry WHERE run = ?1 AND ref = ?2 AND facts = 4096"
+#define THE_OUTCOME(index)                                                                         \
+    "SELECT result, extra FROM entry " index " WHERE run = ? AND ref = ? AND facts = 8192"
+
 static void find_command(struct audit *audit, const struct entry *entry, struct entry *joined)
 {
-    sqlite3_stmt *row =
-        db_query(audit,
-                 "SELECT target FROM entry INDEXED BY entry_command"
-                 " WHERE run = ?1 AND ref = ?2 AND " SCHEMA_SHORT_COMMAND " UNION ALL"
-                 " SELECT target FROM entry WHERE run = ?1 AND ref = ?2 AND facts = 4096",
-                 "ii", entry->run, entry->ref);
+    const char *copy_first =
+        "SELECT target FROM entry INDEXED BY entry_command"
+        " WHERE run = ?1 AND ref = ?2 AND " SCHEMA_SHORT_COMMAND " UNION ALL " THE_COMMAND;
+    sqlite3_stmt *row = db_query(audit, audit->version >= SCHEMA_COPIES ? copy_first : THE_COMMAND,
+                                 "ii", entry->run, entry->ref);
     joined->facts |= FACT_COMMAND;
     joined->target = db_step(audit, row) ? db_text(row, 0) : NULL;
 }
 
 static void find_outcome(struct audit *audit, const struct entry *entry, struct entry *joined)
 {
-    sqlite3_stmt *row = db_query(audit,
-                                 "SELECT result, extra FROM entry INDEXED BY entry_outcome"
-                                 " WHERE run = ? AND ref = ? AND facts = 8192",
-                                 "ii", entry->run, entry->seq);
+    const char *sql =
+        audit->version >= SCHEMA_COPIES ? THE_OUTCOME("INDEXED BY entry_outcome") : THE_OUTCOME("");
+    sqlite3_stmt *row = db_query(audit, sql, "ii", entry->run, entry->seq);
     if (!db_step(audit, row))
         return;
     joined->facts |= FACT_OUTCOME;

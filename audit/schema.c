@@ -7,6 +7,7 @@
 #include "share/base/version.h"
 
 #include <inttypes.h>
+#include <sys/statvfs.h>
 
 enum { APPLICATION_ID = 0x47617465 }; /* "Gate" */
 enum { MANY_ENTRIES = 1000000 };
@@ -77,7 +78,7 @@ static const struct {
 #define COLUMN(row, name) FIELD(row, name) " AS " name ","
 
 /* Made afresh after every migration. Columns are only ever added, and a change here needs a
- * step above, if only an empty one. */
+ * step above, if only an empty one, and the old text kept for schema_check. */
 /* clang-format off */
 static const char views[] =
     "DROP VIEW IF EXISTS runs; CREATE VIEW runs AS SELECT r.id,"
@@ -145,6 +146,7 @@ int64_t schema_refuse_newer(struct audit *audit)
                   "the history %s is from a newer gatehouse (format %" PRId64
                   "; this one knows %zu); upgrade gatehouse, or set XDG_STATE_HOME",
                   audit->path, version, COUNT_OF(migrations));
+    audit->version = version;
     return version;
 }
 
@@ -169,6 +171,7 @@ static void migrate(struct audit *audit)
             notice_print("bringing the history to format %" PRId64 ", which takes a while",
                          version + 1);
         db_script(audit, migrations[version].script);
+        audit->version = version + 1;
         if (migrations[version].fill)
             migrations[version].fill(audit);
         db_run(audit, "INSERT INTO migration VALUES(?, ?, ?)", "iis", version + 1, clock_wall_ms(),
@@ -180,19 +183,51 @@ static void migrate(struct audit *audit)
     db_script(audit, stamp);
 }
 
+/* What a migration adds is in the write-ahead log and in the file at once. A try that is bound to
+ * fail would fill the disk at every opening. */
+static bool has_room(struct audit *audit)
+{
+    struct statvfs disk;
+    int64_t size =
+        db_number(audit, "PRAGMA page_count", "") * db_number(audit, "PRAGMA page_size", "");
+    return fstatvfs(audit->lock, &disk) < 0 || disk.f_bavail * disk.f_frsize >= (uint64_t)size / 2;
+}
+
+/* On a full disk the history must still be read, and pruned. */
+static void migrate_if_possible(struct audit *audit)
+{
+    if (!has_room(audit) || audit->code)
+        return;
+    /* With nothing else in the log, it takes no room to cut off what a failure leaves there. */
+    db_checkpoint(audit, 0);
+    migrate(audit);
+    struct error failure;
+    int result = db_end(audit, &failure);
+    if (result == -ENOSPC || result == -EACCES || result == -EIO) {
+        db_checkpoint(audit, 0);
+        schema_refuse_newer(audit);
+    } else if (result < 0) {
+        db_refuse(audit, -result, "%s", failure.message);
+    }
+}
+
 void schema_prepare(struct audit *audit)
 {
+    bool writable = sqlite3_db_readonly(audit->db, "main") == 0;
     bool behind = is_behind(audit);
-    if (behind)
+    bool empty = audit->version == 0;
+    if (behind && writable)
         db_lock(audit);
     db_script(audit, "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1024");
-    /* Also for a copy that was restored without a write-ahead log. */
-    if (audit->locked && behind)
+    if (audit->locked && empty)
         db_script(audit, "PRAGMA auto_vacuum = INCREMENTAL");
-    if (audit->locked && sqlite3_db_readonly(audit->db, "main") == 0)
+    /* Also for a copy that was restored without a write-ahead log. */
+    if (audit->locked && writable)
         db_script(audit, "PRAGMA journal_mode = WAL");
-    if (behind)
+    if (empty)
         migrate(audit);
+    else if (behind && writable)
+        migrate_if_possible(audit);
 }
 
 static int check_object(void *data, int count, char **values, char **names)
@@ -207,8 +242,11 @@ static int check_object(void *data, int count, char **values, char **names)
 void schema_check(struct audit *audit)
 {
     struct audit model = { .path = audit->path };
+    int64_t version = schema_refuse_newer(audit);
+    if (audit->code)
+        return;
     sqlite3_open(":memory:", &model.db);
-    for (size_t i = 0; i < COUNT_OF(migrations); i++)
+    for (int64_t i = 0; i < version; i++)
         db_script(&model, migrations[i].script);
     db_script(&model, views);
     int code =

@@ -16,11 +16,15 @@
 /* How long to wait for a program that locks the database without taking gatehouse's own lock. */
 enum { SCHEMA_PATIENCE_MS = 10000 };
 
-/* Sets the connection up and brings the file to this release's version. db_end follows. */
+/* From this version on there are shelves, and indexes that hold copies. */
+enum { SCHEMA_COPIES = 2 };
+
+/* Sets the connection up and brings the file to this release's version. One that cannot be written,
+ * or has no room to grow, keeps its own, so all of audit/ works with each. db_end follows. */
 void schema_prepare(struct audit *audit);
 
-/* Returns the file's version. */
+/* Returns the file's version, and notes it in the connection. */
 int64_t schema_refuse_newer(struct audit *audit);
 
-/* Fails unless every table, index and view is as this release makes it. */
+/* Fails unless every table, index and view is as the file's version has it. */
 void schema_check(struct audit *audit);

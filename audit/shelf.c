@@ -1,5 +1,6 @@
 #include "audit/shelf.h"
 
+#include "audit/schema.h"
 #include "share/base/memory.h"
 
 #include <string.h>
@@ -73,6 +74,8 @@ void shelf_release(struct shelf *shelf)
 /* NULL if it is not stored. It lasts until the next call. */
 static const struct slice *load_row(struct audit *audit, int64_t shelf, size_t index)
 {
+    if (audit->version < SCHEMA_COPIES)
+        return NULL;
     sqlite3_stmt *row = db_query(audit, "SELECT slices FROM shelf WHERE id = ?", "i",
                                  shelf * ROWS + (int64_t)index);
     const void *slices = db_step(audit, row) ? sqlite3_column_blob(row, 0) : NULL;
@@ -108,7 +111,7 @@ static bool is_sparse(struct audit *audit, int64_t id)
 
 void shelf_seal(struct audit *audit, int64_t id)
 {
-    if (is_sparse(audit, id))
+    if (audit->version < SCHEMA_COPIES || is_sparse(audit, id))
         return;
     AUTO(shelf_release) struct shelf shelf = { 0 };
     sqlite3_stmt *entry = db_query(audit, "SELECT id, target FROM entry WHERE id >= ? AND id < ?",

@@ -3,6 +3,7 @@
 #include "audit/database.h"
 #include "audit/schema.h"
 #include "audit/scrub.h"
+#include "share/base/buffer.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/places.h"
@@ -36,12 +37,43 @@ static bool check_header(struct audit *audit)
     return header[WRITE_VERSION_AT] == WAL_VERSION;
 }
 
+static bool has_companion(const struct audit *audit, const char *suffix)
+{
+    AUTO_FREE char *path = string_format("%s%s", audit->path, suffix);
+    return access(path, F_OK) == 0;
+}
+
+/* Whoever has the history open has audit.db-shm, so nobody is writing this one. */
+static bool is_read_only_copy(const struct audit *audit)
+{
+    return !has_companion(audit, "-shm") &&
+           (access(audit->path, W_OK) < 0 || access(audit->folder, W_OK) < 0);
+}
+
+/* SQLite would want to make the files that are missing. An immutable database needs none, but its
+ * log is ignored; one that is held exclusively has the log's index in memory. */
+static int open_copy(struct audit *audit)
+{
+    bool logged = has_companion(audit, "-wal");
+    AUTO_BUFFER struct buffer uri = { 0 };
+    buffer_add_text(&uri, "file:");
+    for (const char *at = audit->path; *at; at++)
+        buffer_add_format(&uri, "%%%02x", (unsigned char)*at);
+    buffer_add_text(&uri, logged ? "?vfs=unix-none" : "?immutable=1");
+    int flags = SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX;
+    int code = sqlite3_open_v2(uri.data, &audit->db, flags, NULL);
+    if (code == SQLITE_OK && logged)
+        db_script(audit, "PRAGMA locking_mode = EXCLUSIVE");
+    return code;
+}
+
 static void connect_database(struct audit *audit)
 {
     /* SQLite would make the file readable by all; its other files take this one's mode. */
     mknod(audit->path, S_IFREG | S_IRUSR | S_IWUSR, 0);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    int code = sqlite3_open_v2(audit->path, &audit->db, flags, NULL);
+    int code = is_read_only_copy(audit) ? open_copy(audit)
+                                        : sqlite3_open_v2(audit->path, &audit->db, flags, NULL);
     if (code != SQLITE_OK) {
         db_fail(audit, code);
         return;
@@ -72,6 +104,13 @@ int audit_open(struct audit **audit, struct error *error)
     if (result == 0)
         *audit = TAKE(opened);
     return result;
+}
+
+int audit_check_writable(struct audit *audit, struct error *error)
+{
+    db_begin_write(audit);
+    db_run(audit, "UPDATE ledger SET seq = seq WHERE 0", "");
+    return db_end(audit, error);
 }
 
 void audit_close(struct audit *audit)

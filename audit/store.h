@@ -18,6 +18,9 @@ struct audit_progress {
 int audit_open(struct audit **audit, struct error *error);
 void audit_close(struct audit *audit);
 
+/* A read-only database opens too. This fails for one. */
+int audit_check_writable(struct audit *audit, struct error *error);
+
 void audit_set_progress(struct audit *audit, struct audit_progress progress);
 
 #define AUTO_AUDIT __attribute__((cleanup(audit_release)))

@@ -8,6 +8,7 @@ import io
 import json
 import os
 import re
+import resource
 import shutil
 import socket
 import sqlite3
@@ -41,6 +42,86 @@ def test_the_sample_verifies_until_it_is_edited(past):
         db.execute("UPDATE entry SET target = '/home/me/web/README' WHERE id = 33")
     assert "event 33 in run 1 was edited" in past.cli("verify", status=1).stderr
     assert "not a head" in past.cli("verify", "--head", "60", status=2).stderr
+
+
+@pytest.mark.parametrize("index, row", [
+    ("entry_notable", "1"), ("entry_detail", "facts = 8192"), ("entry_held", "facts & 16384"),
+    ("entry_outward", "facts & 8"), ("entry_long", "facts & 8"),
+    ("entry_command", "facts = 4096"), ("entry_outcome", "facts = 8192"),
+])
+def test_verify_finds_a_row_that_only_an_index_has(past, index, row):
+    def edit(script, *values):
+        with closing(sqlite3.connect(past.state / "audit.db")) as db, db:
+            db.execute("PRAGMA writable_schema = ON")
+            return db.execute(script, values).fetchall()
+
+    past.cli("verify")
+    target = "hex(zeroblob(500))" if index == "entry_long" else "'forged'"
+    edit(f"INSERT INTO entry SELECT 0, facts, run, time_ms, seq, pid, ref, rule, count, link,"
+         f" result, {target}, extra FROM entry WHERE {row} LIMIT 1")
+    hidden, = edit("DELETE FROM sqlite_master WHERE name = ? RETURNING *", index)
+    edit("DELETE FROM entry WHERE id = 0")
+    edit("INSERT INTO sqlite_master VALUES(?, ?, ?, ?, ?)", *hidden)
+    assert f"index {index} was edited" in past.cli("verify", "--head", HEAD, status=1).stderr
+
+
+def answers(past, **options):
+    commands = (["verify", "--head", HEAD], ["log", "--json"], ["log", "--verdict", "deny"],
+                ["log", "--kind", "exec", "--match", "git", "-n", "1"], ["report", "1"],
+                ["export"], ["sql", "SELECT * FROM events"], ["sql", "SELECT * FROM rules"])
+    return [past.cli(*command, **options).stdout for command in commands]
+
+
+def stored_format(past):
+    return past.json("sql", "SELECT max(version) AS v FROM migration")[0]["v"]
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can write whatever the mode")
+@pytest.mark.parametrize("companions", [[], ["-wal"], ["-wal", "-shm"]])
+@pytest.mark.parametrize("file_mode, folder_mode", [(0o400, 0o700), (0o400, 0o500), (0o600, 0o500)])
+def test_a_read_only_copy_is_read_and_left_alone(past, companions, file_mode, folder_mode):
+    copy = past.root / "case #1?%41" / "gatehouse"
+    copy.mkdir(parents=True, mode=0o700)
+    with closing(sqlite3.connect(past.state / "audit.db")) as db:
+        with db:
+            db.execute("UPDATE saved SET reason = 'only in the log'")
+        for suffix in ["", *companions]:
+            shutil.copy(past.state / f"audit.db{suffix}", copy)
+            (copy / f"audit.db{suffix}").chmod(file_mode)
+    content = (copy / "audit.db").read_bytes()
+    copy.chmod(folder_mode)
+    elsewhere = {"env": {"XDG_STATE_HOME": str(copy.parent)}}
+    try:
+        found = answers(past, **elsewhere)
+        assert found[:-1] == answers(past)[:-1]
+        assert ("only in the log" in found[-1]) == bool(companions)
+        if file_mode == 0o400 or "-shm" not in companions:
+            assert "cannot write the history" in past.run("true", status=125, **elsewhere).stderr
+            assert "cannot write the history" in past.cli("doctor", status=1, **elsewhere).stdout
+            assert (copy / "audit.db").read_bytes() == content
+            assert len(list(copy.iterdir())) == 1 + len(companions)
+    finally:
+        copy.chmod(0o700)
+
+
+def test_a_history_with_no_room_to_migrate_is_read_and_pruned(gh):
+    def limit(size):
+        return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
+
+    gh.state.mkdir(parents=True)
+    path = shutil.copyfile(SOURCE / "tests/system/samples/audit-v1.db", gh.state / "audit.db")
+    cramped = answers(gh, **limit(32768))
+    assert (gh.state / "audit.db-wal").stat().st_size == 0
+    assert answers(gh) == cramped and stored_format(gh) == 2
+
+    for file in gh.state.glob("audit.db*"):
+        file.unlink()
+    shutil.copyfile(SOURCE / "tests/system/samples/audit-v1.db", path)
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("CREATE TABLE shelf(in_the_way)")
+    assert gh.json("prune", "--max-size", "0")[0]["runs"] == 2
+    gh.run("true")
+    assert gh.json("verify")[0]["runs"] == 1 and stored_format(gh) == 1
 
 
 def test_log_filters(past):
@@ -238,6 +319,19 @@ def test_export_to_an_address_outlives_its_standard_output(past, listener):
 def test_export_refuses_a_port_that_would_wrap(past, listener):
     address = f"tcp://127.0.0.1:{listener.getsockname()[1] + 65536}"
     assert "not from 1 to 65535" in past.cli("export", "--to", address, status=2).stderr
+
+
+def test_prune_works_on_a_nearly_full_disk(gh):
+    if gh.native("unshare", "-rm", "true", status=None).returncode:
+        pytest.skip("a small disk needs a mount namespace")
+    gh.run("seq -f %0200g 10000 | xargs touch; find . -name '0*' -delete")
+    gh.json("prune", "--older-than", "2020-01-01")
+    size = (gh.state / "audit.db").stat().st_size + (4 << 20)
+    script = f"""mount -t tmpfs -o size={size} small "$XDG_STATE_HOME" &&
+        install -D {gh.state}/audit.db "$XDG_STATE_HOME/gatehouse/audit.db" &&
+        gatehouse prune --max-size 0 && gatehouse verify"""
+    done = gh.native("unshare", "-rm", "sh", "-c", script, env={"XDG_STATE_HOME": str(gh.outside)})
+    assert "Removed 1 run" in done.stdout and "of 0 runs are intact" in done.stdout
 
 
 def test_prune(past):

@@ -34,9 +34,9 @@ static struct audit *check_state(struct findings *findings)
     AUTO_FREE char *path = place_path(PLACE_STATE);
     struct audit *audit = NULL;
     struct error error;
-    if (audit_open(&audit, &error) < 0) {
+    if (audit_open(&audit, &error) < 0 || audit_check_writable(audit, &error) < 0) {
         findings_add(findings, "state", HEALTH_FAILED, error.message, mend);
-        return NULL;
+        return audit;
     }
     const char *kind = network_filesystem(path);
     AUTO_FREE char *detail =
