@@ -8,6 +8,7 @@ import json
 import os
 import random
 import shutil
+import socket
 import statistics
 import subprocess
 import time
@@ -74,8 +75,14 @@ def ways(gh):
         "srt": ["srt", "--settings", settings, "--"],
         "codex": ["codex", "sandbox", "-c", "sandbox_mode=workspace-write", "--"],
     }
-    return {name: way for name, way in picked(every, "BENCH_WAYS").items()
-            if not way or shutil.which(way[0], path=gh.env["PATH"])}
+    found = {name: way for name, way in picked(every, "BENCH_WAYS").items()
+             if not way or shutil.which(way[0], path=gh.env["PATH"])}
+    offline = [name for _, name in socket.if_nameindex()] == ["lo"]
+    if "codex" in found and (os.geteuid() == 0 or not offline):
+        print("codex is a real agent, so it is run only as an ordinary user with no network but "
+              "loopback")
+        del found["codex"]
+    return found
 
 
 def picked(table, variable):
