@@ -18,7 +18,7 @@ struct filed {
 struct affixes {
     struct table tables[POSITION_COUNT];
     uint64_t sizes[POSITION_COUNT]; /* a bit for each size of key in the table */
-    uint64_t ends;                  /* as the index's starts, for the keys AT_END */
+    uint64_t ends;                  /* as the index's starts, by two last bytes */
 };
 
 struct glob glob_of(const char *literal)
@@ -110,6 +110,12 @@ static uint64_t bit_of(char byte)
     return 1ULL << ((unsigned char)byte % 64);
 }
 
+/* Many names end in the same letter, and few in the same two. */
+static uint64_t end_bit_of(const char *text, size_t size)
+{
+    return bit_of((char)(text[size - 2] * 5 + text[size - 1]));
+}
+
 void glob_index_put(struct glob_index *index, struct glob glob, void *value)
 {
     index->starts |= glob.size ? bit_of(glob.bytes[0]) : 0;
@@ -130,7 +136,7 @@ void glob_index_put(struct glob_index *index, struct glob glob, void *value)
     filed->next = table_put(&index->affixes->tables[position], affix.bytes, affix.size, filed);
     index->affixes->sizes[position] |= 1ULL << affix.size;
     if (position == AT_END)
-        index->affixes->ends |= bit_of(affix.bytes[affix.size - 1]);
+        index->affixes->ends |= affix.size > 1 ? end_bit_of(affix.bytes, affix.size) : UINT64_MAX;
     if (!affix.size)
         index->starts = UINT64_MAX;
 }
@@ -163,7 +169,7 @@ void glob_index_match(const struct glob_index *index, const char *text, size_t s
         return;
     if (starts)
         match_affixes(affixes, AT_START, text, size, values);
-    if (size && (affixes->ends & bit_of(text[size - 1])))
+    if (size < 2 || (affixes->ends & end_bit_of(text, size)))
         match_affixes(affixes, AT_END, text, size, values);
     match_affixes(affixes, INSIDE, text, size, values);
 }

@@ -46,7 +46,7 @@ SEARCH = ["rg", "-c", "line 17999"]
 WORK = {  # the command, what to remove before it, and how many turns make a round
     "start-up": (["true"], None, 30),
     "C build": (["make", "-sj2", "-C", "c"], "c/*.o", 1),
-    "ripgrep": ([*SEARCH, "tree"], None, 4),
+    "ripgrep": ([*SEARCH, "tree"], None, 8),
     "git status": (["git", "status", "--short", "tree"], None, 2),
     "tar extract": (["tar", "xf", "part.tar", "--one-top-level=out"], "out", 1),
     "npm install": (["npm", "install", "--offline", "--no-audit", "--prefix", "app"],
