@@ -45,10 +45,12 @@ static int serve(struct call *call)
 
 static void handle(struct broker *broker, const struct seccomp_notif *notice, struct shift *shift)
 {
+    struct caller *caller = processes_find_caller(broker->parts->processes, (pid_t)notice->pid);
     struct call call = { .broker = broker,
                          .shift = shift,
                          .parts = broker->parts,
-                         .process = processes_find(broker->parts->processes, (pid_t)notice->pid),
+                         .caller = caller,
+                         .process = caller ? caller->process : NULL,
                          .tid = (pid_t)notice->pid,
                          .id = notice->id,
                          .shape = call_shape_of(notice->data.nr) };
@@ -56,7 +58,7 @@ static void handle(struct broker *broker, const struct seccomp_notif *notice, st
         call.args[i] = notice->data.args[i];
     reply(&call, serve(&call));
     call_drop_passes(&call);
-    process_unref(call.process);
+    caller_unref(caller);
 }
 
 static bool receive(struct broker *broker, struct seccomp_notif *notice)

@@ -21,6 +21,7 @@ struct call {
     struct broker *broker;
     struct parts *parts;
     struct shift *shift;
+    const struct caller *caller;
     struct process *process;
     pid_t tid;
     uint64_t id;

@@ -12,7 +12,7 @@ enum {
     /* The kernel wakes every receiver for each call, so the other idle threads rest. */
     MOST_RECEIVERS = 2,
     REST_S = 5,
-    TICK_NS = 1000000,
+    TICK_NS = 4000000,
     FIRST_TICK = 2, /* so that a shift of tick 0 is old */
 };
 

@@ -67,8 +67,8 @@ static void verify(struct process *process, struct command *command)
 static int judge_afresh(struct call *call, struct image *image)
 {
     AUTO_BROKER_FILE struct file file = FILE_NONE;
-    file.lookup = (struct lookup){ &call->broker->view, call->process,          call->tid, AT_FDCWD,
-                                   "/proc/self/exe",    .follow = FOLLOW_ALWAYS };
+    file.lookup = (struct lookup){ &call->broker->view, call->caller, AT_FDCWD, "/proc/self/exe",
+                                   .follow = FOLLOW_ALWAYS };
     struct command *command = exec_new_command();
     words_add_block(&command->argv, image->command_line.data, image->command_line.length);
     if (!command->argv.count)

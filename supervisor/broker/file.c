@@ -18,8 +18,7 @@ void file_release(struct file *file)
 static void ready_lookup(struct call *call, unsigned dir, struct file *file)
 {
     file->lookup = (struct lookup){ .view = &call->broker->view,
-                                    .process = call->process,
-                                    .thread = call->tid,
+                                    .caller = call->caller,
                                     .dir = dir ? (int)call->args[dir - 1] : AT_FDCWD,
                                     .path = buffer_text(&file->given) };
 }

@@ -24,8 +24,8 @@ static int find(struct call *call, const struct sockaddr_un *address, socklen_t 
                 enum follow follow, struct file *file)
 {
     buffer_add(&file->given, address->sun_path, strnlen(address->sun_path, size - PATH_OFFSET));
-    file->lookup = (struct lookup){ &call->broker->view, call->process,   call->tid, AT_FDCWD,
-                                    file->given.data,    .follow = follow };
+    file->lookup = (struct lookup){ &call->broker->view, call->caller, AT_FDCWD, file->given.data,
+                                    .follow = follow };
     return resolve(&file->lookup, &file->at);
 }
 

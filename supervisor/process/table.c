@@ -9,14 +9,14 @@
 #include <sys/epoll.h>
 #include <sys/pidfd.h>
 
-enum { THREAD_HINTS = 1024, MOST_ENDED = 300, REAP_BATCH = 64 };
+enum { MOST_ENDED = 300, REAP_BATCH = 64 };
 
 struct processes {
     const struct sandbox *sandbox;
     struct audit_writer *writer;
     int ended_fd;
     atomic_ullong last_serial;
-    atomic_int hints[THREAD_HINTS]; /* by thread id: the process that it was last seen in */
+    struct callers callers;
 
     pthread_mutex_t lock; /* taken after a process's own */
     struct table by_pid;
@@ -32,6 +32,7 @@ struct processes *processes_new(const struct sandbox *sandbox, struct audit_writ
     processes->sandbox = sandbox;
     processes->writer = writer;
     processes->ended_fd = epoll_create1(EPOLL_CLOEXEC);
+    pthread_mutex_init(&processes->callers.lock, NULL);
     pthread_mutex_init(&processes->lock, NULL);
     return processes;
 }
@@ -115,22 +116,28 @@ static struct process *add(struct processes *processes, const struct thread_stat
     return process;
 }
 
-struct process *processes_find(struct processes *processes, pid_t thread)
+static struct process *find_process(struct processes *processes, pid_t thread)
 {
     struct process *process = find_known(processes, thread);
-    if (process)
-        return process;
-    atomic_int *hint = &processes->hints[thread % THREAD_HINTS];
-    pid_t hinted = *hint;
-    if (hinted && hinted != thread && tgkill(hinted, thread, 0) == 0 &&
-        (process = find_known(processes, hinted)))
-        return process;
     struct thread_status status;
-    if (procfs_status(thread, &status) < 0)
-        return NULL;
-    *hint = status.process;
+    if (process || procfs_status(thread, &status) < 0)
+        return process;
     process = status.process == thread ? NULL : find_known(processes, status.process);
     return process ? process : add(processes, &status);
+}
+
+/* The folder is opened first, so that if the id changes hands meanwhile, it is a dead thread's. */
+struct caller *processes_find_caller(struct processes *processes, pid_t thread)
+{
+    struct caller *caller = callers_find(&processes->callers, thread);
+    if (caller || !(caller = caller_open(thread)))
+        return caller;
+    caller->process = find_process(processes, thread);
+    if (caller->process)
+        callers_remember(&processes->callers, caller);
+    else
+        caller_unref(TAKE(caller));
+    return caller;
 }
 
 uint64_t processes_next_serial(struct processes *processes)
@@ -229,6 +236,7 @@ void processes_reap(struct processes *processes)
         for (int i = 0; i < count; i++) {
             struct process *process = events[i].data.ptr;
             process->ended = true;
+            callers_forget(&processes->callers, process);
             pthread_mutex_lock(&processes->lock);
             if (table_get(&processes->by_pid, &process->pid, sizeof process->pid) == process)
                 table_remove(&processes->by_pid, &process->pid, sizeof process->pid);

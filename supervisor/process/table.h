@@ -3,7 +3,7 @@
 
 #include "audit/writer.h"
 #include "share/base/table.h"
-#include "supervisor/process/process.h"
+#include "supervisor/process/caller.h"
 #include "supervisor/sandbox/sandbox.h"
 
 /* An exec that has been let through, and not yet seen to succeed or fail. */
@@ -34,8 +34,8 @@ struct process {
 
 struct processes *processes_new(const struct sandbox *sandbox, struct audit_writer *writer);
 
-/* A new reference to the process of a thread that is in a trapped call, or NULL if it is gone. */
-struct process *processes_find(struct processes *processes, pid_t thread);
+/* A new reference to a thread that is in a trapped call, or NULL if it is gone. */
+struct caller *processes_find_caller(struct processes *processes, pid_t thread);
 
 /* Readable when processes have ended; processes_reap then records them. */
 int processes_ended_fd(const struct processes *processes);

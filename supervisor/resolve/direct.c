@@ -31,13 +31,11 @@ static const char *skip_start(const char *path)
 
 static bool spell_base(const struct lookup *lookup, struct buffer *name)
 {
-    char link[48];
+    char link[16] = "cwd";
     char text[PATH_MAX];
-    if (lookup->dir == AT_FDCWD)
-        snprintf(link, sizeof link, "/proc/%d/cwd", lookup->thread);
-    else
-        snprintf(link, sizeof link, "/proc/%d/fd/%d", lookup->thread, lookup->dir);
-    ssize_t length = readlink(link, text, sizeof text);
+    if (lookup->dir != AT_FDCWD)
+        snprintf(link, sizeof link, "fd/%d", lookup->dir);
+    ssize_t length = readlinkat(lookup->caller->folder, link, text, sizeof text);
     if (length <= 0 || text[0] != '/')
         return false;
     buffer_add(name, text, length == 1 ? 0 : (size_t)length);

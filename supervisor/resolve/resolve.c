@@ -39,10 +39,8 @@ void resolved_release(struct resolved *resolved)
 int resolve_take_base(const struct lookup *lookup)
 {
     if (lookup->dir != AT_FDCWD)
-        return process_take_fd(lookup->process, lookup->dir);
-    char path[40];
-    snprintf(path, sizeof path, "/proc/%d/cwd", lookup->thread);
-    return open_limited(AT_FDCWD, path, O_PATH, 0);
+        return process_take_fd(lookup->caller->process, lookup->dir);
+    return open_limited(lookup->caller->folder, "cwd", O_PATH, 0);
 }
 
 static int open_base(const struct lookup *lookup, struct buffer *path)
@@ -221,7 +219,7 @@ static int follow_text(struct walk *walk, const char *text)
 /* The flags of the caller's own descriptor of that number, if it is that very file. */
 static int held_flags(const struct walk *walk, const char *name)
 {
-    AUTO_FD int own = process_take_fd(walk->lookup->process, (int)strtol(name, NULL, 10));
+    AUTO_FD int own = process_take_fd(walk->lookup->caller->process, (int)strtol(name, NULL, 10));
     struct stat facts;
     if (own < 0 || fstat(own, &facts) < 0 || facts.st_dev != walk->at->facts.st_dev ||
         facts.st_ino != walk->at->facts.st_ino)
@@ -248,15 +246,15 @@ static int jump(struct walk *walk, const char *name, bool last)
 /* The supervisor is not who these mean. */
 static int follow_self(struct walk *walk, const char *name)
 {
+    const struct caller *caller = walk->lookup->caller;
+    bool flat = walk->lookup->view->flat;
     struct thread_status status = { 0 };
-    if (name[0] == 't' && procfs_status(walk->lookup->thread, &status) < 0)
+    if (name[0] == 't' && procfs_status(caller->thread, &status) < 0)
         return -ENOENT;
-    pid_t pid =
-        walk->lookup->view->flat ? walk->lookup->process->pid : walk->lookup->process->inner_pid;
+    pid_t pid = flat ? caller->process->pid : caller->process->inner_pid;
     AUTO_FREE char *text =
         name[0] == 't'
-            ? string_format("%d/task/%d", pid,
-                            walk->lookup->view->flat ? walk->lookup->thread : status.inner_thread)
+            ? string_format("%d/task/%d", pid, flat ? caller->thread : status.inner_thread)
             : string_format("%d", pid);
     return follow_text(walk, text);
 }

@@ -14,8 +14,7 @@ enum follow {
 
 struct lookup {
     struct view *view;
-    const struct process *process;
-    pid_t thread;
+    const struct caller *caller;
     int dir; /* the caller's descriptor, or AT_FDCWD */
     const char *path;
     enum follow follow;
