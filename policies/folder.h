@@ -8,5 +8,5 @@
 void folder_find_patterns(const struct policy *policy, const char *folder, struct list *patterns);
 
 /* Whether one of them matches the name. Reading gets the same decision for all the folder's regular
- * files that none does. */
+ * files that none does. A folder may differ even so, by being the home. */
 bool folder_singles_out(const struct list *patterns, const char *name);

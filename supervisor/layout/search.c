@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/stat.h>
-#include <uv.h>
 
 enum { MOST_DEPTH = 256, MOST_SHARED = 32, MOST_HELPERS = 7, LISTING_SIZE = 32 << 10 };
 
@@ -169,6 +168,26 @@ static void *take_shared(void *data)
     return NULL;
 }
 
+/* Left to itself, the scheduler may queue a new thread behind this one for milliseconds. */
+static int start_helpers(struct search *search, pthread_t helpers[MOST_HELPERS])
+{
+    pthread_attr_t attributes;
+    cpu_set_t others = { 0 };
+    sched_getaffinity(0, sizeof others, &others);
+    CPU_CLR(sched_getcpu(), &others);
+    pthread_attr_init(&attributes);
+    pthread_attr_setaffinity_np(&attributes, sizeof others, &others);
+    int count = 0;
+    pthread_mutex_lock(&search->lock);
+    while (count < MOST_HELPERS && count < CPU_COUNT(&others) &&
+           pthread_create(&helpers[count], &attributes, take_shared, search) == 0)
+        count++;
+    search->busy += (unsigned)count;
+    pthread_mutex_unlock(&search->lock);
+    pthread_attr_destroy(&attributes);
+    return count;
+}
+
 static int by_text(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);
@@ -185,14 +204,7 @@ int search_guarded(const struct policy *policy, const struct words *trees, struc
                              .guarded = guarded,
                              .error = error };
     pthread_t helpers[MOST_HELPERS];
-    unsigned cores = uv_available_parallelism();
-    unsigned count = 0;
-    pthread_mutex_lock(&search.lock);
-    while (count < MOST_HELPERS && count + 1 < cores &&
-           pthread_create(&helpers[count], NULL, take_shared, &search) == 0)
-        count++;
-    search.busy += count;
-    pthread_mutex_unlock(&search.lock);
+    int count = start_helpers(&search, helpers);
     for (size_t i = 0; i < trees->count; i++)
         enter(&search, AT_FDCWD, trees->items[i], trees->items[i], 0);
     take_shared(&search);
