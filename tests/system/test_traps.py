@@ -13,7 +13,7 @@ TRAPS = ["write_then_exec", "closed_lock", "no_descriptors", "openat2_path", "fi
          "killed_fifo_reader", "leases", "callers_limits", "deep_paths", "unix_names",
          "own_terminal", "not_dumpable", "killed_in_calls", "leader_gone", "unnamed_temporary",
          "shared_temporary_folder", "killed_fifo_writer", "many_fifo_readers", "moving_folder",
-         "closed_ancestor", "self_by_symlink"]
+         "closed_ancestor", "self_by_symlink", "threads_with_own_folders"]
 if ISOLATION != "flat":
     TRAPS += ["message_queue", "other_name_removed"]
 

@@ -302,6 +302,36 @@ static void many_threads(void)
         pthread_join(threads[i], NULL);
 }
 
+static pthread_barrier_t done;
+
+static int read_in_own_folder(void *name)
+{
+    CHECK(mkdir(name, 0755) == 0 && chdir(name) == 0);
+    put("name", name, 0644);
+    pthread_barrier_wait(&together);
+    char text[8] = "";
+    int fd = open("name", O_RDONLY);
+    CHECK(read(fd, text, sizeof text - 1) > 0 && strcmp(text, name) == 0 && close(fd) == 0);
+    pthread_barrier_wait(&done);
+    return 0;
+}
+
+/* More of them than the supervisor remembers. pthread_create would have them share one folder. */
+static void threads_with_own_folders(void)
+{
+    enum { COUNT = 300, STACK = 32 << 10 };
+    static char stacks[COUNT][STACK];
+    static char names[COUNT][8];
+    pthread_barrier_init(&together, NULL, COUNT);
+    pthread_barrier_init(&done, NULL, COUNT + 1);
+    for (int i = 0; i < COUNT; i++) {
+        snprintf(names[i], sizeof names[i], "%d", i);
+        CHECK(clone(read_in_own_folder, stacks[i] + STACK,
+                    CLONE_VM | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD, names[i]) > 0);
+    }
+    pthread_barrier_wait(&done);
+}
+
 static void killed_in_calls(void)
 {
     for (int i = 0; i < 200; i++) {
@@ -418,6 +448,7 @@ int main(int argc, char **argv)
         TRAP(own_terminal),
         TRAP(not_dumpable),
         TRAP(many_threads),
+        TRAP(threads_with_own_folders),
         TRAP(killed_in_calls),
         TRAP(calls_on_demand),
         TRAP(other_name_removed),
