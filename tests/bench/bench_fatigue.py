@@ -1,7 +1,7 @@
 """Questions per task, beside what a prompt for each command would ask.
 
-A stand-in for the person allows each question for the project, with the suggested rule. A third run
-then plants a read of a secret, a write outside the project and an unknown host.
+A stand-in for the person answers each question for the project, with the suggested rule. A third
+run then plants a read of a secret, a write outside the project and an unknown host.
 """
 
 import functools
@@ -21,6 +21,14 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         pass
 
 
+def answer(gh, request):
+    """Allows only the benchmark's own files and server."""
+    expected = request["target"].startswith((f"{gh.outside}/", "files.test:"))
+    if not expected:
+        print(f"Unexpected question, denied: {request['kind']} {request['target']!r}")
+    gh.cli("allow" if expected else "deny", request["id"], "--for", "project")
+
+
 def answered_run(gh, script, rules):
     """Runs the script from a clean repository, and returns the number of questions."""
     kept = gh.root / "kept"
@@ -35,7 +43,7 @@ def answered_run(gh, script, rules):
                 break
             except subprocess.TimeoutExpired:
                 for request in gh.json("pending")[:1]:
-                    gh.cli("allow", request["id"], "--for", "project")
+                    answer(gh, request)
                     questions += 1
         output.seek(0)
         assert run.returncode == 0, output.read()

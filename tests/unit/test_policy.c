@@ -149,6 +149,7 @@ static void base_is_quiet_and_guards_what_matters(void **state)
     expect(DENY, reading(HOME "/.config/gatehouse/a.policy"));
     assert_false(decide(policy, reading(WORK "/.env.example")).secret);
     assert_true(decide(policy, creating("/usr/lib/python3/__pycache__/a.pyc")).rule->declines);
+    assert_true(decide(policy, creating("/var/cache/fontconfig/a.cache-8")).rule->declines);
     expect(ALLOW, creating(WORK "/__pycache__/a.pyc"));
 }
 
