@@ -19,7 +19,7 @@ LINK = $(CC) $(SANITIZERS) $(CFLAGS) -pthread -pie -Wl,-z,relro,-z,now,-z,noexec
 # Each shared library adds to every start, so these are linked in where the distribution has their
 # archives. With `make STATIC=` all are shared, and its updates reach them without a rebuild.
 # OpenSSL, and the parsers of a run's terminal output and HTTP, are shared for that reason.
-STATIC ?= ncursesw tinfo sqlite3 uv
+STATIC ?=
 archives = $(shell $(CC) -print-file-name=lib$1.a; $(CC) -print-file-name=lib$1_a.a)
 library = $(firstword $(if $(filter $1,$(STATIC)),$(filter /%,$(call archives,$1))) -l$1)
 
@@ -28,7 +28,7 @@ LIBRARIES = $(foreach name,crypto ssl ncursesw tinfo sqlite3 seccomp uv json-c v
 	resolv m,$(call library,$(name)))
 
 SOURCES := $(sort $(shell find share policies audit supervisor tui -name '*.c'))
-SUBCOMMANDS := $(basename $(notdir $(filter tui/cli/cmd_%,$(SOURCES))))
+SUBCOMMANDS := $(basename $(notdir $(filter tui/cli/commands/cmd_%,$(SOURCES))))
 EMBEDDED := $(sort $(wildcard policies/profiles/*.policy share/demo/*))
 MAIN := $(BUILD)/tui/cli/main.o
 PRINT_FILTERS := $(BUILD)/supervisor/sandbox/print_filters
@@ -62,7 +62,7 @@ $(BUILD)/%.o: %.c | $(AFTER_DEPS)
 $(BUILD)/generated/tables.o: $(BUILD)/generated/tables.c | $(AFTER_DEPS)
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
-$(PRINT_FILTERS): $(PRINT_FILTERS).o $(BUILD)/supervisor/sandbox/filter.o \
+$(PRINT_FILTERS): $(PRINT_FILTERS).o $(BUILD)/supervisor/sandbox/seccomp_filter.o \
 		$(BUILD)/supervisor/sandbox/syscalls.o $(BUILD)/libbase.a
 	@$(LINK) -o $@ $^ $(LIBRARIES)
 

@@ -1,6 +1,6 @@
-#include "policies/engine.h"
+#include "policies/policy_internal.h"
 
-#include "policies/redact.h"
+#include "policies/redact/redact.h"
 #include "share/base/text.h"
 
 struct policy *policy_ref(struct policy *policy)
@@ -20,8 +20,8 @@ void policy_unref(struct policy *policy)
     glob_index_release(&policy->hosts);
     glob_index_release(&policy->programs);
     glob_index_release(&policy->inspected);
-    table_release(&policy->networks, NULL);
-    table_release(&policy->commands, NULL);
+    hash_table_release(&policy->networks, NULL);
+    hash_table_release(&policy->commands, NULL);
     settings_release(&policy->settings);
     list_release(&policy->lines);
     arena_release(&policy->memory);

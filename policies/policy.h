@@ -44,7 +44,7 @@ struct decision policy_decide(const struct policy *policy, const struct request 
 /* Patterns for a rule that would answer the request, narrowest first. Returns the index of the one
  * to suggest. Each matches the request, and a sensitive request has only the narrowest. */
 size_t policy_patterns(const struct policy *policy, const struct request *request, bool sensitive,
-                       struct words *patterns);
+                       struct string_list *patterns);
 
 /* "VERDICT KIND PATTERN", where the pattern is as policy_patterns or a person wrote it. The caller
  * frees the line. */

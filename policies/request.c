@@ -28,8 +28,8 @@ struct request *request_copy(const struct request *request)
     copy->program = string_copy(request->program);
     copy->cwd = string_copy(request->cwd);
     copy->address = string_copy(request->address);
-    copy->argv = (struct words){ 0 };
-    words_add_all(&copy->argv, &request->argv);
+    copy->argv = (struct string_list){ 0 };
+    string_list_add_all(&copy->argv, &request->argv);
     return copy;
 }
 
@@ -43,7 +43,7 @@ void request_free(struct request *request)
     free((char *)request->program);
     free((char *)request->cwd);
     free((char *)request->address);
-    words_release(&request->argv);
+    string_list_release(&request->argv);
     free(request);
 }
 

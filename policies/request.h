@@ -2,7 +2,7 @@
  * except one made by request_copy. Any thread. */
 #pragma once
 
-#include "share/base/words.h"
+#include "share/base/string_list.h"
 
 #include <stdint.h>
 
@@ -51,9 +51,9 @@ struct request {
     bool scratch;      /* target is the run's own: in its temporary or `private` folders */
 
     /* Commands. */
-    struct words argv;   /* as the caller gave it, also for a script */
-    const char *invoked; /* the path that the caller gave */
-    const char *program; /* the file that this resolves to */
+    struct string_list argv; /* as the caller gave it, also for a script */
+    const char *invoked;     /* the path that the caller gave */
+    const char *program;     /* the file that this resolves to */
     const char *cwd;
     bool writable; /* the run could have written the program */
 

@@ -24,9 +24,9 @@ struct host_setting {
 /* secret NAME HOST... [--file PATH | --command WORD...]; with neither, gatehouse's own $NAME */
 struct secret_setting {
     const char *name;
-    struct words hosts; /* patterns */
+    struct string_list hosts; /* patterns */
     const char *file;
-    struct words command;
+    struct string_list command;
 };
 
 /* publish PORT | HOST:RUN | auto | auto:RUN */
@@ -43,11 +43,12 @@ struct private_setting {
 };
 
 struct settings {
-    struct words env;            /* NAME=VALUE, or a NAME (which may have *) to pass through */
-    struct words arguments;      /* arguments WORD...: always put after the program's name */
-    struct words auto_arguments; /* auto WORD...: what `run --auto` puts after the program's name */
-    struct words auto_env;       /* and the NAME=VALUE that it sets */
-    struct words notify;
+    struct string_list env;       /* NAME=VALUE, or a NAME (which may have *) to pass through */
+    struct string_list arguments; /* arguments WORD...: always put after the program's name */
+    struct string_list
+        auto_arguments;          /* auto WORD...: what `run --auto` puts after the program's name */
+    struct string_list auto_env; /* and the NAME=VALUE that it sets */
+    struct string_list notify;
     bool quiet_refusals;         /* refusals quiet */
     bool no_undo;                /* undo off */
     bool outside;                /* outside ask */

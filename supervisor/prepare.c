@@ -1,12 +1,12 @@
 #include "supervisor/prepare.h"
 
 #include "share/base/memory.h"
-#include "supervisor/http/http.h"
-#include "supervisor/layout/layout.h"
 #include "supervisor/limit/limits.h"
+#include "supervisor/net/inspect/inspect.h"
 #include "supervisor/net/net.h"
 #include "supervisor/rules/environment.h"
 #include "supervisor/sandbox/features.h"
+#include "supervisor/sandbox/plan/mount_plan.h"
 
 #include <inttypes.h>
 #include <sys/random.h>
@@ -14,7 +14,7 @@
 static int load_policy(const struct run_options *options, struct parts *parts,
                        struct prepared *prepared, struct error *error)
 {
-    AUTO_WORDS struct words warnings = { 0 };
+    AUTO_STRINGS struct string_list warnings = { 0 };
     int result = audit_open(&prepared->audit, error);
     if (result == 0)
         result =
@@ -32,13 +32,13 @@ static int load_policy(const struct run_options *options, struct parts *parts,
 static void plan_command(const struct run_options *options, const struct settings *settings,
                          struct plan *plan)
 {
-    AUTO_WORDS struct words dropped = { 0 };
-    words_add(&plan->argv, options->argv.items[0]);
-    words_add_all(&plan->argv, &settings->arguments);
+    AUTO_STRINGS struct string_list dropped = { 0 };
+    string_list_add(&plan->argv, options->argv.items[0]);
+    string_list_add_all(&plan->argv, &settings->arguments);
     if (options->automatic)
-        words_add_all(&plan->argv, &settings->auto_arguments);
+        string_list_add_all(&plan->argv, &settings->auto_arguments);
     for (size_t i = 1; i < options->argv.count; i++)
-        words_add(&plan->argv, options->argv.items[i]);
+        string_list_add(&plan->argv, options->argv.items[i]);
     environment_build(settings, options->automatic, environ, &plan->environment, &dropped);
     environment_set(&plan->environment, "PWD", options->cwd);
     plan->cwd = string_copy(options->cwd);
@@ -57,11 +57,11 @@ static int make_plan(const struct run_options *options, struct parts *parts,
                      const struct policy *policy, struct plan *plan, struct error *error)
 {
     if (plan->isolation == ISOLATION_FLAT && (options->ephemeral || options->walled))
-        return error_say(error, ENOTSUP, "%s needs namespaces isolation",
-                         options->ephemeral ? "--ephemeral" : "--reads walled");
+        return error_message(error, ENOTSUP, "%s needs namespaces isolation",
+                             options->ephemeral ? "--ephemeral" : "--reads walled");
     uint64_t unique;
     if (getrandom(&unique, sizeof unique, 0) != sizeof unique)
-        return error_set(error, errno, "cannot get random bytes");
+        return error_errno(error, errno, "cannot get random bytes");
     plan->folder = string_format("/dev/shm/.gatehouse-%016" PRIx64, unique);
     plan->overlay = options->ephemeral ? string_copy(parts->project->workspace) : NULL;
     plan->walled = options->walled;
@@ -107,10 +107,10 @@ int prepare_run(const struct run_options *options, struct parts *parts, struct p
     if (result == 0 || features_try_namespaces(&cause) == 0)
         return result;
     if (options->isolation == ISOLATION_NAMESPACES)
-        return error_say(error, result,
-                         "%s; 'gatehouse doctor' says how to allow it, and "
-                         "--isolation flat does without",
-                         cause.message);
+        return error_message(error, result,
+                             "%s; 'gatehouse doctor' says how to allow it, and "
+                             "--isolation flat does without",
+                             cause.message);
     prepared->fallback = string_format("%s, so this run has flat isolation, which promises less; "
                                        "'gatehouse doctor' says what, and how to mend it",
                                        cause.message);

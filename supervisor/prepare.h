@@ -1,7 +1,7 @@
 /* prepare.h - all that comes before a run's first thread: its policy, its plan and its sandbox. */
 #pragma once
 
-#include "supervisor/queue/parts.h"
+#include "supervisor/decide/parts.h"
 #include "supervisor/run.h"
 
 struct prepared {

@@ -6,14 +6,14 @@
 #include "share/base/units.h"
 #include "supervisor/broker/broker.h"
 #include "supervisor/control/control.h"
-#include "supervisor/http/http.h"
-#include "supervisor/layout/layout.h"
 #include "supervisor/limit/limits.h"
+#include "supervisor/net/inspect/inspect.h"
 #include "supervisor/net/net.h"
 #include "supervisor/prepare.h"
 #include "supervisor/process/pause.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/sandbox/namespaces.h"
+#include "supervisor/sandbox/plan/mount_plan.h"
 #include "supervisor/terminal/terminal.h"
 #include "supervisor/undo/journal.h"
 
@@ -90,7 +90,7 @@ static void deliver(void *data)
 void run_announce(struct parts *parts, const char *op, const char *text)
 {
     struct announcement announcement = { (struct run *)parts, string_copy(op), string_copy(text) };
-    mailbox_post(parts->mailbox, deliver, memory_copy(&announcement, sizeof announcement));
+    loop_post(parts->post, deliver, memory_copy(&announcement, sizeof announcement));
 }
 
 void run_stop(struct parts *parts, const char *why)
@@ -135,7 +135,7 @@ static void mark_failed(void *data)
 static void on_writer_failure(const struct error *error, void *data)
 {
     struct run *run = data;
-    mailbox_post(run->parts.mailbox, mark_failed, run);
+    loop_post(run->parts.post, mark_failed, run);
     run_stop(&run->parts, error->message);
     sandbox_signal_all(run->parts.sandbox, SIGKILL);
 }
@@ -186,7 +186,7 @@ static void finish(struct run *run, int wait_status)
     if (parts->journal)
         journal_finish(parts->journal);
     /* By way of the mailbox, so that what was announced before the end is told before it. */
-    mailbox_post(parts->mailbox, stop_network, run);
+    loop_post(parts->post, stop_network, run);
 }
 
 static void on_report(uv_poll_t *poll, int error, int events)
@@ -249,7 +249,7 @@ static int start_record(struct run *run, struct error *error)
     const struct project *project = run->parts.project;
     run->record = (struct audit_run){
         .name = options->name ? options->name : path_name(project->workspace),
-        .command = words_quote(&run->prepared.plan.argv),
+        .command = shell_join(&run->prepared.plan.argv),
         .workspace = project->workspace,
         .project = project->root,
         .cwd = options->cwd,
@@ -293,7 +293,7 @@ static int start_parts(struct run *run, struct error *error)
     if (result == 0)
         result = net_start(parts, error);
     if (result == 0 && capabilities_drop() < 0)
-        result = error_set(error, errno, "cannot drop capabilities");
+        result = error_errno(error, errno, "cannot drop capabilities");
     if (result == 0)
         result = http_start(parts, error);
     if (result == 0 && !parts->settings->no_undo)
@@ -350,8 +350,8 @@ int run_supervise(const struct run_options *options, struct error *error)
     run->parts.loop = &run->loop;
     int result = uv_loop_init(&run->loop);
     if (result < 0)
-        return error_set(error, result, "cannot make an event loop");
-    run->parts.mailbox = mailbox_new(&run->loop);
+        return error_errno(error, result, "cannot make an event loop");
+    run->parts.post = loop_post_new(&run->loop);
     result = prepare_run(options, &run->parts, &run->prepared, error);
     if (result < 0)
         return result;

@@ -1,15 +1,15 @@
 /* run.h - supervises one command from start to end. */
 #pragma once
 
-#include "supervisor/queue/gate.h"
-#include "supervisor/rules/load.h"
-#include "supervisor/sandbox/plan.h"
+#include "supervisor/decide/decide.h"
+#include "supervisor/rules/rulebook.h"
+#include "supervisor/sandbox/plan/plan.h"
 
 struct run_options {
     const char *name; /* NULL: the workspace's */
     struct rule_sources sources;
     const char *cwd;
-    struct words argv;
+    struct string_list argv;
     enum on_ask on_ask;
     int64_t ask_timeout_ms; /* 0: never */
     enum isolation isolation;

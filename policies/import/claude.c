@@ -1,7 +1,7 @@
 /* claude.c - the permissions of Claude Code's settings.json. */
 #include "policies/import/importer.h"
 
-#include "policies/tokens.h"
+#include "policies/parse/tokens.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
@@ -92,12 +92,12 @@ void import_claude(struct importer *importer, struct json_object *settings)
     AUTO_JSON struct json_object *permissions =
         importer_take(importer, settings, "permissions", json_type_object);
     for (size_t i = 0; i < COUNT_OF(verdicts); i++) {
-        AUTO_WORDS struct words rules = { 0 };
+        AUTO_STRINGS struct string_list rules = { 0 };
         importer_take_words(importer, permissions, verdicts[i], &rules);
         for (size_t k = 0; k < rules.count; k++)
             add_rule(importer, verdicts[i], rules.items[k]);
     }
-    AUTO_WORDS struct words folders = { 0 };
+    AUTO_STRINGS struct string_list folders = { 0 };
     importer_take_words(importer, permissions, "additionalDirectories", &folders);
     for (size_t i = 0; i < folders.count; i++)
         importer_add_plain_path(importer, "allow write", "$WORKSPACE", folders.items[i]);

@@ -1,7 +1,7 @@
 /* devcontainer.c - the environment, ports, mounts and host requirements of a devcontainer.json. */
 #include "policies/import/importer.h"
 
-#include "policies/tokens.h"
+#include "policies/parse/tokens.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
@@ -147,9 +147,9 @@ static void add_limits(struct importer *importer, struct json_object *settings)
         json_object_object_del(needs, names[i][0]);
     }
     if (needs)
-        words_add(importer->notes,
-                  "hostRequirements are the least that is needed, and a `limit` is "
-                  "the most that is given: raise them as you see fit");
+        string_list_add(importer->notes,
+                        "hostRequirements are the least that is needed, and a `limit` is "
+                        "the most that is given: raise them as you see fit");
     importer_skip_rest(importer, needs, "hostRequirements.");
 }
 

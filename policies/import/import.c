@@ -1,7 +1,7 @@
 #include "policies/import/importer.h"
 
-#include "policies/build.h"
-#include "policies/tokens.h"
+#include "policies/parse/policy_builder.h"
+#include "policies/parse/tokens.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
@@ -9,7 +9,7 @@
 
 void importer_skip(struct importer *importer, const char *what, const char *why)
 {
-    words_give(importer->notes, string_format("not carried over: %s (%s)", what, why));
+    string_list_give(importer->notes, string_format("not carried over: %s (%s)", what, why));
 }
 
 void importer_add(struct importer *importer, const char *from, const char *format, ...)
@@ -21,16 +21,16 @@ void importer_add(struct importer *importer, const char *from, const char *forma
         abort();
     va_end(arguments);
 
-    struct surroundings facts = { .home = importer->source->home,
-                                  .workspace = importer->source->workspace };
+    struct policy_env facts = { .home = importer->source->home,
+                                .workspace = importer->source->workspace };
     struct line line = { .text = text, .origin = "as a line", .layer = LAYER_USER };
     AUTO_POLICY struct policy *policy = NULL;
     struct error error;
     if (policy_build(&facts, &(struct lines){ .items = &line, .count = 1 }, &policy, NULL, &error) <
         0)
         importer_skip(importer, from, error.message);
-    else if (!words_contain(importer->lines, text))
-        words_give(importer->lines, TAKE(text));
+    else if (!string_list_contains(importer->lines, text))
+        string_list_give(importer->lines, TAKE(text));
 }
 
 static size_t line_at(const struct import_source *source, size_t offset)
@@ -47,9 +47,9 @@ static void importer_refuse(struct importer *importer, const char *key, const ch
     AUTO_FREE char *quoted = string_format("\"%s\"", key);
     const char *found = memmem(source->text, source->size, quoted, strlen(quoted));
     if (importer->result == 0)
-        importer->result = error_say(importer->error, EINVAL, "%s:%zu: %s must be %s", source->name,
-                                     line_at(source, found ? (size_t)(found - source->text) : 0),
-                                     quoted, expected);
+        importer->result = error_message(
+            importer->error, EINVAL, "%s:%zu: %s must be %s", source->name,
+            line_at(source, found ? (size_t)(found - source->text) : 0), quoted, expected);
 }
 
 struct json_object *importer_take(struct importer *importer, struct json_object *object,
@@ -65,7 +65,7 @@ struct json_object *importer_take(struct importer *importer, struct json_object 
 }
 
 void importer_take_words(struct importer *importer, struct json_object *object, const char *key,
-                         struct words *words)
+                         struct string_list *words)
 {
     AUTO_JSON struct json_object *array = importer_take(importer, object, key, json_type_array);
     for (size_t i = 0; array && i < json_object_array_length(array); i++) {
@@ -73,7 +73,7 @@ void importer_take_words(struct importer *importer, struct json_object *object, 
         const char *text = json_object_get_string(item);
         if (json_object_is_type(item, json_type_string) && *text &&
             strlen(text) == (size_t)json_object_get_string_len(item))
-            words_add(words, text);
+            string_list_add(words, text);
         else
             importer_refuse(importer, key, "a list of strings that are not empty");
     }
@@ -125,8 +125,8 @@ static int parse(const struct import_source *source, struct json_object **settin
                  struct error *error)
 {
     if (memchr(source->text, 0, source->size))
-        return error_say(error, EINVAL, "%s:1: a NUL byte; save the file as UTF-8, not UTF-16",
-                         source->name);
+        return error_message(error, EINVAL, "%s:1: a NUL byte; save the file as UTF-8, not UTF-16",
+                             source->name);
     /* The newline ends a last comment. */
     AUTO_FREE char *text = string_format("%.*s\n", (int)source->size, source->text);
     if (text_starts(text, "\xef\xbb\xbf"))
@@ -141,8 +141,8 @@ static int parse(const struct import_source *source, struct json_object **settin
                         : end < strlen(text) ? "text after the last }"
                                              : NULL;
     if (cause)
-        return error_say(error, EINVAL, "%s:%zu: bad JSON: %s", source->name, line_at(source, end),
-                         cause);
+        return error_message(error, EINVAL, "%s:%zu: bad JSON: %s", source->name,
+                             line_at(source, end), cause);
     return 0;
 }
 
@@ -155,8 +155,8 @@ static bool has_any(struct json_object *settings, const char *keys)
     return false;
 }
 
-int import_settings(const struct import_source *source, struct words *lines, struct words *notes,
-                    struct error *error)
+int import_settings(const struct import_source *source, struct string_list *lines,
+                    struct string_list *notes, struct error *error)
 {
     AUTO_JSON struct json_object *settings = NULL;
     struct importer importer = { source, lines, notes, error, parse(source, &settings, error) };
@@ -170,9 +170,10 @@ int import_settings(const struct import_source *source, struct words *lines, str
                                "appPort mounts hostRequirements features"))
         import_devcontainer(&importer, settings);
     else
-        return error_say(error, EINVAL,
-                         "%s:1: these are not the settings of Claude Code, srt or a dev container",
-                         source->name);
+        return error_message(
+            error, EINVAL,
+            "%s:1: these are not the settings of Claude Code, srt or a dev container",
+            source->name);
     importer_skip_rest(&importer, settings, "");
     return importer.result;
 }

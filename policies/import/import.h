@@ -2,7 +2,7 @@
 #pragma once
 
 #include "share/base/error.h"
-#include "share/base/words.h"
+#include "share/base/string_list.h"
 
 struct import_source {
     const char *name; /* for messages */
@@ -15,5 +15,5 @@ struct import_source {
 
 /* Reads Claude Code's settings, srt's, or a devcontainer.json, told apart by their keys. Every line
  * is a valid one; notes say what was not carried over, or not exactly. */
-int import_settings(const struct import_source *source, struct words *lines, struct words *notes,
-                    struct error *error);
+int import_settings(const struct import_source *source, struct string_list *lines,
+                    struct string_list *notes, struct error *error);

@@ -6,8 +6,8 @@
 
 struct importer {
     const struct import_source *source;
-    struct words *lines;
-    struct words *notes;
+    struct string_list *lines;
+    struct string_list *notes;
     struct error *error;
     int result; /* the first fault; reading goes on harmlessly after it */
 };
@@ -22,7 +22,7 @@ void importer_skip(struct importer *importer, const char *what, const char *why)
 struct json_object *importer_take(struct importer *importer, struct json_object *object,
                                   const char *key, enum json_type type);
 void importer_take_words(struct importer *importer, struct json_object *object, const char *key,
-                         struct words *words);
+                         struct string_list *words);
 
 /* Notes each key that nothing has taken. */
 void importer_skip_rest(struct importer *importer, struct json_object *object, const char *prefix);

@@ -20,7 +20,7 @@ describe(struct error *error, int code, const char *cause, const char *format, v
     return code ? -abs(code) : -EIO;
 }
 
-int error_set(struct error *error, int code, const char *format, ...)
+int error_errno(struct error *error, int code, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -29,7 +29,7 @@ int error_set(struct error *error, int code, const char *format, ...)
     return result;
 }
 
-int error_say(struct error *error, int code, const char *format, ...)
+int error_message(struct error *error, int code, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -38,7 +38,7 @@ int error_say(struct error *error, int code, const char *format, ...)
     return result;
 }
 
-int error_within(struct error *error, int code, const char *format, ...)
+int error_prefix(struct error *error, int code, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);

@@ -7,15 +7,15 @@ struct error {
 };
 
 /* Sets "MESSAGE: strerror(code)". Takes either sign of code and returns the negative one. */
-int error_set(struct error *error, int code, const char *format, ...)
+int error_errno(struct error *error, int code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* Like error_set, for a message that names the cause itself. */
-int error_say(struct error *error, int code, const char *format, ...)
+/* Like error_errno, for a message that names the cause itself. */
+int error_message(struct error *error, int code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* Puts "CONTEXT: " before the message that is already there. Returns -code. */
-int error_within(struct error *error, int code, const char *format, ...)
+int error_prefix(struct error *error, int code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* Prints "gatehouse: MESSAGE" on standard error, made safe for a terminal. */

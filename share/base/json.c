@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-enum { MOST_DEPTH = 16 };
+enum { MAX_DEPTH = 16 };
 
 void json_release(struct json_object **object)
 {
@@ -34,7 +34,7 @@ void json_set_bytes(struct json_object *object, const char *key, const char *byt
     json_object_object_add(object, key, from_bytes(bytes, size));
 }
 
-void json_set_words(struct json_object *object, const char *key, const struct words *words)
+void json_set_strings(struct json_object *object, const char *key, const struct string_list *words)
 {
     struct json_object *array = json_object_new_array();
     for (size_t i = 0; i < words->count; i++)
@@ -79,13 +79,13 @@ char *json_get_text(struct json_object *object, const char *key)
     return json_to_text(json_get(object, key, json_type_string));
 }
 
-void json_get_words(struct json_object *object, const char *key, struct words *words)
+void json_get_strings(struct json_object *object, const char *key, struct string_list *words)
 {
     struct json_object *array = json_get(object, key, json_type_array);
     for (size_t i = 0; array && i < json_object_array_length(array); i++) {
         char *word = json_to_text(json_object_array_get_idx(array, i));
         if (word)
-            words_give(words, word);
+            string_list_give(words, word);
     }
 }
 
@@ -141,7 +141,7 @@ void json_print_line(struct json_object *object)
 
 struct json_object *json_parse_line(const char *line, size_t size)
 {
-    struct json_tokener *tokener = size < INT_MAX ? json_tokener_new_ex(MOST_DEPTH) : NULL;
+    struct json_tokener *tokener = size < INT_MAX ? json_tokener_new_ex(MAX_DEPTH) : NULL;
     if (!tokener)
         return NULL;
     json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);

@@ -2,7 +2,7 @@
  * untrusted objects: a missing field or one of another type gives NULL, 0 or false. */
 #pragma once
 
-#include "share/base/words.h"
+#include "share/base/string_list.h"
 
 #include <json-c/json.h>
 #include <stdint.h>
@@ -15,7 +15,7 @@ void json_release(struct json_object **object);
 struct json_object *json_from_text(const char *text);
 void json_set_text(struct json_object *object, const char *key, const char *text);
 void json_set_bytes(struct json_object *object, const char *key, const char *bytes, size_t size);
-void json_set_words(struct json_object *object, const char *key, const struct words *words);
+void json_set_strings(struct json_object *object, const char *key, const struct string_list *words);
 void json_set_int(struct json_object *object, const char *key, int64_t value);
 void json_set_bool(struct json_object *object, const char *key, bool value);
 
@@ -26,7 +26,7 @@ const char *json_get_name(struct json_object *object, const char *key);
 /* The caller frees the text. */
 char *json_to_text(struct json_object *string);
 char *json_get_text(struct json_object *object, const char *key);
-void json_get_words(struct json_object *object, const char *key, struct words *words);
+void json_get_strings(struct json_object *object, const char *key, struct string_list *words);
 int64_t json_get_int(struct json_object *object, const char *key);
 bool json_get_bool(struct json_object *object, const char *key);
 

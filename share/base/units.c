@@ -10,7 +10,7 @@
 #include <time.h>
 
 /* Far beyond any use, and small enough that sums cannot overflow. */
-#define MOST_AMOUNT 1e15
+#define MAX_AMOUNT 1e15
 
 static int64_t clock_ms(clockid_t clock)
 {
@@ -84,7 +84,7 @@ bool duration_parse(const char *text, int64_t *ms)
         size_t length = strcspn(text, "0123456789");
         double unit = !length && first ? 1e3 : unit_ms(text, length);
         total += amount * unit;
-        if (unit == 0 || total > MOST_AMOUNT)
+        if (unit == 0 || total > MAX_AMOUNT)
             return false;
         text += length;
         first = false;
@@ -104,7 +104,7 @@ bool size_parse(const char *text, int64_t *bytes)
         amount *= (double)(1LL << 10 * (unit - units + 1));
         text += strcasecmp(text + 1, "ib") == 0 ? 2 : 1;
     }
-    if ((*text && strcasecmp(text, "b") != 0) || amount > MOST_AMOUNT)
+    if ((*text && strcasecmp(text, "b") != 0) || amount > MAX_AMOUNT)
         return false;
     *bytes = (int64_t)(amount + 0.5);
     return true;

@@ -1,10 +1,10 @@
 #include "supervisor/broker/broker.h"
 
 #include "share/base/memory.h"
-#include "supervisor/broker/calls.h"
-#include "supervisor/broker/exec.h"
-#include "supervisor/broker/parking.h"
-#include "supervisor/broker/shield.h"
+#include "supervisor/broker/blocked_calls.h"
+#include "supervisor/broker/calls/dash_restart.h"
+#include "supervisor/broker/calls/exec.h"
+#include "supervisor/broker/dispatch.h"
 
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -12,9 +12,9 @@
 #include <signal.h>
 
 enum {
-    MOST_THREADS = MOST_PARKED + 64,
+    MAX_THREADS = MAX_PARKED + 64,
     /* A run that keeps changing a name under its own call does not keep a thread for ever. */
-    MOST_TRIES = 1000,
+    MAX_TRIES = 1000,
 };
 
 static void reply(const struct call *call, int result)
@@ -35,7 +35,7 @@ static int serve(struct call *call)
     if (!call->process || !call->shape)
         return call->shape ? -EAGAIN : -ENOSYS;
     int result = CALL_AGAIN;
-    for (int tries = 0; result == CALL_AGAIN && tries < MOST_TRIES; tries++) {
+    for (int tries = 0; result == CALL_AGAIN && tries < MAX_TRIES; tries++) {
         result = call->process->needs_check ? exec_check(call) : 0;
         if (result == 0)
             result = call->shape->serve(call);
@@ -116,7 +116,7 @@ int broker_start(struct parts *parts, struct broker **started, struct error *err
     broker->parking = parking_new();
     broker->shield = shield_new();
     int result = view_open(&broker->view, parts->sandbox, error);
-    if (result == 0 && (result = crew_start(&broker->crew, MOST_THREADS, work, broker)) < 0)
-        error_set(error, result, "cannot start the broker");
+    if (result == 0 && (result = crew_start(&broker->crew, MAX_THREADS, work, broker)) < 0)
+        error_errno(error, result, "cannot start the broker");
     return result;
 }

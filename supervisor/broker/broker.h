@@ -2,7 +2,7 @@
 #pragma once
 
 #include "supervisor/broker/call.h"
-#include "supervisor/resolve/view.h"
+#include "supervisor/broker/resolve/sandbox_fs.h"
 
 struct broker {
     struct parts *parts;

@@ -4,8 +4,8 @@
  * failures are negative, so `if (result < 0) return result;` passes any of them on. */
 #pragma once
 
-#include "supervisor/broker/crew.h"
-#include "supervisor/queue/parts.h"
+#include "supervisor/broker/thread_pool.h"
+#include "supervisor/decide/parts.h"
 
 #include <semaphore.h>
 #include <sys/queue.h>

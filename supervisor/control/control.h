@@ -1,7 +1,7 @@
 /* control.h - a run's control socket; share/doc/protocol.md has the messages. Loop thread only. */
 #pragma once
 
-#include "supervisor/queue/parts.h"
+#include "supervisor/decide/parts.h"
 
 /* Starts listening, runs the `notify` line when something starts to wait, and sets parts->control.
  */

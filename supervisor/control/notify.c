@@ -2,12 +2,12 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/outside/program.h"
+#include "supervisor/outside/find_program.h"
 #include "supervisor/rules/environment.h"
 
 #include <inttypes.h>
 
-enum { QUIET_MS = 2000, MOST_RUNNING = 8, MOST_TARGET = 500 };
+enum { QUIET_MS = 2000, MAX_RUNNING = 8, MAX_TARGET = 500 };
 
 struct notifier {
     struct parts *parts;
@@ -44,11 +44,11 @@ static void on_exited(uv_process_t *process, int64_t status, int signal)
 
 /* The run's text goes into variables, never into arguments. */
 static void build_environment(const struct parts *parts, const struct question *question,
-                              struct words *environment)
+                              struct string_list *environment)
 {
     const char *target = question->request->target;
     AUTO_BUFFER struct buffer safe = { 0 };
-    text_add_safe(&safe, target, strnlen(target, MOST_TARGET), false);
+    text_add_safe(&safe, target, strnlen(target, MAX_TARGET), false);
     const struct {
         const char *name;
         char *value;
@@ -61,7 +61,7 @@ static void build_environment(const struct parts *parts, const struct question *
         { "GATEHOUSE_WAITING", string_format("%zu", queue_length(parts->queue)) },
     };
     for (char **at = environ; *at; at++)
-        words_add(environment, *at);
+        string_list_add(environment, *at);
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         environment_set(environment, variables[i].name, variables[i].value);
         free(variables[i].value);
@@ -77,9 +77,9 @@ static int launch(struct notifier *notifier, const struct question *question, st
     if (result < 0)
         return result;
     if (program.writable)
-        return error_say(error, EPERM, "the run can write %s, so it is not run", program.path);
+        return error_message(error, EPERM, "the run can write %s, so it is not run", program.path);
 
-    AUTO_WORDS struct words environment = { 0 };
+    AUTO_STRINGS struct string_list environment = { 0 };
     build_environment(parts, question, &environment);
     uv_process_options_t options = { .exit_cb = on_exited,
                                      .file = program.path,
@@ -92,7 +92,7 @@ static int launch(struct notifier *notifier, const struct question *question, st
     process->data = notifier;
     if (result < 0) {
         uv_close((uv_handle_t *)process, free_handle);
-        return error_set(error, result, "cannot start %s", program.path);
+        return error_errno(error, result, "cannot start %s", program.path);
     }
     notifier->running++;
     return 0;
@@ -111,7 +111,7 @@ static void on_due(uv_timer_t *timer)
     if (!news)
         return;
     struct error error;
-    if (notifier->running == MOST_RUNNING)
+    if (notifier->running == MAX_RUNNING)
         complain(notifier, "its earlier starts have not ended");
     else if (launch(notifier, news, &error) < 0)
         complain(notifier, error.message);

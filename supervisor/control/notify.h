@@ -2,6 +2,6 @@
  * thread only. */
 #pragma once
 
-#include "supervisor/queue/parts.h"
+#include "supervisor/decide/parts.h"
 
 void notify_start(struct parts *parts);

@@ -5,7 +5,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "supervisor/process/survey.h"
+#include "supervisor/process/proc_scan.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -15,7 +15,7 @@
 
 #define NAME_START "gatehouse-run-"
 
-enum { MOST_FILE = 65536, CPU_PERIOD_US = 100000, LEAST_CPU_QUOTA_US = 1000 };
+enum { MAX_FILE = 65536, CPU_PERIOD_US = 100000, MIN_CPU_QUOTA_US = 1000 };
 
 static const struct {
     const char *name;
@@ -31,29 +31,29 @@ static const struct {
 /* A cgroup beside the one that gatehouse was started in must not be a way out of that one's. */
 static const char *const inherited[] = { "memory.max", "memory.high", "pids.max", "cpu.max" };
 
-static void read_words(const char *folder, const char *name, struct words *words)
+static void read_words(const char *folder, const char *name, struct string_list *words)
 {
     AUTO_FREE char *path = path_join(folder, name);
     AUTO_BUFFER struct buffer text = { 0 };
-    io_read_file(AT_FDCWD, path, MOST_FILE, &text);
+    io_read_file(AT_FDCWD, path, MAX_FILE, &text);
     char *rest = text.data;
     for (const char *word; (word = strsep(&rest, " \n"));)
         if (*word)
-            words_add(words, word);
+            string_list_add(words, word);
 }
 
 static int write_text(const char *folder, const char *name, const char *text, struct error *error)
 {
     AUTO_FREE char *path = path_join(folder, name);
     int result = io_write_file(AT_FDCWD, path, text, strlen(text), S_IRUSR | S_IWUSR);
-    return result < 0 ? error_set(error, result, "cannot write %s to %s", text, path) : 0;
+    return result < 0 ? error_errno(error, result, "cannot write %s to %s", text, path) : 0;
 }
 
 char *cgroup_own_folder(void)
 {
     AUTO_BUFFER struct buffer text = { 0 };
     buffer_add_byte(&text, '\n');
-    io_read_file(AT_FDCWD, "/proc/self/cgroup", MOST_FILE, &text);
+    io_read_file(AT_FDCWD, "/proc/self/cgroup", MAX_FILE, &text);
     const char *line = strstr(text.data, "\n0::/");
     if (!line)
         return NULL;
@@ -77,19 +77,19 @@ static bool is_delegated(const char *folder)
 static bool is_ours(const char *pid_text)
 {
     int64_t pid;
-    struct surveyed process, self;
-    if (!number_parse(pid_text, 1, INT32_MAX, &pid) || !survey_one(getpid(), &self))
+    struct proc_stat process, self;
+    if (!number_parse(pid_text, 1, INT32_MAX, &pid) || !proc_stat_read(getpid(), &self))
         return false;
     if (pid == self.parent)
-        return survey_one(self.parent, &process) && text_equal(process.name, self.name);
-    while (pid != self.pid && survey_one((pid_t)pid, &process))
+        return proc_stat_read(self.parent, &process) && text_equal(process.name, self.name);
+    while (pid != self.pid && proc_stat_read((pid_t)pid, &process))
         pid = process.parent;
     return pid == self.pid;
 }
 
 static bool has_only_ours(const char *folder)
 {
-    AUTO_WORDS struct words members = { 0 };
+    AUTO_STRINGS struct string_list members = { 0 };
     read_words(folder, "cgroup.procs", &members);
     for (size_t i = 0; i < members.count; i++)
         if (!is_ours(members.items[i]))
@@ -111,11 +111,11 @@ void cgroup_plan(struct cgroup *cgroup, const char *own, const int64_t *limits)
         cgroup->under = TAKE(parent);
     else
         return;
-    AUTO_WORDS struct words available = { 0 };
+    AUTO_STRINGS struct string_list available = { 0 };
     read_words(cgroup->under, "cgroup.controllers", &available);
     bool useful = false;
     for (size_t i = 0; i < COUNT_OF(controllers); i++) {
-        cgroup->holds[i] = limits[i] && words_contain(&available, controllers[i].name);
+        cgroup->holds[i] = limits[i] && string_list_contains(&available, controllers[i].name);
         useful |= cgroup->holds[i];
     }
     if (!useful)
@@ -125,13 +125,13 @@ void cgroup_plan(struct cgroup *cgroup, const char *own, const int64_t *limits)
 static int make_folder(const char *path, struct error *error)
 {
     int result = io_make_folders(path, S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH);
-    return result < 0 ? error_set(error, result, "cannot make the cgroup %s", path) : 0;
+    return result < 0 ? error_errno(error, result, "cannot make the cgroup %s", path) : 0;
 }
 
 static int step_aside(const struct cgroup *cgroup, struct error *error)
 {
     AUTO_FREE char *leaf = path_join(cgroup->own, "gatehouse-supervisor");
-    AUTO_WORDS struct words members = { 0 };
+    AUTO_STRINGS struct string_list members = { 0 };
     read_words(cgroup->own, "cgroup.procs", &members);
     int result = make_folder(leaf, error);
     for (size_t i = 0; i < members.count && (result == 0 || result == -ESRCH); i++)
@@ -165,9 +165,9 @@ static int inherit(const struct cgroup *cgroup, struct error *error)
 {
     int result = 0;
     for (size_t i = 0; i < COUNT_OF(inherited) && result == 0; i++) {
-        AUTO_WORDS struct words value = { 0 };
+        AUTO_STRINGS struct string_list value = { 0 };
         read_words(cgroup->own, inherited[i], &value);
-        AUTO_FREE char *text = words_quote(&value);
+        AUTO_FREE char *text = shell_join(&value);
         if (value.count && !text_starts(text, "max"))
             result = write_text(cgroup->path, inherited[i], text, error);
     }
@@ -177,7 +177,7 @@ static int inherit(const struct cgroup *cgroup, struct error *error)
 /* Whether the cgroup has a lower value already, in the limit's own unit. */
 static bool is_stricter(const struct cgroup *cgroup, enum limit limit, int64_t wanted)
 {
-    AUTO_WORDS struct words now = { 0 };
+    AUTO_STRINGS struct string_list now = { 0 };
     int64_t value, period_us;
     read_words(cgroup->path, controllers[limit].setting, &now);
     if (!now.count || !number_parse(now.items[0], 0, INT64_MAX / 1000, &value))
@@ -195,7 +195,7 @@ static int set_limit(const struct cgroup *cgroup, enum limit limit, int64_t valu
         write_text(cgroup->path, "memory.swap.max", "0", error);
     if (is_stricter(cgroup, limit, value))
         return 0;
-    int period_us = value * CPU_PERIOD_US / 1000 < LEAST_CPU_QUOTA_US ? 1000000 : CPU_PERIOD_US;
+    int period_us = value * CPU_PERIOD_US / 1000 < MIN_CPU_QUOTA_US ? 1000000 : CPU_PERIOD_US;
     AUTO_FREE char *text =
         limit == LIMIT_CPU ? string_format("%" PRId64 " %d", value * period_us / 1000, period_us)
                            : string_format("%" PRId64, value);
@@ -225,7 +225,7 @@ int cgroup_enter(struct cgroup *cgroup, const int64_t *limits, pid_t pid, struct
 
 int64_t cgroup_times_reached(const struct cgroup *cgroup, enum limit limit)
 {
-    AUTO_WORDS struct words counters = { 0 };
+    AUTO_STRINGS struct string_list counters = { 0 };
     int64_t times = 0;
     read_words(cgroup->path, controllers[limit].events, &counters);
     for (size_t i = 0; i + 1 < counters.count; i += 2)

@@ -1,8 +1,8 @@
 #include "supervisor/limit/limits.h"
 
 #include "share/base/memory.h"
-#include "supervisor/limit/patrol.h"
-#include "supervisor/process/survey.h"
+#include "supervisor/limit/monitor.h"
+#include "supervisor/process/proc_scan.h"
 
 #include <sys/resource.h>
 
@@ -22,7 +22,7 @@ static void plan_cgroup(struct cgroup *cgroup, const struct settings *settings)
     cgroup_plan(cgroup, own, settings->limits);
 }
 
-void limits_describe(const struct settings *settings, struct words *lines)
+void limits_describe(const struct settings *settings, struct string_list *lines)
 {
     AUTO(cgroup_release) struct cgroup cgroup;
     plan_cgroup(&cgroup, settings);
@@ -31,9 +31,9 @@ void limits_describe(const struct settings *settings, struct words *lines)
             continue;
         AUTO_FREE char *line = limit_line(limit, settings->limits[limit]);
         if (cgroup.holds[limit])
-            words_give(lines, string_format("%s: by a cgroup under %s", line, cgroup.under));
+            string_list_give(lines, string_format("%s: by a cgroup under %s", line, cgroup.under));
         else
-            words_give(lines, string_format("%s: by %s", line, without_cgroup[limit]));
+            string_list_give(lines, string_format("%s: by %s", line, without_cgroup[limit]));
     }
 }
 
@@ -55,24 +55,25 @@ static int limit_file_size(pid_t command, rlim_t most, struct error *error)
         if (prlimit(command, RLIMIT_FSIZE, &size, NULL) == 0)
             return 0;
     }
-    return error_set(error, errno, "cannot set limit disk");
+    return error_errno(error, errno, "cannot set limit disk");
 }
 
 static int confine(struct limits *limits, struct error *error)
 {
     pid_t init = limits->parts->sandbox->init;
-    AUTO_SURVEY struct survey survey;
-    survey_take(init, &survey);
-    if (survey.count != 1)
-        return error_say(error, ESRCH, "cannot set the limits: /proc does not show the command");
-    pid_t command = survey.items[0].pid;
+    AUTO_PROC_SCAN struct proc_scan scan;
+    proc_scan_descendants(init, &scan);
+    if (scan.count != 1)
+        return error_message(error, ESRCH,
+                             "cannot set the limits: /proc does not show the command");
+    pid_t command = scan.items[0].pid;
 
     /* Init stays outside, where neither the count nor the kernel's killer reaches it. */
     plan_cgroup(&limits->cgroup, limits->parts->settings);
     int result =
         limits->cgroup.under ? cgroup_enter(&limits->cgroup, limits->most, command, error) : 0;
     if (result < 0)
-        return error_within(error, result, "cannot set the limits");
+        return error_prefix(error, result, "cannot set the limits");
     if (limits->most[LIMIT_PROCESSES] && !limits->cgroup.holds[LIMIT_PROCESSES])
         limits->headcount = headcount_new(init, limits->most[LIMIT_PROCESSES]);
     if (!limits->most[LIMIT_DISK])

@@ -1,7 +1,7 @@
 /* limits.h - holds the whole run to its `limit` lines, bandwidth and the journal apart. */
 #pragma once
 
-#include "supervisor/queue/parts.h"
+#include "supervisor/decide/parts.h"
 
 #include <sys/stat.h>
 
@@ -28,4 +28,4 @@ bool limits_trap_forks(const struct settings *settings);
 int limits_admit_process(struct limits *limits, pid_t thread);
 
 /* A line for each limit that is set, saying what would enforce it here. */
-void limits_describe(const struct settings *settings, struct words *lines);
+void limits_describe(const struct settings *settings, struct string_list *lines);

@@ -1,6 +1,6 @@
 #include "supervisor/net/interface.h"
 
-#include "supervisor/net/names.h"
+#include "supervisor/net/dns/synthetic_ip.h"
 #include "supervisor/net/sockets.h"
 
 #include <linux/rtnetlink.h>
@@ -65,7 +65,7 @@ int interface_bring_up(struct sandbox *sandbox, uint64_t *network, struct error 
     if (result == 0)
         result = add_own_address(netlink, AF_INET, SYNTHETIC_PREFIX_BITS);
     if (result < 0)
-        return error_set(error, result, "cannot set up the run's loopback");
+        return error_errno(error, result, "cannot set up the run's loopback");
     /* This fails where the machine has IPv6 switched off, and the run then has none either. */
     add_own_address(netlink, AF_INET6, HOST_PREFIX_V6);
     *network = socket_cookie(netlink, SO_NETNS_COOKIE);

@@ -1,9 +1,9 @@
 #include "supervisor/net/loopback.h"
 
+#include "share/base/hash_table.h"
 #include "share/base/memory.h"
-#include "share/base/table.h"
+#include "supervisor/net/dns/synthetic_ip.h"
 #include "supervisor/net/interface.h"
-#include "supervisor/net/names.h"
 #include "supervisor/net/sockets.h"
 
 #include <netinet/tcp.h>
@@ -18,8 +18,8 @@ struct loopback {
     struct berth *berth;
 
     pthread_mutex_t lock;
-    struct table published; /* ports */
-    struct table listeners; /* where shared, the run's: cookies to addresses */
+    struct hash_table published; /* ports */
+    struct hash_table listeners; /* where shared, the run's: cookies to addresses */
     size_t next_sweep;
 };
 
@@ -63,10 +63,11 @@ bool loopback_covers(const struct loopback *loopback, const struct address *addr
     return address_is_loopback(address) || (!loopback->shared && address_same_ip(address, &own));
 }
 
-static bool has(struct loopback *loopback, const struct table *table, const void *key, size_t size)
+static bool has(struct loopback *loopback, const struct hash_table *table, const void *key,
+                size_t size)
 {
     pthread_mutex_lock(&loopback->lock);
-    bool found = table_get(table, key, size) != NULL;
+    bool found = hash_table_get(table, key, size) != NULL;
     pthread_mutex_unlock(&loopback->lock);
     return found;
 }
@@ -121,7 +122,7 @@ bool loopback_reaches_host(struct loopback *loopback, struct address address)
 void loopback_note_published(struct loopback *loopback, uint16_t port)
 {
     pthread_mutex_lock(&loopback->lock);
-    table_put(&loopback->published, &port, sizeof(port), loopback);
+    hash_table_put(&loopback->published, &port, sizeof(port), loopback);
     pthread_mutex_unlock(&loopback->lock);
 }
 
@@ -152,12 +153,12 @@ int loopback_bind(struct loopback *loopback, int socket, struct address address)
 
 static void sweep_listeners(struct loopback *loopback)
 {
-    struct table *listeners = &loopback->listeners;
-    for (struct table_cursor at = { 0 }; table_next(listeners, &at);) {
+    struct hash_table *listeners = &loopback->listeners;
+    for (struct hash_cursor at = { 0 }; hash_table_next(listeners, &at);) {
         struct census_entry entry;
         if (census_find(loopback->host, at.value, NULL, &entry) < 0 ||
-            !table_get(listeners, &entry.cookie, sizeof(entry.cookie)))
-            free(table_remove(listeners, at.key, at.key_size));
+            !hash_table_get(listeners, &entry.cookie, sizeof(entry.cookie)))
+            free(hash_table_remove(listeners, at.key, at.key_size));
     }
     loopback->next_sweep = 2 * listeners->count + FIRST_SWEEP;
 }
@@ -176,8 +177,8 @@ static int listen_as_run(struct loopback *loopback, int socket, int backlog)
         return -EINVAL;
     }
     uint64_t cookie = socket_cookie(socket, SO_COOKIE);
-    free(table_put(&loopback->listeners, &cookie, sizeof(cookie),
-                   memory_copy(&address, sizeof(address))));
+    free(hash_table_put(&loopback->listeners, &cookie, sizeof(cookie),
+                        memory_copy(&address, sizeof(address))));
     return 0;
 }
 

@@ -3,7 +3,7 @@
  * its listeners must be kept to that and told apart from the host's. Any thread. */
 #pragma once
 
-#include "supervisor/net/berth.h"
+#include "supervisor/net/connect/pending_connect.h"
 
 struct loopback;
 

@@ -4,14 +4,14 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "supervisor/net/connection.h"
-#include "supervisor/net/dns.h"
+#include "supervisor/net/connect/connection.h"
+#include "supervisor/net/dns/dns_message.h"
 
 #include <sys/resource.h>
 
 enum {
-    MOST_SWITCH_FILE = 64 * 1024,
-    MOST_CONNECTIONS = 20000,
+    MAX_SWITCH_FILE = 64 * 1024,
+    MAX_CONNECTIONS = 20000,
     DESCRIPTORS_A_CONNECTION = 3,
 };
 
@@ -20,7 +20,7 @@ static void add_name_service_switch(struct plan *plan)
 {
     AUTO_BUFFER struct buffer original = { 0 };
     AUTO_BUFFER struct buffer changed = { 0 };
-    io_read_file(AT_FDCWD, "/etc/nsswitch.conf", MOST_SWITCH_FILE, &original);
+    io_read_file(AT_FDCWD, "/etc/nsswitch.conf", MAX_SWITCH_FILE, &original);
     for (char *rest = original.data, *line; (line = strsep(&rest, "\n"));)
         if (*line && strncasecmp(line + strspn(line, " \t"), "hosts", strlen("hosts")) != 0)
             buffer_add_format(&changed, "%s\n", line);
@@ -32,10 +32,10 @@ static void add_hosts(const struct settings *settings, struct plan *plan)
 {
     AUTO_BUFFER struct buffer hosts = { 0 };
     buffer_add_text(&hosts, "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n");
-    char machine[MOST_NAME + 1] = "";
+    char machine[MAX_NAME + 1] = "";
     struct host_name name;
     struct address fixed;
-    if (gethostname(machine, MOST_NAME) == 0 && name_clean(machine, &name) &&
+    if (gethostname(machine, MAX_NAME) == 0 && name_clean(machine, &name) &&
         !dns_fixed_address(settings, name.text, &fixed))
         buffer_add_format(&hosts, "127.0.0.1 %s\n", machine);
     plan_add_stand_in(plan, "/etc/hosts", hosts.data);
@@ -68,7 +68,7 @@ static unsigned most_connections(void)
     struct rlimit descriptors = { 0 };
     getrlimit(RLIMIT_NOFILE, &descriptors);
     rlim_t most = descriptors.rlim_cur / DESCRIPTORS_A_CONNECTION;
-    return most < MOST_CONNECTIONS ? most : MOST_CONNECTIONS;
+    return most < MAX_CONNECTIONS ? most : MAX_CONNECTIONS;
 }
 
 int net_start(struct parts *parts, struct error *error)
@@ -79,7 +79,7 @@ int net_start(struct parts *parts, struct error *error)
     net->names = names_new();
     net->stub = stub_new(parts, net->names);
     net->peers = peers_new();
-    net->lookups = lookups_new(parts->mailbox);
+    net->lookups = lookups_new(parts->post);
     net->relays =
         relays_new(parts->loop, throttle_new(parts->loop, settings->limits[LIMIT_BANDWIDTH],
                                              bandwidth_reached, parts));

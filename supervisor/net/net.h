@@ -2,7 +2,7 @@
  * otherwise. */
 #pragma once
 
-#include "supervisor/queue/parts.h"
+#include "supervisor/decide/parts.h"
 
 /* Adds the stand-ins that send look-ups to the stub resolver. */
 void net_plan(const struct settings *settings, struct plan *plan);

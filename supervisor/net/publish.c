@@ -1,12 +1,12 @@
 #include "supervisor/net/publish.h"
 
 #include "share/base/memory.h"
-#include "supervisor/net/dial.h"
-#include "supervisor/net/network.h"
+#include "supervisor/net/connect/dial.h"
+#include "supervisor/net/net_internal.h"
+#include "supervisor/net/socket_poll.h"
 #include "supervisor/net/sockets.h"
-#include "supervisor/net/watch.h"
 
-enum { MOST_PORTS = 64 };
+enum { MAX_PORTS = 64 };
 
 struct door {
     struct net *net;
@@ -18,8 +18,8 @@ struct publisher {
     struct net *net;
     atomic_bool automatic;
     size_t count;
-    struct publish_setting ports[MOST_PORTS];
-    struct door doors[MOST_PORTS];
+    struct publish_setting ports[MAX_PORTS];
+    struct door doors[MAX_PORTS];
 };
 
 struct visitor {
@@ -138,24 +138,26 @@ int publisher_add(struct publisher *publisher, const struct publish_setting *wan
         if (publisher->ports[i].run_port == port.run_port &&
             (port.host_port == 0 || port.host_port == publisher->ports[i].host_port))
             return 0;
-    if (publisher->count == MOST_PORTS)
-        return error_say(error, ENOSPC, "cannot publish port %u: a run can publish %d ports",
-                         port.run_port, MOST_PORTS);
+    if (publisher->count == MAX_PORTS)
+        return error_message(error, ENOSPC, "cannot publish port %u: a run can publish %d ports",
+                             port.run_port, MAX_PORTS);
     int result = add_door(publisher, &port);
     if (result == -EADDRINUSE && port.host_port == port.run_port &&
         loopback_is_shared(publisher->net->loopback))
-        return error_say(error, result,
-                         "cannot publish port %u: the host uses it, and in flat isolation the run "
-                         "shares the host's ports",
-                         port.run_port);
+        return error_message(
+            error, result,
+            "cannot publish port %u: the host uses it, and in flat isolation the run "
+            "shares the host's ports",
+            port.run_port);
     if (result == -EADDRINUSE)
-        return error_say(error, result,
-                         "cannot publish port %u: the host's port %u is in use; auto:%u takes a "
-                         "free one",
-                         port.run_port, port.host_port, port.run_port);
+        return error_message(
+            error, result,
+            "cannot publish port %u: the host's port %u is in use; auto:%u takes a "
+            "free one",
+            port.run_port, port.host_port, port.run_port);
     if (result < 0)
-        return error_set(error, result, "cannot publish port %u on the host's port %u",
-                         port.run_port, port.host_port);
+        return error_errno(error, result, "cannot publish port %u on the host's port %u",
+                           port.run_port, port.host_port);
     publisher->ports[publisher->count++] = port;
     AUTO_FREE char *text =
         string_format("the run's port %u is at 127.0.0.1:%u", port.run_port, port.host_port);
@@ -174,7 +176,7 @@ static void publish_listener(void *data)
     if (!publisher->automatic ||
         publisher_add(publisher, &(struct publish_setting){ 0, news->port }, &error) == 0)
         return;
-    publisher->automatic = publisher->count < MOST_PORTS;
+    publisher->automatic = publisher->count < MAX_PORTS;
     run_announce(publisher->net->parts, "publish", error.message);
 }
 
@@ -182,8 +184,7 @@ void publisher_note_listener(struct publisher *publisher, uint16_t port)
 {
     struct news news = { publisher, port };
     if (publisher->automatic && port != 0)
-        mailbox_post(publisher->net->parts->mailbox, publish_listener,
-                     memory_copy(&news, sizeof(news)));
+        loop_post(publisher->net->parts->post, publish_listener, memory_copy(&news, sizeof(news)));
 }
 
 void publisher_stop(struct publisher *publisher)

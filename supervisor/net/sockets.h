@@ -1,7 +1,7 @@
 /* sockets.h - socket calls in terms of struct address. All return -errno on failure. Any thread. */
 #pragma once
 
-#include "supervisor/net/address.h"
+#include "supervisor/net/socket_address.h"
 
 enum { SOCKET_FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
 

@@ -1,10 +1,10 @@
 #include "supervisor/process/pause.h"
 
+#include "share/base/hash_table.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
-#include "share/base/table.h"
 #include "share/base/units.h"
-#include "supervisor/process/survey.h"
+#include "supervisor/process/proc_scan.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -12,7 +12,7 @@
 #include <string.h>
 
 enum {
-    PATIENCE_MS = 2000, /* for a thread that is slow to leave the kernel, as in a write */
+    TIMEOUT_MS = 2000, /* for a thread that is slow to leave the kernel, as in a write */
     LATE_REPORT_MS = 1000,
     FIRST_NAP_US = 50,
     LONGEST_NAP_US = 5000,
@@ -23,9 +23,9 @@ struct pause {
     pthread_mutex_t lock;
     atomic_uint depth;
     atomic_llong ended_ms;
-    struct survey stopped;  /* by this pause, parents first */
-    struct table signalled; /* the same, by identity */
-    struct table seen;      /* those, and the ones that had stopped before */
+    struct proc_scan stopped;    /* by this pause, parents first */
+    struct hash_table signalled; /* the same, by identity */
+    struct hash_table seen;      /* those, and the ones that had stopped before */
 };
 
 struct pause *pause_new(struct sandbox *sandbox)
@@ -53,28 +53,28 @@ static bool waits_killably(pid_t thread)
     return strstr(name, "seccomp") || strstr(name, "vfork") || strstr(name, "kernel_clone");
 }
 
-static bool remember(struct pause *pause, struct table *table, const struct surveyed *process)
+static bool remember(struct pause *pause, struct hash_table *table, const struct proc_stat *process)
 {
     uint64_t identity[] = { (uint64_t)process->pid, process->started };
-    return !table_put(table, identity, sizeof identity, pause);
+    return !hash_table_put(table, identity, sizeof identity, pause);
 }
 
 /* Signals each thread that has not stopped, and returns whether all were at rest. */
-static bool stop_threads(struct pause *pause, const struct surveyed *process)
+static bool stop_threads(struct pause *pause, const struct proc_stat *process)
 {
     AUTO_FREE pid_t *threads = NULL;
-    size_t count = survey_threads(process->pid, &threads);
+    size_t count = proc_scan_threads(process->pid, &threads);
     bool at_rest = true;
     for (size_t i = 0; i < count; i++) {
-        struct surveyed thread;
-        if (!survey_one(threads[i], &thread) || strchr("TZX", thread.state))
+        struct proc_stat thread;
+        if (!proc_stat_read(threads[i], &thread) || strchr("TZX", thread.state))
             continue;
         if (remember(pause, &pause->signalled, process))
-            survey_add(&pause->stopped, process);
+            proc_scan_add(&pause->stopped, process);
         /* A signal for the whole process goes to one thread, and a held one would sit on it. */
         if (threads[i] == process->pid)
-            survey_signal(process, SIGSTOP);
-        else if (survey_signal(process, 0))
+            proc_scan_signal(process, SIGSTOP);
+        else if (proc_scan_signal(process, 0))
             tgkill(process->pid, threads[i], SIGSTOP);
         if (thread.state != 't' && !waits_killably(threads[i]))
             at_rest = false;
@@ -86,21 +86,21 @@ static bool stop_threads(struct pause *pause, const struct surveyed *process)
  * waits until its parent is at rest. Returns whether the round found nothing to do. */
 static bool stop_round(struct pause *pause, bool orderly)
 {
-    AUTO_SURVEY struct survey survey;
-    struct table restless = { 0 };
+    AUTO_PROC_SCAN struct proc_scan scan;
+    struct hash_table restless = { 0 };
     bool done = true;
-    survey_take(pause->sandbox->init, &survey);
-    for (size_t i = 0; i < survey.count; i++) {
-        const struct surveyed *process = &survey.items[i];
-        bool its_turn = !orderly || !table_get(&restless, &process->parent, sizeof(pid_t));
+    proc_scan_descendants(pause->sandbox->init, &scan);
+    for (size_t i = 0; i < scan.count; i++) {
+        const struct proc_stat *process = &scan.items[i];
+        bool its_turn = !orderly || !hash_table_get(&restless, &process->parent, sizeof(pid_t));
         if (its_turn && remember(pause, &pause->seen, process))
             done = false;
         if (!its_turn || !stop_threads(pause, process)) {
-            table_put(&restless, &process->pid, sizeof(pid_t), pause);
+            hash_table_put(&restless, &process->pid, sizeof(pid_t), pause);
             done = false;
         }
     }
-    table_release(&restless, NULL);
+    hash_table_release(&restless, NULL);
     return done;
 }
 
@@ -109,7 +109,7 @@ static void stop_all(struct pause *pause)
     int64_t started_ms = clock_steady_ms();
     for (unsigned nap_us = FIRST_NAP_US;; nap_us += nap_us < LONGEST_NAP_US ? nap_us / 2 : 0) {
         int64_t waited_ms = clock_steady_ms() - started_ms;
-        if (stop_round(pause, waited_ms < PATIENCE_MS / 2) || waited_ms > PATIENCE_MS)
+        if (stop_round(pause, waited_ms < TIMEOUT_MS / 2) || waited_ms > TIMEOUT_MS)
             return;
         usleep(nap_us);
     }
@@ -137,10 +137,10 @@ void pause_end(struct pause *pause)
     if (pause->depth == 1) {
         /* Children first, so that no parent finds one stopped. */
         for (size_t i = pause->stopped.count; i-- > 0;)
-            survey_signal(&pause->stopped.items[i], SIGCONT);
-        survey_release(&pause->stopped);
-        table_release(&pause->signalled, NULL);
-        table_release(&pause->seen, NULL);
+            proc_scan_signal(&pause->stopped.items[i], SIGCONT);
+        proc_scan_release(&pause->stopped);
+        hash_table_release(&pause->signalled, NULL);
+        hash_table_release(&pause->seen, NULL);
         pause->ended_ms = clock_steady_ms();
     }
     pause->depth--;

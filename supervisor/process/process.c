@@ -1,6 +1,6 @@
+#include "supervisor/process/proc_scan.h"
+#include "supervisor/process/process_table.h"
 #include "supervisor/process/procfs.h"
-#include "supervisor/process/survey.h"
-#include "supervisor/process/table.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -18,7 +18,7 @@ void command_unref(struct command *command)
 {
     while (command && atomic_fetch_sub(&command->references, 1) == 1) {
         struct command *parent = command->parent;
-        words_release(&command->argv);
+        string_list_release(&command->argv);
         image_release(&command->image);
         free(command->program);
         free(command->cwd);
@@ -51,7 +51,7 @@ void process_unref(struct process *process)
     }
     close(process->pidfd);
     command_unref(process->command);
-    table_release(&process->grants, free);
+    hash_table_release(&process->grants, free);
     pthread_mutex_destroy(&process->lock);
     free(process);
 }
@@ -69,6 +69,14 @@ struct command *process_command(struct process *process)
     return command;
 }
 
+uint64_t process_command_serial(struct process *process)
+{
+    pthread_mutex_lock(&process->lock);
+    uint64_t serial = process->command->serial;
+    pthread_mutex_unlock(&process->lock);
+    return serial;
+}
+
 static int take_fd(int pidfd, int fd)
 {
     int copy = pidfd_getfd(pidfd, fd, 0);
@@ -80,7 +88,7 @@ static int take_fd(int pidfd, int fd)
 static int take_fd_from_others(const struct process *process, int fd)
 {
     AUTO_FREE pid_t *threads = NULL;
-    size_t count = survey_threads(process->pid, &threads);
+    size_t count = proc_scan_threads(process->pid, &threads);
     int copy = -ESRCH;
     for (size_t i = 0; i < count && copy == -ESRCH; i++) {
         AUTO_FD int thread = pidfd_open(threads[i], O_EXCL);

@@ -2,7 +2,7 @@
  * Pids are the host's. Both are counted by reference; any thread. */
 #pragma once
 
-#include "share/base/words.h"
+#include "share/base/string_list.h"
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -20,7 +20,7 @@ struct command {
     uint64_t serial;
     struct command *parent;
     pid_t pid;
-    struct words argv;
+    struct string_list argv;
     char *program;
     char *cwd;
     int64_t started_ms; /* wall time */
@@ -45,6 +45,8 @@ void process_unref(struct process *process);
 
 /* A new reference to what it runs now. */
 struct command *process_command(struct process *process);
+
+uint64_t process_command_serial(struct process *process);
 
 /* A close-on-exec copy of one of its descriptors, or -errno. */
 int process_take_fd(const struct process *process, int fd);

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-enum { MOST_STATUS = 1 << 20, MOST_COMMAND_LINE = 8 << 20, FIELD_TERMINAL = 7, FIELD_EXIT = 52 };
+enum { MAX_STATUS = 1 << 20, MAX_COMMAND_LINE = 8 << 20, FIELD_TERMINAL = 7, FIELD_EXIT = 52 };
 
 static int read_entry(pid_t thread, const char *name, size_t most, struct buffer *text)
 {
@@ -32,7 +32,7 @@ static uint64_t line_value(const char *text, const char *label, int base)
 int procfs_status(pid_t thread, struct thread_status *status)
 {
     AUTO_BUFFER struct buffer file = { 0 };
-    int result = read_entry(thread, "status", MOST_STATUS, &file);
+    int result = read_entry(thread, "status", MAX_STATUS, &file);
     const char *text = buffer_text(&file);
     const char *state = strstr(text, "\nState:\t");
     if (result < 0 || !state)
@@ -103,7 +103,7 @@ bool procfs_descends(pid_t thread, pid_t ancestor)
 static long stat_field(pid_t thread, int number)
 {
     AUTO_BUFFER struct buffer file = { 0 };
-    if (read_entry(thread, "stat", MOST_STATUS, &file) < 0)
+    if (read_entry(thread, "stat", MAX_STATUS, &file) < 0)
         return -1;
     const char *at = strrchr(buffer_text(&file), ')');
     for (int field = 2; at && field < number; field++)
@@ -155,7 +155,7 @@ int image_read(pid_t thread, struct image *image)
         return -errno;
     image->device = facts.st_dev;
     image->inode = facts.st_ino;
-    return read_entry(thread, "cmdline", MOST_COMMAND_LINE, &image->command_line);
+    return read_entry(thread, "cmdline", MAX_COMMAND_LINE, &image->command_line);
 }
 
 bool image_equal(const struct image *a, const struct image *b)

@@ -5,7 +5,7 @@
 
 #include <fnmatch.h>
 
-void environment_set(struct words *environment, const char *name, const char *value)
+void environment_set(struct string_list *environment, const char *name, const char *value)
 {
     char *entry = string_format("%s=%s", name, value);
     for (size_t i = 0; i < environment->count; i++) {
@@ -15,7 +15,7 @@ void environment_set(struct words *environment, const char *name, const char *va
         environment->items[i] = entry;
         return;
     }
-    words_give(environment, entry);
+    string_list_give(environment, entry);
 }
 
 static bool is_secret(const struct settings *settings, const char *name)
@@ -40,8 +40,8 @@ static bool passes(const struct settings *settings, const char *name)
     return named && !is_secret(settings, name);
 }
 
-static void assign(const struct settings *settings, const struct words *entries,
-                   struct words *environment)
+static void assign(const struct settings *settings, const struct string_list *entries,
+                   struct string_list *environment)
 {
     for (size_t i = 0; i < entries->count; i++) {
         AUTO_FREE char *name = string_copy(entries->items[i]);
@@ -53,7 +53,7 @@ static void assign(const struct settings *settings, const struct words *entries,
 }
 
 void environment_build(const struct settings *settings, bool automatic, char *const *host,
-                       struct words *environment, struct words *dropped)
+                       struct string_list *environment, struct string_list *dropped)
 {
     for (; *host; host++) {
         AUTO_FREE char *name = string_copy(*host);
@@ -62,14 +62,14 @@ void environment_build(const struct settings *settings, bool automatic, char *co
         if (value && passes(settings, name))
             environment_set(environment, name, value);
         else if (dropped)
-            words_add(dropped, name);
+            string_list_add(dropped, name);
     }
     assign(settings, &settings->env, environment);
     if (automatic)
         assign(settings, &settings->auto_env, environment);
 }
 
-void environment_relocate(struct words *environment, const char *path, const char *folder)
+void environment_relocate(struct string_list *environment, const char *path, const char *folder)
 {
     for (size_t i = 0; i < environment->count; i++) {
         char *entry = environment->items[i];

@@ -6,11 +6,11 @@
 /* Adds NAME=VALUE for each variable that the settings set or pass through from host (an environ),
  * and the names of the others to dropped. The variable of a `secret` line never passes. */
 void environment_build(const struct settings *settings, bool automatic, char *const *host,
-                       struct words *environment, struct words *dropped);
+                       struct string_list *environment, struct string_list *dropped);
 
 /* Where a `private` folder cannot be mounted: makes every variable that names a place in path name
  * the same place in folder. */
-void environment_relocate(struct words *environment, const char *path, const char *folder);
+void environment_relocate(struct string_list *environment, const char *path, const char *folder);
 
 /* Adds or replaces. */
-void environment_set(struct words *environment, const char *name, const char *value);
+void environment_set(struct string_list *environment, const char *name, const char *value);

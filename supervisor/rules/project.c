@@ -1,17 +1,17 @@
 #include "supervisor/rules/project.h"
 
+#include "share/base/hash_table.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
-#include "share/base/places.h"
-#include "share/base/table.h"
 #include "share/base/text.h"
+#include "share/base/xdg_dirs.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
-enum { MOST_GIT_FILE = 1 << 20 };
+enum { MAX_GIT_FILE = 1 << 20 };
 
 static bool has_entry(const char *folder, const char *name)
 {
@@ -25,7 +25,7 @@ static char *read_pointer(const char *folder, const char *name, const char *labe
     AUTO_FREE char *file = path_join(folder, name);
     AUTO_FD int fd = open(file, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
     AUTO_BUFFER struct buffer text = { 0 };
-    if (fd < 0 || io_read_all(fd, MOST_GIT_FILE, &text) < 0)
+    if (fd < 0 || io_read_all(fd, MAX_GIT_FILE, &text) < 0)
         return NULL;
     const char *start = strstr(buffer_text(&text), label);
     if (!start)
@@ -95,18 +95,19 @@ int project_find(const char *named, struct project *project, struct error *error
     *project = (struct project){ 0 };
     AUTO_FREE char *start = realpath(named ? named : ".", NULL);
     if (!start && named)
-        return error_set(error, errno, "cannot use %s as the workspace", named);
+        return error_errno(error, errno, "cannot use %s as the workspace", named);
     if (!start)
-        return error_set(error, errno, "cannot find the current directory");
+        return error_errno(error, errno, "cannot find the current directory");
     struct stat facts;
     if (stat(start, &facts) < 0 || !S_ISDIR(facts.st_mode))
-        return error_set(error, ENOTDIR, "cannot use %s as the workspace", start);
-    AUTO_FREE char *home = place_home();
+        return error_errno(error, ENOTDIR, "cannot use %s as the workspace", start);
+    AUTO_FREE char *home = xdg_home();
     if (!named && path_within(home, start))
-        return error_say(error, EINVAL,
-                         "%s holds all of your home, too much for a workspace; go to a project's "
-                         "folder, or name it with --workspace",
-                         start);
+        return error_message(
+            error, EINVAL,
+            "%s holds all of your home, too much for a workspace; go to a project's "
+            "folder, or name it with --workspace",
+            start);
     project->workspace = named ? TAKE(start) : find_top_level(start, home);
     project->home = TAKE(home);
     find_git(project);
@@ -130,8 +131,8 @@ void project_release(struct project *project)
 
 char *project_private_folder(const struct project *project, const char *path)
 {
-    AUTO_FREE char *cache = place_path(PLACE_CACHE);
+    AUTO_FREE char *cache = xdg_dir_path(XDG_DIR_CACHE);
     return string_format("%s/%016" PRIx64 "/%08" PRIx32, cache,
-                         hash_bytes(project->root, strlen(project->root)),
-                         (uint32_t)hash_bytes(path, strlen(path)));
+                         stable_hash(project->root, strlen(project->root)),
+                         (uint32_t)stable_hash(path, strlen(path)));
 }

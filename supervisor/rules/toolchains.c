@@ -1,6 +1,6 @@
 #include "supervisor/rules/toolchains.h"
 
-#include "policies/tokens.h"
+#include "policies/parse/tokens.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -9,15 +9,15 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-enum { MOST_SETTINGS = 1 << 16 };
+enum { MAX_SETTINGS = 1 << 16 };
 
-struct survey {
-    const struct surroundings *facts;
+struct proc_scan {
+    const struct policy_env *facts;
     struct lines *lines;
-    struct words seen;
+    struct string_list seen;
 };
 
-static bool is_worth_a_rule(const struct surroundings *facts, const char *path)
+static bool is_worth_a_rule(const struct policy_env *facts, const char *path)
 {
     static const char *const system[] = {
         "/usr", "/bin", "/sbin", "/opt", "/etc", "/proc", "/dev"
@@ -30,18 +30,18 @@ static bool is_worth_a_rule(const struct surroundings *facts, const char *path)
            !text_equal(path, "/tmp");
 }
 
-static void allow(struct survey *survey, const char *path, const char *origin)
+static void allow(struct proc_scan *scan, const char *path, const char *origin)
 {
-    if (!is_worth_a_rule(survey->facts, path) || words_contain(&survey->seen, path))
+    if (!is_worth_a_rule(scan->facts, path) || string_list_contains(&scan->seen, path))
         return;
-    words_add(&survey->seen, path);
+    string_list_add(&scan->seen, path);
     AUTO_FREE char *real = access(path, F_OK) == 0 ? io_real_path(path) : NULL;
-    if (!real || path_within(survey->facts->home, real))
+    if (!real || path_within(scan->facts->home, real))
         return;
     AUTO_BUFFER struct buffer text = { 0 };
     buffer_add_text(&text, "allow read ");
-    token_quote_path(&text, path, survey->facts->home);
-    lines_add(survey->lines,
+    token_quote_path(&text, path, scan->facts->home);
+    lines_add(scan->lines,
               &(struct line){
                   .text = text.data, .origin = origin, .layer = LAYER_BASE, .shipped = true });
 }
@@ -58,37 +58,37 @@ static bool is_toolchain(const char *prefix)
 }
 
 /* The folder above a bin may be a whole toolchain, or a project that merely has one. */
-static void allow_programs(struct survey *survey, const char *folder, const char *origin)
+static void allow_programs(struct proc_scan *scan, const char *folder, const char *origin)
 {
     static const char *const beside[] = { "lib", "lib64", "libexec", "include", "share" };
-    if (!is_worth_a_rule(survey->facts, folder))
+    if (!is_worth_a_rule(scan->facts, folder))
         return;
-    allow(survey, folder, origin);
+    allow(scan, folder, origin);
     AUTO_FREE char *prefix = path_parent(folder);
-    AUTO_FREE char *local = path_join(survey->facts->home, ".local");
+    AUTO_FREE char *local = path_join(scan->facts->home, ".local");
     if (text_equal(path_name(prefix), "node_modules"))
-        allow(survey, prefix, origin);
+        allow(scan, prefix, origin);
     if (!text_equal(path_name(folder), "bin") || text_equal(prefix, local) ||
-        !is_worth_a_rule(survey->facts, prefix))
+        !is_worth_a_rule(scan->facts, prefix))
         return;
     if (is_toolchain(prefix)) {
-        allow(survey, prefix, origin);
+        allow(scan, prefix, origin);
         return;
     }
     for (size_t i = 0; i < COUNT_OF(beside); i++) {
         AUTO_FREE char *path = path_join(prefix, beside[i]);
-        allow(survey, path, origin);
+        allow(scan, path, origin);
     }
 }
 
-static void split_path(struct words *folders)
+static void split_path(struct string_list *folders)
 {
     const char *path = getenv("PATH");
     AUTO_FREE char *copy = string_copy(path ? path : "/usr/local/bin:/usr/bin:/bin");
     for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));) {
         AUTO_FREE char *clean = *folder == '/' ? path_clean("/", folder) : NULL;
-        if (clean && !words_contain(folders, clean))
-            words_give(folders, TAKE(clean));
+        if (clean && !string_list_contains(folders, clean))
+            string_list_give(folders, TAKE(clean));
     }
 }
 
@@ -104,7 +104,7 @@ char *toolchains_find(const char *name)
         AUTO_FREE char *cwd = getcwd(NULL, 0);
         return is_program(name) ? path_clean(cwd ? cwd : "/", name) : NULL;
     }
-    AUTO_WORDS struct words folders = { 0 };
+    AUTO_STRINGS struct string_list folders = { 0 };
     split_path(&folders);
     for (size_t i = 0; i < folders.count; i++) {
         AUTO_FREE char *path = path_join(folders.items[i], name);
@@ -114,18 +114,18 @@ char *toolchains_find(const char *name)
     return NULL;
 }
 
-static void allow_command(struct survey *survey, const char *program)
+static void allow_command(struct proc_scan *scan, const char *program)
 {
     AUTO_FREE char *found = toolchains_find(program);
     /* A link in the workspace leads wherever an earlier run liked. */
     AUTO_FREE char *real =
-        found && !path_within(found, survey->facts->workspace) ? realpath(found, NULL) : NULL;
+        found && !path_within(found, scan->facts->workspace) ? realpath(found, NULL) : NULL;
     if (!real)
         return;
     char *packages = strstr(real, "/node_modules/");
     if (packages)
         packages[strlen("/node_modules")] = 0;
-    allow(survey, real, "the command");
+    allow(scan, real, "the command");
 }
 
 static bool holds_no_credential(const char *path)
@@ -133,7 +133,7 @@ static bool holds_no_credential(const char *path)
     static const char *const signs[] = { "auth", "token", "pass", "secret", "key", "credential" };
     AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     AUTO_BUFFER struct buffer text = { 0 };
-    if (fd < 0 || io_read_all(fd, MOST_SETTINGS, &text) < 0 || !strchr(buffer_text(&text), '=') ||
+    if (fd < 0 || io_read_all(fd, MAX_SETTINGS, &text) < 0 || !strchr(buffer_text(&text), '=') ||
         strlen(text.data) != text.length)
         return false;
     for (size_t i = 0; i < COUNT_OF(signs); i++)
@@ -145,7 +145,7 @@ static bool holds_no_credential(const char *path)
     return true;
 }
 
-static void allow_settings(struct survey *survey)
+static void allow_settings(struct proc_scan *scan)
 {
     static const char *const files[] = { ".npmrc",
                                          ".config/pip/pip.conf",
@@ -154,13 +154,13 @@ static void allow_settings(struct survey *survey)
                                          ".cargo/config.toml",
                                          ".config/go/env" };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
-        AUTO_FREE char *path = path_join(survey->facts->home, files[i]);
+        AUTO_FREE char *path = path_join(scan->facts->home, files[i]);
         if (holds_no_credential(path))
-            allow(survey, path, "holds no credential");
+            allow(scan, path, "holds no credential");
     }
 }
 
-void toolchains_add(const struct surroundings *facts, const char *program, struct lines *lines)
+void toolchains_add(const struct policy_env *facts, const char *program, struct lines *lines)
 {
     static const char *const variables[] = {
         "JAVA_HOME",
@@ -178,19 +178,19 @@ void toolchains_add(const struct surroundings *facts, const char *program, struc
         "REQUESTS_CA_BUNDLE",
         "NODE_EXTRA_CA_CERTS",
     };
-    struct survey survey = { .facts = facts, .lines = lines };
-    AUTO_WORDS struct words folders = { 0 };
+    struct proc_scan scan = { .facts = facts, .lines = lines };
+    AUTO_STRINGS struct string_list folders = { 0 };
     split_path(&folders);
     for (size_t i = 0; i < folders.count; i++)
-        allow_programs(&survey, folders.items[i], "PATH");
+        allow_programs(&scan, folders.items[i], "PATH");
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
         const char *value = getenv(variables[i]);
         AUTO_FREE char *path = value && *value == '/' ? path_clean("/", value) : NULL;
         if (path)
-            allow(&survey, path, variables[i]);
+            allow(&scan, path, variables[i]);
     }
     if (program)
-        allow_command(&survey, program);
-    allow_settings(&survey);
-    words_release(&survey.seen);
+        allow_command(&scan, program);
+    allow_settings(&scan);
+    string_list_release(&scan.seen);
 }

@@ -1,11 +1,11 @@
 /* toolchains.h - rules for reading the tools that this user has installed, wherever they are. */
 #pragma once
 
-#include "policies/build.h"
+#include "policies/parse/policy_builder.h"
 
 /* Looks at PATH, the toolchains' own variables, the program (which may be NULL), and those of the
  * tools' settings files that hold no credential. */
-void toolchains_add(const struct surroundings *facts, const char *program, struct lines *lines);
+void toolchains_add(const struct policy_env *facts, const char *program, struct lines *lines);
 
 /* The file that PATH gives for a command's name, not resolved; or NULL. The caller frees it. */
 char *toolchains_find(const char *name);

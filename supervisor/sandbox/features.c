@@ -25,7 +25,7 @@ int features_try_namespaces(struct error *error)
     AUTO_FD int child_fd = -1;
     pid_t child = namespaces_fork(true, &child_fd);
     if (child < 0)
-        return error_set(error, child, "cannot make a user namespace");
+        return error_errno(error, child, "cannot make a user namespace");
     if (child == 0)
         _exit(mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
                       mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0
@@ -33,14 +33,14 @@ int features_try_namespaces(struct error *error)
                   : 0);
     int status = 0;
     if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
-        return error_set(error, errno, "cannot try a user namespace");
+        return error_errno(error, errno, "cannot try a user namespace");
     if (status)
-        return error_set(error, WIFEXITED(status) ? WEXITSTATUS(status) : EPERM,
-                         "cannot mount in a user namespace");
+        return error_errno(error, WIFEXITED(status) ? WEXITSTATUS(status) : EPERM,
+                           "cannot mount in a user namespace");
     return 0;
 }
 
-void features_describe_gaps(enum isolation isolation, int landlock, struct words *lines)
+void features_describe_gaps(enum isolation isolation, int landlock, struct string_list *lines)
 {
     static const struct {
         bool flat_only;
@@ -63,5 +63,5 @@ void features_describe_gaps(enum isolation isolation, int landlock, struct words
     };
     for (size_t i = 0; i < COUNT_OF(gaps); i++)
         if ((!gaps[i].flat_only || isolation == ISOLATION_FLAT) && landlock < gaps[i].mended_in)
-            words_add(lines, gaps[i].text);
+            string_list_add(lines, gaps[i].text);
 }

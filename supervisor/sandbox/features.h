@@ -2,7 +2,7 @@
 #pragma once
 
 #include "share/base/error.h"
-#include "supervisor/sandbox/plan.h"
+#include "supervisor/sandbox/plan/plan.h"
 
 /* The Landlock versions that brought something that gatehouse uses. */
 enum {
@@ -20,4 +20,4 @@ int features_landlock(void);
 int features_try_namespaces(struct error *error);
 
 /* A sentence for each thing that this isolation, on this Landlock version, cannot promise. */
-void features_describe_gaps(enum isolation isolation, int landlock, struct words *lines);
+void features_describe_gaps(enum isolation isolation, int landlock, struct string_list *lines);

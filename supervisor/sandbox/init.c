@@ -1,7 +1,7 @@
 #include "supervisor/sandbox/init.h"
 
 #include "share/base/io.h"
-#include "supervisor/process/survey.h"
+#include "supervisor/process/proc_scan.h"
 #include "supervisor/sandbox/landlock.h"
 #include "supervisor/sandbox/mounts.h"
 #include "supervisor/sandbox/namespaces.h"
@@ -32,13 +32,13 @@ void init_fail(const struct init_setup *setup, int code, const struct error *err
 void init_kill_descendants(void)
 {
     while (waitpid(-1, NULL, WNOHANG | __WALL) >= 0) {
-        struct survey survey = { 0 };
-        survey_take(getpid(), &survey);
+        struct proc_scan scan = { 0 };
+        proc_scan_descendants(getpid(), &scan);
         /* Only a child's pid cannot be reused under us. Its orphans are next round's children. */
         size_t killed = 0;
-        for (size_t i = 0; i < survey.count; i++)
-            killed += survey.items[i].parent == getpid() && kill(survey.items[i].pid, SIGKILL) == 0;
-        survey_release(&survey);
+        for (size_t i = 0; i < scan.count; i++)
+            killed += scan.items[i].parent == getpid() && kill(scan.items[i].pid, SIGKILL) == 0;
+        proc_scan_release(&scan);
         while (killed--)
             waitpid(-1, NULL, __WALL);
     }
@@ -69,7 +69,7 @@ static int open_terminal(const struct init_setup *setup, struct error *error)
     int slave;
     if (openpty(&master, &slave, NULL, plan->has_modes ? &plan->modes : NULL, &plan->size) < 0 ||
         ioctl(slave, TIOCSCTTY, 0) < 0)
-        return error_set(error, errno, "cannot make a terminal for the run");
+        return error_errno(error, errno, "cannot make a terminal for the run");
     init_report(setup, REPORT_TERMINAL, 0, master);
     return slave;
 }
@@ -94,11 +94,11 @@ static int start_command(const struct init_setup *setup, struct error *error)
         return ruleset;
     /* In its own namespaces init keeps them: netlink asks them of whoever made the socket. */
     if (flat && capabilities_drop() < 0)
-        return error_set(error, errno, "cannot drop capabilities");
+        return error_errno(error, errno, "cannot drop capabilities");
     /* fork would run libuv's handler, which closes descriptors by numbers that are now ours. */
     pid_t command = _Fork();
     if (command < 0)
-        return error_set(error, errno, "cannot start the command");
+        return error_errno(error, errno, "cannot start the command");
     if (command == 0)
         launch_command(setup, ruleset, terminal);
     return command;

@@ -61,7 +61,7 @@ int landlock_prepare(const struct plan *plan, int version, struct error *error)
     };
     int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     if (ruleset < 0)
-        return error_set(error, errno, "cannot make a Landlock ruleset");
+        return error_errno(error, errno, "cannot make a Landlock ruleset");
     if (plan->isolation == ISOLATION_NAMESPACES)
         grant_own_filesystems(plan, ruleset, LANDLOCK_ACCESS_FS_WRITE_FILE | reading);
     for (size_t i = 0; i < plan->readable.count; i++)
@@ -77,6 +77,6 @@ int landlock_prepare(const struct plan *plan, int version, struct error *error)
 int landlock_enter(int ruleset, struct error *error)
 {
     if (syscall(SYS_landlock_restrict_self, ruleset, 0) < 0)
-        return error_set(error, errno, "cannot enter the Landlock ruleset");
+        return error_errno(error, errno, "cannot enter the Landlock ruleset");
     return 0;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "share/base/error.h"
-#include "supervisor/sandbox/plan.h"
+#include "supervisor/sandbox/plan/plan.h"
 
 /* Returns the ruleset. Init calls it, once the mounts are made. */
 int landlock_prepare(const struct plan *plan, int version, struct error *error);

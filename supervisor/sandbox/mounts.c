@@ -21,7 +21,7 @@ static int mount_new(const char *type, const char *path, unsigned long flags, co
                      struct error *error)
 {
     if (mount(type, path, type, flags, options) < 0)
-        return error_set(error, errno, "cannot mount %s on %s", type, path);
+        return error_errno(error, errno, "cannot mount %s on %s", type, path);
     return 0;
 }
 
@@ -64,13 +64,13 @@ static int attach(const struct graft *graft, struct error *error)
     bool directory = fstat(graft->tree, &facts) == 0 && S_ISDIR(facts.st_mode);
     AUTO_FD int point = open_mount_point(graft->path, directory);
     if (point == -ELOOP)
-        return error_say(error, ELOOP,
-                         "cannot mount on %s: a run has left a symlink on the way there, in a "
-                         "private folder; remove it from within a run that lacks this rule",
-                         graft->path);
+        return error_message(error, ELOOP,
+                             "cannot mount on %s: a run has left a symlink on the way there, in a "
+                             "private folder; remove it from within a run that lacks this rule",
+                             graft->path);
     if (point < 0 || move_mount(graft->tree, "", point, "",
                                 MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
-        return error_set(error, point < 0 ? point : errno, "cannot mount on %s", graft->path);
+        return error_errno(error, point < 0 ? point : errno, "cannot mount on %s", graft->path);
     return 0;
 }
 
@@ -92,7 +92,7 @@ static int mount_view(const struct plan *plan, struct error *error)
         grafts[i].tree =
             open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
         if (grafts[i].tree < 0)
-            return error_set(error, errno, "cannot show %s to the run", source);
+            return error_errno(error, errno, "cannot show %s to the run", source);
     }
     qsort(grafts, count, sizeof *grafts, outermost_first);
     int result = mount_own_filesystems(error);
@@ -108,14 +108,14 @@ static int mount_overlay(const char *folder, struct error *error)
     struct stat facts;
     if (lower < 0 || fstat(lower, &facts) < 0 || mkdir("upper", 0) < 0 ||
         chmod("upper", facts.st_mode & ALLPERMS) < 0 || mkdir("work", S_IRWXU) < 0)
-        return error_set(error, errno, "cannot prepare an overlay on %s", folder);
+        return error_errno(error, errno, "cannot prepare an overlay on %s", folder);
     AUTO_FREE char *options =
         string_format("lowerdir=/proc/self/fd/%d,upperdir=upper,workdir=work,userxattr", lower);
     if (mount("overlay", folder, "overlay", PLAIN, options) < 0)
-        return error_say(error, errno,
-                         "cannot lay an overlay on %s (%s): --ephemeral needs overlayfs and a "
-                         "workspace with no mount inside it; --worktree needs neither",
-                         folder, strerror(errno));
+        return error_message(error, errno,
+                             "cannot lay an overlay on %s (%s): --ephemeral needs overlayfs and a "
+                             "workspace with no mount inside it; --worktree needs neither",
+                             folder, strerror(errno));
     return 0;
 }
 
@@ -128,17 +128,17 @@ static int mount_masks(const struct plan *plan, struct error *error)
             continue;
         int result = io_write_file(AT_FDCWD, name, file->content, strlen(file->content), 0444);
         if (result < 0 || mount(name, file->path, NULL, MS_BIND, NULL) < 0)
-            return error_set(error, result ? result : errno, "cannot replace %s", file->path);
+            return error_errno(error, result ? result : errno, "cannot replace %s", file->path);
     }
     if (mkdir("folder", 0) < 0 || mknod("file", S_IFREG, 0) < 0)
-        return error_set(error, errno, "cannot make a mask");
+        return error_errno(error, errno, "cannot make a mask");
     for (size_t i = 0; i < plan->masked.count; i++) {
         const char *path = plan->masked.items[i];
         struct stat facts;
         if (stat(path, &facts) < 0)
             continue;
         if (mount(S_ISDIR(facts.st_mode) ? "folder" : "file", path, NULL, MS_BIND, NULL) < 0)
-            return error_set(error, errno, "cannot mask %s", path);
+            return error_errno(error, errno, "cannot mask %s", path);
     }
     return 0;
 }
@@ -147,20 +147,20 @@ static int mount_from_hidden(const struct plan *plan, struct error *error)
 {
     int result = mount_new("tmpfs", plan->folder, PLAIN, "mode=0700", error);
     if (result == 0 && chdir(plan->folder) < 0)
-        result = error_set(error, errno, "cannot enter %s", plan->folder);
+        result = error_errno(error, errno, "cannot enter %s", plan->folder);
     if (result == 0 && plan->overlay)
         result = mount_overlay(plan->overlay, error);
     if (result == 0 && plan->walled)
         result = mount_masks(plan, error);
     if (result == 0 && (chdir("/") < 0 || umount2(plan->folder, MNT_DETACH) < 0))
-        result = error_set(error, errno, "cannot detach %s", plan->folder);
+        result = error_errno(error, errno, "cannot detach %s", plan->folder);
     return result;
 }
 
 int mounts_fill_folder(const struct plan *plan, struct error *error)
 {
     if (mkdir(plan->folder, S_IRWXU) < 0)
-        return error_set(error, errno, "cannot make %s", plan->folder);
+        return error_errno(error, errno, "cannot make %s", plan->folder);
     for (size_t i = 0; i < plan->stand_in_count; i++) {
         const struct stand_in *file = &plan->stand_ins[i];
         if (!path_within(file->path, plan->folder))
@@ -168,7 +168,7 @@ int mounts_fill_folder(const struct plan *plan, struct error *error)
         int result =
             io_write_file(AT_FDCWD, file->path, file->content, strlen(file->content), 0444);
         if (result < 0)
-            return error_set(error, result, "cannot write %s", file->path);
+            return error_errno(error, result, "cannot write %s", file->path);
     }
     return 0;
 }
@@ -176,7 +176,7 @@ int mounts_fill_folder(const struct plan *plan, struct error *error)
 int mounts_begin(struct error *error)
 {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-        return error_set(error, errno, "cannot mount in a user namespace");
+        return error_errno(error, errno, "cannot mount in a user namespace");
     return mount_new("proc", "/proc", PLAIN | MS_NOEXEC, NULL, error);
 }
 

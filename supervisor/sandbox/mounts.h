@@ -2,7 +2,7 @@
 #pragma once
 
 #include "share/base/error.h"
-#include "supervisor/sandbox/plan.h"
+#include "supervisor/sandbox/plan/plan.h"
 
 /* In the plan's folder, for Landlock to name: not every machine has /dev/mqueue. */
 #define MOUNTS_QUEUES "queues"

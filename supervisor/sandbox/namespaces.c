@@ -42,7 +42,7 @@ int namespaces_map_ids(pid_t child, struct error *error)
         result = write_map(child, "uid_map", geteuid());
     if (result == 0)
         result = write_map(child, "gid_map", getegid());
-    return result < 0 ? error_set(error, result, "cannot map ids in the user namespace") : 0;
+    return result < 0 ? error_errno(error, result, "cannot map ids in the user namespace") : 0;
 }
 
 int capabilities_drop(void)

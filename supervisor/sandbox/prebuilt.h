@@ -2,7 +2,7 @@
  * takes milliseconds over each. print_filters.c writes the table. */
 #pragma once
 
-#include "supervisor/sandbox/filter.h"
+#include "supervisor/sandbox/seccomp_filter.h"
 
 #include <linux/filter.h>
 

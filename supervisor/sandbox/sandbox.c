@@ -1,7 +1,7 @@
 #include "supervisor/sandbox/sandbox.h"
 
 #include "share/base/io.h"
-#include "supervisor/process/survey.h"
+#include "supervisor/process/proc_scan.h"
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/init.h"
 #include "supervisor/sandbox/namespaces.h"
@@ -17,16 +17,17 @@
 static int check_host(int landlock, struct error *error)
 {
     if (!landlock)
-        return error_say(error, ENOSYS,
-                         "this kernel has no Landlock: add landlock to its lsm= boot parameter "
-                         "('gatehouse doctor' says more)");
+        return error_message(error, ENOSYS,
+                             "this kernel has no Landlock: add landlock to its lsm= boot parameter "
+                             "('gatehouse doctor' says more)");
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         struct stat facts;
         if (fstat(fd, &facts) == 0 && S_ISDIR(facts.st_mode))
-            return error_say(error, EISDIR,
-                             "standard stream %d is a directory, which would be a way out of the "
-                             "sandbox: redirect it from a file or /dev/null",
-                             fd);
+            return error_message(
+                error, EISDIR,
+                "standard stream %d is a directory, which would be a way out of the "
+                "sandbox: redirect it from a file or /dev/null",
+                fd);
     }
     return 0;
 }
@@ -37,7 +38,7 @@ static int fork_init(struct sandbox *sandbox, int landlock, struct error *error)
     int orders[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, reports) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, orders) < 0)
-        return error_set(error, errno, "cannot make the sandbox's channels");
+        return error_errno(error, errno, "cannot make the sandbox's channels");
     sandbox->reports = reports[0];
     sandbox->orders = orders[0];
     bool isolated = sandbox->plan->isolation == ISOLATION_NAMESPACES;
@@ -50,7 +51,7 @@ static int fork_init(struct sandbox *sandbox, int landlock, struct error *error)
     close(reports[1]);
     close(orders[1]);
     if (init < 0)
-        return error_set(error, init, isolated ? "cannot make a user namespace" : "cannot fork");
+        return error_errno(error, init, isolated ? "cannot make a user namespace" : "cannot fork");
     sandbox->init = init;
     int result = isolated ? namespaces_map_ids(init, error) : 0;
     if (result == 0)
@@ -70,7 +71,7 @@ static int await_descriptor(struct sandbox *sandbox, const int *wanted, struct e
             return report.value;
         }
         if (size <= 0 || fd < 0)
-            return error_say(error, EPIPE, "the sandbox ended while it was being set up");
+            return error_message(error, EPIPE, "the sandbox ended while it was being set up");
         *(report.type == REPORT_ROOT       ? &sandbox->root
           : report.type == REPORT_TERMINAL ? &sandbox->terminal
                                            : &sandbox->listener) = fd;
@@ -107,7 +108,7 @@ int sandbox_await_confined(struct sandbox *sandbox, struct error *error)
 int sandbox_release(struct sandbox *sandbox, struct error *error)
 {
     int result = io_send_fd(sandbox->reports, "", 1, -1);
-    return result < 0 ? error_set(error, result, "cannot release the command") : 0;
+    return result < 0 ? error_errno(error, result, "cannot release the command") : 0;
 }
 
 int sandbox_next_report(struct sandbox *sandbox, int *status)
@@ -141,11 +142,11 @@ void sandbox_signal_command(struct sandbox *sandbox, int signal)
 
 void sandbox_signal_all(struct sandbox *sandbox, int signal)
 {
-    struct survey survey = { 0 };
-    survey_take(sandbox->init, &survey);
-    for (size_t i = 0; i < survey.count; i++)
-        survey_signal(&survey.items[i], signal);
-    survey_release(&survey);
+    struct proc_scan scan = { 0 };
+    proc_scan_descendants(sandbox->init, &scan);
+    for (size_t i = 0; i < scan.count; i++)
+        proc_scan_signal(&scan.items[i], signal);
+    proc_scan_release(&scan);
 }
 
 void sandbox_end(struct sandbox *sandbox)

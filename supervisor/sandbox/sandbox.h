@@ -3,7 +3,7 @@
 #pragma once
 
 #include "share/base/error.h"
-#include "supervisor/sandbox/plan.h"
+#include "supervisor/sandbox/plan/plan.h"
 
 #include <pthread.h>
 #include <sys/types.h>

@@ -2,7 +2,7 @@
  * else and put on again. A zeroed struct is a terminal as a shell leaves it. */
 #pragma once
 
-#include "supervisor/terminal/scanner.h"
+#include "supervisor/terminal/escape_tokens.h"
 
 #include <stdint.h>
 

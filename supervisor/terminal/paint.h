@@ -2,7 +2,7 @@
 #pragma once
 
 #include "share/base/json.h"
-#include "supervisor/terminal/canvas.h"
+#include "supervisor/terminal/vterm_screen.h"
 
 /* Fills a terminal of that size, from the line of its cursor on, and puts the cursor in its place.
  * What the terminal showed scrolls away. Where the canvas is taller, the cursor's row is kept. */

@@ -1,8 +1,8 @@
 #include "supervisor/terminal/terminal.h"
 
 #include "share/base/memory.h"
-#include "supervisor/terminal/feed.h"
-#include "supervisor/terminal/frame.h"
+#include "supervisor/terminal/viewer_backlog.h"
+#include "supervisor/terminal/viewer_protocol.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -10,11 +10,11 @@
 
 enum {
     READ_SIZE = 16 << 10,
-    OUTPUT_WINDOW = 64 << 10, /* how far the run may get ahead of the terminal that started it */
-    MOST_INPUT = 16 << 20,    /* typed or pasted, and not yet read by the run */
-    MOST_ANSWERS = 4 << 10,
+    OUTPUT_WINDOW = 64 << 10,   /* how far the run may get ahead of the terminal that started it */
+    MAX_INPUT_BYTES = 16 << 20, /* typed or pasted, and not yet read by the run */
+    MAX_ANSWERS = 4 << 10,
     LONGEST_FRAME = 2 << 20,
-    MOST_LAST_READS = 64,
+    MAX_LAST_READS = 64,
 };
 
 struct seat {
@@ -117,7 +117,7 @@ static void take_output(const struct token *token, void *data)
         feed_take(&seat->feed, &terminal->display, token);
     }
     struct buffer *answers = &terminal->display.canvas->answers;
-    if (answers->length && !shown && terminal->input.length < MOST_ANSWERS)
+    if (answers->length && !shown && terminal->input.length < MAX_ANSWERS)
         buffer_add(&terminal->input, answers->data, answers->length);
     buffer_release(answers);
 }
@@ -179,7 +179,7 @@ static void obey(struct seat *seat, const struct frame *frame)
         hide(seat, FRAME_HIDDEN);
     else if (frame->type == FRAME_SIZE)
         resize(terminal, frame);
-    else if (frame->type == FRAME_INPUT && terminal->input.length < MOST_INPUT)
+    else if (frame->type == FRAME_INPUT && terminal->input.length < MAX_INPUT_BYTES)
         buffer_add(&terminal->input, frame->bytes, frame->size);
     else if (frame->type == FRAME_SIGNAL && frame->size == 1)
         sandbox_signal_command(terminal->parts->sandbox, frame->bytes[0]);
@@ -222,10 +222,10 @@ int terminal_start(struct parts *parts, int viewer, struct error *error)
     /* Held until this process exits. The master gives EIO while nothing has the other end open, and
      * no event when a command that closed its streams opens /dev/tty again. */
     if (ioctl(terminal->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC) < 0)
-        return error_set(error, errno, "cannot open the run's terminal");
+        return error_errno(error, errno, "cannot open the run's terminal");
     int result = uv_poll_init(parts->loop, &terminal->poll, terminal->master);
     if (result < 0)
-        return error_set(error, result, "cannot watch the run's terminal");
+        return error_errno(error, result, "cannot watch the run's terminal");
     terminal->poll.data = terminal;
     const struct winsize *size = &parts->sandbox->plan->size;
     display_init(&terminal->display, size->ws_row, size->ws_col);
@@ -233,7 +233,7 @@ int terminal_start(struct parts *parts, int viewer, struct error *error)
     if (viewer >= 0) {
         struct seat *seat = add_seat(parts->terminal, viewer);
         if (!seat)
-            return error_say(error, EIO, "cannot watch the terminal that started the run");
+            return error_message(error, EIO, "cannot watch the terminal that started the run");
         seat->owner = true;
         seat->feed.shown = true;
     }
@@ -256,7 +256,7 @@ void terminal_attach(struct terminal *terminal, int viewer)
 /* What a program wrote just before it stopped or ended; bounded, since others may write on. */
 static void read_last_output(struct terminal *terminal)
 {
-    for (int reads = 0; reads < MOST_LAST_READS && read_output(terminal);)
+    for (int reads = 0; reads < MAX_LAST_READS && read_output(terminal);)
         reads++;
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "share/base/json.h"
-#include "supervisor/queue/parts.h"
+#include "supervisor/decide/parts.h"
 
 /* Sets parts->terminal. viewer is a connected socket to the terminal that started the run, or -1
  * for a detached run. The run ends if that viewer goes without having detached. */

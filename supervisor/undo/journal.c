@@ -1,13 +1,13 @@
 #include "supervisor/undo/journal.h"
 
+#include "audit/undo/crash_marker.h"
+#include "audit/undo/end_state.h"
+#include "audit/undo/retention.h"
 #include "policies/settings.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/units.h"
 #include "supervisor/process/pause.h"
-#include "supervisor/undo/retention.h"
-#include "supervisor/undo/settle.h"
-#include "supervisor/undo/witness.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -106,8 +106,8 @@ static void note_loss(struct journal *journal, const char *path)
         run_announce(journal->parts, "undo", text);
 }
 
-int journal_before(struct journal *journal, struct journal_change *change, bool lossy,
-                   struct error *error)
+int journal_before(struct journal *journal, struct journal_change *change, uint64_t command,
+                   bool lossy, struct error *error)
 {
     int result = 0;
     change->saved = NULL;
@@ -118,17 +118,13 @@ int journal_before(struct journal *journal, struct journal_change *change, bool 
         result = open_locked(journal, error);
         pthread_mutex_unlock(&journal->lock);
     }
-    struct command *command = change->process ? process_command(change->process) : NULL;
-    uint64_t serial = command ? command->serial : 0;
-    if (command)
-        command_unref(command);
     if (result == 0)
-        result = recorder_before(&journal->recorder, change, serial, false, error);
+        result = recorder_before(&journal->recorder, change, command, false, error);
     if (result == 0 || !lossy)
         return result;
     if (result != -EAGAIN)
         note_loss(journal, change->at.path);
-    return journal->open ? recorder_before(&journal->recorder, change, serial, true, error) : 0;
+    return journal->open ? recorder_before(&journal->recorder, change, command, true, error) : 0;
 }
 
 void journal_after(struct journal *journal, struct journal_change *change, int result, int opened)
@@ -144,7 +140,7 @@ static int checkpoint_locked(struct journal *journal, const char *name, struct e
 {
     struct parts *parts = journal->parts;
     if (journal->finished)
-        return error_say(error, ESRCH, "the run has ended");
+        return error_message(error, ESRCH, "the run has ended");
     int result = open_locked(journal, error);
     if (result < 0)
         return result;
@@ -155,7 +151,7 @@ static int checkpoint_locked(struct journal *journal, const char *name, struct e
     if (result < 0)
         return result;
     if (result > 0) {
-        error_within(error, EIO, "checkpoint %d is not complete", number);
+        error_prefix(error, EIO, "checkpoint %d is not complete", number);
         run_announce(parts, "undo", error->message);
     }
     AUTO_FREE char *text = string_format("%d%s%s", number, name ? " " : "", name ? name : "");

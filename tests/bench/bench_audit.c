@@ -1,11 +1,11 @@
 /* Fills a history with a coding agent's mix of events, no two alike, and times the subcommands on
  * it. GATEHOUSE_BENCH_EVENTS=100000,500000 picks other sizes than 1 and 10 million. */
-#include "audit/query.h"
-#include "audit/writer.h"
+#include "audit/query/query.h"
+#include "audit/write/writer.h"
+#include "share/base/hash_table.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
-#include "share/base/table.h"
 #include "share/base/units.h"
 
 #include <fcntl.h>
@@ -29,9 +29,9 @@ static void must(int result)
 
 static void write_command(struct audit_writer *writer, struct audit_event event, const char *path)
 {
-    AUTO_WORDS struct words argv = { 0 };
-    words_add_block(&argv, "cc\0-O2\0-c", 9);
-    words_add(&argv, path);
+    AUTO_STRINGS struct string_list argv = { 0 };
+    string_list_add_block(&argv, "cc\0-O2\0-c", 9);
+    string_list_add(&argv, path);
     struct request request = { .kind = KIND_EXEC,
                                .op = OP_EXEC,
                                .target = "cc",
@@ -60,7 +60,7 @@ static void write_run(long first, long count)
         char path[128];
         snprintf(path, sizeof path,
                  "/home/me/web/node_modules/package-%ld/lib/internal/module-%lx.js", i / 50,
-                 hash_bytes(&i, sizeof i) & 0xffffff);
+                 stable_hash(&i, sizeof i) & 0xffffff);
         struct request request = { .kind = i % 20 ? KIND_READ : KIND_WRITE,
                                    .op = i % 20 ? OP_READ : OP_MODIFY,
                                    .target = path };
@@ -91,7 +91,7 @@ static double report_child(pid_t child, double start_ms, const char *what, const
     int status;
     struct rusage usage;
     if (wait4(child, &status, 0, &usage) < 0 || status)
-        must(error_say(&error, EIO, "%s failed", what));
+        must(error_message(&error, EIO, "%s failed", what));
     double ms = now_ms() - start_ms;
     double cpu_ms = (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1e3 +
                     (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e3;
@@ -129,10 +129,10 @@ static void time_subcommand(const char *binary, const char *line, const char *ta
     double start_ms = now_ms();
     pid_t child = fork();
     if (child == 0) {
-        AUTO_WORDS struct words argv = { 0 };
-        words_add(&argv, binary);
+        AUTO_STRINGS struct string_list argv = { 0 };
+        string_list_add(&argv, binary);
         for (char *rest = string_copy(line), *word; (word = strsep(&rest, " "));)
-            words_add(&argv, word);
+            string_list_add(&argv, word);
         if (freopen("/dev/null", "w", stdout))
             execv(binary, argv.items);
         _exit(1);
@@ -164,7 +164,7 @@ static void measure(const char *binary, long events)
 {
     char state[] = "/var/tmp/gatehouse-bench.XXXXXX";
     if (!mkdtemp(state))
-        must(error_set(&error, errno, "cannot make %s", state));
+        must(error_errno(&error, errno, "cannot make %s", state));
     setenv("XDG_STATE_HOME", state, 1);
     printf("History of %ld events:\n", events);
     time_writing(state, events);
@@ -204,7 +204,7 @@ int main(int argc, char **argv)
     for (char *rest = sizes, *size; (size = strsep(&rest, ","));) {
         int64_t events = 0;
         if (!number_parse(size, RUNS, INT32_MAX, &events))
-            must(error_say(&error, EINVAL, "%s is not a number of events", size));
+            must(error_message(&error, EINVAL, "%s is not a number of events", size));
         measure(binary, events);
     }
     return 0;

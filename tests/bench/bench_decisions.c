@@ -1,8 +1,8 @@
 /* The time of one decision under the base profile and 10,000 further rules of every shape. */
-#include "policies/build.h"
+#include "policies/parse/policy_builder.h"
 #include "share/base/memory.h"
-#include "supervisor/rules/load.h"
-#include "supervisor/rules/sources.h"
+#include "supervisor/rules/policy_files.h"
+#include "supervisor/rules/rulebook.h"
 
 #include <time.h>
 
@@ -24,7 +24,7 @@ static struct policy *build(void)
         { "allow connect *.host", ".test" }, { "allow connect api", ".test:443" },
         { "ask exec tool", " deploy" },      { "allow exec git verb", " ..." },
     };
-    struct surroundings facts = { .home = "/home/u", .workspace = "/home/u/p" };
+    struct policy_env facts = { .home = "/home/u", .workspace = "/home/u/p" };
     AUTO_LINES struct lines lines = { 0 };
     for (size_t i = 0; i < RULES; i++) {
         const char *const *shape = shapes[i % COUNT_OF(shapes)];
@@ -41,7 +41,7 @@ static struct policy *build(void)
         exit(1);
     }
     printf("Building a policy of %d rules: %.1f ms\n", RULES, (cpu_us() - start) / 1e3);
-    words_release(&reading.seen);
+    string_list_release(&reading.seen);
     return policy;
 }
 
@@ -49,9 +49,9 @@ static void measure(const struct policy *policy, const char *title, enum kind ki
                     const char *before, const char *after)
 {
     char git[] = "git";
-    AUTO_WORDS struct words targets = { 0 };
+    AUTO_STRINGS struct string_list targets = { 0 };
     for (int i = 0; i < REQUESTS; i++)
-        words_give(&targets, string_format("%s%d%s", before, i * 7, after));
+        string_list_give(&targets, string_format("%s%d%s", before, i * 7, after));
     double start = cpu_us();
     for (int i = 0; i < ROUNDS * REQUESTS; i++) {
         char *target = targets.items[i % REQUESTS];
@@ -60,7 +60,7 @@ static void measure(const struct policy *policy, const char *title, enum kind ki
         char *argv[] = { git, target, NULL };
         if (kind == KIND_EXEC) {
             request.invoked = request.program = "/usr/bin/git";
-            request.argv = (struct words){ argv, 2 };
+            request.argv = (struct string_list){ argv, 2 };
         }
         policy_decide(policy, &request);
     }

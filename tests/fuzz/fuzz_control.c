@@ -1,24 +1,25 @@
 /* Whatever bytes a client sends, each line gets exactly one well-formed reply. */
 #include "share/base/io.h"
 #include "share/base/text.h"
-#include "supervisor/control/peer.h"
+#include "supervisor/control/control_peer.h"
 
 #include <assert.h>
 #include <sys/socket.h>
 
-enum { MOST_INPUT = 32768 };
+enum { MAX_INPUT_BYTES = 32768 };
 
 /* Reads a field of each type that the operations take, and sends it back. */
 static int serve(struct peer *peer, struct error *error)
 {
     AUTO_FREE char *pattern = json_get_text(peer->message, "pattern");
-    AUTO_WORDS struct words lines = { 0 };
-    json_get_words(peer->message, "lines", &lines);
-    json_set_words(peer->reply, "lines", &lines);
+    AUTO_STRINGS struct string_list lines = { 0 };
+    json_get_strings(peer->message, "lines", &lines);
+    json_set_strings(peer->reply, "lines", &lines);
     json_set_text(peer->reply, "pattern", pattern);
     json_set_int(peer->reply, "serial", json_get_int(peer->message, "serial"));
     const char *op = json_get_name(peer->message, "op");
-    return text_equal(op, "answer") ? 0 : error_say(error, EINVAL, "unknown op %.40s", op ?: "");
+    return text_equal(op, "answer") ? 0
+                                    : error_message(error, EINVAL, "unknown op %.40s", op ?: "");
 }
 
 static void on_closed(struct peer *peer, int socket)
@@ -49,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct peer_handlers handlers = { serve, NULL, on_closed };
     int ends[2];
-    if (size > MOST_INPUT || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) < 0)
+    if (size > MAX_INPUT_BYTES || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) < 0)
         return 0;
     AUTO_FD int client = ends[0];
     int result = io_write_all(client, data, size);

@@ -1,8 +1,8 @@
 /* What a hub sends: however it is malformed, the queue stays in order and its text is printable. */
 #include "share/base/memory.h"
-#include "tui/dashboard/detail.h"
-#include "tui/dashboard/lineage.h"
-#include "tui/dashboard/news.h"
+#include "tui/dashboard/link/hub_events.h"
+#include "tui/dashboard/model/command_tree.h"
+#include "tui/dashboard/views/request_detail.h"
 
 #include <assert.h>
 #include <string.h>
@@ -46,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     host_init(&host, "ssh far", &news_handlers, board);
     board->hosts = &host;
     buffer_add(&host.wire.in, data, size);
-    for (struct wire_line line; wire_next(&host.wire, &line);) {
+    for (struct json_lines_line line; json_lines_next(&host.wire, &line);) {
         news_handlers.event(board, &host, &line);
         check_queue(board);
         check_lineage(&host, line.message);

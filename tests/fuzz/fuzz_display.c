@@ -1,5 +1,5 @@
 /* The first two bytes are the size of the screen, and 0xff with the next two resizes it. */
-#include "supervisor/terminal/display.h"
+#include "supervisor/terminal/screen_state.h"
 
 #include <assert.h>
 #include <string.h>

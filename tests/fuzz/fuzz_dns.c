@@ -1,4 +1,4 @@
-#include "supervisor/net/dns.h"
+#include "supervisor/net/dns/dns_message.h"
 
 #include <arpa/nameser.h>
 #include <assert.h>

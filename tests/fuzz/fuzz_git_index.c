@@ -1,5 +1,5 @@
 /* Stripping a git index reads within it, and never makes it longer. */
-#include "supervisor/undo/git.h"
+#include "audit/undo/git_files.h"
 
 #include <assert.h>
 #include <stdint.h>

@@ -1,5 +1,5 @@
 /* The guard, with the TLS hello and HTTP heads that it reads. */
-#include "supervisor/net/guard.h"
+#include "supervisor/net/connect/host_check.h"
 
 #include <assert.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The input is a piece size, what the run sends, a 0xff byte, and what the server sends. */
 #include "share/base/text.h"
-#include "supervisor/http/exchange.h"
-#include "supervisor/http/target.h"
+#include "supervisor/helpers/http/exchange.h"
+#include "supervisor/helpers/http/url_normalise.h"
 
 #include <assert.h>
 
@@ -61,7 +61,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct exchange_calls calls = { judge, refused };
     const uint8_t *middle = size > 1 ? memchr(data + 1, 0xff, size - 1) : NULL;
-    if (!middle || size > MOST_PATH)
+    if (!middle || size > MAX_PATH)
         return 0;
     char *hosts[] = { (char[]){ "h" }, NULL };
     struct secret_setting setting = { .hosts = { hosts, 1 } };

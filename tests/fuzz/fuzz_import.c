@@ -6,8 +6,8 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct import_source source = { "f", (const char *)data, size, "/home/u", "/home/u/p", false };
-    AUTO_WORDS struct words lines = { 0 };
-    AUTO_WORDS struct words notes = { 0 };
+    AUTO_STRINGS struct string_list lines = { 0 };
+    AUTO_STRINGS struct string_list notes = { 0 };
     struct error error;
     if (import_settings(&source, &lines, &notes, &error) < 0)
         assert(text_starts(error.message, "f:"));

@@ -1,5 +1,5 @@
 /* Whatever parses as a journal's log is written back the same, and replays into a tree. */
-#include "supervisor/undo/timeline.h"
+#include "audit/undo/timeline.h"
 
 #include <assert.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "audit/moment.h"
+#include "audit/query/parse_time.h"
 #include "share/base/cleanup.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"

@@ -1,18 +1,18 @@
 /* The first line is a file's name or a command's argument, and the rest a policy. */
-#include "policies/build.h"
+#include "policies/parse/policy_builder.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 
 #include <assert.h>
 #include <string.h>
 
-static const struct surroundings facts = { .home = "/home/u", .workspace = "/home/u/p" };
+static const struct policy_env facts = { .home = "/home/u", .workspace = "/home/u/p" };
 
 static void check_offers(const struct policy *policy, struct lines *lines,
                          const struct request *request)
 {
     struct decision decision = policy_decide(policy, request);
-    AUTO_WORDS struct words patterns = { 0 };
+    AUTO_STRINGS struct string_list patterns = { 0 };
     size_t offered = policy_patterns(policy, request, decision.sensitive, &patterns);
     enum verdict verdict = decision.verdict == VERDICT_ASK ? VERDICT_ALLOW : VERDICT_DENY;
     AUTO_FREE char *text = policy_line(verdict, request, patterns.items[offered]);
@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     size_t length = strcspn(name, "\n");
     name[length] = 0;
     AUTO_LINES struct lines lines = { 0 };
-    AUTO_WORDS struct words warnings = { 0 };
+    AUTO_STRINGS struct string_list warnings = { 0 };
     AUTO_POLICY struct policy *policy = NULL;
     struct error error;
     struct line like = { .origin = "f", .layer = LAYER_USER };

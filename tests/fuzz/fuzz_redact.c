@@ -1,5 +1,5 @@
-#include "audit/entry.h"
-#include "policies/redact.h"
+#include "audit/store/entry.h"
+#include "policies/redact/redact.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
@@ -12,12 +12,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     assert(text_equal(redacted, text) || strstr(redacted, REDACTED));
     free(redact_policy(text));
 
-    AUTO_WORDS struct words argv = { 0 };
-    AUTO_WORDS struct words clean = { 0 };
-    AUTO_WORDS struct words back = { 0 };
-    words_add_block(&argv, text, size);
+    AUTO_STRINGS struct string_list argv = { 0 };
+    AUTO_STRINGS struct string_list clean = { 0 };
+    AUTO_STRINGS struct string_list back = { 0 };
+    string_list_add_block(&argv, text, size);
     redact_words(&argv, &clean);
-    AUTO_FREE char *line = words_quote(&argv);
+    AUTO_FREE char *line = shell_join(&argv);
     entry_unquote(line, &back);
     assert(clean.count == argv.count && back.count == argv.count);
     for (size_t i = 0; i < argv.count; i++) {

@@ -56,8 +56,8 @@ static void check_json_line(const char *bytes, size_t size)
     AUTO_JSON struct json_object *object = json_parse_line(bytes, size);
     if (!object)
         return;
-    AUTO_WORDS struct words words = { 0 };
-    json_get_words(object, "argv", &words);
+    AUTO_STRINGS struct string_list words = { 0 };
+    json_get_strings(object, "argv", &words);
     free(json_get_text(object, "text"));
     json_get_int(object, "id");
     json_object_put(through_a_line(object));

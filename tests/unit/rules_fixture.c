@@ -23,17 +23,17 @@ static int read_link(const char *path, char **text)
     return 0;
 }
 
-struct policy *fixture_try(const char *text, bool with_base, struct words *warnings,
+struct policy *fixture_try(const char *text, bool with_base, struct string_list *warnings,
                            struct error *error)
 {
     char *forbidden[] = { HOME "/.config/gatehouse", HOME "/.cache/gatehouse" };
-    struct surroundings facts = { .home = HOME,
-                                  .workspace = WORK,
-                                  .git_dir = WORK "/.git",
-                                  .git_common_dir = WORK "/.git",
-                                  .environment = (char *[]){ "URL=http://127.0.0.1:81/v1", NULL },
-                                  .forbidden = { forbidden, COUNT_OF(forbidden) },
-                                  .read_link = read_link };
+    struct policy_env facts = { .home = HOME,
+                                .workspace = WORK,
+                                .git_dir = WORK "/.git",
+                                .git_common_dir = WORK "/.git",
+                                .environment = (char *[]){ "URL=http://127.0.0.1:81/v1", NULL },
+                                .forbidden = { forbidden, COUNT_OF(forbidden) },
+                                .read_link = read_link };
     AUTO_LINES struct lines lines = { 0 };
     struct line like = { .origin = "test", .layer = LAYER_USER };
     int result = lines_split(&lines, text, strlen(text), &like, error);
@@ -86,7 +86,7 @@ struct request *fixture_command(const char *line)
     struct request *request = fixture_request(KIND_EXEC, line);
     AUTO_FREE char *copy = string_copy(line);
     for (char *rest = copy, *word; (word = strsep(&rest, " "));)
-        words_add(&request->argv, word);
+        string_list_add(&request->argv, word);
     const char *name = request->argv.items[0];
     request->cwd = string_copy(WORK);
     request->invoked = strchr(name, '/') ? string_copy(name) : path_join("/usr/bin", name);

@@ -1,13 +1,13 @@
 /* rules_fixture.h - policies for an imagined machine: home is /home/u, the workspace ~/p. */
 #pragma once
 
-#include "policies/build.h"
+#include "policies/parse/policy_builder.h"
 
 #define HOME "/home/u"
 #define WORK HOME "/p"
 
 /* NULL, with the error filled, for a malformed text. */
-struct policy *fixture_try(const char *text, bool with_base, struct words *warnings,
+struct policy *fixture_try(const char *text, bool with_base, struct string_list *warnings,
                            struct error *error);
 struct policy *fixture_policy(const char *text);
 struct policy *fixture_with_base(const char *text);

@@ -1,6 +1,6 @@
-#include "audit/moment.h"
-#include "audit/saved.h"
-#include "policies/redact.h"
+#include "audit/query/parse_time.h"
+#include "audit/write/saved_rules.h"
+#include "policies/redact/redact.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
@@ -22,10 +22,10 @@ static void a_decision_comes_back_with_all_its_facts(void **state)
 {
     struct testdb *db = *state;
     struct audit_writer *writer = testdb_start("web", 0);
-    AUTO_WORDS struct words shell = { 0 };
-    AUTO_WORDS struct words argv = { 0 };
-    words_add_block(&shell, "sh\0-c\0it's \xff\0", 14);
-    words_add_block(&argv, "git\0push\0--token=hunter2", 24);
+    AUTO_STRINGS struct string_list shell = { 0 };
+    AUTO_STRINGS struct string_list argv = { 0 };
+    string_list_add_block(&shell, "sh\0-c\0it's \xff\0", 14);
+    string_list_add_block(&argv, "git\0push\0--token=hunter2", 24);
     audit_write_command(writer, &(struct audit_command){ .serial = 1, .pid = 7, .argv = &shell });
     struct request request = { .kind = KIND_EXEC,
                                .op = OP_EXEC,
@@ -69,7 +69,7 @@ static void a_decision_comes_back_with_all_its_facts(void **state)
     assert_string_equal(row->command, "sh -c 'it'\\''s \xff' ''");
     audit_row_free(row);
 
-    AUTO_WORDS struct words found = { 0 };
+    AUTO_STRINGS struct string_list found = { 0 };
     assert_int_equal(audit_command_find(db->audit, 1, 1, &found, NULL, NULL, &db->error), 0);
     assert_int_equal(found.count, 4);
     assert_string_equal(found.items[2], "it's \xff");
@@ -220,8 +220,8 @@ static void each_row_has_its_own_runs_command(void **state)
     struct audit_writer *writers[] = { testdb_start("a", 0), testdb_start("b", 0),
                                        testdb_start("c", 0) };
     for (int i = 0; i < 2; i++) {
-        AUTO_WORDS struct words argv = { 0 };
-        words_give(&argv, i ? string_format("two%02000d", 0) : string_copy("one"));
+        AUTO_STRINGS struct string_list argv = { 0 };
+        string_list_give(&argv, i ? string_format("two%02000d", 0) : string_copy("one"));
         audit_write_command(writers[i], &(struct audit_command){ .serial = 1, .argv = &argv });
     }
     for (const char *at = "00120n01"; *at; at++) {

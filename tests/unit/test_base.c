@@ -1,9 +1,9 @@
 #include "share/base/arena.h"
+#include "share/base/hash_table.h"
 #include "share/base/io.h"
 #include "share/base/json.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
-#include "share/base/table.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "tests/unit/unit.h"
@@ -69,23 +69,23 @@ static void paths_are_compared_by_component(void **state)
 
 static void words_are_quoted_for_a_shell(void **state)
 {
-    AUTO_WORDS struct words words = { 0 };
-    words_add_block(&words, "git\0\0it's\0$x", 12);
-    expect_text(words_quote(&words), "git '' 'it'\\''s' '$x'");
+    AUTO_STRINGS struct string_list words = { 0 };
+    string_list_add_block(&words, "git\0\0it's\0$x", 12);
+    expect_text(shell_join(&words), "git '' 'it'\\''s' '$x'");
 }
 
 static void a_table_keeps_entries_as_it_grows(void **state)
 {
     static int values[1000];
-    struct table table = { 0 };
+    struct hash_table table = { 0 };
     for (size_t i = 0; i < COUNT_OF(values); i++)
-        assert_null(table_put(&table, &i, sizeof i, &values[i]));
-    for (struct table_cursor at = { 0 }; table_next(&table, &at);)
+        assert_null(hash_table_put(&table, &i, sizeof i, &values[i]));
+    for (struct hash_cursor at = { 0 }; hash_table_next(&table, &at);)
         if (((int *)at.value - values) % 2)
-            table_remove(&table, at.key, at.key_size);
+            hash_table_remove(&table, at.key, at.key_size);
     for (size_t i = 0; i < COUNT_OF(values); i++)
-        assert_ptr_equal(table_get(&table, &i, sizeof i), i % 2 ? NULL : &values[i]);
-    table_release(&table, NULL);
+        assert_ptr_equal(hash_table_get(&table, &i, sizeof i), i % 2 ? NULL : &values[i]);
+    hash_table_release(&table, NULL);
 }
 
 static void an_arenas_pieces_are_zeroed_aligned_and_apart(void **state)

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "supervisor/process/table.h"
+#include "supervisor/process/process_table.h"
 
 #include <fcntl.h>
 #include <signal.h>

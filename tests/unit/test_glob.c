@@ -1,14 +1,14 @@
-#include "policies/glob.h"
+#include "policies/match/glob.h"
 #include "share/base/memory.h"
 #include "tests/unit/unit.h"
 
-enum { GLOBS = 6, MOST_SIZE = 5 };
+enum { GLOBS = 6, MAX_SIZE = 5 };
 
 /* 'a' and '!' share a bit in the index. */
 static struct glob random_text(unsigned *seed, char *bytes, bool wild)
 {
     static const char letters[] = "ab.!";
-    size_t size = (size_t)rand_r(seed) % MOST_SIZE;
+    size_t size = (size_t)rand_r(seed) % MAX_SIZE;
     for (size_t i = 0; i < size; i++)
         bytes[i] = letters[(size_t)rand_r(seed) % (sizeof letters - !wild)];
     return (struct glob){ bytes, size };
@@ -18,7 +18,7 @@ static void the_index_finds_exactly_the_globs_that_match(void **state)
 {
     int matches = 0;
     for (unsigned round = 0, seed = 1; round < 2000; round++) {
-        char bytes[GLOBS + 1][MOST_SIZE];
+        char bytes[GLOBS + 1][MAX_SIZE];
         struct glob globs[GLOBS];
         size_t count = 0;
         AUTO(glob_index_release) struct glob_index index = { 0 };

@@ -2,7 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/net/guard.h"
+#include "supervisor/net/connect/host_check.h"
 
 #include <openssl/ssl.h>
 

@@ -2,8 +2,8 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/http/exchange.h"
-#include "supervisor/http/target.h"
+#include "supervisor/helpers/http/exchange.h"
+#include "supervisor/helpers/http/url_normalise.h"
 
 #define VALUE "real/value+0123456789"
 #define MASKED "maskedmaskedmaskedabc"
@@ -42,7 +42,7 @@ static void refused(const char *method, const char *path, const char *reason, vo
 static void rig_start(struct rig *rig, const char *secret_host)
 {
     static const struct exchange_calls calls = { judge, refused };
-    words_add(&rig->setting.hosts, secret_host);
+    string_list_add(&rig->setting.hosts, secret_host);
     rig->secret = (struct secret){ &rig->setting, VALUE, MASKED };
     rig->secrets = (struct secrets){ &rig->secret, 1 };
     rig->exchange = (struct exchange){ .origin = { "api.example.com", &rig->secrets, true },
@@ -56,7 +56,7 @@ static void rig_start(struct rig *rig, const char *secret_host)
 static void rig_release(struct rig *rig)
 {
     exchange_release(&rig->exchange);
-    words_release(&rig->setting.hosts);
+    string_list_release(&rig->setting.hosts);
     struct buffer *buffers[] = { &rig->client.in, &rig->client.out, &rig->server.in,
                                  &rig->server.out, &rig->judged };
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
@@ -182,7 +182,7 @@ static void an_endless_head_is_refused(void **state)
 {
     RIG("other.example.com");
     feed(&rig, &rig.client, "GET / HTTP/1.1\r\n");
-    for (int i = 0; i < MOST_HEAD / 6; i++)
+    for (int i = 0; i < MAX_HEAD / 6; i++)
         feed(&rig, &rig.client, "A: b\r\n");
     assert_int_equal(rig.refusals, 1);
 }

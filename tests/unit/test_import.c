@@ -9,8 +9,8 @@ static char *convert(const char *json)
     for (char *at = text; (at = strchr(at, '`'));)
         *at = '"';
     struct import_source source = { "f", text, strlen(text), "/home/u", "/home/u/p", false };
-    AUTO_WORDS struct words lines = { 0 };
-    AUTO_WORDS struct words notes = { 0 };
+    AUTO_STRINGS struct string_list lines = { 0 };
+    AUTO_STRINGS struct string_list notes = { 0 };
     struct error error;
     if (import_settings(&source, &lines, &notes, &error) < 0)
         return strdup(error.message);

@@ -3,7 +3,7 @@
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "supervisor/limit/cgroup.h"
-#include "supervisor/limit/disk.h"
+#include "supervisor/limit/disk_usage.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "tests/unit/unit.h"
-#include "tui/dashboard/keyboard.h"
-#include "tui/dashboard/launch.h"
-#include "tui/dashboard/lineup.h"
+#include "tui/dashboard/link/hub_spawn.h"
+#include "tui/dashboard/model/queue_cursor.h"
+#include "tui/dashboard/widgets/keyboard.h"
 
 #include <inttypes.h>
 
@@ -48,7 +48,7 @@ static struct entry *arrive(struct world *world, const char *target, bool sensit
     AUTO_FREE char *text = string_format("{\"request\":{\"id\":%" PRId64
                                          ",\"kind\":\"write\",\"target\":\"%s\",\"sensitive\":%s}}",
                                          ++world->last_id, target, sensitive ? "true" : "false");
-    struct wire_line line = { json_parse_line(text, strlen(text)), text, strlen(text) };
+    struct json_lines_line line = { json_parse_line(text, strlen(text)), text, strlen(text) };
     struct entry *entry = inbox_add(&world->inbox, &world->run, &line, false);
     json_release(&line.message);
     entry->born_ms = world->now_ms;

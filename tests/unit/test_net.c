@@ -2,8 +2,8 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/net/dns.h"
-#include "supervisor/net/proxy.h"
+#include "supervisor/net/connect/proxy.h"
+#include "supervisor/net/dns/dns_message.h"
 
 #include <arpa/nameser.h>
 #include <resolv.h>
@@ -99,7 +99,7 @@ static void the_name_table_is_bounded_and_keeps_what_is_used(void **state)
     struct address kept = names_assign(names, "kept.example", AF_INET6);
     struct address idle = names_assign(names, "idle.example", AF_INET);
     struct host_name name;
-    for (int i = 0; i < MOST_NAMES; i++) {
+    for (int i = 0; i < MAX_NAMES; i++) {
         AUTO_FREE char *text = string_format("n%d.example", i);
         struct address address = names_assign(names, text, AF_INET);
         assert_true(address_is_public(&address) && names_find(names, &address, &name));

@@ -2,7 +2,7 @@
 
 #include "share/base/units.h"
 #include "supervisor/process/pause.h"
-#include "supervisor/process/survey.h"
+#include "supervisor/process/proc_scan.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -10,10 +10,10 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-enum { PATIENCE_MS = 30000 };
+enum { TIMEOUT_MS = 30000 };
 
 #define UNTIL(condition)                                                                           \
-    for (int64_t until_ = clock_steady_ms() + PATIENCE_MS; !(condition); usleep(200))              \
+    for (int64_t until_ = clock_steady_ms() + TIMEOUT_MS; !(condition); usleep(200))               \
     assert_true(clock_steady_ms() < until_)
 
 /* A stand-in for init with one child, and memory that they share with the test. */
@@ -55,9 +55,9 @@ static void act_as_shell(struct tree *tree)
 
 static size_t count_descendants(const struct tree *tree)
 {
-    AUTO_SURVEY struct survey survey;
-    survey_take(tree->sandbox.init, &survey);
-    return survey.count;
+    AUTO_PROC_SCAN struct proc_scan scan;
+    proc_scan_descendants(tree->sandbox.init, &scan);
+    return scan.count;
 }
 
 static struct tree *grow(void (*work)(struct tree *tree))
@@ -93,34 +93,34 @@ static void fell(struct tree *tree)
 
 static char state_of(pid_t pid)
 {
-    struct surveyed process;
-    assert_true(survey_one(pid, &process));
+    struct proc_stat process;
+    assert_true(proc_stat_read(pid, &process));
     return process.state;
 }
 
 static pid_t grandchild(const struct tree *tree)
 {
-    AUTO_SURVEY struct survey survey;
-    survey_take(tree->child, &survey);
-    assert_int_equal(survey.count, 1);
-    return survey.items[0].pid;
+    AUTO_PROC_SCAN struct proc_scan scan;
+    proc_scan_descendants(tree->child, &scan);
+    assert_int_equal(scan.count, 1);
+    return scan.items[0].pid;
 }
 
-static void survey_lists_parents_first_whatever_their_names(void **state)
+static void proc_scan_lists_parents_first_whatever_their_names(void **state)
 {
     struct tree *tree = grow(act_as_shell);
-    AUTO_SURVEY struct survey survey;
-    survey_take(tree->sandbox.init, &survey);
-    assert_int_equal(survey.items[0].pid, tree->child);
-    assert_string_equal(survey.items[0].name, "a) R 1 (b");
-    assert_int_equal(survey.items[1].parent, tree->child);
-    assert_true(survey.items[1].memory > 0);
-    assert_int_equal(survey_total(tree->sandbox.init, &survey).threads, 2);
+    AUTO_PROC_SCAN struct proc_scan scan;
+    proc_scan_descendants(tree->sandbox.init, &scan);
+    assert_int_equal(scan.items[0].pid, tree->child);
+    assert_string_equal(scan.items[0].name, "a) R 1 (b");
+    assert_int_equal(scan.items[1].parent, tree->child);
+    assert_true(scan.items[1].memory > 0);
+    assert_int_equal(proc_scan_total(tree->sandbox.init, &scan).threads, 2);
 
-    struct surveyed earlier = survey.items[0];
+    struct proc_stat earlier = scan.items[0];
     earlier.started--;
-    assert_false(survey_signal(&earlier, 0));
-    assert_true(survey_signal(&survey.items[0], 0));
+    assert_false(proc_scan_signal(&earlier, 0));
+    assert_true(proc_scan_signal(&scan.items[0], 0));
     fell(tree);
 }
 
@@ -129,7 +129,7 @@ static void a_thread_that_takes_no_signal_does_not_shield_the_others(void **stat
     struct tree *tree = grow(beat_beside_vfork);
     pause_begin(tree->pause);
     AUTO_FREE pid_t *threads = NULL;
-    assert_int_equal(survey_threads(tree->child, &threads), 2);
+    assert_int_equal(proc_scan_threads(tree->child, &threads), 2);
     assert_int_equal(state_of(threads[1]), 'T');
     long beats = tree->beats;
     pause_end(tree->pause);
@@ -187,7 +187,7 @@ static void renewing_stops_what_was_continued(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(survey_lists_parents_first_whatever_their_names),
+        cmocka_unit_test(proc_scan_lists_parents_first_whatever_their_names),
         cmocka_unit_test(a_thread_that_takes_no_signal_does_not_shield_the_others),
         cmocka_unit_test(a_shell_never_sees_its_child_stop),
         cmocka_unit_test(pauses_nest_and_leave_an_earlier_stop_alone),

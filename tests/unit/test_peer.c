@@ -1,7 +1,7 @@
 #include "tests/unit/unit.h"
 
 #include "share/base/memory.h"
-#include "supervisor/control/peer.h"
+#include "supervisor/control/control_peer.h"
 
 #include <string.h>
 #include <sys/socket.h>

@@ -1,4 +1,4 @@
-#include "policies/argv.h"
+#include "policies/match/argv.h"
 #include "policies/settings.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
@@ -311,8 +311,8 @@ static void the_nearer_setting_counts(void **state)
         "publish 8080:80\nsecret T a.test --file ~/token\nundo off\noptional env A=$UNSET");
     const struct settings *settings = policy_settings(policy);
     assert_int_equal(policy_default(policy, KIND_READ), ALLOW);
-    assert_true(words_contain(&settings->env, "GOPATH=" HOME "/go"));
-    assert_false(words_contain(&settings->env, "GOPATH=" HOME "/.cache/go"));
+    assert_true(string_list_contains(&settings->env, "GOPATH=" HOME "/go"));
+    assert_false(string_list_contains(&settings->env, "GOPATH=" HOME "/.cache/go"));
     assert_int_equal(settings->limits[LIMIT_CPU], 500);
     assert_int_equal(settings->limits[LIMIT_MEMORY], 2LL << 30);
     assert_int_equal(settings->published[0].run_port, 80);
@@ -354,7 +354,7 @@ static void faults_name_their_line_and_cause(void **state)
 static void a_rule_that_cannot_win_is_warned_of(void **state)
 {
     struct error error;
-    AUTO_WORDS struct words warnings = { 0 };
+    AUTO_STRINGS struct string_list warnings = { 0 };
     policy_unref(fixture_try("deny read ~/a\nallow read ~/a/b\nallow read ~\nallow exec git ...\n"
                              "deny connect *.test\nallow connect a.test:1\nask write $WORKSPACE",
                              true, &warnings, &error));

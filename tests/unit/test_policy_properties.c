@@ -1,5 +1,5 @@
-#include "policies/folder.h"
-#include "policies/suggest.h"
+#include "policies/match/folder_decision.h"
+#include "policies/suggest/suggest.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -8,7 +8,7 @@
 
 enum { RULES = 12 };
 
-static char *join(const struct words *lines)
+static char *join(const struct string_list *lines)
 {
     struct buffer text = { 0 };
     for (size_t i = 0; i < lines->count; i++)
@@ -16,10 +16,10 @@ static char *join(const struct words *lines)
     return buffer_take(&text);
 }
 
-static char *random_rules(unsigned *seed, struct words *lines)
+static char *random_rules(unsigned *seed, struct string_list *lines)
 {
     for (int i = 0; i < RULES; i++)
-        words_give(lines, fixture_random_rule(seed));
+        string_list_give(lines, fixture_random_rule(seed));
     return join(lines);
 }
 
@@ -27,7 +27,7 @@ static void order_never_changes_a_verdict(void **state)
 {
     int seen[3] = { 0 };
     for (unsigned round = 0, seed = 1; round < 300; round++) {
-        AUTO_WORDS struct words lines = { 0 };
+        AUTO_STRINGS struct string_list lines = { 0 };
         AUTO_FREE char *text = random_rules(&seed, &lines);
         for (size_t i = lines.count - 1; i > 0; i--) {
             size_t other = (size_t)rand_r(&seed) % (i + 1);
@@ -66,12 +66,12 @@ static void expect_settled(const char *rules, const struct request *request, enu
 static void every_offered_rule_settles_its_request(void **state)
 {
     for (unsigned round = 0, seed = 2; round < 1500; round++) {
-        AUTO_WORDS struct words lines = { 0 };
+        AUTO_STRINGS struct string_list lines = { 0 };
         AUTO_FREE char *rules = random_rules(&seed, &lines);
         AUTO_POLICY struct policy *policy = fixture_policy(rules);
         struct request *request = fixture_random_request(&seed, true);
         struct decision decision = policy_decide(policy, request);
-        AUTO_WORDS struct words patterns = { 0 };
+        AUTO_STRINGS struct string_list patterns = { 0 };
         assert_true(policy_patterns(policy, request, decision.sensitive, &patterns) <
                     patterns.count);
         assert_true(!decision.sensitive || patterns.count == 1);
@@ -89,7 +89,7 @@ static void files_that_no_pattern_singles_out_are_read_alike(void **state)
     static const char *const names[] = { "a", "b", "ab", "aa", "zb", ".env", ".env.x", "hooks" };
     int differing = 0;
     for (unsigned round = 0, seed = 4; round < 3000; round++) {
-        AUTO_WORDS struct words lines = { 0 };
+        AUTO_STRINGS struct string_list lines = { 0 };
         AUTO_FREE char *rules = random_rules(&seed, &lines);
         AUTO_POLICY struct policy *policy = fixture_policy(rules);
         struct request *request = fixture_random_request(&seed, false);
@@ -116,7 +116,7 @@ static void files_that_no_pattern_singles_out_are_read_alike(void **state)
 static void expect_offer(struct request *request, const char *expected)
 {
     AUTO_POLICY struct policy *policy = fixture_with_base("");
-    AUTO_WORDS struct words patterns = { 0 };
+    AUTO_STRINGS struct string_list patterns = { 0 };
     size_t offered =
         policy_patterns(policy, request, policy_decide(policy, request).sensitive, &patterns);
     assert_string_equal(patterns.items[offered], expected);

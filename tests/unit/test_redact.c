@@ -1,5 +1,5 @@
-#include "audit/entry.h"
-#include "policies/redact.h"
+#include "audit/store/entry.h"
+#include "policies/redact/redact.h"
 #include "share/base/memory.h"
 #include "tests/unit/testdb.h"
 #include "tests/unit/unit.h"
@@ -8,11 +8,11 @@
 
 static char *as_argv(const char *line)
 {
-    AUTO_WORDS struct words argv = { 0 };
-    AUTO_WORDS struct words redacted = { 0 };
+    AUTO_STRINGS struct string_list argv = { 0 };
+    AUTO_STRINGS struct string_list redacted = { 0 };
     entry_unquote(line, &argv);
     redact_words(&argv, &redacted);
-    return words_quote(&redacted);
+    return shell_join(&redacted);
 }
 
 /* Each is tried as an argv, as a script, and as the script of a shell that is itself quoted. */
@@ -61,7 +61,7 @@ static void secrets_go_and_the_rest_stays(void **state)
     for (size_t i = 0; i < COUNT_OF(lines); i++) {
         AUTO_BUFFER struct buffer shell = { 0 };
         buffer_add_text(&shell, "eval ");
-        word_quote(&shell, lines[i]);
+        shell_quote(&shell, lines[i]);
         char *forms[] = { as_argv(lines[i]), redact_text(lines[i]), redact_text(shell.data) };
         for (size_t form = 0; form < COUNT_OF(forms); form++) {
             if (strstr(forms[form], "S3CR3T") || !strstr(forms[form], "KEEP"))

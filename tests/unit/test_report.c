@@ -1,8 +1,8 @@
 #include "share/base/memory.h"
 #include "tests/unit/testdb.h"
 #include "tests/unit/unit.h"
-#include "tui/cli/report_json.h"
-#include "tui/cli/report_tree.h"
+#include "tui/cli/print/report_json.h"
+#include "tui/cli/print/report_tree.h"
 
 #include <malloc.h>
 #include <string.h>
@@ -51,7 +51,7 @@ static void a_long_list_takes_little_memory_and_forgets_nothing(void **state)
 {
     struct audit_writer *writer = testdb_start("a", 0);
     testdb_file(writer, OP_CREATE, "/w/\xff\\x41");
-    for (int i = 1; i < MOST_TALLIED + 3; i++) {
+    for (int i = 1; i < MAX_TALLIED + 3; i++) {
         AUTO_FREE char *path = string_format("/w/%d", i);
         testdb_file(writer, OP_MODIFY, path);
     }
@@ -64,11 +64,11 @@ static void a_long_list_takes_little_memory_and_forgets_nothing(void **state)
     fill(*state, &report);
     assert_true(mallinfo2().uordblks < before + (3 << 20));
     const struct tally *files = &report.lists[REPORT_FILES];
-    assert_int_equal(files->count, MOST_TALLIED);
+    assert_int_equal(files->count, MAX_TALLIED);
     assert_int_equal(files->omitted, 3);
     expect_file(files, 0, "/w/\xff\\x41", "temporary");
     expect_file(files, 2, "/w/2", "deleted");
-    expect_file(files, MOST_TALLIED - 1, "/w/19999", "changed");
+    expect_file(files, MAX_TALLIED - 1, "/w/19999", "changed");
 }
 
 static void write_many(struct audit_writer *writer, struct audit_event event, enum kind kind,
@@ -87,7 +87,7 @@ static void secrets_and_sends_that_do_not_fit_are_counted(void **state)
 {
     struct audit_event allowed = { .verdict = VERDICT_ALLOW };
     struct audit_event secret = { .verdict = VERDICT_ALLOW, .secret = true };
-    const int counts[][2] = { { MOST_TALLIED + 2, 0 }, { 1, MOST_TALLIED + 5 } };
+    const int counts[][2] = { { MAX_TALLIED + 2, 0 }, { 1, MAX_TALLIED + 5 } };
     const char *expected[] = { "\"omitted\":{\"secrets\":2}}\n", "\"omitted\":5,\"sent\":[{" };
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
         assert_int_equal(testdb_setup(state), 0);
@@ -112,8 +112,8 @@ static void the_tree_folds_repeats_and_wrappers(void **state)
                      { 2, "ld" },   { 5, "as" },   { 2, "ld" }, { 99, "sh" } };
     struct audit_writer *writer = testdb_start("a", 0);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        AUTO_WORDS struct words argv = { 0 };
-        words_add(&argv, commands[i].word);
+        AUTO_STRINGS struct string_list argv = { 0 };
+        string_list_add(&argv, commands[i].word);
         audit_write_command(writer,
                             &(struct audit_command){ i + 1, commands[i].parent, .argv = &argv });
     }

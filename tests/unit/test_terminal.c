@@ -1,10 +1,10 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/terminal/feed.h"
-#include "supervisor/terminal/frame.h"
+#include "supervisor/terminal/viewer_backlog.h"
+#include "supervisor/terminal/viewer_protocol.h"
 #include "tests/unit/unit.h"
 #include "tui/terminal/keys.h"
-#include "tui/terminal/lookout.h"
+#include "tui/terminal/queue_watch.h"
 
 #include <sys/socket.h>
 

@@ -1,13 +1,13 @@
 /* Random file operations go through a recorder as the broker's would, and undo must then bring
  * back every checkpoint exactly, in any order. */
+#include "audit/undo/end_state.h"
+#include "audit/undo/retention.h"
+#include "audit/undo/undo.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "supervisor/undo/retention.h"
-#include "supervisor/undo/settle.h"
-#include "supervisor/undo/undo.h"
 #include "tests/unit/unit.h"
 
 #include <fcntl.h>
@@ -24,7 +24,7 @@ enum { SEEDS = 8 };
 enum { SEEDS = 30 };
 #endif
 
-enum { STEPS = 120, MOST_POINTS = 12, HANDLES = 4, MAPPED = 64 };
+enum { STEPS = 120, MAX_POINTS = 12, HANDLES = 4, MAPPED = 64 };
 
 struct world {
     char root[64];
@@ -96,7 +96,7 @@ static struct journal_name pin(const char *path)
                                   object < 0 ? -1 : object };
 }
 
-static int act(struct world *world, const struct journal_change *change, struct facts *facts)
+static int act(struct world *world, const struct journal_change *change, struct file_stat *facts)
 {
     const char *at = change->at.path, *from = change->from.path;
     switch (change->op) {
@@ -129,7 +129,7 @@ static int perform(struct world *world, struct journal_change change, const char
                    const char *from)
 {
     struct error error;
-    struct facts facts, folder, from_folder;
+    struct file_stat facts, folder, from_folder;
     change.at = pin(at);
     change.from = pin(from ? from : at);
     disk_facts(change.at.object, "", &facts);
@@ -220,9 +220,9 @@ static void random_step(struct world *world)
                 from);
 }
 
-static int add_path(const char *path, const struct facts *facts, void *paths)
+static int add_path(const char *path, const struct file_stat *facts, void *paths)
 {
-    words_add(paths, path);
+    string_list_add(paths, path);
     return 0;
 }
 
@@ -235,8 +235,8 @@ static int by_text(const void *a, const void *b)
  * mapping moves a file's time at the kernel's leisure, so times count only at the start. */
 static char *photograph(const char *folder, bool times)
 {
-    AUTO_WORDS struct words paths = { 0 };
-    struct table first_names = { 0 };
+    AUTO_STRINGS struct string_list paths = { 0 };
+    struct hash_table first_names = { 0 };
     struct buffer out = { 0 };
     disk_walk(folder, add_path, &paths);
     if (paths.count)
@@ -246,9 +246,9 @@ static char *photograph(const char *folder, bool times)
         struct stat facts;
         char value[2] = "", text[16] = "";
         assert_int_equal(lstat(paths.items[i], &facts), 0);
-        const char *first = table_get(&first_names, &facts.st_ino, sizeof facts.st_ino);
+        const char *first = hash_table_get(&first_names, &facts.st_ino, sizeof facts.st_ino);
         if (!first)
-            table_put(&first_names, &facts.st_ino, sizeof facts.st_ino, paths.items[i]);
+            hash_table_put(&first_names, &facts.st_ino, sizeof facts.st_ino, paths.items[i]);
         if (S_ISREG(facts.st_mode))
             assert_int_equal(io_read_file(AT_FDCWD, paths.items[i], 4096, &content), 0);
         if (S_ISLNK(facts.st_mode))
@@ -257,11 +257,11 @@ static char *photograph(const char *folder, bool times)
         bool timed = times && !S_ISDIR(facts.st_mode);
         buffer_add_format(&out, "%s %o %zu:%x x=%s ->%s =%s %ld.%ld\n",
                           paths.items[i] + strlen(folder), facts.st_mode, content.length,
-                          (unsigned)hash_bytes(buffer_text(&content), content.length), value, text,
+                          (unsigned)stable_hash(buffer_text(&content), content.length), value, text,
                           first ? first + strlen(folder) : "", timed ? facts.st_mtim.tv_sec : 0,
                           timed ? facts.st_mtim.tv_nsec : 0);
     }
-    table_release(&first_names, NULL);
+    hash_table_release(&first_names, NULL);
     return buffer_take(&out);
 }
 
@@ -303,20 +303,20 @@ static void play(unsigned seed)
 {
     struct world world;
     struct error error;
-    AUTO_WORDS struct words pictures = { 0 };
+    AUTO_STRINGS struct string_list pictures = { 0 };
     open_world(&world, seed);
     for (int i = 0; i < STEPS / 2; i++)
         random_step(&world);
-    words_give(&pictures, photograph(world.work, true));
+    string_list_give(&pictures, photograph(world.work, true));
     start_recording(&world, INT64_MAX);
     for (int i = 0; i < STEPS; i++) {
         random_step(&world);
         if (!roll(&world, 30))
             assert_int_equal(settle_files(&world.recorder, false, &error), 0);
-        if (roll(&world, 20) || pictures.count == MOST_POINTS)
+        if (roll(&world, 20) || pictures.count == MAX_POINTS)
             continue;
         assert_int_equal(settle_checkpoint(&world.recorder, (int)pictures.count, NULL, &error), 0);
-        words_give(&pictures, photograph(world.work, false));
+        string_list_give(&pictures, photograph(world.work, false));
     }
     stop_recording(&world, seed % 3 == 0);
     AUTO_FREE char *end = photograph(world.work, true);

@@ -1,4 +1,4 @@
-#include "policies/wrapper.h"
+#include "policies/match/shell_unwrap.h"
 #include "tests/unit/unit.h"
 
 #define CLAUDE "source /h/.claude/shell-snapshots/snapshot-bash-1.sh 2>/dev/null || true && "
@@ -14,7 +14,7 @@
 
 static char *fold(char *shell, char *script)
 {
-    return wrapper_fold(&(struct words){ (char *[]){ shell, "-c", script, NULL }, 3 });
+    return wrapper_fold(&(struct string_list){ (char *[]){ shell, "-c", script, NULL }, 3 });
 }
 
 static void known_wrappers_fold(void **state)

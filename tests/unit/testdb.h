@@ -1,8 +1,8 @@
 /* testdb.h - a throwaway audit database, and runs to fill it with. */
 #pragma once
 
-#include "audit/query.h"
-#include "audit/writer.h"
+#include "audit/query/query.h"
+#include "audit/write/writer.h"
 
 struct testdb {
     char folder[64];

@@ -84,7 +84,7 @@ static int parse(struct arguments *arguments, int argc, char **argv)
     optind = 0;
     for (int code; (code = next_code(arguments, argc, argv, letters.data, longs)) != -1;) {
         if (code == OPERAND) {
-            words_add(&arguments->operands, optarg);
+            string_list_add(&arguments->operands, optarg);
             continue;
         }
         if (code == ':')
@@ -100,11 +100,11 @@ static int parse(struct arguments *arguments, int argc, char **argv)
         size_t i = 0;
         while (longs[i].val != code)
             i++;
-        words_add(&arguments->names, longs[i].name);
-        words_add(&arguments->values, longs[i].has_arg ? optarg : "");
+        string_list_add(&arguments->names, longs[i].name);
+        string_list_add(&arguments->values, longs[i].has_arg ? optarg : "");
     }
     for (int i = optind; i < argc; i++)
-        words_add(&arguments->operands, argv[i]);
+        string_list_add(&arguments->operands, argv[i]);
     if (arguments->operands.count < subcommand->least_operands)
         return arguments_refuse(arguments, "%s needs %s", subcommand->name, subcommand->operands);
     if (arguments->operands.count > subcommand->most_operands)
@@ -121,20 +121,20 @@ int subcommand_main(const struct subcommand *subcommand, int argc, char **argv)
     if (status == PARSED)
         status = subcommand->run(&arguments, &error);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0)
-        status = error_set(&error, errno, "cannot write the output");
+        status = error_errno(&error, errno, "cannot write the output");
     if (status < 0) {
         error_print(&error);
         status = subcommand->takes_command ? EXIT_RUN_FAILURE : EXIT_FAILURE;
     }
-    words_release(&arguments.operands);
-    words_release(&arguments.names);
-    words_release(&arguments.values);
+    string_list_release(&arguments.operands);
+    string_list_release(&arguments.names);
+    string_list_release(&arguments.values);
     return status;
 }
 
 bool arguments_flag(const struct arguments *arguments, const char *name)
 {
-    return words_contain(&arguments->names, name);
+    return string_list_contains(&arguments->names, name);
 }
 
 const char *arguments_value(const struct arguments *arguments, const char *name)
@@ -145,9 +145,10 @@ const char *arguments_value(const struct arguments *arguments, const char *name)
     return NULL;
 }
 
-void arguments_values(const struct arguments *arguments, const char *name, struct words *values)
+void arguments_values(const struct arguments *arguments, const char *name,
+                      struct string_list *values)
 {
     for (size_t i = 0; i < arguments->names.count; i++)
         if (text_equal(arguments->names.items[i], name))
-            words_add(values, arguments->values.items[i]);
+            string_list_add(values, arguments->values.items[i]);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "share/base/error.h"
-#include "share/base/words.h"
+#include "share/base/string_list.h"
 
 enum { EXIT_USAGE = 2, EXIT_RUN_FAILURE = 125 };
 
@@ -25,9 +25,9 @@ struct option_spec {
 
 struct arguments {
     const struct subcommand *subcommand;
-    struct words operands;
-    struct words names;  /* the options in the order given, */
-    struct words values; /* and each one's value */
+    struct string_list operands;
+    struct string_list names;  /* the options in the order given, */
+    struct string_list values; /* and each one's value */
 };
 
 struct subcommand {
@@ -42,7 +42,7 @@ struct subcommand {
     bool takes_command; /* options end at the first operand, and a usage error exits 125 */
 
     /* Whether the first of the rest is an operand even if it looks like an option. May be NULL. */
-    bool (*is_operand)(const struct words *before, char *const *rest);
+    bool (*is_operand)(const struct string_list *before, char *const *rest);
 
     /* Returns the exit status, or -errno with the error filled: that is printed and exits 1, or 125
      * where the subcommand takes a command. */
@@ -65,4 +65,5 @@ bool arguments_flag(const struct arguments *arguments, const char *name);
 
 /* The last value given, or NULL. */
 const char *arguments_value(const struct arguments *arguments, const char *name);
-void arguments_values(const struct arguments *arguments, const char *name, struct words *values);
+void arguments_values(const struct arguments *arguments, const char *name,
+                      struct string_list *values);

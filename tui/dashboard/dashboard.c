@@ -2,13 +2,13 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "tui/dashboard/dialog.h"
-#include "tui/dashboard/frame.h"
-#include "tui/dashboard/input.h"
-#include "tui/dashboard/news.h"
-#include "tui/dashboard/outbox.h"
-#include "tui/dashboard/prompt.h"
-#include "tui/dashboard/sheet.h"
+#include "tui/dashboard/link/hub_events.h"
+#include "tui/dashboard/link/send_answers.h"
+#include "tui/dashboard/views/input.h"
+#include "tui/dashboard/views/rule_editor.h"
+#include "tui/dashboard/views/screen_layout.h"
+#include "tui/dashboard/widgets/dialog.h"
+#include "tui/dashboard/widgets/prompt.h"
 
 #include <sys/param.h>
 
@@ -124,7 +124,7 @@ static void release_board(struct board *board)
     free(board->flash);
 }
 
-static void add_hosts(struct board *board, const struct words *remotes)
+static void add_hosts(struct board *board, const struct string_list *remotes)
 {
     board->host_count = remotes->count + 1;
     board->hosts = memory_new(board->host_count * sizeof *board->hosts);

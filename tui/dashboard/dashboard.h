@@ -4,12 +4,12 @@
 #pragma once
 
 #include "share/base/error.h"
-#include "share/base/words.h"
+#include "share/base/string_list.h"
 
 #include <stdint.h>
 
 struct dashboard_options {
-    struct words remotes; /* commands that reach other machines, such as "ssh host" */
+    struct string_list remotes; /* commands that reach other machines, such as "ssh host" */
 
     /* The run whose terminal this is, or 0. Ctrl-] returns as q does, and that run does not count
      * this as another dashboard. */

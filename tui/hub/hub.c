@@ -4,14 +4,14 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "share/base/version.h"
-#include "supervisor/control/client.h"
-#include "tui/hub/feed.h"
-#include "tui/hub/query.h"
-#include "tui/hub/tail.h"
+#include "tui/client/control_client.h"
+#include "tui/hub/history_tail.h"
+#include "tui/hub/hub_query.h"
+#include "tui/hub/run_links.h"
 
 #include <signal.h>
 
-enum { MOST_BACKLOG = 256 << 10 };
+enum { MAX_BACKLOG = 256 << 10 };
 
 struct json_object *hub_event(const char *name)
 {
@@ -29,7 +29,7 @@ void hub_reply(struct hub *hub, struct json_object *message, struct json_object 
     json_set_int(sent, "tag", json_get_int(message, "tag"));
     if (result < 0)
         json_set_text(sent, "error", error->message);
-    wire_send(&hub->client, sent);
+    json_lines_send(&hub->client, sent);
 }
 
 int clerk_open(struct clerk *clerk, struct error *error)
@@ -42,9 +42,9 @@ static void serve(struct hub *hub, struct json_object *message)
     struct error error;
     int result;
     if (!message)
-        result = error_say(&error, EINVAL, "a message is one JSON object on one line");
+        result = error_message(&error, EINVAL, "a message is one JSON object on one line");
     else if (json_get_int(message, "v") != HUB_VERSION)
-        result = error_say(&error, EPROTO, "this hub speaks version %d", HUB_VERSION);
+        result = error_message(&error, EPROTO, "this hub speaks version %d", HUB_VERSION);
     else if (json_get_int(message, "to"))
         result = feed_forward(hub, message, &error);
     else
@@ -56,11 +56,11 @@ static void serve(struct hub *hub, struct json_object *message)
 static void on_readable(uv_poll_t *poll, int status, int events)
 {
     struct hub *hub = poll->data;
-    if (!wire_fill(&hub->client) || status < 0) {
+    if (!json_lines_fill(&hub->client) || status < 0) {
         hub->client_done = true;
         uv_poll_stop(poll);
     }
-    for (struct wire_line line; wire_next(&hub->client, &line);) {
+    for (struct json_lines_line line; json_lines_next(&hub->client, &line);) {
         serve(hub, line.message);
         json_release(&line.message);
     }
@@ -76,7 +76,7 @@ static void on_writable(uv_poll_t *poll, int status, int events)
 static void before_sleep(uv_prepare_t *prepare)
 {
     struct hub *hub = prepare->data;
-    if (!wire_flush(&hub->client)) {
+    if (!json_lines_flush(&hub->client)) {
         hub->client_done = true;
         buffer_release(&hub->client.out);
     }
@@ -84,7 +84,7 @@ static void before_sleep(uv_prepare_t *prepare)
         uv_poll_start(&hub->writing, UV_WRITABLE, on_writable);
     else
         uv_poll_stop(&hub->writing);
-    hub->congested = hub->client.out.length > MOST_BACKLOG;
+    hub->congested = hub->client.out.length > MAX_BACKLOG;
     feed_flush_all(hub);
     if (hub->client_done && !hub->clerks[CLERK_CHANGES].lane.first)
         uv_stop(&hub->loop);
@@ -98,7 +98,7 @@ static void greet(struct hub *hub)
     json_set_int(hello, "now_ms", clock_wall_ms());
     /* It ends whatever a login script has left on the line. */
     buffer_add_byte(&hub->client.out, '\n');
-    wire_send(&hub->client, hello);
+    json_lines_send(&hub->client, hello);
 }
 
 int hub_serve(int in_fd, int out_fd, struct error *error)
@@ -106,14 +106,14 @@ int hub_serve(int in_fd, int out_fd, struct error *error)
     struct hub *hub = memory_new(sizeof *hub);
     int result = uv_loop_init(&hub->loop);
     if (result < 0)
-        return error_set(error, result, "cannot start an event loop");
+        return error_errno(error, result, "cannot start an event loop");
     if (isatty(in_fd) || uv_poll_init(&hub->loop, &hub->reading, in_fd) < 0 ||
         uv_poll_init(&hub->loop, &hub->writing, out_fd) < 0)
-        return error_say(error, EINVAL,
-                         "serve talks to a dashboard over pipes; give --remote a command that "
-                         "makes no terminal (no -t)");
+        return error_message(error, EINVAL,
+                             "serve talks to a dashboard over pipes; give --remote a command that "
+                             "makes no terminal (no -t)");
     signal(SIGPIPE, SIG_IGN);
-    hub->client = (struct wire){ .in_fd = in_fd, .out_fd = out_fd };
+    hub->client = (struct json_lines){ .in_fd = in_fd, .out_fd = out_fd };
     hub->who = control_who();
     hub->reading.data = hub->before_sleep.data = hub;
     for (size_t i = 0; i < CLERK_COUNT; i++)

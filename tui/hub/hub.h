@@ -2,15 +2,15 @@
  * lines over a pair of descriptors. Loop thread only. */
 #pragma once
 
-#include "audit/store.h"
-#include "supervisor/control/lane.h"
-#include "tui/hub/wire.h"
+#include "audit/store/open.h"
+#include "share/base/json_lines.h"
+#include "supervisor/core/serial_jobs.h"
 
 enum { HUB_VERSION = 1 };
 
 /* Jobs that run one after another off the loop, on a database connection of their own. */
 struct clerk {
-    struct lane lane;
+    struct serial_jobs lane;
     struct audit *audit; /* opened by the first job */
 };
 
@@ -24,7 +24,7 @@ enum clerk_name {
 
 struct hub {
     uv_loop_t loop;
-    struct wire client;
+    struct json_lines client;
     uv_poll_t reading;
     uv_poll_t writing;
     uv_prepare_t before_sleep;

@@ -1,10 +1,10 @@
 /* Changing the saved rules: from a row of the history, from a line, and taking one back. */
-#include "policies/redact.h"
+#include "policies/redact/redact.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "supervisor/control/draft.h"
-#include "tui/hub/query.h"
+#include "supervisor/control/rule_draft.h"
+#include "tui/hub/hub_query.h"
 
 /* A row of the history on its way to being a rule. */
 struct conversion {
@@ -37,9 +37,10 @@ static int find_row(const struct query *query, struct conversion *conversion, st
     if (result < 0)
         return result;
     if (!conversion->row->decision)
-        return error_say(error, EINVAL, "only a decision can become a rule");
+        return error_message(error, EINVAL, "only a decision can become a rule");
     if (conversion->row->redacted)
-        return error_say(error, EINVAL, "a secret was taken out of it, so write its rule by hand");
+        return error_message(error, EINVAL,
+                             "a secret was taken out of it, so write its rule by hand");
     result = query_find_run(query, conversion->row->run, &conversion->run, error);
     return result < 0 ? result
                       : query_open_desk(query, conversion->row->run, &conversion->desk, error);
@@ -53,9 +54,10 @@ static int read_lifetime(const struct query *query, struct conversion *conversio
     if (!lifetime_parse(json_get_name(query->message, "for") ?: "project", &rule->lifetime,
                         &duration_ms) ||
         rule->lifetime == FOR_ONCE)
-        return error_say(error, EINVAL, "a rule is for a run, the project, always or a duration");
+        return error_message(error, EINVAL,
+                             "a rule is for a run, the project, always or a duration");
     if (rule->lifetime == FOR_RUN && !text_equal(conversion->run->state, "running"))
-        return error_say(error, EINVAL, "that run has ended");
+        return error_message(error, EINVAL, "that run has ended");
     rule->expires_ms = rule->lifetime == FOR_DURATION ? clock_wall_ms() + duration_ms : 0;
     return 0;
 }
@@ -63,9 +65,9 @@ static int read_lifetime(const struct query *query, struct conversion *conversio
 static void offer_patterns(const struct query *query, const struct policy *policy,
                            const struct draft *draft)
 {
-    AUTO_WORDS struct words patterns = { 0 };
+    AUTO_STRINGS struct string_list patterns = { 0 };
     size_t suggested = policy_patterns(policy, draft->request, draft->sensitive, &patterns);
-    json_set_words(query->reply, "patterns", &patterns);
+    json_set_strings(query->reply, "patterns", &patterns);
     json_set_int(query->reply, "suggested", (int64_t)suggested);
     json_set_bool(query->reply, "sensitive", draft->sensitive);
     json_set_text(query->reply, "warning", policy_warning(draft->request));
@@ -77,7 +79,7 @@ static int write_line(const struct query *query, struct conversion *conversion,
     const struct audit_row *row = conversion->row;
     int verdict = verdict_parse(json_get_name(query->message, "verdict"));
     if (verdict != VERDICT_ALLOW && verdict != VERDICT_DENY)
-        return error_say(error, EINVAL, "the verdict is allow or deny");
+        return error_message(error, EINVAL, "the verdict is allow or deny");
     AUTO_POLICY struct policy *now = NULL;
     int result = rulebook_policy(book, query->audit, row->run, &now, NULL, error);
     if (result < 0)
@@ -91,9 +93,9 @@ static int write_line(const struct query *query, struct conversion *conversion,
     if ((result = draft_write(draft, now, (enum verdict)verdict, pattern, error)) < 0)
         return result;
     AUTO_POLICY struct policy *with_line = NULL;
-    AUTO_WORDS struct words lines = { 0 };
-    words_add(&lines, draft->line);
-    json_set_words(query->reply, "lines", &lines);
+    AUTO_STRINGS struct string_list lines = { 0 };
+    string_list_add(&lines, draft->line);
+    json_set_strings(query->reply, "lines", &lines);
     json_set_int(query->reply, "run", row->run);
     result = rulebook_policy_with(book, query->audit, row->run, &lines, &with_line, error);
     return result < 0 ? result : draft_check(draft, with_line, (enum verdict)verdict, error);
@@ -135,7 +137,7 @@ int query_save_row(const struct query *query, struct error *error)
 int query_add_rule(const struct query *query, struct error *error)
 {
     AUTO_DESK struct desk desk = { 0 };
-    AUTO_WORDS struct words warnings = { 0 };
+    AUTO_STRINGS struct string_list warnings = { 0 };
     AUTO_FREE char *line = json_get_text(query->message, "line");
     struct saved_rule rule = {
         .line = line ?: "",

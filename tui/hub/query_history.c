@@ -1,16 +1,16 @@
 /* Pages of the history, missed requests, and a run's diff. */
-#include "policies/wrapper.h"
+#include "audit/undo/diff.h"
+#include "policies/match/shell_unwrap.h"
+#include "share/base/hash_table.h"
 #include "share/base/memory.h"
-#include "share/base/table.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "supervisor/undo/diff.h"
-#include "tui/cli/missed.h"
-#include "tui/hub/query.h"
+#include "tui/client/missed_requests.h"
+#include "tui/hub/hub_query.h"
 
 #include <sys/param.h>
 
-enum { MOST_ROWS = 1000, MOST_TARGET = 4096, MOST_PATCH = 2 << 20, LATELY_MS = 24 * 3600 * 1000 };
+enum { MAX_ROWS = 1000, MAX_TARGET = 4096, MAX_PATCH = 2 << 20, LATELY_MS = 24 * 3600 * 1000 };
 
 int query_add_brief(const struct audit_row *row, void *array)
 {
@@ -18,7 +18,7 @@ int query_add_brief(const struct audit_row *row, void *array)
     AUTO_FREE char *folded = command ? wrapper_fold(&row->request.argv) : NULL;
     const char *target = folded ?: row->target ?: "";
     AUTO_FREE char *shown =
-        string_format("%.*s%s", MOST_TARGET, target, strlen(target) > MOST_TARGET ? "[...]" : "");
+        string_format("%.*s%s", MAX_TARGET, target, strlen(target) > MAX_TARGET ? "[...]" : "");
     struct json_object *brief = json_object_new_object();
     json_set_int(brief, "id", row->id);
     json_set_int(brief, "time_ms", row->time_ms);
@@ -69,7 +69,7 @@ static int read_filter(const struct query *query, struct audit_filter *filter, s
 }
 
 struct sieve {
-    struct table ids;
+    struct hash_table ids;
     struct json_object *rows;
     size_t limit;
 };
@@ -77,7 +77,7 @@ struct sieve {
 static int add_if_missed(const struct audit_row *row, void *data)
 {
     struct sieve *sieve = data;
-    if (table_get(&sieve->ids, &row->request_id, sizeof row->request_id))
+    if (hash_table_get(&sieve->ids, &row->request_id, sizeof row->request_id))
         query_add_brief(row, sieve->rows);
     return json_object_array_length(sieve->rows) >= sieve->limit;
 }
@@ -92,12 +92,12 @@ static int list_missed(const struct query *query, struct audit_filter filter,
         return result;
     for (size_t i = 0; i < json_object_array_length(missed); i++) {
         int64_t id = json_get_int(json_object_array_get_idx(missed, i), "id");
-        table_put(&sieve.ids, &id, sizeof id, rows);
+        hash_table_put(&sieve.ids, &id, sizeof id, rows);
     }
     filter.asked = filter.decisions = true;
     filter.limit = 0;
     result = audit_query(query->audit, &filter, add_if_missed, &sieve, error);
-    table_release(&sieve.ids, NULL);
+    hash_table_release(&sieve.ids, NULL);
     return MIN(result, 0);
 }
 
@@ -111,7 +111,7 @@ int query_history(const struct query *query, struct error *error)
         .after_id = newer ? beyond : 0,
         .before_id = newer ? 0 : beyond,
         .backwards = !newer,
-        .limit = limit > 0 && limit < MOST_ROWS ? (size_t)limit : MOST_ROWS,
+        .limit = limit > 0 && limit < MAX_ROWS ? (size_t)limit : MAX_ROWS,
     };
     int result = read_filter(query, &filter, &match, error);
     if (result < 0)
@@ -171,12 +171,12 @@ int query_diff(const struct query *query, struct error *error)
     int result = query_find_run(query, json_get_int(query->message, "run"), &run, error);
     if (result < 0)
         return result;
-    result = diff_make(query->audit, run, &(struct diff_options){ .most_bytes = MOST_PATCH }, &diff,
+    result = diff_make(query->audit, run, &(struct diff_options){ .most_bytes = MAX_PATCH }, &diff,
                        error);
     audit_run_free(run);
     AUTO_FREE char *text =
-        string_format("%.*s\n%s", MOST_PATCH, buffer_text(&diff.summary), buffer_text(&diff.patch));
+        string_format("%.*s\n%s", MAX_PATCH, buffer_text(&diff.summary), buffer_text(&diff.patch));
     json_set_text(query->reply, "text", text);
-    json_set_bool(query->reply, "cut", diff.summary.length > MOST_PATCH);
+    json_set_bool(query->reply, "cut", diff.summary.length > MAX_PATCH);
     return result;
 }

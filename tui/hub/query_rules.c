@@ -1,10 +1,10 @@
 /* Looking at the rules: the list, suggestions, replay, and trying a request. */
-#include "policies/tokens.h"
+#include "policies/parse/tokens.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-#include "supervisor/rules/history.h"
-#include "tui/hub/query.h"
+#include "tui/client/rule_history.h"
+#include "tui/hub/hub_query.h"
 
 #include <inttypes.h>
 
@@ -54,11 +54,11 @@ int query_rules(const struct query *query, struct error *error)
 static void annotate_suggestion(struct json_object *rule)
 {
     AUTO_BUFFER struct buffer note = { 0 };
-    AUTO_WORDS struct words targets = { 0 };
+    AUTO_STRINGS struct string_list targets = { 0 };
     buffer_add_format(&note, "%" PRId64 " answered, %" PRId64 " missed, %" PRId64 " learned\n",
                       json_get_int(rule, "answered"), json_get_int(rule, "missed"),
                       json_get_int(rule, "learned"));
-    json_get_words(rule, "evidence", &targets);
+    json_get_strings(rule, "evidence", &targets);
     for (size_t i = 0; i < targets.count; i++) {
         AUTO_FREE char *safe = text_safe(targets.items[i]);
         buffer_add_format(&note, "%s\n", safe);
@@ -110,9 +110,9 @@ int query_replay(const struct query *query, struct error *error)
         .every_project = text_equal(lifetime, "always"),
     };
     AUTO_DESK struct desk desk = { 0 };
-    AUTO_WORDS struct words lines = { 0 };
+    AUTO_STRINGS struct string_list lines = { 0 };
     AUTO_JSON struct json_object *replay = NULL;
-    json_get_words(query->message, "lines", &lines);
+    json_get_strings(query->message, "lines", &lines);
     int result = open_desk(query, &desk, error);
     if (result == 0)
         result = history_replay(&desk, &scope, &lines, &replay, error);
@@ -126,7 +126,7 @@ int query_replay(const struct query *query, struct error *error)
 }
 
 static int read_request(const struct query *query, const struct desk *desk, int *kind,
-                        struct words *target, struct error *error)
+                        struct string_list *target, struct error *error)
 {
     AUTO_FREE char *text = json_get_text(query->message, "request");
     AUTO_TOKENS struct tokens tokens;
@@ -135,11 +135,13 @@ static int read_request(const struct query *query, const struct desk *desk, int 
         return result;
     *kind = tokens.count > 1 ? kind_parse(tokens.items[0].text) : -1;
     if (*kind < 0)
-        return error_say(error, EINVAL, "write read, write, exec, connect or http, then a target");
+        return error_message(error, EINVAL,
+                             "write read, write, exec, connect or http, then a target");
     for (size_t i = 1; i < tokens.count; i++) {
         const char *word = tokens.items[i].text;
         bool relative = (*kind == KIND_READ || *kind == KIND_WRITE) && !strchr("/~", *word);
-        words_give(target, relative ? path_join(desk->project.workspace, word) : string_copy(word));
+        string_list_give(target,
+                         relative ? path_join(desk->project.workspace, word) : string_copy(word));
     }
     return 0;
 }
@@ -147,7 +149,7 @@ static int read_request(const struct query *query, const struct desk *desk, int 
 int query_explain(const struct query *query, struct error *error)
 {
     AUTO_DESK struct desk desk = { 0 };
-    AUTO_WORDS struct words target = { 0 };
+    AUTO_STRINGS struct string_list target = { 0 };
     AUTO_JSON struct json_object *answer = NULL;
     int kind = -1, result = open_desk(query, &desk, error);
     if (result == 0)

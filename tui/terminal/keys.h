@@ -2,7 +2,7 @@
  * can ask for, and notes when a person is typing. A zeroed struct is ready. */
 #pragma once
 
-#include "supervisor/terminal/scanner.h"
+#include "supervisor/terminal/escape_tokens.h"
 
 enum hotkey { HOTKEY_NONE, HOTKEY_DASHBOARD, HOTKEY_DETACH };
 

@@ -2,12 +2,12 @@
 
 #include "share/base/memory.h"
 #include "share/base/units.h"
-#include "supervisor/terminal/frame.h"
 #include "supervisor/terminal/modes.h"
+#include "supervisor/terminal/viewer_protocol.h"
 #include "tui/dashboard/dashboard.h"
 #include "tui/terminal/console.h"
 #include "tui/terminal/keys.h"
-#include "tui/terminal/lookout.h"
+#include "tui/terminal/queue_watch.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -296,7 +296,7 @@ static int conclude(struct viewer *viewer, struct error *error)
     console_give_back(&viewer->console);
     viewer->viewing->ended = viewer->outcome == RUN_ENDED || viewer->outcome == SUPERVISOR_GONE;
     if (viewer->outcome == SUPERVISOR_GONE)
-        return error_say(error, EPIPE, "the supervisor of run %" PRId64 " has died", run);
+        return error_message(error, EPIPE, "the supervisor of run %" PRId64 " has died", run);
     if (viewer->outcome == DETACHED) {
         fputc('\n', stderr);
         notice_print("detached; 'gatehouse attach %" PRId64 "' comes back", run);
@@ -323,7 +323,7 @@ int viewer_run(struct viewing *viewing, struct error *error)
 {
     AUTO_FD int signals = catch_signals();
     if (signals < 0)
-        return error_set(error, errno, "cannot watch for signals");
+        return error_errno(error, errno, "cannot watch for signals");
     struct viewer viewer = {
         .viewing = viewing,
         .signals = signals,

@@ -1,0 +1,339 @@
+#include "audit/query/query.h"
+
+#include "audit/query/row_decode.h"
+#include "audit/store/schema.h"
+#include "audit/store/text_index.h"
+#include "policies/redact/redact.h"
+#include "share/base/memory.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/inotify.h>
+
+enum { PAGE_BYTES = 128 << 10, MAX_MASKS = 10 };
+
+/* Where entries are looked up. Each place has all the entries with any of its facts. */
+struct source {
+    int64_t facts;
+    const char *index;
+    const char *condition;
+    bool copies; /* the index holds whole entries, and leaves the long ones to entry_long */
+};
+
+#define ROUTINE_FACTS                                                                              \
+    (FACT_KIND(KIND_READ) | FACT_OP(OP_READ) | FACT_OP(OP_LIST) | FACT_ALLOW | FACT_AUTOMATIC |    \
+     FACT_COMMAND | FACT_OUTCOME)
+
+/* The smallest first. */
+static const struct source sources[] = {
+    { FACT_HELD, "INDEXED BY entry_held", SCHEMA_HELD " AND " SCHEMA_SHORT, true },
+    { FACT_OUTWARD, "INDEXED BY entry_outward", SCHEMA_OUTWARD " AND " SCHEMA_SHORT, true },
+    { ~ROUTINE_FACTS, "INDEXED BY entry_notable", SCHEMA_NOTABLE, false },
+};
+static const struct source long_entries = { 0, "INDEXED BY entry_long", SCHEMA_LONG, false };
+static const struct source whole_table = { 0, "NOT INDEXED", "1", false };
+
+/* A query under way. Entries are copied out a page at a time, each in a short transaction. */
+struct walk {
+    struct audit *audit;
+    const struct audit_filter *filter;
+    int64_t masks[MAX_MASKS]; /* an entry has some fact of each */
+    size_t mask_count;
+    const struct source *source;
+    struct shelf_search search;
+    int64_t least; /* the ids that are left */
+    int64_t most;
+    struct buffer sql;
+    struct buffer page;
+    struct row_context rows;
+    size_t wanted; /* entries that the page has room for */
+};
+
+static void add_mask(struct walk *walk, bool wanted, int64_t mask)
+{
+    if (wanted)
+        walk->masks[walk->mask_count++] = mask;
+}
+
+static void choose_masks(struct walk *walk)
+{
+    const struct audit_filter *filter = walk->filter;
+    int64_t ops = (int64_t)filter->ops * FACT_OP(0);
+    int64_t deciders = (int64_t)filter->deciders * FACT_BY(0);
+    int64_t verdicts = (filter->verdicts & 1U << VERDICT_ALLOW ? FACT_ALLOW : 0) |
+                       (filter->verdicts & 1U << VERDICT_DENY ? FACT_DENY : 0);
+    add_mask(walk, !filter->details, FACT_DECISION | FACT_NOTE | FACT_LEDGER);
+    add_mask(walk, filter->decisions, FACT_DECISION);
+    add_mask(walk, filter->kinds, filter->kinds);
+    add_mask(walk, filter->ops, ops);
+    add_mask(walk, filter->verdicts, verdicts);
+    add_mask(walk, filter->deciders, deciders);
+    add_mask(walk, filter->asked, FACT_ASKED);
+    add_mask(walk, filter->sensitive, FACT_SENSITIVE);
+    add_mask(walk, filter->secret, FACT_SECRET);
+    add_mask(walk, filter->notable,
+             FACT_NOTABLE | (filter->details ? FACT_COMMAND | FACT_OUTCOME : 0));
+}
+
+static const struct source *choose_source(const struct walk *walk)
+{
+    bool copies = walk->audit->version >= SCHEMA_COPIES;
+    for (const struct source *source = sources; source < sources + COUNT_OF(sources); source++)
+        for (size_t i = 0; i < walk->mask_count; i++)
+            if (!(walk->masks[i] & ~source->facts) && (copies || !source->copies))
+                return source;
+    return &whole_table;
+}
+
+static char ascii_lower(char byte)
+{
+    return (char)(byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte);
+}
+
+/* strcasestr and LIKE spend longer on each row than SQLite takes to find it. */
+static bool has_part(const char *text, size_t size, const char *part, size_t length)
+{
+    for (size_t at = 0; at + length <= size; at++) {
+        if (length && ((text[at] ^ *part) | (text[at + length - 1] ^ part[length - 1])) & ~0x20)
+            continue;
+        size_t same = 0;
+        while (same < length && ascii_lower(text[at + same]) == ascii_lower(part[same]))
+            same++;
+        if (same == length)
+            return true;
+    }
+    return false;
+}
+
+static void contains(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    const char *text = sqlite3_value_blob(values[0]);
+    const char *part = sqlite3_value_blob(values[1]);
+    sqlite3_result_int(context, has_part(text, (size_t)sqlite3_value_bytes(values[0]), part,
+                                         (size_t)sqlite3_value_bytes(values[1])));
+}
+
+static void write_select(struct walk *walk, const struct source *source)
+{
+    const struct audit_filter *filter = walk->filter;
+    struct buffer *sql = &walk->sql;
+    buffer_add_format(sql,
+                      "SELECT " ENTRY_COLUMNS " FROM entry e %s" ENTRY_RULE
+                      "WHERE e.id BETWEEN ?1 AND ?2 AND %s",
+                      source->index, source->condition);
+    for (size_t i = walk->mask_count; i-- > 0;)
+        buffer_add_format(sql, " AND e.facts & %" PRId64, walk->masks[i]);
+    buffer_add_text(sql, filter->run ? " AND e.run = ?3" : "");
+    buffer_add_text(sql, filter->since_ms ? " AND e.time_ms >= ?4" : "");
+    buffer_add_text(sql, filter->until_ms ? " AND e.time_ms < ?5" : "");
+    buffer_add_text(sql, filter->match ? " AND contains(e.target, ?6)" : "");
+}
+
+static void write_sql(struct walk *walk)
+{
+    write_select(walk, walk->source);
+    if (walk->source->copies) {
+        buffer_add_text(&walk->sql, " UNION ALL ");
+        write_select(walk, &long_entries);
+    }
+    buffer_add_text(&walk->sql, walk->filter->backwards ? " ORDER BY 1 DESC" : " ORDER BY 1");
+}
+
+static void choose_range(struct walk *walk)
+{
+    const struct audit_filter *filter = walk->filter;
+    struct audit *audit = walk->audit;
+    walk->least = filter->after_id < INT64_MAX ? filter->after_id + 1 : INT64_MAX;
+    walk->most = db_number(audit, "SELECT max(id) FROM entry", "");
+    if (filter->before_id && filter->before_id <= walk->most)
+        walk->most = filter->before_id - 1;
+    if (!filter->run)
+        return;
+    int64_t start = db_number(audit, "SELECT start_id FROM run WHERE id = ?", "i", filter->run);
+    int64_t end =
+        db_number(audit, "SELECT max(end_id, late_id) FROM run WHERE id = ?", "i", filter->run);
+    walk->least = start > walk->least ? start : walk->least;
+    walk->most = end && end < walk->most ? end : walk->most;
+}
+
+static bool may_hold(const struct walk *walk, const struct block *block)
+{
+    const struct audit_filter *filter = walk->filter;
+    for (size_t i = 0; i < walk->mask_count; i++)
+        if (!(block->facts & walk->masks[i]))
+            return false;
+    return block->last_ms >= filter->since_ms &&
+           (!filter->until_ms || block->first_ms < filter->until_ms) &&
+           (!filter->run || block_has_run(block, filter->run));
+}
+
+static bool may_match(struct walk *walk, int64_t id)
+{
+    if (!walk->filter->match)
+        return true;
+    if (!shelf_may_hold(walk->audit, &walk->search, id))
+        return false;
+    /* A block's copies take less reading than its grams. */
+    if (walk->source->copies)
+        return true;
+    struct block block;
+    block_load(walk->audit, id, &block);
+    return block_has_text(&block, walk->filter->match);
+}
+
+/* Returns whether the page is full. */
+static bool read_block(struct walk *walk, int64_t block)
+{
+    const struct audit_filter *filter = walk->filter;
+    int64_t first = block << BLOCK_SHIFT;
+    int64_t last = first | ((1 << BLOCK_SHIFT) - 1);
+    /* SQLite ignores a value for a parameter beyond the statement's last. */
+    sqlite3_stmt *row =
+        db_query(walk->audit, walk->sql.data, "iiiiis", first > walk->least ? first : walk->least,
+                 last < walk->most ? last : walk->most, filter->run, filter->since_ms,
+                 filter->until_ms, filter->match);
+    while (db_step(walk->audit, row)) {
+        struct entry entry;
+        entry_read(row, &entry);
+        row_pack(&walk->rows, &entry, &walk->page);
+        if (filter->backwards)
+            walk->most = entry.id - 1;
+        else
+            walk->least = entry.id + 1;
+        if (--walk->wanted == 0 || walk->page.length >= PAGE_BYTES)
+            return true;
+    }
+    return false;
+}
+
+static int read_page(struct walk *walk, struct error *error)
+{
+    struct audit *audit = walk->audit;
+    buffer_resize(&walk->page, 0);
+    db_begin_read(audit);
+    AUTO_FREE char *blocks = string_format(
+        "SELECT " BLOCK_COLUMNS " FROM block %s WHERE id BETWEEN ? AND ? ORDER BY id %s",
+        audit->version >= SCHEMA_COPIES ? "INDEXED BY block_brief" : "",
+        walk->filter->backwards ? "DESC" : "");
+    sqlite3_stmt *row =
+        db_query(audit, blocks, "ii", walk->least >> BLOCK_SHIFT, walk->most >> BLOCK_SHIFT);
+    bool full = false;
+    while (!full && db_step(audit, row)) {
+        struct block block;
+        block_read(row, &block);
+        full = may_hold(walk, &block) && may_match(walk, block.id) && read_block(walk, block.id);
+    }
+    if (!full)
+        walk->most = 0;
+    return db_end(audit, error);
+}
+
+int audit_query(struct audit *audit, const struct audit_filter *filter,
+                int (*visit)(const struct audit_row *row, void *data), void *data,
+                struct error *error)
+{
+    if (filter->match)
+        sqlite3_create_function(audit->db, "contains", 2, SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
+                                contains, NULL, NULL);
+    struct walk walk = { .audit = audit,
+                         .filter = filter,
+                         .rows = { .audit = audit, .filter = filter } };
+    if (filter->match)
+        walk.search = shelf_search_for(filter->match);
+    choose_masks(&walk);
+    walk.source = choose_source(&walk);
+    write_sql(&walk);
+    choose_range(&walk);
+    int result = db_end(audit, error);
+
+    size_t limit = filter->limit ? filter->limit : SIZE_MAX;
+    size_t visited = 0;
+    int64_t total = walk.most - walk.least;
+    while (result == 0 && walk.least <= walk.most && visited < limit) {
+        walk.wanted = filter->project ? SIZE_MAX : limit - visited;
+        db_show(audit, "reading", total - (walk.most - walk.least), total);
+        result = read_page(&walk, error);
+        for (size_t at = 0; result == 0 && at < walk.page.length && visited < limit;) {
+            struct row_source source;
+            at += row_unpack(walk.page.data + at, &source);
+            result = row_visit(&walk.rows, &source, visit, data, &visited, error);
+        }
+    }
+    row_context_release(&walk.rows);
+    buffer_release(&walk.sql);
+    buffer_release(&walk.page);
+    return result;
+}
+
+static int copy_row(const struct audit_row *row, void *data)
+{
+    *(struct audit_row **)data = audit_row_copy(row);
+    return 0;
+}
+
+int audit_query_id(struct audit *audit, int64_t id,
+                   int (*visit)(const struct audit_row *row, void *data), void *data,
+                   struct error *error)
+{
+    struct audit_row *row = NULL;
+    int result = 0;
+    if (id > 0 && id < INT64_MAX) {
+        struct audit_filter filter = { .after_id = id - 1, .before_id = id + 1, .details = true };
+        result = audit_query(audit, &filter, copy_row, &row, error);
+    }
+    if (result == 0)
+        result =
+            row ? visit(row, data)
+                : error_message(error, ENOENT, "there is no event %" PRId64 " in the history", id);
+    audit_row_free(row);
+    return result;
+}
+
+int64_t audit_newest_id(struct audit *audit, struct error *error)
+{
+    int64_t id = db_number(audit, "SELECT max(id) FROM entry", "");
+    int result = db_end(audit, error);
+    return result < 0 ? result : id;
+}
+
+int audit_watch(struct audit *audit, struct error *error)
+{
+    AUTO_FD int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (fd < 0 || inotify_add_watch(fd, audit->folder, IN_ATTRIB) < 0)
+        return error_errno(error, errno, "cannot watch %s", audit->folder);
+    return fd_take(&fd);
+}
+
+int audit_command_find(struct audit *audit, int64_t run, uint64_t serial, struct string_list *argv,
+                       uint64_t *parent, int *pid, struct error *error)
+{
+    sqlite3_stmt *row =
+        db_query(audit, "SELECT command, parent, pid FROM commands WHERE run = ? AND serial = ?",
+                 "ii", run, (int64_t)serial);
+    if (!db_step(audit, row) || !db_text(row, 0)) {
+        db_refuse(audit, ENOENT, "run %" PRId64 " has no command %" PRIu64, run, serial);
+        return db_end(audit, error);
+    }
+    entry_unquote(db_text(row, 0), argv);
+    if (parent)
+        *parent = (uint64_t)sqlite3_column_int64(row, 1);
+    if (pid)
+        *pid = sqlite3_column_int(row, 2);
+    return db_end(audit, error);
+}
+
+int audit_rule_use(struct audit *audit, int64_t id, const char *line, struct audit_use *use,
+                   struct error *error)
+{
+    AUTO_FREE char *stored = id || !line ? NULL : redact_policy(line);
+    sqlite3_stmt *row =
+        id ? db_query(audit, "SELECT sum(hits), max(last_ms) FROM rule_text WHERE saved = ?", "i",
+                      id)
+           : db_query(audit,
+                      "SELECT sum(hits), max(last_ms) FROM rule_text WHERE line = ? AND NOT saved",
+                      "s", stored);
+    *use = (struct audit_use){ 0 };
+    if (db_step(audit, row))
+        *use = (struct audit_use){ sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1) };
+    return db_end(audit, error);
+}

@@ -1,0 +1,367 @@
+#include "audit/query/row_decode.h"
+
+#include "audit/store/schema.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+
+/* Every row repeats its asker's command line, and agents' run to tens of kilobytes. */
+enum { MAX_JSON_COMMAND = 2048 };
+
+struct owned_row {
+    struct audit_row row;
+    struct string_list texts;
+};
+
+static void release_owned(struct owned_row *owned)
+{
+    string_list_release(&owned->texts);
+    string_list_release(&owned->row.request.argv);
+}
+
+static const char *keep(struct owned_row *owned, char *text)
+{
+    if (text)
+        string_list_give(&owned->texts, text);
+    return text;
+}
+
+static void forget_run(struct row_context *context)
+{
+    free(context->run_name);
+    free(context->project);
+    free(context->workspace);
+    free(context->home);
+}
+
+void row_context_release(struct row_context *context)
+{
+    forget_run(context);
+    free(context->command);
+}
+
+static void load_run(struct row_context *context, int64_t run)
+{
+    if (run == context->run)
+        return;
+    forget_run(context);
+    context->run = run;
+    sqlite3_stmt *row = db_query(
+        context->audit,
+        "SELECT extra FROM entry WHERE id = (SELECT start_id FROM run WHERE id = ?)", "i", run);
+    struct entry entry = { .extra = db_step(context->audit, row) ? db_text(row, 0) : NULL };
+    AUTO_JSON struct json_object *start = entry_extra(&entry);
+    context->run_name = json_get_text(start, "name");
+    context->project = json_get_text(start, "project");
+    context->workspace = json_get_text(start, "workspace");
+    context->home = json_get_text(start, "home");
+}
+
+static void take_outcome(struct owned_row *owned, struct json_object *extra)
+{
+    struct audit_row *row = &owned->row;
+    row->has_status = json_get(extra, "status", json_type_int);
+    row->status = (int)json_get_int(extra, "status");
+    row->duration_ms = json_get_int(extra, "duration_ms");
+    row->bytes_out = json_get_int(extra, "bytes_out");
+    row->bytes_in = json_get_int(extra, "bytes_in");
+    const char *address = keep(owned, json_get_text(extra, "address"));
+    row->address = address ? address : row->address;
+}
+
+#define THE_COMMAND "SELECT target FROM entry WHERE run = ?1 AND ref = ?2 AND facts = 4096"
+#define THE_OUTCOME(index)                                                                         \
+    "SELECT result, extra FROM entry " index " WHERE run = ? AND ref = ? AND facts = 8192"
+
+static void find_command(struct audit *audit, const struct entry *entry, struct entry *joined)
+{
+    const char *copy_first =
+        "SELECT target FROM entry INDEXED BY entry_command"
+        " WHERE run = ?1 AND ref = ?2 AND " SCHEMA_SHORT_COMMAND " UNION ALL " THE_COMMAND;
+    sqlite3_stmt *row = db_query(audit, audit->version >= SCHEMA_COPIES ? copy_first : THE_COMMAND,
+                                 "ii", entry->run, entry->ref);
+    joined->facts |= FACT_COMMAND;
+    joined->target = db_step(audit, row) ? db_text(row, 0) : NULL;
+}
+
+static void find_outcome(struct audit *audit, const struct entry *entry, struct entry *joined)
+{
+    const char *sql =
+        audit->version >= SCHEMA_COPIES ? THE_OUTCOME("INDEXED BY entry_outcome") : THE_OUTCOME("");
+    sqlite3_stmt *row = db_query(audit, sql, "ii", entry->run, entry->seq);
+    if (!db_step(audit, row))
+        return;
+    joined->facts |= FACT_OUTCOME;
+    joined->result = db_text(row, 0);
+    joined->extra = db_text(row, 1);
+}
+
+/* After the entry comes one with what is joined to it. With FACT_COMMAND its target is the asker's
+ * command, which holds until the next such; with FACT_OUTCOME it has the outcome's result and
+ * extra. */
+void row_pack(struct row_context *context, const struct entry *entry, struct buffer *out)
+{
+    struct entry joined = { 0 };
+    bool decision = entry->facts & FACT_DECISION;
+    if (decision && entry->ref && !context->filter->no_command &&
+        (entry->run != context->packed_run || entry->ref != context->packed_serial)) {
+        find_command(context->audit, entry, &joined);
+        context->packed_run = entry->run;
+        context->packed_serial = entry->ref;
+    }
+    if (decision && !entry->result)
+        find_outcome(context->audit, entry, &joined);
+    entry_pack(out, entry);
+    entry_pack(out, &joined);
+}
+
+size_t row_unpack(const char *bytes, struct row_source *source)
+{
+    size_t size = entry_unpack(bytes, &source->entry);
+    return size + entry_unpack(bytes + size, &source->joined);
+}
+
+static void join_outcome(struct owned_row *owned, const struct entry *outcome)
+{
+    owned->row.has_outcome = true;
+    owned->row.result = outcome->result;
+    AUTO_JSON struct json_object *extra = entry_extra(outcome);
+    take_outcome(owned, extra);
+}
+
+/* Which of count facts from the first on holds. */
+static int which(int64_t facts, int64_t first, int count)
+{
+    for (int i = 1; i < count; i++)
+        if (facts & first << i)
+            return i;
+    return 0;
+}
+
+static void take_decision(struct owned_row *owned, int64_t facts)
+{
+    struct audit_row *row = &owned->row;
+    struct request *request = &row->request;
+    request->kind = which(facts, FACT_KIND(0), KIND_COUNT);
+    request->op = which(facts, FACT_OP(0), OP_COUNT);
+    request->target = row->target;
+    request->arriving = facts & FACT_ARRIVING;
+    request->directory = facts & FACT_DIRECTORY;
+    request->scratch = facts & FACT_SCRATCH;
+    request->writable = facts & FACT_WRITABLE;
+    request->tainted = facts & FACT_TAINTED;
+    row->decision = true;
+    row->kind = kind_name(request->kind);
+    row->op = op_name(request->op);
+    row->verdict = facts & FACT_ALLOW ? VERDICT_ALLOW : VERDICT_DENY;
+    row->by = which(facts, FACT_BY(0), BY_COUNT);
+    row->sensitive = facts & FACT_SENSITIVE;
+    row->secret = facts & FACT_SECRET;
+    row->redacted = facts & FACT_REDACTED;
+}
+
+static void take_extra(struct owned_row *owned, struct json_object *extra)
+{
+    struct audit_row *row = &owned->row;
+    struct request *request = &row->request;
+    const struct {
+        const char *key;
+        const char **text;
+    } texts[] = {
+        { "op", &row->op },
+        { "project", &row->project },
+        { "who", &row->who },
+        { "reason", &row->reason },
+        { "lifetime", &row->lifetime },
+        { "other", &request->other },
+        { "invoked", &request->invoked },
+        { "program", &request->program },
+        { "cwd", &request->cwd },
+        { "address", &request->address },
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const char *text = keep(owned, json_get_text(extra, texts[i].key));
+        *texts[i].text = text ? text : *texts[i].text;
+    }
+    json_get_strings(extra, "argv", &request->argv);
+    request->replaces = json_get_int(extra, "replaces");
+    row->started = (uint64_t)json_get_int(extra, "started");
+    row->parent = (uint64_t)json_get_int(extra, "parent");
+    row->request_id = json_get_int(extra, "request");
+    row->waited_ms = json_get_int(extra, "waited_ms");
+    row->rule_id = row->rule_id ? row->rule_id : json_get_int(extra, "rule_id");
+    take_outcome(owned, extra);
+}
+
+static const char *other_kind(int64_t facts)
+{
+    static const char *const names[] = { "note", "rule", "run", "prune", "command", "outcome" };
+    return names[which(facts, FACT_NOTE, COUNT_OF(names))];
+}
+
+int row_visit(struct row_context *context, const struct row_source *source,
+              int (*visit)(const struct audit_row *row, void *data), void *data, size_t *visited,
+              struct error *error)
+{
+    const struct entry *entry = &source->entry;
+    const char *project = context->filter->project;
+    bool outcome = entry->facts == FACT_OUTCOME;
+    load_run(context, entry->run);
+    if (source->joined.facts & FACT_COMMAND) {
+        free(context->command);
+        context->command = string_copy(source->joined.target);
+    }
+    AUTO(release_owned) struct owned_row owned = { 0 };
+    owned.row = (struct audit_row){
+        .id = entry->id,
+        .time_ms = entry->time_ms,
+        .run = entry->run,
+        .number = entry->facts & FACT_LEDGER ? 0 : (uint64_t)entry->seq,
+        .run_name = context->run_name,
+        .project = context->project,
+        .workspace = context->workspace,
+        .home = context->home,
+        .kind = other_kind(entry->facts),
+        .op = other_kind(entry->facts),
+        .target = entry->target ? entry->target : "",
+        .pid = (int)entry->pid,
+        .serial = outcome ? 0 : (uint64_t)entry->ref,
+        .event = outcome ? (uint64_t)entry->ref : 0,
+        .has_outcome = outcome,
+        .rule = entry->rule,
+        .rule_origin = entry->rule_origin,
+        .rule_id = entry->rule_id,
+        .result = entry->result,
+        .count = entry->count,
+        .details = entry->facts & FACT_LEDGER ? entry->extra : NULL,
+    };
+    if (entry->facts & FACT_DECISION) {
+        take_decision(&owned, entry->facts);
+        owned.row.command = entry->ref ? context->command : NULL;
+    }
+    AUTO_JSON struct json_object *extra = entry_extra(entry);
+    if (extra)
+        take_extra(&owned, extra);
+    if (source->joined.facts & FACT_OUTCOME)
+        join_outcome(&owned, &source->joined);
+    int result = db_end(context->audit, error);
+    if (result < 0 || (project && !text_equal(project, owned.row.project)))
+        return result;
+    ++*visited;
+    return visit(&owned.row, data);
+}
+
+struct audit_row *audit_row_copy(const struct audit_row *row)
+{
+    struct owned_row *owned = memory_new(sizeof *owned);
+    struct audit_row *copy = &owned->row;
+    struct request *request = &copy->request;
+    *copy = *row;
+    const char **texts[] = {
+        &copy->run_name,   &copy->project,     &copy->home,       &copy->kind,
+        &copy->op,         &copy->target,      &copy->command,    &copy->rule,
+        &copy->result,     &copy->rule_origin, &copy->who,        &copy->reason,
+        &copy->lifetime,   &copy->address,     &request->other,   &request->cwd,
+        &request->invoked, &request->program,  &request->address, &copy->details,
+        &copy->workspace,
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = keep(owned, string_copy(*texts[i]));
+    request->target = request->target ? copy->target : NULL;
+    request->argv = (struct string_list){ 0 };
+    string_list_add_all(&request->argv, &row->request.argv);
+    return copy;
+}
+
+void audit_row_free(struct audit_row *row)
+{
+    if (row)
+        release_owned((struct owned_row *)row);
+    free(row);
+}
+
+static void set_or_null(struct json_object *object, const char *key, int64_t value)
+{
+    json_object_object_add(object, key, value ? json_object_new_int64(value) : NULL);
+}
+
+static void add_common(struct json_object *object, const struct audit_row *row)
+{
+    json_set_int(object, "id", row->id);
+    json_set_text(object, "time", time_label(row->time_ms).text);
+    set_or_null(object, "run", row->run);
+    json_set_text(object, "run_name", row->run_name);
+    set_or_null(object, "pid", row->pid);
+    set_or_null(object, "serial", (int64_t)row->serial);
+    bool cut = row->command && strnlen(row->command, MAX_JSON_COMMAND + 1) > MAX_JSON_COMMAND;
+    AUTO_FREE char *start = cut ? string_format("%.*s...", MAX_JSON_COMMAND, row->command) : NULL;
+    json_set_text(object, "command", cut ? start : row->command);
+    json_set_text(object, "kind", row->kind);
+    json_set_text(object, "op", row->op);
+    json_set_text(object, "target", row->target);
+    json_set_text(object, "verdict", row->decision ? verdict_name(row->verdict) : NULL);
+    json_set_text(object, "by", row->decision ? decider_name(row->by) : NULL);
+    json_set_text(object, "rule", row->rule);
+    json_set_text(object, "result", row->result);
+    json_set_int(object, "count", row->count);
+    json_set_bool(object, "sensitive", row->sensitive);
+    json_set_bool(object, "secret", row->secret);
+}
+
+static void add_particular(struct json_object *object, const struct audit_row *row)
+{
+    const struct request *request = &row->request;
+    const char *texts[][2] = {
+        { "rule_origin", row->rule_origin },
+        { "other", request->other },
+        { "program", request->program },
+        { "cwd", request->cwd },
+        { "who", row->who },
+        { "reason", row->reason },
+        { "lifetime", row->lifetime },
+        { "project", row->decision ? NULL : row->project },
+    };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        extra_set_text(&object, texts[i][0], texts[i][1]);
+    extra_set_int(&object, "rule_id", row->rule_id);
+    extra_set_int(&object, "request", row->request_id);
+    extra_set_int(&object, "waited_ms", row->waited_ms);
+    extra_set_int(&object, "started", (int64_t)row->started);
+    extra_set_int(&object, "parent", (int64_t)row->parent);
+    if (request->other)
+        json_set_bool(object, "arriving", request->arriving);
+    if (row->decision && request->kind == KIND_EXEC)
+        json_set_strings(object, "argv", &request->argv);
+    if (row->has_status)
+        json_set_int(object, "status", row->status);
+    if (row->has_outcome)
+        json_set_int(object, "duration_ms", row->duration_ms);
+    if (row->address || row->bytes_out || row->bytes_in ||
+        (row->decision && request->kind == KIND_CONNECT)) {
+        json_set_text(object, "address", row->address);
+        json_set_int(object, "bytes_out", row->bytes_out);
+        json_set_int(object, "bytes_in", row->bytes_in);
+    }
+}
+
+static void add_details(struct json_object *object, const char *text)
+{
+    AUTO_JSON struct json_object *details = json_parse_line(text, strlen(text));
+    if (!details)
+        return;
+    json_object_object_foreach(details, key, value)
+    {
+        if (!json_object_object_get_ex(object, key, NULL))
+            json_object_object_add(object, key, json_object_get(value));
+    }
+}
+
+struct json_object *audit_row_json(const struct audit_row *row)
+{
+    struct json_object *object = json_object_new_object();
+    add_common(object, row);
+    add_particular(object, row);
+    if (row->details)
+        add_details(object, row->details);
+    return object;
+}

@@ -1,0 +1,17 @@
+/* verify.h - checks that the history is as it was written. */
+#pragma once
+
+#include "audit/store/open.h"
+
+struct audit_check {
+    int64_t entries;
+    int64_t runs;
+    int64_t live_runs;
+    int64_t unpruned; /* rows that an interrupted prune has left, which are not checked */
+    char head[88];    /* ID:HASH, which stands for everything up to that id */
+};
+
+/* -EBADMSG names the first thing that is wrong. kept is a head from an earlier check, or NULL;
+ * -EINVAL if it is malformed. */
+int audit_verify(struct audit *audit, const char *kept, struct audit_check *check,
+                 struct error *error);

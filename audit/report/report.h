@@ -1,0 +1,51 @@
+/* report.h - what a run did, summed up as lists of the objects that `report --json` prints. */
+#pragma once
+
+#include "audit/report/counted_list.h"
+#include "audit/store/open.h"
+
+/* Each connection is held against every secret. Those read later share the last one's list, which
+ * claims too much of them and never too little. */
+enum { MAX_TRACED = 100 };
+
+enum report_list {
+    REPORT_SECRETS,
+    REPORT_COMMANDS, /* by serial */
+    REPORT_FILES,
+    REPORT_HOSTS,
+    REPORT_REFUSALS,
+    REPORT_ANSWERS,
+    REPORT_NOTES,
+    REPORT_LISTS,
+};
+
+struct period {
+    int64_t since_ms; /* 0: open */
+    int64_t until_ms;
+};
+
+struct report {
+    struct spill *spill;
+    struct tally lists[REPORT_LISTS];
+    struct tally sent[MAX_TRACED];
+};
+
+void report_start(struct report *report);
+void report_release(struct report *report);
+
+/* Fills the list of secrets alone: each that the run read, with the command that did. A secret read
+ * before the period counts if data left within it. */
+int report_secrets(struct audit *audit, int64_t run, struct period period, struct report *report,
+                   struct error *error);
+
+/* Whatever could have carried a secret after it was read. The secret's `sent` only refers to this.
+ */
+const struct tally *report_sent(const struct report *report, struct json_object *secret);
+
+/* Fills every list. */
+int report_run(struct audit *audit, int64_t run, struct period period, struct report *report,
+               struct error *error);
+
+/* A stored command line for people: an agent's shell wrapper is folded to the command inside. The
+ * caller frees it. NULL for NULL. */
+char *report_command(const char *line);

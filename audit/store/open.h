@@ -1,0 +1,27 @@
+/* open.h - a connection to audit.db. One thread at a time uses each. */
+#pragma once
+
+#include "share/base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct audit;
+
+/* Long work calls this now and then, unless it is NULL. It must not use the connection. */
+struct audit_progress {
+    void (*show)(const char *what, int64_t done, int64_t total, void *data);
+    void *data;
+};
+
+/* Opens the user's database, making or migrating it if need be. */
+int audit_open(struct audit **audit, struct error *error);
+void audit_close(struct audit *audit);
+
+/* A read-only database opens too. This fails for one. */
+int audit_check_writable(struct audit *audit, struct error *error);
+
+void audit_set_progress(struct audit *audit, struct audit_progress progress);
+
+#define AUTO_AUDIT __attribute__((cleanup(audit_release)))
+void audit_release(struct audit **audit);

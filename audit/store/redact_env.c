@@ -1,0 +1,72 @@
+#include "audit/store/redact_env.h"
+
+#include "audit/store/entry.h"
+#include "policies/redact/redact.h"
+#include "policies/redact/secret_names.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+
+/* A shorter value would turn up in ordinary words. */
+enum { MIN_SECRET = 8 };
+
+void scrub_gather(struct string_list *known)
+{
+    for (char **at = environ; at && *at; at++) {
+        const char *sign = strchr(*at, '=');
+        if (sign && sign[1] != '/' && strlen(sign + 1) >= MIN_SECRET &&
+            naming_judge(*at, (size_t)(sign - *at), false) != NAME_PLAIN)
+            string_list_add(known, sign + 1);
+    }
+}
+
+static char *without_known(const struct string_list *known, const char *text)
+{
+    char *clean = string_copy(text);
+    for (size_t i = 0; i < known->count; i++) {
+        struct buffer out = { 0 };
+        const char *rest = clean;
+        for (const char *found; (found = strstr(rest, known->items[i]));) {
+            buffer_add(&out, rest, (size_t)(found - rest));
+            buffer_add_text(&out, REDACTED);
+            rest = found + strlen(known->items[i]);
+        }
+        if (rest == clean)
+            continue;
+        buffer_add_text(&out, rest);
+        free(clean);
+        clean = buffer_take(&out);
+    }
+    return clean;
+}
+
+char *scrub_text(const struct string_list *known, const char *text)
+{
+    AUTO_FREE char *redacted = redact_text(text);
+    return without_known(known, redacted);
+}
+
+bool scrub_words(const struct string_list *known, const struct string_list *argv,
+                 struct string_list *out)
+{
+    AUTO_STRINGS struct string_list redacted = { 0 };
+    redact_words(argv, &redacted);
+    bool changed = false;
+    for (size_t i = 0; i < redacted.count; i++) {
+        char *word = without_known(known, redacted.items[i]);
+        changed |= !text_equal(word, argv->items[i]);
+        string_list_give(out, word);
+    }
+    return changed;
+}
+
+char *scrub_line(const struct string_list *known, const char *line)
+{
+    AUTO_STRINGS struct string_list argv = { 0 };
+    AUTO_STRINGS struct string_list scrubbed = { 0 };
+    entry_unquote(line, &argv);
+    AUTO_FREE char *again = shell_join(&argv);
+    if (!text_equal(again, line))
+        return scrub_text(known, line);
+    scrub_words(known, &argv, &scrubbed);
+    return shell_join(&scrubbed);
+}

@@ -1,0 +1,277 @@
+#include "audit/store/statements.h"
+
+#include "audit/store/hash_chain.h"
+#include "audit/store/schema.h"
+#include "share/base/cleanup.h"
+#include "share/base/memory.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+enum {
+    CHECKPOINT_PAGES = 2048,
+    MAX_WAL_PAGES = 262144, /* 1 GiB */
+    CHECKPOINT_TIMEOUT_MS = 50,
+};
+
+void db_refuse(struct audit *audit, int code, const char *format, ...)
+{
+    if (audit->code)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(audit->failure.message, sizeof audit->failure.message, format, arguments);
+    va_end(arguments);
+    audit->code = -code;
+}
+
+void db_fail(struct audit *audit, int code)
+{
+    const char *path = audit->path;
+    const char *cause =
+        sqlite3_errcode(audit->db) == code ? sqlite3_errmsg(audit->db) : sqlite3_errstr(code);
+    int system = sqlite3_system_errno(audit->db);
+    switch (code & 0xff) {
+    case SQLITE_FULL:
+        db_refuse(audit, ENOSPC,
+                  "cannot write the history %s: the disk is full; free some space, and see "
+                  "'gatehouse prune'",
+                  path);
+        break;
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+        db_refuse(audit, EBADMSG,
+                  "the history %s is damaged (%s); restore it, or move it and its -wal file away "
+                  "to start afresh",
+                  path, cause);
+        break;
+    case SQLITE_READONLY:
+    case SQLITE_CANTOPEN:
+        db_refuse(audit, EACCES,
+                  "cannot write the history %s: %s; make it and its folder writable, or set "
+                  "XDG_STATE_HOME",
+                  path, cause);
+        break;
+    case SQLITE_IOERR:
+        db_refuse(audit, EIO, "cannot use the history %s: %s; check that its disk has room", path,
+                  system ? strerror(system) : cause);
+        break;
+    case SQLITE_BUSY:
+        db_refuse(audit, EBUSY, "the history %s is locked by another program; close that", path);
+        break;
+    default:
+        db_refuse(audit, EIO, "cannot use the history %s: %s", path, cause);
+    }
+}
+
+static sqlite3_stmt *prepare(struct audit *audit, const char *sql, const char *types,
+                             va_list values)
+{
+    if (audit->code)
+        return NULL;
+    sqlite3_stmt *statement = hash_table_get(&audit->statements, sql, strlen(sql));
+    if (!statement) {
+        int code = sqlite3_prepare_v2(audit->db, sql, -1, &statement, NULL);
+        if (code != SQLITE_OK) {
+            db_fail(audit, code);
+            return NULL;
+        }
+        hash_table_put(&audit->statements, sql, strlen(sql), statement);
+    }
+    sqlite3_reset(statement);
+    for (int i = 0; types[i]; i++)
+        if (types[i] == 'i')
+            sqlite3_bind_int64(statement, i + 1, va_arg(values, int64_t));
+        else if (types[i] == 's')
+            sqlite3_bind_text(statement, i + 1, va_arg(values, const char *), -1, SQLITE_STATIC);
+        else
+            sqlite3_bind_blob(statement, i + 1, va_arg(values, void *), HASH_SIZE, SQLITE_STATIC);
+    return statement;
+}
+
+sqlite3_stmt *db_query(struct audit *audit, const char *sql, const char *types, ...)
+{
+    va_list values;
+    va_start(values, types);
+    sqlite3_stmt *statement = prepare(audit, sql, types, values);
+    va_end(values);
+    return statement;
+}
+
+bool db_step(struct audit *audit, sqlite3_stmt *statement)
+{
+    if (audit->code)
+        return false;
+    int code = sqlite3_step(statement);
+    if (code != SQLITE_ROW && code != SQLITE_DONE)
+        db_fail(audit, code);
+    return code == SQLITE_ROW;
+}
+
+void db_run(struct audit *audit, const char *sql, const char *types, ...)
+{
+    va_list values;
+    va_start(values, types);
+    sqlite3_stmt *statement = prepare(audit, sql, types, values);
+    va_end(values);
+    while (db_step(audit, statement))
+        continue;
+}
+
+int64_t db_number(struct audit *audit, const char *sql, const char *types, ...)
+{
+    va_list values;
+    va_start(values, types);
+    sqlite3_stmt *statement = prepare(audit, sql, types, values);
+    va_end(values);
+    int64_t number = db_step(audit, statement) ? sqlite3_column_int64(statement, 0) : 0;
+    sqlite3_reset(statement);
+    return number;
+}
+
+void db_script(struct audit *audit, const char *sql)
+{
+    int code = audit->code ? SQLITE_OK : sqlite3_exec(audit->db, sql, NULL, NULL, NULL);
+    if (code != SQLITE_OK)
+        db_fail(audit, code);
+}
+
+/* Stopped by Ctrl-Z in a transaction, a writer would hold up every run and a reader would keep the
+ * write-ahead log from being emptied. SIGXFSZ would kill without a word. */
+static void guard(struct audit *audit)
+{
+    if (audit->guarded)
+        return;
+    sigset_t held;
+    sigemptyset(&held);
+    sigaddset(&held, SIGTSTP);
+    sigaddset(&held, SIGTTOU);
+    sigaddset(&held, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &held, &audit->signals);
+    audit->guarded = true;
+}
+
+static void unguard(struct audit *audit)
+{
+    if (!audit->guarded)
+        return;
+    if (audit->locked || audit->code) {
+        sigset_t too_large;
+        sigemptyset(&too_large);
+        sigaddset(&too_large, SIGXFSZ);
+        sigtimedwait(&too_large, NULL, &(struct timespec){ 0 });
+    }
+    if (audit->locked)
+        flock(audit->lock, LOCK_UN);
+    audit->locked = audit->guarded = false;
+    pthread_sigmask(SIG_SETMASK, &audit->signals, NULL);
+}
+
+void db_lock(struct audit *audit)
+{
+    guard(audit);
+    if (audit->locked || audit->code)
+        return;
+    audit->locked = TEMP_FAILURE_RETRY(flock(audit->lock, LOCK_EX)) == 0;
+    if (!audit->locked)
+        db_refuse(audit, errno, "cannot lock %s: %s", audit->folder, strerror(errno));
+}
+
+void db_begin_read(struct audit *audit)
+{
+    guard(audit);
+    db_run(audit, "BEGIN", "");
+}
+
+void db_begin_write(struct audit *audit)
+{
+    db_lock(audit);
+    db_run(audit, "BEGIN IMMEDIATE", "");
+    /* A later release may have migrated the file since it was opened. */
+    schema_refuse_newer(audit);
+}
+
+static void checkpoint(struct audit *audit)
+{
+    sqlite3_busy_timeout(audit->db, CHECKPOINT_TIMEOUT_MS);
+    int code = sqlite3_wal_checkpoint_v2(audit->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_timeout(audit->db, SCHEMA_TIMEOUT_MS);
+    if (code == SQLITE_OK)
+        audit->wal_pages = 0;
+    /* After a failure, which loses nothing, the next try waits for as many pages again. */
+    audit->next_checkpoint_pages = audit->wal_pages;
+    if (audit->wal_pages > MAX_WAL_PAGES)
+        db_refuse(audit, EFBIG,
+                  "%s-wal has grown past 1G because another program keeps a transaction open on "
+                  "the history; close that",
+                  audit->path);
+}
+
+static void commit(struct audit *audit)
+{
+    for (sqlite3_stmt *at = NULL; (at = sqlite3_next_stmt(audit->db, at));)
+        if (sqlite3_stmt_busy(at))
+            sqlite3_reset(at);
+    if (!sqlite3_get_autocommit(audit->db))
+        db_run(audit, "COMMIT", "");
+    if (!sqlite3_get_autocommit(audit->db))
+        sqlite3_exec(audit->db, "ROLLBACK", NULL, NULL, NULL);
+    if (audit->wal_pages < audit->next_checkpoint_pages)
+        audit->next_checkpoint_pages = 0;
+    if (audit->locked && !audit->code &&
+        audit->wal_pages >= audit->next_checkpoint_pages + CHECKPOINT_PAGES)
+        checkpoint(audit);
+}
+
+int db_end(struct audit *audit, struct error *error)
+{
+    if (audit->db)
+        commit(audit);
+    /* SQLite publishes a commit through shared memory, after the write that inotify reports. So
+     * audit_watch waits for this instead. */
+    if (audit->locked && !audit->code)
+        futimens(audit->lock, NULL);
+    unguard(audit);
+    int code = audit->code;
+    if (code)
+        *error = audit->failure;
+    audit->code = 0;
+    return code;
+}
+
+static void finalize(void *statement)
+{
+    sqlite3_finalize(statement);
+}
+
+void db_close(struct audit *audit)
+{
+    hash_table_release(&audit->statements, finalize);
+    sqlite3_close(audit->db);
+}
+
+void db_checkpoint(struct audit *audit, int least_pages)
+{
+    if (audit->wal_pages < least_pages)
+        return;
+    struct error ignored;
+    db_lock(audit);
+    if (audit->locked)
+        checkpoint(audit);
+    db_end(audit, &ignored);
+}
+
+/* A commit is in the write-ahead log, or in the database that a checkpoint has synced. Syncing here
+ * and not in the commit keeps the other runs from waiting for the disk. SQLite holds no lock on
+ * that file, so closing it releases none. */
+int db_sync(struct audit *audit, struct error *error)
+{
+    AUTO_FREE char *path = string_format("%s-wal", audit->path);
+    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || fdatasync(fd) < 0)
+        return error_errno(error, errno, "cannot sync the history %s", path);
+    return 0;
+}

@@ -1,0 +1,32 @@
+/* diff.h - what a run has changed, as text. It may read many files, so call it off a thread that
+ * must stay responsive. Any thread. */
+#pragma once
+
+#include "audit/store/runs.h"
+#include "share/base/buffer.h"
+
+struct diff_options {
+    const char *since;               /* a point, as `undo --to` takes it; NULL for the start */
+    const struct string_list *paths; /* absolute; NULL or empty for all */
+    bool summary_only;
+    bool git;          /* also what lies within .git, which is otherwise only counted */
+    bool json;         /* the summary is one JSON object a line */
+    bool raw;          /* the patch holds the files' own bytes, and is not safe on a terminal */
+    size_t most_bytes; /* of the patch, which then ends with a line that says so; 0: no limit */
+};
+
+/* Both are whole lines. Unless raw, the only control characters in them are newlines and tabs. */
+struct diff {
+    struct buffer summary; /* a line for each path, with the command that changed it, and a total */
+    struct buffer patch;   /* unified, in git's form */
+    size_t count;          /* of changed paths */
+};
+
+#define AUTO_DIFF AUTO(diff_release)
+
+int diff_make(struct audit *audit, const struct audit_run *run, const struct diff_options *options,
+              struct diff *diff, struct error *error);
+void diff_release(struct diff *diff);
+
+/* A path as people read it: relative within the workspace, else with ~. The caller frees it. */
+char *diff_show_path(const struct audit_run *run, const char *path);

@@ -1,0 +1,22 @@
+/* git_files.h - what undo must know about git's files. Any thread. */
+#pragma once
+
+#include "share/base/buffer.h"
+
+#include <stdbool.h>
+
+bool git_is_index(const char *path);
+
+/* Leaves only what is staged. `git status` rewrites the index to refresh its cached times, which is
+ * nobody's work. Content in another format than versions 2 and 3 with SHA-1 stays as it is. */
+void git_strip_index(struct buffer *content);
+
+/* The length of "/.../.git" at the start of a path below it, or 0. */
+size_t git_folder_length(const char *path);
+
+/* Whether the path lies in a .git folder, and is none of the files there that can make git run a
+ * command. */
+bool git_is_internal(const char *path);
+
+/* Whether the path is a repository's object store or lies in it. */
+bool git_is_object(const char *path);

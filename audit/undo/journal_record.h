@@ -1,0 +1,65 @@
+/* journal_record.h - the lines of a journal's log; share/doc/undo.md describes the format. A record
+ * is written before its change, and its facts are those from before. */
+#pragma once
+
+#include "audit/undo/nofollow_fs.h"
+
+enum record_type {
+    RECORD_CREATE = 'C',     /* path is about to exist */
+    RECORD_MODIFY = 'M',     /* its content may change from now on; no path: it has lost its name */
+    RECORD_ATTRIBUTES = 'A', /* its mode, owner, times or extended attributes change */
+    RECORD_DELETE = 'D',     /* other is a symlink's text */
+    RECORD_RENAME = 'R',     /* other becomes path; the facts are other's */
+    RECORD_EXCHANGE = 'X',
+    RECORD_LINK = 'L',
+    RECORD_SEEN = 'S',       /* only tells what is at path */
+    RECORD_DONE = 'Y',       /* the rename or exchange with this id took place; 0: an undo ended */
+    RECORD_CANCEL = 'N',     /* the change with this id did not */
+    RECORD_LEFT = 'F',       /* how the writer left path; value is its content's digest, or 0 */
+    RECORD_OPEN = 'O',       /* path is still open for writing */
+    RECORD_CHECKPOINT = 'P', /* value is its number, and other its name */
+    RECORD_END = 'E',        /* the writer changed nothing after this time */
+};
+
+enum record_flag {
+    RECORD_BY_UNDO = 1,
+    RECORD_HAS_XATTRS = 2,
+};
+
+struct record {
+    enum record_type type;
+    uint64_t id; /* shared by the records of one change */
+    int64_t time_ns;
+    uint64_t command; /* its serial in the history */
+    unsigned flags;
+    struct file_stat facts;
+    uint64_t value; /* of a modify or delete, the saved content's number, or 0 */
+    const char *path;
+    const char *other;
+    const char *xattrs;
+    size_t xattrs_size;
+};
+
+struct records {
+    struct record *items;
+    size_t count;
+    struct buffer text; /* what the records point into */
+};
+
+#define AUTO_RECORDS AUTO(records_release)
+
+int64_t record_clock_ns(void);
+
+/* Whether it has the paths, absolute and clean, and the facts that its type needs. */
+bool record_makes_sense(const struct record *record);
+
+/* NULL strings are written as empty ones. */
+void record_format(struct buffer *out, const struct record *record);
+
+/* The same for an end record, without allocating. Returns the length. */
+size_t record_format_end(char *line, size_t size, int64_t time_ns, unsigned flags);
+
+/* Parses records->text in place. A line that its writer did not finish is skipped; -EBADMSG, with
+ * its number, for one that is finished and makes no sense. */
+int records_parse(struct records *records, size_t *bad_line);
+void records_release(struct records *records);

@@ -1,0 +1,309 @@
+#include "audit/undo/nofollow_fs.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/string_list.h"
+#include "share/base/text.h"
+
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <linux/openat2.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/xattr.h>
+
+enum { PIN = O_PATH | O_NOFOLLOW | O_CLOEXEC, CHUNK = 32768 };
+
+bool identity_equal(const struct identity *a, const struct identity *b)
+{
+    return a->device == b->device && a->inode == b->inode && a->born_ns == b->born_ns;
+}
+
+/* A run can set a time that 64 bits of nanoseconds cannot hold. */
+static int64_t nanoseconds(struct statx_timestamp time)
+{
+    const int64_t most = INT64_MAX / 1000000000 - 1;
+    int64_t seconds = time.tv_sec > most ? most : time.tv_sec < -most ? -most : time.tv_sec;
+    return seconds * 1000000000 + time.tv_nsec;
+}
+
+int disk_facts(int dir, const char *name, struct file_stat *facts)
+{
+    struct statx got;
+    *facts = (struct file_stat){ 0 };
+    if (statx(dir, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME,
+              &got) < 0)
+        return -errno;
+    *facts = (struct file_stat){
+        .mode = got.stx_mode,
+        .uid = got.stx_uid,
+        .gid = got.stx_gid,
+        .links = got.stx_nlink,
+        .size = (int64_t)got.stx_size,
+        .modified_ns = nanoseconds(got.stx_mtime),
+        .identity = { makedev(got.stx_dev_major, got.stx_dev_minor), got.stx_ino,
+                      got.stx_mask & STATX_BTIME ? nanoseconds(got.stx_btime) : 0 },
+        .changed_ns = nanoseconds(got.stx_ctime),
+        .allocated = (int64_t)got.stx_blocks * 512,
+    };
+    return 0;
+}
+
+struct fd_path disk_fd_path(int fd)
+{
+    struct fd_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
+}
+
+int disk_lend(int pinned, mode_t rights)
+{
+    struct stat facts;
+    if (fstat(pinned, &facts) < 0 || S_ISLNK(facts.st_mode) || (facts.st_mode & rights) == rights ||
+        chmod(disk_fd_path(pinned).text, (facts.st_mode & ALLPERMS) | rights) < 0)
+        return -1;
+    return (int)(facts.st_mode & ALLPERMS);
+}
+
+void disk_take_back(int pinned, int mode)
+{
+    int saved = errno;
+    if (mode >= 0)
+        chmod(disk_fd_path(pinned).text, (mode_t)mode);
+    errno = saved;
+}
+
+static int pin_stepwise(const char *path)
+{
+    AUTO_FREE char *copy = string_copy(path);
+    AUTO_FD int at = open("/", PIN);
+    char *rest = NULL;
+    for (char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+        int next = openat(at, name, PIN);
+        if (next < 0 && errno == EACCES) {
+            int mode = disk_lend(at, S_IXUSR);
+            next = openat(at, name, PIN);
+            disk_take_back(at, mode);
+        }
+        if (next < 0)
+            return -errno;
+        fd_close(&at);
+        at = next;
+    }
+    return fd_take(&at);
+}
+
+int disk_pin(const char *path, struct file_stat *facts)
+{
+    struct open_how how = { .flags = PIN, .resolve = RESOLVE_NO_SYMLINKS };
+    int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+    if (fd < 0)
+        fd = errno == ENOENT ? -ENOENT : pin_stepwise(path);
+    if (facts && fd < 0)
+        *facts = (struct file_stat){ 0 };
+    else if (facts)
+        disk_facts(fd, "", facts);
+    return fd;
+}
+
+struct file_stat disk_look(const char *path)
+{
+    struct file_stat facts;
+    int fd = disk_pin(path, &facts);
+    fd_close(&fd);
+    return facts;
+}
+
+int disk_open(int pinned, int flags)
+{
+    if (pinned < 0)
+        return pinned;
+    flags |= O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+    int fd = open(disk_fd_path(pinned).text, flags);
+    if (fd < 0 && errno == EACCES) {
+        int mode = disk_lend(pinned, S_IRUSR | (flags & O_ACCMODE ? S_IWUSR : 0));
+        fd = open(disk_fd_path(pinned).text, flags);
+        disk_take_back(pinned, mode);
+    }
+    return fd < 0 ? -errno : fd;
+}
+
+/* The kernel grants a read lease only while no writable open file exists, and a mapping or a
+ * descriptor in flight keeps its open file alive. Whoever breaks the lease in that instant sends
+ * us a signal, so it is one that is ignored by default. */
+bool disk_has_writer(int fd)
+{
+    if (fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+        return true;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return false;
+}
+
+static int copy_range(int from, int to, off_t start, off_t end)
+{
+    if (lseek(to, start, SEEK_SET) < 0)
+        return -errno;
+    while (start < end) {
+        ssize_t sent = TEMP_FAILURE_RETRY(sendfile(to, from, &start, (size_t)(end - start)));
+        if (sent <= 0)
+            return sent ? -errno : 0;
+    }
+    return 0;
+}
+
+int disk_copy(int from, int to)
+{
+    if (ioctl(to, FICLONE, from) == 0)
+        return 0;
+    off_t size = lseek(from, 0, SEEK_END);
+    if (size < 0)
+        return -errno;
+    for (off_t end = 0; end < size;) {
+        off_t start = lseek(from, end, SEEK_DATA);
+        if (start < 0 && errno == ENXIO)
+            return ftruncate(to, size) < 0 ? -errno : 0;
+        end = start < 0 ? -1 : lseek(from, start, SEEK_HOLE);
+        int result = end < 0 ? -errno : copy_range(from, to, start, end < size ? end : size);
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+bool disk_same_content(int a, int b)
+{
+    struct stat first, second;
+    if (fstat(a, &first) < 0 || fstat(b, &second) < 0 || first.st_size != second.st_size)
+        return false;
+    AUTO_FREE char *bytes = memory_resize(NULL, 2, CHUNK);
+    for (off_t at = 0; at < first.st_size;) {
+        ssize_t got = pread(a, bytes, CHUNK, at);
+        if (got <= 0 || pread(b, bytes + CHUNK, (size_t)got, at) != got ||
+            memcmp(bytes, bytes + CHUNK, (size_t)got) != 0)
+            return false;
+        at += got;
+    }
+    return true;
+}
+
+char *disk_link_text(int pinned)
+{
+    char text[PATH_MAX];
+    ssize_t length = readlinkat(pinned, "", text, sizeof text);
+    return length < 0 ? NULL : memory_copy(text, (size_t)length);
+}
+
+/* Labels in security.* are the system's to give. */
+static void list_xattrs(const char *path, struct string_list *names)
+{
+    ssize_t size = listxattr(path, NULL, 0);
+    if (size <= 0)
+        return;
+    AUTO_FREE char *list = memory_new((size_t)size + 1);
+    size = listxattr(path, list, (size_t)size);
+    for (const char *name = list; name < list + size; name += strlen(name) + 1)
+        if (text_starts(name, "user.") || text_starts(name, "system.posix_acl_"))
+            string_list_add(names, name);
+}
+
+void disk_get_xattrs(int pinned, struct buffer *block)
+{
+    struct fd_path path = disk_fd_path(pinned);
+    AUTO_STRINGS struct string_list names = { 0 };
+    list_xattrs(path.text, &names);
+    if (!names.count)
+        return;
+    AUTO_FREE char *value = memory_resize(NULL, 1, XATTR_SIZE_MAX);
+    int mode = disk_lend(pinned, S_IRUSR);
+    for (size_t i = 0; i < names.count; i++) {
+        ssize_t size = getxattr(path.text, names.items[i], value, XATTR_SIZE_MAX);
+        if (size < 0)
+            continue;
+        buffer_add_format(block, "%s%c%zd%c", names.items[i], 0, size, 0);
+        buffer_add(block, value, (size_t)size);
+    }
+    disk_take_back(pinned, mode);
+}
+
+static int add_xattrs(const char *path, const struct buffer *block)
+{
+    const char *name = buffer_text(block), *end = name + block->length;
+    while (name < end) {
+        const char *digits = name + strlen(name) + 1;
+        const char *value = digits < end ? digits + strlen(digits) + 1 : end + 1;
+        size_t size = value <= end ? strtoul(digits, NULL, 10) : 0;
+        if (value > end || size > (size_t)(end - value))
+            return -EBADMSG;
+        if (setxattr(path, name, value, size, 0) < 0)
+            return -errno;
+        name = value + size;
+    }
+    return 0;
+}
+
+int disk_set_xattrs(int pinned, const struct buffer *block)
+{
+    struct fd_path path = disk_fd_path(pinned);
+    AUTO_STRINGS struct string_list names = { 0 };
+    list_xattrs(path.text, &names);
+    if (!names.count && !block->length)
+        return 0;
+    int mode = disk_lend(pinned, S_IWUSR);
+    for (size_t i = 0; i < names.count; i++)
+        removexattr(path.text, names.items[i]);
+    int result = add_xattrs(path.text, block);
+    disk_take_back(pinned, mode);
+    return result;
+}
+
+int disk_list(int pinned, struct string_list *names)
+{
+    int fd = disk_open(pinned, O_RDONLY | O_DIRECTORY);
+    if (fd < 0)
+        return fd;
+    AUTO_DIR DIR *folder = fdopendir(fd);
+    if (!folder) {
+        fd_close(&fd);
+        return -errno;
+    }
+    for (struct dirent *entry; (entry = readdir(folder));)
+        if (!text_equal(entry->d_name, ".") && !text_equal(entry->d_name, ".."))
+            string_list_add(names, entry->d_name);
+    return 0;
+}
+
+void disk_children(const char *folder, struct string_list *paths)
+{
+    AUTO_FD int pinned = disk_pin(folder, NULL);
+    AUTO_STRINGS struct string_list names = { 0 };
+    disk_list(pinned, &names);
+    for (size_t i = 0; i < names.count; i++)
+        string_list_give(paths, path_join(folder, names.items[i]));
+}
+
+int disk_walk(const char *folder,
+              int (*visit)(const char *path, const struct file_stat *facts, void *data), void *data)
+{
+    AUTO_STRINGS struct string_list folders = { 0 };
+    string_list_add(&folders, folder);
+    for (size_t next = 0; next < folders.count; next++) {
+        AUTO_FD int pinned = disk_pin(folders.items[next], NULL);
+        AUTO_STRINGS struct string_list names = { 0 };
+        disk_list(pinned, &names);
+        for (size_t i = 0; i < names.count; i++) {
+            AUTO_FREE char *path = path_join(folders.items[next], names.items[i]);
+            struct file_stat facts;
+            if (disk_facts(pinned, names.items[i], &facts) == -EACCES)
+                facts = disk_look(path);
+            int result = facts.mode ? visit(path, &facts, data) : 1;
+            if (result < 0)
+                return result;
+            if (result == 0 && S_ISDIR(facts.mode))
+                string_list_give(&folders, TAKE(path));
+        }
+    }
+    return 0;
+}

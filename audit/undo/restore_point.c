@@ -1,0 +1,159 @@
+#include "audit/undo/restore_point.h"
+
+#include "audit/query/query.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+
+#include <inttypes.h>
+
+/* How far apart a change's record and its event can be written. */
+enum { MAX_SKEW_MS = 2000 };
+
+struct search {
+    const struct audit_run *run;
+    const struct records *records;
+    size_t index;
+};
+
+bool point_name_is_free(const char *name)
+{
+    return name[strspn(name, "0123456789")] && strcasecmp(name, "start") != 0 &&
+           !text_starts(name, "event:") && !text_starts(name, "checkpoint:") &&
+           !text_equal(name, POINT_BEFORE_UNDO);
+}
+
+static bool find_checkpoint(const struct records *records, const char *text, struct point *point)
+{
+    int64_t number = 0;
+    bool numbered = number_parse(text, 1, INT32_MAX, &number);
+    for (size_t i = records->count; i-- > 0;) {
+        const struct record *record = &records->items[i];
+        if (record->type != RECORD_CHECKPOINT ||
+            !(numbered ? record->value == (uint64_t)number : text_equal(record->other, text)))
+            continue;
+        point->index = i + 1;
+        snprintf(point->label, sizeof point->label,
+                 record->other[0] ? "checkpoint %" PRIu64 " (%.100s)" : "checkpoint %" PRIu64 "%s",
+                 record->value, record->other);
+        return true;
+    }
+    return false;
+}
+
+static int64_t time_ms(const struct record *record)
+{
+    return record->time_ns / 1000000;
+}
+
+static size_t first_from(const struct records *records, int64_t ms)
+{
+    size_t index = 0;
+    while (index < records->count && time_ms(&records->items[index]) < ms)
+        index++;
+    return index;
+}
+
+/* The records of one change stay on one side. */
+static size_t whole_change(const struct records *records, size_t index)
+{
+    while (index > 0 && index < records->count && records->items[index].id &&
+           records->items[index].id == records->items[index - 1].id)
+        index--;
+    return index;
+}
+
+static bool stands_for(const struct record *record, const struct audit_row *row)
+{
+    static const char *const types[OP_COUNT] = {
+        [OP_CREATE] = "C", [OP_MODIFY] = "M",  [OP_DELETE] = "D", [OP_RENAME] = "RXDC",
+        [OP_LINK] = "LCM", [OP_SYMLINK] = "C", [OP_MKDIR] = "C",  [OP_CHMOD] = "A",
+        [OP_CHOWN] = "A",  [OP_TIMES] = "A",   [OP_XATTR] = "A",
+    };
+    const char *wanted = types[row->request.op];
+    return wanted && record->id && record->command == row->serial &&
+           strchr(wanted, (int)record->type) &&
+           (text_equal(record->path, row->target) || text_equal(record->other, row->target));
+}
+
+/* The history has milliseconds, and one of them can hold many changes. */
+static size_t find_change(const struct records *records, const struct audit_row *row)
+{
+    size_t best = SIZE_MAX;
+    int64_t least_ms = MAX_SKEW_MS;
+    for (size_t i = 0; i < records->count; i++) {
+        int64_t skew_ms = llabs(time_ms(&records->items[i]) - row->time_ms);
+        if (skew_ms < least_ms && stands_for(&records->items[i], row)) {
+            best = i;
+            least_ms = skew_ms;
+        }
+    }
+    return best;
+}
+
+static int place_event(const struct audit_row *row, void *data)
+{
+    struct search *search = data;
+    const struct records *records = search->records;
+    struct point checkpoint;
+    if (row->run != search->run->id)
+        return 0;
+    size_t index = row->decision ? find_change(records, row) : SIZE_MAX;
+    if (text_equal(row->kind, "note") && text_equal(row->op, "checkpoint") && row->target) {
+        struct label number;
+        snprintf(number.text, sizeof number.text, "%ld", strtol(row->target, NULL, 10));
+        if (find_checkpoint(records, number.text, &checkpoint))
+            index = checkpoint.index;
+    }
+    if (index == SIZE_MAX) {
+        index = first_from(records, row->time_ms);
+        while (row->started && index < records->count &&
+               time_ms(&records->items[index]) == row->time_ms &&
+               records->items[index].command < row->started)
+            index++;
+    }
+    search->index = index;
+    return 0;
+}
+
+static int find_event(struct audit *audit, struct search search, const char *text,
+                      struct point *point, struct error *error)
+{
+    int64_t id = 0;
+    int result = number_parse(text, 1, INT64_MAX, &id)
+                     ? audit_query_id(audit, id, place_event, &search, error)
+                     : -ENOENT;
+    if (result < 0 && result != -ENOENT)
+        return result;
+    if (search.index == SIZE_MAX)
+        return error_message(error, EINVAL, "run %" PRId64 " has no checkpoint or event %s",
+                             search.run->id, text);
+    point->index = whole_change(search.records, search.index);
+    snprintf(point->label, sizeof point->label, "just before event %" PRId64, id);
+    return 0;
+}
+
+int point_find(struct audit *audit, const struct audit_run *run, const struct records *records,
+               const char *text, struct point *point, struct error *error)
+{
+    struct search search = { run, records, SIZE_MAX };
+    struct audit_filter filter = { 0 };
+    *point = (struct point){ 0, "the start" };
+    if (!text || strcasecmp(text, "start") == 0)
+        return 0;
+    if (text_starts(text, "event:"))
+        return find_event(audit, search, text + strlen("event:"), point, error);
+    const char *name = text + (text_starts(text, "checkpoint:") ? strlen("checkpoint:") : 0);
+    if (name[0] && find_checkpoint(records, name, point))
+        return 0;
+    if (text[0] && !text[strspn(text, "0123456789")])
+        return find_event(audit, search, text, point, error);
+    if (audit_filter_set(audit, &filter, "since", text, error) < 0)
+        return error_message(error, EINVAL,
+                             "'%s' is not start, a checkpoint of run %" PRId64 ", an event id or a "
+                             "time; `gatehouse checkpoint %" PRId64
+                             " --list` shows its checkpoints",
+                             text, run->id, run->id);
+    point->index = whole_change(records, first_from(records, filter.since_ms + 1));
+    snprintf(point->label, sizeof point->label, "%s", time_label(filter.since_ms).text);
+    return 0;
+}

@@ -1,0 +1,99 @@
+#include "audit/undo/run_tool.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/string_list.h"
+#include "share/base/text.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+enum { CHILD_FDS = 5 };
+
+static char *find_program(const char *name)
+{
+    const char *users = getenv("PATH");
+    AUTO_FREE char *folders = string_format("/usr/bin:/bin:/usr/local/bin:%s", users ? users : "");
+    char *rest = NULL;
+    for (char *at = strtok_r(folders, ":", &rest); at; at = strtok_r(NULL, ":", &rest)) {
+        AUTO_FREE char *path = path_join(at, name);
+        if (at[0] == '/' && access(path, X_OK) == 0)
+            return TAKE(path);
+    }
+    return NULL;
+}
+
+static void make_environment(struct string_list *environment)
+{
+    static const char *const dropped[] = {
+        "LC_ALL=", "GIT_DIR=", "GIT_WORK_TREE=", "GIT_INDEX_FILE=", "GIT_COMMON_DIR=",
+    };
+    string_list_add(environment, "LC_ALL=C");
+    for (char **line = environ; *line; line++) {
+        size_t i = 0;
+        while (i < COUNT_OF(dropped) && !text_starts(*line, dropped[i]))
+            i++;
+        if (i == COUNT_OF(dropped))
+            string_list_add(environment, *line);
+    }
+}
+
+static int spawn(const char *program, const char *const *argv, const int *fds, pid_t *child)
+{
+    AUTO_STRINGS struct string_list environment = { 0 };
+    posix_spawn_file_actions_t actions;
+    int raised[CHILD_FDS];
+    make_environment(&environment);
+    posix_spawn_file_actions_init(&actions);
+    for (int i = 0; i < CHILD_FDS; i++) {
+        /* Out of the way first, so that no step overwrites a later one's source. */
+        raised[i] = fds[i] < 0 ? -1 : fcntl(fds[i], F_DUPFD_CLOEXEC, CHILD_FDS);
+        if (raised[i] >= 0)
+            posix_spawn_file_actions_adddup2(&actions, raised[i], i);
+    }
+    int result =
+        posix_spawn(child, program, &actions, NULL, (char *const *)argv, environment.items);
+    posix_spawn_file_actions_destroy(&actions);
+    for (int i = 0; i < CHILD_FDS; i++)
+        fd_close(&raised[i]);
+    return -result;
+}
+
+static void read_back(int fd, struct buffer *text)
+{
+    if (lseek(fd, 0, SEEK_SET) == 0)
+        io_read_all(fd, SIZE_MAX, text);
+}
+
+int tool_run(const char *const *argv, const int *descriptors, struct buffer *output,
+             struct error *error)
+{
+    AUTO_FREE char *program = find_program(argv[0]);
+    if (!program)
+        return error_message(error, ENOENT, "%s is not installed", argv[0]);
+    AUTO_FD int in = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    AUTO_FD int out = memfd_create("output", MFD_CLOEXEC);
+    AUTO_FD int err = memfd_create("complaints", MFD_CLOEXEC);
+    int fds[CHILD_FDS] = { in, out, err, descriptors ? descriptors[0] : -1,
+                           descriptors ? descriptors[1] : -1 };
+    pid_t child = 0;
+    int status = 0;
+    int result = in < 0 || out < 0 || err < 0 ? -EMFILE : spawn(program, argv, fds, &child);
+    if (result == 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+        result = -errno;
+    if (result < 0)
+        return error_errno(error, result, "cannot run %s", program);
+    if (!WIFEXITED(status))
+        return error_message(error, EINTR, "%s was killed", program);
+    AUTO_BUFFER struct buffer complaint = { 0 };
+    read_back(out, output);
+    read_back(err, &complaint);
+    if (text_ends(buffer_text(&complaint), "\n"))
+        buffer_resize(&complaint, complaint.length - 1);
+    error_message(error, EIO, "%s: %s", argv[0], buffer_text(&complaint));
+    return WEXITSTATUS(status);
+}

@@ -1,0 +1,202 @@
+#include "audit/write/prune.h"
+
+#include "audit/store/append.h"
+#include "audit/store/runs.h"
+#include "audit/store/text_index.h"
+#include "share/base/memory.h"
+#include "share/base/units.h"
+
+#include <inttypes.h>
+
+enum {
+    RUNS_AT_ONCE = 200,
+    BLOCKS_AT_ONCE = 4,
+    LEDGER_AT_ONCE = 1000,
+    ENTRIES_FOR_A_RUN = 8,
+    TURN_US = 500
+};
+
+static int64_t used_bytes(struct audit *audit)
+{
+    int64_t pages =
+        db_number(audit, "PRAGMA page_count", "") - db_number(audit, "PRAGMA freelist_count", "");
+    return pages * db_number(audit, "PRAGMA page_size", "");
+}
+
+/* Gives freed pages back to the filesystem, commits, and lets whoever waits for the lock have it.
+ */
+static int end_batch(struct audit *audit, struct error *error)
+{
+    db_run(audit, "PRAGMA incremental_vacuum", "");
+    int result = db_end(audit, error);
+    usleep(TURN_US);
+    return result;
+}
+
+/* Counts the next runs to go, and lists them unless it is a dry run. */
+static void choose(struct audit *audit, struct audit_prune *prune, struct json_object *runs)
+{
+    int64_t used = used_bytes(audit);
+    int64_t entries =
+        db_number(audit, "SELECT sum(seq + ?) FROM run", "i", (int64_t)ENTRIES_FOR_A_RUN);
+    double excess = prune->most_bytes < 0 ? 0 : (double)(used - prune->most_bytes);
+    sqlite3_stmt *row = db_query(audit,
+                                 "SELECT r.id, r.seq, e.time_ms FROM run r JOIN entry e ON"
+                                 " e.id = r.end_id WHERE NOT r.pruned ORDER BY r.id",
+                                 "");
+    while (json_object_array_length(runs) < RUNS_AT_ONCE && db_step(audit, row)) {
+        if (excess <= 0 && sqlite3_column_int64(row, 2) >= prune->before_ms)
+            continue;
+        int64_t length = sqlite3_column_int64(row, 1);
+        excess -= (double)(length + ENTRIES_FOR_A_RUN) * (double)used / (double)entries;
+        prune->runs++;
+        prune->entries += length;
+        if (!prune->dry_run)
+            json_object_array_add(runs, json_object_new_int64(sqlite3_column_int64(row, 0)));
+    }
+    sqlite3_reset(row);
+}
+
+/* Puts the next runs' removal on record before any of it happens. Returns how many they are. */
+static int condemn(struct audit *audit, struct audit_prune *prune, struct error *error)
+{
+    struct append append;
+    append_begin(&append, audit);
+    AUTO_JSON struct json_object *extra = json_object_new_object();
+    struct json_object *runs = json_object_new_array();
+    json_object_object_add(extra, "runs", runs);
+    choose(audit, prune, runs);
+    int count = (int)json_object_array_length(runs);
+    if (count) {
+        AUTO_FREE char *text = string_format("%d run%s removed", count, count == 1 ? "" : "s");
+        int64_t id =
+            append_ledger(&append, (struct entry){ .facts = FACT_PRUNE, .target = text }, extra);
+        db_run(audit, "UPDATE run SET pruned = ? WHERE id IN (SELECT value FROM json_each(?))",
+               "is", id, extra_text(runs));
+    }
+    int result = append_end(&append, error);
+    return result < 0 ? result : count;
+}
+
+static void drop_empty_blocks(struct audit *audit, int64_t first, int64_t last)
+{
+    db_run(audit,
+           "DELETE FROM block WHERE id BETWEEN ?1 AND ?2 AND NOT EXISTS (SELECT 1 FROM entry WHERE"
+           " id >= block.id << ?3 AND id < (block.id + 1) << ?3)",
+           "iii", first, last, (int64_t)BLOCK_SHIFT);
+    shelf_drop_sparse(audit, first / SHELF_BLOCKS, last / SHELF_BLOCKS);
+}
+
+/* mark keeps this to the runs condemned by now, whatever another prune adds meanwhile. */
+static int remove_runs(struct audit *audit, struct error *error)
+{
+    int64_t mark = db_number(audit, "SELECT max(pruned) FROM run", "");
+    int64_t first =
+        db_number(audit, "SELECT min(start_id) FROM run WHERE pruned", "") >> BLOCK_SHIFT;
+    int64_t last = db_number(audit, "SELECT max(end_id) FROM run WHERE pruned", "") >> BLOCK_SHIFT;
+    int result = db_end(audit, error);
+    for (int64_t block = first; mark && result == 0 && block <= last; block += BLOCKS_AT_ONCE) {
+        db_show(audit, "pruning", block - first, last - first + 1);
+        db_begin_write(audit);
+        db_run(audit,
+               "DELETE FROM entry WHERE id >= ? AND id < ? AND NOT facts & ? AND"
+               " run IN (SELECT id FROM run WHERE pruned BETWEEN 1 AND ?)",
+               "iiii", block << BLOCK_SHIFT, (block + BLOCKS_AT_ONCE) << BLOCK_SHIFT, FACT_LEDGER,
+               mark);
+        drop_empty_blocks(audit, block, block + BLOCKS_AT_ONCE - 1);
+        result = end_batch(audit, error);
+    }
+    if (result < 0 || !mark)
+        return result;
+    db_begin_write(audit);
+    db_run(audit, "DELETE FROM run WHERE pruned BETWEEN 1 AND ?", "i", mark);
+    db_run(audit,
+           "DELETE FROM policy WHERE digest NOT IN (SELECT json_extract(e.extra, '$.policy')"
+           " FROM run r JOIN entry e ON e.id = r.start_id)",
+           "");
+    db_run(audit, "DELETE FROM saved WHERE lifetime = 'run' AND run NOT IN (SELECT id FROM run)",
+           "");
+    return end_batch(audit, error);
+}
+
+/* Removes some of the ledger from before the oldest run that remains, and stores the hash that its
+ * chain now starts from. The last prune's entry stays to account for that. Returns how many went.
+ */
+static int trim_ledger(struct audit *audit, const struct audit_prune *prune, struct error *error)
+{
+    db_begin_write(audit);
+    struct chain base = { 0 };
+    sqlite3_stmt *row = db_query(audit, "SELECT base_seq, base_head FROM ledger", "");
+    if (db_step(audit, row))
+        chain_read(row, 0, &base);
+    row = db_query(audit,
+                   "SELECT " ENTRY_COLUMNS " FROM entry e" ENTRY_RULE
+                   "WHERE e.id < (SELECT min(p.id, coalesce((SELECT min(start_id) FROM run), p.id))"
+                   " FROM entry p WHERE facts & 2097152 AND facts & 2048 ORDER BY id DESC LIMIT 1)"
+                   " ORDER BY e.id LIMIT ?",
+                   "i", (int64_t)LEDGER_AT_ONCE);
+    int count = 0;
+    int64_t last = 0;
+    for (struct entry entry; db_step(audit, row); count++, last = entry.id) {
+        entry_read(row, &entry);
+        if (prune->most_bytes < 0 && entry.time_ms >= prune->before_ms)
+            break;
+        if (chain_extend(&base, &entry) != entry.link)
+            db_refuse(audit, EBADMSG,
+                      "event %" PRId64 " is not as it was written; see 'gatehouse verify'",
+                      entry.id);
+    }
+    sqlite3_reset(row);
+    db_run(audit, "DELETE FROM entry WHERE id <= ?", "i", last);
+    db_run(audit, "UPDATE ledger SET base_seq = ?, base_head = ?", "ih", base.seq, base.head);
+    drop_empty_blocks(audit, 0, last >> BLOCK_SHIFT);
+    int result = end_batch(audit, error);
+    return result < 0 ? result : count;
+}
+
+static int try_removing(struct audit *audit, const struct audit_prune *prune, struct error *error)
+{
+    int result = remove_runs(audit, error);
+    if (result == 0)
+        while ((result = trim_ledger(audit, prune, error)) == LEDGER_AT_ONCE)
+            continue;
+    return result < 0 ? result : 0;
+}
+
+/* The room that the batches free comes with a checkpoint, and the disk may fill before one is due.
+ */
+static int remove_condemned(struct audit *audit, const struct audit_prune *prune,
+                            struct error *error)
+{
+    for (int64_t before = INT64_MAX;;) {
+        int result = try_removing(audit, prune, error);
+        if (result != -ENOSPC)
+            return result;
+        db_checkpoint(audit, 0);
+        int64_t used = used_bytes(audit);
+        if (db_end(audit, error) < 0 || used >= before)
+            return result;
+        before = used;
+    }
+}
+
+int audit_prune(struct audit *audit, struct audit_prune *prune, struct error *error)
+{
+    audit_settle(audit);
+    prune->runs = prune->entries = 0;
+    prune->bytes_before = prune->bytes_after = used_bytes(audit);
+    if (prune->dry_run) {
+        AUTO_JSON struct json_object *none = json_object_new_array();
+        choose(audit, prune, none);
+        return db_end(audit, error);
+    }
+    int result;
+    while ((result = remove_condemned(audit, prune, error)) == 0 &&
+           (result = condemn(audit, prune, error)) > 0)
+        continue;
+    if (result < 0)
+        return result;
+    db_checkpoint(audit, 0);
+    prune->bytes_after = used_bytes(audit);
+    return db_end(audit, error);
+}

@@ -1,0 +1,84 @@
+/* writer.h - appends one run's history, from a thread of its own. Any thread may call, and nothing
+ * passed in is kept. Calls slow down when the writer falls behind; nothing is dropped. */
+#pragma once
+
+#include "audit/store/runs.h"
+#include "policies/policy.h"
+
+struct audit_writer;
+
+/* One program started by the run. The caller numbers them from 1 within the run. */
+struct audit_command {
+    uint64_t serial;
+    uint64_t parent; /* 0 for the first */
+    int pid;
+    const struct string_list *argv;
+    const char *program;
+    const char *cwd;
+};
+
+/* A result that is not known yet, and may follow in an outcome. */
+enum { RESULT_PENDING = 1 };
+
+struct audit_event {
+    const struct request *request;
+    uint64_t command; /* the serial of the command that asked */
+    uint64_t started; /* for an exec, the serial of the command that it starts */
+    int pid;
+    enum verdict verdict; /* allow or deny */
+    enum decider by;
+    const struct rule *rule; /* that decided or held it; may be NULL */
+    bool sensitive;
+    bool secret;
+    int result;         /* 0, -errno or RESULT_PENDING */
+    int64_t request_id; /* if it was queued, else 0 */
+    unsigned count;     /* 0 means 1 */
+
+    /* A person's answer. */
+    const char *who;
+    const char *reason; /* also says why gatehouse itself refused something */
+    const char *lifetime;
+    int64_t waited_ms;
+};
+
+/* What became of an event whose result was pending. At most one for each. */
+struct audit_outcome {
+    int result;
+    int64_t duration_ms;
+    bool has_status;
+    int status; /* a command's, 128+N for a signal */
+    const char *address;
+    uint64_t bytes_out;
+    uint64_t bytes_in;
+};
+
+/* Records the run's start, fills run->id, and unless it fails takes over the connection. Once
+ * history cannot be written, failed is called, once and on the writer's thread; the run must then
+ * end. */
+int audit_writer_start(struct audit *audit, struct audit_run *run,
+                       void (*failed)(const struct error *error, void *data), void *data,
+                       struct audit_writer **writer, struct error *error);
+
+/* Writes what is left and how the run ended. Later calls from other threads are harmless. */
+int audit_writer_finish(struct audit_writer *writer, const char *state, int status,
+                        struct error *error);
+
+/* After audit_writer_finish, once no thread can call any more. */
+void audit_writer_free(struct audit_writer *writer);
+
+void audit_write_command(struct audit_writer *writer, const struct audit_command *command);
+
+/* Returns the event's number within the run, for audit_write_outcome and the undo journal; 0 once
+ * the writer has failed. */
+uint64_t audit_write_event(struct audit_writer *writer, const struct audit_event *event);
+void audit_write_outcome(struct audit_writer *writer, uint64_t event,
+                         const struct audit_outcome *outcome);
+
+/* Something that is no decision: op is such as "limit", "checkpoint", "isolation" or "pause". */
+void audit_write_note(struct audit_writer *writer, const char *op, const char *text);
+
+/* Waits until everything written so far is on the disk. */
+int audit_writer_sync(struct audit_writer *writer);
+
+/* A request id that no run has had, or -errno. Quick: it waits for no transaction. */
+int64_t audit_request_id(struct audit_writer *writer);

@@ -1,0 +1,101 @@
+#include "policies/ip_network.h"
+
+#include "share/base/memory.h"
+#include "share/base/units.h"
+
+#include <arpa/inet.h>
+#include <string.h>
+
+#define IPV4(a, b, bits)                                                                           \
+    {                                                                                              \
+        { [10] = 0xff, 0xff, (a), (b) }, 96 + (bits)                                               \
+    }
+
+static const struct network loopbacks[] = { IPV4(127, 0, 8), { { [15] = 1 }, NETWORK_BITS } };
+static const struct network locals[] = {
+    IPV4(0, 0, 8),           IPV4(10, 0, 8),    IPV4(100, 64, 10),
+    IPV4(169, 254, 16),      IPV4(172, 16, 12), IPV4(192, 168, 16),
+    { { 0 }, NETWORK_BITS }, { { 0xfc }, 7 },   { { 0xfe, 0x80 }, 10 },
+};
+
+bool network_parse(struct glob text, struct network *network)
+{
+    char plain[INET6_ADDRSTRLEN + 8] = "";
+    if (text.size >= sizeof plain || glob_is_wild(text))
+        return false;
+    for (size_t i = 0, used = 0; i < text.size; i++)
+        if (text.bytes[i] != '[' && text.bytes[i] != ']')
+            plain[used++] = text.bytes[i];
+    char *length = plain;
+    strsep(&length, "/");
+
+    *network = (struct network)IPV4(0, 0, 0);
+    if (inet_pton(AF_INET, plain, network->bytes + 12) != 1) {
+        network->bits = 0;
+        if (inet_pton(AF_INET6, plain, network->bytes) != 1)
+            return false;
+    }
+    int64_t bits = NETWORK_BITS - network->bits;
+    if (length && !number_parse(length, 0, NETWORK_BITS - network->bits, &bits))
+        return false;
+    *network = network_shorten(*network, network->bits + (unsigned)bits);
+    return true;
+}
+
+struct network network_shorten(struct network network, unsigned bits)
+{
+    for (unsigned i = bits / 8; i < sizeof network.bytes; i++)
+        network.bytes[i] &= i == bits / 8 ? 0xff00 >> bits % 8 : 0;
+    network.bits = (uint8_t)bits;
+    return network;
+}
+
+bool network_within(const struct network *inner, const struct network *outer)
+{
+    struct network shortened = network_shorten(*inner, outer->bits);
+    return inner->bits >= outer->bits &&
+           memcmp(shortened.bytes, outer->bytes, sizeof outer->bytes) == 0;
+}
+
+static bool within_any(const struct network *address, const struct network *networks, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (network_within(address, &networks[i]))
+            return true;
+    return false;
+}
+
+bool network_is_loopback(const struct network *address)
+{
+    return within_any(address, loopbacks, COUNT_OF(loopbacks));
+}
+
+bool network_is_local(const struct network *address)
+{
+    return network_is_loopback(address) || within_any(address, locals, COUNT_OF(locals));
+}
+
+bool endpoint_split(struct glob text, struct glob *host, uint16_t *port)
+{
+    *host = text;
+    *port = 0;
+    const char *colon = memrchr(text.bytes, ':', text.size);
+    if (!colon)
+        return true;
+    size_t before = (size_t)(colon - text.bytes);
+    if (memchr(text.bytes, ':', before) && !memchr(text.bytes, ']', before))
+        return true;
+    host->size = before;
+    size_t digits = text.size - before - 1;
+    if (digits == 1 && (!colon[1] || colon[1] == '*'))
+        return true;
+    char number[8] = "";
+    int64_t value;
+    if (digits >= sizeof number)
+        return false;
+    memcpy(number, colon + 1, digits);
+    if (strlen(number) != digits || !number_parse(number, 1, UINT16_MAX, &value))
+        return false;
+    *port = (uint16_t)value;
+    return true;
+}

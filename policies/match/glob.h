@@ -1,0 +1,42 @@
+/* glob.h - text with wildcards, and an index of many such. A wildcard is stored as a NUL, which no
+ * name can hold, so nothing needs escaping. Matching takes linear time. */
+#pragma once
+
+#include "policies/pointer_list.h"
+#include "share/base/hash_table.h"
+
+struct glob {
+    const char *bytes; /* borrowed */
+    size_t size;
+};
+
+struct glob glob_of(const char *literal);
+bool glob_is_wild(struct glob glob);
+bool glob_matches(struct glob glob, const char *text, size_t size);
+
+/* With * for each wildcard. The caller frees it. */
+char *glob_text(struct glob glob);
+
+/* Splits off the next name between slashes; false when there is none. */
+bool glob_next_name(struct glob *rest, struct glob *name);
+
+/* A zeroed struct is empty. The globs' bytes must outlive it. */
+struct glob_index {
+    struct glob first; /* most folders of a policy hold one name, which then needs no table */
+    void *first_value;
+    struct hash_table exact;
+    struct affixes *affixes;
+    uint64_t
+        starts; /* a bit for each first byte, modulo 64, of a text that may match by its start */
+};
+
+bool glob_index_is_empty(const struct glob_index *index);
+void *glob_index_get(const struct glob_index *index, struct glob glob);
+
+/* The glob must not be there yet, and the value is not NULL. */
+void glob_index_put(struct glob_index *index, struct glob glob, void *value);
+
+/* Adds the value of each glob that matches the text. */
+void glob_index_match(const struct glob_index *index, const char *text, size_t size,
+                      struct list *values);
+void glob_index_release(struct glob_index *index);

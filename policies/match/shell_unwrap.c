@@ -1,0 +1,111 @@
+#include "policies/match/shell_unwrap.h"
+
+#include "share/base/memory.h"
+#include "share/base/text.h"
+
+#include <openssl/sha.h>
+
+#define PLAIN "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./"
+
+/* Claude Code's long step that cleans LD_LIBRARY_PATH, known by its SHA-256. */
+enum { LONG_STEP_SIZE = 878 };
+#define LONG_STEP_DIGEST "f94d79e0f367ba26e2637ed2c5bb904be6d8b032d00c233f273a9d5a347bb185"
+
+/* Moves past the form, in which % is one word that means nothing to a shell. */
+static bool skip(const char **text, const char *form)
+{
+    const char *at = *text;
+    for (; *form; form++) {
+        size_t size = *form == '%' ? strspn(at, PLAIN) : *at == *form;
+        if (!size)
+            return false;
+        at += size;
+    }
+    *text = at;
+    return true;
+}
+
+static bool skip_long_step(const char **text)
+{
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    char hex[2 * sizeof digest + 1];
+    if (!text_starts(*text, "{ 'eval' ") || strnlen(*text, LONG_STEP_SIZE) < LONG_STEP_SIZE ||
+        !SHA256((const unsigned char *)*text, LONG_STEP_SIZE, digest))
+        return false;
+    for (size_t i = 0; i < sizeof digest; i++)
+        snprintf(hex + 2 * i, 3, "%02x", digest[i]);
+    if (!text_equal(hex, LONG_STEP_DIGEST))
+        return false;
+    *text += LONG_STEP_SIZE;
+    return true;
+}
+
+static bool read_quoted(const char **text, struct buffer *word)
+{
+    for (;;) {
+        size_t plain = strspn(*text, PLAIN);
+        buffer_add(word, *text, plain);
+        *text += plain;
+        if (skip(text, "\"'\"") || skip(text, "\\'")) {
+            buffer_add_byte(word, '\'');
+            continue;
+        }
+        const char *end = **text == '\'' ? strchr(*text + 1, '\'') : NULL;
+        if (!end)
+            return word->length > 0;
+        buffer_add(word, *text + 1, (size_t)(end - *text) - 1);
+        *text = end + 1;
+    }
+}
+
+static char *fold_claude(const char *script)
+{
+    const char *snapshot = strstr(script, "/shell-snapshots/snapshot-");
+    if (!snapshot || !skip(&script, "source % 2>/dev/null || true && ") || snapshot > script)
+        return NULL;
+    while (skip(&script, "\\builtin shopt -u extglob failglob 2>/dev/null || true && ") ||
+           skip(&script, "shopt -u extglob 2>/dev/null || true && ") ||
+           skip(&script, "\\builtin setopt NO_EXTENDED_GLOB NO_BARE_GLOB_QUAL NO_BRACE_CCL "
+                         "NO_MAGIC_EQUAL_SUBST NO_RC_QUOTES NO_EQUALS 2>/dev/null || true && ") ||
+           skip(&script, "{ \\builtin unalias -- '%'; \\builtin unset -f -- '%'; } >/dev/null 2>&1 "
+                         "|| true && ") ||
+           skip_long_step(&script))
+        continue;
+    AUTO_BUFFER struct buffer command = { 0 };
+    if (!skip(&script, "eval ") || !read_quoted(&script, &command))
+        return NULL;
+    skip(&script, " < /dev/null");
+    bool ends = text_ends(script, "-cwd") && skip(&script, " && pwd -P >| %") && !*script;
+    return ends ? buffer_take(&command) : NULL;
+}
+
+static char *fold_gemini(const char *script)
+{
+    static const char end[] = "\n)\n__code=$?\nexit $__code";
+    if (!skip(&script, "shopt -u promptvars nullglob extglob nocaseglob dotglob; _bgpids_file="))
+        return NULL;
+    AUTO_FREE char *file = memory_copy(script, strcspn(script, "\n"));
+    if (!text_ends(file, "/bgpids.tmp") ||
+        !skip(&script, "%\n(\n  trap 'jobs -p > \"$_bgpids_file\"' EXIT\n") ||
+        !text_ends(script, end))
+        return NULL;
+    return memory_copy(script, strlen(script) - strlen(end));
+}
+
+static bool is_system_shell(const char *program)
+{
+    if (!skip(&program, "/usr/bin/"))
+        skip(&program, "/bin/");
+    return text_equal(program, "bash") || text_equal(program, "zsh");
+}
+
+char *wrapper_fold(const struct string_list *argv)
+{
+    bool login = argv->count == 4 && text_equal(argv->items[2], "-l");
+    if (argv->count != 3U + login || !is_system_shell(argv->items[0]) ||
+        (!text_equal(argv->items[1], "-c") && !text_equal(argv->items[1], "-lc")))
+        return NULL;
+    const char *script = argv->items[argv->count - 1];
+    char *command = fold_claude(script);
+    return command ? command : fold_gemini(script);
+}

@@ -1,0 +1,226 @@
+/* parse_path.c - reads path patterns, and files each as written and as resolved. */
+#include "policies/policy_internal.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+
+enum { MAX_LINKS = 40 };
+
+static bool is_named(struct glob name, const char *text)
+{
+    return name.size == strlen(text) && memcmp(name.bytes, text, name.size) == 0;
+}
+
+/* The path has room for a slash and all of the rest. */
+static int add_names(struct builder *builder, struct glob rest, char *path, size_t *size,
+                     bool *itself)
+{
+    for (struct glob name; glob_next_name(&rest, &name);) {
+        *itself = is_named(name, ".");
+        if (name.size > 2 && glob_is_wild(name) && memmem(name.bytes, name.size, "\0", 2))
+            return builder_refuse(builder, "** stands alone between slashes, as in **/*.pem");
+        if (is_named(name, "..")) {
+            if (glob_is_wild((struct glob){ path, *size }))
+                return builder_refuse(builder, ".. cannot follow a wildcard");
+            while (*size && path[--*size] != '/')
+                continue;
+        } else if (!*itself) {
+            path[(*size)++] = '/';
+            memcpy(path + *size, name.bytes, name.size);
+            *size += name.size;
+        }
+    }
+    return 0;
+}
+
+int pattern_read_path(struct builder *builder, const struct token *word, struct clause *clause)
+{
+    /* People quote patterns from habit, and a guard must not silently guard nothing. */
+    struct glob rest = clause->rule->verdict == VERDICT_ALLOW ? word->glob : word->loose;
+    const char *text = word->text;
+    const char *base = "";
+    if (text_equal(text, "~") || text_starts(text, "~/")) {
+        base = builder->facts->home;
+        rest = (struct glob){ rest.bytes + 1, rest.size - 1 };
+    } else if (text_equal(text, ".") || text_starts(text, "./") || text_starts(text, "../")) {
+        base = builder->facts->workspace;
+    } else if (*text != '/' && !(rest.size >= 2 && !rest.bytes[0] && !rest.bytes[1]) &&
+               !(*text == '@' && clause->rule->kind == KIND_CONNECT)) {
+        return builder_refuse(builder,
+                              "`%.200s` is no full path: start with / or ~/, with ./ for the "
+                              "workspace, or with **/ for anywhere",
+                              text);
+    }
+    size_t size = text_equal(base, "/") ? 0 : strlen(base);
+    char *path = memcpy(builder_new(builder, size + rest.size + 2), base, size);
+    if (add_names(builder, rest, path, &size, &clause->itself) < 0)
+        return -EINVAL;
+    clause->itself &= !text_equal(text, ".") && !text_equal(text, "./");
+    path[size] = 0;
+    clause->pattern = size ? (struct glob){ path, size } : glob_of("/");
+    return 0;
+}
+
+/* The size of the part before the first name that has a wildcard. */
+static size_t anchor_size(struct glob pattern)
+{
+    size_t size = strlen(pattern.bytes);
+    return size == pattern.size ? size : (size_t)(path_name(pattern.bytes) - pattern.bytes) - 1;
+}
+
+static void list_path_rule(struct builder *builder, const struct clause *clause)
+{
+    struct policy *policy = builder->policy;
+    size_t count = policy->path_rule_count++;
+    if ((count & (count - 1)) == 0)
+        policy->path_rules =
+            memory_resize(policy->path_rules, count * 2 + 1, sizeof *policy->path_rules);
+    struct glob anchor = { clause->pattern.bytes, anchor_size(clause->pattern) ?: 1 };
+    policy->path_rules[count] = (struct path_rule){
+        .rule = clause->rule,
+        .anchor = anchor.size == clause->pattern.size ? anchor.bytes
+                                                      : builder_glob(builder, anchor).bytes,
+        .literal = !glob_is_wild(clause->pattern) && !clause->itself,
+    };
+}
+
+static void file_form(struct builder *builder, struct clause *clause)
+{
+    struct policy *policy = builder->policy;
+    const struct rule *rule = clause->rule;
+    if (rule->kind == KIND_EXEC) {
+        commands_file(builder, clause);
+        return;
+    }
+    clause->above_home = rule->shipped && rule->kind == KIND_READ &&
+                         path_within(policy->home, clause->pattern.bytes);
+    tree_add(rule->kind == KIND_CONNECT ? &policy->sockets : &policy->files, clause);
+    if (!rule->own && !rule->declines)
+        list_path_rule(builder, clause);
+}
+
+void paths_file(struct builder *builder, struct clause *clause)
+{
+    file_form(builder, clause);
+    /* Other people may write in the folders above a workspace. */
+    if (!builder->parent || clause->rule->verdict != VERDICT_ALLOW)
+        list_add(&builder->paths, clause);
+}
+
+struct link {
+    int result;
+    const char *text;
+};
+
+/* Looks at the path as far as size, and remembers what is there. */
+static const struct link *look_at(struct builder *builder, char *path, size_t size)
+{
+    AUTO_FREE char *text = NULL;
+    struct link *link = builder_new(builder, sizeof *link);
+    char next = path[size];
+    path[size] = 0;
+    link->result = builder->facts->read_link(path, &text);
+    path[size] = next;
+    link->text = link->result > 0 ? builder_copy(builder, text) : NULL;
+    hash_table_put(&builder->links, path, size, link);
+    return link;
+}
+
+/* The first name within size that is a symlink or is missing, else the last; *end is where it ends.
+ * A path is only looked at once all above it is known to be neither, so the walk resumes at the
+ * longest known part. */
+static const struct link *walk(struct builder *builder, char *path, size_t size, size_t *end)
+{
+    static const struct link root = { 0 };
+    const struct link *link = NULL;
+    for (*end = size; *end && !(link = hash_table_get(&builder->links, path, *end));)
+        *end = (size_t)((char *)memrchr(path, '/', *end) - path);
+    for (link = link ?: &root; link->result == 0 && *end < size;
+         link = look_at(builder, path, *end))
+        *end = (size_t)(strchrnul(path + *end + 1, '/') - path);
+    return link;
+}
+
+/* Replaces the first symlink in the path by its text, and returns the link's own path; else NULL.
+ * What lies in /proc and /dev leads elsewhere for each process. */
+static char *follow_first(struct builder *builder, char **path, bool last_too)
+{
+    if (**path != '/' || path_within(*path, "/proc") || path_within(*path, "/dev"))
+        return NULL;
+    size_t end, size = last_too ? strlen(*path) : (size_t)(strrchr(*path, '/') - *path);
+    const struct link *link = walk(builder, *path, size, &end);
+    if (link->result <= 0)
+        return NULL;
+    char *walked = memory_copy(*path, end);
+    AUTO_FREE char *folder = path_parent(walked);
+    AUTO_FREE char *joined = string_format("%s%s", link->text, *path + end);
+    free(*path);
+    *path = path_clean(folder, joined);
+    return walked;
+}
+
+/* An `allow` does not follow a link that a run could have made: that run would choose what the next
+ * may touch. */
+static char *resolve(struct builder *builder, const struct clause *clause, size_t size)
+{
+    AUTO_FREE char *path = memory_copy(clause->pattern.bytes, size);
+    for (int links = 0; links < MAX_LINKS; links++) {
+        AUTO_FREE char *link = follow_first(builder, &path, !clause->itself);
+        if (!link)
+            return links ? TAKE(path) : NULL;
+        if (clause->rule->verdict != VERDICT_ALLOW || !files_are_plantable(builder->policy, link))
+            continue;
+        if (clause->rule->kind != KIND_EXEC)
+            builder_warn(builder, clause->rule,
+                         "does not follow %s, a symlink that a run can change; name its target",
+                         link);
+        break;
+    }
+    return NULL;
+}
+
+static void add_resolved(struct builder *builder, const struct clause *clause)
+{
+    size_t size = anchor_size(clause->pattern);
+    AUTO_FREE char *real = resolve(builder, clause, size);
+    if (!real)
+        return;
+    AUTO_BUFFER struct buffer path = { 0 };
+    buffer_add_text(&path, text_equal(real, "/") && size < clause->pattern.size ? "" : real);
+    buffer_add(&path, clause->pattern.bytes + size, clause->pattern.size - size);
+    struct clause *copy = builder_new(builder, sizeof *copy);
+    *copy = *clause;
+    copy->pattern = builder_glob(builder, (struct glob){ path.data, path.length });
+    file_form(builder, copy);
+}
+
+void paths_follow_links(struct builder *builder)
+{
+    /* Rules for writing go first, since they say which links the others may not trust. */
+    for (int pass = 0; pass < 2 && builder->facts->read_link; pass++)
+        for (size_t i = 0; i < builder->paths.count; i++) {
+            const struct clause *clause = builder->paths.items[i];
+            if ((clause->rule->kind == KIND_WRITE) == (pass == 0))
+                add_resolved(builder, clause);
+        }
+}
+
+int files_add(struct builder *builder, struct rule *rule, const struct token *words, size_t count)
+{
+    if (count == 2 && rule->verdict == VERDICT_ASK &&
+        text_equal(words[1].text, "--except-packages")) {
+        rule->except_packages = true;
+        count--;
+    }
+    if (count != 1)
+        return builder_refuse(builder, "give one path, in quotes if it has spaces");
+    struct clause *clause = builder_clause(builder, rule, glob_of(""));
+    if (pattern_read_path(builder, words, clause) < 0)
+        return -EINVAL;
+    if (rule->verdict == VERDICT_ALLOW && glob_is_wild(words->loose) && !glob_is_wild(words->glob))
+        builder_warn(builder, rule, "has its * in quotes, where it is a plain star");
+    paths_file(builder, clause);
+    list_add(&builder->probes, clause);
+    return 0;
+}

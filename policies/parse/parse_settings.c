@@ -1,0 +1,392 @@
+/* parse_settings.c - the lines that are no rules. */
+#include "policies/parse/setting_precedence.h"
+
+#include "policies/parse/parse_ports.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+
+#include <ctype.h>
+#include <math.h>
+
+enum { MISUSED = 2 };
+
+static const char *const limit_names[LIMIT_COUNT] = { "memory", "processes", "cpu",    "time",
+                                                      "disk",   "bandwidth", "journal" };
+
+const char *limit_name(enum limit limit)
+{
+    return limit_names[limit];
+}
+
+static void set_words(struct string_list *out, const struct token *words, size_t count)
+{
+    string_list_release(out);
+    for (size_t i = 0; i < count; i++)
+        string_list_add(out, words[i].text);
+}
+
+static size_t name_size(const char *text, const char *also)
+{
+    size_t size = 0;
+    while (text[size] && (isalpha((unsigned char)text[size]) || strchr(also, text[size]) ||
+                          (size && isdigit((unsigned char)text[size]))))
+        size++;
+    return size;
+}
+
+static bool is_variable(const char *text)
+{
+    return *text && !text[name_size(text, "_")];
+}
+
+static bool is_assignment(const char *text)
+{
+    size_t size = name_size(text, "_");
+    return size && text[size] == '=';
+}
+
+static int read_default(struct builder *builder, const struct token *words, size_t count)
+{
+    int kind = kind_parse(words[0].text);
+    int verdict = verdict_parse(words[1].text);
+    if (kind < 0 || verdict < 0)
+        return MISUSED;
+    enum verdict *set = &builder->policy->defaults[kind];
+    const struct claim *held = claim(builder, "default", kind_name(kind), 0);
+    /* Order must not change a verdict, so of equals the stricter counts. */
+    if (held && (!held->tied || verdict < (int)*set))
+        *set = (enum verdict)verdict;
+    return 0;
+}
+
+static int read_env(struct builder *builder, const struct token *words, size_t count)
+{
+    struct string_list *env = &builder->policy->settings.env;
+    for (size_t i = 0; i < count; i++) {
+        const char *text = words[i].text;
+        if (!is_assignment(text) && (!*text || text[name_size(text, "_*")]))
+            return MISUSED;
+        AUTO_FREE char *name = memory_copy(text, strcspn(text, "="));
+        const struct claim *held = claim(builder, "env", name, env->count);
+        if (held && held->index == env->count) {
+            string_list_add(env, text);
+        } else if (held) {
+            free(env->items[held->index]);
+            env->items[held->index] = string_copy(text);
+        }
+    }
+    return 0;
+}
+
+static int read_host(struct builder *builder, const struct token *words, size_t count)
+{
+    struct clause name = { 0 };
+    struct network address;
+    if (pattern_read_host(builder, words, &name) < 0)
+        return -EINVAL;
+    if (name.numeric || name.port || glob_is_wild(name.pattern) || strpbrk(words[1].text, "/[]") ||
+        !network_parse(words[1].glob, &address))
+        return MISUSED;
+    struct host_setting *host = CLAIM(builder, "host", name.pattern.bytes, hosts, host_count);
+    if (host)
+        *host = (struct host_setting){ name.pattern.bytes, builder_copy(builder, words[1].text) };
+    return 0;
+}
+
+static int read_plain_path(struct builder *builder, const struct token *word, const char **path)
+{
+    struct clause clause = { .rule = builder_rule(builder, VERDICT_ALLOW, KIND_READ) };
+    if (pattern_read_path(builder, word, &clause) < 0)
+        return -EINVAL;
+    *path = clause.pattern.bytes;
+    return glob_is_wild(clause.pattern) ? builder_refuse(builder, "this path takes no wildcard")
+                                        : 0;
+}
+
+static int read_secret_hosts(struct builder *builder, const struct token *words, size_t count,
+                             struct string_list *hosts)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct clause *host = builder_clause(builder, NULL, glob_of(""));
+        if (pattern_read_host(builder, &words[i], host) < 0)
+            return -EINVAL;
+        if (host->port || strchr(words[i].text, '/') || text_equal(words[i].text, "*"))
+            return builder_refuse(builder, "a secret is for named hosts, with no port or range");
+        builder_file(builder, &builder->policy->inspected, host);
+        string_list_give(hosts, glob_text(host->pattern));
+    }
+    return 0;
+}
+
+static int read_secret(struct builder *builder, const struct token *words, size_t count)
+{
+    size_t end = 1;
+    while (end < count && *words[end].text != '-')
+        end++;
+    bool from_file = end + 2 == count && text_equal(words[end].text, "--file");
+    bool from_command = end + 2 <= count && text_equal(words[end].text, "--command");
+    if (!is_variable(words->text) || end == 1 || (end < count && !from_file && !from_command))
+        return MISUSED;
+    const char *file = NULL;
+    AUTO_STRINGS struct string_list hosts = { 0 };
+    if (read_secret_hosts(builder, words + 1, end - 1, &hosts) < 0 ||
+        (from_file && read_plain_path(builder, &words[end + 1], &file) < 0))
+        return -EINVAL;
+    if (file) {
+        struct rule *guard = builder_rule(builder, VERDICT_DENY, KIND_READ);
+        paths_file(builder, builder_clause(builder, guard, glob_of(file)));
+    }
+    struct secret_setting *secret = CLAIM(builder, "secret", words->text, secrets, secret_count);
+    if (!secret)
+        return 0;
+    secret->name = builder_copy(builder, words->text);
+    secret->file = file;
+    string_list_release(&secret->hosts);
+    string_list_add_all(&secret->hosts, &hosts);
+    set_words(&secret->command, words + end + from_command, from_command ? count - end - 1 : 0);
+    return 0;
+}
+
+static int read_publish(struct builder *builder, const struct token *words, size_t count)
+{
+    struct publish_setting ports;
+    if (!ports_parse(words->text, &ports))
+        return MISUSED;
+    AUTO_FREE char *name = string_format("%u", ports.run_port);
+    struct publish_setting *published = CLAIM(builder, "publish", name, published, published_count);
+    if (published)
+        *published = ports;
+    return 0;
+}
+
+static int read_private(struct builder *builder, const struct token *words, size_t count)
+{
+    const char *path;
+    if (read_plain_path(builder, words, &path) < 0)
+        return -EINVAL;
+    if (count == 2 && !is_variable(words[1].text))
+        return MISUSED;
+    if (path_within(builder->policy->home, path))
+        return builder_refuse(builder, "a private folder cannot hold home");
+    struct private_setting *folder = CLAIM(builder, "private", path, privates, private_count);
+    if (folder)
+        *folder = (struct private_setting){ path, count == 2 ? builder_copy(builder, words[1].text)
+                                                             : folder->variable };
+    return 0;
+}
+
+static bool read_cores(const char *text, int64_t *thousandths)
+{
+    char *end;
+    double cores = strtod(text, &end);
+    if (text_equal(end, "%"))
+        cores /= 100;
+    else if (*end)
+        return false;
+    if (!isdigit((unsigned char)*text) || !(cores >= 0.01 && cores <= 65536))
+        return false;
+    *thousandths = llround(cores * 1000);
+    return true;
+}
+
+static bool read_amount(enum limit limit, const char *text, int64_t *amount)
+{
+    AUTO_FREE char *size = memory_copy(
+        text, strlen(text) - (limit == LIMIT_BANDWIDTH && text_ends(text, "/s") ? 2 : 0));
+    switch (limit) {
+    case LIMIT_PROCESSES:
+        return number_parse(text, 1, INT32_MAX, amount);
+    case LIMIT_CPU:
+        return read_cores(text, amount);
+    case LIMIT_TIME:
+        return duration_parse(text, amount) && *amount > 0;
+    default:
+        return size_parse(size, amount) && *amount > 0;
+    }
+}
+
+static int read_limit(struct builder *builder, const struct token *words, size_t count)
+{
+    for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
+        int64_t amount = 0;
+        if (strcasecmp(words->text, limit_names[limit]) != 0)
+            continue;
+        if (strcasecmp(words[1].text, "none") != 0 && !read_amount(limit, words[1].text, &amount))
+            return builder_refuse(builder, "`%.200s` is no %s limit; write such as %s, or none",
+                                  words[1].text, limit_names[limit],
+                                  limit == LIMIT_PROCESSES ? "500"
+                                  : limit == LIMIT_CPU     ? "1.5 (cores) or 50%"
+                                  : limit == LIMIT_TIME    ? "30m"
+                                                           : "512M");
+        if (claim(builder, "limit", limit_names[limit], 0))
+            builder->policy->settings.limits[limit] = amount;
+        return 0;
+    }
+    return MISUSED;
+}
+
+static int read_notify(struct builder *builder, const struct token *words, size_t count)
+{
+    if (claim(builder, "notify", "", 0))
+        set_words(&builder->policy->settings.notify, words, count);
+    return 0;
+}
+
+static int read_arguments(struct builder *builder, const struct token *words, size_t count)
+{
+    if (claim(builder, "arguments", "", 0))
+        set_words(&builder->policy->settings.arguments, words, count);
+    return 0;
+}
+
+static int read_auto(struct builder *builder, const struct token *words, size_t count)
+{
+    size_t variables = 0;
+    while (variables < count && is_assignment(words[variables].text))
+        variables++;
+    if (!claim(builder, "auto", "", 0))
+        return 0;
+    set_words(&builder->policy->settings.auto_env, words, variables);
+    set_words(&builder->policy->settings.auto_arguments, words + variables, count - variables);
+    return 0;
+}
+
+static int read_switch(struct builder *builder, const char *setting, const char *word,
+                       const char *on, const char *off, bool *value)
+{
+    if (strcasecmp(word, on) != 0 && strcasecmp(word, off) != 0)
+        return MISUSED;
+    if (claim(builder, setting, "", 0))
+        *value = strcasecmp(word, on) == 0;
+    return 0;
+}
+
+static int read_refusals(struct builder *builder, const struct token *words, size_t count)
+{
+    return read_switch(builder, "refusals", words->text, "quiet", "told",
+                       &builder->policy->settings.quiet_refusals);
+}
+
+static int read_undo(struct builder *builder, const struct token *words, size_t count)
+{
+    return read_switch(builder, "undo", words->text, "off", "on",
+                       &builder->policy->settings.no_undo);
+}
+
+static int read_outside(struct builder *builder, const struct token *words, size_t count)
+{
+    if (strcasecmp(words->text, "ask") == 0)
+        builder->policy->outside = builder_rule(builder, VERDICT_ASK, KIND_EXEC);
+    return read_switch(builder, "outside", words->text, "ask", "deny",
+                       &builder->policy->settings.outside);
+}
+
+static int read_network(struct builder *builder, const struct token *words, size_t count)
+{
+    if (strcasecmp(words->text, "model-only") == 0)
+        builder->policy->model_only = builder_rule(builder, VERDICT_DENY, KIND_CONNECT);
+    else if (strcasecmp(words->text, "ask-after-secret") == 0)
+        builder->policy->after_secret = builder_rule(builder, VERDICT_ASK, KIND_CONNECT);
+    else
+        return MISUSED;
+    return 0;
+}
+
+static int read_packages(struct builder *builder, const struct token *words, size_t count)
+{
+    struct clause *clause =
+        builder_clause(builder, builder_rule(builder, VERDICT_ALLOW, KIND_WRITE), glob_of(""));
+    if (pattern_read_path(builder, words, clause) < 0)
+        return -EINVAL;
+    tree_add(&builder->policy->packages, clause);
+    return 0;
+}
+
+/* Agents take their model's place as a URL, so this does too. */
+static int read_model(struct builder *builder, const struct token *words, size_t count)
+{
+    struct rule *rule = builder_rule(builder, VERDICT_ALLOW, KIND_CONNECT);
+    rule->model = true;
+    const char *scheme_end = strstr(words->text, "://");
+    if (!scheme_end)
+        return hosts_add(builder, rule, words, count);
+    AUTO_FREE char *authority = memory_copy(scheme_end + 3, strcspn(scheme_end + 3, "/?#"));
+    const char *host = strrchr(authority, '@') ? strrchr(authority, '@') + 1 : authority;
+    bool has_port = strchr(host, ':') && !text_ends(host, "]");
+    const char *usual = strncasecmp(words->text, "http:", 5) == 0 ? ":80" : ":443";
+    AUTO_FREE char *text = string_format("%s%s", host, has_port ? "" : usual);
+    return hosts_add(builder, rule, &(struct token){ text, glob_of(text), glob_of(text), false },
+                     1);
+}
+
+static int read_include(struct builder *builder, const struct token *words, size_t count)
+{
+    return 0;
+}
+
+static const struct {
+    const char *name;
+    const char *usage;
+    size_t least;
+    size_t most;
+    int (*read)(struct builder *builder, const struct token *words, size_t count);
+} readers[] = {
+    { "env", "NAME[=VALUE]...", 1, SIZE_MAX, read_env },
+    { "default", "read|write|exec|connect|http allow|ask|deny", 2, 2, read_default },
+    { "include", "PROFILE|FILE", 1, 1, read_include },
+    { "host", "NAME ADDRESS", 2, 2, read_host },
+    { "model", "HOST[:PORT]|URL", 1, 1, read_model },
+    { "network", "model-only|ask-after-secret", 1, 1, read_network },
+    { "secret", "NAME HOST... [--file PATH | --command WORD...]", 2, SIZE_MAX, read_secret },
+    { "publish", "PORT|HOST:RUN|auto:RUN|auto", 1, 1, read_publish },
+    { "private", "FOLDER [VARIABLE]", 1, 2, read_private },
+    { "packages", "PATH", 1, 1, read_packages },
+    { "limit", "memory|processes|cpu|time|disk|bandwidth|journal AMOUNT", 2, 2, read_limit },
+    { "notify", "COMMAND...", 1, SIZE_MAX, read_notify },
+    { "arguments", "WORD...", 0, SIZE_MAX, read_arguments },
+    { "auto", "[NAME=VALUE]... WORD...", 0, SIZE_MAX, read_auto },
+    { "refusals", "told|quiet", 1, 1, read_refusals },
+    { "undo", "on|off", 1, 1, read_undo },
+    { "outside", "ask|deny", 1, 1, read_outside },
+};
+
+bool settings_knows(const char *word)
+{
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        if (strcasecmp(word, readers[i].name) == 0)
+            return true;
+    return false;
+}
+
+int settings_add(struct builder *builder, const struct token *words, size_t count)
+{
+    for (size_t i = 0; i < COUNT_OF(readers); i++) {
+        if (strcasecmp(words->text, readers[i].name) != 0)
+            continue;
+        bool fits = count - 1 >= readers[i].least && count - 1 <= readers[i].most;
+        int result = fits ? readers[i].read(builder, words + 1, count - 1) : MISUSED;
+        if (result == MISUSED)
+            return builder_refuse(builder, "write `%s %s`", readers[i].name, readers[i].usage);
+        return result;
+    }
+    return 1;
+}
+
+void settings_release(struct settings *settings)
+{
+    for (size_t i = 0; i < settings->secret_count; i++) {
+        string_list_release(&settings->secrets[i].hosts);
+        string_list_release(&settings->secrets[i].command);
+    }
+    string_list_release(&settings->env);
+    string_list_release(&settings->arguments);
+    string_list_release(&settings->auto_arguments);
+    string_list_release(&settings->auto_env);
+    string_list_release(&settings->notify);
+    free(settings->hosts);
+    free(settings->secrets);
+    free(settings->published);
+    free(settings->privates);
+}

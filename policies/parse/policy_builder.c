@@ -1,0 +1,269 @@
+#include "policies/policy_internal.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+
+#include <stdarg.h>
+
+void *builder_new(struct builder *builder, size_t size)
+{
+    return arena_new(&builder->policy->memory, size);
+}
+
+const char *builder_copy(struct builder *builder, const char *text)
+{
+    return arena_text(&builder->policy->memory, text);
+}
+
+struct glob builder_glob(struct builder *builder, struct glob glob)
+{
+    glob.bytes = arena_copy(&builder->policy->memory, glob.bytes, glob.size);
+    return glob;
+}
+
+struct clause *builder_clause(struct builder *builder, const struct rule *rule, struct glob pattern)
+{
+    struct clause *clause = builder_new(builder, sizeof *clause);
+    clause->rule = rule;
+    clause->pattern = pattern.size ? builder_glob(builder, pattern) : pattern;
+    return clause;
+}
+
+struct rule *builder_rule(struct builder *builder, enum verdict verdict, enum kind kind)
+{
+    const struct line *line = builder->line;
+    struct rule *rule = builder_new(builder, sizeof *rule);
+    *rule = (struct rule){ .verdict = verdict,
+                           .kind = kind,
+                           .text = line->text,
+                           .origin = line->origin,
+                           .reason = line->reason,
+                           .id = line->id,
+                           .created_ms = line->created_ms,
+                           .shipped = line->shipped,
+                           .untrusted = line->untrusted };
+    return rule;
+}
+
+struct bucket *builder_bucket(struct builder *builder, struct glob_index *index,
+                              struct glob pattern)
+{
+    struct bucket *bucket = glob_index_get(index, pattern);
+    if (!bucket) {
+        bucket = builder_new(builder, sizeof *bucket);
+        bucket->pattern = pattern;
+        glob_index_put(index, pattern, bucket);
+    }
+    return bucket;
+}
+
+void builder_file(struct builder *builder, struct glob_index *index, struct clause *clause)
+{
+    struct bucket *bucket = builder_bucket(builder, index, clause->pattern);
+    clause->next = bucket->first;
+    bucket->first = clause;
+}
+
+void builder_warn(struct builder *builder, const struct rule *rule, const char *format, ...)
+{
+    if (!builder->warnings || rule->shipped)
+        return;
+    char what[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+    string_list_give(builder->warnings,
+                     string_format("%s: `%.300s` %s", rule->origin, rule->text, what));
+}
+
+static const char *variable_value(const char *name, const void *data)
+{
+    const struct builder *builder = data;
+    const struct policy_env *facts = builder->facts;
+    const struct {
+        const char *name;
+        const char *value;
+    } own[] = { { "HOME", facts->home },
+                { "WORKSPACE", facts->workspace },
+                { "GIT_DIR", facts->git_dir },
+                { "GIT_COMMON_DIR", facts->git_common_dir },
+                { "PARENTS", builder->parent } };
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (text_equal(name, own[i].name))
+            return own[i].value;
+    for (char *const *at = facts->environment; at && *at; at++)
+        if (text_starts(*at, name) && (*at)[strlen(name)] == '=')
+            return *at + strlen(name) + 1;
+    return NULL;
+}
+
+static int refuse_word(struct builder *builder, const char *word)
+{
+    return builder_refuse(builder,
+                          "unknown word `%.200s`; a line starts with allow, ask, deny or a "
+                          "setting such as env (see `gatehouse rules --help`)",
+                          word);
+}
+
+static int add_words(struct builder *builder, const struct token *words, size_t count)
+{
+    static int (*const adders[KIND_COUNT])(struct builder *, struct rule *, const struct token *,
+                                           size_t) = { files_add, files_add, commands_add,
+                                                       hosts_add, http_add };
+    bool declines = strcasecmp(words->text, "decline") == 0;
+    int verdict = declines ? VERDICT_DENY : verdict_parse(words->text);
+    if (verdict < 0) {
+        int result = settings_add(builder, words, count);
+        return result <= 0 ? result : refuse_word(builder, words->text);
+    }
+    int kind = count > 1 ? kind_parse(words[1].text) : -1;
+    if (kind < 0)
+        return builder_refuse(
+            builder, "after `%s` comes read, write, exec, connect or http%s%.200s", words->text,
+            count > 1 ? ", not " : "", count > 1 ? words[1].text : "");
+    if (declines && kind == KIND_EXEC)
+        return builder_refuse(builder, "a command cannot be declined; deny it");
+    struct rule *rule = builder_rule(builder, verdict, kind);
+    rule->declines = declines;
+    if (strstr(rule->text, "\u00a0"))
+        builder_warn(builder, rule, "has a no-break space, which does not separate words");
+    return adders[kind](builder, rule, words + 2, count - 2);
+}
+
+static int add_line(struct builder *builder, const struct line *line, bool listed)
+{
+    AUTO_TOKENS struct tokens tokens;
+    struct variables variables = { variable_value, builder };
+    int result = tokens_split(line->text, &variables, &tokens, builder->error);
+    size_t optional = tokens_have(&tokens, 0, "optional");
+    if (optional && tokens.unset)
+        return 0;
+    if (result < 0 || !tokens.count)
+        return result;
+    if (tokens.count == optional)
+        return builder_refuse(builder, "`optional` comes before another line");
+
+    struct line *kept = builder_new(builder, sizeof *kept);
+    *kept = *line;
+    kept->text =
+        builder_glob(builder, (struct glob){ line->text + tokens.start, tokens.end - tokens.start })
+            .bytes;
+    kept->origin = builder_copy(builder, line->origin);
+    kept->reason = builder_copy(builder, line->reason);
+    builder->line = kept;
+    result = add_words(builder, tokens.items + optional, tokens.count - optional);
+    /* A profile's line fails only over an odd value in the environment, which is not for us. */
+    if (result < 0 && optional && line->shipped)
+        return 0;
+    if (listed)
+        list_add(&builder->policy->lines, kept);
+    return result;
+}
+
+static int add_for_each_parent(struct builder *builder, const struct line *line)
+{
+    AUTO_FREE char *folder = string_copy(builder->facts->workspace);
+    int result = 0;
+    for (bool first = true; result == 0 && (first || strlen(folder) > 1); first = false) {
+        char *slash = strrchr(folder, '/');
+        slash[slash == folder] = 0;
+        builder->parent = folder;
+        result = add_line(builder, line, first);
+    }
+    builder->parent = NULL;
+    return result;
+}
+
+/* A line that starts with no known word may be a mistyped guard, so it is not just passed over. */
+static int pass_over_untrusted(struct builder *builder, const struct line *line)
+{
+    struct error ignored;
+    AUTO_TOKENS struct tokens tokens;
+    tokens_split(line->text, NULL, &tokens, &ignored);
+    size_t first = tokens_have(&tokens, 0, "optional");
+    if (first >= tokens.count || tokens_have(&tokens, first, "allow") ||
+        tokens_have(&tokens, first, "decline") || settings_knows(tokens.items[first].text))
+        return 0;
+    return refuse_word(builder, tokens.items[first].text);
+}
+
+static int take_line(struct builder *builder, const struct line *line)
+{
+    if (line->untrusted && !line_tightens(line->text))
+        return pass_over_untrusted(builder, line);
+    bool repeated = strstr(line->text, "$PARENTS/") || strstr(line->text, "${PARENTS}/");
+    return repeated ? add_for_each_parent(builder, line) : add_line(builder, line, true);
+}
+
+static int add_lines(struct builder *builder, const struct lines *lines)
+{
+    for (size_t i = 0; i < lines->count; i++) {
+        const struct line *line = &lines->items[i];
+        if (take_line(builder, line) == 0)
+            continue;
+        if (line->layer == LAYER_COMMAND_LINE || line->id)
+            return error_prefix(builder->error, EINVAL, "%s: `%.300s`", line->origin, line->text);
+        return error_prefix(builder->error, EINVAL, "%s", line->origin);
+    }
+    return 0;
+}
+
+static void add_own_folders(struct builder *builder)
+{
+    static const struct rule own = { .verdict = VERDICT_DENY,
+                                     .kind = KIND_READ,
+                                     .text = "gatehouse's own folders are closed to every run",
+                                     .origin = "built in",
+                                     .shipped = true,
+                                     .own = true };
+    for (size_t i = 0; i < builder->facts->forbidden.count; i++) {
+        struct glob folder = glob_of(builder->facts->forbidden.items[i]);
+        tree_add(&builder->policy->files, builder_clause(builder, &own, folder));
+    }
+}
+
+static struct policy *policy_new(void)
+{
+    struct policy *policy = memory_new(sizeof *policy);
+    atomic_init(&policy->references, 1);
+    list_init(&policy->lines);
+    tree_init(&policy->files, &policy->memory);
+    tree_init(&policy->packages, &policy->memory);
+    tree_init(&policy->sockets, &policy->memory);
+    tree_init(&policy->requests, &policy->memory);
+    for (enum kind kind = 0; kind < KIND_COUNT; kind++)
+        policy->defaults[kind] =
+            kind == KIND_EXEC || kind == KIND_HTTP ? VERDICT_ALLOW : VERDICT_ASK;
+    return policy;
+}
+
+int policy_build(const struct policy_env *facts, const struct lines *lines, struct policy **policy,
+                 struct string_list *warnings, struct error *error)
+{
+    AUTO_POLICY struct policy *made = policy_new();
+    struct builder builder = {
+        .policy = made, .facts = facts, .warnings = warnings, .error = error
+    };
+    list_init(&builder.paths);
+    list_init(&builder.probes);
+    made->home = builder_copy(&builder, facts->home);
+    made->workspace = builder_copy(&builder, facts->workspace);
+    add_own_folders(&builder);
+    int result = add_lines(&builder, lines);
+    if (result == 0) {
+        paths_follow_links(&builder);
+        tree_find_lifts(&made->files);
+        tree_find_lifts(&made->sockets);
+        tree_find_lifts(&made->requests);
+        if (warnings)
+            probes_try(&builder);
+        *policy = TAKE(made);
+    }
+    list_release(&builder.paths);
+    list_release(&builder.probes);
+    hash_table_release(&builder.links, NULL);
+    hash_table_release(&builder.claims, NULL);
+    return result;
+}

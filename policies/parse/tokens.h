@@ -1,0 +1,45 @@
+/* tokens.h - splits a policy line into words as a shell would, and writes words that read back. */
+#pragma once
+
+#include "policies/match/glob.h"
+#include "share/base/arena.h"
+#include "share/base/buffer.h"
+#include "share/base/error.h"
+
+struct token {
+    const char *text;  /* with quotes removed and variables put in */
+    struct glob glob;  /* the same, where each bare * is a wildcard */
+    struct glob loose; /* and where a quoted one is too, though not \* */
+    bool quoted;       /* it has a quote or a backslash */
+};
+
+struct tokens {
+    struct token *items;
+    size_t count;
+    size_t start; /* of the line's text without its comment and outer spaces */
+    size_t end;
+    bool unset; /* splitting failed for want of a variable */
+    struct arena memory;
+};
+
+#define AUTO_TOKENS AUTO(tokens_release)
+
+/* value returns a variable's value, or NULL if it has none; ~ is HOME. */
+struct variables {
+    const char *(*value)(const char *name, const void *data);
+    const void *data;
+};
+
+/* Without variables, each stays as it is written. On failure the words so far are there. */
+int tokens_split(const char *line, const struct variables *variables, struct tokens *tokens,
+                 struct error *error);
+void tokens_release(struct tokens *tokens);
+
+/* Whether there is such a word and it is that keyword, in any letter case. */
+bool tokens_have(const struct tokens *tokens, size_t index, const char *keyword);
+
+/* Appends text as one word that has no wildcard or variable, and is safe on a terminal. */
+void token_quote(struct buffer *out, const char *text);
+
+/* The same for a path, with ~ for home. */
+void token_quote_path(struct buffer *out, const char *path, const char *home);

@@ -1,0 +1,37 @@
+#include "policies/redact/secret_names.h"
+
+#include "share/base/memory.h"
+#include "share/base/text.h"
+
+bool naming_ends(const char *name, size_t length, const char *end)
+{
+    size_t size = strlen(end);
+    return length >= size && strncasecmp(name + length - size, end, size) == 0;
+}
+
+enum naming naming_judge(const char *name, size_t length, bool in_query)
+{
+    static const char *const endings[] = {
+        "token",     "password",  "passwd",     "passphrase",    "secret",     "apikey",
+        "api-key",   "api_key",   "access-key", "access_key",    "secret-key", "secret_key",
+        "secretkey", "accesskey", "privatekey", "private_key",   "credential", "credentials",
+        "bearer",    "cookie",    "_pwd",       "authorization", "-signature",
+    };
+    static const char *const last_words[] = { "auth", "pass", "pat", "key", "sig", "signature" };
+    enum { FIRST_QUALIFIED = 2 }; /* from here on, not by itself unless in a URL's query */
+    if (text_starts(name, "--no-"))
+        return NAME_PLAIN;
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        if (naming_ends(name, length, endings[i]))
+            return NAME_SECRET;
+    for (size_t i = 0; i < COUNT_OF(last_words); i++) {
+        if (!naming_ends(name, length, last_words[i]))
+            continue;
+        size_t before = length - strlen(last_words[i]);
+        bool qualified = before && name[before - 1] == '_';
+        bool word = !before || name[before - 1] == '-';
+        if (qualified || (word && (i < FIRST_QUALIFIED || in_query)))
+            return NAME_WEAK;
+    }
+    return NAME_PLAIN;
+}

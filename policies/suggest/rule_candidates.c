@@ -1,0 +1,192 @@
+/* rule_candidates.c - the rules that would answer a request. */
+#include "policies/match/argv.h"
+#include "policies/match/decide_command.h"
+#include "policies/policy_internal.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+
+enum { MAX_PATTERNS = 6 };
+
+static void add_path(const struct policy *policy, const char *path, const char *end,
+                     struct string_list *patterns)
+{
+    struct buffer pattern = { 0 };
+    token_quote_path(&pattern, path, policy->home);
+    buffer_add_text(&pattern, end);
+    string_list_give(patterns, buffer_take(&pattern));
+}
+
+bool policy_is_too_wide(const struct policy *policy, const char *folder)
+{
+    static const char *const shared[] = { ".config", ".local", ".local/share", ".local/state" };
+    if (!strchr(folder + 1, '/') || path_within(policy->home, folder))
+        return true;
+    AUTO_FREE char *parent = path_parent(folder);
+    if (text_equal(parent, "/home") || text_equal(folder, "/var/tmp"))
+        return true;
+    for (size_t i = 0; i < COUNT_OF(shared) && path_within(folder, policy->home); i++)
+        if (text_equal(folder + strlen(policy->home) + 1, shared[i]))
+            return true;
+    return false;
+}
+
+static size_t file_patterns(const struct policy *policy, const struct request *request,
+                            bool sensitive, struct string_list *patterns)
+{
+    bool moves = request->directory && (request->op == OP_RENAME || request->op == OP_LINK);
+    bool folder = request->directory || request->op == OP_MKDIR;
+    bool itself = request_adds_dir_or_symlink(request) || (moves && sensitive) ||
+                  path_within(policy->home, request->target) ||
+                  (request->op == OP_MKDIR && policy_is_too_wide(policy, request->target));
+    add_path(policy, request->target, itself ? "/." : "", patterns);
+    if (sensitive || request->kind == KIND_CONNECT)
+        return 0;
+    AUTO_FREE char *above = path_parent(request->target);
+    for (; !policy_is_too_wide(policy, above) && patterns->count < MAX_PATTERNS;
+         *strrchr(above, '/') = 0)
+        add_path(policy, above, "", patterns);
+    return patterns->count > 1 && (itself || !folder);
+}
+
+static void add_word(const char *before, const char *word, const char *after,
+                     struct string_list *patterns)
+{
+    struct buffer pattern = { 0 };
+    buffer_add_text(&pattern, before);
+    token_quote(&pattern, word);
+    buffer_add_text(&pattern, after);
+    string_list_give(patterns, buffer_take(&pattern));
+}
+
+static void add_host(const char *before, const char *host, const char *after,
+                     struct string_list *patterns)
+{
+    struct network address;
+    bool plain = network_parse(glob_of(host), &address) ||
+                 (!host[strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789-_.")] &&
+                  host[strspn(host, "0123456789.")]);
+    if (plain) {
+        string_list_give(patterns, string_format("%s%s%s", before, host, after));
+        return;
+    }
+    AUTO_FREE char *quoted = string_format("%s''", before);
+    add_word(quoted, host, after, patterns);
+}
+
+static size_t host_patterns(const struct request *request, bool sensitive,
+                            struct string_list *patterns)
+{
+    struct glob name;
+    uint16_t number;
+    endpoint_split(glob_of(request->target), &name, &number);
+    AUTO_FREE char *port = number ? string_format(":%u", number) : string_copy("");
+    AUTO_FREE char *host = glob_text(name);
+    if (request->address) {
+        free(host);
+        bool bare = strchr(request->address, ':') && *request->address != '[';
+        host = string_format(bare ? "[%s]" : "%s", request->address);
+    }
+    add_host("", host, port, patterns);
+    if (sensitive || !number)
+        return 0;
+    add_host("", host, "", patterns);
+    struct network address;
+    const char *domain = strchr(host, '.');
+    if (domain && strchr(domain + 1, '.') && !network_parse(glob_of(host), &address))
+        add_host("*", domain, port, patterns);
+    return 0;
+}
+
+static size_t http_patterns(const struct request *request, bool sensitive,
+                            struct string_list *patterns)
+{
+    size_t size = strcspn(request->target, " ");
+    const char *rest = request->target + size + (request->target[size] == ' ');
+    AUTO_FREE char *method = string_format("%.*s ", (int)size, request->target);
+    AUTO_FREE char *place = memory_copy(rest, strcspn(rest, "?"));
+    while (text_ends(place, "/"))
+        place[strlen(place) - 1] = 0;
+    add_word(method, place, sensitive && !strchr(place, '/') ? "/." : "", patterns);
+    for (char *slash;
+         !sensitive && patterns->count < MAX_PATTERNS && (slash = strrchr(place, '/'));) {
+        *slash = 0;
+        add_word(method, place, "", patterns);
+    }
+    return 0;
+}
+
+/* With any arguments, these do whatever one likes, or destroy. */
+static bool needs_exact_rule(const char *name)
+{
+    static const char *const names[] = { "env",   "xargs",   "find", "sudo",   "su",    "doas",
+                                         "nohup", "timeout", "nice", "setsid", "rm",    "dd",
+                                         "shred", "curl",    "wget", "ssh",    "scp",   "rsync",
+                                         "npx",   "uvx",     "awk",  "git",    "docker" };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (text_equal(names[i], name))
+            return true;
+    return argv_is_interpreter(name);
+}
+
+static bool has_subcommands(const char *name)
+{
+    static const char *const names[] = { "git",       "gh",        "npm",   "pnpm",   "yarn",
+                                         "cargo",     "go",        "pip",   "pip3",   "uv",
+                                         "poetry",    "docker",    "mvn",   "gradle", "kubectl",
+                                         "apt",       "apt-get",   "gem",   "bundle", "dotnet",
+                                         "terraform", "systemctl", "rustup" };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (text_equal(names[i], name))
+            return true;
+    return false;
+}
+
+static size_t command_patterns(const struct policy *policy, const struct request *request,
+                               bool sensitive, struct string_list *patterns)
+{
+    const struct string_list *argv = &request->argv;
+    AUTO_FREE char *program = command_program(policy, request);
+    AUTO_BUFFER struct buffer start = { 0 };
+    token_quote_path(&start, program, policy->home);
+
+    struct buffer exact = { 0 };
+    buffer_add_text(&exact, start.data);
+    for (size_t i = 1; i < argv->count; i++) {
+        buffer_add_byte(&exact, ' ');
+        token_quote(&exact, argv->items[i]);
+    }
+    string_list_give(patterns, buffer_take(&exact));
+    if (sensitive)
+        return 0;
+
+    const char *name = path_name(program);
+    const char *first = argv->count > 1 ? argv->items[1] : "-";
+    bool family = *first != '-' && (has_subcommands(name) || argv_is_interpreter(name));
+    buffer_add_byte(&start, ' ');
+    if (family)
+        add_word(start.data, first, " ...", patterns);
+    string_list_give(patterns, string_format("%s...", start.data));
+    return family || !(needs_exact_rule(name) || has_subcommands(name));
+}
+
+size_t policy_patterns(const struct policy *policy, const struct request *request, bool sensitive,
+                       struct string_list *patterns)
+{
+    if (request->kind == KIND_EXEC)
+        return command_patterns(policy, request, sensitive, patterns);
+    if (request->kind == KIND_HTTP)
+        return http_patterns(request, sensitive, patterns);
+    if (request->kind == KIND_CONNECT && *request->target == '@') {
+        add_word("", request->target, "", patterns);
+        return 0;
+    }
+    if (request->kind == KIND_CONNECT && !target_is_socket(request->target))
+        return host_patterns(request, sensitive, patterns);
+    return file_patterns(policy, request, sensitive, patterns);
+}
+
+char *policy_line(enum verdict verdict, const struct request *request, const char *pattern)
+{
+    return string_format("%s %s %s", verdict_name(verdict), kind_name(request->kind), pattern);
+}

@@ -1,0 +1,19 @@
+/* suggest.h - turns past questions into few, narrow rules. */
+#pragma once
+
+#include "policies/pointer_list.h"
+#include "policies/policy.h"
+
+/* A question that a run has raised. */
+struct evidence {
+    struct request *request;
+    bool refused; /* by a person: no suggestion may cover it */
+    unsigned answered;
+    unsigned missed;
+    unsigned learned;
+    char *line; /* filled by suggest_rules with the rule that answers it, or left NULL */
+};
+
+/* Gives a line to each piece of evidence that is safe to answer by rule. Many share one line. The
+ * caller leaves out what is sensitive, unless it was refused, and frees the lines. */
+void suggest_rules(const struct policy *policy, const struct list *evidence);

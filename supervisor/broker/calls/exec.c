@@ -1,0 +1,275 @@
+#include "supervisor/broker/calls/exec.h"
+
+#include "policies/match/argv.h"
+#include "policies/redact/redact.h"
+#include "share/base/memory.h"
+#include "share/base/units.h"
+#include "supervisor/process/procfs.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+enum {
+    /* The kernel's own. */
+    MAX_ARGUMENT = 128 << 10,
+    MAX_ARGUMENTS = 6 << 20,
+    MAX_INTERPRETERS = 5,
+    SCRIPT_HEAD = 256,
+    EXECVE_CHECK = 0x10000,
+};
+
+enum { POINTERS_A_READ = 64 };
+
+struct command *exec_new_command(void)
+{
+    struct command *command = memory_new(sizeof *command);
+    command->references = 1;
+    command->status = -1;
+    return command;
+}
+
+static int read_argument(struct call *call, uint64_t address, size_t *total,
+                         struct string_list *argv)
+{
+    AUTO_BUFFER struct buffer word = { 0 };
+    int result = call_read_text(call, address, MAX_ARGUMENT, &word);
+    *total += word.length + 1 + sizeof address;
+    if (result == -ENAMETOOLONG || *total > MAX_ARGUMENTS)
+        return -E2BIG;
+    if (result == 0)
+        string_list_give(argv, buffer_take(&word));
+    return result;
+}
+
+static int read_argv(struct call *call, uint64_t address, struct string_list *argv)
+{
+    uint64_t pointers[POINTERS_A_READ];
+    size_t total = 0;
+    for (bool ended = !address; !ended;) {
+        size_t count = call_page_rest(address) / sizeof *pointers;
+        count = count < 1 ? 1 : count > COUNT_OF(pointers) ? COUNT_OF(pointers) : count;
+        int result = call_read(call, address, pointers, count * sizeof *pointers);
+        for (size_t i = 0; result == 0 && i < count && !(ended = !pointers[i]); i++)
+            result = read_argument(call, pointers[i], &total, argv);
+        if (result < 0)
+            return result;
+        address += count * sizeof *pointers;
+    }
+    if (!argv->count)
+        string_list_add(argv, "");
+    return call_is_valid(call) ? 0 : CALL_GONE;
+}
+
+static int check_runnable(const struct resolved *at)
+{
+    if (at->object < 0)
+        return -ENOENT;
+    if (!S_ISREG(at->facts.st_mode))
+        return S_ISLNK(at->facts.st_mode) ? -ELOOP : -EACCES;
+    return result_of(faccessat(at->object, "", X_OK, AT_EMPTY_PATH | AT_EACCESS));
+}
+
+int exec_judge_reading(struct call *call, struct file *file)
+{
+    file_describe(call, file, KIND_READ, OP_READ);
+    int result = file_judge(call, file, 0);
+    /* The exec's own record says all that there is to say of an ordinary program. */
+    if (result == 0 && (file->ruling.decision.secret || file->ruling.by > BY_DEFAULT))
+        file_record(call, file, 0);
+    return result;
+}
+
+/* Splits "#!INTERPRETER ARGUMENT" as the kernel does. */
+static bool read_script_line(const struct resolved *at, struct string_list *line)
+{
+    char head[SCRIPT_HEAD] = { 0 };
+    AUTO_FD int fd = open(fd_path(at->object).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || read(fd, head, sizeof head - 1) < 2 || memcmp(head, "#!", 2) != 0)
+        return false;
+    char *end = strchrnul(head, '\n');
+    while (end[-1] == ' ' || end[-1] == '\t')
+        end--;
+    *end = '\0';
+    const char *name = head + 2 + strspn(head + 2, " \t");
+    size_t length = strcspn(name, " \t");
+    if (!length)
+        return false;
+    string_list_give(line, memory_copy(name, length));
+    if (name[length])
+        string_list_add(line, name + length + strspn(name + length, " \t"));
+    return true;
+}
+
+/* Works out what /proc will show once the exec is done. name is what the kernel calls the file. */
+static int expect_image(struct call *call, const struct file *file, const char *name,
+                        const struct string_list *argv, unsigned depth, struct image *image)
+{
+    AUTO_STRINGS struct string_list line = { 0 };
+    if (!read_script_line(&file->at, &line)) {
+        image->device = file->at.facts.st_dev;
+        image->inode = file->at.facts.st_ino;
+        for (size_t i = 0; i < argv->count; i++)
+            buffer_add(&image->command_line, argv->items[i], strlen(argv->items[i]) + 1);
+        return 0;
+    }
+    if (depth == MAX_INTERPRETERS)
+        return -ELOOP;
+    string_list_add(&line, name);
+    for (size_t i = 1; i < argv->count; i++)
+        string_list_add(&line, argv->items[i]);
+    AUTO_BROKER_FILE struct file interpreter = FILE_NONE;
+    interpreter.lookup = file->lookup;
+    interpreter.lookup.dir = AT_FDCWD;
+    interpreter.lookup.path = line.items[0];
+    interpreter.lookup.follow = FOLLOW_ALWAYS;
+    int result = resolve_to_read(&interpreter.lookup, &interpreter.at);
+    if (result == 0)
+        result = check_runnable(&interpreter.at);
+    if (result == 0)
+        result = exec_judge_reading(call, &interpreter);
+    if (result < 0)
+        return result;
+    return expect_image(call, &interpreter, line.items[0], &line, depth + 1, image);
+}
+
+static char *read_cwd(const struct file *file)
+{
+    struct lookup lookup = file->lookup;
+    lookup.dir = AT_FDCWD;
+    AUTO_FD int fd = resolve_take_base(&lookup);
+    struct buffer cwd = { 0 };
+    view_name(lookup.view, fd, &cwd);
+    return buffer_take(&cwd);
+}
+
+/* A file that is newer than the run counts too: a person may have let the run write it once. */
+static bool could_have_written(struct call *call, const struct file *program)
+{
+    struct request write = { KIND_WRITE, OP_MODIFY, .target = program->request.target };
+    struct policy *policy = gate_policy(call->parts->gate);
+    bool allowed = policy_decide(policy, &write).verdict == VERDICT_ALLOW;
+    policy_unref(policy);
+    const struct timespec *changed = &program->at.facts.st_ctim;
+    return allowed || program->request.scratch ||
+           changed->tv_sec * 1000 + changed->tv_nsec / 1000000 >= call->parts->run->started_ms;
+}
+
+/* Spares the person a question that they have in effect answered: by typing the run's own command,
+ * or by allowing the script or shim that now goes on to its interpreter or program. */
+static bool is_implied(struct call *call, const struct command *command, struct ruling *ruling)
+{
+    const struct command *before = command->parent;
+    if (ruling->decision.verdict == VERDICT_ALLOW || ruling->by == BY_PERSON ||
+        (ruling->decision.verdict == VERDICT_DENY && ruling->by != BY_UNATTENDED))
+        return false;
+    if (before->approval && before->pid == call->process->pid &&
+        argv_continues(&before->argv, &command->argv)) {
+        ruling->by = BY_PERSON;
+        ruling->request_id = before->approval;
+    } else if (call->process->is_first && !before->serial && !ruling->decision.sensitive) {
+        ruling->by = BY_DEFAULT;
+        ruling->request_id = 0;
+    } else {
+        return false;
+    }
+    ruling->decision.verdict = VERDICT_ALLOW;
+    return true;
+}
+
+static void take_checkpoint(struct call *call, const struct string_list *argv)
+{
+    struct error error;
+    AUTO_STRINGS struct string_list redacted = { 0 };
+    redact_words(argv, &redacted);
+    AUTO_FREE char *line = shell_join(&redacted);
+    AUTO_FREE char *name = string_format("before %.60s", line);
+    if (call->parts->journal && journal_checkpoint(call->parts->journal, name, &error) < 0)
+        run_announce(call->parts, "undo", error.message);
+}
+
+int exec_admit(struct call *call, struct file *program, const char *invoked,
+               struct command *command)
+{
+    AUTO_RULING struct ruling ruling = { 0 };
+    AUTO_FREE char *line = shell_join(&command->argv);
+    command->program = string_copy(program->at.path.data);
+    command->cwd = read_cwd(program);
+    const struct request request = { .kind = KIND_EXEC,
+                                     .op = OP_EXEC,
+                                     .target = line,
+                                     .argv = command->argv,
+                                     .invoked = invoked,
+                                     .program = command->program,
+                                     .cwd = command->cwd,
+                                     .writable = could_have_written(call, program) };
+    command->parent = process_command(call->process);
+    call_rule(call, &request, &ruling);
+    bool implied = is_implied(call, command, &ruling);
+    int result = call_settle(call, &request, &ruling);
+    if (result < 0)
+        return result;
+    command->approval = ruling.by == BY_PERSON ? ruling.request_id : 0;
+    if (command->approval && !implied)
+        take_checkpoint(call, &command->argv);
+    if (!ruling.started)
+        ruling.started = processes_next_serial(call->parts->processes);
+    command->serial = ruling.started;
+    command->pid = call->process->pid;
+    command->started_ms = clock_wall_ms();
+    command->event =
+        gate_record(call->parts->gate, call->process, &request, &ruling, RESULT_PENDING);
+    processes_add_command(call->parts->processes, command);
+    return 0;
+}
+
+static char *kernel_name(const struct lookup *lookup)
+{
+    if (lookup->dir == AT_FDCWD || lookup->path[0] == '/')
+        return string_copy(lookup->path);
+    return string_format("/dev/fd/%d%s%s", lookup->dir, lookup->path[0] ? "/" : "", lookup->path);
+}
+
+static int find_program(struct call *call, struct file *file)
+{
+    int flags = call_flags(call);
+    if (flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | EXECVE_CHECK))
+        return -EINVAL;
+    int result = file_read_path(call, call->shape->dir, call->shape->path, file);
+    file->lookup.follow = flags & AT_SYMLINK_NOFOLLOW ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
+    file->lookup.empty_is_dir = flags & AT_EMPTY_PATH;
+    if (result == 0)
+        result = resolve_to_read(&file->lookup, &file->at);
+    return result < 0 ? result : check_runnable(&file->at);
+}
+
+int serve_exec(struct call *call)
+{
+    AUTO_BROKER_FILE struct file file = FILE_NONE;
+    int result = find_program(call, &file);
+    if (result < 0 || (call_flags(call) & EXECVE_CHECK))
+        return result;
+    AUTO_FREE char *name = kernel_name(&file.lookup);
+    struct pending_exec *pending = memory_new(sizeof *pending);
+    struct command *command = pending->command = exec_new_command();
+    pending->thread = call->tid;
+    result = read_argv(call, call_value(call, 0), &command->argv);
+    if (result == 0)
+        result = exec_judge_reading(call, &file);
+    if (result == 0)
+        result = expect_image(call, &file, name, &command->argv, 0, &command->image);
+    if (result == 0)
+        result = image_read(call->tid, &pending->before);
+    if (result == 0)
+        result = exec_admit(call, &file, name, command);
+    if (result < 0) {
+        pending_exec_free(pending);
+        return result;
+    }
+    struct process *process = call->process;
+    pthread_mutex_lock(&process->lock);
+    pending->next = process->pending;
+    process->pending = pending;
+    process->needs_check = true;
+    pthread_mutex_unlock(&process->lock);
+    return CALL_CONTINUE;
+}

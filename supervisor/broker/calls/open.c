@@ -1,0 +1,272 @@
+/* The open family. */
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "supervisor/broker/blocked_calls.h"
+#include "supervisor/broker/calls/open_fast.h"
+#include "supervisor/broker/file_call.h"
+#include "supervisor/broker/install_fd.h"
+#include "supervisor/limit/limits.h"
+#include "supervisor/process/procfs.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+
+enum {
+    UNNAMED = O_TMPFILE & ~O_DIRECTORY,
+    MAX_OPEN_HOW_SIZE = 4096,
+    MEMORY_MAJOR = 1,
+    TERMINAL_MAJOR = 5,
+    PTMX_MINOR = 2,
+    PTS_MAJOR = 136,
+};
+
+static bool writes(int flags)
+{
+    return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
+}
+
+static bool is_device(const struct resolved *at, unsigned major, unsigned minor)
+{
+    return S_ISCHR(at->facts.st_mode) && at->facts.st_rdev == makedev(major, minor);
+}
+
+static int serve_stand_in(struct call *call, const char *content, int flags)
+{
+    AUTO_FD int file = memfd_create("gatehouse", MFD_CLOEXEC);
+    if (file < 0 || fchmod(file, 0644) < 0 || io_write_all(file, content, strlen(content)) < 0)
+        return -errno;
+    AUTO_FD int fd = open(fd_path(file).text, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : handover_reply(call, &fd, flags);
+}
+
+static int open_pinned(const struct call *call, const struct resolved *at, int flags, mode_t mode)
+{
+    flags = (flags & ~(O_CREAT | O_NOFOLLOW | O_TRUNC)) | O_CLOEXEC | O_NOCTTY;
+    return result_of(openat(call->broker->view.own_fds, fd_name(at->object).text, flags, mode));
+}
+
+/* Only a FIFO, a device or a leased file can block, and for those the call is parked. */
+static int reopen(struct call *call, const struct resolved *at, int flags)
+{
+    mode_t type = at->facts.st_mode;
+    if (S_ISFIFO(type))
+        parking_clear_gone(call->broker->parking);
+    if ((flags & O_NONBLOCK) || S_ISDIR(type) || S_ISSOCK(type) ||
+        (S_ISCHR(type) && major(at->facts.st_rdev) == MEMORY_MAJOR))
+        return open_pinned(call, at, flags, 0);
+    if (S_ISREG(type)) {
+        int fd = open_pinned(call, at, flags | O_NONBLOCK, 0);
+        if (fd >= 0)
+            fcntl(fd, F_SETFL, flags);
+        if (fd != -EWOULDBLOCK)
+            return fd;
+    }
+    int result = call_park(call);
+    if (result < 0)
+        return result;
+    int fd;
+    call->broker->waiting_opens++;
+    do
+        fd = open_pinned(call, at, flags, 0);
+    while (fd == -EINTR && !call->interruption);
+    call->broker->waiting_opens--;
+    result = call_unpark(call);
+    return fd == -EINTR ? result : fd;
+}
+
+static int create(struct call *call, struct file *file, int flags, mode_t mode)
+{
+    struct resolved *at = &file->at;
+    bool unnamed = flags & UNNAMED;
+    struct change change = { 0 };
+    file_describe(call, file, KIND_WRITE, OP_CREATE);
+    file->request.scratch |= unnamed && plan_temporary_folder(at->path.data) &&
+                             strcmp(plan_temporary_folder(at->path.data), at->path.data) == 0;
+    int result = file_judge(call, file, unnamed ? 0 : W_OK);
+    if (result == 0)
+        result = file_adopt_umask(call);
+    if (result == 0 && !unnamed)
+        result = change_begin(call, &change, file, NULL);
+    if (result < 0)
+        return result;
+
+    /* O_EXCL: what was judged is a new file, and not whatever has taken the name since. */
+    mode &= ~(mode_t)(S_ISUID | S_ISGID);
+    AUTO_FD int fd =
+        unnamed
+            ? open_pinned(call, at, flags, mode)
+            : result_of(openat(at->parent, at->name, flags | O_EXCL | O_CLOEXEC | O_NOCTTY, mode));
+    result = fd < 0 ? fd : limits_note_write(call->parts->limits, fd);
+    if (result == 0)
+        result = handover_add(call, fd, flags);
+    if (result < 0 && fd >= 0 && !unnamed)
+        unlinkat(at->parent, at->name, 0);
+    if (result >= 0 && !unnamed)
+        view_note_name(&call->broker->view, at->path.data, true);
+    change_end(call, &change, result, result < 0 ? -1 : fd);
+    return file_record(call, file, fd == -EEXIST && !(flags & O_EXCL) ? CALL_AGAIN : result);
+}
+
+/* The file is emptied last, so that an open that fails with EMFILE has destroyed nothing. */
+static int open_to_write(struct call *call, struct file *file, int flags)
+{
+    const struct resolved *at = &file->at;
+    bool truncates = (flags & O_TRUNC);
+    bool read_only = (flags & O_ACCMODE) == O_RDONLY || (flags & O_ACCMODE) == O_ACCMODE;
+    AUTO_FD int fd = reopen(call, at, flags);
+    struct change change = { .saved.truncates = truncates };
+    int result = fd < 0 ? fd : limits_note_write(call->parts->limits, fd);
+    if (result == 0 && !file->unjudged && at->facts.st_dev != call->broker->view.proc_device)
+        result = change_begin(call, &change, file, NULL);
+    if (result < 0)
+        return result;
+    result = handover_add(call, fd, flags);
+    if (result >= 0 && truncates &&
+        (read_only ? truncate(fd_path(fd).text, 0) : ftruncate(fd, 0)) < 0 && errno != EINVAL)
+        result = -errno;
+    change_end(call, &change, result, result < 0 ? -1 : fd);
+    return result;
+}
+
+/* /dev/tty means the opener's own terminal, and the opener is the broker. */
+static int find_terminal(struct call *call, struct file *file)
+{
+    dev_t terminal = procfs_terminal(call->tid);
+    if (major(terminal) != PTS_MAJOR)
+        return -ENXIO;
+    AUTO_FREE char *path = string_format("/dev/pts/%u", minor(terminal));
+    struct lookup lookup = file->lookup;
+    lookup.path = path;
+    lookup.limits = 0;
+    resolved_release(&file->at);
+    int result = resolve(&lookup, &file->at);
+    return result < 0 || file->at.object < 0 ? -ENXIO : 0;
+}
+
+/* Opening /dev/stdout again gives the caller nothing that it does not hold. */
+static bool is_held(const struct resolved *at, int flags)
+{
+    if (at->held < 0 || (at->held & O_PATH) || (at->held & O_ACCMODE) == O_ACCMODE)
+        return false;
+    int wanted = (flags & O_TRUNC) && (flags & O_ACCMODE) == O_RDONLY ? O_RDWR : flags & O_ACCMODE;
+    return (at->held & O_ACCMODE) == O_RDWR || (at->held & O_ACCMODE) == wanted;
+}
+
+static int open_existing(struct call *call, struct file *file, int flags)
+{
+    struct resolved *at = &file->at;
+    mode_t type = at->facts.st_mode;
+    int result = is_device(at, TERMINAL_MAJOR, 0) ? find_terminal(call, file) : 0;
+    if (result < 0)
+        return result;
+    if (writes(flags))
+        file_describe(call, file, KIND_WRITE, OP_MODIFY);
+    else
+        file_describe(call, file, KIND_READ, S_ISDIR(type) ? OP_LIST : OP_READ);
+    file->unjudged |= is_held(at, flags);
+    result = file_judge(call, file, writes(flags) ? W_OK : R_OK);
+    if (result < 0)
+        return result;
+    /* The reopening leaves out O_TRUNC, and with it the kernel's check of the right to write. */
+    if ((flags & O_TRUNC) && (flags & O_ACCMODE) == O_RDONLY &&
+        faccessat(at->object, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
+        return -errno;
+    if (S_ISREG(type) && writes(flags))
+        return file_record(call, file, open_to_write(call, file, flags));
+
+    AUTO_FD int fd = file->opened ? fd_take(&at->object) : reopen(call, at, flags);
+    if (file_record(call, file, fd) < 0)
+        return fd;
+    if (is_device(at, TERMINAL_MAJOR, PTMX_MINOR))
+        view_note_terminal(&call->broker->view, fd);
+    return S_ISREG(type) || S_ISDIR(type) ? handover_reply(call, &fd, flags)
+                                          : handover_add(call, fd, flags);
+}
+
+static int open_found(struct call *call, struct file *file, int flags, mode_t mode)
+{
+    const struct resolved *at = &file->at;
+    mode_t type = at->facts.st_mode;
+    if (at->object < 0)
+        return (flags & O_CREAT) && !path_within(at->path.data, "/proc")
+                   ? create(call, file, flags, mode)
+                   : -ENOENT;
+    if ((flags & O_CREAT) && (flags & O_EXCL))
+        return -EEXIST;
+    if ((flags & O_DIRECTORY) && !S_ISDIR(type))
+        return -ENOTDIR;
+    if (flags & UNNAMED)
+        return create(call, file, flags, mode);
+    if (S_ISLNK(type))
+        return -ELOOP;
+    if (S_ISDIR(type) && (writes(flags) || (flags & O_CREAT)))
+        return -EISDIR;
+    return S_ISSOCK(type) ? -ENXIO : open_existing(call, file, flags);
+}
+
+static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
+{
+    AUTO_BROKER_FILE struct file file = FILE_NONE;
+    const struct view *view = &call->broker->view;
+    int result = file_read_path(call, call->shape->dir, call->shape->path, &file);
+    if (result < 0)
+        return result;
+    bool only_reads = !writes(flags) && !(flags & O_CREAT);
+    bool takes_stand_in = only_reads && !limits && !(flags & O_DIRECTORY);
+    const char *stand_in = takes_stand_in ? view_stand_in(view, file.lookup.path) : NULL;
+    if (stand_in)
+        return serve_stand_in(call, stand_in, flags);
+
+    bool exclusive = (flags & O_CREAT) && (flags & O_EXCL);
+    file.lookup.follow = (flags & O_NOFOLLOW) || exclusive ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
+    file.lookup.creating = flags & O_CREAT;
+    file.lookup.limits = limits;
+    result =
+        only_reads && !limits ? quick_find(call, &file, flags) : resolve(&file.lookup, &file.at);
+    if (result < 0)
+        return result;
+    stand_in = takes_stand_in ? view_stand_in(view, file.at.path.data) : NULL;
+    return stand_in ? serve_stand_in(call, stand_in, flags) : open_found(call, &file, flags, mode);
+}
+
+int serve_open(struct call *call)
+{
+    int flags = call_flags(call);
+    /* The kernel checks flags before it looks at the path, and its rules differ by version. */
+    if (((flags & UNNAMED) || ((flags & O_CREAT) && (flags & O_DIRECTORY))) &&
+        openat(-1, "", flags, 0) < 0 && errno == EINVAL)
+        return -EINVAL;
+    return open_path(call, flags, (mode_t)call_value(call, 0), 0);
+}
+
+int serve_openat2(struct call *call)
+{
+    union {
+        struct open_how how;
+        char bytes[MAX_OPEN_HOW_SIZE];
+    } given;
+    uint64_t size = call_value(call, 1);
+    if (size < sizeof given.how || size > sizeof given)
+        return size < sizeof given.how ? -EINVAL : -E2BIG;
+    int result = call_read(call, call_value(call, 0), &given, size);
+    if (result < 0)
+        return result;
+    if (syscall(SYS_openat2, -1, "", &given, size) < 0 && errno != ENOENT)
+        return -errno;
+    /* A newer kernel may know of fields and flags that this broker would not honour. */
+    for (size_t i = sizeof given.how; i < size; i++)
+        if (given.bytes[i])
+            return -E2BIG;
+    if (given.how.flags >= 2ULL * UNNAMED || given.how.resolve >= 2ULL * RESOLVE_CACHED)
+        return -EINVAL;
+    int flags = (int)given.how.flags;
+    /* No O_PATH descriptor can be handed over, so one for reading stands in. */
+    if (flags & O_PATH)
+        flags = (flags & ~O_PATH) | O_NONBLOCK;
+    return open_path(call, flags, (mode_t)given.how.mode, given.how.resolve & ~RESOLVE_CACHED);
+}

@@ -1,0 +1,148 @@
+/* Renames and links, which are judged at both ends. */
+#include "supervisor/broker/file_call.h"
+
+#include "supervisor/limit/limits.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+static bool stands_for_directory(const struct resolved *at)
+{
+    return at->object >= 0 && (S_ISDIR(at->facts.st_mode) || S_ISLNK(at->facts.st_mode));
+}
+
+static int judge_both(struct call *call, struct file *from, struct file *to, enum op op)
+{
+    file_describe(call, from, KIND_WRITE, op);
+    file_describe(call, to, KIND_WRITE, op);
+    /* As between mounts, which flat isolation lacks: no guard or journal covers scratch files. */
+    if (from->request.scratch != to->request.scratch)
+        return file_is_unsettled(call, from->request.scratch ? to : from) ? CALL_AGAIN : -EXDEV;
+    from->request.other = to->request.target;
+    to->request.other = from->request.target;
+    to->request.arriving = true;
+    to->request.replaces = to->at.object >= 0;
+    from->request.directory = to->request.directory =
+        stands_for_directory(&from->at) || stands_for_directory(&to->at);
+    int result = file_judge(call, from, op == OP_RENAME ? W_OK : 0);
+    return result < 0 ? result : file_judge(call, to, W_OK);
+}
+
+static int record_both(struct call *call, struct file *from, struct file *to, int result)
+{
+    file_record(call, from, result);
+    return file_record(call, to, result);
+}
+
+static bool is_unchanged(const struct resolved *at)
+{
+    char name[sizeof at->name];
+    struct stat facts;
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(at->name, "/"), at->name);
+    if (fstatat(at->parent, name, &facts, AT_SYMLINK_NOFOLLOW) < 0)
+        return at->object < 0;
+    return at->object >= 0 && facts.st_dev == at->facts.st_dev && facts.st_ino == at->facts.st_ino;
+}
+
+/* The kernel's own checks, in its order, so that a rename that cannot work asks nothing. */
+static int check_rename(const struct resolved *from, const struct resolved *to, unsigned flags)
+{
+    if (mount_id(from->parent) != mount_id(to->parent))
+        return -EXDEV;
+    if (from->dots || to->dots)
+        return !from->dots && (flags & RENAME_NOREPLACE) ? -EEXIST : -EBUSY;
+    if (from->object < 0)
+        return from->last_error ? from->last_error : -ENOENT;
+    if (to->last_error)
+        return to->last_error;
+    if (to->object >= 0 && (flags & RENAME_NOREPLACE))
+        return -EEXIST;
+    return to->object < 0 && (flags & RENAME_EXCHANGE) ? -ENOENT : 0;
+}
+
+static bool is_pinned(const struct view *view, const struct resolved *at)
+{
+    return plan_pins(view->plan, at->path.data) || (at->object >= 0 && is_mount_point(at->object));
+}
+
+int serve_rename(struct call *call)
+{
+    AUTO_BROKER_FILE struct file from = FILE_NONE;
+    AUTO_BROKER_FILE struct file to = FILE_NONE;
+    const struct call_shape *shape = call->shape;
+    struct view *view = &call->broker->view;
+    unsigned flags = (unsigned)call_flags(call);
+    if (flags && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE)
+        return (flags & ~RENAME_NOREPLACE) == RENAME_WHITEOUT ? -EPERM : -EINVAL;
+    int result = file_find(call, shape->dir, shape->path, FOLLOW_NEVER, &from);
+    if (result == 0)
+        result = file_find(call, shape->new_dir, shape->new_path, FOLLOW_NEVER, &to);
+    if (result == 0)
+        result = check_rename(&from.at, &to.at, flags);
+    if (result < 0)
+        return result;
+    if (is_pinned(view, &from.at) || is_pinned(view, &to.at))
+        return -EBUSY;
+    struct change change = { .saved.exchange = flags == RENAME_EXCHANGE };
+    result = judge_both(call, &from, &to, OP_RENAME);
+    if (result == 0)
+        result = change_begin(call, &change, &to, &from);
+    if (result < 0)
+        return result;
+
+    pthread_rwlock_wrlock(&call->broker->names);
+    bool unchanged = is_unchanged(&from.at) && is_unchanged(&to.at);
+    call->broker->folder_moves += to.request.directory;
+    result =
+        unchanged
+            ? result_of(renameat2(from.at.parent, from.at.name, to.at.parent, to.at.name, flags))
+            : -EAGAIN;
+    call->broker->folder_moves += to.request.directory;
+    pthread_rwlock_unlock(&call->broker->names);
+    if (result == 0 && flags != RENAME_EXCHANGE) {
+        view_note_name(view, from.at.path.data, false);
+        view_note_name(view, to.at.path.data, to.request.scratch);
+        if (to.at.object >= 0 && to.at.facts.st_ino != from.at.facts.st_ino)
+            limits_note_unlink(call->parts->limits, &to.at.facts);
+    }
+    change_end(call, &change, result, -1);
+    return unchanged ? record_both(call, &from, &to, result) : CALL_AGAIN;
+}
+
+int serve_link(struct call *call)
+{
+    AUTO_BROKER_FILE struct file from = FILE_NONE;
+    AUTO_BROKER_FILE struct file to = FILE_NONE;
+    const struct call_shape *shape = call->shape;
+    int flags = call_flags(call);
+    if (flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH))
+        return -EINVAL;
+    int result = file_read_path(call, shape->dir, shape->path, &from);
+    from.lookup.follow = flags & AT_SYMLINK_FOLLOW ? FOLLOW_ALWAYS : FOLLOW_WITH_SLASH;
+    from.lookup.empty_is_dir = flags & AT_EMPTY_PATH;
+    if (result == 0)
+        result = resolve(&from.lookup, &from.at);
+    if (result < 0 || from.at.object < 0)
+        return result < 0 ? result : -ENOENT;
+    result = file_find_new(call, shape->new_dir, shape->new_path, false, &to);
+    if (result < 0)
+        return result;
+    if (mount_id(from.at.object) != mount_id(to.at.parent))
+        return -EXDEV;
+
+    /* A new name can be written through, so the old one must be writable too. */
+    struct change change = { 0 };
+    result = judge_both(call, &from, &to, OP_LINK);
+    if (result == 0)
+        result = change_begin(call, &change, &to, &from);
+    if (result < 0)
+        return result;
+    pthread_rwlock_rdlock(&call->broker->names);
+    result = result_of(linkat(call->broker->view.own_fds, fd_name(from.at.object).text,
+                              to.at.parent, to.at.name, AT_SYMLINK_FOLLOW));
+    pthread_rwlock_unlock(&call->broker->names);
+    if (result == 0)
+        view_note_name(&call->broker->view, to.at.path.data, true);
+    change_end(call, &change, result, -1);
+    return record_both(call, &from, &to, result);
+}

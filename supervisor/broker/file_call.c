@@ -1,0 +1,249 @@
+#include "supervisor/broker/file_call.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "supervisor/process/procfs.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+void file_release(struct file *file)
+{
+    buffer_release(&file->given);
+    resolved_release(&file->at);
+    ruling_release(&file->ruling);
+}
+
+static void ready_lookup(struct call *call, unsigned dir, struct file *file)
+{
+    file->lookup = (struct lookup){ .view = &call->broker->view,
+                                    .caller = call->caller,
+                                    .dir = dir ? (int)call->args[dir - 1] : AT_FDCWD,
+                                    .path = buffer_text(&file->given) };
+}
+
+int file_read_path(struct call *call, unsigned dir, unsigned path, struct file *file)
+{
+    int result = call_read_text(call, call->args[path - 1], PATH_MAX, &file->given);
+    ready_lookup(call, dir, file);
+    return result;
+}
+
+int file_find(struct call *call, unsigned dir, unsigned path, enum follow follow, struct file *file)
+{
+    int result = file_read_path(call, dir, path, file);
+    file->lookup.follow = follow;
+    return result < 0 ? result : resolve(&file->lookup, &file->at);
+}
+
+int file_find_existing(struct call *call, bool by_descriptor, struct file *file)
+{
+    const struct call_shape *shape = call->shape;
+    int flags = call_flags(call);
+    if (flags & ~(by_descriptor ? 0 : AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))
+        return -EINVAL;
+    if (by_descriptor) {
+        ready_lookup(call, shape->dir, file);
+        int result = file->lookup.dir < 0 ? -EBADF : resolve_descriptor(&file->lookup, &file->at);
+        return result == 0 && (file->at.held & O_PATH) ? -EBADF : result;
+    }
+    int result = file_read_path(call, shape->dir, shape->path, file);
+    file->lookup.follow = flags & AT_SYMLINK_NOFOLLOW ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
+    file->lookup.empty_is_dir = flags & AT_EMPTY_PATH;
+    if (result == 0)
+        result = resolve(&file->lookup, &file->at);
+    return result == 0 && file->at.object < 0 ? -ENOENT : result;
+}
+
+int file_find_new(struct call *call, unsigned dir, unsigned path, bool directory, struct file *file)
+{
+    int result = file_find(call, dir, path, FOLLOW_NEVER, file);
+    if (result < 0 || file->at.last_error)
+        return result < 0 ? result : file->at.last_error;
+    if (file->at.object >= 0)
+        return -EEXIST;
+    return (file->at.slash && !directory) || path_within(file->at.path.data, "/proc") ? -ENOENT : 0;
+}
+
+static bool lies_directly_in(const char *path, const char *folder)
+{
+    return folder && path_within(path, folder) && path_name(path) == path + strlen(folder) + 1;
+}
+
+static bool is_scratch(struct view *view, const struct resolved *at)
+{
+    const char *path = at->path.data;
+    /* In namespaces the mount tells whose a file is, even one that has lost this name. */
+    if (at->nameless || (at->foreign && view->flat))
+        return at->nameless;
+    if (at->object < 0)
+        return view_is_scratch(view, path, at->parent, true);
+    /* A temporary file with no name is known by the caller having it open for writing. */
+    bool held_to_write = at->held >= 0 && (at->held & (O_WRONLY | O_RDWR));
+    return (held_to_write && !at->facts.st_nlink &&
+            lies_directly_in(path, plan_temporary_folder(path))) ||
+           view_is_scratch(view, path, at->object, false);
+}
+
+void file_describe(struct call *call, struct file *file, enum kind kind, enum op op)
+{
+    const struct resolved *at = &file->at;
+    bool exists = at->object >= 0;
+    file->request = (struct request){
+        .kind = kind,
+        .op = op,
+        .target = at->path.data,
+        .directory = exists && S_ISDIR(at->facts.st_mode),
+        .scratch = is_scratch(&call->broker->view, at),
+    };
+    file->unjudged = at->nameless;
+}
+
+static bool changes_name(const struct request *request)
+{
+    return request->op == OP_CREATE || request->op == OP_DELETE || request->op == OP_RENAME ||
+           request->op == OP_SYMLINK || request->op == OP_MKDIR ||
+           (request->op == OP_LINK && request->arriving);
+}
+
+/* /dev is the host's, and root's own: leave to write /dev/null is none to remove or chmod it. */
+static bool alters_devices(const struct request *request)
+{
+    return request->kind == KIND_WRITE && request->op != OP_MODIFY && request->op != OP_TIMES &&
+           !request->scratch &&
+           (lies_directly_in(request->target, "/dev") ||
+            text_equal(request->target, "/dev/pts/ptmx"));
+}
+
+static const char *find_fence(struct view *view, const struct file *file)
+{
+    const struct resolved *at = &file->at;
+    bool writing = file->request.kind == KIND_WRITE;
+    struct stat folder;
+    if (alters_devices(&file->request))
+        return "a run changes nothing in /dev";
+    if (at->object >= 0)
+        return view_fence(view, at->object, &at->facts, at->path.data, writing);
+    if (fstat(at->parent, &folder) < 0)
+        return "its folder cannot be examined";
+    return view_fence(view, at->parent, &folder, at->path.data, writing);
+}
+
+bool file_is_unsettled(struct call *call, const struct file *file)
+{
+    return view_is_unsettled(&call->broker->view, file->at.path.data, &call->namings);
+}
+
+int file_judge(struct call *call, struct file *file, int access)
+{
+    struct resolved *at = &file->at;
+    const struct request *request = &file->request;
+    if (file->unjudged)
+        return 0;
+    const char *fence = find_fence(&call->broker->view, file);
+    if (fence) {
+        /* ps looks at every process that it can list, and a line for each would bury its output. */
+        if (request->kind == KIND_READ && at->facts.st_dev == call->broker->view.proc_device)
+            return -EACCES;
+        return call_refuse(call, request, fence);
+    }
+    if (!file->ruled)
+        call_rule(call, request, &file->ruling);
+    /* What was read by the caller's pid is the caller's if that still waits. A file that is only
+     * read can reach nobody else in any case. */
+    if (file->ruling.decision.verdict == VERDICT_ALLOW)
+        return request->kind == KIND_READ || call_is_valid(call) ? 0 : CALL_GONE;
+    if (file_is_unsettled(call, file))
+        return CALL_AGAIN;
+    int needed = changes_name(request) && at->parent >= 0 ? at->parent : at->object;
+    if (access && faccessat(needed, "", access, AT_EMPTY_PATH | AT_EACCESS) < 0)
+        return -errno;
+    return call_settle(call, request, &file->ruling);
+}
+
+int file_record(struct call *call, const struct file *file, int result)
+{
+    if (!file->unjudged && result > CALL_RESTART)
+        gate_record(call->parts->gate, call->process, &file->request, &file->ruling,
+                    result < 0 ? result : 0);
+    return result;
+}
+
+int file_adopt_umask(struct call *call)
+{
+    struct thread_status status;
+    int result = procfs_status(call->tid, &status);
+    if (result == 0)
+        umask(status.umask);
+    return result;
+}
+
+static struct journal_name journal_name_of(struct file *file)
+{
+    struct resolved *at = &file->at;
+    return (struct journal_name){ at->path.data, at->dots ? -1 : at->parent,
+                                  strrchr(at->path.data, '/') + 1, at->object };
+}
+
+static bool needs_no_saving(const struct call *call, const struct file *file)
+{
+    const char *overlay = call->broker->view.plan->overlay;
+    return file->request.scratch || (overlay && path_within(file->at.path.data, overlay));
+}
+
+static int ask_about_loss(struct call *call, const struct request *request,
+                          const struct error *error)
+{
+    AUTO_RULING struct ruling ruling = { 0 };
+    AUTO_FREE char *why =
+        string_format("undo cannot keep this or later changes: %s", error->message);
+    gate_insist(call->parts->gate, call->process, request, why, &ruling);
+    int result = call_settle(call, request, &ruling);
+    if (result == CALL_AGAIN)
+        call->broker->loss_accepted = true;
+    return result;
+}
+
+static void begin_naming(struct view *view, struct change *change, const struct file *at,
+                         const struct file *from)
+{
+    change->naming =
+        changes_name(&at->request) && (view_shares_name(view, at->at.path.data) ||
+                                       (from && view_shares_name(view, from->at.path.data)));
+    if (change->naming)
+        view_begin_naming(view);
+}
+
+int change_begin(struct call *call, struct change *change, struct file *at, struct file *from)
+{
+    struct journal *journal = call->parts->journal;
+    struct journal_change *saved = &change->saved;
+    /* A rename or link has both its ends on the same side. */
+    change->journalled = journal && !needs_no_saving(call, at);
+    if (!change->journalled) {
+        begin_naming(&call->broker->view, change, at, from);
+        return 0;
+    }
+    saved->op = at->request.op;
+
+    saved->at = journal_name_of(at);
+    saved->from = from && !from->at.nameless ? journal_name_of(from)
+                                             : (struct journal_name){ "", -1, "", -1 };
+    struct error error;
+    uint64_t command = process_command_serial(call->process);
+    int result = journal_before(journal, saved, command, false, &error);
+    if (result < 0 && result != -EAGAIN && call->broker->loss_accepted)
+        result = journal_before(journal, saved, command, true, &error);
+    if (result == 0 || result == -EAGAIN)
+        return result ? CALL_AGAIN : 0;
+    return ask_about_loss(call, &at->request, &error);
+}
+
+void change_end(struct call *call, struct change *change, int result, int opened)
+{
+    if (change->naming)
+        view_end_naming(&call->broker->view);
+    if (change->journalled)
+        journal_after(call->parts->journal, &change->saved, result, opened);
+}

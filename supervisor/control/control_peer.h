@@ -1,0 +1,71 @@
+/* control_peer.h - one connection to the control socket: lines in, replies and events out. It never
+ * blocks, and a peer that falls too far behind is dropped. Loop thread only. */
+#pragma once
+
+#include "share/base/error.h"
+#include "share/base/json.h"
+
+#include <uv.h>
+
+enum { PEER_LATER = 1, PEER_MOST_LINE = 1 << 20, PEER_MOST_BACKLOG = 1 << 20 };
+
+struct peer;
+
+struct peer_handlers {
+    /* Serves peer->message and fills peer->reply. Returns 0, -errno, or PEER_LATER; after that the
+     * peer stays valid, and sends no more, until peer_finish. */
+    int (*serve)(struct peer *peer, struct error *error);
+
+    /* The event for an id from peer_offer, or NULL if there is none any more. */
+    struct json_object *(*fetch)(struct peer *peer, int64_t id);
+
+    /* socket is the connection if peer_hand_over was called, and else -1. */
+    void (*closed)(struct peer *peer, int socket);
+};
+
+struct peer {
+    struct json_object *message;
+    struct json_object *reply;
+    int64_t heard_ms;
+
+    /* The owner's. */
+    struct control *control;
+    struct peer *next;
+    bool watching;
+    bool dashboard;
+    bool usage;
+    bool holds_pause;
+    bool awaits_sync;
+
+    /* The rest is private. */
+    const struct peer_handlers *handlers;
+    uv_poll_t poll;
+    int socket;
+    struct buffer in;
+    struct buffer out;
+    struct buffer events; /* wait here while out is being sent */
+    struct buffer offers; /* of int64_t */
+    bool at_end;          /* it will send no more */
+    bool deaf;            /* it will read no more */
+    bool handing_over;
+    bool closing;
+    bool released; /* by libuv */
+};
+
+/* Takes over a non-blocking socket. */
+struct peer *peer_open(uv_loop_t *loop, int socket, const struct peer_handlers *handlers);
+
+/* Sends the reply to the message that is being served. error is read only for a negative result. */
+void peer_finish(struct peer *peer, int result, const struct error *error);
+
+void peer_send_event(struct peer *peer, const struct buffer *line);
+
+/* An event that may be large. It is fetched only when the peer has room for it, so that no burst
+ * overruns a peer that keeps reading. */
+void peer_offer(struct peer *peer, int64_t id);
+
+/* Once the reply is sent, the connection is given to the closed handler. */
+void peer_hand_over(struct peer *peer);
+
+/* Sends what the socket takes at once, and closes. */
+void peer_close(struct peer *peer);

@@ -1,0 +1,185 @@
+#include "supervisor/control/control_server.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "supervisor/control/notify.h"
+#include "supervisor/control/op_answer.h"
+#include "supervisor/control/op_query.h"
+#include "supervisor/control/op_run.h"
+#include "supervisor/control/op_watch.h"
+#include "supervisor/terminal/terminal.h"
+#include "tui/client/control_client.h"
+
+#include <sys/socket.h>
+
+enum { MAX_PEERS = 64, LISTEN_AGAIN_MS = 100 };
+
+static const struct {
+    const char *name;
+    int (*serve)(struct peer *peer, struct error *error);
+} operations[] = {
+    { "status", inspect_status }, { "pending", inspect_pending },     { "tree", inspect_tree },
+    { "screen", inspect_screen }, { "watch", watch_begin },           { "answer", answer_give },
+    { "try", answer_try },        { "covers", answer_covers },        { "reload", answer_reload },
+    { "pause", steer_pause },     { "resume", steer_resume },         { "stop", steer_stop },
+    { "publish", steer_publish }, { "checkpoint", steer_checkpoint }, { "attach", steer_attach },
+};
+
+static int serve(struct peer *peer, struct error *error)
+{
+    if (json_get_int(peer->message, "v") != CONTROL_VERSION)
+        return error_message(
+            error, EPROTO,
+            "this run speaks version %d of the control protocol; use the gatehouse "
+            "that started it",
+            CONTROL_VERSION);
+    const char *name = json_get_name(peer->message, "op");
+    for (size_t i = 0; i < COUNT_OF(operations); i++)
+        if (text_equal(operations[i].name, name))
+            return operations[i].serve(peer, error);
+    return error_message(error, EINVAL, "unknown op %.40s", name ? name : "(none)");
+}
+
+static void on_closed(struct peer *peer, int socket)
+{
+    struct control *control = peer->control;
+    struct peer **link = &control->peers;
+    while (*link != peer)
+        link = &(*link)->next;
+    *link = peer->next;
+    steer_release_hold(peer);
+    if (peer->watching)
+        watch_changed(control);
+    if (socket >= 0 && !control->stopped)
+        terminal_attach(control->parts->terminal, fd_take(&socket));
+    fd_close(&socket);
+}
+
+static const struct peer_handlers handlers = { serve, watch_fetch, on_closed };
+
+static int worth(const struct peer *peer)
+{
+    return peer->holds_pause ? 2 : peer->watching || peer->reply;
+}
+
+/* Idle connections must not lock a person out, so the newest is never the one refused. */
+static void make_room(struct control *control)
+{
+    struct peer *least = NULL;
+    size_t count = 0;
+    for (struct peer *peer = control->peers; peer; peer = peer->next, count++)
+        if (!least || worth(peer) < worth(least) ||
+            (worth(peer) == worth(least) && peer->heard_ms <= least->heard_ms))
+            least = peer;
+    if (count >= MAX_PEERS)
+        peer_close(least);
+}
+
+static void admit(struct control *control, int socket)
+{
+    make_room(control);
+    struct peer *peer = peer_open(control->parts->loop, socket, &handlers);
+    if (!peer)
+        return;
+    peer->control = control;
+    peer->next = control->peers;
+    control->peers = peer;
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events);
+
+static void listen_again(uv_timer_t *timer)
+{
+    struct door *door = timer->data;
+    uv_poll_start(&door->listening, UV_READABLE, on_connection);
+}
+
+/* One a turn, so that each is served before a flood of later ones can push it out. */
+static void on_connection(uv_poll_t *poll, int status, int events)
+{
+    struct door *door = poll->data;
+    AUTO_FD int socket = accept4(door->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (socket < 0) {
+        if (errno == EAGAIN)
+            return;
+        uv_poll_stop(poll);
+        uv_timer_start(&door->listen_again, listen_again, LISTEN_AGAIN_MS, 0);
+        return;
+    }
+    /* The broker makes the run's connections, so one from this process is the run's. */
+    pid_t pid = address_peer(socket);
+    if (pid >= 0 && pid != getpid())
+        admit(door->control, fd_take(&socket));
+}
+
+static int open_door(struct control *control, enum address_place where, struct error *error)
+{
+    struct door *door = &control->doors[where];
+    uv_loop_t *loop = control->parts->loop;
+    AUTO_FREE char *path = NULL;
+    AUTO_FD int listener = address_listen(where, control->parts->run->id, &path, error);
+    if (listener < 0)
+        return listener;
+    int result = uv_poll_init(loop, &door->listening, listener);
+    if (result < 0) {
+        unlink(path);
+        return error_errno(error, result, "cannot watch the control socket");
+    }
+    uv_timer_init(loop, &door->listen_again);
+    door->listening.data = door->listen_again.data = door;
+    door->control = control;
+    door->listener = fd_take(&listener);
+    door->path = TAKE(path);
+    listen_again(&door->listen_again);
+    return 0;
+}
+
+static void close_door(struct door *door)
+{
+    if (!door->path)
+        return;
+    unlink(door->path);
+    uv_close((uv_handle_t *)&door->listening, NULL);
+    fd_close(&door->listener);
+    uv_timer_stop(&door->listen_again);
+}
+
+int control_start(struct parts *parts, struct error *error)
+{
+    AUTO_FREE struct control *control = memory_new(sizeof *control);
+    control->parts = parts;
+    int result = open_door(control, ADDRESS_RUNTIME, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *state = address_folder(ADDRESS_STATE);
+    AUTO_FREE char *runtime = path_parent(control->doors[ADDRESS_RUNTIME].path);
+    struct error ignored;
+    if (!text_equal(state, runtime))
+        open_door(control, ADDRESS_STATE, &ignored);
+
+    control->rule_lane.loop = control->pause_lane.loop = parts->loop;
+    uv_timer_t *timers[] = { &control->pause_again, &control->status_soon, &control->usage_tick };
+    for (size_t i = 0; i < COUNT_OF(timers); i++) {
+        uv_timer_init(parts->loop, timers[i]);
+        timers[i]->data = control;
+    }
+    watch_start(control);
+    notify_start(parts);
+    parts->control = TAKE(control);
+    return 0;
+}
+
+void control_stop(struct control *control, int status)
+{
+    if (!control || control->stopped)
+        return;
+    control->stopped = true;
+    for (size_t i = 0; i < ADDRESS_PLACES; i++)
+        close_door(&control->doors[i]);
+    uv_timer_stop(&control->pause_again);
+    answer_stop(control);
+    watch_stop(control, status);
+    while (control->peers)
+        peer_close(control->peers);
+}

@@ -1,9 +1,0 @@
-/* inspect.h - the control operations that only look. Each is a peer's serve handler. */
-#pragma once
-
-#include "supervisor/control/server.h"
-
-int inspect_status(struct peer *peer, struct error *error);
-int inspect_pending(struct peer *peer, struct error *error);
-int inspect_tree(struct peer *peer, struct error *error);
-int inspect_screen(struct peer *peer, struct error *error);

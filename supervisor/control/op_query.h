@@ -1,0 +1,9 @@
+/* op_query.h - the control operations that only look. Each is a peer's serve handler. */
+#pragma once
+
+#include "supervisor/control/control_server.h"
+
+int inspect_status(struct peer *peer, struct error *error);
+int inspect_pending(struct peer *peer, struct error *error);
+int inspect_tree(struct peer *peer, struct error *error);
+int inspect_screen(struct peer *peer, struct error *error);

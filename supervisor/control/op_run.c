@@ -1,0 +1,248 @@
+#include "supervisor/control/op_run.h"
+
+#include "share/base/memory.h"
+#include "supervisor/control/op_watch.h"
+#include "supervisor/control/to_json.h"
+#include "supervisor/net/net.h"
+#include "supervisor/process/pause.h"
+#include "supervisor/process/proc_scan.h"
+#include "supervisor/undo/journal.h"
+
+#include <inttypes.h>
+
+enum { PAUSE_AGAIN_MS = 250, GRACE_MS = 2000 };
+
+struct steering {
+    struct job job;
+    struct parts *parts;
+    struct peer *peer; /* may be NULL */
+    void (*change)(struct pause *pause);
+    int result;
+    struct error error;
+};
+
+static void finish_steering(struct job *job)
+{
+    AUTO_FREE struct steering *steering = (struct steering *)job;
+    if (steering->peer)
+        peer_finish(steering->peer, steering->result, &steering->error);
+}
+
+static void do_change(struct job *job)
+{
+    struct steering *steering = (struct steering *)job;
+    steering->change(steering->parts->pause);
+}
+
+static int add_job(struct control *control, struct peer *peer, void (*work)(struct job *job),
+                   void (*change)(struct pause *pause))
+{
+    struct steering *steering = memory_new(sizeof *steering);
+    steering->job = (struct job){ .work = work, .finish = finish_steering };
+    steering->parts = control->parts;
+    steering->peer = peer;
+    steering->change = change;
+    serial_jobs_add(&control->pause_lane, &steering->job);
+    return PEER_LATER;
+}
+
+static void on_pause_again(uv_timer_t *timer)
+{
+    struct control *control = timer->data;
+    if (!control->pause_lane.running)
+        add_job(control, NULL, do_change, pause_renew);
+}
+
+/* Call once paused and holds say what is wanted. */
+static int change_pause(struct control *control, struct peer *peer,
+                        void (*change)(struct pause *pause))
+{
+    if (control->paused || control->holds)
+        uv_timer_start(&control->pause_again, on_pause_again, PAUSE_AGAIN_MS, PAUSE_AGAIN_MS);
+    else
+        uv_timer_stop(&control->pause_again);
+    watch_changed(control);
+    return add_job(control, peer, do_change, change);
+}
+
+static char *said_by(const struct peer *peer, const char *deed)
+{
+    AUTO_FREE char *who = json_get_text(peer->message, "who");
+    return string_format("%s by %.64s", deed, who ? who : "a person");
+}
+
+static int set_paused(struct peer *peer, bool paused)
+{
+    struct control *control = peer->control;
+    json_set_bool(peer->reply, "changed", control->paused != paused);
+    if (control->paused == paused)
+        return change_pause(control, peer, pause_renew);
+    control->paused = paused;
+    AUTO_FREE char *text = said_by(peer, paused ? "paused" : "resumed");
+    audit_write_note(control->parts->writer, paused ? "pause" : "resume", text);
+    return change_pause(control, peer, paused ? pause_begin : pause_end);
+}
+
+int steer_pause(struct peer *peer, struct error *error)
+{
+    if (!json_get_bool(peer->message, "hold"))
+        return set_paused(peer, true);
+    if (peer->holds_pause)
+        return 0;
+    peer->holds_pause = true;
+    peer->control->holds++;
+    return change_pause(peer->control, peer, pause_begin);
+}
+
+int steer_resume(struct peer *peer, struct error *error)
+{
+    return set_paused(peer, false);
+}
+
+void steer_release_hold(struct peer *peer)
+{
+    if (!peer->holds_pause || peer->control->stopped)
+        return;
+    peer->holds_pause = false;
+    peer->control->holds--;
+    change_pause(peer->control, NULL, pause_end);
+}
+
+struct stopping {
+    uv_timer_t timer;
+    struct proc_scan tree;
+};
+
+static void free_stopping(uv_handle_t *handle)
+{
+    AUTO_FREE struct stopping *stopping = handle->data;
+    proc_scan_release(&stopping->tree);
+}
+
+static void on_grace_over(uv_timer_t *timer)
+{
+    const struct stopping *stopping = timer->data;
+    for (size_t i = 0; i < stopping->tree.count; i++) {
+        if (!proc_scan_signal(&stopping->tree.items[i], SIGSTOP))
+            continue;
+        AUTO_PROC_SCAN struct proc_scan below;
+        proc_scan_descendants(stopping->tree.items[i].pid, &below);
+        proc_scan_signal(&stopping->tree.items[i], SIGKILL);
+        for (size_t k = 0; k < below.count; k++)
+            proc_scan_signal(&below.items[k], SIGKILL);
+    }
+    uv_close((uv_handle_t *)timer, free_stopping);
+}
+
+/* The process and its descendants, if it is one of the run's. */
+static void find_tree(const struct parts *parts, pid_t pid, struct proc_scan *tree)
+{
+    AUTO_PROC_SCAN struct proc_scan all;
+    proc_scan_descendants(parts->sandbox->init, &all);
+    for (size_t i = 0; i < all.count; i++) {
+        bool within = all.items[i].pid == pid;
+        for (size_t k = 0; k < tree->count && !within; k++)
+            within = tree->items[k].pid == all.items[i].parent;
+        if (within)
+            proc_scan_add(tree, &all.items[i]);
+    }
+}
+
+struct search {
+    uint64_t serial;
+    pid_t pid;
+    char *line;
+};
+
+static void match_command(const struct command *command, void *data)
+{
+    struct search *search = data;
+    if (command->serial != search->serial || command->ended_ms)
+        return;
+    search->pid = command->pid;
+    search->line = shell_join(&command->argv);
+}
+
+static int stop_command(struct peer *peer, int64_t serial, struct error *error)
+{
+    struct parts *parts = peer->control->parts;
+    struct search search = { .serial = (uint64_t)serial };
+    processes_each_command(parts->processes, match_command, &search);
+    AUTO_FREE char *line = search.line;
+    struct proc_scan tree = { 0 };
+    find_tree(parts, search.pid, &tree);
+    if (!tree.count)
+        return error_message(error, ESRCH, "command %" PRId64 " is not running", serial);
+
+    AUTO_FREE char *deed = said_by(peer, "stopped");
+    AUTO_FREE char *text = string_format("%s: %.200s", deed, line);
+    audit_write_note(parts->writer, "stop", text);
+    for (size_t i = 0; i < tree.count; i++)
+        proc_scan_signal(&tree.items[i], SIGTERM);
+    struct stopping *stopping = memory_new(sizeof *stopping);
+    stopping->tree = tree;
+    stopping->timer.data = stopping;
+    uv_timer_init(parts->loop, &stopping->timer);
+    uv_timer_start(&stopping->timer, on_grace_over, GRACE_MS, 0);
+    return 0;
+}
+
+int steer_stop(struct peer *peer, struct error *error)
+{
+    struct control *control = peer->control;
+    /* A malformed serial must not mean the whole run. */
+    if (json_object_object_get_ex(peer->message, "serial", NULL))
+        return stop_command(peer, json_get_int(peer->message, "serial"), error);
+    AUTO_FREE char *why = said_by(peer, "stopped");
+    run_stop(control->parts, why);
+    if (control->paused) {
+        control->paused = false;
+        change_pause(control, NULL, pause_end);
+    }
+    return 0;
+}
+
+static void do_checkpoint(struct job *job)
+{
+    struct steering *steering = (struct steering *)job;
+    AUTO_FREE char *name = json_get_text(steering->peer->message, "name");
+    steering->result = journal_checkpoint(steering->parts->journal, name, &steering->error);
+    json_set_int(steering->peer->reply, "checkpoint", steering->result);
+}
+
+int steer_checkpoint(struct peer *peer, struct error *error)
+{
+    if (!peer->control->parts->journal)
+        return error_message(
+            error, ENOTSUP, "this run keeps no undo journal, because of `undo off` or --ephemeral");
+    return add_job(peer->control, peer, do_checkpoint, NULL);
+}
+
+int steer_publish(struct peer *peer, struct error *error)
+{
+    struct parts *parts = peer->control->parts;
+    int64_t run_port = json_get_int(peer->message, "run_port");
+    int64_t host_port = json_get_int(peer->message, "host_port");
+    if (run_port < 0 || run_port > UINT16_MAX || host_port < 0 || host_port > UINT16_MAX ||
+        !json_get(peer->message, "run_port", json_type_int))
+        return error_message(error, EINVAL, "a port is a number up to %d", UINT16_MAX);
+    if (!parts->net)
+        return error_message(error, ENOTSUP, "this run has no network");
+    struct publish_setting port = { (uint16_t)host_port, (uint16_t)run_port };
+    int result = net_publish(parts->net, &port, error);
+    if (result < 0)
+        return result;
+    json_object_object_add(peer->reply, "ports", describe_ports(parts));
+    watch_changed(peer->control);
+    return 0;
+}
+
+int steer_attach(struct peer *peer, struct error *error)
+{
+    if (!peer->control->parts->terminal)
+        return error_message(
+            error, ENOTTY,
+            "this run has no terminal: it was started with neither one nor --detach");
+    peer_hand_over(peer);
+    return 0;
+}

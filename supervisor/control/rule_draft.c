@@ -1,0 +1,100 @@
+#include "supervisor/control/rule_draft.h"
+
+#include "policies/settings.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+
+#include <inttypes.h>
+
+/* A refusal takes in the file's folder, so that it ends a loop over it; but not where that would
+ * shut out something that a rule allows, such as the workspace. */
+static bool may_deny_folder(const struct policy *policy, const struct request *request)
+{
+    if (request->kind > KIND_WRITE)
+        return false;
+    AUTO_FREE char *folder = path_parent(request->target);
+    size_t count;
+    const struct path_rule *rules = policy_path_rules(policy, &count);
+    for (size_t i = 0; i < count; i++)
+        if (rules[i].rule->verdict == VERDICT_ALLOW && path_within(rules[i].anchor, folder))
+            return false;
+    return true;
+}
+
+int draft_write(struct draft *draft, const struct policy *policy, enum verdict verdict,
+                const char *pattern, struct error *error)
+{
+    const struct request *request = draft->request;
+    if (request->op == OP_OUTSIDE && verdict == VERDICT_ALLOW)
+        return error_message(error, EPERM,
+                             "request %" PRId64
+                             " would run a command outside the sandbox, which is "
+                             "only ever allowed once",
+                             draft->id);
+    if (draft->despite_rules && verdict == VERDICT_ALLOW)
+        return error_message(error, EINVAL,
+                             "the rules allow request %" PRId64
+                             " already, but it could not be undone; "
+                             "answer it once",
+                             draft->id);
+    if (pattern && strpbrk(pattern, "\r\n") && !text_equal(pattern, request->target))
+        return error_message(error, EINVAL, "a pattern is one line");
+    AUTO_STRINGS struct string_list patterns = { 0 };
+    size_t suggested = policy_patterns(policy, request, draft->sensitive, &patterns);
+    if (!patterns.count)
+        return error_message(error, EINVAL, "no rule can name request %" PRId64 "; answer it once",
+                             draft->id);
+
+    /* A target given as the pattern means itself, even where its name has a wildcard. */
+    const char *narrowest = patterns.items[0];
+    if (text_equal(pattern, request->target))
+        pattern = narrowest;
+    if (!pattern)
+        pattern = verdict == VERDICT_ALLOW || may_deny_folder(policy, request)
+                      ? patterns.items[suggested]
+                      : narrowest;
+    if (draft->sensitive && verdict == VERDICT_ALLOW && !text_equal(pattern, narrowest))
+        return error_message(error, EPERM,
+                             "request %" PRId64 " is sensitive, so its rule can name only %.300s",
+                             draft->id, narrowest);
+    draft->line = policy_line(verdict, request, pattern);
+    return 0;
+}
+
+int draft_check(const struct draft *draft, const struct policy *with_line, enum verdict verdict,
+                struct error *error)
+{
+    struct decision decision = policy_decide(with_line, draft->request);
+    if (decision.verdict == verdict)
+        return 0;
+    if (decision.rule)
+        return error_message(error, EINVAL,
+                             "`%.300s` would not settle request %" PRId64 ": `%.300s` (%s) wins",
+                             draft->line, draft->id, decision.rule->text, decision.rule->origin);
+    return error_message(error, EINVAL, "`%.300s` does not match request %" PRId64 ", %.300s",
+                         draft->line, draft->id, draft->request->target);
+}
+
+int draft_save(struct audit *audit, const struct audit_run *run, struct saved_rule rule,
+               struct json_object **saved, struct error *error)
+{
+    rule.project = rule.lifetime == FOR_ALWAYS ? NULL : run->project;
+    rule.run = run->id;
+    rule.origin = "answer";
+    rule.created_ms = clock_wall_ms();
+    int result = saved_add(audit, &rule, error);
+    if (result < 0)
+        return result;
+    *saved = json_object_new_object();
+    json_set_int(*saved, "id", rule.id);
+    json_set_text(*saved, "line", rule.line);
+    json_set_bool(*saved, "new", result == 0);
+    return 0;
+}
+
+void draft_release(struct draft *draft)
+{
+    request_free(draft->request);
+    free(draft->line);
+}

@@ -1,0 +1,32 @@
+/* rule_draft.h - the rule that an answer would save. Any thread. */
+#pragma once
+
+#include "audit/store/runs.h"
+#include "audit/write/saved_rules.h"
+#include "policies/policy.h"
+#include "share/base/json.h"
+
+struct draft {
+    int64_t id;
+    struct request *request;
+    bool sensitive;
+    char *line;
+    bool despite_rules;
+};
+
+/* Fills draft->line. Without a pattern it takes the suggested one; a deny takes the narrowest,
+ * unless it is of a file in a folder where no rule allows anything. It refuses to widen what a
+ * sensitive request would be allowed. */
+int draft_write(struct draft *draft, const struct policy *policy, enum verdict verdict,
+                const char *pattern, struct error *error);
+
+/* Fails, saying why, unless the policy that has the line gives the request that verdict. */
+int draft_check(const struct draft *draft, const struct policy *with_line, enum verdict verdict,
+                struct error *error);
+
+/* Saves a rule that came of that run's request. rule has the line, lifetime, expiry, reason and
+ * who. saved is as in an `answer` reply's rules. */
+int draft_save(struct audit *audit, const struct audit_run *run, struct saved_rule rule,
+               struct json_object **saved, struct error *error);
+
+void draft_release(struct draft *draft);

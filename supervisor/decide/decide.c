@@ -1,0 +1,304 @@
+#include "supervisor/decide/decide.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/units.h"
+#include "supervisor/decide/once_grants.h"
+#include "supervisor/decide/question_scope.h"
+#include "supervisor/decide/refusal_message.h"
+#include "supervisor/process/process_table.h"
+
+#include <string.h>
+
+enum { MAX_MISSED = 10000 };
+
+struct gate {
+    enum on_ask on_ask;
+    struct audit_writer *writer;
+    const char *home;
+    struct refusals *refusals;
+    atomic_ullong refusal_count;
+    atomic_llong secret_read_ms;
+
+    pthread_mutex_t lock;
+    struct policy *policy;
+    struct hash_table missed;
+};
+
+void ruling_release(struct ruling *ruling)
+{
+    if (ruling->policy)
+        policy_unref(TAKE(ruling->policy));
+}
+
+void ruling_copy(struct ruling *to, const struct ruling *from)
+{
+    *to = *from;
+    if (to->policy)
+        policy_ref(to->policy);
+}
+
+struct gate *gate_new(struct policy *policy, enum on_ask on_ask, struct audit_writer *writer,
+                      const char *home)
+{
+    struct gate *gate = memory_new(sizeof *gate);
+    gate->on_ask = on_ask;
+    gate->writer = writer;
+    gate->home = home;
+    gate->refusals = refusals_new();
+    gate->policy = policy_ref(policy);
+    pthread_mutex_init(&gate->lock, NULL);
+    return gate;
+}
+
+void gate_use_policy(struct gate *gate, struct policy *policy)
+{
+    pthread_mutex_lock(&gate->lock);
+    struct policy *old = gate->policy;
+    gate->policy = policy_ref(policy);
+    pthread_mutex_unlock(&gate->lock);
+    policy_unref(old);
+}
+
+struct policy *gate_policy(struct gate *gate)
+{
+    pthread_mutex_lock(&gate->lock);
+    struct policy *policy = policy_ref(gate->policy);
+    pthread_mutex_unlock(&gate->lock);
+    return policy;
+}
+
+struct gate_counts gate_counts(struct gate *gate)
+{
+    return (struct gate_counts){ gate->refusal_count, gate->secret_read_ms != 0 };
+}
+
+static struct request with_taint(const struct gate *gate, const struct request *request)
+{
+    struct request known = *request;
+    known.tainted_ms = gate->secret_read_ms;
+    known.tainted = known.tainted_ms != 0;
+    return known;
+}
+
+void gate_judge_by_rules(struct gate *gate, const struct request *request, struct ruling *ruling)
+{
+    struct request known = with_taint(gate, request);
+    *ruling = (struct ruling){ .policy = gate_policy(gate) };
+    ruling->decision = policy_decide(ruling->policy, &known);
+    ruling->by = ruling->decision.rule ? BY_RULE : BY_DEFAULT;
+}
+
+static bool makes_temporary(const struct request *request)
+{
+    return request->op == OP_CREATE && scope_is_temporary(request->target);
+}
+
+/* The write that a new temporary file is a step towards, unless a guard of its own holds it. */
+static struct request *final_request(struct gate *gate, struct process *process,
+                                     const struct request *request, const struct ruling *ruling,
+                                     struct ruling *final_ruling)
+{
+    struct command *command = process_command(process);
+    AUTO_FREE char *path = scope_final_path(command, request->target);
+    command_unref(command);
+    if (!path)
+        return NULL;
+    struct request final = { KIND_WRITE, access(path, F_OK) == 0 ? OP_MODIFY : OP_CREATE,
+                             .target = path };
+    gate_judge_by_rules(gate, &final, final_ruling);
+    const struct decision *own = &ruling->decision;
+    const struct decision *other = &final_ruling->decision;
+    bool alike = !own->sensitive || (other->sensitive && own->rule == other->rule);
+    return alike && other->verdict != VERDICT_DENY ? request_copy(&final) : NULL;
+}
+
+/* Whoever may write a file may make a temporary sibling to replace it with. */
+static bool follow_final(struct gate *gate, struct process *process, const struct request *request,
+                         struct ruling *ruling)
+{
+    AUTO_RULING struct ruling final_ruling = { 0 };
+    struct request *final = final_request(gate, process, request, ruling, &final_ruling);
+    bool settled = final && (final_ruling.decision.verdict == VERDICT_ALLOW ||
+                             grant_apply(process, final, &final_ruling));
+    /* Unsettled, the question is about the final file, and is as sensitive as that. */
+    if (settled || (final && final_ruling.decision.sensitive)) {
+        ruling_release(ruling);
+        ruling_copy(ruling, &final_ruling);
+    }
+    request_free(final);
+    if (!settled)
+        return false;
+    struct ruling kept = final_ruling;
+    kept.by = kept.by == BY_RULE ? BY_DEFAULT : kept.by;
+    grant_add(process, request, false, &kept);
+    return true;
+}
+
+struct request *gate_question(struct gate *gate, struct process *process,
+                              const struct request *request, const struct ruling *ruling)
+{
+    struct request question = with_taint(gate, request);
+    if (request->kind > KIND_WRITE || ruling->despite_rules)
+        return request_copy(&question);
+    AUTO_RULING struct ruling other = { 0 };
+    bool temporary = makes_temporary(request);
+    struct request *final =
+        temporary ? final_request(gate, process, request, ruling, &other) : NULL;
+    if (final || ruling->decision.sensitive)
+        return final ? final : request_copy(&question);
+
+    struct command *command = process_command(process);
+    AUTO_FREE char *folder = scope_folder(command, request->target);
+    command_unref(command);
+    if (!folder && temporary)
+        folder = path_parent(request->target);
+    struct request wide = { request->kind, request->op, folder, .directory = true };
+    if (!folder || !scope_is_narrow(folder, gate->home))
+        return request_copy(&question);
+    /* The folder's own delete, rename or mkdir would be another request, so only these say what
+     * happens within it. */
+    if (request->kind == KIND_WRITE && request->op != OP_DELETE)
+        wide.op = OP_MODIFY;
+    return request_copy(&wide);
+}
+
+bool gate_note_missed(struct gate *gate, const struct request *question)
+{
+    AUTO_BUFFER struct buffer key = { 0 };
+    request_add_key(&key, question);
+    pthread_mutex_lock(&gate->lock);
+    bool first = gate->missed.count < MAX_MISSED &&
+                 !hash_table_put(&gate->missed, key.data, key.length, gate);
+    pthread_mutex_unlock(&gate->lock);
+    return first;
+}
+
+static bool was_missed(struct gate *gate, struct process *process, const struct request *request,
+                       const struct ruling *ruling)
+{
+    pthread_mutex_lock(&gate->lock);
+    bool missed = gate->missed.count;
+    pthread_mutex_unlock(&gate->lock);
+    if (!missed)
+        return false;
+    struct request *question = gate_question(gate, process, request, ruling);
+    AUTO_BUFFER struct buffer key = { 0 };
+    request_add_key(&key, question);
+    request_free(question);
+    pthread_mutex_lock(&gate->lock);
+    missed = hash_table_get(&gate->missed, key.data, key.length);
+    pthread_mutex_unlock(&gate->lock);
+    return missed;
+}
+
+static void settle_unasked(struct gate *gate, struct process *process,
+                           const struct request *request, struct ruling *ruling)
+{
+    struct decision *decision = &ruling->decision;
+    if (gate->on_ask != ON_ASK_WAIT) {
+        bool allowed = gate->on_ask == ON_ASK_ALLOW && !decision->sensitive;
+        decision->verdict = allowed ? VERDICT_ALLOW : VERDICT_DENY;
+        ruling->by = BY_UNATTENDED;
+    } else if (was_missed(gate, process, request, ruling)) {
+        decision->verdict = VERDICT_DENY;
+        ruling->by = BY_TIMEOUT;
+    }
+}
+
+void gate_judge(struct gate *gate, struct process *process, const struct request *request,
+                struct ruling *ruling)
+{
+    gate_judge_by_rules(gate, request, ruling);
+    if (ruling->decision.verdict != VERDICT_ASK || grant_apply(process, request, ruling))
+        return;
+    if (!makes_temporary(request) || !follow_final(gate, process, request, ruling))
+        settle_unasked(gate, process, request, ruling);
+}
+
+void gate_insist(struct gate *gate, struct process *process, const struct request *request,
+                 const char *why, struct ruling *ruling)
+{
+    *ruling = (struct ruling){ .decision = { VERDICT_ASK, .sensitive = true },
+                               .by = BY_DEFAULT,
+                               .despite_rules = true };
+    snprintf(ruling->reason, sizeof ruling->reason, "%s", why);
+    settle_unasked(gate, process, request, ruling);
+}
+
+static uint64_t record(struct gate *gate, struct process *process, const struct request *request,
+                       const struct ruling *ruling, enum verdict verdict, int result)
+{
+    if (ruling->event) {
+        if (result != RESULT_PENDING)
+            audit_write_outcome(gate->writer, ruling->event,
+                                &(struct audit_outcome){ .result = result });
+        return ruling->event;
+    }
+    struct request known = with_taint(gate, request);
+    return audit_write_event(
+        gate->writer, &(struct audit_event){ .request = &known,
+                                             .command = process_command_serial(process),
+                                             .started = ruling->started,
+                                             .pid = process->pid,
+                                             .verdict = verdict,
+                                             .by = ruling->by,
+                                             .rule = ruling->decision.rule,
+                                             .sensitive = ruling->decision.sensitive,
+                                             .secret = ruling->decision.secret,
+                                             .result = result,
+                                             .request_id = ruling->request_id,
+                                             .reason = ruling->reason[0] ? ruling->reason : NULL });
+}
+
+uint64_t gate_record(struct gate *gate, struct process *process, const struct request *request,
+                     const struct ruling *ruling, int result)
+{
+    if (ruling->decision.secret && result >= 0)
+        gate->secret_read_ms = clock_wall_ms();
+    return record(gate, process, request, ruling, VERDICT_ALLOW, result);
+}
+
+/* The first of each request that nobody was there for gets an id, by which it can become a rule. */
+static int64_t id_for_first(struct gate *gate, const struct request *request)
+{
+    int64_t id = gate_note_missed(gate, request) ? audit_request_id(gate->writer) : 0;
+    return id < 0 ? 0 : id;
+}
+
+/* After a refusal a search of PATH goes on, and finds the same file again in /bin and /usr/bin. */
+static bool repeats_by_another_name(struct process *process, const struct request *request)
+{
+    if (request->op != OP_EXEC || !request->invoked)
+        return false;
+    AUTO_BUFFER struct buffer key = { 0 };
+    request_add_key(&key, request);
+    uint64_t command = stable_hash(key.data, key.length);
+    uint64_t name = stable_hash(request->invoked, strlen(request->invoked));
+    pthread_mutex_lock(&process->lock);
+    bool repeats = process->refused_command == command && process->refused_name != name;
+    if (!repeats) {
+        process->refused_command = command;
+        process->refused_name = name;
+    }
+    pthread_mutex_unlock(&process->lock);
+    return repeats;
+}
+
+void gate_refuse(struct gate *gate, struct process *process, const struct request *request,
+                 const struct ruling *ruling)
+{
+    if (repeats_by_another_name(process, request) && !ruling->event)
+        return;
+    struct ruling named = *ruling;
+    if (ruling->by == BY_UNATTENDED)
+        named.request_id = id_for_first(gate, request);
+    record(gate, process, request, &named, VERDICT_DENY, -EACCES);
+    struct policy *policy = gate_policy(gate);
+    const struct rule *rule = ruling->decision.rule;
+    bool declined = rule && rule->declines;
+    gate->refusal_count += !declined;
+    if (!policy_settings(policy)->quiet_refusals && !declined)
+        refusal_tell(gate->refusals, process, request, ruling);
+    policy_unref(policy);
+}

@@ -1,0 +1,72 @@
+/* decide.h - every decision passes here: the rules in force, earlier answers, and the record.
+ * Any thread. */
+#pragma once
+
+#include "audit/write/writer.h"
+#include "policies/settings.h"
+#include "supervisor/process/process.h"
+
+struct gate;
+
+enum on_ask { ON_ASK_WAIT, ON_ASK_DENY, ON_ASK_ALLOW };
+
+enum { MAX_REASON = 200 };
+
+struct ruling {
+    struct decision decision;
+    enum decider by;
+    struct policy *policy;       /* keeps decision.rule alive */
+    int64_t request_id;          /* if it was queued */
+    uint64_t event;              /* if the queue has recorded it already, with its result pending */
+    uint64_t started;            /* the serial of the command that an exec starts, or 0 */
+    bool despite_rules;          /* asked although the rules allow it, for `reason` */
+    char reason[MAX_REASON + 1]; /* a person's, or gatehouse's own; may be empty */
+};
+
+#define AUTO_RULING AUTO(ruling_release)
+void ruling_release(struct ruling *ruling);
+void ruling_copy(struct ruling *to, const struct ruling *from);
+
+struct gate *gate_new(struct policy *policy, enum on_ask on_ask, struct audit_writer *writer,
+                      const char *home);
+void gate_use_policy(struct gate *gate, struct policy *policy);
+
+/* Never waits. On VERDICT_ASK the caller takes the request to the queue. */
+void gate_judge(struct gate *gate, struct process *process, const struct request *request,
+                struct ruling *ruling);
+
+/* The same, heeding no earlier answer. Where the rules allow a request, the two agree. */
+void gate_judge_by_rules(struct gate *gate, const struct request *request, struct ruling *ruling);
+
+/* Makes a sensitive question of an allowed request, unless --on-ask or an earlier answer settles
+ * it. */
+void gate_insist(struct gate *gate, struct process *process, const struct request *request,
+                 const char *why, struct ruling *ruling);
+
+/* What to ask about in place of this request: the folder that its command is going through, or the
+ * file that a temporary one is to become. The caller frees it with request_free. */
+struct request *gate_question(struct gate *gate, struct process *process,
+                              const struct request *request, const struct ruling *ruling);
+
+/* That question timed out, so it is refused at once from now on. Returns whether that is new. */
+bool gate_note_missed(struct gate *gate, const struct request *question);
+
+/* Records an allowed request with its result, and returns the event's number. After RESULT_PENDING
+ * the caller writes an outcome for that event. */
+uint64_t gate_record(struct gate *gate, struct process *process, const struct request *request,
+                     const struct ruling *ruling, int result);
+
+/* Records a refusal and tells the process of it on its standard error. A part that refuses
+ * something by itself passes a zeroed ruling with BY_DEFAULT and a reason. */
+void gate_refuse(struct gate *gate, struct process *process, const struct request *request,
+                 const struct ruling *ruling);
+
+/* A new reference to the policy in force. */
+struct policy *gate_policy(struct gate *gate);
+
+struct gate_counts {
+    uint64_t refusals;
+    bool read_secret;
+};
+
+struct gate_counts gate_counts(struct gate *gate);

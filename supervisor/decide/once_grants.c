@@ -1,0 +1,103 @@
+#include "supervisor/decide/once_grants.h"
+
+#include "share/base/memory.h"
+#include "supervisor/process/process_table.h"
+
+#include <string.h>
+
+struct grant {
+    enum verdict verdict;
+    enum decider by;
+    bool sensitive;
+    bool below;
+    int64_t request_id;
+    char reason[MAX_REASON + 1];
+};
+
+static void add_part(struct buffer *key, const char *text)
+{
+    buffer_add(key, text ? text : "", text ? strlen(text) + 1 : 1);
+}
+
+/* It ends with the target, so that cutting it gives the key of a folder above. */
+static void add_target_key(struct buffer *key, const struct request *request, enum kind kind)
+{
+    add_part(key, request->op == OP_OUTSIDE ? op_name(OP_OUTSIDE) : kind_name(kind));
+    add_part(key, request->address);
+    add_part(key, request->program);
+    add_part(key, request->cwd);
+    buffer_add_text(key, request->target);
+}
+
+void request_add_key(struct buffer *key, const struct request *request)
+{
+    /* A file is asked about in the same words whether or not it exists yet. */
+    add_part(key, op_name(request->op == OP_CREATE ? OP_MODIFY : request->op));
+    add_part(key, request->other);
+    /* What moves with a directory is judged too, so an answer about a file does not cover one. */
+    if (request->op == OP_RENAME || request->op == OP_LINK)
+        buffer_add_byte(key, (char)(request->directory + 2 * request->arriving));
+    add_target_key(key, request, request->kind);
+}
+
+void grant_add(struct process *process, const struct request *question, bool below,
+               const struct ruling *answer)
+{
+    struct grant *grant = memory_new(sizeof *grant);
+    *grant = (struct grant){ answer->decision.verdict,   answer->by,
+                             answer->decision.sensitive, below || question->op == OP_MKDIR,
+                             answer->request_id,         "" };
+    memcpy(grant->reason, answer->reason, sizeof grant->reason);
+    AUTO_BUFFER struct buffer key = { 0 };
+    struct request covered = *question;
+    if (grant->verdict == VERDICT_DENY)
+        covered.program = NULL;
+    add_target_key(&key, &covered, question->kind);
+    pthread_mutex_lock(&process->lock);
+    free(hash_table_put(&process->grants, key.data, key.length, grant));
+    pthread_mutex_unlock(&process->lock);
+}
+
+static bool find(struct process *process, const struct request *request, enum kind kind,
+                 bool sensitive, struct grant *found)
+{
+    AUTO_BUFFER struct buffer key = { 0 };
+    add_target_key(&key, request, kind);
+    size_t start = key.length - strlen(request->target);
+    for (size_t length = key.length; length > start; length--) {
+        bool exact = length == key.length;
+        if (!exact && (kind > KIND_WRITE || key.data[length] != '/'))
+            continue;
+        struct grant *grant = hash_table_get(&process->grants, key.data, length);
+        if (!grant || (!exact && !grant->below) || (sensitive && !grant->sensitive))
+            continue;
+        *found = *grant;
+        if (kind == KIND_EXEC && grant->verdict == VERDICT_ALLOW)
+            free(hash_table_remove(&process->grants, key.data, length));
+        return true;
+    }
+    return false;
+}
+
+bool grant_apply(struct process *process, const struct request *request, struct ruling *ruling)
+{
+    struct grant grant;
+    bool sensitive = ruling->decision.sensitive;
+    /* After a refusal, a search of PATH goes on to the next program of that name. */
+    struct request any_program = *request;
+    any_program.program = NULL;
+    pthread_mutex_lock(&process->lock);
+    bool found =
+        find(process, request, request->kind, sensitive, &grant) ||
+        (request->program && find(process, &any_program, request->kind, sensitive, &grant)) ||
+        (request->kind == KIND_READ && find(process, request, KIND_WRITE, sensitive, &grant) &&
+         grant.verdict == VERDICT_ALLOW && (!sensitive || !grant.below));
+    pthread_mutex_unlock(&process->lock);
+    if (!found)
+        return false;
+    ruling->decision.verdict = grant.verdict;
+    ruling->by = grant.by;
+    ruling->request_id = grant.request_id;
+    memcpy(ruling->reason, grant.reason, sizeof ruling->reason);
+    return true;
+}

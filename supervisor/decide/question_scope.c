@@ -1,0 +1,142 @@
+#include "supervisor/decide/question_scope.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+
+#include <ctype.h>
+
+enum { MAX_OPERANDS = 64, MANY_OPERANDS = 8, RANDOM_LENGTH = 6 };
+
+static bool is_one_of(const char *word, const char *const *words)
+{
+    while (*words && !text_equal(word, *words))
+        words++;
+    return *words;
+}
+
+static bool is_recursive(const struct string_list *argv)
+{
+    static const char *const always[] = { "find", "tar", "rg", "ag", "rsync", "unzip", NULL };
+    static const char *const with_option[] = { "rm",    "cp",   "grep", "chmod", "chown",
+                                               "chgrp", "diff", "zip",  NULL };
+    const char *program = argv->count ? path_name(argv->items[0]) : "";
+    if (is_one_of(program, always))
+        return true;
+    for (size_t i = 1; i < argv->count && is_one_of(program, with_option); i++) {
+        const char *word = argv->items[i];
+        if (text_equal(word, "--recursive") ||
+            (word[0] == '-' && word[1] != '-' && strpbrk(word, program[1] == 'p' ? "rRa" : "rR")))
+            return true;
+    }
+    return false;
+}
+
+static void add_operands(const struct command *command, struct string_list *paths)
+{
+    for (size_t i = 1; i < command->argv.count && paths->count < MAX_OPERANDS; i++) {
+        const char *word = command->argv.items[i];
+        if (!word[0] || word[0] == '-' || strlen(word) >= PATH_MAX)
+            continue;
+        AUTO_FREE char *written = path_clean(command->cwd, word);
+        string_list_give(paths, io_real_path(written));
+    }
+}
+
+static bool are_siblings(const char *a, const char *b)
+{
+    size_t length = (size_t)(path_name(a) - a);
+    return length == (size_t)(path_name(b) - b) && strncmp(a, b, length) == 0;
+}
+
+char *scope_folder(const struct command *command, const char *path)
+{
+    bool recursive = is_recursive(&command->argv);
+    if (!recursive && command->argv.count <= MANY_OPERANDS)
+        return NULL;
+    AUTO_STRINGS struct string_list operands = { 0 };
+    add_operands(command, &operands);
+    for (size_t i = 0; i < operands.count; i++) {
+        const char *operand = operands.items[i];
+        if (recursive ? !path_within(path, operand) : !text_equal(path, operand))
+            continue;
+        size_t siblings = 0;
+        for (size_t j = 0; j < operands.count; j++)
+            siblings += are_siblings(operand, operands.items[j]);
+        if (siblings >= MANY_OPERANDS)
+            return path_parent(operand);
+        if (!text_equal(path, operand))
+            return string_copy(operand);
+    }
+    return NULL;
+}
+
+/* As mkstemp, a pid or a hash would make it, and no ordinary file extension does. */
+static bool looks_random(const char *text)
+{
+    size_t digits = 0;
+    size_t capitals = 0;
+    size_t length = 0;
+    for (; isalnum((unsigned char)text[length]) || text[length] == '_' || text[length] == '-';
+         length++) {
+        digits += isdigit((unsigned char)text[length]) != 0;
+        capitals += isupper((unsigned char)text[length]) != 0;
+    }
+    return !text[length] && length >= RANDOM_LENGTH && (digits || capitals);
+}
+
+/* The length of the name without its temporary ending; all of it if there is none. */
+static size_t stem_length(const char *name)
+{
+    static const char *const markers[] = { ".tmp", ".temp", ".lock", ".new", ".part", ".swp", "~" };
+    const char *last = strrchr(name, '.');
+    for (size_t i = 0; i < COUNT_OF(markers); i++) {
+        const char *marker = strstr(name, markers[i]);
+        const char *rest = marker ? marker + strlen(markers[i]) : NULL;
+        if (rest && (rest[strspn(rest, ".-_0123456789")] == '\0' || looks_random(rest) ||
+                     (last >= rest && looks_random(last + 1))))
+            return (size_t)(marker - name);
+    }
+    return last && last != name && looks_random(last + 1) ? (size_t)(last - name) : strlen(name);
+}
+
+bool scope_is_temporary(const char *path)
+{
+    const char *name = path_name(path);
+    if (stem_length(name) < strlen(name))
+        return true;
+    if (text_starts(name, "sed"))
+        return strlen(name) == 3 + RANDOM_LENGTH && looks_random(name + 3);
+    return text_starts(name, "tmp") && strlen(name) >= 3 + RANDOM_LENGTH && !strchr(name, '.');
+}
+
+char *scope_final_path(const struct command *command, const char *path)
+{
+    const char *name = path_name(path);
+    int folder = (int)(name - path);
+    int stem = (int)stem_length(name);
+    if (stem > 2 && name[stem]) {
+        /* rsync and editors hide theirs behind a dot. */
+        AUTO_FREE char *shown = string_format("%.*s%.*s", folder, path, stem - 1, name + 1);
+        if (name[0] == '.' && access(shown, F_OK) == 0)
+            return TAKE(shown);
+        return memory_copy(path, (size_t)folder + (size_t)stem);
+    }
+    AUTO_STRINGS struct string_list operands = { 0 };
+    add_operands(command, &operands);
+    const char *only = NULL;
+    for (size_t i = 0; i < operands.count; i++) {
+        if (!are_siblings(operands.items[i], path) || access(operands.items[i], F_OK) < 0)
+            continue;
+        if (only)
+            return NULL;
+        only = operands.items[i];
+    }
+    return string_copy(only);
+}
+
+bool scope_is_narrow(const char *folder, const char *home)
+{
+    return path_name(folder) != folder + 1 && !path_within(home, folder);
+}

@@ -1,0 +1,366 @@
+#include "supervisor/decide/queue.h"
+
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+#include "supervisor/decide/once_grants.h"
+#include "supervisor/decide/queue_internal.h"
+#include "supervisor/process/process_table.h"
+
+/* Time for a signal handler to run and the call to come back. */
+enum { RESTART_MS = 500 };
+
+struct ticket {
+    TAILQ_ENTRY(ticket) link;
+    struct entry *entry;
+    struct process *process;
+    struct request *request;
+    void (*answered)(const struct ruling *ruling, void *data); /* NULL while it restarts */
+    void *data;
+    uint64_t restart_by_ms;
+};
+
+struct watcher {
+    struct watcher *next;
+    void (*changed)(enum queue_change change, const struct question *question, void *data);
+    void *data;
+};
+
+static void tell_watchers(struct entry *entry, enum queue_change change)
+{
+    for (struct watcher *watcher = entry->queue->watchers; watcher; watcher = watcher->next)
+        watcher->changed(change, &entry->question, watcher->data);
+}
+
+static void ticket_free(struct ticket *ticket)
+{
+    TAILQ_REMOVE(&ticket->entry->tickets, ticket, link);
+    process_unref(ticket->process);
+    request_free(ticket->request);
+    free(ticket);
+}
+
+static void ticket_settle(struct ticket *ticket, const struct ruling *ruling)
+{
+    struct ticket settled = *ticket;
+    ticket_free(ticket);
+    if (settled.answered)
+        settled.answered(ruling, settled.data);
+}
+
+static void stop_waiting(struct entry *entry)
+{
+    struct queue *queue = entry->queue;
+    entry->waiting = false;
+    TAILQ_REMOVE(&queue->waiting, entry, link);
+    hash_table_remove(&queue->by_id, &entry->question.id, sizeof entry->question.id);
+    tell_watchers(entry, QUEUE_REMOVED);
+}
+
+void queue_entry_release(struct entry *entry)
+{
+    struct hash_table *by_key = &entry->queue->by_key;
+    const struct request *question = entry->question.request;
+    if (hash_table_get(by_key, entry->key.data, entry->key.length) == entry)
+        hash_table_remove(by_key, entry->key.data, entry->key.length);
+    for (struct ticket *ticket; (ticket = TAILQ_FIRST(&entry->tickets));) {
+        bool own_target = text_equal(ticket->request->target, question->target);
+        /* A command's answer is used up by the call that gets it. */
+        if (entry->once && !entry->ruling.despite_rules &&
+            (question->kind != KIND_EXEC || !ticket->answered ||
+             (question->op == OP_EXEC && entry->ruling.decision.verdict == VERDICT_DENY)))
+            grant_add(ticket->process, question, question->directory && !own_target,
+                      &entry->ruling);
+        struct ruling ruling = entry->ruling;
+        if (own_target && ticket->answered)
+            entry->ruling.event = entry->ruling.started = 0;
+        else
+            ruling.event = ruling.started = 0;
+        if (entry->once && !own_target && !question->directory)
+            grant_add(ticket->process, ticket->request, false, &ruling);
+        ticket_settle(ticket, &ruling);
+    }
+    if (entry->ruling.event) {
+        int result = entry->ruling.decision.verdict == VERDICT_ALLOW ? 0 : -EACCES;
+        audit_write_outcome(entry->queue->parts->writer, entry->ruling.event,
+                            &(struct audit_outcome){ .result = result });
+    }
+    request_free((struct request *)question);
+    command_unref(entry->question.command);
+    ruling_release(&entry->ruling);
+    buffer_release(&entry->key);
+    free(entry);
+}
+
+static void drop_if_unwanted(struct entry *entry)
+{
+    if (entry->waiting && TAILQ_EMPTY(&entry->tickets)) {
+        stop_waiting(entry);
+        queue_entry_release(entry);
+    }
+}
+
+void queue_entry_decide(struct entry *entry, enum verdict verdict, enum decider by,
+                        const struct answer *answer)
+{
+    struct parts *parts = entry->queue->parts;
+    const struct question *question = &entry->question;
+    struct ruling *ruling = &entry->ruling;
+    ruling->decision.verdict = verdict;
+    ruling->by = by;
+    if (answer->reason)
+        snprintf(ruling->reason, sizeof ruling->reason, "%s", answer->reason);
+    if (question->request->op == OP_EXEC && verdict == VERDICT_ALLOW)
+        ruling->started = processes_next_serial(parts->processes);
+    ruling->event = audit_write_event(
+        parts->writer, &(struct audit_event){ .request = question->request,
+                                              .command = question->command->serial,
+                                              .started = ruling->started,
+                                              .pid = question->pid,
+                                              .verdict = verdict,
+                                              .by = by,
+                                              .rule = ruling->decision.rule,
+                                              .sensitive = question->sensitive,
+                                              .secret = ruling->decision.secret,
+                                              .result = RESULT_PENDING,
+                                              .request_id = question->id,
+                                              .who = answer->who,
+                                              .reason = answer->reason,
+                                              .lifetime = answer->lifetime,
+                                              .waited_ms = clock_wall_ms() - question->asked_ms });
+    stop_waiting(entry);
+}
+
+static void on_timer(uv_timer_t *timer);
+
+static void wake_by(struct queue *queue, uint64_t when_ms)
+{
+    uint64_t now_ms = uv_now(queue->parts->loop);
+    uint64_t wait_ms = when_ms > now_ms ? when_ms - now_ms : 1;
+    if (when_ms && (!uv_is_active((uv_handle_t *)&queue->timer) ||
+                    wait_ms < uv_timer_get_due_in(&queue->timer)))
+        uv_timer_start(&queue->timer, on_timer, wait_ms, 0);
+}
+
+/* An asker's callback may withdraw any other ticket, so a walk holds ids and not pointers. */
+static void each_entry(struct queue *queue, void (*visit)(struct entry *entry))
+{
+    size_t count = 0;
+    AUTO_FREE int64_t *ids = memory_resize(NULL, queue->by_id.count, sizeof *ids);
+    for (struct entry *entry = TAILQ_FIRST(&queue->waiting); entry; entry = TAILQ_NEXT(entry, link))
+        ids[count++] = entry->question.id;
+    for (size_t i = 0; i < count; i++) {
+        struct entry *entry = hash_table_get(&queue->by_id, &ids[i], sizeof *ids);
+        if (entry)
+            visit(entry);
+    }
+}
+
+static void expire(struct entry *entry)
+{
+    struct queue *queue = entry->queue;
+    uint64_t now_ms = uv_now(queue->parts->loop);
+    if (entry->deadline_ms && entry->deadline_ms <= now_ms) {
+        gate_note_missed(queue->parts->gate, entry->question.request);
+        queue_entry_decide(entry, VERDICT_DENY, BY_TIMEOUT, &(struct answer){ 0 });
+        queue_entry_release(entry);
+        return;
+    }
+    wake_by(queue, entry->deadline_ms);
+    for (struct ticket *ticket = TAILQ_FIRST(&entry->tickets), *next; ticket; ticket = next) {
+        next = TAILQ_NEXT(ticket, link);
+        if (!ticket->answered && ticket->restart_by_ms <= now_ms)
+            ticket_free(ticket);
+        else if (!ticket->answered)
+            wake_by(queue, ticket->restart_by_ms);
+    }
+    drop_if_unwanted(entry);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    each_entry(timer->data, expire);
+}
+
+struct queue *queue_new(struct parts *parts, int64_t timeout_ms)
+{
+    struct queue *queue = memory_new(sizeof *queue);
+    queue->parts = parts;
+    queue->timeout_ms = timeout_ms;
+    TAILQ_INIT(&queue->waiting);
+    uv_timer_init(parts->loop, &queue->timer);
+    queue->timer.data = queue;
+    return queue;
+}
+
+static void release_later(void *entry)
+{
+    queue_entry_release(entry);
+}
+
+static void admit(struct entry *entry)
+{
+    struct queue *queue = entry->queue;
+    struct question *question = &entry->question;
+    bool full = queue->by_id.count >= MAX_QUESTIONS;
+    question->id = full ? 0 : audit_request_id(queue->parts->writer);
+    if (question->id <= 0) {
+        entry->ruling.decision.verdict = VERDICT_DENY;
+        entry->ruling.by = BY_DEFAULT;
+        snprintf(entry->ruling.reason, sizeof entry->ruling.reason, "%s",
+                 full ? "too many requests wait already" : "the request cannot be recorded");
+        loop_post(queue->parts->post, release_later, entry);
+        return;
+    }
+    entry->ruling.request_id = question->id;
+    entry->waiting = true;
+    if (queue->timeout_ms) {
+        question->deadline_ms = question->asked_ms + queue->timeout_ms;
+        entry->deadline_ms = uv_now(queue->parts->loop) + (uint64_t)queue->timeout_ms;
+        wake_by(queue, entry->deadline_ms);
+    }
+    TAILQ_INSERT_TAIL(&queue->waiting, entry, link);
+    hash_table_put(&queue->by_id, &question->id, sizeof question->id, entry);
+    hash_table_put(&queue->by_key, entry->key.data, entry->key.length, entry);
+    tell_watchers(entry, QUEUE_ADDED);
+}
+
+static struct entry *entry_new(struct queue *queue, struct process *process,
+                               const struct request *question, const struct ruling *ruling)
+{
+    struct entry *entry = memory_new(sizeof *entry);
+    const struct rule *rule = ruling->decision.rule;
+    entry->queue = queue;
+    TAILQ_INIT(&entry->tickets);
+    ruling_copy(&entry->ruling, ruling);
+    entry->question = (struct question){
+        .request = question,
+        .pid = process->pid,
+        .command = process_command(process),
+        .count = 1,
+        .sensitive = ruling->decision.sensitive,
+        .despite_rules = ruling->despite_rules,
+        .rule = rule                    ? rule->text
+                : ruling->despite_rules ? entry->ruling.reason
+                                        : NULL,
+        .rule_origin = rule                    ? rule->origin
+                       : ruling->despite_rules ? "undo"
+                                               : NULL,
+        .asked_ms = clock_wall_ms(),
+    };
+    return entry;
+}
+
+static struct ticket *find_restarting(struct entry *entry, const struct process *process)
+{
+    struct ticket *ticket = entry ? TAILQ_FIRST(&entry->tickets) : NULL;
+    while (ticket && (ticket->answered || ticket->process != process))
+        ticket = TAILQ_NEXT(ticket, link);
+    return ticket;
+}
+
+struct ticket *queue_ask(struct queue *queue, struct process *process,
+                         const struct request *request, const struct ruling *ruling,
+                         void (*answered)(const struct ruling *ruling, void *data), void *data)
+{
+    struct request *question = gate_question(queue->parts->gate, process, request, ruling);
+    AUTO_BUFFER struct buffer key = { 0 };
+    buffer_add_byte(&key, (char)(ruling->decision.sensitive + 2 * ruling->despite_rules));
+    request_add_key(&key, question);
+    struct entry *entry = hash_table_get(&queue->by_key, key.data, key.length);
+    struct ticket *restarted = find_restarting(entry, process);
+    bool fresh = !entry || (!entry->waiting && !restarted);
+    if (fresh) {
+        entry = entry_new(queue, process, question, ruling);
+        buffer_add(&entry->key, key.data, key.length);
+    } else {
+        request_free(question);
+    }
+    struct ticket *ticket = memory_new(sizeof *ticket);
+    *ticket = (struct ticket){ .entry = entry,
+                               .process = process_ref(process),
+                               .request = request_copy(request),
+                               .answered = answered,
+                               .data = data };
+    TAILQ_INSERT_TAIL(&entry->tickets, ticket, link);
+    if (restarted) {
+        ticket_free(restarted);
+    } else if (fresh) {
+        admit(entry);
+    } else {
+        entry->question.count++;
+        tell_watchers(entry, QUEUE_COUNTED);
+    }
+    return ticket;
+}
+
+void queue_withdraw(struct ticket *ticket, bool restarting)
+{
+    struct entry *entry = ticket->entry;
+    if (restarting) {
+        ticket->answered = NULL;
+        ticket->restart_by_ms = uv_now(entry->queue->parts->loop) + RESTART_MS;
+        wake_by(entry->queue, ticket->restart_by_ms);
+        return;
+    }
+    ticket_free(ticket);
+    drop_if_unwanted(entry);
+}
+
+static void rejudge(struct entry *entry)
+{
+    struct queue *queue = entry->queue;
+    int64_t id = entry->question.id;
+    struct ticket *ticket = entry->ruling.despite_rules ? NULL : TAILQ_FIRST(&entry->tickets);
+    while (ticket) {
+        AUTO_RULING struct ruling ruling = { 0 };
+        gate_judge(queue->parts->gate, ticket->process, ticket->request, &ruling);
+        if (ruling.decision.verdict == VERDICT_ASK &&
+            ruling.decision.sensitive == entry->question.sensitive) {
+            ticket = TAILQ_NEXT(ticket, link);
+            continue;
+        }
+        if (ruling.decision.verdict == VERDICT_ASK) {
+            /* It has become sensitive, or ceased to be: an answer to the old one must not do. */
+            ruling.decision.verdict = VERDICT_DENY;
+            snprintf(ruling.reason, sizeof ruling.reason, "the rules changed; try again");
+        }
+        ruling.request_id = id;
+        ticket_settle(ticket, &ruling);
+        if (!hash_table_get(&queue->by_id, &id, sizeof id))
+            return;
+        ticket = TAILQ_FIRST(&entry->tickets);
+    }
+    drop_if_unwanted(entry);
+}
+
+void queue_rejudge(struct queue *queue)
+{
+    each_entry(queue, rejudge);
+}
+
+void queue_watch(struct queue *queue,
+                 void (*changed)(enum queue_change change, const struct question *question,
+                                 void *data),
+                 void *data)
+{
+    struct watcher watcher = { queue->watchers, changed, data };
+    queue->watchers = memory_copy(&watcher, sizeof watcher);
+}
+
+const struct question *queue_find(struct queue *queue, int64_t id)
+{
+    return hash_table_get(&queue->by_id, &id, sizeof id);
+}
+
+const struct question *queue_next(struct queue *queue, const struct question *after)
+{
+    const struct entry *entry = (const struct entry *)after;
+    return (const struct question *)(entry ? TAILQ_NEXT(entry, link)
+                                           : TAILQ_FIRST(&queue->waiting));
+}
+
+size_t queue_length(const struct queue *queue)
+{
+    return queue->by_id.count;
+}

@@ -1,0 +1,70 @@
+/* queue.h - requests that wait for a person. Loop thread only.
+ * Ids are never reused, so a late answer cannot reach a newer request. */
+#pragma once
+
+#include "supervisor/decide/decide.h"
+
+struct queue;
+struct ticket;
+
+/* What a dashboard shows. Identical requests are one question with a count. */
+struct question {
+    int64_t id;
+    const struct request *request;
+    pid_t pid;               /* of the first to ask, */
+    struct command *command; /* and what that runs */
+    unsigned count;
+    bool sensitive;
+    bool despite_rules; /* they allow it, so no rule can settle it */
+    const char *rule;   /* the `ask` line that holds it, or NULL */
+    const char *rule_origin;
+    int64_t asked_ms;    /* wall time */
+    int64_t deadline_ms; /* wall time at which it is refused, or 0 */
+};
+
+/* Past this many questions, further ones are refused. */
+enum { MAX_QUESTIONS = 1000 };
+
+struct parts;
+
+/* timeout_ms is 0 for never. */
+struct queue *queue_new(struct parts *parts, int64_t timeout_ms);
+
+/* Releases whoever the rules now in force allow or deny. */
+void queue_rejudge(struct queue *queue);
+
+/* Queues a request that the gate ruled VERDICT_ASK. answered is called once, never from within this
+ * call, with an allow or a deny to pass to gate_record or gate_refuse; the ticket is then gone. */
+struct ticket *queue_ask(struct queue *queue, struct process *process,
+                         const struct request *request, const struct ruling *ruling,
+                         void (*answered)(const struct ruling *ruling, void *data), void *data);
+
+/* The asker has gone, and answered will not be called. One that is restarting its call after a
+ * signal keeps its question, with the same id, for a moment. */
+void queue_withdraw(struct ticket *ticket, bool restarting);
+
+struct answer {
+    enum verdict verdict;
+    const char *who;
+    const char *reason;   /* may be NULL */
+    const char *lifetime; /* as typed */
+    bool once;            /* no rule was saved, so the answer covers the target for the askers */
+};
+
+/* Answers exactly once; -ESTALE if the request no longer waits. The askers are released when the
+ * answer is on the disk, which queue_when_synced waits for. */
+int queue_answer(struct queue *queue, int64_t id, const struct answer *answer);
+void queue_when_synced(struct queue *queue, void (*synced)(int result, void *data), void *data);
+
+/* Valid until control returns to the loop; NULL if there is none. Oldest first. */
+const struct question *queue_find(struct queue *queue, int64_t id);
+const struct question *queue_next(struct queue *queue, const struct question *after);
+size_t queue_length(const struct queue *queue);
+
+enum queue_change { QUEUE_ADDED, QUEUE_COUNTED, QUEUE_REMOVED };
+
+/* For the rest of the run. A watcher must not change the queue. */
+void queue_watch(struct queue *queue,
+                 void (*changed)(enum queue_change change, const struct question *question,
+                                 void *data),
+                 void *data);

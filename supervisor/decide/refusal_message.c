@@ -1,0 +1,132 @@
+#include "supervisor/decide/refusal_message.h"
+
+#include "share/base/hash_table.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <termios.h>
+
+enum { MAX_SHOWN = 400, MAX_REMEMBERED = 20000 };
+
+struct refusals {
+    pthread_mutex_t lock;
+    struct hash_table told;
+};
+
+struct refusals *refusals_new(void)
+{
+    struct refusals *refusals = memory_new(sizeof *refusals);
+    pthread_mutex_init(&refusals->lock, NULL);
+    return refusals;
+}
+
+static void add_cut(struct buffer *line, const char *text)
+{
+    size_t length = strnlen(text, MAX_SHOWN);
+    text_add_safe(line, text, length, false);
+    if (text[length])
+        buffer_add_text(line, "...");
+}
+
+static void compose(struct buffer *line, const struct request *request, const struct ruling *ruling)
+{
+    static const char *const causes[BY_COUNT] = {
+        [BY_RULE] = "denied by the rule ",
+        [BY_DEFAULT] = "not allowed",
+        [BY_PERSON] = "denied by the user",
+        [BY_TIMEOUT] = "nobody answered in time",
+        [BY_UNATTENDED] = "it needs approval and nobody is there to ask",
+    };
+    const struct rule *rule = ruling->decision.rule;
+    buffer_add_format(line, "gatehouse: refused %s ", kind_name(request->kind));
+    add_cut(line, request->target);
+    buffer_add_format(line, ": %s", causes[ruling->by]);
+    if (rule) {
+        buffer_add_text(line, ruling->by == BY_RULE ? "'" : " (rule '");
+        add_cut(line, rule->text);
+        buffer_add_text(line, ruling->by == BY_RULE ? "'" : "')");
+    }
+    const char *reason = ruling->reason[0] ? ruling->reason : rule ? rule->reason : NULL;
+    if (reason && reason[0]) {
+        buffer_add_text(line, ": ");
+        add_cut(line, reason);
+    }
+    buffer_add_byte(line, '\n');
+}
+
+static bool is_new(struct refusals *refusals, const struct stat *stream, const struct buffer *line)
+{
+    const uint64_t key[] = { stream->st_dev, stream->st_ino,
+                             stable_hash(line->data, line->length) };
+    pthread_mutex_lock(&refusals->lock);
+    if (refusals->told.count >= MAX_REMEMBERED)
+        hash_table_release(&refusals->told, NULL);
+    bool fresh = !hash_table_put(&refusals->told, key, sizeof key, refusals);
+    pthread_mutex_unlock(&refusals->lock);
+    return fresh;
+}
+
+static bool is_same_file(int fd, const struct stat *stream)
+{
+    struct stat facts;
+    return fd >= 0 && fstat(fd, &facts) == 0 && facts.st_dev == stream->st_dev &&
+           facts.st_ino == stream->st_ino;
+}
+
+/* A daemon's descriptor 2 may be a data file, which a line in the middle would spoil. */
+static bool is_log(struct process *process, const struct stat *stream, int flags)
+{
+    AUTO_FD int output = process_take_fd(process, STDOUT_FILENO);
+    return (flags & O_APPEND) || is_same_file(output, stream) ||
+           is_same_file(STDERR_FILENO, stream);
+}
+
+/* O_NONBLOCK would change the caller's own open file, so this opens another. */
+static ssize_t write_without_waiting(int fd, const struct buffer *line)
+{
+    AUTO_FREE char *link = string_format("/proc/self/fd/%d", fd);
+    AUTO_FD int own = open(link, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (own >= 0)
+        return write(own, line->data, line->length);
+    return pwritev2(fd, &(struct iovec){ line->data, line->length }, 1, -1, RWF_NOWAIT);
+}
+
+/* A program that has made its terminal raw draws a screen there, which a line would spoil. */
+static bool takes_lines(int fd)
+{
+    struct termios modes;
+    return tcgetattr(fd, &modes) == 0 && modes.c_lflag & ICANON;
+}
+
+static ssize_t deliver(struct process *process, int fd, const struct stat *stream,
+                       const struct buffer *line)
+{
+    int flags = fcntl(fd, F_GETFL);
+    if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
+        return -1;
+    if (S_ISSOCK(stream->st_mode))
+        return send(fd, line->data, line->length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (S_ISFIFO(stream->st_mode) || takes_lines(fd))
+        return write_without_waiting(fd, line);
+    if (S_ISREG(stream->st_mode) && is_log(process, stream, flags))
+        return write(fd, line->data, line->length);
+    return -1;
+}
+
+void refusal_tell(struct refusals *refusals, struct process *process, const struct request *request,
+                  const struct ruling *ruling)
+{
+    AUTO_FD int fd = process_take_fd(process, STDERR_FILENO);
+    struct stat stream;
+    if (fd < 0 || fstat(fd, &stream) < 0)
+        return;
+    AUTO_BUFFER struct buffer line = { 0 };
+    compose(&line, request, ruling);
+    if (is_new(refusals, &stream, &line))
+        deliver(process, fd, &stream, &line);
+}

@@ -1,0 +1,31 @@
+/* rewrite.h - turns the head of a run's request into what is judged and what its server gets.
+ * Pure logic. */
+#pragma once
+
+#include "supervisor/helpers/http/mask.h"
+#include "supervisor/helpers/http/message.h"
+#include "supervisor/net/inspect/secrets.h"
+
+/* Where a connection leads. */
+struct origin {
+    const char *host;
+    const struct secrets *secrets; /* all of the run's */
+    bool confidential;             /* TLS, or a server of the host's on its loopback */
+};
+
+struct outgoing {
+    struct buffer path;         /* normal, without the query */
+    struct string_list methods; /* the request's own, and any that it asks to be taken for */
+    struct buffer head;         /* with the secrets in it */
+    bool websocket;
+    bool last; /* nothing may follow it on this connection */
+};
+
+/* Returns NULL, or why the request is refused. Sets the mask up for the response. */
+const char *rewrite_request(const struct origin *origin, const struct message *request,
+                            struct outgoing *outgoing, struct mask *mask);
+
+/* Adds the end of a chunked body, without trailers that could change what was judged. */
+void rewrite_trailers(const struct message *request, struct buffer *out);
+
+void outgoing_release(struct outgoing *outgoing);

@@ -1,0 +1,366 @@
+#include "supervisor/helpers/http/session.h"
+
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+#include "supervisor/helpers/http/tls_socket.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+enum { HANDSHAKE_MS = 30000, LINGER_MS = 5000, ROUNDS_AT_ONCE = 32 };
+enum { TLS_ALERT_RECORD = 0x15, TLS_HANDSHAKE_RECORD = 0x16 };
+
+enum stage {
+    STAGE_DIALLING,
+    STAGE_LISTENING, /* for whichever end speaks first */
+    STAGE_SERVER_TLS,
+    STAGE_CLIENT_TLS,
+    STAGE_RELAYING,
+    STAGE_CLOSING,
+    STAGE_CLOSED,
+};
+
+struct session {
+    struct helper *helper;
+    uint64_t id;
+    char *host;
+    enum stage stage;
+    int64_t deadline_ms; /* or 0 */
+    struct link client;
+    struct link server;
+    struct tls_client hello;
+    struct exchange exchange;
+    bool client_stopped;
+    bool hang_up_told;
+    bool redialled; /* for the current request */
+    bool truncate;  /* how the server's side ended, to be passed on */
+    bool reset;
+};
+
+/* The supervisor always reads, so waiting for it cannot deadlock. */
+static void tell(struct session *session, enum packet_type type, const char *method,
+                 const char *path, const char *text)
+{
+    struct packet packet;
+    size_t size = packet_fill(&packet, session->id, type, method, path, text);
+    struct pollfd room = { .fd = session->helper->channel, .events = POLLOUT };
+    while (write(room.fd, &packet, size) < 0 && errno == EAGAIN)
+        poll(&room, 1, -1);
+}
+
+static void judge(const char *method, const char *path, void *data)
+{
+    struct session *session = data;
+    session->hang_up_told = false;
+    session->redialled = false;
+    tell(session, PACKET_JUDGE, method, path, NULL);
+}
+
+static void refused(const char *method, const char *path, const char *reason, void *data)
+{
+    tell(data, PACKET_REFUSED, method, path, reason);
+}
+
+static const struct exchange_calls calls = { judge, refused };
+
+static void set_deadline(struct session *session, int64_t after_ms)
+{
+    session->helper->timed -= session->deadline_ms != 0;
+    session->deadline_ms = after_ms ? clock_steady_ms() + after_ms : 0;
+    session->helper->timed += session->deadline_ms != 0;
+}
+
+static void enter(struct session *session, enum stage stage)
+{
+    session->stage = stage;
+    set_deadline(session,
+                 stage == STAGE_SERVER_TLS || stage == STAGE_CLIENT_TLS ? HANDSHAKE_MS : 0);
+}
+
+static bool watch(struct session *session, const struct link *link, int operation)
+{
+    struct epoll_event event = {
+        .events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET,
+        .data.u64 = session->id | (link == &session->client ? SESSION_CLIENT_EVENT : 0),
+    };
+    return epoll_ctl(session->helper->poller, operation, link->fd, &event) == 0;
+}
+
+static void close_link(struct session *session, struct link *link, bool reset)
+{
+    /* The supervisor may not have closed its copy yet, and that would keep the events coming. */
+    if (link->fd >= 0)
+        watch(session, link, EPOLL_CTL_DEL);
+    link_close(link, reset);
+}
+
+static void start_closing(struct session *session)
+{
+    session->truncate = session->server.truncated;
+    session->reset = session->server.reset;
+    close_link(session, &session->server, false);
+    session->client.side.ending = true;
+    enter(session, STAGE_CLOSING);
+}
+
+static void fail_upstream(struct session *session, const char *what, const char *why)
+{
+    /* A fatal handshake_failure alert, which needs no keys. */
+    static const char alert[] = { TLS_ALERT_RECORD, 3, 3, 0, 2, 2, 40 };
+    AUTO_FREE char *reason = string_format("%s: %s", what, why);
+    refused("", "", reason, session);
+    if (session->exchange.state == EXCHANGE_ALLOWED)
+        exchange_refuse(&session->exchange, HTTP_STATUS_BAD_GATEWAY, reason);
+    else if (session->stage == STAGE_SERVER_TLS)
+        buffer_add(&session->client.side.out, alert, sizeof alert);
+    close_link(session, &session->server, false);
+    start_closing(session);
+}
+
+static void start_server_tls(struct session *session)
+{
+    session->server.ssl = tls_connect(&session->helper->tls, session->server.fd, session->host);
+    enter(session, session->server.ssl ? STAGE_SERVER_TLS : STAGE_CLOSED);
+}
+
+/* A server that greets in text, before it has been sent a byte, is not one that takes HTTP: ssh or
+ * mail, say. An HTTP server's own 408 or alert, and HTTP/2's binary settings, are no greeting. */
+static bool is_greeting(const char *bytes, size_t size)
+{
+    return bytes[0] > ' ' && bytes[0] < 0x7f && strncmp(bytes, "HTTP/", size) != 0;
+}
+
+static void listen_to_both(struct session *session)
+{
+    char first[5];
+    ssize_t size = recv(session->server.fd, first, sizeof first, MSG_PEEK);
+    if (size > 0 && is_greeting(first, size)) {
+        session->exchange.state = EXCHANGE_TUNNEL;
+        enter(session, STAGE_RELAYING);
+        return;
+    }
+    if (size >= 0 || errno != EAGAIN) {
+        if (size > 0 && first[0] != 'H' && first[0] != TLS_ALERT_RECORD)
+            refused("", "", "this host's requests are inspected, and it speaks no HTTP/1", session);
+        start_closing(session);
+        return;
+    }
+    size = recv(session->client.fd, first, sizeof first, MSG_PEEK);
+    if (size < 0 && errno == EAGAIN)
+        return;
+    if (size <= 0) {
+        enter(session, STAGE_CLOSED);
+    } else if (first[0] == TLS_HANDSHAKE_RECORD) {
+        session->exchange.origin.confidential = true;
+        start_server_tls(session);
+    } else if (size < 4 || memcmp(first, "SSH-", 4) != 0) {
+        enter(session, STAGE_RELAYING);
+    } else if (!session->deadline_ms) {
+        set_deadline(session, HANDSHAKE_MS);
+    }
+}
+
+/* The server comes first, so that its bad certificate fails the client's handshake too. */
+static void shake_server(struct session *session)
+{
+    const char *reason;
+    int result = link_handshake(&session->server, &reason);
+    if (result < 0) {
+        fail_upstream(session, "TLS with the server failed", reason);
+    } else if (result > 0 && session->client.ssl) {
+        enter(session, STAGE_RELAYING);
+    } else if (result > 0) {
+        session->client.ssl =
+            tls_accept(&session->helper->tls, session->client.fd, &session->hello);
+        enter(session, session->client.ssl ? STAGE_CLIENT_TLS : STAGE_CLOSED);
+    }
+}
+
+static void shake_client(struct session *session)
+{
+    const char *reason;
+    int result = link_handshake(&session->client, &reason);
+    if (result < 0) {
+        AUTO_FREE char *text = string_format(
+            "TLS with the client failed (%s); it must trust the certificates in $SSL_CERT_FILE",
+            reason);
+        refused("", "", session->hello.fault ?: text, session);
+    }
+    if (result != 0)
+        enter(session, result > 0 ? STAGE_RELAYING : STAGE_CLOSED);
+}
+
+/* Servers drop idle connections sooner than people answer. */
+static void send_allowed(struct session *session)
+{
+    const struct side *server = &session->server.side;
+    if (!server->ended && server->in.length == 0) {
+        exchange_send(&session->exchange);
+    } else if (session->redialled) {
+        fail_upstream(session, "cannot send the request", "the server has closed the connection");
+    } else {
+        session->redialled = true;
+        close_link(session, &session->server, false);
+        enter(session, STAGE_DIALLING);
+        tell(session, PACKET_REDIAL, NULL, NULL, NULL);
+    }
+}
+
+static bool relay(struct session *session)
+{
+    struct link *client = &session->client;
+    struct link *server = &session->server;
+    struct exchange *exchange = &session->exchange;
+    bool changed = link_read(client);
+    changed |= link_read(server);
+    if (exchange->state == EXCHANGE_ALLOWED) {
+        send_allowed(session);
+        return true;
+    }
+    while (exchange_advance(exchange))
+        changed = true;
+    changed |= link_write(server, !client->truncated);
+    if (exchange->state == EXCHANGE_OVER || (server->reset && client->side.ending)) {
+        start_closing(session);
+        return true;
+    }
+    changed |= link_write(client, !server->truncated);
+    if (client->deaf || (client->reset && !client->side.in.length) ||
+        (client->shut && server->shut))
+        enter(session, STAGE_CLOSED);
+    if (exchange->state == EXCHANGE_JUDGING && !session->hang_up_told &&
+        (session->client_stopped || client->side.ended)) {
+        session->hang_up_told = true;
+        tell(session, PACKET_HANG_UP, NULL, NULL, NULL);
+    }
+    return changed;
+}
+
+/* Closing a socket with unread bytes resets it, and the client would lose the last response. */
+static bool linger(struct session *session)
+{
+    struct link *client = &session->client;
+    client->side.ending = !session->reset;
+    bool changed = link_write(client, !session->truncate);
+    changed |= link_read(client);
+    buffer_release(&client->side.in);
+    if (client->deaf || (session->reset && !client->side.out.length) ||
+        (client->shut && client->side.ended))
+        enter(session, STAGE_CLOSED);
+    else if (client->shut && !session->deadline_ms)
+        set_deadline(session, LINGER_MS);
+    return changed;
+}
+
+static bool step(struct session *session)
+{
+    enum stage stage = session->stage;
+    bool changed = false;
+    if (stage == STAGE_LISTENING)
+        listen_to_both(session);
+    else if (stage == STAGE_SERVER_TLS)
+        shake_server(session);
+    else if (stage == STAGE_CLIENT_TLS)
+        shake_client(session);
+    else if (stage == STAGE_RELAYING)
+        changed = relay(session);
+    else if (stage == STAGE_CLOSING)
+        changed = linger(session);
+    return changed || stage != session->stage;
+}
+
+static void finish(struct session *session)
+{
+    close_link(session, &session->client, session->reset);
+    close_link(session, &session->server, false);
+    tell(session, PACKET_CLOSED, NULL, NULL, NULL);
+    hash_table_remove(&session->helper->sessions, &session->id, sizeof session->id);
+    exchange_release(&session->exchange);
+    free(session->host);
+    free(session);
+}
+
+static void release_if_empty(struct buffer *buffer)
+{
+    if (buffer->length == 0)
+        buffer_release(buffer);
+}
+
+void session_wake(struct session *session, bool client_stopped)
+{
+    session->client_stopped |= client_stopped;
+    int rounds = 0;
+    while (rounds < ROUNDS_AT_ONCE && step(session))
+        rounds++;
+    if (session->stage == STAGE_CLOSED) {
+        finish(session);
+    } else if (rounds == ROUNDS_AT_ONCE) {
+        /* Others get their turn, and watching anew reports whatever is ready again. */
+        watch(session, &session->client, EPOLL_CTL_MOD);
+        watch(session, &session->server, EPOLL_CTL_MOD);
+    } else {
+        release_if_empty(&session->client.side.in);
+        release_if_empty(&session->client.side.out);
+        release_if_empty(&session->server.side.in);
+        release_if_empty(&session->server.side.out);
+    }
+}
+
+static void take_server(struct session *session, int fd)
+{
+    session->server.fd = fd;
+    if (fd < 0 || !watch(session, &session->server, EPOLL_CTL_ADD))
+        fail_upstream(session, "cannot send the request", "there is no connection to the server");
+    else if (session->client.ssl)
+        start_server_tls(session);
+    else
+        enter(session, session->redialled ? STAGE_RELAYING : STAGE_LISTENING);
+}
+
+void session_hear(struct session *session, const struct packet *packet, int fd)
+{
+    bool judging = session->exchange.state == EXCHANGE_JUDGING;
+    if (packet->type == PACKET_SERVER && session->stage == STAGE_DIALLING)
+        take_server(session, fd_take(&fd));
+    else if (packet->type == PACKET_ALLOW && judging)
+        exchange_allow(&session->exchange);
+    else if (packet->type == PACKET_DENY && judging)
+        exchange_refuse(&session->exchange, HTTP_STATUS_FORBIDDEN, packet->text);
+    fd_close(&fd);
+    session_wake(session, false);
+}
+
+void session_check_deadline(struct session *session, int64_t now_ms)
+{
+    if (!session->deadline_ms || now_ms < session->deadline_ms)
+        return;
+    if (session->stage == STAGE_SERVER_TLS || session->stage == STAGE_LISTENING)
+        fail_upstream(session, "the handshake failed", "the server did not answer in 30 seconds");
+    else
+        enter(session, STAGE_CLOSED);
+    session_wake(session, false);
+}
+
+void session_open(struct helper *helper, uint64_t id, const char *host, bool local, int client)
+{
+    struct session *session = memory_new(sizeof *session);
+    session->helper = helper;
+    session->id = id;
+    session->host = string_copy(host);
+    session->hello.host = session->host;
+    session->client.fd = client;
+    session->server.fd = -1;
+    session->exchange = (struct exchange){
+        .origin = { session->host, &helper->secrets, local },
+        .client = &session->client.side,
+        .server = &session->server.side,
+        .calls = &calls,
+        .data = session,
+    };
+    exchange_start(&session->exchange);
+    hash_table_put(&helper->sessions, &id, sizeof id, session);
+    if (!watch(session, &session->client, EPOLL_CTL_ADD))
+        finish(session);
+}

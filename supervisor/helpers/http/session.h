@@ -1,0 +1,30 @@
+/* session.h - one connection within the helper: finds out what it speaks, opens its TLS, and moves
+ * bytes between its sockets and its exchange. */
+#pragma once
+
+#include "share/base/hash_table.h"
+#include "supervisor/helpers/http/helper_protocol.h"
+#include "supervisor/helpers/http/tls.h"
+#include "supervisor/net/inspect/secrets.h"
+
+struct helper {
+    struct secrets secrets;
+    struct tls tls;
+    int channel;
+    int poller; /* an epoll descriptor; each event carries its connection's number */
+    struct hash_table sessions;
+    size_t timed; /* sessions that have a deadline */
+};
+
+struct session;
+
+/* A session enters and leaves helper->sessions by itself, and may be gone after any of these. */
+void session_open(struct helper *helper, uint64_t id, const char *host, bool local, int client);
+
+/* Takes over fd. */
+void session_hear(struct session *session, const struct packet *packet, int fd);
+void session_wake(struct session *session, bool client_stopped);
+void session_check_deadline(struct session *session, int64_t now_ms);
+
+/* Set in an event's number where it is about the client's socket. */
+#define SESSION_CLIENT_EVENT (UINT64_C(1) << 63)

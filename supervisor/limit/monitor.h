@@ -1,0 +1,41 @@
+/* monitor.h - the supervisor's own watch over a run's limits, on a thread of its own. */
+#pragma once
+
+#include "supervisor/decide/parts.h"
+#include "supervisor/limit/cgroup.h"
+#include "supervisor/limit/disk_usage.h"
+#include "supervisor/limit/process_count.h"
+
+#include <semaphore.h>
+
+struct limits {
+    struct parts *parts;
+    const int64_t *most; /* by enum limit */
+    struct cgroup cgroup;
+    struct headcount *headcount; /* NULL unless forks are trapped */
+    struct disk *disk;           /* NULL without that limit */
+    atomic_llong told_ms[LIMIT_COUNT];
+
+    /* The patrol's own. */
+    pthread_t thread;
+    sem_t stop;
+    int64_t started_ms;
+    bool ending;
+    bool closing_in; /* what the last check measured is growing, so there is no time to rest */
+    uint64_t resident;
+    int64_t cgroup_times[LIMIT_COUNT];
+    int64_t cpu_at_ms;
+    uint64_t cpu_ms;
+    int64_t cpu_debt_us;
+    int64_t disk_growth;
+    int64_t disk_when_full; /* 0 while there is room */
+};
+
+int patrol_start(struct limits *limits, struct error *error);
+void patrol_stop(struct limits *limits);
+
+/* "limit memory 4G". The caller frees it. */
+char *limit_line(enum limit limit, int64_t value);
+
+/* Announces that a limit was reached, unless that was said a short while ago. Any thread. */
+void patrol_report(struct limits *limits, enum limit limit);

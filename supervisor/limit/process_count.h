@@ -1,0 +1,16 @@
+/* process_count.h - admits new processes and threads up to a number, for want of a cgroup. Any
+ * thread.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct headcount;
+
+/* It counts the descendants of ancestor. */
+struct headcount *headcount_new(pid_t ancestor, int64_t most);
+
+/* Whether that thread, which is held in its fork or clone, may go on with it. */
+bool headcount_admit(struct headcount *headcount, pid_t thread);

@@ -1,0 +1,154 @@
+#include "supervisor/net/connect/proxy.h"
+
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+#include "supervisor/net/dns/synthetic_ip.h"
+
+#include <ctype.h>
+#include <http_parser.h>
+#include <openssl/evp.h>
+
+enum { HTTP_PORT = 80, IP_BITS = 128, V4_BITS = 32 };
+
+static char *url_part(const char *text, const struct http_parser_url *url, int field)
+{
+    return memory_copy(text + url->field_data[field].off, url->field_data[field].len);
+}
+
+static char *authorization(const char *credentials)
+{
+    AUTO_BUFFER struct buffer plain = { 0 };
+    for (const char *at = credentials; *at; at++) {
+        if (at[0] == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])) {
+            buffer_add_byte(&plain, strtol((char[]){ at[1], at[2], '\0' }, NULL, 16));
+            at += 2;
+        } else {
+            buffer_add_byte(&plain, *at);
+        }
+    }
+    if (!strchr(credentials, ':'))
+        buffer_add_byte(&plain, ':');
+    AUTO_FREE unsigned char *encoded = memory_new(plain.length * 2 + 4);
+    EVP_EncodeBlock(encoded, (const unsigned char *)plain.data, plain.length);
+    return string_format("Proxy-Authorization: Basic %s\r\n", encoded);
+}
+
+static bool parse_proxy(const char *value, struct proxy *proxy)
+{
+    const char *scheme_end = strstr(value, "://");
+    if (scheme_end && strncasecmp(value, "http://", strlen("http://")) != 0)
+        return false;
+    /* People leave characters in passwords unescaped that a URL parser refuses. */
+    const char *start = scheme_end ? scheme_end + strlen("://") : value;
+    const char *at_sign = strrchr(start, '@');
+    AUTO_FREE char *text = string_format("http://%s", at_sign ? at_sign + 1 : start);
+    struct http_parser_url url;
+    http_parser_url_init(&url);
+    if (http_parser_parse_url(text, strlen(text), false, &url) != 0)
+        return false;
+    AUTO_FREE char *credentials = at_sign ? memory_copy(start, at_sign - start) : NULL;
+    proxy->host = url_part(text, &url, UF_HOST);
+    proxy->port = url.port ? url.port : HTTP_PORT;
+    proxy->headers = credentials ? authorization(credentials) : string_copy("");
+    return true;
+}
+
+/* The name, of the two spellings, that has a value. */
+static const char *set_variable(char *(*get_variable)(const char *name), const char *lower,
+                                const char *upper)
+{
+    const char *value = get_variable(lower);
+    if (value && *value)
+        return lower;
+    value = get_variable(upper);
+    return value && *value ? upper : NULL;
+}
+
+static void read_proxy(struct proxy *proxy, char *(*get_variable)(const char *name),
+                       const char *lower, const char *upper)
+{
+    const char *name = set_variable(get_variable, lower, upper);
+    if (name && !parse_proxy(get_variable(name), proxy))
+        proxy->fault =
+            string_format("%s is not of the form http://[USER:PASSWORD@]HOST:PORT", name);
+}
+
+void proxies_read(struct proxies *proxies, char *(*get_variable)(const char *name))
+{
+    *proxies = (struct proxies){ 0 };
+    read_proxy(&proxies->plain, get_variable, "http_proxy", "HTTP_PROXY");
+    read_proxy(&proxies->secure, get_variable, "https_proxy", "HTTPS_PROXY");
+    const char *name = set_variable(get_variable, "no_proxy", "NO_PROXY");
+    AUTO_FREE char *list = string_copy(name ? get_variable(name) : "");
+    for (char *rest = list, *word; (word = strsep(&rest, ", \t\r\n"));)
+        if (*word)
+            string_list_add(&proxies->exceptions, word);
+}
+
+static void proxy_release(struct proxy *proxy)
+{
+    free(proxy->host);
+    free(proxy->headers);
+    free(proxy->fault);
+}
+
+void proxies_release(struct proxies *proxies)
+{
+    proxy_release(&proxies->plain);
+    proxy_release(&proxies->secure);
+    string_list_release(&proxies->exceptions);
+}
+
+static bool block_covers(char *block, const struct address *address)
+{
+    const char *start = strsep(&block, "/");
+    struct address first;
+    if (!address_parse(start, &first))
+        return false;
+    int width = address_family(&first) == AF_INET ? V4_BITS : IP_BITS;
+    int64_t bits = width;
+    if (block && !number_parse(block, 0, width, &bits))
+        return false;
+    for (int i = 0; i < IP_BITS - width + bits; i++)
+        if ((first.ip.s6_addr[i / 8] ^ address->ip.s6_addr[i / 8]) & (0x80 >> i % 8))
+            return false;
+    return true;
+}
+
+static bool domain_covers(const char *domain, const char *host)
+{
+    struct host_name name;
+    if (!name_clean(domain + strspn(domain, "*."), &name) || !text_ends(host, name.text))
+        return false;
+    size_t before = strlen(host) - strlen(name.text);
+    return before == 0 || host[before - 1] == '.';
+}
+
+static bool exception_covers(const char *exception, const char *host, uint16_t port)
+{
+    AUTO_FREE char *pattern = string_copy(exception);
+    char *colon = strrchr(pattern, ':');
+    if (colon && (colon == strchr(pattern, ':') || colon[-1] == ']')) {
+        int64_t only_port;
+        if (!number_parse(colon + 1, port, port, &only_port))
+            return false;
+        *colon = '\0';
+    }
+    struct address address;
+    if (text_equal(pattern, "*"))
+        return true;
+    return address_parse(host, &address) ? block_covers(pattern, &address)
+                                         : domain_covers(pattern, host);
+}
+
+const struct proxy *proxies_choose(const struct proxies *proxies, const char *host, uint16_t port)
+{
+    const struct proxy *proxy = port == HTTP_PORT ? &proxies->plain : &proxies->secure;
+    if (!proxy->host && !proxy->fault)
+        return NULL;
+    for (size_t i = 0; i < proxies->exceptions.count; i++)
+        if (exception_covers(proxies->exceptions.items[i], host, port))
+            return NULL;
+    return proxy;
+}

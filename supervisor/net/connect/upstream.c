@@ -1,0 +1,318 @@
+#include "supervisor/net/connect/upstream.h"
+
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "supervisor/net/connect/dial.h"
+#include "supervisor/net/connect/proxy_connect.h"
+#include "supervisor/net/dns/dns_message.h"
+#include "supervisor/net/socket_poll.h"
+
+#include <http_parser.h>
+
+enum { HTTP_PORT = 80, CLIENT_CHECK_MS = 500, MAX_PROXY_FAULTS = 20 };
+
+struct upstream {
+    struct net *net;
+    const struct destination *to;
+    void (*done)(const struct arrival *arrival, void *data);
+    void *data;
+
+    struct resolved resolved; /* the addresses not yet tried */
+    struct address_text tried;
+    int result;
+    const struct proxy *proxy;
+    bool tunnel_refused;
+
+    uv_timer_t *timer;
+    struct lookup_wait lookup;
+    struct ticket *ticket;
+    struct dial *dial;
+    struct tunnel *tunnel;
+};
+
+void upstream_cancel(struct upstream *upstream)
+{
+    lookup_cancel(&upstream->lookup);
+    if (upstream->ticket)
+        queue_withdraw(upstream->ticket, false);
+    if (upstream->dial)
+        dial_cancel(upstream->dial);
+    if (upstream->tunnel)
+        tunnel_cancel(upstream->tunnel);
+    timer_close(&upstream->timer);
+    free(upstream);
+}
+
+static void finish(struct upstream *upstream, int socket)
+{
+    struct arrival arrival = { socket, upstream->tried, upstream->proxy, upstream->tunnel_refused };
+    __auto_type done = upstream->done;
+    void *data = upstream->data;
+    upstream_cancel(upstream);
+    done(&arrival, data);
+}
+
+static bool is_named(const struct destination *to)
+{
+    return names_is_synthetic(&to->asked);
+}
+
+static struct request address_request(const struct upstream *upstream, const char *address)
+{
+    struct request request = *upstream->to->request;
+    request.address = address;
+    return request;
+}
+
+static void judge_address(struct upstream *upstream, size_t index, struct ruling *ruling)
+{
+    const struct destination *to = upstream->to;
+    struct gate *gate = upstream->net->parts->gate;
+    struct address_text address = address_text(&upstream->resolved.addresses[index]);
+    struct request request = address_request(upstream, address.text);
+    gate_judge(gate, to->process, &request, ruling);
+    /* Someone who was asked about an address has answered for it already. */
+    bool needs_leave = upstream->resolved.inward[index] && (is_named(to) || !to->answered);
+    bool barred = ruling->decision.verdict == VERDICT_DENY && ruling->by == BY_RULE;
+    if (!needs_leave && !barred)
+        ruling->decision.verdict = VERDICT_ALLOW;
+}
+
+static struct address take_address(struct upstream *upstream, size_t index)
+{
+    struct resolved *resolved = &upstream->resolved;
+    struct address address = resolved->addresses[index];
+    address.port = upstream->proxy ? upstream->proxy->port : upstream->to->asked.port;
+    for (resolved->count--; index < resolved->count; index++) {
+        resolved->addresses[index] = resolved->addresses[index + 1];
+        resolved->inward[index] = resolved->inward[index + 1];
+    }
+    return address;
+}
+
+static void advance(struct upstream *upstream);
+
+static void dialled(int socket, const struct address *address, void *data)
+{
+    struct upstream *upstream = data;
+    upstream->dial = NULL;
+    upstream->tried = address_text(address);
+    upstream->result = socket;
+    if (socket >= 0)
+        finish(upstream, socket);
+    else
+        advance(upstream);
+}
+
+static void refuse_address(struct upstream *upstream, const struct ruling *ruling)
+{
+    const struct destination *to = upstream->to;
+    struct request request = address_request(upstream, upstream->tried.text);
+    gate_refuse(upstream->net->parts->gate, to->process, &request, ruling);
+    finish(upstream, -EACCES);
+}
+
+static void answered(const struct ruling *ruling, void *data)
+{
+    struct upstream *upstream = data;
+    struct parts *parts = upstream->net->parts;
+    upstream->ticket = NULL;
+    uv_timer_stop(upstream->timer);
+    if (ruling->decision.verdict != VERDICT_ALLOW) {
+        refuse_address(upstream, ruling);
+        return;
+    }
+    struct request request = address_request(upstream, upstream->tried.text);
+    gate_record(parts->gate, upstream->to->process, &request, ruling, 0);
+    struct address address;
+    address_parse(upstream->tried.text, &address);
+    address.port = upstream->to->asked.port;
+    upstream->dial = dial_start(parts->loop, &address, 1, dialled, upstream);
+}
+
+/* The client's call has returned, so nothing else tells that it has given up or died. */
+static void check_client(uv_timer_t *timer)
+{
+    struct upstream *upstream = timer->data;
+    if (!berth_holds(loopback_berth(upstream->net->loopback), &upstream->to->mooring))
+        finish(upstream, -ECONNABORTED);
+}
+
+static void ask_or_refuse(struct upstream *upstream, size_t index)
+{
+    AUTO_RULING struct ruling ruling = { 0 };
+    judge_address(upstream, index, &ruling);
+    struct address address = take_address(upstream, index);
+    upstream->tried = address_text(&address);
+    if (ruling.decision.verdict == VERDICT_ASK && !upstream->to->mooring.cookie)
+        ruling.decision.verdict = VERDICT_DENY;
+    if (ruling.decision.verdict != VERDICT_ASK) {
+        answered(&ruling, upstream);
+        return;
+    }
+    struct request request = address_request(upstream, upstream->tried.text);
+    upstream->ticket = queue_ask(upstream->net->parts->queue, upstream->to->process, &request,
+                                 &ruling, answered, upstream);
+    uv_timer_start(upstream->timer, check_client, CLIENT_CHECK_MS, CLIENT_CHECK_MS);
+}
+
+/* The families take turns, so that one with no route costs a single head start. */
+static void interleave(struct address *addresses, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        size_t other = i;
+        while (other < count &&
+               address_family(&addresses[other]) == address_family(&addresses[i - 1]))
+            other++;
+        if (other == count)
+            return;
+        struct address moved = addresses[other];
+        memmove(addresses + i + 1, addresses + i, (other - i) * sizeof(moved));
+        addresses[i] = moved;
+    }
+}
+
+/* Dials every address that is allowed. Only where there is none, or none answers, is another one
+ * worth a question. */
+static void advance(struct upstream *upstream)
+{
+    struct address allowed[MAX_ADDRESSES];
+    size_t count = 0;
+    size_t askable = SIZE_MAX;
+    for (size_t i = 0; i < upstream->resolved.count;) {
+        AUTO_RULING struct ruling ruling = { 0 };
+        judge_address(upstream, i, &ruling);
+        bool wanted = ruling.decision.verdict == VERDICT_ASK && askable == SIZE_MAX;
+        if (ruling.decision.verdict == VERDICT_ALLOW)
+            allowed[count++] = take_address(upstream, i);
+        else if (wanted)
+            askable = i++;
+        else
+            i++;
+    }
+    interleave(allowed, count);
+    if (count > 0)
+        upstream->dial = dial_start(upstream->net->parts->loop, allowed, count, dialled, upstream);
+    else if (askable != SIZE_MAX)
+        ask_or_refuse(upstream, askable);
+    else if (upstream->resolved.count > 0 && !upstream->tried.text[0])
+        ask_or_refuse(upstream, 0);
+    else
+        finish(upstream, upstream->result);
+}
+
+/* Each of these would otherwise look like the host's own failure. */
+static void fail_by_proxy(struct upstream *upstream, int result, const char *text)
+{
+    struct string_list *told = &upstream->net->proxy_faults;
+    if (told->count < MAX_PROXY_FAULTS && !string_list_contains(told, text)) {
+        string_list_add(told, text);
+        run_announce(upstream->net->parts, "proxy", text);
+    }
+    finish(upstream, result);
+}
+
+static char *explain_tunnel(const struct upstream *upstream, int status)
+{
+    AUTO_FREE char *proxy = address_target(upstream->proxy->host, upstream->proxy->port);
+    const char *target = upstream->to->request->target;
+    if (status == 0)
+        return string_format("the proxy %s gives no HTTP answer for %s", proxy, target);
+    if (status == HTTP_STATUS_PROXY_AUTHENTICATION_REQUIRED)
+        return string_format("the proxy %s %s (status %d)", proxy,
+                             *upstream->proxy->headers
+                                 ? "does not accept the user and password"
+                                 : "wants a password, as in http://USER:PASSWORD@HOST:PORT",
+                             status);
+    return string_format("the proxy %s refuses %s with status %d", proxy, target, status);
+}
+
+static void tunnelled(int socket, int status, void *data)
+{
+    struct upstream *upstream = data;
+    upstream->tunnel = NULL;
+    /* Most proxies keep CONNECT for TLS, and want plain HTTP as requests for whole URLs. */
+    if (socket < 0 && upstream->to->asked.port == HTTP_PORT) {
+        upstream->tunnel_refused = true;
+        lookup_start(upstream->net->lookups, upstream->proxy->host, &upstream->lookup);
+    } else if (socket < 0) {
+        AUTO_FREE char *text = explain_tunnel(upstream, status);
+        fail_by_proxy(upstream, socket, text);
+    } else {
+        finish(upstream, socket);
+    }
+}
+
+static void proxy_dialled(int socket, const struct address *address, void *data)
+{
+    struct upstream *upstream = data;
+    upstream->dial = NULL;
+    if (address)
+        upstream->tried = address_text(address);
+    if (socket < 0) {
+        AUTO_FREE char *proxy = address_target(upstream->proxy->host, upstream->proxy->port);
+        AUTO_FREE char *text =
+            string_format("cannot reach the proxy %s: %s", proxy, strerror(-socket));
+        fail_by_proxy(upstream, socket, text);
+    } else if (upstream->tunnel_refused) {
+        finish(upstream, socket);
+    } else {
+        upstream->tunnel = tunnel_start(upstream->net->parts->loop, socket, upstream->proxy,
+                                        upstream->to->request->target, tunnelled, upstream);
+    }
+}
+
+static void looked_up(const struct resolved *resolved, void *data)
+{
+    struct upstream *upstream = data;
+    upstream->resolved = *resolved;
+    if (!upstream->proxy) {
+        advance(upstream);
+        return;
+    }
+    struct address addresses[MAX_ADDRESSES];
+    size_t count = 0;
+    while (upstream->resolved.count > 0)
+        addresses[count++] = take_address(upstream, 0);
+    if (count == 0)
+        proxy_dialled(-EHOSTUNREACH, NULL, upstream);
+    else
+        upstream->dial =
+            dial_start(upstream->net->parts->loop, addresses, count, proxy_dialled, upstream);
+}
+
+static void begin(uv_timer_t *timer)
+{
+    struct upstream *upstream = timer->data;
+    const struct destination *to = upstream->to;
+    struct policy *policy = gate_policy(upstream->net->parts->gate);
+    struct address fixed = to->asked;
+    bool direct = is_named(to) ? dns_fixed_address(policy_settings(policy), to->host, &fixed)
+                               : !address_is_public(&to->asked);
+    policy_unref(policy);
+    if (direct) {
+        looked_up(&(struct resolved){ 1, { fixed }, { !address_is_public(&fixed) } }, upstream);
+        return;
+    }
+    upstream->proxy = proxies_choose(&upstream->net->proxies, to->host, to->asked.port);
+    if (upstream->proxy && upstream->proxy->fault)
+        fail_by_proxy(upstream, -ENETUNREACH, upstream->proxy->fault);
+    else
+        lookup_start(upstream->net->lookups, upstream->proxy ? upstream->proxy->host : to->host,
+                     &upstream->lookup);
+}
+
+struct upstream *upstream_start(struct net *net, const struct destination *destination,
+                                void (*done)(const struct arrival *arrival, void *data), void *data)
+{
+    struct upstream *upstream = memory_new(sizeof(*upstream));
+    upstream->net = net;
+    upstream->to = destination;
+    upstream->done = done;
+    upstream->data = data;
+    upstream->result = -EHOSTUNREACH;
+    upstream->lookup = (struct lookup_wait){ .done = looked_up, .data = upstream };
+    upstream->timer = timer_new(net->parts->loop, upstream);
+    uv_timer_start(upstream->timer, begin, 0, 0);
+    return upstream;
+}

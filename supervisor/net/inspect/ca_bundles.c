@@ -1,0 +1,85 @@
+#include "supervisor/net/inspect/ca_bundles.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "supervisor/net/inspect/system_cas.h"
+#include "supervisor/rules/environment.h"
+
+#include <fcntl.h>
+
+enum { MAX_BUNDLE = 16 * 1024 * 1024 };
+
+/* Each of these takes the place of a program's whole trust store. */
+static const char *const bundle_variables[] = {
+    "SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",    "REQUESTS_CA_BUNDLE",
+    "PIP_CERT",      "AWS_CA_BUNDLE",  "CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+};
+
+/* And these add to it. */
+static const char *const authority_variables[] = { "NODE_EXTRA_CA_CERTS", "DENO_CERT" };
+
+static const char *value_in(const struct string_list *environment, const char *variable)
+{
+    AUTO_FREE char *start = string_format("%s=", variable);
+    for (size_t i = 0; i < environment->count; i++)
+        if (text_starts(environment->items[i], start))
+            return environment->items[i] + strlen(start);
+    return NULL;
+}
+
+struct bundle {
+    const char *name;
+    const char *pem;
+    const char *source; /* a file whose certificates are in it already, or NULL */
+};
+
+static char *add_file(struct plan *plan, const char *name, const char *pem)
+{
+    char *path = path_join(plan->folder, name);
+    plan_add_stand_in(plan, path, pem);
+    return path;
+}
+
+/* A variable that named a file, such as a company's authority, keeps that file's certificates. */
+static void add_bundle(struct plan *plan, struct bundle bundle, const char *const *variables,
+                       size_t count)
+{
+    AUTO_FREE char *common = add_file(plan, bundle.name, bundle.pem);
+    for (size_t i = 0; i < count; i++) {
+        const char *former = value_in(&plan->environment, variables[i]);
+        AUTO_FREE char *own = NULL;
+        if (former && !text_equal(former, bundle.source)) {
+            AUTO_FREE char *name = string_format("%s.pem", variables[i]);
+            AUTO_BUFFER struct buffer pem = { 0 };
+            buffer_add_text(&pem, bundle.pem);
+            trust_add_file(&pem, former);
+            own = add_file(plan, name, pem.data);
+        }
+        environment_set(&plan->environment, variables[i], own ?: common);
+    }
+}
+
+/* GnuTLS, and so wget, reads no variable, and a tool's configuration may name this file. The
+ * authority comes last, so a reader that goes by the real file's size still gets that whole. */
+static void add_to_system_bundle(struct plan *plan, const char *authority)
+{
+    AUTO_FREE char *path = io_real_path(X509_get_default_cert_file());
+    AUTO_BUFFER struct buffer pem = { 0 };
+    if (io_read_file(AT_FDCWD, path, MAX_BUNDLE, &pem) < 0)
+        return;
+    buffer_add_format(&pem, "\n%s", authority);
+    plan_add_stand_in(plan, path, pem.data);
+}
+
+void bundles_plan(struct plan *plan, const char *authority, const char *trusted)
+{
+    AUTO_FREE char *all = string_format("%s%s", authority, trusted);
+    add_bundle(plan,
+               (struct bundle){ "ca-bundle.pem", all, getenv(X509_get_default_cert_file_env()) },
+               bundle_variables, COUNT_OF(bundle_variables));
+    add_bundle(plan, (struct bundle){ "ca.pem", authority, NULL }, authority_variables,
+               COUNT_OF(authority_variables));
+    add_to_system_bundle(plan, authority);
+}

@@ -1,0 +1,19 @@
+/* protocol.h - how `gatehouse outside`, within a run, asks its supervisor:
+ * prctl(OUTSIDE_PRCTL, &call). The call is trapped, so it needs no socket, names its caller, and
+ * can ask for nothing else. It returns 0 once the command has been handed over. */
+#pragma once
+
+#include <stdint.h>
+
+enum { OUTSIDE_PRCTL = 0x47415445, OUTSIDE_VERSION = 1, OUTSIDE_MAX_ARGV = 16384 };
+
+/* The write ends of pipes. The last carries the exit status as one byte, and the command is ended
+ * when nobody reads that pipe any more. */
+enum { OUTSIDE_OUTPUT, OUTSIDE_ERRORS, OUTSIDE_STATUS, OUTSIDE_PIPES };
+
+struct outside_call {
+    uint32_t version;
+    int32_t pipes[OUTSIDE_PIPES];
+    uint64_t argv; /* the address of the arguments, each ending with a NUL */
+    uint64_t argv_size;
+};

@@ -1,0 +1,256 @@
+#include "supervisor/process/process_table.h"
+
+#include "share/base/memory.h"
+#include "share/base/units.h"
+#include "supervisor/process/procfs.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/pidfd.h>
+
+enum { MAX_ENDED = 300, REAP_BATCH = 64 };
+
+struct processes {
+    const struct sandbox *sandbox;
+    struct audit_writer *writer;
+    int ended_fd;
+    atomic_ullong last_serial;
+    struct callers callers;
+
+    pthread_mutex_t lock; /* taken after a process's own */
+    struct hash_table by_pid;
+    struct process *first;
+    struct command **commands;
+    size_t command_count;
+    size_t ended_count;
+};
+
+struct processes *processes_new(const struct sandbox *sandbox, struct audit_writer *writer)
+{
+    struct processes *processes = memory_new(sizeof *processes);
+    processes->sandbox = sandbox;
+    processes->writer = writer;
+    processes->ended_fd = epoll_create1(EPOLL_CLOEXEC);
+    pthread_mutex_init(&processes->callers.lock, NULL);
+    pthread_mutex_init(&processes->lock, NULL);
+    return processes;
+}
+
+int processes_ended_fd(const struct processes *processes)
+{
+    return processes->ended_fd;
+}
+
+/* Until a process has been reaped no other can have its pid, so a live pidfd proves the entry. */
+static struct process *find_known(struct processes *processes, pid_t pid)
+{
+    pthread_mutex_lock(&processes->lock);
+    struct process *process = hash_table_get(&processes->by_pid, &pid, sizeof pid);
+    if (process)
+        process_ref(process);
+    pthread_mutex_unlock(&processes->lock);
+    if (!process || pidfd_send_signal(process->pidfd, 0, NULL, 0) == 0)
+        return process;
+    process_unref(process);
+    return NULL;
+}
+
+/* Stands for what a process runs until that is known; it is in no list and no record. */
+static struct command *unknown_command(const struct plan *plan)
+{
+    struct command *command = memory_new(sizeof *command);
+    string_list_add(&command->argv, "gatehouse");
+    command->program = string_copy("gatehouse");
+    command->cwd = string_copy(plan->cwd);
+    command->references = 1;
+    return command;
+}
+
+/* A process that has never made a trapped call has never called exec, so it runs what its nearest
+ * known ancestor ran; unless that ancestor's own exec is yet to be checked. */
+static void inherit(struct processes *processes, struct process *process, pid_t parent)
+{
+    struct process *ancestor = NULL;
+    struct thread_status status;
+    while (parent != processes->sandbox->init && !(ancestor = find_known(processes, parent)) &&
+           procfs_status(parent, &status) == 0)
+        parent = status.parent;
+    process->unverified = !ancestor || ancestor->needs_check;
+    process->command =
+        ancestor ? process_command(ancestor) : unknown_command(processes->sandbox->plan);
+    process_unref(ancestor);
+}
+
+static struct process *add(struct processes *processes, const struct thread_status *status)
+{
+    int pidfd = pidfd_open(status->process, 0);
+    if (pidfd < 0)
+        return NULL;
+    struct process *process = memory_new(sizeof *process);
+    process->pid = status->process;
+    process->inner_pid = status->inner_process;
+    process->pidfd = pidfd;
+    process->references = 1;
+    pthread_mutex_init(&process->lock, NULL);
+    inherit(processes, process, status->parent);
+
+    pthread_mutex_lock(&processes->lock);
+    struct process *rival = hash_table_get(&processes->by_pid, &process->pid, sizeof process->pid);
+    if (rival && pidfd_send_signal(rival->pidfd, 0, NULL, 0) == 0) {
+        process_unref(process);
+        process = rival;
+    } else {
+        if (!processes->first) {
+            processes->first = process_ref(process);
+            process->is_first = true;
+            process->unverified = false;
+        }
+        process->needs_check = process->unverified;
+        hash_table_put(&processes->by_pid, &process->pid, sizeof process->pid, process);
+        struct epoll_event event = { EPOLLIN | EPOLLONESHOT, { .ptr = process } };
+        epoll_ctl(processes->ended_fd, EPOLL_CTL_ADD, pidfd, &event);
+    }
+    process_ref(process);
+    pthread_mutex_unlock(&processes->lock);
+    return process;
+}
+
+static struct process *find_process(struct processes *processes, pid_t thread)
+{
+    struct process *process = find_known(processes, thread);
+    struct thread_status status;
+    if (process || procfs_status(thread, &status) < 0)
+        return process;
+    process = status.process == thread ? NULL : find_known(processes, status.process);
+    return process ? process : add(processes, &status);
+}
+
+/* The folder is opened first, so that if the id changes hands meanwhile, it is a dead thread's. */
+struct caller *processes_find_caller(struct processes *processes, pid_t thread)
+{
+    struct caller *caller = callers_find(&processes->callers, thread);
+    if (caller || !(caller = caller_open(thread)))
+        return caller;
+    caller->process = find_process(processes, thread);
+    if (caller->process)
+        callers_remember(&processes->callers, caller);
+    else
+        caller_unref(TAKE(caller));
+    return caller;
+}
+
+uint64_t processes_next_serial(struct processes *processes)
+{
+    return ++processes->last_serial;
+}
+
+void processes_add_command(struct processes *processes, struct command *command)
+{
+    audit_write_command(processes->writer,
+                        &(struct audit_command){ .serial = command->serial,
+                                                 .parent = command->parent->serial,
+                                                 .pid = command->pid,
+                                                 .argv = &command->argv,
+                                                 .program = command->program,
+                                                 .cwd = command->cwd });
+    pthread_mutex_lock(&processes->lock);
+    size_t at = processes->command_count++;
+    processes->commands = memory_resize(processes->commands, at + 1, sizeof(void *));
+    for (; at && processes->commands[at - 1]->serial > command->serial; at--)
+        processes->commands[at] = processes->commands[at - 1];
+    processes->commands[at] = command_ref(command);
+    pthread_mutex_unlock(&processes->lock);
+}
+
+static void forget_oldest_ended(struct processes *processes)
+{
+    for (size_t i = 0; i < processes->command_count; i++) {
+        if (!processes->commands[i]->ended_ms)
+            continue;
+        command_unref(processes->commands[i]);
+        processes->command_count--;
+        memmove(&processes->commands[i], &processes->commands[i + 1],
+                (processes->command_count - i) * sizeof(void *));
+        processes->ended_count--;
+        return;
+    }
+}
+
+void processes_end_command(struct processes *processes, struct command *command, int result,
+                           int status)
+{
+    long long running = 0;
+    int64_t now_ms = clock_wall_ms();
+    if (!atomic_compare_exchange_strong(&command->ended_ms, &running, now_ms))
+        return;
+    command->status = status;
+    audit_write_outcome(processes->writer, command->event,
+                        &(struct audit_outcome){ .result = result,
+                                                 .duration_ms = now_ms - command->started_ms,
+                                                 .has_status = status >= 0,
+                                                 .status = status });
+    pthread_mutex_lock(&processes->lock);
+    if (++processes->ended_count > MAX_ENDED)
+        forget_oldest_ended(processes);
+    pthread_mutex_unlock(&processes->lock);
+}
+
+struct command *processes_find_command(struct processes *processes, const struct image *image)
+{
+    struct command *found = NULL;
+    pthread_mutex_lock(&processes->lock);
+    for (size_t i = processes->command_count; i-- > 0 && !found;)
+        if (image_equal(&processes->commands[i]->image, image))
+            found = command_ref(processes->commands[i]);
+    pthread_mutex_unlock(&processes->lock);
+    return found;
+}
+
+void processes_each_command(struct processes *processes,
+                            void (*visit)(const struct command *command, void *data), void *data)
+{
+    pthread_mutex_lock(&processes->lock);
+    for (size_t i = 0; i < processes->command_count; i++)
+        visit(processes->commands[i], data);
+    pthread_mutex_unlock(&processes->lock);
+}
+
+/* Every command that the process has been, one exec after another, ends with it. */
+static void end_commands(struct processes *processes, struct process *process, int status)
+{
+    pthread_mutex_lock(&process->lock);
+    for (struct pending_exec *pending = process->pending; pending; pending = pending->next)
+        processes_end_command(processes, pending->command, 0, status);
+    for (struct command *command = process->command; command && command->pid == process->pid;
+         command = command->parent)
+        processes_end_command(processes, command, 0, status);
+    pthread_mutex_unlock(&process->lock);
+}
+
+void processes_reap(struct processes *processes)
+{
+    struct epoll_event events[REAP_BATCH];
+    for (int count = REAP_BATCH; count == REAP_BATCH;) {
+        count = epoll_wait(processes->ended_fd, events, REAP_BATCH, 0);
+        for (int i = 0; i < count; i++) {
+            struct process *process = events[i].data.ptr;
+            process->ended = true;
+            callers_forget(&processes->callers, process);
+            pthread_mutex_lock(&processes->lock);
+            if (hash_table_get(&processes->by_pid, &process->pid, sizeof process->pid) == process)
+                hash_table_remove(&processes->by_pid, &process->pid, sizeof process->pid);
+            pthread_mutex_unlock(&processes->lock);
+            if (!process->is_first)
+                end_commands(processes, process, procfs_exit_status(process->pid, process->pidfd));
+            process_unref(process);
+        }
+    }
+}
+
+void processes_finish(struct processes *processes, int status)
+{
+    processes_reap(processes);
+    if (processes->first)
+        end_commands(processes, processes->first, status);
+}

@@ -1,0 +1,59 @@
+/* process_table.h - the inside of the process table, for the broker and the gate. Any thread. */
+#pragma once
+
+#include "audit/write/writer.h"
+#include "share/base/hash_table.h"
+#include "supervisor/process/thread_cache.h"
+#include "supervisor/sandbox/sandbox.h"
+
+/* An exec that has been let through, and not yet seen to succeed or fail. */
+struct pending_exec {
+    struct pending_exec *next;
+    pid_t thread;
+    struct image before;
+    struct command *command;
+};
+
+struct process {
+    pid_t pid;
+    pid_t inner_pid; /* as the run sees it */
+    int pidfd;
+    bool is_first;
+    atomic_uint references;
+    atomic_bool ended;
+    atomic_bool needs_check; /* it has a pending exec, or is unverified */
+
+    pthread_mutex_t lock; /* for all below */
+    struct command *command;
+    struct pending_exec *pending;
+    bool unverified;          /* nothing says yet that it runs what was allowed */
+    struct hash_table grants; /* the gate's; values are freed */
+    uint64_t refused_command; /* the gate's: hashes of the last exec that it refused, */
+    uint64_t refused_name;    /* and of the name by which that was tried */
+};
+
+struct processes *processes_new(const struct sandbox *sandbox, struct audit_writer *writer);
+
+/* A new reference to a thread that is in a trapped call, or NULL if it is gone. */
+struct caller *processes_find_caller(struct processes *processes, pid_t thread);
+
+/* Readable when processes have ended; processes_reap then records them. */
+int processes_ended_fd(const struct processes *processes);
+void processes_reap(struct processes *processes);
+
+/* The run is over, and its first process ended with that status. */
+void processes_finish(struct processes *processes, int status);
+
+uint64_t processes_next_serial(struct processes *processes);
+
+/* Lists and records a command whose other fields are filled. The caller keeps its reference. */
+void processes_add_command(struct processes *processes, struct command *command);
+
+/* status is -1 if unknown, and result is -errno if the command never started. */
+void processes_end_command(struct processes *processes, struct command *command, int result,
+                           int status);
+
+/* A new reference to the newest listed command with that image, or NULL. */
+struct command *processes_find_command(struct processes *processes, const struct image *image);
+
+void pending_exec_free(struct pending_exec *pending);

@@ -1,0 +1,25 @@
+/* policy_files.h - reads policy files and profiles, following their `include` lines. */
+#pragma once
+
+#include "policies/parse/policy_builder.h"
+
+#define PROJECT_POLICY ".gatehouse.policy"
+
+struct reading {
+    const struct policy_env *facts;
+    struct lines *lines;     /* gets what is read */
+    struct string_list seen; /* each profile and file is read once; the caller releases this */
+    struct error *error;
+};
+
+/* Each takes its lines' layer, depth and trust from like. */
+int sources_add_line(struct reading *reading, const struct line *line);
+int sources_add_text(struct reading *reading, const struct buffer *text, const struct line *like);
+int sources_add_file(struct reading *reading, const char *path, const struct line *like);
+
+/* A shipped profile, one of the user's, or a file, which has a slash or ends in .policy. */
+int sources_add_profile(struct reading *reading, const char *name, const struct line *like);
+bool sources_have_profile(const char *name);
+
+/* Reads a regular file of a policy's size; -ENOENT where there is none. */
+int sources_read(const char *path, struct buffer *text, struct error *error);

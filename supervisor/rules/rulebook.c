@@ -1,0 +1,299 @@
+#include "supervisor/rules/rulebook.h"
+
+#include "audit/write/saved_rules.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "share/base/xdg_dirs.h"
+#include "supervisor/rules/policy_files.h"
+#include "supervisor/rules/toolchains.h"
+
+#include <inttypes.h>
+#include <limits.h>
+
+struct rulebook {
+    struct project project;
+    struct policy_env facts;
+    struct lines lines; /* of the files and the command line */
+    struct string_list seen;
+
+    /* Most reloads, and the first, find the saved rules as they were. */
+    struct policy *last;
+    char *last_ids;
+};
+
+static int read_link(const char *path, char **text)
+{
+    char target[PATH_MAX];
+    ssize_t size = readlink(path, target, sizeof target);
+    if (size < 0)
+        return errno == EINVAL ? 0 : -errno;
+    *text = memory_copy(target, (size_t)size);
+    return 1;
+}
+
+static void warn_of_untrusted(const struct lines *lines, const char *path,
+                              struct string_list *warnings)
+{
+    size_t waiting = 0;
+    for (size_t i = 0; i < lines->count; i++)
+        waiting += lines->items[i].untrusted && !line_tightens(lines->items[i].text);
+    if (waiting && warnings)
+        string_list_give(
+            warnings, string_format("%s is not trusted, so %zu of its lines %s; review it "
+                                    "with `gatehouse trust`",
+                                    path, waiting, waiting == 1 ? "is left out" : "are left out"));
+}
+
+static int add_project(struct reading *reading, const struct project *project, struct audit *audit,
+                       struct string_list *warnings)
+{
+    AUTO_FREE char *path = path_join(project->workspace, PROJECT_POLICY);
+    AUTO_BUFFER struct buffer text = { 0 };
+    int result = sources_read(path, &text, reading->error);
+    if (result < 0)
+        return result == -ENOENT ? 0 : result;
+    bool trusted = false;
+    if (audit)
+        result =
+            saved_is_trusted(audit, project->root, buffer_text(&text), &trusted, reading->error);
+    struct line like = { .origin = path, .layer = LAYER_PROJECT, .untrusted = !trusted };
+    if (result == 0)
+        result = sources_add_text(reading, &text, &like);
+    warn_of_untrusted(reading->lines, path, warnings);
+    return result;
+}
+
+static int is_policy_file(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.' && text_ends(entry->d_name, ".policy");
+}
+
+static int add_users(struct reading *reading)
+{
+    AUTO_FREE char *folder = xdg_dir_path(XDG_DIR_CONFIG);
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, is_policy_file, alphasort);
+    if (count < 0)
+        return errno == ENOENT ? 0 : error_errno(reading->error, errno, "cannot read %s", folder);
+    int result = 0;
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE char *path = path_join(folder, entries[i]->d_name);
+        if (result == 0)
+            result = sources_add_file(reading, path, &(struct line){ .layer = LAYER_USER });
+        free(entries[i]);
+    }
+    return result;
+}
+
+static int add_given(struct reading *reading, const struct string_list *lines, const char *origin)
+{
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < lines->count; i++)
+        result = sources_add_line(reading, &(struct line){ .text = lines->items[i],
+                                                           .origin = origin,
+                                                           .layer = LAYER_COMMAND_LINE });
+    return result;
+}
+
+static int add_profiles(struct reading *reading, const struct rule_sources *sources)
+{
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < sources->profiles.count; i++)
+        result = sources_add_profile(reading, sources->profiles.items[i],
+                                     &(struct line){ .layer = LAYER_PROFILE });
+    const char *name = sources->program ? path_name(sources->program) : "";
+    if (result == 0 && *name && sources_have_profile(name))
+        result = sources_add_profile(reading, name,
+                                     &(struct line){ .layer = LAYER_PROFILE, .depth = 1 });
+    if (result == 0)
+        result = sources_add_profile(reading, "base", &(struct line){ .layer = LAYER_BASE });
+    return result;
+}
+
+struct gathering {
+    struct reading reading;
+    struct buffer ids;
+    int64_t expires_ms;
+};
+
+static int add_saved(const struct saved_rule *rule, void *data)
+{
+    struct gathering *gathering = data;
+    char origin[32];
+    snprintf(origin, sizeof origin, "rule %" PRId64, rule->id);
+    buffer_add_format(&gathering->ids, "%" PRId64 " ", rule->id);
+    if (rule->lifetime == FOR_DURATION &&
+        (!gathering->expires_ms || rule->expires_ms < gathering->expires_ms))
+        gathering->expires_ms = rule->expires_ms;
+    struct line line = { .text = rule->line,
+                         .origin = origin,
+                         .layer = rule->lifetime == FOR_ALWAYS ? LAYER_USER : LAYER_PROJECT,
+                         .reason = rule->reason,
+                         .id = rule->id,
+                         .created_ms = rule->created_ms };
+    return sources_add_line(&gathering->reading, &line);
+}
+
+struct order {
+    struct audit *audit;
+    int64_t run;
+    const struct string_list *lines; /* further ones, or NULL */
+    struct string_list *warnings;
+    int64_t expires_ms;
+};
+
+static int build(struct rulebook *book, struct order *order, struct policy **policy,
+                 struct error *error)
+{
+    AUTO_LINES struct lines lines = { 0 };
+    struct gathering gathering = { .reading = { &book->facts, &lines, .error = error } };
+    string_list_add_all(&gathering.reading.seen, &book->seen);
+    int result = 0;
+    if (order->lines)
+        result = add_given(&gathering.reading, order->lines, PROPOSED);
+    if (result == 0 && order->audit)
+        result =
+            saved_each(order->audit, book->project.root, order->run, add_saved, &gathering, error);
+    string_list_release(&gathering.reading.seen);
+    AUTO_FREE char *ids = buffer_take(&gathering.ids);
+    order->expires_ms = gathering.expires_ms;
+    if (result < 0)
+        return result;
+    if (!order->lines && book->last && text_equal(ids, book->last_ids)) {
+        *policy = policy_ref(book->last);
+        return 0;
+    }
+    if (lines.count)
+        lines_add_all(&lines, &book->lines);
+    result = policy_build(&book->facts, lines.count ? &lines : &book->lines, policy,
+                          order->warnings, error);
+    if (result == 0 && !order->lines) {
+        policy_unref(book->last);
+        free(book->last_ids);
+        book->last = policy_ref(*policy);
+        book->last_ids = TAKE(ids);
+    }
+    return result;
+}
+
+static struct rulebook *rulebook_new(const struct project *project)
+{
+    struct rulebook *book = memory_new(sizeof *book);
+    book->project =
+        (struct project){ string_copy(project->workspace), string_copy(project->root),
+                          string_copy(project->git_dir), string_copy(project->git_common_dir),
+                          string_copy(project->home) };
+    book->facts = (struct policy_env){ .home = book->project.home,
+                                       .workspace = book->project.workspace,
+                                       .git_dir = book->project.git_dir,
+                                       .git_common_dir = book->project.git_common_dir,
+                                       .environment = environ,
+                                       .read_link = read_link };
+    xdg_dir_add_forbidden(&book->facts.forbidden);
+    return book;
+}
+
+int rulebook_open(const struct rule_sources *sources, struct audit *audit, struct rulebook **book,
+                  struct string_list *warnings, struct error *error)
+{
+    AUTO_RULEBOOK struct rulebook *made = rulebook_new(sources->project);
+    struct reading reading = { &made->facts, &made->lines, .error = error };
+    int result = add_given(&reading, &sources->lines, "command line");
+    if (result == 0)
+        result = add_project(&reading, &made->project, audit, warnings);
+    if (result == 0)
+        result = add_users(&reading);
+    if (result == 0)
+        result = add_profiles(&reading, sources);
+    made->seen = reading.seen;
+    if (result < 0)
+        return result;
+    toolchains_add(&made->facts, sources->program, &made->lines);
+    AUTO_POLICY struct policy *policy = NULL;
+    result = build(made, &(struct order){ .audit = audit, .warnings = warnings }, &policy, error);
+    if (result == 0)
+        *book = TAKE(made);
+    return result;
+}
+
+void rulebook_close(struct rulebook *book)
+{
+    if (!book)
+        return;
+    policy_unref(book->last);
+    free(book->last_ids);
+    lines_release(&book->lines);
+    string_list_release(&book->seen);
+    string_list_release(&book->facts.forbidden);
+    project_release(&book->project);
+    free(book);
+}
+
+void rulebook_release(struct rulebook **book)
+{
+    rulebook_close(TAKE(*book));
+}
+
+int rulebook_policy(struct rulebook *book, struct audit *audit, int64_t run, struct policy **policy,
+                    int64_t *expires_ms, struct error *error)
+{
+    struct order order = { .audit = audit, .run = run };
+    int result = build(book, &order, policy, error);
+    if (expires_ms)
+        *expires_ms = order.expires_ms;
+    return result;
+}
+
+int rulebook_policy_with(struct rulebook *book, struct audit *audit, int64_t run,
+                         const struct string_list *lines, struct policy **policy,
+                         struct error *error)
+{
+    return build(book, &(struct order){ .audit = audit, .run = run, .lines = lines }, policy,
+                 error);
+}
+
+/* A saved line is read by runs in other environments, where it must not fail. */
+static int check_alone(const struct rulebook *book, const char *text, struct error *error)
+{
+    struct policy_env facts = { .home = book->facts.home, .workspace = book->facts.workspace };
+    AUTO_LINES struct lines lines = { 0 };
+    AUTO_POLICY struct policy *policy = NULL;
+    struct reading reading = { &facts, &lines, .error = error };
+    int result =
+        sources_add_line(&reading, &(struct line){ .text = text, .origin = "the rule", .id = -1 });
+    string_list_release(&reading.seen);
+    return result < 0 ? result : policy_build(&facts, &lines, &policy, NULL, error);
+}
+
+int rulebook_check(struct rulebook *book, struct audit *audit, const char *line,
+                   struct string_list *warnings, struct error *error)
+{
+    AUTO_STRINGS struct string_list lines = { 0 };
+    AUTO_STRINGS struct string_list all = { 0 };
+    AUTO_POLICY struct policy *policy = NULL;
+    string_list_add(&lines, line);
+    int result = check_alone(book, line, error);
+    if (result == 0)
+        result = build(book, &(struct order){ .audit = audit, .lines = &lines, .warnings = &all },
+                       &policy, error);
+    for (size_t i = 0; warnings && i < all.count; i++)
+        if (text_starts(all.items[i], PROPOSED ": "))
+            string_list_add(warnings, all.items[i] + strlen(PROPOSED ": "));
+    return result;
+}
+
+int rulebook_check_file(const struct project *project, const char *path,
+                        struct string_list *warnings, struct error *error)
+{
+    AUTO_RULEBOOK struct rulebook *book = rulebook_new(project);
+    AUTO_POLICY struct policy *policy = NULL;
+    struct reading reading = { &book->facts, &book->lines, .error = error };
+    enum layer layer = text_equal(path_name(path), PROJECT_POLICY) ? LAYER_PROJECT : LAYER_USER;
+    int result = sources_add_file(&reading, path, &(struct line){ .layer = layer });
+    if (result == 0)
+        result = sources_add_profile(&reading, "base", &(struct line){ .layer = LAYER_BASE });
+    book->seen = reading.seen;
+    return result < 0 ? result
+                      : build(book, &(struct order){ .warnings = warnings }, &policy, error);
+}

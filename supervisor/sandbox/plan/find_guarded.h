@@ -1,0 +1,10 @@
+/* find_guarded.h - finds what the rules keep a run from reading in some trees, on every core. */
+#pragma once
+
+#include "policies/policy.h"
+#include "share/base/error.h"
+
+/* Adds those paths in order, and nothing that lies below one of them. A tree that is met within
+ * another is searched once. Its threads have ended when it returns. */
+int search_guarded(const struct policy *policy, const struct string_list *trees,
+                   struct string_list *guarded, struct error *error);

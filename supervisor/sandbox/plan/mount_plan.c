@@ -1,0 +1,143 @@
+#include "supervisor/sandbox/plan/mount_plan.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "share/base/xdg_dirs.h"
+#include "supervisor/rules/environment.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <sys/stat.h>
+
+enum { MAX_SSH_CONFIG = 1 << 20 };
+
+static int add_private(const struct private_setting *setting, const struct project *project,
+                       struct plan *plan, struct error *error)
+{
+    AUTO_FREE char *cache = NULL;
+    int result = xdg_dir_make(XDG_DIR_CACHE, &cache, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *folder = project_private_folder(project, setting->path);
+    result = io_make_folders(folder, S_IRWXU);
+    if (result < 0)
+        return error_errno(error, result, "cannot make %s", folder);
+    if (plan->isolation == ISOLATION_FLAT) {
+        if (!setting->variable)
+            return error_message(
+                error, ENOTSUP,
+                "'private %s' needs namespaces; in flat isolation add the variable "
+                "that moves the folder, as in 'private ~/.cache XDG_CACHE_HOME'",
+                setting->path);
+        environment_relocate(&plan->environment, setting->path, folder);
+        environment_set(&plan->environment, setting->variable, folder);
+    } else {
+        result = io_make_folders(setting->path, S_IRWXU);
+        /* Where the user cannot make that folder, no run can poison it either. */
+        if (result == -EACCES || result == -EROFS)
+            return 0;
+        if (result < 0)
+            return error_errno(error, result, "cannot make %s for a private folder", setting->path);
+        string_list_give(&plan->private_paths, io_real_path(setting->path));
+    }
+    string_list_give(&plan->private_folders, io_real_path(folder));
+    return 0;
+}
+
+/* Keeps a host path visible where one of the run's own folders would hide it. A wall's grant on
+ * that folder holds for all that is mounted below it, so there only what may be read is shown. */
+static void show(const struct policy *policy, struct plan *plan, const char *path)
+{
+    AUTO_FREE char *real = path && plan_is_scratch(plan, path) ? realpath(path, NULL) : NULL;
+    if (real && plan_is_scratch(plan, real) && (!plan->walled || layout_may_read(policy, real)))
+        string_list_give(&plan->visible, TAKE(real));
+}
+
+static void show_granted(const struct policy *policy, const struct project *project,
+                         struct plan *plan)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *program =
+        strchr(plan->argv.items[0], '/') ? path_clean(plan->cwd, plan->argv.items[0]) : NULL;
+    const char *const needed[] = { project->home,    project->workspace, project->git_common_dir,
+                                   project->git_dir, plan->cwd,          self };
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        if (i < 2 || !needed[i] || !text_equal(needed[i], plan_temporary_folder(needed[i])))
+            show(policy, plan, needed[i]);
+    size_t count;
+    const struct path_rule *rules = policy_path_rules(policy, &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *anchor = rules[i].anchor;
+        if (rules[i].rule->verdict == VERDICT_ALLOW &&
+            !text_equal(anchor, plan_temporary_folder(anchor)) &&
+            !string_list_contains(&plan->private_paths, anchor))
+            show(policy, plan, anchor);
+    }
+    show(policy, plan, program);
+}
+
+/* In a user namespace root's files seem to be nobody's, and ssh refuses such a configuration. */
+static void stand_in_for_ssh(struct plan *plan)
+{
+    glob_t found;
+    if (geteuid() == 0 || glob("/etc/ssh/ssh_config.d/*", 0, NULL, &found) != 0)
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        AUTO_BUFFER struct buffer text = { 0 };
+        struct stat facts;
+        if (stat(found.gl_pathv[i], &facts) == 0 && S_ISREG(facts.st_mode) &&
+            (facts.st_mode & S_IROTH) &&
+            io_read_file(AT_FDCWD, found.gl_pathv[i], MAX_SSH_CONFIG, &text) == 0)
+            plan_add_stand_in(plan, found.gl_pathv[i], buffer_text(&text));
+    }
+    globfree(&found);
+}
+
+/* Run by root, tar gives files to the owners that the archive names, and fails if it cannot. */
+static void spare_tar_from_chown(struct plan *plan)
+{
+    for (size_t i = 0; i < plan->environment.count; i++)
+        if (text_starts(plan->environment.items[i], "TAR_OPTIONS="))
+            return;
+    if (geteuid() == 0)
+        environment_set(&plan->environment, "TAR_OPTIONS", "--no-same-owner");
+}
+
+static bool ignores_case(const char *path)
+{
+    AUTO_DIR DIR *folder = opendir(path);
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        AUTO_FREE char *other = string_copy(entry->d_name);
+        for (unsigned char *at = (unsigned char *)other; *at; at++)
+            *at ^= isascii(*at) && isalpha(*at) ? 'a' ^ 'A' : 0;
+        if (text_equal(other, entry->d_name))
+            continue;
+        struct stat facts[2];
+        return fstatat(dirfd(folder), other, &facts[0], AT_SYMLINK_NOFOLLOW) == 0 &&
+               fstatat(dirfd(folder), entry->d_name, &facts[1], AT_SYMLINK_NOFOLLOW) == 0 &&
+               facts[0].st_ino == facts[1].st_ino;
+    }
+    return false;
+}
+
+int layout_build(const struct policy *policy, const struct project *project, struct plan *plan,
+                 struct error *error)
+{
+    const struct settings *settings = policy_settings(policy);
+    for (size_t i = 0; i < settings->private_count; i++) {
+        int result = add_private(&settings->privates[i], project, plan, error);
+        if (result < 0)
+            return result;
+    }
+    if (plan->isolation == ISOLATION_NAMESPACES)
+        show_granted(policy, project, plan);
+    stand_in_for_ssh(plan);
+    spare_tar_from_chown(plan);
+    if (ignores_case(project->workspace))
+        notice_print("the workspace's filesystem ignores letter case and rules do not, so .ENV or "
+                     ".GIT/hooks gets round a rule there; move the project to one that minds case");
+    return 0;
+}

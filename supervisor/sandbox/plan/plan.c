@@ -1,0 +1,75 @@
+#include "supervisor/sandbox/plan/plan.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+
+#include <string.h>
+
+const char *const plan_temporary_folders[] = { "/tmp", "/var/tmp", "/dev/shm", NULL };
+
+const char *plan_temporary_folder(const char *path)
+{
+    for (const char *const *folder = plan_temporary_folders; *folder; folder++)
+        if (path_within(path, *folder))
+            return *folder;
+    return NULL;
+}
+
+/* The length of the longest folder that holds path, or at_least. */
+static size_t deepest(const struct string_list *folders, const char *path, size_t at_least)
+{
+    for (size_t i = 0; i < folders->count; i++)
+        if (path_within(path, folders->items[i]) && strlen(folders->items[i]) > at_least)
+            at_least = strlen(folders->items[i]);
+    return at_least;
+}
+
+bool plan_is_scratch(const struct plan *plan, const char *path)
+{
+    if (plan->isolation == ISOLATION_FLAT)
+        return deepest(&plan->private_folders, path, 0) || path_within(path, plan->folder);
+    const char *temporary = plan_temporary_folder(path);
+    size_t own = deepest(&plan->private_paths, path, temporary ? strlen(temporary) : 0);
+    return own && own > deepest(&plan->visible, path, 0);
+}
+
+static bool holds_any(const char *path, const struct string_list *mounted)
+{
+    for (size_t i = 0; i < mounted->count; i++)
+        if (path_within(mounted->items[i], path))
+            return true;
+    return false;
+}
+
+bool plan_pins(const struct plan *plan, const char *path)
+{
+    return holds_any(path, &plan->visible) || holds_any(path, &plan->private_paths) ||
+           holds_any(path, &plan->private_folders) || holds_any(path, &plan->masked) ||
+           (plan->overlay && path_within(plan->overlay, path));
+}
+
+void plan_add_stand_in(struct plan *plan, const char *path, const char *content)
+{
+    plan->stand_ins =
+        memory_resize(plan->stand_ins, plan->stand_in_count + 1, sizeof *plan->stand_ins);
+    plan->stand_ins[plan->stand_in_count++] =
+        (struct stand_in){ string_copy(path), string_copy(content) };
+}
+
+void plan_release(struct plan *plan)
+{
+    for (size_t i = 0; i < plan->stand_in_count; i++) {
+        free(plan->stand_ins[i].path);
+        free(plan->stand_ins[i].content);
+    }
+    free(plan->stand_ins);
+    struct string_list *lists[] = { &plan->argv,          &plan->environment,     &plan->visible,
+                                    &plan->private_paths, &plan->private_folders, &plan->readable,
+                                    &plan->writable,      &plan->masked };
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        string_list_release(lists[i]);
+    free(plan->cwd);
+    free(plan->folder);
+    free(plan->overlay);
+    *plan = (struct plan){ 0 };
+}

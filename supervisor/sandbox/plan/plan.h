@@ -1,0 +1,60 @@
+/* plan.h - the description of a sandbox: built first, by several parts, and then applied. */
+#pragma once
+
+#include "share/base/string_list.h"
+
+#include <stdint.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+
+enum isolation { ISOLATION_AUTO, ISOLATION_NAMESPACES, ISOLATION_FLAT };
+
+/* A file that the run reads in place of the host's. One in the plan's folder is made there. */
+struct stand_in {
+    char *path;
+    char *content;
+};
+
+struct plan {
+    enum isolation isolation; /* never ISOLATION_AUTO */
+    struct string_list argv;
+    struct string_list environment;
+    char *cwd;
+    char *folder; /* the run's own, for files that gatehouse gives it */
+
+    struct stand_in *stand_ins;
+    size_t stand_in_count;
+    struct string_list visible;         /* host paths that stay visible in the run's own folders */
+    struct string_list private_paths;   /* each is covered by */
+    struct string_list private_folders; /* this host folder */
+    bool trap_forks;
+    char *overlay; /* a folder whose changes die with the run, or NULL */
+
+    /* Reads are not trapped: only these trees can be read, less the masked paths within them. */
+    bool walled;
+    struct string_list readable;
+    struct string_list writable; /* those of them that a rule lets the broker write in */
+    struct string_list masked;
+
+    /* The run has a pty of its own in place of each standard stream that is a terminal. */
+    bool terminal;
+    bool terminal_streams[3];
+    struct winsize size;
+    bool has_modes;
+    struct termios modes;
+};
+
+/* /tmp, /var/tmp and /dev/shm, ending with NULL. */
+extern const char *const plan_temporary_folders[];
+
+/* The temporary folder that path is or lies in, or NULL. */
+const char *plan_temporary_folder(const char *path);
+
+/* Whether path lies in a folder that the plan makes the run's own. */
+bool plan_is_scratch(const struct plan *plan, const char *path);
+
+/* Whether renaming path would move something that the plan mounts. */
+bool plan_pins(const struct plan *plan, const char *path);
+
+void plan_add_stand_in(struct plan *plan, const char *path, const char *content);
+void plan_release(struct plan *plan);

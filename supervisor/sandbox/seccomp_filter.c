@@ -1,0 +1,258 @@
+#include "supervisor/sandbox/seccomp_filter.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "supervisor/sandbox/features.h"
+#include "supervisor/sandbox/syscalls.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#define REFUSE SCMP_ACT_ERRNO(EPERM)
+#define WHERE(argument, mask, value) SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, mask, value)
+
+/* The kernel ignores the upper half of an int argument, so the filter must too. */
+#define WHERE_INT(argument, value) WHERE(argument, UINT32_MAX, (uint32_t)(value))
+
+enum { SOCKET_TYPE_MASK = 0xf, AS_TREE = 2 };
+
+struct builder {
+    const struct filter_options *options;
+    scmp_filter_ctx context;
+    int result;
+};
+
+static void add_rule(struct builder *builder, uint32_t action, int number, unsigned count,
+                     const struct scmp_arg_cmp *conditions)
+{
+    if (builder->result == 0)
+        builder->result =
+            seccomp_rule_add_array(builder->context, action, number, count, conditions);
+}
+
+static void add(struct builder *builder, uint32_t action, int number)
+{
+    add_rule(builder, action, number, 0, NULL);
+}
+
+static void add_if(struct builder *builder, uint32_t action, int number,
+                   struct scmp_arg_cmp condition)
+{
+    add_rule(builder, action, number, 1, &condition);
+}
+
+/* One action where none of the bits is set, another where any is, among the calls in which all the
+ * bits of `clear` are clear. */
+static void add_by_bits(struct builder *builder, int number, unsigned argument, uint64_t bits,
+                        uint64_t clear, uint32_t with_none, uint32_t with_any)
+{
+    add_if(builder, with_none, number, WHERE(argument, bits | clear, 0));
+    for (uint64_t bit = 1; bit <= bits; bit <<= 1)
+        if (bits & bit)
+            add_if(builder, with_any, number, WHERE(argument, bit | clear, bit));
+}
+
+static uint32_t trap_if(bool trapped)
+{
+    return trapped ? SCMP_ACT_NOTIFY : SCMP_ACT_ALLOW;
+}
+
+static void add_call(struct builder *builder, enum treatment treatment, unsigned argument,
+                     int number)
+{
+    const struct filter_options *options = builder->options;
+    switch (treatment) {
+    case TREAT_ALLOW:
+    case TREAT_TRAP:
+        add(builder, trap_if(treatment == TREAT_TRAP), number);
+        break;
+    case TREAT_REFUSE:
+        add(builder, REFUSE, number);
+        break;
+    case TREAT_OPEN:
+        /* An O_PATH descriptor gives nothing but a name; whatever is done through it is judged. */
+        add_if(builder, SCMP_ACT_ALLOW, number, WHERE(argument, O_PATH, O_PATH));
+        add_by_bits(builder, number, argument, options->walled ? O_ACCMODE | O_CREAT | O_TRUNC : 0,
+                    O_PATH, trap_if(!options->walled), SCMP_ACT_NOTIFY);
+        break;
+    case TREAT_NOT_FLAT:
+        if (!options->flat)
+            add(builder, SCMP_ACT_ALLOW, number);
+        break;
+    case TREAT_TRAP_IN_FLAT:
+        add(builder, trap_if(options->flat), number);
+        break;
+    case TREAT_SIGNAL:
+        add(builder, trap_if(options->flat && options->landlock < LANDLOCK_WITH_SCOPES), number);
+        break;
+    case TREAT_FORK:
+        add(builder, trap_if(options->trap_forks), number);
+        break;
+    case TREAT_CLONE:
+        add_by_bits(builder, number, 0,
+                    CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
+                        CLONE_NEWUTS | CLONE_NEWCGROUP,
+                    0, trap_if(options->trap_forks), REFUSE);
+        break;
+    case TREAT_SEND:
+        add_by_bits(builder, number, argument, MSG_FASTOPEN, 0, SCMP_ACT_ALLOW,
+                    SCMP_ACT_ERRNO(EOPNOTSUPP));
+        break;
+    case TREAT_OWN_LIMITS:
+        add_if(builder, SCMP_ACT_ALLOW, number, SCMP_A0(SCMP_CMP_EQ, 0, 0));
+        add_if(builder, SCMP_ACT_NOTIFY, number, SCMP_A0(SCMP_CMP_NE, 0, 0));
+        break;
+    case TREAT_SECCOMP:
+        add_by_bits(builder, number, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER, 0, SCMP_ACT_ALLOW,
+                    SCMP_ACT_ERRNO(EBUSY));
+        break;
+    }
+}
+
+static void add_calls(struct builder *builder)
+{
+    for (const struct syscall_group *group = syscall_groups; group->names; group++) {
+        AUTO_FREE char *names = string_copy(group->names);
+        for (char *rest = names, *name; (name = strsep(&rest, " "));)
+            add_call(builder, group->treatment, group->argument,
+                     seccomp_syscall_resolve_name(name));
+    }
+    /* libseccomp cannot carry a call that it has no name for to another architecture. */
+    for (const struct syscall_number *row = syscall_numbers; row->number; row++)
+        if (!builder->options->architecture)
+            add_call(builder, row->treatment, 0, row->number);
+}
+
+static void add_ioctls(struct builder *builder)
+{
+    for (const uint32_t *request = allowed_ioctls; *request; request++)
+        add_if(builder, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), WHERE_INT(1, *request));
+}
+
+static void add_sockets(struct builder *builder)
+{
+    const struct filter_options *options = builder->options;
+    for (const struct socket_kind *kind = socket_kinds; kind->family; kind++) {
+        if ((kind->need == SOCKET_IN_NAMESPACES && options->flat) ||
+            (kind->need == SOCKET_WITH_UNIX_LANDLOCK && options->landlock < LANDLOCK_WITH_UNIX))
+            continue;
+        const struct scmp_arg_cmp conditions[] = { WHERE_INT(0, kind->family),
+                                                   WHERE(1, SOCKET_TYPE_MASK, kind->type),
+                                                   WHERE_INT(2, kind->protocol) };
+        add_rule(builder, SCMP_ACT_ALLOW, SCMP_SYS(socket), COUNT_OF(conditions), conditions);
+        if (kind->family == AF_UNIX)
+            add_rule(builder, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), COUNT_OF(conditions),
+                     conditions);
+    }
+}
+
+static void add_prctls(struct builder *builder)
+{
+    add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(prctl), WHERE_INT(0, PRCTL_GATEHOUSE));
+    /* Without a user namespace the broker could not read a non-dumpable caller's arguments. */
+    if (builder->options->flat)
+        add_if(builder, SCMP_ACT_ERRNO(0), SCMP_SYS(prctl), WHERE_INT(0, PR_SET_DUMPABLE));
+}
+
+static void add_socket_options(struct builder *builder)
+{
+    /* Each of these could steer a packet off the loopback. */
+    static const int steering[][2] = {
+        { SOL_SOCKET, SO_BINDTODEVICE },
+        { SOL_SOCKET, SO_BINDTOIFINDEX },
+        { IPPROTO_IP, IP_OPTIONS },
+        { IPPROTO_IP, IP_UNICAST_IF },
+        { IPPROTO_IPV6, IPV6_RTHDR },
+        { IPPROTO_IPV6, IPV6_2292RTHDR },
+        { IPPROTO_IPV6, IPV6_2292PKTOPTIONS },
+        { IPPROTO_IPV6, IPV6_UNICAST_IF },
+        { IPPROTO_IPV6, IPV6_ADDRFORM },
+    };
+    const struct scmp_arg_cmp error[] = { WHERE_INT(1, SOL_SOCKET), WHERE_INT(2, SO_ERROR) };
+    add_rule(builder, SCMP_ACT_NOTIFY, SCMP_SYS(getsockopt), COUNT_OF(error), error);
+    for (size_t i = 0; builder->options->flat && i < COUNT_OF(steering); i++) {
+        const struct scmp_arg_cmp option[] = { WHERE_INT(1, steering[i][0]),
+                                               WHERE_INT(2, steering[i][1]) };
+        add_rule(builder, SCMP_ACT_ERRNO(ENOPROTOOPT), SCMP_SYS(setsockopt), COUNT_OF(option),
+                 option);
+    }
+}
+
+static void add_fcntls(struct builder *builder)
+{
+    static const int locks[] = { F_OFD_SETLK, F_OFD_SETLKW, F_SETLEASE };
+    for (size_t i = 0; i < COUNT_OF(locks); i++)
+        add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(fcntl), WHERE_INT(1, locks[i]));
+}
+
+/* libseccomp gives a filter one default, so each of these is a filter of its own. */
+static const struct section {
+    const char *calls[2]; /* none for the last, which takes all the rest */
+    uint32_t otherwise;
+    void (*fill)(struct builder *builder);
+} sections[] = {
+    { { "ioctl", "ioctl" }, SCMP_ACT_ERRNO(ENOTTY), add_ioctls },
+    { { "socket", "socketpair" }, SCMP_ACT_ERRNO(EAFNOSUPPORT), add_sockets },
+    { { "prctl", "prctl" }, SCMP_ACT_ALLOW, add_prctls },
+    { { "getsockopt", "setsockopt" }, SCMP_ACT_ALLOW, add_socket_options },
+    { { "fcntl", "fcntl" }, SCMP_ACT_ALLOW, add_fcntls },
+    { { NULL }, SCMP_ACT_ERRNO(ENOSYS), add_calls },
+};
+
+static int build_section(const struct filter_options *options, const struct section *section,
+                         struct buffer *code)
+{
+    AUTO_FD int file = memfd_create("filter", MFD_CLOEXEC);
+    struct builder builder = { options, seccomp_init(section->otherwise), 0 };
+    if (file < 0 || !builder.context)
+        return -ENOMEM;
+    if (options->architecture && options->architecture != seccomp_arch_native()) {
+        seccomp_arch_remove(builder.context, SCMP_ARCH_NATIVE);
+        builder.result = seccomp_arch_add(builder.context, options->architecture);
+    }
+    seccomp_attr_set(builder.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    /* The kernel compiles a tree of the calls in a third of the time that it takes over a list. */
+    if (!section->calls[0])
+        seccomp_attr_set(builder.context, SCMP_FLTATR_CTL_OPTIMIZE, AS_TREE);
+    section->fill(&builder);
+    if (builder.result == 0)
+        builder.result = seccomp_export_bpf(builder.context, file);
+    seccomp_release(builder.context);
+    if (builder.result < 0)
+        return builder.result;
+    return lseek(file, 0, SEEK_SET) < 0 ? -errno : io_read_all(file, SIZE_MAX, code);
+}
+
+int filter_build(const struct filter_options *options, struct buffer *program, struct error *error)
+{
+    for (const struct section *section = sections; section < sections + COUNT_OF(sections);
+         section++) {
+        AUTO_BUFFER struct buffer code = { 0 };
+        int result = build_section(options, section, &code);
+        if (result < 0)
+            return error_errno(error, result, "cannot build the seccomp filter");
+        if (section->calls[0]) {
+            /* Every section checks the architecture itself, so this need not. */
+            uint32_t arch = options->architecture;
+            const struct sock_filter skip_unless_ours[] = {
+                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K,
+                         seccomp_syscall_resolve_name_arch(arch, section->calls[0]), 2, 0),
+                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K,
+                         seccomp_syscall_resolve_name_arch(arch, section->calls[1]), 1, 0),
+                BPF_STMT(BPF_JMP | BPF_JA, code.length / sizeof(struct sock_filter)),
+            };
+            buffer_add(program, skip_unless_ours, sizeof skip_unless_ours);
+        }
+        buffer_add(program, code.data, code.length);
+    }
+    return 0;
+}

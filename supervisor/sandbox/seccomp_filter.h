@@ -1,0 +1,18 @@
+/* seccomp_filter.h - turns the table in syscalls.h into a seccomp program. */
+#pragma once
+
+#include "share/base/buffer.h"
+#include "share/base/error.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct filter_options {
+    uint32_t architecture; /* libseccomp's token; 0 is this machine's */
+    int landlock;
+    bool flat;
+    bool walled;
+    bool trap_forks;
+};
+
+int filter_build(const struct filter_options *options, struct buffer *program, struct error *error);

@@ -1,0 +1,160 @@
+#include "tui/cli/commands/answering.h"
+
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+#include "tui/cli/commands/live_runs.h"
+#include "tui/cli/commands/waiting.h"
+#include "tui/client/control_client.h"
+#include "tui/client/missed_requests.h"
+
+#include <inttypes.h>
+
+const struct option_spec answering_options[] = {
+    { "for", "once|run|project|always|DURATION", "how long it holds; all but once save a rule", 0 },
+    { "pattern", "PATTERN", "what the rule covers, as in a policy line", 0 },
+    { "reason", "TEXT", "why: it is recorded, and a refused command is told", 0 },
+    { 0 },
+};
+
+struct answering {
+    struct json_object *message;
+    const char *lifetime;
+    int64_t *ids; /* 0 once dealt with */
+    size_t count;
+    bool saved;
+    bool failed;
+};
+
+/* Returns whether the id was still to be dealt with. */
+static bool cross_off(struct answering *answering, int64_t id)
+{
+    bool found = false;
+    for (size_t i = 0; i < answering->count; i++) {
+        if (answering->ids[i] == id) {
+            answering->ids[i] = 0;
+            found = true;
+        }
+    }
+    return found;
+}
+
+static void report_stale(struct answering *answering, int64_t id)
+{
+    notice_print("request %" PRId64 " is not waiting: it was answered, timed out, or never made",
+                 id);
+    answering->failed = true;
+}
+
+static void report_rule(struct answering *answering, struct json_object *rule)
+{
+    AUTO_FREE char *line = json_get_text(rule, "line");
+    AUTO_FREE char *safe = text_safe(line ?: "");
+    printf("%s rule %" PRId64 " (%s): %s\n", json_get_bool(rule, "new") ? "Saved" : "Kept",
+           json_get_int(rule, "id"), answering->lifetime, safe);
+    answering->saved = true;
+}
+
+/* Takes over ids. */
+static void answer_in_run(struct answering *answering, int64_t run, struct json_object *ids)
+{
+    AUTO_JSON struct json_object *reply = NULL;
+    struct error error;
+    json_object_object_add(answering->message, "ids", ids);
+    if (control_ask(run, answering->message, &reply, &error) < 0) {
+        error_print(&error);
+        answering->failed = true;
+    }
+    struct json_object *rules = json_get(reply, "rules", json_type_array);
+    for (size_t i = 0; rules && i < json_object_array_length(rules); i++)
+        report_rule(answering, json_object_array_get_idx(rules, i));
+    struct json_object *stale = json_get(reply, "stale", json_type_array);
+    for (size_t i = 0; stale && i < json_object_array_length(stale); i++)
+        report_stale(answering, json_object_get_int64(json_object_array_get_idx(stale, i)));
+}
+
+/* Each run gets its own ids alone, so that none is left for a stopped run to act on later. */
+static int answer_waiting(struct answering *answering, struct error *error)
+{
+    AUTO_JSON struct json_object *requests = NULL;
+    int result = waiting_list(&(struct waiting_filter){ .kind = -1 }, false, &requests, error);
+    size_t count = result < 0 ? 0 : json_object_array_length(requests);
+    for (size_t first = 0; first < count; first++) {
+        struct json_object *leader = json_object_array_get_idx(requests, first);
+        int64_t run = json_get_int(leader, "run");
+        if (!cross_off(answering, json_get_int(leader, "id")))
+            continue;
+        struct json_object *ids = json_object_new_array();
+        for (size_t i = first; i < count; i++) {
+            struct json_object *request = json_object_array_get_idx(requests, i);
+            int64_t id = json_get_int(request, "id");
+            if (i == first || (json_get_int(request, "run") == run && cross_off(answering, id)))
+                json_object_array_add(ids, json_object_new_int64(id));
+        }
+        answer_in_run(answering, run, ids);
+    }
+    return result;
+}
+
+static void answer_missed(struct answering *answering, enum verdict verdict, const char *pattern,
+                          struct saved_rule rule)
+{
+    for (size_t i = 0; i < answering->count; i++) {
+        int64_t id = answering->ids[i];
+        if (!id || !cross_off(answering, id))
+            continue;
+        AUTO_JSON struct json_object *saved = NULL;
+        struct error error;
+        int result = missed_answer(id, verdict, pattern, rule, &saved, &error);
+        if (result == 0)
+            report_rule(answering, saved);
+        else if (result == -ESTALE)
+            report_stale(answering, id);
+        else
+            error_print(&error);
+        answering->failed |= result < 0;
+    }
+}
+
+int answering_run(const struct arguments *arguments, enum verdict verdict, struct error *error)
+{
+    const char *lifetime_text = arguments_value(arguments, "for") ?: "once";
+    enum lifetime lifetime;
+    int64_t duration_ms;
+    if (!lifetime_parse(lifetime_text, &lifetime, &duration_ms))
+        return arguments_refuse(
+            arguments, "--for is once, run, project, always or a duration such as 30m, not %s",
+            lifetime_text);
+    if (lifetime == FOR_ONCE && arguments_flag(arguments, "pattern"))
+        return arguments_refuse(arguments, "--pattern makes a rule, so say how long with --for");
+    AUTO_FREE int64_t *ids = memory_new(arguments->operands.count * sizeof *ids);
+    for (size_t i = 0; i < arguments->operands.count; i++) {
+        const char *text = arguments->operands.items[i];
+        if (!number_parse(text + (text[0] == '#'), 1, INT64_MAX, &ids[i]))
+            return arguments_refuse(arguments,
+                                    "%s is no request id; 'gatehouse pending' lists them", text);
+    }
+
+    AUTO_JSON struct json_object *message = live_message("answer");
+    json_set_text(message, "verdict", verdict_name(verdict));
+    json_set_text(message, "for", lifetime_text);
+    json_set_text(message, "pattern", arguments_value(arguments, "pattern"));
+    json_set_text(message, "reason", arguments_value(arguments, "reason"));
+    json_set_bool(message, "named", true);
+    struct answering answering = { .message = message,
+                                   .lifetime = lifetime_text,
+                                   .ids = ids,
+                                   .count = arguments->operands.count };
+    int result = answer_waiting(&answering, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *who = control_who();
+    struct saved_rule rule = { .lifetime = lifetime,
+                               .expires_ms = duration_ms ? clock_wall_ms() + duration_ms : 0,
+                               .reason = arguments_value(arguments, "reason"),
+                               .who = who };
+    answer_missed(&answering, verdict, arguments_value(arguments, "pattern"), rule);
+    if (answering.saved)
+        control_reload_all();
+    return answering.failed ? EXIT_FAILURE : 0;
+}

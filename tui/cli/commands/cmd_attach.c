@@ -1,0 +1,34 @@
+#include "tui/cli/commands/live_runs.h"
+#include "tui/client/control_client.h"
+#include "tui/terminal/viewer.h"
+
+static int attach(const struct arguments *arguments, struct error *error)
+{
+    struct viewing viewing = { 0 };
+    int result = live_find(arguments->operands.items[0], &viewing.run, error);
+    if (result < 0)
+        return result;
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        return error_message(error, ENOTTY, "attach needs a terminal as standard input and output");
+    AUTO_FD int socket = control_connect(viewing.run, error);
+    if (socket < 0)
+        return socket;
+    AUTO_JSON struct json_object *message = live_message("attach");
+    result = control_call(socket, message, NULL, error);
+    if (result < 0)
+        return result;
+    viewing.socket = socket;
+    return viewer_run(&viewing, error);
+}
+
+const struct subcommand cmd_attach = {
+    .name = "attach",
+    .operands = "RUN",
+    .summary = "Show a live run in this terminal",
+    .details = "Ctrl-] goes to the dashboard and back. Ctrl-^ detaches, as does closing the\n"
+               "terminal; the run goes on. If the run ends first, this exits with its status.",
+    .group = GROUP_RUNS,
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = attach,
+};

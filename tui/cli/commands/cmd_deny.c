@@ -1,0 +1,18 @@
+#include "tui/cli/commands/answering.h"
+
+static int deny(const struct arguments *arguments, struct error *error)
+{
+    return answering_run(arguments, VERDICT_DENY, error);
+}
+
+const struct subcommand cmd_deny = {
+    .name = "deny",
+    .operands = "ID...",
+    .summary = "Refuse requests",
+    .details = "The call fails with EACCES. Without --pattern a rule names just that target.",
+    .group = GROUP_ANSWERS,
+    .options = answering_options,
+    .least_operands = 1,
+    .most_operands = ANY_NUMBER,
+    .run = deny,
+};

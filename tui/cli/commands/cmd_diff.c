@@ -1,0 +1,73 @@
+#include "audit/undo/diff.h"
+#include "audit/undo/git_files.h"
+#include "share/base/text.h"
+#include "tui/cli/commands/undo_options.h"
+
+static const char *color_of(const char *line, bool in_hunk)
+{
+    if (line[0] == '@')
+        return "\033[36m";
+    if (!in_hunk)
+        return "\033[1m";
+    return line[0] == '+' ? "\033[32m" : line[0] == '-' ? "\033[31m" : "";
+}
+
+static void print_colored(const char *patch)
+{
+    bool in_hunk = false;
+    for (const char *line = patch; *line;) {
+        int length = (int)strcspn(line, "\n");
+        in_hunk = line[0] == '@' || (in_hunk && line[0] != 'd');
+        printf("%s%.*s\033[m\n", color_of(line, in_hunk), length, line);
+        line += length + 1;
+    }
+}
+
+static int run(const struct arguments *arguments, struct error *error)
+{
+    AUTO_CHANGE_OPERANDS struct change_operands operands = { 0 };
+    AUTO_DIFF struct diff diff = { 0 };
+    int result = change_operands_read(arguments, ANY_NUMBER, &operands, error);
+    if (result < 0)
+        return result;
+    bool terminal = isatty(STDOUT_FILENO);
+    struct diff_options options = {
+        .since = arguments_value(arguments, "since"),
+        .paths = &operands.paths,
+        .summary_only = arguments_flag(arguments, "summary"),
+        .git = arguments_flag(arguments, "git"),
+        .json = arguments_flag(arguments, "json"),
+        .raw = !terminal,
+    };
+    for (size_t i = 0; i < operands.paths.count; i++)
+        options.git |= git_folder_length(operands.paths.items[i]) ||
+                       text_ends(operands.paths.items[i], "/.git");
+    if ((result = diff_make(operands.audit, operands.run, &options, &diff, error)) < 0)
+        return result;
+    printf("%s%s", buffer_text(&diff.summary), diff.patch.length ? "\n" : "");
+    if (terminal && !getenv("NO_COLOR") && !text_equal(getenv("TERM"), "dumb"))
+        print_colored(buffer_text(&diff.patch));
+    else
+        fputs(buffer_text(&diff.patch), stdout);
+    return 0;
+}
+
+const struct subcommand cmd_diff = {
+    .name = "diff",
+    .operands = "RUN [PATH...]",
+    .summary = "Show what a run has changed, and which command changed it",
+    .details = "A summary comes first, then a unified diff against the files as they are now.\n"
+               "In a pipe or a file, the diff applies with `git apply` or `patch -p1`.",
+    .group = GROUP_UNDO,
+    .options =
+        (const struct option_spec[]){
+            { "since", "POINT", "compare with this point, as `undo --to` takes it", 0 },
+            { "summary", NULL, "leave the unified diff out", 0 },
+            { "git", NULL, "also show what lies within .git", 0 },
+            { "json", NULL, "the summary as one JSON object a line", 0 },
+            { 0 },
+        },
+    .least_operands = 1,
+    .most_operands = ANY_NUMBER,
+    .run = run,
+};

@@ -1,0 +1,72 @@
+#include "share/base/text.h"
+#include "tui/cli/subcommand.h"
+#include "tui/doctor/kernel_checks.h"
+#include "tui/doctor/reach.h"
+#include "tui/doctor/state_checks.h"
+#include "tui/doctor/temp_home.h"
+
+static int print_apparmor(struct error *error)
+{
+    static const char mark[] = "@PROGRAM@";
+    AUTO_FREE char *program = scratch_own_program();
+    if (strpbrk(program, "\"\\*?[]{}^@\n"))
+        return error_message(error, EINVAL,
+                             "AppArmor would misread %s; install gatehouse elsewhere", program);
+    const char *profile = scratch_embedded("share/packaging/apparmor");
+    const char *place = strstr(profile, mark);
+    printf("%.*s%s%s", (int)(place - profile), profile, program, place + strlen(mark));
+    return 0;
+}
+
+static int show_reach(const struct arguments *arguments, struct error *error)
+{
+    struct reach_options options = {
+        .isolation = arguments_value(arguments, "isolation") ?: "auto",
+        .json = arguments_flag(arguments, "json"),
+    };
+    arguments_values(arguments, "profile", &options.profiles);
+    arguments_values(arguments, "rule", &options.lines);
+    int result = reach_show(&options, error);
+    string_list_release(&options.profiles);
+    string_list_release(&options.lines);
+    return result;
+}
+
+static int doctor(const struct arguments *arguments, struct error *error)
+{
+    if (arguments_flag(arguments, "apparmor"))
+        return print_apparmor(error);
+    if (arguments_flag(arguments, "reach"))
+        return show_reach(arguments, error);
+    if (arguments_flag(arguments, "profile") || arguments_flag(arguments, "rule") ||
+        arguments_flag(arguments, "isolation"))
+        return arguments_refuse(arguments, "--profile, --rule and --isolation go with --reach");
+    struct findings findings = { .json = arguments_flag(arguments, "json") };
+    int result = state_checks_run(&findings, kernel_checks_run(&findings), error);
+    if (result < 0)
+        return result;
+    if (!findings.json)
+        puts(findings.failed ? "\nA run cannot start until what failed is mended."
+                             : "\nRuns can start. 'gatehouse doctor --reach' shows what one could "
+                               "touch.");
+    return findings.failed ? EXIT_FAILURE : 0;
+}
+
+const struct subcommand cmd_doctor = {
+    .name = "doctor",
+    .summary = "Try each feature that a run needs, and say how to mend it",
+    .details = "It exits 1 if a run cannot start. --reach opens files from within a real sandbox\n"
+               "without reading or changing them, and asks the rules about hosts and commands.",
+    .group = GROUP_SET_UP,
+    .options =
+        (const struct option_spec[]){
+            { "reach", NULL, "show what a run started here could touch", 0 },
+            { "profile", "NAME|FILE", "with --reach: add a profile, such as your agent's", 0 },
+            { "rule", "LINE", "with --reach: add a policy line", 0 },
+            { "isolation", "auto|namespaces|flat", "with --reach: as for `run`", 0 },
+            { "apparmor", NULL, "print the AppArmor profile for this program", 0 },
+            { "json", NULL, "one JSON object a line", 0 },
+            { 0 },
+        },
+    .run = doctor,
+};

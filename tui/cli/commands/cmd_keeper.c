@@ -1,0 +1,18 @@
+#include "supervisor/outside/reaper.h"
+#include "tui/cli/subcommand.h"
+
+static int keep(const struct arguments *arguments, struct error *error)
+{
+    return keeper_run(arguments->operands.items[0], arguments->operands.items + 1);
+}
+
+const struct subcommand cmd_keeper = {
+    .name = KEEPER_SUBCOMMAND,
+    .operands = "-- PROGRAM ARGV...",
+    .summary = "Started by a supervisor, to watch over a command that runs outside",
+    .group = GROUP_HIDDEN,
+    .least_operands = 2,
+    .most_operands = ANY_NUMBER,
+    .takes_command = true,
+    .run = keep,
+};

@@ -1,0 +1,17 @@
+#include "tui/cli/commands/live_runs.h"
+
+static int pause_run(const struct arguments *arguments, struct error *error)
+{
+    return live_tell(arguments->operands.items[0], "pause", NULL, error);
+}
+
+const struct subcommand cmd_pause = {
+    .name = "pause",
+    .operands = "RUN",
+    .summary = "Freeze every process of a run",
+    .details = "It returns once they have all stopped. Requests can still be answered.",
+    .group = GROUP_RUNS,
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = pause_run,
+};

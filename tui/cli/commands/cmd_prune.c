@@ -1,0 +1,80 @@
+#include "audit/query/parse_time.h"
+#include "audit/write/prune.h"
+#include "tui/cli/commands/history_options.h"
+
+#include <inttypes.h>
+
+static void print_json(const struct audit_prune *prune)
+{
+    AUTO_JSON struct json_object *object = json_object_new_object();
+    json_set_int(object, "runs", prune->runs);
+    json_set_int(object, "rows", prune->entries);
+    json_set_int(object, "bytes_before", prune->bytes_before);
+    json_set_int(object, "bytes_after", prune->bytes_after);
+    json_set_bool(object, "dry_run", prune->dry_run);
+    json_print_line(object);
+}
+
+static void print_text(const struct audit_prune *prune)
+{
+    printf("%s %" PRId64 " run%s with %" PRId64 " rows; the history takes %s",
+           prune->dry_run ? "Would remove" : "Removed", prune->runs, prune->runs == 1 ? "" : "s",
+           prune->entries, size_label(prune->bytes_after).text);
+    if (prune->bytes_after < prune->bytes_before)
+        printf(", down from %s", size_label(prune->bytes_before).text);
+    puts(".");
+}
+
+static int run(const struct arguments *arguments, struct error *error)
+{
+    const char *age = arguments_value(arguments, "older-than");
+    const char *size = arguments_value(arguments, "max-size");
+    struct audit_prune prune = { .most_bytes = -1,
+                                 .dry_run = arguments_flag(arguments, "dry-run") };
+    int64_t number;
+    if (!age && !size)
+        return arguments_refuse(arguments, "prune needs --older-than or --max-size");
+    /* Elsewhere a bare number is seconds or bytes; here that slip would cost the whole history. */
+    if (age && number_parse(age, 1, INT64_MAX, &number))
+        return arguments_refuse(arguments, "--older-than needs a unit, as in %sd", age);
+    if (size && number_parse(size, 1, INT16_MAX, &number))
+        return arguments_refuse(arguments, "--max-size needs a unit, as in %sM", size);
+    if (age && moment_parse(age, clock_wall_ms() + 1, &prune.before_ms, error) < 0)
+        return arguments_refuse(arguments, "%s", error->message);
+    if (size && !size_parse(size, &prune.most_bytes))
+        return arguments_refuse(arguments, "'%s' is not a size; try 500M or 2G", size);
+
+    AUTO_AUDIT struct audit *audit = NULL;
+    int result = audit_open(&audit, error);
+    if (result == 0) {
+        AUTO_METER struct meter meter;
+        meter_start(&meter, audit);
+        result = audit_prune(audit, &prune, error);
+    }
+    if (result < 0)
+        return result;
+    if (arguments_flag(arguments, "json"))
+        print_json(&prune);
+    else
+        print_text(&prune);
+    if (size && !prune.dry_run && prune.bytes_after > prune.most_bytes)
+        notice_print("that is still over %s: live runs and saved rules are never pruned", size);
+    return 0;
+}
+
+const struct subcommand cmd_prune = {
+    .name = "prune",
+    .summary = "Remove old runs from the history",
+    .details = "Whole runs go, oldest first. Live runs and saved rules stay, and what remains\n"
+               "still verifies.",
+    .group = GROUP_HISTORY,
+    .options =
+        (const struct option_spec[]){
+            { "older-than", "TIME", "runs that ended before this: 30d, 2026-12-01", 0 },
+            { "max-size", "SIZE", "as many as it takes to get down to this: 500M", 0 },
+            { "dry-run", NULL, "only say what would go", 0 },
+            { "json", NULL, "print the result as JSON", 0 },
+            { 0 },
+        },
+    .run = run,
+};

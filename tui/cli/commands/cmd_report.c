@@ -1,0 +1,125 @@
+#include "audit/report/report.h"
+#include "share/base/text.h"
+#include "tui/cli/commands/history_options.h"
+#include "tui/cli/print/report_json.h"
+#include "tui/cli/print/report_text.h"
+
+struct job {
+    struct audit *audit;
+    struct period period;
+    bool json;
+    struct report_style style;
+    struct meter meter;
+    int64_t runs;
+    struct error *error;
+};
+
+static bool is_in_period(const struct job *job, const struct audit_run *run)
+{
+    return (!run->ended_ms || run->ended_ms >= job->period.since_ms) &&
+           (!job->period.until_ms || run->started_ms < job->period.until_ms);
+}
+
+static int print_exposed(const struct audit_run *run, void *data)
+{
+    struct job *job = data;
+    if (!is_in_period(job, run))
+        return 0;
+    AUTO(report_release) struct report report;
+    report_start(&report);
+    int result = report_secrets(job->audit, run->id, job->period, &report, job->error);
+    meter_clear(&job->meter);
+    if (result < 0)
+        return result;
+    report_print_exposed(&job->style, run, &report);
+    return spill_check(report.spill, job->error);
+}
+
+static int print_run(const struct audit_run *run, void *data)
+{
+    struct job *job = data;
+    if (!is_in_period(job, run))
+        return 0;
+    job->runs++;
+    AUTO(report_release) struct report report;
+    report_start(&report);
+    int result = report_run(job->audit, run->id, job->period, &report, job->error);
+    meter_clear(&job->meter);
+    if (result < 0)
+        return result;
+    if (job->json)
+        return report_print_json(run, &report, job->error);
+    report_print_run(&job->style, run, &report);
+    return spill_check(report.spill, job->error);
+}
+
+/* Over one run, or all if that is NULL. */
+static int print_report(struct job *job, const struct audit_run *run)
+{
+    int result = 0;
+    if (!job->json)
+        result = run ? print_exposed(run, job)
+                     : audit_run_each(job->audit, print_exposed, job, job->error);
+    if (result < 0)
+        return result;
+    if (!job->json)
+        report_print_verdict(&job->style);
+    result = run ? print_run(run, job) : audit_run_each(job->audit, print_run, job, job->error);
+    if (result == 0 && !job->runs)
+        notice_print("no run falls in that period");
+    return result;
+}
+
+static int run(const struct arguments *arguments, struct error *error)
+{
+    const char *format = arguments_value(arguments, "format");
+    struct job job = {
+        .json = arguments_flag(arguments, "json") || text_equal(format, "json"),
+        .style = { .markdown =
+                       arguments_flag(arguments, "markdown") || text_equal(format, "markdown"),
+                   .all = arguments_flag(arguments, "all") },
+        .error = error,
+    };
+    if ((job.json && job.style.markdown) ||
+        (format && !job.json && !job.style.markdown && !text_equal(format, "text")))
+        return arguments_refuse(arguments, "choose one format: text, markdown or json");
+    AUTO_AUDIT struct audit *audit = NULL;
+    struct audit_filter filter = { 0 };
+    int result = audit_open(&audit, error);
+    if (result || (result = past_filter(audit, arguments, &filter, error)))
+        return result;
+    job.audit = audit;
+    job.period = (struct period){ filter.since_ms, filter.until_ms };
+
+    struct audit_run *one = NULL;
+    if (arguments->operands.count)
+        result = audit_run_find(audit, arguments->operands.items[0], &one, error);
+    else if (!filter.since_ms && !filter.until_ms)
+        result = audit_run_find(audit, "last", &one, error);
+    meter_start(&job.meter, audit);
+    if (result == 0)
+        result = print_report(&job, one);
+    audit_run_free(one);
+    return result;
+}
+
+const struct subcommand cmd_report = {
+    .name = "report",
+    .operands = "[RUN]",
+    .summary = "Sum up what a run ran, read, changed and sent",
+    .details = "It covers the last run, the one named, or every run in a period. It starts with\n"
+               "each secret that was read before data was sent.",
+    .group = GROUP_HISTORY,
+    .options =
+        (const struct option_spec[]){
+            { "since", "TIME", "2h, yesterday, 14:00, '2026-12-01 14:00'", 0 },
+            { "until", "TIME", "before this time", 0 },
+            { "all", NULL, "shorten no list", 0 },
+            { "format", "text|markdown|json", "json has one object for each run", 0 },
+            { "markdown", NULL, "the same as --format markdown", 0 },
+            { "json", NULL, "the same as --format json", 0 },
+            { 0 },
+        },
+    .most_operands = 1,
+    .run = run,
+};

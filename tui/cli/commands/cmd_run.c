@@ -1,0 +1,164 @@
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+#include "tui/cli/commands/dry_run.h"
+#include "tui/cli/subcommand.h"
+#include "tui/client/worktree.h"
+#include "tui/terminal/start_supervisor.h"
+
+enum { MAX_NAME = 64 };
+
+static const struct option_spec options[] = {
+    { "name", "NAME", "call the run so (default: the workspace's name)", 0 },
+    { "workspace", "DIR", "where it may work (default: the git top level, else here)", 0 },
+    { "profile", "NAME|FILE", "add a profile; repeatable", 0 },
+    { "rule", "LINE", "add a policy line; repeatable", 0 },
+    { "on-ask", "wait|deny|allow", "what becomes of a question (default: wait)", 0 },
+    { "ask-timeout", "DURATION|never", "refuse a question after this long (default: 10m)", 0 },
+    { "auto", NULL, "turn the agent's own prompts and sandbox off", 0 },
+    { "detach", NULL, "run in the background and print the run's id", 0 },
+    { "dry-run", NULL, "show the rules and limits it would have, and run nothing", 0 },
+    { "isolation", "auto|namespaces|flat", "how to wall it in (default: auto)", 0 },
+    { "reads", "traced|walled", "walled: reads are fast, unasked and unlogged", 0 },
+    { "ephemeral", NULL, "changes to the workspace die with the run", 0 },
+    { "worktree", NULL, "work in a git worktree and branch of its own", 0 },
+    { 0 },
+};
+
+/* The position of an option's value among those that its help lists; the first if it is absent. */
+static int choose(const struct arguments *arguments, const char *name, struct error *error)
+{
+    const char *value = arguments_value(arguments, name);
+    const struct option_spec *option = options;
+    while (!text_equal(option->name, name))
+        option++;
+    AUTO_FREE char *choices = string_copy(option->value);
+    char *rest = choices;
+    for (int position = 0; rest; position++)
+        if (strcasecmp(strsep(&rest, "|"), value ? value : "") == 0 || !value)
+            return position;
+    return error_message(error, EINVAL, "--%s takes %s, not '%s'", name, option->value, value);
+}
+
+static int check_name(const char *name, struct error *error)
+{
+    int64_t number;
+    AUTO_FREE char *safe = text_safe(name);
+    if (!name[0] || strlen(name) > MAX_NAME || !text_equal(safe, name) ||
+        text_equal(name, "last") || number_parse(name, 0, INT64_MAX, &number))
+        return error_message(
+            error, EINVAL,
+            "--name takes up to %d printable characters, other than a number or 'last'", MAX_NAME);
+    return 0;
+}
+
+static int read_options(const struct arguments *arguments, struct run_options *run,
+                        struct error *error)
+{
+    const char *timeout = arguments_value(arguments, "ask-timeout");
+    int on_ask = choose(arguments, "on-ask", error);
+    int isolation = choose(arguments, "isolation", error);
+    int reads = choose(arguments, "reads", error);
+    if (on_ask < 0 || isolation < 0 || reads < 0)
+        return -EINVAL;
+    *run = (struct run_options){ .name = arguments_value(arguments, "name"),
+                                 .sources.program = arguments->operands.items[0],
+                                 .argv = arguments->operands,
+                                 .on_ask = (enum on_ask)on_ask,
+                                 .isolation = (enum isolation)isolation,
+                                 .automatic = arguments_flag(arguments, "auto"),
+                                 .walled = reads,
+                                 .ephemeral = arguments_flag(arguments, "ephemeral"),
+                                 .viewer = -1 };
+    if (!text_equal(timeout, "never") &&
+        (!duration_parse(timeout ? timeout : "10m", &run->ask_timeout_ms) || !run->ask_timeout_ms))
+        return error_message(error, EINVAL, "--ask-timeout takes a duration such as 30s, or never");
+    if (run->ephemeral && arguments_flag(arguments, "worktree"))
+        return error_message(error, EINVAL,
+                             "--ephemeral would throw away what --worktree is to keep");
+    arguments_values(arguments, "profile", &run->sources.profiles);
+    arguments_values(arguments, "rule", &run->sources.lines);
+    return run->name ? check_name(run->name, error) : 0;
+}
+
+/* Nobody would see what a detached run says as it fails to start its command. */
+static int check_if_detached(const struct run_options *run, bool detach, struct error *error)
+{
+    return detach ? dry_run_check_command(run, error) : 0;
+}
+
+static char *finish_worktree(void *data)
+{
+    struct worktree **worktree = data;
+    return worktree_finish(TAKE(*worktree));
+}
+
+static int launch_in_worktree(struct run_options *run, bool detach, struct error *error)
+{
+    const struct project *original = run->sources.project;
+    struct worktree *worktree = NULL;
+    struct project project = { 0 };
+    int result = worktree_create(original, run->name, &worktree, error);
+    if (result < 0)
+        return result;
+    bool launched = false;
+    result = project_find(worktree_path(worktree), &project, error);
+    if (result == 0) {
+        AUTO_FREE char *same_place =
+            string_format("%s%s", project.workspace, run->cwd + strlen(original->workspace));
+        run->cwd = access(same_place, X_OK) == 0 ? same_place : project.workspace;
+        run->sources.project = &project;
+        run->ended = finish_worktree;
+        run->data = &worktree;
+        result = check_if_detached(run, detach, error);
+        launched = result == 0;
+        if (launched)
+            result = launch_run(run, detach, error);
+    }
+    if (result < 0 || !launched)
+        free(worktree_finish(worktree));
+    project_release(&project);
+    return result;
+}
+
+static int run_command(const struct arguments *arguments, struct error *error)
+{
+    struct run_options run = { 0 };
+    struct project project = { 0 };
+    AUTO_FREE char *cwd = realpath(".", NULL);
+    int result = cwd ? read_options(arguments, &run, error)
+                     : error_errno(error, errno, "cannot tell the current directory");
+    if (result == 0)
+        result = project_find(arguments_value(arguments, "workspace"), &project, error);
+    if (result == 0) {
+        bool detach = arguments_flag(arguments, "detach");
+        run.sources.project = &project;
+        run.cwd = path_within(cwd, project.workspace) ? cwd : project.workspace;
+        if (arguments_flag(arguments, "dry-run"))
+            result = dry_run_print(&run, error);
+        else if (arguments_flag(arguments, "worktree"))
+            result = launch_in_worktree(&run, detach, error);
+        else
+            result = check_if_detached(&run, detach, error) ?: launch_run(&run, detach, error);
+    }
+    project_release(&project);
+    string_list_release(&run.sources.profiles);
+    string_list_release(&run.sources.lines);
+    return result;
+}
+
+const struct subcommand cmd_run = {
+    .name = "run",
+    .operands = "-- COMMAND...",
+    .summary = "Run a command in the sandbox, holding what crosses the wall",
+    .details = "It exits as the command did (128+N for a signal); with 125 if gatehouse itself\n"
+               "failed, 126 if the command was refused, and 127 if it was not found.",
+    .group = GROUP_RUNS,
+    .options = options,
+    .least_operands = 1,
+    .most_operands = ANY_NUMBER,
+    .takes_command = true,
+    .run = run_command,
+};

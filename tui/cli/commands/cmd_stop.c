@@ -1,0 +1,84 @@
+#include "share/base/units.h"
+#include "supervisor/control/socket_path.h"
+#include "tui/cli/commands/live_runs.h"
+#include "tui/client/control_client.h"
+
+#include <inttypes.h>
+#include <poll.h>
+#include <sys/syscall.h>
+
+enum { TIMEOUT_MS = 30000 };
+
+/* A process that replaced its program has had several commands; the last is the one that runs. */
+static int find_serial(int socket, int64_t pid, int64_t *serial, struct error *error)
+{
+    AUTO_JSON struct json_object *message = control_message("tree");
+    AUTO_JSON struct json_object *reply = NULL;
+    int result = control_call(socket, message, &reply, error);
+    if (result < 0)
+        return result;
+    struct json_object *commands = json_get(reply, "commands", json_type_array);
+    for (size_t i = commands ? json_object_array_length(commands) : 0; i-- > 0;) {
+        struct json_object *command = json_object_array_get_idx(commands, i);
+        *serial = json_get_int(command, "serial");
+        if (json_get_int(command, "pid") == pid && !json_get_int(command, "ended_ms"))
+            return 0;
+    }
+    return error_message(error, ESRCH, "no command of that run has pid %" PRId64, pid);
+}
+
+static int stop_command(int socket, int64_t pid, struct error *error)
+{
+    int64_t serial = 0;
+    int result = find_serial(socket, pid, &serial, error);
+    if (result < 0)
+        return result;
+    AUTO_JSON struct json_object *message = live_message("stop");
+    json_set_int(message, "serial", serial);
+    return control_call(socket, message, NULL, error);
+}
+
+static int stop_run(int socket, struct error *error)
+{
+    AUTO_FD int supervisor = (int)syscall(SYS_pidfd_open, address_peer(socket), 0);
+    AUTO_JSON struct json_object *message = live_message("stop");
+    int result = control_call(socket, message, NULL, error);
+    if (result < 0 && result != -ENOENT)
+        return result;
+    /* The history is complete only once the supervisor has exited. */
+    struct pollfd end = { supervisor >= 0 ? supervisor : socket, POLLIN, 0 };
+    if (poll(&end, 1, TIMEOUT_MS) == 0)
+        return error_message(error, ETIMEDOUT, "the run was told to stop, but has not ended yet");
+    return 0;
+}
+
+static int stop(const struct arguments *arguments, struct error *error)
+{
+    const char *pid_text = arguments_value(arguments, "pid");
+    int64_t run, pid = 0;
+    if (pid_text && !number_parse(pid_text, 1, INT32_MAX, &pid))
+        return arguments_refuse(arguments, "--pid takes a process id, not %s", pid_text);
+    int result = live_find(arguments->operands.items[0], &run, error);
+    if (result < 0)
+        return result;
+    AUTO_FD int socket = control_connect(run, error);
+    if (socket < 0)
+        return socket;
+    return pid ? stop_command(socket, pid, error) : stop_run(socket, error);
+}
+
+const struct subcommand cmd_stop = {
+    .name = "stop",
+    .operands = "RUN",
+    .summary = "End a run, or one of its commands",
+    .details = "The processes get SIGTERM, and SIGKILL if they do not end soon.",
+    .group = GROUP_RUNS,
+    .options =
+        (const struct option_spec[]){
+            { "pid", "PID", "only this command, as `log` shows it, and its descendants", 0 },
+            { 0 },
+        },
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = stop,
+};

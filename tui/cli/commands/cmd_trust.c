@@ -1,0 +1,110 @@
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "supervisor/rules/policy_files.h"
+#include "tui/cli/subcommand.h"
+#include "tui/client/control_client.h"
+#include "tui/client/manage_rules.h"
+
+/* Checks the very text that is to be trusted: the file can change at any moment. */
+static int read_lines(const struct desk *desk, const char *path, const struct buffer *text,
+                      struct lines *lines, struct error *error)
+{
+    const struct project *project = &desk->project;
+    struct policy_env facts = { .home = project->home,
+                                .workspace = project->workspace,
+                                .git_dir = project->git_dir,
+                                .git_common_dir = project->git_common_dir,
+                                .environment = environ };
+    struct reading reading = { &facts, lines, .error = error };
+    struct line like = { .origin = path, .layer = LAYER_PROJECT };
+    AUTO_POLICY struct policy *policy = NULL;
+    int result = sources_add_text(&reading, text, &like);
+    string_list_release(&reading.seen);
+    return result < 0 ? result : policy_build(&facts, lines, &policy, NULL, error);
+}
+
+static void print_loosening(const struct lines *lines)
+{
+    for (size_t i = 0; i < lines->count; i++) {
+        if (lines->items[i].depth || line_tightens(lines->items[i].text))
+            continue;
+        AUTO_FREE char *safe = text_safe(lines->items[i].text);
+        printf("  %s\n", safe);
+    }
+}
+
+static bool person_agrees(void)
+{
+    char reply[16];
+    printf("Trust them? [y/N] ");
+    fflush(stdout);
+    return fgets(reply, sizeof reply, stdin) && (*reply == 'y' || *reply == 'Y');
+}
+
+static int review(const struct arguments *arguments, struct desk *desk, const char *who,
+                  struct error *error)
+{
+    AUTO_FREE char *path = path_join(desk->project.workspace, PROJECT_POLICY);
+    AUTO_BUFFER struct buffer text = { 0 };
+    AUTO_LINES struct lines lines = { 0 };
+    bool trusted = false;
+    int result = sources_read(path, &text, error);
+    if (result == 0)
+        result = read_lines(desk, path, &text, &lines, error);
+    if (result == 0)
+        result =
+            saved_is_trusted(desk->audit, desk->project.root, buffer_text(&text), &trusted, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *safe = text_safe(path);
+    printf("These lines of %s %s:\n", safe, trusted ? "are trusted" : "need trust");
+    print_loosening(&lines);
+    if (trusted || arguments_flag(arguments, "show"))
+        return 0;
+    if (isatty(STDIN_FILENO) && !arguments_flag(arguments, "yes") && !person_agrees())
+        return error_message(error, ECANCELED, "not trusted");
+    result = saved_trust(desk->audit, desk->project.root, buffer_text(&text), who, error);
+    if (result == 0)
+        puts("Trusted for new runs, until the file changes.");
+    return result;
+}
+
+static int run(const struct arguments *arguments, struct error *error)
+{
+    if (arguments_flag(arguments, "show") && arguments_flag(arguments, "revoke"))
+        return arguments_refuse(arguments, "--show changes nothing, so it cannot --revoke");
+    AUTO_AUDIT struct audit *audit = NULL;
+    AUTO_DESK struct desk desk = { 0 };
+    AUTO_FREE char *who = control_who();
+    int result = audit_open(&audit, error);
+    if (result == 0)
+        result = desk_open(audit, arguments_value(arguments, "workspace"), &desk, error);
+    if (result < 0)
+        return result;
+    if (!desk.has_project)
+        return error_message(error, EINVAL, "this is no project; go to one, or give --workspace");
+    if (!arguments_flag(arguments, "revoke"))
+        return review(arguments, &desk, who, error);
+    result = saved_trust(audit, desk.project.root, NULL, who, error);
+    if (result == 0)
+        puts("New runs take only the file's deny, ask and network lines.");
+    return result;
+}
+
+static const struct option_spec options[] = {
+    { "show", NULL, "show the lines that need trust, and change nothing", 0 },
+    { "yes", NULL, "do not ask, even on a terminal", 'y' },
+    { "revoke", NULL, "withdraw the trust", 0 },
+    { "workspace", "DIR", "the project, if not the current one", 0 },
+    { 0 },
+};
+
+const struct subcommand cmd_trust = {
+    .name = "trust",
+    .summary = "Accept a project's own " PROJECT_POLICY,
+    .details = "The file's deny, ask and network lines always apply. The rest apply once you\n"
+               "trust the file, and only while its content stays the same.",
+    .group = GROUP_ANSWERS,
+    .options = options,
+    .run = run,
+};

@@ -1,0 +1,152 @@
+#include "tui/cli/commands/dry_run.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "supervisor/limit/limits.h"
+#include "supervisor/rules/environment.h"
+
+#include <sys/stat.h>
+
+enum { EXIT_REFUSED = 126, EXIT_NOT_FOUND = 127 };
+
+static void print_safe(const char *before, const char *text, const char *after)
+{
+    AUTO_FREE char *safe = text_safe(text);
+    printf("%s%s%s", before, safe, after);
+}
+
+static void print_lines(const struct policy *policy)
+{
+    AUTO_FREE char *text = policy_describe(policy);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && *line;)
+        print_safe("", line, "\n");
+}
+
+static void print_names(const char *title, const struct string_list *entries)
+{
+    printf("# %s:", title);
+    for (size_t i = 0; i < entries->count; i++) {
+        entries->items[i][strcspn(entries->items[i], "=")] = 0;
+        print_safe(" ", entries->items[i], "");
+    }
+    puts(entries->count ? "" : " none");
+}
+
+static void print_summary(const struct run_options *options, const struct settings *settings)
+{
+    AUTO_STRINGS struct string_list argv = { 0 };
+    for (size_t i = 0; i < options->argv.count; i++) {
+        string_list_add(&argv, options->argv.items[i]);
+        if (i == 0)
+            string_list_add_all(&argv, &settings->arguments);
+        if (i == 0 && options->automatic)
+            string_list_add_all(&argv, &settings->auto_arguments);
+    }
+    AUTO_FREE char *command = shell_join(&argv);
+    print_safe("\n# Command: ", command, "\n");
+    print_safe("# Workspace: ", options->sources.project->workspace, "\n");
+
+    AUTO_STRINGS struct string_list kept = { 0 };
+    AUTO_STRINGS struct string_list dropped = { 0 };
+    environment_build(settings, options->automatic, environ, &kept, &dropped);
+    print_names("Variables passed or set", &kept);
+    print_names("Variables dropped", &dropped);
+
+    AUTO_STRINGS struct string_list limits = { 0 };
+    limits_describe(settings, &limits);
+    for (size_t i = 0; i < limits.count; i++)
+        print_safe("# ", limits.items[i], "\n");
+}
+
+static int load_policy(const struct run_options *options, struct policy **policy,
+                       struct string_list *warnings, struct error *error)
+{
+    AUTO_AUDIT struct audit *audit = NULL;
+    AUTO_RULEBOOK struct rulebook *book = NULL;
+    int result = audit_open(&audit, error);
+    if (result == 0)
+        result = rulebook_open(&options->sources, audit, &book, warnings, error);
+    return result < 0 ? result : rulebook_policy(book, audit, 0, policy, NULL, error);
+}
+
+int dry_run_print(const struct run_options *options, struct error *error)
+{
+    AUTO_POLICY struct policy *policy = NULL;
+    AUTO_STRINGS struct string_list warnings = { 0 };
+    int result = load_policy(options, &policy, &warnings, error);
+    if (result < 0)
+        return result;
+    print_lines(policy);
+    print_summary(options, policy_settings(policy));
+    fflush(stdout);
+    for (size_t i = 0; i < warnings.count; i++)
+        notice_print("%s", warnings.items[i]);
+    return 0;
+}
+
+/* A private folder holds other files for the run, and a link that dangles here may lead into one.
+ */
+static bool may_differ_inside(const struct settings *settings, const char *path)
+{
+    AUTO_FREE char *real = io_real_path(path);
+    for (size_t i = 0; i < settings->private_count; i++) {
+        AUTO_FREE char *folder = io_real_path(settings->privates[i].path);
+        if (path_within(real, folder))
+            return true;
+    }
+    struct stat facts;
+    while (lstat(real, &facts) < 0 && strrchr(real, '/'))
+        *strrchr(real, '/') = 0;
+    return *real && S_ISLNK(facts.st_mode);
+}
+
+static int check_program(const struct run_options *options, const struct settings *settings,
+                         const char *written)
+{
+    AUTO_FREE char *path =
+        *written == '/' ? string_copy(written) : path_join(options->cwd, written);
+    struct stat facts;
+    if (may_differ_inside(settings, path))
+        return 0;
+    if (stat(path, &facts) < 0)
+        return errno == EACCES ? EXIT_REFUSED : EXIT_NOT_FOUND;
+    return S_ISREG(facts.st_mode) && access(path, X_OK) == 0 ? 0 : EXIT_REFUSED;
+}
+
+/* As execvp searches, in the run's environment. */
+static int search_path(const struct run_options *options, const struct settings *settings,
+                       const char *name)
+{
+    AUTO_STRINGS struct string_list environment = { 0 };
+    environment_build(settings, options->automatic, environ, &environment, NULL);
+    char usual[] = "/bin:/usr/bin";
+    char *rest = usual;
+    for (size_t i = 0; i < environment.count; i++)
+        if (text_starts(environment.items[i], "PATH="))
+            rest = environment.items[i] + strlen("PATH=");
+    int status = EXIT_NOT_FOUND;
+    for (const char *folder; *name && status && (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *path = path_join(*folder ? folder : ".", name);
+        int found = check_program(options, settings, path);
+        status = found == EXIT_NOT_FOUND ? status : found;
+    }
+    return status;
+}
+
+int dry_run_check_command(const struct run_options *options, struct error *error)
+{
+    AUTO_POLICY struct policy *policy = NULL;
+    int result = load_policy(options, &policy, NULL, error);
+    if (result < 0)
+        return result;
+    const struct settings *settings = policy_settings(policy);
+    const char *name = options->argv.items[0];
+    int status = strchr(name, '/') ? check_program(options, settings, name)
+                                   : search_path(options, settings, name);
+    if (status)
+        notice_print("cannot run %s: %s", name,
+                     status == EXIT_NOT_FOUND ? "command not found" : strerror(EACCES));
+    return status;
+}

@@ -1,0 +1,82 @@
+#include "tui/cli/print/report_section.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "tui/cli/commands/history_options.h"
+
+#include <inttypes.h>
+
+enum { MAX_TEXT = 200 };
+
+struct section section_open(const struct report_style *style, const struct audit_run *run,
+                            const char *heading)
+{
+    return (struct section){ style, run, heading, style->all ? INT64_MAX : MAX_SECTION_LINES };
+}
+
+bool section_line(struct section *section, int depth)
+{
+    bool markdown = section->style->markdown;
+    if (section->heading)
+        printf(markdown ? "\n### %s\n\n" : "\n%s\n", TAKE(section->heading));
+    if (section->room-- <= 0)
+        return false;
+    printf("%*s%s", 2 * (depth < MAX_SECTION_DEPTH ? depth : MAX_SECTION_DEPTH), "",
+           markdown ? "- " : "  ");
+    return true;
+}
+
+void section_close(struct section *section, int64_t omitted)
+{
+    int64_t hidden = section->room < 0 ? -section->room : 0;
+    section->room = 2;
+    if (hidden && section_line(section, 0))
+        printf("and %" PRId64 " more, which --all shows\n", hidden);
+    if (omitted && section_line(section, 0))
+        printf("and %" PRId64 " events beyond what a report holds, which `gatehouse log` shows\n",
+               omitted);
+}
+
+/* In Markdown hostile text is a code span, fenced with more backticks than it has in a row. */
+void section_put(const struct section *section, const char *before, const char *text)
+{
+    if (!text || !*text)
+        return;
+    size_t fence = section->style->markdown;
+    for (const char *at = text; fence && (at = strchr(at, '`')); at += strspn(at, "`"))
+        fence = strspn(at, "`") >= fence ? strspn(at, "`") + 1 : fence;
+    fputs(before, stdout);
+    for (size_t i = 0; i < fence; i++)
+        putchar('`');
+    fputs(fence > 1 ? " " : "", stdout);
+    past_print(text, section->style->all ? SIZE_MAX : MAX_TEXT);
+    fputs(fence > 1 ? " " : "", stdout);
+    for (size_t i = 0; i < fence; i++)
+        putchar('`');
+}
+
+void section_path(const struct section *section, const char *before, const char *path)
+{
+    bool short_form = path && *path == '/' && *section->run->home;
+    AUTO_FREE char *shown = short_form ? path_abbreviate(path, section->run->home) : NULL;
+    section_put(section, before, shown ? shown : path);
+}
+
+void section_field(const struct section *section, const char *before, struct json_object *item,
+                   const char *key)
+{
+    AUTO_FREE char *text = json_get_text(item, key);
+    section_path(section, before, text);
+}
+
+void section_time(struct json_object *item)
+{
+    printf("%s  ", past_time(json_get_int(item, "time_ms"), "%T").text);
+}
+
+void section_count(int64_t count)
+{
+    if (count > 1)
+        printf("  x%" PRId64, count);
+}

@@ -1,0 +1,31 @@
+/* report_section.h - one list of a report, printed as text or Markdown. */
+#pragma once
+
+#include "tui/cli/print/report_text.h"
+
+enum { MAX_SECTION_LINES = 40, MAX_SECTION_DEPTH = 16 };
+
+struct section {
+    const struct report_style *style;
+    const struct audit_run *run;
+    const char *heading; /* until it has been printed */
+    int64_t room;        /* for lines; below 0, how many did not fit */
+};
+
+struct section section_open(const struct report_style *style, const struct audit_run *run,
+                            const char *heading);
+
+/* Starts an item of the list, unless there is no room. */
+bool section_line(struct section *section, int depth);
+
+/* Says what did not fit, here and in the report itself. */
+void section_close(struct section *section, int64_t omitted);
+
+/* These print before and then hostile text, or nothing if there is none. */
+void section_put(const struct section *section, const char *before, const char *text);
+void section_path(const struct section *section, const char *before, const char *path);
+void section_field(const struct section *section, const char *before, struct json_object *item,
+                   const char *key);
+
+void section_time(struct json_object *item);
+void section_count(int64_t count);

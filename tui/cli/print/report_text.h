@@ -1,0 +1,21 @@
+/* report_text.h - prints a report as plain text or Markdown. */
+#pragma once
+
+#include "audit/report/report.h"
+#include "audit/store/runs.h"
+
+struct report_style {
+    bool markdown;
+    bool all;    /* no list is cut short */
+    bool alerts; /* the heading for secrets that may have left has been printed */
+};
+
+/* Each secret that data was sent after; nothing if there is none. */
+void report_print_exposed(struct report_style *style, const struct audit_run *run,
+                          const struct report *report);
+
+/* After the last of those. */
+void report_print_verdict(const struct report_style *style);
+
+void report_print_run(const struct report_style *style, const struct audit_run *run,
+                      const struct report *report);

@@ -1,0 +1,6 @@
+/* report_tree.h - prints a report's commands as a tree. */
+#pragma once
+
+#include "tui/cli/print/report_section.h"
+
+void report_print_tree(struct section *section, const struct tally *commands);

@@ -1,9 +1,0 @@
-/* report_json.h - prints a report as one JSON object, an item at a time. */
-#pragma once
-
-#include "audit/report.h"
-#include "audit/runs.h"
-
-/* If the report cannot be read back, the object is left unfinished. */
-int report_print_json(const struct audit_run *run, const struct report *report,
-                      struct error *error);

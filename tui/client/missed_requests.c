@@ -1,0 +1,228 @@
+#include "tui/client/missed_requests.h"
+
+#include "audit/query/query.h"
+#include "audit/store/runs.h"
+#include "share/base/hash_table.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "supervisor/control/rule_draft.h"
+#include "tui/client/history_walk.h"
+
+#include <inttypes.h>
+
+enum { MAX_ROWS = 10000 };
+
+static const struct audit_filter unanswered = {
+    .decisions = true,
+    .asked = true,
+    .verdicts = 1U << VERDICT_DENY,
+    .deciders = 1U << BY_TIMEOUT | 1U << BY_UNATTENDED,
+    .backwards = true,
+    .limit = MAX_ROWS,
+};
+
+/* The rules that a new run in the place of an earlier one would have. */
+struct successor {
+    struct audit_run *run;
+    struct project project;
+    struct rule_sources sources;
+    struct rulebook *book;
+    struct policy *policy;
+};
+
+static void successor_release(struct successor *successor)
+{
+    if (successor->policy)
+        policy_unref(successor->policy);
+    if (successor->book)
+        rulebook_close(successor->book);
+    string_list_release(&successor->sources.profiles);
+    string_list_release(&successor->sources.lines);
+    project_release(&successor->project);
+    audit_run_free(successor->run);
+    *successor = (struct successor){ 0 };
+}
+
+static int successor_open(struct successor *successor, struct audit *audit, int64_t run,
+                          struct error *error)
+{
+    AUTO_FREE char *id = string_format("%" PRId64, run);
+    int result = audit_run_find(audit, id, &successor->run, error);
+    if (result < 0)
+        return result;
+    /* A run's worktree may be gone, but not its project. */
+    const char *workspace = successor->run->workspace;
+    result = project_find(access(workspace, F_OK) == 0 ? workspace : successor->run->project,
+                          &successor->project, error);
+    if (result < 0)
+        return result;
+    AUTO_STRINGS struct string_list warnings = { 0 };
+    int64_t expires_ms;
+    successor->sources.project = &successor->project;
+    past_add_options(successor->run, &successor->sources);
+    result = rulebook_open(&successor->sources, audit, &successor->book, &warnings, error);
+    if (result < 0)
+        return result;
+    return rulebook_policy(successor->book, audit, run, &successor->policy, &expires_ms, error);
+}
+
+struct listing {
+    struct audit *audit;
+    struct successor successor;
+    int64_t run; /* the successor's */
+    struct hash_table seen;
+    struct json_object *requests;
+};
+
+static struct json_object *describe_row(const struct audit_row *row, const struct policy *policy)
+{
+    struct error ignored;
+    struct draft draft = { row->request_id, request_copy(&row->request),
+                           .sensitive = row->sensitive };
+    if (policy && !row->redacted)
+        draft_write(&draft, policy, VERDICT_ALLOW, NULL, &ignored);
+    struct json_object *request = json_object_new_object();
+    json_set_int(request, "id", row->request_id);
+    json_set_int(request, "run", row->run);
+    json_set_text(request, "run_name", row->run_name);
+    json_set_text(request, "kind", row->kind);
+    json_set_text(request, "op", row->op);
+    json_set_text(request, "target", row->target);
+    json_set_text(request, "address", row->request.address);
+    json_set_int(request, "pid", row->pid);
+    json_set_int(request, "count", 0);
+    json_set_bool(request, "sensitive", row->sensitive);
+    json_set_text(request, "suggestion", draft.line);
+    json_set_text(request, "warning", policy_warning(&row->request));
+    json_set_text(request, "by", decider_name(row->by));
+    json_set_int(request, "asked_ms", row->time_ms - row->waited_ms);
+    draft_release(&draft);
+    return request;
+}
+
+static int add_row(const struct audit_row *row, void *data)
+{
+    struct listing *listing = data;
+    struct error ignored;
+    if (listing->run != row->run) {
+        listing->run = row->run;
+        successor_release(&listing->successor);
+        successor_open(&listing->successor, listing->audit, row->run, &ignored);
+    }
+    const struct policy *policy = listing->successor.policy;
+    struct decision now = policy ? policy_decide(policy, &row->request) : (struct decision){ 0 };
+    if (now.rule && now.rule->id && now.verdict != VERDICT_ASK)
+        return 0;
+    AUTO_FREE char *key = string_format("%s %s\n%s", row->kind, row->project, row->target);
+    struct json_object *request = hash_table_get(&listing->seen, key, strlen(key));
+    if (!request) {
+        request = describe_row(row, policy);
+        hash_table_put(&listing->seen, key, strlen(key), request);
+        json_object_array_add(listing->requests, request);
+    }
+    /* Only the first of a run's repeats has an id. */
+    if (!json_get_int(request, "id"))
+        json_set_int(request, "id", row->request_id);
+    json_set_int(request, "count", json_get_int(request, "count") + row->count);
+    return 0;
+}
+
+int missed_list(const char *run, int kind, struct json_object **requests, struct error *error)
+{
+    AUTO_AUDIT struct audit *audit = NULL;
+    struct audit_filter filter = unanswered;
+    filter.kinds = kind < 0 ? 0 : 1U << kind;
+    int result = audit_open(&audit, error);
+    if (result == 0 && run)
+        result = audit_filter_set(audit, &filter, "run", run, error);
+    if (result < 0)
+        return result;
+    AUTO_JSON struct json_object *newest_first = json_object_new_array();
+    struct listing listing = { .audit = audit, .requests = newest_first };
+    result = audit_query(audit, &filter, add_row, &listing, error);
+    successor_release(&listing.successor);
+    hash_table_release(&listing.seen, NULL);
+    *requests = json_object_new_array();
+    for (size_t i = json_object_array_length(newest_first); i-- > 0;) {
+        struct json_object *request = json_object_array_get_idx(newest_first, i);
+        if (json_get_int(request, "id"))
+            json_object_array_add(*requests, json_object_get(request));
+    }
+    return result;
+}
+
+struct search {
+    struct draft draft;
+    int64_t run;
+    bool redacted;
+};
+
+static int match_row(const struct audit_row *row, void *data)
+{
+    struct search *search = data;
+    if (row->request_id != search->draft.id)
+        return 0;
+    search->draft.request = request_copy(&row->request);
+    search->draft.sensitive = row->sensitive;
+    search->run = row->run;
+    search->redacted = row->redacted;
+    return 1;
+}
+
+static int find_missed(struct audit *audit, struct search *search, enum lifetime lifetime,
+                       struct error *error)
+{
+    int64_t id = search->draft.id;
+    int result = audit_query(audit, &unanswered, match_row, search, error);
+    if (result <= 0)
+        return result ?: -ESTALE;
+    if (lifetime == FOR_ONCE)
+        return error_message(error, EINVAL,
+                             "request %" PRId64 " is no longer waiting, and was refused; "
+                             "--for project saves a rule for the next time",
+                             id);
+    if (search->redacted)
+        return error_message(error, EINVAL,
+                             "a secret was taken out of request %" PRId64
+                             " before it was recorded; "
+                             "write its rule with 'gatehouse rules add'",
+                             id);
+    return 0;
+}
+
+static int check_draft(const struct draft *draft, struct successor *successor, struct audit *audit,
+                       enum verdict verdict, struct error *error)
+{
+    AUTO_STRINGS struct string_list lines = { 0 };
+    AUTO_POLICY struct policy *with_line = NULL;
+    string_list_add(&lines, draft->line);
+    int result = rulebook_check(successor->book, audit, draft->line, NULL, error);
+    if (result == 0)
+        result = rulebook_policy_with(successor->book, audit, successor->run->id, &lines,
+                                      &with_line, error);
+    return result < 0 ? result : draft_check(draft, with_line, verdict, error);
+}
+
+int missed_answer(int64_t id, enum verdict verdict, const char *pattern, struct saved_rule rule,
+                  struct json_object **saved, struct error *error)
+{
+    AUTO_AUDIT struct audit *audit = NULL;
+    AUTO(successor_release) struct successor successor = { 0 };
+    struct search search = { .draft.id = id };
+    int result = audit_open(&audit, error);
+    if (result == 0)
+        result = find_missed(audit, &search, rule.lifetime, error);
+    AUTO(draft_release) struct draft draft = search.draft;
+    if (result == 0)
+        result = successor_open(&successor, audit, search.run, error);
+    if (result == 0 && rule.lifetime == FOR_RUN && !text_equal(successor.run->state, "running"))
+        result = error_message(error, EINVAL, "the run of request %" PRId64 " has ended", id);
+    if (result == 0)
+        result = draft_write(&draft, successor.policy, verdict, pattern, error);
+    if (result == 0)
+        result = check_draft(&draft, &successor, audit, verdict, error);
+    if (result < 0)
+        return result;
+    rule.line = draft.line;
+    return draft_save(audit, successor.run, rule, saved, error);
+}

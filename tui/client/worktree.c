@@ -1,0 +1,226 @@
+#include "tui/client/worktree.h"
+
+#include "audit/undo/nofollow_fs.h"
+#include "audit/undo/run_tool.h"
+#include "share/base/hash_table.h"
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "share/base/xdg_dirs.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+
+enum { MAX_NAME = 40, MAX_NUMBER = 10000 };
+
+struct worktree {
+    char *repository; /* the common git folder */
+    char *folder;     /* holds all of this project's worktrees */
+    char *path;
+    char *git_dir;
+    char *branch;
+    char *reference;
+    char *base;
+    uint64_t fingerprint;
+};
+
+static void worktree_release(struct worktree **holder)
+{
+    struct worktree *worktree = *holder;
+    if (!worktree)
+        return;
+    char *texts[] = { worktree->repository, worktree->folder,    worktree->path, worktree->git_dir,
+                      worktree->branch,     worktree->reference, worktree->base };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        free(texts[i]);
+    free(worktree);
+}
+
+/* Runs git without hooks or a monitor, which an earlier run could have planted. line, unless NULL,
+ * gets the first line of its output. */
+static int run_git(const char *folder, const char *const *arguments, char **line,
+                   struct error *error)
+{
+    const char *argv[20] = {
+        "git", "-C", folder, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false",
+    };
+    for (size_t count = 7; *arguments; arguments++)
+        argv[count++] = *arguments;
+    AUTO_BUFFER struct buffer output = { 0 };
+    int status = tool_run(argv, NULL, &output, error);
+    if (status == 0 && line)
+        *line = memory_copy(buffer_text(&output), strcspn(buffer_text(&output), "\n"));
+    return status > 0 ? -EIO : status;
+}
+
+#define GIT(folder, line, error, ...)                                                              \
+    run_git(folder, (const char *const[]){ __VA_ARGS__, NULL }, line, error)
+
+/* git reads all of a repository's worktrees when it adds one, and fails on a half-made one. */
+static int lock_folder(const struct worktree *worktree)
+{
+    AUTO_FD int fd = open(worktree->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0 ? -errno : fd_take(&fd);
+}
+
+static int add_to_fingerprint(const char *path, const struct file_stat *facts, void *data)
+{
+    /* A folder's own times move with a file that came and went. */
+    bool folder = S_ISDIR(facts->mode);
+    int64_t parts[] = { (int64_t)stable_hash(path, strlen(path)), facts->mode,
+                        folder ? 0 : facts->size, folder ? 0 : facts->modified_ns,
+                        folder ? 0 : facts->changed_ns };
+    *(uint64_t *)data += stable_hash(parts, sizeof parts);
+    return 0;
+}
+
+/* `git status` would follow whatever .git files the run has left, and overlook ignored files. */
+static uint64_t take_fingerprint(const struct worktree *worktree)
+{
+    static const char *const heads[] = { "HEAD", "logs/HEAD" };
+    uint64_t sum = 0;
+    disk_walk(worktree->path, add_to_fingerprint, &sum);
+    for (size_t i = 0; i < COUNT_OF(heads); i++) {
+        AUTO_FREE char *path = path_join(worktree->git_dir, heads[i]);
+        struct file_stat facts;
+        disk_facts(AT_FDCWD, path, &facts);
+        add_to_fingerprint(path, &facts, &sum);
+    }
+    return sum;
+}
+
+static char *plain_name(const char *name)
+{
+    char *plain = memory_copy(name, strnlen(name, MAX_NAME));
+    for (char *at = plain; *at; at++)
+        if (!isascii(*at) || (!isalnum((unsigned char)*at) && (at == plain || *at != '-')))
+            *at = '_';
+    return plain;
+}
+
+static int choose_name(struct worktree *worktree, const char *name, struct error *error)
+{
+    AUTO_FREE char *plain = plain_name(name && name[0] ? name : "run");
+    for (int number = 1; number < MAX_NUMBER; number++) {
+        AUTO_FREE char *chosen =
+            number == 1 && name ? string_copy(plain) : string_format("%s-%d", plain, number);
+        AUTO_FREE char *path = path_join(worktree->folder, chosen);
+        AUTO_FREE char *reference = string_format("refs/heads/gatehouse/%s", chosen);
+        if (access(path, F_OK) == 0 ||
+            GIT(worktree->repository, NULL, error, "show-ref", "--verify", "-q", reference) == 0)
+            continue;
+        worktree->path = TAKE(path);
+        worktree->branch = string_format("gatehouse/%s", chosen);
+        worktree->reference = TAKE(reference);
+        return 0;
+    }
+    return error_message(error, EEXIST, "%s holds too many worktrees", worktree->folder);
+}
+
+static int add_worktree(struct worktree *worktree, const char *name, struct error *error)
+{
+    AUTO_FD int lock = lock_folder(worktree);
+    if (lock < 0)
+        return error_errno(error, lock, "cannot lock %s", worktree->folder);
+    int result = choose_name(worktree, name, error);
+    /* --force, since git remembers a worktree whose folder a person has deleted. */
+    if (result == 0)
+        result = GIT(worktree->repository, NULL, error, "worktree", "add", "-q", "--force",
+                     "--no-checkout", "-b", worktree->branch, worktree->path, worktree->base);
+    if (result == 0)
+        result = GIT(worktree->path, &worktree->git_dir, error, "rev-parse", "--absolute-git-dir");
+    return result;
+}
+
+/* The branch goes first, and only if it has not moved. */
+static int remove_worktree(const struct worktree *worktree, struct error *error)
+{
+    AUTO_FD int lock = lock_folder(worktree);
+    if (lock < 0)
+        return error_errno(error, lock, "cannot lock %s", worktree->folder);
+    int result = GIT(worktree->repository, NULL, error, "update-ref", "--no-deref", "-d",
+                     worktree->reference, worktree->base);
+    if (result == 0)
+        result = io_remove_tree(AT_FDCWD, worktree->path);
+    AUTO_FREE char *parent = path_parent(worktree->git_dir);
+    AUTO_FD int pinned = disk_pin(parent, NULL);
+    if (result == 0)
+        result = io_remove_tree(pinned, path_name(worktree->git_dir));
+    return result;
+}
+
+static int make_folder(struct worktree *worktree, const struct project *project,
+                       struct error *error)
+{
+    AUTO_FREE char *data = NULL;
+    int result = xdg_dir_make(XDG_DIR_DATA, &data, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *plain = plain_name(path_name(project->root));
+    AUTO_FREE char *folder =
+        string_format("%s/worktrees/%s-%08" PRIx32, data, plain,
+                      (uint32_t)stable_hash(project->root, strlen(project->root)));
+    /* The fingerprint follows no symlink, and would see no work behind one. */
+    worktree->folder = io_real_path(folder);
+    result = io_make_folders(worktree->folder, S_IRWXU);
+    return result < 0 ? error_errno(error, result, "cannot make %s", worktree->folder) : 0;
+}
+
+int worktree_create(const struct project *project, const char *name, struct worktree **made,
+                    struct error *error)
+{
+    if (!project->git_common_dir)
+        return error_message(error, EINVAL, "--worktree needs a git repository, and %s is in none",
+                             project->workspace);
+    AUTO(worktree_release) struct worktree *worktree = memory_new(sizeof *worktree);
+    worktree->repository = string_copy(project->git_common_dir);
+    int result =
+        GIT(project->workspace, &worktree->base, error, "rev-parse", "--verify", "HEAD^{commit}");
+    if (result < 0 && strstr(error->message, "Needed a single revision"))
+        return error_message(error, EINVAL,
+                             "--worktree needs a commit to start from, and %s has none",
+                             project->workspace);
+    if (result == 0)
+        result = make_folder(worktree, project, error);
+    if (result == 0)
+        result = add_worktree(worktree, name, error);
+    if (result == 0) {
+        result =
+            GIT(worktree->path, NULL, error, "reset", "-q", "--hard", "--no-recurse-submodules");
+        if (result < 0)
+            remove_worktree(worktree, &(struct error){ "" });
+    }
+    if (result < 0)
+        return error_prefix(error, result, "cannot make a worktree");
+    worktree->fingerprint = take_fingerprint(worktree);
+    *made = TAKE(worktree);
+    return 0;
+}
+
+const char *worktree_path(const struct worktree *worktree)
+{
+    return worktree->path;
+}
+
+char *worktree_finish(struct worktree *finished)
+{
+    AUTO(worktree_release) struct worktree *worktree = finished;
+    struct error error;
+    if (take_fingerprint(worktree) == worktree->fingerprint &&
+        remove_worktree(worktree, &error) == 0)
+        return string_format("nothing changed, so the worktree and its branch %s were removed",
+                             worktree->branch);
+    AUTO_BUFFER struct buffer quoted = { 0 };
+    shell_quote(&quoted, worktree->path);
+    AUTO_FREE char *path = text_safe(buffer_text(&quoted));
+    const char *branch = worktree->branch;
+    return string_format("the work is in %s, on the branch %s\n"
+                         "  commit what is left:  git -C %s add -A && git -C %s commit\n"
+                         "  merge it:             git merge %s\n"
+                         "  drop it:              git worktree remove --force %s && "
+                         "git branch -D %s",
+                         path, branch, path, path, branch, path, branch);
+}

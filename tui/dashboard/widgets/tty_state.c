@@ -1,0 +1,180 @@
+#include "tui/dashboard/widgets/tty_state.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "tui/dashboard/widgets/draw.h"
+#include "tui/dashboard/widgets/keyboard.h"
+
+#include <curses.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+
+#define PASTE_ON "\033[?2004h"
+#define PASTE_OFF "\033[?2004l"
+#define TITLE_PUSH "\033[22;2t"
+#define TITLE_POP "\033[23;2t"
+
+static const int awaited[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
+                               SIGUSR2, SIGALRM, SIGTSTP, SIGCONT, SIGWINCH };
+static const int crashes[] = { SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL };
+
+static void emit(const char *sequence)
+{
+    io_write_all(STDOUT_FILENO, sequence, strlen(sequence));
+}
+
+/* The kernel's console and real VT terminals would print a title as text. */
+static bool has_title(void)
+{
+    return !text_starts(termname(), "linux") && !text_starts(termname(), "vt");
+}
+
+static void restore_terminal(void)
+{
+    if (isendwin())
+        return;
+    emit(has_title() ? PASTE_OFF TITLE_POP : PASTE_OFF);
+    endwin();
+}
+
+/* endwin is not async-signal-safe, but the process is lost anyway and the person's shell is not. */
+static void on_crash(int number)
+{
+    restore_terminal();
+    raise(number);
+}
+
+static void follow_size(void)
+{
+    struct winsize size;
+    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row && size.ws_col)
+        resize_term(size.ws_row, size.ws_col);
+    stage_redraw();
+}
+
+static void claim_terminal(struct stage *stage)
+{
+    emit(has_title() ? PASTE_ON TITLE_PUSH : PASTE_ON);
+    stage->titled = -1;
+    follow_size();
+}
+
+/* One that the caller blocks or ignores stays the caller's, but the size is always needed. */
+static bool is_ours(const struct stage *stage, int number)
+{
+    return number == SIGWINCH || (!sigismember(&stage->old_mask, number) &&
+                                  stage->old_actions[number].sa_handler != SIG_IGN);
+}
+
+/* curses installs handlers of its own, so the caller's are noted first. */
+static void take_signals(struct stage *stage)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, NULL, &stage->old_actions[number]);
+    pthread_sigmask(SIG_BLOCK, NULL, &stage->old_mask);
+    for (size_t i = 0; i < COUNT_OF(awaited); i++)
+        if (is_ours(stage, awaited[i]))
+            sigaddset(&set, awaited[i]);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    stage->signal_fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static void give_back_signals(struct stage *stage)
+{
+    fd_close(&stage->signal_fd);
+    for (size_t i = 0; i < COUNT_OF(awaited); i++)
+        sigaction(awaited[i], &stage->old_actions[awaited[i]], NULL);
+    for (size_t i = 0; i < COUNT_OF(crashes); i++)
+        sigaction(crashes[i], &stage->old_actions[crashes[i]], NULL);
+    sigaction(SIGPIPE, &stage->old_actions[SIGPIPE], NULL);
+    pthread_sigmask(SIG_SETMASK, &stage->old_mask, NULL);
+}
+
+static int start_curses(struct stage *stage, struct error *error)
+{
+    stage->screen = newterm(NULL, stdout, stdin);
+    if (stage->screen && tigetstr("cup"))
+        return 0;
+    if (stage->screen) {
+        endwin();
+        delscreen(stage->screen);
+    }
+    return error_message(error, ENOTTY,
+                         "cannot draw on a terminal of type '%s'; try TERM=xterm-256color",
+                         getenv("TERM") ?: "");
+}
+
+int stage_open(struct stage *stage, struct error *error)
+{
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        return error_message(error, ENOTTY,
+                             "the dashboard needs a terminal; scripts can use `gatehouse pending`, "
+                             "`allow` and `deny`");
+    take_signals(stage);
+    int result = stage->signal_fd < 0 ? error_errno(error, errno, "cannot wait for signals")
+                                      : start_curses(stage, error);
+    if (result < 0) {
+        give_back_signals(stage);
+        return result;
+    }
+    struct sigaction crash = { .sa_handler = on_crash, .sa_flags = SA_RESETHAND };
+    for (size_t i = 0; i < COUNT_OF(crashes); i++)
+        sigaction(crashes[i], &crash, NULL);
+    canvas_set_up_colours();
+    keyboard_set_up();
+    claim_terminal(stage);
+    return 0;
+}
+
+void stage_close(struct stage *stage)
+{
+    restore_terminal();
+    delscreen(stage->screen);
+    give_back_signals(stage);
+}
+
+void stage_leave(struct stage *stage)
+{
+    restore_terminal();
+}
+
+void stage_return(struct stage *stage)
+{
+    refresh();
+    claim_terminal(stage);
+}
+
+int stage_next_signal(struct stage *stage)
+{
+    struct signalfd_siginfo signal;
+    if (read(stage->signal_fd, &signal, sizeof signal) != sizeof signal)
+        return 0;
+    /* While it was stopped, a shell may have set its own modes. */
+    if (signal.ssi_signo == SIGCONT && !isendwin())
+        reset_prog_mode();
+    if (signal.ssi_signo == SIGWINCH || signal.ssi_signo == SIGCONT)
+        follow_size();
+    return (int)signal.ssi_signo;
+}
+
+void stage_announce(struct stage *stage, size_t waiting, bool may_ring)
+{
+    if (stage->titled == (long)waiting)
+        return;
+    if (stage->titled == 0 && may_ring)
+        beep();
+    stage->titled = (long)waiting;
+    AUTO_FREE char *title = waiting ? string_format("\033]2;(%zu waiting) gatehouse\a", waiting)
+                                    : string_copy("\033]2;gatehouse\a");
+    if (has_title())
+        emit(title);
+}
+
+void stage_redraw(void)
+{
+    clearok(curscr, true);
+}

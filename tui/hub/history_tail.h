@@ -1,0 +1,6 @@
+/* history_tail.h - follows the history, and sends its newest rows as `activity` events. */
+#pragma once
+
+#include "tui/hub/hub.h"
+
+void tail_start(struct hub *hub);

@@ -1,6 +1,0 @@
-/* tail.h - follows the history, and sends its newest rows as `activity` events. */
-#pragma once
-
-#include "tui/hub/hub.h"
-
-void tail_start(struct hub *hub);

@@ -1,0 +1,26 @@
+/* queue_watch.h - follows a run's queue for its viewer, through a `watch` on the control socket. */
+#pragma once
+
+#include "share/base/buffer.h"
+#include "share/base/hash_table.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct lookout {
+    int socket; /* -1 while there is no watch */
+    struct buffer received;
+    struct hash_table waiting; /* by id */
+    int64_t dashboards;
+
+    /* The caller clears these. */
+    bool arrived; /* something has started to wait */
+    bool emptied; /* the last request has gone */
+};
+
+/* Does nothing while there is a watch. A failure shows as a queue in which nothing waits. */
+void lookout_connect(struct lookout *lookout, int64_t run);
+
+/* Takes in all that has come, without waiting. */
+void lookout_read(struct lookout *lookout);
+void lookout_close(struct lookout *lookout);

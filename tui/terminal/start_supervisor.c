@@ -1,0 +1,140 @@
+#include "tui/terminal/start_supervisor.h"
+
+#include "tui/cli/subcommand.h"
+#include "tui/terminal/console.h"
+#include "tui/terminal/viewer.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+enum { DETACHED_ROWS = 40, DETACHED_COLUMNS = 120 };
+
+/* The caller's callbacks, around which a forked supervisor puts its own. */
+struct handover {
+    struct run_options original;
+    int parent;
+};
+
+static int supervise(const struct run_options *options, struct error *error)
+{
+    int status = run_supervise(options, error);
+    if (status < 0)
+        return status;
+    fflush(NULL);
+    _exit(status);
+}
+
+static void on_started(int64_t run, void *data)
+{
+    struct handover *handover = data;
+    if (handover->original.started)
+        handover->original.started(run, handover->original.data);
+    fflush(NULL);
+    AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    send(handover->parent, &run, sizeof run, MSG_NOSIGNAL);
+    fd_close(&handover->parent);
+}
+
+static char *on_ended(void *data)
+{
+    struct handover *handover = data;
+    return handover->original.ended ? handover->original.ended(handover->original.data) : NULL;
+}
+
+static int supervise_apart(const struct run_options *options, int parent, struct error *error)
+{
+    struct handover handover = { .original = *options, .parent = parent };
+    struct run_options wrapped = *options;
+    wrapped.started = on_started;
+    wrapped.ended = on_ended;
+    wrapped.data = &handover;
+    setsid();
+    return supervise(&wrapped, error);
+}
+
+static void describe_terminal(struct run_options *options, bool detach, struct termios *modes)
+{
+    options->terminal = true;
+    options->terminal_streams[STDIN_FILENO] = options->terminal_streams[STDOUT_FILENO] = true;
+    options->terminal_streams[STDERR_FILENO] = detach || isatty(STDERR_FILENO);
+    options->size = console_size();
+    if (detach && !options->size.ws_row)
+        options->size = (struct winsize){ .ws_row = DETACHED_ROWS, .ws_col = DETACHED_COLUMNS };
+    /* A background job would see the modes of the shell's line editor. */
+    if (!detach && console_is_foreground() && tcgetattr(STDIN_FILENO, modes) == 0)
+        options->modes = modes;
+}
+
+static int wait_for(pid_t supervisor)
+{
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(supervisor, &status, 0));
+    return status;
+}
+
+static int report_failed_start(pid_t supervisor)
+{
+    int status = wait_for(supervisor);
+    if (WIFSIGNALED(status))
+        notice_print("the supervisor died of signal %d before the run began", WTERMSIG(status));
+    return WIFEXITED(status) && WEXITSTATUS(status) ? WEXITSTATUS(status) : EXIT_RUN_FAILURE;
+}
+
+static int follow(pid_t supervisor, int news, int socket, struct error *error)
+{
+    struct viewing viewing = { .socket = socket, .owner = true };
+    if (TEMP_FAILURE_RETRY(read(news, &viewing.run, sizeof viewing.run)) != sizeof viewing.run)
+        return report_failed_start(supervisor);
+    if (socket < 0) {
+        printf("%" PRId64 "\n", viewing.run);
+        return 0;
+    }
+    int status = viewer_run(&viewing, error);
+    /* The run's record is whole once the supervisor has exited. */
+    if (viewing.ended)
+        wait_for(supervisor);
+    if (status < 0)
+        error_print(error);
+    return status < 0 ? EXIT_RUN_FAILURE : status;
+}
+
+static int make_pair(int *ours, int *theirs)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+        return -errno;
+    *ours = pair[0];
+    *theirs = pair[1];
+    return 0;
+}
+
+int launch_run(struct run_options *options, bool detach, struct error *error)
+{
+    options->viewer = -1;
+    if (!detach && !(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)))
+        return supervise(options, error);
+
+    AUTO_FD int news = -1, their_news = -1, socket = -1, their_socket = -1;
+    if (make_pair(&news, &their_news) < 0 || (!detach && make_pair(&socket, &their_socket) < 0))
+        return error_errno(error, errno, "cannot make a socket for the supervisor");
+    fflush(NULL);
+    pid_t supervisor = fork();
+    if (supervisor < 0)
+        return error_errno(error, errno, "cannot start the supervisor");
+    if (supervisor == 0) {
+        struct termios modes;
+        struct run_options own = *options;
+        fd_close(&news);
+        fd_close(&socket);
+        describe_terminal(&own, detach, &modes);
+        own.viewer = fd_take(&their_socket);
+        return supervise_apart(&own, fd_take(&their_news), error);
+    }
+    fd_close(&their_news);
+    fd_close(&their_socket);
+    return follow(supervisor, news, socket, error);
+}

@@ -1,0 +1,11 @@
+/* start_supervisor.h - decides which process supervises a run, and what becomes of this one. */
+#pragma once
+
+#include "supervisor/run.h"
+
+/* Starts the run, and sees to the terminal fields of its options. On a terminal, or with detach,
+ * the supervisor is a child in a session of its own; otherwise it is this process.
+ *
+ * Returns the status to exit with. The supervisor returns only if the run could not start, with
+ * -errno; otherwise it exits. Call it before any thread exists. */
+int launch_run(struct run_options *options, bool detach, struct error *error);
