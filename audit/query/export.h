@@ -1,4 +1,4 @@
-/* export.h - rows as other log systems take them. */
+/* export.h - formats rows as JSON lines and as syslog messages. Any thread. */
 #pragma once
 
 #include "audit/query/query.h"

@@ -1,4 +1,4 @@
-/* parse_time.h - times as people type them. */
+/* parse_time.h - parses times as people type them. Any thread. */
 #pragma once
 
 #include "share/base/error.h"

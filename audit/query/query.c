@@ -1,3 +1,6 @@
+/* A query narrows the search in three steps. The filter becomes a range of ids and a few flag
+ * masks. Block summaries and the text index then rule out whole blocks. The remaining blocks are
+ * read through the smallest index that has every possible match. */
 #include "audit/query/query.h"
 
 #include "audit/query/row_decode.h"
@@ -12,76 +15,80 @@
 
 enum { PAGE_BYTES = 128 << 10, MAX_MASKS = 10 };
 
-/* Where entries are looked up. Each place has all the entries with any of its facts. */
-struct source {
-    int64_t facts;
+/* An index, or the table. It contains every entry that has any of its flags. */
+struct entry_source {
+    int64_t flags;
     const char *index;
     const char *condition;
-    bool copies; /* the index holds whole entries, and leaves the long ones to entry_long */
+    bool covering; /* a covering index; long entries are in entry_long instead */
 };
 
-#define ROUTINE_FACTS                                                                              \
-    (FACT_KIND(KIND_READ) | FACT_OP(OP_READ) | FACT_OP(OP_LIST) | FACT_ALLOW | FACT_AUTOMATIC |    \
-     FACT_COMMAND | FACT_OUTCOME)
+#define ROUTINE_FLAGS                                                                              \
+    (ENTRY_KIND(KIND_READ) | ENTRY_OP(OP_READ) | ENTRY_OP(OP_LIST) | ENTRY_ALLOW |                 \
+     ENTRY_AUTOMATIC | ENTRY_COMMAND | ENTRY_OUTCOME)
 
 /* The smallest first. */
-static const struct source sources[] = {
-    { FACT_HELD, "INDEXED BY entry_held", SCHEMA_HELD " AND " SCHEMA_SHORT, true },
-    { FACT_OUTWARD, "INDEXED BY entry_outward", SCHEMA_OUTWARD " AND " SCHEMA_SHORT, true },
-    { ~ROUTINE_FACTS, "INDEXED BY entry_notable", SCHEMA_NOTABLE, false },
+static const struct entry_source sources[] = {
+    { ENTRY_HELD, "INDEXED BY entry_held", SCHEMA_HELD " AND " SCHEMA_SHORT, true },
+    { ENTRY_OUTWARD, "INDEXED BY entry_outward", SCHEMA_OUTWARD " AND " SCHEMA_SHORT, true },
+    { ~ROUTINE_FLAGS, "INDEXED BY entry_notable", SCHEMA_NOTABLE, false },
 };
-static const struct source long_entries = { 0, "INDEXED BY entry_long", SCHEMA_LONG, false };
-static const struct source whole_table = { 0, "NOT INDEXED", "1", false };
+static const struct entry_source long_entries = { 0, "INDEXED BY entry_long", SCHEMA_LONG, false };
+static const struct entry_source whole_table = { 0, "NOT INDEXED", "1", false };
 
 /* A query under way. Entries are copied out a page at a time, each in a short transaction. */
-struct walk {
+struct query_walk {
     struct audit *audit;
     const struct audit_filter *filter;
-    int64_t masks[MAX_MASKS]; /* an entry has some fact of each */
+    int64_t masks[MAX_MASKS]; /* an entry must have some flag of each */
     size_t mask_count;
-    const struct source *source;
-    struct shelf_search search;
-    int64_t least; /* the ids that are left */
-    int64_t most;
+    const struct entry_source *source;
+    struct text_search search;
+    int64_t min_id; /* the ids that are left */
+    int64_t max_id;
     struct buffer sql;
     struct buffer page;
     struct row_context rows;
     size_t wanted; /* entries that the page has room for */
 };
 
-static void add_mask(struct walk *walk, bool wanted, int64_t mask)
+static void add_mask(struct query_walk *walk, bool wanted, int64_t mask)
 {
     if (wanted)
         walk->masks[walk->mask_count++] = mask;
 }
 
-static void choose_masks(struct walk *walk)
+static void choose_masks(struct query_walk *walk)
 {
     const struct audit_filter *filter = walk->filter;
-    int64_t ops = (int64_t)filter->ops * FACT_OP(0);
-    int64_t deciders = (int64_t)filter->deciders * FACT_BY(0);
-    int64_t verdicts = (filter->verdicts & 1U << VERDICT_ALLOW ? FACT_ALLOW : 0) |
-                       (filter->verdicts & 1U << VERDICT_DENY ? FACT_DENY : 0);
-    add_mask(walk, !filter->details, FACT_DECISION | FACT_NOTE | FACT_LEDGER);
-    add_mask(walk, filter->decisions, FACT_DECISION);
+    int64_t ops = (int64_t)filter->ops * ENTRY_OP(0);
+    int64_t deciders = (int64_t)filter->deciders * ENTRY_BY(0);
+    int64_t verdicts = (filter->verdicts & 1U << VERDICT_ALLOW ? ENTRY_ALLOW : 0) |
+                       (filter->verdicts & 1U << VERDICT_DENY ? ENTRY_DENY : 0);
+    add_mask(walk, !filter->details, ENTRY_DECISION | ENTRY_NOTE | ENTRY_LEDGER);
+    add_mask(walk, filter->decisions, ENTRY_DECISION);
     add_mask(walk, filter->kinds, filter->kinds);
     add_mask(walk, filter->ops, ops);
     add_mask(walk, filter->verdicts, verdicts);
     add_mask(walk, filter->deciders, deciders);
-    add_mask(walk, filter->asked, FACT_ASKED);
-    add_mask(walk, filter->sensitive, FACT_SENSITIVE);
-    add_mask(walk, filter->secret, FACT_SECRET);
+    add_mask(walk, filter->asked, ENTRY_ASKED);
+    add_mask(walk, filter->sensitive, ENTRY_SENSITIVE);
+    add_mask(walk, filter->secret, ENTRY_SECRET);
     add_mask(walk, filter->notable,
-             FACT_NOTABLE | (filter->details ? FACT_COMMAND | FACT_OUTCOME : 0));
+             ENTRY_NOTABLE | (filter->details ? ENTRY_COMMAND | ENTRY_OUTCOME : 0));
 }
 
-static const struct source *choose_source(const struct walk *walk)
+static const struct entry_source *choose_source(const struct query_walk *walk)
 {
-    bool copies = walk->audit->version >= SCHEMA_COPIES;
-    for (const struct source *source = sources; source < sources + COUNT_OF(sources); source++)
-        for (size_t i = 0; i < walk->mask_count; i++)
-            if (!(walk->masks[i] & ~source->facts) && (copies || !source->copies))
+    bool has_covering = walk->audit->version >= SCHEMA_COVERING;
+    for (const struct entry_source *source = sources; source < sources + COUNT_OF(sources);
+         source++)
+        for (size_t i = 0; i < walk->mask_count; i++) {
+            bool has_all_matches = !(walk->masks[i] & ~source->flags);
+            bool exists = has_covering || !source->covering;
+            if (has_all_matches && exists)
                 return source;
+        }
     return &whole_table;
 }
 
@@ -113,12 +120,12 @@ static void contains(sqlite3_context *context, int count, sqlite3_value **values
                                          (size_t)sqlite3_value_bytes(values[1])));
 }
 
-static void write_select(struct walk *walk, const struct source *source)
+static void write_select(struct query_walk *walk, const struct entry_source *source)
 {
     const struct audit_filter *filter = walk->filter;
     struct buffer *sql = &walk->sql;
     buffer_add_format(sql,
-                      "SELECT " ENTRY_COLUMNS " FROM entry e %s" ENTRY_RULE
+                      "SELECT " SQL_ENTRY_COLUMNS " FROM entry e %s" SQL_JOIN_RULE
                       "WHERE e.id BETWEEN ?1 AND ?2 AND %s",
                       source->index, source->condition);
     for (size_t i = walk->mask_count; i-- > 0;)
@@ -129,102 +136,103 @@ static void write_select(struct walk *walk, const struct source *source)
     buffer_add_text(sql, filter->match ? " AND contains(e.target, ?6)" : "");
 }
 
-static void write_sql(struct walk *walk)
+static void write_sql(struct query_walk *walk)
 {
     write_select(walk, walk->source);
-    if (walk->source->copies) {
+    if (walk->source->covering) {
         buffer_add_text(&walk->sql, " UNION ALL ");
         write_select(walk, &long_entries);
     }
     buffer_add_text(&walk->sql, walk->filter->backwards ? " ORDER BY 1 DESC" : " ORDER BY 1");
 }
 
-static void choose_range(struct walk *walk)
+static void choose_range(struct query_walk *walk)
 {
     const struct audit_filter *filter = walk->filter;
     struct audit *audit = walk->audit;
-    walk->least = filter->after_id < INT64_MAX ? filter->after_id + 1 : INT64_MAX;
-    walk->most = db_number(audit, "SELECT max(id) FROM entry", "");
-    if (filter->before_id && filter->before_id <= walk->most)
-        walk->most = filter->before_id - 1;
+    walk->min_id = filter->after_id < INT64_MAX ? filter->after_id + 1 : INT64_MAX;
+    walk->max_id = db_number(audit, "SELECT max(id) FROM entry", "");
+    if (filter->before_id && filter->before_id <= walk->max_id)
+        walk->max_id = filter->before_id - 1;
     if (!filter->run)
         return;
     int64_t start = db_number(audit, "SELECT start_id FROM run WHERE id = ?", "i", filter->run);
     int64_t end =
         db_number(audit, "SELECT max(end_id, late_id) FROM run WHERE id = ?", "i", filter->run);
-    walk->least = start > walk->least ? start : walk->least;
-    walk->most = end && end < walk->most ? end : walk->most;
+    walk->min_id = start > walk->min_id ? start : walk->min_id;
+    walk->max_id = end && end < walk->max_id ? end : walk->max_id;
 }
 
-static bool may_hold(const struct walk *walk, const struct block *block)
+static bool summary_may_match(const struct query_walk *walk, const struct block_summary *block)
 {
     const struct audit_filter *filter = walk->filter;
     for (size_t i = 0; i < walk->mask_count; i++)
-        if (!(block->facts & walk->masks[i]))
+        if (!(block->flags & walk->masks[i]))
             return false;
     return block->last_ms >= filter->since_ms &&
            (!filter->until_ms || block->first_ms < filter->until_ms) &&
            (!filter->run || block_has_run(block, filter->run));
 }
 
-static bool may_match(struct walk *walk, int64_t id)
+static bool may_match(struct query_walk *walk, int64_t id)
 {
     if (!walk->filter->match)
         return true;
-    if (!shelf_may_hold(walk->audit, &walk->search, id))
+    if (!text_index_may_match(walk->audit, &walk->search, id))
         return false;
-    /* A block's copies take less reading than its grams. */
-    if (walk->source->copies)
+    /* Reading a block from a covering index is cheaper than loading its Bloom filter. */
+    if (walk->source->covering)
         return true;
-    struct block block;
+    struct block_summary block;
     block_load(walk->audit, id, &block);
     return block_has_text(&block, walk->filter->match);
 }
 
 /* Returns whether the page is full. */
-static bool read_block(struct walk *walk, int64_t block)
+static bool read_block(struct query_walk *walk, int64_t block)
 {
     const struct audit_filter *filter = walk->filter;
     int64_t first = block << BLOCK_SHIFT;
     int64_t last = first | ((1 << BLOCK_SHIFT) - 1);
     /* SQLite ignores a value for a parameter beyond the statement's last. */
     sqlite3_stmt *row =
-        db_query(walk->audit, walk->sql.data, "iiiiis", first > walk->least ? first : walk->least,
-                 last < walk->most ? last : walk->most, filter->run, filter->since_ms,
+        db_query(walk->audit, walk->sql.data, "iiiiis", first > walk->min_id ? first : walk->min_id,
+                 last < walk->max_id ? last : walk->max_id, filter->run, filter->since_ms,
                  filter->until_ms, filter->match);
     while (db_step(walk->audit, row)) {
-        struct entry entry;
+        struct audit_entry entry;
         entry_read(row, &entry);
         row_pack(&walk->rows, &entry, &walk->page);
         if (filter->backwards)
-            walk->most = entry.id - 1;
+            walk->max_id = entry.id - 1;
         else
-            walk->least = entry.id + 1;
+            walk->min_id = entry.id + 1;
         if (--walk->wanted == 0 || walk->page.length >= PAGE_BYTES)
             return true;
     }
     return false;
 }
 
-static int read_page(struct walk *walk, struct error *error)
+static int read_page(struct query_walk *walk, struct error *error)
 {
     struct audit *audit = walk->audit;
     buffer_resize(&walk->page, 0);
     db_begin_read(audit);
     AUTO_FREE char *blocks = string_format(
         "SELECT " BLOCK_COLUMNS " FROM block %s WHERE id BETWEEN ? AND ? ORDER BY id %s",
-        audit->version >= SCHEMA_COPIES ? "INDEXED BY block_brief" : "",
+        audit->version >= SCHEMA_COVERING ? "INDEXED BY block_brief" : "",
         walk->filter->backwards ? "DESC" : "");
     sqlite3_stmt *row =
-        db_query(audit, blocks, "ii", walk->least >> BLOCK_SHIFT, walk->most >> BLOCK_SHIFT);
+        db_query(audit, blocks, "ii", walk->min_id >> BLOCK_SHIFT, walk->max_id >> BLOCK_SHIFT);
     bool full = false;
     while (!full && db_step(audit, row)) {
-        struct block block;
+        struct block_summary block;
         block_read(row, &block);
-        full = may_hold(walk, &block) && may_match(walk, block.id) && read_block(walk, block.id);
+        full = summary_may_match(walk, &block) && may_match(walk, block.id) &&
+               read_block(walk, block.id);
     }
     if (!full)
-        walk->most = 0;
+        walk->max_id = 0;
     return db_end(audit, error);
 }
 
@@ -235,11 +243,11 @@ int audit_query(struct audit *audit, const struct audit_filter *filter,
     if (filter->match)
         sqlite3_create_function(audit->db, "contains", 2, SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
                                 contains, NULL, NULL);
-    struct walk walk = { .audit = audit,
-                         .filter = filter,
-                         .rows = { .audit = audit, .filter = filter } };
+    struct query_walk walk = { .audit = audit,
+                               .filter = filter,
+                               .rows = { .audit = audit, .filter = filter } };
     if (filter->match)
-        walk.search = shelf_search_for(filter->match);
+        walk.search = text_index_search(filter->match);
     choose_masks(&walk);
     walk.source = choose_source(&walk);
     write_sql(&walk);
@@ -248,10 +256,10 @@ int audit_query(struct audit *audit, const struct audit_filter *filter,
 
     size_t limit = filter->limit ? filter->limit : SIZE_MAX;
     size_t visited = 0;
-    int64_t total = walk.most - walk.least;
-    while (result == 0 && walk.least <= walk.most && visited < limit) {
+    int64_t total = walk.max_id - walk.min_id;
+    while (result == 0 && walk.min_id <= walk.max_id && visited < limit) {
         walk.wanted = filter->project ? SIZE_MAX : limit - visited;
-        db_show(audit, "reading", total - (walk.most - walk.least), total);
+        db_progress(audit, "reading", total - (walk.max_id - walk.min_id), total);
         result = read_page(&walk, error);
         for (size_t at = 0; result == 0 && at < walk.page.length && visited < limit;) {
             struct row_source source;
@@ -311,7 +319,7 @@ int audit_command_find(struct audit *audit, int64_t run, uint64_t serial, struct
         db_query(audit, "SELECT command, parent, pid FROM commands WHERE run = ? AND serial = ?",
                  "ii", run, (int64_t)serial);
     if (!db_step(audit, row) || !db_text(row, 0)) {
-        db_refuse(audit, ENOENT, "run %" PRId64 " has no command %" PRIu64, run, serial);
+        db_error(audit, ENOENT, "run %" PRId64 " has no command %" PRIu64, run, serial);
         return db_end(audit, error);
     }
     entry_unquote(db_text(row, 0), argv);

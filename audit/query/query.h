@@ -1,5 +1,6 @@
-/* query.h - reads the history. No transaction is open while a visitor runs, so one may block or use
- * the connection. What a visitor is handed lasts until it returns. */
+/* query.h - reads the history as rows, with filters. Call from the thread that is using the
+ * connection. No transaction is open while a visitor runs, so a visitor may block or use the
+ * connection. Its arguments are valid until it returns. */
 #pragma once
 
 #include "audit/store/open.h"
@@ -37,7 +38,7 @@ struct audit_row {
     struct request request;
     bool sensitive;
     bool secret;
-    bool redacted;    /* a secret was taken out, so request is not quite what was asked */
+    bool redacted;    /* a secret was removed, so request differs from the original */
     const char *rule; /* the line as it was then */
     const char *rule_origin;
     int64_t rule_id;    /* of a saved rule */
@@ -90,8 +91,9 @@ struct audit_filter {
 /* Further bits of audit_filter.kinds. */
 enum { AUDIT_KIND_NOTE = 8, AUDIT_KIND_RULE, AUDIT_KIND_RUN, AUDIT_KIND_PRUNE };
 
-/* Sets what one of `log`'s options says: run, kind, op, verdict, by (those four take lists with
- * commas), match, since or until. The filter borrows value. -EINVAL for a bad name or value. */
+/* Applies one of `log`'s options: run, kind, op, verdict, by (the last four take comma-separated
+ * lists), match, since or until; in query_filter.c. The filter borrows value. -EINVAL for a bad
+ * name or value. */
 int audit_filter_set(struct audit *audit, struct audit_filter *filter, const char *name,
                      const char *value, struct error *error);
 
@@ -114,7 +116,7 @@ int64_t audit_newest_id(struct audit *audit, struct error *error);
  * Read it empty, then query. The caller closes it. */
 int audit_watch(struct audit *audit, struct error *error);
 
-/* As `log --json` prints it. The caller releases it. */
+/* The row as `log --json` prints it; in export.c. The caller releases it. */
 struct json_object *audit_row_json(const struct audit_row *row);
 
 struct audit_row *audit_row_copy(const struct audit_row *row);

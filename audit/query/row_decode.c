@@ -3,10 +3,6 @@
 #include "audit/store/schema.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "share/base/units.h"
-
-/* Every row repeats its asker's command line, and agents' run to tens of kilobytes. */
-enum { MAX_JSON_COMMAND = 2048 };
 
 struct owned_row {
     struct audit_row row;
@@ -49,7 +45,7 @@ static void load_run(struct row_context *context, int64_t run)
     sqlite3_stmt *row = db_query(
         context->audit,
         "SELECT extra FROM entry WHERE id = (SELECT start_id FROM run WHERE id = ?)", "i", run);
-    struct entry entry = { .extra = db_step(context->audit, row) ? db_text(row, 0) : NULL };
+    struct audit_entry entry = { .extra = db_step(context->audit, row) ? db_text(row, 0) : NULL };
     AUTO_JSON struct json_object *start = entry_extra(&entry);
     context->run_name = json_get_text(start, "name");
     context->project = json_get_text(start, "project");
@@ -73,38 +69,42 @@ static void take_outcome(struct owned_row *owned, struct json_object *extra)
 #define THE_OUTCOME(index)                                                                         \
     "SELECT result, extra FROM entry " index " WHERE run = ? AND ref = ? AND facts = 8192"
 
-static void find_command(struct audit *audit, const struct entry *entry, struct entry *joined)
+static void find_command(struct audit *audit, const struct audit_entry *entry,
+                         struct audit_entry *joined)
 {
     const char *copy_first =
         "SELECT target FROM entry INDEXED BY entry_command"
         " WHERE run = ?1 AND ref = ?2 AND " SCHEMA_SHORT_COMMAND " UNION ALL " THE_COMMAND;
-    sqlite3_stmt *row = db_query(audit, audit->version >= SCHEMA_COPIES ? copy_first : THE_COMMAND,
-                                 "ii", entry->run, entry->ref);
-    joined->facts |= FACT_COMMAND;
+    sqlite3_stmt *row =
+        db_query(audit, audit->version >= SCHEMA_COVERING ? copy_first : THE_COMMAND, "ii",
+                 entry->run, entry->ref);
+    joined->flags |= ENTRY_COMMAND;
     joined->target = db_step(audit, row) ? db_text(row, 0) : NULL;
 }
 
-static void find_outcome(struct audit *audit, const struct entry *entry, struct entry *joined)
+static void find_outcome(struct audit *audit, const struct audit_entry *entry,
+                         struct audit_entry *joined)
 {
-    const char *sql =
-        audit->version >= SCHEMA_COPIES ? THE_OUTCOME("INDEXED BY entry_outcome") : THE_OUTCOME("");
+    const char *sql = audit->version >= SCHEMA_COVERING ? THE_OUTCOME("INDEXED BY entry_outcome")
+                                                        : THE_OUTCOME("");
     sqlite3_stmt *row = db_query(audit, sql, "ii", entry->run, entry->seq);
     if (!db_step(audit, row))
         return;
-    joined->facts |= FACT_OUTCOME;
+    joined->flags |= ENTRY_OUTCOME;
     joined->result = db_text(row, 0);
     joined->extra = db_text(row, 1);
 }
 
-/* After the entry comes one with what is joined to it. With FACT_COMMAND its target is the asker's
- * command, which holds until the next such; with FACT_OUTCOME it has the outcome's result and
- * extra. */
-void row_pack(struct row_context *context, const struct entry *entry, struct buffer *out)
+/* Packs the entry and then a second one with the joined data. With ENTRY_COMMAND, the second's
+ * target is the requesting command, which also applies to later rows until the next such entry.
+ * With ENTRY_OUTCOME, it has the outcome's result and extra. */
+void row_pack(struct row_context *context, const struct audit_entry *entry, struct buffer *out)
 {
-    struct entry joined = { 0 };
-    bool decision = entry->facts & FACT_DECISION;
-    if (decision && entry->ref && !context->filter->no_command &&
-        (entry->run != context->packed_run || entry->ref != context->packed_serial)) {
+    struct audit_entry joined = { 0 };
+    bool decision = entry->flags & ENTRY_DECISION;
+    bool wants_command = decision && entry->ref && !context->filter->no_command;
+    bool already_packed = entry->run == context->packed_run && entry->ref == context->packed_serial;
+    if (wants_command && !already_packed) {
         find_command(context->audit, entry, &joined);
         context->packed_run = entry->run;
         context->packed_serial = entry->ref;
@@ -121,7 +121,7 @@ size_t row_unpack(const char *bytes, struct row_source *source)
     return size + entry_unpack(bytes + size, &source->joined);
 }
 
-static void join_outcome(struct owned_row *owned, const struct entry *outcome)
+static void join_outcome(struct owned_row *owned, const struct audit_entry *outcome)
 {
     owned->row.has_outcome = true;
     owned->row.result = outcome->result;
@@ -129,35 +129,35 @@ static void join_outcome(struct owned_row *owned, const struct entry *outcome)
     take_outcome(owned, extra);
 }
 
-/* Which of count facts from the first on holds. */
-static int which(int64_t facts, int64_t first, int count)
+/* The index of the flag that is set among `count` consecutive ones starting at `first`. */
+static int which_flag(int64_t flags, int64_t first, int count)
 {
     for (int i = 1; i < count; i++)
-        if (facts & first << i)
+        if (flags & first << i)
             return i;
     return 0;
 }
 
-static void take_decision(struct owned_row *owned, int64_t facts)
+static void take_decision(struct owned_row *owned, int64_t flags)
 {
     struct audit_row *row = &owned->row;
     struct request *request = &row->request;
-    request->kind = which(facts, FACT_KIND(0), KIND_COUNT);
-    request->op = which(facts, FACT_OP(0), OP_COUNT);
+    request->kind = which_flag(flags, ENTRY_KIND(0), KIND_COUNT);
+    request->op = which_flag(flags, ENTRY_OP(0), OP_COUNT);
     request->target = row->target;
-    request->arriving = facts & FACT_ARRIVING;
-    request->directory = facts & FACT_DIRECTORY;
-    request->scratch = facts & FACT_SCRATCH;
-    request->writable = facts & FACT_WRITABLE;
-    request->tainted = facts & FACT_TAINTED;
+    request->arriving = flags & ENTRY_ARRIVING;
+    request->directory = flags & ENTRY_DIRECTORY;
+    request->scratch = flags & ENTRY_SCRATCH;
+    request->writable = flags & ENTRY_WRITABLE;
+    request->tainted = flags & ENTRY_TAINTED;
     row->decision = true;
     row->kind = kind_name(request->kind);
     row->op = op_name(request->op);
-    row->verdict = facts & FACT_ALLOW ? VERDICT_ALLOW : VERDICT_DENY;
-    row->by = which(facts, FACT_BY(0), BY_COUNT);
-    row->sensitive = facts & FACT_SENSITIVE;
-    row->secret = facts & FACT_SECRET;
-    row->redacted = facts & FACT_REDACTED;
+    row->verdict = flags & ENTRY_ALLOW ? VERDICT_ALLOW : VERDICT_DENY;
+    row->by = which_flag(flags, ENTRY_BY(0), BY_COUNT);
+    row->sensitive = flags & ENTRY_SENSITIVE;
+    row->secret = flags & ENTRY_SECRET;
+    row->redacted = flags & ENTRY_REDACTED;
 }
 
 static void take_extra(struct owned_row *owned, struct json_object *extra)
@@ -193,21 +193,21 @@ static void take_extra(struct owned_row *owned, struct json_object *extra)
     take_outcome(owned, extra);
 }
 
-static const char *other_kind(int64_t facts)
+static const char *other_kind(int64_t flags)
 {
     static const char *const names[] = { "note", "rule", "run", "prune", "command", "outcome" };
-    return names[which(facts, FACT_NOTE, COUNT_OF(names))];
+    return names[which_flag(flags, ENTRY_NOTE, COUNT_OF(names))];
 }
 
 int row_visit(struct row_context *context, const struct row_source *source,
               int (*visit)(const struct audit_row *row, void *data), void *data, size_t *visited,
               struct error *error)
 {
-    const struct entry *entry = &source->entry;
+    const struct audit_entry *entry = &source->entry;
     const char *project = context->filter->project;
-    bool outcome = entry->facts == FACT_OUTCOME;
+    bool outcome = entry->flags == ENTRY_OUTCOME;
     load_run(context, entry->run);
-    if (source->joined.facts & FACT_COMMAND) {
+    if (source->joined.flags & ENTRY_COMMAND) {
         free(context->command);
         context->command = string_copy(source->joined.target);
     }
@@ -216,13 +216,13 @@ int row_visit(struct row_context *context, const struct row_source *source,
         .id = entry->id,
         .time_ms = entry->time_ms,
         .run = entry->run,
-        .number = entry->facts & FACT_LEDGER ? 0 : (uint64_t)entry->seq,
+        .number = entry->flags & ENTRY_LEDGER ? 0 : (uint64_t)entry->seq,
         .run_name = context->run_name,
         .project = context->project,
         .workspace = context->workspace,
         .home = context->home,
-        .kind = other_kind(entry->facts),
-        .op = other_kind(entry->facts),
+        .kind = other_kind(entry->flags),
+        .op = other_kind(entry->flags),
         .target = entry->target ? entry->target : "",
         .pid = (int)entry->pid,
         .serial = outcome ? 0 : (uint64_t)entry->ref,
@@ -233,16 +233,16 @@ int row_visit(struct row_context *context, const struct row_source *source,
         .rule_id = entry->rule_id,
         .result = entry->result,
         .count = entry->count,
-        .details = entry->facts & FACT_LEDGER ? entry->extra : NULL,
+        .details = entry->flags & ENTRY_LEDGER ? entry->extra : NULL,
     };
-    if (entry->facts & FACT_DECISION) {
-        take_decision(&owned, entry->facts);
+    if (entry->flags & ENTRY_DECISION) {
+        take_decision(&owned, entry->flags);
         owned.row.command = entry->ref ? context->command : NULL;
     }
     AUTO_JSON struct json_object *extra = entry_extra(entry);
     if (extra)
         take_extra(&owned, extra);
-    if (source->joined.facts & FACT_OUTCOME)
+    if (source->joined.flags & ENTRY_OUTCOME)
         join_outcome(&owned, &source->joined);
     int result = db_end(context->audit, error);
     if (result < 0 || (project && !text_equal(project, owned.row.project)))
@@ -278,90 +278,4 @@ void audit_row_free(struct audit_row *row)
     if (row)
         release_owned((struct owned_row *)row);
     free(row);
-}
-
-static void set_or_null(struct json_object *object, const char *key, int64_t value)
-{
-    json_object_object_add(object, key, value ? json_object_new_int64(value) : NULL);
-}
-
-static void add_common(struct json_object *object, const struct audit_row *row)
-{
-    json_set_int(object, "id", row->id);
-    json_set_text(object, "time", time_label(row->time_ms).text);
-    set_or_null(object, "run", row->run);
-    json_set_text(object, "run_name", row->run_name);
-    set_or_null(object, "pid", row->pid);
-    set_or_null(object, "serial", (int64_t)row->serial);
-    bool cut = row->command && strnlen(row->command, MAX_JSON_COMMAND + 1) > MAX_JSON_COMMAND;
-    AUTO_FREE char *start = cut ? string_format("%.*s...", MAX_JSON_COMMAND, row->command) : NULL;
-    json_set_text(object, "command", cut ? start : row->command);
-    json_set_text(object, "kind", row->kind);
-    json_set_text(object, "op", row->op);
-    json_set_text(object, "target", row->target);
-    json_set_text(object, "verdict", row->decision ? verdict_name(row->verdict) : NULL);
-    json_set_text(object, "by", row->decision ? decider_name(row->by) : NULL);
-    json_set_text(object, "rule", row->rule);
-    json_set_text(object, "result", row->result);
-    json_set_int(object, "count", row->count);
-    json_set_bool(object, "sensitive", row->sensitive);
-    json_set_bool(object, "secret", row->secret);
-}
-
-static void add_particular(struct json_object *object, const struct audit_row *row)
-{
-    const struct request *request = &row->request;
-    const char *texts[][2] = {
-        { "rule_origin", row->rule_origin },
-        { "other", request->other },
-        { "program", request->program },
-        { "cwd", request->cwd },
-        { "who", row->who },
-        { "reason", row->reason },
-        { "lifetime", row->lifetime },
-        { "project", row->decision ? NULL : row->project },
-    };
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        extra_set_text(&object, texts[i][0], texts[i][1]);
-    extra_set_int(&object, "rule_id", row->rule_id);
-    extra_set_int(&object, "request", row->request_id);
-    extra_set_int(&object, "waited_ms", row->waited_ms);
-    extra_set_int(&object, "started", (int64_t)row->started);
-    extra_set_int(&object, "parent", (int64_t)row->parent);
-    if (request->other)
-        json_set_bool(object, "arriving", request->arriving);
-    if (row->decision && request->kind == KIND_EXEC)
-        json_set_strings(object, "argv", &request->argv);
-    if (row->has_status)
-        json_set_int(object, "status", row->status);
-    if (row->has_outcome)
-        json_set_int(object, "duration_ms", row->duration_ms);
-    if (row->address || row->bytes_out || row->bytes_in ||
-        (row->decision && request->kind == KIND_CONNECT)) {
-        json_set_text(object, "address", row->address);
-        json_set_int(object, "bytes_out", row->bytes_out);
-        json_set_int(object, "bytes_in", row->bytes_in);
-    }
-}
-
-static void add_details(struct json_object *object, const char *text)
-{
-    AUTO_JSON struct json_object *details = json_parse_line(text, strlen(text));
-    if (!details)
-        return;
-    json_object_object_foreach(details, key, value)
-    {
-        if (!json_object_object_get_ex(object, key, NULL))
-            json_object_object_add(object, key, json_object_get(value));
-    }
-}
-
-struct json_object *audit_row_json(const struct audit_row *row)
-{
-    struct json_object *object = json_object_new_object();
-    add_common(object, row);
-    add_particular(object, row);
-    if (row->details)
-        add_details(object, row->details);
-    return object;
 }

@@ -1,15 +1,15 @@
 #include "audit/query/user_sql.h"
 
+#include "audit/store/db.h"
 #include "audit/store/runs.h"
-#include "audit/store/statements.h"
 #include "share/base/buffer.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
 #define MAX_RESULT (INT64_C(4) << 30)
 
-/* Attaching a file and most pragmas count as reading to SQLite, and are kept out here. What would
- * change the database is refused before it runs. */
+/* SQLite counts ATTACH and most pragmas as read-only, so they are denied here. prepare_one
+ * refuses statements that write. */
 static int authorize(void *data, int action, const char *first, const char *second,
                      const char *database, const char *view)
 {
@@ -33,12 +33,12 @@ static int authorize(void *data, int action, const char *first, const char *seco
 static void fail_query(struct audit *audit, int code)
 {
     if (code == SQLITE_AUTH)
-        db_refuse(audit, EPERM, "sql can only read; write a SELECT");
+        db_error(audit, EPERM, "sql can only read; write a SELECT");
     else if (code == SQLITE_ERROR || code == SQLITE_TOOBIG || code == SQLITE_MISMATCH)
-        db_refuse(audit, EINVAL, "bad query: %s; 'gatehouse sql --help' lists the views",
-                  sqlite3_errmsg(audit->db));
+        db_error(audit, EINVAL, "bad query: %s; 'gatehouse sql --help' lists the views",
+                 sqlite3_errmsg(audit->db));
     else
-        db_fail(audit, code);
+        db_sqlite_error(audit, code);
 }
 
 static sqlite3_stmt *prepare_one(struct audit *audit, const char *query)
@@ -50,11 +50,11 @@ static sqlite3_stmt *prepare_one(struct audit *audit, const char *query)
     if (code != SQLITE_OK)
         fail_query(audit, code);
     else if (!statement)
-        db_refuse(audit, EINVAL, "the query is empty");
+        db_error(audit, EINVAL, "the query is empty");
     else if (!sqlite3_stmt_readonly(statement) || !sqlite3_column_count(statement))
         fail_query(audit, SQLITE_AUTH);
     else if (sqlite3_prepare_v2(audit->db, rest, -1, &second, NULL) != SQLITE_OK || second)
-        db_refuse(audit, EINVAL, "sql takes one statement at a time");
+        db_error(audit, EINVAL, "sql takes one statement at a time");
     sqlite3_finalize(second);
     return statement;
 }
@@ -88,10 +88,10 @@ static void spool_rows(struct audit *audit, sqlite3_stmt *statement, FILE *spool
             size += spool_cell(spool, type, text, (size_t)sqlite3_column_bytes(statement, i));
         }
     if (fflush(spool) != 0 || ferror(spool))
-        db_refuse(audit, errno, "cannot keep the result in /tmp: %s", strerror(errno));
+        db_error(audit, errno, "cannot keep the result in /tmp: %s", strerror(errno));
     else if (code == SQLITE_ROW)
-        db_refuse(audit, EFBIG,
-                  "the result is larger than 4G; add a LIMIT, or use 'gatehouse export'");
+        db_error(audit, EFBIG,
+                 "the result is larger than 4G; add a LIMIT, or use 'gatehouse export'");
     else if (code != SQLITE_DONE)
         fail_query(audit, code);
 }
@@ -117,7 +117,7 @@ static bool read_row(FILE *spool, struct cell *cells, size_t count, struct buffe
 
 static int show_working(void *audit)
 {
-    db_show(audit, "querying", 0, 0);
+    db_progress(audit, "querying", 0, 0);
     return 0;
 }
 

@@ -1,4 +1,5 @@
-/* user_sql.h - a person's own query. It can only read. */
+/* user_sql.h - runs the read-only query of `gatehouse sql`. Call from the thread that is using
+ * the connection. */
 #pragma once
 
 #include "audit/store/open.h"

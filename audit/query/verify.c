@@ -10,34 +10,34 @@
 #include <inttypes.h>
 
 #define ID "%" PRId64
-#define FAULT(walk, ...) db_refuse((walk)->audit, EBADMSG, __VA_ARGS__)
+#define FAULT(walk, ...) db_error((walk)->audit, EBADMSG, __VA_ARGS__)
 
-/* A run that has started and not ended, at the place that the walk has reached. */
+/* A run that has started but not ended at the current position of the walk. */
 struct open_run {
     int64_t id;
     int64_t last_id;
     bool removed; /* it is not in the run table, or is being pruned */
-    struct chain chain;
+    struct hash_chain chain;
 };
 
-struct walk {
+struct verify_walk {
     struct audit *audit;
     struct audit_check *check;
-    struct chain ledger;
-    bool trimmed; /* the ledger's beginning is gone, */
-    bool pruned;  /* and whether a prune is on record */
+    struct hash_chain ledger;
+    bool trimmed; /* the ledger's beginning is gone */
+    bool pruned;  /* a prune is on record */
     struct open_run *open;
     size_t open_count;
     int64_t last_run;
     struct hash_table removed; /* runs that a prune entry has yet to account for */
-    struct block block;
-    struct shelf shelf;
+    struct block_summary block;
+    struct text_segment segment;
     const char *kept;
     int64_t kept_id;
     bool kept_differs;
 };
 
-static struct open_run *find_open(struct walk *walk, int64_t run)
+static struct open_run *find_open(struct verify_walk *walk, int64_t run)
 {
     for (size_t i = walk->open_count; i-- > 0;)
         if (walk->open[i].id == run)
@@ -45,8 +45,9 @@ static struct open_run *find_open(struct walk *walk, int64_t run)
     return NULL;
 }
 
-/* An ended run's head is in the ledger; the others are taken in here. */
-static void write_head(const struct walk *walk, int64_t id, char *head, size_t size)
+/* The digest covers the ledger's head and those of open runs. Heads of ended runs are in the
+ * ledger already. */
+static void write_head(const struct verify_walk *walk, int64_t id, char *head, size_t size)
 {
     AUTO_BUFFER struct buffer heads = { 0 };
     buffer_add(&heads, walk->ledger.head, HASH_SIZE);
@@ -55,7 +56,7 @@ static void write_head(const struct walk *walk, int64_t id, char *head, size_t s
     snprintf(head, size, ID ":%s", id, hash_label(heads.data, heads.length).text);
 }
 
-static void compare_kept(struct walk *walk)
+static void compare_kept(struct verify_walk *walk)
 {
     char head[sizeof walk->check->head];
     write_head(walk, walk->kept_id, head, sizeof head);
@@ -63,8 +64,8 @@ static void compare_kept(struct walk *walk)
     walk->kept = NULL;
 }
 
-/* A gap in the ledger has a better name if it is where a whole run has gone. */
-static void suspect_removed_run(struct walk *walk)
+/* If a gap in the ledger is where a whole run was, report that: it is the clearer message. */
+static void suspect_removed_run(struct verify_walk *walk)
 {
     int64_t next = walk->last_run + 1;
     if ((walk->last_run || !walk->trimmed) &&
@@ -75,7 +76,8 @@ static void suspect_removed_run(struct walk *walk)
         FAULT(walk, "run " ID " was removed", next);
 }
 
-static void follow(struct walk *walk, struct chain *chain, const struct entry *entry)
+static void follow(struct verify_walk *walk, struct hash_chain *chain,
+                   const struct audit_entry *entry)
 {
     bool ledger = chain == &walk->ledger;
     int64_t missing = entry->seq - chain->seq - 1;
@@ -94,7 +96,7 @@ static void follow(struct walk *walk, struct chain *chain, const struct entry *e
         FAULT(walk, "event " ID " in %s was edited, inserted or moved", entry->id, place);
 }
 
-static void check_policy(struct walk *walk, int64_t run, const char *digest)
+static void check_policy(struct verify_walk *walk, int64_t run, const char *digest)
 {
     sqlite3_stmt *row =
         db_query(walk->audit, "SELECT text FROM policy WHERE digest = ?", "s", digest);
@@ -103,7 +105,8 @@ static void check_policy(struct walk *walk, int64_t run, const char *digest)
         FAULT(walk, "the policy of run " ID " was edited or removed", run);
 }
 
-static void start_run(struct walk *walk, const struct entry *entry, struct json_object *extra)
+static void start_run(struct verify_walk *walk, const struct audit_entry *entry,
+                      struct json_object *extra)
 {
     struct open_run run = { .id = entry->run, .last_id = entry->id };
     int64_t start =
@@ -121,7 +124,7 @@ static void start_run(struct walk *walk, const struct entry *entry, struct json_
     walk->open[walk->open_count++] = run;
 }
 
-static void check_length(struct walk *walk, const struct open_run *run, int64_t length)
+static void check_length(struct verify_walk *walk, const struct open_run *run, int64_t length)
 {
     if (run->chain.seq < length)
         FAULT(walk, "the tail of run " ID " was cut: " ID " missing after event " ID, run->id,
@@ -129,13 +132,13 @@ static void check_length(struct walk *walk, const struct open_run *run, int64_t 
 }
 
 /* end_id is 0 for a run that is live. */
-static void check_record(struct walk *walk, const struct open_run *run, int64_t end_id)
+static void check_record(struct verify_walk *walk, const struct open_run *run, int64_t end_id)
 {
     sqlite3_stmt *row =
         db_query(walk->audit, "SELECT seq, head, end_id FROM run WHERE id = ?", "i", run->id);
     if (!db_step(walk->audit, row))
         return;
-    struct chain stored;
+    struct hash_chain stored;
     chain_read(row, 0, &stored);
     check_length(walk, run, stored.seq);
     if (stored.seq != run->chain.seq || memcmp(stored.head, run->chain.head, HASH_SIZE) != 0 ||
@@ -144,7 +147,8 @@ static void check_record(struct walk *walk, const struct open_run *run, int64_t 
               run->last_id);
 }
 
-static void end_run(struct walk *walk, const struct entry *entry, struct json_object *extra)
+static void end_run(struct verify_walk *walk, const struct audit_entry *entry,
+                    struct json_object *extra)
 {
     struct open_run *run = find_open(walk, entry->run);
     if (!run)
@@ -159,7 +163,7 @@ static void end_run(struct walk *walk, const struct entry *entry, struct json_ob
     memmove(run, run + 1, (size_t)(walk->open + walk->open_count - run) * sizeof *run);
 }
 
-static void account_for_pruned(struct walk *walk, struct json_object *extra)
+static void account_for_pruned(struct verify_walk *walk, struct json_object *extra)
 {
     struct json_object *runs = json_get(extra, "runs", json_type_array);
     for (size_t i = 0; runs && i < json_object_array_length(runs); i++) {
@@ -169,23 +173,23 @@ static void account_for_pruned(struct walk *walk, struct json_object *extra)
     walk->pruned = true;
 }
 
-static void check_ledger_entry(struct walk *walk, const struct entry *entry)
+static void check_ledger_entry(struct verify_walk *walk, const struct audit_entry *entry)
 {
     follow(walk, &walk->ledger, entry);
     AUTO_JSON struct json_object *extra = entry_extra(entry);
-    if (entry->facts & FACT_PRUNE)
+    if (entry->flags & ENTRY_PRUNE)
         account_for_pruned(walk, extra);
-    else if ((entry->facts & FACT_RUN) && text_equal(json_get_name(extra, "op"), "start"))
+    else if ((entry->flags & ENTRY_RUN) && text_equal(json_get_name(extra, "op"), "start"))
         start_run(walk, entry, extra);
-    else if (entry->facts & FACT_RUN)
+    else if (entry->flags & ENTRY_RUN)
         end_run(walk, entry, extra);
-    else if ((entry->facts & FACT_FROM_OUTSIDE) &&
+    else if ((entry->flags & ENTRY_FROM_OUTSIDE) &&
              db_number(walk->audit, "SELECT 1 FROM run WHERE id = ? AND late_id < ?", "ii",
                        entry->run, entry->id))
         FAULT(walk, "the record of run " ID " was edited", entry->run);
 }
 
-static void check_run_entry(struct walk *walk, const struct entry *entry)
+static void check_run_entry(struct verify_walk *walk, const struct audit_entry *entry)
 {
     struct open_run *run = find_open(walk, entry->run);
     if (!run && entry->run == walk->last_run + 1) {
@@ -219,48 +223,48 @@ static bool has_right_types(sqlite3_stmt *row)
     return true;
 }
 
-static void check_shelf(struct walk *walk)
+static void check_text_index(struct verify_walk *walk)
 {
-    int64_t block = shelf_compare(walk->audit, &walk->shelf);
+    int64_t block = text_index_compare(walk->audit, &walk->segment);
     if (block >= 0)
         FAULT(walk, "the index that finds text in events " ID " to " ID " was edited",
               block << BLOCK_SHIFT, ((block + 1) << BLOCK_SHIFT) - 1);
-    shelf_release(&walk->shelf);
+    text_index_release(&walk->segment);
 }
 
-static void check_entries(struct walk *walk, int64_t newest)
+static void check_entries(struct verify_walk *walk, int64_t newest)
 {
     struct audit *audit = walk->audit;
-    sqlite3_stmt *row =
-        db_query(audit, "SELECT " ENTRY_COLUMNS " FROM entry e" ENTRY_RULE "ORDER BY e.id", "");
+    sqlite3_stmt *row = db_query(
+        audit, "SELECT " SQL_ENTRY_COLUMNS " FROM entry e" SQL_JOIN_RULE "ORDER BY e.id", "");
     while (db_step(audit, row)) {
-        struct entry entry;
+        struct audit_entry entry;
         bool typed = has_right_types(row);
         entry_read(row, &entry);
         if (!typed || entry.seq < 0)
             FAULT(walk, "event " ID " was edited or inserted", entry.id);
         if (walk->kept && entry.id > walk->kept_id)
             compare_kept(walk);
-        if (entry.id >> SHELF_SHIFT != walk->shelf.id)
-            check_shelf(walk);
-        shelf_add(&walk->shelf, &entry);
+        if (entry.id >> SEGMENT_SHIFT != walk->segment.id)
+            check_text_index(walk);
+        text_index_add(&walk->segment, &entry);
         if (!walk->check->entries++ || entry.id >> BLOCK_SHIFT != walk->block.id) {
             block_load(audit, entry.id >> BLOCK_SHIFT, &walk->block);
-            db_show(audit, "verifying", entry.id, newest);
+            db_progress(audit, "verifying", entry.id, newest);
         }
         if (audit->code)
             break;
-        if (entry.facts & FACT_LEDGER)
+        if (entry.flags & ENTRY_LEDGER)
             check_ledger_entry(walk, &entry);
         else
             check_run_entry(walk, &entry);
         if (block_add(&walk->block, &entry))
             FAULT(walk, "the index that finds event " ID " was edited", entry.id);
     }
-    check_shelf(walk);
+    check_text_index(walk);
 }
 
-static void check_ends(struct walk *walk, const struct chain *stored, int64_t newest)
+static void check_ends(struct verify_walk *walk, const struct hash_chain *stored, int64_t newest)
 {
     if (stored->seq > walk->ledger.seq) {
         suspect_removed_run(walk);
@@ -285,7 +289,7 @@ static void check_ends(struct walk *walk, const struct chain *stored, int64_t ne
         FAULT(walk, "the table of runs has one that the ledger lacks");
 }
 
-static void check_kept(struct walk *walk, int64_t newest)
+static void check_kept(struct verify_walk *walk, int64_t newest)
 {
     if (walk->kept_id > newest)
         FAULT(walk,
@@ -302,13 +306,13 @@ static void check_kept(struct walk *walk, int64_t newest)
 
 static int show_checking(void *audit)
 {
-    db_show(audit, "checking the file", 0, 0);
+    db_progress(audit, "checking the file", 0, 0);
     return 0;
 }
 
-/* In newer releases of SQLite, integrity_check misses a row that only a partial index has. Queries
- * would show that, or take it for a decision's command or outcome. */
-static void check_index_sizes(struct walk *walk)
+/* In newer releases of SQLite, integrity_check misses a row that is only in a partial index.
+ * Queries would show such a row, or use it as a decision's command or outcome. */
+static void check_index_sizes(struct verify_walk *walk)
 {
     static const struct {
         const char *name;
@@ -338,7 +342,7 @@ static void check_index_sizes(struct walk *walk)
         FAULT(walk, "the index %s was edited: it has rows too many or too few", db_text(row, 0));
 }
 
-static void check_file(struct walk *walk)
+static void check_file(struct verify_walk *walk)
 {
     struct audit *audit = walk->audit;
     sqlite3_progress_handler(audit->db, 1000000, show_checking, audit);
@@ -362,12 +366,12 @@ int audit_verify(struct audit *audit, const char *kept, struct audit_check *chec
                  struct error *error)
 {
     *check = (struct audit_check){ 0 };
-    struct walk walk = { .audit = audit, .check = check, .kept = kept };
+    struct verify_walk walk = { .audit = audit, .check = check, .kept = kept };
     if (kept && !parse_head(kept, &walk.kept_id))
         return error_message(error, EINVAL, "%s is not a head as verify prints it, ID:HASH", kept);
     db_begin_read(audit);
     schema_check(audit);
-    struct chain stored = { 0 };
+    struct hash_chain stored = { 0 };
     sqlite3_stmt *row = db_query(audit, "SELECT seq, head, base_seq, base_head FROM ledger", "");
     if (db_step(audit, row)) {
         chain_read(row, 0, &stored);

@@ -1,4 +1,5 @@
-/* verify.h - checks that the history is as it was written. */
+/* verify.h - checks the hash chains, indexes and schema, to show that the history is as it was
+ * written. Call from the thread that is using the connection. */
 #pragma once
 
 #include "audit/store/open.h"
@@ -8,7 +9,7 @@ struct audit_check {
     int64_t runs;
     int64_t live_runs;
     int64_t unpruned; /* rows that an interrupted prune has left, which are not checked */
-    char head[88];    /* ID:HASH, which stands for everything up to that id */
+    char head[88];    /* ID:HASH, a digest of everything up to that id */
 };
 
 /* -EBADMSG names the first thing that is wrong. kept is a head from an earlier check, or NULL;

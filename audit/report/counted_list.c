@@ -9,7 +9,7 @@
 enum { MAX_OPEN = 256 };
 
 /* An item that is in memory. */
-struct open_item {
+struct cached_item {
     int64_t id;
     bool stored;
     struct json_object *item;
@@ -17,8 +17,8 @@ struct open_item {
 
 struct spill {
     struct audit store;
-    int64_t tallies;
-    struct hash_table open; /* by the hash of their tally and texts */
+    int64_t list_count;
+    struct hash_table open; /* by the SHA-256 of their list and key */
 };
 
 struct spill *spill_open(void)
@@ -29,7 +29,7 @@ struct spill *spill_open(void)
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     int code = sqlite3_open_v2(store->path, &store->db, flags, NULL);
     if (code != SQLITE_OK)
-        db_fail(store, code);
+        db_sqlite_error(store, code);
     db_script(store, "PRAGMA journal_mode = OFF; PRAGMA cache_size = -512; BEGIN;"
                      "CREATE TABLE item(id INTEGER PRIMARY KEY, json);"
                      "CREATE TABLE name(hash PRIMARY KEY, id) WITHOUT ROWID");
@@ -48,7 +48,7 @@ int spill_check(struct spill *spill, struct error *error)
 
 static void free_open(void *open)
 {
-    json_release(&((struct open_item *)open)->item);
+    json_release(&((struct cached_item *)open)->item);
     free(open);
 }
 
@@ -68,18 +68,18 @@ static void store_item(struct spill *spill, int64_t id, struct json_object *item
 static struct json_object *load_item(struct spill *spill, int64_t id)
 {
     sqlite3_stmt *row = db_query(&spill->store, "SELECT json FROM item WHERE id = ?", "i", id);
-    struct entry entry = { .extra = db_step(&spill->store, row) ? db_text(row, 0) : NULL };
+    struct audit_entry entry = { .extra = db_step(&spill->store, row) ? db_text(row, 0) : NULL };
     struct json_object *item = entry_extra(&entry);
     sqlite3_reset(row);
     if (!item)
-        db_fail(&spill->store, SQLITE_IOERR);
+        db_sqlite_error(&spill->store, SQLITE_IOERR);
     return item;
 }
 
 static void store_open(struct spill *spill)
 {
     for (struct hash_cursor at = { 0 }; hash_table_next(&spill->open, &at);) {
-        const struct open_item *open = at.value;
+        const struct cached_item *open = at.value;
         store_item(spill, open->id, open->item);
         if (!open->stored)
             db_run(&spill->store, "INSERT INTO name VALUES(?, ?)", "hi", at.key, open->id);
@@ -87,30 +87,30 @@ static void store_open(struct spill *spill)
     hash_table_release(&spill->open, free_open);
 }
 
-struct tally tally_new(struct spill *spill)
+struct tally counted_list_new(struct spill *spill)
 {
-    return (struct tally){ .spill = spill, .id = ++spill->tallies * MAX_TALLIED };
+    return (struct tally){ .spill = spill, .id = ++spill->list_count * MAX_TALLIED };
 }
 
-static struct json_object *open_item(struct tally *tally, const struct buffer *key, bool makes)
+static struct json_object *open_item(struct tally *list, const struct buffer *key, bool makes)
 {
-    struct spill *spill = tally->spill;
+    struct spill *spill = list->spill;
     unsigned char hash[HASH_SIZE];
     hash_digest(key->data, key->length, hash);
-    const struct open_item *known = hash_table_get(&spill->open, hash, sizeof hash);
+    const struct cached_item *known = hash_table_get(&spill->open, hash, sizeof hash);
     if (known)
         return known->item;
-    struct open_item open = {
+    struct cached_item open = {
         .id = db_number(&spill->store, "SELECT id FROM name WHERE hash = ?", "h", hash),
     };
     open.stored = open.id;
     if (open.stored)
         open.item = load_item(spill, open.id);
-    else if (makes && tally->count == MAX_TALLIED)
-        tally->omitted++;
+    else if (makes && list->count == MAX_TALLIED)
+        list->omitted++;
     else if (makes)
-        open = (struct open_item){ .id = tally->id + (int64_t)tally->count++,
-                                   .item = json_object_new_object() };
+        open = (struct cached_item){ .id = list->id + (int64_t)list->count++,
+                                     .item = json_object_new_object() };
     if (!open.item)
         return NULL;
     if (spill->open.count == MAX_OPEN)
@@ -119,43 +119,43 @@ static struct json_object *open_item(struct tally *tally, const struct buffer *k
     return open.item;
 }
 
-struct json_object *tally_item(struct tally *tally, ...)
+struct json_object *counted_list_item(struct tally *list, ...)
 {
     AUTO_BUFFER struct buffer key = { 0 };
-    buffer_add(&key, &tally->id, sizeof tally->id);
+    buffer_add(&key, &list->id, sizeof list->id);
     va_list texts;
-    va_start(texts, tally);
+    va_start(texts, list);
     for (const char *text; (text = va_arg(texts, const char *));)
         buffer_add(&key, text, strlen(text) + 1);
     va_end(texts);
-    return open_item(tally, &key, true);
+    return open_item(list, &key, true);
 }
 
-struct json_object *tally_find(struct tally *tally, const char *text)
+struct json_object *counted_list_find(struct tally *list, const char *text)
 {
     AUTO_BUFFER struct buffer key = { 0 };
-    buffer_add(&key, &tally->id, sizeof tally->id);
+    buffer_add(&key, &list->id, sizeof list->id);
     buffer_add(&key, text, strlen(text) + 1);
-    return open_item(tally, &key, false);
+    return open_item(list, &key, false);
 }
 
-void tally_append(struct tally *tally, struct json_object *item)
+void counted_list_append(struct tally *list, struct json_object *item)
 {
-    if (tally->count == MAX_TALLIED)
-        tally->omitted++;
+    if (list->count == MAX_TALLIED)
+        list->omitted++;
     else
-        store_item(tally->spill, tally->id + (int64_t)tally->count++, item);
+        store_item(list->spill, list->id + (int64_t)list->count++, item);
 }
 
-struct json_object *tally_get(const struct tally *tally, size_t index)
+struct json_object *tally_get(const struct tally *list, size_t index)
 {
-    store_open(tally->spill);
-    return index < tally->count ? load_item(tally->spill, tally->id + (int64_t)index) : NULL;
+    store_open(list->spill);
+    return index < list->count ? load_item(list->spill, list->id + (int64_t)index) : NULL;
 }
 
-bool tally_next(const struct tally *tally, size_t *index, struct json_object **item)
+bool counted_list_next(const struct tally *list, size_t *index, struct json_object **item)
 {
     json_release(item);
-    *item = tally_get(tally, (*index)++);
+    *item = tally_get(list, (*index)++);
     return *item;
 }

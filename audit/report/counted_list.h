@@ -1,6 +1,7 @@
-/* counted_list.h - lists of JSON objects in which like things are counted together. All but a few
- * hundred items are in a temporary database, which SQLite moves to a nameless file once it outgrows
- * its cache. A failure sticks: after it there are no items, and spill_check reports it. */
+/* counted_list.h - lists of JSON objects with one item per key, so that repeats can be counted.
+ * To bound memory, all but a few hundred items are in a temporary database, the spill, which
+ * SQLite moves to an unlinked file once it outgrows its cache. Errors are sticky: after one
+ * there are no items, and spill_check reports it. One thread at a time per spill. */
 #pragma once
 
 #include "share/base/error.h"
@@ -21,24 +22,24 @@ struct tally {
     int64_t omitted; /* times that there was no room for an item */
 };
 
-struct tally tally_new(struct spill *spill);
+struct tally counted_list_new(struct spill *spill);
 
-/* The item that the texts, ending with NULL, stand for. It may be changed until the next call on
- * any tally of the spill. A new one is empty; once the list is full there is none. */
-struct json_object *tally_item(struct tally *tally, ...) __attribute__((sentinel));
+/* The item whose key is the given texts, which end with NULL. It may be modified until the next
+ * call on any list of the same spill. A new item is empty; NULL if the list is full. */
+struct json_object *counted_list_item(struct tally *list, ...) __attribute__((sentinel));
 
-/* The same for one text, but it makes no item. */
-struct json_object *tally_find(struct tally *tally, const char *text);
+/* The same for a key of one text, but it never creates an item. */
+struct json_object *counted_list_find(struct tally *list, const char *text);
 
-/* Adds a copy of an item that needs no finding. */
-void tally_append(struct tally *tally, struct json_object *item);
+/* Appends a copy of an item, without a key. */
+void counted_list_append(struct tally *list, struct json_object *item);
 
-/* A copy, which the caller releases; NULL past the end. Items are in the order of their making. */
-struct json_object *tally_get(const struct tally *tally, size_t index);
+/* A copy, which the caller releases; NULL past the end. Items are in order of creation. */
+struct json_object *tally_get(const struct tally *list, size_t index);
 
 /* Releases *item and replaces it with the next one. */
-bool tally_next(const struct tally *tally, size_t *index, struct json_object **item);
+bool counted_list_next(const struct tally *list, size_t *index, struct json_object **item);
 
-#define TALLY_EACH(item, tally)                                                                    \
+#define TALLY_EACH(item, list)                                                                     \
     AUTO_JSON struct json_object *item = NULL;                                                     \
-    for (size_t item##_index = 0; tally_next(tally, &item##_index, &(item));)
+    for (size_t item##_index = 0; counted_list_next(list, &item##_index, &(item));)

@@ -1,11 +1,12 @@
-/* report.h - what a run did, summed up as lists of the objects that `report --json` prints. */
+/* report.h - summarises what a run did, as lists of the objects that `report --json` prints.
+ * Call from the thread that is using the connection. */
 #pragma once
 
 #include "audit/report/counted_list.h"
 #include "audit/store/open.h"
 
-/* Each connection is held against every secret. Those read later share the last one's list, which
- * claims too much of them and never too little. */
+/* Each connection is checked against every secret, up to this many. Later secrets share the last
+ * one's list, which may overstate what was sent but never understates it. */
 enum { MAX_TRACED = 100 };
 
 enum report_list {
@@ -20,7 +21,7 @@ enum report_list {
 };
 
 struct period {
-    int64_t since_ms; /* 0: open */
+    int64_t since_ms; /* 0: unbounded */
     int64_t until_ms;
 };
 
@@ -38,8 +39,8 @@ void report_release(struct report *report);
 int report_secrets(struct audit *audit, int64_t run, struct period period, struct report *report,
                    struct error *error);
 
-/* Whatever could have carried a secret after it was read. The secret's `sent` only refers to this.
- */
+/* The connections that could have carried a secret after it was read. The secret's own `sent`
+ * field is only an index. */
 const struct tally *report_sent(const struct report *report, struct json_object *secret);
 
 /* Fills every list. */

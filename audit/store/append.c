@@ -12,6 +12,7 @@ struct rule_text {
     char *line; /* redacted */
     int64_t hits;
     int64_t last_ms;
+    struct rule_text *next;
 };
 
 void append_begin(struct append *append, struct audit *audit)
@@ -22,7 +23,7 @@ void append_begin(struct append *append, struct audit *audit)
     block_load(audit, append->next_id >> BLOCK_SHIFT, &append->block);
 }
 
-static struct rule_text *load_rule(struct audit *audit, const struct entry *entry)
+static struct rule_text *load_rule(struct audit *audit, const struct audit_entry *entry)
 {
     struct rule_text *rule = memory_new(sizeof *rule);
     rule->line = redact_policy(entry->rule);
@@ -37,8 +38,8 @@ static struct rule_text *load_rule(struct audit *audit, const struct entry *entr
     return rule;
 }
 
-/* Counts the hit, swaps in the line as it is stored, and returns that line's id. */
-static int64_t use_rule(struct append *append, struct entry *entry)
+/* Counts the hit, replaces entry->rule with its redacted form, and returns its id in rule_text. */
+static int64_t use_rule(struct append *append, struct audit_entry *entry)
 {
     struct buffer *key = &append->key;
     buffer_resize(key, 0);
@@ -49,6 +50,8 @@ static int64_t use_rule(struct append *append, struct entry *entry)
     if (!rule) {
         rule = load_rule(append->audit, entry);
         hash_table_put(&append->rules, key->data, key->length, rule);
+        rule->next = append->rule_list;
+        append->rule_list = rule;
     }
     rule->hits += entry->count;
     rule->last_ms = entry->time_ms;
@@ -69,8 +72,8 @@ static void insert_waiting(struct append *append)
     sqlite3_stmt *insert = append->waiting_count ? db_query(append->audit, sql, "") : NULL;
     int column = 1;
     for (size_t row = 0; insert && row < append->waiting_count; row++) {
-        const struct entry *entry = &append->waiting[row];
-        const int64_t numbers[] = { entry->id,    entry->facts,
+        const struct audit_entry *entry = &append->waiting[row];
+        const int64_t numbers[] = { entry->id,    entry->flags,
                                     entry->run,   entry->time_ms,
                                     entry->seq,   entry->pid,
                                     entry->ref,   append->waiting_rules[row],
@@ -89,7 +92,7 @@ static void insert_waiting(struct append *append)
     append->waiting_count = 0;
 }
 
-void append_entry(struct append *append, struct chain *chain, struct entry *entry)
+void append_entry(struct append *append, struct hash_chain *chain, struct audit_entry *entry)
 {
     if (append->audit->code)
         return;
@@ -102,9 +105,9 @@ void append_entry(struct append *append, struct chain *chain, struct entry *entr
         block_load(append->audit, entry->id >> BLOCK_SHIFT, &append->block);
     }
     block_add(&append->block, entry);
-    if (entry->id % (1 << SHELF_SHIFT) == 0) {
+    if (entry->id % (1 << SEGMENT_SHIFT) == 0) {
         insert_waiting(append);
-        shelf_seal(append->audit, (entry->id >> SHELF_SHIFT) - 1);
+        text_index_build(append->audit, (entry->id >> SEGMENT_SHIFT) - 1);
     }
     append->waiting[append->waiting_count] = *entry;
     append->waiting_rules[append->waiting_count++] = rule;
@@ -112,17 +115,17 @@ void append_entry(struct append *append, struct chain *chain, struct entry *entr
         insert_waiting(append);
 }
 
-int64_t append_ledger(struct append *append, struct entry entry, struct json_object *extra)
+int64_t append_ledger(struct append *append, struct audit_entry entry, struct json_object *extra)
 {
     struct audit *audit = append->audit;
-    struct chain ledger = { 0 };
+    struct hash_chain ledger = { 0 };
     sqlite3_stmt *row = db_query(audit, "SELECT seq, head FROM ledger", "");
     if (db_step(audit, row))
         chain_read(row, 0, &ledger);
     else
-        db_fail(audit, SQLITE_CORRUPT);
+        db_sqlite_error(audit, SQLITE_CORRUPT);
     sqlite3_reset(row);
-    entry.facts |= FACT_NOTABLE;
+    entry.flags |= ENTRY_NOTABLE;
     entry.time_ms = entry.time_ms ? entry.time_ms : clock_wall_ms();
     entry.count = 1;
     entry.extra = extra_text(extra);
@@ -141,12 +144,12 @@ static void free_rule(void *rule)
 int append_end(struct append *append, struct error *error)
 {
     insert_waiting(append);
-    for (struct hash_cursor at = { 0 }; hash_table_next(&append->rules, &at);) {
-        const struct rule_text *rule = at.value;
+    /* Rules that differ only in a secret share a row, so the order of the updates matters. */
+    for (const struct rule_text *rule = append->rule_list; rule; rule = rule->next) {
         db_run(append->audit, "UPDATE rule_text SET hits = hits + ?, last_ms = ? WHERE id = ?",
                "iii", rule->hits, rule->last_ms, rule->id);
     }
-    if (append->block.facts)
+    if (append->block.flags)
         block_store(append->audit, &append->block);
     hash_table_release(&append->rules, free_rule);
     buffer_release(&append->key);

@@ -1,5 +1,6 @@
-/* append.h - a write transaction that adds to the history. Failures stick, as in database.h. For
- * audit/ alone. */
+/* append.h - a write transaction that adds entries to the history and keeps their hash chain,
+ * block summary and text index up to date. Errors are sticky, as in db.h, and append_end reports
+ * them. Internal to audit/. Call from the thread that is using the connection. */
 #pragma once
 
 #include "audit/store/block_summary.h"
@@ -11,11 +12,12 @@ enum { APPEND_ROWS = 32 };
 struct append {
     struct audit *audit;
     int64_t next_id;
-    struct block block;
-    struct entry waiting[APPEND_ROWS];
+    struct block_summary block;
+    struct audit_entry waiting[APPEND_ROWS];
     int64_t waiting_rules[APPEND_ROWS];
     size_t waiting_count;
-    struct hash_table rules; /* those met in this transaction, with their hits */
+    struct hash_table rules;     /* the rules used in this transaction */
+    struct rule_text *rule_list; /* the same rules, the last to be first used at the head */
     struct buffer key;
 };
 
@@ -23,9 +25,9 @@ void append_begin(struct append *append, struct audit *audit);
 
 /* Fills the entry's id, seq and link. Its texts must last until append_end. The caller stores the
  * chain's new head. */
-void append_entry(struct append *append, struct chain *chain, struct entry *entry);
+void append_entry(struct append *append, struct hash_chain *chain, struct audit_entry *entry);
 
-/* Adds to the ledger, now unless the entry has a time, and returns the id. */
-int64_t append_ledger(struct append *append, struct entry entry, struct json_object *extra);
+/* Adds the entry to the ledger's chain and returns its id. A time of 0 means now. */
+int64_t append_ledger(struct append *append, struct audit_entry entry, struct json_object *extra);
 
 int append_end(struct append *append, struct error *error);

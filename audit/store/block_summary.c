@@ -2,19 +2,20 @@
 
 #include <string.h>
 
-/* Short grams serve short searches, but among names made of hex digits a block has them all. */
+/* Short n-grams serve short searches. Long ones are needed too, because a block with names made
+ * of hex digits contains every short one. */
 enum { SHORT_GRAM = 3, LONG_GRAM = 6 };
 
-void block_read(sqlite3_stmt *statement, struct block *block)
+void block_read(sqlite3_stmt *statement, struct block_summary *block)
 {
     block->id = sqlite3_column_int64(statement, 0);
     block->first_ms = sqlite3_column_int64(statement, 1);
     block->last_ms = sqlite3_column_int64(statement, 2);
-    block->facts = sqlite3_column_int64(statement, 3);
+    block->flags = sqlite3_column_int64(statement, 3);
     block->runs = sqlite3_column_int64(statement, 4);
 }
 
-static void read_grams(sqlite3_stmt *statement, int column, struct block *block)
+static void read_grams(sqlite3_stmt *statement, int column, struct block_summary *block)
 {
     const void *grams = sqlite3_column_blob(statement, column);
     if (sqlite3_column_bytes(statement, column) == GRAMS_SIZE)
@@ -23,7 +24,7 @@ static void read_grams(sqlite3_stmt *statement, int column, struct block *block)
         memset(block->grams, 0xff, GRAMS_SIZE);
 }
 
-void block_load(struct audit *audit, int64_t id, struct block *block)
+void block_load(struct audit *audit, int64_t id, struct block_summary *block)
 {
     sqlite3_stmt *row =
         db_query(audit, "SELECT " BLOCK_COLUMNS ", grams FROM block WHERE id = ?", "i", id);
@@ -31,29 +32,29 @@ void block_load(struct audit *audit, int64_t id, struct block *block)
         block_read(row, block);
         read_grams(row, 5, block);
     } else {
-        *block = (struct block){ .id = id, .first_ms = INT64_MAX };
+        *block = (struct block_summary){ .id = id, .first_ms = INT64_MAX };
     }
     sqlite3_reset(row);
 }
 
-void block_store(struct audit *audit, const struct block *block)
+void block_store(struct audit *audit, const struct block_summary *block)
 {
     sqlite3_stmt *store =
         db_query(audit, "REPLACE INTO block VALUES(?, ?, ?, ?, ?, ?)", "iiiii", block->id,
-                 block->first_ms, block->last_ms, block->facts, block->runs);
+                 block->first_ms, block->last_ms, block->flags, block->runs);
     if (store)
         sqlite3_bind_blob(store, 6, block->grams, GRAMS_SIZE, SQLITE_STATIC);
     db_step(audit, store);
 }
 
-/* Shifts a byte into a window, with the bit set that ASCII's two cases differ by. So no byte of the
- * window is 0 once it is full. */
+/* Shifts a byte into the window with bit 0x20 set. That folds ASCII case, and means that only
+ * the unfilled part of the window is 0. */
 static uint64_t slide(uint64_t window, char byte)
 {
     return window << 8 | (unsigned char)byte | 0x20;
 }
 
-/* For the window's last bytes; bit 0 while it has fewer. */
+/* The filter's bit for the window's last `bytes` bytes; bit 0 while the window has fewer. */
 static uint32_t gram_bit(uint64_t window, int bytes)
 {
     uint64_t gram = window & ((UINT64_C(1) << 8 * bytes) - 1);
@@ -61,13 +62,13 @@ static uint32_t gram_bit(uint64_t window, int bytes)
     return gram >> 8 * (bytes - 1) ? (uint32_t)(hash * GRAMS_SIZE * 8 >> 32) : 0;
 }
 
-static bool has_bit(const struct block *block, uint32_t bit)
+static bool has_bit(const struct block_summary *block, uint32_t bit)
 {
     return block->grams[bit / 8] >> bit % 8 & 1;
 }
 
 /* Returns whether it was clear. */
-static bool set_bit(struct block *block, uint32_t bit)
+static bool set_bit(struct block_summary *block, uint32_t bit)
 {
     if (has_bit(block, bit))
         return false;
@@ -80,13 +81,13 @@ static int64_t run_bit(int64_t run)
     return (int64_t)(UINT64_C(1) << (run & 63));
 }
 
-bool block_add(struct block *block, const struct entry *entry)
+bool block_add(struct block_summary *block, const struct audit_entry *entry)
 {
     bool lacked = entry->time_ms < block->first_ms || entry->time_ms > block->last_ms ||
-                  (entry->facts & ~block->facts) || !block_has_run(block, entry->run);
+                  (entry->flags & ~block->flags) || !block_has_run(block, entry->run);
     block->first_ms = entry->time_ms < block->first_ms ? entry->time_ms : block->first_ms;
     block->last_ms = entry->time_ms > block->last_ms ? entry->time_ms : block->last_ms;
-    block->facts |= entry->facts;
+    block->flags |= entry->flags;
     block->runs |= run_bit(entry->run);
     uint64_t window = 0;
     for (const char *at = entry->target; at && *at; at++) {
@@ -97,12 +98,12 @@ bool block_add(struct block *block, const struct entry *entry)
     return lacked;
 }
 
-bool block_has_run(const struct block *block, int64_t run)
+bool block_has_run(const struct block_summary *block, int64_t run)
 {
     return block->runs & run_bit(run);
 }
 
-bool block_has_text(const struct block *block, const char *text)
+bool block_has_text(const struct block_summary *block, const char *text)
 {
     for (uint64_t window = 0; *text; text++) {
         window = slide(window, *text);

@@ -5,9 +5,9 @@
 #include <stddef.h>
 #include <string.h>
 
-void entry_read(sqlite3_stmt *statement, struct entry *entry)
+void entry_read(sqlite3_stmt *statement, struct audit_entry *entry)
 {
-    int64_t *numbers[] = { &entry->id,   &entry->facts,  &entry->run, &entry->time_ms,
+    int64_t *numbers[] = { &entry->id,   &entry->flags,  &entry->run, &entry->time_ms,
                            &entry->seq,  &entry->pid,    &entry->ref, &entry->count,
                            &entry->link, &entry->rule_id };
     const char **texts[] = { &entry->rule, &entry->rule_origin, &entry->result, &entry->target,
@@ -19,10 +19,10 @@ void entry_read(sqlite3_stmt *statement, struct entry *entry)
         *texts[i] = db_text(statement, column++);
 }
 
-enum { NUMBERS_SIZE = offsetof(struct entry, rule), TEXT_COUNT = 5 };
+enum { NUMBERS_SIZE = offsetof(struct audit_entry, rule), TEXT_COUNT = 5 };
 
-/* The numbers; each text's size with its NUL, or 0 for NULL; the texts. */
-void entry_pack(struct buffer *out, const struct entry *entry)
+/* Layout: the numbers, then each text's size including its NUL (0 for NULL), then the texts. */
+void entry_pack(struct buffer *out, const struct audit_entry *entry)
 {
     const char *texts[TEXT_COUNT] = { entry->rule, entry->rule_origin, entry->result, entry->target,
                                       entry->extra };
@@ -35,7 +35,7 @@ void entry_pack(struct buffer *out, const struct entry *entry)
         buffer_add(out, texts[i], sizes[i]);
 }
 
-size_t entry_unpack(const char *bytes, struct entry *entry)
+size_t entry_unpack(const char *bytes, struct audit_entry *entry)
 {
     const char **texts[TEXT_COUNT] = { &entry->rule, &entry->rule_origin, &entry->result,
                                        &entry->target, &entry->extra };
@@ -50,12 +50,12 @@ size_t entry_unpack(const char *bytes, struct entry *entry)
     return at;
 }
 
-struct json_object *entry_extra(const struct entry *entry)
+struct json_object *entry_extra(const struct audit_entry *entry)
 {
     return entry->extra ? json_parse_line(entry->extra, strlen(entry->extra)) : NULL;
 }
 
-static struct json_object *made(struct json_object **extra)
+static struct json_object *ensure_object(struct json_object **extra)
 {
     if (!*extra)
         *extra = json_object_new_object();
@@ -65,13 +65,13 @@ static struct json_object *made(struct json_object **extra)
 void extra_set_text(struct json_object **extra, const char *key, const char *text)
 {
     if (text)
-        json_set_text(made(extra), key, text);
+        json_set_text(ensure_object(extra), key, text);
 }
 
 void extra_set_int(struct json_object **extra, const char *key, int64_t value)
 {
     if (value)
-        json_set_int(made(extra), key, value);
+        json_set_int(ensure_object(extra), key, value);
 }
 
 const char *extra_text(struct json_object *extra)

@@ -9,11 +9,11 @@
 #include <openssl/sha.h>
 #include <string.h>
 
-int64_t chain_extend(struct chain *chain, const struct entry *entry)
+int64_t chain_extend(struct hash_chain *chain, const struct audit_entry *entry)
 {
     const char *texts[] = { entry->rule, entry->rule_origin, entry->result, entry->target,
                             entry->extra };
-    int64_t numbers[] = { entry->id,  entry->facts, entry->run,   entry->time_ms, entry->seq,
+    int64_t numbers[] = { entry->id,  entry->flags, entry->run,   entry->time_ms, entry->seq,
                           entry->pid, entry->ref,   entry->count, entry->rule_id };
     uint32_t sizes[COUNT_OF(texts)];
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
@@ -36,15 +36,15 @@ int64_t chain_extend(struct chain *chain, const struct entry *entry)
     return (int64_t)be64toh(link);
 }
 
-void chain_read(sqlite3_stmt *statement, int column, struct chain *chain)
+void chain_read(sqlite3_stmt *statement, int column, struct hash_chain *chain)
 {
-    *chain = (struct chain){ .seq = sqlite3_column_int64(statement, column) };
+    *chain = (struct hash_chain){ .seq = sqlite3_column_int64(statement, column) };
     const void *head = sqlite3_column_blob(statement, column + 1);
     if (sqlite3_column_bytes(statement, column + 1) == HASH_SIZE)
         memcpy(chain->head, head, HASH_SIZE);
 }
 
-struct hash_label chain_label(const struct chain *chain)
+struct hash_label chain_label(const struct hash_chain *chain)
 {
     struct hash_label label;
     for (size_t i = 0; i < HASH_SIZE; i++)
@@ -62,7 +62,7 @@ void hash_digest(const void *bytes, size_t size, unsigned char digest[HASH_SIZE]
 
 struct hash_label hash_label(const void *bytes, size_t size)
 {
-    struct chain digest;
+    struct hash_chain digest;
     hash_digest(bytes, size, digest.head);
     return chain_label(&digest);
 }

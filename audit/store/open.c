@@ -1,8 +1,8 @@
 #include "audit/store/open.h"
 
+#include "audit/store/db.h"
 #include "audit/store/redact_env.h"
 #include "audit/store/schema.h"
-#include "audit/store/statements.h"
 #include "share/base/buffer.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -18,9 +18,9 @@ static int note_wal_size(void *data, sqlite3 *db, const char *name, int pages)
     return SQLITE_OK;
 }
 
-/* Whether the file is set up for a write-ahead log. SQLite itself would miss a ruined header whose
- * page is in that log, and later write over it. The read goes through SQLite's descriptor because
- * closing another would drop its locks. */
+/* Checks the file's magic number and returns whether it is in WAL mode. SQLite would miss a
+ * damaged header whose page is also in the write-ahead log, and later overwrite it. The read
+ * uses SQLite's descriptor, because closing another one would drop its POSIX locks. */
 static bool check_header(struct audit *audit)
 {
     static const char magic[] = "SQLite format 3";
@@ -33,7 +33,7 @@ static bool check_header(struct audit *audit)
         return false;
     file->pMethods->xRead(file, header, sizeof header, 0);
     if (memcmp(header, magic, sizeof magic) != 0)
-        db_fail(audit, SQLITE_NOTADB);
+        db_sqlite_error(audit, SQLITE_NOTADB);
     return header[WRITE_VERSION_AT] == WAL_VERSION;
 }
 
@@ -43,15 +43,16 @@ static bool has_companion(const struct audit *audit, const char *suffix)
     return access(path, F_OK) == 0;
 }
 
-/* Whoever has the history open has audit.db-shm, so nobody is writing this one. */
+/* audit.db-shm exists while anybody has the history open, so without it there is no writer. */
 static bool is_read_only_copy(const struct audit *audit)
 {
     return !has_companion(audit, "-shm") &&
            (access(audit->path, W_OK) < 0 || access(audit->folder, W_OK) < 0);
 }
 
-/* SQLite would want to make the files that are missing. An immutable database needs none, but its
- * log is ignored; one that is held exclusively has the log's index in memory. */
+/* A normal open would try to create the -shm and -wal files. An immutable database needs
+ * neither, but ignores an existing log. With a log, exclusive locking mode keeps its index in
+ * memory. */
 static int open_copy(struct audit *audit)
 {
     bool logged = has_companion(audit, "-wal");
@@ -75,11 +76,11 @@ static void connect_database(struct audit *audit)
     int code = is_read_only_copy(audit) ? open_copy(audit)
                                         : sqlite3_open_v2(audit->path, &audit->db, flags, NULL);
     if (code != SQLITE_OK) {
-        db_fail(audit, code);
+        db_sqlite_error(audit, code);
         return;
     }
     sqlite3_busy_timeout(audit->db, SCHEMA_TIMEOUT_MS);
-    /* Between them these leave every checkpoint to database.c, which holds the lock for it. */
+    /* These two disable automatic checkpoints. db.c runs them, with the write lock held. */
     sqlite3_db_config(audit->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     sqlite3_wal_hook(audit->db, note_wal_size, audit);
     if (!check_header(audit))
@@ -91,7 +92,7 @@ int audit_open(struct audit **audit, struct error *error)
 {
     AUTO_AUDIT struct audit *opened = memory_new(sizeof *opened);
     opened->lock = -1;
-    scrub_gather(&opened->secrets);
+    redact_env_collect(&opened->secrets);
     int result = xdg_dir_make(XDG_DIR_STATE, &opened->folder, error);
     if (result < 0)
         return result;

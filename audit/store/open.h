@@ -1,4 +1,5 @@
-/* open.h - a connection to audit.db. One thread at a time uses each. */
+/* open.h - opens and closes a connection to audit.db. Any thread, but only one at a time may use
+ * each connection. */
 #pragma once
 
 #include "share/base/error.h"
@@ -8,7 +9,7 @@
 
 struct audit;
 
-/* Long work calls this now and then, unless it is NULL. It must not use the connection. */
+/* Long operations call show periodically, unless it is NULL. It must not use the connection. */
 struct audit_progress {
     void (*show)(const char *what, int64_t done, int64_t total, void *data);
     void *data;
@@ -18,7 +19,7 @@ struct audit_progress {
 int audit_open(struct audit **audit, struct error *error);
 void audit_close(struct audit *audit);
 
-/* A read-only database opens too. This fails for one. */
+/* Fails if the database is read-only, which audit_open accepts. */
 int audit_check_writable(struct audit *audit, struct error *error);
 
 void audit_set_progress(struct audit *audit, struct audit_progress progress);

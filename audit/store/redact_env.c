@@ -9,26 +9,26 @@
 /* A shorter value would turn up in ordinary words. */
 enum { MIN_SECRET = 8 };
 
-void scrub_gather(struct string_list *known)
+void redact_env_collect(struct string_list *secrets)
 {
     for (char **at = environ; at && *at; at++) {
         const char *sign = strchr(*at, '=');
         if (sign && sign[1] != '/' && strlen(sign + 1) >= MIN_SECRET &&
             naming_judge(*at, (size_t)(sign - *at), false) != NAME_PLAIN)
-            string_list_add(known, sign + 1);
+            string_list_add(secrets, sign + 1);
     }
 }
 
-static char *without_known(const struct string_list *known, const char *text)
+static char *without_secrets(const struct string_list *secrets, const char *text)
 {
     char *clean = string_copy(text);
-    for (size_t i = 0; i < known->count; i++) {
+    for (size_t i = 0; i < secrets->count; i++) {
         struct buffer out = { 0 };
         const char *rest = clean;
-        for (const char *found; (found = strstr(rest, known->items[i]));) {
+        for (const char *found; (found = strstr(rest, secrets->items[i]));) {
             buffer_add(&out, rest, (size_t)(found - rest));
             buffer_add_text(&out, REDACTED);
-            rest = found + strlen(known->items[i]);
+            rest = found + strlen(secrets->items[i]);
         }
         if (rest == clean)
             continue;
@@ -39,34 +39,34 @@ static char *without_known(const struct string_list *known, const char *text)
     return clean;
 }
 
-char *scrub_text(const struct string_list *known, const char *text)
+char *redact_env_text(const struct string_list *secrets, const char *text)
 {
     AUTO_FREE char *redacted = redact_text(text);
-    return without_known(known, redacted);
+    return without_secrets(secrets, redacted);
 }
 
-bool scrub_words(const struct string_list *known, const struct string_list *argv,
-                 struct string_list *out)
+bool redact_env_words(const struct string_list *secrets, const struct string_list *argv,
+                      struct string_list *out)
 {
     AUTO_STRINGS struct string_list redacted = { 0 };
     redact_words(argv, &redacted);
     bool changed = false;
     for (size_t i = 0; i < redacted.count; i++) {
-        char *word = without_known(known, redacted.items[i]);
+        char *word = without_secrets(secrets, redacted.items[i]);
         changed |= !text_equal(word, argv->items[i]);
         string_list_give(out, word);
     }
     return changed;
 }
 
-char *scrub_line(const struct string_list *known, const char *line)
+char *redact_env_line(const struct string_list *secrets, const char *line)
 {
     AUTO_STRINGS struct string_list argv = { 0 };
-    AUTO_STRINGS struct string_list scrubbed = { 0 };
+    AUTO_STRINGS struct string_list redacted = { 0 };
     entry_unquote(line, &argv);
     AUTO_FREE char *again = shell_join(&argv);
     if (!text_equal(again, line))
-        return scrub_text(known, line);
-    scrub_words(known, &argv, &scrubbed);
-    return shell_join(&scrubbed);
+        return redact_env_text(secrets, line);
+    redact_env_words(secrets, &argv, &redacted);
+    return shell_join(&redacted);
 }

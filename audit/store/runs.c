@@ -1,9 +1,128 @@
 #include "audit/store/runs.h"
 
-#include "audit/store/run_lifecycle.h"
+#include "audit/store/append.h"
+#include "audit/store/redact_env.h"
+#include "policies/policy.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+
+#include <fcntl.h>
+
+/* A supervisor holds a lock on the byte of the state folder whose offset is its run's id. Unlike
+ * a pid, a lock means the same in every namespace and does not survive a reboot. */
+static struct flock run_byte(int64_t run, short type)
+{
+    return (struct flock){ .l_type = type, .l_whence = SEEK_SET, .l_start = run, .l_len = 1 };
+}
+
+bool audit_run_is_live(struct audit *audit, int64_t run)
+{
+    struct flock lock = run_byte(run, F_WRLCK);
+    return fcntl(audit->lock, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
+}
+
+/* The first run that has neither an end nor a supervisor, or 0. */
+static int64_t find_dead(struct audit *audit)
+{
+    sqlite3_stmt *open = db_query(audit, "SELECT id FROM run WHERE end_id IS NULL", "");
+    int64_t dead = 0;
+    while (!dead && db_step(audit, open))
+        if (!audit_run_is_live(audit, sqlite3_column_int64(open, 0)))
+            dead = sqlite3_column_int64(open, 0);
+    sqlite3_reset(open);
+    return dead;
+}
+
+static void end_dead(struct append *append)
+{
+    for (int64_t run; (run = find_dead(append->audit));)
+        audit_run_record_end(append, run, "died", 0);
+}
+
+void audit_settle(struct audit *audit)
+{
+    struct error ignored;
+    bool any = find_dead(audit);
+    if (db_end(audit, &ignored) < 0 || !any)
+        return;
+    struct append append;
+    append_begin(&append, audit);
+    end_dead(&append);
+    append_end(&append, &ignored);
+}
+
+static struct json_object *describe_start(struct audit *audit, const struct audit_run *run)
+{
+    AUTO_FREE char *policy =
+        run->in_force ? policy_describe_redacted(run->in_force) : string_copy("");
+    struct hash_label digest = hash_label(policy, strlen(policy));
+    db_run(audit, "INSERT OR IGNORE INTO policy VALUES(?, ?)", "ss", digest.text, policy);
+    AUTO_FREE char *who = string_format("uid %u", getuid());
+    const char *fields[][2] = {
+        { "op", "start" },
+        { "name", run->name },
+        { "workspace", run->workspace },
+        { "project", run->project },
+        { "cwd", run->cwd },
+        { "home", run->home },
+        { "isolation", run->isolation },
+        { "reads", run->reads },
+        { "on_ask", run->on_ask },
+        { "who", who },
+        { "policy", digest.text },
+    };
+    struct json_object *extra = NULL;
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        extra_set_text(&extra, fields[i][0], fields[i][1]);
+    return extra;
+}
+
+void audit_run_record_start(struct append *append, struct audit_run *run, int *live_fd)
+{
+    struct audit *audit = append->audit;
+    end_dead(append);
+    db_run(audit, "INSERT INTO run VALUES(NULL, ?, NULL, 0, zeroblob(32), 0, 0)", "i",
+           append->next_id);
+    run->id = sqlite3_last_insert_rowid(audit->db);
+    AUTO_JSON struct json_object *extra = describe_start(audit, run);
+    AUTO_FREE char *command = redact_env_line(&audit->secrets, run->command ? run->command : "");
+    struct audit_entry start = { .flags = ENTRY_RUN,
+                                 .run = run->id,
+                                 .time_ms = run->started_ms,
+                                 .pid = run->pid,
+                                 .target = command };
+    append_ledger(append, start, extra);
+
+    struct flock lock = run_byte(run->id, F_RDLCK);
+    *live_fd = open(audit->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*live_fd < 0 || fcntl(*live_fd, F_OFD_SETLK, &lock) < 0)
+        db_error(audit, errno, "cannot lock %s: %s", audit->folder, strerror(errno));
+}
+
+void audit_run_record_end(struct append *append, int64_t run, const char *state, int status)
+{
+    struct audit *audit = append->audit;
+    struct hash_chain chain = { 0 };
+    sqlite3_stmt *row = db_query(audit, "SELECT seq, head FROM run WHERE id = ?", "i", run);
+    if (db_step(audit, row))
+        chain_read(row, 0, &chain);
+    sqlite3_reset(row);
+
+    bool died = text_equal(state, "died");
+    AUTO_JSON struct json_object *extra = NULL;
+    extra_set_text(&extra, "op", "end");
+    extra_set_text(&extra, "state", state);
+    if (!died)
+        json_set_int(extra, "status", status);
+    extra_set_int(&extra, "entries", chain.seq);
+    extra_set_text(&extra, "head", chain_label(&chain).text);
+    AUTO_FREE char *text =
+        died ? string_copy("its supervisor died") : string_format("%s, status %d", state, status);
+    int64_t id = append_ledger(
+        append, (struct audit_entry){ .flags = ENTRY_RUN, .run = run, .target = text }, extra);
+    db_run(audit, "UPDATE run SET end_id = ? WHERE id = ?", "ii", id, run);
+}
 
 #define SELECT_RUN                                                                                 \
     "SELECT id, pid, started_ms, ended_ms, status, command, policy, state, name, workspace,"       \
@@ -46,9 +165,10 @@ static int read_run(struct audit *audit, sqlite3_stmt *row, struct audit_run **f
                                  &run->isolation, &run->reads, &run->on_ask };
     for (size_t i = 0; i < COUNT_OF(from_json); i++)
         *from_json[i] = keep(owned, db_text(row, 7 + (int)i), true);
-    /* For when audit_settle could not write. The second look tells a run that has just ended. */
+    /* audit_run_mark_dead may have been unable to write. end_id is read again because the run
+     * may have ended normally since the row was read. */
     sqlite3_reset(row);
-    if (!run->ended_ms && !life_is_live(audit, run->id) &&
+    if (!run->ended_ms && !audit_run_is_live(audit, run->id) &&
         !db_number(audit, "SELECT end_id FROM run WHERE id = ?", "i", run->id))
         run->state = "died";
     int result = db_end(audit, error);

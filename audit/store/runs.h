@@ -1,9 +1,11 @@
-/* runs.h - the recorded runs. */
+/* runs.h - runs in the history: records their start and end, detects those whose supervisor has
+ * died, and reads them back. Call from the thread that is using the connection. */
 #pragma once
 
 #include "audit/store/open.h"
 #include "share/base/string_list.h"
 
+struct append;
 struct policy;
 
 struct audit_run {
@@ -38,6 +40,17 @@ void audit_run_free(struct audit_run *run);
 int audit_run_each(struct audit *audit, int (*visit)(const struct audit_run *run, void *data),
                    void *data, struct error *error);
 
-/* Records as "died" each run that has neither ended nor a supervisor. It tries no more than that,
- * so that a history on a full disk can still be read. The functions above do it themselves. */
+/* Records as "died" each run that has not ended and has no supervisor. Errors are ignored, so
+ * that a history on a full disk can still be read. The functions above call this themselves. */
 void audit_settle(struct audit *audit);
+
+/* The rest is internal to audit/. */
+
+/* Records the start and fills run->id. The run counts as live while *live_fd stays open. */
+void audit_run_record_start(struct append *append, struct audit_run *run, int *live_fd);
+
+/* Records the end in the ledger, with the length and head that the run's chain has in the run
+ * table. */
+void audit_run_record_end(struct append *append, int64_t run, const char *state, int status);
+
+bool audit_run_is_live(struct audit *audit, int64_t run);

@@ -12,11 +12,11 @@
 enum { APPLICATION_ID = 0x47617465 }; /* "Gate" */
 enum { MANY_ENTRIES = 1000000 };
 
-/* The numbers that stand beside `facts` are the bits of entry.h. */
+/* The numbers compared with the column `facts` are the flags of entry.h. */
 static const char version_1[] =
     "CREATE TABLE migration(version INTEGER PRIMARY KEY, time_ms, release);"
 
-    /* All of the history, append-only. chain.h says what link is. */
+    /* All of the history, append-only. hash_chain.h explains `link`. */
     "CREATE TABLE entry(id INTEGER PRIMARY KEY, facts, run, time_ms, seq, pid, ref, rule, count,"
     " link, result, target, extra);"
     "CREATE INDEX entry_notable ON entry(id, facts) WHERE facts & 2097152;"
@@ -26,8 +26,8 @@ static const char version_1[] =
     " UNIQUE(line, origin, saved));"
     "CREATE TABLE policy(digest TEXT PRIMARY KEY, text);"
 
-    /* Where each chain stands. What is known of a run is in its start and end entries;
-     * late_id is the last note that was added from outside. */
+    /* The length and head of each chain. A run's details are in its start and end entries.
+     * late_id is the last note that was added from outside its supervisor. */
     "CREATE TABLE run(id INTEGER PRIMARY KEY AUTOINCREMENT, start_id, end_id, seq, head, pruned,"
     " late_id);"
     "CREATE INDEX run_open ON run(id) WHERE end_id IS NULL;"
@@ -41,12 +41,13 @@ static const char version_1[] =
 #define WHOLE_ENTRY                                                                                \
     "entry(id, facts, run, time_ms, seq, pid, ref, rule, count, link, result, target, extra)"
 
-_Static_assert(FACT_HELD == 14438144 && FACT_OUTWARD == 131941395333148 &&
-                   (FACT_HELD | FACT_OUTWARD) == 131941409771292,
+_Static_assert(ENTRY_HELD == 14438144 && ENTRY_OUTWARD == 131941395333148 &&
+                   (ENTRY_HELD | ENTRY_OUTWARD) == 131941409771292,
                "the conditions in schema.h are a stored format");
 
-/* In the table, each rare entry is on a page of its own, and so is each block. These indexes hold
- * copies of them side by side; an entry too long for that is only listed. */
+/* Rare entries are so far apart in the table that each costs a page read, and so does each block
+ * summary. These covering indexes keep copies of them close together. An entry too long to copy
+ * is only listed, in entry_long. The table `shelf` holds the text index. */
 static const char version_2[] =
     "CREATE INDEX entry_held ON " WHOLE_ENTRY " WHERE " SCHEMA_HELD " AND " SCHEMA_SHORT ";"
     "CREATE INDEX entry_outward ON " WHOLE_ENTRY " WHERE " SCHEMA_OUTWARD " AND " SCHEMA_SHORT ";"
@@ -56,14 +57,14 @@ static const char version_2[] =
     "CREATE INDEX block_brief ON block(id, first_ms, last_ms, facts, runs);"
     "CREATE TABLE shelf(id INTEGER PRIMARY KEY, slices);";
 
-static void seal_shelves(struct audit *audit)
+static void build_text_index(struct audit *audit)
 {
-    int64_t newest = db_number(audit, "SELECT max(id) FROM entry", "") >> SHELF_SHIFT;
+    int64_t newest = db_number(audit, "SELECT max(id) FROM entry", "") >> SEGMENT_SHIFT;
     const char *next = "SELECT min(id) FROM entry WHERE id >= ?";
-    for (int64_t shelf = 0; shelf < newest && !audit->code; shelf++) {
-        shelf = db_number(audit, next, "i", shelf << SHELF_SHIFT) >> SHELF_SHIFT;
-        if (shelf < newest)
-            shelf_seal(audit, shelf);
+    for (int64_t segment = 0; segment < newest && !audit->code; segment++) {
+        segment = db_number(audit, next, "i", segment << SEGMENT_SHIFT) >> SEGMENT_SHIFT;
+        if (segment < newest)
+            text_index_build(audit, segment);
     }
 }
 
@@ -71,14 +72,14 @@ static void seal_shelves(struct audit *audit)
 static const struct {
     const char *script;
     void (*fill)(struct audit *audit);
-} migrations[] = { { version_1, NULL }, { version_2, seal_shelves } };
+} migrations[] = { { version_1, NULL }, { version_2, build_text_index } };
 
 #define TIME(ms) "strftime('%Y-%m-%dT%H:%M:%fZ', " ms " / 1e3, 'unixepoch')"
 #define FIELD(row, name) "json_extract(" row ".extra, '$." name "')"
 #define COLUMN(row, name) FIELD(row, name) " AS " name ","
 
-/* Made afresh after every migration. Columns are only ever added, and a change here needs a
- * step above, if only an empty one, and the old text kept for schema_check. */
+/* Recreated after every migration. Columns may only be added. A change here needs a new
+ * migration above, even an empty one, and the old text must be kept for schema_check. */
 /* clang-format off */
 static const char views[] =
     "DROP VIEW IF EXISTS runs; CREATE VIEW runs AS SELECT r.id,"
@@ -142,22 +143,22 @@ int64_t schema_refuse_newer(struct audit *audit)
 {
     int64_t version = db_number(audit, "PRAGMA user_version", "");
     if (version < 0 || version > (int64_t)COUNT_OF(migrations))
-        db_refuse(audit, EPROTO,
-                  "the history %s is from a newer gatehouse (format %" PRId64
-                  "; this one knows %zu); upgrade gatehouse, or set XDG_STATE_HOME",
-                  audit->path, version, COUNT_OF(migrations));
+        db_error(audit, EPROTO,
+                 "the history %s is from a newer gatehouse (format %" PRId64
+                 "; this one knows %zu); upgrade gatehouse, or set XDG_STATE_HOME",
+                 audit->path, version, COUNT_OF(migrations));
     audit->version = version;
     return version;
 }
 
-/* Whether there is anything to do. It changes nothing. */
+/* Whether the file needs migrating. Changes nothing. */
 static bool is_behind(struct audit *audit)
 {
     db_run(audit, "SAVEPOINT look", "");
     int64_t version = schema_refuse_newer(audit);
     bool empty = version == 0 && !db_number(audit, "SELECT count(*) FROM sqlite_master", "");
     if (!empty && db_number(audit, "PRAGMA application_id", "") != APPLICATION_ID)
-        db_refuse(audit, EBADMSG, "%s is some other program's database; move it away", audit->path);
+        db_error(audit, EBADMSG, "%s is some other program's database; move it away", audit->path);
     db_run(audit, "RELEASE look", "");
     return version < (int64_t)COUNT_OF(migrations);
 }
@@ -183,8 +184,8 @@ static void migrate(struct audit *audit)
     db_script(audit, stamp);
 }
 
-/* What a migration adds is in the write-ahead log and in the file at once. A try that is bound to
- * fail would fill the disk at every opening. */
+/* What a migration adds takes room in the write-ahead log and in the file at the same time.
+ * Without this check, an attempt that must fail would fill the disk at every open. */
 static bool has_room(struct audit *audit)
 {
     struct statvfs disk;
@@ -198,7 +199,8 @@ static void migrate_if_possible(struct audit *audit)
 {
     if (!has_room(audit) || audit->code)
         return;
-    /* With nothing else in the log, it takes no room to cut off what a failure leaves there. */
+    /* Empty the log first, so that what a failed migration leaves there can be truncated without
+     * needing room. */
     db_checkpoint(audit, 0);
     migrate(audit);
     struct error failure;
@@ -207,7 +209,7 @@ static void migrate_if_possible(struct audit *audit)
         db_checkpoint(audit, 0);
         schema_refuse_newer(audit);
     } else if (result < 0) {
-        db_refuse(audit, -result, "%s", failure.message);
+        db_error(audit, -result, "%s", failure.message);
     }
 }
 
@@ -235,7 +237,7 @@ static int check_object(void *data, int count, char **values, char **names)
     struct audit *audit = data;
     if (!db_number(audit, "SELECT 1 FROM sqlite_master WHERE name = ? AND sql IS ?", "ss",
                    values[0], values[1]))
-        db_refuse(audit, EBADMSG, "the definition of %s in the database was changed", values[0]);
+        db_error(audit, EBADMSG, "the definition of %s in the database was changed", values[0]);
     return 0;
 }
 
@@ -252,6 +254,6 @@ void schema_check(struct audit *audit)
     int code =
         sqlite3_exec(model.db, "SELECT name, sql FROM sqlite_master", check_object, audit, NULL);
     if (model.code || code != SQLITE_OK)
-        db_fail(audit, SQLITE_INTERNAL);
+        db_sqlite_error(audit, SQLITE_INTERNAL);
     sqlite3_close(model.db);
 }

@@ -5,20 +5,20 @@
 
 #include <string.h>
 
-/* A shelf has a slice for each three classes of bytes in a row, and then as many for hashes of four
- * bytes. All of this is a stored format. */
+/* Bytes are mapped to 32 classes. A segment has a slice for each sequence of three classes,
+ * followed by as many slices for hashes of four bytes. All of this is a stored format. */
 enum {
     CLASSES = 32,
     TRIPLES = CLASSES * CLASSES * CLASSES,
     SLICES = 2 * TRIPLES,
     ROW_SLICES = 250, /* so that the row fits a page */
-    ROW_SIZE = ROW_SLICES * sizeof(struct slice),
+    ROW_SIZE = ROW_SLICES * sizeof(struct bit_slice),
     ROWS = (SLICES + ROW_SLICES - 1) / ROW_SLICES,
     MIN_ENTRIES = 4096,
 };
 
-/* The last bytes of a text, in either case. No byte of `bytes` is 0 once there have been four. */
-struct window {
+/* The last bytes of a text, ignoring case. No byte of `bytes` is 0 once four have been seen. */
+struct gram_window {
     uint32_t triple;
     uint32_t bytes;
 };
@@ -32,26 +32,26 @@ static uint32_t class_of(unsigned char byte)
     return byte == '.' ? 28 : byte == '/' ? 29 : byte == ' ' ? 30 : byte >= 0x80 ? 31 : 0;
 }
 
-static void slide(struct window *window, char byte)
+static void slide(struct gram_window *window, char byte)
 {
     window->triple = (window->triple * CLASSES + class_of((unsigned char)byte)) % TRIPLES;
     window->bytes = window->bytes << 8 | (unsigned char)byte | 0x20;
 }
 
-static uint32_t hashed_slice(const struct window *window)
+static uint32_t hashed_slice(const struct gram_window *window)
 {
     return TRIPLES + (uint32_t)(window->bytes * UINT64_C(0x9e3779b97f4a7c15) >> 49);
 }
 
-static void add_text(struct shelf *shelf, int64_t id, const char *text)
+static void add_text(struct text_segment *segment, int64_t id, const char *text)
 {
-    if (!shelf->slices)
-        shelf->slices = memory_new((size_t)ROWS * ROW_SIZE);
-    shelf->id = id >> SHELF_SHIFT;
-    size_t block = (uint64_t)id >> BLOCK_SHIFT & (SHELF_BLOCKS - 1);
+    if (!segment->slices)
+        segment->slices = memory_new((size_t)ROWS * ROW_SIZE);
+    segment->id = id >> SEGMENT_SHIFT;
+    size_t block = (uint64_t)id >> BLOCK_SHIFT & (SEGMENT_BLOCKS - 1);
     unsigned char bit = 1 << block % 8;
-    struct slice *slices = shelf->slices;
-    struct window window = { 0 };
+    struct bit_slice *slices = segment->slices;
+    struct gram_window window = { 0 };
     /* With the NUL, the last two bytes begin a triple too. */
     for (const char *at = text; at; at = *at ? at + 1 : NULL) {
         slide(&window, *at);
@@ -60,74 +60,74 @@ static void add_text(struct shelf *shelf, int64_t id, const char *text)
     }
 }
 
-void shelf_add(struct shelf *shelf, const struct entry *entry)
+void text_index_add(struct text_segment *segment, const struct audit_entry *entry)
 {
-    add_text(shelf, entry->id, entry->target);
+    add_text(segment, entry->id, entry->target);
 }
 
-void shelf_release(struct shelf *shelf)
+void text_index_release(struct text_segment *segment)
 {
-    free(shelf->slices);
-    *shelf = (struct shelf){ 0 };
+    free(segment->slices);
+    *segment = (struct text_segment){ 0 };
 }
 
 /* NULL if it is not stored. It lasts until the next call. */
-static const struct slice *load_row(struct audit *audit, int64_t shelf, size_t index)
+static const struct bit_slice *load_row(struct audit *audit, int64_t segment, size_t index)
 {
-    if (audit->version < SCHEMA_COPIES)
+    if (audit->version < SCHEMA_COVERING)
         return NULL;
     sqlite3_stmt *row = db_query(audit, "SELECT slices FROM shelf WHERE id = ?", "i",
-                                 shelf * ROWS + (int64_t)index);
+                                 segment * ROWS + (int64_t)index);
     const void *slices = db_step(audit, row) ? sqlite3_column_blob(row, 0) : NULL;
     return slices && sqlite3_column_bytes(row, 0) == ROW_SIZE ? slices : NULL;
 }
 
-static bool has_block(const struct slice *slice, size_t block)
+static bool has_block(const struct bit_slice *slice, size_t block)
 {
     return slice->bits[block / 8] >> block % 8 & 1;
 }
 
-int64_t shelf_compare(struct audit *audit, const struct shelf *shelf)
+int64_t text_index_compare(struct audit *audit, const struct text_segment *segment)
 {
-    struct slice lacking = { 0 };
-    for (size_t row = 0; shelf->slices && row < ROWS; row++) {
-        const struct slice *stored = load_row(audit, shelf->id, row);
-        const struct slice *made = shelf->slices + row * ROW_SLICES;
+    struct bit_slice lacking = { 0 };
+    for (size_t row = 0; segment->slices && row < ROWS; row++) {
+        const struct bit_slice *stored = load_row(audit, segment->id, row);
+        const struct bit_slice *made = segment->slices + row * ROW_SLICES;
         for (size_t at = 0; stored && at < ROW_SLICES; at++)
             for (size_t i = 0; i < sizeof lacking.bits; i++)
                 lacking.bits[i] |= made[at].bits[i] & ~stored[at].bits[i];
     }
-    for (size_t block = 0; block < SHELF_BLOCKS; block++)
+    for (size_t block = 0; block < SEGMENT_BLOCKS; block++)
         if (has_block(&lacking, block))
-            return shelf->id * SHELF_BLOCKS + (int64_t)block;
+            return segment->id * SEGMENT_BLOCKS + (int64_t)block;
     return -1;
 }
 
 static bool is_sparse(struct audit *audit, int64_t id)
 {
     return !db_number(audit, "SELECT 1 FROM entry WHERE id >= ? AND id < ? LIMIT 1 OFFSET ?", "iii",
-                      id << SHELF_SHIFT, (id + 1) << SHELF_SHIFT, (int64_t)MIN_ENTRIES);
+                      id << SEGMENT_SHIFT, (id + 1) << SEGMENT_SHIFT, (int64_t)MIN_ENTRIES);
 }
 
-void shelf_seal(struct audit *audit, int64_t id)
+void text_index_build(struct audit *audit, int64_t id)
 {
-    if (audit->version < SCHEMA_COPIES || is_sparse(audit, id))
+    if (audit->version < SCHEMA_COVERING || is_sparse(audit, id))
         return;
-    AUTO(shelf_release) struct shelf shelf = { 0 };
+    AUTO(text_index_release) struct text_segment segment = { 0 };
     sqlite3_stmt *entry = db_query(audit, "SELECT id, target FROM entry WHERE id >= ? AND id < ?",
-                                   "ii", id << SHELF_SHIFT, (id + 1) << SHELF_SHIFT);
+                                   "ii", id << SEGMENT_SHIFT, (id + 1) << SEGMENT_SHIFT);
     while (db_step(audit, entry))
-        add_text(&shelf, sqlite3_column_int64(entry, 0), db_text(entry, 1));
-    for (size_t row = 0; shelf.slices && row < ROWS; row++) {
+        add_text(&segment, sqlite3_column_int64(entry, 0), db_text(entry, 1));
+    for (size_t row = 0; segment.slices && row < ROWS; row++) {
         sqlite3_stmt *store =
             db_query(audit, "REPLACE INTO shelf VALUES(?, ?)", "i", id * ROWS + (int64_t)row);
         if (store)
-            sqlite3_bind_blob(store, 2, shelf.slices + row * ROW_SLICES, ROW_SIZE, SQLITE_STATIC);
+            sqlite3_bind_blob(store, 2, segment.slices + row * ROW_SLICES, ROW_SIZE, SQLITE_STATIC);
         db_step(audit, store);
     }
 }
 
-void shelf_drop_sparse(struct audit *audit, int64_t first, int64_t last)
+void text_index_drop_sparse(struct audit *audit, int64_t first, int64_t last)
 {
     for (int64_t id = first; id <= last; id++)
         if (load_row(audit, id, 0) && is_sparse(audit, id))
@@ -135,10 +135,10 @@ void shelf_drop_sparse(struct audit *audit, int64_t first, int64_t last)
                    (id + 1) * ROWS);
 }
 
-struct shelf_search shelf_search_for(const char *text)
+struct text_search text_index_search(const char *text)
 {
-    struct shelf_search search = { .width = 1, .shelf = -1 };
-    struct window window = { 0 };
+    struct text_search search = { .width = 1, .segment = -1 };
+    struct gram_window window = { 0 };
     size_t length = strlen(text);
     /* Paths differ most at their ends. */
     text += length > MAX_PROBES / 2 ? length - MAX_PROBES / 2 : 0;
@@ -157,39 +157,40 @@ struct shelf_search shelf_search_for(const char *text)
 }
 
 /* Returns whether that ruled a block out. */
-static bool narrow(struct audit *audit, struct shelf_search *search, uint32_t probe)
+static bool narrow(struct audit *audit, struct text_search *search, uint32_t probe)
 {
-    struct slice any = { 0 };
+    struct bit_slice any = { 0 };
     for (size_t at = probe; at < probe + search->width; at++) {
-        const struct slice *row = load_row(audit, search->shelf, at / ROW_SLICES);
+        const struct bit_slice *row = load_row(audit, search->segment, at / ROW_SLICES);
         for (size_t i = 0; i < sizeof any.bits; i++)
             any.bits[i] |= row ? row[at % ROW_SLICES].bits[i] : 0xff;
     }
-    struct slice before = search->found;
+    struct bit_slice before = search->found;
     for (size_t i = 0; i < sizeof any.bits; i++)
         search->found.bits[i] &= any.bits[i];
     return memcmp(&before, &search->found, sizeof before) != 0;
 }
 
-/* What rules blocks out on one shelf is likely to on the next, so it is tried first there. */
-static void search_shelf(struct audit *audit, struct shelf_search *search, int64_t shelf)
+/* A probe that rules out blocks in one segment is likely to in the next, so it moves to the
+ * front. */
+static void search_segment(struct audit *audit, struct text_search *search, int64_t segment)
 {
-    static const struct slice none;
-    search->shelf = shelf;
+    static const struct bit_slice none;
+    search->segment = segment;
     memset(&search->found, 0xff, sizeof search->found);
-    size_t telling = 0;
+    size_t selective = 0;
     for (size_t i = 0; i < search->count && memcmp(&search->found, &none, sizeof none) != 0; i++) {
         uint32_t probe = search->probes[i];
         if (narrow(audit, search, probe)) {
-            search->probes[i] = search->probes[telling];
-            search->probes[telling++] = probe;
+            search->probes[i] = search->probes[selective];
+            search->probes[selective++] = probe;
         }
     }
 }
 
-bool shelf_may_hold(struct audit *audit, struct shelf_search *search, int64_t block)
+bool text_index_may_match(struct audit *audit, struct text_search *search, int64_t block)
 {
-    if (block / SHELF_BLOCKS != search->shelf)
-        search_shelf(audit, search, block / SHELF_BLOCKS);
-    return has_block(&search->found, (uint64_t)block % SHELF_BLOCKS);
+    if (block / SEGMENT_BLOCKS != search->segment)
+        search_segment(audit, search, block / SEGMENT_BLOCKS);
+    return has_block(&search->found, (uint64_t)block % SEGMENT_BLOCKS);
 }

@@ -1,44 +1,46 @@
-/* text_index.h - for each full 128 blocks, which of them hold which short stretches of text. It is
- * stored by stretch, so a search reads a few pages where the blocks' own filters take one each, and
- * it is exact for two or three letters, where those are of little use. It may claim what its
- * entries lack, never the reverse, and what is not stored claims everything. For audit/ alone. */
+/* text_index.h - a bit-sliced n-gram index over the entries' targets. It is stored for each
+ * complete segment of 128 blocks, and says which of the blocks contain each n-gram. A search
+ * reads a few pages per segment, where the Bloom filters of block_summary.h cost one per block,
+ * and it also works for two or three letters, where those are of little use. False positives are
+ * possible; false negatives are not. A segment that is not stored matches everything. Internal
+ * to audit/. Call from the thread that is using the connection. */
 #pragma once
 
 #include "audit/store/block_summary.h"
 
-enum { SHELF_BLOCKS = 128, SHELF_SHIFT = BLOCK_SHIFT + 7, MAX_PROBES = 64 };
+enum { SEGMENT_BLOCKS = 128, SEGMENT_SHIFT = BLOCK_SHIFT + 7, MAX_PROBES = 64 };
 
-/* A bit for each block of a shelf. */
-struct slice {
-    unsigned char bits[SHELF_BLOCKS / 8];
+/* For one n-gram, a bit for each block of a segment. */
+struct bit_slice {
+    unsigned char bits[SEGMENT_BLOCKS / 8];
 };
 
-/* One in the making. Zero it. */
-struct shelf {
+/* A segment being built in memory. Start with a zeroed one. */
+struct text_segment {
     int64_t id;
-    struct slice *slices; /* NULL while it is empty */
+    struct bit_slice *slices; /* NULL while it is empty */
 };
 
-/* All entries must be of one shelf. */
-void shelf_add(struct shelf *shelf, const struct entry *entry);
-void shelf_release(struct shelf *shelf);
+/* All entries must belong to the same segment. */
+void text_index_add(struct text_segment *segment, const struct audit_entry *entry);
+void text_index_release(struct text_segment *segment);
 
-/* The first block of which the stored shelf lacks something that this one has, or -1. */
-int64_t shelf_compare(struct audit *audit, const struct shelf *shelf);
+/* The first block for which the stored segment lacks a bit that this one has, or -1. */
+int64_t text_index_compare(struct audit *audit, const struct text_segment *segment);
 
-/* Stores a shelf that can get no more entries, unless it has too few to be worth it. */
-void shelf_seal(struct audit *audit, int64_t id);
+/* Builds and stores a complete segment, unless it has too few entries to be worth it. */
+void text_index_build(struct audit *audit, int64_t id);
 
-/* Removes those from first to last that have too few entries left. */
-void shelf_drop_sparse(struct audit *audit, int64_t first, int64_t last);
+/* Removes the segments from first to last that have too few entries left. */
+void text_index_drop_sparse(struct audit *audit, int64_t first, int64_t last);
 
-struct shelf_search {
-    uint32_t probes[MAX_PROBES]; /* slices that a block must be in, the most telling first */
+struct text_search {
+    uint32_t probes[MAX_PROBES]; /* slices that must have the block, most selective first */
     size_t count;
-    size_t width; /* any of so many slices from a probe on will do */
-    int64_t shelf;
-    struct slice found;
+    size_t width; /* a probe matches if any of this many consecutive slices does */
+    int64_t segment;
+    struct bit_slice found;
 };
 
-struct shelf_search shelf_search_for(const char *text);
-bool shelf_may_hold(struct audit *audit, struct shelf_search *search, int64_t block);
+struct text_search text_index_search(const char *text);
+bool text_index_may_match(struct audit *audit, struct text_search *search, int64_t block);

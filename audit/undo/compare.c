@@ -1,84 +1,66 @@
+/* There are three states of each path: "then" and "now" from the timeline, and the disk. The
+ * differences are between "then" and the disk, so repeating an undo, or finishing an interrupted
+ * one, does only what remains. "Now" says which node a file on the disk is, and whether somebody
+ * else has changed it.
+ *
+ * 1. Replay the records into the two trees.
+ * 2. Add the names that are affected although no record mentions them: other hard links to
+ *    changed files, and the contents of moved folders.
+ * 3. List every path of either tree, sorted, so that a folder precedes its contents.
+ * 4. Compare each path with the disk, and decide whether its file can be fixed in place. A file
+ *    on the disk can become only one "then" node, and a node only one file, or hard links would
+ *    be wrongly joined or split. Paths that kept their node therefore choose first.
+ * 5. Drop the paths that do not differ. */
 #include "audit/undo/compare.h"
 
 #include "audit/undo/git_files.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
-#include "share/base/text.h"
 
-size_t review_resolve(struct records *records)
+#include <string.h>
+
+/* Whether a changed file has hard links that the timeline does not know. */
+static bool lacks_names(const struct timeline_node *node)
 {
-    struct hash_table open = { 0 };
-    size_t count = records->count;
-    for (size_t i = 0; i < count; i++) {
-        struct record *record = &records->items[i];
-        if (record->type == RECORD_RENAME || record->type == RECORD_EXCHANGE)
-            hash_table_put(&open, &record->id, sizeof record->id, record);
-        else if (record->type == RECORD_DONE || record->type == RECORD_CANCEL)
-            hash_table_remove(&open, &record->id, sizeof record->id);
-    }
-    AUTO_FREE struct record *outcomes = memory_resize(NULL, open.count + 1, sizeof *outcomes);
-    size_t added = 0;
-    for (struct hash_cursor at = { 0 }; hash_table_next(&open, &at);) {
-        const struct record *move = at.value;
-        struct file_stat facts = disk_look(move->other);
-        bool stayed = identity_equal(&facts.identity, &move->facts.identity);
-        outcomes[added++] = (struct record){
-            stayed ? RECORD_CANCEL : RECORD_DONE,
-            move->id,
-            records->items[count - 1].time_ns,
-            .flags = move->flags,
-            .path = "",
-            .other = "",
-        };
-    }
-    hash_table_release(&open, NULL);
-    records->items = memory_resize(records->items, count + added + 1, sizeof *outcomes);
-    memcpy(records->items + count, outcomes, added * sizeof *outcomes);
-    records->count += added;
-    return added;
+    return node && node->changed && !node->gone && !S_ISDIR(node->info.mode) &&
+           node->info.links > node->name_count;
 }
 
-static bool lacks_names(const struct node *node)
-{
-    return node && node->changed && !node->gone && !S_ISDIR(node->facts.mode) &&
-           node->facts.links > node->name_count;
-}
-
-static int adopt_link(const char *path, const struct file_stat *facts, void *data)
+static int add_link(const char *path, const struct file_stat *info, void *data)
 {
     struct timeline *timeline = data;
-    if (lacks_names(
-            hash_table_get(&timeline->by_identity, &facts->identity, sizeof facts->identity)))
-        timeline_adopt(timeline, path, facts);
+    if (lacks_names(hash_table_get(&timeline->by_identity, &info->identity, sizeof info->identity)))
+        timeline_add_unrecorded(timeline, path, info);
     return 0;
 }
 
 static void find_links(struct timeline *timeline, const char *workspace)
 {
-    const struct node *node = timeline->nodes;
+    const struct timeline_node *node = timeline->nodes;
     while (node && !lacks_names(node))
         node = node->next;
     if (!node)
         return;
-    disk_walk(workspace, adopt_link, timeline);
+    disk_walk(workspace, add_link, timeline);
     timeline_locate(timeline);
 }
 
-/* All that a moved folder holds has moved, though no record names it. */
-static void adopt_contents(struct timeline *timeline, const struct node *folder)
+/* Everything in a moved folder has moved too, though no record names it. */
+static void add_contents(struct timeline *timeline, const struct timeline_node *folder)
 {
     AUTO_STRINGS struct string_list paths = { 0 };
-    disk_children(folder->path, &paths);
+    nofollow_children(folder->path, &paths);
     for (size_t i = 0; i < paths.count; i++) {
         const char *path = paths.items[i];
-        struct file_stat facts = disk_look(path);
-        if (facts.mode)
-            timeline_adopt(timeline, path, &facts);
+        struct file_stat info = nofollow_stat_path(path);
+        if (info.mode)
+            timeline_add_unrecorded(timeline, path, &info);
     }
 }
 
-static void add_pair(struct review *review, char *path, const struct entry *then,
-                     const struct entry *now)
+/* Lists a path, given its entry in each tree, either of which may be NULL. Takes over path. */
+static void add_pair(struct comparison *comparison, char *path, const struct timeline_entry *then,
+                     const struct timeline_entry *now)
 {
     struct difference pair = { path, now, then ? then->then : NULL, .now = now ? now->now : NULL };
     if (!pair.then && !pair.now) {
@@ -91,54 +73,62 @@ static void add_pair(struct review *review, char *path, const struct entry *then
         pair.by = edit;
     if (pair.then && !pair.then->then_names++ && !pair.then->then_path)
         pair.then->then_path = string_copy(path);
-    if (!(review->count & (review->count - 1)))
-        review->items = memory_resize(review->items, review->count * 2 + 1, sizeof pair);
-    review->items[review->count++] = pair;
+    if (!(comparison->count & (comparison->count - 1)))
+        comparison->items =
+            memory_resize(comparison->items, comparison->count * 2 + 1, sizeof pair);
+    comparison->items[comparison->count++] = pair;
 }
 
-static void add_children(struct review *review, size_t index)
+/* Lists the names in a folder of either tree. The first name listed for a node becomes its
+ * then_path, so the order must be the same every time. */
+static void add_children(struct comparison *comparison, size_t index)
 {
     static const struct hash_table none;
-    const struct difference parent = review->items[index];
+    const struct difference parent = comparison->items[index];
     const struct hash_table *then = parent.then ? &parent.then->names : &none;
     const struct hash_table *now = parent.now ? &parent.now->names : &none;
-    size_t first = review->count;
-    for (struct hash_cursor at = { 0 }; hash_table_next(then, &at);)
-        add_pair(review, path_join(parent.path, at.key), at.value,
-                 hash_table_get(now, at.key, at.key_size));
-    for (struct hash_cursor at = { 0 }; hash_table_next(now, &at);)
-        if (!hash_table_get(then, at.key, at.key_size))
-            add_pair(review, path_join(parent.path, at.key), NULL, at.value);
-    for (size_t i = first; i < review->count; i++)
-        if (!review->items[i].by && parent.then != parent.now)
-            review->items[i].by = parent.by;
+    AUTO_FREE struct timeline_child *then_children = timeline_children(parent.then);
+    AUTO_FREE struct timeline_child *now_children = timeline_children(parent.now);
+    size_t first = comparison->count;
+    for (const struct timeline_child *child = then_children; child->name; child++)
+        add_pair(comparison, path_join(parent.path, child->name), child->entry,
+                 hash_table_get(now, child->name, strlen(child->name)));
+    for (const struct timeline_child *child = now_children; child->name; child++)
+        if (!hash_table_get(then, child->name, strlen(child->name)))
+            add_pair(comparison, path_join(parent.path, child->name), NULL, child->entry);
+    /* What moved with its folder is attributed to the change that moved the folder. */
+    for (size_t i = first; i < comparison->count; i++)
+        if (!comparison->items[i].by && parent.then != parent.now)
+            comparison->items[i].by = parent.by;
 }
 
-static void forget_pairs(struct review *review)
+static void forget_pairs(struct comparison *comparison)
 {
-    while (review->count) {
-        struct difference *pair = &review->items[--review->count];
+    while (comparison->count) {
+        struct difference *pair = &comparison->items[--comparison->count];
         free(pair->path);
         version_release(&pair->wanted);
     }
 }
 
-/* Lists every path in either tree. Returns whether that has brought new names to light, which may
- * belong in places that it had passed already. */
-static bool list_pairs(struct review *review, bool adopting)
+/* Lists every path in either tree. With add_unrecorded, it adds the contents of moved folders to
+ * the timeline on the way, and returns whether there was such a folder. The list must then be
+ * made again, since the new names also belong under paths that it had already passed. */
+static bool list_pairs(struct comparison *comparison, bool add_unrecorded)
 {
-    bool adopted = false;
-    add_pair(review, string_copy("/"), &review->timeline.root, &review->timeline.root);
-    for (size_t i = 0; i < review->count; i++) {
-        const struct node *then = review->items[i].then;
-        if (adopting && then && S_ISDIR(then->facts.mode) && then->path &&
-            then != review->items[i].now) {
-            adopt_contents(&review->timeline, then);
-            adopted = true;
+    bool added = false;
+    add_pair(comparison, string_copy("/"), &comparison->timeline.root, &comparison->timeline.root);
+    for (size_t i = 0; i < comparison->count; i++) {
+        const struct timeline_node *then = comparison->items[i].then;
+        bool moved_folder =
+            then && S_ISDIR(then->info.mode) && then->path && then != comparison->items[i].now;
+        if (add_unrecorded && moved_folder) {
+            add_contents(&comparison->timeline, then);
+            added = true;
         }
-        add_children(review, i);
+        add_children(comparison, i);
     }
-    return adopted;
+    return added;
 }
 
 static int by_path(const void *a, const void *b)
@@ -146,63 +136,81 @@ static int by_path(const void *a, const void *b)
     return strcmp(((const struct difference *)a)->path, ((const struct difference *)b)->path);
 }
 
-static bool is_foreign(const struct review *review, const struct difference *pair, int pinned)
+/* Whether what is on the disk at this path is somebody else's work. */
+static bool is_outside_change(const struct comparison *comparison, const struct difference *pair,
+                              int pinned)
 {
-    const struct entry *entry = pair->now_entry;
-    const struct node *now = pair->now;
+    const struct timeline_entry *entry = pair->now_entry;
+    const struct timeline_node *now = pair->now;
+    /* Missing, although the writer is known to have left a file here. */
     if (!pair->disk.mode)
-        return now && !now->unsettled && !S_ISDIR(now->facts.mode);
+        return now && !now->dirty && !S_ISDIR(now->info.mode);
+    /* An unexpected folder is harmless if a folder is wanted. */
     if (!now && S_ISDIR(pair->disk.mode))
         return !S_ISDIR(pair->wanted.facts.mode);
+    /* An unexpected file, unless it is the one whose recorded delete never took place. */
     if (!now)
         return !entry || !entry->removed ||
-               !identity_equal(&entry->removed->facts.identity, &pair->disk.identity);
-    if ((entry->foreign || now->foreign) && !S_ISDIR(pair->disk.mode) && !git_is_index(pair->path))
+               !file_id_equal(&entry->removed->info.identity, &pair->disk.identity);
+    bool changed_between_records = entry->changed_outside || now->changed_outside;
+    if (changed_between_records && !S_ISDIR(pair->disk.mode) && !git_is_index(pair->path))
         return true;
-    return foreign_differs(&review->ends, now, pair->path, pinned, &pair->disk);
+    return end_state_differs(&comparison->ends, now, pair->path, pinned, &pair->disk);
 }
 
-/* A moved file brings back the content that it has now. */
-static bool has_foreign_source(const struct review *review, const struct difference *pair)
+/* A file that was only moved has no saved content, so undo would bring back what it holds now.
+ * Returns whether somebody else has changed that. */
+static bool source_changed_outside(const struct comparison *comparison,
+                                   const struct difference *pair)
 {
-    const struct node *then = pair->then;
-    if (!then || then == pair->now || !then->path || then->content || S_ISDIR(then->facts.mode))
+    const struct timeline_node *then = pair->then;
+    if (!then || then == pair->now || !then->path || then->content || S_ISDIR(then->info.mode))
         return false;
-    struct file_stat facts;
-    AUTO_FD int pinned = disk_pin(then->path, &facts);
-    return pinned >= 0 && foreign_differs(&review->ends, then, then->path, pinned, &facts);
+    struct file_stat info;
+    AUTO_FD int pinned = disk_pin(then->path, &info);
+    return pinned >= 0 && end_state_differs(&comparison->ends, then, then->path, pinned, &info);
 }
 
-static bool stands_at(const char *path, const struct file_stat *facts)
+static bool is_file_at(const char *path, const struct file_stat *info)
 {
-    struct file_stat there = disk_look(path);
-    return identity_equal(&there.identity, &facts->identity);
+    struct file_stat there = nofollow_stat_path(path);
+    return file_id_equal(&there.identity, &info->identity);
 }
 
-/* Writing into a file reaches all its names, so they must be the ones that the wanted file had. */
-static bool can_stay(struct review *review, const struct difference *pair)
+/* Whether the file on the disk, which has the wanted type, can be fixed in place. Writing to a
+ * file affects all its hard links, so they must be the ones that the wanted file had. */
+static bool can_fix_in_place(struct comparison *comparison, const struct difference *pair)
 {
-    struct node *then = pair->then;
-    const struct node *now = pair->now;
+    struct timeline_node *then = pair->then;
+    const struct timeline_node *now = pair->now;
     if (S_ISDIR(pair->disk.mode))
         return true;
-    if (then->anchor)
-        return stands_at(then->anchor, &pair->disk);
-    if (then == now)
-        return (S_ISREG(pair->disk.mode) || pair->same_content) &&
-               (pair->disk.links == 1 || !now->facts.identity.inode ||
-                identity_equal(&now->facts.identity, &pair->disk.identity));
-    return pair->same_content && !(now && (now->then_path || now->claimed)) &&
-           (pair->disk.links == 1 ||
-            (now && now->name_count == pair->disk.links && now->name_count == then->then_names));
+    /* The node already has its file, and this name must be a link to that. */
+    if (then->placed_at)
+        return is_file_at(then->placed_at, &pair->disk);
+    bool only_name = pair->disk.links == 1;
+    if (then == now) {
+        /* A symlink's text cannot be rewritten. */
+        bool content_fixable = S_ISREG(pair->disk.mode) || pair->same_content;
+        bool same_inode =
+            !now->info.identity.inode || file_id_equal(&now->info.identity, &pair->disk.identity);
+        return content_fixable && (only_name || same_inode);
+    }
+    /* Another file has the name, such as a copy that an earlier undo put back. */
+    bool needed_elsewhere = now && (now->then_path || now->claimed);
+    bool same_link_count =
+        now && now->name_count == pair->disk.links && now->name_count == then->then_names;
+    return pair->same_content && !needed_elsewhere && (only_name || same_link_count);
 }
 
-/* Returns whether there is a difference. */
-static bool compare(struct review *review, struct difference *pair)
+/* Fills in the pair, and returns whether there is a difference. */
+static bool compare(struct comparison *comparison, struct difference *pair)
 {
-    struct node *then = pair->then;
+    struct timeline_node *then = pair->then;
     bool untouched = then == pair->now && !then->changed;
-    if (untouched && (S_ISDIR(then->facts.mode) || then->then_names == 1))
+    /* An untouched file with several names goes on, so that its other names can be linked to
+     * this one. */
+    if (untouched && (S_ISDIR(then->info.mode) || then->then_names == 1))
         return false;
     AUTO_FD int pinned = disk_pin(pair->path, &pair->disk);
     version_of(then, &pair->wanted);
@@ -210,74 +218,78 @@ static bool compare(struct review *review, struct difference *pair)
         return false;
     if (then && !((pair->wanted.facts.mode ^ pair->disk.mode) & S_IFMT)) {
         pair->same_content =
-            version_has_content(&pair->wanted, then, review->shelf, pinned, &pair->disk);
-        pair->in_place = can_stay(review, pair);
+            version_has_content(&pair->wanted, then, comparison->journal, pinned, &pair->disk);
+        pair->in_place = can_fix_in_place(comparison, pair);
     }
-    if (then && pair->in_place && !then->anchor && !S_ISDIR(pair->disk.mode)) {
+    if (then && pair->in_place && !then->placed_at && !S_ISDIR(pair->disk.mode)) {
         if (pair->now)
             pair->now->claimed = true;
-        string_list_add(&review->anchors, pair->path);
-        then->anchor = review->anchors.items[review->anchors.count - 1];
+        string_list_add(&comparison->placed_paths, pair->path);
+        then->placed_at = comparison->placed_paths.items[comparison->placed_paths.count - 1];
     }
-    if (untouched || (pair->in_place && pair->same_content &&
-                      version_has_attributes(&pair->wanted, pinned, &pair->disk)))
+    if (untouched)
         return false;
-    pair->foreign = is_foreign(review, pair, pinned) || has_foreign_source(review, pair);
+    if (pair->in_place && pair->same_content &&
+        version_has_attributes(&pair->wanted, pinned, &pair->disk))
+        return false;
+    pair->changed_outside =
+        is_outside_change(comparison, pair, pinned) || source_changed_outside(comparison, pair);
     return true;
 }
 
-void review_make(struct review *review, const struct shelf *shelf, const struct records *records,
-                 size_t point, const char *workspace, bool live)
+void compare_with_disk(struct comparison *comparison, const struct shelf *journal,
+                       const struct records *records, size_t point, const char *workspace,
+                       bool live)
 {
-    *review = (struct review){ shelf, .records = records };
-    ends_find(&review->ends, records, live);
-    timeline_replay(&review->timeline, records, point);
-    timeline_locate(&review->timeline);
-    find_links(&review->timeline, workspace);
-    if (list_pairs(review, true)) {
-        forget_pairs(review);
-        for (struct node *node = review->timeline.nodes; node; node = node->next)
+    *comparison = (struct comparison){ journal, .records = records };
+    end_state_find_ends(&comparison->ends, records, live);
+    timeline_replay(&comparison->timeline, records, point);
+    timeline_locate(&comparison->timeline);
+    find_links(&comparison->timeline, workspace);
+    if (list_pairs(comparison, true)) {
+        forget_pairs(comparison);
+        for (struct timeline_node *node = comparison->timeline.nodes; node; node = node->next)
             node->then_names = 0;
-        list_pairs(review, false);
+        list_pairs(comparison, false);
     }
-    qsort(review->items, review->count, sizeof *review->items, by_path);
-    /* Names that a file has kept come first, so that they are its anchors. */
-    AUTO_FREE bool *differs = memory_new(review->count);
+    qsort(comparison->items, comparison->count, sizeof *comparison->items, by_path);
+    /* Two passes: first the paths that kept their node, then the rest. */
+    AUTO_FREE bool *differs = memory_new(comparison->count);
     for (int kept = 1; kept >= 0; kept--)
-        for (size_t i = 0; i < review->count; i++)
-            if ((review->items[i].then == review->items[i].now) == kept)
-                differs[i] = compare(review, &review->items[i]);
+        for (size_t i = 0; i < comparison->count; i++)
+            if ((comparison->items[i].then == comparison->items[i].now) == kept)
+                differs[i] = compare(comparison, &comparison->items[i]);
     size_t count = 0;
-    for (size_t i = 0; i < review->count; i++) {
-        struct difference pair = review->items[i];
+    for (size_t i = 0; i < comparison->count; i++) {
+        struct difference pair = comparison->items[i];
         if (differs[i]) {
-            review->items[i] = review->items[count];
-            review->items[count++] = pair;
+            comparison->items[i] = comparison->items[count];
+            comparison->items[count++] = pair;
         }
     }
-    while (review->count > count) {
-        free(review->items[--review->count].path);
-        version_release(&review->items[review->count].wanted);
+    while (comparison->count > count) {
+        free(comparison->items[--comparison->count].path);
+        version_release(&comparison->items[comparison->count].wanted);
     }
 }
 
-void review_release(struct review *review)
+void compare_release(struct comparison *comparison)
 {
-    forget_pairs(review);
-    free(review->items);
-    string_list_release(&review->anchors);
-    ends_release(&review->ends);
-    timeline_release(&review->timeline);
-    *review = (struct review){ 0 };
+    forget_pairs(comparison);
+    free(comparison->items);
+    string_list_release(&comparison->placed_paths);
+    end_state_release_ends(&comparison->ends);
+    timeline_release(&comparison->timeline);
+    *comparison = (struct comparison){ 0 };
 }
 
-struct difference *review_find(const struct review *review, const char *path)
+struct difference *compare_find(const struct comparison *comparison, const char *path)
 {
     struct difference key = { .path = (char *)path };
-    return bsearch(&key, review->items, review->count, sizeof key, by_path);
+    return bsearch(&key, comparison->items, comparison->count, sizeof key, by_path);
 }
 
-bool review_selects(const struct string_list *paths, const char *path)
+bool compare_selects(const struct string_list *paths, const char *path)
 {
     for (size_t i = 0; paths && i < paths->count; i++)
         if (path_within(path, paths->items[i]))

@@ -1,3 +1,16 @@
+/* Undo must be exact at checkpoints, and the start of the run is one. So the first change to a
+ * file after a checkpoint requires a save, and the change is refused if that fails. Later
+ * changes until the next checkpoint get optional saves.
+ *
+ * A save has three steps, in this order:
+ *
+ * 1. Reserve room under the cap, with the mutex held, so that parallel saves cannot exceed it
+ *    together.
+ * 2. Copy or hard-link the content, without the mutex, so that a large file delays only changes
+ *    to itself. The recorder writes the record that names the content only after this, so a kill
+ *    can leave unused content but never a record without its content.
+ * 3. Commit or discard once the result of the change is known. A file counts as saved only on
+ *    commit, because replay ignores the records of a change that failed. */
 #include "audit/undo/content_store.h"
 
 #include "share/base/memory.h"
@@ -6,224 +19,233 @@
 #include <fcntl.h>
 #include <sys/statvfs.h>
 
-/* Spare versions are those between checkpoints. They serve `undo --to TIME`, and are kept while
- * they cost little: small files that have stood for a while, or that change at a person's pace. */
+/* Optional versions serve `undo --to TIME`. They are saved while they cost little: for small
+ * files, within a share of the cap, and rate-limited unless the file has been unchanged for a
+ * while. */
 enum {
-    SPARE_MOST_BYTES = 1 << 20,
-    SPARE_SHARE_OF_CAP = 8,
-    SPARE_AGE_MS = 10000,
-    SPARE_EVERY_MS = 50,
-    SPARE_BURST = 200,
+    OPTIONAL_MAX_BYTES = 1 << 20,
+    OPTIONAL_SHARE_OF_CAP = 8,
+    OPTIONAL_AGE_MS = 10000,
+    OPTIONAL_EVERY_MS = 50,
+    OPTIONAL_BURST = 200,
 };
 
 enum { MIN_CHARGE = 4096, LARGE_COPY = 1 << 20, DISK_RESERVE = 64 << 20 };
 
-void keeper_init(struct keeper *keeper, const struct shelf *shelf, int64_t cap)
+void content_store_init(struct content_store *store, const struct shelf *journal, int64_t cap)
 {
-    *keeper = (struct keeper){ .shelf = shelf, .cap = cap, .lock = PTHREAD_MUTEX_INITIALIZER };
-    keeper->next_number = (uint64_t)record_clock_ns();
+    *store =
+        (struct content_store){ .journal = journal, .cap = cap, .lock = PTHREAD_MUTEX_INITIALIZER };
+    store->next_number = (uint64_t)record_clock_ns();
 }
 
-void keeper_release(struct keeper *keeper)
+void content_store_release(struct content_store *store)
 {
-    hash_table_release(&keeper->covered, NULL);
-    hash_table_release(&keeper->fresh, NULL);
-    hash_table_release(&keeper->linked, free);
+    hash_table_release(&store->saved_files, NULL);
+    hash_table_release(&store->new_files, NULL);
+    hash_table_release(&store->linked_files, free);
 }
 
-uint64_t keeper_number(struct keeper *keeper)
+uint64_t content_store_next_number(struct content_store *store)
 {
-    return keeper->next_number++;
+    return store->next_number++;
 }
 
-bool keeper_covers(struct keeper *keeper, const struct file_stat *facts)
+bool content_store_is_saved(struct content_store *store, const struct file_stat *info)
 {
-    pthread_mutex_lock(&keeper->lock);
-    bool covered = hash_table_get(&keeper->covered, &facts->identity, sizeof facts->identity);
-    pthread_mutex_unlock(&keeper->lock);
-    return covered;
+    pthread_mutex_lock(&store->lock);
+    bool saved = hash_table_get(&store->saved_files, &info->identity, sizeof info->identity);
+    pthread_mutex_unlock(&store->lock);
+    return saved;
 }
 
-static bool affords_spare(struct keeper *keeper, const struct file_stat *facts, int64_t charge)
+static bool can_afford_optional(struct content_store *store, const struct file_stat *info,
+                                int64_t charge)
 {
-    if (facts->size > SPARE_MOST_BYTES || facts->links > 1 ||
-        keeper->spare_used + charge > keeper->cap / SPARE_SHARE_OF_CAP)
+    bool share_exhausted = store->optional_used + charge > store->cap / OPTIONAL_SHARE_OF_CAP;
+    if (info->size > OPTIONAL_MAX_BYTES || info->links > 1 || share_exhausted)
         return false;
     int64_t now_ms = clock_wall_ms();
-    if (now_ms - facts->changed_ns / 1000000 < SPARE_AGE_MS) {
-        int64_t full_ms = now_ms - SPARE_BURST * SPARE_EVERY_MS;
-        if (keeper->spare_clock_ms < full_ms)
-            keeper->spare_clock_ms = full_ms;
-        if (keeper->spare_clock_ms + SPARE_EVERY_MS > now_ms)
+    if (now_ms - info->changed_ns / 1000000 < OPTIONAL_AGE_MS) {
+        /* A token bucket, kept as a clock: each save advances it, and it may lag by one burst. */
+        int64_t full_ms = now_ms - OPTIONAL_BURST * OPTIONAL_EVERY_MS;
+        if (store->optional_clock_ms < full_ms)
+            store->optional_clock_ms = full_ms;
+        if (store->optional_clock_ms + OPTIONAL_EVERY_MS > now_ms)
             return false;
-        keeper->spare_clock_ms += SPARE_EVERY_MS;
+        store->optional_clock_ms += OPTIONAL_EVERY_MS;
     }
-    keeper->spare_used += charge;
+    store->optional_used += charge;
     return true;
 }
 
-static bool reserve(struct keeper *keeper, const struct file_stat *facts, bool needed,
+static bool reserve(struct content_store *store, const struct file_stat *info, bool needed,
                     int64_t charge)
 {
-    pthread_mutex_lock(&keeper->lock);
+    pthread_mutex_lock(&store->lock);
     bool fits =
-        charge <= keeper->cap - keeper->used && (needed || affords_spare(keeper, facts, charge));
+        charge <= store->cap - store->used && (needed || can_afford_optional(store, info, charge));
     if (fits)
-        keeper->used += charge;
-    pthread_mutex_unlock(&keeper->lock);
+        store->used += charge;
+    pthread_mutex_unlock(&store->lock);
     return fits;
 }
 
-/* The pinned descriptor is on the sandbox's mount, from which no link reaches the host's. So the
- * link is made from the host's path, and then checked to be that file. */
-static bool link_in(const struct shelf *shelf, const char *path, const struct file_stat *facts,
+/* The pinned descriptor is on the sandbox's mount, and link(2) cannot cross mounts. So the link
+ * is made from the host's path, and then checked to be the same file. */
+static bool link_in(const struct shelf *journal, const char *path, const struct file_stat *info,
                     const char *name)
 {
     struct file_stat made;
-    if (linkat(AT_FDCWD, path, shelf->saved, name, 0) < 0)
+    if (linkat(AT_FDCWD, path, journal->saved, name, 0) < 0)
         return false;
-    if (disk_facts(shelf->saved, name, &made) == 0 &&
-        identity_equal(&made.identity, &facts->identity))
+    if (disk_facts(journal->saved, name, &made) == 0 &&
+        file_id_equal(&made.identity, &info->identity))
         return true;
-    unlinkat(shelf->saved, name, 0);
+    unlinkat(journal->saved, name, 0);
     return false;
 }
 
-static int copy_in(const struct shelf *shelf, int from, const struct file_stat *facts,
+static int copy_in(const struct shelf *journal, int from, const struct file_stat *info,
                    const char *name)
 {
     struct statvfs disk;
-    if (facts->allocated > LARGE_COPY && fstatvfs(shelf->saved, &disk) == 0 && disk.f_blocks &&
-        disk.f_bavail * disk.f_frsize < (uint64_t)facts->allocated + DISK_RESERVE)
+    bool would_fill_disk = info->allocated > LARGE_COPY && fstatvfs(journal->saved, &disk) == 0 &&
+                           disk.f_blocks &&
+                           disk.f_bavail * disk.f_frsize < (uint64_t)info->allocated + DISK_RESERVE;
+    if (would_fill_disk)
         return -ENOSPC;
-    AUTO_FD int to = openat(shelf->saved, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    AUTO_FD int to = openat(journal->saved, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (to < 0)
         return -errno;
-    int result = disk_copy(from, to);
+    int result = nofollow_copy(from, to);
     if (result < 0)
-        unlinkat(shelf->saved, name, 0);
+        unlinkat(journal->saved, name, 0);
     return result;
 }
 
-/* A link is safe only where nothing can reach the file afterwards: no other name, and no open
- * writer. A reader can still open it again through /proc, and keeper_detach sees to that. */
-static int store(struct keeper *keeper, int pinned, const char *path, const struct file_stat *facts,
-                 bool leaving, struct kept *kept)
+/* A hard link is safe only if nothing can write the file afterwards: it has no other name and no
+ * open writer. A reader can still reopen it for writing through /proc; content_store_detach
+ * handles that. */
+static int link_or_copy(struct content_store *store, int pinned, const char *path,
+                        const struct file_stat *info, bool deleting, struct saved_content *content)
 {
-    AUTO_FD int from = disk_open(pinned, O_RDONLY);
+    AUTO_FD int from = nofollow_reopen(pinned, O_RDONLY);
     if (from < 0)
         return from;
-    uint64_t number = keeper_number(keeper);
-    struct saved_name name = shelf_name(number);
-    kept->linked = leaving && facts->links == 1 && !disk_has_writer(from) &&
-                   link_in(keeper->shelf, path, facts, name.text);
-    int result = kept->linked ? 0 : copy_in(keeper->shelf, from, facts, name.text);
+    uint64_t number = content_store_next_number(store);
+    struct content_name name = journal_dir_content_name(number);
+    content->is_link = deleting && info->links == 1 && !nofollow_has_writer(from) &&
+                       link_in(store->journal, path, info, name.text);
+    int result = content->is_link ? 0 : copy_in(store->journal, from, info, name.text);
     if (result == 0)
-        kept->number = number;
+        content->number = number;
     return result;
 }
 
-int keeper_save(struct keeper *keeper, int pinned, const char *path, const struct file_stat *facts,
-                bool leaving, struct kept *kept, struct error *error)
+int content_store_save(struct content_store *store, int pinned, const char *path,
+                       const struct file_stat *info, bool deleting, struct saved_content *content,
+                       struct error *error)
 {
-    *kept = (struct kept){ 0 };
-    if (!S_ISREG(facts->mode) || !facts->size)
+    *content = (struct saved_content){ 0 };
+    if (!S_ISREG(info->mode) || !info->size)
         return 0;
-    bool needed = !keeper_covers(keeper, facts);
-    int64_t charge = facts->allocated > MIN_CHARGE ? facts->allocated : MIN_CHARGE;
-    if (!reserve(keeper, facts, needed, charge))
+    bool needed = !content_store_is_saved(store, info);
+    int64_t charge = info->allocated > MIN_CHARGE ? info->allocated : MIN_CHARGE;
+    if (!reserve(store, info, needed, charge))
         return needed ? error_message(error, EDQUOT,
                                       "cannot save %s (%s) for undo: `limit journal` is %s", path,
-                                      size_label(facts->size).text, size_label(keeper->cap).text)
+                                      size_label(info->size).text, size_label(store->cap).text)
                       : 0;
-    kept->charge = charge;
-    int result = store(keeper, pinned, path, facts, leaving, kept);
+    content->charge = charge;
+    int result = link_or_copy(store, pinned, path, info, deleting, content);
     if (result == 0)
         return 0;
-    keeper_discard(keeper, kept);
-    *kept = (struct kept){ 0 };
+    content_store_discard(store, content);
+    *content = (struct saved_content){ 0 };
     return needed ? error_errno(error, result, "cannot save %s for undo", path) : 0;
 }
 
-void keeper_commit(struct keeper *keeper, const struct file_stat *facts, const struct kept *kept,
-                   bool gone)
+void content_store_commit(struct content_store *store, const struct file_stat *info,
+                          const struct saved_content *content, bool gone)
 {
-    const struct identity *key = &facts->identity;
-    if (!S_ISREG(facts->mode))
+    const struct file_id *key = &info->identity;
+    if (!S_ISREG(info->mode))
         return;
-    pthread_mutex_lock(&keeper->lock);
+    pthread_mutex_lock(&store->lock);
     if (gone) {
-        hash_table_remove(&keeper->covered, key, sizeof *key);
-        hash_table_remove(&keeper->fresh, key, sizeof *key);
+        hash_table_remove(&store->saved_files, key, sizeof *key);
+        hash_table_remove(&store->new_files, key, sizeof *key);
     } else {
-        hash_table_put(&keeper->covered, key, sizeof *key, keeper);
+        hash_table_put(&store->saved_files, key, sizeof *key, store);
     }
-    if (kept->linked)
-        free(hash_table_put(&keeper->linked, key, sizeof *key,
-                            memory_copy(&kept->number, sizeof kept->number)));
-    pthread_mutex_unlock(&keeper->lock);
+    if (content->is_link)
+        free(hash_table_put(&store->linked_files, key, sizeof *key,
+                            memory_copy(&content->number, sizeof content->number)));
+    pthread_mutex_unlock(&store->lock);
 }
 
-void keeper_discard(struct keeper *keeper, const struct kept *kept)
+void content_store_discard(struct content_store *store, const struct saved_content *content)
 {
-    if (kept->number)
-        unlinkat(keeper->shelf->saved, shelf_name(kept->number).text, 0);
-    pthread_mutex_lock(&keeper->lock);
-    keeper->used -= kept->charge;
-    pthread_mutex_unlock(&keeper->lock);
+    if (content->number)
+        unlinkat(store->journal->saved, journal_dir_content_name(content->number).text, 0);
+    pthread_mutex_lock(&store->lock);
+    store->used -= content->charge;
+    pthread_mutex_unlock(&store->lock);
 }
 
-void keeper_note_made(struct keeper *keeper, const struct file_stat *facts)
+void content_store_note_created(struct content_store *store, const struct file_stat *info)
 {
-    if (!S_ISREG(facts->mode))
+    if (!S_ISREG(info->mode))
         return;
-    pthread_mutex_lock(&keeper->lock);
-    hash_table_put(&keeper->covered, &facts->identity, sizeof facts->identity, keeper);
-    hash_table_put(&keeper->fresh, &facts->identity, sizeof facts->identity, keeper);
-    pthread_mutex_unlock(&keeper->lock);
+    pthread_mutex_lock(&store->lock);
+    hash_table_put(&store->saved_files, &info->identity, sizeof info->identity, store);
+    hash_table_put(&store->new_files, &info->identity, sizeof info->identity, store);
+    pthread_mutex_unlock(&store->lock);
 }
 
-bool keeper_is_fresh(struct keeper *keeper, const struct file_stat *facts)
+bool content_store_is_new(struct content_store *store, const struct file_stat *info)
 {
-    pthread_mutex_lock(&keeper->lock);
-    bool fresh = hash_table_get(&keeper->fresh, &facts->identity, sizeof facts->identity);
-    pthread_mutex_unlock(&keeper->lock);
-    return fresh;
+    pthread_mutex_lock(&store->lock);
+    bool is_new = hash_table_get(&store->new_files, &info->identity, sizeof info->identity);
+    pthread_mutex_unlock(&store->lock);
+    return is_new;
 }
 
-void keeper_age(struct keeper *keeper)
+void content_store_forget_new(struct content_store *store)
 {
-    pthread_mutex_lock(&keeper->lock);
-    hash_table_release(&keeper->fresh, NULL);
-    pthread_mutex_unlock(&keeper->lock);
+    pthread_mutex_lock(&store->lock);
+    hash_table_release(&store->new_files, NULL);
+    pthread_mutex_unlock(&store->lock);
 }
 
-void keeper_uncover(struct keeper *keeper)
+void content_store_forget_saved(struct content_store *store)
 {
-    pthread_mutex_lock(&keeper->lock);
-    hash_table_release(&keeper->covered, NULL);
-    pthread_mutex_unlock(&keeper->lock);
+    pthread_mutex_lock(&store->lock);
+    hash_table_release(&store->saved_files, NULL);
+    pthread_mutex_unlock(&store->lock);
 }
 
-int keeper_detach(struct keeper *keeper, int pinned, const struct file_stat *facts,
-                  struct error *error)
+int content_store_detach(struct content_store *store, int pinned, const struct file_stat *info,
+                         struct error *error)
 {
-    const struct shelf *shelf = keeper->shelf;
-    const struct identity *key = &facts->identity;
-    pthread_mutex_lock(&keeper->lock);
-    const uint64_t *number = hash_table_get(&keeper->linked, key, sizeof *key);
-    pthread_mutex_unlock(&keeper->lock);
+    const struct shelf *journal = store->journal;
+    const struct file_id *key = &info->identity;
+    pthread_mutex_lock(&store->lock);
+    const uint64_t *number = hash_table_get(&store->linked_files, key, sizeof *key);
+    pthread_mutex_unlock(&store->lock);
     if (!number)
         return 0;
-    AUTO_FD int from = disk_open(pinned, O_RDONLY);
-    struct saved_name copy = shelf_name(keeper_number(keeper)), name = shelf_name(*number);
-    int result = from < 0 ? from : copy_in(shelf, from, facts, copy.text);
-    if (result == 0 && renameat(shelf->saved, copy.text, shelf->saved, name.text) < 0)
+    AUTO_FD int from = nofollow_reopen(pinned, O_RDONLY);
+    struct content_name copy = journal_dir_content_name(content_store_next_number(store)),
+                        name = journal_dir_content_name(*number);
+    int result = from < 0 ? from : copy_in(journal, from, info, copy.text);
+    if (result == 0 && renameat(journal->saved, copy.text, journal->saved, name.text) < 0)
         result = -errno;
     if (result < 0)
         return error_errno(error, result, "cannot save a deleted file for undo");
-    pthread_mutex_lock(&keeper->lock);
-    free(hash_table_remove(&keeper->linked, key, sizeof *key));
-    pthread_mutex_unlock(&keeper->lock);
+    pthread_mutex_lock(&store->lock);
+    free(hash_table_remove(&store->linked_files, key, sizeof *key));
+    pthread_mutex_unlock(&store->lock);
     return 0;
 }

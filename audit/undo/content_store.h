@@ -1,5 +1,5 @@
-/* content_store.h - saves the content of regular files on a shelf, within a cap. Any thread; the
- * caller has the file's turn. */
+/* content_store.h - saves the content of regular files in a journal before it is changed or
+ * deleted, within a size cap. Any thread; the caller holds the file's path lock (recorder.h). */
 #pragma once
 
 #include "audit/undo/journal_dir.h"
@@ -8,55 +8,59 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-struct keeper {
-    const struct shelf *shelf;
+struct content_store {
+    const struct shelf *journal;
     int64_t cap;
     atomic_ullong next_number;
 
-    pthread_mutex_t lock;
-    struct hash_table
-        covered; /* files whose state at the last checkpoint is in the journal already */
-    struct hash_table
-        linked; /* identity -> the number under which the deleted file itself is kept */
-    struct hash_table fresh; /* files made since the last settling */
-    int64_t used;
-    int64_t spare_used;
-    int64_t spare_clock_ms;
+    pthread_mutex_t lock; /* for all that follows; the tables are keyed by struct file_id */
+    struct hash_table saved_files;  /* need no saving until the next checkpoint */
+    struct hash_table linked_files; /* saved by hard link; the value is the content's number */
+    struct hash_table new_files;    /* created since end states were last recorded */
+
+    int64_t used;              /* bytes charged against the cap */
+    int64_t optional_used;     /* the part charged for optional versions */
+    int64_t optional_clock_ms; /* their rate limit */
 };
 
-struct kept {
+struct saved_content {
     uint64_t number; /* 0: nothing was saved */
-    int64_t charge;
-    bool linked;
+    int64_t charge;  /* bytes reserved against the cap */
+    bool is_link;
 };
 
-void keeper_init(struct keeper *keeper, const struct shelf *shelf, int64_t cap);
-void keeper_release(struct keeper *keeper);
+void content_store_init(struct content_store *store, const struct shelf *journal, int64_t cap);
+void content_store_release(struct content_store *store);
 
 /* A number that no writer of this journal has used. */
-uint64_t keeper_number(struct keeper *keeper);
+uint64_t content_store_next_number(struct content_store *store);
 
-/* Saves the content if the last checkpoint needs it, which can fail; else only if that is cheap.
- * With leaving, the file is about to lose the name path and to be of no more use to the run. */
-int keeper_save(struct keeper *keeper, int pinned, const char *path, const struct file_stat *facts,
-                bool leaving, struct kept *kept, struct error *error);
+/* Saves the content if undoing to the last checkpoint needs it, and fails if it cannot.
+ * Otherwise it saves only if that is cheap, and never fails. `deleting` means that path is about
+ * to be unlinked or replaced, which allows a hard link instead of a copy. */
+int content_store_save(struct content_store *store, int pinned, const char *path,
+                       const struct file_stat *info, bool deleting, struct saved_content *content,
+                       struct error *error);
 
-/* One of these follows, once it is known whether the change took place. */
-void keeper_commit(struct keeper *keeper, const struct file_stat *facts, const struct kept *kept,
-                   bool gone);
-void keeper_discard(struct keeper *keeper, const struct kept *kept);
+/* After content_store_save, call commit if the change took place and discard if not. `gone`
+ * means that the file lost its last name. */
+void content_store_commit(struct content_store *store, const struct file_stat *info,
+                          const struct saved_content *content, bool gone);
+void content_store_discard(struct content_store *store, const struct saved_content *content);
 
-bool keeper_covers(struct keeper *keeper, const struct file_stat *facts);
+/* Whether the journal can already restore the file's content as of the last checkpoint. */
+bool content_store_is_saved(struct content_store *store, const struct file_stat *info);
 
-/* A file that has just been made needs no saving, and is fresh until keeper_age. */
-void keeper_note_made(struct keeper *keeper, const struct file_stat *facts);
-bool keeper_is_fresh(struct keeper *keeper, const struct file_stat *facts);
-void keeper_age(struct keeper *keeper);
+/* A file that the writer has just created needs no saving. It counts as new until
+ * content_store_forget_new. */
+void content_store_note_created(struct content_store *store, const struct file_stat *info);
+bool content_store_is_new(struct content_store *store, const struct file_stat *info);
+void content_store_forget_new(struct content_store *store);
 
 /* At a checkpoint: every file needs saving again. */
-void keeper_uncover(struct keeper *keeper);
+void content_store_forget_saved(struct content_store *store);
 
-/* Before a file is changed: if it is a deleted one that the journal has kept, reached through a
- * descriptor, the journal takes a copy and lets go of it. */
-int keeper_detach(struct keeper *keeper, int pinned, const struct file_stat *facts,
-                  struct error *error);
+/* Call before any change to a file. If it is a deleted file that was saved by hard link and is
+ * now reached through a descriptor, this replaces the link with a copy. */
+int content_store_detach(struct content_store *store, int pinned, const struct file_stat *info,
+                         struct error *error);

@@ -19,8 +19,8 @@ static void await(int pidfd, int timeout_ms)
         poll(&(struct pollfd){ .fd = pidfd, .events = POLLIN }, 1, timeout_ms);
 }
 
-/* The copy of a threaded process: it must take no lock, and so must not allocate. */
-static _Noreturn void bear_witness(const char *log, unsigned flags, pid_t writer, pid_t also)
+/* Runs in a clone of a threaded process, so it must not take a lock or allocate. */
+static _Noreturn void wait_and_mark(const char *log, unsigned flags, pid_t writer, pid_t also)
 {
     sigset_t all;
     sigfillset(&all);
@@ -41,20 +41,21 @@ static _Noreturn void bear_witness(const char *log, unsigned flags, pid_t writer
     _exit(write(fd, line, length) < 0);
 }
 
-/* fork would copy the descriptors, and for a moment hold open a file that another thread has just
- * handed to the run, which could then not execute it. This child shares them until it drops all. */
-pid_t witness_start(const struct shelf *shelf, unsigned flags, pid_t also)
+/* fork would copy the descriptor table, and so briefly hold open for writing a file that another
+ * thread has just handed to the run, whose exec of it would fail with ETXTBSY. This child shares
+ * the table until close_range gives it an empty one. */
+pid_t witness_start(const struct shelf *journal, unsigned flags, pid_t also)
 {
-    AUTO_FREE char *log = path_join(shelf->path, SHELF_LOG);
+    AUTO_FREE char *log = path_join(journal->path, JOURNAL_LOG);
     pid_t writer = getpid();
     pid_t child = (pid_t)syscall(SYS_clone, CLONE_FILES, 0, 0, 0, 0);
     if (child == 0)
-        bear_witness(log, flags, writer, also);
+        wait_and_mark(log, flags, writer, also);
     return child;
 }
 
-void witness_dismiss(pid_t witness)
+void witness_dismiss(pid_t marker)
 {
-    if (witness > 0 && kill(witness, SIGKILL) == 0)
-        TEMP_FAILURE_RETRY(waitpid(witness, NULL, __WALL));
+    if (marker > 0 && kill(marker, SIGKILL) == 0)
+        TEMP_FAILURE_RETRY(waitpid(marker, NULL, __WALL));
 }

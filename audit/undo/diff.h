@@ -1,5 +1,5 @@
-/* diff.h - what a run has changed, as text. It may read many files, so call it off a thread that
- * must stay responsive. Any thread. */
+/* diff.h - what a run has changed, as a summary and a patch. It may read many files, so do not
+ * call it on an event loop. Call from the thread that is using the audit connection. */
 #pragma once
 
 #include "audit/store/runs.h"

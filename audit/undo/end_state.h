@@ -1,17 +1,43 @@
-/* end_state.h - notes how a writer left the files that it changed, so that a later change by
- * somebody else shows; and takes checkpoints. The cost follows the changes since the last call. Any
- * thread.
- */
+/* end_state.h - tells a writer's own changes from outside changes, which undo must not
+ * overwrite.
+ *
+ * Records are written before a change, and writes through a descriptor are not seen at all. So
+ * once changes pause, the writer records each changed file's end state: mode, size, time and a
+ * digest. A file that later differs from it was changed by somebody else. A file with no end
+ * state yet is dirty, and is judged by whether its ctime is later than the writer's end. Any
+ * thread. */
 #pragma once
 
-#include "audit/undo/recorder.h"
+#include "audit/undo/timeline.h"
+#include "share/base/error.h"
 
-/* With last, the writer has ended, and so has whatever it let others write to. */
+struct recorder;
+
+/* Records the end state of the files changed since the last call, at a cost proportional to
+ * their number. `last` means that the writer and all its processes have ended. */
 int settle_files(struct recorder *recorder, bool last, struct error *error);
 
-/* Nothing may write to the run's open files meanwhile. Returns 1 if one of them could not be
- * saved, with the error filled; the checkpoint then stands without it. */
+/* The same, and records a checkpoint. Nothing may write to the run's open files meanwhile.
+ * Returns 1, with the error filled, if one of them could not be saved; the checkpoint is then
+ * recorded without it. */
 int settle_checkpoint(struct recorder *recorder, int number, const char *name, struct error *error);
 
-/* A digest of a small file's content; 0 for a large or unreadable one. fd is open for reading. */
-uint64_t settle_digest(int fd, const char *path);
+/* The end records of the run and of each undo. */
+struct end_records {
+    const struct record **records;
+    size_t count;
+    int64_t last_ns[2]; /* of the run's last record, and of an undo's */
+    bool live;
+};
+
+void end_state_find_ends(struct end_records *ends, const struct records *records, bool live);
+void end_state_release_ends(struct end_records *ends);
+
+/* Whether the pinned file at path differs from how the journal's writers left that node. */
+bool end_state_differs(const struct end_records *ends, const struct timeline_node *node,
+                       const char *path, int pinned, const struct file_stat *info);
+
+/* Whether somebody else has used a .git folder since that time, and so may have come to depend on
+ * objects that the run put there. With force, the files that undo will overwrite do not count. */
+bool end_state_git_was_used(const struct end_records *ends, const struct timeline *timeline,
+                            const char *folder, int64_t since_ns, bool force);

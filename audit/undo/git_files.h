@@ -7,8 +7,8 @@
 
 bool git_is_index(const char *path);
 
-/* Leaves only what is staged. `git status` rewrites the index to refresh its cached times, which is
- * nobody's work. Content in another format than versions 2 and 3 with SHA-1 stays as it is. */
+/* Reduces an index to what is staged, because `git status` rewrites its cached times and that
+ * must not count as a change. Content that is not version 2 or 3 with SHA-1 stays as it is. */
 void git_strip_index(struct buffer *content);
 
 /* The length of "/.../.git" at the start of a path below it, or 0. */

@@ -4,6 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "share/base/units.h"
 #include "share/base/xdg_dirs.h"
 
 #include <fcntl.h>
@@ -14,32 +15,33 @@
 
 enum { FORMAT = 1, FOLDER = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
 
-char *shelf_root(void)
+char *journal_dir_root(void)
 {
     AUTO_FREE char *state = xdg_dir_path(XDG_DIR_STATE);
     AUTO_FREE char *root = path_join(state, "undo");
     return io_real_path(root);
 }
 
-static void name_shelf(struct shelf *shelf, const struct audit_run *run)
+static void set_journal_path(struct shelf *journal, const struct audit_run *run)
 {
-    AUTO_FREE char *root = shelf_root();
-    *shelf = (struct shelf)SHELF_CLOSED;
-    shelf->path = string_format("%s/%" PRId64, root, run->id);
+    AUTO_FREE char *root = journal_dir_root();
+    *journal = (struct shelf)JOURNAL_CLOSED;
+    journal->path = string_format("%s/%" PRId64, root, run->id);
 }
 
-static int open_parts(struct shelf *shelf, int log_flags)
+static int open_parts(struct shelf *journal, int log_flags)
 {
-    shelf->folder = open(shelf->path, FOLDER);
-    if (shelf->folder < 0 || TEMP_FAILURE_RETRY(flock(shelf->folder, LOCK_SH)) < 0)
+    journal->folder = open(journal->path, FOLDER);
+    if (journal->folder < 0 || TEMP_FAILURE_RETRY(flock(journal->folder, LOCK_SH)) < 0)
         return -errno;
-    if (faccessat(shelf->folder, SHELF_EXPIRED, F_OK, 0) == 0)
+    if (faccessat(journal->folder, JOURNAL_EXPIRED, F_OK, 0) == 0)
         return -ESTALE;
-    shelf->saved = openat(shelf->folder, SHELF_SAVED, FOLDER);
-    if (shelf->saved < 0)
+    journal->saved = openat(journal->folder, JOURNAL_SAVED, FOLDER);
+    if (journal->saved < 0)
         return -errno;
-    shelf->log = openat(shelf->folder, SHELF_LOG, O_RDWR | O_APPEND | O_CLOEXEC | log_flags, 0600);
-    return shelf->log < 0 ? -errno : 0;
+    journal->log =
+        openat(journal->folder, JOURNAL_LOG, O_RDWR | O_APPEND | O_CLOEXEC | log_flags, 0600);
+    return journal->log < 0 ? -errno : 0;
 }
 
 /* The thread may have the umask of the process that it is serving. */
@@ -48,115 +50,189 @@ static int make_private(const char *path)
     return (mkdir(path, S_IRWXU) < 0 && errno != EEXIST) || chmod(path, S_IRWXU) < 0 ? -errno : 0;
 }
 
-static int make_parts(struct shelf *shelf, const struct audit_run *run)
+static int make_parts(struct shelf *journal, const struct audit_run *run)
 {
-    AUTO_FREE char *root = path_parent(shelf->path);
-    AUTO_FREE char *saved = path_join(shelf->path, SHELF_SAVED);
+    AUTO_FREE char *root = path_parent(journal->path);
+    AUTO_FREE char *saved = path_join(journal->path, JOURNAL_SAVED);
     AUTO_FREE char *header = string_format(MAGIC "%d %" PRId64, FORMAT, run->started_ms);
     /* Run ids start again when the history is deleted. */
-    int result = io_remove_tree(AT_FDCWD, shelf->path);
-    const char *folders[] = { root, shelf->path, saved };
+    int result = io_remove_tree(AT_FDCWD, journal->path);
+    const char *folders[] = { root, journal->path, saved };
     for (size_t i = 0; i < COUNT_OF(folders) && result == 0; i++)
         result = make_private(folders[i]);
     if (result == 0)
-        result = open_parts(shelf, O_CREAT | O_EXCL);
-    if (result == 0 && fchmod(shelf->log, S_IRUSR | S_IWUSR) < 0)
+        result = open_parts(journal, O_CREAT | O_EXCL);
+    if (result == 0 && fchmod(journal->log, S_IRUSR | S_IWUSR) < 0)
         result = -errno;
-    return result < 0 ? result : io_write_all(shelf->log, header, strlen(header));
+    return result < 0 ? result : io_write_all(journal->log, header, strlen(header));
 }
 
-int shelf_create(struct shelf *shelf, const struct audit_run *run, struct error *error)
+int shelf_create(struct shelf *journal, const struct audit_run *run, struct error *error)
 {
-    name_shelf(shelf, run);
-    int result = make_parts(shelf, run);
+    set_journal_path(journal, run);
+    int result = make_parts(journal, run);
     if (result < 0) {
-        error_errno(error, result, "cannot make the undo journal %s", shelf->path);
-        shelf_close(shelf);
+        error_errno(error, result, "cannot make the undo journal %s", journal->path);
+        journal_dir_close(journal);
     }
     return result;
 }
 
-static int check_header(const struct shelf *shelf, const struct audit_run *run, struct error *error)
+static int check_header(const struct shelf *journal, const struct audit_run *run,
+                        struct error *error)
 {
     char header[64] = { 0 }, *rest;
-    if (pread(shelf->log, header, sizeof header - 1, 0) == 0)
-        return error_message(error, ENOENT, "%s is empty", shelf->path);
+    if (pread(journal->log, header, sizeof header - 1, 0) == 0)
+        return error_message(error, ENOENT, "%s is empty", journal->path);
     long format = strtol(header + strlen(MAGIC), &rest, 10);
     if (!text_starts(header, MAGIC) || format < 1)
-        return error_message(error, EBADMSG, "%s/" SHELF_LOG " is not an undo journal",
-                             shelf->path);
+        return error_message(error, EBADMSG, "%s/" JOURNAL_LOG " is not an undo journal",
+                             journal->path);
     if (format > FORMAT)
         return error_message(error, ENOTSUP, "%s has format %ld, which needs a newer gatehouse",
-                             shelf->path, format);
+                             journal->path, format);
     if (strtoll(rest, NULL, 10) != run->started_ms)
-        return error_message(error, ENOENT, "%s belongs to an earlier history", shelf->path);
+        return error_message(error, ENOENT, "%s belongs to an earlier history", journal->path);
     return 0;
 }
 
-int shelf_open(struct shelf *shelf, const struct audit_run *run, struct error *error)
+int journal_dir_open(struct shelf *journal, const struct audit_run *run, struct error *error)
 {
-    name_shelf(shelf, run);
-    int result = open_parts(shelf, 0);
+    set_journal_path(journal, run);
+    int result = open_parts(journal, 0);
     if (result == -ESTALE)
         error_message(error, result, "the undo journal of run %" PRId64 " has expired", run->id);
     else if (result < 0)
-        error_errno(error, result, "cannot open the undo journal %s", shelf->path);
+        error_errno(error, result, "cannot open the undo journal %s", journal->path);
     else
-        result = check_header(shelf, run, error);
+        result = check_header(journal, run, error);
     if (result < 0)
-        shelf_close(shelf);
+        journal_dir_close(journal);
     return result;
 }
 
-void shelf_close(struct shelf *shelf)
+void journal_dir_close(struct shelf *journal)
 {
-    free(TAKE(shelf->path));
-    fd_close(&shelf->log);
-    fd_close(&shelf->saved);
-    fd_close(&shelf->folder);
+    free(TAKE(journal->path));
+    fd_close(&journal->log);
+    fd_close(&journal->saved);
+    fd_close(&journal->folder);
 }
 
-int shelf_read(const struct shelf *shelf, off_t offset, struct records *records,
-               struct error *error)
+int journal_dir_read(const struct shelf *journal, off_t offset, struct records *records,
+                     struct error *error)
 {
-    AUTO_FD int fd = openat(shelf->folder, SHELF_LOG, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int fd = openat(journal->folder, JOURNAL_LOG, O_RDONLY | O_CLOEXEC);
     int result = fd < 0 || lseek(fd, offset, SEEK_SET) < 0
                      ? -errno
                      : io_read_all(fd, SIZE_MAX, &records->text);
     if (result < 0)
-        return error_errno(error, result, "cannot read %s/" SHELF_LOG, shelf->path);
+        return error_errno(error, result, "cannot read %s/" JOURNAL_LOG, journal->path);
     size_t line;
     if (records_parse(records, &line) < 0)
-        return error_message(error, EBADMSG, "%s/" SHELF_LOG ":%zu: the undo journal is damaged",
-                             shelf->path, line);
+        return error_message(error, EBADMSG, "%s/" JOURNAL_LOG ":%zu: the undo journal is damaged",
+                             journal->path, line);
     return 0;
 }
 
-int shelf_append(const struct shelf *shelf, const struct record *record)
+int journal_dir_append(const struct shelf *journal, const struct record *record)
 {
     struct record timed = *record;
-    if (!record_makes_sense(record))
+    if (!record_is_valid(record))
         return -EINVAL;
     if (!timed.time_ns)
         timed.time_ns = record_clock_ns();
     AUTO_BUFFER struct buffer line = { 0 };
     buffer_room(&line, 500);
     record_format(&line, &timed);
-    /* The rest of a short write must not follow: another thread's line may lie between. */
-    ssize_t wrote = TEMP_FAILURE_RETRY(write(shelf->log, line.data, line.length));
+    /* A short write is not continued: another thread's line may already follow it. */
+    ssize_t wrote = TEMP_FAILURE_RETRY(write(journal->log, line.data, line.length));
     return wrote < 0 ? -errno : (size_t)wrote < line.length ? -ENOSPC : 0;
 }
 
-struct saved_name shelf_name(uint64_t number)
+struct content_name journal_dir_content_name(uint64_t number)
 {
-    struct saved_name name;
+    struct content_name name;
     snprintf(name.text, sizeof name.text, "%" PRIx64, number);
     return name;
 }
 
-int shelf_content(const struct shelf *shelf, uint64_t number)
+int journal_dir_open_content(const struct shelf *journal, uint64_t number)
 {
-    AUTO_FD int pinned =
-        openat(shelf->saved, shelf_name(number).text, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    return pinned < 0 ? -errno : disk_open(pinned, O_RDONLY);
+    AUTO_FD int pinned = openat(journal->saved, journal_dir_content_name(number).text,
+                                O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    return pinned < 0 ? -errno : nofollow_reopen(pinned, O_RDONLY);
+}
+
+static const struct retention standard = { .age_ms = 14 * 86400000LL, .bytes = 20LL << 30 };
+
+enum { EVERY_MS = 3600000 };
+
+struct stored_journal {
+    const char *name;
+    int64_t written_ms;
+};
+
+static int newest_first(const void *a, const void *b)
+{
+    int64_t first = ((const struct stored_journal *)a)->written_ms;
+    int64_t second = ((const struct stored_journal *)b)->written_ms;
+    return (first < second) - (first > second);
+}
+
+static int add_size(const char *path, const struct file_stat *info, void *total)
+{
+    *(int64_t *)total += info->allocated;
+    return 0;
+}
+
+static void expire(const char *path)
+{
+    AUTO_FD int folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0 || flock(folder, LOCK_EX | LOCK_NB) < 0)
+        return;
+    io_write_file(folder, JOURNAL_EXPIRED, "", 0, S_IRUSR | S_IWUSR);
+    if (io_remove_tree(folder, JOURNAL_SAVED) == 0)
+        unlinkat(folder, JOURNAL_LOG, 0);
+}
+
+void journal_dir_expire(struct retention retention, int64_t now_ms)
+{
+    AUTO_FREE char *root = journal_dir_root();
+    AUTO_FD int pinned = disk_pin(root, NULL);
+    AUTO_STRINGS struct string_list names = { 0 };
+    nofollow_list(pinned, &names);
+    AUTO_FREE struct stored_journal *journals =
+        memory_resize(NULL, names.count + 1, sizeof *journals);
+    size_t count = 0;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *log = path_join(names.items[i], JOURNAL_LOG);
+        struct file_stat info;
+        if (disk_facts(pinned, log, &info) == 0)
+            journals[count++] =
+                (struct stored_journal){ names.items[i], info.modified_ns / 1000000 };
+    }
+    qsort(journals, count, sizeof *journals, newest_first);
+    int64_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *path = path_join(root, journals[i].name);
+        bool old = now_ms - journals[i].written_ms > retention.age_ms;
+        if (!old && total <= retention.bytes)
+            disk_walk(path, add_size, &total);
+        if (old || (i > 0 && total > retention.bytes))
+            expire(path);
+    }
+}
+
+void retention_apply_if_due(void)
+{
+    AUTO_FREE char *root = journal_dir_root();
+    AUTO_FREE char *mark = path_join(root, "swept");
+    struct file_stat info;
+    int64_t now_ms = clock_wall_ms();
+    if (disk_facts(AT_FDCWD, mark, &info) == 0 &&
+        llabs(now_ms - info.modified_ns / 1000000) < EVERY_MS)
+        return;
+    journal_dir_expire(standard, now_ms);
+    io_write_file(AT_FDCWD, mark, "\n", 1, S_IRUSR | S_IWUSR);
 }

@@ -1,49 +1,63 @@
-/* journal_dir.h - one run's journal as it is stored: a folder with the log, and the saved contents
- * under their numbers. Any thread, once it is open. */
+/* journal_dir.h - the folder that stores one run's undo journal: a log of records, and saved
+ * file contents, each named by a number. Creates, opens, reads, appends to and expires journals.
+ * Any thread, once a journal is open. */
 #pragma once
 
 #include "audit/store/runs.h"
 #include "audit/undo/journal_record.h"
 
-#define SHELF_LOG "log"
-#define SHELF_SAVED "saved"
-#define SHELF_EXPIRED "expired"
+#define JOURNAL_LOG "log"
+#define JOURNAL_SAVED "saved"
+#define JOURNAL_EXPIRED "expired"
 
 struct shelf {
     char *path;
-    int folder; /* locked shared, which keeps retention away */
+    int folder; /* holds a shared flock, which prevents expiry */
     int saved;
     int log;
 };
 
-#define SHELF_CLOSED                                                                               \
+#define JOURNAL_CLOSED                                                                             \
     {                                                                                              \
         .folder = -1, .saved = -1, .log = -1                                                       \
     }
-#define AUTO_SHELF AUTO(shelf_close)
+#define AUTO_JOURNAL_DIR AUTO(journal_dir_close)
 
 /* The real path of the folder of all journals. The caller frees it. */
-char *shelf_root(void);
+char *journal_dir_root(void);
 
 /* Makes an empty journal. */
-int shelf_create(struct shelf *shelf, const struct audit_run *run, struct error *error);
+int shelf_create(struct shelf *journal, const struct audit_run *run, struct error *error);
 
 /* -ENOENT where the run never had one. */
-int shelf_open(struct shelf *shelf, const struct audit_run *run, struct error *error);
-void shelf_close(struct shelf *shelf);
+int journal_dir_open(struct shelf *journal, const struct audit_run *run, struct error *error);
+void journal_dir_close(struct shelf *journal);
 
 /* Reads the records that begin at or after an offset in the log. */
-int shelf_read(const struct shelf *shelf, off_t offset, struct records *records,
-               struct error *error);
+int journal_dir_read(const struct shelf *journal, off_t offset, struct records *records,
+                     struct error *error);
 
 /* Gives the record the present time unless it has one. */
-int shelf_append(const struct shelf *shelf, const struct record *record);
+int journal_dir_append(const struct shelf *journal, const struct record *record);
 
-struct saved_name {
+struct content_name {
     char text[24];
 };
 
-struct saved_name shelf_name(uint64_t number);
+struct content_name journal_dir_content_name(uint64_t number);
 
 /* Opens a saved content for reading, or returns -errno. */
-int shelf_content(const struct shelf *shelf, uint64_t number);
+int journal_dir_open_content(const struct shelf *journal, uint64_t number);
+
+struct retention {
+    int64_t age_ms; /* since a journal was last written */
+    int64_t bytes;  /* of all journals together; the newest always stays */
+};
+
+/* Deletes the journals that are too old or exceed the total size, except those that a run or an
+ * undo has open. Each leaves a marker file, so that it is not mistaken for a run that changed
+ * nothing. Safe to interrupt. */
+void journal_dir_expire(struct retention retention, int64_t now_ms);
+
+/* The same with the default limits, at most once an hour. */
+void retention_apply_if_due(void);

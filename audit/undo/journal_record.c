@@ -48,22 +48,22 @@ static void add_string(struct buffer *out, const char *bytes, size_t size)
 /* The newline comes first, so that a line cut short by a kill cannot swallow the next writer's. */
 void record_format(struct buffer *out, const struct record *record)
 {
-    const struct file_stat *facts = &record->facts;
+    const struct file_stat *info = &record->info;
     const uint64_t numbers[NUMBERS] = {
         record->id,
         (uint64_t)record->time_ns,
         record->command,
         record->flags,
         record->value,
-        facts->mode,
-        facts->uid,
-        facts->gid,
-        facts->links,
-        (uint64_t)facts->size,
-        (uint64_t)facts->modified_ns,
-        facts->identity.device,
-        facts->identity.inode,
-        (uint64_t)facts->identity.born_ns,
+        info->mode,
+        info->uid,
+        info->gid,
+        info->links,
+        (uint64_t)info->size,
+        (uint64_t)info->modified_ns,
+        info->identity.device,
+        info->identity.inode,
+        (uint64_t)info->identity.born_ns,
     };
     buffer_add(out, (char[]){ '\n', (char)record->type }, 2);
     for (size_t i = 0; i < NUMBERS; i++)
@@ -102,22 +102,22 @@ static bool is_clean(const char *path)
            (!path[1] || !text_ends(path, "/"));
 }
 
-bool record_makes_sense(const struct record *record)
+bool record_is_valid(const struct record *record)
 {
     switch (record->type) {
     case RECORD_RENAME:
     case RECORD_EXCHANGE:
     case RECORD_LINK:
-        return is_clean(record->path) && is_clean(record->other) && record->facts.mode;
+        return is_clean(record->path) && is_clean(record->other) && record->info.mode;
     case RECORD_MODIFY:
     case RECORD_ATTRIBUTES:
-        return (!record->path[0] || is_clean(record->path)) && record->facts.mode;
+        return (!record->path[0] || is_clean(record->path)) && record->info.mode;
     case RECORD_CREATE:
     case RECORD_DELETE:
     case RECORD_SEEN:
-    case RECORD_LEFT:
+    case RECORD_END_STATE:
     case RECORD_OPEN:
-        return is_clean(record->path) && record->facts.mode;
+        return is_clean(record->path) && record->info.mode;
     case RECORD_DONE:
     case RECORD_CANCEL:
     case RECORD_CHECKPOINT:
@@ -150,19 +150,19 @@ static bool parse_line(char *line, struct record *record)
         .command = n[2],
         .flags = (unsigned)n[3],
         .value = n[4],
-        .facts = { .mode = (uint32_t)n[5],
-                   .uid = (uint32_t)n[6],
-                   .gid = (uint32_t)n[7],
-                   .links = (uint32_t)n[8],
-                   .size = (int64_t)n[9],
-                   .modified_ns = (int64_t)n[10],
-                   .identity = { n[11], n[12], (int64_t)n[13] } },
+        .info = { .mode = (uint32_t)n[5],
+                  .uid = (uint32_t)n[6],
+                  .gid = (uint32_t)n[7],
+                  .links = (uint32_t)n[8],
+                  .size = (int64_t)n[9],
+                  .modified_ns = (int64_t)n[10],
+                  .identity = { n[11], n[12], (int64_t)n[13] } },
         .path = strings[0],
         .other = strings[1],
         .xattrs = strings[2],
         .xattrs_size = unescape(strings[2]),
     };
-    return !line && strlen(fields[0]) == 1 && record_makes_sense(record);
+    return !line && strlen(fields[0]) == 1 && record_is_valid(record);
 }
 
 int records_parse(struct records *records, size_t *bad_line)

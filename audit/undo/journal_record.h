@@ -1,21 +1,22 @@
-/* journal_record.h - the lines of a journal's log; share/doc/undo.md describes the format. A record
- * is written before its change, and its facts are those from before. */
+/* journal_record.h - formats and parses the records of a journal's log; share/doc/undo.md
+ * describes the format. A record is written before its change is made, and its `info` is the
+ * file's state before the change. A writer is the run's supervisor or an undo. Any thread. */
 #pragma once
 
 #include "audit/undo/nofollow_fs.h"
 
 enum record_type {
     RECORD_CREATE = 'C',     /* path is about to exist */
-    RECORD_MODIFY = 'M',     /* its content may change from now on; no path: it has lost its name */
+    RECORD_MODIFY = 'M',     /* content may change from now on; no path if the file is unlinked */
     RECORD_ATTRIBUTES = 'A', /* its mode, owner, times or extended attributes change */
     RECORD_DELETE = 'D',     /* other is a symlink's text */
-    RECORD_RENAME = 'R',     /* other becomes path; the facts are other's */
+    RECORD_RENAME = 'R',     /* other is renamed to path; info is other's */
     RECORD_EXCHANGE = 'X',
     RECORD_LINK = 'L',
-    RECORD_SEEN = 'S',       /* only tells what is at path */
+    RECORD_SEEN = 'S',       /* no change: it only says what is at path */
     RECORD_DONE = 'Y',       /* the rename or exchange with this id took place; 0: an undo ended */
     RECORD_CANCEL = 'N',     /* the change with this id did not */
-    RECORD_LEFT = 'F',       /* how the writer left path; value is its content's digest, or 0 */
+    RECORD_END_STATE = 'F',  /* how the writer left path; value is a digest of it, or 0 */
     RECORD_OPEN = 'O',       /* path is still open for writing */
     RECORD_CHECKPOINT = 'P', /* value is its number, and other its name */
     RECORD_END = 'E',        /* the writer changed nothing after this time */
@@ -32,7 +33,7 @@ struct record {
     int64_t time_ns;
     uint64_t command; /* its serial in the history */
     unsigned flags;
-    struct file_stat facts;
+    struct file_stat info;
     uint64_t value; /* of a modify or delete, the saved content's number, or 0 */
     const char *path;
     const char *other;
@@ -50,8 +51,8 @@ struct records {
 
 int64_t record_clock_ns(void);
 
-/* Whether it has the paths, absolute and clean, and the facts that its type needs. */
-bool record_makes_sense(const struct record *record);
+/* Whether the record has the absolute, normalised paths and the file mode that its type needs. */
+bool record_is_valid(const struct record *record);
 
 /* NULL strings are written as empty ones. */
 void record_format(struct buffer *out, const struct record *record);
@@ -59,7 +60,7 @@ void record_format(struct buffer *out, const struct record *record);
 /* The same for an end record, without allocating. Returns the length. */
 size_t record_format_end(char *line, size_t size, int64_t time_ns, unsigned flags);
 
-/* Parses records->text in place. A line that its writer did not finish is skipped; -EBADMSG, with
- * its number, for one that is finished and makes no sense. */
+/* Parses records->text in place, skipping lines that their writer did not finish. For a finished
+ * but invalid line, returns -EBADMSG and its number. */
 int records_parse(struct records *records, size_t *bad_line);
 void records_release(struct records *records);

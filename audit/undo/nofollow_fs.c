@@ -17,7 +17,7 @@
 
 enum { PIN = O_PATH | O_NOFOLLOW | O_CLOEXEC, CHUNK = 32768 };
 
-bool identity_equal(const struct identity *a, const struct identity *b)
+bool file_id_equal(const struct file_id *a, const struct file_id *b)
 {
     return a->device == b->device && a->inode == b->inode && a->born_ns == b->born_ns;
 }
@@ -25,19 +25,19 @@ bool identity_equal(const struct identity *a, const struct identity *b)
 /* A run can set a time that 64 bits of nanoseconds cannot hold. */
 static int64_t nanoseconds(struct statx_timestamp time)
 {
-    const int64_t most = INT64_MAX / 1000000000 - 1;
-    int64_t seconds = time.tv_sec > most ? most : time.tv_sec < -most ? -most : time.tv_sec;
+    const int64_t max = INT64_MAX / 1000000000 - 1;
+    int64_t seconds = time.tv_sec > max ? max : time.tv_sec < -max ? -max : time.tv_sec;
     return seconds * 1000000000 + time.tv_nsec;
 }
 
-int disk_facts(int dir, const char *name, struct file_stat *facts)
+int disk_facts(int dir, const char *name, struct file_stat *info)
 {
     struct statx got;
-    *facts = (struct file_stat){ 0 };
+    *info = (struct file_stat){ 0 };
     if (statx(dir, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME,
               &got) < 0)
         return -errno;
-    *facts = (struct file_stat){
+    *info = (struct file_stat){
         .mode = got.stx_mode,
         .uid = got.stx_uid,
         .gid = got.stx_gid,
@@ -59,16 +59,16 @@ struct fd_path disk_fd_path(int fd)
     return path;
 }
 
-int disk_lend(int pinned, mode_t rights)
+int nofollow_grant_owner(int pinned, mode_t rights)
 {
-    struct stat facts;
-    if (fstat(pinned, &facts) < 0 || S_ISLNK(facts.st_mode) || (facts.st_mode & rights) == rights ||
-        chmod(disk_fd_path(pinned).text, (facts.st_mode & ALLPERMS) | rights) < 0)
+    struct stat st;
+    if (fstat(pinned, &st) < 0 || S_ISLNK(st.st_mode) || (st.st_mode & rights) == rights ||
+        chmod(disk_fd_path(pinned).text, (st.st_mode & ALLPERMS) | rights) < 0)
         return -1;
-    return (int)(facts.st_mode & ALLPERMS);
+    return (int)(st.st_mode & ALLPERMS);
 }
 
-void disk_take_back(int pinned, int mode)
+void nofollow_restore_mode(int pinned, int mode)
 {
     int saved = errno;
     if (mode >= 0)
@@ -84,9 +84,9 @@ static int pin_stepwise(const char *path)
     for (char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
         int next = openat(at, name, PIN);
         if (next < 0 && errno == EACCES) {
-            int mode = disk_lend(at, S_IXUSR);
+            int mode = nofollow_grant_owner(at, S_IXUSR);
             next = openat(at, name, PIN);
-            disk_take_back(at, mode);
+            nofollow_restore_mode(at, mode);
         }
         if (next < 0)
             return -errno;
@@ -96,45 +96,45 @@ static int pin_stepwise(const char *path)
     return fd_take(&at);
 }
 
-int disk_pin(const char *path, struct file_stat *facts)
+int disk_pin(const char *path, struct file_stat *info)
 {
     struct open_how how = { .flags = PIN, .resolve = RESOLVE_NO_SYMLINKS };
     int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
     if (fd < 0)
         fd = errno == ENOENT ? -ENOENT : pin_stepwise(path);
-    if (facts && fd < 0)
-        *facts = (struct file_stat){ 0 };
-    else if (facts)
-        disk_facts(fd, "", facts);
+    if (info && fd < 0)
+        *info = (struct file_stat){ 0 };
+    else if (info)
+        disk_facts(fd, "", info);
     return fd;
 }
 
-struct file_stat disk_look(const char *path)
+struct file_stat nofollow_stat_path(const char *path)
 {
-    struct file_stat facts;
-    int fd = disk_pin(path, &facts);
+    struct file_stat info;
+    int fd = disk_pin(path, &info);
     fd_close(&fd);
-    return facts;
+    return info;
 }
 
-int disk_open(int pinned, int flags)
+int nofollow_reopen(int pinned, int flags)
 {
     if (pinned < 0)
         return pinned;
     flags |= O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
     int fd = open(disk_fd_path(pinned).text, flags);
     if (fd < 0 && errno == EACCES) {
-        int mode = disk_lend(pinned, S_IRUSR | (flags & O_ACCMODE ? S_IWUSR : 0));
+        int mode = nofollow_grant_owner(pinned, S_IRUSR | (flags & O_ACCMODE ? S_IWUSR : 0));
         fd = open(disk_fd_path(pinned).text, flags);
-        disk_take_back(pinned, mode);
+        nofollow_restore_mode(pinned, mode);
     }
     return fd < 0 ? -errno : fd;
 }
 
-/* The kernel grants a read lease only while no writable open file exists, and a mapping or a
- * descriptor in flight keeps its open file alive. Whoever breaks the lease in that instant sends
- * us a signal, so it is one that is ignored by default. */
-bool disk_has_writer(int fd)
+/* The kernel grants a read lease only while the file is not open for writing anywhere, which
+ * includes mappings and descriptors in flight on a socket. An open during the lease sends us a
+ * signal, so SIGURG is chosen, which is ignored by default. */
+bool nofollow_has_writer(int fd)
 {
     if (fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
         return true;
@@ -154,7 +154,7 @@ static int copy_range(int from, int to, off_t start, off_t end)
     return 0;
 }
 
-int disk_copy(int from, int to)
+int nofollow_copy(int from, int to)
 {
     if (ioctl(to, FICLONE, from) == 0)
         return 0;
@@ -173,7 +173,7 @@ int disk_copy(int from, int to)
     return 0;
 }
 
-bool disk_same_content(int a, int b)
+bool nofollow_same_content(int a, int b)
 {
     struct stat first, second;
     if (fstat(a, &first) < 0 || fstat(b, &second) < 0 || first.st_size != second.st_size)
@@ -189,14 +189,14 @@ bool disk_same_content(int a, int b)
     return true;
 }
 
-char *disk_link_text(int pinned)
+char *nofollow_link_text(int pinned)
 {
     char text[PATH_MAX];
     ssize_t length = readlinkat(pinned, "", text, sizeof text);
     return length < 0 ? NULL : memory_copy(text, (size_t)length);
 }
 
-/* Labels in security.* are the system's to give. */
+/* Only user attributes and ACLs: the system assigns the labels in security.*. */
 static void list_xattrs(const char *path, struct string_list *names)
 {
     ssize_t size = listxattr(path, NULL, 0);
@@ -209,7 +209,7 @@ static void list_xattrs(const char *path, struct string_list *names)
             string_list_add(names, name);
 }
 
-void disk_get_xattrs(int pinned, struct buffer *block)
+void nofollow_get_xattrs(int pinned, struct buffer *block)
 {
     struct fd_path path = disk_fd_path(pinned);
     AUTO_STRINGS struct string_list names = { 0 };
@@ -217,7 +217,7 @@ void disk_get_xattrs(int pinned, struct buffer *block)
     if (!names.count)
         return;
     AUTO_FREE char *value = memory_resize(NULL, 1, XATTR_SIZE_MAX);
-    int mode = disk_lend(pinned, S_IRUSR);
+    int mode = nofollow_grant_owner(pinned, S_IRUSR);
     for (size_t i = 0; i < names.count; i++) {
         ssize_t size = getxattr(path.text, names.items[i], value, XATTR_SIZE_MAX);
         if (size < 0)
@@ -225,7 +225,7 @@ void disk_get_xattrs(int pinned, struct buffer *block)
         buffer_add_format(block, "%s%c%zd%c", names.items[i], 0, size, 0);
         buffer_add(block, value, (size_t)size);
     }
-    disk_take_back(pinned, mode);
+    nofollow_restore_mode(pinned, mode);
 }
 
 static int add_xattrs(const char *path, const struct buffer *block)
@@ -244,24 +244,24 @@ static int add_xattrs(const char *path, const struct buffer *block)
     return 0;
 }
 
-int disk_set_xattrs(int pinned, const struct buffer *block)
+int nofollow_set_xattrs(int pinned, const struct buffer *block)
 {
     struct fd_path path = disk_fd_path(pinned);
     AUTO_STRINGS struct string_list names = { 0 };
     list_xattrs(path.text, &names);
     if (!names.count && !block->length)
         return 0;
-    int mode = disk_lend(pinned, S_IWUSR);
+    int mode = nofollow_grant_owner(pinned, S_IWUSR);
     for (size_t i = 0; i < names.count; i++)
         removexattr(path.text, names.items[i]);
     int result = add_xattrs(path.text, block);
-    disk_take_back(pinned, mode);
+    nofollow_restore_mode(pinned, mode);
     return result;
 }
 
-int disk_list(int pinned, struct string_list *names)
+int nofollow_list(int pinned, struct string_list *names)
 {
-    int fd = disk_open(pinned, O_RDONLY | O_DIRECTORY);
+    int fd = nofollow_reopen(pinned, O_RDONLY | O_DIRECTORY);
     if (fd < 0)
         return fd;
     AUTO_DIR DIR *folder = fdopendir(fd);
@@ -275,33 +275,33 @@ int disk_list(int pinned, struct string_list *names)
     return 0;
 }
 
-void disk_children(const char *folder, struct string_list *paths)
+void nofollow_children(const char *folder, struct string_list *paths)
 {
     AUTO_FD int pinned = disk_pin(folder, NULL);
     AUTO_STRINGS struct string_list names = { 0 };
-    disk_list(pinned, &names);
+    nofollow_list(pinned, &names);
     for (size_t i = 0; i < names.count; i++)
         string_list_give(paths, path_join(folder, names.items[i]));
 }
 
 int disk_walk(const char *folder,
-              int (*visit)(const char *path, const struct file_stat *facts, void *data), void *data)
+              int (*visit)(const char *path, const struct file_stat *info, void *data), void *data)
 {
     AUTO_STRINGS struct string_list folders = { 0 };
     string_list_add(&folders, folder);
     for (size_t next = 0; next < folders.count; next++) {
         AUTO_FD int pinned = disk_pin(folders.items[next], NULL);
         AUTO_STRINGS struct string_list names = { 0 };
-        disk_list(pinned, &names);
+        nofollow_list(pinned, &names);
         for (size_t i = 0; i < names.count; i++) {
             AUTO_FREE char *path = path_join(folders.items[next], names.items[i]);
-            struct file_stat facts;
-            if (disk_facts(pinned, names.items[i], &facts) == -EACCES)
-                facts = disk_look(path);
-            int result = facts.mode ? visit(path, &facts, data) : 1;
+            struct file_stat info;
+            if (disk_facts(pinned, names.items[i], &info) == -EACCES)
+                info = nofollow_stat_path(path);
+            int result = info.mode ? visit(path, &info, data) : 1;
             if (result < 0)
                 return result;
-            if (result == 0 && S_ISDIR(facts.mode))
+            if (result == 0 && S_ISDIR(info.mode))
                 string_list_give(&folders, TAKE(path));
         }
     }

@@ -2,18 +2,20 @@
 
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/text.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 
 enum { MAX_ORPHANS = 256 };
 
 /* A change between recorder_before and recorder_after. */
-struct pending {
+struct pending_change {
     struct recorder *recorder;
     const struct journal_change *change;
     struct error *error;
     bool lossy;
-    struct turn turn;
+    struct path_lock lock;
     struct record common;
     struct file_stat at;
     struct file_stat from;
@@ -23,117 +25,165 @@ struct pending {
     bool written;
     bool moves;
     bool creates;
-    bool saves; /* the content at the name, */
-    bool gone;  /* which is its last */
-    struct kept kept;
+    bool saves; /* the content at the name needs a commit or discard */
+    bool gone;  /* the file loses its last name */
+    struct saved_content content;
 };
 
-void recorder_init(struct recorder *recorder, const struct shelf *shelf, int64_t cap,
+void recorder_init(struct recorder *recorder, const struct shelf *journal, int64_t cap,
                    unsigned flags)
 {
-    *recorder = (struct recorder){ .shelf = shelf, .flags = flags };
-    recorder->settled = lseek(shelf->log, 0, SEEK_END);
-    keeper_init(&recorder->keeper, shelf, cap);
-    turns_init(&recorder->turns);
+    *recorder = (struct recorder){ .journal = journal, .flags = flags };
+    recorder->end_state_offset = lseek(journal->log, 0, SEEK_END);
+    content_store_init(&recorder->store, journal, cap);
+    recorder->locks =
+        (struct path_locks){ PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL, -1 };
     if (!(flags & RECORD_BY_UNDO))
-        recorder->turns.shared_fd = shelf->log;
+        recorder->locks.shared_fd = journal->log;
 }
 
 void recorder_release(struct recorder *recorder)
 {
-    keeper_release(&recorder->keeper);
+    content_store_release(&recorder->store);
     while (recorder->orphan_count)
         close(recorder->orphans[--recorder->orphan_count]);
     free(TAKE(recorder->orphans));
 }
 
-static int write_record(struct pending *pending, struct record record)
+static bool locks_conflict(const struct path_lock *a, const struct path_lock *b)
+{
+    for (size_t i = 0; i < 2; i++)
+        for (size_t j = 0; j < 2; j++)
+            if ((a->inodes[i] && a->inodes[i] == b->inodes[j]) ||
+                (a->paths[i] && text_equal(a->paths[i], b->paths[j])))
+                return true;
+    return a->exclusive || b->exclusive;
+}
+
+static bool must_wait(const struct path_locks *locks, const struct path_lock *lock)
+{
+    for (const struct path_lock *other = locks->held; other; other = other->next)
+        if (locks_conflict(lock, other))
+            return true;
+    return false;
+}
+
+void recorder_lock(struct recorder *recorder, struct path_lock *lock)
+{
+    struct path_locks *locks = &recorder->locks;
+    pthread_mutex_lock(&locks->mutex);
+    while (must_wait(locks, lock))
+        pthread_cond_wait(&locks->freed, &locks->mutex);
+    if (!locks->held && locks->shared_fd >= 0)
+        TEMP_FAILURE_RETRY(flock(locks->shared_fd, LOCK_SH));
+    lock->next = locks->held;
+    locks->held = lock;
+    pthread_mutex_unlock(&locks->mutex);
+}
+
+void recorder_unlock(struct recorder *recorder, struct path_lock *lock)
+{
+    struct path_locks *locks = &recorder->locks;
+    pthread_mutex_lock(&locks->mutex);
+    struct path_lock **link = &locks->held;
+    while (*link != lock)
+        link = &(*link)->next;
+    *link = lock->next;
+    if (!locks->held && locks->shared_fd >= 0)
+        flock(locks->shared_fd, LOCK_UN);
+    pthread_cond_broadcast(&locks->freed);
+    pthread_mutex_unlock(&locks->mutex);
+}
+
+static int write_record(struct pending_change *pending, struct record record)
 {
     record.id = pending->common.id;
     record.command = pending->common.command;
     record.flags |= pending->common.flags;
-    int result = shelf_append(pending->recorder->shelf, &record);
+    int result = journal_dir_append(pending->recorder->journal, &record);
     pending->written |= result == 0;
     if (result < 0 && !pending->lossy)
         return error_errno(pending->error, result, "cannot write the undo journal");
     return 0;
 }
 
-static int write_with_xattrs(struct pending *pending, struct record record, int pinned)
+static int write_with_xattrs(struct pending_change *pending, struct record record, int pinned)
 {
     AUTO_BUFFER struct buffer block = { 0 };
-    disk_get_xattrs(pinned, &block);
+    nofollow_get_xattrs(pinned, &block);
     record.flags |= RECORD_HAS_XATTRS;
     record.xattrs = block.data;
     record.xattrs_size = block.length;
     return write_record(pending, record);
 }
 
-static int save_content(struct pending *pending, struct record *record)
+static int save_content(struct pending_change *pending, struct record *record)
 {
     bool deletes = record->type == RECORD_DELETE;
-    int result = keeper_save(&pending->recorder->keeper, pending->change->at.object, record->path,
-                             &record->facts, deletes, &pending->kept, pending->error);
-    /* Once it is overwritten, content that was given up is not asked about again. */
+    int result =
+        content_store_save(&pending->recorder->store, pending->change->at.object, record->path,
+                           &record->info, deletes, &pending->content, pending->error);
+    /* After an accepted loss, an overwritten file still counts as saved, so that the person is
+     * not asked about it again. */
     pending->saves = result == 0 || !deletes;
-    pending->gone = deletes && record->facts.links == 1;
-    record->value = pending->kept.number;
+    pending->gone = deletes && record->info.links == 1;
+    record->value = pending->content.number;
     return pending->lossy ? 0 : result;
 }
 
-static int record_modify(struct pending *pending, const char *path)
+static int record_modify(struct pending_change *pending, const char *path)
 {
-    struct record record = { RECORD_MODIFY, .facts = pending->at, .path = path };
+    struct record record = { RECORD_MODIFY, .info = pending->at, .path = path };
     int result = save_content(pending, &record);
     return result < 0 ? result : write_record(pending, record);
 }
 
-static void watch_orphan(struct recorder *recorder, int pinned, const struct file_stat *facts)
+static void watch_orphan(struct recorder *recorder, int pinned, const struct file_stat *info)
 {
-    if (!S_ISREG(facts->mode) || facts->links < 2 || !keeper_covers(&recorder->keeper, facts))
+    if (!S_ISREG(info->mode) || info->links < 2 || !content_store_is_saved(&recorder->store, info))
         return;
-    AUTO_FD int fd = disk_open(pinned, O_RDONLY);
-    if (fd < 0 || !disk_has_writer(fd))
+    AUTO_FD int fd = nofollow_reopen(pinned, O_RDONLY);
+    if (fd < 0 || !nofollow_has_writer(fd))
         return;
-    pthread_mutex_lock(&recorder->keeper.lock);
+    pthread_mutex_lock(&recorder->store.lock);
     if (!recorder->orphans)
         recorder->orphans = memory_resize(NULL, MAX_ORPHANS, sizeof(int));
     if (recorder->orphan_count < MAX_ORPHANS)
         recorder->orphans[recorder->orphan_count++] = fd_take(&fd);
-    pthread_mutex_unlock(&recorder->keeper.lock);
+    pthread_mutex_unlock(&recorder->store.lock);
 }
 
-static int record_delete(struct pending *pending)
+static int record_delete(struct pending_change *pending)
 {
-    const struct file_stat *facts = &pending->at;
+    const struct file_stat *info = &pending->at;
     const char *path = pending->change->at.path;
     int pinned = pending->change->at.object;
-    AUTO_FREE char *text = S_ISLNK(facts->mode) ? disk_link_text(pinned) : NULL;
-    struct record record = { RECORD_DELETE, .facts = *facts, .path = path, .other = text };
-    watch_orphan(pending->recorder, pinned, facts);
+    AUTO_FREE char *text = S_ISLNK(info->mode) ? nofollow_link_text(pinned) : NULL;
+    struct record record = { RECORD_DELETE, .info = *info, .path = path, .other = text };
+    watch_orphan(pending->recorder, pinned, info);
     int result = save_content(pending, &record);
     if (result < 0)
         return result;
-    bool restorable = record.value || !S_ISREG(facts->mode) || !facts->size;
+    bool restorable = record.value || !S_ISREG(info->mode) || !info->size;
     return restorable ? write_with_xattrs(pending, record, pinned) : write_record(pending, record);
 }
 
-static int record_create(struct pending *pending, uint32_t mode)
+static int record_create(struct pending_change *pending, uint32_t mode)
 {
     struct record record = { RECORD_CREATE, .path = pending->change->at.path };
-    record.facts.mode = mode & S_IFMT;
+    record.info.mode = mode & S_IFMT;
     return write_record(pending, record);
 }
 
-static int record_rename(struct pending *pending)
+static int record_rename(struct pending_change *pending)
 {
     const struct journal_change *change = pending->change;
     const struct journal_name *at = &change->at;
-    struct record seen = { RECORD_SEEN, .facts = pending->at, .path = at->path };
+    struct record seen = { RECORD_SEEN, .info = pending->at, .path = at->path };
     struct record move = { change->exchange ? RECORD_EXCHANGE : RECORD_RENAME,
-                           .facts = pending->from, .path = at->path, .other = change->from.path };
+                           .info = pending->from, .path = at->path, .other = change->from.path };
     int result = 0;
-    if (!pending->from.mode || identity_equal(&pending->at.identity, &pending->from.identity))
+    if (!pending->from.mode || file_id_equal(&pending->at.identity, &pending->from.identity))
         return 0;
     if (pending->at.mode)
         result = change->exchange ? write_record(pending, seen) : record_delete(pending);
@@ -141,44 +191,44 @@ static int record_rename(struct pending *pending)
     return result < 0 ? result : write_record(pending, move);
 }
 
-static int record_link(struct pending *pending)
+static int record_link(struct pending_change *pending)
 {
     const struct journal_change *change = pending->change;
-    const struct file_stat *facts = &pending->from;
-    if (pending->at.mode || S_ISDIR(facts->mode) || (pending->from_named && !facts->mode))
+    const struct file_stat *info = &pending->from;
+    if (pending->at.mode || S_ISDIR(info->mode) || (pending->from_named && !info->mode))
         return 0;
     if (!pending->from_named) {
-        pending->creates = !facts->links;
-        return record_create(pending, facts->mode ? facts->mode : S_IFREG);
+        pending->creates = !info->links;
+        return record_create(pending, info->mode ? info->mode : S_IFREG);
     }
     return write_record(pending,
-                        (struct record){ RECORD_LINK, .facts = *facts, .path = change->at.path,
+                        (struct record){ RECORD_LINK, .info = *info, .path = change->at.path,
                                          .other = change->from.path });
 }
 
-static int record_change(struct pending *pending)
+static int record_change(struct pending_change *pending)
 {
     const struct journal_change *change = pending->change;
-    const struct file_stat *facts = &pending->at;
+    const struct file_stat *info = &pending->at;
     const char *path = pending->at_named ? change->at.path : "";
     enum op op = change->op;
     if (op == OP_RENAME)
         return record_rename(pending);
     if (op == OP_LINK)
         return record_link(pending);
-    if (!facts->mode && op != OP_DELETE && change->at.parent >= 0) {
+    if (!info->mode && op != OP_DELETE && change->at.parent >= 0) {
         pending->creates = op == OP_CREATE || op == OP_MODIFY;
         return record_create(pending, op == OP_MKDIR     ? S_IFDIR
                                       : op == OP_SYMLINK ? S_IFLNK
                                                          : S_IFREG);
     }
-    if (!facts->links || op == OP_MKDIR || op == OP_SYMLINK)
+    if (!info->links || op == OP_MKDIR || op == OP_SYMLINK)
         return 0;
     if (op == OP_DELETE)
         return record_delete(pending);
     if (op == OP_CREATE || op == OP_MODIFY)
-        return S_ISREG(facts->mode) ? record_modify(pending, path) : 0;
-    struct record record = { RECORD_ATTRIBUTES, .facts = *facts, .path = path };
+        return S_ISREG(info->mode) ? record_modify(pending, path) : 0;
+    struct record record = { RECORD_ATTRIBUTES, .info = *info, .path = path };
     return op == OP_XATTR ? write_with_xattrs(pending, record, change->at.object)
                           : write_record(pending, record);
 }
@@ -188,41 +238,43 @@ static bool leads_to(const char *path, int pinned)
     struct file_stat found, expected;
     AUTO_FD int fd = path[0] == '/' ? disk_pin(path, &found) : -1;
     return fd >= 0 && disk_facts(pinned, "", &expected) == 0 &&
-           identity_equal(&found.identity, &expected.identity);
+           file_id_equal(&found.identity, &expected.identity);
 }
 
-/* Reads the facts again now that nobody else has the file's turn. */
-static int refresh(struct pending *pending, const struct journal_name *name,
-                   struct file_stat *facts, bool *named)
+/* Reads the file's state again now that the path lock is held. -EAGAIN if the name no longer
+ * leads to the pinned file. */
+static int refresh(struct pending_change *pending, const struct journal_name *name,
+                   struct file_stat *info, bool *named)
 {
     struct recorder *recorder = pending->recorder;
     if (!name->path)
         return 0;
     int result =
-        facts->mode ? keeper_detach(&recorder->keeper, name->object, facts, pending->error) : 0;
+        info->mode ? content_store_detach(&recorder->store, name->object, info, pending->error) : 0;
     if (result < 0 && !pending->lossy)
         return result;
     if (name->parent < 0) {
-        disk_facts(name->object, "", facts);
+        disk_facts(name->object, "", info);
         *named = leads_to(name->path, name->object);
         return 0;
     }
     struct file_stat present;
     *named = true;
     result = disk_facts(name->parent, name->name, &present);
-    bool fresh = identity_equal(&present.identity, &facts->identity);
-    if (fresh)
-        *facts = present;
-    if (fresh && recorder->folders_moved) {
+    bool unchanged = file_id_equal(&present.identity, &info->identity);
+    if (unchanged)
+        *info = present;
+    if (unchanged && recorder->folders_moved) {
         AUTO_FREE char *parent = path_parent(name->path);
-        fresh = facts->mode ? leads_to(name->path, name->object) : leads_to(parent, name->parent);
+        unchanged =
+            info->mode ? leads_to(name->path, name->object) : leads_to(parent, name->parent);
     }
-    if (fresh || pending->lossy || (result < 0 && result != -ENOENT))
+    if (unchanged || pending->lossy || (result < 0 && result != -ENOENT))
         return 0;
     return error_message(pending->error, EAGAIN, "%s changed meanwhile", name->path);
 }
 
-static int record_in_turn(struct pending *pending, bool two_ends)
+static int record_locked(struct pending_change *pending, bool two_ends)
 {
     const struct journal_change *change = pending->change;
     int result = refresh(pending, &change->at, &pending->at, &pending->at_named);
@@ -231,19 +283,20 @@ static int record_in_turn(struct pending *pending, bool two_ends)
     return result < 0 ? result : record_change(pending);
 }
 
-static void conclude(struct pending *pending, bool done)
+/* Records the result if replay needs it, commits or discards the saved content, and unlocks. */
+static void conclude(struct pending_change *pending, bool done)
 {
     struct recorder *recorder = pending->recorder;
     pending->lossy = true;
     if (done ? pending->moves : pending->written)
         write_record(pending, (struct record){ .type = done ? RECORD_DONE : RECORD_CANCEL });
     if (pending->saves && done)
-        keeper_commit(&recorder->keeper, &pending->at, &pending->kept, pending->gone);
+        content_store_commit(&recorder->store, &pending->at, &pending->content, pending->gone);
     else if (pending->saves)
-        keeper_discard(&recorder->keeper, &pending->kept);
-    if (done && pending->turn.alone)
+        content_store_discard(&recorder->store, &pending->content);
+    if (done && pending->lock.exclusive)
         recorder->folders_moved = true;
-    turn_end(&recorder->turns, &pending->turn);
+    recorder_unlock(recorder, &pending->lock);
     free(pending);
 }
 
@@ -256,24 +309,25 @@ int recorder_before(struct recorder *recorder, struct journal_change *change, ui
     if (change->at.object >= 0)
         disk_facts(change->at.object, "", &at);
     /* What tar or cp sets through the descriptor of a new file counts as part of making it. */
-    if (!two_ends && change->at.parent < 0 && change->op != OP_MODIFY &&
-        keeper_is_fresh(&recorder->keeper, &at))
+    bool sets_attributes_by_fd = !two_ends && change->at.parent < 0 && change->op != OP_MODIFY;
+    if (sets_attributes_by_fd && content_store_is_new(&recorder->store, &at))
         return 0;
-    struct pending *pending = memory_new(sizeof *pending);
-    *pending = (struct pending){ recorder, change, error, lossy, .at = at };
-    pending->common = (struct record){ .id = keeper_number(&recorder->keeper),
+    struct pending_change *pending = memory_new(sizeof *pending);
+    *pending = (struct pending_change){ recorder, change, error, lossy, .at = at };
+    pending->common = (struct record){ .id = content_store_next_number(&recorder->store),
                                        .command = command,
                                        .flags = recorder->flags };
     if (two_ends && change->from.object >= 0)
         disk_facts(change->from.object, "", &pending->from);
-    pending->turn = (struct turn){
+    /* Renaming a folder changes every path below it, so it excludes all other changes. */
+    pending->lock = (struct path_lock){
         .paths = { change->at.path, two_ends ? change->from.path : NULL },
         .inodes = { pending->at.identity.inode, pending->from.identity.inode },
-        .alone =
+        .exclusive =
             change->op == OP_RENAME && (S_ISDIR(pending->from.mode) || S_ISDIR(pending->at.mode)),
     };
-    turn_take(&recorder->turns, &pending->turn);
-    int result = record_in_turn(pending, two_ends);
+    recorder_lock(recorder, &pending->lock);
+    int result = record_locked(pending, two_ends);
     if (result < 0)
         conclude(pending, false);
     change->saved = result < 0 ? NULL : pending;
@@ -283,13 +337,13 @@ int recorder_before(struct recorder *recorder, struct journal_change *change, ui
 void recorder_after(struct recorder *recorder, struct journal_change *change, int result,
                     int opened)
 {
-    struct pending *pending = TAKE(change->saved);
+    struct pending_change *pending = TAKE(change->saved);
     struct file_stat made;
     if (!pending)
         return;
     if (result >= 0 && pending->creates &&
         (opened >= 0 ? disk_facts(opened, "", &made)
                      : disk_facts(change->at.parent, change->at.name, &made)) == 0)
-        keeper_note_made(&recorder->keeper, &made);
+        content_store_note_created(&recorder->store, &made);
     conclude(pending, result >= 0);
 }

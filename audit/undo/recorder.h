@@ -1,12 +1,12 @@
-/* recorder.h - writes changes into an open journal. The supervisor has one for the run's changes,
- * and `undo` has one for its own. Any thread. */
+/* recorder.h - records each file change in an open journal, and saves what it would destroy,
+ * before it is made. The supervisor has a recorder for the run's changes, and `undo` has one for
+ * its own. Any thread. */
 #pragma once
 
 #include "audit/undo/content_store.h"
-#include "audit/undo/path_locks.h"
 #include "policies/request.h"
 
-/* One name in the run's view, pinned. The descriptors are O_PATH and stay the broker's. */
+/* A path as the run sees it. The descriptors are O_PATH and belong to the caller. */
 struct journal_name {
     const char *path;
     int parent; /* -1 where the file was reached through a descriptor */
@@ -22,31 +22,55 @@ struct journal_change {
     struct journal_name from; /* of a rename or link, the old name */
     bool exchange;            /* RENAME_EXCHANGE */
     bool truncates;           /* OP_MODIFY that empties the file */
-    void *saved;              /* the journal's own, from journal_before to journal_after */
+    void *saved;              /* the recorder's state between recorder_before and recorder_after */
+};
+
+/* Held from before a change's record is written until the change is made, so that the log has
+ * changes in the order in which they happened. Changes to different files run in parallel. An
+ * exclusive lock waits for all others, but blocks none while it waits. */
+struct path_lock {
+    const char *paths[2]; /* NULL for none */
+    uint64_t inodes[2];   /* 0 for none */
+    bool exclusive;
+    struct path_lock *next;
+};
+
+struct path_locks {
+    pthread_mutex_t mutex;
+    pthread_cond_t freed;
+    struct path_lock *held;
+    int shared_fd; /* has a shared flock while any is held, so an undo can exclude them; or -1 */
 };
 
 struct recorder {
-    const struct shelf *shelf;
+    const struct shelf *journal;
     unsigned flags; /* for every record */
-    struct keeper keeper;
-    struct turns turns;
+    struct content_store store;
+    struct path_locks locks;
     atomic_bool folders_moved; /* so a pinned name may no longer be where its path says */
 
-    /* Files open for writing that lost a name and have another, which may be unknown. Under the
-     * keeper's lock. */
+    /* Files that are open for writing and lost one name but have another, which the log may not
+     * know. Checkpoints must still save them. Guarded by the content store's mutex. */
     int *orphans;
     size_t orphan_count;
 
-    off_t settled; /* the log's length at the last settling */
+    off_t end_state_offset; /* the log's length when end states were last recorded */
 };
 
 /* With RECORD_BY_UNDO the caller holds the log's lock exclusively all along. */
-void recorder_init(struct recorder *recorder, const struct shelf *shelf, int64_t cap,
+void recorder_init(struct recorder *recorder, const struct shelf *journal, int64_t cap,
                    unsigned flags);
 void recorder_release(struct recorder *recorder);
 
-/* As journal_before and journal_after. */
+/* Call recorder_before, make the change if it returns 0, and then call recorder_after at once:
+ * the path lock is held in between. -EAGAIN means that a name changed after it was pinned. With
+ * lossy, failures to save or record are ignored. result is the change's, and opened is the
+ * descriptor that an open made, or -1. */
 int recorder_before(struct recorder *recorder, struct journal_change *change, uint64_t command,
                     bool lossy, struct error *error);
 void recorder_after(struct recorder *recorder, struct journal_change *change, int result,
                     int opened);
+
+/* The lock must stay at the same address while it is held. */
+void recorder_lock(struct recorder *recorder, struct path_lock *lock);
+void recorder_unlock(struct recorder *recorder, struct path_lock *lock);

@@ -1,3 +1,25 @@
+/* Planning gives each difference an outcome, in four passes. The last three only drop paths:
+ *
+ * 1. Choose the selected paths, except those changed by somebody else or not saved.
+ * 2. Keep new git objects if the repository has been used since; later commits may need them.
+ * 3. Children first: keep a folder that would be removed if anything in it stays.
+ * 4. Parents first: keep a path whose parent cannot become a folder again.
+ *
+ * Applying has four phases, each over all the paths:
+ *
+ * 1. fix_in_place rewrites the files that stay. It goes first because a file that cannot be
+ *    written (ETXTBSY) is then replaced by the next phases.
+ * 2. make_way, children first so that folders are empty, frees every name that has the wrong
+ *    file. A file that is wanted under another name is moved to a staging name; the rest are
+ *    removed. All names are free before any is filled, so swaps and cycles of renames need no
+ *    ordering.
+ * 3. bring_back, parents first, creates the folders, and moves, links or recreates the files.
+ * 4. restore_folder_attributes, children first, comes last because a restored mode may make a
+ *    folder read-only.
+ *
+ * Every step is recorded in the journal, and what it destroys is saved first, like any change by
+ * a run. So stopping at any step loses nothing: another undo finds the staged files through
+ * their rename records and finishes the work. */
 #include "audit/undo/restore.h"
 
 #include "audit/undo/git_files.h"
@@ -9,17 +31,18 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-static struct step *step_of(const struct restore *restore, const struct difference *difference)
+static struct step *result_of(const struct restore *restore, const struct difference *difference)
 {
-    return difference ? &restore->steps[difference - restore->review->items] : NULL;
+    return difference ? &restore->steps[difference - restore->comparison->items] : NULL;
 }
 
-static void set_fate(struct step *step, enum fate fate, const char *reason)
+static void set_outcome(struct step *result, enum fate fate, const char *reason)
 {
-    free(step->reason);
-    *step = (struct step){ fate, string_copy(reason) };
+    free(result->reason);
+    *result = (struct step){ fate, string_copy(reason) };
 }
 
+/* Whether something on the disk must be removed or moved away from this path. */
 static bool makes_way(const struct difference *difference)
 {
     return difference->disk.mode && !difference->in_place;
@@ -36,50 +59,51 @@ static bool is_needed_folder(const struct difference *difference, const struct s
     return false;
 }
 
-static void choose(struct step *step, const struct difference *difference, bool force)
+static void choose(struct step *result, const struct difference *difference, bool force)
 {
     uint32_t mode = difference->wanted.facts.mode;
-    if (difference->foreign && !force)
-        set_fate(step, FATE_KEPT, "somebody else has changed it");
+    if (difference->changed_outside && !force)
+        set_outcome(result, FATE_KEPT, "somebody else has changed it");
     else if (difference->wanted.source == SOURCE_LOST)
-        set_fate(step, FATE_LOST, "its content at that point was not saved");
+        set_outcome(result, FATE_LOST, "its content at that point was not saved");
     else if ((S_ISCHR(mode) || S_ISBLK(mode)) && !difference->then->path)
-        set_fate(step, FATE_LOST, "it was a device");
+        set_outcome(result, FATE_LOST, "it was a device");
     else
-        step->fate = FATE_RESTORED;
+        result->fate = FATE_RESTORED;
 }
 
+/* The list is sorted, so each repository's objects are together and it is checked once. */
 static void hold_objects(struct restore *restore, bool force)
 {
-    struct review *review = restore->review;
+    struct comparison *comparison = restore->comparison;
     AUTO_FREE char *folder = NULL;
     bool used = false;
-    for (size_t i = 0; i < review->count; i++) {
-        const struct difference *difference = &review->items[i];
+    for (size_t i = 0; i < comparison->count; i++) {
+        const struct difference *difference = &comparison->items[i];
         if (restore->steps[i].fate != FATE_RESTORED || difference->then ||
             !git_is_object(difference->path))
             continue;
         if (!folder || !path_within(difference->path, folder)) {
             free(folder);
             folder = memory_copy(difference->path, git_folder_length(difference->path));
-            used = foreign_used_git(&review->ends, &review->timeline, folder,
-                                    review->records->items[0].time_ns, force);
+            used = end_state_git_was_used(&comparison->ends, &comparison->timeline, folder,
+                                          comparison->records->items[0].time_ns, force);
         }
         if (used)
-            set_fate(&restore->steps[i], FATE_HELD, "the repository has been used since");
+            set_outcome(&restore->steps[i], FATE_HELD, "the repository has been used since");
     }
 }
 
-/* Children come later in the list, so their fates are known by now. */
+/* The outcomes of its children must be final. */
 static void keep_if_occupied(struct restore *restore, const struct difference *folder)
 {
     AUTO_STRINGS struct string_list paths = { 0 };
-    disk_children(folder->path, &paths);
+    nofollow_children(folder->path, &paths);
     for (size_t i = 0; i < paths.count; i++) {
         const char *path = paths.items[i];
-        const struct step *child = step_of(restore, review_find(restore->review, path));
+        const struct step *child = result_of(restore, compare_find(restore->comparison, path));
         if (!child || child->fate != FATE_RESTORED)
-            return set_fate(step_of(restore, folder), FATE_KEPT, "it holds files that stay");
+            return set_outcome(result_of(restore, folder), FATE_KEPT, "it holds files that stay");
     }
 }
 
@@ -87,26 +111,26 @@ static void keep_if_occupied(struct restore *restore, const struct difference *f
 static void keep_if_blocked(struct restore *restore, const struct difference *difference)
 {
     AUTO_FREE char *folder = path_parent(difference->path);
-    const struct difference *parent = review_find(restore->review, folder);
-    if (parent && !S_ISDIR(parent->disk.mode) && step_of(restore, parent)->fate != FATE_RESTORED)
-        set_fate(step_of(restore, difference), FATE_KEPT, "its folder cannot come back");
+    const struct difference *parent = compare_find(restore->comparison, folder);
+    if (parent && !S_ISDIR(parent->disk.mode) && result_of(restore, parent)->fate != FATE_RESTORED)
+        set_outcome(result_of(restore, difference), FATE_KEPT, "its folder cannot come back");
 }
 
-void restore_plan(struct restore *restore, struct review *review, const struct string_list *paths,
-                  bool force)
+void restore_plan(struct restore *restore, struct comparison *comparison,
+                  const struct string_list *paths, bool force)
 {
-    *restore =
-        (struct restore){ review, .steps = memory_new((review->count + 1) * sizeof(struct step)) };
+    *restore = (struct restore){ comparison, .steps = memory_new((comparison->count + 1) *
+                                                                 sizeof(struct step)) };
     struct step *steps = restore->steps;
-    const struct difference *items = review->items;
-    for (size_t i = 0; i < review->count; i++)
-        if (review_selects(paths, items[i].path) || is_needed_folder(&items[i], paths))
+    const struct difference *items = comparison->items;
+    for (size_t i = 0; i < comparison->count; i++)
+        if (compare_selects(paths, items[i].path) || is_needed_folder(&items[i], paths))
             choose(&steps[i], &items[i], force);
     hold_objects(restore, force);
-    for (size_t i = review->count; i-- > 0;)
+    for (size_t i = comparison->count; i-- > 0;)
         if (steps[i].fate == FATE_RESTORED && S_ISDIR(items[i].disk.mode) && makes_way(&items[i]))
             keep_if_occupied(restore, &items[i]);
-    for (size_t i = 0; i < review->count; i++) {
+    for (size_t i = 0; i < comparison->count; i++) {
         if (steps[i].fate == FATE_RESTORED && items[i].then)
             keep_if_blocked(restore, &items[i]);
         restore->work += steps[i].fate == FATE_RESTORED;
@@ -115,36 +139,37 @@ void restore_plan(struct restore *restore, struct review *review, const struct s
     }
 }
 
-struct work {
+struct restore_work {
     struct restore *restore;
-    struct mender mender;
+    struct step_context context;
 };
 
-static bool has_content(const struct work *work, const struct difference *difference,
+static bool has_content(const struct restore_work *work, const struct difference *difference,
                         const char *path)
 {
-    struct file_stat facts;
-    AUTO_FD int pinned = disk_pin(path, &facts);
-    return pinned >= 0 && !((facts.mode ^ difference->wanted.facts.mode) & S_IFMT) &&
-           version_has_content(&difference->wanted, difference->then, work->restore->review->shelf,
-                               pinned, &facts);
+    struct file_stat info;
+    AUTO_FD int pinned = disk_pin(path, &info);
+    return pinned >= 0 && !((info.mode ^ difference->wanted.facts.mode) & S_IFMT) &&
+           version_has_content(&difference->wanted, difference->then,
+                               work->restore->comparison->journal, pinned, &info);
 }
 
-/* The file at the path has the right type. */
-static int fill(const struct work *work, const struct difference *difference)
+/* Restores the content and attributes of the file at the path, which has the right type. */
+static int fill(const struct restore_work *work, const struct difference *difference)
 {
-    const struct version *wanted = &difference->wanted;
+    const struct file_version *wanted = &difference->wanted;
     if (S_ISREG(wanted->facts.mode) && !has_content(work, difference, difference->path)) {
-        AUTO_FD int from = version_open(wanted, difference->then, work->restore->review->shelf);
-        int result = from < 0 ? error_errno(work->mender.error, from, "cannot read what was saved")
-                              : mend_content(&work->mender, difference->path, from);
+        AUTO_FD int from =
+            version_open(wanted, difference->then, work->restore->comparison->journal);
+        int result = from < 0 ? error_errno(work->context.error, from, "cannot read what was saved")
+                              : restore_step_content(&work->context, difference->path, from);
         if (result < 0)
             return result;
     }
-    return mend_attributes(&work->mender, difference->path, wanted);
+    return restore_step_attributes(&work->context, difference->path, wanted);
 }
 
-static int fix_in_place(const struct work *work, struct difference *difference)
+static int fix_in_place(const struct restore_work *work, struct difference *difference)
 {
     if (!difference->in_place || S_ISDIR(difference->disk.mode))
         return 0;
@@ -153,100 +178,108 @@ static int fix_in_place(const struct work *work, struct difference *difference)
         return result;
     /* A program that is running cannot be written, but it can be replaced. */
     difference->in_place = false;
-    difference->then->anchor = NULL;
+    difference->then->placed_at = NULL;
     return 0;
 }
 
-static char *staging_path(const struct work *work, const char *path)
+/* An unused name in the nearest folder above path that this undo does not remove. */
+static char *staging_path(const struct restore_work *work, const char *path)
 {
     AUTO_FREE char *folder = path_parent(path);
     for (const struct difference *above;
-         (above = review_find(work->restore->review, folder)) && makes_way(above);) {
+         (above = compare_find(work->restore->comparison, folder)) && makes_way(above);) {
         free(folder);
         folder = path_parent(above->path);
     }
-    AUTO_FREE char *name =
-        string_format(".gatehouse-undo-%" PRIx64, keeper_number(&work->mender.recorder->keeper));
+    AUTO_FREE char *name = string_format(".gatehouse-undo-%" PRIx64,
+                                         content_store_next_number(&work->context.recorder->store));
     return path_join(folder, name);
 }
 
-/* A file that is wanted under another name waits under a third, since names may have to swap. */
-static int make_way(const struct work *work, struct difference *difference)
+/* Frees the path, by removing its file or by moving it to a staging name. */
+static int make_way(const struct restore_work *work, struct difference *difference)
 {
-    struct node *now = difference->now;
+    struct timeline_node *now = difference->now;
     if (!makes_way(difference))
         return 0;
-    bool moves = now && now->wanted && !now->staged && !S_ISDIR(difference->disk.mode) &&
-                 !S_ISDIR(now->facts.mode) && (!now->anchor || !now->content) &&
-                 (!difference->foreign || !now->content);
-    if (!moves)
-        return mend_remove(&work->mender, difference->path);
+    bool wanted_elsewhere = now && now->wanted && !now->staged && !S_ISDIR(difference->disk.mode) &&
+                            !S_ISDIR(now->info.mode);
+    /* If its content was saved, a file can be rebuilt instead. That is done if the node has another
+     * file already, or if somebody else has changed this one. */
+    bool rebuild =
+        wanted_elsewhere && now->content && (now->placed_at || difference->changed_outside);
+    if (!wanted_elsewhere || rebuild)
+        return restore_step_remove(&work->context, difference->path);
     AUTO_FREE char *staged = staging_path(work, difference->path);
-    int result = mend_rename(&work->mender, difference->path, staged);
+    int result = restore_step_rename(&work->context, difference->path, staged);
     if (result == 0)
         now->staged = TAKE(staged);
     return result;
 }
 
-static int bring_back(const struct work *work, struct difference *difference)
+/* A folder is always created anew. A file is moved back from staging if it is there, else linked
+ * to a name of it that is already restored, else created. */
+static int bring_back(const struct restore_work *work, struct difference *difference)
 {
-    struct node *then = difference->then;
+    struct timeline_node *then = difference->then;
     const char *path = difference->path;
     if (!then || difference->in_place)
         return 0;
     if (S_ISDIR(difference->wanted.facts.mode))
-        return mend_create(&work->mender, path, &difference->wanted);
+        return restore_step_create(&work->context, path, &difference->wanted);
     int result;
     if (then->staged && then->wanted) {
-        result = mend_rename(&work->mender, then->staged, path);
+        result = restore_step_rename(&work->context, then->staged, path);
         if (result < 0)
             return result;
         then->wanted = false;
+        /* version_open reads live content from here. */
         free(then->staged);
         then->staged = string_copy(path);
-    } else if (then->anchor && has_content(work, difference, then->anchor) &&
-               mend_link(&work->mender, then->anchor, path) == 0) {
-        return mend_attributes(&work->mender, path, &difference->wanted);
-    } else if ((result = mend_create(&work->mender, path, &difference->wanted)) < 0) {
+    } else if (then->placed_at && has_content(work, difference, then->placed_at) &&
+               restore_step_link(&work->context, then->placed_at, path) == 0) {
+        return restore_step_attributes(&work->context, path, &difference->wanted);
+    } else if ((result = restore_step_create(&work->context, path, &difference->wanted)) < 0) {
         return result;
     }
-    then->anchor = path;
+    then->placed_at = path;
     return fill(work, difference);
 }
 
-static int close_folder(const struct work *work, struct difference *difference)
+static int restore_folder_attributes(const struct restore_work *work, struct difference *difference)
 {
-    const struct version *wanted = &difference->wanted;
-    return S_ISDIR(wanted->facts.mode) ? mend_attributes(&work->mender, difference->path, wanted)
-                                       : 0;
+    const struct file_version *wanted = &difference->wanted;
+    return S_ISDIR(wanted->facts.mode)
+               ? restore_step_attributes(&work->context, difference->path, wanted)
+               : 0;
 }
 
 void restore_apply(struct restore *restore, struct recorder *recorder)
 {
     static const struct {
-        int (*take)(const struct work *work, struct difference *difference);
+        int (*take)(const struct restore_work *work, struct difference *difference);
         bool children_first;
     } phases[] = {
         { fix_in_place, false },
         { make_way, true },
         { bring_back, false },
-        { close_folder, true },
+        { restore_folder_attributes, true },
     };
     struct error error;
-    struct work work = { restore, { recorder, &error } };
-    size_t count = restore->review->count;
+    struct restore_work work = { restore, { recorder, &error } };
+    size_t count = restore->comparison->count;
     for (size_t phase = 0; phase < COUNT_OF(phases); phase++)
         for (size_t done = 0; done < count; done++) {
             size_t i = phases[phase].children_first ? count - 1 - done : done;
             if (restore->steps[i].fate == FATE_RESTORED &&
-                phases[phase].take(&work, &restore->review->items[i]) < 0)
-                set_fate(&restore->steps[i], FATE_FAILED, error.message);
+                phases[phase].take(&work, &restore->comparison->items[i]) < 0)
+                set_outcome(&restore->steps[i], FATE_FAILED, error.message);
         }
 }
 
 void restore_release(struct restore *restore)
 {
-    for (size_t i = 0; restore->steps && i < restore->review->count; i++)
+    for (size_t i = 0; restore->steps && i < restore->comparison->count; i++)
         free(restore->steps[i].reason);
     free(restore->steps);
     *restore = (struct restore){ 0 };

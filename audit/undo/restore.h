@@ -1,4 +1,5 @@
-/* restore.h - makes the files what a review says that they were. */
+/* restore.h - plans which of a comparison's differences to undo, and then changes the files. One
+ * thread at a time. */
 #pragma once
 
 #include "audit/undo/compare.h"
@@ -13,9 +14,9 @@ enum fate {
     FATE_FAILED,
 };
 
-/* One step for each of the review's differences. */
+/* One result for each of the comparison's differences, in the same order. */
 struct restore {
-    struct review *review;
+    struct comparison *comparison;
     struct step {
         enum fate fate;
         char *reason; /* unless it is restored or skipped */
@@ -23,10 +24,11 @@ struct restore {
     size_t work; /* how many are to be restored */
 };
 
-/* Decides each fate, and changes nothing. */
-void restore_plan(struct restore *restore, struct review *review, const struct string_list *paths,
-                  bool force);
+/* Decides the outcome for each difference, and changes no file. With force, outside changes are
+ * overwritten. */
+void restore_plan(struct restore *restore, struct comparison *comparison,
+                  const struct string_list *paths, bool force);
 
-/* Goes on after a failure, which changes that step's fate. */
+/* Restores what was planned. A failure changes the outcome of that path, and the rest goes on. */
 void restore_apply(struct restore *restore, struct recorder *recorder);
 void restore_release(struct restore *restore);

@@ -9,7 +9,7 @@
 /* How far apart a change's record and its event can be written. */
 enum { MAX_SKEW_MS = 2000 };
 
-struct search {
+struct event_search {
     const struct audit_run *run;
     const struct records *records;
     size_t index;
@@ -22,7 +22,8 @@ bool point_name_is_free(const char *name)
            !text_equal(name, POINT_BEFORE_UNDO);
 }
 
-static bool find_checkpoint(const struct records *records, const char *text, struct point *point)
+static bool find_checkpoint(const struct records *records, const char *text,
+                            struct restore_point *point)
 {
     int64_t number = 0;
     bool numbered = number_parse(text, 1, INT32_MAX, &number);
@@ -53,7 +54,7 @@ static size_t first_from(const struct records *records, int64_t ms)
     return index;
 }
 
-/* The records of one change stay on one side. */
+/* Moves the index back so that it does not split the records of one change. */
 static size_t whole_change(const struct records *records, size_t index)
 {
     while (index > 0 && index < records->count && records->items[index].id &&
@@ -62,7 +63,7 @@ static size_t whole_change(const struct records *records, size_t index)
     return index;
 }
 
-static bool stands_for(const struct record *record, const struct audit_row *row)
+static bool describes_change(const struct record *record, const struct audit_row *row)
 {
     static const char *const types[OP_COUNT] = {
         [OP_CREATE] = "C", [OP_MODIFY] = "M",  [OP_DELETE] = "D", [OP_RENAME] = "RXDC",
@@ -75,16 +76,17 @@ static bool stands_for(const struct record *record, const struct audit_row *row)
            (text_equal(record->path, row->target) || text_equal(record->other, row->target));
 }
 
-/* The history has milliseconds, and one of them can hold many changes. */
+/* The record of the change that an event describes, or SIZE_MAX. Time alone is not enough: the
+ * history has milliseconds, and one of them can hold many changes. */
 static size_t find_change(const struct records *records, const struct audit_row *row)
 {
     size_t best = SIZE_MAX;
-    int64_t least_ms = MAX_SKEW_MS;
+    int64_t min_skew_ms = MAX_SKEW_MS;
     for (size_t i = 0; i < records->count; i++) {
         int64_t skew_ms = llabs(time_ms(&records->items[i]) - row->time_ms);
-        if (skew_ms < least_ms && stands_for(&records->items[i], row)) {
+        if (skew_ms < min_skew_ms && describes_change(&records->items[i], row)) {
             best = i;
-            least_ms = skew_ms;
+            min_skew_ms = skew_ms;
         }
     }
     return best;
@@ -92,9 +94,9 @@ static size_t find_change(const struct records *records, const struct audit_row 
 
 static int place_event(const struct audit_row *row, void *data)
 {
-    struct search *search = data;
+    struct event_search *search = data;
     const struct records *records = search->records;
-    struct point checkpoint;
+    struct restore_point checkpoint;
     if (row->run != search->run->id)
         return 0;
     size_t index = row->decision ? find_change(records, row) : SIZE_MAX;
@@ -115,8 +117,8 @@ static int place_event(const struct audit_row *row, void *data)
     return 0;
 }
 
-static int find_event(struct audit *audit, struct search search, const char *text,
-                      struct point *point, struct error *error)
+static int find_event(struct audit *audit, struct event_search search, const char *text,
+                      struct restore_point *point, struct error *error)
 {
     int64_t id = 0;
     int result = number_parse(text, 1, INT64_MAX, &id)
@@ -132,12 +134,13 @@ static int find_event(struct audit *audit, struct search search, const char *tex
     return 0;
 }
 
-int point_find(struct audit *audit, const struct audit_run *run, const struct records *records,
-               const char *text, struct point *point, struct error *error)
+int restore_point_find(struct audit *audit, const struct audit_run *run,
+                       const struct records *records, const char *text, struct restore_point *point,
+                       struct error *error)
 {
-    struct search search = { run, records, SIZE_MAX };
+    struct event_search search = { run, records, SIZE_MAX };
     struct audit_filter filter = { 0 };
-    *point = (struct point){ 0, "the start" };
+    *point = (struct restore_point){ 0, "the start" };
     if (!text || strcasecmp(text, "start") == 0)
         return 0;
     if (text_starts(text, "event:"))

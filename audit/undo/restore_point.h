@@ -1,4 +1,5 @@
-/* restore_point.h - finds the place in a journal that a person names. */
+/* restore_point.h - turns the argument of `undo --to` or `diff --since` into a position in a
+ * journal. Call from the thread that is using the audit connection. */
 #pragma once
 
 #include "audit/store/runs.h"
@@ -6,7 +7,7 @@
 
 #define POINT_BEFORE_UNDO "before-undo"
 
-struct point {
+struct restore_point {
     size_t index;    /* of the first record after it */
     char label[160]; /* "the start", "checkpoint 2 (tests pass)"...; may hold any bytes */
 };
@@ -14,8 +15,9 @@ struct point {
 /* text is NULL or "start", a checkpoint's name (the newest of that name) or number, an event's id,
  * or a time. A number that could be both is the checkpoint's; "event:N" and "checkpoint:N" choose.
  */
-int point_find(struct audit *audit, const struct audit_run *run, const struct records *records,
-               const char *text, struct point *point, struct error *error);
+int restore_point_find(struct audit *audit, const struct audit_run *run,
+                       const struct records *records, const char *text, struct restore_point *point,
+                       struct error *error);
 
-/* Whether a person may give a checkpoint this name. */
+/* Whether a checkpoint may have this name: it must not be mistaken for another kind of point. */
 bool point_name_is_free(const char *name);

@@ -1,3 +1,18 @@
+/* The log is replayed once, from the start. Before the point, a record updates both trees. From
+ * the point on it updates only "now": the first change to a name freezes its "then" side, and
+ * the first record that saved a node's content or attributes is remembered as their value at the
+ * point. Functions take that distinction as `after`, which is the record if it lies after the
+ * point, else NULL.
+ *
+ * The log is not a full account of the disk, so replay trusts what each record saw over what the
+ * trees say:
+ *
+ * - A name is unknown until a record mentions it. It is then assumed to have been there all
+ *   along.
+ * - A record precedes its change. Failed changes have a cancel record and are skipped, but a
+ *   killed writer leaves none, so a "deleted" file that is seen again is put back.
+ * - Other programs change files too. If a record sees something unexpected at a name or in a
+ *   file that was already changed after the point, that is marked as an outside change. */
 #include "audit/undo/timeline.h"
 
 #include "share/base/memory.h"
@@ -5,16 +20,16 @@
 
 #include <string.h>
 
-static struct node *new_node(struct timeline *timeline, uint32_t mode)
+static struct timeline_node *new_node(struct timeline *timeline, uint32_t mode)
 {
-    struct node *node = memory_new(sizeof *node);
-    node->facts.mode = mode;
+    struct timeline_node *node = memory_new(sizeof *node);
+    node->info.mode = mode;
     node->next = timeline->nodes;
     return timeline->nodes = node;
 }
 
-/* Until a name changes after the point, it was then what it is now. */
-static void set_now(struct entry *entry, struct node *node)
+/* Until a name is changed after the point, "then" follows "now". */
+static void set_now(struct timeline_entry *entry, struct timeline_node *node)
 {
     entry->now = node;
     entry->removed = NULL;
@@ -23,29 +38,31 @@ static void set_now(struct entry *entry, struct node *node)
 }
 
 /* A delete is recorded first and may never have taken place, if its writer was killed. */
-static void revive(struct entry *entry)
+static void revive(struct timeline_entry *entry)
 {
     entry->removed->gone = false;
     set_now(entry, entry->removed);
 }
 
-static struct node *folder_at(struct timeline *timeline, struct entry *entry)
+/* A record has a path through this entry, so it must be a folder, whatever was known before. */
+static struct timeline_node *folder_at(struct timeline *timeline, struct timeline_entry *entry)
 {
-    if (!entry->now && entry->removed && S_ISDIR(entry->removed->facts.mode))
+    if (!entry->now && entry->removed && S_ISDIR(entry->removed->info.mode))
         revive(entry);
-    if (!entry->now || !S_ISDIR(entry->now->facts.mode)) {
-        entry->foreign |= entry->changed != NULL;
+    if (!entry->now || !S_ISDIR(entry->now->info.mode)) {
+        entry->changed_outside |= entry->changed != NULL;
         set_now(entry, new_node(timeline, S_IFDIR));
     }
     return entry->now;
 }
 
-static struct entry *find(struct timeline *timeline, const char *path)
+/* The entry for a path in the "now" tree. Creates it and its parents if need be. */
+static struct timeline_entry *find(struct timeline *timeline, const char *path)
 {
-    struct entry *entry = &timeline->root;
+    struct timeline_entry *entry = &timeline->root;
     while (*path == '/' && *++path) {
         size_t length = strcspn(path, "/");
-        struct node *folder = folder_at(timeline, entry);
+        struct timeline_node *folder = folder_at(timeline, entry);
         entry = hash_table_get(&folder->names, path, length);
         if (!entry) {
             entry = memory_new(sizeof *entry);
@@ -56,14 +73,15 @@ static struct entry *find(struct timeline *timeline, const char *path)
     return entry;
 }
 
-static struct node *identify(struct timeline *timeline, const struct file_stat *facts)
+/* The node already known for this inode, which is how hard links are found, or else a new one. */
+static struct timeline_node *identify(struct timeline *timeline, const struct file_stat *info)
 {
-    struct node *node =
-        hash_table_get(&timeline->by_identity, &facts->identity, sizeof facts->identity);
-    bool known = node && !node->gone && !S_ISDIR(facts->mode) &&
-                 !((node->facts.mode ^ facts->mode) & S_IFMT) &&
-                 identity_equal(&node->facts.identity, &facts->identity);
-    return known ? node : new_node(timeline, facts->mode);
+    struct timeline_node *node =
+        hash_table_get(&timeline->by_identity, &info->identity, sizeof info->identity);
+    bool known = node && !node->gone && !S_ISDIR(info->mode) &&
+                 !((node->info.mode ^ info->mode) & S_IFMT) &&
+                 file_id_equal(&node->info.identity, &info->identity);
+    return known ? node : new_node(timeline, info->mode);
 }
 
 static bool looks_same(const struct file_stat *a, const struct file_stat *b)
@@ -71,52 +89,57 @@ static bool looks_same(const struct file_stat *a, const struct file_stat *b)
     return a->mode == b->mode && a->size == b->size && a->modified_ns == b->modified_ns;
 }
 
-/* Undoing a later run puts back a copy of a file, which stands for the file itself. */
-static bool is_node(const struct node *node, const struct file_stat *facts)
+/* Whether a file that a record saw is this node. Undoing a later run puts back a copy with a new
+ * inode, so a file with the same mode, size and time also counts. */
+static bool is_node(const struct timeline_node *node, const struct file_stat *info)
 {
-    if (S_ISDIR(node->facts.mode) || S_ISDIR(facts->mode))
-        return S_ISDIR(node->facts.mode) && S_ISDIR(facts->mode);
-    return !node->facts.identity.inode || identity_equal(&node->facts.identity, &facts->identity) ||
-           (!node->unsettled && looks_same(&node->facts, facts));
+    if (S_ISDIR(node->info.mode) || S_ISDIR(info->mode))
+        return S_ISDIR(node->info.mode) && S_ISDIR(info->mode);
+    return !node->info.identity.inode || file_id_equal(&node->info.identity, &info->identity) ||
+           (!node->dirty && looks_same(&node->info, info));
 }
 
-static void learn(struct timeline *timeline, struct node *node, const struct file_stat *facts)
+/* Updates a node from what a record saw. A difference from its known state is an outside change. */
+static void learn(struct timeline *timeline, struct timeline_node *node,
+                  const struct file_stat *info)
 {
-    if (node->facts.identity.inode && !node->unsettled && !S_ISDIR(facts->mode) &&
-        !looks_same(&node->facts, facts)) {
-        node->foreign |= node->changed != NULL;
+    bool state_known = node->info.identity.inode && !node->dirty;
+    if (state_known && !S_ISDIR(info->mode) && !looks_same(&node->info, info)) {
+        node->changed_outside |= node->changed != NULL;
         node->digest = 0;
     }
-    node->facts = *facts;
-    if (!S_ISDIR(facts->mode))
-        hash_table_put(&timeline->by_identity, &facts->identity, sizeof facts->identity, node);
+    node->info = *info;
+    if (!S_ISDIR(info->mode))
+        hash_table_put(&timeline->by_identity, &info->identity, sizeof info->identity, node);
 }
 
-/* Brings the name into line with what a record saw there. */
-static struct entry *observe(struct timeline *timeline, const char *path,
-                             const struct file_stat *facts)
+/* Makes the "now" tree agree with what a record saw at path. */
+static struct timeline_entry *observe(struct timeline *timeline, const char *path,
+                                      const struct file_stat *info)
 {
-    struct entry *entry = find(timeline, path);
+    struct timeline_entry *entry = find(timeline, path);
     if (!entry->now && entry->removed &&
-        identity_equal(&entry->removed->facts.identity, &facts->identity))
+        file_id_equal(&entry->removed->info.identity, &info->identity))
         revive(entry);
-    if (!entry->now || !is_node(entry->now, facts)) {
-        entry->foreign |= entry->changed != NULL;
-        set_now(entry, identify(timeline, facts));
+    if (!entry->now || !is_node(entry->now, info)) {
+        entry->changed_outside |= entry->changed != NULL;
+        set_now(entry, identify(timeline, info));
     }
-    learn(timeline, entry->now, facts);
-    entry->foreign |= entry->now->foreign;
+    learn(timeline, entry->now, info);
+    entry->changed_outside |= entry->now->changed_outside;
     return entry;
 }
 
-/* after is the record if it lies after the point, else NULL. */
-static void rebind(struct entry *entry, struct node *node, const struct record *after)
+/* Points a name at another node, or at none, because of a recorded change. */
+static void rebind(struct timeline_entry *entry, struct timeline_node *node,
+                   const struct record *after)
 {
     entry->changed = after;
     set_now(entry, node);
 }
 
-static void remember(struct node *node, const struct record *after, bool content)
+/* Notes a change to a node. Only the first record after the point has the values to restore. */
+static void remember(struct timeline_node *node, const struct record *after, bool content)
 {
     if (!after)
         return;
@@ -129,55 +152,57 @@ static void remember(struct node *node, const struct record *after, bool content
         node->xattrs = after;
 }
 
-static void unsettle(struct node *node, const struct record *record)
+static void mark_dirty(struct timeline_node *node, const struct record *record)
 {
-    node->unsettled = record;
+    node->dirty = record;
     node->digest = 0;
 }
 
-/* A change of its names moves a file's ctime, by which an unsettled one is judged. */
-static void renew(struct node *node, const struct record *record)
+/* A dirty file is judged by its ctime, which a link, unlink or rename also updates. */
+static void refresh_dirty(struct timeline_node *node, const struct record *record)
 {
-    if (node->unsettled)
-        node->unsettled = record;
+    if (node->dirty)
+        node->dirty = record;
 }
 
 static void apply_create(struct timeline *timeline, const struct record *record,
                          const struct record *after)
 {
-    struct entry *entry = find(timeline, record->path);
-    struct node *node = new_node(timeline, record->facts.mode);
+    struct timeline_entry *entry = find(timeline, record->path);
+    struct timeline_node *node = new_node(timeline, record->info.mode);
     set_now(entry, NULL);
     rebind(entry, node, after);
     node->changed = after;
-    unsettle(node, record);
+    mark_dirty(node, record);
 }
 
 static void apply_modify(struct timeline *timeline, const struct record *record,
                          const struct record *after)
 {
-    struct node *node;
+    struct timeline_node *node;
     if (record->path[0]) {
-        struct entry *entry = observe(timeline, record->path, &record->facts);
+        struct timeline_entry *entry = observe(timeline, record->path, &record->info);
         node = entry->now;
         entry->changed = after;
     } else {
-        node = identify(timeline, &record->facts);
-        learn(timeline, node, &record->facts);
+        node = identify(timeline, &record->info);
+        learn(timeline, node, &record->info);
     }
     remember(node, after, record->type == RECORD_MODIFY);
-    unsettle(node, record);
+    mark_dirty(node, record);
 }
 
 static void apply_delete(struct timeline *timeline, const struct record *record,
                          const struct record *after)
 {
-    struct entry *entry = observe(timeline, record->path, &record->facts);
-    struct node *node = entry->now;
-    node->gone = record->facts.links <= 1 || S_ISDIR(record->facts.mode);
-    remember(node, after, node->gone || record->value || S_ISLNK(record->facts.mode));
-    node->facts.links--;
-    renew(node, record);
+    struct timeline_entry *entry = observe(timeline, record->path, &record->info);
+    struct timeline_node *node = entry->now;
+    node->gone = record->info.links <= 1 || S_ISDIR(record->info.mode);
+    /* If other names remain and nothing was saved, the live file still has the content. */
+    bool fixes_content = node->gone || record->value || S_ISLNK(record->info.mode);
+    remember(node, after, fixes_content);
+    node->info.links--;
+    refresh_dirty(node, record);
     rebind(entry, NULL, after);
     entry->removed = node;
 }
@@ -187,29 +212,29 @@ static void apply_move(struct timeline *timeline, const struct record *record,
 {
     /* The kernel refuses these, and they would make a folder its own ancestor. */
     if (path_within(record->path, record->other) || path_within(record->other, record->path) ||
-        (record->type == RECORD_LINK && S_ISDIR(record->facts.mode)))
+        (record->type == RECORD_LINK && S_ISDIR(record->info.mode)))
         return;
-    struct entry *from = observe(timeline, record->other, &record->facts);
-    struct entry *to = find(timeline, record->path);
-    struct node *node = from->now;
+    struct timeline_entry *from = observe(timeline, record->other, &record->info);
+    struct timeline_entry *to = find(timeline, record->path);
+    struct timeline_node *node = from->now;
     if (record->type != RECORD_EXCHANGE)
         set_now(to, NULL);
     if (record->type == RECORD_LINK)
-        node->facts.links++;
+        node->info.links++;
     else
         rebind(from, to->now, after);
     rebind(to, node, after);
-    renew(node, record);
+    refresh_dirty(node, record);
 }
 
-static void apply_left(struct timeline *timeline, const struct record *record)
+static void apply_end_state(struct timeline *timeline, const struct record *record)
 {
-    struct entry *entry = find(timeline, record->path);
+    struct timeline_entry *entry = find(timeline, record->path);
     /* A file that replaced the writer's is not how the writer left it. */
-    if (!entry->now || !is_node(entry->now, &record->facts))
+    if (!entry->now || !is_node(entry->now, &record->info))
         return;
-    learn(timeline, entry->now, &record->facts);
-    entry->now->unsettled = NULL;
+    learn(timeline, entry->now, &record->info);
+    entry->now->dirty = NULL;
     entry->now->digest = record->value;
 }
 
@@ -229,11 +254,11 @@ static void apply(struct timeline *timeline, const struct record *record,
     case RECORD_LINK:
         return apply_move(timeline, record, after);
     case RECORD_SEEN:
-        return (void)observe(timeline, record->path, &record->facts);
+        return (void)observe(timeline, record->path, &record->info);
     case RECORD_OPEN:
-        return unsettle(observe(timeline, record->path, &record->facts)->now, record);
-    case RECORD_LEFT:
-        return apply_left(timeline, record);
+        return mark_dirty(observe(timeline, record->path, &record->info)->now, record);
+    case RECORD_END_STATE:
+        return apply_end_state(timeline, record);
     default:
         return;
     }
@@ -256,21 +281,22 @@ void timeline_replay(struct timeline *timeline, const struct records *records, s
     hash_table_release(&cancelled, NULL);
 }
 
-void timeline_adopt(struct timeline *timeline, const char *path, const struct file_stat *facts)
+void timeline_add_unrecorded(struct timeline *timeline, const char *path,
+                             const struct file_stat *info)
 {
-    struct entry *entry = find(timeline, path);
+    struct timeline_entry *entry = find(timeline, path);
     if (entry->now || entry->changed)
         return;
-    set_now(entry, identify(timeline, facts));
-    if (!entry->now->facts.identity.inode)
-        learn(timeline, entry->now, facts);
+    set_now(entry, identify(timeline, info));
+    if (!entry->now->info.identity.inode)
+        learn(timeline, entry->now, info);
     if (!entry->now->name_count++)
         entry->now->path = string_copy(path);
 }
 
-struct node *timeline_lookup(const struct timeline *timeline, const char *path)
+struct timeline_node *timeline_lookup(const struct timeline *timeline, const char *path)
 {
-    const struct entry *entry = &timeline->root;
+    const struct timeline_entry *entry = &timeline->root;
     while (entry && entry->now && *path == '/' && *++path) {
         size_t length = strcspn(path, "/");
         entry = hash_table_get(&entry->now->names, path, length);
@@ -279,24 +305,44 @@ struct node *timeline_lookup(const struct timeline *timeline, const char *path)
     return entry ? entry->now : NULL;
 }
 
-/* A run chooses how deep its folders go, so this keeps its own list instead of recursing. */
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(((const struct timeline_child *)a)->name,
+                  ((const struct timeline_child *)b)->name);
+}
+
+struct timeline_child *timeline_children(const struct timeline_node *folder)
+{
+    size_t count = 0;
+    struct timeline_child *children =
+        memory_resize(NULL, (folder ? folder->names.count : 0) + 1, sizeof *children);
+    for (struct hash_cursor at = { 0 }; folder && hash_table_next(&folder->names, &at);)
+        children[count++] = (struct timeline_child){ at.key, at.value };
+    qsort(children, count, sizeof *children, by_name);
+    children[count] = (struct timeline_child){ 0 };
+    return children;
+}
+
+/* A run chooses how deep its folders go, so this uses its own stack instead of recursing. A
+ * hard-linked file gets the first name found; sorting makes that the same every time. */
 void timeline_locate(struct timeline *timeline)
 {
     size_t count = 0;
-    for (struct node *node = timeline->nodes; node; node = node->next, count++) {
+    for (struct timeline_node *node = timeline->nodes; node; node = node->next, count++) {
         free(TAKE(node->path));
         node->name_count = 0;
     }
-    AUTO_FREE struct node **waiting = memory_resize(NULL, count + 1, sizeof *waiting);
+    AUTO_FREE struct timeline_node **waiting = memory_resize(NULL, count + 1, sizeof *waiting);
     waiting[0] = folder_at(timeline, &timeline->root);
     waiting[0]->path = string_copy("/");
     for (count = 1; count;) {
-        const struct node *folder = waiting[--count];
-        for (struct hash_cursor at = { 0 }; hash_table_next(&folder->names, &at);) {
-            struct node *node = ((struct entry *)at.value)->now;
+        const struct timeline_node *folder = waiting[--count];
+        AUTO_FREE struct timeline_child *children = timeline_children(folder);
+        for (const struct timeline_child *child = children; child->name; child++) {
+            struct timeline_node *node = child->entry->now;
             if (!node || node->name_count++)
                 continue;
-            node->path = path_join(folder->path, at.key);
+            node->path = path_join(folder->path, child->name);
             waiting[count++] = node;
         }
     }
@@ -305,7 +351,7 @@ void timeline_locate(struct timeline *timeline)
 void timeline_release(struct timeline *timeline)
 {
     while (timeline->nodes) {
-        struct node *node = timeline->nodes;
+        struct timeline_node *node = timeline->nodes;
         timeline->nodes = node->next;
         hash_table_release(&node->names, free);
         free(node->path);

@@ -1,54 +1,59 @@
-/* timeline.h - replays records into two trees at once: the names and files as they were at one
- * point in the log ("then"), and as the log leaves them ("now"). It knows only what the records
- * mention; all else is the same in both. It looks at no file, and borrows from the records. */
+/* timeline.h - replays a journal's records into two directory trees at once: "then", as of a
+ * chosen point in the log, and "now", as of its end. The trees contain only what the records
+ * mention; everything else is the same in both. It reads no files, and borrows from the records.
+ * One thread at a time per timeline. */
 #pragma once
 
 #include "audit/undo/journal_record.h"
 #include "share/base/hash_table.h"
 
-/* A file or folder, whatever its names. */
-struct node {
-    struct file_stat facts;  /* the latest known; no inode until a record has seen it */
-    struct hash_table names; /* of a folder: name -> struct entry */
+/* A file or folder, like an inode: it keeps its identity across renames and hard links. The two
+ * trees share their nodes. */
+struct timeline_node {
+    struct file_stat info;   /* the latest known; no inode until a record has seen it */
+    struct hash_table names; /* of a folder: name -> struct timeline_entry */
     bool gone;               /* its last name was removed */
 
-    /* The first record after the point that tells of each; NULL where it has not changed since. */
+    /* For each, the first record after the point that saved it, and which therefore has its
+     * value at the point. NULL if it has not changed since. */
     const struct record *attributes;
     const struct record *content;
     const struct record *xattrs;
 
-    const struct record *changed;   /* the last change after the point */
-    const struct record *unsettled; /* the last change, unless facts tell how that left it */
-    uint64_t digest;                /* of the content as it was left, or 0 */
-    bool foreign;                   /* somebody else changed it between two records */
+    const struct record *changed; /* the last change after the point */
+    const struct record *dirty;   /* the last change, if no end state has been recorded since */
+    uint64_t digest;              /* of the content as it was left, or 0 */
+    bool changed_outside;         /* somebody else changed it between two records */
 
     /* Filled by timeline_locate. */
     char *path; /* one of its names now, or NULL */
     unsigned name_count;
 
-    /* For whoever compares the trees. */
+    /* Filled by compare.c and restore.c. */
     char *then_path; /* one of its names then, or NULL if it had none */
     unsigned then_names;
-    bool claimed;       /* it is some node's anchor */
-    const char *anchor; /* a name that it had then, where a file that can stand for it is now */
-    bool wanted;        /* an undo is about to give it a name */
-    char *staged;       /* where that has put it meanwhile */
+    bool claimed;          /* its file on the disk has been chosen to become some "then" node */
+    const char *placed_at; /* one of its names then, where its file is or has been put now */
+    bool wanted;           /* an undo is about to give it a name */
+    char *staged;          /* where the undo has moved its file meanwhile */
 
-    struct node *next;
+    struct timeline_node *next;
 };
 
-struct entry {
-    struct node *then;
-    struct node *now;
-    struct node *removed;         /* what a delete took from here, while nothing has followed */
-    const struct record *changed; /* the last change after the point */
-    bool foreign;
+/* A name in a folder, like a directory entry, with the node that it leads to in each tree or
+ * NULL. */
+struct timeline_entry {
+    struct timeline_node *then;
+    struct timeline_node *now;
+    struct timeline_node *removed; /* what a delete removed, until the name is used again */
+    const struct record *changed;  /* the last change after the point */
+    bool changed_outside; /* somebody else replaced or changed the file between two records */
 };
 
 struct timeline {
-    struct entry root;
+    struct timeline_entry root;
     struct hash_table by_identity;
-    struct node *nodes;
+    struct timeline_node *nodes;
 };
 
 #define AUTO_TIMELINE AUTO(timeline_release)
@@ -57,12 +62,22 @@ struct timeline {
 void timeline_replay(struct timeline *timeline, const struct records *records, size_t point);
 
 /* Adds a name that no record mentions, and that is therefore the same in both trees. */
-void timeline_adopt(struct timeline *timeline, const char *path, const struct file_stat *facts);
+void timeline_add_unrecorded(struct timeline *timeline, const char *path,
+                             const struct file_stat *info);
+
+struct timeline_child {
+    const char *name;
+    const struct timeline_entry *entry;
+};
+
+/* A folder's entries sorted by name, followed by one whose name is NULL. folder may be NULL. The
+ * caller frees the array. */
+struct timeline_child *timeline_children(const struct timeline_node *folder);
 
 /* The node that has this name now, or NULL. */
-struct node *timeline_lookup(const struct timeline *timeline, const char *path);
+struct timeline_node *timeline_lookup(const struct timeline *timeline, const char *path);
 
-/* Gives each node its present path. */
+/* Fills each node's path and name_count from the "now" tree. */
 void timeline_locate(struct timeline *timeline);
 
 void timeline_release(struct timeline *timeline);

@@ -2,6 +2,7 @@
 
 #include "audit/undo/crash_marker.h"
 #include "audit/undo/end_state.h"
+#include "share/base/memory.h"
 #include "share/base/text.h"
 
 #include <inttypes.h>
@@ -17,56 +18,96 @@ static bool had_undo_off(const struct audit_run *run)
     return false;
 }
 
-static int open_shelf(struct shelf *shelf, const struct audit_run *run, struct error *error)
+static int open_journal(struct shelf *journal, const struct audit_run *run, struct error *error)
 {
-    int result = shelf_open(shelf, run, error);
+    int result = journal_dir_open(journal, run, error);
     if (result == -ENOENT && had_undo_off(run))
         return error_message(error, ENOTSUP,
                              "run %" PRId64 " kept no journal, because of `undo off`", run->id);
     return result == -ENOENT ? 0 : result;
 }
 
+/* A rename is recorded before it is made, so one whose writer was killed has no result. This
+ * finds the result on the disk and appends it to the records in memory. Returns how many it
+ * appended. */
+static size_t resolve_unfinished_renames(struct records *records)
+{
+    struct hash_table unfinished = { 0 };
+    size_t count = records->count;
+    for (size_t i = 0; i < count; i++) {
+        struct record *record = &records->items[i];
+        if (record->type == RECORD_RENAME || record->type == RECORD_EXCHANGE)
+            hash_table_put(&unfinished, &record->id, sizeof record->id, record);
+        else if (record->type == RECORD_DONE || record->type == RECORD_CANCEL)
+            hash_table_remove(&unfinished, &record->id, sizeof record->id);
+    }
+    AUTO_FREE struct record *results = memory_resize(NULL, unfinished.count + 1, sizeof *results);
+    size_t added = 0;
+    for (size_t i = 0; i < count && added < unfinished.count; i++) {
+        const struct record *move = &records->items[i];
+        if (hash_table_get(&unfinished, &move->id, sizeof move->id) != move)
+            continue;
+        struct file_stat info = nofollow_stat_path(move->other);
+        bool stayed = file_id_equal(&info.identity, &move->info.identity);
+        results[added++] = (struct record){
+            stayed ? RECORD_CANCEL : RECORD_DONE,
+            move->id,
+            records->items[count - 1].time_ns,
+            .flags = move->flags,
+            .path = "",
+            .other = "",
+        };
+    }
+    hash_table_release(&unfinished, NULL);
+    records->items = memory_resize(records->items, count + added + 1, sizeof *results);
+    memcpy(records->items + count, results, added * sizeof *results);
+    records->count += added;
+    return added;
+}
+
 int reading_open(struct reading *reading, const struct audit_run *run, struct error *error)
 {
-    int result = open_shelf(&reading->shelf, run, error);
-    if (result == 0 && reading->shelf.path)
-        result = shelf_read(&reading->shelf, 0, &reading->records, error);
+    int result = open_journal(&reading->journal, run, error);
+    if (result == 0 && reading->journal.path)
+        result = journal_dir_read(&reading->journal, 0, &reading->records, error);
     if (result == 0)
-        review_resolve(&reading->records);
+        resolve_unfinished_renames(&reading->records);
     return result;
 }
 
-void reading_release(struct reading *reading)
+void undo_release_journal(struct reading *reading)
 {
     records_release(&reading->records);
-    shelf_close(&reading->shelf);
+    journal_dir_close(&reading->journal);
 }
 
-/* The supervisor's broker makes no change while the log is locked, and nor does another undo. */
+/* While the log is locked, neither the supervisor's broker nor another undo makes a change. */
 static int lock_and_read(struct reading *reading, bool writing, struct error *error)
 {
     struct records *records = &reading->records;
-    if (!reading->shelf.path)
+    if (!reading->journal.path)
         return 0;
-    if (TEMP_FAILURE_RETRY(flock(reading->shelf.log, LOCK_EX)) < 0)
-        return error_errno(error, errno, "cannot lock %s", reading->shelf.path);
+    if (TEMP_FAILURE_RETRY(flock(reading->journal.log, LOCK_EX)) < 0)
+        return error_errno(error, errno, "cannot lock %s", reading->journal.path);
     records_release(records);
-    int result = shelf_read(&reading->shelf, 0, records, error);
-    size_t added = result < 0 ? 0 : review_resolve(records);
+    int result = journal_dir_read(&reading->journal, 0, records, error);
+    size_t added = result < 0 ? 0 : resolve_unfinished_renames(records);
     for (; writing && added; added--)
-        if ((result = shelf_append(&reading->shelf, &records->items[records->count - added])) < 0)
+        if ((result = journal_dir_append(&reading->journal,
+                                         &records->items[records->count - added])) < 0)
             return error_errno(error, result, "cannot write the undo journal");
     return result;
 }
 
 static void plan(struct undo *undo, const struct audit_run *run, const struct undo_options *options)
 {
-    review_make(&undo->review, &undo->reading.shelf, &undo->reading.records, undo->point.index,
-                run->workspace, options->checkpoint != NULL);
+    compare_with_disk(&undo->review, &undo->reading.journal, &undo->reading.records,
+                      undo->point.index, run->workspace, options->checkpoint != NULL);
     restore_plan(&undo->restore, &undo->review, options->paths, options->force);
 }
 
-/* An undo that was interrupted has made its checkpoint already. */
+/* Takes the checkpoint that lets this undo be undone, unless an interrupted undo has taken it
+ * already. */
 static int mark_ended_run(struct undo *undo, struct error *error)
 {
     const struct records *records = &undo->reading.records;
@@ -84,17 +125,18 @@ static int mark_ended_run(struct undo *undo, struct error *error)
         return 0;
     struct record mark = { RECORD_CHECKPOINT, .flags = RECORD_BY_UNDO,
                            .value = (uint64_t)++undo->before, .other = POINT_BEFORE_UNDO };
-    int result = shelf_append(&undo->reading.shelf, &mark);
+    int result = journal_dir_append(&undo->reading.journal, &mark);
     return result < 0 ? error_errno(error, result, "cannot write the undo journal") : 0;
 }
 
-/* The supervisor needs the lock for its checkpoint, and may finish a change meanwhile. */
+/* The same for a live run. Its supervisor needs the lock for the checkpoint and may finish a
+ * change meanwhile, so the plan is made again. */
 static int mark_live_run(struct undo *undo, const struct audit_run *run,
                          const struct undo_options *options, struct error *error)
 {
     restore_release(&undo->restore);
-    review_release(&undo->review);
-    flock(undo->reading.shelf.log, LOCK_UN);
+    compare_release(&undo->review);
+    flock(undo->reading.journal.log, LOCK_UN);
     int result = options->checkpoint(POINT_BEFORE_UNDO, options->data, error);
     if (result < 0)
         return result;
@@ -104,30 +146,31 @@ static int mark_live_run(struct undo *undo, const struct audit_run *run,
     return result;
 }
 
-/* A writer that was killed did not note how it left its files. They are judged by their ctime,
- * which this undo may move, so those that are still the writer's are noted first. */
-static void settle_for_the_killed(const struct review *review)
+/* A writer that was killed recorded no end states. Its files are judged by their ctime, which
+ * this undo may update, so first record the state of those that nobody else has changed. */
+static void record_missing_end_states(const struct comparison *comparison)
 {
-    for (const struct node *node = review->timeline.nodes; node; node = node->next) {
-        struct record left = { RECORD_LEFT, .flags = RECORD_BY_UNDO, .path = node->path };
-        AUTO_FD int pinned = node->unsettled && node->path ? disk_pin(node->path, &left.facts) : -1;
-        if (pinned >= 0 && !foreign_differs(&review->ends, node, node->path, pinned, &left.facts))
-            shelf_append(review->shelf, &left);
+    for (const struct timeline_node *node = comparison->timeline.nodes; node; node = node->next) {
+        struct record left = { RECORD_END_STATE, .flags = RECORD_BY_UNDO, .path = node->path };
+        AUTO_FD int pinned = node->dirty && node->path ? disk_pin(node->path, &left.info) : -1;
+        if (pinned >= 0 &&
+            !end_state_differs(&comparison->ends, node, node->path, pinned, &left.info))
+            journal_dir_append(comparison->journal, &left);
     }
 }
 
 static int apply(struct undo *undo, bool live, struct error *error)
 {
-    const struct shelf *shelf = &undo->reading.shelf;
+    const struct shelf *journal = &undo->reading.journal;
     struct recorder recorder;
     if (!live)
-        settle_for_the_killed(&undo->review);
-    recorder_init(&recorder, shelf, INT64_MAX, RECORD_BY_UNDO);
-    pid_t witness = witness_start(shelf, RECORD_BY_UNDO, 0);
+        record_missing_end_states(&undo->review);
+    recorder_init(&recorder, journal, INT64_MAX, RECORD_BY_UNDO);
+    pid_t marker = witness_start(journal, RECORD_BY_UNDO, 0);
     restore_apply(&undo->restore, &recorder);
     int result = settle_files(&recorder, !live, error);
-    shelf_append(shelf, &(struct record){ RECORD_DONE, .flags = RECORD_BY_UNDO });
-    witness_dismiss(witness);
+    journal_dir_append(journal, &(struct record){ RECORD_DONE, .flags = RECORD_BY_UNDO });
+    witness_dismiss(marker);
     recorder_release(&recorder);
     return result;
 }
@@ -137,11 +180,12 @@ int undo_run(struct audit *audit, const struct audit_run *run, const struct undo
 {
     *undo = (struct undo){ .reading = NO_READING };
     struct reading *reading = &undo->reading;
-    int result = open_shelf(&reading->shelf, run, error);
+    int result = open_journal(&reading->journal, run, error);
     if (result == 0)
         result = lock_and_read(reading, !options->dry_run, error);
     if (result == 0)
-        result = point_find(audit, run, &reading->records, options->to, &undo->point, error);
+        result =
+            restore_point_find(audit, run, &reading->records, options->to, &undo->point, error);
     if (result == 0)
         plan(undo, run, options);
     if (result == 0 && undo->restore.work && !options->dry_run) {
@@ -150,14 +194,14 @@ int undo_run(struct audit *audit, const struct audit_run *run, const struct undo
         if (result == 0)
             result = apply(undo, live, error);
     }
-    if (reading->shelf.path)
-        flock(reading->shelf.log, LOCK_UN);
+    if (reading->journal.path)
+        flock(reading->journal.log, LOCK_UN);
     return result;
 }
 
 void undo_release(struct undo *undo)
 {
     restore_release(&undo->restore);
-    review_release(&undo->review);
-    reading_release(&undo->reading);
+    compare_release(&undo->review);
+    undo_release_journal(&undo->reading);
 }

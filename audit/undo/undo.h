@@ -1,26 +1,28 @@
-/* undo.h - takes a run's changes back, from outside its supervisor. */
+/* undo.h - undoes a run's changes, from outside its supervisor: locks the journal, finds the
+ * point, compares (compare.h), takes a checkpoint and restores (restore.h). Call from the thread
+ * that is using the audit connection. */
 #pragma once
 
 #include "audit/undo/restore.h"
 #include "audit/undo/restore_point.h"
 
-/* A journal, read. A run that never changed anything has no records. */
+/* An open journal and its records. A run that never changed anything has none. */
 struct reading {
-    struct shelf shelf;
+    struct shelf journal;
     struct records records;
 };
 
-#define AUTO_READING AUTO(reading_release)
+#define AUTO_READING AUTO(undo_release_journal)
 #define NO_READING                                                                                 \
     {                                                                                              \
-        .shelf = SHELF_CLOSED                                                                      \
+        .journal = JOURNAL_CLOSED                                                                  \
     }
 
 int reading_open(struct reading *reading, const struct audit_run *run, struct error *error);
-void reading_release(struct reading *reading);
+void undo_release_journal(struct reading *reading);
 
 struct undo_options {
-    const char *to;                  /* as point_find takes it */
+    const char *to;                  /* as restore_point_find takes it */
     const struct string_list *paths; /* absolute; none for all */
     bool dry_run;
     bool force;
@@ -33,16 +35,16 @@ struct undo_options {
 
 struct undo {
     struct reading reading;
-    struct point point;
-    struct review review;
+    struct restore_point point;
+    struct comparison review;
     struct restore restore; /* what became of each difference */
     int before;             /* the checkpoint that holds the state before this undo, or 0 */
 };
 
 #define AUTO_UNDO AUTO(undo_release)
 
-/* A path that could not be restored is no failure here: its fate says so. Release undo either way.
- */
+/* A path that could not be restored is not an error here: its outcome says so. Release undo even
+ * on failure. */
 int undo_run(struct audit *audit, const struct audit_run *run, const struct undo_options *options,
              struct undo *undo, struct error *error);
 void undo_release(struct undo *undo);

@@ -1,23 +1,26 @@
-/* entry_build.h - turns what the supervisor reports into entries, without their secrets. For audit/
- * alone. Any thread. */
+/* entry_build.h - builds entries from what the supervisor reports, with secrets redacted.
+ * Internal to audit/. Any thread. */
 #pragma once
 
 #include "audit/store/entry.h"
 #include "audit/write/writer.h"
 
-/* An entry, with what it owns. The rest it borrows from what it was made of. */
-struct record {
-    struct entry entry;
+/* An entry and the memory that it owns. Its other texts are borrowed from the arguments. */
+struct built_entry {
+    struct audit_entry entry;
     char *target;
     struct json_object *extra;
-    bool folds; /* a repeat of it needs no entry of its own */
+    bool coalesces; /* a repeat may be counted in an earlier entry */
 };
 
-#define AUTO_RECORD AUTO(record_release)
+#define AUTO_BUILT_ENTRY AUTO(entry_build_release)
 
-/* known is as in scrub.h. */
-struct record record_event(const struct string_list *known, const struct audit_event *event);
-struct record record_command(const struct string_list *known, const struct audit_command *command);
-struct record record_outcome(uint64_t event, const struct audit_outcome *outcome);
-struct record record_note(const struct string_list *known, const char *op, const char *text);
-void record_release(struct record *record);
+/* secrets comes from redact_env_collect. */
+struct built_entry entry_build_event(const struct string_list *secrets,
+                                     const struct audit_event *event);
+struct built_entry entry_build_command(const struct string_list *secrets,
+                                       const struct audit_command *command);
+struct built_entry entry_build_outcome(uint64_t event, const struct audit_outcome *outcome);
+struct built_entry entry_build_note(const struct string_list *secrets, const char *op,
+                                    const char *text);
+void entry_build_release(struct built_entry *built);

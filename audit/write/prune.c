@@ -13,7 +13,7 @@ enum {
     BLOCKS_AT_ONCE = 4,
     LEDGER_AT_ONCE = 1000,
     ENTRIES_FOR_A_RUN = 8,
-    TURN_US = 500
+    YIELD_US = 500
 };
 
 static int64_t used_bytes(struct audit *audit)
@@ -23,13 +23,12 @@ static int64_t used_bytes(struct audit *audit)
     return pages * db_number(audit, "PRAGMA page_size", "");
 }
 
-/* Gives freed pages back to the filesystem, commits, and lets whoever waits for the lock have it.
- */
+/* Returns freed pages to the filesystem, commits, and yields the lock to any waiter. */
 static int end_batch(struct audit *audit, struct error *error)
 {
     db_run(audit, "PRAGMA incremental_vacuum", "");
     int result = db_end(audit, error);
-    usleep(TURN_US);
+    usleep(YIELD_US);
     return result;
 }
 
@@ -57,8 +56,9 @@ static void choose(struct audit *audit, struct audit_prune *prune, struct json_o
     sqlite3_reset(row);
 }
 
-/* Puts the next runs' removal on record before any of it happens. Returns how many they are. */
-static int condemn(struct audit *audit, struct audit_prune *prune, struct error *error)
+/* Marks the next runs as pruned and records that in the ledger before anything is deleted, so
+ * that `verify` can tell an interrupted prune from tampering. Returns their number. */
+static int mark_for_removal(struct audit *audit, struct audit_prune *prune, struct error *error)
 {
     struct append append;
     append_begin(&append, audit);
@@ -69,8 +69,8 @@ static int condemn(struct audit *audit, struct audit_prune *prune, struct error 
     int count = (int)json_object_array_length(runs);
     if (count) {
         AUTO_FREE char *text = string_format("%d run%s removed", count, count == 1 ? "" : "s");
-        int64_t id =
-            append_ledger(&append, (struct entry){ .facts = FACT_PRUNE, .target = text }, extra);
+        int64_t id = append_ledger(
+            &append, (struct audit_entry){ .flags = ENTRY_PRUNE, .target = text }, extra);
         db_run(audit, "UPDATE run SET pruned = ? WHERE id IN (SELECT value FROM json_each(?))",
                "is", id, extra_text(runs));
     }
@@ -84,10 +84,11 @@ static void drop_empty_blocks(struct audit *audit, int64_t first, int64_t last)
            "DELETE FROM block WHERE id BETWEEN ?1 AND ?2 AND NOT EXISTS (SELECT 1 FROM entry WHERE"
            " id >= block.id << ?3 AND id < (block.id + 1) << ?3)",
            "iii", first, last, (int64_t)BLOCK_SHIFT);
-    shelf_drop_sparse(audit, first / SHELF_BLOCKS, last / SHELF_BLOCKS);
+    text_index_drop_sparse(audit, first / SEGMENT_BLOCKS, last / SEGMENT_BLOCKS);
 }
 
-/* mark keeps this to the runs condemned by now, whatever another prune adds meanwhile. */
+/* Deletes the marked runs. `mark` limits this to those marked by now, since another prune may
+ * mark more meanwhile. */
 static int remove_runs(struct audit *audit, struct error *error)
 {
     int64_t mark = db_number(audit, "SELECT max(pruned) FROM run", "");
@@ -96,12 +97,12 @@ static int remove_runs(struct audit *audit, struct error *error)
     int64_t last = db_number(audit, "SELECT max(end_id) FROM run WHERE pruned", "") >> BLOCK_SHIFT;
     int result = db_end(audit, error);
     for (int64_t block = first; mark && result == 0 && block <= last; block += BLOCKS_AT_ONCE) {
-        db_show(audit, "pruning", block - first, last - first + 1);
+        db_progress(audit, "pruning", block - first, last - first + 1);
         db_begin_write(audit);
         db_run(audit,
                "DELETE FROM entry WHERE id >= ? AND id < ? AND NOT facts & ? AND"
                " run IN (SELECT id FROM run WHERE pruned BETWEEN 1 AND ?)",
-               "iiii", block << BLOCK_SHIFT, (block + BLOCKS_AT_ONCE) << BLOCK_SHIFT, FACT_LEDGER,
+               "iiii", block << BLOCK_SHIFT, (block + BLOCKS_AT_ONCE) << BLOCK_SHIFT, ENTRY_LEDGER,
                mark);
         drop_empty_blocks(audit, block, block + BLOCKS_AT_ONCE - 1);
         result = end_batch(audit, error);
@@ -119,32 +120,32 @@ static int remove_runs(struct audit *audit, struct error *error)
     return end_batch(audit, error);
 }
 
-/* Removes some of the ledger from before the oldest run that remains, and stores the hash that its
- * chain now starts from. The last prune's entry stays to account for that. Returns how many went.
- */
+/* Deletes a batch of ledger entries that precede the oldest remaining run, and stores the hash
+ * that the chain now starts from. The last prune's entry stays, to account for the gap. Returns
+ * how many were deleted. */
 static int trim_ledger(struct audit *audit, const struct audit_prune *prune, struct error *error)
 {
     db_begin_write(audit);
-    struct chain base = { 0 };
+    struct hash_chain base = { 0 };
     sqlite3_stmt *row = db_query(audit, "SELECT base_seq, base_head FROM ledger", "");
     if (db_step(audit, row))
         chain_read(row, 0, &base);
     row = db_query(audit,
-                   "SELECT " ENTRY_COLUMNS " FROM entry e" ENTRY_RULE
+                   "SELECT " SQL_ENTRY_COLUMNS " FROM entry e" SQL_JOIN_RULE
                    "WHERE e.id < (SELECT min(p.id, coalesce((SELECT min(start_id) FROM run), p.id))"
                    " FROM entry p WHERE facts & 2097152 AND facts & 2048 ORDER BY id DESC LIMIT 1)"
                    " ORDER BY e.id LIMIT ?",
                    "i", (int64_t)LEDGER_AT_ONCE);
     int count = 0;
     int64_t last = 0;
-    for (struct entry entry; db_step(audit, row); count++, last = entry.id) {
+    for (struct audit_entry entry; db_step(audit, row); count++, last = entry.id) {
         entry_read(row, &entry);
         if (prune->most_bytes < 0 && entry.time_ms >= prune->before_ms)
             break;
         if (chain_extend(&base, &entry) != entry.link)
-            db_refuse(audit, EBADMSG,
-                      "event %" PRId64 " is not as it was written; see 'gatehouse verify'",
-                      entry.id);
+            db_error(audit, EBADMSG,
+                     "event %" PRId64 " is not as it was written; see 'gatehouse verify'",
+                     entry.id);
     }
     sqlite3_reset(row);
     db_run(audit, "DELETE FROM entry WHERE id <= ?", "i", last);
@@ -163,10 +164,9 @@ static int try_removing(struct audit *audit, const struct audit_prune *prune, st
     return result < 0 ? result : 0;
 }
 
-/* The room that the batches free comes with a checkpoint, and the disk may fill before one is due.
- */
-static int remove_condemned(struct audit *audit, const struct audit_prune *prune,
-                            struct error *error)
+/* Space is returned only at a checkpoint, and the disk may fill before one is due. So on ENOSPC
+ * this checkpoints and retries, as long as the history shrinks. */
+static int remove_marked(struct audit *audit, const struct audit_prune *prune, struct error *error)
 {
     for (int64_t before = INT64_MAX;;) {
         int result = try_removing(audit, prune, error);
@@ -191,8 +191,8 @@ int audit_prune(struct audit *audit, struct audit_prune *prune, struct error *er
         return db_end(audit, error);
     }
     int result;
-    while ((result = remove_condemned(audit, prune, error)) == 0 &&
-           (result = condemn(audit, prune, error)) > 0)
+    while ((result = remove_marked(audit, prune, error)) == 0 &&
+           (result = mark_for_removal(audit, prune, error)) > 0)
         continue;
     if (result < 0)
         return result;

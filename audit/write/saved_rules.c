@@ -1,7 +1,8 @@
 #include "audit/write/saved_rules.h"
 
+#include "audit/store/append.h"
 #include "audit/store/redact_env.h"
-#include "audit/store/run_lifecycle.h"
+#include "audit/store/runs.h"
 #include "policies/parse/tokens.h"
 #include "policies/redact/redact.h"
 #include "share/base/memory.h"
@@ -48,9 +49,10 @@ static bool is_literal(const char *written, const char *text)
            text_equal(tokens.items[0].text, text);
 }
 
-/* The line as it may be stored: each word with a secret is sealed. The rest stays as written. */
-static int seal_line(struct audit *audit, const char *line, const unsigned char *salt,
-                     struct buffer *out, struct error *error)
+/* Writes the line as it may be stored: each secret is replaced by a salted hash, and the rest
+ * stays as written. */
+static int hash_secrets_in_line(struct audit *audit, const char *line, const unsigned char *salt,
+                                struct buffer *out, struct error *error)
 {
     AUTO_TOKENS struct tokens tokens = { 0 };
     int result = tokens_split(line, NULL, &tokens, error);
@@ -60,12 +62,12 @@ static int seal_line(struct audit *audit, const char *line, const unsigned char 
     AUTO_STRINGS struct string_list clean = { 0 };
     for (size_t i = 0; i < tokens.count; i++)
         string_list_add(&words, tokens.items[i].text);
-    bool secret = scrub_words(&audit->secrets, &words, &clean);
+    bool secret = redact_env_words(&audit->secrets, &words, &clean);
     int kind =
         words.count > 2 && verdict_parse(words.items[0]) >= 0 ? kind_parse(words.items[1]) : -1;
     /* A path or host is no secret, whatever it looks like. */
     bool exempt = kind == KIND_READ || kind == KIND_WRITE || kind == KIND_CONNECT;
-    AUTO_FREE char *comment = scrub_text(&audit->secrets, line + tokens.end);
+    AUTO_FREE char *comment = redact_env_text(&audit->secrets, line + tokens.end);
     AUTO_FREE char *body = memory_copy(line + tokens.start, tokens.end - tokens.start);
     const char *at = body;
     for (size_t i = 0; i < words.count && *at && secret && !exempt; i++) {
@@ -94,7 +96,7 @@ static int read_salt(struct audit *audit, unsigned char *salt, struct error *err
     if (db_step(audit, row) && sqlite3_column_bytes(row, 0) == REDACT_SALT_SIZE)
         memcpy(salt, sqlite3_column_blob(row, 0), REDACT_SALT_SIZE);
     else
-        db_fail(audit, SQLITE_CORRUPT);
+        db_sqlite_error(audit, SQLITE_CORRUPT);
     return db_end(audit, error);
 }
 
@@ -111,10 +113,11 @@ static void record_change(struct append *append, const char *op, const struct sa
     extra_set_text(&extra, "who", rule->who);
     extra_set_text(&extra, "reason", reason);
     AUTO_FREE char *line = redact_policy(rule->line);
-    /* Queries take a run's entries to lie between its start and its end. */
+    /* Queries assume that a run's entries lie between its start and its end. */
     int64_t run = db_number(append->audit, "SELECT id FROM run WHERE id = ? AND end_id IS NULL",
                             "i", rule->run);
-    append_ledger(append, (struct entry){ .facts = FACT_RULE, .run = run, .target = line }, extra);
+    append_ledger(append, (struct audit_entry){ .flags = ENTRY_RULE, .run = run, .target = line },
+                  extra);
 }
 
 static int end_change(struct append *append, struct error *error)
@@ -128,7 +131,7 @@ int saved_add(struct audit *audit, struct saved_rule *rule, struct error *error)
     unsigned char salt[REDACT_SALT_SIZE] = { 0 };
     AUTO_BUFFER struct buffer line = { 0 };
     int result = read_salt(audit, salt, error);
-    if (result < 0 || (result = seal_line(audit, rule->line, salt, &line, error)) < 0)
+    if (result < 0 || (result = hash_secrets_in_line(audit, rule->line, salt, &line, error)) < 0)
         return result;
     struct saved_rule stored = *rule;
     stored.line = buffer_text(&line);
@@ -145,7 +148,8 @@ int saved_add(struct audit *audit, struct saved_rule *rule, struct error *error)
                   " (lifetime <> 'run' OR run = ?)",
                   "sssii", stored.line, lifetime, stored.project, stored.expires_ms, rule->run);
     if (!same) {
-        AUTO_FREE char *reason = rule->reason ? scrub_text(&audit->secrets, rule->reason) : NULL;
+        AUTO_FREE char *reason =
+            rule->reason ? redact_env_text(&audit->secrets, rule->reason) : NULL;
         db_run(audit, "INSERT INTO saved VALUES(NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
                "sssiisssi", stored.line, lifetime, stored.project, rule->run, stored.expires_ms,
                rule->origin, reason, rule->who,
@@ -173,8 +177,8 @@ int saved_remove(struct audit *audit, int64_t id, const char *who, struct error 
         db_run(audit, "UPDATE saved SET removed_ms = ? WHERE id = ?", "ii", clock_wall_ms(), id);
         record_change(&append, "remove", &rule, NULL);
     } else {
-        db_refuse(audit, ENOENT,
-                  "there is no saved rule %" PRId64 "; 'gatehouse rules list' shows them", id);
+        db_error(audit, ENOENT,
+                 "there is no saved rule %" PRId64 "; 'gatehouse rules list' shows them", id);
     }
     return end_change(&append, error);
 }
@@ -223,8 +227,8 @@ int saved_each(struct audit *audit, const char *project, int64_t run,
     while (db_step(audit, row)) {
         struct saved_rule rule = read_rule(row, &texts);
         if (!rule.line || rule.lifetime == FOR_ONCE)
-            db_fail(audit, SQLITE_CORRUPT);
-        else if (rule.lifetime != FOR_RUN || run >= 0 || life_is_live(audit, rule.run))
+            db_sqlite_error(audit, SQLITE_CORRUPT);
+        else if (rule.lifetime != FOR_RUN || run >= 0 || audit_run_is_live(audit, rule.run))
             buffer_add(&rules, &rule, sizeof rule);
     }
     int result = db_end(audit, error);
@@ -250,7 +254,7 @@ int saved_trust(struct audit *audit, const char *project, const char *content, c
     } else {
         db_run(audit, "DELETE FROM trust WHERE project = ?", "s", project);
     }
-    append_ledger(&append, (struct entry){ .facts = FACT_RULE, .target = project }, extra);
+    append_ledger(&append, (struct audit_entry){ .flags = ENTRY_RULE, .target = project }, extra);
     return end_change(&append, error);
 }
 

@@ -1,5 +1,6 @@
-/* saved_rules.h - rules that people saved, and the project policies that they trust. Each change is
- * on the disk, and in the history, when its call returns. */
+/* saved_rules.h - rules that people saved, and the project policies that they trust. Each change
+ * is on the disk, and in the history, when its call returns. Call from the thread that is using
+ * the connection. */
 #pragma once
 
 #include "audit/store/open.h"
@@ -18,7 +19,7 @@ struct saved_rule {
     int64_t created_ms;
 };
 
-/* Fills rule->id. Where the same rule is in force already, that is the id, and the result is 1. */
+/* Fills rule->id. If the same rule is already in force, gives its id and returns 1. */
 int saved_add(struct audit *audit, struct saved_rule *rule, struct error *error);
 int saved_remove(struct audit *audit, int64_t id, const char *who, struct error *error);
 

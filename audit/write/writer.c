@@ -1,14 +1,15 @@
 #include "audit/write/writer.h"
 
-#include "audit/store/run_lifecycle.h"
-#include "audit/write/entry_batch.h"
+#include "audit/store/append.h"
 #include "audit/write/entry_build.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/text.h"
 #include "share/base/units.h"
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <stddef.h>
 #include <sys/file.h>
 
 enum {
@@ -16,15 +17,27 @@ enum {
     BATCH_BYTES = 256 << 10,     /* this much is written without waiting for more */
     MAX_BATCH_BYTES = 512 << 10, /* and at this much the callers wait */
 
-    /* Whoever next opens the database alone reads all of the write-ahead log that was left. */
+    /* The next process to open the database alone must read all of the leftover write-ahead log. */
     MAX_PAGES_LEFT = 256,
+};
+
+enum { BATCH_SLOTS = 4096 };
+
+/* Entries that wait to be written, with repeats coalesced into counts. `slots` is a
+ * direct-mapped cache with no chains: a collision costs one extra row and no time, so its hash
+ * needs no key. */
+struct entry_batch {
+    struct buffer packed;        /* as entry_pack leaves them */
+    uint32_t slots[BATCH_SLOTS]; /* by hash, 1 + the offset of an entry that may be repeated */
+    int64_t last_change;         /* the seq of the last entry that is not a read */
+    int64_t last_request;        /* the highest request id in it */
 };
 
 struct audit_writer {
     struct audit *audit;
     int64_t run;
-    struct chain chain;
-    int sign;
+    struct hash_chain chain;
+    int live_fd;
     struct string_list secrets; /* a copy, since callers outlast the connection */
     char *counter_path;
     int64_t last_request; /* as recorded when the run began */
@@ -35,8 +48,8 @@ struct audit_writer {
     pthread_mutex_t lock; /* for all that follows */
     pthread_cond_t work;
     pthread_cond_t progress;
-    struct batch batches[2];
-    struct batch *filling;
+    struct entry_batch batches[2];
+    struct entry_batch *filling;
     struct timespec due; /* of the batch that is filling */
     int64_t seq;
     uint64_t syncs_asked;
@@ -47,12 +60,60 @@ struct audit_writer {
     struct error failure;
 };
 
-/* What the thread takes on in one transaction. */
-struct job {
-    struct batch *batch;
+/* What the thread writes in one transaction. */
+struct writer_job {
+    struct entry_batch *batch;
     uint64_t syncs;
     const char *state;
 };
+
+static bool is_repeat(const struct audit_entry *a, const struct audit_entry *b)
+{
+    return a->flags == b->flags && a->pid == b->pid && a->ref == b->ref &&
+           a->rule_id == b->rule_id && text_equal(a->target, b->target) &&
+           text_equal(a->result, b->result) && text_equal(a->rule, b->rule) &&
+           text_equal(a->rule_origin, b->rule_origin) && text_equal(a->extra, b->extra);
+}
+
+/* Counts the entry in the earlier one at offset if it repeats it, and returns that one's seq, or
+ * 0. This moves the entry back in time, so only a routine read may pass a change: create,
+ * delete, create must not become two creations and then a deletion. */
+static int64_t coalesce(struct entry_batch *batch, uint32_t offset, const struct audit_entry *entry)
+{
+    struct audit_entry first;
+    char *packed = batch->packed.data + offset;
+    entry_unpack(packed, &first);
+    if (((entry->flags & ENTRY_NOTABLE) && first.seq < batch->last_change) ||
+        !is_repeat(&first, entry))
+        return 0;
+    first.count += entry->count;
+    memcpy(packed + offsetof(struct audit_entry, count), &first.count, sizeof first.count);
+    return first.seq;
+}
+
+/* Returns entry->seq, or the seq of the earlier entry that it was counted in. */
+static int64_t batch_add(struct entry_batch *batch, const struct audit_entry *entry, bool coalesces)
+{
+    if (coalesces) {
+        uint64_t hash = stable_hash(entry->target, strlen(entry->target)) + (uint64_t)entry->pid;
+        uint32_t *slot = &batch->slots[hash % BATCH_SLOTS];
+        int64_t seq = *slot ? coalesce(batch, *slot - 1, entry) : 0;
+        if (seq)
+            return seq;
+        *slot = (uint32_t)batch->packed.length + 1;
+    }
+    if (!(entry->flags & ENTRY_KIND(KIND_READ)))
+        batch->last_change = entry->seq;
+    entry_pack(&batch->packed, entry);
+    return entry->seq;
+}
+
+static void batch_clear(struct entry_batch *batch)
+{
+    buffer_resize(&batch->packed, 0);
+    memset(batch->slots, 0, sizeof batch->slots);
+    batch->last_request = 0;
+}
 
 static bool is_urgent(const struct audit_writer *writer)
 {
@@ -60,11 +121,11 @@ static bool is_urgent(const struct audit_writer *writer)
            writer->filling->packed.length >= BATCH_BYTES;
 }
 
-static struct job await_job(struct audit_writer *writer)
+static struct writer_job await_job(struct audit_writer *writer)
 {
     pthread_mutex_lock(&writer->lock);
     while (!is_urgent(writer) && !writer->filling->packed.length) {
-        /* Idle: a burst's memory goes back. */
+        /* Idle, so release the memory of the last burst. */
         if (writer->filling->packed.capacity >= BATCH_BYTES)
             for (size_t i = 0; i < COUNT_OF(writer->batches); i++)
                 buffer_release(&writer->batches[i].packed);
@@ -73,21 +134,21 @@ static struct job await_job(struct audit_writer *writer)
     while (!is_urgent(writer) &&
            pthread_cond_clockwait(&writer->work, &writer->lock, CLOCK_MONOTONIC, &writer->due) == 0)
         continue;
-    struct job job = { writer->filling, writer->syncs_asked, writer->state };
+    struct writer_job job = { writer->filling, writer->syncs_asked, writer->state };
     writer->filling = &writer->batches[job.batch == &writer->batches[0]];
     pthread_cond_broadcast(&writer->progress);
     pthread_mutex_unlock(&writer->lock);
     return job;
 }
 
-static int write_job(struct audit_writer *writer, const struct job *job, struct error *error)
+static int write_job(struct audit_writer *writer, const struct writer_job *job, struct error *error)
 {
     struct audit *audit = writer->audit;
     const struct buffer *packed = &job->batch->packed;
     struct append append;
     append_begin(&append, audit);
     for (size_t at = 0; at < packed->length;) {
-        struct entry entry;
+        struct audit_entry entry;
         at += entry_unpack(packed->data + at, &entry);
         entry.run = writer->run;
         append_entry(&append, &writer->chain, &entry);
@@ -98,14 +159,14 @@ static int write_job(struct audit_writer *writer, const struct job *job, struct 
         db_run(audit, "UPDATE ledger SET last_request = max(last_request, ?)", "i",
                job->batch->last_request);
     if (job->state)
-        life_end(&append, writer->run, job->state, writer->status);
+        audit_run_record_end(&append, writer->run, job->state, writer->status);
     return append_end(&append, error);
 }
 
 static void *write_batches(void *data)
 {
     struct audit_writer *writer = data;
-    struct job job = { 0 };
+    struct writer_job job = { 0 };
     struct error error;
     int result = 0;
     while (result == 0 && !job.state) {
@@ -147,7 +208,7 @@ int audit_writer_start(struct audit *audit, struct audit_run *run,
 {
     struct audit_writer *made = memory_new(sizeof *made);
     made->audit = audit;
-    made->sign = -1;
+    made->live_fd = -1;
     string_list_add_all(&made->secrets, &audit->secrets);
     made->counter_path = path_join(audit->folder, "last-request");
     made->failed = failed;
@@ -159,7 +220,7 @@ int audit_writer_start(struct audit *audit, struct audit_run *run,
 
     struct append append;
     append_begin(&append, audit);
-    life_start(&append, run, &made->sign);
+    audit_run_record_start(&append, run, &made->live_fd);
     made->run = run->id;
     made->last_request = db_number(audit, "SELECT last_request FROM ledger", "");
     int result = append_end(&append, error);
@@ -188,7 +249,7 @@ int audit_writer_finish(struct audit_writer *writer, const char *state, int stat
     pthread_join(writer->thread, NULL);
     db_checkpoint(writer->audit, MAX_PAGES_LEFT);
     audit_release(&writer->audit);
-    fd_close(&writer->sign);
+    fd_close(&writer->live_fd);
     if (writer->code)
         *error = writer->failure;
     return writer->code;
@@ -198,7 +259,7 @@ void audit_writer_free(struct audit_writer *writer)
 {
     for (size_t i = 0; i < COUNT_OF(writer->batches); i++)
         buffer_release(&writer->batches[i].packed);
-    fd_close(&writer->sign);
+    fd_close(&writer->live_fd);
     string_list_release(&writer->secrets);
     free(writer->counter_path);
     free(writer);
@@ -210,18 +271,18 @@ static void set_due(struct audit_writer *writer)
     writer->due = (struct timespec){ due_ms / 1000, due_ms % 1000 * 1000000 };
 }
 
-static uint64_t add(struct audit_writer *writer, struct record *record, int64_t request_id)
+static uint64_t add(struct audit_writer *writer, struct built_entry *built, int64_t request_id)
 {
     int64_t seq = 0;
     pthread_mutex_lock(&writer->lock);
     while (writer->filling->packed.length >= MAX_BATCH_BYTES && !writer->code && !writer->state)
         pthread_cond_wait(&writer->progress, &writer->lock);
-    struct batch *batch = writer->filling;
+    struct entry_batch *batch = writer->filling;
     size_t before = batch->packed.length;
     if (!writer->code && !writer->state) {
-        record->entry.time_ms = clock_wall_ms();
-        record->entry.seq = writer->seq + 1;
-        seq = batch_add(batch, &record->entry, record->folds);
+        built->entry.time_ms = clock_wall_ms();
+        built->entry.seq = writer->seq + 1;
+        seq = batch_add(batch, &built->entry, built->coalesces);
         writer->seq = seq > writer->seq ? seq : writer->seq;
         batch->last_request = request_id > batch->last_request ? request_id : batch->last_request;
     }
@@ -236,28 +297,28 @@ static uint64_t add(struct audit_writer *writer, struct record *record, int64_t 
 
 void audit_write_command(struct audit_writer *writer, const struct audit_command *command)
 {
-    AUTO_RECORD struct record record = record_command(&writer->secrets, command);
-    add(writer, &record, 0);
+    AUTO_BUILT_ENTRY struct built_entry built = entry_build_command(&writer->secrets, command);
+    add(writer, &built, 0);
 }
 
 uint64_t audit_write_event(struct audit_writer *writer, const struct audit_event *event)
 {
-    AUTO_RECORD struct record record = record_event(&writer->secrets, event);
-    return add(writer, &record, event->request_id);
+    AUTO_BUILT_ENTRY struct built_entry built = entry_build_event(&writer->secrets, event);
+    return add(writer, &built, event->request_id);
 }
 
 void audit_write_outcome(struct audit_writer *writer, uint64_t event,
                          const struct audit_outcome *outcome)
 {
-    AUTO_RECORD struct record record = record_outcome(event, outcome);
+    AUTO_BUILT_ENTRY struct built_entry built = entry_build_outcome(event, outcome);
     if (event)
-        add(writer, &record, 0);
+        add(writer, &built, 0);
 }
 
 void audit_write_note(struct audit_writer *writer, const char *op, const char *text)
 {
-    AUTO_RECORD struct record record = record_note(&writer->secrets, op, text);
-    add(writer, &record, 0);
+    AUTO_BUILT_ENTRY struct built_entry built = entry_build_note(&writer->secrets, op, text);
+    add(writer, &built, 0);
 }
 
 int audit_writer_sync(struct audit_writer *writer)
@@ -275,8 +336,8 @@ int audit_writer_sync(struct audit_writer *writer)
     return result;
 }
 
-/* The counter has a file and a lock of its own. It is not synced, so after a power cut the highest
- * id in the history keeps it from going back. */
+/* The counter has its own file and lock. The file is not synced; after a power cut, the highest
+ * id recorded in the history keeps the counter from going back. */
 int64_t audit_request_id(struct audit_writer *writer)
 {
     AUTO_FD int fd = open(writer->counter_path, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
@@ -288,4 +349,18 @@ int64_t audit_request_id(struct audit_writer *writer)
     /* A child that another thread has forked meanwhile would keep the lock past the close. */
     flock(fd, LOCK_UN);
     return result;
+}
+
+int audit_note(struct audit *audit, int64_t run, const char *op, const char *text,
+               struct error *error)
+{
+    AUTO_BUILT_ENTRY struct built_entry built = entry_build_note(&audit->secrets, op, text);
+    built.entry.flags |= ENTRY_FROM_OUTSIDE;
+    struct append append;
+    append_begin(&append, audit);
+    built.entry.run = run;
+    int64_t id = append_ledger(&append, built.entry, built.extra);
+    db_run(audit, "UPDATE run SET late_id = ? WHERE id = ?", "ii", id, run);
+    int result = append_end(&append, error);
+    return result < 0 ? result : db_sync(audit, error);
 }

@@ -1,5 +1,6 @@
-/* writer.h - appends one run's history, from a thread of its own. Any thread may call, and nothing
- * passed in is kept. Calls slow down when the writer falls behind; nothing is dropped. */
+/* writer.h - appends a run's entries to the history. The writer has its own thread, which
+ * commits them in batches. Any thread may call, and arguments are copied. Calls block when the
+ * writer falls behind; nothing is dropped. */
 #pragma once
 
 #include "audit/store/runs.h"
@@ -74,7 +75,7 @@ uint64_t audit_write_event(struct audit_writer *writer, const struct audit_event
 void audit_write_outcome(struct audit_writer *writer, uint64_t event,
                          const struct audit_outcome *outcome);
 
-/* Something that is no decision: op is such as "limit", "checkpoint", "isolation" or "pause". */
+/* Records something other than a decision. op is, for example, "limit", "checkpoint" or "pause". */
 void audit_write_note(struct audit_writer *writer, const char *op, const char *text);
 
 /* Waits until everything written so far is on the disk. */
@@ -82,3 +83,8 @@ int audit_writer_sync(struct audit_writer *writer);
 
 /* A request id that no run has had, or -errno. Quick: it waits for no transaction. */
 int64_t audit_request_id(struct audit_writer *writer);
+
+/* Adds a note without a writer, from a process other than the run's supervisor. The run may have
+ * ended. The note is on the disk when this returns. */
+int audit_note(struct audit *audit, int64_t run, const char *op, const char *text,
+               struct error *error);

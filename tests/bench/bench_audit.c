@@ -117,8 +117,8 @@ static void time_writing(const char *state, long events)
     off_t bytes = 0;
     for (int wal = 0; wal < 2; wal++) {
         AUTO_FREE char *path = string_format("%s/gatehouse/audit.db%s", state, wal ? "-wal" : "");
-        struct stat facts;
-        bytes += stat(path, &facts) == 0 ? facts.st_size : 0;
+        struct stat st;
+        bytes += stat(path, &st) == 0 ? st.st_size : 0;
     }
     printf("  %.0f events a second (target: 100000 or more), %.0f bytes an event (200 or fewer)\n",
            (double)events * 1e3 / ms, (double)bytes / (double)events);

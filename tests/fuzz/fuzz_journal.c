@@ -32,7 +32,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     timeline_replay(&timeline, &first, first.count / 2);
     timeline_locate(&timeline);
-    for (const struct node *node = timeline.nodes; node; node = node->next)
+    for (const struct timeline_node *node = timeline.nodes; node; node = node->next)
         assert(!node->path || timeline_lookup(&timeline, node->path) == node);
     return 0;
 }

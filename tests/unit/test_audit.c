@@ -18,7 +18,7 @@ static int keep_row(const struct audit_row *row, void *data)
     return 0;
 }
 
-static void a_decision_comes_back_with_all_its_facts(void **state)
+static void a_decision_comes_back_with_all_its_fields(void **state)
 {
     struct testdb *db = *state;
     struct audit_writer *writer = testdb_start("web", 0);
@@ -107,7 +107,7 @@ static void the_views_name_every_kind_op_and_decider(void **state)
         expected.data);
 }
 
-static void folding_keeps_counts_and_the_order_of_changes(void **state)
+static void coalescing_keeps_counts_and_the_order_of_changes(void **state)
 {
     struct testdb *db = *state;
     struct audit_writer *writer = testdb_start("a", 0);
@@ -362,9 +362,9 @@ static void times_read_as_people_type_them(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TESTDB_TEST(a_decision_comes_back_with_all_its_facts),
+        TESTDB_TEST(a_decision_comes_back_with_all_its_fields),
         TESTDB_TEST(the_views_name_every_kind_op_and_decider),
-        TESTDB_TEST(folding_keeps_counts_and_the_order_of_changes),
+        TESTDB_TEST(coalescing_keeps_counts_and_the_order_of_changes),
         TESTDB_TEST(filters_agree_with_sql),
         TESTDB_TEST(long_rows_keep_their_place_among_short_ones),
         TESTDB_TEST(each_row_has_its_own_runs_command),

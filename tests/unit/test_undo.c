@@ -1,7 +1,7 @@
 /* Random file operations go through a recorder as the broker's would, and undo must then bring
  * back every checkpoint exactly, in any order. */
 #include "audit/undo/end_state.h"
-#include "audit/undo/retention.h"
+#include "audit/undo/journal_dir.h"
 #include "audit/undo/undo.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
@@ -30,7 +30,7 @@ struct world {
     char root[64];
     char *work;
     struct audit_run run;
-    struct shelf shelf;
+    struct shelf journal;
     struct recorder recorder;
     bool recording;
     unsigned seed;
@@ -58,8 +58,8 @@ static void open_world(struct world *world, unsigned seed)
 static void start_recording(struct world *world, int64_t cap)
 {
     struct error error;
-    assert_int_equal(shelf_create(&world->shelf, &world->run, &error), 0);
-    recorder_init(&world->recorder, &world->shelf, cap, 0);
+    assert_int_equal(shelf_create(&world->journal, &world->run, &error), 0);
+    recorder_init(&world->recorder, &world->journal, cap, 0);
     world->recording = true;
 }
 
@@ -78,7 +78,7 @@ static void stop_recording(struct world *world, bool killed)
     if (!killed)
         assert_int_equal(settle_files(&world->recorder, true, &error), 0);
     recorder_release(&world->recorder);
-    shelf_close(&world->shelf);
+    journal_dir_close(&world->journal);
     world->recording = false;
 }
 
@@ -96,7 +96,7 @@ static struct journal_name pin(const char *path)
                                   object < 0 ? -1 : object };
 }
 
-static int act(struct world *world, const struct journal_change *change, struct file_stat *facts)
+static int act(struct world *world, const struct journal_change *change, struct file_stat *info)
 {
     const char *at = change->at.path, *from = change->from.path;
     switch (change->op) {
@@ -114,7 +114,7 @@ static int act(struct world *world, const struct journal_change *change, struct 
     case OP_MKDIR:
         return mkdir(at, 0755);
     case OP_CHMOD:
-        return S_ISLNK(facts->mode) ? -1 : chmod(at, 0700 | roll(world, 0100));
+        return S_ISLNK(info->mode) ? -1 : chmod(at, 0700 | roll(world, 0100));
     case OP_TIMES:
         return utimensat(AT_FDCWD, at, (struct timespec[]){ { 1, 0 }, { roll(world, 9999), 5 } },
                          AT_SYMLINK_NOFOLLOW);
@@ -129,22 +129,22 @@ static int perform(struct world *world, struct journal_change change, const char
                    const char *from)
 {
     struct error error;
-    struct file_stat facts, folder, from_folder;
+    struct file_stat info, folder, from_folder;
     change.at = pin(at);
     change.from = pin(from ? from : at);
-    disk_facts(change.at.object, "", &facts);
+    disk_facts(change.at.object, "", &info);
     disk_facts(change.at.parent, "", &folder);
     disk_facts(change.from.parent, "", &from_folder);
     bool opens = change.op == OP_MODIFY;
-    if (opens && !facts.mode)
+    if (opens && !info.mode)
         change.op = OP_CREATE;
     bool possible = S_ISDIR(folder.mode) && S_ISDIR(from_folder.mode) &&
-                    (facts.mode || (change.op != OP_DELETE && change.op < OP_CHMOD));
+                    (info.mode || (change.op != OP_DELETE && change.op < OP_CHMOD));
     int result = possible ? 0 : -ENOENT;
     if (result == 0 && world->recording)
         result = recorder_before(&world->recorder, &change, 1, false, &error);
     if (result == 0) {
-        result = act(world, &change, &facts);
+        result = act(world, &change, &info);
         result = result < 0 ? -EIO : result;
         recorder_after(&world->recorder, &change, result, opens && result >= 0 ? result : -1);
     }
@@ -220,7 +220,7 @@ static void random_step(struct world *world)
                 from);
 }
 
-static int add_path(const char *path, const struct file_stat *facts, void *paths)
+static int add_path(const char *path, const struct file_stat *info, void *paths)
 {
     string_list_add(paths, path);
     return 0;
@@ -233,7 +233,7 @@ static int by_text(const void *a, const void *b)
 
 /* Names, types, modes, contents, attributes, and which names share a file. A write through a
  * mapping moves a file's time at the kernel's leisure, so times count only at the start. */
-static char *photograph(const char *folder, bool times)
+static char *snapshot(const char *folder, bool times)
 {
     AUTO_STRINGS struct string_list paths = { 0 };
     struct hash_table first_names = { 0 };
@@ -243,23 +243,23 @@ static char *photograph(const char *folder, bool times)
         qsort(paths.items, paths.count, sizeof *paths.items, by_text);
     for (size_t i = 0; i < paths.count; i++) {
         AUTO_BUFFER struct buffer content = { 0 };
-        struct stat facts;
+        struct stat st;
         char value[2] = "", text[16] = "";
-        assert_int_equal(lstat(paths.items[i], &facts), 0);
-        const char *first = hash_table_get(&first_names, &facts.st_ino, sizeof facts.st_ino);
+        assert_int_equal(lstat(paths.items[i], &st), 0);
+        const char *first = hash_table_get(&first_names, &st.st_ino, sizeof st.st_ino);
         if (!first)
-            hash_table_put(&first_names, &facts.st_ino, sizeof facts.st_ino, paths.items[i]);
-        if (S_ISREG(facts.st_mode))
+            hash_table_put(&first_names, &st.st_ino, sizeof st.st_ino, paths.items[i]);
+        if (S_ISREG(st.st_mode))
             assert_int_equal(io_read_file(AT_FDCWD, paths.items[i], 4096, &content), 0);
-        if (S_ISLNK(facts.st_mode))
+        if (S_ISLNK(st.st_mode))
             assert_true(readlink(paths.items[i], text, sizeof text - 1) > 0);
         lgetxattr(paths.items[i], "user.x", value, 1);
-        bool timed = times && !S_ISDIR(facts.st_mode);
+        bool timed = times && !S_ISDIR(st.st_mode);
         buffer_add_format(&out, "%s %o %zu:%x x=%s ->%s =%s %ld.%ld\n",
-                          paths.items[i] + strlen(folder), facts.st_mode, content.length,
+                          paths.items[i] + strlen(folder), st.st_mode, content.length,
                           (unsigned)stable_hash(buffer_text(&content), content.length), value, text,
-                          first ? first + strlen(folder) : "", timed ? facts.st_mtim.tv_sec : 0,
-                          timed ? facts.st_mtim.tv_nsec : 0);
+                          first ? first + strlen(folder) : "", timed ? st.st_mtim.tv_sec : 0,
+                          timed ? st.st_mtim.tv_nsec : 0);
     }
     hash_table_release(&first_names, NULL);
     return buffer_take(&out);
@@ -284,15 +284,15 @@ static size_t undo_to(struct world *world, const char *point, bool dry_run)
 static void interrupt_undo(struct world *world, const char *point)
 {
     AUTO_FREE char *log = path_join(world->root, "gatehouse/undo/1/log");
-    struct stat facts;
-    assert_int_equal(stat(log, &facts), 0);
-    rlim_t most = (rlim_t)facts.st_size + roll(world, 3000);
+    struct stat st;
+    assert_int_equal(stat(log, &st), 0);
+    rlim_t max = (rlim_t)st.st_size + roll(world, 3000);
     pid_t child = fork();
     if (child == 0) {
         struct undo undo;
         struct error error;
         setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
-        setrlimit(RLIMIT_FSIZE, &(struct rlimit){ most, most });
+        setrlimit(RLIMIT_FSIZE, &(struct rlimit){ max, max });
         undo_run(NULL, &world->run, &(struct undo_options){ .to = point }, &undo, &error);
         _exit(0);
     }
@@ -303,24 +303,24 @@ static void play(unsigned seed)
 {
     struct world world;
     struct error error;
-    AUTO_STRINGS struct string_list pictures = { 0 };
+    AUTO_STRINGS struct string_list snapshots = { 0 };
     open_world(&world, seed);
     for (int i = 0; i < STEPS / 2; i++)
         random_step(&world);
-    string_list_give(&pictures, photograph(world.work, true));
+    string_list_give(&snapshots, snapshot(world.work, true));
     start_recording(&world, INT64_MAX);
     for (int i = 0; i < STEPS; i++) {
         random_step(&world);
         if (!roll(&world, 30))
             assert_int_equal(settle_files(&world.recorder, false, &error), 0);
-        if (roll(&world, 20) || pictures.count == MAX_POINTS)
+        if (roll(&world, 20) || snapshots.count == MAX_POINTS)
             continue;
-        assert_int_equal(settle_checkpoint(&world.recorder, (int)pictures.count, NULL, &error), 0);
-        string_list_give(&pictures, photograph(world.work, false));
+        assert_int_equal(settle_checkpoint(&world.recorder, (int)snapshots.count, NULL, &error), 0);
+        string_list_give(&snapshots, snapshot(world.work, false));
     }
     stop_recording(&world, seed % 3 == 0);
-    AUTO_FREE char *end = photograph(world.work, true);
-    size_t points = pictures.count;
+    AUTO_FREE char *end = snapshot(world.work, true);
+    size_t points = snapshots.count;
     bool undone = false;
     for (size_t round = 0; round < points * 2 + 1; round++) {
         size_t point = round < points ? (seed + round) % points : roll(&world, (unsigned)points);
@@ -332,10 +332,10 @@ static void play(unsigned seed)
         if (round >= points && !roll(&world, 3))
             interrupt_undo(&world, name);
         undone |= undo_to(&world, name, false) > 0;
-        AUTO_FREE char *picture = photograph(world.work, redo || !point);
-        const char *expected = redo ? end : pictures.items[point];
-        if (!text_equal(picture, expected))
-            fail_msg("seed %u in %s, to %s:\n%s\nand not\n%s", seed, world.root, name, picture,
+        AUTO_FREE char *actual = snapshot(world.work, redo || !point);
+        const char *expected = redo ? end : snapshots.items[point];
+        if (!text_equal(actual, expected))
+            fail_msg("seed %u in %s, to %s:\n%s\nand not\n%s", seed, world.root, name, actual,
                      expected);
         if (undo_to(&world, name, true))
             fail_msg("seed %u in %s, to %s: more to undo", seed, world.root, name);
@@ -396,17 +396,17 @@ static void old_journals_expire_unless_they_are_open(void **state)
 {
     struct world world;
     struct error error;
-    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    AUTO_JOURNAL_DIR struct shelf journal = JOURNAL_CLOSED;
     struct retention retention = { .age_ms = 1000000, .bytes = INT64_MAX };
     open_world(&world, 1);
     start_recording(&world, INT64_MAX);
-    retention_apply(retention, clock_wall_ms() + 2000000);
+    journal_dir_expire(retention, clock_wall_ms() + 2000000);
     stop_recording(&world, false);
-    retention_apply(retention, clock_wall_ms());
-    assert_int_equal(shelf_open(&shelf, &world.run, &error), 0);
-    shelf_close(&shelf);
-    retention_apply(retention, clock_wall_ms() + 2000000);
-    assert_int_equal(shelf_open(&shelf, &world.run, &error), -ESTALE);
+    journal_dir_expire(retention, clock_wall_ms());
+    assert_int_equal(journal_dir_open(&journal, &world.run, &error), 0);
+    journal_dir_close(&journal);
+    journal_dir_expire(retention, clock_wall_ms() + 2000000);
+    assert_int_equal(journal_dir_open(&journal, &world.run, &error), -ESTALE);
     close_world(&world);
 }
 
@@ -414,15 +414,15 @@ static void journals_behind_a_symlink_expire(void **state)
 {
     struct world world;
     struct error error;
-    AUTO_SHELF struct shelf shelf = SHELF_CLOSED;
+    AUTO_JOURNAL_DIR struct shelf journal = JOURNAL_CLOSED;
     open_world(&world, 1);
     AUTO_FREE char *link = path_join(world.root, "gatehouse/undo");
     AUTO_FREE char *elsewhere = path_join(world.root, "elsewhere");
     assert_int_equal(mkdir(elsewhere, 0700) | symlink(elsewhere, link), 0);
     start_recording(&world, INT64_MAX);
     stop_recording(&world, false);
-    retention_apply((struct retention){ .age_ms = 1000000 }, clock_wall_ms() + 2000000);
-    assert_int_equal(shelf_open(&shelf, &world.run, &error), -ESTALE);
+    journal_dir_expire((struct retention){ .age_ms = 1000000 }, clock_wall_ms() + 2000000);
+    assert_int_equal(journal_dir_open(&journal, &world.run, &error), -ESTALE);
     close_world(&world);
 }
 

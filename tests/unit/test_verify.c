@@ -1,7 +1,7 @@
 #include "audit/query/verify.h"
-#include "audit/write/note.h"
 #include "audit/write/prune.h"
 #include "audit/write/saved_rules.h"
+#include "audit/write/writer.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
 #include "tests/unit/testdb.h"
@@ -117,9 +117,9 @@ static struct audit_prune prune(struct testdb *db, struct audit_prune wanted)
 static off_t file_size(struct testdb *db, const char *name)
 {
     AUTO_FREE char *path = string_format("%s/gatehouse/%s", db->folder, name);
-    struct stat facts = { 0 };
-    stat(path, &facts);
-    return facts.st_size;
+    struct stat st = { 0 };
+    stat(path, &st);
+    return st.st_size;
 }
 
 static void what_prune_leaves_verifies(void **state)

@@ -1,5 +1,6 @@
-/* statements.h - statements and transactions, for audit/ alone. A failure sticks: after it
- * statements do nothing and give no rows, until db_end reports it. */
+/* db.h - cached SQLite statements, transactions, the write lock and WAL checkpoints.
+ * Errors are sticky: after the first one, statements do nothing and return no rows until db_end
+ * reports and clears it. Internal to audit/. Call from the thread that is using the connection. */
 #pragma once
 
 #include "audit/store/open.h"
@@ -15,12 +16,12 @@ struct audit {
     char *path;
     int lock;                     /* the folder, whose flock every write and checkpoint takes */
     struct hash_table statements; /* by their text */
-    struct string_list secrets;   /* as in scrub.h */
+    struct string_list secrets;   /* from redact_env_collect */
     int64_t version;              /* of the schema, when it was last looked at */
     bool locked;
-    bool guarded; /* signals holds the mask to go back to */
+    bool signals_blocked; /* and `signals` is the mask to restore */
     sigset_t signals;
-    int code; /* the failure that sticks, as -errno */
+    int code; /* the sticky error, as -errno */
     struct error failure;
     struct audit_progress progress;
     int wal_pages;
@@ -45,9 +46,10 @@ static inline const char *db_text(sqlite3_stmt *statement, int column)
     return (const char *)sqlite3_column_text(statement, column);
 }
 
-/* Makes an SQLite result code, or anything else, the failure. */
-void db_fail(struct audit *audit, int code);
-void db_refuse(struct audit *audit, int code, const char *format, ...)
+/* Set the sticky error, from an SQLite result code or from an errno and a message. The first
+ * error wins. */
+void db_sqlite_error(struct audit *audit, int code);
+void db_error(struct audit *audit, int code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* Takes the write lock, for what cannot be done in a transaction. */
@@ -55,18 +57,18 @@ void db_lock(struct audit *audit);
 void db_begin_read(struct audit *audit);
 void db_begin_write(struct audit *audit);
 
-/* Ends all statements, commits or rolls back, unlocks, and returns the failure. */
+/* Resets all statements, commits or rolls back, unlocks, and returns the sticky error. */
 int db_end(struct audit *audit, struct error *error);
 
 void db_close(struct audit *audit);
 
 /* Empties the write-ahead log if it has at least that many pages and no reader is in the way. */
-void db_checkpoint(struct audit *audit, int least_pages);
+void db_checkpoint(struct audit *audit, int min_pages);
 
 /* Waits until what has been committed is on the disk. */
 int db_sync(struct audit *audit, struct error *error);
 
-static inline void db_show(struct audit *audit, const char *what, int64_t done, int64_t total)
+static inline void db_progress(struct audit *audit, const char *what, int64_t done, int64_t total)
 {
     if (audit->progress.show)
         audit->progress.show(what, done, total, audit->progress.data);

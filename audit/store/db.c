@@ -1,4 +1,4 @@
-#include "audit/store/statements.h"
+#include "audit/store/db.h"
 
 #include "audit/store/hash_chain.h"
 #include "audit/store/schema.h"
@@ -17,7 +17,7 @@ enum {
     CHECKPOINT_TIMEOUT_MS = 50,
 };
 
-void db_refuse(struct audit *audit, int code, const char *format, ...)
+void db_error(struct audit *audit, int code, const char *format, ...)
 {
     if (audit->code)
         return;
@@ -28,7 +28,7 @@ void db_refuse(struct audit *audit, int code, const char *format, ...)
     audit->code = -code;
 }
 
-void db_fail(struct audit *audit, int code)
+void db_sqlite_error(struct audit *audit, int code)
 {
     const char *path = audit->path;
     const char *cause =
@@ -36,34 +36,34 @@ void db_fail(struct audit *audit, int code)
     int system = sqlite3_system_errno(audit->db);
     switch (code & 0xff) {
     case SQLITE_FULL:
-        db_refuse(audit, ENOSPC,
-                  "cannot write the history %s: the disk is full; free some space, and see "
-                  "'gatehouse prune'",
-                  path);
+        db_error(audit, ENOSPC,
+                 "cannot write the history %s: the disk is full; free some space, and see "
+                 "'gatehouse prune'",
+                 path);
         break;
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
-        db_refuse(audit, EBADMSG,
-                  "the history %s is damaged (%s); restore it, or move it and its -wal file away "
-                  "to start afresh",
-                  path, cause);
+        db_error(audit, EBADMSG,
+                 "the history %s is damaged (%s); restore it, or move it and its -wal file away "
+                 "to start afresh",
+                 path, cause);
         break;
     case SQLITE_READONLY:
     case SQLITE_CANTOPEN:
-        db_refuse(audit, EACCES,
-                  "cannot write the history %s: %s; make it and its folder writable, or set "
-                  "XDG_STATE_HOME",
-                  path, cause);
+        db_error(audit, EACCES,
+                 "cannot write the history %s: %s; make it and its folder writable, or set "
+                 "XDG_STATE_HOME",
+                 path, cause);
         break;
     case SQLITE_IOERR:
-        db_refuse(audit, EIO, "cannot use the history %s: %s; check that its disk has room", path,
-                  system ? strerror(system) : cause);
+        db_error(audit, EIO, "cannot use the history %s: %s; check that its disk has room", path,
+                 system ? strerror(system) : cause);
         break;
     case SQLITE_BUSY:
-        db_refuse(audit, EBUSY, "the history %s is locked by another program; close that", path);
+        db_error(audit, EBUSY, "the history %s is locked by another program; close that", path);
         break;
     default:
-        db_refuse(audit, EIO, "cannot use the history %s: %s", path, cause);
+        db_error(audit, EIO, "cannot use the history %s: %s", path, cause);
     }
 }
 
@@ -76,7 +76,7 @@ static sqlite3_stmt *prepare(struct audit *audit, const char *sql, const char *t
     if (!statement) {
         int code = sqlite3_prepare_v2(audit->db, sql, -1, &statement, NULL);
         if (code != SQLITE_OK) {
-            db_fail(audit, code);
+            db_sqlite_error(audit, code);
             return NULL;
         }
         hash_table_put(&audit->statements, sql, strlen(sql), statement);
@@ -107,7 +107,7 @@ bool db_step(struct audit *audit, sqlite3_stmt *statement)
         return false;
     int code = sqlite3_step(statement);
     if (code != SQLITE_ROW && code != SQLITE_DONE)
-        db_fail(audit, code);
+        db_sqlite_error(audit, code);
     return code == SQLITE_ROW;
 }
 
@@ -136,14 +136,15 @@ void db_script(struct audit *audit, const char *sql)
 {
     int code = audit->code ? SQLITE_OK : sqlite3_exec(audit->db, sql, NULL, NULL, NULL);
     if (code != SQLITE_OK)
-        db_fail(audit, code);
+        db_sqlite_error(audit, code);
 }
 
-/* Stopped by Ctrl-Z in a transaction, a writer would hold up every run and a reader would keep the
- * write-ahead log from being emptied. SIGXFSZ would kill without a word. */
-static void guard(struct audit *audit)
+/* Blocks signals until db_end. A writer stopped by Ctrl-Z in a transaction would stall every
+ * run, and a stopped reader would prevent checkpoints. SIGXFSZ would kill the process with no
+ * message. */
+static void block_signals(struct audit *audit)
 {
-    if (audit->guarded)
+    if (audit->signals_blocked)
         return;
     sigset_t held;
     sigemptyset(&held);
@@ -151,12 +152,12 @@ static void guard(struct audit *audit)
     sigaddset(&held, SIGTTOU);
     sigaddset(&held, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &held, &audit->signals);
-    audit->guarded = true;
+    audit->signals_blocked = true;
 }
 
-static void unguard(struct audit *audit)
+static void restore_signals(struct audit *audit)
 {
-    if (!audit->guarded)
+    if (!audit->signals_blocked)
         return;
     if (audit->locked || audit->code) {
         sigset_t too_large;
@@ -166,23 +167,23 @@ static void unguard(struct audit *audit)
     }
     if (audit->locked)
         flock(audit->lock, LOCK_UN);
-    audit->locked = audit->guarded = false;
+    audit->locked = audit->signals_blocked = false;
     pthread_sigmask(SIG_SETMASK, &audit->signals, NULL);
 }
 
 void db_lock(struct audit *audit)
 {
-    guard(audit);
+    block_signals(audit);
     if (audit->locked || audit->code)
         return;
     audit->locked = TEMP_FAILURE_RETRY(flock(audit->lock, LOCK_EX)) == 0;
     if (!audit->locked)
-        db_refuse(audit, errno, "cannot lock %s: %s", audit->folder, strerror(errno));
+        db_error(audit, errno, "cannot lock %s: %s", audit->folder, strerror(errno));
 }
 
 void db_begin_read(struct audit *audit)
 {
-    guard(audit);
+    block_signals(audit);
     db_run(audit, "BEGIN", "");
 }
 
@@ -201,13 +202,13 @@ static void checkpoint(struct audit *audit)
     sqlite3_busy_timeout(audit->db, SCHEMA_TIMEOUT_MS);
     if (code == SQLITE_OK)
         audit->wal_pages = 0;
-    /* After a failure, which loses nothing, the next try waits for as many pages again. */
+    /* A failed checkpoint loses nothing. The next attempt waits for CHECKPOINT_PAGES more. */
     audit->next_checkpoint_pages = audit->wal_pages;
     if (audit->wal_pages > MAX_WAL_PAGES)
-        db_refuse(audit, EFBIG,
-                  "%s-wal has grown past 1G because another program keeps a transaction open on "
-                  "the history; close that",
-                  audit->path);
+        db_error(audit, EFBIG,
+                 "%s-wal has grown past 1G because another program keeps a transaction open on "
+                 "the history; close that",
+                 audit->path);
 }
 
 static void commit(struct audit *audit)
@@ -231,10 +232,10 @@ int db_end(struct audit *audit, struct error *error)
     if (audit->db)
         commit(audit);
     /* SQLite publishes a commit through shared memory, after the write that inotify reports. So
-     * audit_watch waits for this instead. */
+     * audit_watch waits for this change of the folder's times instead. */
     if (audit->locked && !audit->code)
         futimens(audit->lock, NULL);
-    unguard(audit);
+    restore_signals(audit);
     int code = audit->code;
     if (code)
         *error = audit->failure;
@@ -253,9 +254,9 @@ void db_close(struct audit *audit)
     sqlite3_close(audit->db);
 }
 
-void db_checkpoint(struct audit *audit, int least_pages)
+void db_checkpoint(struct audit *audit, int min_pages)
 {
-    if (audit->wal_pages < least_pages)
+    if (audit->wal_pages < min_pages)
         return;
     struct error ignored;
     db_lock(audit);

@@ -7,17 +7,17 @@
 
 #include <string.h>
 
-enum { SHELF_ENTRIES = 1 << SHELF_SHIFT, APART = 9000 };
+enum { SEGMENT_ENTRIES = 1 << SEGMENT_SHIFT, APART = 9000 };
 
 static const char *const planted[] = { "/home/me/.SSH/id_rsa", "rm", "/w/caf\xc3\xa9 [1]",
                                        "/w/x.env",
                                        "/w/a/very/long/name/with/more/than/32/bytes/in/it" };
 
-/* A whole shelf and a little more, with the planted names here and there. */
+/* A whole segment and a little more, with the planted names here and there. */
 static void fill(void)
 {
     struct audit_writer *writer = testdb_start("a", 0);
-    for (int i = 0; i < SHELF_ENTRIES + 2 * APART; i++) {
+    for (int i = 0; i < SEGMENT_ENTRIES + 2 * APART; i++) {
         AUTO_FREE char *path = string_format("/w/%d", i);
         testdb_file(writer, OP_READ, i % APART ? path : planted[i / APART % COUNT_OF(planted)]);
         if (i % APART == 0)
@@ -28,10 +28,10 @@ static void fill(void)
 
 static int count_candidates(struct testdb *db, const char *text)
 {
-    struct shelf_search search = shelf_search_for(text);
+    struct text_search search = text_index_search(text);
     int count = 0;
-    for (int block = 0; block < SHELF_BLOCKS; block++)
-        count += shelf_may_hold(db->audit, &search, block);
+    for (int block = 0; block < SEGMENT_BLOCKS; block++)
+        count += text_index_may_match(db->audit, &search, block);
     assert_int_equal(db_end(db->audit, &db->error), 0);
     return count;
 }
@@ -53,7 +53,7 @@ static void expect_searches_to_work(struct testdb *db)
     assert_int_equal(count_candidates(db, "curl"), 0);
 }
 
-static void a_shelf_narrows_a_search_and_loses_nothing(void **state)
+static void the_index_narrows_a_search_and_loses_nothing(void **state)
 {
     struct testdb *db = *state;
     fill();
@@ -80,6 +80,6 @@ static void a_shelf_narrows_a_search_and_loses_nothing(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = { TESTDB_TEST(a_shelf_narrows_a_search_and_loses_nothing) };
+    const struct CMUnitTest tests[] = { TESTDB_TEST(the_index_narrows_a_search_and_loses_nothing) };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
