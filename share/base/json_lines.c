@@ -2,34 +2,62 @@
 
 #include <string.h>
 
-enum { CHUNK = 65536, KEPT_CAPACITY = 4 * CHUNK, MAX_WEIGHT = 500000, OBJECT_WEIGHT = 8 };
+#include <sys/socket.h>
 
-/* One large message must not stay in memory for ever. */
+enum { CHUNK = 65536, MAX_WEIGHT = 500000, OBJECT_WEIGHT = 8 };
+
+/* An empty buffer is freed, so that one large message does not stay in memory for ever. */
 static void drop_front(struct buffer *buffer, size_t size)
 {
-    if (size == buffer->length && buffer->capacity > KEPT_CAPACITY)
+    if (size == buffer->length)
         buffer_release(buffer);
     else if (size)
         buffer_drop(buffer, size);
 }
 
-bool json_lines_fill(struct json_lines *wire)
+static ssize_t read_chunk(const struct json_lines *stream, char chunk[CHUNK])
 {
-    if (wire->in.length - wire->taken > MAX_JSON_LINE) {
-        wire->skipping = true;
-        wire->taken = wire->searched = wire->in.length;
+    if (!(stream->flags & JSON_LINES_SOCKET))
+        return read(stream->in_fd, chunk, CHUNK);
+    size_t wanted = CHUNK;
+    if (stream->flags & JSON_LINES_NO_READ_AHEAD) {
+        ssize_t seen = recv(stream->in_fd, chunk, CHUNK, MSG_DONTWAIT | MSG_PEEK);
+        if (seen <= 0)
+            return seen;
+        const char *newline = memchr(chunk, '\n', (size_t)seen);
+        wanted = (size_t)(newline ? newline - chunk + 1 : seen);
     }
-    drop_front(&wire->in, wire->taken);
-    wire->searched -= wire->taken;
-    wire->taken = 0;
-    ssize_t size = read(wire->in_fd, buffer_room(&wire->in, CHUNK), CHUNK);
-    if (size > 0)
-        buffer_resize(&wire->in, wire->in.length + (size_t)size);
-    return size > 0 || (size < 0 && (errno == EAGAIN || errno == EINTR));
+    return recv(stream->in_fd, chunk, wanted, MSG_DONTWAIT);
 }
 
-/* json-c spends some 100 bytes on a value and 800 on an object, however short their text is. */
-static bool too_intricate(const char *text, size_t size)
+ssize_t json_lines_read(struct json_lines *stream)
+{
+    bool limited = !(stream->flags & JSON_LINES_UNLIMITED);
+    if (limited && stream->in.length - stream->taken > MAX_JSON_LINE) {
+        stream->skipping = true;
+        stream->taken = stream->searched = stream->in.length;
+    }
+    drop_front(&stream->in, stream->taken);
+    stream->searched -= stream->taken;
+    stream->taken = 0;
+
+    char chunk[CHUNK];
+    ssize_t size = read_chunk(stream, chunk);
+    if (size < 0)
+        return errno == EINTR ? -EAGAIN : -errno;
+    buffer_add(&stream->in, chunk, (size_t)size);
+    return size;
+}
+
+bool json_lines_fill(struct json_lines *stream)
+{
+    ssize_t size = json_lines_read(stream);
+    return size > 0 || size == -EAGAIN;
+}
+
+/* Estimates the memory that parsing would take, in units of about 100 bytes: json-c spends one on a
+ * value and eight on an object, however short their text is. */
+static bool too_costly_to_parse(const char *text, size_t size)
 {
     size_t weight = 0;
     char quote = 0;
@@ -48,42 +76,52 @@ static bool too_intricate(const char *text, size_t size)
     return weight > MAX_WEIGHT;
 }
 
-bool json_lines_next(struct json_lines *wire, struct json_lines_line *line)
+size_t json_lines_next_size(struct json_lines *stream)
 {
-    const char *data = buffer_text(&wire->in);
-    const char *end = memchr(data + wire->searched, '\n', wire->in.length - wire->searched);
-    if (!end) {
-        wire->searched = wire->in.length;
+    const char *data = buffer_text(&stream->in);
+    const char *newline =
+        memchr(data + stream->searched, '\n', stream->in.length - stream->searched);
+    stream->searched = newline ? (size_t)(newline - data) : stream->in.length;
+    return stream->searched - stream->taken;
+}
+
+bool json_lines_next(struct json_lines *stream, struct json_lines_line *line)
+{
+    size_t size = json_lines_next_size(stream);
+    if (stream->searched == stream->in.length)
         return false;
-    }
-    *line = (struct json_lines_line){ .text = data + wire->taken };
-    line->size = wire->skipping ? 0 : (size_t)(end - line->text);
-    if (line->size && !too_intricate(line->text, line->size))
+    *line = (struct json_lines_line){ .text = stream->in.data + stream->taken,
+                                      .size = stream->skipping ? 0 : size };
+    bool limited = !(stream->flags & JSON_LINES_UNLIMITED);
+    if (line->size && !(limited && too_costly_to_parse(line->text, line->size)))
         line->message = json_parse_line(line->text, line->size);
-    wire->skipping = false;
-    wire->taken = wire->searched = (size_t)(end - data) + 1;
+    stream->skipping = false;
+    stream->taken = ++stream->searched;
     return true;
 }
 
-void json_lines_send(struct json_lines *wire, struct json_object *message)
+void json_lines_send(struct json_lines *stream, struct json_object *message)
 {
-    json_add_line(&wire->out, message);
+    json_add_line(&stream->out, message);
 }
 
-bool json_lines_flush(struct json_lines *wire)
+bool json_lines_flush(struct json_lines *stream)
 {
-    if (!wire->out.length)
+    if (!stream->out.length)
         return true;
-    ssize_t size = write(wire->out_fd, wire->out.data, wire->out.length);
+    const struct buffer *out = &stream->out;
+    ssize_t size = stream->flags & JSON_LINES_SOCKET
+                       ? send(stream->out_fd, out->data, out->length, MSG_DONTWAIT | MSG_NOSIGNAL)
+                       : write(stream->out_fd, out->data, out->length);
     if (size < 0)
         return errno == EAGAIN || errno == EINTR;
-    drop_front(&wire->out, (size_t)size);
+    drop_front(&stream->out, (size_t)size);
     return true;
 }
 
-void json_lines_release(struct json_lines *wire)
+void json_lines_release(struct json_lines *stream)
 {
-    buffer_release(&wire->in);
-    buffer_release(&wire->out);
-    *wire = (struct json_lines){ .in_fd = -1, .out_fd = -1 };
+    buffer_release(&stream->in);
+    buffer_release(&stream->out);
+    *stream = (struct json_lines){ .in_fd = -1, .out_fd = -1 };
 }

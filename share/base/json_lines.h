@@ -1,34 +1,61 @@
-/* json_lines.h - JSON lines over non-blocking descriptors, which stay the caller's. The other end
- * is not trusted: a line that is too long or too intricate is skipped, and memory stays bounded. */
+/* json_lines.h - one JSON object a line, in both directions, over descriptors that stay the
+ * caller's. This is the framing of the control socket and of the link between dashboard and hub.
+ *
+ * By default the other end is not trusted: a line that is too long, or that would take too much
+ * memory to parse, is skipped. */
 #pragma once
 
 #include "share/base/json.h"
 
+#include <stdbool.h>
+#include <sys/types.h>
+
 enum { MAX_JSON_LINE = 16 << 20 };
 
-/* Zeroed but for the descriptors, it is ready. */
+enum json_lines_flag {
+    /* The descriptors are sockets: never block and never raise SIGPIPE, whatever their mode. */
+    JSON_LINES_SOCKET = 1,
+    /* Skip no line. The caller can set a limit of its own with json_lines_next_size. */
+    JSON_LINES_UNLIMITED = 2,
+    /* Leave the bytes after a newline in the socket, for whoever reads it next. */
+    JSON_LINES_NO_READ_AHEAD = 4,
+};
+
+/* Set the descriptors and flags, and zero the rest. */
 struct json_lines {
     int in_fd;
     int out_fd;
+    unsigned flags;
     struct buffer in;
-    struct buffer out;
-    size_t taken;    /* of in, handed out already */
-    size_t searched; /* of in, known to hold no further newline */
-    bool skipping;   /* the rest of a line that is too long */
+    struct buffer out; /* queued, and not yet written */
+    size_t taken;      /* bytes of `in` that json_lines_next has returned */
+    size_t searched;   /* no newline lies between `taken` and this offset */
+    bool skipping;     /* discarding the rest of a line that is too long */
 };
 
 struct json_lines_line {
-    struct json_object *message; /* the caller releases it; NULL if the line is no message */
-    const char *text;            /* lasts until the next json_lines_fill */
+    struct json_object *message; /* the caller releases it; NULL if malformed or skipped */
+    const char *text;            /* valid until the next read */
     size_t size;
 };
 
-/* Reads once. False at the end of the input. */
-bool json_lines_fill(struct json_lines *wire);
-bool json_lines_next(struct json_lines *wire, struct json_lines_line *line);
+/* Reads once. Returns the number of bytes, 0 at the end of the input, or -errno, which is -EAGAIN
+ * if there is nothing to read yet. */
+ssize_t json_lines_read(struct json_lines *stream);
 
-/* Queues the message; json_lines_flush writes what fits, and is false once nobody reads. */
-void json_lines_send(struct json_lines *wire, struct json_object *message);
-bool json_lines_flush(struct json_lines *wire);
+/* The same, for a caller that needs to know only whether the input is still open. */
+bool json_lines_fill(struct json_lines *stream);
 
-void json_lines_release(struct json_lines *wire);
+/* Takes the next complete line from what has been read. False if there is none. */
+bool json_lines_next(struct json_lines *stream, struct json_lines_line *line);
+
+/* The size of the next line so far, whether or not it is complete. */
+size_t json_lines_next_size(struct json_lines *stream);
+
+/* Queues a message. */
+void json_lines_send(struct json_lines *stream, struct json_object *message);
+
+/* Writes as much of the queue as the descriptor takes at once. False on a write error. */
+bool json_lines_flush(struct json_lines *stream);
+
+void json_lines_release(struct json_lines *stream);

@@ -4,18 +4,17 @@
 #include "share/base/units.h"
 
 #include <string.h>
-#include <sys/socket.h>
 
-enum { CHUNK = 16384, MESSAGES_A_TURN = 16 };
+enum { OFFER_BATCH_BYTES = 16384, MAX_MESSAGES_PER_WAKEUP = 16 };
 
 static void on_ready(uv_poll_t *poll, int status, int events);
 
+/* A closed peer outlives both libuv's close callback and any reply that is still owed. */
 static void free_if_unused(struct peer *peer)
 {
     if (!peer->released || peer->reply)
         return;
-    buffer_release(&peer->in);
-    buffer_release(&peer->out);
+    json_lines_release(&peer->stream);
     buffer_release(&peer->events);
     buffer_release(&peer->offers);
     free(peer);
@@ -30,23 +29,17 @@ static void on_released(uv_handle_t *handle)
 
 static void send_some(struct peer *peer)
 {
-    if (!peer->out.length)
+    if (json_lines_flush(&peer->stream))
         return;
-    ssize_t sent = send(peer->socket, peer->out.data, peer->out.length, MSG_NOSIGNAL);
-    if (sent < 0 && errno == EAGAIN)
-        return;
-    /* What a peer sent before it left is still served: it may be a `reload`. */
-    peer->deaf |= sent < 0;
-    if (sent < 0 || (size_t)sent == peer->out.length)
-        buffer_release(&peer->out);
-    else
-        buffer_drop(&peer->out, (size_t)sent);
+    /* The peer stays open, since what it sent before leaving is still served: maybe a `reload`. */
+    peer->write_failed = true;
+    buffer_release(&peer->stream.out);
 }
 
 static void take_events(struct peer *peer)
 {
     if (peer->events.length)
-        buffer_add(&peer->out, peer->events.data, peer->events.length);
+        buffer_add(&peer->stream.out, peer->events.data, peer->events.length);
     buffer_release(&peer->events);
 }
 
@@ -58,7 +51,7 @@ void peer_close(struct peer *peer)
     take_events(peer);
     send_some(peer);
     uv_close((uv_handle_t *)&peer->poll, on_released);
-    if (!peer->handing_over || peer->deaf || peer->out.length)
+    if (!peer->handing_over || peer->write_failed || peer->stream.out.length)
         fd_close(&peer->socket);
     peer->handlers->closed(peer, fd_take(&peer->socket));
 }
@@ -69,14 +62,17 @@ static void wait_for(struct peer *peer, int events)
         uv_poll_start(&peer->poll, events, on_ready);
 }
 
+/* Fetches offered events until enough output is queued. */
 static void take_offers(struct peer *peer)
 {
     size_t taken = 0;
-    for (int64_t id; taken < peer->offers.length && peer->out.length < CHUNK; taken += sizeof id) {
+    for (int64_t id; taken < peer->offers.length && peer->stream.out.length < OFFER_BATCH_BYTES;
+         taken += sizeof id) {
         memcpy(&id, peer->offers.data + taken, sizeof id);
-        AUTO_JSON struct json_object *event = peer->deaf ? NULL : peer->handlers->fetch(peer, id);
+        AUTO_JSON struct json_object *event =
+            peer->write_failed ? NULL : peer->handlers->fetch(peer, id);
         if (event)
-            json_add_line(&peer->out, event);
+            json_lines_send(&peer->stream, event);
     }
     if (taken)
         buffer_drop(&peer->offers, taken);
@@ -85,12 +81,12 @@ static void take_offers(struct peer *peer)
 /* Returns whether nothing is left to send. */
 static bool flush(struct peer *peer)
 {
-    if (!peer->out.length) {
+    if (!peer->stream.out.length) {
         take_events(peer);
         take_offers(peer);
     }
     send_some(peer);
-    return !peer->out.length && !peer->events.length && !peer->offers.length;
+    return !peer->stream.out.length && !peer->events.length && !peer->offers.length;
 }
 
 void peer_finish(struct peer *peer, int result, const struct error *error)
@@ -107,22 +103,20 @@ void peer_finish(struct peer *peer, int result, const struct error *error)
     else if (json_get(peer->message, "tag", json_type_int))
         json_set_int(peer->reply, "tag", json_get_int(peer->message, "tag"));
     take_events(peer);
-    json_add_line(&peer->out, peer->reply);
+    json_lines_send(&peer->stream, peer->reply);
     json_release(&peer->reply);
     json_release(&peer->message);
     wait_for(peer, UV_WRITABLE);
     free_if_unused(peer);
 }
 
-static void serve(struct peer *peer, size_t length)
+static void serve(struct peer *peer, struct json_object *message)
 {
     struct error error;
-    peer->message = json_parse_line(peer->in.data, length);
+    peer->message = message;
     peer->reply = json_object_new_object();
     peer->heard_ms = clock_steady_ms();
-    buffer_drop(&peer->in, length + 1);
-    if (!peer->in.length)
-        buffer_release(&peer->in);
+
     int result = peer->message
                      ? peer->handlers->serve(peer, &error)
                      : error_message(&error, EINVAL, "a message is one JSON object a line");
@@ -142,22 +136,18 @@ static void refuse_long_line(struct peer *peer)
 /* Serves a message or reads towards one. Returns false if there was nothing to read. */
 static bool advance(struct peer *peer)
 {
-    const char *end = peer->in.length ? memchr(peer->in.data, '\n', peer->in.length) : NULL;
-    size_t length = end ? (size_t)(end - peer->in.data) : peer->in.length;
-    if (length > PEER_MOST_LINE) {
+    struct json_lines_line line;
+    if (json_lines_next_size(&peer->stream) > PEER_MOST_LINE) {
         refuse_long_line(peer);
-    } else if (end) {
-        serve(peer, length);
+    } else if (json_lines_next(&peer->stream, &line)) {
+        serve(peer, line.message);
     } else if (peer->at_end) {
         peer_close(peer);
     } else {
-        char chunk[CHUNK];
-        ssize_t got = recv(peer->socket, chunk, sizeof chunk, 0);
-        if (got < 0 && errno == EAGAIN)
+        ssize_t size = json_lines_read(&peer->stream);
+        if (size == -EAGAIN)
             return false;
-        if (got > 0)
-            buffer_add(&peer->in, chunk, (size_t)got);
-        peer->at_end = got <= 0;
+        peer->at_end = size <= 0;
     }
     return true;
 }
@@ -167,7 +157,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 {
     struct peer *peer = poll->data;
     int wanted = UV_WRITABLE;
-    for (int turn = 0; turn < MESSAGES_A_TURN && !peer->closing && flush(peer); turn++) {
+    for (int turn = 0; turn < MAX_MESSAGES_PER_WAKEUP && !peer->closing && flush(peer); turn++) {
         if (peer->reply) {
             uv_poll_stop(poll);
             return;
@@ -191,14 +181,15 @@ struct peer *peer_open(uv_loop_t *loop, int socket, const struct peer_handlers *
         return NULL;
     }
     peer->poll.data = peer;
-    peer->socket = socket;
+    peer->socket = peer->stream.in_fd = peer->stream.out_fd = socket;
+    peer->stream.flags = JSON_LINES_SOCKET | JSON_LINES_UNLIMITED;
     peer->handlers = handlers;
     peer->heard_ms = clock_steady_ms();
     wait_for(peer, UV_READABLE);
     return peer;
 }
 
-static void queue_up(struct peer *peer, struct buffer *queue, const void *bytes, size_t size)
+static void enqueue(struct peer *peer, struct buffer *queue, const void *bytes, size_t size)
 {
     if (peer->closing || peer->handing_over)
         return;
@@ -212,12 +203,12 @@ static void queue_up(struct peer *peer, struct buffer *queue, const void *bytes,
 
 void peer_send_event(struct peer *peer, const struct buffer *line)
 {
-    queue_up(peer, &peer->events, line->data, line->length);
+    enqueue(peer, &peer->events, line->data, line->length);
 }
 
 void peer_offer(struct peer *peer, int64_t id)
 {
-    queue_up(peer, &peer->offers, &id, sizeof id);
+    enqueue(peer, &peer->offers, &id, sizeof id);
 }
 
 void peer_hand_over(struct peer *peer)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "share/base/error.h"
-#include "share/base/json.h"
+#include "share/base/json_lines.h"
 
 #include <uv.h>
 
@@ -12,14 +12,14 @@ enum { PEER_LATER = 1, PEER_MOST_LINE = 1 << 20, PEER_MOST_BACKLOG = 1 << 20 };
 struct peer;
 
 struct peer_handlers {
-    /* Serves peer->message and fills peer->reply. Returns 0, -errno, or PEER_LATER; after that the
-     * peer stays valid, and sends no more, until peer_finish. */
+    /* Serves peer->message and fills peer->reply. Returns 0, -errno, or PEER_LATER. After
+     * PEER_LATER the peer stays valid, and no further message is served, until peer_finish. */
     int (*serve)(struct peer *peer, struct error *error);
 
     /* The event for an id from peer_offer, or NULL if there is none any more. */
     struct json_object *(*fetch)(struct peer *peer, int64_t id);
 
-    /* socket is the connection if peer_hand_over was called, and else -1. */
+    /* socket is the connection, now the handler's, if peer_hand_over was called; otherwise -1. */
     void (*closed)(struct peer *peer, int socket);
 };
 
@@ -28,7 +28,7 @@ struct peer {
     struct json_object *reply;
     int64_t heard_ms;
 
-    /* The owner's. */
+    /* For the control server to use. */
     struct control *control;
     struct peer *next;
     bool watching;
@@ -41,15 +41,14 @@ struct peer {
     const struct peer_handlers *handlers;
     uv_poll_t poll;
     int socket;
-    struct buffer in;
-    struct buffer out;
-    struct buffer events; /* wait here while out is being sent */
-    struct buffer offers; /* of int64_t */
-    bool at_end;          /* it will send no more */
-    bool deaf;            /* it will read no more */
+    struct json_lines stream;
+    struct buffer events; /* held back while stream.out is being sent */
+    struct buffer offers; /* ids from peer_offer, as int64_t */
+    bool at_end;          /* the client will send no more */
+    bool write_failed;    /* the client will read no more */
     bool handing_over;
     bool closing;
-    bool released; /* by libuv */
+    bool released; /* libuv has finished with the poll handle */
 };
 
 /* Takes over a non-blocking socket. */
@@ -60,8 +59,8 @@ void peer_finish(struct peer *peer, int result, const struct error *error);
 
 void peer_send_event(struct peer *peer, const struct buffer *line);
 
-/* An event that may be large. It is fetched only when the peer has room for it, so that no burst
- * overruns a peer that keeps reading. */
+/* Queues an event that may be large, by id. It is fetched only when the peer has room for it, so
+ * that a burst cannot overflow the backlog of a peer that keeps reading. */
 void peer_offer(struct peer *peer, int64_t id);
 
 /* Once the reply is sent, the connection is given to the closed handler. */

@@ -1,5 +1,6 @@
 #include "tui/client/control_client.h"
 
+#include "share/base/json_lines.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
@@ -11,13 +12,12 @@
 #include <poll.h>
 #include <pwd.h>
 #include <sys/inotify.h>
-#include <sys/socket.h>
 
 enum {
     GLANCE_MS = 100,
     REPLY_MS = 5000,
     DISK_REPLY_MS = 60000,
-    CHUNK = 65536,
+
     MAX_REPLY = 64 << 20,
 };
 
@@ -115,55 +115,53 @@ static int ended(struct error *error)
 
 int control_send(int socket, struct json_object *message, struct error *error)
 {
-    AUTO_BUFFER struct buffer line = { 0 };
+    AUTO(json_lines_release)
+    struct json_lines stream = { .out_fd = socket, .flags = JSON_LINES_SOCKET };
     int64_t deadline_ms = clock_steady_ms() + REPLY_MS;
     if (!json_get(message, "v", json_type_int))
         json_set_int(message, "v", CONTROL_VERSION);
-    json_add_line(&line, message);
-    for (size_t done = 0; done < line.length;) {
+    json_lines_send(&stream, message);
+    while (stream.out.length) {
         int result = wait_for(socket, POLLOUT, deadline_ms, error);
         if (result < 0)
             return result;
-        ssize_t sent =
-            send(socket, line.data + done, line.length - done, MSG_NOSIGNAL | MSG_DONTWAIT);
-        if (sent < 0 && errno != EAGAIN)
+        if (!json_lines_flush(&stream))
             return ended(error);
-        done += sent > 0 ? (size_t)sent : 0;
     }
     return 0;
 }
 
-/* It peeks first, because what follows the reply to `attach` is the terminal's. */
-static int read_line(int socket, int64_t deadline_ms, struct buffer *line, struct error *error)
+/* Reads exactly one line, because terminal frames follow the reply to `attach` on this socket. */
+static int read_message(int socket, int64_t deadline_ms, struct json_object **message,
+                        struct error *error)
 {
-    while (line->length < MAX_REPLY) {
+    AUTO(json_lines_release)
+    struct json_lines stream = {
+        .in_fd = socket,
+        .flags = JSON_LINES_SOCKET | JSON_LINES_UNLIMITED | JSON_LINES_NO_READ_AHEAD,
+    };
+    struct json_lines_line line;
+    while (!json_lines_next(&stream, &line)) {
+        if (json_lines_next_size(&stream) >= MAX_REPLY)
+            return error_message(error, EMSGSIZE, "the supervisor's reply is too long");
         int result = wait_for(socket, POLLIN, deadline_ms, error);
         if (result < 0)
             return result;
-        char *room = buffer_room(line, CHUNK);
-        ssize_t seen = recv(socket, room, CHUNK, MSG_PEEK);
-        if (seen <= 0)
+        if (!json_lines_fill(&stream))
             return ended(error);
-        const char *end = memchr(room, '\n', (size_t)seen);
-        ssize_t wanted = end ? end - room + 1 : seen;
-        if (recv(socket, room, (size_t)wanted, 0) != wanted)
-            return ended(error);
-        buffer_resize(line, line->length + (size_t)wanted - (end != NULL));
-        if (end)
-            return 0;
     }
-    return error_message(error, EMSGSIZE, "the supervisor's reply is too long");
+    *message = line.message;
+    return 0;
 }
 
 static int read_reply(int socket, int64_t deadline_ms, struct json_object **reply,
                       struct error *error)
 {
     for (;;) {
-        AUTO_BUFFER struct buffer line = { 0 };
-        int result = read_line(socket, deadline_ms, &line, error);
+        AUTO_JSON struct json_object *message = NULL;
+        int result = read_message(socket, deadline_ms, &message, error);
         if (result < 0)
             return result;
-        AUTO_JSON struct json_object *message = json_parse_line(line.data, line.length);
         if (json_get_name(message, "event"))
             continue;
         if (!json_get_bool(message, "ok")) {

@@ -3,10 +3,6 @@
 #include "share/base/text.h"
 #include "tui/client/control_client.h"
 
-#include <sys/socket.h>
-
-enum { READ_SIZE = 16 << 10 };
-
 void lookout_connect(struct lookout *lookout, int64_t run)
 {
     if (lookout->socket >= 0)
@@ -18,11 +14,9 @@ void lookout_connect(struct lookout *lookout, int64_t run)
         lookout_close(lookout);
 }
 
-static void take_line(struct lookout *lookout, const char *line, size_t size)
+static void take_message(struct lookout *lookout, struct json_object *message)
 {
-    AUTO_JSON struct json_object *message = json_parse_line(line, size);
-    if (!message)
-        return;
+
     const char *event = json_get_name(message, "event");
     struct json_object *run = json_get(message, "run", json_type_object);
     if (run)
@@ -41,28 +35,26 @@ static void take_line(struct lookout *lookout, const char *line, size_t size)
 
 void lookout_read(struct lookout *lookout)
 {
-    struct buffer *received = &lookout->received;
-    while (lookout->socket >= 0) {
-        char bytes[READ_SIZE];
-        ssize_t size = recv(lookout->socket, bytes, sizeof bytes, MSG_DONTWAIT);
-        if (size < 0 && (errno == EAGAIN || errno == EINTR))
-            return;
-        if (size <= 0) {
-            lookout_close(lookout);
-            return;
-        }
-        buffer_add(received, bytes, size);
-        for (const char *end; (end = memchr(received->data, '\n', received->length));) {
-            take_line(lookout, received->data, end - received->data);
-            buffer_drop(received, end + 1 - received->data);
+    if (lookout->socket < 0)
+        return;
+    struct json_lines *stream = &lookout->stream;
+    stream->in_fd = lookout->socket;
+    stream->flags = JSON_LINES_SOCKET | JSON_LINES_UNLIMITED;
+    ssize_t size;
+    while ((size = json_lines_read(stream)) > 0) {
+        for (struct json_lines_line line; json_lines_next(stream, &line);) {
+            take_message(lookout, line.message);
+            json_release(&line.message);
         }
     }
+    if (size != -EAGAIN)
+        lookout_close(lookout);
 }
 
 void lookout_close(struct lookout *lookout)
 {
     fd_close(&lookout->socket);
-    buffer_release(&lookout->received);
+    json_lines_release(&lookout->stream);
     hash_table_release(&lookout->waiting, NULL);
     *lookout = (struct lookout){ .socket = -1 };
 }

@@ -1,15 +1,15 @@
 /* queue_watch.h - follows a run's queue for its viewer, through a `watch` on the control socket. */
 #pragma once
 
-#include "share/base/buffer.h"
 #include "share/base/hash_table.h"
+#include "share/base/json_lines.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 
 struct lookout {
     int socket; /* -1 while there is no watch */
-    struct buffer received;
+    struct json_lines stream;
     struct hash_table waiting; /* by id */
     int64_t dashboards;
 
