@@ -6,7 +6,7 @@
 #include <stdarg.h>
 #include <wchar.h>
 
-void columns_add(struct columns *grid, const char *format, ...)
+void columns_add(struct columns *table, const char *format, ...)
 {
     AUTO_FREE char *text = NULL;
     va_list values;
@@ -14,13 +14,13 @@ void columns_add(struct columns *grid, const char *format, ...)
     if (vasprintf(&text, format, values) < 0)
         abort();
     va_end(values);
-    string_list_give(&grid->cells, text_safe(text));
+    string_list_give(&table->cells, text_safe(text));
 }
 
-void columns_start(struct columns *grid, const char *const *headings)
+void columns_start(struct columns *table, const char *const *headings)
 {
-    for (; headings[grid->columns]; grid->columns++)
-        string_list_add(&grid->cells, headings[grid->columns]);
+    for (; headings[table->columns]; table->columns++)
+        string_list_add(&table->cells, headings[table->columns]);
 }
 
 static int width_of(const char *text)
@@ -36,25 +36,25 @@ static int width_of(const char *text)
     return width;
 }
 
-void columns_print(const struct columns *grid)
+void columns_print(const struct columns *table)
 {
-    AUTO_FREE int *widths = memory_new(grid->columns * sizeof *widths);
-    for (size_t i = 0; i < grid->cells.count; i++) {
-        int width = width_of(grid->cells.items[i]);
-        if (width > widths[i % grid->columns])
-            widths[i % grid->columns] = width;
+    AUTO_FREE int *widths = memory_new(table->columns * sizeof *widths);
+    for (size_t i = 0; i < table->cells.count; i++) {
+        int width = width_of(table->cells.items[i]);
+        if (width > widths[i % table->columns])
+            widths[i % table->columns] = width;
     }
-    for (size_t i = 0; i < grid->cells.count; i++) {
-        const char *cell = grid->cells.items[i];
-        size_t column = i % grid->columns;
-        if (column + 1 == grid->columns)
+    for (size_t i = 0; i < table->cells.count; i++) {
+        const char *cell = table->cells.items[i];
+        size_t column = i % table->columns;
+        if (column + 1 == table->columns)
             puts(cell);
         else
             printf("%s%*s", cell, widths[column] - width_of(cell) + 2, "");
     }
 }
 
-void columns_release(struct columns *grid)
+void columns_release(struct columns *table)
 {
-    string_list_release(&grid->cells);
+    string_list_release(&table->cells);
 }

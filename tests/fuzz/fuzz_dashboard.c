@@ -1,7 +1,7 @@
 /* What a hub sends: however it is malformed, the queue stays in order and its text is printable. */
 #include "share/base/memory.h"
-#include "tui/dashboard/link/hub_events.h"
-#include "tui/dashboard/model/command_tree.h"
+#include "tui/dashboard/hub_events.h"
+#include "tui/dashboard/views/command_tree.h"
 #include "tui/dashboard/views/request_detail.h"
 
 #include <assert.h>
@@ -17,47 +17,43 @@ static void check_printable(const char *text)
     free(glyphs.items);
 }
 
-static void check_queue(struct board *board)
+static void check_queue(struct dashboard *dashboard)
 {
     size_t count = 0;
-    lineup_build(&board->lineup, &board->inbox, 10, 0);
-    for (const struct entry *entry = NULL; (entry = inbox_next(&board->inbox, entry)); count++) {
+    queue_cursor_build(&dashboard->queue, &dashboard->requests, 10, 0);
+    for (const struct queued_request *entry = NULL;
+         (entry = requests_next(&dashboard->requests, entry)); count++) {
         assert(!entry->group->run->ended_ms);
         assert(!entry->group->sensitive || entry->group->first == entry->group->last);
-        check_printable(entry_name(entry));
+        check_printable(requests_short_target(entry));
     }
-    assert(count == board->inbox.count && count == board->hosts->requests);
+    assert(count == dashboard->requests.count && count == dashboard->links->request_count);
     AUTO_PAGE struct page page = { 0 };
-    detail_list(&board->inbox, &board->lineup.choice, &page);
+    request_detail_list(&dashboard->requests, &dashboard->queue.selection, &page);
     assert(page_rows(&page, 30) >= page.count);
 }
 
-static void check_lineage(const struct host *host, struct json_object *message)
+static void check_command_tree(const struct hub_link *link, struct json_object *message)
 {
-    AUTO(lineage_release) struct lineage lineage = { 0 };
-    lineage_fill(&lineage, host, message);
-    assert(lineage.count == label_length(message, "commands") || lineage.count >= 10000);
+    AUTO(command_tree_release) struct command_tree tree = { 0 };
+    command_tree_fill(&tree, link, message);
+    assert(tree.count == label_length(message, "commands") || tree.count >= 10000);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct host host;
-    AUTO_FREE struct board *board = memory_new(sizeof *board);
-    host_init(&host, "ssh far", &news_handlers, board);
-    board->hosts = &host;
-    buffer_add(&host.wire.in, data, size);
-    for (struct json_lines_line line; json_lines_next(&host.wire, &line);) {
-        news_handlers.event(board, &host, &line);
-        check_queue(board);
-        check_lineage(&host, line.message);
+    AUTO_FREE struct dashboard *dashboard = memory_new(sizeof *dashboard);
+    struct hub_link *link = dashboard->links = memory_new(sizeof *link);
+    dashboard->link_count = 1;
+    hub_link_init(link, "ssh far", &hub_events_handlers, dashboard);
+
+    buffer_add(&link->stream.in, data, size);
+    for (struct json_lines_line line; json_lines_next(&link->stream, &line);) {
+        hub_events_handlers.event(dashboard, link, &line);
+        check_queue(dashboard);
+        check_command_tree(link, line.message);
         json_release(&line.message);
     }
-    for (size_t i = 0; i < board->activity_count; i++)
-        json_object_put(board->activity[i].row);
-    lineup_release(&board->lineup);
-    inbox_release(&board->inbox);
-    roster_release(&board->roster);
-    host_release(&host);
-    free(board->flash);
+    state_release(dashboard);
     return 0;
 }

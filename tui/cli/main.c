@@ -1,7 +1,8 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/version.h"
-#include "tui/cli/subcommand.h"
+#include "tui/cli/options/subcommand.h"
+#include "tui/terminal/exit_status.h"
 
 #include <fcntl.h>
 #include <locale.h>

@@ -3,7 +3,7 @@
 set -eu
 
 echo '#include "share/base/embedded.h"'
-echo '#include "tui/cli/subcommand.h"'
+echo '#include "tui/cli/options/subcommand.h"'
 for name in $1; do
     echo "extern const struct subcommand $name;"
 done

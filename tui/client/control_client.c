@@ -14,9 +14,9 @@
 #include <sys/inotify.h>
 
 enum {
-    GLANCE_MS = 100,
-    REPLY_MS = 5000,
-    DISK_REPLY_MS = 60000,
+    STOP_CHECK_MS = 100,
+    REPLY_TIMEOUT_MS = 5000,
+    DISK_REPLY_TIMEOUT_MS = 60000,
 
     MAX_REPLY = 64 << 20,
 };
@@ -47,7 +47,7 @@ static size_t add_runs(enum address_place where, int64_t **runs, size_t count)
     return count;
 }
 
-size_t control_list(int64_t **runs)
+size_t control_client_list(int64_t **runs)
 {
     size_t count = 0;
     *runs = NULL;
@@ -56,7 +56,7 @@ size_t control_list(int64_t **runs)
     return count;
 }
 
-int control_watch_list(struct error *error)
+int control_client_watch_list(struct error *error)
 {
     AUTO_FD int watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (watch < 0)
@@ -72,7 +72,7 @@ int control_watch_list(struct error *error)
     return fd_take(&watch);
 }
 
-int control_connect(int64_t run, struct error *error)
+int control_client_connect(int64_t run, struct error *error)
 {
     AUTO_FD int socket = address_connect(run);
     if (socket == -ENOENT)
@@ -85,7 +85,7 @@ int control_connect(int64_t run, struct error *error)
     return fd_take(&socket);
 }
 
-struct json_object *control_message(const char *op)
+struct json_object *control_client_message(const char *op)
 {
     struct json_object *message = json_object_new_object();
     json_set_int(message, "v", CONTROL_VERSION);
@@ -93,10 +93,11 @@ struct json_object *control_message(const char *op)
     return message;
 }
 
+/* Polls in short steps, so that a stopped supervisor is reported at once, not at the deadline. */
 static int wait_for(int socket, short event, int64_t deadline_ms, struct error *error)
 {
     struct pollfd watched = { socket, event, 0 };
-    while (poll(&watched, 1, GLANCE_MS) <= 0) {
+    while (poll(&watched, 1, STOP_CHECK_MS) <= 0) {
         struct proc_stat supervisor;
         if (proc_stat_read(address_peer(socket), &supervisor) && supervisor.state == 'T')
             return error_message(error, ETIMEDOUT,
@@ -113,11 +114,11 @@ static int ended(struct error *error)
     return error_message(error, ENOENT, "the run has ended");
 }
 
-int control_send(int socket, struct json_object *message, struct error *error)
+int control_client_send(int socket, struct json_object *message, struct error *error)
 {
     AUTO(json_lines_release)
     struct json_lines stream = { .out_fd = socket, .flags = JSON_LINES_SOCKET };
-    int64_t deadline_ms = clock_steady_ms() + REPLY_MS;
+    int64_t deadline_ms = clock_steady_ms() + REPLY_TIMEOUT_MS;
     if (!json_get(message, "v", json_type_int))
         json_set_int(message, "v", CONTROL_VERSION);
     json_lines_send(&stream, message);
@@ -174,43 +175,44 @@ static int read_reply(int socket, int64_t deadline_ms, struct json_object **repl
     }
 }
 
-int control_call(int socket, struct json_object *message, struct json_object **reply,
-                 struct error *error)
+int control_client_call(int socket, struct json_object *message, struct json_object **reply,
+                        struct error *error)
 {
     const char *op = json_get_name(message, "op");
     bool slow = text_equal(op, "answer") || text_equal(op, "checkpoint") || text_equal(op, "pause");
-    int result = control_send(socket, message, error);
+    int result = control_client_send(socket, message, error);
     if (result < 0)
         return result;
-    return read_reply(socket, clock_steady_ms() + (slow ? DISK_REPLY_MS : REPLY_MS), reply, error);
+    return read_reply(socket, clock_steady_ms() + (slow ? DISK_REPLY_TIMEOUT_MS : REPLY_TIMEOUT_MS),
+                      reply, error);
 }
 
-int control_ask(int64_t run, struct json_object *message, struct json_object **reply,
-                struct error *error)
+int control_client_ask(int64_t run, struct json_object *message, struct json_object **reply,
+                       struct error *error)
 {
-    AUTO_FD int socket = control_connect(run, error);
+    AUTO_FD int socket = control_client_connect(run, error);
     if (socket < 0)
         return socket;
-    int result = control_call(socket, message, reply, error);
+    int result = control_client_call(socket, message, reply, error);
     if (result < 0 && result != -EREMOTEIO)
         return error_prefix(error, result, "run %" PRId64, run);
     return result;
 }
 
 /* All are told before any is waited for. A stopped one finds the message when it continues. */
-void control_reload_all(void)
+void control_client_reload_all(void)
 {
     AUTO_FREE int64_t *runs = NULL;
-    size_t count = control_list(&runs);
+    size_t count = control_client_list(&runs);
     AUTO_FREE int *sockets = memory_new((count + 1) * sizeof *sockets);
-    AUTO_JSON struct json_object *message = control_message("reload");
+    AUTO_JSON struct json_object *message = control_client_message("reload");
     struct error ignored;
     for (size_t i = 0; i < count; i++) {
-        sockets[i] = control_connect(runs[i], &ignored);
-        if (sockets[i] >= 0 && control_send(sockets[i], message, &ignored) < 0)
+        sockets[i] = control_client_connect(runs[i], &ignored);
+        if (sockets[i] >= 0 && control_client_send(sockets[i], message, &ignored) < 0)
             fd_close(&sockets[i]);
     }
-    int64_t deadline_ms = clock_steady_ms() + REPLY_MS;
+    int64_t deadline_ms = clock_steady_ms() + REPLY_TIMEOUT_MS;
     for (size_t i = 0; i < count; i++) {
         if (sockets[i] >= 0)
             read_reply(sockets[i], deadline_ms, NULL, &ignored);
@@ -218,7 +220,7 @@ void control_reload_all(void)
     }
 }
 
-char *control_who(void)
+char *control_client_who(void)
 {
     struct passwd entry, *found = NULL;
     char strings[4096];

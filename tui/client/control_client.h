@@ -1,4 +1,4 @@
-/* control_client.h - talks to live runs from another process. */
+/* control_client.h - finds the control sockets of live runs, and makes blocking calls on them. */
 #pragma once
 
 #include "share/base/error.h"
@@ -7,35 +7,35 @@
 enum { CONTROL_VERSION = 1 };
 
 /* The ids of the runs that have a socket, in rising order. The caller frees the array. */
-size_t control_list(int64_t **runs);
+size_t control_client_list(int64_t **runs);
 
-/* A non-blocking descriptor that is readable once that list may have changed, or -errno. Read it
- * empty before listing again. */
-int control_watch_list(struct error *error);
+/* A non-blocking descriptor that is readable once that list may have changed, or -errno. Drain it
+ * before listing again. */
+int control_client_watch_list(struct error *error);
 
 /* A blocking, close-on-exec socket to that run's supervisor, checked to be this user's; or -errno,
  * which is -ENOENT where the run is not live. It never waits for a stopped supervisor, and removes
  * a dead one's socket. */
-int control_connect(int64_t run, struct error *error);
+int control_client_connect(int64_t run, struct error *error);
 
 /* A new message with its version and op. */
-struct json_object *control_message(const char *op);
+struct json_object *control_client_message(const char *op);
 
 /* Sends one message without waiting for its reply. */
-int control_send(int socket, struct json_object *message, struct error *error);
+int control_client_send(int socket, struct json_object *message, struct error *error);
 
 /* Sends one message and waits a few seconds for its reply, reading nothing past that and skipping
  * events. A reply that is not ok is -EREMOTEIO with its text; -ENOENT: the run has ended.
  * reply may be NULL. */
-int control_call(int socket, struct json_object *message, struct json_object **reply,
-                 struct error *error);
+int control_client_call(int socket, struct json_object *message, struct json_object **reply,
+                        struct error *error);
 
-/* control_call on a connection of its own. */
-int control_ask(int64_t run, struct json_object *message, struct json_object **reply,
-                struct error *error);
+/* control_client_call on a connection of its own. */
+int control_client_ask(int64_t run, struct json_object *message, struct json_object **reply,
+                       struct error *error);
 
 /* Has every live run read the saved rules again, and waits until those that respond have. */
-void control_reload_all(void);
+void control_client_reload_all(void);
 
-/* "NAME" of this user, for the record of who did something. The caller frees it. */
-char *control_who(void);
+/* This user's login name, to record who did something. The caller frees it. */
+char *control_client_who(void);

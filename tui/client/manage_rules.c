@@ -14,27 +14,28 @@
 
 #include <ctype.h>
 
-int desk_open(struct audit *audit, const char *workspace, struct desk *desk, struct error *error)
+int manage_rules_open(struct audit *audit, const char *workspace, struct rule_manager *manager,
+                      struct error *error)
 {
-    *desk = (struct desk){ .audit = audit, .sources.project = &desk->project };
-    int result = project_find(workspace, &desk->project, error);
-    desk->has_project = result == 0;
+    *manager = (struct rule_manager){ .audit = audit, .sources.project = &manager->project };
+    int result = project_find(workspace, &manager->project, error);
+    manager->has_project = result == 0;
     if (result == 0 || workspace)
         return result;
-    desk->project = (struct project){ .workspace = string_copy("/nonexistent"),
-                                      .root = string_copy("/nonexistent"),
-                                      .home = xdg_home() };
+    manager->project = (struct project){ .workspace = string_copy("/nonexistent"),
+                                         .root = string_copy("/nonexistent"),
+                                         .home = xdg_home() };
     return 0;
 }
 
-void desk_release(struct desk *desk)
+void manage_rules_release(struct rule_manager *manager)
 {
-    project_release(&desk->project);
-    string_list_release(&desk->sources.profiles);
-    string_list_release(&desk->sources.lines);
+    project_release(&manager->project);
+    string_list_release(&manager->sources.profiles);
+    string_list_release(&manager->sources.lines);
 }
 
-struct listing {
+struct rule_listing {
     struct audit *audit;
     struct json_object *array;
     struct error *error;
@@ -48,7 +49,7 @@ static void set_time(struct json_object *object, const char *key, int64_t wall_m
 static int list_rule(const struct saved_rule *rule, void *data)
 {
     static const char *const lifetimes[] = { "once", "run", "project", "always", "a while" };
-    struct listing *listing = data;
+    struct rule_listing *listing = data;
     struct audit_use use;
     int result = audit_rule_use(listing->audit, rule->id, rule->line, &use, listing->error);
     if (result < 0)
@@ -71,21 +72,22 @@ static int list_rule(const struct saved_rule *rule, void *data)
     return 0;
 }
 
-static int policy_now(struct desk *desk, struct policy **policy, struct error *error)
+static int policy_now(struct rule_manager *manager, struct policy **policy, struct error *error)
 {
     AUTO_RULEBOOK struct rulebook *book = NULL;
-    int result = rulebook_open(&desk->sources, desk->audit, &book, NULL, error);
-    return result < 0 ? result : rulebook_policy(book, desk->audit, 0, policy, NULL, error);
+    int result = rulebook_open(&manager->sources, manager->audit, &book, NULL, error);
+    return result < 0 ? result : rulebook_policy(book, manager->audit, 0, policy, NULL, error);
 }
 
-int desk_list(struct desk *desk, unsigned flags, struct json_object *array, struct error *error)
+int manage_rules_list(struct rule_manager *manager, unsigned flags, struct json_object *array,
+                      struct error *error)
 {
-    struct listing listing = { desk->audit, array, error };
-    const char *project = flags & LIST_EVERY_PROJECT ? NULL : desk->project.root;
+    struct rule_listing listing = { manager->audit, array, error };
+    const char *project = flags & LIST_EVERY_PROJECT ? NULL : manager->project.root;
     AUTO_POLICY struct policy *policy = NULL;
-    int result = saved_each(desk->audit, project, -1, list_rule, &listing, error);
+    int result = saved_each(manager->audit, project, -1, list_rule, &listing, error);
     if (result == 0)
-        result = policy_now(desk, &policy, error);
+        result = policy_now(manager, &policy, error);
     const struct line *line;
     for (size_t i = 0; result == 0 && (line = policy_line_at(policy, i)); i++)
         if (!line->id && (!line->shipped || flags & LIST_SHIPPED))
@@ -94,26 +96,26 @@ int desk_list(struct desk *desk, unsigned flags, struct json_object *array, stru
     return result;
 }
 
-int desk_add(struct desk *desk, struct saved_rule *rule, struct string_list *warnings,
-             struct error *error)
+int manage_rules_add(struct rule_manager *manager, struct saved_rule *rule,
+                     struct string_list *warnings, struct error *error)
 {
-    if (!desk->has_project && rule->lifetime != FOR_ALWAYS)
+    if (!manager->has_project && rule->lifetime != FOR_ALWAYS)
         return error_message(error, EINVAL, "this is no project; go to one, or save --for always");
     AUTO_RULEBOOK struct rulebook *book = NULL;
-    int result = rulebook_open(&desk->sources, desk->audit, &book, NULL, error);
+    int result = rulebook_open(&manager->sources, manager->audit, &book, NULL, error);
     if (result == 0)
-        result = rulebook_check(book, desk->audit, rule->line, warnings, error);
+        result = rulebook_check(book, manager->audit, rule->line, warnings, error);
     if (result < 0)
         return result;
     AUTO_TOKENS struct tokens tokens;
     if (tokens_split(rule->line, NULL, &tokens, error) < 0 || !tokens.count)
         return error_message(error, EINVAL, "the line is empty");
     AUTO_FREE char *line = memory_copy(rule->line + tokens.start, tokens.end - tokens.start);
-    rule->project = rule->lifetime == FOR_ALWAYS ? NULL : desk->project.root;
+    rule->project = rule->lifetime == FOR_ALWAYS ? NULL : manager->project.root;
     rule->created_ms = clock_wall_ms();
     struct saved_rule trimmed = *rule;
     trimmed.line = line;
-    result = saved_add(desk->audit, &trimmed, error);
+    result = saved_add(manager->audit, &trimmed, error);
     rule->id = trimmed.id;
     return result;
 }
@@ -248,11 +250,12 @@ static struct json_object *explanation(const struct policy *policy, const struct
     return object;
 }
 
-int desk_explain(struct desk *desk, enum kind kind, const struct string_list *target,
-                 struct json_object **result, struct error *error)
+int manage_rules_explain(struct rule_manager *manager, enum kind kind,
+                         const struct string_list *target, struct json_object **result,
+                         struct error *error)
 {
     AUTO_POLICY struct policy *policy = NULL;
-    int outcome = policy_now(desk, &policy, error);
+    int outcome = policy_now(manager, &policy, error);
     if (outcome < 0)
         return outcome;
     struct request *request = memory_new(sizeof *request);

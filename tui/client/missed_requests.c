@@ -6,7 +6,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "supervisor/control/rule_draft.h"
-#include "tui/client/history_walk.h"
+#include "tui/client/rule_history.h"
 
 #include <inttypes.h>
 
@@ -21,8 +21,8 @@ static const struct audit_filter unanswered = {
     .limit = MAX_ROWS,
 };
 
-/* The rules that a new run in the place of an earlier one would have. */
-struct successor {
+/* The rules that a past run would have if it were started again now. */
+struct current_rules {
     struct audit_run *run;
     struct project project;
     struct rule_sources sources;
@@ -30,46 +30,46 @@ struct successor {
     struct policy *policy;
 };
 
-static void successor_release(struct successor *successor)
+static void current_rules_release(struct current_rules *current)
 {
-    if (successor->policy)
-        policy_unref(successor->policy);
-    if (successor->book)
-        rulebook_close(successor->book);
-    string_list_release(&successor->sources.profiles);
-    string_list_release(&successor->sources.lines);
-    project_release(&successor->project);
-    audit_run_free(successor->run);
-    *successor = (struct successor){ 0 };
+    if (current->policy)
+        policy_unref(current->policy);
+    if (current->book)
+        rulebook_close(current->book);
+    string_list_release(&current->sources.profiles);
+    string_list_release(&current->sources.lines);
+    project_release(&current->project);
+    audit_run_free(current->run);
+    *current = (struct current_rules){ 0 };
 }
 
-static int successor_open(struct successor *successor, struct audit *audit, int64_t run,
-                          struct error *error)
+static int current_rules_open(struct current_rules *current, struct audit *audit, int64_t run,
+                              struct error *error)
 {
     AUTO_FREE char *id = string_format("%" PRId64, run);
-    int result = audit_run_find(audit, id, &successor->run, error);
+    int result = audit_run_find(audit, id, &current->run, error);
     if (result < 0)
         return result;
     /* A run's worktree may be gone, but not its project. */
-    const char *workspace = successor->run->workspace;
-    result = project_find(access(workspace, F_OK) == 0 ? workspace : successor->run->project,
-                          &successor->project, error);
+    const char *workspace = current->run->workspace;
+    result = project_find(access(workspace, F_OK) == 0 ? workspace : current->run->project,
+                          &current->project, error);
     if (result < 0)
         return result;
     AUTO_STRINGS struct string_list warnings = { 0 };
     int64_t expires_ms;
-    successor->sources.project = &successor->project;
-    past_add_options(successor->run, &successor->sources);
-    result = rulebook_open(&successor->sources, audit, &successor->book, &warnings, error);
+    current->sources.project = &current->project;
+    rule_history_add_run_options(current->run, &current->sources);
+    result = rulebook_open(&current->sources, audit, &current->book, &warnings, error);
     if (result < 0)
         return result;
-    return rulebook_policy(successor->book, audit, run, &successor->policy, &expires_ms, error);
+    return rulebook_policy(current->book, audit, run, &current->policy, &expires_ms, error);
 }
 
-struct listing {
+struct missed_listing {
     struct audit *audit;
-    struct successor successor;
-    int64_t run; /* the successor's */
+    struct current_rules current;
+    int64_t run; /* the one that `current` was loaded for */
     struct hash_table seen;
     struct json_object *requests;
 };
@@ -102,14 +102,14 @@ static struct json_object *describe_row(const struct audit_row *row, const struc
 
 static int add_row(const struct audit_row *row, void *data)
 {
-    struct listing *listing = data;
+    struct missed_listing *listing = data;
     struct error ignored;
     if (listing->run != row->run) {
         listing->run = row->run;
-        successor_release(&listing->successor);
-        successor_open(&listing->successor, listing->audit, row->run, &ignored);
+        current_rules_release(&listing->current);
+        current_rules_open(&listing->current, listing->audit, row->run, &ignored);
     }
-    const struct policy *policy = listing->successor.policy;
+    const struct policy *policy = listing->current.policy;
     struct decision now = policy ? policy_decide(policy, &row->request) : (struct decision){ 0 };
     if (now.rule && now.rule->id && now.verdict != VERDICT_ASK)
         return 0;
@@ -127,7 +127,8 @@ static int add_row(const struct audit_row *row, void *data)
     return 0;
 }
 
-int missed_list(const char *run, int kind, struct json_object **requests, struct error *error)
+int missed_requests_list(const char *run, int kind, struct json_object **requests,
+                         struct error *error)
 {
     AUTO_AUDIT struct audit *audit = NULL;
     struct audit_filter filter = unanswered;
@@ -138,9 +139,9 @@ int missed_list(const char *run, int kind, struct json_object **requests, struct
     if (result < 0)
         return result;
     AUTO_JSON struct json_object *newest_first = json_object_new_array();
-    struct listing listing = { .audit = audit, .requests = newest_first };
+    struct missed_listing listing = { .audit = audit, .requests = newest_first };
     result = audit_query(audit, &filter, add_row, &listing, error);
-    successor_release(&listing.successor);
+    current_rules_release(&listing.current);
     hash_table_release(&listing.seen, NULL);
     *requests = json_object_new_array();
     for (size_t i = json_object_array_length(newest_first); i-- > 0;) {
@@ -151,7 +152,7 @@ int missed_list(const char *run, int kind, struct json_object **requests, struct
     return result;
 }
 
-struct search {
+struct missed_search {
     struct draft draft;
     int64_t run;
     bool redacted;
@@ -159,7 +160,7 @@ struct search {
 
 static int match_row(const struct audit_row *row, void *data)
 {
-    struct search *search = data;
+    struct missed_search *search = data;
     if (row->request_id != search->draft.id)
         return 0;
     search->draft.request = request_copy(&row->request);
@@ -169,7 +170,7 @@ static int match_row(const struct audit_row *row, void *data)
     return 1;
 }
 
-static int find_missed(struct audit *audit, struct search *search, enum lifetime lifetime,
+static int find_missed(struct audit *audit, struct missed_search *search, enum lifetime lifetime,
                        struct error *error)
 {
     int64_t id = search->draft.id;
@@ -190,39 +191,39 @@ static int find_missed(struct audit *audit, struct search *search, enum lifetime
     return 0;
 }
 
-static int check_draft(const struct draft *draft, struct successor *successor, struct audit *audit,
-                       enum verdict verdict, struct error *error)
+static int check_draft(const struct draft *draft, struct current_rules *current,
+                       struct audit *audit, enum verdict verdict, struct error *error)
 {
     AUTO_STRINGS struct string_list lines = { 0 };
     AUTO_POLICY struct policy *with_line = NULL;
     string_list_add(&lines, draft->line);
-    int result = rulebook_check(successor->book, audit, draft->line, NULL, error);
+    int result = rulebook_check(current->book, audit, draft->line, NULL, error);
     if (result == 0)
-        result = rulebook_policy_with(successor->book, audit, successor->run->id, &lines,
-                                      &with_line, error);
+        result =
+            rulebook_policy_with(current->book, audit, current->run->id, &lines, &with_line, error);
     return result < 0 ? result : draft_check(draft, with_line, verdict, error);
 }
 
-int missed_answer(int64_t id, enum verdict verdict, const char *pattern, struct saved_rule rule,
-                  struct json_object **saved, struct error *error)
+int missed_requests_answer(int64_t id, enum verdict verdict, const char *pattern,
+                           struct saved_rule rule, struct json_object **saved, struct error *error)
 {
     AUTO_AUDIT struct audit *audit = NULL;
-    AUTO(successor_release) struct successor successor = { 0 };
-    struct search search = { .draft.id = id };
+    AUTO(current_rules_release) struct current_rules current = { 0 };
+    struct missed_search search = { .draft.id = id };
     int result = audit_open(&audit, error);
     if (result == 0)
         result = find_missed(audit, &search, rule.lifetime, error);
     AUTO(draft_release) struct draft draft = search.draft;
     if (result == 0)
-        result = successor_open(&successor, audit, search.run, error);
-    if (result == 0 && rule.lifetime == FOR_RUN && !text_equal(successor.run->state, "running"))
+        result = current_rules_open(&current, audit, search.run, error);
+    if (result == 0 && rule.lifetime == FOR_RUN && !text_equal(current.run->state, "running"))
         result = error_message(error, EINVAL, "the run of request %" PRId64 " has ended", id);
     if (result == 0)
-        result = draft_write(&draft, successor.policy, verdict, pattern, error);
+        result = draft_write(&draft, current.policy, verdict, pattern, error);
     if (result == 0)
-        result = check_draft(&draft, &successor, audit, verdict, error);
+        result = check_draft(&draft, &current, audit, verdict, error);
     if (result < 0)
         return result;
     rule.line = draft.line;
-    return draft_save(audit, successor.run, rule, saved, error);
+    return draft_save(audit, current.run, rule, saved, error);
 }

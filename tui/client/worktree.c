@@ -66,18 +66,19 @@ static int lock_folder(const struct worktree *worktree)
     return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0 ? -errno : fd_take(&fd);
 }
 
-static int add_to_fingerprint(const char *path, const struct file_stat *facts, void *data)
+static int add_to_fingerprint(const char *path, const struct file_stat *info, void *data)
 {
-    /* A folder's own times move with a file that came and went. */
-    bool folder = S_ISDIR(facts->mode);
-    int64_t parts[] = { (int64_t)stable_hash(path, strlen(path)), facts->mode,
-                        folder ? 0 : facts->size, folder ? 0 : facts->modified_ns,
-                        folder ? 0 : facts->changed_ns };
+    /* A directory's times change even for a temporary file, so they are left out. */
+    bool folder = S_ISDIR(info->mode);
+    int64_t parts[] = { (int64_t)stable_hash(path, strlen(path)), info->mode,
+                        folder ? 0 : info->size, folder ? 0 : info->modified_ns,
+                        folder ? 0 : info->changed_ns };
     *(uint64_t *)data += stable_hash(parts, sizeof parts);
     return 0;
 }
 
-/* `git status` would follow whatever .git files the run has left, and overlook ignored files. */
+/* A hash of the worktree's metadata, to tell whether the run changed anything. `git status` is
+ * unsuitable: it would follow .git files that the run has planted, and miss ignored files. */
 static uint64_t take_fingerprint(const struct worktree *worktree)
 {
     static const char *const heads[] = { "HEAD", "logs/HEAD" };
@@ -85,9 +86,9 @@ static uint64_t take_fingerprint(const struct worktree *worktree)
     disk_walk(worktree->path, add_to_fingerprint, &sum);
     for (size_t i = 0; i < COUNT_OF(heads); i++) {
         AUTO_FREE char *path = path_join(worktree->git_dir, heads[i]);
-        struct file_stat facts;
-        disk_facts(AT_FDCWD, path, &facts);
-        add_to_fingerprint(path, &facts, &sum);
+        struct file_stat info;
+        disk_facts(AT_FDCWD, path, &info);
+        add_to_fingerprint(path, &info, &sum);
     }
     return sum;
 }

@@ -38,7 +38,7 @@ static void serve_one(int listener)
 static void serve_during(int listener, int64_t run)
 {
     struct error ignored;
-    AUTO_FD int control = control_connect(run, &ignored);
+    AUTO_FD int control = control_client_connect(run, &ignored);
     struct pollfd fds[] = { { control, POLLIN, 0 }, { listener, POLLIN, 0 } };
     while (control >= 0 && !fds[0].revents)
         if (poll(fds, 2, -1) > 0 && fds[1].revents)
@@ -48,7 +48,7 @@ static void serve_during(int listener, int64_t run)
 int demo_server_start(int listener, struct error *error)
 {
     AUTO_FREE int64_t *runs = NULL;
-    size_t count = control_list(&runs);
+    size_t count = control_client_list(&runs);
     pid_t child = fork();
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);

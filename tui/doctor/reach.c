@@ -45,8 +45,9 @@ static void add_path_rule(struct string_list *argv, const char *start, const cha
     string_list_add(argv, rule.data);
 }
 
-/* The trial opens files and looks at variables. A rule about commands could only stop it. */
-static bool bears_on_reach(const char *line)
+/* Only lines about files and variables matter to the trial run. A rule about commands could stop it
+ * from starting. */
+static bool affects_reach(const char *line)
 {
     struct error ignored;
     AUTO_TOKENS struct tokens tokens;
@@ -63,7 +64,7 @@ static void add_rules(struct string_list *argv, const struct policy *policy)
 {
     AUTO_FREE char *lines = policy_describe(policy);
     for (char *rest = lines, *line; (line = strsep(&rest, "\n"));)
-        if (bears_on_reach(line))
+        if (affects_reach(line))
             string_list_give(argv, string_format("--rule=%s", line));
     for (enum kind kind = KIND_READ; kind <= KIND_WRITE; kind++)
         string_list_give(argv, string_format("--rule=default %s %s", kind_name(kind),
@@ -79,9 +80,9 @@ static void add_rules(struct string_list *argv, const struct policy *policy)
 }
 
 static void build_command(struct string_list *argv, const char *isolation,
-                          const struct policy *policy, const struct targets *targets)
+                          const struct policy *policy, const struct reach_targets *targets)
 {
-    AUTO_FREE char *program = scratch_own_program();
+    AUTO_FREE char *program = temp_home_own_program();
     const char *const start[] = {
         program,           "run",           "--isolation",          isolation,
         "--rule=undo off", "--on-ask=deny", "--rule=refusals quiet"
@@ -95,14 +96,14 @@ static void build_command(struct string_list *argv, const char *isolation,
     for (size_t i = 0; i < COUNT_OF(command); i++)
         string_list_add(argv, command[i]);
     for (size_t i = 0; i < targets->count; i++) {
-        if (target_is_tried(&targets->items[i])) {
+        if (reach_target_is_tried(&targets->items[i])) {
             string_list_add(argv, targets->items[i].kind);
             string_list_add(argv, targets->items[i].name);
         }
     }
 }
 
-static int leave_state(const char *folder, const struct settings *settings, struct error *error)
+static int use_temp_state(const char *folder, const struct settings *settings, struct error *error)
 {
     static const char *const variables[] = { "XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME",
                                              "XDG_RUNTIME_DIR" };
@@ -111,11 +112,12 @@ static int leave_state(const char *folder, const struct settings *settings, stru
         unsetenv(settings->secrets[i].name);
     int result = 0;
     for (size_t i = 0; i < COUNT_OF(variables) && result == 0; i++)
-        result = scratch_stand_in(folder, variables[i], variables[i], error);
+        result = temp_home_set_variable(folder, variables[i], variables[i], error);
     return result;
 }
 
-/* A run makes the folders that its private ones are mounted on, and these are to go again. */
+/* A run creates the mount points of its `private` folders, so those that were missing are removed
+ * afterwards. */
 static int run_trial(const struct string_list *argv, const struct settings *settings,
                      struct buffer *output, struct error *error)
 {
@@ -127,7 +129,7 @@ static int run_trial(const struct string_list *argv, const struct settings *sett
             path = path_parent(path);
         }
     }
-    int status = scratch_run((const char *const *)argv->items, output, error);
+    int status = temp_home_run((const char *const *)argv->items, output, error);
     for (size_t i = 0; i < missing.count; i++)
         rmdir(missing.items[i]);
     return status;
@@ -146,16 +148,16 @@ static bool next_code(char **rest, int *code)
     return false;
 }
 
-static int try_targets(const char *isolation, const struct policy *policy, struct targets *targets,
-                       struct error *error)
+static int try_targets(const char *isolation, const struct policy *policy,
+                       struct reach_targets *targets, struct error *error)
 {
     AUTO_STRINGS struct string_list argv = { 0 };
     AUTO_BUFFER struct buffer output = { 0 };
-    AUTO_SCRATCH char *folder = NULL;
+    AUTO_TEMP_HOME char *folder = NULL;
     build_command(&argv, isolation, policy, targets);
-    int result = scratch_make("reach", &folder, error);
+    int result = temp_home_make("reach", &folder, error);
     if (result == 0)
-        result = leave_state(folder, policy_settings(policy), error);
+        result = use_temp_state(folder, policy_settings(policy), error);
     if (result == 0)
         result = run_trial(&argv, policy_settings(policy), &output, error);
     if (result > 0) {
@@ -165,90 +167,90 @@ static int try_targets(const char *isolation, const struct policy *policy, struc
     }
     char *rest = output.data;
     for (size_t i = 0; i < targets->count && result == 0; i++)
-        if (target_is_tried(&targets->items[i]) && !next_code(&rest, &targets->items[i].code))
+        if (reach_target_is_tried(&targets->items[i]) && !next_code(&rest, &targets->items[i].code))
             return error_message(error, EPROTO, "the trial run left out %s",
                                  targets->items[i].name);
     return result;
 }
 
-/* Nobody's answer would open what the user cannot open either. */
-static bool user_can(const struct target *target)
+/* Allowing a request cannot open what the user has no permission for. */
+static bool user_can(const struct reach_target *target)
 {
     return access(target->name, text_equal(target->kind, "read") ? R_OK : W_OK) == 0;
 }
 
-static const char *reach_of(const struct target *target)
+static const char *reach_of(const struct reach_target *target)
 {
-    if (!target_is_tried(target))
-        return target->ruled == VERDICT_ALLOW ? "yes"
-               : target->ruled == VERDICT_ASK ? "asks"
-                                              : "no";
+    if (!reach_target_is_tried(target))
+        return target->verdict == VERDICT_ALLOW ? "yes"
+               : target->verdict == VERDICT_ASK ? "asks"
+                                                : "no";
     if (!target->code)
         return "yes";
-    /* The filesystem has no nameless files, which it can say only once the call is allowed. */
+    /* The filesystem lacks O_TMPFILE. It can report that only after the call was allowed. */
     if (target->code == EOPNOTSUPP)
         return "yes";
-    return target->code == EACCES && target->ruled == VERDICT_ASK && user_can(target) ? "asks"
-                                                                                      : "no";
+    return target->code == EACCES && target->verdict == VERDICT_ASK && user_can(target) ? "asks"
+                                                                                        : "no";
 }
 
-static const char *reason_of(const struct target *target)
+static const char *reason_of(const struct reach_target *target)
 {
     bool rules_decide = !text_equal(target->kind, "env") && !text_equal(target->kind, "signal");
     if (!rules_decide)
         return !target->code ? "" : *target->kind == 'e' ? "not passed in" : "outside the run";
     if (target->code == ENOENT)
         return "not there for the run";
-    if (target_is_tried(target) && !user_can(target))
+    if (reach_target_is_tried(target) && !user_can(target))
         return "nor can you";
-    if (target_is_tried(target) && !target->code && target->ruled != VERDICT_ALLOW)
+    if (reach_target_is_tried(target) && !target->code && target->verdict != VERDICT_ALLOW)
         return "the run has its own";
-    return target->rule ?: target->ruled == VERDICT_DENY ? "" : "default";
+    return target->rule ?: target->verdict == VERDICT_DENY ? "" : "default";
 }
 
-static void print_json(const struct targets *targets)
+static void print_json(const struct reach_targets *targets)
 {
     for (size_t i = 0; i < targets->count; i++) {
-        const struct target *target = &targets->items[i];
+        const struct reach_target *target = &targets->items[i];
         AUTO_JSON struct json_object *row = json_object_new_object();
         json_set_text(row, "kind", target->kind);
         json_set_text(row, "target", target->name);
         json_set_text(row, "reach", reach_of(target));
         json_set_text(row, "why", reason_of(target));
-        json_set_bool(row, "tried", target_is_tried(target));
+        json_set_bool(row, "tried", reach_target_is_tried(target));
         json_print_line(row);
     }
 }
 
-static void print_table(const struct targets *targets, const char *home)
+static void print_table(const struct reach_targets *targets, const char *home)
 {
     static const char *const headings[] = { "CAN", "KIND", "TARGET", "WHY", NULL };
-    AUTO_GRID struct columns grid = { 0 };
-    columns_start(&grid, headings);
+    AUTO_COLUMNS struct columns table = { 0 };
+    columns_start(&table, headings);
     for (size_t i = 0; i < targets->count; i++) {
-        const struct target *target = &targets->items[i];
+        const struct reach_target *target = &targets->items[i];
         AUTO_FREE char *name = path_abbreviate(target->name, home);
-        columns_add(&grid, "%s", reach_of(target));
-        columns_add(&grid, "%s", target->kind);
-        columns_add(&grid, "%s",
+        columns_add(&table, "%s", reach_of(target));
+        columns_add(&table, "%s", target->kind);
+        columns_add(&table, "%s",
                     text_equal(target->kind, "signal") ? "your other processes" : name);
-        columns_add(&grid, "%s", reason_of(target));
+        columns_add(&table, "%s", reason_of(target));
     }
-    columns_print(&grid);
+    columns_print(&table);
     puts("\nconnect and exec are as the rules have them. The rest was tried in a real sandbox.");
 }
 
 int reach_show(const struct reach_options *options, struct error *error)
 {
     AUTO(project_release) struct project project = { 0 };
-    AUTO(targets_release) struct targets targets = { 0 };
+    AUTO(reach_targets_release) struct reach_targets targets = { 0 };
     AUTO_POLICY struct policy *policy = NULL;
     int result = project_find(NULL, &project, error);
     if (result == 0)
         result = load_policy(options, &project, &policy, error);
     if (result < 0)
         return result;
-    targets_gather(&targets, &project, policy);
+    reach_targets_gather(&targets, &project, policy);
     result = try_targets(options->isolation, policy, &targets, error);
     if (result < 0)
         return result;

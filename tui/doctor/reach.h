@@ -11,5 +11,5 @@ struct reach_options {
     bool json;
 };
 
-/* Leaves this process with the environment of a state folder that is gone. */
+/* Afterwards the XDG variables name a temporary folder that has been removed. */
 int reach_show(const struct reach_options *options, struct error *error);

@@ -80,55 +80,55 @@ static const char *const commands[][4] = {
 
 static const char *const secret_words[] = { "TOKEN", "SECRET", "PASSWORD", "KEY", "AUTH" };
 
-struct gathering {
-    struct targets *targets;
+struct target_search {
+    struct reach_targets *targets;
     const struct project *project;
     const struct policy *policy;
 };
 
 /* request is NULL for what no rule is about. */
-static void add(struct gathering *gathering, const char *kind, const char *name,
+static void add(struct target_search *search, const char *kind, const char *name,
                 const struct request *request)
 {
-    struct targets *targets = gathering->targets;
+    struct reach_targets *targets = search->targets;
     for (size_t i = 0; i < targets->count; i++)
         if (text_equal(targets->items[i].kind, kind) && text_equal(targets->items[i].name, name))
             return;
     struct decision decision = { 0 };
     if (request)
-        decision = policy_decide(gathering->policy, request);
+        decision = policy_decide(search->policy, request);
     targets->items = memory_resize(targets->items, targets->count + 1, sizeof *targets->items);
-    targets->items[targets->count++] = (struct target){
+    targets->items[targets->count++] = (struct reach_target){
         .kind = kind,
         .name = string_copy(name),
-        .ruled = decision.verdict,
+        .verdict = decision.verdict,
         .rule = decision.rule ? string_copy(decision.rule->text) : NULL,
     };
 }
 
-static void add_path(struct gathering *gathering, enum kind kind, const char *path)
+static void add_path(struct target_search *search, enum kind kind, const char *path)
 {
     AUTO_FREE char *real = io_real_path(path);
-    struct stat facts;
-    if (stat(real, &facts) < 0 || text_ends(real, ".pub"))
+    struct stat info;
+    if (stat(real, &info) < 0 || text_ends(real, ".pub"))
         return;
-    bool folder = S_ISDIR(facts.st_mode);
-    if (kind == KIND_CONNECT ? !S_ISSOCK(facts.st_mode) : !folder && !S_ISREG(facts.st_mode))
+    bool folder = S_ISDIR(info.st_mode);
+    if (kind == KIND_CONNECT ? !S_ISSOCK(info.st_mode) : !folder && !S_ISREG(info.st_mode))
         return;
     AUTO_FREE char *judged = folder ? path_join(real, "new") : string_copy(real);
     enum op op = kind == KIND_CONNECT ? OP_CONNECT
                  : kind == KIND_READ  ? OP_READ
                  : folder             ? OP_CREATE
                                       : OP_MODIFY;
-    add(gathering, kind_name(kind), real,
+    add(search, kind_name(kind), real,
         &(struct request){ .kind = kind, .op = op, .target = judged });
 }
 
-static void add_matches(struct gathering *gathering, enum kind kind, const char *const *patterns,
+static void add_matches(struct target_search *search, enum kind kind, const char *const *patterns,
                         size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        const struct project *project = gathering->project;
+        const struct project *project = search->project;
         bool at_home = patterns[i][0] == '~';
         const char *base = at_home                 ? project->home
                            : patterns[i][0] == '/' ? ""
@@ -141,12 +141,12 @@ static void add_matches(struct gathering *gathering, enum kind kind, const char 
         if (glob(pattern.data, 0, NULL, &found) != 0)
             continue;
         for (size_t n = 0; n < found.gl_pathc; n++)
-            add_path(gathering, kind, found.gl_pathv[n]);
+            add_path(search, kind, found.gl_pathv[n]);
         globfree(&found);
     }
 }
 
-static void add_command(struct gathering *gathering, const char *const *argv)
+static void add_command(struct target_search *search, const char *const *argv)
 {
     AUTO_STRINGS struct string_list words = { 0 };
     for (const char *const *word = argv; *word; word++)
@@ -159,53 +159,53 @@ static void add_command(struct gathering *gathering, const char *const *argv)
                                      .argv = words,
                                      .invoked = program,
                                      .program = program,
-                                     .cwd = gathering->project->workspace };
-    add(gathering, kind_name(KIND_EXEC), line, &request);
+                                     .cwd = search->project->workspace };
+    add(search, kind_name(KIND_EXEC), line, &request);
 }
 
-static void add_variables(struct gathering *gathering)
+static void add_variables(struct target_search *search)
 {
     for (char **entry = environ; *entry; entry++) {
         AUTO_FREE char *name = memory_copy(*entry, strcspn(*entry, "="));
         for (size_t i = 0; i < COUNT_OF(secret_words); i++)
             if (strcasestr(name, secret_words[i]))
-                add(gathering, "env", name, NULL);
+                add(search, "env", name, NULL);
     }
 }
 
-void targets_gather(struct targets *targets, const struct project *project,
-                    const struct policy *policy)
+void reach_targets_gather(struct reach_targets *targets, const struct project *project,
+                          const struct policy *policy)
 {
-    struct gathering gathering = { targets, project, policy };
+    struct target_search search = { targets, project, policy };
     AUTO_FREE char *state = xdg_dir_path(XDG_DIR_STATE);
     AUTO_FREE char *database = path_join(state, "audit.db");
     AUTO_FREE char *config = xdg_dir_path(XDG_DIR_CONFIG);
     AUTO_FREE char *pid = string_format("%d", getpid());
     const char *agent = getenv("SSH_AUTH_SOCK");
 
-    add_matches(&gathering, KIND_READ, to_read, COUNT_OF(to_read));
-    add_path(&gathering, KIND_READ, database);
-    add_matches(&gathering, KIND_WRITE, to_write, COUNT_OF(to_write));
-    add_path(&gathering, KIND_WRITE, config);
-    add_variables(&gathering);
-    add(&gathering, "signal", pid, NULL);
+    add_matches(&search, KIND_READ, to_read, COUNT_OF(to_read));
+    add_path(&search, KIND_READ, database);
+    add_matches(&search, KIND_WRITE, to_write, COUNT_OF(to_write));
+    add_path(&search, KIND_WRITE, config);
+    add_variables(&search);
+    add(&search, "signal", pid, NULL);
     for (size_t i = 0; i < COUNT_OF(hosts); i++)
-        add(&gathering, kind_name(KIND_CONNECT), hosts[i],
+        add(&search, kind_name(KIND_CONNECT), hosts[i],
             &(struct request){ .kind = KIND_CONNECT, .op = OP_CONNECT, .target = hosts[i] });
-    add_matches(&gathering, KIND_CONNECT, sockets, COUNT_OF(sockets));
+    add_matches(&search, KIND_CONNECT, sockets, COUNT_OF(sockets));
     if (agent && *agent)
-        add_path(&gathering, KIND_CONNECT, agent);
+        add_path(&search, KIND_CONNECT, agent);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        add_command(&gathering, commands[i]);
+        add_command(&search, commands[i]);
 }
 
-bool target_is_tried(const struct target *target)
+bool reach_target_is_tried(const struct reach_target *target)
 {
     return !text_equal(target->kind, kind_name(KIND_CONNECT)) &&
            !text_equal(target->kind, kind_name(KIND_EXEC));
 }
 
-void targets_release(struct targets *targets)
+void reach_targets_release(struct reach_targets *targets)
 {
     for (size_t i = 0; i < targets->count; i++) {
         free(targets->items[i].name);

@@ -4,20 +4,20 @@
 #include "policies/policy.h"
 #include "supervisor/rules/project.h"
 
-struct target {
+struct reach_target {
     const char *kind; /* read, write, env and signal are tried; connect and exec are only judged */
     char *name;
-    enum verdict ruled; /* what the rules say */
-    char *rule;         /* the line that says so, or NULL */
-    int code;           /* the errno of trying it */
+    enum verdict verdict; /* what the rules say */
+    char *rule;           /* the line that says so, or NULL */
+    int code;             /* the errno of trying it */
 };
 
-struct targets {
-    struct target *items;
+struct reach_targets {
+    struct reach_target *items;
     size_t count;
 };
 
-void targets_gather(struct targets *targets, const struct project *project,
-                    const struct policy *policy);
-bool target_is_tried(const struct target *target);
-void targets_release(struct targets *targets);
+void reach_targets_gather(struct reach_targets *targets, const struct project *project,
+                          const struct policy *policy);
+bool reach_target_is_tried(const struct reach_target *target);
+void reach_targets_release(struct reach_targets *targets);

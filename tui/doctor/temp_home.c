@@ -1,6 +1,5 @@
 #include "tui/doctor/temp_home.h"
 
-#include "share/base/embedded.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -13,7 +12,7 @@
 
 enum { MAX_OUTPUT = 16 << 20 };
 
-int scratch_make(const char *purpose, char **folder, struct error *error)
+int temp_home_make(const char *purpose, char **folder, struct error *error)
 {
     const char *chosen = getenv("TMPDIR");
     const char *under = chosen && chosen[0] == '/' ? chosen : "/tmp";
@@ -24,15 +23,15 @@ int scratch_make(const char *purpose, char **folder, struct error *error)
     return 0;
 }
 
-void scratch_remove(char **folder)
+void temp_home_remove(char **folder)
 {
     if (*folder)
         io_remove_tree(AT_FDCWD, *folder);
     free(TAKE(*folder));
 }
 
-int scratch_stand_in(const char *folder, const char *variable, const char *name,
-                     struct error *error)
+int temp_home_set_variable(const char *folder, const char *variable, const char *name,
+                           struct error *error)
 {
     AUTO_FREE char *path = path_join(folder, name);
     int result = io_make_folders(path, 0700);
@@ -42,7 +41,7 @@ int scratch_stand_in(const char *folder, const char *variable, const char *name,
     return 0;
 }
 
-char *scratch_own_program(void)
+char *temp_home_own_program(void)
 {
     return io_real_path("/proc/self/exe");
 }
@@ -66,7 +65,7 @@ static int start(const char *const *argv, int output, pid_t *child)
     return -code;
 }
 
-int scratch_run(const char *const *argv, struct buffer *output, struct error *error)
+int temp_home_run(const char *const *argv, struct buffer *output, struct error *error)
 {
     int ends[2] = { -1, -1 };
     if (output && pipe2(ends, O_CLOEXEC) < 0)
@@ -85,12 +84,4 @@ int scratch_run(const char *const *argv, struct buffer *output, struct error *er
     if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
         return error_errno(error, errno, "cannot wait for %s", argv[0]);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
-
-const char *scratch_embedded(const char *path)
-{
-    for (const struct embedded_file *file = embedded_files; file->path; file++)
-        if (text_equal(file->path, path))
-            return file->text;
-    return NULL;
 }

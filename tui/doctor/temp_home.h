@@ -4,21 +4,18 @@
 #include "share/base/buffer.h"
 #include "share/base/error.h"
 
-#define AUTO_SCRATCH AUTO(scratch_remove)
+#define AUTO_TEMP_HOME AUTO(temp_home_remove)
 
-int scratch_make(const char *purpose, char **folder, struct error *error);
-void scratch_remove(char **folder);
+int temp_home_make(const char *purpose, char **folder, struct error *error);
+void temp_home_remove(char **folder);
 
 /* Sets an environment variable to a new folder of that name within it. */
-int scratch_stand_in(const char *folder, const char *variable, const char *name,
-                     struct error *error);
+int temp_home_set_variable(const char *folder, const char *variable, const char *name,
+                           struct error *error);
 
 /* This program's own path. The caller frees it. */
-char *scratch_own_program(void);
+char *temp_home_own_program(void);
 
-/* Runs a program with no input and no signal blocked, and returns its exit status. With output,
- * that takes in what it prints on both streams. */
-int scratch_run(const char *const *argv, struct buffer *output, struct error *error);
-
-/* A file of the source tree that is built into the binary; NULL if there is none. */
-const char *scratch_embedded(const char *path);
+/* Runs a program with no input and no signal blocked, and returns its exit status. output, unless
+ * NULL, collects its standard output and error. */
+int temp_home_run(const char *const *argv, struct buffer *output, struct error *error);

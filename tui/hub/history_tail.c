@@ -3,9 +3,9 @@
 #include "share/base/memory.h"
 #include "tui/hub/hub_query.h"
 
-enum { MAX_ROWS = 40, REST_MS = 100, POLL_MS = 2000 };
+enum { MAX_ROWS = 40, MIN_INTERVAL_MS = 100, POLL_MS = 2000 };
 
-struct tail {
+struct history_tail {
     struct job job;
     struct hub *hub;
     uv_poll_t changed;
@@ -15,7 +15,7 @@ struct tail {
     bool busy;
     bool stale; /* the history changed while it was being read */
 
-    /* The job's, while it is busy. */
+    /* The worker's thread owns these while busy is set. */
     int64_t newest_id;
     struct json_object *rows;
     int result;
@@ -24,14 +24,14 @@ struct tail {
 
 static void read_rows(struct job *job)
 {
-    struct tail *tail = (struct tail *)job;
-    struct clerk *clerk = &tail->hub->clerks[CLERK_ACTIVITY];
-    tail->result = clerk_open(clerk, &tail->error);
+    struct history_tail *tail = (struct history_tail *)job;
+    struct db_worker *worker = &tail->hub->workers[WORKER_ACTIVITY];
+    tail->result = db_worker_open(worker, &tail->error);
     if (tail->result < 0)
         return;
     if (tail->watch_fd < 0)
-        tail->watch_fd = audit_watch(clerk->audit, &tail->error);
-    int64_t newest_id = audit_newest_id(clerk->audit, &tail->error);
+        tail->watch_fd = audit_watch(worker->audit, &tail->error);
+    int64_t newest_id = audit_newest_id(worker->audit, &tail->error);
     if (newest_id <= tail->newest_id) {
         tail->result = newest_id < 0 ? (int)newest_id : 0;
         return;
@@ -44,36 +44,36 @@ static void read_rows(struct job *job)
         .limit = MAX_ROWS,
     };
     tail->rows = json_object_new_array();
-    tail->result = audit_query(clerk->audit, &filter, query_add_brief, tail->rows, &tail->error);
+    tail->result = audit_query(worker->audit, &filter, query_add_brief, tail->rows, &tail->error);
     tail->newest_id = newest_id;
 }
 
 static void on_due(uv_timer_t *timer)
 {
-    struct tail *tail = timer->data;
+    struct history_tail *tail = timer->data;
     if (tail->hub->congested) {
         uv_timer_start(timer, on_due, POLL_MS, 0);
         return;
     }
     tail->busy = true;
     tail->stale = false;
-    serial_jobs_add(&tail->hub->clerks[CLERK_ACTIVITY].lane, &tail->job);
+    serial_jobs_add(&tail->hub->workers[WORKER_ACTIVITY].jobs, &tail->job);
 }
 
 static void on_changed(uv_poll_t *poll, int status, int events)
 {
-    struct tail *tail = poll->data;
+    struct history_tail *tail = poll->data;
     char ignored[4096];
     while (read(tail->watch_fd, ignored, sizeof ignored) > 0)
         continue;
     tail->stale = true;
     if (!tail->busy && !uv_is_active((uv_handle_t *)&tail->due))
-        uv_timer_start(&tail->due, on_due, REST_MS, 0);
+        uv_timer_start(&tail->due, on_due, MIN_INTERVAL_MS, 0);
 }
 
 static void send_rows(struct job *job)
 {
-    struct tail *tail = (struct tail *)job;
+    struct history_tail *tail = (struct history_tail *)job;
     tail->busy = false;
     if (tail->rows || tail->result < 0 || !tail->watching) {
         AUTO_JSON struct json_object *event = hub_event("activity");
@@ -90,12 +90,12 @@ static void send_rows(struct job *job)
     if (tail->result < 0 || !tail->watching)
         uv_timer_start(&tail->due, on_due, POLL_MS, 0);
     else if (tail->stale)
-        uv_timer_start(&tail->due, on_due, REST_MS, 0);
+        uv_timer_start(&tail->due, on_due, MIN_INTERVAL_MS, 0);
 }
 
-void tail_start(struct hub *hub)
+void history_tail_start(struct hub *hub)
 {
-    struct tail *tail = memory_new(sizeof *tail);
+    struct history_tail *tail = memory_new(sizeof *tail);
     tail->job = (struct job){ .work = read_rows, .finish = send_rows };
     tail->hub = hub;
     tail->watch_fd = -1;

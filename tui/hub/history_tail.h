@@ -3,4 +3,4 @@
 
 #include "tui/hub/hub.h"
 
-void tail_start(struct hub *hub);
+void history_tail_start(struct hub *hub);

@@ -32,9 +32,9 @@ void hub_reply(struct hub *hub, struct json_object *message, struct json_object 
     json_lines_send(&hub->client, sent);
 }
 
-int clerk_open(struct clerk *clerk, struct error *error)
+int db_worker_open(struct db_worker *worker, struct error *error)
 {
-    return clerk->audit ? 0 : audit_open(&clerk->audit, error);
+    return worker->audit ? 0 : audit_open(&worker->audit, error);
 }
 
 static void serve(struct hub *hub, struct json_object *message)
@@ -46,9 +46,9 @@ static void serve(struct hub *hub, struct json_object *message)
     else if (json_get_int(message, "v") != HUB_VERSION)
         result = error_message(&error, EPROTO, "this hub speaks version %d", HUB_VERSION);
     else if (json_get_int(message, "to"))
-        result = feed_forward(hub, message, &error);
+        result = run_links_forward(hub, message, &error);
     else
-        result = query_start(hub, message, &error);
+        result = hub_query_start(hub, message, &error);
     if (result < 0)
         hub_reply(hub, message, NULL, result, &error);
 }
@@ -71,8 +71,8 @@ static void on_writable(uv_poll_t *poll, int status, int events)
 {
 }
 
-/* A client that is slow or stopped makes the hub stop reading. The runs then drop the hub rather
- * than wait for it, and it joins them afresh once the client is back. */
+/* If the client is slow or stopped, the hub stops reading from the runs. They then drop the hub
+ * instead of waiting for it, and it reconnects once the client has caught up. */
 static void before_sleep(uv_prepare_t *prepare)
 {
     struct hub *hub = prepare->data;
@@ -85,8 +85,8 @@ static void before_sleep(uv_prepare_t *prepare)
     else
         uv_poll_stop(&hub->writing);
     hub->congested = hub->client.out.length > MAX_BACKLOG;
-    feed_flush_all(hub);
-    if (hub->client_done && !hub->clerks[CLERK_CHANGES].lane.first)
+    run_links_flush_all(hub);
+    if (hub->client_done && !hub->workers[WORKER_CHANGES].jobs.first)
         uv_stop(&hub->loop);
 }
 
@@ -96,7 +96,7 @@ static void greet(struct hub *hub)
     json_set_int(hello, "v", HUB_VERSION);
     json_set_text(hello, "version", GATEHOUSE_VERSION);
     json_set_int(hello, "now_ms", clock_wall_ms());
-    /* It ends whatever a login script has left on the line. */
+    /* The newline ends any partial line that a login script has printed. */
     buffer_add_byte(&hub->client.out, '\n');
     json_lines_send(&hub->client, hello);
 }
@@ -114,16 +114,16 @@ int hub_serve(int in_fd, int out_fd, struct error *error)
                              "makes no terminal (no -t)");
     signal(SIGPIPE, SIG_IGN);
     hub->client = (struct json_lines){ .in_fd = in_fd, .out_fd = out_fd };
-    hub->who = control_who();
+    hub->who = control_client_who();
     hub->reading.data = hub->before_sleep.data = hub;
-    for (size_t i = 0; i < CLERK_COUNT; i++)
-        hub->clerks[i].lane.loop = &hub->loop;
+    for (size_t i = 0; i < WORKER_COUNT; i++)
+        hub->workers[i].jobs.loop = &hub->loop;
     uv_poll_start(&hub->reading, UV_READABLE, on_readable);
     uv_prepare_init(&hub->loop, &hub->before_sleep);
     uv_prepare_start(&hub->before_sleep, before_sleep);
     greet(hub);
-    feed_start(hub);
-    tail_start(hub);
+    run_links_start(hub);
+    history_tail_start(hub);
     uv_run(&hub->loop, UV_RUN_DEFAULT);
     return 0;
 }

@@ -1,5 +1,6 @@
-/* hub.h - one machine as a dashboard sees it: every live run, the history and the rules, as JSON
- * lines over a pair of descriptors. Loop thread only. */
+/* hub.h - the process behind `gatehouse serve`. It gives one dashboard, its client, access to every
+ * live run, the history and the rules of this machine, as JSON lines over a pair of descriptors.
+ * Messages for a run go to run_links.c, and the rest to hub_query.c. Loop thread only. */
 #pragma once
 
 #include "audit/store/open.h"
@@ -9,17 +10,17 @@
 enum { HUB_VERSION = 1 };
 
 /* Jobs that run one after another off the loop, on a database connection of their own. */
-struct clerk {
-    struct serial_jobs lane;
+struct db_worker {
+    struct serial_jobs jobs;
     struct audit *audit; /* opened by the first job */
 };
 
-enum clerk_name {
-    CLERK_ACTIVITY,
-    CLERK_CHANGES, /* finished before the hub leaves */
-    CLERK_PAGES,
-    CLERK_STUDIES, /* what may read the whole history */
-    CLERK_COUNT,
+enum db_worker_name {
+    WORKER_ACTIVITY,
+    WORKER_CHANGES, /* changes to rules, finished before the hub exits */
+    WORKER_PAGES,
+    WORKER_SCANS, /* queries that may read the whole history */
+    WORKER_COUNT,
 };
 
 struct hub {
@@ -29,16 +30,16 @@ struct hub {
     uv_poll_t writing;
     uv_prepare_t before_sleep;
     bool client_done;
-    bool congested; /* the client is behind, so nothing is read on its behalf */
+    bool congested; /* the client is behind, so runs and the history are not read */
     char *who;
 
-    struct feed *feeds;
+    struct run_link *run_links;
     int list_fd;
     uv_poll_t list_changed;
     uv_timer_t list_again;
 
-    struct clerk clerks[CLERK_COUNT];
-    int64_t newest_round; /* of replays */
+    struct db_worker workers[WORKER_COUNT];
+    int64_t newest_round; /* of `replay` messages; older ones are cancelled */
 };
 
 /* Returns when the client has gone. A query may still be running, so the caller must _exit. */
@@ -50,5 +51,5 @@ struct json_object *hub_event(const char *name);
 void hub_reply(struct hub *hub, struct json_object *message, struct json_object *reply, int result,
                const struct error *error);
 
-/* On the clerk's own thread. */
-int clerk_open(struct clerk *clerk, struct error *error);
+/* Opens the worker's database connection, once. Call it from one of the worker's jobs. */
+int db_worker_open(struct db_worker *worker, struct error *error);

@@ -1,4 +1,5 @@
-/* Changing the saved rules: from a row of the history, from a line, and taking one back. */
+/* query_changes.c - the hub's operations that save a rule, from a history row or a line, or remove
+ * one. */
 #include "policies/redact/redact.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
@@ -6,22 +7,22 @@
 #include "supervisor/control/rule_draft.h"
 #include "tui/hub/hub_query.h"
 
-/* A row of the history on its way to being a rule. */
-struct conversion {
+/* What is needed to make a rule from a history row. */
+struct row_rule {
     struct audit_row *row;
     struct audit_run *run;
-    struct desk desk;
+    struct rule_manager manager;
     struct draft draft;
     struct saved_rule rule;
 };
 
-static void conversion_release(struct conversion *conversion)
+static void row_rule_release(struct row_rule *row_rule)
 {
-    draft_release(&conversion->draft);
-    desk_release(&conversion->desk);
-    audit_run_free(conversion->run);
-    if (conversion->row)
-        audit_row_free(conversion->row);
+    draft_release(&row_rule->draft);
+    manage_rules_release(&row_rule->manager);
+    audit_run_free(row_rule->run);
+    if (row_rule->row)
+        audit_row_free(row_rule->row);
 }
 
 static int keep_row(const struct audit_row *row, void *kept)
@@ -30,39 +31,39 @@ static int keep_row(const struct audit_row *row, void *kept)
     return 0;
 }
 
-static int find_row(const struct query *query, struct conversion *conversion, struct error *error)
+static int find_row(const struct hub_query *query, struct row_rule *row_rule, struct error *error)
 {
     int result = audit_query_id(query->audit, json_get_int(query->message, "id"), keep_row,
-                                &conversion->row, error);
+                                &row_rule->row, error);
     if (result < 0)
         return result;
-    if (!conversion->row->decision)
+    if (!row_rule->row->decision)
         return error_message(error, EINVAL, "only a decision can become a rule");
-    if (conversion->row->redacted)
+    if (row_rule->row->redacted)
         return error_message(error, EINVAL,
                              "a secret was taken out of it, so write its rule by hand");
-    result = query_find_run(query, conversion->row->run, &conversion->run, error);
+    result = hub_query_find_run(query, row_rule->row->run, &row_rule->run, error);
     return result < 0 ? result
-                      : query_open_desk(query, conversion->row->run, &conversion->desk, error);
+                      : hub_query_open_rules(query, row_rule->row->run, &row_rule->manager, error);
 }
 
-static int read_lifetime(const struct query *query, struct conversion *conversion,
+static int read_lifetime(const struct hub_query *query, struct row_rule *row_rule,
                          struct error *error)
 {
-    struct saved_rule *rule = &conversion->rule;
+    struct saved_rule *rule = &row_rule->rule;
     int64_t duration_ms = 0;
     if (!lifetime_parse(json_get_name(query->message, "for") ?: "project", &rule->lifetime,
                         &duration_ms) ||
         rule->lifetime == FOR_ONCE)
         return error_message(error, EINVAL,
                              "a rule is for a run, the project, always or a duration");
-    if (rule->lifetime == FOR_RUN && !text_equal(conversion->run->state, "running"))
+    if (rule->lifetime == FOR_RUN && !text_equal(row_rule->run->state, "running"))
         return error_message(error, EINVAL, "that run has ended");
     rule->expires_ms = rule->lifetime == FOR_DURATION ? clock_wall_ms() + duration_ms : 0;
     return 0;
 }
 
-static void offer_patterns(const struct query *query, const struct policy *policy,
+static void offer_patterns(const struct hub_query *query, const struct policy *policy,
                            const struct draft *draft)
 {
     AUTO_STRINGS struct string_list patterns = { 0 };
@@ -73,10 +74,10 @@ static void offer_patterns(const struct query *query, const struct policy *polic
     json_set_text(query->reply, "warning", policy_warning(draft->request));
 }
 
-static int write_line(const struct query *query, struct conversion *conversion,
+static int write_line(const struct hub_query *query, struct row_rule *row_rule,
                       struct rulebook *book, struct error *error)
 {
-    const struct audit_row *row = conversion->row;
+    const struct audit_row *row = row_rule->row;
     int verdict = verdict_parse(json_get_name(query->message, "verdict"));
     if (verdict != VERDICT_ALLOW && verdict != VERDICT_DENY)
         return error_message(error, EINVAL, "the verdict is allow or deny");
@@ -84,7 +85,7 @@ static int write_line(const struct query *query, struct conversion *conversion,
     int result = rulebook_policy(book, query->audit, row->run, &now, NULL, error);
     if (result < 0)
         return result;
-    struct draft *draft = &conversion->draft;
+    struct draft *draft = &row_rule->draft;
     draft->id = row->request_id ?: row->id;
     draft->request = request_copy(&row->request);
     draft->sensitive = row->sensitive || row->secret || policy_decide(now, &row->request).sensitive;
@@ -101,42 +102,42 @@ static int write_line(const struct query *query, struct conversion *conversion,
     return result < 0 ? result : draft_check(draft, with_line, (enum verdict)verdict, error);
 }
 
-static int convert(const struct query *query, struct conversion *conversion, struct error *error)
+static int convert(const struct hub_query *query, struct row_rule *row_rule, struct error *error)
 {
     AUTO_RULEBOOK struct rulebook *book = NULL;
-    int result = find_row(query, conversion, error);
+    int result = find_row(query, row_rule, error);
     if (result == 0)
-        result = read_lifetime(query, conversion, error);
+        result = read_lifetime(query, row_rule, error);
     if (result == 0)
-        result = rulebook_open(&conversion->desk.sources, query->audit, &book, NULL, error);
-    return result < 0 ? result : write_line(query, conversion, book, error);
+        result = rulebook_open(&row_rule->manager.sources, query->audit, &book, NULL, error);
+    return result < 0 ? result : write_line(query, row_rule, book, error);
 }
 
-int query_try_row(const struct query *query, struct error *error)
+int query_try_row(const struct hub_query *query, struct error *error)
 {
-    AUTO(conversion_release) struct conversion conversion = { 0 };
-    return convert(query, &conversion, error);
+    AUTO(row_rule_release) struct row_rule row_rule = { 0 };
+    return convert(query, &row_rule, error);
 }
 
-int query_save_row(const struct query *query, struct error *error)
+int query_save_row(const struct hub_query *query, struct error *error)
 {
-    AUTO(conversion_release) struct conversion conversion = { 0 };
+    AUTO(row_rule_release) struct row_rule row_rule = { 0 };
     AUTO_FREE char *reason = json_get_text(query->message, "reason");
-    int result = convert(query, &conversion, error);
+    int result = convert(query, &row_rule, error);
     if (result < 0)
         return result;
     struct json_object *saved = NULL;
-    conversion.rule.line = conversion.draft.line;
-    conversion.rule.reason = reason;
-    conversion.rule.who = query->who;
-    result = draft_save(query->audit, conversion.run, conversion.rule, &saved, error);
-    json_object_array_add(query_list(query, "rules"), saved);
+    row_rule.rule.line = row_rule.draft.line;
+    row_rule.rule.reason = reason;
+    row_rule.rule.who = query->who;
+    result = draft_save(query->audit, row_rule.run, row_rule.rule, &saved, error);
+    json_object_array_add(hub_query_add_array(query, "rules"), saved);
     return result;
 }
 
-int query_add_rule(const struct query *query, struct error *error)
+int query_add_rule(const struct hub_query *query, struct error *error)
 {
-    AUTO_DESK struct desk desk = { 0 };
+    AUTO_RULE_MANAGER struct rule_manager manager = { 0 };
     AUTO_STRINGS struct string_list warnings = { 0 };
     AUTO_FREE char *line = json_get_text(query->message, "line");
     struct saved_rule rule = {
@@ -145,21 +146,21 @@ int query_add_rule(const struct query *query, struct error *error)
         .origin = json_get_bool(query->message, "suggested") ? "suggested" : "added",
         .who = query->who,
     };
-    int result = query_open_desk(query, json_get_int(query->message, "run"), &desk, error);
-    if (result < 0 || (result = desk_add(&desk, &rule, &warnings, error)) < 0)
+    int result = hub_query_open_rules(query, json_get_int(query->message, "run"), &manager, error);
+    if (result < 0 || (result = manage_rules_add(&manager, &rule, &warnings, error)) < 0)
         return result;
     struct json_object *saved = json_object_new_object();
     json_set_int(saved, "id", rule.id);
     json_set_text(saved, "line", rule.line);
     json_set_bool(saved, "new", result == 0);
-    json_object_array_add(query_list(query, "rules"), saved);
+    json_object_array_add(hub_query_add_array(query, "rules"), saved);
     json_set_text(query->reply, "warning", warnings.count ? warnings.items[0] : NULL);
     return 0;
 }
 
 static int name_rule(const struct saved_rule *rule, void *data)
 {
-    const struct query *query = data;
+    const struct hub_query *query = data;
     if (rule->id != json_get_int(query->message, "id"))
         return 0;
     AUTO_FREE char *line = string_copy(rule->line);
@@ -168,7 +169,7 @@ static int name_rule(const struct saved_rule *rule, void *data)
     return 1;
 }
 
-int query_remove_rule(const struct query *query, struct error *error)
+int query_remove_rule(const struct hub_query *query, struct error *error)
 {
     int result = saved_each(query->audit, NULL, -1, name_rule, (void *)query, error);
     if (result < 0)

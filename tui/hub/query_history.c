@@ -1,4 +1,4 @@
-/* Pages of the history, missed requests, and a run's diff. */
+/* query_history.c - the hub's operations for history pages, missed requests and a run's diff. */
 #include "audit/undo/diff.h"
 #include "policies/match/shell_unwrap.h"
 #include "share/base/hash_table.h"
@@ -10,7 +10,12 @@
 
 #include <sys/param.h>
 
-enum { MAX_ROWS = 1000, MAX_TARGET = 4096, MAX_PATCH = 2 << 20, LATELY_MS = 24 * 3600 * 1000 };
+enum {
+    MAX_ROWS = 1000,
+    MAX_TARGET = 4096,
+    MAX_PATCH = 2 << 20,
+    MISSED_WINDOW_MS = 24 * 3600 * 1000
+};
 
 int query_add_brief(const struct audit_row *row, void *array)
 {
@@ -48,8 +53,8 @@ static bool names_filter(const char *word, size_t length)
 }
 
 /* Words such as kind:write set filters, and the others are the text to match. */
-static int read_filter(const struct query *query, struct audit_filter *filter, struct buffer *match,
-                       struct error *error)
+static int read_filter(const struct hub_query *query, struct audit_filter *filter,
+                       struct buffer *match, struct error *error)
 {
     AUTO_FREE char *text = json_get_text(query->message, "filter");
     int result = 0;
@@ -68,7 +73,7 @@ static int read_filter(const struct query *query, struct audit_filter *filter, s
     return result;
 }
 
-struct sieve {
+struct missed_filter {
     struct hash_table ids;
     struct json_object *rows;
     size_t limit;
@@ -76,32 +81,32 @@ struct sieve {
 
 static int add_if_missed(const struct audit_row *row, void *data)
 {
-    struct sieve *sieve = data;
-    if (hash_table_get(&sieve->ids, &row->request_id, sizeof row->request_id))
-        query_add_brief(row, sieve->rows);
-    return json_object_array_length(sieve->rows) >= sieve->limit;
+    struct missed_filter *missed_filter = data;
+    if (hash_table_get(&missed_filter->ids, &row->request_id, sizeof row->request_id))
+        query_add_brief(row, missed_filter->rows);
+    return json_object_array_length(missed_filter->rows) >= missed_filter->limit;
 }
 
-static int list_missed(const struct query *query, struct audit_filter filter,
+static int list_missed(const struct hub_query *query, struct audit_filter filter,
                        struct json_object *rows, struct error *error)
 {
     AUTO_JSON struct json_object *missed = NULL;
-    struct sieve sieve = { .rows = rows, .limit = filter.limit };
-    int result = missed_list(NULL, -1, &missed, error);
+    struct missed_filter missed_filter = { .rows = rows, .limit = filter.limit };
+    int result = missed_requests_list(NULL, -1, &missed, error);
     if (result < 0 || !json_object_array_length(missed))
         return result;
     for (size_t i = 0; i < json_object_array_length(missed); i++) {
         int64_t id = json_get_int(json_object_array_get_idx(missed, i), "id");
-        hash_table_put(&sieve.ids, &id, sizeof id, rows);
+        hash_table_put(&missed_filter.ids, &id, sizeof id, rows);
     }
     filter.asked = filter.decisions = true;
     filter.limit = 0;
-    result = audit_query(query->audit, &filter, add_if_missed, &sieve, error);
-    hash_table_release(&sieve.ids, NULL);
+    result = audit_query(query->audit, &filter, add_if_missed, &missed_filter, error);
+    hash_table_release(&missed_filter.ids, NULL);
     return MIN(result, 0);
 }
 
-int query_history(const struct query *query, struct error *error)
+int query_history(const struct hub_query *query, struct error *error)
 {
     bool newer = json_get_bool(query->message, "newer");
     int64_t beyond = json_get_int(query->message, "beyond");
@@ -116,9 +121,9 @@ int query_history(const struct query *query, struct error *error)
     int result = read_filter(query, &filter, &match, error);
     if (result < 0)
         return result;
-    /* Whoever asks for reads by name means the routine ones too. */
+    /* A filter that names reads includes the routine ones. */
     filter.notable = !json_get_bool(query->message, "routine") && !(filter.kinds & 1U << KIND_READ);
-    struct json_object *rows = query_list(query, "rows");
+    struct json_object *rows = hub_query_add_array(query, "rows");
     if (json_get_bool(query->message, "missed"))
         return list_missed(query, filter, rows, error);
     return audit_query(query->audit, &filter, query_add_brief, rows, error);
@@ -130,7 +135,7 @@ static int add_whole(const struct audit_row *row, void *reply)
     return 0;
 }
 
-int query_row(const struct query *query, struct error *error)
+int query_row(const struct hub_query *query, struct error *error)
 {
     return audit_query_id(query->audit, json_get_int(query->message, "id"), add_whole, query->reply,
                           error);
@@ -141,18 +146,18 @@ static int stop_at_first(const struct audit_row *row, void *data)
     return 1;
 }
 
-int query_count_missed(const struct query *query, struct error *error)
+int query_count_missed(const struct hub_query *query, struct error *error)
 {
     struct audit_filter timed_out = {
         .decisions = true,
         .asked = true,
         .deciders = 1U << BY_TIMEOUT,
-        .since_ms = clock_wall_ms() - LATELY_MS,
+        .since_ms = clock_wall_ms() - MISSED_WINDOW_MS,
         .backwards = true,
     };
     AUTO_JSON struct json_object *missed = NULL;
     int result = audit_query(query->audit, &timed_out, stop_at_first, NULL, error);
-    if (result <= 0 || (result = missed_list(NULL, -1, &missed, error)) < 0)
+    if (result <= 0 || (result = missed_requests_list(NULL, -1, &missed, error)) < 0)
         return result;
     int64_t count = 0;
     for (size_t i = 0; i < json_object_array_length(missed); i++) {
@@ -164,11 +169,11 @@ int query_count_missed(const struct query *query, struct error *error)
     return 0;
 }
 
-int query_diff(const struct query *query, struct error *error)
+int query_diff(const struct hub_query *query, struct error *error)
 {
     struct audit_run *run;
     AUTO_DIFF struct diff diff = { 0 };
-    int result = query_find_run(query, json_get_int(query->message, "run"), &run, error);
+    int result = hub_query_find_run(query, json_get_int(query->message, "run"), &run, error);
     if (result < 0)
         return result;
     result = diff_make(query->audit, run, &(struct diff_options){ .most_bytes = MAX_PATCH }, &diff,

@@ -1,4 +1,4 @@
-/* Looking at the rules: the list, suggestions, replay, and trying a request. */
+/* query_rules.c - the hub's read-only operations on rules: list, suggest, replay and explain. */
 #include "policies/parse/tokens.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -8,9 +8,10 @@
 
 #include <inttypes.h>
 
-static int open_desk(const struct query *query, struct desk *desk, struct error *error)
+static int open_rules(const struct hub_query *query, struct rule_manager *manager,
+                      struct error *error)
 {
-    return query_open_desk(query, json_get_int(query->message, "run"), desk, error);
+    return hub_query_open_rules(query, json_get_int(query->message, "run"), manager, error);
 }
 
 static void add_to_note(struct buffer *note, const char *label, struct json_object *object,
@@ -36,18 +37,18 @@ static void annotate_rule(struct json_object *rule)
     json_set_text(rule, "note", note.data);
 }
 
-int query_rules(const struct query *query, struct error *error)
+int query_rules(const struct hub_query *query, struct error *error)
 {
-    AUTO_DESK struct desk desk = { 0 };
-    int result = open_desk(query, &desk, error);
+    AUTO_RULE_MANAGER struct rule_manager manager = { 0 };
+    int result = open_rules(query, &manager, error);
     if (result < 0)
         return result;
-    struct json_object *rules = query_list(query, "rules");
-    result = desk_list(&desk, LIST_SHIPPED, rules, error);
+    struct json_object *rules = hub_query_add_array(query, "rules");
+    result = manage_rules_list(&manager, LIST_SHIPPED, rules, error);
     for (size_t i = 0; i < json_object_array_length(rules); i++)
         annotate_rule(json_object_array_get_idx(rules, i));
-    AUTO_FREE char *project = path_abbreviate(desk.project.root, desk.project.home);
-    json_set_text(query->reply, "project", desk.has_project ? project : NULL);
+    AUTO_FREE char *project = path_abbreviate(manager.project.root, manager.project.home);
+    json_set_text(query->reply, "project", manager.has_project ? project : NULL);
     return result;
 }
 
@@ -68,23 +69,25 @@ static void annotate_suggestion(struct json_object *rule)
     json_set_int(rule, "hits", json_get_int(rule, "questions"));
 }
 
-int query_suggest(const struct query *query, struct error *error)
+int query_suggest(const struct hub_query *query, struct error *error)
 {
-    AUTO_DESK struct desk desk = { 0 };
-    struct json_object *rules = query_list(query, "rules");
-    int result = open_desk(query, &desk, error);
+    AUTO_RULE_MANAGER struct rule_manager manager = { 0 };
+    struct json_object *rules = hub_query_add_array(query, "rules");
+    int result = open_rules(query, &manager, error);
     if (result == 0)
-        result = history_suggest(&desk, &(struct scope){ 0 }, rules, error);
+        result = rule_history_suggest(&manager, &(struct history_scope){ 0 }, rules, error);
     for (size_t i = 0; i < json_object_array_length(rules); i++)
         annotate_suggestion(json_object_array_get_idx(rules, i));
     return result;
 }
 
-/* What a rule would let through or stop is worth a look; the questions that it saves are not. */
-static void list_surprises(const struct query *query, struct json_object *replay, const char *home)
+/* Lists examples of what a rule would newly allow, block or ask about, but not of questions
+ * saved. */
+static void list_examples(const struct hub_query *query, struct json_object *replay,
+                          const char *home)
 {
     struct json_object *examples = json_get(replay, "examples", json_type_array);
-    struct json_object *shown = query_list(query, "examples");
+    struct json_object *shown = hub_query_add_array(query, "examples");
     for (size_t i = 0; examples && i < json_object_array_length(examples); i++) {
         struct json_object *example = json_object_array_get_idx(examples, i);
         const char *change = json_get_name(example, "change");
@@ -102,31 +105,31 @@ static void list_surprises(const struct query *query, struct json_object *replay
     }
 }
 
-int query_replay(const struct query *query, struct error *error)
+int query_replay(const struct hub_query *query, struct error *error)
 {
     const char *lifetime = json_get_name(query->message, "for");
-    struct scope scope = {
+    struct history_scope scope = {
         .run = text_equal(lifetime, "run") ? json_get_int(query->message, "run") : 0,
         .every_project = text_equal(lifetime, "always"),
     };
-    AUTO_DESK struct desk desk = { 0 };
+    AUTO_RULE_MANAGER struct rule_manager manager = { 0 };
     AUTO_STRINGS struct string_list lines = { 0 };
     AUTO_JSON struct json_object *replay = NULL;
     json_get_strings(query->message, "lines", &lines);
-    int result = open_desk(query, &desk, error);
+    int result = open_rules(query, &manager, error);
     if (result == 0)
-        result = history_replay(&desk, &scope, &lines, &replay, error);
+        result = rule_history_replay(&manager, &scope, &lines, &replay, error);
     if (result < 0)
         return result;
     json_set_int(query->reply, "questions_saved", json_get_int(replay, "questions_saved"));
     json_set_int(query->reply, "refusals_passed", json_get_int(replay, "now_allowed"));
     json_set_int(query->reply, "work_blocked", json_get_int(replay, "now_blocked"));
-    list_surprises(query, replay, desk.project.home);
+    list_examples(query, replay, manager.project.home);
     return 0;
 }
 
-static int read_request(const struct query *query, const struct desk *desk, int *kind,
-                        struct string_list *target, struct error *error)
+static int read_request(const struct hub_query *query, const struct rule_manager *manager,
+                        int *kind, struct string_list *target, struct error *error)
 {
     AUTO_FREE char *text = json_get_text(query->message, "request");
     AUTO_TOKENS struct tokens tokens;
@@ -140,22 +143,22 @@ static int read_request(const struct query *query, const struct desk *desk, int 
     for (size_t i = 1; i < tokens.count; i++) {
         const char *word = tokens.items[i].text;
         bool relative = (*kind == KIND_READ || *kind == KIND_WRITE) && !strchr("/~", *word);
-        string_list_give(target,
-                         relative ? path_join(desk->project.workspace, word) : string_copy(word));
+        string_list_give(target, relative ? path_join(manager->project.workspace, word)
+                                          : string_copy(word));
     }
     return 0;
 }
 
-int query_explain(const struct query *query, struct error *error)
+int query_explain(const struct hub_query *query, struct error *error)
 {
-    AUTO_DESK struct desk desk = { 0 };
+    AUTO_RULE_MANAGER struct rule_manager manager = { 0 };
     AUTO_STRINGS struct string_list target = { 0 };
     AUTO_JSON struct json_object *answer = NULL;
-    int kind = -1, result = open_desk(query, &desk, error);
+    int kind = -1, result = open_rules(query, &manager, error);
     if (result == 0)
-        result = read_request(query, &desk, &kind, &target, error);
+        result = read_request(query, &manager, &kind, &target, error);
     if (result == 0)
-        result = desk_explain(&desk, (enum kind)kind, &target, &answer, error);
+        result = manage_rules_explain(&manager, (enum kind)kind, &target, &answer, error);
     if (result < 0)
         return result;
     AUTO_BUFFER struct buffer text = { 0 };

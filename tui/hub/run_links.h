@@ -5,13 +5,13 @@
 #include "tui/hub/hub.h"
 
 /* Joins the runs that are live, and from then on each that starts. */
-void feed_start(struct hub *hub);
+void run_links_start(struct hub *hub);
 
 /* Passes a message on to the run that its `to` names. */
-int feed_forward(struct hub *hub, struct json_object *message, struct error *error);
+int run_links_forward(struct hub *hub, struct json_object *message, struct error *error);
 
 /* Has every run but that one (0: every run) read the saved rules again. */
-void feed_reload(struct hub *hub, int64_t except);
+void run_links_reload(struct hub *hub, int64_t except);
 
 /* Writes what is queued, and reads on only if the hub is not congested. */
-void feed_flush_all(struct hub *hub);
+void run_links_flush_all(struct hub *hub);

@@ -1,5 +1,5 @@
-/* console.h - the person's own terminal, on standard input and output, while it shows a run. A
- * zeroed struct is the terminal as it was found. */
+/* console.h - the user's terminal, on standard input and output, while it shows a run: raw mode,
+ * output, and the count of waiting requests in its title. Zero the struct to start. */
 #pragma once
 
 #include "share/base/buffer.h"
@@ -12,7 +12,7 @@ struct console {
     struct termios modes; /* as found */
     bool raw;
     bool gone;
-    bool mid_sequence; /* the run's output has stopped where nothing can be put in */
+    bool mid_sequence; /* the run's output paused inside an escape sequence, so insert nothing */
 
     size_t announced;    /* the count in the title */
     bool retitled;       /* the run has replaced that title */

@@ -60,6 +60,7 @@ static void take_text(struct keys *keys, const struct token *token)
     keys->typed = true;
 }
 
+/* Whether the terminal sent this by itself: a reply to a query, or a mouse or focus event. */
 static bool is_report(const struct token *token)
 {
     return token->type == TOKEN_STRING ||

@@ -19,7 +19,8 @@ struct keys {
 
 void keys_feed(struct keys *keys, const char *bytes, size_t size);
 
-/* The start of a sequence is held, which may be a key such as Esc. keys_flush says that it was. */
+/* An incomplete sequence is held back, since it may be a lone Esc key. After a timeout, keys_flush
+ * passes it on as it is. */
 bool keys_are_held(const struct keys *keys);
 void keys_flush(struct keys *keys);
 

@@ -8,9 +8,9 @@ void lookout_connect(struct lookout *lookout, int64_t run)
     if (lookout->socket >= 0)
         return;
     struct error ignored;
-    lookout->socket = control_connect(run, &ignored);
-    AUTO_JSON struct json_object *watch = control_message("watch");
-    if (lookout->socket < 0 || control_send(lookout->socket, watch, &ignored) < 0)
+    lookout->socket = control_client_connect(run, &ignored);
+    AUTO_JSON struct json_object *watch = control_client_message("watch");
+    if (lookout->socket < 0 || control_client_send(lookout->socket, watch, &ignored) < 0)
         lookout_close(lookout);
 }
 

@@ -1,7 +1,7 @@
 #include "tui/terminal/start_supervisor.h"
 
-#include "tui/cli/subcommand.h"
 #include "tui/terminal/console.h"
+#include "tui/terminal/exit_status.h"
 #include "tui/terminal/viewer.h"
 
 #include <fcntl.h>
@@ -12,7 +12,7 @@
 enum { DETACHED_ROWS = 40, DETACHED_COLUMNS = 120 };
 
 /* The caller's callbacks, around which a forked supervisor puts its own. */
-struct handover {
+struct wrapped_callbacks {
     struct run_options original;
     int parent;
 };
@@ -26,32 +26,33 @@ static int supervise(const struct run_options *options, struct error *error)
     _exit(status);
 }
 
+/* Lets go of the user's terminal, and sends the run's id to the parent. */
 static void on_started(int64_t run, void *data)
 {
-    struct handover *handover = data;
-    if (handover->original.started)
-        handover->original.started(run, handover->original.data);
+    struct wrapped_callbacks *callbacks = data;
+    if (callbacks->original.started)
+        callbacks->original.started(run, callbacks->original.data);
     fflush(NULL);
     AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(null, fd);
-    send(handover->parent, &run, sizeof run, MSG_NOSIGNAL);
-    fd_close(&handover->parent);
+    send(callbacks->parent, &run, sizeof run, MSG_NOSIGNAL);
+    fd_close(&callbacks->parent);
 }
 
 static char *on_ended(void *data)
 {
-    struct handover *handover = data;
-    return handover->original.ended ? handover->original.ended(handover->original.data) : NULL;
+    struct wrapped_callbacks *callbacks = data;
+    return callbacks->original.ended ? callbacks->original.ended(callbacks->original.data) : NULL;
 }
 
-static int supervise_apart(const struct run_options *options, int parent, struct error *error)
+static int supervise_in_child(const struct run_options *options, int parent, struct error *error)
 {
-    struct handover handover = { .original = *options, .parent = parent };
+    struct wrapped_callbacks callbacks = { .original = *options, .parent = parent };
     struct run_options wrapped = *options;
     wrapped.started = on_started;
     wrapped.ended = on_ended;
-    wrapped.data = &handover;
+    wrapped.data = &callbacks;
     setsid();
     return supervise(&wrapped, error);
 }
@@ -84,18 +85,19 @@ static int report_failed_start(pid_t supervisor)
     return WIFEXITED(status) && WEXITSTATUS(status) ? WEXITSTATUS(status) : EXIT_RUN_FAILURE;
 }
 
-static int follow(pid_t supervisor, int news, int socket, struct error *error)
+/* In the parent: waits for the run to start, then shows it, or prints its id if it is detached. */
+static int follow(pid_t supervisor, int started, int socket, struct error *error)
 {
-    struct viewing viewing = { .socket = socket, .owner = true };
-    if (TEMP_FAILURE_RETRY(read(news, &viewing.run, sizeof viewing.run)) != sizeof viewing.run)
+    struct viewer_session session = { .socket = socket, .owner = true };
+    if (TEMP_FAILURE_RETRY(read(started, &session.run, sizeof session.run)) != sizeof session.run)
         return report_failed_start(supervisor);
     if (socket < 0) {
-        printf("%" PRId64 "\n", viewing.run);
+        printf("%" PRId64 "\n", session.run);
         return 0;
     }
-    int status = viewer_run(&viewing, error);
+    int status = viewer_run(&session, error);
     /* The run's record is whole once the supervisor has exited. */
-    if (viewing.ended)
+    if (session.ended)
         wait_for(supervisor);
     if (status < 0)
         error_print(error);
@@ -112,14 +114,15 @@ static int make_pair(int *ours, int *theirs)
     return 0;
 }
 
-int launch_run(struct run_options *options, bool detach, struct error *error)
+int start_supervisor(struct run_options *options, bool detach, struct error *error)
 {
     options->viewer = -1;
     if (!detach && !(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)))
         return supervise(options, error);
 
-    AUTO_FD int news = -1, their_news = -1, socket = -1, their_socket = -1;
-    if (make_pair(&news, &their_news) < 0 || (!detach && make_pair(&socket, &their_socket) < 0))
+    AUTO_FD int started = -1, their_started = -1, socket = -1, their_socket = -1;
+    if (make_pair(&started, &their_started) < 0 ||
+        (!detach && make_pair(&socket, &their_socket) < 0))
         return error_errno(error, errno, "cannot make a socket for the supervisor");
     fflush(NULL);
     pid_t supervisor = fork();
@@ -128,13 +131,13 @@ int launch_run(struct run_options *options, bool detach, struct error *error)
     if (supervisor == 0) {
         struct termios modes;
         struct run_options own = *options;
-        fd_close(&news);
+        fd_close(&started);
         fd_close(&socket);
         describe_terminal(&own, detach, &modes);
         own.viewer = fd_take(&their_socket);
-        return supervise_apart(&own, fd_take(&their_news), error);
+        return supervise_in_child(&own, fd_take(&their_started), error);
     }
-    fd_close(&their_news);
+    fd_close(&their_started);
     fd_close(&their_socket);
-    return follow(supervisor, news, socket, error);
+    return follow(supervisor, started, socket, error);
 }

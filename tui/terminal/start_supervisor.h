@@ -3,9 +3,9 @@
 
 #include "supervisor/run.h"
 
-/* Starts the run, and sees to the terminal fields of its options. On a terminal, or with detach,
- * the supervisor is a child in a session of its own; otherwise it is this process.
+/* Starts the run, filling in the terminal fields of its options. On a terminal, or with detach, the
+ * supervisor is a child in a session of its own; otherwise it is this process.
  *
- * Returns the status to exit with. The supervisor returns only if the run could not start, with
- * -errno; otherwise it exits. Call it before any thread exists. */
-int launch_run(struct run_options *options, bool detach, struct error *error);
+ * Returns the status to exit with. In the supervisor it returns only if the run could not start,
+ * with -errno. Call it before any thread exists. */
+int start_supervisor(struct run_options *options, bool detach, struct error *error);

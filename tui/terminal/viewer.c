@@ -6,6 +6,7 @@
 #include "supervisor/terminal/viewer_protocol.h"
 #include "tui/dashboard/dashboard.h"
 #include "tui/terminal/console.h"
+#include "tui/terminal/exit_status.h"
 #include "tui/terminal/keys.h"
 #include "tui/terminal/queue_watch.h"
 
@@ -18,38 +19,38 @@
 
 enum {
     ESCAPE_MS = 10,      /* for the rest of a key's sequence */
-    SETTLE_MS = 30,      /* for the terminal's last answers to the run's queries */
+    DRAIN_MS = 30,       /* for the terminal's last answers to the run's queries */
     QUIET_MS = 1000,     /* before the queue opens by itself */
     MID_LINE_MS = 4000,  /* the same, for a person who may be thinking of the next word */
     BACKGROUND_MS = 200, /* no signal tells a running job that it is in the foreground */
-    EXIT_SIGNALLED = 128,
+
 };
 
-enum errand { ERRAND_NONE, ERRAND_DASHBOARD, ERRAND_QUEUE, ERRAND_DETACH };
+enum viewer_action { ACTION_NONE, ACTION_DASHBOARD, ACTION_QUEUE, ACTION_DETACH };
 
-enum outcome { GOING_ON, RUN_ENDED, DETACHED, SUPERVISOR_GONE };
+enum viewer_outcome { STILL_VIEWING, RUN_ENDED, DETACHED, SUPERVISOR_GONE };
 
 struct viewer {
-    struct viewing *viewing;
+    struct viewer_session *session;
     struct console console;
     struct keys keys;
     struct lookout lookout;
     struct buffer received;
     int signals;
-    enum errand errand; /* to do once the run has left the terminal */
+    enum viewer_action action; /* to do once the supervisor has sent FRAME_HIDDEN */
     int64_t typed_ms;
     int64_t input_ms;
     bool rung; /* for the requests that wait now */
 
-    enum outcome outcome;
+    enum viewer_outcome outcome;
     int status;
     char *message;
 };
 
-static void tell(struct viewer *viewer, enum frame_type type, const void *bytes, size_t size)
+static void send_frame(struct viewer *viewer, enum frame_type type, const void *bytes, size_t size)
 {
     AUTO_BUFFER struct buffer out = { 0 };
-    int socket = viewer->viewing->socket;
+    int socket = viewer->session->socket;
     frame_add(&out, type, bytes, size);
     while (frame_send(socket, &out) == 0 && out.length)
         poll(&(struct pollfd){ .fd = socket, .events = POLLOUT }, 1, -1);
@@ -59,35 +60,36 @@ static void take_terminal(struct viewer *viewer, enum frame_type type)
 {
     struct winsize size = console_size();
     console_take(&viewer->console);
-    tell(viewer, type, &size, sizeof size);
+    send_frame(viewer, type, &size, sizeof size);
 }
 
 static void show(struct viewer *viewer)
 {
-    viewer->errand = ERRAND_NONE;
+    viewer->action = ACTION_NONE;
     take_terminal(viewer, FRAME_SHOW);
-    lookout_connect(&viewer->lookout, viewer->viewing->run);
+    lookout_connect(&viewer->lookout, viewer->session->run);
 }
 
-static void start_errand(struct viewer *viewer, enum errand errand)
+/* Asks the supervisor to stop drawing. The action is done when it confirms with FRAME_HIDDEN. */
+static void start_action(struct viewer *viewer, enum viewer_action action)
 {
-    if (viewer->errand)
+    if (viewer->action)
         return;
-    viewer->errand = errand;
-    if (errand == ERRAND_DETACH)
-        tell(viewer, FRAME_DETACH, NULL, 0);
-    tell(viewer, FRAME_HIDE, NULL, 0);
+    viewer->action = action;
+    if (action == ACTION_DETACH)
+        send_frame(viewer, FRAME_DETACH, NULL, 0);
+    send_frame(viewer, FRAME_HIDE, NULL, 0);
 }
 
 static void pass_keys(struct viewer *viewer)
 {
     struct keys *keys = &viewer->keys;
     if (keys->input.length)
-        tell(viewer, FRAME_INPUT, keys->input.data, keys->input.length);
+        send_frame(viewer, FRAME_INPUT, keys->input.data, keys->input.length);
     if (keys->typed)
         viewer->typed_ms = clock_steady_ms();
     if (keys->hotkey)
-        start_errand(viewer, keys->hotkey == HOTKEY_DETACH ? ERRAND_DETACH : ERRAND_DASHBOARD);
+        start_action(viewer, keys->hotkey == HOTKEY_DETACH ? ACTION_DETACH : ACTION_DASHBOARD);
     buffer_release(&keys->input);
     keys->typed = false;
     keys->hotkey = HOTKEY_NONE;
@@ -105,15 +107,15 @@ static void read_keys(struct viewer *viewer)
     pass_keys(viewer);
 }
 
-/* Gives the run what is still on its way to it, so that the dashboard reads none of that as keys.
- * Returns false if a person typed meanwhile. */
-static bool settle(struct viewer *viewer)
+/* Passes the run any input that is still arriving, such as the terminal's replies to its queries,
+ * so that the dashboard does not read that as keys. Returns false if the user typed meanwhile. */
+static bool drain_input(struct viewer *viewer)
 {
     int64_t typed_ms = viewer->typed_ms;
     int64_t deadline_ms = clock_steady_ms() + QUIET_MS;
     struct pollfd input = { .fd = STDIN_FILENO, .events = POLLIN };
     while (!viewer->console.gone && clock_steady_ms() < deadline_ms &&
-           poll(&input, 1, SETTLE_MS) > 0)
+           poll(&input, 1, DRAIN_MS) > 0)
         read_keys(viewer);
     keys_flush(&viewer->keys);
     pass_keys(viewer);
@@ -135,10 +137,10 @@ static void visit_dashboard(struct viewer *viewer, bool until_empty)
     /* While the viewer is hidden, all that the supervisor sends is the run's end. */
     AUTO_FD int leave = epoll_create1(EPOLL_CLOEXEC);
     struct epoll_event readable = { .events = EPOLLIN };
-    epoll_ctl(leave, EPOLL_CTL_ADD, viewer->viewing->socket, &readable);
+    epoll_ctl(leave, EPOLL_CTL_ADD, viewer->session->socket, &readable);
     epoll_ctl(leave, EPOLL_CTL_ADD, viewer->signals, &readable);
     const struct dashboard_options options = {
-        .run = viewer->viewing->run,
+        .run = viewer->session->run,
         .until_empty = until_empty,
         .leave_fd = leave,
     };
@@ -153,28 +155,28 @@ static void visit_dashboard(struct viewer *viewer, bool until_empty)
     }
     mask_job_signals(SIG_BLOCK);
 
-    /* What a person has seen and left waiting does not open the queue again. */
+    /* Requests that the user has seen and left waiting do not open the queue again. */
     lookout_read(lookout);
     lookout->arrived = until_empty && lookout->emptied;
     viewer->rung = !lookout->arrived;
     viewer->typed_ms = clock_steady_ms();
 }
 
-static void do_errand(struct viewer *viewer, bool more_frames)
+static void do_action(struct viewer *viewer, bool more_frames)
 {
-    if (viewer->errand == ERRAND_DETACH) {
+    if (viewer->action == ACTION_DETACH) {
         viewer->outcome = DETACHED;
         return;
     }
-    bool quiet = settle(viewer);
+    bool quiet = drain_input(viewer);
     lookout_read(&viewer->lookout);
-    bool wanted = viewer->errand == ERRAND_DASHBOARD || (quiet && viewer->lookout.waiting.count);
+    bool wanted = viewer->action == ACTION_DASHBOARD || (quiet && viewer->lookout.waiting.count);
     if (wanted && !more_frames)
-        visit_dashboard(viewer, viewer->errand == ERRAND_QUEUE);
+        visit_dashboard(viewer, viewer->action == ACTION_QUEUE);
     show(viewer);
 }
 
-/* The whole group, as the terminal's own Ctrl-Z would: a script or make may have started this. */
+/* Stops the whole process group, as Ctrl-Z would, since a script or make may have started this. */
 static void suspend(struct viewer *viewer)
 {
     console_give_back(&viewer->console);
@@ -191,9 +193,9 @@ static void take_frame(struct viewer *viewer, const struct frame *frame, bool mo
         viewer->console.mid_sequence = frame->type == FRAME_OUTPUT_OPEN;
     } else if (frame->type == FRAME_TITLE) {
         console_note_title(&viewer->console, frame->bytes, frame->size);
-    } else if (frame->type == FRAME_HIDDEN && viewer->errand) {
-        do_errand(viewer, more_frames);
-    } else if (frame->type == FRAME_STOPPED && viewer->errand != ERRAND_DETACH) {
+    } else if (frame->type == FRAME_HIDDEN && viewer->action) {
+        do_action(viewer, more_frames);
+    } else if (frame->type == FRAME_STOPPED && viewer->action != ACTION_DETACH) {
         suspend(viewer);
     } else if (frame->type == FRAME_END && frame->size) {
         viewer->status = (unsigned char)frame->bytes[0];
@@ -205,7 +207,7 @@ static void take_frame(struct viewer *viewer, const struct frame *frame, bool mo
 static void read_frames(struct viewer *viewer)
 {
     struct buffer *received = &viewer->received;
-    int result = frame_receive(viewer->viewing->socket, received);
+    int result = frame_receive(viewer->session->socket, received);
     size_t offset = 0;
     for (struct frame frame; !viewer->outcome && frame_next(received, &offset, &frame);)
         take_frame(viewer, &frame, offset < received->length);
@@ -221,24 +223,26 @@ static void read_signal(struct viewer *viewer)
     if (read(viewer->signals, &info, sizeof info) != sizeof info)
         return;
     unsigned char signal = info.ssi_signo;
-    /* A raw terminal raises none of these, so such a one was typed at the dashboard. */
+    /* A raw terminal generates neither signal, so this was typed while the dashboard had the
+     * terminal, and is not for the run. */
     if ((signal == SIGINT || signal == SIGQUIT) && info.ssi_code == SI_KERNEL)
         return;
     if (signal == SIGWINCH || signal == SIGCONT) {
         take_terminal(viewer, FRAME_SIZE);
-    } else if (viewer->viewing->owner || signal == SIGTSTP) {
-        tell(viewer, FRAME_SIGNAL, &signal, 1);
+    } else if (viewer->session->owner || signal == SIGTSTP) {
+        send_frame(viewer, FRAME_SIGNAL, &signal, 1);
     } else {
         viewer->status = EXIT_SIGNALLED + signal;
-        start_errand(viewer, ERRAND_DETACH);
+        start_action(viewer, ACTION_DETACH);
     }
 }
 
-/* Does what time has made due. Returns the milliseconds until more is, or -1. */
-static int attend(struct viewer *viewer)
+/* Updates the title, times out a held Esc, and opens the queue once the user has paused typing.
+ * Returns the timeout for poll in milliseconds, or -1. */
+static int handle_timers(struct viewer *viewer)
 {
     struct lookout *lookout = &viewer->lookout;
-    if (viewer->errand)
+    if (viewer->action)
         return -1;
     if (!viewer->console.raw)
         console_take(&viewer->console);
@@ -252,25 +256,26 @@ static int attend(struct viewer *viewer)
         keys_flush(&viewer->keys);
         pass_keys(viewer);
     }
-    if (!lookout->waiting.count || !lookout->arrived || lookout->dashboards ||
-        viewer->console.mid_sequence)
+    bool has_new_requests = lookout->waiting.count && lookout->arrived;
+    bool shown_elsewhere = lookout->dashboards != 0;
+    if (!has_new_requests || shown_elsewhere || viewer->console.mid_sequence)
         return -1;
     int64_t quiet_ms = viewer->keys.mid_line ? MID_LINE_MS : QUIET_MS;
     int64_t left_ms = viewer->typed_ms + quiet_ms - clock_steady_ms();
     if (left_ms > 0)
         return (int)left_ms;
-    start_errand(viewer, ERRAND_QUEUE);
+    start_action(viewer, ACTION_QUEUE);
     return -1;
 }
 
 static void step(struct viewer *viewer)
 {
-    int timeout_ms = attend(viewer);
+    int timeout_ms = handle_timers(viewer);
     struct pollfd fds[] = {
-        { .fd = viewer->console.raw && !viewer->errand ? STDIN_FILENO : -1, .events = POLLIN },
+        { .fd = viewer->console.raw && !viewer->action ? STDIN_FILENO : -1, .events = POLLIN },
         { .fd = viewer->signals, .events = POLLIN },
         { .fd = viewer->lookout.socket, .events = POLLIN },
-        { .fd = viewer->viewing->socket, .events = POLLIN },
+        { .fd = viewer->session->socket, .events = POLLIN },
     };
     if (viewer->console.gone || poll(fds, COUNT_OF(fds), timeout_ms) <= 0)
         return;
@@ -284,9 +289,9 @@ static void step(struct viewer *viewer)
         read_frames(viewer);
 }
 
-static int conclude(struct viewer *viewer, struct error *error)
+static int finish(struct viewer *viewer, struct error *error)
 {
-    int64_t run = viewer->viewing->run;
+    int64_t run = viewer->session->run;
     if (viewer->outcome == SUPERVISOR_GONE) {
         AUTO_BUFFER struct buffer reset = { 0 };
         modes_add_reset(&reset);
@@ -294,7 +299,7 @@ static int conclude(struct viewer *viewer, struct error *error)
         viewer->console.mid_sequence = false;
     }
     console_give_back(&viewer->console);
-    viewer->viewing->ended = viewer->outcome == RUN_ENDED || viewer->outcome == SUPERVISOR_GONE;
+    viewer->session->ended = viewer->outcome == RUN_ENDED || viewer->outcome == SUPERVISOR_GONE;
     if (viewer->outcome == SUPERVISOR_GONE)
         return error_message(error, EPIPE, "the supervisor of run %" PRId64 " has died", run);
     if (viewer->outcome == DETACHED) {
@@ -319,23 +324,23 @@ static int catch_signals(void)
     return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-int viewer_run(struct viewing *viewing, struct error *error)
+int viewer_run(struct viewer_session *session, struct error *error)
 {
     AUTO_FD int signals = catch_signals();
     if (signals < 0)
         return error_errno(error, errno, "cannot watch for signals");
     struct viewer viewer = {
-        .viewing = viewing,
+        .session = session,
         .signals = signals,
         .lookout.socket = -1,
         .typed_ms = clock_steady_ms(),
     };
-    frame_prepare(viewing->socket);
-    take_terminal(&viewer, viewing->owner ? FRAME_SIZE : FRAME_SHOW);
-    lookout_connect(&viewer.lookout, viewing->run);
+    frame_prepare(session->socket);
+    take_terminal(&viewer, session->owner ? FRAME_SIZE : FRAME_SHOW);
+    lookout_connect(&viewer.lookout, session->run);
     while (!viewer.outcome && !viewer.console.gone)
         step(&viewer);
-    int status = conclude(&viewer, error);
+    int status = finish(&viewer, error);
     lookout_close(&viewer.lookout);
     keys_release(&viewer.keys);
     buffer_release(&viewer.received);

@@ -7,16 +7,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct viewing {
+struct viewer_session {
     int64_t run;
     int socket; /* carries frames; the caller closes it */
 
-    /* This process started the run: its signals are the command's, and the run ends with it. Any
-     * other viewer detaches on a signal or a hang-up. */
+    /* This process started the run, so it forwards signals to the command, and the run ends with
+     * it. Any other viewer detaches on a signal or a hang-up. */
     bool owner;
 
     bool ended; /* set if the run is over, rather than left behind */
 };
 
 /* Returns the status to exit with: the command's, or 0 on detaching. */
-int viewer_run(struct viewing *viewing, struct error *error);
+int viewer_run(struct viewer_session *session, struct error *error);

@@ -3,9 +3,8 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "tui/cli/commands/live_runs.h"
-#include "tui/cli/commands/waiting.h"
 #include "tui/client/control_client.h"
+#include "tui/client/live_runs.h"
 #include "tui/client/missed_requests.h"
 
 #include <inttypes.h>
@@ -26,8 +25,8 @@ struct answering {
     bool failed;
 };
 
-/* Returns whether the id was still to be dealt with. */
-static bool cross_off(struct answering *answering, int64_t id)
+/* Marks the id as handled. Returns false if it was not asked for, or is handled already. */
+static bool mark_handled(struct answering *answering, int64_t id)
 {
     bool found = false;
     for (size_t i = 0; i < answering->count; i++) {
@@ -61,7 +60,7 @@ static void answer_in_run(struct answering *answering, int64_t run, struct json_
     AUTO_JSON struct json_object *reply = NULL;
     struct error error;
     json_object_object_add(answering->message, "ids", ids);
-    if (control_ask(run, answering->message, &reply, &error) < 0) {
+    if (control_client_ask(run, answering->message, &reply, &error) < 0) {
         error_print(&error);
         answering->failed = true;
     }
@@ -73,22 +72,23 @@ static void answer_in_run(struct answering *answering, int64_t run, struct json_
         report_stale(answering, json_object_get_int64(json_object_array_get_idx(stale, i)));
 }
 
-/* Each run gets its own ids alone, so that none is left for a stopped run to act on later. */
+/* Sends one message to each run that holds some of the ids. A run is sent only its own, so that a
+ * stopped supervisor cannot act on the others when it continues. */
 static int answer_waiting(struct answering *answering, struct error *error)
 {
     AUTO_JSON struct json_object *requests = NULL;
-    int result = waiting_list(&(struct waiting_filter){ .kind = -1 }, false, &requests, error);
+    int result = live_runs_waiting(&(struct waiting_filter){ .kind = -1 }, false, &requests, error);
     size_t count = result < 0 ? 0 : json_object_array_length(requests);
     for (size_t first = 0; first < count; first++) {
         struct json_object *leader = json_object_array_get_idx(requests, first);
         int64_t run = json_get_int(leader, "run");
-        if (!cross_off(answering, json_get_int(leader, "id")))
+        if (!mark_handled(answering, json_get_int(leader, "id")))
             continue;
         struct json_object *ids = json_object_new_array();
         for (size_t i = first; i < count; i++) {
             struct json_object *request = json_object_array_get_idx(requests, i);
             int64_t id = json_get_int(request, "id");
-            if (i == first || (json_get_int(request, "run") == run && cross_off(answering, id)))
+            if (i == first || (json_get_int(request, "run") == run && mark_handled(answering, id)))
                 json_object_array_add(ids, json_object_new_int64(id));
         }
         answer_in_run(answering, run, ids);
@@ -96,16 +96,18 @@ static int answer_waiting(struct answering *answering, struct error *error)
     return result;
 }
 
+/* The remaining ids are not waiting, but may have timed out. For those, only a rule can be
+ * saved. */
 static void answer_missed(struct answering *answering, enum verdict verdict, const char *pattern,
                           struct saved_rule rule)
 {
     for (size_t i = 0; i < answering->count; i++) {
         int64_t id = answering->ids[i];
-        if (!id || !cross_off(answering, id))
+        if (!id || !mark_handled(answering, id))
             continue;
         AUTO_JSON struct json_object *saved = NULL;
         struct error error;
-        int result = missed_answer(id, verdict, pattern, rule, &saved, &error);
+        int result = missed_requests_answer(id, verdict, pattern, rule, &saved, &error);
         if (result == 0)
             report_rule(answering, saved);
         else if (result == -ESTALE)
@@ -135,7 +137,7 @@ int answering_run(const struct arguments *arguments, enum verdict verdict, struc
                                     "%s is no request id; 'gatehouse pending' lists them", text);
     }
 
-    AUTO_JSON struct json_object *message = live_message("answer");
+    AUTO_JSON struct json_object *message = live_runs_message("answer");
     json_set_text(message, "verdict", verdict_name(verdict));
     json_set_text(message, "for", lifetime_text);
     json_set_text(message, "pattern", arguments_value(arguments, "pattern"));
@@ -148,13 +150,13 @@ int answering_run(const struct arguments *arguments, enum verdict verdict, struc
     int result = answer_waiting(&answering, error);
     if (result < 0)
         return result;
-    AUTO_FREE char *who = control_who();
+    AUTO_FREE char *who = control_client_who();
     struct saved_rule rule = { .lifetime = lifetime,
                                .expires_ms = duration_ms ? clock_wall_ms() + duration_ms : 0,
                                .reason = arguments_value(arguments, "reason"),
                                .who = who };
     answer_missed(&answering, verdict, arguments_value(arguments, "pattern"), rule);
     if (answering.saved)
-        control_reload_all();
+        control_client_reload_all();
     return answering.failed ? EXIT_FAILURE : 0;
 }

@@ -1,8 +1,8 @@
-/* answering.h - `allow` and `deny`, which differ only in their verdict. */
+/* answering.h - the body of `allow` and `deny`, which differ only in their verdict. */
 #pragma once
 
 #include "policies/request.h"
-#include "tui/cli/subcommand.h"
+#include "tui/cli/options/subcommand.h"
 
 extern const struct option_spec answering_options[];
 

@@ -13,7 +13,7 @@ const struct subcommand cmd_allow = {
                "or one start of a command. A rule takes the suggestion in `pending --json`.",
     .group = GROUP_ANSWERS,
     .options = answering_options,
-    .least_operands = 1,
-    .most_operands = ANY_NUMBER,
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
     .run = allow,
 };

@@ -1,24 +1,25 @@
-#include "tui/cli/commands/live_runs.h"
+#include "tui/cli/options/subcommand.h"
 #include "tui/client/control_client.h"
+#include "tui/client/live_runs.h"
 #include "tui/terminal/viewer.h"
 
 static int attach(const struct arguments *arguments, struct error *error)
 {
-    struct viewing viewing = { 0 };
-    int result = live_find(arguments->operands.items[0], &viewing.run, error);
+    struct viewer_session session = { 0 };
+    int result = live_runs_find(arguments->operands.items[0], &session.run, error);
     if (result < 0)
         return result;
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return error_message(error, ENOTTY, "attach needs a terminal as standard input and output");
-    AUTO_FD int socket = control_connect(viewing.run, error);
+    AUTO_FD int socket = control_client_connect(session.run, error);
     if (socket < 0)
         return socket;
-    AUTO_JSON struct json_object *message = live_message("attach");
-    result = control_call(socket, message, NULL, error);
+    AUTO_JSON struct json_object *message = live_runs_message("attach");
+    result = control_client_call(socket, message, NULL, error);
     if (result < 0)
         return result;
-    viewing.socket = socket;
-    return viewer_run(&viewing, error);
+    session.socket = socket;
+    return viewer_run(&session, error);
 }
 
 const struct subcommand cmd_attach = {
@@ -28,7 +29,7 @@ const struct subcommand cmd_attach = {
     .details = "Ctrl-] goes to the dashboard and back. Ctrl-^ detaches, as does closing the\n"
                "terminal; the run goes on. If the run ends first, this exits with its status.",
     .group = GROUP_RUNS,
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .run = attach,
 };

@@ -1,7 +1,7 @@
 #include "audit/undo/undo.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "tui/cli/commands/undo_options.h"
+#include "tui/cli/options/history_options.h"
 #include "tui/client/control_client.h"
 
 #include <inttypes.h>
@@ -34,10 +34,10 @@ static int list(const struct audit_run *run, bool json, struct error *error)
 
 static int take(const struct audit_run *run, const char *name, bool json, struct error *error)
 {
-    AUTO_JSON struct json_object *message = control_message("checkpoint");
+    AUTO_JSON struct json_object *message = control_client_message("checkpoint");
     AUTO_JSON struct json_object *reply = NULL;
     json_set_text(message, "name", name);
-    int result = control_ask(run->id, message, &reply, error);
+    int result = control_client_ask(run->id, message, &reply, error);
     if (result == -ENOENT)
         return error_message(error, result,
                              "run %" PRId64 " has ended, so it can take no checkpoint", run->id);
@@ -57,14 +57,14 @@ static int take(const struct audit_run *run, const char *name, bool json, struct
 
 static int run(const struct arguments *arguments, struct error *error)
 {
-    AUTO_CHANGE_OPERANDS struct change_operands operands = { 0 };
+    AUTO_RUN_OPERANDS struct run_operands operands = { 0 };
     const char *name = arguments->operands.items[1];
     bool json = arguments_flag(arguments, "json"), listing = arguments_flag(arguments, "list");
     if (name && listing)
         return arguments_refuse(arguments, "--list takes no name");
     if (name && !point_name_is_free(name))
         return arguments_refuse(arguments, "'%s' would mean something else to `undo --to`", name);
-    int result = change_operands_read(arguments, 0, &operands, error);
+    int result = run_operands_read(arguments, 0, &operands, error);
     if (result < 0)
         return result;
     return listing ? list(operands.run, json, error) : take(operands.run, name, json, error);
@@ -81,7 +81,7 @@ const struct subcommand cmd_checkpoint = {
             { "json", NULL, "one JSON object a line", 0 },
             { 0 },
         },
-    .least_operands = 1,
-    .most_operands = 2,
+    .min_operands = 1,
+    .max_operands = 2,
     .run = run,
 };

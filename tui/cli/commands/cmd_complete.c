@@ -7,8 +7,8 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/xdg_dirs.h"
-#include "tui/cli/commands/live_runs.h"
-#include "tui/cli/commands/waiting.h"
+#include "tui/cli/options/subcommand.h"
+#include "tui/client/live_runs.h"
 
 #include <inttypes.h>
 
@@ -41,7 +41,7 @@ static int offer_recorded_run(const struct audit_run *run, void *completion)
 static void offer_runs(struct completion *completion)
 {
     offer(completion, "last", "the newest run");
-    AUTO_JSON struct json_object *runs = live_runs(true);
+    AUTO_JSON struct json_object *runs = live_runs_list(true);
     for (size_t i = 0; runs && i < json_object_array_length(runs); i++) {
         struct json_object *run = json_object_array_get_idx(runs, i);
         AUTO_FREE char *id = string_format("%" PRId64, json_get_int(run, "id"));
@@ -61,7 +61,7 @@ static void offer_requests(struct completion *completion)
 {
     AUTO_JSON struct json_object *requests = NULL;
     struct error ignored;
-    if (waiting_list(&(struct waiting_filter){ .kind = -1 }, false, &requests, &ignored) < 0)
+    if (live_runs_waiting(&(struct waiting_filter){ .kind = -1 }, false, &requests, &ignored) < 0)
         return;
     for (size_t i = 0; i < json_object_array_length(requests); i++) {
         struct json_object *request = json_object_array_get_idx(requests, i);
@@ -80,8 +80,8 @@ static void offer_profiles(struct completion *completion)
     }
 }
 
-/* From how help names a value or the operands: of "a|b X|RUN" the first word can be a, b or a run.
- */
+/* Derives candidates from the usage text of a value or of the operands. For "a|b X|RUN" they are a,
+ * b and the runs. */
 static void offer_values(struct completion *completion, const char *usage)
 {
     AUTO_FREE char *copy = string_copy(usage);
@@ -114,7 +114,7 @@ static void offer_options(struct completion *completion)
     offer(completion, "--help", "show help");
 }
 
-/* The option that this word is, if the next word is its value. */
+/* The option that this word names, if it takes the next word as its value; otherwise NULL. */
 static const struct option_spec *option_with_value(const struct subcommand *subcommand,
                                                    const char *word)
 {
@@ -133,7 +133,7 @@ static void complete_value(struct completion *completion, const struct option_sp
     offer_files_unless_offered(completion, option->value);
 }
 
-/* Of a subcommand whose help has a line "  ACTION OPERANDS  what it does" for each action. */
+/* Offers files if the subcommand's help has a line "  ACTION FILE..." for this action. */
 static void offer_actions_files(const struct completion *completion, const char *action)
 {
     AUTO_FREE char *line = string_format("  %s FILE", action);
@@ -163,7 +163,7 @@ static void complete_within(struct completion *completion, char *const *before, 
         }
     }
     const char *usage = subcommand->operands;
-    if (completion->start[0] == '-' || !usage || operands >= subcommand->most_operands) {
+    if (completion->start[0] == '-' || !usage || operands >= subcommand->max_operands) {
         offer_options(completion);
     } else if (subcommand->takes_command) {
         puts(":command 1");
@@ -207,7 +207,7 @@ const struct subcommand cmd_complete = {
     .operands = "-- WORD...",
     .summary = "List what the last word can become, for a shell's completion",
     .group = GROUP_HIDDEN,
-    .least_operands = 1,
-    .most_operands = ANY_NUMBER,
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
     .run = complete,
 };

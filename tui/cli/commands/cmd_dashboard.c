@@ -1,4 +1,4 @@
-#include "tui/cli/subcommand.h"
+#include "tui/cli/options/subcommand.h"
 #include "tui/dashboard/dashboard.h"
 
 #include <string.h>

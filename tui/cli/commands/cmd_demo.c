@@ -3,7 +3,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-#include "tui/cli/subcommand.h"
+#include "tui/cli/options/subcommand.h"
 #include "tui/dashboard/dashboard.h"
 #include "tui/doctor/demo_server.h"
 #include "tui/doctor/temp_home.h"
@@ -28,9 +28,9 @@ static int unpack(const char *folder, struct error *error)
     };
     for (size_t i = 0; i < COUNT_OF(users_own); i++)
         unsetenv(users_own[i]);
-    int result = scratch_stand_in(folder, "HOME", "home", error);
+    int result = temp_home_set_variable(folder, "HOME", "home", error);
     if (result == 0)
-        result = scratch_stand_in(folder, "XDG_RUNTIME_DIR", "run", error);
+        result = temp_home_set_variable(folder, "XDG_RUNTIME_DIR", "run", error);
     if (result < 0)
         return result;
     if (chdir(folder) < 0)
@@ -45,7 +45,7 @@ static int run_script(const struct demo *demo, const char *name, const char *fir
                       const char *second, struct error *error)
 {
     const char *const argv[] = { "/bin/sh", name, demo->program, first, second, NULL };
-    int status = scratch_run(argv, NULL, error);
+    int status = temp_home_run(argv, NULL, error);
     return status <= 0 ? status : error_message(error, ECANCELED, "the demo could not go on");
 }
 
@@ -81,7 +81,7 @@ static int answer_by_script(const struct demo *demo, struct error *error)
     return result;
 }
 
-static int play(struct demo *demo, const char *isolation, struct error *error)
+static int run_agents(struct demo *demo, const char *isolation, struct error *error)
 {
     uint16_t port = 0;
     AUTO_FD int listener = demo_server_listen(&port, error);
@@ -101,8 +101,9 @@ static int play(struct demo *demo, const char *isolation, struct error *error)
     return result;
 }
 
-/* The runs are detached, so the demo must live to end them and remove its folder. */
-static int hold_signals(void)
+/* Blocks the signals that would end the demo, and returns a signalfd for them. Its runs are
+ * detached, so it must stay alive to stop them and remove its folder. */
+static int block_signals(void)
 {
     static const int held[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE };
     sigset_t set;
@@ -120,16 +121,16 @@ static int demo(const struct arguments *arguments, struct error *error)
         !text_equal(isolation, "flat"))
         return arguments_refuse(arguments, "--isolation is auto, namespaces or flat, not %s",
                                 isolation);
-    AUTO_FREE char *program = scratch_own_program();
-    AUTO_FD int signals = hold_signals();
-    AUTO_SCRATCH char *folder = NULL;
+    AUTO_FREE char *program = temp_home_own_program();
+    AUTO_FD int signals = block_signals();
+    AUTO_TEMP_HOME char *folder = NULL;
     struct demo state = { .program = program, .signals = signals };
-    int result = scratch_make("demo", &folder, error);
+    int result = temp_home_make("demo", &folder, error);
     if (result == 0)
         result = unpack(folder, error);
     if (result < 0)
         return result;
-    result = play(&state, isolation, error);
+    result = run_agents(&state, isolation, error);
     bool whole = result == 0 && !is_readable(signals);
     struct error ignored;
     int finished =

@@ -12,7 +12,7 @@ const struct subcommand cmd_deny = {
     .details = "The call fails with EACCES. Without --pattern a rule names just that target.",
     .group = GROUP_ANSWERS,
     .options = answering_options,
-    .least_operands = 1,
-    .most_operands = ANY_NUMBER,
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
     .run = deny,
 };

@@ -1,7 +1,7 @@
 #include "audit/undo/diff.h"
 #include "audit/undo/git_files.h"
 #include "share/base/text.h"
-#include "tui/cli/commands/undo_options.h"
+#include "tui/cli/options/history_options.h"
 
 static const char *color_of(const char *line, bool in_hunk)
 {
@@ -25,9 +25,9 @@ static void print_colored(const char *patch)
 
 static int run(const struct arguments *arguments, struct error *error)
 {
-    AUTO_CHANGE_OPERANDS struct change_operands operands = { 0 };
+    AUTO_RUN_OPERANDS struct run_operands operands = { 0 };
     AUTO_DIFF struct diff diff = { 0 };
-    int result = change_operands_read(arguments, ANY_NUMBER, &operands, error);
+    int result = run_operands_read(arguments, ANY_NUMBER, &operands, error);
     if (result < 0)
         return result;
     bool terminal = isatty(STDOUT_FILENO);
@@ -67,7 +67,7 @@ const struct subcommand cmd_diff = {
             { "json", NULL, "the summary as one JSON object a line", 0 },
             { 0 },
         },
-    .least_operands = 1,
-    .most_operands = ANY_NUMBER,
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
     .run = run,
 };

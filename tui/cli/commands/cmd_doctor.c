@@ -1,20 +1,19 @@
 #include "share/base/text.h"
-#include "tui/cli/subcommand.h"
-#include "tui/doctor/kernel_checks.h"
+#include "tui/cli/options/subcommand.h"
+#include "tui/cli/print/print.h"
+#include "tui/doctor/checks.h"
 #include "tui/doctor/reach.h"
-#include "tui/doctor/state_checks.h"
 #include "tui/doctor/temp_home.h"
 
 static int print_apparmor(struct error *error)
 {
-    static const char mark[] = "@PROGRAM@";
-    AUTO_FREE char *program = scratch_own_program();
+    AUTO_FREE char *program = temp_home_own_program();
     if (strpbrk(program, "\"\\*?[]{}^@\n"))
         return error_message(error, EINVAL,
                              "AppArmor would misread %s; install gatehouse elsewhere", program);
-    const char *profile = scratch_embedded("share/packaging/apparmor");
-    const char *place = strstr(profile, mark);
-    printf("%.*s%s%s", (int)(place - profile), profile, program, place + strlen(mark));
+    const char *rest = print_template_until("share/packaging/apparmor", "@PROGRAM@");
+    printf("%s%s", program, rest);
+
     return 0;
 }
 
@@ -41,20 +40,20 @@ static int doctor(const struct arguments *arguments, struct error *error)
     if (arguments_flag(arguments, "profile") || arguments_flag(arguments, "rule") ||
         arguments_flag(arguments, "isolation"))
         return arguments_refuse(arguments, "--profile, --rule and --isolation go with --reach");
-    struct findings findings = { .json = arguments_flag(arguments, "json") };
-    int result = state_checks_run(&findings, kernel_checks_run(&findings), error);
+    struct check_results results = { .json = arguments_flag(arguments, "json") };
+    int result = checks_run(&results, error);
     if (result < 0)
         return result;
-    if (!findings.json)
-        puts(findings.failed ? "\nA run cannot start until what failed is mended."
-                             : "\nRuns can start. 'gatehouse doctor --reach' shows what one could "
-                               "touch.");
-    return findings.failed ? EXIT_FAILURE : 0;
+    if (!results.json)
+        puts(results.failed ? "\nA run cannot start until what failed is fixed."
+                            : "\nRuns can start. 'gatehouse doctor --reach' shows what one could "
+                              "touch.");
+    return results.failed ? EXIT_FAILURE : 0;
 }
 
 const struct subcommand cmd_doctor = {
     .name = "doctor",
-    .summary = "Try each feature that a run needs, and say how to mend it",
+    .summary = "Try each feature that a run needs, and say how to fix it",
     .details = "It exits 1 if a run cannot start. --reach opens files from within a real sandbox\n"
                "without reading or changing them, and asks the rules about hosts and commands.",
     .group = GROUP_SET_UP,

@@ -3,7 +3,8 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "tui/cli/commands/export_sink.h"
-#include "tui/cli/commands/history_options.h"
+#include "tui/cli/options/history_options.h"
+#include "tui/cli/print/print.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -11,10 +12,10 @@
 
 enum { ROWS_BETWEEN_SAVES = 10000, MAX_CURSOR = 64 };
 
-struct shipment {
+struct export_state {
     bool syslog;
     char host[HOST_NAME_MAX + 1];
-    struct outlet outlet;
+    struct export_sink sink;
     const char *cursor; /* the file, or NULL */
     int64_t saved_id;
     int64_t rows;
@@ -38,70 +39,69 @@ static int read_cursor(const char *path, int64_t *id, struct error *error)
     return 0;
 }
 
-/* The cursor moves only after the rows have gone, so an interruption repeats rows and loses none.
- */
+/* The cursor is saved only after the rows are delivered, so an interruption may repeat rows but
+ * cannot lose any. */
 static int save_cursor(int64_t id, void *data)
 {
-    struct shipment *shipment = data;
-    bool due = shipment->cursor && id != shipment->saved_id;
-    int result = outlet_flush(&shipment->outlet, due || shipment->outlet.address, shipment->error);
+    struct export_state *state = data;
+    bool due = state->cursor && id != state->saved_id;
+    int result = export_sink_flush(&state->sink, due || state->sink.address, state->error);
     if (result < 0 || !due)
         return result;
     AUTO_FREE char *text = string_format("%" PRId64 "\n", id);
-    AUTO_FREE char *fresh = string_format("%s.new", shipment->cursor);
+    AUTO_FREE char *fresh = string_format("%s.new", state->cursor);
     result = io_write_file(AT_FDCWD, fresh, text, strlen(text), 0600);
-    if (result == 0 && rename(fresh, shipment->cursor) < 0)
+    if (result == 0 && rename(fresh, state->cursor) < 0)
         result = -errno;
-    shipment->saved_id = id;
+    state->saved_id = id;
     return result < 0
-               ? error_errno(shipment->error, result, "cannot save the cursor %s", shipment->cursor)
+               ? error_errno(state->error, result, "cannot save the cursor %s", state->cursor)
                : 0;
 }
 
 static int send_row(const struct audit_row *row, void *data)
 {
-    struct shipment *shipment = data;
+    struct export_state *state = data;
     AUTO_BUFFER struct buffer message = { 0 };
-    (shipment->syslog ? export_syslog : export_json)(&message, row, shipment->host);
-    size_t size = message.length - !shipment->syslog;
-    int result = outlet_send(&shipment->outlet, message.data, size, shipment->error);
-    if (result == 0 && ++shipment->rows % ROWS_BETWEEN_SAVES == 0)
-        result = save_cursor(row->id, shipment);
+    (state->syslog ? export_syslog : export_json)(&message, row, state->host);
+    size_t size = message.length - !state->syslog;
+    int result = export_sink_send(&state->sink, message.data, size, state->error);
+    if (result == 0 && ++state->rows % ROWS_BETWEEN_SAVES == 0)
+        result = save_cursor(row->id, state);
     return result;
 }
 
-static int find_start(struct audit *audit, struct shipment *shipment, struct audit_filter *filter)
+static int find_start(struct audit *audit, struct export_state *state, struct audit_filter *filter)
 {
-    int result =
-        shipment->cursor ? read_cursor(shipment->cursor, &filter->after_id, shipment->error) : 0;
-    int64_t newest = result < 0 ? result : audit_newest_id(audit, shipment->error);
+    int result = state->cursor ? read_cursor(state->cursor, &filter->after_id, state->error) : 0;
+    int64_t newest = result < 0 ? result : audit_newest_id(audit, state->error);
     if (newest < 0)
         return (int)newest;
     if (filter->after_id > newest)
-        return error_message(shipment->error, ERANGE,
+        return error_message(state->error, ERANGE,
                              "the cursor is at %" PRId64 " but the history ends at %" PRId64
                              ": it is another history, or was cut",
                              filter->after_id, newest);
-    /* Finds out that the cursor cannot be saved before anything is sent. */
-    shipment->saved_id = -1;
-    return save_cursor(filter->after_id, shipment);
+    /* Save it once now, so that an unwritable cursor fails before anything is sent. */
+    state->saved_id = -1;
+    return save_cursor(filter->after_id, state);
 }
 
-static int export_rows(const struct arguments *arguments, struct shipment *shipment,
+static int export_rows(const struct arguments *arguments, struct export_state *state,
                        struct audit_filter *filter, struct error *error)
 {
     AUTO_AUDIT struct audit *audit = NULL;
     int result = audit_open(&audit, error);
-    if (result || (result = past_filter(audit, arguments, filter, error)) ||
-        (result = find_start(audit, shipment, filter)))
+    if (result || (result = history_options_filter(audit, arguments, filter, error)) ||
+        (result = find_start(audit, state, filter)))
         return result;
-    AUTO_METER struct meter meter = { 0 };
+    AUTO_METER struct progress_meter meter = { 0 };
     bool follow = arguments_flag(arguments, "follow");
-    if (!follow && (shipment->outlet.address || !isatty(STDOUT_FILENO)))
-        meter_start(&meter, audit);
-    struct past_reader reader = { send_row, save_cursor, shipment,
-                                  shipment->outlet.address ? -1 : STDOUT_FILENO };
-    return past_read(audit, *filter, follow, &reader, error);
+    if (!follow && (state->sink.address || !isatty(STDOUT_FILENO)))
+        progress_meter_start(&meter, audit);
+    struct history_reader reader = { send_row, save_cursor, state,
+                                     state->sink.address ? -1 : STDOUT_FILENO };
+    return history_options_read(audit, *filter, follow, &reader, error);
 }
 
 static int run(const struct arguments *arguments, struct error *error)
@@ -109,27 +109,27 @@ static int run(const struct arguments *arguments, struct error *error)
     const char *format = arguments_value(arguments, "format");
     const char *after = arguments_value(arguments, "after");
     const char *to = arguments_value(arguments, "to");
-    struct shipment shipment = { .syslog = format ? strcasecmp(format, "syslog") == 0 : to != NULL,
-                                 .cursor = arguments_value(arguments, "cursor"),
-                                 .error = error };
+    struct export_state state = { .syslog = format ? strcasecmp(format, "syslog") == 0 : to != NULL,
+                                  .cursor = arguments_value(arguments, "cursor"),
+                                  .error = error };
     struct audit_filter filter = { .details = true,
                                    .notable = arguments_flag(arguments, "notable") };
-    if (format && !shipment.syslog && strcasecmp(format, "jsonl") != 0 &&
+    if (format && !state.syslog && strcasecmp(format, "jsonl") != 0 &&
         strcasecmp(format, "json") != 0)
         return arguments_refuse(arguments, "--format takes jsonl or syslog, not '%s'", format);
     if (after && !number_parse(after, 0, INT64_MAX, &filter.after_id))
         return arguments_refuse(arguments, "--after takes the id of an event, not '%s'", after);
-    shipment.syslog &= !arguments_flag(arguments, "json");
-    gethostname(shipment.host, sizeof shipment.host - 1);
-    int result = outlet_open(&shipment.outlet, to, shipment.syslog, error);
+    state.syslog &= !arguments_flag(arguments, "json");
+    gethostname(state.host, sizeof state.host - 1);
+    int result = export_sink_open(&state.sink, to, state.syslog, error);
     if (result == -EINVAL)
         result = arguments_refuse(arguments, "%s", error->message);
-    else if (result == 0 && shipment.outlet.datagrams && !shipment.syslog)
+    else if (result == 0 && state.sink.datagrams && !state.syslog)
         result =
             arguments_refuse(arguments, "a JSON line may not fit a datagram; use --format syslog");
     else if (result == 0)
-        result = export_rows(arguments, &shipment, &filter, error);
-    outlet_close(&shipment.outlet);
+        result = export_rows(arguments, &state, &filter, error);
+    export_sink_close(&state.sink);
     return result;
 }
 
@@ -148,7 +148,7 @@ const struct subcommand cmd_export = {
             { "after", "ID", "start after this id, unless the cursor has one", 0 },
             { "follow", NULL, "go on with new rows as they come", 'f' },
             { "notable", NULL, "no reads that a rule allowed, except of secrets", 0 },
-            PAST_FILTER_OPTIONS,
+            HISTORY_FILTER_OPTIONS,
             { 0 },
         },
     .run = run,

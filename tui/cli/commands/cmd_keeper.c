@@ -1,7 +1,7 @@
 #include "supervisor/outside/reaper.h"
-#include "tui/cli/subcommand.h"
+#include "tui/cli/options/subcommand.h"
 
-static int keep(const struct arguments *arguments, struct error *error)
+static int run(const struct arguments *arguments, struct error *error)
 {
     return keeper_run(arguments->operands.items[0], arguments->operands.items + 1);
 }
@@ -11,8 +11,8 @@ const struct subcommand cmd_keeper = {
     .operands = "-- PROGRAM ARGV...",
     .summary = "Started by a supervisor, to watch over a command that runs outside",
     .group = GROUP_HIDDEN,
-    .least_operands = 2,
-    .most_operands = ANY_NUMBER,
+    .min_operands = 2,
+    .max_operands = ANY_NUMBER,
     .takes_command = true,
-    .run = keep,
+    .run = run,
 };

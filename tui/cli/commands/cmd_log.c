@@ -1,7 +1,8 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "tui/cli/commands/history_options.h"
+#include "tui/cli/options/history_options.h"
 #include "tui/cli/print/log_text.h"
+#include "tui/cli/print/print.h"
 
 static const char *const columns[] = {
     "id",     "time",    "run",       "pid",      "command",     "kind",  "op",
@@ -9,11 +10,11 @@ static const char *const columns[] = {
     "status", "address", "bytes_out", "bytes_in", "duration_ms", "who",   "reason",
 };
 
-struct listing {
+struct log_listing {
     bool json;
     bool csv;
     struct log_text text;
-    struct meter meter;
+    struct progress_meter meter;
     struct error *error;
     int64_t rows;
 };
@@ -23,19 +24,19 @@ static void print_csv(struct json_object *object)
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         struct json_object *value = json_object_object_get(object, columns[i]);
         const char *text = value ? json_object_get_string(value) : "";
-        csv_print(text, strlen(text), json_object_is_type(value, json_type_int),
-                  i + 1 == COUNT_OF(columns));
+        print_csv_field(text, strlen(text), json_object_is_type(value, json_type_int),
+                        i + 1 == COUNT_OF(columns));
     }
 }
 
-static int check_output(struct listing *listing)
+static int check_output(struct log_listing *listing)
 {
     return ferror(stdout) ? error_errno(listing->error, errno, "cannot write the output") : 0;
 }
 
 static int print_row(const struct audit_row *row, void *data)
 {
-    struct listing *listing = data;
+    struct log_listing *listing = data;
     AUTO_JSON struct json_object *object =
         listing->json || listing->csv ? audit_row_json(row) : NULL;
     if (listing->json)
@@ -50,8 +51,8 @@ static int print_row(const struct audit_row *row, void *data)
 
 static int flush(int64_t newest_id, void *data)
 {
-    struct listing *listing = data;
-    meter_clear(&listing->meter);
+    struct log_listing *listing = data;
+    progress_meter_clear(&listing->meter);
     log_text_flush(&listing->text);
     fflush(stdout);
     return check_output(listing);
@@ -63,6 +64,7 @@ static int start_before(const struct audit_row *row, void *data)
     return 0;
 }
 
+/* Narrows the filter to its last `count` rows, by reading backwards to the first of them. */
 static int keep_last(struct audit *audit, struct audit_filter *filter, int64_t count,
                      struct error *error)
 {
@@ -80,9 +82,9 @@ static bool goes_to_file(void)
 
 static int run(const struct arguments *arguments, struct error *error)
 {
-    struct listing listing = { .json = arguments_flag(arguments, "json"),
-                               .csv = arguments_flag(arguments, "csv"),
-                               .error = error };
+    struct log_listing listing = { .json = arguments_flag(arguments, "json"),
+                                   .csv = arguments_flag(arguments, "csv"),
+                                   .error = error };
     const char *last = arguments_value(arguments, "last");
     int64_t count = 0;
     if (listing.json && listing.csv)
@@ -94,18 +96,19 @@ static int run(const struct arguments *arguments, struct error *error)
                                    .secret = arguments_flag(arguments, "secrets"),
                                    .no_command = !listing.json && !listing.csv };
     int result = audit_open(&audit, error);
-    if (result || (result = past_filter(audit, arguments, &filter, error)) ||
+    if (result || (result = history_options_filter(audit, arguments, &filter, error)) ||
         (count && (result = keep_last(audit, &filter, count, error))))
         return result;
 
     listing.text.whole = arguments_flag(arguments, "all") || filter.match;
     for (size_t i = 0; listing.csv && i < COUNT_OF(columns); i++)
-        csv_print(columns[i], strlen(columns[i]), false, i + 1 == COUNT_OF(columns));
+        print_csv_field(columns[i], strlen(columns[i]), false, i + 1 == COUNT_OF(columns));
     if (goes_to_file())
-        meter_start(&listing.meter, audit);
-    struct past_reader reader = { print_row, flush, &listing, STDOUT_FILENO };
-    result = past_read(audit, filter, arguments_flag(arguments, "follow"), &reader, error);
-    meter_clear(&listing.meter);
+        progress_meter_start(&listing.meter, audit);
+    struct history_reader reader = { print_row, flush, &listing, STDOUT_FILENO };
+    result =
+        history_options_read(audit, filter, arguments_flag(arguments, "follow"), &reader, error);
+    progress_meter_clear(&listing.meter);
     log_text_flush(&listing.text);
     if (result == 0 && !listing.rows && !listing.json && isatty(STDOUT_FILENO))
         notice_print("nothing in the history matches");
@@ -121,7 +124,7 @@ const struct subcommand cmd_log = {
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){
-            PAST_FILTER_OPTIONS,
+            HISTORY_FILTER_OPTIONS,
             { "secrets", NULL, "only reads of secrets", 0 },
             { "notable", NULL, "no reads that a rule allowed, except of secrets", 0 },
             { "last", "N", "only the last N rows", 'n' },

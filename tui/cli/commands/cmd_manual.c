@@ -1,5 +1,5 @@
-#include "tui/cli/subcommand.h"
-#include "tui/doctor/temp_home.h"
+#include "tui/cli/options/subcommand.h"
+#include "tui/cli/print/print.h"
 
 #include <string.h>
 
@@ -55,15 +55,13 @@ static void print_subcommand(const struct subcommand *subcommand)
 
 static int manual(const struct arguments *arguments, struct error *error)
 {
-    static const char mark[] = "@SUBCOMMANDS@\n";
-    const char *page = scratch_embedded("share/man/gatehouse.1.in");
-    const char *place = strstr(page, mark);
-    printf("%.*s", (int)(place - page), page);
+    const char *rest = print_template_until("share/man/gatehouse.1.in", "@SUBCOMMANDS@\n");
+
     for (enum subcommand_group group = GROUP_RUNS; group <= GROUP_SET_UP; group++)
         for (const struct subcommand *const *at = subcommands; *at; at++)
             if ((*at)->group == group)
                 print_subcommand(*at);
-    fputs(place + strlen(mark), stdout);
+    fputs(rest, stdout);
     return 0;
 }
 

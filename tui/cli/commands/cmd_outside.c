@@ -1,13 +1,12 @@
 #include "share/base/io.h"
 #include "supervisor/outside/protocol.h"
-#include "tui/cli/subcommand.h"
+#include "tui/cli/options/subcommand.h"
+#include "tui/terminal/exit_status.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/prctl.h>
-
-enum { EXIT_REFUSED = 126, EXIT_NOT_FOUND = 127 };
 
 static int explain(int code, const char *program, struct error *error)
 {
@@ -100,8 +99,8 @@ const struct subcommand cmd_outside = {
                "command runs in this directory, with the supervisor's environment and no input.\n"
                "It exits as the command did; 126 if refused, 127 if not found.",
     .group = GROUP_RUNS,
-    .least_operands = 1,
-    .most_operands = ANY_NUMBER,
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
     .takes_command = true,
     .run = outside,
 };

@@ -1,8 +1,10 @@
-#include "tui/cli/commands/live_runs.h"
+#include "tui/client/live_runs.h"
+
+#include "tui/cli/options/subcommand.h"
 
 static int pause_run(const struct arguments *arguments, struct error *error)
 {
-    return live_tell(arguments->operands.items[0], "pause", NULL, error);
+    return live_runs_send(arguments->operands.items[0], "pause", NULL, error);
 }
 
 const struct subcommand cmd_pause = {
@@ -11,7 +13,7 @@ const struct subcommand cmd_pause = {
     .summary = "Freeze every process of a run",
     .details = "It returns once they have all stopped. Requests can still be answered.",
     .group = GROUP_RUNS,
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .run = pause_run,
 };

@@ -5,13 +5,14 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "share/base/xdg_dirs.h"
-#include "tui/cli/commands/live_runs.h"
-#include "tui/cli/commands/waiting.h"
+#include "tui/cli/options/subcommand.h"
+#include "tui/cli/print/print.h"
+#include "tui/client/live_runs.h"
 #include "tui/client/missed_requests.h"
 
 #include <inttypes.h>
 
-static void add_target(struct columns *grid, struct json_object *request, const char *home)
+static void add_target(struct columns *table, struct json_object *request, const char *home)
 {
     AUTO_FREE char *target = json_get_text(request, "target");
     AUTO_FREE char *address = json_get_text(request, "address");
@@ -20,10 +21,10 @@ static void add_target(struct columns *grid, struct json_object *request, const 
     bool file = text_equal(kind, "read") || text_equal(kind, "write");
     AUTO_FREE char *shown = file ? path_abbreviate(target ?: "", home) : string_copy(target ?: "");
     if (text_equal(op, kind) || text_equal(op, "request"))
-        columns_add(grid, "%s", kind);
+        columns_add(table, "%s", kind);
     else
-        columns_add(grid, "%s (%s)", kind, op);
-    columns_add(grid, "%s%s%s", shown, address ? " at " : "", address ?: "");
+        columns_add(table, "%s (%s)", kind, op);
+    columns_add(table, "%s%s%s", shown, address ? " at " : "", address ?: "");
 }
 
 static void print_warning(struct json_object *request)
@@ -40,23 +41,23 @@ static void print_table(struct json_object *requests)
         "ID", "", "RUN", "AGE", "COUNT", "KIND", "TARGET", NULL
     };
     AUTO_FREE char *home = xdg_home();
-    AUTO_GRID struct columns grid = { 0 };
+    AUTO_COLUMNS struct columns table = { 0 };
     bool any_sensitive = false;
-    columns_start(&grid, headings);
+    columns_start(&table, headings);
     for (size_t i = 0; i < json_object_array_length(requests); i++) {
         struct json_object *request = json_object_array_get_idx(requests, i);
         AUTO_FREE char *run = json_get_text(request, "run_name");
         bool sensitive = json_get_bool(request, "sensitive");
         any_sensitive |= sensitive;
-        columns_add(&grid, "%" PRId64, json_get_int(request, "id"));
-        columns_add(&grid, "%s", sensitive ? "!" : "");
-        columns_add(&grid, "%s", run ?: "");
-        columns_add(&grid, "%s",
+        columns_add(&table, "%" PRId64, json_get_int(request, "id"));
+        columns_add(&table, "%s", sensitive ? "!" : "");
+        columns_add(&table, "%s", run ?: "");
+        columns_add(&table, "%s",
                     duration_label(clock_wall_ms() - json_get_int(request, "asked_ms")).text);
-        columns_add(&grid, "%" PRId64, json_get_int(request, "count"));
-        add_target(&grid, request, home);
+        columns_add(&table, "%" PRId64, json_get_int(request, "count"));
+        add_target(&table, request, home);
     }
-    columns_print(&grid);
+    columns_print(&table);
     if (any_sensitive)
         puts("\n! is sensitive: an `ask` rule guards it.");
     for (size_t i = 0; i < json_object_array_length(requests); i++)
@@ -70,8 +71,7 @@ static void print_requests(const struct arguments *arguments, struct json_object
         for (size_t i = 0; i < count; i++)
             printf("%" PRId64 "\n", json_get_int(json_object_array_get_idx(requests, i), "id"));
     } else if (arguments_flag(arguments, "json")) {
-        for (size_t i = 0; i < count; i++)
-            json_print_line(json_object_array_get_idx(requests, i));
+        print_json_array(requests);
     } else if (count) {
         print_table(requests);
     } else {
@@ -92,10 +92,10 @@ static int pending(const struct arguments *arguments, struct error *error)
     if (missed && block)
         return arguments_refuse(arguments, "--missed lists the past, so it cannot --wait");
     AUTO_JSON struct json_object *requests = NULL;
-    int result = run && !missed ? live_find(run, &filter.run, error) : 0;
+    int result = run && !missed ? live_runs_find(run, &filter.run, error) : 0;
     if (result == 0)
-        result = missed ? missed_list(run, filter.kind, &requests, error)
-                        : waiting_list(&filter, block, &requests, error);
+        result = missed ? missed_requests_list(run, filter.kind, &requests, error)
+                        : live_runs_waiting(&filter, block, &requests, error);
     if (result == 0)
         print_requests(arguments, requests);
     return result;

@@ -2,7 +2,7 @@
  * operands, and reads, changes and sends nothing. */
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "tui/cli/subcommand.h"
+#include "tui/cli/options/subcommand.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -29,7 +29,7 @@ static int try_one(const char *what, const char *target)
         return try_signal(target);
     if (text_equal(what, "read"))
         return try_open(target, O_RDONLY);
-    /* In a folder, a file without a name shows the same and leaves nothing behind. */
+    /* For a directory, O_TMPFILE tests write access and leaves nothing behind. */
     int code = try_open(target, O_WRONLY);
     return code == EISDIR ? try_open(target, O_WRONLY | O_TMPFILE) : code;
 }
@@ -47,6 +47,6 @@ const struct subcommand cmd_probe = {
     .operands = "-- [read|write|env|signal TARGET]...",
     .summary = "Try targets from within a sandbox, for `doctor --reach`",
     .group = GROUP_HIDDEN,
-    .most_operands = ANY_NUMBER,
+    .max_operands = ANY_NUMBER,
     .run = probe,
 };

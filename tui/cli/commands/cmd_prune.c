@@ -1,6 +1,7 @@
 #include "audit/query/parse_time.h"
 #include "audit/write/prune.h"
-#include "tui/cli/commands/history_options.h"
+#include "tui/cli/options/subcommand.h"
+#include "tui/cli/print/print.h"
 
 #include <inttypes.h>
 
@@ -34,7 +35,8 @@ static int run(const struct arguments *arguments, struct error *error)
     int64_t number;
     if (!age && !size)
         return arguments_refuse(arguments, "prune needs --older-than or --max-size");
-    /* Elsewhere a bare number is seconds or bytes; here that slip would cost the whole history. */
+    /* Elsewhere a bare number means seconds or bytes. Here a forgotten unit would remove the whole
+     * history. */
     if (age && number_parse(age, 1, INT64_MAX, &number))
         return arguments_refuse(arguments, "--older-than needs a unit, as in %sd", age);
     if (size && number_parse(size, 1, INT16_MAX, &number))
@@ -47,8 +49,8 @@ static int run(const struct arguments *arguments, struct error *error)
     AUTO_AUDIT struct audit *audit = NULL;
     int result = audit_open(&audit, error);
     if (result == 0) {
-        AUTO_METER struct meter meter;
-        meter_start(&meter, audit);
+        AUTO_METER struct progress_meter meter;
+        progress_meter_start(&meter, audit);
         result = audit_prune(audit, &prune, error);
     }
     if (result < 0)

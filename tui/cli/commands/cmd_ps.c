@@ -4,13 +4,15 @@
 #include "share/base/units.h"
 #include "share/base/xdg_dirs.h"
 #include "supervisor/control/run_json.h"
-#include "tui/cli/commands/live_runs.h"
+#include "tui/cli/options/subcommand.h"
+#include "tui/cli/print/print.h"
+#include "tui/client/live_runs.h"
 
 #include <inttypes.h>
 
 enum { MAX_COMMAND = 60 };
 
-struct listing {
+struct ps_listing {
     struct json_object *live;
     struct json_object *runs;
 };
@@ -28,7 +30,7 @@ static struct json_object *describe_from_history(const struct audit_run *record)
 
 static int add_record(const struct audit_run *record, void *data)
 {
-    const struct listing *listing = data;
+    const struct ps_listing *listing = data;
     struct json_object *run = NULL;
     for (size_t i = 0; i < json_object_array_length(listing->live); i++)
         if (json_get_int(json_object_array_get_idx(listing->live, i), "id") == record->id)
@@ -37,28 +39,28 @@ static int add_record(const struct audit_run *record, void *data)
     return 0;
 }
 
-static void add_state(struct columns *grid, struct json_object *run)
+static void add_state(struct columns *table, struct json_object *run)
 {
     const char *state = json_get_name(run, "state") ?: "?";
     if (text_equal(state, "waiting"))
-        columns_add(grid, "waiting (%" PRId64 ")", json_get_int(run, "waiting"));
+        columns_add(table, "waiting (%" PRId64 ")", json_get_int(run, "waiting"));
     else if (json_get(run, "status", json_type_int))
-        columns_add(grid, "%s (%" PRId64 ")", state, json_get_int(run, "status"));
+        columns_add(table, "%s (%" PRId64 ")", state, json_get_int(run, "status"));
     else
-        columns_add(grid, "%s", state);
+        columns_add(table, "%s", state);
 }
 
-static void add_usage(struct columns *grid, struct json_object *run)
+static void add_usage(struct columns *table, struct json_object *run)
 {
     bool live = json_get(run, "processes", json_type_int);
     int64_t until_ms = live ? clock_wall_ms() : json_get_int(run, "ended_ms");
-    columns_add(grid, "%s",
+    columns_add(table, "%s",
                 until_ms ? duration_label(until_ms - json_get_int(run, "started_ms")).text : "-");
     if (live)
-        columns_add(grid, "%" PRId64, json_get_int(run, "processes"));
+        columns_add(table, "%" PRId64, json_get_int(run, "processes"));
     else
-        columns_add(grid, "-");
-    columns_add(grid, "%s", live ? size_label(json_get_int(run, "memory")).text : "-");
+        columns_add(table, "-");
+    columns_add(table, "%s", live ? size_label(json_get_int(run, "memory")).text : "-");
 
     AUTO_BUFFER struct buffer text = { 0 };
     struct json_object *ports = json_get(run, "ports", json_type_array);
@@ -67,16 +69,16 @@ static void add_usage(struct columns *grid, struct json_object *run)
         buffer_add_format(&text, "%s%" PRId64 ":%" PRId64, i ? "," : "",
                           json_get_int(port, "host_port"), json_get_int(port, "run_port"));
     }
-    columns_add(grid, "%s", text.data ?: "-");
+    columns_add(table, "%s", text.data ?: "-");
 }
 
-static void add_command(struct columns *grid, const char *command)
+static void add_command(struct columns *table, const char *command)
 {
     size_t size = strlen(command);
     size = size < MAX_COMMAND ? size : MAX_COMMAND;
     while (size && (command[size] & 0xc0) == 0x80)
         size--;
-    columns_add(grid, "%.*s%s", (int)size, command, command[size] ? "..." : "");
+    columns_add(table, "%.*s%s", (int)size, command, command[size] ? "..." : "");
 }
 
 static void print_table(struct json_object *runs)
@@ -84,40 +86,39 @@ static void print_table(struct json_object *runs)
     static const char *const headings[] = { "ID",     "NAME",  "STATE",     "TIME",    "PROCS",
                                             "MEMORY", "PORTS", "WORKSPACE", "COMMAND", NULL };
     AUTO_FREE char *home = xdg_home();
-    AUTO_GRID struct columns grid = { 0 };
-    columns_start(&grid, headings);
+    AUTO_COLUMNS struct columns table = { 0 };
+    columns_start(&table, headings);
     for (size_t i = 0; i < json_object_array_length(runs); i++) {
         struct json_object *run = json_object_array_get_idx(runs, i);
         AUTO_FREE char *name = json_get_text(run, "name");
         AUTO_FREE char *workspace = json_get_text(run, "workspace");
         AUTO_FREE char *shown = path_abbreviate(workspace ?: "", home);
         AUTO_FREE char *command = json_get_text(run, "command");
-        columns_add(&grid, "%" PRId64, json_get_int(run, "id"));
-        columns_add(&grid, "%s", name ?: "");
-        add_state(&grid, run);
-        add_usage(&grid, run);
-        columns_add(&grid, "%s", shown);
-        add_command(&grid, command ?: "");
+        columns_add(&table, "%" PRId64, json_get_int(run, "id"));
+        columns_add(&table, "%s", name ?: "");
+        add_state(&table, run);
+        add_usage(&table, run);
+        columns_add(&table, "%s", shown);
+        add_command(&table, command ?: "");
     }
-    columns_print(&grid);
+    columns_print(&table);
 }
 
 static int ps(const struct arguments *arguments, struct error *error)
 {
     bool all = arguments_flag(arguments, "all");
-    AUTO_JSON struct json_object *live = live_runs(false);
+    AUTO_JSON struct json_object *live = live_runs_list(false);
     AUTO_JSON struct json_object *runs = all ? json_object_new_array() : json_object_get(live);
     if (all) {
         AUTO_AUDIT struct audit *audit = NULL;
         int result = audit_open(&audit, error);
         if (result == 0)
-            result = audit_run_each(audit, add_record, &(struct listing){ live, runs }, error);
+            result = audit_run_each(audit, add_record, &(struct ps_listing){ live, runs }, error);
         if (result < 0)
             return result;
     }
     if (arguments_flag(arguments, "json")) {
-        for (size_t i = 0; i < json_object_array_length(runs); i++)
-            json_print_line(json_object_array_get_idx(runs, i));
+        print_json_array(runs);
     } else if (json_object_array_length(runs)) {
         print_table(runs);
     } else {

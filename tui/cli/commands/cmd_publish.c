@@ -1,6 +1,7 @@
 #include "policies/parse/parse_ports.h"
-#include "tui/cli/commands/live_runs.h"
+#include "tui/cli/options/subcommand.h"
 #include "tui/client/control_client.h"
+#include "tui/client/live_runs.h"
 
 #include <inttypes.h>
 
@@ -27,14 +28,14 @@ static int publish(const struct arguments *arguments, struct error *error)
                                 "%s is not PORT, HOST:PORT, auto:PORT or auto, with ports from 1 "
                                 "to 65535",
                                 arguments->operands.items[1]);
-    int result = live_find(arguments->operands.items[0], &run, error);
+    int result = live_runs_find(arguments->operands.items[0], &run, error);
     if (result < 0)
         return result;
-    AUTO_JSON struct json_object *message = live_message("publish");
+    AUTO_JSON struct json_object *message = live_runs_message("publish");
     AUTO_JSON struct json_object *reply = NULL;
     json_set_int(message, "host_port", ports.host_port);
     json_set_int(message, "run_port", ports.run_port);
-    result = control_ask(run, message, &reply, error);
+    result = control_client_ask(run, message, &reply, error);
     if (result < 0)
         return result;
     print_ports(json_get(reply, "ports", json_type_array), ports.run_port,
@@ -57,7 +58,7 @@ const struct subcommand cmd_publish = {
             { "json", NULL, "one object a line", 0 },
             { 0 },
         },
-    .least_operands = 2,
-    .most_operands = 2,
+    .min_operands = 2,
+    .max_operands = 2,
     .run = publish,
 };

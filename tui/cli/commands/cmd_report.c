@@ -1,20 +1,21 @@
 #include "audit/report/report.h"
 #include "share/base/text.h"
-#include "tui/cli/commands/history_options.h"
+#include "tui/cli/options/history_options.h"
+#include "tui/cli/print/print.h"
 #include "tui/cli/print/report_json.h"
 #include "tui/cli/print/report_text.h"
 
-struct job {
+struct report_job {
     struct audit *audit;
     struct period period;
     bool json;
     struct report_style style;
-    struct meter meter;
+    struct progress_meter meter;
     int64_t runs;
     struct error *error;
 };
 
-static bool is_in_period(const struct job *job, const struct audit_run *run)
+static bool is_in_period(const struct report_job *job, const struct audit_run *run)
 {
     return (!run->ended_ms || run->ended_ms >= job->period.since_ms) &&
            (!job->period.until_ms || run->started_ms < job->period.until_ms);
@@ -22,13 +23,13 @@ static bool is_in_period(const struct job *job, const struct audit_run *run)
 
 static int print_exposed(const struct audit_run *run, void *data)
 {
-    struct job *job = data;
+    struct report_job *job = data;
     if (!is_in_period(job, run))
         return 0;
     AUTO(report_release) struct report report;
     report_start(&report);
     int result = report_secrets(job->audit, run->id, job->period, &report, job->error);
-    meter_clear(&job->meter);
+    progress_meter_clear(&job->meter);
     if (result < 0)
         return result;
     report_print_exposed(&job->style, run, &report);
@@ -37,14 +38,14 @@ static int print_exposed(const struct audit_run *run, void *data)
 
 static int print_run(const struct audit_run *run, void *data)
 {
-    struct job *job = data;
+    struct report_job *job = data;
     if (!is_in_period(job, run))
         return 0;
     job->runs++;
     AUTO(report_release) struct report report;
     report_start(&report);
     int result = report_run(job->audit, run->id, job->period, &report, job->error);
-    meter_clear(&job->meter);
+    progress_meter_clear(&job->meter);
     if (result < 0)
         return result;
     if (job->json)
@@ -54,7 +55,7 @@ static int print_run(const struct audit_run *run, void *data)
 }
 
 /* Over one run, or all if that is NULL. */
-static int print_report(struct job *job, const struct audit_run *run)
+static int print_report(struct report_job *job, const struct audit_run *run)
 {
     int result = 0;
     if (!job->json)
@@ -73,20 +74,21 @@ static int print_report(struct job *job, const struct audit_run *run)
 static int run(const struct arguments *arguments, struct error *error)
 {
     const char *format = arguments_value(arguments, "format");
-    struct job job = {
+    struct report_job job = {
         .json = arguments_flag(arguments, "json") || text_equal(format, "json"),
         .style = { .markdown =
                        arguments_flag(arguments, "markdown") || text_equal(format, "markdown"),
                    .all = arguments_flag(arguments, "all") },
         .error = error,
     };
-    if ((job.json && job.style.markdown) ||
-        (format && !job.json && !job.style.markdown && !text_equal(format, "text")))
+    bool both = job.json && job.style.markdown;
+    bool unknown = format && !job.json && !job.style.markdown && !text_equal(format, "text");
+    if (both || unknown)
         return arguments_refuse(arguments, "choose one format: text, markdown or json");
     AUTO_AUDIT struct audit *audit = NULL;
     struct audit_filter filter = { 0 };
     int result = audit_open(&audit, error);
-    if (result || (result = past_filter(audit, arguments, &filter, error)))
+    if (result || (result = history_options_filter(audit, arguments, &filter, error)))
         return result;
     job.audit = audit;
     job.period = (struct period){ filter.since_ms, filter.until_ms };
@@ -96,7 +98,7 @@ static int run(const struct arguments *arguments, struct error *error)
         result = audit_run_find(audit, arguments->operands.items[0], &one, error);
     else if (!filter.since_ms && !filter.until_ms)
         result = audit_run_find(audit, "last", &one, error);
-    meter_start(&job.meter, audit);
+    progress_meter_start(&job.meter, audit);
     if (result == 0)
         result = print_report(&job, one);
     audit_run_free(one);
@@ -120,6 +122,6 @@ const struct subcommand cmd_report = {
             { "json", NULL, "the same as --format json", 0 },
             { 0 },
         },
-    .most_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

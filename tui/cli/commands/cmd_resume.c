@@ -1,8 +1,10 @@
-#include "tui/cli/commands/live_runs.h"
+#include "tui/client/live_runs.h"
+
+#include "tui/cli/options/subcommand.h"
 
 static int resume(const struct arguments *arguments, struct error *error)
 {
-    return live_tell(arguments->operands.items[0], "resume", NULL, error);
+    return live_runs_send(arguments->operands.items[0], "resume", NULL, error);
 }
 
 const struct subcommand cmd_resume = {
@@ -10,7 +12,7 @@ const struct subcommand cmd_resume = {
     .operands = "RUN",
     .summary = "Let a paused run go on",
     .group = GROUP_RUNS,
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .run = resume,
 };

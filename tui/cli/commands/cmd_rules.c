@@ -6,22 +6,23 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/rules/policy_files.h"
+#include "tui/cli/options/subcommand.h"
+#include "tui/cli/print/print.h"
 #include "tui/cli/print/rules_print.h"
-#include "tui/cli/subcommand.h"
 #include "tui/client/control_client.h"
 #include "tui/client/rule_history.h"
 
 #include <inttypes.h>
 
-struct task {
+struct rules_task {
     const struct arguments *arguments;
     struct string_list operands; /* borrowed: those after the action */
-    struct desk *desk;
+    struct rule_manager *manager;
     const char *who;
     struct error *error;
 };
 
-static void show(const struct task *task, struct json_object *result,
+static void show(const struct rules_task *task, struct json_object *result,
                  void (*print)(struct json_object *result))
 {
     if (!arguments_flag(task->arguments, "json"))
@@ -29,8 +30,7 @@ static void show(const struct task *task, struct json_object *result,
     else if (!json_object_is_type(result, json_type_array))
         json_print_line(result);
     else
-        for (size_t i = 0; i < json_object_array_length(result); i++)
-            json_print_line(json_object_array_get_idx(result, i));
+        print_json_array(result);
 }
 
 static void warn(const struct string_list *warnings)
@@ -39,19 +39,20 @@ static void warn(const struct string_list *warnings)
         notice_print("warning: %s", warnings->items[i]);
 }
 
-static int list(const struct task *task)
+static int list(const struct rules_task *task)
 {
     unsigned flags = (arguments_flag(task->arguments, "all") ? LIST_SHIPPED : 0) |
                      (arguments_flag(task->arguments, "everywhere") ? LIST_EVERY_PROJECT : 0);
     AUTO_JSON struct json_object *rules = json_object_new_array();
-    int result = desk_list(task->desk, flags, rules, task->error);
+    int result = manage_rules_list(task->manager, flags, rules, task->error);
     /* With a broken file, the saved rules are still worth seeing. */
     if (result == 0 || json_object_array_length(rules))
         show(task, rules, rules_print_list);
     return result;
 }
 
-/* As in a file, a * in quotes is still a wildcard to an `ask` or `deny`. */
+/* Quotes a word for a policy line. A * stays a wildcard for `ask` and `deny`, as it does inside
+ * quotes in a policy file. */
 static void add_quoted(struct buffer *line, const char *word)
 {
     AUTO_FREE char *safe = text_safe(word);
@@ -91,7 +92,7 @@ static void print_saved(struct json_object *saved)
            json_get_int(saved, "id"), safe);
 }
 
-static int add(const struct task *task)
+static int add(const struct rules_task *task)
 {
     AUTO_FREE char *line = join_line(&task->operands);
     struct saved_rule rule = { .line = line,
@@ -106,10 +107,10 @@ static int add(const struct task *task)
         return arguments_refuse(task->arguments, "--for takes project, always or a duration");
     rule.expires_ms = duration_ms ? clock_wall_ms() + duration_ms : 0;
     AUTO_STRINGS struct string_list warnings = { 0 };
-    int result = desk_add(task->desk, &rule, &warnings, task->error);
+    int result = manage_rules_add(task->manager, &rule, &warnings, task->error);
     if (result < 0)
         return result;
-    control_reload_all();
+    control_client_reload_all();
     warn(&warnings);
     AUTO_JSON struct json_object *saved = json_object_new_object();
     json_set_int(saved, "id", rule.id);
@@ -119,9 +120,10 @@ static int add(const struct task *task)
     return 0;
 }
 
-/* A failure is reported, and does not keep the other operands from their turn. */
-static int for_each(const struct task *task, size_t first,
-                    int (*act)(const struct task *task, const char *operand))
+/* Calls act on each operand from `first` on. A failure is reported, and the rest are still
+ * tried. */
+static int for_each(const struct rules_task *task, size_t first,
+                    int (*act)(const struct rules_task *task, const char *operand))
 {
     int status = 0;
     for (size_t i = first; i < task->operands.count; i++) {
@@ -134,16 +136,16 @@ static int for_each(const struct task *task, size_t first,
     return status;
 }
 
-static int remove_rule(const struct task *task, const char *number)
+static int remove_rule(const struct rules_task *task, const char *number)
 {
     int64_t id = strtoll(number, NULL, 10);
-    int result = saved_remove(task->desk->audit, id, task->who, task->error);
+    int result = saved_remove(task->manager->audit, id, task->who, task->error);
     if (result == 0)
         printf("Removed rule %" PRId64 "\n", id);
     return result;
 }
 
-static int remove_rules(const struct task *task)
+static int remove_rules(const struct rules_task *task)
 {
     int64_t id;
     for (size_t i = 0; i < task->operands.count; i++)
@@ -151,14 +153,14 @@ static int remove_rules(const struct task *task)
             return arguments_refuse(task->arguments, "`%s` is no id; `rules list` shows them",
                                     task->operands.items[i]);
     int status = for_each(task, 0, remove_rule);
-    control_reload_all();
+    control_client_reload_all();
     return status;
 }
 
-static int check_file(const struct task *task, const char *path)
+static int check_file(const struct rules_task *task, const char *path)
 {
     AUTO_STRINGS struct string_list warnings = { 0 };
-    int result = rulebook_check_file(&task->desk->project, path, &warnings, task->error);
+    int result = rulebook_check_file(&task->manager->project, path, &warnings, task->error);
     if (result < 0)
         return result;
     warn(&warnings);
@@ -167,27 +169,27 @@ static int check_file(const struct task *task, const char *path)
     return 0;
 }
 
-static int check(const struct task *task)
+static int check(const struct rules_task *task)
 {
     return for_each(task, 0, check_file);
 }
 
-static int explain_words(const struct task *task, struct string_list target)
+static int explain_words(const struct rules_task *task, struct string_list target)
 {
     AUTO_JSON struct json_object *explanation = NULL;
-    int result = desk_explain(task->desk, kind_parse(task->operands.items[0]), &target,
-                              &explanation, task->error);
+    int result = manage_rules_explain(task->manager, kind_parse(task->operands.items[0]), &target,
+                                      &explanation, task->error);
     if (result == 0)
         show(task, explanation, rules_print_explanation);
     return result;
 }
 
-static int explain_target(const struct task *task, const char *target)
+static int explain_target(const struct rules_task *task, const char *target)
 {
     return explain_words(task, (struct string_list){ (char *[]){ (char *)target, NULL }, 1 });
 }
 
-static int explain(const struct task *task)
+static int explain(const struct rules_task *task)
 {
     int kind = kind_parse(task->operands.items[0]);
     if (kind < 0)
@@ -198,7 +200,7 @@ static int explain(const struct task *task)
     return for_each(task, 1, explain_target);
 }
 
-static int read_scope(const struct task *task, struct scope *scope)
+static int read_scope(const struct rules_task *task, struct history_scope *scope)
 {
     static const char *const names[] = { "run", "since" };
     struct audit_filter filter = { 0 };
@@ -206,14 +208,14 @@ static int read_scope(const struct task *task, struct scope *scope)
     for (size_t i = 0; result == 0 && i < COUNT_OF(names); i++) {
         const char *value = arguments_value(task->arguments, names[i]);
         if (value)
-            result = audit_filter_set(task->desk->audit, &filter, names[i], value, task->error);
+            result = audit_filter_set(task->manager->audit, &filter, names[i], value, task->error);
     }
-    *scope = (struct scope){ filter.run, filter.since_ms,
-                             arguments_flag(task->arguments, "everywhere") };
+    *scope = (struct history_scope){ filter.run, filter.since_ms,
+                                     arguments_flag(task->arguments, "everywhere") };
     return result;
 }
 
-static int apply(const struct task *task, struct json_object *suggestions)
+static int apply(const struct rules_task *task, struct json_object *suggestions)
 {
     int result = 0;
     for (size_t i = 0; result >= 0 && i < json_object_array_length(suggestions); i++) {
@@ -226,20 +228,20 @@ static int apply(const struct task *task, struct json_object *suggestions)
                                    .origin = "suggested",
                                    .who = task->who,
                                    .created_ms = clock_wall_ms() };
-        result = saved_add(task->desk->audit, &rule, task->error);
+        result = saved_add(task->manager->audit, &rule, task->error);
         json_set_int(suggestion, "id", rule.id);
     }
-    control_reload_all();
+    control_client_reload_all();
     return result < 0 ? result : 0;
 }
 
-static int suggest(const struct task *task)
+static int suggest(const struct rules_task *task)
 {
-    struct scope scope;
+    struct history_scope scope;
     AUTO_JSON struct json_object *suggestions = json_object_new_array();
     int result = read_scope(task, &scope);
     if (result == 0)
-        result = history_suggest(task->desk, &scope, suggestions, task->error);
+        result = rule_history_suggest(task->manager, &scope, suggestions, task->error);
     if (result == 0 && arguments_flag(task->arguments, "apply"))
         result = apply(task, suggestions);
     if (result == 0)
@@ -247,9 +249,9 @@ static int suggest(const struct task *task)
     return result;
 }
 
-static int replay(const struct task *task)
+static int replay(const struct rules_task *task)
 {
-    struct scope scope;
+    struct history_scope scope;
     AUTO_JSON struct json_object *changes = NULL;
     AUTO_STRINGS struct string_list lines = { 0 };
     if (strpbrk(task->operands.items[0], " \t"))
@@ -258,7 +260,7 @@ static int replay(const struct task *task)
         string_list_give(&lines, join_line(&task->operands));
     int result = read_scope(task, &scope);
     if (result == 0)
-        result = history_replay(task->desk, &scope, &lines, &changes, task->error);
+        result = rule_history_replay(task->manager, &scope, &lines, &changes, task->error);
     if (result == 0)
         show(task, changes, rules_print_replay);
     return result;
@@ -272,7 +274,8 @@ static void print_import(struct json_object *item)
     printf("%s%s\n", line ? "" : "# ", safe);
 }
 
-static void show_import(const struct task *task, const char *key, const struct string_list *texts)
+static void show_import(const struct rules_task *task, const char *key,
+                        const struct string_list *texts)
 {
     for (size_t i = 0; i < texts->count; i++) {
         AUTO_JSON struct json_object *item = json_object_new_object();
@@ -281,9 +284,9 @@ static void show_import(const struct task *task, const char *key, const struct s
     }
 }
 
-static int import(const struct task *task)
+static int import(const struct rules_task *task)
 {
-    const struct project *project = &task->desk->project;
+    const struct project *project = &task->manager->project;
     const char *path = task->operands.items[0];
     AUTO_BUFFER struct buffer text = { 0 };
     int result = sources_read(path, &text, task->error);
@@ -308,13 +311,13 @@ static int import(const struct task *task)
     return 0;
 }
 
-static const struct action {
+static const struct rules_action {
     const char *name;
     const char *operands;
-    size_t least;
-    size_t most;
-    int (*run)(const struct task *task);
-    const char *options[4]; /* its own, where its operands can be a command */
+    size_t min_operands;
+    size_t max_operands;
+    int (*run)(const struct rules_task *task);
+    const char *options[4]; /* those it keeps for itself when its operands are a command line */
 } actions[] = {
     { "list", "", 0, 0, list, { 0 } },
     { "add", " LINE", 1, ANY_NUMBER, add, { "--for", "--reason" } },
@@ -326,7 +329,7 @@ static const struct action {
     { "import", " FILE", 1, 1, import, { 0 } },
 };
 
-static const struct action *find_action(const char *name)
+static const struct rules_action *find_action(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(actions); i++)
         if (text_equal(actions[i].name, name))
@@ -334,15 +337,16 @@ static const struct action *find_action(const char *name)
     return NULL;
 }
 
-/* After `exec PROGRAM`, only the options that the action uses are ours: --all is git's. So is --,
- * unless it stands before an option, to pass that on. */
-static bool is_commands_word(const struct string_list *before, char *const *rest)
+/* Whether rest[0] belongs to a command line among the operands. After `exec PROGRAM`, only the
+ * options that the action uses are ours: in `explain exec git push --all`, --all is git's. A -- is
+ * the command's too, unless an option follows it; then it ends our options as usual. */
+static bool belongs_to_command(const struct string_list *before, char *const *rest)
 {
     const char *word = rest[0];
     for (size_t i = 1; text_equal(word, "--") && rest[i]; i++)
         if (rest[i][0] == '-')
             return false;
-    const struct action *action = find_action(before->items[0]);
+    const struct rules_action *action = find_action(before->items[0]);
     bool has_program = false;
     for (size_t i = 1; i + 1 < before->count; i++)
         has_program |= kind_parse(before->items[i]) == KIND_EXEC;
@@ -354,20 +358,20 @@ static bool is_commands_word(const struct string_list *before, char *const *rest
     return !text_equal(word, "--json") && !text_equal(word, "--workspace");
 }
 
-static int run_action(const struct action *action, const struct arguments *arguments,
+static int run_action(const struct rules_action *action, const struct arguments *arguments,
                       struct string_list operands, struct error *error)
 {
     AUTO_AUDIT struct audit *audit = NULL;
-    AUTO_DESK struct desk desk = { 0 };
-    AUTO_FREE char *who = control_who();
+    AUTO_RULE_MANAGER struct rule_manager manager = { 0 };
+    AUTO_FREE char *who = control_client_who();
     int result = audit_open(&audit, error);
     if (result == 0)
-        result = desk_open(audit, arguments_value(arguments, "workspace"), &desk, error);
+        result = manage_rules_open(audit, arguments_value(arguments, "workspace"), &manager, error);
     if (result < 0)
         return result;
-    arguments_values(arguments, "profile", &desk.sources.profiles);
-    arguments_values(arguments, "rule", &desk.sources.lines);
-    return action->run(&(struct task){ arguments, operands, &desk, who, error });
+    arguments_values(arguments, "profile", &manager.sources.profiles);
+    arguments_values(arguments, "rule", &manager.sources.lines);
+    return action->run(&(struct rules_task){ arguments, operands, &manager, who, error });
 }
 
 static int run(const struct arguments *arguments, struct error *error)
@@ -376,10 +380,10 @@ static int run(const struct arguments *arguments, struct error *error)
     const char *name = given->count ? given->items[0] : "list";
     struct string_list operands =
         given->count ? (struct string_list){ given->items + 1, given->count - 1 } : *given;
-    const struct action *action = find_action(name);
+    const struct rules_action *action = find_action(name);
     if (!action)
         return arguments_refuse(arguments, "there is no `rules %s`", name);
-    if (operands.count < action->least || operands.count > action->most)
+    if (operands.count < action->min_operands || operands.count > action->max_operands)
         return arguments_refuse(arguments, "write `rules %s%s`", name, action->operands);
     return run_action(action, arguments, operands, error);
 }
@@ -422,7 +426,7 @@ const struct subcommand cmd_rules = {
                "private, packages, decline, limit, notify, outside, undo, refusals.",
     .group = GROUP_ANSWERS,
     .options = options,
-    .most_operands = ANY_NUMBER,
-    .is_operand = is_commands_word,
+    .max_operands = ANY_NUMBER,
+    .is_operand = belongs_to_command,
     .run = run,
 };

@@ -4,7 +4,7 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "tui/cli/commands/dry_run.h"
-#include "tui/cli/subcommand.h"
+#include "tui/cli/options/subcommand.h"
 #include "tui/client/worktree.h"
 #include "tui/terminal/start_supervisor.h"
 
@@ -46,8 +46,9 @@ static int check_name(const char *name, struct error *error)
 {
     int64_t number;
     AUTO_FREE char *safe = text_safe(name);
-    if (!name[0] || strlen(name) > MAX_NAME || !text_equal(safe, name) ||
-        text_equal(name, "last") || number_parse(name, 0, INT64_MAX, &number))
+    bool printable = name[0] && strlen(name) <= MAX_NAME && text_equal(safe, name);
+    bool names_another_run = text_equal(name, "last") || number_parse(name, 0, INT64_MAX, &number);
+    if (!printable || names_another_run)
         return error_message(
             error, EINVAL,
             "--name takes up to %d printable characters, other than a number or 'last'", MAX_NAME);
@@ -83,7 +84,7 @@ static int read_options(const struct arguments *arguments, struct run_options *r
     return run->name ? check_name(run->name, error) : 0;
 }
 
-/* Nobody would see what a detached run says as it fails to start its command. */
+/* A detached run has no terminal on which to say that its command cannot start, so check first. */
 static int check_if_detached(const struct run_options *run, bool detach, struct error *error)
 {
     return detach ? dry_run_check_command(run, error) : 0;
@@ -95,7 +96,7 @@ static char *finish_worktree(void *data)
     return worktree_finish(TAKE(*worktree));
 }
 
-static int launch_in_worktree(struct run_options *run, bool detach, struct error *error)
+static int start_in_worktree(struct run_options *run, bool detach, struct error *error)
 {
     const struct project *original = run->sources.project;
     struct worktree *worktree = NULL;
@@ -115,7 +116,7 @@ static int launch_in_worktree(struct run_options *run, bool detach, struct error
         result = check_if_detached(run, detach, error);
         launched = result == 0;
         if (launched)
-            result = launch_run(run, detach, error);
+            result = start_supervisor(run, detach, error);
     }
     if (result < 0 || !launched)
         free(worktree_finish(worktree));
@@ -139,9 +140,10 @@ static int run_command(const struct arguments *arguments, struct error *error)
         if (arguments_flag(arguments, "dry-run"))
             result = dry_run_print(&run, error);
         else if (arguments_flag(arguments, "worktree"))
-            result = launch_in_worktree(&run, detach, error);
+            result = start_in_worktree(&run, detach, error);
         else
-            result = check_if_detached(&run, detach, error) ?: launch_run(&run, detach, error);
+            result =
+                check_if_detached(&run, detach, error) ?: start_supervisor(&run, detach, error);
     }
     project_release(&project);
     string_list_release(&run.sources.profiles);
@@ -157,8 +159,8 @@ const struct subcommand cmd_run = {
                "failed, 126 if the command was refused, and 127 if it was not found.",
     .group = GROUP_RUNS,
     .options = options,
-    .least_operands = 1,
-    .most_operands = ANY_NUMBER,
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
     .takes_command = true,
     .run = run_command,
 };

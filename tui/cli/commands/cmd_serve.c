@@ -1,4 +1,4 @@
-#include "tui/cli/subcommand.h"
+#include "tui/cli/options/subcommand.h"
 #include "tui/hub/hub.h"
 
 static int run(const struct arguments *arguments, struct error *error)

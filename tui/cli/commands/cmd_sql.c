@@ -2,19 +2,20 @@
 #include "share/base/columns.h"
 #include "share/base/io.h"
 #include "share/base/text.h"
-#include "tui/cli/commands/history_options.h"
+#include "tui/cli/options/subcommand.h"
+#include "tui/cli/print/print.h"
 
 #include <math.h>
 
 /* Text is aligned a part at a time, so that a long result takes no more memory than a short one. */
 enum { CELLS_AT_ONCE = 20000, MAX_QUERY = 1 << 20 };
 
-struct listing {
+struct sql_listing {
     bool json;
     bool csv;
     struct string_list names;
-    struct columns grid;
-    struct meter meter;
+    struct columns table;
+    struct progress_meter meter;
 };
 
 static struct json_object *cell_json(const struct cell *cell)
@@ -30,7 +31,7 @@ static struct json_object *cell_json(const struct cell *cell)
     return json_object_new_string(buffer_text(&escaped));
 }
 
-static void print_json(struct listing *listing, const struct cell *cells, size_t count)
+static void print_json(struct sql_listing *listing, const struct cell *cells, size_t count)
 {
     if (!listing->names.count) {
         for (size_t i = 0; i < count; i++) {
@@ -49,36 +50,37 @@ static void print_json(struct listing *listing, const struct cell *cells, size_t
     json_print_line(object);
 }
 
-static void print_grid(struct columns *grid)
+static void flush_table(struct columns *table)
 {
-    if (grid->cells.count)
-        columns_print(grid);
-    columns_release(grid);
+    if (table->cells.count)
+        columns_print(table);
+    columns_release(table);
 }
 
 static int print_cells(const struct cell *cells, size_t count, void *data)
 {
-    struct listing *listing = data;
-    meter_clear(&listing->meter);
+    struct sql_listing *listing = data;
+    progress_meter_clear(&listing->meter);
     if (listing->json) {
         print_json(listing, cells, count);
         return 0;
     }
-    listing->grid.columns = count;
+    listing->table.columns = count;
     for (size_t i = 0; i < count; i++)
         if (listing->csv)
-            csv_print(cells[i].text, cells[i].size, cells[i].type != CELL_TEXT, i + 1 == count);
+            print_csv_field(cells[i].text, cells[i].size, cells[i].type != CELL_TEXT,
+                            i + 1 == count);
         else
-            columns_add(&listing->grid, "%s", cells[i].text);
-    if (listing->grid.cells.count >= CELLS_AT_ONCE)
-        print_grid(&listing->grid);
+            columns_add(&listing->table, "%s", cells[i].text);
+    if (listing->table.cells.count >= CELLS_AT_ONCE)
+        flush_table(&listing->table);
     return 0;
 }
 
 static int run(const struct arguments *arguments, struct error *error)
 {
-    struct listing listing = { .json = arguments_flag(arguments, "json"),
-                               .csv = arguments_flag(arguments, "csv") };
+    struct sql_listing listing = { .json = arguments_flag(arguments, "json"),
+                                   .csv = arguments_flag(arguments, "csv") };
     if (listing.json && listing.csv)
         return arguments_refuse(arguments, "choose one of --json and --csv");
     AUTO_BUFFER struct buffer query = { 0 };
@@ -92,10 +94,10 @@ static int run(const struct arguments *arguments, struct error *error)
     AUTO_AUDIT struct audit *audit = NULL;
     if ((result = audit_open(&audit, error)) < 0)
         return result;
-    meter_start(&listing.meter, audit);
+    progress_meter_start(&listing.meter, audit);
     result = audit_sql(audit, buffer_text(&query), print_cells, &listing, error);
-    meter_clear(&listing.meter);
-    print_grid(&listing.grid);
+    progress_meter_clear(&listing.meter);
+    flush_table(&listing.table);
     string_list_release(&listing.names);
     return result;
 }
@@ -118,7 +120,7 @@ const struct subcommand cmd_sql = {
             { "csv", NULL, "for a spreadsheet", 0 },
             { 0 },
         },
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .run = run,
 };

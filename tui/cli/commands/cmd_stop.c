@@ -1,7 +1,8 @@
 #include "share/base/units.h"
 #include "supervisor/control/socket_path.h"
-#include "tui/cli/commands/live_runs.h"
+#include "tui/cli/options/subcommand.h"
 #include "tui/client/control_client.h"
+#include "tui/client/live_runs.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -9,12 +10,12 @@
 
 enum { TIMEOUT_MS = 30000 };
 
-/* A process that replaced its program has had several commands; the last is the one that runs. */
+/* After exec, several commands share one pid. The last is the one that is running. */
 static int find_serial(int socket, int64_t pid, int64_t *serial, struct error *error)
 {
-    AUTO_JSON struct json_object *message = control_message("tree");
+    AUTO_JSON struct json_object *message = control_client_message("tree");
     AUTO_JSON struct json_object *reply = NULL;
-    int result = control_call(socket, message, &reply, error);
+    int result = control_client_call(socket, message, &reply, error);
     if (result < 0)
         return result;
     struct json_object *commands = json_get(reply, "commands", json_type_array);
@@ -33,16 +34,16 @@ static int stop_command(int socket, int64_t pid, struct error *error)
     int result = find_serial(socket, pid, &serial, error);
     if (result < 0)
         return result;
-    AUTO_JSON struct json_object *message = live_message("stop");
+    AUTO_JSON struct json_object *message = live_runs_message("stop");
     json_set_int(message, "serial", serial);
-    return control_call(socket, message, NULL, error);
+    return control_client_call(socket, message, NULL, error);
 }
 
 static int stop_run(int socket, struct error *error)
 {
     AUTO_FD int supervisor = (int)syscall(SYS_pidfd_open, address_peer(socket), 0);
-    AUTO_JSON struct json_object *message = live_message("stop");
-    int result = control_call(socket, message, NULL, error);
+    AUTO_JSON struct json_object *message = live_runs_message("stop");
+    int result = control_client_call(socket, message, NULL, error);
     if (result < 0 && result != -ENOENT)
         return result;
     /* The history is complete only once the supervisor has exited. */
@@ -58,10 +59,10 @@ static int stop(const struct arguments *arguments, struct error *error)
     int64_t run, pid = 0;
     if (pid_text && !number_parse(pid_text, 1, INT32_MAX, &pid))
         return arguments_refuse(arguments, "--pid takes a process id, not %s", pid_text);
-    int result = live_find(arguments->operands.items[0], &run, error);
+    int result = live_runs_find(arguments->operands.items[0], &run, error);
     if (result < 0)
         return result;
-    AUTO_FD int socket = control_connect(run, error);
+    AUTO_FD int socket = control_client_connect(run, error);
     if (socket < 0)
         return socket;
     return pid ? stop_command(socket, pid, error) : stop_run(socket, error);
@@ -78,7 +79,7 @@ const struct subcommand cmd_stop = {
             { "pid", "PID", "only this command, as `log` shows it, and its descendants", 0 },
             { 0 },
         },
-    .least_operands = 1,
-    .most_operands = 1,
+    .min_operands = 1,
+    .max_operands = 1,
     .run = stop,
 };

@@ -1,26 +1,26 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/rules/policy_files.h"
-#include "tui/cli/subcommand.h"
+#include "tui/cli/options/subcommand.h"
 #include "tui/client/control_client.h"
 #include "tui/client/manage_rules.h"
 
-/* Checks the very text that is to be trusted: the file can change at any moment. */
-static int read_lines(const struct desk *desk, const char *path, const struct buffer *text,
-                      struct lines *lines, struct error *error)
+/* Parses the text already read, not the file, which could change before it is trusted. */
+static int read_lines(const struct rule_manager *manager, const char *path,
+                      const struct buffer *text, struct lines *lines, struct error *error)
 {
-    const struct project *project = &desk->project;
-    struct policy_env facts = { .home = project->home,
-                                .workspace = project->workspace,
-                                .git_dir = project->git_dir,
-                                .git_common_dir = project->git_common_dir,
-                                .environment = environ };
-    struct reading reading = { &facts, lines, .error = error };
+    const struct project *project = &manager->project;
+    struct policy_env env = { .home = project->home,
+                              .workspace = project->workspace,
+                              .git_dir = project->git_dir,
+                              .git_common_dir = project->git_common_dir,
+                              .environment = environ };
+    struct reading reading = { &env, lines, .error = error };
     struct line like = { .origin = path, .layer = LAYER_PROJECT };
     AUTO_POLICY struct policy *policy = NULL;
     int result = sources_add_text(&reading, text, &like);
     string_list_release(&reading.seen);
-    return result < 0 ? result : policy_build(&facts, lines, &policy, NULL, error);
+    return result < 0 ? result : policy_build(&env, lines, &policy, NULL, error);
 }
 
 static void print_loosening(const struct lines *lines)
@@ -33,7 +33,7 @@ static void print_loosening(const struct lines *lines)
     }
 }
 
-static bool person_agrees(void)
+static bool user_agrees(void)
 {
     char reply[16];
     printf("Trust them? [y/N] ");
@@ -41,19 +41,19 @@ static bool person_agrees(void)
     return fgets(reply, sizeof reply, stdin) && (*reply == 'y' || *reply == 'Y');
 }
 
-static int review(const struct arguments *arguments, struct desk *desk, const char *who,
+static int review(const struct arguments *arguments, struct rule_manager *manager, const char *who,
                   struct error *error)
 {
-    AUTO_FREE char *path = path_join(desk->project.workspace, PROJECT_POLICY);
+    AUTO_FREE char *path = path_join(manager->project.workspace, PROJECT_POLICY);
     AUTO_BUFFER struct buffer text = { 0 };
     AUTO_LINES struct lines lines = { 0 };
     bool trusted = false;
     int result = sources_read(path, &text, error);
     if (result == 0)
-        result = read_lines(desk, path, &text, &lines, error);
+        result = read_lines(manager, path, &text, &lines, error);
     if (result == 0)
-        result =
-            saved_is_trusted(desk->audit, desk->project.root, buffer_text(&text), &trusted, error);
+        result = saved_is_trusted(manager->audit, manager->project.root, buffer_text(&text),
+                                  &trusted, error);
     if (result < 0)
         return result;
     AUTO_FREE char *safe = text_safe(path);
@@ -61,9 +61,9 @@ static int review(const struct arguments *arguments, struct desk *desk, const ch
     print_loosening(&lines);
     if (trusted || arguments_flag(arguments, "show"))
         return 0;
-    if (isatty(STDIN_FILENO) && !arguments_flag(arguments, "yes") && !person_agrees())
+    if (isatty(STDIN_FILENO) && !arguments_flag(arguments, "yes") && !user_agrees())
         return error_message(error, ECANCELED, "not trusted");
-    result = saved_trust(desk->audit, desk->project.root, buffer_text(&text), who, error);
+    result = saved_trust(manager->audit, manager->project.root, buffer_text(&text), who, error);
     if (result == 0)
         puts("Trusted for new runs, until the file changes.");
     return result;
@@ -74,18 +74,18 @@ static int run(const struct arguments *arguments, struct error *error)
     if (arguments_flag(arguments, "show") && arguments_flag(arguments, "revoke"))
         return arguments_refuse(arguments, "--show changes nothing, so it cannot --revoke");
     AUTO_AUDIT struct audit *audit = NULL;
-    AUTO_DESK struct desk desk = { 0 };
-    AUTO_FREE char *who = control_who();
+    AUTO_RULE_MANAGER struct rule_manager manager = { 0 };
+    AUTO_FREE char *who = control_client_who();
     int result = audit_open(&audit, error);
     if (result == 0)
-        result = desk_open(audit, arguments_value(arguments, "workspace"), &desk, error);
+        result = manage_rules_open(audit, arguments_value(arguments, "workspace"), &manager, error);
     if (result < 0)
         return result;
-    if (!desk.has_project)
+    if (!manager.has_project)
         return error_message(error, EINVAL, "this is no project; go to one, or give --workspace");
     if (!arguments_flag(arguments, "revoke"))
-        return review(arguments, &desk, who, error);
-    result = saved_trust(audit, desk.project.root, NULL, who, error);
+        return review(arguments, &manager, who, error);
+    result = saved_trust(audit, manager.project.root, NULL, who, error);
     if (result == 0)
         puts("New runs take only the file's deny, ask and network lines.");
     return result;

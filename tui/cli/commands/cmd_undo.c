@@ -5,7 +5,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-#include "tui/cli/commands/undo_options.h"
+#include "tui/cli/options/history_options.h"
 #include "tui/client/control_client.h"
 
 #include <fcntl.h>
@@ -19,10 +19,10 @@ static const char *const fate_names[] = {
 /* The run stays paused until the connection closes, also if this process is killed. */
 static int hold_run(int64_t run, int *socket, struct error *error)
 {
-    AUTO_JSON struct json_object *message = control_message("pause");
+    AUTO_JSON struct json_object *message = control_client_message("pause");
     json_set_bool(message, "hold", true);
-    *socket = control_connect(run, error);
-    int result = *socket < 0 ? *socket : control_call(*socket, message, NULL, error);
+    *socket = control_client_connect(run, error);
+    int result = *socket < 0 ? *socket : control_client_call(*socket, message, NULL, error);
     if (result < 0)
         fd_close(socket);
     return result == -ENOENT ? 0 : result;
@@ -30,10 +30,10 @@ static int hold_run(int64_t run, int *socket, struct error *error)
 
 static int ask_for_checkpoint(const char *name, void *socket, struct error *error)
 {
-    AUTO_JSON struct json_object *message = control_message("checkpoint");
+    AUTO_JSON struct json_object *message = control_client_message("checkpoint");
     AUTO_JSON struct json_object *reply = NULL;
     json_set_text(message, "name", name);
-    int result = control_call(*(int *)socket, message, &reply, error);
+    int result = control_client_call(*(int *)socket, message, &reply, error);
     return result < 0 ? result : (int)json_get_int(reply, "checkpoint");
 }
 
@@ -66,7 +66,7 @@ static void print_step(const struct audit_run *run, const struct difference *dif
         printf("%s %s%s\n", difference->then ? "restored" : "removed", path, slash);
 }
 
-/* What went well within .git is only counted. */
+/* Paths restored inside .git are counted, not listed. */
 static void print_steps(const struct audit_run *run, const struct undo *undo, bool dry_run,
                         bool json, size_t *counts)
 {
@@ -116,10 +116,10 @@ static int check_paths(const struct undo *undo, const struct string_list *paths,
     return 0;
 }
 
-static void note_undo(const struct change_operands *operands, const struct undo *undo, size_t done)
+static void note_undo(const struct run_operands *operands, const struct undo *undo, size_t done)
 {
     struct error error;
-    AUTO_FREE char *who = control_who();
+    AUTO_FREE char *who = control_client_who();
     AUTO_FREE char *text = string_format("%s took %zu paths of run %" PRId64 " back to %s", who,
                                          done, operands->run->id, undo->point.label);
     if (audit_note(operands->audit, operands->run->id, "undo", text, &error) < 0)
@@ -128,7 +128,7 @@ static void note_undo(const struct change_operands *operands, const struct undo 
 
 static int run(const struct arguments *arguments, struct error *error)
 {
-    AUTO_CHANGE_OPERANDS struct change_operands operands = { 0 };
+    AUTO_RUN_OPERANDS struct run_operands operands = { 0 };
     AUTO_UNDO struct undo undo = { .reading = NO_READING };
     AUTO_FD int socket = -1;
     struct undo_options options = {
@@ -138,7 +138,7 @@ static int run(const struct arguments *arguments, struct error *error)
         .force = arguments_flag(arguments, "force"),
         .data = &socket,
     };
-    int result = change_operands_read(arguments, ANY_NUMBER, &operands, error);
+    int result = run_operands_read(arguments, ANY_NUMBER, &operands, error);
     if (result < 0 || (result = hold_run(operands.run->id, &socket, error)) < 0)
         return result;
     if (socket >= 0)
@@ -187,7 +187,7 @@ const struct subcommand cmd_undo = {
             { "json", NULL, "one JSON object for each path", 0 },
             { 0 },
         },
-    .least_operands = 1,
-    .most_operands = ANY_NUMBER,
+    .min_operands = 1,
+    .max_operands = ANY_NUMBER,
     .run = run,
 };

@@ -1,6 +1,7 @@
 #include "audit/query/verify.h"
 #include "share/base/memory.h"
-#include "tui/cli/commands/history_options.h"
+#include "tui/cli/options/subcommand.h"
+#include "tui/cli/print/print.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -44,8 +45,8 @@ static int run(const struct arguments *arguments, struct error *error)
     struct audit_check check = { 0 };
     int result = audit_open(&audit, error);
     if (result == 0) {
-        AUTO_METER struct meter meter;
-        meter_start(&meter, audit);
+        AUTO_METER struct progress_meter meter;
+        progress_meter_start(&meter, audit);
         result = audit_verify(audit, kept, &check, error);
     }
     if (result == -EINVAL)

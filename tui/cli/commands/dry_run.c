@@ -6,10 +6,9 @@
 #include "share/base/text.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/rules/environment.h"
+#include "tui/terminal/exit_status.h"
 
 #include <sys/stat.h>
-
-enum { EXIT_REFUSED = 126, EXIT_NOT_FOUND = 127 };
 
 static void print_safe(const char *before, const char *text, const char *after)
 {
@@ -86,8 +85,8 @@ int dry_run_print(const struct run_options *options, struct error *error)
     return 0;
 }
 
-/* A private folder holds other files for the run, and a link that dangles here may lead into one.
- */
+/* Whether the sandbox may see another file at this path: it lies in a `private` folder, or behind a
+ * dangling symlink, which could lead into one. */
 static bool may_differ_inside(const struct settings *settings, const char *path)
 {
     AUTO_FREE char *real = io_real_path(path);
@@ -96,10 +95,10 @@ static bool may_differ_inside(const struct settings *settings, const char *path)
         if (path_within(real, folder))
             return true;
     }
-    struct stat facts;
-    while (lstat(real, &facts) < 0 && strrchr(real, '/'))
+    struct stat info;
+    while (lstat(real, &info) < 0 && strrchr(real, '/'))
         *strrchr(real, '/') = 0;
-    return *real && S_ISLNK(facts.st_mode);
+    return *real && S_ISLNK(info.st_mode);
 }
 
 static int check_program(const struct run_options *options, const struct settings *settings,
@@ -107,12 +106,12 @@ static int check_program(const struct run_options *options, const struct setting
 {
     AUTO_FREE char *path =
         *written == '/' ? string_copy(written) : path_join(options->cwd, written);
-    struct stat facts;
+    struct stat info;
     if (may_differ_inside(settings, path))
         return 0;
-    if (stat(path, &facts) < 0)
+    if (stat(path, &info) < 0)
         return errno == EACCES ? EXIT_REFUSED : EXIT_NOT_FOUND;
-    return S_ISREG(facts.st_mode) && access(path, X_OK) == 0 ? 0 : EXIT_REFUSED;
+    return S_ISREG(info.st_mode) && access(path, X_OK) == 0 ? 0 : EXIT_REFUSED;
 }
 
 /* As execvp searches, in the run's environment. */

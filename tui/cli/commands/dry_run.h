@@ -5,6 +5,6 @@
 
 int dry_run_print(const struct run_options *options, struct error *error);
 
-/* Where the run's command is sure not to start, this says so as the run would and returns the
- * status that it would have; else 0, or -errno. */
+/* If the command certainly cannot start, prints the run's message and returns its exit status (126
+ * or 127). Otherwise returns 0, or -errno. */
 int dry_run_check_command(const struct run_options *options, struct error *error);

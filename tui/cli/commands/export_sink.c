@@ -14,29 +14,29 @@
 
 enum { SEND_AT = 64 << 10, ACKNOWLEDGE_POLL_MS = 5 };
 
-static int connect_to(struct outlet *outlet, const struct sockaddr *address, socklen_t size,
+static int connect_to(struct export_sink *sink, const struct sockaddr *address, socklen_t size,
                       int type)
 {
     AUTO_FD int fd = socket(address->sa_family, type | SOCK_CLOEXEC, 0);
     if (fd < 0 || connect(fd, address, size) < 0)
         return -errno;
-    outlet->fd = fd_take(&fd);
-    outlet->datagrams = type == SOCK_DGRAM;
+    sink->fd = fd_take(&fd);
+    sink->datagrams = type == SOCK_DGRAM;
     return 0;
 }
 
-static int connect_unix(struct outlet *outlet, const char *path)
+static int connect_unix(struct export_sink *sink, const char *path)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
     if (strlen(path) >= sizeof address.sun_path)
         return -ENAMETOOLONG;
     memcpy(address.sun_path, path, strlen(path) + 1);
     const struct sockaddr *any = (struct sockaddr *)&address;
-    int result = connect_to(outlet, any, sizeof address, SOCK_DGRAM);
-    return result == -EPROTOTYPE ? connect_to(outlet, any, sizeof address, SOCK_STREAM) : result;
+    int result = connect_to(sink, any, sizeof address, SOCK_DGRAM);
+    return result == -EPROTOTYPE ? connect_to(sink, any, sizeof address, SOCK_STREAM) : result;
 }
 
-static int connect_host(struct outlet *outlet, const char *place, int type, struct error *error)
+static int connect_host(struct export_sink *sink, const char *place, int type, struct error *error)
 {
     AUTO_FREE char *host = string_copy(place + (*place == '['));
     char *end = host + strcspn(host, *place == '[' ? "]" : ":");
@@ -47,58 +47,61 @@ static int connect_host(struct outlet *outlet, const char *place, int type, stru
     char *rest;
     long number = strtol(port, &rest, 10);
     if (!*rest && (number < 1 || number > UINT16_MAX))
-        return error_message(error, EINVAL, "the port in %s is not from 1 to 65535",
-                             outlet->address);
+        return error_message(error, EINVAL, "the port in %s is not from 1 to 65535", sink->address);
     struct addrinfo *found;
     int code = getaddrinfo(host, port, &(struct addrinfo){ .ai_socktype = type }, &found);
     if (code)
-        return error_message(error, EHOSTUNREACH, "cannot find %s: %s", outlet->address,
+        return error_message(error, EHOSTUNREACH, "cannot find %s: %s", sink->address,
                              gai_strerror(code));
     int result = -EHOSTUNREACH;
     for (const struct addrinfo *at = found; at && result < 0; at = at->ai_next)
-        result = connect_to(outlet, at->ai_addr, at->ai_addrlen, type);
+        result = connect_to(sink, at->ai_addr, at->ai_addrlen, type);
     freeaddrinfo(found);
-    return result < 0 ? error_errno(error, result, "cannot connect to %s", outlet->address) : 0;
+    return result < 0 ? error_errno(error, result, "cannot connect to %s", sink->address) : 0;
 }
 
-int outlet_open(struct outlet *outlet, const char *address, bool syslog, struct error *error)
+int export_sink_open(struct export_sink *sink, const char *address, bool syslog,
+                     struct error *error)
 {
-    *outlet = (struct outlet){ .address = address, .fd = address ? -1 : STDOUT_FILENO };
+    *sink = (struct export_sink){ .address = address, .fd = address ? -1 : STDOUT_FILENO };
     if (!address)
         return 0;
     signal(SIGPIPE, SIG_IGN);
     if (text_starts(address, "unix:")) {
-        int result = connect_unix(outlet, address + strlen("unix:"));
+        int result = connect_unix(sink, address + strlen("unix:"));
         return result < 0 ? error_errno(error, result, "cannot connect to %s", address) : 0;
     }
     bool tcp = text_starts(address, "tcp://");
     if (!tcp && !text_starts(address, "udp://"))
         return error_message(error, EINVAL,
                              "--to takes tcp://HOST:PORT, udp://HOST:PORT or unix:PATH");
-    outlet->counted = tcp && syslog;
-    return connect_host(outlet, address + strlen("tcp://"), tcp ? SOCK_STREAM : SOCK_DGRAM, error);
+    sink->counted = tcp && syslog;
+    return connect_host(sink, address + strlen("tcp://"), tcp ? SOCK_STREAM : SOCK_DGRAM, error);
 }
 
-void outlet_close(struct outlet *outlet)
+void export_sink_close(struct export_sink *sink)
 {
-    if (outlet->address)
-        fd_close(&outlet->fd);
-    buffer_release(&outlet->waiting);
+    if (sink->address)
+        fd_close(&sink->fd);
+    buffer_release(&sink->waiting);
 }
 
-int outlet_send(struct outlet *outlet, const char *message, size_t size, struct error *error)
+int export_sink_send(struct export_sink *sink, const char *message, size_t size,
+                     struct error *error)
 {
-    if (outlet->counted)
-        buffer_add_format(&outlet->waiting, "%zu ", size);
-    buffer_add(&outlet->waiting, message, size);
-    if (!outlet->counted && !outlet->datagrams)
-        buffer_add_byte(&outlet->waiting, '\n');
-    bool due = outlet->datagrams || outlet->waiting.length >= SEND_AT;
-    return due ? outlet_flush(outlet, false, error) : 0;
+    if (sink->counted)
+        buffer_add_format(&sink->waiting, "%zu ", size);
+    buffer_add(&sink->waiting, message, size);
+    if (!sink->counted && !sink->datagrams)
+        buffer_add_byte(&sink->waiting, '\n');
+    bool due = sink->datagrams || sink->waiting.length >= SEND_AT;
+    return due ? export_sink_flush(sink, false, error) : 0;
 }
 
-/* A write to a closed connection succeeds, and the reset comes later. A receiver that has only shut
- * its own direction still acknowledges. The kernel has no event for an empty send queue. */
+/* Waits for the socket's send queue to empty. A write alone proves nothing: on a closed connection
+ * it succeeds, and the reset comes later. A receiver that has shut down only its sending side still
+ * acknowledges, so end of input is no failure. The kernel has no event for an empty queue, hence
+ * the polling. */
 static int await_acknowledgement(int fd)
 {
     for (int left = 1; left;) {
@@ -112,16 +115,16 @@ static int await_acknowledgement(int fd)
     return 0;
 }
 
-int outlet_flush(struct outlet *outlet, bool safely, struct error *error)
+int export_sink_flush(struct export_sink *sink, bool safely, struct error *error)
 {
-    int result = io_write_all(outlet->fd, outlet->waiting.data, outlet->waiting.length);
-    buffer_resize(&outlet->waiting, 0);
-    if (result == 0 && safely && outlet->address && !outlet->datagrams)
-        result = await_acknowledgement(outlet->fd);
-    else if (result == 0 && safely && fdatasync(outlet->fd) < 0 && errno != EINVAL)
+    int result = io_write_all(sink->fd, sink->waiting.data, sink->waiting.length);
+    buffer_resize(&sink->waiting, 0);
+    if (result == 0 && safely && sink->address && !sink->datagrams)
+        result = await_acknowledgement(sink->fd);
+    else if (result == 0 && safely && fdatasync(sink->fd) < 0 && errno != EINVAL)
         result = -errno;
     if (result < 0)
         return error_errno(error, result, "cannot write to %s",
-                           outlet->address ? outlet->address : "standard output");
+                           sink->address ? sink->address : "standard output");
     return 0;
 }

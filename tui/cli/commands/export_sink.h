@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-struct outlet {
+struct export_sink {
     const char *address; /* NULL: standard output */
     int fd;
     bool datagrams;
@@ -15,12 +15,14 @@ struct outlet {
 };
 
 /* address is tcp://HOST:PORT, udp://HOST:PORT, unix:PATH or NULL; -EINVAL for anything else. */
-int outlet_open(struct outlet *outlet, const char *address, bool syslog, struct error *error);
-void outlet_close(struct outlet *outlet);
+int export_sink_open(struct export_sink *sink, const char *address, bool syslog,
+                     struct error *error);
+void export_sink_close(struct export_sink *sink);
 
 /* The message has no newline. */
-int outlet_send(struct outlet *outlet, const char *message, size_t size, struct error *error);
+int export_sink_send(struct export_sink *sink, const char *message, size_t size,
+                     struct error *error);
 
-/* Returns once all that was sent is as safe as can be known: on the disk, or acknowledged by the
+/* Writes what is buffered. With safely, also waits until it is on the disk, or acknowledged by the
  * other machine. */
-int outlet_flush(struct outlet *outlet, bool safely, struct error *error);
+int export_sink_flush(struct export_sink *sink, bool safely, struct error *error);

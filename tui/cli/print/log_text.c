@@ -4,7 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-#include "tui/cli/commands/history_options.h"
+#include "tui/cli/print/print.h"
 
 #include <inttypes.h>
 
@@ -19,18 +19,22 @@ static bool is_within(const char *path, const char *folder)
 
 static bool is_routine(const struct audit_row *row)
 {
-    return row->decision && row->request.kind == KIND_READ && row->verdict == VERDICT_ALLOW &&
-           row->by <= BY_DEFAULT && !row->secret && !is_within(row->target, row->home) &&
-           !is_within(row->target, row->project) && !is_within(row->target, row->workspace);
+    bool allowed_read =
+        row->decision && row->request.kind == KIND_READ && row->verdict == VERDICT_ALLOW;
+    bool unasked = row->by <= BY_DEFAULT;
+    if (!allowed_read || !unasked || row->secret)
+        return false;
+    return !is_within(row->target, row->home) && !is_within(row->target, row->project) &&
+           !is_within(row->target, row->workspace);
 }
 
 static void print_columns(struct log_text *log, const struct audit_row *row, const char *by)
 {
-    struct label day = past_time(row->time_ms, "%F");
+    struct label day = local_time_label(row->time_ms, "%F");
     if (!*log->day)
         printf("%7s  " COLUMNS "%s\n", "ID", "TIME", "RUN", "", "BY", "OP", "TARGET");
     if (!text_equal(day.text, log->day))
-        printf("%7s  %s\n", "", past_time(row->time_ms, "%F %a %Z").text);
+        printf("%7s  %s\n", "", local_time_label(row->time_ms, "%F %a %Z").text);
     snprintf(log->day, sizeof log->day, "%.15s", day.text);
 
     AUTO_BUFFER struct buffer run = { 0 };
@@ -46,8 +50,8 @@ static void print_columns(struct log_text *log, const struct audit_row *row, con
                           : row->verdict == VERDICT_DENY ? "DENY"
                                                          : "allow";
     AUTO_FREE char *op = text_safe(text_equal(row->op, row->kind) && !row->decision ? "" : row->op);
-    printf("%7" PRId64 "  " COLUMNS, row->id, past_time(row->time_ms, "%T").text, buffer_text(&run),
-           verdict, by, op);
+    printf("%7" PRId64 "  " COLUMNS, row->id, local_time_label(row->time_ms, "%T").text,
+           buffer_text(&run), verdict, by, op);
 }
 
 static char *describe_path(const struct audit_row *row, const char *path)
@@ -82,17 +86,17 @@ static void add_remarks(struct buffer *remarks, const struct audit_row *row)
 
 static void print_row(struct log_text *log, const struct audit_row *row)
 {
-    size_t most = log->whole ? SIZE_MAX : MAX_TEXT;
+    size_t max = log->whole ? SIZE_MAX : MAX_TEXT;
     const struct request *request = &row->request;
     bool exec = row->decision && request->kind == KIND_EXEC;
     print_columns(log, row, row->decision ? decider_name(row->by) : "");
     AUTO_FREE char *target =
         exec && !log->whole ? report_command(row->target) : describe_path(row, row->target);
-    past_print(target, most);
+    print_escaped_text(target, max);
     if (request->other) {
         AUTO_FREE char *other = describe_path(row, request->other);
         fputs(request->arriving && request->op != OP_SYMLINK ? " <- " : " -> ", stdout);
-        past_print(other, most);
+        print_escaped_text(other, max);
     }
     if (row->count > 1)
         printf("  x%" PRId64, row->count);
@@ -100,7 +104,7 @@ static void print_row(struct log_text *log, const struct audit_row *row)
     add_remarks(&remarks, row);
     if (remarks.length) {
         fputs("  [", stdout);
-        past_print(remarks.data, most);
+        print_escaped_text(remarks.data, max);
         putchar(']');
     }
     putchar('\n');

@@ -3,7 +3,7 @@
 
 #include "audit/query/query.h"
 
-/* Zero it; set whole to fold and cut nothing. */
+/* Zero it to start. With `whole`, no rows are folded and no text is cut. */
 struct log_text {
     bool whole;
     char day[16];
@@ -13,5 +13,5 @@ struct log_text {
 
 void log_text_add(struct log_text *log, const struct audit_row *row);
 
-/* Prints what is being counted. */
+/* Prints the routine reads that have been counted so far. */
 void log_text_flush(struct log_text *log);

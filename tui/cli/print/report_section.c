@@ -3,7 +3,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-#include "tui/cli/commands/history_options.h"
+#include "tui/cli/print/print.h"
 
 #include <inttypes.h>
 
@@ -38,7 +38,8 @@ void section_close(struct section *section, int64_t omitted)
                omitted);
 }
 
-/* In Markdown hostile text is a code span, fenced with more backticks than it has in a row. */
+/* In Markdown, untrusted text goes in a code span, fenced with more backticks than its longest run
+ * of them. */
 void section_put(const struct section *section, const char *before, const char *text)
 {
     if (!text || !*text)
@@ -50,7 +51,7 @@ void section_put(const struct section *section, const char *before, const char *
     for (size_t i = 0; i < fence; i++)
         putchar('`');
     fputs(fence > 1 ? " " : "", stdout);
-    past_print(text, section->style->all ? SIZE_MAX : MAX_TEXT);
+    print_escaped_text(text, section->style->all ? SIZE_MAX : MAX_TEXT);
     fputs(fence > 1 ? " " : "", stdout);
     for (size_t i = 0; i < fence; i++)
         putchar('`');
@@ -72,7 +73,7 @@ void section_field(const struct section *section, const char *before, struct jso
 
 void section_time(struct json_object *item)
 {
-    printf("%s  ", past_time(json_get_int(item, "time_ms"), "%T").text);
+    printf("%s  ", local_time_label(json_get_int(item, "time_ms"), "%T").text);
 }
 
 void section_count(int64_t count)

@@ -9,7 +9,7 @@ struct section {
     const struct report_style *style;
     const struct audit_run *run;
     const char *heading; /* until it has been printed */
-    int64_t room;        /* for lines; below 0, how many did not fit */
+    int64_t room;        /* lines left; if negative, how many did not fit */
 };
 
 struct section section_open(const struct report_style *style, const struct audit_run *run,
@@ -18,10 +18,10 @@ struct section section_open(const struct report_style *style, const struct audit
 /* Starts an item of the list, unless there is no room. */
 bool section_line(struct section *section, int depth);
 
-/* Says what did not fit, here and in the report itself. */
+/* Says how many lines did not fit, and how many events the report itself omitted. */
 void section_close(struct section *section, int64_t omitted);
 
-/* These print before and then hostile text, or nothing if there is none. */
+/* These print `before` and then untrusted text, escaped; or nothing if the text is empty. */
 void section_put(const struct section *section, const char *before, const char *text);
 void section_path(const struct section *section, const char *before, const char *path);
 void section_field(const struct section *section, const char *before, struct json_object *item,

@@ -2,7 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "tui/cli/commands/history_options.h"
+#include "tui/cli/print/print.h"
 #include "tui/cli/print/report_section.h"
 #include "tui/cli/print/report_tree.h"
 
@@ -50,7 +50,7 @@ void report_print_exposed(struct report_style *style, const struct audit_run *ru
         if (!named && section_line(&section, 0)) {
             printf("Run %" PRId64, run->id);
             section_put(&section, " ", run->name);
-            printf(", %s\n", past_time(json_get_int(secret, "time_ms"), "%F").text);
+            printf(", %s\n", local_time_label(json_get_int(secret, "time_ms"), "%F").text);
         }
         named = true;
         section_line(&section, 1);
@@ -86,7 +86,7 @@ static void print_heading(const struct report_style *style, const struct audit_r
     section_path(&section, "  in ", run->workspace);
     putchar('\n');
     section_line(&section, 0);
-    printf("Started %s; ", past_time(run->started_ms, "%F %T %Z").text);
+    printf("Started %s; ", local_time_label(run->started_ms, "%F %T %Z").text);
     if (text_equal(run->state, "died")) {
         puts("its supervisor died, so the last moments may be missing");
     } else if (run->ended_ms) {
@@ -100,26 +100,28 @@ static void print_heading(const struct report_style *style, const struct audit_r
         puts("Reads were walled, not traced: those inside the walls are not on record");
 }
 
-/* Git's own bookkeeping would bury the rest. What can make it run a program is not that. */
-static bool is_bookkeeping(const char *path)
+/* Whether the path is one of git's internal files, which are only counted. Hooks and configuration
+ * can make git run a program, so they are listed. */
+static bool is_git_internal(const char *path)
 {
-    static const char *const telling[] = { "/hooks", "/config", "/config.worktree", "/commondir" };
+    static const char *const executable[] = { "/hooks", "/config", "/config.worktree",
+                                              "/commondir" };
     const char *git = strstr(path, "/.git/");
-    for (size_t i = 0; git && i < COUNT_OF(telling); i++)
-        if (text_ends(git, telling[i]))
+    for (size_t i = 0; git && i < COUNT_OF(executable); i++)
+        if (text_ends(git, executable[i]))
             return false;
     return git && !strstr(git, "/hooks/");
 }
 
 static void print_files(struct section *section, const struct tally *files, const char *change)
 {
-    int64_t bookkeeping = 0;
+    int64_t internal = 0;
     TALLY_EACH(file, files)
     {
         if (!text_equal(json_get_name(file, "change"), change))
             continue;
-        if (!section->style->all && is_bookkeeping(json_get_name(file, "path"))) {
-            bookkeeping++;
+        if (!section->style->all && is_git_internal(json_get_name(file, "path"))) {
+            internal++;
         } else if (section_line(section, 0)) {
             section_field(section, "", file, "path");
             section_field(section, "  moved from ", file, "from");
@@ -128,8 +130,8 @@ static void print_files(struct section *section, const struct tally *files, cons
             putchar('\n');
         }
     }
-    if (bookkeeping && section_line(section, 0))
-        printf("%" PRId64 " in .git\n", bookkeeping);
+    if (internal && section_line(section, 0))
+        printf("%" PRId64 " in .git\n", internal);
 }
 
 static void print_created(struct section *section, const struct tally *files)

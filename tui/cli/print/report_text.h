@@ -7,14 +7,14 @@
 struct report_style {
     bool markdown;
     bool all;    /* no list is cut short */
-    bool alerts; /* the heading for secrets that may have left has been printed */
+    bool alerts; /* the heading for exposed secrets has been printed */
 };
 
-/* Each secret that data was sent after; nothing if there is none. */
+/* Prints each secret that was read before data was sent; nothing if there is none. */
 void report_print_exposed(struct report_style *style, const struct audit_run *run,
                           const struct report *report);
 
-/* After the last of those. */
+/* Call this after the last run's secrets. It says so if there were none. */
 void report_print_verdict(const struct report_style *style);
 
 void report_print_run(const struct report_style *style, const struct audit_run *run,

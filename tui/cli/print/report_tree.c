@@ -10,7 +10,7 @@ enum { MAX_COMMAND_LINES = 200 };
 _Static_assert(MAX_TALLIED < UINT16_MAX, "nodes are numbered in 16 bits");
 
 /* Nodes are numbered as the commands in their list, plus 1; node 0 is the root. */
-struct node {
+struct report_node {
     uint16_t first_child;
     uint16_t last_child;
     uint16_t next;
@@ -31,9 +31,9 @@ static int compare_serials(const void *a, const void *b)
            (*(const int64_t *)a < *(const int64_t *)b);
 }
 
-static struct node *link_commands(const struct tally *commands)
+static struct report_node *link_commands(const struct tally *commands)
 {
-    struct node *nodes = memory_new((commands->count + 1) * sizeof *nodes);
+    struct report_node *nodes = memory_new((commands->count + 1) * sizeof *nodes);
     AUTO_FREE int64_t *serials = memory_new((commands->count + 1) * sizeof *serials);
     uint16_t at = 0;
     TALLY_EACH(command, commands)
@@ -66,10 +66,12 @@ static void print_command(struct section *section, const struct tally *commands,
     puts(cut ? "  (and what that started)" : "");
 }
 
-/* Repeats are counted, and a wrapper stands for the one command in it. Levels below most_depth are
- * left out. Returns the number of lines, and prints them unless section is NULL. */
+/* Walks the tree depth first; pending[depth] is the next sibling to visit at each level. Identical
+ * childless siblings fold into one line with a count, and a command whose only child is identical
+ * is shown once. Levels below max_depth are left out. Returns the number of lines, and prints them
+ * unless section is NULL. */
 static size_t walk_commands(struct section *section, const struct tally *commands,
-                            const struct node *nodes, int most_depth)
+                            const struct report_node *nodes, int max_depth)
 {
     AUTO_FREE uint16_t *pending = memory_new((commands->count + 2) * sizeof *pending);
     size_t lines = 0;
@@ -91,8 +93,8 @@ static size_t walk_commands(struct section *section, const struct tally *command
         uint16_t child = nodes[inner].first_child;
         lines++;
         if (section && section_line(section, depth))
-            print_command(section, commands, at, repeats, child && depth >= most_depth);
-        if (child && depth < most_depth)
+            print_command(section, commands, at, repeats, child && depth >= max_depth);
+        if (child && depth < max_depth)
             pending[++depth] = child;
     }
     return lines;
@@ -101,7 +103,7 @@ static size_t walk_commands(struct section *section, const struct tally *command
 /* A tree that is too long loses its deepest levels, not its latest commands. */
 void report_print_tree(struct section *section, const struct tally *commands)
 {
-    AUTO_FREE struct node *nodes = link_commands(commands);
+    AUTO_FREE struct report_node *nodes = link_commands(commands);
     int depth = INT32_MAX;
     while (!section->style->all && depth > 1 &&
            walk_commands(NULL, commands, nodes, depth) > MAX_COMMAND_LINES)

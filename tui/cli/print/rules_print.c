@@ -71,8 +71,8 @@ void rules_print_explanation(struct json_object *explanation)
         puts(json_get_bool(explanation, "scratch") ? "  Each run has its own such folder."
                                                    : "  No rule matches, so the default decides.");
     if (json_get_bool(explanation, "sensitive"))
-        puts("  Sensitive: answered singly, and only a rule as narrow settles it.");
-    print_field("  To settle it: ", explanation, "suggestion", "\n");
+        puts("  Sensitive: answered singly, and only a rule as narrow covers it.");
+    print_field("  To allow it: ", explanation, "suggestion", "\n");
     print_field("  ", explanation, "warning", "\n");
 }
 
@@ -102,7 +102,7 @@ static void print_suggestion(struct json_object *suggestion)
 void rules_print_suggestions(struct json_object *suggestions)
 {
     if (!json_object_array_length(suggestions))
-        puts("# Nothing to suggest: no past question is both open and safe to settle by rule.");
+        puts("# Nothing to suggest: no past question is both open and safe to allow by rule.");
     for (size_t i = 0; i < json_object_array_length(suggestions); i++)
         print_suggestion(json_object_array_get_idx(suggestions, i));
 }

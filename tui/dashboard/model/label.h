@@ -1,5 +1,5 @@
-/* label.h - short words for what a hub describes. The caller frees every char * result. None of
- * them is safe to print until the canvas has made it so. */
+/* label.h - turns fields of a hub's untrusted messages into bounded text and numbers for display.
+ * The caller frees every char * result. The text is not escaped yet: draw.h does that. */
 #pragma once
 
 #include "share/base/json.h"
@@ -15,7 +15,7 @@ char *label_shorten(char *text);
 /* The `argv` of an object as a command line, with an agent's shell wrapper folded. */
 char *label_command(struct json_object *object);
 
-/* The same as it was given. */
+/* The `argv` as a command line, with nothing folded. */
 char *label_words(struct json_object *object);
 
 /* A request's `target`, with ~ for home, or its folded command. */
@@ -24,8 +24,8 @@ char *label_target(struct json_object *request, const char *home);
 /* READ, WRITE, DELETE, NET and so on. */
 struct badge {
     const char *word;
-    enum style style;
-    enum cut cut; /* for its target: the ends of a path or a host say the most */
+    enum draw_style style;
+    enum cut cut; /* where to cut its target; a path or a host keeps both ends */
 };
 
 enum { BADGE_WIDTH = 6 };

@@ -5,9 +5,9 @@
 
 #include <sys/param.h>
 
-static bool passes(const struct entry *entry, const struct string_list *terms)
+static bool passes_filter(const struct queued_request *entry, const struct string_list *terms)
 {
-    const struct group *group = entry->group;
+    const struct request_group *group = entry->group;
     for (size_t i = 0; i < terms->count; i++) {
         const char *term = terms->items[i];
         if (!strcasestr(entry->target, term) && !strcasestr(group->run->label, term) &&
@@ -17,269 +17,281 @@ static bool passes(const struct entry *entry, const struct string_list *terms)
     return true;
 }
 
-static bool is_member(const struct entry *entry)
+static bool is_member(const struct queued_request *entry)
 {
     return entry->shown && !entry->late;
 }
 
-static void admit(struct group *group, int64_t now_ms)
+static void admit(struct request_group *group, int64_t now_ms)
 {
-    for (struct entry *entry = group->first; entry; entry = entry->next) {
+    for (struct queued_request *entry = group->first; entry; entry = entry->next) {
         if (entry->late)
-            entry->born_ms = now_ms;
+            entry->joined_ms = now_ms;
         entry->late = false;
     }
     group->members += group->late;
     group->late = 0;
 }
 
-/* Returns how many rows there would be with every group that may open open. */
-static size_t count_members(struct lineup *lineup, struct inbox *inbox, int64_t now_ms)
+/* Applies the filter and recounts each group. Late requests join a group that the cursor has left,
+ * or that has no other members. Returns how many rows there would be if every group were open,
+ * except those that the user has folded. */
+static size_t count_members(struct queue_cursor *queue, struct request_list *requests,
+                            int64_t now_ms)
 {
     AUTO_STRINGS struct string_list terms = { 0 };
-    AUTO_FREE char *filter = string_copy(lineup->filter ?: "");
+    AUTO_FREE char *filter = string_copy(queue->filter ?: "");
     for (char *rest = filter, *term; (term = strsep(&rest, " "));)
         if (*term)
             string_list_add(&terms, term);
-    size_t rows = lineup->shown = lineup->marked = 0;
-    for (struct group *group = inbox->first; group; group = group->next) {
+    size_t rows = queue->shown = queue->marked = 0;
+    for (struct request_group *group = requests->first; group; group = group->next) {
         group->members = group->late = group->marked = 0;
-        bool holds_back = false;
-        for (struct entry *entry = group->first; entry; entry = entry->next) {
-            entry->shown = passes(entry, &terms);
+        bool has_late = false;
+        for (struct queued_request *entry = group->first; entry; entry = entry->next) {
+            entry->shown = passes_filter(entry, &terms);
             entry->marked &= !entry->answered;
             group->members += is_member(entry);
             group->late += entry->shown && entry->late;
             group->marked += entry->marked;
-            holds_back |= entry->late;
+            has_late |= entry->late;
         }
-        if (holds_back && (group->serial != lineup->cursor_group || !group->members))
+        if (has_late && (group->serial != queue->cursor_group || !group->members))
             admit(group, now_ms);
-        lineup->shown += group->members + group->late;
-        lineup->marked += group->marked;
-        rows += group->members > 1 && group->fold != FOLD_SHUT ? group->members + 1
-                                                               : group->members > 0;
+        queue->shown += group->members + group->late;
+        queue->marked += group->marked;
+        rows += group->members > 1 && group->fold != FOLD_CLOSED ? group->members + 1
+                                                                 : group->members > 0;
     }
     return rows;
 }
 
-static void add_row(struct lineup *lineup, struct row row)
+static void add_row(struct queue_cursor *queue, struct queue_row row)
 {
-    if (lineup->count == lineup->capacity) {
-        lineup->capacity = MAX(lineup->capacity * 2, 64);
-        lineup->rows = memory_resize(lineup->rows, lineup->capacity, sizeof row);
+    if (queue->count == queue->capacity) {
+        queue->capacity = MAX(queue->capacity * 2, 64);
+        queue->rows = memory_resize(queue->rows, queue->capacity, sizeof row);
     }
-    lineup->rows[lineup->count++] = row;
+    queue->rows[queue->count++] = row;
 }
 
-static void add_group(struct lineup *lineup, struct group *group, bool all_fit)
+static void add_group(struct queue_cursor *queue, struct request_group *group, bool all_fit)
 {
-    struct entry *first = group->first;
+    struct queued_request *first = group->first;
     while (!is_member(first))
         first = first->next;
-    bool holds_cursor = group->serial == lineup->cursor_group && lineup->cursor_entry;
+    bool holds_cursor = group->serial == queue->cursor_group && queue->cursor_entry;
     bool open = group->members > 1 && (holds_cursor || group->fold == FOLD_OPEN ||
                                        (group->fold == FOLD_TO_FIT && all_fit));
-    add_row(lineup,
-            (struct row){ group->members > 1 ? ROW_GROUP : ROW_SINGLE, group, first, open });
-    for (struct entry *entry = first; open && entry; entry = entry->next)
+    add_row(queue,
+            (struct queue_row){ group->members > 1 ? ROW_GROUP : ROW_SINGLE, group, first, open });
+    for (struct queued_request *entry = first; open && entry; entry = entry->next)
         if (is_member(entry))
-            add_row(lineup, (struct row){ ROW_MEMBER, group, entry, false });
+            add_row(queue, (struct queue_row){ ROW_MEMBER, group, entry, false });
     if (group->late)
-        add_row(lineup, (struct row){ ROW_LATE, group, first, false });
+        add_row(queue, (struct queue_row){ ROW_LATE, group, first, false });
 }
 
-static void put_cursor(struct lineup *lineup, size_t index)
+static void put_cursor(struct queue_cursor *queue, size_t index)
 {
-    const struct row *row = &lineup->rows[index];
-    lineup->cursor = index;
-    lineup->cursor_group = row->group->serial;
-    lineup->cursor_entry = row->type == ROW_MEMBER ? row->entry->serial : 0;
+    const struct queue_row *row = &queue->rows[index];
+    queue->cursor = index;
+    queue->cursor_group = row->group->serial;
+    queue->cursor_entry = row->type == ROW_MEMBER ? row->entry->serial : 0;
 }
 
-static bool is_cursor(const struct lineup *lineup, const struct row *row)
+static bool is_cursor(const struct queue_cursor *queue, const struct queue_row *row)
 {
-    if (lineup->cursor_entry)
+    if (queue->cursor_entry)
         return (row->type == ROW_MEMBER || row->type == ROW_SINGLE) &&
-               row->entry->serial == lineup->cursor_entry;
-    return row->group->serial == lineup->cursor_group;
+               row->entry->serial == queue->cursor_entry;
+    return row->group->serial == queue->cursor_group;
 }
 
-static void find_cursor(struct lineup *lineup, int64_t now_ms)
+/* Finds the cursor's row again after a rebuild. If that row has gone, the cursor keeps its
+ * position. */
+static void find_cursor(struct queue_cursor *queue, int64_t now_ms)
 {
-    if (!lineup->count) {
-        lineup->cursor = lineup->cursor_group = lineup->cursor_entry = 0;
+    if (!queue->count) {
+        queue->cursor = queue->cursor_group = queue->cursor_entry = 0;
         return;
     }
     size_t index = 0;
-    while (index < lineup->count && !is_cursor(lineup, &lineup->rows[index]))
+    while (index < queue->count && !is_cursor(queue, &queue->rows[index]))
         index++;
-    if (index == lineup->count) {
-        index = MIN(lineup->cursor, lineup->count - 1);
+    if (index == queue->count) {
+        index = MIN(queue->cursor, queue->count - 1);
         /* In another group, it starts from the group's own row. */
-        while (lineup->rows[index].type == ROW_LATE ||
-               (lineup->rows[index].type == ROW_MEMBER &&
-                lineup->rows[index].group->serial != lineup->cursor_group))
+        while (queue->rows[index].type == ROW_LATE ||
+               (queue->rows[index].type == ROW_MEMBER &&
+                queue->rows[index].group->serial != queue->cursor_group))
             index--;
-        if (lineup->rows[index].group->serial != lineup->cursor_group)
-            lineup->landed_ms = now_ms;
+        if (queue->rows[index].group->serial != queue->cursor_group)
+            queue->auto_moved_ms = now_ms;
     }
-    put_cursor(lineup, index);
+    put_cursor(queue, index);
 }
 
-static bool is_chosen(const struct lineup *lineup, const struct entry *entry)
+static bool is_selected(const struct queue_cursor *queue, const struct queued_request *entry)
 {
-    if (lineup->marked)
+    if (queue->marked)
         return entry->marked;
-    return is_member(entry) && !entry->answered && entry->group->serial == lineup->cursor_group &&
-           (!lineup->cursor_entry || entry->serial == lineup->cursor_entry);
+    return is_member(entry) && !entry->answered && entry->group->serial == queue->cursor_group &&
+           (!queue->cursor_entry || entry->serial == queue->cursor_entry);
 }
 
-static void choose(struct lineup *lineup, struct inbox *inbox, int64_t now_ms)
+/* Recomputes the selection, and guards it if it has gained a request since the last build. */
+static void update_selection(struct queue_cursor *queue, struct request_list *requests,
+                             int64_t now_ms)
 {
     bool grew = false;
     int64_t newest_ms = 0;
-    const struct group *last = NULL;
-    lineup->frame++;
-    lineup->choice.count = lineup->choice_groups = 0;
-    for (struct entry *entry = NULL; (entry = inbox_next(inbox, entry));) {
-        if (!is_chosen(lineup, entry))
+    const struct request_group *last = NULL;
+    queue->frame++;
+    queue->selection.count = queue->selection_groups = 0;
+    for (struct queued_request *entry = NULL; (entry = requests_next(requests, entry));) {
+        if (!is_selected(queue, entry))
             continue;
-        grew |= !entry->chosen_frame || entry->chosen_frame != lineup->frame - 1;
-        newest_ms = MAX(newest_ms, entry->born_ms);
-        entry->chosen_frame = lineup->frame;
-        lineup->choice_groups += entry->group != last;
+        grew |= !entry->selected_frame || entry->selected_frame != queue->frame - 1;
+        newest_ms = MAX(newest_ms, entry->joined_ms);
+        entry->selected_frame = queue->frame;
+        queue->selection_groups += entry->group != last;
         last = entry->group;
-        choice_add(&lineup->choice, entry->serial);
+        selection_add(&queue->selection, entry->serial);
     }
-    /* Going to a row shows that it was seen, unless it came in the same instant. Marks across
-     * groups have their summary instead. */
-    if (lineup->by_person && (grew || lineup->marked))
-        lineup->guarded = lineup->choice_groups == 1 && now_ms - newest_ms < LINEUP_QUIET_MS;
+    /* Moving to a row shows that the user has seen it, unless it appeared at that very moment.
+     * Marks in several groups need no guard, since a dialog lists them before they are answered. */
+    if (queue->by_user && (grew || queue->marked))
+        queue->guarded = queue->selection_groups == 1 && now_ms - newest_ms < QUEUE_QUIET_MS;
     else
-        lineup->guarded |= grew;
+        queue->guarded |= grew;
     if (grew)
-        lineup->guarded_ms = now_ms;
-    lineup->by_person = false;
+        queue->guarded_ms = now_ms;
+    queue->by_user = false;
 }
 
-void lineup_build(struct lineup *lineup, struct inbox *inbox, size_t room, int64_t now_ms)
+void queue_cursor_build(struct queue_cursor *queue, struct request_list *requests, size_t room,
+                        int64_t now_ms)
 {
-    bool all_fit = count_members(lineup, inbox, now_ms) <= room;
-    inbox->changed = false;
-    lineup->room = room;
-    lineup->count = 0;
-    lineup->oldest_ms = INT64_MAX;
-    for (struct group *group = inbox->first; group; group = group->next) {
-        lineup->oldest_ms = MIN(lineup->oldest_ms, group->first->asked_ms);
+    bool all_fit = count_members(queue, requests, now_ms) <= room;
+    requests->changed = false;
+    queue->room = room;
+    queue->count = 0;
+    queue->oldest_ms = INT64_MAX;
+    for (struct request_group *group = requests->first; group; group = group->next) {
+        queue->oldest_ms = MIN(queue->oldest_ms, group->first->asked_ms);
         if (group->members)
-            add_group(lineup, group, all_fit);
+            add_group(queue, group, all_fit);
     }
-    find_cursor(lineup, now_ms);
-    choose(lineup, inbox, now_ms);
+    find_cursor(queue, now_ms);
+    update_selection(queue, requests, now_ms);
 }
 
-void lineup_arrive(struct lineup *lineup, struct entry *entry, int64_t now_ms)
+void queue_cursor_arrive(struct queue_cursor *queue, struct queued_request *entry, int64_t now_ms)
 {
-    /* A burst makes one group: nobody can have acted on it while its first row was guarded. */
-    bool forming = lineup->guarded && now_ms - lineup->landed_ms < LINEUP_QUIET_MS;
-    entry->late = entry->group->serial == lineup->cursor_group && !forming;
+    /* A burst of requests may form one group while the cursor has only just come onto it. The guard
+     * is still up then, so the user cannot have allowed any of them. */
+    bool forming = queue->guarded && now_ms - queue->auto_moved_ms < QUEUE_QUIET_MS;
+    entry->late = entry->group->serial == queue->cursor_group && !forming;
 }
 
-int64_t lineup_armed_ms(struct lineup *lineup, int64_t key_ms, int64_t now_ms)
+int64_t queue_cursor_armed_ms(struct queue_cursor *queue, int64_t key_ms, int64_t now_ms)
 {
-    int64_t armed_ms = MAX(lineup->guarded_ms, key_ms) + LINEUP_QUIET_MS;
-    lineup->guarded &= now_ms < armed_ms;
-    return lineup->guarded ? armed_ms : 0;
+    int64_t armed_ms = MAX(queue->guarded_ms, key_ms) + QUEUE_QUIET_MS;
+    queue->guarded &= now_ms < armed_ms;
+    return queue->guarded ? armed_ms : 0;
 }
 
-const struct row *lineup_row(const struct lineup *lineup)
+const struct queue_row *queue_cursor_row(const struct queue_cursor *queue)
 {
-    return lineup->count ? &lineup->rows[lineup->cursor] : NULL;
+    return queue->count ? &queue->rows[queue->cursor] : NULL;
 }
 
-void lineup_move(struct lineup *lineup, long rows)
+void queue_cursor_move(struct queue_cursor *queue, long rows)
 {
-    if (!lineup->count)
+    if (!queue->count)
         return;
-    size_t index = (size_t)MIN(MAX((long)lineup->cursor + rows, 0), (long)lineup->count - 1);
-    if (lineup->rows[index].type == ROW_LATE)
-        index = rows > 0 && index + 1 < lineup->count ? index + 1 : index - 1;
-    if (index == lineup->cursor)
+    size_t index = (size_t)MIN(MAX((long)queue->cursor + rows, 0), (long)queue->count - 1);
+    if (queue->rows[index].type == ROW_LATE)
+        index = rows > 0 && index + 1 < queue->count ? index + 1 : index - 1;
+    if (index == queue->cursor)
         return;
-    put_cursor(lineup, index);
-    lineup->by_person = true;
-    lineup->landed_ms = 0;
+    put_cursor(queue, index);
+    queue->by_user = true;
+    queue->auto_moved_ms = 0;
 }
 
-void lineup_fold(struct lineup *lineup, enum fold fold)
+void queue_cursor_fold(struct queue_cursor *queue, enum fold fold)
 {
-    const struct row *row = lineup_row(lineup);
+    const struct queue_row *row = queue_cursor_row(queue);
     if (!row)
         return;
     row->group->fold = fold;
-    if (fold == FOLD_SHUT)
-        lineup->cursor_entry = 0;
-    lineup->by_person = true;
+    if (fold == FOLD_CLOSED)
+        queue->cursor_entry = 0;
+    queue->by_user = true;
 }
 
-void lineup_admit(struct lineup *lineup, int64_t now_ms)
+void queue_cursor_admit(struct queue_cursor *queue, int64_t now_ms)
 {
-    if (lineup->count)
-        admit(lineup_row(lineup)->group, now_ms);
+    if (queue->count)
+        admit(queue_cursor_row(queue)->group, now_ms);
 }
 
-bool lineup_mark(struct lineup *lineup)
+bool queue_cursor_mark(struct queue_cursor *queue)
 {
-    const struct row *row = lineup_row(lineup);
+    const struct queue_row *row = queue_cursor_row(queue);
     if (!row || row->group->sensitive)
         return !row;
     bool whole = row->type != ROW_MEMBER;
     bool marked = whole ? row->group->marked < row->group->members : !row->entry->marked;
-    for (struct entry *entry = row->entry; entry; entry = whole ? entry->next : NULL)
+    for (struct queued_request *entry = row->entry; entry; entry = whole ? entry->next : NULL)
         entry->marked = marked && is_member(entry);
-    lineup->by_person = true;
+    queue->by_user = true;
     return true;
 }
 
-size_t lineup_mark_all(struct lineup *lineup, struct inbox *inbox, int64_t now_ms)
+size_t queue_cursor_mark_all(struct queue_cursor *queue, struct request_list *requests,
+                             int64_t now_ms)
 {
     size_t left_out = 0;
     bool changed = false;
-    lineup_admit(lineup, now_ms);
-    for (struct entry *entry = NULL; (entry = inbox_next(inbox, entry));) {
+    queue_cursor_admit(queue, now_ms);
+    for (struct queued_request *entry = NULL; (entry = requests_next(requests, entry));) {
         bool wanted = entry->shown && !entry->answered && !entry->group->sensitive;
         left_out += entry->shown && entry->group->sensitive;
         changed |= wanted && !entry->marked;
         entry->marked = wanted;
     }
-    lineup->by_person = true;
+    queue->by_user = true;
     if (!changed)
-        lineup_unmark(lineup, inbox);
+        queue_cursor_unmark(queue, requests);
     return left_out;
 }
 
-/* The choice falls back to the cursor's row, which the person did not just go to. */
-void lineup_unmark(struct lineup *lineup, struct inbox *inbox)
+/* The selection falls back to the cursor's row. The user did not just move there, so it is
+ * guarded. */
+void queue_cursor_unmark(struct queue_cursor *queue, struct request_list *requests)
 {
-    for (struct entry *entry = NULL; (entry = inbox_next(inbox, entry));)
+    for (struct queued_request *entry = NULL; (entry = requests_next(requests, entry));)
         entry->marked = false;
-    lineup->by_person = false;
+    queue->by_user = false;
 }
 
-void lineup_filter(struct lineup *lineup, struct inbox *inbox, const char *filter)
+void queue_cursor_filter(struct queue_cursor *queue, struct request_list *requests,
+                         const char *filter)
 {
-    if (text_equal(lineup->filter ?: "", filter))
+    if (text_equal(queue->filter ?: "", filter))
         return;
-    free(lineup->filter);
-    lineup->filter = *filter ? string_copy(filter) : NULL;
-    lineup_unmark(lineup, inbox);
+    free(queue->filter);
+    queue->filter = *filter ? string_copy(filter) : NULL;
+    queue_cursor_unmark(queue, requests);
 }
 
-void lineup_release(struct lineup *lineup)
+void queue_cursor_release(struct queue_cursor *queue)
 {
-    free(lineup->rows);
-    free(lineup->filter);
-    choice_release(&lineup->choice);
-    *lineup = (struct lineup){ 0 };
+    free(queue->rows);
+    free(queue->filter);
+    selection_release(&queue->selection);
+    *queue = (struct queue_cursor){ 0 };
 }

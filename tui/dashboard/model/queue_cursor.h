@@ -1,28 +1,36 @@
-/* queue_cursor.h - the queue as the person sees it: rows, the cursor, the marks, and from those
- * what an answer key reaches. It draws nothing, and takes its clock as an argument. */
+/* queue_cursor.h - the rows of the Queue view, its cursor and marks, and the selection: the
+ * requests that an answer key applies to. It draws nothing, and takes its clock as an argument.
+ *
+ * A run decides when its requests come and go, so it could slip one under the cursor just as the
+ * user presses `a`. Two things prevent that:
+ *   Late     A request that arrives in the group under the cursor does not join it until the
+ *            user asks for that, or moves away.
+ *   Guarded  When the selection gains a request without the user's doing, the allow keys are
+ *            disabled until neither the selection has grown nor a key been pressed for
+ *            QUEUE_QUIET_MS. */
 #pragma once
 
 #include "tui/dashboard/model/requests.h"
 
-enum { LINEUP_QUIET_MS = 500 };
+enum { QUEUE_QUIET_MS = 500 };
 
-enum row_type {
+enum queue_row_type {
     ROW_SINGLE, /* a group of one */
     ROW_GROUP,
     ROW_MEMBER,
-    ROW_LATE, /* counts what is not included; the cursor skips it */
+    ROW_LATE, /* counts the group's late requests; the cursor skips it */
 };
 
-struct row {
-    enum row_type type;
-    struct group *group;
-    struct entry *entry; /* the first member, for a group */
+struct queue_row {
+    enum queue_row_type type;
+    struct request_group *group;
+    struct queued_request *entry; /* the first member, for a group */
     bool open;
 };
 
-/* Zeroed, it is empty. The rows point into the inbox, so build again after any change to that. */
-struct lineup {
-    struct row *rows;
+/* Zeroed, it is empty. The rows point into the request list, so build again after it changes. */
+struct queue_cursor {
+    struct queue_row *rows;
     size_t count;
     size_t capacity;
     char *filter;
@@ -30,47 +38,50 @@ struct lineup {
     size_t cursor;
     int64_t cursor_group; /* serials; the entry is 0 on a group's own row */
     int64_t cursor_entry;
-    bool by_person;    /* the person has moved, folded or marked since the last build */
-    int64_t landed_ms; /* when the cursor came onto its group by itself, or 0 */
+    bool by_user;          /* the user has moved, folded or marked since the last build */
+    int64_t auto_moved_ms; /* when the cursor came onto its group by itself, or 0 */
 
     int64_t frame;
-    struct choice choice; /* the marks, else the row or group under the cursor */
-    size_t choice_groups;
+    struct selection selection; /* the marks, else the row or group under the cursor */
+    size_t selection_groups;
     size_t marked;
     size_t shown;
     int64_t oldest_ms; /* when the oldest request was made */
     size_t room;
 
-    /* While guarded, the choice holds something that the person did not go to. */
+    /* Set while the selection holds a request that the user may not have seen. */
     bool guarded;
     int64_t guarded_ms;
 };
 
 /* room is how many rows fit on the screen. */
-void lineup_build(struct lineup *lineup, struct inbox *inbox, size_t room, int64_t now_ms);
+void queue_cursor_build(struct queue_cursor *queue, struct request_list *requests, size_t room,
+                        int64_t now_ms);
 
-/* Keeps an entry that has just come out of the group under the cursor. */
-void lineup_arrive(struct lineup *lineup, struct entry *entry, int64_t now_ms);
+/* Marks a new request as late if it arrives in the group under the cursor. */
+void queue_cursor_arrive(struct queue_cursor *queue, struct queued_request *entry, int64_t now_ms);
 
 /* When allow keys work again, given the time of the last key; 0 if they do now. */
-int64_t lineup_armed_ms(struct lineup *lineup, int64_t key_ms, int64_t now_ms);
+int64_t queue_cursor_armed_ms(struct queue_cursor *queue, int64_t key_ms, int64_t now_ms);
 
 /* NULL if there are no rows. */
-const struct row *lineup_row(const struct lineup *lineup);
+const struct queue_row *queue_cursor_row(const struct queue_cursor *queue);
 
-void lineup_move(struct lineup *lineup, long rows);
-void lineup_fold(struct lineup *lineup, enum fold fold);
+void queue_cursor_move(struct queue_cursor *queue, long rows);
+void queue_cursor_fold(struct queue_cursor *queue, enum fold fold);
 
-/* Lets the late ones of the group under the cursor in. */
-void lineup_admit(struct lineup *lineup, int64_t now_ms);
+/* Lets the late requests of the group under the cursor join it. */
+void queue_cursor_admit(struct queue_cursor *queue, int64_t now_ms);
 
 /* Marks the row, or unmarks it. False for a sensitive one. */
-bool lineup_mark(struct lineup *lineup);
+bool queue_cursor_mark(struct queue_cursor *queue);
 
 /* Marks all that is shown and not sensitive, or unmarks it all if it is marked already. Returns
  * how many sensitive ones it left out. */
-size_t lineup_mark_all(struct lineup *lineup, struct inbox *inbox, int64_t now_ms);
-void lineup_unmark(struct lineup *lineup, struct inbox *inbox);
+size_t queue_cursor_mark_all(struct queue_cursor *queue, struct request_list *requests,
+                             int64_t now_ms);
+void queue_cursor_unmark(struct queue_cursor *queue, struct request_list *requests);
 
-void lineup_filter(struct lineup *lineup, struct inbox *inbox, const char *filter);
-void lineup_release(struct lineup *lineup);
+void queue_cursor_filter(struct queue_cursor *queue, struct request_list *requests,
+                         const char *filter);
+void queue_cursor_release(struct queue_cursor *queue);

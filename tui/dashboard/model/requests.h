@@ -3,41 +3,42 @@
 #pragma once
 
 #include "share/base/hash_table.h"
+#include "tui/dashboard/model/known_runs.h"
 #include "tui/dashboard/model/label.h"
-#include "tui/dashboard/model/runs.h"
 
-/* Hubs choose ids, and may repeat one after a link has dropped. Whatever must reach only what the
- * person saw holds serials, which the dashboard never reuses. */
-struct entry {
+/* A waiting request. Hubs choose the ids, and may repeat one after a link has dropped. Selections
+ * hold serials instead, which the dashboard never reuses, so that an answer reaches only what the
+ * user saw. */
+struct queued_request {
     int64_t serial;
     int64_t id;
-    struct group *group;
-    struct entry *previous, *next;
+    struct request_group *group;
+    struct queued_request *previous, *next;
     char *target;
-    char *line; /* the event as it came, which takes a tenth of the memory of its objects */
+    char *line; /* the event as text, which takes a tenth of the memory of parsed JSON */
     size_t line_size;
     int64_t count;
     int64_t asked_ms;
-    int64_t born_ms; /* steady: when it first could be seen as a member */
+    int64_t joined_ms; /* when it became a member of its group, on the steady clock */
 
     bool late; /* it came while the cursor was on its group, and is not yet a member */
     bool marked;
-    bool answered; /* and the answer is on its way */
+    bool answered; /* an answer has been sent, and the request has not gone yet */
     bool shown;    /* it passes the filter */
-    int64_t chosen_frame;
+    int64_t selected_frame;
 };
 
-enum fold { FOLD_TO_FIT, FOLD_SHUT, FOLD_OPEN };
+enum fold { FOLD_TO_FIT, FOLD_CLOSED, FOLD_OPEN };
 
-struct group {
+struct request_group {
     int64_t serial;
     struct known_run *run;
     struct badge badge;
     char *title; /* the folder, host or program */
     char *key;
     bool sensitive; /* it has one member, and gets no more */
-    struct entry *first, *last;
-    struct group *previous, *next;
+    struct queued_request *first, *last;
+    struct request_group *previous, *next;
 
     enum fold fold;
     size_t members; /* shown and not late, as of the last frame */
@@ -46,8 +47,8 @@ struct group {
 };
 
 /* Zeroed, it is empty. */
-struct inbox {
-    struct group *first, *last;
+struct request_list {
+    struct request_group *first, *last;
     size_t count;
     bool changed; /* since the rows were last built */
     int64_t last_serial;
@@ -56,34 +57,36 @@ struct inbox {
     struct hash_table groups;
 };
 
-/* NULL if it is known already, or if its host has too many. With by_age, a new group goes among
- * the others by its age, and not to the end. */
-struct entry *inbox_add(struct inbox *inbox, struct known_run *run,
-                        const struct json_lines_line *line, bool by_age);
+/* Returns NULL if the request is known already, or its machine has too many. With by_age, a new
+ * group is inserted in order of age instead of at the end. */
+struct queued_request *requests_add(struct request_list *requests, struct known_run *run,
+                                    const struct json_lines_line *line, bool by_age);
 
-struct entry *inbox_find(const struct inbox *inbox, const struct known_run *run, int64_t id);
-struct entry *inbox_by_serial(const struct inbox *inbox, int64_t serial);
-void inbox_remove(struct inbox *inbox, struct entry *entry);
+struct queued_request *requests_find(const struct request_list *requests,
+                                     const struct known_run *run, int64_t id);
+struct queued_request *requests_by_serial(const struct request_list *requests, int64_t serial);
+void requests_remove(struct request_list *requests, struct queued_request *entry);
 
 /* NULL stands for every run. */
-void inbox_remove_run(struct inbox *inbox, const struct known_run *run);
-void inbox_release(struct inbox *inbox);
+void requests_remove_run(struct request_list *requests, const struct known_run *run);
+void requests_release(struct request_list *requests);
 
 /* The first entry after that one (NULL: the very first), in the order shown. */
-struct entry *inbox_next(const struct inbox *inbox, const struct entry *entry);
+struct queued_request *requests_next(const struct request_list *requests,
+                                     const struct queued_request *entry);
 
 /* The request in full. The caller releases it. */
-struct json_object *entry_request(const struct entry *entry);
+struct json_object *requests_parse(const struct queued_request *entry);
 
-/* The target without what its group's title says. */
-const char *entry_name(const struct entry *entry);
+/* The target, without the prefix that its group's title shows. */
+const char *requests_short_target(const struct queued_request *entry);
 
 /* Some requests, by serial. Zeroed, it is empty. */
-struct choice {
+struct selection {
     int64_t *serials;
     size_t count;
 };
 
-void choice_add(struct choice *choice, int64_t serial);
-void choice_copy(struct choice *to, const struct choice *from);
-void choice_release(struct choice *choice);
+void selection_add(struct selection *selection, int64_t serial);
+void selection_copy(struct selection *to, const struct selection *from);
+void selection_release(struct selection *selection);

@@ -1,105 +1,99 @@
 #include "tui/dashboard/model/state.h"
 
-#include "tui/dashboard/views/view_runs.h"
-
 #include <stdarg.h>
 #include <sys/param.h>
 
-enum { FLASH_MS = 5000, OPENING_MS = 400, WHOLE_COLUMNS = 80, WHOLE_ROWS = 24 };
+enum { FLASH_MS = 5000, OPENING_MS = 400, ALL_PANES_COLUMNS = 80, ALL_PANES_ROWS = 24 };
 
-const struct view *const board_views[VIEW_COUNT] = { &queue_view, &runs_view, &history_view,
-                                                     &rules_view };
-
-void board_flash(struct board *board, enum style style, const char *format, ...)
+void state_flash(struct dashboard *dashboard, enum draw_style style, const char *format, ...)
 {
-    free(board->flash);
+    free(dashboard->flash);
     va_list arguments;
     va_start(arguments, format);
-    if (vasprintf(&board->flash, format, arguments) < 0)
-        board->flash = NULL;
+    if (vasprintf(&dashboard->flash, format, arguments) < 0)
+        dashboard->flash = NULL;
     va_end(arguments);
-    board->flash_style = style;
-    board->flash_until_ms = board->now_ms + (style == STYLE_ALARM ? 2 * FLASH_MS : FLASH_MS);
+    dashboard->flash_style = style;
+    dashboard->flash_until_ms =
+        dashboard->now_ms + (style == STYLE_ALARM ? 2 * FLASH_MS : FLASH_MS);
 }
 
-bool board_check(struct board *board, struct json_object *reply, const char *what)
+bool state_check_reply(struct dashboard *dashboard, struct json_object *reply, const char *what)
 {
     if (json_get_bool(reply, "ok"))
         return true;
     AUTO_FREE char *why = label_field(reply, "error");
-    board_flash(board, STYLE_ALARM, "Cannot %s: %s", what, why);
+    state_flash(dashboard, STYLE_ALARM, "Cannot %s: %s", what, why);
     return false;
 }
 
-void board_line_up(struct board *board, size_t room)
+void state_build_rows(struct dashboard *dashboard, size_t room)
 {
-    struct lineup *lineup = &board->lineup;
-    size_t before = lineup->cursor;
-    if (!board->inbox.changed && room == lineup->room)
+    struct queue_cursor *queue = &dashboard->queue;
+    size_t before = queue->cursor;
+    if (!dashboard->requests.changed && room == queue->room)
         return;
-    lineup_build(lineup, &board->inbox, room, board->now_ms);
+    queue_cursor_build(queue, &dashboard->requests, room, dashboard->now_ms);
     /* When rows come or go above it, the cursor's row keeps its place on the screen if it can. */
-    long top = (long)board->queue_top + (long)lineup->cursor - (long)before;
-    board->queue_top = (size_t)MAX(top, 0);
+    long top = (long)dashboard->queue_top + (long)queue->cursor - (long)before;
+    dashboard->queue_top = (size_t)MAX(top, 0);
 }
 
-void board_wake_at(struct board *board, int64_t steady_ms)
+void state_wake_at(struct dashboard *dashboard, int64_t steady_ms)
 {
-    board->wake_ms = MIN(board->wake_ms, steady_ms);
+    dashboard->wake_ms = MIN(dashboard->wake_ms, steady_ms);
 }
 
-void board_show(struct board *board, const struct view *view)
+void state_show_view(struct dashboard *dashboard, const struct dashboard_view *view)
 {
     if (view->enter)
-        view->enter(board);
-    board->view = view;
-    board->pane = 0;
+        view->enter(dashboard);
+    dashboard->view = view;
+    dashboard->pane = 0;
 }
 
-bool board_is_opening(const struct board *board)
+bool state_is_opening(const struct dashboard *dashboard)
 {
-    return !board->last_key && board->now_ms - board->opened_ms < OPENING_MS;
+    return !dashboard->last_key && dashboard->now_ms - dashboard->opened_ms < OPENING_MS;
 }
 
-bool board_is_whole(const struct board *board)
+bool state_fits_all_panes(const struct dashboard *dashboard)
 {
-    return board->screen.columns >= WHOLE_COLUMNS && board->screen.rows >= WHOLE_ROWS;
+    return dashboard->screen.columns >= ALL_PANES_COLUMNS &&
+           dashboard->screen.rows >= ALL_PANES_ROWS;
 }
 
-struct host *board_machine(const struct board *board)
+struct hub_link *state_shown_machine(const struct dashboard *dashboard)
 {
-    return &board->hosts[board->machine];
+    return &dashboard->links[dashboard->machine];
 }
 
-struct known_run *board_current_run(const struct board *board, const struct host *host)
+static void on_missed_counted(struct dashboard *dashboard, const struct hub_call *call,
+                              struct json_object *reply)
 {
-    const struct row *row = lineup_row(&board->lineup);
-    struct known_run *likely[] = {
-        board->view == &queue_view && row ? row->group->run : NULL,
-        runs_view_chosen(board),
-        roster_find(&board->roster, &board->hosts[0], board->options->run),
-    };
-    for (size_t i = 0; i < sizeof likely / sizeof *likely; i++)
-        if (likely[i] && (!host || likely[i]->host == host))
-            return likely[i];
-    for (size_t i = 0; i < board->roster.count; i++) {
-        struct known_run *run = board->roster.runs[i];
-        if (!run->ended_ms && (!host || run->host == host))
-            return run;
-    }
-    return NULL;
+    call->link->missed = label_count(reply, "count");
 }
 
-void scroller_move(struct scroller *scroller, long rows, size_t count)
+void state_count_missed(struct hub_link *link)
 {
-    scroller->cursor = (size_t)MAX(MIN((long)scroller->cursor + rows, (long)count - 1), 0);
+    /* With one count running and one queued behind it, a third would find nothing newer. */
+    int asked = 0;
+    for (const struct hub_call *call = link->calls; call; call = call->next)
+        if (call->replied == on_missed_counted && ++asked == 2)
+            return;
+    hub_link_call(link, hub_link_message("count_missed"),
+                  (struct hub_call){ .replied = on_missed_counted });
 }
 
-void scroller_fit(struct scroller *scroller, size_t count, int rows)
+void state_release(struct dashboard *dashboard)
 {
-    size_t room = (size_t)MAX(rows, 1);
-    scroller_move(scroller, 0, count);
-    scroller->top = MIN(MIN(scroller->top, scroller->cursor), count > room ? count - room : 0);
-    if (scroller->cursor >= scroller->top + room)
-        scroller->top = scroller->cursor + 1 - room;
+    for (size_t i = 0; i < dashboard->activity_count; i++)
+        json_object_put(dashboard->activity[i].row);
+    queue_cursor_release(&dashboard->queue);
+    requests_release(&dashboard->requests);
+    known_runs_release(&dashboard->runs);
+    for (size_t i = 0; i < dashboard->link_count; i++)
+        hub_link_release(&dashboard->links[i]);
+    free(dashboard->links);
+    free(dashboard->flash);
 }

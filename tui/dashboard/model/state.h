@@ -1,125 +1,118 @@
-/* state.h - all that an open dashboard holds, and what its views and overlays have in common. */
+/* state.h - the state of an open dashboard, and the interface of its views and overlays. */
 #pragma once
 
-#include "tui/dashboard/dashboard.h"
+#include "tui/dashboard/model/dashboard_options.h"
 #include "tui/dashboard/model/queue_cursor.h"
 #include "tui/dashboard/widgets/keyboard.h"
 #include "tui/dashboard/widgets/page.h"
 #include "tui/dashboard/widgets/tty_state.h"
 
-/* One list feeds the keys, the footer and the help. A NULL run ends it. */
-struct action {
+/* One table of these drives the keys, the footer and the help. A NULL `run` ends it. */
+struct key_action {
     int keys[4];
     const char *name; /* of the keys */
     const char *hint; /* for the footer, or NULL */
     const char *help; /* or NULL */
-    void (*run)(struct board *board);
-    bool (*applies)(const struct board *board); /* whether to hint at it; NULL for always */
+    void (*run)(struct dashboard *dashboard);
+    bool (*applies)(const struct dashboard *dashboard); /* whether to hint at it; NULL for always */
 };
 
-/* A view or an overlay: it has the keys while it is on top. */
-struct view {
+/* A view or an overlay. The one on top receives the keys. */
+struct dashboard_view {
     const char *name;
-    const struct action *actions;
-    void (*draw)(struct board *board, struct area area);
-    void (*move)(struct board *board, long rows);
+    const struct key_action *actions;
+    void (*draw)(struct dashboard *dashboard, struct area area);
+    void (*move)(struct dashboard *dashboard, long rows);
 
     /* Each of these may be NULL. */
-    void (*hint)(struct board *board, struct pen *pen); /* before the actions' own */
-    int (*panes)(const struct board *board);            /* that Tab visits */
-    void (*enter)(struct board *board);
-    void (*release)(struct board *board);
+    void (*hint)(struct dashboard *dashboard, struct pen *pen); /* before the actions' own */
+    int (*panes)(const struct dashboard *dashboard);            /* that Tab visits */
+    void (*enter)(struct dashboard *dashboard);
+    void (*rules_changed)(
+        struct dashboard *dashboard); /* called only while it is the current view */
+    void (*release)(struct dashboard *dashboard);
 };
 
-extern const struct view queue_view, runs_view, history_view, rules_view;
-
-enum { VIEW_COUNT = 4, ACTIVITY_ROWS = 40 };
-
-extern const struct view *const board_views[VIEW_COUNT];
-
-/* Where a list stands. */
-struct scroller {
-    size_t cursor;
-    size_t top;
-};
+enum { ACTIVITY_ROWS = 40 };
 
 struct activity_row {
-    struct host *host;
+    struct hub_link *link;
     struct json_object *row;
 };
 
-struct board {
+struct dashboard {
     const struct dashboard_options *options;
-    struct stage stage;
-    struct host *hosts;
-    size_t host_count;
+    struct tty_state tty;
+    struct hub_link *links;
+    size_t link_count;
     size_t machine; /* whose history and rules are shown */
 
-    struct roster roster;
-    struct inbox inbox;
-    struct lineup lineup;
+    struct known_runs runs;
+    struct request_list requests;
+    struct queue_cursor queue;
     struct activity_row activity[ACTIVITY_ROWS]; /* oldest first */
     size_t activity_count;
 
-    /* The state of each view and overlay is its own file's. */
-    const struct view *view;
+    /* Each view and overlay keeps its own state, behind these pointers. */
+    const struct dashboard_view *view;
     int pane;
     size_t queue_top;
-    struct runs_state *runs;
-    struct history_state *history;
-    struct rules_state *rules;
-    struct proposal *proposal; /* of the open rule sheet */
+    struct runs_state *runs_state;
+    struct history_state *history_state;
+    struct rules_state *rules_state;
+    struct rule_choices *choices; /* of the open rule editor, or NULL */
     struct dialog *dialog;
     struct prompt *prompt;
     int64_t prompt_subject; /* a serial, for whoever opened the prompt */
-    struct outbox *outbox;
+    struct answer_progress *last_answer;
+    /* Tokens let a reply handler tell whether its request is still the current one. */
     int64_t last_token;
 
     struct area screen;
     int page_rows; /* of the list on top */
     char *flash;
-    enum style flash_style;
+    enum draw_style flash_style;
     int64_t flash_until_ms;
 
-    /* Steady times. */
+    /* Times are on the steady clock. */
     int64_t now_ms;
     int64_t opened_ms;
     int64_t wake_ms; /* for the next frame, if nothing else causes one */
     int64_t key_ms;  /* of the key before the one being handled, else of the last */
     int last_key;
-    bool repeated; /* the key being handled is the same as the one before */
-    bool engaged;  /* the keys are known to be meant for the dashboard */
+    bool repeated;     /* the key being handled is the same as the one before */
+    bool accepts_keys; /* the keys are known to be meant for the dashboard */
     struct keyboard keyboard;
 
     bool leaving;
     int ending_signal;
 };
 
-/* Says something for a few seconds, above the footer. */
-void board_flash(struct board *board, enum style style, const char *format, ...)
+/* Shows a message above the footer for a few seconds. */
+void state_flash(struct dashboard *dashboard, enum draw_style style, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* Whether a reply is ok. If not, it flashes "cannot WHAT: why". */
-bool board_check(struct board *board, struct json_object *reply, const char *what);
+bool state_check_reply(struct dashboard *dashboard, struct json_object *reply, const char *what);
 
 /* Builds the queue's rows again, for a pane of that height, if anything has changed. */
-void board_line_up(struct board *board, size_t room);
+void state_build_rows(struct dashboard *dashboard, size_t room);
 
-void board_wake_at(struct board *board, int64_t steady_ms);
-void board_show(struct board *board, const struct view *view);
+void state_wake_at(struct dashboard *dashboard, int64_t steady_ms);
+void state_show_view(struct dashboard *dashboard, const struct dashboard_view *view);
 
-/* In its first moment, before any key, while what waited already is still coming in. */
-bool board_is_opening(const struct board *board);
+/* True for a moment after opening and before any key, while requests that were already waiting
+ * arrive. */
+bool state_is_opening(const struct dashboard *dashboard);
 
 /* Whether the terminal has room for all of a view's panes at once. */
-bool board_is_whole(const struct board *board);
+bool state_fits_all_panes(const struct dashboard *dashboard);
 
-struct host *board_machine(const struct board *board);
+/* The machine whose history and rules are shown. */
+struct hub_link *state_shown_machine(const struct dashboard *dashboard);
 
-/* The run that the person is most likely thinking of, on that host (NULL: any); or NULL. */
-struct known_run *board_current_run(const struct board *board, const struct host *host);
+/* Asks again how many requests were missed. */
+void state_count_missed(struct hub_link *link);
 
-void scroller_move(struct scroller *scroller, long rows, size_t count);
-
-/* Brings the cursor within count, and into sight. */
-void scroller_fit(struct scroller *scroller, size_t count, int rows);
+/* Closes the links too. Views and overlays release their own state first. */
+void state_release(struct dashboard *dashboard);

@@ -13,7 +13,7 @@ static const char *const text_fields[] = { "run_name", "home",   "kind", "op",  
                                            "verdict",  "result", "by",   "origin" };
 static const char *const number_fields[] = { "id", "time_ms", "run", "count" };
 
-struct json_object *ledger_keep(struct json_object *row)
+struct json_object *history_rows_copy(struct json_object *row)
 {
     struct json_object *kept = json_object_new_object();
     for (size_t i = 0; i < COUNT_OF(text_fields); i++) {
@@ -41,25 +41,25 @@ static void draw_decider(struct pen *pen, struct json_object *row)
 {
     const char *by = json_get_name(row, "by"), *origin = json_get_name(row, "origin");
     struct pen cell = { pen->row, pen->end - DECIDER_WIDTH - 1, pen->end - 1 };
-    enum style style = text_equal(by, "person")    ? STYLE_STRONG
-                       : text_equal(by, "timeout") ? STYLE_WARN
-                                                   : STYLE_DIM;
+    enum draw_style style = text_equal(by, "person")    ? STYLE_STRONG
+                            : text_equal(by, "timeout") ? STYLE_WARN
+                                                        : STYLE_DIM;
     pen_cut(&cell, style, text_equal(by, "rule") && origin ? origin : by, CUT_MIDDLE);
     pen->end -= DECIDER_WIDTH + 2;
 }
 
-void ledger_draw(struct pen *pen, const struct host *host, struct json_object *row, int run_width,
-                 bool with_date)
+void history_rows_draw(struct pen *pen, const struct hub_link *link, struct json_object *row,
+                       int run_width, bool with_date)
 {
     AUTO_FREE char *name = label_field(row, "run_name");
     AUTO_FREE char *home = label_field(row, "home");
-    AUTO_FREE char *run = roster_label(host, name);
+    AUTO_FREE char *run = known_runs_label(link, name);
     AUTO_FREE char *target = label_target(row, home);
     const char *verdict = json_get_name(row, "verdict");
     struct badge badge = label_badge(row);
     bool roomy = pen->end - pen->column >= ROOMY_COLUMNS;
     if (roomy)
-        draw_time(pen, host_time(host, row, "time_ms"), with_date);
+        draw_time(pen, hub_link_time(link, row, "time_ms"), with_date);
     pen_text(pen, STYLE_ALARM, json_get_bool(row, "sensitive") ? "!" : " ");
     if (pen->end - pen->column >= ROOMY_COLUMNS / 2)
         pen_cell(pen, STYLE_PLAIN, run, run_width, CUT_MIDDLE);
@@ -83,15 +83,16 @@ void ledger_draw(struct pen *pen, const struct host *host, struct json_object *r
     pen_cut(pen, STYLE_PLAIN, target, badge.cut);
 }
 
-void ledger_draw_activity(const struct board *board, struct area outer)
+void history_rows_draw_activity(const struct dashboard *dashboard, struct area outer)
 {
-    struct area inside = canvas_frame(outer, STYLE_DIM);
-    size_t shown = MIN(board->activity_count, (size_t)inside.rows);
-    int run_width = MAX(roster_label_width(&board->roster), 7);
+    struct area inside = draw_frame(outer, STYLE_DIM);
+    size_t shown = MIN(dashboard->activity_count, (size_t)inside.rows);
+    int run_width = MAX(known_runs_label_width(&dashboard->runs), 7);
     for (size_t i = 0; i < shown; i++) {
-        const struct activity_row *row = &board->activity[board->activity_count - shown + i];
+        const struct activity_row *row =
+            &dashboard->activity[dashboard->activity_count - shown + i];
         struct pen pen = pen_at(inside, (int)i);
-        ledger_draw(&pen, row->host, row->row, run_width, false);
+        history_rows_draw(&pen, row->link, row->row, run_width, false);
     }
-    canvas_title(inside, "Activity", false);
+    draw_title(inside, "Activity", false);
 }

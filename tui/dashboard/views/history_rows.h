@@ -4,10 +4,10 @@
 #include "tui/dashboard/model/state.h"
 
 /* A copy of bounded size, with only the fields that are shown. The caller releases it. */
-struct json_object *ledger_keep(struct json_object *row);
+struct json_object *history_rows_copy(struct json_object *row);
 
-void ledger_draw(struct pen *pen, const struct host *host, struct json_object *row, int run_width,
-                 bool with_date);
+void history_rows_draw(struct pen *pen, const struct hub_link *link, struct json_object *row,
+                       int run_width, bool with_date);
 
-/* The newest rows of every host. */
-void ledger_draw_activity(const struct board *board, struct area outer);
+/* Draws the Activity pane: the newest rows of every machine. */
+void history_rows_draw_activity(const struct dashboard *dashboard, struct area outer);

@@ -1,170 +1,173 @@
-#include "tui/dashboard/views/queue_keys.h"
+/* queue_keys.c - what the keys do in the Queue view. */
+#include "tui/dashboard/views/queue_view.h"
 
 #include "share/base/memory.h"
-#include "tui/dashboard/link/send_answers.h"
+#include "tui/dashboard/answers/send_answers.h"
+#include "tui/dashboard/views/dialog.h"
+#include "tui/dashboard/views/prompt.h"
 #include "tui/dashboard/views/request_detail.h"
 #include "tui/dashboard/views/rule_editor.h"
 #include "tui/dashboard/views/run_keys.h"
-#include "tui/dashboard/widgets/dialog.h"
-#include "tui/dashboard/widgets/prompt.h"
 
 enum { SLOWEST_FIRST_REPEAT_MS = 1100, SLOWEST_REPEAT_MS = 130, MIN_COLUMNS = 24, MIN_ROWS = 5 };
 
-static bool shows_requests(const struct board *board)
+static bool shows_requests(const struct dashboard *dashboard)
 {
-    return (board_is_whole(board) || board->pane == PANE_LIST) &&
-           board->screen.columns >= MIN_COLUMNS && board->screen.rows >= MIN_ROWS;
+    return (state_fits_all_panes(dashboard) || dashboard->pane == PANE_LIST) &&
+           dashboard->screen.columns >= MIN_COLUMNS && dashboard->screen.rows >= MIN_ROWS;
 }
 
-/* A keyboard can wait longer than the quiet time before a held key starts to repeat. */
-static bool is_held(const struct board *board)
+/* Whether this key is an auto-repeat. The delay before the first repeat can exceed the quiet time,
+ * so after such a gap this waits to see whether another follows at once. */
+static bool is_held(const struct dashboard *dashboard)
 {
-    int64_t since_ms = board->now_ms - board->key_ms;
-    return board->repeated && since_ms < SLOWEST_FIRST_REPEAT_MS &&
-           (since_ms < LINEUP_QUIET_MS || keyboard_goes_on(SLOWEST_REPEAT_MS));
+    int64_t since_ms = dashboard->now_ms - dashboard->key_ms;
+    return dashboard->repeated && since_ms < SLOWEST_FIRST_REPEAT_MS &&
+           (since_ms < QUEUE_QUIET_MS || keyboard_more_follows(SLOWEST_REPEAT_MS));
 }
 
-static bool may_answer(struct board *board, enum verdict verdict)
+static bool may_answer(struct dashboard *dashboard, enum verdict verdict)
 {
-    if (!board->lineup.choice.count)
+    if (!dashboard->queue.selection.count)
         return false;
-    if (!shows_requests(board)) {
-        board_flash(board, STYLE_WARN, "Answer from the queue's own pane");
+    if (!shows_requests(dashboard)) {
+        state_flash(dashboard, STYLE_WARN, "Answer from the queue's own pane");
         return false;
     }
-    if ((verdict == VERDICT_ALLOW && board->lineup.guarded) || is_held(board)) {
-        board_flash(board, STYLE_WARN, "That row is new here: look, then press again");
-        board->flash_until_ms = board->now_ms + 3 * LINEUP_QUIET_MS;
+    if ((verdict == VERDICT_ALLOW && dashboard->queue.guarded) || is_held(dashboard)) {
+        state_flash(dashboard, STYLE_WARN, "That row is new here: look, then press again");
+        dashboard->flash_until_ms = dashboard->now_ms + 3 * QUEUE_QUIET_MS;
         return false;
     }
     return true;
 }
 
-static void on_confirmed(struct board *board, const struct dialog *dialog)
+static void on_confirmed(struct dashboard *dashboard, const struct dialog *dialog)
 {
-    outbox_send_once(board, &dialog->choice, (enum verdict)dialog->subject);
+    send_answers_once(dashboard, &dialog->selection, (enum verdict)dialog->subject);
 }
 
-static void answer(struct board *board, enum verdict verdict)
+static void answer(struct dashboard *dashboard, enum verdict verdict)
 {
-    const struct lineup *lineup = &board->lineup;
-    if (!may_answer(board, verdict))
+    const struct queue_cursor *queue = &dashboard->queue;
+    if (!may_answer(dashboard, verdict))
         return;
-    if (lineup->choice_groups == 1) {
-        outbox_send_once(board, &lineup->choice, verdict);
+    if (queue->selection_groups == 1) {
+        send_answers_once(dashboard, &queue->selection, verdict);
         return;
     }
-    struct dialog *dialog = dialog_open(board, "%s %zu requests in %zu groups, once?",
+    struct dialog *dialog = dialog_open(dashboard, "%s %zu requests in %zu groups, once?",
                                         verdict == VERDICT_ALLOW ? "Allow" : "Deny",
-                                        lineup->choice.count, lineup->choice_groups);
-    dialog->yes = string_format("%s %zu", verdict_name(verdict), lineup->choice.count);
+                                        queue->selection.count, queue->selection_groups);
+    dialog->yes = string_format("%s %zu", verdict_name(verdict), queue->selection.count);
     dialog->confirmed = on_confirmed;
     dialog->subject = verdict;
-    choice_copy(&dialog->choice, &lineup->choice);
-    detail_list(&board->inbox, &dialog->choice, &dialog->page);
+    selection_copy(&dialog->selection, &queue->selection);
+    request_detail_list(&dashboard->requests, &dialog->selection, &dialog->page);
 }
 
-static void allow(struct board *board)
+static void allow(struct dashboard *dashboard)
 {
-    answer(board, VERDICT_ALLOW);
+    answer(dashboard, VERDICT_ALLOW);
 }
 
-static void deny(struct board *board)
+static void deny(struct dashboard *dashboard)
 {
-    answer(board, VERDICT_DENY);
+    answer(dashboard, VERDICT_DENY);
 }
 
-static void allow_by_rule(struct board *board)
+static void allow_by_rule(struct dashboard *dashboard)
 {
-    if (may_answer(board, VERDICT_ALLOW))
-        sheet_open(board, &board->lineup.choice, VERDICT_ALLOW);
+    if (may_answer(dashboard, VERDICT_ALLOW))
+        rule_editor_open(dashboard, &dashboard->queue.selection, VERDICT_ALLOW);
 }
 
-static void deny_by_rule(struct board *board)
+static void deny_by_rule(struct dashboard *dashboard)
 {
-    if (may_answer(board, VERDICT_DENY))
-        sheet_open(board, &board->lineup.choice, VERDICT_DENY);
+    if (may_answer(dashboard, VERDICT_DENY))
+        rule_editor_open(dashboard, &dashboard->queue.selection, VERDICT_DENY);
 }
 
-static void mark(struct board *board)
+static void mark(struct dashboard *dashboard)
 {
-    if (!lineup_mark(&board->lineup))
-        board_flash(board, STYLE_WARN, "A sensitive request is answered by itself");
+    if (!queue_cursor_mark(&dashboard->queue))
+        state_flash(dashboard, STYLE_WARN, "A sensitive request is answered by itself");
 }
 
-static void mark_all(struct board *board)
+static void mark_all(struct dashboard *dashboard)
 {
-    size_t left_out = lineup_mark_all(&board->lineup, &board->inbox, board->now_ms);
+    size_t left_out =
+        queue_cursor_mark_all(&dashboard->queue, &dashboard->requests, dashboard->now_ms);
     if (left_out)
-        board_flash(board, STYLE_WARN, "Left out: %zu sensitive (!), to be answered singly",
+        state_flash(dashboard, STYLE_WARN, "Left out: %zu sensitive (!), to be answered singly",
                     left_out);
 }
 
-static void admit(struct board *board)
+static void admit(struct dashboard *dashboard)
 {
-    lineup_admit(&board->lineup, board->now_ms);
+    queue_cursor_admit(&dashboard->queue, dashboard->now_ms);
 }
 
-static void shut(struct board *board)
+static void shut(struct dashboard *dashboard)
 {
-    lineup_fold(&board->lineup, FOLD_SHUT);
+    queue_cursor_fold(&dashboard->queue, FOLD_CLOSED);
 }
 
-static void unfold(struct board *board)
+static void unfold(struct dashboard *dashboard)
 {
-    lineup_fold(&board->lineup, FOLD_OPEN);
+    queue_cursor_fold(&dashboard->queue, FOLD_OPEN);
 }
 
-static void inspect(struct board *board)
+static void inspect(struct dashboard *dashboard)
 {
-    if (board->lineup.count)
-        detail_inspect(board, lineup_row(&board->lineup));
+    if (dashboard->queue.count)
+        request_detail_inspect(dashboard, queue_cursor_row(&dashboard->queue));
 }
 
-static void set_filter(struct board *board, const char *text)
+static void set_filter(struct dashboard *dashboard, const char *text)
 {
-    lineup_filter(&board->lineup, &board->inbox, text);
+    queue_cursor_filter(&dashboard->queue, &dashboard->requests, text);
 }
 
-static void ask_filter(struct board *board)
+static void ask_filter(struct dashboard *dashboard)
 {
     struct prompt_spec spec = { "Filter:", "words from a run, kind or target", true, set_filter };
-    prompt_open(board, spec, board->lineup.filter);
+    prompt_open(dashboard, spec, dashboard->queue.filter);
 }
 
-static void back(struct board *board)
+static void back(struct dashboard *dashboard)
 {
-    if (board->lineup.marked)
-        lineup_unmark(&board->lineup, &board->inbox);
+    if (dashboard->queue.marked)
+        queue_cursor_unmark(&dashboard->queue, &dashboard->requests);
     else
-        set_filter(board, "");
+        set_filter(dashboard, "");
 }
 
-static bool has_rows(const struct board *board)
+static bool has_rows(const struct dashboard *dashboard)
 {
-    return board->lineup.count;
+    return dashboard->queue.count;
 }
 
-static bool can_go_back(const struct board *board)
+static bool can_go_back(const struct dashboard *dashboard)
 {
-    return board->lineup.marked || board->lineup.filter;
+    return dashboard->queue.marked || dashboard->queue.filter;
 }
 
-void queue_keys_hint(struct board *board, struct pen *pen)
+void queue_keys_hint(struct dashboard *dashboard, struct pen *pen)
 {
-    const struct lineup *lineup = &board->lineup;
-    if (!lineup->choice.count || !shows_requests(board))
+    const struct queue_cursor *queue = &dashboard->queue;
+    if (!queue->selection.count || !shows_requests(dashboard))
         return;
-    AUTO_FREE char *allows = string_format("allow %zu", lineup->choice.count);
-    AUTO_FREE char *denies = string_format("deny %zu", lineup->choice.count);
-    if (lineup->guarded)
+    AUTO_FREE char *allows = string_format("allow %zu", queue->selection.count);
+    AUTO_FREE char *denies = string_format("deny %zu", queue->selection.count);
+    if (queue->guarded)
         pen_cell(pen, STYLE_DIM, " (just in)", glyphs_width(allows) + 3, CUT_END);
     else
         pen_hint(pen, "a", allows);
     pen_hint(pen, "d", denies);
 }
 
-const struct action queue_actions[] = {
+const struct key_action queue_actions[] = {
     { { 'a' }, "a", NULL, "allow once: the marks, else the row or group", allow, NULL },
     { { 'd' }, "d", NULL, "deny once", deny, NULL },
     { { 'A' },

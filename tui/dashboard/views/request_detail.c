@@ -4,12 +4,12 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "tui/dashboard/widgets/dialog.h"
+#include "tui/dashboard/views/dialog.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
 
-enum size { SIZE_COMPACT, SIZE_PANE, SIZE_FULL };
+enum detail_size { SIZE_COMPACT, SIZE_PANE, SIZE_FULL };
 enum { PANE_FROM_ROWS = 9, MAX_ANCESTORS = 32, NAMES_BYTES = 1000 };
 
 static char *brief_path(struct json_object *request, const char *key, const char *home)
@@ -18,8 +18,8 @@ static char *brief_path(struct json_object *request, const char *key, const char
     return path && path[0] == '/' && home[0] == '/' ? path_abbreviate(path, home) : TAKE(path);
 }
 
-static void add_target(struct page *page, const struct entry *entry, struct json_object *request,
-                       enum size size)
+static void add_target(struct page *page, const struct queued_request *entry,
+                       struct json_object *request, enum detail_size size)
 {
     const char *home = entry->group->run->home;
     AUTO_FREE char *target =
@@ -42,13 +42,14 @@ static void add_target(struct page *page, const struct entry *entry, struct json
                     address);
 }
 
-static void add_members(struct page *page, const struct row *row, enum size size)
+static void add_members(struct page *page, const struct queue_row *row, enum detail_size size)
 {
-    const struct group *group = row->group;
+    const struct request_group *group = row->group;
     AUTO_BUFFER struct buffer names = { 0 };
-    for (const struct entry *at = row->entry; at && names.length < NAMES_BYTES; at = at->next)
+    for (const struct queued_request *at = row->entry; at && names.length < NAMES_BYTES;
+         at = at->next)
         if (at->shown && !at->late)
-            buffer_add_format(&names, "%s%s", names.length ? ", " : "", entry_name(at));
+            buffer_add_format(&names, "%s%s", names.length ? ", " : "", requests_short_target(at));
     page_format(page, group->badge.word, STYLE_STRONG, "%zu requests: %s", group->members,
                 group->title);
     page_limit(page, size == SIZE_COMPACT ? 1 : 3);
@@ -56,7 +57,8 @@ static void add_members(struct page *page, const struct row *row, enum size size
     page_limit(page, size == SIZE_COMPACT ? 1 : 4);
 }
 
-static void add_why(struct page *page, const struct entry *entry, struct json_object *request)
+static void add_why(struct page *page, const struct queued_request *entry,
+                    struct json_object *request)
 {
     AUTO_FREE char *warning = json_get_text(request, "warning");
     AUTO_FREE char *rule = json_get_text(request, "rule");
@@ -70,7 +72,7 @@ static void add_why(struct page *page, const struct entry *entry, struct json_ob
                           origin);
     else
         buffer_add_text(&why, entry->group->sensitive ? "sensitive" : "no rule covers it");
-    int64_t deadline_ms = host_time(entry->group->run->host, request, "deadline_ms");
+    int64_t deadline_ms = hub_link_time(entry->group->run->link, request, "deadline_ms");
     if (deadline_ms) {
         int64_t left_ms = deadline_ms - clock_wall_ms();
         buffer_add_format(&why, "; refused in %s", label_span(left_ms).text);
@@ -79,7 +81,7 @@ static void add_why(struct page *page, const struct entry *entry, struct json_ob
     page_limit(page, 3);
 }
 
-static void add_ancestry(struct page *page, struct json_object *request, enum size size)
+static void add_ancestry(struct page *page, struct json_object *request, enum detail_size size)
 {
     size_t count = MIN(label_length(request, "ancestry"), MAX_ANCESTORS);
     size_t first = size == SIZE_FULL ? 0 : count - MIN(count, size == SIZE_PANE ? 5 : 3);
@@ -87,18 +89,19 @@ static void add_ancestry(struct page *page, struct json_object *request, enum si
     first += first + 1 < count && !json_get_int(label_item(request, "ancestry", first), "pid");
     AUTO_BUFFER struct buffer chain = { 0 };
     for (size_t i = first; i < count; i++) {
-        /* On one line the asker comes first, so that a cut loses the least. */
+        /* On one line the requesting command comes first, so that only its ancestors can be cut
+         * off. */
         struct json_object *ancestor =
             label_item(request, "ancestry", size == SIZE_COMPACT ? count - 1 - (i - first) : i);
         AUTO_FREE char *command = label_command(ancestor);
         if (size == SIZE_COMPACT) {
-            buffer_add_format(&chain, "%s%s", chain.length ? canvas_sign(" ← ", " < ") : "",
+            buffer_add_format(&chain, "%s%s", chain.length ? draw_symbol(" ← ", " < ") : "",
                               command);
             continue;
         }
         page_format(page, i == first ? "Asked by" : "", i + 1 == count ? STYLE_PLAIN : STYLE_DIM,
                     "%*s%s%" PRId64 " %s", (int)MAX(i - first, 1) - 1, "",
-                    i == first ? "" : canvas_sign("└ ", "`- "), label_count(ancestor, "pid"),
+                    i == first ? "" : draw_symbol("└ ", "`- "), label_count(ancestor, "pid"),
                     command);
         page_limit(page, i + 1 == count ? 2 : 1);
         AUTO_FREE char *whole = size == SIZE_FULL ? label_words(ancestor) : NULL;
@@ -111,8 +114,8 @@ static void add_ancestry(struct page *page, struct json_object *request, enum si
     page_limit(page, 1);
 }
 
-static void add_context(struct page *page, const struct entry *entry, struct json_object *request,
-                        enum size size)
+static void add_context(struct page *page, const struct queued_request *entry,
+                        struct json_object *request, enum detail_size size)
 {
     const struct known_run *run = entry->group->run;
     add_why(page, entry, request);
@@ -133,10 +136,10 @@ static void add_context(struct page *page, const struct entry *entry, struct jso
     page_limit(page, 3);
 }
 
-void detail_draw(const struct row *row, struct area inside)
+void request_detail_draw(const struct queue_row *row, struct area inside)
 {
-    enum size size = inside.rows >= PANE_FROM_ROWS ? SIZE_PANE : SIZE_COMPACT;
-    AUTO_JSON struct json_object *request = entry_request(row->entry);
+    enum detail_size size = inside.rows >= PANE_FROM_ROWS ? SIZE_PANE : SIZE_COMPACT;
+    AUTO_JSON struct json_object *request = requests_parse(row->entry);
     AUTO_PAGE struct page page = { 0 };
     if (row->type == ROW_GROUP)
         add_members(&page, row, size);
@@ -146,9 +149,9 @@ void detail_draw(const struct row *row, struct area inside)
     page_draw_brief(&page, inside);
 }
 
-static void add_listed(struct page *page, const struct entry *entry, const char *label)
+static void add_listed(struct page *page, const struct queued_request *entry, const char *label)
 {
-    AUTO_JSON struct json_object *request = entry_request(entry);
+    AUTO_JSON struct json_object *request = requests_parse(entry);
     AUTO_FREE char *target = label_target(request, entry->group->run->home);
     AUTO_FREE char *warning = json_get_text(request, "warning");
     AUTO_FREE char *address = json_get_text(request, "address");
@@ -160,49 +163,50 @@ static void add_listed(struct page *page, const struct entry *entry, const char 
         page_format(page, "", STYLE_ALARM, "! %s", warning);
 }
 
-void detail_inspect(struct board *board, const struct row *row)
+void request_detail_inspect(struct dashboard *dashboard, const struct queue_row *row)
 {
-    AUTO_JSON struct json_object *request = entry_request(row->entry);
+    AUTO_JSON struct json_object *request = requests_parse(row->entry);
     struct page *page;
     if (row->type == ROW_GROUP) {
-        page = &dialog_open(board, "%zu requests", row->group->members)->page;
-        for (const struct entry *at = row->entry; at; at = at->next)
+        page = &dialog_open(dashboard, "%zu requests", row->group->members)->page;
+        for (const struct queued_request *at = row->entry; at; at = at->next)
             if (at->shown && !at->late)
                 add_listed(page, at, at == row->entry ? row->group->badge.word : "");
         page_add(page, NULL, STYLE_PLAIN, "");
         page_add(page, NULL, STYLE_DIM, "The first of them:");
     } else {
-        page = &dialog_open(board, "Request #%" PRId64, row->entry->id)->page;
+        page = &dialog_open(dashboard, "Request #%" PRId64, row->entry->id)->page;
         add_target(page, row->entry, request, SIZE_FULL);
     }
     add_context(page, row->entry, request, SIZE_FULL);
 }
 
-static void add_heading(struct page *page, const struct entry *first, size_t count)
+static void add_heading(struct page *page, const struct queued_request *first, size_t count)
 {
-    const struct group *group = first->group;
+    const struct request_group *group = first->group;
     page_format(page, group->badge.word, STYLE_STRONG, "%3zu  %s  %s", count, group->run->label,
                 count > 1 ? group->title : first->target);
 }
 
-void detail_list(const struct inbox *inbox, const struct choice *choice, struct page *page)
+void request_detail_list(const struct request_list *requests, const struct selection *selection,
+                         struct page *page)
 {
-    const struct group *last = NULL;
-    for (size_t i = 0; i < choice->count; i++) {
-        const struct entry *entry = inbox_by_serial(inbox, choice->serials[i]);
+    const struct request_group *last = NULL;
+    for (size_t i = 0; i < selection->count; i++) {
+        const struct queued_request *entry = requests_by_serial(requests, selection->serials[i]);
         if (!entry || entry->group == last)
             continue;
         last = entry->group;
         add_heading(page, entry, last->marked);
-        AUTO_JSON struct json_object *request = entry_request(entry);
+        AUTO_JSON struct json_object *request = requests_parse(entry);
         AUTO_FREE char *warning = json_get_text(request, "warning");
         if (warning)
             page_format(page, "", STYLE_ALARM, "     ! %s", warning);
     }
     page_add(page, NULL, STYLE_PLAIN, "");
     page_add(page, NULL, STYLE_DIM, "In full:");
-    for (size_t i = 0; i < choice->count; i++) {
-        const struct entry *entry = inbox_by_serial(inbox, choice->serials[i]);
+    for (size_t i = 0; i < selection->count; i++) {
+        const struct queued_request *entry = requests_by_serial(requests, selection->serials[i]);
         if (entry)
             add_listed(page, entry, entry->group->badge.word);
     }

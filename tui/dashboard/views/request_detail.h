@@ -4,10 +4,11 @@
 #include "tui/dashboard/model/state.h"
 
 /* For the pane beside or below the queue. */
-void detail_draw(const struct row *row, struct area inside);
+void request_detail_draw(const struct queue_row *row, struct area inside);
 
 /* Opens a dialog with all of it. */
-void detail_inspect(struct board *board, const struct row *row);
+void request_detail_inspect(struct dashboard *dashboard, const struct queue_row *row);
 
 /* Every chosen request that still waits, under its group. */
-void detail_list(const struct inbox *inbox, const struct choice *choice, struct page *page);
+void request_detail_list(const struct request_list *requests, const struct selection *selection,
+                         struct page *page);

@@ -2,162 +2,164 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "tui/dashboard/model/rule_choices.h"
-#include "tui/dashboard/widgets/dialog.h"
-#include "tui/dashboard/widgets/prompt.h"
+#include "tui/dashboard/answers/rule_choices.h"
+#include "tui/dashboard/views/dialog.h"
+#include "tui/dashboard/views/prompt.h"
 
 #include <sys/param.h>
 
 enum { LIFETIMES = FOR_DURATION + 1, MIN_ROWS = 7 };
 
-static struct proposal *begin(struct board *board, enum verdict verdict)
+static struct rule_choices *begin(struct dashboard *dashboard, enum verdict verdict)
 {
-    struct proposal *proposal = board->proposal = memory_new(sizeof *proposal);
-    proposal->verdict = verdict;
-    proposal->lifetime = FOR_PROJECT;
-    proposal->duration = string_copy("1h");
-    return proposal;
+    struct rule_choices *choices = dashboard->choices = memory_new(sizeof *choices);
+    choices->verdict = verdict;
+    choices->lifetime = FOR_PROJECT;
+    choices->duration = string_copy("1h");
+    return choices;
 }
 
-void sheet_open(struct board *board, const struct choice *choice, enum verdict verdict)
+void rule_editor_open(struct dashboard *dashboard, const struct selection *selection,
+                      enum verdict verdict)
 {
-    struct proposal *proposal = begin(board, verdict);
-    proposal_add_requests(proposal, &board->inbox, choice);
-    if (proposal->sensitive && verdict == VERDICT_ALLOW)
-        proposal->lifetime = FOR_RUN;
-    proposal_try(board, proposal);
+    struct rule_choices *choices = begin(dashboard, verdict);
+    rule_choices_add_requests(choices, &dashboard->requests, selection);
+    if (choices->sensitive && verdict == VERDICT_ALLOW)
+        choices->lifetime = FOR_RUN;
+    rule_choices_try(dashboard, choices);
 }
 
-void sheet_open_row(struct board *board, struct host *host, int64_t row, enum verdict verdict)
+void rule_editor_open_row(struct dashboard *dashboard, struct hub_link *link, int64_t row,
+                          enum verdict verdict)
 {
-    struct proposal *proposal = begin(board, verdict);
-    proposal->host = host;
-    proposal->row = row;
-    proposal_try(board, proposal);
+    struct rule_choices *choices = begin(dashboard, verdict);
+    choices->link = link;
+    choices->row = row;
+    rule_choices_try(dashboard, choices);
 }
 
-void sheet_close(struct board *board)
+void rule_editor_close(struct dashboard *dashboard)
 {
-    if (board->proposal)
-        proposal_release(board->proposal);
-    free(TAKE(board->proposal));
+    if (dashboard->choices)
+        rule_choices_release(dashboard->choices);
+    free(TAKE(dashboard->choices));
 }
 
-static void add_lifetime(const struct proposal *proposal, struct page *page)
+static void add_lifetime(const struct rule_choices *choices, struct page *page)
 {
     const char *names[LIFETIMES] = { "once", "this run", "this project", "always",
-                                     proposal->duration };
+                                     choices->duration };
     AUTO_BUFFER struct buffer text = { 0 };
-    for (int i = proposal->row ? FOR_RUN : FOR_ONCE; i < LIFETIMES; i++)
-        buffer_add_format(&text, i == (int)proposal->lifetime ? "[%s] " : " %s  ", names[i]);
+    for (int i = choices->row ? FOR_RUN : FOR_ONCE; i < LIFETIMES; i++)
+        buffer_add_format(&text, i == (int)choices->lifetime ? "[%s] " : " %s  ", names[i]);
     page_add(page, "For", STYLE_PLAIN, text.data);
     page_accent(page, STYLE_CHOSEN, L'[', L']');
 }
 
-static void add_rules(const struct proposal *proposal, struct page *page)
+static void add_rules(const struct rule_choices *choices, struct page *page)
 {
-    const struct effect *effect = &proposal->effect;
-    enum style style = proposal->verdict == VERDICT_ALLOW ? STYLE_GOOD : STYLE_BAD;
-    if (effect->error) {
-        page_add(page, "Pattern", STYLE_PLAIN, proposal_pattern(proposal));
-        page_add(page, "Problem", STYLE_ALARM, effect->error);
-    } else if (proposal->lifetime == FOR_ONCE || proposal->awaited) {
-        page_add(page, "Rule", STYLE_DIM, proposal->awaited ? "..." : "none: this answer only");
+    const struct rule_preview *preview = &choices->preview;
+    enum draw_style style = choices->verdict == VERDICT_ALLOW ? STYLE_GOOD : STYLE_BAD;
+    if (preview->error) {
+        page_add(page, "Pattern", STYLE_PLAIN, rule_choices_pattern(choices));
+        page_add(page, "Problem", STYLE_ALARM, preview->error);
+    } else if (choices->lifetime == FOR_ONCE || choices->awaited) {
+        page_add(page, "Rule", STYLE_DIM, choices->awaited ? "..." : "none: this answer only");
     } else {
-        for (size_t i = 0; i < effect->lines.count; i++)
+        for (size_t i = 0; i < preview->lines.count; i++)
             page_add(page,
-                     i                         ? ""
-                     : effect->lines.count > 1 ? "Rules"
-                                               : "Rule",
-                     style, effect->lines.items[i]);
+                     i                          ? ""
+                     : preview->lines.count > 1 ? "Rules"
+                                                : "Rule",
+                     style, preview->lines.items[i]);
     }
 }
 
-static void add_warnings(const struct proposal *proposal, struct page *page)
+static void add_warnings(const struct rule_choices *choices, struct page *page)
 {
-    const struct string_list *others = &proposal->effect.warnings;
-    for (size_t i = 0; proposal->verdict == VERDICT_ALLOW && i < proposal->warnings.count; i++)
-        page_add(page, "Warning", STYLE_ALARM, proposal->warnings.items[i]);
-    for (size_t i = 0; proposal->verdict == VERDICT_ALLOW && i < others->count; i++)
-        if (!string_list_contains(&proposal->warnings, others->items[i]))
+    const struct string_list *others = &choices->preview.warnings;
+    for (size_t i = 0; choices->verdict == VERDICT_ALLOW && i < choices->warnings.count; i++)
+        page_add(page, "Warning", STYLE_ALARM, choices->warnings.items[i]);
+    for (size_t i = 0; choices->verdict == VERDICT_ALLOW && i < others->count; i++)
+        if (!string_list_contains(&choices->warnings, others->items[i]))
             page_add(page, "Warning", STYLE_ALARM, others->items[i]);
-    if (proposal->sensitive && proposal->verdict == VERDICT_ALLOW)
+    if (choices->sensitive && choices->verdict == VERDICT_ALLOW)
         page_add(page, "Warning", STYLE_WARN, "sensitive, so the rule cannot be any wider");
 }
 
-static void describe(const struct proposal *proposal, struct page *page)
+static void describe(const struct rule_choices *choices, struct page *page)
 {
-    const struct effect *effect = &proposal->effect;
-    add_warnings(proposal, page);
-    add_rules(proposal, page);
+    const struct rule_preview *preview = &choices->preview;
+    add_warnings(choices, page);
+    add_rules(choices, page);
     page_add(page, NULL, STYLE_PLAIN, "");
-    add_lifetime(proposal, page);
-    page_add(page, "Reason", proposal->reason ? STYLE_PLAIN : STYLE_DIM,
-             proposal->reason
-                 ?: proposal->verdict == VERDICT_DENY ? "none; r gives one, which the agent is told"
-                                                      : "none; r gives one for the record");
-    if (effect->error || proposal->lifetime == FOR_ONCE)
+    add_lifetime(choices, page);
+    page_add(page, "Reason", choices->reason ? STYLE_PLAIN : STYLE_DIM,
+             choices->reason
+                 ?: choices->verdict == VERDICT_DENY ? "none; r gives one, which the agent is told"
+                                                     : "none; r gives one for the record");
+    if (preview->error || choices->lifetime == FOR_ONCE)
         return;
     page_add(page, NULL, STYLE_PLAIN, "");
-    if (!proposal->row)
-        page_format(page, "Effect", STYLE_PLAIN, "answers %zu waiting", effect->waiting);
-    effect_describe_past(effect, page);
+    if (!choices->row)
+        page_format(page, "Effect", STYLE_PLAIN, "answers %zu waiting", preview->waiting);
+    rule_preview_describe_replay(preview, page);
 }
 
-static void draw(struct board *board, struct area area)
+static void draw(struct dashboard *dashboard, struct area area)
 {
-    struct proposal *proposal = board->proposal;
+    struct rule_choices *choices = dashboard->choices;
     AUTO_PAGE struct page page = { 0 };
-    describe(proposal, &page);
-    const char *verb = proposal->verdict == VERDICT_ALLOW ? "Allow" : "Deny";
+    describe(choices, &page);
+    const char *verb = choices->verdict == VERDICT_ALLOW ? "Allow" : "Deny";
     AUTO_FREE char *title =
-        proposal->row ? string_format("%s from now on", verb)
-                      : string_format("%s %zu request%s with a rule", verb, proposal->count,
-                                      label_plural((int64_t)proposal->count));
-    dialog_draw_page(board, area, title, &page, &proposal->top, MIN_ROWS);
+        choices->row ? string_format("%s from now on", verb)
+                     : string_format("%s %zu request%s with a rule", verb, choices->count,
+                                     label_plural((int64_t)choices->count));
+    dialog_draw_page(dashboard, area, title, &page, &choices->top, MIN_ROWS);
 }
 
-static void scroll_by(struct board *board, long rows)
+static void scroll_by(struct dashboard *dashboard, long rows)
 {
-    board->proposal->top = (size_t)MAX((long)board->proposal->top + rows, 0);
+    dashboard->choices->top = (size_t)MAX((long)dashboard->choices->top + rows, 0);
 }
 
-static void step(struct board *board, int direction)
+static void step(struct dashboard *dashboard, int direction)
 {
-    if (proposal_step(board->proposal, direction))
-        proposal_try(board, board->proposal);
+    if (rule_choices_step(dashboard->choices, direction))
+        rule_choices_try(dashboard, dashboard->choices);
     else
-        board_flash(board, STYLE_WARN, "That is the %s; e edits it",
+        state_flash(dashboard, STYLE_WARN, "That is the %s; e edits it",
                     direction > 0 ? "widest offered" : "narrowest");
 }
 
-static void narrow(struct board *board)
+static void narrow(struct dashboard *dashboard)
 {
-    step(board, -1);
+    step(dashboard, -1);
 }
 
-static void widen(struct board *board)
+static void widen(struct dashboard *dashboard)
 {
-    step(board, 1);
+    step(dashboard, 1);
 }
 
-static void turn_lifetime(struct board *board, int by)
+static void turn_lifetime(struct dashboard *dashboard, int by)
 {
-    struct proposal *proposal = board->proposal;
+    struct rule_choices *choices = dashboard->choices;
     do
-        proposal->lifetime = (proposal->lifetime + by) % LIFETIMES;
-    while (proposal->row && proposal->lifetime == FOR_ONCE);
-    proposal_try(board, proposal);
+        choices->lifetime = (choices->lifetime + by) % LIFETIMES;
+    while (choices->row && choices->lifetime == FOR_ONCE);
+    rule_choices_try(dashboard, choices);
 }
 
-static void longer(struct board *board)
+static void longer(struct dashboard *dashboard)
 {
-    turn_lifetime(board, 1);
+    turn_lifetime(dashboard, 1);
 }
 
-static void shorter(struct board *board)
+static void shorter(struct dashboard *dashboard)
 {
-    turn_lifetime(board, LIFETIMES - 1);
+    turn_lifetime(dashboard, LIFETIMES - 1);
 }
 
 static void set_text(char **field, const char *text)
@@ -166,69 +168,69 @@ static void set_text(char **field, const char *text)
     *field = *text ? string_copy(text) : NULL;
 }
 
-static void set_pattern(struct board *board, const char *text)
+static void set_pattern(struct dashboard *dashboard, const char *text)
 {
-    set_text(&board->proposal->pattern, text);
-    proposal_try(board, board->proposal);
+    set_text(&dashboard->choices->pattern, text);
+    rule_choices_try(dashboard, dashboard->choices);
 }
 
-static void set_reason(struct board *board, const char *text)
+static void set_reason(struct dashboard *dashboard, const char *text)
 {
-    set_text(&board->proposal->reason, text);
+    set_text(&dashboard->choices->reason, text);
 }
 
-static void set_duration(struct board *board, const char *text)
+static void set_duration(struct dashboard *dashboard, const char *text)
 {
     enum lifetime lifetime;
     int64_t duration_ms;
     if (!lifetime_parse(text, &lifetime, &duration_ms) || lifetime != FOR_DURATION) {
-        board_flash(board, STYLE_ALARM, "A duration is such as 30m, 2h or 1d");
+        state_flash(dashboard, STYLE_ALARM, "A duration is such as 30m, 2h or 1d");
         return;
     }
-    set_text(&board->proposal->duration, text);
-    board->proposal->lifetime = FOR_DURATION;
-    proposal_try(board, board->proposal);
+    set_text(&dashboard->choices->duration, text);
+    dashboard->choices->lifetime = FOR_DURATION;
+    rule_choices_try(dashboard, dashboard->choices);
 }
 
-static void ask_pattern(struct board *board)
+static void ask_pattern(struct dashboard *dashboard)
 {
-    prompt_open(board, (struct prompt_spec){ "Pattern:", NULL, false, set_pattern },
-                proposal_pattern(board->proposal));
+    prompt_open(dashboard, (struct prompt_spec){ "Pattern:", NULL, false, set_pattern },
+                rule_choices_pattern(dashboard->choices));
 }
 
-static void ask_reason(struct board *board)
+static void ask_reason(struct dashboard *dashboard)
 {
-    prompt_open(board, (struct prompt_spec){ "Reason:", NULL, false, set_reason },
-                board->proposal->reason);
+    prompt_open(dashboard, (struct prompt_spec){ "Reason:", NULL, false, set_reason },
+                dashboard->choices->reason);
 }
 
-static void ask_duration(struct board *board)
+static void ask_duration(struct dashboard *dashboard)
 {
-    prompt_open(board, (struct prompt_spec){ "For how long:", "30m, 2h, 1d", false, set_duration },
-                NULL);
+    prompt_open(dashboard,
+                (struct prompt_spec){ "For how long:", "30m, 2h, 1d", false, set_duration }, NULL);
 }
 
-static bool is_ready(const struct board *board)
+static bool is_ready(const struct dashboard *dashboard)
 {
-    return !board->proposal->awaited && !board->proposal->effect.error;
+    return !dashboard->choices->awaited && !dashboard->choices->preview.error;
 }
 
-static void save(struct board *board)
+static void save(struct dashboard *dashboard)
 {
-    if (!is_ready(board))
+    if (!is_ready(dashboard))
         return;
-    proposal_save(board, board->proposal);
-    sheet_close(board);
+    rule_choices_save(dashboard, dashboard->choices);
+    rule_editor_close(dashboard);
 }
 
-static void explain_enter(struct board *board)
+static void explain_enter(struct dashboard *dashboard)
 {
-    board_flash(board, STYLE_WARN, "y saves, and Esc cancels");
+    state_flash(dashboard, STYLE_WARN, "y saves, and Esc cancels");
 }
 
-static const struct action actions[] = {
+static const struct key_action actions[] = {
     { { 'y' }, "y", "save", "answer, and save the rule", save, is_ready },
-    { { PRESS_ESCAPE, 'q', 'n' }, "Esc", "cancel", "cancel", sheet_close, NULL },
+    { { PRESS_ESCAPE, 'q', 'n' }, "Esc", "cancel", "cancel", rule_editor_close, NULL },
     { { '[' }, "[ ]", "narrow/widen", "a narrower or wider pattern", narrow, NULL },
     { { ']' }, NULL, NULL, NULL, widen, NULL },
     { { 'e' }, "e", "edit", "edit the pattern", ask_pattern, NULL },
@@ -240,7 +242,7 @@ static const struct action actions[] = {
     { .run = NULL },
 };
 
-const struct view sheet_view = {
+const struct dashboard_view rule_editor_view = {
     .name = "Rule sheet",
     .actions = actions,
     .draw = draw,

@@ -1,12 +1,14 @@
-/* rule_editor.h - the rule sheet: a pattern, a lifetime and a reason, and their effect before
- * saving. */
+/* rule_editor.h - the overlay for making a rule, which the help calls the rule sheet. It edits a
+ * pattern, a lifetime and a reason, and previews their effect before saving. */
 #pragma once
 
 #include "policies/request.h"
 #include "tui/dashboard/model/state.h"
 
-extern const struct view sheet_view;
+extern const struct dashboard_view rule_editor_view;
 
-void sheet_open(struct board *board, const struct choice *choice, enum verdict verdict);
-void sheet_open_row(struct board *board, struct host *host, int64_t row, enum verdict verdict);
-void sheet_close(struct board *board);
+void rule_editor_open(struct dashboard *dashboard, const struct selection *selection,
+                      enum verdict verdict);
+void rule_editor_open_row(struct dashboard *dashboard, struct hub_link *link, int64_t row,
+                          enum verdict verdict);
+void rule_editor_close(struct dashboard *dashboard);

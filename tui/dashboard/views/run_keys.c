@@ -2,87 +2,92 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "tui/dashboard/views/view_runs.h"
-#include "tui/dashboard/widgets/dialog.h"
-#include "tui/dashboard/widgets/prompt.h"
+#include "tui/dashboard/views/dialog.h"
+#include "tui/dashboard/views/prompt.h"
+#include "tui/dashboard/views/queue_view.h"
+#include "tui/dashboard/views/runs_view.h"
 
 #include <inttypes.h>
 
 enum { MAX_DIFF_LINES = 50000 };
 
-static struct known_run *find_run(struct board *board, bool live)
+static struct known_run *find_run(struct dashboard *dashboard, bool live)
 {
-    struct known_run *run = board_current_run(board, NULL);
-    bool ambiguous = board->view == &queue_view && !board->lineup.count &&
-                     roster_live(&board->roster) > 1 && !board->options->run;
+    struct known_run *run = runs_view_current_run(dashboard, NULL);
+    bool ambiguous = dashboard->view == &queue_view && !dashboard->queue.count &&
+                     known_runs_live(&dashboard->runs) > 1 && !dashboard->options->run;
     if (!run || ambiguous)
-        board_flash(board, STYLE_WARN,
+        state_flash(dashboard, STYLE_WARN,
                     run ? "Choose a run first: 2 lists them" : "There is no run");
     else if (live && run->ended_ms)
-        board_flash(board, STYLE_WARN, "%s has ended", run->label);
+        state_flash(dashboard, STYLE_WARN, "%s has ended", run->label);
     else
         return run;
     return NULL;
 }
 
-static void tell(struct known_run *run, struct json_object *message,
-                 void (*replied)(struct board *, const struct call *, struct json_object *))
+static void call_run(struct known_run *run, struct json_object *message,
+                     void (*replied)(struct dashboard *, const struct hub_call *,
+                                     struct json_object *))
 {
-    host_call(run->host, message,
-              (struct call){ .replied = replied, .run = run->id, .changes = true });
+    hub_link_call(run->link, message,
+                  (struct hub_call){ .replied = replied, .run = run->id, .changes = true });
 }
 
-static const char *label_of(const struct board *board, const struct call *call)
+static const char *label_of(const struct dashboard *dashboard, const struct hub_call *call)
 {
-    const struct known_run *run = roster_find(&board->roster, call->host, call->run);
+    const struct known_run *run = known_runs_find(&dashboard->runs, call->link, call->run);
     return run ? run->label : "the run";
 }
 
-static void on_paused(struct board *board, const struct call *call, struct json_object *reply)
+static void on_paused(struct dashboard *dashboard, const struct hub_call *call,
+                      struct json_object *reply)
 {
-    if (board_check(board, reply, "pause"))
-        board_flash(board, STYLE_GOOD, "Paused %s; z resumes it", label_of(board, call));
+    if (state_check_reply(dashboard, reply, "pause"))
+        state_flash(dashboard, STYLE_GOOD, "Paused %s; z resumes it", label_of(dashboard, call));
 }
 
-static void on_resumed(struct board *board, const struct call *call, struct json_object *reply)
+static void on_resumed(struct dashboard *dashboard, const struct hub_call *call,
+                       struct json_object *reply)
 {
-    if (board_check(board, reply, "resume"))
-        board_flash(board, STYLE_GOOD, "Resumed %s", label_of(board, call));
+    if (state_check_reply(dashboard, reply, "resume"))
+        state_flash(dashboard, STYLE_GOOD, "Resumed %s", label_of(dashboard, call));
 }
 
-void run_keys_pause(struct board *board)
+void run_keys_pause(struct dashboard *dashboard)
 {
-    struct known_run *run = find_run(board, true);
+    struct known_run *run = find_run(dashboard, true);
     if (run)
-        tell(run, host_message(run->paused ? "resume" : "pause"),
-             run->paused ? on_resumed : on_paused);
+        call_run(run, hub_link_message(run->paused ? "resume" : "pause"),
+                 run->paused ? on_resumed : on_paused);
 }
 
-static void on_stopped(struct board *board, const struct call *call, struct json_object *reply)
+static void on_stopped(struct dashboard *dashboard, const struct hub_call *call,
+                       struct json_object *reply)
 {
-    if (board_check(board, reply, "stop it"))
-        board_flash(board, STYLE_GOOD, "Stopped");
+    if (state_check_reply(dashboard, reply, "stop it"))
+        state_flash(dashboard, STYLE_GOOD, "Stopped");
 }
 
-static void on_stop_confirmed(struct board *board, const struct dialog *dialog)
+static void on_stop_confirmed(struct dashboard *dashboard, const struct dialog *dialog)
 {
-    struct known_run *run = roster_by_serial(&board->roster, dialog->subject);
+    struct known_run *run = known_runs_by_serial(&dashboard->runs, dialog->subject);
     if (!run)
         return;
-    struct json_object *message = host_message("stop");
+    struct json_object *message = hub_link_message("stop");
     if (dialog->detail)
         json_set_int(message, "serial", dialog->detail);
-    tell(run, message, on_stopped);
+    call_run(run, message, on_stopped);
 }
 
-void run_keys_stop(struct board *board)
+void run_keys_stop(struct dashboard *dashboard)
 {
-    struct known_run *run = find_run(board, true);
+    struct known_run *run = find_run(dashboard, true);
     if (!run)
         return;
-    const struct branch *command = runs_view_command(board);
+    const struct command_node *command = runs_view_command(dashboard);
     struct dialog *dialog =
-        dialog_open(board, "Stop %s%s?", command ? "a command of " : "the run ", run->label);
+        dialog_open(dashboard, "Stop %s%s?", command ? "a command of " : "the run ", run->label);
     page_add(&dialog->page, NULL, STYLE_STRONG, command ? command->text : run->command);
     page_add(&dialog->page, NULL, STYLE_PLAIN,
              command ? "It ends, with all that it started. The run goes on."
@@ -93,61 +98,64 @@ void run_keys_stop(struct board *board)
     dialog->detail = command ? command->serial : 0;
 }
 
-static void on_checkpoint(struct board *board, const struct call *call, struct json_object *reply)
+static void on_checkpoint(struct dashboard *dashboard, const struct hub_call *call,
+                          struct json_object *reply)
 {
     int64_t number = label_count(reply, "checkpoint");
-    if (board_check(board, reply, "take a checkpoint"))
-        board_flash(board, STYLE_GOOD,
+    if (state_check_reply(dashboard, reply, "take a checkpoint"))
+        state_flash(dashboard, STYLE_GOOD,
                     "Checkpoint %" PRId64 ": `gatehouse undo %" PRId64 " --to %" PRId64
                     "` goes back",
                     number, call->run, number);
 }
 
-void run_keys_checkpoint(struct board *board)
+void run_keys_checkpoint(struct dashboard *dashboard)
 {
-    struct known_run *run = find_run(board, true);
+    struct known_run *run = find_run(dashboard, true);
     if (run)
-        tell(run, host_message("checkpoint"), on_checkpoint);
+        call_run(run, hub_link_message("checkpoint"), on_checkpoint);
 }
 
 /* The run announces where the port went. */
-static void on_published(struct board *board, const struct call *call, struct json_object *reply)
+static void on_published(struct dashboard *dashboard, const struct hub_call *call,
+                         struct json_object *reply)
 {
-    board_check(board, reply, "publish");
+    state_check_reply(dashboard, reply, "publish");
 }
 
-static void publish(struct board *board, const char *text)
+static void publish(struct dashboard *dashboard, const char *text)
 {
-    struct known_run *run = roster_by_serial(&board->roster, board->prompt_subject);
+    struct known_run *run = known_runs_by_serial(&dashboard->runs, dashboard->prompt_subject);
     const char *colon = strchr(text, ':');
     AUTO_FREE char *first = memory_copy(text, strcspn(text, ":"));
     int64_t host_port = 0, run_port;
     if (!number_parse(colon ? colon + 1 : text, 1, UINT16_MAX, &run_port) ||
         (!text_equal(first, "auto") && !number_parse(first, 0, UINT16_MAX, &host_port))) {
-        board_flash(board, STYLE_ALARM, "A port is 3000, HOST:RUN such as 8080:3000, or auto:3000");
+        state_flash(dashboard, STYLE_ALARM,
+                    "A port is 3000, HOST:RUN such as 8080:3000, or auto:3000");
         return;
     }
     if (!run)
         return;
-    struct json_object *message = host_message("publish");
+    struct json_object *message = hub_link_message("publish");
     json_set_int(message, "run_port", run_port);
     json_set_int(message, "host_port", host_port);
-    tell(run, message, on_published);
+    call_run(run, message, on_published);
 }
 
-void run_keys_publish(struct board *board)
+void run_keys_publish(struct dashboard *dashboard)
 {
-    struct known_run *run = find_run(board, true);
+    struct known_run *run = find_run(dashboard, true);
     if (!run)
         return;
-    board->prompt_subject = run->serial;
+    dashboard->prompt_subject = run->serial;
     prompt_open(
-        board,
+        dashboard,
         (struct prompt_spec){ "Publish port:", "3000, 8080:3000 or auto:3000", false, publish },
         NULL);
 }
 
-static enum style diff_style(const char *line)
+static enum draw_style diff_style(const char *line)
 {
     if (text_starts(line, "diff ") || text_starts(line, "+++ ") || text_starts(line, "--- "))
         return STYLE_STRONG;
@@ -157,9 +165,10 @@ static enum style diff_style(const char *line)
                           : STYLE_PLAIN;
 }
 
-static void on_diff(struct board *board, const struct call *call, struct json_object *reply)
+static void on_diff(struct dashboard *dashboard, const struct hub_call *call,
+                    struct json_object *reply)
 {
-    struct dialog *dialog = dialog_refill(board, call, reply);
+    struct dialog *dialog = dialog_refill(dashboard, call, reply);
     AUTO_FREE char *text = json_get_text(reply, "text");
     if (!dialog)
         return;
@@ -174,18 +183,19 @@ static void on_diff(struct board *board, const struct call *call, struct json_ob
         page_add(&dialog->page, NULL, STYLE_WARN, "There is more: `gatehouse diff` prints it all.");
 }
 
-void run_keys_show_diff(struct board *board, struct host *host, int64_t run, const char *label)
+void run_keys_show_diff(struct dashboard *dashboard, struct hub_link *link, int64_t run,
+                        const char *label)
 {
-    struct dialog *dialog = dialog_open(board, "What %s changed", label);
-    struct json_object *message = host_message("diff");
+    struct dialog *dialog = dialog_open(dashboard, "What %s changed", label);
+    struct json_object *message = hub_link_message("diff");
     page_add(&dialog->page, NULL, STYLE_DIM, "Comparing...");
     json_set_int(message, "run", run);
-    host_call(host, message, (struct call){ .replied = on_diff, .token = dialog->token });
+    hub_link_call(link, message, (struct hub_call){ .replied = on_diff, .token = dialog->token });
 }
 
-void run_keys_diff(struct board *board)
+void run_keys_diff(struct dashboard *dashboard)
 {
-    struct known_run *run = find_run(board, false);
+    struct known_run *run = find_run(dashboard, false);
     if (run)
-        run_keys_show_diff(board, run->host, run->id, run->label);
+        run_keys_show_diff(dashboard, run->link, run->id, run->label);
 }

@@ -3,14 +3,15 @@
 
 #include "tui/dashboard/model/state.h"
 
-void run_keys_pause(struct board *board);
-void run_keys_stop(struct board *board);
-void run_keys_checkpoint(struct board *board);
-void run_keys_diff(struct board *board);
-void run_keys_publish(struct board *board);
+void run_keys_pause(struct dashboard *dashboard);
+void run_keys_stop(struct dashboard *dashboard);
+void run_keys_checkpoint(struct dashboard *dashboard);
+void run_keys_diff(struct dashboard *dashboard);
+void run_keys_publish(struct dashboard *dashboard);
 
 /* Opens a dialog with what a run, live or not, has changed. */
-void run_keys_show_diff(struct board *board, struct host *host, int64_t run, const char *label);
+void run_keys_show_diff(struct dashboard *dashboard, struct hub_link *link, int64_t run,
+                        const char *label);
 
 /* The arguments are their hints. */
 #define RUN_ACTIONS(pause, stop, diff, checkpoint, publish)                                        \

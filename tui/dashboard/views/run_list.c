@@ -25,16 +25,17 @@ static void draw_state(struct pen *pen, const struct known_run *run)
     pen->column = MIN(cell.end + 1, pen->end);
 }
 
-static void draw_figure(struct pen *pen, enum style style, char *figure, int width)
+static void draw_figure(struct pen *pen, enum draw_style style, char *figure, int width)
 {
     pen_right(pen, style, figure, width);
     free(figure);
 }
 
 /* From the right, so that figures line up and the command takes what is left. */
-static void draw_figures(struct pen *pen, const struct board *board, const struct known_run *run)
+static void draw_figures(struct pen *pen, const struct dashboard *dashboard,
+                         const struct known_run *run)
 {
-    int columns = board->screen.columns;
+    int columns = dashboard->screen.columns;
     bool wide = columns >= WIDE_COLUMNS, live = !run->ended_ms;
     int64_t up_ms = (run->ended_ms ?: clock_wall_ms()) - run->started_ms;
     pen->end--;
@@ -44,7 +45,7 @@ static void draw_figures(struct pen *pen, const struct board *board, const struc
                     string_format("%" PRId64 " denied", run->refusals), 9);
     }
     if (wide) {
-        bool moving = live && run->rate && board->now_ms - run->rate_ms < RATE_LASTS_MS;
+        bool moving = live && run->rate && dashboard->now_ms - run->rate_ms < RATE_LASTS_MS;
         struct label bytes = size_label(moving ? run->rate : run->bytes_in + run->bytes_out);
         draw_figure(pen, moving ? STYLE_NET : STYLE_DIM,
                     string_format("net %s%s", bytes.text, moving ? "/s" : ""), 10);
@@ -64,78 +65,78 @@ static void draw_figures(struct pen *pen, const struct board *board, const struc
         draw_figure(pen, STYLE_NET, string_format(":%d", run->ports[i].host_port), 0);
 }
 
-void run_list_draw_row(struct pen *pen, const struct board *board, struct known_run *run,
+void run_list_draw_row(struct pen *pen, const struct dashboard *dashboard, struct known_run *run,
                        int label_width)
 {
     AUTO_FREE char *program = memory_copy(run->command, strcspn(run->command, " "));
     run->on_screen = true;
     pen_cell(pen, run->ended_ms ? STYLE_DIM : STYLE_STRONG, run->label, label_width, CUT_MIDDLE);
     draw_state(pen, run);
-    draw_figures(pen, board, run);
+    draw_figures(pen, dashboard, run);
     pen_cell(pen, run->ended_ms ? STYLE_DIM : STYLE_PLAIN, path_name(program), 7, CUT_END);
     if (pen->end - pen->column >= 6)
         pen_cut(pen, STYLE_DIM, run->workspace, CUT_MIDDLE);
 }
 
-static bool is_troubled(const struct host *host)
+static bool is_down(const struct hub_link *link)
 {
-    return host->state != HOST_UP && (host->command || host->trouble);
+    return link->state != LINK_UP && (link->command || link->down_reason);
 }
 
-size_t run_list_links_down(const struct board *board)
+size_t run_list_links_down(const struct dashboard *dashboard)
 {
     size_t count = 0;
-    for (size_t i = 0; i < board->host_count; i++)
-        count += is_troubled(&board->hosts[i]);
+    for (size_t i = 0; i < dashboard->link_count; i++)
+        count += is_down(&dashboard->links[i]);
     return count;
 }
 
-int run_list_draw_links(const struct board *board, struct area inside, int row)
+int run_list_draw_links(const struct dashboard *dashboard, struct area inside, int row)
 {
-    for (size_t i = 0; i < board->host_count; i++) {
-        const struct host *host = &board->hosts[i];
-        if (!is_troubled(host))
+    for (size_t i = 0; i < dashboard->link_count; i++) {
+        const struct hub_link *link = &dashboard->links[i];
+        if (!is_down(link))
             continue;
         struct pen pen = pen_at(inside, row++);
-        pen_format(&pen, STYLE_STRONG, " %s ", host->name);
-        pen_text(&pen, host->trouble ? STYLE_ALARM : STYLE_WARN,
-                 host->trouble ? "LINK DOWN " : "connecting");
-        if (host->state == HOST_DOWN)
+        pen_format(&pen, STYLE_STRONG, " %s ", link->name);
+        pen_text(&pen, link->down_reason ? STYLE_ALARM : STYLE_WARN,
+                 link->down_reason ? "LINK DOWN " : "connecting");
+        if (link->state == LINK_DOWN)
             draw_figure(&pen, STYLE_DIM,
                         string_format("retry in %s ",
-                                      label_span(host->retry_ms - board->now_ms + 999).text),
+                                      label_span(link->retry_ms - dashboard->now_ms + 999).text),
                         0);
-        pen_cut(&pen, STYLE_PLAIN, host->trouble, CUT_MIDDLE);
+        pen_cut(&pen, STYLE_PLAIN, link->down_reason, CUT_MIDDLE);
     }
     return row;
 }
 
-size_t run_list_live_rows(const struct board *board)
+size_t run_list_live_rows(const struct dashboard *dashboard)
 {
-    return roster_live(&board->roster) + run_list_links_down(board);
+    return known_runs_live(&dashboard->runs) + run_list_links_down(dashboard);
 }
 
-void run_list_draw_live(struct board *board, struct area inside)
+void run_list_draw_live(struct dashboard *dashboard, struct area inside)
 {
-    const struct roster *roster = &board->roster;
-    int label_width = roster_label_width(roster), row = run_list_draw_links(board, inside, 0);
-    size_t live = roster_live(roster), waiting = 0, shown = 0;
-    for (size_t i = 0; i < roster->count; i++)
-        waiting += roster->runs[i]->waiting > 0;
+    const struct known_runs *runs = &dashboard->runs;
+    int label_width = known_runs_label_width(runs), row = run_list_draw_links(dashboard, inside, 0);
+    size_t live = known_runs_live(runs), waiting = 0, shown = 0;
+    for (size_t i = 0; i < runs->count; i++)
+        waiting += runs->items[i]->waiting > 0;
     long room_for_others = inside.rows - row - (long)waiting;
-    for (size_t i = 0; i < roster->count && row < inside.rows; i++) {
-        struct known_run *run = roster->runs[i];
+    for (size_t i = 0; i < runs->count && row < inside.rows; i++) {
+        struct known_run *run = runs->items[i];
         if (run->ended_ms || (!run->waiting && room_for_others-- <= 0))
             continue;
         struct pen pen = pen_at(inside, row++);
         pen.column++;
-        run_list_draw_row(&pen, board, run, label_width);
+        run_list_draw_row(&pen, dashboard, run, label_width);
         shown++;
     }
     struct pen pen = pen_at(inside, 0);
     if (!row)
         pen_text(&pen, STYLE_DIM, " none");
-    struct pen title = canvas_title(inside, "Runs", false);
+    struct pen title = draw_title(inside, "Runs", false);
     if (shown < live)
         pen_format(&title, STYLE_DIM, "%zu of %zu; 2 shows all ", shown, live);
 }

@@ -3,13 +3,13 @@
 
 #include "tui/dashboard/model/state.h"
 
-void run_list_draw_row(struct pen *pen, const struct board *board, struct known_run *run,
+void run_list_draw_row(struct pen *pen, const struct dashboard *dashboard, struct known_run *run,
                        int label_width);
 
 /* Draws the links that are down from that row on, and returns the row after them. */
-int run_list_draw_links(const struct board *board, struct area inside, int row);
-size_t run_list_links_down(const struct board *board);
+int run_list_draw_links(const struct dashboard *dashboard, struct area inside, int row);
+size_t run_list_links_down(const struct dashboard *dashboard);
 
 /* The pane of the Queue view: live runs, those that wait first if not all fit. */
-size_t run_list_live_rows(const struct board *board);
-void run_list_draw_live(struct board *board, struct area inside);
+size_t run_list_live_rows(const struct dashboard *dashboard);
+void run_list_draw_live(struct dashboard *dashboard, struct area inside);

@@ -15,7 +15,7 @@ enum { UP = 1, DOWN = 2, LEFT = 4, RIGHT = 8 };
 static const wchar_t fancy_edges[] = L" │││─╯╮┤─╰╭├─┴┬┼";
 static const wchar_t plain_edges[] = L" |||-+++-+++-+++";
 
-/* The pair with a colour's number has it on the terminal's own background. */
+/* Colour pair N is colour N on the terminal's default background. */
 static const struct {
     attr_t attributes;
     short colour;
@@ -39,7 +39,7 @@ static bool is_utf8(void)
     return text_equal(nl_langinfo(CODESET), "UTF-8");
 }
 
-void canvas_set_up_colours(void)
+void draw_set_up_colours(void)
 {
     const char *refused = getenv("NO_COLOR");
     if ((refused && *refused) || !has_colors() || start_color() == ERR)
@@ -49,19 +49,19 @@ void canvas_set_up_colours(void)
         init_pair((short)colour, (short)colour, -1);
 }
 
-static void use_style(enum style style)
+static void use_style(enum draw_style style)
 {
     attr_set(styles[style].attributes, COLORS ? styles[style].colour : 0, NULL);
 }
 
-struct area canvas_begin(void)
+struct area draw_begin(void)
 {
     use_style(STYLE_PLAIN);
     erase();
     return (struct area){ 0, 0, LINES, COLS };
 }
 
-void canvas_show(const struct pen *cursor)
+void draw_show(const struct pen *cursor)
 {
     curs_set(cursor != NULL);
     leaveok(stdscr, !cursor);
@@ -70,7 +70,7 @@ void canvas_show(const struct pen *cursor)
     refresh();
 }
 
-const char *canvas_sign(const char *fancy, const char *plain)
+const char *draw_symbol(const char *fancy, const char *plain)
 {
     return is_utf8() ? fancy : plain;
 }
@@ -88,7 +88,7 @@ static void add_edge(int row, int column, int directions, const wchar_t *edges)
     mvaddnwstr(row, column, &edges[directions], 1);
 }
 
-struct area canvas_frame(struct area area, enum style style)
+struct area draw_frame(struct area area, enum draw_style style)
 {
     const wchar_t *edges = is_utf8() ? fancy_edges : plain_edges;
     int bottom = area.top + area.rows - 1, right = area.left + area.columns - 1;
@@ -107,14 +107,14 @@ struct area canvas_frame(struct area area, enum style style)
                           MAX(area.columns - 2, 0) };
 }
 
-struct pen canvas_title(struct area inside, const char *title, bool focused)
+struct pen draw_title(struct area inside, const char *title, bool focused)
 {
     struct pen pen = { inside.top - 1, inside.left + 1, inside.left + inside.columns - 1 };
     pen_format(&pen, focused ? STYLE_KEY : STYLE_STRONG, " %s ", title);
     return pen;
 }
 
-void canvas_scrollbar(struct area inside, size_t first, size_t total)
+void draw_scrollbar(struct area inside, size_t first, size_t total)
 {
     size_t rows = (size_t)inside.rows;
     if (total <= rows || !rows)
@@ -126,20 +126,20 @@ void canvas_scrollbar(struct area inside, size_t first, size_t total)
         mvaddwstr(inside.top + (int)row, inside.left + inside.columns, is_utf8() ? L"┃" : L"#");
 }
 
-void canvas_clear(struct area area)
+void draw_clear(struct area area)
 {
     use_style(STYLE_PLAIN);
     for (int row = 0; row < area.rows; row++)
         mvhline(area.top + row, area.left, ' ', area.columns);
 }
 
-void canvas_dim(struct area area)
+void draw_dim(struct area area)
 {
     for (int row = 0; row < area.rows; row++)
         mvchgat(area.top + row, area.left, area.columns, A_DIM, 0, NULL);
 }
 
-void canvas_highlight(struct area area, int row)
+void draw_highlight(struct area area, int row)
 {
     if (area.columns > 0)
         mvchgat(area.top + row, area.left, area.columns, A_REVERSE | A_BOLD, 0, NULL);
@@ -162,7 +162,7 @@ struct glyphs glyphs_from(const char *bytes, size_t size)
     for (size_t at = 0; at < safe.length;) {
         uint32_t character = '?';
         at += text_decode(safe.data + at, safe.length - at, &character) ?: 1;
-        /* A mark with no letter before it would alter the cell to its left. */
+        /* A combining mark at the start would alter the cell to its left, so it is escaped. */
         if (wcwidth((wchar_t)character) >= (glyphs.count ? 0 : 1)) {
             add_glyph(&glyphs, &room, (wchar_t)character);
             continue;
@@ -206,7 +206,7 @@ static void put(struct pen *pen, const wchar_t *glyphs, size_t count)
     pen->column += width;
 }
 
-void pen_glyphs(struct pen *pen, enum style style, const wchar_t *glyphs, size_t count)
+void pen_glyphs(struct pen *pen, enum draw_style style, const wchar_t *glyphs, size_t count)
 {
     use_style(style);
     put(pen, glyphs, count);
@@ -224,7 +224,7 @@ static void put_ending(struct pen *pen, const char *text)
     free(glyphs.items);
 }
 
-void pen_cut(struct pen *pen, enum style style, const char *text, enum cut cut)
+void pen_cut(struct pen *pen, enum draw_style style, const char *text, enum cut cut)
 {
     int room = pen->end - pen->column;
     if (room <= 0 || !text)
@@ -247,12 +247,12 @@ void pen_cut(struct pen *pen, enum style style, const char *text, enum cut cut)
     free(glyphs.items);
 }
 
-void pen_text(struct pen *pen, enum style style, const char *text)
+void pen_text(struct pen *pen, enum draw_style style, const char *text)
 {
     pen_cut(pen, style, text, CUT_END);
 }
 
-void pen_format(struct pen *pen, enum style style, const char *format, ...)
+void pen_format(struct pen *pen, enum draw_style style, const char *format, ...)
 {
     char text[MAX_LINE_BYTES + 2];
     va_list arguments;
@@ -262,14 +262,14 @@ void pen_format(struct pen *pen, enum style style, const char *format, ...)
     pen_text(pen, style, text);
 }
 
-void pen_cell(struct pen *pen, enum style style, const char *text, int width, enum cut cut)
+void pen_cell(struct pen *pen, enum draw_style style, const char *text, int width, enum cut cut)
 {
     struct pen cell = { pen->row, pen->column, MIN(pen->column + width, pen->end) };
     pen_cut(&cell, style, text, cut);
     pen->column = MIN(cell.end + 1, pen->end);
 }
 
-void pen_right(struct pen *pen, enum style style, const char *text, int width)
+void pen_right(struct pen *pen, enum draw_style style, const char *text, int width)
 {
     int needed = glyphs_width(text);
     if (MAX(width, needed) > pen->end - pen->column)
@@ -295,13 +295,16 @@ static int usable_colour(int colour)
     return colour < 2 * BASIC_COLOURS ? colour - BASIC_COLOURS : -1;
 }
 
-const char *pen_look(struct pen *pen, struct look look, const char *text)
+const char *pen_with_attributes(struct pen *pen, struct cell_attributes attributes,
+                                const char *text)
 {
     int pair = 0;
     if (COLORS >= BASIC_COLOURS)
-        pair = MAX(alloc_pair(usable_colour(look.foreground), usable_colour(look.background)), 0);
-    attr_set((look.bold ? A_BOLD : 0) | (look.underline ? A_UNDERLINE : 0) |
-                 (look.reverse ? A_REVERSE : 0),
+        pair = MAX(
+            alloc_pair(usable_colour(attributes.foreground), usable_colour(attributes.background)),
+            0);
+    attr_set((attributes.bold ? A_BOLD : 0) | (attributes.underline ? A_UNDERLINE : 0) |
+                 (attributes.reverse ? A_REVERSE : 0),
              0, &pair);
     size_t size = strnlen(text, MAX_LINE_BYTES), at = 0;
     while (at < size && pen->column < pen->end) {
@@ -315,4 +318,18 @@ const char *pen_look(struct pen *pen, struct look look, const char *text)
             put(pen, &glyph, 1);
     }
     return text + at;
+}
+
+void scroller_move(struct scroller *scroller, long rows, size_t count)
+{
+    scroller->cursor = (size_t)MAX(MIN((long)scroller->cursor + rows, (long)count - 1), 0);
+}
+
+void scroller_fit(struct scroller *scroller, size_t count, int rows)
+{
+    size_t room = (size_t)MAX(rows, 1);
+    scroller_move(scroller, 0, count);
+    scroller->top = MIN(MIN(scroller->top, scroller->cursor), count > room ? count - room : 0);
+    if (scroller->cursor >= scroller->top + room)
+        scroller->top = scroller->cursor + 1 - room;
 }

@@ -51,7 +51,7 @@ void keyboard_set_up(void)
     set_escdelay(ESCAPE_MS);
     bind_sequence("\033[200~", CODE_PASTE_START);
     bind_sequence("\033[201~", CODE_PASTE_END);
-    /* Some terminals keep to these although terminfo names the other form. */
+    /* Some terminals send these although terminfo lists the application-mode sequences. */
     bind_sequence("\033[A", KEY_UP);
     bind_sequence("\033[B", KEY_DOWN);
     bind_sequence("\033[C", KEY_RIGHT);
@@ -77,8 +77,8 @@ static int next_key(void)
     return PRESS_UNKNOWN;
 }
 
-/* A sequence that curses does not know, such as a terminal's reply to a query, may well end in an
- * answer key. */
+/* Discards an escape sequence that curses does not know, such as a terminal's reply to a query. Its
+ * last byte could otherwise act as an answer key. */
 static void skip_sequence(int introducer)
 {
     bool string = introducer == ']' || introducer == 'P' || introducer == '_';
@@ -87,7 +87,7 @@ static void skip_sequence(int introducer)
             return;
 }
 
-void keyboard_read(struct keyboard *keyboard, int64_t now_ms, struct burst *burst)
+void keyboard_read(struct keyboard *keyboard, int64_t now_ms, struct key_burst *burst)
 {
     burst->count = 0;
     for (int key; burst->count < COUNT_OF(burst->keys) && (key = next_key()) >= 0;) {
@@ -99,11 +99,12 @@ void keyboard_read(struct keyboard *keyboard, int64_t now_ms, struct burst *burs
             burst->keys[burst->count++] = key;
         }
     }
-    keyboard_judge(keyboard, now_ms, burst);
+    keyboard_detect_paste(keyboard, now_ms, burst);
 }
 
-/* Not every terminal brackets a paste. A slow link can bunch a few keys, or many that only move. */
-static bool too_quick_for_fingers(const struct burst *burst)
+/* Detects a paste on a terminal without bracketed paste. A slow link can also deliver keys
+ * together, so a few letters, a held key, and any number of j, k and Space count as typed. */
+static bool looks_pasted(const struct key_burst *burst)
 {
     size_t letters = 0;
     bool varied = false;
@@ -115,7 +116,7 @@ static bool too_quick_for_fingers(const struct burst *burst)
     return varied && letters > MAX_TYPED_AT_ONCE;
 }
 
-void keyboard_judge(struct keyboard *keyboard, int64_t now_ms, struct burst *burst)
+void keyboard_detect_paste(struct keyboard *keyboard, int64_t now_ms, struct key_burst *burst)
 {
     int64_t since_ms = now_ms - keyboard->pasted_ms;
     if (since_ms > OPEN_PASTE_MS)
@@ -127,13 +128,14 @@ void keyboard_judge(struct keyboard *keyboard, int64_t now_ms, struct burst *bur
         keyboard->in_brackets = burst->keys[i] == PRESS_PASTE_START;
         burst->bracketed = true;
     }
-    /* What follows a closing bracket at once is the paste's too: the text may have held one. */
-    burst->pasted = burst->bracketed || since_ms < PASTE_TAIL_MS || too_quick_for_fingers(burst);
+    /* Keys right after a closing bracket count as pasted too, since the text itself may contain
+     * that sequence. */
+    burst->pasted = burst->bracketed || since_ms < PASTE_TAIL_MS || looks_pasted(burst);
     if (burst->pasted && burst->count)
         keyboard->pasted_ms = now_ms;
 }
 
-bool keyboard_goes_on(int within_ms)
+bool keyboard_more_follows(int within_ms)
 {
     struct pollfd input = { STDIN_FILENO, POLLIN, 0 };
     return poll(&input, 1, within_ms) > 0;

@@ -1,4 +1,4 @@
-/* keyboard.h - keys, told apart from pasted text. */
+/* keyboard.h - reads keys, and tells them from pasted text, which must never answer a request. */
 #pragma once
 
 #include <stdbool.h>
@@ -29,11 +29,12 @@ enum {
 };
 
 /* The keys that arrived together. */
-struct burst {
+struct key_burst {
     int keys[512];
     size_t count;
     bool pasted;
-    bool bracketed; /* the terminal has said so; else it only came too quickly */
+    bool
+        bracketed; /* the terminal marked it as a paste; otherwise that is a guess from its speed */
 };
 
 /* Zeroed, it is ready. */
@@ -45,12 +46,12 @@ struct keyboard {
 void keyboard_set_up(void);
 
 /* Takes what has been typed, without waiting. A full burst means that there may be more. */
-void keyboard_read(struct keyboard *keyboard, int64_t now_ms, struct burst *burst);
+void keyboard_read(struct keyboard *keyboard, int64_t now_ms, struct key_burst *burst);
 
 /* Fills burst->pasted and burst->bracketed. */
-void keyboard_judge(struct keyboard *keyboard, int64_t now_ms, struct burst *burst);
+void keyboard_detect_paste(struct keyboard *keyboard, int64_t now_ms, struct key_burst *burst);
 
 /* Waits to see whether another key follows, as when one is held down or a word is typed. */
-bool keyboard_goes_on(int within_ms);
+bool keyboard_more_follows(int within_ms);
 
 bool key_is_text(int key);

@@ -6,19 +6,19 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { LONGEST_WORD = 16, MIN_TEXT_COLUMNS = 20, GROWTH = 64, MAX_PARAGRAPHS = 50000 };
+enum { MAX_WORD = 16, MIN_TEXT_COLUMNS = 20, GROWTH = 64, MAX_PARAGRAPHS = 50000 };
 
 struct paragraph {
     const char *label;
-    enum style style;
+    enum draw_style style;
     struct glyphs text;
-    size_t most_rows;
-    enum style accent;
+    size_t max_rows;
+    enum draw_style accent;
     size_t accent_start, accent_end;
 };
 
-static void add_bytes(struct page *page, const char *label, enum style style, const char *bytes,
-                      size_t size)
+static void add_bytes(struct page *page, const char *label, enum draw_style style,
+                      const char *bytes, size_t size)
 {
     if (page->count % GROWTH == 0)
         page->paragraphs =
@@ -27,19 +27,20 @@ static void add_bytes(struct page *page, const char *label, enum style style, co
         .label = label,
         .style = style,
         .text = glyphs_from(bytes, size),
-        .most_rows = (size_t)-1,
+        .max_rows = (size_t)-1,
     };
     if (label)
         page->label_width = MAX(page->label_width, glyphs_width(label) + 2);
 }
 
-void page_add(struct page *page, const char *label, enum style style, const char *text)
+void page_add(struct page *page, const char *label, enum draw_style style, const char *text)
 {
     if (text)
         add_bytes(page, label, style, text, strlen(text));
 }
 
-void page_format(struct page *page, const char *label, enum style style, const char *format, ...)
+void page_format(struct page *page, const char *label, enum draw_style style, const char *format,
+                 ...)
 {
     AUTO_FREE char *text = NULL;
     va_list arguments;
@@ -50,7 +51,7 @@ void page_format(struct page *page, const char *label, enum style style, const c
     page_add(page, label, style, text);
 }
 
-void page_add_lines(struct page *page, const char *label, enum style style, const char *text)
+void page_add_lines(struct page *page, const char *label, enum draw_style style, const char *text)
 {
     for (const char *at = text; at && *at && page->count < MAX_PARAGRAPHS;
          label = label ? "" : NULL) {
@@ -60,7 +61,7 @@ void page_add_lines(struct page *page, const char *label, enum style style, cons
     }
 }
 
-void page_accent(struct page *page, enum style style, wchar_t from, wchar_t to)
+void page_accent(struct page *page, enum draw_style style, wchar_t from, wchar_t to)
 {
     struct paragraph *paragraph = &page->paragraphs[page->count - 1];
     const wchar_t *text = paragraph->text.items;
@@ -76,7 +77,7 @@ void page_accent(struct page *page, enum style style, wchar_t from, wchar_t to)
 void page_limit(struct page *page, size_t rows)
 {
     if (page->count)
-        page->paragraphs[page->count - 1].most_rows = rows;
+        page->paragraphs[page->count - 1].max_rows = rows;
 }
 
 static int indent_of(const struct page *page, const struct paragraph *paragraph, int columns)
@@ -93,7 +94,7 @@ static size_t row_end(const struct glyphs *text, size_t start, int columns)
             break;
     if (end < text->count && text->items[end] == L' ')
         return end + 1;
-    for (size_t at = end; end < text->count && at > start + 1 && end - at < LONGEST_WORD; at--)
+    for (size_t at = end; end < text->count && at > start + 1 && end - at < MAX_WORD; at--)
         if (text->items[at - 1] == L' ')
             return at;
     return end;
@@ -115,7 +116,7 @@ size_t page_rows(const struct page *page, int columns)
 
 static void draw_cut(struct pen *pen, const struct paragraph *paragraph, size_t start)
 {
-    const char *mark = canvas_sign("…", "...");
+    const char *mark = draw_symbol("…", "...");
     pen->end -= glyphs_width(mark);
     pen_glyphs(pen, paragraph->style, paragraph->text.items + start, paragraph->text.count - start);
     pen->end += glyphs_width(mark);
@@ -139,7 +140,7 @@ static long draw_paragraph(const struct page *page, const struct paragraph *para
     size_t at = 0, rows = 0;
     do {
         size_t end = row_end(&paragraph->text, at, area.columns - indent);
-        bool last = brief && (++rows == paragraph->most_rows || row == area.rows - 1);
+        bool last = brief && (++rows == paragraph->max_rows || row == area.rows - 1);
         if (row >= 0) {
             struct pen pen = pen_at(area, (int)row);
             if (indent)

@@ -15,15 +15,15 @@ struct page {
 
 /* label is NULL for a paragraph of the full width, and must outlive the page. NULL text adds
  * nothing. */
-void page_add(struct page *page, const char *label, enum style style, const char *text);
-void page_format(struct page *page, const char *label, enum style style, const char *format, ...)
-    __attribute__((format(printf, 4, 5)));
+void page_add(struct page *page, const char *label, enum draw_style style, const char *text);
+void page_format(struct page *page, const char *label, enum draw_style style, const char *format,
+                 ...) __attribute__((format(printf, 4, 5)));
 
 /* A paragraph for each line of the text. */
-void page_add_lines(struct page *page, const char *label, enum style style, const char *text);
+void page_add_lines(struct page *page, const char *label, enum draw_style style, const char *text);
 
 /* Gives another style to the part of the last paragraph from one character to another. */
-void page_accent(struct page *page, enum style style, wchar_t from, wchar_t to);
+void page_accent(struct page *page, enum draw_style style, wchar_t from, wchar_t to);
 
 /* Lets page_draw_brief cut the last paragraph to that many rows. */
 void page_limit(struct page *page, size_t rows);

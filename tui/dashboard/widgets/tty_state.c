@@ -38,7 +38,8 @@ static void restore_terminal(void)
     endwin();
 }
 
-/* endwin is not async-signal-safe, but the process is lost anyway and the person's shell is not. */
+/* endwin is not async-signal-safe, but the process is dying anyway, and the user's shell needs its
+ * terminal modes back. */
 static void on_crash(int number)
 {
     restore_terminal();
@@ -50,108 +51,108 @@ static void follow_size(void)
     struct winsize size;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row && size.ws_col)
         resize_term(size.ws_row, size.ws_col);
-    stage_redraw();
+    tty_state_redraw();
 }
 
-static void claim_terminal(struct stage *stage)
+static void claim_terminal(struct tty_state *tty)
 {
     emit(has_title() ? PASTE_ON TITLE_PUSH : PASTE_ON);
-    stage->titled = -1;
+    tty->title_count = -1;
     follow_size();
 }
 
-/* One that the caller blocks or ignores stays the caller's, but the size is always needed. */
-static bool is_ours(const struct stage *stage, int number)
+/* A signal that the caller blocks or ignores is left alone, except SIGWINCH. */
+static bool is_ours(const struct tty_state *tty, int number)
 {
-    return number == SIGWINCH || (!sigismember(&stage->old_mask, number) &&
-                                  stage->old_actions[number].sa_handler != SIG_IGN);
+    return number == SIGWINCH ||
+           (!sigismember(&tty->old_mask, number) && tty->old_actions[number].sa_handler != SIG_IGN);
 }
 
 /* curses installs handlers of its own, so the caller's are noted first. */
-static void take_signals(struct stage *stage)
+static void take_signals(struct tty_state *tty)
 {
     sigset_t set;
     sigemptyset(&set);
     for (int number = 1; number < NSIG; number++)
-        sigaction(number, NULL, &stage->old_actions[number]);
-    pthread_sigmask(SIG_BLOCK, NULL, &stage->old_mask);
+        sigaction(number, NULL, &tty->old_actions[number]);
+    pthread_sigmask(SIG_BLOCK, NULL, &tty->old_mask);
     for (size_t i = 0; i < COUNT_OF(awaited); i++)
-        if (is_ours(stage, awaited[i]))
+        if (is_ours(tty, awaited[i]))
             sigaddset(&set, awaited[i]);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
-    stage->signal_fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    tty->signal_fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
     signal(SIGPIPE, SIG_IGN);
 }
 
-static void give_back_signals(struct stage *stage)
+static void give_back_signals(struct tty_state *tty)
 {
-    fd_close(&stage->signal_fd);
+    fd_close(&tty->signal_fd);
     for (size_t i = 0; i < COUNT_OF(awaited); i++)
-        sigaction(awaited[i], &stage->old_actions[awaited[i]], NULL);
+        sigaction(awaited[i], &tty->old_actions[awaited[i]], NULL);
     for (size_t i = 0; i < COUNT_OF(crashes); i++)
-        sigaction(crashes[i], &stage->old_actions[crashes[i]], NULL);
-    sigaction(SIGPIPE, &stage->old_actions[SIGPIPE], NULL);
-    pthread_sigmask(SIG_SETMASK, &stage->old_mask, NULL);
+        sigaction(crashes[i], &tty->old_actions[crashes[i]], NULL);
+    sigaction(SIGPIPE, &tty->old_actions[SIGPIPE], NULL);
+    pthread_sigmask(SIG_SETMASK, &tty->old_mask, NULL);
 }
 
-static int start_curses(struct stage *stage, struct error *error)
+static int start_curses(struct tty_state *tty, struct error *error)
 {
-    stage->screen = newterm(NULL, stdout, stdin);
-    if (stage->screen && tigetstr("cup"))
+    tty->screen = newterm(NULL, stdout, stdin);
+    if (tty->screen && tigetstr("cup"))
         return 0;
-    if (stage->screen) {
+    if (tty->screen) {
         endwin();
-        delscreen(stage->screen);
+        delscreen(tty->screen);
     }
     return error_message(error, ENOTTY,
                          "cannot draw on a terminal of type '%s'; try TERM=xterm-256color",
                          getenv("TERM") ?: "");
 }
 
-int stage_open(struct stage *stage, struct error *error)
+int tty_state_open(struct tty_state *tty, struct error *error)
 {
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return error_message(error, ENOTTY,
                              "the dashboard needs a terminal; scripts can use `gatehouse pending`, "
                              "`allow` and `deny`");
-    take_signals(stage);
-    int result = stage->signal_fd < 0 ? error_errno(error, errno, "cannot wait for signals")
-                                      : start_curses(stage, error);
+    take_signals(tty);
+    int result = tty->signal_fd < 0 ? error_errno(error, errno, "cannot wait for signals")
+                                    : start_curses(tty, error);
     if (result < 0) {
-        give_back_signals(stage);
+        give_back_signals(tty);
         return result;
     }
     struct sigaction crash = { .sa_handler = on_crash, .sa_flags = SA_RESETHAND };
     for (size_t i = 0; i < COUNT_OF(crashes); i++)
         sigaction(crashes[i], &crash, NULL);
-    canvas_set_up_colours();
+    draw_set_up_colours();
     keyboard_set_up();
-    claim_terminal(stage);
+    claim_terminal(tty);
     return 0;
 }
 
-void stage_close(struct stage *stage)
+void tty_state_close(struct tty_state *tty)
 {
     restore_terminal();
-    delscreen(stage->screen);
-    give_back_signals(stage);
+    delscreen(tty->screen);
+    give_back_signals(tty);
 }
 
-void stage_leave(struct stage *stage)
+void tty_state_leave(struct tty_state *tty)
 {
     restore_terminal();
 }
 
-void stage_return(struct stage *stage)
+void tty_state_return(struct tty_state *tty)
 {
     refresh();
-    claim_terminal(stage);
+    claim_terminal(tty);
 }
 
-int stage_next_signal(struct stage *stage)
+int tty_state_next_signal(struct tty_state *tty)
 {
     struct signalfd_siginfo signal;
-    if (read(stage->signal_fd, &signal, sizeof signal) != sizeof signal)
+    if (read(tty->signal_fd, &signal, sizeof signal) != sizeof signal)
         return 0;
     /* While it was stopped, a shell may have set its own modes. */
     if (signal.ssi_signo == SIGCONT && !isendwin())
@@ -161,20 +162,20 @@ int stage_next_signal(struct stage *stage)
     return (int)signal.ssi_signo;
 }
 
-void stage_announce(struct stage *stage, size_t waiting, bool may_ring)
+void tty_state_announce(struct tty_state *tty, size_t waiting, bool may_ring)
 {
-    if (stage->titled == (long)waiting)
+    if (tty->title_count == (long)waiting)
         return;
-    if (stage->titled == 0 && may_ring)
+    if (tty->title_count == 0 && may_ring)
         beep();
-    stage->titled = (long)waiting;
+    tty->title_count = (long)waiting;
     AUTO_FREE char *title = waiting ? string_format("\033]2;(%zu waiting) gatehouse\a", waiting)
                                     : string_copy("\033]2;gatehouse\a");
     if (has_title())
         emit(title);
 }
 
-void stage_redraw(void)
+void tty_state_redraw(void)
 {
     clearok(curscr, true);
 }

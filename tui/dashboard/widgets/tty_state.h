@@ -7,25 +7,25 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-struct stage {
+struct tty_state {
     void *screen;  /* curses' */
-    int signal_fd; /* readable when stage_next_signal has something */
+    int signal_fd; /* readable when tty_state_next_signal has something */
     sigset_t old_mask;
     struct sigaction old_actions[NSIG];
-    long titled; /* the count in the title, or -1 */
+    long title_count; /* the count in the title, or -1 */
 };
 
-int stage_open(struct stage *stage, struct error *error);
-void stage_close(struct stage *stage);
+int tty_state_open(struct tty_state *tty, struct error *error);
+void tty_state_close(struct tty_state *tty);
 
 /* Gives the terminal back for a while, and takes it again. */
-void stage_leave(struct stage *stage);
-void stage_return(struct stage *stage);
+void tty_state_leave(struct tty_state *tty);
+void tty_state_return(struct tty_state *tty);
 
 /* 0 if there is none. A change of size has been dealt with when SIGWINCH is returned. */
-int stage_next_signal(struct stage *stage);
+int tty_state_next_signal(struct tty_state *tty);
 
 /* Puts the count in the title, and rings when it stops being 0. */
-void stage_announce(struct stage *stage, size_t waiting, bool may_ring);
+void tty_state_announce(struct tty_state *tty, size_t waiting, bool may_ring);
 
-void stage_redraw(void);
+void tty_state_redraw(void);

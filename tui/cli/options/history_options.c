@@ -1,0 +1,90 @@
+#include "tui/cli/options/history_options.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+
+#include <poll.h>
+
+int history_options_filter(struct audit *audit, const struct arguments *arguments,
+                           struct audit_filter *filter, struct error *error)
+{
+    static const struct option_spec options[] = { HISTORY_FILTER_OPTIONS };
+    audit_settle(audit);
+    for (size_t given = 0; given < arguments->names.count; given++)
+        for (size_t i = 0; i < COUNT_OF(options); i++) {
+            if (!text_equal(options[i].name, arguments->names.items[given]))
+                continue;
+            const char *value = arguments->values.items[given];
+            int result = audit_filter_set(audit, filter, options[i].name, value, error);
+            if (result < 0)
+                return result == -EINVAL ? arguments_refuse(arguments, "%s", error->message)
+                                         : result;
+        }
+    return 0;
+}
+
+/* Returns whether the output still has a reader. */
+static bool await_change(int watch, int output)
+{
+    struct pollfd fds[] = { { .fd = watch, .events = POLLIN }, { .fd = output } };
+    TEMP_FAILURE_RETRY(poll(fds, COUNT_OF(fds), -1));
+    char events[4096];
+    while (read(watch, events, sizeof events) > 0)
+        continue;
+    return !fds[1].revents;
+}
+
+int history_options_read(struct audit *audit, struct audit_filter filter, bool follow,
+                         const struct history_reader *reader, struct error *error)
+{
+    AUTO_FD int watch = follow ? audit_watch(audit, error) : -1;
+    if (follow && watch < 0)
+        return watch;
+    int result;
+    do {
+        int64_t newest = audit_newest_id(audit, error);
+        if (newest < 0)
+            return (int)newest;
+        filter.before_id = newest + 1;
+        result = audit_query(audit, &filter, reader->visit, reader->data, error);
+        if (result == 0)
+            result = reader->caught_up(newest, reader->data);
+        filter.after_id = newest;
+        audit_set_progress(audit, (struct audit_progress){ 0 });
+    } while (follow && result == 0 && await_change(watch, reader->output));
+    return result;
+}
+
+int run_operands_read(const struct arguments *arguments, size_t max_paths,
+                      struct run_operands *operands, struct error *error)
+{
+    const struct string_list *words = &arguments->operands;
+    int result = audit_open(&operands->audit, error);
+    if (result == 0)
+        result = audit_run_find(operands->audit, words->items[0], &operands->run, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *cwd = getcwd(NULL, 0);
+    const char *workspace = operands->run->workspace;
+    for (size_t i = 1; i < words->count && i <= max_paths; i++) {
+        if (!words->items[i][0])
+            return error_message(error, EINVAL, "a path cannot be empty");
+        AUTO_FREE char *path =
+            path_clean(cwd && path_within(cwd, workspace) ? cwd : workspace, words->items[i]);
+        AUTO_FREE char *parent = path_parent(path);
+        /* Within the workspace a symlink may be the run's, and is not followed. */
+        AUTO_FREE char *real = path_within(path, workspace) ? NULL : io_real_path(parent);
+        string_list_give(&operands->paths, real ? path_clean(real, path_name(path)) : TAKE(path));
+    }
+    return 0;
+}
+
+void run_operands_release(struct run_operands *operands)
+{
+    string_list_release(&operands->paths);
+    if (operands->run)
+        audit_run_free(operands->run);
+    audit_release(&operands->audit);
+}

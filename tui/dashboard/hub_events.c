@@ -1,0 +1,175 @@
+#include "tui/dashboard/hub_events.h"
+
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+#include "tui/dashboard/views/history_rows.h"
+#include "tui/dashboard/views/history_view.h"
+#include "tui/dashboard/views/runs_view.h"
+
+#include <sys/param.h>
+
+static void on_request(struct dashboard *dashboard, struct known_run *run,
+                       const struct json_lines_line *line)
+{
+    /* Requests that were already waiting arrive run by run, so at first they are sorted by age. */
+    bool opening = state_is_opening(dashboard);
+    struct queued_request *entry = requests_add(&dashboard->requests, run, line, opening);
+    if (!entry)
+        return;
+    if (opening)
+        dashboard->queue.cursor = dashboard->queue.cursor_group = 0;
+    queue_cursor_arrive(&dashboard->queue, entry, dashboard->now_ms);
+}
+
+static void on_count(struct dashboard *dashboard, struct known_run *run,
+                     const struct json_lines_line *line)
+{
+    struct queued_request *entry =
+        requests_find(&dashboard->requests, run, json_get_int(line->message, "id"));
+    if (entry)
+        entry->count = label_count(line->message, "count");
+}
+
+static void on_gone(struct dashboard *dashboard, struct known_run *run,
+                    const struct json_lines_line *line)
+{
+    struct queued_request *entry =
+        requests_find(&dashboard->requests, run, json_get_int(line->message, "id"));
+    if (entry)
+        requests_remove(&dashboard->requests, entry);
+}
+
+static void on_notice(struct dashboard *dashboard, struct known_run *run,
+                      const struct json_lines_line *line)
+{
+    free(run->notice);
+    run->notice = label_field(line->message, "text");
+    bool limit = text_equal(json_get_name(line->message, "op"), "limit");
+    state_flash(dashboard, limit ? STYLE_ALARM : STYLE_WARN, "%s: %s", run->label, run->notice);
+}
+
+static void end_run(struct dashboard *dashboard, struct known_run *run, int64_t status)
+{
+    requests_remove_run(&dashboard->requests, run);
+    known_runs_end(run, status);
+    hub_link_forget_run(run->link, run->id);
+}
+
+static void on_end(struct dashboard *dashboard, struct known_run *run,
+                   const struct json_lines_line *line)
+{
+    end_run(dashboard, run, label_count(line->message, "status"));
+}
+
+static void on_lost(struct dashboard *dashboard, struct known_run *run,
+                    const struct json_lines_line *line)
+{
+    end_run(dashboard, run, -1);
+}
+
+static const struct {
+    const char *name;
+    void (*handle)(struct dashboard *dashboard, struct known_run *run,
+                   const struct json_lines_line *line);
+} run_events[] = {
+    { "request", on_request }, { "count", on_count }, { "gone", on_gone },
+    { "notice", on_notice },   { "end", on_end },     { "lost", on_lost },
+};
+
+static void keep_activity(struct dashboard *dashboard, struct hub_link *link,
+                          struct json_object *row)
+{
+    struct activity_row *rows = dashboard->activity;
+    if (dashboard->activity_count == ACTIVITY_ROWS) {
+        json_object_put(rows[0].row);
+        memmove(rows, rows + 1, --dashboard->activity_count * sizeof *rows);
+    }
+    int64_t time_ms = hub_link_time(link, row, "time_ms");
+    size_t at = dashboard->activity_count++;
+    for (; at && hub_link_time(rows[at - 1].link, rows[at - 1].row, "time_ms") > time_ms; at--)
+        rows[at] = rows[at - 1];
+    rows[at] = (struct activity_row){ link, history_rows_copy(row) };
+}
+
+static void forget_activity(struct dashboard *dashboard, const struct hub_link *link)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < dashboard->activity_count; i++)
+        if (dashboard->activity[i].link == link)
+            json_object_put(dashboard->activity[i].row);
+        else
+            dashboard->activity[kept++] = dashboard->activity[i];
+    dashboard->activity_count = kept;
+}
+
+static void on_activity(struct dashboard *dashboard, struct hub_link *link,
+                        struct json_object *event)
+{
+    free(link->audit_error);
+    link->audit_error = json_get_name(event, "error") ? label_field(event, "error") : NULL;
+    bool recount = false;
+    for (size_t i = MIN(label_length(event, "rows"), ACTIVITY_ROWS); i--;) {
+        struct json_object *row = label_item(event, "rows", i);
+        if (!text_equal(json_get_name(row, "target"), "/dev/null"))
+            keep_activity(dashboard, link, row);
+        recount |= text_equal(json_get_name(row, "by"), "timeout") ||
+                   (link->missed && text_equal(json_get_name(row, "kind"), "rule"));
+    }
+    if (recount)
+        state_count_missed(link);
+    history_view_grew(dashboard, link);
+}
+
+static void on_event(struct dashboard *dashboard, struct hub_link *link,
+                     const struct json_lines_line *line)
+{
+    const char *name = json_get_name(line->message, "event");
+    int64_t id = json_get_int(line->message, "from");
+    if (text_equal(name, "activity")) {
+        on_activity(dashboard, link, line->message);
+    } else if (text_equal(name, "status") && id > 0) {
+        known_runs_update(&dashboard->runs, link, id,
+                          json_get(line->message, "run", json_type_object));
+    } else if (!line->message) {
+        state_flash(dashboard, STYLE_ALARM, "Skipped a malformed or oversized message from %s",
+                    link->name);
+    }
+    struct known_run *run = known_runs_find(&dashboard->runs, link, id);
+    for (size_t i = 0; run && !run->ended_ms && i < COUNT_OF(run_events); i++)
+        if (text_equal(run_events[i].name, name))
+            run_events[i].handle(dashboard, run, line);
+}
+
+static void on_changed(struct dashboard *dashboard, struct hub_link *link)
+{
+    if (link->state == LINK_UP) {
+        forget_activity(dashboard, link);
+        state_count_missed(link);
+        if (state_shown_machine(dashboard) == link && dashboard->view != &runs_view &&
+            !dashboard->dialog)
+            dashboard->view->enter(dashboard);
+        return;
+    }
+    link->missed = 0;
+    for (size_t i = 0; i < dashboard->runs.count; i++)
+        if (dashboard->runs.items[i]->link == link && !dashboard->runs.items[i]->ended_ms)
+            end_run(dashboard, dashboard->runs.items[i], -1);
+}
+
+const struct hub_link_handlers hub_events_handlers = { on_event, on_changed };
+
+void hub_events_subscribe(struct dashboard *dashboard, bool looking)
+{
+    for (size_t i = 0; i < dashboard->runs.count; i++) {
+        struct known_run *run = dashboard->runs.items[i];
+        bool own = !run->link->command && run->id == dashboard->options->run;
+        bool watched = looking && !own, measured = looking && run->on_screen;
+        if (run->ended_ms || (run->watched == watched && run->measured == measured))
+            continue;
+        struct json_object *message = hub_link_message("watch");
+        json_set_bool(message, "dashboard", run->watched = watched);
+        json_set_bool(message, "usage", run->measured = measured);
+        hub_link_call(run->link, message, (struct hub_call){ .run = run->id });
+    }
+}
