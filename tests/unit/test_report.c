@@ -18,13 +18,13 @@ static void fill(struct testdb *db, struct report *report)
 static void print_json(const struct report *report)
 {
     struct error error;
-    report_print_json(&run, report, &error);
+    report_json_print(&run, report, &error);
 }
 
 static void print_tree(const struct report *report)
 {
-    struct section section = section_open(&(struct report_style){ 0 }, &run, NULL);
-    report_print_tree(&section, &report->lists[REPORT_COMMANDS]);
+    struct report_section section = report_section_open(&(struct report_style){ 0 }, &run, NULL);
+    report_tree_print(&section, &report->lists[REPORT_COMMANDS]);
 }
 
 static char *printed(void (*print)(const struct report *report), const struct report *report)
@@ -126,7 +126,7 @@ static void the_tree_folds_repeats_and_wrappers(void **state)
 
 static void print_text(const struct report *report)
 {
-    report_print_run(&(struct report_style){ 0 }, &run, report);
+    report_text_print_run(&(struct report_style){ 0 }, &run, report);
 }
 
 static void git_files_that_can_run_a_program_are_not_folded(void **state)

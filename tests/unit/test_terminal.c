@@ -268,14 +268,14 @@ static void only_requests_that_were_told_of_are_counted_down(void **state)
     const char *last = "{\"event\":\"gone\",\"id\":1}\n";
     int pair[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
-    struct lookout lookout = { .socket = pair[0] };
+    struct queue_watch watch = { .socket = pair[0] };
     assert_int_equal(write(pair[1], events, strlen(events)), strlen(events));
-    lookout_read(&lookout);
-    assert_false(lookout.emptied);
+    queue_watch_read(&watch);
+    assert_false(watch.emptied);
     assert_int_equal(write(pair[1], last, strlen(last)), strlen(last));
-    lookout_read(&lookout);
-    assert_true(lookout.emptied);
-    lookout_close(&lookout);
+    queue_watch_read(&watch);
+    assert_true(watch.emptied);
+    queue_watch_close(&watch);
     close(pair[1]);
 }
 

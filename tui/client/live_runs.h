@@ -1,12 +1,12 @@
-/* live_runs_list.h - operations over all live runs: listing them, finding one by name, and
+/* live_runs.h - operations over all live runs: listing them, finding one by name, and
  * collecting the requests that wait in them. */
 #pragma once
 
 #include "share/base/error.h"
 #include "share/base/json.h"
 
-/* The status of each live run that responds, oldest first. The others get a warning, unless quiet.
- */
+/* The status of each live run that responds, oldest first. Unless quiet, it warns about
+ * the others. */
 struct json_object *live_runs_list(bool quiet);
 
 /* The id of a live run: an id, a name (its newest live run), or "last" (the newest live run). */

@@ -74,9 +74,9 @@ static int list_rule(const struct saved_rule *rule, void *data)
 
 static int policy_now(struct rule_manager *manager, struct policy **policy, struct error *error)
 {
-    AUTO_RULEBOOK struct rulebook *book = NULL;
-    int result = rulebook_open(&manager->sources, manager->audit, &book, NULL, error);
-    return result < 0 ? result : rulebook_policy(book, manager->audit, 0, policy, NULL, error);
+    AUTO_RULEBOOK struct rulebook *rulebook = NULL;
+    int result = rulebook_open(&manager->sources, manager->audit, &rulebook, NULL, error);
+    return result < 0 ? result : rulebook_policy(rulebook, manager->audit, 0, policy, NULL, error);
 }
 
 int manage_rules_list(struct rule_manager *manager, unsigned flags, struct json_object *array,
@@ -101,10 +101,10 @@ int manage_rules_add(struct rule_manager *manager, struct saved_rule *rule,
 {
     if (!manager->has_project && rule->lifetime != FOR_ALWAYS)
         return error_message(error, EINVAL, "this is no project; go to one, or save --for always");
-    AUTO_RULEBOOK struct rulebook *book = NULL;
-    int result = rulebook_open(&manager->sources, manager->audit, &book, NULL, error);
+    AUTO_RULEBOOK struct rulebook *rulebook = NULL;
+    int result = rulebook_open(&manager->sources, manager->audit, &rulebook, NULL, error);
     if (result == 0)
-        result = rulebook_check(book, manager->audit, rule->line, warnings, error);
+        result = rulebook_check(rulebook, manager->audit, rule->line, warnings, error);
     if (result < 0)
         return result;
     AUTO_TOKENS struct tokens tokens;

@@ -26,7 +26,7 @@ struct current_rules {
     struct audit_run *run;
     struct project project;
     struct rule_sources sources;
-    struct rulebook *book;
+    struct rulebook *rulebook;
     struct policy *policy;
 };
 
@@ -34,8 +34,8 @@ static void current_rules_release(struct current_rules *current)
 {
     if (current->policy)
         policy_unref(current->policy);
-    if (current->book)
-        rulebook_close(current->book);
+    if (current->rulebook)
+        rulebook_close(current->rulebook);
     string_list_release(&current->sources.profiles);
     string_list_release(&current->sources.lines);
     project_release(&current->project);
@@ -60,10 +60,10 @@ static int current_rules_open(struct current_rules *current, struct audit *audit
     int64_t expires_ms;
     current->sources.project = &current->project;
     rule_history_add_run_options(current->run, &current->sources);
-    result = rulebook_open(&current->sources, audit, &current->book, &warnings, error);
+    result = rulebook_open(&current->sources, audit, &current->rulebook, &warnings, error);
     if (result < 0)
         return result;
-    return rulebook_policy(current->book, audit, run, &current->policy, &expires_ms, error);
+    return rulebook_policy(current->rulebook, audit, run, &current->policy, &expires_ms, error);
 }
 
 struct missed_listing {
@@ -197,10 +197,10 @@ static int check_draft(const struct draft *draft, struct current_rules *current,
     AUTO_STRINGS struct string_list lines = { 0 };
     AUTO_POLICY struct policy *with_line = NULL;
     string_list_add(&lines, draft->line);
-    int result = rulebook_check(current->book, audit, draft->line, NULL, error);
+    int result = rulebook_check(current->rulebook, audit, draft->line, NULL, error);
     if (result == 0)
-        result =
-            rulebook_policy_with(current->book, audit, current->run->id, &lines, &with_line, error);
+        result = rulebook_policy_with(current->rulebook, audit, current->run->id, &lines,
+                                      &with_line, error);
     return result < 0 ? result : draft_check(draft, with_line, verdict, error);
 }
 

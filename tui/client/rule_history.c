@@ -86,13 +86,13 @@ static int make_policies(struct decision_walk *walk, const struct audit_run *run
     project.root = string_copy(run->project);
     sources.project = &project;
     struct audit *audit = walk->manager->audit;
-    AUTO_RULEBOOK struct rulebook *book = NULL;
-    int result = rulebook_open(&sources, audit, &book, NULL, walk->error);
+    AUTO_RULEBOOK struct rulebook *rulebook = NULL;
+    int result = rulebook_open(&sources, audit, &rulebook, NULL, walk->error);
     if (result == 0)
-        result = rulebook_policy(book, audit, 0, &policies->now, NULL, walk->error);
+        result = rulebook_policy(rulebook, audit, 0, &policies->now, NULL, walk->error);
     if (result == 0 && walk->lines)
         result =
-            rulebook_policy_with(book, audit, 0, walk->lines, &policies->proposed, walk->error);
+            rulebook_policy_with(rulebook, audit, 0, walk->lines, &policies->proposed, walk->error);
     return result;
 }
 
@@ -228,11 +228,11 @@ static void try_row(const struct audit_row *row, const struct run_policies *poli
 static int check_lines(struct rule_manager *manager, const struct string_list *lines,
                        struct error *error)
 {
-    AUTO_RULEBOOK struct rulebook *book = NULL;
+    AUTO_RULEBOOK struct rulebook *rulebook = NULL;
     AUTO_POLICY struct policy *policy = NULL;
-    int result = rulebook_open(&manager->sources, manager->audit, &book, NULL, error);
+    int result = rulebook_open(&manager->sources, manager->audit, &rulebook, NULL, error);
     return result < 0 ? result
-                      : rulebook_policy_with(book, manager->audit, 0, lines, &policy, error);
+                      : rulebook_policy_with(rulebook, manager->audit, 0, lines, &policy, error);
 }
 
 int rule_history_replay(struct rule_manager *manager, const struct history_scope *scope,

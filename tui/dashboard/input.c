@@ -260,7 +260,7 @@ static void take_key(struct dashboard *dashboard, const struct key_burst *burst,
     dashboard->last_key = key;
     /* Pasted keys reach only a prompt. Unbracketed ones may be fast typing, so Enter is let
      * through: finishing a prompt answers no request, and the keys after it are dropped. */
-    bool for_prompt = dashboard->prompt && (key_is_text(key) || !burst->bracketed);
+    bool for_prompt = dashboard->prompt && (keyboard_is_text(key) || !burst->bracketed);
     if (key == CONTROL(']') && dashboard->options->run && !burst->pasted)
         leave(dashboard);
     else if (burst->pasted ? for_prompt : is_meant_for_us(dashboard, burst))

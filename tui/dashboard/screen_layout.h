@@ -8,7 +8,7 @@ enum { VIEW_COUNT = 4 };
 /* In the order of their tabs. */
 extern const struct dashboard_view *const screen_layout_views[VIEW_COUNT];
 
-/* Also sets board->wake_ms. */
+/* Also sets dashboard->wake_ms. */
 void screen_layout_paint(struct dashboard *dashboard);
 
 /* The view or overlay that receives keys, unless a prompt is open. */

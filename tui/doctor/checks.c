@@ -308,14 +308,14 @@ static void check_rules(struct check_results *results, struct audit *audit, cons
     AUTO(project_release) struct project project = { 0 };
     AUTO_STRINGS struct string_list warnings = { 0 };
     const struct rule_sources sources = { .project = &project };
-    struct rulebook *book = NULL;
+    struct rulebook *rulebook = NULL;
     struct error error;
     if ((project_find(NULL, &project, &error) < 0 && project_find(spare, &project, &error) < 0) ||
-        rulebook_open(&sources, audit, &book, &warnings, &error) < 0) {
+        rulebook_open(&sources, audit, &rulebook, &warnings, &error) < 0) {
         add_result(results, "rules", HEALTH_FAILED, error.message, NULL);
         return;
     }
-    rulebook_close(book);
+    rulebook_close(rulebook);
     for (size_t i = 0; i < warnings.count; i++)
         add_result(results, "rules", HEALTH_LIMITED, warnings.items[i], NULL);
     if (!warnings.count)

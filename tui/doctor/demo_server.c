@@ -34,7 +34,7 @@ static void serve_one(int listener)
         send(client, response, sizeof response - 1, MSG_NOSIGNAL);
 }
 
-/* A control connection on which nothing is asked stays silent until the run ends. */
+/* An idle control connection becomes readable only when its run ends. */
 static void serve_during(int listener, int64_t run)
 {
     struct error ignored;

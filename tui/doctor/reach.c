@@ -24,15 +24,15 @@ static int load_policy(const struct reach_options *options, const struct project
                                           .lines = options->lines };
     AUTO_AUDIT struct audit *audit = NULL;
     AUTO_STRINGS struct string_list warnings = { 0 };
-    AUTO_RULEBOOK struct rulebook *book = NULL;
+    AUTO_RULEBOOK struct rulebook *rulebook = NULL;
     int result = audit_open(&audit, error);
     if (result == 0)
-        result = rulebook_open(&sources, audit, &book, &warnings, error);
+        result = rulebook_open(&sources, audit, &rulebook, &warnings, error);
     if (result < 0)
         return result;
     for (size_t i = 0; i < warnings.count; i++)
         notice_print("%s", warnings.items[i]);
-    return rulebook_policy(book, audit, 0, policy, NULL, error);
+    return rulebook_policy(rulebook, audit, 0, policy, NULL, error);
 }
 
 static void add_path_rule(struct string_list *argv, const char *start, const char *path,

@@ -86,7 +86,7 @@ struct target_search {
     const struct policy *policy;
 };
 
-/* request is NULL for what no rule is about. */
+/* request is NULL for a target that rules do not apply to. */
 static void add(struct target_search *search, const char *kind, const char *name,
                 const struct request *request)
 {

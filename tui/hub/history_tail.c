@@ -44,7 +44,8 @@ static void read_rows(struct job *job)
         .limit = MAX_ROWS,
     };
     tail->rows = json_object_new_array();
-    tail->result = audit_query(worker->audit, &filter, query_add_brief, tail->rows, &tail->error);
+    tail->result =
+        audit_query(worker->audit, &filter, hub_query_add_brief, tail->rows, &tail->error);
     tail->newest_id = newest_id;
 }
 

@@ -18,7 +18,7 @@ struct hub_query {
 int hub_query_start(struct hub *hub, struct json_object *message, struct error *error);
 
 /* An audit_query visitor that adds a short form of each row to an array. */
-int query_add_brief(const struct audit_row *row, void *array);
+int hub_query_add_brief(const struct audit_row *row, void *array);
 
 /* The caller frees it with audit_run_free. */
 int hub_query_find_run(const struct hub_query *query, int64_t id, struct audit_run **run,

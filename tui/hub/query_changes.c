@@ -75,14 +75,14 @@ static void offer_patterns(const struct hub_query *query, const struct policy *p
 }
 
 static int write_line(const struct hub_query *query, struct row_rule *row_rule,
-                      struct rulebook *book, struct error *error)
+                      struct rulebook *rulebook, struct error *error)
 {
     const struct audit_row *row = row_rule->row;
     int verdict = verdict_parse(json_get_name(query->message, "verdict"));
     if (verdict != VERDICT_ALLOW && verdict != VERDICT_DENY)
         return error_message(error, EINVAL, "the verdict is allow or deny");
     AUTO_POLICY struct policy *now = NULL;
-    int result = rulebook_policy(book, query->audit, row->run, &now, NULL, error);
+    int result = rulebook_policy(rulebook, query->audit, row->run, &now, NULL, error);
     if (result < 0)
         return result;
     struct draft *draft = &row_rule->draft;
@@ -98,19 +98,19 @@ static int write_line(const struct hub_query *query, struct row_rule *row_rule,
     string_list_add(&lines, draft->line);
     json_set_strings(query->reply, "lines", &lines);
     json_set_int(query->reply, "run", row->run);
-    result = rulebook_policy_with(book, query->audit, row->run, &lines, &with_line, error);
+    result = rulebook_policy_with(rulebook, query->audit, row->run, &lines, &with_line, error);
     return result < 0 ? result : draft_check(draft, with_line, (enum verdict)verdict, error);
 }
 
 static int convert(const struct hub_query *query, struct row_rule *row_rule, struct error *error)
 {
-    AUTO_RULEBOOK struct rulebook *book = NULL;
+    AUTO_RULEBOOK struct rulebook *rulebook = NULL;
     int result = find_row(query, row_rule, error);
     if (result == 0)
         result = read_lifetime(query, row_rule, error);
     if (result == 0)
-        result = rulebook_open(&row_rule->manager.sources, query->audit, &book, NULL, error);
-    return result < 0 ? result : write_line(query, row_rule, book, error);
+        result = rulebook_open(&row_rule->manager.sources, query->audit, &rulebook, NULL, error);
+    return result < 0 ? result : write_line(query, row_rule, rulebook, error);
 }
 
 int query_try_row(const struct hub_query *query, struct error *error)

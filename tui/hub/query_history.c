@@ -17,7 +17,7 @@ enum {
     MISSED_WINDOW_MS = 24 * 3600 * 1000
 };
 
-int query_add_brief(const struct audit_row *row, void *array)
+int hub_query_add_brief(const struct audit_row *row, void *array)
 {
     bool command = row->decision && row->request.op == OP_EXEC && row->request.argv.count;
     AUTO_FREE char *folded = command ? wrapper_fold(&row->request.argv) : NULL;
@@ -83,7 +83,7 @@ static int add_if_missed(const struct audit_row *row, void *data)
 {
     struct missed_filter *missed_filter = data;
     if (hash_table_get(&missed_filter->ids, &row->request_id, sizeof row->request_id))
-        query_add_brief(row, missed_filter->rows);
+        hub_query_add_brief(row, missed_filter->rows);
     return json_object_array_length(missed_filter->rows) >= missed_filter->limit;
 }
 
@@ -126,7 +126,7 @@ int query_history(const struct hub_query *query, struct error *error)
     struct json_object *rows = hub_query_add_array(query, "rows");
     if (json_get_bool(query->message, "missed"))
         return list_missed(query, filter, rows, error);
-    return audit_query(query->audit, &filter, query_add_brief, rows, error);
+    return audit_query(query->audit, &filter, hub_query_add_brief, rows, error);
 }
 
 static int add_whole(const struct audit_row *row, void *reply)

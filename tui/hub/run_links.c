@@ -11,7 +11,7 @@ struct run_link {
     int64_t run;
     struct json_lines stream;
     uv_poll_t poll;
-    int events; /* that poll waits for */
+    int events; /* the events being polled for */
     bool ended; /* it sent an `end` event, as opposed to just disconnecting */
     struct run_link *next;
 };

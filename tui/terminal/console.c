@@ -65,7 +65,7 @@ void console_announce(struct console *console, size_t waiting, bool ring)
     if (waiting) {
         buffer_add_format(&out, "\033]2;gatehouse: %zu waiting (Ctrl-] to answer)\033\\", waiting);
     } else {
-        /* The empty title is for terminals that keep no stack of them. */
+        /* The empty title is for terminals that have no title stack. */
         buffer_add_format(&out, "\033]2;\033\\\033[23;2t%s", buffer_text(&console->title));
         buffer_release(&console->title);
     }

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct lookout {
+struct queue_watch {
     int socket; /* -1 while there is no watch */
     struct json_lines stream;
     struct hash_table waiting; /* by id */
@@ -19,8 +19,8 @@ struct lookout {
 };
 
 /* Does nothing while there is a watch. A failure shows as a queue in which nothing waits. */
-void lookout_connect(struct lookout *lookout, int64_t run);
+void queue_watch_connect(struct queue_watch *watch, int64_t run);
 
 /* Takes in all that has come, without waiting. */
-void lookout_read(struct lookout *lookout);
-void lookout_close(struct lookout *lookout);
+void queue_watch_read(struct queue_watch *watch);
+void queue_watch_close(struct queue_watch *watch);

@@ -11,7 +11,7 @@
 
 enum { DETACHED_ROWS = 40, DETACHED_COLUMNS = 120 };
 
-/* The caller's callbacks, around which a forked supervisor puts its own. */
+/* The caller's callbacks, which a forked supervisor wraps with its own. */
 struct wrapped_callbacks {
     struct run_options original;
     int parent;
@@ -96,7 +96,7 @@ static int follow(pid_t supervisor, int started, int socket, struct error *error
         return 0;
     }
     int status = viewer_run(&session, error);
-    /* The run's record is whole once the supervisor has exited. */
+    /* The run's history is complete once the supervisor has exited. */
     if (session.ended)
         wait_for(supervisor);
     if (status < 0)

@@ -21,9 +21,8 @@ enum {
     ESCAPE_MS = 10,      /* for the rest of a key's sequence */
     DRAIN_MS = 30,       /* for the terminal's last answers to the run's queries */
     QUIET_MS = 1000,     /* before the queue opens by itself */
-    MID_LINE_MS = 4000,  /* the same, for a person who may be thinking of the next word */
+    MID_LINE_MS = 4000,  /* the same, but in the middle of a line */
     BACKGROUND_MS = 200, /* no signal tells a running job that it is in the foreground */
-
 };
 
 enum viewer_action { ACTION_NONE, ACTION_DASHBOARD, ACTION_QUEUE, ACTION_DETACH };
@@ -34,13 +33,13 @@ struct viewer {
     struct viewer_session *session;
     struct console console;
     struct keys keys;
-    struct lookout lookout;
+    struct queue_watch watch;
     struct buffer received;
     int signals;
     enum viewer_action action; /* to do once the supervisor has sent FRAME_HIDDEN */
     int64_t typed_ms;
     int64_t input_ms;
-    bool rung; /* for the requests that wait now */
+    bool bell_sent; /* for the requests that wait now */
 
     enum viewer_outcome outcome;
     int status;
@@ -67,7 +66,7 @@ static void show(struct viewer *viewer)
 {
     viewer->action = ACTION_NONE;
     take_terminal(viewer, FRAME_SHOW);
-    lookout_connect(&viewer->lookout, viewer->session->run);
+    queue_watch_connect(&viewer->watch, viewer->session->run);
 }
 
 /* Asks the supervisor to stop drawing. The action is done when it confirms with FRAME_HIDDEN. */
@@ -145,8 +144,8 @@ static void visit_dashboard(struct viewer *viewer, bool until_empty)
         .leave_fd = leave,
     };
     struct error error;
-    struct lookout *lookout = &viewer->lookout;
-    lookout->emptied = false;
+    struct queue_watch *watch = &viewer->watch;
+    watch->emptied = false;
     console_announce(&viewer->console, 0, false);
     mask_job_signals(SIG_UNBLOCK);
     if (dashboard_run(&options, &error) < 0) {
@@ -156,9 +155,9 @@ static void visit_dashboard(struct viewer *viewer, bool until_empty)
     mask_job_signals(SIG_BLOCK);
 
     /* Requests that the user has seen and left waiting do not open the queue again. */
-    lookout_read(lookout);
-    lookout->arrived = until_empty && lookout->emptied;
-    viewer->rung = !lookout->arrived;
+    queue_watch_read(watch);
+    watch->arrived = until_empty && watch->emptied;
+    viewer->bell_sent = !watch->arrived;
     viewer->typed_ms = clock_steady_ms();
 }
 
@@ -169,8 +168,8 @@ static void do_action(struct viewer *viewer, bool more_frames)
         return;
     }
     bool quiet = drain_input(viewer);
-    lookout_read(&viewer->lookout);
-    bool wanted = viewer->action == ACTION_DASHBOARD || (quiet && viewer->lookout.waiting.count);
+    queue_watch_read(&viewer->watch);
+    bool wanted = viewer->action == ACTION_DASHBOARD || (quiet && viewer->watch.waiting.count);
     if (wanted && !more_frames)
         visit_dashboard(viewer, viewer->action == ACTION_QUEUE);
     show(viewer);
@@ -241,13 +240,13 @@ static void read_signal(struct viewer *viewer)
  * Returns the timeout for poll in milliseconds, or -1. */
 static int handle_timers(struct viewer *viewer)
 {
-    struct lookout *lookout = &viewer->lookout;
+    struct queue_watch *watch = &viewer->watch;
     if (viewer->action)
         return -1;
     if (!viewer->console.raw)
         console_take(&viewer->console);
-    console_announce(&viewer->console, lookout->waiting.count, !viewer->rung);
-    viewer->rung = viewer->console.announced;
+    console_announce(&viewer->console, watch->waiting.count, !viewer->bell_sent);
+    viewer->bell_sent = viewer->console.announced;
     if (!viewer->console.raw)
         return BACKGROUND_MS;
     if (keys_are_held(&viewer->keys)) {
@@ -256,8 +255,8 @@ static int handle_timers(struct viewer *viewer)
         keys_flush(&viewer->keys);
         pass_keys(viewer);
     }
-    bool has_new_requests = lookout->waiting.count && lookout->arrived;
-    bool shown_elsewhere = lookout->dashboards != 0;
+    bool has_new_requests = watch->waiting.count && watch->arrived;
+    bool shown_elsewhere = watch->dashboards != 0;
     if (!has_new_requests || shown_elsewhere || viewer->console.mid_sequence)
         return -1;
     int64_t quiet_ms = viewer->keys.mid_line ? MID_LINE_MS : QUIET_MS;
@@ -274,7 +273,7 @@ static void step(struct viewer *viewer)
     struct pollfd fds[] = {
         { .fd = viewer->console.raw && !viewer->action ? STDIN_FILENO : -1, .events = POLLIN },
         { .fd = viewer->signals, .events = POLLIN },
-        { .fd = viewer->lookout.socket, .events = POLLIN },
+        { .fd = viewer->watch.socket, .events = POLLIN },
         { .fd = viewer->session->socket, .events = POLLIN },
     };
     if (viewer->console.gone || poll(fds, COUNT_OF(fds), timeout_ms) <= 0)
@@ -284,7 +283,7 @@ static void step(struct viewer *viewer)
     else if (fds[0].revents)
         read_keys(viewer);
     if (fds[2].revents)
-        lookout_read(&viewer->lookout);
+        queue_watch_read(&viewer->watch);
     if (fds[3].revents)
         read_frames(viewer);
 }
@@ -332,16 +331,16 @@ int viewer_run(struct viewer_session *session, struct error *error)
     struct viewer viewer = {
         .session = session,
         .signals = signals,
-        .lookout.socket = -1,
+        .watch.socket = -1,
         .typed_ms = clock_steady_ms(),
     };
     frame_prepare(session->socket);
     take_terminal(&viewer, session->owner ? FRAME_SIZE : FRAME_SHOW);
-    lookout_connect(&viewer.lookout, session->run);
+    queue_watch_connect(&viewer.watch, session->run);
     while (!viewer.outcome && !viewer.console.gone)
         step(&viewer);
     int status = finish(&viewer, error);
-    lookout_close(&viewer.lookout);
+    queue_watch_close(&viewer.watch);
     keys_release(&viewer.keys);
     buffer_release(&viewer.received);
     free(viewer.message);

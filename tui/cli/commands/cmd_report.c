@@ -32,7 +32,7 @@ static int print_exposed(const struct audit_run *run, void *data)
     progress_meter_clear(&job->meter);
     if (result < 0)
         return result;
-    report_print_exposed(&job->style, run, &report);
+    report_text_print_exposed(&job->style, run, &report);
     return spill_check(report.spill, job->error);
 }
 
@@ -49,8 +49,8 @@ static int print_run(const struct audit_run *run, void *data)
     if (result < 0)
         return result;
     if (job->json)
-        return report_print_json(run, &report, job->error);
-    report_print_run(&job->style, run, &report);
+        return report_json_print(run, &report, job->error);
+    report_text_print_run(&job->style, run, &report);
     return spill_check(report.spill, job->error);
 }
 
@@ -64,7 +64,7 @@ static int print_report(struct report_job *job, const struct audit_run *run)
     if (result < 0)
         return result;
     if (!job->json)
-        report_print_verdict(&job->style);
+        report_text_print_verdict(&job->style);
     result = run ? print_run(run, job) : audit_run_each(job->audit, print_run, job, job->error);
     if (result == 0 && !job->runs)
         notice_print("no run falls in that period");

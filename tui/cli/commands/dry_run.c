@@ -63,11 +63,11 @@ static int load_policy(const struct run_options *options, struct policy **policy
                        struct string_list *warnings, struct error *error)
 {
     AUTO_AUDIT struct audit *audit = NULL;
-    AUTO_RULEBOOK struct rulebook *book = NULL;
+    AUTO_RULEBOOK struct rulebook *rulebook = NULL;
     int result = audit_open(&audit, error);
     if (result == 0)
-        result = rulebook_open(&options->sources, audit, &book, warnings, error);
-    return result < 0 ? result : rulebook_policy(book, audit, 0, policy, NULL, error);
+        result = rulebook_open(&options->sources, audit, &rulebook, warnings, error);
+    return result < 0 ? result : rulebook_policy(rulebook, audit, 0, policy, NULL, error);
 }
 
 int dry_run_print(const struct run_options *options, struct error *error)

@@ -30,11 +30,11 @@ static bool is_routine(const struct audit_row *row)
 
 static void print_columns(struct log_text *log, const struct audit_row *row, const char *by)
 {
-    struct label day = local_time_label(row->time_ms, "%F");
+    struct label day = print_time_label(row->time_ms, "%F");
     if (!*log->day)
         printf("%7s  " COLUMNS "%s\n", "ID", "TIME", "RUN", "", "BY", "OP", "TARGET");
     if (!text_equal(day.text, log->day))
-        printf("%7s  %s\n", "", local_time_label(row->time_ms, "%F %a %Z").text);
+        printf("%7s  %s\n", "", print_time_label(row->time_ms, "%F %a %Z").text);
     snprintf(log->day, sizeof log->day, "%.15s", day.text);
 
     AUTO_BUFFER struct buffer run = { 0 };
@@ -50,7 +50,7 @@ static void print_columns(struct log_text *log, const struct audit_row *row, con
                           : row->verdict == VERDICT_DENY ? "DENY"
                                                          : "allow";
     AUTO_FREE char *op = text_safe(text_equal(row->op, row->kind) && !row->decision ? "" : row->op);
-    printf("%7" PRId64 "  " COLUMNS, row->id, local_time_label(row->time_ms, "%T").text,
+    printf("%7" PRId64 "  " COLUMNS, row->id, print_time_label(row->time_ms, "%T").text,
            buffer_text(&run), verdict, by, op);
 }
 

@@ -64,7 +64,7 @@ void print_csv_field(const char *text, size_t size, bool number, bool last)
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wformat-nonliteral"
-struct label local_time_label(int64_t wall_ms, const char *format)
+struct label print_time_label(int64_t wall_ms, const char *format)
 {
     struct label label = { "" };
     struct tm parts = { 0 };

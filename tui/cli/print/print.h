@@ -22,7 +22,7 @@ void progress_meter_clear(struct progress_meter *meter);
 void print_csv_field(const char *text, size_t size, bool number, bool last);
 
 /* In local time, by a format of strftime. */
-struct label local_time_label(int64_t wall_ms, const char *format);
+struct label print_time_label(int64_t wall_ms, const char *format);
 
 /* Prints untrusted text escaped. After max bytes it is cut, and ends in "...". */
 void print_escaped_text(const char *text, size_t max);

@@ -65,7 +65,7 @@ static void print_secrets(const struct report *report)
     }
 }
 
-int report_print_json(const struct audit_run *run, const struct report *report, struct error *error)
+int report_json_print(const struct audit_run *run, const struct report *report, struct error *error)
 {
     AUTO_JSON struct json_object *head = describe_run(run);
     AUTO_JSON struct json_object *omitted = json_object_new_object();

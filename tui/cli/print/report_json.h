@@ -5,5 +5,5 @@
 #include "audit/store/runs.h"
 
 /* If the report cannot be read back, the object is left unfinished. */
-int report_print_json(const struct audit_run *run, const struct report *report,
+int report_json_print(const struct audit_run *run, const struct report *report,
                       struct error *error);

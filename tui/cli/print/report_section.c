@@ -9,13 +9,14 @@
 
 enum { MAX_TEXT = 200 };
 
-struct section section_open(const struct report_style *style, const struct audit_run *run,
-                            const char *heading)
+struct report_section report_section_open(const struct report_style *style,
+                                          const struct audit_run *run, const char *heading)
 {
-    return (struct section){ style, run, heading, style->all ? INT64_MAX : MAX_SECTION_LINES };
+    return (struct report_section){ style, run, heading,
+                                    style->all ? INT64_MAX : MAX_SECTION_LINES };
 }
 
-bool section_line(struct section *section, int depth)
+bool report_section_line(struct report_section *section, int depth)
 {
     bool markdown = section->style->markdown;
     if (section->heading)
@@ -27,20 +28,20 @@ bool section_line(struct section *section, int depth)
     return true;
 }
 
-void section_close(struct section *section, int64_t omitted)
+void report_section_close(struct report_section *section, int64_t omitted)
 {
     int64_t hidden = section->room < 0 ? -section->room : 0;
     section->room = 2;
-    if (hidden && section_line(section, 0))
+    if (hidden && report_section_line(section, 0))
         printf("and %" PRId64 " more, which --all shows\n", hidden);
-    if (omitted && section_line(section, 0))
+    if (omitted && report_section_line(section, 0))
         printf("and %" PRId64 " events beyond what a report holds, which `gatehouse log` shows\n",
                omitted);
 }
 
 /* In Markdown, untrusted text goes in a code span, fenced with more backticks than its longest run
  * of them. */
-void section_put(const struct section *section, const char *before, const char *text)
+void report_section_put(const struct report_section *section, const char *before, const char *text)
 {
     if (!text || !*text)
         return;
@@ -57,26 +58,26 @@ void section_put(const struct section *section, const char *before, const char *
         putchar('`');
 }
 
-void section_path(const struct section *section, const char *before, const char *path)
+void report_section_path(const struct report_section *section, const char *before, const char *path)
 {
     bool short_form = path && *path == '/' && *section->run->home;
     AUTO_FREE char *shown = short_form ? path_abbreviate(path, section->run->home) : NULL;
-    section_put(section, before, shown ? shown : path);
+    report_section_put(section, before, shown ? shown : path);
 }
 
-void section_field(const struct section *section, const char *before, struct json_object *item,
-                   const char *key)
+void report_section_field(const struct report_section *section, const char *before,
+                          struct json_object *item, const char *key)
 {
     AUTO_FREE char *text = json_get_text(item, key);
-    section_path(section, before, text);
+    report_section_path(section, before, text);
 }
 
-void section_time(struct json_object *item)
+void report_section_time(struct json_object *item)
 {
-    printf("%s  ", local_time_label(json_get_int(item, "time_ms"), "%T").text);
+    printf("%s  ", print_time_label(json_get_int(item, "time_ms"), "%T").text);
 }
 
-void section_count(int64_t count)
+void report_section_count(int64_t count)
 {
     if (count > 1)
         printf("  x%" PRId64, count);

@@ -5,27 +5,28 @@
 
 enum { MAX_SECTION_LINES = 40, MAX_SECTION_DEPTH = 16 };
 
-struct section {
+struct report_section {
     const struct report_style *style;
     const struct audit_run *run;
     const char *heading; /* until it has been printed */
     int64_t room;        /* lines left; if negative, how many did not fit */
 };
 
-struct section section_open(const struct report_style *style, const struct audit_run *run,
-                            const char *heading);
+struct report_section report_section_open(const struct report_style *style,
+                                          const struct audit_run *run, const char *heading);
 
 /* Starts an item of the list, unless there is no room. */
-bool section_line(struct section *section, int depth);
+bool report_section_line(struct report_section *section, int depth);
 
 /* Says how many lines did not fit, and how many events the report itself omitted. */
-void section_close(struct section *section, int64_t omitted);
+void report_section_close(struct report_section *section, int64_t omitted);
 
 /* These print `before` and then untrusted text, escaped; or nothing if the text is empty. */
-void section_put(const struct section *section, const char *before, const char *text);
-void section_path(const struct section *section, const char *before, const char *path);
-void section_field(const struct section *section, const char *before, struct json_object *item,
-                   const char *key);
+void report_section_put(const struct report_section *section, const char *before, const char *text);
+void report_section_path(const struct report_section *section, const char *before,
+                         const char *path);
+void report_section_field(const struct report_section *section, const char *before,
+                          struct json_object *item, const char *key);
 
-void section_time(struct json_object *item);
-void section_count(int64_t count);
+void report_section_time(struct json_object *item);
+void report_section_count(int64_t count);

@@ -22,19 +22,19 @@ static void put_traffic(struct json_object *item)
         printf(", %s received", size_label(json_get_int(item, "bytes_in")).text);
 }
 
-static void put_secret(const struct section *section, struct json_object *secret)
+static void put_secret(const struct report_section *section, struct json_object *secret)
 {
-    section_time(secret);
-    section_field(section, "", secret, "path");
-    section_field(section, "  read by ", secret, "command");
+    report_section_time(secret);
+    report_section_field(section, "", secret, "path");
+    report_section_field(section, "  read by ", secret, "command");
     const char *by = json_get_name(secret, "by");
     printf("  (allowed%s", text_equal(by, "unattended") ? " unattended" : "");
-    section_field(section, " by ", secret, text_equal(by, "person") ? "who" : "rule");
+    report_section_field(section, " by ", secret, text_equal(by, "person") ? "who" : "rule");
     puts(")");
 }
 
-void report_print_exposed(struct report_style *style, const struct audit_run *run,
-                          const struct report *report)
+void report_text_print_exposed(struct report_style *style, const struct audit_run *run,
+                               const struct report *report)
 {
     bool named = false;
     TALLY_EACH(secret, &report->lists[REPORT_SECRETS])
@@ -46,30 +46,30 @@ void report_print_exposed(struct report_style *style, const struct audit_run *ru
             puts(style->markdown ? "## Secrets read before data was sent\n"
                                  : "SECRETS READ BEFORE DATA WAS SENT");
         style->alerts = true;
-        struct section section = section_open(style, run, NULL);
-        if (!named && section_line(&section, 0)) {
+        struct report_section section = report_section_open(style, run, NULL);
+        if (!named && report_section_line(&section, 0)) {
             printf("Run %" PRId64, run->id);
-            section_put(&section, " ", run->name);
-            printf(", %s\n", local_time_label(json_get_int(secret, "time_ms"), "%F").text);
+            report_section_put(&section, " ", run->name);
+            printf(", %s\n", print_time_label(json_get_int(secret, "time_ms"), "%F").text);
         }
         named = true;
-        section_line(&section, 1);
+        report_section_line(&section, 1);
         put_secret(&section, secret);
         TALLY_EACH(connection, sent)
         {
-            if (!section_line(&section, 2))
+            if (!report_section_line(&section, 2))
                 continue;
-            section_time(connection);
-            section_field(&section, "to ", connection, "target");
+            report_section_time(connection);
+            report_section_field(&section, "to ", connection, "target");
             put_traffic(connection);
-            section_field(&section, ", by ", connection, "command");
+            report_section_field(&section, ", by ", connection, "command");
             puts(json_get_bool(connection, "open_before") ? "  (open already)" : "");
         }
-        section_close(&section, sent->omitted);
+        report_section_close(&section, sent->omitted);
     }
 }
 
-void report_print_verdict(const struct report_style *style)
+void report_text_print_verdict(const struct report_style *style)
 {
     if (!style->alerts)
         puts("No secret was read before data was sent.");
@@ -77,26 +77,26 @@ void report_print_verdict(const struct report_style *style)
 
 static void print_heading(const struct report_style *style, const struct audit_run *run)
 {
-    struct section section = section_open(style, run, NULL);
+    struct report_section section = report_section_open(style, run, NULL);
     printf("\n%s %" PRId64, style->markdown ? "## Run" : "RUN", run->id);
-    section_put(&section, " ", run->name);
+    report_section_put(&section, " ", run->name);
     puts(style->markdown ? "\n" : "");
-    section_line(&section, 0);
-    section_put(&section, "", run->command);
-    section_path(&section, "  in ", run->workspace);
+    report_section_line(&section, 0);
+    report_section_put(&section, "", run->command);
+    report_section_path(&section, "  in ", run->workspace);
     putchar('\n');
-    section_line(&section, 0);
-    printf("Started %s; ", local_time_label(run->started_ms, "%F %T %Z").text);
+    report_section_line(&section, 0);
+    printf("Started %s; ", print_time_label(run->started_ms, "%F %T %Z").text);
     if (text_equal(run->state, "died")) {
         puts("its supervisor died, so the last moments may be missing");
     } else if (run->ended_ms) {
-        section_put(&section, "", run->state);
+        report_section_put(&section, "", run->state);
         printf(" after %s, status %d\n", duration_label(run->ended_ms - run->started_ms).text,
                run->status);
     } else {
         puts("still running");
     }
-    if (text_equal(run->reads, "walled") && section_line(&section, 0))
+    if (text_equal(run->reads, "walled") && report_section_line(&section, 0))
         puts("Reads were walled, not traced: those inside the walls are not on record");
 }
 
@@ -113,7 +113,8 @@ static bool is_git_internal(const char *path)
     return git && !strstr(git, "/hooks/");
 }
 
-static void print_files(struct section *section, const struct tally *files, const char *change)
+static void print_files(struct report_section *section, const struct tally *files,
+                        const char *change)
 {
     int64_t internal = 0;
     TALLY_EACH(file, files)
@@ -122,90 +123,90 @@ static void print_files(struct section *section, const struct tally *files, cons
             continue;
         if (!section->style->all && is_git_internal(json_get_name(file, "path"))) {
             internal++;
-        } else if (section_line(section, 0)) {
-            section_field(section, "", file, "path");
-            section_field(section, "  moved from ", file, "from");
-            section_field(section, "  moved to ", file, "to");
-            section_field(section, "  by ", file, "command");
+        } else if (report_section_line(section, 0)) {
+            report_section_field(section, "", file, "path");
+            report_section_field(section, "  moved from ", file, "from");
+            report_section_field(section, "  moved to ", file, "to");
+            report_section_field(section, "  by ", file, "command");
             putchar('\n');
         }
     }
-    if (internal && section_line(section, 0))
+    if (internal && report_section_line(section, 0))
         printf("%" PRId64 " in .git\n", internal);
 }
 
-static void print_created(struct section *section, const struct tally *files)
+static void print_created(struct report_section *section, const struct tally *files)
 {
     print_files(section, files, "created");
 }
 
-static void print_changed(struct section *section, const struct tally *files)
+static void print_changed(struct report_section *section, const struct tally *files)
 {
     print_files(section, files, "changed");
 }
 
-static void print_deleted(struct section *section, const struct tally *files)
+static void print_deleted(struct report_section *section, const struct tally *files)
 {
     print_files(section, files, "deleted");
 }
 
-static void print_temporary(struct section *section, const struct tally *files)
+static void print_temporary(struct report_section *section, const struct tally *files)
 {
     section->room = section->style->all ? INT64_MAX : MAX_SECTION_LINES / 4;
     print_files(section, files, "temporary");
 }
 
-static void print_secrets(struct section *section, const struct tally *secrets)
+static void print_secrets(struct report_section *section, const struct tally *secrets)
 {
     TALLY_EACH(secret, secrets)
     {
-        if (section_line(section, 0))
+        if (report_section_line(section, 0))
             put_secret(section, secret);
     }
 }
 
-static void print_hosts(struct section *section, const struct tally *hosts)
+static void print_hosts(struct report_section *section, const struct tally *hosts)
 {
     TALLY_EACH(host, hosts)
     {
-        if (!section_line(section, 0))
+        if (!report_section_line(section, 0))
             continue;
-        section_field(section, "", host, "target");
+        report_section_field(section, "", host, "target");
         put_traffic(host);
-        section_field(section, ", at ", host, "address");
+        report_section_field(section, ", at ", host, "address");
         putchar('\n');
     }
 }
 
-static void print_rows(struct section *section, const struct tally *rows)
+static void print_rows(struct report_section *section, const struct tally *rows)
 {
     TALLY_EACH(row, rows)
     {
-        if (!section_line(section, 0))
+        if (!report_section_line(section, 0))
             continue;
         const char *verdict = json_get_name(row, "verdict");
         const char *by = json_get_name(row, "by");
-        section_time(row);
+        report_section_time(row);
         fputs(verdict ? verdict : json_get_name(row, "kind"), stdout);
-        section_field(section, " ", row, "op");
-        section_field(section, " ", row, "target");
-        section_count(json_get_int(row, "count"));
+        report_section_field(section, " ", row, "op");
+        report_section_field(section, " ", row, "target");
+        report_section_count(json_get_int(row, "count"));
         if (by && !text_equal(by, "person") && !text_equal(by, "rule"))
             printf("  (%s)", by);
-        section_field(section, "  by ", row, text_equal(by, "rule") ? "rule" : "who");
-        section_field(section, " for ", row, "lifetime");
-        section_field(section, ": ", row, "reason");
+        report_section_field(section, "  by ", row, text_equal(by, "rule") ? "rule" : "who");
+        report_section_field(section, " for ", row, "lifetime");
+        report_section_field(section, ": ", row, "reason");
         putchar('\n');
     }
 }
 
-void report_print_run(const struct report_style *style, const struct audit_run *run,
-                      const struct report *report)
+void report_text_print_run(const struct report_style *style, const struct audit_run *run,
+                           const struct report *report)
 {
     static const struct {
         const char *heading;
         enum report_list list;
-        void (*print)(struct section *section, const struct tally *list);
+        void (*print)(struct report_section *section, const struct tally *list);
     } sections[] = {
         { "Secrets read", REPORT_SECRETS, print_secrets },
         { "Hosts", REPORT_HOSTS, print_hosts },
@@ -216,13 +217,13 @@ void report_print_run(const struct report_style *style, const struct audit_run *
         { "Files deleted", REPORT_FILES, print_deleted },
         { "Files created and removed again", REPORT_FILES, print_temporary },
         { "Notes and changes to rules", REPORT_NOTES, print_rows },
-        { "Commands", REPORT_COMMANDS, report_print_tree },
+        { "Commands", REPORT_COMMANDS, report_tree_print },
     };
     print_heading(style, run);
     for (size_t i = 0; i < COUNT_OF(sections); i++) {
-        struct section section = section_open(style, run, sections[i].heading);
+        struct report_section section = report_section_open(style, run, sections[i].heading);
         const struct tally *list = &report->lists[sections[i].list];
         sections[i].print(&section, list);
-        section_close(&section, list->omitted);
+        report_section_close(&section, list->omitted);
     }
 }

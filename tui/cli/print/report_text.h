@@ -11,11 +11,11 @@ struct report_style {
 };
 
 /* Prints each secret that was read before data was sent; nothing if there is none. */
-void report_print_exposed(struct report_style *style, const struct audit_run *run,
-                          const struct report *report);
+void report_text_print_exposed(struct report_style *style, const struct audit_run *run,
+                               const struct report *report);
 
 /* Call this after the last run's secrets. It says so if there were none. */
-void report_print_verdict(const struct report_style *style);
+void report_text_print_verdict(const struct report_style *style);
 
-void report_print_run(const struct report_style *style, const struct audit_run *run,
-                      const struct report *report);
+void report_text_print_run(const struct report_style *style, const struct audit_run *run,
+                           const struct report *report);

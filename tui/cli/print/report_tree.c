@@ -55,12 +55,12 @@ static struct report_node *link_commands(const struct tally *commands)
     return nodes;
 }
 
-static void print_command(struct section *section, const struct tally *commands, size_t node,
+static void print_command(struct report_section *section, const struct tally *commands, size_t node,
                           int64_t repeats, bool cut)
 {
     AUTO_JSON struct json_object *command = tally_get(commands, node - 1);
-    section_field(section, "", command, "command");
-    section_count(repeats);
+    report_section_field(section, "", command, "command");
+    report_section_count(repeats);
     if (json_get_int(command, "status"))
         printf("  (status %" PRId64 ")", json_get_int(command, "status"));
     puts(cut ? "  (and what that started)" : "");
@@ -70,7 +70,7 @@ static void print_command(struct section *section, const struct tally *commands,
  * childless siblings fold into one line with a count, and a command whose only child is identical
  * is shown once. Levels below max_depth are left out. Returns the number of lines, and prints them
  * unless section is NULL. */
-static size_t walk_commands(struct section *section, const struct tally *commands,
+static size_t walk_commands(struct report_section *section, const struct tally *commands,
                             const struct report_node *nodes, int max_depth)
 {
     AUTO_FREE uint16_t *pending = memory_new((commands->count + 2) * sizeof *pending);
@@ -92,7 +92,7 @@ static size_t walk_commands(struct section *section, const struct tally *command
             inner = nodes[inner].first_child;
         uint16_t child = nodes[inner].first_child;
         lines++;
-        if (section && section_line(section, depth))
+        if (section && report_section_line(section, depth))
             print_command(section, commands, at, repeats, child && depth >= max_depth);
         if (child && depth < max_depth)
             pending[++depth] = child;
@@ -101,7 +101,7 @@ static size_t walk_commands(struct section *section, const struct tally *command
 }
 
 /* A tree that is too long loses its deepest levels, not its latest commands. */
-void report_print_tree(struct section *section, const struct tally *commands)
+void report_tree_print(struct report_section *section, const struct tally *commands)
 {
     AUTO_FREE struct report_node *nodes = link_commands(commands);
     int depth = INT32_MAX;

@@ -3,4 +3,4 @@
 
 #include "tui/cli/print/report_section.h"
 
-void report_print_tree(struct section *section, const struct tally *commands);
+void report_tree_print(struct report_section *section, const struct tally *commands);

@@ -33,8 +33,8 @@ struct hub_call {
 struct hub_link_handlers {
     void (*event)(struct dashboard *dashboard, struct hub_link *link,
                   const struct json_lines_line *line);
-    void (*changed)(struct dashboard *dashboard,
-                    struct hub_link *link); /* the link has come up or gone down */
+    /* The link has come up or gone down. */
+    void (*changed)(struct dashboard *dashboard, struct hub_link *link);
 };
 
 struct hub_link {

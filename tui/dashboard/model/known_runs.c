@@ -113,7 +113,7 @@ static void update_traffic(struct known_run *run, struct json_object *status)
     run->bytes_out = label_count(status, "bytes_out");
     run->bytes_in = label_count(status, "bytes_in");
     int64_t moved = MAX(run->bytes_out + run->bytes_in - before, 0);
-    /* A status comes each second while anything moves, so a longer silence moved nothing. */
+    /* A status arrives every second while there is traffic, so a longer gap was idle. */
     run->rate = run->rate_ms && run->measured ? moved * 1000 / MIN(now_ms - run->rate_ms, 1000) : 0;
     run->rate_ms = now_ms;
 }

@@ -1,5 +1,5 @@
-/* known_runs.h - the runs that the dashboard knows, oldest first. One that has ended stays a while.
- */
+/* known_runs.h - the runs that the dashboard knows, oldest first. Ended runs are kept for a
+ * while. */
 #pragma once
 
 #include "tui/dashboard/link/hub_link.h"

@@ -28,8 +28,7 @@ struct dashboard_view {
     void (*hint)(struct dashboard *dashboard, struct pen *pen); /* before the actions' own */
     int (*panes)(const struct dashboard *dashboard);            /* that Tab visits */
     void (*enter)(struct dashboard *dashboard);
-    void (*rules_changed)(
-        struct dashboard *dashboard); /* called only while it is the current view */
+    void (*rules_changed)(struct dashboard *dashboard); /* only for the current view */
     void (*release)(struct dashboard *dashboard);
 };
 

@@ -7,7 +7,7 @@
 #include <sys/param.h>
 #include <time.h>
 
-enum { ROOMY_COLUMNS = 70, DECIDER_WIDTH = 12 };
+enum { WIDE_COLUMNS = 70, DECIDER_WIDTH = 12 };
 
 static const char *const text_fields[] = { "run_name", "home",   "kind", "op",    "target",
                                            "verdict",  "result", "by",   "origin" };
@@ -57,15 +57,15 @@ void history_rows_draw(struct pen *pen, const struct hub_link *link, struct json
     AUTO_FREE char *target = label_target(row, home);
     const char *verdict = json_get_name(row, "verdict");
     struct badge badge = label_badge(row);
-    bool roomy = pen->end - pen->column >= ROOMY_COLUMNS;
-    if (roomy)
+    bool wide = pen->end - pen->column >= WIDE_COLUMNS;
+    if (wide)
         draw_time(pen, hub_link_time(link, row, "time_ms"), with_date);
     pen_text(pen, STYLE_ALARM, json_get_bool(row, "sensitive") ? "!" : " ");
-    if (pen->end - pen->column >= ROOMY_COLUMNS / 2)
+    if (pen->end - pen->column >= WIDE_COLUMNS / 2)
         pen_cell(pen, STYLE_PLAIN, run, run_width, CUT_MIDDLE);
     pen_cell(pen, text_equal(verdict, "allow") ? STYLE_GOOD : STYLE_ALARM, verdict, 5, CUT_END);
     pen_cell(pen, badge.style, badge.word, BADGE_WIDTH, CUT_END);
-    if (roomy && verdict)
+    if (wide && verdict)
         draw_decider(pen, row);
     else
         pen->end--;
@@ -74,9 +74,9 @@ void history_rows_draw(struct pen *pen, const struct hub_link *link, struct json
         pen_right(pen, STYLE_DIM, count, 0);
     }
     const char *result = json_get_name(row, "result");
-    if (roomy && text_equal(verdict, "allow") && result && !text_equal(result, "ok"))
+    if (wide && text_equal(verdict, "allow") && result && !text_equal(result, "ok"))
         pen_right(pen, STYLE_DIM, result, 0);
-    if (roomy && badge.style == STYLE_WRITE)
+    if (wide && badge.style == STYLE_WRITE)
         pen_right(pen, STYLE_DIM, json_get_name(row, "op") ?: "", 0);
     if (!verdict)
         pen_format(pen, STYLE_DIM, "%s ", json_get_name(row, "op") ?: "");

@@ -67,7 +67,7 @@ static void edit(struct prompt *prompt, int key)
 {
     size_t at = prompt->cursor;
     char bytes[MB_LEN_MAX];
-    size_t size = key_is_text(key) ? wcrtomb(bytes, (wchar_t)key, &(mbstate_t){ 0 }) : 0;
+    size_t size = keyboard_is_text(key) ? wcrtomb(bytes, (wchar_t)key, &(mbstate_t){ 0 }) : 0;
     if (size && size <= sizeof bytes && prompt->text.length < MAX_BYTES)
         replace(prompt, at, at, bytes, size);
     else if (key == PRESS_BACKSPACE)

@@ -108,7 +108,7 @@ static void admit(struct dashboard *dashboard)
     queue_cursor_admit(&dashboard->queue, dashboard->now_ms);
 }
 
-static void shut(struct dashboard *dashboard)
+static void fold(struct dashboard *dashboard)
 {
     queue_cursor_fold(&dashboard->queue, FOLD_CLOSED);
 }
@@ -182,7 +182,7 @@ const struct key_action queue_actions[] = {
     { { '*' }, "*", "all", "mark all that is shown and not sensitive", mark_all, has_rows },
     { { PRESS_ENTER }, "Enter", "inspect", "show all of it; never answers", inspect, has_rows },
     { { '/' }, "/", "filter", "filter by run, kind or target", ask_filter, has_rows },
-    { { 'h', PRESS_LEFT }, "h/l", NULL, "fold or unfold a group", shut, NULL },
+    { { 'h', PRESS_LEFT }, "h/l", NULL, "fold or unfold a group", fold, NULL },
     { { 'l', PRESS_RIGHT }, NULL, NULL, NULL, unfold, NULL },
     { { 'r' }, "r", NULL, "add what has come since to the group", admit, NULL },
     RUN_ACTIONS(NULL, NULL, NULL, NULL, NULL),

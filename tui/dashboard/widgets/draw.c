@@ -82,7 +82,7 @@ static void add_edge(int row, int column, int directions, const wchar_t *edges)
         return;
     const wchar_t *known = present[0] ? wcschr(edges, present[0]) : NULL;
     if (known && *known != L' ') {
-        /* A straight line stands at three indices, of which the last has both its directions. */
+        /* A straight line appears three times in the table; the last entry has both directions. */
         directions |= (int)(wcsrchr(edges, *known) - edges);
     }
     mvaddnwstr(row, column, &edges[directions], 1);

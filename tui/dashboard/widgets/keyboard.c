@@ -58,7 +58,7 @@ void keyboard_set_up(void)
     bind_sequence("\033[D", KEY_LEFT);
 }
 
-bool key_is_text(int key)
+bool keyboard_is_text(int key)
 {
     return key >= ' ' && key != PRESS_BACKSPACE && key < PRESS_UP;
 }
@@ -110,7 +110,7 @@ static bool looks_pasted(const struct key_burst *burst)
     bool varied = false;
     for (size_t i = 0; i < burst->count; i++) {
         int key = burst->keys[i];
-        letters += key_is_text(key) && key != 'j' && key != 'k' && key != ' ';
+        letters += keyboard_is_text(key) && key != 'j' && key != 'k' && key != ' ';
         varied |= key != burst->keys[0];
     }
     return varied && letters > MAX_TYPED_AT_ONCE;

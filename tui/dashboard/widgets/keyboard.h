@@ -33,8 +33,7 @@ struct key_burst {
     int keys[512];
     size_t count;
     bool pasted;
-    bool
-        bracketed; /* the terminal marked it as a paste; otherwise that is a guess from its speed */
+    bool bracketed; /* the terminal marked the paste; otherwise it is a guess from the speed */
 };
 
 /* Zeroed, it is ready. */
@@ -54,4 +53,4 @@ void keyboard_detect_paste(struct keyboard *keyboard, int64_t now_ms, struct key
 /* Waits to see whether another key follows, as when one is held down or a word is typed. */
 bool keyboard_more_follows(int within_ms);
 
-bool key_is_text(int key);
+bool keyboard_is_text(int key);
