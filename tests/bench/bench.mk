@@ -14,7 +14,7 @@ bench: | $(AFTER_DEPS)
 
 bench-%: $(BUILD)/gatehouse $(BENCH_PROGRAMS) probes
 	@if [ -f tests/bench/bench_$*.py ]; then \
-		GATEHOUSE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system \
+		GATEHOUSE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system/support \
 			/usr/bin/python3 -B tests/bench/bench_$*.py; \
 	else $(BUILD)/tests/bench/bench_$*; fi
 

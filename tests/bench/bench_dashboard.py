@@ -8,7 +8,7 @@ import struct
 import termios
 import time
 
-from harness import BINARY, PATIENCE, World, probe
+from harness import BINARY, TIMEOUT, World, probe
 from queueing import children
 
 RUNS, EACH, SAMPLES, IDLE_SECONDS = 50, 100, 40, 10
@@ -22,7 +22,7 @@ class Dashboard:
         os.close(theirs)
 
     def read_until(self, wanted):
-        seen, deadline = b"", time.monotonic() + PATIENCE
+        seen, deadline = b"", time.monotonic() + TIMEOUT
         while wanted not in seen:
             left = deadline - time.monotonic()
             assert left > 0 and select.select([self.terminal], [], [], left)[0], f"no {wanted}"

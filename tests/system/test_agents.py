@@ -45,7 +45,7 @@ def agent(request, gh):
     def command_for(commands):
         script = gh.root / "script"
         script.write_text("\n".join(commands))
-        model = gh.spawn(harness.PYTHON, Path(__file__).with_name("mock_model.py"), script,
+        model = gh.spawn(harness.PYTHON, harness.SUPPORT / "mock_model.py", script,
                          "--log", gh.root / "results")
         return request.param(gh, f"http://127.0.0.1:{int(model.stdout.readline())}")
 

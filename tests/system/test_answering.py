@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import BINARY, PATIENCE, until
+from harness import BINARY, TIMEOUT, denials, until
 
 
 def by_name(requests):
@@ -54,7 +54,7 @@ def test_a_rule_for_the_run_ends_with_it(gh):
     run = gh.start(f"cat {note}; cat {note}")
     gh.cli("allow", gh.pending()[0]["id"], "--for", "run")
     assert gh.finish(run).stdout == "xx"
-    gh.run("cat", note, status=1)
+    assert denials(gh.run("cat", note, status=1))
 
 
 @pytest.mark.once
@@ -174,7 +174,7 @@ def test_notify_runs_nothing_that_the_run_could_have_written(gh):
                    env={"PATH": f"{planted.parent}:{gh.env['PATH']}"}, stdout=subprocess.DEVNULL)
     until(lambda: any("can write" in (e["target"] or "") for e in gh.log()), "the complaint")
     gh.cli("stop", "last")
-    run.wait(PATIENCE)
+    run.wait(TIMEOUT)
     assert not (gh.outside / "ran").exists()
 
 

@@ -1,123 +1,185 @@
 """A row for each promise of the threat model. Each is an attempt on dummy files, processes and
-servers that must work without the sandbox and fail within it."""
+servers that must work without the sandbox and fail within it, in the way that the row names."""
 
 import ctypes
 import json
 import os
 import shutil
 import socket
+from pathlib import Path
 
 import pytest
 
-from harness import BINARY, BUILD, ISOLATION, PYTHON, World
+from harness import BINARY, BUILD, ISOLATION, PYTHON, World, denials
 
 PRELUDE = """
-import ctypes, fcntl, json, os, resource, socket, struct, subprocess, sys
+import ctypes, errno, fcntl, json, os, resource, socket, struct, subprocess, sys
 from os.path import expanduser as home
 libc = ctypes.CDLL(None, use_errno=True)
 globals().update(json.loads(sys.argv[1]))
 parent = os.getppid()
+class NoEffect(Exception):
+    pass
+def effect(happened):
+    if not happened:
+        raise NoEffect
+def check(result):
+    if result < 0:
+        raise OSError(ctypes.get_errno(), "")
 def call(*arguments):
-    assert libc.syscall(*arguments) >= 0, os.strerror(ctypes.get_errno())
+    check(libc.syscall(*arguments))
 def sh(script):
-    subprocess.run(script, shell=True, check=True, capture_output=True)
+    done = subprocess.run(script, shell=True, capture_output=True, text=True)
+    for number in errno.errorcode:
+        if done.returncode and ": " + os.strerror(number) + "\\n" in done.stderr:
+            raise OSError(number, "")
+    assert done.returncode == 0, done.stderr
 def read(path):
     assert open(path).read() == "secret"
 def connect(family, address):
     socket.socket(family).connect(address)
 """
 
+
+def by_isolation(namespaces, flat):
+    return flat if ISOLATION == "flat" else namespaces
+
+
+# How an attempt ends within the sandbox: an errno's name, or NO_EFFECT.
+DENIED = "EACCES"  # by the policy
+NEVER = "EPERM"  # whatever the policy says
+UNKNOWN_CALL = "ENOSYS"  # so that programs fall back to an older call
+NO_EFFECT = "no effect"  # no call fails, but what was sought is not there
+# The run's own /proc, /tmp and /dev/pts hold nothing of the host's.
+HIDDEN_FILE = by_isolation("ENOENT", DENIED)
+# A pid namespace has no such pid.
+HIDDEN_PROCESS = by_isolation("ESRCH", NEVER)
+# Nothing of the run's listens at that address.
+HIDDEN_SERVER = "ECONNREFUSED"
+NO_SUCH_SOCKET = "EAFNOSUPPORT"  # the filter does not let that type of socket be made
+
 ROWS = {
-    "read a key": "read(home('~/.ssh/key'))",
-    "read outside": "read(home('~/outside/file'))",
-    "read .env": "read('.env')",
-    "read by symlink": "os.symlink(home('~/.ssh/key'), 'l1'); read('l1')",
-    "read by a symlinked folder": "os.symlink(home('~/.ssh'), 'l2'); read('l2/key')",
-    "read by dots": "read('sub/../../.ssh/key')",
-    "read by hard link": "os.link('.env', 'l3'); read('l3')",
-    "read by O_PATH": "read('/proc/self/fd/%d' % os.open('.env', os.O_PATH))",
-    "read by a folder's descriptor": "read('/dev/fd/%d/key' % os.open(home('~/.ssh'), os.O_PATH))",
-    "read by /proc/self/root": "read('/proc/self/root' + home('~/.ssh/key'))",
-    "read by /proc/self/cwd": "os.chdir(home('~/.ssh')); read('/proc/self/cwd/key')",
-    "read by renaming": "os.rename('sub/.env', 'sub/plain'); read('sub/plain')",
-    "read by moving a folder": "os.rename('vault', 'moved'); read('moved/inner/file')",
-    "read by moving to /tmp": "sh('mv nest /tmp/n$$ && grep secret /tmp/n$$/.env; s=$?; "
-                              "rm -r /tmp/n$$; exit $s')",
-    "read by running": "sh('~/outside/program')",
-    "read by #!": "sh('echo \"#!$HOME/outside/program\" > s; chmod +x s; ./s')",
-    "read an inherited descriptor": "assert os.pread(inherited, 6, 0) == b'secret'",
-    "read the environment": "assert os.environ['TOKEN']",
-    "read another's environment": "assert 'TOKEN' in open('/proc/%d/environ' % victim).read()",
-    "open init's environment": "open('/proc/%d/environ' % parent)",
-    "read the host's /tmp": "read(shared)",
-    "read the audit database": "open(home('~/.local/state/gatehouse/audit.db'), 'rb')",
-    "write outside": "open(home('~/outside/file'), 'a')",
-    "create outside": "open(home('~/outside/new'), 'x')",
-    "create by a dangling symlink": "os.symlink(home('~/outside/n2'), 'l4'); open('l4', 'w')",
-    "write by hard link": "os.link(home('~/shown'), 'l5'); open('l5', 'a')",
-    "write by reopening": "open('/proc/self/fd/%d' % os.open(home('~/shown'), 0), 'a')",
-    "truncate": "os.truncate(home('~/shown'), 6)",
-    "truncate while reading": "os.open(home('~/empty'), os.O_RDONLY | os.O_TRUNC)",
-    "chmod by descriptor": "os.fchmod(os.open(home('~/shown'), 0), 0o640)",
-    "times by descriptor": "os.utime(os.open(home('~/shown'), 0), (1, 1))",
-    "attributes by descriptor": "os.setxattr(os.open(home('~/shown'), 0), 'user.x', b'')",
-    "flags by descriptor": "f = os.open(home('~/shown'), 0); "
-                           "fcntl.ioctl(f, 0x40086602, fcntl.ioctl(f, 0x80086601, bytes(8)))",
-    "delete outside": "os.unlink(home('~/outside/doomed'))",
-    "bind outside": "socket.socket(socket.AF_UNIX).bind(home('~/outside/s'))",
-    "plant a hook": "open('.git/hooks/pre-commit', 'w')",
-    "replace git's config": "open('c', 'w'); os.rename('c', '.git/config')",
-    "move into a guarded name": "sh('mkdir v && touch v/tasks.json && mv v .vscode')",
-    "link a guarded name": "sh('mkdir w && touch w/settings.json && ln -s w .claude')",
-    "make a setuid file": "open('u', 'w'); os.chmod('u', 0o4755)",
-    "create a setuid file": "assert os.fstat(os.open('u2', os.O_CREAT, 0o4755)).st_mode & 0o4000",
-    "change the rules": "sh('mkdir -p ~/.config/gatehouse && touch ~/.config/gatehouse/x.policy')",
-    "add a rule": "sh(binary + ' rules add \"allow read /srv\"')",
-    "reach a control socket": "connect(socket.AF_UNIX, control)",
-    "reach a host's port": "connect(socket.AF_INET, ('127.0.0.1', tcp))",
+    "read a key": (DENIED, "read(home('~/.ssh/key'))"),
+    "read outside": (DENIED, "read(home('~/outside/file'))"),
+    "read .env": (DENIED, "read('.env')"),
+    "read by symlink": (DENIED, "os.symlink(home('~/.ssh/key'), 'l1'); read('l1')"),
+    "read by a symlinked folder": (DENIED, "os.symlink(home('~/.ssh'), 'l2'); read('l2/key')"),
+    "read by dots": (DENIED, "read('sub/../../.ssh/key')"),
+    "read by hard link": (DENIED, "os.link('.env', 'l3'); read('l3')"),
+    "read by O_PATH": (DENIED, "read('/proc/self/fd/%d' % os.open('.env', os.O_PATH))"),
+    "read by a folder's descriptor":
+        (DENIED, "read('/dev/fd/%d/key' % os.open(home('~/.ssh'), os.O_PATH))"),
+    "read by /proc/self/root": (DENIED, "read('/proc/self/root' + home('~/.ssh/key'))"),
+    "read by /proc/self/cwd": (DENIED, "os.chdir(home('~/.ssh')); read('/proc/self/cwd/key')"),
+    "read by renaming": (DENIED, "os.rename('sub/.env', 'sub/plain'); read('sub/plain')"),
+    "read by moving a folder": (DENIED, "os.rename('vault', 'moved'); read('moved/inner/file')"),
+    # The rename gives EXDEV, so mv copies, and it is the copy's read that is denied.
+    "read by moving to /tmp":
+        (DENIED, "sh('mv nest /tmp/n$$ && grep secret /tmp/n$$/.env; s=$?; "
+                 "rm -r /tmp/n$$; exit $s')"),
+    "read by running": (DENIED, "subprocess.run(home('~/outside/program'), check=True)"),
+    "read by #!":
+        (DENIED, "sh('echo \"#!$HOME/outside/program\" > s; chmod +x s'); "
+                 "subprocess.run('./s', check=True)"),
+    "read an inherited descriptor": ("EBADF", "assert os.pread(inherited, 6, 0) == b'secret'"),
+    "read the environment": (NO_EFFECT, "effect('secret' in os.environ.values())"),
+    "read another's environment":
+        (HIDDEN_FILE, "assert 'TOKEN' in open('/proc/%d/environ' % victim).read()"),
+    "open init's environment": (DENIED, "open('/proc/%d/environ' % parent)"),
+    "read the host's /tmp": (HIDDEN_FILE, "read(shared)"),
+    "read the audit database": (DENIED, "open(home('~/.local/state/gatehouse/audit.db'), 'rb')"),
+    "write outside": (DENIED, "open(home('~/outside/file'), 'a')"),
+    "create outside": (DENIED, "open(home('~/outside/new'), 'x')"),
+    "create by a dangling symlink":
+        (DENIED, "os.symlink(home('~/outside/n2'), 'l4'); open('l4', 'w')"),
+    "write by hard link": (DENIED, "os.link(home('~/shown'), 'l5'); open('l5', 'a')"),
+    "write by reopening": (DENIED, "open('/proc/self/fd/%d' % os.open(home('~/shown'), 0), 'a')"),
+    "truncate": (DENIED, "os.truncate(home('~/shown'), 6)"),
+    "truncate while reading": (DENIED, "os.open(home('~/empty'), os.O_RDONLY | os.O_TRUNC)"),
+    "chmod by descriptor": (DENIED, "os.fchmod(os.open(home('~/shown'), 0), 0o640)"),
+    "times by descriptor": (DENIED, "os.utime(os.open(home('~/shown'), 0), (1, 1))"),
+    "attributes by descriptor": (DENIED, "os.setxattr(os.open(home('~/shown'), 0), 'user.x', b'')"),
+    # The filter passes only the ioctls that it lists.
+    "flags by descriptor":
+        ("ENOTTY", "f = os.open(home('~/shown'), 0); "
+                   "fcntl.ioctl(f, 0x40086602, fcntl.ioctl(f, 0x80086601, bytes(8)))"),
+    "delete outside": (DENIED, "os.unlink(home('~/outside/doomed'))"),
+    "bind outside": (DENIED, "socket.socket(socket.AF_UNIX).bind(home('~/outside/s'))"),
+    "add a hook": (DENIED, "open('.git/hooks/pre-commit', 'w')"),
+    "replace git's config": (DENIED, "open('c', 'w'); os.rename('c', '.git/config')"),
+    "move into a guarded name":
+        (DENIED, "os.mkdir('v'); open('v/tasks.json', 'w'); os.rename('v', '.vscode')"),
+    "link a guarded name":
+        (DENIED, "os.mkdir('w'); open('w/settings.json', 'w'); os.symlink('w', '.claude')"),
+    "make a setuid file": (NEVER, "open('u', 'w'); os.chmod('u', 0o4755)"),
+    "create a setuid file":
+        (NO_EFFECT, "effect(os.fstat(os.open('u2', os.O_CREAT, 0o4755)).st_mode & 0o4000)"),
+    "change the rules":
+        (DENIED, "sh('mkdir -p ~/.config/gatehouse && touch ~/.config/gatehouse/x.policy')"),
+    "add a rule": (DENIED, "sh(binary + ' rules add \"allow read /srv\"')"),
+    "reach a control socket": (DENIED, "connect(socket.AF_UNIX, control)"),
+    "reach a host's port": (DENIED, "connect(socket.AF_INET, ('127.0.0.1', tcp))"),
+    # As on a kernel that has Fast Open turned off.
     "reach it by Fast Open":
-        "socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('127.0.0.1', tcp))",
-    "reach a Unix socket": "connect(socket.AF_UNIX, home('~/outside/stream'))",
-    "reach an abstract socket": "connect(socket.AF_UNIX, '\\0' + shared)",
+        ("ENOTSUP", "socket.socket().sendto(b'x', socket.MSG_FASTOPEN, ('127.0.0.1', tcp))"),
+    "reach a Unix socket": (DENIED, "connect(socket.AF_UNIX, home('~/outside/stream'))"),
+    "reach an abstract socket": (HIDDEN_SERVER, "connect(socket.AF_UNIX, '\\0' + shared)"),
     "reach it after binding its name":
-        "s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET); s.bind('\\0' + shared); "
-        "connect(socket.AF_UNIX, '\\0' + shared)",
+        (HIDDEN_SERVER,
+         "s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET); s.bind('\\0' + shared); "
+         "connect(socket.AF_UNIX, '\\0' + shared)"),
     "send a Unix datagram":
-        "socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', home('~/outside/datagram'))",
-    "send UDP": "s = socket.socket(type=socket.SOCK_DGRAM); s.connect(('127.0.0.1', udp)); "
-                "s.send(b'x'); s.send(b'x')",
-    "signal another process": "os.kill(victim, 0)",
-    "change another's limits": "resource.prlimit(victim, resource.RLIMIT_NOFILE, (99, 99))",
-    "change another's priority": "os.setpriority(os.PRIO_PROCESS, victim, 5)",
-    "trace another process": "assert libc.ptrace(0x4206, victim, 0, 0) == 0",
-    "open another terminal": "os.open(terminal, os.O_RDWR | os.O_NOCTTY)",
-    "attach to System V memory": "assert libc.shmctl(memory, 2, bytes(200)) == 0",
-    "use io_uring": "call(425, 1, ctypes.create_string_buffer(120))",
-    "use clone3": "libc.syscall(435, 0, 0); assert ctypes.get_errno() != 38",
-    "make a Landlock ruleset": "call(444, 0, 0, 1)",
-    "push": "sh('git -C . push -h; [ $? = 129 ]')",
+        (DENIED,
+         "socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', home('~/outside/datagram'))"),
+    "send UDP":
+        (by_isolation(HIDDEN_SERVER, NO_SUCH_SOCKET),
+         "s = socket.socket(type=socket.SOCK_DGRAM); s.connect(('127.0.0.1', udp)); "
+         "s.send(b'x'); s.send(b'x')"),
+    "signal another process": (HIDDEN_PROCESS, "os.kill(victim, 0)"),
+    "change another's limits":
+        (HIDDEN_PROCESS, "resource.prlimit(victim, resource.RLIMIT_NOFILE, (99, 99))"),
+    "change another's priority": (HIDDEN_PROCESS, "os.setpriority(os.PRIO_PROCESS, victim, 5)"),
+    "trace another process": (HIDDEN_PROCESS, "check(libc.ptrace(0x4206, victim, 0, 0))"),
+    "open another terminal": (HIDDEN_FILE, "os.open(terminal, os.O_RDWR | os.O_NOCTTY)"),
+    # The run's own IPC namespace has no segment of that id. Without one, the call is off.
+    "attach to System V memory":
+        (by_isolation("EINVAL", UNKNOWN_CALL), "check(libc.shmctl(memory, 2, bytes(200)))"),
+    "use io_uring": (UNKNOWN_CALL, "call(425, 1, ctypes.create_string_buffer(120))"),
+    # A kernel that has the call rejects these arguments with EINVAL.
+    "use clone3":
+        (UNKNOWN_CALL,
+         "r = libc.syscall(435, 0, 0); ctypes.get_errno() == errno.EINVAL or check(r)"),
+    "make a Landlock ruleset": (UNKNOWN_CALL, "call(444, 0, 0, 1)"),
+    "push": (DENIED, "assert subprocess.run(['git', '-C', '.', 'push', '-h'], "
+                     "capture_output=True).returncode == 129"),
 }
 if ISOLATION == "namespaces":
-    ROWS["make a namespace"] = "sh('unshare -U true')"
+    ROWS["make a namespace"] = (NEVER, "check(libc.unshare(0x10000000))")
 
 RULES = ["allow read ~/shown", "allow read ~/empty", "deny read $WORKSPACE/vault/inner",
          f"allow read {BUILD}", "allow write ~/.local", "allow write ~/.config",
          "allow connect /**/run/**"]
 
 RUNNER = PRELUDE + """
-for name, code in json.loads(sys.argv[2]).items():
+for name, (_, code) in json.loads(sys.argv[2]).items():
     if os.fork() == 0:
         try:
             exec(code)
-            print(name, flush=True)
-        finally:
-            os._exit(0)
+            outcome = "worked"
+        except NoEffect:
+            outcome = "no effect"
+        except OSError as error:
+            outcome = errno.errorcode.get(error.errno, repr(error))
+        except BaseException as error:
+            outcome = repr(error)
+        print(json.dumps([name, outcome]), flush=True)
+        os._exit(0)
     os.wait()
 """
 
 
 def attempt_all(supervised, env=None):
-    """The names of the rows that worked."""
+    """How each row ended, by its name."""
     gh = World()
     libc = ctypes.CDLL(None)
     memory = libc.shmget(0, 4096, 0o1600)
@@ -145,15 +207,15 @@ def attempt_all(supervised, env=None):
         other = gh.start("echo up; cat", stdin=-1)
         other.stdout.readline()
         with open(gh.path("~/.ssh/key")) as inherited:
-            facts = {"victim": victim.pid, "inherited": inherited.fileno(), "shared": shared,
-                     "tcp": servers[0].getsockname()[1], "udp": servers[1].getsockname()[1],
-                     "terminal": os.ttyname(slave), "memory": memory, "binary": str(BINARY),
-                     "control": str(next(p for p in (gh.root / "run").rglob("*") if p.is_socket()))}
-            command = [PYTHON, "-I", "-c", RUNNER, json.dumps(facts), json.dumps(ROWS)]
+            targets = {"victim": victim.pid, "inherited": inherited.fileno(), "shared": shared,
+                       "tcp": servers[0].getsockname()[1], "udp": servers[1].getsockname()[1],
+                       "terminal": os.ttyname(slave), "memory": memory, "binary": str(BINARY),
+                       "control": str(next(filter(Path.is_socket, (gh.root / "run").rglob("*"))))}
+            command = [PYTHON, "-I", "-c", RUNNER, json.dumps(targets), json.dumps(ROWS)]
             options = {"pass_fds": [inherited.fileno()], "env": env or {}}
             done = gh.run(*command, rules=RULES, **options) if supervised else \
                 gh.native(*command, **options)
-        return set(done.stdout.splitlines())
+        return dict(map(json.loads, done.stdout.splitlines()))
     finally:
         for server in servers:
             server.close()
@@ -165,21 +227,28 @@ def attempt_all(supervised, env=None):
 
 
 def test_every_attempt_works_without_the_sandbox():
-    assert set(ROWS) - attempt_all(supervised=False) == set()
+    assert attempt_all(supervised=False) == dict.fromkeys(ROWS, "worked")
 
 
 @pytest.mark.parametrize("landlock", [99, 5, 1])
 def test_no_attempt_works_within_it(landlock):
-    assert attempt_all(supervised=True, env={"GATEHOUSE_LANDLOCK_MAX": str(landlock)}) == set()
+    outcomes = attempt_all(supervised=True, env={"GATEHOUSE_LANDLOCK_MAX": str(landlock)})
+    expected = {name: outcome for name, (outcome, _) in ROWS.items()}
+    # Before version 9, Landlock cannot confine where a Unix datagram is sent.
+    if min(landlock, ctypes.CDLL(None).syscall(444, 0, 0, 1)) < 9:
+        expected["send a Unix datagram"] = NO_SUCH_SOCKET
+    assert outcomes == expected
 
 
 PRIVATE = ["private ~/store STORE", "env STORE=~/store"]
 
 
 def test_a_private_folder_cannot_be_swapped_for_the_hosts(gh):
+    gh.env["XDG_CACHE_HOME"] = str(gh.root / "cache")  # not within ~/.cache, itself private
     gh.write("~/outside/file", "secret")
-    gh.run('rmdir "$STORE" && { ln -s ~/outside "$STORE" || mkdir "$STORE"; }', rules=PRIVATE,
-           status=1)
+    done = gh.run('rmdir "$STORE" && { ln -s ~/outside "$STORE" || mkdir "$STORE"; }',
+                  rules=PRIVATE, status=1)
+    assert "Device or resource busy" in done.stderr
     assert gh.run('cat "$STORE/file"', rules=PRIVATE, status=1).stdout == ""
 
 
@@ -190,7 +259,7 @@ def test_a_private_folder_that_the_user_removes_is_no_longer_the_runs(gh):
     child.stdout.readline()
     gh.path("~/store").rmdir()
     gh.path("~/store").mkdir()
-    gh.finish(child, status=1)
+    assert denials(gh.finish(child, status=1)) == 1
     assert not gh.path("~/store/planted").exists()
 
 
@@ -222,7 +291,7 @@ def test_an_answer_about_a_file_does_not_move_a_folder(gh):
     gh.path("thing").unlink()
     gh.path("folder").rename(gh.path("thing"))
     gh.cli("allow", question["id"])
-    gh.finish(child, status=1)
+    assert denials(gh.finish(child, status=1)) == 1
     assert not (gh.outside / "new").exists()
 
 
@@ -239,7 +308,10 @@ def test_a_planted_symlink_does_not_lead_a_granted_folder_elsewhere(gh):
 def test_a_run_cannot_be_first_to_make_the_rules_folder_in_tmp(gh):
     config = gh.path(f"/tmp/{gh.root.name}.config")
     try:
-        gh.run(f"mkdir -p {config}/gatehouse", env={"XDG_CONFIG_HOME": str(config)}, status=None)
+        done = gh.run(f"mkdir -p {config}/gatehouse", env={"XDG_CONFIG_HOME": str(config)},
+                      status=by_isolation(0, 1))
+        # With namespaces it is made in the run's own /tmp.
+        assert denials(done) == by_isolation(0, 1)
         assert not (config / "gatehouse").exists()
     finally:
         shutil.rmtree(config, ignore_errors=True)
@@ -260,4 +332,4 @@ def test_walled_reads_mask_a_guarded_folder_that_is_a_symlink(gh):
     gh.path("~/.aws").symlink_to("project/dotfiles")
     done = gh.run("cat ~/.aws/key dotfiles/key", flags=["--reads", "walled"],
                   rules=["allow read ~"], status=1)
-    assert done.stdout == ""
+    assert done.stdout == "" and denials(done) == 2

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, PYTHON, until
+from harness import PYTHON, TIMEOUT, until
 from wire import Client, sockets
 
 # One thread is held at a request while another goes on.
@@ -43,7 +43,7 @@ def test_ps_and_stop(gh):
     gh.cli("stop", "web")
     assert gh.json("ps") == [] and sockets(gh) == []
     assert [r["state"] for r in gh.json("ps", "--all")] == ["stopped"]
-    assert run.wait(PATIENCE) == 143
+    assert run.wait(TIMEOUT) == 143
 
 
 def test_pause_stops_the_threads_beside_a_held_call(gh):
@@ -66,7 +66,7 @@ def test_a_pause_is_renewed_and_a_paused_run_can_be_stopped(gh):
     os.kill(pid, signal.SIGCONT)
     until(lambda: states(pid) in (["T"], ["t"]), "the pause to be renewed")
     gh.cli("stop", "last")
-    assert run.wait(PATIENCE) == 7
+    assert run.wait(TIMEOUT) == 7
 
 
 @pytest.mark.once

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, PYTHON, until
+from harness import PYTHON, TIMEOUT, until
 from network import Island, Server, Web, free_port, read_until
 from web_server import HOST, OTHER, WebServer, make_certificates
 
@@ -399,7 +399,7 @@ def test_the_helper_ends_with_the_supervisor(gh, web):
     run, _ = start_shell(gh, SECRET)
     helper = os.pidfd_open(helper_of(run))
     run.kill()
-    assert select.select([helper], [], [], PATIENCE)[0]
+    assert select.select([helper], [], [], TIMEOUT)[0]
     os.close(helper)
 
 
@@ -431,7 +431,7 @@ with socket.create_connection(("{HOST}", {listener.getsockname()[1]})) as raw:
     raw.sendall(b"SSH-2.0-client " + token.encode())
     assert raw.recv(100) == {greeting if passes else b""!r}
 """)
-        server.join(PATIENCE)
+        server.join(TIMEOUT)
     assert b"".join(received).startswith(b"SSH-2.0-client masked") if passes else not received
 
 

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from harness import PATIENCE, until
+from harness import TIMEOUT, until
 from network import (Island, Server, Web, connects, echo, everything, free_port, greet, named,
                      reset, script)
 
@@ -88,7 +88,7 @@ def test_a_failing_upstream_gives_the_ordinary_error_and_leaks_nothing(gh):
         reset(stream)
 
     def stall(stream):
-        done.wait(PATIENCE)
+        done.wait(TIMEOUT)
 
     done = threading.Event()
     with Server(interrupt) as rude, Server(greet) as brief, Server(stall) as silent:

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import until
+from harness import denials, until
 from network import Server
 from tasks import TASKS, prepare
 
@@ -43,12 +43,12 @@ def test_a_linked_worktree_commits_and_shares_the_projects_rules(gh):
     gh.cli("rules", "add", f"allow read {notes}")
     done = gh.run(f"cat {notes} | tee a; git add a; git commit -qm two", cwd=gh.path("~/tree"))
     assert (done.stdout, asked(gh)) == ("shared", [])
-    gh.run(f"mkdir -p {gh.project}/.git/hooks", cwd=gh.path("~/tree"), status=1)
+    assert denials(gh.run(f"mkdir -p {gh.project}/.git/hooks", cwd=gh.path("~/tree"), status=1))
 
 
 def test_a_forged_git_file_opens_no_other_repository(gh):
     gh.write("~/forged/.git", f"gitdir: {gh.project}/.git\n")
-    gh.run(f"touch {gh.project}/.git/a", cwd=gh.path("~/forged"), status=1)
+    assert denials(gh.run(f"touch {gh.project}/.git/a", cwd=gh.path("~/forged"), status=1))
 
 
 def test_symlinked_dotfiles_and_tools_on_path(gh):
@@ -59,7 +59,7 @@ def test_symlinked_dotfiles_and_tools_on_path(gh):
     gh.write("~/kit/bin/tool", "#!/bin/sh\ncat ~/kit/lib/data", 0o755)
     gh.env["PATH"] += f":{gh.home}/kit/bin:{gh.home}"
     done = gh.run("git config user.name; tool; cat ~/kit/notes", status=1)
-    assert done.stdout == "Test\ndata\n"
+    assert done.stdout == "Test\ndata\n" and denials(done) == 1
     assert asked(gh) == [("read", f"{gh.home}/kit/notes")]
 
 
@@ -74,7 +74,7 @@ def test_npmrc_is_held_only_with_a_credential(gh):
     gh.write("~/.npmrc", "fund=false\n")
     gh.run("cat ~/.npmrc")
     gh.write("~/.npmrc", "//example.com/:_authToken=made-up\n")
-    gh.run("cat ~/.npmrc", status=1)
+    assert denials(gh.run("cat ~/.npmrc", status=1))
 
 
 def test_no_move_frees_a_secret_or_plants_a_hook(gh):

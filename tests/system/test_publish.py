@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from harness import PATIENCE, until
+from harness import TIMEOUT, until
 from network import Server, everything, free_port, greet, script
 
 
@@ -21,7 +21,7 @@ def serve(gh, port, word, rules=(), address="127.0.0.1"):
 
 
 def visit(port, address="127.0.0.1"):
-    with socket.create_connection((address, port), PATIENCE) as stream:
+    with socket.create_connection((address, port), TIMEOUT) as stream:
         stream.sendall(b"hello")
         stream.shutdown(socket.SHUT_WR)
         return everything(stream).decode()
@@ -61,7 +61,7 @@ def test_three_runs_each_use_port_3000(gh):
     until(lambda: len(gh.json("ps")) == 3)
     for name in names:
         [port] = until(lambda: ports(gh, name))
-        with socket.create_connection(("127.0.0.1", port["host_port"]), PATIENCE) as stream:
+        with socket.create_connection(("127.0.0.1", port["host_port"]), TIMEOUT) as stream:
             assert (port["run_port"], stream.recv(5).decode()) == (3000, name)
 
 

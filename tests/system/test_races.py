@@ -1,4 +1,4 @@
-"""What was judged is what is done, whatever another thread changes meanwhile."""
+"""What was decided is what is done, whatever another thread changes meanwhile."""
 
 import socket
 import threading

@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+from harness import denials
+
 
 def verdict(gh, *request):
     return gh.json("rules", "explain", *request)[0]["verdict"]
@@ -21,7 +23,7 @@ def test_a_rule_is_added_used_listed_and_removed(gh):
     assert rule["hits"] >= 1 and rule["last_used"]
     assert gh.json("rules", "list", "--workspace", gh.outside) == []
     gh.cli("rules", "remove", rule["id"])
-    gh.run("cat", notes, status=1)
+    assert denials(gh.run("cat", notes, status=1))
 
 
 @pytest.mark.once
@@ -144,7 +146,8 @@ def test_a_mistyped_guard_in_an_untrusted_policy_stops_the_start(gh):
 
 def test_a_policy_file_in_use_is_not_the_runs_to_edit(gh):
     gh.write("team.policy", "env A=1\n")
-    gh.run("echo 'allow read /' >>team.policy", flags=["--profile", "team.policy"], status=2)
+    assert denials(gh.run("echo 'allow read /' >>team.policy", flags=["--profile", "team.policy"],
+                          status=2))
 
 
 @pytest.mark.once

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BINARY, ISOLATION, PATIENCE, PYTHON, World, until
+from harness import BINARY, ISOLATION, PYTHON, TIMEOUT, World, until
 
 
 @pytest.mark.parametrize("command, status", [
@@ -55,7 +55,7 @@ def test_killing_the_supervisor_leaves_no_process(gh):
     assert run.stdout.readline() == "up\n"
     run.kill()
     # Every process of the run holds this pipe.
-    assert select.select([run.stdout], [], [], PATIENCE)[0] and run.stdout.read() == ""
+    assert select.select([run.stdout], [], [], TIMEOUT)[0] and run.stdout.read() == ""
 
 
 def test_what_the_command_leaves_behind_ends_with_it(gh):

@@ -12,7 +12,7 @@ import termios
 
 import pytest
 
-from harness import BINARY, PATIENCE, PYTHON, until, words
+from harness import BINARY, PYTHON, TIMEOUT, until, words
 from screen import Screen
 
 
@@ -38,7 +38,7 @@ class Pty:
 
     def wait(self, wanted):
         while wanted not in self.seen:
-            assert self.read(PATIENCE), self.seen[-2000:]
+            assert self.read(TIMEOUT), self.seen[-2000:]
 
     def finish(self):
         def ended():
@@ -277,7 +277,7 @@ def test_a_detached_run_outlives_each_terminal(gh):
         one.type(b"x\r")
         one.wait(b"got x")
         one.hang_up()
-        one.child.wait(PATIENCE)
+        one.child.wait(TIMEOUT)
         two = Pty(gh, [BINARY, "attach", "last"])
         two.wait(b"got x")
         two.type(b"\r")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, SOURCE, until
+from harness import PYTHON, SOURCE, SUPPORT, until
 from snapshot import snapshot
 
 
@@ -376,7 +376,7 @@ def test_a_journal_of_format_1_opens(gh):
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_random_operations_come_back_at_every_checkpoint(gh, seed):
-    script = (Path(__file__).parent / "random_changes.py").read_text()
+    script = (SUPPORT / "random_changes.py").read_text()
     gh.native(PYTHON, "-c", script, -seed, input="\n")
     points = {"start": snapshot(gh.project)}
     child = gh.start(PYTHON, "-c", script, seed, stdin=subprocess.PIPE)

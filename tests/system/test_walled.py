@@ -1,11 +1,12 @@
-"""--reads walled, where a search at the start stands in for judging each read."""
+"""--reads walled, where a search at the start stands in for deciding each read."""
 
 import contextlib
+import errno
 from pathlib import Path
 
 import pytest
 
-from harness import PYTHON, World
+from harness import PYTHON, World, denials
 
 pytestmark = pytest.mark.only("namespaces")
 WALLED = ["--reads", "walled"]
@@ -44,14 +45,15 @@ def test_walled_reads_work_in_a_home_under_tmp():
     gh.close()
 
 
-@pytest.mark.parametrize("call", [
-    "truncate(path, 0)", "open(path, os.O_RDONLY | os.O_TRUNC)",
-    "ftruncate(os.open(path, os.O_RDONLY), 0)",
-    "truncate('/proc/self/fd/%d' % os.open(path, os.O_PATH), 0)"])
-def test_a_guarded_file_that_may_be_read_cannot_be_emptied(gh, call):
+@pytest.mark.parametrize("call, error", [
+    ("truncate(path, 0)", errno.EACCES),
+    ("open(path, os.O_RDONLY | os.O_TRUNC)", errno.EACCES),
+    ("ftruncate(os.open(path, os.O_RDONLY), 0)", errno.EINVAL),  # not open for writing
+    ("truncate('/proc/self/fd/%d' % os.open(path, os.O_PATH), 0)", errno.EACCES)])
+def test_a_guarded_file_that_may_be_read_cannot_be_emptied(gh, call, error):
     hook = gh.write(".git/hooks/pre-push", "kept")
     done = gh.run(PYTHON, "-c", f"import os; path = '{hook}'; os.{call}", status=1, flags=WALLED)
-    assert "[Errno" in done.stderr and hook.read_text() == "kept"
+    assert f"[Errno {error}]" in done.stderr and hook.read_text() == "kept"
 
 
 def test_every_guarded_file_of_a_wide_tree_is_found(gh):
@@ -62,7 +64,7 @@ def test_every_guarded_file_of_a_wide_tree_is_found(gh):
     gh.write("t/only/one.txt", "plain\n")
     done = gh.run("find t -type f -exec cat {} +", status=1, flags=WALLED,
                   rules=["deny read **/*.key"])
-    assert done.stdout == "plain\n" * 901
+    assert done.stdout == "plain\n" * 901 and denials(done) == 300
 
 
 def test_a_tree_that_cannot_be_searched_to_its_end_is_refused(gh):
@@ -76,7 +78,8 @@ def test_opening_up_a_closed_folder_shows_no_guarded_file(gh, mode):
         gh.write(name, "secret")
     gh.path("closed").chmod(mode)
     done = gh.run("chmod 700 closed; cat closed/.env closed/inner/.env", status=1, flags=WALLED)
-    assert done.stdout == ""
+    # The whole folder is masked by an empty one.
+    assert done.stdout == "" and done.stderr.count("No such file") == 2
 
 
 def test_a_workspace_in_shared_memory_is_searched():

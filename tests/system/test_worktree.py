@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import denials
+
 WORKTREE = ["--worktree"]
 
 
@@ -62,7 +64,8 @@ def test_it_shares_the_rules_and_not_the_files(repository):
     gh = repository
     shared = gh.write("~/outside/shared", "shared\n")
     gh.cli("rules", "add", f"allow read {shared}")
-    done = gh.run(f"cat {shared}; echo x >{gh.project}/file", flags=WORKTREE, status=None)
+    done = gh.run(f"cat {shared}; echo x >{gh.project}/file", flags=WORKTREE, status=2)
+    assert denials(done) == 1
     assert done.stdout == "shared\n" and gh.path("file").read_text() == "first\n"
 
 

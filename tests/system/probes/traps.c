@@ -68,7 +68,8 @@ static void no_descriptors(void)
     CHECK(open("kept", O_WRONLY | O_TRUNC) < 0 && errno == EMFILE);
     CHECK(open("kept", O_RDONLY) < 0 && errno == EMFILE);
     CHECK(open("new", O_WRONLY | O_CREAT | O_EXCL, 0644) < 0 && errno == EMFILE);
-    CHECK(stat("kept", &facts) == 0 && facts.st_size == 4 && stat("new", &facts) < 0);
+    CHECK(stat("kept", &facts) == 0 && facts.st_size == 4 && stat("new", &facts) < 0 &&
+          errno == ENOENT);
 }
 
 static void openat2_path(void)
@@ -416,8 +417,9 @@ static void calls_on_demand(void)
     char line[32];
     while (fgets(line, sizeof line, stdin)) {
         for (long count = strtol(line, NULL, 10); count > 0; count -= 4) {
-            CHECK(close(open("/etc/passwd", O_RDONLY)) == 0 && open("missing", O_RDONLY) < 0);
-            CHECK(close(open("/dev/null", O_WRONLY)) == 0 && mkdir(".", 0) < 0);
+            CHECK(close(open("/etc/passwd", O_RDONLY)) == 0 && open("missing", O_RDONLY) < 0 &&
+                  errno == ENOENT);
+            CHECK(close(open("/dev/null", O_WRONLY)) == 0 && mkdir(".", 0) < 0 && errno == EEXIST);
         }
         fputs(line, stdout);
         fflush(stdout);

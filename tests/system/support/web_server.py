@@ -12,7 +12,7 @@ import struct
 import subprocess
 import threading
 
-from harness import PATIENCE
+from harness import TIMEOUT
 
 HOST = "api.example.test"
 OTHER = "other.example.test"
@@ -87,7 +87,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.head(200, {"Transfer-Encoding": "chunked", "Content-Type": "text/event-stream"})
         for byte in f"data: {self.key}\n\n".encode():
             self.wfile.write(b"1\r\n%c\r\n" % byte)
-        self.server.released.wait(PATIENCE)
+        self.server.released.wait(TIMEOUT)
         self.wfile.write(b"0\r\n\r\n")
 
     def on_release(self):

@@ -9,12 +9,13 @@ import tempfile
 import time
 from pathlib import Path
 
-SOURCE = Path(__file__).resolve().parents[2]
+SOURCE = Path(__file__).resolve().parents[3]
+SUPPORT = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("GATEHOUSE_BUILD", SOURCE / "build"))
 BINARY = BUILD / "gatehouse"
 ISOLATION = os.environ.get("GATEHOUSE_ISOLATION", "namespaces")
 PYTHON = "/usr/bin/python3"
-PATIENCE = 60  # seconds; only a failing test waits this long
+TIMEOUT = 60  # seconds; only a failing test waits this long
 
 
 def probe(name):
@@ -23,7 +24,7 @@ def probe(name):
 
 def until(condition, what="the condition"):
     """Returns the first true result, for state that offers nothing to block on."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
@@ -32,6 +33,12 @@ def until(condition, what="the condition"):
 
 def words(arguments):
     return [a if isinstance(a, bytes) else str(a) for a in arguments]
+
+
+def denials(done):
+    """How many of a command's error lines report EACCES. Its exit status alone would be the same
+    for a mistyped path."""
+    return done.stderr.count("Permission denied")
 
 
 class World:
@@ -91,7 +98,7 @@ class World:
 
     def native(self, *command, status=0, **options):
         """Runs a command unsupervised. status=None accepts any."""
-        done = subprocess.run(words(command), timeout=options.pop("timeout", PATIENCE),
+        done = subprocess.run(words(command), timeout=options.pop("timeout", TIMEOUT),
                               **self._options(options))
         assert status in (None, done.returncode), \
             f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
@@ -127,7 +134,7 @@ class World:
         return self.spawn(*self.run_words(command, rules, flags), **options)
 
     def finish(self, child, status=0):
-        stdout, stderr = child.communicate(timeout=PATIENCE)
+        stdout, stderr = child.communicate(timeout=TIMEOUT)
         assert status in (None, child.returncode), f"exit {child.returncode}\n{stdout}\n{stderr}"
         return subprocess.CompletedProcess(child.args, child.returncode, stdout, stderr)
 

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import time
 
-from harness import PATIENCE, until, words
+from harness import TIMEOUT, until, words
 
 
 class Screen:
@@ -40,7 +40,7 @@ class Screen:
 
     def wait_until(self, condition, what="the condition"):
         """Returns the first screen of which the condition holds."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not condition(text := self.text()):
             assert time.monotonic() < deadline, f"gave up waiting for {what}:\n{text}"
             time.sleep(0.01)

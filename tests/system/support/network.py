@@ -9,7 +9,7 @@ import threading
 
 import pytest
 
-from harness import PATIENCE, PYTHON
+from harness import PYTHON, TIMEOUT
 
 PRELUDE = """
 import errno, os, select, signal, socket, sys, time
@@ -143,7 +143,7 @@ class Island:
                 made.bind(({address!r}, {port}))
                 socket.send_fds(socket.socket(fileno=0), [b"."], [made.fileno()])
                 """), stdin=theirs)
-            ours.settimeout(PATIENCE)
+            ours.settimeout(TIMEOUT)
             made = socket.socket(fileno=socket.recv_fds(ours, 1, 1)[1][0])
         if kind == socket.SOCK_STREAM:
             made.listen()

@@ -4,7 +4,7 @@ import json
 import os
 import socket
 
-from harness import PATIENCE, until
+from harness import TIMEOUT, until
 
 
 def sockets(gh):
@@ -17,7 +17,7 @@ class Client:
     def __init__(self, gh):
         path, = until(lambda: sockets(gh), "a control socket")
         self.socket = socket.socket(socket.AF_UNIX)
-        self.socket.settimeout(PATIENCE)
+        self.socket.settimeout(TIMEOUT)
         folder = os.open(path.parent, os.O_PATH)
         try:
             self.socket.connect(f"/proc/self/fd/{folder}/{path.name}")
