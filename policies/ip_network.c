@@ -11,14 +11,14 @@
         { [10] = 0xff, 0xff, (a), (b) }, 96 + (bits)                                               \
     }
 
-static const struct network loopbacks[] = { IPV4(127, 0, 8), { { [15] = 1 }, NETWORK_BITS } };
-static const struct network locals[] = {
-    IPV4(0, 0, 8),           IPV4(10, 0, 8),    IPV4(100, 64, 10),
-    IPV4(169, 254, 16),      IPV4(172, 16, 12), IPV4(192, 168, 16),
-    { { 0 }, NETWORK_BITS }, { { 0xfc }, 7 },   { { 0xfe, 0x80 }, 10 },
+static const struct ip_network loopbacks[] = { IPV4(127, 0, 8), { { [15] = 1 }, IP_NETWORK_BITS } };
+static const struct ip_network locals[] = {
+    IPV4(0, 0, 8),          IPV4(10, 0, 8),     IPV4(100, 64, 10),          IPV4(169, 254, 16),
+    IPV4(172, 16, 12),      IPV4(192, 168, 16), { { 0 }, IP_NETWORK_BITS }, { { 0xfc }, 7 },
+    { { 0xfe, 0x80 }, 10 },
 };
 
-bool network_parse(struct glob text, struct network *network)
+bool ip_network_parse(struct glob text, struct ip_network *network)
 {
     char plain[INET6_ADDRSTRLEN + 8] = "";
     if (text.size >= sizeof plain || glob_is_wild(text))
@@ -29,20 +29,20 @@ bool network_parse(struct glob text, struct network *network)
     char *length = plain;
     strsep(&length, "/");
 
-    *network = (struct network)IPV4(0, 0, 0);
+    *network = (struct ip_network)IPV4(0, 0, 0);
     if (inet_pton(AF_INET, plain, network->bytes + 12) != 1) {
         network->bits = 0;
         if (inet_pton(AF_INET6, plain, network->bytes) != 1)
             return false;
     }
-    int64_t bits = NETWORK_BITS - network->bits;
-    if (length && !number_parse(length, 0, NETWORK_BITS - network->bits, &bits))
+    int64_t bits = IP_NETWORK_BITS - network->bits;
+    if (length && !number_parse(length, 0, IP_NETWORK_BITS - network->bits, &bits))
         return false;
-    *network = network_shorten(*network, network->bits + (unsigned)bits);
+    *network = ip_network_shorten(*network, network->bits + (unsigned)bits);
     return true;
 }
 
-struct network network_shorten(struct network network, unsigned bits)
+struct ip_network ip_network_shorten(struct ip_network network, unsigned bits)
 {
     for (unsigned i = bits / 8; i < sizeof network.bytes; i++)
         network.bytes[i] &= i == bits / 8 ? 0xff00 >> bits % 8 : 0;
@@ -50,29 +50,30 @@ struct network network_shorten(struct network network, unsigned bits)
     return network;
 }
 
-bool network_within(const struct network *inner, const struct network *outer)
+bool ip_network_within(const struct ip_network *inner, const struct ip_network *outer)
 {
-    struct network shortened = network_shorten(*inner, outer->bits);
+    struct ip_network shortened = ip_network_shorten(*inner, outer->bits);
     return inner->bits >= outer->bits &&
            memcmp(shortened.bytes, outer->bytes, sizeof outer->bytes) == 0;
 }
 
-static bool within_any(const struct network *address, const struct network *networks, size_t count)
+static bool within_any(const struct ip_network *address, const struct ip_network *networks,
+                       size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (network_within(address, &networks[i]))
+        if (ip_network_within(address, &networks[i]))
             return true;
     return false;
 }
 
-bool network_is_loopback(const struct network *address)
+bool ip_network_is_loopback(const struct ip_network *address)
 {
     return within_any(address, loopbacks, COUNT_OF(loopbacks));
 }
 
-bool network_is_local(const struct network *address)
+bool ip_network_is_local(const struct ip_network *address)
 {
-    return network_is_loopback(address) || within_any(address, locals, COUNT_OF(locals));
+    return ip_network_is_loopback(address) || within_any(address, locals, COUNT_OF(locals));
 }
 
 bool endpoint_split(struct glob text, struct glob *host, uint16_t *port)

@@ -6,30 +6,30 @@
 
 void list_init(struct list *list)
 {
-    list->items = list->room;
+    list->items = list->inline_items;
     list->count = 0;
-    list->capacity = LIST_ROOM;
+    list->capacity = POINTER_LIST_INLINE;
 }
 
-void list_add(struct list *list, const void *item)
+void pointer_list_add(struct list *list, const void *item)
 {
     if (list->count == list->capacity) {
-        bool in_place = list->items == list->room;
+        bool in_place = list->items == list->inline_items;
         list->capacity *= 2;
         list->items = memory_resize(in_place ? NULL : list->items, list->capacity, sizeof item);
         if (in_place)
-            memcpy(list->items, list->room, sizeof list->room);
+            memcpy(list->items, list->inline_items, sizeof list->inline_items);
     }
     list->items[list->count++] = (void *)item;
 }
 
-void list_add_once(struct list *list, const void *item)
+void pointer_list_add_once(struct list *list, const void *item)
 {
-    if (!list_has(list, item))
-        list_add(list, item);
+    if (!pointer_list_has(list, item))
+        pointer_list_add(list, item);
 }
 
-bool list_has(const struct list *list, const void *item)
+bool pointer_list_has(const struct list *list, const void *item)
 {
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i] == item)
@@ -37,16 +37,16 @@ bool list_has(const struct list *list, const void *item)
     return false;
 }
 
-void list_release(struct list *list)
+void pointer_list_release(struct list *list)
 {
-    if (list->items != list->room)
+    if (list->items != list->inline_items)
         free(list->items);
     list_init(list);
 }
 
 void *list_keep(struct list *list, void *memory)
 {
-    list_add(list, memory);
+    pointer_list_add(list, memory);
     return memory;
 }
 
@@ -54,5 +54,5 @@ void list_free(struct list *list)
 {
     for (size_t i = 0; i < list->count; i++)
         free(list->items[i]);
-    list_release(list);
+    pointer_list_release(list);
 }

@@ -1,10 +1,31 @@
-/* policy.h - a finished set of rules and settings, and the decisions that follow from it. A policy
- * never changes and is counted by reference, so any thread may use one. */
+/* policy.h - a compiled set of rules and settings, and the decisions that follow from it. A
+ * policy is immutable and reference-counted, so any thread may use one.
+ *
+ * A guard is an explicit `ask` or `deny` rule. Scratch files are a run's own: those in its
+ * temporary and `private` folders. */
 #pragma once
 
 #include "policies/request.h"
+#include "share/base/cleanup.h"
 
 struct policy;
+
+/* Where two lines set the same thing, the earlier layer wins. */
+enum layer { LAYER_COMMAND_LINE, LAYER_PROJECT, LAYER_USER, LAYER_PROFILE, LAYER_BASE };
+
+struct line {
+    const char *text;
+    const char *origin;
+    enum layer layer;
+    unsigned depth; /* include depth; within a layer the shallower line wins */
+    bool shipped;   /* gatehouse wrote it */
+    bool untrusted; /* it applies only if it tightens the policy */
+
+    /* Set only for a saved rule. */
+    const char *reason;
+    int64_t id;
+    int64_t created_ms;
+};
 
 /* Lives as long as its policy. */
 struct rule {
@@ -15,10 +36,10 @@ struct rule {
     const char *reason; /* what the person who saved it said, or NULL */
     int64_t id;         /* of a saved rule, else 0 */
     int64_t created_ms; /* and when it was saved */
-    bool declines;      /* a `decline` line: it refuses without a word to the run */
+    bool declines;      /* a `decline` line: denies with no message to the run */
     bool shipped;       /* gatehouse wrote it */
     bool untrusted;     /* its file is not trusted, so it may only tighten */
-    bool own;           /* it closes gatehouse's own folders */
+    bool own;           /* the built-in denial of gatehouse's own folders */
     bool model;         /* a `model` line */
     bool except_packages;
 };
@@ -26,17 +47,23 @@ struct rule {
 struct decision {
     enum verdict verdict;
     const struct rule *rule; /* NULL where the kind's default decided, or the target is scratch */
-    bool sensitive;          /* an explicit `ask` holds it */
+    bool sensitive;          /* an explicit `ask` rule matched */
     bool secret;             /* it reads what an explicit `ask read` guards, allowed or not */
 };
 
 struct policy *policy_ref(struct policy *policy);
 void policy_unref(struct policy *policy);
 
+#define AUTO_POLICY AUTO(policy_release)
+void policy_release(struct policy **policy);
+
+/* The lines in force, without their comments; NULL after the last. */
+const struct line *policy_line_at(const struct policy *policy, size_t index);
+
 /* Besides the rules' own precedence:
  * - gatehouse's own folders are denied, as is renaming or replacing a folder above them;
  * - a scratch target, and OP_LIST, are allowed unless a `deny` covers them;
- * - renaming a directory, or making a symlink, is also judged for every `ask` and `deny` that is
+ * - renaming a directory, or making a symlink, is also checked against every guard that is
  *   anchored below that name and would not cover the same files afterwards;
  * - OP_OUTSIDE is denied unless the policy turns it on, and is then always a sensitive question. */
 struct decision policy_decide(const struct policy *policy, const struct request *request);
@@ -50,8 +77,8 @@ size_t policy_patterns(const struct policy *policy, const struct request *reques
  * frees the line. */
 char *policy_line(enum verdict verdict, const struct request *request, const char *pattern);
 
-/* What a person should know before allowing this, such as a host where anyone can receive data or
- * a socket that gives away the machine; or NULL. */
+/* A warning to show before a person allows the request, such as for a host where anyone can
+ * receive data or a socket that gives control of the machine; or NULL. */
 const char *policy_warning(const struct request *request);
 
 /* Whether a `secret` or `http` line names the host, so that its requests must be read. */
@@ -61,7 +88,7 @@ bool policy_inspects_any(const struct policy *policy);
 /* Whether a host pattern, such as *.example.com, covers a name. */
 bool policy_host_matches(const char *pattern, const char *host);
 
-/* Whether a path would be the run's own under namespaces, for judging what no run has asked. */
+/* Whether a path would be scratch under namespaces. For requests that come from no live run. */
 bool policy_is_scratch(const struct policy *policy, const char *path);
 
 /* Whether a folder holds too much to be offered as a rule: home, or a top-level folder, say. */

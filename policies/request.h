@@ -1,5 +1,5 @@
-/* request.h - what a run asks for, and the words for deciding it. A request borrows its strings,
- * except one made by request_copy. Any thread. */
+/* request.h - an access that a run attempts, and the enums that describe its decision. A request
+ * borrows its strings, except one made by request_copy. Any thread. */
 #pragma once
 
 #include "share/base/string_list.h"
@@ -47,7 +47,7 @@ struct request {
     const char *other; /* the other end, or a symlink's text */
     bool arriving;     /* target is the new name */
     bool replaces;     /* and something has that name already */
-    bool directory;    /* target is a directory, or is to be a symlink, which can stand for one */
+    bool directory;    /* target is a directory, or a new symlink, which may lead to one */
     bool scratch;      /* target is the run's own: in its temporary or `private` folders */
 
     /* Commands. */

@@ -1,5 +1,5 @@
-/* settings.h - what a policy's lines say apart from its rules. Of two lines about one thing, only
- * the one that counts is here. Everything lives as long as its policy. */
+/* settings.h - the policy lines that are not rules. Where two lines set the same thing, only the
+ * winner is here. Everything lives as long as its policy. */
 #pragma once
 
 #include "policies/policy.h"
@@ -38,8 +38,7 @@ struct publish_setting {
 /* private FOLDER [VARIABLE] */
 struct private_setting {
     const char *path;
-    const char
-        *variable; /* tells the folder's users of another place, where nothing can be mounted */
+    const char *variable; /* set to a substitute path if mounting is impossible */
 };
 
 struct settings {
@@ -68,11 +67,11 @@ const struct settings *policy_settings(const struct policy *policy);
 /* One way of writing a path rule's pattern: as written, or as resolved. */
 struct path_rule {
     const struct rule *rule;
-    const char *anchor; /* the absolute part before any wildcard; "/" for one that floats */
+    const char *anchor; /* the part before any wildcard; "/" if the pattern starts with one */
     bool literal;       /* the anchor is the whole pattern */
 };
 
-/* The read, write and Unix socket rules, for building the sandbox's view. */
+/* The read, write and Unix socket rules, for planning the sandbox's mounts. */
 const struct path_rule *policy_path_rules(const struct policy *policy, size_t *count);
 
 enum verdict policy_default(const struct policy *policy, enum kind kind);

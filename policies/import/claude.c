@@ -48,7 +48,7 @@ static void add_command_rule(struct importer *importer, const char *rule, const 
     }
     AUTO_BUFFER struct buffer words = { 0 };
     for (size_t i = 0; i < tokens.count; i++) {
-        const struct token *word = &tokens.items[i];
+        const struct policy_token *word = &tokens.items[i];
         bool in_home = !word->quoted && text_starts(word->text, "~/") && word->text[2];
         bool relative = i == 0 && strchr(word->text, '/') && !strchr("/.~", *word->text);
         buffer_add_text(&words, in_home ? " ~/" : relative ? " ./" : " ");
@@ -105,6 +105,6 @@ void import_claude(struct importer *importer, struct json_object *settings)
 
     AUTO_JSON struct json_object *sandbox =
         importer_take(importer, settings, "sandbox", json_type_object);
-    import_sandbox(importer, sandbox, settings_folder(importer));
+    import_srt(importer, sandbox, settings_folder(importer));
     importer_skip_rest(importer, sandbox, "sandbox.");
 }

@@ -21,12 +21,12 @@ void importer_add(struct importer *importer, const char *from, const char *forma
         abort();
     va_end(arguments);
 
-    struct policy_env facts = { .home = importer->source->home,
-                                .workspace = importer->source->workspace };
+    struct policy_env env = { .home = importer->source->home,
+                              .workspace = importer->source->workspace };
     struct line line = { .text = text, .origin = "as a line", .layer = LAYER_USER };
     AUTO_POLICY struct policy *policy = NULL;
     struct error error;
-    if (policy_build(&facts, &(struct lines){ .items = &line, .count = 1 }, &policy, NULL, &error) <
+    if (policy_build(&env, &(struct lines){ .items = &line, .count = 1 }, &policy, NULL, &error) <
         0)
         importer_skip(importer, from, error.message);
     else if (!string_list_contains(importer->lines, text))
@@ -41,7 +41,7 @@ static size_t line_at(const struct import_source *source, size_t offset)
     return line;
 }
 
-static void importer_refuse(struct importer *importer, const char *key, const char *expected)
+static void type_error(struct importer *importer, const char *key, const char *expected)
 {
     const struct import_source *source = importer->source;
     AUTO_FREE char *quoted = string_format("\"%s\"", key);
@@ -60,7 +60,7 @@ struct json_object *importer_take(struct importer *importer, struct json_object 
         json_object_object_del(object, key);
     if (!value || json_object_is_type(value, type))
         return TAKE(value);
-    importer_refuse(importer, key, type == json_type_array ? "a list" : "an object");
+    type_error(importer, key, type == json_type_array ? "a list" : "an object");
     return NULL;
 }
 
@@ -75,7 +75,7 @@ void importer_take_words(struct importer *importer, struct json_object *object, 
             strlen(text) == (size_t)json_object_get_string_len(item))
             string_list_add(words, text);
         else
-            importer_refuse(importer, key, "a list of strings that are not empty");
+            type_error(importer, key, "a list of strings that are not empty");
     }
 }
 
@@ -119,6 +119,22 @@ void importer_add_path(struct importer *importer, const char *from, const char *
     buffer_add_format(&pattern, "%s%s", base, *trimmed || !*base ? "/" : "");
     importer_quote_glob(&pattern, trimmed);
     importer_add(importer, from, "%s %s", start, pattern.data);
+}
+
+bool importer_is_in_home(const char *path)
+{
+    return text_equal(path, "~") || text_starts(path, "~/");
+}
+
+void importer_add_plain_path(struct importer *importer, const char *start, const char *base,
+                             const char *path)
+{
+    const char *rest = path + (importer_is_in_home(path) || text_starts(path, "./"));
+    importer_add_path(importer, path, start,
+                      *path == '/'                ? ""
+                      : importer_is_in_home(path) ? "~"
+                                                  : base,
+                      rest + strspn(rest, "/"));
 }
 
 static int parse(const struct import_source *source, struct json_object **settings,
@@ -165,7 +181,7 @@ int import_settings(const struct import_source *source, struct string_list *line
     if (has_any(settings, "permissions sandbox hooks model"))
         import_claude(&importer, settings);
     else if (has_any(settings, "network filesystem"))
-        import_sandbox(&importer, settings, "$WORKSPACE");
+        import_srt(&importer, settings, "$WORKSPACE");
     else if (has_any(settings, "image build dockerComposeFile containerEnv remoteEnv forwardPorts "
                                "appPort mounts hostRequirements features"))
         import_devcontainer(&importer, settings);

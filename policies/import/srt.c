@@ -5,26 +5,10 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 
-static bool is_in_home(const char *path)
-{
-    return text_equal(path, "~") || text_starts(path, "~/");
-}
-
-void importer_add_plain_path(struct importer *importer, const char *start, const char *base,
-                             const char *path)
-{
-    const char *rest = path + (is_in_home(path) || text_starts(path, "./"));
-    importer_add_path(importer, path, start,
-                      *path == '/'       ? ""
-                      : is_in_home(path) ? "~"
-                                         : base,
-                      rest + strspn(rest, "/"));
-}
-
 static char *absolute(const struct import_source *source, const char *path)
 {
     AUTO_FREE char *plain = memory_copy(path, strlen(path) - (text_ends(path, "/**") ? 2 : 0));
-    if (is_in_home(plain))
+    if (importer_is_in_home(plain))
         return path_clean(source->home, plain[1] ? plain + 1 + strspn(plain + 1, "/") : ".");
     return path_clean(source->workspace, plain);
 }
@@ -63,7 +47,7 @@ static void add_files(struct importer *importer, struct json_object *files, cons
     importer_take_words(importer, files, "allowRead", &readable);
     importer_take_words(importer, files, "denyWrite", &unwritable);
     importer_take_words(importer, files, "allowWrite", &writable);
-    /* There allowRead wins within denyRead. Here only `ask` has exceptions. */
+    /* In srt, allowRead wins within denyRead. Here only `ask` has exceptions. */
     for (size_t i = 0; i < unreadable.count; i++) {
         const char *path = unreadable.items[i];
         bool has_exception = holds_any(importer->source, path, &readable);
@@ -90,7 +74,7 @@ static void add_hosts(struct importer *importer, struct json_object *network, co
     }
 }
 
-void import_sandbox(struct importer *importer, struct json_object *settings, const char *base)
+void import_srt(struct importer *importer, struct json_object *settings, const char *base)
 {
     AUTO_JSON struct json_object *files =
         importer_take(importer, settings, "filesystem", json_type_object);

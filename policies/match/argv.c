@@ -5,7 +5,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 
-/* One bit of a word marks each place that the search for a subcommand can have reached. */
+/* has_operands keeps its states in 64 bits. A cluster is a group of short options, such as -rf. */
 enum { MAX_OPERANDS = 63, MAX_CLUSTER = 3 };
 
 bool argv_is_interpreter(const char *name)
@@ -37,8 +37,8 @@ bool argv_may_be_value(const struct string_list *argv, size_t index)
 
 static bool word_matches(struct glob word, const char *argument)
 {
-    if (redact_is_sealed(word.bytes))
-        return redact_seal_matches(word.bytes, argument);
+    if (redact_hash_present(word.bytes))
+        return redact_hash_matches(word.bytes, argument);
     return glob_matches(word, argument, strlen(argument));
 }
 
@@ -83,6 +83,9 @@ static bool has_option(const struct string_list *argv, size_t first, struct glob
     return true;
 }
 
+/* We cannot know which options take a value: in `git -C dir push`, dir may be a value or the
+ * subcommand. So both readings are followed, as in an NFA. Bit k of `reached` means that some
+ * reading has matched the first k operands. */
 static bool has_operands(const struct string_list *argv, size_t first, const struct glob *operands,
                          size_t count)
 {

@@ -1,26 +1,27 @@
-/* clause.h - one form of a rule, ready for matching, and the precedence among those that match. */
+/* clause.h - a rule compiled for matching, and the precedence among those that match. One rule
+ * can have several clauses, such as a path as written and with its symlinks resolved. */
 #pragma once
 
+#include "policies/glob.h"
 #include "policies/ip_network.h"
-#include "policies/match/glob.h"
 #include "policies/policy.h"
 
 struct clause {
     const struct rule *rule;
-    struct clause *next; /* filed under the same key */
+    struct clause *next; /* in the chain under one index key */
     struct glob pattern; /* a path, a host's name or a program */
 
     /* Paths. */
-    bool itself;     /* PATH/. : without what is below */
-    bool above_home; /* a system folder that holds home, which it does not open */
-    const struct rule **lifts;
-    size_t lift_count;
-    const char *method; /* of an http rule; NULL for any */
-    const char *seal;   /* stands for its whole HOST/PATH */
+    bool exact;      /* PATH/. : the path but nothing below it */
+    bool above_home; /* a system folder that contains home; home is excluded */
+    const struct rule **overrides;
+    size_t override_count;
+    const char *method;        /* of an http rule; NULL for any */
+    const char *hashed_target; /* HOST/PATH as a salted hash, if it holds a secret */
 
     /* Hosts. */
     bool numeric;
-    struct network network;
+    struct ip_network network;
     uint16_t port; /* 0: any */
 
     /* Commands. */
@@ -29,9 +30,15 @@ struct clause {
     bool open_ended;
 };
 
-/* Whether the text of an `allow` or `decline`, taken literally, is matched by an `ask`. */
-typedef bool lifts_function(const struct clause *allow, const struct clause *ask, const void *data);
+/* Whether an `allow` or `decline` overrides an `ask`: it does if its own text, taken literally,
+ * is matched by the `ask`. So `allow read ~/.ssh/config` overrides `ask read ~/.ssh`, and `allow
+ * read ~` does not. */
+typedef bool overrides_function(const struct clause *allow, const struct clause *ask,
+                                const void *data);
 
-/* Settles among the clauses that match. Of several with one verdict, the last is named. */
-struct decision clauses_settle(const struct list *clauses, enum verdict fallback,
-                               lifts_function *lifts, const void *data);
+/* Picks the verdict from the clauses that match a request. The first of these wins: `deny`; an
+ * `ask` that nothing overrides; a `decline`, then an `allow`, that overrides an `ask`; any other
+ * `allow`; any other `decline`, unless the fallback allows; the fallback. Of several rules at
+ * one rank, the last is reported. */
+struct decision clause_decide(const struct list *clauses, enum verdict fallback,
+                              overrides_function *overrides, const void *data);

@@ -1,6 +1,7 @@
 /* decide_path.c - decisions about paths. */
-#include "policies/policy_internal.h"
+#include "policies/match/policy_internal.h"
 
+#include "policies/match/folder_decision.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -14,7 +15,7 @@ static bool is_packaged(const struct policy *policy, const char *path)
 {
     AUTO_LIST(here);
     AUTO_LIST(passed);
-    tree_walk(&policy->packages, glob_of(path), &here, &passed);
+    path_trie_walk(&policy->packages, glob_of(path), &here, &passed);
     return passed.count > 0;
 }
 
@@ -24,14 +25,15 @@ static bool reveals_content(const struct request *request)
     return request->kind == KIND_READ || request->op == OP_MODIFY || takes_away;
 }
 
-/* A later run follows a symlink that stands where a rule is anchored. So such a rule does not let
- * this run put one there. */
+/* Rules are resolved through symlinks at the start of each run. If `allow write DIR` let a run
+ * replace DIR itself with a symlink, that run would choose what the next one may write. */
 static bool is_anchored_at(const struct clause *clause, const char *path)
 {
-    return !clause->itself && clause->pattern.size == strlen(path) &&
+    return !clause->exact && clause->pattern.size == strlen(path) &&
            memcmp(clause->pattern.bytes, path, clause->pattern.size) == 0;
 }
 
+/* Permission to write implies permission to read, and a guard on reading also guards writing. */
 static bool applies(const struct policy *policy, const struct clause *clause,
                     const struct request *request)
 {
@@ -50,7 +52,8 @@ static bool applies(const struct policy *policy, const struct clause *clause,
         return !(rule->own && request->scratch);
     if (request->scratch || request->op == OP_LIST)
         return false;
-    /* A secret stays one among packages: a folder that holds it could have been moved there. */
+    /* --except-packages does not exempt a secret's content: its folder could have been moved
+     * into a package folder. */
     return !rule->except_packages || (rule->kind == KIND_READ && reveals_content(request)) ||
            !is_packaged(policy, request->target);
 }
@@ -60,9 +63,13 @@ static const struct rule *stronger(const struct rule *one, const struct rule *ot
     return !one || (other && other->verdict < one->verdict) ? other : one;
 }
 
-/* Moving a directory changes the names of all below it. A pattern that has matched equally far at
- * both ends covers the same files afterwards; any other would lose or gain some. A symlink brings
- * files from anywhere, so it is compared with the folder that holds it. */
+/* Finds the strongest guard that moving a directory would evade. A move renames everything below
+ * it, so `mv .git x` would take x/hooks out from under a guard on .git/hooks.
+ *
+ * Both ends are walked in the trie. A node reached from both has the same patterns below it
+ * either way, so they cover the same files afterwards. A node reached from this end only would
+ * lose or gain files, so its guards apply to the move. A symlink can lead anywhere and has no
+ * other end. It is compared with its parent folder, where only nodes for ** count as the same. */
 static const struct rule *find_guard(const struct policy *policy, const struct request *request,
                                      const struct list *here)
 {
@@ -70,38 +77,41 @@ static const struct rule *find_guard(const struct policy *policy, const struct r
     const char *name = path_name(request->target);
     struct glob parent = { request->target, (size_t)(name - request->target) };
     AUTO_LIST(there);
-    tree_walk(&policy->files, symlink ? parent : glob_of(request->other), &there, NULL);
+    path_trie_walk(&policy->files, symlink ? parent : glob_of(request->other), &there, NULL);
 
     const struct rule *found = NULL;
     for (size_t i = 0; i < here->count; i++) {
-        const struct node *node = here->items[i];
-        bool same = list_has(&there, node) && (node->stays || !symlink);
+        const struct path_trie_node *node = here->items[i];
+        bool same = pointer_list_has(&there, node) && (node->is_any_depth || !symlink);
         if (!same && !request->scratch)
             found = stronger(found, node->own);
         if (!same && !symlink && request->arriving)
             found = stronger(found, node->exception);
-        /* What comes from among packages was written unasked, under the same name or not. */
+        /* Files in a package folder were written without a question, so moving them in is
+         * checked even if the same pattern matches at both ends. */
         bool unchecked =
-            request->arriving && !node->stays && node->guard && node->guard->except_packages;
+            request->arriving && !node->is_any_depth && node->guard && node->guard->except_packages;
         if (!same || unchecked)
             found = stronger(found, node->guard);
     }
     return found;
 }
 
-static bool is_allowed_itself(const struct list *clauses)
+static bool is_allowed_exactly(const struct list *clauses)
 {
     for (size_t i = 0; i < clauses->count; i++) {
         const struct clause *clause = clauses->items[i];
-        if (clause->itself && clause->rule->verdict == VERDICT_ALLOW)
+        if (clause->exact && clause->rule->verdict == VERDICT_ALLOW)
             return true;
     }
     return false;
 }
 
-static struct decision judge_below(const struct policy *policy, const struct request *request,
-                                   const struct list *here, const struct list *clauses,
-                                   struct decision decision)
+/* Tightens the decision on a moved directory or new symlink by the guards below it. Only a rule
+ * of the form `allow write PATH/.` spares the question. */
+static struct decision decide_subtree(const struct policy *policy, const struct request *request,
+                                      const struct list *here, const struct list *clauses,
+                                      struct decision decision)
 {
     const struct rule *guard = find_guard(policy, request, here);
     if (guard && guard->verdict == VERDICT_DENY)
@@ -109,30 +119,32 @@ static struct decision judge_below(const struct policy *policy, const struct req
     if (!guard || request->scratch || decision.verdict == VERDICT_DENY || decision.sensitive)
         return decision;
     decision.secret |= guard->kind == KIND_READ && reveals_content(request);
-    if (is_allowed_itself(clauses))
+    if (is_allowed_exactly(clauses))
         return decision;
     return (struct decision){ VERDICT_ASK, guard, true, decision.secret };
 }
 
+/* A folder above gatehouse's own cannot be deleted. The missing parents of a writable path can
+ * be created. */
 static struct decision decide_ancestor(const struct request *request, const struct list *here,
                                        struct decision decision)
 {
     for (size_t i = 0; i < here->count; i++) {
-        const struct node *node = here->items[i];
+        const struct path_trie_node *node = here->items[i];
         if (request->op == OP_DELETE && node->own)
             return (struct decision){ .verdict = VERDICT_DENY, .rule = node->own };
-        if (request->op == OP_MKDIR && node->leads_to && !decision.rule)
+        if (request->op == OP_MKDIR && node->needed_by && !decision.rule)
             return (struct decision){ .verdict = VERDICT_ALLOW,
-                                      .rule = node->leads_to->declines ? NULL : node->leads_to };
+                                      .rule = node->needed_by->declines ? NULL : node->needed_by };
     }
     return decision;
 }
 
-struct decision files_decide(const struct policy *policy, const struct request *request)
+struct decision policy_decide_path(const struct policy *policy, const struct request *request)
 {
     AUTO_LIST(here);
     AUTO_LIST(clauses);
-    tree_match(&policy->files, glob_of(request->target), &here, &clauses);
+    path_trie_match(&policy->files, glob_of(request->target), &here, &clauses);
     size_t kept = 0;
     for (size_t i = 0; i < clauses.count; i++)
         if (applies(policy, clauses.items[i], request))
@@ -140,20 +152,21 @@ struct decision files_decide(const struct policy *policy, const struct request *
     clauses.count = kept;
 
     bool unasked = request->scratch || request->op == OP_LIST;
-    struct decision decision = clauses_settle(
-        &clauses, unasked ? VERDICT_ALLOW : policy->defaults[request->kind], tree_lifts, NULL);
+    struct decision decision =
+        clause_decide(&clauses, unasked ? VERDICT_ALLOW : policy->defaults[request->kind],
+                      path_trie_overrides, NULL);
     decision.secret &= reveals_content(request);
     bool moves = request->directory && (request->op == OP_RENAME || request->op == OP_LINK);
     if (moves || request->op == OP_SYMLINK)
-        return judge_below(policy, request, &here, &clauses, decision);
+        return decide_subtree(policy, request, &here, &clauses, decision);
     return request->scratch ? decision : decide_ancestor(request, &here, decision);
 }
 
-bool files_are_plantable(const struct policy *policy, const char *path)
+bool policy_run_can_replace(const struct policy *policy, const char *path)
 {
     AUTO_LIST(here);
     AUTO_LIST(clauses);
-    tree_match(&policy->files, glob_of(path), &here, &clauses);
+    path_trie_match(&policy->files, glob_of(path), &here, &clauses);
     for (size_t i = 0; i < clauses.count; i++) {
         const struct clause *clause = clauses.items[i];
         if (clause->rule->verdict == VERDICT_ALLOW && clause->rule->kind == KIND_WRITE &&
@@ -185,4 +198,20 @@ bool policy_is_scratch(const struct policy *policy, const char *path)
             return false;
     }
     return true;
+}
+
+void folder_find_patterns(const struct policy *policy, const char *folder, struct list *patterns)
+{
+    path_trie_walk(&policy->files, glob_of(folder), patterns, NULL);
+}
+
+bool folder_singles_out(const struct list *patterns, const char *name)
+{
+    AUTO_LIST(matches);
+    size_t size = strlen(name);
+    for (size_t i = 0; i < patterns->count && !matches.count; i++) {
+        const struct path_trie_node *node = patterns->items[i];
+        glob_index_match(&node->children, name, size, &matches);
+    }
+    return matches.count > 0;
 }

@@ -1,12 +1,12 @@
-/* folder_decision.h - spares a decision for each file of a folder. Any thread. */
+/* folder_decision.h - lets a directory scan skip the decision for most files. Any thread. */
 #pragma once
 
 #include "policies/pointer_list.h"
 #include "policies/policy.h"
 
-/* Adds the patterns that go on below the folder to a list, which lasts as long as the policy. */
+/* Adds the patterns that continue below the folder. The entries live as long as the policy. */
 void folder_find_patterns(const struct policy *policy, const char *folder, struct list *patterns);
 
-/* Whether one of them matches the name. Reading gets the same decision for all the folder's regular
- * files that none does. A folder may differ even so, by being the home. */
+/* Whether one of those patterns matches the name. All regular files of the folder that match
+ * none get the same read decision. That does not hold for subfolders, since one may be home. */
 bool folder_singles_out(const struct list *patterns, const char *name);

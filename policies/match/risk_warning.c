@@ -1,5 +1,5 @@
 /* risk_warning.c - what a person should know before allowing a request. */
-#include "policies/policy_internal.h"
+#include "policies/match/policy_internal.h"
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
@@ -62,13 +62,13 @@ static bool is_within(const char *host, const char *domain)
 
 static const char *warn_of_host(const struct request *request)
 {
-    static const struct network link_local = { { [10] = 0xff, 0xff, 169, 254 }, 96 + 16 };
+    static const struct ip_network link_local = { { [10] = 0xff, 0xff, 169, 254 }, 96 + 16 };
     struct glob name;
     uint16_t port;
-    struct network address;
+    struct ip_network address;
     endpoint_split(glob_of(request->target), &name, &port);
-    if (network_parse(request->address ? glob_of(request->address) : name, &address) &&
-        network_within(&address, &link_local))
+    if (ip_network_parse(request->address ? glob_of(request->address) : name, &address) &&
+        ip_network_within(&address, &link_local))
         return "Cloud machines hand out their credentials at link-local addresses.";
     if (request->address)
         return "This name leads to an address on this machine or its private network.";

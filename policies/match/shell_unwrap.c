@@ -11,7 +11,7 @@
 enum { LONG_STEP_SIZE = 878 };
 #define LONG_STEP_DIGEST "f94d79e0f367ba26e2637ed2c5bb904be6d8b032d00c233f273a9d5a347bb185"
 
-/* Moves past the form, in which % is one word that means nothing to a shell. */
+/* Advances past text that matches the form, in which % is a word with no shell metacharacters. */
 static bool skip(const char **text, const char *form)
 {
     const char *at = *text;
@@ -58,7 +58,7 @@ static bool read_quoted(const char **text, struct buffer *word)
     }
 }
 
-static char *fold_claude(const char *script)
+static char *unwrap_claude(const char *script)
 {
     const char *snapshot = strstr(script, "/shell-snapshots/snapshot-");
     if (!snapshot || !skip(&script, "source % 2>/dev/null || true && ") || snapshot > script)
@@ -79,7 +79,7 @@ static char *fold_claude(const char *script)
     return ends ? buffer_take(&command) : NULL;
 }
 
-static char *fold_gemini(const char *script)
+static char *unwrap_gemini(const char *script)
 {
     static const char end[] = "\n)\n__code=$?\nexit $__code";
     if (!skip(&script, "shopt -u promptvars nullglob extglob nocaseglob dotglob; _bgpids_file="))
@@ -106,6 +106,6 @@ char *wrapper_fold(const struct string_list *argv)
         (!text_equal(argv->items[1], "-c") && !text_equal(argv->items[1], "-lc")))
         return NULL;
     const char *script = argv->items[argv->count - 1];
-    char *command = fold_claude(script);
-    return command ? command : fold_gemini(script);
+    char *command = unwrap_claude(script);
+    return command ? command : unwrap_gemini(script);
 }

@@ -4,7 +4,7 @@
 
 #include "share/base/string_list.h"
 
-/* The command, which the caller frees; NULL unless all around it is exactly a known wrapper. Claude
- * Code's first reads a file of shell functions that the run can write, so never fold a command that
- * is to run outside the sandbox. */
+/* The inner command, which the caller frees; NULL unless the code around it is exactly a known
+ * wrapper. Claude Code's wrapper sources a file that the run can write, so never unwrap a
+ * command that is to run outside the sandbox. */
 char *wrapper_fold(const struct string_list *argv);

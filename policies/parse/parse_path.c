@@ -1,5 +1,5 @@
-/* parse_path.c - reads path patterns, and files each as written and as resolved. */
-#include "policies/policy_internal.h"
+/* parse_path.c - reads path patterns, and indexes each as written and with symlinks resolved. */
+#include "policies/parse/parse_internal.h"
 
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -12,20 +12,21 @@ static bool is_named(struct glob name, const char *text)
     return name.size == strlen(text) && memcmp(name.bytes, text, name.size) == 0;
 }
 
-/* The path has room for a slash and all of the rest. */
-static int add_names(struct builder *builder, struct glob rest, char *path, size_t *size,
-                     bool *itself)
+/* Appends the names of rest to path, removing . and .. lexically. The path must have room for a
+ * slash and all of rest. */
+static int add_names(struct policy_builder *builder, struct glob rest, char *path, size_t *size,
+                     bool *exact)
 {
     for (struct glob name; glob_next_name(&rest, &name);) {
-        *itself = is_named(name, ".");
+        *exact = is_named(name, ".");
         if (name.size > 2 && glob_is_wild(name) && memmem(name.bytes, name.size, "\0", 2))
-            return builder_refuse(builder, "** stands alone between slashes, as in **/*.pem");
+            return builder_error(builder, "** stands alone between slashes, as in **/*.pem");
         if (is_named(name, "..")) {
             if (glob_is_wild((struct glob){ path, *size }))
-                return builder_refuse(builder, ".. cannot follow a wildcard");
+                return builder_error(builder, ".. cannot follow a wildcard");
             while (*size && path[--*size] != '/')
                 continue;
-        } else if (!*itself) {
+        } else if (!*exact) {
             path[(*size)++] = '/';
             memcpy(path + *size, name.bytes, name.size);
             *size += name.size;
@@ -34,29 +35,31 @@ static int add_names(struct builder *builder, struct glob rest, char *path, size
     return 0;
 }
 
-int pattern_read_path(struct builder *builder, const struct token *word, struct clause *clause)
+int parse_path_pattern(struct policy_builder *builder, const struct policy_token *word,
+                       struct clause *clause)
 {
-    /* People quote patterns from habit, and a guard must not silently guard nothing. */
+    /* People quote patterns from habit. In a guard a quoted * is still a wildcard, or the guard
+     * would silently match nothing. */
     struct glob rest = clause->rule->verdict == VERDICT_ALLOW ? word->glob : word->loose;
     const char *text = word->text;
     const char *base = "";
     if (text_equal(text, "~") || text_starts(text, "~/")) {
-        base = builder->facts->home;
+        base = builder->env->home;
         rest = (struct glob){ rest.bytes + 1, rest.size - 1 };
     } else if (text_equal(text, ".") || text_starts(text, "./") || text_starts(text, "../")) {
-        base = builder->facts->workspace;
+        base = builder->env->workspace;
     } else if (*text != '/' && !(rest.size >= 2 && !rest.bytes[0] && !rest.bytes[1]) &&
                !(*text == '@' && clause->rule->kind == KIND_CONNECT)) {
-        return builder_refuse(builder,
-                              "`%.200s` is no full path: start with / or ~/, with ./ for the "
-                              "workspace, or with **/ for anywhere",
-                              text);
+        return builder_error(builder,
+                             "`%.200s` is no full path: start with / or ~/, with ./ for the "
+                             "workspace, or with **/ for anywhere",
+                             text);
     }
     size_t size = text_equal(base, "/") ? 0 : strlen(base);
     char *path = memcpy(builder_new(builder, size + rest.size + 2), base, size);
-    if (add_names(builder, rest, path, &size, &clause->itself) < 0)
+    if (add_names(builder, rest, path, &size, &clause->exact) < 0)
         return -EINVAL;
-    clause->itself &= !text_equal(text, ".") && !text_equal(text, "./");
+    clause->exact &= !text_equal(text, ".") && !text_equal(text, "./");
     path[size] = 0;
     clause->pattern = size ? (struct glob){ path, size } : glob_of("/");
     return 0;
@@ -69,7 +72,7 @@ static size_t anchor_size(struct glob pattern)
     return size == pattern.size ? size : (size_t)(path_name(pattern.bytes) - pattern.bytes) - 1;
 }
 
-static void list_path_rule(struct builder *builder, const struct clause *clause)
+static void add_path_rule(struct policy_builder *builder, const struct clause *clause)
 {
     struct policy *policy = builder->policy;
     size_t count = policy->path_rule_count++;
@@ -81,75 +84,78 @@ static void list_path_rule(struct builder *builder, const struct clause *clause)
         .rule = clause->rule,
         .anchor = anchor.size == clause->pattern.size ? anchor.bytes
                                                       : builder_glob(builder, anchor).bytes,
-        .literal = !glob_is_wild(clause->pattern) && !clause->itself,
+        .literal = !glob_is_wild(clause->pattern) && !clause->exact,
     };
 }
 
-static void file_form(struct builder *builder, struct clause *clause)
+static void index_clause(struct policy_builder *builder, struct clause *clause)
 {
     struct policy *policy = builder->policy;
     const struct rule *rule = clause->rule;
     if (rule->kind == KIND_EXEC) {
-        commands_file(builder, clause);
+        parse_command_index(builder, clause);
         return;
     }
     clause->above_home = rule->shipped && rule->kind == KIND_READ &&
                          path_within(policy->home, clause->pattern.bytes);
-    tree_add(rule->kind == KIND_CONNECT ? &policy->sockets : &policy->files, clause);
+    path_trie_add(rule->kind == KIND_CONNECT ? &policy->sockets : &policy->files, clause);
     if (!rule->own && !rule->declines)
-        list_path_rule(builder, clause);
+        add_path_rule(builder, clause);
 }
 
-void paths_file(struct builder *builder, struct clause *clause)
+void parse_path_index(struct policy_builder *builder, struct clause *clause)
 {
-    file_form(builder, clause);
-    /* Other people may write in the folders above a workspace. */
+    index_clause(builder, clause);
+    /* Other users may write in the folders above a workspace, so an `allow` for $PARENTS does
+     * not follow symlinks. */
     if (!builder->parent || clause->rule->verdict != VERDICT_ALLOW)
-        list_add(&builder->paths, clause);
+        pointer_list_add(&builder->paths, clause);
 }
 
-struct link {
+struct link_lookup {
     int result;
     const char *text;
 };
 
-/* Looks at the path as far as size, and remembers what is there. */
-static const struct link *look_at(struct builder *builder, char *path, size_t size)
+/* Calls read_link on the first size bytes of the path, and caches the result. */
+static const struct link_lookup *read_link_cached(struct policy_builder *builder, char *path,
+                                                  size_t size)
 {
     AUTO_FREE char *text = NULL;
-    struct link *link = builder_new(builder, sizeof *link);
+    struct link_lookup *link = builder_new(builder, sizeof *link);
     char next = path[size];
     path[size] = 0;
-    link->result = builder->facts->read_link(path, &text);
+    link->result = builder->env->read_link(path, &text);
     path[size] = next;
     link->text = link->result > 0 ? builder_copy(builder, text) : NULL;
     hash_table_put(&builder->links, path, size, link);
     return link;
 }
 
-/* The first name within size that is a symlink or is missing, else the last; *end is where it ends.
- * A path is only looked at once all above it is known to be neither, so the walk resumes at the
- * longest known part. */
-static const struct link *walk(struct builder *builder, char *path, size_t size, size_t *end)
+/* Returns the first component within size that is a symlink or is missing, else the last, and
+ * sets *end to its end. A prefix is cached only if all above it are neither, so the walk can
+ * resume at the longest cached prefix. */
+static const struct link_lookup *walk(struct policy_builder *builder, char *path, size_t size,
+                                      size_t *end)
 {
-    static const struct link root = { 0 };
-    const struct link *link = NULL;
+    static const struct link_lookup root = { 0 };
+    const struct link_lookup *link = NULL;
     for (*end = size; *end && !(link = hash_table_get(&builder->links, path, *end));)
         *end = (size_t)((char *)memrchr(path, '/', *end) - path);
     for (link = link ?: &root; link->result == 0 && *end < size;
-         link = look_at(builder, path, *end))
+         link = read_link_cached(builder, path, *end))
         *end = (size_t)(strchrnul(path + *end + 1, '/') - path);
     return link;
 }
 
-/* Replaces the first symlink in the path by its text, and returns the link's own path; else NULL.
- * What lies in /proc and /dev leads elsewhere for each process. */
-static char *follow_first(struct builder *builder, char **path, bool last_too)
+/* Replaces the first symlink in the path by its text, and returns the link's own path; else
+ * NULL. What lies in /proc and /dev leads elsewhere for each process. */
+static char *follow_first(struct policy_builder *builder, char **path, bool last_too)
 {
     if (**path != '/' || path_within(*path, "/proc") || path_within(*path, "/dev"))
         return NULL;
     size_t end, size = last_too ? strlen(*path) : (size_t)(strrchr(*path, '/') - *path);
-    const struct link *link = walk(builder, *path, size, &end);
+    const struct link_lookup *link = walk(builder, *path, size, &end);
     if (link->result <= 0)
         return NULL;
     char *walked = memory_copy(*path, end);
@@ -160,16 +166,17 @@ static char *follow_first(struct builder *builder, char **path, bool last_too)
     return walked;
 }
 
-/* An `allow` does not follow a link that a run could have made: that run would choose what the next
- * may touch. */
-static char *resolve(struct builder *builder, const struct clause *clause, size_t size)
+/* An `allow` does not follow a link that a run could have made: that run would choose what the
+ * next may touch. */
+static char *resolve(struct policy_builder *builder, const struct clause *clause, size_t size)
 {
     AUTO_FREE char *path = memory_copy(clause->pattern.bytes, size);
     for (int links = 0; links < MAX_LINKS; links++) {
-        AUTO_FREE char *link = follow_first(builder, &path, !clause->itself);
+        AUTO_FREE char *link = follow_first(builder, &path, !clause->exact);
         if (!link)
             return links ? TAKE(path) : NULL;
-        if (clause->rule->verdict != VERDICT_ALLOW || !files_are_plantable(builder->policy, link))
+        if (clause->rule->verdict != VERDICT_ALLOW ||
+            !policy_run_can_replace(builder->policy, link))
             continue;
         if (clause->rule->kind != KIND_EXEC)
             builder_warn(builder, clause->rule,
@@ -180,7 +187,7 @@ static char *resolve(struct builder *builder, const struct clause *clause, size_
     return NULL;
 }
 
-static void add_resolved(struct builder *builder, const struct clause *clause)
+static void add_resolved(struct policy_builder *builder, const struct clause *clause)
 {
     size_t size = anchor_size(clause->pattern);
     AUTO_FREE char *real = resolve(builder, clause, size);
@@ -192,13 +199,13 @@ static void add_resolved(struct builder *builder, const struct clause *clause)
     struct clause *copy = builder_new(builder, sizeof *copy);
     *copy = *clause;
     copy->pattern = builder_glob(builder, (struct glob){ path.data, path.length });
-    file_form(builder, copy);
+    index_clause(builder, copy);
 }
 
-void paths_follow_links(struct builder *builder)
+void parse_path_follow_links(struct policy_builder *builder)
 {
-    /* Rules for writing go first, since they say which links the others may not trust. */
-    for (int pass = 0; pass < 2 && builder->facts->read_link; pass++)
+    /* Write rules go first, since they determine which symlinks a run could have made. */
+    for (int pass = 0; pass < 2 && builder->env->read_link; pass++)
         for (size_t i = 0; i < builder->paths.count; i++) {
             const struct clause *clause = builder->paths.items[i];
             if ((clause->rule->kind == KIND_WRITE) == (pass == 0))
@@ -206,7 +213,8 @@ void paths_follow_links(struct builder *builder)
         }
 }
 
-int files_add(struct builder *builder, struct rule *rule, const struct token *words, size_t count)
+int parse_path_rule(struct policy_builder *builder, struct rule *rule,
+                    const struct policy_token *words, size_t count)
 {
     if (count == 2 && rule->verdict == VERDICT_ASK &&
         text_equal(words[1].text, "--except-packages")) {
@@ -214,13 +222,13 @@ int files_add(struct builder *builder, struct rule *rule, const struct token *wo
         count--;
     }
     if (count != 1)
-        return builder_refuse(builder, "give one path, in quotes if it has spaces");
+        return builder_error(builder, "give one path, in quotes if it has spaces");
     struct clause *clause = builder_clause(builder, rule, glob_of(""));
-    if (pattern_read_path(builder, words, clause) < 0)
+    if (parse_path_pattern(builder, words, clause) < 0)
         return -EINVAL;
     if (rule->verdict == VERDICT_ALLOW && glob_is_wild(words->loose) && !glob_is_wild(words->glob))
         builder_warn(builder, rule, "has its * in quotes, where it is a plain star");
-    paths_file(builder, clause);
-    list_add(&builder->probes, clause);
+    parse_path_index(builder, clause);
+    pointer_list_add(&builder->shadow_checks, clause);
     return 0;
 }

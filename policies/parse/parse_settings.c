@@ -1,5 +1,5 @@
-/* parse_settings.c - the lines that are no rules. */
-#include "policies/parse/setting_precedence.h"
+/* parse_settings.c - reads the lines that are not rules, such as `env` and `limit`. */
+#include "policies/parse/parse_internal.h"
 
 #include "policies/parse/parse_ports.h"
 #include "share/base/memory.h"
@@ -10,7 +10,7 @@
 #include <ctype.h>
 #include <math.h>
 
-enum { MISUSED = 2 };
+enum { USAGE_ERROR = 2 };
 
 static const char *const limit_names[LIMIT_COUNT] = { "memory", "processes", "cpu",    "time",
                                                       "disk",   "bandwidth", "journal" };
@@ -20,7 +20,55 @@ const char *limit_name(enum limit limit)
     return limit_names[limit];
 }
 
-static void set_words(struct string_list *out, const struct token *words, size_t count)
+/* The line that has set one setting so far. */
+struct setting_winner {
+    unsigned rank; /* layer, then include depth; the lowest wins */
+    size_t index;  /* of the value, where the setting is an array */
+    bool tied;     /* the line before had the same rank */
+};
+
+/* Enters the current line for a setting and name. Returns NULL if a line of higher precedence has
+ * set it; at equal precedence the later line wins. The first line to set it supplies the index. */
+static struct setting_winner *compete(struct policy_builder *builder, const char *setting,
+                                      const char *name, size_t index)
+{
+    unsigned rank = builder->line->layer << 8 | builder->line->depth;
+    AUTO_BUFFER struct buffer key = { 0 };
+    buffer_add(&key, setting, strlen(setting) + 1);
+    buffer_add_text(&key, name);
+    struct setting_winner *winner = hash_table_get(&builder->winners, key.data, key.length);
+    if (!winner) {
+        winner = builder_new(builder, sizeof *winner);
+        *winner = (struct setting_winner){ rank, index, false };
+        hash_table_put(&builder->winners, key.data, key.length, winner);
+        return winner;
+    }
+    if (winner->rank < rank)
+        return NULL;
+    winner->tied = winner->rank == rank;
+    winner->rank = rank;
+    return winner;
+}
+
+/* The array element that the current line is to fill, appended if new; NULL if the line loses. */
+static void *compete_for_element(struct policy_builder *builder, const char *setting,
+                                 const char *name, void *array, size_t *count, size_t size)
+{
+    const struct setting_winner *winner = compete(builder, setting, name, *count);
+    char **elements = array;
+    if (winner && winner->index == *count) {
+        *elements = memory_resize(*elements, ++*count, size);
+        memset(*elements + winner->index * size, 0, size);
+    }
+    return winner ? *elements + winner->index * size : NULL;
+}
+
+#define SETTING_ELEMENT(builder, setting, name, array, count)                                      \
+    compete_for_element(builder, setting, name, &(builder)->policy->settings.array,                \
+                        &(builder)->policy->settings.count,                                        \
+                        sizeof *(builder)->policy->settings.array)
+
+static void set_words(struct string_list *out, const struct policy_token *words, size_t count)
 {
     string_list_release(out);
     for (size_t i = 0; i < count; i++)
@@ -47,80 +95,83 @@ static bool is_assignment(const char *text)
     return size && text[size] == '=';
 }
 
-static int read_default(struct builder *builder, const struct token *words, size_t count)
+static int read_default(struct policy_builder *builder, const struct policy_token *words,
+                        size_t count)
 {
     int kind = kind_parse(words[0].text);
     int verdict = verdict_parse(words[1].text);
     if (kind < 0 || verdict < 0)
-        return MISUSED;
+        return USAGE_ERROR;
     enum verdict *set = &builder->policy->defaults[kind];
-    const struct claim *held = claim(builder, "default", kind_name(kind), 0);
-    /* Order must not change a verdict, so of equals the stricter counts. */
-    if (held && (!held->tied || verdict < (int)*set))
+    const struct setting_winner *winner = compete(builder, "default", kind_name(kind), 0);
+    /* Line order must not change a verdict, so at equal precedence the stricter wins. */
+    if (winner && (!winner->tied || verdict < (int)*set))
         *set = (enum verdict)verdict;
     return 0;
 }
 
-static int read_env(struct builder *builder, const struct token *words, size_t count)
+static int read_env(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
     struct string_list *env = &builder->policy->settings.env;
     for (size_t i = 0; i < count; i++) {
         const char *text = words[i].text;
         if (!is_assignment(text) && (!*text || text[name_size(text, "_*")]))
-            return MISUSED;
+            return USAGE_ERROR;
         AUTO_FREE char *name = memory_copy(text, strcspn(text, "="));
-        const struct claim *held = claim(builder, "env", name, env->count);
-        if (held && held->index == env->count) {
+        const struct setting_winner *winner = compete(builder, "env", name, env->count);
+        if (winner && winner->index == env->count) {
             string_list_add(env, text);
-        } else if (held) {
-            free(env->items[held->index]);
-            env->items[held->index] = string_copy(text);
+        } else if (winner) {
+            free(env->items[winner->index]);
+            env->items[winner->index] = string_copy(text);
         }
     }
     return 0;
 }
 
-static int read_host(struct builder *builder, const struct token *words, size_t count)
+static int read_host(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
     struct clause name = { 0 };
-    struct network address;
-    if (pattern_read_host(builder, words, &name) < 0)
+    struct ip_network address;
+    if (parse_host_pattern(builder, words, &name) < 0)
         return -EINVAL;
     if (name.numeric || name.port || glob_is_wild(name.pattern) || strpbrk(words[1].text, "/[]") ||
-        !network_parse(words[1].glob, &address))
-        return MISUSED;
-    struct host_setting *host = CLAIM(builder, "host", name.pattern.bytes, hosts, host_count);
+        !ip_network_parse(words[1].glob, &address))
+        return USAGE_ERROR;
+    struct host_setting *host =
+        SETTING_ELEMENT(builder, "host", name.pattern.bytes, hosts, host_count);
     if (host)
         *host = (struct host_setting){ name.pattern.bytes, builder_copy(builder, words[1].text) };
     return 0;
 }
 
-static int read_plain_path(struct builder *builder, const struct token *word, const char **path)
+static int read_plain_path(struct policy_builder *builder, const struct policy_token *word,
+                           const char **path)
 {
     struct clause clause = { .rule = builder_rule(builder, VERDICT_ALLOW, KIND_READ) };
-    if (pattern_read_path(builder, word, &clause) < 0)
+    if (parse_path_pattern(builder, word, &clause) < 0)
         return -EINVAL;
     *path = clause.pattern.bytes;
-    return glob_is_wild(clause.pattern) ? builder_refuse(builder, "this path takes no wildcard")
-                                        : 0;
+    return glob_is_wild(clause.pattern) ? builder_error(builder, "this path takes no wildcard") : 0;
 }
 
-static int read_secret_hosts(struct builder *builder, const struct token *words, size_t count,
-                             struct string_list *hosts)
+static int read_secret_hosts(struct policy_builder *builder, const struct policy_token *words,
+                             size_t count, struct string_list *hosts)
 {
     for (size_t i = 0; i < count; i++) {
         struct clause *host = builder_clause(builder, NULL, glob_of(""));
-        if (pattern_read_host(builder, &words[i], host) < 0)
+        if (parse_host_pattern(builder, &words[i], host) < 0)
             return -EINVAL;
         if (host->port || strchr(words[i].text, '/') || text_equal(words[i].text, "*"))
-            return builder_refuse(builder, "a secret is for named hosts, with no port or range");
-        builder_file(builder, &builder->policy->inspected, host);
+            return builder_error(builder, "a secret is for named hosts, with no port or range");
+        builder_index(builder, &builder->policy->inspected, host);
         string_list_give(hosts, glob_text(host->pattern));
     }
     return 0;
 }
 
-static int read_secret(struct builder *builder, const struct token *words, size_t count)
+static int read_secret(struct policy_builder *builder, const struct policy_token *words,
+                       size_t count)
 {
     size_t end = 1;
     while (end < count && *words[end].text != '-')
@@ -128,7 +179,7 @@ static int read_secret(struct builder *builder, const struct token *words, size_
     bool from_file = end + 2 == count && text_equal(words[end].text, "--file");
     bool from_command = end + 2 <= count && text_equal(words[end].text, "--command");
     if (!is_variable(words->text) || end == 1 || (end < count && !from_file && !from_command))
-        return MISUSED;
+        return USAGE_ERROR;
     const char *file = NULL;
     AUTO_STRINGS struct string_list hosts = { 0 };
     if (read_secret_hosts(builder, words + 1, end - 1, &hosts) < 0 ||
@@ -136,9 +187,10 @@ static int read_secret(struct builder *builder, const struct token *words, size_
         return -EINVAL;
     if (file) {
         struct rule *guard = builder_rule(builder, VERDICT_DENY, KIND_READ);
-        paths_file(builder, builder_clause(builder, guard, glob_of(file)));
+        parse_path_index(builder, builder_clause(builder, guard, glob_of(file)));
     }
-    struct secret_setting *secret = CLAIM(builder, "secret", words->text, secrets, secret_count);
+    struct secret_setting *secret =
+        SETTING_ELEMENT(builder, "secret", words->text, secrets, secret_count);
     if (!secret)
         return 0;
     secret->name = builder_copy(builder, words->text);
@@ -149,28 +201,49 @@ static int read_secret(struct builder *builder, const struct token *words, size_
     return 0;
 }
 
-static int read_publish(struct builder *builder, const struct token *words, size_t count)
+static bool parse_port(const char *text, uint16_t *port)
+{
+    int64_t number = 0;
+    bool good = strcasecmp(text, "auto") == 0 || number_parse(text, 1, UINT16_MAX, &number);
+    *port = (uint16_t)number;
+    return good;
+}
+
+bool ports_parse(const char *text, struct publish_setting *ports)
+{
+    AUTO_FREE char *copy = string_copy(text);
+    char *run = copy;
+    const char *host = strsep(&run, ":");
+    return parse_port(host, &ports->host_port) && parse_port(run ? run : host, &ports->run_port) &&
+           (!run || ports->run_port != 0);
+}
+
+static int read_publish(struct policy_builder *builder, const struct policy_token *words,
+                        size_t count)
 {
     struct publish_setting ports;
     if (!ports_parse(words->text, &ports))
-        return MISUSED;
+        return USAGE_ERROR;
     AUTO_FREE char *name = string_format("%u", ports.run_port);
-    struct publish_setting *published = CLAIM(builder, "publish", name, published, published_count);
+    struct publish_setting *published =
+        SETTING_ELEMENT(builder, "publish", name, published, published_count);
     if (published)
         *published = ports;
     return 0;
 }
 
-static int read_private(struct builder *builder, const struct token *words, size_t count)
+static int read_private(struct policy_builder *builder, const struct policy_token *words,
+                        size_t count)
 {
     const char *path;
     if (read_plain_path(builder, words, &path) < 0)
         return -EINVAL;
     if (count == 2 && !is_variable(words[1].text))
-        return MISUSED;
+        return USAGE_ERROR;
     if (path_within(builder->policy->home, path))
-        return builder_refuse(builder, "a private folder cannot hold home");
-    struct private_setting *folder = CLAIM(builder, "private", path, privates, private_count);
+        return builder_error(builder, "a private folder cannot hold home");
+    struct private_setting *folder =
+        SETTING_ELEMENT(builder, "private", path, privates, private_count);
     if (folder)
         *folder = (struct private_setting){ path, count == 2 ? builder_copy(builder, words[1].text)
                                                              : folder->variable };
@@ -207,75 +280,80 @@ static bool read_amount(enum limit limit, const char *text, int64_t *amount)
     }
 }
 
-static int read_limit(struct builder *builder, const struct token *words, size_t count)
+static int read_limit(struct policy_builder *builder, const struct policy_token *words,
+                      size_t count)
 {
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
         int64_t amount = 0;
         if (strcasecmp(words->text, limit_names[limit]) != 0)
             continue;
         if (strcasecmp(words[1].text, "none") != 0 && !read_amount(limit, words[1].text, &amount))
-            return builder_refuse(builder, "`%.200s` is no %s limit; write such as %s, or none",
-                                  words[1].text, limit_names[limit],
-                                  limit == LIMIT_PROCESSES ? "500"
-                                  : limit == LIMIT_CPU     ? "1.5 (cores) or 50%"
-                                  : limit == LIMIT_TIME    ? "30m"
-                                                           : "512M");
-        if (claim(builder, "limit", limit_names[limit], 0))
+            return builder_error(builder, "`%.200s` is no %s limit; write such as %s, or none",
+                                 words[1].text, limit_names[limit],
+                                 limit == LIMIT_PROCESSES ? "500"
+                                 : limit == LIMIT_CPU     ? "1.5 (cores) or 50%"
+                                 : limit == LIMIT_TIME    ? "30m"
+                                                          : "512M");
+        if (compete(builder, "limit", limit_names[limit], 0))
             builder->policy->settings.limits[limit] = amount;
         return 0;
     }
-    return MISUSED;
+    return USAGE_ERROR;
 }
 
-static int read_notify(struct builder *builder, const struct token *words, size_t count)
+static int read_notify(struct policy_builder *builder, const struct policy_token *words,
+                       size_t count)
 {
-    if (claim(builder, "notify", "", 0))
+    if (compete(builder, "notify", "", 0))
         set_words(&builder->policy->settings.notify, words, count);
     return 0;
 }
 
-static int read_arguments(struct builder *builder, const struct token *words, size_t count)
+static int read_arguments(struct policy_builder *builder, const struct policy_token *words,
+                          size_t count)
 {
-    if (claim(builder, "arguments", "", 0))
+    if (compete(builder, "arguments", "", 0))
         set_words(&builder->policy->settings.arguments, words, count);
     return 0;
 }
 
-static int read_auto(struct builder *builder, const struct token *words, size_t count)
+static int read_auto(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
     size_t variables = 0;
     while (variables < count && is_assignment(words[variables].text))
         variables++;
-    if (!claim(builder, "auto", "", 0))
+    if (!compete(builder, "auto", "", 0))
         return 0;
     set_words(&builder->policy->settings.auto_env, words, variables);
     set_words(&builder->policy->settings.auto_arguments, words + variables, count - variables);
     return 0;
 }
 
-static int read_switch(struct builder *builder, const char *setting, const char *word,
+static int read_switch(struct policy_builder *builder, const char *setting, const char *word,
                        const char *on, const char *off, bool *value)
 {
     if (strcasecmp(word, on) != 0 && strcasecmp(word, off) != 0)
-        return MISUSED;
-    if (claim(builder, setting, "", 0))
+        return USAGE_ERROR;
+    if (compete(builder, setting, "", 0))
         *value = strcasecmp(word, on) == 0;
     return 0;
 }
 
-static int read_refusals(struct builder *builder, const struct token *words, size_t count)
+static int read_refusals(struct policy_builder *builder, const struct policy_token *words,
+                         size_t count)
 {
     return read_switch(builder, "refusals", words->text, "quiet", "told",
                        &builder->policy->settings.quiet_refusals);
 }
 
-static int read_undo(struct builder *builder, const struct token *words, size_t count)
+static int read_undo(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
     return read_switch(builder, "undo", words->text, "off", "on",
                        &builder->policy->settings.no_undo);
 }
 
-static int read_outside(struct builder *builder, const struct token *words, size_t count)
+static int read_outside(struct policy_builder *builder, const struct policy_token *words,
+                        size_t count)
 {
     if (strcasecmp(words->text, "ask") == 0)
         builder->policy->outside = builder_rule(builder, VERDICT_ASK, KIND_EXEC);
@@ -283,45 +361,49 @@ static int read_outside(struct builder *builder, const struct token *words, size
                        &builder->policy->settings.outside);
 }
 
-static int read_network(struct builder *builder, const struct token *words, size_t count)
+static int read_network(struct policy_builder *builder, const struct policy_token *words,
+                        size_t count)
 {
     if (strcasecmp(words->text, "model-only") == 0)
         builder->policy->model_only = builder_rule(builder, VERDICT_DENY, KIND_CONNECT);
     else if (strcasecmp(words->text, "ask-after-secret") == 0)
         builder->policy->after_secret = builder_rule(builder, VERDICT_ASK, KIND_CONNECT);
     else
-        return MISUSED;
+        return USAGE_ERROR;
     return 0;
 }
 
-static int read_packages(struct builder *builder, const struct token *words, size_t count)
+static int read_packages(struct policy_builder *builder, const struct policy_token *words,
+                         size_t count)
 {
     struct clause *clause =
         builder_clause(builder, builder_rule(builder, VERDICT_ALLOW, KIND_WRITE), glob_of(""));
-    if (pattern_read_path(builder, words, clause) < 0)
+    if (parse_path_pattern(builder, words, clause) < 0)
         return -EINVAL;
-    tree_add(&builder->policy->packages, clause);
+    path_trie_add(&builder->policy->packages, clause);
     return 0;
 }
 
-/* Agents take their model's place as a URL, so this does too. */
-static int read_model(struct builder *builder, const struct token *words, size_t count)
+/* Agents configure their model's endpoint as a URL, so a URL is accepted here too. */
+static int read_model(struct policy_builder *builder, const struct policy_token *words,
+                      size_t count)
 {
     struct rule *rule = builder_rule(builder, VERDICT_ALLOW, KIND_CONNECT);
     rule->model = true;
     const char *scheme_end = strstr(words->text, "://");
     if (!scheme_end)
-        return hosts_add(builder, rule, words, count);
+        return parse_host_rule(builder, rule, words, count);
     AUTO_FREE char *authority = memory_copy(scheme_end + 3, strcspn(scheme_end + 3, "/?#"));
     const char *host = strrchr(authority, '@') ? strrchr(authority, '@') + 1 : authority;
     bool has_port = strchr(host, ':') && !text_ends(host, "]");
     const char *usual = strncasecmp(words->text, "http:", 5) == 0 ? ":80" : ":443";
     AUTO_FREE char *text = string_format("%s%s", host, has_port ? "" : usual);
-    return hosts_add(builder, rule, &(struct token){ text, glob_of(text), glob_of(text), false },
-                     1);
+    return parse_host_rule(builder, rule,
+                           &(struct policy_token){ text, glob_of(text), glob_of(text), false }, 1);
 }
 
-static int read_include(struct builder *builder, const struct token *words, size_t count)
+static int read_include(struct policy_builder *builder, const struct policy_token *words,
+                        size_t count)
 {
     return 0;
 }
@@ -329,9 +411,9 @@ static int read_include(struct builder *builder, const struct token *words, size
 static const struct {
     const char *name;
     const char *usage;
-    size_t least;
-    size_t most;
-    int (*read)(struct builder *builder, const struct token *words, size_t count);
+    size_t min_count;
+    size_t max_count;
+    int (*read)(struct policy_builder *builder, const struct policy_token *words, size_t count);
 } readers[] = {
     { "env", "NAME[=VALUE]...", 1, SIZE_MAX, read_env },
     { "default", "read|write|exec|connect|http allow|ask|deny", 2, 2, read_default },
@@ -352,7 +434,7 @@ static const struct {
     { "outside", "ask|deny", 1, 1, read_outside },
 };
 
-bool settings_knows(const char *word)
+bool parse_is_setting(const char *word)
 {
     for (size_t i = 0; i < COUNT_OF(readers); i++)
         if (strcasecmp(word, readers[i].name) == 0)
@@ -360,33 +442,16 @@ bool settings_knows(const char *word)
     return false;
 }
 
-int settings_add(struct builder *builder, const struct token *words, size_t count)
+int parse_setting(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
     for (size_t i = 0; i < COUNT_OF(readers); i++) {
         if (strcasecmp(words->text, readers[i].name) != 0)
             continue;
-        bool fits = count - 1 >= readers[i].least && count - 1 <= readers[i].most;
-        int result = fits ? readers[i].read(builder, words + 1, count - 1) : MISUSED;
-        if (result == MISUSED)
-            return builder_refuse(builder, "write `%s %s`", readers[i].name, readers[i].usage);
+        bool fits = count - 1 >= readers[i].min_count && count - 1 <= readers[i].max_count;
+        int result = fits ? readers[i].read(builder, words + 1, count - 1) : USAGE_ERROR;
+        if (result == USAGE_ERROR)
+            return builder_error(builder, "write `%s %s`", readers[i].name, readers[i].usage);
         return result;
     }
     return 1;
-}
-
-void settings_release(struct settings *settings)
-{
-    for (size_t i = 0; i < settings->secret_count; i++) {
-        string_list_release(&settings->secrets[i].hosts);
-        string_list_release(&settings->secrets[i].command);
-    }
-    string_list_release(&settings->env);
-    string_list_release(&settings->arguments);
-    string_list_release(&settings->auto_arguments);
-    string_list_release(&settings->auto_env);
-    string_list_release(&settings->notify);
-    free(settings->hosts);
-    free(settings->secrets);
-    free(settings->published);
-    free(settings->privates);
 }

@@ -1,4 +1,4 @@
-#include "policies/policy_internal.h"
+#include "policies/parse/parse_internal.h"
 
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -6,23 +6,24 @@
 
 #include <stdarg.h>
 
-void *builder_new(struct builder *builder, size_t size)
+void *builder_new(struct policy_builder *builder, size_t size)
 {
     return arena_new(&builder->policy->memory, size);
 }
 
-const char *builder_copy(struct builder *builder, const char *text)
+const char *builder_copy(struct policy_builder *builder, const char *text)
 {
     return arena_text(&builder->policy->memory, text);
 }
 
-struct glob builder_glob(struct builder *builder, struct glob glob)
+struct glob builder_glob(struct policy_builder *builder, struct glob glob)
 {
     glob.bytes = arena_copy(&builder->policy->memory, glob.bytes, glob.size);
     return glob;
 }
 
-struct clause *builder_clause(struct builder *builder, const struct rule *rule, struct glob pattern)
+struct clause *builder_clause(struct policy_builder *builder, const struct rule *rule,
+                              struct glob pattern)
 {
     struct clause *clause = builder_new(builder, sizeof *clause);
     clause->rule = rule;
@@ -30,7 +31,7 @@ struct clause *builder_clause(struct builder *builder, const struct rule *rule, 
     return clause;
 }
 
-struct rule *builder_rule(struct builder *builder, enum verdict verdict, enum kind kind)
+struct rule *builder_rule(struct policy_builder *builder, enum verdict verdict, enum kind kind)
 {
     const struct line *line = builder->line;
     struct rule *rule = builder_new(builder, sizeof *rule);
@@ -46,10 +47,10 @@ struct rule *builder_rule(struct builder *builder, enum verdict verdict, enum ki
     return rule;
 }
 
-struct bucket *builder_bucket(struct builder *builder, struct glob_index *index,
-                              struct glob pattern)
+struct clause_bucket *builder_bucket(struct policy_builder *builder, struct glob_index *index,
+                                     struct glob pattern)
 {
-    struct bucket *bucket = glob_index_get(index, pattern);
+    struct clause_bucket *bucket = glob_index_get(index, pattern);
     if (!bucket) {
         bucket = builder_new(builder, sizeof *bucket);
         bucket->pattern = pattern;
@@ -58,14 +59,14 @@ struct bucket *builder_bucket(struct builder *builder, struct glob_index *index,
     return bucket;
 }
 
-void builder_file(struct builder *builder, struct glob_index *index, struct clause *clause)
+void builder_index(struct policy_builder *builder, struct glob_index *index, struct clause *clause)
 {
-    struct bucket *bucket = builder_bucket(builder, index, clause->pattern);
+    struct clause_bucket *bucket = builder_bucket(builder, index, clause->pattern);
     clause->next = bucket->first;
     bucket->first = clause;
 }
 
-void builder_warn(struct builder *builder, const struct rule *rule, const char *format, ...)
+void builder_warn(struct policy_builder *builder, const struct rule *rule, const char *format, ...)
 {
     if (!builder->warnings || rule->shipped)
         return;
@@ -80,51 +81,52 @@ void builder_warn(struct builder *builder, const struct rule *rule, const char *
 
 static const char *variable_value(const char *name, const void *data)
 {
-    const struct builder *builder = data;
-    const struct policy_env *facts = builder->facts;
+    const struct policy_builder *builder = data;
+    const struct policy_env *env = builder->env;
     const struct {
         const char *name;
         const char *value;
-    } own[] = { { "HOME", facts->home },
-                { "WORKSPACE", facts->workspace },
-                { "GIT_DIR", facts->git_dir },
-                { "GIT_COMMON_DIR", facts->git_common_dir },
+    } own[] = { { "HOME", env->home },
+                { "WORKSPACE", env->workspace },
+                { "GIT_DIR", env->git_dir },
+                { "GIT_COMMON_DIR", env->git_common_dir },
                 { "PARENTS", builder->parent } };
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (text_equal(name, own[i].name))
             return own[i].value;
-    for (char *const *at = facts->environment; at && *at; at++)
+    for (char *const *at = env->environment; at && *at; at++)
         if (text_starts(*at, name) && (*at)[strlen(name)] == '=')
             return *at + strlen(name) + 1;
     return NULL;
 }
 
-static int refuse_word(struct builder *builder, const char *word)
+static int unknown_word(struct policy_builder *builder, const char *word)
 {
-    return builder_refuse(builder,
-                          "unknown word `%.200s`; a line starts with allow, ask, deny or a "
-                          "setting such as env (see `gatehouse rules --help`)",
-                          word);
+    return builder_error(builder,
+                         "unknown word `%.200s`; a line starts with allow, ask, deny or a "
+                         "setting such as env (see `gatehouse rules --help`)",
+                         word);
 }
 
-static int add_words(struct builder *builder, const struct token *words, size_t count)
+static int add_words(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
-    static int (*const adders[KIND_COUNT])(struct builder *, struct rule *, const struct token *,
-                                           size_t) = { files_add, files_add, commands_add,
-                                                       hosts_add, http_add };
+    static int (*const adders[KIND_COUNT])(struct policy_builder *, struct rule *,
+                                           const struct policy_token *, size_t) = {
+        parse_path_rule, parse_path_rule, parse_command_rule, parse_host_rule, parse_http_rule
+    };
     bool declines = strcasecmp(words->text, "decline") == 0;
     int verdict = declines ? VERDICT_DENY : verdict_parse(words->text);
     if (verdict < 0) {
-        int result = settings_add(builder, words, count);
-        return result <= 0 ? result : refuse_word(builder, words->text);
+        int result = parse_setting(builder, words, count);
+        return result <= 0 ? result : unknown_word(builder, words->text);
     }
     int kind = count > 1 ? kind_parse(words[1].text) : -1;
     if (kind < 0)
-        return builder_refuse(
-            builder, "after `%s` comes read, write, exec, connect or http%s%.200s", words->text,
-            count > 1 ? ", not " : "", count > 1 ? words[1].text : "");
+        return builder_error(builder, "after `%s` comes read, write, exec, connect or http%s%.200s",
+                             words->text, count > 1 ? ", not " : "",
+                             count > 1 ? words[1].text : "");
     if (declines && kind == KIND_EXEC)
-        return builder_refuse(builder, "a command cannot be declined; deny it");
+        return builder_error(builder, "a command cannot be declined; deny it");
     struct rule *rule = builder_rule(builder, verdict, kind);
     rule->declines = declines;
     if (strstr(rule->text, "\u00a0"))
@@ -132,7 +134,7 @@ static int add_words(struct builder *builder, const struct token *words, size_t 
     return adders[kind](builder, rule, words + 2, count - 2);
 }
 
-static int add_line(struct builder *builder, const struct line *line, bool listed)
+static int add_line(struct policy_builder *builder, const struct line *line, bool listed)
 {
     AUTO_TOKENS struct tokens tokens;
     struct variables variables = { variable_value, builder };
@@ -143,7 +145,7 @@ static int add_line(struct builder *builder, const struct line *line, bool liste
     if (result < 0 || !tokens.count)
         return result;
     if (tokens.count == optional)
-        return builder_refuse(builder, "`optional` comes before another line");
+        return builder_error(builder, "`optional` comes before another line");
 
     struct line *kept = builder_new(builder, sizeof *kept);
     *kept = *line;
@@ -154,17 +156,17 @@ static int add_line(struct builder *builder, const struct line *line, bool liste
     kept->reason = builder_copy(builder, line->reason);
     builder->line = kept;
     result = add_words(builder, tokens.items + optional, tokens.count - optional);
-    /* A profile's line fails only over an odd value in the environment, which is not for us. */
+    /* A built-in line can fail only because of an odd value in the environment; skip it. */
     if (result < 0 && optional && line->shipped)
         return 0;
     if (listed)
-        list_add(&builder->policy->lines, kept);
+        pointer_list_add(&builder->policy->lines, kept);
     return result;
 }
 
-static int add_for_each_parent(struct builder *builder, const struct line *line)
+static int add_for_each_parent(struct policy_builder *builder, const struct line *line)
 {
-    AUTO_FREE char *folder = string_copy(builder->facts->workspace);
+    AUTO_FREE char *folder = string_copy(builder->env->workspace);
     int result = 0;
     for (bool first = true; result == 0 && (first || strlen(folder) > 1); first = false) {
         char *slash = strrchr(folder, '/');
@@ -176,28 +178,28 @@ static int add_for_each_parent(struct builder *builder, const struct line *line)
     return result;
 }
 
-/* A line that starts with no known word may be a mistyped guard, so it is not just passed over. */
-static int pass_over_untrusted(struct builder *builder, const struct line *line)
+/* An unknown first word may be a mistyped `deny`, so it is an error even in an untrusted file. */
+static int skip_untrusted(struct policy_builder *builder, const struct line *line)
 {
     struct error ignored;
     AUTO_TOKENS struct tokens tokens;
     tokens_split(line->text, NULL, &tokens, &ignored);
     size_t first = tokens_have(&tokens, 0, "optional");
     if (first >= tokens.count || tokens_have(&tokens, first, "allow") ||
-        tokens_have(&tokens, first, "decline") || settings_knows(tokens.items[first].text))
+        tokens_have(&tokens, first, "decline") || parse_is_setting(tokens.items[first].text))
         return 0;
-    return refuse_word(builder, tokens.items[first].text);
+    return unknown_word(builder, tokens.items[first].text);
 }
 
-static int take_line(struct builder *builder, const struct line *line)
+static int take_line(struct policy_builder *builder, const struct line *line)
 {
     if (line->untrusted && !line_tightens(line->text))
-        return pass_over_untrusted(builder, line);
+        return skip_untrusted(builder, line);
     bool repeated = strstr(line->text, "$PARENTS/") || strstr(line->text, "${PARENTS}/");
     return repeated ? add_for_each_parent(builder, line) : add_line(builder, line, true);
 }
 
-static int add_lines(struct builder *builder, const struct lines *lines)
+static int add_lines(struct policy_builder *builder, const struct lines *lines)
 {
     for (size_t i = 0; i < lines->count; i++) {
         const struct line *line = &lines->items[i];
@@ -210,7 +212,7 @@ static int add_lines(struct builder *builder, const struct lines *lines)
     return 0;
 }
 
-static void add_own_folders(struct builder *builder)
+static void add_own_folders(struct policy_builder *builder)
 {
     static const struct rule own = { .verdict = VERDICT_DENY,
                                      .kind = KIND_READ,
@@ -218,9 +220,9 @@ static void add_own_folders(struct builder *builder)
                                      .origin = "built in",
                                      .shipped = true,
                                      .own = true };
-    for (size_t i = 0; i < builder->facts->forbidden.count; i++) {
-        struct glob folder = glob_of(builder->facts->forbidden.items[i]);
-        tree_add(&builder->policy->files, builder_clause(builder, &own, folder));
+    for (size_t i = 0; i < builder->env->forbidden.count; i++) {
+        struct glob folder = glob_of(builder->env->forbidden.items[i]);
+        path_trie_add(&builder->policy->files, builder_clause(builder, &own, folder));
     }
 }
 
@@ -229,41 +231,41 @@ static struct policy *policy_new(void)
     struct policy *policy = memory_new(sizeof *policy);
     atomic_init(&policy->references, 1);
     list_init(&policy->lines);
-    tree_init(&policy->files, &policy->memory);
-    tree_init(&policy->packages, &policy->memory);
-    tree_init(&policy->sockets, &policy->memory);
-    tree_init(&policy->requests, &policy->memory);
+    path_trie_init(&policy->files, &policy->memory);
+    path_trie_init(&policy->packages, &policy->memory);
+    path_trie_init(&policy->sockets, &policy->memory);
+    path_trie_init(&policy->requests, &policy->memory);
     for (enum kind kind = 0; kind < KIND_COUNT; kind++)
         policy->defaults[kind] =
             kind == KIND_EXEC || kind == KIND_HTTP ? VERDICT_ALLOW : VERDICT_ASK;
     return policy;
 }
 
-int policy_build(const struct policy_env *facts, const struct lines *lines, struct policy **policy,
+int policy_build(const struct policy_env *env, const struct lines *lines, struct policy **policy,
                  struct string_list *warnings, struct error *error)
 {
     AUTO_POLICY struct policy *made = policy_new();
-    struct builder builder = {
-        .policy = made, .facts = facts, .warnings = warnings, .error = error
+    struct policy_builder builder = {
+        .policy = made, .env = env, .warnings = warnings, .error = error
     };
     list_init(&builder.paths);
-    list_init(&builder.probes);
-    made->home = builder_copy(&builder, facts->home);
-    made->workspace = builder_copy(&builder, facts->workspace);
+    list_init(&builder.shadow_checks);
+    made->home = builder_copy(&builder, env->home);
+    made->workspace = builder_copy(&builder, env->workspace);
     add_own_folders(&builder);
     int result = add_lines(&builder, lines);
     if (result == 0) {
-        paths_follow_links(&builder);
-        tree_find_lifts(&made->files);
-        tree_find_lifts(&made->sockets);
-        tree_find_lifts(&made->requests);
+        parse_path_follow_links(&builder);
+        path_trie_find_overrides(&made->files);
+        path_trie_find_overrides(&made->sockets);
+        path_trie_find_overrides(&made->requests);
         if (warnings)
-            probes_try(&builder);
+            shadowed_rules_warn(&builder);
         *policy = TAKE(made);
     }
-    list_release(&builder.paths);
-    list_release(&builder.probes);
+    pointer_list_release(&builder.paths);
+    pointer_list_release(&builder.shadow_checks);
     hash_table_release(&builder.links, NULL);
-    hash_table_release(&builder.claims, NULL);
+    hash_table_release(&builder.winners, NULL);
     return result;
 }

@@ -1,6 +1,6 @@
-/* shadowed_rules.c - finds rules that can never win, by asking for what each one's own text names.
- */
-#include "policies/policy_internal.h"
+/* shadowed_rules.c - finds rules that can never win, by deciding a request made from each rule's
+ * own pattern and seeing which rule answers it. */
+#include "policies/parse/parse_internal.h"
 
 #include "share/base/memory.h"
 
@@ -40,17 +40,18 @@ static bool says_the_same(const struct rule *one, const struct rule *other)
            strcmp(rest + strspn(rest, " \t"), other_rest + strspn(other_rest, " \t")) == 0;
 }
 
-void probes_try(struct builder *builder)
+void shadowed_rules_warn(struct policy_builder *builder)
 {
-    for (size_t i = 0; i < builder->probes.count; i++) {
-        const struct clause *clause = builder->probes.items[i];
+    for (size_t i = 0; i < builder->shadow_checks.count; i++) {
+        const struct clause *clause = builder->shadow_checks.items[i];
         const struct rule *rule = clause->rule;
         if (rule->shipped || rule->verdict == VERDICT_DENY)
             continue;
         const struct rule *winner = try_clause(builder->policy, clause).rule;
         if (!winner || winner->declines || winner->verdict == rule->verdict)
             continue;
-        /* An `allow` that only lifts an `ask` at its root leaves it the rest. */
+        /* An `allow` that overrides an `ask` only at its root leaves the `ask` in force below,
+         * so only one with the same text shadows it. */
         bool beaten = winner->verdict == VERDICT_DENY ||
                       (winner->verdict == VERDICT_ALLOW && rule->kind != KIND_EXEC && !winner->id &&
                        says_the_same(rule, winner));

@@ -10,7 +10,7 @@
 
 enum quoting { BARE, QUOTED, ESCAPED };
 
-struct reader {
+struct tokenizer {
     const char *at;
     const struct variables *variables;
     struct buffer text;
@@ -19,34 +19,34 @@ struct reader {
     bool unset;
 };
 
-static void put(struct reader *reader, const char *bytes, size_t size, enum quoting quoting)
+static void put(struct tokenizer *tokenizer, const char *bytes, size_t size, enum quoting quoting)
 {
-    buffer_add(&reader->text, bytes, size);
+    buffer_add(&tokenizer->text, bytes, size);
     for (const char *at = bytes; (at = memchr(at, '*', (size_t)(bytes + size - at))); at++)
-        buffer_add_byte(&reader->stars, (char)quoting);
+        buffer_add_byte(&tokenizer->stars, (char)quoting);
 }
 
-static void take(struct reader *reader, size_t size, enum quoting quoting)
+static void take(struct tokenizer *tokenizer, size_t size, enum quoting quoting)
 {
-    put(reader, reader->at, size, quoting);
-    reader->at += size;
+    put(tokenizer, tokenizer->at, size, quoting);
+    tokenizer->at += size;
 }
 
 /* Replaces the next size bytes by the variable's value. */
-static int expand(struct reader *reader, const char *name, size_t size, struct error *error)
+static int expand(struct tokenizer *tokenizer, const char *name, size_t size, struct error *error)
 {
-    if (!reader->variables) {
-        take(reader, size, ESCAPED);
+    if (!tokenizer->variables) {
+        take(tokenizer, size, ESCAPED);
         return 0;
     }
-    const char *value = reader->variables->value(name, reader->variables->data);
+    const char *value = tokenizer->variables->value(name, tokenizer->variables->data);
     if (!value || !*value) {
-        reader->unset = true;
+        tokenizer->unset = true;
         return error_message(
             error, EINVAL, "$%s is not set; begin the line with `optional` to skip it then", name);
     }
-    put(reader, value, strlen(value), ESCAPED);
-    reader->at += size;
+    put(tokenizer, value, strlen(value), ESCAPED);
+    tokenizer->at += size;
     return 0;
 }
 
@@ -58,138 +58,141 @@ static size_t name_size(const char *text)
     return isdigit((unsigned char)*text) ? 0 : size;
 }
 
-static int read_dollar(struct reader *reader, struct error *error)
+static int read_dollar(struct tokenizer *tokenizer, struct error *error)
 {
-    bool braces = reader->at[1] == '{';
-    const char *start = reader->at + 1 + braces;
+    bool braces = tokenizer->at[1] == '{';
+    const char *start = tokenizer->at + 1 + braces;
     size_t length = name_size(start);
     if (braces && (!length || start[length] != '}'))
         return error_message(error, EINVAL, "${ needs a variable's name and a closing }");
     if (!length) {
-        take(reader, 1, QUOTED);
+        take(tokenizer, 1, QUOTED);
         return 0;
     }
     AUTO_FREE char *name = memory_copy(start, length);
-    return expand(reader, name, length + (braces ? 3 : 1), error);
+    return expand(tokenizer, name, length + (braces ? 3 : 1), error);
 }
 
-static int read_single_quotes(struct reader *reader, struct error *error)
+static int read_single_quotes(struct tokenizer *tokenizer, struct error *error)
 {
-    const char *end = strchr(++reader->at, '\'');
+    const char *end = strchr(++tokenizer->at, '\'');
     if (!end)
         return error_message(error, EINVAL, "a ' is never closed");
-    take(reader, (size_t)(end - reader->at), QUOTED);
-    reader->at++;
+    take(tokenizer, (size_t)(end - tokenizer->at), QUOTED);
+    tokenizer->at++;
     return 0;
 }
 
-static int read_double_quotes(struct reader *reader, struct error *error)
+static int read_double_quotes(struct tokenizer *tokenizer, struct error *error)
 {
-    for (reader->at++; *reader->at != '"';) {
-        if (!*reader->at)
+    for (tokenizer->at++; *tokenizer->at != '"';) {
+        if (!*tokenizer->at)
             return error_message(error, EINVAL, "a \" is never closed");
-        if (*reader->at == '$') {
-            if (read_dollar(reader, error) < 0)
+        if (*tokenizer->at == '$') {
+            if (read_dollar(tokenizer, error) < 0)
                 return -EINVAL;
             continue;
         }
-        bool escape = *reader->at == '\\' && reader->at[1] && strchr("\"\\$`", reader->at[1]);
-        reader->at += escape;
-        take(reader, 1, QUOTED);
+        bool escape =
+            *tokenizer->at == '\\' && tokenizer->at[1] && strchr("\"\\$`", tokenizer->at[1]);
+        tokenizer->at += escape;
+        take(tokenizer, 1, QUOTED);
     }
-    reader->at++;
+    tokenizer->at++;
     return 0;
 }
 
-static char read_escape(struct reader *reader)
+static char read_escape(struct tokenizer *tokenizer)
 {
     static const char letters[] = "ntr\\'";
     static const char meanings[] = "\n\t\r\\'";
-    const char *at = reader->at + 1;
+    const char *at = tokenizer->at + 1;
     if (at[0] == 'x' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])) {
-        reader->at += 4;
+        tokenizer->at += 4;
         return (char)strtol((const char[]){ at[1], at[2], 0 }, NULL, 16);
     }
     const char *letter = *at ? strchr(letters, *at) : NULL;
     if (!letter)
         return 0;
-    reader->at += 2;
+    tokenizer->at += 2;
     return meanings[letter - letters];
 }
 
-static int read_escaped_quotes(struct reader *reader, struct error *error)
+static int read_escaped_quotes(struct tokenizer *tokenizer, struct error *error)
 {
-    for (reader->at += 2; *reader->at != '\'';) {
-        if (!*reader->at)
+    for (tokenizer->at += 2; *tokenizer->at != '\'';) {
+        if (!*tokenizer->at)
             return error_message(error, EINVAL, "a $' is never closed");
-        if (*reader->at != '\\') {
-            take(reader, 1, ESCAPED);
+        if (*tokenizer->at != '\\') {
+            take(tokenizer, 1, ESCAPED);
             continue;
         }
-        char byte = read_escape(reader);
+        char byte = read_escape(tokenizer);
         if (!byte)
             return error_message(error, EINVAL,
                                  "within $'...' write \\n, \\t, \\r, \\\\, \\' or \\xNN");
-        put(reader, &byte, 1, ESCAPED);
+        put(tokenizer, &byte, 1, ESCAPED);
     }
-    reader->at++;
+    tokenizer->at++;
     return 0;
 }
 
-static bool is_at_home(const struct reader *reader)
+static bool is_at_home(const struct tokenizer *tokenizer)
 {
-    const struct buffer *text = &reader->text;
+    const struct buffer *text = &tokenizer->text;
     bool starts = !text->length || text->data[text->length - 1] == '=';
-    return *reader->at == '~' && starts && !reader->quoted && strchr("/" SPACES, reader->at[1]);
+    return *tokenizer->at == '~' && starts && !tokenizer->quoted &&
+           strchr("/" SPACES, tokenizer->at[1]);
 }
 
-static int read_piece(struct reader *reader, struct error *error)
+static int read_piece(struct tokenizer *tokenizer, struct error *error)
 {
-    if (is_at_home(reader))
-        return expand(reader, "HOME", 1, error);
-    bool escaped_quotes = text_starts(reader->at, "$'");
-    reader->quoted |= escaped_quotes || strchr("'\"\\", *reader->at);
-    switch (*reader->at) {
+    if (is_at_home(tokenizer))
+        return expand(tokenizer, "HOME", 1, error);
+    bool escaped_quotes = text_starts(tokenizer->at, "$'");
+    tokenizer->quoted |= escaped_quotes || strchr("'\"\\", *tokenizer->at);
+    switch (*tokenizer->at) {
     case '\n':
         return error_message(error, EINVAL, "give one line at a time");
     case '\'':
-        return read_single_quotes(reader, error);
+        return read_single_quotes(tokenizer, error);
     case '"':
-        return read_double_quotes(reader, error);
+        return read_double_quotes(tokenizer, error);
     case '$':
-        return escaped_quotes ? read_escaped_quotes(reader, error) : read_dollar(reader, error);
+        return escaped_quotes ? read_escaped_quotes(tokenizer, error)
+                              : read_dollar(tokenizer, error);
     case '\\':
-        if (!*++reader->at)
+        if (!*++tokenizer->at)
             return error_message(error, EINVAL, "a line cannot go on after a backslash");
-        take(reader, 1, ESCAPED);
+        take(tokenizer, 1, ESCAPED);
         return 0;
     default:
-        take(reader, 1 + strcspn(reader->at + 1, SPACES "\n'\"$\\~"), BARE);
+        take(tokenizer, 1 + strcspn(tokenizer->at + 1, SPACES "\n'\"$\\~"), BARE);
         return 0;
     }
 }
 
-static struct token make_token(const struct reader *reader, struct arena *memory)
+static struct policy_token make_token(const struct tokenizer *tokenizer, struct arena *memory)
 {
-    size_t size = reader->text.length;
-    char *text = arena_copy(memory, reader->text.data, size);
-    char *glob = reader->stars.length ? arena_copy(memory, text, size) : text;
-    char *loose = reader->stars.length ? arena_copy(memory, text, size) : text;
-    for (size_t i = 0, star = 0; star < reader->stars.length; i++, star++) {
+    size_t size = tokenizer->text.length;
+    char *text = arena_copy(memory, tokenizer->text.data, size);
+    char *glob = tokenizer->stars.length ? arena_copy(memory, text, size) : text;
+    char *loose = tokenizer->stars.length ? arena_copy(memory, text, size) : text;
+    for (size_t i = 0, star = 0; star < tokenizer->stars.length; i++, star++) {
         i += strcspn(text + i, "*");
-        glob[i] = reader->stars.data[star] == BARE ? 0 : '*';
-        loose[i] = reader->stars.data[star] != ESCAPED ? 0 : '*';
+        glob[i] = tokenizer->stars.data[star] == BARE ? 0 : '*';
+        loose[i] = tokenizer->stars.data[star] != ESCAPED ? 0 : '*';
     }
-    return (struct token){ text, { glob, size }, { loose, size }, reader->quoted };
+    return (struct policy_token){ text, { glob, size }, { loose, size }, tokenizer->quoted };
 }
 
-static struct token *add_token(struct tokens *tokens)
+static struct policy_token *add_token(struct tokens *tokens)
 {
-    enum { FIRST_ROOM = 4 };
+    enum { FIRST_CAPACITY = 4 };
     size_t count = tokens->count++;
-    if (!count || (count >= FIRST_ROOM && (count & (count - 1)) == 0)) {
-        struct token *items =
-            arena_new(&tokens->memory, (count ? count * 2 : FIRST_ROOM) * sizeof *items);
+    if (!count || (count >= FIRST_CAPACITY && (count & (count - 1)) == 0)) {
+        struct policy_token *items =
+            arena_new(&tokens->memory, (count ? count * 2 : FIRST_CAPACITY) * sizeof *items);
         tokens->items = count ? memcpy(items, tokens->items, count * sizeof *items) : items;
     }
     return &tokens->items[count];
@@ -200,22 +203,22 @@ static bool ends_word(char byte)
     return !byte || byte == ' ' || byte == '\t' || byte == '\r';
 }
 
-static int read_token(struct reader *reader, struct tokens *tokens, struct error *error)
+static int read_token(struct tokenizer *tokenizer, struct tokens *tokens, struct error *error)
 {
-    size_t plain = strcspn(reader->at, SPACES "\n'\"$\\~*");
-    if (ends_word(reader->at[plain])) {
-        struct glob word = { arena_copy(&tokens->memory, reader->at, plain), plain };
-        *add_token(tokens) = (struct token){ word.bytes, word, word, false };
-        reader->at += plain;
+    size_t plain = strcspn(tokenizer->at, SPACES "\n'\"$\\~*");
+    if (ends_word(tokenizer->at[plain])) {
+        struct glob word = { arena_copy(&tokens->memory, tokenizer->at, plain), plain };
+        *add_token(tokens) = (struct policy_token){ word.bytes, word, word, false };
+        tokenizer->at += plain;
         return 0;
     }
-    buffer_resize(&reader->text, 0);
-    buffer_resize(&reader->stars, 0);
-    reader->quoted = false;
-    while (!ends_word(*reader->at))
-        if (read_piece(reader, error) < 0)
+    buffer_resize(&tokenizer->text, 0);
+    buffer_resize(&tokenizer->stars, 0);
+    tokenizer->quoted = false;
+    while (!ends_word(*tokenizer->at))
+        if (read_piece(tokenizer, error) < 0)
             return -EINVAL;
-    *add_token(tokens) = make_token(reader, &tokens->memory);
+    *add_token(tokens) = make_token(tokenizer, &tokens->memory);
     return 0;
 }
 
@@ -223,19 +226,19 @@ int tokens_split(const char *line, const struct variables *variables, struct tok
                  struct error *error)
 {
     size_t start = strspn(line, SPACES);
-    struct reader reader = { .at = line + start, .variables = variables };
+    struct tokenizer tokenizer = { .at = line + start, .variables = variables };
     *tokens = (struct tokens){ .start = start, .end = start };
     int result = 0;
-    while (result == 0 && *reader.at && *reader.at != '#') {
-        result = read_token(&reader, tokens, error);
-        tokens->end = (size_t)(reader.at - line);
-        reader.at += strspn(reader.at, SPACES);
+    while (result == 0 && *tokenizer.at && *tokenizer.at != '#') {
+        result = read_token(&tokenizer, tokens, error);
+        tokens->end = (size_t)(tokenizer.at - line);
+        tokenizer.at += strspn(tokenizer.at, SPACES);
     }
-    if (result == 0 && strchr(reader.at, '\n'))
+    if (result == 0 && strchr(tokenizer.at, '\n'))
         result = error_message(error, EINVAL, "give one line at a time");
-    tokens->unset = reader.unset;
-    buffer_release(&reader.text);
-    buffer_release(&reader.stars);
+    tokens->unset = tokenizer.unset;
+    buffer_release(&tokenizer.text);
+    buffer_release(&tokenizer.stars);
     return result;
 }
 

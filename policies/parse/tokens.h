@@ -1,12 +1,12 @@
 /* tokens.h - splits a policy line into words as a shell would, and writes words that read back. */
 #pragma once
 
-#include "policies/match/glob.h"
+#include "policies/glob.h"
 #include "share/base/arena.h"
 #include "share/base/buffer.h"
 #include "share/base/error.h"
 
-struct token {
+struct policy_token {
     const char *text;  /* with quotes removed and variables put in */
     struct glob glob;  /* the same, where each bare * is a wildcard */
     struct glob loose; /* and where a quoted one is too, though not \* */
@@ -14,11 +14,11 @@ struct token {
 };
 
 struct tokens {
-    struct token *items;
+    struct policy_token *items;
     size_t count;
     size_t start; /* of the line's text without its comment and outer spaces */
     size_t end;
-    bool unset; /* splitting failed for want of a variable */
+    bool unset; /* splitting failed because a variable is not set */
     struct arena memory;
 };
 

@@ -12,12 +12,12 @@
 #define BLANKS " \t\r\n"
 #define VALUE_ENDS BLANKS "'\"`;&|<>()"
 
-/* Keys that tell their issuer by how they begin, and the least that follows. */
+/* Known key prefixes, with the minimum length and the alphabet of what follows. */
 static const struct {
     const char *start;
-    size_t least;
+    size_t min_count;
     const char *bytes;
-} shapes[] = {
+} key_formats[] = {
     { "ghp_", 20, KEY_BYTES },     { "gho_", 20, KEY_BYTES },
     { "ghu_", 20, KEY_BYTES },     { "ghs_", 20, KEY_BYTES },
     { "ghr_", 20, KEY_BYTES },     { "github_pat_", 20, KEY_BYTES },
@@ -59,20 +59,21 @@ static const struct program_option {
     { "openssl", "-passout", false, false },
 };
 
-enum awaited { AWAIT_NOTHING, AWAIT_SECRET, AWAIT_USER };
+enum expected_value { EXPECT_NOTHING, EXPECT_SECRET, EXPECT_USER };
 
-/* Lasts from one word of an argv to the next. */
-struct scan {
+/* The scanner's state, which carries over from one word of an argv to the next. */
+struct redact_scan {
     struct buffer out;
     const char *text;
-    const char *copied; /* what comes before this is dealt with */
-    bool one_value;     /* the text is no script, so a value that starts it fills it */
+    const char *copied; /* the text before this is already in out */
+    bool one_value;     /* not a script: a leading NAME=VALUE takes all the text */
     const char *program;
-    enum awaited awaited;
+    enum expected_value expected;
 };
 
-/* Returns where to go on. */
-static const char *hide(struct scan *scan, const char *from, const char *to)
+/* Replaces the range by REDACTED. This and the other hide and scan functions return where
+ * scanning resumes; a scan function returns NULL if it does not apply. */
+static const char *hide(struct redact_scan *scan, const char *from, const char *to)
 {
     if (from >= to || text_starts(from, REDACTED))
         return to;
@@ -92,19 +93,19 @@ static const char *skip_quote(const char *at)
     return at;
 }
 
-static const char *hide_value(struct scan *scan, const char *from, const char *to,
-                              enum awaited what)
+static const char *hide_value(struct redact_scan *scan, const char *from, const char *to,
+                              enum expected_value what)
 {
-    if (what == AWAIT_USER) {
+    if (what == EXPECT_USER) {
         const char *colon = memchr(from, ':', (size_t)(to - from));
         from = colon ? colon + 1 : to;
     }
     return hide(scan, from, to);
 }
 
-/* A value as a shell or JSON would write it. One that a shell is yet to expand holds no secret, and
- * shows where the secret came from. */
-static const char *hide_written(struct scan *scan, const char *at, enum awaited what)
+/* Hides a value in shell or JSON quoting. An unexpanded $VARIABLE or substitution is kept: it
+ * holds no secret, and shows where the secret came from. */
+static const char *hide_written(struct redact_scan *scan, const char *at, enum expected_value what)
 {
     const char *from = skip_quote(at);
     bool literal = from > at && from[-1] == '\'';
@@ -119,67 +120,71 @@ static const char *hide_written(struct scan *scan, const char *at, enum awaited 
 }
 
 /* The value of an option that ends at `at`: the next word here, or of the argv. */
-static const char *hide_next(struct scan *scan, const char *at, enum awaited what)
+static const char *hide_next(struct redact_scan *scan, const char *at, enum expected_value what)
 {
     if (!*at)
-        scan->awaited = what;
+        scan->expected = what;
     const char *value = at + strspn(at, " \t");
     return value == at || text_starts(value, "--") ? at : hide_written(scan, value, what);
 }
 
-static const char *hide_attached(struct scan *scan, const char *name, const char *value,
-                                 enum awaited what)
+static const char *hide_attached(struct redact_scan *scan, const char *name, const char *value,
+                                 enum expected_value what)
 {
-    /* A name in lower case starts a form, which has more fields. */
+    /* A lower-case name suggests form data, where & starts the next field. */
     if (scan->one_value && name == scan->text)
         return hide_value(scan, value, value + strcspn(value, islower(*name) ? "&" : ""), what);
     return hide_written(scan, value, what);
 }
 
-static const char *hide_header(struct scan *scan, const char *name, size_t length,
+static const char *hide_header(struct redact_scan *scan, const char *name, size_t length,
                                const char *value)
 {
-    if (naming_ends(name, length, "cookie") && skip_quote(value) == value && *value != '$')
+    if (secret_name_ends(name, length, "cookie") && skip_quote(value) == value && *value != '$')
         return hide(scan, value, value + strcspn(value, "'\"\r\n"));
     size_t scheme = strspn(value, LETTERS);
-    if (naming_ends(name, length, "authorization") && scheme && value[scheme] == ' ')
+    if (secret_name_ends(name, length, "authorization") && scheme && value[scheme] == ' ')
         value += scheme + 1;
-    return hide_written(scan, value, AWAIT_SECRET);
+    return hide_written(scan, value, EXPECT_SECRET);
 }
 
 /* Whether the name stands as a header or a key of JSON or YAML does, and not as a word of prose. */
-static bool is_label(const struct scan *scan, const char *name, size_t length)
+static bool is_label(const struct redact_scan *scan, const char *name, size_t length)
 {
     const char *before = name;
     while (before > scan->text && before[-1] == ' ')
         before--;
     return before == scan->text || strchr("\n'\"={,", before[-1]) || memchr(name, '-', length) ||
-           memchr(name, '_', length) || naming_ends(name, length, "authorization");
+           memchr(name, '_', length) || secret_name_ends(name, length, "authorization");
 }
 
-static const char *scan_named(struct scan *scan, const char *name, size_t length)
+/* Hides the value after a secret's name: NAME=VALUE, NAME = "VALUE", NAME: VALUE or --NAME
+ * VALUE. */
+static const char *scan_named(struct redact_scan *scan, const char *name, size_t length)
 {
     const char *end = name + length;
     const char *after = skip_quote(end);
     const char *sign = after + strspn(after, " ");
     if (*end && *end != ' ' && *sign != '=' && *sign != ':')
         return NULL;
-    enum naming naming = naming_judge(name, length, name > scan->text && strchr("?&", name[-1]));
-    if (naming == NAME_PLAIN)
+    enum secret_name_class name_class =
+        naming_judge(name, length, name > scan->text && strchr("?&", name[-1]));
+    if (name_class == NAME_PLAIN)
         return NULL;
     if (*end == '=' && end[1] != '=')
-        return hide_attached(scan, name, end + 1, AWAIT_SECRET);
+        return hide_attached(scan, name, end + 1, EXPECT_SECRET);
     const char *value = *sign ? sign + 1 + strspn(sign + 1, " ") : sign;
     if (*sign == '=' && skip_quote(value) > value)
-        return hide_written(scan, value, AWAIT_SECRET);
+        return hide_written(scan, value, EXPECT_SECRET);
     if (*sign == ':' && sign[1] != ':' && !text_starts(sign, "://") &&
-        (after > end || (naming == NAME_SECRET && is_label(scan, name, length))))
+        (after > end || (name_class == SECRET_NAME_STRONG && is_label(scan, name, length))))
         return hide_header(scan, name, length, value);
     bool bearer = length == strlen("Bearer") && text_starts(name, "Bearer") && *end;
-    bool setting =
-        naming == NAME_SECRET && memchr(name, '_', length) && text_equal(scan->program, "set");
-    if (text_starts(name, "--") || (*name == '-' && naming == NAME_SECRET) || bearer || setting)
-        return hide_next(scan, end, AWAIT_SECRET);
+    bool setting = name_class == SECRET_NAME_STRONG && memchr(name, '_', length) &&
+                   text_equal(scan->program, "set");
+    if (text_starts(name, "--") || (*name == '-' && name_class == SECRET_NAME_STRONG) || bearer ||
+        setting)
+        return hide_next(scan, end, EXPECT_SECRET);
     return NULL;
 }
 
@@ -188,7 +193,7 @@ static bool is_word(const char *name, size_t length, const char *word)
     return *name == *word && strlen(word) == length && memcmp(name, word, length) == 0;
 }
 
-static const char *scan_program(struct scan *scan, const char *name, size_t length)
+static const char *scan_program(struct redact_scan *scan, const char *name, size_t length)
 {
     /* As in `aws configure set aws_secret_access_key VALUE`. */
     if (is_word(name, length, "set") && !scan->program)
@@ -199,7 +204,7 @@ static const char *scan_program(struct scan *scan, const char *name, size_t leng
             scan->program = known->program;
         if (*name != '-' || !text_equal(scan->program, known->program))
             continue;
-        enum awaited what = known->with_user ? AWAIT_USER : AWAIT_SECRET;
+        enum expected_value what = known->with_user ? EXPECT_USER : EXPECT_SECRET;
         bool ends_cluster = name[1] != '-' && name[length - 1] == known->option[1];
         if (known->with_user && ends_cluster && strchr(BLANKS, name[length]))
             return hide_next(scan, name + length, what);
@@ -217,20 +222,20 @@ static const char *scan_program(struct scan *scan, const char *name, size_t leng
     return NULL;
 }
 
-static const char *scan_shape(struct scan *scan, const char *name)
+static const char *scan_key_format(struct redact_scan *scan, const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
-        if (*name != *shapes[i].start || !text_starts(name, shapes[i].start))
+    for (size_t i = 0; i < COUNT_OF(key_formats); i++) {
+        if (*name != *key_formats[i].start || !text_starts(name, key_formats[i].start))
             continue;
-        const char *rest = name + strlen(shapes[i].start);
-        size_t length = strspn(rest, shapes[i].bytes);
-        if (length >= shapes[i].least)
+        const char *rest = name + strlen(key_formats[i].start);
+        size_t length = strspn(rest, key_formats[i].bytes);
+        if (length >= key_formats[i].min_count)
             return hide(scan, rest, rest + length);
     }
     return NULL;
 }
 
-static const char *scan_pem(struct scan *scan, const char *at)
+static const char *scan_pem(struct redact_scan *scan, const char *at)
 {
     static const char label_end[] = "PRIVATE KEY-----";
     if (!text_starts(at, "-----BEGIN "))
@@ -244,7 +249,7 @@ static const char *scan_pem(struct scan *scan, const char *at)
 }
 
 /* at follows "://". A long user name with no password is a token. */
-static const char *scan_url(struct scan *scan, const char *at)
+static const char *scan_url(struct redact_scan *scan, const char *at)
 {
     enum { MIN_TOKEN = 16 };
     const char *sign = memrchr(at, '@', strcspn(at, BLANKS "/'\""));
@@ -257,20 +262,21 @@ static const char *scan_url(struct scan *scan, const char *at)
 }
 
 /* Agents pass a dump of their shell's environment as an argument. */
-static const char *scan_declaration(struct scan *scan, const char *at)
+static const char *scan_declaration(struct redact_scan *scan, const char *at)
 {
     if (!text_starts(at, "declare -x "))
         return NULL;
     const char *name = at + strlen("declare -x ");
     const char *end = name + strspn(name, KEY_BYTES);
-    return *end == '=' ? hide_written(scan, end + 1 + text_starts(end, "=$'"), AWAIT_SECRET) : NULL;
+    return *end == '=' ? hide_written(scan, end + 1 + text_starts(end, "=$'"), EXPECT_SECRET)
+                       : NULL;
 }
 
-static const char *scan_word(struct scan *scan, const char *at, size_t length)
+static const char *scan_word(struct redact_scan *scan, const char *at, size_t length)
 {
     const char *next = scan_pem(scan, at);
     next = next ? next : scan_declaration(scan, at);
-    next = next ? next : scan_shape(scan, at);
+    next = next ? next : scan_key_format(scan, at);
     next = next ? next : scan_program(scan, at, length);
     next = next ? next : scan_named(scan, at, length);
     return next ? next : at + length;
@@ -281,14 +287,14 @@ static bool is_name_byte(char byte)
     return (isascii(byte) && isalnum(byte)) || byte == '_' || byte == '-' || byte == '.';
 }
 
-static char *scan_text(struct scan *scan, const char *text)
+static char *scan_text(struct redact_scan *scan, const char *text)
 {
     scan->text = scan->copied = text;
     const char *at = text;
-    enum awaited awaited = scan->awaited;
-    scan->awaited = AWAIT_NOTHING;
-    if (awaited && !text_starts(text, "--"))
-        at = hide_value(scan, text, text + strlen(text), awaited);
+    enum expected_value expected = scan->expected;
+    scan->expected = EXPECT_NOTHING;
+    if (expected && !text_starts(text, "--"))
+        at = hide_value(scan, text, text + strlen(text), expected);
     while (*at) {
         size_t length = 0;
         while (is_name_byte(at[length]))
@@ -306,13 +312,13 @@ static char *scan_text(struct scan *scan, const char *text)
 
 char *redact_text(const char *text)
 {
-    struct scan scan = { 0 };
+    struct redact_scan scan = { 0 };
     return scan_text(&scan, text);
 }
 
 bool redact_words(const struct string_list *argv, struct string_list *out)
 {
-    struct scan scan = { 0 };
+    struct redact_scan scan = { 0 };
     bool changed = false;
     for (size_t i = 0; i < argv->count; i++) {
         const char *before = i ? argv->items[i - 1] : "";
@@ -320,7 +326,7 @@ bool redact_words(const struct string_list *argv, struct string_list *out)
         scan.one_value = *before != '-' || !text_ends(before, "c");
         char *word = scan_text(&scan, argv->items[i]);
         if (strchr(word, ' '))
-            scan.awaited = AWAIT_NOTHING;
+            scan.expected = EXPECT_NOTHING;
         changed |= !text_equal(word, argv->items[i]);
         string_list_give(out, word);
     }

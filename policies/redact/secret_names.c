@@ -3,13 +3,13 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
-bool naming_ends(const char *name, size_t length, const char *end)
+bool secret_name_ends(const char *name, size_t length, const char *end)
 {
     size_t size = strlen(end);
     return length >= size && strncasecmp(name + length - size, end, size) == 0;
 }
 
-enum naming naming_judge(const char *name, size_t length, bool in_query)
+enum secret_name_class naming_judge(const char *name, size_t length, bool in_query)
 {
     static const char *const endings[] = {
         "token",     "password",  "passwd",     "passphrase",    "secret",     "apikey",
@@ -22,16 +22,16 @@ enum naming naming_judge(const char *name, size_t length, bool in_query)
     if (text_starts(name, "--no-"))
         return NAME_PLAIN;
     for (size_t i = 0; i < COUNT_OF(endings); i++)
-        if (naming_ends(name, length, endings[i]))
-            return NAME_SECRET;
+        if (secret_name_ends(name, length, endings[i]))
+            return SECRET_NAME_STRONG;
     for (size_t i = 0; i < COUNT_OF(last_words); i++) {
-        if (!naming_ends(name, length, last_words[i]))
+        if (!secret_name_ends(name, length, last_words[i]))
             continue;
         size_t before = length - strlen(last_words[i]);
         bool qualified = before && name[before - 1] == '_';
         bool word = !before || name[before - 1] == '-';
         if (qualified || (word && (i < FIRST_QUALIFIED || in_query)))
-            return NAME_WEAK;
+            return SECRET_NAME_WEAK;
     }
     return NAME_PLAIN;
 }

@@ -5,11 +5,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum naming {
+enum secret_name_class {
     NAME_PLAIN,
-    NAME_WEAK, /* also an everyday word, so a secret's only before "=" or in quotes */
-    NAME_SECRET,
+    SECRET_NAME_WEAK, /* also a common word: counts only before "=" or in quotes */
+    SECRET_NAME_STRONG,
 };
 
-enum naming naming_judge(const char *name, size_t length, bool in_query);
-bool naming_ends(const char *name, size_t length, const char *end);
+enum secret_name_class naming_judge(const char *name, size_t length, bool in_query);
+bool secret_name_ends(const char *name, size_t length, const char *end);

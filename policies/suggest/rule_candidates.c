@@ -1,7 +1,7 @@
 /* rule_candidates.c - the rules that would answer a request. */
 #include "policies/match/argv.h"
-#include "policies/match/decide_command.h"
-#include "policies/policy_internal.h"
+#include "policies/match/policy_internal.h"
+#include "policies/parse/tokens.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -36,17 +36,17 @@ static size_t file_patterns(const struct policy *policy, const struct request *r
 {
     bool moves = request->directory && (request->op == OP_RENAME || request->op == OP_LINK);
     bool folder = request->directory || request->op == OP_MKDIR;
-    bool itself = request_adds_dir_or_symlink(request) || (moves && sensitive) ||
-                  path_within(policy->home, request->target) ||
-                  (request->op == OP_MKDIR && policy_is_too_wide(policy, request->target));
-    add_path(policy, request->target, itself ? "/." : "", patterns);
+    bool exact = request_adds_dir_or_symlink(request) || (moves && sensitive) ||
+                 path_within(policy->home, request->target) ||
+                 (request->op == OP_MKDIR && policy_is_too_wide(policy, request->target));
+    add_path(policy, request->target, exact ? "/." : "", patterns);
     if (sensitive || request->kind == KIND_CONNECT)
         return 0;
     AUTO_FREE char *above = path_parent(request->target);
     for (; !policy_is_too_wide(policy, above) && patterns->count < MAX_PATTERNS;
          *strrchr(above, '/') = 0)
         add_path(policy, above, "", patterns);
-    return patterns->count > 1 && (itself || !folder);
+    return patterns->count > 1 && (exact || !folder);
 }
 
 static void add_word(const char *before, const char *word, const char *after,
@@ -62,8 +62,8 @@ static void add_word(const char *before, const char *word, const char *after,
 static void add_host(const char *before, const char *host, const char *after,
                      struct string_list *patterns)
 {
-    struct network address;
-    bool plain = network_parse(glob_of(host), &address) ||
+    struct ip_network address;
+    bool plain = ip_network_parse(glob_of(host), &address) ||
                  (!host[strspn(host, "abcdefghijklmnopqrstuvwxyz0123456789-_.")] &&
                   host[strspn(host, "0123456789.")]);
     if (plain) {
@@ -91,9 +91,9 @@ static size_t host_patterns(const struct request *request, bool sensitive,
     if (sensitive || !number)
         return 0;
     add_host("", host, "", patterns);
-    struct network address;
+    struct ip_network address;
     const char *domain = strchr(host, '.');
-    if (domain && strchr(domain + 1, '.') && !network_parse(glob_of(host), &address))
+    if (domain && strchr(domain + 1, '.') && !ip_network_parse(glob_of(host), &address))
         add_host("*", domain, port, patterns);
     return 0;
 }
@@ -116,7 +116,7 @@ static size_t http_patterns(const struct request *request, bool sensitive,
     return 0;
 }
 
-/* With any arguments, these do whatever one likes, or destroy. */
+/* With free arguments, these can run anything or destroy data. */
 static bool needs_exact_rule(const char *name)
 {
     static const char *const names[] = { "env",   "xargs",   "find", "sudo",   "su",    "doas",
@@ -146,7 +146,7 @@ static size_t command_patterns(const struct policy *policy, const struct request
                                bool sensitive, struct string_list *patterns)
 {
     const struct string_list *argv = &request->argv;
-    AUTO_FREE char *program = command_program(policy, request);
+    AUTO_FREE char *program = policy_command_program(policy, request);
     AUTO_BUFFER struct buffer start = { 0 };
     token_quote_path(&start, program, policy->home);
 

@@ -1,29 +1,32 @@
 #include "policies/suggest/suggest.h"
 
-#include "policies/policy_internal.h"
+#include "policies/match/policy_internal.h"
+#include "policies/parse/policy_builder.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
 
-/* A wider rule is worth it for two requests right in it, or three narrower rules. */
+/* Each request has a chain of possible lines, from narrow to wide, and the chains form a tree. A
+ * wider line is suggested if it has two leaves (requests directly under it) or three branches
+ * (narrower lines of any kind), and covers nothing that a person refused. */
 enum { MIN_LEAVES = 2, MIN_BRANCHES = 3 };
 
-struct candidate {
+struct suggested_line {
     unsigned leaves;
     unsigned branches;
-    bool counted; /* in the next wider one */
+    bool counted; /* already counted as a branch of its parent */
     bool checked;
     bool safe;
     bool chosen;
 };
 
-struct study {
+struct suggestion_tree {
     const struct policy *policy;
     struct list refused;
     struct hash_table candidates;
 };
 
-static bool is_for_a_person(const struct policy *policy, const struct request *request)
+static bool is_too_risky(const struct policy *policy, const struct request *request)
 {
     if (request->kind == KIND_CONNECT)
         return (request->address || target_is_socket(request->target)) && policy_warning(request);
@@ -34,8 +37,8 @@ static bool is_for_a_person(const struct policy *policy, const struct request *r
            (folder && policy_is_too_wide(policy, request->target));
 }
 
-/* The lines that could answer it, narrowest first. Only folders grow past what a person would be
- * offered. */
+/* The lines that could allow the request, narrowest first. Only paths may be wider than the
+ * pattern that the queue suggests. */
 static void find_lines(const struct policy *policy, const struct request *request,
                        struct string_list *lines)
 {
@@ -46,67 +49,65 @@ static void find_lines(const struct policy *policy, const struct request *reques
         string_list_give(lines, policy_line(VERDICT_ALLOW, request, patterns.items[i]));
 }
 
-static struct candidate *candidate_for(struct study *study, const char *line)
+static struct suggested_line *candidate_for(struct suggestion_tree *tree, const char *line)
 {
-    struct candidate *candidate = hash_table_get(&study->candidates, line, strlen(line));
+    struct suggested_line *candidate = hash_table_get(&tree->candidates, line, strlen(line));
     if (!candidate) {
         candidate = memory_new(sizeof *candidate);
-        hash_table_put(&study->candidates, line, strlen(line), candidate);
+        hash_table_put(&tree->candidates, line, strlen(line), candidate);
     }
     return candidate;
 }
 
-static void count_branches(struct study *study, const struct string_list *lines)
+static void count_branches(struct suggestion_tree *tree, const struct string_list *lines)
 {
     for (size_t i = 0; i + 1 < lines->count; i++) {
-        struct candidate *narrower = candidate_for(study, lines->items[i]);
-        struct candidate *wider = candidate_for(study, lines->items[i + 1]);
+        struct suggested_line *narrower = candidate_for(tree, lines->items[i]);
+        struct suggested_line *wider = candidate_for(tree, lines->items[i + 1]);
         wider->branches += !narrower->counted;
         wider->leaves += !narrower->counted && i == 0;
         narrower->counted = true;
     }
 }
 
-static bool covers_a_refusal(const struct study *study, const char *text)
+static bool covers_a_refusal(const struct suggestion_tree *tree, const char *text)
 {
-    if (!study->refused.count)
+    if (!tree->refused.count)
         return false;
-    struct policy_env facts = { .home = study->policy->home,
-                                .workspace = study->policy->workspace };
+    struct policy_env env = { .home = tree->policy->home, .workspace = tree->policy->workspace };
     struct line line = { .text = text, .origin = "suggestion" };
     AUTO_POLICY struct policy *alone = NULL;
     struct error error;
-    if (policy_build(&facts, &(struct lines){ .items = &line, .count = 1 }, &alone, NULL, &error) <
-        0)
+    if (policy_build(&env, &(struct lines){ .items = &line, .count = 1 }, &alone, NULL, &error) < 0)
         return true;
-    for (size_t i = 0; i < study->refused.count; i++)
-        if (policy_decide(alone, study->refused.items[i]).rule)
+    for (size_t i = 0; i < tree->refused.count; i++)
+        if (policy_decide(alone, tree->refused.items[i]).rule)
             return true;
     return false;
 }
 
-static bool is_safe(struct study *study, const char *line)
+static bool is_safe(struct suggestion_tree *tree, const char *line)
 {
-    struct candidate *candidate = candidate_for(study, line);
+    struct suggested_line *candidate = candidate_for(tree, line);
     if (!candidate->checked)
-        candidate->safe = !covers_a_refusal(study, line);
+        candidate->safe = !covers_a_refusal(tree, line);
     candidate->checked = true;
     return candidate->safe;
 }
 
-static char *choose(struct study *study, const struct string_list *lines)
+static char *choose(struct suggestion_tree *tree, const struct string_list *lines)
 {
     for (size_t i = lines->count; i-- > 0;) {
         const char *line = lines->items[i];
         if (text_starts(line, "allow read ")) {
             AUTO_FREE char *writing = string_format("allow write %s", line + strlen("allow read "));
-            if (candidate_for(study, writing)->chosen)
+            if (candidate_for(tree, writing)->chosen)
                 return TAKE(writing);
         }
-        struct candidate *candidate = candidate_for(study, line);
+        struct suggested_line *candidate = candidate_for(tree, line);
         bool earned = i == 0 || candidate->chosen || candidate->leaves >= MIN_LEAVES ||
                       candidate->branches >= MIN_BRANCHES;
-        if (earned && is_safe(study, line)) {
+        if (earned && is_safe(tree, line)) {
             candidate->chosen = true;
             return string_copy(line);
         }
@@ -116,26 +117,26 @@ static char *choose(struct study *study, const struct string_list *lines)
 
 void suggest_rules(const struct policy *policy, const struct list *evidence)
 {
-    struct study study = { .policy = policy };
-    list_init(&study.refused);
+    struct suggestion_tree tree = { .policy = policy };
+    list_init(&tree.refused);
     AUTO_FREE struct string_list *lines = memory_new((evidence->count + 1) * sizeof *lines);
     for (size_t i = 0; i < evidence->count; i++) {
         const struct evidence *piece = evidence->items[i];
         if (piece->refused)
-            list_add(&study.refused, piece->request);
-        else if (!is_for_a_person(policy, piece->request))
+            pointer_list_add(&tree.refused, piece->request);
+        else if (!is_too_risky(policy, piece->request))
             find_lines(policy, piece->request, &lines[i]);
-        count_branches(&study, &lines[i]);
+        count_branches(&tree, &lines[i]);
     }
-    /* The second round lets each request join a rule that a later one has brought about. */
+    /* The second round lets a request use a wider line that was chosen for a later one. */
     for (int round = 0; round < 2; round++)
         for (size_t i = 0; i < evidence->count; i++) {
             struct evidence *piece = evidence->items[i];
             free(piece->line);
-            piece->line = choose(&study, &lines[i]);
+            piece->line = choose(&tree, &lines[i]);
         }
     for (size_t i = 0; i < evidence->count; i++)
         string_list_release(&lines[i]);
-    hash_table_release(&study.candidates, free);
-    list_release(&study.refused);
+    hash_table_release(&tree.candidates, free);
+    pointer_list_release(&tree.refused);
 }

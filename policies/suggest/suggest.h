@@ -14,6 +14,6 @@ struct evidence {
     char *line; /* filled by suggest_rules with the rule that answers it, or left NULL */
 };
 
-/* Gives a line to each piece of evidence that is safe to answer by rule. Many share one line. The
- * caller leaves out what is sensitive, unless it was refused, and frees the lines. */
+/* Sets the line of each request that is safe to allow by rule; many share one line. The caller
+ * omits sensitive requests, unless they were refused, and frees the lines. */
 void suggest_rules(const struct policy *policy, const struct list *evidence);

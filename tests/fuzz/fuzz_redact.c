@@ -26,7 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             continue;
         AUTO_FREE char *sealed =
             redact_seal(argv.items[i], clean.items[i], (const unsigned char *)"saltsalt");
-        assert(redact_seal_matches(sealed, argv.items[i]) && !redact_seal_matches(sealed, sealed));
+        assert(redact_hash_matches(sealed, argv.items[i]) && !redact_hash_matches(sealed, sealed));
     }
     entry_unquote(text, &back);
     return 0;

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,13 @@ from harness import PYTHON, World, denials
 
 pytestmark = pytest.mark.only("namespaces")
 WALLED = ["--reads", "walled"]
+
+
+def failures(done):
+    """The errno's name at the end of each error line, in order."""
+    names = {os.strerror(number): name for number, name in errno.errorcode.items()}
+    causes = (line.rpartition(": ")[2] for line in done.stderr.splitlines())
+    return [names[cause] for cause in causes if cause in names]
 
 
 def test_walled_reads_keep_the_guards(gh):
@@ -21,6 +29,7 @@ def test_walled_reads_keep_the_guards(gh):
                   "~/.local/state/gatehouse/audit.db", status=1,
                   flags=WALLED, rules=["allow read ~/.local"])
     assert done.stdout == "plain\nmade\n" and "walled" in done.stderr
+    assert failures(done) == ["EACCES"] * 4 + ["EBUSY"] + ["EACCES"] * 2
     assert not [e for e in gh.log("--kind", "read") if e["target"].endswith("plain")]
     assert "cannot keep" in gh.run("true", "x", status=125, flags=WALLED,
                                    rules=["deny read /proc/cpuinfo"]).stderr
@@ -42,6 +51,8 @@ def test_walled_reads_work_in_a_home_under_tmp():
     done = gh.run("echo ok > made; cat made .env ~/.ssh/key ~/outside/file ~/notes/a.bin",
                   status=1, flags=WALLED, rules=["allow read ~/notes/*.txt"])
     assert done.stdout == "ok\n" and gh.path("made").exists()
+    # The run has a /tmp of its own, which holds only what is granted.
+    assert failures(done) == ["EACCES"] + ["ENOENT"] * 3
     gh.close()
 
 
@@ -78,15 +89,17 @@ def test_opening_up_a_closed_folder_shows_no_guarded_file(gh, mode):
         gh.write(name, "secret")
     gh.path("closed").chmod(mode)
     done = gh.run("chmod 700 closed; cat closed/.env closed/inner/.env", status=1, flags=WALLED)
-    # The whole folder is masked by an empty one.
-    assert done.stdout == "" and done.stderr.count("No such file") == 2
+    # Root can search the folder, so each file is masked. Otherwise an empty folder masks it all.
+    error = errno.EACCES if os.geteuid() == 0 else errno.ENOENT
+    assert done.stdout == "" and done.stderr.count(os.strerror(error)) == 2
 
 
 def test_a_workspace_in_shared_memory_is_searched():
     with contextlib.closing(World(under="/dev/shm")) as gh:
         gh.write("deep/.env", "secret")
         gh.write("plain", "plain")
-        assert gh.run("cat plain deep/.env", status=1, flags=WALLED).stdout == "plain"
+        done = gh.run("cat plain deep/.env", status=1, flags=WALLED)
+        assert done.stdout == "plain" and denials(done) == 1
 
 
 def test_a_granted_tree_is_searched_below_a_temporary_folder_that_cannot_be_listed(gh):
@@ -96,7 +109,7 @@ def test_a_granted_tree_is_searched_below_a_temporary_folder_that_cannot_be_list
         other.root.chmod(0o300)
         done = gh.run(f"cd {other.project}; cat plain .env", status=1, flags=WALLED,
                       rules=["allow read /tmp", f"allow read {other.project}"])
-        assert done.stdout == "plain"
+        assert done.stdout == "plain" and denials(done) == 1
 
 
 def test_the_root_can_be_granted(gh):
@@ -107,4 +120,4 @@ def test_the_root_can_be_granted(gh):
               and not path.is_symlink() and path not in gh.root.parents]
     done = gh.run("cat ~/outside/file deep/.env; mv deep moved", status=1, flags=WALLED,
                   rules=["allow read /", *others])
-    assert done.stdout == "plain" and "busy" in done.stderr
+    assert done.stdout == "plain" and denials(done) == 1 and "busy" in done.stderr

@@ -1,4 +1,4 @@
-#include "policies/match/glob.h"
+#include "policies/glob.h"
 #include "share/base/memory.h"
 #include "tests/unit/unit.h"
 
@@ -34,7 +34,7 @@ static void the_index_finds_exactly_the_globs_that_match(void **state)
             AUTO_LIST(found);
             glob_index_match(&index, text.bytes, text.size, &found);
             for (size_t k = 0; k < count; k++)
-                assert_int_equal(list_has(&found, &globs[k]),
+                assert_int_equal(pointer_list_has(&found, &globs[k]),
                                  glob_matches(globs[k], text.bytes, text.size));
             matches += (int)found.count;
         }

@@ -1,24 +1,26 @@
-#include "policies/match/glob.h"
+#include "policies/glob.h"
 
 #include "share/base/memory.h"
 
 #include <string.h>
 
-/* A glob with wildcards is filed under its longest literal part, cut to this size. */
+/* A glob with wildcards is indexed by its affix: its longest literal part, cut to this size. A
+ * lookup tries the text's prefixes, suffixes and substrings of each size in use, and runs
+ * glob_matches only on the globs that those find. */
 enum { MAX_AFFIX = 63 };
 
-enum position { AT_START, AT_END, INSIDE, POSITION_COUNT };
+enum affix_position { AT_START, AT_END, INSIDE, POSITION_COUNT };
 
-struct filed {
+struct affix_entry {
     struct glob glob;
     void *value;
-    struct filed *next;
+    struct affix_entry *next;
 };
 
 struct affixes {
     struct hash_table tables[POSITION_COUNT];
     uint64_t sizes[POSITION_COUNT]; /* a bit for each size of key in the table */
-    uint64_t ends;                  /* as the index's starts, by two last bytes */
+    uint64_t ends;                  /* prefilter: a bit for each hash of the last two bytes */
 };
 
 struct glob glob_of(const char *literal)
@@ -85,9 +87,9 @@ void *glob_index_get(const struct glob_index *index, struct glob glob)
     return hash_table_get(&index->exact, glob.bytes, glob.size);
 }
 
-static enum position choose_affix(struct glob glob, struct glob *affix)
+static enum affix_position choose_affix(struct glob glob, struct glob *affix)
 {
-    enum position position = AT_START;
+    enum affix_position position = AT_START;
     *affix = (struct glob){ glob.bytes, 0 };
     for (size_t at = 0; at < glob.size;) {
         size_t part = strnlen(glob.bytes + at, glob.size - at);
@@ -130,10 +132,10 @@ void glob_index_put(struct glob_index *index, struct glob glob, void *value)
     if (!index->affixes)
         index->affixes = memory_new(sizeof *index->affixes);
     struct glob affix;
-    enum position position = choose_affix(glob, &affix);
-    struct filed *filed = memory_new(sizeof *filed);
-    *filed = (struct filed){ .glob = glob, .value = value };
-    filed->next = hash_table_put(&index->affixes->tables[position], affix.bytes, affix.size, filed);
+    enum affix_position position = choose_affix(glob, &affix);
+    struct affix_entry *entry = memory_new(sizeof *entry);
+    *entry = (struct affix_entry){ .glob = glob, .value = value };
+    entry->next = hash_table_put(&index->affixes->tables[position], affix.bytes, affix.size, entry);
     index->affixes->sizes[position] |= 1ULL << affix.size;
     if (position == AT_END)
         index->affixes->ends |= affix.size > 1 ? end_bit_of(affix.bytes, affix.size) : UINT64_MAX;
@@ -141,8 +143,8 @@ void glob_index_put(struct glob_index *index, struct glob glob, void *value)
         index->starts = UINT64_MAX;
 }
 
-static void match_affixes(const struct affixes *affixes, enum position position, const char *text,
-                          size_t size, struct list *values)
+static void match_affixes(const struct affixes *affixes, enum affix_position position,
+                          const char *text, size_t size, struct list *values)
 {
     for (uint64_t sizes = affixes->sizes[position]; sizes; sizes &= sizes - 1) {
         size_t key = (size_t)__builtin_ctzll(sizes);
@@ -150,11 +152,11 @@ static void match_affixes(const struct affixes *affixes, enum position position,
             return;
         size_t last = position == AT_START ? 0 : size - key;
         for (size_t at = position == AT_END ? last : 0; at <= last; at++)
-            for (const struct filed *filed =
+            for (const struct affix_entry *entry =
                      hash_table_get(&affixes->tables[position], text + at, key);
-                 filed; filed = filed->next)
-                if (glob_matches(filed->glob, text, size))
-                    list_add_once(values, filed->value);
+                 entry; entry = entry->next)
+                if (glob_matches(entry->glob, text, size))
+                    pointer_list_add_once(values, entry->value);
     }
 }
 
@@ -165,7 +167,7 @@ void glob_index_match(const struct glob_index *index, const char *text, size_t s
     bool starts = !size || (index->starts & bit_of(text[0]));
     void *value = starts ? glob_index_get(index, (struct glob){ text, size }) : NULL;
     if (value)
-        list_add(values, value);
+        pointer_list_add(values, value);
     if (!affixes)
         return;
     if (starts)
@@ -175,19 +177,19 @@ void glob_index_match(const struct glob_index *index, const char *text, size_t s
     match_affixes(affixes, INSIDE, text, size, values);
 }
 
-static void free_filed(void *first)
+static void free_entries(void *first)
 {
-    for (struct filed *filed = first, *next; filed; filed = next) {
-        next = filed->next;
-        free(filed);
+    for (struct affix_entry *entry = first, *next; entry; entry = next) {
+        next = entry->next;
+        free(entry);
     }
 }
 
 void glob_index_release(struct glob_index *index)
 {
     hash_table_release(&index->exact, NULL);
-    for (enum position position = 0; index->affixes && position < POSITION_COUNT; position++)
-        hash_table_release(&index->affixes->tables[position], free_filed);
+    for (enum affix_position position = 0; index->affixes && position < POSITION_COUNT; position++)
+        hash_table_release(&index->affixes->tables[position], free_entries);
     free(index->affixes);
     *index = (struct glob_index){ 0 };
 }

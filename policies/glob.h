@@ -1,5 +1,5 @@
-/* glob.h - text with wildcards, and an index of many such. A wildcard is stored as a NUL, which no
- * name can hold, so nothing needs escaping. Matching takes linear time. */
+/* glob.h - patterns with wildcards, and an index that matches many at once. A wildcard is stored
+ * as a NUL, which no name can contain, so nothing needs escaping. Matching takes linear time. */
 #pragma once
 
 #include "policies/pointer_list.h"
@@ -22,12 +22,11 @@ bool glob_next_name(struct glob *rest, struct glob *name);
 
 /* A zeroed struct is empty. The globs' bytes must outlive it. */
 struct glob_index {
-    struct glob first; /* most folders of a policy hold one name, which then needs no table */
+    struct glob first; /* most indexes hold one glob, which then needs no table */
     void *first_value;
     struct hash_table exact;
     struct affixes *affixes;
-    uint64_t
-        starts; /* a bit for each first byte, modulo 64, of a text that may match by its start */
+    uint64_t starts; /* prefilter: a bit for each possible first byte, modulo 64 */
 };
 
 bool glob_index_is_empty(const struct glob_index *index);

@@ -1,4 +1,4 @@
-/* The seals of redact.h: REDACTED.SALT.HASH in hex, somewhere in a word. */
+/* redact_hash.c - salted hashes of redacted words, stored as REDACTED.SALT.HASH in hex. */
 
 /* The EVP interface would initialise OpenSSL, which takes milliseconds of every start. */
 #define OPENSSL_SUPPRESS_DEPRECATED
@@ -38,11 +38,11 @@ char *redact_seal(const char *word, const char *redacted, const unsigned char *s
     const char *rest = mark + strlen(REDACTED);
     AUTO_BUFFER struct buffer digits = { 0 };
     add_hex(&digits, salt, REDACT_SALT_SIZE);
-    struct buffer sealed = { 0 };
-    buffer_add_format(&sealed, "%.*s.%s.", (int)(rest - redacted), redacted, digits.data);
-    add_hash(&sealed, digits.data, word);
-    buffer_add_text(&sealed, rest);
-    return buffer_take(&sealed);
+    struct buffer hashed = { 0 };
+    buffer_add_format(&hashed, "%.*s.%s.", (int)(rest - redacted), redacted, digits.data);
+    add_hash(&hashed, digits.data, word);
+    buffer_add_text(&hashed, rest);
+    return buffer_take(&hashed);
 }
 
 /* Where the salt starts, or NULL. */
@@ -55,12 +55,12 @@ static const char *find_salt(const char *pattern)
     return whole ? salt : NULL;
 }
 
-bool redact_is_sealed(const char *pattern)
+bool redact_hash_present(const char *pattern)
 {
     return find_salt(pattern);
 }
 
-bool redact_seal_matches(const char *pattern, const char *word)
+bool redact_hash_matches(const char *pattern, const char *word)
 {
     const char *salt = find_salt(pattern);
     if (!salt)

@@ -1,4 +1,4 @@
-#include "policies/policy_internal.h"
+#include "policies/match/policy_internal.h"
 
 #include "policies/redact/redact.h"
 #include "share/base/text.h"
@@ -9,21 +9,38 @@ struct policy *policy_ref(struct policy *policy)
     return policy;
 }
 
+static void settings_release(struct settings *settings)
+{
+    for (size_t i = 0; i < settings->secret_count; i++) {
+        string_list_release(&settings->secrets[i].hosts);
+        string_list_release(&settings->secrets[i].command);
+    }
+    string_list_release(&settings->env);
+    string_list_release(&settings->arguments);
+    string_list_release(&settings->auto_arguments);
+    string_list_release(&settings->auto_env);
+    string_list_release(&settings->notify);
+    free(settings->hosts);
+    free(settings->secrets);
+    free(settings->published);
+    free(settings->privates);
+}
+
 void policy_unref(struct policy *policy)
 {
     if (!policy || atomic_fetch_sub_explicit(&policy->references, 1, memory_order_acq_rel) != 1)
         return;
-    tree_release(&policy->files);
-    tree_release(&policy->packages);
-    tree_release(&policy->sockets);
-    tree_release(&policy->requests);
+    path_trie_release(&policy->files);
+    path_trie_release(&policy->packages);
+    path_trie_release(&policy->sockets);
+    path_trie_release(&policy->requests);
     glob_index_release(&policy->hosts);
     glob_index_release(&policy->programs);
     glob_index_release(&policy->inspected);
     hash_table_release(&policy->networks, NULL);
     hash_table_release(&policy->commands, NULL);
     settings_release(&policy->settings);
-    list_release(&policy->lines);
+    pointer_list_release(&policy->lines);
     arena_release(&policy->memory);
     free(policy->path_rules);
     free(policy);
@@ -39,13 +56,13 @@ struct decision policy_decide(const struct policy *policy, const struct request 
     switch (request->kind) {
     case KIND_READ:
     case KIND_WRITE:
-        return files_decide(policy, request);
+        return policy_decide_path(policy, request);
     case KIND_EXEC:
-        return commands_decide(policy, request);
+        return policy_decide_command(policy, request);
     case KIND_CONNECT:
-        return hosts_decide(policy, request);
+        return policy_decide_host(policy, request);
     case KIND_HTTP:
-        return http_decide(policy, request);
+        return policy_decide_http(policy, request);
     default:
         return (struct decision){ .verdict = VERDICT_DENY };
     }

@@ -1,0 +1,49 @@
+/* parse_command.c - reads `exec` rules. */
+#include "policies/parse/parse_internal.h"
+
+#include "policies/redact/redact.h"
+#include "share/base/text.h"
+
+/* A clause is indexed by its program and its last literal operand, which any matching command
+ * must contain. One with no such word is indexed by its program alone. */
+void parse_command_index(struct policy_builder *builder, struct clause *clause)
+{
+    struct policy *policy = builder->policy;
+    for (size_t i = clause->word_count; i-- > 0;) {
+        struct glob word = clause->words[i];
+        if (glob_is_wild(word) || *word.bytes == '-' || redact_hash_present(word.bytes))
+            continue;
+        struct command_word_key key = { builder_bucket(builder, &policy->programs, clause->pattern),
+                                        stable_hash(word.bytes, word.size) };
+        clause->next = hash_table_put(&policy->commands, &key, sizeof key, clause);
+        return;
+    }
+    builder_index(builder, &policy->programs, clause);
+}
+
+int parse_command_rule(struct policy_builder *builder, struct rule *rule,
+                       const struct policy_token *words, size_t count)
+{
+    bool open_ended = count && !words[count - 1].quoted && text_equal(words[count - 1].text, "...");
+    count -= open_ended;
+    if (!count || !*words->text)
+        return builder_error(builder, "name a program, or * for any");
+    if (count == 1 && strchr(words->text, ' ') && !strchr(words->text, '/'))
+        builder_warn(builder, rule, "names one program with a space; leave out the quotes");
+
+    struct clause *clause = builder_clause(builder, rule, words->glob);
+    clause->open_ended = open_ended;
+    clause->word_count = count - 1;
+    clause->words = builder_new(builder, count * sizeof *clause->words);
+    for (size_t i = 1; i < count; i++)
+        clause->words[i - 1] =
+            builder_glob(builder, rule->verdict == VERDICT_ALLOW ? words[i].glob : words[i].loose);
+    if (!strchr(words->text, '/'))
+        parse_command_index(builder, clause);
+    else if (parse_path_pattern(builder, words, clause) == 0)
+        parse_path_index(builder, clause);
+    else
+        return -EINVAL;
+    pointer_list_add(&builder->shadow_checks, clause);
+    return 0;
+}

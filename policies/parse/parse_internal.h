@@ -1,0 +1,66 @@
+/* parse_internal.h - the state of policy_build, shared by the files of parse/ alone. */
+#pragma once
+
+#include "policies/match/policy_internal.h"
+#include "policies/parse/policy_builder.h"
+#include "policies/parse/tokens.h"
+
+/* A policy under construction. */
+struct policy_builder {
+    struct policy *policy;
+    const struct policy_env *env;
+    struct string_list *warnings;
+    const char *parent;        /* what $PARENTS stands for at the moment */
+    struct list paths;         /* clauses whose symlinks are yet to be followed */
+    struct list shadow_checks; /* a clause of each rule, for shadowed_rules_warn */
+    struct hash_table links;   /* cached results of read_link, by path */
+    struct hash_table winners; /* which line has set each setting */
+    const struct line *line;
+    struct error *error;
+};
+
+/* These last as long as the policy. */
+void *builder_new(struct policy_builder *builder, size_t size);
+const char *builder_copy(struct policy_builder *builder, const char *text);
+struct glob builder_glob(struct policy_builder *builder, struct glob glob);
+struct clause *builder_clause(struct policy_builder *builder, const struct rule *rule,
+                              struct glob pattern);
+struct rule *builder_rule(struct policy_builder *builder, enum verdict verdict, enum kind kind);
+struct clause_bucket *builder_bucket(struct policy_builder *builder, struct glob_index *index,
+                                     struct glob pattern);
+void builder_index(struct policy_builder *builder, struct glob_index *index, struct clause *clause);
+
+/* Both report a problem with the current line. */
+#define builder_error(builder, ...) error_message((builder)->error, EINVAL, __VA_ARGS__)
+void builder_warn(struct policy_builder *builder, const struct rule *rule, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Each parses one rule from the words after its kind. */
+int parse_path_rule(struct policy_builder *builder, struct rule *rule,
+                    const struct policy_token *words, size_t count);
+int parse_host_rule(struct policy_builder *builder, struct rule *rule,
+                    const struct policy_token *words, size_t count);
+int parse_http_rule(struct policy_builder *builder, struct rule *rule,
+                    const struct policy_token *words, size_t count);
+int parse_command_rule(struct policy_builder *builder, struct rule *rule,
+                       const struct policy_token *words, size_t count);
+
+bool parse_is_setting(const char *word);
+
+/* Takes all the line's words. Returns 1 if the first is not a setting's name. */
+int parse_setting(struct policy_builder *builder, const struct policy_token *words, size_t count);
+
+/* Fills the clause's pattern with an absolute, clean path. */
+int parse_path_pattern(struct policy_builder *builder, const struct policy_token *word,
+                       struct clause *clause);
+int parse_host_pattern(struct policy_builder *builder, const struct policy_token *word,
+                       struct clause *clause);
+
+/* Indexes a clause for a path, a socket or a program. After the last line,
+ * parse_path_follow_links indexes a copy of each with its symlinks resolved. */
+void parse_path_index(struct policy_builder *builder, struct clause *clause);
+void parse_path_follow_links(struct policy_builder *builder);
+void parse_command_index(struct policy_builder *builder, struct clause *clause);
+
+/* Warns of each rule that the others leave without effect. */
+void shadowed_rules_warn(struct policy_builder *builder);
