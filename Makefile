@@ -16,23 +16,14 @@ COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -pthread -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed \
 	-Wl,--gc-sections $(LDFLAGS)
 
-# Each shared library adds to every start, so these are linked in where the distribution has their
-# archives. With `make STATIC=` all are shared, and its updates reach them without a rebuild.
-# OpenSSL, and the parsers of a run's terminal output and HTTP, are shared for that reason.
-STATIC ?=
-archives = $(shell $(CC) -print-file-name=lib$1.a; $(CC) -print-file-name=lib$1_a.a)
-library = $(firstword $(if $(filter $1,$(STATIC)),$(filter /%,$(call archives,$1))) -l$1)
-
-# The loader searches in this order, and most symbols that it looks for are libcrypto's.
-LIBRARIES = $(foreach name,crypto ssl ncursesw tinfo sqlite3 seccomp uv json-c vterm http_parser \
-	resolv m,$(call library,$(name)))
+LIBRARIES := $(addprefix -l,crypto ssl ncursesw tinfo sqlite3 seccomp uv json-c vterm http_parser \
+	resolv m)
 
 SOURCES := $(sort $(shell find share policies audit supervisor tui -name '*.c'))
 SUBCOMMANDS := $(basename $(notdir $(filter tui/cli/commands/cmd_%,$(SOURCES))))
 EMBEDDED := $(sort $(wildcard policies/profiles/*.policy share/demo/*))
 MAIN := $(BUILD)/tui/cli/main.o
-PRINT_FILTERS := $(BUILD)/supervisor/sandbox/print_filters
-OBJECTS := $(filter-out $(MAIN) $(PRINT_FILTERS).o,$(SOURCES:%.c=$(BUILD)/%.o)) \
+OBJECTS := $(filter-out $(MAIN),$(SOURCES:%.c=$(BUILD)/%.o)) \
 	$(BUILD)/generated/tables.o
 ARCHIVE := $(BUILD)/libgatehouse.a
 
@@ -46,8 +37,6 @@ $(BUILD)/gatehouse: $(MAIN) $(ARCHIVE)
 	$(LINK) -o $@ $^ $(LIBRARIES)
 
 $(ARCHIVE): $(OBJECTS)
-$(BUILD)/libbase.a: $(filter $(BUILD)/share/base/%,$(OBJECTS))
-$(ARCHIVE) $(BUILD)/libbase.a:
 	@rm -f $@
 	@$(AR) qcsT $@ $^
 
@@ -62,17 +51,9 @@ $(BUILD)/%.o: %.c | $(AFTER_DEPS)
 $(BUILD)/generated/tables.o: $(BUILD)/generated/tables.c | $(AFTER_DEPS)
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
-$(PRINT_FILTERS): $(PRINT_FILTERS).o $(BUILD)/supervisor/sandbox/seccomp_filter.o \
-		$(BUILD)/supervisor/sandbox/syscalls.o $(BUILD)/libbase.a
-	@$(LINK) -o $@ $^ $(LIBRARIES)
-
-$(BUILD)/generated/filters.inc: $(PRINT_FILTERS)
+$(BUILD)/generated/tables.c: FORCE
 	@mkdir -p $(@D)
-	@$< >$@
-
-$(BUILD)/generated/tables.c: $(BUILD)/generated/filters.inc FORCE
 	@sh tui/cli/tables.sh '$(SUBCOMMANDS)' $(EMBEDDED) >$@.new
-	@cat $< >>$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
 deps:
@@ -85,4 +66,4 @@ clean:
 	rm -rf $(BUILD)
 
 include $(wildcard share/packaging/*.mk tests/*.mk tests/*/*.mk)
--include $(OBJECTS:.o=.d) $(MAIN:.o=.d) $(PRINT_FILTERS).d
+-include $(OBJECTS:.o=.d) $(MAIN:.o=.d)

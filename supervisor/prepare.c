@@ -11,21 +11,20 @@
 #include <inttypes.h>
 #include <sys/random.h>
 
-static int load_policy(const struct run_options *options, struct parts *parts,
+static int load_policy(const struct run_options *options,
                        struct prepared *prepared, struct error *error)
 {
     AUTO_STRINGS struct string_list warnings = { 0 };
     int result = audit_open(&prepared->audit, error);
     if (result == 0)
         result =
-            rulebook_open(&options->sources, prepared->audit, &parts->rulebook, &warnings, error);
+            rulebook_open(&options->sources, prepared->audit, &prepared->rulebook, &warnings, error);
     if (result == 0)
-        result = rulebook_policy(parts->rulebook, prepared->audit, 0, &prepared->policy,
+        result = rulebook_policy(prepared->rulebook, prepared->audit, 0, &prepared->policy,
                                  &prepared->expires_ms, error);
     for (size_t i = 0; i < warnings.count; i++)
         notice_print("%s", warnings.items[i]);
-    if (result == 0)
-        parts->settings = policy_settings(prepared->policy);
+    
     return result;
 }
 
@@ -53,9 +52,11 @@ static void plan_command(const struct run_options *options, const struct setting
         plan->terminal_streams[i] = options->terminal_streams[i];
 }
 
-static int make_plan(const struct run_options *options, struct parts *parts,
-                     const struct policy *policy, struct plan *plan, struct error *error)
+static int make_plan(const struct run_options *options, struct prepared *prepared, struct error *error)
 {
+const struct policy *policy = prepared->policy;
+const struct settings *settings = policy_settings(policy);
+struct plan *plan = &prepared->plan;
     if (plan->isolation == ISOLATION_FLAT && (options->ephemeral || options->walled))
         return error_message(error, ENOTSUP, "%s needs namespaces isolation",
                              options->ephemeral ? "--ephemeral" : "--reads walled");
@@ -63,44 +64,46 @@ static int make_plan(const struct run_options *options, struct parts *parts,
     if (getrandom(&unique, sizeof unique, 0) != sizeof unique)
         return error_errno(error, errno, "cannot get random bytes");
     plan->folder = string_format("/dev/shm/.gatehouse-%016" PRIx64, unique);
-    plan->overlay = options->ephemeral ? string_copy(parts->project->workspace) : NULL;
+    plan->overlay = options->ephemeral ? string_copy(options->sources.project->workspace) : NULL;
     plan->walled = options->walled;
-    plan_command(options, parts->settings, plan);
-    int result = layout_build(policy, parts->project, plan, error);
+    plan_command(options, settings, plan);
+    int result = mount_plan_build(policy, options->sources.project, plan, error);
     if (result == 0)
-        net_plan(parts->settings, plan);
+        net_plan(settings, plan);
     if (result == 0)
-        result = http_plan(parts, policy, plan, error);
+        result = inspector_plan(prepared->inspector, policy, plan, error);
     if (result == 0 && plan->walled)
-        result = layout_wall(policy, plan, error);
+        result = walled_reads_plan(policy, plan, error);
     return result;
 }
 
 static int start_in(enum isolation isolation, const struct run_options *options,
-                    struct parts *parts, struct prepared *prepared, struct error *error)
+                    const struct notices *notices, struct prepared *prepared, struct error *error)
 {
+    pid_t helper_session = prepared->plan.helper_session;
     plan_release(&prepared->plan);
     prepared->plan.isolation = isolation;
-    int result = make_plan(options, parts, prepared->policy, &prepared->plan, error);
+    prepared->plan.helper_session = helper_session;
+    prepared->inspector = inspector_new(notices);
+    int result = make_plan(options, prepared, error);
     if (result == 0)
         result = sandbox_start(&prepared->plan, &prepared->sandbox, error);
-    if (result < 0 && parts->http)
-        http_stop(TAKE(parts->http));
+    if (result < 0)
+        inspector_stop(prepared->inspector);
     return result;
 }
 
-int prepare_run(const struct run_options *options, struct parts *parts, struct prepared *prepared,
-                struct error *error)
+int prepare_run(const struct run_options *options, const struct notices *notices,
+                pid_t helper_session, struct prepared *prepared, struct error *error)
 {
-    parts->project = options->sources.project;
-    parts->sandbox = &prepared->sandbox;
-    int result = load_policy(options, parts, prepared, error);
+    prepared->plan.helper_session = helper_session;
+    int result = load_policy(options, prepared, error);
     if (result < 0)
         return result;
     if (options->isolation == ISOLATION_FLAT)
-        return start_in(ISOLATION_FLAT, options, parts, prepared, error);
-    result = start_in(ISOLATION_NAMESPACES, options, parts, prepared, error);
+        return start_in(ISOLATION_FLAT, options, notices, prepared, error);
 
+    result = start_in(ISOLATION_NAMESPACES, options, notices, prepared, error);
     /* Only a host that forbids namespaces is a reason to fall back; the probe tells that from every
      * other failure. */
     struct error cause;
@@ -112,7 +115,7 @@ int prepare_run(const struct run_options *options, struct parts *parts, struct p
                              "--isolation flat does without",
                              cause.message);
     prepared->fallback = string_format("%s, so this run has flat isolation, which promises less; "
-                                       "'gatehouse doctor' says what, and how to mend it",
+                                       "'gatehouse doctor' says what, and how to fix it",
                                        cause.message);
-    return start_in(ISOLATION_FLAT, options, parts, prepared, error);
+    return start_in(ISOLATION_FLAT, options, notices, prepared, error);
 }

@@ -1,18 +1,21 @@
 /* prepare.h - all that comes before a run's first thread: its policy, its plan and its sandbox. */
 #pragma once
 
-#include "supervisor/decide/parts.h"
 #include "supervisor/run.h"
+#include "supervisor/net/inspect/inspect.h"
+#include "supervisor/sandbox/sandbox.h"
 
 struct prepared {
     struct audit *audit;
+struct rulebook *rulebook;
     struct policy *policy;
     int64_t expires_ms;
-    struct plan plan;
+    struct inspector *inspector;
+struct plan plan;
     struct sandbox sandbox;
     char *fallback; /* why `auto` came to flat isolation, or NULL */
 };
 
-/* Fills the parts that the sandbox needs. On a failure nothing is left running. */
-int prepare_run(const struct run_options *options, struct parts *parts, struct prepared *prepared,
-                struct error *error);
+/* On a failure nothing of it is left running. helper_session is as in struct plan. */
+int prepare_run(const struct run_options *options, const struct notices *notices,
+                pid_t helper_session, struct prepared *prepared, struct error *error);

@@ -16,6 +16,7 @@
 #include "supervisor/sandbox/plan/mount_plan.h"
 #include "supervisor/terminal/terminal.h"
 #include "supervisor/undo/journal.h"
+#include "supervisor/lockdown.h"
 
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -24,11 +25,26 @@
 enum { GRACE_MS = 2000, REREAD_MS = 250, EXIT_OUR_FAILURE = 125 };
 
 struct run {
-    struct parts parts; /* first, so that the run_ functions can get back here */
     const struct run_options *options;
+    struct notices notices;
+    struct launcher *launcher;
     struct prepared prepared;
-    struct broker *broker;
+    const struct settings *settings; /* as at the start */
+    struct sandbox *sandbox;
     struct audit_run record;
+    struct audit_writer *writer;
+    struct processes *processes;
+    struct decider *decider;
+    struct queue *queue;
+    struct pause *pause;
+    struct limits *limits;
+    struct net *net;
+    struct outside outside;
+    struct journal *journal;   /* NULL with `undo off` */
+    struct terminal *terminal; /* NULL where the streams pass straight through */
+    struct broker *broker;
+    struct control *control;
+
     uv_loop_t loop;
     uv_poll_t reports;
     uv_poll_t ended;
@@ -44,18 +60,12 @@ struct run {
     struct buffer last_words; /* for a terminal, once its screen is the person's again */
 };
 
-struct announcement {
-    struct run *run;
-    char *op;
-    char *text;
-};
-
 static void announce(struct run *run, const char *op, const char *text)
 {
-    audit_write_note(run->parts.writer, op, text);
-    if (!run->over && run->parts.control)
-        control_notice(run->parts.control, op, text);
-    if (!run->parts.terminal) {
+    audit_write_note(run->writer, op, text);
+    if (!run->over && run->control)
+        control_notice(run->control, op, text);
+    if (!run->terminal) {
         notice_print("%s", text);
     } else if (run->last_words.length < PIPE_BUF) {
         AUTO_FREE char *safe = text_safe(text);
@@ -66,41 +76,27 @@ static void announce(struct run *run, const char *op, const char *text)
 
 static void on_grace_over(uv_timer_t *timer)
 {
-    sandbox_signal_all(((struct run *)timer->data)->parts.sandbox, SIGKILL);
+    sandbox_signal_all(((struct run *)timer->data)->sandbox, SIGKILL);
 }
 
-static void deliver(void *data)
+static void on_notice(const char *op, const char *text, void *data)
 {
-    struct announcement *announcement = data;
-    struct run *run = announcement->run;
-    bool stops = text_equal(announcement->op, "stop");
-    if (!stops || (!run->stopping && !run->over))
-        announce(run, announcement->op, announcement->text);
-    if (stops && !run->stopping && !run->over) {
-        run->stopping = true;
-        sandbox_signal_all(run->parts.sandbox, SIGTERM);
-        sandbox_signal_all(run->parts.sandbox, SIGCONT);
-        uv_timer_start(&run->grace, on_grace_over, GRACE_MS, GRACE_MS / 10);
-    }
-    free(announcement->op);
-    free(announcement->text);
-    free(announcement);
-}
-
-void run_announce(struct parts *parts, const char *op, const char *text)
-{
-    struct announcement announcement = { (struct run *)parts, string_copy(op), string_copy(text) };
-    loop_post(parts->post, deliver, memory_copy(&announcement, sizeof announcement));
-}
-
-void run_stop(struct parts *parts, const char *why)
-{
-    run_announce(parts, "stop", why);
+    struct run *run = data;
+    bool stops = text_equal(op, NOTICE_STOP);
+    if (stops && (run->stopping || run->over))
+        return;
+    announce(run, op, text);
+    if (!stops)
+        return;
+    run->stopping = true;
+    sandbox_signal_all(run->sandbox, SIGTERM);
+    sandbox_signal_all(run->sandbox, SIGCONT);
+    uv_timer_start(&run->grace, on_grace_over, GRACE_MS, GRACE_MS / 10);
 }
 
 static void on_expiry(uv_timer_t *timer)
 {
-    control_reload(((struct run *)timer->data)->parts.control);
+    control_reload(((struct run *)timer->data)->control);
 }
 
 static void await_expiry(struct run *run, int64_t expires_ms)
@@ -111,18 +107,19 @@ static void await_expiry(struct run *run, int64_t expires_ms)
         uv_timer_start(&run->expiry, on_expiry, left_ms > 0 ? (uint64_t)left_ms + 1 : 1, 0);
 }
 
-void run_use_policy(struct parts *parts, struct policy *policy, int64_t expires_ms)
+/* Puts the policy in force, and decides again all that waits and every connection. */
+static void use_policy(struct policy *policy, int64_t expires_ms, void *data)
 {
-    struct run *run = (struct run *)parts;
+struct run *run = data;
     if (run->options->walled &&
-        !layout_wall_keeps(&run->prepared.plan, run->prepared.policy, policy))
-        run_stop(parts, "the rules now allow less reading, which --reads walled cannot follow");
-    gate_use_policy(parts->gate, policy);
+        !walled_reads_still_valid(&run->prepared.plan, run->prepared.policy, policy))
+        notices_stop_run(&run->notices, "the rules now allow less reading, which --reads walled cannot follow");
+    decider_use_policy(run->decider, policy);
     policy_unref(policy);
     if (run->over)
         return;
-    queue_rejudge(parts->queue);
-    net_rejudge(parts->net);
+    queue_decide_again(run->queue);
+    net_decide_again(run->net);
     await_expiry(run, expires_ms);
 }
 
@@ -135,27 +132,26 @@ static void mark_failed(void *data)
 static void on_writer_failure(const struct error *error, void *data)
 {
     struct run *run = data;
-    loop_post(run->parts.post, mark_failed, run);
-    run_stop(&run->parts, error->message);
-    sandbox_signal_all(run->parts.sandbox, SIGKILL);
+    loop_post(&run->loop, mark_failed, run);
+    notices_stop_run(&run->notices, error->message);
+    sandbox_signal_all(run->sandbox, SIGKILL);
 }
 
 static void close_record(void *data)
 {
     struct run *run = data;
-    struct parts *parts = &run->parts;
     struct error error;
-    http_stop(parts->http);
-    control_stop(parts->control, run->status);
-    if (audit_writer_finish(parts->writer, run->state, run->status, &error) < 0 && !run->failed) {
+    inspector_stop(run->prepared.inspector);
+    control_stop(run->control, run->status);
+    if (audit_writer_finish(run->writer, run->state, run->status, &error) < 0 && !run->failed) {
         announce(run, "audit", error.message);
         run->status = EXIT_OUR_FAILURE;
     }
-    AUTO_FREE char *message = run->options->ended ? run->options->ended(run->options->data) : NULL;
+    AUTO_FREE char *message = run->options->ended ? launcher_call(run->launcher, run->options->ended, run->options->data) : NULL;
     if (message)
         buffer_add_format(&run->last_words, "%s%s", run->last_words.length ? "\n" : "", message);
-    if (parts->terminal)
-        terminal_finish(parts->terminal, run->status, run->last_words.data);
+    if (run->terminal)
+        terminal_finish(run->terminal, run->status, run->last_words.data);
     else if (message)
         fprintf(stderr, "%s\n", message);
     uv_stop(&run->loop);
@@ -169,41 +165,40 @@ static void stop_network(void *data)
         run->status = EXIT_OUR_FAILURE;
     }
     run->over = true;
-    net_stop(run->parts.net, close_record, run);
+    net_stop(run->net, close_record, run);
 }
 
 static void finish(struct run *run, int wait_status)
 {
-    struct parts *parts = &run->parts;
     run->status = exit_status_of(wait_status);
     run->state = run->stopping ? "stopped" : WIFSIGNALED(wait_status) ? "killed" : "exited";
     uv_poll_stop(&run->reports);
     uv_timer_stop(&run->grace);
     uv_timer_stop(&run->expiry);
-    sandbox_end(parts->sandbox);
-    processes_finish(parts->processes, run->status);
-    limits_stop(parts->limits);
-    if (parts->journal)
-        journal_finish(parts->journal);
-    /* By way of the mailbox, so that what was announced before the end is told before it. */
-    loop_post(parts->post, stop_network, run);
+    sandbox_end(run->sandbox);
+    processes_finish(run->processes, run->status);
+    limits_stop(run->limits);
+    if (run->journal)
+        journal_finish(run->journal);
+    /* Posted, so that what was announced before the end is told before it. */
+    loop_post(&run->loop, stop_network, run);
 }
 
 static void on_report(uv_poll_t *poll, int error, int events)
 {
     struct run *run = poll->data;
     int status;
-    if (sandbox_next_report(run->parts.sandbox, &status) < 0)
+    if (sandbox_next_report(run->sandbox, &status) < 0)
         status = W_EXITCODE(0, SIGKILL);
     if (!WIFSTOPPED(status))
         finish(run, status);
-    else if (run->parts.terminal && !pause_caused(run->parts.pause, WSTOPSIG(status)))
-        terminal_command_stopped(run->parts.terminal);
+    else if (run->terminal && !pause_caused(run->pause, WSTOPSIG(status)))
+        terminal_command_stopped(run->terminal);
 }
 
 static void on_ended(uv_poll_t *poll, int error, int events)
 {
-    processes_reap(((struct run *)poll->data)->parts.processes);
+    processes_reap(((struct run *)poll->data)->processes);
 }
 
 /* The run is in a session of its own, so what reaches the supervisor is passed on. */
@@ -213,10 +208,10 @@ static void on_signal(uv_poll_t *poll, int error, int events)
     struct signalfd_siginfo info;
     if (read(run->signal_fd, &info, sizeof info) != sizeof info)
         return;
-    sandbox_signal_command(run->parts.sandbox, (int)info.ssi_signo);
-    if (info.ssi_signo == SIGTSTP && !run->parts.terminal) {
+    sandbox_signal_command(run->sandbox, (int)info.ssi_signo);
+    if (info.ssi_signo == SIGTSTP && !run->terminal) {
         broker_suspend(run->broker);
-        sandbox_signal_command(run->parts.sandbox, SIGCONT);
+        sandbox_signal_command(run->sandbox, SIGCONT);
     }
 }
 
@@ -246,7 +241,7 @@ static int start_record(struct run *run, struct error *error)
 {
     static const char *const on_ask[] = { "wait", "deny", "allow" };
     const struct run_options *options = run->options;
-    const struct project *project = run->parts.project;
+    const struct project *project = options->sources.project;
     run->record = (struct audit_run){
         .name = options->name ? options->name : path_name(project->workspace),
         .command = shell_join(&run->prepared.plan.argv),
@@ -261,9 +256,9 @@ static int start_record(struct run *run, struct error *error)
         .pid = getpid(),
         .started_ms = clock_wall_ms(),
     };
-    run->parts.run = &run->record;
+    
     return audit_writer_start(TAKE(run->prepared.audit), &run->record, on_writer_failure, run,
-                              &run->parts.writer, error);
+                              &run->writer, error);
 }
 
 static void tell_weaknesses(struct run *run)
@@ -279,30 +274,87 @@ static void tell_weaknesses(struct run *run)
         announce(run, "reads", walled);
 }
 
-static int start_parts(struct run *run, struct error *error)
+static int start_net(struct run *run, const int *bound_ports, struct error *error)
+{
+    const struct net_deps deps = {
+        .loop = &run->loop,
+        .notices = &run->notices,
+        .launcher = run->launcher,
+        .settings = run->settings,
+        .writer = run->writer,
+        .sandbox = run->sandbox,
+        .decider = run->decider,
+        .queue = run->queue,
+        .inspector = run->prepared.inspector,
+        .bound_ports = bound_ports,
+    };
+    return net_start(&deps, &run->net, error);
+}
+
+static int start_broker(struct run *run, struct error *error)
+{
+    const struct broker_deps deps = {
+        .loop = &run->loop,
+        .notices = &run->notices,
+        .run = &run->record,
+        .settings = run->settings,
+        .sandbox = run->sandbox,
+        .processes = run->processes,
+        .decider = run->decider,
+        .queue = run->queue,
+        .pause = run->pause,
+        .limits = run->limits,
+        .net = run->net,
+        .outside = &run->outside,
+        .journal = run->journal,
+    };
+    return broker_start(&deps, &run->broker, error);
+}
+
+static int start_control(struct run *run, struct error *error)
+{
+    const struct control_deps deps = {
+        .loop = &run->loop,
+        .notices = &run->notices,
+        .run = &run->record,
+        .settings = run->settings,
+        .rulebook = run->prepared.rulebook,
+        .writer = run->writer,
+        .sandbox = run->sandbox,
+        .processes = run->processes,
+        .decider = run->decider,
+        .queue = run->queue,
+        .pause = run->pause,
+        .net = run->net,
+        .outside = &run->outside,
+        .journal = run->journal,
+        .terminal = run->terminal,
+        .use_policy = use_policy,
+        .data = run,
+    };
+    return control_start(&deps, &run->control, error);
+}
+
+static int start_modules(struct run *run, const int *bound_ports, struct error *error)
 {
     const struct run_options *options = run->options;
-    struct parts *parts = &run->parts;
-    parts->processes = processes_new(parts->sandbox, parts->writer);
-    parts->gate =
-        gate_new(run->prepared.policy, options->on_ask, parts->writer, parts->project->home);
-    parts->queue = queue_new(parts, options->ask_timeout_ms);
-    parts->pause = pause_new(parts->sandbox);
+    pid_t init = run->sandbox->init;
+    run->processes = processes_new(init, options->cwd, run->writer);
+    run->decider = decider_new(run->prepared.policy, options->on_ask, run->writer, run->record.home);
+    run->queue = queue_new(&run->loop, run->decider, run->processes, run->writer, options->ask_timeout_ms);
+    run->outside = (struct outside){ &run->loop, run->launcher, run->decider, run->writer,
+                                     run->record.workspace };
+    if (!run->settings->no_undo)
+        run->journal = journal_new(
+            (struct journal_deps){ &run->record, run->writer, run->pause, &run->notices, init },
+            run->settings->limits[LIMIT_JOURNAL]);
     tell_weaknesses(run);
-    int result = limits_start(parts, error);
-    if (result == 0)
-        result = net_start(parts, error);
-    if (result == 0 && capabilities_drop() < 0)
-        result = error_errno(error, errno, "cannot drop capabilities");
-    if (result == 0)
-        result = http_start(parts, error);
-    if (result == 0 && !parts->settings->no_undo)
-        journal_start(parts);
-    if (result == 0)
-        result = broker_start(parts, &run->broker, error);
+
+    int result = limits_start(run->limits, error) ?: start_net(run, bound_ports, error) ?: start_broker(run, error);
     if (result == 0 && options->terminal)
-        result = terminal_start(parts, options->viewer, error);
-    return result < 0 ? result : control_start(parts, error);
+        result = terminal_start(run->sandbox, run->launcher, &run->notices, options->viewer,
+                                &run->terminal, error);
+    return result ?: start_control(run, error);
 }
 
 /* The supervisor holds a descriptor for each process and several for each connection. The run was
@@ -316,15 +368,24 @@ static void raise_descriptor_limit(void)
 
 static int start(struct run *run, struct error *error)
 {
-    struct parts *parts = &run->parts;
     raise_descriptor_limit();
     take_signals(run);
-    /* Meanwhile, on another core, the view is built and the command confined. */
-    int result = start_record(run, error);
+    run->settings = policy_settings(run->prepared.policy);
+    run->sandbox = &run->prepared.sandbox;
+    run->pause = pause_new(run->sandbox->init);
+
+    /* What needs root's capabilities comes first, and the first thread after the lockdown. Meanwhile
+     * init builds the run's mounts and confines the command. */
+    AUTO_FREE int *bound_ports = net_bind_low_ports(run->settings);
+    int result = limits_apply(run->settings, run->sandbox, run->pause, &run->notices, &run->limits, error);
     if (result == 0)
-        result = sandbox_await_confined(parts->sandbox, error);
+        result = lockdown_supervisor(error);
     if (result == 0)
-        result = start_parts(run, error);
+        result = start_record(run, error);
+    if (result == 0)
+        result = sandbox_await_confined(run->sandbox, error);
+    if (result == 0)
+        result = start_modules(run, bound_ports, error);
     if (result < 0)
         return result;
     uv_timer_init(&run->loop, &run->grace);
@@ -334,12 +395,32 @@ static int start(struct run *run, struct error *error)
     int64_t again_ms = clock_wall_ms() + REREAD_MS;
     int64_t expires_ms = run->prepared.expires_ms;
     await_expiry(run, expires_ms && expires_ms < again_ms ? expires_ms : again_ms);
-    watch(run, &run->reports, parts->sandbox->reports, on_report);
-    watch(run, &run->ended, processes_ended_fd(parts->processes), on_ended);
+    watch(run, &run->reports, run->sandbox->reports, on_report);
+    watch(run, &run->ended, processes_ended_fd(run->processes), on_ended);
     watch(run, &run->signals, run->signal_fd, on_signal);
     if (run->options->started)
         run->options->started(run->record.id, run->options->data);
-    return sandbox_release(parts->sandbox, error);
+    return sandbox_release(run->sandbox, error);
+}
+
+static int supervise(struct run *run, struct error *error)
+{
+    int result = prepare_run(run->options, &run->notices, launcher_session(run->launcher),
+                             &run->prepared, error);
+    if (result < 0)
+        return result;
+    result = start(run, error);
+    if (result < 0) {
+        struct error ignored;
+        sandbox_end(run->sandbox);
+        limits_stop(run->limits);
+        if (run->writer)
+            audit_writer_finish(run->writer, "failed", EXIT_OUR_FAILURE, &ignored);
+        return result;
+    }
+    uv_run(&run->loop, UV_RUN_DEFAULT);
+    sandbox_await_gone(run->sandbox);
+    return run->status;
 }
 
 int run_supervise(const struct run_options *options, struct error *error)
@@ -347,24 +428,16 @@ int run_supervise(const struct run_options *options, struct error *error)
     /* Never freed: broker threads use it until the process exits. */
     struct run *run = memory_new(sizeof *run);
     run->options = options;
-    run->parts.loop = &run->loop;
+    run->notices = (struct notices){ &run->loop, on_notice, run };
     int result = uv_loop_init(&run->loop);
     if (result < 0)
         return error_errno(error, result, "cannot make an event loop");
-    run->parts.post = loop_post_new(&run->loop);
-    result = prepare_run(options, &run->parts, &run->prepared, error);
+    loop_post_init(&run->loop);
+
+    result = launcher_start(&run->notices, &run->launcher, error);
     if (result < 0)
         return result;
-    result = start(run, error);
-    if (result < 0) {
-        struct error ignored;
-        sandbox_end(run->parts.sandbox);
-        limits_stop(run->parts.limits);
-        if (run->parts.writer)
-            audit_writer_finish(run->parts.writer, "failed", EXIT_OUR_FAILURE, &ignored);
-        return result;
-    }
-    uv_run(&run->loop, UV_RUN_DEFAULT);
-    sandbox_await_gone(run->parts.sandbox);
-    return run->status;
+    result = supervise(run, error);
+    launcher_stop(run->launcher);
+    return result;
 }

@@ -13,26 +13,6 @@ struct hash_entry {
     char key[];
 };
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-    return hash ^ hash >> 32;
-}
-
-uint64_t stable_hash(const void *bytes, size_t size)
-{
-    const char *at = bytes;
-    uint64_t hash = mix(0, size);
-    uint64_t word;
-    for (; size >= sizeof word; at += sizeof word, size -= sizeof word) {
-        memcpy(&word, at, sizeof word);
-        hash = mix(hash, word);
-    }
-    for (word = 0; size; size--)
-        word = word << 8 | (unsigned char)at[size - 1];
-    return mix(mix(hash, word), 0);
-}
-
 static struct hash_entry **find(const struct hash_table *table, uint64_t hash, const void *key,
                                 size_t size)
 {
@@ -62,7 +42,7 @@ static void grow(struct hash_table *table)
 void *hash_table_get(const struct hash_table *table, const void *key, size_t size)
 {
     struct hash_entry *entry =
-        table->count ? *find(table, stable_hash(key, size), key, size) : NULL;
+        table->count ? *find(table, keyed_hash(key, size), key, size) : NULL;
     return entry ? entry->value : NULL;
 }
 
@@ -70,7 +50,7 @@ void *hash_table_put(struct hash_table *table, const void *key, size_t size, voi
 {
     if (table->count >= table->size)
         grow(table);
-    uint64_t hash = stable_hash(key, size);
+    uint64_t hash = keyed_hash(key, size);
     struct hash_entry **link = find(table, hash, key, size);
     if (!*link) {
         *link = memory_new(sizeof **link + size + 1);
@@ -88,7 +68,7 @@ void *hash_table_remove(struct hash_table *table, const void *key, size_t size)
 {
     if (!table->count)
         return NULL;
-    struct hash_entry **link = find(table, stable_hash(key, size), key, size);
+    struct hash_entry **link = find(table, keyed_hash(key, size), key, size);
     struct hash_entry *entry = *link;
     if (!entry)
         return NULL;

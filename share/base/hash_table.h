@@ -1,10 +1,12 @@
 /* hash_table.h - a hash table from bytes to pointers. It copies keys and does not own values. A
- * zeroed struct is an empty table. The caller locks. */
+ * zeroed struct is an empty table. The caller locks. Its hash is keyed, so a run cannot choose keys that collide, and the order of iteration differs from process to process. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "share/base/hash.h"
 
 struct hash_table {
     struct hash_entry **buckets;
@@ -33,5 +35,3 @@ bool hash_table_next(const struct hash_table *table, struct hash_cursor *cursor)
 /* Empties the table, handing each value to release unless that is NULL. */
 void hash_table_release(struct hash_table *table, void (*release)(void *value));
 
-/* The same on every machine and in every release, and not cryptographic. */
-uint64_t stable_hash(const void *bytes, size_t size);

@@ -67,21 +67,21 @@ static int remove_below(int dir, const char *path, const dev_t *device)
     if (errno != EISDIR)
         return -errno;
     AUTO_FD int pinned = openat(dir, path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    struct stat facts;
-    if (pinned < 0 || fstat(pinned, &facts) < 0)
+    struct stat info;
+    if (pinned < 0 || fstat(pinned, &info) < 0)
         return -errno;
-    if (device && facts.st_dev != *device)
+    if (device && info.st_dev != *device)
         return -EXDEV;
-    AUTO_FREE char *link = string_format("/proc/self/fd/%d", pinned);
-    if ((facts.st_mode & S_IRWXU) != S_IRWXU && chmod(link, S_IRWXU) < 0)
+    struct fd_path link = fd_path(pinned);
+    if ((info.st_mode & S_IRWXU) != S_IRWXU && chmod(link.text, S_IRWXU) < 0)
         return -errno;
-    AUTO_DIR DIR *folder = opendir(link);
+    AUTO_DIR DIR *folder = opendir(link.text);
     if (!folder)
         return -errno;
     for (struct dirent *entry; (entry = readdir(folder));) {
         if (text_equal(entry->d_name, ".") || text_equal(entry->d_name, ".."))
             continue;
-        int result = remove_below(pinned, entry->d_name, &facts.st_dev);
+        int result = remove_below(pinned, entry->d_name, &info.st_dev);
         if (result < 0)
             return result;
     }
@@ -114,41 +114,68 @@ char *io_real_path(const char *path)
     return path_clean(real_parent, path_name(path));
 }
 
-union one_fd {
+struct fd_path fd_path(int fd)
+{
+    struct fd_path path;
+    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
+    return path;
+}
+
+int io_reopen_nonblocking(int fd)
+{
+    int again = open(fd_path(fd).text, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    return again < 0 ? -errno : again;
+}
+
+union passed_fds {
     struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof(int))];
+    char space[CMSG_SPACE(IO_MAX_FDS * sizeof(int))];
 };
 
-int io_send_fd(int socket, const void *bytes, size_t size, int fd)
+int io_send_fds(int socket, const void *bytes, size_t size, const int *fds, size_t count)
 {
-    union one_fd control = { .space = { 0 } };
+    union passed_fds control = { .space = { 0 } };
     struct iovec part = { (void *)bytes, size };
     struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
-    if (fd >= 0) {
+    if (count) {
         message.msg_control = &control;
-        message.msg_controllen = sizeof control;
-        control.header.cmsg_len = CMSG_LEN(sizeof fd);
+        message.msg_controllen = CMSG_SPACE(count * sizeof *fds);
+        control.header.cmsg_len = CMSG_LEN(count * sizeof *fds);
         control.header.cmsg_level = SOL_SOCKET;
         control.header.cmsg_type = SCM_RIGHTS;
-        memcpy(control.space + CMSG_LEN(0), &fd, sizeof fd);
+        memcpy(control.space + CMSG_LEN(0), fds, count * sizeof *fds);
     }
     return TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL)) < 0 ? -errno : 0;
 }
 
-ssize_t io_receive_fd(int socket, void *bytes, size_t size, int *fd)
+ssize_t io_receive_fds(int socket, void *bytes, size_t size, int *fds, size_t *count)
 {
-    union one_fd control = { .space = { 0 } };
+    union passed_fds control = { .space = { 0 } };
     struct iovec part = { bytes, size };
-    /* CMSG_LEN, because CMSG_SPACE's padding would admit a second descriptor. */
+    /* CMSG_LEN, because CMSG_SPACE's padding could admit one descriptor too many. */
     struct msghdr message = { .msg_iov = &part,
                               .msg_iovlen = 1,
                               .msg_control = &control,
-                              .msg_controllen = CMSG_LEN(sizeof *fd) };
-    *fd = -1;
+                              .msg_controllen = CMSG_LEN(*count * sizeof *fds) };
+    *count = 0;
     ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
     if (got < 0)
         return -errno;
-    if (message.msg_controllen && control.header.cmsg_type == SCM_RIGHTS)
-        memcpy(fd, control.space + CMSG_LEN(0), sizeof *fd);
+    if (message.msg_controllen && control.header.cmsg_type == SCM_RIGHTS) {
+        *count = (control.header.cmsg_len - CMSG_LEN(0)) / sizeof *fds;
+        memcpy(fds, control.space + CMSG_LEN(0), *count * sizeof *fds);
+    }
     return got;
+}
+
+int io_send_fd(int socket, const void *bytes, size_t size, int fd)
+{
+    return io_send_fds(socket, bytes, size, &fd, fd >= 0);
+}
+
+ssize_t io_receive_fd(int socket, void *bytes, size_t size, int *fd)
+{
+    size_t count = 1;
+    *fd = -1;
+    return io_receive_fds(socket, bytes, size, fd, &count);
 }

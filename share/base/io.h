@@ -24,6 +24,24 @@ int io_remove_tree(int dir, const char *path);
 /* The path with symlinks resolved as far as it exists. The caller frees it. */
 char *io_real_path(const char *path);
 
-/* One message with one descriptor, or none where that is -1. A received one is close-on-exec. */
+/* /proc/self/fd/N. Opening it reaches the very file, whatever has happened to its path. Returned by
+ * value, so that `fd_path(fd).text` can be an argument. */
+struct fd_path {
+    char text[32];
+};
+struct fd_path fd_path(int fd);
+
+/* Opens the pipe or terminal again, for writing without blocking. O_NONBLOCK on fd itself would
+ * also change it for every process that shares it. */
+int io_reopen_nonblocking(int fd);
+
+enum { IO_MAX_FDS = 4 };
+
+/* One message with up to IO_MAX_FDS descriptors. The receiver says in *count how many it takes, and
+ * learns there how many came. They are close-on-exec. */
+int io_send_fds(int socket, const void *bytes, size_t size, const int *fds, size_t count);
+ssize_t io_receive_fds(int socket, void *bytes, size_t size, int *fds, size_t *count);
+
+/* The same with one descriptor, or none where that is -1. */
 int io_send_fd(int socket, const void *bytes, size_t size, int fd);
 ssize_t io_receive_fd(int socket, void *bytes, size_t size, int *fd);

@@ -58,21 +58,21 @@ int xdg_dir_make(enum xdg_dir place, char **path, struct error *error)
 {
     AUTO_FREE char *folder = xdg_dir_path(place);
     const char *variable = places[place].variable;
-    struct stat facts = { 0 };
+    struct stat info = { 0 };
     int result = io_make_folders(folder, S_IRWXU);
-    if (result == 0 && stat(folder, &facts) < 0)
+    if (result == 0 && stat(folder, &info) < 0)
         result = -errno;
-    if (result == 0 && !S_ISDIR(facts.st_mode))
+    if (result == 0 && !S_ISDIR(info.st_mode))
         result = -ENOTDIR;
     if (result < 0)
         return error_message(error, result,
                              "cannot make %s: %s; set %s to a folder that you can write", folder,
                              strerror(-result), variable);
-    if (facts.st_uid != geteuid())
+    if (info.st_uid != geteuid())
         return error_message(error, EPERM,
                              "%s belongs to another user; set %s to a folder of your own", folder,
                              variable);
-    if ((facts.st_mode & (S_IRWXG | S_IRWXO)) && chmod(folder, facts.st_mode & S_IRWXU) < 0)
+    if ((info.st_mode & (S_IRWXG | S_IRWXO)) && chmod(folder, info.st_mode & S_IRWXU) < 0)
         return error_errno(error, errno, "cannot make %s private", folder);
     *path = TAKE(folder);
     return 0;

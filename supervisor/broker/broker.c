@@ -1,10 +1,10 @@
 #include "supervisor/broker/broker.h"
 
 #include "share/base/memory.h"
-#include "supervisor/broker/blocked_calls.h"
+#include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/calls/dash_restart.h"
 #include "supervisor/broker/calls/exec.h"
-#include "supervisor/broker/dispatch.h"
+#include "supervisor/broker/calls/dispatch.h"
 
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -12,7 +12,7 @@
 #include <signal.h>
 
 enum {
-    MAX_THREADS = MAX_PARKED + 64,
+    MAX_THREADS = MAX_BLOCKED_CALLS + 64,
     /* A run that keeps changing a name under its own call does not keep a thread for ever. */
     MAX_TRIES = 1000,
 };
@@ -43,12 +43,12 @@ static int serve(struct call *call)
     return result == CALL_AGAIN ? -EBUSY : result;
 }
 
-static void handle(struct broker *broker, const struct seccomp_notif *notice, struct shift *shift)
+static void handle(struct broker *broker, const struct seccomp_notif *notice, struct pool_slot *slot)
 {
-    struct caller *caller = processes_find_caller(broker->parts->processes, (pid_t)notice->pid);
+    struct caller *caller = processes_find_caller(broker->deps.processes, (pid_t)notice->pid);
     struct call call = { .broker = broker,
-                         .shift = shift,
-                         .parts = broker->parts,
+                         .slot = slot,
+                         .deps = &broker->deps,
                          .caller = caller,
                          .process = caller ? caller->process : NULL,
                          .tid = (pid_t)notice->pid,
@@ -57,7 +57,7 @@ static void handle(struct broker *broker, const struct seccomp_notif *notice, st
     for (size_t i = 0; i < COUNT_OF(call.args); i++)
         call.args[i] = notice->data.args[i];
     reply(&call, serve(&call));
-    call_drop_passes(&call);
+    call_drop_approvals(&call);
     caller_unref(caller);
 }
 
@@ -78,27 +78,27 @@ static void *work(void *data)
     struct broker *broker = data;
     /* Each thread takes on its caller's umask and directory. */
     if (unshare(CLONE_FS) < 0) {
-        run_stop(broker->parts, "a broker thread cannot have a umask of its own");
+        notices_stop_run(broker->deps.notices, "a broker thread cannot have a umask of its own");
         return NULL;
     }
-    parking_accept_interruptions();
+    blocked_calls_accept_interruptions();
     /* Each call wakes every receiver, and its caller is about to free a core for one. The others
      * must not push the run's busy processes off theirs. SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP is no
      * cure: it draws those processes onto one core, and a parallel build takes a fifth longer. */
     if (sched_getscheduler(0) == SCHED_OTHER)
         sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
     struct seccomp_notif notice;
-    struct shift shift;
+    struct pool_slot slot;
     while (receive(broker, &notice)) {
-        crew_begin(broker->crew, &shift);
-        handle(broker, &notice, &shift);
-        if (!crew_end(broker->crew, &shift))
+        thread_pool_call_begins(broker->pool, &slot);
+        handle(broker, &notice, &slot);
+        if (!thread_pool_call_ends(broker->pool, &slot))
             break;
     }
     return NULL;
 }
 
-/* A stop in the middle of handover_reply would leave the call answered, with no descriptor. */
+/* A stop in the middle of install_fd_and_reply would leave the call answered, with no descriptor. */
 void broker_suspend(struct broker *broker)
 {
     pthread_rwlock_wrlock(&broker->handing_over);
@@ -106,17 +106,17 @@ void broker_suspend(struct broker *broker)
     pthread_rwlock_unlock(&broker->handing_over);
 }
 
-int broker_start(struct parts *parts, struct broker **started, struct error *error)
+int broker_start(const struct broker_deps *deps, struct broker **started, struct error *error)
 {
     struct broker *broker = *started = memory_new(sizeof *broker);
-    broker->parts = parts;
-    broker->listener = parts->sandbox->listener;
+    broker->deps = *deps;
+    broker->listener = deps->sandbox->listener;
     broker->names = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     broker->handing_over = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-    broker->parking = parking_new();
-    broker->shield = shield_new();
-    int result = view_open(&broker->view, parts->sandbox, error);
-    if (result == 0 && (result = crew_start(&broker->crew, MAX_THREADS, work, broker)) < 0)
+    broker->blocked_calls = blocked_calls_new();
+    broker->dash_restart = dash_restart_new();
+    int result = sandbox_fs_open(&broker->fs, deps->sandbox, error);
+    if (result == 0 && (result = thread_pool_start(&broker->pool, MAX_THREADS, work, broker)) < 0)
         error_errno(error, result, "cannot start the broker");
     return result;
 }

@@ -1,16 +1,46 @@
 /* control.h - a run's control socket; share/doc/protocol.md has the messages. Loop thread only. */
 #pragma once
+#include "supervisor/decide/queue.h"
+#include "supervisor/net/net.h"
+#include "supervisor/outside/outside_command.h"
+#include "supervisor/process/pause.h"
+#include "supervisor/rules/rulebook.h"
+#include "supervisor/terminal/terminal.h"
+#include "supervisor/undo/journal.h"
 
-#include "supervisor/decide/parts.h"
 
-/* Starts listening, runs the `notify` line when something starts to wait, and sets parts->control.
- */
-int control_start(struct parts *parts, struct error *error);
+struct control;
+
+/* What the operations look at and act on. */
+struct control_deps {
+    uv_loop_t *loop;
+    const struct notices *notices;
+    const struct audit_run *run;
+    const struct settings *settings; /* as at the start */
+    struct rulebook *rulebook;
+    struct audit_writer *writer;
+    struct sandbox *sandbox;
+    struct processes *processes;
+    struct decider *decider;
+    struct queue *queue;
+    struct pause *pause;
+    struct net *net;
+    const struct outside *outside;
+    struct journal *journal;   /* NULL with `undo off` or --ephemeral */
+    struct terminal *terminal; /* NULL where the streams pass straight through */
+
+    /* Takes over a policy and puts it in force. expires_ms is as rulebook_policy gives it. */
+    void (*use_policy)(struct policy *policy, int64_t expires_ms, void *data);
+    void *data;
+};
+
+/* Starts listening, and runs the `notify` line when something starts to wait. */
+int control_start(const struct control_deps *deps, struct control **control, struct error *error);
 
 /* Sends a `notice` event to those that watch. */
 void control_notice(struct control *control, const char *op, const char *text);
 
-/* Reads the saved rules again, off the loop, and hands the result to run_use_policy. */
+/* Reads the saved rules again, off the loop, and hands the result to use_policy. */
 void control_reload(struct control *control);
 
 /* Tells those that watch that the run has ended, and removes the sockets. */

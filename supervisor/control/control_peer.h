@@ -36,6 +36,7 @@ struct peer {
     bool usage;
     bool holds_pause;
     bool awaits_sync;
+    bool owns_terminal;
 
     /* The rest is private. */
     const struct peer_handlers *handlers;

@@ -19,11 +19,11 @@ static const struct {
     const char *name;
     int (*serve)(struct peer *peer, struct error *error);
 } operations[] = {
-    { "status", inspect_status }, { "pending", inspect_pending },     { "tree", inspect_tree },
-    { "screen", inspect_screen }, { "watch", watch_begin },           { "answer", answer_give },
-    { "try", answer_try },        { "covers", answer_covers },        { "reload", answer_reload },
-    { "pause", steer_pause },     { "resume", steer_resume },         { "stop", steer_stop },
-    { "publish", steer_publish }, { "checkpoint", steer_checkpoint }, { "attach", steer_attach },
+    { "status", op_status }, { "pending", op_pending },     { "tree", op_tree },
+    { "screen", op_screen }, { "watch", op_watch },           { "answer", op_answer },
+    { "try", op_try },        { "covers", op_covers },        { "reload", op_reload },
+    { "pause", op_pause },     { "resume", op_resume },         { "stop", op_stop },
+    { "publish", op_publish }, { "checkpoint", op_checkpoint }, { "attach", op_attach },
 };
 
 static int serve(struct peer *peer, struct error *error)
@@ -48,11 +48,11 @@ static void on_closed(struct peer *peer, int socket)
     while (*link != peer)
         link = &(*link)->next;
     *link = peer->next;
-    steer_release_hold(peer);
+    op_pause_release(peer);
     if (peer->watching)
         watch_changed(control);
     if (socket >= 0 && !control->stopped)
-        terminal_attach(control->parts->terminal, fd_take(&socket));
+        terminal_attach(control->deps->terminal, fd_take(&socket), peer->owns_terminal);
     fd_close(&socket);
 }
 
@@ -79,7 +79,7 @@ static void make_room(struct control *control)
 static void admit(struct control *control, int socket)
 {
     make_room(control);
-    struct peer *peer = peer_open(control->parts->loop, socket, &handlers);
+    struct peer *peer = peer_open(control->deps->loop, socket, &handlers);
     if (!peer)
         return;
     peer->control = control;
@@ -91,82 +91,82 @@ static void on_connection(uv_poll_t *poll, int status, int events);
 
 static void listen_again(uv_timer_t *timer)
 {
-    struct door *door = timer->data;
-    uv_poll_start(&door->listening, UV_READABLE, on_connection);
+    struct control_listener *listener = timer->data;
+    uv_poll_start(&listener->listening, UV_READABLE, on_connection);
 }
 
 /* One a turn, so that each is served before a flood of later ones can push it out. */
 static void on_connection(uv_poll_t *poll, int status, int events)
 {
-    struct door *door = poll->data;
-    AUTO_FD int socket = accept4(door->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct control_listener *listener = poll->data;
+    AUTO_FD int socket = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (socket < 0) {
         if (errno == EAGAIN)
             return;
         uv_poll_stop(poll);
-        uv_timer_start(&door->listen_again, listen_again, LISTEN_AGAIN_MS, 0);
+        uv_timer_start(&listener->listen_again, listen_again, LISTEN_AGAIN_MS, 0);
         return;
     }
     /* The broker makes the run's connections, so one from this process is the run's. */
     pid_t pid = address_peer(socket);
     if (pid >= 0 && pid != getpid())
-        admit(door->control, fd_take(&socket));
+        admit(listener->control, fd_take(&socket));
 }
 
-static int open_door(struct control *control, enum address_place where, struct error *error)
+static int open_listener(struct control *control, enum address_place where, struct error *error)
 {
-    struct door *door = &control->doors[where];
-    uv_loop_t *loop = control->parts->loop;
+    struct control_listener *listener = &control->listeners[where];
+    uv_loop_t *loop = control->deps->loop;
     AUTO_FREE char *path = NULL;
-    AUTO_FD int listener = address_listen(where, control->parts->run->id, &path, error);
-    if (listener < 0)
-        return listener;
-    int result = uv_poll_init(loop, &door->listening, listener);
+    AUTO_FD int fd = address_listen(where, control->deps->run->id, &path, error);
+if (fd < 0)
+return fd;
+int result = uv_poll_init(loop, &listener->listening, fd);
     if (result < 0) {
         unlink(path);
         return error_errno(error, result, "cannot watch the control socket");
     }
-    uv_timer_init(loop, &door->listen_again);
-    door->listening.data = door->listen_again.data = door;
-    door->control = control;
-    door->listener = fd_take(&listener);
-    door->path = TAKE(path);
-    listen_again(&door->listen_again);
+    uv_timer_init(loop, &listener->listen_again);
+    listener->listening.data = listener->listen_again.data = listener;
+    listener->control = control;
+    listener->fd = fd_take(&fd);
+    listener->path = TAKE(path);
+    listen_again(&listener->listen_again);
     return 0;
 }
 
-static void close_door(struct door *door)
+static void close_listener(struct control_listener *listener)
 {
-    if (!door->path)
+    if (!listener->path)
         return;
-    unlink(door->path);
-    uv_close((uv_handle_t *)&door->listening, NULL);
-    fd_close(&door->listener);
-    uv_timer_stop(&door->listen_again);
+    unlink(listener->path);
+    uv_close((uv_handle_t *)&listener->listening, NULL);
+    fd_close(&listener->fd);
+    uv_timer_stop(&listener->listen_again);
 }
 
-int control_start(struct parts *parts, struct error *error)
+int control_start(const struct control_deps *deps, struct control **started, struct error *error)
 {
     AUTO_FREE struct control *control = memory_new(sizeof *control);
-    control->parts = parts;
-    int result = open_door(control, ADDRESS_RUNTIME, error);
+    control->deps = memory_copy(deps, sizeof *deps);
+    int result = open_listener(control, ADDRESS_RUNTIME, error);
     if (result < 0)
         return result;
     AUTO_FREE char *state = address_folder(ADDRESS_STATE);
-    AUTO_FREE char *runtime = path_parent(control->doors[ADDRESS_RUNTIME].path);
+    AUTO_FREE char *runtime = path_parent(control->listeners[ADDRESS_RUNTIME].path);
     struct error ignored;
     if (!text_equal(state, runtime))
-        open_door(control, ADDRESS_STATE, &ignored);
+        open_listener(control, ADDRESS_STATE, &ignored);
 
-    control->rule_lane.loop = control->pause_lane.loop = parts->loop;
+    control->rule_jobs.loop = control->pause_jobs.loop = deps->loop;
     uv_timer_t *timers[] = { &control->pause_again, &control->status_soon, &control->usage_tick };
     for (size_t i = 0; i < COUNT_OF(timers); i++) {
-        uv_timer_init(parts->loop, timers[i]);
+        uv_timer_init(deps->loop, timers[i]);
         timers[i]->data = control;
     }
     watch_start(control);
-    notify_start(parts);
-    parts->control = TAKE(control);
+    notify_start(control->deps);
+*started = TAKE(control);
     return 0;
 }
 
@@ -176,9 +176,9 @@ void control_stop(struct control *control, int status)
         return;
     control->stopped = true;
     for (size_t i = 0; i < ADDRESS_PLACES; i++)
-        close_door(&control->doors[i]);
+        close_listener(&control->listeners[i]);
     uv_timer_stop(&control->pause_again);
-    answer_stop(control);
+    op_answer_stop(control);
     watch_stop(control, status);
     while (control->peers)
         peer_close(control->peers);

@@ -7,9 +7,9 @@
 #include "supervisor/control/socket_path.h"
 #include "supervisor/core/serial_jobs.h"
 
-struct door {
+struct control_listener {
     struct control *control;
-    int listener;
+    int fd;
     char *path; /* NULL if it was never opened */
     uv_poll_t listening;
     uv_timer_t listen_again;
@@ -17,15 +17,15 @@ struct door {
 
 /* It lasts until the process exits, since jobs may outlive control_stop. */
 struct control {
-    struct parts *parts;
+    const struct control_deps *deps;
     bool stopped;
-    struct door doors[ADDRESS_PLACES];
+    struct control_listener listeners[ADDRESS_PLACES];
     struct peer *peers;
 
-    struct serial_jobs rule_lane;
+    struct serial_jobs rule_jobs;
     struct audit *audit; /* the rule lane's, opened when it is first needed */
 
-    struct serial_jobs pause_lane;
+    struct serial_jobs pause_jobs;
     bool paused;    /* by a person */
     unsigned holds; /* by connections */
     uv_timer_t pause_again;

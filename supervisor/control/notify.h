@@ -1,7 +1,7 @@
 /* notify.h - runs the `notify` line, outside the sandbox, when something starts to wait. Loop
  * thread only. */
 #pragma once
+#include "supervisor/control/control.h"
 
-#include "supervisor/decide/parts.h"
 
-void notify_start(struct parts *parts);
+void notify_start(const struct control_deps *deps);

@@ -10,7 +10,7 @@
 enum { MAX_IDS = 65536, MAX_LINES = 4096 };
 
 /* One operation's way through the rule lane. */
-struct turn {
+struct rule_job {
     struct job job;
     struct control *control;
     struct peer *peer; /* NULL for the supervisor's own reload */
@@ -32,41 +32,41 @@ struct turn {
     struct error error;
 };
 
-static struct turn *new_turn(struct control *control, struct peer *peer, struct job job)
+static struct rule_job *new_rule_job(struct control *control, struct peer *peer, struct job job)
 {
-    struct turn *turn = memory_new(sizeof *turn);
-    turn->job = job;
-    turn->control = control;
-    turn->peer = peer;
-    return turn;
+    struct rule_job *rule_job = memory_new(sizeof *rule_job);
+    rule_job->job = job;
+    rule_job->control = control;
+    rule_job->peer = peer;
+    return rule_job;
 }
 
-static void end_turn(struct turn *turn)
+static void end_rule_job(struct rule_job *rule_job)
 {
-    if (turn->peer)
-        peer_finish(turn->peer, turn->result, &turn->error);
-    for (size_t i = 0; i < turn->draft_count; i++)
-        draft_release(&turn->drafts[i]);
-    if (turn->policy)
-        policy_unref(turn->policy);
-    string_list_release(&turn->lines);
-    free(turn->drafts);
-    free(turn->pattern);
-    free(turn->reason);
-    free(turn->who);
-    free(turn);
+    if (rule_job->peer)
+        peer_finish(rule_job->peer, rule_job->result, &rule_job->error);
+    for (size_t i = 0; i < rule_job->draft_count; i++)
+        draft_release(&rule_job->drafts[i]);
+    if (rule_job->policy)
+        policy_unref(rule_job->policy);
+    string_list_release(&rule_job->lines);
+    free(rule_job->drafts);
+    free(rule_job->pattern);
+    free(rule_job->reason);
+    free(rule_job->who);
+    free(rule_job);
 }
 
-static struct json_object *reply_list(struct turn *turn, const char *key)
+static struct json_object *reply_list(struct rule_job *rule_job, const char *key)
 {
-    if (!json_get(turn->peer->reply, key, json_type_array))
-        json_object_object_add(turn->peer->reply, key, json_object_new_array());
-    return json_get(turn->peer->reply, key, json_type_array);
+    if (!json_get(rule_job->peer->reply, key, json_type_array))
+        json_object_object_add(rule_job->peer->reply, key, json_object_new_array());
+    return json_get(rule_job->peer->reply, key, json_type_array);
 }
 
-static void reply_id(struct turn *turn, const char *key, int64_t id)
+static void reply_id(struct rule_job *rule_job, const char *key, int64_t id)
 {
-    json_object_array_add(reply_list(turn, key), json_object_new_int64(id));
+    json_object_array_add(reply_list(rule_job, key), json_object_new_int64(id));
 }
 
 /* A field of the wrong type must not pass for one that was left out. */
@@ -77,9 +77,9 @@ static bool is_text_or_absent(struct json_object *message, const char *key)
     return !value || json_object_is_type(value, json_type_string);
 }
 
-static int read_answer(struct turn *turn, struct error *error)
+static int read_answer(struct rule_job *rule_job, struct error *error)
 {
-    struct json_object *message = turn->peer->message;
+    struct json_object *message = rule_job->peer->message;
     int verdict = verdict_parse(json_get_name(message, "verdict"));
     if (verdict != VERDICT_ALLOW && verdict != VERDICT_DENY)
         return error_message(error, EINVAL, "the verdict is allow or deny");
@@ -91,139 +91,139 @@ static int read_answer(struct turn *turn, struct error *error)
         return error_message(error, EINVAL, "ids is a list of at most %d numbers", MAX_IDS);
     if (!is_text_or_absent(message, "for") || !is_text_or_absent(message, "pattern"))
         return error_message(error, EINVAL, "for and pattern are strings");
-    if (!lifetime_parse(json_get_name(message, "for") ?: "once", &turn->lifetime,
-                        &turn->duration_ms))
+    if (!lifetime_parse(json_get_name(message, "for") ?: "once", &rule_job->lifetime,
+                        &rule_job->duration_ms))
         return error_message(error, EINVAL,
                              "an answer is for once, run, project, always or a duration");
-    turn->verdict = (enum verdict)verdict;
-    turn->pattern = json_get_text(message, "pattern");
-    turn->reason = json_get_text(message, "reason");
-    turn->who = json_get_text(message, "who") ?: string_copy("a person");
+    rule_job->verdict = (enum verdict)verdict;
+    rule_job->pattern = json_get_text(message, "pattern");
+    rule_job->reason = json_get_text(message, "reason");
+    rule_job->who = json_get_text(message, "who") ?: string_copy("a person");
     return 0;
 }
 
-static void find_requests(struct turn *turn)
+static void find_requests(struct rule_job *rule_job)
 {
-    struct json_object *ids = json_get(turn->peer->message, "ids", json_type_array);
+    struct json_object *ids = json_get(rule_job->peer->message, "ids", json_type_array);
     struct hash_table seen = { 0 };
-    reply_list(turn, "stale");
+    reply_list(rule_job, "stale");
     for (size_t i = 0; i < json_object_array_length(ids); i++) {
         int64_t id = json_object_get_int64(json_object_array_get_idx(ids, i));
-        if (hash_table_put(&seen, &id, sizeof id, turn))
+        if (hash_table_put(&seen, &id, sizeof id, rule_job))
             continue;
-        const struct question *question = queue_find(turn->control->parts->queue, id);
+        const struct question *question = queue_find(rule_job->control->deps->queue, id);
         if (!question) {
-            reply_id(turn, "stale", id);
+            reply_id(rule_job, "stale", id);
             continue;
         }
-        turn->drafts = memory_resize(turn->drafts, turn->draft_count + 1, sizeof *turn->drafts);
-        turn->drafts[turn->draft_count++] =
+        rule_job->drafts = memory_resize(rule_job->drafts, rule_job->draft_count + 1, sizeof *rule_job->drafts);
+        rule_job->drafts[rule_job->draft_count++] =
             (struct draft){ id, request_copy(question->request), question->sensitive,
                             .despite_rules = question->despite_rules };
     }
     hash_table_release(&seen, NULL);
 }
 
-static int refuse_sweeping(struct turn *turn)
+static int refuse_sweeping(struct rule_job *rule_job)
 {
-    struct json_object *message = turn->peer->message;
-    if (turn->verdict != VERDICT_ALLOW || json_get_bool(message, "named") ||
+    struct json_object *message = rule_job->peer->message;
+    if (rule_job->verdict != VERDICT_ALLOW || json_get_bool(message, "named") ||
         json_object_array_length(json_get(message, "ids", json_type_array)) < 2)
         return 0;
-    for (size_t i = 0; i < turn->draft_count; i++)
-        if (turn->drafts[i].sensitive)
-            return error_message(&turn->error, EPERM,
+    for (size_t i = 0; i < rule_job->draft_count; i++)
+        if (rule_job->drafts[i].sensitive)
+            return error_message(&rule_job->error, EPERM,
                                  "request %" PRId64 " is sensitive, and is allowed only by itself",
-                                 turn->drafts[i].id);
+                                 rule_job->drafts[i].id);
     return 0;
 }
 
-static int write_lines(struct turn *turn)
+static int write_lines(struct rule_job *rule_job)
 {
-    struct policy *policy = gate_policy(turn->control->parts->gate);
+    struct policy *policy = decider_policy(rule_job->control->deps->decider);
     int result = 0;
-    for (size_t i = 0; i < turn->draft_count && result == 0; i++) {
-        struct draft *draft = &turn->drafts[i];
-        result = draft_write(draft, policy, turn->verdict, turn->pattern, &turn->error);
-        if (result == 0 && !string_list_contains(&turn->lines, draft->line))
-            string_list_add(&turn->lines, draft->line);
+    for (size_t i = 0; i < rule_job->draft_count && result == 0; i++) {
+        struct draft *draft = &rule_job->drafts[i];
+        result = draft_write(draft, policy, rule_job->verdict, rule_job->pattern, &rule_job->error);
+        if (result == 0 && !string_list_contains(&rule_job->lines, draft->line))
+            string_list_add(&rule_job->lines, draft->line);
     }
     policy_unref(policy);
     return result;
 }
 
-static int open_database(struct turn *turn)
+static int open_database(struct rule_job *rule_job)
 {
-    return turn->control->audit ? 0 : audit_open(&turn->control->audit, &turn->error);
+    return rule_job->control->audit ? 0 : audit_open(&rule_job->control->audit, &rule_job->error);
 }
 
 static void check_lines(struct job *job)
 {
-    struct turn *turn = (struct turn *)job;
-    const struct parts *parts = turn->control->parts;
-    turn->result = open_database(turn);
+    struct rule_job *rule_job = (struct rule_job *)job;
+    const struct control_deps *deps = rule_job->control->deps;
+    rule_job->result = open_database(rule_job);
     /* What a person typed must also read well in runs that have another environment. */
-    for (size_t i = 0; turn->pattern && i < turn->lines.count && turn->result == 0; i++)
-        turn->result = rulebook_check(parts->rulebook, turn->control->audit, turn->lines.items[i],
-                                      NULL, &turn->error);
-    if (turn->result == 0)
-        turn->result = rulebook_policy_with(parts->rulebook, turn->control->audit, parts->run->id,
-                                            &turn->lines, &turn->policy, &turn->error);
-    for (size_t i = 0; i < turn->draft_count && turn->result == 0; i++)
-        turn->result = draft_check(&turn->drafts[i], turn->policy, turn->verdict, &turn->error);
+    for (size_t i = 0; rule_job->pattern && i < rule_job->lines.count && rule_job->result == 0; i++)
+        rule_job->result = rulebook_check(deps->rulebook, rule_job->control->audit, rule_job->lines.items[i],
+                                      NULL, &rule_job->error);
+    if (rule_job->result == 0)
+        rule_job->result = rulebook_policy_with(deps->rulebook, rule_job->control->audit, deps->run->id,
+                                            &rule_job->lines, &rule_job->policy, &rule_job->error);
+    for (size_t i = 0; i < rule_job->draft_count && rule_job->result == 0; i++)
+        rule_job->result = draft_check(&rule_job->drafts[i], rule_job->policy, rule_job->verdict, &rule_job->error);
 }
 
 static void load_policy(struct job *job)
 {
-    struct turn *turn = (struct turn *)job;
-    const struct parts *parts = turn->control->parts;
-    turn->result = open_database(turn);
-    if (turn->result == 0)
-        turn->result = rulebook_policy(parts->rulebook, turn->control->audit, parts->run->id,
-                                       &turn->policy, &turn->expires_ms, &turn->error);
+    struct rule_job *rule_job = (struct rule_job *)job;
+    const struct control_deps *deps = rule_job->control->deps;
+    rule_job->result = open_database(rule_job);
+    if (rule_job->result == 0)
+        rule_job->result = rulebook_policy(deps->rulebook, rule_job->control->audit, deps->run->id,
+                                       &rule_job->policy, &rule_job->expires_ms, &rule_job->error);
 }
 
-static int save_line(struct turn *turn, const char *line)
+static int save_line(struct rule_job *rule_job, const char *line)
 {
     struct saved_rule rule = {
         .line = line,
-        .lifetime = turn->lifetime,
-        .expires_ms = turn->lifetime == FOR_DURATION ? clock_wall_ms() + turn->duration_ms : 0,
-        .reason = turn->reason,
-        .who = turn->who,
+        .lifetime = rule_job->lifetime,
+        .expires_ms = rule_job->lifetime == FOR_DURATION ? clock_wall_ms() + rule_job->duration_ms : 0,
+        .reason = rule_job->reason,
+        .who = rule_job->who,
     };
     struct json_object *saved;
     int result =
-        draft_save(turn->control->audit, turn->control->parts->run, rule, &saved, &turn->error);
+        draft_save(rule_job->control->audit, rule_job->control->deps->run, rule, &saved, &rule_job->error);
     if (result == 0)
-        json_object_array_add(reply_list(turn, "rules"), saved);
+        json_object_array_add(reply_list(rule_job, "rules"), saved);
     return result;
 }
 
 static void save_lines(struct job *job)
 {
-    struct turn *turn = (struct turn *)job;
+    struct rule_job *rule_job = (struct rule_job *)job;
     check_lines(job);
-    for (size_t i = 0; i < turn->lines.count && turn->result == 0; i++)
-        turn->result = save_line(turn, turn->lines.items[i]);
-    if (turn->result < 0)
+    for (size_t i = 0; i < rule_job->lines.count && rule_job->result == 0; i++)
+        rule_job->result = save_line(rule_job, rule_job->lines.items[i]);
+    if (rule_job->result < 0)
         return;
-    policy_unref(TAKE(turn->policy));
+    policy_unref(TAKE(rule_job->policy));
     load_policy(job);
 }
 
 static bool prepare_answer(struct job *job)
 {
-    struct turn *turn = (struct turn *)job;
-    if (turn->control->stopped)
+    struct rule_job *rule_job = (struct rule_job *)job;
+    if (rule_job->control->stopped)
         return false;
-    reply_list(turn, "answered");
-    reply_list(turn, "rules");
-    find_requests(turn);
-    turn->result = refuse_sweeping(turn);
-    if (turn->result == 0 && turn->lifetime != FOR_ONCE)
-        turn->result = write_lines(turn);
-    return turn->result == 0 && turn->lines.count;
+    reply_list(rule_job, "answered");
+    reply_list(rule_job, "rules");
+    find_requests(rule_job);
+    rule_job->result = refuse_sweeping(rule_job);
+    if (rule_job->result == 0 && rule_job->lifetime != FOR_ONCE)
+        rule_job->result = write_lines(rule_job);
+    return rule_job->result == 0 && rule_job->lines.count;
 }
 
 static void reply_when_synced(struct peer *peer, int result)
@@ -237,133 +237,133 @@ static void reply_when_synced(struct peer *peer, int result)
 
 static void on_synced(int result, void *data)
 {
-    struct turn *turn = data;
-    struct peer *peer = TAKE(turn->peer);
-    if (!turn->control->stopped)
+    struct rule_job *rule_job = data;
+    struct peer *peer = TAKE(rule_job->peer);
+    if (!rule_job->control->stopped)
         reply_when_synced(peer, result);
-    end_turn(turn);
+    end_rule_job(rule_job);
 }
 
-void answer_stop(struct control *control)
+void op_answer_stop(struct control *control)
 {
     for (struct peer *peer = control->peers; peer; peer = peer->next)
         if (peer->awaits_sync)
-            reply_when_synced(peer, audit_writer_sync(control->parts->writer));
+            reply_when_synced(peer, audit_writer_sync(control->deps->writer));
 }
 
 static void finish_answer(struct job *job)
 {
-    struct turn *turn = (struct turn *)job;
-    struct parts *parts = turn->control->parts;
-    if (turn->result < 0 || turn->control->stopped || !turn->draft_count) {
-        end_turn(turn);
+    struct rule_job *rule_job = (struct rule_job *)job;
+    const struct control_deps *deps = rule_job->control->deps;
+    if (rule_job->result < 0 || rule_job->control->stopped || !rule_job->draft_count) {
+        end_rule_job(rule_job);
         return;
     }
     struct answer answer = {
-        .verdict = turn->verdict,
-        .who = turn->who,
-        .reason = turn->reason,
-        .lifetime = json_get_name(turn->peer->message, "for") ?: "once",
-        .once = turn->lifetime == FOR_ONCE,
+        .verdict = rule_job->verdict,
+        .who = rule_job->who,
+        .reason = rule_job->reason,
+        .lifetime = json_get_name(rule_job->peer->message, "for") ?: "once",
+        .once = rule_job->lifetime == FOR_ONCE,
     };
-    for (size_t i = 0; i < turn->draft_count; i++) {
-        int64_t id = turn->drafts[i].id;
-        reply_id(turn, queue_answer(parts->queue, id, &answer) == 0 ? "answered" : "stale", id);
+    for (size_t i = 0; i < rule_job->draft_count; i++) {
+        int64_t id = rule_job->drafts[i].id;
+        reply_id(rule_job, queue_answer(deps->queue, id, &answer) == 0 ? "answered" : "stale", id);
     }
-    if (turn->policy)
-        run_use_policy(parts, TAKE(turn->policy), turn->expires_ms);
-    turn->peer->awaits_sync = true;
-    queue_when_synced(parts->queue, on_synced, turn);
+    if (rule_job->policy)
+        deps->use_policy(TAKE(rule_job->policy), rule_job->expires_ms, deps->data);
+    rule_job->peer->awaits_sync = true;
+    queue_when_synced(deps->queue, on_synced, rule_job);
 }
 
-static int take_turn(struct turn *turn, int result)
+static int queue_rule_job(struct rule_job *rule_job, int result)
 {
     if (result < 0) {
-        turn->peer = NULL;
-        end_turn(turn);
+        rule_job->peer = NULL;
+        end_rule_job(rule_job);
         return result;
     }
-    serial_jobs_add(&turn->control->rule_lane, &turn->job);
+    serial_jobs_add(&rule_job->control->rule_jobs, &rule_job->job);
     return PEER_LATER;
 }
 
-int answer_give(struct peer *peer, struct error *error)
+int op_answer(struct peer *peer, struct error *error)
 {
     struct job job = { .prepare = prepare_answer, .work = save_lines, .finish = finish_answer };
-    struct turn *turn = new_turn(peer->control, peer, job);
-    int result = read_answer(turn, error);
-    if (result == 0 && turn->pattern && turn->lifetime == FOR_ONCE)
+    struct rule_job *rule_job = new_rule_job(peer->control, peer, job);
+    int result = read_answer(rule_job, error);
+    if (result == 0 && rule_job->pattern && rule_job->lifetime == FOR_ONCE)
         result = error_message(error, EINVAL, "a pattern makes a rule, which cannot be for once");
-    return take_turn(turn, result);
+    return queue_rule_job(rule_job, result);
 }
 
 static bool prepare_try(struct job *job)
 {
-    struct turn *turn = (struct turn *)job;
-    if (turn->control->stopped)
+    struct rule_job *rule_job = (struct rule_job *)job;
+    if (rule_job->control->stopped)
         return false;
-    find_requests(turn);
-    turn->result = write_lines(turn);
-    json_set_strings(turn->peer->reply, "lines", &turn->lines);
-    return turn->result == 0 && turn->lines.count;
+    find_requests(rule_job);
+    rule_job->result = write_lines(rule_job);
+    json_set_strings(rule_job->peer->reply, "lines", &rule_job->lines);
+    return rule_job->result == 0 && rule_job->lines.count;
 }
 
 static void finish_covers(struct job *job)
 {
-    struct turn *turn = (struct turn *)job;
-    struct queue *queue = turn->control->parts->queue;
-    bool known = turn->policy && !turn->control->stopped;
-    reply_list(turn, "covers");
+    struct rule_job *rule_job = (struct rule_job *)job;
+    struct queue *queue = rule_job->control->deps->queue;
+    bool known = rule_job->policy && !rule_job->control->stopped;
+    reply_list(rule_job, "covers");
     for (const struct question *at = NULL; known && (at = queue_next(queue, at));)
-        if (!at->despite_rules && policy_decide(turn->policy, at->request).verdict != VERDICT_ASK)
-            reply_id(turn, "covers", at->id);
-    end_turn(turn);
+        if (!at->despite_rules && policy_decide(rule_job->policy, at->request).verdict != VERDICT_ASK)
+            reply_id(rule_job, "covers", at->id);
+    end_rule_job(rule_job);
 }
 
-int answer_try(struct peer *peer, struct error *error)
+int op_try(struct peer *peer, struct error *error)
 {
     struct job job = { .prepare = prepare_try, .work = check_lines, .finish = finish_covers };
-    struct turn *turn = new_turn(peer->control, peer, job);
-    return take_turn(turn, read_answer(turn, error));
+    struct rule_job *rule_job = new_rule_job(peer->control, peer, job);
+    return queue_rule_job(rule_job, read_answer(rule_job, error));
 }
 
 static bool anything_waits(struct job *job)
 {
-    const struct control *control = ((struct turn *)job)->control;
-    return !control->stopped && queue_length(control->parts->queue);
+    const struct control *control = ((struct rule_job *)job)->control;
+    return !control->stopped && queue_length(control->deps->queue);
 }
 
-int answer_covers(struct peer *peer, struct error *error)
+int op_covers(struct peer *peer, struct error *error)
 {
     struct job job = { .prepare = anything_waits, .work = check_lines, .finish = finish_covers };
-    struct turn *turn = new_turn(peer->control, peer, job);
-    json_get_strings(peer->message, "lines", &turn->lines);
-    if (turn->lines.count > MAX_LINES)
-        return take_turn(turn, error_message(error, E2BIG, "at most %d lines", MAX_LINES));
-    return take_turn(turn, 0);
+    struct rule_job *rule_job = new_rule_job(peer->control, peer, job);
+    json_get_strings(peer->message, "lines", &rule_job->lines);
+    if (rule_job->lines.count > MAX_LINES)
+        return queue_rule_job(rule_job, error_message(error, E2BIG, "at most %d lines", MAX_LINES));
+    return queue_rule_job(rule_job, 0);
 }
 
 static void finish_reload(struct job *job)
 {
-    struct turn *turn = (struct turn *)job;
-    struct parts *parts = turn->control->parts;
-    if (!turn->control->stopped && turn->result == 0) {
-        run_use_policy(parts, TAKE(turn->policy), turn->expires_ms);
-    } else if (!turn->control->stopped) {
+    struct rule_job *rule_job = (struct rule_job *)job;
+    const struct control_deps *deps = rule_job->control->deps;
+    if (!rule_job->control->stopped && rule_job->result == 0) {
+        deps->use_policy(TAKE(rule_job->policy), rule_job->expires_ms, deps->data);
+    } else if (!rule_job->control->stopped) {
         /* Going on would keep in force a rule that has lapsed or been withdrawn. */
-        error_prefix(&turn->error, turn->result, "cannot read the saved rules again");
-        run_stop(parts, turn->error.message);
+        error_prefix(&rule_job->error, rule_job->result, "cannot read the saved rules again");
+        notices_stop_run(deps->notices, rule_job->error.message);
     }
-    end_turn(turn);
+    end_rule_job(rule_job);
 }
 
 static int reload(struct control *control, struct peer *peer)
 {
     struct job job = { .work = load_policy, .finish = finish_reload };
-    return take_turn(new_turn(control, peer, job), 0);
+    return queue_rule_job(new_rule_job(control, peer, job), 0);
 }
 
-int answer_reload(struct peer *peer, struct error *error)
+int op_reload(struct peer *peer, struct error *error)
 {
     return reload(peer->control, peer);
 }

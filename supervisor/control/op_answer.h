@@ -5,10 +5,10 @@
 
 #include "supervisor/control/control_server.h"
 
-int answer_give(struct peer *peer, struct error *error);
-int answer_try(struct peer *peer, struct error *error);
-int answer_covers(struct peer *peer, struct error *error);
-int answer_reload(struct peer *peer, struct error *error);
+int op_answer(struct peer *peer, struct error *error);
+int op_try(struct peer *peer, struct error *error);
+int op_covers(struct peer *peer, struct error *error);
+int op_reload(struct peer *peer, struct error *error);
 
 /* Replies to answers that have been given: the run may have ended because of one. */
-void answer_stop(struct control *control);
+void op_answer_stop(struct control *control);

@@ -5,23 +5,23 @@
 
 enum { PAGE_BYTES = 1 << 20 };
 
-int inspect_status(struct peer *peer, struct error *error)
+int op_status(struct peer *peer, struct error *error)
 {
-    describe_measure(peer->control);
-    json_object_object_add(peer->reply, "run", describe_run(peer->control));
+    control_measure_usage(peer->control);
+    json_object_object_add(peer->reply, "run", run_to_json(peer->control));
     return 0;
 }
 
-int inspect_pending(struct peer *peer, struct error *error)
+int op_pending(struct peer *peer, struct error *error)
 {
-    const struct parts *parts = peer->control->parts;
+    const struct control_deps *deps = peer->control->deps;
     int64_t after = json_get_int(peer->message, "after");
     struct json_object *requests = json_object_new_array();
     const struct question *at = NULL;
-    for (size_t total = 0, size; (at = queue_next(parts->queue, at)) && total < PAGE_BYTES;) {
+    for (size_t total = 0, size; (at = queue_next(deps->queue, at)) && total < PAGE_BYTES;) {
         if (at->id <= after)
             continue;
-        struct json_object *request = describe_question(parts, at);
+        struct json_object *request = question_to_json(deps, at);
         json_object_to_json_string_length(request, JSON_C_TO_STRING_PLAIN, &size);
         json_object_array_add(requests, request);
         total += size;
@@ -33,26 +33,35 @@ int inspect_pending(struct peer *peer, struct error *error)
 
 static void add_command(const struct command *command, void *commands)
 {
-    json_object_array_add(commands, describe_command(command));
+    json_object_array_add(commands, command_to_json(command));
 }
 
-int inspect_tree(struct peer *peer, struct error *error)
+int op_tree(struct peer *peer, struct error *error)
 {
     struct json_object *commands = json_object_new_array();
-    processes_each_command(peer->control->parts->processes, add_command, commands);
+    processes_each_command(peer->control->deps->processes, add_command, commands);
     json_object_object_add(peer->reply, "commands", commands);
     return 0;
 }
 
-int inspect_screen(struct peer *peer, struct error *error)
+static void on_described(struct json_object *screen, void *data)
 {
-    struct terminal *terminal = peer->control->parts->terminal;
+    struct peer *peer = data;
+    struct error error;
+    if (!screen) {
+        peer_finish(peer, error_message(&error, EIO, "this run's screen is not available"), &error);
+        return;
+    }
+    json_object_put(peer->reply);
+    peer->reply = json_object_get(screen);
+    peer_finish(peer, 0, NULL);
+}
+
+int op_screen(struct peer *peer, struct error *error)
+{
+    struct terminal *terminal = peer->control->deps->terminal;
     if (!terminal)
         return error_message(error, ENOTTY, "this run has no terminal");
-    int64_t version = (int64_t)terminal_version(terminal);
-    if (!json_get(peer->message, "since", json_type_int) ||
-        json_get_int(peer->message, "since") != version)
-        terminal_describe(terminal, peer->reply);
-    json_set_int(peer->reply, "version", version);
-    return 0;
+    terminal_describe(terminal, (uint64_t)json_get_int(peer->message, "since"), on_described, peer);
+    return PEER_LATER;
 }

@@ -3,7 +3,7 @@
 
 #include "supervisor/control/control_server.h"
 
-int inspect_status(struct peer *peer, struct error *error);
-int inspect_pending(struct peer *peer, struct error *error);
-int inspect_tree(struct peer *peer, struct error *error);
-int inspect_screen(struct peer *peer, struct error *error);
+int op_status(struct peer *peer, struct error *error);
+int op_pending(struct peer *peer, struct error *error);
+int op_tree(struct peer *peer, struct error *error);
+int op_screen(struct peer *peer, struct error *error);

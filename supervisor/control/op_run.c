@@ -12,44 +12,44 @@
 
 enum { PAUSE_AGAIN_MS = 250, GRACE_MS = 2000 };
 
-struct steering {
+struct run_job {
     struct job job;
-    struct parts *parts;
+    const struct control_deps *deps;
     struct peer *peer; /* may be NULL */
     void (*change)(struct pause *pause);
     int result;
     struct error error;
 };
 
-static void finish_steering(struct job *job)
+static void finish_run_job(struct job *job)
 {
-    AUTO_FREE struct steering *steering = (struct steering *)job;
-    if (steering->peer)
-        peer_finish(steering->peer, steering->result, &steering->error);
+    AUTO_FREE struct run_job *run_job = (struct run_job *)job;
+    if (run_job->peer)
+        peer_finish(run_job->peer, run_job->result, &run_job->error);
 }
 
 static void do_change(struct job *job)
 {
-    struct steering *steering = (struct steering *)job;
-    steering->change(steering->parts->pause);
+    struct run_job *run_job = (struct run_job *)job;
+    run_job->change(run_job->deps->pause);
 }
 
 static int add_job(struct control *control, struct peer *peer, void (*work)(struct job *job),
                    void (*change)(struct pause *pause))
 {
-    struct steering *steering = memory_new(sizeof *steering);
-    steering->job = (struct job){ .work = work, .finish = finish_steering };
-    steering->parts = control->parts;
-    steering->peer = peer;
-    steering->change = change;
-    serial_jobs_add(&control->pause_lane, &steering->job);
+    struct run_job *run_job = memory_new(sizeof *run_job);
+    run_job->job = (struct job){ .work = work, .finish = finish_run_job };
+    run_job->deps = control->deps;
+    run_job->peer = peer;
+    run_job->change = change;
+    serial_jobs_add(&control->pause_jobs, &run_job->job);
     return PEER_LATER;
 }
 
 static void on_pause_again(uv_timer_t *timer)
 {
     struct control *control = timer->data;
-    if (!control->pause_lane.running)
+    if (!control->pause_jobs.running)
         add_job(control, NULL, do_change, pause_renew);
 }
 
@@ -79,11 +79,11 @@ static int set_paused(struct peer *peer, bool paused)
         return change_pause(control, peer, pause_renew);
     control->paused = paused;
     AUTO_FREE char *text = said_by(peer, paused ? "paused" : "resumed");
-    audit_write_note(control->parts->writer, paused ? "pause" : "resume", text);
+    audit_write_note(control->deps->writer, paused ? "pause" : "resume", text);
     return change_pause(control, peer, paused ? pause_begin : pause_end);
 }
 
-int steer_pause(struct peer *peer, struct error *error)
+int op_pause(struct peer *peer, struct error *error)
 {
     if (!json_get_bool(peer->message, "hold"))
         return set_paused(peer, true);
@@ -94,12 +94,12 @@ int steer_pause(struct peer *peer, struct error *error)
     return change_pause(peer->control, peer, pause_begin);
 }
 
-int steer_resume(struct peer *peer, struct error *error)
+int op_resume(struct peer *peer, struct error *error)
 {
     return set_paused(peer, false);
 }
 
-void steer_release_hold(struct peer *peer)
+void op_pause_release(struct peer *peer)
 {
     if (!peer->holds_pause || peer->control->stopped)
         return;
@@ -135,10 +135,10 @@ static void on_grace_over(uv_timer_t *timer)
 }
 
 /* The process and its descendants, if it is one of the run's. */
-static void find_tree(const struct parts *parts, pid_t pid, struct proc_scan *tree)
+static void find_tree(const struct control_deps *deps, pid_t pid, struct proc_scan *tree)
 {
     AUTO_PROC_SCAN struct proc_scan all;
-    proc_scan_descendants(parts->sandbox->init, &all);
+    proc_scan_descendants(deps->sandbox->init, &all);
     for (size_t i = 0; i < all.count; i++) {
         bool within = all.items[i].pid == pid;
         for (size_t k = 0; k < tree->count && !within; k++)
@@ -148,7 +148,7 @@ static void find_tree(const struct parts *parts, pid_t pid, struct proc_scan *tr
     }
 }
 
-struct search {
+struct command_search {
     uint64_t serial;
     pid_t pid;
     char *line;
@@ -156,7 +156,7 @@ struct search {
 
 static void match_command(const struct command *command, void *data)
 {
-    struct search *search = data;
+    struct command_search *search = data;
     if (command->serial != search->serial || command->ended_ms)
         return;
     search->pid = command->pid;
@@ -165,36 +165,36 @@ static void match_command(const struct command *command, void *data)
 
 static int stop_command(struct peer *peer, int64_t serial, struct error *error)
 {
-    struct parts *parts = peer->control->parts;
-    struct search search = { .serial = (uint64_t)serial };
-    processes_each_command(parts->processes, match_command, &search);
+    const struct control_deps *deps = peer->control->deps;
+    struct command_search search = { .serial = (uint64_t)serial };
+    processes_each_command(deps->processes, match_command, &search);
     AUTO_FREE char *line = search.line;
     struct proc_scan tree = { 0 };
-    find_tree(parts, search.pid, &tree);
+    find_tree(deps, search.pid, &tree);
     if (!tree.count)
         return error_message(error, ESRCH, "command %" PRId64 " is not running", serial);
 
     AUTO_FREE char *deed = said_by(peer, "stopped");
     AUTO_FREE char *text = string_format("%s: %.200s", deed, line);
-    audit_write_note(parts->writer, "stop", text);
+    audit_write_note(deps->writer, "stop", text);
     for (size_t i = 0; i < tree.count; i++)
         proc_scan_signal(&tree.items[i], SIGTERM);
     struct stopping *stopping = memory_new(sizeof *stopping);
     stopping->tree = tree;
     stopping->timer.data = stopping;
-    uv_timer_init(parts->loop, &stopping->timer);
+    uv_timer_init(deps->loop, &stopping->timer);
     uv_timer_start(&stopping->timer, on_grace_over, GRACE_MS, 0);
     return 0;
 }
 
-int steer_stop(struct peer *peer, struct error *error)
+int op_stop(struct peer *peer, struct error *error)
 {
     struct control *control = peer->control;
     /* A malformed serial must not mean the whole run. */
     if (json_object_object_get_ex(peer->message, "serial", NULL))
         return stop_command(peer, json_get_int(peer->message, "serial"), error);
     AUTO_FREE char *why = said_by(peer, "stopped");
-    run_stop(control->parts, why);
+    notices_stop_run(control->deps->notices, why);
     if (control->paused) {
         control->paused = false;
         change_pause(control, NULL, pause_end);
@@ -204,45 +204,46 @@ int steer_stop(struct peer *peer, struct error *error)
 
 static void do_checkpoint(struct job *job)
 {
-    struct steering *steering = (struct steering *)job;
-    AUTO_FREE char *name = json_get_text(steering->peer->message, "name");
-    steering->result = journal_checkpoint(steering->parts->journal, name, &steering->error);
-    json_set_int(steering->peer->reply, "checkpoint", steering->result);
+    struct run_job *run_job = (struct run_job *)job;
+    AUTO_FREE char *name = json_get_text(run_job->peer->message, "name");
+    run_job->result = journal_checkpoint(run_job->deps->journal, name, &run_job->error);
+    json_set_int(run_job->peer->reply, "checkpoint", run_job->result);
 }
 
-int steer_checkpoint(struct peer *peer, struct error *error)
+int op_checkpoint(struct peer *peer, struct error *error)
 {
-    if (!peer->control->parts->journal)
+    if (!peer->control->deps->journal)
         return error_message(
             error, ENOTSUP, "this run keeps no undo journal, because of `undo off` or --ephemeral");
     return add_job(peer->control, peer, do_checkpoint, NULL);
 }
 
-int steer_publish(struct peer *peer, struct error *error)
+int op_publish(struct peer *peer, struct error *error)
 {
-    struct parts *parts = peer->control->parts;
+    const struct control_deps *deps = peer->control->deps;
     int64_t run_port = json_get_int(peer->message, "run_port");
     int64_t host_port = json_get_int(peer->message, "host_port");
     if (run_port < 0 || run_port > UINT16_MAX || host_port < 0 || host_port > UINT16_MAX ||
         !json_get(peer->message, "run_port", json_type_int))
         return error_message(error, EINVAL, "a port is a number up to %d", UINT16_MAX);
-    if (!parts->net)
+    if (!deps->net)
         return error_message(error, ENOTSUP, "this run has no network");
     struct publish_setting port = { (uint16_t)host_port, (uint16_t)run_port };
-    int result = net_publish(parts->net, &port, error);
+    int result = net_publish(deps->net, &port, error);
     if (result < 0)
         return result;
-    json_object_object_add(peer->reply, "ports", describe_ports(parts));
+    json_object_object_add(peer->reply, "ports", ports_to_json(deps));
     watch_changed(peer->control);
     return 0;
 }
 
-int steer_attach(struct peer *peer, struct error *error)
+int op_attach(struct peer *peer, struct error *error)
 {
-    if (!peer->control->parts->terminal)
+    if (!peer->control->deps->terminal)
         return error_message(
             error, ENOTTY,
             "this run has no terminal: it was started with neither one nor --detach");
-    peer_hand_over(peer);
+    peer->owns_terminal = json_get_bool(peer->message, "owner");
+peer_hand_over(peer);
     return 0;
 }

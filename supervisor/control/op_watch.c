@@ -32,7 +32,7 @@ static void send_status(struct control *control)
 {
     AUTO_JSON struct json_object *event = new_event("status");
     AUTO_BUFFER struct buffer line = { 0 };
-    json_object_object_add(event, "run", describe_run(control));
+    json_object_object_add(event, "run", run_to_json(control));
     json_add_line(&line, event);
     if (text_equal(line.data, buffer_text(&control->last_status)))
         return;
@@ -48,7 +48,7 @@ static void on_status_due(uv_timer_t *timer)
 
 static void on_usage_due(uv_timer_t *timer)
 {
-    describe_measure(timer->data);
+    control_measure_usage(timer->data);
     send_status(timer->data);
 }
 
@@ -95,7 +95,7 @@ static void on_queue_change(enum queue_change change, const struct question *que
 
 void watch_start(struct control *control)
 {
-    queue_watch(control->parts->queue, on_queue_change, control);
+    queue_watch(control->deps->queue, on_queue_change, control);
 }
 
 void watch_stop(struct control *control, int status)
@@ -107,18 +107,18 @@ void watch_stop(struct control *control, int status)
     send_event(control, event);
 }
 
-int watch_begin(struct peer *peer, struct error *error)
+int op_watch(struct peer *peer, struct error *error)
 {
     struct control *control = peer->control;
-    struct queue *queue = control->parts->queue;
+    struct queue *queue = control->deps->queue;
     for (const struct question *at = NULL; !peer->watching && (at = queue_next(queue, at));)
         peer_offer(peer, at->id);
     peer->watching = true;
     peer->dashboard = json_get_bool(peer->message, "dashboard");
     peer->usage = json_get_bool(peer->message, "usage");
     if (peer->usage)
-        describe_measure(control);
-    json_object_object_add(peer->reply, "run", describe_run(control));
+        control_measure_usage(control);
+    json_object_object_add(peer->reply, "run", run_to_json(control));
     /* This peer now knows a status that the last event may not have held. */
     buffer_release(&control->last_status);
     watch_changed(control);
@@ -127,11 +127,11 @@ int watch_begin(struct peer *peer, struct error *error)
 
 struct json_object *watch_fetch(struct peer *peer, int64_t id)
 {
-    const struct question *question = queue_find(peer->control->parts->queue, id);
+    const struct question *question = queue_find(peer->control->deps->queue, id);
     if (!question)
         return NULL;
     struct json_object *event = new_event("request");
-    json_object_object_add(event, "request", describe_question(peer->control->parts, question));
+    json_object_object_add(event, "request", question_to_json(peer->control->deps, question));
     return event;
 }
 

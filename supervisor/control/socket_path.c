@@ -4,6 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/xdg_dirs.h"
+#include "share/base/io.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -53,7 +54,7 @@ static char *socket_name(int64_t run)
 static struct sockaddr_un address_in(int folder, const char *name)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", folder, name);
+    snprintf(address.sun_path, sizeof address.sun_path, "%s/%s", fd_path(folder).text, name);
     return address;
 }
 

@@ -10,9 +10,9 @@
 
 enum { SHORTEST_CPU_SAMPLE_MS = 500, MAX_ARGV_BYTES = 8192, MAX_ANCESTORS = 32 };
 
-void describe_measure(struct control *control)
+void control_measure_usage(struct control *control)
 {
-    pid_t init = control->parts->sandbox->init;
+    pid_t init = control->deps->sandbox->init;
     AUTO_PROC_SCAN struct proc_scan scan;
     proc_scan_descendants(init, &scan);
     struct proc_totals totals = proc_scan_total(init, &scan);
@@ -20,7 +20,7 @@ void describe_measure(struct control *control)
     control->usage.memory = totals.memory;
 
     int64_t now_ms = clock_wall_ms();
-    int64_t since_ms = control->usage.at_ms ?: control->parts->run->started_ms;
+    int64_t since_ms = control->usage.at_ms ?: control->deps->run->started_ms;
     if (llabs(now_ms - since_ms) < SHORTEST_CPU_SAMPLE_MS)
         return;
     int64_t percent = (int64_t)(totals.cpu_ms - control->usage.cpu_ms) * 100 / (now_ms - since_ms);
@@ -29,11 +29,11 @@ void describe_measure(struct control *control)
     control->usage.at_ms = now_ms;
 }
 
-struct json_object *describe_ports(const struct parts *parts)
+struct json_object *ports_to_json(const struct control_deps *deps)
 {
     struct json_object *list = json_object_new_array();
     size_t count = 0;
-    const struct publish_setting *ports = parts->net ? net_published(parts->net, &count) : NULL;
+    const struct publish_setting *ports = deps->net ? net_published(deps->net, &count) : NULL;
     for (size_t i = 0; i < count; i++) {
         struct json_object *port = json_object_new_object();
         json_set_int(port, "host_port", ports[i].host_port);
@@ -45,10 +45,10 @@ struct json_object *describe_ports(const struct parts *parts)
 
 static void add_activity(struct json_object *run, const struct control *control)
 {
-    const struct parts *parts = control->parts;
-    size_t waiting = queue_length(parts->queue);
-    struct gate_counts counts = gate_counts(parts->gate);
-    struct net_traffic traffic = parts->net ? net_traffic(parts->net) : (struct net_traffic){ 0 };
+    const struct control_deps *deps = control->deps;
+    size_t waiting = queue_length(deps->queue);
+    struct decider_counts counts = decider_counts(deps->decider);
+    struct net_traffic traffic = deps->net ? net_traffic(deps->net) : (struct net_traffic){ 0 };
     int dashboards = 0;
     for (const struct peer *peer = control->peers; peer; peer = peer->next)
         dashboards += peer->dashboard;
@@ -62,14 +62,14 @@ static void add_activity(struct json_object *run, const struct control *control)
     json_set_int(run, "bytes_in", (int64_t)traffic.bytes_in);
     json_set_int(run, "refusals", (int64_t)counts.refusals);
     json_set_bool(run, "read_secret", counts.read_secret);
-    json_set_bool(run, "has_screen", parts->terminal != NULL);
+    json_set_bool(run, "has_screen", deps->terminal != NULL);
     json_set_int(run, "dashboards", dashboards);
-    json_object_object_add(run, "ports", describe_ports(parts));
+    json_object_object_add(run, "ports", ports_to_json(deps));
 }
 
-struct json_object *describe_run(const struct control *control)
+struct json_object *run_to_json(const struct control *control)
 {
-    struct json_object *run = record_describe(control->parts->run);
+    struct json_object *run = record_describe(control->deps->run);
     add_activity(run, control);
     return run;
 }
@@ -95,7 +95,7 @@ static struct json_object *describe_briefly(const struct command *command)
     return brief;
 }
 
-struct json_object *describe_command(const struct command *command)
+struct json_object *command_to_json(const struct command *command)
 {
     struct json_object *object = describe_briefly(command);
     int status = command->status;
@@ -120,12 +120,12 @@ static struct json_object *describe_ancestry(const struct command *command)
     return ancestry;
 }
 
-static void add_suggestions(struct json_object *object, const struct parts *parts,
+static void add_suggestions(struct json_object *object, const struct control_deps *deps,
                             const struct question *question)
 {
     const struct request *request = question->request;
     AUTO_STRINGS struct string_list patterns = { 0 };
-    struct policy *policy = gate_policy(parts->gate);
+    struct policy *policy = decider_policy(deps->decider);
     size_t suggested = policy_patterns(policy, request, question->sensitive, &patterns);
     policy_unref(policy);
     AUTO_FREE char *line = NULL;
@@ -150,14 +150,14 @@ static char *find_cwd(const struct question *question)
     return string_copy(question->command ? question->command->cwd : NULL);
 }
 
-struct json_object *describe_question(const struct parts *parts, const struct question *question)
+struct json_object *question_to_json(const struct control_deps *deps, const struct question *question)
 {
     const struct request *request = question->request;
     AUTO_FREE char *cwd = find_cwd(question);
     struct json_object *object = json_object_new_object();
     json_set_int(object, "id", question->id);
-    json_set_int(object, "run", parts->run->id);
-    json_set_text(object, "run_name", parts->run->name);
+    json_set_int(object, "run", deps->run->id);
+    json_set_text(object, "run_name", deps->run->name);
     json_set_text(object, "kind", kind_name(request->kind));
     json_set_text(object, "op", op_name(request->op));
     json_set_text(object, "target", request->target);
@@ -177,6 +177,6 @@ struct json_object *describe_question(const struct parts *parts, const struct qu
     json_object_object_add(object, "ancestry", describe_ancestry(question->command));
     json_set_int(object, "asked_ms", question->asked_ms);
     json_set_int(object, "deadline_ms", question->deadline_ms);
-    add_suggestions(object, parts, question);
+    add_suggestions(object, deps, question);
     return object;
 }

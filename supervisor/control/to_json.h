@@ -3,10 +3,10 @@
 
 #include "supervisor/control/control_server.h"
 
-/* Brings the processes, CPU and memory that describe_run reports up to date. */
-void describe_measure(struct control *control);
+/* Brings the processes, CPU and memory that run_to_json reports up to date. */
+void control_measure_usage(struct control *control);
 
-struct json_object *describe_run(const struct control *control);
-struct json_object *describe_ports(const struct parts *parts);
-struct json_object *describe_question(const struct parts *parts, const struct question *question);
-struct json_object *describe_command(const struct command *command);
+struct json_object *run_to_json(const struct control *control);
+struct json_object *ports_to_json(const struct control_deps *deps);
+struct json_object *question_to_json(const struct control_deps *deps, const struct question *question);
+struct json_object *command_to_json(const struct command *command);

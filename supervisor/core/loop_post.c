@@ -5,52 +5,52 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-struct letter {
-    struct letter *next;
+struct posted_work {
+    struct posted_work *next;
     void (*work)(void *data);
     void *data;
 };
 
 struct loop_post {
-    uv_async_t bell;
+    uv_async_t wakeup;
     pthread_mutex_t lock;
-    struct letter *first;
-    struct letter **end;
+    struct posted_work *first;
+    struct posted_work **end;
 };
 
-static void deliver(uv_async_t *bell)
+static void deliver(uv_async_t *wakeup)
 {
-    struct loop_post *post = bell->data;
+    struct loop_post *post = wakeup->data;
     pthread_mutex_lock(&post->lock);
-    struct letter *letter = post->first;
+    struct posted_work *item = post->first;
     post->first = NULL;
     post->end = &post->first;
     pthread_mutex_unlock(&post->lock);
-    while (letter) {
-        struct letter *next = letter->next;
-        letter->work(letter->data);
-        free(letter);
-        letter = next;
+    while (item) {
+        struct posted_work *next = item->next;
+        item->work(item->data);
+        free(item);
+        item = next;
     }
 }
 
-struct loop_post *loop_post_new(uv_loop_t *loop)
+void loop_post_init(uv_loop_t *loop)
 {
-    struct loop_post *post = memory_new(sizeof *post);
-    uv_async_init(loop, &post->bell, deliver);
-    post->bell.data = post;
+struct loop_post *post = loop->data = memory_new(sizeof *post);
+    uv_async_init(loop, &post->wakeup, deliver);
+    post->wakeup.data = post;
     post->end = &post->first;
     pthread_mutex_init(&post->lock, NULL);
-    return post;
-}
+    }
 
-void loop_post(struct loop_post *post, void (*work)(void *data), void *data)
+void loop_post(uv_loop_t *loop, void (*work)(void *data), void *data)
 {
-    struct letter *letter = memory_new(sizeof *letter);
-    *letter = (struct letter){ NULL, work, data };
+struct loop_post *post = loop->data;
+    struct posted_work *item = memory_new(sizeof *item);
+    *item = (struct posted_work){ NULL, work, data };
     pthread_mutex_lock(&post->lock);
-    *post->end = letter;
-    post->end = &letter->next;
+    *post->end = item;
+    post->end = &item->next;
     pthread_mutex_unlock(&post->lock);
-    uv_async_send(&post->bell);
+    uv_async_send(&post->wakeup);
 }

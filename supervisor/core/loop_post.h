@@ -3,10 +3,8 @@
 
 #include <uv.h>
 
-struct loop_post;
-
-/* Loop thread. */
-struct loop_post *loop_post_new(uv_loop_t *loop);
+/* On the loop thread, before anything is posted. It takes over loop->data. */
+void loop_post_init(uv_loop_t *loop);
 
 /* Any thread. */
-void loop_post(struct loop_post *post, void (*work)(void *data), void *data);
+void loop_post(uv_loop_t *loop, void (*work)(void *data), void *data);

@@ -2,37 +2,37 @@
 #include "share/base/memory.h"
 #include "supervisor/decide/queue_internal.h"
 
-struct listener {
-    struct listener *next;
+struct sync_waiter {
+    struct sync_waiter *next;
     void (*synced)(int result, void *data);
     void *data;
 };
 
 /* Answers that reach the disk together. */
-struct batch {
+struct answer_batch {
     uv_work_t work;
     struct queue *queue;
-    struct entries entries;
-    struct listener *listeners;
+    struct queue_entries entries;
+    struct sync_waiter *listeners;
     int result;
 };
 
 static void sync_batch(uv_work_t *work)
 {
-    struct batch *batch = work->data;
-    batch->result = audit_writer_sync(batch->queue->parts->writer);
+    struct answer_batch *batch = work->data;
+    batch->result = audit_writer_sync(batch->queue->writer);
 }
 
 static void release_batch(uv_work_t *work, int status)
 {
-    struct batch *batch = work->data;
-    for (struct entry *entry; (entry = TAILQ_FIRST(&batch->entries));) {
+    struct answer_batch *batch = work->data;
+    for (struct queue_entry *entry; (entry = TAILQ_FIRST(&batch->entries));) {
         TAILQ_REMOVE(&batch->entries, entry, link);
         if (batch->result < 0)
             entry->ruling.decision.verdict = VERDICT_DENY;
         queue_entry_release(entry);
     }
-    for (struct listener *listener; (listener = batch->listeners); free(listener)) {
+    for (struct sync_waiter *listener; (listener = batch->listeners); free(listener)) {
         batch->listeners = listener->next;
         listener->synced(batch->result, listener->data);
     }
@@ -41,39 +41,39 @@ static void release_batch(uv_work_t *work, int status)
 
 static void close_batch(void *data)
 {
-    struct batch *batch = data;
+    struct answer_batch *batch = data;
     batch->queue->batch = NULL;
-    uv_queue_work(batch->queue->parts->loop, &batch->work, sync_batch, release_batch);
+    uv_queue_work(batch->queue->loop, &batch->work, sync_batch, release_batch);
 }
 
-static struct batch *open_batch(struct queue *queue)
+static struct answer_batch *open_batch(struct queue *queue)
 {
     if (!queue->batch) {
         queue->batch = memory_new(sizeof *queue->batch);
         queue->batch->queue = queue;
         queue->batch->work.data = queue->batch;
         TAILQ_INIT(&queue->batch->entries);
-        loop_post(queue->parts->post, close_batch, queue->batch);
+        loop_post(queue->loop, close_batch, queue->batch);
     }
     return queue->batch;
 }
 
 int queue_answer(struct queue *queue, int64_t id, const struct answer *answer)
 {
-    struct entry *entry = hash_table_get(&queue->by_id, &id, sizeof id);
+    struct queue_entry *entry = hash_table_get(&queue->by_id, &id, sizeof id);
     if (!entry)
         return -ESTALE;
     entry->once = answer->once;
     queue_entry_decide(entry, answer->verdict == VERDICT_ALLOW ? VERDICT_ALLOW : VERDICT_DENY,
                        BY_PERSON, answer);
-    struct batch *batch = open_batch(queue);
+    struct answer_batch *batch = open_batch(queue);
     TAILQ_INSERT_TAIL(&batch->entries, entry, link);
     return 0;
 }
 
 void queue_when_synced(struct queue *queue, void (*synced)(int result, void *data), void *data)
 {
-    struct batch *batch = open_batch(queue);
-    struct listener listener = { batch->listeners, synced, data };
+    struct answer_batch *batch = open_batch(queue);
+    struct sync_waiter listener = { batch->listeners, synced, data };
     batch->listeners = memory_copy(&listener, sizeof listener);
 }

@@ -12,11 +12,11 @@
 
 enum { MAX_MISSED = 10000 };
 
-struct gate {
+struct decider {
     enum on_ask on_ask;
     struct audit_writer *writer;
     const char *home;
-    struct refusals *refusals;
+    struct refusal_messages *refusals;
     atomic_ullong refusal_count;
     atomic_llong secret_read_ms;
 
@@ -38,53 +38,53 @@ void ruling_copy(struct ruling *to, const struct ruling *from)
         policy_ref(to->policy);
 }
 
-struct gate *gate_new(struct policy *policy, enum on_ask on_ask, struct audit_writer *writer,
+struct decider *decider_new(struct policy *policy, enum on_ask on_ask, struct audit_writer *writer,
                       const char *home)
 {
-    struct gate *gate = memory_new(sizeof *gate);
-    gate->on_ask = on_ask;
-    gate->writer = writer;
-    gate->home = home;
-    gate->refusals = refusals_new();
-    gate->policy = policy_ref(policy);
-    pthread_mutex_init(&gate->lock, NULL);
-    return gate;
+    struct decider *decider = memory_new(sizeof *decider);
+    decider->on_ask = on_ask;
+    decider->writer = writer;
+    decider->home = home;
+    decider->refusals = refusal_messages_new();
+    decider->policy = policy_ref(policy);
+    pthread_mutex_init(&decider->lock, NULL);
+    return decider;
 }
 
-void gate_use_policy(struct gate *gate, struct policy *policy)
+void decider_use_policy(struct decider *decider, struct policy *policy)
 {
-    pthread_mutex_lock(&gate->lock);
-    struct policy *old = gate->policy;
-    gate->policy = policy_ref(policy);
-    pthread_mutex_unlock(&gate->lock);
+    pthread_mutex_lock(&decider->lock);
+    struct policy *old = decider->policy;
+    decider->policy = policy_ref(policy);
+    pthread_mutex_unlock(&decider->lock);
     policy_unref(old);
 }
 
-struct policy *gate_policy(struct gate *gate)
+struct policy *decider_policy(struct decider *decider)
 {
-    pthread_mutex_lock(&gate->lock);
-    struct policy *policy = policy_ref(gate->policy);
-    pthread_mutex_unlock(&gate->lock);
+    pthread_mutex_lock(&decider->lock);
+    struct policy *policy = policy_ref(decider->policy);
+    pthread_mutex_unlock(&decider->lock);
     return policy;
 }
 
-struct gate_counts gate_counts(struct gate *gate)
+struct decider_counts decider_counts(struct decider *decider)
 {
-    return (struct gate_counts){ gate->refusal_count, gate->secret_read_ms != 0 };
+    return (struct decider_counts){ decider->refusal_count, decider->secret_read_ms != 0 };
 }
 
-static struct request with_taint(const struct gate *gate, const struct request *request)
+static struct request with_secret_state(const struct decider *decider, const struct request *request)
 {
     struct request known = *request;
-    known.tainted_ms = gate->secret_read_ms;
+    known.tainted_ms = decider->secret_read_ms;
     known.tainted = known.tainted_ms != 0;
     return known;
 }
 
-void gate_judge_by_rules(struct gate *gate, const struct request *request, struct ruling *ruling)
+void decide_by_rules(struct decider *decider, const struct request *request, struct ruling *ruling)
 {
-    struct request known = with_taint(gate, request);
-    *ruling = (struct ruling){ .policy = gate_policy(gate) };
+    struct request known = with_secret_state(decider, request);
+    *ruling = (struct ruling){ .policy = decider_policy(decider) };
     ruling->decision = policy_decide(ruling->policy, &known);
     ruling->by = ruling->decision.rule ? BY_RULE : BY_DEFAULT;
 }
@@ -95,7 +95,7 @@ static bool makes_temporary(const struct request *request)
 }
 
 /* The write that a new temporary file is a step towards, unless a guard of its own holds it. */
-static struct request *final_request(struct gate *gate, struct process *process,
+static struct request *final_request(struct decider *decider, struct process *process,
                                      const struct request *request, const struct ruling *ruling,
                                      struct ruling *final_ruling)
 {
@@ -106,7 +106,7 @@ static struct request *final_request(struct gate *gate, struct process *process,
         return NULL;
     struct request final = { KIND_WRITE, access(path, F_OK) == 0 ? OP_MODIFY : OP_CREATE,
                              .target = path };
-    gate_judge_by_rules(gate, &final, final_ruling);
+    decide_by_rules(decider, &final, final_ruling);
     const struct decision *own = &ruling->decision;
     const struct decision *other = &final_ruling->decision;
     bool alike = !own->sensitive || (other->sensitive && own->rule == other->rule);
@@ -114,37 +114,37 @@ static struct request *final_request(struct gate *gate, struct process *process,
 }
 
 /* Whoever may write a file may make a temporary sibling to replace it with. */
-static bool follow_final(struct gate *gate, struct process *process, const struct request *request,
+static bool decide_by_final_file(struct decider *decider, struct process *process, const struct request *request,
                          struct ruling *ruling)
 {
     AUTO_RULING struct ruling final_ruling = { 0 };
-    struct request *final = final_request(gate, process, request, ruling, &final_ruling);
-    bool settled = final && (final_ruling.decision.verdict == VERDICT_ALLOW ||
-                             grant_apply(process, final, &final_ruling));
+    struct request *final = final_request(decider, process, request, ruling, &final_ruling);
+    bool allowed = final && (final_ruling.decision.verdict == VERDICT_ALLOW ||
+                             once_grant_apply(process, final, &final_ruling));
     /* Unsettled, the question is about the final file, and is as sensitive as that. */
-    if (settled || (final && final_ruling.decision.sensitive)) {
+    if (allowed || (final && final_ruling.decision.sensitive)) {
         ruling_release(ruling);
         ruling_copy(ruling, &final_ruling);
     }
     request_free(final);
-    if (!settled)
+    if (!allowed)
         return false;
     struct ruling kept = final_ruling;
     kept.by = kept.by == BY_RULE ? BY_DEFAULT : kept.by;
-    grant_add(process, request, false, &kept);
+    once_grant_add(process, request, false, &kept);
     return true;
 }
 
-struct request *gate_question(struct gate *gate, struct process *process,
+struct request *decide_question(struct decider *decider, struct process *process,
                               const struct request *request, const struct ruling *ruling)
 {
-    struct request question = with_taint(gate, request);
+    struct request question = with_secret_state(decider, request);
     if (request->kind > KIND_WRITE || ruling->despite_rules)
         return request_copy(&question);
     AUTO_RULING struct ruling other = { 0 };
     bool temporary = makes_temporary(request);
     struct request *final =
-        temporary ? final_request(gate, process, request, ruling, &other) : NULL;
+        temporary ? final_request(decider, process, request, ruling, &other) : NULL;
     if (final || ruling->decision.sensitive)
         return final ? final : request_copy(&question);
 
@@ -154,7 +154,7 @@ struct request *gate_question(struct gate *gate, struct process *process,
     if (!folder && temporary)
         folder = path_parent(request->target);
     struct request wide = { request->kind, request->op, folder, .directory = true };
-    if (!folder || !scope_is_narrow(folder, gate->home))
+    if (!folder || !scope_is_narrow(folder, decider->home))
         return request_copy(&question);
     /* The folder's own delete, rename or mkdir would be another request, so only these say what
      * happens within it. */
@@ -163,81 +163,81 @@ struct request *gate_question(struct gate *gate, struct process *process,
     return request_copy(&wide);
 }
 
-bool gate_note_missed(struct gate *gate, const struct request *question)
+bool decide_note_timeout(struct decider *decider, const struct request *question)
 {
     AUTO_BUFFER struct buffer key = { 0 };
     request_add_key(&key, question);
-    pthread_mutex_lock(&gate->lock);
-    bool first = gate->missed.count < MAX_MISSED &&
-                 !hash_table_put(&gate->missed, key.data, key.length, gate);
-    pthread_mutex_unlock(&gate->lock);
+    pthread_mutex_lock(&decider->lock);
+    bool first = decider->missed.count < MAX_MISSED &&
+                 !hash_table_put(&decider->missed, key.data, key.length, decider);
+    pthread_mutex_unlock(&decider->lock);
     return first;
 }
 
-static bool was_missed(struct gate *gate, struct process *process, const struct request *request,
+static bool timed_out_before(struct decider *decider, struct process *process, const struct request *request,
                        const struct ruling *ruling)
 {
-    pthread_mutex_lock(&gate->lock);
-    bool missed = gate->missed.count;
-    pthread_mutex_unlock(&gate->lock);
+    pthread_mutex_lock(&decider->lock);
+    bool missed = decider->missed.count;
+    pthread_mutex_unlock(&decider->lock);
     if (!missed)
         return false;
-    struct request *question = gate_question(gate, process, request, ruling);
+    struct request *question = decide_question(decider, process, request, ruling);
     AUTO_BUFFER struct buffer key = { 0 };
     request_add_key(&key, question);
     request_free(question);
-    pthread_mutex_lock(&gate->lock);
-    missed = hash_table_get(&gate->missed, key.data, key.length);
-    pthread_mutex_unlock(&gate->lock);
+    pthread_mutex_lock(&decider->lock);
+    missed = hash_table_get(&decider->missed, key.data, key.length);
+    pthread_mutex_unlock(&decider->lock);
     return missed;
 }
 
-static void settle_unasked(struct gate *gate, struct process *process,
+static void decide_without_asking(struct decider *decider, struct process *process,
                            const struct request *request, struct ruling *ruling)
 {
     struct decision *decision = &ruling->decision;
-    if (gate->on_ask != ON_ASK_WAIT) {
-        bool allowed = gate->on_ask == ON_ASK_ALLOW && !decision->sensitive;
+    if (decider->on_ask != ON_ASK_WAIT) {
+        bool allowed = decider->on_ask == ON_ASK_ALLOW && !decision->sensitive;
         decision->verdict = allowed ? VERDICT_ALLOW : VERDICT_DENY;
         ruling->by = BY_UNATTENDED;
-    } else if (was_missed(gate, process, request, ruling)) {
+    } else if (timed_out_before(decider, process, request, ruling)) {
         decision->verdict = VERDICT_DENY;
         ruling->by = BY_TIMEOUT;
     }
 }
 
-void gate_judge(struct gate *gate, struct process *process, const struct request *request,
+void decide(struct decider *decider, struct process *process, const struct request *request,
                 struct ruling *ruling)
 {
-    gate_judge_by_rules(gate, request, ruling);
-    if (ruling->decision.verdict != VERDICT_ASK || grant_apply(process, request, ruling))
+    decide_by_rules(decider, request, ruling);
+    if (ruling->decision.verdict != VERDICT_ASK || once_grant_apply(process, request, ruling))
         return;
-    if (!makes_temporary(request) || !follow_final(gate, process, request, ruling))
-        settle_unasked(gate, process, request, ruling);
+    if (!makes_temporary(request) || !decide_by_final_file(decider, process, request, ruling))
+        decide_without_asking(decider, process, request, ruling);
 }
 
-void gate_insist(struct gate *gate, struct process *process, const struct request *request,
+void decide_force_ask(struct decider *decider, struct process *process, const struct request *request,
                  const char *why, struct ruling *ruling)
 {
     *ruling = (struct ruling){ .decision = { VERDICT_ASK, .sensitive = true },
                                .by = BY_DEFAULT,
                                .despite_rules = true };
     snprintf(ruling->reason, sizeof ruling->reason, "%s", why);
-    settle_unasked(gate, process, request, ruling);
+    decide_without_asking(decider, process, request, ruling);
 }
 
-static uint64_t record(struct gate *gate, struct process *process, const struct request *request,
+static uint64_t record(struct decider *decider, struct process *process, const struct request *request,
                        const struct ruling *ruling, enum verdict verdict, int result)
 {
     if (ruling->event) {
         if (result != RESULT_PENDING)
-            audit_write_outcome(gate->writer, ruling->event,
+            audit_write_outcome(decider->writer, ruling->event,
                                 &(struct audit_outcome){ .result = result });
         return ruling->event;
     }
-    struct request known = with_taint(gate, request);
+    struct request known = with_secret_state(decider, request);
     return audit_write_event(
-        gate->writer, &(struct audit_event){ .request = &known,
+        decider->writer, &(struct audit_event){ .request = &known,
                                              .command = process_command_serial(process),
                                              .started = ruling->started,
                                              .pid = process->pid,
@@ -251,18 +251,18 @@ static uint64_t record(struct gate *gate, struct process *process, const struct 
                                              .reason = ruling->reason[0] ? ruling->reason : NULL });
 }
 
-uint64_t gate_record(struct gate *gate, struct process *process, const struct request *request,
+uint64_t decide_record_allowed(struct decider *decider, struct process *process, const struct request *request,
                      const struct ruling *ruling, int result)
 {
     if (ruling->decision.secret && result >= 0)
-        gate->secret_read_ms = clock_wall_ms();
-    return record(gate, process, request, ruling, VERDICT_ALLOW, result);
+        decider->secret_read_ms = clock_wall_ms();
+    return record(decider, process, request, ruling, VERDICT_ALLOW, result);
 }
 
 /* The first of each request that nobody was there for gets an id, by which it can become a rule. */
-static int64_t id_for_first(struct gate *gate, const struct request *request)
+static int64_t id_for_first(struct decider *decider, const struct request *request)
 {
-    int64_t id = gate_note_missed(gate, request) ? audit_request_id(gate->writer) : 0;
+    int64_t id = decide_note_timeout(decider, request) ? audit_request_id(decider->writer) : 0;
     return id < 0 ? 0 : id;
 }
 
@@ -273,8 +273,8 @@ static bool repeats_by_another_name(struct process *process, const struct reques
         return false;
     AUTO_BUFFER struct buffer key = { 0 };
     request_add_key(&key, request);
-    uint64_t command = stable_hash(key.data, key.length);
-    uint64_t name = stable_hash(request->invoked, strlen(request->invoked));
+    uint64_t command = keyed_hash(key.data, key.length);
+    uint64_t name = keyed_hash(request->invoked, strlen(request->invoked));
     pthread_mutex_lock(&process->lock);
     bool repeats = process->refused_command == command && process->refused_name != name;
     if (!repeats) {
@@ -285,20 +285,20 @@ static bool repeats_by_another_name(struct process *process, const struct reques
     return repeats;
 }
 
-void gate_refuse(struct gate *gate, struct process *process, const struct request *request,
+void decide_record_refused(struct decider *decider, struct process *process, const struct request *request,
                  const struct ruling *ruling)
 {
     if (repeats_by_another_name(process, request) && !ruling->event)
         return;
     struct ruling named = *ruling;
     if (ruling->by == BY_UNATTENDED)
-        named.request_id = id_for_first(gate, request);
-    record(gate, process, request, &named, VERDICT_DENY, -EACCES);
-    struct policy *policy = gate_policy(gate);
+        named.request_id = id_for_first(decider, request);
+    record(decider, process, request, &named, VERDICT_DENY, -EACCES);
+    struct policy *policy = decider_policy(decider);
     const struct rule *rule = ruling->decision.rule;
     bool declined = rule && rule->declines;
-    gate->refusal_count += !declined;
+    decider->refusal_count += !declined;
     if (!policy_settings(policy)->quiet_refusals && !declined)
-        refusal_tell(gate->refusals, process, request, ruling);
+        refusal_message_send(decider->refusals, process, request, ruling);
     policy_unref(policy);
 }

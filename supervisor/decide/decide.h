@@ -6,7 +6,7 @@
 #include "policies/settings.h"
 #include "supervisor/process/process.h"
 
-struct gate;
+struct decider;
 
 enum on_ask { ON_ASK_WAIT, ON_ASK_DENY, ON_ASK_ALLOW };
 
@@ -27,46 +27,46 @@ struct ruling {
 void ruling_release(struct ruling *ruling);
 void ruling_copy(struct ruling *to, const struct ruling *from);
 
-struct gate *gate_new(struct policy *policy, enum on_ask on_ask, struct audit_writer *writer,
+struct decider *decider_new(struct policy *policy, enum on_ask on_ask, struct audit_writer *writer,
                       const char *home);
-void gate_use_policy(struct gate *gate, struct policy *policy);
+void decider_use_policy(struct decider *decider, struct policy *policy);
 
 /* Never waits. On VERDICT_ASK the caller takes the request to the queue. */
-void gate_judge(struct gate *gate, struct process *process, const struct request *request,
+void decide(struct decider *decider, struct process *process, const struct request *request,
                 struct ruling *ruling);
 
 /* The same, heeding no earlier answer. Where the rules allow a request, the two agree. */
-void gate_judge_by_rules(struct gate *gate, const struct request *request, struct ruling *ruling);
+void decide_by_rules(struct decider *decider, const struct request *request, struct ruling *ruling);
 
 /* Makes a sensitive question of an allowed request, unless --on-ask or an earlier answer settles
  * it. */
-void gate_insist(struct gate *gate, struct process *process, const struct request *request,
+void decide_force_ask(struct decider *decider, struct process *process, const struct request *request,
                  const char *why, struct ruling *ruling);
 
 /* What to ask about in place of this request: the folder that its command is going through, or the
  * file that a temporary one is to become. The caller frees it with request_free. */
-struct request *gate_question(struct gate *gate, struct process *process,
+struct request *decide_question(struct decider *decider, struct process *process,
                               const struct request *request, const struct ruling *ruling);
 
 /* That question timed out, so it is refused at once from now on. Returns whether that is new. */
-bool gate_note_missed(struct gate *gate, const struct request *question);
+bool decide_note_timeout(struct decider *decider, const struct request *question);
 
 /* Records an allowed request with its result, and returns the event's number. After RESULT_PENDING
  * the caller writes an outcome for that event. */
-uint64_t gate_record(struct gate *gate, struct process *process, const struct request *request,
+uint64_t decide_record_allowed(struct decider *decider, struct process *process, const struct request *request,
                      const struct ruling *ruling, int result);
 
 /* Records a refusal and tells the process of it on its standard error. A part that refuses
  * something by itself passes a zeroed ruling with BY_DEFAULT and a reason. */
-void gate_refuse(struct gate *gate, struct process *process, const struct request *request,
+void decide_record_refused(struct decider *decider, struct process *process, const struct request *request,
                  const struct ruling *ruling);
 
 /* A new reference to the policy in force. */
-struct policy *gate_policy(struct gate *gate);
+struct policy *decider_policy(struct decider *decider);
 
-struct gate_counts {
+struct decider_counts {
     uint64_t refusals;
     bool read_secret;
 };
 
-struct gate_counts gate_counts(struct gate *gate);
+struct decider_counts decider_counts(struct decider *decider);

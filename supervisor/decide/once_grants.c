@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-struct grant {
+struct once_grant {
     enum verdict verdict;
     enum decider by;
     bool sensitive;
@@ -40,11 +40,11 @@ void request_add_key(struct buffer *key, const struct request *request)
     add_target_key(key, request, request->kind);
 }
 
-void grant_add(struct process *process, const struct request *question, bool below,
+void once_grant_add(struct process *process, const struct request *question, bool below,
                const struct ruling *answer)
 {
-    struct grant *grant = memory_new(sizeof *grant);
-    *grant = (struct grant){ answer->decision.verdict,   answer->by,
+    struct once_grant *grant = memory_new(sizeof *grant);
+    *grant = (struct once_grant){ answer->decision.verdict,   answer->by,
                              answer->decision.sensitive, below || question->op == OP_MKDIR,
                              answer->request_id,         "" };
     memcpy(grant->reason, answer->reason, sizeof grant->reason);
@@ -59,7 +59,7 @@ void grant_add(struct process *process, const struct request *question, bool bel
 }
 
 static bool find(struct process *process, const struct request *request, enum kind kind,
-                 bool sensitive, struct grant *found)
+                 bool sensitive, struct once_grant *found)
 {
     AUTO_BUFFER struct buffer key = { 0 };
     add_target_key(&key, request, kind);
@@ -68,7 +68,7 @@ static bool find(struct process *process, const struct request *request, enum ki
         bool exact = length == key.length;
         if (!exact && (kind > KIND_WRITE || key.data[length] != '/'))
             continue;
-        struct grant *grant = hash_table_get(&process->grants, key.data, length);
+        struct once_grant *grant = hash_table_get(&process->grants, key.data, length);
         if (!grant || (!exact && !grant->below) || (sensitive && !grant->sensitive))
             continue;
         *found = *grant;
@@ -79,9 +79,9 @@ static bool find(struct process *process, const struct request *request, enum ki
     return false;
 }
 
-bool grant_apply(struct process *process, const struct request *request, struct ruling *ruling)
+bool once_grant_apply(struct process *process, const struct request *request, struct ruling *ruling)
 {
-    struct grant grant;
+    struct once_grant grant;
     bool sensitive = ruling->decision.sensitive;
     /* After a refusal, a search of PATH goes on to the next program of that name. */
     struct request any_program = *request;

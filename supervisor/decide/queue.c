@@ -12,7 +12,7 @@ enum { RESTART_MS = 500 };
 
 struct ticket {
     TAILQ_ENTRY(ticket) link;
-    struct entry *entry;
+    struct queue_entry *entry;
     struct process *process;
     struct request *request;
     void (*answered)(const struct ruling *ruling, void *data); /* NULL while it restarts */
@@ -20,15 +20,15 @@ struct ticket {
     uint64_t restart_by_ms;
 };
 
-struct watcher {
-    struct watcher *next;
+struct queue_watcher {
+    struct queue_watcher *next;
     void (*changed)(enum queue_change change, const struct question *question, void *data);
     void *data;
 };
 
-static void tell_watchers(struct entry *entry, enum queue_change change)
+static void tell_watchers(struct queue_entry *entry, enum queue_change change)
 {
-    for (struct watcher *watcher = entry->queue->watchers; watcher; watcher = watcher->next)
+    for (struct queue_watcher *watcher = entry->queue->watchers; watcher; watcher = watcher->next)
         watcher->changed(change, &entry->question, watcher->data);
 }
 
@@ -40,15 +40,15 @@ static void ticket_free(struct ticket *ticket)
     free(ticket);
 }
 
-static void ticket_settle(struct ticket *ticket, const struct ruling *ruling)
+static void ticket_finish(struct ticket *ticket, const struct ruling *ruling)
 {
-    struct ticket settled = *ticket;
+    struct ticket allowed = *ticket;
     ticket_free(ticket);
-    if (settled.answered)
-        settled.answered(ruling, settled.data);
+    if (allowed.answered)
+        allowed.answered(ruling, allowed.data);
 }
 
-static void stop_waiting(struct entry *entry)
+static void stop_waiting(struct queue_entry *entry)
 {
     struct queue *queue = entry->queue;
     entry->waiting = false;
@@ -57,7 +57,7 @@ static void stop_waiting(struct entry *entry)
     tell_watchers(entry, QUEUE_REMOVED);
 }
 
-void queue_entry_release(struct entry *entry)
+void queue_entry_release(struct queue_entry *entry)
 {
     struct hash_table *by_key = &entry->queue->by_key;
     const struct request *question = entry->question.request;
@@ -69,7 +69,7 @@ void queue_entry_release(struct entry *entry)
         if (entry->once && !entry->ruling.despite_rules &&
             (question->kind != KIND_EXEC || !ticket->answered ||
              (question->op == OP_EXEC && entry->ruling.decision.verdict == VERDICT_DENY)))
-            grant_add(ticket->process, question, question->directory && !own_target,
+            once_grant_add(ticket->process, question, question->directory && !own_target,
                       &entry->ruling);
         struct ruling ruling = entry->ruling;
         if (own_target && ticket->answered)
@@ -77,12 +77,12 @@ void queue_entry_release(struct entry *entry)
         else
             ruling.event = ruling.started = 0;
         if (entry->once && !own_target && !question->directory)
-            grant_add(ticket->process, ticket->request, false, &ruling);
-        ticket_settle(ticket, &ruling);
+            once_grant_add(ticket->process, ticket->request, false, &ruling);
+        ticket_finish(ticket, &ruling);
     }
     if (entry->ruling.event) {
         int result = entry->ruling.decision.verdict == VERDICT_ALLOW ? 0 : -EACCES;
-        audit_write_outcome(entry->queue->parts->writer, entry->ruling.event,
+        audit_write_outcome(entry->queue->writer, entry->ruling.event,
                             &(struct audit_outcome){ .result = result });
     }
     request_free((struct request *)question);
@@ -92,7 +92,7 @@ void queue_entry_release(struct entry *entry)
     free(entry);
 }
 
-static void drop_if_unwanted(struct entry *entry)
+static void drop_if_unwanted(struct queue_entry *entry)
 {
     if (entry->waiting && TAILQ_EMPTY(&entry->tickets)) {
         stop_waiting(entry);
@@ -100,10 +100,10 @@ static void drop_if_unwanted(struct entry *entry)
     }
 }
 
-void queue_entry_decide(struct entry *entry, enum verdict verdict, enum decider by,
+void queue_entry_decide(struct queue_entry *entry, enum verdict verdict, enum decider by,
                         const struct answer *answer)
 {
-    struct parts *parts = entry->queue->parts;
+    struct queue *queue = entry->queue;
     const struct question *question = &entry->question;
     struct ruling *ruling = &entry->ruling;
     ruling->decision.verdict = verdict;
@@ -111,9 +111,9 @@ void queue_entry_decide(struct entry *entry, enum verdict verdict, enum decider 
     if (answer->reason)
         snprintf(ruling->reason, sizeof ruling->reason, "%s", answer->reason);
     if (question->request->op == OP_EXEC && verdict == VERDICT_ALLOW)
-        ruling->started = processes_next_serial(parts->processes);
+        ruling->started = processes_next_serial(queue->processes);
     ruling->event = audit_write_event(
-        parts->writer, &(struct audit_event){ .request = question->request,
+        queue->writer, &(struct audit_event){ .request = question->request,
                                               .command = question->command->serial,
                                               .started = ruling->started,
                                               .pid = question->pid,
@@ -135,7 +135,7 @@ static void on_timer(uv_timer_t *timer);
 
 static void wake_by(struct queue *queue, uint64_t when_ms)
 {
-    uint64_t now_ms = uv_now(queue->parts->loop);
+    uint64_t now_ms = uv_now(queue->loop);
     uint64_t wait_ms = when_ms > now_ms ? when_ms - now_ms : 1;
     if (when_ms && (!uv_is_active((uv_handle_t *)&queue->timer) ||
                     wait_ms < uv_timer_get_due_in(&queue->timer)))
@@ -143,25 +143,25 @@ static void wake_by(struct queue *queue, uint64_t when_ms)
 }
 
 /* An asker's callback may withdraw any other ticket, so a walk holds ids and not pointers. */
-static void each_entry(struct queue *queue, void (*visit)(struct entry *entry))
+static void each_entry(struct queue *queue, void (*visit)(struct queue_entry *entry))
 {
     size_t count = 0;
     AUTO_FREE int64_t *ids = memory_resize(NULL, queue->by_id.count, sizeof *ids);
-    for (struct entry *entry = TAILQ_FIRST(&queue->waiting); entry; entry = TAILQ_NEXT(entry, link))
+    for (struct queue_entry *entry = TAILQ_FIRST(&queue->waiting); entry; entry = TAILQ_NEXT(entry, link))
         ids[count++] = entry->question.id;
     for (size_t i = 0; i < count; i++) {
-        struct entry *entry = hash_table_get(&queue->by_id, &ids[i], sizeof *ids);
+        struct queue_entry *entry = hash_table_get(&queue->by_id, &ids[i], sizeof *ids);
         if (entry)
             visit(entry);
     }
 }
 
-static void expire(struct entry *entry)
+static void expire(struct queue_entry *entry)
 {
     struct queue *queue = entry->queue;
-    uint64_t now_ms = uv_now(queue->parts->loop);
+    uint64_t now_ms = uv_now(queue->loop);
     if (entry->deadline_ms && entry->deadline_ms <= now_ms) {
-        gate_note_missed(queue->parts->gate, entry->question.request);
+        decide_note_timeout(queue->decider, entry->question.request);
         queue_entry_decide(entry, VERDICT_DENY, BY_TIMEOUT, &(struct answer){ 0 });
         queue_entry_release(entry);
         return;
@@ -182,13 +182,12 @@ static void on_timer(uv_timer_t *timer)
     each_entry(timer->data, expire);
 }
 
-struct queue *queue_new(struct parts *parts, int64_t timeout_ms)
+struct queue *queue_new(uv_loop_t *loop, struct decider *decider, struct processes *processes, struct audit_writer *writer, int64_t timeout_ms)
 {
     struct queue *queue = memory_new(sizeof *queue);
-    queue->parts = parts;
-    queue->timeout_ms = timeout_ms;
+    *queue = (struct queue){ loop, decider, processes, writer, .timeout_ms = timeout_ms };
     TAILQ_INIT(&queue->waiting);
-    uv_timer_init(parts->loop, &queue->timer);
+    uv_timer_init(loop, &queue->timer);
     queue->timer.data = queue;
     return queue;
 }
@@ -198,25 +197,25 @@ static void release_later(void *entry)
     queue_entry_release(entry);
 }
 
-static void admit(struct entry *entry)
+static void admit(struct queue_entry *entry)
 {
     struct queue *queue = entry->queue;
     struct question *question = &entry->question;
     bool full = queue->by_id.count >= MAX_QUESTIONS;
-    question->id = full ? 0 : audit_request_id(queue->parts->writer);
+    question->id = full ? 0 : audit_request_id(queue->writer);
     if (question->id <= 0) {
         entry->ruling.decision.verdict = VERDICT_DENY;
         entry->ruling.by = BY_DEFAULT;
         snprintf(entry->ruling.reason, sizeof entry->ruling.reason, "%s",
                  full ? "too many requests wait already" : "the request cannot be recorded");
-        loop_post(queue->parts->post, release_later, entry);
+        loop_post(queue->loop, release_later, entry);
         return;
     }
     entry->ruling.request_id = question->id;
     entry->waiting = true;
     if (queue->timeout_ms) {
         question->deadline_ms = question->asked_ms + queue->timeout_ms;
-        entry->deadline_ms = uv_now(queue->parts->loop) + (uint64_t)queue->timeout_ms;
+        entry->deadline_ms = uv_now(queue->loop) + (uint64_t)queue->timeout_ms;
         wake_by(queue, entry->deadline_ms);
     }
     TAILQ_INSERT_TAIL(&queue->waiting, entry, link);
@@ -225,10 +224,10 @@ static void admit(struct entry *entry)
     tell_watchers(entry, QUEUE_ADDED);
 }
 
-static struct entry *entry_new(struct queue *queue, struct process *process,
+static struct queue_entry *entry_new(struct queue *queue, struct process *process,
                                const struct request *question, const struct ruling *ruling)
 {
-    struct entry *entry = memory_new(sizeof *entry);
+    struct queue_entry *entry = memory_new(sizeof *entry);
     const struct rule *rule = ruling->decision.rule;
     entry->queue = queue;
     TAILQ_INIT(&entry->tickets);
@@ -251,7 +250,7 @@ static struct entry *entry_new(struct queue *queue, struct process *process,
     return entry;
 }
 
-static struct ticket *find_restarting(struct entry *entry, const struct process *process)
+static struct ticket *find_restarting(struct queue_entry *entry, const struct process *process)
 {
     struct ticket *ticket = entry ? TAILQ_FIRST(&entry->tickets) : NULL;
     while (ticket && (ticket->answered || ticket->process != process))
@@ -263,11 +262,11 @@ struct ticket *queue_ask(struct queue *queue, struct process *process,
                          const struct request *request, const struct ruling *ruling,
                          void (*answered)(const struct ruling *ruling, void *data), void *data)
 {
-    struct request *question = gate_question(queue->parts->gate, process, request, ruling);
+    struct request *question = decide_question(queue->decider, process, request, ruling);
     AUTO_BUFFER struct buffer key = { 0 };
     buffer_add_byte(&key, (char)(ruling->decision.sensitive + 2 * ruling->despite_rules));
     request_add_key(&key, question);
-    struct entry *entry = hash_table_get(&queue->by_key, key.data, key.length);
+    struct queue_entry *entry = hash_table_get(&queue->by_key, key.data, key.length);
     struct ticket *restarted = find_restarting(entry, process);
     bool fresh = !entry || (!entry->waiting && !restarted);
     if (fresh) {
@@ -296,10 +295,10 @@ struct ticket *queue_ask(struct queue *queue, struct process *process,
 
 void queue_withdraw(struct ticket *ticket, bool restarting)
 {
-    struct entry *entry = ticket->entry;
+    struct queue_entry *entry = ticket->entry;
     if (restarting) {
         ticket->answered = NULL;
-        ticket->restart_by_ms = uv_now(entry->queue->parts->loop) + RESTART_MS;
+        ticket->restart_by_ms = uv_now(entry->queue->loop) + RESTART_MS;
         wake_by(entry->queue, ticket->restart_by_ms);
         return;
     }
@@ -307,14 +306,14 @@ void queue_withdraw(struct ticket *ticket, bool restarting)
     drop_if_unwanted(entry);
 }
 
-static void rejudge(struct entry *entry)
+static void decide_again(struct queue_entry *entry)
 {
     struct queue *queue = entry->queue;
     int64_t id = entry->question.id;
     struct ticket *ticket = entry->ruling.despite_rules ? NULL : TAILQ_FIRST(&entry->tickets);
     while (ticket) {
         AUTO_RULING struct ruling ruling = { 0 };
-        gate_judge(queue->parts->gate, ticket->process, ticket->request, &ruling);
+        decide(queue->decider, ticket->process, ticket->request, &ruling);
         if (ruling.decision.verdict == VERDICT_ASK &&
             ruling.decision.sensitive == entry->question.sensitive) {
             ticket = TAILQ_NEXT(ticket, link);
@@ -326,7 +325,7 @@ static void rejudge(struct entry *entry)
             snprintf(ruling.reason, sizeof ruling.reason, "the rules changed; try again");
         }
         ruling.request_id = id;
-        ticket_settle(ticket, &ruling);
+        ticket_finish(ticket, &ruling);
         if (!hash_table_get(&queue->by_id, &id, sizeof id))
             return;
         ticket = TAILQ_FIRST(&entry->tickets);
@@ -334,9 +333,9 @@ static void rejudge(struct entry *entry)
     drop_if_unwanted(entry);
 }
 
-void queue_rejudge(struct queue *queue)
+void queue_decide_again(struct queue *queue)
 {
-    each_entry(queue, rejudge);
+    each_entry(queue, decide_again);
 }
 
 void queue_watch(struct queue *queue,
@@ -344,7 +343,7 @@ void queue_watch(struct queue *queue,
                                  void *data),
                  void *data)
 {
-    struct watcher watcher = { queue->watchers, changed, data };
+    struct queue_watcher watcher = { queue->watchers, changed, data };
     queue->watchers = memory_copy(&watcher, sizeof watcher);
 }
 
@@ -355,7 +354,7 @@ const struct question *queue_find(struct queue *queue, int64_t id)
 
 const struct question *queue_next(struct queue *queue, const struct question *after)
 {
-    const struct entry *entry = (const struct entry *)after;
+    const struct queue_entry *entry = (const struct queue_entry *)after;
     return (const struct question *)(entry ? TAILQ_NEXT(entry, link)
                                            : TAILQ_FIRST(&queue->waiting));
 }

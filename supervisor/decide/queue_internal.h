@@ -1,15 +1,14 @@
-/* queue_internal.h - the inside of the queue, for queue.c and answer.c alone. */
+/* queue_internal.h - the inside of the queue, for queue.c and answer_commit.c alone. */
 #pragma once
 
 #include "share/base/hash_table.h"
-#include "supervisor/decide/parts.h"
 
 #include <sys/queue.h>
 
 /* A question, and the tickets of all who ask it. */
-struct entry {
+struct queue_entry {
     struct question question; /* first, so that queue_next can get back here */
-    TAILQ_ENTRY(entry) link;
+    TAILQ_ENTRY(queue_entry) link;
     struct queue *queue;
     TAILQ_HEAD(, ticket) tickets;
     struct buffer key;
@@ -19,22 +18,25 @@ struct entry {
     bool once;
 };
 
-TAILQ_HEAD(entries, entry);
+TAILQ_HEAD(queue_entries, queue_entry);
 
 struct queue {
-    struct parts *parts;
+    uv_loop_t *loop;
+    struct decider *decider;
+    struct processes *processes;
+    struct audit_writer *writer;
     int64_t timeout_ms;
-    struct entries waiting;
+    struct queue_entries waiting;
     struct hash_table by_key;
     struct hash_table by_id;
-    struct watcher *watchers;
-    struct batch *batch; /* still open */
+    struct queue_watcher *watchers;
+    struct answer_batch *batch; /* still open */
     uv_timer_t timer;
 };
 
 /* Records the decision, and takes the entry out of the queue. */
-void queue_entry_decide(struct entry *entry, enum verdict verdict, enum decider by,
+void queue_entry_decide(struct queue_entry *entry, enum verdict verdict, enum decider by,
                         const struct answer *answer);
 
 /* Gives each asker the entry's ruling, and frees the entry. */
-void queue_entry_release(struct entry *entry);
+void queue_entry_release(struct queue_entry *entry);

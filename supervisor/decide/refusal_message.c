@@ -3,6 +3,7 @@
 #include "share/base/hash_table.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "share/base/io.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -13,14 +14,14 @@
 
 enum { MAX_SHOWN = 400, MAX_REMEMBERED = 20000 };
 
-struct refusals {
+struct refusal_messages {
     pthread_mutex_t lock;
     struct hash_table told;
 };
 
-struct refusals *refusals_new(void)
+struct refusal_messages *refusal_messages_new(void)
 {
-    struct refusals *refusals = memory_new(sizeof *refusals);
+    struct refusal_messages *refusals = memory_new(sizeof *refusals);
     pthread_mutex_init(&refusals->lock, NULL);
     return refusals;
 }
@@ -59,10 +60,10 @@ static void compose(struct buffer *line, const struct request *request, const st
     buffer_add_byte(line, '\n');
 }
 
-static bool is_new(struct refusals *refusals, const struct stat *stream, const struct buffer *line)
+static bool is_new(struct refusal_messages *refusals, const struct stat *stream, const struct buffer *line)
 {
     const uint64_t key[] = { stream->st_dev, stream->st_ino,
-                             stable_hash(line->data, line->length) };
+                             keyed_hash(line->data, line->length) };
     pthread_mutex_lock(&refusals->lock);
     if (refusals->told.count >= MAX_REMEMBERED)
         hash_table_release(&refusals->told, NULL);
@@ -73,9 +74,9 @@ static bool is_new(struct refusals *refusals, const struct stat *stream, const s
 
 static bool is_same_file(int fd, const struct stat *stream)
 {
-    struct stat facts;
-    return fd >= 0 && fstat(fd, &facts) == 0 && facts.st_dev == stream->st_dev &&
-           facts.st_ino == stream->st_ino;
+    struct stat info;
+    return fd >= 0 && fstat(fd, &info) == 0 && info.st_dev == stream->st_dev &&
+           info.st_ino == stream->st_ino;
 }
 
 /* A daemon's descriptor 2 may be a data file, which a line in the middle would spoil. */
@@ -86,12 +87,10 @@ static bool is_log(struct process *process, const struct stat *stream, int flags
            is_same_file(STDERR_FILENO, stream);
 }
 
-/* O_NONBLOCK would change the caller's own open file, so this opens another. */
 static ssize_t write_without_waiting(int fd, const struct buffer *line)
 {
-    AUTO_FREE char *link = string_format("/proc/self/fd/%d", fd);
-    AUTO_FD int own = open(link, O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (own >= 0)
+AUTO_FD int own = io_reopen_nonblocking(fd);
+if (own >= 0)
         return write(own, line->data, line->length);
     return pwritev2(fd, &(struct iovec){ line->data, line->length }, 1, -1, RWF_NOWAIT);
 }
@@ -118,7 +117,7 @@ static ssize_t deliver(struct process *process, int fd, const struct stat *strea
     return -1;
 }
 
-void refusal_tell(struct refusals *refusals, struct process *process, const struct request *request,
+void refusal_message_send(struct refusal_messages *refusals, struct process *process, const struct request *request,
                   const struct ruling *ruling)
 {
     AUTO_FD int fd = process_take_fd(process, STDERR_FILENO);

@@ -4,10 +4,10 @@
 
 #include "supervisor/decide/decide.h"
 
-struct refusals;
+struct refusal_messages;
 
-struct refusals *refusals_new(void);
+struct refusal_messages *refusal_messages_new(void);
 
 /* Best effort: it never blocks, and no stream gets the same line twice. */
-void refusal_tell(struct refusals *refusals, struct process *process, const struct request *request,
+void refusal_message_send(struct refusal_messages *refusals, struct process *process, const struct request *request,
                   const struct ruling *ruling);

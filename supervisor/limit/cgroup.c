@@ -66,8 +66,8 @@ char *cgroup_own_folder(void)
 static bool is_delegated(const char *folder)
 {
     AUTO_FREE char *members = path_join(folder, "cgroup.procs");
-    struct stat facts;
-    if (stat(members, &facts) < 0 || facts.st_uid != geteuid() || access(folder, W_OK) < 0)
+    struct stat info;
+    if (stat(members, &info) < 0 || info.st_uid != geteuid() || access(folder, W_OK) < 0)
         return false;
     return geteuid() != 0 || getxattr(folder, "user.delegate", NULL, 0) > 0 ||
            getxattr(folder, "trusted.delegate", NULL, 0) > 0;

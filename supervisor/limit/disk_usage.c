@@ -3,6 +3,7 @@
 #include "share/base/cleanup.h"
 #include "share/base/hash_table.h"
 #include "share/base/memory.h"
+#include "share/base/io.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -10,15 +11,15 @@
 
 enum { BLOCK = 512, SWEEP_EVERY = 128, FEW_FILES = 16 };
 
-struct identity {
+struct file_id {
     dev_t device;
     ino_t inode;
 };
 
 /* While it may be open for writing it is pinned and measured. After that its last size stands,
  * until the run deletes it. */
-struct file {
-    struct identity identity;
+struct tracked_file {
+    struct file_id identity;
     int pin;
     int64_t first_size;
     int64_t growth;
@@ -27,7 +28,7 @@ struct file {
     bool deleted;
 };
 
-struct disk {
+struct disk_usage {
     pthread_mutex_t lock;
     struct hash_table files;  /* by identity */
     struct hash_table pinned; /* by identity */
@@ -35,33 +36,28 @@ struct disk {
     int64_t growth;
 };
 
-struct disk *disk_new(void)
+struct disk_usage *disk_new(void)
 {
-    struct disk *disk = memory_new(sizeof *disk);
+    struct disk_usage *disk = memory_new(sizeof *disk);
     pthread_mutex_init(&disk->lock, NULL);
     return disk;
 }
 
 static void free_file(void *value)
 {
-    struct file *file = value;
+    struct tracked_file *file = value;
     fd_close(&file->pin);
     free(file);
 }
 
-void disk_free(struct disk *disk)
+void disk_free(struct disk_usage *disk)
 {
     hash_table_release(&disk->pinned, NULL);
     hash_table_release(&disk->files, free_file);
     free(disk);
 }
 
-static char *link_to(int fd)
-{
-    return string_format("/proc/self/fd/%d", fd);
-}
-
-static void forget(struct disk *disk, struct file *file)
+static void forget(struct disk_usage *disk, struct tracked_file *file)
 {
     disk->growth -= file->growth;
     hash_table_remove(&disk->pinned, &file->identity, sizeof file->identity);
@@ -71,58 +67,56 @@ static void forget(struct disk *disk, struct file *file)
 
 /* Nothing reports a close, but the kernel refuses a read lease while anyone can still write, also
  * through a mapping. A lease that is broken meanwhile raises a signal that is ignored. */
-static bool may_be_written(const struct file *file)
+static bool may_be_written(const struct tracked_file *file)
 {
-    AUTO_FREE char *link = link_to(file->pin);
-    AUTO_FD int reader = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO_FD int reader = open(fd_path(file->pin).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     return reader < 0 || fcntl(reader, F_SETSIG, SIGURG) < 0 ||
            fcntl(reader, F_SETLEASE, F_RDLCK) < 0;
 }
 
-static void unpin(struct disk *disk, struct file *file)
+static void unpin(struct disk_usage *disk, struct tracked_file *file)
 {
     hash_table_remove(&disk->pinned, &file->identity, sizeof file->identity);
     fd_close(&file->pin);
 }
 
-static void measure_file(struct disk *disk, struct file *file)
+static void measure_file(struct disk_usage *disk, struct tracked_file *file)
 {
     bool finished = !may_be_written(file);
-    struct stat facts;
-    if (fstat(file->pin, &facts) < 0)
+    struct stat info;
+    if (fstat(file->pin, &info) < 0)
         return;
-    int64_t size = facts.st_blocks * BLOCK;
+    int64_t size = info.st_blocks * BLOCK;
     int64_t growth = size > file->first_size ? size - file->first_size : 0;
     disk->growth += growth - file->growth;
     file->growth = growth;
-    if (finished && (file->deleted || !facts.st_nlink || !growth))
+    if (finished && (file->deleted || !info.st_nlink || !growth))
         forget(disk, file);
     else if (finished)
         unpin(disk, file);
 }
 
-static void sweep(struct disk *disk)
+static void sweep(struct disk_usage *disk)
 {
     for (struct hash_cursor at = { 0 }; hash_table_next(&disk->pinned, &at);)
         measure_file(disk, at.value);
     disk->since_sweep = 0;
 }
 
-static int follow(struct disk *disk, int fd, const struct stat *facts)
+static int follow(struct disk_usage *disk, int fd, const struct stat *info)
 {
     if (++disk->since_sweep >= SWEEP_EVERY)
         sweep(disk);
-    struct identity identity = { facts->st_dev, facts->st_ino };
+    struct file_id identity = { info->st_dev, info->st_ino };
     if (hash_table_get(&disk->pinned, &identity, sizeof identity))
         return 0;
-    AUTO_FREE char *link = link_to(fd);
-    int pin = open(link, O_PATH | O_CLOEXEC);
+    int pin = open(fd_path(fd).text, O_PATH | O_CLOEXEC);
     if (pin < 0)
         return -errno;
-    struct file *file = hash_table_get(&disk->files, &identity, sizeof identity);
+    struct tracked_file *file = hash_table_get(&disk->files, &identity, sizeof identity);
     if (!file) {
         file = memory_new(sizeof *file);
-        *file = (struct file){ identity, .first_size = facts->st_blocks * BLOCK };
+        *file = (struct tracked_file){ identity, .first_size = info->st_blocks * BLOCK };
         hash_table_put(&disk->files, &identity, sizeof identity, file);
     }
     file->pin = pin;
@@ -130,22 +124,22 @@ static int follow(struct disk *disk, int fd, const struct stat *facts)
     return 0;
 }
 
-int disk_follow(struct disk *disk, int fd)
+int disk_follow(struct disk_usage *disk, int fd)
 {
-    struct stat facts;
-    if (fstat(fd, &facts) < 0)
+    struct stat info;
+    if (fstat(fd, &info) < 0)
         return -errno;
     pthread_mutex_lock(&disk->lock);
-    int result = follow(disk, fd, &facts);
+    int result = follow(disk, fd, &info);
     pthread_mutex_unlock(&disk->lock);
     return result;
 }
 
-void disk_note_deletion(struct disk *disk, const struct stat *facts)
+void disk_note_deletion(struct disk_usage *disk, const struct stat *info)
 {
-    struct identity identity = { facts->st_dev, facts->st_ino };
+    struct file_id identity = { info->st_dev, info->st_ino };
     pthread_mutex_lock(&disk->lock);
-    struct file *file = hash_table_get(&disk->files, &identity, sizeof identity);
+    struct tracked_file *file = hash_table_get(&disk->files, &identity, sizeof identity);
     if (file && file->pin < 0)
         forget(disk, file);
     else if (file)
@@ -153,7 +147,7 @@ void disk_note_deletion(struct disk *disk, const struct stat *facts)
     pthread_mutex_unlock(&disk->lock);
 }
 
-bool disk_has_room(struct disk *disk, int64_t most)
+bool disk_has_room(struct disk_usage *disk, int64_t most)
 {
     pthread_mutex_lock(&disk->lock);
     if (disk->pinned.count <= FEW_FILES || disk->growth >= most)
@@ -163,12 +157,12 @@ bool disk_has_room(struct disk *disk, int64_t most)
     return room;
 }
 
-int64_t disk_measure(struct disk *disk)
+int64_t disk_measure(struct disk_usage *disk)
 {
     pthread_mutex_lock(&disk->lock);
     sweep(disk);
     for (struct hash_cursor at = { 0 }; hash_table_next(&disk->pinned, &at);) {
-        struct file *file = at.value;
+        struct tracked_file *file = at.value;
         file->growing = file->growth > file->growth_when_measured;
         file->growth_when_measured = file->growth;
     }
@@ -177,20 +171,20 @@ int64_t disk_measure(struct disk *disk)
     return growth;
 }
 
-bool disk_is_filled_by(struct disk *disk, pid_t pid)
+bool disk_is_filled_by(struct disk_usage *disk, pid_t pid)
 {
     AUTO_FREE char *path = string_format("/proc/%d/fd", pid);
     AUTO_DIR DIR *folder = opendir(path);
     bool found = false;
     for (struct dirent *entry; folder && !found && (entry = readdir(folder));) {
         /* The link's own mode says how the file was opened. */
-        struct stat link, facts;
+        struct stat link, info;
         if (fstatat(dirfd(folder), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) < 0 ||
-            !(link.st_mode & S_IWUSR) || fstatat(dirfd(folder), entry->d_name, &facts, 0) < 0)
+            !(link.st_mode & S_IWUSR) || fstatat(dirfd(folder), entry->d_name, &info, 0) < 0)
             continue;
-        struct identity identity = { facts.st_dev, facts.st_ino };
+        struct file_id identity = { info.st_dev, info.st_ino };
         pthread_mutex_lock(&disk->lock);
-        const struct file *file = hash_table_get(&disk->pinned, &identity, sizeof identity);
+        const struct tracked_file *file = hash_table_get(&disk->pinned, &identity, sizeof identity);
         found = file && file->growing;
         pthread_mutex_unlock(&disk->lock);
     }

@@ -6,22 +6,22 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
-struct disk;
+struct disk_usage;
 
-struct disk *disk_new(void);
-void disk_free(struct disk *disk);
+struct disk_usage *disk_new(void);
+void disk_free(struct disk_usage *disk);
 
 /* Starts to follow a file that has just been opened for writing. Returns 0 or -errno. */
-int disk_follow(struct disk *disk, int fd);
+int disk_follow(struct disk_usage *disk, int fd);
 
 /* The run has removed the file's last name. The undo journal may have given it another. */
-void disk_note_deletion(struct disk *disk, const struct stat *facts);
+void disk_note_deletion(struct disk_usage *disk, const struct stat *info);
 
 /* The growth now. A deleted file counts while it can be written. */
-int64_t disk_measure(struct disk *disk);
+int64_t disk_measure(struct disk_usage *disk);
 
 /* Quicker where many files are open: a true result may then rest on an earlier look. */
-bool disk_has_room(struct disk *disk, int64_t most);
+bool disk_has_room(struct disk_usage *disk, int64_t most);
 
 /* Whether a process has open one of the files that grew between the last two disk_measure calls. */
-bool disk_is_filled_by(struct disk *disk, pid_t pid);
+bool disk_is_filled_by(struct disk_usage *disk, pid_t pid);

@@ -58,9 +58,9 @@ static int limit_file_size(pid_t command, rlim_t most, struct error *error)
     return error_errno(error, errno, "cannot set limit disk");
 }
 
-static int confine(struct limits *limits, struct error *error)
+static int confine(struct limits *limits, const struct settings *settings, struct error *error)
 {
-    pid_t init = limits->parts->sandbox->init;
+    pid_t init = limits->sandbox->init;
     AUTO_PROC_SCAN struct proc_scan scan;
     proc_scan_descendants(init, &scan);
     if (scan.count != 1)
@@ -69,37 +69,34 @@ static int confine(struct limits *limits, struct error *error)
     pid_t command = scan.items[0].pid;
 
     /* Init stays outside, where neither the count nor the kernel's killer reaches it. */
-    plan_cgroup(&limits->cgroup, limits->parts->settings);
+    plan_cgroup(&limits->cgroup, settings);
     int result =
         limits->cgroup.under ? cgroup_enter(&limits->cgroup, limits->most, command, error) : 0;
     if (result < 0)
         return error_prefix(error, result, "cannot set the limits");
     if (limits->most[LIMIT_PROCESSES] && !limits->cgroup.holds[LIMIT_PROCESSES])
-        limits->headcount = headcount_new(init, limits->most[LIMIT_PROCESSES]);
+        limits->process_count = process_count_new(init, limits->most[LIMIT_PROCESSES]);
     if (!limits->most[LIMIT_DISK])
         return 0;
     limits->disk = disk_new();
     return limit_file_size(command, (rlim_t)limits->most[LIMIT_DISK], error);
 }
 
-int limits_start(struct parts *parts, struct error *error)
+int limits_apply(const struct settings *settings, struct sandbox *sandbox, struct pause *pause,
+                 const struct notices *notices, struct limits **applied, struct error *error)
 {
-    const int64_t *most = parts->settings->limits;
+    const int64_t *most = settings->limits;
     if (!most[LIMIT_MEMORY] && !most[LIMIT_PROCESSES] && !most[LIMIT_CPU] && !most[LIMIT_TIME] &&
         !most[LIMIT_DISK])
         return 0;
-    AUTO_FREE struct limits *limits = memory_new(sizeof *limits);
-    limits->parts = parts;
-    limits->most = most;
-    int result = confine(limits, error);
-    if (result == 0)
-        result = patrol_start(limits, error);
-    if (result < 0) {
-        cgroup_release(&limits->cgroup);
-        return result;
-    }
-    parts->limits = TAKE(limits);
-    return 0;
+    struct limits *limits = *applied = memory_new(sizeof *limits);
+    *limits = (struct limits){ sandbox, pause, notices, .most = most };
+    return sandbox_await_confined(sandbox, error) ?: confine(limits, settings, error);
+}
+
+int limits_start(struct limits *limits, struct error *error)
+{
+    return limits ? monitor_start(limits, error) : 0;
 }
 
 /* The rest stays, since a broker thread may still be finishing a call. */
@@ -107,7 +104,8 @@ void limits_stop(struct limits *limits)
 {
     if (!limits)
         return;
-    patrol_stop(limits);
+    if (limits->started)
+ monitor_stop(limits);
     cgroup_release(&limits->cgroup);
 }
 
@@ -117,20 +115,20 @@ int limits_note_write(struct limits *limits, int fd)
         return 0;
     if (disk_has_room(limits->disk, limits->most[LIMIT_DISK]))
         return disk_follow(limits->disk, fd);
-    patrol_report(limits, LIMIT_DISK);
+    monitor_report(limits, LIMIT_DISK);
     return -EDQUOT;
 }
 
-void limits_note_unlink(struct limits *limits, const struct stat *facts)
+void limits_note_unlink(struct limits *limits, const struct stat *info)
 {
-    if (limits && limits->disk && facts->st_nlink == 1)
-        disk_note_deletion(limits->disk, facts);
+    if (limits && limits->disk && info->st_nlink == 1)
+        disk_note_deletion(limits->disk, info);
 }
 
 int limits_admit_process(struct limits *limits, pid_t thread)
 {
-    if (!limits || !limits->headcount || headcount_admit(limits->headcount, thread))
+    if (!limits || !limits->process_count || process_count_admit(limits->process_count, thread))
         return 0;
-    patrol_report(limits, LIMIT_PROCESSES);
+    monitor_report(limits, LIMIT_PROCESSES);
     return -EAGAIN;
 }

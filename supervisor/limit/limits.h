@@ -1,14 +1,23 @@
 /* limits.h - holds the whole run to its `limit` lines, bandwidth and the journal apart. */
 #pragma once
 
-#include "supervisor/decide/parts.h"
 
 #include <sys/stat.h>
+#include "supervisor/core/notices.h"
+#include "supervisor/process/pause.h"
+#include "supervisor/sandbox/sandbox.h"
+#include "policies/policy.h"
 
-/* Call before the command is released, while the supervisor still has its capabilities; the run is
- * then init and its one child. Fails rather than ignore a limit. Sets parts->limits, which stays
- * NULL where none is set; the other calls take that. */
-int limits_start(struct parts *parts, struct error *error);
+struct limits;
+
+/* Call it before the command is released and before the supervisor drops its capabilities; the run
+ * is then init and its one child. Fails rather than ignore a limit. *limits stays NULL where none is
+ * set, and the other calls accept that. */
+int limits_apply(const struct settings *settings, struct sandbox *sandbox, struct pause *pause,
+                 const struct notices *notices, struct limits **limits, struct error *error);
+
+/* Starts the thread that watches them. */
+int limits_start(struct limits *limits, struct error *error);
 
 /* After the run's processes are gone. */
 void limits_stop(struct limits *limits);
@@ -18,7 +27,7 @@ void limits_stop(struct limits *limits);
 int limits_note_write(struct limits *limits, int fd);
 
 /* The broker has removed or replaced a name of the file that facts described before. Any thread. */
-void limits_note_unlink(struct limits *limits, const struct stat *facts);
+void limits_note_unlink(struct limits *limits, const struct stat *info);
 
 /* Whether the sandbox must trap fork, vfork and clone, since nothing else here can hold the run to
  * its `limit processes`. */

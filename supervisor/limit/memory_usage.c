@@ -48,49 +48,49 @@ static uint64_t field_bytes(const struct buffer *text, const char *name)
     return at ? strtoull(at + strlen(name), NULL, 10) * 1024 : 0;
 }
 
-struct share {
+struct memory_share {
     uint64_t anonymous;
     uint64_t shared;
 };
 
-static struct share measure_share(const struct proc_stat *process)
+static struct memory_share measure_share(const struct proc_stat *process)
 {
     /* A vfork child has its parent's very memory, which the shares would count twice. */
     if (syscall(SYS_kcmp, process->pid, process->parent, KCMP_VM, 0, 0) == 0)
-        return (struct share){ 0 };
+        return (struct memory_share){ 0 };
     struct proc_stat thread = living_thread(process);
     AUTO_FREE char *path = string_format("/proc/%d/smaps_rollup", thread.pid);
     AUTO_BUFFER struct buffer text = { 0 };
     int result = io_read_file(AT_FDCWD, path, 65536, &text);
     if (result == -EACCES)
-        return (struct share){ thread.memory, 0 };
-    return (struct share){ field_bytes(&text, "\nPss_Anon:") + field_bytes(&text, "\nSwapPss:"),
+        return (struct memory_share){ thread.memory, 0 };
+    return (struct memory_share){ field_bytes(&text, "\nPss_Anon:") + field_bytes(&text, "\nSwapPss:"),
                            field_bytes(&text, "\nPss_Shmem:") };
 }
 
-struct footprint footprint_measure(const struct sandbox *sandbox, const struct proc_scan *scan,
+struct memory_usage memory_usage_measure(const struct sandbox *sandbox, const struct proc_scan *scan,
                                    uint64_t limit)
 {
-    struct footprint footprint = { .files = measure_files(sandbox) };
-    footprint.total = footprint.files;
+    struct memory_usage usage = { .files = measure_files(sandbox) };
+    usage.total = usage.files;
     for (size_t i = 0; i < scan->count; i++)
-        footprint.total += living_thread(&scan->items[i]).memory;
-    footprint.resident = footprint.total;
-    if (footprint.total <= limit)
-        return footprint;
+        usage.total += living_thread(&scan->items[i]).memory;
+    usage.resident = usage.total;
+    if (usage.total <= limit)
+        return usage;
 
-    struct share all = { 0 };
+    struct memory_share all = { 0 };
     uint64_t most = 0;
     for (size_t i = 0; i < scan->count; i++) {
-        struct share share = measure_share(&scan->items[i]);
+        struct memory_share share = measure_share(&scan->items[i]);
         all.anonymous += share.anonymous;
         all.shared += share.shared;
         if (share.anonymous + share.shared > most) {
             most = share.anonymous + share.shared;
-            footprint.largest = &scan->items[i];
+            usage.largest = &scan->items[i];
         }
     }
     /* Mapped temporary files are in both figures. */
-    footprint.total = all.anonymous + (all.shared > footprint.files ? all.shared : footprint.files);
-    return footprint;
+    usage.total = all.anonymous + (all.shared > usage.files ? all.shared : usage.files);
+    return usage;
 }

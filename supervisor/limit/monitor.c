@@ -45,11 +45,11 @@ static void announce(struct limits *limits, enum limit limit, const char *effect
 {
     AUTO_FREE char *line = limit_line(limit, limits->most[limit]);
     AUTO_FREE char *text = string_format("%s was reached: %s", line, effect);
-    run_announce(limits->parts, "limit", text);
+    notices_announce(limits->notices, "limit", text);
 }
 
 /* Being slowed down is the usual state of a busy run, so that is said only once. */
-void patrol_report(struct limits *limits, enum limit limit)
+void monitor_report(struct limits *limits, enum limit limit)
 {
     int64_t now_ms = clock_steady_ms();
     long long told_ms = limits->told_ms[limit];
@@ -66,7 +66,7 @@ static void end_run(struct limits *limits, enum limit limit)
     AUTO_FREE char *line = limit_line(limit, limits->most[limit]);
     announce(limits, limit, "the run is ended");
     AUTO_FREE char *why = string_format("stopped by %s", line);
-    run_stop(limits->parts, why);
+    notices_stop_run(limits->notices, why);
 }
 
 /* Returns false if it is told to stop first. */
@@ -115,18 +115,18 @@ static int64_t check_memory(struct limits *limits)
 {
     uint64_t most = (uint64_t)limits->most[LIMIT_MEMORY];
     AUTO_PROC_SCAN struct proc_scan scan;
-    proc_scan_descendants(limits->parts->sandbox->init, &scan);
-    struct footprint footprint = footprint_measure(limits->parts->sandbox, &scan, most);
-    limits->closing_in = footprint.resident > limits->resident + GROWTH_NOISE;
-    limits->resident = footprint.resident;
-    if (footprint.total <= most)
-        return least((int64_t)(most - footprint.total) / BYTES_A_MS, LONGEST_MS);
-    if (footprint.files > most) {
+    proc_scan_descendants(limits->sandbox->init, &scan);
+    struct memory_usage usage = memory_usage_measure(limits->sandbox, &scan, most);
+    limits->growing = usage.resident > limits->resident + GROWTH_NOISE;
+    limits->resident = usage.resident;
+    if (usage.total <= most)
+        return least((int64_t)(most - usage.total) / BYTES_A_MS, LONGEST_MS);
+    if (usage.files > most) {
         /* No process's death gives back what temporary files hold. */
         end_run(limits, LIMIT_MEMORY);
-        sandbox_signal_all(limits->parts->sandbox, SIGKILL);
-    } else if (footprint.largest) {
-        kill_for(limits, LIMIT_MEMORY, footprint.largest);
+        sandbox_signal_all(limits->sandbox, SIGKILL);
+    } else if (usage.largest) {
+        kill_for(limits, LIMIT_MEMORY, usage.largest);
     }
     return 0;
 }
@@ -134,7 +134,7 @@ static int64_t check_memory(struct limits *limits)
 static void kill_writers(struct limits *limits)
 {
     AUTO_PROC_SCAN struct proc_scan scan;
-    proc_scan_descendants(limits->parts->sandbox->init, &scan);
+    proc_scan_descendants(limits->sandbox->init, &scan);
     /* Children first: a shell may hold the file that its command writes. */
     for (size_t i = scan.count; i-- > 0;) {
         if (disk_is_filled_by(limits->disk, scan.items[i].pid)) {
@@ -148,12 +148,12 @@ static int64_t check_disk(struct limits *limits)
 {
     int64_t most = limits->most[LIMIT_DISK], before = limits->disk_growth;
     int64_t growth = limits->disk_growth = disk_measure(limits->disk);
-    limits->closing_in = growth > before + GROWTH_NOISE;
+    limits->growing = growth > before + GROWTH_NOISE;
     if (growth < most) {
         limits->disk_when_full = 0;
         return least((most - growth) / BYTES_A_MS, LONGEST_MS);
     }
-    patrol_report(limits, LIMIT_DISK);
+    monitor_report(limits, LIMIT_DISK);
     limits->disk_when_full = limits->disk_when_full ?: growth;
     if (growth <= before || growth <= most + DISK_SLACK)
         return 0;
@@ -161,7 +161,7 @@ static int64_t check_disk(struct limits *limits)
     /* The writer hides its descriptors, or writes through a mapping. */
     if (growth - limits->disk_when_full > most + 64 * DISK_SLACK) {
         end_run(limits, LIMIT_DISK);
-        sandbox_signal_all(limits->parts->sandbox, SIGKILL);
+        sandbox_signal_all(limits->sandbox, SIGKILL);
     }
     return 0;
 }
@@ -169,11 +169,11 @@ static int64_t check_disk(struct limits *limits)
 /* What the run used beyond its share, it makes up for by standing still. */
 static int64_t check_cpu(struct limits *limits)
 {
-    struct parts *parts = limits->parts;
+    
     int64_t us_a_ms = limits->most[LIMIT_CPU], now_ms = clock_steady_ms();
     AUTO_PROC_SCAN struct proc_scan scan;
-    proc_scan_descendants(parts->sandbox->init, &scan);
-    uint64_t cpu_ms = proc_scan_total(parts->sandbox->init, &scan).cpu_ms;
+    proc_scan_descendants(limits->sandbox->init, &scan);
+    uint64_t cpu_ms = proc_scan_total(limits->sandbox->init, &scan).cpu_ms;
     if (cpu_ms > limits->cpu_ms)
         limits->cpu_debt_us += (int64_t)(cpu_ms - limits->cpu_ms) * 1000;
     limits->cpu_debt_us -= (now_ms - limits->cpu_at_ms) * us_a_ms;
@@ -184,10 +184,10 @@ static int64_t check_cpu(struct limits *limits)
     int64_t owed_ms = limits->cpu_debt_us / us_a_ms;
     if (owed_ms < CPU_SLICE_MS)
         return CPU_SLICE_MS;
-    patrol_report(limits, LIMIT_CPU);
-    pause_begin(parts->pause);
+    monitor_report(limits, LIMIT_CPU);
+    pause_begin(limits->pause);
     rest(limits, least(owed_ms, LONGEST_THROTTLE_MS));
-    pause_end(parts->pause);
+    pause_end(limits->pause);
     return owed_ms > LONGEST_THROTTLE_MS ? 0 : CPU_SLICE_MS;
 }
 
@@ -197,7 +197,7 @@ static int64_t check_cgroup(struct limits *limits, enum limit limit)
     if (times > limits->cgroup_times[limit] && limit == LIMIT_MEMORY)
         announce(limits, limit, effects[limit]);
     else if (times > limits->cgroup_times[limit])
-        patrol_report(limits, limit);
+        monitor_report(limits, limit);
     limits->cgroup_times[limit] = times;
     return LONGEST_MS;
 }
@@ -223,15 +223,15 @@ static int64_t check(struct limits *limits, enum limit limit)
     if (!limits->most[limit] || !checks[limit])
         return DAY_MS;
     int64_t before_us = own_cpu_us();
-    limits->closing_in = false;
+    limits->growing = false;
     int64_t due_ms = least(checks[limit](limits), DAY_MS);
     int64_t earned_ms = least((own_cpu_us() - before_us) * REST_FACTOR / 1000, LONGEST_MS);
-    if (limits->closing_in)
+    if (limits->growing)
         earned_ms = 0;
     return due_ms > earned_ms + SHORTEST_MS ? due_ms : earned_ms + SHORTEST_MS;
 }
 
-static void *patrol(void *data)
+static void *monitor(void *data)
 {
     struct limits *limits = data;
     int64_t due_ms[LIMIT_COUNT] = { 0 };
@@ -249,7 +249,7 @@ static void *patrol(void *data)
     return NULL;
 }
 
-int patrol_start(struct limits *limits, struct error *error)
+int monitor_start(struct limits *limits, struct error *error)
 {
     sigset_t all;
     pthread_attr_t attributes;
@@ -258,13 +258,14 @@ int patrol_start(struct limits *limits, struct error *error)
     pthread_attr_setsigmask_np(&attributes, &all);
     sem_init(&limits->stop, 0, 0);
     limits->started_ms = limits->cpu_at_ms = clock_steady_ms();
-    int result = pthread_create(&limits->thread, &attributes, patrol, limits);
+    int result = pthread_create(&limits->thread, &attributes, monitor, limits);
     pthread_attr_destroy(&attributes);
+ limits->started = result == 0;
     return result ? error_errno(error, result, "cannot start to watch the limits") : 0;
 }
 
 /* A limit that ended the run's last command has not been seen yet. */
-void patrol_stop(struct limits *limits)
+void monitor_stop(struct limits *limits)
 {
     sem_post(&limits->stop);
     pthread_join(limits->thread, NULL);
@@ -272,5 +273,5 @@ void patrol_stop(struct limits *limits)
         if (limits->cgroup.holds[limit])
             check_cgroup(limits, limit);
     if (limits->disk && disk_measure(limits->disk) >= limits->most[LIMIT_DISK])
-        patrol_report(limits, LIMIT_DISK);
+        monitor_report(limits, LIMIT_DISK);
 }

@@ -1,7 +1,6 @@
 /* monitor.h - the supervisor's own watch over a run's limits, on a thread of its own. */
 #pragma once
 
-#include "supervisor/decide/parts.h"
 #include "supervisor/limit/cgroup.h"
 #include "supervisor/limit/disk_usage.h"
 #include "supervisor/limit/process_count.h"
@@ -9,19 +8,22 @@
 #include <semaphore.h>
 
 struct limits {
-    struct parts *parts;
+    struct sandbox *sandbox;
+    struct pause *pause;
+    const struct notices *notices;
     const int64_t *most; /* by enum limit */
     struct cgroup cgroup;
-    struct headcount *headcount; /* NULL unless forks are trapped */
-    struct disk *disk;           /* NULL without that limit */
+    struct process_count *process_count; /* NULL unless forks are trapped */
+    struct disk_usage *disk;           /* NULL without that limit */
     atomic_llong told_ms[LIMIT_COUNT];
 
-    /* The patrol's own. */
+    /* For the monitor's thread alone. */
+    bool started;
     pthread_t thread;
     sem_t stop;
     int64_t started_ms;
     bool ending;
-    bool closing_in; /* what the last check measured is growing, so there is no time to rest */
+    bool growing; /* what the last check measured is growing, so there is no time to rest */
     uint64_t resident;
     int64_t cgroup_times[LIMIT_COUNT];
     int64_t cpu_at_ms;
@@ -31,11 +33,11 @@ struct limits {
     int64_t disk_when_full; /* 0 while there is room */
 };
 
-int patrol_start(struct limits *limits, struct error *error);
-void patrol_stop(struct limits *limits);
+int monitor_start(struct limits *limits, struct error *error);
+void monitor_stop(struct limits *limits);
 
 /* "limit memory 4G". The caller frees it. */
 char *limit_line(enum limit limit, int64_t value);
 
 /* Announces that a limit was reached, unless that was said a short while ago. Any thread. */
-void patrol_report(struct limits *limits, enum limit limit);
+void monitor_report(struct limits *limits, enum limit limit);

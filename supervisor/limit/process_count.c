@@ -10,7 +10,7 @@
 
 enum { LONGEST_FORK_MS = 200, NAP_US = 1000 };
 
-struct headcount {
+struct process_count {
     pthread_mutex_t lock;
     pid_t ancestor;
     int64_t most;
@@ -18,55 +18,55 @@ struct headcount {
     struct hash_table forking; /* by thread, when it was admitted: its child may not show yet */
 };
 
-struct headcount *headcount_new(pid_t ancestor, int64_t most)
+struct process_count *process_count_new(pid_t ancestor, int64_t most)
 {
-    struct headcount *headcount = memory_new(sizeof *headcount);
-    pthread_mutex_init(&headcount->lock, NULL);
-    headcount->ancestor = ancestor;
-    headcount->most = headcount->at_most = most;
-    return headcount;
+    struct process_count *process_count = memory_new(sizeof *process_count);
+    pthread_mutex_init(&process_count->lock, NULL);
+    process_count->ancestor = ancestor;
+    process_count->most = process_count->at_most = most;
+    return process_count;
 }
 
-static void forget_finished_forks(struct headcount *headcount)
+static void forget_finished_forks(struct process_count *process_count)
 {
     int64_t now_ms = clock_steady_ms();
-    for (struct hash_cursor at = { 0 }; hash_table_next(&headcount->forking, &at);) {
+    for (struct hash_cursor at = { 0 }; hash_table_next(&process_count->forking, &at);) {
         pid_t id;
         struct proc_stat thread;
         memcpy(&id, at.key, sizeof id);
         if (now_ms - *(int64_t *)at.value > LONGEST_FORK_MS || !proc_stat_read(id, &thread) ||
             !strchr("RD", thread.state))
-            free(hash_table_remove(&headcount->forking, &id, sizeof id));
+            free(hash_table_remove(&process_count->forking, &id, sizeof id));
     }
 }
 
 /* A fork that is under way may be in the survey too. Where that decides, it waits for the fork. */
-static void count_again(struct headcount *headcount)
+static void count_again(struct process_count *process_count)
 {
     for (;; usleep(NAP_US)) {
-        forget_finished_forks(headcount);
+        forget_finished_forks(process_count);
         AUTO_PROC_SCAN struct proc_scan scan;
-        proc_scan_descendants(headcount->ancestor, &scan);
-        int64_t seen = proc_scan_total(headcount->ancestor, &scan).threads;
-        headcount->at_most = seen + (int64_t)headcount->forking.count;
-        if (seen >= headcount->most || headcount->at_most < headcount->most)
+        proc_scan_descendants(process_count->ancestor, &scan);
+        int64_t seen = proc_scan_total(process_count->ancestor, &scan).threads;
+        process_count->at_most = seen + (int64_t)process_count->forking.count;
+        if (seen >= process_count->most || process_count->at_most < process_count->most)
             return;
     }
 }
 
-bool headcount_admit(struct headcount *headcount, pid_t thread)
+bool process_count_admit(struct process_count *process_count, pid_t thread)
 {
-    pthread_mutex_lock(&headcount->lock);
-    free(hash_table_remove(&headcount->forking, &thread, sizeof thread));
-    if (headcount->at_most >= headcount->most)
-        count_again(headcount);
-    bool admitted = headcount->at_most < headcount->most;
+    pthread_mutex_lock(&process_count->lock);
+    free(hash_table_remove(&process_count->forking, &thread, sizeof thread));
+    if (process_count->at_most >= process_count->most)
+        count_again(process_count);
+    bool admitted = process_count->at_most < process_count->most;
     if (admitted) {
         int64_t now_ms = clock_steady_ms();
-        headcount->at_most++;
-        hash_table_put(&headcount->forking, &thread, sizeof thread,
+        process_count->at_most++;
+        hash_table_put(&process_count->forking, &thread, sizeof thread,
                        memory_copy(&now_ms, sizeof now_ms));
     }
-    pthread_mutex_unlock(&headcount->lock);
+    pthread_mutex_unlock(&process_count->lock);
     return admitted;
 }

@@ -7,10 +7,10 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct headcount;
+struct process_count;
 
 /* It counts the descendants of ancestor. */
-struct headcount *headcount_new(pid_t ancestor, int64_t most);
+struct process_count *process_count_new(pid_t ancestor, int64_t most);
 
 /* Whether that thread, which is held in its fork or clone, may go on with it. */
-bool headcount_admit(struct headcount *headcount, pid_t thread);
+bool process_count_admit(struct process_count *process_count, pid_t thread);

@@ -1,34 +1,25 @@
 /* net.h - a run's network: names, connections and published ports. Loop thread unless it says
  * otherwise. */
 #pragma once
+#include "supervisor/net/connect/net_state.h"
 
-#include "supervisor/decide/parts.h"
 
 /* Adds the stand-ins that send look-ups to the stub resolver. */
 void net_plan(const struct settings *settings, struct plan *plan);
 
-/* Sets up the run's network, its loopback included, before the command is released, and sets
- * parts->net. */
-int net_start(struct parts *parts, struct error *error);
+/* Binds the host's ports below 1024 that `publish` lines name, which takes a capability. The result
+ * goes into net_deps. Any failure shows in net_start. */
+int *net_bind_low_ports(const struct settings *settings);
+
+/* Sets up the run's network, its loopback included, before the command is released. */
+int net_start(const struct net_deps *deps, struct net **net, struct error *error);
 
 /* Closes the connections that the rules now in force no longer allow. */
-void net_rejudge(struct net *net);
-
-/* Another connection to a host that the process has reached before. It is judged again, without a
- * question. Returns at once a non-blocking socket, which is closed if the dial fails; or -errno.
- * With only_local, it fails unless it is local as http_inspect means that. */
-int net_redial(struct net *net, struct process *process, const char *host, uint16_t port,
-               bool only_local);
+void net_decide_again(struct net *net);
 
 /* After the run's processes are gone: briefly passes on what they had sent, records each
  * connection's outcome, and calls stopped, perhaps from within this call. */
 void net_stop(struct net *net, void (*stopped)(void *data), void *data);
-
-struct net_traffic {
-    uint64_t bytes_out;
-    uint64_t bytes_in;
-    unsigned connections;
-};
 
 struct net_traffic net_traffic(const struct net *net);
 

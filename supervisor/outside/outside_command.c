@@ -3,100 +3,103 @@
 #include "share/base/memory.h"
 #include "share/base/units.h"
 #include "supervisor/outside/reaper.h"
+#include "share/base/io.h"
+#include "share/base/path.h"
 
 #include <fcntl.h>
 
-enum { OUR_FAILURE = 125, SIGNALLED = 128 };
+enum { OUR_FAILURE = 125 };
 
-struct errand *errand_new(struct parts *parts)
+static bool run_can_write(const char *path, const void *data)
 {
-    struct errand *errand = memory_new(sizeof *errand);
-    errand->parts = parts;
-    errand->cwd_fd = -1;
-    for (size_t i = 0; i < OUTSIDE_PIPES; i++)
-        errand->pipes[i] = -1;
-    return errand;
+    const struct outside *outside = data;
+    struct request request = { .kind = KIND_WRITE, .op = OP_MODIFY, .target = path };
+    AUTO_RULING struct ruling ruling = { 0 };
+    decide_by_rules(outside->decider, &request, &ruling);
+    return ruling.decision.verdict == VERDICT_ALLOW || path_within(path, outside->workspace);
 }
 
-void errand_release(struct errand **pointer)
+int outside_find_program(const struct outside *outside, const char *name, const char *cwd,
+                         struct found_program *program, struct error *error)
 {
-    AUTO_FREE struct errand *errand = TAKE(*pointer);
-    if (!errand)
+    struct program_search search = { .cwd = cwd, .run_can_write = run_can_write, .data = outside };
+    return find_program(&search, name, program, error);
+}
+
+struct outside_command *outside_command_new(const struct outside *outside)
+{
+    struct outside_command *command = memory_new(sizeof *command);
+    command->outside = outside;
+    command->cwd_fd = -1;
+    for (size_t i = 0; i < OUTSIDE_PIPES; i++)
+        command->pipes[i] = -1;
+    return command;
+}
+
+void outside_command_release(struct outside_command **pointer)
+{
+    AUTO_FREE struct outside_command *command = TAKE(*pointer);
+    if (!command)
         return;
     for (size_t i = 0; i < OUTSIDE_PIPES; i++)
-        fd_close(&errand->pipes[i]);
-    fd_close(&errand->cwd_fd);
-    string_list_release(&errand->argv);
-    program_release(&errand->program);
-    free(errand->cwd);
+        fd_close(&command->pipes[i]);
+    fd_close(&command->cwd_fd);
+    string_list_release(&command->argv);
+    program_release(&command->program);
+    free(command->cwd);
 }
 
-static void on_closed(uv_handle_t *handle)
-{
-    struct errand *errand = handle->data;
-    errand_release(&errand);
-}
 
 /* The caller shares the pipe's flags and could have filled it, so this writes through a description
  * of its own that cannot block. */
 static void tell_status(int pipe, unsigned char status)
 {
-    AUTO_FREE char *link = string_format("/proc/self/fd/%d", pipe);
-    AUTO_FD int own = open(link, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO_FD int own = io_reopen_nonblocking(pipe);
     if (own >= 0)
         TEMP_FAILURE_RETRY(write(own, &status, sizeof status));
 }
 
 /* It is recorded first, since the run may end as soon as the caller knows. */
-static void finish(struct errand *errand, int result, int status)
+static void on_ended(int result, int status, void *data)
 {
+    AUTO(outside_command_release) struct outside_command *command = data;
     struct audit_outcome outcome = { .result = result,
-                                     .duration_ms = clock_steady_ms() - errand->started_ms,
+                                     .duration_ms = clock_steady_ms() - command->started_ms,
                                      .has_status = result == 0,
-                                     .status = status };
-    audit_write_outcome(errand->parts->writer, errand->event, &outcome);
-    tell_status(errand->pipes[OUTSIDE_STATUS], (unsigned char)status);
-    uv_close((uv_handle_t *)&errand->keeper, on_closed);
+                                     .status = result < 0 ? OUR_FAILURE : status };
+    audit_write_outcome(command->outside->writer, command->event, &outcome);
+    tell_status(command->pipes[OUTSIDE_STATUS], (unsigned char)outcome.status);
 }
 
-static void on_exited(uv_process_t *keeper, int64_t status, int signal)
-{
-    finish(keeper->data, 0, signal ? SIGNALLED + signal : (int)status);
-}
 
-/* On the loop's thread, which has the supervisor's own umask and lives as long as it does. libuv
- * resets the child's signal mask and dispositions. */
 static void spawn(void *data)
 {
-    struct errand *errand = data;
+    struct outside_command *command = data;
     AUTO_STRINGS struct string_list argv = { 0 };
-    const char *start[] = { "gatehouse", KEEPER_SUBCOMMAND, "--", errand->program.path };
+    const char *start[] = { "gatehouse", KEEPER_SUBCOMMAND, "--", command->program.path };
     for (size_t i = 0; i < COUNT_OF(start); i++)
         string_list_add(&argv, start[i]);
-    string_list_add_all(&argv, &errand->argv);
-    uv_stdio_container_t streams[KEEPER_FDS] = {
-        [STDIN_FILENO] = { .flags = UV_IGNORE },
-        [STDOUT_FILENO] = { UV_INHERIT_FD, .data.fd = errand->pipes[OUTSIDE_OUTPUT] },
-        [STDERR_FILENO] = { UV_INHERIT_FD, .data.fd = errand->pipes[OUTSIDE_ERRORS] },
-        [KEEPER_CALLER_FD] = { UV_INHERIT_FD, .data.fd = errand->pipes[OUTSIDE_STATUS] },
-        [KEEPER_CWD_FD] = { UV_INHERIT_FD, .data.fd = errand->cwd_fd },
+    string_list_add_all(&argv, &command->argv);
+
+    command->started_ms = clock_steady_ms();
+    int status_pipe = fcntl(command->pipes[OUTSIDE_STATUS], F_DUPFD_CLOEXEC, 0);
+    if (status_pipe < 0) {
+        on_ended(-errno, 0, command);
+        return;
+    }
+    struct launch launch = {
+        .program = "/proc/self/exe",
+        .argv = &argv,
+        .fds = { [STDOUT_FILENO - 1] = fd_take(&command->pipes[OUTSIDE_OUTPUT]),
+                 [STDERR_FILENO - 1] = fd_take(&command->pipes[OUTSIDE_ERRORS]),
+                 [KEEPER_CALLER_FD - 1] = status_pipe,
+                 [KEEPER_CWD_FD - 1] = fd_take(&command->cwd_fd) },
+        .fd_count = KEEPER_FDS - 1,
     };
-    uv_process_options_t options = { .exit_cb = on_exited,
-                                     .file = "/proc/self/exe",
-                                     .args = argv.items,
-                                     .flags = UV_PROCESS_DETACHED,
-                                     .stdio = streams,
-                                     .stdio_count = KEEPER_FDS };
-    errand->started_ms = clock_steady_ms();
-    int result = uv_spawn(errand->parts->loop, &errand->keeper, &options);
-    errand->keeper.data = errand;
-    fd_close(&errand->pipes[OUTSIDE_OUTPUT]);
-    fd_close(&errand->pipes[OUTSIDE_ERRORS]);
-    if (result < 0)
-        finish(errand, result, OUR_FAILURE);
+    launcher_spawn(command->outside->launcher, &launch, on_ended, command);
 }
 
-void errand_start(struct errand *errand)
+void outside_command_start(struct outside_command *command)
 {
-    loop_post(errand->parts->post, spawn, errand);
+    loop_post(command->outside->loop, spawn, command);
 }

@@ -1,24 +1,39 @@
-/* outside_command.h - one command that a run has asked to have run outside the sandbox. */
+/* outside_command.h - programs that the supervisor has run outside the sandbox, with the user's
+ * rights. */
 #pragma once
 
-#include "supervisor/outside/find_program.h"
+#include "share/base/find_program.h"
+#include "supervisor/core/launcher.h"
+#include "supervisor/decide/decide.h"
 #include "supervisor/outside/protocol.h"
 
-struct errand {
-    struct parts *parts;
+/* What that takes. It lasts until the supervisor exits. */
+struct outside {
+    uv_loop_t *loop;
+    struct launcher *launcher;
+    struct decider *decider;
+    struct audit_writer *writer;
+    const char *workspace;
+};
+
+/* As find_program, on the supervisor's PATH and by this run's rules. Any thread. */
+int outside_find_program(const struct outside *outside, const char *name, const char *cwd,
+                         struct found_program *program, struct error *error);
+
+/* One that a run has asked for with `gatehouse outside`. */
+struct outside_command {
+    const struct outside *outside;
     struct string_list argv;
-    struct program program;
+    struct found_program program;
     char *cwd;
     int cwd_fd;
     int pipes[OUTSIDE_PIPES];
     uint64_t event; /* the decision whose outcome is to be recorded */
-
-    uv_process_t keeper;
     int64_t started_ms;
 };
 
-struct errand *errand_new(struct parts *parts);
-void errand_release(struct errand **pointer);
+struct outside_command *outside_command_new(const struct outside *outside);
+void outside_command_release(struct outside_command **pointer);
 
-/* Takes over an errand that a person has allowed, and runs it from the loop. Any thread. */
-void errand_start(struct errand *errand);
+/* Takes over a command that a person has allowed, and has the launcher run it. Any thread. */
+void outside_command_start(struct outside_command *command);

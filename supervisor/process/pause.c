@@ -19,7 +19,7 @@ enum {
 };
 
 struct pause {
-    struct sandbox *sandbox;
+    pid_t init;
     pthread_mutex_t lock;
     atomic_uint depth;
     atomic_llong ended_ms;
@@ -28,10 +28,10 @@ struct pause {
     struct hash_table seen;      /* those, and the ones that had stopped before */
 };
 
-struct pause *pause_new(struct sandbox *sandbox)
+struct pause *pause_new(pid_t init)
 {
     struct pause *pause = memory_new(sizeof *pause);
-    pause->sandbox = sandbox;
+    pause->init = init;
     pthread_mutex_init(&pause->lock, NULL);
     return pause;
 }
@@ -89,7 +89,7 @@ static bool stop_round(struct pause *pause, bool orderly)
     AUTO_PROC_SCAN struct proc_scan scan;
     struct hash_table restless = { 0 };
     bool done = true;
-    proc_scan_descendants(pause->sandbox->init, &scan);
+    proc_scan_descendants(pause->init, &scan);
     for (size_t i = 0; i < scan.count; i++) {
         const struct proc_stat *process = &scan.items[i];
         bool its_turn = !orderly || !hash_table_get(&restless, &process->parent, sizeof(pid_t));

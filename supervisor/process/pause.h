@@ -1,11 +1,13 @@
 /* pause.h - stops and continues every process of a run. Pauses nest. Any thread. */
 #pragma once
+#include <stdbool.h>
+#include <sys/types.h>
 
-#include "supervisor/sandbox/sandbox.h"
 
 struct pause;
 
-struct pause *pause_new(struct sandbox *sandbox);
+/* It acts on the descendants of init. */
+struct pause *pause_new(pid_t init);
 
 /* Returns once no thread can run any more of its program: each has stopped or is in a trapped
  * call. A process that had stopped before stays stopped after pause_end. */

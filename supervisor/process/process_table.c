@@ -12,11 +12,12 @@
 enum { MAX_ENDED = 300, REAP_BATCH = 64 };
 
 struct processes {
-    const struct sandbox *sandbox;
+    pid_t init;
+    const char *first_cwd;
     struct audit_writer *writer;
     int ended_fd;
     atomic_ullong last_serial;
-    struct callers callers;
+    struct thread_cache thread_cache;
 
     pthread_mutex_t lock; /* taken after a process's own */
     struct hash_table by_pid;
@@ -26,13 +27,14 @@ struct processes {
     size_t ended_count;
 };
 
-struct processes *processes_new(const struct sandbox *sandbox, struct audit_writer *writer)
+struct processes *processes_new(pid_t init, const char *cwd, struct audit_writer *writer)
 {
     struct processes *processes = memory_new(sizeof *processes);
-    processes->sandbox = sandbox;
+    processes->init = init;
+    processes->first_cwd = cwd;
     processes->writer = writer;
     processes->ended_fd = epoll_create1(EPOLL_CLOEXEC);
-    pthread_mutex_init(&processes->callers.lock, NULL);
+    pthread_mutex_init(&processes->thread_cache.lock, NULL);
     pthread_mutex_init(&processes->lock, NULL);
     return processes;
 }
@@ -57,12 +59,12 @@ static struct process *find_known(struct processes *processes, pid_t pid)
 }
 
 /* Stands for what a process runs until that is known; it is in no list and no record. */
-static struct command *unknown_command(const struct plan *plan)
+static struct command *unknown_command(const char *cwd)
 {
     struct command *command = memory_new(sizeof *command);
     string_list_add(&command->argv, "gatehouse");
     command->program = string_copy("gatehouse");
-    command->cwd = string_copy(plan->cwd);
+    command->cwd = string_copy(cwd);
     command->references = 1;
     return command;
 }
@@ -73,12 +75,12 @@ static void inherit(struct processes *processes, struct process *process, pid_t 
 {
     struct process *ancestor = NULL;
     struct thread_status status;
-    while (parent != processes->sandbox->init && !(ancestor = find_known(processes, parent)) &&
+    while (parent != processes->init && !(ancestor = find_known(processes, parent)) &&
            procfs_status(parent, &status) == 0)
         parent = status.parent;
     process->unverified = !ancestor || ancestor->needs_check;
     process->command =
-        ancestor ? process_command(ancestor) : unknown_command(processes->sandbox->plan);
+        ancestor ? process_command(ancestor) : unknown_command(processes->first_cwd);
     process_unref(ancestor);
 }
 
@@ -129,12 +131,12 @@ static struct process *find_process(struct processes *processes, pid_t thread)
 /* The folder is opened first, so that if the id changes hands meanwhile, it is a dead thread's. */
 struct caller *processes_find_caller(struct processes *processes, pid_t thread)
 {
-    struct caller *caller = callers_find(&processes->callers, thread);
+    struct caller *caller = thread_cache_find(&processes->thread_cache, thread);
     if (caller || !(caller = caller_open(thread)))
         return caller;
     caller->process = find_process(processes, thread);
     if (caller->process)
-        callers_remember(&processes->callers, caller);
+        thread_cache_remember(&processes->thread_cache, caller);
     else
         caller_unref(TAKE(caller));
     return caller;
@@ -236,7 +238,7 @@ void processes_reap(struct processes *processes)
         for (int i = 0; i < count; i++) {
             struct process *process = events[i].data.ptr;
             process->ended = true;
-            callers_forget(&processes->callers, process);
+            thread_cache_forget(&processes->thread_cache, process);
             pthread_mutex_lock(&processes->lock);
             if (hash_table_get(&processes->by_pid, &process->pid, sizeof process->pid) == process)
                 hash_table_remove(&processes->by_pid, &process->pid, sizeof process->pid);

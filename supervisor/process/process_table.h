@@ -4,7 +4,6 @@
 #include "audit/write/writer.h"
 #include "share/base/hash_table.h"
 #include "supervisor/process/thread_cache.h"
-#include "supervisor/sandbox/sandbox.h"
 
 /* An exec that has been let through, and not yet seen to succeed or fail. */
 struct pending_exec {
@@ -32,7 +31,8 @@ struct process {
     uint64_t refused_name;    /* and of the name by which that was tried */
 };
 
-struct processes *processes_new(const struct sandbox *sandbox, struct audit_writer *writer);
+/* For the descendants of init, the first of which starts in cwd. */
+struct processes *processes_new(pid_t init, const char *cwd, struct audit_writer *writer);
 
 /* A new reference to a thread that is in a trapped call, or NULL if it is gone. */
 struct caller *processes_find_caller(struct processes *processes, pid_t thread);

@@ -149,12 +149,12 @@ int procfs_exit_status(pid_t pid, int pidfd)
 int image_read(pid_t thread, struct image *image)
 {
     char path[64];
-    struct stat facts;
+    struct stat info;
     snprintf(path, sizeof path, "/proc/%d/exe", thread);
-    if (stat(path, &facts) < 0)
+    if (stat(path, &info) < 0)
         return -errno;
-    image->device = facts.st_dev;
-    image->inode = facts.st_ino;
+    image->device = info.st_dev;
+    image->inode = info.st_ino;
     return read_entry(thread, "cmdline", MAX_COMMAND_LINE, &image->command_line);
 }
 

@@ -23,38 +23,38 @@ void caller_unref(struct caller *caller)
     free(caller);
 }
 
-struct caller *callers_find(struct callers *callers, pid_t thread)
+struct caller *thread_cache_find(struct thread_cache *thread_cache, pid_t thread)
 {
-    pthread_mutex_lock(&callers->lock);
-    struct caller *caller = callers->slots[thread % CALLER_SLOTS];
+    pthread_mutex_lock(&thread_cache->lock);
+    struct caller *caller = thread_cache->slots[thread % THREAD_CACHE_SLOTS];
     if (caller && caller->thread == thread)
         caller->references++;
     else
         caller = NULL;
-    pthread_mutex_unlock(&callers->lock);
+    pthread_mutex_unlock(&thread_cache->lock);
     if (!caller || pidfd_send_signal(caller->folder, 0, NULL, 0) == 0)
         return caller;
     caller_unref(caller);
     return NULL;
 }
 
-void callers_remember(struct callers *callers, struct caller *caller)
+void thread_cache_remember(struct thread_cache *thread_cache, struct caller *caller)
 {
-    struct caller **slot = &callers->slots[caller->thread % CALLER_SLOTS];
-    pthread_mutex_lock(&callers->lock);
+    struct caller **slot = &thread_cache->slots[caller->thread % THREAD_CACHE_SLOTS];
+    pthread_mutex_lock(&thread_cache->lock);
     if (!caller->process->ended) {
         caller_unref(*slot);
         caller->references++;
         *slot = caller;
     }
-    pthread_mutex_unlock(&callers->lock);
+    pthread_mutex_unlock(&thread_cache->lock);
 }
 
-void callers_forget(struct callers *callers, const struct process *process)
+void thread_cache_forget(struct thread_cache *thread_cache, const struct process *process)
 {
-    pthread_mutex_lock(&callers->lock);
-    for (size_t i = 0; i < CALLER_SLOTS; i++)
-        if (callers->slots[i] && callers->slots[i]->process == process)
-            caller_unref(TAKE(callers->slots[i]));
-    pthread_mutex_unlock(&callers->lock);
+    pthread_mutex_lock(&thread_cache->lock);
+    for (size_t i = 0; i < THREAD_CACHE_SLOTS; i++)
+        if (thread_cache->slots[i] && thread_cache->slots[i]->process == process)
+            caller_unref(TAKE(thread_cache->slots[i]));
+    pthread_mutex_unlock(&thread_cache->lock);
 }

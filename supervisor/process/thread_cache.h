@@ -7,7 +7,7 @@
 
 #include <pthread.h>
 
-enum { CALLER_SLOTS = 256 };
+enum { THREAD_CACHE_SLOTS = 256 };
 
 struct caller {
     pid_t thread;
@@ -16,9 +16,9 @@ struct caller {
     atomic_uint references;
 };
 
-struct callers {
+struct thread_cache {
     pthread_mutex_t lock;
-    struct caller *slots[CALLER_SLOTS]; /* by thread id */
+    struct caller *slots[THREAD_CACHE_SLOTS]; /* by thread id */
 };
 
 /* A new reference to a caller that has yet to be given its process, or NULL if it is gone. */
@@ -26,9 +26,9 @@ struct caller *caller_open(pid_t thread);
 void caller_unref(struct caller *caller);
 
 /* A new reference, or NULL if the thread that now has this id is not remembered. */
-struct caller *callers_find(struct callers *callers, pid_t thread);
+struct caller *thread_cache_find(struct thread_cache *thread_cache, pid_t thread);
 
-void callers_remember(struct callers *callers, struct caller *caller);
+void thread_cache_remember(struct thread_cache *thread_cache, struct caller *caller);
 
 /* The process has been marked as ended. */
-void callers_forget(struct callers *callers, const struct process *process);
+void thread_cache_forget(struct thread_cache *thread_cache, const struct process *process);

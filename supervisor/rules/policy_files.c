@@ -19,10 +19,10 @@ enum { MAX_POLICY_MB = 8, MAX_DEPTH = 16 };
 int sources_read(const char *path, struct buffer *text, struct error *error)
 {
     AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    struct stat facts;
-    if (fd < 0 || fstat(fd, &facts) < 0)
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) < 0)
         return error_errno(error, errno, "cannot read %s", path);
-    if (!S_ISREG(facts.st_mode))
+    if (!S_ISREG(info.st_mode))
         return error_message(error, EINVAL, "%s is no regular file", path);
     int result = io_read_all(fd, (size_t)MAX_POLICY_MB << 20, text);
     if (result == -EFBIG)
@@ -64,9 +64,9 @@ static bool is_new(struct reading *reading, const char *name)
     return true;
 }
 
-static const char *home_only(const char *name, const void *facts)
+static const char *home_only(const char *name, const void *info)
 {
-    return text_equal(name, "HOME") ? ((const struct policy_env *)facts)->home : NULL;
+    return text_equal(name, "HOME") ? ((const struct policy_env *)info)->home : NULL;
 }
 
 static int follow_include(struct reading *reading, const struct line *line, const char *name)
@@ -91,7 +91,7 @@ int sources_add_line(struct reading *reading, const struct line *line)
     if (line->untrusted || is_rule || !strcasestr(line->text, "include"))
         return 0;
     AUTO_TOKENS struct tokens tokens;
-    struct variables variables = { home_only, reading->facts };
+    struct variables variables = { home_only, reading->info };
     int result = tokens_split(line->text, &variables, &tokens, reading->error);
     size_t first = tokens_have(&tokens, 0, "optional");
     if (!tokens_have(&tokens, first, "include") || (result == 0 && tokens.count != first + 2))
@@ -118,12 +118,12 @@ static void add_guard(struct reading *reading, const char *path, const struct li
     AUTO_FREE char *cwd = getcwd(NULL, 0);
     AUTO_FREE char *absolute = path_clean(cwd ? cwd : "/", path);
     AUTO_FREE char *real = io_real_path(absolute);
-    for (size_t i = 0; i < reading->facts->forbidden.count; i++)
-        if (path_within(real, reading->facts->forbidden.items[i]))
+    for (size_t i = 0; i < reading->info->forbidden.count; i++)
+        if (path_within(real, reading->info->forbidden.items[i]))
             return;
     AUTO_BUFFER struct buffer text = { 0 };
     buffer_add_text(&text, "ask write ");
-    token_quote_path(&text, absolute, reading->facts->home);
+    token_quote_path(&text, absolute, reading->info->home);
     lines_add(reading->lines, &(struct line){ .text = text.data,
                                               .origin = "a policy in use",
                                               .layer = like->layer,

@@ -6,7 +6,7 @@
 #define PROJECT_POLICY ".gatehouse.policy"
 
 struct reading {
-    const struct policy_env *facts;
+    const struct policy_env *info;
     struct lines *lines;     /* gets what is read */
     struct string_list seen; /* each profile and file is read once; the caller releases this */
     struct error *error;

@@ -60,12 +60,12 @@ static void follow_git_file(struct project *project, const char *dot_git)
 static void find_git(struct project *project)
 {
     AUTO_FREE char *dot_git = path_join(project->workspace, ".git");
-    struct stat facts;
-    if (lstat(dot_git, &facts) < 0)
+    struct stat info;
+    if (lstat(dot_git, &info) < 0)
         return;
-    if (S_ISREG(facts.st_mode)) {
+    if (S_ISREG(info.st_mode)) {
         follow_git_file(project, dot_git);
-    } else if (S_ISDIR(facts.st_mode)) {
+    } else if (S_ISDIR(info.st_mode)) {
         project->git_dir = string_copy(dot_git);
         project->git_common_dir = string_copy(dot_git);
     }
@@ -98,8 +98,8 @@ int project_find(const char *named, struct project *project, struct error *error
         return error_errno(error, errno, "cannot use %s as the workspace", named);
     if (!start)
         return error_errno(error, errno, "cannot find the current directory");
-    struct stat facts;
-    if (stat(start, &facts) < 0 || !S_ISDIR(facts.st_mode))
+    struct stat info;
+    if (stat(start, &info) < 0 || !S_ISDIR(info.st_mode))
         return error_errno(error, ENOTDIR, "cannot use %s as the workspace", start);
     AUTO_FREE char *home = xdg_home();
     if (!named && path_within(home, start))

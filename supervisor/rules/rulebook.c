@@ -13,7 +13,7 @@
 
 struct rulebook {
     struct project project;
-    struct policy_env facts;
+    struct policy_env info;
     struct lines lines; /* of the files and the command line */
     struct string_list seen;
 
@@ -135,7 +135,7 @@ static int add_saved(const struct saved_rule *rule, void *data)
     return sources_add_line(&gathering->reading, &line);
 }
 
-struct order {
+struct init_order {
     struct audit *audit;
     int64_t run;
     const struct string_list *lines; /* further ones, or NULL */
@@ -143,11 +143,11 @@ struct order {
     int64_t expires_ms;
 };
 
-static int build(struct rulebook *book, struct order *order, struct policy **policy,
+static int build(struct rulebook *book, struct init_order *order, struct policy **policy,
                  struct error *error)
 {
     AUTO_LINES struct lines lines = { 0 };
-    struct gathering gathering = { .reading = { &book->facts, &lines, .error = error } };
+    struct gathering gathering = { .reading = { &book->info, &lines, .error = error } };
     string_list_add_all(&gathering.reading.seen, &book->seen);
     int result = 0;
     if (order->lines)
@@ -166,7 +166,7 @@ static int build(struct rulebook *book, struct order *order, struct policy **pol
     }
     if (lines.count)
         lines_add_all(&lines, &book->lines);
-    result = policy_build(&book->facts, lines.count ? &lines : &book->lines, policy,
+    result = policy_build(&book->info, lines.count ? &lines : &book->lines, policy,
                           order->warnings, error);
     if (result == 0 && !order->lines) {
         policy_unref(book->last);
@@ -184,13 +184,13 @@ static struct rulebook *rulebook_new(const struct project *project)
         (struct project){ string_copy(project->workspace), string_copy(project->root),
                           string_copy(project->git_dir), string_copy(project->git_common_dir),
                           string_copy(project->home) };
-    book->facts = (struct policy_env){ .home = book->project.home,
+    book->info = (struct policy_env){ .home = book->project.home,
                                        .workspace = book->project.workspace,
                                        .git_dir = book->project.git_dir,
                                        .git_common_dir = book->project.git_common_dir,
                                        .environment = environ,
                                        .read_link = read_link };
-    xdg_dir_add_forbidden(&book->facts.forbidden);
+    xdg_dir_add_forbidden(&book->info.forbidden);
     return book;
 }
 
@@ -198,7 +198,7 @@ int rulebook_open(const struct rule_sources *sources, struct audit *audit, struc
                   struct string_list *warnings, struct error *error)
 {
     AUTO_RULEBOOK struct rulebook *made = rulebook_new(sources->project);
-    struct reading reading = { &made->facts, &made->lines, .error = error };
+    struct reading reading = { &made->info, &made->lines, .error = error };
     int result = add_given(&reading, &sources->lines, "command line");
     if (result == 0)
         result = add_project(&reading, &made->project, audit, warnings);
@@ -209,9 +209,9 @@ int rulebook_open(const struct rule_sources *sources, struct audit *audit, struc
     made->seen = reading.seen;
     if (result < 0)
         return result;
-    toolchains_add(&made->facts, sources->program, &made->lines);
+    toolchains_add(&made->info, sources->program, &made->lines);
     AUTO_POLICY struct policy *policy = NULL;
-    result = build(made, &(struct order){ .audit = audit, .warnings = warnings }, &policy, error);
+    result = build(made, &(struct init_order){ .audit = audit, .warnings = warnings }, &policy, error);
     if (result == 0)
         *book = TAKE(made);
     return result;
@@ -225,7 +225,7 @@ void rulebook_close(struct rulebook *book)
     free(book->last_ids);
     lines_release(&book->lines);
     string_list_release(&book->seen);
-    string_list_release(&book->facts.forbidden);
+    string_list_release(&book->info.forbidden);
     project_release(&book->project);
     free(book);
 }
@@ -238,7 +238,7 @@ void rulebook_release(struct rulebook **book)
 int rulebook_policy(struct rulebook *book, struct audit *audit, int64_t run, struct policy **policy,
                     int64_t *expires_ms, struct error *error)
 {
-    struct order order = { .audit = audit, .run = run };
+    struct init_order order = { .audit = audit, .run = run };
     int result = build(book, &order, policy, error);
     if (expires_ms)
         *expires_ms = order.expires_ms;
@@ -249,21 +249,21 @@ int rulebook_policy_with(struct rulebook *book, struct audit *audit, int64_t run
                          const struct string_list *lines, struct policy **policy,
                          struct error *error)
 {
-    return build(book, &(struct order){ .audit = audit, .run = run, .lines = lines }, policy,
+    return build(book, &(struct init_order){ .audit = audit, .run = run, .lines = lines }, policy,
                  error);
 }
 
 /* A saved line is read by runs in other environments, where it must not fail. */
 static int check_alone(const struct rulebook *book, const char *text, struct error *error)
 {
-    struct policy_env facts = { .home = book->facts.home, .workspace = book->facts.workspace };
+    struct policy_env info = { .home = book->info.home, .workspace = book->info.workspace };
     AUTO_LINES struct lines lines = { 0 };
     AUTO_POLICY struct policy *policy = NULL;
-    struct reading reading = { &facts, &lines, .error = error };
+    struct reading reading = { &info, &lines, .error = error };
     int result =
         sources_add_line(&reading, &(struct line){ .text = text, .origin = "the rule", .id = -1 });
     string_list_release(&reading.seen);
-    return result < 0 ? result : policy_build(&facts, &lines, &policy, NULL, error);
+    return result < 0 ? result : policy_build(&info, &lines, &policy, NULL, error);
 }
 
 int rulebook_check(struct rulebook *book, struct audit *audit, const char *line,
@@ -275,7 +275,7 @@ int rulebook_check(struct rulebook *book, struct audit *audit, const char *line,
     string_list_add(&lines, line);
     int result = check_alone(book, line, error);
     if (result == 0)
-        result = build(book, &(struct order){ .audit = audit, .lines = &lines, .warnings = &all },
+        result = build(book, &(struct init_order){ .audit = audit, .lines = &lines, .warnings = &all },
                        &policy, error);
     for (size_t i = 0; warnings && i < all.count; i++)
         if (text_starts(all.items[i], PROPOSED ": "))
@@ -288,12 +288,12 @@ int rulebook_check_file(const struct project *project, const char *path,
 {
     AUTO_RULEBOOK struct rulebook *book = rulebook_new(project);
     AUTO_POLICY struct policy *policy = NULL;
-    struct reading reading = { &book->facts, &book->lines, .error = error };
+    struct reading reading = { &book->info, &book->lines, .error = error };
     enum layer layer = text_equal(path_name(path), PROJECT_POLICY) ? LAYER_PROJECT : LAYER_USER;
     int result = sources_add_file(&reading, path, &(struct line){ .layer = layer });
     if (result == 0)
         result = sources_add_profile(&reading, "base", &(struct line){ .layer = LAYER_BASE });
     book->seen = reading.seen;
     return result < 0 ? result
-                      : build(book, &(struct order){ .warnings = warnings }, &policy, error);
+                      : build(book, &(struct init_order){ .warnings = warnings }, &policy, error);
 }

@@ -12,35 +12,35 @@
 enum { MAX_SETTINGS = 1 << 16 };
 
 struct proc_scan {
-    const struct policy_env *facts;
+    const struct policy_env *info;
     struct lines *lines;
     struct string_list seen;
 };
 
-static bool is_worth_a_rule(const struct policy_env *facts, const char *path)
+static bool is_worth_a_rule(const struct policy_env *info, const char *path)
 {
     static const char *const system[] = {
         "/usr", "/bin", "/sbin", "/opt", "/etc", "/proc", "/dev"
     };
     for (size_t i = 0; i < COUNT_OF(system); i++)
-        if (path_within(path, system[i]) && !path_within(path, facts->home))
+        if (path_within(path, system[i]) && !path_within(path, info->home))
             return false;
-    return *path == '/' && !path_within(facts->home, path) &&
-           !path_within(path, facts->workspace) && !path_within(facts->workspace, path) &&
+    return *path == '/' && !path_within(info->home, path) &&
+           !path_within(path, info->workspace) && !path_within(info->workspace, path) &&
            !text_equal(path, "/tmp");
 }
 
 static void allow(struct proc_scan *scan, const char *path, const char *origin)
 {
-    if (!is_worth_a_rule(scan->facts, path) || string_list_contains(&scan->seen, path))
+    if (!is_worth_a_rule(scan->info, path) || string_list_contains(&scan->seen, path))
         return;
     string_list_add(&scan->seen, path);
     AUTO_FREE char *real = access(path, F_OK) == 0 ? io_real_path(path) : NULL;
-    if (!real || path_within(scan->facts->home, real))
+    if (!real || path_within(scan->info->home, real))
         return;
     AUTO_BUFFER struct buffer text = { 0 };
     buffer_add_text(&text, "allow read ");
-    token_quote_path(&text, path, scan->facts->home);
+    token_quote_path(&text, path, scan->info->home);
     lines_add(scan->lines,
               &(struct line){
                   .text = text.data, .origin = origin, .layer = LAYER_BASE, .shipped = true });
@@ -61,15 +61,15 @@ static bool is_toolchain(const char *prefix)
 static void allow_programs(struct proc_scan *scan, const char *folder, const char *origin)
 {
     static const char *const beside[] = { "lib", "lib64", "libexec", "include", "share" };
-    if (!is_worth_a_rule(scan->facts, folder))
+    if (!is_worth_a_rule(scan->info, folder))
         return;
     allow(scan, folder, origin);
     AUTO_FREE char *prefix = path_parent(folder);
-    AUTO_FREE char *local = path_join(scan->facts->home, ".local");
+    AUTO_FREE char *local = path_join(scan->info->home, ".local");
     if (text_equal(path_name(prefix), "node_modules"))
         allow(scan, prefix, origin);
     if (!text_equal(path_name(folder), "bin") || text_equal(prefix, local) ||
-        !is_worth_a_rule(scan->facts, prefix))
+        !is_worth_a_rule(scan->info, prefix))
         return;
     if (is_toolchain(prefix)) {
         allow(scan, prefix, origin);
@@ -94,8 +94,8 @@ static void split_path(struct string_list *folders)
 
 static bool is_program(const char *path)
 {
-    struct stat facts;
-    return stat(path, &facts) == 0 && S_ISREG(facts.st_mode) && access(path, X_OK) == 0;
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode) && access(path, X_OK) == 0;
 }
 
 char *toolchains_find(const char *name)
@@ -119,7 +119,7 @@ static void allow_command(struct proc_scan *scan, const char *program)
     AUTO_FREE char *found = toolchains_find(program);
     /* A link in the workspace leads wherever an earlier run liked. */
     AUTO_FREE char *real =
-        found && !path_within(found, scan->facts->workspace) ? realpath(found, NULL) : NULL;
+        found && !path_within(found, scan->info->workspace) ? realpath(found, NULL) : NULL;
     if (!real)
         return;
     char *packages = strstr(real, "/node_modules/");
@@ -154,13 +154,13 @@ static void allow_settings(struct proc_scan *scan)
                                          ".cargo/config.toml",
                                          ".config/go/env" };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
-        AUTO_FREE char *path = path_join(scan->facts->home, files[i]);
+        AUTO_FREE char *path = path_join(scan->info->home, files[i]);
         if (holds_no_credential(path))
             allow(scan, path, "holds no credential");
     }
 }
 
-void toolchains_add(const struct policy_env *facts, const char *program, struct lines *lines)
+void toolchains_add(const struct policy_env *info, const char *program, struct lines *lines)
 {
     static const char *const variables[] = {
         "JAVA_HOME",
@@ -178,7 +178,7 @@ void toolchains_add(const struct policy_env *facts, const char *program, struct 
         "REQUESTS_CA_BUNDLE",
         "NODE_EXTRA_CA_CERTS",
     };
-    struct proc_scan scan = { .facts = facts, .lines = lines };
+    struct proc_scan scan = { .info = info, .lines = lines };
     AUTO_STRINGS struct string_list folders = { 0 };
     split_path(&folders);
     for (size_t i = 0; i < folders.count; i++)

@@ -1,8 +1,8 @@
 #include "share/base/io.h"
 #include "supervisor/sandbox/init.h"
 #include "supervisor/sandbox/landlock.h"
-#include "supervisor/sandbox/namespaces.h"
-#include "supervisor/sandbox/prebuilt.h"
+#include "supervisor/sandbox/seccomp_filter.h"
+#include "share/base/privileges.h"
 
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -10,6 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <linux/filter.h>
 
 enum { EXIT_REFUSED = 126, EXIT_NOT_FOUND = 127 };
 
@@ -31,11 +32,12 @@ static int install_filter(const struct init_setup *setup, struct error *error)
                                             .flat = plan->isolation == ISOLATION_FLAT,
                                             .walled = plan->walled,
                                             .trap_forks = plan->trap_forks };
-    const struct prebuilt_filter *filter = prebuilt_filter_find(&options);
-    if (!filter)
-        return error_message(error, ENOSYS, "this build has no seccomp filter for such a run");
-    struct sock_fprog program = { filter->size / sizeof *filter->code,
-                                  (struct sock_filter *)filter->code };
+    AUTO_BUFFER struct buffer code = { 0 };
+    int result = filter_build(&options, &code, error);
+    if (result < 0)
+        return result;
+    struct sock_fprog program = { code.length / sizeof(struct sock_filter), (void *)code.data };
+
     /* WAIT_KILLABLE_RECV: a signal cannot restart a call that the broker has begun to do. */
     long listener = syscall(
         SYS_seccomp, SECCOMP_SET_MODE_FILTER,
@@ -56,7 +58,7 @@ static int confine(const struct init_setup *setup, int ruleset, struct error *er
 {
     /* The kernel writes a core file without the broker, and may hand it to a host's service. */
     const struct rlimit no_core = { 0, 0 };
-    if (capabilities_drop() < 0 || setrlimit(RLIMIT_CORE, &no_core) < 0 ||
+    if (privileges_drop_capabilities() < 0 || setrlimit(RLIMIT_CORE, &no_core) < 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
         close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
         return error_errno(error, errno, "cannot confine the command");
@@ -70,7 +72,7 @@ static int confine(const struct init_setup *setup, int ruleset, struct error *er
     return 0;
 }
 
-void launch_command(const struct init_setup *setup, int ruleset, int terminal)
+void exec_command(const struct init_setup *setup, int ruleset, int terminal)
 {
     const struct plan *plan = setup->plan;
     struct error error;

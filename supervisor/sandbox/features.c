@@ -44,7 +44,7 @@ void features_describe_gaps(enum isolation isolation, int landlock, struct strin
 {
     static const struct {
         bool flat_only;
-        int mended_in;
+        int fixed_in;
         const char *text;
     } gaps[] = {
         { true, INT_MAX, "The run sees which processes and temporary files exist on the host." },
@@ -62,6 +62,6 @@ void features_describe_gaps(enum isolation isolation, int landlock, struct strin
           "The filter alone stops truncation, with no Landlock behind it." },
     };
     for (size_t i = 0; i < COUNT_OF(gaps); i++)
-        if ((!gaps[i].flat_only || isolation == ISOLATION_FLAT) && landlock < gaps[i].mended_in)
+        if ((!gaps[i].flat_only || isolation == ISOLATION_FLAT) && landlock < gaps[i].fixed_in)
             string_list_add(lines, gaps[i].text);
 }

@@ -4,7 +4,7 @@
 #include "supervisor/process/proc_scan.h"
 #include "supervisor/sandbox/landlock.h"
 #include "supervisor/sandbox/mounts.h"
-#include "supervisor/sandbox/namespaces.h"
+#include "share/base/privileges.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -18,46 +18,36 @@
 
 void init_report(const struct init_setup *setup, enum report_type type, int value, int fd)
 {
-    struct report report = { .type = type, .value = value };
-    io_send_fd(setup->reports, &report, offsetof(struct report, error), fd);
+    struct init_report report = { .type = type, .value = value };
+    io_send_fd(setup->reports, &report, offsetof(struct init_report, error), fd);
 }
 
 void init_fail(const struct init_setup *setup, int code, const struct error *error)
 {
-    struct report report = { REPORT_FAILURE, code, *error };
+    struct init_report report = { REPORT_FAILURE, code, *error };
     io_send_fd(setup->reports, &report, sizeof report, -1);
     _exit(EXIT_FAILURE);
 }
 
-void init_kill_descendants(void)
+void init_kill_descendants(pid_t spared_session)
 {
-    while (waitpid(-1, NULL, WNOHANG | __WALL) >= 0) {
-        struct proc_scan scan = { 0 };
+    /* A scan can miss a process that is orphaned meanwhile, so only a second empty one counts. */
+    for (int empty_scans = 0; empty_scans < 2;) {
+        AUTO_PROC_SCAN struct proc_scan scan = { 0 };
+        AUTO_PROC_SCAN struct proc_scan killed = { 0 };
         proc_scan_descendants(getpid(), &scan);
         /* Only a child's pid cannot be reused under us. Its orphans are next round's children. */
-        size_t killed = 0;
-        for (size_t i = 0; i < scan.count; i++)
-            killed += scan.items[i].parent == getpid() && kill(scan.items[i].pid, SIGKILL) == 0;
-        proc_scan_release(&scan);
-        while (killed--)
-            waitpid(-1, NULL, __WALL);
+        for (const struct proc_stat *at = scan.items; at < scan.items + scan.count; at++)
+            if (at->parent == getpid() && getsid(at->pid) != spared_session &&
+                kill(at->pid, SIGKILL) == 0)
+                proc_scan_add(&killed, at);
+        for (size_t i = 0; i < killed.count; i++)
+            waitpid(killed.items[i].pid, NULL, __WALL);
+        bool childless = !spared_session && waitpid(-1, NULL, WNOHANG | __WALL) < 0;
+        if (childless)
+            return;
+        empty_scans = killed.count || !spared_session ? 0 : empty_scans + 1;
     }
-}
-
-static void close_all_but(int first, int second)
-{
-    unsigned low = first < second ? first : second;
-    unsigned high = first < second ? second : first;
-    close_range(STDERR_FILENO + 1, low - 1, 0);
-    close_range(low + 1, high - 1, 0);
-    close_range(high + 1, ~0U, 0);
-}
-
-/* /proc/PID/environ shows the block that exec laid out, whatever clearenv does. */
-static void wipe_environment(void)
-{
-    for (char **variable = environ; variable && *variable; variable++)
-        explicit_bzero(*variable, strlen(*variable));
 }
 
 /* The pty comes from the run's own devpts, so that ttyname works there. Init leads the session and
@@ -93,20 +83,20 @@ static int start_command(const struct init_setup *setup, struct error *error)
     if (ruleset < 0)
         return ruleset;
     /* In its own namespaces init keeps them: netlink asks them of whoever made the socket. */
-    if (flat && capabilities_drop() < 0)
+    if (flat && privileges_drop_capabilities() < 0)
         return error_errno(error, errno, "cannot drop capabilities");
     /* fork would run libuv's handler, which closes descriptors by numbers that are now ours. */
     pid_t command = _Fork();
     if (command < 0)
         return error_errno(error, errno, "cannot start the command");
     if (command == 0)
-        launch_command(setup, ruleset, terminal);
+        exec_command(setup, ruleset, terminal);
     return command;
 }
 
 static bool obey(const struct init_setup *setup, pid_t command)
 {
-    struct order order;
+    struct init_order order;
     if (recv(setup->orders, &order, sizeof order, 0) != sizeof order)
         return false;
     if (order.type == ORDER_SOCKET) {
@@ -152,8 +142,8 @@ void init_main(const struct init_setup *setup)
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    close_all_but(setup->reports, setup->orders);
-    wipe_environment();
+    privileges_close_all_but(setup->reports, setup->orders);
+    privileges_wipe_environment();
     setsid();
     /* The death of a pid namespace's init kills the rest. Without one, init must outlive the
      * supervisor to do that. */
@@ -170,11 +160,11 @@ void init_main(const struct init_setup *setup)
     if (command < 0)
         init_fail(setup, command, &error);
     prctl(PR_SET_DUMPABLE, 0);
-    close_all_but(setup->reports, setup->orders);
+    privileges_close_all_but(setup->reports, setup->orders);
     close_range(STDIN_FILENO, STDERR_FILENO, 0);
     serve(setup, command);
     if (flat) {
-        init_kill_descendants();
+        init_kill_descendants(0);
         io_remove_tree(AT_FDCWD, setup->plan->folder);
     }
     _exit(EXIT_SUCCESS);

@@ -16,7 +16,7 @@ enum report_type {
     REPORT_LAST_STATUS, /* the command has ended, and has left no process behind */
 };
 
-struct report {
+struct init_report {
     enum report_type type;
     int value; /* -errno, or a wait status */
     struct error error;
@@ -26,7 +26,7 @@ struct report {
  * that releases the command. */
 enum order_type { ORDER_SOCKET, ORDER_SIGNAL_COMMAND };
 
-struct order {
+struct init_order {
     enum order_type type;
     int values[3];
 };
@@ -41,10 +41,11 @@ struct init_setup {
 noreturn void init_main(const struct init_setup *setup);
 
 /* Init's child. terminal is the pty's slave, or -1. */
-noreturn void launch_command(const struct init_setup *setup, int ruleset, int terminal);
+noreturn void exec_command(const struct init_setup *setup, int ruleset, int terminal);
 
 noreturn void init_fail(const struct init_setup *setup, int code, const struct error *error);
 void init_report(const struct init_setup *setup, enum report_type type, int value, int fd);
 
-/* For a subreaper: kills and reaps its descendants until none is left. */
-void init_kill_descendants(void);
+/* For a subreaper: kills and reaps its descendants until none is left, but for children in that
+ * session. It may be 0. */
+void init_kill_descendants(pid_t spared_session);

@@ -12,7 +12,7 @@
 enum { PLAIN = MS_NOSUID | MS_NODEV };
 
 /* A host tree, taken before anything covers it. */
-struct graft {
+struct bind_source {
     const char *path;
     int tree;
 };
@@ -48,20 +48,20 @@ static int open_mount_point(const char *path, bool directory)
         else
             mknodat(at, name, S_IFREG | S_IRUSR, 0);
         AUTO_FD int folder = fd_take(&at);
-        struct stat facts;
+        struct stat info;
         at = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-        if (at < 0 || fstat(at, &facts) < 0)
+        if (at < 0 || fstat(at, &info) < 0)
             return -errno;
-        if (S_ISLNK(facts.st_mode))
+        if (S_ISLNK(info.st_mode))
             return -ELOOP;
     }
     return fd_take(&at);
 }
 
-static int attach(const struct graft *graft, struct error *error)
+static int attach(const struct bind_source *graft, struct error *error)
 {
-    struct stat facts;
-    bool directory = fstat(graft->tree, &facts) == 0 && S_ISDIR(facts.st_mode);
+    struct stat info;
+    bool directory = fstat(graft->tree, &info) == 0 && S_ISDIR(info.st_mode);
     AUTO_FD int point = open_mount_point(graft->path, directory);
     if (point == -ELOOP)
         return error_message(error, ELOOP,
@@ -76,14 +76,14 @@ static int attach(const struct graft *graft, struct error *error)
 
 static int outermost_first(const void *a, const void *b)
 {
-    return strcmp(((const struct graft *)a)->path, ((const struct graft *)b)->path);
+    return strcmp(((const struct bind_source *)a)->path, ((const struct bind_source *)b)->path);
 }
 
 /* Init exits on a failure and closes everything after success, so the trees are not closed here. */
 static int mount_view(const struct plan *plan, struct error *error)
 {
     size_t count = plan->visible.count + plan->private_paths.count;
-    AUTO_FREE struct graft *grafts = memory_new(count * sizeof *grafts);
+    AUTO_FREE struct bind_source *grafts = memory_new(count * sizeof *grafts);
     for (size_t i = 0; i < count; i++) {
         bool visible = i < plan->visible.count;
         size_t at = visible ? i : i - plan->visible.count;
@@ -105,12 +105,12 @@ static int mount_view(const struct plan *plan, struct error *error)
 static int mount_overlay(const char *folder, struct error *error)
 {
     AUTO_FD int lower = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct stat facts;
-    if (lower < 0 || fstat(lower, &facts) < 0 || mkdir("upper", 0) < 0 ||
-        chmod("upper", facts.st_mode & ALLPERMS) < 0 || mkdir("work", S_IRWXU) < 0)
+    struct stat info;
+    if (lower < 0 || fstat(lower, &info) < 0 || mkdir("upper", 0) < 0 ||
+        chmod("upper", info.st_mode & ALLPERMS) < 0 || mkdir("work", S_IRWXU) < 0)
         return error_errno(error, errno, "cannot prepare an overlay on %s", folder);
     AUTO_FREE char *options =
-        string_format("lowerdir=/proc/self/fd/%d,upperdir=upper,workdir=work,userxattr", lower);
+        string_format("lowerdir=%s,upperdir=upper,workdir=work,userxattr", fd_path(lower).text);
     if (mount("overlay", folder, "overlay", PLAIN, options) < 0)
         return error_message(error, errno,
                              "cannot lay an overlay on %s (%s): --ephemeral needs overlayfs and a "
@@ -121,8 +121,8 @@ static int mount_overlay(const char *folder, struct error *error)
 
 static int mount_masks(const struct plan *plan, struct error *error)
 {
-    for (size_t i = 0; i < plan->stand_in_count; i++) {
-        const struct stand_in *file = &plan->stand_ins[i];
+    for (size_t i = 0; i < plan->replacement_count; i++) {
+        const struct replacement *file = &plan->replacements[i];
         AUTO_FREE char *name = string_format("stand-in-%zu", i);
         if (path_within(file->path, plan->folder) || access(file->path, F_OK) < 0)
             continue;
@@ -134,10 +134,10 @@ static int mount_masks(const struct plan *plan, struct error *error)
         return error_errno(error, errno, "cannot make a mask");
     for (size_t i = 0; i < plan->masked.count; i++) {
         const char *path = plan->masked.items[i];
-        struct stat facts;
-        if (stat(path, &facts) < 0)
+        struct stat info;
+        if (stat(path, &info) < 0)
             continue;
-        if (mount(S_ISDIR(facts.st_mode) ? "folder" : "file", path, NULL, MS_BIND, NULL) < 0)
+        if (mount(S_ISDIR(info.st_mode) ? "folder" : "file", path, NULL, MS_BIND, NULL) < 0)
             return error_errno(error, errno, "cannot mask %s", path);
     }
     return 0;
@@ -161,8 +161,8 @@ int mounts_fill_folder(const struct plan *plan, struct error *error)
 {
     if (mkdir(plan->folder, S_IRWXU) < 0)
         return error_errno(error, errno, "cannot make %s", plan->folder);
-    for (size_t i = 0; i < plan->stand_in_count; i++) {
-        const struct stand_in *file = &plan->stand_ins[i];
+    for (size_t i = 0; i < plan->replacement_count; i++) {
+        const struct replacement *file = &plan->replacements[i];
         if (!path_within(file->path, plan->folder))
             continue;
         int result =

@@ -4,7 +4,6 @@
 #include "share/base/memory.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -45,9 +44,3 @@ int namespaces_map_ids(pid_t child, struct error *error)
     return result < 0 ? error_errno(error, result, "cannot map ids in the user namespace") : 0;
 }
 
-int capabilities_drop(void)
-{
-    struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
-    return syscall(SYS_capset, &header, none) < 0 ? -errno : 0;
-}

@@ -12,5 +12,3 @@ pid_t namespaces_fork(bool isolated, int *pidfd);
 /* Gives that child the caller's own ids. */
 int namespaces_map_ids(pid_t child, struct error *error);
 
-/* Drops the calling thread's capabilities; threads that it starts later have none either. */
-int capabilities_drop(void);

@@ -21,8 +21,8 @@ static int check_host(int landlock, struct error *error)
                              "this kernel has no Landlock: add landlock to its lsm= boot parameter "
                              "('gatehouse doctor' says more)");
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        struct stat facts;
-        if (fstat(fd, &facts) == 0 && S_ISDIR(facts.st_mode))
+        struct stat info;
+        if (fstat(fd, &info) == 0 && S_ISDIR(info.st_mode))
             return error_message(
                 error, EISDIR,
                 "standard stream %d is a directory, which would be a way out of the "
@@ -63,7 +63,7 @@ static int fork_init(struct sandbox *sandbox, int landlock, struct error *error)
 static int await_descriptor(struct sandbox *sandbox, const int *wanted, struct error *error)
 {
     while (*wanted < 0) {
-        struct report report;
+        struct init_report report;
         int fd;
         ssize_t size = io_receive_fd(sandbox->reports, &report, sizeof report, &fd);
         if (size > 0 && report.type == REPORT_FAILURE) {
@@ -113,7 +113,7 @@ int sandbox_release(struct sandbox *sandbox, struct error *error)
 
 int sandbox_next_report(struct sandbox *sandbox, int *status)
 {
-    struct report report;
+    struct init_report report;
     if (TEMP_FAILURE_RETRY(recv(sandbox->reports, &report, sizeof report, 0)) <= 0 ||
         (report.type != REPORT_STATUS && report.type != REPORT_LAST_STATUS))
         return -EPIPE;
@@ -124,7 +124,7 @@ int sandbox_next_report(struct sandbox *sandbox, int *status)
 
 int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol)
 {
-    const struct order order = { ORDER_SOCKET, { domain, type, protocol } };
+    const struct init_order order = { ORDER_SOCKET, { domain, type, protocol } };
     int fd = -1;
     int result = -EPIPE;
     pthread_mutex_lock(&sandbox->orders_lock);
@@ -136,7 +136,7 @@ int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol)
 
 void sandbox_signal_command(struct sandbox *sandbox, int signal)
 {
-    const struct order order = { ORDER_SIGNAL_COMMAND, { signal } };
+    const struct init_order order = { ORDER_SIGNAL_COMMAND, { signal } };
     io_send_fd(sandbox->orders, &order, sizeof order, -1);
 }
 
@@ -165,7 +165,7 @@ void sandbox_await_gone(struct sandbox *sandbox)
     siginfo_t end = { 0 };
     TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)sandbox->init_fd, &end, WEXITED));
     if (sandbox->plan->isolation == ISOLATION_FLAT && end.si_code == CLD_KILLED) {
-        init_kill_descendants();
+        init_kill_descendants(sandbox->plan->helper_session);
         io_remove_tree(AT_FDCWD, sandbox->plan->folder);
     }
 }

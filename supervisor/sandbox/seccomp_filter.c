@@ -24,13 +24,13 @@
 
 enum { SOCKET_TYPE_MASK = 0xf, AS_TREE = 2 };
 
-struct builder {
+struct filter_builder {
     const struct filter_options *options;
     scmp_filter_ctx context;
     int result;
 };
 
-static void add_rule(struct builder *builder, uint32_t action, int number, unsigned count,
+static void add_rule(struct filter_builder *builder, uint32_t action, int number, unsigned count,
                      const struct scmp_arg_cmp *conditions)
 {
     if (builder->result == 0)
@@ -38,12 +38,12 @@ static void add_rule(struct builder *builder, uint32_t action, int number, unsig
             seccomp_rule_add_array(builder->context, action, number, count, conditions);
 }
 
-static void add(struct builder *builder, uint32_t action, int number)
+static void add(struct filter_builder *builder, uint32_t action, int number)
 {
     add_rule(builder, action, number, 0, NULL);
 }
 
-static void add_if(struct builder *builder, uint32_t action, int number,
+static void add_if(struct filter_builder *builder, uint32_t action, int number,
                    struct scmp_arg_cmp condition)
 {
     add_rule(builder, action, number, 1, &condition);
@@ -51,7 +51,7 @@ static void add_if(struct builder *builder, uint32_t action, int number,
 
 /* One action where none of the bits is set, another where any is, among the calls in which all the
  * bits of `clear` are clear. */
-static void add_by_bits(struct builder *builder, int number, unsigned argument, uint64_t bits,
+static void add_by_bits(struct filter_builder *builder, int number, unsigned argument, uint64_t bits,
                         uint64_t clear, uint32_t with_none, uint32_t with_any)
 {
     add_if(builder, with_none, number, WHERE(argument, bits | clear, 0));
@@ -65,7 +65,7 @@ static uint32_t trap_if(bool trapped)
     return trapped ? SCMP_ACT_NOTIFY : SCMP_ACT_ALLOW;
 }
 
-static void add_call(struct builder *builder, enum treatment treatment, unsigned argument,
+static void add_call(struct filter_builder *builder, enum treatment treatment, unsigned argument,
                      int number)
 {
     const struct filter_options *options = builder->options;
@@ -117,7 +117,7 @@ static void add_call(struct builder *builder, enum treatment treatment, unsigned
     }
 }
 
-static void add_calls(struct builder *builder)
+static void add_calls(struct filter_builder *builder)
 {
     for (const struct syscall_group *group = syscall_groups; group->names; group++) {
         AUTO_FREE char *names = string_copy(group->names);
@@ -131,13 +131,13 @@ static void add_calls(struct builder *builder)
             add_call(builder, row->treatment, 0, row->number);
 }
 
-static void add_ioctls(struct builder *builder)
+static void add_ioctls(struct filter_builder *builder)
 {
     for (const uint32_t *request = allowed_ioctls; *request; request++)
         add_if(builder, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), WHERE_INT(1, *request));
 }
 
-static void add_sockets(struct builder *builder)
+static void add_sockets(struct filter_builder *builder)
 {
     const struct filter_options *options = builder->options;
     for (const struct socket_kind *kind = socket_kinds; kind->family; kind++) {
@@ -154,7 +154,7 @@ static void add_sockets(struct builder *builder)
     }
 }
 
-static void add_prctls(struct builder *builder)
+static void add_prctls(struct filter_builder *builder)
 {
     add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(prctl), WHERE_INT(0, PRCTL_GATEHOUSE));
     /* Without a user namespace the broker could not read a non-dumpable caller's arguments. */
@@ -162,10 +162,10 @@ static void add_prctls(struct builder *builder)
         add_if(builder, SCMP_ACT_ERRNO(0), SCMP_SYS(prctl), WHERE_INT(0, PR_SET_DUMPABLE));
 }
 
-static void add_socket_options(struct builder *builder)
+static void add_socket_options(struct filter_builder *builder)
 {
     /* Each of these could steer a packet off the loopback. */
-    static const int steering[][2] = {
+    static const int run_job[][2] = {
         { SOL_SOCKET, SO_BINDTODEVICE },
         { SOL_SOCKET, SO_BINDTOIFINDEX },
         { IPPROTO_IP, IP_OPTIONS },
@@ -178,15 +178,15 @@ static void add_socket_options(struct builder *builder)
     };
     const struct scmp_arg_cmp error[] = { WHERE_INT(1, SOL_SOCKET), WHERE_INT(2, SO_ERROR) };
     add_rule(builder, SCMP_ACT_NOTIFY, SCMP_SYS(getsockopt), COUNT_OF(error), error);
-    for (size_t i = 0; builder->options->flat && i < COUNT_OF(steering); i++) {
-        const struct scmp_arg_cmp option[] = { WHERE_INT(1, steering[i][0]),
-                                               WHERE_INT(2, steering[i][1]) };
+    for (size_t i = 0; builder->options->flat && i < COUNT_OF(run_job); i++) {
+        const struct scmp_arg_cmp option[] = { WHERE_INT(1, run_job[i][0]),
+                                               WHERE_INT(2, run_job[i][1]) };
         add_rule(builder, SCMP_ACT_ERRNO(ENOPROTOOPT), SCMP_SYS(setsockopt), COUNT_OF(option),
                  option);
     }
 }
 
-static void add_fcntls(struct builder *builder)
+static void add_fcntls(struct filter_builder *builder)
 {
     static const int locks[] = { F_OFD_SETLK, F_OFD_SETLKW, F_SETLEASE };
     for (size_t i = 0; i < COUNT_OF(locks); i++)
@@ -194,10 +194,10 @@ static void add_fcntls(struct builder *builder)
 }
 
 /* libseccomp gives a filter one default, so each of these is a filter of its own. */
-static const struct section {
+static const struct filter_section {
     const char *calls[2]; /* none for the last, which takes all the rest */
     uint32_t otherwise;
-    void (*fill)(struct builder *builder);
+    void (*fill)(struct filter_builder *builder);
 } sections[] = {
     { { "ioctl", "ioctl" }, SCMP_ACT_ERRNO(ENOTTY), add_ioctls },
     { { "socket", "socketpair" }, SCMP_ACT_ERRNO(EAFNOSUPPORT), add_sockets },
@@ -207,11 +207,11 @@ static const struct section {
     { { NULL }, SCMP_ACT_ERRNO(ENOSYS), add_calls },
 };
 
-static int build_section(const struct filter_options *options, const struct section *section,
+static int build_section(const struct filter_options *options, const struct filter_section *section,
                          struct buffer *code)
 {
     AUTO_FD int file = memfd_create("filter", MFD_CLOEXEC);
-    struct builder builder = { options, seccomp_init(section->otherwise), 0 };
+    struct filter_builder builder = { options, seccomp_init(section->otherwise), 0 };
     if (file < 0 || !builder.context)
         return -ENOMEM;
     if (options->architecture && options->architecture != seccomp_arch_native()) {
@@ -233,7 +233,7 @@ static int build_section(const struct filter_options *options, const struct sect
 
 int filter_build(const struct filter_options *options, struct buffer *program, struct error *error)
 {
-    for (const struct section *section = sections; section < sections + COUNT_OF(sections);
+    for (const struct filter_section *section = sections; section < sections + COUNT_OF(sections);
          section++) {
         AUTO_BUFFER struct buffer code = { 0 };
         int result = build_section(options, section, &code);

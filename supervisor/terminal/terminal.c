@@ -1,275 +1,122 @@
 #include "supervisor/terminal/terminal.h"
 
 #include "share/base/memory.h"
-#include "supervisor/terminal/viewer_backlog.h"
+#include "supervisor/helpers/screen/screen_helper.h"
 #include "supervisor/terminal/viewer_protocol.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <string.h>
+#include <sys/queue.h>
 
-enum {
-    READ_SIZE = 16 << 10,
-    OUTPUT_WINDOW = 64 << 10,   /* how far the run may get ahead of the terminal that started it */
-    MAX_INPUT_BYTES = 16 << 20, /* typed or pasted, and not yet read by the run */
-    MAX_ANSWERS = 4 << 10,
-    LONGEST_FRAME = 2 << 20,
-    MAX_LAST_READS = 64,
-};
+enum { FINISH_TIMEOUT_MS = 5000, VERSIONS_A_HELPER_BITS = 40 };
 
-struct seat {
-    struct seat *next;
-    struct terminal *terminal;
-    int socket;
-    uv_poll_t poll;
-    struct buffer received;
-    struct feed feed;
-    bool owner; /* it started the run, and has not detached */
+struct screen_asker {
+    STAILQ_ENTRY(screen_asker) link;
+    void (*described)(struct json_object *screen, void *data);
+    void *data;
 };
 
 struct terminal {
-    struct parts *parts;
-    int master;
-    uv_poll_t poll;
-    struct scanner scanner;
-    struct display display;
-    struct buffer input;
-    struct seat *seats;
-    bool stopped;
-    bool hung_up; /* the master cannot be read */
-    bool finished;
+    struct sandbox *sandbox;
+    const struct notices *notices;
+    struct helper *helper;
+    uint64_t starts;
+    STAILQ_HEAD(, screen_asker) askers;
 };
 
-static void on_master(uv_poll_t *poll, int status, int events);
-static void on_seat(uv_poll_t *poll, int status, int events);
-
-static void free_seat(uv_handle_t *handle)
+static void reply_to_first(struct terminal *terminal, struct json_object *screen)
 {
-    struct seat *seat = handle->data;
-    buffer_release(&seat->received);
-    feed_release(&seat->feed);
-    free(seat);
+    AUTO_FREE struct screen_asker *asker = STAILQ_FIRST(&terminal->askers);
+    STAILQ_REMOVE_HEAD(&terminal->askers, link);
+    asker->described(screen, asker->data);
 }
 
-static void remove_seat(struct seat *seat)
-{
-    struct seat **link = &seat->terminal->seats;
-    while (*link != seat)
-        link = &(*link)->next;
-    *link = seat->next;
-    uv_close((uv_handle_t *)&seat->poll, free_seat);
-    fd_close(&seat->socket);
-}
-
-static struct seat *add_seat(struct terminal *terminal, int socket)
-{
-    struct seat *seat = memory_new(sizeof *seat);
-    frame_prepare(socket);
-    if (uv_poll_init(terminal->parts->loop, &seat->poll, socket) < 0) {
-        close(socket);
-        free(seat);
-        return NULL;
-    }
-    seat->terminal = terminal;
-    seat->socket = socket;
-    seat->poll.data = seat;
-    seat->next = terminal->seats;
-    terminal->seats = seat;
-    return seat;
-}
-
-static void write_input(struct terminal *terminal)
-{
-    if (!terminal->input.length)
-        return;
-    ssize_t written = write(terminal->master, terminal->input.data, terminal->input.length);
-    if (written > 0)
-        buffer_drop(&terminal->input, written);
-    else if (errno != EAGAIN && errno != EINTR)
-        buffer_release(&terminal->input);
-}
-
-/* Sends what can be sent, and waits for what is left. A failed send shows as the socket's end. */
-static void pump(struct terminal *terminal)
-{
-    bool may_read = true;
-    for (struct seat *seat = terminal->seats; seat; seat = seat->next) {
-        struct feed *feed = &seat->feed;
-        feed_flush(feed, &terminal->display);
-        frame_send(seat->socket, &feed->frames);
-        bool more = feed->frames.length || (feed->shown && feed->lost);
-        uv_poll_start(&seat->poll, UV_READABLE | (more ? UV_WRITABLE : 0), on_seat);
-        if (seat->owner && feed->shown && feed->frames.length > OUTPUT_WINDOW)
-            may_read = false;
-    }
-    write_input(terminal);
-    int events = (may_read ? UV_READABLE : 0) | (terminal->input.length ? UV_WRITABLE : 0);
-    uv_poll_start(&terminal->poll, terminal->hung_up ? 0 : events, on_master);
-}
-
-static void take_output(const struct token *token, void *data)
+static bool on_message(const struct message *message, void *data)
 {
     struct terminal *terminal = data;
-    bool shown = false;
-    display_take(&terminal->display, token);
-    for (struct seat *seat = terminal->seats; seat; seat = seat->next) {
-        shown |= seat->feed.shown && !seat->feed.lost;
-        feed_take(&seat->feed, &terminal->display, token);
+    if (message->type == SCREEN_SIGNAL && message->id < NSIG) {
+        sandbox_signal_command(terminal->sandbox, (int)message->id);
+    } else if (message->type == SCREEN_OWNER_GONE) {
+        sandbox_signal_command(terminal->sandbox, SIGHUP);
+        notices_stop_run(terminal->notices, "its terminal has gone");
+    } else if (message->type == SCREEN_DESCRIPTION && !STAILQ_EMPTY(&terminal->askers)) {
+        AUTO_JSON struct json_object *screen = json_parse_line(message->bytes, message->size);
+        reply_to_first(terminal, screen);
+    } else {
+        return false;
     }
-    struct buffer *answers = &terminal->display.canvas->answers;
-    if (answers->length && !shown && terminal->input.length < MAX_ANSWERS)
-        buffer_add(&terminal->input, answers->data, answers->length);
-    buffer_release(answers);
+    return true;
 }
 
-static bool read_output(struct terminal *terminal)
+static int open_screen(struct terminal *terminal)
 {
-    char bytes[READ_SIZE];
-    ssize_t size = read(terminal->master, bytes, sizeof bytes);
-    if (size > 0)
-        scanner_feed(&terminal->scanner, bytes, size, take_output, terminal);
-    else if (size == 0 || (errno != EAGAIN && errno != EINTR))
-        terminal->hung_up = true;
-    return size > 0;
+    struct screen_setup setup = { .first_version = (terminal->starts++ << VERSIONS_A_HELPER_BITS) + 1 };
+    int master = fcntl(terminal->sandbox->terminal, F_DUPFD_CLOEXEC, 0);
+    if (master < 0)
+        return -errno;
+    ioctl(master, TIOCGWINSZ, &setup.size);
+    return helper_send(terminal->helper,
+                       (struct message){ SCREEN_OPEN, 0, &setup, sizeof setup, { master }, 1 });
 }
 
-static void on_master(uv_poll_t *poll, int status, int events)
+/* A new helper starts with a blank screen. Full-screen programs draw theirs again on SIGWINCH. */
+static void on_failed(void *data)
 {
-    struct terminal *terminal = poll->data;
-    if (status < 0 || events & UV_READABLE)
-        read_output(terminal);
-    pump(terminal);
+    struct terminal *terminal = data;
+    while (!STAILQ_EMPTY(&terminal->askers))
+        reply_to_first(terminal, NULL);
+    if (open_screen(terminal) == 0)
+        sandbox_signal_command(terminal->sandbox, SIGWINCH);
+    else
+        notices_stop_run(terminal->notices, "nothing is left to read its terminal");
 }
 
-static void resize(struct terminal *terminal, const struct frame *frame)
+/* Without a helper that has the pty, a message must not start one. */
+static int tell_helper(struct terminal *terminal, struct message message)
 {
-    struct winsize size;
-    if (frame->size != sizeof size)
-        return;
-    memcpy(&size, frame->bytes, sizeof size);
-    ioctl(terminal->master, TIOCSWINSZ, &size);
-    display_resize(&terminal->display, size.ws_row, size.ws_col);
+    if (helper_is_running(terminal->helper))
+        return helper_send(terminal->helper, message);
+    message_close_fds(&message);
+    return -EPIPE;
 }
 
-static void show(struct seat *seat, const struct frame *frame)
+static void add_viewer(struct terminal *terminal, int viewer, struct viewer_role role)
 {
-    struct terminal *terminal = seat->terminal;
-    resize(terminal, frame);
-    feed_show(&seat->feed, &terminal->display);
-    if (terminal->stopped)
-        sandbox_signal_command(terminal->parts->sandbox, SIGCONT);
-    terminal->stopped = false;
+    frame_prepare(viewer);
+    tell_helper(terminal, (struct message){ SCREEN_VIEWER, 0, &role, sizeof role, { viewer }, 1 });
 }
 
-static void hide(struct seat *seat, enum frame_type why)
+int terminal_start(struct sandbox *sandbox, struct launcher *launcher, const struct notices *notices,
+                   int viewer, struct terminal **started, struct error *error)
 {
-    bool visits = why == FRAME_HIDDEN && seat->feed.shown;
-    feed_hide(&seat->feed, &seat->terminal->display);
-    if (visits)
-        feed_keep_column(&seat->feed, &seat->terminal->display);
-    frame_add(&seat->feed.frames, why, NULL, 0);
-}
-
-static void obey(struct seat *seat, const struct frame *frame)
-{
-    struct terminal *terminal = seat->terminal;
-    if (frame->type == FRAME_SHOW)
-        show(seat, frame);
-    else if (frame->type == FRAME_HIDE)
-        hide(seat, FRAME_HIDDEN);
-    else if (frame->type == FRAME_SIZE)
-        resize(terminal, frame);
-    else if (frame->type == FRAME_INPUT && terminal->input.length < MAX_INPUT_BYTES)
-        buffer_add(&terminal->input, frame->bytes, frame->size);
-    else if (frame->type == FRAME_SIGNAL && frame->size == 1)
-        sandbox_signal_command(terminal->parts->sandbox, frame->bytes[0]);
-    else if (frame->type == FRAME_DETACH)
-        seat->owner = false;
-}
-
-static void lose_seat(struct seat *seat)
-{
-    struct parts *parts = seat->terminal->parts;
-    if (seat->owner) {
-        sandbox_signal_command(parts->sandbox, SIGHUP);
-        run_stop(parts, "its terminal has gone");
-    }
-    remove_seat(seat);
-}
-
-static void on_seat(uv_poll_t *poll, int status, int events)
-{
-    struct seat *seat = poll->data;
-    struct terminal *terminal = seat->terminal;
-    /* After an error there may still be frames to read, and one of them may be FRAME_DETACH. */
-    int result = frame_receive(seat->socket, &seat->received);
-    size_t offset = 0;
-    for (struct frame frame; frame_next(&seat->received, &offset, &frame);)
-        obey(seat, &frame);
-    if (offset)
-        buffer_drop(&seat->received, offset);
-    if (result < 0 || seat->received.length > LONGEST_FRAME)
-        lose_seat(seat);
-    pump(terminal);
-}
-
-int terminal_start(struct parts *parts, int viewer, struct error *error)
-{
-    AUTO_FREE struct terminal *terminal = memory_new(sizeof *terminal);
-    terminal->parts = parts;
-    terminal->master = parts->sandbox->terminal;
-    fcntl(terminal->master, F_SETFL, O_NONBLOCK);
+    static const struct helper_handlers handlers = { on_message, on_failed,
+                                                     "what the run's terminal showed is lost" };
+    fcntl(sandbox->terminal, F_SETFL, O_NONBLOCK);
     /* Held until this process exits. The master gives EIO while nothing has the other end open, and
      * no event when a command that closed its streams opens /dev/tty again. */
-    if (ioctl(terminal->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC) < 0)
+    if (ioctl(sandbox->terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC) < 0)
         return error_errno(error, errno, "cannot open the run's terminal");
-    int result = uv_poll_init(parts->loop, &terminal->poll, terminal->master);
+
+    struct terminal *terminal = *started = memory_new(sizeof *terminal);
+    terminal->sandbox = sandbox;
+    terminal->notices = notices;
+    terminal->helper = helper_new(&screen_helper, launcher, notices, &handlers, terminal);
+    STAILQ_INIT(&terminal->askers);
+    int result = open_screen(terminal);
     if (result < 0)
-        return error_errno(error, result, "cannot watch the run's terminal");
-    terminal->poll.data = terminal;
-    const struct winsize *size = &parts->sandbox->plan->size;
-    display_init(&terminal->display, size->ws_row, size->ws_col);
-    parts->terminal = TAKE(terminal);
-    if (viewer >= 0) {
-        struct seat *seat = add_seat(parts->terminal, viewer);
-        if (!seat)
-            return error_message(error, EIO, "cannot watch the terminal that started the run");
-        seat->owner = true;
-        seat->feed.shown = true;
-    }
-    pump(parts->terminal);
+        return error_errno(error, result, "cannot start the screen helper");
+    if (viewer >= 0)
+        add_viewer(terminal, viewer, (struct viewer_role){ .owner = true, .first = true });
     return 0;
 }
 
-void terminal_attach(struct terminal *terminal, int viewer)
+void terminal_attach(struct terminal *terminal, int viewer, bool owner)
 {
-    if (terminal->finished) {
-        close(viewer);
-        return;
-    }
-    struct seat *seat = add_seat(terminal, viewer);
-    if (seat)
-        seat->feed.lost = true;
-    pump(terminal);
-}
-
-/* What a program wrote just before it stopped or ended; bounded, since others may write on. */
-static void read_last_output(struct terminal *terminal)
-{
-    for (int reads = 0; reads < MAX_LAST_READS && read_output(terminal);)
-        reads++;
+    add_viewer(terminal, viewer, (struct viewer_role){ .owner = owner });
 }
 
 void terminal_command_stopped(struct terminal *terminal)
 {
-    if (terminal->finished)
-        return;
-    terminal->stopped = true;
-    read_last_output(terminal);
-    for (struct seat *seat = terminal->seats; seat; seat = seat->next)
-        if (seat->feed.shown)
-            hide(seat, FRAME_STOPPED);
-    pump(terminal);
+    tell_helper(terminal, (struct message){ .type = SCREEN_STOPPED });
 }
 
 void terminal_finish(struct terminal *terminal, int status, const char *message)
@@ -277,26 +124,19 @@ void terminal_finish(struct terminal *terminal, int status, const char *message)
     AUTO_BUFFER struct buffer end = { 0 };
     buffer_add_byte(&end, (char)status);
     buffer_add_text(&end, message ? message : "");
-    read_last_output(terminal);
-    scanner_flush(&terminal->scanner, take_output, terminal);
-    uv_poll_stop(&terminal->poll);
-    terminal->finished = true;
-    while (terminal->seats) {
-        struct seat *seat = terminal->seats;
-        feed_show(&seat->feed, &terminal->display);
-        feed_hide(&seat->feed, &terminal->display);
-        frame_add(&seat->feed.frames, FRAME_END, end.data, end.length);
-        frame_send_last(seat->socket, &seat->feed.frames);
-        remove_seat(seat);
+    tell_helper(terminal, (struct message){ SCREEN_FINISH, .bytes = end.data, .size = end.length });
+    helper_stop(terminal->helper, FINISH_TIMEOUT_MS);
+}
+
+void terminal_describe(struct terminal *terminal, uint64_t known_version,
+                       void (*described)(struct json_object *screen, void *data), void *data)
+{
+    if (tell_helper(terminal, (struct message){ SCREEN_DESCRIBE, .id = known_version }) < 0) {
+        described(NULL, data);
+        return;
     }
-}
-
-uint64_t terminal_version(struct terminal *terminal)
-{
-    return terminal->display.version;
-}
-
-void terminal_describe(struct terminal *terminal, struct json_object *reply)
-{
-    display_describe(&terminal->display, reply);
+    struct screen_asker *asker = memory_new(sizeof *asker);
+    asker->described = described;
+    asker->data = data;
+    STAILQ_INSERT_TAIL(&terminal->askers, asker, link);
 }

@@ -1,16 +1,21 @@
-/* terminal.h - the supervisor's end of a run's pty: it keeps the screen, and passes bytes to and
- * from the viewers that are attached. Loop thread only. */
+/* terminal.h - the supervisor's end of a run's pty. The screen helper reads and writes it; the
+ * supervisor never looks at those bytes. Loop thread only. */
 #pragma once
 
 #include "share/base/json.h"
-#include "supervisor/decide/parts.h"
+#include "supervisor/core/launcher.h"
+#include "supervisor/sandbox/sandbox.h"
 
-/* Sets parts->terminal. viewer is a connected socket to the terminal that started the run, or -1
- * for a detached run. The run ends if that viewer goes without having detached. */
-int terminal_start(struct parts *parts, int viewer, struct error *error);
+struct terminal;
 
-/* Takes over a control connection whose `attach` has been answered. */
-void terminal_attach(struct terminal *terminal, int viewer);
+/* Takes over viewer, a connected socket to the terminal that started the run, or -1 for a detached
+ * run. The run ends if that viewer goes without having detached. */
+int terminal_start(struct sandbox *sandbox, struct launcher *launcher, const struct notices *notices,
+                   int viewer, struct terminal **terminal, struct error *error);
+
+/* Takes over a control connection whose `attach` has been answered. An owner is treated as the viewer
+ * that started the run, which attaches again so when the helper has failed. */
+void terminal_attach(struct terminal *terminal, int viewer, bool owner);
 
 /* The command has stopped by itself, as on Ctrl-Z. */
 void terminal_command_stopped(struct terminal *terminal);
@@ -18,8 +23,7 @@ void terminal_command_stopped(struct terminal *terminal);
 /* The run is over: passes on the last output, the status and a last message (or NULL). */
 void terminal_finish(struct terminal *terminal, int status, const char *message);
 
-/* Grows whenever the screen changes. */
-uint64_t terminal_version(struct terminal *terminal);
-
-/* The screen as the `screen` reply of the control protocol has it. */
-void terminal_describe(struct terminal *terminal, struct json_object *reply);
+/* Calls back once, perhaps from within this call, with the fields of the control protocol's `screen`
+ * reply; only the version if that is known_version. screen is NULL if the helper has failed. */
+void terminal_describe(struct terminal *terminal, uint64_t known_version,
+                       void (*described)(struct json_object *screen, void *data), void *data);

@@ -18,7 +18,8 @@
 enum { QUIET_MS = 250 };
 
 struct journal {
-    struct parts *parts;
+ struct journal_deps deps;
+ int64_t cap_bytes;
     struct shelf shelf;
     struct recorder recorder;
 
@@ -33,13 +34,14 @@ struct journal {
     atomic_bool told_of_loss;
 };
 
-void journal_start(struct parts *parts)
+struct journal *journal_new(struct journal_deps deps, int64_t cap_bytes)
 {
     struct journal *journal = memory_new(sizeof *journal);
-    journal->parts = parts;
+    journal->deps = deps;
+ journal->cap_bytes = cap_bytes ?: STANDARD_CAP;
     pthread_mutex_init(&journal->lock, NULL);
     sem_init(&journal->changed, 0, 0);
-    parts->journal = journal;
+    return journal;
 }
 
 /* Settles whenever the changes have paused, and sleeps for good while there are none. */
@@ -69,15 +71,15 @@ static void *settle_when_quiet(void *data)
 
 static int open_locked(struct journal *journal, struct error *error)
 {
-    const struct parts *parts = journal->parts;
+    
     if (journal->open)
         return 0;
-    int result = shelf_create(&journal->shelf, parts->run, error);
+    int result = shelf_create(&journal->shelf, journal->deps.run, error);
     if (result < 0)
         return result;
-    int64_t cap = parts->settings->limits[LIMIT_JOURNAL];
-    recorder_init(&journal->recorder, &journal->shelf, cap ? cap : STANDARD_CAP, 0);
-    journal->witness = witness_start(&journal->shelf, 0, parts->sandbox->init);
+    
+    recorder_init(&journal->recorder, &journal->shelf, journal->cap_bytes, 0);
+    journal->witness = witness_start(&journal->shelf, 0, journal->deps.init);
     pthread_t thread;
     if (pthread_create(&thread, NULL, settle_when_quiet, journal) == 0)
         pthread_detach(thread);
@@ -89,21 +91,21 @@ static int open_locked(struct journal *journal, struct error *error)
 static bool needs_record(const struct journal_change *change)
 {
     const struct journal_name *at = &change->at;
-    struct stat facts;
+    struct stat info;
     if (!at->path || path_within(at->path, "/proc") || path_within(at->path, "/sys"))
         return false;
     if (at->object < 0 || (change->op != OP_MODIFY && change->op != OP_CREATE))
         return true;
-    return fstat(at->object, &facts) < 0 || (S_ISREG(facts.st_mode) && facts.st_nlink);
+    return fstat(at->object, &info) < 0 || (S_ISREG(info.st_mode) && info.st_nlink);
 }
 
 static void note_loss(struct journal *journal, const char *path)
 {
     AUTO_FREE char *text = string_format("%s may have changed without being saved for undo", path);
     if (atomic_exchange(&journal->told_of_loss, true))
-        audit_write_note(journal->parts->writer, "undo", text);
+        audit_write_note(journal->deps.writer, "undo", text);
     else
-        run_announce(journal->parts, "undo", text);
+        notices_announce(journal->deps.notices, "undo", text);
 }
 
 int journal_before(struct journal *journal, struct journal_change *change, uint64_t command,
@@ -138,24 +140,24 @@ void journal_after(struct journal *journal, struct journal_change *change, int r
 
 static int checkpoint_locked(struct journal *journal, const char *name, struct error *error)
 {
-    struct parts *parts = journal->parts;
+    
     if (journal->finished)
         return error_message(error, ESRCH, "the run has ended");
     int result = open_locked(journal, error);
     if (result < 0)
         return result;
     int number = ++journal->checkpoints;
-    pause_begin(parts->pause);
+    pause_begin(journal->deps.pause);
     result = settle_checkpoint(&journal->recorder, number, name, error);
-    pause_end(parts->pause);
+    pause_end(journal->deps.pause);
     if (result < 0)
         return result;
     if (result > 0) {
         error_prefix(error, EIO, "checkpoint %d is not complete", number);
-        run_announce(parts, "undo", error->message);
+        notices_announce(journal->deps.notices, "undo", error->message);
     }
     AUTO_FREE char *text = string_format("%d%s%s", number, name ? " " : "", name ? name : "");
-    audit_write_note(parts->writer, "checkpoint", text);
+    audit_write_note(journal->deps.writer, "checkpoint", text);
     return number;
 }
 

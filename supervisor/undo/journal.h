@@ -3,10 +3,22 @@
 #pragma once
 
 #include "audit/undo/recorder.h"
-#include "supervisor/decide/parts.h"
+#include "supervisor/core/notices.h"
+#include "supervisor/process/pause.h"
+#include "audit/write/writer.h"
 
-/* Sets parts->journal. It looks at nothing in the workspace. */
-void journal_start(struct parts *parts);
+struct journal;
+
+struct journal_deps {
+    const struct audit_run *run;
+    struct audit_writer *writer;
+    struct pause *pause;
+    const struct notices *notices;
+    pid_t init;
+};
+
+/* It looks at nothing in the workspace. cap_bytes is `limit journal`, or 0 for the default. */
+struct journal *journal_new(struct journal_deps deps, int64_t cap_bytes);
 
 /* After the run's processes are gone: notes how the run left each changed file. */
 void journal_finish(struct journal *journal);

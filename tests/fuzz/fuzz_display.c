@@ -1,11 +1,11 @@
 /* The first two bytes are the size of the screen, and 0xff with the next two resizes it. */
-#include "supervisor/terminal/screen_state.h"
+#include "supervisor/helpers/screen/screen_state.h"
 
 #include <assert.h>
 #include <string.h>
 
 struct trial {
-    struct display display;
+    struct screen_state display;
     struct buffer joined;
 };
 
@@ -14,12 +14,12 @@ static void take(const struct token *token, void *data)
     struct trial *trial = data;
     assert(token->size > 0);
     buffer_add(&trial->joined, token->bytes, token->size);
-    display_take(&trial->display, token);
-    const struct canvas *canvas = trial->display.canvas;
-    VTermPos cursor = canvas_cursor(canvas);
-    assert(cursor.row >= 0 && cursor.row < canvas->rows);
-    assert(cursor.col >= 0 && cursor.col < canvas->columns);
-    assert(canvas->alternate == trial->display.modes.alternate);
+    screen_state_take(&trial->display, token);
+    const struct vterm_screen *emulator = trial->display.emulator;
+    VTermPos cursor = vterm_screen_cursor(emulator);
+    assert(cursor.row >= 0 && cursor.row < emulator->rows);
+    assert(cursor.col >= 0 && cursor.col < emulator->columns);
+    assert(emulator->alternate == trial->display.modes.alternate);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -31,10 +31,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct trial trial = { 0 };
     struct scanner scanner = { 0 };
     AUTO_BUFFER struct buffer fed = { 0 };
-    display_init(&trial.display, 1 + data[0] % 12, 1 + data[1] % 20);
+    screen_state_init(&trial.display, 1 + data[0] % 12, 1 + data[1] % 20);
     for (size_t at = 2; at < size; at++) {
         if (data[at] == 0xff && at + 2 < size) {
-            display_resize(&trial.display, 1 + data[at + 1] % 12, 1 + data[at + 2] % 20);
+            screen_state_resize(&trial.display, 1 + data[at + 1] % 12, 1 + data[at + 2] % 20);
             at += 2;
         } else {
             buffer_add_byte(&fed, (char)data[at]);
@@ -46,10 +46,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     assert(memcmp(buffer_text(&trial.joined), buffer_text(&fed), fed.length) == 0);
 
     AUTO_JSON struct json_object *reply = json_object_new_object();
-    display_describe(&trial.display, reply);
-    display_add_leave(&trial.display, &fed);
-    display_add_enter(&trial.display, true, &fed);
-    display_release(&trial.display);
+    screen_state_describe(&trial.display, reply);
+    screen_state_add_leave(&trial.display, &fed);
+    screen_state_add_enter(&trial.display, true, &fed);
+    screen_state_release(&trial.display);
     buffer_release(&trial.joined);
     return 0;
 }

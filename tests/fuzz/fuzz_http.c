@@ -1,17 +1,17 @@
 /* The input is a piece size, what the run sends, a 0xff byte, and what the server sends. */
 #include "share/base/text.h"
 #include "supervisor/helpers/http/exchange.h"
-#include "supervisor/helpers/http/url_normalise.h"
+#include "supervisor/core/url_normalise.h"
 
 #include <assert.h>
 
 #define VALUE "Zvalue01"
 
-static void judge(const char *method, const char *path, void *data)
+static void ask(const char *method, const char *path, void *data)
 {
     AUTO_BUFFER struct buffer again = { 0 };
-    assert(target_is_method(method));
-    assert(!target_normalise(path, strlen(path), &again) && text_equal(again.data, path));
+    assert(url_is_method(method));
+    assert(!url_normalise(path, strlen(path), &again) && text_equal(again.data, path));
     assert(!strstr(path, "//") && !strstr(path, "/../") && !strstr(path, "/./"));
 }
 
@@ -23,7 +23,7 @@ static void refused(const char *method, const char *path, const char *reason, vo
 /* The server must find the same request, with the same framing, as was judged. */
 static void check_head(const struct exchange *exchange)
 {
-    AUTO(message_release) struct message sent = { 0 };
+    AUTO(message_release) struct http_message sent = { 0 };
     AUTO_BUFFER struct buffer head = { 0 };
     buffer_add(&head, exchange->outgoing.head.data, exchange->outgoing.head.length);
     message_expect(&sent, HTTP_REQUEST, false);
@@ -38,7 +38,7 @@ static void check_head(const struct exchange *exchange)
 static void settle(struct exchange *exchange)
 {
     do {
-        while (exchange->state == EXCHANGE_JUDGING)
+        while (exchange->state == EXCHANGE_DECIDING)
             exchange_allow(exchange);
         if (exchange->state == EXCHANGE_ALLOWED) {
             check_head(exchange);
@@ -47,7 +47,7 @@ static void settle(struct exchange *exchange)
     } while (exchange_advance(exchange));
 }
 
-static void feed(struct exchange *exchange, struct side *side, const uint8_t *at,
+static void feed(struct exchange *exchange, struct http_side *side, const uint8_t *at,
                  const uint8_t *end, size_t piece)
 {
     for (; at < end; at += piece) {
@@ -59,7 +59,7 @@ static void feed(struct exchange *exchange, struct side *side, const uint8_t *at
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct exchange_calls calls = { judge, refused };
+    static const struct exchange_calls calls = { ask, refused };
     const uint8_t *middle = size > 1 ? memchr(data + 1, 0xff, size - 1) : NULL;
     if (!middle || size > MAX_PATH)
         return 0;
@@ -67,8 +67,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct secret_setting setting = { .hosts = { hosts, 1 } };
     struct secret secret = { &setting, (char[]){ VALUE }, (char[]){ "masked01" } };
     struct secrets secrets = { &secret, 1 };
-    struct side client = { 0 };
-    struct side server = { 0 };
+    struct http_side client = { 0 };
+    struct http_side server = { 0 };
     struct exchange exchange = {
         .origin = { "h", &secrets, true }, .client = &client, .server = &server, .calls = &calls
     };

@@ -14,57 +14,57 @@ static struct caller *caller_in(struct process *process, pid_t thread)
     return caller;
 }
 
-static void remember(struct callers *callers, struct caller *caller)
+static void remember(struct thread_cache *thread_cache, struct caller *caller)
 {
-    callers_remember(callers, caller);
+    thread_cache_remember(thread_cache, caller);
     caller_unref(caller);
 }
 
 static void an_id_that_has_changed_hands_is_not_recognised(void **state)
 {
     (void)state;
-    struct callers callers = { .lock = PTHREAD_MUTEX_INITIALIZER };
+    struct thread_cache thread_cache = { .lock = PTHREAD_MUTEX_INITIALIZER };
     struct process process = { .references = 1 };
     pid_t child = fork();
     if (child == 0)
         _exit(pause());
     struct caller *caller = caller_in(&process, child);
     caller->thread = getpid(); /* an id that lives on after the child */
-    remember(&callers, caller);
-    struct caller *found = callers_find(&callers, getpid());
+    remember(&thread_cache, caller);
+    struct caller *found = thread_cache_find(&thread_cache, getpid());
     caller_unref(found);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     assert_ptr_equal(found, caller);
-    assert_null(callers_find(&callers, getpid()));
-    callers_forget(&callers, &process);
+    assert_null(thread_cache_find(&thread_cache, getpid()));
+    thread_cache_forget(&thread_cache, &process);
 }
 
 static void a_slot_holds_one_thread_and_lets_the_last_go(void **state)
 {
     (void)state;
-    struct callers callers = { .lock = PTHREAD_MUTEX_INITIALIZER };
+    struct thread_cache thread_cache = { .lock = PTHREAD_MUTEX_INITIALIZER };
     struct process process = { .references = 1 };
-    remember(&callers, caller_in(&process, getpid()));
-    assert_null(callers_find(&callers, getpid() + CALLER_SLOTS));
-    remember(&callers, caller_in(&process, getpid()));
+    remember(&thread_cache, caller_in(&process, getpid()));
+    assert_null(thread_cache_find(&thread_cache, getpid() + THREAD_CACHE_SLOTS));
+    remember(&thread_cache, caller_in(&process, getpid()));
     assert_int_equal(process.references, 2);
-    callers_forget(&callers, &process);
+    thread_cache_forget(&thread_cache, &process);
 }
 
 static void nothing_is_kept_of_a_process_that_has_ended(void **state)
 {
     (void)state;
-    struct callers callers = { .lock = PTHREAD_MUTEX_INITIALIZER };
+    struct thread_cache thread_cache = { .lock = PTHREAD_MUTEX_INITIALIZER };
     struct process process = { .references = 1 };
     struct caller *caller = caller_in(&process, getpid());
     int folder = caller->folder;
-    remember(&callers, caller);
+    remember(&thread_cache, caller);
     process.ended = true;
-    callers_forget(&callers, &process);
+    thread_cache_forget(&thread_cache, &process);
     assert_int_equal(fcntl(folder, F_GETFD), -1);
-    remember(&callers, caller_in(&process, getpid()));
-    assert_null(callers_find(&callers, getpid()));
+    remember(&thread_cache, caller_in(&process, getpid()));
+    assert_null(thread_cache_find(&thread_cache, getpid()));
     assert_int_equal(process.references, 1);
 }
 

@@ -1,7 +1,7 @@
 /* Runs the real filter, for both architectures, in a small BPF interpreter. */
 #include "share/base/memory.h"
 #include "share/base/string_list.h"
-#include "supervisor/broker/dispatch.h"
+#include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/prebuilt.h"
 #include "supervisor/sandbox/syscalls.h"

@@ -2,38 +2,38 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/net/connect/host_check.h"
+#include "supervisor/helpers/relay/host_check.h"
 
 #include <openssl/ssl.h>
 
 #define GOOD "GET / HTTP/1.1\r\nHost: good.example\r\n"
 
-static enum guard_result feed_in_pieces(const char *host, const char *proxy, const char *bytes,
+static enum host_check_result feed_in_pieces(const char *host, const char *proxy, const char *bytes,
                                         size_t size, size_t piece, struct buffer *out)
 {
-    struct address asked = address_v4(0x1d400102, 80);
-    struct guard *guard = guard_new(host, &asked);
+    struct ip_address asked = ip_address_v4(0x1d400102, 80);
+    struct host_check *check = host_check_new(host, &asked);
     if (proxy)
-        guard_use_proxy(guard, proxy);
-    enum guard_result result = GUARD_WATCHING;
+        host_check_use_proxy(check, proxy);
+    enum host_check_result result = HOST_CHECK_WATCHING;
     for (size_t at = 0; at < size; at += piece)
-        result = guard_feed(guard, bytes + at, size - at < piece ? size - at : piece, out);
-    assert_int_equal(guard_reason(guard) != NULL, result == GUARD_REFUSED);
-    guard_free(guard);
+        result = host_check_feed(check, bytes + at, size - at < piece ? size - at : piece, out);
+    assert_int_equal(host_check_reason(check) != NULL, result == HOST_CHECK_REFUSED);
+    host_check_free(check);
     return result;
 }
 
 /* Whole, and a byte at a time. What passes is unchanged, and the other name never does. */
-static void expect(const char *host, const char *bytes, size_t size, bool passes)
+static void expect(const char *host, const char *bytes, size_t size, bool approvals)
 {
     size_t pieces[] = { 1, 7, size };
     for (size_t i = 0; i < COUNT_OF(pieces); i++) {
         AUTO_BUFFER struct buffer out = { 0 };
-        if ((feed_in_pieces(host, NULL, bytes, size, pieces[i], &out) != GUARD_REFUSED) != passes)
-            fail_msg("%s in pieces of %zu: %s", passes ? "refused" : "passed", pieces[i], bytes);
-        assert_true(passes ? out.length == size : out.length < size);
+        if ((feed_in_pieces(host, NULL, bytes, size, pieces[i], &out) != HOST_CHECK_REFUSED) != approvals)
+            fail_msg("%s in pieces of %zu: %s", approvals ? "refused" : "passed", pieces[i], bytes);
+        assert_true(approvals ? out.length == size : out.length < size);
         assert_memory_equal(buffer_text(&out), bytes, out.length);
-        assert_true(passes || !strcasestr(buffer_text(&out), "host: evil"));
+        assert_true(approvals || !strcasestr(buffer_text(&out), "host: evil"));
     }
 }
 
@@ -145,7 +145,7 @@ static void a_proxy_gets_whole_urls_and_nothing_else(void **state)
         buffer_release(&out);
         assert_int_equal(
             feed_in_pieces("good.example", "", refused[i], strlen(refused[i]), 1, &out),
-            GUARD_REFUSED);
+            HOST_CHECK_REFUSED);
         assert_int_equal(out.length, 0);
     }
 }

@@ -3,7 +3,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "supervisor/helpers/http/exchange.h"
-#include "supervisor/helpers/http/url_normalise.h"
+#include "supervisor/core/url_normalise.h"
 
 #define VALUE "real/value+0123456789"
 #define MASKED "maskedmaskedmaskedabc"
@@ -19,15 +19,15 @@ struct rig {
     struct secret_setting setting;
     struct secret secret;
     struct secrets secrets;
-    struct side client;
-    struct side server;
+    struct http_side client;
+    struct http_side server;
     struct exchange exchange;
     struct buffer judged;
     bool denying;
     unsigned refusals;
 };
 
-static void judge(const char *method, const char *path, void *data)
+static void ask(const char *method, const char *path, void *data)
 {
     struct rig *rig = data;
     buffer_add_format(&rig->judged, "%s %s;", method, path);
@@ -41,7 +41,7 @@ static void refused(const char *method, const char *path, const char *reason, vo
 
 static void rig_start(struct rig *rig, const char *secret_host)
 {
-    static const struct exchange_calls calls = { judge, refused };
+    static const struct exchange_calls calls = { ask, refused };
     string_list_add(&rig->setting.hosts, secret_host);
     rig->secret = (struct secret){ &rig->setting, VALUE, MASKED };
     rig->secrets = (struct secrets){ &rig->secret, 1 };
@@ -71,9 +71,9 @@ static void settle(struct rig *rig)
 {
     struct exchange *exchange = &rig->exchange;
     for (;;) {
-        if (exchange->state == EXCHANGE_JUDGING && rig->denying)
+        if (exchange->state == EXCHANGE_DECIDING && rig->denying)
             exchange_refuse(exchange, HTTP_STATUS_FORBIDDEN, "no");
-        else if (exchange->state == EXCHANGE_JUDGING)
+        else if (exchange->state == EXCHANGE_DECIDING)
             exchange_allow(exchange);
         else if (exchange->state == EXCHANGE_ALLOWED)
             exchange_send(exchange);
@@ -82,7 +82,7 @@ static void settle(struct rig *rig)
     }
 }
 
-static void feed_bytes(struct rig *rig, struct side *side, const char *bytes, size_t size,
+static void feed_bytes(struct rig *rig, struct http_side *side, const char *bytes, size_t size,
                        size_t piece)
 {
     for (size_t at = 0; at < size; at += piece) {
@@ -91,7 +91,7 @@ static void feed_bytes(struct rig *rig, struct side *side, const char *bytes, si
     }
 }
 
-static void feed(struct rig *rig, struct side *side, const char *text)
+static void feed(struct rig *rig, struct http_side *side, const char *text)
 {
     feed_bytes(rig, side, text, strlen(text), strlen(text));
 }
@@ -125,7 +125,7 @@ static void paths_have_one_spelling(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         AUTO_BUFFER struct buffer normal = { 0 };
-        const char *fault = target_normalise(cases[i][0], strlen(cases[i][0]), &normal);
+        const char *fault = url_normalise(cases[i][0], strlen(cases[i][0]), &normal);
         assert_string_equal(fault ? "refused" : normal.data, cases[i][1] ?: "refused");
     }
 }

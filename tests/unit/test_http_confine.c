@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "supervisor/helpers/http/confine.h"
+#include "supervisor/core/confine.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -128,7 +128,7 @@ static void a_setting_that_cannot_be_written_is_an_error(void **state)
     assert_non_null(strstr(error.message, "cgroup.subtree_control"));
 }
 
-static int open_followed(struct disk *disk, const char *name)
+static int open_followed(struct disk_usage *disk, const char *name)
 {
     int fd = open(name, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     assert_int_equal(disk_follow(disk, fd), 0);
@@ -146,7 +146,7 @@ static void add_mib(int fd)
 
 static void growth_follows_a_file_until_it_is_gone(void **state)
 {
-    struct disk *disk = disk_new();
+    struct disk_usage *disk = disk_new();
     int fd = open_followed(disk, "a");
     add_mib(fd);
     EXPECT_MIB(disk, 1);
@@ -162,16 +162,16 @@ static void growth_follows_a_file_until_it_is_gone(void **state)
     add_mib(fd);
     close(fd);
     EXPECT_MIB(disk, 3);
-    struct stat facts;
-    assert_int_equal(stat("b", &facts), 0);
-    disk_note_deletion(disk, &facts);
+    struct stat info;
+    assert_int_equal(stat("b", &info), 0);
+    disk_note_deletion(disk, &info);
     EXPECT_MIB(disk, 0);
     disk_free(disk);
 }
 
 static void only_growth_counts_and_also_without_a_name(void **state)
 {
-    struct disk *disk = disk_new();
+    struct disk_usage *disk = disk_new();
     int fd = open("old", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     add_mib(fd);
     close(fd);
@@ -187,7 +187,7 @@ static void only_growth_counts_and_also_without_a_name(void **state)
 
 static void a_mapping_outlasts_its_descriptor(void **state)
 {
-    struct disk *disk = disk_new();
+    struct disk_usage *disk = disk_new();
     int fd = open_followed(disk, "mapped");
     assert_int_equal(ftruncate(fd, MIB), 0);
     char *bytes = mmap(NULL, MIB, PROT_WRITE, MAP_SHARED, fd, 0);
@@ -201,7 +201,7 @@ static void a_mapping_outlasts_its_descriptor(void **state)
 
 static void closed_files_hold_no_descriptors(void **state)
 {
-    struct disk *disk = disk_new();
+    struct disk_usage *disk = disk_new();
     for (int i = 0; i < 600; i++) {
         AUTO_FREE char *name = string_format("%d", i);
         AUTO_FD int fd = open_followed(disk, name);

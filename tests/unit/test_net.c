@@ -3,21 +3,21 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "supervisor/net/connect/proxy.h"
-#include "supervisor/net/dns/dns_message.h"
+#include "supervisor/helpers/dns/dns_message.h"
 
 #include <arpa/nameser.h>
 #include <resolv.h>
 
-static struct address parsed(const char *text)
+static struct ip_address parsed(const char *text)
 {
-    struct address address;
-    assert_true(address_parse(text, &address));
+    struct ip_address address;
+    assert_true(ip_address_parse(text, &address));
     return address;
 }
 
 static void inward_addresses_are_known_in_every_spelling(void **state)
 {
-    static const char *const inward[] = {
+    static const char *const internal[] = {
         "0.0.0.0",
         "0.1.2.3",
         "10.255.255.255",
@@ -55,14 +55,14 @@ static void inward_addresses_are_known_in_every_spelling(void **state)
         "223.255.255.255", "::ffff:203.0.113.5", "64:ff9b::203.0.113.5", "2002:cb00:7105::1",
         "[2001:db8::1]",
     };
-    for (size_t i = 0; i < COUNT_OF(inward); i++) {
-        struct address address = parsed(inward[i]);
-        if (address_is_public(&address))
-            fail_msg("%s counts as public", inward[i]);
+    for (size_t i = 0; i < COUNT_OF(internal); i++) {
+        struct ip_address address = parsed(internal[i]);
+        if (ip_address_is_public(&address))
+            fail_msg("%s counts as public", internal[i]);
     }
     for (size_t i = 0; i < COUNT_OF(outward); i++) {
-        struct address address = parsed(outward[i]);
-        if (!address_is_public(&address))
+        struct ip_address address = parsed(outward[i]);
+        if (!ip_address_is_public(&address))
             fail_msg("%s counts as inward", outward[i]);
     }
 }
@@ -88,38 +88,38 @@ static void only_host_names_are_names(void **state)
     };
     struct host_name name;
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_false(name_clean(bad[i], &name));
-    assert_true(name_clean("_API-1.Example.COM.", &name));
+        assert_false(host_name_clean(bad[i], &name));
+    assert_true(host_name_clean("_API-1.Example.COM.", &name));
     assert_string_equal(name.text, "_api-1.example.com");
 }
 
 static void the_name_table_is_bounded_and_keeps_what_is_used(void **state)
 {
-    struct names *names = names_new();
-    struct address kept = names_assign(names, "kept.example", AF_INET6);
-    struct address idle = names_assign(names, "idle.example", AF_INET);
+    struct synthetic_ips *names = synthetic_ips_new();
+    struct ip_address kept = synthetic_ip_assign(names, "kept.example", AF_INET6);
+    struct ip_address idle = synthetic_ip_assign(names, "idle.example", AF_INET);
     struct host_name name;
     for (int i = 0; i < MAX_NAMES; i++) {
         AUTO_FREE char *text = string_format("n%d.example", i);
-        struct address address = names_assign(names, text, AF_INET);
-        assert_true(address_is_public(&address) && names_find(names, &address, &name));
+        struct ip_address address = synthetic_ip_assign(names, text, AF_INET);
+        assert_true(ip_address_is_public(&address) && synthetic_ip_find(names, &address, &name));
         assert_string_equal(name.text, text);
-        assert_true(names_find(names, &kept, &name));
+        assert_true(synthetic_ip_find(names, &kept, &name));
     }
     assert_string_equal(name.text, "kept.example");
-    assert_true(address_is_public(&kept));
-    assert_false(names_find(names, &idle, &name) && text_equal(name.text, "idle.example"));
-    names_free(names);
+    assert_true(ip_address_is_public(&kept));
+    assert_false(synthetic_ip_find(names, &idle, &name) && text_equal(name.text, "idle.example"));
+    synthetic_ips_free(names);
 }
 
 struct exchange {
-    uint8_t reply[DNS_MOST_REPLY];
+    uint8_t reply[DNS_MAX_REPLY];
     int code;
     int answers;
     ns_rr answer;
 };
 
-static void ask(struct names *names, const char *name, int type, struct exchange *exchange)
+static void ask(struct synthetic_ips *names, const char *name, int type, struct exchange *exchange)
 {
     struct host_setting line = { "fixed.localhost", "127.0.0.1" };
     struct settings settings = { .hosts = &line, .host_count = 1 };
@@ -137,13 +137,13 @@ static void ask(struct names *names, const char *name, int type, struct exchange
 
 static void queries_are_answered_from_the_table(void **state)
 {
-    struct names *names = names_new();
+    struct synthetic_ips *names = synthetic_ips_new();
     struct exchange got;
     struct host_name name;
     ask(names, "WWW.Example.com", ns_t_a, &got);
     const uint8_t *ip = ns_rr_rdata(got.answer);
-    struct address address = address_v4(ns_get32(ip), 0);
-    assert_true(names_find(names, &address, &name));
+    struct ip_address address = ip_address_v4(ns_get32(ip), 0);
+    assert_true(synthetic_ip_find(names, &address, &name));
     assert_string_equal(name.text, "www.example.com");
 
     AUTO_FREE char *reversed =
@@ -159,7 +159,7 @@ static void queries_are_answered_from_the_table(void **state)
     assert_true(got.code == ns_r_noerror && got.answers == 0);
     ask(names, "a\\.b.example.com", ns_t_a, &got);
     assert_int_equal(got.code, ns_r_nxdomain);
-    names_free(names);
+    synthetic_ips_free(names);
 }
 
 static const struct proxy *choose(struct proxies *proxies, const char *secure, const char *none,

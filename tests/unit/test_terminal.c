@@ -1,6 +1,6 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/terminal/viewer_backlog.h"
+#include "supervisor/helpers/screen/viewer_backlog.h"
 #include "supervisor/terminal/viewer_protocol.h"
 #include "tests/unit/unit.h"
 #include "tui/terminal/keys.h"
@@ -11,15 +11,15 @@
 /* A run's display with one viewer. */
 struct bench {
     struct scanner scanner;
-    struct display display;
-    struct feed feed;
+    struct screen_state display;
+    struct viewer_backlog feed;
     struct buffer result;
 };
 
 static int set_up(void **state)
 {
     struct bench *bench = *state = memory_new(sizeof *bench);
-    display_init(&bench->display, 4, 10);
+    screen_state_init(&bench->display, 4, 10);
     bench->feed.shown = true;
     return 0;
 }
@@ -28,8 +28,8 @@ static int tear_down(void **state)
 {
     struct bench *bench = *state;
     scanner_release(&bench->scanner);
-    display_release(&bench->display);
-    feed_release(&bench->feed);
+    screen_state_release(&bench->display);
+    viewer_backlog_release(&bench->feed);
     buffer_release(&bench->result);
     free(bench);
     return 0;
@@ -38,8 +38,8 @@ static int tear_down(void **state)
 static void take(const struct token *token, void *data)
 {
     struct bench *bench = data;
-    display_take(&bench->display, token);
-    feed_take(&bench->feed, &bench->display, token);
+    screen_state_take(&bench->display, token);
+    viewer_backlog_take(&bench->feed, &bench->display, token);
 }
 
 static void print(struct bench *bench, const char *text)
@@ -52,7 +52,7 @@ static const char *sent(struct bench *bench)
 {
     size_t offset = 0;
     buffer_release(&bench->result);
-    feed_flush(&bench->feed, &bench->display);
+    viewer_backlog_flush(&bench->feed, &bench->display);
     for (struct frame frame; frame_next(&bench->feed.frames, &offset, &frame);)
         if (frame.type != FRAME_TITLE)
             buffer_add(&bench->result, frame.bytes, frame.size);
@@ -63,7 +63,7 @@ static const char *sent(struct bench *bench)
 static const char *lines(struct bench *bench)
 {
     AUTO_JSON struct json_object *reply = json_object_new_object();
-    display_describe(&bench->display, reply);
+    screen_state_describe(&bench->display, reply);
     buffer_release(&bench->result);
     buffer_add_text(&bench->result,
                     json_object_to_json_string_ext(json_get(reply, "lines", json_type_array), 0));
@@ -115,13 +115,13 @@ static void a_main_screen_gets_its_modes_back_and_then_what_it_missed(void **sta
     struct bench *bench = *state;
     print(bench, "\033[?2004;1004h\033[?25l\033[>5u\033[>4;2m\033=\033[2m");
     sent(bench);
-    feed_hide(&bench->feed, &bench->display);
+    viewer_backlog_hide(&bench->feed, &bench->display);
     assert_string_equal(sent(bench),
                         "\033[?25h\033[?1004l\033[?2004l\033>\033[>4;0m\033[<1u\033[m");
     print(bench, "one\033[6n\033]11;?\a\r\ntwo");
     assert_string_equal(sent(bench), "");
-    assert_string_equal(buffer_text(&bench->display.canvas->answers), "\033[1;4R");
-    feed_show(&bench->feed, &bench->display);
+    assert_string_equal(buffer_text(&bench->display.emulator->answers), "\033[1;4R");
+    viewer_backlog_show(&bench->feed, &bench->display);
     assert_string_equal(sent(bench), "\033[>5u\033[?25l\033[?1004h\033[?2004h\033=\033[>4;2m"
                                      "\033[0;2mone\r\ntwo");
 }
@@ -131,7 +131,7 @@ static void a_program_that_tidied_up_has_nothing_added(void **state)
     struct bench *bench = *state;
     print(bench, "\033[?1049h\033[>1u\033[?1000h\033[1m\033[m\033[?1000l\033[<u\033[?1049l");
     sent(bench);
-    feed_hide(&bench->feed, &bench->display);
+    viewer_backlog_hide(&bench->feed, &bench->display);
     assert_string_equal(sent(bench), "");
 }
 
@@ -139,12 +139,12 @@ static void a_viewer_that_missed_too_much_gets_a_painting(void **state)
 {
     struct bench *bench = *state;
     AUTO_FREE char *text = string_format("\033_%*s\033\\", 500000, "");
-    feed_hide(&bench->feed, &bench->display);
+    viewer_backlog_hide(&bench->feed, &bench->display);
     for (int i = 0; i < 10; i++)
         print(bench, text);
     print(bench, "last");
     assert_int_equal(bench->feed.output.length, 0);
-    feed_show(&bench->feed, &bench->display);
+    viewer_backlog_show(&bench->feed, &bench->display);
     assert_string_equal(sent(bench), "\r\033[Klast\r\n\033[K\r\n\033[K\r\n\033[K\033[1;5H");
 }
 
@@ -152,7 +152,7 @@ static void a_resize_keeps_both_screens(void **state)
 {
     struct bench *bench = *state;
     print(bench, "1\r\n2\r\n3\r\n4567890\033[?1049h\033[Htop");
-    display_resize(&bench->display, 2, 5);
+    screen_state_resize(&bench->display, 2, 5);
     assert_string_equal(lines(bench), "[[{'text':'top'}],[]]");
     print(bench, "\033[?1049l");
     assert_string_equal(lines(bench), "[[{'text':'3'}],[{'text':'45678'}]]");

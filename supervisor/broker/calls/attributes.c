@@ -1,7 +1,7 @@
 /* Calls that change a file's length, mode, owner, times or extended attributes. Each acts on the
  * pinned file through /proc/self/fd, which reaches even a symlink itself. */
 #include "share/base/memory.h"
-#include "supervisor/broker/file_call.h"
+#include "supervisor/broker/serve/file_call.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -10,89 +10,89 @@
 #include <sys/xattr.h>
 #include <utime.h>
 
-struct setting {
+struct attribute_change {
     enum op op;
-    int (*apply)(const char *path, const struct setting *setting);
+    int (*apply)(const char *path, const struct attribute_change *setting);
     uint64_t numbers[2];
     const struct timespec *times;
     const char *name;
     const void *value;
 };
 
-static int apply_to(struct call *call, struct file *file, const struct setting *setting)
+static int apply_to(struct call *call, struct call_file *file, const struct attribute_change *setting)
 {
-    struct change change = { .saved.truncates = setting->op == OP_MODIFY && !setting->numbers[0] };
+    struct journalled_change change = { .saved.truncates = setting->op == OP_MODIFY && !setting->numbers[0] };
     file_describe(call, file, KIND_WRITE, setting->op);
-    bool owned = file->at.facts.st_uid == geteuid();
+    bool owned = file->at.info.st_uid == geteuid();
     /* Another's file can only be touched, or given an attribute, and only by whoever may write it.
      */
     if (!owned && (setting->op == OP_CHMOD || setting->times))
         return -EPERM;
-    int result = file_judge(call, file, setting->op == OP_MODIFY || !owned ? W_OK : 0);
+    int result = file_authorise(call, file, setting->op == OP_MODIFY || !owned ? W_OK : 0);
     if (result == 0)
         result = change_begin(call, &change, file, NULL);
     if (result < 0)
         return result;
-    struct view *view = &call->broker->view;
-    bool own_terminal = S_ISCHR(file->at.facts.st_mode) && view_made_file(view, file->at.object);
+    struct sandbox_fs *fs = &call->broker->fs;
+    bool own_terminal = S_ISCHR(file->at.info.st_mode) && sandbox_fs_made_file(fs, file->at.object);
     result = result_of(setting->apply(fd_path(file->at.object).text, setting));
     if (own_terminal)
-        view_note_file(view, file->at.object, "");
+        sandbox_fs_note_file(fs, file->at.object, "");
     change_end(call, &change, result, -1);
     return file_record(call, file, result);
 }
 
-static int apply(struct call *call, bool by_descriptor, const struct setting *setting)
+static int apply(struct call *call, bool by_descriptor, const struct attribute_change *setting)
 {
-    AUTO_BROKER_FILE struct file file = FILE_NONE;
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     int result = file_find_existing(call, by_descriptor, &file);
     return result < 0 ? result : apply_to(call, &file, setting);
 }
 
-static int set_length(const char *path, const struct setting *setting)
+static int set_length(const char *path, const struct attribute_change *setting)
 {
     return truncate(path, (off_t)setting->numbers[0]);
 }
 
 int serve_truncate(struct call *call)
 {
-    AUTO_BROKER_FILE struct file file = FILE_NONE;
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     off_t length = (off_t)call_value(call, 0);
     int result = length < 0 ? -EINVAL : file_find_existing(call, false, &file);
     if (result < 0)
         return result;
-    if (!S_ISREG(file.at.facts.st_mode))
-        return S_ISDIR(file.at.facts.st_mode) ? -EISDIR : -EINVAL;
+    if (!S_ISREG(file.at.info.st_mode))
+        return S_ISDIR(file.at.info.st_mode) ? -EISDIR : -EINVAL;
     struct rlimit limit;
-    if (length > file.at.facts.st_size && prlimit(call->tid, RLIMIT_FSIZE, NULL, &limit) == 0 &&
+    if (length > file.at.info.st_size && prlimit(call->tid, RLIMIT_FSIZE, NULL, &limit) == 0 &&
         (rlim_t)length > limit.rlim_cur) {
         tgkill(call->process->pid, call->tid, SIGXFSZ);
         return -EFBIG;
     }
     return apply_to(call, &file,
-                    &(struct setting){ OP_MODIFY, set_length, .numbers = { (uint64_t)length } });
+                    &(struct attribute_change){ OP_MODIFY, set_length, .numbers = { (uint64_t)length } });
 }
 
-static int set_mode(const char *path, const struct setting *setting)
+static int set_mode(const char *path, const struct attribute_change *setting)
 {
     return chmod(path, (mode_t)setting->numbers[0]);
 }
 
 int serve_chmod(struct call *call)
 {
-    AUTO_BROKER_FILE struct file file = FILE_NONE;
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     mode_t mode = (mode_t)call_value(call, 0) & ALLPERMS;
     int result = file_find_existing(call, !call->shape->path, &file);
     if (result < 0)
         return result;
-    if (S_ISLNK(file.at.facts.st_mode))
+    if (S_ISLNK(file.at.info.st_mode))
         return -EOPNOTSUPP;
-    if ((mode & (S_ISUID | S_ISGID)) && !S_ISDIR(file.at.facts.st_mode))
+    if ((mode & (S_ISUID | S_ISGID)) && !S_ISDIR(file.at.info.st_mode))
         return -EPERM;
-    return apply_to(call, &file, &(struct setting){ OP_CHMOD, set_mode, .numbers = { mode } });
+    return apply_to(call, &file, &(struct attribute_change){ OP_CHMOD, set_mode, .numbers = { mode } });
 }
 
-static int set_owner(const char *path, const struct setting *setting)
+static int set_owner(const char *path, const struct attribute_change *setting)
 {
     return chown(path, (uid_t)setting->numbers[0], (gid_t)setting->numbers[1]);
 }
@@ -100,11 +100,11 @@ static int set_owner(const char *path, const struct setting *setting)
 int serve_chown(struct call *call)
 {
     return apply(call, !call->shape->path,
-                 &(struct setting){ OP_CHOWN, set_owner,
+                 &(struct attribute_change){ OP_CHOWN, set_owner,
                                     .numbers = { call_value(call, 0), call_value(call, 1) } });
 }
 
-static int set_times(const char *path, const struct setting *setting)
+static int set_times(const char *path, const struct attribute_change *setting)
 {
     return utimensat(AT_FDCWD, path, setting->times, 0);
 }
@@ -117,7 +117,7 @@ static int apply_times(struct call *call, const struct timespec *times)
     bool now =
         !call_value(call, 0) || (times[0].tv_nsec == UTIME_NOW && times[1].tv_nsec == UTIME_NOW);
     return apply(call, by_descriptor,
-                 &(struct setting){ OP_TIMES, set_times, .times = now ? NULL : times });
+                 &(struct attribute_change){ OP_TIMES, set_times, .times = now ? NULL : times });
 }
 
 static int read_times(struct call *call, void *times, size_t size)
@@ -161,7 +161,7 @@ static int read_attribute_name(struct call *call, struct buffer *name)
     return result == -ENAMETOOLONG || (result == 0 && !name->length) ? -ERANGE : result;
 }
 
-static int set_attribute(const char *path, const struct setting *setting)
+static int set_attribute(const char *path, const struct attribute_change *setting)
 {
     return setxattr(path, setting->name, setting->value, setting->numbers[0],
                     (int)setting->numbers[1]);
@@ -181,11 +181,11 @@ int serve_setxattr(struct call *call)
     if (result < 0)
         return result;
     return apply(call, !call->shape->path,
-                 &(struct setting){ OP_XATTR, set_attribute, .numbers = { size, (uint64_t)flags },
+                 &(struct attribute_change){ OP_XATTR, set_attribute, .numbers = { size, (uint64_t)flags },
                                     .name = name.data, .value = value });
 }
 
-static int remove_attribute(const char *path, const struct setting *setting)
+static int remove_attribute(const char *path, const struct attribute_change *setting)
 {
     return removexattr(path, setting->name);
 }
@@ -197,5 +197,5 @@ int serve_removexattr(struct call *call)
     if (result < 0)
         return result;
     return apply(call, !call->shape->path,
-                 &(struct setting){ OP_XATTR, remove_attribute, .name = name.data });
+                 &(struct attribute_change){ OP_XATTR, remove_attribute, .name = name.data });
 }

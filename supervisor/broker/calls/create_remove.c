@@ -1,5 +1,5 @@
 /* Calls that make or remove one name. */
-#include "supervisor/broker/file_call.h"
+#include "supervisor/broker/serve/file_call.h"
 
 #include "supervisor/limit/limits.h"
 
@@ -7,11 +7,11 @@
 #include <string.h>
 
 /* make is called with the folder and name pinned; it returns as a system call does. */
-static int make_name(struct call *call, struct file *file,
+static int make_name(struct call *call, struct call_file *file,
                      int (*make)(const struct resolved *at, const void *how), const void *how)
 {
-    struct change change = { 0 };
-    int result = file_judge(call, file, W_OK);
+    struct journalled_change change = { 0 };
+    int result = file_authorise(call, file, W_OK);
     if (result == 0 && file->request.op != OP_SYMLINK)
         result = file_adopt_umask(call);
     if (result == 0)
@@ -22,7 +22,7 @@ static int make_name(struct call *call, struct file *file,
     result = result_of(make(&file->at, how));
     pthread_rwlock_unlock(&call->broker->names);
     if (result == 0)
-        view_note_name(&call->broker->view, file->at.path.data, true);
+        sandbox_fs_note_name(&call->broker->fs, file->at.path.data, true);
     change_end(call, &change, result, -1);
     return file_record(call, file, result);
 }
@@ -44,7 +44,7 @@ static int make_symlink(const struct resolved *at, const void *text)
 
 int serve_mkdir(struct call *call)
 {
-    AUTO_BROKER_FILE struct file file = FILE_NONE;
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     mode_t mode = (mode_t)call_value(call, 0);
     int result = file_find_new(call, call->shape->dir, call->shape->path, true, &file);
     if (result < 0)
@@ -56,7 +56,7 @@ int serve_mkdir(struct call *call)
 
 int serve_mknod(struct call *call)
 {
-    AUTO_BROKER_FILE struct file file = FILE_NONE;
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     mode_t mode = (uint16_t)call_value(call, 0) & ~(mode_t)(S_ISUID | S_ISGID);
     bool device = S_ISCHR(mode) || S_ISBLK(mode);
     if (!device && (mode & S_IFMT) && !S_ISREG(mode) && !S_ISFIFO(mode) && !S_ISSOCK(mode))
@@ -70,7 +70,7 @@ int serve_mknod(struct call *call)
 
 int serve_symlink(struct call *call)
 {
-    AUTO_BROKER_FILE struct file file = FILE_NONE;
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     AUTO_BUFFER struct buffer text = { 0 };
     int result = call_read_text(call, call_value(call, 0), PATH_MAX, &text);
     if (result < 0 || !text.length)
@@ -85,9 +85,9 @@ int serve_symlink(struct call *call)
 }
 
 /* git tries to remove each folder above a file that it has deleted, .git among them. */
-static bool would_ask_in_vain(struct call *call, const struct file *file)
+static bool would_ask_in_vain(struct call *call, const struct call_file *file)
 {
-    struct policy *policy = gate_policy(call->parts->gate);
+    struct policy *policy = decider_policy(call->deps->decider);
     bool asks = policy_decide(policy, &file->request).verdict == VERDICT_ASK;
     policy_unref(policy);
     AUTO_FD int fd = asks ? openat(file->at.object, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
@@ -103,7 +103,7 @@ static bool would_ask_in_vain(struct call *call, const struct file *file)
 
 int serve_unlink(struct call *call)
 {
-    AUTO_BROKER_FILE struct file file = FILE_NONE;
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     const struct resolved *at = &file.at;
     int flags = call_flags(call);
     if (flags & ~AT_REMOVEDIR)
@@ -113,7 +113,7 @@ int serve_unlink(struct call *call)
         return result < 0 ? result : at->last_error ? at->last_error : -ENOENT;
     if (at->dots)
         return !flags ? -EISDIR : at->name[0] == '/' ? -EBUSY : at->name[1] ? -ENOTEMPTY : -EINVAL;
-    bool directory = S_ISDIR(at->facts.st_mode);
+    bool directory = S_ISDIR(at->info.st_mode);
     if (!flags && at->slash)
         return directory ? -EISDIR : -ENOTDIR;
     if (directory != (flags != 0)) {
@@ -122,22 +122,22 @@ int serve_unlink(struct call *call)
         return directory ? -EISDIR : -ENOTDIR;
     }
     if (is_mount_point(at->object) ||
-        string_list_contains(&call->broker->view.plan->private_folders, at->path.data))
+        string_list_contains(&call->broker->fs.plan->private_folders, at->path.data))
         return -EBUSY;
 
-    struct change change = { 0 };
+    struct journalled_change change = { 0 };
     file_describe(call, &file, KIND_WRITE, OP_DELETE);
     if (directory && would_ask_in_vain(call, &file))
         return -ENOTEMPTY;
-    result = file_judge(call, &file, W_OK);
+    result = file_authorise(call, &file, W_OK);
     if (result == 0)
         result = change_begin(call, &change, &file, NULL);
     if (result < 0)
         return result;
     result = result_of(unlinkat(at->parent, at->name, flags));
     if (result == 0) {
-        view_note_name(&call->broker->view, at->path.data, false);
-        limits_note_unlink(call->parts->limits, &at->facts);
+        sandbox_fs_note_name(&call->broker->fs, at->path.data, false);
+        limits_note_unlink(call->deps->limits, &at->info);
     }
     change_end(call, &change, result, -1);
     return file_record(call, &file, result);

@@ -3,8 +3,8 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-#include "supervisor/broker/broker.h"
-#include "supervisor/broker/dispatch.h"
+#include "supervisor/broker/serve/broker_state.h"
+#include "supervisor/broker/calls/dispatch.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -15,25 +15,25 @@ enum { RESTART_IF_ASKED = -512, RESTART_ALWAYS = -513 };
 
 /* A tracer is a thread, and sees only its own tracees; each traced shell has one, which follows the
  * subshells too. */
-struct shield {
+struct dash_restart {
     atomic_int tracers;
 };
 
-struct offer {
-    struct shield *shield;
+struct trace_order {
+    struct dash_restart *dash_restart;
     pid_t pid;
     sem_t seized;
 };
 
 enum { MAX_TRACERS = 256 };
 
-struct shield *shield_new(void)
+struct dash_restart *dash_restart_new(void)
 {
-    return memory_new(sizeof(struct shield));
+    return memory_new(sizeof(struct dash_restart));
 }
 
 #ifdef __x86_64__
-enum { CAN_SHIELD = true };
+enum { CAN_RESTART = true };
 
 /* An open that is waiting on purpose, for a FIFO or a person, must stay interruptible; the signals
  * that do that are not SIGCHLD. */
@@ -48,7 +48,7 @@ static void make_restart(pid_t tracee)
 }
 #else
 /* arm64 has settled on EINTR or a restart before a tracer sees the signal. */
-enum { CAN_SHIELD = false };
+enum { CAN_RESTART = false };
 
 static void make_restart(pid_t tracee)
 {
@@ -72,8 +72,8 @@ static void resume(pid_t tracee, int status)
 
 static void *trace(void *data)
 {
-    struct offer *offer = data;
-    struct shield *shield = offer->shield;
+    struct trace_order *offer = data;
+    struct dash_restart *dash_restart = offer->dash_restart;
     /* This fails, harmlessly, where a debugger in the run came first. */
     ptrace(PTRACE_SEIZE, offer->pid, 0, PTRACE_O_TRACEFORK | PTRACE_O_TRACEEXEC);
     sem_post(&offer->seized);
@@ -81,7 +81,7 @@ static void *trace(void *data)
     for (pid_t tracee; (tracee = waitpid(-1, &status, __WALL | __WNOTHREAD)) > 0;)
         if (WIFSTOPPED(status))
             resume(tracee, status);
-    shield->tracers--;
+    dash_restart->tracers--;
     return NULL;
 }
 
@@ -93,14 +93,14 @@ static bool runs_dash(pid_t thread)
            text_equal(path_name(program), "dash");
 }
 
-void shield_offer(struct shield *shield, struct call *call)
+void dash_restart_attach(struct dash_restart *dash_restart, struct call *call)
 {
-    if (!CAN_SHIELD || !runs_dash(call->tid))
+    if (!CAN_RESTART || !runs_dash(call->tid))
         return;
-    struct offer offer = { .shield = shield, .pid = call->process->pid };
+    struct trace_order offer = { .dash_restart = dash_restart, .pid = call->process->pid };
     sem_init(&offer.seized, 0, 0);
-    if (++shield->tracers > MAX_TRACERS || crew_spawn(trace, &offer) < 0) {
-        shield->tracers--;
+    if (++dash_restart->tracers > MAX_TRACERS || thread_spawn(trace, &offer) < 0) {
+        dash_restart->tracers--;
         return;
     }
     while (sem_wait(&offer.seized) < 0)

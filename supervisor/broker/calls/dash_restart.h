@@ -7,11 +7,11 @@
  * anything else would break debuggers and LeakSanitizer. */
 #pragma once
 
-#include "supervisor/broker/call.h"
+#include "supervisor/broker/serve/call.h"
 
-struct shield;
+struct dash_restart;
 
-struct shield *shield_new(void);
+struct dash_restart *dash_restart_new(void);
 
 /* Call when a process has started a new program. It traces the caller if that needs it. */
-void shield_offer(struct shield *shield, struct call *call);
+void dash_restart_attach(struct dash_restart *dash_restart, struct call *call);

@@ -64,15 +64,15 @@ static int check_runnable(const struct resolved *at)
 {
     if (at->object < 0)
         return -ENOENT;
-    if (!S_ISREG(at->facts.st_mode))
-        return S_ISLNK(at->facts.st_mode) ? -ELOOP : -EACCES;
+    if (!S_ISREG(at->info.st_mode))
+        return S_ISLNK(at->info.st_mode) ? -ELOOP : -EACCES;
     return result_of(faccessat(at->object, "", X_OK, AT_EMPTY_PATH | AT_EACCESS));
 }
 
-int exec_judge_reading(struct call *call, struct file *file)
+int exec_authorise_read(struct call *call, struct call_file *file)
 {
     file_describe(call, file, KIND_READ, OP_READ);
-    int result = file_judge(call, file, 0);
+    int result = file_authorise(call, file, 0);
     /* The exec's own record says all that there is to say of an ordinary program. */
     if (result == 0 && (file->ruling.decision.secret || file->ruling.by > BY_DEFAULT))
         file_record(call, file, 0);
@@ -101,13 +101,13 @@ static bool read_script_line(const struct resolved *at, struct string_list *line
 }
 
 /* Works out what /proc will show once the exec is done. name is what the kernel calls the file. */
-static int expect_image(struct call *call, const struct file *file, const char *name,
+static int expect_image(struct call *call, const struct call_file *file, const char *name,
                         const struct string_list *argv, unsigned depth, struct image *image)
 {
     AUTO_STRINGS struct string_list line = { 0 };
     if (!read_script_line(&file->at, &line)) {
-        image->device = file->at.facts.st_dev;
-        image->inode = file->at.facts.st_ino;
+        image->device = file->at.info.st_dev;
+        image->inode = file->at.info.st_ino;
         for (size_t i = 0; i < argv->count; i++)
             buffer_add(&image->command_line, argv->items[i], strlen(argv->items[i]) + 1);
         return 0;
@@ -117,41 +117,41 @@ static int expect_image(struct call *call, const struct file *file, const char *
     string_list_add(&line, name);
     for (size_t i = 1; i < argv->count; i++)
         string_list_add(&line, argv->items[i]);
-    AUTO_BROKER_FILE struct file interpreter = FILE_NONE;
+    AUTO_CALL_FILE struct call_file interpreter = CALL_FILE_NONE;
     interpreter.lookup = file->lookup;
     interpreter.lookup.dir = AT_FDCWD;
     interpreter.lookup.path = line.items[0];
     interpreter.lookup.follow = FOLLOW_ALWAYS;
-    int result = resolve_to_read(&interpreter.lookup, &interpreter.at);
+    int result = resolve(&interpreter.lookup, &interpreter.at);
     if (result == 0)
         result = check_runnable(&interpreter.at);
     if (result == 0)
-        result = exec_judge_reading(call, &interpreter);
+        result = exec_authorise_read(call, &interpreter);
     if (result < 0)
         return result;
     return expect_image(call, &interpreter, line.items[0], &line, depth + 1, image);
 }
 
-static char *read_cwd(const struct file *file)
+static char *read_cwd(const struct call_file *file)
 {
     struct lookup lookup = file->lookup;
     lookup.dir = AT_FDCWD;
-    AUTO_FD int fd = resolve_take_base(&lookup);
+    AUTO_FD int fd = resolve_open_base(&lookup);
     struct buffer cwd = { 0 };
-    view_name(lookup.view, fd, &cwd);
+    sandbox_fs_name(lookup.fs, fd, &cwd);
     return buffer_take(&cwd);
 }
 
 /* A file that is newer than the run counts too: a person may have let the run write it once. */
-static bool could_have_written(struct call *call, const struct file *program)
+static bool could_have_written(struct call *call, const struct call_file *program)
 {
     struct request write = { KIND_WRITE, OP_MODIFY, .target = program->request.target };
-    struct policy *policy = gate_policy(call->parts->gate);
+    struct policy *policy = decider_policy(call->deps->decider);
     bool allowed = policy_decide(policy, &write).verdict == VERDICT_ALLOW;
     policy_unref(policy);
-    const struct timespec *changed = &program->at.facts.st_ctim;
+    const struct timespec *changed = &program->at.info.st_ctim;
     return allowed || program->request.scratch ||
-           changed->tv_sec * 1000 + changed->tv_nsec / 1000000 >= call->parts->run->started_ms;
+           changed->tv_sec * 1000 + changed->tv_nsec / 1000000 >= call->deps->run->started_ms;
 }
 
 /* Spares the person a question that they have in effect answered: by typing the run's own command,
@@ -183,11 +183,11 @@ static void take_checkpoint(struct call *call, const struct string_list *argv)
     redact_words(argv, &redacted);
     AUTO_FREE char *line = shell_join(&redacted);
     AUTO_FREE char *name = string_format("before %.60s", line);
-    if (call->parts->journal && journal_checkpoint(call->parts->journal, name, &error) < 0)
-        run_announce(call->parts, "undo", error.message);
+    if (call->deps->journal && journal_checkpoint(call->deps->journal, name, &error) < 0)
+        notices_announce(call->deps->notices, "undo", error.message);
 }
 
-int exec_admit(struct call *call, struct file *program, const char *invoked,
+int exec_authorise(struct call *call, struct call_file *program, const char *invoked,
                struct command *command)
 {
     AUTO_RULING struct ruling ruling = { 0 };
@@ -203,22 +203,22 @@ int exec_admit(struct call *call, struct file *program, const char *invoked,
                                      .cwd = command->cwd,
                                      .writable = could_have_written(call, program) };
     command->parent = process_command(call->process);
-    call_rule(call, &request, &ruling);
+    call_decide(call, &request, &ruling);
     bool implied = is_implied(call, command, &ruling);
-    int result = call_settle(call, &request, &ruling);
+    int result = call_ask_or_refuse(call, &request, &ruling);
     if (result < 0)
         return result;
     command->approval = ruling.by == BY_PERSON ? ruling.request_id : 0;
     if (command->approval && !implied)
         take_checkpoint(call, &command->argv);
     if (!ruling.started)
-        ruling.started = processes_next_serial(call->parts->processes);
+        ruling.started = processes_next_serial(call->deps->processes);
     command->serial = ruling.started;
     command->pid = call->process->pid;
     command->started_ms = clock_wall_ms();
     command->event =
-        gate_record(call->parts->gate, call->process, &request, &ruling, RESULT_PENDING);
-    processes_add_command(call->parts->processes, command);
+        decide_record_allowed(call->deps->decider, call->process, &request, &ruling, RESULT_PENDING);
+    processes_add_command(call->deps->processes, command);
     return 0;
 }
 
@@ -229,7 +229,7 @@ static char *kernel_name(const struct lookup *lookup)
     return string_format("/dev/fd/%d%s%s", lookup->dir, lookup->path[0] ? "/" : "", lookup->path);
 }
 
-static int find_program(struct call *call, struct file *file)
+static int resolve_program(struct call *call, struct call_file *file)
 {
     int flags = call_flags(call);
     if (flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | EXECVE_CHECK))
@@ -238,14 +238,14 @@ static int find_program(struct call *call, struct file *file)
     file->lookup.follow = flags & AT_SYMLINK_NOFOLLOW ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
     file->lookup.empty_is_dir = flags & AT_EMPTY_PATH;
     if (result == 0)
-        result = resolve_to_read(&file->lookup, &file->at);
+        result = resolve(&file->lookup, &file->at);
     return result < 0 ? result : check_runnable(&file->at);
 }
 
 int serve_exec(struct call *call)
 {
-    AUTO_BROKER_FILE struct file file = FILE_NONE;
-    int result = find_program(call, &file);
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
+    int result = resolve_program(call, &file);
     if (result < 0 || (call_flags(call) & EXECVE_CHECK))
         return result;
     AUTO_FREE char *name = kernel_name(&file.lookup);
@@ -254,13 +254,13 @@ int serve_exec(struct call *call)
     pending->thread = call->tid;
     result = read_argv(call, call_value(call, 0), &command->argv);
     if (result == 0)
-        result = exec_judge_reading(call, &file);
+        result = exec_authorise_read(call, &file);
     if (result == 0)
         result = expect_image(call, &file, name, &command->argv, 0, &command->image);
     if (result == 0)
         result = image_read(call->tid, &pending->before);
     if (result == 0)
-        result = exec_admit(call, &file, name, command);
+        result = exec_authorise(call, &file, name, command);
     if (result < 0) {
         pending_exec_free(pending);
         return result;

@@ -18,7 +18,7 @@ static bool is_over(const struct call *call, const struct pending_exec *pending)
 }
 
 /* Settles the execs that are over, and returns whether the process runs something accounted for. */
-static bool settle_pending(struct call *call, const struct image *image, struct pending_exec *over)
+static bool finish_pending_execs(struct call *call, const struct image *image, struct pending_exec *over)
 {
     struct process *process = call->process;
     bool known = false;
@@ -31,14 +31,14 @@ static bool settle_pending(struct call *call, const struct image *image, struct 
             command_unref(process->command);
             process->command = command_ref(pending->command);
         } else {
-            processes_end_command(call->parts->processes, pending->command, -ENOEXEC, -1);
+            processes_end_command(call->deps->processes, pending->command, -ENOEXEC, -1);
         }
         pending_exec_free(pending);
     }
     return known;
 }
 
-static struct pending_exec *take_over(struct call *call)
+static struct pending_exec *take_finished_execs(struct call *call)
 {
     struct pending_exec *over = NULL;
     for (struct pending_exec **link = &call->process->pending; *link;) {
@@ -64,10 +64,10 @@ static void verify(struct process *process, struct command *command)
     pthread_mutex_unlock(&process->lock);
 }
 
-static int judge_afresh(struct call *call, struct image *image)
+static int authorise_running_program(struct call *call, struct image *image)
 {
-    AUTO_BROKER_FILE struct file file = FILE_NONE;
-    file.lookup = (struct lookup){ &call->broker->view, call->caller, AT_FDCWD, "/proc/self/exe",
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
+    file.lookup = (struct lookup){ &call->broker->fs, call->caller, AT_FDCWD, "/proc/self/exe",
                                    .follow = FOLLOW_ALWAYS };
     struct command *command = exec_new_command();
     string_list_add_block(&command->argv, image->command_line.data, image->command_line.length);
@@ -77,9 +77,9 @@ static int judge_afresh(struct call *call, struct image *image)
     *image = (struct image){ 0 };
     int result = resolve(&file.lookup, &file.at);
     if (result == 0)
-        result = file.at.object < 0 ? -ENOENT : exec_judge_reading(call, &file);
+        result = file.at.object < 0 ? -ENOENT : exec_authorise_read(call, &file);
     if (result == 0)
-        result = exec_admit(call, &file, file.at.path.data, command);
+        result = exec_authorise(call, &file, file.at.path.data, command);
     if (result == 0)
         verify(call->process, command);
     else
@@ -94,10 +94,10 @@ int exec_check(struct call *call)
     pthread_mutex_lock(&process->lock);
     /* The image is read after it is known which execs are over, so that it is not an earlier one.
      */
-    struct pending_exec *over = take_over(call);
+    struct pending_exec *over = take_finished_execs(call);
     int result = over || process->unverified ? image_read(call->tid, &image) : 0;
     if (over)
-        process->unverified = !settle_pending(call, &image, over);
+        process->unverified = !finish_pending_execs(call, &image, over);
     bool unverified = process->unverified;
     process->needs_check = unverified || process->pending;
     pthread_mutex_unlock(&process->lock);
@@ -105,15 +105,15 @@ int exec_check(struct call *call)
     if (unverified && result == 0) {
         /* A process first seen as an orphan is a fork of some command that was let through. */
         struct command *forked =
-            over ? NULL : processes_find_command(call->parts->processes, &image);
+            over ? NULL : processes_find_command(call->deps->processes, &image);
         if (forked)
             verify(process, forked);
         else
-            result = judge_afresh(call, &image);
+            result = authorise_running_program(call, &image);
     }
     if (result < 0 && result > CALL_RESTART)
         pidfd_send_signal(process->pidfd, SIGKILL, NULL, 0);
     if (result == 0 && over)
-        shield_offer(call->broker->shield, call);
+        dash_restart_attach(call->broker->dash_restart, call);
     return result;
 }

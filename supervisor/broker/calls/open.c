@@ -1,11 +1,12 @@
-/* The open family. */
+/* The open family. open_path is the whole way: it copies the path, tries the fast path, and else
+ * resolves the path to a pinned file. That is decided, and reopened or created for the caller. */
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
-#include "supervisor/broker/blocked_calls.h"
+#include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/calls/open_fast.h"
-#include "supervisor/broker/file_call.h"
-#include "supervisor/broker/install_fd.h"
+#include "supervisor/broker/serve/file_call.h"
+#include "supervisor/broker/serve/install_fd.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/process/procfs.h"
 
@@ -32,32 +33,32 @@ static bool writes(int flags)
 
 static bool is_device(const struct resolved *at, unsigned major, unsigned minor)
 {
-    return S_ISCHR(at->facts.st_mode) && at->facts.st_rdev == makedev(major, minor);
+    return S_ISCHR(at->info.st_mode) && at->info.st_rdev == makedev(major, minor);
 }
 
-static int serve_stand_in(struct call *call, const char *content, int flags)
+static int serve_replacement(struct call *call, const char *content, int flags)
 {
     AUTO_FD int file = memfd_create("gatehouse", MFD_CLOEXEC);
     if (file < 0 || fchmod(file, 0644) < 0 || io_write_all(file, content, strlen(content)) < 0)
         return -errno;
     AUTO_FD int fd = open(fd_path(file).text, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? -errno : handover_reply(call, &fd, flags);
+    return fd < 0 ? -errno : install_fd_and_reply(call, &fd, flags);
 }
 
 static int open_pinned(const struct call *call, const struct resolved *at, int flags, mode_t mode)
 {
     flags = (flags & ~(O_CREAT | O_NOFOLLOW | O_TRUNC)) | O_CLOEXEC | O_NOCTTY;
-    return result_of(openat(call->broker->view.own_fds, fd_name(at->object).text, flags, mode));
+    return result_of(openat(call->broker->fs.own_fds, fd_name(at->object).text, flags, mode));
 }
 
 /* Only a FIFO, a device or a leased file can block, and for those the call is parked. */
 static int reopen(struct call *call, const struct resolved *at, int flags)
 {
-    mode_t type = at->facts.st_mode;
+    mode_t type = at->info.st_mode;
     if (S_ISFIFO(type))
-        parking_clear_gone(call->broker->parking);
+        blocked_calls_clear_gone(call->broker->blocked_calls);
     if ((flags & O_NONBLOCK) || S_ISDIR(type) || S_ISSOCK(type) ||
-        (S_ISCHR(type) && major(at->facts.st_rdev) == MEMORY_MAJOR))
+        (S_ISCHR(type) && major(at->info.st_rdev) == MEMORY_MAJOR))
         return open_pinned(call, at, flags, 0);
     if (S_ISREG(type)) {
         int fd = open_pinned(call, at, flags | O_NONBLOCK, 0);
@@ -66,7 +67,7 @@ static int reopen(struct call *call, const struct resolved *at, int flags)
         if (fd != -EWOULDBLOCK)
             return fd;
     }
-    int result = call_park(call);
+    int result = call_block_begin(call);
     if (result < 0)
         return result;
     int fd;
@@ -75,19 +76,19 @@ static int reopen(struct call *call, const struct resolved *at, int flags)
         fd = open_pinned(call, at, flags, 0);
     while (fd == -EINTR && !call->interruption);
     call->broker->waiting_opens--;
-    result = call_unpark(call);
+    result = call_block_end(call);
     return fd == -EINTR ? result : fd;
 }
 
-static int create(struct call *call, struct file *file, int flags, mode_t mode)
+static int create(struct call *call, struct call_file *file, int flags, mode_t mode)
 {
     struct resolved *at = &file->at;
     bool unnamed = flags & UNNAMED;
-    struct change change = { 0 };
+    struct journalled_change change = { 0 };
     file_describe(call, file, KIND_WRITE, OP_CREATE);
     file->request.scratch |= unnamed && plan_temporary_folder(at->path.data) &&
                              strcmp(plan_temporary_folder(at->path.data), at->path.data) == 0;
-    int result = file_judge(call, file, unnamed ? 0 : W_OK);
+    int result = file_authorise(call, file, unnamed ? 0 : W_OK);
     if (result == 0)
         result = file_adopt_umask(call);
     if (result == 0 && !unnamed)
@@ -101,31 +102,31 @@ static int create(struct call *call, struct file *file, int flags, mode_t mode)
         unnamed
             ? open_pinned(call, at, flags, mode)
             : result_of(openat(at->parent, at->name, flags | O_EXCL | O_CLOEXEC | O_NOCTTY, mode));
-    result = fd < 0 ? fd : limits_note_write(call->parts->limits, fd);
+    result = fd < 0 ? fd : limits_note_write(call->deps->limits, fd);
     if (result == 0)
-        result = handover_add(call, fd, flags);
+        result = install_fd(call, fd, flags);
     if (result < 0 && fd >= 0 && !unnamed)
         unlinkat(at->parent, at->name, 0);
     if (result >= 0 && !unnamed)
-        view_note_name(&call->broker->view, at->path.data, true);
+        sandbox_fs_note_name(&call->broker->fs, at->path.data, true);
     change_end(call, &change, result, result < 0 ? -1 : fd);
     return file_record(call, file, fd == -EEXIST && !(flags & O_EXCL) ? CALL_AGAIN : result);
 }
 
 /* The file is emptied last, so that an open that fails with EMFILE has destroyed nothing. */
-static int open_to_write(struct call *call, struct file *file, int flags)
+static int open_to_write(struct call *call, struct call_file *file, int flags, bool save_for_undo)
 {
     const struct resolved *at = &file->at;
     bool truncates = (flags & O_TRUNC);
     bool read_only = (flags & O_ACCMODE) == O_RDONLY || (flags & O_ACCMODE) == O_ACCMODE;
     AUTO_FD int fd = reopen(call, at, flags);
-    struct change change = { .saved.truncates = truncates };
-    int result = fd < 0 ? fd : limits_note_write(call->parts->limits, fd);
-    if (result == 0 && !file->unjudged && at->facts.st_dev != call->broker->view.proc_device)
+    struct journalled_change change = { .saved.truncates = truncates };
+    int result = fd < 0 ? fd : limits_note_write(call->deps->limits, fd);
+    if (result == 0 && save_for_undo && at->info.st_dev != call->broker->fs.proc_device)
         result = change_begin(call, &change, file, NULL);
     if (result < 0)
         return result;
-    result = handover_add(call, fd, flags);
+    result = install_fd(call, fd, flags);
     if (result >= 0 && truncates &&
         (read_only ? truncate(fd_path(fd).text, 0) : ftruncate(fd, 0)) < 0 && errno != EINVAL)
         result = -errno;
@@ -134,7 +135,7 @@ static int open_to_write(struct call *call, struct file *file, int flags)
 }
 
 /* /dev/tty means the opener's own terminal, and the opener is the broker. */
-static int find_terminal(struct call *call, struct file *file)
+static int find_terminal(struct call *call, struct call_file *file)
 {
     dev_t terminal = procfs_terminal(call->tid);
     if (major(terminal) != PTS_MAJOR)
@@ -157,41 +158,62 @@ static bool is_held(const struct resolved *at, int flags)
     return (at->held & O_ACCMODE) == O_RDWR || (at->held & O_ACCMODE) == wanted;
 }
 
-static int open_existing(struct call *call, struct file *file, int flags)
+/* Reopening leaves out O_TRUNC, and with it the kernel's check of the right to write. */
+static int check_truncation(const struct resolved *at, int flags)
+{
+    if (!(flags & O_TRUNC) || (flags & O_ACCMODE) != O_RDONLY)
+        return 0;
+    return result_of(faccessat(at->object, "", W_OK, AT_EMPTY_PATH | AT_EACCESS));
+}
+
+static int give_reopened(struct call *call, const struct resolved *at, int *fd, int flags)
+{
+    if (is_device(at, TERMINAL_MAJOR, PTMX_MINOR))
+        sandbox_fs_note_terminal(&call->broker->fs, *fd);
+    return install_fd_by_type(call, fd, &at->info, flags);
+}
+
+/* A file that the caller holds already, or that has no name for a rule to match. There is nothing to
+ * decide, record or save. */
+static int open_own(struct call *call, struct call_file *file, int flags)
+{
+    const struct resolved *at = &file->at;
+    int result = check_truncation(at, flags);
+    if (result < 0)
+        return result;
+    if (S_ISREG(at->info.st_mode) && writes(flags))
+        return open_to_write(call, file, flags, false);
+    AUTO_FD int fd = reopen(call, at, flags);
+    return fd < 0 ? fd : give_reopened(call, at, &fd, flags);
+}
+
+static int open_existing(struct call *call, struct call_file *file, int flags)
 {
     struct resolved *at = &file->at;
-    mode_t type = at->facts.st_mode;
     int result = is_device(at, TERMINAL_MAJOR, 0) ? find_terminal(call, file) : 0;
     if (result < 0)
         return result;
+    if (at->anonymous || is_held(at, flags))
+        return open_own(call, file, flags);
+
     if (writes(flags))
         file_describe(call, file, KIND_WRITE, OP_MODIFY);
     else
-        file_describe(call, file, KIND_READ, S_ISDIR(type) ? OP_LIST : OP_READ);
-    file->unjudged |= is_held(at, flags);
-    result = file_judge(call, file, writes(flags) ? W_OK : R_OK);
+        file_describe(call, file, KIND_READ, S_ISDIR(at->info.st_mode) ? OP_LIST : OP_READ);
+    result = file_authorise(call, file, writes(flags) ? W_OK : R_OK) ?: check_truncation(at, flags);
     if (result < 0)
         return result;
-    /* The reopening leaves out O_TRUNC, and with it the kernel's check of the right to write. */
-    if ((flags & O_TRUNC) && (flags & O_ACCMODE) == O_RDONLY &&
-        faccessat(at->object, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
-        return -errno;
-    if (S_ISREG(type) && writes(flags))
-        return file_record(call, file, open_to_write(call, file, flags));
 
-    AUTO_FD int fd = file->opened ? fd_take(&at->object) : reopen(call, at, flags);
-    if (file_record(call, file, fd) < 0)
-        return fd;
-    if (is_device(at, TERMINAL_MAJOR, PTMX_MINOR))
-        view_note_terminal(&call->broker->view, fd);
-    return S_ISREG(type) || S_ISDIR(type) ? handover_reply(call, &fd, flags)
-                                          : handover_add(call, fd, flags);
+    if (S_ISREG(at->info.st_mode) && writes(flags))
+        return file_record(call, file, open_to_write(call, file, flags, true));
+    AUTO_FD int fd = reopen(call, at, flags);
+    return file_record(call, file, fd) < 0 ? fd : give_reopened(call, at, &fd, flags);
 }
 
-static int open_found(struct call *call, struct file *file, int flags, mode_t mode)
+static int open_found(struct call *call, struct call_file *file, int flags, mode_t mode)
 {
     const struct resolved *at = &file->at;
-    mode_t type = at->facts.st_mode;
+    mode_t type = at->info.st_mode;
     if (at->object < 0)
         return (flags & O_CREAT) && !path_within(at->path.data, "/proc")
                    ? create(call, file, flags, mode)
@@ -211,27 +233,28 @@ static int open_found(struct call *call, struct file *file, int flags, mode_t mo
 
 static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
 {
-    AUTO_BROKER_FILE struct file file = FILE_NONE;
-    const struct view *view = &call->broker->view;
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
+    const struct sandbox_fs *fs = &call->broker->fs;
     int result = file_read_path(call, call->shape->dir, call->shape->path, &file);
     if (result < 0)
         return result;
     bool only_reads = !writes(flags) && !(flags & O_CREAT);
-    bool takes_stand_in = only_reads && !limits && !(flags & O_DIRECTORY);
-    const char *stand_in = takes_stand_in ? view_stand_in(view, file.lookup.path) : NULL;
-    if (stand_in)
-        return serve_stand_in(call, stand_in, flags);
+    bool replaceable = only_reads && !limits && !(flags & O_DIRECTORY);
+    const char *replacement = replaceable ? replacement_content(fs, file.lookup.path) : NULL;
+    if (replacement)
+        return serve_replacement(call, replacement, flags);
 
     bool exclusive = (flags & O_CREAT) && (flags & O_EXCL);
     file.lookup.follow = (flags & O_NOFOLLOW) || exclusive ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
     file.lookup.creating = flags & O_CREAT;
     file.lookup.limits = limits;
-    result =
-        only_reads && !limits ? quick_find(call, &file, flags) : resolve(&file.lookup, &file.at);
+    if (only_reads && !limits && open_fast(call, &file.lookup, flags, &result))
+        return result;
+    result = resolve(&file.lookup, &file.at);
     if (result < 0)
         return result;
-    stand_in = takes_stand_in ? view_stand_in(view, file.at.path.data) : NULL;
-    return stand_in ? serve_stand_in(call, stand_in, flags) : open_found(call, &file, flags, mode);
+    replacement = replaceable ? replacement_content(fs, file.at.path.data) : NULL;
+    return replacement ? serve_replacement(call, replacement, flags) : open_found(call, &file, flags, mode);
 }
 
 int serve_open(struct call *call)
@@ -269,4 +292,12 @@ int serve_openat2(struct call *call)
     if (flags & O_PATH)
         flags = (flags & ~O_PATH) | O_NONBLOCK;
     return open_path(call, flags, (mode_t)given.how.mode, given.how.resolve & ~RESOLVE_CACHED);
+}
+
+/* A lock or lease lasts until the file's last copy is closed, and after install_fd_and_reply the
+ * caller runs while the broker still has one. */
+int serve_lock(struct call *call)
+{
+    install_fd_wait_for_copies(call);
+    return CALL_CONTINUE;
 }

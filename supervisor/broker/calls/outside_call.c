@@ -27,9 +27,9 @@ static int copy_arguments(struct call *call, const struct outside_call *asked,
 static int take_pipes(struct call *call, const struct outside_call *asked, int *pipes)
 {
     for (size_t i = 0; i < OUTSIDE_PIPES; i++) {
-        struct statfs facts;
+        struct statfs info;
         pipes[i] = process_take_fd(call->process, asked->pipes[i]);
-        if (pipes[i] < 0 || fstatfs(pipes[i], &facts) < 0 || facts.f_type != PIPEFS_MAGIC ||
+        if (pipes[i] < 0 || fstatfs(pipes[i], &info) < 0 || info.f_type != PIPEFS_MAGIC ||
             (fcntl(pipes[i], F_GETFL) & O_ACCMODE) != O_WRONLY)
             return -EBADF;
     }
@@ -38,7 +38,7 @@ static int take_pipes(struct call *call, const struct outside_call *asked, int *
 
 /* The caller's directory, pinned as the host sees it. One that only the run has is refused, since
  * relative arguments would mean other files anywhere else. */
-static int pin_cwd(const struct call *call, struct errand *errand)
+static int pin_cwd(const struct call *call, struct outside_command *command)
 {
     AUTO_FREE char *link = string_format("/proc/%d/cwd", call->tid);
     char path[PATH_MAX];
@@ -46,15 +46,15 @@ static int pin_cwd(const struct call *call, struct errand *errand)
     ssize_t length = readlink(link, path, sizeof path);
     if (length <= 0 || (size_t)length == sizeof path || stat(link, &inside) < 0)
         return -EXDEV;
-    errand->cwd = memory_copy(path, (size_t)length);
-    errand->cwd_fd = open(errand->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (errand->cwd_fd < 0 || fstat(errand->cwd_fd, &outside) < 0 ||
+    command->cwd = memory_copy(path, (size_t)length);
+    command->cwd_fd = open(command->cwd, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (command->cwd_fd < 0 || fstat(command->cwd_fd, &outside) < 0 ||
         inside.st_dev != outside.st_dev || inside.st_ino != outside.st_ino)
         return -EXDEV;
     return 0;
 }
 
-static int read_errand(struct call *call, struct errand *errand)
+static int read_command(struct call *call, struct outside_command *command)
 {
     struct outside_call asked;
     struct error ignored;
@@ -62,52 +62,52 @@ static int read_errand(struct call *call, struct errand *errand)
     if (result == 0 && asked.version != OUTSIDE_VERSION)
         result = -EPROTO;
     if (result == 0)
-        result = copy_arguments(call, &asked, &errand->argv);
+        result = copy_arguments(call, &asked, &command->argv);
     if (result == 0)
-        result = take_pipes(call, &asked, errand->pipes);
+        result = take_pipes(call, &asked, command->pipes);
     if (result < 0)
         return result;
     /* While it is off, the refusal is recorded and the host's files are not looked at. */
-    if (!call->parts->settings->outside)
+    if (!call->deps->settings->outside)
         return 0;
-    result = pin_cwd(call, errand);
+    result = pin_cwd(call, command);
     if (result < 0)
         return result;
-    return program_find(call->parts, errand->argv.items[0], errand->cwd, &errand->program,
+    return outside_find_program(call->deps->outside, command->argv.items[0], command->cwd, &command->program,
                         &ignored);
 }
 
 int serve_outside(struct call *call)
 {
-    AUTO(errand_release) struct errand *errand = errand_new(call->parts);
-    int result = read_errand(call, errand);
+    AUTO(outside_command_release) struct outside_command *command = outside_command_new(call->deps->outside);
+    int result = read_command(call, command);
     if (result < 0)
         return result;
-    AUTO_FREE char *line = shell_join(&errand->argv);
+    AUTO_FREE char *line = shell_join(&command->argv);
     struct request request = {
         .kind = KIND_EXEC,
         .op = OP_OUTSIDE,
         .target = line,
-        .argv = errand->argv,
-        .invoked = errand->argv.items[0],
-        .program = errand->program.real ?: errand->argv.items[0],
-        .cwd = errand->cwd ?: call->parts->run->workspace,
-        .writable = errand->program.writable,
+        .argv = command->argv,
+        .invoked = command->argv.items[0],
+        .program = command->program.real ?: command->argv.items[0],
+        .cwd = command->cwd ?: call->deps->run->workspace,
+        .writable = command->program.writable,
     };
     /* The call is not served afresh after the answer: the copy that was shown is what runs. */
     AUTO_RULING struct ruling ruling = { 0 };
     do
-        result = call_judge(call, &request, &ruling);
+        result = call_authorise(call, &request, &ruling);
     while (result == CALL_AGAIN);
     if (result < 0)
         return result;
-    if (ruling.by != BY_PERSON || !errand->program.path) {
+    if (ruling.by != BY_PERSON || !command->program.path) {
         struct ruling refusal = { .by = BY_DEFAULT, .reason = "only a person can allow that" };
-        gate_refuse(call->parts->gate, call->process, &request, &refusal);
+        decide_record_refused(call->deps->decider, call->process, &request, &refusal);
         return -EACCES;
     }
-    errand->event =
-        gate_record(call->parts->gate, call->process, &request, &ruling, RESULT_PENDING);
-    errand_start(TAKE(errand));
+    command->event =
+        decide_record_allowed(call->deps->decider, call->process, &request, &ruling, RESULT_PENDING);
+    outside_command_start(TAKE(command));
     return 0;
 }

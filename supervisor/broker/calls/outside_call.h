@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "supervisor/broker/call.h"
+#include "supervisor/broker/serve/call.h"
 #include "supervisor/outside/protocol.h"
 
 int serve_outside(struct call *call);

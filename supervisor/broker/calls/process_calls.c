@@ -1,22 +1,22 @@
 /* Calls that name another process or make one. All that matters is in registers, so the kernel can
  * be left to do them. */
-#include "supervisor/broker/broker.h"
-#include "supervisor/broker/dispatch.h"
+#include "supervisor/broker/serve/broker_state.h"
+#include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/process/proc_scan.h"
 #include "supervisor/process/procfs.h"
 
 static int only_within_run(const struct call *call, pid_t target)
 {
-    const struct view *view = &call->broker->view;
-    if (!view->flat)
+    const struct sandbox_fs *fs = &call->broker->fs;
+    if (!fs->flat)
         return target == 1 ? -EPERM : CALL_CONTINUE;
-    if (target <= 0 || procfs_descends(target, view->sandbox->init))
+    if (target <= 0 || procfs_descends(target, fs->sandbox->init))
         return CALL_CONTINUE;
     return getpgid(target) < 0 ? -ESRCH : -EPERM;
 }
 
-int serve_aimed(struct call *call)
+int serve_other_process(struct call *call)
 {
     return only_within_run(call, (pid_t)call->args[0]);
 }
@@ -31,7 +31,7 @@ int serve_priority(struct call *call)
 static bool has_member_of(const struct call *call, pid_t group)
 {
     AUTO_PROC_SCAN struct proc_scan scan = { 0 };
-    proc_scan_descendants(call->broker->view.sandbox->init, &scan);
+    proc_scan_descendants(call->broker->fs.sandbox->init, &scan);
     for (size_t i = 0; i < scan.count; i++)
         if (getpgid(scan.items[i].pid) == group)
             return true;
@@ -57,6 +57,6 @@ int serve_pidfd_signal(struct call *call)
 
 int serve_fork(struct call *call)
 {
-    int result = limits_admit_process(call->parts->limits, call->tid);
+    int result = limits_admit_process(call->deps->limits, call->tid);
     return result < 0 ? result : CALL_CONTINUE;
 }

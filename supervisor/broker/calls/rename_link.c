@@ -1,5 +1,5 @@
 /* Renames and links, which are judged at both ends. */
-#include "supervisor/broker/file_call.h"
+#include "supervisor/broker/serve/file_call.h"
 
 #include "supervisor/limit/limits.h"
 
@@ -8,27 +8,27 @@
 
 static bool stands_for_directory(const struct resolved *at)
 {
-    return at->object >= 0 && (S_ISDIR(at->facts.st_mode) || S_ISLNK(at->facts.st_mode));
+    return at->object >= 0 && (S_ISDIR(at->info.st_mode) || S_ISLNK(at->info.st_mode));
 }
 
-static int judge_both(struct call *call, struct file *from, struct file *to, enum op op)
+static int authorise_both(struct call *call, struct call_file *from, struct call_file *to, enum op op)
 {
     file_describe(call, from, KIND_WRITE, op);
     file_describe(call, to, KIND_WRITE, op);
     /* As between mounts, which flat isolation lacks: no guard or journal covers scratch files. */
     if (from->request.scratch != to->request.scratch)
-        return file_is_unsettled(call, from->request.scratch ? to : from) ? CALL_AGAIN : -EXDEV;
+        return file_may_have_raced(call, from->request.scratch ? to : from) ? CALL_AGAIN : -EXDEV;
     from->request.other = to->request.target;
     to->request.other = from->request.target;
     to->request.arriving = true;
     to->request.replaces = to->at.object >= 0;
     from->request.directory = to->request.directory =
         stands_for_directory(&from->at) || stands_for_directory(&to->at);
-    int result = file_judge(call, from, op == OP_RENAME ? W_OK : 0);
-    return result < 0 ? result : file_judge(call, to, W_OK);
+    int result = file_authorise(call, from, op == OP_RENAME ? W_OK : 0);
+    return result < 0 ? result : file_authorise(call, to, W_OK);
 }
 
-static int record_both(struct call *call, struct file *from, struct file *to, int result)
+static int record_both(struct call *call, struct call_file *from, struct call_file *to, int result)
 {
     file_record(call, from, result);
     return file_record(call, to, result);
@@ -37,11 +37,11 @@ static int record_both(struct call *call, struct file *from, struct file *to, in
 static bool is_unchanged(const struct resolved *at)
 {
     char name[sizeof at->name];
-    struct stat facts;
+    struct stat info;
     snprintf(name, sizeof name, "%.*s", (int)strcspn(at->name, "/"), at->name);
-    if (fstatat(at->parent, name, &facts, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fstatat(at->parent, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
         return at->object < 0;
-    return at->object >= 0 && facts.st_dev == at->facts.st_dev && facts.st_ino == at->facts.st_ino;
+    return at->object >= 0 && info.st_dev == at->info.st_dev && info.st_ino == at->info.st_ino;
 }
 
 /* The kernel's own checks, in its order, so that a rename that cannot work asks nothing. */
@@ -60,17 +60,17 @@ static int check_rename(const struct resolved *from, const struct resolved *to, 
     return to->object < 0 && (flags & RENAME_EXCHANGE) ? -ENOENT : 0;
 }
 
-static bool is_pinned(const struct view *view, const struct resolved *at)
+static bool is_pinned(const struct sandbox_fs *fs, const struct resolved *at)
 {
-    return plan_pins(view->plan, at->path.data) || (at->object >= 0 && is_mount_point(at->object));
+    return plan_pins(fs->plan, at->path.data) || (at->object >= 0 && is_mount_point(at->object));
 }
 
 int serve_rename(struct call *call)
 {
-    AUTO_BROKER_FILE struct file from = FILE_NONE;
-    AUTO_BROKER_FILE struct file to = FILE_NONE;
+    AUTO_CALL_FILE struct call_file from = CALL_FILE_NONE;
+    AUTO_CALL_FILE struct call_file to = CALL_FILE_NONE;
     const struct call_shape *shape = call->shape;
-    struct view *view = &call->broker->view;
+    struct sandbox_fs *fs = &call->broker->fs;
     unsigned flags = (unsigned)call_flags(call);
     if (flags && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE)
         return (flags & ~RENAME_NOREPLACE) == RENAME_WHITEOUT ? -EPERM : -EINVAL;
@@ -81,10 +81,10 @@ int serve_rename(struct call *call)
         result = check_rename(&from.at, &to.at, flags);
     if (result < 0)
         return result;
-    if (is_pinned(view, &from.at) || is_pinned(view, &to.at))
+    if (is_pinned(fs, &from.at) || is_pinned(fs, &to.at))
         return -EBUSY;
-    struct change change = { .saved.exchange = flags == RENAME_EXCHANGE };
-    result = judge_both(call, &from, &to, OP_RENAME);
+    struct journalled_change change = { .saved.exchange = flags == RENAME_EXCHANGE };
+    result = authorise_both(call, &from, &to, OP_RENAME);
     if (result == 0)
         result = change_begin(call, &change, &to, &from);
     if (result < 0)
@@ -100,10 +100,10 @@ int serve_rename(struct call *call)
     call->broker->folder_moves += to.request.directory;
     pthread_rwlock_unlock(&call->broker->names);
     if (result == 0 && flags != RENAME_EXCHANGE) {
-        view_note_name(view, from.at.path.data, false);
-        view_note_name(view, to.at.path.data, to.request.scratch);
-        if (to.at.object >= 0 && to.at.facts.st_ino != from.at.facts.st_ino)
-            limits_note_unlink(call->parts->limits, &to.at.facts);
+        sandbox_fs_note_name(fs, from.at.path.data, false);
+        sandbox_fs_note_name(fs, to.at.path.data, to.request.scratch);
+        if (to.at.object >= 0 && to.at.info.st_ino != from.at.info.st_ino)
+            limits_note_unlink(call->deps->limits, &to.at.info);
     }
     change_end(call, &change, result, -1);
     return unchanged ? record_both(call, &from, &to, result) : CALL_AGAIN;
@@ -111,8 +111,8 @@ int serve_rename(struct call *call)
 
 int serve_link(struct call *call)
 {
-    AUTO_BROKER_FILE struct file from = FILE_NONE;
-    AUTO_BROKER_FILE struct file to = FILE_NONE;
+    AUTO_CALL_FILE struct call_file from = CALL_FILE_NONE;
+    AUTO_CALL_FILE struct call_file to = CALL_FILE_NONE;
     const struct call_shape *shape = call->shape;
     int flags = call_flags(call);
     if (flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH))
@@ -131,18 +131,18 @@ int serve_link(struct call *call)
         return -EXDEV;
 
     /* A new name can be written through, so the old one must be writable too. */
-    struct change change = { 0 };
-    result = judge_both(call, &from, &to, OP_LINK);
+    struct journalled_change change = { 0 };
+    result = authorise_both(call, &from, &to, OP_LINK);
     if (result == 0)
         result = change_begin(call, &change, &to, &from);
     if (result < 0)
         return result;
     pthread_rwlock_rdlock(&call->broker->names);
-    result = result_of(linkat(call->broker->view.own_fds, fd_name(from.at.object).text,
+    result = result_of(linkat(call->broker->fs.own_fds, fd_name(from.at.object).text,
                               to.at.parent, to.at.name, AT_SYMLINK_FOLLOW));
     pthread_rwlock_unlock(&call->broker->names);
     if (result == 0)
-        view_note_name(&call->broker->view, to.at.path.data, true);
+        sandbox_fs_note_name(&call->broker->fs, to.at.path.data, true);
     change_end(call, &change, result, -1);
     return record_both(call, &from, &to, result);
 }

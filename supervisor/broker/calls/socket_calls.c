@@ -6,7 +6,7 @@
 #include "share/base/memory.h"
 #include "supervisor/broker/calls/unix_socket.h"
 #include "supervisor/net/connect/connection.h"
-#include "supervisor/net/sockets.h"
+#include "supervisor/core/sockets.h"
 
 #include <fcntl.h>
 #include <linux/netlink.h>
@@ -38,7 +38,7 @@ static void socket_call_release(struct socket_call *socket)
 static int take_socket(struct call *call, struct socket_call *socket)
 {
     socket->call = call;
-    socket->net = call->parts->net;
+    socket->net = call->deps->net;
     socket->fd = process_take_fd(call->process, (int)call->args[0]);
     socket->domain = socket->fd < 0 ? socket->fd : socket_get(socket->fd, SOL_SOCKET, SO_DOMAIN);
     if (socket->domain < 0)
@@ -70,38 +70,38 @@ static bool may_have_address(const struct socket_call *socket)
     return loopback_is_shared(loopback) ? socket->tcp : loopback_confines(loopback, socket->fd);
 }
 
-static int read_ip_address(const struct socket_call *socket, struct address *address)
+static int read_ip_address(const struct socket_call *socket, struct ip_address *address)
 {
     if (socket->size < (socket->domain == AF_INET ? sizeof(struct sockaddr_in)
                                                   : offsetof(struct sockaddr_in6, sin6_scope_id)))
         return -EINVAL;
     if (socket->any.sa_family != socket->domain)
         return -EAFNOSUPPORT;
-    return address_from_name(&socket->any, socket->size, address) ? 0 : -EINVAL;
+    return ip_address_from_name(&socket->any, socket->size, address) ? 0 : -EINVAL;
 }
 
 /* A connect that is interrupted goes on in the kernel, and the restarted call then waits for it. */
-static int connect_parked(struct socket_call *socket, const struct sockaddr *name, socklen_t size)
+static int connect_blocking(struct socket_call *socket, const struct sockaddr *name, socklen_t size)
 {
-    int result = call_park(socket->call);
+    int result = call_block_begin(socket->call);
     if (result < 0)
         return result;
     result = connect(socket->fd, name, size) < 0 ? -errno : 0;
-    int interruption = call_unpark(socket->call);
+    int interruption = call_block_end(socket->call);
     if (result != -EINTR)
         return result;
     return interruption < 0 ? interruption : CALL_AGAIN;
 }
 
-static int connect_to(struct socket_call *socket, const struct address *address)
+static int connect_to(struct socket_call *socket, const struct ip_address *address)
 {
-    struct socket_name name = address_name(address, socket->domain);
-    return connect_parked(socket, &name.any, name.size);
+    struct socket_name name = ip_address_name(address, socket->domain);
+    return connect_blocking(socket, &name.any, name.size);
 }
 
 static int take_failure(const struct socket_call *socket)
 {
-    int failure = peers_take_failure(socket->net->peers, socket_cookie(socket->fd, SO_COOKIE));
+    int failure = peer_names_take_failure(socket->net->peers, socket_cookie(socket->fd, SO_COOKIE));
     if (failure < 0)
         socket_get(socket->fd, SOL_SOCKET, SO_ERROR);
     return failure;
@@ -111,7 +111,7 @@ static int take_failure(const struct socket_call *socket)
  * things stand. Should the socket have been closed meanwhile, port 0 leads nowhere. */
 static int await_connection(struct socket_call *socket)
 {
-    struct address nowhere = address_loopback(socket->domain, 0);
+    struct ip_address nowhere = ip_address_loopback(socket->domain, 0);
     int result = connect_to(socket, &nowhere);
     bool failed = result < 0 && result > CALL_RESTART && !socket_is_connecting(socket->fd);
     int failure = failed ? take_failure(socket) : 0;
@@ -136,47 +136,48 @@ static int connect_by_relay(struct socket_call *socket, struct connect_order *or
 static bool is_allowed_by_rule(struct call *call, const struct request *request)
 {
     AUTO_RULING struct ruling ruling = { 0 };
-    gate_judge(call->parts->gate, call->process, request, &ruling);
+    decide(call->deps->decider, call->process, request, &ruling);
     return ruling.decision.verdict == VERDICT_ALLOW && ruling.by == BY_RULE;
 }
 
 static uint64_t attempt_key(struct call *call, const struct request *request, bool v6)
 {
     AUTO_FREE char *text = string_format("%d %d %s", v6, call->tid, request->target);
-    return stable_hash(text, strlen(text));
+    return keyed_hash(text, strlen(text));
 }
 
 /* A refused client goes on to the name's address in the other family. That is one attempt, and is
  * recorded once. */
-static int judge_attempt(struct call *call, const struct request *request, bool v6,
+static int authorise_attempt(struct call *call, const struct request *request, bool v6,
                          struct ruling *ruling)
 {
-    struct net *net = call->parts->net;
-    uint64_t key = attempt_key(call, request, v6);
-    if (atomic_exchange(&net->twins[key % COUNT_OF(net->twins)], 0) == key) {
+    atomic_ullong *retries = call->broker->expected_retries;
+size_t slots = COUNT_OF(call->broker->expected_retries);
+uint64_t key = attempt_key(call, request, v6);
+    if (atomic_exchange(&retries[key % slots], 0) == key) {
         AUTO_RULING struct ruling again = { 0 };
-        gate_judge(call->parts->gate, call->process, request, &again);
+        decide(call->deps->decider, call->process, request, &again);
         if (again.decision.verdict == VERDICT_DENY)
             return -EACCES;
     }
-    int result = call_judge(call, request, ruling);
+    int result = call_authorise(call, request, ruling);
     if (result == -EACCES) {
         key = attempt_key(call, request, !v6);
-        net->twins[key % COUNT_OF(net->twins)] = key;
+        retries[key % slots] = key;
     }
     return result;
 }
 
-static int connect_out(struct socket_call *socket, const struct address *address, const char *host,
+static int connect_out(struct socket_call *socket, const struct ip_address *address, const char *host,
                        bool worth_asking)
 {
     struct call *call = socket->call;
-    AUTO_FREE char *target = address_target(host, address->port);
+    AUTO_FREE char *target = host_and_port(host, address->port);
     struct request request = { .kind = KIND_CONNECT, .op = OP_CONNECT, .target = target };
     if (!worth_asking && !is_allowed_by_rule(call, &request))
         return -ECONNREFUSED;
     AUTO_RULING struct ruling ruling = { 0 };
-    int result = judge_attempt(call, &request, address_family(address) == AF_INET6, &ruling);
+    int result = authorise_attempt(call, &request, ip_address_family(address) == AF_INET6, &ruling);
     if (result < 0)
         return result;
     struct connect_order order = {
@@ -185,9 +186,9 @@ static int connect_out(struct socket_call *socket, const struct address *address
     return connect_by_relay(socket, &order);
 }
 
-static int connect_to_loopback(struct socket_call *socket, const struct address *asked)
+static int connect_to_loopback(struct socket_call *socket, const struct ip_address *asked)
 {
-    struct address address = *asked;
+    struct ip_address address = *asked;
     enum listener_owner owner = loopback_owner(socket->net->loopback, &address);
     /* With this the SYN would wait for the first write, when someone else may be listening. */
     socket_set(socket->fd, IPPROTO_TCP, TCP_FASTOPEN_CONNECT, 0);
@@ -195,9 +196,9 @@ static int connect_to_loopback(struct socket_call *socket, const struct address 
         return connect_to(socket, &address);
     if (owner == OWNER_NOBODY)
         return -ECONNREFUSED;
-    struct address usual = address_loopback(address_family(asked), 0);
-    struct address_text text = address_text(asked);
-    return connect_out(socket, asked, address_same_ip(asked, &usual) ? "localhost" : text.text,
+    struct ip_address usual = ip_address_loopback(ip_address_family(asked), 0);
+    struct ip_text text = ip_address_text(asked);
+    return connect_out(socket, asked, ip_address_same_ip(asked, &usual) ? "localhost" : text.text,
                        owner == OWNER_HOST);
 }
 
@@ -206,30 +207,30 @@ static int connect_tcp(struct socket_call *socket)
     struct net *net = socket->net;
     if (socket_state(socket->fd) != TCP_CLOSE)
         return await_connection(socket);
-    struct address address;
+    struct ip_address address;
     int result = take_failure(socket);
     if (result < 0 || (result = read_ip_address(socket, &address)) < 0)
         return result;
-    peers_forget(net->peers, socket_cookie(socket->fd, SO_COOKIE));
-    if (address_family(&address) != socket->domain &&
+    peer_names_forget(net->peers, socket_cookie(socket->fd, SO_COOKIE));
+    if (ip_address_family(&address) != socket->domain &&
         socket_get(socket->fd, IPPROTO_IPV6, IPV6_V6ONLY) == 1)
         return -ENETUNREACH;
     if (address.port == 0)
         return -ECONNREFUSED;
-    if (address_is_any(&address))
-        address = address_loopback(address_family(&address), address.port);
+    if (ip_address_is_any(&address))
+        address = ip_address_loopback(ip_address_family(&address), address.port);
 
-    struct address stub = stub_address();
+    struct ip_address dns_server = dns_server_address();
     struct host_name name;
-    if (address_equal(&address, &stub))
+    if (ip_address_equal(&address, &dns_server))
         return connect_by_relay(socket, &(struct connect_order){ .asked = address });
     if (loopback_covers(net->loopback, &address))
         return connect_to_loopback(socket, &address);
-    if (names_find(net->names, &address, &name))
+    if (synthetic_ip_find(net->names, &address, &name))
         return connect_out(socket, &address, name.text, true);
-    if (names_is_synthetic(&address))
+    if (is_synthetic_ip(&address))
         return -EHOSTUNREACH;
-    return connect_out(socket, &address, address_text(&address).text, true);
+    return connect_out(socket, &address, ip_address_text(&address).text, true);
 }
 
 int serve_connect(struct call *call)
@@ -250,8 +251,8 @@ int serve_connect(struct call *call)
     if (socket.tcp && socket.any.sa_family != AF_UNSPEC)
         return connect_tcp(&socket);
     if (socket.tcp)
-        peers_forget(socket.net->peers, socket_cookie(socket.fd, SO_COOKIE));
-    return connect_parked(&socket, &socket.any, socket.size);
+        peer_names_forget(socket.net->peers, socket_cookie(socket.fd, SO_COOKIE));
+    return connect_blocking(&socket, &socket.any, socket.size);
 }
 
 int serve_bind(struct call *call)
@@ -271,7 +272,7 @@ int serve_bind(struct call *call)
     struct sockaddr_in *v4 = (struct sockaddr_in *)&socket.storage;
     if (socket.domain == AF_INET && v4->sin_family == AF_UNSPEC && !v4->sin_addr.s_addr)
         v4->sin_family = AF_INET;
-    struct address address;
+    struct ip_address address;
     result = read_ip_address(&socket, &address);
     return result < 0 ? result : loopback_bind(socket.net->loopback, socket.fd, address);
 }
@@ -290,7 +291,7 @@ int serve_listen(struct call *call)
         return -EACCES;
     if (!socket.tcp)
         return listen(socket.fd, backlog) < 0 ? -errno : 0;
-    struct address address;
+    struct ip_address address;
     result = loopback_listen(socket.net->loopback, socket.fd, backlog);
     if (result == 0 && socket_local(socket.fd, &address) == 0)
         publisher_note_listener(socket.net->publisher, address.port);
@@ -317,11 +318,11 @@ static int give_value(struct call *call, uint64_t value_at, uint64_t size_at, co
 int serve_getpeername(struct call *call)
 {
     AUTO_SOCKET_CALL struct socket_call socket = { .fd = -1 };
-    struct address address;
+    struct ip_address address;
     if (take_socket(call, &socket) < 0 || !socket.tcp || socket_peer(socket.fd, &address) < 0 ||
-        !peers_find(socket.net->peers, socket_cookie(socket.fd, SO_COOKIE), &address))
+        !peer_names_find(socket.net->peers, socket_cookie(socket.fd, SO_COOKIE), &address))
         return CALL_CONTINUE;
-    struct socket_name name = address_name(&address, socket.domain);
+    struct socket_name name = ip_address_name(&address, socket.domain);
     return give_value(call, call->args[1], call->args[2], &name.v6, name.size, true);
 }
 

@@ -2,7 +2,7 @@
  * connection is relayed. */
 #pragma once
 
-#include "supervisor/broker/call.h"
+#include "supervisor/broker/serve/call.h"
 
 int serve_connect(struct call *call);
 int serve_bind(struct call *call);

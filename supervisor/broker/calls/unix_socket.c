@@ -3,8 +3,8 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-#include "supervisor/broker/file_call.h"
-#include "supervisor/sandbox/namespaces.h"
+#include "supervisor/broker/serve/file_call.h"
+#include "share/base/privileges.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -21,10 +21,10 @@ static bool names_a_file(const struct sockaddr_un *address, socklen_t size)
 }
 
 static int find(struct call *call, const struct sockaddr_un *address, socklen_t size,
-                enum follow follow, struct file *file)
+                enum follow follow, struct call_file *file)
 {
     buffer_add(&file->given, address->sun_path, strnlen(address->sun_path, size - PATH_OFFSET));
-    file->lookup = (struct lookup){ &call->broker->view, call->caller, AT_FDCWD, file->given.data,
+    file->lookup = (struct lookup){ &call->broker->fs, call->caller, AT_FDCWD, file->given.data,
                                     .follow = follow };
     return resolve(&file->lookup, &file->at);
 }
@@ -37,45 +37,47 @@ static bool is_name_service(const char *path)
            path_within(path, "/run/systemd/userdb") || path_within(path, "/run/avahi-daemon");
 }
 
-static int connect_parked(struct call *call, int socket, const void *address, socklen_t size)
+static int connect_blocking(struct call *call, int socket, const void *address, socklen_t size)
 {
-    int result = call_park(call);
+    int result = call_block_begin(call);
     if (result < 0)
         return result;
     do
         result = result_of(connect(socket, address, size));
     while (result == -EINTR && !call->interruption);
-    int interruption = call_unpark(call);
+    int interruption = call_block_end(call);
     return result == -EINTR ? interruption : result;
 }
 
 int unix_connect(struct call *call, int socket, const struct sockaddr_un *address, socklen_t size)
 {
-    struct view *view = &call->broker->view;
+    struct sandbox_fs *fs = &call->broker->fs;
     if (!names_a_file(address, size)) {
         bool abstract =
             size > PATH_OFFSET && size <= sizeof *address && address->sun_family == AF_UNIX;
-        if (abstract && view->flat &&
-            !view_made_abstract(view, socket, address->sun_path, size - PATH_OFFSET))
+        if (abstract && fs->flat &&
+            !sandbox_fs_made_abstract(fs, socket, address->sun_path, size - PATH_OFFSET))
             return -ECONNREFUSED;
-        return connect_parked(call, socket, address, size);
+        return connect_blocking(call, socket, address, size);
     }
-    AUTO_BROKER_FILE struct file file = FILE_NONE;
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     int result = find(call, address, size, FOLLOW_ALWAYS, &file);
     if (result < 0 || file.at.object < 0 || is_name_service(file.at.path.data))
         return result < 0 ? result : -ENOENT;
-    if (!S_ISSOCK(file.at.facts.st_mode))
+    if (!S_ISSOCK(file.at.info.st_mode))
         return -ECONNREFUSED;
-    file_describe(call, &file, KIND_CONNECT, OP_CONNECT);
-    file.unjudged |= view_made_file(view, file.at.object);
-    /* A host's process can have put a socket in a `private` folder. */
-    file.request.scratch = false;
-    result = file_judge(call, &file, W_OK);
-    if (result < 0)
-        return result;
     struct sockaddr_un pinned = { .sun_family = AF_UNIX };
     snprintf(pinned.sun_path, sizeof pinned.sun_path, "%s", fd_path(file.at.object).text);
-    return file_record(call, &file, connect_parked(call, socket, &pinned, sizeof pinned));
+    if (sandbox_fs_made_file(fs, file.at.object))
+        return connect_blocking(call, socket, &pinned, sizeof pinned);
+
+    file_describe(call, &file, KIND_CONNECT, OP_CONNECT);
+    /* A host's process can have put a socket in a `private` folder. */
+    file.request.scratch = false;
+    result = file_authorise(call, &file, W_OK);
+    if (result < 0)
+        return result;
+    return file_record(call, &file, connect_blocking(call, socket, &pinned, sizeof pinned));
 }
 
 /* getsockname gives back the very path that was bound, and servers hand it to their clients. So a
@@ -87,9 +89,9 @@ static int bind_in_view(const struct call *call, int socket, const struct sockad
 {
     struct stat expected;
     struct stat found;
-    if ((!call->broker->view.flat &&
+    if ((!call->broker->fs.flat &&
          setns(call->process->pidfd, CLONE_NEWUSER | CLONE_NEWNS) < 0) ||
-        capabilities_drop() < 0 || fchdir(cwd) < 0)
+        privileges_drop_capabilities() < 0 || fchdir(cwd) < 0)
         return ESTALE;
     int reached = open_limited(AT_FDCWD, folder, O_PATH, RESOLVE_NO_MAGICLINKS);
     if (fstat(reached, &found) < 0 || fstat(judged, &expected) < 0 ||
@@ -99,11 +101,11 @@ static int bind_in_view(const struct call *call, int socket, const struct sockad
 }
 
 static int bind_file(struct call *call, int socket, const struct sockaddr_un *address,
-                     socklen_t size, const struct file *file)
+                     socklen_t size, const struct call_file *file)
 {
     int status = W_EXITCODE(ESTALE, 0);
     if (strchr(file->given.data, '/')) {
-        AUTO_FD int cwd = resolve_take_base(&file->lookup);
+        AUTO_FD int cwd = resolve_open_base(&file->lookup);
         AUTO_FREE char *folder = path_parent(file->given.data);
         /* No exit signal, so that nothing else in the supervisor hears of this child. */
         pid_t child = (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, NULL);
@@ -123,30 +125,30 @@ static int bind_file(struct call *call, int socket, const struct sockaddr_un *ad
     return result_of(bind(socket, (struct sockaddr *)&by_name, PATH_OFFSET + length));
 }
 
-static int bind_abstract(struct view *view, int socket, const struct sockaddr_un *address,
+static int bind_abstract(struct sandbox_fs *fs, int socket, const struct sockaddr_un *address,
                          socklen_t size)
 {
     struct sockaddr_un bound;
     socklen_t bound_size = sizeof bound;
     if (bind(socket, (const struct sockaddr *)address, size) < 0)
         return -errno;
-    if (view->flat && getsockname(socket, (struct sockaddr *)&bound, &bound_size) == 0)
-        view_note_abstract(view, socket, bound.sun_path, bound_size - PATH_OFFSET);
+    if (fs->flat && getsockname(socket, (struct sockaddr *)&bound, &bound_size) == 0)
+        sandbox_fs_note_abstract(fs, socket, bound.sun_path, bound_size - PATH_OFFSET);
     return 0;
 }
 
 int unix_bind(struct call *call, int socket, const struct sockaddr_un *address, socklen_t size)
 {
-    struct view *view = &call->broker->view;
+    struct sandbox_fs *fs = &call->broker->fs;
     if (!names_a_file(address, size))
-        return bind_abstract(view, socket, address, size);
-    AUTO_BROKER_FILE struct file file = FILE_NONE;
+        return bind_abstract(fs, socket, address, size);
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     int result = find(call, address, size, FOLLOW_NEVER, &file);
     if (result < 0 || file.at.object >= 0 || file.at.slash)
         return result < 0 ? result : file.at.object >= 0 ? -EADDRINUSE : -ENOENT;
-    struct change change = { 0 };
+    struct journalled_change change = { 0 };
     file_describe(call, &file, KIND_WRITE, OP_CREATE);
-    result = file_judge(call, &file, W_OK);
+    result = file_authorise(call, &file, W_OK);
     if (result == 0)
         result = file_adopt_umask(call);
     if (result == 0)
@@ -156,8 +158,8 @@ int unix_bind(struct call *call, int socket, const struct sockaddr_un *address, 
     pthread_rwlock_wrlock(&call->broker->names);
     result = bind_file(call, socket, address, size, &file);
     if (result == 0) {
-        view_note_file(view, file.at.parent, file.at.name);
-        view_note_name(view, file.at.path.data, true);
+        sandbox_fs_note_file(fs, file.at.parent, file.at.name);
+        sandbox_fs_note_name(fs, file.at.path.data, true);
     }
     pthread_rwlock_unlock(&call->broker->names);
     change_end(call, &change, result, -1);

@@ -2,7 +2,7 @@
  * functions do. socket is the broker's copy of the caller's, and the address has been read. */
 #pragma once
 
-#include "supervisor/broker/call.h"
+#include "supervisor/broker/serve/call.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>

@@ -1,3 +1,14 @@
+/* The walk keeps two things in step: a descriptor of the folder reached so far, and that folder's
+ * path in the run's view. Each step opens the next name with O_PATH and no symlink following, so the
+ * kernel checks permissions and crosses mounts, and a name that changes afterwards changes nothing.
+ *
+ * - Plain folders: skip_ahead takes all of them in one openat2, and appends their names.
+ * - "." and "..", and the starting folder: the kernel is asked for the new folder's path, since a
+ *   rename may have moved it.
+ * - A symlink: its text is put before the rest of the path, and the walk goes on from there.
+ * - A link of /proc, such as fd/3: it has no text to follow, so the kernel follows it (jump).
+ * - The last name: the walk ends with both the folder and, if it exists, the file pinned.
+ */
 #include "supervisor/broker/resolve/resolve.h"
 
 #include "share/base/memory.h"
@@ -11,7 +22,7 @@
 
 enum { MAX_SYMLINKS = 40, SCOPED = RESOLVE_BENEATH | RESOLVE_IN_ROOT };
 
-struct walk {
+struct path_walk {
     const struct lookup *lookup;
     struct resolved *at; /* parent and path are the folder reached so far */
     struct buffer rest;
@@ -36,7 +47,7 @@ void resolved_release(struct resolved *resolved)
     *resolved = (struct resolved)RESOLVED_NONE;
 }
 
-int resolve_take_base(const struct lookup *lookup)
+int resolve_open_base(const struct lookup *lookup)
 {
     if (lookup->dir != AT_FDCWD)
         return process_take_fd(lookup->caller->process, lookup->dir);
@@ -45,39 +56,39 @@ int resolve_take_base(const struct lookup *lookup)
 
 static int open_base(const struct lookup *lookup, struct buffer *path)
 {
-    AUTO_FD int base = resolve_take_base(lookup);
+    AUTO_FD int base = resolve_open_base(lookup);
     if (base < 0)
         return base;
-    int result = view_name(lookup->view, base, path);
+    int result = sandbox_fs_name(lookup->fs, base, path);
     if (result == 0 && path->data[0] != '/')
         result = -ENOTDIR;
     return result < 0 ? result : fd_take(&base);
 }
 
-static bool leads_to(const struct view *view, const char *path, const struct stat *facts)
+static bool leads_to(const struct sandbox_fs *fs, const char *path, const struct stat *info)
 {
-    AUTO_FD int fd = open_limited(view->sandbox->root, path, O_PATH | O_NOFOLLOW,
+    AUTO_FD int fd = open_limited(fs->sandbox->root, path, O_PATH | O_NOFOLLOW,
                                   RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
     struct stat found;
     return fd == -ENAMETOOLONG || (fd >= 0 && fstat(fd, &found) == 0 &&
-                                   found.st_dev == facts->st_dev && found.st_ino == facts->st_ino);
+                                   found.st_dev == info->st_dev && found.st_ino == info->st_ino);
 }
 
 /* A file that has lost its name is judged by the name that it had. */
-static int adopt(const struct view *view, int fd, struct resolved *resolved)
+static int adopt(const struct sandbox_fs *fs, int fd, struct resolved *resolved)
 {
     static const char deleted[] = " (deleted)";
     struct buffer *path = &resolved->path;
     fd_close(&resolved->parent);
     resolved->object = fd;
-    int result = fstat(fd, &resolved->facts) < 0 ? -errno : view_name(view, fd, path);
+    int result = fstat(fd, &resolved->info) < 0 ? -errno : sandbox_fs_name(fs, fd, path);
     if (result < 0)
         return result;
-    resolved->nameless =
-        path->data[0] != '/' || (!resolved->facts.st_nlink && text_starts(path->data, "/memfd:"));
-    if (resolved->nameless || leads_to(view, path->data, &resolved->facts))
+    resolved->anonymous =
+        path->data[0] != '/' || (!resolved->info.st_nlink && text_starts(path->data, "/memfd:"));
+    if (resolved->anonymous || leads_to(fs, path->data, &resolved->info))
         return 0;
-    resolved->foreign = resolved->facts.st_nlink > 0;
+    resolved->foreign = resolved->info.st_nlink > 0;
     if (text_ends(path->data, deleted))
         buffer_resize(path, path->length - strlen(deleted));
     return 0;
@@ -85,11 +96,11 @@ static int adopt(const struct view *view, int fd, struct resolved *resolved)
 
 int resolve_descriptor(const struct lookup *lookup, struct resolved *resolved)
 {
-    int fd = resolve_take_base(lookup);
+    int fd = resolve_open_base(lookup);
     if (fd < 0)
         return fd;
     resolved->held = fcntl(fd, F_GETFL);
-    return adopt(lookup->view, fd, resolved);
+    return adopt(lookup->fs, fd, resolved);
 }
 
 static void add_name(struct buffer *path, const char *name, size_t length)
@@ -99,7 +110,7 @@ static void add_name(struct buffer *path, const char *name, size_t length)
     buffer_add(path, name, length);
 }
 
-static int enter(struct walk *walk, int folder)
+static int enter(struct path_walk *walk, int folder)
 {
     if (folder < 0)
         return folder;
@@ -110,13 +121,13 @@ static int enter(struct walk *walk, int folder)
 
 /* The folder may have been moved since it was entered, so cutting a name off the path could give a
  * path that the walk is not at. */
-static int enter_and_name(struct walk *walk, int folder)
+static int enter_and_name(struct path_walk *walk, int folder)
 {
     int result = enter(walk, folder);
-    return result < 0 ? result : view_name(walk->lookup->view, folder, &walk->at->path);
+    return result < 0 ? result : sandbox_fs_name(walk->lookup->fs, folder, &walk->at->path);
 }
 
-static int step(const struct walk *walk, const char *name, uint64_t flags)
+static int step(const struct path_walk *walk, const char *name, uint64_t flags)
 {
     return open_limited(walk->at->parent, name, O_PATH | flags,
                         RESOLVE_NO_SYMLINKS | (walk->lookup->limits & RESOLVE_NO_XDEV));
@@ -124,21 +135,21 @@ static int step(const struct walk *walk, const char *name, uint64_t flags)
 
 uint64_t mount_id(int fd)
 {
-    struct statx facts;
-    return statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &facts) < 0 ? 0 : facts.stx_mnt_id;
+    struct statx info;
+    return statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &info) < 0 ? 0 : info.stx_mnt_id;
 }
 
 bool is_mount_point(int fd)
 {
-    struct statx facts;
-    return statx(fd, "", AT_EMPTY_PATH, 0, &facts) == 0 &&
-           (facts.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+    struct statx info;
+    return statx(fd, "", AT_EMPTY_PATH, 0, &info) == 0 &&
+           (info.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
-static int go_to_root(struct walk *walk)
+static int go_to_root(struct path_walk *walk)
 {
     uint64_t limits = walk->lookup->limits;
-    int root = limits & RESOLVE_IN_ROOT ? walk->scope : walk->lookup->view->sandbox->root;
+    int root = limits & RESOLVE_IN_ROOT ? walk->scope : walk->lookup->fs->sandbox->root;
     if ((limits & RESOLVE_BENEATH) || ((limits & RESOLVE_NO_XDEV) && walk->at->parent >= 0 &&
                                        mount_id(walk->at->parent) != mount_id(root)))
         return -EXDEV;
@@ -154,7 +165,7 @@ static int go_to_root(struct walk *walk)
 }
 
 /* Where a "." or ".." leads. */
-static int open_dots(struct walk *walk, const char *name)
+static int open_dots(struct path_walk *walk, const char *name)
 {
     bool up = name[1];
     bool at_scope = (walk->lookup->limits & SCOPED) && !walk->depth;
@@ -174,7 +185,7 @@ static bool is_dots(const char *name, size_t length)
 
 /* Takes all the folders before the last name, or the first dots, in one step. If that meets a
  * symlink, the walk goes on a name at a time. */
-static int skip_ahead(struct walk *walk)
+static int skip_ahead(struct path_walk *walk)
 {
     char *start = walk->rest.data + walk->offset;
     start += strspn(start, "/");
@@ -204,7 +215,7 @@ static int skip_ahead(struct walk *walk)
     return 0;
 }
 
-static int follow_text(struct walk *walk, const char *text)
+static int follow_text(struct path_walk *walk, const char *text)
 {
     struct buffer rest = { 0 };
     buffer_add_text(&rest, text);
@@ -217,19 +228,19 @@ static int follow_text(struct walk *walk, const char *text)
 }
 
 /* The flags of the caller's own descriptor of that number, if it is that very file. */
-static int held_flags(const struct walk *walk, const char *name)
+static int held_flags(const struct path_walk *walk, const char *name)
 {
     AUTO_FD int own = process_take_fd(walk->lookup->caller->process, (int)strtol(name, NULL, 10));
-    struct stat facts;
-    if (own < 0 || fstat(own, &facts) < 0 || facts.st_dev != walk->at->facts.st_dev ||
-        facts.st_ino != walk->at->facts.st_ino)
+    struct stat info;
+    if (own < 0 || fstat(own, &info) < 0 || info.st_dev != walk->at->info.st_dev ||
+        info.st_ino != walk->at->info.st_ino)
         return -1;
     return fcntl(own, F_GETFL);
 }
 
 /* /proc/PID/fd/N, cwd, root and exe lead to a file and not to a path. Returns 1 at the walk's end.
  */
-static int jump(struct walk *walk, const char *name, bool last)
+static int jump(struct path_walk *walk, const char *name, bool last)
 {
     const struct lookup *lookup = walk->lookup;
     struct resolved *at = walk->at;
@@ -238,16 +249,16 @@ static int jump(struct walk *walk, const char *name, bool last)
     int fd = open_limited(at->parent, name, O_PATH | (last && !at->slash ? 0 : O_DIRECTORY), 0);
     if (!last || fd < 0)
         return enter_and_name(walk, fd);
-    int result = adopt(lookup->view, fd, at);
+    int result = adopt(lookup->fs, fd, at);
     at->held = held_flags(walk, name);
     return result < 0 ? result : 1;
 }
 
 /* The supervisor is not who these mean. */
-static int follow_self(struct walk *walk, const char *name)
+static int follow_self(struct path_walk *walk, const char *name)
 {
     const struct caller *caller = walk->lookup->caller;
-    bool flat = walk->lookup->view->flat;
+    bool flat = walk->lookup->fs->flat;
     struct thread_status status = { 0 };
     if (name[0] == 't' && procfs_status(caller->thread, &status) < 0)
         return -ENOENT;
@@ -259,9 +270,9 @@ static int follow_self(struct walk *walk, const char *name)
     return follow_text(walk, text);
 }
 
-static int follow_link(struct walk *walk, const char *name, bool last)
+static int follow_link(struct path_walk *walk, const char *name, bool last)
 {
-    struct view *view = walk->lookup->view;
+    struct sandbox_fs *fs = walk->lookup->fs;
     struct resolved *at = walk->at;
     AUTO_FD int link = fd_take(&at->object);
     struct stat folder;
@@ -269,15 +280,15 @@ static int follow_link(struct walk *walk, const char *name, bool last)
         return -ELOOP;
     if (fstat(at->parent, &folder) < 0)
         return -errno;
-    if (view_fence(view, at->parent, &folder, at->path.data, false))
+    if (always_denied_reason(fs, at->parent, &folder, at->path.data, false))
         return -EACCES;
-    if (folder.st_dev == view->proc_device && !text_equal(at->path.data, "/proc"))
+    if (folder.st_dev == fs->proc_device && !text_equal(at->path.data, "/proc"))
         return jump(walk, name, last);
-    if (folder.st_dev == view->proc_device && text_ends(name, "self"))
+    if (folder.st_dev == fs->proc_device && text_ends(name, "self"))
         return follow_self(walk, name);
     /* fs.protected_symlinks, which the kernel applies only to the links that it follows. */
     if (last && (folder.st_mode & S_ISVTX) && (folder.st_mode & S_IWOTH) &&
-        at->facts.st_uid != geteuid() && at->facts.st_uid != folder.st_uid)
+        at->info.st_uid != geteuid() && at->info.st_uid != folder.st_uid)
         return -EACCES;
     char text[PATH_MAX];
     ssize_t length = readlinkat(link, "", text, sizeof text - 1);
@@ -287,26 +298,26 @@ static int follow_link(struct walk *walk, const char *name, bool last)
     return follow_text(walk, text);
 }
 
-static int end_at_dots(struct walk *walk, const char *name)
+static int end_at_dots(struct path_walk *walk, const char *name)
 {
     struct resolved *at = walk->at;
     at->dots = true;
     snprintf(at->name, sizeof at->name, "%.2s", name[0] ? name : "/");
     at->object = name[0] ? open_dots(walk, name) : fcntl(at->parent, F_DUPFD_CLOEXEC, 0);
-    if (at->object < 0 || fstat(at->object, &at->facts) < 0)
+    if (at->object < 0 || fstat(at->object, &at->info) < 0)
         return at->object < 0 ? at->object : -errno;
-    int result = view_name(walk->lookup->view, at->object, &at->path);
+    int result = sandbox_fs_name(walk->lookup->fs, at->object, &at->path);
     return result < 0 ? result : 1;
 }
 
-static int end_at_name(struct walk *walk, const char *name)
+static int end_at_name(struct path_walk *walk, const char *name)
 {
     struct resolved *at = walk->at;
     if (strlen(name) > NAME_MAX)
         return -ENAMETOOLONG;
     snprintf(at->name, sizeof at->name, "%.255s%s", name, at->slash ? "/" : "");
     add_name(&at->path, name, strlen(name));
-    if (at->object >= 0 && at->slash && !S_ISDIR(at->facts.st_mode) &&
+    if (at->object >= 0 && at->slash && !S_ISDIR(at->info.st_mode) &&
         walk->lookup->follow != FOLLOW_NEVER)
         return -ENOTDIR;
     return 1;
@@ -315,13 +326,13 @@ static int end_at_name(struct walk *walk, const char *name)
 /* Nothing can be made in a folder that has been removed. */
 static bool is_removed(const struct resolved *at)
 {
-    struct stat facts;
-    return text_ends(at->path.data, " (deleted)") && fstat(at->parent, &facts) == 0 &&
-           !facts.st_nlink;
+    struct stat info;
+    return text_ends(at->path.data, " (deleted)") && fstat(at->parent, &info) == 0 &&
+           !info.st_nlink;
 }
 
 /* Returns 1 at the walk's end. */
-static int take_name(struct walk *walk)
+static int take_name(struct path_walk *walk)
 {
     struct resolved *at = walk->at;
     const char *start = walk->rest.data + walk->offset;
@@ -348,22 +359,22 @@ static int take_name(struct walk *walk)
     if (object < 0)
         return vacant ? end_at_name(walk, name) : object;
     at->object = object;
-    if (fstat(object, &at->facts) < 0)
+    if (fstat(object, &at->info) < 0)
         return -errno;
     enum follow follow = walk->lookup->follow;
-    if (S_ISLNK(at->facts.st_mode) &&
+    if (S_ISLNK(at->info.st_mode) &&
         (!last || follow == FOLLOW_ALWAYS || (follow == FOLLOW_WITH_SLASH && at->slash)))
         return follow_link(walk, name, last);
     if (last)
         return end_at_name(walk, name);
-    if (!S_ISDIR(at->facts.st_mode))
+    if (!S_ISDIR(at->info.st_mode))
         return -ENOTDIR;
     add_name(&at->path, name, length);
     walk->depth++;
     return enter(walk, fd_take(&at->object));
 }
 
-static int start(struct walk *walk)
+static int start(struct path_walk *walk)
 {
     const struct lookup *lookup = walk->lookup;
     if (lookup->path[0] == '/' && !(lookup->limits & RESOLVE_IN_ROOT))
@@ -378,7 +389,7 @@ int resolve(const struct lookup *lookup, struct resolved *resolved)
 {
     if (!lookup->path[0])
         return lookup->empty_is_dir ? resolve_descriptor(lookup, resolved) : -ENOENT;
-    struct walk walk = { .lookup = lookup, .at = resolved, .scope = -1 };
+    struct path_walk walk = { .lookup = lookup, .at = resolved, .scope = -1 };
     buffer_add_text(&walk.rest, lookup->path);
     int result = start(&walk);
     if (result == 0)

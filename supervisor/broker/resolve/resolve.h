@@ -13,7 +13,7 @@ enum follow {
 };
 
 struct lookup {
-    struct view *view;
+    struct sandbox_fs *fs;
     const struct caller *caller;
     int dir; /* the caller's descriptor, or AT_FDCWD */
     const char *path;
@@ -27,12 +27,12 @@ struct resolved {
     struct buffer path;
     int parent; /* O_PATH; -1 where the file was reached through a descriptor */
     int object; /* -1 if nothing has that name */
-    struct stat facts;
+    struct stat info;
     char name[NAME_MAX + 2]; /* within parent, with a slash if the caller's path ended in one */
     bool slash;
     int last_error; /* under FOLLOW_NEVER, of looking up the last name; rename reports it late */
     bool dots;      /* the path ends in ".", ".." or the root, and names no entry of parent */
-    bool nameless;  /* a pipe, socket or memfd: path is the kernel's label for it */
+    bool anonymous;  /* a pipe, socket or memfd: path is the kernel's label for it */
     bool foreign;   /* path does not lead to it in the run's view */
     int held;       /* the open flags of the caller's descriptor that led to it, or -1 */
 };
@@ -46,21 +46,11 @@ struct resolved {
 /* A missing last name is no failure. */
 int resolve(const struct lookup *lookup, struct resolved *resolved);
 
-/* The same in fewer steps, for an existing file whose folder is not needed. */
-int resolve_to_read(const struct lookup *lookup, struct resolved *resolved);
-
-/* The same, where the path is known to have a symlink. */
-int resolve_by_symlinks(const struct lookup *lookup, struct resolved *resolved);
-
-/* Fills an empty buffer with what the path's true name is, unless a symlink lies on the way. False
- * where the text alone does not tell. */
-bool resolve_spell(const struct lookup *lookup, struct buffer *name);
-
 /* One of the caller's descriptors; object is then a copy of it, and not O_PATH. */
 int resolve_descriptor(const struct lookup *lookup, struct resolved *resolved);
 
 /* Opens the lookup's starting folder. */
-int resolve_take_base(const struct lookup *lookup);
+int resolve_open_base(const struct lookup *lookup);
 
 void resolved_release(struct resolved *resolved);
 

@@ -16,55 +16,55 @@
 #include <sys/vfs.h>
 
 enum {
-    MAX_PATH = 64 << 10,
+    MAX_DEEP_PATH = 64 << 10,
     CONFIGFS_MAGIC = 0x62656570,
     FUSECTL_MAGIC = 0x65735543,
     MQUEUE_MAGIC = 0x19800202
 };
 
-void view_note_terminal(struct view *view, int master)
+void sandbox_fs_note_terminal(struct sandbox_fs *fs, int master)
 {
     unsigned number;
-    if (!view->flat || master < 0 || ioctl(master, TIOCGPTN, &number) < 0)
+    if (!fs->flat || master < 0 || ioctl(master, TIOCGPTN, &number) < 0)
         return;
     AUTO_FREE char *path = string_format("dev/pts/%u", number);
-    view_note_file(view, view->sandbox->root, path);
+    sandbox_fs_note_file(fs, fs->sandbox->root, path);
 }
 
 /* The descriptor stays open, so that no later mount gets the same id. */
-static void note_own_mount(struct view *view, const char *path)
+static void note_own_mount(struct sandbox_fs *fs, const char *path)
 {
-    int fd = view->flat ? -1 : open_limited(view->sandbox->root, path, O_PATH, RESOLVE_IN_ROOT);
+    int fd = fs->flat ? -1 : open_limited(fs->sandbox->root, path, O_PATH, RESOLVE_IN_ROOT);
     if (fd < 0)
         return;
-    view->own_mounts =
-        memory_resize(view->own_mounts, view->own_mount_count + 1, sizeof *view->own_mounts);
-    view->own_mounts[view->own_mount_count++] = mount_id(fd);
+    fs->own_mounts =
+        memory_resize(fs->own_mounts, fs->own_mount_count + 1, sizeof *fs->own_mounts);
+    fs->own_mounts[fs->own_mount_count++] = mount_id(fd);
 }
 
-int view_open(struct view *view, const struct sandbox *sandbox, struct error *error)
+int sandbox_fs_open(struct sandbox_fs *fs, const struct sandbox *sandbox, struct error *error)
 {
-    *view = (struct view){ .sandbox = sandbox,
+    *fs = (struct sandbox_fs){ .sandbox = sandbox,
                            .plan = sandbox->plan,
                            .flat = sandbox->plan->isolation == ISOLATION_FLAT,
                            .own_fds = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC),
                            .naming = PTHREAD_MUTEX_INITIALIZER,
                            .lock = PTHREAD_MUTEX_INITIALIZER };
-    struct stat facts;
-    if (view->own_fds < 0 || fstatat(sandbox->root, "proc", &facts, 0) < 0)
+    struct stat info;
+    if (fs->own_fds < 0 || fstatat(sandbox->root, "proc", &info, 0) < 0)
         return error_errno(error, errno, "gatehouse needs /proc");
-    view->proc_device = facts.st_dev;
-    if (fstatat(sandbox->root, "dev/pts", &facts, 0) == 0)
-        view->pts_device = facts.st_dev;
-    for (size_t i = 0; i < view->plan->stand_in_count; i++)
-        string_list_give(&view->stand_in_paths, io_real_path(view->plan->stand_ins[i].path));
+    fs->proc_device = info.st_dev;
+    if (fstatat(sandbox->root, "dev/pts", &info, 0) == 0)
+        fs->pts_device = info.st_dev;
+    for (size_t i = 0; i < fs->plan->replacement_count; i++)
+        string_list_give(&fs->replacement_paths, io_real_path(fs->plan->replacements[i].path));
     for (const char *const *folder = plan_temporary_folders; *folder; folder++)
-        note_own_mount(view, *folder);
-    for (size_t i = 0; i < view->plan->private_paths.count; i++)
-        note_own_mount(view, view->plan->private_paths.items[i]);
-    if (view->flat)
-        xdg_dir_add_forbidden(&view->forbidden);
-    view_note_terminal(view, sandbox->terminal);
+        note_own_mount(fs, *folder);
+    for (size_t i = 0; i < fs->plan->private_paths.count; i++)
+        note_own_mount(fs, fs->plan->private_paths.items[i]);
+    if (fs->flat)
+        xdg_dir_add_forbidden(&fs->forbidden);
+    sandbox_fs_note_terminal(fs, sandbox->terminal);
     return 0;
 }
 
@@ -75,31 +75,24 @@ struct fd_name fd_name(int fd)
     return name;
 }
 
-struct fd_name fd_path(int fd)
-{
-    struct fd_name name;
-    snprintf(name.text, sizeof name.text, "/proc/self/fd/%d", fd);
-    return name;
-}
-
 /* The kernel names no file beyond PATH_MAX, so a deeper folder is looked for in its parent. */
-static int name_from_parent(const struct view *view, int fd, struct buffer *name)
+static int name_from_parent(const struct sandbox_fs *fs, int fd, struct buffer *name)
 {
     AUTO_STRINGS struct string_list names = { 0 };
     AUTO_FD int at = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     ssize_t length = -1;
     size_t below = 0;
-    while (length < 0 && below < MAX_PATH) {
+    while (length < 0 && below < MAX_DEEP_PATH) {
         struct stat child;
-        struct stat facts;
+        struct stat info;
         AUTO_FREE char *up = string_format("%s/..", fd_path(at).text);
         AUTO_DIR DIR *parent = opendir(up);
         if (!parent || fstat(at, &child) < 0)
             return -ENAMETOOLONG;
         struct dirent *entry;
         while ((entry = readdir(parent)) &&
-               (fstatat(dirfd(parent), entry->d_name, &facts, AT_SYMLINK_NOFOLLOW) < 0 ||
-                facts.st_ino != child.st_ino || facts.st_dev != child.st_dev))
+               (fstatat(dirfd(parent), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
+                info.st_ino != child.st_ino || info.st_dev != child.st_dev))
             continue;
         if (!entry)
             return -ENOENT;
@@ -107,7 +100,7 @@ static int name_from_parent(const struct view *view, int fd, struct buffer *name
         below += strlen(entry->d_name) + 1;
         close(at);
         at = fcntl(dirfd(parent), F_DUPFD_CLOEXEC, 0);
-        length = readlinkat(view->own_fds, fd_name(at).text, buffer_room(name, PATH_MAX), PATH_MAX);
+        length = readlinkat(fs->own_fds, fd_name(at).text, buffer_room(name, PATH_MAX), PATH_MAX);
     }
     if (length < 0)
         return -ENAMETOOLONG;
@@ -117,135 +110,135 @@ static int name_from_parent(const struct view *view, int fd, struct buffer *name
     return 0;
 }
 
-int view_name(const struct view *view, int fd, struct buffer *name)
+int sandbox_fs_name(const struct sandbox_fs *fs, int fd, struct buffer *name)
 {
     char text[PATH_MAX];
     buffer_resize(name, 0);
-    ssize_t length = readlinkat(view->own_fds, fd_name(fd).text, text, sizeof text);
+    ssize_t length = readlinkat(fs->own_fds, fd_name(fd).text, text, sizeof text);
     if (length < 0)
-        return errno == ENAMETOOLONG ? name_from_parent(view, fd, name) : -errno;
+        return errno == ENAMETOOLONG ? name_from_parent(fs, fd, name) : -errno;
     buffer_add(name, text, (size_t)length);
     return 0;
 }
 
-static bool look_up(struct view *view, const void *key, size_t size)
+static bool look_up(struct sandbox_fs *fs, const void *key, size_t size)
 {
-    pthread_mutex_lock(&view->lock);
-    bool made = hash_table_get(&view->made, key, size);
-    pthread_mutex_unlock(&view->lock);
+    pthread_mutex_lock(&fs->lock);
+    bool made = hash_table_get(&fs->made, key, size);
+    pthread_mutex_unlock(&fs->lock);
     return made;
 }
 
-static void note(struct view *view, const void *key, size_t size, bool made)
+static void note(struct sandbox_fs *fs, const void *key, size_t size, bool made)
 {
-    pthread_mutex_lock(&view->lock);
+    pthread_mutex_lock(&fs->lock);
     if (made)
-        hash_table_put(&view->made, key, size, view);
+        hash_table_put(&fs->made, key, size, fs);
     else
-        hash_table_remove(&view->made, key, size);
-    pthread_mutex_unlock(&view->lock);
+        hash_table_remove(&fs->made, key, size);
+    pthread_mutex_unlock(&fs->lock);
 }
 
 /* The length of path as far as its first name in a shared temporary folder, or 0. */
-static size_t shared_length(const struct view *view, const char *path)
+static size_t shared_length(const struct sandbox_fs *fs, const char *path)
 {
-    const char *folder = view->flat ? plan_temporary_folder(path) : NULL;
+    const char *folder = fs->flat ? plan_temporary_folder(path) : NULL;
     if (!folder || !path[strlen(folder)])
         return 0;
     return (size_t)(strchrnul(path + strlen(folder) + 1, '/') - path);
 }
 
 /* When the host removes a folder, what the run has mounted on it goes too. */
-static bool is_on_own_mount(const struct view *view, int fd)
+static bool is_on_own_mount(const struct sandbox_fs *fs, int fd)
 {
     uint64_t mount = mount_id(fd);
-    for (size_t i = 0; i < view->own_mount_count; i++)
-        if (view->own_mounts[i] == mount)
+    for (size_t i = 0; i < fs->own_mount_count; i++)
+        if (fs->own_mounts[i] == mount)
             return true;
     return false;
 }
 
-static bool leads_to_forbidden(const struct view *view, const char *path)
+static bool leads_to_forbidden(const struct sandbox_fs *fs, const char *path)
 {
-    for (size_t i = 0; i < view->forbidden.count; i++)
-        if (path_within(view->forbidden.items[i], path))
+    for (size_t i = 0; i < fs->forbidden.count; i++)
+        if (path_within(fs->forbidden.items[i], path))
             return true;
     return false;
 }
 
-bool view_is_scratch(struct view *view, const char *path, int fd, bool absent)
+bool sandbox_fs_is_scratch(struct sandbox_fs *fs, const char *path, int fd, bool absent)
 {
-    if (plan_is_scratch(view->plan, path))
-        return view->flat || is_on_own_mount(view, fd);
-    size_t length = shared_length(view, path);
+    if (plan_is_scratch(fs->plan, path))
+        return fs->flat || is_on_own_mount(fs, fd);
+    size_t length = shared_length(fs, path);
     if (length && absent && !path[length])
-        return !leads_to_forbidden(view, path);
-    return length && look_up(view, path, length);
+        return !leads_to_forbidden(fs, path);
+    return length && look_up(fs, path, length);
 }
 
-bool view_shares_name(const struct view *view, const char *path)
+bool sandbox_fs_shares_name(const struct sandbox_fs *fs, const char *path)
 {
-    size_t length = shared_length(view, path);
+    size_t length = shared_length(fs, path);
     return length && !path[length];
 }
 
-void view_note_name(struct view *view, const char *path, bool exists)
+void sandbox_fs_note_name(struct sandbox_fs *fs, const char *path, bool exists)
 {
-    if (view_shares_name(view, path) && !leads_to_forbidden(view, path))
-        note(view, path, strlen(path), exists);
+    if (sandbox_fs_shares_name(fs, path) && !leads_to_forbidden(fs, path))
+        note(fs, path, strlen(path), exists);
 }
 
-void view_begin_naming(struct view *view)
+void sandbox_fs_begin_naming(struct sandbox_fs *fs)
 {
-    pthread_mutex_lock(&view->naming);
+    pthread_mutex_lock(&fs->naming);
 }
 
-void view_end_naming(struct view *view)
+void sandbox_fs_end_naming(struct sandbox_fs *fs)
 {
-    view->namings++;
-    pthread_mutex_unlock(&view->naming);
+    fs->name_changes++;
+    pthread_mutex_unlock(&fs->naming);
 }
 
-bool view_is_unsettled(struct view *view, const char *path, uint64_t *seen)
+bool sandbox_fs_names_changed(struct sandbox_fs *fs, const char *path, uint64_t *seen)
 {
-    if (!shared_length(view, path))
+    if (!shared_length(fs, path))
         return false;
     uint64_t before = *seen;
-    pthread_mutex_lock(&view->naming);
-    *seen = view->namings;
-    pthread_mutex_unlock(&view->naming);
+    pthread_mutex_lock(&fs->naming);
+    *seen = fs->name_changes;
+    pthread_mutex_unlock(&fs->naming);
     return *seen != before;
 }
 
 /* Inode numbers are reused, so a file is known by its time of birth too. devpts keeps none, but
  * a pty's ctime changes only with its attributes. */
-struct identity {
+struct file_birth {
     uint64_t parts[5];
 };
 
-static bool identify(int dir, const char *name, struct identity *identity)
+static bool identify(int dir, const char *name, struct file_birth *identity)
 {
-    struct statx facts;
+    struct statx info;
     if (statx(dir, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME | STATX_CTIME,
-              &facts) < 0)
+              &info) < 0)
         return false;
-    struct statx_timestamp born = facts.stx_mask & STATX_BTIME ? facts.stx_btime : facts.stx_ctime;
-    *identity = (struct identity){ { UINT64_MAX, makedev(facts.stx_dev_major, facts.stx_dev_minor),
-                                     facts.stx_ino, (uint64_t)born.tv_sec, born.tv_nsec } };
+    struct statx_timestamp born = info.stx_mask & STATX_BTIME ? info.stx_btime : info.stx_ctime;
+    *identity = (struct file_birth){ { UINT64_MAX, makedev(info.stx_dev_major, info.stx_dev_minor),
+                                     info.stx_ino, (uint64_t)born.tv_sec, born.tv_nsec } };
     return true;
 }
 
-void view_note_file(struct view *view, int dir, const char *name)
+void sandbox_fs_note_file(struct sandbox_fs *fs, int dir, const char *name)
 {
-    struct identity identity;
+    struct file_birth identity;
     if (identify(dir, name, &identity))
-        note(view, &identity, sizeof identity, true);
+        note(fs, &identity, sizeof identity, true);
 }
 
-bool view_made_file(struct view *view, int fd)
+bool sandbox_fs_made_file(struct sandbox_fs *fs, int fd)
 {
-    struct identity identity;
-    return identify(fd, "", &identity) && look_up(view, &identity, sizeof identity);
+    struct file_birth identity;
+    return identify(fd, "", &identity) && look_up(fs, &identity, sizeof identity);
 }
 
 /* Each type of socket has abstract names of its own, so the run can bind one that the host has. */
@@ -257,21 +250,21 @@ static void add_abstract_key(struct buffer *key, int socket, const char *name, s
     buffer_add(key, &type, sizeof type);
 }
 
-void view_note_abstract(struct view *view, int socket, const char *name, size_t size)
+void sandbox_fs_note_abstract(struct sandbox_fs *fs, int socket, const char *name, size_t size)
 {
     AUTO_BUFFER struct buffer key = { 0 };
     add_abstract_key(&key, socket, name, size);
-    note(view, key.data, key.length, true);
+    note(fs, key.data, key.length, true);
 }
 
-bool view_made_abstract(struct view *view, int socket, const char *name, size_t size)
+bool sandbox_fs_made_abstract(struct sandbox_fs *fs, int socket, const char *name, size_t size)
 {
     AUTO_BUFFER struct buffer key = { 0 };
     add_abstract_key(&key, socket, name, size);
-    return look_up(view, key.data, key.length);
+    return look_up(fs, key.data, key.length);
 }
 
-static const char *fence_proc(const struct view *view, const char *path, bool writing)
+static const char *proc_denied_reason(const struct sandbox_fs *fs, const char *path, bool writing)
 {
     if (!path_within(path, "/proc"))
         return "it is another mount of /proc";
@@ -279,36 +272,36 @@ static const char *fence_proc(const struct view *view, const char *path, bool wr
     pid_t pid = *entry ? (pid_t)strtol(entry + 1, NULL, 10) : 0;
     if (!pid)
         return writing ? "a run changes no kernel setting" : NULL;
-    if (view->flat ? !procfs_descends(pid, view->sandbox->init) : pid == 1)
+    if (fs->flat ? !procfs_descends(pid, fs->sandbox->init) : pid == 1)
         return "that process is not the run's";
     return writing && strstr(entry, "/net/") ? "a run changes no kernel setting" : NULL;
 }
 
-const char *view_fence(struct view *view, int fd, const struct stat *facts, const char *path,
+const char *always_denied_reason(struct sandbox_fs *fs, int fd, const struct stat *info, const char *path,
                        bool writing)
 {
     struct statfs filesystem;
-    if (facts->st_dev == view->proc_device)
-        return fence_proc(view, path, writing);
+    if (info->st_dev == fs->proc_device)
+        return proc_denied_reason(fs, path, writing);
     /* The kernel's own filesystems all have device numbers of major 0. */
-    if (major(facts->st_dev) || fstatfs(fd, &filesystem) < 0)
+    if (major(info->st_dev) || fstatfs(fd, &filesystem) < 0)
         return NULL;
     switch ((uint32_t)filesystem.f_type) {
     case PROC_SUPER_MAGIC:
         return "it is another mount of /proc";
     case DEVPTS_SUPER_MAGIC:
-        if (S_ISDIR(facts->st_mode) || text_ends(path, "/ptmx"))
+        if (S_ISDIR(info->st_mode) || text_ends(path, "/ptmx"))
             return NULL;
-        if (view->flat ? view_made_file(view, fd) : facts->st_dev == view->pts_device)
+        if (fs->flat ? sandbox_fs_made_file(fs, fd) : info->st_dev == fs->pts_device)
             return NULL;
         return "that terminal is not the run's";
     case MQUEUE_MAGIC:
-        return view->flat && (writing || !S_ISDIR(facts->st_mode)) ? "message queues are the host's"
+        return fs->flat && (writing || !S_ISDIR(info->st_mode)) ? "message queues are the host's"
                                                                    : NULL;
     /* Root reads these without any capability. */
     case DEBUGFS_MAGIC:
     case TRACEFS_MAGIC:
-        return writing || !S_ISDIR(facts->st_mode) ? "it shows what the whole host does" : NULL;
+        return writing || !S_ISDIR(info->st_mode) ? "it shows what the whole host does" : NULL;
     case SYSFS_MAGIC:
     case CGROUP_SUPER_MAGIC:
     case CGROUP2_SUPER_MAGIC:
@@ -326,11 +319,11 @@ const char *view_fence(struct view *view, int fd, const struct stat *facts, cons
     }
 }
 
-const char *view_stand_in(const struct view *view, const char *path)
+const char *replacement_content(const struct sandbox_fs *fs, const char *path)
 {
-    for (size_t i = 0; i < view->stand_in_paths.count; i++)
-        if (text_equal(path, view->stand_in_paths.items[i]) ||
-            text_equal(path, view->plan->stand_ins[i].path))
-            return view->plan->stand_ins[i].content;
+    for (size_t i = 0; i < fs->replacement_paths.count; i++)
+        if (text_equal(path, fs->replacement_paths.items[i]) ||
+            text_equal(path, fs->plan->replacements[i].path))
+            return fs->plan->replacements[i].content;
     return NULL;
 }

@@ -4,68 +4,68 @@
 
 #include "share/base/hash_table.h"
 #include "supervisor/process/process_table.h"
+#include "share/base/io.h"
 
 #include <sys/stat.h>
 
-struct view {
+struct sandbox_fs {
     const struct sandbox *sandbox;
     const struct plan *plan;
     bool flat;
     int own_fds; /* the supervisor's /proc/self/fd */
     dev_t proc_device;
     dev_t pts_device;
-    struct string_list stand_in_paths; /* resolved, in the plan's order */
+    struct string_list replacement_paths; /* resolved, in the plan's order */
     uint64_t *own_mounts;              /* of the temporary and private folders, in namespaces */
     size_t own_mount_count;
 
     struct string_list forbidden; /* gatehouse's own folders, in flat isolation */
     pthread_mutex_t naming;       /* from a change of a name in a shared folder until it is noted */
-    uint64_t namings;
+    uint64_t name_changes;
 
     pthread_mutex_t lock;
     struct hash_table made;
 };
 
-int view_open(struct view *view, const struct sandbox *sandbox, struct error *error);
+int sandbox_fs_open(struct sandbox_fs *fs, const struct sandbox *sandbox, struct error *error);
 
-/* The name of one of the supervisor's descriptors, in own_fds or from the root. Opening it reaches
- * the very file, whatever has happened to its path. */
+/* A descriptor's name within own_fds, which is quicker to look up than fd_path. */
 struct fd_name {
     char text[32];
 };
 
 struct fd_name fd_name(int fd);
-struct fd_name fd_path(int fd);
+
 
 /* What the kernel calls the file: a path in the run's view, or such as "pipe:[7]". */
-int view_name(const struct view *view, int fd, struct buffer *name);
+int sandbox_fs_name(const struct sandbox_fs *fs, int fd, struct buffer *name);
 
 /* Whether path is the run's own. fd is that file; or, with absent, the folder to make it in. */
-bool view_is_scratch(struct view *view, const char *path, int fd, bool absent);
+bool sandbox_fs_is_scratch(struct sandbox_fs *fs, const char *path, int fd, bool absent);
 
 /* In flat isolation the temporary folders are shared, and only what the run made there is its own.
  */
-void view_note_name(struct view *view, const char *path, bool exists);
+void sandbox_fs_note_name(struct sandbox_fs *fs, const char *path, bool exists);
 
-/* Around such a change and its note, if view_shares_name says that path needs it. */
-bool view_shares_name(const struct view *view, const char *path);
-void view_begin_naming(struct view *view);
-void view_end_naming(struct view *view);
+/* Around such a change and its note, if sandbox_fs_shares_name says that path needs it. */
+bool sandbox_fs_shares_name(const struct sandbox_fs *fs, const char *path);
+void sandbox_fs_begin_naming(struct sandbox_fs *fs);
+void sandbox_fs_end_naming(struct sandbox_fs *fs);
 
 /* Whether path may have seemed another's only because such a change was under way since *seen was
  * last brought up to date by this. */
-bool view_is_unsettled(struct view *view, const char *path, uint64_t *seen);
+bool sandbox_fs_names_changed(struct sandbox_fs *fs, const char *path, uint64_t *seen);
 
 /* Sockets and ptys that the run made, and abstract names that it bound. */
-void view_note_file(struct view *view, int dir, const char *name);
-void view_note_terminal(struct view *view, int master);
-bool view_made_file(struct view *view, int fd);
-void view_note_abstract(struct view *view, int socket, const char *name, size_t size);
-bool view_made_abstract(struct view *view, int socket, const char *name, size_t size);
+void sandbox_fs_note_file(struct sandbox_fs *fs, int dir, const char *name);
+void sandbox_fs_note_terminal(struct sandbox_fs *fs, int master);
+bool sandbox_fs_made_file(struct sandbox_fs *fs, int fd);
+void sandbox_fs_note_abstract(struct sandbox_fs *fs, int socket, const char *name, size_t size);
+bool sandbox_fs_made_abstract(struct sandbox_fs *fs, int socket, const char *name, size_t size);
 
 /* Why no rule can give the run this file, or NULL. */
-const char *view_fence(struct view *view, int fd, const struct stat *facts, const char *path,
+const char *always_denied_reason(struct sandbox_fs *fs, int fd, const struct stat *info, const char *path,
                        bool writing);
 
 /* What the run reads in place of that file, or NULL. */
-const char *view_stand_in(const struct view *view, const char *path);
+const char *replacement_content(const struct sandbox_fs *fs, const char *path);

@@ -60,20 +60,20 @@ static void reject_response(struct exchange *exchange, const char *fault)
     reject(exchange, HTTP_STATUS_BAD_GATEWAY, "the response cannot be passed on: ", fault);
 }
 
-static void judge_next(struct exchange *exchange)
+static void ask_about_next(struct exchange *exchange)
 {
     const struct outgoing *outgoing = &exchange->outgoing;
     bool all = exchange->allowed == outgoing->methods.count;
-    exchange->state = all ? EXCHANGE_ALLOWED : EXCHANGE_JUDGING;
+    exchange->state = all ? EXCHANGE_ALLOWED : EXCHANGE_DECIDING;
     if (!all)
-        exchange->calls->judge(outgoing->methods.items[exchange->allowed], outgoing->path.data,
+        exchange->calls->ask(outgoing->methods.items[exchange->allowed], outgoing->path.data,
                                exchange->data);
 }
 
 void exchange_allow(struct exchange *exchange)
 {
     exchange->allowed++;
-    judge_next(exchange);
+    ask_about_next(exchange);
 }
 
 void exchange_send(struct exchange *exchange)
@@ -97,7 +97,7 @@ static void read_request_head(struct exchange *exchange)
         if (fault)
             reject(exchange, HTTP_STATUS_FORBIDDEN, "", fault);
         else
-            judge_next(exchange);
+            ask_about_next(exchange);
     } else if (exchange->client->ended || exchange->server->ended || exchange->server->in.length) {
         exchange->state = EXCHANGE_OVER;
     }
@@ -105,8 +105,8 @@ static void read_request_head(struct exchange *exchange)
 
 static void pass_request_body(struct exchange *exchange)
 {
-    struct message *request = &exchange->request;
-    struct side *server = exchange->server;
+    struct http_message *request = &exchange->request;
+    struct http_side *server = exchange->server;
     if (!request->ended && server->out.length < SIDE_FULL) {
         AUTO_BUFFER struct buffer body = { 0 };
         enum message_step step = message_read(request, &exchange->client->in, &body);
@@ -123,7 +123,7 @@ static void pass_request_body(struct exchange *exchange)
 }
 
 /* Adds the fields and the empty line to text, and gives it to the client, masked. */
-static void send_fields(struct exchange *exchange, struct buffer *text, const struct fields *fields)
+static void send_fields(struct exchange *exchange, struct buffer *text, const struct http_fields *fields)
 {
     for (size_t i = 0; i < fields->names.count; i++)
         field_add(text, fields->names.items[i], fields->values.items[i]);
@@ -133,8 +133,8 @@ static void send_fields(struct exchange *exchange, struct buffer *text, const st
 
 static const char *response_fault(const struct exchange *exchange)
 {
-    const struct message *response = &exchange->response;
-    const struct fields *headers = &response->headers;
+    const struct http_message *response = &exchange->response;
+    const struct http_fields *headers = &response->headers;
     if (response->parser.status_code == HTTP_STATUS_SWITCHING_PROTOCOLS &&
         !(exchange->outgoing.websocket && exchange->request.ended &&
           strcasecmp(fields_get(headers, "upgrade") ?: "", "websocket") == 0))
@@ -152,7 +152,7 @@ static const char *response_fault(const struct exchange *exchange)
 
 static void pass_response_head(struct exchange *exchange)
 {
-    const struct message *response = &exchange->response;
+    const struct http_message *response = &exchange->response;
     const char *fault = response_fault(exchange);
     if (fault) {
         reject_response(exchange, fault);
@@ -173,7 +173,7 @@ static void pass_response_head(struct exchange *exchange)
 
 static void finish_response(struct exchange *exchange)
 {
-    struct message *response = &exchange->response;
+    struct http_message *response = &exchange->response;
     if (!exchange->answering) {
         message_expect(response, HTTP_RESPONSE, is_head(exchange));
         return;
@@ -193,8 +193,8 @@ static void finish_response(struct exchange *exchange)
 
 static void pass_response(struct exchange *exchange)
 {
-    struct message *response = &exchange->response;
-    struct side *server = exchange->server;
+    struct http_message *response = &exchange->response;
+    struct http_side *server = exchange->server;
     if (exchange->client->out.length >= SIDE_FULL)
         return;
     AUTO_BUFFER struct buffer body = { 0 };
@@ -217,7 +217,7 @@ static void pass_response(struct exchange *exchange)
         exchange->state = EXCHANGE_OVER;
 }
 
-static void pass_bytes(struct side *from, struct side *to)
+static void pass_bytes(struct http_side *from, struct http_side *to)
 {
     if (from->in.length && to->out.length < SIDE_FULL) {
         buffer_add(&to->out, from->in.data, from->in.length);
@@ -228,13 +228,13 @@ static void pass_bytes(struct side *from, struct side *to)
 
 static void pass_tunnel(struct exchange *exchange)
 {
-    struct side *client = exchange->client;
-    struct side *server = exchange->server;
+    struct http_side *client = exchange->client;
+    struct http_side *server = exchange->server;
     pass_bytes(client, server);
     if (!exchange->mask.hidden.count) {
         pass_bytes(server, client);
     } else if (client->out.length < SIDE_FULL) {
-        if (!frames_pass(&exchange->frames, &exchange->mask, &server->in, &client->out))
+        if (!websocket_pass(&exchange->frames, &exchange->mask, &server->in, &client->out))
             reject_response(exchange, "a WebSocket frame is malformed or compressed");
         client->ending |= server->ended;
     }

@@ -8,7 +8,7 @@
 /* Nothing is read or produced for a buffer that holds this much, which bounds memory. */
 enum { SIDE_FULL = 64 * 1024 };
 
-struct side {
+struct http_side {
     struct buffer in;
     struct buffer out;
     bool ended;  /* no more will come in */
@@ -17,7 +17,7 @@ struct side {
 
 enum exchange_state {
     EXCHANGE_IDLE,    /* reading a request's head */
-    EXCHANGE_JUDGING, /* waiting for exchange_allow or exchange_refuse */
+    EXCHANGE_DECIDING, /* waiting for exchange_allow or exchange_refuse */
     EXCHANGE_ALLOWED, /* waiting for exchange_send */
     EXCHANGE_RELAYING,
     EXCHANGE_TUNNEL,
@@ -25,7 +25,7 @@ enum exchange_state {
 };
 
 struct exchange_calls {
-    void (*judge)(const char *method, const char *path, void *data);
+    void (*ask)(const char *method, const char *path, void *data);
 
     /* Something is refused that no rule was asked about. Method and path may be empty. */
     void (*refused)(const char *method, const char *path, const char *reason, void *data);
@@ -33,20 +33,20 @@ struct exchange_calls {
 
 /* The caller fills in the first five fields and zeroes the rest. */
 struct exchange {
-    struct origin origin;
-    struct side *client;
-    struct side *server;
+    struct http_origin origin;
+    struct http_side *client;
+    struct http_side *server;
     const struct exchange_calls *calls;
     void *data;
 
     enum exchange_state state;
-    struct message request;
-    struct message response;
+    struct http_message request;
+    struct http_message response;
     struct outgoing outgoing;
     size_t allowed; /* how many of outgoing's methods */
     bool answering; /* the client has had the head of a final response */
     struct mask mask;
-    struct frames frames;
+    struct websocket frames;
 };
 
 void exchange_start(struct exchange *exchange);

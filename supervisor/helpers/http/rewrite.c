@@ -2,7 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/helpers/http/url_normalise.h"
+#include "supervisor/core/url_normalise.h"
 
 #include <ctype.h>
 #include <openssl/evp.h>
@@ -30,7 +30,7 @@ static const char *add_method(struct outgoing *outgoing, const char *text, size_
         *at = (char)toupper((unsigned char)*at);
     if (string_list_contains(&outgoing->methods, method))
         return NULL;
-    if (!target_is_method(method) || outgoing->methods.count == MAX_METHODS)
+    if (!url_is_method(method) || outgoing->methods.count == MAX_METHODS)
         return "the request overrides its method ambiguously";
     string_list_add(&outgoing->methods, method);
     return NULL;
@@ -44,7 +44,7 @@ static const char *add_query_methods(struct outgoing *outgoing, const char *quer
         size_t size = strcspn(++query, "&;");
         AUTO_FREE char *pair = memory_copy(query, size);
         AUTO_BUFFER struct buffer decoded = { 0 };
-        target_add_lax(&decoded, pair);
+        url_add_lax(&decoded, pair);
         if (text_starts(buffer_text(&decoded), "_method="))
             fault = add_method(outgoing, decoded.data + 8, decoded.length - 8);
         query += size;
@@ -52,7 +52,7 @@ static const char *add_query_methods(struct outgoing *outgoing, const char *quer
     return fault;
 }
 
-static const char *add_request_line(const struct origin *origin, const struct message *request,
+static const char *add_request_line(const struct http_origin *origin, const struct http_message *request,
                                     struct outgoing *outgoing)
 {
     const char *target = buffer_text(&request->start);
@@ -60,13 +60,13 @@ static const char *add_request_line(const struct origin *origin, const struct me
     if (absolute) {
         const char *authority = strchr(target, '/') + 2;
         target = authority + strcspn(authority, "/?");
-        if (!target_names_host(authority, target - authority, origin->host))
+        if (!url_names_host(authority, target - authority, origin->host))
             return other_host;
     }
     const char *query = strchrnul(target, '?');
     const char *fault = absolute && query == target
-                            ? target_normalise("/", 1, &outgoing->path)
-                            : target_normalise(target, query - target, &outgoing->path);
+                            ? url_normalise("/", 1, &outgoing->path)
+                            : url_normalise(target, query - target, &outgoing->path);
     if (fault)
         return fault;
     if (strpbrk(query, " \t"))
@@ -77,7 +77,7 @@ static const char *add_request_line(const struct origin *origin, const struct me
 }
 
 /* Returns whether there was a placeholder. The text is read once, so a value is never searched. */
-static bool add_revealed(const struct origin *origin, const char *text, struct buffer *out)
+static bool add_revealed(const struct http_origin *origin, const char *text, struct buffer *out)
 {
     bool revealed = false;
     for (;;) {
@@ -103,7 +103,7 @@ static bool add_revealed(const struct origin *origin, const char *text, struct b
 }
 
 /* Adds nothing unless the value is Basic credentials with a placeholder in them. */
-static bool add_revealed_basic(const struct origin *origin, const char *value, struct mask *mask,
+static bool add_revealed_basic(const struct http_origin *origin, const char *value, struct mask *mask,
                                struct buffer *out)
 {
     if (strncasecmp(value, "Basic ", 6) != 0)
@@ -122,12 +122,12 @@ static bool add_revealed_basic(const struct origin *origin, const char *value, s
     return true;
 }
 
-static const char *add_header(const struct origin *origin, const char *name, const char *value,
+static const char *add_header(const struct http_origin *origin, const char *name, const char *value,
                               struct outgoing *outgoing, struct mask *mask)
 {
     if (field_is_among(name, path_overrides))
         return "a header asks the server to use another path";
-    if (field_is_among(name, host_names) && !target_names_host(value, strlen(value), origin->host))
+    if (field_is_among(name, host_names) && !url_names_host(value, strlen(value), origin->host))
         return other_host;
     if (field_is_among(name, method_overrides)) {
         field_add(&outgoing->head, name, value);
@@ -153,7 +153,7 @@ static const char *add_header(const struct origin *origin, const char *name, con
     return NULL;
 }
 
-static bool asks_for_websocket(const struct message *request)
+static bool asks_for_websocket(const struct http_message *request)
 {
     return request->parser.method == HTTP_GET && !request->has_body &&
            fields_count(&request->headers, "upgrade") == 1 &&
@@ -161,17 +161,17 @@ static bool asks_for_websocket(const struct message *request)
 }
 
 /* A server that expects no body may leave it unread, and then take it for the next request. */
-static bool body_is_unexpected(const struct message *request)
+static bool body_is_unexpected(const struct http_message *request)
 {
     unsigned method = request->parser.method;
     return request->has_body && (method == HTTP_GET || method == HTTP_HEAD ||
                                  method == HTTP_OPTIONS || method == HTTP_TRACE);
 }
 
-const char *rewrite_request(const struct origin *origin, const struct message *request,
+const char *rewrite_request(const struct http_origin *origin, const struct http_message *request,
                             struct outgoing *outgoing, struct mask *mask)
 {
-    const struct fields *headers = &request->headers;
+    const struct http_fields *headers = &request->headers;
     mask_release(mask);
     for (size_t i = 0; i < origin->secrets->count; i++) {
         const struct secret *secret = &origin->secrets->items[i];
@@ -198,7 +198,7 @@ const char *rewrite_request(const struct origin *origin, const struct message *r
     return fault;
 }
 
-void rewrite_trailers(const struct message *request, struct buffer *out)
+void rewrite_trailers(const struct http_message *request, struct buffer *out)
 {
     buffer_add_text(out, "0\r\n");
     for (size_t i = 0; i < request->trailers.names.count; i++) {

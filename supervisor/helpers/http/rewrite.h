@@ -3,11 +3,11 @@
 #pragma once
 
 #include "supervisor/helpers/http/mask.h"
-#include "supervisor/helpers/http/message.h"
-#include "supervisor/net/inspect/secrets.h"
+#include "supervisor/helpers/http/http_message.h"
+#include "supervisor/helpers/http/secrets.h"
 
 /* Where a connection leads. */
-struct origin {
+struct http_origin {
     const char *host;
     const struct secrets *secrets; /* all of the run's */
     bool confidential;             /* TLS, or a server of the host's on its loopback */
@@ -22,10 +22,10 @@ struct outgoing {
 };
 
 /* Returns NULL, or why the request is refused. Sets the mask up for the response. */
-const char *rewrite_request(const struct origin *origin, const struct message *request,
+const char *rewrite_request(const struct http_origin *origin, const struct http_message *request,
                             struct outgoing *outgoing, struct mask *mask);
 
 /* Adds the end of a chunked body, without trailers that could change what was judged. */
-void rewrite_trailers(const struct message *request, struct buffer *out);
+void rewrite_trailers(const struct http_message *request, struct buffer *out);
 
 void outgoing_release(struct outgoing *outgoing);

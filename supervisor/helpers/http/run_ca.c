@@ -1,7 +1,7 @@
 #include "supervisor/helpers/http/run_ca.h"
 
 #include "share/base/memory.h"
-#include "supervisor/net/dns/synthetic_ip.h"
+#include "share/base/host_name.h"
 
 #include <openssl/err.h>
 #include <openssl/rand.h>
@@ -57,7 +57,7 @@ static bool add_name(GENERAL_NAMES *names, const char *host)
 static bool add_host(X509 *certificate, const char *host)
 {
     AUTO_STRINGS struct string_list spellings = { 0 };
-    name_add_spellings(host, &spellings);
+    host_name_add_spellings(host, &spellings);
     GENERAL_NAMES *names = GENERAL_NAMES_new();
     bool ok = names != NULL;
     for (size_t i = 0; ok && i < spellings.count; i++)
@@ -82,7 +82,7 @@ static bool set_identity(X509 *certificate, const char *role)
 }
 
 /* The authority's own certificate where host is NULL. */
-static X509 *issue(const struct authority *authority, const char *host)
+static X509 *issue(const struct run_ca *authority, const char *host)
 {
     X509 *made = X509_new();
     X509 *issuer = host ? authority->certificate : made;
@@ -96,7 +96,7 @@ static X509 *issue(const struct authority *authority, const char *host)
     return NULL;
 }
 
-int authority_make(struct authority *authority, struct error *error)
+int run_ca_make(struct run_ca *authority, struct error *error)
 {
     authority->key = EVP_EC_gen("P-256");
     authority->host_key = EVP_EC_gen("P-256");
@@ -108,7 +108,7 @@ int authority_make(struct authority *authority, struct error *error)
     return 0;
 }
 
-void authority_add_pem(const struct authority *authority, struct buffer *out)
+void run_ca_add_pem(const struct run_ca *authority, struct buffer *out)
 {
     BIO *text = BIO_new(BIO_s_mem());
     PEM_write_bio_X509(text, authority->certificate);
@@ -123,7 +123,7 @@ static void free_certificate(void *certificate)
     X509_free(certificate);
 }
 
-bool authority_vouch(struct authority *authority, SSL *ssl, const char *host)
+bool run_ca_certify(struct run_ca *authority, SSL *ssl, const char *host)
 {
     X509 *certificate = hash_table_get(&authority->issued, host, strlen(host));
     if (!certificate) {

@@ -8,15 +8,15 @@
 #include <openssl/ssl.h>
 #include <stdbool.h>
 
-struct authority {
+struct run_ca {
     EVP_PKEY *key;
     X509 *certificate;
     EVP_PKEY *host_key;
     struct hash_table issued;
 };
 
-int authority_make(struct authority *authority, struct error *error);
-void authority_add_pem(const struct authority *authority, struct buffer *out);
+int run_ca_make(struct run_ca *authority, struct error *error);
+void run_ca_add_pem(const struct run_ca *authority, struct buffer *out);
 
 /* Gives a server-side connection a certificate for a name or address. */
-bool authority_vouch(struct authority *authority, SSL *ssl, const char *host);
+bool run_ca_certify(struct run_ca *authority, SSL *ssl, const char *host);

@@ -5,14 +5,13 @@
 #include "share/base/units.h"
 #include "supervisor/helpers/http/tls_socket.h"
 
-#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
 enum { HANDSHAKE_MS = 30000, LINGER_MS = 5000, ROUNDS_AT_ONCE = 32 };
 enum { TLS_ALERT_RECORD = 0x15, TLS_HANDSHAKE_RECORD = 0x16 };
 
-enum stage {
+enum session_stage {
     STAGE_DIALLING,
     STAGE_LISTENING, /* for whichever end speaks first */
     STAGE_SERVER_TLS,
@@ -23,13 +22,13 @@ enum stage {
 };
 
 struct session {
-    struct helper *helper;
+    struct http_process *helper;
     uint64_t id;
     char *host;
-    enum stage stage;
+    enum session_stage stage;
     int64_t deadline_ms; /* or 0 */
-    struct link client;
-    struct link server;
+    struct tls_socket client;
+    struct tls_socket server;
     struct tls_client hello;
     struct exchange exchange;
     bool client_stopped;
@@ -39,31 +38,30 @@ struct session {
     bool reset;
 };
 
-/* The supervisor always reads, so waiting for it cannot deadlock. */
-static void tell(struct session *session, enum packet_type type, const char *method,
-                 const char *path, const char *text)
+/* Texts may be NULL. */
+static void tell(struct session *session, enum http_message_type type, const char *method,
+                 const char *path, const char *reason)
 {
-    struct packet packet;
-    size_t size = packet_fill(&packet, session->id, type, method, path, text);
-    struct pollfd room = { .fd = session->helper->channel, .events = POLLOUT };
-    while (write(room.fd, &packet, size) < 0 && errno == EAGAIN)
-        poll(&room, 1, -1);
+    AUTO_BUFFER struct buffer bytes = { 0 };
+    buffer_add_format(&bytes, "%s%c%s%c%s", method ?: "", 0, path ?: "", 0, reason ?: "");
+    channel_send(session->helper->supervisor,
+                 (struct message){ type, session->id, bytes.data, .size = bytes.length });
 }
 
-static void judge(const char *method, const char *path, void *data)
+static void ask(const char *method, const char *path, void *data)
 {
     struct session *session = data;
     session->hang_up_told = false;
     session->redialled = false;
-    tell(session, PACKET_JUDGE, method, path, NULL);
+    tell(session, HTTP_DECIDE, method, path, NULL);
 }
 
 static void refused(const char *method, const char *path, const char *reason, void *data)
 {
-    tell(data, PACKET_REFUSED, method, path, reason);
+    tell(data, HTTP_REFUSED, method, path, reason);
 }
 
-static const struct exchange_calls calls = { judge, refused };
+static const struct exchange_calls calls = { ask, refused };
 
 static void set_deadline(struct session *session, int64_t after_ms)
 {
@@ -72,14 +70,14 @@ static void set_deadline(struct session *session, int64_t after_ms)
     session->helper->timed += session->deadline_ms != 0;
 }
 
-static void enter(struct session *session, enum stage stage)
+static void enter(struct session *session, enum session_stage stage)
 {
     session->stage = stage;
     set_deadline(session,
                  stage == STAGE_SERVER_TLS || stage == STAGE_CLIENT_TLS ? HANDSHAKE_MS : 0);
 }
 
-static bool watch(struct session *session, const struct link *link, int operation)
+static bool watch(struct session *session, const struct tls_socket *link, int operation)
 {
     struct epoll_event event = {
         .events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET,
@@ -88,19 +86,19 @@ static bool watch(struct session *session, const struct link *link, int operatio
     return epoll_ctl(session->helper->poller, operation, link->fd, &event) == 0;
 }
 
-static void close_link(struct session *session, struct link *link, bool reset)
+static void close_socket(struct session *session, struct tls_socket *link, bool reset)
 {
     /* The supervisor may not have closed its copy yet, and that would keep the events coming. */
     if (link->fd >= 0)
         watch(session, link, EPOLL_CTL_DEL);
-    link_close(link, reset);
+    tls_socket_close(link, reset);
 }
 
 static void start_closing(struct session *session)
 {
     session->truncate = session->server.truncated;
     session->reset = session->server.reset;
-    close_link(session, &session->server, false);
+    close_socket(session, &session->server, false);
     session->client.side.ending = true;
     enter(session, STAGE_CLOSING);
 }
@@ -115,7 +113,7 @@ static void fail_upstream(struct session *session, const char *what, const char 
         exchange_refuse(&session->exchange, HTTP_STATUS_BAD_GATEWAY, reason);
     else if (session->stage == STAGE_SERVER_TLS)
         buffer_add(&session->client.side.out, alert, sizeof alert);
-    close_link(session, &session->server, false);
+    close_socket(session, &session->server, false);
     start_closing(session);
 }
 
@@ -166,7 +164,7 @@ static void listen_to_both(struct session *session)
 static void shake_server(struct session *session)
 {
     const char *reason;
-    int result = link_handshake(&session->server, &reason);
+    int result = tls_socket_handshake(&session->server, &reason);
     if (result < 0) {
         fail_upstream(session, "TLS with the server failed", reason);
     } else if (result > 0 && session->client.ssl) {
@@ -181,7 +179,7 @@ static void shake_server(struct session *session)
 static void shake_client(struct session *session)
 {
     const char *reason;
-    int result = link_handshake(&session->client, &reason);
+    int result = tls_socket_handshake(&session->client, &reason);
     if (result < 0) {
         AUTO_FREE char *text = string_format(
             "TLS with the client failed (%s); it must trust the certificates in $SSL_CERT_FILE",
@@ -195,45 +193,45 @@ static void shake_client(struct session *session)
 /* Servers drop idle connections sooner than people answer. */
 static void send_allowed(struct session *session)
 {
-    const struct side *server = &session->server.side;
+    const struct http_side *server = &session->server.side;
     if (!server->ended && server->in.length == 0) {
         exchange_send(&session->exchange);
     } else if (session->redialled) {
         fail_upstream(session, "cannot send the request", "the server has closed the connection");
     } else {
         session->redialled = true;
-        close_link(session, &session->server, false);
+        close_socket(session, &session->server, false);
         enter(session, STAGE_DIALLING);
-        tell(session, PACKET_REDIAL, NULL, NULL, NULL);
+        tell(session, HTTP_REDIAL, NULL, NULL, NULL);
     }
 }
 
 static bool relay(struct session *session)
 {
-    struct link *client = &session->client;
-    struct link *server = &session->server;
+    struct tls_socket *client = &session->client;
+    struct tls_socket *server = &session->server;
     struct exchange *exchange = &session->exchange;
-    bool changed = link_read(client);
-    changed |= link_read(server);
+    bool changed = tls_socket_read(client);
+    changed |= tls_socket_read(server);
     if (exchange->state == EXCHANGE_ALLOWED) {
         send_allowed(session);
         return true;
     }
     while (exchange_advance(exchange))
         changed = true;
-    changed |= link_write(server, !client->truncated);
+    changed |= tls_socket_write(server, !client->truncated);
     if (exchange->state == EXCHANGE_OVER || (server->reset && client->side.ending)) {
         start_closing(session);
         return true;
     }
-    changed |= link_write(client, !server->truncated);
+    changed |= tls_socket_write(client, !server->truncated);
     if (client->deaf || (client->reset && !client->side.in.length) ||
         (client->shut && server->shut))
         enter(session, STAGE_CLOSED);
-    if (exchange->state == EXCHANGE_JUDGING && !session->hang_up_told &&
+    if (exchange->state == EXCHANGE_DECIDING && !session->hang_up_told &&
         (session->client_stopped || client->side.ended)) {
         session->hang_up_told = true;
-        tell(session, PACKET_HANG_UP, NULL, NULL, NULL);
+        tell(session, HTTP_HANG_UP, NULL, NULL, NULL);
     }
     return changed;
 }
@@ -241,10 +239,10 @@ static bool relay(struct session *session)
 /* Closing a socket with unread bytes resets it, and the client would lose the last response. */
 static bool linger(struct session *session)
 {
-    struct link *client = &session->client;
+    struct tls_socket *client = &session->client;
     client->side.ending = !session->reset;
-    bool changed = link_write(client, !session->truncate);
-    changed |= link_read(client);
+    bool changed = tls_socket_write(client, !session->truncate);
+    changed |= tls_socket_read(client);
     buffer_release(&client->side.in);
     if (client->deaf || (session->reset && !client->side.out.length) ||
         (client->shut && client->side.ended))
@@ -256,7 +254,7 @@ static bool linger(struct session *session)
 
 static bool step(struct session *session)
 {
-    enum stage stage = session->stage;
+    enum session_stage stage = session->stage;
     bool changed = false;
     if (stage == STAGE_LISTENING)
         listen_to_both(session);
@@ -273,9 +271,9 @@ static bool step(struct session *session)
 
 static void finish(struct session *session)
 {
-    close_link(session, &session->client, session->reset);
-    close_link(session, &session->server, false);
-    tell(session, PACKET_CLOSED, NULL, NULL, NULL);
+    close_socket(session, &session->client, session->reset);
+    close_socket(session, &session->server, false);
+    tell(session, HTTP_CLOSED, NULL, NULL, NULL);
     hash_table_remove(&session->helper->sessions, &session->id, sizeof session->id);
     exchange_release(&session->exchange);
     free(session->host);
@@ -319,16 +317,16 @@ static void take_server(struct session *session, int fd)
         enter(session, session->redialled ? STAGE_RELAYING : STAGE_LISTENING);
 }
 
-void session_hear(struct session *session, const struct packet *packet, int fd)
+void session_hear(struct session *session, struct message *message)
 {
-    bool judging = session->exchange.state == EXCHANGE_JUDGING;
-    if (packet->type == PACKET_SERVER && session->stage == STAGE_DIALLING)
-        take_server(session, fd_take(&fd));
-    else if (packet->type == PACKET_ALLOW && judging)
+    bool deciding = session->exchange.state == EXCHANGE_DECIDING;
+    if (message->type == HTTP_SERVER && session->stage == STAGE_DIALLING)
+        take_server(session, message_take_fd(message, 0));
+    else if (message->type == HTTP_ALLOW && deciding)
         exchange_allow(&session->exchange);
-    else if (packet->type == PACKET_DENY && judging)
-        exchange_refuse(&session->exchange, HTTP_STATUS_FORBIDDEN, packet->text);
-    fd_close(&fd);
+    else if (message->type == HTTP_DENY && deciding)
+        exchange_refuse(&session->exchange, HTTP_STATUS_FORBIDDEN, message->bytes);
+    
     session_wake(session, false);
 }
 
@@ -343,7 +341,7 @@ void session_check_deadline(struct session *session, int64_t now_ms)
     session_wake(session, false);
 }
 
-void session_open(struct helper *helper, uint64_t id, const char *host, bool local, int client)
+void session_open(struct http_process *helper, uint64_t id, const char *host, bool local, int client)
 {
     struct session *session = memory_new(sizeof *session);
     session->helper = helper;

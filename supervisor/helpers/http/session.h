@@ -3,14 +3,16 @@
 #pragma once
 
 #include "share/base/hash_table.h"
-#include "supervisor/helpers/http/helper_protocol.h"
+#include "supervisor/helpers/http/http_helper.h"
 #include "supervisor/helpers/http/tls.h"
-#include "supervisor/net/inspect/secrets.h"
+#include "supervisor/helpers/http/secrets.h"
 
-struct helper {
+struct http_process {
     struct secrets secrets;
     struct tls tls;
-    int channel;
+    struct channel *supervisor;
+uv_poll_t poll;
+uv_timer_t timer;
     int poller; /* an epoll descriptor; each event carries its connection's number */
     struct hash_table sessions;
     size_t timed; /* sessions that have a deadline */
@@ -19,10 +21,9 @@ struct helper {
 struct session;
 
 /* A session enters and leaves helper->sessions by itself, and may be gone after any of these. */
-void session_open(struct helper *helper, uint64_t id, const char *host, bool local, int client);
+void session_open(struct http_process *helper, uint64_t id, const char *host, bool local, int client);
 
-/* Takes over fd. */
-void session_hear(struct session *session, const struct packet *packet, int fd);
+void session_hear(struct session *session, struct message *message);
 void session_wake(struct session *session, bool client_stopped);
 void session_check_deadline(struct session *session, int64_t now_ms);
 

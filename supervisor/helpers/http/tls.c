@@ -1,8 +1,8 @@
 #include "supervisor/helpers/http/tls.h"
 
-#include "supervisor/helpers/http/url_normalise.h"
-#include "supervisor/net/dns/synthetic_ip.h"
-#include "supervisor/net/inspect/system_cas.h"
+#include "supervisor/core/url_normalise.h"
+#include "share/base/host_name.h"
+#include "supervisor/core/system_cas.h"
 
 #include <openssl/x509v3.h>
 #include <string.h>
@@ -13,7 +13,7 @@ static int check_name(SSL *ssl, int *alert, void *unused)
 {
     struct tls_client *client = SSL_get_app_data(ssl);
     const char *name = SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
-    if (!name || target_names_host(name, strlen(name), client->host))
+    if (!name || url_names_host(name, strlen(name), client->host))
         return SSL_TLSEXT_ERR_OK;
     client->fault = "the TLS server name is not the host that was allowed";
     *alert = SSL_AD_UNRECOGNIZED_NAME;
@@ -42,7 +42,7 @@ static int check_certificate(int good, X509_STORE_CTX *check)
     SSL *ssl = X509_STORE_CTX_get_ex_data(check, SSL_get_ex_data_X509_STORE_CTX_idx());
     X509 *certificate = X509_STORE_CTX_get0_cert(check);
     AUTO_STRINGS struct string_list spellings = { 0 };
-    name_add_spellings(SSL_get_app_data(ssl), &spellings);
+    host_name_add_spellings(SSL_get_app_data(ssl), &spellings);
     for (size_t i = 1; i < spellings.count; i++) {
         const char *other = spellings.items[i];
         if (X509_check_ip_asc(certificate, other, 0) == 1 ||
@@ -79,14 +79,14 @@ int tls_prepare(struct tls *tls, struct error *error)
     SSL_CTX_set_num_tickets(tls->towards_run, 0);
     SSL_CTX_set_tlsext_servername_callback(tls->towards_run, check_name);
     SSL_CTX_set_alpn_select_cb(tls->towards_run, choose_protocol, NULL);
-    return trust_collect(&tls->trusted, error) ?: authority_make(&tls->authority, error);
+    return system_cas_collect(&tls->trusted, error) ?: run_ca_make(&tls->authority, error);
 }
 
 SSL *tls_accept(struct tls *tls, int fd, struct tls_client *client)
 {
     SSL *ssl = SSL_new(tls->towards_run);
     if (!ssl || !SSL_set_fd(ssl, fd) || !SSL_set_app_data(ssl, client) ||
-        !authority_vouch(&tls->authority, ssl, client->host)) {
+        !run_ca_certify(&tls->authority, ssl, client->host)) {
         SSL_free(ssl);
         return NULL;
     }
@@ -104,7 +104,7 @@ static bool expect_host(SSL *ssl, const char *host)
 SSL *tls_connect(struct tls *tls, int fd, char *host)
 {
     if (tls->trusted.length) {
-        trust_fill_store(&tls->trusted, SSL_CTX_get_cert_store(tls->towards_server));
+        system_cas_fill_store(&tls->trusted, SSL_CTX_get_cert_store(tls->towards_server));
         buffer_release(&tls->trusted);
     }
     SSL *ssl = SSL_new(tls->towards_server);

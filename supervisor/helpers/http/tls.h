@@ -4,7 +4,7 @@
 #include "supervisor/helpers/http/run_ca.h"
 
 struct tls {
-    struct authority authority;
+    struct run_ca authority;
     struct buffer trusted; /* as PEM, until the first connection */
     SSL_CTX *towards_run;
     SSL_CTX *towards_server;

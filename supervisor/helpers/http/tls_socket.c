@@ -5,7 +5,7 @@
 
 enum { READ_SIZE = 32 * 1024 };
 
-static bool must_wait(const struct link *link, int result)
+static bool must_wait(const struct tls_socket *link, int result)
 {
     if (!link->ssl)
         return result < 0 && errno == EAGAIN;
@@ -13,7 +13,7 @@ static bool must_wait(const struct link *link, int result)
     return code == SSL_ERROR_WANT_READ || code == SSL_ERROR_WANT_WRITE;
 }
 
-static void note_end(struct link *link, int result)
+static void note_end(struct tls_socket *link, int result)
 {
     link->side.ended = true;
     if (!link->ssl) {
@@ -24,7 +24,7 @@ static void note_end(struct link *link, int result)
     }
 }
 
-bool link_read(struct link *link)
+bool tls_socket_read(struct tls_socket *link)
 {
     struct buffer *in = &link->side.in;
     char bytes[READ_SIZE];
@@ -44,7 +44,7 @@ bool link_read(struct link *link)
     return changed;
 }
 
-static bool end_output(struct link *link, bool with_alert)
+static bool end_output(struct tls_socket *link, bool with_alert)
 {
     if (link->ssl && with_alert && !link->deaf) {
         ERR_clear_error();
@@ -57,7 +57,7 @@ static bool end_output(struct link *link, bool with_alert)
     return true;
 }
 
-bool link_write(struct link *link, bool with_alert)
+bool tls_socket_write(struct tls_socket *link, bool with_alert)
 {
     struct buffer *out = &link->side.out;
     size_t sent = 0;
@@ -80,7 +80,7 @@ bool link_write(struct link *link, bool with_alert)
     return sent;
 }
 
-int link_handshake(struct link *link, const char **reason)
+int tls_socket_handshake(struct tls_socket *link, const char **reason)
 {
     ERR_clear_error();
     int result = SSL_do_handshake(link->ssl);
@@ -94,7 +94,7 @@ int link_handshake(struct link *link, const char **reason)
     return -1;
 }
 
-void link_close(struct link *link, bool reset)
+void tls_socket_close(struct tls_socket *link, bool reset)
 {
     const struct linger at_once = { .l_onoff = 1 };
     if (reset && link->fd >= 0)
@@ -103,5 +103,5 @@ void link_close(struct link *link, bool reset)
     fd_close(&link->fd);
     buffer_release(&link->side.in);
     buffer_release(&link->side.out);
-    *link = (struct link){ .fd = -1 };
+    *link = (struct tls_socket){ .fd = -1 };
 }

@@ -5,8 +5,8 @@
 
 #include <openssl/ssl.h>
 
-struct link {
-    struct side side;
+struct tls_socket {
+    struct http_side side;
     int fd; /* or -1 */
     SSL *ssl;
     bool reset;     /* the input ended with an error */
@@ -16,11 +16,11 @@ struct link {
 };
 
 /* Both return whether anything changed. */
-bool link_read(struct link *link);
-bool link_write(struct link *link, bool with_alert);
+bool tls_socket_read(struct tls_socket *link);
+bool tls_socket_write(struct tls_socket *link, bool with_alert);
 
 /* 1 when done, 0 while it waits, or -1 with a reason in static storage. */
-int link_handshake(struct link *link, const char **reason);
+int tls_socket_handshake(struct tls_socket *link, const char **reason);
 
 /* With reset, the peer gets an error in place of an end of file. The link can be used again. */
-void link_close(struct link *link, bool reset);
+void tls_socket_close(struct tls_socket *link, bool reset);

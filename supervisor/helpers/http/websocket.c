@@ -39,7 +39,7 @@ static void pass_control(const struct mask *mask, const unsigned char *frame, st
 }
 
 /* What the mask lets go becomes a fragment of its own, as an intermediary may make it. */
-static void pass_data(struct frames *frames, struct mask *mask, const char *bytes, size_t size,
+static void pass_data(struct websocket *frames, struct mask *mask, const char *bytes, size_t size,
                       struct buffer *out)
 {
     AUTO_BUFFER struct buffer payload = { 0 };
@@ -55,7 +55,7 @@ static void pass_data(struct frames *frames, struct mask *mask, const char *byte
 }
 
 /* Returns the bytes used, 0 if more are needed, or -1. */
-static ssize_t pass_next(struct frames *frames, struct mask *mask, const unsigned char *bytes,
+static ssize_t pass_next(struct websocket *frames, struct mask *mask, const unsigned char *bytes,
                          size_t size, struct buffer *out)
 {
     size_t header = 0;
@@ -84,7 +84,7 @@ static ssize_t pass_next(struct frames *frames, struct mask *mask, const unsigne
     return (ssize_t)(header + payload);
 }
 
-bool frames_pass(struct frames *frames, struct mask *mask, struct buffer *in, struct buffer *out)
+bool websocket_pass(struct websocket *frames, struct mask *mask, struct buffer *in, struct buffer *out)
 {
     size_t used = 0;
     ssize_t step = 1;

@@ -6,11 +6,11 @@
 
 #include <stdint.h>
 
-struct frames {
+struct websocket {
     uint64_t left; /* of the current data frame's payload */
     bool last;     /* that frame ends its message */
     int opcode;    /* for the next fragment that is sent on */
 };
 
 /* Consumes what it can of in. False for a frame that is masked, compressed or malformed. */
-bool frames_pass(struct frames *frames, struct mask *mask, struct buffer *in, struct buffer *out);
+bool websocket_pass(struct websocket *frames, struct mask *mask, struct buffer *in, struct buffer *out);

@@ -4,9 +4,8 @@
 #include "share/base/units.h"
 #include "supervisor/net/connect/dial.h"
 #include "supervisor/net/connect/upstream.h"
-#include "supervisor/net/dns/dns_message.h"
 #include "supervisor/net/inspect/inspect.h"
-#include "supervisor/net/sockets.h"
+#include "supervisor/core/sockets.h"
 
 /* It goes through upstream, dial and relay, in that order. */
 struct connection {
@@ -22,11 +21,11 @@ struct connection {
     bool address_allowed; /* by a rule, which it then depends on */
 
     int inner; /* the berth's socket, until it is dialled */
-    struct arrival arrival;
+    struct upstream_result arrival;
     struct upstream *upstream;
     struct dial *dial;
-    struct relay *relay;
-    struct guard *guard;
+    struct relayed *relay;
+bool closing; /* its relay has been aborted */
 };
 
 static void finish(struct connection *connection, const struct relay_report *report)
@@ -41,13 +40,13 @@ static void finish(struct connection *connection, const struct relay_report *rep
         .bytes_in = report->bytes_in,
     };
     if (connection->event)
-        audit_write_outcome(net->parts->writer, connection->event, &outcome);
-    peers_end(net->peers, connection->to.mooring.cookie, connection->serial, 0);
+        audit_write_outcome(net->deps.writer, connection->event, &outcome);
+    peer_names_end(net->peers, connection->to.ends.cookie, connection->serial, 0);
     LIST_REMOVE(connection, link);
     net->connection_count--;
     fd_close(&connection->inner);
     fd_close(&connection->arrival.socket);
-    guard_free(connection->guard);
+    
     process_unref(connection->to.process);
     request_free(connection->to.request);
     free(connection->to.host);
@@ -57,8 +56,8 @@ static void finish(struct connection *connection, const struct relay_report *rep
 static bool client_waits(struct connection *connection)
 {
     struct net *net = connection->net;
-    return peers_is_current(net->peers, connection->to.mooring.cookie, connection->serial) &&
-           berth_holds(loopback_berth(net->loopback), &connection->to.mooring);
+    return peer_names_is_current(net->peers, connection->to.ends.cookie, connection->serial) &&
+           pending_connect_waits(loopback_hold_port(net->loopback), &connection->to.ends);
 }
 
 /* The supervisor keeps no copy of the client's socket, which would stay in the client's epoll sets
@@ -66,11 +65,11 @@ static bool client_waits(struct connection *connection)
 static void wake_client(struct connection *connection)
 {
     AUTO_FD int client = process_take_fd(connection->to.process, connection->number);
-    if (client >= 0 && socket_cookie(client, SO_COOKIE) == connection->to.mooring.cookie) {
+    if (client >= 0 && socket_cookie(client, SO_COOKIE) == connection->to.ends.cookie) {
         shutdown(client, SHUT_RDWR);
     } else if (connection->inner >= 0) {
-        socket_spoil(connection->inner);
-        socket_connect(connection->inner, &connection->to.mooring.far);
+        socket_reset_on_close(connection->inner);
+        socket_connect(connection->inner, &connection->to.ends.far);
     }
 }
 
@@ -81,7 +80,7 @@ static void fail(struct connection *connection, int result)
     if (connection->dial)
         dial_cancel(connection->dial);
     if (client_waits(connection)) {
-        peers_end(connection->net->peers, connection->to.mooring.cookie, connection->serial,
+        peer_names_end(connection->net->peers, connection->to.ends.cookie, connection->serial,
                   result);
         wake_client(connection);
     }
@@ -91,20 +90,19 @@ static void fail(struct connection *connection, int result)
 static void refuse(struct connection *connection, const char *host, const char *reason)
 {
     AUTO_FREE char *target =
-        address_target(host ? host : connection->to.host, connection->to.asked.port);
+        host_and_port(host ? host : connection->to.host, connection->to.asked.port);
     struct request request = { .kind = KIND_CONNECT, .op = OP_CONNECT, .target = target };
     struct ruling ruling = { .by = BY_DEFAULT };
     snprintf(ruling.reason, sizeof(ruling.reason), "%s", reason);
-    gate_refuse(connection->net->parts->gate, connection->to.process, &request, &ruling);
+    decide_record_refused(connection->net->deps.decider, connection->to.process, &request, &ruling);
 }
 
-static void relay_ended(const struct relay_report *report, void *data)
+static void relay_ended(const struct relay_end *end, void *data)
 {
     struct connection *connection = data;
-    const char *reason = guard_reason(connection->guard);
-    if (reason)
-        refuse(connection, guard_other_host(connection->guard), reason);
-    finish(connection, report);
+    if (end->refusal[0])
+        refuse(connection, end->other_host.text[0] ? end->other_host.text : NULL, end->refusal);
+    finish(connection, &end->report);
 }
 
 /* Whether it has arrived at a server of this machine, by the user's word and not a resolver's. */
@@ -112,13 +110,13 @@ static bool is_local(const struct connection *connection)
 {
     struct net *net = connection->net;
     const struct destination *to = &connection->to;
-    struct address address;
-    struct policy *policy = gate_policy(net->parts->gate);
-    bool meant = name_is_loopback(to->host) ||
+    struct ip_address address;
+    struct policy *policy = decider_policy(net->deps.decider);
+    bool meant = host_name_is_loopback(to->host) ||
                  dns_fixed_address(policy_settings(policy), to->host, &address);
     policy_unref(policy);
     if (!meant || connection->arrival.proxy ||
-        !address_parse(connection->arrival.address.text, &address))
+        !ip_address_parse(connection->arrival.address.text, &address))
         return false;
     address.port = to->asked.port;
     return loopback_reaches_host(net->loopback, address);
@@ -132,7 +130,7 @@ static int hand_to_inspector(struct connection *connection, int client)
         fd_close(&client);
         return -errno;
     }
-    http_inspect(connection->net->parts->http, connection->to.process, connection->to.host,
+    inspector_take(connection->net->deps.inspector, connection->to.process, connection->to.host,
                  connection->to.asked.port, is_local(connection), client, pair[0]);
     return pair[1];
 }
@@ -140,7 +138,7 @@ static int hand_to_inspector(struct connection *connection, int client)
 static bool must_inspect(const struct policy *policy, const char *host)
 {
     AUTO_STRINGS struct string_list spellings = { 0 };
-    name_add_policy_spellings(host, &spellings);
+    host_name_add_policy_spellings(host, &spellings);
     for (size_t i = 0; i < spellings.count; i++)
         if (policy_inspects(policy, spellings.items[i]))
             return true;
@@ -150,7 +148,7 @@ static bool must_inspect(const struct policy *policy, const char *host)
 static void start_relay(struct connection *connection, int inner)
 {
     struct net *net = connection->net;
-    struct policy *policy = gate_policy(net->parts->gate);
+    struct policy *policy = decider_policy(net->deps.decider);
     bool hand_over = !connection->inspected && must_inspect(policy, connection->to.host);
     connection->inspected |= hand_over;
     policy_unref(policy);
@@ -158,26 +156,26 @@ static void start_relay(struct connection *connection, int inner)
         fail(connection, inner);
         return;
     }
-    connection->guard = guard_new(connection->to.host, &connection->to.asked);
-    if (connection->arrival.wants_urls)
-        guard_use_proxy(connection->guard, connection->arrival.proxy->headers);
-    connection->relay = relay_start(net->relays, inner, fd_take(&connection->arrival.socket),
-                                    connection->guard, relay_ended, connection);
+    const struct upstream_result *arrival = &connection->arrival;
+    struct relay_check check = { connection->to.host, connection->to.asked,
+                                 arrival->wants_urls ? arrival->proxy->headers : NULL };
+    connection->relay = relay_link_start(net->relays, inner, fd_take(&connection->arrival.socket),
+                                         &check, relay_ended, connection);
 }
 
-static void joined(int socket, const struct address *address, void *data)
+static void joined(int socket, const struct ip_address *address, void *data)
 {
     struct connection *connection = data;
     connection->dial = NULL;
     /* Another socket could have taken the client's port in the moment before the dial. */
     if (socket < 0 ||
-        !berth_holds(loopback_berth(connection->net->loopback), &connection->to.mooring)) {
+        !pending_connect_waits(loopback_hold_port(connection->net->loopback), &connection->to.ends)) {
         fd_close(&socket);
         fail(connection, -ECONNABORTED);
     } else if (connection->to.host) {
         start_relay(connection, socket);
     } else {
-        stub_serve(connection->net->stub, socket);
+        dns_server_serve(connection->net->dns_server, socket);
         finish(connection, &(struct relay_report){ 0 });
     }
 }
@@ -185,36 +183,36 @@ static void joined(int socket, const struct address *address, void *data)
 static void join(struct connection *connection)
 {
     if (client_waits(connection))
-        connection->dial = dial_on(connection->net->parts->loop, fd_take(&connection->inner),
-                                   &connection->to.mooring.far, joined, connection);
+        connection->dial = dial_on(connection->net->deps.loop, fd_take(&connection->inner),
+                                   &connection->to.ends.far, joined, connection);
     else
         fail(connection, -ECONNABORTED);
 }
 
-static bool address_stands(struct connection *connection, const struct policy *policy)
+static bool address_still_allowed(struct connection *connection, const struct policy *policy)
 {
     struct request request = *connection->to.request;
-    struct address address;
+    struct ip_address address;
     request.address = connection->arrival.address.text;
-    if (connection->arrival.proxy || !address_parse(request.address, &address))
+    if (connection->arrival.proxy || !ip_address_parse(request.address, &address))
         return true;
     struct decision decision = policy_decide(policy, &request);
     if (decision.verdict != VERDICT_ALLOW)
         return !connection->address_allowed && !(decision.verdict == VERDICT_DENY && decision.rule);
-    connection->address_allowed = !address_is_public(&address);
+    connection->address_allowed = !ip_address_is_public(&address);
     return true;
 }
 
 /* Why the rules no longer let it stand, or NULL. What a person allowed once stays until a rule is
  * against it. */
-static const char *objection(struct connection *connection, const struct policy *policy)
+static const char *reason_to_close(struct connection *connection, const struct policy *policy)
 {
     struct destination *to = &connection->to;
     enum verdict verdict = policy_decide(policy, to->request).verdict;
     if (verdict == VERDICT_DENY || (verdict == VERDICT_ASK && !to->answered))
         return "the rules no longer allow it, so the connection was closed";
     to->answered = verdict != VERDICT_ALLOW;
-    if (!address_stands(connection, policy))
+    if (!address_still_allowed(connection, policy))
         return "the rules no longer allow its address, so the connection was closed";
     if (connection->relay && !connection->inspected && must_inspect(policy, to->host))
         return "its requests must now be read, so the connection was closed";
@@ -222,22 +220,23 @@ static const char *objection(struct connection *connection, const struct policy 
 }
 
 /* Returns whether the connection is left. */
-static bool rejudge(struct connection *connection)
+static bool decide_again(struct connection *connection)
 {
-    struct policy *policy = gate_policy(connection->net->parts->gate);
-    const char *reason = connection->to.host ? objection(connection, policy) : NULL;
+    struct policy *policy = decider_policy(connection->net->deps.decider);
+    const char *reason = connection->to.host ? reason_to_close(connection, policy) : NULL;
     policy_unref(policy);
     if (!reason)
         return true;
     refuse(connection, NULL, reason);
-    if (connection->relay)
-        relay_abort(connection->relay, -EACCES);
+    connection->closing = true;
+if (connection->relay)
+relay_link_abort(connection->relay, -EACCES);
     else
         fail(connection, -EACCES);
     return false;
 }
 
-static void arrived(const struct arrival *arrival, void *data)
+static void arrived(const struct upstream_result *arrival, void *data)
 {
     struct connection *connection = data;
     connection->upstream = NULL;
@@ -246,7 +245,7 @@ static void arrived(const struct arrival *arrival, void *data)
         fail(connection, arrival->socket);
     else if (connection->only_local && !is_local(connection))
         fail(connection, -EACCES);
-    else if (!rejudge(connection)) /* The rules may have changed since it was judged. */
+    else if (!decide_again(connection)) /* The rules may have changed since it was judged. */
         return;
     else if (connection->inspected)
         start_relay(connection, fd_take(&connection->inner));
@@ -267,13 +266,13 @@ static void begin(void *data)
         connection->upstream = upstream_start(net, &connection->to, arrived, connection);
 }
 
-static int moor(struct net *net, const struct connect_order *order, struct mooring *mooring)
+static int start_pending_connect(struct net *net, const struct connect_order *order, struct socket_ends *ends)
 {
-    if (net->connection_count >= net->most_connections)
+    if (net->connection_count >= net->max_connections)
         return -ENOBUFS;
-    AUTO_FD int inner = berth_socket(loopback_berth(net->loopback), order->socket,
-                                     address_family(&order->asked), mooring);
-    int result = inner < 0 ? inner : berth_moor(order->socket, mooring);
+    AUTO_FD int inner = pending_connect_socket(loopback_hold_port(net->loopback), order->socket,
+                                     ip_address_family(&order->asked), ends);
+    int result = inner < 0 ? inner : pending_connect_start(order->socket, ends);
     return result < 0 ? result : fd_take(&inner);
 }
 
@@ -283,7 +282,7 @@ static struct connection *connection_new(struct net *net, const struct connect_o
 {
     uint64_t event = 0;
     if (order->host)
-        event = gate_record(net->parts->gate, order->process, order->request, order->ruling,
+        event = decide_record_allowed(net->deps.decider, order->process, order->request, order->ruling,
                             inner < 0 ? inner : RESULT_PENDING);
     if (inner < 0)
         return NULL;
@@ -308,27 +307,27 @@ static struct connection *connection_new(struct net *net, const struct connect_o
 
 int connection_open(struct net *net, const struct connect_order *order)
 {
-    struct mooring mooring;
-    int inner = moor(net, order, &mooring);
+    struct socket_ends ends;
+    int inner = start_pending_connect(net, order, &ends);
     struct connection *connection = connection_new(net, order, inner);
     if (!connection)
         return inner;
-    connection->to.mooring = mooring;
-    connection->serial = peers_add(net->peers, mooring.cookie, &order->asked);
-    loop_post(net->parts->post, begin, connection);
+    connection->to.ends = ends;
+    connection->serial = peer_names_add(net->peers, ends.cookie, &order->asked);
+    loop_post(net->deps.loop, begin, connection);
     return 0;
 }
 
 int connection_reopen(struct net *net, struct process *process, const char *host,
-                      const struct address *asked, bool only_local)
+                      const struct ip_address *asked, bool only_local)
 {
-    AUTO_FREE char *target = address_target(host, asked->port);
+    AUTO_FREE char *target = host_and_port(host, asked->port);
     struct request request = { .kind = KIND_CONNECT, .op = OP_CONNECT, .target = target };
     AUTO_RULING struct ruling ruling = { 0 };
-    gate_judge(net->parts->gate, process, &request, &ruling);
+    decide(net->deps.decider, process, &request, &ruling);
     if (ruling.decision.verdict != VERDICT_ALLOW)
         return -EACCES;
-    if (net->connection_count >= net->most_connections)
+    if (net->connection_count >= net->max_connections)
         return -ENOBUFS;
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCKET_FLAGS, 0, pair) < 0)
@@ -339,15 +338,16 @@ int connection_reopen(struct net *net, struct process *process, const char *host
     struct connection *connection = connection_new(net, &order, pair[1]);
     connection->inspected = true;
     connection->only_local = only_local;
-    loop_post(net->parts->post, begin, connection);
+    loop_post(net->deps.loop, begin, connection);
     return pair[0];
 }
 
-void connections_rejudge(struct net *net)
+void connections_decide_again(struct net *net)
 {
     for (struct connection *at = LIST_FIRST(&net->connections), *next; at; at = next) {
         next = LIST_NEXT(at, link);
-        rejudge(at);
+        if (!at->closing)
+decide_again(at);
     }
 }
 

@@ -1,13 +1,13 @@
 /* connection.h - a TCP connection that leaves the run, from its allowed connect to its outcome. */
 #pragma once
 
-#include "supervisor/net/net_internal.h"
+#include "supervisor/net/connect/net_state.h"
 
 struct connect_order {
     struct process *process;
     int socket;           /* the broker's copy, which stays the broker's */
     int number;           /* of the descriptor in the process */
-    struct address asked; /* as the client gave it */
+    struct ip_address asked; /* as the client gave it */
 
     /* NULL for a connection to the stub resolver. */
     const char *host;
@@ -19,8 +19,8 @@ struct connect_order {
  * is in net->peers before the socket shows it. Returns 0 or -errno. Any thread. */
 int connection_open(struct net *net, const struct connect_order *order);
 
-/* The rest is for the loop thread. connection_reopen is as net_redial. */
+/* The rest is for the loop thread. connection_reopen is as the redial of request_check_deps. */
 int connection_reopen(struct net *net, struct process *process, const char *host,
-                      const struct address *asked, bool only_local);
-void connections_rejudge(struct net *net);
+                      const struct ip_address *asked, bool only_local);
+void connections_decide_again(struct net *net);
 void connections_cancel_pending(struct net *net);

@@ -3,18 +3,13 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "supervisor/net/dns/synthetic_ip.h"
+#include "share/base/host_name.h"
 
 #include <ctype.h>
-#include <http_parser.h>
 #include <openssl/evp.h>
 
 enum { HTTP_PORT = 80, IP_BITS = 128, V4_BITS = 32 };
 
-static char *url_part(const char *text, const struct http_parser_url *url, int field)
-{
-    return memory_copy(text + url->field_data[field].off, url->field_data[field].len);
-}
 
 static char *authorization(const char *credentials)
 {
@@ -42,14 +37,26 @@ static bool parse_proxy(const char *value, struct proxy *proxy)
     /* People leave characters in passwords unescaped that a URL parser refuses. */
     const char *start = scheme_end ? scheme_end + strlen("://") : value;
     const char *at_sign = strrchr(start, '@');
-    AUTO_FREE char *text = string_format("http://%s", at_sign ? at_sign + 1 : start);
-    struct http_parser_url url;
-    http_parser_url_init(&url);
-    if (http_parser_parse_url(text, strlen(text), false, &url) != 0)
+    const char *authority = at_sign ? at_sign + 1 : start;
+    AUTO_FREE char *host = memory_copy(authority, strcspn(authority, "/?#"));
+    char *colon = strrchr(host, ':');
+    int64_t port = HTTP_PORT;
+    if (colon && !strchr(colon, ']')) {
+        *colon = '\0';
+        if (!number_parse(colon + 1, 1, UINT16_MAX, &port))
+            return false;
+    }
+    struct ip_address address;
+    struct host_name name;
+    if (ip_address_parse(host, &address) && (host[0] == '[' || !strchr(host, ':')))
+        proxy->host = string_copy(ip_address_text(&address).text);
+    else if (host_name_clean(host, &name))
+        proxy->host = string_copy(name.text);
+    else
         return false;
+
     AUTO_FREE char *credentials = at_sign ? memory_copy(start, at_sign - start) : NULL;
-    proxy->host = url_part(text, &url, UF_HOST);
-    proxy->port = url.port ? url.port : HTTP_PORT;
+    proxy->port = (uint16_t)port;
     proxy->headers = credentials ? authorization(credentials) : string_copy("");
     return true;
 }
@@ -100,13 +107,13 @@ void proxies_release(struct proxies *proxies)
     string_list_release(&proxies->exceptions);
 }
 
-static bool block_covers(char *block, const struct address *address)
+static bool block_covers(char *block, const struct ip_address *address)
 {
     const char *start = strsep(&block, "/");
-    struct address first;
-    if (!address_parse(start, &first))
+    struct ip_address first;
+    if (!ip_address_parse(start, &first))
         return false;
-    int width = address_family(&first) == AF_INET ? V4_BITS : IP_BITS;
+    int width = ip_address_family(&first) == AF_INET ? V4_BITS : IP_BITS;
     int64_t bits = width;
     if (block && !number_parse(block, 0, width, &bits))
         return false;
@@ -119,7 +126,7 @@ static bool block_covers(char *block, const struct address *address)
 static bool domain_covers(const char *domain, const char *host)
 {
     struct host_name name;
-    if (!name_clean(domain + strspn(domain, "*."), &name) || !text_ends(host, name.text))
+    if (!host_name_clean(domain + strspn(domain, "*."), &name) || !text_ends(host, name.text))
         return false;
     size_t before = strlen(host) - strlen(name.text);
     return before == 0 || host[before - 1] == '.';
@@ -135,10 +142,10 @@ static bool exception_covers(const char *exception, const char *host, uint16_t p
             return false;
         *colon = '\0';
     }
-    struct address address;
+    struct ip_address address;
     if (text_equal(pattern, "*"))
         return true;
-    return address_parse(host, &address) ? block_covers(pattern, &address)
+    return ip_address_parse(host, &address) ? block_covers(pattern, &address)
                                          : domain_covers(pattern, host);
 }
 

@@ -3,22 +3,19 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "supervisor/net/connect/dial.h"
-#include "supervisor/net/connect/proxy_connect.h"
-#include "supervisor/net/dns/dns_message.h"
-#include "supervisor/net/socket_poll.h"
+#include "supervisor/core/socket_poll.h"
 
-#include <http_parser.h>
 
-enum { HTTP_PORT = 80, CLIENT_CHECK_MS = 500, MAX_PROXY_FAULTS = 20 };
+enum { HTTP_PORT = 80, PROXY_AUTHENTICATION_REQUIRED = 407, CLIENT_CHECK_MS = 500, MAX_PROXY_FAULTS = 20 };
 
 struct upstream {
     struct net *net;
     const struct destination *to;
-    void (*done)(const struct arrival *arrival, void *data);
+    void (*done)(const struct upstream_result *arrival, void *data);
     void *data;
 
-    struct resolved resolved; /* the addresses not yet tried */
-    struct address_text tried;
+    struct host_addresses resolved; /* the addresses not yet tried */
+    struct ip_text tried;
     int result;
     const struct proxy *proxy;
     bool tunnel_refused;
@@ -27,25 +24,25 @@ struct upstream {
     struct lookup_wait lookup;
     struct ticket *ticket;
     struct dial *dial;
-    struct tunnel *tunnel;
+    struct relayed *tunnel;
 };
 
 void upstream_cancel(struct upstream *upstream)
 {
-    lookup_cancel(&upstream->lookup);
+    host_resolver_cancel(&upstream->lookup);
     if (upstream->ticket)
         queue_withdraw(upstream->ticket, false);
     if (upstream->dial)
         dial_cancel(upstream->dial);
     if (upstream->tunnel)
-        tunnel_cancel(upstream->tunnel);
+        relay_link_cancel_tunnel(upstream->tunnel);
     timer_close(&upstream->timer);
     free(upstream);
 }
 
 static void finish(struct upstream *upstream, int socket)
 {
-    struct arrival arrival = { socket, upstream->tried, upstream->proxy, upstream->tunnel_refused };
+    struct upstream_result arrival = { socket, upstream->tried, upstream->proxy, upstream->tunnel_refused };
     __auto_type done = upstream->done;
     void *data = upstream->data;
     upstream_cancel(upstream);
@@ -54,7 +51,7 @@ static void finish(struct upstream *upstream, int socket)
 
 static bool is_named(const struct destination *to)
 {
-    return names_is_synthetic(&to->asked);
+    return is_synthetic_ip(&to->asked);
 }
 
 static struct request address_request(const struct upstream *upstream, const char *address)
@@ -64,39 +61,39 @@ static struct request address_request(const struct upstream *upstream, const cha
     return request;
 }
 
-static void judge_address(struct upstream *upstream, size_t index, struct ruling *ruling)
+static void decide_address(struct upstream *upstream, size_t index, struct ruling *ruling)
 {
     const struct destination *to = upstream->to;
-    struct gate *gate = upstream->net->parts->gate;
-    struct address_text address = address_text(&upstream->resolved.addresses[index]);
+    struct decider *decider = upstream->net->deps.decider;
+    struct ip_text address = ip_address_text(&upstream->resolved.addresses[index]);
     struct request request = address_request(upstream, address.text);
-    gate_judge(gate, to->process, &request, ruling);
+    decide(decider, to->process, &request, ruling);
     /* Someone who was asked about an address has answered for it already. */
-    bool needs_leave = upstream->resolved.inward[index] && (is_named(to) || !to->answered);
+    bool needs_permission = upstream->resolved.internal[index] && (is_named(to) || !to->answered);
     bool barred = ruling->decision.verdict == VERDICT_DENY && ruling->by == BY_RULE;
-    if (!needs_leave && !barred)
+    if (!needs_permission && !barred)
         ruling->decision.verdict = VERDICT_ALLOW;
 }
 
-static struct address take_address(struct upstream *upstream, size_t index)
+static struct ip_address take_address(struct upstream *upstream, size_t index)
 {
-    struct resolved *resolved = &upstream->resolved;
-    struct address address = resolved->addresses[index];
+    struct host_addresses *resolved = &upstream->resolved;
+    struct ip_address address = resolved->addresses[index];
     address.port = upstream->proxy ? upstream->proxy->port : upstream->to->asked.port;
     for (resolved->count--; index < resolved->count; index++) {
         resolved->addresses[index] = resolved->addresses[index + 1];
-        resolved->inward[index] = resolved->inward[index + 1];
+        resolved->internal[index] = resolved->internal[index + 1];
     }
     return address;
 }
 
 static void advance(struct upstream *upstream);
 
-static void dialled(int socket, const struct address *address, void *data)
+static void dialled(int socket, const struct ip_address *address, void *data)
 {
     struct upstream *upstream = data;
     upstream->dial = NULL;
-    upstream->tried = address_text(address);
+    upstream->tried = ip_address_text(address);
     upstream->result = socket;
     if (socket >= 0)
         finish(upstream, socket);
@@ -108,14 +105,14 @@ static void refuse_address(struct upstream *upstream, const struct ruling *rulin
 {
     const struct destination *to = upstream->to;
     struct request request = address_request(upstream, upstream->tried.text);
-    gate_refuse(upstream->net->parts->gate, to->process, &request, ruling);
+    decide_record_refused(upstream->net->deps.decider, to->process, &request, ruling);
     finish(upstream, -EACCES);
 }
 
 static void answered(const struct ruling *ruling, void *data)
 {
     struct upstream *upstream = data;
-    struct parts *parts = upstream->net->parts;
+    const struct net_deps *deps = &upstream->net->deps;
     upstream->ticket = NULL;
     uv_timer_stop(upstream->timer);
     if (ruling->decision.verdict != VERDICT_ALLOW) {
@@ -123,50 +120,50 @@ static void answered(const struct ruling *ruling, void *data)
         return;
     }
     struct request request = address_request(upstream, upstream->tried.text);
-    gate_record(parts->gate, upstream->to->process, &request, ruling, 0);
-    struct address address;
-    address_parse(upstream->tried.text, &address);
+    decide_record_allowed(deps->decider, upstream->to->process, &request, ruling, 0);
+    struct ip_address address;
+    ip_address_parse(upstream->tried.text, &address);
     address.port = upstream->to->asked.port;
-    upstream->dial = dial_start(parts->loop, &address, 1, dialled, upstream);
+    upstream->dial = dial_start(deps->loop, &address, 1, dialled, upstream);
 }
 
 /* The client's call has returned, so nothing else tells that it has given up or died. */
 static void check_client(uv_timer_t *timer)
 {
     struct upstream *upstream = timer->data;
-    if (!berth_holds(loopback_berth(upstream->net->loopback), &upstream->to->mooring))
+    if (!pending_connect_waits(loopback_hold_port(upstream->net->loopback), &upstream->to->ends))
         finish(upstream, -ECONNABORTED);
 }
 
 static void ask_or_refuse(struct upstream *upstream, size_t index)
 {
     AUTO_RULING struct ruling ruling = { 0 };
-    judge_address(upstream, index, &ruling);
-    struct address address = take_address(upstream, index);
-    upstream->tried = address_text(&address);
-    if (ruling.decision.verdict == VERDICT_ASK && !upstream->to->mooring.cookie)
+    decide_address(upstream, index, &ruling);
+    struct ip_address address = take_address(upstream, index);
+    upstream->tried = ip_address_text(&address);
+    if (ruling.decision.verdict == VERDICT_ASK && !upstream->to->ends.cookie)
         ruling.decision.verdict = VERDICT_DENY;
     if (ruling.decision.verdict != VERDICT_ASK) {
         answered(&ruling, upstream);
         return;
     }
     struct request request = address_request(upstream, upstream->tried.text);
-    upstream->ticket = queue_ask(upstream->net->parts->queue, upstream->to->process, &request,
+    upstream->ticket = queue_ask(upstream->net->deps.queue, upstream->to->process, &request,
                                  &ruling, answered, upstream);
     uv_timer_start(upstream->timer, check_client, CLIENT_CHECK_MS, CLIENT_CHECK_MS);
 }
 
 /* The families take turns, so that one with no route costs a single head start. */
-static void interleave(struct address *addresses, size_t count)
+static void interleave(struct ip_address *addresses, size_t count)
 {
     for (size_t i = 1; i < count; i++) {
         size_t other = i;
         while (other < count &&
-               address_family(&addresses[other]) == address_family(&addresses[i - 1]))
+               ip_address_family(&addresses[other]) == ip_address_family(&addresses[i - 1]))
             other++;
         if (other == count)
             return;
-        struct address moved = addresses[other];
+        struct ip_address moved = addresses[other];
         memmove(addresses + i + 1, addresses + i, (other - i) * sizeof(moved));
         addresses[i] = moved;
     }
@@ -176,12 +173,12 @@ static void interleave(struct address *addresses, size_t count)
  * worth a question. */
 static void advance(struct upstream *upstream)
 {
-    struct address allowed[MAX_ADDRESSES];
+    struct ip_address allowed[MAX_ADDRESSES];
     size_t count = 0;
     size_t askable = SIZE_MAX;
     for (size_t i = 0; i < upstream->resolved.count;) {
         AUTO_RULING struct ruling ruling = { 0 };
-        judge_address(upstream, i, &ruling);
+        decide_address(upstream, i, &ruling);
         bool wanted = ruling.decision.verdict == VERDICT_ASK && askable == SIZE_MAX;
         if (ruling.decision.verdict == VERDICT_ALLOW)
             allowed[count++] = take_address(upstream, i);
@@ -192,7 +189,7 @@ static void advance(struct upstream *upstream)
     }
     interleave(allowed, count);
     if (count > 0)
-        upstream->dial = dial_start(upstream->net->parts->loop, allowed, count, dialled, upstream);
+        upstream->dial = dial_start(upstream->net->deps.loop, allowed, count, dialled, upstream);
     else if (askable != SIZE_MAX)
         ask_or_refuse(upstream, askable);
     else if (upstream->resolved.count > 0 && !upstream->tried.text[0])
@@ -207,18 +204,18 @@ static void fail_by_proxy(struct upstream *upstream, int result, const char *tex
     struct string_list *told = &upstream->net->proxy_faults;
     if (told->count < MAX_PROXY_FAULTS && !string_list_contains(told, text)) {
         string_list_add(told, text);
-        run_announce(upstream->net->parts, "proxy", text);
+        notices_announce(upstream->net->deps.notices, "proxy", text);
     }
     finish(upstream, result);
 }
 
 static char *explain_tunnel(const struct upstream *upstream, int status)
 {
-    AUTO_FREE char *proxy = address_target(upstream->proxy->host, upstream->proxy->port);
+    AUTO_FREE char *proxy = host_and_port(upstream->proxy->host, upstream->proxy->port);
     const char *target = upstream->to->request->target;
     if (status == 0)
         return string_format("the proxy %s gives no HTTP answer for %s", proxy, target);
-    if (status == HTTP_STATUS_PROXY_AUTHENTICATION_REQUIRED)
+    if (status == PROXY_AUTHENTICATION_REQUIRED)
         return string_format("the proxy %s %s (status %d)", proxy,
                              *upstream->proxy->headers
                                  ? "does not accept the user and password"
@@ -234,7 +231,7 @@ static void tunnelled(int socket, int status, void *data)
     /* Most proxies keep CONNECT for TLS, and want plain HTTP as requests for whole URLs. */
     if (socket < 0 && upstream->to->asked.port == HTTP_PORT) {
         upstream->tunnel_refused = true;
-        lookup_start(upstream->net->lookups, upstream->proxy->host, &upstream->lookup);
+        host_resolver_start(upstream->net->resolver, upstream->proxy->host, &upstream->lookup);
     } else if (socket < 0) {
         AUTO_FREE char *text = explain_tunnel(upstream, status);
         fail_by_proxy(upstream, socket, text);
@@ -243,26 +240,27 @@ static void tunnelled(int socket, int status, void *data)
     }
 }
 
-static void proxy_dialled(int socket, const struct address *address, void *data)
+static void proxy_dialled(int socket, const struct ip_address *address, void *data)
 {
     struct upstream *upstream = data;
     upstream->dial = NULL;
     if (address)
-        upstream->tried = address_text(address);
+        upstream->tried = ip_address_text(address);
     if (socket < 0) {
-        AUTO_FREE char *proxy = address_target(upstream->proxy->host, upstream->proxy->port);
+        AUTO_FREE char *proxy = host_and_port(upstream->proxy->host, upstream->proxy->port);
         AUTO_FREE char *text =
             string_format("cannot reach the proxy %s: %s", proxy, strerror(-socket));
         fail_by_proxy(upstream, socket, text);
     } else if (upstream->tunnel_refused) {
         finish(upstream, socket);
     } else {
-        upstream->tunnel = tunnel_start(upstream->net->parts->loop, socket, upstream->proxy,
-                                        upstream->to->request->target, tunnelled, upstream);
-    }
+        const char *target = upstream->to->request->target;
+AUTO_FREE char *request = string_format("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", target, target, upstream->proxy->headers);
+upstream->tunnel = relay_link_tunnel(upstream->net->relays, socket, request, tunnelled, upstream);
+}
 }
 
-static void looked_up(const struct resolved *resolved, void *data)
+static void looked_up(const struct host_addresses *resolved, void *data)
 {
     struct upstream *upstream = data;
     upstream->resolved = *resolved;
@@ -270,7 +268,7 @@ static void looked_up(const struct resolved *resolved, void *data)
         advance(upstream);
         return;
     }
-    struct address addresses[MAX_ADDRESSES];
+    struct ip_address addresses[MAX_ADDRESSES];
     size_t count = 0;
     while (upstream->resolved.count > 0)
         addresses[count++] = take_address(upstream, 0);
@@ -278,32 +276,32 @@ static void looked_up(const struct resolved *resolved, void *data)
         proxy_dialled(-EHOSTUNREACH, NULL, upstream);
     else
         upstream->dial =
-            dial_start(upstream->net->parts->loop, addresses, count, proxy_dialled, upstream);
+            dial_start(upstream->net->deps.loop, addresses, count, proxy_dialled, upstream);
 }
 
 static void begin(uv_timer_t *timer)
 {
     struct upstream *upstream = timer->data;
     const struct destination *to = upstream->to;
-    struct policy *policy = gate_policy(upstream->net->parts->gate);
-    struct address fixed = to->asked;
+    struct policy *policy = decider_policy(upstream->net->deps.decider);
+    struct ip_address fixed = to->asked;
     bool direct = is_named(to) ? dns_fixed_address(policy_settings(policy), to->host, &fixed)
-                               : !address_is_public(&to->asked);
+                               : !ip_address_is_public(&to->asked);
     policy_unref(policy);
     if (direct) {
-        looked_up(&(struct resolved){ 1, { fixed }, { !address_is_public(&fixed) } }, upstream);
+        looked_up(&(struct host_addresses){ 1, { fixed }, { !ip_address_is_public(&fixed) } }, upstream);
         return;
     }
     upstream->proxy = proxies_choose(&upstream->net->proxies, to->host, to->asked.port);
     if (upstream->proxy && upstream->proxy->fault)
         fail_by_proxy(upstream, -ENETUNREACH, upstream->proxy->fault);
     else
-        lookup_start(upstream->net->lookups, upstream->proxy ? upstream->proxy->host : to->host,
+        host_resolver_start(upstream->net->resolver, upstream->proxy ? upstream->proxy->host : to->host,
                      &upstream->lookup);
 }
 
 struct upstream *upstream_start(struct net *net, const struct destination *destination,
-                                void (*done)(const struct arrival *arrival, void *data), void *data)
+                                void (*done)(const struct upstream_result *arrival, void *data), void *data)
 {
     struct upstream *upstream = memory_new(sizeof(*upstream));
     upstream->net = net;
@@ -312,7 +310,7 @@ struct upstream *upstream_start(struct net *net, const struct destination *desti
     upstream->data = data;
     upstream->result = -EHOSTUNREACH;
     upstream->lookup = (struct lookup_wait){ .done = looked_up, .data = upstream };
-    upstream->timer = timer_new(net->parts->loop, upstream);
+    upstream->timer = timer_new(net->deps.loop, upstream);
     uv_timer_start(upstream->timer, begin, 0, 0);
     return upstream;
 }

@@ -2,8 +2,8 @@
  * goes through the company proxy where there is one. Loop thread only. */
 #pragma once
 
-#include "supervisor/net/connect/pending_connect.h"
-#include "supervisor/net/net_internal.h"
+#include "supervisor/net/loopback/pending_connect.h"
+#include "supervisor/net/connect/net_state.h"
 
 struct upstream;
 
@@ -12,20 +12,20 @@ struct destination {
     struct process *process;
     struct request *request;
     char *host;             /* a clean name, "localhost", or an address */
-    struct address asked;   /* as the client gave it */
+    struct ip_address asked;   /* as the client gave it */
     bool answered;          /* someone was asked about it, and no rule speaks for it */
-    struct mooring mooring; /* zeroed where no socket of the run waits; nobody is asked then */
+    struct socket_ends ends; /* zeroed where no socket of the run waits; nobody is asked then */
 };
 
-struct arrival {
+struct upstream_result {
     int socket;                  /* or -errno */
-    struct address_text address; /* that was dialled, or "" */
+    struct ip_text address; /* that was dialled, or "" */
     const struct proxy *proxy;   /* which has that address, or NULL */
     bool wants_urls;             /* the socket leads to the proxy itself, and is no tunnel */
 };
 
 /* done is called once, never from within this call; the upstream is then gone. */
 struct upstream *upstream_start(struct net *net, const struct destination *destination,
-                                void (*done)(const struct arrival *arrival, void *data),
+                                void (*done)(const struct upstream_result *arrival, void *data),
                                 void *data);
 void upstream_cancel(struct upstream *upstream);

@@ -1,128 +1,127 @@
 #include "supervisor/net/dns/dns_server.h"
 
 #include "share/base/memory.h"
-#include "supervisor/net/dns/dns_message.h"
-#include "supervisor/net/socket_poll.h"
-#include "supervisor/net/sockets.h"
+#include "share/base/text.h"
+#include "supervisor/core/socket_poll.h"
+#include "supervisor/core/sockets.h"
+#include "supervisor/helpers/dns/dns_helper.h"
 
 #include <arpa/nameser.h>
+#include <fcntl.h>
 #include <netinet/tcp.h>
-#include <string.h>
 
-enum { MAX_QUERY = 1232, MAX_STREAMS = 1024, QUERIES_A_TURN = 64, RECEIVE_BUFFER = 4 << 20 };
+enum { RECEIVE_BUFFER = 4 << 20 };
 
-struct stub {
-    struct parts *parts;
-    struct names *names;
-    struct watch *datagrams;
-    unsigned streams;
+struct dns_server {
+    uv_loop_t *loop;
+    struct helper *helper;
+    struct decider *decider;
+    struct synthetic_ips *names;
+    struct socket_poll *datagrams; /* watched while no helper has the socket */
 };
 
-struct stream {
-    struct stub *stub;
-    struct watch *watch;
-    size_t length;
-    uint8_t input[NS_INT16SZ + MAX_QUERY];
-};
-
-struct address stub_address(void)
+struct ip_address dns_server_address(void)
 {
-    return address_v4(0x7f000035, NS_DEFAULTPORT);
+    return ip_address_v4(0x7f000035, NS_DEFAULTPORT);
 }
 
-struct stub *stub_new(struct parts *parts, struct names *names)
+bool dns_fixed_address(const struct settings *settings, const char *name, struct ip_address *address)
 {
-    struct stub *stub = memory_new(sizeof(*stub));
-    stub->parts = parts;
-    stub->names = names;
-    return stub;
+    for (size_t i = 0; i < settings->host_count; i++)
+        if (strcasecmp(settings->hosts[i].name, name) == 0)
+            return ip_address_parse(settings->hosts[i].address, address);
+    return false;
 }
 
-static size_t answer(struct stub *stub, const uint8_t *query, size_t size, uint8_t *reply)
+struct ip_address dns_address_of(struct synthetic_ips *names, const struct settings *settings,
+                                 const char *name, int family)
 {
-    struct policy *policy = gate_policy(stub->parts->gate);
-    size = dns_answer(stub->names, policy_settings(policy), query, size, reply);
+    struct ip_address fixed;
+    if (host_name_is_local(name) && !dns_fixed_address(settings, name, &fixed))
+        return ip_address_loopback(family, 0);
+    return synthetic_ip_assign(names, name, family);
+}
+
+static void answer(struct dns_server *server, const void *bytes, size_t size)
+{
+    helper_send(server->helper, (struct message){ DNS_ANSWER, .bytes = bytes, .size = size });
+}
+
+static bool on_question(const struct message *message, void *data)
+{
+    struct dns_server *server = data;
+    struct host_name name = { "" };
+    struct ip_address address;
+    if (message->type == DNS_NAME_OF && message_copy(message, &address, sizeof address)) {
+        synthetic_ip_find(server->names, &address, &name);
+        answer(server, name.text, strlen(name.text));
+        return true;
+    }
+    if (message->type != DNS_ADDRESS_OF || (message->id != AF_INET && message->id != AF_INET6) ||
+        !host_name_clean(message->bytes, &name))
+        return false;
+    struct policy *policy = decider_policy(server->decider);
+    address = dns_address_of(server->names, policy_settings(policy), name.text, (int)message->id);
     policy_unref(policy);
-    return size;
-}
-
-static void datagram_ready(void *data, int events)
-{
-    struct stub *stub = data;
-    int fd = watch_fd(stub->datagrams);
-    for (int i = 0; i < QUERIES_A_TURN; i++) {
-        uint8_t query[MAX_QUERY];
-        uint8_t reply[DNS_MOST_REPLY];
-        struct socket_name from = { .size = sizeof(from.v6) };
-        ssize_t size = recvfrom(fd, query, sizeof(query), 0, &from.any, &from.size);
-        if (size < 0)
-            return;
-        size = answer(stub, query, size, reply);
-        if (size > 0)
-            sendto(fd, reply, size, 0, &from.any, from.size);
-    }
-}
-
-int stub_listen(struct stub *stub, struct error *error)
-{
-    struct address address = stub_address();
-    AUTO_FD int fd = sandbox_socket(stub->parts->sandbox, AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
-    int result = fd < 0 ? fd : socket_bind(fd, &address);
-    if (result < 0)
-        return error_errno(error, result, "cannot start the run's resolver");
-    /* A dropped query costs its sender a timeout of seconds. */
-    socket_set(fd, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER);
-    stub->datagrams = watch_new(stub->parts->loop, fd_take(&fd), datagram_ready, stub);
-    watch_set(stub->datagrams, UV_READABLE);
-    return 0;
-}
-
-/* False when the client breaks the protocol, or has left a socket buffer of replies unread. */
-static bool answer_stream(struct stream *stream)
-{
-    while (stream->length >= NS_INT16SZ) {
-        size_t whole = NS_INT16SZ + ns_get16(stream->input);
-        if (whole > stream->length)
-            return whole <= sizeof(stream->input);
-        uint8_t reply[NS_INT16SZ + DNS_MOST_REPLY];
-        ssize_t size = answer(stream->stub, stream->input + NS_INT16SZ, whole - NS_INT16SZ,
-                              reply + NS_INT16SZ);
-        ns_put16(size, reply);
-        if (size == 0 || send(watch_fd(stream->watch), reply, NS_INT16SZ + size, MSG_NOSIGNAL) !=
-                             NS_INT16SZ + size)
-            return false;
-        stream->length -= whole;
-        memmove(stream->input, stream->input + whole, stream->length);
-    }
+    answer(server, &address, sizeof address);
     return true;
 }
 
-static void stream_ready(void *data, int events)
+static void on_failed(void *data)
 {
-    struct stream *stream = data;
-    ssize_t size = recv(watch_fd(stream->watch), stream->input + stream->length,
-                        sizeof(stream->input) - stream->length, 0);
-    if (size < 0 && errno == EAGAIN)
-        return;
-    if (size > 0)
-        stream->length += size;
-    if (size > 0 && answer_stream(stream))
-        return;
-    stream->stub->streams--;
-    watch_close(&stream->watch);
-    free(stream);
+    struct dns_server *server = data;
+    if (server->datagrams)
+        socket_poll_set(server->datagrams, UV_READABLE);
 }
 
-void stub_serve(struct stub *stub, int fd)
+struct dns_server *dns_server_new(struct launcher *launcher, const struct notices *notices,
+                                  struct decider *decider, struct synthetic_ips *names)
 {
-    if (stub->streams == MAX_STREAMS) {
-        close(fd);
+    static const struct helper_handlers handlers = { on_question, on_failed,
+                                                     "a look-up that was under way may fail" };
+    struct dns_server *server = memory_new(sizeof(*server));
+    server->loop = notices->loop;
+    server->helper = helper_new(&dns_helper, launcher, notices, &handlers, server);
+    server->decider = decider;
+    server->names = names;
+    return server;
+}
+
+/* With no helper to be had the socket is closed, so that look-ups fail at once. */
+static void on_first_datagram(void *data, int events)
+{
+    struct dns_server *server = data;
+    int copy = fcntl(socket_poll_fd(server->datagrams), F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
         return;
-    }
-    stub->streams++;
+    socket_poll_set(server->datagrams, 0);
+    if (helper_send(server->helper, (struct message){ DNS_DATAGRAMS, .fds = { copy }, 1 }) < 0)
+        socket_poll_close(&server->datagrams);
+}
+
+int dns_server_listen(struct dns_server *server, struct sandbox *sandbox, struct error *error)
+{
+    struct ip_address address = dns_server_address();
+    AUTO_FD int fd = sandbox_socket(sandbox, AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+    int result = fd < 0 ? fd : socket_bind(fd, &address);
+    if (result < 0)
+        return error_errno(error, result, "cannot start the run's resolver");
+
+    /* A dropped query costs its sender a timeout of seconds. */
+    socket_set(fd, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER);
+    server->datagrams = socket_poll_new(server->loop, fd_take(&fd), on_first_datagram, server);
+    socket_poll_set(server->datagrams, UV_READABLE);
+    return 0;
+}
+
+void dns_server_serve(struct dns_server *server, int fd)
+{
     socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    struct stream *stream = memory_new(sizeof(*stream));
-    stream->stub = stub;
-    stream->watch = watch_new(stub->parts->loop, fd, stream_ready, stream);
-    watch_set(stream->watch, UV_READABLE);
+    helper_send(server->helper, (struct message){ DNS_STREAM, .fds = { fd }, 1 });
+}
+
+void dns_server_stop(struct dns_server *server)
+{
+    socket_poll_close(&server->datagrams);
+    helper_stop(server->helper, 0);
 }

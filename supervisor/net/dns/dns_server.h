@@ -1,18 +1,32 @@
-/* dns_server.h - the resolver that a run sees. It sends nothing out. Loop thread only. */
+/* dns_server.h - the resolver that a run sees. It sends nothing out: every name gets a synthetic
+ * address. The DNS helper parses the queries, and is started by the first. Loop thread only. */
 #pragma once
 
-#include "supervisor/decide/parts.h"
+#include "supervisor/core/launcher.h"
+#include "supervisor/decide/decide.h"
 #include "supervisor/net/dns/synthetic_ip.h"
+#include "supervisor/sandbox/sandbox.h"
 
-struct stub;
+struct dns_server;
 
 /* Where the run's resolv.conf points. Any thread. */
-struct address stub_address(void);
+struct ip_address dns_server_address(void);
 
-struct stub *stub_new(struct parts *parts, struct names *names);
+/* The address that a `host` line gives a clean name. Any thread. */
+bool dns_fixed_address(const struct settings *settings, const char *name,
+                       struct ip_address *address);
+
+/* The answer for a clean name: the loopback for a local one with no `host` line, else a synthetic
+ * address. Any thread. */
+struct ip_address dns_address_of(struct synthetic_ips *names, const struct settings *settings,
+                                 const char *name, int family);
+
+struct dns_server *dns_server_new(struct launcher *launcher, const struct notices *notices,
+                                  struct decider *decider, struct synthetic_ips *names);
 
 /* Answers datagrams in the run's own network. */
-int stub_listen(struct stub *stub, struct error *error);
+int dns_server_listen(struct dns_server *server, struct sandbox *sandbox, struct error *error);
 
 /* Takes over a TCP connection from the run. */
-void stub_serve(struct stub *stub, int fd);
+void dns_server_serve(struct dns_server *server, int fd);
+void dns_server_stop(struct dns_server *server);

@@ -3,29 +3,29 @@
 #pragma once
 
 #include "supervisor/core/loop_post.h"
-#include "supervisor/net/socket_address.h"
+#include "share/base/ip_address.h"
 
 #include <sys/queue.h>
 
 enum { MAX_ADDRESSES = 16 };
 
-struct resolved {
+struct host_addresses {
     size_t count;
-    struct address addresses[MAX_ADDRESSES]; /* best first, without ports */
-    bool inward[MAX_ADDRESSES];              /* not public, or the host's own */
+    struct ip_address addresses[MAX_ADDRESSES]; /* best first, without ports */
+    bool internal[MAX_ADDRESSES];              /* not public, or the host's own */
 };
 
-struct lookups;
+struct host_resolver;
 
 struct lookup_wait {
     LIST_ENTRY(lookup_wait) link;
     bool waiting;
-    void (*done)(const struct resolved *resolved, void *data); /* no address: it has failed */
+    void (*done)(const struct host_addresses *resolved, void *data); /* no address: it has failed */
     void *data;
 };
 
-struct lookups *lookups_new(struct loop_post *post);
+struct host_resolver *host_resolver_new(uv_loop_t *loop);
 
 /* host may be an address. wait->done is called once, perhaps from within this call. */
-void lookup_start(struct lookups *lookups, const char *host, struct lookup_wait *wait);
-void lookup_cancel(struct lookup_wait *wait);
+void host_resolver_start(struct host_resolver *resolver, const char *host, struct lookup_wait *wait);
+void host_resolver_cancel(struct lookup_wait *wait);

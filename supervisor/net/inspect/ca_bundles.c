@@ -4,7 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-#include "supervisor/net/inspect/system_cas.h"
+#include "supervisor/core/system_cas.h"
 #include "supervisor/rules/environment.h"
 
 #include <fcntl.h>
@@ -38,7 +38,7 @@ struct bundle {
 static char *add_file(struct plan *plan, const char *name, const char *pem)
 {
     char *path = path_join(plan->folder, name);
-    plan_add_stand_in(plan, path, pem);
+    plan_add_replacement(plan, path, pem);
     return path;
 }
 
@@ -54,7 +54,7 @@ static void add_bundle(struct plan *plan, struct bundle bundle, const char *cons
             AUTO_FREE char *name = string_format("%s.pem", variables[i]);
             AUTO_BUFFER struct buffer pem = { 0 };
             buffer_add_text(&pem, bundle.pem);
-            trust_add_file(&pem, former);
+            system_cas_add_file(&pem, former);
             own = add_file(plan, name, pem.data);
         }
         environment_set(&plan->environment, variables[i], own ?: common);
@@ -70,10 +70,10 @@ static void add_to_system_bundle(struct plan *plan, const char *authority)
     if (io_read_file(AT_FDCWD, path, MAX_BUNDLE, &pem) < 0)
         return;
     buffer_add_format(&pem, "\n%s", authority);
-    plan_add_stand_in(plan, path, pem.data);
+    plan_add_replacement(plan, path, pem.data);
 }
 
-void bundles_plan(struct plan *plan, const char *authority, const char *trusted)
+void ca_bundles_plan(struct plan *plan, const char *authority, const char *trusted)
 {
     AUTO_FREE char *all = string_format("%s%s", authority, trusted);
     add_bundle(plan,

@@ -6,4 +6,4 @@
 
 /* Adds files and variables. authority is the run's certificate and trusted this machine's, as PEM.
  */
-void bundles_plan(struct plan *plan, const char *authority, const char *trusted);
+void ca_bundles_plan(struct plan *plan, const char *authority, const char *trusted);

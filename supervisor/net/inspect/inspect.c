@@ -3,113 +3,123 @@
 #include "share/base/hash_table.h"
 #include "share/base/memory.h"
 #include "supervisor/net/inspect/ca_bundles.h"
-#include "supervisor/net/inspect/http_helper.h"
+#include "supervisor/helpers/http/http_helper.h"
 #include "supervisor/net/inspect/request_check.h"
 #include "supervisor/rules/environment.h"
+#include "share/base/json.h"
 
 #include <netinet/tcp.h>
 #include <sys/wait.h>
 
 enum { ID_SIZE = sizeof(uint64_t) };
 
-struct http {
-    struct parts *parts;
-    pid_t helper; /* 0 where none runs */
-    int channel_fd;
-    struct channel *channel;
-    const char *unavailable; /* why there is no channel */
+struct inspector {
+    struct helper *helper;
+    struct request_check_deps deps;
+    const char *unavailable;   /* why the helper does not run */
+    struct json_object *ready; /* its first message */
+    bool reported;
     uint64_t last_id;
-    struct hash_table judges;
+    struct hash_table checks;
 };
 
-int http_plan(struct parts *parts, const struct policy *policy, struct plan *plan,
-              struct error *error)
+static void free_check(void *check)
 {
-    struct http *http = parts->http = memory_new(sizeof *http);
-    http->parts = parts;
-    http->unavailable = "an `http` rule names this host, but the run began without any and so "
-                        "cannot inspect requests; start it again";
+    request_check_free(check);
+}
+
+static void on_helper_ended(void *data)
+{
+    struct inspector *inspector = data;
+    inspector->unavailable =
+        "this host's requests must be inspected, and the helper for that has ended";
+    hash_table_release(&inspector->checks, free_check);
+}
+
+static bool on_message(const struct message *message, void *data)
+{
+    struct inspector *inspector = data;
+    if (!inspector->reported) {
+        inspector->reported = true;
+        inspector->ready = json_parse_line(message->bytes, message->size);
+        return message->type == HTTP_READY;
+    }
+    struct request_check *check = hash_table_get(&inspector->checks, &message->id, ID_SIZE);
+    if (!check || message->type != HTTP_CLOSED)
+        return check && request_check_receive(check, message);
+    request_check_free(hash_table_remove(&inspector->checks, &message->id, ID_SIZE));
+    return true;
+}
+
+struct inspector *inspector_new(const struct notices *notices)
+{
+    static const struct helper_handlers handlers = {
+        on_message, on_helper_ended,
+        "hosts with a `secret` or `http` line are refused for the rest of the run"
+    };
+    struct inspector *inspector = memory_new(sizeof *inspector);
+    inspector->helper = helper_new(&http_helper, NULL, notices, &handlers, inspector);
+    inspector->unavailable = "an `http` rule names this host, but the run began without any and so "
+                             "cannot inspect requests; start it again";
+    return inspector;
+}
+
+int inspector_plan(struct inspector *inspector, const struct policy *policy, struct plan *plan,
+                   struct error *error)
+{
     if (!policy_inspects_any(policy))
         return 0;
-
     const struct settings *settings = policy_settings(policy);
-    AUTO(helper_start_release) struct helper_start start = { 0 };
-    int result = helper_start(settings, &start, error);
+    int result = helper_start_now(inspector->helper, &(struct http_setup){ .settings = settings }, error);
     if (result < 0)
         return result;
-    http->helper = start.pid;
-    http->channel_fd = start.channel;
-    for (size_t i = 0; i < start.placeholders.count; i++)
-        environment_set(&plan->environment, settings->secrets[i].name, start.placeholders.items[i]);
-    bundles_plan(plan, start.authority, start.trusted);
+    while (!inspector->reported && helper_wait(inspector->helper, -1))
+        continue;
+
+    AUTO_JSON struct json_object *ready = TAKE(inspector->ready);
+    AUTO_STRINGS struct string_list placeholders = { 0 };
+    AUTO_FREE char *authority = json_get_text(ready, "authority");
+    AUTO_FREE char *trusted = json_get_text(ready, "trusted");
+    json_get_strings(ready, "placeholders", &placeholders);
+    if (!authority || !trusted || placeholders.count != settings->secret_count)
+        return error_message(error, EIO, "the HTTP helper ended before it was ready");
+
+    for (size_t i = 0; i < placeholders.count; i++)
+        environment_set(&plan->environment, settings->secrets[i].name, placeholders.items[i]);
+    ca_bundles_plan(plan, authority, trusted);
     return 0;
 }
 
-static void free_judge(void *judge)
+void inspector_start(struct inspector *inspector, struct request_check_deps deps)
 {
-    judge_free(judge);
+    inspector->deps = deps;
 }
 
-static void end_helper(struct http *http)
+void inspector_stop(struct inspector *inspector)
 {
-    http->unavailable = "this host's requests must be inspected, and the helper for that has ended";
-    hash_table_release(&http->judges, free_judge);
-    if (http->channel)
-        channel_close(TAKE(http->channel));
-    if (!http->helper)
-        return;
-    kill(http->helper, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(http->helper, NULL, 0));
-    http->helper = 0;
+    helper_stop(inspector->helper, 0);
+    on_helper_ended(inspector);
 }
 
-static void hear_helper(const struct packet *packet, void *data)
+void inspector_take(struct inspector *inspector, struct process *process, const char *host,
+                    uint16_t port, bool local, int client, int server)
 {
-    struct http *http = data;
-    struct judge *judge =
-        packet ? hash_table_get(&http->judges, &packet->connection, ID_SIZE) : NULL;
-    if (judge && packet->type == PACKET_CLOSED) {
-        judge_free(hash_table_remove(&http->judges, &packet->connection, ID_SIZE));
-    } else if (!judge || !judge_hear(judge, packet)) {
-        end_helper(http);
-        run_announce(http->parts, "http",
-                     "the HTTP helper has failed; hosts with a `secret` or `http` line are refused "
-                     "for the rest of the run");
-    }
-}
-
-int http_start(struct parts *parts, struct error *error)
-{
-    struct http *http = parts->http;
-    if (!http->helper)
-        return 0;
-    int result = channel_open(parts->loop, http->channel_fd, hear_helper, http, &http->channel);
-    return result < 0 ? error_errno(error, result, "cannot listen to the HTTP helper") : 0;
-}
-
-void http_stop(struct http *http)
-{
-    if (http->channel)
-        channel_drain(http->channel);
-    end_helper(http);
-}
-
-void http_inspect(struct http *http, struct process *process, const char *host, uint16_t port,
-                  bool local, int client, int server)
-{
-    uint64_t id = ++http->last_id;
-    struct judge *judge = judge_new(http->parts, http->channel, id, process, host, port, local);
-    if (!http->channel) {
-        judge_refuse_connection(judge, http->unavailable);
-        judge_free(judge);
+    struct helper *helper = inspector->helper;
+    uint64_t id = ++inspector->last_id;
+    struct request_check *check =
+        request_check_new(&inspector->deps, helper, id, process, host, port, local);
+    if (!helper_is_running(helper)) {
+        request_check_refuse_connection(check, inspector->unavailable);
+        request_check_free(check);
         close(client);
         close(server);
         return;
     }
-    hash_table_put(&http->judges, &id, ID_SIZE, judge);
+    hash_table_put(&inspector->checks, &id, ID_SIZE, check);
     fcntl(client, F_SETFL, O_NONBLOCK);
     fcntl(server, F_SETFL, O_NONBLOCK);
     setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-    channel_send(http->channel, id, local ? PACKET_LOCAL_CLIENT : PACKET_CLIENT, host, client);
-    channel_send(http->channel, id, PACKET_SERVER, NULL, server);
+    helper_send(helper, (struct message){ local ? HTTP_LOCAL_CLIENT : HTTP_CLIENT, id, host,
+                                          strlen(host), { client }, 1 });
+    helper_send(helper, (struct message){ HTTP_SERVER, id, .fds = { server }, 1 });
 }

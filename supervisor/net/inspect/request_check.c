@@ -2,12 +2,20 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/net/dns/synthetic_ip.h"
-#include "supervisor/net/net.h"
+#include "share/base/host_name.h"
+#include "supervisor/core/url_normalise.h"
+#include "share/base/ip_address.h"
 
-struct judge {
-    struct parts *parts;
-    struct channel *channel;
+/* The deps of one of the helper's messages. */
+struct http_report {
+    const char *method;
+    const char *path;
+    const char *reason;
+};
+
+struct request_check {
+    const struct request_check_deps *deps;
+    struct helper *helper;
     uint64_t id;
     struct process *process;
     char *host;
@@ -18,28 +26,33 @@ struct judge {
     bool may_redial;
 };
 
-struct judge *judge_new(struct parts *parts, struct channel *channel, uint64_t id,
+struct request_check *request_check_new(const struct request_check_deps *deps, struct helper *helper, uint64_t id,
                         struct process *process, const char *host, uint16_t port, bool local)
 {
-    struct judge *judge = memory_new(sizeof *judge);
-    *judge = (struct judge){ .parts = parts,
-                             .channel = channel,
+    struct request_check *check = memory_new(sizeof *check);
+    *check = (struct request_check){ .deps = deps,
+                             .helper = helper,
                              .id = id,
                              .process = process_ref(process),
                              .host = string_copy(host),
                              .port = port,
                              .local = local };
-    return judge;
+    return check;
 }
 
-void judge_free(struct judge *judge)
+void request_check_free(struct request_check *check)
 {
-    if (judge->ticket)
-        queue_withdraw(judge->ticket, false);
-    process_unref(judge->process);
-    free(judge->host);
-    free(judge->target);
-    free(judge);
+    if (check->ticket)
+        queue_withdraw(check->ticket, false);
+    process_unref(check->process);
+    free(check->host);
+    free(check->target);
+    free(check);
+}
+
+static void tell_helper(struct request_check *check, enum http_message_type type, const char *text)
+{
+    helper_send(check->helper, (struct message){ type, check->id, text, .size = strlen(text) });
 }
 
 static char *request_target(const char *method, const char *host, const char *path)
@@ -52,21 +65,21 @@ static struct request http_request(const char *target)
     return (struct request){ .kind = KIND_HTTP, .op = OP_REQUEST, .target = target };
 }
 
-static void refuse(struct judge *judge, const struct request *request, const char *reason)
+static void refuse(struct request_check *check, const struct request *request, const char *reason)
 {
     struct ruling ruling = { .by = BY_DEFAULT };
     snprintf(ruling.reason, sizeof ruling.reason, "%.*s", MAX_REASON, reason);
-    gate_refuse(judge->parts->gate, judge->process, request, &ruling);
+    decide_record_refused(check->deps->decider, check->process, request, &ruling);
 }
 
-void judge_refuse_connection(struct judge *judge, const char *reason)
+void request_check_refuse_connection(struct request_check *check, const char *reason)
 {
-    AUTO_FREE char *target = address_target(judge->host, judge->port);
+    AUTO_FREE char *target = host_and_port(check->host, check->port);
     struct request request = { .kind = KIND_CONNECT, .op = OP_CONNECT, .target = target };
-    refuse(judge, &request, reason);
+    refuse(check, &request, reason);
 }
 
-static char *explain(const struct judge *judge, const struct ruling *ruling)
+static char *explain(const struct request_check *check, const struct ruling *ruling)
 {
     static const char *const causes[BY_COUNT] = {
         [BY_RULE] = "by a rule",
@@ -78,7 +91,7 @@ static char *explain(const struct judge *judge, const struct ruling *ruling)
     const struct rule *rule = ruling->by == BY_RULE ? ruling->decision.rule : NULL;
     const char *reason = *ruling->reason ? ruling->reason : rule ? rule->reason : NULL;
     AUTO_BUFFER struct buffer text = { 0 };
-    buffer_add_format(&text, "%.400s was refused %s", judge->target, causes[ruling->by]);
+    buffer_add_format(&text, "%.400s was refused %s", check->target, causes[ruling->by]);
     if (rule)
         buffer_add_format(&text, " (%.300s)", rule->text);
     if (reason)
@@ -86,23 +99,23 @@ static char *explain(const struct judge *judge, const struct ruling *ruling)
     return text_safe(text.data);
 }
 
-static void settle(const struct ruling *ruling, void *data)
+static void on_ruling(const struct ruling *ruling, void *data)
 {
-    struct judge *judge = data;
-    struct request request = http_request(judge->target);
-    judge->ticket = NULL;
-    judge->may_redial = ruling->decision.verdict == VERDICT_ALLOW;
+    struct request_check *check = data;
+    struct request request = http_request(check->target);
+    check->ticket = NULL;
+    check->may_redial = ruling->decision.verdict == VERDICT_ALLOW;
     if (ruling->decision.verdict == VERDICT_ALLOW) {
-        gate_record(judge->parts->gate, judge->process, &request, ruling, 0);
-        channel_send(judge->channel, judge->id, PACKET_ALLOW, NULL, -1);
+        decide_record_allowed(check->deps->decider, check->process, &request, ruling, 0);
+        tell_helper(check, HTTP_ALLOW, "");
         return;
     }
-    gate_refuse(judge->parts->gate, judge->process, &request, ruling);
-    AUTO_FREE char *explanation = explain(judge, ruling);
-    channel_send(judge->channel, judge->id, PACKET_DENY, explanation, -1);
+    decide_record_refused(check->deps->decider, check->process, &request, ruling);
+    AUTO_FREE char *explanation = explain(check, ruling);
+    tell_helper(check, HTTP_DENY, explanation);
 }
 
-static struct decision decide(const struct policy *policy, const char *target)
+static struct decision decide_target(const struct policy *policy, const char *target)
 {
     struct request request = http_request(target);
     return policy_decide(policy, &request);
@@ -116,35 +129,35 @@ static bool is_stricter(struct decision one, struct decision other)
 
 /* Some servers take /a%2Fb and /a;x/b for /a/b, and others do not. That reading counts where a rule
  * written for it is stricter; to hold it to the default too would defeat every rule for /a%2Fb. */
-static char *strictest_path(const struct policy *policy, const struct packet *packet,
+static char *strictest_path(const struct policy *policy, const struct http_report *report,
                             const char *host)
 {
     AUTO_BUFFER struct buffer lax_path = { 0 };
-    target_add_lax(&lax_path, packet->path);
-    AUTO_FREE char *exact = request_target(packet->method, host, packet->path);
-    if (text_equal(lax_path.data, packet->path))
+    url_add_lax(&lax_path, report->path);
+    AUTO_FREE char *exact = request_target(report->method, host, report->path);
+    if (text_equal(lax_path.data, report->path))
         return TAKE(exact);
-    AUTO_FREE char *lax = request_target(packet->method, host, lax_path.data);
-    struct decision as_lax = decide(policy, lax);
-    return as_lax.rule && is_stricter(as_lax, decide(policy, exact)) ? TAKE(lax) : TAKE(exact);
+    AUTO_FREE char *lax = request_target(report->method, host, lax_path.data);
+    struct decision as_lax = decide_target(policy, lax);
+    return as_lax.rule && is_stricter(as_lax, decide_target(policy, exact)) ? TAKE(lax) : TAKE(exact);
 }
 
 /* Of the host's spellings that have a rule of their own, the strictest counts. A rule that holds
  * for any host is nobody's own, or an `allow` would have to lift `ask http * *` in each of them. */
-static char *strictest_target(const struct policy *policy, const struct packet *packet,
+static char *strictest_target(const struct policy *policy, const struct http_report *report,
                               const char *host)
 {
     AUTO_STRINGS struct string_list spellings = { 0 };
-    name_add_policy_spellings(host, &spellings);
-    char *chosen = strictest_path(policy, packet, spellings.items[0]);
+    host_name_add_policy_spellings(host, &spellings);
+    char *chosen = strictest_path(policy, report, spellings.items[0]);
     if (spellings.count == 1)
         return chosen;
-    AUTO_FREE char *elsewhere = strictest_path(policy, packet, "invalid");
-    const struct rule *for_any = decide(policy, elsewhere).rule;
+    AUTO_FREE char *elsewhere = strictest_path(policy, report, "invalid");
+    const struct rule *for_any = decide_target(policy, elsewhere).rule;
     struct decision strictest = { 0 };
     for (size_t i = 0; i < spellings.count; i++) {
-        AUTO_FREE char *target = strictest_path(policy, packet, spellings.items[i]);
-        struct decision decision = decide(policy, target);
+        AUTO_FREE char *target = strictest_path(policy, report, spellings.items[i]);
+        struct decision decision = decide_target(policy, target);
         if (!decision.rule || decision.rule == for_any ||
             (strictest.rule && !is_stricter(decision, strictest)))
             continue;
@@ -155,72 +168,85 @@ static char *strictest_target(const struct policy *policy, const struct packet *
     return chosen;
 }
 
-static bool is_normal(const struct packet *packet)
+static bool is_normal(const struct http_report *report)
 {
     AUTO_BUFFER struct buffer normal = { 0 };
-    return target_is_method(packet->method) &&
-           !target_normalise(packet->path, strlen(packet->path), &normal) &&
-           text_equal(normal.data, packet->path);
+    return url_is_method(report->method) &&
+           !url_normalise(report->path, strlen(report->path), &normal) &&
+           text_equal(normal.data, report->path);
 }
 
-static void judge_request(struct judge *judge, const struct packet *packet)
+static void decide_request(struct request_check *check, const struct http_report *report)
 {
-    free(judge->target);
-    struct policy *policy = gate_policy(judge->parts->gate);
-    judge->target = strictest_target(policy, packet, judge->host);
+    free(check->target);
+    struct policy *policy = decider_policy(check->deps->decider);
+    check->target = strictest_target(policy, report, check->host);
     policy_unref(policy);
-    struct request request = http_request(judge->target);
+    struct request request = http_request(check->target);
     AUTO_RULING struct ruling ruling = { 0 };
-    gate_judge(judge->parts->gate, judge->process, &request, &ruling);
+    decide(check->deps->decider, check->process, &request, &ruling);
     if (ruling.decision.verdict == VERDICT_ASK)
-        judge->ticket =
-            queue_ask(judge->parts->queue, judge->process, &request, &ruling, settle, judge);
+        check->ticket =
+            queue_ask(check->deps->queue, check->process, &request, &ruling, on_ruling, check);
     else
-        settle(&ruling, judge);
+        on_ruling(&ruling, check);
 }
 
-static void withdraw(struct judge *judge)
+static void withdraw(struct request_check *check)
 {
-    if (!judge->ticket)
+    if (!check->ticket)
         return;
-    queue_withdraw(TAKE(judge->ticket), false);
-    channel_send(judge->channel, judge->id, PACKET_DENY,
-                 "the client closed its side while the request waited for an answer", -1);
+    queue_withdraw(TAKE(check->ticket), false);
+    tell_helper(check, HTTP_DENY, "the client closed its side while the request waited for an answer");
 }
 
-static void record_refusal(struct judge *judge, const struct packet *packet)
+static void record_refusal(struct request_check *check, const struct http_report *report)
 {
-    if (!is_normal(packet)) {
-        judge_refuse_connection(judge, packet->text);
+    if (!is_normal(report)) {
+        request_check_refuse_connection(check, report->reason);
         return;
     }
     AUTO_STRINGS struct string_list spellings = { 0 };
-    name_add_policy_spellings(judge->host, &spellings);
-    AUTO_FREE char *target = request_target(packet->method, spellings.items[0], packet->path);
+    host_name_add_policy_spellings(check->host, &spellings);
+    AUTO_FREE char *target = request_target(report->method, spellings.items[0], report->path);
     struct request request = http_request(target);
-    refuse(judge, &request, packet->text);
+    refuse(check, &request, report->reason);
 }
 
-static void redial(struct judge *judge)
+static void redial(struct request_check *check)
 {
-    judge->may_redial = false;
+    check->may_redial = false;
     int server =
-        net_redial(judge->parts->net, judge->process, judge->host, judge->port, judge->local);
+        check->deps->redial(check->process, check->host, check->port, check->local, check->deps->data);
     if (server >= 0)
         fcntl(server, F_SETFL, O_NONBLOCK);
-    channel_send(judge->channel, judge->id, PACKET_SERVER, NULL, server < 0 ? -1 : server);
+    helper_send(check->helper, (struct message){ HTTP_SERVER, check->id, .fds = { server }, server >= 0 });
 }
 
-bool judge_hear(struct judge *judge, const struct packet *packet)
+static bool split_report(const struct message *message, struct http_report *report)
 {
-    if (packet->type == PACKET_JUDGE && !judge->ticket && is_normal(packet))
-        judge_request(judge, packet);
-    else if (packet->type == PACKET_HANG_UP)
-        withdraw(judge);
-    else if (packet->type == PACKET_REFUSED)
-        record_refusal(judge, packet);
-    else if (packet->type == PACKET_REDIAL && judge->may_redial)
-        redial(judge);
+    const char *end = (const char *)message->bytes + message->size;
+    report->method = message->bytes;
+    report->path = report->method + strlen(report->method) + 1;
+    if (report->path > end)
+        return false;
+    report->reason = report->path + strlen(report->path) + 1;
+    return report->reason <= end;
+}
+
+bool request_check_receive(struct request_check *check, const struct message *message)
+{
+    struct http_report report;
+    if (!split_report(message, &report))
+        return false;
+    if (message->type == HTTP_DECIDE && !check->ticket && is_normal(&report))
+        decide_request(check, &report);
+    else if (message->type == HTTP_HANG_UP)
+        withdraw(check);
+    else if (message->type == HTTP_REFUSED)
+        record_refusal(check, &report);
+    else if (message->type == HTTP_REDIAL && check->may_redial)
+        redial(check);
     else
         return false;
     return true;

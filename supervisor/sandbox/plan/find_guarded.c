@@ -10,21 +10,21 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-enum { MAX_DEPTH = 256, MAX_SHARED = 32, MAX_HELPERS = 7, LISTING_SIZE = 32 << 10 };
+enum { MAX_DEPTH = 256, MAX_SHARED = 32, MAX_WORKERS = 7, LISTING_SIZE = 32 << 10 };
 
-struct folder {
+struct search_folder {
     int fd;
     struct buffer path;
     unsigned depth;
 };
 
-struct search {
+struct guarded_search {
     const struct policy *policy;
     const struct string_list *trees;
 
     pthread_mutex_t lock; /* for all below */
     pthread_cond_t changed;
-    struct folder shared[MAX_SHARED]; /* for whichever thread is free */
+    struct search_folder shared[MAX_SHARED]; /* for whichever thread is free */
     size_t shared_count;
     unsigned busy;
     struct string_list *guarded;
@@ -33,7 +33,7 @@ struct search {
 };
 
 /* No mask can be laid in a folder that cannot be entered, so that is guarded as a whole. */
-static void add_guarded(struct search *search, int parent, const char *path)
+static void add_guarded(struct guarded_search *search, int parent, const char *path)
 {
     bool closed = parent != AT_FDCWD && faccessat(parent, ".", X_OK, 0) < 0;
     pthread_mutex_lock(&search->lock);
@@ -41,7 +41,7 @@ static void add_guarded(struct search *search, int parent, const char *path)
     pthread_mutex_unlock(&search->lock);
 }
 
-static void fail(struct search *search, const char *path, int code)
+static void fail(struct guarded_search *search, const char *path, int code)
 {
     pthread_mutex_lock(&search->lock);
     if (code == E2BIG)
@@ -52,7 +52,7 @@ static void fail(struct search *search, const char *path, int code)
     pthread_mutex_unlock(&search->lock);
 }
 
-static bool share(struct search *search, const struct folder *folder)
+static bool share(struct guarded_search *search, const struct search_folder *folder)
 {
     pthread_mutex_lock(&search->lock);
     bool room = search->shared_count < MAX_SHARED;
@@ -67,17 +67,17 @@ static bool share(struct search *search, const struct folder *folder)
 /* It can neither be entered, nor be opened up by a chmod of the run's. */
 static bool stays_closed(int parent, const char *name)
 {
-    struct stat facts;
-    return fstatat(parent, name, &facts, 0) == 0 && facts.st_uid != geteuid() &&
+    struct stat info;
+    return fstatat(parent, name, &info, 0) == 0 && info.st_uid != geteuid() &&
            faccessat(parent, name, X_OK, 0) < 0;
 }
 
-static void search_folder(struct search *search, struct folder *folder);
+static void search_folder(struct guarded_search *search, struct search_folder *folder);
 
-static void enter(struct search *search, int parent, const char *name, const char *path,
+static void enter(struct guarded_search *search, int parent, const char *name, const char *path,
                   unsigned depth)
 {
-    struct folder folder = { openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
+    struct search_folder folder = { openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
                              .depth = depth };
     if (folder.fd >= 0) {
         buffer_add_text(&folder.path, path);
@@ -93,21 +93,21 @@ static void enter(struct search *search, int parent, const char *name, const cha
 }
 
 /* git names its objects by their hashes, and has many. The run has a /proc of its own. */
-static bool is_passed_over(const struct search *search, const char *path)
+static bool is_passed_over(const struct guarded_search *search, const char *path)
 {
     return text_ends(path, "/.git/objects") || text_equal(path, "/proc") ||
            string_list_contains(search->trees, path);
 }
 
 /* Returns whether the entry may be read. */
-static bool judge(struct search *search, struct folder *folder, const struct dirent64 *entry)
+static bool check_entry(struct guarded_search *search, struct search_folder *folder, const struct dirent64 *entry)
 {
     struct buffer *path = &folder->path;
     size_t length = path->length;
     if (length > 1)
         buffer_add_byte(path, '/');
     buffer_add_text(path, entry->d_name);
-    bool allowed = layout_may_read(search->policy, path->data);
+    bool allowed = policy_allows_read(search->policy, path->data);
     if (!allowed)
         add_guarded(search, folder->fd, path->data);
     else if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
@@ -117,7 +117,7 @@ static bool judge(struct search *search, struct folder *folder, const struct dir
     return allowed;
 }
 
-static int judge_entries(struct search *search, struct folder *folder)
+static int check_entries(struct guarded_search *search, struct search_folder *folder)
 {
     AUTO_LIST(patterns);
     folder_find_patterns(search->policy, folder->path.data, &patterns);
@@ -129,17 +129,17 @@ static int judge_entries(struct search *search, struct folder *folder)
             const struct dirent64 *entry = (const void *)(listing + at);
             at += entry->d_reclen;
             if (entry->d_type == DT_REG && !folder_singles_out(&patterns, entry->d_name))
-                rest_allowed = rest_allowed || judge(search, folder, entry);
+                rest_allowed = rest_allowed || check_entry(search, folder, entry);
             else if (entry->d_type != DT_LNK && !text_equal(entry->d_name, ".") &&
                      !text_equal(entry->d_name, ".."))
-                judge(search, folder, entry);
+                check_entry(search, folder, entry);
         }
     return size < 0 && errno != ENOENT ? errno : 0;
 }
 
-static void search_folder(struct search *search, struct folder *folder)
+static void search_folder(struct guarded_search *search, struct search_folder *folder)
 {
-    int code = folder->depth > MAX_DEPTH ? E2BIG : judge_entries(search, folder);
+    int code = folder->depth > MAX_DEPTH ? E2BIG : check_entries(search, folder);
     if (code)
         fail(search, folder->path.data, code);
     close(folder->fd);
@@ -149,14 +149,14 @@ static void search_folder(struct search *search, struct folder *folder)
 /* The thread counts as busy when it comes here. */
 static void *take_shared(void *data)
 {
-    struct search *search = data;
+    struct guarded_search *search = data;
     pthread_mutex_lock(&search->lock);
     for (search->busy--; search->busy || search->shared_count;) {
         if (!search->shared_count) {
             pthread_cond_wait(&search->changed, &search->lock);
             continue;
         }
-        struct folder folder = search->shared[--search->shared_count];
+        struct search_folder folder = search->shared[--search->shared_count];
         search->busy++;
         pthread_mutex_unlock(&search->lock);
         search_folder(search, &folder);
@@ -169,7 +169,7 @@ static void *take_shared(void *data)
 }
 
 /* Left to itself, the scheduler may queue a new thread behind this one for milliseconds. */
-static int start_helpers(struct search *search, pthread_t helpers[MAX_HELPERS])
+static int start_workers(struct guarded_search *search, pthread_t workers[MAX_WORKERS])
 {
     pthread_attr_t attributes;
     cpu_set_t others = { 0 };
@@ -179,8 +179,8 @@ static int start_helpers(struct search *search, pthread_t helpers[MAX_HELPERS])
     pthread_attr_setaffinity_np(&attributes, sizeof others, &others);
     int count = 0;
     pthread_mutex_lock(&search->lock);
-    while (count < MAX_HELPERS && count < CPU_COUNT(&others) &&
-           pthread_create(&helpers[count], &attributes, take_shared, search) == 0)
+    while (count < MAX_WORKERS && count < CPU_COUNT(&others) &&
+           pthread_create(&workers[count], &attributes, take_shared, search) == 0)
         count++;
     search->busy += (unsigned)count;
     pthread_mutex_unlock(&search->lock);
@@ -193,23 +193,23 @@ static int by_text(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-int search_guarded(const struct policy *policy, const struct string_list *trees,
+int find_guarded(const struct policy *policy, const struct string_list *trees,
                    struct string_list *guarded, struct error *error)
 {
-    struct search search = { policy,
+    struct guarded_search search = { policy,
                              trees,
                              PTHREAD_MUTEX_INITIALIZER,
                              PTHREAD_COND_INITIALIZER,
                              .busy = 1,
                              .guarded = guarded,
                              .error = error };
-    pthread_t helpers[MAX_HELPERS];
-    int count = start_helpers(&search, helpers);
+    pthread_t workers[MAX_WORKERS];
+    int count = start_workers(&search, workers);
     for (size_t i = 0; i < trees->count; i++)
         enter(&search, AT_FDCWD, trees->items[i], trees->items[i], 0);
     take_shared(&search);
     while (count)
-        pthread_join(helpers[--count], NULL);
+        pthread_join(workers[--count], NULL);
     if (guarded->count)
         qsort(guarded->items, guarded->count, sizeof *guarded->items, by_text);
     return search.result;

@@ -52,7 +52,7 @@ static int add_private(const struct private_setting *setting, const struct proje
 static void show(const struct policy *policy, struct plan *plan, const char *path)
 {
     AUTO_FREE char *real = path && plan_is_scratch(plan, path) ? realpath(path, NULL) : NULL;
-    if (real && plan_is_scratch(plan, real) && (!plan->walled || layout_may_read(policy, real)))
+    if (real && plan_is_scratch(plan, real) && (!plan->walled || policy_allows_read(policy, real)))
         string_list_give(&plan->visible, TAKE(real));
 }
 
@@ -80,18 +80,18 @@ static void show_granted(const struct policy *policy, const struct project *proj
 }
 
 /* In a user namespace root's files seem to be nobody's, and ssh refuses such a configuration. */
-static void stand_in_for_ssh(struct plan *plan)
+static void replace_ssh_config(struct plan *plan)
 {
     glob_t found;
     if (geteuid() == 0 || glob("/etc/ssh/ssh_config.d/*", 0, NULL, &found) != 0)
         return;
     for (size_t i = 0; i < found.gl_pathc; i++) {
         AUTO_BUFFER struct buffer text = { 0 };
-        struct stat facts;
-        if (stat(found.gl_pathv[i], &facts) == 0 && S_ISREG(facts.st_mode) &&
-            (facts.st_mode & S_IROTH) &&
+        struct stat info;
+        if (stat(found.gl_pathv[i], &info) == 0 && S_ISREG(info.st_mode) &&
+            (info.st_mode & S_IROTH) &&
             io_read_file(AT_FDCWD, found.gl_pathv[i], MAX_SSH_CONFIG, &text) == 0)
-            plan_add_stand_in(plan, found.gl_pathv[i], buffer_text(&text));
+            plan_add_replacement(plan, found.gl_pathv[i], buffer_text(&text));
     }
     globfree(&found);
 }
@@ -115,15 +115,15 @@ static bool ignores_case(const char *path)
             *at ^= isascii(*at) && isalpha(*at) ? 'a' ^ 'A' : 0;
         if (text_equal(other, entry->d_name))
             continue;
-        struct stat facts[2];
-        return fstatat(dirfd(folder), other, &facts[0], AT_SYMLINK_NOFOLLOW) == 0 &&
-               fstatat(dirfd(folder), entry->d_name, &facts[1], AT_SYMLINK_NOFOLLOW) == 0 &&
-               facts[0].st_ino == facts[1].st_ino;
+        struct stat info[2];
+        return fstatat(dirfd(folder), other, &info[0], AT_SYMLINK_NOFOLLOW) == 0 &&
+               fstatat(dirfd(folder), entry->d_name, &info[1], AT_SYMLINK_NOFOLLOW) == 0 &&
+               info[0].st_ino == info[1].st_ino;
     }
     return false;
 }
 
-int layout_build(const struct policy *policy, const struct project *project, struct plan *plan,
+int mount_plan_build(const struct policy *policy, const struct project *project, struct plan *plan,
                  struct error *error)
 {
     const struct settings *settings = policy_settings(policy);
@@ -134,7 +134,7 @@ int layout_build(const struct policy *policy, const struct project *project, str
     }
     if (plan->isolation == ISOLATION_NAMESPACES)
         show_granted(policy, project, plan);
-    stand_in_for_ssh(plan);
+    replace_ssh_config(plan);
     spare_tar_from_chown(plan);
     if (ignores_case(project->workspace))
         notice_print("the workspace's filesystem ignores letter case and rules do not, so .ENV or "

@@ -48,21 +48,21 @@ bool plan_pins(const struct plan *plan, const char *path)
            (plan->overlay && path_within(plan->overlay, path));
 }
 
-void plan_add_stand_in(struct plan *plan, const char *path, const char *content)
+void plan_add_replacement(struct plan *plan, const char *path, const char *content)
 {
-    plan->stand_ins =
-        memory_resize(plan->stand_ins, plan->stand_in_count + 1, sizeof *plan->stand_ins);
-    plan->stand_ins[plan->stand_in_count++] =
-        (struct stand_in){ string_copy(path), string_copy(content) };
+    plan->replacements =
+        memory_resize(plan->replacements, plan->replacement_count + 1, sizeof *plan->replacements);
+    plan->replacements[plan->replacement_count++] =
+        (struct replacement){ string_copy(path), string_copy(content) };
 }
 
 void plan_release(struct plan *plan)
 {
-    for (size_t i = 0; i < plan->stand_in_count; i++) {
-        free(plan->stand_ins[i].path);
-        free(plan->stand_ins[i].content);
+    for (size_t i = 0; i < plan->replacement_count; i++) {
+        free(plan->replacements[i].path);
+        free(plan->replacements[i].content);
     }
-    free(plan->stand_ins);
+    free(plan->replacements);
     struct string_list *lists[] = { &plan->argv,          &plan->environment,     &plan->visible,
                                     &plan->private_paths, &plan->private_folders, &plan->readable,
                                     &plan->writable,      &plan->masked };

@@ -10,7 +10,7 @@
 enum isolation { ISOLATION_AUTO, ISOLATION_NAMESPACES, ISOLATION_FLAT };
 
 /* A file that the run reads in place of the host's. One in the plan's folder is made there. */
-struct stand_in {
+struct replacement {
     char *path;
     char *content;
 };
@@ -22,12 +22,13 @@ struct plan {
     char *cwd;
     char *folder; /* the run's own, for files that gatehouse gives it */
 
-    struct stand_in *stand_ins;
-    size_t stand_in_count;
+    struct replacement *replacements;
+    size_t replacement_count;
     struct string_list visible;         /* host paths that stay visible in the run's own folders */
     struct string_list private_paths;   /* each is covered by */
     struct string_list private_folders; /* this host folder */
     bool trap_forks;
+    pid_t helper_session; /* the supervisor's children in it are not the run's */
     char *overlay; /* a folder whose changes die with the run, or NULL */
 
     /* Reads are not trapped: only these trees can be read, less the masked paths within them. */
@@ -56,5 +57,5 @@ bool plan_is_scratch(const struct plan *plan, const char *path);
 /* Whether renaming path would move something that the plan mounts. */
 bool plan_pins(const struct plan *plan, const char *path);
 
-void plan_add_stand_in(struct plan *plan, const char *path, const char *content);
+void plan_add_replacement(struct plan *plan, const char *path, const char *content);
 void plan_release(struct plan *plan);

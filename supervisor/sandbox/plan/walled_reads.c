@@ -9,7 +9,7 @@
 
 enum { MAX_MASKS = 2000 };
 
-struct wall {
+struct walled_reads {
     const struct policy *policy;
     struct plan *plan;
     struct string_list trees; /* to be searched */
@@ -28,7 +28,7 @@ static bool within_any(const char *path, const struct string_list *folders)
     return false;
 }
 
-bool layout_may_read(const struct policy *policy, const char *path)
+bool policy_allows_read(const struct policy *policy, const char *path)
 {
     struct request request = { KIND_READ, OP_READ, .target = path };
     return policy_decide(policy, &request).verdict == VERDICT_ALLOW;
@@ -45,7 +45,7 @@ static void mask(struct plan *plan, const char *path)
         string_list_add(&plan->masked, path);
 }
 
-static void add_tree(struct wall *wall, const char *tree)
+static void add_tree(struct walled_reads *wall, const char *tree)
 {
     if (!is_kernels(tree) && !within_any(tree, &wall->trees))
         string_list_add(&wall->trees, tree);
@@ -58,7 +58,7 @@ static bool is_users(const struct rule *rule)
     return !rule->shipped;
 }
 
-static int keep_guard(struct wall *wall, const struct path_rule *guard, struct error *error)
+static int keep_guard(struct walled_reads *wall, const struct path_rule *guard, struct error *error)
 {
     const struct string_list *readable = &wall->plan->readable;
     const char *anchor = guard->anchor;
@@ -66,7 +66,7 @@ static int keep_guard(struct wall *wall, const struct path_rule *guard, struct e
         return error_message(error, ENOTSUP, "--reads walled cannot keep the rule '%s' (%s)",
                              guard->rule->text, guard->rule->origin);
     if (guard->literal) {
-        if (within_any(anchor, readable) && !layout_may_read(wall->policy, anchor))
+        if (within_any(anchor, readable) && !policy_allows_read(wall->policy, anchor))
             mask(wall->plan, anchor);
         return 0;
     }
@@ -78,7 +78,7 @@ static int keep_guard(struct wall *wall, const struct path_rule *guard, struct e
     return 0;
 }
 
-static void grant_trees(struct wall *wall, const struct path_rule *rules, size_t count)
+static void grant_trees(struct walled_reads *wall, const struct path_rule *rules, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const struct rule *rule = rules[i].rule;
@@ -86,7 +86,7 @@ static void grant_trees(struct wall *wall, const struct path_rule *rules, size_t
             continue;
         AUTO_FREE char *tree =
             access(rules[i].anchor, F_OK) == 0 ? io_real_path(rules[i].anchor) : NULL;
-        if (!tree || !layout_may_read(wall->policy, tree))
+        if (!tree || !policy_allows_read(wall->policy, tree))
             continue;
         string_list_add(&wall->plan->readable, tree);
         if (rule->kind == KIND_WRITE)
@@ -96,11 +96,11 @@ static void grant_trees(struct wall *wall, const struct path_rule *rules, size_t
     }
 }
 
-int layout_wall(const struct policy *policy, struct plan *plan, struct error *error)
+int walled_reads_plan(const struct policy *policy, struct plan *plan, struct error *error)
 {
     if (policy_default(policy, KIND_READ) == VERDICT_ALLOW)
         return error_message(error, ENOTSUP, "--reads walled cannot keep 'default read allow'");
-    struct wall wall = { .policy = policy, .plan = plan };
+    struct walled_reads wall = { .policy = policy, .plan = plan };
     size_t count;
     const struct path_rule *rules = policy_path_rules(policy, &count);
     grant_trees(&wall, rules, count);
@@ -119,7 +119,7 @@ int layout_wall(const struct policy *policy, struct plan *plan, struct error *er
     }
     AUTO_STRINGS struct string_list guarded = { 0 };
     if (result == 0)
-        result = search_guarded(policy, &wall.trees, &guarded, error);
+        result = find_guarded(policy, &wall.trees, &guarded, error);
     string_list_release(&wall.trees);
     for (size_t i = 0; i < guarded.count && plan->masked.count <= MAX_MASKS; i++)
         mask(plan, guarded.items[i]);
@@ -131,8 +131,8 @@ int layout_wall(const struct policy *policy, struct plan *plan, struct error *er
     for (const char *const *folder = plan_temporary_folders; *folder; folder++)
         string_list_add(&plan->readable, *folder);
     string_list_add_all(&plan->readable, &plan->private_paths);
-    for (size_t i = 0; i < plan->stand_in_count; i++)
-        string_list_add(&plan->readable, plan->stand_ins[i].path);
+    for (size_t i = 0; i < plan->replacement_count; i++)
+        string_list_add(&plan->readable, plan->replacements[i].path);
 
     if (result == 0 && plan->masked.count > MAX_MASKS)
         return error_message(error, E2BIG, "--reads walled masks at most %d guarded files",
@@ -150,7 +150,7 @@ static bool has_rule(const struct policy *policy, const struct rule *rule)
     return false;
 }
 
-bool layout_wall_keeps(const struct plan *plan, const struct policy *first,
+bool walled_reads_still_valid(const struct plan *plan, const struct policy *first,
                        const struct policy *policy)
 {
     size_t count;
@@ -159,8 +159,8 @@ bool layout_wall_keeps(const struct plan *plan, const struct policy *first,
         if (is_read_guard(&rules[i]) && !has_rule(first, rules[i].rule))
             return false;
     for (size_t i = 0; i < plan->readable.count; i++)
-        if (layout_may_read(first, plan->readable.items[i]) &&
-            !layout_may_read(policy, plan->readable.items[i]))
+        if (policy_allows_read(first, plan->readable.items[i]) &&
+            !policy_allows_read(policy, plan->readable.items[i]))
             return false;
     return true;
 }

@@ -1,0 +1,140 @@
+/* Judges a call's requests, and holds the call while a person decides. */
+#include "share/base/memory.h"
+#include "supervisor/broker/serve/call.h"
+#include "supervisor/decide/once_grants.h"
+
+#include <string.h>
+
+/* The world may change while a call waits, so after an answer it is served from the start. A pass
+ * lets the same request through that second time. */
+struct approval {
+    struct approval *next;
+    struct buffer key;
+    struct ruling ruling;
+};
+
+/* On the broker thread's stack, which stays until the loop has posted one of the semaphores. */
+struct held_call {
+    struct call *call;
+    const struct request *request;
+    struct ruling *ruling;
+    struct ticket *ticket;
+    bool restarting;
+    bool answered;
+    sem_t answer;
+    sem_t withdrawn;
+};
+
+static void on_answer(const struct ruling *ruling, void *data)
+{
+    struct held_call *hold = data;
+    ruling_release(hold->ruling);
+    ruling_copy(hold->ruling, ruling);
+    hold->answered = true;
+    sem_post(&hold->answer);
+}
+
+static void ask(void *data)
+{
+    struct held_call *hold = data;
+    hold->ticket = queue_ask(hold->call->deps->queue, hold->call->process, hold->request,
+                             hold->ruling, on_answer, hold);
+}
+
+static void withdraw(void *data)
+{
+    struct held_call *hold = data;
+    if (!hold->answered)
+        queue_withdraw(hold->ticket, hold->restarting);
+    sem_post(&hold->withdrawn);
+}
+
+static int hold_for_answer(struct call *call, const struct request *request, struct ruling *ruling)
+{
+    struct held_call hold = { .call = call, .request = request, .ruling = ruling };
+    sem_init(&hold.answer, 0, 0);
+    sem_init(&hold.withdrawn, 0, 0);
+    loop_post(call->deps->loop, ask, &hold);
+    int result = call_wait(call, &hold.answer);
+    if (result == 0)
+        return 0;
+    hold.restarting = result == CALL_RESTART;
+    loop_post(call->deps->loop, withdraw, &hold);
+    while (sem_wait(&hold.withdrawn) < 0)
+        continue;
+    if (hold.answered && result != CALL_GONE)
+        return 0;
+    return result == -EAGAIN ? call_refuse(call, request, "too many calls wait already") : result;
+}
+
+int call_refuse(struct call *call, const struct request *request, const char *why)
+{
+    struct ruling ruling = { .by = BY_DEFAULT };
+    snprintf(ruling.reason, sizeof ruling.reason, "%s", why);
+    decide_record_refused(call->deps->decider, call->process, request, &ruling);
+    return -EACCES;
+}
+
+static bool use_approval(struct call *call, const struct request *request, struct ruling *ruling)
+{
+    if (!call->approvals)
+        return false;
+    AUTO_BUFFER struct buffer key = { 0 };
+    request_add_key(&key, request);
+    for (struct approval *pass = call->approvals; pass; pass = pass->next)
+        if (pass->key.length == key.length && memcmp(pass->key.data, key.data, key.length) == 0) {
+            ruling_copy(ruling, &pass->ruling);
+            return true;
+        }
+    return false;
+}
+
+static void add_approval(struct call *call, const struct request *request, const struct ruling *ruling)
+{
+    struct approval *pass = memory_new(sizeof *pass);
+    request_add_key(&pass->key, request);
+    ruling_copy(&pass->ruling, ruling);
+    pass->next = call->approvals;
+    call->approvals = pass;
+}
+
+int call_ask_or_refuse(struct call *call, const struct request *request, struct ruling *ruling)
+{
+    if (ruling->decision.verdict == VERDICT_ALLOW)
+        return 0;
+    if (!call_is_valid(call))
+        return CALL_GONE;
+    int result =
+        ruling->decision.verdict == VERDICT_ASK ? hold_for_answer(call, request, ruling) : 0;
+    if (result < 0)
+        return result;
+    if (ruling->decision.verdict != VERDICT_ALLOW) {
+        decide_record_refused(call->deps->decider, call->process, request, ruling);
+        return -EACCES;
+    }
+    add_approval(call, request, ruling);
+    return CALL_AGAIN;
+}
+
+void call_decide(struct call *call, const struct request *request, struct ruling *ruling)
+{
+    if (!use_approval(call, request, ruling))
+        decide(call->deps->decider, call->process, request, ruling);
+}
+
+int call_authorise(struct call *call, const struct request *request, struct ruling *ruling)
+{
+    call_decide(call, request, ruling);
+    return call_ask_or_refuse(call, request, ruling);
+}
+
+void call_drop_approvals(struct call *call)
+{
+    while (call->approvals) {
+        struct approval *pass = call->approvals;
+        call->approvals = pass->next;
+        buffer_release(&pass->key);
+        ruling_release(&pass->ruling);
+        free(pass);
+    }
+}

@@ -1,0 +1,52 @@
+/* broker_state.h - what the broker's threads share. It lasts until the supervisor exits. */
+#pragma once
+
+#include "supervisor/broker/resolve/sandbox_fs.h"
+#include "supervisor/decide/queue.h"
+#include "supervisor/limit/limits.h"
+#include "supervisor/net/net.h"
+#include "supervisor/outside/outside_command.h"
+#include "supervisor/undo/journal.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* The modules that serving a call uses. */
+struct broker_deps {
+    uv_loop_t *loop;
+    const struct notices *notices;
+    const struct audit_run *run;
+    const struct settings *settings; /* as at the start */
+    struct sandbox *sandbox;
+    struct processes *processes;
+    struct decider *decider;
+    struct queue *queue;
+    struct pause *pause;
+    struct limits *limits; /* NULL where none is set */
+    struct net *net;
+    const struct outside *outside;
+    struct journal *journal; /* NULL with `undo off` or --ephemeral */
+};
+
+struct broker {
+    struct broker_deps deps;
+    int listener;
+    struct sandbox_fs fs;
+    struct thread_pool *pool;
+    struct blocked_calls *blocked_calls;
+    struct dash_restart *dash_restart;
+
+    /* Whether a rename is harmless depends on what is being moved. So a rename holds this
+     * exclusively, and whatever could put a directory or symlink at a name shares it. */
+    pthread_rwlock_t names;
+    atomic_uint folder_moves; /* counts each twice, and so is odd during one */
+    atomic_int waiting_opens; /* of pinned files that can block */
+
+    /* Shared from the moment a caller is given a file until the broker's own copy is closed. */
+    pthread_rwlock_t handing_over;
+
+    atomic_bool loss_accepted; /* a person has agreed to changes that cannot be undone */
+
+    /* Hashes of the connects that would repeat a refused one in the other address family. */
+    atomic_ullong expected_retries[32];
+};

@@ -1,0 +1,71 @@
+#include "supervisor/broker/serve/call.h"
+
+#include "supervisor/broker/serve/broker_state.h"
+
+#include <linux/seccomp.h>
+#include <string.h>
+#include <sys/uio.h>
+
+enum { SMALLEST_PAGE = 4096, FIRST_READ = 256 };
+
+size_t call_page_rest(uint64_t address)
+{
+    return SMALLEST_PAGE - address % SMALLEST_PAGE;
+}
+
+bool call_is_valid(const struct call *call)
+{
+    /* Stopping the supervisor can interrupt this. */
+    return TEMP_FAILURE_RETRY(
+               ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id)) == 0;
+}
+
+static int transfer_result(ssize_t done, size_t size)
+{
+    if (done == (ssize_t)size)
+        return 0;
+    if (done >= 0 || errno == EFAULT)
+        return -EFAULT;
+    return errno == ESRCH ? CALL_GONE : -EACCES;
+}
+
+static int peek(const struct call *call, uint64_t address, void *bytes, size_t size)
+{
+    struct iovec local = { bytes, size };
+    struct iovec remote = { (void *)address, size };
+    return transfer_result(process_vm_readv(call->tid, &local, 1, &remote, 1, 0), size);
+}
+
+int call_read(struct call *call, uint64_t address, void *bytes, size_t size)
+{
+    int result = peek(call, address, bytes, size);
+    return result == 0 && !call_is_valid(call) ? CALL_GONE : result;
+}
+
+int call_write(struct call *call, uint64_t address, const void *bytes, size_t size)
+{
+    struct iovec local = { (void *)bytes, size };
+    struct iovec remote = { (void *)address, size };
+    if (!call_is_valid(call))
+        return CALL_GONE;
+    return transfer_result(process_vm_writev(call->tid, &local, 1, &remote, 1, 0), size);
+}
+
+int call_read_text(struct call *call, uint64_t address, size_t most, struct buffer *text)
+{
+    for (size_t done = 0; done < most;) {
+        size_t size = call_page_rest(address + done);
+        if (!done && size > FIRST_READ)
+            size = FIRST_READ;
+        if (size > most - done)
+            size = most - done;
+        char *room = buffer_room(text, size);
+        int result = peek(call, address + done, room, size);
+        size_t length = result < 0 ? 0 : strnlen(room, size);
+        buffer_resize(text, text->length + length);
+        if (result < 0 || length < size)
+            return result;
+        done += size;
+    }
+    return -ENAMETOOLONG;
+}

@@ -1,0 +1,103 @@
+/* call.h - one trapped system call, while a broker thread serves it.
+ *
+ * A serve function returns the call's result, -errno, or one of the CALL_ results below. All
+ * failures are negative, so `if (result < 0) return result;` passes any of them on. */
+#pragma once
+
+#include "supervisor/broker/serve/thread_pool.h"
+
+#include <semaphore.h>
+#include <sys/queue.h>
+
+enum {
+    CALL_RESTART = -512,   /* the kernel's ERESTARTSYS: the caller has a signal to handle */
+    CALL_AGAIN = -5000,    /* things may have changed: serve the call from the start */
+    CALL_CONTINUE = -5001, /* let the kernel do it; only where no pointer can matter */
+    CALL_GONE = -5002,     /* the caller has died, or has its reply already */
+};
+
+struct call;
+
+/* The function that serves a system call, and where that call keeps its arguments. Positions count from 1; 0 means that the call has no such argument. */
+struct call_shape {
+    int (*serve)(struct call *call);
+    uint8_t dir;
+    uint8_t path; /* a call with dir and no path works on that descriptor */
+    uint8_t new_dir;
+    uint8_t new_path;
+    uint8_t flags;
+    uint8_t value; /* the first of what is particular to the call, such as a mode */
+    int fixed_flags;
+};
+
+struct call {
+    struct broker *broker;
+    const struct broker_deps *deps;
+    struct pool_slot *slot;
+    const struct caller *caller;
+    struct process *process;
+    pid_t tid;
+    uint64_t id;
+    uint64_t args[6];
+    const struct call_shape *shape;
+    struct approval *approvals; /* answers that this call has had */
+    uint64_t name_changes;    /* for sandbox_fs_names_changed */
+
+    /* While it is parked. */
+    TAILQ_ENTRY(call) link;
+    pthread_t server;
+    atomic_int interruption;
+    unsigned nudges;
+};
+
+static inline int call_flags(const struct call *call)
+{
+    const struct call_shape *shape = call->shape;
+    return shape->flags ? (int)call->args[shape->flags - 1] : shape->fixed_flags;
+}
+
+static inline uint64_t call_value(const struct call *call, unsigned index)
+{
+    return call->args[call->shape->value - 1 + index];
+}
+
+/* Copies the caller's memory; -EFAULT as the kernel would. */
+int call_read(struct call *call, uint64_t address, void *bytes, size_t size);
+
+int call_write(struct call *call, uint64_t address, const void *bytes, size_t size);
+
+/* How much can be read ahead without crossing into a page that may be unmapped. */
+size_t call_page_rest(uint64_t address);
+
+/* Appends a string; -ENAMETOOLONG if no NUL comes within most bytes. */
+int call_read_text(struct call *call, uint64_t address, size_t most, struct buffer *text);
+
+/* Whether the caller still waits. Until this says so, what was read by its pid could be another's.
+ */
+bool call_is_valid(const struct call *call);
+
+/* Judges a request, and holds the call if a person must answer. Returns 0 with an allowing ruling,
+ * for decide_record_allowed; -EACCES once the refusal is recorded and told; CALL_AGAIN when a person has
+ * allowed it, so that the same request will now pass at once; or CALL_RESTART or CALL_GONE. */
+int call_authorise(struct call *call, const struct request *request, struct ruling *ruling);
+
+/* Its two halves; the first never waits and records nothing. */
+void call_decide(struct call *call, const struct request *request, struct ruling *ruling);
+int call_ask_or_refuse(struct call *call, const struct request *request, struct ruling *ruling);
+
+/* Refuses what no rule can allow, and returns -EACCES. */
+int call_refuse(struct call *call, const struct request *request, const char *why);
+
+void call_drop_approvals(struct call *call);
+
+/* Waits for the semaphore without holding up other calls. Returns 0, CALL_RESTART or CALL_GONE, or
+ * -EAGAIN where too many calls wait already. */
+int call_wait(struct call *call, sem_t *done);
+
+/* Around a system call that may block: it fails with EINTR when the caller dies or has a signal.
+ * call_block_begin returns 0 or -EAGAIN; call_block_end returns 0, CALL_RESTART or CALL_GONE. */
+int call_block_begin(struct call *call);
+int call_block_end(struct call *call);
+
+/* As call_block_begin, for a system call that seldom blocks: no other thread is called to take over. */
+int call_block_begin_brief(struct call *call);

@@ -1,0 +1,249 @@
+#include "supervisor/broker/serve/file_call.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "supervisor/process/procfs.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+void file_release(struct call_file *file)
+{
+    buffer_release(&file->given);
+    resolved_release(&file->at);
+    ruling_release(&file->ruling);
+}
+
+static void ready_lookup(struct call *call, unsigned dir, struct call_file *file)
+{
+    file->lookup = (struct lookup){ .fs = &call->broker->fs,
+                                    .caller = call->caller,
+                                    .dir = dir ? (int)call->args[dir - 1] : AT_FDCWD,
+                                    .path = buffer_text(&file->given) };
+}
+
+int file_read_path(struct call *call, unsigned dir, unsigned path, struct call_file *file)
+{
+    int result = call_read_text(call, call->args[path - 1], PATH_MAX, &file->given);
+    ready_lookup(call, dir, file);
+    return result;
+}
+
+int file_find(struct call *call, unsigned dir, unsigned path, enum follow follow, struct call_file *file)
+{
+    int result = file_read_path(call, dir, path, file);
+    file->lookup.follow = follow;
+    return result < 0 ? result : resolve(&file->lookup, &file->at);
+}
+
+int file_find_existing(struct call *call, bool by_descriptor, struct call_file *file)
+{
+    const struct call_shape *shape = call->shape;
+    int flags = call_flags(call);
+    if (flags & ~(by_descriptor ? 0 : AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH))
+        return -EINVAL;
+    if (by_descriptor) {
+        ready_lookup(call, shape->dir, file);
+        int result = file->lookup.dir < 0 ? -EBADF : resolve_descriptor(&file->lookup, &file->at);
+        return result == 0 && (file->at.held & O_PATH) ? -EBADF : result;
+    }
+    int result = file_read_path(call, shape->dir, shape->path, file);
+    file->lookup.follow = flags & AT_SYMLINK_NOFOLLOW ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
+    file->lookup.empty_is_dir = flags & AT_EMPTY_PATH;
+    if (result == 0)
+        result = resolve(&file->lookup, &file->at);
+    return result == 0 && file->at.object < 0 ? -ENOENT : result;
+}
+
+int file_find_new(struct call *call, unsigned dir, unsigned path, bool directory, struct call_file *file)
+{
+    int result = file_find(call, dir, path, FOLLOW_NEVER, file);
+    if (result < 0 || file->at.last_error)
+        return result < 0 ? result : file->at.last_error;
+    if (file->at.object >= 0)
+        return -EEXIST;
+    return (file->at.slash && !directory) || path_within(file->at.path.data, "/proc") ? -ENOENT : 0;
+}
+
+static bool lies_directly_in(const char *path, const char *folder)
+{
+    return folder && path_within(path, folder) && path_name(path) == path + strlen(folder) + 1;
+}
+
+static bool is_scratch(struct sandbox_fs *fs, const struct resolved *at)
+{
+    const char *path = at->path.data;
+    /* In namespaces the mount tells whose a file is, even one that has lost this name. */
+    if (at->anonymous || (at->foreign && fs->flat))
+        return at->anonymous;
+    if (at->object < 0)
+        return sandbox_fs_is_scratch(fs, path, at->parent, true);
+    /* A temporary file with no name is known by the caller having it open for writing. */
+    bool held_to_write = at->held >= 0 && (at->held & (O_WRONLY | O_RDWR));
+    return (held_to_write && !at->info.st_nlink &&
+            lies_directly_in(path, plan_temporary_folder(path))) ||
+           sandbox_fs_is_scratch(fs, path, at->object, false);
+}
+
+void file_describe(struct call *call, struct call_file *file, enum kind kind, enum op op)
+{
+    const struct resolved *at = &file->at;
+    bool exists = at->object >= 0;
+    file->request = (struct request){
+        .kind = kind,
+        .op = op,
+        .target = at->path.data,
+        .directory = exists && S_ISDIR(at->info.st_mode),
+        .scratch = is_scratch(&call->broker->fs, at),
+    };
+    
+}
+
+static bool changes_name(const struct request *request)
+{
+    return request->op == OP_CREATE || request->op == OP_DELETE || request->op == OP_RENAME ||
+           request->op == OP_SYMLINK || request->op == OP_MKDIR ||
+           (request->op == OP_LINK && request->arriving);
+}
+
+/* /dev is the host's, and root's own: leave to write /dev/null is none to remove or chmod it. */
+static bool alters_devices(const struct request *request)
+{
+    return request->kind == KIND_WRITE && request->op != OP_MODIFY && request->op != OP_TIMES &&
+           !request->scratch &&
+           (lies_directly_in(request->target, "/dev") ||
+            text_equal(request->target, "/dev/pts/ptmx"));
+}
+
+static const char *denied_reason(struct sandbox_fs *fs, const struct call_file *file)
+{
+    const struct resolved *at = &file->at;
+    bool writing = file->request.kind == KIND_WRITE;
+    struct stat folder;
+    if (alters_devices(&file->request))
+        return "a run changes nothing in /dev";
+    if (at->object >= 0)
+        return always_denied_reason(fs, at->object, &at->info, at->path.data, writing);
+    if (fstat(at->parent, &folder) < 0)
+        return "its folder cannot be examined";
+    return always_denied_reason(fs, at->parent, &folder, at->path.data, writing);
+}
+
+bool file_may_have_raced(struct call *call, const struct call_file *file)
+{
+    return sandbox_fs_names_changed(&call->broker->fs, file->at.path.data, &call->name_changes);
+}
+
+int file_authorise(struct call *call, struct call_file *file, int access)
+{
+    struct resolved *at = &file->at;
+    const struct request *request = &file->request;
+    /* No rule can name a pipe or a memfd, and only its holder can reach it. */
+if (at->anonymous)
+return 0;
+    const char *fence = denied_reason(&call->broker->fs, file);
+    if (fence) {
+        /* ps looks at every process that it can list, and a line for each would bury its output. */
+        if (request->kind == KIND_READ && at->info.st_dev == call->broker->fs.proc_device)
+            return -EACCES;
+        return call_refuse(call, request, fence);
+    }
+    call_decide(call, request, &file->ruling);
+    /* What was read by the caller's pid is the caller's if that still waits. A file that is only
+     * read can reach nobody else in any case. */
+    if (file->ruling.decision.verdict == VERDICT_ALLOW)
+        return request->kind == KIND_READ || call_is_valid(call) ? 0 : CALL_GONE;
+    if (file_may_have_raced(call, file))
+        return CALL_AGAIN;
+    int needed = changes_name(request) && at->parent >= 0 ? at->parent : at->object;
+    if (access && faccessat(needed, "", access, AT_EMPTY_PATH | AT_EACCESS) < 0)
+        return -errno;
+    return call_ask_or_refuse(call, request, &file->ruling);
+}
+
+int file_record(struct call *call, const struct call_file *file, int result)
+{
+    if (!file->at.anonymous && result > CALL_RESTART)
+        decide_record_allowed(call->deps->decider, call->process, &file->request, &file->ruling,
+                    result < 0 ? result : 0);
+    return result;
+}
+
+int file_adopt_umask(struct call *call)
+{
+    struct thread_status status;
+    int result = procfs_status(call->tid, &status);
+    if (result == 0)
+        umask(status.umask);
+    return result;
+}
+
+static struct journal_name journal_name_of(struct call_file *file)
+{
+    struct resolved *at = &file->at;
+    return (struct journal_name){ at->path.data, at->dots ? -1 : at->parent,
+                                  strrchr(at->path.data, '/') + 1, at->object };
+}
+
+static bool needs_no_saving(const struct call *call, const struct call_file *file)
+{
+    const char *overlay = call->broker->fs.plan->overlay;
+    return file->request.scratch || (overlay && path_within(file->at.path.data, overlay));
+}
+
+static int ask_about_loss(struct call *call, const struct request *request,
+                          const struct error *error)
+{
+    AUTO_RULING struct ruling ruling = { 0 };
+    AUTO_FREE char *why =
+        string_format("undo cannot keep this or later changes: %s", error->message);
+    decide_force_ask(call->deps->decider, call->process, request, why, &ruling);
+    int result = call_ask_or_refuse(call, request, &ruling);
+    if (result == CALL_AGAIN)
+        call->broker->loss_accepted = true;
+    return result;
+}
+
+static void begin_naming(struct sandbox_fs *fs, struct journalled_change *change, const struct call_file *at,
+                         const struct call_file *from)
+{
+    change->naming =
+        changes_name(&at->request) && (sandbox_fs_shares_name(fs, at->at.path.data) ||
+                                       (from && sandbox_fs_shares_name(fs, from->at.path.data)));
+    if (change->naming)
+        sandbox_fs_begin_naming(fs);
+}
+
+int change_begin(struct call *call, struct journalled_change *change, struct call_file *at, struct call_file *from)
+{
+    struct journal *journal = call->deps->journal;
+    struct journal_change *saved = &change->saved;
+    /* A rename or link has both its ends on the same side. */
+    change->journalled = journal && !needs_no_saving(call, at);
+    if (!change->journalled) {
+        begin_naming(&call->broker->fs, change, at, from);
+        return 0;
+    }
+    saved->op = at->request.op;
+
+    saved->at = journal_name_of(at);
+    saved->from = from && !from->at.anonymous ? journal_name_of(from)
+                                             : (struct journal_name){ "", -1, "", -1 };
+    struct error error;
+    uint64_t command = process_command_serial(call->process);
+    int result = journal_before(journal, saved, command, false, &error);
+    if (result < 0 && result != -EAGAIN && call->broker->loss_accepted)
+        result = journal_before(journal, saved, command, true, &error);
+    if (result == 0 || result == -EAGAIN)
+        return result ? CALL_AGAIN : 0;
+    return ask_about_loss(call, &at->request, &error);
+}
+
+void change_end(struct call *call, struct journalled_change *change, int result, int opened)
+{
+    if (change->naming)
+        sandbox_fs_end_naming(&call->broker->fs);
+    if (change->journalled)
+        journal_after(call->deps->journal, &change->saved, result, opened);
+}

@@ -1,0 +1,70 @@
+/* file_call.h - the steps that all file calls share: find the file, judge it, and change it under
+ * the journal's eye. They return as serve functions do. */
+#pragma once
+
+#include "supervisor/broker/serve/broker_state.h"
+#include "supervisor/broker/resolve/resolve.h"
+#include "supervisor/undo/journal.h"
+
+/* One file of a call, and the decision about it. */
+struct call_file {
+    struct buffer given; /* the caller's path */
+    struct lookup lookup;
+    struct resolved at;
+    struct request request;
+    struct ruling ruling;
+    };
+
+#define CALL_FILE_NONE                                                                                  \
+    {                                                                                              \
+        .at = RESOLVED_NONE                                                                        \
+    }
+#define AUTO_CALL_FILE AUTO(file_release)
+
+void file_release(struct call_file *file);
+
+/* Copies the path at those positions of the call, and readies the lookup. */
+int file_read_path(struct call *call, unsigned dir, unsigned path, struct call_file *file);
+
+/* The same, and resolves it. */
+int file_find(struct call *call, unsigned dir, unsigned path, enum follow follow,
+              struct call_file *file);
+
+/* For a call that changes attributes: an existing file, by its path and AT_ flags or by its
+ * descriptor, as the call's shape says. */
+int file_find_existing(struct call *call, bool by_descriptor, struct call_file *file);
+
+/* A name that is about to be made: -EEXIST if it is taken. */
+int file_find_new(struct call *call, unsigned dir, unsigned path, bool directory,
+                  struct call_file *file);
+
+/* Fills the request from what was found; the caller may add to it before file_authorise. */
+void file_describe(struct call *call, struct call_file *file, enum kind kind, enum op op);
+
+/* Whether the call should be served again before it is asked about or refused. */
+bool file_may_have_raced(struct call *call, const struct call_file *file);
+
+/* A call that the file's own permissions would fail is failed without a question: access is what it
+ * needs of the file, or of its folder where the op makes or removes a name. */
+int file_authorise(struct call *call, struct call_file *file, int access);
+
+/* Records the decision, and returns result. */
+int file_record(struct call *call, const struct call_file *file, int result);
+
+/* Takes on the caller's umask. */
+int file_adopt_umask(struct call *call);
+
+struct journalled_change {
+    struct journal_change saved;
+    bool journalled;
+    bool naming;
+};
+
+/* from is the old name of a rename or link, else NULL. After 0, change_end must follow. */
+int change_begin(struct call *call, struct journalled_change *change, struct call_file *at, struct call_file *from);
+void change_end(struct call *call, struct journalled_change *change, int result, int opened);
+
+static inline int result_of(long returned)
+{
+    return returned < 0 ? -errno : (int)returned;
+}

@@ -1,0 +1,42 @@
+#include "supervisor/broker/serve/install_fd.h"
+
+#include "supervisor/broker/serve/broker_state.h"
+
+#include <fcntl.h>
+#include <linux/seccomp.h>
+
+static int add(const struct call *call, int fd, int flags, unsigned how)
+{
+    struct seccomp_notif_addfd order = {
+        .id = call->id, .flags = how, .srcfd = (unsigned)fd, .newfd_flags = flags & O_CLOEXEC
+    };
+    int number =
+        TEMP_FAILURE_RETRY(ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
+    return number < 0 ? -errno : number;
+}
+
+int install_fd(struct call *call, int fd, int flags)
+{
+    return add(call, fd, flags, 0);
+}
+
+int install_fd_and_reply(struct call *call, int *fd, int flags)
+{
+    pthread_rwlock_rdlock(&call->broker->handing_over);
+    int number = add(call, *fd, flags, SECCOMP_ADDFD_FLAG_SEND);
+    fd_close(fd);
+    pthread_rwlock_unlock(&call->broker->handing_over);
+    return number < 0 ? number : CALL_GONE;
+}
+
+void install_fd_wait_for_copies(struct call *call)
+{
+    pthread_rwlock_wrlock(&call->broker->handing_over);
+    pthread_rwlock_unlock(&call->broker->handing_over);
+}
+
+int install_fd_by_type(struct call *call, int *fd, const struct stat *info, int flags)
+{
+    return S_ISREG(info->st_mode) || S_ISDIR(info->st_mode) ? install_fd_and_reply(call, fd, flags)
+                                                            : install_fd(call, *fd, flags);
+}

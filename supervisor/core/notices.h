@@ -1,0 +1,20 @@
+/* notices.h - how a module tells the person something, or asks for the run to end. Any thread. */
+#pragma once
+
+#include <uv.h>
+
+/* The op of a notice that ends the run. */
+#define NOTICE_STOP "stop"
+
+struct notices {
+    uv_loop_t *loop;
+    void (*deliver)(const char *op, const char *text, void *data); /* on the loop thread */
+    void *data;
+};
+
+/* The text is recorded as a note with this op, sent to the dashboards, and printed where that spoils
+ * no screen. */
+void notices_announce(const struct notices *notices, const char *op, const char *text);
+
+/* Ends the run: SIGTERM, and SIGKILL after a grace period. why is recorded and shown. */
+void notices_stop_run(const struct notices *notices, const char *why);

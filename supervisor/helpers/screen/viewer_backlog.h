@@ -1,0 +1,27 @@
+/* viewer_backlog.h - what one viewer is to be sent. While the viewer is hidden the program's output
+ * is kept, and replayed when it shows again: only that leaves the terminal's scrollback right. A
+ * viewer that has missed too much gets a painting of the screen instead. */
+#pragma once
+
+#include "supervisor/helpers/screen/screen_state.h"
+
+struct viewer_backlog {
+    struct buffer frames; /* ready for the socket */
+    struct buffer output; /* not yet in a frame */
+    bool shown;
+    bool lost; /* output has been dropped */
+    bool open; /* output ends within a sequence */
+};
+
+/* Call it after the display has taken the token. */
+void viewer_backlog_take(struct viewer_backlog *feed, struct screen_state *display, const struct token *token);
+
+/* Puts a shown viewer's output in a frame. */
+void viewer_backlog_flush(struct viewer_backlog *feed, struct screen_state *display);
+
+void viewer_backlog_show(struct viewer_backlog *feed, struct screen_state *display);
+void viewer_backlog_hide(struct viewer_backlog *feed, struct screen_state *display);
+
+/* After viewer_backlog_hide, for a viewer that visits the dashboard: curses ends with a carriage return. */
+void viewer_backlog_keep_column(struct viewer_backlog *feed, struct screen_state *display);
+void viewer_backlog_release(struct viewer_backlog *feed);
