@@ -144,7 +144,7 @@ void glob_index_put(struct glob_index *index, struct glob glob, void *value)
 }
 
 static void match_affixes(const struct affixes *affixes, enum affix_position position,
-                          const char *text, size_t size, struct list *values)
+                          const char *text, size_t size, struct pointer_list *values)
 {
     for (uint64_t sizes = affixes->sizes[position]; sizes; sizes &= sizes - 1) {
         size_t key = (size_t)__builtin_ctzll(sizes);
@@ -161,7 +161,7 @@ static void match_affixes(const struct affixes *affixes, enum affix_position pos
 }
 
 void glob_index_match(const struct glob_index *index, const char *text, size_t size,
-                      struct list *values)
+                      struct pointer_list *values)
 {
     const struct affixes *affixes = index->affixes;
     bool starts = !size || (index->starts & bit_of(text[0]));

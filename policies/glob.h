@@ -37,5 +37,5 @@ void glob_index_put(struct glob_index *index, struct glob glob, void *value);
 
 /* Adds the value of each glob that matches the text. */
 void glob_index_match(const struct glob_index *index, const char *text, size_t size,
-                      struct list *values);
+                      struct pointer_list *values);
 void glob_index_release(struct glob_index *index);

@@ -1,9 +1,9 @@
 #include "policies/ip_network.h"
 
+#include "share/base/ip_address.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
 
-#include <arpa/inet.h>
 #include <string.h>
 
 #define IPV4(a, b, bits)                                                                           \
@@ -29,12 +29,11 @@ bool ip_network_parse(struct glob text, struct ip_network *network)
     char *length = plain;
     strsep(&length, "/");
 
-    *network = (struct ip_network)IPV4(0, 0, 0);
-    if (inet_pton(AF_INET, plain, network->bytes + 12) != 1) {
-        network->bits = 0;
-        if (inet_pton(AF_INET6, plain, network->bytes) != 1)
-            return false;
-    }
+    struct ip_address address;
+    if (!ip_address_parse(plain, &address))
+        return false;
+    memcpy(network->bytes, &address.ip, sizeof network->bytes);
+    network->bits = strchr(plain, ':') ? 0 : IP_NETWORK_BITS - 32;
     int64_t bits = IP_NETWORK_BITS - network->bits;
     if (length && !number_parse(length, 0, IP_NETWORK_BITS - network->bits, &bits))
         return false;
@@ -76,7 +75,7 @@ bool ip_network_is_local(const struct ip_network *address)
     return ip_network_is_loopback(address) || within_any(address, locals, COUNT_OF(locals));
 }
 
-bool endpoint_split(struct glob text, struct glob *host, uint16_t *port)
+bool ip_endpoint_split(struct glob text, struct glob *host, uint16_t *port)
 {
     *host = text;
     *port = 0;

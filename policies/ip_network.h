@@ -20,4 +20,4 @@ bool ip_network_is_loopback(const struct ip_network *address);
 bool ip_network_is_local(const struct ip_network *address);
 
 /* Splits HOST, HOST:PORT or HOST:*; the port is 0 for any. False for a bad port. */
-bool endpoint_split(struct glob text, struct glob *host, uint16_t *port);
+bool ip_endpoint_split(struct glob text, struct glob *host, uint16_t *port);

@@ -4,14 +4,14 @@
 
 #include <string.h>
 
-void list_init(struct list *list)
+void pointer_list_init(struct pointer_list *list)
 {
     list->items = list->inline_items;
     list->count = 0;
     list->capacity = POINTER_LIST_INLINE;
 }
 
-void pointer_list_add(struct list *list, const void *item)
+void pointer_list_add(struct pointer_list *list, const void *item)
 {
     if (list->count == list->capacity) {
         bool in_place = list->items == list->inline_items;
@@ -23,13 +23,13 @@ void pointer_list_add(struct list *list, const void *item)
     list->items[list->count++] = (void *)item;
 }
 
-void pointer_list_add_once(struct list *list, const void *item)
+void pointer_list_add_once(struct pointer_list *list, const void *item)
 {
     if (!pointer_list_has(list, item))
         pointer_list_add(list, item);
 }
 
-bool pointer_list_has(const struct list *list, const void *item)
+bool pointer_list_has(const struct pointer_list *list, const void *item)
 {
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i] == item)
@@ -37,20 +37,20 @@ bool pointer_list_has(const struct list *list, const void *item)
     return false;
 }
 
-void pointer_list_release(struct list *list)
+void pointer_list_release(struct pointer_list *list)
 {
     if (list->items != list->inline_items)
         free(list->items);
-    list_init(list);
+    pointer_list_init(list);
 }
 
-void *list_keep(struct list *list, void *memory)
+void *pointer_list_keep(struct pointer_list *list, void *memory)
 {
     pointer_list_add(list, memory);
     return memory;
 }
 
-void list_free(struct list *list)
+void pointer_list_free(struct pointer_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
         free(list->items[i]);

@@ -62,7 +62,7 @@ const char *verdict_name(enum verdict verdict)
     return verdicts[verdict];
 }
 
-const char *decider_name(enum decider by)
+const char *decided_by_name(enum decided_by by)
 {
     return deciders[by];
 }

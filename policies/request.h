@@ -31,7 +31,7 @@ enum op {
     OP_COUNT,
 };
 
-enum decider { BY_RULE, BY_DEFAULT, BY_PERSON, BY_TIMEOUT, BY_UNATTENDED, BY_COUNT };
+enum decided_by { BY_RULE, BY_DEFAULT, BY_PERSON, BY_TIMEOUT, BY_UNATTENDED, BY_COUNT };
 
 enum lifetime { FOR_ONCE, FOR_RUN, FOR_PROJECT, FOR_ALWAYS, FOR_DURATION };
 
@@ -70,7 +70,7 @@ void request_free(struct request *request);
 const char *kind_name(enum kind kind);
 const char *op_name(enum op op);
 const char *verdict_name(enum verdict verdict);
-const char *decider_name(enum decider by);
+const char *decided_by_name(enum decided_by by);
 
 /* These ignore letter case, take NULL, and return -1 for an unknown name. */
 int kind_parse(const char *name);

@@ -11,20 +11,20 @@
 #include <inttypes.h>
 #include <sys/random.h>
 
-static int load_policy(const struct run_options *options,
-                       struct prepared *prepared, struct error *error)
+static int load_policy(const struct run_options *options, struct prepared *prepared,
+                       struct error *error)
 {
     AUTO_STRINGS struct string_list warnings = { 0 };
     int result = audit_open(&prepared->audit, error);
     if (result == 0)
-        result =
-            rulebook_open(&options->sources, prepared->audit, &prepared->rulebook, &warnings, error);
+        result = rulebook_open(&options->sources, prepared->audit, &prepared->rulebook, &warnings,
+                               error);
     if (result == 0)
         result = rulebook_policy(prepared->rulebook, prepared->audit, 0, &prepared->policy,
                                  &prepared->expires_ms, error);
     for (size_t i = 0; i < warnings.count; i++)
         notice_print("%s", warnings.items[i]);
-    
+
     return result;
 }
 
@@ -52,11 +52,12 @@ static void plan_command(const struct run_options *options, const struct setting
         plan->terminal_streams[i] = options->terminal_streams[i];
 }
 
-static int make_plan(const struct run_options *options, struct prepared *prepared, struct error *error)
+static int make_plan(const struct run_options *options, struct prepared *prepared,
+                     struct error *error)
 {
-const struct policy *policy = prepared->policy;
-const struct settings *settings = policy_settings(policy);
-struct plan *plan = &prepared->plan;
+    const struct policy *policy = prepared->policy;
+    const struct settings *settings = policy_settings(policy);
+    struct plan *plan = &prepared->plan;
     if (plan->isolation == ISOLATION_FLAT && (options->ephemeral || options->walled))
         return error_message(error, ENOTSUP, "%s needs namespaces isolation",
                              options->ephemeral ? "--ephemeral" : "--reads walled");

@@ -1,17 +1,17 @@
 /* prepare.h - all that comes before a run's first thread: its policy, its plan and its sandbox. */
 #pragma once
 
-#include "supervisor/run.h"
 #include "supervisor/net/inspect/inspect.h"
+#include "supervisor/run.h"
 #include "supervisor/sandbox/sandbox.h"
 
 struct prepared {
     struct audit *audit;
-struct rulebook *rulebook;
+    struct rulebook *rulebook;
     struct policy *policy;
     int64_t expires_ms;
     struct inspector *inspector;
-struct plan plan;
+    struct plan plan;
     struct sandbox sandbox;
     char *fallback; /* why `auto` came to flat isolation, or NULL */
 };

@@ -7,6 +7,7 @@
 #include "supervisor/broker/broker.h"
 #include "supervisor/control/control.h"
 #include "supervisor/limit/limits.h"
+#include "supervisor/lockdown.h"
 #include "supervisor/net/inspect/inspect.h"
 #include "supervisor/net/net.h"
 #include "supervisor/prepare.h"
@@ -16,7 +17,6 @@
 #include "supervisor/sandbox/plan/mount_plan.h"
 #include "supervisor/terminal/terminal.h"
 #include "supervisor/undo/journal.h"
-#include "supervisor/lockdown.h"
 
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -110,10 +110,11 @@ static void await_expiry(struct run *run, int64_t expires_ms)
 /* Puts the policy in force, and decides again all that waits and every connection. */
 static void use_policy(struct policy *policy, int64_t expires_ms, void *data)
 {
-struct run *run = data;
+    struct run *run = data;
     if (run->options->walled &&
         !walled_reads_still_valid(&run->prepared.plan, run->prepared.policy, policy))
-        notices_stop_run(&run->notices, "the rules now allow less reading, which --reads walled cannot follow");
+        notices_stop_run(&run->notices,
+                         "the rules now allow less reading, which --reads walled cannot follow");
     decider_use_policy(run->decider, policy);
     policy_unref(policy);
     if (run->over)
@@ -147,7 +148,9 @@ static void close_record(void *data)
         announce(run, "audit", error.message);
         run->status = EXIT_OUR_FAILURE;
     }
-    AUTO_FREE char *message = run->options->ended ? launcher_call(run->launcher, run->options->ended, run->options->data) : NULL;
+    AUTO_FREE char *message =
+        run->options->ended ? launcher_call(run->launcher, run->options->ended, run->options->data)
+                            : NULL;
     if (message)
         buffer_add_format(&run->last_words, "%s%s", run->last_words.length ? "\n" : "", message);
     if (run->terminal)
@@ -256,7 +259,7 @@ static int start_record(struct run *run, struct error *error)
         .pid = getpid(),
         .started_ms = clock_wall_ms(),
     };
-    
+
     return audit_writer_start(TAKE(run->prepared.audit), &run->record, on_writer_failure, run,
                               &run->writer, error);
 }
@@ -340,8 +343,10 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
     const struct run_options *options = run->options;
     pid_t init = run->sandbox->init;
     run->processes = processes_new(init, options->cwd, run->writer);
-    run->decider = decider_new(run->prepared.policy, options->on_ask, run->writer, run->record.home);
-    run->queue = queue_new(&run->loop, run->decider, run->processes, run->writer, options->ask_timeout_ms);
+    run->decider =
+        decider_new(run->prepared.policy, options->on_ask, run->writer, run->record.home);
+    run->queue =
+        queue_new(&run->loop, run->decider, run->processes, run->writer, options->ask_timeout_ms);
     run->outside = (struct outside){ &run->loop, run->launcher, run->decider, run->writer,
                                      run->record.workspace };
     if (!run->settings->no_undo)
@@ -374,10 +379,11 @@ static int start(struct run *run, struct error *error)
     run->sandbox = &run->prepared.sandbox;
     run->pause = pause_new(run->sandbox->init);
 
-    /* What needs root's capabilities comes first, and the first thread after the lockdown. Meanwhile
-     * init builds the run's mounts and confines the command. */
+    /* What needs root's capabilities comes first, and the first thread after the lockdown.
+     * Meanwhile init builds the run's mounts and confines the command. */
     AUTO_FREE int *bound_ports = net_bind_low_ports(run->settings);
-    int result = limits_apply(run->settings, run->sandbox, run->pause, &run->notices, &run->limits, error);
+    int result =
+        limits_apply(run->settings, run->sandbox, run->pause, &run->notices, &run->limits, error);
     if (result == 0)
         result = lockdown_supervisor(error);
     if (result == 0)

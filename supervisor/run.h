@@ -28,8 +28,9 @@ struct run_options {
      * warnings go to standard error. */
     void (*started)(int64_t run, void *data);
 
-    /* Called, unless NULL, once the run's processes are gone and before the terminal is told. It runs in the launcher, which has the memory of this process from before the run.
-     * Returns a message for the person, to be freed, or NULL. */
+    /* Called, unless NULL, once the run's processes are gone and before the terminal is told. It
+     * runs in the launcher, which has the memory of this process from before the run. Returns a
+     * message for the person, to be freed, or NULL. */
     char *(*ended)(void *data);
     void *data;
 };

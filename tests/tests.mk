@@ -20,7 +20,7 @@ $(BUILD)/tests/%.o: WARNINGS := -Wall -Wextra -Wno-unused-parameter
 test-unit: $(UNITS:=.run)
 
 %.run: % FORCE
-	@$< >$<.log 2>&1 || { cat $<.log; exit 1; }
+	@timeout -s KILL 300 $< >$<.log 2>&1 || { cat $<.log; exit 1; }
 	@echo "$$(grep PASSED $<.log | tr '\n' ' ')$<"
 
 test-sanitized: | $(AFTER_DEPS)
@@ -61,6 +61,7 @@ TIDIED := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
 
 lint: $(TIDIED) $(SOURCES:%.c=$(BUILD)/lint/%.typed) | $(AFTER_DEPS)
 	@clang-format --dry-run --Werror $(C_FILES)
+	@tests/lint/check_layout.py
 	@shellcheck $(SCRIPTS)
 	@flake8 share tests
 	@sources=$$(find share -name '*.py'); [ -z "$$sources" ] || mypy --strict $$sources

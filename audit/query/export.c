@@ -33,7 +33,7 @@ static void add_common(struct json_object *object, const struct audit_row *row)
     json_set_text(object, "op", row->op);
     json_set_text(object, "target", row->target);
     json_set_text(object, "verdict", row->decision ? verdict_name(row->verdict) : NULL);
-    json_set_text(object, "by", row->decision ? decider_name(row->by) : NULL);
+    json_set_text(object, "by", row->decision ? decided_by_name(row->by) : NULL);
     json_set_text(object, "rule", row->rule);
     json_set_text(object, "result", row->result);
     json_set_int(object, "count", row->count);

@@ -74,7 +74,7 @@ static bool parse(const char *text, int64_t now_ms, int64_t *wall_ms)
     return parse_calendar(text, now_ms, wall_ms);
 }
 
-int moment_parse(const char *text, int64_t now_ms, int64_t *wall_ms, struct error *error)
+int parse_time(const char *text, int64_t now_ms, int64_t *wall_ms, struct error *error)
 {
     AUTO_FREE char *upper = string_copy(text + strspn(text, " "));
     size_t length = strlen(upper);

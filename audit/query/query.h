@@ -3,7 +3,7 @@
  * connection. Its arguments are valid until it returns. */
 #pragma once
 
-#include "audit/store/open.h"
+#include "audit/store/audit_open.h"
 #include "policies/request.h"
 #include "share/base/json.h"
 
@@ -34,7 +34,7 @@ struct audit_row {
 
     bool decision; /* verdict, by and request are filled */
     enum verdict verdict;
-    enum decider by;
+    enum decided_by by;
     struct request request;
     bool sensitive;
     bool secret;

@@ -1,6 +1,6 @@
 #include "audit/query/parse_time.h"
 #include "audit/query/query.h"
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
@@ -28,7 +28,7 @@ static const char *verdict_choice(int value)
 
 static const char *decider_choice(int value)
 {
-    return value < BY_COUNT ? decider_name(value) : NULL;
+    return value < BY_COUNT ? decided_by_name(value) : NULL;
 }
 
 static int refuse_choice(const char *name, const char *word, const char *(*choice)(int value),
@@ -83,9 +83,9 @@ int audit_filter_set(struct audit *audit, struct audit_filter *filter, const cha
     if (text_equal(name, "by"))
         return add_choices(&filter->deciders, name, value, decider_choice, error);
     if (text_equal(name, "since"))
-        return moment_parse(value, clock_wall_ms(), &filter->since_ms, error);
+        return parse_time(value, clock_wall_ms(), &filter->since_ms, error);
     if (text_equal(name, "until"))
-        return moment_parse(value, clock_wall_ms(), &filter->until_ms, error);
+        return parse_time(value, clock_wall_ms(), &filter->until_ms, error);
     if (!text_equal(name, "match"))
         return error_message(error, EINVAL, "there is no filter named %s", name);
     filter->match = value;

@@ -1,7 +1,7 @@
 #include "audit/query/user_sql.h"
 
+#include "audit/store/audit_run.h"
 #include "audit/store/db.h"
-#include "audit/store/runs.h"
 #include "share/base/buffer.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"

@@ -2,7 +2,7 @@
  * the connection. */
 #pragma once
 
-#include "audit/store/open.h"
+#include "audit/store/audit_open.h"
 
 #include <stddef.h>
 

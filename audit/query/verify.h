@@ -2,7 +2,7 @@
  * written. Call from the thread that is using the connection. */
 #pragma once
 
-#include "audit/store/open.h"
+#include "audit/store/audit_open.h"
 
 struct audit_check {
     int64_t entries;

@@ -31,7 +31,7 @@ char *report_command(const char *line)
         return NULL;
     AUTO_STRINGS struct string_list argv = { 0 };
     entry_unquote(line, &argv);
-    AUTO_FREE char *folded = argv.count ? wrapper_fold(&argv) : NULL;
+    AUTO_FREE char *folded = argv.count ? shell_unwrap(&argv) : NULL;
     const char *text = folded ? folded : line;
     return string_format("%.*s%s", MAX_COMMAND, text, strlen(text) > MAX_COMMAND ? "..." : "");
 }
@@ -90,7 +90,7 @@ static int add_secret(const struct audit_row *row, void *data)
     if (item_is_new(secret)) {
         json_set_text(secret, "path", row->target);
         item_set_origin(secret, row);
-        json_set_text(secret, "by", decider_name(row->by));
+        json_set_text(secret, "by", decided_by_name(row->by));
         json_set_text(secret, "who", row->who);
         json_set_text(secret, "rule", row->rule);
         if (tracing->count < MAX_TRACED)
@@ -280,7 +280,7 @@ static void add_row(struct tally *list, const struct audit_row *row, const char 
             { "op", row->op },
             { "target", folded ? folded : row->target },
             { "verdict", row->decision ? verdict_name(row->verdict) : NULL },
-            { "by", row->decision ? decider_name(row->by) : NULL },
+            { "by", row->decision ? decided_by_name(row->by) : NULL },
             { "rule", row->rule },
             { "who", row->who },
             { "reason", row->reason },
@@ -306,7 +306,7 @@ static int take_row(const struct audit_row *row, void *data)
     else if (row->by == BY_UNATTENDED && row->verdict == VERDICT_ALLOW)
         add_row(&report->lists[REPORT_ANSWERS], row, "unattended");
     if (row->verdict == VERDICT_DENY)
-        add_row(&report->lists[REPORT_REFUSALS], row, decider_name(row->by));
+        add_row(&report->lists[REPORT_REFUSALS], row, decided_by_name(row->by));
     if (!row_happened(row))
         return 0;
     if (row->request.kind == KIND_WRITE)

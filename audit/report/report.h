@@ -3,7 +3,7 @@
 #pragma once
 
 #include "audit/report/counted_list.h"
-#include "audit/store/open.h"
+#include "audit/store/audit_open.h"
 
 /* Each connection is checked against every secret, up to this many. Later secrets share the last
  * one's list, which may overstate what was sent but never understates it. */

@@ -3,7 +3,7 @@
  * reports and clears it. Internal to audit/. Call from the thread that is using the connection. */
 #pragma once
 
-#include "audit/store/open.h"
+#include "audit/store/audit_open.h"
 #include "share/base/hash_table.h"
 #include "share/base/string_list.h"
 

@@ -14,7 +14,7 @@ void redact_env_collect(struct string_list *secrets)
     for (char **at = environ; at && *at; at++) {
         const char *sign = strchr(*at, '=');
         if (sign && sign[1] != '/' && strlen(sign + 1) >= MIN_SECRET &&
-            naming_judge(*at, (size_t)(sign - *at), false) != NAME_PLAIN)
+            secret_name_classify(*at, (size_t)(sign - *at), false) != SECRET_NAME_NONE)
             string_list_add(secrets, sign + 1);
     }
 }

@@ -2,7 +2,7 @@
  * audit/. Call from the thread that is using the connection. */
 #pragma once
 
-#include "audit/store/open.h"
+#include "audit/store/audit_open.h"
 
 /* A query can use a partial index only if it repeats the index's condition. */
 #define SCHEMA_NOTABLE "facts & 2097152"

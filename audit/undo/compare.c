@@ -41,7 +41,7 @@ static void find_links(struct timeline *timeline, const char *workspace)
         node = node->next;
     if (!node)
         return;
-    disk_walk(workspace, add_link, timeline);
+    nofollow_walk(workspace, add_link, timeline);
     timeline_locate(timeline);
 }
 
@@ -68,7 +68,7 @@ static void add_pair(struct comparison *comparison, char *path, const struct tim
         return;
     }
     pair.by = now && now->changed ? now->changed : then ? then->changed : NULL;
-    const struct record *edit = pair.now ? pair.now->changed : NULL;
+    const struct journal_record *edit = pair.now ? pair.now->changed : NULL;
     if (edit && (!pair.by || edit > pair.by))
         pair.by = edit;
     if (pair.then && !pair.then->then_names++ && !pair.then->then_path)
@@ -167,7 +167,7 @@ static bool source_changed_outside(const struct comparison *comparison,
     if (!then || then == pair->now || !then->path || then->content || S_ISDIR(then->info.mode))
         return false;
     struct file_stat info;
-    AUTO_FD int pinned = disk_pin(then->path, &info);
+    AUTO_FD int pinned = nofollow_pin(then->path, &info);
     return pinned >= 0 && end_state_differs(&comparison->ends, then, then->path, pinned, &info);
 }
 
@@ -212,7 +212,7 @@ static bool compare(struct comparison *comparison, struct difference *pair)
      * this one. */
     if (untouched && (S_ISDIR(then->info.mode) || then->then_names == 1))
         return false;
-    AUTO_FD int pinned = disk_pin(pair->path, &pair->disk);
+    AUTO_FD int pinned = nofollow_pin(pair->path, &pair->disk);
     version_of(then, &pair->wanted);
     if (!then && !pair->disk.mode)
         return false;
@@ -237,8 +237,8 @@ static bool compare(struct comparison *comparison, struct difference *pair)
     return true;
 }
 
-void compare_with_disk(struct comparison *comparison, const struct shelf *journal,
-                       const struct records *records, size_t point, const char *workspace,
+void compare_with_disk(struct comparison *comparison, const struct journal_dir *journal,
+                       const struct journal_records *records, size_t point, const char *workspace,
                        bool live)
 {
     *comparison = (struct comparison){ journal, .records = records };

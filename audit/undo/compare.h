@@ -11,9 +11,9 @@ struct difference {
     const struct timeline_entry *now_entry; /* may be NULL */
     struct timeline_node *then;             /* either may be NULL */
     struct timeline_node *now;
-    struct file_version wanted; /* as it was at the point */
-    struct file_stat disk;      /* as it is; zeroed if the path does not exist */
-    const struct record *by;    /* the last change; may be NULL */
+    struct file_version wanted;      /* as it was at the point */
+    struct file_stat disk;           /* as it is; zeroed if the path does not exist */
+    const struct journal_record *by; /* the last change; may be NULL */
 
     bool same_content;    /* and the same type */
     bool in_place;        /* the file on the disk can be fixed without replacing it */
@@ -21,8 +21,8 @@ struct difference {
 };
 
 struct comparison {
-    const struct shelf *journal;
-    const struct records *records;
+    const struct journal_dir *journal;
+    const struct journal_records *records;
     struct timeline timeline;
     struct end_records ends;
     struct string_list placed_paths; /* owns the nodes' placed_at strings */
@@ -34,8 +34,8 @@ struct comparison {
 
 /* point is the index of the first record to undo. The workspace is searched for other names of
  * hard-linked files. live means that the run has not ended. */
-void compare_with_disk(struct comparison *comparison, const struct shelf *journal,
-                       const struct records *records, size_t point, const char *workspace,
+void compare_with_disk(struct comparison *comparison, const struct journal_dir *journal,
+                       const struct journal_records *records, size_t point, const char *workspace,
                        bool live);
 void compare_release(struct comparison *comparison);
 

@@ -32,7 +32,7 @@ enum {
 
 enum { MIN_CHARGE = 4096, LARGE_COPY = 1 << 20, DISK_RESERVE = 64 << 20 };
 
-void content_store_init(struct content_store *store, const struct shelf *journal, int64_t cap)
+void content_store_init(struct content_store *store, const struct journal_dir *journal, int64_t cap)
 {
     *store =
         (struct content_store){ .journal = journal, .cap = cap, .lock = PTHREAD_MUTEX_INITIALIZER };
@@ -93,20 +93,20 @@ static bool reserve(struct content_store *store, const struct file_stat *info, b
 
 /* The pinned descriptor is on the sandbox's mount, and link(2) cannot cross mounts. So the link
  * is made from the host's path, and then checked to be the same file. */
-static bool link_in(const struct shelf *journal, const char *path, const struct file_stat *info,
-                    const char *name)
+static bool link_in(const struct journal_dir *journal, const char *path,
+                    const struct file_stat *info, const char *name)
 {
     struct file_stat made;
     if (linkat(AT_FDCWD, path, journal->saved, name, 0) < 0)
         return false;
-    if (disk_facts(journal->saved, name, &made) == 0 &&
+    if (nofollow_stat(journal->saved, name, &made) == 0 &&
         file_id_equal(&made.identity, &info->identity))
         return true;
     unlinkat(journal->saved, name, 0);
     return false;
 }
 
-static int copy_in(const struct shelf *journal, int from, const struct file_stat *info,
+static int copy_in(const struct journal_dir *journal, int from, const struct file_stat *info,
                    const char *name)
 {
     struct statvfs disk;
@@ -229,7 +229,7 @@ void content_store_forget_saved(struct content_store *store)
 int content_store_detach(struct content_store *store, int pinned, const struct file_stat *info,
                          struct error *error)
 {
-    const struct shelf *journal = store->journal;
+    const struct journal_dir *journal = store->journal;
     const struct file_id *key = &info->identity;
     pthread_mutex_lock(&store->lock);
     const uint64_t *number = hash_table_get(&store->linked_files, key, sizeof *key);

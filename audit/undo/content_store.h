@@ -9,7 +9,7 @@
 #include <stdatomic.h>
 
 struct content_store {
-    const struct shelf *journal;
+    const struct journal_dir *journal;
     int64_t cap;
     atomic_ullong next_number;
 
@@ -29,7 +29,8 @@ struct saved_content {
     bool is_link;
 };
 
-void content_store_init(struct content_store *store, const struct shelf *journal, int64_t cap);
+void content_store_init(struct content_store *store, const struct journal_dir *journal,
+                        int64_t cap);
 void content_store_release(struct content_store *store);
 
 /* A number that no writer of this journal has used. */

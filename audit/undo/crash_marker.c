@@ -44,7 +44,7 @@ static _Noreturn void wait_and_mark(const char *log, unsigned flags, pid_t write
 /* fork would copy the descriptor table, and so briefly hold open for writing a file that another
  * thread has just handed to the run, whose exec of it would fail with ETXTBSY. This child shares
  * the table until close_range gives it an empty one. */
-pid_t witness_start(const struct shelf *journal, unsigned flags, pid_t also)
+pid_t crash_marker_start(const struct journal_dir *journal, unsigned flags, pid_t also)
 {
     AUTO_FREE char *log = path_join(journal->path, JOURNAL_LOG);
     pid_t writer = getpid();
@@ -54,7 +54,7 @@ pid_t witness_start(const struct shelf *journal, unsigned flags, pid_t also)
     return child;
 }
 
-void witness_dismiss(pid_t marker)
+void crash_marker_stop(pid_t marker)
 {
     if (marker > 0 && kill(marker, SIGKILL) == 0)
         TEMP_FAILURE_RETRY(waitpid(marker, NULL, __WALL));

@@ -7,5 +7,5 @@
 
 /* The process waits for this one to exit, and then briefly for `also` unless that is 0. Returns
  * its pid, or -1, in which case the time of the journal's last record is used instead. */
-pid_t witness_start(const struct shelf *journal, unsigned flags, pid_t also);
-void witness_dismiss(pid_t marker);
+pid_t crash_marker_start(const struct journal_dir *journal, unsigned flags, pid_t also);
+void crash_marker_stop(pid_t marker);

@@ -34,7 +34,7 @@ char *diff_show_path(const struct audit_run *run, const char *path)
     return string_copy(*below ? below : ".");
 }
 
-static const char *command_of(struct diff_writer *writer, const struct record *record)
+static const char *command_of(struct diff_writer *writer, const struct journal_record *record)
 {
     if (!record)
         return "";
@@ -205,11 +205,12 @@ static void add_whole(struct buffer *out, const struct buffer *text, char sign)
         buffer_add_text(out, "\\ No newline at end of file\n");
 }
 
-static int add_hunks(struct buffer *out, int old, int new, struct error *error)
+static int add_hunks(const char *workspace, struct buffer *out, int old, int new,
+                     struct error *error)
 {
     static const char *const argv[] = { "diff", "-u", "-a", "/dev/fd/3", "/dev/fd/4", NULL };
     AUTO_BUFFER struct buffer text = { 0 };
-    int status = tool_run(argv, (int[]){ old, new }, &text, error);
+    int status = run_tool(workspace, argv, (int[]){ old, new }, &text, error);
     if (status < 0 || status > 1)
         return status < 0 ? status : -EIO;
     const char *hunks = strstr(buffer_text(&text), "\n@@ ");
@@ -233,8 +234,8 @@ static const char *read_side(const struct patch_side *side, struct buffer *text)
 
 /* Adds one file's change in git's unified form, with the files' own bytes. What a patch cannot
  * carry, such as a binary file, gets a line that starts with "# ". */
-static int patch_add(struct buffer *out, const struct patch_side *old, const struct patch_side *new,
-                     struct error *error)
+static int patch_add(const char *workspace, struct buffer *out, const struct patch_side *old,
+                     const struct patch_side *new, struct error *error)
 {
     if (old->mode && new->mode && nofollow_same_content(old->fd, new->fd)) {
         if (git_mode(old->mode) != git_mode(new->mode) || !text_equal(old->name, new->name))
@@ -257,7 +258,7 @@ static int patch_add(struct buffer *out, const struct patch_side *old, const str
     add_named_line(out, "--- ", old->mode ? "a/" : "", old->mode ? old->name : "/dev/null");
     add_named_line(out, "+++ ", new->mode ? "b/" : "", new->mode ? new->name : "/dev/null");
     if (before.length && after.length)
-        return add_hunks(out, old->fd, new->fd, error);
+        return add_hunks(workspace, out, old->fd, new->fd, error);
     add_whole(out, after.length ? &after : &before, after.length ? '+' : '-');
     return 0;
 }
@@ -271,7 +272,7 @@ static int open_text(const char *text)
 static int open_present(const char *path)
 {
     struct file_stat info;
-    AUTO_FD int pinned = disk_pin(path, &info);
+    AUTO_FD int pinned = nofollow_pin(path, &info);
     AUTO_FREE char *text = S_ISLNK(info.mode) ? nofollow_link_text(pinned) : NULL;
     return S_ISREG(info.mode) ? nofollow_reopen(pinned, O_RDONLY) : open_text(text);
 }
@@ -294,10 +295,12 @@ static int make_patch(const struct diff_writer *writer, const struct difference 
     struct patch_side old = { old_name, patchable(wanted->facts.mode), old_fd };
     struct patch_side new = { new_name, patchable(to->disk.mode), new_fd };
     if (!old.mode || !new.mode || S_ISLNK(old.mode) == S_ISLNK(new.mode))
-        return old.mode || new.mode ? patch_add(out, &old, &new, error) : 0;
-    int result = patch_add(out, &old, &(struct patch_side){ old_name, 0, -1 }, error);
+        return old.mode || new.mode ? patch_add(writer->run->workspace, out, &old, &new, error) : 0;
+    int result = patch_add(writer->run->workspace, out, &old,
+                           &(struct patch_side){ old_name, 0, -1 }, error);
     return result < 0 ? result
-                      : patch_add(out, &(struct patch_side){ new_name, 0, -1 }, &new, error);
+                      : patch_add(writer->run->workspace, out,
+                                  &(struct patch_side){ new_name, 0, -1 }, &new, error);
 }
 
 static void add_safe_line(struct buffer *out, const char *line, size_t length)
@@ -320,7 +323,7 @@ static int add_patch(struct diff_writer *writer, const struct difference *from,
     int result = make_patch(writer, from, to, &text, error);
     bool outside = !is_patchable_path(writer, to->path);
     for (size_t at = 0; at < text.length;) {
-        if (options->most_bytes && out->length >= options->most_bytes) {
+        if (options->max_bytes && out->length >= options->max_bytes) {
             buffer_add_text(out, "# The rest is left out; `gatehouse diff` shows it all.\n");
             writer->full = true;
             break;
@@ -375,11 +378,11 @@ static void add_total(const struct diff_writer *writer, const struct restore_poi
 int diff_make(struct audit *audit, const struct audit_run *run, const struct diff_options *options,
               struct diff *diff, struct error *error)
 {
-    AUTO_READING struct reading reading = NO_READING;
+    AUTO_READING struct loaded_journal reading = NO_READING;
     AUTO_COMPARISON struct comparison comparison = { 0 };
     struct restore_point point = { 0 };
     *diff = (struct diff){ 0 };
-    int result = reading_open(&reading, run, error);
+    int result = undo_load_journal(&reading, run, error);
     if (result == 0)
         result = restore_point_find(audit, run, &reading.records, options->since, &point, error);
     if (result < 0)

@@ -2,17 +2,17 @@
  * call it on an event loop. Call from the thread that is using the audit connection. */
 #pragma once
 
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "share/base/buffer.h"
 
 struct diff_options {
     const char *since;               /* a point, as `undo --to` takes it; NULL for the start */
     const struct string_list *paths; /* absolute; NULL or empty for all */
     bool summary_only;
-    bool git;          /* also what lies within .git, which is otherwise only counted */
-    bool json;         /* the summary is one JSON object a line */
-    bool raw;          /* the patch holds the files' own bytes, and is not safe on a terminal */
-    size_t most_bytes; /* of the patch, which then ends with a line that says so; 0: no limit */
+    bool git;         /* also what lies within .git, which is otherwise only counted */
+    bool json;        /* the summary is one JSON object a line */
+    bool raw;         /* the patch holds the files' own bytes, and is not safe on a terminal */
+    size_t max_bytes; /* of the patch, which then ends with a line that says so; 0: no limit */
 };
 
 /* Both are whole lines. Unless raw, the only control characters in them are newlines and tabs. */

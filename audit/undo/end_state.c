@@ -33,7 +33,7 @@ static uint64_t content_digest(int fd, const char *path)
 }
 
 /* Writes through an open descriptor are not seen, so at a checkpoint the file is saved at once. */
-static int save_open(struct end_state_pass *pass, struct record *record, int fd)
+static int save_open(struct end_state_pass *pass, struct journal_record *record, int fd)
 {
     struct content_store *store = &pass->recorder->store;
     struct saved_content content;
@@ -49,9 +49,9 @@ static int save_open(struct end_state_pass *pass, struct record *record, int fd)
 static int record_node(struct end_state_pass *pass, const struct timeline_node *node)
 {
     struct recorder *recorder = pass->recorder;
-    struct record record = { RECORD_END_STATE, .command = node->dirty->command,
-                             .flags = recorder->flags, .path = node->path };
-    AUTO_FD int pinned = disk_pin(node->path, &record.info);
+    struct journal_record record = { RECORD_END_STATE, .command = node->dirty->command,
+                                     .flags = recorder->flags, .path = node->path };
+    AUTO_FD int pinned = nofollow_pin(node->path, &record.info);
     if (pinned < 0)
         return 0;
     bool digests = pass->digests < MAX_DIGESTS || git_is_index(node->path);
@@ -64,7 +64,7 @@ static int record_node(struct end_state_pass *pass, const struct timeline_node *
                                 : journal_dir_append(recorder->journal, &record);
     }
     /* Its last writer may have closed it only just now. */
-    disk_facts(pinned, "", &record.info);
+    nofollow_stat(pinned, "", &record.info);
     if (fd >= 0 && digests) {
         record.value = content_digest(fd, node->path);
         pass->digests++;
@@ -78,8 +78,8 @@ static int record_orphans(struct end_state_pass *pass)
     int result = 0;
     for (size_t i = recorder->orphan_count; i-- > 0 && result == 0;) {
         int fd = recorder->orphans[i];
-        struct record record = { .flags = recorder->flags, .path = "" };
-        if (disk_facts(fd, "", &record.info) < 0 || !record.info.links ||
+        struct journal_record record = { .flags = recorder->flags, .path = "" };
+        if (nofollow_stat(fd, "", &record.info) < 0 || !record.info.links ||
             !nofollow_has_writer(fd)) {
             recorder->orphans[i] = recorder->orphans[--recorder->orphan_count];
             close(fd);
@@ -93,10 +93,10 @@ static int record_orphans(struct end_state_pass *pass)
 /* Replays the log since the last pass, to find which files have changed and where they are now.
  * A file that is still open for writing gets a new record, and so is seen again in the next
  * pass. */
-static int record_locked(struct end_state_pass *pass, const struct record *checkpoint)
+static int record_locked(struct end_state_pass *pass, const struct journal_record *checkpoint)
 {
     struct recorder *recorder = pass->recorder;
-    AUTO_RECORDS struct records records = { 0 };
+    AUTO_RECORDS struct journal_records records = { 0 };
     AUTO_TIMELINE struct timeline timeline = { 0 };
     int result =
         journal_dir_read(recorder->journal, recorder->end_state_offset, &records, pass->error);
@@ -116,15 +116,15 @@ static int record_locked(struct end_state_pass *pass, const struct record *check
     if (result == 0)
         result = record_orphans(pass);
     if (result == 0 && pass->last)
-        result = journal_dir_append(recorder->journal,
-                                    &(struct record){ RECORD_END, .flags = recorder->flags });
+        result = journal_dir_append(
+            recorder->journal, &(struct journal_record){ RECORD_END, .flags = recorder->flags });
     if (result < 0)
         return error_errno(pass->error, result, "cannot write the undo journal");
     recorder->end_state_offset = length;
     return pass->missed;
 }
 
-static int record_end_states(struct end_state_pass pass, const struct record *checkpoint)
+static int record_end_states(struct end_state_pass pass, const struct journal_record *checkpoint)
 {
     struct path_lock lock = { .exclusive = true };
     recorder_lock(pass.recorder, &lock);
@@ -133,16 +133,17 @@ static int record_end_states(struct end_state_pass pass, const struct record *ch
     return result;
 }
 
-int settle_files(struct recorder *recorder, bool last, struct error *error)
+int end_state_record(struct recorder *recorder, bool last, struct error *error)
 {
     return record_end_states((struct end_state_pass){ recorder, .last = last, .error = error },
                              NULL);
 }
 
-int settle_checkpoint(struct recorder *recorder, int number, const char *name, struct error *error)
+int end_state_checkpoint(struct recorder *recorder, int number, const char *name,
+                         struct error *error)
 {
-    struct record checkpoint = { RECORD_CHECKPOINT, .flags = recorder->flags,
-                                 .value = (uint64_t)number, .other = name };
+    struct journal_record checkpoint = { RECORD_CHECKPOINT, .flags = recorder->flags,
+                                         .value = (uint64_t)number, .other = name };
     return record_end_states(
         (struct end_state_pass){ recorder, .checkpoint = true, .error = error }, &checkpoint);
 }
@@ -150,16 +151,16 @@ int settle_checkpoint(struct recorder *recorder, int number, const char *name, s
 /* Without an end record, a write this soon after the last record counts as the writer's. */
 #define GRACE_NS 1000000000LL
 
-static bool by_undo(const struct record *record)
+static bool by_undo(const struct journal_record *record)
 {
     return record->flags & RECORD_BY_UNDO;
 }
 
-void end_state_find_ends(struct end_records *ends, const struct records *records, bool live)
+void end_state_find_ends(struct end_records *ends, const struct journal_records *records, bool live)
 {
     *ends = (struct end_records){ .live = live };
     for (size_t i = 0; i < records->count; i++) {
-        const struct record *record = &records->items[i];
+        const struct journal_record *record = &records->items[i];
         ends->last_ns[by_undo(record)] = record->time_ns;
         if (record->type != RECORD_END)
             continue;
@@ -173,7 +174,7 @@ void end_state_release_ends(struct end_records *ends)
     free(TAKE(ends->records));
 }
 
-static bool changed_after_end(const struct end_records *ends, const struct record *record,
+static bool changed_after_end(const struct end_records *ends, const struct journal_record *record,
                               const struct file_stat *info)
 {
     if (ends->live)
@@ -219,7 +220,7 @@ static int look_for_use(const char *path, const struct file_stat *info, void *da
     const struct timeline_node *node = timeline_lookup(use->timeline, path);
     if (!node)
         return -EBUSY;
-    AUTO_FD int pinned = disk_pin(path, NULL);
+    AUTO_FD int pinned = nofollow_pin(path, NULL);
     bool differs = (node->changed_outside && !git_is_index(path)) ||
                    end_state_differs(use->ends, node, path, pinned, info);
     return differs && !use->force ? -EBUSY : 0;
@@ -228,6 +229,6 @@ static int look_for_use(const char *path, const struct file_stat *info, void *da
 bool end_state_git_was_used(const struct end_records *ends, const struct timeline *timeline,
                             const char *folder, int64_t since_ns, bool force)
 {
-    return disk_walk(folder, look_for_use, &(struct git_use){ ends, timeline, since_ns, force }) <
-           0;
+    return nofollow_walk(folder, look_for_use,
+                         &(struct git_use){ ends, timeline, since_ns, force }) < 0;
 }

@@ -15,22 +15,24 @@ struct recorder;
 
 /* Records the end state of the files changed since the last call, at a cost proportional to
  * their number. `last` means that the writer and all its processes have ended. */
-int settle_files(struct recorder *recorder, bool last, struct error *error);
+int end_state_record(struct recorder *recorder, bool last, struct error *error);
 
 /* The same, and records a checkpoint. Nothing may write to the run's open files meanwhile.
  * Returns 1, with the error filled, if one of them could not be saved; the checkpoint is then
  * recorded without it. */
-int settle_checkpoint(struct recorder *recorder, int number, const char *name, struct error *error);
+int end_state_checkpoint(struct recorder *recorder, int number, const char *name,
+                         struct error *error);
 
 /* The end records of the run and of each undo. */
 struct end_records {
-    const struct record **records;
+    const struct journal_record **records;
     size_t count;
     int64_t last_ns[2]; /* of the run's last record, and of an undo's */
     bool live;
 };
 
-void end_state_find_ends(struct end_records *ends, const struct records *records, bool live);
+void end_state_find_ends(struct end_records *ends, const struct journal_records *records,
+                         bool live);
 void end_state_release_ends(struct end_records *ends);
 
 /* Whether the pinned file at path differs from how the journal's writers left that node. */

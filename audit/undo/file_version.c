@@ -8,7 +8,7 @@
 
 static void find_content(const struct timeline_node *node, int live, struct file_version *version)
 {
-    const struct record *record = node->content;
+    const struct journal_record *record = node->content;
     if (S_ISLNK(version->facts.mode)) {
         version->link_text = record ? string_copy(record->other) : nofollow_link_text(live);
         if (!version->link_text)
@@ -32,7 +32,7 @@ void version_of(const struct timeline_node *node, struct file_version *version)
     if (!node)
         return;
     struct file_stat info = { 0 };
-    AUTO_FD int live = node->path ? disk_pin(node->path, &info) : -1;
+    AUTO_FD int live = node->path ? nofollow_pin(node->path, &info) : -1;
     if (node->info.identity.inode || S_ISDIR(node->info.mode))
         if ((info.mode ^ node->info.mode) & S_IFMT)
             fd_close(&live);
@@ -54,7 +54,7 @@ void version_release(struct file_version *version)
 }
 
 int version_open(const struct file_version *version, const struct timeline_node *node,
-                 const struct shelf *journal)
+                 const struct journal_dir *journal)
 {
     if (version->source == SOURCE_SAVED)
         return journal_dir_open_content(journal, version->saved);
@@ -65,12 +65,13 @@ int version_open(const struct file_version *version, const struct timeline_node 
         return empty < 0 ? -errno : empty;
     }
     struct file_stat info;
-    AUTO_FD int pinned = disk_pin(node->staged ? node->staged : node->path, &info);
+    AUTO_FD int pinned = nofollow_pin(node->staged ? node->staged : node->path, &info);
     return pinned >= 0 && !S_ISREG(info.mode) ? -ENODATA : nofollow_reopen(pinned, O_RDONLY);
 }
 
 bool version_has_content(const struct file_version *version, const struct timeline_node *node,
-                         const struct shelf *journal, int pinned, const struct file_stat *info)
+                         const struct journal_dir *journal, int pinned,
+                         const struct file_stat *info)
 {
     if (S_ISLNK(info->mode)) {
         AUTO_FREE char *text = nofollow_link_text(pinned);
@@ -84,7 +85,7 @@ bool version_has_content(const struct file_version *version, const struct timeli
         return false;
     struct file_stat source;
     AUTO_FD int wanted = version_open(version, node, journal);
-    if (wanted < 0 || disk_facts(wanted, "", &source) < 0)
+    if (wanted < 0 || nofollow_stat(wanted, "", &source) < 0)
         return false;
     if (file_id_equal(&source.identity, &info->identity))
         return true;

@@ -26,10 +26,11 @@ void version_release(struct file_version *version);
 
 /* A descriptor to read its content from, or -errno. */
 int version_open(const struct file_version *version, const struct timeline_node *node,
-                 const struct shelf *journal);
+                 const struct journal_dir *journal);
 
 /* Both compare it with a pinned file of the same type. */
 bool version_has_content(const struct file_version *version, const struct timeline_node *node,
-                         const struct shelf *journal, int pinned, const struct file_stat *info);
+                         const struct journal_dir *journal, int pinned,
+                         const struct file_stat *info);
 bool version_has_attributes(const struct file_version *version, int pinned,
                             const struct file_stat *info);

@@ -22,14 +22,14 @@ char *journal_dir_root(void)
     return io_real_path(root);
 }
 
-static void set_journal_path(struct shelf *journal, const struct audit_run *run)
+static void set_journal_path(struct journal_dir *journal, const struct audit_run *run)
 {
     AUTO_FREE char *root = journal_dir_root();
-    *journal = (struct shelf)JOURNAL_CLOSED;
+    *journal = (struct journal_dir)JOURNAL_CLOSED;
     journal->path = string_format("%s/%" PRId64, root, run->id);
 }
 
-static int open_parts(struct shelf *journal, int log_flags)
+static int open_parts(struct journal_dir *journal, int log_flags)
 {
     journal->folder = open(journal->path, FOLDER);
     if (journal->folder < 0 || TEMP_FAILURE_RETRY(flock(journal->folder, LOCK_SH)) < 0)
@@ -50,7 +50,7 @@ static int make_private(const char *path)
     return (mkdir(path, S_IRWXU) < 0 && errno != EEXIST) || chmod(path, S_IRWXU) < 0 ? -errno : 0;
 }
 
-static int make_parts(struct shelf *journal, const struct audit_run *run)
+static int make_parts(struct journal_dir *journal, const struct audit_run *run)
 {
     AUTO_FREE char *root = path_parent(journal->path);
     AUTO_FREE char *saved = path_join(journal->path, JOURNAL_SAVED);
@@ -67,7 +67,8 @@ static int make_parts(struct shelf *journal, const struct audit_run *run)
     return result < 0 ? result : io_write_all(journal->log, header, strlen(header));
 }
 
-int shelf_create(struct shelf *journal, const struct audit_run *run, struct error *error)
+int journal_dir_create(struct journal_dir *journal, const struct audit_run *run,
+                       struct error *error)
 {
     set_journal_path(journal, run);
     int result = make_parts(journal, run);
@@ -78,7 +79,7 @@ int shelf_create(struct shelf *journal, const struct audit_run *run, struct erro
     return result;
 }
 
-static int check_header(const struct shelf *journal, const struct audit_run *run,
+static int check_header(const struct journal_dir *journal, const struct audit_run *run,
                         struct error *error)
 {
     char header[64] = { 0 }, *rest;
@@ -96,7 +97,7 @@ static int check_header(const struct shelf *journal, const struct audit_run *run
     return 0;
 }
 
-int journal_dir_open(struct shelf *journal, const struct audit_run *run, struct error *error)
+int journal_dir_open(struct journal_dir *journal, const struct audit_run *run, struct error *error)
 {
     set_journal_path(journal, run);
     int result = open_parts(journal, 0);
@@ -111,7 +112,7 @@ int journal_dir_open(struct shelf *journal, const struct audit_run *run, struct 
     return result;
 }
 
-void journal_dir_close(struct shelf *journal)
+void journal_dir_close(struct journal_dir *journal)
 {
     free(TAKE(journal->path));
     fd_close(&journal->log);
@@ -119,8 +120,8 @@ void journal_dir_close(struct shelf *journal)
     fd_close(&journal->folder);
 }
 
-int journal_dir_read(const struct shelf *journal, off_t offset, struct records *records,
-                     struct error *error)
+int journal_dir_read(const struct journal_dir *journal, off_t offset,
+                     struct journal_records *records, struct error *error)
 {
     AUTO_FD int fd = openat(journal->folder, JOURNAL_LOG, O_RDONLY | O_CLOEXEC);
     int result = fd < 0 || lseek(fd, offset, SEEK_SET) < 0
@@ -135,9 +136,9 @@ int journal_dir_read(const struct shelf *journal, off_t offset, struct records *
     return 0;
 }
 
-int journal_dir_append(const struct shelf *journal, const struct record *record)
+int journal_dir_append(const struct journal_dir *journal, const struct journal_record *record)
 {
-    struct record timed = *record;
+    struct journal_record timed = *record;
     if (!record_is_valid(record))
         return -EINVAL;
     if (!timed.time_ns)
@@ -157,7 +158,7 @@ struct content_name journal_dir_content_name(uint64_t number)
     return name;
 }
 
-int journal_dir_open_content(const struct shelf *journal, uint64_t number)
+int journal_dir_open_content(const struct journal_dir *journal, uint64_t number)
 {
     AUTO_FD int pinned = openat(journal->saved, journal_dir_content_name(number).text,
                                 O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -199,7 +200,7 @@ static void expire(const char *path)
 void journal_dir_expire(struct retention retention, int64_t now_ms)
 {
     AUTO_FREE char *root = journal_dir_root();
-    AUTO_FD int pinned = disk_pin(root, NULL);
+    AUTO_FD int pinned = nofollow_pin(root, NULL);
     AUTO_STRINGS struct string_list names = { 0 };
     nofollow_list(pinned, &names);
     AUTO_FREE struct stored_journal *journals =
@@ -208,7 +209,7 @@ void journal_dir_expire(struct retention retention, int64_t now_ms)
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *log = path_join(names.items[i], JOURNAL_LOG);
         struct file_stat info;
-        if (disk_facts(pinned, log, &info) == 0)
+        if (nofollow_stat(pinned, log, &info) == 0)
             journals[count++] =
                 (struct stored_journal){ names.items[i], info.modified_ns / 1000000 };
     }
@@ -218,19 +219,19 @@ void journal_dir_expire(struct retention retention, int64_t now_ms)
         AUTO_FREE char *path = path_join(root, journals[i].name);
         bool old = now_ms - journals[i].written_ms > retention.age_ms;
         if (!old && total <= retention.bytes)
-            disk_walk(path, add_size, &total);
+            nofollow_walk(path, add_size, &total);
         if (old || (i > 0 && total > retention.bytes))
             expire(path);
     }
 }
 
-void retention_apply_if_due(void)
+void journal_dir_expire_if_due(void)
 {
     AUTO_FREE char *root = journal_dir_root();
     AUTO_FREE char *mark = path_join(root, "swept");
     struct file_stat info;
     int64_t now_ms = clock_wall_ms();
-    if (disk_facts(AT_FDCWD, mark, &info) == 0 &&
+    if (nofollow_stat(AT_FDCWD, mark, &info) == 0 &&
         llabs(now_ms - info.modified_ns / 1000000) < EVERY_MS)
         return;
     journal_dir_expire(standard, now_ms);

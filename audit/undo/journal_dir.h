@@ -3,14 +3,14 @@
  * Any thread, once a journal is open. */
 #pragma once
 
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "audit/undo/journal_record.h"
 
 #define JOURNAL_LOG "log"
 #define JOURNAL_SAVED "saved"
 #define JOURNAL_EXPIRED "expired"
 
-struct shelf {
+struct journal_dir {
     char *path;
     int folder; /* holds a shared flock, which prevents expiry */
     int saved;
@@ -27,18 +27,19 @@ struct shelf {
 char *journal_dir_root(void);
 
 /* Makes an empty journal. */
-int shelf_create(struct shelf *journal, const struct audit_run *run, struct error *error);
+int journal_dir_create(struct journal_dir *journal, const struct audit_run *run,
+                       struct error *error);
 
 /* -ENOENT where the run never had one. */
-int journal_dir_open(struct shelf *journal, const struct audit_run *run, struct error *error);
-void journal_dir_close(struct shelf *journal);
+int journal_dir_open(struct journal_dir *journal, const struct audit_run *run, struct error *error);
+void journal_dir_close(struct journal_dir *journal);
 
 /* Reads the records that begin at or after an offset in the log. */
-int journal_dir_read(const struct shelf *journal, off_t offset, struct records *records,
-                     struct error *error);
+int journal_dir_read(const struct journal_dir *journal, off_t offset,
+                     struct journal_records *records, struct error *error);
 
 /* Gives the record the present time unless it has one. */
-int journal_dir_append(const struct shelf *journal, const struct record *record);
+int journal_dir_append(const struct journal_dir *journal, const struct journal_record *record);
 
 struct content_name {
     char text[24];
@@ -47,7 +48,7 @@ struct content_name {
 struct content_name journal_dir_content_name(uint64_t number);
 
 /* Opens a saved content for reading, or returns -errno. */
-int journal_dir_open_content(const struct shelf *journal, uint64_t number);
+int journal_dir_open_content(const struct journal_dir *journal, uint64_t number);
 
 struct retention {
     int64_t age_ms; /* since a journal was last written */
@@ -60,4 +61,4 @@ struct retention {
 void journal_dir_expire(struct retention retention, int64_t now_ms);
 
 /* The same with the default limits, at most once an hour. */
-void retention_apply_if_due(void);
+void journal_dir_expire_if_due(void);

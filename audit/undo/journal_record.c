@@ -46,7 +46,7 @@ static void add_string(struct buffer *out, const char *bytes, size_t size)
 }
 
 /* The newline comes first, so that a line cut short by a kill cannot swallow the next writer's. */
-void record_format(struct buffer *out, const struct record *record)
+void record_format(struct buffer *out, const struct journal_record *record)
 {
     const struct file_stat *info = &record->info;
     const uint64_t numbers[NUMBERS] = {
@@ -102,7 +102,7 @@ static bool is_clean(const char *path)
            (!path[1] || !text_ends(path, "/"));
 }
 
-bool record_is_valid(const struct record *record)
+bool record_is_valid(const struct journal_record *record)
 {
     switch (record->type) {
     case RECORD_RENAME:
@@ -127,7 +127,7 @@ bool record_is_valid(const struct record *record)
     return false;
 }
 
-static bool parse_line(char *line, struct record *record)
+static bool parse_line(char *line, struct journal_record *record)
 {
     char *fields[FIELDS];
     uint64_t n[NUMBERS];
@@ -143,7 +143,7 @@ static bool parse_line(char *line, struct record *record)
     char **strings = fields + 1 + NUMBERS;
     unescape(strings[0]);
     unescape(strings[1]);
-    *record = (struct record){
+    *record = (struct journal_record){
         .type = (enum record_type)fields[0][0],
         .id = n[0],
         .time_ns = (int64_t)n[1],
@@ -165,7 +165,7 @@ static bool parse_line(char *line, struct record *record)
     return !line && strlen(fields[0]) == 1 && record_is_valid(record);
 }
 
-int records_parse(struct records *records, size_t *bad_line)
+int records_parse(struct journal_records *records, size_t *bad_line)
 {
     size_t room = 0;
     *bad_line = 0;
@@ -192,9 +192,9 @@ int records_parse(struct records *records, size_t *bad_line)
     return 0;
 }
 
-void records_release(struct records *records)
+void records_release(struct journal_records *records)
 {
     free(records->items);
     buffer_release(&records->text);
-    *records = (struct records){ 0 };
+    *records = (struct journal_records){ 0 };
 }

@@ -27,7 +27,7 @@ enum record_flag {
     RECORD_HAS_XATTRS = 2,
 };
 
-struct record {
+struct journal_record {
     enum record_type type;
     uint64_t id; /* shared by the records of one change */
     int64_t time_ns;
@@ -41,8 +41,8 @@ struct record {
     size_t xattrs_size;
 };
 
-struct records {
-    struct record *items;
+struct journal_records {
+    struct journal_record *items;
     size_t count;
     struct buffer text; /* what the records point into */
 };
@@ -52,15 +52,15 @@ struct records {
 int64_t record_clock_ns(void);
 
 /* Whether the record has the absolute, normalised paths and the file mode that its type needs. */
-bool record_is_valid(const struct record *record);
+bool record_is_valid(const struct journal_record *record);
 
 /* NULL strings are written as empty ones. */
-void record_format(struct buffer *out, const struct record *record);
+void record_format(struct buffer *out, const struct journal_record *record);
 
 /* The same for an end record, without allocating. Returns the length. */
 size_t record_format_end(char *line, size_t size, int64_t time_ns, unsigned flags);
 
 /* Parses records->text in place, skipping lines that their writer did not finish. For a finished
  * but invalid line, returns -EBADMSG and its number. */
-int records_parse(struct records *records, size_t *bad_line);
-void records_release(struct records *records);
+int records_parse(struct journal_records *records, size_t *bad_line);
+void records_release(struct journal_records *records);

@@ -30,7 +30,7 @@ static int64_t nanoseconds(struct statx_timestamp time)
     return seconds * 1000000000 + time.tv_nsec;
 }
 
-int disk_facts(int dir, const char *name, struct file_stat *info)
+int nofollow_stat(int dir, const char *name, struct file_stat *info)
 {
     struct statx got;
     *info = (struct file_stat){ 0 };
@@ -52,18 +52,11 @@ int disk_facts(int dir, const char *name, struct file_stat *info)
     return 0;
 }
 
-struct fd_path disk_fd_path(int fd)
-{
-    struct fd_path path;
-    snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
-    return path;
-}
-
 int nofollow_grant_owner(int pinned, mode_t rights)
 {
     struct stat st;
     if (fstat(pinned, &st) < 0 || S_ISLNK(st.st_mode) || (st.st_mode & rights) == rights ||
-        chmod(disk_fd_path(pinned).text, (st.st_mode & ALLPERMS) | rights) < 0)
+        chmod(fd_path(pinned).text, (st.st_mode & ALLPERMS) | rights) < 0)
         return -1;
     return (int)(st.st_mode & ALLPERMS);
 }
@@ -72,7 +65,7 @@ void nofollow_restore_mode(int pinned, int mode)
 {
     int saved = errno;
     if (mode >= 0)
-        chmod(disk_fd_path(pinned).text, (mode_t)mode);
+        chmod(fd_path(pinned).text, (mode_t)mode);
     errno = saved;
 }
 
@@ -96,7 +89,7 @@ static int pin_stepwise(const char *path)
     return fd_take(&at);
 }
 
-int disk_pin(const char *path, struct file_stat *info)
+int nofollow_pin(const char *path, struct file_stat *info)
 {
     struct open_how how = { .flags = PIN, .resolve = RESOLVE_NO_SYMLINKS };
     int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
@@ -105,14 +98,14 @@ int disk_pin(const char *path, struct file_stat *info)
     if (info && fd < 0)
         *info = (struct file_stat){ 0 };
     else if (info)
-        disk_facts(fd, "", info);
+        nofollow_stat(fd, "", info);
     return fd;
 }
 
 struct file_stat nofollow_stat_path(const char *path)
 {
     struct file_stat info;
-    int fd = disk_pin(path, &info);
+    int fd = nofollow_pin(path, &info);
     fd_close(&fd);
     return info;
 }
@@ -122,10 +115,10 @@ int nofollow_reopen(int pinned, int flags)
     if (pinned < 0)
         return pinned;
     flags |= O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-    int fd = open(disk_fd_path(pinned).text, flags);
+    int fd = open(fd_path(pinned).text, flags);
     if (fd < 0 && errno == EACCES) {
         int mode = nofollow_grant_owner(pinned, S_IRUSR | (flags & O_ACCMODE ? S_IWUSR : 0));
-        fd = open(disk_fd_path(pinned).text, flags);
+        fd = open(fd_path(pinned).text, flags);
         nofollow_restore_mode(pinned, mode);
     }
     return fd < 0 ? -errno : fd;
@@ -211,7 +204,7 @@ static void list_xattrs(const char *path, struct string_list *names)
 
 void nofollow_get_xattrs(int pinned, struct buffer *block)
 {
-    struct fd_path path = disk_fd_path(pinned);
+    struct fd_path path = fd_path(pinned);
     AUTO_STRINGS struct string_list names = { 0 };
     list_xattrs(path.text, &names);
     if (!names.count)
@@ -246,7 +239,7 @@ static int add_xattrs(const char *path, const struct buffer *block)
 
 int nofollow_set_xattrs(int pinned, const struct buffer *block)
 {
-    struct fd_path path = disk_fd_path(pinned);
+    struct fd_path path = fd_path(pinned);
     AUTO_STRINGS struct string_list names = { 0 };
     list_xattrs(path.text, &names);
     if (!names.count && !block->length)
@@ -277,26 +270,27 @@ int nofollow_list(int pinned, struct string_list *names)
 
 void nofollow_children(const char *folder, struct string_list *paths)
 {
-    AUTO_FD int pinned = disk_pin(folder, NULL);
+    AUTO_FD int pinned = nofollow_pin(folder, NULL);
     AUTO_STRINGS struct string_list names = { 0 };
     nofollow_list(pinned, &names);
     for (size_t i = 0; i < names.count; i++)
         string_list_give(paths, path_join(folder, names.items[i]));
 }
 
-int disk_walk(const char *folder,
-              int (*visit)(const char *path, const struct file_stat *info, void *data), void *data)
+int nofollow_walk(const char *folder,
+                  int (*visit)(const char *path, const struct file_stat *info, void *data),
+                  void *data)
 {
     AUTO_STRINGS struct string_list folders = { 0 };
     string_list_add(&folders, folder);
     for (size_t next = 0; next < folders.count; next++) {
-        AUTO_FD int pinned = disk_pin(folders.items[next], NULL);
+        AUTO_FD int pinned = nofollow_pin(folders.items[next], NULL);
         AUTO_STRINGS struct string_list names = { 0 };
         nofollow_list(pinned, &names);
         for (size_t i = 0; i < names.count; i++) {
             AUTO_FREE char *path = path_join(folders.items[next], names.items[i]);
             struct file_stat info;
-            if (disk_facts(pinned, names.items[i], &info) == -EACCES)
+            if (nofollow_stat(pinned, names.items[i], &info) == -EACCES)
                 info = nofollow_stat_path(path);
             int result = info.mode ? visit(path, &info, data) : 1;
             if (result < 0)

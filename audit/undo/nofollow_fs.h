@@ -5,6 +5,7 @@
 #pragma once
 
 #include "share/base/buffer.h"
+#include "share/base/io.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -35,22 +36,16 @@ struct file_stat {
 bool file_id_equal(const struct file_id *a, const struct file_id *b);
 
 /* An empty name means dir itself. */
-int disk_facts(int dir, const char *name, struct file_stat *info);
+int nofollow_stat(int dir, const char *name, struct file_stat *info);
 
 /* Pins an absolute path of any length. info may be NULL. */
-int disk_pin(const char *path, struct file_stat *info);
+int nofollow_pin(const char *path, struct file_stat *info);
 
 /* Zeroed if the absolute path names nothing. */
 struct file_stat nofollow_stat_path(const char *path);
 
 /* Opens a pinned file or folder. */
 int nofollow_reopen(int pinned, int flags);
-
-struct fd_path {
-    char text[32];
-};
-
-struct fd_path disk_fd_path(int fd);
 
 /* Adds these owner bits to the mode. Returns the old mode, or -1 if nothing changed, to pass to
  * nofollow_restore_mode, which preserves errno. */
@@ -81,5 +76,6 @@ void nofollow_children(const char *folder, struct string_list *paths);
 
 /* Visits everything below a folder, parents first. If visit returns a negative number the walk
  * ends; a positive one skips what is below that path. */
-int disk_walk(const char *folder,
-              int (*visit)(const char *path, const struct file_stat *info, void *data), void *data);
+int nofollow_walk(const char *folder,
+                  int (*visit)(const char *path, const struct file_stat *info, void *data),
+                  void *data);

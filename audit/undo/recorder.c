@@ -16,7 +16,7 @@ struct pending_change {
     struct error *error;
     bool lossy;
     struct path_lock lock;
-    struct record common;
+    struct journal_record common;
     struct file_stat at;
     struct file_stat from;
     bool at_named; /* false where a descriptor's file is no longer at its path */
@@ -30,7 +30,7 @@ struct pending_change {
     struct saved_content content;
 };
 
-void recorder_init(struct recorder *recorder, const struct shelf *journal, int64_t cap,
+void recorder_init(struct recorder *recorder, const struct journal_dir *journal, int64_t cap,
                    unsigned flags)
 {
     *recorder = (struct recorder){ .journal = journal, .flags = flags };
@@ -95,7 +95,7 @@ void recorder_unlock(struct recorder *recorder, struct path_lock *lock)
     pthread_mutex_unlock(&locks->mutex);
 }
 
-static int write_record(struct pending_change *pending, struct record record)
+static int write_record(struct pending_change *pending, struct journal_record record)
 {
     record.id = pending->common.id;
     record.command = pending->common.command;
@@ -107,7 +107,8 @@ static int write_record(struct pending_change *pending, struct record record)
     return 0;
 }
 
-static int write_with_xattrs(struct pending_change *pending, struct record record, int pinned)
+static int write_with_xattrs(struct pending_change *pending, struct journal_record record,
+                             int pinned)
 {
     AUTO_BUFFER struct buffer block = { 0 };
     nofollow_get_xattrs(pinned, &block);
@@ -117,7 +118,7 @@ static int write_with_xattrs(struct pending_change *pending, struct record recor
     return write_record(pending, record);
 }
 
-static int save_content(struct pending_change *pending, struct record *record)
+static int save_content(struct pending_change *pending, struct journal_record *record)
 {
     bool deletes = record->type == RECORD_DELETE;
     int result =
@@ -133,7 +134,7 @@ static int save_content(struct pending_change *pending, struct record *record)
 
 static int record_modify(struct pending_change *pending, const char *path)
 {
-    struct record record = { RECORD_MODIFY, .info = pending->at, .path = path };
+    struct journal_record record = { RECORD_MODIFY, .info = pending->at, .path = path };
     int result = save_content(pending, &record);
     return result < 0 ? result : write_record(pending, record);
 }
@@ -159,7 +160,7 @@ static int record_delete(struct pending_change *pending)
     const char *path = pending->change->at.path;
     int pinned = pending->change->at.object;
     AUTO_FREE char *text = S_ISLNK(info->mode) ? nofollow_link_text(pinned) : NULL;
-    struct record record = { RECORD_DELETE, .info = *info, .path = path, .other = text };
+    struct journal_record record = { RECORD_DELETE, .info = *info, .path = path, .other = text };
     watch_orphan(pending->recorder, pinned, info);
     int result = save_content(pending, &record);
     if (result < 0)
@@ -170,7 +171,7 @@ static int record_delete(struct pending_change *pending)
 
 static int record_create(struct pending_change *pending, uint32_t mode)
 {
-    struct record record = { RECORD_CREATE, .path = pending->change->at.path };
+    struct journal_record record = { RECORD_CREATE, .path = pending->change->at.path };
     record.info.mode = mode & S_IFMT;
     return write_record(pending, record);
 }
@@ -179,9 +180,10 @@ static int record_rename(struct pending_change *pending)
 {
     const struct journal_change *change = pending->change;
     const struct journal_name *at = &change->at;
-    struct record seen = { RECORD_SEEN, .info = pending->at, .path = at->path };
-    struct record move = { change->exchange ? RECORD_EXCHANGE : RECORD_RENAME,
-                           .info = pending->from, .path = at->path, .other = change->from.path };
+    struct journal_record seen = { RECORD_SEEN, .info = pending->at, .path = at->path };
+    struct journal_record move = { change->exchange ? RECORD_EXCHANGE : RECORD_RENAME,
+                                   .info = pending->from, .path = at->path,
+                                   .other = change->from.path };
     int result = 0;
     if (!pending->from.mode || file_id_equal(&pending->at.identity, &pending->from.identity))
         return 0;
@@ -201,9 +203,9 @@ static int record_link(struct pending_change *pending)
         pending->creates = !info->links;
         return record_create(pending, info->mode ? info->mode : S_IFREG);
     }
-    return write_record(pending,
-                        (struct record){ RECORD_LINK, .info = *info, .path = change->at.path,
-                                         .other = change->from.path });
+    return write_record(pending, (struct journal_record){ RECORD_LINK, .info = *info,
+                                                          .path = change->at.path,
+                                                          .other = change->from.path });
 }
 
 static int record_change(struct pending_change *pending)
@@ -228,7 +230,7 @@ static int record_change(struct pending_change *pending)
         return record_delete(pending);
     if (op == OP_CREATE || op == OP_MODIFY)
         return S_ISREG(info->mode) ? record_modify(pending, path) : 0;
-    struct record record = { RECORD_ATTRIBUTES, .info = *info, .path = path };
+    struct journal_record record = { RECORD_ATTRIBUTES, .info = *info, .path = path };
     return op == OP_XATTR ? write_with_xattrs(pending, record, change->at.object)
                           : write_record(pending, record);
 }
@@ -236,8 +238,8 @@ static int record_change(struct pending_change *pending)
 static bool leads_to(const char *path, int pinned)
 {
     struct file_stat found, expected;
-    AUTO_FD int fd = path[0] == '/' ? disk_pin(path, &found) : -1;
-    return fd >= 0 && disk_facts(pinned, "", &expected) == 0 &&
+    AUTO_FD int fd = path[0] == '/' ? nofollow_pin(path, &found) : -1;
+    return fd >= 0 && nofollow_stat(pinned, "", &expected) == 0 &&
            file_id_equal(&found.identity, &expected.identity);
 }
 
@@ -254,13 +256,13 @@ static int refresh(struct pending_change *pending, const struct journal_name *na
     if (result < 0 && !pending->lossy)
         return result;
     if (name->parent < 0) {
-        disk_facts(name->object, "", info);
+        nofollow_stat(name->object, "", info);
         *named = leads_to(name->path, name->object);
         return 0;
     }
     struct file_stat present;
     *named = true;
-    result = disk_facts(name->parent, name->name, &present);
+    result = nofollow_stat(name->parent, name->name, &present);
     bool unchanged = file_id_equal(&present.identity, &info->identity);
     if (unchanged)
         *info = present;
@@ -289,7 +291,8 @@ static void conclude(struct pending_change *pending, bool done)
     struct recorder *recorder = pending->recorder;
     pending->lossy = true;
     if (done ? pending->moves : pending->written)
-        write_record(pending, (struct record){ .type = done ? RECORD_DONE : RECORD_CANCEL });
+        write_record(pending,
+                     (struct journal_record){ .type = done ? RECORD_DONE : RECORD_CANCEL });
     if (pending->saves && done)
         content_store_commit(&recorder->store, &pending->at, &pending->content, pending->gone);
     else if (pending->saves)
@@ -307,18 +310,18 @@ int recorder_before(struct recorder *recorder, struct journal_change *change, ui
     struct file_stat at = { 0 };
     change->saved = NULL;
     if (change->at.object >= 0)
-        disk_facts(change->at.object, "", &at);
+        nofollow_stat(change->at.object, "", &at);
     /* What tar or cp sets through the descriptor of a new file counts as part of making it. */
     bool sets_attributes_by_fd = !two_ends && change->at.parent < 0 && change->op != OP_MODIFY;
     if (sets_attributes_by_fd && content_store_is_new(&recorder->store, &at))
         return 0;
     struct pending_change *pending = memory_new(sizeof *pending);
     *pending = (struct pending_change){ recorder, change, error, lossy, .at = at };
-    pending->common = (struct record){ .id = content_store_next_number(&recorder->store),
-                                       .command = command,
-                                       .flags = recorder->flags };
+    pending->common = (struct journal_record){ .id = content_store_next_number(&recorder->store),
+                                               .command = command,
+                                               .flags = recorder->flags };
     if (two_ends && change->from.object >= 0)
-        disk_facts(change->from.object, "", &pending->from);
+        nofollow_stat(change->from.object, "", &pending->from);
     /* Renaming a folder changes every path below it, so it excludes all other changes. */
     pending->lock = (struct path_lock){
         .paths = { change->at.path, two_ends ? change->from.path : NULL },
@@ -342,8 +345,8 @@ void recorder_after(struct recorder *recorder, struct journal_change *change, in
     if (!pending)
         return;
     if (result >= 0 && pending->creates &&
-        (opened >= 0 ? disk_facts(opened, "", &made)
-                     : disk_facts(change->at.parent, change->at.name, &made)) == 0)
+        (opened >= 0 ? nofollow_stat(opened, "", &made)
+                     : nofollow_stat(change->at.parent, change->at.name, &made)) == 0)
         content_store_note_created(&recorder->store, &made);
     conclude(pending, result >= 0);
 }

@@ -43,7 +43,7 @@ struct path_locks {
 };
 
 struct recorder {
-    const struct shelf *journal;
+    const struct journal_dir *journal;
     unsigned flags; /* for every record */
     struct content_store store;
     struct path_locks locks;
@@ -58,7 +58,7 @@ struct recorder {
 };
 
 /* With RECORD_BY_UNDO the caller holds the log's lock exclusively all along. */
-void recorder_init(struct recorder *recorder, const struct shelf *journal, int64_t cap,
+void recorder_init(struct recorder *recorder, const struct journal_dir *journal, int64_t cap,
                    unsigned flags);
 void recorder_release(struct recorder *recorder);
 

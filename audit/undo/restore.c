@@ -36,10 +36,10 @@ static struct step *result_of(const struct restore *restore, const struct differ
     return difference ? &restore->steps[difference - restore->comparison->items] : NULL;
 }
 
-static void set_outcome(struct step *result, enum fate fate, const char *reason)
+static void set_outcome(struct step *result, enum undo_outcome outcome, const char *reason)
 {
     free(result->reason);
-    *result = (struct step){ fate, string_copy(reason) };
+    *result = (struct step){ outcome, string_copy(reason) };
 }
 
 /* Whether something on the disk must be removed or moved away from this path. */
@@ -63,13 +63,13 @@ static void choose(struct step *result, const struct difference *difference, boo
 {
     uint32_t mode = difference->wanted.facts.mode;
     if (difference->changed_outside && !force)
-        set_outcome(result, FATE_KEPT, "somebody else has changed it");
+        set_outcome(result, OUTCOME_KEPT, "somebody else has changed it");
     else if (difference->wanted.source == SOURCE_LOST)
-        set_outcome(result, FATE_LOST, "its content at that point was not saved");
+        set_outcome(result, OUTCOME_LOST, "its content at that point was not saved");
     else if ((S_ISCHR(mode) || S_ISBLK(mode)) && !difference->then->path)
-        set_outcome(result, FATE_LOST, "it was a device");
+        set_outcome(result, OUTCOME_LOST, "it was a device");
     else
-        result->fate = FATE_RESTORED;
+        result->outcome = OUTCOME_RESTORED;
 }
 
 /* The list is sorted, so each repository's objects are together and it is checked once. */
@@ -80,7 +80,7 @@ static void hold_objects(struct restore *restore, bool force)
     bool used = false;
     for (size_t i = 0; i < comparison->count; i++) {
         const struct difference *difference = &comparison->items[i];
-        if (restore->steps[i].fate != FATE_RESTORED || difference->then ||
+        if (restore->steps[i].outcome != OUTCOME_RESTORED || difference->then ||
             !git_is_object(difference->path))
             continue;
         if (!folder || !path_within(difference->path, folder)) {
@@ -90,7 +90,7 @@ static void hold_objects(struct restore *restore, bool force)
                                           comparison->records->items[0].time_ns, force);
         }
         if (used)
-            set_outcome(&restore->steps[i], FATE_HELD, "the repository has been used since");
+            set_outcome(&restore->steps[i], OUTCOME_HELD, "the repository has been used since");
     }
 }
 
@@ -102,8 +102,9 @@ static void keep_if_occupied(struct restore *restore, const struct difference *f
     for (size_t i = 0; i < paths.count; i++) {
         const char *path = paths.items[i];
         const struct step *child = result_of(restore, compare_find(restore->comparison, path));
-        if (!child || child->fate != FATE_RESTORED)
-            return set_outcome(result_of(restore, folder), FATE_KEPT, "it holds files that stay");
+        if (!child || child->outcome != OUTCOME_RESTORED)
+            return set_outcome(result_of(restore, folder), OUTCOME_KEPT,
+                               "it holds files that stay");
     }
 }
 
@@ -112,8 +113,9 @@ static void keep_if_blocked(struct restore *restore, const struct difference *di
 {
     AUTO_FREE char *folder = path_parent(difference->path);
     const struct difference *parent = compare_find(restore->comparison, folder);
-    if (parent && !S_ISDIR(parent->disk.mode) && result_of(restore, parent)->fate != FATE_RESTORED)
-        set_outcome(result_of(restore, difference), FATE_KEPT, "its folder cannot come back");
+    if (parent && !S_ISDIR(parent->disk.mode) &&
+        result_of(restore, parent)->outcome != OUTCOME_RESTORED)
+        set_outcome(result_of(restore, difference), OUTCOME_KEPT, "its folder cannot come back");
 }
 
 void restore_plan(struct restore *restore, struct comparison *comparison,
@@ -128,13 +130,14 @@ void restore_plan(struct restore *restore, struct comparison *comparison,
             choose(&steps[i], &items[i], force);
     hold_objects(restore, force);
     for (size_t i = comparison->count; i-- > 0;)
-        if (steps[i].fate == FATE_RESTORED && S_ISDIR(items[i].disk.mode) && makes_way(&items[i]))
+        if (steps[i].outcome == OUTCOME_RESTORED && S_ISDIR(items[i].disk.mode) &&
+            makes_way(&items[i]))
             keep_if_occupied(restore, &items[i]);
     for (size_t i = 0; i < comparison->count; i++) {
-        if (steps[i].fate == FATE_RESTORED && items[i].then)
+        if (steps[i].outcome == OUTCOME_RESTORED && items[i].then)
             keep_if_blocked(restore, &items[i]);
-        restore->work += steps[i].fate == FATE_RESTORED;
-        if (steps[i].fate == FATE_RESTORED && items[i].then && !items[i].in_place)
+        restore->work += steps[i].outcome == OUTCOME_RESTORED;
+        if (steps[i].outcome == OUTCOME_RESTORED && items[i].then && !items[i].in_place)
             items[i].then->wanted = true;
     }
 }
@@ -148,7 +151,7 @@ static bool has_content(const struct restore_work *work, const struct difference
                         const char *path)
 {
     struct file_stat info;
-    AUTO_FD int pinned = disk_pin(path, &info);
+    AUTO_FD int pinned = nofollow_pin(path, &info);
     return pinned >= 0 && !((info.mode ^ difference->wanted.facts.mode) & S_IFMT) &&
            version_has_content(&difference->wanted, difference->then,
                                work->restore->comparison->journal, pinned, &info);
@@ -271,9 +274,9 @@ void restore_apply(struct restore *restore, struct recorder *recorder)
     for (size_t phase = 0; phase < COUNT_OF(phases); phase++)
         for (size_t done = 0; done < count; done++) {
             size_t i = phases[phase].children_first ? count - 1 - done : done;
-            if (restore->steps[i].fate == FATE_RESTORED &&
+            if (restore->steps[i].outcome == OUTCOME_RESTORED &&
                 phases[phase].take(&work, &restore->comparison->items[i]) < 0)
-                set_outcome(&restore->steps[i], FATE_FAILED, error.message);
+                set_outcome(&restore->steps[i], OUTCOME_FAILED, error.message);
         }
 }
 

@@ -5,20 +5,20 @@
 #include "audit/undo/compare.h"
 #include "audit/undo/recorder.h"
 
-enum fate {
-    FATE_SKIPPED, /* not asked for */
-    FATE_RESTORED,
-    FATE_HELD, /* a git object that somebody else's work may need */
-    FATE_KEPT, /* somebody else has changed it */
-    FATE_LOST, /* the journal does not have what it was */
-    FATE_FAILED,
+enum undo_outcome {
+    OUTCOME_SKIPPED, /* not asked for */
+    OUTCOME_RESTORED,
+    OUTCOME_HELD, /* a git object that somebody else's work may need */
+    OUTCOME_KEPT, /* somebody else has changed it */
+    OUTCOME_LOST, /* the journal does not have what it was */
+    OUTCOME_FAILED,
 };
 
 /* One result for each of the comparison's differences, in the same order. */
 struct restore {
     struct comparison *comparison;
     struct step {
-        enum fate fate;
+        enum undo_outcome outcome;
         char *reason; /* unless it is restored or skipped */
     } * steps;
     size_t work; /* how many are to be restored */

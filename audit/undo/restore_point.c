@@ -11,7 +11,7 @@ enum { MAX_SKEW_MS = 2000 };
 
 struct event_search {
     const struct audit_run *run;
-    const struct records *records;
+    const struct journal_records *records;
     size_t index;
 };
 
@@ -22,13 +22,13 @@ bool point_name_is_free(const char *name)
            !text_equal(name, POINT_BEFORE_UNDO);
 }
 
-static bool find_checkpoint(const struct records *records, const char *text,
+static bool find_checkpoint(const struct journal_records *records, const char *text,
                             struct restore_point *point)
 {
     int64_t number = 0;
     bool numbered = number_parse(text, 1, INT32_MAX, &number);
     for (size_t i = records->count; i-- > 0;) {
-        const struct record *record = &records->items[i];
+        const struct journal_record *record = &records->items[i];
         if (record->type != RECORD_CHECKPOINT ||
             !(numbered ? record->value == (uint64_t)number : text_equal(record->other, text)))
             continue;
@@ -41,12 +41,12 @@ static bool find_checkpoint(const struct records *records, const char *text,
     return false;
 }
 
-static int64_t time_ms(const struct record *record)
+static int64_t time_ms(const struct journal_record *record)
 {
     return record->time_ns / 1000000;
 }
 
-static size_t first_from(const struct records *records, int64_t ms)
+static size_t first_from(const struct journal_records *records, int64_t ms)
 {
     size_t index = 0;
     while (index < records->count && time_ms(&records->items[index]) < ms)
@@ -55,7 +55,7 @@ static size_t first_from(const struct records *records, int64_t ms)
 }
 
 /* Moves the index back so that it does not split the records of one change. */
-static size_t whole_change(const struct records *records, size_t index)
+static size_t whole_change(const struct journal_records *records, size_t index)
 {
     while (index > 0 && index < records->count && records->items[index].id &&
            records->items[index].id == records->items[index - 1].id)
@@ -63,7 +63,7 @@ static size_t whole_change(const struct records *records, size_t index)
     return index;
 }
 
-static bool describes_change(const struct record *record, const struct audit_row *row)
+static bool describes_change(const struct journal_record *record, const struct audit_row *row)
 {
     static const char *const types[OP_COUNT] = {
         [OP_CREATE] = "C", [OP_MODIFY] = "M",  [OP_DELETE] = "D", [OP_RENAME] = "RXDC",
@@ -78,7 +78,7 @@ static bool describes_change(const struct record *record, const struct audit_row
 
 /* The record of the change that an event describes, or SIZE_MAX. Time alone is not enough: the
  * history has milliseconds, and one of them can hold many changes. */
-static size_t find_change(const struct records *records, const struct audit_row *row)
+static size_t find_change(const struct journal_records *records, const struct audit_row *row)
 {
     size_t best = SIZE_MAX;
     int64_t min_skew_ms = MAX_SKEW_MS;
@@ -95,7 +95,7 @@ static size_t find_change(const struct records *records, const struct audit_row 
 static int place_event(const struct audit_row *row, void *data)
 {
     struct event_search *search = data;
-    const struct records *records = search->records;
+    const struct journal_records *records = search->records;
     struct restore_point checkpoint;
     if (row->run != search->run->id)
         return 0;
@@ -135,8 +135,8 @@ static int find_event(struct audit *audit, struct event_search search, const cha
 }
 
 int restore_point_find(struct audit *audit, const struct audit_run *run,
-                       const struct records *records, const char *text, struct restore_point *point,
-                       struct error *error)
+                       const struct journal_records *records, const char *text,
+                       struct restore_point *point, struct error *error)
 {
     struct event_search search = { run, records, SIZE_MAX };
     struct audit_filter filter = { 0 };

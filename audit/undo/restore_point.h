@@ -2,7 +2,7 @@
  * journal. Call from the thread that is using the audit connection. */
 #pragma once
 
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "audit/undo/journal_record.h"
 
 #define POINT_BEFORE_UNDO "before-undo"
@@ -16,8 +16,8 @@ struct restore_point {
  * or a time. A number that could be both is the checkpoint's; "event:N" and "checkpoint:N" choose.
  */
 int restore_point_find(struct audit *audit, const struct audit_run *run,
-                       const struct records *records, const char *text, struct restore_point *point,
-                       struct error *error);
+                       const struct journal_records *records, const char *text,
+                       struct restore_point *point, struct error *error);
 
 /* Whether a checkpoint may have this name: it must not be mistaken for another kind of point. */
 bool point_name_is_free(const char *name);

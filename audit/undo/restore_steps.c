@@ -32,7 +32,7 @@ static int pin_name(const struct step_context *context, const char *path, mode_t
 {
     AUTO_FREE char *folder = path_parent(path);
     struct file_stat info;
-    pin->name = (struct journal_name){ path, disk_pin(folder, &info), path_name(path), -1 };
+    pin->name = (struct journal_name){ path, nofollow_pin(folder, &info), path_name(path), -1 };
     if (pin->name.parent < 0)
         return error_errno(context->error, pin->name.parent, "cannot reach its folder");
     if (!S_ISDIR(info.mode))
@@ -40,7 +40,7 @@ static int pin_name(const struct step_context *context, const char *path, mode_t
     pin->old_mode = nofollow_grant_owner(pin->name.parent, rights);
     pin->name.object = openat(pin->name.parent, pin->name.name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (pin->name.object >= 0)
-        disk_facts(pin->name.object, "", &pin->info);
+        nofollow_stat(pin->name.object, "", &pin->info);
     return 0;
 }
 
@@ -152,7 +152,7 @@ static int set_attributes(const struct pinned_name *at, const struct file_versio
         fchownat(fd, "", wanted->uid, wanted->gid, AT_EMPTY_PATH) < 0)
         mode &= ~(mode_t)(S_ISUID | S_ISGID);
     int result = S_ISLNK(wanted->mode) ? 0 : nofollow_set_xattrs(fd, &version->xattrs);
-    if (!S_ISLNK(wanted->mode) && chmod(disk_fd_path(fd).text, mode) < 0)
+    if (!S_ISLNK(wanted->mode) && chmod(fd_path(fd).text, mode) < 0)
         return -errno;
     int64_t nanoseconds = (wanted->modified_ns % 1000000000 + 1000000000) % 1000000000;
     struct timespec times[] = { { .tv_nsec = UTIME_OMIT },

@@ -1,5 +1,6 @@
 #include "audit/undo/run_tool.h"
 
+#include "share/base/find_program.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -14,17 +15,23 @@
 
 enum { CHILD_FDS = 5 };
 
-static char *find_program(const char *name)
+static bool run_can_write(const char *path, const void *workspace)
 {
-    const char *users = getenv("PATH");
-    AUTO_FREE char *folders = string_format("/usr/bin:/bin:/usr/local/bin:%s", users ? users : "");
-    char *rest = NULL;
-    for (char *at = strtok_r(folders, ":", &rest); at; at = strtok_r(NULL, ":", &rest)) {
-        AUTO_FREE char *path = path_join(at, name);
-        if (at[0] == '/' && access(path, X_OK) == 0)
-            return TAKE(path);
-    }
-    return NULL;
+    return path_within(path, workspace) || path_within(path, "/tmp") ||
+           path_within(path, "/var/tmp") || path_within(path, "/dev/shm");
+}
+
+static int find_tool(const char *workspace, const char *name, struct found_program *program,
+                     struct error *error)
+{
+    AUTO_FREE char *folders =
+        string_format("/usr/bin:/bin:/usr/local/bin:%s", getenv("PATH") ?: "");
+    struct program_search search = { folders, .run_can_write = run_can_write, workspace };
+    if (find_program(&search, name, program, error) < 0)
+        return error_message(error, ENOENT, "%s is not installed", name);
+    if (program->writable)
+        return error_message(error, EPERM, "a run can write %s, so it is not run", program->path);
+    return 0;
 }
 
 static void make_environment(struct string_list *environment)
@@ -69,12 +76,14 @@ static void read_back(int fd, struct buffer *text)
         io_read_all(fd, SIZE_MAX, text);
 }
 
-int tool_run(const char *const *argv, const int *descriptors, struct buffer *output,
-             struct error *error)
+int run_tool(const char *workspace, const char *const *argv, const int *descriptors,
+             struct buffer *output, struct error *error)
 {
-    AUTO_FREE char *program = find_program(argv[0]);
-    if (!program)
-        return error_message(error, ENOENT, "%s is not installed", argv[0]);
+    AUTO_PROGRAM struct found_program found = { 0 };
+    int result = find_tool(workspace, argv[0], &found, error);
+    if (result < 0)
+        return result;
+    const char *program = found.path;
     AUTO_FD int in = open("/dev/null", O_RDONLY | O_CLOEXEC);
     AUTO_FD int out = memfd_create("output", MFD_CLOEXEC);
     AUTO_FD int err = memfd_create("complaints", MFD_CLOEXEC);
@@ -82,7 +91,7 @@ int tool_run(const char *const *argv, const int *descriptors, struct buffer *out
                            descriptors ? descriptors[1] : -1 };
     pid_t child = 0;
     int status = 0;
-    int result = in < 0 || out < 0 || err < 0 ? -EMFILE : spawn(program, argv, fds, &child);
+    result = in < 0 || out < 0 || err < 0 ? -EMFILE : spawn(program, argv, fds, &child);
     if (result == 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
         result = -errno;
     if (result < 0)

@@ -132,14 +132,14 @@ static struct timeline_entry *observe(struct timeline *timeline, const char *pat
 
 /* Points a name at another node, or at none, because of a recorded change. */
 static void rebind(struct timeline_entry *entry, struct timeline_node *node,
-                   const struct record *after)
+                   const struct journal_record *after)
 {
     entry->changed = after;
     set_now(entry, node);
 }
 
 /* Notes a change to a node. Only the first record after the point has the values to restore. */
-static void remember(struct timeline_node *node, const struct record *after, bool content)
+static void remember(struct timeline_node *node, const struct journal_record *after, bool content)
 {
     if (!after)
         return;
@@ -152,21 +152,21 @@ static void remember(struct timeline_node *node, const struct record *after, boo
         node->xattrs = after;
 }
 
-static void mark_dirty(struct timeline_node *node, const struct record *record)
+static void mark_dirty(struct timeline_node *node, const struct journal_record *record)
 {
     node->dirty = record;
     node->digest = 0;
 }
 
 /* A dirty file is judged by its ctime, which a link, unlink or rename also updates. */
-static void refresh_dirty(struct timeline_node *node, const struct record *record)
+static void refresh_dirty(struct timeline_node *node, const struct journal_record *record)
 {
     if (node->dirty)
         node->dirty = record;
 }
 
-static void apply_create(struct timeline *timeline, const struct record *record,
-                         const struct record *after)
+static void apply_create(struct timeline *timeline, const struct journal_record *record,
+                         const struct journal_record *after)
 {
     struct timeline_entry *entry = find(timeline, record->path);
     struct timeline_node *node = new_node(timeline, record->info.mode);
@@ -176,8 +176,8 @@ static void apply_create(struct timeline *timeline, const struct record *record,
     mark_dirty(node, record);
 }
 
-static void apply_modify(struct timeline *timeline, const struct record *record,
-                         const struct record *after)
+static void apply_modify(struct timeline *timeline, const struct journal_record *record,
+                         const struct journal_record *after)
 {
     struct timeline_node *node;
     if (record->path[0]) {
@@ -192,8 +192,8 @@ static void apply_modify(struct timeline *timeline, const struct record *record,
     mark_dirty(node, record);
 }
 
-static void apply_delete(struct timeline *timeline, const struct record *record,
-                         const struct record *after)
+static void apply_delete(struct timeline *timeline, const struct journal_record *record,
+                         const struct journal_record *after)
 {
     struct timeline_entry *entry = observe(timeline, record->path, &record->info);
     struct timeline_node *node = entry->now;
@@ -207,8 +207,8 @@ static void apply_delete(struct timeline *timeline, const struct record *record,
     entry->removed = node;
 }
 
-static void apply_move(struct timeline *timeline, const struct record *record,
-                       const struct record *after)
+static void apply_move(struct timeline *timeline, const struct journal_record *record,
+                       const struct journal_record *after)
 {
     /* The kernel refuses these, and they would make a folder its own ancestor. */
     if (path_within(record->path, record->other) || path_within(record->other, record->path) ||
@@ -227,7 +227,7 @@ static void apply_move(struct timeline *timeline, const struct record *record,
     refresh_dirty(node, record);
 }
 
-static void apply_end_state(struct timeline *timeline, const struct record *record)
+static void apply_end_state(struct timeline *timeline, const struct journal_record *record)
 {
     struct timeline_entry *entry = find(timeline, record->path);
     /* A file that replaced the writer's is not how the writer left it. */
@@ -238,8 +238,8 @@ static void apply_end_state(struct timeline *timeline, const struct record *reco
     entry->now->digest = record->value;
 }
 
-static void apply(struct timeline *timeline, const struct record *record,
-                  const struct record *after)
+static void apply(struct timeline *timeline, const struct journal_record *record,
+                  const struct journal_record *after)
 {
     switch (record->type) {
     case RECORD_CREATE:
@@ -264,7 +264,7 @@ static void apply(struct timeline *timeline, const struct record *record,
     }
 }
 
-void timeline_replay(struct timeline *timeline, const struct records *records, size_t point)
+void timeline_replay(struct timeline *timeline, const struct journal_records *records, size_t point)
 {
     struct hash_table cancelled = { 0 };
     for (size_t i = 0; i < records->count; i++)
@@ -272,7 +272,7 @@ void timeline_replay(struct timeline *timeline, const struct records *records, s
             hash_table_put(&cancelled, &records->items[i].id, sizeof(uint64_t), &records->items[i]);
     folder_at(timeline, &timeline->root);
     for (size_t i = 0; i < records->count; i++) {
-        const struct record *record = &records->items[i];
+        const struct journal_record *record = &records->items[i];
         bool removes_root =
             (record->type == RECORD_CREATE || record->type == RECORD_DELETE) && !record->path[1];
         if (!removes_root && !hash_table_get(&cancelled, &record->id, sizeof record->id))

@@ -16,14 +16,15 @@ struct timeline_node {
 
     /* For each, the first record after the point that saved it, and which therefore has its
      * value at the point. NULL if it has not changed since. */
-    const struct record *attributes;
-    const struct record *content;
-    const struct record *xattrs;
+    const struct journal_record *attributes;
+    const struct journal_record *content;
+    const struct journal_record *xattrs;
 
-    const struct record *changed; /* the last change after the point */
-    const struct record *dirty;   /* the last change, if no end state has been recorded since */
-    uint64_t digest;              /* of the content as it was left, or 0 */
-    bool changed_outside;         /* somebody else changed it between two records */
+    const struct journal_record *changed; /* the last change after the point */
+    const struct journal_record
+        *dirty;           /* the last change, if no end state has been recorded since */
+    uint64_t digest;      /* of the content as it was left, or 0 */
+    bool changed_outside; /* somebody else changed it between two records */
 
     /* Filled by timeline_locate. */
     char *path; /* one of its names now, or NULL */
@@ -45,8 +46,8 @@ struct timeline_node {
 struct timeline_entry {
     struct timeline_node *then;
     struct timeline_node *now;
-    struct timeline_node *removed; /* what a delete removed, until the name is used again */
-    const struct record *changed;  /* the last change after the point */
+    struct timeline_node *removed;        /* what a delete removed, until the name is used again */
+    const struct journal_record *changed; /* the last change after the point */
     bool changed_outside; /* somebody else replaced or changed the file between two records */
 };
 
@@ -59,7 +60,8 @@ struct timeline {
 #define AUTO_TIMELINE AUTO(timeline_release)
 
 /* The point lies just before the record with that index. */
-void timeline_replay(struct timeline *timeline, const struct records *records, size_t point);
+void timeline_replay(struct timeline *timeline, const struct journal_records *records,
+                     size_t point);
 
 /* Adds a name that no record mentions, and that is therefore the same in both trees. */
 void timeline_add_unrecorded(struct timeline *timeline, const char *path,

@@ -18,7 +18,8 @@ static bool had_undo_off(const struct audit_run *run)
     return false;
 }
 
-static int open_journal(struct shelf *journal, const struct audit_run *run, struct error *error)
+static int open_journal(struct journal_dir *journal, const struct audit_run *run,
+                        struct error *error)
 {
     int result = journal_dir_open(journal, run, error);
     if (result == -ENOENT && had_undo_off(run))
@@ -30,26 +31,27 @@ static int open_journal(struct shelf *journal, const struct audit_run *run, stru
 /* A rename is recorded before it is made, so one whose writer was killed has no result. This
  * finds the result on the disk and appends it to the records in memory. Returns how many it
  * appended. */
-static size_t resolve_unfinished_renames(struct records *records)
+static size_t resolve_unfinished_renames(struct journal_records *records)
 {
     struct hash_table unfinished = { 0 };
     size_t count = records->count;
     for (size_t i = 0; i < count; i++) {
-        struct record *record = &records->items[i];
+        struct journal_record *record = &records->items[i];
         if (record->type == RECORD_RENAME || record->type == RECORD_EXCHANGE)
             hash_table_put(&unfinished, &record->id, sizeof record->id, record);
         else if (record->type == RECORD_DONE || record->type == RECORD_CANCEL)
             hash_table_remove(&unfinished, &record->id, sizeof record->id);
     }
-    AUTO_FREE struct record *results = memory_resize(NULL, unfinished.count + 1, sizeof *results);
+    AUTO_FREE struct journal_record *results =
+        memory_resize(NULL, unfinished.count + 1, sizeof *results);
     size_t added = 0;
     for (size_t i = 0; i < count && added < unfinished.count; i++) {
-        const struct record *move = &records->items[i];
+        const struct journal_record *move = &records->items[i];
         if (hash_table_get(&unfinished, &move->id, sizeof move->id) != move)
             continue;
         struct file_stat info = nofollow_stat_path(move->other);
         bool stayed = file_id_equal(&info.identity, &move->info.identity);
-        results[added++] = (struct record){
+        results[added++] = (struct journal_record){
             stayed ? RECORD_CANCEL : RECORD_DONE,
             move->id,
             records->items[count - 1].time_ns,
@@ -65,7 +67,8 @@ static size_t resolve_unfinished_renames(struct records *records)
     return added;
 }
 
-int reading_open(struct reading *reading, const struct audit_run *run, struct error *error)
+int undo_load_journal(struct loaded_journal *reading, const struct audit_run *run,
+                      struct error *error)
 {
     int result = open_journal(&reading->journal, run, error);
     if (result == 0 && reading->journal.path)
@@ -75,16 +78,16 @@ int reading_open(struct reading *reading, const struct audit_run *run, struct er
     return result;
 }
 
-void undo_release_journal(struct reading *reading)
+void undo_release_journal(struct loaded_journal *reading)
 {
     records_release(&reading->records);
     journal_dir_close(&reading->journal);
 }
 
 /* While the log is locked, neither the supervisor's broker nor another undo makes a change. */
-static int lock_and_read(struct reading *reading, bool writing, struct error *error)
+static int lock_and_read(struct loaded_journal *reading, bool writing, struct error *error)
 {
-    struct records *records = &reading->records;
+    struct journal_records *records = &reading->records;
     if (!reading->journal.path)
         return 0;
     if (TEMP_FAILURE_RETRY(flock(reading->journal.log, LOCK_EX)) < 0)
@@ -110,10 +113,10 @@ static void plan(struct undo *undo, const struct audit_run *run, const struct un
  * already. */
 static int mark_ended_run(struct undo *undo, struct error *error)
 {
-    const struct records *records = &undo->reading.records;
+    const struct journal_records *records = &undo->reading.records;
     bool unfinished = false;
     for (size_t i = 0; i < records->count; i++) {
-        const struct record *record = &records->items[i];
+        const struct journal_record *record = &records->items[i];
         if (record->type == RECORD_CHECKPOINT) {
             undo->before = (int)record->value;
             unfinished = record->flags & RECORD_BY_UNDO;
@@ -123,8 +126,8 @@ static int mark_ended_run(struct undo *undo, struct error *error)
     }
     if (unfinished)
         return 0;
-    struct record mark = { RECORD_CHECKPOINT, .flags = RECORD_BY_UNDO,
-                           .value = (uint64_t)++undo->before, .other = POINT_BEFORE_UNDO };
+    struct journal_record mark = { RECORD_CHECKPOINT, .flags = RECORD_BY_UNDO,
+                                   .value = (uint64_t)++undo->before, .other = POINT_BEFORE_UNDO };
     int result = journal_dir_append(&undo->reading.journal, &mark);
     return result < 0 ? error_errno(error, result, "cannot write the undo journal") : 0;
 }
@@ -151,8 +154,9 @@ static int mark_live_run(struct undo *undo, const struct audit_run *run,
 static void record_missing_end_states(const struct comparison *comparison)
 {
     for (const struct timeline_node *node = comparison->timeline.nodes; node; node = node->next) {
-        struct record left = { RECORD_END_STATE, .flags = RECORD_BY_UNDO, .path = node->path };
-        AUTO_FD int pinned = node->dirty && node->path ? disk_pin(node->path, &left.info) : -1;
+        struct journal_record left = { RECORD_END_STATE, .flags = RECORD_BY_UNDO,
+                                       .path = node->path };
+        AUTO_FD int pinned = node->dirty && node->path ? nofollow_pin(node->path, &left.info) : -1;
         if (pinned >= 0 &&
             !end_state_differs(&comparison->ends, node, node->path, pinned, &left.info))
             journal_dir_append(comparison->journal, &left);
@@ -161,16 +165,16 @@ static void record_missing_end_states(const struct comparison *comparison)
 
 static int apply(struct undo *undo, bool live, struct error *error)
 {
-    const struct shelf *journal = &undo->reading.journal;
+    const struct journal_dir *journal = &undo->reading.journal;
     struct recorder recorder;
     if (!live)
         record_missing_end_states(&undo->review);
     recorder_init(&recorder, journal, INT64_MAX, RECORD_BY_UNDO);
-    pid_t marker = witness_start(journal, RECORD_BY_UNDO, 0);
+    pid_t marker = crash_marker_start(journal, RECORD_BY_UNDO, 0);
     restore_apply(&undo->restore, &recorder);
-    int result = settle_files(&recorder, !live, error);
-    journal_dir_append(journal, &(struct record){ RECORD_DONE, .flags = RECORD_BY_UNDO });
-    witness_dismiss(marker);
+    int result = end_state_record(&recorder, !live, error);
+    journal_dir_append(journal, &(struct journal_record){ RECORD_DONE, .flags = RECORD_BY_UNDO });
+    crash_marker_stop(marker);
     recorder_release(&recorder);
     return result;
 }
@@ -179,7 +183,7 @@ int undo_run(struct audit *audit, const struct audit_run *run, const struct undo
              struct undo *undo, struct error *error)
 {
     *undo = (struct undo){ .reading = NO_READING };
-    struct reading *reading = &undo->reading;
+    struct loaded_journal *reading = &undo->reading;
     int result = open_journal(&reading->journal, run, error);
     if (result == 0)
         result = lock_and_read(reading, !options->dry_run, error);

@@ -7,9 +7,9 @@
 #include "audit/undo/restore_point.h"
 
 /* An open journal and its records. A run that never changed anything has none. */
-struct reading {
-    struct shelf journal;
-    struct records records;
+struct loaded_journal {
+    struct journal_dir journal;
+    struct journal_records records;
 };
 
 #define AUTO_READING AUTO(undo_release_journal)
@@ -18,8 +18,9 @@ struct reading {
         .journal = JOURNAL_CLOSED                                                                  \
     }
 
-int reading_open(struct reading *reading, const struct audit_run *run, struct error *error);
-void undo_release_journal(struct reading *reading);
+int undo_load_journal(struct loaded_journal *reading, const struct audit_run *run,
+                      struct error *error);
+void undo_release_journal(struct loaded_journal *reading);
 
 struct undo_options {
     const char *to;                  /* as restore_point_find takes it */
@@ -34,7 +35,7 @@ struct undo_options {
 };
 
 struct undo {
-    struct reading reading;
+    struct loaded_journal reading;
     struct restore_point point;
     struct comparison review;
     struct restore restore; /* what became of each difference */

@@ -1,7 +1,7 @@
 #include "audit/write/prune.h"
 
 #include "audit/store/append.h"
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "audit/store/text_index.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
@@ -38,7 +38,7 @@ static void choose(struct audit *audit, struct audit_prune *prune, struct json_o
     int64_t used = used_bytes(audit);
     int64_t entries =
         db_number(audit, "SELECT sum(seq + ?) FROM run", "i", (int64_t)ENTRIES_FOR_A_RUN);
-    double excess = prune->most_bytes < 0 ? 0 : (double)(used - prune->most_bytes);
+    double excess = prune->max_bytes < 0 ? 0 : (double)(used - prune->max_bytes);
     sqlite3_stmt *row = db_query(audit,
                                  "SELECT r.id, r.seq, e.time_ms FROM run r JOIN entry e ON"
                                  " e.id = r.end_id WHERE NOT r.pruned ORDER BY r.id",
@@ -140,7 +140,7 @@ static int trim_ledger(struct audit *audit, const struct audit_prune *prune, str
     int64_t last = 0;
     for (struct audit_entry entry; db_step(audit, row); count++, last = entry.id) {
         entry_read(row, &entry);
-        if (prune->most_bytes < 0 && entry.time_ms >= prune->before_ms)
+        if (prune->max_bytes < 0 && entry.time_ms >= prune->before_ms)
             break;
         if (chain_extend(&base, &entry) != entry.link)
             db_error(audit, EBADMSG,

@@ -3,12 +3,12 @@
  * work. Call from the thread that is using the connection. */
 #pragma once
 
-#include "audit/store/open.h"
+#include "audit/store/audit_open.h"
 
 struct audit_prune {
-    int64_t before_ms;  /* remove runs that ended before this; 0: no age limit */
-    int64_t most_bytes; /* then more, until the history is no larger; -1: no limit */
-    bool dry_run;       /* only count, using an estimate of each run's size */
+    int64_t before_ms; /* remove runs that ended before this; 0: no age limit */
+    int64_t max_bytes; /* then more, until the history is no larger; -1: no limit */
+    bool dry_run;      /* only count, using an estimate of each run's size */
 
     /* Results. */
     int64_t runs;

@@ -1,8 +1,8 @@
 #include "audit/write/saved_rules.h"
 
 #include "audit/store/append.h"
+#include "audit/store/audit_run.h"
 #include "audit/store/redact_env.h"
-#include "audit/store/runs.h"
 #include "policies/parse/tokens.h"
 #include "policies/redact/redact.h"
 #include "share/base/memory.h"
@@ -72,7 +72,7 @@ static int hash_secrets_in_line(struct audit *audit, const char *line, const uns
     const char *at = body;
     for (size_t i = 0; i < words.count && *at && secret && !exempt; i++) {
         AUTO_FREE char *written = next_written(&at);
-        AUTO_FREE char *sealed = redact_seal(words.items[i], clean.items[i], salt);
+        AUTO_FREE char *sealed = redact_hash_add(words.items[i], clean.items[i], salt);
         if (text_equal(words.items[i], clean.items[i]))
             buffer_add_text(out, written);
         else if (kind >= 0 && is_literal(written, words.items[i]))

@@ -3,7 +3,7 @@
  * the connection. */
 #pragma once
 
-#include "audit/store/open.h"
+#include "audit/store/audit_open.h"
 #include "policies/request.h"
 
 struct saved_rule {

@@ -3,7 +3,7 @@
  * writer falls behind; nothing is dropped. */
 #pragma once
 
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "policies/policy.h"
 
 struct audit_writer;
@@ -27,7 +27,7 @@ struct audit_event {
     uint64_t started; /* for an exec, the serial of the command that it starts */
     int pid;
     enum verdict verdict; /* allow or deny */
-    enum decider by;
+    enum decided_by by;
     const struct rule *rule; /* that decided or held it; may be NULL */
     bool sensitive;
     bool secret;

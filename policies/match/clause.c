@@ -6,8 +6,9 @@ struct ask_override {
     bool shipped; /* a built-in profile allows it, so the file is not a secret */
 };
 
-static struct ask_override find_override(const struct list *clauses, const struct clause *ask,
-                                         overrides_function *overrides, const void *data)
+static struct ask_override find_override(const struct pointer_list *clauses,
+                                         const struct clause *ask, overrides_function *overrides,
+                                         const void *data)
 {
     struct ask_override override = { 0 };
     for (size_t i = 0; i < clauses->count; i++) {
@@ -21,7 +22,7 @@ static struct ask_override find_override(const struct list *clauses, const struc
     return override;
 }
 
-struct decision clause_decide(const struct list *clauses, enum verdict fallback,
+struct decision clause_decide(const struct pointer_list *clauses, enum verdict fallback,
                               overrides_function *overrides, const void *data)
 {
     const struct rule *deny = NULL, *ask = NULL, *allow = NULL, *decline = NULL;

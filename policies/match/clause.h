@@ -40,5 +40,5 @@ typedef bool overrides_function(const struct clause *allow, const struct clause 
  * `ask` that nothing overrides; a `decline`, then an `allow`, that overrides an `ask`; any other
  * `allow`; any other `decline`, unless the fallback allows; the fallback. Of several rules at
  * one rank, the last is reported. */
-struct decision clause_decide(const struct list *clauses, enum verdict fallback,
+struct decision clause_decide(const struct pointer_list *clauses, enum verdict fallback,
                               overrides_function *overrides, const void *data);

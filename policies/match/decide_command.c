@@ -31,7 +31,7 @@ struct command_search {
     const struct policy *policy;
     const struct request *request;
     bool guards_only;
-    struct list *clauses;
+    struct pointer_list *clauses;
 };
 
 static size_t count_slashes(struct glob text)
@@ -57,10 +57,10 @@ static bool has_words_at(const struct request *request, size_t first, const stru
 
 /* Adds the first clause of each chain that could match. */
 static void find_chains(const struct command_search *search, const char *program, size_t first,
-                        struct list *chains)
+                        struct pointer_list *chains)
 {
     const struct string_list *argv = &search->request->argv;
-    AUTO_LIST(buckets);
+    AUTO_POINTER_LIST(buckets);
     glob_index_match(&search->policy->programs, program, strlen(program), &buckets);
     for (size_t i = 0; i < buckets.count; i++) {
         const struct clause_bucket *bucket = buckets.items[i];
@@ -80,7 +80,7 @@ static void find_chains(const struct command_search *search, const char *program
 static void search_program(const struct command_search *search, const char *program, size_t first,
                            bool may_allow)
 {
-    AUTO_LIST(chains);
+    AUTO_POINTER_LIST(chains);
     find_chains(search, program, first, &chains);
     may_allow &= !search->guards_only;
     for (size_t i = 0; i < chains.count; i++)
@@ -187,14 +187,14 @@ static bool command_overrides(const struct clause *allow, const struct clause *a
             &argv, glob_text(hashed ? glob_of(request->argv.items[first + i]) : allow->words[i]));
     }
     literal.argv = argv;
-    AUTO_LIST(guards);
+    AUTO_POINTER_LIST(guards);
     search_command(&(struct command_search){ search->policy, &literal, true, &guards });
     return pointer_list_has(&guards, ask);
 }
 
 struct decision policy_decide_command(const struct policy *policy, const struct request *request)
 {
-    AUTO_LIST(clauses);
+    AUTO_POINTER_LIST(clauses);
     struct command_search search = { policy, request, false, &clauses };
     search_command(&search);
     struct decision decision =

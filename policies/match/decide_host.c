@@ -9,7 +9,7 @@ bool target_is_socket(const char *target)
     return *target == '/' || *target == '@';
 }
 
-static void add_for_port(const struct clause *first, uint16_t port, struct list *clauses)
+static void add_for_port(const struct clause *first, uint16_t port, struct pointer_list *clauses)
 {
     for (const struct clause *clause = first; clause; clause = clause->next)
         if (!clause->port || clause->port == port)
@@ -17,23 +17,23 @@ static void add_for_port(const struct clause *first, uint16_t port, struct list 
 }
 
 static void match_name(const struct policy *policy, struct glob name, uint16_t port,
-                       struct list *clauses)
+                       struct pointer_list *clauses)
 {
-    AUTO_LIST(buckets);
+    AUTO_POINTER_LIST(buckets);
     glob_index_match(&policy->hosts, name.bytes, name.size, &buckets);
     for (size_t i = buckets.count; i-- > 0;)
         add_for_port(((const struct clause_bucket *)buckets.items[i])->first, port, clauses);
 }
 
 static void match_key(const struct policy *policy, struct glob key, uint16_t port,
-                      struct list *clauses)
+                      struct pointer_list *clauses)
 {
     const struct clause_bucket *bucket = glob_index_get(&policy->hosts, key);
     add_for_port(bucket ? bucket->first : NULL, port, clauses);
 }
 
 static void match_networks(const struct policy *policy, const struct ip_network *address,
-                           uint16_t port, struct list *clauses)
+                           uint16_t port, struct pointer_list *clauses)
 {
     for (unsigned bits = 0; bits <= IP_NETWORK_BITS; bits++) {
         if (!policy->network_sizes[bits])
@@ -55,7 +55,7 @@ static bool is_localhost(struct glob name)
 
 /* localhost and the loopback addresses stand for each other. Returns whether the host is local. */
 static bool match_host(const struct policy *policy, struct glob host, uint16_t port,
-                       struct list *clauses)
+                       struct pointer_list *clauses)
 {
     static const char *const loopbacks[] = { "127.0.0.1", "::1" };
     struct ip_network address;
@@ -94,7 +94,7 @@ static bool host_overrides(const struct clause *allow, const struct clause *ask,
 }
 
 /* Keeps the clauses for which the test holds. */
-static void keep_clauses(struct list *clauses, bool (*test)(const struct clause *clause))
+static void keep_clauses(struct pointer_list *clauses, bool (*test)(const struct clause *clause))
 {
     size_t kept = 0;
     for (size_t i = 0; i < clauses->count; i++)
@@ -133,7 +133,7 @@ static bool has_host_line(const struct policy *policy, struct glob host, const c
 static struct decision decide_address(const struct policy *policy, struct glob host, uint16_t port,
                                       const char *address)
 {
-    AUTO_LIST(clauses);
+    AUTO_POINTER_LIST(clauses);
     match_host(policy, glob_of(address), port, &clauses);
     keep_clauses(&clauses, counts_for_address);
     enum verdict fallback =
@@ -149,8 +149,8 @@ static struct decision decide_socket(const struct policy *policy, const struct r
     const struct rule *covering = policy_decide_path(policy, &as_file).rule;
     if (covering && covering->own && !request->scratch)
         return (struct decision){ .verdict = VERDICT_DENY, .rule = covering };
-    AUTO_LIST(here);
-    AUTO_LIST(clauses);
+    AUTO_POINTER_LIST(here);
+    AUTO_POINTER_LIST(clauses);
     path_trie_match(&policy->sockets, glob_of(request->target), &here, &clauses);
     struct decision decision =
         clause_decide(&clauses, policy->defaults[KIND_CONNECT], path_trie_overrides, NULL);
@@ -165,7 +165,7 @@ static bool is_model(const struct clause *clause)
     return clause->rule->model;
 }
 
-static bool is_allowed_since(const struct list *clauses, int64_t since_ms)
+static bool is_allowed_since(const struct pointer_list *clauses, int64_t since_ms)
 {
     for (size_t i = 0; since_ms && i < clauses->count; i++) {
         const struct rule *rule = ((const struct clause *)clauses->items[i])->rule;
@@ -181,10 +181,10 @@ struct decision policy_decide_host(const struct policy *policy, const struct req
         return decide_socket(policy, request);
     struct glob host;
     uint16_t port;
-    endpoint_split(glob_of(request->target), &host, &port);
+    ip_endpoint_split(glob_of(request->target), &host, &port);
     if (host.size > 1 && host.bytes[host.size - 1] == '.')
         host.size--;
-    AUTO_LIST(clauses);
+    AUTO_POINTER_LIST(clauses);
     if (match_host(policy, host, port, &clauses))
         keep_clauses(&clauses, counts_for_local_host);
     struct decision decision =

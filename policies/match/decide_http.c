@@ -17,13 +17,13 @@ struct decision policy_decide_http(const struct policy *policy, const struct req
     const char *path = place + strcspn(place, "/?");
     struct glob host;
     uint16_t port;
-    endpoint_split((struct glob){ place, (size_t)(path - place) }, &host, &port);
+    ip_endpoint_split((struct glob){ place, (size_t)(path - place) }, &host, &port);
     AUTO_FREE char *key =
         string_format("%.*s%.*s", (int)host.size, host.bytes, (int)strcspn(path, "?"), path);
 
-    AUTO_LIST(here);
-    AUTO_LIST(covering);
-    AUTO_LIST(clauses);
+    AUTO_POINTER_LIST(here);
+    AUTO_POINTER_LIST(covering);
+    AUTO_POINTER_LIST(clauses);
     path_trie_match(&policy->requests, glob_of(key), &here, &covering);
     for (size_t i = 0; i < covering.count; i++) {
         const struct clause *clause = covering.items[i];
@@ -40,7 +40,7 @@ struct decision policy_decide_http(const struct policy *policy, const struct req
 
 bool policy_inspects(const struct policy *policy, const char *host)
 {
-    AUTO_LIST(found);
+    AUTO_POINTER_LIST(found);
     glob_index_match(&policy->inspected, host, strlen(host), &found);
     return found.count > 0;
 }

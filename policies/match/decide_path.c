@@ -1,7 +1,7 @@
 /* decide_path.c - decisions about paths. */
 #include "policies/match/policy_internal.h"
 
-#include "policies/match/folder_decision.h"
+#include "policies/match/decide_path.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -13,8 +13,8 @@ bool request_adds_dir_or_symlink(const struct request *request)
 
 static bool is_packaged(const struct policy *policy, const char *path)
 {
-    AUTO_LIST(here);
-    AUTO_LIST(passed);
+    AUTO_POINTER_LIST(here);
+    AUTO_POINTER_LIST(passed);
     path_trie_walk(&policy->packages, glob_of(path), &here, &passed);
     return passed.count > 0;
 }
@@ -71,12 +71,12 @@ static const struct rule *stronger(const struct rule *one, const struct rule *ot
  * lose or gain files, so its guards apply to the move. A symlink can lead anywhere and has no
  * other end. It is compared with its parent folder, where only nodes for ** count as the same. */
 static const struct rule *find_guard(const struct policy *policy, const struct request *request,
-                                     const struct list *here)
+                                     const struct pointer_list *here)
 {
     bool symlink = request->op == OP_SYMLINK || !request->other;
     const char *name = path_name(request->target);
     struct glob parent = { request->target, (size_t)(name - request->target) };
-    AUTO_LIST(there);
+    AUTO_POINTER_LIST(there);
     path_trie_walk(&policy->files, symlink ? parent : glob_of(request->other), &there, NULL);
 
     const struct rule *found = NULL;
@@ -97,7 +97,7 @@ static const struct rule *find_guard(const struct policy *policy, const struct r
     return found;
 }
 
-static bool is_allowed_exactly(const struct list *clauses)
+static bool is_allowed_exactly(const struct pointer_list *clauses)
 {
     for (size_t i = 0; i < clauses->count; i++) {
         const struct clause *clause = clauses->items[i];
@@ -110,8 +110,8 @@ static bool is_allowed_exactly(const struct list *clauses)
 /* Tightens the decision on a moved directory or new symlink by the guards below it. Only a rule
  * of the form `allow write PATH/.` spares the question. */
 static struct decision decide_subtree(const struct policy *policy, const struct request *request,
-                                      const struct list *here, const struct list *clauses,
-                                      struct decision decision)
+                                      const struct pointer_list *here,
+                                      const struct pointer_list *clauses, struct decision decision)
 {
     const struct rule *guard = find_guard(policy, request, here);
     if (guard && guard->verdict == VERDICT_DENY)
@@ -126,8 +126,8 @@ static struct decision decide_subtree(const struct policy *policy, const struct 
 
 /* A folder above gatehouse's own cannot be deleted. The missing parents of a writable path can
  * be created. */
-static struct decision decide_ancestor(const struct request *request, const struct list *here,
-                                       struct decision decision)
+static struct decision decide_ancestor(const struct request *request,
+                                       const struct pointer_list *here, struct decision decision)
 {
     for (size_t i = 0; i < here->count; i++) {
         const struct path_trie_node *node = here->items[i];
@@ -142,8 +142,8 @@ static struct decision decide_ancestor(const struct request *request, const stru
 
 struct decision policy_decide_path(const struct policy *policy, const struct request *request)
 {
-    AUTO_LIST(here);
-    AUTO_LIST(clauses);
+    AUTO_POINTER_LIST(here);
+    AUTO_POINTER_LIST(clauses);
     path_trie_match(&policy->files, glob_of(request->target), &here, &clauses);
     size_t kept = 0;
     for (size_t i = 0; i < clauses.count; i++)
@@ -164,8 +164,8 @@ struct decision policy_decide_path(const struct policy *policy, const struct req
 
 bool policy_run_can_replace(const struct policy *policy, const char *path)
 {
-    AUTO_LIST(here);
-    AUTO_LIST(clauses);
+    AUTO_POINTER_LIST(here);
+    AUTO_POINTER_LIST(clauses);
     path_trie_match(&policy->files, glob_of(path), &here, &clauses);
     for (size_t i = 0; i < clauses.count; i++) {
         const struct clause *clause = clauses.items[i];
@@ -200,14 +200,15 @@ bool policy_is_scratch(const struct policy *policy, const char *path)
     return true;
 }
 
-void folder_find_patterns(const struct policy *policy, const char *folder, struct list *patterns)
+void policy_folder_patterns(const struct policy *policy, const char *folder,
+                            struct pointer_list *patterns)
 {
     path_trie_walk(&policy->files, glob_of(folder), patterns, NULL);
 }
 
-bool folder_singles_out(const struct list *patterns, const char *name)
+bool policy_folder_patterns_match(const struct pointer_list *patterns, const char *name)
 {
-    AUTO_LIST(matches);
+    AUTO_POINTER_LIST(matches);
     size_t size = strlen(name);
     for (size_t i = 0; i < patterns->count && !matches.count; i++) {
         const struct path_trie_node *node = patterns->items[i];

@@ -7,7 +7,7 @@ void path_trie_init(struct path_trie *trie, struct arena *memory)
 {
     trie->memory = memory;
     trie->root = (struct path_trie_node){ 0 };
-    list_init(&trie->nodes);
+    pointer_list_init(&trie->nodes);
     pointer_list_add(&trie->nodes, &trie->root);
 }
 
@@ -73,7 +73,7 @@ struct path_trie_node *path_trie_add(struct path_trie *trie, struct clause *clau
 }
 
 /* Completes a step: two stars also match no name at all. */
-static void finish_step(struct list *here, struct list *passed)
+static void finish_step(struct pointer_list *here, struct pointer_list *passed)
 {
     for (size_t i = 0; i < here->count; i++) {
         const struct path_trie_node *node = here->items[i];
@@ -84,10 +84,10 @@ static void finish_step(struct list *here, struct list *passed)
     }
 }
 
-void path_trie_walk(const struct path_trie *trie, struct glob path, struct list *here,
-                    struct list *passed)
+void path_trie_walk(const struct path_trie *trie, struct glob path, struct pointer_list *here,
+                    struct pointer_list *passed)
 {
-    AUTO_LIST(next);
+    AUTO_POINTER_LIST(next);
     pointer_list_add(here, &trie->root);
     finish_step(here, passed);
     for (struct glob name; here->count && glob_next_name(&path, &name);) {
@@ -105,10 +105,10 @@ void path_trie_walk(const struct path_trie *trie, struct glob path, struct list 
     }
 }
 
-void path_trie_match(const struct path_trie *trie, struct glob path, struct list *here,
-                     struct list *clauses)
+void path_trie_match(const struct path_trie *trie, struct glob path, struct pointer_list *here,
+                     struct pointer_list *clauses)
 {
-    AUTO_LIST(passed);
+    AUTO_POINTER_LIST(passed);
     path_trie_walk(trie, path, here, &passed);
     for (size_t i = 0; i < passed.count; i++) {
         const struct path_trie_node *node = passed.items[i];
@@ -122,8 +122,8 @@ static void find_overrides(struct path_trie *trie, struct path_trie_node *node,
                            struct clause *allow)
 {
     AUTO_FREE char *literal = glob_text(allow->pattern);
-    AUTO_LIST(here);
-    AUTO_LIST(matching);
+    AUTO_POINTER_LIST(here);
+    AUTO_POINTER_LIST(matching);
     path_trie_match(trie, glob_of(literal), &here, &matching);
     allow->override_count = 0;
     for (size_t i = 0; i < matching.count; i++) {

@@ -21,7 +21,7 @@ struct path_trie_node {
 
 struct path_trie {
     struct path_trie_node root;
-    struct list nodes;
+    struct pointer_list nodes;
     struct arena *memory;
 };
 
@@ -34,12 +34,12 @@ struct path_trie_node *path_trie_add(struct path_trie *trie, struct clause *clau
 
 /* Adds to here the nodes that match the whole path, and to passed (unless NULL) those with clauses
  * that match it or a folder above, outermost first. */
-void path_trie_walk(const struct path_trie *trie, struct glob path, struct list *here,
-                    struct list *passed);
+void path_trie_walk(const struct path_trie *trie, struct glob path, struct pointer_list *here,
+                    struct pointer_list *passed);
 
 /* Adds the clauses that cover the path. */
-void path_trie_match(const struct path_trie *trie, struct glob path, struct list *here,
-                     struct list *clauses);
+void path_trie_match(const struct path_trie *trie, struct glob path, struct pointer_list *here,
+                     struct pointer_list *clauses);
 
 /* Records in each `allow` and `decline` which `ask` rules it overrides. Call it once, after the
  * last path_trie_add. */

@@ -24,7 +24,7 @@ struct policy {
     struct arena memory; /* everything below points into this */
     const char *home;
     const char *workspace;
-    struct list lines; /* each struct line in force */
+    struct pointer_list lines; /* each struct line in force */
 
     struct path_trie files;
     struct path_trie packages;

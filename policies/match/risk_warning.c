@@ -66,7 +66,7 @@ static const char *warn_of_host(const struct request *request)
     struct glob name;
     uint16_t port;
     struct ip_network address;
-    endpoint_split(glob_of(request->target), &name, &port);
+    ip_endpoint_split(glob_of(request->target), &name, &port);
     if (ip_network_parse(request->address ? glob_of(request->address) : name, &address) &&
         ip_network_within(&address, &link_local))
         return "Cloud machines hand out their credentials at link-local addresses.";

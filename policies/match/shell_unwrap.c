@@ -99,7 +99,7 @@ static bool is_system_shell(const char *program)
     return text_equal(program, "bash") || text_equal(program, "zsh");
 }
 
-char *wrapper_fold(const struct string_list *argv)
+char *shell_unwrap(const struct string_list *argv)
 {
     bool login = argv->count == 4 && text_equal(argv->items[2], "-l");
     if (argv->count != 3U + login || !is_system_shell(argv->items[0]) ||

@@ -7,4 +7,4 @@
 /* The inner command, which the caller frees; NULL unless the code around it is exactly a known
  * wrapper. Claude Code's wrapper sources a file that the run can write, so never unwrap a
  * command that is to run outside the sandbox. */
-char *wrapper_fold(const struct string_list *argv);
+char *shell_unwrap(const struct string_list *argv);

@@ -35,7 +35,7 @@ int parse_host_pattern(struct policy_builder *builder, const struct policy_token
                        struct clause *clause)
 {
     struct glob name;
-    if (!endpoint_split(word->loose, &name, &clause->port))
+    if (!ip_endpoint_split(word->loose, &name, &clause->port))
         return builder_error(builder,
                              strstr(word->text, "://")
                                  ? "`%.200s` is a URL; write HOST or HOST:PORT"

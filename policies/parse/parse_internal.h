@@ -10,11 +10,11 @@ struct policy_builder {
     struct policy *policy;
     const struct policy_env *env;
     struct string_list *warnings;
-    const char *parent;        /* what $PARENTS stands for at the moment */
-    struct list paths;         /* clauses whose symlinks are yet to be followed */
-    struct list shadow_checks; /* a clause of each rule, for shadowed_rules_warn */
-    struct hash_table links;   /* cached results of read_link, by path */
-    struct hash_table winners; /* which line has set each setting */
+    const char *parent;                /* what $PARENTS stands for at the moment */
+    struct pointer_list paths;         /* clauses whose symlinks are yet to be followed */
+    struct pointer_list shadow_checks; /* a clause of each rule, for shadowed_rules_warn */
+    struct hash_table links;           /* cached results of read_link, by path */
+    struct hash_table winners;         /* which line has set each setting */
     const struct line *line;
     struct error *error;
 };

@@ -1,7 +1,7 @@
 /* parse_settings.c - reads the lines that are not rules, such as `env` and `limit`. */
 #include "policies/parse/parse_internal.h"
 
-#include "policies/parse/parse_ports.h"
+#include "policies/parse/parse_settings.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -209,7 +209,7 @@ static bool parse_port(const char *text, uint16_t *port)
     return good;
 }
 
-bool ports_parse(const char *text, struct publish_setting *ports)
+bool parse_publish_ports(const char *text, struct publish_setting *ports)
 {
     AUTO_FREE char *copy = string_copy(text);
     char *run = copy;
@@ -222,7 +222,7 @@ static int read_publish(struct policy_builder *builder, const struct policy_toke
                         size_t count)
 {
     struct publish_setting ports;
-    if (!ports_parse(words->text, &ports))
+    if (!parse_publish_ports(words->text, &ports))
         return USAGE_ERROR;
     AUTO_FREE char *name = string_format("%u", ports.run_port);
     struct publish_setting *published =

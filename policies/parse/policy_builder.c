@@ -230,7 +230,7 @@ static struct policy *policy_new(void)
 {
     struct policy *policy = memory_new(sizeof *policy);
     atomic_init(&policy->references, 1);
-    list_init(&policy->lines);
+    pointer_list_init(&policy->lines);
     path_trie_init(&policy->files, &policy->memory);
     path_trie_init(&policy->packages, &policy->memory);
     path_trie_init(&policy->sockets, &policy->memory);
@@ -248,8 +248,8 @@ int policy_build(const struct policy_env *env, const struct lines *lines, struct
     struct policy_builder builder = {
         .policy = made, .env = env, .warnings = warnings, .error = error
     };
-    list_init(&builder.paths);
-    list_init(&builder.shadow_checks);
+    pointer_list_init(&builder.paths);
+    pointer_list_init(&builder.shadow_checks);
     made->home = builder_copy(&builder, env->home);
     made->workspace = builder_copy(&builder, env->workspace);
     add_own_folders(&builder);

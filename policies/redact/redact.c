@@ -168,8 +168,8 @@ static const char *scan_named(struct redact_scan *scan, const char *name, size_t
     if (*end && *end != ' ' && *sign != '=' && *sign != ':')
         return NULL;
     enum secret_name_class name_class =
-        naming_judge(name, length, name > scan->text && strchr("?&", name[-1]));
-    if (name_class == NAME_PLAIN)
+        secret_name_classify(name, length, name > scan->text && strchr("?&", name[-1]));
+    if (name_class == SECRET_NAME_NONE)
         return NULL;
     if (*end == '=' && end[1] != '=')
         return hide_attached(scan, name, end + 1, EXPECT_SECRET);
@@ -359,7 +359,7 @@ char *redact_policy(const char *lines)
         const char *value = find_env_value(line);
         AUTO_FREE char *clean =
             value ? string_format("%.*s" REDACTED, (int)(value - line), line) : redact_text(line);
-        redact_unseal(clean);
+        redact_hash_strip(clean);
         buffer_add_text(&out, clean);
         lines += length;
         if (*lines)

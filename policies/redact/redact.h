@@ -21,11 +21,11 @@ char *redact_policy(const char *lines);
 /* For a saved rule, which must still match a word without storing its secret. Returns redacted
  * (the word as redact_words left it) with a salted hash of the whole word after its first
  * REDACTED. */
-char *redact_seal(const char *word, const char *redacted, const unsigned char *salt);
+char *redact_hash_add(const char *word, const char *redacted, const unsigned char *salt);
 
 /* Whether a rule's word has such a hash, and whether it was made from word. */
 bool redact_hash_present(const char *pattern);
 bool redact_hash_matches(const char *pattern, const char *word);
 
 /* Removes every salt and hash in place, leaving REDACTED. */
-void redact_unseal(char *text);
+void redact_hash_strip(char *text);

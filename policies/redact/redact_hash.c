@@ -30,7 +30,7 @@ static void add_hash(struct buffer *out, const char *salt_digits, const char *wo
     add_hex(out, digest, HASH_DIGITS / 2);
 }
 
-char *redact_seal(const char *word, const char *redacted, const unsigned char *salt)
+char *redact_hash_add(const char *word, const char *redacted, const unsigned char *salt)
 {
     const char *mark = strstr(redacted, REDACTED);
     if (!mark)
@@ -70,7 +70,7 @@ bool redact_hash_matches(const char *pattern, const char *word)
     return text_starts(salt + SALT_DIGITS + 1, hash.data);
 }
 
-void redact_unseal(char *text)
+void redact_hash_strip(char *text)
 {
     for (char *salt; (salt = (char *)find_salt(text)); text = salt - 1) {
         const char *rest = salt + SALT_DIGITS + 1 + HASH_DIGITS;

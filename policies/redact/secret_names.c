@@ -9,7 +9,7 @@ bool secret_name_ends(const char *name, size_t length, const char *end)
     return length >= size && strncasecmp(name + length - size, end, size) == 0;
 }
 
-enum secret_name_class naming_judge(const char *name, size_t length, bool in_query)
+enum secret_name_class secret_name_classify(const char *name, size_t length, bool in_query)
 {
     static const char *const endings[] = {
         "token",     "password",  "passwd",     "passphrase",    "secret",     "apikey",
@@ -20,7 +20,7 @@ enum secret_name_class naming_judge(const char *name, size_t length, bool in_que
     static const char *const last_words[] = { "auth", "pass", "pat", "key", "sig", "signature" };
     enum { FIRST_QUALIFIED = 2 }; /* from here on, not by itself unless in a URL's query */
     if (text_starts(name, "--no-"))
-        return NAME_PLAIN;
+        return SECRET_NAME_NONE;
     for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (secret_name_ends(name, length, endings[i]))
             return SECRET_NAME_STRONG;
@@ -33,5 +33,5 @@ enum secret_name_class naming_judge(const char *name, size_t length, bool in_que
         if (qualified || (word && (i < FIRST_QUALIFIED || in_query)))
             return SECRET_NAME_WEAK;
     }
-    return NAME_PLAIN;
+    return SECRET_NAME_NONE;
 }

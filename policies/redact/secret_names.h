@@ -6,10 +6,10 @@
 #include <stddef.h>
 
 enum secret_name_class {
-    NAME_PLAIN,
+    SECRET_NAME_NONE,
     SECRET_NAME_WEAK, /* also a common word: counts only before "=" or in quotes */
     SECRET_NAME_STRONG,
 };
 
-enum secret_name_class naming_judge(const char *name, size_t length, bool in_query);
+enum secret_name_class secret_name_classify(const char *name, size_t length, bool in_query);
 bool secret_name_ends(const char *name, size_t length, const char *end);

@@ -79,7 +79,7 @@ static size_t host_patterns(const struct request *request, bool sensitive,
 {
     struct glob name;
     uint16_t number;
-    endpoint_split(glob_of(request->target), &name, &number);
+    ip_endpoint_split(glob_of(request->target), &name, &number);
     AUTO_FREE char *port = number ? string_format(":%u", number) : string_copy("");
     AUTO_FREE char *host = glob_text(name);
     if (request->address) {

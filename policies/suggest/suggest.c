@@ -22,7 +22,7 @@ struct suggested_line {
 
 struct suggestion_tree {
     const struct policy *policy;
-    struct list refused;
+    struct pointer_list refused;
     struct hash_table candidates;
 };
 
@@ -115,10 +115,10 @@ static char *choose(struct suggestion_tree *tree, const struct string_list *line
     return NULL;
 }
 
-void suggest_rules(const struct policy *policy, const struct list *evidence)
+void suggest_rules(const struct policy *policy, const struct pointer_list *evidence)
 {
     struct suggestion_tree tree = { .policy = policy };
-    list_init(&tree.refused);
+    pointer_list_init(&tree.refused);
     AUTO_FREE struct string_list *lines = memory_new((evidence->count + 1) * sizeof *lines);
     for (size_t i = 0; i < evidence->count; i++) {
         const struct evidence *piece = evidence->items[i];

@@ -16,4 +16,4 @@ struct evidence {
 
 /* Sets the line of each request that is safe to allow by rule; many share one line. The caller
  * omits sensitive requests, unless they were refused, and frees the lines. */
-void suggest_rules(const struct policy *policy, const struct list *evidence);
+void suggest_rules(const struct policy *policy, const struct pointer_list *evidence);

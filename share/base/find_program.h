@@ -1,5 +1,5 @@
-/* find_program.h - finds a program by its name, as a shell would, and tells whether a run could have
- * planted it. Any thread. */
+/* find_program.h - finds a program by its name, as a shell would, and tells whether a run could
+ * have planted it. Any thread. */
 #pragma once
 
 #include "share/base/cleanup.h"

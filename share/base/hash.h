@@ -4,8 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* For whatever stays in memory. The key is random and differs in each started program, so nobody can
- * prepare inputs that collide. */
+/* For whatever stays in memory. The key is random and differs in each started program, so nobody
+ * can prepare inputs that collide. */
 uint64_t keyed_hash(const void *bytes, size_t size);
 
 /* SipHash-1-3, on which keyed_hash is built. The key is 16 bytes. */

@@ -41,8 +41,7 @@ static void grow(struct hash_table *table)
 
 void *hash_table_get(const struct hash_table *table, const void *key, size_t size)
 {
-    struct hash_entry *entry =
-        table->count ? *find(table, keyed_hash(key, size), key, size) : NULL;
+    struct hash_entry *entry = table->count ? *find(table, keyed_hash(key, size), key, size) : NULL;
     return entry ? entry->value : NULL;
 }
 

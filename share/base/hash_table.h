@@ -1,5 +1,6 @@
 /* hash_table.h - a hash table from bytes to pointers. It copies keys and does not own values. A
- * zeroed struct is an empty table. The caller locks. Its hash is keyed, so a run cannot choose keys that collide, and the order of iteration differs from process to process. */
+ * zeroed struct is an empty table. The caller locks. Its hash is keyed, so a run cannot choose keys
+ * that collide, and the order of iteration differs from process to process. */
 #pragma once
 
 #include <stdbool.h>
@@ -34,4 +35,3 @@ bool hash_table_next(const struct hash_table *table, struct hash_cursor *cursor)
 
 /* Empties the table, handing each value to release unless that is NULL. */
 void hash_table_release(struct hash_table *table, void (*release)(void *value));
-

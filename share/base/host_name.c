@@ -56,4 +56,3 @@ void host_name_add_policy_spellings(const char *host, struct string_list *spelli
         string_list_give(spellings,
                          string_format(strchr(bare.items[i], ':') ? "[%s]" : "%s", bare.items[i]));
 }
-

@@ -24,4 +24,3 @@ void host_name_add_spellings(const char *host, struct string_list *spellings);
 
 /* The same as a policy has them: an IPv6 address in brackets. */
 void host_name_add_policy_spellings(const char *host, struct string_list *spellings);
-

@@ -1,8 +1,8 @@
 /* privileges.h - steps by which a process gives up what it has inherited. */
 #pragma once
 
-/* Drops the calling thread's capabilities, but not those of threads that exist already. Threads that
- * it starts later have none. Returns 0 or -errno. */
+/* Drops the calling thread's capabilities, but not those of threads that exist already. Threads
+ * that it starts later have none. Returns 0 or -errno. */
 int privileges_drop_capabilities(void);
 
 /* Closes every descriptor above standard error except these two, which may be the same. */

@@ -1,10 +1,10 @@
 #include "supervisor/broker/broker.h"
 
 #include "share/base/memory.h"
-#include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/calls/dash_restart.h"
-#include "supervisor/broker/calls/exec.h"
 #include "supervisor/broker/calls/dispatch.h"
+#include "supervisor/broker/calls/exec.h"
+#include "supervisor/broker/serve/blocked_calls.h"
 
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -43,7 +43,8 @@ static int serve(struct call *call)
     return result == CALL_AGAIN ? -EBUSY : result;
 }
 
-static void handle(struct broker *broker, const struct seccomp_notif *notice, struct pool_slot *slot)
+static void handle(struct broker *broker, const struct seccomp_notif *notice,
+                   struct pool_slot *slot)
 {
     struct caller *caller = processes_find_caller(broker->deps.processes, (pid_t)notice->pid);
     struct call call = { .broker = broker,
@@ -98,7 +99,8 @@ static void *work(void *data)
     return NULL;
 }
 
-/* A stop in the middle of install_fd_and_reply would leave the call answered, with no descriptor. */
+/* A stop in the middle of install_fd_and_reply would leave the call answered, with no descriptor.
+ */
 void broker_suspend(struct broker *broker)
 {
     pthread_rwlock_wrlock(&broker->handing_over);

@@ -8,7 +8,6 @@
 #include "supervisor/terminal/terminal.h"
 #include "supervisor/undo/journal.h"
 
-
 struct control;
 
 /* What the operations look at and act on. */

@@ -127,7 +127,7 @@ static void serve(struct peer *peer, struct json_object *message)
 static void refuse_long_line(struct peer *peer)
 {
     struct error error;
-    error_message(&error, EMSGSIZE, "a message is at most %d bytes", PEER_MOST_LINE);
+    error_message(&error, EMSGSIZE, "a message is at most %d bytes", PEER_MAX_LINE);
     peer->reply = json_object_new_object();
     peer_finish(peer, -EMSGSIZE, &error);
     peer_close(peer);
@@ -137,7 +137,7 @@ static void refuse_long_line(struct peer *peer)
 static bool advance(struct peer *peer)
 {
     struct json_lines_line line;
-    if (json_lines_next_size(&peer->stream) > PEER_MOST_LINE) {
+    if (json_lines_next_size(&peer->stream) > PEER_MAX_LINE) {
         refuse_long_line(peer);
     } else if (json_lines_next(&peer->stream, &line)) {
         serve(peer, line.message);
@@ -193,7 +193,7 @@ static void enqueue(struct peer *peer, struct buffer *queue, const void *bytes, 
 {
     if (peer->closing || peer->handing_over)
         return;
-    if (queue->length > PEER_MOST_BACKLOG) {
+    if (queue->length > PEER_MAX_BACKLOG) {
         peer_close(peer);
         return;
     }

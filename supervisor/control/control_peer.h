@@ -7,7 +7,7 @@
 
 #include <uv.h>
 
-enum { PEER_LATER = 1, PEER_MOST_LINE = 1 << 20, PEER_MOST_BACKLOG = 1 << 20 };
+enum { PEER_LATER = 1, PEER_MAX_LINE = 1 << 20, PEER_MAX_BACKLOG = 1 << 20 };
 
 struct peer;
 

@@ -9,7 +9,6 @@
 #include "supervisor/control/op_run.h"
 #include "supervisor/control/op_watch.h"
 #include "supervisor/terminal/terminal.h"
-#include "tui/client/control_client.h"
 
 #include <sys/socket.h>
 
@@ -19,9 +18,9 @@ static const struct {
     const char *name;
     int (*serve)(struct peer *peer, struct error *error);
 } operations[] = {
-    { "status", op_status }, { "pending", op_pending },     { "tree", op_tree },
-    { "screen", op_screen }, { "watch", op_watch },           { "answer", op_answer },
-    { "try", op_try },        { "covers", op_covers },        { "reload", op_reload },
+    { "status", op_status },   { "pending", op_pending },       { "tree", op_tree },
+    { "screen", op_screen },   { "watch", op_watch },           { "answer", op_answer },
+    { "try", op_try },         { "covers", op_covers },         { "reload", op_reload },
     { "pause", op_pause },     { "resume", op_resume },         { "stop", op_stop },
     { "publish", op_publish }, { "checkpoint", op_checkpoint }, { "attach", op_attach },
 };
@@ -108,20 +107,20 @@ static void on_connection(uv_poll_t *poll, int status, int events)
         return;
     }
     /* The broker makes the run's connections, so one from this process is the run's. */
-    pid_t pid = address_peer(socket);
+    pid_t pid = control_socket_peer(socket);
     if (pid >= 0 && pid != getpid())
         admit(listener->control, fd_take(&socket));
 }
 
-static int open_listener(struct control *control, enum address_place where, struct error *error)
+static int open_listener(struct control *control, enum socket_place where, struct error *error)
 {
     struct control_listener *listener = &control->listeners[where];
     uv_loop_t *loop = control->deps->loop;
     AUTO_FREE char *path = NULL;
-    AUTO_FD int fd = address_listen(where, control->deps->run->id, &path, error);
-if (fd < 0)
-return fd;
-int result = uv_poll_init(loop, &listener->listening, fd);
+    AUTO_FD int fd = control_socket_listen(where, control->deps->run->id, &path, error);
+    if (fd < 0)
+        return fd;
+    int result = uv_poll_init(loop, &listener->listening, fd);
     if (result < 0) {
         unlink(path);
         return error_errno(error, result, "cannot watch the control socket");
@@ -149,14 +148,14 @@ int control_start(const struct control_deps *deps, struct control **started, str
 {
     AUTO_FREE struct control *control = memory_new(sizeof *control);
     control->deps = memory_copy(deps, sizeof *deps);
-    int result = open_listener(control, ADDRESS_RUNTIME, error);
+    int result = open_listener(control, SOCKET_IN_RUNTIME, error);
     if (result < 0)
         return result;
-    AUTO_FREE char *state = address_folder(ADDRESS_STATE);
-    AUTO_FREE char *runtime = path_parent(control->listeners[ADDRESS_RUNTIME].path);
+    AUTO_FREE char *state = control_socket_folder(SOCKET_IN_STATE);
+    AUTO_FREE char *runtime = path_parent(control->listeners[SOCKET_IN_RUNTIME].path);
     struct error ignored;
     if (!text_equal(state, runtime))
-        open_listener(control, ADDRESS_STATE, &ignored);
+        open_listener(control, SOCKET_IN_STATE, &ignored);
 
     control->rule_jobs.loop = control->pause_jobs.loop = deps->loop;
     uv_timer_t *timers[] = { &control->pause_again, &control->status_soon, &control->usage_tick };
@@ -166,7 +165,7 @@ int control_start(const struct control_deps *deps, struct control **started, str
     }
     watch_start(control);
     notify_start(control->deps);
-*started = TAKE(control);
+    *started = TAKE(control);
     return 0;
 }
 
@@ -175,7 +174,7 @@ void control_stop(struct control *control, int status)
     if (!control || control->stopped)
         return;
     control->stopped = true;
-    for (size_t i = 0; i < ADDRESS_PLACES; i++)
+    for (size_t i = 0; i < SOCKET_PLACES; i++)
         close_listener(&control->listeners[i]);
     uv_timer_stop(&control->pause_again);
     op_answer_stop(control);

@@ -4,7 +4,7 @@
 
 #include "supervisor/control/control.h"
 #include "supervisor/control/control_peer.h"
-#include "supervisor/control/socket_path.h"
+#include "supervisor/control/control_socket.h"
 #include "supervisor/core/serial_jobs.h"
 
 struct control_listener {
@@ -19,7 +19,7 @@ struct control_listener {
 struct control {
     const struct control_deps *deps;
     bool stopped;
-    struct control_listener listeners[ADDRESS_PLACES];
+    struct control_listener listeners[SOCKET_PLACES];
     struct peer *peers;
 
     struct serial_jobs rule_jobs;

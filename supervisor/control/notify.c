@@ -24,7 +24,6 @@ static void complain(struct notifier *notifier, const char *problem)
     notices_announce(notifier->deps->notices, "notify", text);
 }
 
-
 static void on_ended(int result, int status, void *data)
 {
     struct notifier *notifier = data;
@@ -32,7 +31,8 @@ static void on_ended(int result, int status, void *data)
     if (result == 0 && status == 0)
         return;
     AUTO_FREE char *problem =
-        result < 0 ? string_format("cannot start %s: %s", notifier->deps->settings->notify.items[0], strerror(-result))
+        result < 0 ? string_format("cannot start %s: %s", notifier->deps->settings->notify.items[0],
+                                   strerror(-result))
                    : string_format("it exited with status %d", status);
     complain(notifier, problem);
 }
@@ -56,7 +56,8 @@ static void build_environment(const struct control_deps *deps, const struct ques
         { "GATEHOUSE_WAITING", string_format("%zu", queue_length(deps->queue)) },
     };
     for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        string_list_give(environment, string_format("%s=%s", variables[i].name, variables[i].value));
+        string_list_give(environment,
+                         string_format("%s=%s", variables[i].name, variables[i].value));
         free(variables[i].value);
     }
 }
@@ -66,7 +67,8 @@ static int launch(struct notifier *notifier, const struct question *question, st
     const struct control_deps *deps = notifier->deps;
     const struct string_list *argv = &deps->settings->notify;
     AUTO_PROGRAM struct found_program program = { 0 };
-    int result = outside_find_program(deps->outside, argv->items[0], deps->run->home, &program, error);
+    int result =
+        outside_find_program(deps->outside, argv->items[0], deps->run->home, &program, error);
     if (result < 0)
         return result;
     if (program.writable)

@@ -3,5 +3,4 @@
 #pragma once
 #include "supervisor/control/control.h"
 
-
 void notify_start(const struct control_deps *deps);

@@ -22,7 +22,7 @@ struct rule_job {
     char *reason;
     char *who;
 
-    struct draft *drafts; /* one for each named request that waits */
+    struct rule_draft *drafts; /* one for each named request that waits */
     size_t draft_count;
     struct string_list lines;
     struct policy *policy;
@@ -46,7 +46,7 @@ static void end_rule_job(struct rule_job *rule_job)
     if (rule_job->peer)
         peer_finish(rule_job->peer, rule_job->result, &rule_job->error);
     for (size_t i = 0; i < rule_job->draft_count; i++)
-        draft_release(&rule_job->drafts[i]);
+        rule_draft_release(&rule_job->drafts[i]);
     if (rule_job->policy)
         policy_unref(rule_job->policy);
     string_list_release(&rule_job->lines);
@@ -116,10 +116,11 @@ static void find_requests(struct rule_job *rule_job)
             reply_id(rule_job, "stale", id);
             continue;
         }
-        rule_job->drafts = memory_resize(rule_job->drafts, rule_job->draft_count + 1, sizeof *rule_job->drafts);
+        rule_job->drafts =
+            memory_resize(rule_job->drafts, rule_job->draft_count + 1, sizeof *rule_job->drafts);
         rule_job->drafts[rule_job->draft_count++] =
-            (struct draft){ id, request_copy(question->request), question->sensitive,
-                            .despite_rules = question->despite_rules };
+            (struct rule_draft){ id, request_copy(question->request), question->sensitive,
+                                 .despite_rules = question->despite_rules };
     }
     hash_table_release(&seen, NULL);
 }
@@ -143,8 +144,9 @@ static int write_lines(struct rule_job *rule_job)
     struct policy *policy = decider_policy(rule_job->control->deps->decider);
     int result = 0;
     for (size_t i = 0; i < rule_job->draft_count && result == 0; i++) {
-        struct draft *draft = &rule_job->drafts[i];
-        result = draft_write(draft, policy, rule_job->verdict, rule_job->pattern, &rule_job->error);
+        struct rule_draft *draft = &rule_job->drafts[i];
+        result =
+            rule_draft_write(draft, policy, rule_job->verdict, rule_job->pattern, &rule_job->error);
         if (result == 0 && !string_list_contains(&rule_job->lines, draft->line))
             string_list_add(&rule_job->lines, draft->line);
     }
@@ -164,13 +166,15 @@ static void check_lines(struct job *job)
     rule_job->result = open_database(rule_job);
     /* What a person typed must also read well in runs that have another environment. */
     for (size_t i = 0; rule_job->pattern && i < rule_job->lines.count && rule_job->result == 0; i++)
-        rule_job->result = rulebook_check(deps->rulebook, rule_job->control->audit, rule_job->lines.items[i],
-                                      NULL, &rule_job->error);
+        rule_job->result = rulebook_check(deps->rulebook, rule_job->control->audit,
+                                          rule_job->lines.items[i], NULL, &rule_job->error);
     if (rule_job->result == 0)
-        rule_job->result = rulebook_policy_with(deps->rulebook, rule_job->control->audit, deps->run->id,
-                                            &rule_job->lines, &rule_job->policy, &rule_job->error);
+        rule_job->result =
+            rulebook_policy_with(deps->rulebook, rule_job->control->audit, deps->run->id,
+                                 &rule_job->lines, &rule_job->policy, &rule_job->error);
     for (size_t i = 0; i < rule_job->draft_count && rule_job->result == 0; i++)
-        rule_job->result = draft_check(&rule_job->drafts[i], rule_job->policy, rule_job->verdict, &rule_job->error);
+        rule_job->result = rule_draft_check(&rule_job->drafts[i], rule_job->policy,
+                                            rule_job->verdict, &rule_job->error);
 }
 
 static void load_policy(struct job *job)
@@ -179,8 +183,9 @@ static void load_policy(struct job *job)
     const struct control_deps *deps = rule_job->control->deps;
     rule_job->result = open_database(rule_job);
     if (rule_job->result == 0)
-        rule_job->result = rulebook_policy(deps->rulebook, rule_job->control->audit, deps->run->id,
-                                       &rule_job->policy, &rule_job->expires_ms, &rule_job->error);
+        rule_job->result =
+            rulebook_policy(deps->rulebook, rule_job->control->audit, deps->run->id,
+                            &rule_job->policy, &rule_job->expires_ms, &rule_job->error);
 }
 
 static int save_line(struct rule_job *rule_job, const char *line)
@@ -188,13 +193,14 @@ static int save_line(struct rule_job *rule_job, const char *line)
     struct saved_rule rule = {
         .line = line,
         .lifetime = rule_job->lifetime,
-        .expires_ms = rule_job->lifetime == FOR_DURATION ? clock_wall_ms() + rule_job->duration_ms : 0,
+        .expires_ms =
+            rule_job->lifetime == FOR_DURATION ? clock_wall_ms() + rule_job->duration_ms : 0,
         .reason = rule_job->reason,
         .who = rule_job->who,
     };
     struct json_object *saved;
-    int result =
-        draft_save(rule_job->control->audit, rule_job->control->deps->run, rule, &saved, &rule_job->error);
+    int result = rule_draft_save(rule_job->control->audit, rule_job->control->deps->run, rule,
+                                 &saved, &rule_job->error);
     if (result == 0)
         json_object_array_add(reply_list(rule_job, "rules"), saved);
     return result;
@@ -315,7 +321,8 @@ static void finish_covers(struct job *job)
     bool known = rule_job->policy && !rule_job->control->stopped;
     reply_list(rule_job, "covers");
     for (const struct question *at = NULL; known && (at = queue_next(queue, at));)
-        if (!at->despite_rules && policy_decide(rule_job->policy, at->request).verdict != VERDICT_ASK)
+        if (!at->despite_rules &&
+            policy_decide(rule_job->policy, at->request).verdict != VERDICT_ASK)
             reply_id(rule_job, "covers", at->id);
     end_rule_job(rule_job);
 }

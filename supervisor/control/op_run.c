@@ -148,7 +148,7 @@ static void find_tree(const struct control_deps *deps, pid_t pid, struct proc_sc
     }
 }
 
-struct command_search {
+struct command_by_serial {
     uint64_t serial;
     pid_t pid;
     char *line;
@@ -156,7 +156,7 @@ struct command_search {
 
 static void match_command(const struct command *command, void *data)
 {
-    struct command_search *search = data;
+    struct command_by_serial *search = data;
     if (command->serial != search->serial || command->ended_ms)
         return;
     search->pid = command->pid;
@@ -166,7 +166,7 @@ static void match_command(const struct command *command, void *data)
 static int stop_command(struct peer *peer, int64_t serial, struct error *error)
 {
     const struct control_deps *deps = peer->control->deps;
-    struct command_search search = { .serial = (uint64_t)serial };
+    struct command_by_serial search = { .serial = (uint64_t)serial };
     processes_each_command(deps->processes, match_command, &search);
     AUTO_FREE char *line = search.line;
     struct proc_scan tree = { 0 };
@@ -244,6 +244,6 @@ int op_attach(struct peer *peer, struct error *error)
             error, ENOTTY,
             "this run has no terminal: it was started with neither one nor --detach");
     peer->owns_terminal = json_get_bool(peer->message, "owner");
-peer_hand_over(peer);
+    peer_hand_over(peer);
     return 0;
 }

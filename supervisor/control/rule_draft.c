@@ -22,8 +22,8 @@ static bool may_deny_folder(const struct policy *policy, const struct request *r
     return true;
 }
 
-int draft_write(struct draft *draft, const struct policy *policy, enum verdict verdict,
-                const char *pattern, struct error *error)
+int rule_draft_write(struct rule_draft *draft, const struct policy *policy, enum verdict verdict,
+                     const char *pattern, struct error *error)
 {
     const struct request *request = draft->request;
     if (request->op == OP_OUTSIDE && verdict == VERDICT_ALLOW)
@@ -62,8 +62,8 @@ int draft_write(struct draft *draft, const struct policy *policy, enum verdict v
     return 0;
 }
 
-int draft_check(const struct draft *draft, const struct policy *with_line, enum verdict verdict,
-                struct error *error)
+int rule_draft_check(const struct rule_draft *draft, const struct policy *with_line,
+                     enum verdict verdict, struct error *error)
 {
     struct decision decision = policy_decide(with_line, draft->request);
     if (decision.verdict == verdict)
@@ -76,8 +76,8 @@ int draft_check(const struct draft *draft, const struct policy *with_line, enum 
                          draft->line, draft->id, draft->request->target);
 }
 
-int draft_save(struct audit *audit, const struct audit_run *run, struct saved_rule rule,
-               struct json_object **saved, struct error *error)
+int rule_draft_save(struct audit *audit, const struct audit_run *run, struct saved_rule rule,
+                    struct json_object **saved, struct error *error)
 {
     rule.project = rule.lifetime == FOR_ALWAYS ? NULL : run->project;
     rule.run = run->id;
@@ -93,7 +93,7 @@ int draft_save(struct audit *audit, const struct audit_run *run, struct saved_ru
     return 0;
 }
 
-void draft_release(struct draft *draft)
+void rule_draft_release(struct rule_draft *draft)
 {
     request_free(draft->request);
     free(draft->line);

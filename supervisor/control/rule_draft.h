@@ -1,12 +1,12 @@
 /* rule_draft.h - the rule that an answer would save. Any thread. */
 #pragma once
 
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "audit/write/saved_rules.h"
 #include "policies/policy.h"
 #include "share/base/json.h"
 
-struct draft {
+struct rule_draft {
     int64_t id;
     struct request *request;
     bool sensitive;
@@ -17,16 +17,16 @@ struct draft {
 /* Fills draft->line. Without a pattern it takes the suggested one; a deny takes the narrowest,
  * unless it is of a file in a folder where no rule allows anything. It refuses to widen what a
  * sensitive request would be allowed. */
-int draft_write(struct draft *draft, const struct policy *policy, enum verdict verdict,
-                const char *pattern, struct error *error);
+int rule_draft_write(struct rule_draft *draft, const struct policy *policy, enum verdict verdict,
+                     const char *pattern, struct error *error);
 
 /* Fails, saying why, unless the policy that has the line gives the request that verdict. */
-int draft_check(const struct draft *draft, const struct policy *with_line, enum verdict verdict,
-                struct error *error);
+int rule_draft_check(const struct rule_draft *draft, const struct policy *with_line,
+                     enum verdict verdict, struct error *error);
 
 /* Saves a rule that came of that run's request. rule has the line, lifetime, expiry, reason and
  * who. saved is as in an `answer` reply's rules. */
-int draft_save(struct audit *audit, const struct audit_run *run, struct saved_rule rule,
-               struct json_object **saved, struct error *error);
+int rule_draft_save(struct audit *audit, const struct audit_run *run, struct saved_rule rule,
+                    struct json_object **saved, struct error *error);
 
-void draft_release(struct draft *draft);
+void rule_draft_release(struct rule_draft *draft);

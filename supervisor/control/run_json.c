@@ -1,6 +1,6 @@
 #include "supervisor/control/run_json.h"
 
-struct json_object *record_describe(const struct audit_run *record)
+struct json_object *run_record_to_json(const struct audit_run *record)
 {
     struct json_object *run = json_object_new_object();
     json_set_int(run, "id", record->id);

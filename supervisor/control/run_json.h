@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "share/base/json.h"
 
-struct json_object *record_describe(const struct audit_run *record);
+struct json_object *run_record_to_json(const struct audit_run *record);

@@ -69,7 +69,7 @@ static void add_activity(struct json_object *run, const struct control *control)
 
 struct json_object *run_to_json(const struct control *control)
 {
-    struct json_object *run = record_describe(control->deps->run);
+    struct json_object *run = run_record_to_json(control->deps->run);
     add_activity(run, control);
     return run;
 }
@@ -150,7 +150,8 @@ static char *find_cwd(const struct question *question)
     return string_copy(question->command ? question->command->cwd : NULL);
 }
 
-struct json_object *question_to_json(const struct control_deps *deps, const struct question *question)
+struct json_object *question_to_json(const struct control_deps *deps,
+                                     const struct question *question)
 {
     const struct request *request = question->request;
     AUTO_FREE char *cwd = find_cwd(question);

@@ -8,5 +8,6 @@ void control_measure_usage(struct control *control);
 
 struct json_object *run_to_json(const struct control *control);
 struct json_object *ports_to_json(const struct control_deps *deps);
-struct json_object *question_to_json(const struct control_deps *deps, const struct question *question);
+struct json_object *question_to_json(const struct control_deps *deps,
+                                     const struct question *question);
 struct json_object *command_to_json(const struct command *command);

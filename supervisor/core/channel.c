@@ -82,7 +82,8 @@ void channel_send(struct channel *channel, struct message message)
 {
     size_t done = 0;
     do {
-        size_t size = message.size - done < MAX_PACKET_BYTES ? message.size - done : MAX_PACKET_BYTES;
+        size_t size =
+            message.size - done < MAX_PACKET_BYTES ? message.size - done : MAX_PACKET_BYTES;
         struct packet_header header = { message.id, message.type, done + size < message.size };
         struct unsent_packet *packet = memory_new(sizeof *packet + sizeof header + size);
         packet->size = sizeof header + size;

@@ -39,8 +39,8 @@ void channel_close(struct channel *channel);
 /* Copies the bytes and takes over the descriptors. A failure shows later, as a broken channel. */
 void channel_send(struct channel *channel, struct message message);
 
-/* Without the loop: waits until the socket is ready, and then sends and receives what it can. Returns
- * false after timeout_ms, which is -1 for never. Not from a handler of the same channel. */
+/* Without the loop: waits until the socket is ready, and then sends and receives what it can.
+ * Returns false after timeout_ms, which is -1 for never. Not from a handler of the same channel. */
 bool channel_wait(struct channel *channel, int timeout_ms);
 
 /* The descriptor at that position, or -1 if there is none. */

@@ -55,7 +55,7 @@ static int load_filter(const struct allowed_call *calls, size_t count, int refus
 {
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(refusal));
     /* The kernel takes less time over a tree of the calls than over a list. */
-int result = filter ? seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2) : -ENOMEM;
+    int result = filter ? seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2) : -ENOMEM;
     for (size_t i = 0; i < count && result == 0; i++)
         result = seccomp_rule_add_array(filter, SCMP_ACT_ALLOW, calls[i].number,
                                         calls[i].condition_count, calls[i].conditions);

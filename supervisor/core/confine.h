@@ -14,9 +14,21 @@ struct allowed_call {
     struct scmp_arg_cmp conditions[2];
 };
 
-#define ARGUMENT_IS(index, value) { (index), SCMP_CMP_EQ, (value), 0 }
-#define ARGUMENT_LACKS(index, bits) { (index), SCMP_CMP_MASKED_EQ, (bits), 0 }
-#define SOCKET_OPTION(level, name) { SCMP_SYS(setsockopt), 2, { ARGUMENT_IS(1, level), ARGUMENT_IS(2, name) } }
+#define ARGUMENT_IS(index, value)                                                                  \
+    {                                                                                              \
+        (index), SCMP_CMP_EQ, (value), 0                                                           \
+    }
+#define ARGUMENT_LACKS(index, bits)                                                                \
+    {                                                                                              \
+        (index), SCMP_CMP_MASKED_EQ, (bits), 0                                                     \
+    }
+#define SOCKET_OPTION(level, name)                                                                 \
+    {                                                                                              \
+        SCMP_SYS(setsockopt), 2,                                                                   \
+        {                                                                                          \
+            ARGUMENT_IS(1, level), ARGUMENT_IS(2, name)                                            \
+        }                                                                                          \
+    }
 
 /* Sets no_new_privs, drops all capabilities, and makes each call that is not listed fail with that
  * errno. Returns 0 or -errno. */

@@ -6,11 +6,11 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
-#include <sys/pidfd.h>
 
 /* Each new process is another try for an attack that crashes it when it misses. */
 enum { MAX_FAILURES = 5, MAX_ORDER_BYTES = 1 << 20 };
@@ -59,7 +59,8 @@ static int give_up_rights(const struct helper_spec *spec, int fd, struct error *
     return confine_helper(spec->calls, spec->call_count, error);
 }
 
-static _Noreturn void serve(const struct helper_spec *spec, int fd, void *argument, const char *failure)
+static _Noreturn void serve(const struct helper_spec *spec, int fd, void *argument,
+                            const char *failure)
 {
     static const struct channel_handlers handlers = { on_order, on_supervisor_gone };
     struct helper_process self = { .spec = spec };
@@ -67,7 +68,8 @@ static _Noreturn void serve(const struct helper_spec *spec, int fd, void *argume
     if (uv_loop_init(&loop) < 0)
         _exit(EXIT_FAILURE);
     struct channel *supervisor = channel_open(&loop, fd, MAX_ORDER_BYTES, &handlers, &self);
-    channel_send(supervisor, (struct message){ .id = getpid(), .bytes = failure, .size = strlen(failure) });
+    channel_send(supervisor,
+                 (struct message){ .id = getpid(), .bytes = failure, .size = strlen(failure) });
     if (!*failure) {
         self.state = spec->start(&loop, supervisor, argument);
         uv_run(&loop, UV_RUN_DEFAULT);
@@ -103,7 +105,7 @@ struct helper {
     void *data;
 
     struct channel *channel; /* NULL while no process runs */
-    int pidfd; /* -1 until its first message */
+    int pidfd;               /* -1 until its first message */
     unsigned starts_left;
     bool quiet;          /* its end is expected, or is the caller's to report */
     char *start_failure; /* as its first message gave it, or NULL */
@@ -113,7 +115,9 @@ struct helper *helper_new(const struct helper_spec *spec, struct launcher *launc
                           const struct notices *notices, const struct helper_handlers *handlers,
                           void *data)
 {
-    struct helper helper = { spec, launcher, notices, handlers, data, .pidfd = -1, .starts_left = MAX_FAILURES };
+    struct helper helper = {
+        spec, launcher, notices, handlers, data, .pidfd = -1, .starts_left = MAX_FAILURES
+    };
     return memory_copy(&helper, sizeof helper);
 }
 
@@ -123,8 +127,8 @@ static void end_process(struct helper *helper)
     if (helper->channel)
         channel_close(TAKE(helper->channel));
     if (helper->pidfd >= 0 && pidfd_send_signal(helper->pidfd, SIGKILL, NULL, 0) == 0)
-TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)helper->pidfd, &(siginfo_t){ 0 }, WEXITED));
-fd_close(&helper->pidfd);
+        TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)helper->pidfd, &(siginfo_t){ 0 }, WEXITED));
+    fd_close(&helper->pidfd);
 }
 
 void helper_fail(struct helper *helper)
@@ -134,8 +138,10 @@ void helper_fail(struct helper *helper)
         return;
     bool gives_up = !helper->starts_left && !helper->spec->prepare;
     AUTO_FREE char *cause = TAKE(helper->start_failure);
-    AUTO_FREE char *text = string_format("the %s helper has failed%s%s; %s%s", helper->spec->title, cause ? ": " : "", cause ?: "", helper->handlers->consequence,
-                                         gives_up ? ". It has failed too often to be started again" : "");
+    AUTO_FREE char *text =
+        string_format("the %s helper has failed%s%s; %s%s", helper->spec->title, cause ? ": " : "",
+                      cause ?: "", helper->handlers->consequence,
+                      gives_up ? ". It has failed too often to be started again" : "");
     notices_announce(helper->notices, "helper", text);
     helper->handlers->failed(helper->data);
 }
@@ -163,8 +169,9 @@ static void on_helper_gone(void *helper)
 static void open_channel(struct helper *helper, int fd)
 {
     static const struct channel_handlers handlers = { on_message, on_helper_gone };
-    helper->channel = channel_open(helper->notices->loop, fd,
-                                   helper->spec->max_message_size + sizeof(struct error), &handlers, helper);
+    helper->channel =
+        channel_open(helper->notices->loop, fd,
+                     helper->spec->max_message_size + sizeof(struct error), &handlers, helper);
 }
 
 static void start_by_launcher(struct helper *helper)
@@ -209,7 +216,8 @@ int helper_start_now(struct helper *helper, void *argument, struct error *error)
     if (helper->start_failure)
         return error_message(error, EINVAL, "%s", helper->start_failure);
     if (!helper->channel)
-        return error_message(error, EIO, "the %s helper ended before it was ready", helper->spec->title);
+        return error_message(error, EIO, "the %s helper ended before it was ready",
+                             helper->spec->title);
     return 0;
 }
 

@@ -2,8 +2,8 @@
  * supervisor does not. A helper gets descriptors and messages, and can reach nothing else.
  *
  * To add one, define a struct helper_spec and its messages in a folder of supervisor/helpers/, and
- * call helper_new where it is needed. Check each message that it sends: it may have been taken over.
- * Loop thread only. */
+ * call helper_new where it is needed. Check each message that it sends: it may have been taken
+ * over. Loop thread only. */
 #pragma once
 
 #include "supervisor/core/confine.h"
@@ -11,9 +11,9 @@
 
 /* The helper's side. Its functions run in the helper's process. */
 struct helper_spec {
-    const char *process_name; /* up to 15 bytes */
-    const char *title;        /* as in "the TITLE helper has failed" */
-    size_t max_message_size;  /* of those that it sends */
+    const char *process_name;         /* up to 15 bytes */
+    const char *title;                /* as in "the TITLE helper has failed" */
+    size_t max_message_size;          /* of those that it sends */
     const struct allowed_call *calls; /* beyond those of confine_helper */
     size_t call_count;
 
@@ -46,8 +46,8 @@ struct helper *helper_new(const struct helper_spec *spec, struct launcher *launc
  * cannot, or after a few have failed. */
 int helper_send(struct helper *helper, struct message message);
 
-/* For a helper that needs the supervisor's memory, or files: forks the supervisor, which must have no
- * other thread, and waits until the child is confined. Such a helper is never started again. */
+/* For a helper that needs the supervisor's memory, or files: forks the supervisor, which must have
+ * no other thread, and waits until the child is confined. Such a helper is never started again. */
 int helper_start_now(struct helper *helper, void *argument, struct error *error);
 
 bool helper_is_running(const struct helper *helper);

@@ -57,7 +57,8 @@ static void free_program(uv_handle_t *handle)
 
 static void report_exit(struct spawned_program *program, struct exit_report report)
 {
-    channel_send(program->channel, (struct message){ LAUNCHER_EXITED, program->id, &report, .size = sizeof report });
+    channel_send(program->channel,
+                 (struct message){ LAUNCHER_EXITED, program->id, &report, .size = sizeof report });
     uv_close((uv_handle_t *)&program->handle, free_program);
 }
 
@@ -132,8 +133,10 @@ static void fork_sibling(struct message *message)
 static void call_function(struct launcher_process *self, const struct message *message)
 {
     struct call_order order;
-    AUTO_FREE char *text = message_copy(message, &order, sizeof order) ? order.function(order.data) : NULL;
-    channel_send(self->channel, (struct message){ LAUNCHER_RETURNED, .bytes = text, .size = text ? strlen(text) : 0 });
+    AUTO_FREE char *text =
+        message_copy(message, &order, sizeof order) ? order.function(order.data) : NULL;
+    channel_send(self->channel, (struct message){ LAUNCHER_RETURNED, .bytes = text,
+                                                  .size = text ? strlen(text) : 0 });
 }
 
 static void on_order(struct message *message, void *self)
@@ -215,9 +218,10 @@ static void on_launcher_gone(void *data)
 {
     struct launcher *launcher = data;
     launcher_stop(launcher);
-    notices_announce(launcher->notices, "helper",
-                     "the launcher has failed; for the rest of the run there are no outside commands "
-                     "and no notifications, and the network works only if it has been used already");
+    notices_announce(
+        launcher->notices, "helper",
+        "the launcher has failed; for the rest of the run there are no outside commands "
+        "and no notifications, and the network works only if it has been used already");
     hash_table_release(&launcher->running, fail_waiter);
 }
 
@@ -234,7 +238,8 @@ int launcher_start(const struct notices *notices, struct launcher **launcher, st
     struct launcher *started = *launcher = memory_new(sizeof *started);
     started->notices = notices;
     started->pid = pid;
-    started->channel = channel_open(notices->loop, fd_take(&ours), MAX_MESSAGE_BYTES, &handlers, started);
+    started->channel =
+        channel_open(notices->loop, fd_take(&ours), MAX_MESSAGE_BYTES, &handlers, started);
     return 0;
 }
 
@@ -279,7 +284,8 @@ int launcher_fork(struct launcher *launcher, void (*main)(int fd, const void *da
                   const void *data)
 {
     struct fork_order order = { main, data };
-    return send_order(launcher, (struct message){ LAUNCHER_FORK, 0, &order, sizeof order, { fd }, 1 });
+    return send_order(launcher,
+                      (struct message){ LAUNCHER_FORK, 0, &order, sizeof order, { fd }, 1 });
 }
 
 char *launcher_call(struct launcher *launcher, char *(*function)(void *data), void *data)

@@ -1,7 +1,7 @@
-/* launcher.h - the process that starts other processes for the supervisor, which cannot exec and has
- * threads. It is forked first of all, so it is not confined, and its memory holds no rules and no
- * history. It reads nothing but the supervisor's orders, and ends with the supervisor.
- * Loop thread only. */
+/* launcher.h - the process that starts other processes for the supervisor, which cannot exec and
+ * has threads. It is forked first of all, so it is not confined, and its memory holds no rules and
+ * no history. It reads nothing but the supervisor's orders, and ends with the supervisor. Loop
+ * thread only. */
 #pragma once
 
 #include "share/base/error.h"
@@ -41,6 +41,6 @@ void launcher_spawn(struct launcher *launcher, const struct launch *launch, laun
 int launcher_fork(struct launcher *launcher, void (*main)(int fd, const void *data), int fd,
                   const void *data);
 
-/* Calls the function in the launcher, and waits for its text, which the caller frees. NULL if it gives
- * none or the launcher has gone. */
+/* Calls the function in the launcher, and waits for its text, which the caller frees. NULL if it
+ * gives none or the launcher has gone. */
 char *launcher_call(struct launcher *launcher, char *(*function)(void *data), void *data);

@@ -36,16 +36,16 @@ static void deliver(uv_async_t *wakeup)
 
 void loop_post_init(uv_loop_t *loop)
 {
-struct loop_post *post = loop->data = memory_new(sizeof *post);
+    struct loop_post *post = loop->data = memory_new(sizeof *post);
     uv_async_init(loop, &post->wakeup, deliver);
     post->wakeup.data = post;
     post->end = &post->first;
     pthread_mutex_init(&post->lock, NULL);
-    }
+}
 
 void loop_post(uv_loop_t *loop, void (*work)(void *data), void *data)
 {
-struct loop_post *post = loop->data;
+    struct loop_post *post = loop->data;
     struct posted_work *item = memory_new(sizeof *item);
     *item = (struct posted_work){ NULL, work, data };
     pthread_mutex_lock(&post->lock);

@@ -15,7 +15,8 @@ static void free_handle(uv_handle_t *handle)
     free(handle);
 }
 
-struct socket_poll *socket_poll_new(uv_loop_t *loop, int fd, void (*ready)(void *data, int events), void *data)
+struct socket_poll *socket_poll_new(uv_loop_t *loop, int fd, void (*ready)(void *data, int events),
+                                    void *data)
 {
     struct socket_poll *watch = memory_new(sizeof(*watch));
     /* For an open socket, this fails only when the kernel has no memory left. */

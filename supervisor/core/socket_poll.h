@@ -10,7 +10,8 @@ struct socket_poll;
 
 /* It waits for nothing yet. After an error on the socket, ready gets every event that was asked
  * for, so that the next read or write reports it. */
-struct socket_poll *socket_poll_new(uv_loop_t *loop, int fd, void (*ready)(void *data, int events), void *data);
+struct socket_poll *socket_poll_new(uv_loop_t *loop, int fd, void (*ready)(void *data, int events),
+                                    void *data);
 void socket_poll_set(struct socket_poll *watch, int events);
 int socket_poll_fd(const struct socket_poll *watch);
 

@@ -87,7 +87,8 @@ void socket_abort(int fd)
         shutdown(fd, SHUT_RDWR);
 }
 
-/* glibc's struct tcp_info ends before these fields, and the kernel's header clashes with glibc's. */
+/* glibc's struct tcp_info ends before these fields, and the kernel's header clashes with glibc's.
+ */
 void socket_count_bytes(int fd, uint64_t *sent, uint64_t *received)
 {
     enum { RECEIVED_AT = 16, SENT_AT = 25, RETRANSMITTED_AT = 26 };

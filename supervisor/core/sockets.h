@@ -1,4 +1,5 @@
-/* sockets.h - socket calls in terms of struct ip_address. All return -errno on failure. Any thread. */
+/* sockets.h - socket calls in terms of struct ip_address. All return -errno on failure. Any thread.
+ */
 #pragma once
 
 #include "share/base/ip_address.h"

@@ -1,7 +1,7 @@
 #include "supervisor/core/url_normalise.h"
 
-#include "share/base/text.h"
 #include "share/base/host_name.h"
+#include "share/base/text.h"
 
 #include <openssl/crypto.h>
 

@@ -1,5 +1,8 @@
 /* A person's answers, which release nobody until they are on the disk. */
+#include "policies/request.h"
 #include "share/base/memory.h"
+#include "supervisor/core/loop_post.h"
+#include "supervisor/decide/queue.h"
 #include "supervisor/decide/queue_internal.h"
 
 struct sync_waiter {

@@ -39,7 +39,7 @@ void ruling_copy(struct ruling *to, const struct ruling *from)
 }
 
 struct decider *decider_new(struct policy *policy, enum on_ask on_ask, struct audit_writer *writer,
-                      const char *home)
+                            const char *home)
 {
     struct decider *decider = memory_new(sizeof *decider);
     decider->on_ask = on_ask;
@@ -73,7 +73,8 @@ struct decider_counts decider_counts(struct decider *decider)
     return (struct decider_counts){ decider->refusal_count, decider->secret_read_ms != 0 };
 }
 
-static struct request with_secret_state(const struct decider *decider, const struct request *request)
+static struct request with_secret_state(const struct decider *decider,
+                                        const struct request *request)
 {
     struct request known = *request;
     known.tainted_ms = decider->secret_read_ms;
@@ -114,8 +115,8 @@ static struct request *final_request(struct decider *decider, struct process *pr
 }
 
 /* Whoever may write a file may make a temporary sibling to replace it with. */
-static bool decide_by_final_file(struct decider *decider, struct process *process, const struct request *request,
-                         struct ruling *ruling)
+static bool decide_by_final_file(struct decider *decider, struct process *process,
+                                 const struct request *request, struct ruling *ruling)
 {
     AUTO_RULING struct ruling final_ruling = { 0 };
     struct request *final = final_request(decider, process, request, ruling, &final_ruling);
@@ -136,7 +137,7 @@ static bool decide_by_final_file(struct decider *decider, struct process *proces
 }
 
 struct request *decide_question(struct decider *decider, struct process *process,
-                              const struct request *request, const struct ruling *ruling)
+                                const struct request *request, const struct ruling *ruling)
 {
     struct request question = with_secret_state(decider, request);
     if (request->kind > KIND_WRITE || ruling->despite_rules)
@@ -174,8 +175,8 @@ bool decide_note_timeout(struct decider *decider, const struct request *question
     return first;
 }
 
-static bool timed_out_before(struct decider *decider, struct process *process, const struct request *request,
-                       const struct ruling *ruling)
+static bool timed_out_before(struct decider *decider, struct process *process,
+                             const struct request *request, const struct ruling *ruling)
 {
     pthread_mutex_lock(&decider->lock);
     bool missed = decider->missed.count;
@@ -193,7 +194,7 @@ static bool timed_out_before(struct decider *decider, struct process *process, c
 }
 
 static void decide_without_asking(struct decider *decider, struct process *process,
-                           const struct request *request, struct ruling *ruling)
+                                  const struct request *request, struct ruling *ruling)
 {
     struct decision *decision = &ruling->decision;
     if (decider->on_ask != ON_ASK_WAIT) {
@@ -207,7 +208,7 @@ static void decide_without_asking(struct decider *decider, struct process *proce
 }
 
 void decide(struct decider *decider, struct process *process, const struct request *request,
-                struct ruling *ruling)
+            struct ruling *ruling)
 {
     decide_by_rules(decider, request, ruling);
     if (ruling->decision.verdict != VERDICT_ASK || once_grant_apply(process, request, ruling))
@@ -216,8 +217,8 @@ void decide(struct decider *decider, struct process *process, const struct reque
         decide_without_asking(decider, process, request, ruling);
 }
 
-void decide_force_ask(struct decider *decider, struct process *process, const struct request *request,
-                 const char *why, struct ruling *ruling)
+void decide_force_ask(struct decider *decider, struct process *process,
+                      const struct request *request, const char *why, struct ruling *ruling)
 {
     *ruling = (struct ruling){ .decision = { VERDICT_ASK, .sensitive = true },
                                .by = BY_DEFAULT,
@@ -226,8 +227,9 @@ void decide_force_ask(struct decider *decider, struct process *process, const st
     decide_without_asking(decider, process, request, ruling);
 }
 
-static uint64_t record(struct decider *decider, struct process *process, const struct request *request,
-                       const struct ruling *ruling, enum verdict verdict, int result)
+static uint64_t record(struct decider *decider, struct process *process,
+                       const struct request *request, const struct ruling *ruling,
+                       enum verdict verdict, int result)
 {
     if (ruling->event) {
         if (result != RESULT_PENDING)
@@ -237,22 +239,24 @@ static uint64_t record(struct decider *decider, struct process *process, const s
     }
     struct request known = with_secret_state(decider, request);
     return audit_write_event(
-        decider->writer, &(struct audit_event){ .request = &known,
-                                             .command = process_command_serial(process),
-                                             .started = ruling->started,
-                                             .pid = process->pid,
-                                             .verdict = verdict,
-                                             .by = ruling->by,
-                                             .rule = ruling->decision.rule,
-                                             .sensitive = ruling->decision.sensitive,
-                                             .secret = ruling->decision.secret,
-                                             .result = result,
-                                             .request_id = ruling->request_id,
-                                             .reason = ruling->reason[0] ? ruling->reason : NULL });
+        decider->writer,
+        &(struct audit_event){ .request = &known,
+                               .command = process_command_serial(process),
+                               .started = ruling->started,
+                               .pid = process->pid,
+                               .verdict = verdict,
+                               .by = ruling->by,
+                               .rule = ruling->decision.rule,
+                               .sensitive = ruling->decision.sensitive,
+                               .secret = ruling->decision.secret,
+                               .result = result,
+                               .request_id = ruling->request_id,
+                               .reason = ruling->reason[0] ? ruling->reason : NULL });
 }
 
-uint64_t decide_record_allowed(struct decider *decider, struct process *process, const struct request *request,
-                     const struct ruling *ruling, int result)
+uint64_t decide_record_allowed(struct decider *decider, struct process *process,
+                               const struct request *request, const struct ruling *ruling,
+                               int result)
 {
     if (ruling->decision.secret && result >= 0)
         decider->secret_read_ms = clock_wall_ms();
@@ -285,8 +289,8 @@ static bool repeats_by_another_name(struct process *process, const struct reques
     return repeats;
 }
 
-void decide_record_refused(struct decider *decider, struct process *process, const struct request *request,
-                 const struct ruling *ruling)
+void decide_record_refused(struct decider *decider, struct process *process,
+                           const struct request *request, const struct ruling *ruling)
 {
     if (repeats_by_another_name(process, request) && !ruling->event)
         return;

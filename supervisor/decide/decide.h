@@ -14,7 +14,7 @@ enum { MAX_REASON = 200 };
 
 struct ruling {
     struct decision decision;
-    enum decider by;
+    enum decided_by by;
     struct policy *policy;       /* keeps decision.rule alive */
     int64_t request_id;          /* if it was queued */
     uint64_t event;              /* if the queue has recorded it already, with its result pending */
@@ -28,38 +28,39 @@ void ruling_release(struct ruling *ruling);
 void ruling_copy(struct ruling *to, const struct ruling *from);
 
 struct decider *decider_new(struct policy *policy, enum on_ask on_ask, struct audit_writer *writer,
-                      const char *home);
+                            const char *home);
 void decider_use_policy(struct decider *decider, struct policy *policy);
 
 /* Never waits. On VERDICT_ASK the caller takes the request to the queue. */
 void decide(struct decider *decider, struct process *process, const struct request *request,
-                struct ruling *ruling);
+            struct ruling *ruling);
 
 /* The same, heeding no earlier answer. Where the rules allow a request, the two agree. */
 void decide_by_rules(struct decider *decider, const struct request *request, struct ruling *ruling);
 
 /* Makes a sensitive question of an allowed request, unless --on-ask or an earlier answer settles
  * it. */
-void decide_force_ask(struct decider *decider, struct process *process, const struct request *request,
-                 const char *why, struct ruling *ruling);
+void decide_force_ask(struct decider *decider, struct process *process,
+                      const struct request *request, const char *why, struct ruling *ruling);
 
 /* What to ask about in place of this request: the folder that its command is going through, or the
  * file that a temporary one is to become. The caller frees it with request_free. */
 struct request *decide_question(struct decider *decider, struct process *process,
-                              const struct request *request, const struct ruling *ruling);
+                                const struct request *request, const struct ruling *ruling);
 
 /* That question timed out, so it is refused at once from now on. Returns whether that is new. */
 bool decide_note_timeout(struct decider *decider, const struct request *question);
 
 /* Records an allowed request with its result, and returns the event's number. After RESULT_PENDING
  * the caller writes an outcome for that event. */
-uint64_t decide_record_allowed(struct decider *decider, struct process *process, const struct request *request,
-                     const struct ruling *ruling, int result);
+uint64_t decide_record_allowed(struct decider *decider, struct process *process,
+                               const struct request *request, const struct ruling *ruling,
+                               int result);
 
 /* Records a refusal and tells the process of it on its standard error. A part that refuses
  * something by itself passes a zeroed ruling with BY_DEFAULT and a reason. */
-void decide_record_refused(struct decider *decider, struct process *process, const struct request *request,
-                 const struct ruling *ruling);
+void decide_record_refused(struct decider *decider, struct process *process,
+                           const struct request *request, const struct ruling *ruling);
 
 /* A new reference to the policy in force. */
 struct policy *decider_policy(struct decider *decider);

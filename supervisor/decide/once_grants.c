@@ -7,7 +7,7 @@
 
 struct once_grant {
     enum verdict verdict;
-    enum decider by;
+    enum decided_by by;
     bool sensitive;
     bool below;
     int64_t request_id;
@@ -41,12 +41,12 @@ void request_add_key(struct buffer *key, const struct request *request)
 }
 
 void once_grant_add(struct process *process, const struct request *question, bool below,
-               const struct ruling *answer)
+                    const struct ruling *answer)
 {
     struct once_grant *grant = memory_new(sizeof *grant);
     *grant = (struct once_grant){ answer->decision.verdict,   answer->by,
-                             answer->decision.sensitive, below || question->op == OP_MKDIR,
-                             answer->request_id,         "" };
+                                  answer->decision.sensitive, below || question->op == OP_MKDIR,
+                                  answer->request_id,         "" };
     memcpy(grant->reason, answer->reason, sizeof grant->reason);
     AUTO_BUFFER struct buffer key = { 0 };
     struct request covered = *question;

@@ -9,7 +9,8 @@ void request_add_key(struct buffer *key, const struct request *request);
 /* Keeps an answer. One about a folder that is being made or gone through covers what is below it,
  * and one about a command covers a single start. */
 void once_grant_add(struct process *process, const struct request *question, bool below,
-               const struct ruling *answer);
+                    const struct ruling *answer);
 
 /* Turns a ruling of VERDICT_ASK into the answer that covers it, if there is one. */
-bool once_grant_apply(struct process *process, const struct request *request, struct ruling *ruling);
+bool once_grant_apply(struct process *process, const struct request *request,
+                      struct ruling *ruling);

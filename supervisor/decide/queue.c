@@ -3,6 +3,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+#include "supervisor/core/loop_post.h"
 #include "supervisor/decide/once_grants.h"
 #include "supervisor/decide/queue_internal.h"
 #include "supervisor/process/process_table.h"
@@ -70,7 +71,7 @@ void queue_entry_release(struct queue_entry *entry)
             (question->kind != KIND_EXEC || !ticket->answered ||
              (question->op == OP_EXEC && entry->ruling.decision.verdict == VERDICT_DENY)))
             once_grant_add(ticket->process, question, question->directory && !own_target,
-                      &entry->ruling);
+                           &entry->ruling);
         struct ruling ruling = entry->ruling;
         if (own_target && ticket->answered)
             entry->ruling.event = entry->ruling.started = 0;
@@ -100,7 +101,7 @@ static void drop_if_unwanted(struct queue_entry *entry)
     }
 }
 
-void queue_entry_decide(struct queue_entry *entry, enum verdict verdict, enum decider by,
+void queue_entry_decide(struct queue_entry *entry, enum verdict verdict, enum decided_by by,
                         const struct answer *answer)
 {
     struct queue *queue = entry->queue;
@@ -147,7 +148,8 @@ static void each_entry(struct queue *queue, void (*visit)(struct queue_entry *en
 {
     size_t count = 0;
     AUTO_FREE int64_t *ids = memory_resize(NULL, queue->by_id.count, sizeof *ids);
-    for (struct queue_entry *entry = TAILQ_FIRST(&queue->waiting); entry; entry = TAILQ_NEXT(entry, link))
+    for (struct queue_entry *entry = TAILQ_FIRST(&queue->waiting); entry;
+         entry = TAILQ_NEXT(entry, link))
         ids[count++] = entry->question.id;
     for (size_t i = 0; i < count; i++) {
         struct queue_entry *entry = hash_table_get(&queue->by_id, &ids[i], sizeof *ids);
@@ -182,7 +184,8 @@ static void on_timer(uv_timer_t *timer)
     each_entry(timer->data, expire);
 }
 
-struct queue *queue_new(uv_loop_t *loop, struct decider *decider, struct processes *processes, struct audit_writer *writer, int64_t timeout_ms)
+struct queue *queue_new(uv_loop_t *loop, struct decider *decider, struct processes *processes,
+                        struct audit_writer *writer, int64_t timeout_ms)
 {
     struct queue *queue = memory_new(sizeof *queue);
     *queue = (struct queue){ loop, decider, processes, writer, .timeout_ms = timeout_ms };
@@ -225,7 +228,7 @@ static void admit(struct queue_entry *entry)
 }
 
 static struct queue_entry *entry_new(struct queue *queue, struct process *process,
-                               const struct request *question, const struct ruling *ruling)
+                                     const struct request *question, const struct ruling *ruling)
 {
     struct queue_entry *entry = memory_new(sizeof *entry);
     const struct rule *rule = ruling->decision.rule;

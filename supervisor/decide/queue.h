@@ -27,13 +27,15 @@ struct question {
 enum { MAX_QUESTIONS = 1000 };
 
 /* timeout_ms is 0 for never. */
-struct queue *queue_new(uv_loop_t *loop, struct decider *decider, struct processes *processes, struct audit_writer *writer, int64_t timeout_ms);
+struct queue *queue_new(uv_loop_t *loop, struct decider *decider, struct processes *processes,
+                        struct audit_writer *writer, int64_t timeout_ms);
 
 /* Releases whoever the rules now in force allow or deny. */
 void queue_decide_again(struct queue *queue);
 
 /* Queues a request that the gate ruled VERDICT_ASK. answered is called once, never from within this
- * call, with an allow or a deny to pass to decide_record_allowed or decide_record_refused; the ticket is then gone. */
+ * call, with an allow or a deny to pass to decide_record_allowed or decide_record_refused; the
+ * ticket is then gone. */
 struct ticket *queue_ask(struct queue *queue, struct process *process,
                          const struct request *request, const struct ruling *ruling,
                          void (*answered)(const struct ruling *ruling, void *data), void *data);

@@ -1,9 +1,14 @@
 /* queue_internal.h - the inside of the queue, for queue.c and answer_commit.c alone. */
 #pragma once
 
+#include "policies/request.h"
+#include "share/base/buffer.h"
 #include "share/base/hash_table.h"
+#include "supervisor/decide/decide.h"
+#include "supervisor/decide/queue.h"
 
 #include <sys/queue.h>
+#include <uv.h>
 
 /* A question, and the tickets of all who ask it. */
 struct queue_entry {
@@ -35,7 +40,7 @@ struct queue {
 };
 
 /* Records the decision, and takes the entry out of the queue. */
-void queue_entry_decide(struct queue_entry *entry, enum verdict verdict, enum decider by,
+void queue_entry_decide(struct queue_entry *entry, enum verdict verdict, enum decided_by by,
                         const struct answer *answer);
 
 /* Gives each asker the entry's ruling, and frees the entry. */

@@ -1,9 +1,9 @@
 #include "supervisor/decide/refusal_message.h"
 
 #include "share/base/hash_table.h"
+#include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "share/base/io.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -60,10 +60,10 @@ static void compose(struct buffer *line, const struct request *request, const st
     buffer_add_byte(line, '\n');
 }
 
-static bool is_new(struct refusal_messages *refusals, const struct stat *stream, const struct buffer *line)
+static bool is_new(struct refusal_messages *refusals, const struct stat *stream,
+                   const struct buffer *line)
 {
-    const uint64_t key[] = { stream->st_dev, stream->st_ino,
-                             keyed_hash(line->data, line->length) };
+    const uint64_t key[] = { stream->st_dev, stream->st_ino, keyed_hash(line->data, line->length) };
     pthread_mutex_lock(&refusals->lock);
     if (refusals->told.count >= MAX_REMEMBERED)
         hash_table_release(&refusals->told, NULL);
@@ -89,8 +89,8 @@ static bool is_log(struct process *process, const struct stat *stream, int flags
 
 static ssize_t write_without_waiting(int fd, const struct buffer *line)
 {
-AUTO_FD int own = io_reopen_nonblocking(fd);
-if (own >= 0)
+    AUTO_FD int own = io_reopen_nonblocking(fd);
+    if (own >= 0)
         return write(own, line->data, line->length);
     return pwritev2(fd, &(struct iovec){ line->data, line->length }, 1, -1, RWF_NOWAIT);
 }
@@ -117,8 +117,8 @@ static ssize_t deliver(struct process *process, int fd, const struct stat *strea
     return -1;
 }
 
-void refusal_message_send(struct refusal_messages *refusals, struct process *process, const struct request *request,
-                  const struct ruling *ruling)
+void refusal_message_send(struct refusal_messages *refusals, struct process *process,
+                          const struct request *request, const struct ruling *ruling)
 {
     AUTO_FD int fd = process_take_fd(process, STDERR_FILENO);
     struct stat stream;

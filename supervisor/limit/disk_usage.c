@@ -2,8 +2,8 @@
 
 #include "share/base/cleanup.h"
 #include "share/base/hash_table.h"
-#include "share/base/memory.h"
 #include "share/base/io.h"
+#include "share/base/memory.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -11,7 +11,7 @@
 
 enum { BLOCK = 512, SWEEP_EVERY = 128, FEW_FILES = 16 };
 
-struct file_id {
+struct inode_key {
     dev_t device;
     ino_t inode;
 };
@@ -19,7 +19,7 @@ struct file_id {
 /* While it may be open for writing it is pinned and measured. After that its last size stands,
  * until the run deletes it. */
 struct tracked_file {
-    struct file_id identity;
+    struct inode_key identity;
     int pin;
     int64_t first_size;
     int64_t growth;
@@ -107,7 +107,7 @@ static int follow(struct disk_usage *disk, int fd, const struct stat *info)
 {
     if (++disk->since_sweep >= SWEEP_EVERY)
         sweep(disk);
-    struct file_id identity = { info->st_dev, info->st_ino };
+    struct inode_key identity = { info->st_dev, info->st_ino };
     if (hash_table_get(&disk->pinned, &identity, sizeof identity))
         return 0;
     int pin = open(fd_path(fd).text, O_PATH | O_CLOEXEC);
@@ -137,7 +137,7 @@ int disk_follow(struct disk_usage *disk, int fd)
 
 void disk_note_deletion(struct disk_usage *disk, const struct stat *info)
 {
-    struct file_id identity = { info->st_dev, info->st_ino };
+    struct inode_key identity = { info->st_dev, info->st_ino };
     pthread_mutex_lock(&disk->lock);
     struct tracked_file *file = hash_table_get(&disk->files, &identity, sizeof identity);
     if (file && file->pin < 0)
@@ -182,7 +182,7 @@ bool disk_is_filled_by(struct disk_usage *disk, pid_t pid)
         if (fstatat(dirfd(folder), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) < 0 ||
             !(link.st_mode & S_IWUSR) || fstatat(dirfd(folder), entry->d_name, &info, 0) < 0)
             continue;
-        struct file_id identity = { info.st_dev, info.st_ino };
+        struct inode_key identity = { info.st_dev, info.st_ino };
         pthread_mutex_lock(&disk->lock);
         const struct tracked_file *file = hash_table_get(&disk->pinned, &identity, sizeof identity);
         found = file && file->growing;

@@ -105,7 +105,7 @@ void limits_stop(struct limits *limits)
     if (!limits)
         return;
     if (limits->started)
- monitor_stop(limits);
+        monitor_stop(limits);
     cgroup_release(&limits->cgroup);
 }
 

@@ -1,18 +1,18 @@
 /* limits.h - holds the whole run to its `limit` lines, bandwidth and the journal apart. */
 #pragma once
 
-
-#include <sys/stat.h>
+#include "policies/policy.h"
+#include "policies/settings.h"
 #include "supervisor/core/notices.h"
 #include "supervisor/process/pause.h"
 #include "supervisor/sandbox/sandbox.h"
-#include "policies/policy.h"
+#include <sys/stat.h>
 
 struct limits;
 
 /* Call it before the command is released and before the supervisor drops its capabilities; the run
- * is then init and its one child. Fails rather than ignore a limit. *limits stays NULL where none is
- * set, and the other calls accept that. */
+ * is then init and its one child. Fails rather than ignore a limit. *limits stays NULL where none
+ * is set, and the other calls accept that. */
 int limits_apply(const struct settings *settings, struct sandbox *sandbox, struct pause *pause,
                  const struct notices *notices, struct limits **limits, struct error *error);
 

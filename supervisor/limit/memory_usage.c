@@ -64,12 +64,13 @@ static struct memory_share measure_share(const struct proc_stat *process)
     int result = io_read_file(AT_FDCWD, path, 65536, &text);
     if (result == -EACCES)
         return (struct memory_share){ thread.memory, 0 };
-    return (struct memory_share){ field_bytes(&text, "\nPss_Anon:") + field_bytes(&text, "\nSwapPss:"),
-                           field_bytes(&text, "\nPss_Shmem:") };
+    return (struct memory_share){ field_bytes(&text, "\nPss_Anon:") +
+                                      field_bytes(&text, "\nSwapPss:"),
+                                  field_bytes(&text, "\nPss_Shmem:") };
 }
 
-struct memory_usage memory_usage_measure(const struct sandbox *sandbox, const struct proc_scan *scan,
-                                   uint64_t limit)
+struct memory_usage memory_usage_measure(const struct sandbox *sandbox,
+                                         const struct proc_scan *scan, uint64_t limit)
 {
     struct memory_usage usage = { .files = measure_files(sandbox) };
     usage.total = usage.files;

@@ -15,5 +15,5 @@ struct memory_usage {
 
 /* The total is only an upper bound while that is within the limit. Beyond it, shared pages count
  * once, and those that a file on a disk backs do not count. */
-struct memory_usage memory_usage_measure(const struct sandbox *sandbox, const struct proc_scan *scan,
-                                   uint64_t limit);
+struct memory_usage memory_usage_measure(const struct sandbox *sandbox,
+                                         const struct proc_scan *scan, uint64_t limit);

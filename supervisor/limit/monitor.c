@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/units.h"
+#include "supervisor/core/notices.h"
 #include "supervisor/limit/memory_usage.h"
 #include "supervisor/process/pause.h"
 
@@ -169,7 +170,7 @@ static int64_t check_disk(struct limits *limits)
 /* What the run used beyond its share, it makes up for by standing still. */
 static int64_t check_cpu(struct limits *limits)
 {
-    
+
     int64_t us_a_ms = limits->most[LIMIT_CPU], now_ms = clock_steady_ms();
     AUTO_PROC_SCAN struct proc_scan scan;
     proc_scan_descendants(limits->sandbox->init, &scan);
@@ -260,7 +261,7 @@ int monitor_start(struct limits *limits, struct error *error)
     limits->started_ms = limits->cpu_at_ms = clock_steady_ms();
     int result = pthread_create(&limits->thread, &attributes, monitor, limits);
     pthread_attr_destroy(&attributes);
- limits->started = result == 0;
+    limits->started = result == 0;
     return result ? error_errno(error, result, "cannot start to watch the limits") : 0;
 }
 

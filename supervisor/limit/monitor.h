@@ -6,6 +6,7 @@
 #include "supervisor/limit/process_count.h"
 
 #include <semaphore.h>
+#include <stdatomic.h>
 
 struct limits {
     struct sandbox *sandbox;
@@ -14,7 +15,7 @@ struct limits {
     const int64_t *most; /* by enum limit */
     struct cgroup cgroup;
     struct process_count *process_count; /* NULL unless forks are trapped */
-    struct disk_usage *disk;           /* NULL without that limit */
+    struct disk_usage *disk;             /* NULL without that limit */
     atomic_llong told_ms[LIMIT_COUNT];
 
     /* For the monitor's thread alone. */

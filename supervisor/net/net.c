@@ -53,7 +53,6 @@ void net_plan(const struct settings *settings, struct plan *plan)
     add_name_service_switch(plan);
 }
 
-
 static unsigned max_connections(void)
 {
     struct rlimit descriptors = { 0 };
@@ -62,8 +61,8 @@ static unsigned max_connections(void)
     return most < MAX_CONNECTIONS ? most : MAX_CONNECTIONS;
 }
 
-static int redial(struct process *process, const char *host, uint16_t port,
-               bool only_local, void *data)
+static int redial(struct process *process, const char *host, uint16_t port, bool only_local,
+                  void *data)
 {
     struct net *net = data;
     struct ip_address asked = ip_address_loopback(AF_INET, port);
@@ -105,7 +104,8 @@ int net_start(const struct net_deps *deps, struct net **started, struct error *e
     if (result == 0 && !loopback_is_shared(net->loopback))
         result = dns_server_listen(net->dns_server, deps->sandbox, error);
     for (size_t i = 0; result == 0 && i < settings->published_count; i++)
-        result = publisher_add(net->publisher, &settings->published[i], deps->bound_ports[i], error);
+        result =
+            publisher_add(net->publisher, &settings->published[i], deps->bound_ports[i], error);
     return result;
 }
 
@@ -114,14 +114,13 @@ void net_decide_again(struct net *net)
     connections_decide_again(net);
 }
 
-
 void net_stop(struct net *net, void (*stopped)(void *data), void *data)
 {
     net->stopping = true;
     publisher_stop(net->publisher);
     connections_cancel_pending(net);
     dns_server_stop(net->dns_server);
-relay_link_finish(net->relays, stopped, data);
+    relay_link_finish(net->relays, stopped, data);
 }
 
 struct net_traffic net_traffic(const struct net *net)

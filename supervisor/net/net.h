@@ -3,7 +3,6 @@
 #pragma once
 #include "supervisor/net/connect/net_state.h"
 
-
 /* Adds the stand-ins that send look-ups to the stub resolver. */
 void net_plan(const struct settings *settings, struct plan *plan);
 

@@ -1,10 +1,11 @@
 #include "supervisor/outside/outside_command.h"
 
-#include "share/base/memory.h"
-#include "share/base/units.h"
-#include "supervisor/outside/reaper.h"
 #include "share/base/io.h"
+#include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/units.h"
+#include "supervisor/core/loop_post.h"
+#include "supervisor/outside/reaper.h"
 
 #include <fcntl.h>
 
@@ -49,7 +50,6 @@ void outside_command_release(struct outside_command **pointer)
     free(command->cwd);
 }
 
-
 /* The caller shares the pipe's flags and could have filled it, so this writes through a description
  * of its own that cannot block. */
 static void tell_status(int pipe, unsigned char status)
@@ -71,12 +71,11 @@ static void on_ended(int result, int status, void *data)
     tell_status(command->pipes[OUTSIDE_STATUS], (unsigned char)outcome.status);
 }
 
-
 static void spawn(void *data)
 {
     struct outside_command *command = data;
     AUTO_STRINGS struct string_list argv = { 0 };
-    const char *start[] = { "gatehouse", KEEPER_SUBCOMMAND, "--", command->program.path };
+    const char *start[] = { "gatehouse", REAPER_SUBCOMMAND, "--", command->program.path };
     for (size_t i = 0; i < COUNT_OF(start); i++)
         string_list_add(&argv, start[i]);
     string_list_add_all(&argv, &command->argv);
@@ -92,9 +91,9 @@ static void spawn(void *data)
         .argv = &argv,
         .fds = { [STDOUT_FILENO - 1] = fd_take(&command->pipes[OUTSIDE_OUTPUT]),
                  [STDERR_FILENO - 1] = fd_take(&command->pipes[OUTSIDE_ERRORS]),
-                 [KEEPER_CALLER_FD - 1] = status_pipe,
-                 [KEEPER_CWD_FD - 1] = fd_take(&command->cwd_fd) },
-        .fd_count = KEEPER_FDS - 1,
+                 [REAPER_CALLER_FD - 1] = status_pipe,
+                 [REAPER_CWD_FD - 1] = fd_take(&command->cwd_fd) },
+        .fd_count = REAPER_FDS - 1,
     };
     launcher_spawn(command->outside->launcher, &launch, on_ended, command);
 }

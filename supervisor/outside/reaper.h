@@ -3,10 +3,10 @@
  */
 #pragma once
 
-#define KEEPER_SUBCOMMAND "outside-keeper"
+#define REAPER_SUBCOMMAND "outside-reaper"
 
 /* What it inherits besides the standard streams: the caller's status pipe, and where to run. */
-enum { KEEPER_CALLER_FD = 3, KEEPER_CWD_FD, KEEPER_FDS };
+enum { REAPER_CALLER_FD = 3, REAPER_CWD_FD, REAPER_FDS };
 
 /* Returns the command's exit status, 128+N for a signal. The process must have no other thread. */
-int keeper_run(const char *program, char *const *argv);
+int reaper_run(const char *program, char *const *argv);

@@ -7,6 +7,7 @@
 #include "supervisor/process/proc_scan.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>

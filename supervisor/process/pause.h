@@ -3,7 +3,6 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-
 struct pause;
 
 /* It acts on the descendants of init. */

@@ -79,8 +79,7 @@ static void inherit(struct processes *processes, struct process *process, pid_t 
            procfs_status(parent, &status) == 0)
         parent = status.parent;
     process->unverified = !ancestor || ancestor->needs_check;
-    process->command =
-        ancestor ? process_command(ancestor) : unknown_command(processes->first_cwd);
+    process->command = ancestor ? process_command(ancestor) : unknown_command(processes->first_cwd);
     process_unref(ancestor);
 }
 

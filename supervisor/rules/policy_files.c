@@ -16,7 +16,7 @@
 
 enum { MAX_POLICY_MB = 8, MAX_DEPTH = 16 };
 
-int sources_read(const char *path, struct buffer *text, struct error *error)
+int policy_files_read(const char *path, struct buffer *text, struct error *error)
 {
     AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     struct stat info;
@@ -50,13 +50,13 @@ static bool names_file(const char *name)
     return strchr(name, '/') || text_ends(name, ENDING);
 }
 
-bool sources_have_profile(const char *name)
+bool policy_files_have_profile(const char *name)
 {
     AUTO_FREE char *path = users_profile(name);
     return !names_file(name) && (find_shipped(name) || access(path, F_OK) == 0);
 }
 
-static bool is_new(struct reading *reading, const char *name)
+static bool is_new(struct policy_reading *reading, const char *name)
 {
     if (string_list_contains(&reading->seen, name))
         return false;
@@ -69,22 +69,22 @@ static const char *home_only(const char *name, const void *info)
     return text_equal(name, "HOME") ? ((const struct policy_env *)info)->home : NULL;
 }
 
-static int follow_include(struct reading *reading, const struct line *line, const char *name)
+static int follow_include(struct policy_reading *reading, const struct line *line, const char *name)
 {
     struct line like = { .layer = line->layer, .depth = line->depth + 1 };
     if (like.depth > MAX_DEPTH)
         return error_message(reading->error, ELOOP, "includes nest more than %d deep", MAX_DEPTH);
     if (!names_file(name))
-        return sources_add_profile(reading, name, &like);
+        return policy_files_add_profile(reading, name, &like);
     /* Trust is bound to one file's content. */
     if (line->layer == LAYER_PROJECT || line->id)
         return error_message(reading->error, EINVAL, "only a named profile can be included here");
     AUTO_FREE char *folder = path_parent(line->origin);
     AUTO_FREE char *path = *name == '/' ? string_copy(name) : path_join(folder, name);
-    return sources_add_file(reading, path, &like);
+    return policy_files_add_file(reading, path, &like);
 }
 
-int sources_add_line(struct reading *reading, const struct line *line)
+int policy_files_add_line(struct policy_reading *reading, const struct line *line)
 {
     lines_add(reading->lines, line);
     bool is_rule = text_starts(line->text, "allow ") || text_starts(line->text, "ask ");
@@ -103,17 +103,18 @@ int sources_add_line(struct reading *reading, const struct line *line)
     return result < 0 ? error_prefix(reading->error, result, "%s", line->origin) : 0;
 }
 
-int sources_add_text(struct reading *reading, const struct buffer *text, const struct line *like)
+int policy_files_add_text(struct policy_reading *reading, const struct buffer *text,
+                          const struct line *like)
 {
     AUTO_LINES struct lines lines = { 0 };
     int result = lines_split(&lines, buffer_text(text), text->length, like, reading->error);
     for (size_t i = 0; result == 0 && i < lines.count; i++)
-        result = sources_add_line(reading, &lines.items[i]);
+        result = policy_files_add_line(reading, &lines.items[i]);
     return result;
 }
 
 /* A file that says what runs may do is not theirs to edit. */
-static void add_guard(struct reading *reading, const char *path, const struct line *like)
+static void add_guard(struct policy_reading *reading, const char *path, const struct line *like)
 {
     AUTO_FREE char *cwd = getcwd(NULL, 0);
     AUTO_FREE char *absolute = path_clean(cwd ? cwd : "/", path);
@@ -130,18 +131,18 @@ static void add_guard(struct reading *reading, const char *path, const struct li
                                               .shipped = true });
 }
 
-int sources_add_file(struct reading *reading, const char *path, const struct line *like)
+int policy_files_add_file(struct policy_reading *reading, const char *path, const struct line *like)
 {
     AUTO_FREE char *real = realpath(path, NULL);
     if (real && !is_new(reading, real))
         return 0;
     AUTO_BUFFER struct buffer text = { 0 };
-    int result = sources_read(path, &text, reading->error);
+    int result = policy_files_read(path, &text, reading->error);
     if (result < 0)
         return result;
     add_guard(reading, path, like);
     struct line from_file = { .origin = path, .layer = like->layer, .depth = like->depth };
-    return sources_add_text(reading, &text, &from_file);
+    return policy_files_add_text(reading, &text, &from_file);
 }
 
 static int refuse_unknown(const char *name, const char *path, struct error *error)
@@ -155,10 +156,11 @@ static int refuse_unknown(const char *name, const char *path, struct error *erro
                          buffer_text(&names), path);
 }
 
-int sources_add_profile(struct reading *reading, const char *name, const struct line *like)
+int policy_files_add_profile(struct policy_reading *reading, const char *name,
+                             const struct line *like)
 {
     if (names_file(name))
-        return sources_add_file(reading, name, like);
+        return policy_files_add_file(reading, name, like);
     if ((text_equal(name, "base") && like->layer != LAYER_BASE) || !is_new(reading, name))
         return 0;
     const struct embedded_file *shipped = find_shipped(name);
@@ -167,12 +169,12 @@ int sources_add_profile(struct reading *reading, const char *name, const struct 
         struct line from_profile = {
             .origin = name, .layer = like->layer, .depth = like->depth, .shipped = true
         };
-        int result = sources_add_text(reading, &text, &from_profile);
+        int result = policy_files_add_text(reading, &text, &from_profile);
         if (result < 0)
             return result;
     }
     AUTO_FREE char *path = users_profile(name);
     if (access(path, F_OK) == 0)
-        return sources_add_file(reading, path, like);
+        return policy_files_add_file(reading, path, like);
     return shipped ? 0 : refuse_unknown(name, path, reading->error);
 }

@@ -5,7 +5,7 @@
 
 #define PROJECT_POLICY ".gatehouse.policy"
 
-struct reading {
+struct policy_reading {
     const struct policy_env *info;
     struct lines *lines;     /* gets what is read */
     struct string_list seen; /* each profile and file is read once; the caller releases this */
@@ -13,13 +13,16 @@ struct reading {
 };
 
 /* Each takes its lines' layer, depth and trust from like. */
-int sources_add_line(struct reading *reading, const struct line *line);
-int sources_add_text(struct reading *reading, const struct buffer *text, const struct line *like);
-int sources_add_file(struct reading *reading, const char *path, const struct line *like);
+int policy_files_add_line(struct policy_reading *reading, const struct line *line);
+int policy_files_add_text(struct policy_reading *reading, const struct buffer *text,
+                          const struct line *like);
+int policy_files_add_file(struct policy_reading *reading, const char *path,
+                          const struct line *like);
 
 /* A shipped profile, one of the user's, or a file, which has a slash or ends in .policy. */
-int sources_add_profile(struct reading *reading, const char *name, const struct line *like);
-bool sources_have_profile(const char *name);
+int policy_files_add_profile(struct policy_reading *reading, const char *name,
+                             const struct line *like);
+bool policy_files_have_profile(const char *name);
 
 /* Reads a regular file of a policy's size; -ENOENT where there is none. */
-int sources_read(const char *path, struct buffer *text, struct error *error);
+int policy_files_read(const char *path, struct buffer *text, struct error *error);

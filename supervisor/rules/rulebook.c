@@ -45,12 +45,12 @@ static void warn_of_untrusted(const struct lines *lines, const char *path,
                                     path, waiting, waiting == 1 ? "is left out" : "are left out"));
 }
 
-static int add_project(struct reading *reading, const struct project *project, struct audit *audit,
-                       struct string_list *warnings)
+static int add_project(struct policy_reading *reading, const struct project *project,
+                       struct audit *audit, struct string_list *warnings)
 {
     AUTO_FREE char *path = path_join(project->workspace, PROJECT_POLICY);
     AUTO_BUFFER struct buffer text = { 0 };
-    int result = sources_read(path, &text, reading->error);
+    int result = policy_files_read(path, &text, reading->error);
     if (result < 0)
         return result == -ENOENT ? 0 : result;
     bool trusted = false;
@@ -59,7 +59,7 @@ static int add_project(struct reading *reading, const struct project *project, s
             saved_is_trusted(audit, project->root, buffer_text(&text), &trusted, reading->error);
     struct line like = { .origin = path, .layer = LAYER_PROJECT, .untrusted = !trusted };
     if (result == 0)
-        result = sources_add_text(reading, &text, &like);
+        result = policy_files_add_text(reading, &text, &like);
     warn_of_untrusted(reading->lines, path, warnings);
     return result;
 }
@@ -69,7 +69,7 @@ static int is_policy_file(const struct dirent *entry)
     return entry->d_name[0] != '.' && text_ends(entry->d_name, ".policy");
 }
 
-static int add_users(struct reading *reading)
+static int add_users(struct policy_reading *reading)
 {
     AUTO_FREE char *folder = xdg_dir_path(XDG_DIR_CONFIG);
     AUTO_FREE struct dirent **entries = NULL;
@@ -80,39 +80,40 @@ static int add_users(struct reading *reading)
     for (int i = 0; i < count; i++) {
         AUTO_FREE char *path = path_join(folder, entries[i]->d_name);
         if (result == 0)
-            result = sources_add_file(reading, path, &(struct line){ .layer = LAYER_USER });
+            result = policy_files_add_file(reading, path, &(struct line){ .layer = LAYER_USER });
         free(entries[i]);
     }
     return result;
 }
 
-static int add_given(struct reading *reading, const struct string_list *lines, const char *origin)
+static int add_given(struct policy_reading *reading, const struct string_list *lines,
+                     const char *origin)
 {
     int result = 0;
     for (size_t i = 0; result == 0 && i < lines->count; i++)
-        result = sources_add_line(reading, &(struct line){ .text = lines->items[i],
-                                                           .origin = origin,
-                                                           .layer = LAYER_COMMAND_LINE });
+        result = policy_files_add_line(reading, &(struct line){ .text = lines->items[i],
+                                                                .origin = origin,
+                                                                .layer = LAYER_COMMAND_LINE });
     return result;
 }
 
-static int add_profiles(struct reading *reading, const struct rule_sources *sources)
+static int add_profiles(struct policy_reading *reading, const struct rule_sources *sources)
 {
     int result = 0;
     for (size_t i = 0; result == 0 && i < sources->profiles.count; i++)
-        result = sources_add_profile(reading, sources->profiles.items[i],
-                                     &(struct line){ .layer = LAYER_PROFILE });
+        result = policy_files_add_profile(reading, sources->profiles.items[i],
+                                          &(struct line){ .layer = LAYER_PROFILE });
     const char *name = sources->program ? path_name(sources->program) : "";
-    if (result == 0 && *name && sources_have_profile(name))
-        result = sources_add_profile(reading, name,
-                                     &(struct line){ .layer = LAYER_PROFILE, .depth = 1 });
+    if (result == 0 && *name && policy_files_have_profile(name))
+        result = policy_files_add_profile(reading, name,
+                                          &(struct line){ .layer = LAYER_PROFILE, .depth = 1 });
     if (result == 0)
-        result = sources_add_profile(reading, "base", &(struct line){ .layer = LAYER_BASE });
+        result = policy_files_add_profile(reading, "base", &(struct line){ .layer = LAYER_BASE });
     return result;
 }
 
 struct gathering {
-    struct reading reading;
+    struct policy_reading reading;
     struct buffer ids;
     int64_t expires_ms;
 };
@@ -132,10 +133,10 @@ static int add_saved(const struct saved_rule *rule, void *data)
                          .reason = rule->reason,
                          .id = rule->id,
                          .created_ms = rule->created_ms };
-    return sources_add_line(&gathering->reading, &line);
+    return policy_files_add_line(&gathering->reading, &line);
 }
 
-struct init_order {
+struct line_order {
     struct audit *audit;
     int64_t run;
     const struct string_list *lines; /* further ones, or NULL */
@@ -143,7 +144,7 @@ struct init_order {
     int64_t expires_ms;
 };
 
-static int build(struct rulebook *book, struct init_order *order, struct policy **policy,
+static int build(struct rulebook *book, struct line_order *order, struct policy **policy,
                  struct error *error)
 {
     AUTO_LINES struct lines lines = { 0 };
@@ -166,8 +167,8 @@ static int build(struct rulebook *book, struct init_order *order, struct policy 
     }
     if (lines.count)
         lines_add_all(&lines, &book->lines);
-    result = policy_build(&book->info, lines.count ? &lines : &book->lines, policy,
-                          order->warnings, error);
+    result = policy_build(&book->info, lines.count ? &lines : &book->lines, policy, order->warnings,
+                          error);
     if (result == 0 && !order->lines) {
         policy_unref(book->last);
         free(book->last_ids);
@@ -185,11 +186,11 @@ static struct rulebook *rulebook_new(const struct project *project)
                           string_copy(project->git_dir), string_copy(project->git_common_dir),
                           string_copy(project->home) };
     book->info = (struct policy_env){ .home = book->project.home,
-                                       .workspace = book->project.workspace,
-                                       .git_dir = book->project.git_dir,
-                                       .git_common_dir = book->project.git_common_dir,
-                                       .environment = environ,
-                                       .read_link = read_link };
+                                      .workspace = book->project.workspace,
+                                      .git_dir = book->project.git_dir,
+                                      .git_common_dir = book->project.git_common_dir,
+                                      .environment = environ,
+                                      .read_link = read_link };
     xdg_dir_add_forbidden(&book->info.forbidden);
     return book;
 }
@@ -198,7 +199,7 @@ int rulebook_open(const struct rule_sources *sources, struct audit *audit, struc
                   struct string_list *warnings, struct error *error)
 {
     AUTO_RULEBOOK struct rulebook *made = rulebook_new(sources->project);
-    struct reading reading = { &made->info, &made->lines, .error = error };
+    struct policy_reading reading = { &made->info, &made->lines, .error = error };
     int result = add_given(&reading, &sources->lines, "command line");
     if (result == 0)
         result = add_project(&reading, &made->project, audit, warnings);
@@ -211,7 +212,8 @@ int rulebook_open(const struct rule_sources *sources, struct audit *audit, struc
         return result;
     toolchains_add(&made->info, sources->program, &made->lines);
     AUTO_POLICY struct policy *policy = NULL;
-    result = build(made, &(struct init_order){ .audit = audit, .warnings = warnings }, &policy, error);
+    result =
+        build(made, &(struct line_order){ .audit = audit, .warnings = warnings }, &policy, error);
     if (result == 0)
         *book = TAKE(made);
     return result;
@@ -238,7 +240,7 @@ void rulebook_release(struct rulebook **book)
 int rulebook_policy(struct rulebook *book, struct audit *audit, int64_t run, struct policy **policy,
                     int64_t *expires_ms, struct error *error)
 {
-    struct init_order order = { .audit = audit, .run = run };
+    struct line_order order = { .audit = audit, .run = run };
     int result = build(book, &order, policy, error);
     if (expires_ms)
         *expires_ms = order.expires_ms;
@@ -249,7 +251,7 @@ int rulebook_policy_with(struct rulebook *book, struct audit *audit, int64_t run
                          const struct string_list *lines, struct policy **policy,
                          struct error *error)
 {
-    return build(book, &(struct init_order){ .audit = audit, .run = run, .lines = lines }, policy,
+    return build(book, &(struct line_order){ .audit = audit, .run = run, .lines = lines }, policy,
                  error);
 }
 
@@ -259,9 +261,9 @@ static int check_alone(const struct rulebook *book, const char *text, struct err
     struct policy_env info = { .home = book->info.home, .workspace = book->info.workspace };
     AUTO_LINES struct lines lines = { 0 };
     AUTO_POLICY struct policy *policy = NULL;
-    struct reading reading = { &info, &lines, .error = error };
-    int result =
-        sources_add_line(&reading, &(struct line){ .text = text, .origin = "the rule", .id = -1 });
+    struct policy_reading reading = { &info, &lines, .error = error };
+    int result = policy_files_add_line(
+        &reading, &(struct line){ .text = text, .origin = "the rule", .id = -1 });
     string_list_release(&reading.seen);
     return result < 0 ? result : policy_build(&info, &lines, &policy, NULL, error);
 }
@@ -275,8 +277,9 @@ int rulebook_check(struct rulebook *book, struct audit *audit, const char *line,
     string_list_add(&lines, line);
     int result = check_alone(book, line, error);
     if (result == 0)
-        result = build(book, &(struct init_order){ .audit = audit, .lines = &lines, .warnings = &all },
-                       &policy, error);
+        result =
+            build(book, &(struct line_order){ .audit = audit, .lines = &lines, .warnings = &all },
+                  &policy, error);
     for (size_t i = 0; warnings && i < all.count; i++)
         if (text_starts(all.items[i], PROPOSED ": "))
             string_list_add(warnings, all.items[i] + strlen(PROPOSED ": "));
@@ -288,12 +291,12 @@ int rulebook_check_file(const struct project *project, const char *path,
 {
     AUTO_RULEBOOK struct rulebook *book = rulebook_new(project);
     AUTO_POLICY struct policy *policy = NULL;
-    struct reading reading = { &book->info, &book->lines, .error = error };
+    struct policy_reading reading = { &book->info, &book->lines, .error = error };
     enum layer layer = text_equal(path_name(path), PROJECT_POLICY) ? LAYER_PROJECT : LAYER_USER;
-    int result = sources_add_file(&reading, path, &(struct line){ .layer = layer });
+    int result = policy_files_add_file(&reading, path, &(struct line){ .layer = layer });
     if (result == 0)
-        result = sources_add_profile(&reading, "base", &(struct line){ .layer = LAYER_BASE });
+        result = policy_files_add_profile(&reading, "base", &(struct line){ .layer = LAYER_BASE });
     book->seen = reading.seen;
     return result < 0 ? result
-                      : build(book, &(struct init_order){ .warnings = warnings }, &policy, error);
+                      : build(book, &(struct line_order){ .warnings = warnings }, &policy, error);
 }

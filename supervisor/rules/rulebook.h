@@ -2,7 +2,7 @@
  * and the profiles. Any thread that has the database connection to itself. */
 #pragma once
 
-#include "audit/store/open.h"
+#include "audit/store/audit_open.h"
 #include "policies/parse/policy_builder.h"
 #include "supervisor/rules/project.h"
 

@@ -1,6 +1,7 @@
 #include "supervisor/rules/toolchains.h"
 
 #include "policies/parse/tokens.h"
+#include "share/base/find_program.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -11,7 +12,7 @@
 
 enum { MAX_SETTINGS = 1 << 16 };
 
-struct proc_scan {
+struct toolchain_scan {
     const struct policy_env *info;
     struct lines *lines;
     struct string_list seen;
@@ -25,12 +26,11 @@ static bool is_worth_a_rule(const struct policy_env *info, const char *path)
     for (size_t i = 0; i < COUNT_OF(system); i++)
         if (path_within(path, system[i]) && !path_within(path, info->home))
             return false;
-    return *path == '/' && !path_within(info->home, path) &&
-           !path_within(path, info->workspace) && !path_within(info->workspace, path) &&
-           !text_equal(path, "/tmp");
+    return *path == '/' && !path_within(info->home, path) && !path_within(path, info->workspace) &&
+           !path_within(info->workspace, path) && !text_equal(path, "/tmp");
 }
 
-static void allow(struct proc_scan *scan, const char *path, const char *origin)
+static void allow(struct toolchain_scan *scan, const char *path, const char *origin)
 {
     if (!is_worth_a_rule(scan->info, path) || string_list_contains(&scan->seen, path))
         return;
@@ -58,7 +58,7 @@ static bool is_toolchain(const char *prefix)
 }
 
 /* The folder above a bin may be a whole toolchain, or a project that merely has one. */
-static void allow_programs(struct proc_scan *scan, const char *folder, const char *origin)
+static void allow_programs(struct toolchain_scan *scan, const char *folder, const char *origin)
 {
     static const char *const beside[] = { "lib", "lib64", "libexec", "include", "share" };
     if (!is_worth_a_rule(scan->info, folder))
@@ -92,29 +92,16 @@ static void split_path(struct string_list *folders)
     }
 }
 
-static bool is_program(const char *path)
-{
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISREG(info.st_mode) && access(path, X_OK) == 0;
-}
-
 char *toolchains_find(const char *name)
 {
-    if (strchr(name, '/')) {
-        AUTO_FREE char *cwd = getcwd(NULL, 0);
-        return is_program(name) ? path_clean(cwd ? cwd : "/", name) : NULL;
-    }
-    AUTO_STRINGS struct string_list folders = { 0 };
-    split_path(&folders);
-    for (size_t i = 0; i < folders.count; i++) {
-        AUTO_FREE char *path = path_join(folders.items[i], name);
-        if (is_program(path))
-            return TAKE(path);
-    }
-    return NULL;
+    AUTO_FREE char *cwd = strchr(name, '/') ? getcwd(NULL, 0) : NULL;
+    AUTO_PROGRAM struct found_program program = { 0 };
+    struct error ignored;
+    find_program(&(struct program_search){ .cwd = cwd }, name, &program, &ignored);
+    return TAKE(program.path);
 }
 
-static void allow_command(struct proc_scan *scan, const char *program)
+static void allow_command(struct toolchain_scan *scan, const char *program)
 {
     AUTO_FREE char *found = toolchains_find(program);
     /* A link in the workspace leads wherever an earlier run liked. */
@@ -145,7 +132,7 @@ static bool holds_no_credential(const char *path)
     return true;
 }
 
-static void allow_settings(struct proc_scan *scan)
+static void allow_settings(struct toolchain_scan *scan)
 {
     static const char *const files[] = { ".npmrc",
                                          ".config/pip/pip.conf",
@@ -178,7 +165,7 @@ void toolchains_add(const struct policy_env *info, const char *program, struct l
         "REQUESTS_CA_BUNDLE",
         "NODE_EXTRA_CA_CERTS",
     };
-    struct proc_scan scan = { .info = info, .lines = lines };
+    struct toolchain_scan scan = { .info = info, .lines = lines };
     AUTO_STRINGS struct string_list folders = { 0 };
     split_path(&folders);
     for (size_t i = 0; i < folders.count; i++)

@@ -1,16 +1,16 @@
 #include "share/base/io.h"
+#include "share/base/privileges.h"
 #include "supervisor/sandbox/init.h"
 #include "supervisor/sandbox/landlock.h"
 #include "supervisor/sandbox/seccomp_filter.h"
-#include "share/base/privileges.h"
 
+#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <linux/filter.h>
 
 enum { EXIT_REFUSED = 126, EXIT_NOT_FOUND = 127 };
 

@@ -1,10 +1,10 @@
 #include "supervisor/sandbox/init.h"
 
 #include "share/base/io.h"
+#include "share/base/privileges.h"
 #include "supervisor/process/proc_scan.h"
 #include "supervisor/sandbox/landlock.h"
 #include "supervisor/sandbox/mounts.h"
-#include "share/base/privileges.h"
 
 #include <fcntl.h>
 #include <poll.h>

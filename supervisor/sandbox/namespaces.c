@@ -43,4 +43,3 @@ int namespaces_map_ids(pid_t child, struct error *error)
         result = write_map(child, "gid_map", getegid());
     return result < 0 ? error_errno(error, result, "cannot map ids in the user namespace") : 0;
 }
-

@@ -11,4 +11,3 @@ pid_t namespaces_fork(bool isolated, int *pidfd);
 
 /* Gives that child the caller's own ids. */
 int namespaces_map_ids(pid_t child, struct error *error);
-

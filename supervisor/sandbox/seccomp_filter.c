@@ -51,8 +51,8 @@ static void add_if(struct filter_builder *builder, uint32_t action, int number,
 
 /* One action where none of the bits is set, another where any is, among the calls in which all the
  * bits of `clear` are clear. */
-static void add_by_bits(struct filter_builder *builder, int number, unsigned argument, uint64_t bits,
-                        uint64_t clear, uint32_t with_none, uint32_t with_any)
+static void add_by_bits(struct filter_builder *builder, int number, unsigned argument,
+                        uint64_t bits, uint64_t clear, uint32_t with_none, uint32_t with_any)
 {
     add_if(builder, with_none, number, WHERE(argument, bits | clear, 0));
     for (uint64_t bit = 1; bit <= bits; bit <<= 1)

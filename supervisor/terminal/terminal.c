@@ -1,8 +1,8 @@
 #include "supervisor/terminal/terminal.h"
 
 #include "share/base/memory.h"
+#include "share/vt/viewer_protocol.h"
 #include "supervisor/helpers/screen/screen_helper.h"
-#include "supervisor/terminal/viewer_protocol.h"
 
 #include <fcntl.h>
 #include <sys/queue.h>
@@ -49,7 +49,8 @@ static bool on_message(const struct message *message, void *data)
 
 static int open_screen(struct terminal *terminal)
 {
-    struct screen_setup setup = { .first_version = (terminal->starts++ << VERSIONS_A_HELPER_BITS) + 1 };
+    struct screen_setup setup = { .first_version =
+                                      (terminal->starts++ << VERSIONS_A_HELPER_BITS) + 1 };
     int master = fcntl(terminal->sandbox->terminal, F_DUPFD_CLOEXEC, 0);
     if (master < 0)
         return -errno;
@@ -85,8 +86,9 @@ static void add_viewer(struct terminal *terminal, int viewer, struct viewer_role
     tell_helper(terminal, (struct message){ SCREEN_VIEWER, 0, &role, sizeof role, { viewer }, 1 });
 }
 
-int terminal_start(struct sandbox *sandbox, struct launcher *launcher, const struct notices *notices,
-                   int viewer, struct terminal **started, struct error *error)
+int terminal_start(struct sandbox *sandbox, struct launcher *launcher,
+                   const struct notices *notices, int viewer, struct terminal **started,
+                   struct error *error)
 {
     static const struct helper_handlers handlers = { on_message, on_failed,
                                                      "what the run's terminal showed is lost" };

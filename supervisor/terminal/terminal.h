@@ -10,11 +10,12 @@ struct terminal;
 
 /* Takes over viewer, a connected socket to the terminal that started the run, or -1 for a detached
  * run. The run ends if that viewer goes without having detached. */
-int terminal_start(struct sandbox *sandbox, struct launcher *launcher, const struct notices *notices,
-                   int viewer, struct terminal **terminal, struct error *error);
+int terminal_start(struct sandbox *sandbox, struct launcher *launcher,
+                   const struct notices *notices, int viewer, struct terminal **terminal,
+                   struct error *error);
 
-/* Takes over a control connection whose `attach` has been answered. An owner is treated as the viewer
- * that started the run, which attaches again so when the helper has failed. */
+/* Takes over a control connection whose `attach` has been answered. An owner is treated as the
+ * viewer that started the run, which attaches again so when the helper has failed. */
 void terminal_attach(struct terminal *terminal, int viewer, bool owner);
 
 /* The command has stopped by itself, as on Ctrl-Z. */
@@ -23,7 +24,8 @@ void terminal_command_stopped(struct terminal *terminal);
 /* The run is over: passes on the last output, the status and a last message (or NULL). */
 void terminal_finish(struct terminal *terminal, int status, const char *message);
 
-/* Calls back once, perhaps from within this call, with the fields of the control protocol's `screen`
- * reply; only the version if that is known_version. screen is NULL if the helper has failed. */
+/* Calls back once, perhaps from within this call, with the fields of the control protocol's
+ * `screen` reply; only the version if that is known_version. screen is NULL if the helper has
+ * failed. */
 void terminal_describe(struct terminal *terminal, uint64_t known_version,
                        void (*described)(struct json_object *screen, void *data), void *data);

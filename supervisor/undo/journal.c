@@ -2,7 +2,7 @@
 
 #include "audit/undo/crash_marker.h"
 #include "audit/undo/end_state.h"
-#include "audit/undo/retention.h"
+#include "audit/undo/journal_dir.h"
 #include "policies/settings.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -18,16 +18,16 @@
 enum { QUIET_MS = 250 };
 
 struct journal {
- struct journal_deps deps;
- int64_t cap_bytes;
-    struct shelf shelf;
+    struct journal_deps deps;
+    int64_t cap_bytes;
+    struct journal_dir dir;
     struct recorder recorder;
 
     pthread_mutex_t lock; /* for opening, checkpoints and finishing */
     atomic_bool open;
     bool finished;
     int checkpoints;
-    pid_t witness;
+    pid_t crash_marker;
 
     atomic_uint changes; /* since the last settling */
     sem_t changed;
@@ -38,21 +38,21 @@ struct journal *journal_new(struct journal_deps deps, int64_t cap_bytes)
 {
     struct journal *journal = memory_new(sizeof *journal);
     journal->deps = deps;
- journal->cap_bytes = cap_bytes ?: STANDARD_CAP;
+    journal->cap_bytes = cap_bytes ?: STANDARD_CAP;
     pthread_mutex_init(&journal->lock, NULL);
     sem_init(&journal->changed, 0, 0);
     return journal;
 }
 
 /* Settles whenever the changes have paused, and sleeps for good while there are none. */
-static void *settle_when_quiet(void *data)
+static void *record_end_states(void *data)
 {
     struct journal *journal = data;
     struct error ignored;
     /* The broker thread that started this one keeps changing its umask. */
     if (unshare(CLONE_FS) == 0)
         umask(S_IRWXG | S_IRWXO);
-    retention_apply_if_due();
+    journal_dir_expire_if_due();
     for (bool finished = false; !finished;) {
         TEMP_FAILURE_RETRY(sem_wait(&journal->changed));
         for (unsigned seen = journal->changes;;) {
@@ -64,24 +64,24 @@ static void *settle_when_quiet(void *data)
         finished = journal->finished;
         pthread_mutex_unlock(&journal->lock);
         if (!finished)
-            settle_files(&journal->recorder, false, &ignored);
+            end_state_record(&journal->recorder, false, &ignored);
     }
     return NULL;
 }
 
 static int open_locked(struct journal *journal, struct error *error)
 {
-    
+
     if (journal->open)
         return 0;
-    int result = shelf_create(&journal->shelf, journal->deps.run, error);
+    int result = journal_dir_create(&journal->dir, journal->deps.run, error);
     if (result < 0)
         return result;
-    
-    recorder_init(&journal->recorder, &journal->shelf, journal->cap_bytes, 0);
-    journal->witness = witness_start(&journal->shelf, 0, journal->deps.init);
+
+    recorder_init(&journal->recorder, &journal->dir, journal->cap_bytes, 0);
+    journal->crash_marker = crash_marker_start(&journal->dir, 0, journal->deps.init);
     pthread_t thread;
-    if (pthread_create(&thread, NULL, settle_when_quiet, journal) == 0)
+    if (pthread_create(&thread, NULL, record_end_states, journal) == 0)
         pthread_detach(thread);
     journal->open = true;
     return 0;
@@ -140,7 +140,7 @@ void journal_after(struct journal *journal, struct journal_change *change, int r
 
 static int checkpoint_locked(struct journal *journal, const char *name, struct error *error)
 {
-    
+
     if (journal->finished)
         return error_message(error, ESRCH, "the run has ended");
     int result = open_locked(journal, error);
@@ -148,7 +148,7 @@ static int checkpoint_locked(struct journal *journal, const char *name, struct e
         return result;
     int number = ++journal->checkpoints;
     pause_begin(journal->deps.pause);
-    result = settle_checkpoint(&journal->recorder, number, name, error);
+    result = end_state_checkpoint(&journal->recorder, number, name, error);
     pause_end(journal->deps.pause);
     if (result < 0)
         return result;
@@ -174,9 +174,9 @@ void journal_finish(struct journal *journal)
     struct error error;
     pthread_mutex_lock(&journal->lock);
     if (journal->open && !journal->finished) {
-        if (settle_files(&journal->recorder, true, &error) < 0)
+        if (end_state_record(&journal->recorder, true, &error) < 0)
             error_print(&error);
-        witness_dismiss(journal->witness);
+        crash_marker_stop(journal->crash_marker);
     }
     journal->finished = true;
     pthread_mutex_unlock(&journal->lock);

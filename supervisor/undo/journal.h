@@ -3,9 +3,9 @@
 #pragma once
 
 #include "audit/undo/recorder.h"
+#include "audit/write/writer.h"
 #include "supervisor/core/notices.h"
 #include "supervisor/process/pause.h"
-#include "audit/write/writer.h"
 
 struct journal;
 

@@ -32,10 +32,10 @@ static struct policy *build(void)
         lines_add(&lines, &(struct line){ .text = text, .origin = "bench" });
     }
     struct error error;
-    struct reading reading = { &facts, &lines, .error = &error };
+    struct policy_reading reading = { &facts, &lines, .error = &error };
     struct policy *policy = NULL;
     double start = cpu_us();
-    if (sources_add_profile(&reading, "base", &(struct line){ .layer = LAYER_BASE }) < 0 ||
+    if (policy_files_add_profile(&reading, "base", &(struct line){ .layer = LAYER_BASE }) < 0 ||
         policy_build(&facts, &lines, &policy, NULL, &error) < 0) {
         error_print(&error);
         exit(1);

@@ -4,19 +4,30 @@
 #include <assert.h>
 #include <string.h>
 
+static struct ip_address address_of(const char *name, int family, void *data)
+{
+    struct host_name clean;
+    assert(host_name_clean(name, &clean) && strcmp(clean.text, name) == 0);
+    return ip_address_loopback(family, 0);
+}
+
+static bool name_of(const struct ip_address *address, struct host_name *name, void *data)
+{
+    *name = (struct host_name){ "example.com" };
+    return ip_address_tail(address) % 2;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct synthetic_ips *names = synthetic_ips_new();
-    struct settings settings = { 0 };
+    const struct dns_source source = { address_of, name_of, NULL };
     uint8_t reply[DNS_MAX_REPLY];
-    size_t reply_size = dns_answer(names, &settings, data, size, reply);
+    size_t reply_size = dns_answer(&source, data, size, reply);
     if (reply_size > 0) {
         ns_msg message;
         uint8_t echo[DNS_MAX_REPLY];
         assert(ns_initparse(reply, reply_size, &message) == 0);
         assert(memcmp(reply, data, NS_INT16SZ) == 0);
-        assert(dns_answer(names, &settings, reply, reply_size, echo) == 0);
+        assert(dns_answer(&source, reply, reply_size, echo) == 0);
     }
-    synthetic_ips_free(names);
     return 0;
 }

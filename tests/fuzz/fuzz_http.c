@@ -1,7 +1,7 @@
 /* The input is a piece size, what the run sends, a 0xff byte, and what the server sends. */
 #include "share/base/text.h"
-#include "supervisor/helpers/http/exchange.h"
 #include "supervisor/core/url_normalise.h"
+#include "supervisor/helpers/http/exchange.h"
 
 #include <assert.h>
 
@@ -23,11 +23,11 @@ static void refused(const char *method, const char *path, const char *reason, vo
 /* The server must find the same request, with the same framing, as was judged. */
 static void check_head(const struct exchange *exchange)
 {
-    AUTO(message_release) struct http_message sent = { 0 };
+    AUTO(http_message_release) struct http_message sent = { 0 };
     AUTO_BUFFER struct buffer head = { 0 };
     buffer_add(&head, exchange->outgoing.head.data, exchange->outgoing.head.length);
-    message_expect(&sent, HTTP_REQUEST, false);
-    assert(message_read(&sent, &head, NULL) == MESSAGE_HEAD && head.length == 1);
+    http_message_expect(&sent, HTTP_REQUEST, false);
+    assert(http_message_read(&sent, &head, NULL) == MESSAGE_HEAD && head.length == 1);
     assert(sent.parser.method == exchange->request.parser.method);
     assert(sent.chunked == exchange->request.chunked);
     assert(sent.parser.content_length == exchange->request.parser.content_length);

@@ -6,7 +6,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void format_all(const struct records *records, struct buffer *out)
+static void format_all(const struct journal_records *records, struct buffer *out)
 {
     for (size_t i = 0; i < records->count; i++)
         record_format(out, &records->items[i]);
@@ -14,8 +14,8 @@ static void format_all(const struct records *records, struct buffer *out)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    AUTO_RECORDS struct records first = { 0 };
-    AUTO_RECORDS struct records second = { 0 };
+    AUTO_RECORDS struct journal_records first = { 0 };
+    AUTO_RECORDS struct journal_records second = { 0 };
     AUTO_BUFFER struct buffer once = { 0 };
     AUTO_BUFFER struct buffer twice = { 0 };
     AUTO_TIMELINE struct timeline timeline = { 0 };

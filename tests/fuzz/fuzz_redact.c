@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (text_equal(clean.items[i], argv.items[i]))
             continue;
         AUTO_FREE char *sealed =
-            redact_seal(argv.items[i], clean.items[i], (const unsigned char *)"saltsalt");
+            redact_hash_add(argv.items[i], clean.items[i], (const unsigned char *)"saltsalt");
         assert(redact_hash_matches(sealed, argv.items[i]) && !redact_hash_matches(sealed, sealed));
     }
     entry_unquote(text, &back);

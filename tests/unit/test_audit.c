@@ -99,7 +99,7 @@ static void the_views_name_every_kind_op_and_decider(void **state)
             writer,
             &(struct audit_event){ .request = &request, .by = op % BY_COUNT, .result = -EACCES });
         buffer_add_format(&expected, "%s|%s|%s|EACCES|\n", kind_name(request.kind), op_name(op),
-                          decider_name(op % BY_COUNT));
+                          decided_by_name(op % BY_COUNT));
     }
     testdb_finish(writer);
     testdb_expect(
@@ -301,7 +301,7 @@ static void a_saved_rule_keeps_no_secret(void **state)
     AUTO_FREE char *line = saved_lines(db, NULL, 0);
     assert_true(text_starts(line, "allow exec 'my tool' --password REDACTED.") &&
                 text_ends(line, " ~/*;"));
-    assert_true(redact_seal_matches(line, "hunter 2") && !redact_seal_matches(line, "hunter 3"));
+    assert_true(redact_hash_matches(line, "hunter 2") && !redact_hash_matches(line, "hunter 3"));
     testdb_expect(testdb_sql(db, "SELECT target FROM events"),
                   "allow exec 'my tool' --password REDACTED ~/*|\n");
     const char *refused[] = { "env API_TOKEN=hunter2", "deny exec tool --token=hunt*",
@@ -349,14 +349,14 @@ static void times_read_as_people_type_them(void **state)
     struct error error;
     int64_t ms;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_int_equal(moment_parse(cases[i][0], now_ms, &ms, &error), 0);
+        assert_int_equal(parse_time(cases[i][0], now_ms, &ms, &error), 0);
         assert_string_equal(time_label(ms).text, cases[i][1]);
     }
     const char *bad[] = {
         "", "soon", "2026-02-30", "2026-13-01", "25:00", "2026-12-01 noon", "-2h"
     };
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_int_equal(moment_parse(bad[i], now_ms, &ms, &error), -EINVAL);
+        assert_int_equal(parse_time(bad[i], now_ms, &ms, &error), -EINVAL);
 }
 
 int main(void)

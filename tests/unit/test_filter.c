@@ -3,7 +3,7 @@
 #include "share/base/string_list.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/sandbox/features.h"
-#include "supervisor/sandbox/prebuilt.h"
+#include "supervisor/sandbox/seccomp_filter.h"
 #include "supervisor/sandbox/syscalls.h"
 #include "tests/unit/unit.h"
 
@@ -158,22 +158,6 @@ static void arguments_decide_alike_on_both_architectures(void **state)
     }
 }
 
-static void the_prebuilt_filters_are_what_the_table_gives(void **state)
-{
-    static const int versions[] = { LANDLOCK_WITH_SCOPES - 1, LANDLOCK_WITH_SCOPES,
-                                    LANDLOCK_WITH_UNIX, INT16_MAX };
-    for (unsigned bits = 0; bits < 8 * COUNT_OF(versions); bits++) {
-        struct filter_options options = { 0, versions[bits / 8], bits & 1, bits & 2, bits & 4 };
-        AUTO_BUFFER struct buffer program = { 0 };
-        build(options, &program);
-        const struct prebuilt_filter *found = prebuilt_filter_find(&options);
-        assert_non_null(found);
-        assert_int_equal(found->size, program.length);
-        assert_memory_equal(found->code, program.data, program.length);
-    }
-    assert_null(prebuilt_filter_find(&(struct filter_options){ .landlock = 0 }));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -181,7 +165,7 @@ int main(void)
         cmocka_unit_test(every_call_of_the_kernel_has_been_decided),
         cmocka_unit_test(each_plain_call_gets_its_treatment),
         cmocka_unit_test(every_trapped_call_is_served),
-        cmocka_unit_test(the_prebuilt_filters_are_what_the_table_gives),
+
         cmocka_unit_test(arguments_decide_alike_on_both_architectures),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -31,7 +31,7 @@ static void the_index_finds_exactly_the_globs_that_match(void **state)
         }
         for (int i = 0; i < 20; i++) {
             struct glob text = random_text(&seed, bytes[GLOBS], false);
-            AUTO_LIST(found);
+            AUTO_POINTER_LIST(found);
             glob_index_match(&index, text.bytes, text.size, &found);
             for (size_t k = 0; k < count; k++)
                 assert_int_equal(pointer_list_has(&found, &globs[k]),

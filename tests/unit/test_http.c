@@ -2,8 +2,8 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/helpers/http/exchange.h"
 #include "supervisor/core/url_normalise.h"
+#include "supervisor/helpers/http/exchange.h"
 
 #define VALUE "real/value+0123456789"
 #define MASKED "maskedmaskedmaskedabc"

@@ -1,9 +1,12 @@
 #include "tests/unit/unit.h"
 
+#include "policies/settings.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/net/connect/proxy.h"
 #include "supervisor/helpers/dns/dns_message.h"
+#include "supervisor/net/connect/proxy.h"
+#include "supervisor/net/dns/dns_server.h"
+#include "supervisor/net/dns/synthetic_ip.h"
 
 #include <arpa/nameser.h>
 #include <resolv.h>
@@ -119,13 +122,24 @@ struct exchange {
     ns_rr answer;
 };
 
-static void ask(struct synthetic_ips *names, const char *name, int type, struct exchange *exchange)
+static struct ip_address address_of(const char *name, int family, void *names)
 {
     struct host_setting line = { "fixed.localhost", "127.0.0.1" };
     struct settings settings = { .hosts = &line, .host_count = 1 };
+    return dns_address_of(names, &settings, name, family);
+}
+
+static bool name_of(const struct ip_address *address, struct host_name *name, void *names)
+{
+    return synthetic_ip_find(names, address, name);
+}
+
+static void ask(struct synthetic_ips *names, const char *name, int type, struct exchange *exchange)
+{
+    struct dns_source source = { address_of, name_of, names };
     uint8_t query[NS_PACKETSZ];
     int size = res_mkquery(ns_o_query, name, ns_c_in, type, NULL, 0, NULL, query, sizeof(query));
-    size_t reply_size = dns_answer(names, &settings, query, size, exchange->reply);
+    size_t reply_size = dns_answer(&source, query, size, exchange->reply);
     ns_msg message;
     assert_int_equal(ns_initparse(exchange->reply, reply_size, &message), 0);
     assert_memory_equal(query + NS_HFIXEDSZ, exchange->reply + NS_HFIXEDSZ, size - NS_HFIXEDSZ);

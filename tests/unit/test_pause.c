@@ -4,6 +4,7 @@
 #include "supervisor/process/pause.h"
 #include "supervisor/process/proc_scan.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -18,7 +19,7 @@ enum { TIMEOUT_MS = 30000 };
 
 /* A stand-in for init with one child, and memory that they share with the test. */
 struct tree {
-    struct sandbox sandbox;
+    pid_t init;
     struct pause *pause;
     atomic_int child;
     atomic_long beats;
@@ -56,7 +57,7 @@ static void act_as_shell(struct tree *tree)
 static size_t count_descendants(const struct tree *tree)
 {
     AUTO_PROC_SCAN struct proc_scan scan;
-    proc_scan_descendants(tree->sandbox.init, &scan);
+    proc_scan_descendants(tree->init, &scan);
     return scan.count;
 }
 
@@ -77,16 +78,16 @@ static struct tree *grow(void (*work)(struct tree *tree))
         wait(NULL);
         _exit(0);
     }
-    tree->sandbox.init = init;
-    tree->pause = pause_new(&tree->sandbox);
+    tree->init = init;
+    tree->pause = pause_new(init);
     UNTIL(tree->beats && count_descendants(tree) == 2);
     return tree;
 }
 
 static void fell(struct tree *tree)
 {
-    kill(tree->sandbox.init, SIGKILL);
-    waitpid(tree->sandbox.init, NULL, 0);
+    kill(tree->init, SIGKILL);
+    waitpid(tree->init, NULL, 0);
     pause_free(tree->pause);
     munmap(tree, sizeof *tree);
 }
@@ -110,12 +111,12 @@ static void proc_scan_lists_parents_first_whatever_their_names(void **state)
 {
     struct tree *tree = grow(act_as_shell);
     AUTO_PROC_SCAN struct proc_scan scan;
-    proc_scan_descendants(tree->sandbox.init, &scan);
+    proc_scan_descendants(tree->init, &scan);
     assert_int_equal(scan.items[0].pid, tree->child);
     assert_string_equal(scan.items[0].name, "a) R 1 (b");
     assert_int_equal(scan.items[1].parent, tree->child);
     assert_true(scan.items[1].memory > 0);
-    assert_int_equal(proc_scan_total(tree->sandbox.init, &scan).threads, 2);
+    assert_int_equal(proc_scan_total(tree->init, &scan).threads, 2);
 
     struct proc_stat earlier = scan.items[0];
     earlier.started--;

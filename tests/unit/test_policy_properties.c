@@ -1,4 +1,4 @@
-#include "policies/match/folder_decision.h"
+#include "policies/match/decide_path.h"
 #include "policies/suggest/suggest.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -95,8 +95,8 @@ static void files_that_no_pattern_singles_out_are_read_alike(void **state)
         struct request *request = fixture_random_request(&seed, false);
         AUTO_FREE char *folder = path_parent(request->kind <= KIND_WRITE ? request->target : WORK);
         request_free(request);
-        AUTO_LIST(patterns);
-        folder_find_patterns(policy, folder, &patterns);
+        AUTO_POINTER_LIST(patterns);
+        policy_folder_patterns(policy, folder, &patterns);
         AUTO_FREE char *usual = path_join(folder, "usual");
         enum verdict expected =
             policy_decide(policy, &(struct request){ KIND_READ, OP_READ, .target = usual }).verdict;
@@ -106,7 +106,7 @@ static void files_that_no_pattern_singles_out_are_read_alike(void **state)
                     .verdict == expected)
                 continue;
             differing++;
-            if (!folder_singles_out(&patterns, names[i]))
+            if (!policy_folder_patterns_match(&patterns, names[i]))
                 fail_msg("%s differs under:\n%s", path, rules);
         }
     }
@@ -138,14 +138,14 @@ static void the_offer_is_the_folder_but_never_home(void **state)
     expect_offer(fixture_request(KIND_CONNECT, "a.b.test:443"), "a.b.test:443");
 }
 
-static void release_evidence(struct list *evidence)
+static void release_evidence(struct pointer_list *evidence)
 {
     for (size_t i = 0; i < evidence->count; i++) {
         struct evidence *piece = evidence->items[i];
         request_free(piece->request);
         free(piece->line);
     }
-    list_free(evidence);
+    pointer_list_free(evidence);
 }
 
 static void a_suggestion_covers_its_evidence_and_nothing_refused(void **state)
@@ -153,9 +153,9 @@ static void a_suggestion_covers_its_evidence_and_nothing_refused(void **state)
     AUTO_POLICY struct policy *policy = fixture_policy("");
     int suggested = 0;
     for (unsigned round = 0, seed = 3; round < 60; round++) {
-        AUTO_LIST(evidence);
+        AUTO_POINTER_LIST(evidence);
         for (int i = 0; i < 40; i++) {
-            struct evidence *piece = list_keep(&evidence, memory_new(sizeof *piece));
+            struct evidence *piece = pointer_list_keep(&evidence, memory_new(sizeof *piece));
             piece->request = fixture_random_request(&seed, round % 2);
             piece->refused = rand_r(&seed) % 8 == 0;
         }

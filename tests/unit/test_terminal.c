@@ -1,7 +1,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "share/vt/viewer_protocol.h"
 #include "supervisor/helpers/screen/viewer_backlog.h"
-#include "supervisor/terminal/viewer_protocol.h"
 #include "tests/unit/unit.h"
 #include "tui/terminal/keys.h"
 #include "tui/terminal/queue_watch.h"
@@ -10,7 +10,7 @@
 
 /* A run's display with one viewer. */
 struct bench {
-    struct scanner scanner;
+    struct escape_scanner scanner;
     struct screen_state display;
     struct viewer_backlog feed;
     struct buffer result;
@@ -27,7 +27,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     struct bench *bench = *state;
-    scanner_release(&bench->scanner);
+    escape_scanner_release(&bench->scanner);
     screen_state_release(&bench->display);
     viewer_backlog_release(&bench->feed);
     buffer_release(&bench->result);
@@ -44,7 +44,7 @@ static void take(const struct token *token, void *data)
 
 static void print(struct bench *bench, const char *text)
 {
-    scanner_feed(&bench->scanner, text, strlen(text), take, bench);
+    escape_scanner_feed(&bench->scanner, text, strlen(text), take, bench);
 }
 
 /* The output that the viewer has been sent since the last call. */

@@ -30,7 +30,7 @@ struct world {
     char root[64];
     char *work;
     struct audit_run run;
-    struct shelf journal;
+    struct journal_dir journal;
     struct recorder recorder;
     bool recording;
     unsigned seed;
@@ -58,7 +58,7 @@ static void open_world(struct world *world, unsigned seed)
 static void start_recording(struct world *world, int64_t cap)
 {
     struct error error;
-    assert_int_equal(shelf_create(&world->journal, &world->run, &error), 0);
+    assert_int_equal(journal_dir_create(&world->journal, &world->run, &error), 0);
     recorder_init(&world->recorder, &world->journal, cap, 0);
     world->recording = true;
 }
@@ -76,7 +76,7 @@ static void stop_recording(struct world *world, bool killed)
     for (unsigned slot = 0; slot < HANDLES; slot++)
         drop_handle(world, slot);
     if (!killed)
-        assert_int_equal(settle_files(&world->recorder, true, &error), 0);
+        assert_int_equal(end_state_record(&world->recorder, true, &error), 0);
     recorder_release(&world->recorder);
     journal_dir_close(&world->journal);
     world->recording = false;
@@ -91,8 +91,8 @@ static void close_world(struct world *world)
 static struct journal_name pin(const char *path)
 {
     AUTO_FREE char *parent = path_parent(path);
-    int object = disk_pin(path, NULL);
-    return (struct journal_name){ path, disk_pin(parent, NULL), path_name(path),
+    int object = nofollow_pin(path, NULL);
+    return (struct journal_name){ path, nofollow_pin(parent, NULL), path_name(path),
                                   object < 0 ? -1 : object };
 }
 
@@ -132,9 +132,9 @@ static int perform(struct world *world, struct journal_change change, const char
     struct file_stat info, folder, from_folder;
     change.at = pin(at);
     change.from = pin(from ? from : at);
-    disk_facts(change.at.object, "", &info);
-    disk_facts(change.at.parent, "", &folder);
-    disk_facts(change.from.parent, "", &from_folder);
+    nofollow_stat(change.at.object, "", &info);
+    nofollow_stat(change.at.parent, "", &folder);
+    nofollow_stat(change.from.parent, "", &from_folder);
     bool opens = change.op == OP_MODIFY;
     if (opens && !info.mode)
         change.op = OP_CREATE;
@@ -238,7 +238,7 @@ static char *snapshot(const char *folder, bool times)
     AUTO_STRINGS struct string_list paths = { 0 };
     struct hash_table first_names = { 0 };
     struct buffer out = { 0 };
-    disk_walk(folder, add_path, &paths);
+    nofollow_walk(folder, add_path, &paths);
     if (paths.count)
         qsort(paths.items, paths.count, sizeof *paths.items, by_text);
     for (size_t i = 0; i < paths.count; i++) {
@@ -274,7 +274,7 @@ static size_t undo_to(struct world *world, const char *point, bool dry_run)
     if (undo_run(NULL, &world->run, &options, &undo, &error) < 0)
         fail_msg("%s", error.message);
     for (size_t i = 0; i < undo.review.count; i++)
-        if (undo.restore.steps[i].fate != FATE_RESTORED)
+        if (undo.restore.steps[i].outcome != OUTCOME_RESTORED)
             fail_msg("seed %d: %s, to %s: %s", (int)world->run.started_ms,
                      undo.review.items[i].path, point, undo.restore.steps[i].reason);
     return undo.restore.work;
@@ -312,10 +312,11 @@ static void play(unsigned seed)
     for (int i = 0; i < STEPS; i++) {
         random_step(&world);
         if (!roll(&world, 30))
-            assert_int_equal(settle_files(&world.recorder, false, &error), 0);
+            assert_int_equal(end_state_record(&world.recorder, false, &error), 0);
         if (roll(&world, 20) || snapshots.count == MAX_POINTS)
             continue;
-        assert_int_equal(settle_checkpoint(&world.recorder, (int)snapshots.count, NULL, &error), 0);
+        assert_int_equal(end_state_checkpoint(&world.recorder, (int)snapshots.count, NULL, &error),
+                         0);
         string_list_give(&snapshots, snapshot(world.work, false));
     }
     stop_recording(&world, seed % 3 == 0);
@@ -396,7 +397,7 @@ static void old_journals_expire_unless_they_are_open(void **state)
 {
     struct world world;
     struct error error;
-    AUTO_JOURNAL_DIR struct shelf journal = JOURNAL_CLOSED;
+    AUTO_JOURNAL_DIR struct journal_dir journal = JOURNAL_CLOSED;
     struct retention retention = { .age_ms = 1000000, .bytes = INT64_MAX };
     open_world(&world, 1);
     start_recording(&world, INT64_MAX);
@@ -414,7 +415,7 @@ static void journals_behind_a_symlink_expire(void **state)
 {
     struct world world;
     struct error error;
-    AUTO_JOURNAL_DIR struct shelf journal = JOURNAL_CLOSED;
+    AUTO_JOURNAL_DIR struct journal_dir journal = JOURNAL_CLOSED;
     open_world(&world, 1);
     AUTO_FREE char *link = path_join(world.root, "gatehouse/undo");
     AUTO_FREE char *elsewhere = path_join(world.root, "elsewhere");

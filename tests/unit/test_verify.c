@@ -138,9 +138,9 @@ static void what_prune_leaves_verifies(void **state)
     testdb_expect(testdb_targets(db, notes), "ended ");
     struct audit_check kept = expect_intact(db, NULL);
 
-    assert_int_equal(prune(db, (struct audit_prune){ .before_ms = 5, .most_bytes = -1 }).runs, 0);
+    assert_int_equal(prune(db, (struct audit_prune){ .before_ms = 5, .max_bytes = -1 }).runs, 0);
     assert_int_equal(prune(db, (struct audit_prune){ .dry_run = true }).runs, 3);
-    struct audit_prune done = prune(db, (struct audit_prune){ .most_bytes = 300 << 10 });
+    struct audit_prune done = prune(db, (struct audit_prune){ .max_bytes = 300 << 10 });
     assert_true(done.runs == 2 && done.entries == 10000);
     assert_true(file_size(db, "audit.db") + file_size(db, "audit.db-wal") <= 300 << 10);
     testdb_expect(testdb_sql(db, "SELECT id FROM runs"), "2|\n4|\n");
@@ -148,7 +148,7 @@ static void what_prune_leaves_verifies(void **state)
     testdb_finish(live);
     expect_intact(db, kept.head);
 
-    prune(db, (struct audit_prune){ .before_ms = clock_wall_ms() + 1, .most_bytes = -1 });
+    prune(db, (struct audit_prune){ .before_ms = clock_wall_ms() + 1, .max_bytes = -1 });
     testdb_expect(testdb_sql(db, "SELECT kind FROM events; SELECT count(*) FROM policy;"
                                  "SELECT rule FROM rules"),
                   "prune|\n0|\nallow read /a|\n");
@@ -176,7 +176,7 @@ static void an_interrupted_prune_is_finished_by_the_next(void **state)
     }
     waitpid(child, NULL, 0);
     assert_true(expect_intact(db, NULL).unpruned > 0);
-    prune(db, (struct audit_prune){ .before_ms = 5, .most_bytes = -1 });
+    prune(db, (struct audit_prune){ .before_ms = 5, .max_bytes = -1 });
     assert_int_equal(expect_intact(db, NULL).unpruned, 0);
 }
 

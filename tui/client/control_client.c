@@ -4,7 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "supervisor/control/socket_path.h"
+#include "supervisor/control/control_socket.h"
 #include "supervisor/process/proc_scan.h"
 
 #include <fcntl.h>
@@ -27,10 +27,10 @@ static int compare_ids(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static size_t add_runs(enum address_place where, int64_t **runs, size_t count)
+static size_t add_runs(enum socket_place where, int64_t **runs, size_t count)
 {
-    AUTO_FREE char *place = address_folder(where);
-    AUTO_FREE char *prefix = address_prefix();
+    AUTO_FREE char *place = control_socket_folder(where);
+    AUTO_FREE char *prefix = control_socket_prefix();
     AUTO_DIR DIR *folder = opendir(place);
     size_t known = count;
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
@@ -51,7 +51,7 @@ size_t control_client_list(int64_t **runs)
 {
     size_t count = 0;
     *runs = NULL;
-    for (enum address_place where = 0; where < ADDRESS_PLACES; where++)
+    for (enum socket_place where = 0; where < SOCKET_PLACES; where++)
         count = add_runs(where, runs, count);
     return count;
 }
@@ -61,9 +61,9 @@ int control_client_watch_list(struct error *error)
     AUTO_FD int watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (watch < 0)
         return error_errno(error, errno, "cannot use inotify");
-    for (enum address_place where = 0; where < ADDRESS_PLACES; where++) {
+    for (enum socket_place where = 0; where < SOCKET_PLACES; where++) {
         AUTO_FREE char *place = NULL;
-        int result = address_make_folder(where, &place, error);
+        int result = control_socket_make_folder(where, &place, error);
         if (result < 0)
             return result;
         if (inotify_add_watch(watch, place, IN_MOVED_TO | IN_DELETE) < 0)
@@ -74,12 +74,12 @@ int control_client_watch_list(struct error *error)
 
 int control_client_connect(int64_t run, struct error *error)
 {
-    AUTO_FD int socket = address_connect(run);
+    AUTO_FD int socket = control_socket_connect(run);
     if (socket == -ENOENT)
         return error_message(error, ENOENT, "run %" PRId64 " is not running", run);
     if (socket < 0)
         return error_errno(error, socket, "cannot reach run %" PRId64, run);
-    if (address_peer(socket) < 0)
+    if (control_socket_peer(socket) < 0)
         return error_message(error, EPERM, "the socket of run %" PRId64 " is another user's", run);
     fcntl(socket, F_SETFL, 0);
     return fd_take(&socket);
@@ -99,7 +99,7 @@ static int wait_for(int socket, short event, int64_t deadline_ms, struct error *
     struct pollfd watched = { socket, event, 0 };
     while (poll(&watched, 1, STOP_CHECK_MS) <= 0) {
         struct proc_stat supervisor;
-        if (proc_stat_read(address_peer(socket), &supervisor) && supervisor.state == 'T')
+        if (proc_stat_read(control_socket_peer(socket), &supervisor) && supervisor.state == 'T')
             return error_message(error, ETIMEDOUT,
                                  "its supervisor is stopped; `fg` or `kill -CONT %d` continues it",
                                  supervisor.pid);

@@ -3,8 +3,7 @@
 
 #include "share/base/error.h"
 #include "share/base/json.h"
-
-enum { CONTROL_VERSION = 1 };
+#include "supervisor/control/control_socket.h"
 
 /* The ids of the runs that have a socket, in rising order. The caller frees the array. */
 size_t control_client_list(int64_t **runs);

@@ -56,7 +56,7 @@ static int list_rule(const struct saved_rule *rule, void *data)
         return result;
     struct json_object *object = json_object_new_object();
     AUTO_FREE char *line = string_copy(rule->line);
-    redact_unseal(line);
+    redact_hash_strip(line);
     json_object_object_add(object, "id", rule->id ? json_object_new_int64(rule->id) : NULL);
     json_set_text(object, "line", line);
     json_set_text(object, "origin", rule->origin);
@@ -189,7 +189,7 @@ static int describe_connection(const struct policy *policy, const char *target,
     }
     struct glob host;
     uint16_t port;
-    if (strchr(target, '/') || !endpoint_split(glob_of(target), &host, &port) || !host.size)
+    if (strchr(target, '/') || !ip_endpoint_split(glob_of(target), &host, &port) || !host.size)
         return error_message(error, EINVAL, "write HOST:PORT or a socket's path, not `%s`", target);
     AUTO_FREE char *lowered = lower_host(target);
     bool bare = memchr(host.bytes, ':', host.size) && *target != '[';
@@ -240,7 +240,7 @@ static struct json_object *explanation(const struct policy *policy, const struct
     json_set_text(object, "kind", kind_name(request->kind));
     json_set_text(object, "target", request->target);
     json_set_text(object, "verdict", verdict_name(decision.verdict));
-    json_set_text(object, "by", decider_name(decision.rule ? BY_RULE : BY_DEFAULT));
+    json_set_text(object, "by", decided_by_name(decision.rule ? BY_RULE : BY_DEFAULT));
     json_set_text(object, "rule", decision.rule ? decision.rule->text : NULL);
     json_set_text(object, "origin", decision.rule ? decision.rule->origin : NULL);
     json_set_bool(object, "sensitive", decision.sensitive);

@@ -1,7 +1,7 @@
 #include "tui/client/missed_requests.h"
 
 #include "audit/query/query.h"
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "share/base/hash_table.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
@@ -77,10 +77,10 @@ struct missed_listing {
 static struct json_object *describe_row(const struct audit_row *row, const struct policy *policy)
 {
     struct error ignored;
-    struct draft draft = { row->request_id, request_copy(&row->request),
-                           .sensitive = row->sensitive };
+    struct rule_draft draft = { row->request_id, request_copy(&row->request),
+                                .sensitive = row->sensitive };
     if (policy && !row->redacted)
-        draft_write(&draft, policy, VERDICT_ALLOW, NULL, &ignored);
+        rule_draft_write(&draft, policy, VERDICT_ALLOW, NULL, &ignored);
     struct json_object *request = json_object_new_object();
     json_set_int(request, "id", row->request_id);
     json_set_int(request, "run", row->run);
@@ -94,9 +94,9 @@ static struct json_object *describe_row(const struct audit_row *row, const struc
     json_set_bool(request, "sensitive", row->sensitive);
     json_set_text(request, "suggestion", draft.line);
     json_set_text(request, "warning", policy_warning(&row->request));
-    json_set_text(request, "by", decider_name(row->by));
+    json_set_text(request, "by", decided_by_name(row->by));
     json_set_int(request, "asked_ms", row->time_ms - row->waited_ms);
-    draft_release(&draft);
+    rule_draft_release(&draft);
     return request;
 }
 
@@ -153,7 +153,7 @@ int missed_requests_list(const char *run, int kind, struct json_object **request
 }
 
 struct missed_search {
-    struct draft draft;
+    struct rule_draft draft;
     int64_t run;
     bool redacted;
 };
@@ -191,7 +191,7 @@ static int find_missed(struct audit *audit, struct missed_search *search, enum l
     return 0;
 }
 
-static int check_draft(const struct draft *draft, struct current_rules *current,
+static int check_draft(const struct rule_draft *draft, struct current_rules *current,
                        struct audit *audit, enum verdict verdict, struct error *error)
 {
     AUTO_STRINGS struct string_list lines = { 0 };
@@ -201,7 +201,7 @@ static int check_draft(const struct draft *draft, struct current_rules *current,
     if (result == 0)
         result = rulebook_policy_with(current->rulebook, audit, current->run->id, &lines,
                                       &with_line, error);
-    return result < 0 ? result : draft_check(draft, with_line, verdict, error);
+    return result < 0 ? result : rule_draft_check(draft, with_line, verdict, error);
 }
 
 int missed_requests_answer(int64_t id, enum verdict verdict, const char *pattern,
@@ -213,17 +213,17 @@ int missed_requests_answer(int64_t id, enum verdict verdict, const char *pattern
     int result = audit_open(&audit, error);
     if (result == 0)
         result = find_missed(audit, &search, rule.lifetime, error);
-    AUTO(draft_release) struct draft draft = search.draft;
+    AUTO(rule_draft_release) struct rule_draft draft = search.draft;
     if (result == 0)
         result = current_rules_open(&current, audit, search.run, error);
     if (result == 0 && rule.lifetime == FOR_RUN && !text_equal(current.run->state, "running"))
         result = error_message(error, EINVAL, "the run of request %" PRId64 " has ended", id);
     if (result == 0)
-        result = draft_write(&draft, current.policy, verdict, pattern, error);
+        result = rule_draft_write(&draft, current.policy, verdict, pattern, error);
     if (result == 0)
         result = check_draft(&draft, &current, audit, verdict, error);
     if (result < 0)
         return result;
     rule.line = draft.line;
-    return draft_save(audit, current.run, rule, saved, error);
+    return rule_draft_save(audit, current.run, rule, saved, error);
 }

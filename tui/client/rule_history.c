@@ -63,7 +63,7 @@ static void recover_option(const char *recorded, const char *config, struct rule
             string_list_give(&sources->lines, string_format("%s%.*s", first ? "" : "optional ",
                                                             (int)tokens.end, recorded));
     } else if (!text_equal(origin, "base") && !string_list_contains(&sources->profiles, origin) &&
-               sources_have_profile(origin)) {
+               policy_files_have_profile(origin)) {
         string_list_add(&sources->profiles, origin);
     }
 }
@@ -258,7 +258,7 @@ int rule_history_replay(struct rule_manager *manager, const struct history_scope
 
 struct project_evidence {
     struct policy *policy;
-    struct list evidence;
+    struct pointer_list evidence;
     struct hash_table by_target;
 };
 
@@ -276,12 +276,12 @@ static struct evidence *evidence_for(struct suggest_state *state, const struct a
     if (!collected) {
         collected = memory_new(sizeof *collected);
         collected->policy = policy_ref(policy);
-        list_init(&collected->evidence);
+        pointer_list_init(&collected->evidence);
         hash_table_put(&state->by_project, row->project, strlen(row->project), collected);
     }
     struct evidence *piece = hash_table_get(&collected->by_target, key, strlen(key));
     if (!piece) {
-        piece = list_keep(&collected->evidence, memory_new(sizeof *piece));
+        piece = pointer_list_keep(&collected->evidence, memory_new(sizeof *piece));
         piece->request = request_copy(&row->request);
         hash_table_put(&collected->by_target, key, strlen(key), piece);
     }
@@ -366,7 +366,7 @@ static void free_project_evidence(void *value)
         request_free(piece->request);
         free(piece->line);
     }
-    list_free(&collected->evidence);
+    pointer_list_free(&collected->evidence);
     hash_table_release(&collected->by_target, NULL);
     policy_unref(collected->policy);
     free(collected);

@@ -3,7 +3,7 @@
  * it was started with. Results are JSON, and the caller releases them. */
 #pragma once
 
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "tui/client/manage_rules.h"
 
 /* Zeroed, it is the whole history of the manager's project. */

@@ -50,7 +50,7 @@ static int run_git(const char *folder, const char *const *arguments, char **line
     for (size_t count = 7; *arguments; arguments++)
         argv[count++] = *arguments;
     AUTO_BUFFER struct buffer output = { 0 };
-    int status = tool_run(argv, NULL, &output, error);
+    int status = run_tool(folder, argv, NULL, &output, error);
     if (status == 0 && line)
         *line = memory_copy(buffer_text(&output), strcspn(buffer_text(&output), "\n"));
     return status > 0 ? -EIO : status;
@@ -83,11 +83,11 @@ static uint64_t take_fingerprint(const struct worktree *worktree)
 {
     static const char *const heads[] = { "HEAD", "logs/HEAD" };
     uint64_t sum = 0;
-    disk_walk(worktree->path, add_to_fingerprint, &sum);
+    nofollow_walk(worktree->path, add_to_fingerprint, &sum);
     for (size_t i = 0; i < COUNT_OF(heads); i++) {
         AUTO_FREE char *path = path_join(worktree->git_dir, heads[i]);
         struct file_stat info;
-        disk_facts(AT_FDCWD, path, &info);
+        nofollow_stat(AT_FDCWD, path, &info);
         add_to_fingerprint(path, &info, &sum);
     }
     return sum;
@@ -147,7 +147,7 @@ static int remove_worktree(const struct worktree *worktree, struct error *error)
     if (result == 0)
         result = io_remove_tree(AT_FDCWD, worktree->path);
     AUTO_FREE char *parent = path_parent(worktree->git_dir);
-    AUTO_FD int pinned = disk_pin(parent, NULL);
+    AUTO_FD int pinned = nofollow_pin(parent, NULL);
     if (result == 0)
         result = io_remove_tree(pinned, path_name(worktree->git_dir));
     return result;

@@ -3,7 +3,7 @@
  * Messages for a run go to run_links.c, and the rest to hub_query.c. Loop thread only. */
 #pragma once
 
-#include "audit/store/open.h"
+#include "audit/store/audit_open.h"
 #include "share/base/json_lines.h"
 #include "supervisor/core/serial_jobs.h"
 

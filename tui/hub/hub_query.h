@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/query/query.h"
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "tui/client/manage_rules.h"
 #include "tui/hub/hub.h"
 

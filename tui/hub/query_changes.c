@@ -12,13 +12,13 @@ struct row_rule {
     struct audit_row *row;
     struct audit_run *run;
     struct rule_manager manager;
-    struct draft draft;
+    struct rule_draft draft;
     struct saved_rule rule;
 };
 
 static void row_rule_release(struct row_rule *row_rule)
 {
-    draft_release(&row_rule->draft);
+    rule_draft_release(&row_rule->draft);
     manage_rules_release(&row_rule->manager);
     audit_run_free(row_rule->run);
     if (row_rule->row)
@@ -64,7 +64,7 @@ static int read_lifetime(const struct hub_query *query, struct row_rule *row_rul
 }
 
 static void offer_patterns(const struct hub_query *query, const struct policy *policy,
-                           const struct draft *draft)
+                           const struct rule_draft *draft)
 {
     AUTO_STRINGS struct string_list patterns = { 0 };
     size_t suggested = policy_patterns(policy, draft->request, draft->sensitive, &patterns);
@@ -85,13 +85,13 @@ static int write_line(const struct hub_query *query, struct row_rule *row_rule,
     int result = rulebook_policy(rulebook, query->audit, row->run, &now, NULL, error);
     if (result < 0)
         return result;
-    struct draft *draft = &row_rule->draft;
+    struct rule_draft *draft = &row_rule->draft;
     draft->id = row->request_id ?: row->id;
     draft->request = request_copy(&row->request);
     draft->sensitive = row->sensitive || row->secret || policy_decide(now, &row->request).sensitive;
     offer_patterns(query, now, draft);
     AUTO_FREE char *pattern = json_get_text(query->message, "pattern");
-    if ((result = draft_write(draft, now, (enum verdict)verdict, pattern, error)) < 0)
+    if ((result = rule_draft_write(draft, now, (enum verdict)verdict, pattern, error)) < 0)
         return result;
     AUTO_POLICY struct policy *with_line = NULL;
     AUTO_STRINGS struct string_list lines = { 0 };
@@ -99,7 +99,7 @@ static int write_line(const struct hub_query *query, struct row_rule *row_rule,
     json_set_strings(query->reply, "lines", &lines);
     json_set_int(query->reply, "run", row->run);
     result = rulebook_policy_with(rulebook, query->audit, row->run, &lines, &with_line, error);
-    return result < 0 ? result : draft_check(draft, with_line, (enum verdict)verdict, error);
+    return result < 0 ? result : rule_draft_check(draft, with_line, (enum verdict)verdict, error);
 }
 
 static int convert(const struct hub_query *query, struct row_rule *row_rule, struct error *error)
@@ -130,7 +130,7 @@ int query_save_row(const struct hub_query *query, struct error *error)
     row_rule.rule.line = row_rule.draft.line;
     row_rule.rule.reason = reason;
     row_rule.rule.who = query->who;
-    result = draft_save(query->audit, row_rule.run, row_rule.rule, &saved, error);
+    result = rule_draft_save(query->audit, row_rule.run, row_rule.rule, &saved, error);
     json_object_array_add(hub_query_add_array(query, "rules"), saved);
     return result;
 }
@@ -164,7 +164,7 @@ static int name_rule(const struct saved_rule *rule, void *data)
     if (rule->id != json_get_int(query->message, "id"))
         return 0;
     AUTO_FREE char *line = string_copy(rule->line);
-    redact_unseal(line);
+    redact_hash_strip(line);
     json_set_text(query->reply, "line", line);
     return 1;
 }

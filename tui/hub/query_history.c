@@ -20,7 +20,7 @@ enum {
 int hub_query_add_brief(const struct audit_row *row, void *array)
 {
     bool command = row->decision && row->request.op == OP_EXEC && row->request.argv.count;
-    AUTO_FREE char *folded = command ? wrapper_fold(&row->request.argv) : NULL;
+    AUTO_FREE char *folded = command ? shell_unwrap(&row->request.argv) : NULL;
     const char *target = folded ?: row->target ?: "";
     AUTO_FREE char *shown =
         string_format("%.*s%s", MAX_TARGET, target, strlen(target) > MAX_TARGET ? "[...]" : "");
@@ -34,7 +34,7 @@ int hub_query_add_brief(const struct audit_row *row, void *array)
     json_set_text(brief, "op", row->op);
     json_set_text(brief, "target", shown);
     json_set_text(brief, "verdict", row->decision ? verdict_name(row->verdict) : NULL);
-    json_set_text(brief, "by", row->decision ? decider_name(row->by) : NULL);
+    json_set_text(brief, "by", row->decision ? decided_by_name(row->by) : NULL);
     json_set_text(brief, "origin", row->rule_origin);
     json_set_text(brief, "result", row->result);
     json_set_int(brief, "count", row->count);
@@ -162,7 +162,7 @@ int query_count_missed(const struct hub_query *query, struct error *error)
     int64_t count = 0;
     for (size_t i = 0; i < json_object_array_length(missed); i++) {
         struct json_object *request = json_object_array_get_idx(missed, i);
-        count += text_equal(json_get_name(request, "by"), decider_name(BY_TIMEOUT)) &&
+        count += text_equal(json_get_name(request, "by"), decided_by_name(BY_TIMEOUT)) &&
                  json_get_int(request, "asked_ms") >= timed_out.since_ms;
     }
     json_set_int(query->reply, "count", count);
@@ -176,7 +176,7 @@ int query_diff(const struct hub_query *query, struct error *error)
     int result = hub_query_find_run(query, json_get_int(query->message, "run"), &run, error);
     if (result < 0)
         return result;
-    result = diff_make(query->audit, run, &(struct diff_options){ .most_bytes = MAX_PATCH }, &diff,
+    result = diff_make(query->audit, run, &(struct diff_options){ .max_bytes = MAX_PATCH }, &diff,
                        error);
     audit_run_free(run);
     AUTO_FREE char *text =

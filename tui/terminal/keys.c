@@ -97,7 +97,7 @@ static void take_token(const struct token *token, void *data)
 
 void keys_feed(struct keys *keys, const char *bytes, size_t size)
 {
-    scanner_feed(&keys->scanner, bytes, size, take_token, keys);
+    escape_scanner_feed(&keys->scanner, bytes, size, take_token, keys);
 }
 
 bool keys_are_held(const struct keys *keys)
@@ -107,11 +107,11 @@ bool keys_are_held(const struct keys *keys)
 
 void keys_flush(struct keys *keys)
 {
-    scanner_flush(&keys->scanner, take_token, keys);
+    escape_scanner_flush(&keys->scanner, take_token, keys);
 }
 
 void keys_release(struct keys *keys)
 {
-    scanner_release(&keys->scanner);
+    escape_scanner_release(&keys->scanner);
     buffer_release(&keys->input);
 }

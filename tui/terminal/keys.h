@@ -2,12 +2,12 @@
  * can ask for, and notes when a person is typing. A zeroed struct is ready. */
 #pragma once
 
-#include "supervisor/terminal/escape_tokens.h"
+#include "share/vt/escape_tokens.h"
 
 enum hotkey { HOTKEY_NONE, HOTKEY_DASHBOARD, HOTKEY_DETACH };
 
 struct keys {
-    struct scanner scanner;
+    struct escape_scanner scanner;
     bool pasting;
     bool mid_line; /* something has been typed since the last Enter */
 

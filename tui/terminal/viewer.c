@@ -2,14 +2,16 @@
 
 #include "share/base/memory.h"
 #include "share/base/units.h"
-#include "supervisor/terminal/modes.h"
-#include "supervisor/terminal/viewer_protocol.h"
+#include "share/vt/terminal_modes.h"
+#include "share/vt/viewer_protocol.h"
+#include "tui/client/control_client.h"
 #include "tui/dashboard/dashboard.h"
 #include "tui/terminal/console.h"
 #include "tui/terminal/exit_status.h"
 #include "tui/terminal/keys.h"
 #include "tui/terminal/queue_watch.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
@@ -18,6 +20,7 @@
 #include <sys/signalfd.h>
 
 enum {
+    MAX_REATTACHES = 20,
     ESCAPE_MS = 10,      /* for the rest of a key's sequence */
     DRAIN_MS = 30,       /* for the terminal's last answers to the run's queries */
     QUIET_MS = 1000,     /* before the queue opens by itself */
@@ -44,6 +47,7 @@ struct viewer {
     enum viewer_outcome outcome;
     int status;
     char *message;
+    unsigned reattaches;
 };
 
 static void send_frame(struct viewer *viewer, enum frame_type type, const void *bytes, size_t size)
@@ -203,6 +207,41 @@ static void take_frame(struct viewer *viewer, const struct frame *frame, bool mo
     }
 }
 
+static void reset_modes(struct viewer *viewer)
+{
+    AUTO_BUFFER struct buffer reset = { 0 };
+    modes_add_reset(&reset);
+    console_write(&viewer->console, reset.data, reset.length);
+    viewer->console.mid_sequence = false;
+}
+
+/* The socket ends without FRAME_END when the supervisor dies, or only its screen helper. In that
+ * case the supervisor starts another. */
+static bool attach_again(struct viewer *viewer)
+{
+    struct viewer_session *session = viewer->session;
+    struct error ignored;
+    AUTO_FD int socket = control_client_connect(session->run, &ignored);
+    AUTO_JSON struct json_object *message = control_client_message("attach");
+    json_set_bool(message, "owner", session->owner && viewer->action != ACTION_DETACH);
+    if (socket < 0 || ++viewer->reattaches > MAX_REATTACHES ||
+        control_client_call(socket, message, NULL, &ignored) < 0 ||
+        dup3(socket, session->socket, O_CLOEXEC) < 0)
+        return false;
+
+    static const char notice[] =
+        "\r\ngatehouse: the screen helper has failed, and starts again\r\n";
+    reset_modes(viewer);
+    console_write(&viewer->console, notice, strlen(notice));
+    buffer_release(&viewer->received);
+    frame_prepare(session->socket);
+    if (viewer->action == ACTION_DETACH)
+        viewer->outcome = DETACHED;
+    else
+        show(viewer);
+    return true;
+}
+
 static void read_frames(struct viewer *viewer)
 {
     struct buffer *received = &viewer->received;
@@ -212,7 +251,7 @@ static void read_frames(struct viewer *viewer)
         take_frame(viewer, &frame, offset < received->length);
     if (offset)
         buffer_drop(received, offset);
-    if (result < 0 && !viewer->outcome)
+    if (result < 0 && !viewer->outcome && !attach_again(viewer))
         viewer->outcome = SUPERVISOR_GONE;
 }
 
@@ -291,12 +330,8 @@ static void step(struct viewer *viewer)
 static int finish(struct viewer *viewer, struct error *error)
 {
     int64_t run = viewer->session->run;
-    if (viewer->outcome == SUPERVISOR_GONE) {
-        AUTO_BUFFER struct buffer reset = { 0 };
-        modes_add_reset(&reset);
-        console_write(&viewer->console, reset.data, reset.length);
-        viewer->console.mid_sequence = false;
-    }
+    if (viewer->outcome == SUPERVISOR_GONE)
+        reset_modes(viewer);
     console_give_back(&viewer->console);
     viewer->session->ended = viewer->outcome == RUN_ENDED || viewer->outcome == SUPERVISOR_GONE;
     if (viewer->outcome == SUPERVISOR_GONE)

@@ -1,6 +1,7 @@
 /* Calls that change a file's length, mode, owner, times or extended attributes. Each acts on the
  * pinned file through /proc/self/fd, which reaches even a symlink itself. */
 #include "share/base/memory.h"
+#include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/serve/file_call.h"
 
 #include <fcntl.h>
@@ -19,9 +20,11 @@ struct attribute_change {
     const void *value;
 };
 
-static int apply_to(struct call *call, struct call_file *file, const struct attribute_change *setting)
+static int apply_to(struct call *call, struct call_file *file,
+                    const struct attribute_change *setting)
 {
-    struct journalled_change change = { .saved.truncates = setting->op == OP_MODIFY && !setting->numbers[0] };
+    struct journalled_change change = { .saved.truncates =
+                                            setting->op == OP_MODIFY && !setting->numbers[0] };
     file_describe(call, file, KIND_WRITE, setting->op);
     bool owned = file->at.info.st_uid == geteuid();
     /* Another's file can only be touched, or given an attribute, and only by whoever may write it.
@@ -69,8 +72,9 @@ int serve_truncate(struct call *call)
         tgkill(call->process->pid, call->tid, SIGXFSZ);
         return -EFBIG;
     }
-    return apply_to(call, &file,
-                    &(struct attribute_change){ OP_MODIFY, set_length, .numbers = { (uint64_t)length } });
+    return apply_to(
+        call, &file,
+        &(struct attribute_change){ OP_MODIFY, set_length, .numbers = { (uint64_t)length } });
 }
 
 static int set_mode(const char *path, const struct attribute_change *setting)
@@ -89,7 +93,8 @@ int serve_chmod(struct call *call)
         return -EOPNOTSUPP;
     if ((mode & (S_ISUID | S_ISGID)) && !S_ISDIR(file.at.info.st_mode))
         return -EPERM;
-    return apply_to(call, &file, &(struct attribute_change){ OP_CHMOD, set_mode, .numbers = { mode } });
+    return apply_to(call, &file,
+                    &(struct attribute_change){ OP_CHMOD, set_mode, .numbers = { mode } });
 }
 
 static int set_owner(const char *path, const struct attribute_change *setting)
@@ -99,8 +104,9 @@ static int set_owner(const char *path, const struct attribute_change *setting)
 
 int serve_chown(struct call *call)
 {
-    return apply(call, !call->shape->path,
-                 &(struct attribute_change){ OP_CHOWN, set_owner,
+    return apply(
+        call, !call->shape->path,
+        &(struct attribute_change){ OP_CHOWN, set_owner,
                                     .numbers = { call_value(call, 0), call_value(call, 1) } });
 }
 
@@ -181,8 +187,9 @@ int serve_setxattr(struct call *call)
     if (result < 0)
         return result;
     return apply(call, !call->shape->path,
-                 &(struct attribute_change){ OP_XATTR, set_attribute, .numbers = { size, (uint64_t)flags },
-                                    .name = name.data, .value = value });
+                 &(struct attribute_change){ OP_XATTR, set_attribute,
+                                             .numbers = { size, (uint64_t)flags },
+                                             .name = name.data, .value = value });
 }
 
 static int remove_attribute(const char *path, const struct attribute_change *setting)

@@ -1,6 +1,7 @@
 /* Calls that make or remove one name. */
 #include "supervisor/broker/serve/file_call.h"
 
+#include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/limit/limits.h"
 
 #include <fcntl.h>

@@ -3,8 +3,8 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-#include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/broker/calls/dispatch.h"
+#include "supervisor/broker/serve/broker_state.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>

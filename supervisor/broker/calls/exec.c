@@ -4,6 +4,7 @@
 #include "policies/redact/redact.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
+#include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/process/procfs.h"
 
 #include <fcntl.h>
@@ -188,7 +189,7 @@ static void take_checkpoint(struct call *call, const struct string_list *argv)
 }
 
 int exec_authorise(struct call *call, struct call_file *program, const char *invoked,
-               struct command *command)
+                   struct command *command)
 {
     AUTO_RULING struct ruling ruling = { 0 };
     AUTO_FREE char *line = shell_join(&command->argv);
@@ -216,8 +217,8 @@ int exec_authorise(struct call *call, struct call_file *program, const char *inv
     command->serial = ruling.started;
     command->pid = call->process->pid;
     command->started_ms = clock_wall_ms();
-    command->event =
-        decide_record_allowed(call->deps->decider, call->process, &request, &ruling, RESULT_PENDING);
+    command->event = decide_record_allowed(call->deps->decider, call->process, &request, &ruling,
+                                           RESULT_PENDING);
     processes_add_command(call->deps->processes, command);
     return 0;
 }

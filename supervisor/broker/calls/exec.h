@@ -13,6 +13,6 @@ int exec_authorise_read(struct call *call, struct call_file *file);
 /* Judges starting the program. command has its argv and image; on 0 it has been filled in, listed
  * and recorded. */
 int exec_authorise(struct call *call, struct call_file *program, const char *invoked,
-               struct command *command);
+                   struct command *command);
 
 struct command *exec_new_command(void);

@@ -18,7 +18,8 @@ static bool is_over(const struct call *call, const struct pending_exec *pending)
 }
 
 /* Settles the execs that are over, and returns whether the process runs something accounted for. */
-static bool finish_pending_execs(struct call *call, const struct image *image, struct pending_exec *over)
+static bool finish_pending_execs(struct call *call, const struct image *image,
+                                 struct pending_exec *over)
 {
     struct process *process = call->process;
     bool known = false;

@@ -3,8 +3,9 @@
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
-#include "supervisor/broker/serve/blocked_calls.h"
+#include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/open_fast.h"
+#include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/serve/file_call.h"
 #include "supervisor/broker/serve/install_fd.h"
 #include "supervisor/limit/limits.h"
@@ -173,8 +174,8 @@ static int give_reopened(struct call *call, const struct resolved *at, int *fd, 
     return install_fd_by_type(call, fd, &at->info, flags);
 }
 
-/* A file that the caller holds already, or that has no name for a rule to match. There is nothing to
- * decide, record or save. */
+/* A file that the caller holds already, or that has no name for a rule to match. There is nothing
+ * to decide, record or save. */
 static int open_own(struct call *call, struct call_file *file, int flags)
 {
     const struct resolved *at = &file->at;
@@ -254,7 +255,8 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
     if (result < 0)
         return result;
     replacement = replaceable ? replacement_content(fs, file.at.path.data) : NULL;
-    return replacement ? serve_replacement(call, replacement, flags) : open_found(call, &file, flags, mode);
+    return replacement ? serve_replacement(call, replacement, flags)
+                       : open_found(call, &file, flags, mode);
 }
 
 int serve_open(struct call *call)

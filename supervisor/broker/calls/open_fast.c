@@ -2,7 +2,10 @@
 
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/broker/serve/install_fd.h"
+#include "supervisor/decide/decide.h"
+#include "supervisor/sandbox/plan/plan.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -15,7 +18,7 @@ enum {
     LARGE_FILE = 0100000,
 #endif
     USUAL_FLAGS = O_CLOEXEC | O_DIRECTORY | O_NOCTTY | O_NOFOLLOW | O_NONBLOCK | LARGE_FILE,
-    
+
 };
 
 static bool has_only_plain_names(const char *path)
@@ -111,8 +114,8 @@ static bool is_allowed_as_opened(struct call *call, int fd, const struct stat *i
 }
 
 /* This is safe without pinning: the open starts at the run's root and follows no symlink, so it
- * reaches whatever has the decided name at that moment. What can go wrong is that a relative path no
- * longer has that name, because its starting folder was moved; that is left to the slow path. */
+ * reaches whatever has the decided name at that moment. What can go wrong is that a relative path
+ * no longer has that name, because its starting folder was moved; that is left to the slow path. */
 bool open_fast(struct call *call, const struct lookup *lookup, int flags, int *result)
 {
     struct broker *broker = call->broker;

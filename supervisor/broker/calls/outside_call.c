@@ -1,6 +1,7 @@
 #include "supervisor/broker/calls/outside_call.h"
 
 #include "share/base/memory.h"
+#include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/outside/outside_command.h"
 
 #include <fcntl.h>
@@ -73,13 +74,14 @@ static int read_command(struct call *call, struct outside_command *command)
     result = pin_cwd(call, command);
     if (result < 0)
         return result;
-    return outside_find_program(call->deps->outside, command->argv.items[0], command->cwd, &command->program,
-                        &ignored);
+    return outside_find_program(call->deps->outside, command->argv.items[0], command->cwd,
+                                &command->program, &ignored);
 }
 
 int serve_outside(struct call *call)
 {
-    AUTO(outside_command_release) struct outside_command *command = outside_command_new(call->deps->outside);
+    AUTO(outside_command_release)
+    struct outside_command *command = outside_command_new(call->deps->outside);
     int result = read_command(call, command);
     if (result < 0)
         return result;
@@ -106,8 +108,8 @@ int serve_outside(struct call *call)
         decide_record_refused(call->deps->decider, call->process, &request, &refusal);
         return -EACCES;
     }
-    command->event =
-        decide_record_allowed(call->deps->decider, call->process, &request, &ruling, RESULT_PENDING);
+    command->event = decide_record_allowed(call->deps->decider, call->process, &request, &ruling,
+                                           RESULT_PENDING);
     outside_command_start(TAKE(command));
     return 0;
 }

@@ -1,7 +1,7 @@
 /* Calls that name another process or make one. All that matters is in registers, so the kernel can
  * be left to do them. */
-#include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/broker/calls/dispatch.h"
+#include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/process/proc_scan.h"
 #include "supervisor/process/procfs.h"

@@ -1,6 +1,7 @@
 /* Renames and links, which are judged at both ends. */
 #include "supervisor/broker/serve/file_call.h"
 
+#include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/limit/limits.h"
 
 #include <fcntl.h>
@@ -11,7 +12,8 @@ static bool stands_for_directory(const struct resolved *at)
     return at->object >= 0 && (S_ISDIR(at->info.st_mode) || S_ISLNK(at->info.st_mode));
 }
 
-static int authorise_both(struct call *call, struct call_file *from, struct call_file *to, enum op op)
+static int authorise_both(struct call *call, struct call_file *from, struct call_file *to,
+                          enum op op)
 {
     file_describe(call, from, KIND_WRITE, op);
     file_describe(call, to, KIND_WRITE, op);
@@ -138,8 +140,8 @@ int serve_link(struct call *call)
     if (result < 0)
         return result;
     pthread_rwlock_rdlock(&call->broker->names);
-    result = result_of(linkat(call->broker->fs.own_fds, fd_name(from.at.object).text,
-                              to.at.parent, to.at.name, AT_SYMLINK_FOLLOW));
+    result = result_of(linkat(call->broker->fs.own_fds, fd_name(from.at.object).text, to.at.parent,
+                              to.at.name, AT_SYMLINK_FOLLOW));
     pthread_rwlock_unlock(&call->broker->names);
     if (result == 0)
         sandbox_fs_note_name(&call->broker->fs, to.at.path.data, true);

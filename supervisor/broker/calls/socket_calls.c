@@ -5,8 +5,9 @@
 #include "share/base/hash_table.h"
 #include "share/base/memory.h"
 #include "supervisor/broker/calls/unix_socket.h"
-#include "supervisor/net/connect/connection.h"
+#include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/core/sockets.h"
+#include "supervisor/net/connect/connection.h"
 
 #include <fcntl.h>
 #include <linux/netlink.h>
@@ -149,11 +150,11 @@ static uint64_t attempt_key(struct call *call, const struct request *request, bo
 /* A refused client goes on to the name's address in the other family. That is one attempt, and is
  * recorded once. */
 static int authorise_attempt(struct call *call, const struct request *request, bool v6,
-                         struct ruling *ruling)
+                             struct ruling *ruling)
 {
     atomic_ullong *retries = call->broker->expected_retries;
-size_t slots = COUNT_OF(call->broker->expected_retries);
-uint64_t key = attempt_key(call, request, v6);
+    size_t slots = COUNT_OF(call->broker->expected_retries);
+    uint64_t key = attempt_key(call, request, v6);
     if (atomic_exchange(&retries[key % slots], 0) == key) {
         AUTO_RULING struct ruling again = { 0 };
         decide(call->deps->decider, call->process, request, &again);
@@ -168,8 +169,8 @@ uint64_t key = attempt_key(call, request, v6);
     return result;
 }
 
-static int connect_out(struct socket_call *socket, const struct ip_address *address, const char *host,
-                       bool worth_asking)
+static int connect_out(struct socket_call *socket, const struct ip_address *address,
+                       const char *host, bool worth_asking)
 {
     struct call *call = socket->call;
     AUTO_FREE char *target = host_and_port(host, address->port);

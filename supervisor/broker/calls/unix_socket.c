@@ -2,9 +2,9 @@
 
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/privileges.h"
 #include "share/base/text.h"
 #include "supervisor/broker/serve/file_call.h"
-#include "share/base/privileges.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -89,8 +89,7 @@ static int bind_in_view(const struct call *call, int socket, const struct sockad
 {
     struct stat expected;
     struct stat found;
-    if ((!call->broker->fs.flat &&
-         setns(call->process->pidfd, CLONE_NEWUSER | CLONE_NEWNS) < 0) ||
+    if ((!call->broker->fs.flat && setns(call->process->pidfd, CLONE_NEWUSER | CLONE_NEWNS) < 0) ||
         privileges_drop_capabilities() < 0 || fchdir(cwd) < 0)
         return ESTALE;
     int reached = open_limited(AT_FDCWD, folder, O_PATH, RESOLVE_NO_MAGICLINKS);

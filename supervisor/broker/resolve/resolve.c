@@ -1,6 +1,7 @@
 /* The walk keeps two things in step: a descriptor of the folder reached so far, and that folder's
- * path in the run's view. Each step opens the next name with O_PATH and no symlink following, so the
- * kernel checks permissions and crosses mounts, and a name that changes afterwards changes nothing.
+ * path in the run's view. Each step opens the next name with O_PATH and no symlink following, so
+ * the kernel checks permissions and crosses mounts, and a name that changes afterwards changes
+ * nothing.
  *
  * - Plain folders: skip_ahead takes all of them in one openat2, and appends their names.
  * - "." and "..", and the starting folder: the kernel is asked for the new folder's path, since a
@@ -15,6 +16,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/process/procfs.h"
+#include "supervisor/sandbox/sandbox.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

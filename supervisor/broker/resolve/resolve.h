@@ -32,7 +32,7 @@ struct resolved {
     bool slash;
     int last_error; /* under FOLLOW_NEVER, of looking up the last name; rename reports it late */
     bool dots;      /* the path ends in ".", ".." or the root, and names no entry of parent */
-    bool anonymous;  /* a pipe, socket or memfd: path is the kernel's label for it */
+    bool anonymous; /* a pipe, socket or memfd: path is the kernel's label for it */
     bool foreign;   /* path does not lead to it in the run's view */
     int held;       /* the open flags of the caller's descriptor that led to it, or -1 */
 };

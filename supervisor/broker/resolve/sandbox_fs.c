@@ -7,10 +7,13 @@
 #include "share/base/xdg_dirs.h"
 #include "supervisor/broker/resolve/resolve.h"
 #include "supervisor/process/procfs.h"
+#include "supervisor/sandbox/plan/plan.h"
+#include "supervisor/sandbox/sandbox.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
@@ -37,19 +40,18 @@ static void note_own_mount(struct sandbox_fs *fs, const char *path)
     int fd = fs->flat ? -1 : open_limited(fs->sandbox->root, path, O_PATH, RESOLVE_IN_ROOT);
     if (fd < 0)
         return;
-    fs->own_mounts =
-        memory_resize(fs->own_mounts, fs->own_mount_count + 1, sizeof *fs->own_mounts);
+    fs->own_mounts = memory_resize(fs->own_mounts, fs->own_mount_count + 1, sizeof *fs->own_mounts);
     fs->own_mounts[fs->own_mount_count++] = mount_id(fd);
 }
 
 int sandbox_fs_open(struct sandbox_fs *fs, const struct sandbox *sandbox, struct error *error)
 {
     *fs = (struct sandbox_fs){ .sandbox = sandbox,
-                           .plan = sandbox->plan,
-                           .flat = sandbox->plan->isolation == ISOLATION_FLAT,
-                           .own_fds = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC),
-                           .naming = PTHREAD_MUTEX_INITIALIZER,
-                           .lock = PTHREAD_MUTEX_INITIALIZER };
+                               .plan = sandbox->plan,
+                               .flat = sandbox->plan->isolation == ISOLATION_FLAT,
+                               .own_fds = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC),
+                               .naming = PTHREAD_MUTEX_INITIALIZER,
+                               .lock = PTHREAD_MUTEX_INITIALIZER };
     struct stat info;
     if (fs->own_fds < 0 || fstatat(sandbox->root, "proc", &info, 0) < 0)
         return error_errno(error, errno, "gatehouse needs /proc");
@@ -224,7 +226,7 @@ static bool identify(int dir, const char *name, struct file_birth *identity)
         return false;
     struct statx_timestamp born = info.stx_mask & STATX_BTIME ? info.stx_btime : info.stx_ctime;
     *identity = (struct file_birth){ { UINT64_MAX, makedev(info.stx_dev_major, info.stx_dev_minor),
-                                     info.stx_ino, (uint64_t)born.tv_sec, born.tv_nsec } };
+                                       info.stx_ino, (uint64_t)born.tv_sec, born.tv_nsec } };
     return true;
 }
 
@@ -277,8 +279,8 @@ static const char *proc_denied_reason(const struct sandbox_fs *fs, const char *p
     return writing && strstr(entry, "/net/") ? "a run changes no kernel setting" : NULL;
 }
 
-const char *always_denied_reason(struct sandbox_fs *fs, int fd, const struct stat *info, const char *path,
-                       bool writing)
+const char *always_denied_reason(struct sandbox_fs *fs, int fd, const struct stat *info,
+                                 const char *path, bool writing)
 {
     struct statfs filesystem;
     if (info->st_dev == fs->proc_device)
@@ -297,7 +299,7 @@ const char *always_denied_reason(struct sandbox_fs *fs, int fd, const struct sta
         return "that terminal is not the run's";
     case MQUEUE_MAGIC:
         return fs->flat && (writing || !S_ISDIR(info->st_mode)) ? "message queues are the host's"
-                                                                   : NULL;
+                                                                : NULL;
     /* Root reads these without any capability. */
     case DEBUGFS_MAGIC:
     case TRACEFS_MAGIC:

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "share/base/hash_table.h"
-#include "supervisor/process/process_table.h"
 #include "share/base/io.h"
+#include "supervisor/process/process_table.h"
 
 #include <sys/stat.h>
 
@@ -16,7 +16,7 @@ struct sandbox_fs {
     dev_t proc_device;
     dev_t pts_device;
     struct string_list replacement_paths; /* resolved, in the plan's order */
-    uint64_t *own_mounts;              /* of the temporary and private folders, in namespaces */
+    uint64_t *own_mounts;                 /* of the temporary and private folders, in namespaces */
     size_t own_mount_count;
 
     struct string_list forbidden; /* gatehouse's own folders, in flat isolation */
@@ -35,7 +35,6 @@ struct fd_name {
 };
 
 struct fd_name fd_name(int fd);
-
 
 /* What the kernel calls the file: a path in the run's view, or such as "pipe:[7]". */
 int sandbox_fs_name(const struct sandbox_fs *fs, int fd, struct buffer *name);
@@ -64,8 +63,8 @@ void sandbox_fs_note_abstract(struct sandbox_fs *fs, int socket, const char *nam
 bool sandbox_fs_made_abstract(struct sandbox_fs *fs, int socket, const char *name, size_t size);
 
 /* Why no rule can give the run this file, or NULL. */
-const char *always_denied_reason(struct sandbox_fs *fs, int fd, const struct stat *info, const char *path,
-                       bool writing);
+const char *always_denied_reason(struct sandbox_fs *fs, int fd, const struct stat *info,
+                                 const char *path, bool writing);
 
 /* What the run reads in place of that file, or NULL. */
 const char *replacement_content(const struct sandbox_fs *fs, const char *path);

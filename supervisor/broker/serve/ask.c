@@ -1,7 +1,10 @@
 /* Judges a call's requests, and holds the call while a person decides. */
 #include "share/base/memory.h"
+#include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/broker/serve/call.h"
+#include "supervisor/core/loop_post.h"
 #include "supervisor/decide/once_grants.h"
+#include "supervisor/decide/queue.h"
 
 #include <string.h>
 
@@ -89,7 +92,8 @@ static bool use_approval(struct call *call, const struct request *request, struc
     return false;
 }
 
-static void add_approval(struct call *call, const struct request *request, const struct ruling *ruling)
+static void add_approval(struct call *call, const struct request *request,
+                         const struct ruling *ruling)
 {
     struct approval *pass = memory_new(sizeof *pass);
     request_add_key(&pass->key, request);

@@ -2,6 +2,8 @@
 
 #include "share/base/memory.h"
 #include "supervisor/broker/serve/broker_state.h"
+#include "supervisor/broker/serve/call.h"
+#include "supervisor/broker/serve/thread_pool.h"
 #include "supervisor/process/pause.h"
 #include "supervisor/process/procfs.h"
 
@@ -68,7 +70,8 @@ static void tick(struct blocked_calls *blocked_calls)
         look_at(call);
     }
     /* Again at every tick: a signal that comes just before the thread blocks is lost. */
-    for (struct call *call = TAILQ_FIRST(&blocked_calls->calls); call; call = TAILQ_NEXT(call, link)) {
+    for (struct call *call = TAILQ_FIRST(&blocked_calls->calls); call;
+         call = TAILQ_NEXT(call, link)) {
         if (call->process->ended)
             call->interruption = CALL_GONE;
         if (call->interruption)

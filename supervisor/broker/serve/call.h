@@ -4,7 +4,10 @@
  * failures are negative, so `if (result < 0) return result;` passes any of them on. */
 #pragma once
 
+#include "policies/request.h"
+#include "share/base/buffer.h"
 #include "supervisor/broker/serve/thread_pool.h"
+#include "supervisor/decide/decide.h"
 
 #include <semaphore.h>
 #include <sys/queue.h>
@@ -18,7 +21,8 @@ enum {
 
 struct call;
 
-/* The function that serves a system call, and where that call keeps its arguments. Positions count from 1; 0 means that the call has no such argument. */
+/* The function that serves a system call, and where that call keeps its arguments. Positions count
+ * from 1; 0 means that the call has no such argument. */
 struct call_shape {
     int (*serve)(struct call *call);
     uint8_t dir;
@@ -41,7 +45,7 @@ struct call {
     uint64_t args[6];
     const struct call_shape *shape;
     struct approval *approvals; /* answers that this call has had */
-    uint64_t name_changes;    /* for sandbox_fs_names_changed */
+    uint64_t name_changes;      /* for sandbox_fs_names_changed */
 
     /* While it is parked. */
     TAILQ_ENTRY(call) link;
@@ -77,8 +81,9 @@ int call_read_text(struct call *call, uint64_t address, size_t most, struct buff
 bool call_is_valid(const struct call *call);
 
 /* Judges a request, and holds the call if a person must answer. Returns 0 with an allowing ruling,
- * for decide_record_allowed; -EACCES once the refusal is recorded and told; CALL_AGAIN when a person has
- * allowed it, so that the same request will now pass at once; or CALL_RESTART or CALL_GONE. */
+ * for decide_record_allowed; -EACCES once the refusal is recorded and told; CALL_AGAIN when a
+ * person has allowed it, so that the same request will now pass at once; or CALL_RESTART or
+ * CALL_GONE. */
 int call_authorise(struct call *call, const struct request *request, struct ruling *ruling);
 
 /* Its two halves; the first never waits and records nothing. */
@@ -99,5 +104,6 @@ int call_wait(struct call *call, sem_t *done);
 int call_block_begin(struct call *call);
 int call_block_end(struct call *call);
 
-/* As call_block_begin, for a system call that seldom blocks: no other thread is called to take over. */
+/* As call_block_begin, for a system call that seldom blocks: no other thread is called to take
+ * over. */
 int call_block_begin_brief(struct call *call);

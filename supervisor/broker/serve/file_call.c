@@ -30,7 +30,8 @@ int file_read_path(struct call *call, unsigned dir, unsigned path, struct call_f
     return result;
 }
 
-int file_find(struct call *call, unsigned dir, unsigned path, enum follow follow, struct call_file *file)
+int file_find(struct call *call, unsigned dir, unsigned path, enum follow follow,
+              struct call_file *file)
 {
     int result = file_read_path(call, dir, path, file);
     file->lookup.follow = follow;
@@ -56,7 +57,8 @@ int file_find_existing(struct call *call, bool by_descriptor, struct call_file *
     return result == 0 && file->at.object < 0 ? -ENOENT : result;
 }
 
-int file_find_new(struct call *call, unsigned dir, unsigned path, bool directory, struct call_file *file)
+int file_find_new(struct call *call, unsigned dir, unsigned path, bool directory,
+                  struct call_file *file)
 {
     int result = file_find(call, dir, path, FOLLOW_NEVER, file);
     if (result < 0 || file->at.last_error)
@@ -97,7 +99,6 @@ void file_describe(struct call *call, struct call_file *file, enum kind kind, en
         .directory = exists && S_ISDIR(at->info.st_mode),
         .scratch = is_scratch(&call->broker->fs, at),
     };
-    
 }
 
 static bool changes_name(const struct request *request)
@@ -140,8 +141,8 @@ int file_authorise(struct call *call, struct call_file *file, int access)
     struct resolved *at = &file->at;
     const struct request *request = &file->request;
     /* No rule can name a pipe or a memfd, and only its holder can reach it. */
-if (at->anonymous)
-return 0;
+    if (at->anonymous)
+        return 0;
     const char *fence = denied_reason(&call->broker->fs, file);
     if (fence) {
         /* ps looks at every process that it can list, and a line for each would bury its output. */
@@ -166,7 +167,7 @@ int file_record(struct call *call, const struct call_file *file, int result)
 {
     if (!file->at.anonymous && result > CALL_RESTART)
         decide_record_allowed(call->deps->decider, call->process, &file->request, &file->ruling,
-                    result < 0 ? result : 0);
+                              result < 0 ? result : 0);
     return result;
 }
 
@@ -205,8 +206,8 @@ static int ask_about_loss(struct call *call, const struct request *request,
     return result;
 }
 
-static void begin_naming(struct sandbox_fs *fs, struct journalled_change *change, const struct call_file *at,
-                         const struct call_file *from)
+static void begin_naming(struct sandbox_fs *fs, struct journalled_change *change,
+                         const struct call_file *at, const struct call_file *from)
 {
     change->naming =
         changes_name(&at->request) && (sandbox_fs_shares_name(fs, at->at.path.data) ||
@@ -215,7 +216,8 @@ static void begin_naming(struct sandbox_fs *fs, struct journalled_change *change
         sandbox_fs_begin_naming(fs);
 }
 
-int change_begin(struct call *call, struct journalled_change *change, struct call_file *at, struct call_file *from)
+int change_begin(struct call *call, struct journalled_change *change, struct call_file *at,
+                 struct call_file *from)
 {
     struct journal *journal = call->deps->journal;
     struct journal_change *saved = &change->saved;
@@ -229,7 +231,7 @@ int change_begin(struct call *call, struct journalled_change *change, struct cal
 
     saved->at = journal_name_of(at);
     saved->from = from && !from->at.anonymous ? journal_name_of(from)
-                                             : (struct journal_name){ "", -1, "", -1 };
+                                              : (struct journal_name){ "", -1, "", -1 };
     struct error error;
     uint64_t command = process_command_serial(call->process);
     int result = journal_before(journal, saved, command, false, &error);

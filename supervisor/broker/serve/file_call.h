@@ -2,8 +2,9 @@
  * the journal's eye. They return as serve functions do. */
 #pragma once
 
-#include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/broker/resolve/resolve.h"
+#include "supervisor/broker/serve/broker_state.h"
+#include "supervisor/broker/serve/call.h"
 #include "supervisor/undo/journal.h"
 
 /* One file of a call, and the decision about it. */
@@ -13,9 +14,9 @@ struct call_file {
     struct resolved at;
     struct request request;
     struct ruling ruling;
-    };
+};
 
-#define CALL_FILE_NONE                                                                                  \
+#define CALL_FILE_NONE                                                                             \
     {                                                                                              \
         .at = RESOLVED_NONE                                                                        \
     }
@@ -61,7 +62,8 @@ struct journalled_change {
 };
 
 /* from is the old name of a rename or link, else NULL. After 0, change_end must follow. */
-int change_begin(struct call *call, struct journalled_change *change, struct call_file *at, struct call_file *from);
+int change_begin(struct call *call, struct journalled_change *change, struct call_file *at,
+                 struct call_file *from);
 void change_end(struct call *call, struct journalled_change *change, int result, int opened);
 
 static inline int result_of(long returned)

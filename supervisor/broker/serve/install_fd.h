@@ -2,6 +2,7 @@
 #pragma once
 
 #include "supervisor/broker/serve/call.h"
+#include <sys/stat.h>
 
 /* Adds a copy to the caller's descriptors and returns its number there, or -errno. The caller still
  * waits: close the broker's own before the reply, or exec would find a written file busy. flags are

@@ -96,18 +96,19 @@ static void *keep_time(void *data)
     return NULL;
 }
 
-int thread_pool_start(struct thread_pool **started, unsigned most, void *(*main)(void *data), void *data)
+int thread_pool_start(struct thread_pool **started, unsigned most, void *(*main)(void *data),
+                      void *data)
 {
     unsigned cores = uv_available_parallelism();
     struct thread_pool *pool = *started = memory_new(sizeof *pool);
     *pool = (struct thread_pool){ .main = main,
-                           .data = data,
-                           .most = most,
-                           .cores = cores > MAX_RECEIVERS ? cores : MAX_RECEIVERS,
-                           .lock = PTHREAD_MUTEX_INITIALIZER,
-                           .wanted = PTHREAD_COND_INITIALIZER,
-                           .tick = FIRST_TICK,
-                           .saturated = PTHREAD_COND_INITIALIZER };
+                                  .data = data,
+                                  .most = most,
+                                  .cores = cores > MAX_RECEIVERS ? cores : MAX_RECEIVERS,
+                                  .lock = PTHREAD_MUTEX_INITIALIZER,
+                                  .wanted = PTHREAD_COND_INITIALIZER,
+                                  .tick = FIRST_TICK,
+                                  .saturated = PTHREAD_COND_INITIALIZER };
     pthread_mutex_lock(&pool->lock);
     int result = call_receiver(pool);
     pthread_mutex_unlock(&pool->lock);

@@ -16,7 +16,8 @@ struct pool_slot {
 };
 
 /* Starts the first thread. Each runs main, as a receiver. A crew lasts until exit. */
-int thread_pool_start(struct thread_pool **started, unsigned most, void *(*main)(void *data), void *data);
+int thread_pool_start(struct thread_pool **started, unsigned most, void *(*main)(void *data),
+                      void *data);
 
 /* A receiver has got a call. */
 void thread_pool_call_begins(struct thread_pool *pool, struct pool_slot *slot);

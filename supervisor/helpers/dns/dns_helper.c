@@ -5,6 +5,7 @@
 #include "supervisor/helpers/dns/dns_message.h"
 
 #include <arpa/nameser.h>
+#include <string.h>
 
 enum { MAX_QUERY = 1232, MAX_STREAMS = 1024, QUERIES_A_TURN = 64 };
 
@@ -75,11 +76,11 @@ static bool answer_stream(struct dns_stream *stream)
         if (whole > stream->length)
             return whole <= sizeof(stream->input);
         uint8_t reply[NS_INT16SZ + DNS_MAX_REPLY];
-        ssize_t size = dns_answer(&stream->self->source, stream->input + NS_INT16SZ, whole - NS_INT16SZ,
-                              reply + NS_INT16SZ);
+        ssize_t size = dns_answer(&stream->self->source, stream->input + NS_INT16SZ,
+                                  whole - NS_INT16SZ, reply + NS_INT16SZ);
         ns_put16(size, reply);
-        if (size == 0 || send(socket_poll_fd(stream->watch), reply, NS_INT16SZ + size, MSG_NOSIGNAL) !=
-                             NS_INT16SZ + size)
+        if (size == 0 || send(socket_poll_fd(stream->watch), reply, NS_INT16SZ + size,
+                              MSG_NOSIGNAL) != NS_INT16SZ + size)
             return false;
         stream->length -= whole;
         memmove(stream->input, stream->input + whole, stream->length);
@@ -109,7 +110,8 @@ static void receive(struct message *message, void *state)
     if (message->type == DNS_ANSWER) {
         self->answer = memory_copy(message->bytes, message->size);
     } else if (message->type == DNS_DATAGRAMS && message->fd_count) {
-        self->datagrams = socket_poll_new(self->loop, message_take_fd(message, 0), on_datagram, self);
+        self->datagrams =
+            socket_poll_new(self->loop, message_take_fd(message, 0), on_datagram, self);
         socket_poll_set(self->datagrams, UV_READABLE);
     } else if (message->type == DNS_STREAM && message->fd_count && self->streams < MAX_STREAMS) {
         struct dns_stream *stream = memory_new(sizeof(*stream));

@@ -1,5 +1,5 @@
-/* dns_helper.h - the helper that parses a run's DNS queries. It asks the supervisor for each answer,
- * whose side is net/dns/dns_server.h. */
+/* dns_helper.h - the helper that parses a run's DNS queries. It asks the supervisor for each
+ * answer, whose side is net/dns/dns_server.h. */
 #pragma once
 
 #include "supervisor/core/helper.h"

@@ -23,8 +23,8 @@ struct dns_record {
     size_t size; /* 0: the name has none of that type */
 };
 
-
-static ns_rcode find_pointer(const struct dns_source *source, const char *text, struct dns_record *record)
+static ns_rcode find_pointer(const struct dns_source *source, const char *text,
+                             struct dns_record *record)
 {
     struct ip_address reversed;
     AUTO_FREE char *digits = strndup(text, strlen(text) - strlen(".in-addr.arpa"));
@@ -55,7 +55,7 @@ static ns_rcode find(const struct dns_source *source, const ns_rr *question,
 
     int family = type == ns_t_a ? AF_INET : AF_INET6;
     struct ip_address address = source->address_of(name.text, family, source->data);
-record->size = type == ns_t_a ? NS_INADDRSZ : NS_IN6ADDRSZ;
+    record->size = type == ns_t_a ? NS_INADDRSZ : NS_IN6ADDRSZ;
     memcpy(record->data, address.ip.s6_addr + NS_IN6ADDRSZ - record->size, record->size);
     return ns_r_noerror;
 }
@@ -94,8 +94,8 @@ static size_t put_body(const ns_rr *question, const struct dns_record *record, u
     return at + record->size - reply;
 }
 
-size_t dns_answer(const struct dns_source *source, const uint8_t *query,
-                  size_t size, uint8_t reply[DNS_MAX_REPLY])
+size_t dns_answer(const struct dns_source *source, const uint8_t *query, size_t size,
+                  uint8_t reply[DNS_MAX_REPLY])
 {
     if (size < NS_HFIXEDSZ || size > NS_MAXMSG || ns_get16(query + FLAGS_AT) & FLAG_RESPONSE)
         return 0;

@@ -6,7 +6,7 @@
 
 void exchange_start(struct exchange *exchange)
 {
-    message_expect(&exchange->request, HTTP_REQUEST, false);
+    http_message_expect(&exchange->request, HTTP_REQUEST, false);
     outgoing_release(&exchange->outgoing);
     exchange->allowed = 0;
     exchange->answering = false;
@@ -15,8 +15,8 @@ void exchange_start(struct exchange *exchange)
 
 void exchange_release(struct exchange *exchange)
 {
-    message_release(&exchange->request);
-    message_release(&exchange->response);
+    http_message_release(&exchange->request);
+    http_message_release(&exchange->response);
     outgoing_release(&exchange->outgoing);
     mask_release(&exchange->mask);
 }
@@ -67,7 +67,7 @@ static void ask_about_next(struct exchange *exchange)
     exchange->state = all ? EXCHANGE_ALLOWED : EXCHANGE_DECIDING;
     if (!all)
         exchange->calls->ask(outgoing->methods.items[exchange->allowed], outgoing->path.data,
-                               exchange->data);
+                             exchange->data);
 }
 
 void exchange_allow(struct exchange *exchange)
@@ -80,7 +80,7 @@ void exchange_send(struct exchange *exchange)
 {
     buffer_add(&exchange->server->out, exchange->outgoing.head.data,
                exchange->outgoing.head.length);
-    message_expect(&exchange->response, HTTP_RESPONSE, is_head(exchange));
+    http_message_expect(&exchange->response, HTTP_RESPONSE, is_head(exchange));
     exchange->state = EXCHANGE_RELAYING;
 }
 
@@ -88,7 +88,7 @@ static void read_request_head(struct exchange *exchange)
 {
     if (exchange->client->out.length >= SIDE_FULL)
         return;
-    enum message_step step = message_read(&exchange->request, &exchange->client->in, NULL);
+    enum message_step step = http_message_read(&exchange->request, &exchange->client->in, NULL);
     if (step == MESSAGE_BAD) {
         reject_request(exchange);
     } else if (step == MESSAGE_HEAD) {
@@ -109,12 +109,12 @@ static void pass_request_body(struct exchange *exchange)
     struct http_side *server = exchange->server;
     if (!request->ended && server->out.length < SIDE_FULL) {
         AUTO_BUFFER struct buffer body = { 0 };
-        enum message_step step = message_read(request, &exchange->client->in, &body);
+        enum message_step step = http_message_read(request, &exchange->client->in, &body);
         if (step == MESSAGE_BAD) {
             reject_request(exchange);
             return;
         }
-        message_add_body(request, &body, &server->out);
+        http_message_add_body(request, &body, &server->out);
         if (step == MESSAGE_END && request->chunked)
             rewrite_trailers(request, &server->out);
     }
@@ -123,7 +123,8 @@ static void pass_request_body(struct exchange *exchange)
 }
 
 /* Adds the fields and the empty line to text, and gives it to the client, masked. */
-static void send_fields(struct exchange *exchange, struct buffer *text, const struct http_fields *fields)
+static void send_fields(struct exchange *exchange, struct buffer *text,
+                        const struct http_fields *fields)
 {
     for (size_t i = 0; i < fields->names.count; i++)
         field_add(text, fields->names.items[i], fields->values.items[i]);
@@ -175,7 +176,7 @@ static void finish_response(struct exchange *exchange)
 {
     struct http_message *response = &exchange->response;
     if (!exchange->answering) {
-        message_expect(response, HTTP_RESPONSE, is_head(exchange));
+        http_message_expect(response, HTTP_RESPONSE, is_head(exchange));
         return;
     }
     if (response->has_body && response->chunked) {
@@ -199,13 +200,13 @@ static void pass_response(struct exchange *exchange)
         return;
     AUTO_BUFFER struct buffer body = { 0 };
     AUTO_BUFFER struct buffer masked = { 0 };
-    enum message_step step = message_read(response, &server->in, &body);
+    enum message_step step = http_message_read(response, &server->in, &body);
     bool closed = step == MESSAGE_MORE && server->ended && server->in.length == 0;
     mask_feed(&exchange->mask, body.data, body.length, &masked);
     /* What is held of a body that was cut short may be the start of a value, and is dropped. */
-    if (step == MESSAGE_END || (closed && message_runs_to_close(response)))
+    if (step == MESSAGE_END || (closed && http_message_runs_to_close(response)))
         mask_flush(&exchange->mask, &masked);
-    message_add_body(response, &masked, &exchange->client->out);
+    http_message_add_body(response, &masked, &exchange->client->out);
 
     if (step == MESSAGE_BAD)
         reject_response(exchange, response->fault);

@@ -16,9 +16,9 @@ struct http_side {
 };
 
 enum exchange_state {
-    EXCHANGE_IDLE,    /* reading a request's head */
+    EXCHANGE_IDLE,     /* reading a request's head */
     EXCHANGE_DECIDING, /* waiting for exchange_allow or exchange_refuse */
-    EXCHANGE_ALLOWED, /* waiting for exchange_send */
+    EXCHANGE_ALLOWED,  /* waiting for exchange_send */
     EXCHANGE_RELAYING,
     EXCHANGE_TUNNEL,
     EXCHANGE_OVER, /* the client is to get what is in its buffer, and then the end */

@@ -43,8 +43,8 @@ static void receive(struct message *message, void *state)
     watch_deadlines(self);
 }
 
-/* Sessions need edge-triggered events, which libuv does not offer, so they have an epoll set of their
- * own within the loop. */
+/* Sessions need edge-triggered events, which libuv does not offer, so they have an epoll set of
+ * their own within the loop. */
 static void on_sockets_ready(uv_poll_t *poll, int status, int ready)
 {
     struct http_process *self = poll->data;
@@ -54,7 +54,8 @@ static void on_sockets_ready(uv_poll_t *poll, int status, int ready)
         uint64_t number = events[i].data.u64;
         struct session *session = find_session(self, number & ~SESSION_CLIENT_EVENT);
         if (session)
-            session_wake(session, (number & SESSION_CLIENT_EVENT) && (events[i].events & EPOLLRDHUP));
+            session_wake(session,
+                         (number & SESSION_CLIENT_EVENT) && (events[i].events & EPOLLRDHUP));
     }
     watch_deadlines(self);
 }

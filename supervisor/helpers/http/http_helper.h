@@ -1,6 +1,6 @@
 /* http_helper.h - the helper that holds the secrets and the key of the run's certificate authority,
- * and parses all that an inspected connection carries. net/inspect/inspect.h is the supervisor's side.
- * It is started with helper_start_now, and a struct http_setup as the argument. */
+ * and parses all that an inspected connection carries. net/inspect/inspect.h is the supervisor's
+ * side. It is started with helper_start_now, and a struct http_setup as the argument. */
 #pragma once
 
 #include "policies/policy.h"
@@ -15,9 +15,10 @@ enum http_message_type {
     HTTP_ALLOW,
     HTTP_DENY, /* the reason */
 
-    /* To the supervisor. All but the first carry a method, a path and a reason, with NULs between. */
-    HTTP_READY,   /* JSON: `placeholders` in the settings' order, `authority` and `trusted` as PEM */
-    HTTP_DECIDE,  /* a request's method and path */
+    /* To the supervisor. All but the first carry a method, a path and a reason, with NULs between.
+     */
+    HTTP_READY,  /* JSON: `placeholders` in the settings' order, `authority` and `trusted` as PEM */
+    HTTP_DECIDE, /* a request's method and path */
     HTTP_HANG_UP, /* the client has stopped sending while its request is being decided */
     HTTP_REDIAL,  /* the server has hung up meanwhile */
     HTTP_REFUSED, /* the reason; method and path may be empty */

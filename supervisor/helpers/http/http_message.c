@@ -81,7 +81,8 @@ static int finish_field(struct http_message *message)
     return 0;
 }
 
-static int collect(struct http_message *message, struct buffer *into, const char *bytes, size_t size)
+static int collect(struct http_message *message, struct buffer *into, const char *bytes,
+                   size_t size)
 {
     message->field_bytes += size;
     if (message->field_bytes > MAX_HEAD)
@@ -199,7 +200,8 @@ static enum message_step bad(struct http_message *message, const char *fault)
     return MESSAGE_BAD;
 }
 
-enum message_step message_read(struct http_message *message, struct buffer *in, struct buffer *body)
+enum message_step http_message_read(struct http_message *message, struct buffer *in,
+                                    struct buffer *body)
 {
     if (in->length == 0)
         return MESSAGE_MORE;
@@ -222,13 +224,14 @@ enum message_step message_read(struct http_message *message, struct buffer *in, 
     return MESSAGE_HEAD;
 }
 
-bool message_runs_to_close(const struct http_message *message)
+bool http_message_runs_to_close(const struct http_message *message)
 {
     return message->has_body && !message->chunked &&
            !fields_get(&message->headers, "content-length");
 }
 
-void message_add_body(const struct http_message *message, const struct buffer *body, struct buffer *out)
+void http_message_add_body(const struct http_message *message, const struct buffer *body,
+                           struct buffer *out)
 {
     if (body->length == 0)
         return;
@@ -239,7 +242,7 @@ void message_add_body(const struct http_message *message, const struct buffer *b
         buffer_add_text(out, "\r\n");
 }
 
-void message_release(struct http_message *message)
+void http_message_release(struct http_message *message)
 {
     string_list_release(&message->headers.names);
     string_list_release(&message->headers.values);
@@ -251,9 +254,10 @@ void message_release(struct http_message *message)
     buffer_release(&message->value);
 }
 
-void message_expect(struct http_message *message, enum http_parser_type type, bool answers_head)
+void http_message_expect(struct http_message *message, enum http_parser_type type,
+                         bool answers_head)
 {
-    message_release(message);
+    http_message_release(message);
     *message = (struct http_message){ .answers_head = answers_head };
     http_parser_init(&message->parser, type);
     message->parser.data = message;

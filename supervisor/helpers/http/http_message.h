@@ -1,5 +1,6 @@
-/* http_message.h - reads one HTTP/1 message a piece at a time, and writes its parts again. Whatever is
- * passed on is written anew from what was read, so both ends see the same framing. Pure logic. */
+/* http_message.h - reads one HTTP/1 message a piece at a time, and writes its parts again. Whatever
+ * is passed on is written anew from what was read, so both ends see the same framing. Pure logic.
+ */
 #pragma once
 
 #include "share/base/string_list.h"
@@ -37,16 +38,19 @@ struct http_message {
 enum message_step { MESSAGE_MORE, MESSAGE_HEAD, MESSAGE_END, MESSAGE_BAD };
 
 /* Starts on the next message. The struct is zeroed or has been used. */
-void message_expect(struct http_message *message, enum http_parser_type type, bool answers_head);
-void message_release(struct http_message *message);
+void http_message_expect(struct http_message *message, enum http_parser_type type,
+                         bool answers_head);
+void http_message_release(struct http_message *message);
 
 /* Consumes in up to the next step, adding any of the body, without its chunking, to body. */
-enum message_step message_read(struct http_message *message, struct buffer *in, struct buffer *body);
+enum message_step http_message_read(struct http_message *message, struct buffer *in,
+                                    struct buffer *body);
 
 /* Whether only the end of the connection ends this body. */
-bool message_runs_to_close(const struct http_message *message);
+bool http_message_runs_to_close(const struct http_message *message);
 
-void message_add_body(const struct http_message *message, const struct buffer *body, struct buffer *out);
+void http_message_add_body(const struct http_message *message, const struct buffer *body,
+                           struct buffer *out);
 
 /* Names are compared without letter case, and with _ for -, as CGI and its heirs compare them. */
 bool field_is(const char *name, const char *wanted);

@@ -52,8 +52,8 @@ static const char *add_query_methods(struct outgoing *outgoing, const char *quer
     return fault;
 }
 
-static const char *add_request_line(const struct http_origin *origin, const struct http_message *request,
-                                    struct outgoing *outgoing)
+static const char *add_request_line(const struct http_origin *origin,
+                                    const struct http_message *request, struct outgoing *outgoing)
 {
     const char *target = buffer_text(&request->start);
     bool absolute = strncasecmp(target, "http://", 7) == 0 || !strncasecmp(target, "https://", 8);
@@ -103,8 +103,8 @@ static bool add_revealed(const struct http_origin *origin, const char *text, str
 }
 
 /* Adds nothing unless the value is Basic credentials with a placeholder in them. */
-static bool add_revealed_basic(const struct http_origin *origin, const char *value, struct mask *mask,
-                               struct buffer *out)
+static bool add_revealed_basic(const struct http_origin *origin, const char *value,
+                               struct mask *mask, struct buffer *out)
 {
     if (strncasecmp(value, "Basic ", 6) != 0)
         return false;

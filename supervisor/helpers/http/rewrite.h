@@ -2,8 +2,8 @@
  * Pure logic. */
 #pragma once
 
-#include "supervisor/helpers/http/mask.h"
 #include "supervisor/helpers/http/http_message.h"
+#include "supervisor/helpers/http/mask.h"
 #include "supervisor/helpers/http/secrets.h"
 
 /* Where a connection leads. */

@@ -1,7 +1,7 @@
 #include "supervisor/helpers/http/run_ca.h"
 
-#include "share/base/memory.h"
 #include "share/base/host_name.h"
+#include "share/base/memory.h"
 
 #include <openssl/err.h>
 #include <openssl/rand.h>

@@ -1,10 +1,10 @@
 #include "supervisor/helpers/http/secrets.h"
 
 #include "share/base/hash_table.h"
+#include "share/base/host_name.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "share/base/host_name.h"
 
 #include <ctype.h>
 #include <fcntl.h>

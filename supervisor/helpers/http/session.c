@@ -326,7 +326,7 @@ void session_hear(struct session *session, struct message *message)
         exchange_allow(&session->exchange);
     else if (message->type == HTTP_DENY && deciding)
         exchange_refuse(&session->exchange, HTTP_STATUS_FORBIDDEN, message->bytes);
-    
+
     session_wake(session, false);
 }
 
@@ -341,7 +341,8 @@ void session_check_deadline(struct session *session, int64_t now_ms)
     session_wake(session, false);
 }
 
-void session_open(struct http_process *helper, uint64_t id, const char *host, bool local, int client)
+void session_open(struct http_process *helper, uint64_t id, const char *host, bool local,
+                  int client)
 {
     struct session *session = memory_new(sizeof *session);
     session->helper = helper;

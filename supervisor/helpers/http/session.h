@@ -4,15 +4,15 @@
 
 #include "share/base/hash_table.h"
 #include "supervisor/helpers/http/http_helper.h"
-#include "supervisor/helpers/http/tls.h"
 #include "supervisor/helpers/http/secrets.h"
+#include "supervisor/helpers/http/tls.h"
 
 struct http_process {
     struct secrets secrets;
     struct tls tls;
     struct channel *supervisor;
-uv_poll_t poll;
-uv_timer_t timer;
+    uv_poll_t poll;
+    uv_timer_t timer;
     int poller; /* an epoll descriptor; each event carries its connection's number */
     struct hash_table sessions;
     size_t timed; /* sessions that have a deadline */
@@ -21,7 +21,8 @@ uv_timer_t timer;
 struct session;
 
 /* A session enters and leaves helper->sessions by itself, and may be gone after any of these. */
-void session_open(struct http_process *helper, uint64_t id, const char *host, bool local, int client);
+void session_open(struct http_process *helper, uint64_t id, const char *host, bool local,
+                  int client);
 
 void session_hear(struct session *session, struct message *message);
 void session_wake(struct session *session, bool client_stopped);

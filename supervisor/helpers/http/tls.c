@@ -1,8 +1,8 @@
 #include "supervisor/helpers/http/tls.h"
 
-#include "supervisor/core/url_normalise.h"
 #include "share/base/host_name.h"
 #include "supervisor/core/system_cas.h"
+#include "supervisor/core/url_normalise.h"
 
 #include <openssl/x509v3.h>
 #include <string.h>

@@ -84,7 +84,8 @@ static ssize_t pass_next(struct websocket *frames, struct mask *mask, const unsi
     return (ssize_t)(header + payload);
 }
 
-bool websocket_pass(struct websocket *frames, struct mask *mask, struct buffer *in, struct buffer *out)
+bool websocket_pass(struct websocket *frames, struct mask *mask, struct buffer *in,
+                    struct buffer *out)
 {
     size_t used = 0;
     ssize_t step = 1;

@@ -13,4 +13,5 @@ struct websocket {
 };
 
 /* Consumes what it can of in. False for a frame that is masked, compressed or malformed. */
-bool websocket_pass(struct websocket *frames, struct mask *mask, struct buffer *in, struct buffer *out);
+bool websocket_pass(struct websocket *frames, struct mask *mask, struct buffer *in,
+                    struct buffer *out);

@@ -9,7 +9,14 @@
 
 enum { MAX_HELD = 72 * 1024, MAX_METHOD = 32 };
 
-enum check_stage { STAGE_FIRST_LINE, STAGE_HELLO, STAGE_HEAD, STAGE_BODY, STAGE_FINISHED, STAGE_REFUSED };
+enum check_stage {
+    STAGE_FIRST_LINE,
+    STAGE_HELLO,
+    STAGE_HEAD,
+    STAGE_BODY,
+    STAGE_FINISHED,
+    STAGE_REFUSED
+};
 
 struct host_check {
     char *host;
@@ -167,8 +174,8 @@ static const http_parser_settings head_callbacks = {
 
 static const http_parser_settings body_callbacks = { .on_message_complete = on_message_complete };
 
-static size_t parse(struct host_check *check, const http_parser_settings *callbacks, const char *bytes,
-                    size_t size)
+static size_t parse(struct host_check *check, const http_parser_settings *callbacks,
+                    const char *bytes, size_t size)
 {
     size_t used = http_parser_execute(&check->parser, callbacks, bytes, size);
     enum http_errno state = HTTP_PARSER_ERRNO(&check->parser);
@@ -271,7 +278,8 @@ static bool held_ends(const struct host_check *check, const char *end)
            memcmp(check->held.data + check->held.length - size, end, size) == 0;
 }
 
-static size_t feed_head(struct host_check *check, const char *bytes, size_t size, struct buffer *out)
+static size_t feed_head(struct host_check *check, const char *bytes, size_t size,
+                        struct buffer *out)
 {
     size_t used = hold_line(check, bytes, size);
     if (held_ends(check, "\n\r\n") || held_ends(check, "\n\n"))
@@ -325,7 +333,8 @@ static size_t feed_first_line(struct host_check *check, const char *bytes, size_
     return used;
 }
 
-static size_t feed_hello(struct host_check *check, const char *bytes, size_t size, struct buffer *out)
+static size_t feed_hello(struct host_check *check, const char *bytes, size_t size,
+                         struct buffer *out)
 {
     buffer_add(&check->held, bytes, size);
     struct host_name name;
@@ -361,7 +370,7 @@ static size_t feed(struct host_check *check, const char *bytes, size_t size, str
 }
 
 enum host_check_result host_check_feed(struct host_check *check, const char *bytes, size_t size,
-                             struct buffer *out)
+                                       struct buffer *out)
 {
     for (size_t used = 0; used < size && check->stage != STAGE_REFUSED;) {
         used += feed(check, bytes + used, size - used, out);

@@ -26,7 +26,7 @@ void host_check_use_proxy(struct host_check *check, const char *headers);
 
 /* Appends to out what may be sent on, also when the result is a refusal of what came after. */
 enum host_check_result host_check_feed(struct host_check *check, const char *bytes, size_t size,
-                             struct buffer *out);
+                                       struct buffer *out);
 
 /* After a refusal: why, and the other host that was named, or NULL. */
 const char *host_check_reason(const struct host_check *check);

@@ -17,7 +17,6 @@ struct proxy_connect {
     void *data;
 };
 
-
 static void finish(struct proxy_connect *tunnel, int result)
 {
     socket_poll_close(&tunnel->watch);
@@ -58,7 +57,8 @@ static void time_out(uv_timer_t *timer)
     finish(timer->data, -ETIMEDOUT);
 }
 
-void proxy_connect_start(uv_loop_t *loop, int socket, const char *request, void (*done)(int result, int status, void *data), void *data)
+void proxy_connect_start(uv_loop_t *loop, int socket, const char *request,
+                         void (*done)(int result, int status, void *data), void *data)
 {
     struct proxy_connect *tunnel = memory_new(sizeof(*tunnel));
     tunnel->done = done;
@@ -73,5 +73,4 @@ void proxy_connect_start(uv_loop_t *loop, int socket, const char *request, void 
     /* A new socket has room for it. If not, the end of input reports the failure. */
     if (send(socket, request, strlen(request), MSG_NOSIGNAL) != (ssize_t)strlen(request))
         shutdown(socket, SHUT_RDWR);
-    
 }

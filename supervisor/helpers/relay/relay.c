@@ -63,7 +63,6 @@ struct relays {
     uv_timer_t *finish_timer;
     int64_t finish_deadline_ms;
     uint64_t finish_progress;
-    
 };
 
 struct relays *relays_new(uv_loop_t *loop, struct throttle *throttle)
@@ -73,7 +72,6 @@ struct relays *relays_new(uv_loop_t *loop, struct throttle *throttle)
     relays->throttle = throttle;
     return relays;
 }
-
 
 static bool pipe_take(struct relays *relays, struct splice_pipe *pipe)
 {
@@ -127,13 +125,12 @@ static void note_broken(struct relay *relay, enum relay_side side, int code)
         relay->result = -code;
 }
 
-
 static void end(struct relay *relay)
 {
     struct relays *relays = relay->relays;
     struct relay_report report = { relay->result, relay->flows[INNER].bytes,
                                    relay->flows[OUTER].bytes };
-    
+
     for (struct flow *flow = relay->flows; flow < relay->flows + SIDES; flow++) {
         if (relay->broken[!flow->from])
             socket_reset_on_close(socket_poll_fd(flow->source));
@@ -143,11 +140,10 @@ static void end(struct relay *relay)
     }
     LIST_REMOVE(relay, link);
     relay->ended(&report, relay->data);
-free(relay);
-if (LIST_EMPTY(&relays->all))
+    free(relay);
+    if (LIST_EMPTY(&relays->all))
         while (relays->spare_count > 0)
             pipe_close(relays, &relays->spare_pipes[--relays->spare_count]);
-    
 }
 
 void relay_abort(struct relay *relay, int result)
@@ -173,7 +169,7 @@ static void write_out(struct flow *flow)
     }
     flow->bytes += size;
     if (flow->from == INNER)
-relays->bytes_out += size;
+        relays->bytes_out += size;
     if (flow->piped == 0)
         buffer_drop(&flow->copied, size);
     else if ((flow->piped -= size) == 0)
@@ -186,8 +182,8 @@ static ssize_t read_by_splice(struct flow *flow, size_t most)
 {
     if (!pipe_take(flow->relay->relays, &flow->pipe))
         return -EAGAIN;
-    ssize_t size =
-        splice(socket_poll_fd(flow->source), NULL, flow->pipe.ends[1], NULL, most, SPLICE_F_NONBLOCK);
+    ssize_t size = splice(socket_poll_fd(flow->source), NULL, flow->pipe.ends[1], NULL, most,
+                          SPLICE_F_NONBLOCK);
     if (size > 0) {
         flow->piped = size;
         return size;
@@ -202,7 +198,8 @@ static ssize_t read_by_copy(struct flow *flow, size_t most)
 {
     struct relay *relay = flow->relay;
     char bytes[COPY_SIZE];
-    ssize_t size = recv(socket_poll_fd(flow->source), bytes, most < COPY_SIZE ? most : COPY_SIZE, 0);
+    ssize_t size =
+        recv(socket_poll_fd(flow->source), bytes, most < COPY_SIZE ? most : COPY_SIZE, 0);
     if (size <= 0 || flow->discarding)
         return size < 0 ? -errno : size;
     if (flow->from == OUTER || !relay->check) {
@@ -324,7 +321,7 @@ struct relay *relay_start(struct relays *relays, int inner, int outer, struct ho
         socket_poll_set(flow->source, UV_READABLE);
     }
     LIST_INSERT_HEAD(&relays->all, relay, link);
-    
+
     return relay;
 }
 
@@ -343,17 +340,16 @@ static void check_progress(uv_timer_t *timer)
 
 void relays_finish(struct relays *relays)
 {
-if (relays->finish_timer)
-return;
+    if (relays->finish_timer)
+        return;
     for (struct relay *relay = LIST_FIRST(&relays->all), *next; relay; relay = next) {
         next = LIST_NEXT(relay, link);
         if (relay->flows[INNER].closed)
             end(relay);
     }
-    
+
     relays->finish_deadline_ms = clock_steady_ms() + FINISH_MAX_MS;
     relays->finish_progress = relays->bytes_out;
     relays->finish_timer = timer_new(relays->loop, relays);
     uv_timer_start(relays->finish_timer, check_progress, FINISH_IDLE_MS, FINISH_IDLE_MS);
-    
 }

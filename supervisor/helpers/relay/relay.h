@@ -16,7 +16,6 @@ struct relay_report {
 
 struct relays *relays_new(uv_loop_t *loop, struct throttle *throttle);
 
-
 /* The run is over: each relay ends once it has passed on what the run sent, or has made no progress
  * for a moment. */
 void relays_finish(struct relays *relays);

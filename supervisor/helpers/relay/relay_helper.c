@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <string.h>
 
 struct relay_process {
     uv_loop_t *loop;
@@ -54,7 +55,8 @@ static void start_relay(struct relay_process *self, struct message *message)
     struct relay_order order;
     memcpy(&order, message->bytes, sizeof order);
     if (!self->relays)
-        self->relays = relays_new(self->loop, throttle_new(self->loop, order.bytes_a_second, on_throttled, self));
+        self->relays = relays_new(
+            self->loop, throttle_new(self->loop, order.bytes_a_second, on_throttled, self));
 
     struct relay_task *task = task_new(self, message->id);
     if (message->fd_count != 2) {

@@ -1,6 +1,6 @@
 /* relay_helper.h - the helper that carries every connection between a run and the outside. It reads
- * TLS hellos, plain HTTP requests and a proxy's replies. net/connect/relay_link.h is the supervisor's
- * side. A message's id names one relay or tunnel. */
+ * TLS hellos, plain HTTP requests and a proxy's replies. net/connect/relay_link.h is the
+ * supervisor's side. A message's id names one relay or tunnel. */
 #pragma once
 
 #include "share/base/host_name.h"
@@ -9,7 +9,7 @@
 
 enum relay_message {
     /* To the helper. */
-    RELAY_START,  /* struct relay_order, then the proxy's header lines; the inner and outer socket */
+    RELAY_START, /* struct relay_order, then the proxy's header lines; the inner and outer socket */
     RELAY_ABORT,
     RELAY_FINISH, /* the run is over */
     RELAY_TUNNEL, /* a CONNECT request; the socket to the proxy */

@@ -4,6 +4,7 @@
 #include "share/base/host_name.h"
 
 #include <stddef.h>
+#include <stdint.h>
 
 enum tls_sni_result {
     HELLO_INCOMPLETE,

@@ -61,7 +61,8 @@ static void add_colour(int colour, int base, struct buffer *out)
         buffer_add_format(out, ";%d;5;%d", base + 8, colour);
 }
 
-static void change_style(struct cell_style *current, const struct cell_style *style, struct buffer *out)
+static void change_style(struct cell_style *current, const struct cell_style *style,
+                         struct buffer *out)
 {
     if (same_style(current, style))
         return;

@@ -1,9 +1,9 @@
 #include "supervisor/helpers/screen/screen_helper.h"
 
-#include "share/base/memory.h"
-#include "supervisor/helpers/screen/viewer_backlog.h"
-#include "supervisor/terminal/viewer_protocol.h"
 #include "share/base/json.h"
+#include "share/base/memory.h"
+#include "share/vt/viewer_protocol.h"
+#include "supervisor/helpers/screen/viewer_backlog.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -17,7 +17,7 @@ enum {
     MAX_ANSWERS = 4 << 10,
     LONGEST_FRAME = 2 << 20,
     MAX_LAST_READS = 64,
-MAX_DESCRIPTION = 64 << 20,
+    MAX_DESCRIPTION = 64 << 20,
 };
 
 struct screen_viewer {
@@ -35,13 +35,12 @@ struct screen_process {
     struct channel *supervisor;
     int master;
     uv_poll_t poll;
-    struct scanner scanner;
+    struct escape_scanner scanner;
     struct screen_state screen;
     struct buffer input;
     struct screen_viewer *viewers;
     bool stopped;
     bool hung_up; /* the master cannot be read */
-    
 };
 
 static void on_master(uv_poll_t *poll, int status, int events);
@@ -73,7 +72,7 @@ static void remove_viewer(struct screen_viewer *viewer)
 static struct screen_viewer *add_viewer(struct screen_process *self, int socket)
 {
     struct screen_viewer *viewer = memory_new(sizeof *viewer);
-    
+
     if (uv_poll_init(self->loop, &viewer->poll, socket) < 0) {
         close(socket);
         free(viewer);
@@ -136,7 +135,7 @@ static bool read_output(struct screen_process *self)
     char bytes[READ_SIZE];
     ssize_t size = read(self->master, bytes, sizeof bytes);
     if (size > 0)
-        scanner_feed(&self->scanner, bytes, size, take_output, self);
+        escape_scanner_feed(&self->scanner, bytes, size, take_output, self);
     else if (size == 0 || (errno != EAGAIN && errno != EINTR))
         self->hung_up = true;
     return size > 0;
@@ -235,8 +234,8 @@ static void attach(struct screen_process *self, struct message *message)
 {
     struct viewer_role role;
     struct screen_viewer *viewer = message_copy(message, &role, sizeof role)
-                            ? add_viewer(self, message_take_fd(message, 0))
-                            : NULL;
+                                       ? add_viewer(self, message_take_fd(message, 0))
+                                       : NULL;
     if (!viewer)
         return;
     viewer->owner = role.owner;
@@ -263,7 +262,7 @@ static void note_stopped(struct screen_process *self)
 static _Noreturn void finish(struct screen_process *self, const struct message *end)
 {
     read_last_output(self);
-    scanner_flush(&self->scanner, take_output, self);
+    escape_scanner_flush(&self->scanner, take_output, self);
     for (struct screen_viewer *viewer = self->viewers; viewer; viewer = viewer->next) {
         viewer_backlog_show(&viewer->backlog, &self->screen);
         viewer_backlog_hide(&viewer->backlog, &self->screen);
@@ -282,7 +281,7 @@ static void describe(struct screen_process *self, uint64_t known_version)
     json_set_int(reply, "version", (int64_t)self->screen.version);
     json_add_line(&line, reply);
     channel_send(self->supervisor, (struct message){ SCREEN_DESCRIPTION, .bytes = line.data,
-                                                         .size = line.length - 1 });
+                                                     .size = line.length - 1 });
 }
 
 static void receive(struct message *message, void *state)

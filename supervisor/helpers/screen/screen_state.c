@@ -61,9 +61,9 @@ static void flush_backlog(struct screen_state *display)
     if (!backlog->length)
         return;
     size_t unseen = count_unseen(backlog, display->emulator->rows);
-    struct scanner scanner = { 0 };
-    scanner_feed(&scanner, backlog->data, unseen, take_pen, display->emulator);
-    scanner_release(&scanner);
+    struct escape_scanner scanner = { 0 };
+    escape_scanner_feed(&scanner, backlog->data, unseen, take_pen, display->emulator);
+    escape_scanner_release(&scanner);
     vterm_screen_write(display->emulator, backlog->data + unseen, backlog->length - unseen);
     buffer_resize(backlog, 0);
 }

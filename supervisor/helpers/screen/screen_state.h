@@ -2,12 +2,12 @@
 #pragma once
 
 #include "share/base/json.h"
-#include "supervisor/terminal/modes.h"
+#include "share/vt/terminal_modes.h"
 #include "supervisor/helpers/screen/vterm_screen.h"
 
 struct screen_state {
     struct vterm_screen *emulator;
-    struct modes modes;
+    struct terminal_modes modes;
     struct buffer backlog; /* plain lines that the canvas has not had yet */
     uint64_t version;
 };

@@ -1,6 +1,6 @@
 #include "supervisor/helpers/screen/viewer_backlog.h"
 
-#include "supervisor/terminal/viewer_protocol.h"
+#include "share/vt/viewer_protocol.h"
 
 enum { MAX_BEHIND = 4 << 20, LONGEST_TITLE = 1024 };
 
@@ -21,7 +21,8 @@ static void frame_leave(struct viewer_backlog *feed, struct screen_state *displa
     frame_output(feed);
 }
 
-void viewer_backlog_take(struct viewer_backlog *feed, struct screen_state *display, const struct token *token)
+void viewer_backlog_take(struct viewer_backlog *feed, struct screen_state *display,
+                         const struct token *token)
 {
     /* A query has had its answer by the time that it would be replayed. */
     if (feed->lost || (!feed->shown && token_is_query(token)))

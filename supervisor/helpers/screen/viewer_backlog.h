@@ -14,7 +14,8 @@ struct viewer_backlog {
 };
 
 /* Call it after the display has taken the token. */
-void viewer_backlog_take(struct viewer_backlog *feed, struct screen_state *display, const struct token *token);
+void viewer_backlog_take(struct viewer_backlog *feed, struct screen_state *display,
+                         const struct token *token);
 
 /* Puts a shown viewer's output in a frame. */
 void viewer_backlog_flush(struct viewer_backlog *feed, struct screen_state *display);
@@ -22,6 +23,7 @@ void viewer_backlog_flush(struct viewer_backlog *feed, struct screen_state *disp
 void viewer_backlog_show(struct viewer_backlog *feed, struct screen_state *display);
 void viewer_backlog_hide(struct viewer_backlog *feed, struct screen_state *display);
 
-/* After viewer_backlog_hide, for a viewer that visits the dashboard: curses ends with a carriage return. */
+/* After viewer_backlog_hide, for a viewer that visits the dashboard: curses ends with a carriage
+ * return. */
 void viewer_backlog_keep_column(struct viewer_backlog *feed, struct screen_state *display);
 void viewer_backlog_release(struct viewer_backlog *feed);

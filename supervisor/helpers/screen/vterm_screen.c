@@ -2,7 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/terminal/modes.h"
+#include "share/vt/terminal_modes.h"
 
 #include <stdarg.h>
 #include <sys/param.h>
@@ -56,8 +56,8 @@ VTermPos vterm_screen_cursor(const struct vterm_screen *emulator)
     return cursor;
 }
 
-__attribute__((format(printf, 2, 3))) static void put(struct vterm_screen *emulator, const char *format,
-                                                      ...)
+__attribute__((format(printf, 2, 3))) static void put(struct vterm_screen *emulator,
+                                                      const char *format, ...)
 {
     char sequence[64];
     va_list values;
@@ -74,7 +74,8 @@ static void put_character(struct vterm_screen *emulator, const char *bytes, size
         return;
     VTermPos before = vterm_screen_cursor(emulator);
     vterm_input_write(emulator->vterm, bytes, size);
-    emulator->marks = vterm_pos_cmp(before, vterm_screen_cursor(emulator)) ? 0 : emulator->marks + 1;
+    emulator->marks =
+        vterm_pos_cmp(before, vterm_screen_cursor(emulator)) ? 0 : emulator->marks + 1;
     memmove(emulator->last, bytes, size);
     emulator->last_size = size;
 }
@@ -235,9 +236,9 @@ static void take_token(const struct token *token, void *emulator)
 
 void vterm_screen_write(struct vterm_screen *emulator, const char *bytes, size_t size)
 {
-    struct scanner scanner = { 0 };
-    scanner_feed(&scanner, bytes, size, take_token, emulator);
-    scanner_release(&scanner);
+    struct escape_scanner scanner = { 0 };
+    escape_scanner_feed(&scanner, bytes, size, take_token, emulator);
+    escape_scanner_release(&scanner);
 }
 
 static void add_character(struct buffer *out, uint32_t character)

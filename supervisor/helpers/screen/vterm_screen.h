@@ -3,7 +3,7 @@
  * given only sequences from a list, rebuilt with bounded values, and is never resized. */
 #pragma once
 
-#include "supervisor/terminal/escape_tokens.h"
+#include "share/vt/escape_tokens.h"
 
 #include <vterm.h>
 

@@ -2,10 +2,10 @@
 
 #include "share/base/memory.h"
 #include "share/base/units.h"
+#include "supervisor/core/sockets.h"
 #include "supervisor/net/connect/dial.h"
 #include "supervisor/net/connect/upstream.h"
 #include "supervisor/net/inspect/inspect.h"
-#include "supervisor/core/sockets.h"
 
 /* It goes through upstream, dial and relay, in that order. */
 struct connection {
@@ -25,7 +25,7 @@ struct connection {
     struct upstream *upstream;
     struct dial *dial;
     struct relayed *relay;
-bool closing; /* its relay has been aborted */
+    bool closing; /* its relay has been aborted */
 };
 
 static void finish(struct connection *connection, const struct relay_report *report)
@@ -46,7 +46,7 @@ static void finish(struct connection *connection, const struct relay_report *rep
     net->connection_count--;
     fd_close(&connection->inner);
     fd_close(&connection->arrival.socket);
-    
+
     process_unref(connection->to.process);
     request_free(connection->to.request);
     free(connection->to.host);
@@ -81,7 +81,7 @@ static void fail(struct connection *connection, int result)
         dial_cancel(connection->dial);
     if (client_waits(connection)) {
         peer_names_end(connection->net->peers, connection->to.ends.cookie, connection->serial,
-                  result);
+                       result);
         wake_client(connection);
     }
     finish(connection, &(struct relay_report){ .result = result });
@@ -131,7 +131,7 @@ static int hand_to_inspector(struct connection *connection, int client)
         return -errno;
     }
     inspector_take(connection->net->deps.inspector, connection->to.process, connection->to.host,
-                 connection->to.asked.port, is_local(connection), client, pair[0]);
+                   connection->to.asked.port, is_local(connection), client, pair[0]);
     return pair[1];
 }
 
@@ -168,8 +168,8 @@ static void joined(int socket, const struct ip_address *address, void *data)
     struct connection *connection = data;
     connection->dial = NULL;
     /* Another socket could have taken the client's port in the moment before the dial. */
-    if (socket < 0 ||
-        !pending_connect_waits(loopback_hold_port(connection->net->loopback), &connection->to.ends)) {
+    if (socket < 0 || !pending_connect_waits(loopback_hold_port(connection->net->loopback),
+                                             &connection->to.ends)) {
         fd_close(&socket);
         fail(connection, -ECONNABORTED);
     } else if (connection->to.host) {
@@ -229,8 +229,8 @@ static bool decide_again(struct connection *connection)
         return true;
     refuse(connection, NULL, reason);
     connection->closing = true;
-if (connection->relay)
-relay_link_abort(connection->relay, -EACCES);
+    if (connection->relay)
+        relay_link_abort(connection->relay, -EACCES);
     else
         fail(connection, -EACCES);
     return false;
@@ -266,12 +266,13 @@ static void begin(void *data)
         connection->upstream = upstream_start(net, &connection->to, arrived, connection);
 }
 
-static int start_pending_connect(struct net *net, const struct connect_order *order, struct socket_ends *ends)
+static int start_pending_connect(struct net *net, const struct connect_order *order,
+                                 struct socket_ends *ends)
 {
     if (net->connection_count >= net->max_connections)
         return -ENOBUFS;
     AUTO_FD int inner = pending_connect_socket(loopback_hold_port(net->loopback), order->socket,
-                                     ip_address_family(&order->asked), ends);
+                                               ip_address_family(&order->asked), ends);
     int result = inner < 0 ? inner : pending_connect_start(order->socket, ends);
     return result < 0 ? result : fd_take(&inner);
 }
@@ -282,8 +283,8 @@ static struct connection *connection_new(struct net *net, const struct connect_o
 {
     uint64_t event = 0;
     if (order->host)
-        event = decide_record_allowed(net->deps.decider, order->process, order->request, order->ruling,
-                            inner < 0 ? inner : RESULT_PENDING);
+        event = decide_record_allowed(net->deps.decider, order->process, order->request,
+                                      order->ruling, inner < 0 ? inner : RESULT_PENDING);
     if (inner < 0)
         return NULL;
     struct connection *connection = memory_new(sizeof(*connection));
@@ -347,7 +348,7 @@ void connections_decide_again(struct net *net)
     for (struct connection *at = LIST_FIRST(&net->connections), *next; at; at = next) {
         next = LIST_NEXT(at, link);
         if (!at->closing)
-decide_again(at);
+            decide_again(at);
     }
 }
 

@@ -5,8 +5,8 @@
 
 struct connect_order {
     struct process *process;
-    int socket;           /* the broker's copy, which stays the broker's */
-    int number;           /* of the descriptor in the process */
+    int socket;              /* the broker's copy, which stays the broker's */
+    int number;              /* of the descriptor in the process */
     struct ip_address asked; /* as the client gave it */
 
     /* NULL for a connection to the stub resolver. */

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "supervisor/net/connect/proxy.h"
-#include "supervisor/net/dns/dns_server.h"
-#include "supervisor/net/dns/host_resolver.h"
-#include "supervisor/net/loopback/loopback.h"
-#include "supervisor/net/loopback/peer_names.h"
 #include "supervisor/net/connect/publish.h"
 #include "supervisor/net/connect/relay_link.h"
+#include "supervisor/net/dns/dns_server.h"
+#include "supervisor/net/dns/host_resolver.h"
 #include "supervisor/net/inspect/inspect.h"
+#include "supervisor/net/loopback/loopback.h"
+#include "supervisor/net/loopback/peer_names.h"
 
 /* The modules that the network uses. */
 struct net_deps {

@@ -1,15 +1,16 @@
 #include "supervisor/net/connect/proxy.h"
 
+#include "policies/ip_network.h"
+#include "share/base/host_name.h"
+#include "share/base/ip_address.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
-#include "share/base/host_name.h"
 
 #include <ctype.h>
 #include <openssl/evp.h>
 
-enum { HTTP_PORT = 80, IP_BITS = 128, V4_BITS = 32 };
-
+enum { HTTP_PORT = 80 };
 
 static char *authorization(const char *credentials)
 {
@@ -107,20 +108,12 @@ void proxies_release(struct proxies *proxies)
     string_list_release(&proxies->exceptions);
 }
 
-static bool block_covers(char *block, const struct ip_address *address)
+static bool block_covers(const char *block, const char *address)
 {
-    const char *start = strsep(&block, "/");
-    struct ip_address first;
-    if (!ip_address_parse(start, &first))
-        return false;
-    int width = ip_address_family(&first) == AF_INET ? V4_BITS : IP_BITS;
-    int64_t bits = width;
-    if (block && !number_parse(block, 0, width, &bits))
-        return false;
-    for (int i = 0; i < IP_BITS - width + bits; i++)
-        if ((first.ip.s6_addr[i / 8] ^ address->ip.s6_addr[i / 8]) & (0x80 >> i % 8))
-            return false;
-    return true;
+    struct ip_network outer, inner;
+    return ip_network_parse((struct glob){ block, strlen(block) }, &outer) &&
+           ip_network_parse((struct glob){ address, strlen(address) }, &inner) &&
+           ip_network_within(&inner, &outer);
 }
 
 static bool domain_covers(const char *domain, const char *host)
@@ -145,8 +138,8 @@ static bool exception_covers(const char *exception, const char *host, uint16_t p
     struct ip_address address;
     if (text_equal(pattern, "*"))
         return true;
-    return ip_address_parse(host, &address) ? block_covers(pattern, &address)
-                                         : domain_covers(pattern, host);
+    return ip_address_parse(host, &address) ? block_covers(pattern, host)
+                                            : domain_covers(pattern, host);
 }
 
 const struct proxy *proxies_choose(const struct proxies *proxies, const char *host, uint16_t port)

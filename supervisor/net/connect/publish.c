@@ -1,10 +1,10 @@
 #include "supervisor/net/connect/publish.h"
 
 #include "share/base/memory.h"
-#include "supervisor/net/connect/dial.h"
-#include "supervisor/net/connect/net_state.h"
 #include "supervisor/core/socket_poll.h"
 #include "supervisor/core/sockets.h"
+#include "supervisor/net/connect/dial.h"
+#include "supervisor/net/connect/net_state.h"
 
 enum { MAX_PORTS = 64 };
 
@@ -61,7 +61,8 @@ static void dialled(int socket, const struct ip_address *address, void *data)
 {
     AUTO_FREE struct inbound *inbound = data;
     if (socket >= 0) {
-        relay_link_start(inbound->net->relays, socket, inbound->socket, NULL, inbound_ended, inbound->net);
+        relay_link_start(inbound->net->relays, socket, inbound->socket, NULL, inbound_ended,
+                         inbound->net);
         return;
     }
     inbound->net->connection_count--;
@@ -115,7 +116,8 @@ static int open_listener(struct published_port *published, uint16_t *host_port, 
         return result;
     *host_port = address.port;
     loopback_note_published(published->net->loopback, address.port);
-    published->watch = socket_poll_new(published->net->deps.loop, fd_take(&fd), on_connection, published);
+    published->watch =
+        socket_poll_new(published->net->deps.loop, fd_take(&fd), on_connection, published);
     socket_poll_set(published->watch, UV_READABLE);
     return 0;
 }
@@ -132,9 +134,10 @@ static int add_listener(struct publisher *publisher, struct publish_setting *por
     return loopback_owner(loopback, &address) == OWNER_HOST ? -EADDRINUSE : 0;
 }
 
-int publisher_add(struct publisher *publisher, const struct publish_setting *wanted, int bound, struct error *error)
+int publisher_add(struct publisher *publisher, const struct publish_setting *wanted, int bound,
+                  struct error *error)
 {
-AUTO_FD int socket = bound;
+    AUTO_FD int socket = bound;
     struct publish_setting port = *wanted;
     if (port.run_port == 0) {
         publisher->automatic = true;
@@ -190,7 +193,8 @@ void publisher_note_listener(struct publisher *publisher, uint16_t port)
 {
     struct new_listener listener = { publisher, port };
     if (publisher->automatic && port != 0)
-        loop_post(publisher->net->deps.loop, publish_listener, memory_copy(&listener, sizeof(listener)));
+        loop_post(publisher->net->deps.loop, publish_listener,
+                  memory_copy(&listener, sizeof(listener)));
 }
 
 void publisher_stop(struct publisher *publisher)

@@ -14,7 +14,8 @@ int publisher_bind(uint16_t host_port);
 
 /* Takes over bound, which is from publisher_bind or negative. Publishing what is published already
  * changes nothing. */
-int publisher_add(struct publisher *publisher, const struct publish_setting *wanted, int bound, struct error *error);
+int publisher_add(struct publisher *publisher, const struct publish_setting *wanted, int bound,
+                  struct error *error);
 const struct publish_setting *publisher_ports(const struct publisher *publisher, size_t *count);
 
 /* The run has begun to listen there. Any thread. */

@@ -7,6 +7,7 @@
 #include "supervisor/core/sockets.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 /* The helper gives up on its connections sooner than this, if it still works. */
 enum { FINISH_TIMEOUT_MS = 12000, MAX_ERRNO = 4095 };
@@ -87,7 +88,8 @@ static void cut(struct relayed *relayed, int result)
     socket_abort(relayed->inner);
 }
 
-/* Ends what no helper will report on. A callback may start or cancel others, so this goes by ids. */
+/* Ends what no helper will report on. A callback may start or cancel others, so this goes by ids.
+ */
 static void end_abandoned(struct relay_link *link, bool also_handed_over)
 {
     AUTO_BUFFER struct buffer ids = { 0 };
@@ -96,7 +98,8 @@ static void end_abandoned(struct relay_link *link, bool also_handed_over)
             buffer_add(&ids, at.key, at.key_size);
 
     for (size_t offset = 0; offset < ids.length; offset += sizeof link->last_id) {
-        struct relayed *relayed = hash_table_get(&link->by_id, ids.data + offset, sizeof link->last_id);
+        struct relayed *relayed =
+            hash_table_get(&link->by_id, ids.data + offset, sizeof link->last_id);
         if (relayed && relayed->tunnelled) {
             end_tunnel(relayed, (struct tunnel_end){ .result = -ECONNABORTED });
         } else if (relayed) {

@@ -1,5 +1,6 @@
-/* relay_link.h - the supervisor's side of the relay helper. The supervisor keeps a copy of each socket
- * that it hands over, so it can cut a connection whatever the helper does. Loop thread only. */
+/* relay_link.h - the supervisor's side of the relay helper. The supervisor keeps a copy of each
+ * socket that it hands over, so it can cut a connection whatever the helper does. Loop thread only.
+ */
 #pragma once
 
 #include "supervisor/helpers/relay/relay_helper.h"
@@ -24,11 +25,12 @@ struct relay_check {
     const char *proxy_headers; /* NULL unless the outer socket leads to a proxy that takes URLs */
 };
 
-/* Takes over both sockets. check may be NULL. ended is called once, never from within a call of this
- * module, and before the sockets close. */
+/* Takes over both sockets. check may be NULL. ended is called once, never from within a call of
+ * this module, and before the sockets close. */
 struct relayed *relay_link_start(struct relay_link *link, int inner, int outer,
                                  const struct relay_check *check,
-                                 void (*ended)(const struct relay_end *end, void *data), void *data);
+                                 void (*ended)(const struct relay_end *end, void *data),
+                                 void *data);
 
 /* Resets both ends now. ended follows, with that result. */
 void relay_link_abort(struct relayed *relayed, int result);

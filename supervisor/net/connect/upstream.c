@@ -2,11 +2,15 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "supervisor/net/connect/dial.h"
 #include "supervisor/core/socket_poll.h"
+#include "supervisor/net/connect/dial.h"
 
-
-enum { HTTP_PORT = 80, PROXY_AUTHENTICATION_REQUIRED = 407, CLIENT_CHECK_MS = 500, MAX_PROXY_FAULTS = 20 };
+enum {
+    HTTP_PORT = 80,
+    PROXY_AUTHENTICATION_REQUIRED = 407,
+    CLIENT_CHECK_MS = 500,
+    MAX_PROXY_FAULTS = 20
+};
 
 struct upstream {
     struct net *net;
@@ -42,7 +46,8 @@ void upstream_cancel(struct upstream *upstream)
 
 static void finish(struct upstream *upstream, int socket)
 {
-    struct upstream_result arrival = { socket, upstream->tried, upstream->proxy, upstream->tunnel_refused };
+    struct upstream_result arrival = { socket, upstream->tried, upstream->proxy,
+                                       upstream->tunnel_refused };
     __auto_type done = upstream->done;
     void *data = upstream->data;
     upstream_cancel(upstream);
@@ -255,9 +260,11 @@ static void proxy_dialled(int socket, const struct ip_address *address, void *da
         finish(upstream, socket);
     } else {
         const char *target = upstream->to->request->target;
-AUTO_FREE char *request = string_format("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", target, target, upstream->proxy->headers);
-upstream->tunnel = relay_link_tunnel(upstream->net->relays, socket, request, tunnelled, upstream);
-}
+        AUTO_FREE char *request = string_format("CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", target,
+                                                target, upstream->proxy->headers);
+        upstream->tunnel =
+            relay_link_tunnel(upstream->net->relays, socket, request, tunnelled, upstream);
+    }
 }
 
 static void looked_up(const struct host_addresses *resolved, void *data)
@@ -289,19 +296,21 @@ static void begin(uv_timer_t *timer)
                                : !ip_address_is_public(&to->asked);
     policy_unref(policy);
     if (direct) {
-        looked_up(&(struct host_addresses){ 1, { fixed }, { !ip_address_is_public(&fixed) } }, upstream);
+        looked_up(&(struct host_addresses){ 1, { fixed }, { !ip_address_is_public(&fixed) } },
+                  upstream);
         return;
     }
     upstream->proxy = proxies_choose(&upstream->net->proxies, to->host, to->asked.port);
     if (upstream->proxy && upstream->proxy->fault)
         fail_by_proxy(upstream, -ENETUNREACH, upstream->proxy->fault);
     else
-        host_resolver_start(upstream->net->resolver, upstream->proxy ? upstream->proxy->host : to->host,
-                     &upstream->lookup);
+        host_resolver_start(upstream->net->resolver,
+                            upstream->proxy ? upstream->proxy->host : to->host, &upstream->lookup);
 }
 
 struct upstream *upstream_start(struct net *net, const struct destination *destination,
-                                void (*done)(const struct upstream_result *arrival, void *data), void *data)
+                                void (*done)(const struct upstream_result *arrival, void *data),
+                                void *data)
 {
     struct upstream *upstream = memory_new(sizeof(*upstream));
     upstream->net = net;

@@ -2,8 +2,8 @@
  * goes through the company proxy where there is one. Loop thread only. */
 #pragma once
 
-#include "supervisor/net/loopback/pending_connect.h"
 #include "supervisor/net/connect/net_state.h"
+#include "supervisor/net/loopback/pending_connect.h"
 
 struct upstream;
 
@@ -11,17 +11,17 @@ struct upstream;
 struct destination {
     struct process *process;
     struct request *request;
-    char *host;             /* a clean name, "localhost", or an address */
-    struct ip_address asked;   /* as the client gave it */
-    bool answered;          /* someone was asked about it, and no rule speaks for it */
+    char *host;              /* a clean name, "localhost", or an address */
+    struct ip_address asked; /* as the client gave it */
+    bool answered;           /* someone was asked about it, and no rule speaks for it */
     struct socket_ends ends; /* zeroed where no socket of the run waits; nobody is asked then */
 };
 
 struct upstream_result {
-    int socket;                  /* or -errno */
-    struct ip_text address; /* that was dialled, or "" */
-    const struct proxy *proxy;   /* which has that address, or NULL */
-    bool wants_urls;             /* the socket leads to the proxy itself, and is no tunnel */
+    int socket;                /* or -errno */
+    struct ip_text address;    /* that was dialled, or "" */
+    const struct proxy *proxy; /* which has that address, or NULL */
+    bool wants_urls;           /* the socket leads to the proxy itself, and is no tunnel */
 };
 
 /* done is called once, never from within this call; the upstream is then gone. */

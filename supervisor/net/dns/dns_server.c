@@ -25,7 +25,8 @@ struct ip_address dns_server_address(void)
     return ip_address_v4(0x7f000035, NS_DEFAULTPORT);
 }
 
-bool dns_fixed_address(const struct settings *settings, const char *name, struct ip_address *address)
+bool dns_fixed_address(const struct settings *settings, const char *name,
+                       struct ip_address *address)
 {
     for (size_t i = 0; i < settings->host_count; i++)
         if (strcasecmp(settings->hosts[i].name, name) == 0)

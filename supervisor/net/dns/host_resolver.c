@@ -55,7 +55,7 @@ static void mark_internal(struct host_addresses *resolved)
     bool known = getifaddrs(&own) == 0;
     for (size_t i = 0; i < resolved->count; i++)
         resolved->internal[i] = !known || !ip_address_is_public(&resolved->addresses[i]) ||
-                              is_among(own, &resolved->addresses[i]);
+                                is_among(own, &resolved->addresses[i]);
     if (known)
         freeifaddrs(own);
 }

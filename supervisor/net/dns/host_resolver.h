@@ -2,8 +2,8 @@
  * delays nothing else; those that want the same name share its answer. Loop thread only. */
 #pragma once
 
-#include "supervisor/core/loop_post.h"
 #include "share/base/ip_address.h"
+#include "supervisor/core/loop_post.h"
 
 #include <sys/queue.h>
 
@@ -12,7 +12,7 @@ enum { MAX_ADDRESSES = 16 };
 struct host_addresses {
     size_t count;
     struct ip_address addresses[MAX_ADDRESSES]; /* best first, without ports */
-    bool internal[MAX_ADDRESSES];              /* not public, or the host's own */
+    bool internal[MAX_ADDRESSES];               /* not public, or the host's own */
 };
 
 struct host_resolver;
@@ -27,5 +27,6 @@ struct lookup_wait {
 struct host_resolver *host_resolver_new(uv_loop_t *loop);
 
 /* host may be an address. wait->done is called once, perhaps from within this call. */
-void host_resolver_start(struct host_resolver *resolver, const char *host, struct lookup_wait *wait);
+void host_resolver_start(struct host_resolver *resolver, const char *host,
+                         struct lookup_wait *wait);
 void host_resolver_cancel(struct lookup_wait *wait);

@@ -5,15 +5,15 @@
 
 #include <arpa/inet.h>
 #include <pthread.h>
-#include <sys/queue.h>
 #include <string.h>
+#include <sys/queue.h>
 
 enum {
     FIRST_V4 = 0x1d400000,  /* 29.64.0.0 */
     PREFIX_V6 = 0x2d676174, /* 2d67:6174::, which ends with the IPv4 address */
     RANGE_SIZE = 1 << (32 - SYNTHETIC_PREFIX_BITS),
     OWN_V4 = FIRST_V4 + 1,
-    
+
 };
 
 struct synthetic_name {
@@ -114,7 +114,8 @@ struct ip_address synthetic_ip_assign(struct synthetic_ips *names, const char *n
     return address;
 }
 
-bool synthetic_ip_find(struct synthetic_ips *names, const struct ip_address *address, struct host_name *name)
+bool synthetic_ip_find(struct synthetic_ips *names, const struct ip_address *address,
+                       struct host_name *name)
 {
     if (!is_synthetic_ip(address))
         return false;

@@ -6,10 +6,10 @@
  * from its hash, so it is nearly always the same in every run. */
 #pragma once
 
-#include "share/base/ip_address.h"
 #include "share/base/host_name.h"
+#include "share/base/ip_address.h"
 
-enum {  MAX_NAMES = 16384, SYNTHETIC_PREFIX_BITS = 10 };
+enum { MAX_NAMES = 16384, SYNTHETIC_PREFIX_BITS = 10 };
 
 struct synthetic_ips;
 
@@ -18,7 +18,8 @@ void synthetic_ips_free(struct synthetic_ips *names);
 
 /* name is clean. Past MAX_NAMES, a name that has not been used lately is forgotten. */
 struct ip_address synthetic_ip_assign(struct synthetic_ips *names, const char *name, int family);
-bool synthetic_ip_find(struct synthetic_ips *names, const struct ip_address *address, struct host_name *name);
+bool synthetic_ip_find(struct synthetic_ips *names, const struct ip_address *address,
+                       struct host_name *name);
 
 bool is_synthetic_ip(const struct ip_address *address);
 

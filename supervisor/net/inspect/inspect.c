@@ -1,14 +1,15 @@
 #include "supervisor/net/inspect/inspect.h"
 
 #include "share/base/hash_table.h"
+#include "share/base/json.h"
 #include "share/base/memory.h"
-#include "supervisor/net/inspect/ca_bundles.h"
 #include "supervisor/helpers/http/http_helper.h"
+#include "supervisor/net/inspect/ca_bundles.h"
 #include "supervisor/net/inspect/request_check.h"
 #include "supervisor/rules/environment.h"
-#include "share/base/json.h"
 
 #include <netinet/tcp.h>
+#include <string.h>
 #include <sys/wait.h>
 
 enum { ID_SIZE = sizeof(uint64_t) };
@@ -70,7 +71,8 @@ int inspector_plan(struct inspector *inspector, const struct policy *policy, str
     if (!policy_inspects_any(policy))
         return 0;
     const struct settings *settings = policy_settings(policy);
-    int result = helper_start_now(inspector->helper, &(struct http_setup){ .settings = settings }, error);
+    int result =
+        helper_start_now(inspector->helper, &(struct http_setup){ .settings = settings }, error);
     if (result < 0)
         return result;
     while (!inspector->reported && helper_wait(inspector->helper, -1))
@@ -119,7 +121,9 @@ void inspector_take(struct inspector *inspector, struct process *process, const 
     fcntl(client, F_SETFL, O_NONBLOCK);
     fcntl(server, F_SETFL, O_NONBLOCK);
     setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-    helper_send(helper, (struct message){ local ? HTTP_LOCAL_CLIENT : HTTP_CLIENT, id, host,
-                                          strlen(host), { client }, 1 });
+    helper_send(
+        helper,
+        (struct message){
+            local ? HTTP_LOCAL_CLIENT : HTTP_CLIENT, id, host, strlen(host), { client }, 1 });
     helper_send(helper, (struct message){ HTTP_SERVER, id, .fds = { server }, 1 });
 }

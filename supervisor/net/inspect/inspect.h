@@ -4,14 +4,13 @@
 #include "supervisor/net/inspect/request_check.h"
 #include "supervisor/sandbox/plan/plan.h"
 
-
 struct inspector;
 
 struct inspector *inspector_new(const struct notices *notices);
 
-/* Starts the helper, which fetches the secrets; and adds their placeholders and the trust in the run's
- * own CA to the plan. No secret's value is in this process's memory afterwards beyond what its
- * environment holds. It does nothing without such lines. Call it before any thread exists. */
+/* Starts the helper, which fetches the secrets; and adds their placeholders and the trust in the
+ * run's own CA to the plan. No secret's value is in this process's memory afterwards beyond what
+ * its environment holds. It does nothing without such lines. Call it before any thread exists. */
 int inspector_plan(struct inspector *inspector, const struct policy *policy, struct plan *plan,
                    struct error *error);
 
@@ -24,5 +23,5 @@ void inspector_stop(struct inspector *inspector);
  * and goes on relaying the other, so that it still counts, limits and can close the connection.
  * local: the server is on the host's loopback and is not the run's, so it needs no TLS for a
  * secret. */
-void inspector_take(struct inspector *inspector, struct process *process, const char *host, uint16_t port,
-                  bool local, int client, int server);
+void inspector_take(struct inspector *inspector, struct process *process, const char *host,
+                    uint16_t port, bool local, int client, int server);

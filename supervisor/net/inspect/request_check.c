@@ -1,10 +1,10 @@
 #include "supervisor/net/inspect/request_check.h"
 
+#include "share/base/host_name.h"
+#include "share/base/ip_address.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
-#include "share/base/host_name.h"
 #include "supervisor/core/url_normalise.h"
-#include "share/base/ip_address.h"
 
 /* The deps of one of the helper's messages. */
 struct http_report {
@@ -26,17 +26,18 @@ struct request_check {
     bool may_redial;
 };
 
-struct request_check *request_check_new(const struct request_check_deps *deps, struct helper *helper, uint64_t id,
-                        struct process *process, const char *host, uint16_t port, bool local)
+struct request_check *request_check_new(const struct request_check_deps *deps,
+                                        struct helper *helper, uint64_t id, struct process *process,
+                                        const char *host, uint16_t port, bool local)
 {
     struct request_check *check = memory_new(sizeof *check);
     *check = (struct request_check){ .deps = deps,
-                             .helper = helper,
-                             .id = id,
-                             .process = process_ref(process),
-                             .host = string_copy(host),
-                             .port = port,
-                             .local = local };
+                                     .helper = helper,
+                                     .id = id,
+                                     .process = process_ref(process),
+                                     .host = string_copy(host),
+                                     .port = port,
+                                     .local = local };
     return check;
 }
 
@@ -139,7 +140,8 @@ static char *strictest_path(const struct policy *policy, const struct http_repor
         return TAKE(exact);
     AUTO_FREE char *lax = request_target(report->method, host, lax_path.data);
     struct decision as_lax = decide_target(policy, lax);
-    return as_lax.rule && is_stricter(as_lax, decide_target(policy, exact)) ? TAKE(lax) : TAKE(exact);
+    return as_lax.rule && is_stricter(as_lax, decide_target(policy, exact)) ? TAKE(lax)
+                                                                            : TAKE(exact);
 }
 
 /* Of the host's spellings that have a rule of their own, the strictest counts. A rule that holds
@@ -197,7 +199,8 @@ static void withdraw(struct request_check *check)
     if (!check->ticket)
         return;
     queue_withdraw(TAKE(check->ticket), false);
-    tell_helper(check, HTTP_DENY, "the client closed its side while the request waited for an answer");
+    tell_helper(check, HTTP_DENY,
+                "the client closed its side while the request waited for an answer");
 }
 
 static void record_refusal(struct request_check *check, const struct http_report *report)
@@ -216,11 +219,12 @@ static void record_refusal(struct request_check *check, const struct http_report
 static void redial(struct request_check *check)
 {
     check->may_redial = false;
-    int server =
-        check->deps->redial(check->process, check->host, check->port, check->local, check->deps->data);
+    int server = check->deps->redial(check->process, check->host, check->port, check->local,
+                                     check->deps->data);
     if (server >= 0)
         fcntl(server, F_SETFL, O_NONBLOCK);
-    helper_send(check->helper, (struct message){ HTTP_SERVER, check->id, .fds = { server }, server >= 0 });
+    helper_send(check->helper,
+                (struct message){ HTTP_SERVER, check->id, .fds = { server }, server >= 0 });
 }
 
 static bool split_report(const struct message *message, struct http_report *report)

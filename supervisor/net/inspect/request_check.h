@@ -11,18 +11,18 @@ struct request_check_deps {
     struct decider *decider;
     struct queue *queue;
 
-    /* Another connection to a host that the process has reached before. It is decided again, without
-     * a question. Returns at once a non-blocking socket, which is closed if the dial fails; or
-     * -errno. With only_local, it fails unless it is local as inspector_take means that. */
+    /* Another connection to a host that the process has reached before. It is decided again,
+     * without a question. Returns at once a non-blocking socket, which is closed if the dial fails;
+     * or -errno. With only_local, it fails unless it is local as inspector_take means that. */
     int (*redial)(struct process *process, const char *host, uint16_t port, bool only_local,
                   void *data);
     void *data;
 };
 
 /* The host is the supervisor's own knowledge, and never the helper's word. */
-struct request_check *request_check_new(const struct request_check_deps *deps, struct helper *helper,
-                                        uint64_t id, struct process *process, const char *host,
-                                        uint16_t port, bool local);
+struct request_check *request_check_new(const struct request_check_deps *deps,
+                                        struct helper *helper, uint64_t id, struct process *process,
+                                        const char *host, uint16_t port, bool local);
 void request_check_free(struct request_check *check);
 
 /* False if no honest helper could have sent the message. */

@@ -1,7 +1,7 @@
 #include "supervisor/net/loopback/interface.h"
 
-#include "supervisor/net/dns/synthetic_ip.h"
 #include "supervisor/core/sockets.h"
+#include "supervisor/net/dns/synthetic_ip.h"
 
 #include <linux/rtnetlink.h>
 #include <net/if.h>

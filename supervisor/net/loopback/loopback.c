@@ -2,9 +2,9 @@
 
 #include "share/base/hash_table.h"
 #include "share/base/memory.h"
+#include "supervisor/core/sockets.h"
 #include "supervisor/net/dns/synthetic_ip.h"
 #include "supervisor/net/loopback/interface.h"
-#include "supervisor/core/sockets.h"
 
 #include <netinet/tcp.h>
 
@@ -60,7 +60,8 @@ bool loopback_confines(const struct loopback *loopback, int socket)
 bool loopback_covers(const struct loopback *loopback, const struct ip_address *address)
 {
     struct ip_address own = synthetic_ip_of_run(ip_address_family(address));
-    return ip_address_is_loopback(address) || (!loopback->shared && ip_address_same_ip(address, &own));
+    return ip_address_is_loopback(address) ||
+           (!loopback->shared && ip_address_same_ip(address, &own));
 }
 
 static bool has(struct loopback *loopback, const struct hash_table *table, const void *key,
@@ -90,7 +91,8 @@ static bool host_may_listen(struct loopback *loopback, const struct ip_address *
 enum listener_owner loopback_owner(struct loopback *loopback, struct ip_address *address)
 {
     int family = ip_address_family(address);
-    struct ip_address twin = ip_address_loopback(family == AF_INET ? AF_INET6 : AF_INET, address->port);
+    struct ip_address twin =
+        ip_address_loopback(family == AF_INET ? AF_INET6 : AF_INET, address->port);
     bool at_hold_port = hold_port_is(loopback->hold_port, address->port);
     if (!at_hold_port && run_listens(loopback, address))
         return OWNER_RUN;

@@ -29,15 +29,16 @@ struct hold_port *hold_port_new(struct sandbox *sandbox, struct sock_diag *diag)
 bool hold_port_is(struct hold_port *hold_port, uint16_t port)
 {
     pthread_mutex_lock(&hold_port->lock);
-    bool has = port != 0 && (port == hold_port->addresses[0].port || port == hold_port->addresses[1].port);
+    bool has =
+        port != 0 && (port == hold_port->addresses[0].port || port == hold_port->addresses[1].port);
     pthread_mutex_unlock(&hold_port->lock);
     return has;
 }
 
 static int shared_socket(struct hold_port *hold_port, const struct ip_address *address)
 {
-    AUTO_FD int fd =
-        sandbox_socket(hold_port->sandbox, ip_address_family(address), SOCK_STREAM | SOCK_NONBLOCK, 0);
+    AUTO_FD int fd = sandbox_socket(hold_port->sandbox, ip_address_family(address),
+                                    SOCK_STREAM | SOCK_NONBLOCK, 0);
     int result = fd < 0 ? fd : socket_set(fd, SOL_SOCKET, SO_REUSEPORT, 1);
     if (result == 0)
         result = socket_bind(fd, address);
@@ -71,7 +72,8 @@ static int socket_in_family(struct hold_port *hold_port, int family, struct sock
     return result < 0 ? result : shared_socket(hold_port, &ends->near);
 }
 
-int pending_connect_socket(struct hold_port *hold_port, int client, int family, struct socket_ends *ends)
+int pending_connect_socket(struct hold_port *hold_port, int client, int family,
+                           struct socket_ends *ends)
 {
     int fd = socket_in_family(hold_port, family, ends);
     if (fd < 0 && family == AF_INET6 && socket_get(client, IPPROTO_IPV6, IPV6_V6ONLY) == 0)

@@ -15,7 +15,7 @@ struct hold_port;
 struct socket_ends {
     struct ip_address near; /* the berth's */
     struct ip_address far;  /* the waiting socket's */
-    uint64_t cookie;     /* the waiting socket's */
+    uint64_t cookie;        /* the waiting socket's */
 };
 
 /* The census is of the run's network. */
@@ -24,7 +24,8 @@ bool hold_port_is(struct hold_port *hold_port, uint16_t port);
 
 /* A non-blocking socket at the berth that a client of that socket can reach, preferably in that
  * family; or -errno. Connecting it to mooring->far completes the client's connect. */
-int pending_connect_socket(struct hold_port *hold_port, int client, int family, struct socket_ends *ends);
+int pending_connect_socket(struct hold_port *hold_port, int client, int family,
+                           struct socket_ends *ends);
 
 /* Starts the client's connect to mooring->near, without waiting, and fills in the rest. */
 int pending_connect_start(int client, struct socket_ends *ends);

@@ -66,8 +66,8 @@ static void put_ip(__be32 words[4], const struct ip_address *address)
         memcpy(words, &address->ip, sizeof(address->ip));
 }
 
-int sock_diag_find(struct sock_diag *diag, const struct ip_address *local, const struct ip_address *remote,
-                struct sock_diag_entry *entry)
+int sock_diag_find(struct sock_diag *diag, const struct ip_address *local,
+                   const struct ip_address *remote, struct sock_diag_entry *entry)
 {
     struct diag_query query = {
         .header = { sizeof(query), SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST, 0, 0 },

@@ -16,5 +16,5 @@ struct sock_diag *sock_diag_new(struct sandbox *sandbox);
 
 /* The socket at local that is connected to remote, else the one that listens there. With a NULL
  * remote, only the latter. -ENOENT where there is none. */
-int sock_diag_find(struct sock_diag *diag, const struct ip_address *local, const struct ip_address *remote,
-                struct sock_diag_entry *entry);
+int sock_diag_find(struct sock_diag *diag, const struct ip_address *local,
+                   const struct ip_address *remote, struct sock_diag_entry *entry);

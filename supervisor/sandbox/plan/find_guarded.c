@@ -1,6 +1,6 @@
 #include "supervisor/sandbox/plan/find_guarded.h"
 
-#include "policies/match/folder_decision.h"
+#include "policies/match/decide_path.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -77,8 +77,9 @@ static void search_folder(struct guarded_search *search, struct search_folder *f
 static void enter(struct guarded_search *search, int parent, const char *name, const char *path,
                   unsigned depth)
 {
-    struct search_folder folder = { openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC),
-                             .depth = depth };
+    struct search_folder folder = {
+        openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC), .depth = depth
+    };
     if (folder.fd >= 0) {
         buffer_add_text(&folder.path, path);
         if (!share(search, &folder))
@@ -100,7 +101,8 @@ static bool is_passed_over(const struct guarded_search *search, const char *path
 }
 
 /* Returns whether the entry may be read. */
-static bool check_entry(struct guarded_search *search, struct search_folder *folder, const struct dirent64 *entry)
+static bool check_entry(struct guarded_search *search, struct search_folder *folder,
+                        const struct dirent64 *entry)
 {
     struct buffer *path = &folder->path;
     size_t length = path->length;
@@ -119,8 +121,8 @@ static bool check_entry(struct guarded_search *search, struct search_folder *fol
 
 static int check_entries(struct guarded_search *search, struct search_folder *folder)
 {
-    AUTO_LIST(patterns);
-    folder_find_patterns(search->policy, folder->path.data, &patterns);
+    AUTO_POINTER_LIST(patterns);
+    policy_folder_patterns(search->policy, folder->path.data, &patterns);
     AUTO_FREE char *listing = memory_resize(NULL, LISTING_SIZE, 1);
     bool rest_allowed = false;
     ssize_t size;
@@ -128,7 +130,7 @@ static int check_entries(struct guarded_search *search, struct search_folder *fo
         for (ssize_t at = 0; at < size;) {
             const struct dirent64 *entry = (const void *)(listing + at);
             at += entry->d_reclen;
-            if (entry->d_type == DT_REG && !folder_singles_out(&patterns, entry->d_name))
+            if (entry->d_type == DT_REG && !policy_folder_patterns_match(&patterns, entry->d_name))
                 rest_allowed = rest_allowed || check_entry(search, folder, entry);
             else if (entry->d_type != DT_LNK && !text_equal(entry->d_name, ".") &&
                      !text_equal(entry->d_name, ".."))
@@ -194,15 +196,15 @@ static int by_text(const void *a, const void *b)
 }
 
 int find_guarded(const struct policy *policy, const struct string_list *trees,
-                   struct string_list *guarded, struct error *error)
+                 struct string_list *guarded, struct error *error)
 {
     struct guarded_search search = { policy,
-                             trees,
-                             PTHREAD_MUTEX_INITIALIZER,
-                             PTHREAD_COND_INITIALIZER,
-                             .busy = 1,
-                             .guarded = guarded,
-                             .error = error };
+                                     trees,
+                                     PTHREAD_MUTEX_INITIALIZER,
+                                     PTHREAD_COND_INITIALIZER,
+                                     .busy = 1,
+                                     .guarded = guarded,
+                                     .error = error };
     pthread_t workers[MAX_WORKERS];
     int count = start_workers(&search, workers);
     for (size_t i = 0; i < trees->count; i++)

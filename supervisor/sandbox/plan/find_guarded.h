@@ -7,4 +7,4 @@
 /* Adds those paths in order, and nothing that lies below one of them. A tree that is met within
  * another is searched once. Its threads have ended when it returns. */
 int find_guarded(const struct policy *policy, const struct string_list *trees,
-                   struct string_list *guarded, struct error *error);
+                 struct string_list *guarded, struct error *error);

@@ -124,7 +124,7 @@ static bool ignores_case(const char *path)
 }
 
 int mount_plan_build(const struct policy *policy, const struct project *project, struct plan *plan,
-                 struct error *error)
+                     struct error *error)
 {
     const struct settings *settings = policy_settings(policy);
     for (size_t i = 0; i < settings->private_count; i++) {

@@ -29,7 +29,7 @@ struct plan {
     struct string_list private_folders; /* this host folder */
     bool trap_forks;
     pid_t helper_session; /* the supervisor's children in it are not the run's */
-    char *overlay; /* a folder whose changes die with the run, or NULL */
+    char *overlay;        /* a folder whose changes die with the run, or NULL */
 
     /* Reads are not trapped: only these trees can be read, less the masked paths within them. */
     bool walled;

@@ -151,7 +151,7 @@ static bool has_rule(const struct policy *policy, const struct rule *rule)
 }
 
 bool walled_reads_still_valid(const struct plan *plan, const struct policy *first,
-                       const struct policy *policy)
+                              const struct policy *policy)
 {
     size_t count;
     const struct path_rule *rules = policy_path_rules(policy, &count);

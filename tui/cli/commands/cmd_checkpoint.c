@@ -1,12 +1,14 @@
 #include "audit/undo/undo.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+#include "supervisor/rules/policy_files.h"
 #include "tui/cli/options/history_options.h"
 #include "tui/client/control_client.h"
 
 #include <inttypes.h>
 
-static void print_checkpoint(const struct audit_run *run, const struct record *record, bool json)
+static void print_checkpoint(const struct audit_run *run, const struct journal_record *record,
+                             bool json)
 {
     struct label time = time_label(record->time_ns / 1000000);
     if (!json) {
@@ -24,8 +26,8 @@ static void print_checkpoint(const struct audit_run *run, const struct record *r
 
 static int list(const struct audit_run *run, bool json, struct error *error)
 {
-    AUTO_READING struct reading reading = NO_READING;
-    int result = reading_open(&reading, run, error);
+    AUTO_READING struct loaded_journal reading = NO_READING;
+    int result = undo_load_journal(&reading, run, error);
     for (size_t i = 0; i < reading.records.count && result == 0; i++)
         if (reading.records.items[i].type == RECORD_CHECKPOINT)
             print_checkpoint(run, &reading.records.items[i], json);
@@ -43,9 +45,9 @@ static int take(const struct audit_run *run, const char *name, bool json, struct
                              "run %" PRId64 " has ended, so it can take no checkpoint", run->id);
     if (result < 0)
         return result;
-    struct record record = { .time_ns = record_clock_ns(),
-                             .value = (uint64_t)json_get_int(reply, "checkpoint"),
-                             .other = name ? name : "" };
+    struct journal_record record = { .time_ns = record_clock_ns(),
+                                     .value = (uint64_t)json_get_int(reply, "checkpoint"),
+                                     .other = name ? name : "" };
     if (json)
         print_checkpoint(run, &record, true);
     else

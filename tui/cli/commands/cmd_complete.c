@@ -1,7 +1,7 @@
 /* The shells' completion scripts call this with the words before the cursor and the one under it.
  * It prints candidates as WORD, a tab and a description; or one line that hands the job to the
  * shell: ":files", or ":command N" where the last N words are another program's command line. */
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "share/base/embedded.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"

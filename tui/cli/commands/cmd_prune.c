@@ -30,8 +30,7 @@ static int run(const struct arguments *arguments, struct error *error)
 {
     const char *age = arguments_value(arguments, "older-than");
     const char *size = arguments_value(arguments, "max-size");
-    struct audit_prune prune = { .most_bytes = -1,
-                                 .dry_run = arguments_flag(arguments, "dry-run") };
+    struct audit_prune prune = { .max_bytes = -1, .dry_run = arguments_flag(arguments, "dry-run") };
     int64_t number;
     if (!age && !size)
         return arguments_refuse(arguments, "prune needs --older-than or --max-size");
@@ -41,9 +40,9 @@ static int run(const struct arguments *arguments, struct error *error)
         return arguments_refuse(arguments, "--older-than needs a unit, as in %sd", age);
     if (size && number_parse(size, 1, INT16_MAX, &number))
         return arguments_refuse(arguments, "--max-size needs a unit, as in %sM", size);
-    if (age && moment_parse(age, clock_wall_ms() + 1, &prune.before_ms, error) < 0)
+    if (age && parse_time(age, clock_wall_ms() + 1, &prune.before_ms, error) < 0)
         return arguments_refuse(arguments, "%s", error->message);
-    if (size && !size_parse(size, &prune.most_bytes))
+    if (size && !size_parse(size, &prune.max_bytes))
         return arguments_refuse(arguments, "'%s' is not a size; try 500M or 2G", size);
 
     AUTO_AUDIT struct audit *audit = NULL;
@@ -59,7 +58,7 @@ static int run(const struct arguments *arguments, struct error *error)
         print_json(&prune);
     else
         print_text(&prune);
-    if (size && !prune.dry_run && prune.bytes_after > prune.most_bytes)
+    if (size && !prune.dry_run && prune.bytes_after > prune.max_bytes)
         notice_print("that is still over %s: live runs and saved rules are never pruned", size);
     return 0;
 }

@@ -19,7 +19,7 @@ struct ps_listing {
 
 static struct json_object *describe_from_history(const struct audit_run *record)
 {
-    struct json_object *run = record_describe(record);
+    struct json_object *run = run_record_to_json(record);
     json_set_text(run, "state", record->state);
     if (!text_equal(record->state, "running") && !text_equal(record->state, "died")) {
         json_set_int(run, "ended_ms", record->ended_ms);

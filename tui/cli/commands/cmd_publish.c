@@ -1,4 +1,4 @@
-#include "policies/parse/parse_ports.h"
+#include "policies/parse/parse_settings.h"
 #include "tui/cli/options/subcommand.h"
 #include "tui/client/control_client.h"
 #include "tui/client/live_runs.h"
@@ -23,7 +23,7 @@ static int publish(const struct arguments *arguments, struct error *error)
 {
     int64_t run;
     struct publish_setting ports;
-    if (!ports_parse(arguments->operands.items[1], &ports))
+    if (!parse_publish_ports(arguments->operands.items[1], &ports))
         return arguments_refuse(arguments,
                                 "%s is not PORT, HOST:PORT, auto:PORT or auto, with ports from 1 "
                                 "to 65535",

@@ -289,7 +289,7 @@ static int import(const struct rules_task *task)
     const struct project *project = &task->manager->project;
     const char *path = task->operands.items[0];
     AUTO_BUFFER struct buffer text = { 0 };
-    int result = sources_read(path, &text, task->error);
+    int result = policy_files_read(path, &text, task->error);
     if (result < 0)
         return result;
     AUTO_FREE char *written = path_join(project->home, ".claude/settings.json");

@@ -1,5 +1,5 @@
 #include "share/base/units.h"
-#include "supervisor/control/socket_path.h"
+#include "supervisor/control/control_socket.h"
 #include "tui/cli/options/subcommand.h"
 #include "tui/client/control_client.h"
 #include "tui/client/live_runs.h"
@@ -41,7 +41,7 @@ static int stop_command(int socket, int64_t pid, struct error *error)
 
 static int stop_run(int socket, struct error *error)
 {
-    AUTO_FD int supervisor = (int)syscall(SYS_pidfd_open, address_peer(socket), 0);
+    AUTO_FD int supervisor = (int)syscall(SYS_pidfd_open, control_socket_peer(socket), 0);
     AUTO_JSON struct json_object *message = live_runs_message("stop");
     int result = control_client_call(socket, message, NULL, error);
     if (result < 0 && result != -ENOENT)

@@ -15,10 +15,10 @@ static int read_lines(const struct rule_manager *manager, const char *path,
                               .git_dir = project->git_dir,
                               .git_common_dir = project->git_common_dir,
                               .environment = environ };
-    struct reading reading = { &env, lines, .error = error };
+    struct policy_reading reading = { &env, lines, .error = error };
     struct line like = { .origin = path, .layer = LAYER_PROJECT };
     AUTO_POLICY struct policy *policy = NULL;
-    int result = sources_add_text(&reading, text, &like);
+    int result = policy_files_add_text(&reading, text, &like);
     string_list_release(&reading.seen);
     return result < 0 ? result : policy_build(&env, lines, &policy, NULL, error);
 }
@@ -48,7 +48,7 @@ static int review(const struct arguments *arguments, struct rule_manager *manage
     AUTO_BUFFER struct buffer text = { 0 };
     AUTO_LINES struct lines lines = { 0 };
     bool trusted = false;
-    int result = sources_read(path, &text, error);
+    int result = policy_files_read(path, &text, error);
     if (result == 0)
         result = read_lines(manager, path, &text, &lines, error);
     if (result == 0)

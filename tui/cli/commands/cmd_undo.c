@@ -1,7 +1,7 @@
 #include "audit/undo/diff.h"
 #include "audit/undo/git_files.h"
 #include "audit/undo/undo.h"
-#include "audit/write/note.h"
+#include "audit/write/writer.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -12,8 +12,8 @@
 #include <inttypes.h>
 
 static const char *const fate_names[] = {
-    [FATE_RESTORED] = "restored", [FATE_HELD] = "held",     [FATE_KEPT] = "kept",
-    [FATE_LOST] = "lost",         [FATE_FAILED] = "failed",
+    [OUTCOME_RESTORED] = "restored", [OUTCOME_HELD] = "held",     [OUTCOME_KEPT] = "kept",
+    [OUTCOME_LOST] = "lost",         [OUTCOME_FAILED] = "failed",
 };
 
 /* The run stays paused until the connection closes, also if this process is killed. */
@@ -42,7 +42,7 @@ static void print_json(const struct difference *difference, const struct step *s
     AUTO_JSON struct json_object *object = json_object_new_object();
     json_set_text(object, "path", difference->path);
     json_set_text(object, "change", review_word(difference));
-    json_set_text(object, "result", fate_names[step->fate]);
+    json_set_text(object, "result", fate_names[step->outcome]);
     json_set_text(object, "reason", step->reason);
     json_print_line(object);
 }
@@ -54,11 +54,11 @@ static void print_step(const struct audit_run *run, const struct difference *dif
     AUTO_FREE char *path = text_safe(shown);
     AUTO_FREE char *reason = text_safe(step->reason ? step->reason : "");
     const char *slash = S_ISDIR(difference->wanted.facts.mode ?: difference->disk.mode) ? "/" : "";
-    if (step->fate != FATE_RESTORED)
+    if (step->outcome != OUTCOME_RESTORED)
         printf("%s %s%s: %s\n",
-               dry_run                     ? "would keep"
-               : step->fate == FATE_FAILED ? "failed"
-                                           : "kept",
+               dry_run                           ? "would keep"
+               : step->outcome == OUTCOME_FAILED ? "failed"
+                                                 : "kept",
                path, slash, reason);
     else if (dry_run)
         printf("would %s %s%s\n", difference->then ? "restore" : "remove", path, slash);
@@ -74,12 +74,12 @@ static void print_steps(const struct audit_run *run, const struct undo *undo, bo
     for (size_t i = 0; i < undo->review.count; i++) {
         const struct difference *difference = &undo->review.items[i];
         const struct step *step = &undo->restore.steps[i];
-        counts[step->fate]++;
-        if (step->fate != FATE_SKIPPED && json)
+        counts[step->outcome]++;
+        if (step->outcome != OUTCOME_SKIPPED && json)
             print_json(difference, step);
-        else if (step->fate == FATE_RESTORED && git_is_internal(difference->path))
+        else if (step->outcome == OUTCOME_RESTORED && git_is_internal(difference->path))
             in_git++;
-        else if (step->fate != FATE_SKIPPED && step->fate != FATE_HELD)
+        else if (step->outcome != OUTCOME_SKIPPED && step->outcome != OUTCOME_HELD)
             print_step(run, difference, step, dry_run);
     }
     if (in_git)
@@ -90,13 +90,13 @@ static void print_total(const struct audit_run *run, const struct undo *undo, bo
                         const size_t *counts)
 {
     AUTO_FREE char *label = text_safe(undo->point.label);
-    size_t done = counts[FATE_RESTORED];
-    if (counts[FATE_HELD])
+    size_t done = counts[OUTCOME_RESTORED];
+    if (counts[OUTCOME_HELD])
         puts("New git objects stay, since somebody else has used the repository.");
     if (done)
         printf("%zu path%s %s back to %s.\n", done, done == 1 ? "" : "s",
                dry_run ? "would go" : "went", label);
-    else if (!counts[FATE_KEPT] && !counts[FATE_LOST] && !counts[FATE_FAILED])
+    else if (!counts[OUTCOME_KEPT] && !counts[OUTCOME_LOST] && !counts[OUTCOME_FAILED])
         printf("Nothing to undo since %s.\n", label);
     if (undo->before)
         printf("To take this back: gatehouse undo %" PRId64 " --to %d\n", run->id, undo->before);
@@ -152,18 +152,18 @@ static int run(const struct arguments *arguments, struct error *error)
     if ((result = undo_run(operands.audit, operands.run, &options, &undo, error)) < 0)
         return result;
     fd_close(&socket);
-    size_t counts[FATE_FAILED + 1] = { 0 };
+    size_t counts[OUTCOME_FAILED + 1] = { 0 };
     bool json = arguments_flag(arguments, "json");
     print_steps(operands.run, &undo, options.dry_run, json, counts);
     if (!json)
         print_total(operands.run, &undo, options.dry_run, counts);
     if (undo.before)
-        note_undo(&operands, &undo, counts[FATE_RESTORED]);
-    size_t left = counts[FATE_KEPT] + counts[FATE_LOST] + counts[FATE_FAILED];
+        note_undo(&operands, &undo, counts[OUTCOME_RESTORED]);
+    size_t left = counts[OUTCOME_KEPT] + counts[OUTCOME_LOST] + counts[OUTCOME_FAILED];
     if (left)
         return error_message(error, EIO, "%zu path%s %s not restored%s", left, left == 1 ? "" : "s",
                              left == 1 ? "is" : "are",
-                             counts[FATE_KEPT] && !options.force
+                             counts[OUTCOME_KEPT] && !options.force
                                  ? "; --force overwrites what somebody else has changed"
                                  : "");
     return check_paths(&undo, &operands.paths, error);

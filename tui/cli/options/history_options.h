@@ -3,7 +3,7 @@
 #pragma once
 
 #include "audit/query/query.h"
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 #include "tui/cli/options/subcommand.h"
 
 /* clang-format off */

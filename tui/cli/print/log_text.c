@@ -89,7 +89,7 @@ static void print_row(struct log_text *log, const struct audit_row *row)
     size_t max = log->whole ? SIZE_MAX : MAX_TEXT;
     const struct request *request = &row->request;
     bool exec = row->decision && request->kind == KIND_EXEC;
-    print_columns(log, row, row->decision ? decider_name(row->by) : "");
+    print_columns(log, row, row->decision ? decided_by_name(row->by) : "");
     AUTO_FREE char *target =
         exec && !log->whole ? report_command(row->target) : describe_path(row, row->target);
     print_escaped_text(target, max);
@@ -116,7 +116,7 @@ void log_text_flush(struct log_text *log)
         print_row(log, log->folded);
     } else if (log->folded) {
         log->folded->op = op_name(OP_READ);
-        print_columns(log, log->folded, decider_name(log->folded->by));
+        print_columns(log, log->folded, decided_by_name(log->folded->by));
         printf("(%" PRId64 " routine reads)\n", log->folded_count);
     }
     audit_row_free(TAKE(log->folded));

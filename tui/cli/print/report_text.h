@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/report/report.h"
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 
 struct report_style {
     bool markdown;

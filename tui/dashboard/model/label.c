@@ -55,7 +55,7 @@ char *label_command(struct json_object *object)
     /* A command that is to run outside the sandbox is shown in full, because its wrapper reads
      * files that the run can write. */
     bool outside = text_equal(json_get_name(object, "op"), "outside");
-    AUTO_FREE char *inside = argv.count && !outside ? wrapper_fold(&argv) : NULL;
+    AUTO_FREE char *inside = argv.count && !outside ? shell_unwrap(&argv) : NULL;
     return inside ? string_format("%s: %s", path_name(argv.items[0]), inside) : shell_join(&argv);
 }
 

@@ -1,10 +1,10 @@
-#include "supervisor/control/socket_path.h"
+#include "supervisor/control/control_socket.h"
 
 #include "share/base/hash_table.h"
+#include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/xdg_dirs.h"
-#include "share/base/io.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -15,30 +15,30 @@
 
 enum { SOCKET_TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC };
 
-char *address_folder(enum address_place place)
+char *control_socket_folder(enum socket_place place)
 {
-    if (place == ADDRESS_RUNTIME)
+    if (place == SOCKET_IN_RUNTIME)
         return xdg_dir_path(XDG_DIR_RUNTIME);
     AUTO_FREE char *state = xdg_dir_path(XDG_DIR_STATE);
     return path_join(state, "sockets");
 }
 
-int address_make_folder(enum address_place place, char **path, struct error *error)
+int control_socket_make_folder(enum socket_place place, char **path, struct error *error)
 {
-    if (place == ADDRESS_RUNTIME)
+    if (place == SOCKET_IN_RUNTIME)
         return xdg_dir_make(XDG_DIR_RUNTIME, path, error);
     AUTO_FREE char *state = NULL;
     int result = xdg_dir_make(XDG_DIR_STATE, &state, error);
     if (result < 0)
         return result;
-    AUTO_FREE char *folder = address_folder(place);
+    AUTO_FREE char *folder = control_socket_folder(place);
     if (mkdir(folder, S_IRWXU) < 0 && errno != EEXIST)
         return error_errno(error, errno, "cannot make %s", folder);
     *path = TAKE(folder);
     return 0;
 }
 
-char *address_prefix(void)
+char *control_socket_prefix(void)
 {
     AUTO_FREE char *state = xdg_dir_path(XDG_DIR_STATE);
     return string_format("%016" PRIx64 "-", stable_hash(state, strlen(state)));
@@ -46,7 +46,7 @@ char *address_prefix(void)
 
 static char *socket_name(int64_t run)
 {
-    AUTO_FREE char *prefix = address_prefix();
+    AUTO_FREE char *prefix = control_socket_prefix();
     return string_format("%s%" PRId64, prefix, run);
 }
 
@@ -58,10 +58,10 @@ static struct sockaddr_un address_in(int folder, const char *name)
     return address;
 }
 
-int address_listen(enum address_place where, int64_t run, char **path, struct error *error)
+int control_socket_listen(enum socket_place where, int64_t run, char **path, struct error *error)
 {
     AUTO_FREE char *place = NULL;
-    int result = address_make_folder(where, &place, error);
+    int result = control_socket_make_folder(where, &place, error);
     if (result < 0)
         return result;
     AUTO_FD int folder = open(place, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -84,9 +84,9 @@ int address_listen(enum address_place where, int64_t run, char **path, struct er
     return fd_take(&listener);
 }
 
-static int connect_in(enum address_place where, int64_t run)
+static int connect_in(enum socket_place where, int64_t run)
 {
-    AUTO_FREE char *place = address_folder(where);
+    AUTO_FREE char *place = control_socket_folder(where);
     AUTO_FREE char *name = socket_name(run);
     AUTO_FD int folder = open(place, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_FD int connection = folder < 0 ? -1 : socket(AF_UNIX, SOCKET_TYPE, 0);
@@ -101,13 +101,13 @@ static int connect_in(enum address_place where, int64_t run)
     return -ENOENT;
 }
 
-int address_connect(int64_t run)
+int control_socket_connect(int64_t run)
 {
-    int socket = connect_in(ADDRESS_RUNTIME, run);
-    return socket == -ENOENT ? connect_in(ADDRESS_STATE, run) : socket;
+    int socket = connect_in(SOCKET_IN_RUNTIME, run);
+    return socket == -ENOENT ? connect_in(SOCKET_IN_STATE, run) : socket;
 }
 
-pid_t address_peer(int socket)
+pid_t control_socket_peer(int socket)
 {
     struct ucred peer;
     socklen_t size = sizeof peer;

@@ -1,4 +1,4 @@
-#include "audit/store/open.h"
+#include "audit/store/audit_open.h"
 
 #include "audit/store/db.h"
 #include "audit/store/redact_env.h"

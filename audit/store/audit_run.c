@@ -1,4 +1,4 @@
-#include "audit/store/runs.h"
+#include "audit/store/audit_run.h"
 
 #include "audit/store/append.h"
 #include "audit/store/redact_env.h"

@@ -3,11 +3,11 @@
 
 static int run(const struct arguments *arguments, struct error *error)
 {
-    return keeper_run(arguments->operands.items[0], arguments->operands.items + 1);
+    return reaper_run(arguments->operands.items[0], arguments->operands.items + 1);
 }
 
-const struct subcommand cmd_keeper = {
-    .name = KEEPER_SUBCOMMAND,
+const struct subcommand cmd_reaper = {
+    .name = REAPER_SUBCOMMAND,
     .operands = "-- PROGRAM ARGV...",
     .summary = "Started by a supervisor, to watch over a command that runs outside",
     .group = GROUP_HIDDEN,

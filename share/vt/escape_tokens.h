@@ -32,7 +32,7 @@ struct token {
 
 enum scanner_state { SCAN_TEXT, SCAN_ESCAPE, SCAN_CSI, SCAN_STRING };
 
-struct scanner {
+struct escape_scanner {
     struct buffer held; /* the start of an unfinished token */
     size_t scanned;
     enum scanner_state state;
@@ -42,12 +42,12 @@ struct scanner {
 
 typedef void token_visitor(const struct token *token, void *data);
 
-void scanner_feed(struct scanner *scanner, const char *bytes, size_t size, token_visitor *visit,
-                  void *data);
+void escape_scanner_feed(struct escape_scanner *scanner, const char *bytes, size_t size,
+                         token_visitor *visit, void *data);
 
 /* Hands over what is held, since its end is not coming. */
-void scanner_flush(struct scanner *scanner, token_visitor *visit, void *data);
-void scanner_release(struct scanner *scanner);
+void escape_scanner_flush(struct escape_scanner *scanner, token_visitor *visit, void *data);
+void escape_scanner_release(struct escape_scanner *scanner);
 
 /* The value at that place, or fallback where it was left out. */
 int token_value(const struct token *token, int index, int fallback);

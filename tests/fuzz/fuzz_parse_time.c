@@ -13,10 +13,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error error;
     int64_t ms;
     int64_t again;
-    if (moment_parse(text, 1774868400000, &ms, &error) < 0)
+    if (parse_time(text, 1774868400000, &ms, &error) < 0)
         return 0;
     assert(ms > 0);
     if (ms < YEAR_9999_MS)
-        assert(moment_parse(time_label(ms).text, 0, &again, &error) == 0 && again == ms);
+        assert(parse_time(time_label(ms).text, 0, &again, &error) == 0 && again == ms);
     return 0;
 }

@@ -1,8 +1,8 @@
-/* modes.h - what a program has switched on in its terminal, so that it can be taken off for someone
- * else and put on again. A zeroed struct is a terminal as a shell leaves it. */
+/* terminal_modes.h - what a program has switched on in its terminal, so that it can be taken off
+ * for someone else and put on again. A zeroed struct is a terminal as a shell leaves it. */
 #pragma once
 
-#include "supervisor/terminal/escape_tokens.h"
+#include "share/vt/escape_tokens.h"
 
 #include <stdint.h>
 
@@ -14,7 +14,7 @@ struct keyboard_stack {
     int depth;
 };
 
-struct modes {
+struct terminal_modes {
     uint32_t switched; /* a bit for each DEC mode that is not at its default */
     bool alternate;
     bool insert;
@@ -26,15 +26,15 @@ struct modes {
     struct keyboard_stack keyboards[2];
 };
 
-void modes_note(struct modes *modes, const struct token *token);
-bool modes_show_cursor(const struct modes *modes);
+void modes_note(struct terminal_modes *modes, const struct token *token);
+bool modes_show_cursor(const struct terminal_modes *modes);
 bool modes_is_alternate_screen(int dec_mode);
 
 /* Each appends sequences that leave the main screen's cursor where it is. modes_add_screen comes
  * before any painting and modes_add_rest after it; modes_add_undo takes back both. */
-void modes_add_screen(const struct modes *modes, struct buffer *out);
-void modes_add_rest(const struct modes *modes, struct buffer *out);
-void modes_add_undo(const struct modes *modes, struct buffer *out);
+void modes_add_screen(const struct terminal_modes *modes, struct buffer *out);
+void modes_add_rest(const struct terminal_modes *modes, struct buffer *out);
+void modes_add_undo(const struct terminal_modes *modes, struct buffer *out);
 
 /* For a terminal whose modes are not known. */
 void modes_add_reset(struct buffer *out);

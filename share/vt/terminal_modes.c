@@ -1,4 +1,4 @@
-#include "supervisor/terminal/modes.h"
+#include "share/vt/terminal_modes.h"
 
 #include "share/base/memory.h"
 
@@ -33,7 +33,7 @@ bool modes_is_alternate_screen(int dec_mode)
     return dec_mode == 47 || dec_mode == 1047 || dec_mode == 1049;
 }
 
-static void note_dec_mode(struct modes *modes, int number, bool on)
+static void note_dec_mode(struct terminal_modes *modes, int number, bool on)
 {
     if (modes_is_alternate_screen(number))
         modes->alternate = on;
@@ -60,7 +60,7 @@ static void note_keyboard(struct keyboard_stack *stack, const struct token *toke
     }
 }
 
-static void note_soft_reset(struct modes *modes)
+static void note_soft_reset(struct terminal_modes *modes)
 {
     note_dec_mode(modes, 25, true);
     note_dec_mode(modes, 1, false);
@@ -68,7 +68,7 @@ static void note_soft_reset(struct modes *modes)
     modes->top = modes->bottom = 0;
 }
 
-static void note_csi(struct modes *modes, const struct token *token)
+static void note_csi(struct terminal_modes *modes, const struct token *token)
 {
     if (!token->intermediate && (token->final == 'h' || token->final == 'l')) {
         for (int i = 0; i < token->count; i++) {
@@ -91,7 +91,7 @@ static void note_csi(struct modes *modes, const struct token *token)
     }
 }
 
-void modes_note(struct modes *modes, const struct token *token)
+void modes_note(struct terminal_modes *modes, const struct token *token)
 {
     if (token->type == TOKEN_CSI)
         note_csi(modes, token);
@@ -100,12 +100,12 @@ void modes_note(struct modes *modes, const struct token *token)
     if (token->intermediate == '(')
         modes->line_drawing = token->final == '0';
     else if (!token->intermediate && token->final == 'c')
-        *modes = (struct modes){ 0 };
+        *modes = (struct terminal_modes){ 0 };
     else if (!token->intermediate && strchr("=>", token->final))
         modes->keypad = token->final == '=';
 }
 
-bool modes_show_cursor(const struct modes *modes)
+bool modes_show_cursor(const struct terminal_modes *modes)
 {
     return !(modes->switched & CURSOR_BIT);
 }
@@ -127,7 +127,7 @@ static void undo_keyboard(const struct keyboard_stack *stack, struct buffer *out
 }
 
 /* Those that differ from the default: to the program's value, or back. */
-static void add_switches(const struct modes *modes, bool on, struct buffer *out)
+static void add_switches(const struct terminal_modes *modes, bool on, struct buffer *out)
 {
     for (size_t i = 0; i < COUNT_OF(dec_modes); i++)
         if (modes->switched & 1U << i)
@@ -153,7 +153,7 @@ static void add_switches(const struct modes *modes, bool on, struct buffer *out)
         buffer_add_text(out, "\0337\033[r\0338");
 }
 
-void modes_add_screen(const struct modes *modes, struct buffer *out)
+void modes_add_screen(const struct terminal_modes *modes, struct buffer *out)
 {
     add_keyboard(&modes->keyboards[0], out);
     if (!modes->alternate)
@@ -162,12 +162,12 @@ void modes_add_screen(const struct modes *modes, struct buffer *out)
     add_keyboard(&modes->keyboards[1], out);
 }
 
-void modes_add_rest(const struct modes *modes, struct buffer *out)
+void modes_add_rest(const struct terminal_modes *modes, struct buffer *out)
 {
     add_switches(modes, true, out);
 }
 
-void modes_add_undo(const struct modes *modes, struct buffer *out)
+void modes_add_undo(const struct terminal_modes *modes, struct buffer *out)
 {
     add_switches(modes, false, out);
     if (modes->alternate) {
@@ -179,7 +179,7 @@ void modes_add_undo(const struct modes *modes, struct buffer *out)
 
 void modes_add_reset(struct buffer *out)
 {
-    const struct modes all = {
+    const struct terminal_modes all = {
         .switched = UINT32_MAX,
         .insert = true,
         .keypad = true,

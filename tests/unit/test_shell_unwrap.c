@@ -14,7 +14,7 @@
 
 static char *fold(char *shell, char *script)
 {
-    return wrapper_fold(&(struct string_list){ (char *[]){ shell, "-c", script, NULL }, 3 });
+    return shell_unwrap(&(struct string_list){ (char *[]){ shell, "-c", script, NULL }, 3 });
 }
 
 static void known_wrappers_fold(void **state)

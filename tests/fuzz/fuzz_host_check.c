@@ -5,7 +5,7 @@
 #include <string.h>
 
 static enum host_check_result feed(const char *bytes, size_t size, size_t piece, bool proxied,
-                              struct buffer *out)
+                                   struct buffer *out)
 {
     struct ip_address asked = ip_address_v4(0x1d400102, 80);
     struct host_check *check = host_check_new("good.example", &asked);

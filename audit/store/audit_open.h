@@ -1,5 +1,5 @@
-/* open.h - opens and closes a connection to audit.db. Any thread, but only one at a time may use
- * each connection. */
+/* audit_open.h - opens and closes a connection to audit.db. Any thread, but only one at a time may
+ * use each connection. */
 #pragma once
 
 #include "share/base/error.h"

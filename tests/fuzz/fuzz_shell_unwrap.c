@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE char *script = memory_copy(data, size);
     AUTO_FREE char *command =
-        wrapper_fold(&(struct string_list){ (char *[]){ "bash", "-c", script }, 3 });
+        shell_unwrap(&(struct string_list){ (char *[]){ "bash", "-c", script }, 3 });
     /* No wrapper has a backquote of its own, so each must still be in sight. */
     assert(!command || count_of(command, '`') == count_of(script, '`'));
     return 0;

@@ -9,7 +9,7 @@
 #define GOOD "GET / HTTP/1.1\r\nHost: good.example\r\n"
 
 static enum host_check_result feed_in_pieces(const char *host, const char *proxy, const char *bytes,
-                                        size_t size, size_t piece, struct buffer *out)
+                                             size_t size, size_t piece, struct buffer *out)
 {
     struct ip_address asked = ip_address_v4(0x1d400102, 80);
     struct host_check *check = host_check_new(host, &asked);
@@ -29,7 +29,8 @@ static void expect(const char *host, const char *bytes, size_t size, bool approv
     size_t pieces[] = { 1, 7, size };
     for (size_t i = 0; i < COUNT_OF(pieces); i++) {
         AUTO_BUFFER struct buffer out = { 0 };
-        if ((feed_in_pieces(host, NULL, bytes, size, pieces[i], &out) != HOST_CHECK_REFUSED) != approvals)
+        if ((feed_in_pieces(host, NULL, bytes, size, pieces[i], &out) != HOST_CHECK_REFUSED) !=
+            approvals)
             fail_msg("%s in pieces of %zu: %s", approvals ? "refused" : "passed", pieces[i], bytes);
         assert_true(approvals ? out.length == size : out.length < size);
         assert_memory_equal(buffer_text(&out), bytes, out.length);

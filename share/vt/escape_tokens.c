@@ -1,4 +1,4 @@
-#include "supervisor/terminal/escape_tokens.h"
+#include "share/vt/escape_tokens.h"
 
 #include "share/base/text.h"
 
@@ -66,7 +66,7 @@ static size_t whole_characters(const char *bytes, size_t size)
 
 /* The scan_ functions move scanner->scanned on, and return whether the token ends there. */
 
-static bool scan_text(struct scanner *scanner, size_t start, enum token_type *type)
+static bool scan_text(struct escape_scanner *scanner, size_t start, enum token_type *type)
 {
     const char *bytes = scanner->held.data + start;
     size_t size = scanner->held.length - start;
@@ -76,7 +76,7 @@ static bool scan_text(struct scanner *scanner, size_t start, enum token_type *ty
     return scanner->scanned > start;
 }
 
-static bool scan_string(struct scanner *scanner, enum token_type *type)
+static bool scan_string(struct escape_scanner *scanner, enum token_type *type)
 {
     const struct buffer *held = &scanner->held;
     for (; scanner->scanned < held->length; scanner->scanned++) {
@@ -94,7 +94,7 @@ static bool scan_string(struct scanner *scanner, enum token_type *type)
     return false;
 }
 
-static bool scan_sequence(struct scanner *scanner, size_t start, enum token_type *type)
+static bool scan_sequence(struct escape_scanner *scanner, size_t start, enum token_type *type)
 {
     while (scanner->state != SCAN_STRING && scanner->scanned < scanner->held.length) {
         unsigned char byte = scanner->held.data[scanner->scanned];
@@ -116,7 +116,7 @@ static bool scan_sequence(struct scanner *scanner, size_t start, enum token_type
     return scanner->state == SCAN_STRING && scan_string(scanner, type);
 }
 
-static bool next_token(struct scanner *scanner, size_t start, struct token *token)
+static bool next_token(struct escape_scanner *scanner, size_t start, struct token *token)
 {
     if (scanner->state == SCAN_TEXT && scanner->held.data[start] == ESCAPE) {
         scanner->state = SCAN_ESCAPE;
@@ -137,8 +137,8 @@ static bool next_token(struct scanner *scanner, size_t start, struct token *toke
     return true;
 }
 
-void scanner_feed(struct scanner *scanner, const char *bytes, size_t size, token_visitor *visit,
-                  void *data)
+void escape_scanner_feed(struct escape_scanner *scanner, const char *bytes, size_t size,
+                         token_visitor *visit, void *data)
 {
     buffer_add(&scanner->held, bytes, size);
     size_t start = 0;
@@ -154,20 +154,20 @@ void scanner_feed(struct scanner *scanner, const char *bytes, size_t size, token
     scanner->scanned -= start;
 }
 
-void scanner_flush(struct scanner *scanner, token_visitor *visit, void *data)
+void escape_scanner_flush(struct escape_scanner *scanner, token_visitor *visit, void *data)
 {
     struct token token = { .type = TOKEN_OTHER,
                            .bytes = scanner->held.data,
                            .size = scanner->held.length };
     if (token.size)
         visit(&token, data);
-    scanner_release(scanner);
+    escape_scanner_release(scanner);
 }
 
-void scanner_release(struct scanner *scanner)
+void escape_scanner_release(struct escape_scanner *scanner)
 {
     buffer_release(&scanner->held);
-    *scanner = (struct scanner){ 0 };
+    *scanner = (struct escape_scanner){ 0 };
 }
 
 int token_value(const struct token *token, int index, int fallback)

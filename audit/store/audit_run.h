@@ -1,8 +1,8 @@
-/* runs.h - runs in the history: records their start and end, detects those whose supervisor has
- * died, and reads them back. Call from the thread that is using the connection. */
+/* audit_run.h - runs in the history: records their start and end, detects those whose supervisor
+ * has died, and reads them back. Call from the thread that is using the connection. */
 #pragma once
 
-#include "audit/store/open.h"
+#include "audit/store/audit_open.h"
 #include "share/base/string_list.h"
 
 struct append;

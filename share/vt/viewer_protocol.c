@@ -1,4 +1,4 @@
-#include "supervisor/terminal/viewer_protocol.h"
+#include "share/vt/viewer_protocol.h"
 
 #include "share/base/io.h"
 

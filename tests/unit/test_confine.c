@@ -36,7 +36,9 @@ static int attempt(long (*action)(void), int confined)
     pid_t child = fork();
     if (child == 0) {
         struct error error;
-        int code = confined && confine_helper(&error) < 0 ? ECANCELED : action() < 0 ? errno : 0;
+        int code = confined && confine_helper(NULL, 0, &error) < 0 ? ECANCELED
+                   : action() < 0                                  ? errno
+                                                                   : 0;
         /* Not _exit, to which a sanitizer adds calls of its own. */
         syscall(SYS_exit_group, code);
     }

@@ -29,7 +29,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size < 2)
         return 0;
     struct trial trial = { 0 };
-    struct scanner scanner = { 0 };
+    struct escape_scanner scanner = { 0 };
     AUTO_BUFFER struct buffer fed = { 0 };
     screen_state_init(&trial.display, 1 + data[0] % 12, 1 + data[1] % 20);
     for (size_t at = 2; at < size; at++) {
@@ -38,10 +38,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             at += 2;
         } else {
             buffer_add_byte(&fed, (char)data[at]);
-            scanner_feed(&scanner, (const char *)data + at, 1, take, &trial);
+            escape_scanner_feed(&scanner, (const char *)data + at, 1, take, &trial);
         }
     }
-    scanner_flush(&scanner, take, &trial);
+    escape_scanner_flush(&scanner, take, &trial);
     assert(trial.joined.length == fed.length);
     assert(memcmp(buffer_text(&trial.joined), buffer_text(&fed), fed.length) == 0);
 

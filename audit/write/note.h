@@ -1,4 +1,0 @@
-/* note.h - see writer.h. */
-#pragma once
-
-#include "audit/write/writer.h"

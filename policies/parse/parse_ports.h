@@ -1,7 +1,0 @@
-/* parse_ports.h - reads the operand of `publish`, as a policy line and as a subcommand. */
-#pragma once
-
-#include "policies/settings.h"
-
-/* PORT, HOST:RUN, auto:RUN or auto. */
-bool ports_parse(const char *text, struct publish_setting *ports);
