@@ -8,7 +8,7 @@
 
 #include <sched.h>
 
-static const struct allowed_call beyond_a_run[] = {
+static const struct allowed_call extra_calls[] = {
     { .number = SCMP_SYS(ioctl) },
     { .number = SCMP_SYS(fcntl) },
     { .number = SCMP_SYS(prctl) },
@@ -21,7 +21,7 @@ static const struct allowed_call beyond_a_run[] = {
     { SCMP_SYS(unshare), 1, { ARGUMENT_IS(0, CLONE_FS) } },
     /* To bind a Unix socket within the run's mounts. */
     { SCMP_SYS(setns), 1, { ARGUMENT_IS(1, CLONE_NEWUSER | CLONE_NEWNS) } },
-    /* A newer libuv has made its ring by now, and cannot do without it. */
+    /* A newer libuv has set up its io_uring by now, and has no fallback after that. */
     { .number = SCMP_SYS(io_uring_enter) },
 };
 
@@ -37,7 +37,7 @@ static bool is_needed(enum treatment treatment, const char *name)
 int lockdown_supervisor(struct error *error)
 {
     AUTO_BUFFER struct buffer calls = { 0 };
-    buffer_add(&calls, beyond_a_run, sizeof beyond_a_run);
+    buffer_add(&calls, extra_calls, sizeof extra_calls);
     for (const struct syscall_group *group = syscall_groups; group->names; group++) {
         AUTO_FREE char *names = string_copy(group->names);
         for (char *rest = names, *name; (name = strsep(&rest, " "));) {

@@ -1,4 +1,4 @@
-/* prepare.h - all that comes before a run's first thread: its policy, its plan and its sandbox. */
+/* prepare.h - loads a run's policy, plans its sandbox and forks it, before any thread exists. */
 #pragma once
 
 #include "supervisor/net/inspect/inspect.h"
@@ -13,7 +13,7 @@ struct prepared {
     struct inspector *inspector;
     struct plan plan;
     struct sandbox sandbox;
-    char *fallback; /* why `auto` came to flat isolation, or NULL */
+    char *fallback; /* why `auto` fell back to flat isolation, or NULL */
 };
 
 /* On a failure nothing of it is left running. helper_session is as in struct plan. */

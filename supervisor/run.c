@@ -22,7 +22,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-enum { GRACE_MS = 2000, REREAD_MS = 250, EXIT_OUR_FAILURE = 125 };
+enum { GRACE_MS = 2000, RULES_RECHECK_MS = 250, EXIT_OUR_FAILURE = 125 };
 
 struct run {
     const struct run_options *options;
@@ -57,7 +57,7 @@ struct run {
     bool over;
     int status;
     const char *state;
-    struct buffer last_words; /* for a terminal, once its screen is the person's again */
+    struct buffer exit_notices; /* printed on a terminal after the run has left it */
 };
 
 static void announce(struct run *run, const char *op, const char *text)
@@ -67,10 +67,10 @@ static void announce(struct run *run, const char *op, const char *text)
         control_notice(run->control, op, text);
     if (!run->terminal) {
         notice_print("%s", text);
-    } else if (run->last_words.length < PIPE_BUF) {
+    } else if (run->exit_notices.length < PIPE_BUF) {
         AUTO_FREE char *safe = text_safe(text);
-        buffer_add_format(&run->last_words, "%sgatehouse: %s", run->last_words.length ? "\n" : "",
-                          safe);
+        buffer_add_format(&run->exit_notices, "%sgatehouse: %s",
+                          run->exit_notices.length ? "\n" : "", safe);
     }
 }
 
@@ -99,7 +99,7 @@ static void on_expiry(uv_timer_t *timer)
     control_reload(((struct run *)timer->data)->control);
 }
 
-static void await_expiry(struct run *run, int64_t expires_ms)
+static void schedule_reload(struct run *run, int64_t expires_ms)
 {
     int64_t left_ms = expires_ms - clock_wall_ms();
     uv_timer_stop(&run->expiry);
@@ -107,7 +107,7 @@ static void await_expiry(struct run *run, int64_t expires_ms)
         uv_timer_start(&run->expiry, on_expiry, left_ms > 0 ? (uint64_t)left_ms + 1 : 1, 0);
 }
 
-/* Puts the policy in force, and decides again all that waits and every connection. */
+/* Puts the policy in force, and applies it to waiting requests and open connections. */
 static void use_policy(struct policy *policy, int64_t expires_ms, void *data)
 {
     struct run *run = data;
@@ -121,7 +121,7 @@ static void use_policy(struct policy *policy, int64_t expires_ms, void *data)
         return;
     queue_decide_again(run->queue);
     net_decide_again(run->net);
-    await_expiry(run, expires_ms);
+    schedule_reload(run, expires_ms);
 }
 
 static void mark_failed(void *data)
@@ -129,7 +129,7 @@ static void mark_failed(void *data)
     ((struct run *)data)->failed = true;
 }
 
-/* Nothing may happen off the record, so there is no grace. */
+/* Nothing may happen unlogged, so the run is killed with no grace period. */
 static void on_writer_failure(const struct error *error, void *data)
 {
     struct run *run = data;
@@ -138,7 +138,7 @@ static void on_writer_failure(const struct error *error, void *data)
     sandbox_signal_all(run->sandbox, SIGKILL);
 }
 
-static void close_record(void *data)
+static void finish_audit(void *data)
 {
     struct run *run = data;
     struct error error;
@@ -152,9 +152,10 @@ static void close_record(void *data)
         run->options->ended ? launcher_call(run->launcher, run->options->ended, run->options->data)
                             : NULL;
     if (message)
-        buffer_add_format(&run->last_words, "%s%s", run->last_words.length ? "\n" : "", message);
+        buffer_add_format(&run->exit_notices, "%s%s", run->exit_notices.length ? "\n" : "",
+                          message);
     if (run->terminal)
-        terminal_finish(run->terminal, run->status, run->last_words.data);
+        terminal_finish(run->terminal, run->status, run->exit_notices.data);
     else if (message)
         fprintf(stderr, "%s\n", message);
     uv_stop(&run->loop);
@@ -168,7 +169,7 @@ static void stop_network(void *data)
         run->status = EXIT_OUR_FAILURE;
     }
     run->over = true;
-    net_stop(run->net, close_record, run);
+    net_stop(run->net, finish_audit, run);
 }
 
 static void finish(struct run *run, int wait_status)
@@ -183,7 +184,7 @@ static void finish(struct run *run, int wait_status)
     limits_stop(run->limits);
     if (run->journal)
         journal_finish(run->journal);
-    /* Posted, so that what was announced before the end is told before it. */
+    /* Posted, so that notices already queued are delivered before the end. */
     loop_post(&run->loop, stop_network, run);
 }
 
@@ -199,12 +200,12 @@ static void on_report(uv_poll_t *poll, int error, int events)
         terminal_command_stopped(run->terminal);
 }
 
-static void on_ended(uv_poll_t *poll, int error, int events)
+static void on_process_exit(uv_poll_t *poll, int error, int events)
 {
     processes_reap(((struct run *)poll->data)->processes);
 }
 
-/* The run is in a session of its own, so what reaches the supervisor is passed on. */
+/* The run is in a session of its own, so signals to the supervisor are forwarded. */
 static void on_signal(uv_poll_t *poll, int error, int events)
 {
     struct run *run = poll->data;
@@ -240,7 +241,7 @@ static void watch(struct run *run, uv_poll_t *poll, int fd, uv_poll_cb readable)
     uv_poll_start(poll, UV_READABLE, readable);
 }
 
-static int start_record(struct run *run, struct error *error)
+static int start_audit(struct run *run, struct error *error)
 {
     static const char *const on_ask[] = { "wait", "deny", "allow" };
     const struct run_options *options = run->options;
@@ -264,7 +265,7 @@ static int start_record(struct run *run, struct error *error)
                               &run->writer, error);
 }
 
-static void tell_weaknesses(struct run *run)
+static void announce_weaker_modes(struct run *run)
 {
     if (run->prepared.fallback)
         announce(run, "isolation", run->prepared.fallback);
@@ -353,7 +354,7 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
         run->journal = journal_new(
             (struct journal_deps){ &run->record, run->writer, run->pause, &run->notices, init },
             run->settings->limits[LIMIT_JOURNAL]);
-    tell_weaknesses(run);
+    announce_weaker_modes(run);
 
     int result = limits_start(run->limits, error) ?: start_net(run, bound_ports, error) ?: start_broker(run, error);
     if (result == 0 && options->terminal)
@@ -387,7 +388,7 @@ static int start(struct run *run, struct error *error)
     if (result == 0)
         result = lockdown_supervisor(error);
     if (result == 0)
-        result = start_record(run, error);
+        result = start_audit(run, error);
     if (result == 0)
         result = sandbox_await_confined(run->sandbox, error);
     if (result == 0)
@@ -397,12 +398,12 @@ static int start(struct run *run, struct error *error)
     uv_timer_init(&run->loop, &run->grace);
     uv_timer_init(&run->loop, &run->expiry);
     run->grace.data = run->expiry.data = run;
-    /* Whoever saved a rule since these were read may have found no socket to say so on. */
-    int64_t again_ms = clock_wall_ms() + REREAD_MS;
+    /* A rule saved before the control socket existed came with no `reload`, so reload once. */
+    int64_t again_ms = clock_wall_ms() + RULES_RECHECK_MS;
     int64_t expires_ms = run->prepared.expires_ms;
-    await_expiry(run, expires_ms && expires_ms < again_ms ? expires_ms : again_ms);
+    schedule_reload(run, expires_ms && expires_ms < again_ms ? expires_ms : again_ms);
     watch(run, &run->reports, run->sandbox->reports, on_report);
-    watch(run, &run->ended, processes_ended_fd(run->processes), on_ended);
+    watch(run, &run->ended, processes_ended_fd(run->processes), on_process_exit);
     watch(run, &run->signals, run->signal_fd, on_signal);
     if (run->options->started)
         run->options->started(run->record.id, run->options->data);

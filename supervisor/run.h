@@ -17,7 +17,7 @@ struct run_options {
     bool walled;
     bool ephemeral;
 
-    /* With a terminal, as in struct plan; viewer as terminal_start takes it. */
+    /* The terminal: see struct plan for the first four, and terminal_start for viewer. */
     bool terminal;
     bool terminal_streams[3];
     struct winsize size;
@@ -28,9 +28,9 @@ struct run_options {
      * warnings go to standard error. */
     void (*started)(int64_t run, void *data);
 
-    /* Called, unless NULL, once the run's processes are gone and before the terminal is told. It
-     * runs in the launcher, which has the memory of this process from before the run. Returns a
-     * message for the person, to be freed, or NULL. */
+    /* Called, unless NULL, once the run's processes are gone and before the viewer learns of the
+     * end. It runs in the launcher, which has the memory of this process from before the run.
+     * Returns a message for the person, to be freed, or NULL. */
     char *(*ended)(void *data);
     void *data;
 };

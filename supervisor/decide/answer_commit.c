@@ -1,4 +1,4 @@
-/* A person's answers, which release nobody until they are on the disk. */
+/* Commits a person's answers to the disk, and only then releases the calls that wait for them. */
 #include "policies/request.h"
 #include "share/base/memory.h"
 #include "supervisor/core/loop_post.h"

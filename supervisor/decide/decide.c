@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-enum { MAX_MISSED = 10000 };
+enum { MAX_TIMED_OUT = 10000 };
 
 struct decider {
     enum on_ask on_ask;
@@ -22,7 +22,7 @@ struct decider {
 
     pthread_mutex_t lock;
     struct policy *policy;
-    struct hash_table missed;
+    struct hash_table timed_out;
 };
 
 void ruling_release(struct ruling *ruling)
@@ -95,7 +95,8 @@ static bool makes_temporary(const struct request *request)
     return request->op == OP_CREATE && scope_is_temporary(request->target);
 }
 
-/* The write that a new temporary file is a step towards, unless a guard of its own holds it. */
+/* The write to the file that a new temporary file will replace. NULL if that file is unknown or
+ * denied, or if the temporary name is itself sensitive by a different rule. */
 static struct request *final_request(struct decider *decider, struct process *process,
                                      const struct request *request, const struct ruling *ruling,
                                      struct ruling *final_ruling)
@@ -110,8 +111,8 @@ static struct request *final_request(struct decider *decider, struct process *pr
     decide_by_rules(decider, &final, final_ruling);
     const struct decision *own = &ruling->decision;
     const struct decision *other = &final_ruling->decision;
-    bool alike = !own->sensitive || (other->sensitive && own->rule == other->rule);
-    return alike && other->verdict != VERDICT_DENY ? request_copy(&final) : NULL;
+    bool same_sensitivity = !own->sensitive || (other->sensitive && own->rule == other->rule);
+    return same_sensitivity && other->verdict != VERDICT_DENY ? request_copy(&final) : NULL;
 }
 
 /* Whoever may write a file may make a temporary sibling to replace it with. */
@@ -122,7 +123,8 @@ static bool decide_by_final_file(struct decider *decider, struct process *proces
     struct request *final = final_request(decider, process, request, ruling, &final_ruling);
     bool allowed = final && (final_ruling.decision.verdict == VERDICT_ALLOW ||
                              once_grant_apply(process, final, &final_ruling));
-    /* Unsettled, the question is about the final file, and is as sensitive as that. */
+    /* If the person must be asked, the question is about the final file and takes its
+     * sensitivity. */
     if (allowed || (final && final_ruling.decision.sensitive)) {
         ruling_release(ruling);
         ruling_copy(ruling, &final_ruling);
@@ -157,8 +159,8 @@ struct request *decide_question(struct decider *decider, struct process *process
     struct request wide = { request->kind, request->op, folder, .directory = true };
     if (!folder || !scope_is_narrow(folder, decider->home))
         return request_copy(&question);
-    /* The folder's own delete, rename or mkdir would be another request, so only these say what
-     * happens within it. */
+    /* A rename or mkdir would read as one of the folder itself, so a write within it is shown as a
+     * modify or a delete. */
     if (request->kind == KIND_WRITE && request->op != OP_DELETE)
         wide.op = OP_MODIFY;
     return request_copy(&wide);
@@ -169,8 +171,8 @@ bool decide_note_timeout(struct decider *decider, const struct request *question
     AUTO_BUFFER struct buffer key = { 0 };
     request_add_key(&key, question);
     pthread_mutex_lock(&decider->lock);
-    bool first = decider->missed.count < MAX_MISSED &&
-                 !hash_table_put(&decider->missed, key.data, key.length, decider);
+    bool first = decider->timed_out.count < MAX_TIMED_OUT &&
+                 !hash_table_put(&decider->timed_out, key.data, key.length, decider);
     pthread_mutex_unlock(&decider->lock);
     return first;
 }
@@ -179,18 +181,18 @@ static bool timed_out_before(struct decider *decider, struct process *process,
                              const struct request *request, const struct ruling *ruling)
 {
     pthread_mutex_lock(&decider->lock);
-    bool missed = decider->missed.count;
+    bool timed_out = decider->timed_out.count;
     pthread_mutex_unlock(&decider->lock);
-    if (!missed)
+    if (!timed_out)
         return false;
     struct request *question = decide_question(decider, process, request, ruling);
     AUTO_BUFFER struct buffer key = { 0 };
     request_add_key(&key, question);
     request_free(question);
     pthread_mutex_lock(&decider->lock);
-    missed = hash_table_get(&decider->missed, key.data, key.length);
+    timed_out = hash_table_get(&decider->timed_out, key.data, key.length);
     pthread_mutex_unlock(&decider->lock);
-    return missed;
+    return timed_out;
 }
 
 static void decide_without_asking(struct decider *decider, struct process *process,
@@ -263,15 +265,15 @@ uint64_t decide_record_allowed(struct decider *decider, struct process *process,
     return record(decider, process, request, ruling, VERDICT_ALLOW, result);
 }
 
-/* The first of each request that nobody was there for gets an id, by which it can become a rule. */
-static int64_t id_for_first(struct decider *decider, const struct request *request)
+/* The first unattended refusal of a request gets an id, so that it can be made a rule later. */
+static int64_t id_if_first_refusal(struct decider *decider, const struct request *request)
 {
     int64_t id = decide_note_timeout(decider, request) ? audit_request_id(decider->writer) : 0;
     return id < 0 ? 0 : id;
 }
 
 /* After a refusal a search of PATH goes on, and finds the same file again in /bin and /usr/bin. */
-static bool repeats_by_another_name(struct process *process, const struct request *request)
+static bool is_path_search_repeat(struct process *process, const struct request *request)
 {
     if (request->op != OP_EXEC || !request->invoked)
         return false;
@@ -292,11 +294,11 @@ static bool repeats_by_another_name(struct process *process, const struct reques
 void decide_record_refused(struct decider *decider, struct process *process,
                            const struct request *request, const struct ruling *ruling)
 {
-    if (repeats_by_another_name(process, request) && !ruling->event)
+    if (is_path_search_repeat(process, request) && !ruling->event)
         return;
     struct ruling named = *ruling;
     if (ruling->by == BY_UNATTENDED)
-        named.request_id = id_for_first(decider, request);
+        named.request_id = id_if_first_refusal(decider, request);
     record(decider, process, request, &named, VERDICT_DENY, -EACCES);
     struct policy *policy = decider_policy(decider);
     const struct rule *rule = ruling->decision.rule;

@@ -1,5 +1,5 @@
-/* decide.h - every decision passes here: the rules in force, earlier answers, and the record.
- * Any thread. */
+/* decide.h - decides every request from the rules in force and earlier answers, and logs the
+ * result. Any thread. */
 #pragma once
 
 #include "audit/write/writer.h"
@@ -12,6 +12,7 @@ enum on_ask { ON_ASK_WAIT, ON_ASK_DENY, ON_ASK_ALLOW };
 
 enum { MAX_REASON = 200 };
 
+/* The policy's decision, as earlier answers or a person have left it, with what the log needs. */
 struct ruling {
     struct decision decision;
     enum decided_by by;
@@ -35,15 +36,15 @@ void decider_use_policy(struct decider *decider, struct policy *policy);
 void decide(struct decider *decider, struct process *process, const struct request *request,
             struct ruling *ruling);
 
-/* The same, heeding no earlier answer. Where the rules allow a request, the two agree. */
+/* The same, ignoring earlier answers. Where the rules allow a request, the two agree. */
 void decide_by_rules(struct decider *decider, const struct request *request, struct ruling *ruling);
 
-/* Makes a sensitive question of an allowed request, unless --on-ask or an earlier answer settles
+/* Turns an allowed request into a sensitive question, unless --on-ask or an earlier timeout denies
  * it. */
 void decide_force_ask(struct decider *decider, struct process *process,
                       const struct request *request, const char *why, struct ruling *ruling);
 
-/* What to ask about in place of this request: the folder that its command is going through, or the
+/* What to ask about in place of this request: the folder that its command is recursing into, or the
  * file that a temporary one is to become. The caller frees it with request_free. */
 struct request *decide_question(struct decider *decider, struct process *process,
                                 const struct request *request, const struct ruling *ruling);
@@ -57,8 +58,8 @@ uint64_t decide_record_allowed(struct decider *decider, struct process *process,
                                const struct request *request, const struct ruling *ruling,
                                int result);
 
-/* Records a refusal and tells the process of it on its standard error. A part that refuses
- * something by itself passes a zeroed ruling with BY_DEFAULT and a reason. */
+/* Records a refusal and tells the process of it on its standard error. A module that refuses
+ * something without the rules passes a zeroed ruling with BY_DEFAULT and a reason. */
 void decide_record_refused(struct decider *decider, struct process *process,
                            const struct request *request, const struct ruling *ruling);
 

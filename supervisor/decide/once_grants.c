@@ -34,7 +34,7 @@ void request_add_key(struct buffer *key, const struct request *request)
     /* A file is asked about in the same words whether or not it exists yet. */
     add_part(key, op_name(request->op == OP_CREATE ? OP_MODIFY : request->op));
     add_part(key, request->other);
-    /* What moves with a directory is judged too, so an answer about a file does not cover one. */
+    /* What moves with a directory is checked too, so an answer about a file does not cover one. */
     if (request->op == OP_RENAME || request->op == OP_LINK)
         buffer_add_byte(key, (char)(request->directory + 2 * request->arriving));
     add_target_key(key, request, request->kind);

@@ -3,11 +3,11 @@
 
 #include "supervisor/decide/decide.h"
 
-/* What makes two requests one question. */
+/* Appends a key that is equal for requests that count as one question. */
 void request_add_key(struct buffer *key, const struct request *request);
 
-/* Keeps an answer. One about a folder that is being made or gone through covers what is below it,
- * and one about a command covers a single start. */
+/* Stores an answer. One about a folder that is being created or recursed into covers what is below
+ * it, and one about a command covers a single start. */
 void once_grant_add(struct process *process, const struct request *question, bool below,
                     const struct ruling *answer);
 

@@ -72,7 +72,7 @@ char *scope_folder(const struct command *command, const char *path)
     return NULL;
 }
 
-/* As mkstemp, a pid or a hash would make it, and no ordinary file extension does. */
+/* True for a suffix like mkstemp's, a pid or a hash; false for ordinary file extensions. */
 static bool looks_random(const char *text)
 {
     size_t digits = 0;

@@ -1,12 +1,13 @@
-/* question_scope.h - finds the one thing that a string of file requests is about, so that it takes
- * one answer. A run chooses its own arguments and names, so a scope only ever changes the question
- * that the person sees, or covers a new temporary file. The caller frees the results. */
+/* question_scope.h - finds the folder or file that a series of file requests is about, so that one
+ * answer covers them all. A run chooses its own arguments and names, so a scope only ever changes
+ * the question that the person sees, or covers a new temporary file. The caller frees the
+ * results. */
 #pragma once
 
 #include "supervisor/process/process.h"
 
-/* The folder above path that the command was told to go through, as in `rm -r DIR` or `cat` with
- * many of its files; or NULL. */
+/* The folder above path that the command was told to process, as in `rm -r DIR` or `cat` with many
+ * of its files; or NULL. */
 char *scope_folder(const struct command *command, const char *path);
 
 bool scope_is_temporary(const char *path);
@@ -14,5 +15,5 @@ bool scope_is_temporary(const char *path);
 /* The sibling that a new temporary file is to be renamed to, or NULL if nothing says. */
 char *scope_final_path(const struct command *command, const char *path);
 
-/* Not home, a folder above it, or one at the top. */
+/* False for home, its ancestors, and folders directly under /. */
 bool scope_is_narrow(const char *folder, const char *home);

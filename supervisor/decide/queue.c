@@ -323,7 +323,8 @@ static void decide_again(struct queue_entry *entry)
             continue;
         }
         if (ruling.decision.verdict == VERDICT_ASK) {
-            /* It has become sensitive, or ceased to be: an answer to the old one must not do. */
+            /* It has become sensitive, or ceased to be: an answer to the old question must not
+             * count. */
             ruling.decision.verdict = VERDICT_DENY;
             snprintf(ruling.reason, sizeof ruling.reason, "the rules changed; try again");
         }

@@ -6,7 +6,7 @@
 #include <uv.h>
 
 struct queue;
-struct ticket;
+struct ticket; /* one caller's wait for the answer to a question */
 
 /* What a dashboard shows. Identical requests are one question with a count. */
 struct question {
@@ -16,7 +16,7 @@ struct question {
     struct command *command; /* and what that runs */
     unsigned count;
     bool sensitive;
-    bool despite_rules; /* they allow it, so no rule can settle it */
+    bool despite_rules; /* the rules allow it, so no new rule can answer it */
     const char *rule;   /* the `ask` line that holds it, or NULL */
     const char *rule_origin;
     int64_t asked_ms;    /* wall time */
@@ -30,11 +30,11 @@ enum { MAX_QUESTIONS = 1000 };
 struct queue *queue_new(uv_loop_t *loop, struct decider *decider, struct processes *processes,
                         struct audit_writer *writer, int64_t timeout_ms);
 
-/* Releases whoever the rules now in force allow or deny. */
+/* Releases the waiting requests that the rules now in force allow or deny. */
 void queue_decide_again(struct queue *queue);
 
-/* Queues a request that the gate ruled VERDICT_ASK. answered is called once, never from within this
- * call, with an allow or a deny to pass to decide_record_allowed or decide_record_refused; the
+/* Queues a request for which decide gave VERDICT_ASK. answered is called once, never from within
+ * this call, with an allow or a deny to pass to decide_record_allowed or decide_record_refused; the
  * ticket is then gone. */
 struct ticket *queue_ask(struct queue *queue, struct process *process,
                          const struct request *request, const struct ruling *ruling,

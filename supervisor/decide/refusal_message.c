@@ -16,7 +16,7 @@ enum { MAX_SHOWN = 400, MAX_REMEMBERED = 20000 };
 
 struct refusal_messages {
     pthread_mutex_t lock;
-    struct hash_table told;
+    struct hash_table sent;
 };
 
 struct refusal_messages *refusal_messages_new(void)
@@ -26,7 +26,7 @@ struct refusal_messages *refusal_messages_new(void)
     return refusals;
 }
 
-static void add_cut(struct buffer *line, const char *text)
+static void add_truncated(struct buffer *line, const char *text)
 {
     size_t length = strnlen(text, MAX_SHOWN);
     text_add_safe(line, text, length, false);
@@ -45,17 +45,17 @@ static void compose(struct buffer *line, const struct request *request, const st
     };
     const struct rule *rule = ruling->decision.rule;
     buffer_add_format(line, "gatehouse: refused %s ", kind_name(request->kind));
-    add_cut(line, request->target);
+    add_truncated(line, request->target);
     buffer_add_format(line, ": %s", causes[ruling->by]);
     if (rule) {
         buffer_add_text(line, ruling->by == BY_RULE ? "'" : " (rule '");
-        add_cut(line, rule->text);
+        add_truncated(line, rule->text);
         buffer_add_text(line, ruling->by == BY_RULE ? "'" : "')");
     }
     const char *reason = ruling->reason[0] ? ruling->reason : rule ? rule->reason : NULL;
     if (reason && reason[0]) {
         buffer_add_text(line, ": ");
-        add_cut(line, reason);
+        add_truncated(line, reason);
     }
     buffer_add_byte(line, '\n');
 }
@@ -65,9 +65,9 @@ static bool is_new(struct refusal_messages *refusals, const struct stat *stream,
 {
     const uint64_t key[] = { stream->st_dev, stream->st_ino, keyed_hash(line->data, line->length) };
     pthread_mutex_lock(&refusals->lock);
-    if (refusals->told.count >= MAX_REMEMBERED)
-        hash_table_release(&refusals->told, NULL);
-    bool fresh = !hash_table_put(&refusals->told, key, sizeof key, refusals);
+    if (refusals->sent.count >= MAX_REMEMBERED)
+        hash_table_release(&refusals->sent, NULL);
+    bool fresh = !hash_table_put(&refusals->sent, key, sizeof key, refusals);
     pthread_mutex_unlock(&refusals->lock);
     return fresh;
 }
