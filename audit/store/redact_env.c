@@ -9,13 +9,21 @@
 /* A shorter value would turn up in ordinary words. */
 enum { MIN_SECRET = 8 };
 
+/* A URL's host says where data went, so only what follows it is secret. */
+static const char *secret_part(const char *value)
+{
+    const char *host = text_starts(value, "http") ? strstr(value, "://") : NULL;
+    const char *end = host ? host + 3 + strcspn(host + 3, "/@") : NULL;
+    return end && *end == '/' ? end + 1 : value;
+}
+
 void redact_env_collect(struct string_list *secrets)
 {
     for (char **at = environ; at && *at; at++) {
         const char *sign = strchr(*at, '=');
-        if (sign && sign[1] != '/' && strlen(sign + 1) >= MIN_SECRET &&
+        if (sign && sign[1] != '/' && strlen(secret_part(sign + 1)) >= MIN_SECRET &&
             secret_name_classify(*at, (size_t)(sign - *at), false) != SECRET_NAME_NONE)
-            string_list_add(secrets, sign + 1);
+            string_list_add(secrets, secret_part(sign + 1));
     }
 }
 

@@ -1,16 +1,12 @@
 #include "policies/redact/redact.h"
 
+#include "policies/redact/redact_command.h"
+#include "policies/redact/redact_url.h"
 #include "policies/redact/secret_names.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
 #include <ctype.h>
-
-#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-#define KEY_BYTES LETTERS "0123456789_-"
-#define NAME_BYTES KEY_BYTES "."
-#define BLANKS " \t\r\n"
-#define VALUE_ENDS BLANKS "'\"`;&|<>()"
 
 /* Known key prefixes, with the minimum length and the alphabet of what follows. */
 static const struct {
@@ -33,119 +29,16 @@ static const struct {
     { "eyJ", 30, NAME_BYTES },     { "AGE-SECRET-KEY-", 20, KEY_BYTES },
 };
 
-/* Options that carry a secret only for some programs. */
-static const struct program_option {
-    const char *program;
-    const char *option;
-    bool attached;  /* the next word is never its value */
-    bool with_user; /* USER:PASSWORD */
-} program_options[] = {
-    { "curl", "-u", false, true },
-    { "curl", "--user", false, true },
-    { "curl", "-U", false, true },
-    { "curl", "--proxy-user", false, true },
-    { "mysql", "-p", true, false },
-    { "mysqldump", "-p", true, false },
-    { "mysqladmin", "-p", true, false },
-    { "mariadb", "-p", true, false },
-    { "sshpass", "-p", false, false },
-    { "login", "-p", false, false },
-    { "mongosh", "-p", false, false },
-    { "redis-cli", "-a", false, false },
-    { "zip", "-P", false, false },
-    { "unzip", "-P", false, false },
-    { "7z", "-p", true, false },
-    { "openssl", "-passin", false, false },
-    { "openssl", "-passout", false, false },
-};
-
-enum expected_value { EXPECT_NOTHING, EXPECT_SECRET, EXPECT_USER };
-
-/* The scanner's state, which carries over from one word of an argv to the next. */
-struct redact_scan {
-    struct buffer out;
-    const char *text;
-    const char *copied; /* the text before this is already in out */
-    bool one_value;     /* not a script: a leading NAME=VALUE takes all the text */
-    const char *program;
-    enum expected_value expected;
-};
-
-/* Replaces the range by REDACTED. This and the other hide and scan functions return where
- * scanning resumes; a scan function returns NULL if it does not apply. */
-static const char *hide(struct redact_scan *scan, const char *from, const char *to)
-{
-    if (from >= to || text_starts(from, REDACTED))
-        return to;
-    buffer_add(&scan->out, scan->copied, (size_t)(from - scan->copied));
-    buffer_add_text(&scan->out, REDACTED);
-    scan->copied = to;
-    return to;
-}
-
-/* The first three are how a quote looks inside a quoted script. */
-static const char *skip_quote(const char *at)
-{
-    static const char *const quotes[] = { "'\\''", "'\"'\"'", "\\\"", "\"", "'" };
-    for (size_t i = 0; i < COUNT_OF(quotes); i++)
-        if (*at == *quotes[i] && text_starts(at, quotes[i]))
-            return at + strlen(quotes[i]);
-    return at;
-}
-
-static const char *hide_value(struct redact_scan *scan, const char *from, const char *to,
-                              enum expected_value what)
-{
-    if (what == EXPECT_USER) {
-        const char *colon = memchr(from, ':', (size_t)(to - from));
-        from = colon ? colon + 1 : to;
-    }
-    return hide(scan, from, to);
-}
-
-/* Hides a value in shell or JSON quoting. An unexpanded $VARIABLE or substitution is kept: it
- * holds no secret, and shows where the secret came from. */
-static const char *hide_written(struct redact_scan *scan, const char *at, enum expected_value what)
-{
-    const char *from = skip_quote(at);
-    bool literal = from > at && from[-1] == '\'';
-    if (!literal && (*from == '`' || (*from == '$' && strchr(LETTERS "_{(", from[1]))))
-        return from;
-    if (from == at)
-        return hide_value(scan, from, from + strcspn(from, VALUE_ENDS), what);
-    const char *to = from;
-    while (*to && strncmp(to, at, (size_t)(from - at)) != 0)
-        to += *to == '\\' && to[1] && !literal ? 2 : 1;
-    return hide_value(scan, from, to, what);
-}
-
-/* The value of an option that ends at `at`: the next word here, or of the argv. */
-static const char *hide_next(struct redact_scan *scan, const char *at, enum expected_value what)
-{
-    if (!*at)
-        scan->expected = what;
-    const char *value = at + strspn(at, " \t");
-    return value == at || text_starts(value, "--") ? at : hide_written(scan, value, what);
-}
-
-static const char *hide_attached(struct redact_scan *scan, const char *name, const char *value,
-                                 enum expected_value what)
-{
-    /* A lower-case name suggests form data, where & starts the next field. */
-    if (scan->one_value && name == scan->text)
-        return hide_value(scan, value, value + strcspn(value, islower(*name) ? "&" : ""), what);
-    return hide_written(scan, value, what);
-}
-
 static const char *hide_header(struct redact_scan *scan, const char *name, size_t length,
                                const char *value)
 {
-    if (secret_name_ends(name, length, "cookie") && skip_quote(value) == value && *value != '$')
-        return hide(scan, value, value + strcspn(value, "'\"\r\n"));
+    if (secret_name_ends(name, length, "cookie") && scan_skip_quote(value) == value &&
+        *value != '$')
+        return scan_hide(scan, value, value + strcspn(value, "'\"\r\n"));
     size_t scheme = strspn(value, LETTERS);
     if (secret_name_ends(name, length, "authorization") && scheme && value[scheme] == ' ')
         value += scheme + 1;
-    return hide_written(scan, value, EXPECT_SECRET);
+    return scan_hide_written(scan, value, EXPECT_SECRET);
 }
 
 /* Whether the name stands as a header or a key of JSON or YAML does, and not as a word of prose. */
@@ -163,7 +56,7 @@ static bool is_label(const struct redact_scan *scan, const char *name, size_t le
 static const char *scan_named(struct redact_scan *scan, const char *name, size_t length)
 {
     const char *end = name + length;
-    const char *after = skip_quote(end);
+    const char *after = scan_skip_quote(end);
     const char *sign = after + strspn(after, " ");
     if (*end && *end != ' ' && *sign != '=' && *sign != ':')
         return NULL;
@@ -172,53 +65,19 @@ static const char *scan_named(struct redact_scan *scan, const char *name, size_t
     if (name_class == SECRET_NAME_NONE)
         return NULL;
     if (*end == '=' && end[1] != '=')
-        return hide_attached(scan, name, end + 1, EXPECT_SECRET);
+        return scan_hide_attached(scan, name, end + 1, EXPECT_SECRET);
     const char *value = *sign ? sign + 1 + strspn(sign + 1, " ") : sign;
-    if (*sign == '=' && skip_quote(value) > value)
-        return hide_written(scan, value, EXPECT_SECRET);
+    if (*sign == '=' && scan_skip_quote(value) > value)
+        return scan_hide_written(scan, value, EXPECT_SECRET);
     if (*sign == ':' && sign[1] != ':' && !text_starts(sign, "://") &&
         (after > end || (name_class == SECRET_NAME_STRONG && is_label(scan, name, length))))
         return hide_header(scan, name, length, value);
     bool bearer = length == strlen("Bearer") && text_starts(name, "Bearer") && *end;
-    bool setting = name_class == SECRET_NAME_STRONG && memchr(name, '_', length) &&
-                   text_equal(scan->program, "set");
+    /* As in `aws configure set aws_secret_access_key VALUE`. */
+    bool setting = scan->setting && name_class == SECRET_NAME_STRONG && memchr(name, '_', length);
     if (text_starts(name, "--") || (*name == '-' && name_class == SECRET_NAME_STRONG) || bearer ||
         setting)
-        return hide_next(scan, end, EXPECT_SECRET);
-    return NULL;
-}
-
-static bool is_word(const char *name, size_t length, const char *word)
-{
-    return *name == *word && strlen(word) == length && memcmp(name, word, length) == 0;
-}
-
-static const char *scan_program(struct redact_scan *scan, const char *name, size_t length)
-{
-    /* As in `aws configure set aws_secret_access_key VALUE`. */
-    if (is_word(name, length, "set") && !scan->program)
-        scan->program = "set";
-    for (size_t i = 0; i < COUNT_OF(program_options); i++) {
-        const struct program_option *known = &program_options[i];
-        if (is_word(name, length, known->program) && strchr(BLANKS, name[length]))
-            scan->program = known->program;
-        if (*name != '-' || !text_equal(scan->program, known->program))
-            continue;
-        enum expected_value what = known->with_user ? EXPECT_USER : EXPECT_SECRET;
-        bool ends_cluster = name[1] != '-' && name[length - 1] == known->option[1];
-        if (known->with_user && ends_cluster && strchr(BLANKS, name[length]))
-            return hide_next(scan, name + length, what);
-        if (!text_starts(name, known->option))
-            continue;
-        const char *end = name + strlen(known->option);
-        /* What follows is another program's command line. */
-        if (text_equal(known->program, "sshpass"))
-            scan->program = NULL;
-        if (strchr(BLANKS, *end))
-            return known->attached ? NULL : hide_next(scan, end, what);
-        if (*end == '=' || name[1] != '-')
-            return hide_attached(scan, name, end + (*end == '='), what);
-    }
+        return scan_hide_next(scan, end, EXPECT_SECRET);
     return NULL;
 }
 
@@ -230,7 +89,7 @@ static const char *scan_key_format(struct redact_scan *scan, const char *name)
         const char *rest = name + strlen(key_formats[i].start);
         size_t length = strspn(rest, key_formats[i].bytes);
         if (length >= key_formats[i].min_count)
-            return hide(scan, rest, rest + length);
+            return scan_hide(scan, rest, rest + length);
     }
     return NULL;
 }
@@ -245,20 +104,7 @@ static const char *scan_pem(struct redact_scan *scan, const char *at)
         return NULL;
     body += strlen(label_end);
     const char *end = strstr(body, "-----END ");
-    return hide(scan, body, end ? end : body + strlen(body));
-}
-
-/* at follows "://". A long user name with no password is a token. */
-static const char *scan_url(struct redact_scan *scan, const char *at)
-{
-    enum { MIN_TOKEN = 16 };
-    const char *sign = memrchr(at, '@', strcspn(at, BLANKS "/'\""));
-    if (!sign)
-        return at;
-    const char *colon = memchr(at, ':', (size_t)(sign - at));
-    if ((colon ? colon : sign) - at >= MIN_TOKEN && *at != '$')
-        return hide(scan, at, sign);
-    return colon && !text_starts(colon, ":${") ? hide(scan, colon + 1, sign) : at;
+    return scan_hide(scan, body, end ? end : body + strlen(body));
 }
 
 /* Agents pass a dump of their shell's environment as an argument. */
@@ -268,7 +114,7 @@ static const char *scan_declaration(struct redact_scan *scan, const char *at)
         return NULL;
     const char *name = at + strlen("declare -x ");
     const char *end = name + strspn(name, KEY_BYTES);
-    return *end == '=' ? hide_written(scan, end + 1 + text_starts(end, "=$'"), EXPECT_SECRET)
+    return *end == '=' ? scan_hide_written(scan, end + 1 + text_starts(end, "=$'"), EXPECT_SECRET)
                        : NULL;
 }
 
@@ -277,7 +123,8 @@ static const char *scan_word(struct redact_scan *scan, const char *at, size_t le
     const char *next = scan_pem(scan, at);
     next = next ? next : scan_declaration(scan, at);
     next = next ? next : scan_key_format(scan, at);
-    next = next ? next : scan_program(scan, at, length);
+    next = next ? next : scan_url_webhook(scan, at, length);
+    next = next ? next : scan_command_word(scan, at, length);
     next = next ? next : scan_named(scan, at, length);
     return next ? next : at + length;
 }
@@ -287,14 +134,40 @@ static bool is_name_byte(char byte)
     return (isascii(byte) && isalnum(byte)) || byte == '_' || byte == '-' || byte == '.';
 }
 
-static char *scan_text(struct redact_scan *scan, const char *text)
+static int compare_secrets(const void *one, const void *other)
 {
-    scan->text = scan->copied = text;
+    const struct found_secret *a = one, *b = other;
+    return (a->from > b->from) - (a->from < b->from);
+}
+
+/* Sorts what was found, joins what overlaps, and returns how many are left. */
+static size_t sort_found(struct buffer *found)
+{
+    struct found_secret *secrets = (struct found_secret *)found->data;
+    size_t count = found->length / sizeof *secrets, kept = 0;
+    if (count)
+        qsort(secrets, count, sizeof *secrets, compare_secrets);
+    for (size_t i = 0; i < count; i++)
+        if (!kept || secrets[i].from >= secrets[kept - 1].to)
+            secrets[kept++] = secrets[i];
+        else if (secrets[i].to > secrets[kept - 1].to)
+            secrets[kept - 1].to = secrets[i].to;
+    return kept;
+}
+
+/* Leaves the secrets in scan->found, in order, and returns their number. */
+static size_t scan_text(struct redact_scan *scan, const char *text)
+{
     const char *at = text;
     enum expected_value expected = scan->expected;
-    scan->expected = EXPECT_NOTHING;
+    *scan = (struct redact_scan){ .file = scan->file,
+                                  .options = scan->options,
+                                  .setting = scan->setting,
+                                  .searching = scan->searching,
+                                  .text = text,
+                                  .one_value = scan->one_value };
     if (expected && !text_starts(text, "--"))
-        at = hide_value(scan, text, text + strlen(text), expected);
+        at = scan_hide_value(scan, text, text + strlen(text), expected);
     while (*at) {
         size_t length = 0;
         while (is_name_byte(at[length]))
@@ -302,18 +175,47 @@ static char *scan_text(struct redact_scan *scan, const char *text)
         if (length)
             at = scan_word(scan, at, length);
         else if (text_starts(at, "://"))
-            at = scan_url(scan, at + 3);
-        else if (strchr(";|\n", *at++) && !scan->one_value)
-            scan->program = NULL;
+            at = scan_url_user(scan, at + 3);
+        else
+            at = scan_command_punctuation(scan, at);
     }
-    buffer_add_text(&scan->out, scan->copied);
-    return buffer_take(&scan->out);
+    return sort_found(&scan->found);
+}
+
+static char *replace_secrets(struct redact_scan *scan, const char *text)
+{
+    size_t count = scan_text(scan, text);
+    const struct found_secret *secrets = (const struct found_secret *)scan->found.data;
+    struct buffer out = { 0 };
+    for (size_t i = 0; i < count; i++) {
+        buffer_add(&out, text, (size_t)(secrets[i].from - text));
+        if (secrets[i].document)
+            scan_describe_document(scan, &secrets[i], &out);
+        else
+            buffer_add_text(&out, REDACTED);
+        text = secrets[i].to;
+    }
+    buffer_add_text(&out, text);
+    buffer_release(&scan->found);
+    return buffer_take(&out);
 }
 
 char *redact_text(const char *text)
 {
-    struct redact_scan scan = { 0 };
-    return scan_text(&scan, text);
+    return replace_secrets(&(struct redact_scan){ 0 }, text);
+}
+
+size_t redact_find(const char *content, struct redact_span **spans)
+{
+    struct redact_scan scan = { .file = true };
+    size_t count = scan_text(&scan, content);
+    const struct found_secret *secrets = (const struct found_secret *)scan.found.data;
+    *spans = memory_resize(NULL, count, sizeof **spans);
+    for (size_t i = 0; i < count; i++)
+        (*spans)[i] = (struct redact_span){ (size_t)(secrets[i].from - content),
+                                            (size_t)(secrets[i].to - secrets[i].from) };
+    buffer_release(&scan.found);
+    return count;
 }
 
 bool redact_words(const struct string_list *argv, struct string_list *out)
@@ -324,7 +226,7 @@ bool redact_words(const struct string_list *argv, struct string_list *out)
         const char *before = i ? argv->items[i - 1] : "";
         /* After -c or -lc, `TOKEN=x make deploy` is a script. */
         scan.one_value = *before != '-' || !text_ends(before, "c");
-        char *word = scan_text(&scan, argv->items[i]);
+        char *word = replace_secrets(&scan, argv->items[i]);
         if (strchr(word, ' '))
             scan.expected = EXPECT_NOTHING;
         changed |= !text_equal(word, argv->items[i]);

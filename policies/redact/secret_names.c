@@ -12,10 +12,11 @@ bool secret_name_ends(const char *name, size_t length, const char *end)
 enum secret_name_class secret_name_classify(const char *name, size_t length, bool in_query)
 {
     static const char *const endings[] = {
-        "token",     "password",  "passwd",     "passphrase",    "secret",     "apikey",
-        "api-key",   "api_key",   "access-key", "access_key",    "secret-key", "secret_key",
-        "secretkey", "accesskey", "privatekey", "private_key",   "credential", "credentials",
-        "bearer",    "cookie",    "_pwd",       "authorization", "-signature",
+        "token",       "password",    "passwd",     "passphrase",    "secret",     "apikey",
+        "api-key",     "api_key",     "access-key", "access_key",    "secret-key", "secret_key",
+        "secretkey",   "accesskey",   "privatekey", "private_key",   "credential", "credentials",
+        "bearer",      "cookie",      "_pwd",       "authorization", "-signature", "_webhook",
+        "webhook_url", "webhook-url", "webhookurl",
     };
     static const char *const last_words[] = { "auth", "pass", "pat", "key", "sig", "signature" };
     enum { FIRST_QUALIFIED = 2 }; /* from here on, not by itself unless in a URL's query */

@@ -11,6 +11,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_FREE char *redacted = redact_text(text);
     assert(text_equal(redacted, text) || strstr(redacted, REDACTED));
     free(redact_policy(text));
+    AUTO_FREE struct redact_span *spans = NULL;
+    size_t count = redact_find(text, &spans);
+    for (size_t i = 0; i < count; i++)
+        assert(spans[i].start + spans[i].length <= (i + 1 < count ? spans[i + 1].start : size));
 
     AUTO_STRINGS struct string_list argv = { 0 };
     AUTO_STRINGS struct string_list clean = { 0 };
