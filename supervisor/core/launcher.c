@@ -4,10 +4,13 @@
 #include "share/base/json.h"
 #include "share/base/memory.h"
 #include "share/base/privileges.h"
+#include "supervisor/core/socket_poll.h"
 
 #include <sched.h>
 #include <signal.h>
+#include <spawn.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -45,27 +48,24 @@ struct launcher_process {
 };
 
 struct spawned_program {
-    uv_process_t handle; /* first, so that the handle's address is this struct's */
+    struct socket_poll *pidfd;
     struct channel *channel;
     uint64_t id;
 };
 
-static void free_program(uv_handle_t *handle)
+static void report_exit(struct channel *channel, uint64_t id, struct exit_report report)
 {
-    free(handle);
+    channel_send(channel, (struct message){ LAUNCHER_EXITED, id, &report, .size = sizeof report });
 }
 
-static void report_exit(struct spawned_program *program, struct exit_report report)
+static void on_program_exit(void *data, int events)
 {
-    channel_send(program->channel,
-                 (struct message){ LAUNCHER_EXITED, program->id, &report, .size = sizeof report });
-    uv_close((uv_handle_t *)&program->handle, free_program);
-}
-
-static void on_program_exit(uv_process_t *handle, int64_t status, int signal)
-{
-    report_exit((struct spawned_program *)handle,
-                (struct exit_report){ 0, signal ? SIGNALLED + signal : (int)status });
+    AUTO_FREE struct spawned_program *program = data;
+    siginfo_t end = { 0 };
+    waitid(P_PIDFD, (id_t)socket_poll_fd(program->pidfd), &end, WEXITED);
+    int status = end.si_status + (end.si_code == CLD_EXITED ? 0 : SIGNALLED);
+    report_exit(program->channel, program->id, (struct exit_report){ 0, status });
+    socket_poll_close(&program->pidfd);
 }
 
 static bool has_name_of(const struct string_list *variables, const char *variable)
@@ -90,7 +90,36 @@ static char **join_environment(const struct string_list *variables)
     return (char **)joined.data;
 }
 
-/* libuv resets the child's signal mask and dispositions. */
+/* uv_spawn cannot be used: it needs a pipe of libuv's, which the launcher has closed with all else
+ * that it inherited. Returns a pidfd or -errno. */
+static int spawn_with_fds(const char *path, char **argv, char **environment,
+                          const struct message *message)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addchdir_np(&actions, "/");
+    /* The event loop holds the lowest numbers, so none of these overwrites a later source. */
+    for (size_t i = 0; i < message->fd_count; i++)
+        posix_spawn_file_actions_adddup2(&actions, message->fds[i], 1 + (int)i);
+
+    posix_spawnattr_t attributes;
+    sigset_t signals;
+    posix_spawnattr_init(&attributes);
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigfillset(&signals);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+    pid_t pid;
+    int failure = posix_spawn(&pid, path, &actions, &attributes, argv, environment);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    int pidfd = failure ? -1 : pidfd_open(pid, 0);
+    return pidfd < 0 ? -(failure ?: errno) : pidfd;
+}
+
 static void spawn_program(struct launcher_process *self, const struct message *message)
 {
     AUTO_JSON struct json_object *order = json_parse_line(message->bytes, message->size);
@@ -101,23 +130,16 @@ static void spawn_program(struct launcher_process *self, const struct message *m
     json_get_strings(order, "variables", &variables);
     AUTO_FREE char **environment = join_environment(&variables);
 
-    uv_stdio_container_t streams[1 + IO_MAX_FDS] = { { .flags = UV_IGNORE } };
-    for (size_t i = 0; i < message->fd_count; i++)
-        streams[1 + i] = (uv_stdio_container_t){ UV_INHERIT_FD, .data.fd = message->fds[i] };
-    uv_process_options_t options = { .exit_cb = on_program_exit,
-                                     .file = path,
-                                     .args = argv.items,
-                                     .env = environment,
-                                     .cwd = "/",
-                                     .flags = UV_PROCESS_DETACHED,
-                                     .stdio = streams,
-                                     .stdio_count = 1 + (int)message->fd_count };
+    int pidfd = spawn_with_fds(path, argv.items, environment, message);
+    if (pidfd < 0) {
+        report_exit(self->channel, message->id, (struct exit_report){ .result = pidfd });
+        return;
+    }
     struct spawned_program *program = memory_new(sizeof *program);
     program->channel = self->channel;
     program->id = message->id;
-    int result = uv_spawn(&self->loop, &program->handle, &options);
-    if (result < 0)
-        report_exit(program, (struct exit_report){ .result = result });
+    program->pidfd = socket_poll_new(&self->loop, pidfd, on_program_exit, program);
+    socket_poll_set(program->pidfd, UV_READABLE);
 }
 
 /* With CLONE_PARENT the supervisor can kill and reap the child, which outlives the launcher. If the
