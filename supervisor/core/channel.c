@@ -8,7 +8,7 @@
 #include <sys/queue.h>
 #include <sys/socket.h>
 
-enum { MAX_PACKET_BYTES = 32 << 10, PACKETS_A_TURN = 256 };
+enum { MAX_PACKET_BYTES = 32 << 10, MAX_PACKETS_PER_WAKEUP = 256 };
 
 /* A long message is sent as several packets. The last one carries the descriptors. */
 struct packet_header {
@@ -133,7 +133,7 @@ static void on_ready(void *data, int events)
     int result = 0;
     send_unsent(channel);
     channel->receiving = true;
-    for (int i = 0; i < PACKETS_A_TURN && result == 0 && channel->poll; i++)
+    for (int i = 0; i < MAX_PACKETS_PER_WAKEUP && result == 0 && channel->poll; i++)
         result = receive_packet(channel);
     if (result == -EPIPE)
         channel->handlers->broken(channel->data);

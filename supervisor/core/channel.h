@@ -10,7 +10,7 @@
 
 struct message {
     uint32_t type;
-    uint64_t id;       /* of what it is about, such as a connection */
+    uint64_t id;       /* of its subject, such as a connection */
     const void *bytes; /* a received message has a NUL after them */
     size_t size;
     int fds[IO_MAX_FDS];

@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
-static const struct allowed_call every_helpers_calls[] = {
+static const struct allowed_call common_helper_calls[] = {
     { .number = SCMP_SYS(read) },
     { .number = SCMP_SYS(write) },
     { .number = SCMP_SYS(close) },
@@ -51,9 +51,9 @@ static const struct allowed_call every_helpers_calls[] = {
     { .number = SCMP_SYS(exit_group) },
 };
 
-static int load_filter(const struct allowed_call *calls, size_t count, int refusal)
+static int load_filter(const struct allowed_call *calls, size_t count, int errno_if_denied)
 {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(refusal));
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(errno_if_denied));
     /* The kernel takes less time over a tree of the calls than over a list. */
     int result = filter ? seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2) : -ENOMEM;
     for (size_t i = 0; i < count && result == 0; i++)
@@ -70,9 +70,9 @@ static int forbid_new_privileges(void)
     return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -errno : 0;
 }
 
-int confine_to_calls(const struct allowed_call *calls, size_t count, int refusal)
+int confine_to_calls(const struct allowed_call *calls, size_t count, int errno_if_denied)
 {
-    return forbid_new_privileges() ?: privileges_drop_capabilities() ?: load_filter(calls, count, refusal);
+    return forbid_new_privileges() ?: privileges_drop_capabilities() ?: load_filter(calls, count, errno_if_denied);
 }
 
 /* Handles every right of Landlock's first version, and grants none. */
@@ -85,14 +85,14 @@ static int forbid_files(void)
     return ruleset < 0 || syscall(SYS_landlock_restrict_self, ruleset, 0) < 0 ? -errno : 0;
 }
 
-int confine_helper(const struct allowed_call *further, size_t count, struct error *error)
+int confine_helper(const struct allowed_call *extra, size_t count, struct error *error)
 {
     AUTO_BUFFER struct buffer calls = { 0 };
-    buffer_add(&calls, every_helpers_calls, sizeof every_helpers_calls);
+    buffer_add(&calls, common_helper_calls, sizeof common_helper_calls);
     if (count)
-        buffer_add(&calls, further, count * sizeof *further);
+        buffer_add(&calls, extra, count * sizeof *extra);
     int result = forbid_new_privileges() ?: forbid_files();
     if (result == 0)
-        result = confine_to_calls((const void *)calls.data, calls.length / sizeof *further, EPERM);
+        result = confine_to_calls((const void *)calls.data, calls.length / sizeof *extra, EPERM);
     return result < 0 ? error_errno(error, result, "cannot confine a helper") : 0;
 }

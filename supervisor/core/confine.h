@@ -32,8 +32,8 @@ struct allowed_call {
 
 /* Sets no_new_privs, drops all capabilities, and makes each call that is not listed fail with that
  * errno. Returns 0 or -errno. */
-int confine_to_calls(const struct allowed_call *calls, size_t count, int refusal);
+int confine_to_calls(const struct allowed_call *calls, size_t count, int errno_if_denied);
 
-/* Leaves a helper its memory, an event loop, the descriptors that it is given, and these further
+/* Leaves a helper its memory, an event loop, the descriptors that it is given, and these extra
  * calls. It can name no file, address or process. */
-int confine_helper(const struct allowed_call *further, size_t count, struct error *error);
+int confine_helper(const struct allowed_call *extra, size_t count, struct error *error);

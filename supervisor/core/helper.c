@@ -12,18 +12,19 @@
 #include <sys/wait.h>
 #include <time.h>
 
-/* Each new process is another try for an attack that crashes it when it misses. */
-enum { MAX_FAILURES = 5, MAX_ORDER_BYTES = 1 << 20 };
+/* Restarts are limited: each gives another attempt to an exploit that crashes the helper when it
+ * fails. */
+enum { MAX_STARTS = 5, MAX_MESSAGE_BYTES = 1 << 20 };
 
 /* The helper's own side. Its first message is sent before it has read anything, so that one can be
- * believed. The id is its pid, and the text is why it cannot start, or empty. */
+ * trusted. The id is its pid, and the text is why it cannot start, or empty. */
 
 struct helper_process {
     const struct helper_spec *spec;
     void *state;
 };
 
-static void on_order(struct message *message, void *data)
+static void on_supervisor_message(struct message *message, void *data)
 {
     struct helper_process *self = data;
     self->spec->receive(message, self->state);
@@ -35,7 +36,7 @@ static void on_supervisor_gone(void *data)
 }
 
 /* Not dumpable: the user's other processes cannot read its memory. */
-static void take_identity(const struct helper_spec *spec)
+static void set_up_process(const struct helper_spec *spec)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -46,7 +47,7 @@ static void take_identity(const struct helper_spec *spec)
     prctl(PR_SET_NAME, spec->process_name);
 }
 
-static int give_up_rights(const struct helper_spec *spec, int fd, struct error *error)
+static int drop_privileges(const struct helper_spec *spec, int fd, struct error *error)
 {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
@@ -62,12 +63,12 @@ static int give_up_rights(const struct helper_spec *spec, int fd, struct error *
 static _Noreturn void serve(const struct helper_spec *spec, int fd, void *argument,
                             const char *failure)
 {
-    static const struct channel_handlers handlers = { on_order, on_supervisor_gone };
+    static const struct channel_handlers handlers = { on_supervisor_message, on_supervisor_gone };
     struct helper_process self = { .spec = spec };
     uv_loop_t loop;
     if (uv_loop_init(&loop) < 0)
         _exit(EXIT_FAILURE);
-    struct channel *supervisor = channel_open(&loop, fd, MAX_ORDER_BYTES, &handlers, &self);
+    struct channel *supervisor = channel_open(&loop, fd, MAX_MESSAGE_BYTES, &handlers, &self);
     channel_send(supervisor,
                  (struct message){ .id = getpid(), .bytes = failure, .size = strlen(failure) });
     if (!*failure) {
@@ -80,18 +81,18 @@ static _Noreturn void serve(const struct helper_spec *spec, int fd, void *argume
 static _Noreturn void main_from_launcher(int fd, const void *spec)
 {
     struct error error;
-    take_identity(spec);
-    serve(spec, fd, NULL, give_up_rights(spec, fd, &error) < 0 ? error.message : "");
+    set_up_process(spec);
+    serve(spec, fd, NULL, drop_privileges(spec, fd, &error) < 0 ? error.message : "");
 }
 
 /* It leaves the terminal's session only after prepare, which may ask for a passphrase there. */
 static _Noreturn void main_from_supervisor(const struct helper_spec *spec, int fd, void *argument)
 {
     struct error error;
-    take_identity(spec);
+    set_up_process(spec);
     int result = spec->prepare ? spec->prepare(argument, &error) : 0;
     setsid();
-    result = result ?: give_up_rights(spec, fd, &error);
+    result = result ?: drop_privileges(spec, fd, &error);
     serve(spec, fd, argument, result < 0 ? error.message : "");
 }
 
@@ -116,12 +117,13 @@ struct helper *helper_new(const struct helper_spec *spec, struct launcher *launc
                           void *data)
 {
     struct helper helper = {
-        spec, launcher, notices, handlers, data, .pidfd = -1, .starts_left = MAX_FAILURES
+        spec, launcher, notices, handlers, data, .pidfd = -1, .starts_left = MAX_STARTS
     };
     return memory_copy(&helper, sizeof helper);
 }
 
-/* One whose pid is not known yet has parsed nothing, and exits when it finds the channel closed. */
+/* A helper whose pid is not known yet has parsed nothing, and exits when it finds the channel
+ * closed. */
 static void end_process(struct helper *helper)
 {
     if (helper->channel)

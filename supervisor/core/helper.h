@@ -2,8 +2,8 @@
  * supervisor does not. A helper gets descriptors and messages, and can reach nothing else.
  *
  * To add one, define a struct helper_spec and its messages in a folder of supervisor/helpers/, and
- * call helper_new where it is needed. Check each message that it sends: it may have been taken
- * over. Loop thread only. */
+ * call helper_new where it is needed. Check each message that it sends: it may have been
+ * compromised. Loop thread only. */
 #pragma once
 
 #include "supervisor/core/confine.h"

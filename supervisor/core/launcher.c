@@ -19,18 +19,18 @@ enum { MAX_MESSAGE_BYTES = 1 << 20, SIGNALLED = 128 };
 
 enum launcher_message {
     LAUNCHER_SPAWN,    /* JSON: program, argv and variables */
-    LAUNCHER_FORK,     /* struct fork_order */
-    LAUNCHER_CALL,     /* struct call_order */
+    LAUNCHER_FORK,     /* struct fork_message */
+    LAUNCHER_CALL,     /* struct call_message */
     LAUNCHER_EXITED,   /* struct exit_report; the reply to LAUNCHER_SPAWN */
     LAUNCHER_RETURNED, /* the text; the reply to LAUNCHER_CALL */
 };
 
-struct fork_order {
+struct fork_message {
     void (*main)(int fd, const void *data);
     const void *data;
 };
 
-struct call_order {
+struct call_message {
     char *(*function)(void *data);
     void *data;
 };
@@ -68,7 +68,7 @@ static void on_program_exit(void *data, int events)
     socket_poll_close(&program->pidfd);
 }
 
-static bool has_name_of(const struct string_list *variables, const char *variable)
+static bool is_overridden(const struct string_list *variables, const char *variable)
 {
     for (size_t i = 0; i < variables->count; i++)
         if (strncmp(variables->items[i], variable, strcspn(variable, "=") + 1) == 0)
@@ -84,7 +84,7 @@ static char **join_environment(const struct string_list *variables)
     for (size_t i = 0; i < variables->count; i++)
         buffer_add(&joined, &variables->items[i], sizeof end);
     for (char **variable = environ; variable && *variable; variable++)
-        if (!has_name_of(variables, *variable))
+        if (!is_overridden(variables, *variable))
             buffer_add(&joined, variable, sizeof end);
     buffer_add(&joined, &end, sizeof end);
     return (char **)joined.data;
@@ -122,12 +122,12 @@ static int spawn_with_fds(const char *path, char **argv, char **environment,
 
 static void spawn_program(struct launcher_process *self, const struct message *message)
 {
-    AUTO_JSON struct json_object *order = json_parse_line(message->bytes, message->size);
-    AUTO_FREE char *path = json_get_text(order, "program");
+    AUTO_JSON struct json_object *body = json_parse_line(message->bytes, message->size);
+    AUTO_FREE char *path = json_get_text(body, "program");
     AUTO_STRINGS struct string_list argv = { 0 };
     AUTO_STRINGS struct string_list variables = { 0 };
-    json_get_strings(order, "argv", &argv);
-    json_get_strings(order, "variables", &variables);
+    json_get_strings(body, "argv", &argv);
+    json_get_strings(body, "variables", &variables);
     AUTO_FREE char **environment = join_environment(&variables);
 
     int pidfd = spawn_with_fds(path, argv.items, environment, message);
@@ -146,22 +146,22 @@ static void spawn_program(struct launcher_process *self, const struct message *m
  * clone fails, the descriptor is closed, and that tells the supervisor. */
 static void fork_sibling(struct message *message)
 {
-    struct fork_order order;
-    if (message_copy(message, &order, sizeof order) &&
+    struct fork_message body;
+    if (message_copy(message, &body, sizeof body) &&
         syscall(SYS_clone, CLONE_PARENT | SIGCHLD, NULL, NULL, NULL, NULL) == 0)
-        order.main(message_take_fd(message, 0), order.data);
+        body.main(message_take_fd(message, 0), body.data);
 }
 
 static void call_function(struct launcher_process *self, const struct message *message)
 {
-    struct call_order order;
+    struct call_message body;
     AUTO_FREE char *text =
-        message_copy(message, &order, sizeof order) ? order.function(order.data) : NULL;
+        message_copy(message, &body, sizeof body) ? body.function(body.data) : NULL;
     channel_send(self->channel, (struct message){ LAUNCHER_RETURNED, .bytes = text,
                                                   .size = text ? strlen(text) : 0 });
 }
 
-static void on_order(struct message *message, void *self)
+static void on_supervisor_message(struct message *message, void *self)
 {
     if (message->type == LAUNCHER_SPAWN)
         spawn_program(self, message);
@@ -179,7 +179,7 @@ static void on_supervisor_gone(void *self)
 /* Root's programs get their capabilities back at exec, so the launcher need not keep any. */
 static _Noreturn void launcher_main(int fd)
 {
-    static const struct channel_handlers handlers = { on_order, on_supervisor_gone };
+    static const struct channel_handlers handlers = { on_supervisor_message, on_supervisor_gone };
     struct launcher_process self;
     setsid();
     prctl(PR_SET_NAME, "gatehouse-spawn");
@@ -270,32 +270,32 @@ pid_t launcher_session(const struct launcher *launcher)
     return launcher->pid;
 }
 
-static int send_order(struct launcher *launcher, struct message order)
+static int send_to_launcher(struct launcher *launcher, struct message body)
 {
     if (!launcher->channel) {
-        message_close_fds(&order);
+        message_close_fds(&body);
         return -EPIPE;
     }
-    channel_send(launcher->channel, order);
+    channel_send(launcher->channel, body);
     return 0;
 }
 
 void launcher_spawn(struct launcher *launcher, const struct launch *launch, launch_ended *ended,
                     void *data)
 {
-    AUTO_JSON struct json_object *order = json_object_new_object();
+    AUTO_JSON struct json_object *body = json_object_new_object();
     AUTO_BUFFER struct buffer line = { 0 };
-    json_set_text(order, "program", launch->program);
-    json_set_strings(order, "argv", launch->argv);
+    json_set_text(body, "program", launch->program);
+    json_set_strings(body, "argv", launch->argv);
     if (launch->variables)
-        json_set_strings(order, "variables", launch->variables);
-    json_add_line(&line, order);
+        json_set_strings(body, "variables", launch->variables);
+    json_add_line(&line, body);
 
     struct message message = { LAUNCHER_SPAWN, ++launcher->last_id, line.data, line.length - 1,
                                .fd_count = launch->fd_count };
     memcpy(message.fds, launch->fds, sizeof message.fds);
     struct launch_waiter waiter = { ended, data };
-    if (send_order(launcher, message) < 0)
+    if (send_to_launcher(launcher, message) < 0)
         ended(-EPIPE, 0, data);
     else
         hash_table_put(&launcher->running, &message.id, sizeof message.id,
@@ -305,15 +305,15 @@ void launcher_spawn(struct launcher *launcher, const struct launch *launch, laun
 int launcher_fork(struct launcher *launcher, void (*main)(int fd, const void *data), int fd,
                   const void *data)
 {
-    struct fork_order order = { main, data };
-    return send_order(launcher,
-                      (struct message){ LAUNCHER_FORK, 0, &order, sizeof order, { fd }, 1 });
+    struct fork_message body = { main, data };
+    return send_to_launcher(launcher,
+                            (struct message){ LAUNCHER_FORK, 0, &body, sizeof body, { fd }, 1 });
 }
 
 char *launcher_call(struct launcher *launcher, char *(*function)(void *data), void *data)
 {
-    struct call_order order = { function, data };
-    send_order(launcher, (struct message){ LAUNCHER_CALL, 0, &order, .size = sizeof order });
+    struct call_message body = { function, data };
+    send_to_launcher(launcher, (struct message){ LAUNCHER_CALL, 0, &body, .size = sizeof body });
     while (launcher->channel && !launcher->returned)
         channel_wait(launcher->channel, -1);
     AUTO_FREE char *text = TAKE(launcher->returned);

@@ -1,6 +1,6 @@
 /* launcher.h - the process that starts other processes for the supervisor, which cannot exec and
  * has threads. It is forked first of all, so it is not confined, and its memory holds no rules and
- * no history. It reads nothing but the supervisor's orders, and ends with the supervisor. Loop
+ * no history. It reads nothing but the supervisor's messages, and ends with the supervisor. Loop
  * thread only. */
 #pragma once
 
@@ -26,7 +26,7 @@ struct launch {
     size_t fd_count;
 };
 
-/* result is 0 with an exit status (128+N for a signal), or -errno if there is none to be had. */
+/* result is 0 with an exit status (128+N for a signal), or -errno if there is no status. */
 typedef void launch_ended(int result, int status, void *data);
 
 /* Runs a program with the user's rights, in / and in a session of its own. It takes over the

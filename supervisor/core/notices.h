@@ -12,8 +12,8 @@ struct notices {
     void *data;
 };
 
-/* The text is recorded as a note with this op, sent to the dashboards, and printed where that
- * spoils no screen. */
+/* The text is recorded as a note with this op, sent to the dashboards, and printed unless that
+ * would corrupt the run's screen. */
 void notices_announce(const struct notices *notices, const char *op, const char *text);
 
 /* Ends the run: SIGTERM, and SIGKILL after a grace period. why is recorded and shown. */

@@ -1,11 +1,11 @@
 #include "supervisor/core/serial_jobs.h"
 
-static void advance(struct serial_jobs *lane);
+static void advance(struct serial_jobs *jobs);
 
-static void finish_first(struct serial_jobs *lane)
+static void finish_first(struct serial_jobs *jobs)
 {
-    struct job *job = lane->first;
-    lane->first = job->next;
+    struct job *job = jobs->first;
+    jobs->first = job->next;
     job->finish(job);
 }
 
@@ -17,34 +17,34 @@ static void do_work(uv_work_t *work)
 
 static void after_work(uv_work_t *work, int status)
 {
-    struct serial_jobs *lane =
+    struct serial_jobs *jobs =
         (struct serial_jobs *)((char *)work - offsetof(struct serial_jobs, work));
-    finish_first(lane);
-    advance(lane);
+    finish_first(jobs);
+    advance(jobs);
 }
 
-static void advance(struct serial_jobs *lane)
+static void advance(struct serial_jobs *jobs)
 {
-    lane->running = true;
-    while (lane->first) {
-        if (!lane->first->prepare || lane->first->prepare(lane->first)) {
-            lane->work.data = lane->first;
-            uv_queue_work(lane->loop, &lane->work, do_work, after_work);
+    jobs->running = true;
+    while (jobs->first) {
+        if (!jobs->first->prepare || jobs->first->prepare(jobs->first)) {
+            jobs->work.data = jobs->first;
+            uv_queue_work(jobs->loop, &jobs->work, do_work, after_work);
             return;
         }
-        finish_first(lane);
+        finish_first(jobs);
     }
-    lane->running = false;
+    jobs->running = false;
 }
 
-void serial_jobs_add(struct serial_jobs *lane, struct job *job)
+void serial_jobs_add(struct serial_jobs *jobs, struct job *job)
 {
     job->next = NULL;
-    if (lane->first)
-        lane->last->next = job;
+    if (jobs->first)
+        jobs->last->next = job;
     else
-        lane->first = job;
-    lane->last = job;
-    if (!lane->running)
-        advance(lane);
+        jobs->first = job;
+    jobs->last = job;
+    if (!jobs->running)
+        advance(jobs);
 }

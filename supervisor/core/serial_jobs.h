@@ -24,4 +24,4 @@ struct serial_jobs {
 };
 
 /* The job may be finished before this returns. */
-void serial_jobs_add(struct serial_jobs *lane, struct job *job);
+void serial_jobs_add(struct serial_jobs *jobs, struct job *job);

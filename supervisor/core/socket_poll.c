@@ -4,7 +4,7 @@
 #include "share/base/memory.h"
 
 struct socket_poll {
-    uv_poll_t poll; /* first, so that the handle's address is the watch's */
+    uv_poll_t poll; /* first, so that the handle's address is this struct's */
     int fd;
     int events;
     void (*ready)(void *data, int events);
@@ -18,51 +18,51 @@ static void free_handle(uv_handle_t *handle)
 struct socket_poll *socket_poll_new(uv_loop_t *loop, int fd, void (*ready)(void *data, int events),
                                     void *data)
 {
-    struct socket_poll *watch = memory_new(sizeof(*watch));
+    struct socket_poll *poller = memory_new(sizeof(*poller));
     /* For an open socket, this fails only when the kernel has no memory left. */
-    if (uv_poll_init(loop, &watch->poll, fd) < 0)
+    if (uv_poll_init(loop, &poller->poll, fd) < 0)
         abort();
-    watch->poll.data = data;
-    watch->fd = fd;
-    watch->ready = ready;
-    return watch;
+    poller->poll.data = data;
+    poller->fd = fd;
+    poller->ready = ready;
+    return poller;
 }
 
 static void polled(uv_poll_t *poll, int status, int events)
 {
-    struct socket_poll *watch = (struct socket_poll *)poll;
+    struct socket_poll *poller = (struct socket_poll *)poll;
     if (status < 0) {
         /* libuv has stopped the handle. */
-        events = watch->events;
+        events = poller->events;
         uv_poll_start(poll, events, polled);
     }
-    watch->ready(poll->data, events);
+    poller->ready(poll->data, events);
 }
 
-void socket_poll_set(struct socket_poll *watch, int events)
+void socket_poll_set(struct socket_poll *poller, int events)
 {
-    if (events == watch->events)
+    if (events == poller->events)
         return;
-    watch->events = events;
-    uv_poll_start(&watch->poll, events, polled);
+    poller->events = events;
+    uv_poll_start(&poller->poll, events, polled);
 }
 
-int socket_poll_fd(const struct socket_poll *watch)
+int socket_poll_fd(const struct socket_poll *poller)
 {
-    return watch->fd;
+    return poller->fd;
 }
 
-int socket_poll_take(struct socket_poll **watch)
+int socket_poll_take(struct socket_poll **poller)
 {
-    int fd = (*watch)->fd;
-    uv_close((uv_handle_t *)TAKE(*watch), free_handle);
+    int fd = (*poller)->fd;
+    uv_close((uv_handle_t *)TAKE(*poller), free_handle);
     return fd;
 }
 
-void socket_poll_close(struct socket_poll **watch)
+void socket_poll_close(struct socket_poll **poller)
 {
-    if (*watch)
-        close(socket_poll_take(watch));
+    if (*poller)
+        close(socket_poll_take(poller));
 }
 
 uv_timer_t *timer_new(uv_loop_t *loop, void *data)

@@ -12,13 +12,13 @@ struct socket_poll;
  * for, so that the next read or write reports it. */
 struct socket_poll *socket_poll_new(uv_loop_t *loop, int fd, void (*ready)(void *data, int events),
                                     void *data);
-void socket_poll_set(struct socket_poll *watch, int events);
-int socket_poll_fd(const struct socket_poll *watch);
+void socket_poll_set(struct socket_poll *poller, int events);
+int socket_poll_fd(const struct socket_poll *poller);
 
-/* Both end the watch and set *watch to NULL. socket_poll_close takes one that is NULL already. */
-int socket_poll_take(struct socket_poll **watch);
-void socket_poll_close(struct socket_poll **watch);
+/* Both stop polling and set *poller to NULL. socket_poll_close accepts one that is NULL already. */
+int socket_poll_take(struct socket_poll **poller);
+void socket_poll_close(struct socket_poll **poller);
 
-/* A timer that is freed by timer_close, which likewise takes NULL. */
+/* A timer that is freed by timer_close, which likewise accepts NULL. */
 uv_timer_t *timer_new(uv_loop_t *loop, void *data);
 void timer_close(uv_timer_t **timer);

@@ -13,5 +13,5 @@ int system_cas_collect(struct buffer *pem, struct error *error);
 /* The same for one file. It adds nothing if that cannot be read. */
 void system_cas_add_file(struct buffer *pem, const char *path);
 
-/* Parsing takes long enough to be worth leaving until a connection needs it. */
+/* Parses them into the store. That is slow, so it is left until a connection needs it. */
 void system_cas_fill_store(const struct buffer *pem, X509_STORE *store);

@@ -45,12 +45,12 @@ static void remove_dot_segments(const char *path, struct buffer *out)
         const char *segment = path + 1;
         path = strchrnul(segment, '/');
         size_t size = path - segment;
-        bool names_nothing = size <= 2 && strncmp(segment, "..", size) == 0;
-        if (!names_nothing)
+        bool is_dots_or_empty = size <= 2 && strncmp(segment, "..", size) == 0;
+        if (!is_dots_or_empty)
             buffer_add(out, segment - 1, size + 1);
-        if (names_nothing && size == 2 && out->length)
+        if (is_dots_or_empty && size == 2 && out->length)
             buffer_resize(out, strrchr(out->data, '/') - out->data);
-        if (names_nothing && !*path)
+        if (is_dots_or_empty && !*path)
             buffer_add_byte(out, '/');
     }
 }

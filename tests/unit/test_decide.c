@@ -50,7 +50,7 @@ static void unattended_allowing_never_reaches_what_is_sensitive(void **state)
     testdb_finish(f->writer);
 }
 
-static void an_answer_for_once_covers_one_process_and_no_guard(void **state)
+static void an_answer_for_once_covers_one_process_and_nothing_sensitive(void **state)
 {
     struct decide_fixture *f =
         decide_fixture_new(state, RULES "ask write /other/key\n", ON_ASK_WAIT, 0);
@@ -87,7 +87,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TESTDB_TEST(rules_decide_and_each_decision_is_recorded),
         TESTDB_TEST(unattended_allowing_never_reaches_what_is_sensitive),
-        TESTDB_TEST(an_answer_for_once_covers_one_process_and_no_guard),
+        TESTDB_TEST(an_answer_for_once_covers_one_process_and_nothing_sensitive),
         TESTDB_TEST(whoever_may_write_a_file_may_make_its_temporary_sibling),
         TESTDB_TEST(a_question_that_timed_out_is_refused_at_once_from_then_on),
     };

@@ -22,23 +22,23 @@ struct tree {
     pid_t init;
     struct pause *pause;
     atomic_int child;
-    atomic_long beats;
+    atomic_long counter;
     atomic_int stops_seen;
 };
 
-static void *beat(void *data)
+static void *count_forever(void *data)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (struct tree *tree = data; getppid() != 1; usleep(100))
-        tree->beats++;
+        tree->counter++;
     _exit(0);
 }
 
 /* Its first thread waits for a vfork child, and takes no signal meanwhile. */
-static void beat_beside_vfork(struct tree *tree)
+static void count_beside_vfork(struct tree *tree)
 {
     pthread_t thread;
-    pthread_create(&thread, NULL, beat, tree);
+    pthread_create(&thread, NULL, count_forever, tree);
     if (vfork() == 0) {                   /* NOLINT */
         prctl(PR_SET_PDEATHSIG, SIGKILL); /* NOLINT */
         pause();
@@ -49,7 +49,7 @@ static void beat_beside_vfork(struct tree *tree)
 static void act_as_shell(struct tree *tree)
 {
     if (fork() == 0)
-        beat(tree);
+        count_forever(tree);
     for (int status; waitpid(-1, &status, WUNTRACED) > 0;)
         tree->stops_seen += WIFSTOPPED(status);
 }
@@ -61,7 +61,7 @@ static size_t count_descendants(const struct tree *tree)
     return scan.count;
 }
 
-static struct tree *grow(void (*work)(struct tree *tree))
+static struct tree *start_tree(void (*work)(struct tree *tree))
 {
     struct tree *tree =
         mmap(NULL, sizeof *tree, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -80,11 +80,11 @@ static struct tree *grow(void (*work)(struct tree *tree))
     }
     tree->init = init;
     tree->pause = pause_new(init);
-    UNTIL(tree->beats && count_descendants(tree) == 2);
+    UNTIL(tree->counter && count_descendants(tree) == 2);
     return tree;
 }
 
-static void fell(struct tree *tree)
+static void kill_tree(struct tree *tree)
 {
     kill(tree->init, SIGKILL);
     waitpid(tree->init, NULL, 0);
@@ -109,7 +109,7 @@ static pid_t grandchild(const struct tree *tree)
 
 static void proc_scan_lists_parents_first_whatever_their_names(void **state)
 {
-    struct tree *tree = grow(act_as_shell);
+    struct tree *tree = start_tree(act_as_shell);
     AUTO_PROC_SCAN struct proc_scan scan;
     proc_scan_descendants(tree->init, &scan);
     assert_int_equal(scan.items[0].pid, tree->child);
@@ -122,40 +122,40 @@ static void proc_scan_lists_parents_first_whatever_their_names(void **state)
     earlier.started--;
     assert_false(proc_scan_signal(&earlier, 0));
     assert_true(proc_scan_signal(&scan.items[0], 0));
-    fell(tree);
+    kill_tree(tree);
 }
 
-static void a_thread_that_takes_no_signal_does_not_shield_the_others(void **state)
+static void other_threads_stop_although_one_takes_no_signal(void **state)
 {
-    struct tree *tree = grow(beat_beside_vfork);
+    struct tree *tree = start_tree(count_beside_vfork);
     pause_begin(tree->pause);
     AUTO_FREE pid_t *threads = NULL;
     assert_int_equal(proc_scan_threads(tree->child, &threads), 2);
     assert_int_equal(state_of(threads[1]), 'T');
-    long beats = tree->beats;
+    long counter = tree->counter;
     pause_end(tree->pause);
-    UNTIL(tree->beats > beats);
-    fell(tree);
+    UNTIL(tree->counter > counter);
+    kill_tree(tree);
 }
 
 static void a_shell_never_sees_its_child_stop(void **state)
 {
-    struct tree *tree = grow(act_as_shell);
+    struct tree *tree = start_tree(act_as_shell);
     pid_t worker = grandchild(tree);
     for (int round = 0; round < 30; round++) {
         pause_begin(tree->pause);
         assert_int_equal(state_of(worker), 'T');
         pause_end(tree->pause);
     }
-    long beats = tree->beats;
-    UNTIL(tree->beats > beats && state_of(tree->child) == 'S');
+    long counter = tree->counter;
+    UNTIL(tree->counter > counter && state_of(tree->child) == 'S');
     assert_int_equal(tree->stops_seen, 0);
-    fell(tree);
+    kill_tree(tree);
 }
 
 static void pauses_nest_and_leave_an_earlier_stop_alone(void **state)
 {
-    struct tree *tree = grow(act_as_shell);
+    struct tree *tree = start_tree(act_as_shell);
     pid_t worker = grandchild(tree);
     kill(worker, SIGSTOP);
     UNTIL(tree->stops_seen);
@@ -168,12 +168,12 @@ static void pauses_nest_and_leave_an_earlier_stop_alone(void **state)
     assert_false(pause_is_active(tree->pause));
     assert_int_not_equal(state_of(tree->child), 'T');
     assert_int_equal(state_of(worker), 'T');
-    fell(tree);
+    kill_tree(tree);
 }
 
 static void renewing_stops_what_was_continued(void **state)
 {
-    struct tree *tree = grow(act_as_shell);
+    struct tree *tree = start_tree(act_as_shell);
     pid_t worker = grandchild(tree);
     pause_begin(tree->pause);
     kill(worker, SIGCONT);
@@ -182,14 +182,14 @@ static void renewing_stops_what_was_continued(void **state)
     assert_true(pause_caused(tree->pause, SIGSTOP));
     assert_false(pause_caused(tree->pause, SIGTSTP));
     pause_end(tree->pause);
-    fell(tree);
+    kill_tree(tree);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(proc_scan_lists_parents_first_whatever_their_names),
-        cmocka_unit_test(a_thread_that_takes_no_signal_does_not_shield_the_others),
+        cmocka_unit_test(other_threads_stop_although_one_takes_no_signal),
         cmocka_unit_test(a_shell_never_sees_its_child_stop),
         cmocka_unit_test(pauses_nest_and_leave_an_earlier_stop_alone),
         cmocka_unit_test(renewing_stops_what_was_continued),
