@@ -28,7 +28,7 @@ static const struct {
     [LIMIT_CPU] = { "cpu", "cpu.max", "cpu.stat", "nr_throttled" },
 };
 
-/* A cgroup beside the one that gatehouse was started in must not be a way out of that one's. */
+/* Copied to a sibling cgroup, which would otherwise escape the limits on gatehouse's own. */
 static const char *const inherited[] = { "memory.max", "memory.high", "pids.max", "cpu.max" };
 
 static void read_words(const char *folder, const char *name, struct string_list *words)
@@ -98,7 +98,7 @@ static bool has_only_ours(const char *folder)
 }
 
 /* A cgroup with processes cannot give controllers to children. So the run's goes below gatehouse's
- * own where gatehouse is alone there and can step aside, and otherwise beside it. */
+ * own where gatehouse is alone there and can move to a leaf, and otherwise beside it. */
 void cgroup_plan(struct cgroup *cgroup, const char *own, const int64_t *limits)
 {
     *cgroup = (struct cgroup){ .own = string_copy(own) };
@@ -106,20 +106,20 @@ void cgroup_plan(struct cgroup *cgroup, const char *own, const int64_t *limits)
         return;
     AUTO_FREE char *parent = path_parent(own);
     if (is_delegated(own) && has_only_ours(own))
-        cgroup->under = string_copy(own);
+        cgroup->parent_path = string_copy(own);
     else if (is_delegated(parent))
-        cgroup->under = TAKE(parent);
+        cgroup->parent_path = TAKE(parent);
     else
         return;
     AUTO_STRINGS struct string_list available = { 0 };
-    read_words(cgroup->under, "cgroup.controllers", &available);
+    read_words(cgroup->parent_path, "cgroup.controllers", &available);
     bool useful = false;
     for (size_t i = 0; i < COUNT_OF(controllers); i++) {
-        cgroup->holds[i] = limits[i] && string_list_contains(&available, controllers[i].name);
-        useful |= cgroup->holds[i];
+        cgroup->enforces[i] = limits[i] && string_list_contains(&available, controllers[i].name);
+        useful |= cgroup->enforces[i];
     }
     if (!useful)
-        free(TAKE(cgroup->under));
+        free(TAKE(cgroup->parent_path));
 }
 
 static int make_folder(const char *path, struct error *error)
@@ -128,7 +128,7 @@ static int make_folder(const char *path, struct error *error)
     return result < 0 ? error_errno(error, result, "cannot make the cgroup %s", path) : 0;
 }
 
-static int step_aside(const struct cgroup *cgroup, struct error *error)
+static int move_to_leaf(const struct cgroup *cgroup, struct error *error)
 {
     AUTO_FREE char *leaf = path_join(cgroup->own, "gatehouse-supervisor");
     AUTO_STRINGS struct string_list members = { 0 };
@@ -139,10 +139,11 @@ static int step_aside(const struct cgroup *cgroup, struct error *error)
     return result == -ESRCH ? 0 : result;
 }
 
-/* Those of supervisors that were killed. The kernel removes none that has a process. */
-static void remove_abandoned(const char *under)
+/* Removes the cgroups of supervisors that were killed. The kernel removes none that has a
+ * process. */
+static void remove_abandoned(const char *parent_path)
 {
-    AUTO_DIR DIR *folder = opendir(under);
+    AUTO_DIR DIR *folder = opendir(parent_path);
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
         int64_t pid;
         if (text_starts(entry->d_name, NAME_START) &&
@@ -156,9 +157,9 @@ static int enable_controllers(const struct cgroup *cgroup, struct error *error)
 {
     AUTO_BUFFER struct buffer wanted = { 0 };
     for (size_t i = 0; i < COUNT_OF(controllers); i++)
-        if (cgroup->holds[i])
+        if (cgroup->enforces[i])
             buffer_add_format(&wanted, "%s+%s", wanted.length ? " " : "", controllers[i].name);
-    return write_text(cgroup->under, "cgroup.subtree_control", buffer_text(&wanted), error);
+    return write_text(cgroup->parent_path, "cgroup.subtree_control", buffer_text(&wanted), error);
 }
 
 static int inherit(const struct cgroup *cgroup, struct error *error)
@@ -204,10 +205,10 @@ static int set_limit(const struct cgroup *cgroup, enum limit limit, int64_t valu
 
 int cgroup_enter(struct cgroup *cgroup, const int64_t *limits, pid_t pid, struct error *error)
 {
-    bool below = text_equal(cgroup->under, cgroup->own);
-    remove_abandoned(cgroup->under);
-    cgroup->path = string_format("%s/" NAME_START "%d", cgroup->under, getpid());
-    int result = below ? step_aside(cgroup, error) : 0;
+    bool below = text_equal(cgroup->parent_path, cgroup->own);
+    remove_abandoned(cgroup->parent_path);
+    cgroup->path = string_format("%s/" NAME_START "%d", cgroup->parent_path, getpid());
+    int result = below ? move_to_leaf(cgroup, error) : 0;
     if (result == 0)
         result = enable_controllers(cgroup, error);
     if (result == 0)
@@ -215,7 +216,7 @@ int cgroup_enter(struct cgroup *cgroup, const int64_t *limits, pid_t pid, struct
     if (result == 0 && !below)
         result = inherit(cgroup, error);
     for (enum limit limit = 0; limit < COUNT_OF(controllers) && result == 0; limit++)
-        if (cgroup->holds[limit])
+        if (cgroup->enforces[limit])
             result = set_limit(cgroup, limit, limits[limit], error);
     if (result < 0)
         return result;
@@ -239,7 +240,7 @@ void cgroup_release(struct cgroup *cgroup)
     if (cgroup->path)
         rmdir(cgroup->path);
     free(cgroup->own);
-    free(cgroup->under);
+    free(cgroup->parent_path);
     free(cgroup->path);
     *cgroup = (struct cgroup){ 0 };
 }

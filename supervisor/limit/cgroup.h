@@ -7,16 +7,16 @@
 #include <sys/types.h>
 
 struct cgroup {
-    char *own;   /* the folder of the cgroup that gatehouse was started in */
-    char *under; /* where the run's would be made: own or its parent; NULL if nowhere */
-    char *path;  /* the run's, once it is made */
-    bool holds[LIMIT_COUNT];
+    char *own;         /* the folder of the cgroup that gatehouse was started in */
+    char *parent_path; /* where the run's would be made: own or its parent; NULL if nowhere */
+    char *path;        /* the run's, once it is made */
+    bool enforces[LIMIT_COUNT];
 };
 
 /* The folder of this process's cgroup, or NULL. The caller frees it. */
 char *cgroup_own_folder(void);
 
-/* Works out which of the limits a cgroup could hold, and changes nothing. own may be NULL. */
+/* Works out which of the limits a cgroup could enforce, and changes nothing. own may be NULL. */
 void cgroup_plan(struct cgroup *cgroup, const char *own, const int64_t *limits);
 
 /* Makes the planned cgroup and moves that process into it. */

@@ -103,7 +103,7 @@ static void sweep(struct disk_usage *disk)
     disk->since_sweep = 0;
 }
 
-static int follow(struct disk_usage *disk, int fd, const struct stat *info)
+static int track(struct disk_usage *disk, int fd, const struct stat *info)
 {
     if (++disk->since_sweep >= SWEEP_EVERY)
         sweep(disk);
@@ -124,13 +124,13 @@ static int follow(struct disk_usage *disk, int fd, const struct stat *info)
     return 0;
 }
 
-int disk_follow(struct disk_usage *disk, int fd)
+int disk_track(struct disk_usage *disk, int fd)
 {
     struct stat info;
     if (fstat(fd, &info) < 0)
         return -errno;
     pthread_mutex_lock(&disk->lock);
-    int result = follow(disk, fd, &info);
+    int result = track(disk, fd, &info);
     pthread_mutex_unlock(&disk->lock);
     return result;
 }
@@ -147,12 +147,12 @@ void disk_note_deletion(struct disk_usage *disk, const struct stat *info)
     pthread_mutex_unlock(&disk->lock);
 }
 
-bool disk_has_room(struct disk_usage *disk, int64_t most)
+bool disk_has_room(struct disk_usage *disk, int64_t max)
 {
     pthread_mutex_lock(&disk->lock);
-    if (disk->pinned.count <= FEW_FILES || disk->growth >= most)
+    if (disk->pinned.count <= FEW_FILES || disk->growth >= max)
         sweep(disk);
-    bool room = disk->growth < most;
+    bool room = disk->growth < max;
     pthread_mutex_unlock(&disk->lock);
     return room;
 }

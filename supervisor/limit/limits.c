@@ -7,11 +7,11 @@
 #include <sys/resource.h>
 
 static const char *const without_cgroup[LIMIT_COUNT] = {
-    [LIMIT_MEMORY] = "the supervisor's watch, which kills the largest process",
+    [LIMIT_MEMORY] = "the supervisor's monitor, which kills the largest process",
     [LIMIT_PROCESSES] = "the supervisor, which admits each new process and thread",
-    [LIMIT_CPU] = "the supervisor's watch, which pauses the run for moments",
+    [LIMIT_CPU] = "the supervisor's monitor, which pauses the run for moments",
     [LIMIT_TIME] = "the supervisor's timer",
-    [LIMIT_DISK] = "an rlimit on each file, and the supervisor's watch on their sum",
+    [LIMIT_DISK] = "an rlimit on each file, and the supervisor's monitor on their sum",
     [LIMIT_BANDWIDTH] = "the supervisor's relay",
     [LIMIT_JOURNAL] = "the undo journal",
 };
@@ -30,8 +30,9 @@ void limits_describe(const struct settings *settings, struct string_list *lines)
         if (!settings->limits[limit])
             continue;
         AUTO_FREE char *line = limit_line(limit, settings->limits[limit]);
-        if (cgroup.holds[limit])
-            string_list_give(lines, string_format("%s: by a cgroup under %s", line, cgroup.under));
+        if (cgroup.enforces[limit])
+            string_list_give(lines,
+                             string_format("%s: by a cgroup under %s", line, cgroup.parent_path));
         else
             string_list_give(lines, string_format("%s: by %s", line, without_cgroup[limit]));
     }
@@ -43,15 +44,15 @@ bool limits_trap_forks(const struct settings *settings)
         return false;
     AUTO(cgroup_release) struct cgroup cgroup;
     plan_cgroup(&cgroup, settings);
-    return !cgroup.holds[LIMIT_PROCESSES];
+    return !cgroup.enforces[LIMIT_PROCESSES];
 }
 
-static int limit_file_size(pid_t command, rlim_t most, struct error *error)
+static int limit_file_size(pid_t command, rlim_t max, struct error *error)
 {
     struct rlimit size;
     if (prlimit(command, RLIMIT_FSIZE, NULL, &size) == 0) {
-        size.rlim_cur = size.rlim_cur < most ? size.rlim_cur : most;
-        size.rlim_max = size.rlim_max < most ? size.rlim_max : most;
+        size.rlim_cur = size.rlim_cur < max ? size.rlim_cur : max;
+        size.rlim_max = size.rlim_max < max ? size.rlim_max : max;
         if (prlimit(command, RLIMIT_FSIZE, &size, NULL) == 0)
             return 0;
     }
@@ -68,29 +69,29 @@ static int confine(struct limits *limits, const struct settings *settings, struc
                              "cannot set the limits: /proc does not show the command");
     pid_t command = scan.items[0].pid;
 
-    /* Init stays outside, where neither the count nor the kernel's killer reaches it. */
+    /* Init stays outside, where neither the count nor the OOM killer reaches it. */
     plan_cgroup(&limits->cgroup, settings);
     int result =
-        limits->cgroup.under ? cgroup_enter(&limits->cgroup, limits->most, command, error) : 0;
+        limits->cgroup.parent_path ? cgroup_enter(&limits->cgroup, limits->max, command, error) : 0;
     if (result < 0)
         return error_prefix(error, result, "cannot set the limits");
-    if (limits->most[LIMIT_PROCESSES] && !limits->cgroup.holds[LIMIT_PROCESSES])
-        limits->process_count = process_count_new(init, limits->most[LIMIT_PROCESSES]);
-    if (!limits->most[LIMIT_DISK])
+    if (limits->max[LIMIT_PROCESSES] && !limits->cgroup.enforces[LIMIT_PROCESSES])
+        limits->process_count = process_count_new(init, limits->max[LIMIT_PROCESSES]);
+    if (!limits->max[LIMIT_DISK])
         return 0;
     limits->disk = disk_new();
-    return limit_file_size(command, (rlim_t)limits->most[LIMIT_DISK], error);
+    return limit_file_size(command, (rlim_t)limits->max[LIMIT_DISK], error);
 }
 
 int limits_apply(const struct settings *settings, struct sandbox *sandbox, struct pause *pause,
                  const struct notices *notices, struct limits **applied, struct error *error)
 {
-    const int64_t *most = settings->limits;
-    if (!most[LIMIT_MEMORY] && !most[LIMIT_PROCESSES] && !most[LIMIT_CPU] && !most[LIMIT_TIME] &&
-        !most[LIMIT_DISK])
+    const int64_t *max = settings->limits;
+    if (!max[LIMIT_MEMORY] && !max[LIMIT_PROCESSES] && !max[LIMIT_CPU] && !max[LIMIT_TIME] &&
+        !max[LIMIT_DISK])
         return 0;
     struct limits *limits = *applied = memory_new(sizeof *limits);
-    *limits = (struct limits){ sandbox, pause, notices, .most = most };
+    *limits = (struct limits){ sandbox, pause, notices, .max = max };
     return sandbox_await_confined(sandbox, error) ?: confine(limits, settings, error);
 }
 
@@ -113,8 +114,8 @@ int limits_note_write(struct limits *limits, int fd)
 {
     if (!limits || !limits->disk)
         return 0;
-    if (disk_has_room(limits->disk, limits->most[LIMIT_DISK]))
-        return disk_follow(limits->disk, fd);
+    if (disk_has_room(limits->disk, limits->max[LIMIT_DISK]))
+        return disk_track(limits->disk, fd);
     monitor_report(limits, LIMIT_DISK);
     return -EDQUOT;
 }

@@ -1,4 +1,4 @@
-/* limits.h - holds the whole run to its `limit` lines, bandwidth and the journal apart. */
+/* limits.h - enforces a run's `limit` lines, except those for bandwidth and the journal. */
 #pragma once
 
 #include "policies/policy.h"
@@ -26,7 +26,7 @@ void limits_stop(struct limits *limits);
  * -EDQUOT once the disk limit is reached. Any thread. */
 int limits_note_write(struct limits *limits, int fd);
 
-/* The broker has removed or replaced a name of the file that facts described before. Any thread. */
+/* The broker has removed or replaced a name of a file; info is from before that. Any thread. */
 void limits_note_unlink(struct limits *limits, const struct stat *info);
 
 /* Whether the sandbox must trap fork, vfork and clone, since nothing else here can hold the run to

@@ -34,7 +34,7 @@ static uint64_t measure_files(const struct sandbox *sandbox)
 }
 
 /* Once its first thread has exited, a process shows its memory only through the others. */
-static struct proc_stat living_thread(const struct proc_stat *process)
+static struct proc_stat live_thread(const struct proc_stat *process)
 {
     AUTO_FREE pid_t *threads = NULL;
     size_t count = process->state == 'Z' ? proc_scan_threads(process->pid, &threads) : 0;
@@ -58,7 +58,7 @@ static struct memory_share measure_share(const struct proc_stat *process)
     /* A vfork child has its parent's very memory, which the shares would count twice. */
     if (syscall(SYS_kcmp, process->pid, process->parent, KCMP_VM, 0, 0) == 0)
         return (struct memory_share){ 0 };
-    struct proc_stat thread = living_thread(process);
+    struct proc_stat thread = live_thread(process);
     AUTO_FREE char *path = string_format("/proc/%d/smaps_rollup", thread.pid);
     AUTO_BUFFER struct buffer text = { 0 };
     int result = io_read_file(AT_FDCWD, path, 65536, &text);
@@ -75,19 +75,19 @@ struct memory_usage memory_usage_measure(const struct sandbox *sandbox,
     struct memory_usage usage = { .files = measure_files(sandbox) };
     usage.total = usage.files;
     for (size_t i = 0; i < scan->count; i++)
-        usage.total += living_thread(&scan->items[i]).memory;
+        usage.total += live_thread(&scan->items[i]).memory;
     usage.resident = usage.total;
     if (usage.total <= limit)
         return usage;
 
     struct memory_share all = { 0 };
-    uint64_t most = 0;
+    uint64_t largest_bytes = 0;
     for (size_t i = 0; i < scan->count; i++) {
         struct memory_share share = measure_share(&scan->items[i]);
         all.anonymous += share.anonymous;
         all.shared += share.shared;
-        if (share.anonymous + share.shared > most) {
-            most = share.anonymous + share.shared;
+        if (share.anonymous + share.shared > largest_bytes) {
+            largest_bytes = share.anonymous + share.shared;
             usage.largest = &scan->items[i];
         }
     }

@@ -1,6 +1,4 @@
-/* memory_usage.h - how much memory a run holds, for want of a cgroup that would count it. Any
- * thread.
- */
+/* memory_usage.h - how much memory a run holds, where no cgroup counts it. Any thread.  */
 #pragma once
 
 #include "supervisor/process/proc_scan.h"

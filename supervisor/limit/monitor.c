@@ -11,13 +11,13 @@
 #include <string.h>
 
 enum {
-    SHORTEST_MS = 2,
-    LONGEST_MS = 250,
-    BYTES_A_MS = 2 << 20, /* how fast a run is taken to fill memory or a disk */
-    REST_FACTOR = 10,     /* the patrol rests this many times as long as it works, if it can */
+    MIN_INTERVAL_MS = 2,
+    MAX_INTERVAL_MS = 250,
+    BYTES_PER_MS = 2 << 20, /* how fast a run is assumed to fill memory or a disk */
+    SLEEP_FACTOR = 10,      /* sleep this many times as long as a check took, if possible */
     CPU_SLICE_MS = 50,
     CPU_CREDIT_MS = 200,
-    LONGEST_THROTTLE_MS = 1000,
+    MAX_THROTTLE_MS = 1000,
     GROWTH_NOISE = 256 << 10,
     DISK_SLACK = 1 << 20,
     REPEAT_MS = 60000,
@@ -44,7 +44,7 @@ char *limit_line(enum limit limit, int64_t value)
 
 static void announce(struct limits *limits, enum limit limit, const char *effect)
 {
-    AUTO_FREE char *line = limit_line(limit, limits->most[limit]);
+    AUTO_FREE char *line = limit_line(limit, limits->max[limit]);
     AUTO_FREE char *text = string_format("%s was reached: %s", line, effect);
     notices_announce(limits->notices, "limit", text);
 }
@@ -53,9 +53,9 @@ static void announce(struct limits *limits, enum limit limit, const char *effect
 void monitor_report(struct limits *limits, enum limit limit)
 {
     int64_t now_ms = clock_steady_ms();
-    long long told_ms = limits->told_ms[limit];
-    bool due = !told_ms || (limit != LIMIT_CPU && now_ms - told_ms >= REPEAT_MS);
-    if (due && atomic_compare_exchange_strong(&limits->told_ms[limit], &told_ms, now_ms))
+    long long reported_ms = limits->reported_ms[limit];
+    bool due = !reported_ms || (limit != LIMIT_CPU && now_ms - reported_ms >= REPEAT_MS);
+    if (due && atomic_compare_exchange_strong(&limits->reported_ms[limit], &reported_ms, now_ms))
         announce(limits, limit, effects[limit]);
 }
 
@@ -64,14 +64,14 @@ static void end_run(struct limits *limits, enum limit limit)
     if (limits->ending)
         return;
     limits->ending = true;
-    AUTO_FREE char *line = limit_line(limit, limits->most[limit]);
+    AUTO_FREE char *line = limit_line(limit, limits->max[limit]);
     announce(limits, limit, "the run is ended");
     AUTO_FREE char *why = string_format("stopped by %s", line);
     notices_stop_run(limits->notices, why);
 }
 
 /* Returns false if it is told to stop first. */
-static bool rest(struct limits *limits, int64_t duration_ms)
+static bool sleep_unless_stopped(struct limits *limits, int64_t duration_ms)
 {
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);
@@ -89,14 +89,15 @@ static void kill_for(struct limits *limits, enum limit limit, const struct proc_
         return;
     AUTO_FREE char *effect = string_format("killed %s (pid %d)", process->name, process->pid);
     announce(limits, limit, effect);
-    /* Until it has let go of its memory, the next look would blame another. */
+    /* Until its memory is freed, the next check would kill another process. */
     struct proc_stat now;
-    for (int waited_ms = 0; waited_ms < LONGEST_MS; waited_ms += SHORTEST_MS)
-        if (!proc_stat_read(process->pid, &now) || !now.memory || !rest(limits, SHORTEST_MS))
+    for (int waited_ms = 0; waited_ms < MAX_INTERVAL_MS; waited_ms += MIN_INTERVAL_MS)
+        if (!proc_stat_read(process->pid, &now) || !now.memory ||
+            !sleep_unless_stopped(limits, MIN_INTERVAL_MS))
             break;
 }
 
-static int64_t least(int64_t a, int64_t b)
+static int64_t min_of(int64_t a, int64_t b)
 {
     return a < b ? a : b;
 }
@@ -105,7 +106,7 @@ static int64_t least(int64_t a, int64_t b)
 
 static int64_t check_time(struct limits *limits)
 {
-    int64_t left_ms = limits->most[LIMIT_TIME] - (clock_steady_ms() - limits->started_ms);
+    int64_t left_ms = limits->max[LIMIT_TIME] - (clock_steady_ms() - limits->started_ms);
     if (left_ms > 0)
         return left_ms;
     end_run(limits, LIMIT_TIME);
@@ -114,16 +115,16 @@ static int64_t check_time(struct limits *limits)
 
 static int64_t check_memory(struct limits *limits)
 {
-    uint64_t most = (uint64_t)limits->most[LIMIT_MEMORY];
+    uint64_t max = (uint64_t)limits->max[LIMIT_MEMORY];
     AUTO_PROC_SCAN struct proc_scan scan;
     proc_scan_descendants(limits->sandbox->init, &scan);
-    struct memory_usage usage = memory_usage_measure(limits->sandbox, &scan, most);
+    struct memory_usage usage = memory_usage_measure(limits->sandbox, &scan, max);
     limits->growing = usage.resident > limits->resident + GROWTH_NOISE;
     limits->resident = usage.resident;
-    if (usage.total <= most)
-        return least((int64_t)(most - usage.total) / BYTES_A_MS, LONGEST_MS);
-    if (usage.files > most) {
-        /* No process's death gives back what temporary files hold. */
+    if (usage.total <= max)
+        return min_of((int64_t)(max - usage.total) / BYTES_PER_MS, MAX_INTERVAL_MS);
+    if (usage.files > max) {
+        /* Killing a process does not free what temporary files hold. */
         end_run(limits, LIMIT_MEMORY);
         sandbox_signal_all(limits->sandbox, SIGKILL);
     } else if (usage.largest) {
@@ -147,49 +148,49 @@ static void kill_writers(struct limits *limits)
 
 static int64_t check_disk(struct limits *limits)
 {
-    int64_t most = limits->most[LIMIT_DISK], before = limits->disk_growth;
+    int64_t max = limits->max[LIMIT_DISK], before = limits->disk_growth;
     int64_t growth = limits->disk_growth = disk_measure(limits->disk);
     limits->growing = growth > before + GROWTH_NOISE;
-    if (growth < most) {
+    if (growth < max) {
         limits->disk_when_full = 0;
-        return least((most - growth) / BYTES_A_MS, LONGEST_MS);
+        return min_of((max - growth) / BYTES_PER_MS, MAX_INTERVAL_MS);
     }
     monitor_report(limits, LIMIT_DISK);
     limits->disk_when_full = limits->disk_when_full ?: growth;
-    if (growth <= before || growth <= most + DISK_SLACK)
+    if (growth <= before || growth <= max + DISK_SLACK)
         return 0;
     kill_writers(limits);
     /* The writer hides its descriptors, or writes through a mapping. */
-    if (growth - limits->disk_when_full > most + 64 * DISK_SLACK) {
+    if (growth - limits->disk_when_full > max + 64 * DISK_SLACK) {
         end_run(limits, LIMIT_DISK);
         sandbox_signal_all(limits->sandbox, SIGKILL);
     }
     return 0;
 }
 
-/* What the run used beyond its share, it makes up for by standing still. */
+/* The run is paused for long enough to repay the CPU time that it used beyond its quota. */
 static int64_t check_cpu(struct limits *limits)
 {
 
-    int64_t us_a_ms = limits->most[LIMIT_CPU], now_ms = clock_steady_ms();
+    int64_t us_per_ms = limits->max[LIMIT_CPU], now_ms = clock_steady_ms();
     AUTO_PROC_SCAN struct proc_scan scan;
     proc_scan_descendants(limits->sandbox->init, &scan);
     uint64_t cpu_ms = proc_scan_total(limits->sandbox->init, &scan).cpu_ms;
     if (cpu_ms > limits->cpu_ms)
         limits->cpu_debt_us += (int64_t)(cpu_ms - limits->cpu_ms) * 1000;
-    limits->cpu_debt_us -= (now_ms - limits->cpu_at_ms) * us_a_ms;
-    if (limits->cpu_debt_us < -CPU_CREDIT_MS * us_a_ms)
-        limits->cpu_debt_us = -CPU_CREDIT_MS * us_a_ms;
+    limits->cpu_debt_us -= (now_ms - limits->cpu_at_ms) * us_per_ms;
+    if (limits->cpu_debt_us < -CPU_CREDIT_MS * us_per_ms)
+        limits->cpu_debt_us = -CPU_CREDIT_MS * us_per_ms;
     limits->cpu_ms = cpu_ms;
     limits->cpu_at_ms = now_ms;
-    int64_t owed_ms = limits->cpu_debt_us / us_a_ms;
+    int64_t owed_ms = limits->cpu_debt_us / us_per_ms;
     if (owed_ms < CPU_SLICE_MS)
         return CPU_SLICE_MS;
     monitor_report(limits, LIMIT_CPU);
     pause_begin(limits->pause);
-    rest(limits, least(owed_ms, LONGEST_THROTTLE_MS));
+    sleep_unless_stopped(limits, min_of(owed_ms, MAX_THROTTLE_MS));
     pause_end(limits->pause);
-    return owed_ms > LONGEST_THROTTLE_MS ? 0 : CPU_SLICE_MS;
+    return owed_ms > MAX_THROTTLE_MS ? 0 : CPU_SLICE_MS;
 }
 
 static int64_t check_cgroup(struct limits *limits, enum limit limit)
@@ -200,7 +201,7 @@ static int64_t check_cgroup(struct limits *limits, enum limit limit)
     else if (times > limits->cgroup_times[limit])
         monitor_report(limits, limit);
     limits->cgroup_times[limit] = times;
-    return LONGEST_MS;
+    return MAX_INTERVAL_MS;
 }
 
 static int64_t (*const checks[LIMIT_COUNT])(struct limits *limits) = {
@@ -219,33 +220,33 @@ static int64_t own_cpu_us(void)
 
 static int64_t check(struct limits *limits, enum limit limit)
 {
-    if (limits->cgroup.holds[limit])
+    if (limits->cgroup.enforces[limit])
         return check_cgroup(limits, limit);
-    if (!limits->most[limit] || !checks[limit])
+    if (!limits->max[limit] || !checks[limit])
         return DAY_MS;
     int64_t before_us = own_cpu_us();
     limits->growing = false;
-    int64_t due_ms = least(checks[limit](limits), DAY_MS);
-    int64_t earned_ms = least((own_cpu_us() - before_us) * REST_FACTOR / 1000, LONGEST_MS);
+    int64_t due_ms = min_of(checks[limit](limits), DAY_MS);
+    int64_t backoff_ms = min_of((own_cpu_us() - before_us) * SLEEP_FACTOR / 1000, MAX_INTERVAL_MS);
     if (limits->growing)
-        earned_ms = 0;
-    return due_ms > earned_ms + SHORTEST_MS ? due_ms : earned_ms + SHORTEST_MS;
+        backoff_ms = 0;
+    return due_ms > backoff_ms + MIN_INTERVAL_MS ? due_ms : backoff_ms + MIN_INTERVAL_MS;
 }
 
 static void *monitor(void *data)
 {
     struct limits *limits = data;
     int64_t due_ms[LIMIT_COUNT] = { 0 };
-    for (int64_t rest_ms = 0; rest(limits, rest_ms > 0 ? rest_ms : 0);) {
+    for (int64_t sleep_ms = 0; sleep_unless_stopped(limits, sleep_ms > 0 ? sleep_ms : 0);) {
         int64_t next_ms = INT64_MAX;
         for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
             if (due_ms[limit] <= clock_steady_ms()) {
                 int64_t later_ms = check(limits, limit);
                 due_ms[limit] = clock_steady_ms() + later_ms;
             }
-            next_ms = least(next_ms, due_ms[limit]);
+            next_ms = min_of(next_ms, due_ms[limit]);
         }
-        rest_ms = next_ms - clock_steady_ms();
+        sleep_ms = next_ms - clock_steady_ms();
     }
     return NULL;
 }
@@ -271,8 +272,8 @@ void monitor_stop(struct limits *limits)
     sem_post(&limits->stop);
     pthread_join(limits->thread, NULL);
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++)
-        if (limits->cgroup.holds[limit])
+        if (limits->cgroup.enforces[limit])
             check_cgroup(limits, limit);
-    if (limits->disk && disk_measure(limits->disk) >= limits->most[LIMIT_DISK])
+    if (limits->disk && disk_measure(limits->disk) >= limits->max[LIMIT_DISK])
         monitor_report(limits, LIMIT_DISK);
 }

@@ -1,4 +1,4 @@
-/* monitor.h - the supervisor's own watch over a run's limits, on a thread of its own. */
+/* monitor.h - the thread that measures a run and enforces the limits that the kernel does not. */
 #pragma once
 
 #include "supervisor/limit/cgroup.h"
@@ -12,11 +12,11 @@ struct limits {
     struct sandbox *sandbox;
     struct pause *pause;
     const struct notices *notices;
-    const int64_t *most; /* by enum limit */
+    const int64_t *max; /* by enum limit */
     struct cgroup cgroup;
     struct process_count *process_count; /* NULL unless forks are trapped */
     struct disk_usage *disk;             /* NULL without that limit */
-    atomic_llong told_ms[LIMIT_COUNT];
+    atomic_llong reported_ms[LIMIT_COUNT];
 
     /* For the monitor's thread alone. */
     bool started;
@@ -24,7 +24,7 @@ struct limits {
     sem_t stop;
     int64_t started_ms;
     bool ending;
-    bool growing; /* what the last check measured is growing, so there is no time to rest */
+    bool growing; /* the last check saw usage grow, so the next must not back off */
     uint64_t resident;
     int64_t cgroup_times[LIMIT_COUNT];
     int64_t cpu_at_ms;

@@ -73,7 +73,7 @@ static void a_shared_cgroup_gets_a_sibling_that_keeps_its_limits(void **state)
     AUTO(cgroup_release) struct cgroup cgroup;
     struct error error;
     plan(&cgroup, state);
-    assert_string_equal(cgroup.under, *state);
+    assert_string_equal(cgroup.parent_path, *state);
     assert_int_equal(cgroup_enter(&cgroup, limits, 4321, &error), 0);
 
     expect(".", "cgroup.subtree_control", "+memory +pids +cpu");
@@ -91,7 +91,7 @@ static void a_shared_cgroup_gets_a_sibling_that_keeps_its_limits(void **state)
     assert_int_equal(cgroup_times_reached(&cgroup, LIMIT_PROCESSES), 0);
 }
 
-static void alone_in_its_cgroup_the_supervisor_steps_aside(void **state)
+static void alone_in_its_cgroup_the_supervisor_moves_to_a_leaf(void **state)
 {
     AUTO_FREE char *self = string_format("%d", getpid());
     put("scope/cgroup.procs", self);
@@ -99,8 +99,8 @@ static void alone_in_its_cgroup_the_supervisor_steps_aside(void **state)
     AUTO(cgroup_release) struct cgroup cgroup;
     struct error error;
     plan(&cgroup, state);
-    assert_true(cgroup.holds[LIMIT_MEMORY] && cgroup.holds[LIMIT_PROCESSES]);
-    assert_false(cgroup.holds[LIMIT_CPU]);
+    assert_true(cgroup.enforces[LIMIT_MEMORY] && cgroup.enforces[LIMIT_PROCESSES]);
+    assert_false(cgroup.enforces[LIMIT_CPU]);
     assert_int_equal(cgroup_enter(&cgroup, limits, 4321, &error), 0);
     expect("scope", "gatehouse-supervisor/cgroup.procs", self);
     expect("scope", "cgroup.subtree_control", "+memory +pids");
@@ -112,8 +112,8 @@ static void a_cgroup_that_is_not_ours_alone_is_left_alone(void **state)
     delegate("scope");
     AUTO(cgroup_release) struct cgroup cgroup;
     plan(&cgroup, state);
-    assert_null(cgroup.under);
-    assert_false(cgroup.holds[LIMIT_MEMORY]);
+    assert_null(cgroup.parent_path);
+    assert_false(cgroup.enforces[LIMIT_MEMORY]);
 }
 
 static void a_setting_that_cannot_be_written_is_an_error(void **state)
@@ -128,10 +128,10 @@ static void a_setting_that_cannot_be_written_is_an_error(void **state)
     assert_non_null(strstr(error.message, "cgroup.subtree_control"));
 }
 
-static int open_followed(struct disk_usage *disk, const char *name)
+static int open_tracked(struct disk_usage *disk, const char *name)
 {
     int fd = open(name, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    assert_int_equal(disk_follow(disk, fd), 0);
+    assert_int_equal(disk_track(disk, fd), 0);
     return fd;
 }
 
@@ -147,7 +147,7 @@ static void add_mib(int fd)
 static void growth_follows_a_file_until_it_is_gone(void **state)
 {
     struct disk_usage *disk = disk_new();
-    int fd = open_followed(disk, "a");
+    int fd = open_tracked(disk, "a");
     add_mib(fd);
     EXPECT_MIB(disk, 1);
     assert_true(disk_is_filled_by(disk, getpid()));
@@ -158,7 +158,7 @@ static void growth_follows_a_file_until_it_is_gone(void **state)
     EXPECT_MIB(disk, 2);
     assert_int_equal(rename("a", "b"), 0);
     EXPECT_MIB(disk, 2);
-    fd = open_followed(disk, "b");
+    fd = open_tracked(disk, "b");
     add_mib(fd);
     close(fd);
     EXPECT_MIB(disk, 3);
@@ -175,7 +175,7 @@ static void only_growth_counts_and_also_without_a_name(void **state)
     int fd = open("old", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     add_mib(fd);
     close(fd);
-    fd = open_followed(disk, "old");
+    fd = open_tracked(disk, "old");
     assert_int_equal(unlink("old"), 0);
     EXPECT_MIB(disk, 0);
     add_mib(fd);
@@ -188,7 +188,7 @@ static void only_growth_counts_and_also_without_a_name(void **state)
 static void a_mapping_outlasts_its_descriptor(void **state)
 {
     struct disk_usage *disk = disk_new();
-    int fd = open_followed(disk, "mapped");
+    int fd = open_tracked(disk, "mapped");
     assert_int_equal(ftruncate(fd, MIB), 0);
     char *bytes = mmap(NULL, MIB, PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
@@ -204,7 +204,7 @@ static void closed_files_hold_no_descriptors(void **state)
     struct disk_usage *disk = disk_new();
     for (int i = 0; i < 600; i++) {
         AUTO_FREE char *name = string_format("%d", i);
-        AUTO_FD int fd = open_followed(disk, name);
+        AUTO_FD int fd = open_tracked(disk, name);
         assert_int_equal(write(fd, "x", 1), 1);
         assert_true(fd < 200);
     }
@@ -218,7 +218,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(a_shared_cgroup_gets_a_sibling_that_keeps_its_limits),
-        IN_FOLDER(alone_in_its_cgroup_the_supervisor_steps_aside),
+        IN_FOLDER(alone_in_its_cgroup_the_supervisor_moves_to_a_leaf),
         IN_FOLDER(a_cgroup_that_is_not_ours_alone_is_left_alone),
         IN_FOLDER(a_setting_that_cannot_be_written_is_an_error),
         IN_FOLDER(growth_follows_a_file_until_it_is_gone),

@@ -222,7 +222,8 @@ static void check_cgroup(struct check_results *results)
     AUTO_FREE char *own = cgroup_own_folder();
     struct cgroup cgroup = { 0 };
     cgroup_plan(&cgroup, own, limits);
-    if (cgroup.holds[LIMIT_MEMORY] && cgroup.holds[LIMIT_PROCESSES] && cgroup.holds[LIMIT_CPU])
+    if (cgroup.enforces[LIMIT_MEMORY] && cgroup.enforces[LIMIT_PROCESSES] &&
+        cgroup.enforces[LIMIT_CPU])
         add_result(results, "cgroup", HEALTH_OK, "the kernel can enforce `limit` lines", NULL);
     else
         add_result(results, "cgroup", HEALTH_LIMITED,
