@@ -52,7 +52,7 @@ void outside_command_release(struct outside_command **pointer)
 
 /* The caller shares the pipe's flags and could have filled it, so this writes through a description
  * of its own that cannot block. */
-static void tell_status(int pipe, unsigned char status)
+static void send_status(int pipe, unsigned char status)
 {
     AUTO_FD int own = io_reopen_nonblocking(pipe);
     if (own >= 0)
@@ -68,7 +68,7 @@ static void on_ended(int result, int status, void *data)
                                      .has_status = result == 0,
                                      .status = result < 0 ? OUR_FAILURE : status };
     audit_write_outcome(command->outside->writer, command->event, &outcome);
-    tell_status(command->pipes[OUTSIDE_STATUS], (unsigned char)outcome.status);
+    send_status(command->pipes[OUTSIDE_STATUS], (unsigned char)outcome.status);
 }
 
 static void spawn(void *data)

@@ -7,7 +7,7 @@
 #include "supervisor/decide/decide.h"
 #include "supervisor/outside/protocol.h"
 
-/* What that takes. It lasts until the supervisor exits. */
+/* The modules that this uses. It lasts until the supervisor exits. */
 struct outside {
     uv_loop_t *loop;
     struct launcher *launcher;

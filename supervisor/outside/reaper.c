@@ -11,7 +11,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-enum { GRACE_MS = 2000, GIVE_UP_MS = 5000, GLANCE_MS = 20, CANNOT_RUN = 126, SIGNALLED = 128 };
+enum { GRACE_MS = 2000, GIVE_UP_MS = 5000, POLL_MS = 20, CANNOT_RUN = 126, SIGNALLED = 128 };
 
 struct reaper {
     int signals;
@@ -19,7 +19,7 @@ struct reaper {
     int status; /* -1 while the command runs */
 };
 
-static void become_command(const char *program, char *const *argv)
+static void exec_program(const char *program, char *const *argv)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -42,7 +42,7 @@ static bool reap(struct reaper *reaper)
 }
 
 /* Returns false once the caller or the supervisor is gone. */
-static bool wait_for_news(const struct reaper *reaper, int caller, int timeout_ms)
+static bool wait_for_event(const struct reaper *reaper, int caller, int timeout_ms)
 {
     struct pollfd watched[] = { { reaper->signals, POLLIN, 0 }, { caller, 0, 0 } };
     struct signalfd_siginfo signal = { .ssi_signo = SIGCHLD };
@@ -68,7 +68,7 @@ static void end_descendants(struct reaper *reaper)
     while (reap(reaper) && clock_steady_ms() - started_ms < GIVE_UP_MS) {
         if (clock_steady_ms() - started_ms >= GRACE_MS)
             signal_descendants(SIGKILL);
-        wait_for_news(reaper, -1, GLANCE_MS);
+        wait_for_event(reaper, -1, POLL_MS);
     }
 }
 
@@ -82,7 +82,7 @@ int reaper_run(const char *program, char *const *argv)
     struct reaper reaper = { .signals = signalfd(-1, &wanted, SFD_CLOEXEC), .status = -1 };
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (reaper.signals >= 0 && !wait_for_news(&reaper, REAPER_CALLER_FD, 0))
+    if (reaper.signals >= 0 && !wait_for_event(&reaper, REAPER_CALLER_FD, 0))
         return SIGNALLED + SIGTERM;
     reaper.command = reaper.signals < 0 ? -1 : fork();
     if (reaper.command < 0) {
@@ -90,8 +90,8 @@ int reaper_run(const char *program, char *const *argv)
         return CANNOT_RUN;
     }
     if (reaper.command == 0)
-        become_command(program, argv);
-    while (reaper.status < 0 && wait_for_news(&reaper, REAPER_CALLER_FD, -1))
+        exec_program(program, argv);
+    while (reaper.status < 0 && wait_for_event(&reaper, REAPER_CALLER_FD, -1))
         reap(&reaper);
     end_descendants(&reaper);
     return reaper.status < 0 ? SIGNALLED + SIGKILL : reaper.status;

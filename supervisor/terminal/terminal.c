@@ -7,10 +7,10 @@
 #include <fcntl.h>
 #include <sys/queue.h>
 
-enum { FINISH_TIMEOUT_MS = 5000, VERSIONS_A_HELPER_BITS = 40 };
+enum { FINISH_TIMEOUT_MS = 5000, VERSION_BITS_PER_HELPER = 40 };
 
-struct screen_asker {
-    STAILQ_ENTRY(screen_asker) link;
+struct screen_waiter {
+    STAILQ_ENTRY(screen_waiter) link;
     void (*described)(struct json_object *screen, void *data);
     void *data;
 };
@@ -20,14 +20,14 @@ struct terminal {
     const struct notices *notices;
     struct helper *helper;
     uint64_t starts;
-    STAILQ_HEAD(, screen_asker) askers;
+    STAILQ_HEAD(, screen_waiter) waiters;
 };
 
 static void reply_to_first(struct terminal *terminal, struct json_object *screen)
 {
-    AUTO_FREE struct screen_asker *asker = STAILQ_FIRST(&terminal->askers);
-    STAILQ_REMOVE_HEAD(&terminal->askers, link);
-    asker->described(screen, asker->data);
+    AUTO_FREE struct screen_waiter *waiter = STAILQ_FIRST(&terminal->waiters);
+    STAILQ_REMOVE_HEAD(&terminal->waiters, link);
+    waiter->described(screen, waiter->data);
 }
 
 static bool on_message(const struct message *message, void *data)
@@ -38,7 +38,7 @@ static bool on_message(const struct message *message, void *data)
     } else if (message->type == SCREEN_OWNER_GONE) {
         sandbox_signal_command(terminal->sandbox, SIGHUP);
         notices_stop_run(terminal->notices, "its terminal has gone");
-    } else if (message->type == SCREEN_DESCRIPTION && !STAILQ_EMPTY(&terminal->askers)) {
+    } else if (message->type == SCREEN_DESCRIPTION && !STAILQ_EMPTY(&terminal->waiters)) {
         AUTO_JSON struct json_object *screen = json_parse_line(message->bytes, message->size);
         reply_to_first(terminal, screen);
     } else {
@@ -50,7 +50,7 @@ static bool on_message(const struct message *message, void *data)
 static int open_screen(struct terminal *terminal)
 {
     struct screen_setup setup = { .first_version =
-                                      (terminal->starts++ << VERSIONS_A_HELPER_BITS) + 1 };
+                                      (terminal->starts++ << VERSION_BITS_PER_HELPER) + 1 };
     int master = fcntl(terminal->sandbox->terminal, F_DUPFD_CLOEXEC, 0);
     if (master < 0)
         return -errno;
@@ -63,7 +63,7 @@ static int open_screen(struct terminal *terminal)
 static void on_failed(void *data)
 {
     struct terminal *terminal = data;
-    while (!STAILQ_EMPTY(&terminal->askers))
+    while (!STAILQ_EMPTY(&terminal->waiters))
         reply_to_first(terminal, NULL);
     if (open_screen(terminal) == 0)
         sandbox_signal_command(terminal->sandbox, SIGWINCH);
@@ -71,8 +71,8 @@ static void on_failed(void *data)
         notices_stop_run(terminal->notices, "nothing is left to read its terminal");
 }
 
-/* Without a helper that has the pty, a message must not start one. */
-static int tell_helper(struct terminal *terminal, struct message message)
+/* helper_send would start a new helper, which would not have the pty. */
+static int send_if_running(struct terminal *terminal, struct message message)
 {
     if (helper_is_running(terminal->helper))
         return helper_send(terminal->helper, message);
@@ -83,7 +83,8 @@ static int tell_helper(struct terminal *terminal, struct message message)
 static void add_viewer(struct terminal *terminal, int viewer, struct viewer_role role)
 {
     frame_prepare(viewer);
-    tell_helper(terminal, (struct message){ SCREEN_VIEWER, 0, &role, sizeof role, { viewer }, 1 });
+    send_if_running(terminal,
+                    (struct message){ SCREEN_VIEWER, 0, &role, sizeof role, { viewer }, 1 });
 }
 
 int terminal_start(struct sandbox *sandbox, struct launcher *launcher,
@@ -102,7 +103,7 @@ int terminal_start(struct sandbox *sandbox, struct launcher *launcher,
     terminal->sandbox = sandbox;
     terminal->notices = notices;
     terminal->helper = helper_new(&screen_helper, launcher, notices, &handlers, terminal);
-    STAILQ_INIT(&terminal->askers);
+    STAILQ_INIT(&terminal->waiters);
     int result = open_screen(terminal);
     if (result < 0)
         return error_errno(error, result, "cannot start the screen helper");
@@ -118,7 +119,7 @@ void terminal_attach(struct terminal *terminal, int viewer, bool owner)
 
 void terminal_command_stopped(struct terminal *terminal)
 {
-    tell_helper(terminal, (struct message){ .type = SCREEN_STOPPED });
+    send_if_running(terminal, (struct message){ .type = SCREEN_STOPPED });
 }
 
 void terminal_finish(struct terminal *terminal, int status, const char *message)
@@ -126,19 +127,20 @@ void terminal_finish(struct terminal *terminal, int status, const char *message)
     AUTO_BUFFER struct buffer end = { 0 };
     buffer_add_byte(&end, (char)status);
     buffer_add_text(&end, message ? message : "");
-    tell_helper(terminal, (struct message){ SCREEN_FINISH, .bytes = end.data, .size = end.length });
+    send_if_running(terminal,
+                    (struct message){ SCREEN_FINISH, .bytes = end.data, .size = end.length });
     helper_stop(terminal->helper, FINISH_TIMEOUT_MS);
 }
 
 void terminal_describe(struct terminal *terminal, uint64_t known_version,
                        void (*described)(struct json_object *screen, void *data), void *data)
 {
-    if (tell_helper(terminal, (struct message){ SCREEN_DESCRIBE, .id = known_version }) < 0) {
+    if (send_if_running(terminal, (struct message){ SCREEN_DESCRIBE, .id = known_version }) < 0) {
         described(NULL, data);
         return;
     }
-    struct screen_asker *asker = memory_new(sizeof *asker);
-    asker->described = described;
-    asker->data = data;
-    STAILQ_INSERT_TAIL(&terminal->askers, asker, link);
+    struct screen_waiter *waiter = memory_new(sizeof *waiter);
+    waiter->described = described;
+    waiter->data = data;
+    STAILQ_INSERT_TAIL(&terminal->waiters, waiter, link);
 }

@@ -14,8 +14,8 @@ int terminal_start(struct sandbox *sandbox, struct launcher *launcher,
                    const struct notices *notices, int viewer, struct terminal **terminal,
                    struct error *error);
 
-/* Takes over a control connection whose `attach` has been answered. An owner is treated as the
- * viewer that started the run, which attaches again so when the helper has failed. */
+/* Takes over a control connection whose `attach` has been answered. With owner, it counts as the
+ * viewer that started the run; that viewer reattaches this way after the helper has failed. */
 void terminal_attach(struct terminal *terminal, int viewer, bool owner);
 
 /* The command has stopped by itself, as on Ctrl-Z. */
