@@ -115,7 +115,7 @@ static void serve(struct peer *peer, struct json_object *message)
     struct error error;
     peer->message = message;
     peer->reply = json_object_new_object();
-    peer->heard_ms = clock_steady_ms();
+    peer->last_message_ms = clock_steady_ms();
 
     int result = peer->message
                      ? peer->handlers->serve(peer, &error)
@@ -184,7 +184,7 @@ struct peer *peer_open(uv_loop_t *loop, int socket, const struct peer_handlers *
     peer->socket = peer->stream.in_fd = peer->stream.out_fd = socket;
     peer->stream.flags = JSON_LINES_SOCKET | JSON_LINES_UNLIMITED;
     peer->handlers = handlers;
-    peer->heard_ms = clock_steady_ms();
+    peer->last_message_ms = clock_steady_ms();
     wait_for(peer, UV_READABLE);
     return peer;
 }

@@ -26,7 +26,7 @@ struct peer_handlers {
 struct peer {
     struct json_object *message;
     struct json_object *reply;
-    int64_t heard_ms;
+    int64_t last_message_ms;
 
     /* For the control server to use. */
     struct control *control;

@@ -57,27 +57,28 @@ static void on_closed(struct peer *peer, int socket)
 
 static const struct peer_handlers handlers = { serve, watch_fetch, on_closed };
 
-static int worth(const struct peer *peer)
+static int keep_priority(const struct peer *peer)
 {
     return peer->holds_pause ? 2 : peer->watching || peer->reply;
 }
 
 /* Idle connections must not lock a person out, so the newest is never the one refused. */
-static void make_room(struct control *control)
+static void evict_if_full(struct control *control)
 {
-    struct peer *least = NULL;
+    struct peer *victim = NULL;
     size_t count = 0;
     for (struct peer *peer = control->peers; peer; peer = peer->next, count++)
-        if (!least || worth(peer) < worth(least) ||
-            (worth(peer) == worth(least) && peer->heard_ms <= least->heard_ms))
-            least = peer;
+        if (!victim || keep_priority(peer) < keep_priority(victim) ||
+            (keep_priority(peer) == keep_priority(victim) &&
+             peer->last_message_ms <= victim->last_message_ms))
+            victim = peer;
     if (count >= MAX_PEERS)
-        peer_close(least);
+        peer_close(victim);
 }
 
-static void admit(struct control *control, int socket)
+static void add_peer(struct control *control, int socket)
 {
-    make_room(control);
+    evict_if_full(control);
     struct peer *peer = peer_open(control->deps->loop, socket, &handlers);
     if (!peer)
         return;
@@ -94,7 +95,7 @@ static void listen_again(uv_timer_t *timer)
     uv_poll_start(&listener->listening, UV_READABLE, on_connection);
 }
 
-/* One a turn, so that each is served before a flood of later ones can push it out. */
+/* One per loop iteration, so that each is served before a flood of later ones can push it out. */
 static void on_connection(uv_poll_t *poll, int status, int events)
 {
     struct control_listener *listener = poll->data;
@@ -109,7 +110,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     /* The broker makes the run's connections, so one from this process is the run's. */
     pid_t pid = control_socket_peer(socket);
     if (pid >= 0 && pid != getpid())
-        admit(listener->control, fd_take(&socket));
+        add_peer(listener->control, fd_take(&socket));
 }
 
 static int open_listener(struct control *control, enum socket_place where, struct error *error)

@@ -23,7 +23,7 @@ struct control {
     struct peer *peers;
 
     struct serial_jobs rule_jobs;
-    struct audit *audit; /* the rule lane's, opened when it is first needed */
+    struct audit *audit; /* for rule_jobs; opened when it is first needed */
 
     struct serial_jobs pause_jobs;
     bool paused;    /* by a person */

@@ -10,16 +10,16 @@ enum { QUIET_MS = 2000, MAX_RUNNING = 8, MAX_TARGET = 500 };
 struct notifier {
     const struct control_deps *deps;
     uv_timer_t timer;
-    int64_t told_id; /* the newest request that waited at the last notification */
+    int64_t notified_id; /* the newest request that waited at the last notification */
     unsigned running;
-    bool complained;
+    bool failure_reported;
 };
 
-static void complain(struct notifier *notifier, const char *problem)
+static void report_failure(struct notifier *notifier, const char *problem)
 {
-    if (notifier->complained)
+    if (notifier->failure_reported)
         return;
-    notifier->complained = true;
+    notifier->failure_reported = true;
     AUTO_FREE char *text = string_format("the notify command failed: %s", problem);
     notices_announce(notifier->deps->notices, "notify", text);
 }
@@ -34,7 +34,7 @@ static void on_ended(int result, int status, void *data)
         result < 0 ? string_format("cannot start %s: %s", notifier->deps->settings->notify.items[0],
                                    strerror(-result))
                    : string_format("it exited with status %d", status);
-    complain(notifier, problem);
+    report_failure(notifier, problem);
 }
 
 /* The run's text goes into variables, never into arguments. */
@@ -76,29 +76,29 @@ static int launch(struct notifier *notifier, const struct question *question, st
 
     AUTO_STRINGS struct string_list environment = { 0 };
     build_environment(deps, question, &environment);
-    struct launch order = { .program = program.path, .argv = argv, .variables = &environment };
+    struct launch command = { .program = program.path, .argv = argv, .variables = &environment };
     notifier->running++;
-    launcher_spawn(deps->outside->launcher, &order, on_ended, notifier);
+    launcher_spawn(deps->outside->launcher, &command, on_ended, notifier);
     return 0;
 }
 
 static void on_due(uv_timer_t *timer)
 {
     struct notifier *notifier = timer->data;
-    const struct question *news = NULL;
+    const struct question *first_new = NULL;
     for (const struct question *at = NULL; (at = queue_next(notifier->deps->queue, at));) {
-        if (at->id <= notifier->told_id)
+        if (at->id <= notifier->notified_id)
             continue;
-        news = news ?: at;
-        notifier->told_id = at->id;
+        first_new = first_new ?: at;
+        notifier->notified_id = at->id;
     }
-    if (!news)
+    if (!first_new)
         return;
     struct error error;
     if (notifier->running == MAX_RUNNING)
-        complain(notifier, "its earlier starts have not ended");
-    else if (launch(notifier, news, &error) < 0)
-        complain(notifier, error.message);
+        report_failure(notifier, "its earlier starts have not ended");
+    else if (launch(notifier, first_new, &error) < 0)
+        report_failure(notifier, error.message);
     uv_timer_start(timer, on_due, QUIET_MS, 0);
 }
 

@@ -9,7 +9,7 @@
 
 enum { MAX_IDS = 65536, MAX_LINES = 4096 };
 
-/* One operation's way through the rule lane. */
+/* One operation in control->rule_jobs. */
 struct rule_job {
     struct job job;
     struct control *control;
@@ -125,7 +125,7 @@ static void find_requests(struct rule_job *rule_job)
     hash_table_release(&seen, NULL);
 }
 
-static int refuse_sweeping(struct rule_job *rule_job)
+static int refuse_sensitive_in_batch(struct rule_job *rule_job)
 {
     struct json_object *message = rule_job->peer->message;
     if (rule_job->verdict != VERDICT_ALLOW || json_get_bool(message, "named") ||
@@ -226,7 +226,7 @@ static bool prepare_answer(struct job *job)
     reply_list(rule_job, "answered");
     reply_list(rule_job, "rules");
     find_requests(rule_job);
-    rule_job->result = refuse_sweeping(rule_job);
+    rule_job->result = refuse_sensitive_in_batch(rule_job);
     if (rule_job->result == 0 && rule_job->lifetime != FOR_ONCE)
         rule_job->result = write_lines(rule_job);
     return rule_job->result == 0 && rule_job->lines.count;

@@ -65,10 +65,10 @@ static int change_pause(struct control *control, struct peer *peer,
     return add_job(control, peer, do_change, change);
 }
 
-static char *said_by(const struct peer *peer, const char *deed)
+static char *with_author(const struct peer *peer, const char *action)
 {
     AUTO_FREE char *who = json_get_text(peer->message, "who");
-    return string_format("%s by %.64s", deed, who ? who : "a person");
+    return string_format("%s by %.64s", action, who ? who : "a person");
 }
 
 static int set_paused(struct peer *peer, bool paused)
@@ -78,7 +78,7 @@ static int set_paused(struct peer *peer, bool paused)
     if (control->paused == paused)
         return change_pause(control, peer, pause_renew);
     control->paused = paused;
-    AUTO_FREE char *text = said_by(peer, paused ? "paused" : "resumed");
+    AUTO_FREE char *text = with_author(peer, paused ? "paused" : "resumed");
     audit_write_note(control->deps->writer, paused ? "pause" : "resume", text);
     return change_pause(control, peer, paused ? pause_begin : pause_end);
 }
@@ -174,8 +174,8 @@ static int stop_command(struct peer *peer, int64_t serial, struct error *error)
     if (!tree.count)
         return error_message(error, ESRCH, "command %" PRId64 " is not running", serial);
 
-    AUTO_FREE char *deed = said_by(peer, "stopped");
-    AUTO_FREE char *text = string_format("%s: %.200s", deed, line);
+    AUTO_FREE char *action = with_author(peer, "stopped");
+    AUTO_FREE char *text = string_format("%s: %.200s", action, line);
     audit_write_note(deps->writer, "stop", text);
     for (size_t i = 0; i < tree.count; i++)
         proc_scan_signal(&tree.items[i], SIGTERM);
@@ -193,7 +193,7 @@ int op_stop(struct peer *peer, struct error *error)
     /* A malformed serial must not mean the whole run. */
     if (json_object_object_get_ex(peer->message, "serial", NULL))
         return stop_command(peer, json_get_int(peer->message, "serial"), error);
-    AUTO_FREE char *why = said_by(peer, "stopped");
+    AUTO_FREE char *why = with_author(peer, "stopped");
     notices_stop_run(control->deps->notices, why);
     if (control->paused) {
         control->paused = false;

@@ -7,8 +7,8 @@
 
 #include <inttypes.h>
 
-/* A refusal takes in the file's folder, so that it ends a loop over it; but not where that would
- * shut out something that a rule allows, such as the workspace. */
+/* A deny rule covers the file's folder, so that it ends a loop over that folder; but not if it
+ * would also cover something that a rule allows, such as the workspace. */
 static bool may_deny_folder(const struct policy *policy, const struct request *request)
 {
     if (request->kind > KIND_WRITE)
@@ -70,7 +70,7 @@ int rule_draft_check(const struct rule_draft *draft, const struct policy *with_l
         return 0;
     if (decision.rule)
         return error_message(error, EINVAL,
-                             "`%.300s` would not settle request %" PRId64 ": `%.300s` (%s) wins",
+                             "`%.300s` would not decide request %" PRId64 ": `%.300s` (%s) wins",
                              draft->line, draft->id, decision.rule->text, decision.rule->origin);
     return error_message(error, EINVAL, "`%.300s` does not match request %" PRId64 ", %.300s",
                          draft->line, draft->id, draft->request->target);

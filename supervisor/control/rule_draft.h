@@ -24,7 +24,7 @@ int rule_draft_write(struct rule_draft *draft, const struct policy *policy, enum
 int rule_draft_check(const struct rule_draft *draft, const struct policy *with_line,
                      enum verdict verdict, struct error *error);
 
-/* Saves a rule that came of that run's request. rule has the line, lifetime, expiry, reason and
+/* Saves a rule that answers a request of that run. rule has the line, lifetime, expiry, reason and
  * who. saved is as in an `answer` reply's rules. */
 int rule_draft_save(struct audit *audit, const struct audit_run *run, struct saved_rule rule,
                     struct json_object **saved, struct error *error);

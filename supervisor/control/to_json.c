@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { SHORTEST_CPU_SAMPLE_MS = 500, MAX_ARGV_BYTES = 8192, MAX_ANCESTORS = 32 };
+enum { MIN_CPU_SAMPLE_MS = 500, MAX_ARGV_BYTES = 8192, MAX_ANCESTORS = 32 };
 
 void control_measure_usage(struct control *control)
 {
@@ -21,7 +21,7 @@ void control_measure_usage(struct control *control)
 
     int64_t now_ms = clock_wall_ms();
     int64_t since_ms = control->usage.at_ms ?: control->deps->run->started_ms;
-    if (llabs(now_ms - since_ms) < SHORTEST_CPU_SAMPLE_MS)
+    if (llabs(now_ms - since_ms) < MIN_CPU_SAMPLE_MS)
         return;
     int64_t percent = (int64_t)(totals.cpu_ms - control->usage.cpu_ms) * 100 / (now_ms - since_ms);
     control->usage.cpu_percent = percent > 0 ? percent : 0;

@@ -38,7 +38,7 @@ def test_once_covers_one_process_and_a_reason_reaches_the_next(gh):
     assert not saved(gh)
 
 
-def test_a_rule_settles_every_run_and_later_ones(gh):
+def test_a_rule_applies_to_every_run_and_later_ones(gh):
     notes = [gh.write(f"~/outside/{name}", name) for name in "abc"]
     runs = [gh.start("cat", note) for note in notes[:2]]
     request = by_name(gh.pending(2))["a"]
@@ -67,7 +67,7 @@ def test_a_rule_for_a_duration_lapses_in_a_live_run(gh):
 
 
 @pytest.mark.once
-def test_a_rule_that_would_not_settle_its_request_is_not_saved(gh):
+def test_a_rule_that_would_not_decide_its_request_is_not_saved(gh):
     key, note = gh.write("~/outside/key", "k"), gh.write("~/outside/note", "n")
     run = gh.start(f"cat {key} & cat {note}; wait", rules=[f"ask read {key}"])
     waiting = by_name(gh.pending(2))
@@ -126,7 +126,7 @@ def test_a_missed_request_can_become_a_rule(gh, flags):
 
 
 @pytest.mark.once
-def test_a_missed_request_is_judged_with_the_options_of_its_run(gh):
+def test_a_missed_request_is_decided_with_the_options_of_its_run(gh):
     note = gh.write("~/outside/note", "x")
     gh.run("cat", note, flags=["--rule", f"ask read {note}"], status=1)
     gh.cli("rules", "add", "allow read ~/outside")

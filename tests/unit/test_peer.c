@@ -64,22 +64,22 @@ static int tear_down(void **state)
     return uv_loop_close(&control->loop);
 }
 
-static void turn(struct control *control)
+static void run_loop(struct control *control)
 {
     for (int i = 0; i < 4; i++)
         uv_run(&control->loop, UV_RUN_NOWAIT);
 }
 
-static void say(struct control *control, const char *text)
+static void send_text(struct control *control, const char *text)
 {
     assert_int_equal(send(control->client, text, strlen(text), 0), strlen(text));
-    turn(control);
+    run_loop(control);
 }
 
-static void hear(struct control *control, const char *expected)
+static void receive_text(struct control *control, const char *expected)
 {
     char text[4096] = "";
-    turn(control);
+    run_loop(control);
     recv(control->client, text, sizeof text - 1, 0);
     assert_string_equal(text, expected);
 }
@@ -87,21 +87,21 @@ static void hear(struct control *control, const char *expected)
 static void replies_keep_the_order_and_the_tags(void **state)
 {
     struct control *control = *state;
-    say(control, "{\"later\":true,\"tag\":1}\n{\"ta");
-    say(control, "g\":\"two\"}\r\n");
-    hear(control, "");
+    send_text(control, "{\"later\":true,\"tag\":1}\n{\"ta");
+    send_text(control, "g\":\"two\"}\r\n");
+    receive_text(control, "");
     peer_finish(control->peer, 0, NULL);
-    hear(control, "{\"ok\":true,\"tag\":1}\n{\"ok\":true,\"tag\":\"two\"}\n");
+    receive_text(control, "{\"ok\":true,\"tag\":1}\n{\"ok\":true,\"tag\":\"two\"}\n");
 }
 
 static void what_was_sent_before_leaving_is_served(void **state)
 {
     struct control *control = *state;
-    say(control, "{\"later\":true}\n{}\n{}\n");
+    send_text(control, "{\"later\":true}\n{}\n{}\n");
     fd_close(&control->client);
-    turn(control);
+    run_loop(control);
     peer_finish(control->peer, 0, NULL);
-    turn(control);
+    run_loop(control);
     assert_int_equal(control->served, 3);
     assert_true(control->closed);
 }
@@ -111,11 +111,11 @@ static void a_peer_that_does_not_read_is_dropped(void **state)
     struct control *control = *state;
     AUTO_BUFFER struct buffer line = { 0 };
     buffer_add_format(&line, "%9999s\n", "{}");
-    say(control, "{\"later\":true}\n");
+    send_text(control, "{\"later\":true}\n");
     for (int sent = 0; !control->closed; sent++) {
         assert_true(sent < 500);
         peer_send_event(control->peer, &line);
-        turn(control);
+        run_loop(control);
     }
     peer_finish(control->peer, 0, NULL);
 }
@@ -127,7 +127,7 @@ static void a_burst_of_offers_does_not_overrun_a_reader(void **state)
         peer_offer(control->peer, id);
     for (int lines = 0; lines < 60;) {
         char bytes[65536];
-        turn(control);
+        run_loop(control);
         ssize_t got = recv(control->client, bytes, sizeof bytes, 0);
         assert_true(got > 0);
         while (got--)
@@ -139,9 +139,9 @@ static void a_burst_of_offers_does_not_overrun_a_reader(void **state)
 static void the_connection_is_handed_over_after_the_reply(void **state)
 {
     struct control *control = *state;
-    say(control, "{\"attach\":true}\n");
+    send_text(control, "{\"attach\":true}\n");
     assert_int_equal(write(control->handed, "raw", 3), 3);
-    hear(control, "{\"ok\":true}\nraw");
+    receive_text(control, "{\"ok\":true}\nraw");
 }
 
 #define WITH_PEER(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
