@@ -11,10 +11,10 @@
 enum {
     MAX_SWITCH_FILE = 64 * 1024,
     MAX_CONNECTIONS = 20000,
-    DESCRIPTORS_A_CONNECTION = 3,
+    DESCRIPTORS_PER_CONNECTION = 3,
 };
 
-/* Other sources of host names ask daemons or the network, past the stub. */
+/* Other sources of host names ask daemons or the network, bypassing the run's resolver. */
 static void add_name_service_switch(struct plan *plan)
 {
     AUTO_BUFFER struct buffer original = { 0 };
@@ -57,8 +57,8 @@ static unsigned max_connections(void)
 {
     struct rlimit descriptors = { 0 };
     getrlimit(RLIMIT_NOFILE, &descriptors);
-    rlim_t most = descriptors.rlim_cur / DESCRIPTORS_A_CONNECTION;
-    return most < MAX_CONNECTIONS ? most : MAX_CONNECTIONS;
+    rlim_t max = descriptors.rlim_cur / DESCRIPTORS_PER_CONNECTION;
+    return max < MAX_CONNECTIONS ? max : MAX_CONNECTIONS;
 }
 
 static int redial(struct process *process, const char *host, uint16_t port, bool only_local,

@@ -3,7 +3,7 @@
 #pragma once
 #include "supervisor/net/connect/net_state.h"
 
-/* Adds the stand-ins that send look-ups to the stub resolver. */
+/* Adds the replacement files that send look-ups to the run's resolver. */
 void net_plan(const struct settings *settings, struct plan *plan);
 
 /* Binds the host's ports below 1024 that `publish` lines name, which takes a capability. The result

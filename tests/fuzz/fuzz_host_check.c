@@ -1,4 +1,4 @@
-/* The guard, with the TLS hello and HTTP heads that it reads. */
+/* The host check, with the TLS hello and HTTP heads that it reads. */
 #include "supervisor/helpers/relay/host_check.h"
 
 #include <assert.h>
@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     assert(whole.length <= size && memcmp(buffer_text(&whole), bytes, whole.length) == 0);
     assert(result != HOST_CHECK_FINISHED || whole.length == size);
 
-    /* Cutting the input up never gets more past the guard. */
+    /* Cutting the input up never gets more past the check. */
     enum host_check_result cut_result = feed(bytes, size, 1 + size % 7, false, &cut);
     assert(result != HOST_CHECK_REFUSED || cut_result == HOST_CHECK_REFUSED || size > 64 * 1024);
 

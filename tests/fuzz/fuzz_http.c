@@ -20,7 +20,7 @@ static void refused(const char *method, const char *path, const char *reason, vo
     assert(*reason);
 }
 
-/* The server must find the same request, with the same framing, as was judged. */
+/* The server must find the same request, with the same framing, as was allowed. */
 static void check_head(const struct exchange *exchange)
 {
     AUTO(http_message_release) struct http_message sent = { 0 };
@@ -35,7 +35,7 @@ static void check_head(const struct exchange *exchange)
     assert(text_starts(sent.start.data, exchange->outgoing.path.data));
 }
 
-static void settle(struct exchange *exchange)
+static void run_until_idle(struct exchange *exchange)
 {
     do {
         while (exchange->state == EXCHANGE_DECIDING)
@@ -53,7 +53,7 @@ static void feed(struct exchange *exchange, struct http_side *side, const uint8_
     for (; at < end; at += piece) {
         piece = (size_t)(end - at) < piece ? (size_t)(end - at) : piece;
         buffer_add(&side->in, at, piece);
-        settle(exchange);
+        run_until_idle(exchange);
     }
 }
 
@@ -77,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     feed(&exchange, &server, middle + 1, data + size, data[0] + 1);
     bool tunnel = exchange.response.parser.status_code == HTTP_STATUS_SWITCHING_PROTOCOLS;
     server.ended = true;
-    settle(&exchange);
+    run_until_idle(&exchange);
 
     /* A frame header can spell part of the value by chance. */
     const char *found = memmem(buffer_text(&client.out), client.out.length, VALUE, strlen(VALUE));

@@ -211,7 +211,7 @@ def test_rules_see_the_normalised_path(gh, web):
 
 
 @pytest.mark.once
-def test_plain_http_is_judged_and_may_be_half_closed(gh, plain):
+def test_plain_http_is_checked_and_may_be_half_closed(gh, plain):
     output = python(gh, plain, f"""
 with socket.create_connection(address) as raw:
     for method in "GET", "GET", "DELETE":

@@ -14,7 +14,7 @@
 #define UPGRADE "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 #define SWITCHED "HTTP/1.1 101 Switching Protocols\r\n" UPGRADE
 
-/* An exchange whose judge allows all but DELETE. */
+/* An exchange whose policy allows all but DELETE. */
 struct rig {
     struct secret_setting setting;
     struct secret secret;
@@ -22,7 +22,7 @@ struct rig {
     struct http_side client;
     struct http_side server;
     struct exchange exchange;
-    struct buffer judged;
+    struct buffer decided;
     bool denying;
     unsigned refusals;
 };
@@ -30,7 +30,7 @@ struct rig {
 static void ask(const char *method, const char *path, void *data)
 {
     struct rig *rig = data;
-    buffer_add_format(&rig->judged, "%s %s;", method, path);
+    buffer_add_format(&rig->decided, "%s %s;", method, path);
     rig->denying = text_equal(method, "DELETE");
 }
 
@@ -58,7 +58,7 @@ static void rig_release(struct rig *rig)
     exchange_release(&rig->exchange);
     string_list_release(&rig->setting.hosts);
     struct buffer *buffers[] = { &rig->client.in, &rig->client.out, &rig->server.in,
-                                 &rig->server.out, &rig->judged };
+                                 &rig->server.out, &rig->decided };
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         buffer_release(buffers[i]);
 }
@@ -67,7 +67,7 @@ static void rig_release(struct rig *rig)
     AUTO(rig_release) struct rig rig = { 0 };                                                      \
     rig_start(&rig, secret_host)
 
-static void settle(struct rig *rig)
+static void run_until_idle(struct rig *rig)
 {
     struct exchange *exchange = &rig->exchange;
     for (;;) {
@@ -87,7 +87,7 @@ static void feed_bytes(struct rig *rig, struct http_side *side, const char *byte
 {
     for (size_t at = 0; at < size; at += piece) {
         buffer_add(&side->in, bytes + at, size - at < piece ? size - at : piece);
-        settle(rig);
+        run_until_idle(rig);
     }
 }
 
@@ -130,18 +130,18 @@ static void paths_have_one_spelling(void **state)
     }
 }
 
-static void the_server_gets_what_was_judged(void **state)
+static void the_server_gets_what_was_allowed(void **state)
 {
     RIG("other.example.com");
     feed(&rig, &rig.client,
          "GET https://API.example.com:443/a/../b//c?x=/../y HTTP/1.1\r\n" HOST
          "Upgrade: h2c\r\nEmpty:\r\nRange: bytes=1-\r\nKey: " MASKED "\r\n\r\n");
-    expect(&rig.judged, "GET /b/c;");
+    expect(&rig.decided, "GET /b/c;");
     expect(&rig.server.out, "GET /b/c?x=/../y HTTP/1.1\r\n" HOST
                             "Empty: \r\nRange: bytes=1-\r\nKey: " MASKED "\r\n\r\n");
 }
 
-static void doubtful_requests_never_reach_the_server(void **state)
+static void ambiguous_requests_never_reach_the_server(void **state)
 {
 #define POST "POST / HTTP/1.1\r\n" HOST
     static const char *const requests[] = {
@@ -246,7 +246,7 @@ static void escaped_echoes_are_masked(void **state)
     feed(&rig, &rig.client, GET);
     feed(&rig, &rig.server, OK "\r\nreal%2Fvalue%2B0123456789 real\\/value+0123456789");
     rig.server.ended = true;
-    settle(&rig);
+    run_until_idle(&rig);
     expect(&rig.client.out, OK "\r\n" MASKED "xxxx " MASKED "x");
 }
 
@@ -301,7 +301,7 @@ static void pipelined_requests_take_turns(void **state)
     expect(&rig.server.out, GET);
     feed(&rig, &rig.server, "HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n");
     expect(&rig.server.out, "");
-    expect(&rig.judged, "HEAD /;GET /;DELETE /;");
+    expect(&rig.decided, "HEAD /;GET /;DELETE /;");
     assert_non_null(strstr(rig.client.out.data, "Length: 9\r\n\r\nHTTP/1.1 403"));
 }
 
@@ -333,7 +333,7 @@ static void a_declined_upgrade_opens_no_tunnel(void **state)
     feed(&rig, &rig.client, "GET / HTTP/1.1\r\n" HOST UPGRADE "DELETE / HTTP/1.1\r\n" HOST "\r\n");
     feed(&rig, &rig.server, OK "Content-Length: 0\r\n\r\n");
     expect(&rig.server.out, "GET / HTTP/1.1\r\n" HOST UPGRADE);
-    expect(&rig.judged, "GET /;DELETE /;");
+    expect(&rig.decided, "GET /;DELETE /;");
 }
 
 static void websocket_messages_are_masked_across_fragments(void **state)
@@ -353,8 +353,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(paths_have_one_spelling),
-        cmocka_unit_test(the_server_gets_what_was_judged),
-        cmocka_unit_test(doubtful_requests_never_reach_the_server),
+        cmocka_unit_test(the_server_gets_what_was_allowed),
+        cmocka_unit_test(ambiguous_requests_never_reach_the_server),
         cmocka_unit_test(an_endless_head_is_refused),
         cmocka_unit_test(secrets_go_into_headers_alone),
         cmocka_unit_test(secrets_stay_off_open_networks),

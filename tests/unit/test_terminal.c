@@ -135,7 +135,7 @@ static void a_program_that_tidied_up_has_nothing_added(void **state)
     assert_string_equal(sent(bench), "");
 }
 
-static void a_viewer_that_missed_too_much_gets_a_painting(void **state)
+static void a_viewer_that_missed_too_much_gets_a_repaint(void **state)
 {
     struct bench *bench = *state;
     AUTO_FREE char *text = string_format("\033_%*s\033\\", 500000, "");
@@ -289,7 +289,7 @@ int main(void)
         ON_BENCH(the_screen_is_described_in_spans),
         ON_BENCH(a_main_screen_gets_its_modes_back_and_then_what_it_missed),
         ON_BENCH(a_program_that_tidied_up_has_nothing_added),
-        ON_BENCH(a_viewer_that_missed_too_much_gets_a_painting),
+        ON_BENCH(a_viewer_that_missed_too_much_gets_a_repaint),
         ON_BENCH(a_resize_keeps_both_screens),
         ON_BENCH(what_crashes_libvterm_is_kept_from_it),
         cmocka_unit_test(lines_that_scroll_away_unseen_leave_the_same_screen),

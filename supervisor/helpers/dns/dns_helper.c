@@ -7,7 +7,7 @@
 #include <arpa/nameser.h>
 #include <string.h>
 
-enum { MAX_QUERY = 1232, MAX_STREAMS = 1024, QUERIES_A_TURN = 64 };
+enum { MAX_QUERY = 1232, MAX_STREAMS = 1024, MAX_QUERIES_PER_WAKEUP = 64 };
 
 struct dns_process {
     uv_loop_t *loop;
@@ -55,7 +55,7 @@ static void on_datagram(void *data, int events)
 {
     struct dns_process *self = data;
     int fd = socket_poll_fd(self->datagrams);
-    for (int i = 0; i < QUERIES_A_TURN; i++) {
+    for (int i = 0; i < MAX_QUERIES_PER_WAKEUP; i++) {
         uint8_t query[MAX_QUERY];
         uint8_t reply[DNS_MAX_REPLY];
         struct socket_name from = { .size = sizeof(from.v6) };

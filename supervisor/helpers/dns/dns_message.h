@@ -14,6 +14,6 @@ struct dns_source {
     void *data;
 };
 
-/* Returns the reply's size, or 0 where the bytes deserve none. */
+/* Returns the reply's size, or 0 if no reply is to be sent. */
 size_t dns_answer(const struct dns_source *source, const uint8_t *query, size_t size,
                   uint8_t reply[DNS_MAX_REPLY]);

@@ -1,5 +1,5 @@
 /* exchange.h - the HTTP of one connection, from buffers to buffers. One request is under way at a
- * time, so pipelined ones are judged in turn. Pure logic. */
+ * time, so pipelined ones are decided in turn. Pure logic. */
 #pragma once
 
 #include "supervisor/helpers/http/rewrite.h"

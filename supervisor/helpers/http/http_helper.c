@@ -39,7 +39,7 @@ static void receive(struct message *message, void *state)
     if (local || message->type == HTTP_CLIENT)
         session_open(self, message->id, message->bytes, local, message_take_fd(message, 0));
     else if (session)
-        session_hear(session, message);
+        session_receive(session, message);
     watch_deadlines(self);
 }
 

@@ -11,7 +11,7 @@ enum http_message_type {
     /* To the helper. */
     HTTP_CLIENT,       /* the host; with the run's socket */
     HTTP_LOCAL_CLIENT, /* the same, to a server that may have secrets over plain HTTP */
-    HTTP_SERVER,       /* with the server's socket, or without if there is none to be had */
+    HTTP_SERVER,       /* with the server's socket, or without if the dial failed */
     HTTP_ALLOW,
     HTTP_DENY, /* the reason */
 

@@ -52,7 +52,7 @@ bool http_message_runs_to_close(const struct http_message *message);
 void http_message_add_body(const struct http_message *message, const struct buffer *body,
                            struct buffer *out);
 
-/* Names are compared without letter case, and with _ for -, as CGI and its heirs compare them. */
+/* Names are compared without letter case, and with _ for -, as CGI-style servers compare them. */
 bool field_is(const char *name, const char *wanted);
 bool field_is_among(const char *name, const char *const *wanted);
 

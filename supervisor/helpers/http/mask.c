@@ -96,7 +96,7 @@ static size_t unfinished_size(const struct mask *mask)
     return size;
 }
 
-static void let_go(struct mask *mask, size_t size, struct buffer *out)
+static void emit(struct mask *mask, size_t size, struct buffer *out)
 {
     if (size == 0)
         return;
@@ -117,12 +117,12 @@ void mask_feed(struct mask *mask, const char *bytes, size_t size, struct buffer 
     buffer_add(&mask->leaving, bytes, size);
     for (size_t i = 0; i < mask->hidden.count; i++)
         replace_all(mask, mask->hidden.items[i], mask->shown.items[i]);
-    let_go(mask, mask->arrived.length - unfinished_size(mask), out);
+    emit(mask, mask->arrived.length - unfinished_size(mask), out);
 }
 
 void mask_flush(struct mask *mask, struct buffer *out)
 {
-    let_go(mask, mask->arrived.length, out);
+    emit(mask, mask->arrived.length, out);
 }
 
 void mask_release(struct mask *mask)

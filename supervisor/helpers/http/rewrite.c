@@ -17,7 +17,7 @@ static const char *const host_names[] = { "host", "x-forwarded-host", "x-host", 
 static const char *const framing[] = { "content-length", "transfer-encoding", "connection", NULL };
 
 /* With these a response could hold a value compressed, or only in part. */
-static const char *const disguises[] = {
+static const char *const defeat_masking[] = {
     "accept-encoding", "te", "range", "if-range", "request-range", "sec-websocket-extensions", NULL
 };
 
@@ -77,9 +77,9 @@ static const char *add_request_line(const struct http_origin *origin,
 }
 
 /* Returns whether there was a placeholder. The text is read once, so a value is never searched. */
-static bool add_revealed(const struct http_origin *origin, const char *text, struct buffer *out)
+static bool add_with_secrets(const struct http_origin *origin, const char *text, struct buffer *out)
 {
-    bool revealed = false;
+    bool substituted = false;
     for (;;) {
         const struct secret *first = NULL;
         const char *first_at = NULL;
@@ -96,15 +96,15 @@ static bool add_revealed(const struct http_origin *origin, const char *text, str
         buffer_add(out, text, first_at - text);
         buffer_add_text(out, first->value);
         text = first_at + strlen(first->placeholder);
-        revealed = true;
+        substituted = true;
     }
     buffer_add_text(out, text);
-    return revealed;
+    return substituted;
 }
 
 /* Adds nothing unless the value is Basic credentials with a placeholder in them. */
-static bool add_revealed_basic(const struct http_origin *origin, const char *value,
-                               struct mask *mask, struct buffer *out)
+static bool add_basic_with_secrets(const struct http_origin *origin, const char *value,
+                                   struct mask *mask, struct buffer *out)
 {
     if (strncasecmp(value, "Basic ", 6) != 0)
         return false;
@@ -113,7 +113,7 @@ static bool add_revealed_basic(const struct http_origin *origin, const char *val
     AUTO_FREE unsigned char *decoded = memory_new(size + 1);
     AUTO_BUFFER struct buffer credentials = { 0 };
     if (EVP_DecodeBlock(decoded, (const unsigned char *)digits, (int)size) < 0 ||
-        !add_revealed(origin, (char *)decoded, &credentials))
+        !add_with_secrets(origin, (char *)decoded, &credentials))
         return false;
     AUTO_BUFFER struct buffer encoded = { 0 };
     base64_add(&encoded, credentials.data, credentials.length);
@@ -140,14 +140,14 @@ static const char *add_header(const struct http_origin *origin, const char *name
     }
     /* After an upgrade to anything else, such as h2c, requests would pass unread. */
     if ((field_is(name, "upgrade") && !outgoing->websocket) ||
-        (mask->hidden.count && field_is_among(name, disguises)))
+        (mask->hidden.count && field_is_among(name, defeat_masking)))
         return NULL;
 
     AUTO_BUFFER struct buffer sent = { 0 };
-    bool revealed =
-        (field_is(name, "authorization") && add_revealed_basic(origin, value, mask, &sent)) ||
-        add_revealed(origin, value, &sent);
-    if (revealed && !origin->confidential)
+    bool substituted =
+        (field_is(name, "authorization") && add_basic_with_secrets(origin, value, mask, &sent)) ||
+        add_with_secrets(origin, value, &sent);
+    if (substituted && !origin->confidential)
         return "a secret goes over plain HTTP to the host's loopback only; use https";
     field_add(&outgoing->head, name, buffer_text(&sent));
     return NULL;
@@ -205,7 +205,7 @@ void rewrite_trailers(const struct http_message *request, struct buffer *out)
         const char *name = request->trailers.names.items[i];
         if (!field_is_among(name, method_overrides) && !field_is_among(name, path_overrides) &&
             !field_is_among(name, host_names) && !field_is_among(name, framing) &&
-            !field_is_among(name, disguises))
+            !field_is_among(name, defeat_masking))
             field_add(out, name, request->trailers.values.items[i]);
     }
     buffer_add_text(out, "\r\n");

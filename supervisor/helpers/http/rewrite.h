@@ -1,4 +1,4 @@
-/* rewrite.h - turns the head of a run's request into what is judged and what its server gets.
+/* rewrite.h - turns the head of a run's request into what the rules see and what its server gets.
  * Pure logic. */
 #pragma once
 
@@ -25,7 +25,7 @@ struct outgoing {
 const char *rewrite_request(const struct http_origin *origin, const struct http_message *request,
                             struct outgoing *outgoing, struct mask *mask);
 
-/* Adds the end of a chunked body, without trailers that could change what was judged. */
+/* Adds the end of a chunked body, without trailers that could change what was allowed. */
 void rewrite_trailers(const struct http_message *request, struct buffer *out);
 
 void outgoing_release(struct outgoing *outgoing);

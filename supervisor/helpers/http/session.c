@@ -32,7 +32,7 @@ struct session {
     struct tls_client hello;
     struct exchange exchange;
     bool client_stopped;
-    bool hang_up_told;
+    bool hang_up_sent;
     bool redialled; /* for the current request */
     bool truncate;  /* how the server's side ended, to be passed on */
     bool reset;
@@ -51,7 +51,7 @@ static void tell(struct session *session, enum http_message_type type, const cha
 static void ask(const char *method, const char *path, void *data)
 {
     struct session *session = data;
-    session->hang_up_told = false;
+    session->hang_up_sent = false;
     session->redialled = false;
     tell(session, HTTP_DECIDE, method, path, NULL);
 }
@@ -77,21 +77,21 @@ static void enter(struct session *session, enum session_stage stage)
                  stage == STAGE_SERVER_TLS || stage == STAGE_CLIENT_TLS ? HANDSHAKE_MS : 0);
 }
 
-static bool watch(struct session *session, const struct tls_socket *link, int operation)
+static bool watch(struct session *session, const struct tls_socket *socket, int operation)
 {
     struct epoll_event event = {
         .events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET,
-        .data.u64 = session->id | (link == &session->client ? SESSION_CLIENT_EVENT : 0),
+        .data.u64 = session->id | (socket == &session->client ? SESSION_CLIENT_EVENT : 0),
     };
-    return epoll_ctl(session->helper->poller, operation, link->fd, &event) == 0;
+    return epoll_ctl(session->helper->poller, operation, socket->fd, &event) == 0;
 }
 
-static void close_socket(struct session *session, struct tls_socket *link, bool reset)
+static void close_socket(struct session *session, struct tls_socket *socket, bool reset)
 {
     /* The supervisor may not have closed its copy yet, and that would keep the events coming. */
-    if (link->fd >= 0)
-        watch(session, link, EPOLL_CTL_DEL);
-    tls_socket_close(link, reset);
+    if (socket->fd >= 0)
+        watch(session, socket, EPOLL_CTL_DEL);
+    tls_socket_close(socket, reset);
 }
 
 static void start_closing(struct session *session)
@@ -161,7 +161,7 @@ static void listen_to_both(struct session *session)
 }
 
 /* The server comes first, so that its bad certificate fails the client's handshake too. */
-static void shake_server(struct session *session)
+static void handshake_with_server(struct session *session)
 {
     const char *reason;
     int result = tls_socket_handshake(&session->server, &reason);
@@ -176,7 +176,7 @@ static void shake_server(struct session *session)
     }
 }
 
-static void shake_client(struct session *session)
+static void handshake_with_client(struct session *session)
 {
     const char *reason;
     int result = tls_socket_handshake(&session->client, &reason);
@@ -225,12 +225,12 @@ static bool relay(struct session *session)
         return true;
     }
     changed |= tls_socket_write(client, !server->truncated);
-    if (client->deaf || (client->reset && !client->side.in.length) ||
+    if (client->write_failed || (client->reset && !client->side.in.length) ||
         (client->shut && server->shut))
         enter(session, STAGE_CLOSED);
-    if (exchange->state == EXCHANGE_DECIDING && !session->hang_up_told &&
+    if (exchange->state == EXCHANGE_DECIDING && !session->hang_up_sent &&
         (session->client_stopped || client->side.ended)) {
-        session->hang_up_told = true;
+        session->hang_up_sent = true;
         tell(session, HTTP_HANG_UP, NULL, NULL, NULL);
     }
     return changed;
@@ -244,7 +244,7 @@ static bool linger(struct session *session)
     bool changed = tls_socket_write(client, !session->truncate);
     changed |= tls_socket_read(client);
     buffer_release(&client->side.in);
-    if (client->deaf || (session->reset && !client->side.out.length) ||
+    if (client->write_failed || (session->reset && !client->side.out.length) ||
         (client->shut && client->side.ended))
         enter(session, STAGE_CLOSED);
     else if (client->shut && !session->deadline_ms)
@@ -259,9 +259,9 @@ static bool step(struct session *session)
     if (stage == STAGE_LISTENING)
         listen_to_both(session);
     else if (stage == STAGE_SERVER_TLS)
-        shake_server(session);
+        handshake_with_server(session);
     else if (stage == STAGE_CLIENT_TLS)
-        shake_client(session);
+        handshake_with_client(session);
     else if (stage == STAGE_RELAYING)
         changed = relay(session);
     else if (stage == STAGE_CLOSING)
@@ -317,7 +317,7 @@ static void take_server(struct session *session, int fd)
         enter(session, session->redialled ? STAGE_RELAYING : STAGE_LISTENING);
 }
 
-void session_hear(struct session *session, struct message *message)
+void session_receive(struct session *session, struct message *message)
 {
     bool deciding = session->exchange.state == EXCHANGE_DECIDING;
     if (message->type == HTTP_SERVER && session->stage == STAGE_DIALLING)

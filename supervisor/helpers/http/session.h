@@ -24,7 +24,7 @@ struct session;
 void session_open(struct http_process *helper, uint64_t id, const char *host, bool local,
                   int client);
 
-void session_hear(struct session *session, struct message *message);
+void session_receive(struct session *session, struct message *message);
 void session_wake(struct session *session, bool client_stopped);
 void session_check_deadline(struct session *session, int64_t now_ms);
 

@@ -5,88 +5,88 @@
 
 enum { READ_SIZE = 32 * 1024 };
 
-static bool must_wait(const struct tls_socket *link, int result)
+static bool must_wait(const struct tls_socket *socket, int result)
 {
-    if (!link->ssl)
+    if (!socket->ssl)
         return result < 0 && errno == EAGAIN;
-    int code = SSL_get_error(link->ssl, result);
+    int code = SSL_get_error(socket->ssl, result);
     return code == SSL_ERROR_WANT_READ || code == SSL_ERROR_WANT_WRITE;
 }
 
-static void note_end(struct tls_socket *link, int result)
+static void note_end(struct tls_socket *socket, int result)
 {
-    link->side.ended = true;
-    if (!link->ssl) {
-        link->reset = result < 0;
-    } else if (SSL_get_error(link->ssl, result) != SSL_ERROR_ZERO_RETURN) {
-        link->truncated = true;
-        link->reset = ERR_GET_REASON(ERR_peek_error()) != SSL_R_UNEXPECTED_EOF_WHILE_READING;
+    socket->side.ended = true;
+    if (!socket->ssl) {
+        socket->reset = result < 0;
+    } else if (SSL_get_error(socket->ssl, result) != SSL_ERROR_ZERO_RETURN) {
+        socket->truncated = true;
+        socket->reset = ERR_GET_REASON(ERR_peek_error()) != SSL_R_UNEXPECTED_EOF_WHILE_READING;
     }
 }
 
-bool tls_socket_read(struct tls_socket *link)
+bool tls_socket_read(struct tls_socket *socket)
 {
-    struct buffer *in = &link->side.in;
+    struct buffer *in = &socket->side.in;
     char bytes[READ_SIZE];
     bool changed = false;
-    while (!link->side.ended && in->length < SIDE_FULL) {
+    while (!socket->side.ended && in->length < SIDE_FULL) {
         ERR_clear_error();
-        int got = link->ssl ? SSL_read(link->ssl, bytes, sizeof bytes)
-                            : (int)read(link->fd, bytes, sizeof bytes);
-        if (got <= 0 && must_wait(link, got))
+        int got = socket->ssl ? SSL_read(socket->ssl, bytes, sizeof bytes)
+                              : (int)read(socket->fd, bytes, sizeof bytes);
+        if (got <= 0 && must_wait(socket, got))
             break;
         if (got > 0)
             buffer_add(in, bytes, got);
         else
-            note_end(link, got);
+            note_end(socket, got);
         changed = true;
     }
     return changed;
 }
 
-static bool end_output(struct tls_socket *link, bool with_alert)
+static bool end_output(struct tls_socket *socket, bool with_alert)
 {
-    if (link->ssl && with_alert && !link->deaf) {
+    if (socket->ssl && with_alert && !socket->write_failed) {
         ERR_clear_error();
-        int result = SSL_shutdown(link->ssl);
-        if (result < 0 && SSL_get_error(link->ssl, result) == SSL_ERROR_WANT_WRITE)
+        int result = SSL_shutdown(socket->ssl);
+        if (result < 0 && SSL_get_error(socket->ssl, result) == SSL_ERROR_WANT_WRITE)
             return false;
     }
-    shutdown(link->fd, SHUT_WR);
-    link->shut = true;
+    shutdown(socket->fd, SHUT_WR);
+    socket->shut = true;
     return true;
 }
 
-bool tls_socket_write(struct tls_socket *link, bool with_alert)
+bool tls_socket_write(struct tls_socket *socket, bool with_alert)
 {
-    struct buffer *out = &link->side.out;
+    struct buffer *out = &socket->side.out;
     size_t sent = 0;
-    while (sent < out->length && !link->deaf) {
+    while (sent < out->length && !socket->write_failed) {
         ERR_clear_error();
         int size = (int)(out->length - sent);
-        int put = link->ssl ? SSL_write(link->ssl, out->data + sent, size)
-                            : (int)write(link->fd, out->data + sent, size);
-        if (put <= 0 && must_wait(link, put))
+        int put = socket->ssl ? SSL_write(socket->ssl, out->data + sent, size)
+                              : (int)write(socket->fd, out->data + sent, size);
+        if (put <= 0 && must_wait(socket, put))
             break;
-        link->deaf = put <= 0;
+        socket->write_failed = put <= 0;
         sent += put > 0 ? put : 0;
     }
-    if (link->deaf)
+    if (socket->write_failed)
         sent = out->length;
     if (sent)
         buffer_drop(out, sent);
-    if (link->side.ending && out->length == 0 && !link->shut)
-        return end_output(link, with_alert) || sent;
+    if (socket->side.ending && out->length == 0 && !socket->shut)
+        return end_output(socket, with_alert) || sent;
     return sent;
 }
 
-int tls_socket_handshake(struct tls_socket *link, const char **reason)
+int tls_socket_handshake(struct tls_socket *socket, const char **reason)
 {
     ERR_clear_error();
-    int result = SSL_do_handshake(link->ssl);
-    if (result == 1 || must_wait(link, result))
+    int result = SSL_do_handshake(socket->ssl);
+    if (result == 1 || must_wait(socket, result))
         return result == 1;
-    long verdict = SSL_get_verify_result(link->ssl);
+    long verdict = SSL_get_verify_result(socket->ssl);
     if (verdict != X509_V_OK)
         *reason = X509_verify_cert_error_string(verdict);
     else
@@ -94,14 +94,14 @@ int tls_socket_handshake(struct tls_socket *link, const char **reason)
     return -1;
 }
 
-void tls_socket_close(struct tls_socket *link, bool reset)
+void tls_socket_close(struct tls_socket *socket, bool reset)
 {
     const struct linger at_once = { .l_onoff = 1 };
-    if (reset && link->fd >= 0)
-        setsockopt(link->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-    SSL_free(link->ssl);
-    fd_close(&link->fd);
-    buffer_release(&link->side.in);
-    buffer_release(&link->side.out);
-    *link = (struct tls_socket){ .fd = -1 };
+    if (reset && socket->fd >= 0)
+        setsockopt(socket->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    SSL_free(socket->ssl);
+    fd_close(&socket->fd);
+    buffer_release(&socket->side.in);
+    buffer_release(&socket->side.out);
+    *socket = (struct tls_socket){ .fd = -1 };
 }

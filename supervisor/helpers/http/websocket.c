@@ -38,7 +38,7 @@ static void pass_control(const struct mask *mask, const unsigned char *frame, st
     buffer_release(&apart.leaving);
 }
 
-/* What the mask lets go becomes a fragment of its own, as an intermediary may make it. */
+/* What the mask emits becomes a fragment of its own, as an intermediary may make it. */
 static void pass_data(struct websocket *frames, struct mask *mask, const char *bytes, size_t size,
                       struct buffer *out)
 {

@@ -15,8 +15,8 @@ enum host_check_result {
 
 struct host_check;
 
-/* host is the approved name or address, and asked the address that the client connected to. Where
- * host is an address, every name is that address's own affair. */
+/* host is the approved name or address, and asked the address that the client connected to. If host
+ * is an address, any name passes. */
 struct host_check *host_check_new(const char *host, const struct ip_address *asked);
 void host_check_free(struct host_check *check);
 

@@ -178,11 +178,11 @@ static void write_out(struct flow *flow)
         buffer_release(&flow->copied);
 }
 
-static ssize_t read_by_splice(struct flow *flow, size_t most)
+static ssize_t read_by_splice(struct flow *flow, size_t max)
 {
     if (!pipe_take(flow->relay->relays, &flow->pipe))
         return -EAGAIN;
-    ssize_t size = splice(socket_poll_fd(flow->source), NULL, flow->pipe.ends[1], NULL, most,
+    ssize_t size = splice(socket_poll_fd(flow->source), NULL, flow->pipe.ends[1], NULL, max,
                           SPLICE_F_NONBLOCK);
     if (size > 0) {
         flow->piped = size;
@@ -194,12 +194,11 @@ static ssize_t read_by_splice(struct flow *flow, size_t most)
     return size;
 }
 
-static ssize_t read_by_copy(struct flow *flow, size_t most)
+static ssize_t read_by_copy(struct flow *flow, size_t max)
 {
     struct relay *relay = flow->relay;
     char bytes[COPY_SIZE];
-    ssize_t size =
-        recv(socket_poll_fd(flow->source), bytes, most < COPY_SIZE ? most : COPY_SIZE, 0);
+    ssize_t size = recv(socket_poll_fd(flow->source), bytes, max < COPY_SIZE ? max : COPY_SIZE, 0);
     if (size <= 0 || flow->discarding)
         return size < 0 ? -errno : size;
     if (flow->from == OUTER || !relay->check) {
@@ -221,13 +220,13 @@ static void read_in(struct flow *flow)
     struct relay *relay = flow->relay;
     if (flow->drained || !is_empty(flow))
         return;
-    size_t most = throttle_allow(relay->relays->throttle, &flow->turn, PIPE_SIZE);
-    if (most == 0)
+    size_t max = throttle_allow(relay->relays->throttle, &flow->turn, PIPE_SIZE);
+    if (max == 0)
         return;
     bool must_copy = flow->discarding || (flow->from == INNER && relay->check);
-    ssize_t size = must_copy ? -EAGAIN : read_by_splice(flow, most);
+    ssize_t size = must_copy ? -EAGAIN : read_by_splice(flow, max);
     if (size == -EAGAIN)
-        size = read_by_copy(flow, most);
+        size = read_by_copy(flow, max);
     if (size > 0) {
         throttle_spend(relay->relays->throttle, size);
         write_out(flow);

@@ -11,7 +11,7 @@
 struct relay_process {
     uv_loop_t *loop;
     struct channel *supervisor;
-    struct relays *relays;   /* made at the first order, which gives the bandwidth */
+    struct relays *relays;   /* made at the first RELAY_START, which gives the bandwidth */
     struct hash_table by_id; /* struct relay_task */
 };
 
@@ -52,21 +52,21 @@ static void on_relay_ended(const struct relay_report *report, void *data)
 
 static void start_relay(struct relay_process *self, struct message *message)
 {
-    struct relay_order order;
-    memcpy(&order, message->bytes, sizeof order);
+    struct relay_setup setup;
+    memcpy(&setup, message->bytes, sizeof setup);
     if (!self->relays)
         self->relays = relays_new(
-            self->loop, throttle_new(self->loop, order.bytes_a_second, on_throttled, self));
+            self->loop, throttle_new(self->loop, setup.bytes_per_second, on_throttled, self));
 
     struct relay_task *task = task_new(self, message->id);
     if (message->fd_count != 2) {
         on_relay_ended(&(struct relay_report){ .result = -EMFILE }, task);
         return;
     }
-    if (order.host.text[0])
-        task->check = host_check_new(order.host.text, &order.asked);
-    if (order.wants_urls)
-        host_check_use_proxy(task->check, (const char *)message->bytes + sizeof order);
+    if (setup.host.text[0])
+        task->check = host_check_new(setup.host.text, &setup.asked);
+    if (setup.wants_urls)
+        host_check_use_proxy(task->check, (const char *)message->bytes + sizeof setup);
     hash_table_put(&self->by_id, &task->id, sizeof task->id, task);
     task->relay = relay_start(self->relays, message_take_fd(message, 0),
                               message_take_fd(message, 1), task->check, on_relay_ended, task);

@@ -9,7 +9,7 @@
 
 enum relay_message {
     /* To the helper. */
-    RELAY_START, /* struct relay_order, then the proxy's header lines; the inner and outer socket */
+    RELAY_START, /* struct relay_setup, then the proxy's header lines; the inner and outer socket */
     RELAY_ABORT,
     RELAY_FINISH, /* the run is over */
     RELAY_TUNNEL, /* a CONNECT request; the socket to the proxy */
@@ -20,9 +20,9 @@ enum relay_message {
     RELAY_TUNNELLED, /* struct tunnel_end */
 };
 
-struct relay_order {
-    int64_t bytes_a_second; /* for the whole run, or 0 */
-    struct host_name host;  /* for host_check_new; empty where nothing is to be checked */
+struct relay_setup {
+    int64_t bytes_per_second; /* for the whole run, or 0 */
+    struct host_name host;    /* for host_check_new; empty where nothing is to be checked */
     struct ip_address asked;
     bool wants_urls; /* as for host_check_use_proxy */
 };

@@ -3,11 +3,11 @@
 #include "share/base/memory.h"
 #include "share/base/units.h"
 
-/* Small shares keep an interactive connection lively beside a download. */
+/* Small shares keep an interactive connection responsive beside a download. */
 enum { TICK_MS = 10, BURST_MS = 100, SHARE_MS = 5 };
 
 struct throttle {
-    double bytes_a_ms;
+    double bytes_per_ms;
     double credit;
     int64_t credited_ms;
     TAILQ_HEAD(, throttle_turn) waiting;
@@ -17,11 +17,11 @@ struct throttle {
     void *data;
 };
 
-struct throttle *throttle_new(uv_loop_t *loop, int64_t bytes_a_second, void (*reached)(void *data),
-                              void *data)
+struct throttle *throttle_new(uv_loop_t *loop, int64_t bytes_per_second,
+                              void (*reached)(void *data), void *data)
 {
     struct throttle *throttle = memory_new(sizeof(*throttle));
-    throttle->bytes_a_ms = bytes_a_second / 1000.0;
+    throttle->bytes_per_ms = bytes_per_second / 1000.0;
     throttle->reached = reached;
     throttle->data = data;
     TAILQ_INIT(&throttle->waiting);
@@ -33,11 +33,11 @@ struct throttle *throttle_new(uv_loop_t *loop, int64_t bytes_a_second, void (*re
 static void add_credit(struct throttle *throttle)
 {
     int64_t now_ms = clock_steady_ms();
-    double most = 1 + throttle->bytes_a_ms * BURST_MS;
-    throttle->credit += throttle->bytes_a_ms * (now_ms - throttle->credited_ms);
+    double max = 1 + throttle->bytes_per_ms * BURST_MS;
+    throttle->credit += throttle->bytes_per_ms * (now_ms - throttle->credited_ms);
     throttle->credited_ms = now_ms;
-    if (throttle->credit > most)
-        throttle->credit = most;
+    if (throttle->credit > max)
+        throttle->credit = max;
 }
 
 static void tick(uv_timer_t *timer)
@@ -51,16 +51,16 @@ static void tick(uv_timer_t *timer)
     throttle->resumed = NULL;
 }
 
-size_t throttle_allow(struct throttle *throttle, struct throttle_turn *turn, size_t most)
+size_t throttle_allow(struct throttle *throttle, struct throttle_turn *turn, size_t max)
 {
-    if (throttle->bytes_a_ms == 0)
-        return most;
+    if (throttle->bytes_per_ms == 0)
+        return max;
     add_credit(throttle);
     if (throttle->credit >= 1 && (TAILQ_EMPTY(&throttle->waiting) || turn == throttle->resumed)) {
-        double share = 1 + throttle->bytes_a_ms * SHARE_MS;
+        double share = 1 + throttle->bytes_per_ms * SHARE_MS;
         if (share > throttle->credit)
             share = throttle->credit;
-        return share < most ? (size_t)share : most;
+        return share < max ? (size_t)share : max;
     }
     if (TAILQ_EMPTY(&throttle->waiting))
         uv_timer_start(&throttle->timer, tick, TICK_MS, TICK_MS);

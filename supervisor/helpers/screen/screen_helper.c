@@ -15,7 +15,7 @@ enum {
     OUTPUT_WINDOW = 64 << 10,   /* how far the run may get ahead of the terminal that started it */
     MAX_INPUT_BYTES = 16 << 20, /* typed or pasted, and not yet read by the run */
     MAX_ANSWERS = 4 << 10,
-    LONGEST_FRAME = 2 << 20,
+    MAX_FRAME_BYTES = 2 << 20,
     MAX_LAST_READS = 64,
     MAX_DESCRIPTION = 64 << 20,
 };
@@ -178,7 +178,7 @@ static void hide(struct screen_viewer *viewer, enum frame_type why)
     frame_add(&viewer->backlog.frames, why, NULL, 0);
 }
 
-static void obey(struct screen_viewer *viewer, const struct frame *frame)
+static void handle_frame(struct screen_viewer *viewer, const struct frame *frame)
 {
     struct screen_process *self = viewer->self;
     if (frame->type == FRAME_SHOW)
@@ -210,10 +210,10 @@ static void on_viewer(uv_poll_t *poll, int status, int events)
     int result = frame_receive(viewer->socket, &viewer->received);
     size_t offset = 0;
     for (struct frame frame; frame_next(&viewer->received, &offset, &frame);)
-        obey(viewer, &frame);
+        handle_frame(viewer, &frame);
     if (offset)
         buffer_drop(&viewer->received, offset);
-    if (result < 0 || viewer->received.length > LONGEST_FRAME)
+    if (result < 0 || viewer->received.length > MAX_FRAME_BYTES)
         lose_viewer(viewer);
     pump(self);
 }

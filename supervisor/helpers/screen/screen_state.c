@@ -5,32 +5,32 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { SMALLEST = 2, MAX_ROWS = 500, MAX_COLUMNS = 1000, MAX_BACKLOG = 256 << 10 };
+enum { MIN_SIZE = 2, MAX_ROWS = 500, MAX_COLUMNS = 1000, MAX_BACKLOG = 256 << 10 };
 
 enum { SHIFT_OUT = 0x0e, SHIFT_IN = 0x0f };
 
 static void bound_size(int *rows, int *columns)
 {
-    *rows = *rows ? MIN(MAX(*rows, SMALLEST), MAX_ROWS) : 24;
-    *columns = *columns ? MIN(MAX(*columns, SMALLEST), MAX_COLUMNS) : 80;
+    *rows = *rows ? MIN(MAX(*rows, MIN_SIZE), MAX_ROWS) : 24;
+    *columns = *columns ? MIN(MAX(*columns, MIN_SIZE), MAX_COLUMNS) : 80;
 }
 
-void screen_state_init(struct screen_state *display, int rows, int columns)
+void screen_state_init(struct screen_state *screen, int rows, int columns)
 {
     bound_size(&rows, &columns);
-    *display = (struct screen_state){ .emulator = vterm_screen_new(rows, columns), .version = 1 };
+    *screen = (struct screen_state){ .emulator = vterm_screen_new(rows, columns), .version = 1 };
 }
 
-void screen_state_release(struct screen_state *display)
+void screen_state_release(struct screen_state *screen)
 {
-    vterm_screen_free(display->emulator);
-    buffer_release(&display->backlog);
+    vterm_screen_free(screen->emulator);
+    buffer_release(&screen->backlog);
 }
 
-/* Of what scrolls away unseen, only its effect on the pen is left. */
-static bool can_wait(const struct screen_state *display, const struct token *token)
+/* Whether the token can be deferred: if it scrolls off unseen, only its text attributes matter. */
+static bool can_wait(const struct screen_state *screen, const struct token *token)
 {
-    if (display->modes.top > 1 || display->modes.bottom)
+    if (screen->modes.top > 1 || screen->modes.bottom)
         return false;
     if (token->type == TOKEN_TEXT)
         return !memchr(token->bytes, SHIFT_IN, token->size) &&
@@ -55,32 +55,32 @@ static size_t count_unseen(const struct buffer *backlog, int rows)
     return 0;
 }
 
-static void flush_backlog(struct screen_state *display)
+static void flush_backlog(struct screen_state *screen)
 {
-    struct buffer *backlog = &display->backlog;
+    struct buffer *backlog = &screen->backlog;
     if (!backlog->length)
         return;
-    size_t unseen = count_unseen(backlog, display->emulator->rows);
+    size_t unseen = count_unseen(backlog, screen->emulator->rows);
     struct escape_scanner scanner = { 0 };
-    escape_scanner_feed(&scanner, backlog->data, unseen, take_pen, display->emulator);
+    escape_scanner_feed(&scanner, backlog->data, unseen, take_pen, screen->emulator);
     escape_scanner_release(&scanner);
-    vterm_screen_write(display->emulator, backlog->data + unseen, backlog->length - unseen);
+    vterm_screen_write(screen->emulator, backlog->data + unseen, backlog->length - unseen);
     buffer_resize(backlog, 0);
 }
 
-void screen_state_resize(struct screen_state *display, int rows, int columns)
+void screen_state_resize(struct screen_state *screen, int rows, int columns)
 {
-    struct vterm_screen *old = display->emulator;
+    struct vterm_screen *old = screen->emulator;
     bound_size(&rows, &columns);
     if (rows == old->rows && columns == old->columns)
         return;
-    flush_backlog(display);
-    display->modes.top = display->modes.bottom = 0;
+    flush_backlog(screen);
+    screen->modes.top = screen->modes.bottom = 0;
 
     AUTO_BUFFER struct buffer shown = { 0 };
     AUTO_BUFFER struct buffer beneath = { 0 };
     paint_cells(old, rows, columns, &shown);
-    modes_add_rest(&display->modes, &shown);
+    modes_add_rest(&screen->modes, &shown);
     paint_pen(old, &shown);
     if (old->alternate) {
         vterm_screen_write(old, "\033[?1049l", strlen("\033[?1049l"));
@@ -88,62 +88,62 @@ void screen_state_resize(struct screen_state *display, int rows, int columns)
         buffer_add_text(&beneath, "\033[?1049h\033[H");
     }
     vterm_screen_free(old);
-    display->emulator = vterm_screen_new(rows, columns);
-    vterm_screen_write(display->emulator, buffer_text(&beneath), beneath.length);
-    vterm_screen_write(display->emulator, shown.data, shown.length);
-    display->version++;
+    screen->emulator = vterm_screen_new(rows, columns);
+    vterm_screen_write(screen->emulator, buffer_text(&beneath), beneath.length);
+    vterm_screen_write(screen->emulator, shown.data, shown.length);
+    screen->version++;
 }
 
-void screen_state_take(struct screen_state *display, const struct token *token)
+void screen_state_take(struct screen_state *screen, const struct token *token)
 {
-    display->version++;
-    if (can_wait(display, token)) {
-        buffer_add(&display->backlog, token->bytes, token->size);
-        if (display->backlog.length > MAX_BACKLOG)
-            flush_backlog(display);
+    screen->version++;
+    if (can_wait(screen, token)) {
+        buffer_add(&screen->backlog, token->bytes, token->size);
+        if (screen->backlog.length > MAX_BACKLOG)
+            flush_backlog(screen);
         return;
     }
-    flush_backlog(display);
-    modes_note(&display->modes, token);
-    vterm_screen_take(display->emulator, token);
+    flush_backlog(screen);
+    modes_note(&screen->modes, token);
+    vterm_screen_take(screen->emulator, token);
 }
 
-void screen_state_add_leave(struct screen_state *display, struct buffer *out)
+void screen_state_add_leave(struct screen_state *screen, struct buffer *out)
 {
     AUTO_BUFFER struct buffer pen = { 0 };
-    flush_backlog(display);
-    modes_add_undo(&display->modes, out);
-    paint_pen(display->emulator, &pen);
-    if (pen.length || display->modes.alternate)
+    flush_backlog(screen);
+    modes_add_undo(&screen->modes, out);
+    paint_pen(screen->emulator, &pen);
+    if (pen.length || screen->modes.alternate)
         buffer_add_text(out, "\033[m");
 }
 
-void screen_state_add_enter(struct screen_state *display, bool whole, struct buffer *out)
+void screen_state_add_enter(struct screen_state *screen, bool whole, struct buffer *out)
 {
-    const struct vterm_screen *emulator = display->emulator;
-    flush_backlog(display);
-    modes_add_screen(&display->modes, out);
-    if (display->modes.alternate)
+    const struct vterm_screen *emulator = screen->emulator;
+    flush_backlog(screen);
+    modes_add_screen(&screen->modes, out);
+    if (screen->modes.alternate)
         buffer_add_text(out, "\033[H");
-    if (display->modes.alternate || whole)
+    if (screen->modes.alternate || whole)
         paint_cells(emulator, emulator->rows, emulator->columns, out);
-    modes_add_rest(&display->modes, out);
+    modes_add_rest(&screen->modes, out);
     paint_pen(emulator, out);
 }
 
-void screen_state_describe(struct screen_state *display, struct json_object *reply)
+void screen_state_describe(struct screen_state *screen, struct json_object *reply)
 {
     struct json_object *cursor = NULL;
-    flush_backlog(display);
-    if (modes_show_cursor(&display->modes)) {
-        VTermPos at = vterm_screen_cursor(display->emulator);
+    flush_backlog(screen);
+    if (modes_show_cursor(&screen->modes)) {
+        VTermPos at = vterm_screen_cursor(screen->emulator);
         cursor = json_object_new_array();
         json_object_array_add(cursor, json_object_new_int(at.row));
         json_object_array_add(cursor, json_object_new_int(at.col));
     }
-    json_set_int(reply, "version", (int64_t)display->version);
-    json_set_int(reply, "rows", display->emulator->rows);
-    json_set_int(reply, "columns", display->emulator->columns);
+    json_set_int(reply, "version", (int64_t)screen->version);
+    json_set_int(reply, "rows", screen->emulator->rows);
+    json_set_int(reply, "columns", screen->emulator->columns);
     json_object_object_add(reply, "cursor", cursor);
-    json_object_object_add(reply, "lines", paint_spans(display->emulator));
+    json_object_object_add(reply, "lines", paint_spans(screen->emulator));
 }

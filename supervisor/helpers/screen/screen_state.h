@@ -8,21 +8,21 @@
 struct screen_state {
     struct vterm_screen *emulator;
     struct terminal_modes modes;
-    struct buffer backlog; /* plain lines that the canvas has not had yet */
+    struct buffer backlog; /* plain lines that the emulator has not had yet */
     uint64_t version;
 };
 
 /* A size of 0, which means that it is not known, counts as 24 by 80. */
-void screen_state_init(struct screen_state *display, int rows, int columns);
-void screen_state_release(struct screen_state *display);
-void screen_state_resize(struct screen_state *display, int rows, int columns);
-void screen_state_take(struct screen_state *display, const struct token *token);
+void screen_state_init(struct screen_state *screen, int rows, int columns);
+void screen_state_release(struct screen_state *screen);
+void screen_state_resize(struct screen_state *screen, int rows, int columns);
+void screen_state_take(struct screen_state *screen, const struct token *token);
 
 /* Takes a terminal that shows the program back to how a shell expects it. */
-void screen_state_add_leave(struct screen_state *display, struct buffer *out);
+void screen_state_add_leave(struct screen_state *screen, struct buffer *out);
 
-/* The way back from there. The main screen is as it was left, so it is painted only if whole. */
-void screen_state_add_enter(struct screen_state *display, bool whole, struct buffer *out);
+/* The reverse of that. The main screen is as it was left, so it is painted only if whole. */
+void screen_state_add_enter(struct screen_state *screen, bool whole, struct buffer *out);
 
 /* The fields of a `screen` reply. */
-void screen_state_describe(struct screen_state *display, struct json_object *reply);
+void screen_state_describe(struct screen_state *screen, struct json_object *reply);

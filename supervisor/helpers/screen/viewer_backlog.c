@@ -2,84 +2,84 @@
 
 #include "share/vt/viewer_protocol.h"
 
-enum { MAX_BEHIND = 4 << 20, LONGEST_TITLE = 1024 };
+enum { MAX_BEHIND = 4 << 20, MAX_TITLE_BYTES = 1024 };
 
-static void frame_output(struct viewer_backlog *feed)
+static void frame_output(struct viewer_backlog *backlog)
 {
-    if (feed->output.length)
-        frame_add(&feed->frames, feed->open ? FRAME_OUTPUT_OPEN : FRAME_OUTPUT, feed->output.data,
-                  feed->output.length);
-    buffer_release(&feed->output);
+    if (backlog->output.length)
+        frame_add(&backlog->frames, backlog->open ? FRAME_OUTPUT_OPEN : FRAME_OUTPUT,
+                  backlog->output.data, backlog->output.length);
+    buffer_release(&backlog->output);
 }
 
-static void frame_leave(struct viewer_backlog *feed, struct screen_state *display)
+static void frame_leave(struct viewer_backlog *backlog, struct screen_state *screen)
 {
-    if (feed->open)
-        buffer_add_text(&feed->output, "\033\\");
-    feed->open = false;
-    screen_state_add_leave(display, &feed->output);
-    frame_output(feed);
+    if (backlog->open)
+        buffer_add_text(&backlog->output, "\033\\");
+    backlog->open = false;
+    screen_state_add_leave(screen, &backlog->output);
+    frame_output(backlog);
 }
 
-void viewer_backlog_take(struct viewer_backlog *feed, struct screen_state *display,
+void viewer_backlog_take(struct viewer_backlog *backlog, struct screen_state *screen,
                          const struct token *token)
 {
     /* A query has had its answer by the time that it would be replayed. */
-    if (feed->lost || (!feed->shown && token_is_query(token)))
+    if (backlog->lost || (!backlog->shown && token_is_query(token)))
         return;
-    buffer_add(&feed->output, token->bytes, token->size);
-    feed->open = token->open;
-    if (feed->shown && token_sets_title(token) && token->size <= LONGEST_TITLE) {
-        frame_output(feed);
-        frame_add(&feed->frames, FRAME_TITLE, token->bytes, token->size);
+    buffer_add(&backlog->output, token->bytes, token->size);
+    backlog->open = token->open;
+    if (backlog->shown && token_sets_title(token) && token->size <= MAX_TITLE_BYTES) {
+        frame_output(backlog);
+        frame_add(&backlog->frames, FRAME_TITLE, token->bytes, token->size);
     }
-    if (feed->frames.length + feed->output.length <= MAX_BEHIND)
+    if (backlog->frames.length + backlog->output.length <= MAX_BEHIND)
         return;
-    if (feed->shown)
-        frame_leave(feed, display);
-    buffer_release(&feed->output);
-    feed->lost = true;
-    feed->open = false;
+    if (backlog->shown)
+        frame_leave(backlog, screen);
+    buffer_release(&backlog->output);
+    backlog->lost = true;
+    backlog->open = false;
 }
 
-static void catch_up(struct viewer_backlog *feed, struct screen_state *display)
+static void catch_up(struct viewer_backlog *backlog, struct screen_state *screen)
 {
-    if (feed->lost)
-        screen_state_add_enter(display, true, &feed->output);
-    feed->lost = false;
-    frame_output(feed);
+    if (backlog->lost)
+        screen_state_add_enter(screen, true, &backlog->output);
+    backlog->lost = false;
+    frame_output(backlog);
 }
 
-void viewer_backlog_flush(struct viewer_backlog *feed, struct screen_state *display)
+void viewer_backlog_flush(struct viewer_backlog *backlog, struct screen_state *screen)
 {
-    if (feed->shown && !(feed->lost && feed->frames.length))
-        catch_up(feed, display);
+    if (backlog->shown && !(backlog->lost && backlog->frames.length))
+        catch_up(backlog, screen);
 }
 
-void viewer_backlog_show(struct viewer_backlog *feed, struct screen_state *display)
+void viewer_backlog_show(struct viewer_backlog *backlog, struct screen_state *screen)
 {
-    feed->shown = true;
-    catch_up(feed, display);
+    backlog->shown = true;
+    catch_up(backlog, screen);
 }
 
-void viewer_backlog_hide(struct viewer_backlog *feed, struct screen_state *display)
+void viewer_backlog_hide(struct viewer_backlog *backlog, struct screen_state *screen)
 {
-    if (feed->shown && !feed->lost) {
-        frame_leave(feed, display);
-        screen_state_add_enter(display, false, &feed->output);
+    if (backlog->shown && !backlog->lost) {
+        frame_leave(backlog, screen);
+        screen_state_add_enter(screen, false, &backlog->output);
     }
-    feed->shown = false;
+    backlog->shown = false;
 }
 
-void viewer_backlog_keep_column(struct viewer_backlog *feed, struct screen_state *display)
+void viewer_backlog_keep_column(struct viewer_backlog *backlog, struct screen_state *screen)
 {
-    int column = vterm_screen_cursor(display->emulator).col;
-    if (!feed->lost && !display->modes.alternate && column)
-        buffer_add_format(&feed->output, "\033[%dG", column + 1);
+    int column = vterm_screen_cursor(screen->emulator).col;
+    if (!backlog->lost && !screen->modes.alternate && column)
+        buffer_add_format(&backlog->output, "\033[%dG", column + 1);
 }
 
-void viewer_backlog_release(struct viewer_backlog *feed)
+void viewer_backlog_release(struct viewer_backlog *backlog)
 {
-    buffer_release(&feed->frames);
-    buffer_release(&feed->output);
+    buffer_release(&backlog->frames);
+    buffer_release(&backlog->output);
 }

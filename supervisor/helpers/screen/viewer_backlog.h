@@ -1,6 +1,6 @@
 /* viewer_backlog.h - what one viewer is to be sent. While the viewer is hidden the program's output
  * is kept, and replayed when it shows again: only that leaves the terminal's scrollback right. A
- * viewer that has missed too much gets a painting of the screen instead. */
+ * viewer that has missed too much gets a repaint of the screen instead. */
 #pragma once
 
 #include "supervisor/helpers/screen/screen_state.h"
@@ -13,17 +13,17 @@ struct viewer_backlog {
     bool open; /* output ends within a sequence */
 };
 
-/* Call it after the display has taken the token. */
-void viewer_backlog_take(struct viewer_backlog *feed, struct screen_state *display,
+/* Call it after screen_state_take. */
+void viewer_backlog_take(struct viewer_backlog *backlog, struct screen_state *screen,
                          const struct token *token);
 
 /* Puts a shown viewer's output in a frame. */
-void viewer_backlog_flush(struct viewer_backlog *feed, struct screen_state *display);
+void viewer_backlog_flush(struct viewer_backlog *backlog, struct screen_state *screen);
 
-void viewer_backlog_show(struct viewer_backlog *feed, struct screen_state *display);
-void viewer_backlog_hide(struct viewer_backlog *feed, struct screen_state *display);
+void viewer_backlog_show(struct viewer_backlog *backlog, struct screen_state *screen);
+void viewer_backlog_hide(struct viewer_backlog *backlog, struct screen_state *screen);
 
 /* After viewer_backlog_hide, for a viewer that visits the dashboard: curses ends with a carriage
  * return. */
-void viewer_backlog_keep_column(struct viewer_backlog *feed, struct screen_state *display);
-void viewer_backlog_release(struct viewer_backlog *feed);
+void viewer_backlog_keep_column(struct viewer_backlog *backlog, struct screen_state *screen);
+void viewer_backlog_release(struct viewer_backlog *backlog);

@@ -7,7 +7,7 @@
 #include <stdarg.h>
 #include <sys/param.h>
 
-enum { MAX_MARKS = 8, MAX_AT_ONCE = 1024, LARGEST_COUNT = 9999 };
+enum { MAX_MARKS = 8, MAX_AT_ONCE = 1024, MAX_COUNT = 9999 };
 
 static const char replacement[] = "\xef\xbf\xbd";
 
@@ -185,7 +185,7 @@ static void take_repeat(struct vterm_screen *emulator, int count)
 
 static void take_csi(struct vterm_screen *emulator, const struct token *token)
 {
-    int first = MIN(token_value(token, 0, 0), LARGEST_COUNT);
+    int first = MIN(token_value(token, 0, 0), MAX_COUNT);
     if (token_is_csi(token, 0, '!', 'p'))
         put(emulator, "\033[!p");
     else if (strchr("hl", token->final) && !token->intermediate)

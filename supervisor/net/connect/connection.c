@@ -7,7 +7,8 @@
 #include "supervisor/net/connect/upstream.h"
 #include "supervisor/net/inspect/inspect.h"
 
-/* It goes through upstream, dial and relay, in that order. */
+/* It has three stages: upstream reaches the server, dial completes the client's connect, and relay
+ * carries the bytes. */
 struct connection {
     LIST_ENTRY(connection) link;
     struct net *net;
@@ -20,8 +21,8 @@ struct connection {
     bool only_local;      /* it takes the place of one that was local */
     bool address_allowed; /* by a rule, which it then depends on */
 
-    int inner; /* the berth's socket, until it is dialled */
-    struct upstream_result arrival;
+    int inner; /* the socket at the hold port, until it is connected */
+    struct upstream_result reached;
     struct upstream *upstream;
     struct dial *dial;
     struct relayed *relay;
@@ -31,7 +32,7 @@ struct connection {
 static void finish(struct connection *connection, const struct relay_report *report)
 {
     struct net *net = connection->net;
-    const char *address = connection->arrival.address.text;
+    const char *address = connection->reached.address.text;
     struct audit_outcome outcome = {
         .result = report->result,
         .duration_ms = clock_steady_ms() - connection->started_ms,
@@ -45,7 +46,7 @@ static void finish(struct connection *connection, const struct relay_report *rep
     LIST_REMOVE(connection, link);
     net->connection_count--;
     fd_close(&connection->inner);
-    fd_close(&connection->arrival.socket);
+    fd_close(&connection->reached.socket);
 
     process_unref(connection->to.process);
     request_free(connection->to.request);
@@ -105,7 +106,8 @@ static void relay_ended(const struct relay_end *end, void *data)
     finish(connection, &end->report);
 }
 
-/* Whether it has arrived at a server of this machine, by the user's word and not a resolver's. */
+/* Whether it has reached a server on this machine because the name or a `host` line says so, and
+ * not because of a DNS answer. */
 static bool is_local(const struct connection *connection)
 {
     struct net *net = connection->net;
@@ -115,14 +117,15 @@ static bool is_local(const struct connection *connection)
     bool meant = host_name_is_loopback(to->host) ||
                  dns_fixed_address(policy_settings(policy), to->host, &address);
     policy_unref(policy);
-    if (!meant || connection->arrival.proxy ||
-        !ip_address_parse(connection->arrival.address.text, &address))
+    if (!meant || connection->reached.proxy ||
+        !ip_address_parse(connection->reached.address.text, &address))
         return false;
     address.port = to->asked.port;
     return loopback_reaches_host(net->loopback, address);
 }
 
-/* The guard then reads what the helper sends, so that no path to the server is unchecked. */
+/* The relay's host check then reads what the HTTP helper sends, so that no path to the server is
+ * unchecked. */
 static int hand_to_inspector(struct connection *connection, int client)
 {
     int pair[2];
@@ -156,14 +159,14 @@ static void start_relay(struct connection *connection, int inner)
         fail(connection, inner);
         return;
     }
-    const struct upstream_result *arrival = &connection->arrival;
+    const struct upstream_result *reached = &connection->reached;
     struct relay_check check = { connection->to.host, connection->to.asked,
-                                 arrival->wants_urls ? arrival->proxy->headers : NULL };
-    connection->relay = relay_link_start(net->relays, inner, fd_take(&connection->arrival.socket),
+                                 reached->wants_urls ? reached->proxy->headers : NULL };
+    connection->relay = relay_link_start(net->relays, inner, fd_take(&connection->reached.socket),
                                          &check, relay_ended, connection);
 }
 
-static void joined(int socket, const struct ip_address *address, void *data)
+static void on_client_connected(int socket, const struct ip_address *address, void *data)
 {
     struct connection *connection = data;
     connection->dial = NULL;
@@ -180,11 +183,11 @@ static void joined(int socket, const struct ip_address *address, void *data)
     }
 }
 
-static void join(struct connection *connection)
+static void connect_to_client(struct connection *connection)
 {
     if (client_waits(connection))
         connection->dial = dial_on(connection->net->deps.loop, fd_take(&connection->inner),
-                                   &connection->to.ends.far, joined, connection);
+                                   &connection->to.ends.far, on_client_connected, connection);
     else
         fail(connection, -ECONNABORTED);
 }
@@ -193,8 +196,8 @@ static bool address_still_allowed(struct connection *connection, const struct po
 {
     struct request request = *connection->to.request;
     struct ip_address address;
-    request.address = connection->arrival.address.text;
-    if (connection->arrival.proxy || !ip_address_parse(request.address, &address))
+    request.address = connection->reached.address.text;
+    if (connection->reached.proxy || !ip_address_parse(request.address, &address))
         return true;
     struct decision decision = policy_decide(policy, &request);
     if (decision.verdict != VERDICT_ALLOW)
@@ -203,7 +206,7 @@ static bool address_still_allowed(struct connection *connection, const struct po
     return true;
 }
 
-/* Why the rules no longer let it stand, or NULL. What a person allowed once stays until a rule is
+/* Why the rules now require closing it, or NULL. What a person allowed once stays until a rule is
  * against it. */
 static const char *reason_to_close(struct connection *connection, const struct policy *policy)
 {
@@ -219,7 +222,7 @@ static const char *reason_to_close(struct connection *connection, const struct p
     return NULL;
 }
 
-/* Returns whether the connection is left. */
+/* Returns whether the connection stays open. */
 static bool decide_again(struct connection *connection)
 {
     struct policy *policy = decider_policy(connection->net->deps.decider);
@@ -236,21 +239,21 @@ static bool decide_again(struct connection *connection)
     return false;
 }
 
-static void arrived(const struct upstream_result *arrival, void *data)
+static void on_upstream_done(const struct upstream_result *reached, void *data)
 {
     struct connection *connection = data;
     connection->upstream = NULL;
-    connection->arrival = *arrival;
-    if (arrival->socket < 0)
-        fail(connection, arrival->socket);
+    connection->reached = *reached;
+    if (reached->socket < 0)
+        fail(connection, reached->socket);
     else if (connection->only_local && !is_local(connection))
         fail(connection, -EACCES);
-    else if (!decide_again(connection)) /* The rules may have changed since it was judged. */
+    else if (!decide_again(connection)) /* The rules may have changed since it was allowed. */
         return;
     else if (connection->inspected)
         start_relay(connection, fd_take(&connection->inner));
     else
-        join(connection);
+        connect_to_client(connection);
 }
 
 static void begin(void *data)
@@ -261,9 +264,9 @@ static void begin(void *data)
     if (net->stopping)
         fail(connection, -ECONNABORTED);
     else if (!connection->to.host)
-        join(connection);
+        connect_to_client(connection);
     else
-        connection->upstream = upstream_start(net, &connection->to, arrived, connection);
+        connection->upstream = upstream_start(net, &connection->to, on_upstream_done, connection);
 }
 
 static int start_pending_connect(struct net *net, const struct connect_order *order,
@@ -295,7 +298,7 @@ static struct connection *connection_new(struct net *net, const struct connect_o
         .event = event,
         .started_ms = clock_steady_ms(),
         .inner = inner,
-        .arrival.socket = -1,
+        .reached.socket = -1,
     };
     if (order->host) {
         connection->to.host = string_copy(order->host);

@@ -9,7 +9,7 @@ struct connect_order {
     int number;              /* of the descriptor in the process */
     struct ip_address asked; /* as the client gave it */
 
-    /* NULL for a connection to the stub resolver. */
+    /* NULL for a connection to the run's resolver. */
     const char *host;
     const struct request *request;
     const struct ruling *ruling;

@@ -22,7 +22,7 @@ struct dial {
     size_t started;
     size_t failed;
     int result;
-    struct ip_address blamed;
+    struct ip_address failed_address;
     dial_done *done;
     void *data;
     struct dial_attempt attempts[];
@@ -52,7 +52,7 @@ static void note_failure(struct dial_attempt *attempt, int result)
     /* A refusal says more than that the other family has no route. */
     if (dial->result == 0 || result == -ECONNREFUSED) {
         dial->result = result;
-        dial->blamed = attempt->address;
+        dial->failed_address = attempt->address;
     }
     dial->failed++;
     uv_timer_start(dial->timer, start_next, 0, 0);
@@ -100,7 +100,7 @@ static void start_next(uv_timer_t *timer)
     if (dial->started < dial->count)
         start_attempt(dial, host_socket(&dial->attempts[dial->started].address));
     else if (dial->failed == dial->count)
-        finish(dial, dial->result, dial->blamed);
+        finish(dial, dial->result, dial->failed_address);
 }
 
 static struct dial *dial_new(uv_loop_t *loop, const struct ip_address *addresses, size_t count,

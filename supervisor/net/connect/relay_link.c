@@ -28,7 +28,7 @@ struct relayed {
 struct relay_link {
     struct helper *helper;
     const struct notices *notices;
-    int64_t bytes_a_second;
+    int64_t bytes_per_second;
     bool throttled;
     uint64_t last_id;
     struct hash_table by_id;
@@ -77,7 +77,7 @@ static void end_tunnel(struct relayed *relayed, struct tunnel_end end)
 }
 
 /* The kernel forgets a socket's counts when it is reset. */
-static void cut(struct relayed *relayed, int result)
+static void abort_sockets(struct relayed *relayed, int result)
 {
     if (relayed->aborted)
         return;
@@ -103,7 +103,7 @@ static void end_abandoned(struct relay_link *link, bool also_handed_over)
         if (relayed && relayed->tunnelled) {
             end_tunnel(relayed, (struct tunnel_end){ .result = -ECONNABORTED });
         } else if (relayed) {
-            cut(relayed, -ECONNABORTED);
+            abort_sockets(relayed, -ECONNABORTED);
             end_relay(relayed, &(struct relay_end){ .report = relayed->at_abort });
         }
     }
@@ -127,7 +127,7 @@ static void announce_throttling(struct relay_link *link)
     link->throttled = true;
     AUTO_FREE char *text =
         string_format("the run has reached its bandwidth limit of %s a second, and is slowed down",
-                      size_label(link->bytes_a_second).text);
+                      size_label(link->bytes_per_second).text);
     notices_announce(link->notices, "limit", text);
 }
 
@@ -142,7 +142,7 @@ static bool on_message(const struct message *message, void *data)
     struct relayed *relayed = hash_table_get(&link->by_id, &message->id, sizeof message->id);
     struct relay_end end;
     struct tunnel_end tunnel;
-    if (message->type == RELAY_THROTTLED && link->bytes_a_second) {
+    if (message->type == RELAY_THROTTLED && link->bytes_per_second) {
         announce_throttling(link);
     } else if (message->type == RELAY_ENDED && relayed && relayed->ended &&
                message_copy(message, &end, sizeof end) && is_result(end.report.result)) {
@@ -160,14 +160,14 @@ static bool on_message(const struct message *message, void *data)
 }
 
 struct relay_link *relay_link_new(struct launcher *launcher, const struct notices *notices,
-                                  int64_t bytes_a_second)
+                                  int64_t bytes_per_second)
 {
     static const struct helper_handlers handlers = { on_message, on_failed,
                                                      "the run's open connections were reset" };
     struct relay_link *link = memory_new(sizeof *link);
     link->helper = helper_new(&relay_helper, launcher, notices, &handlers, link);
     link->notices = notices;
-    link->bytes_a_second = bytes_a_second;
+    link->bytes_per_second = bytes_per_second;
     link->refuse_soon = timer_new(notices->loop, link);
     return link;
 }
@@ -210,17 +210,17 @@ struct relayed *relay_link_start(struct relay_link *link, int inner, int outer,
                                  const struct relay_check *check,
                                  void (*ended)(const struct relay_end *end, void *data), void *data)
 {
-    struct relay_order order;
-    memset(&order, 0, sizeof order); /* the padding too */
-    order.bytes_a_second = link->bytes_a_second;
+    struct relay_setup setup;
+    memset(&setup, 0, sizeof setup); /* the padding too */
+    setup.bytes_per_second = link->bytes_per_second;
     if (check) {
-        snprintf(order.host.text, sizeof order.host.text, "%s", check->host);
-        order.asked = check->asked;
-        order.wants_urls = check->proxy_headers;
+        snprintf(setup.host.text, sizeof setup.host.text, "%s", check->host);
+        setup.asked = check->asked;
+        setup.wants_urls = check->proxy_headers;
     }
     AUTO_BUFFER struct buffer bytes = { 0 };
-    buffer_add(&bytes, &order, sizeof order);
-    if (order.wants_urls)
+    buffer_add(&bytes, &setup, sizeof setup);
+    if (setup.wants_urls)
         buffer_add_text(&bytes, check->proxy_headers);
     return hand_over(
         (struct relayed){ link, .inner = inner, .outer = outer, .ended = ended, .data = data },
@@ -229,7 +229,7 @@ struct relayed *relay_link_start(struct relay_link *link, int inner, int outer,
 
 void relay_link_abort(struct relayed *relayed, int result)
 {
-    cut(relayed, result);
+    abort_sockets(relayed, result);
     if (relayed->handed_over)
         helper_send(relayed->link->helper, (struct message){ RELAY_ABORT, .id = relayed->id });
 }

@@ -15,7 +15,7 @@ struct net_traffic {
 
 /* A rate of 0 is no limit. */
 struct relay_link *relay_link_new(struct launcher *launcher, const struct notices *notices,
-                                  int64_t bytes_a_second);
+                                  int64_t bytes_per_second);
 struct net_traffic relay_link_traffic(const struct relay_link *link);
 
 /* What the client may name on a connection; see host_check.h. */

@@ -15,7 +15,7 @@ enum {
 struct upstream {
     struct net *net;
     const struct destination *to;
-    void (*done)(const struct upstream_result *arrival, void *data);
+    void (*done)(const struct upstream_result *reached, void *data);
     void *data;
 
     struct host_addresses resolved; /* the addresses not yet tried */
@@ -46,12 +46,12 @@ void upstream_cancel(struct upstream *upstream)
 
 static void finish(struct upstream *upstream, int socket)
 {
-    struct upstream_result arrival = { socket, upstream->tried, upstream->proxy,
+    struct upstream_result reached = { socket, upstream->tried, upstream->proxy,
                                        upstream->tunnel_refused };
     __auto_type done = upstream->done;
     void *data = upstream->data;
     upstream_cancel(upstream);
-    done(&arrival, data);
+    done(&reached, data);
 }
 
 static bool is_named(const struct destination *to)
@@ -75,8 +75,8 @@ static void decide_address(struct upstream *upstream, size_t index, struct rulin
     decide(decider, to->process, &request, ruling);
     /* Someone who was asked about an address has answered for it already. */
     bool needs_permission = upstream->resolved.internal[index] && (is_named(to) || !to->answered);
-    bool barred = ruling->decision.verdict == VERDICT_DENY && ruling->by == BY_RULE;
-    if (!needs_permission && !barred)
+    bool denied_by_rule = ruling->decision.verdict == VERDICT_DENY && ruling->by == BY_RULE;
+    if (!needs_permission && !denied_by_rule)
         ruling->decision.verdict = VERDICT_ALLOW;
 }
 
@@ -174,8 +174,8 @@ static void interleave(struct ip_address *addresses, size_t count)
     }
 }
 
-/* Dials every address that is allowed. Only where there is none, or none answers, is another one
- * worth a question. */
+/* Dials every address that is allowed. The person is asked about another only if there is none, or
+ * none answers. */
 static void advance(struct upstream *upstream)
 {
     struct ip_address allowed[MAX_ADDRESSES];
@@ -203,7 +203,7 @@ static void advance(struct upstream *upstream)
         finish(upstream, upstream->result);
 }
 
-/* Each of these would otherwise look like the host's own failure. */
+/* Announces a proxy's failure, which would otherwise look like the destination's. */
 static void fail_by_proxy(struct upstream *upstream, int result, const char *text)
 {
     struct string_list *told = &upstream->net->proxy_faults;
@@ -309,7 +309,7 @@ static void begin(uv_timer_t *timer)
 }
 
 struct upstream *upstream_start(struct net *net, const struct destination *destination,
-                                void (*done)(const struct upstream_result *arrival, void *data),
+                                void (*done)(const struct upstream_result *reached, void *data),
                                 void *data)
 {
     struct upstream *upstream = memory_new(sizeof(*upstream));

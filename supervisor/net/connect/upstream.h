@@ -1,5 +1,5 @@
-/* upstream.h - gets a socket to an allowed host: resolves its name, judges each address, dials, and
- * goes through the company proxy where there is one. Loop thread only. */
+/* upstream.h - gets a socket to an allowed host: resolves its name, decides on each address, dials,
+ * and goes through the company proxy where there is one. Loop thread only. */
 #pragma once
 
 #include "supervisor/net/connect/net_state.h"
@@ -13,7 +13,7 @@ struct destination {
     struct request *request;
     char *host;              /* a clean name, "localhost", or an address */
     struct ip_address asked; /* as the client gave it */
-    bool answered;           /* someone was asked about it, and no rule speaks for it */
+    bool answered;           /* someone was asked about it, and no rule allows it */
     struct socket_ends ends; /* zeroed where no socket of the run waits; nobody is asked then */
 };
 
@@ -26,6 +26,6 @@ struct upstream_result {
 
 /* done is called once, never from within this call; the upstream is then gone. */
 struct upstream *upstream_start(struct net *net, const struct destination *destination,
-                                void (*done)(const struct upstream_result *arrival, void *data),
+                                void (*done)(const struct upstream_result *reached, void *data),
                                 void *data);
 void upstream_cancel(struct upstream *upstream);

@@ -88,7 +88,7 @@ struct dns_server *dns_server_new(struct launcher *launcher, const struct notice
     return server;
 }
 
-/* With no helper to be had the socket is closed, so that look-ups fail at once. */
+/* If no helper can be started the socket is closed, so that look-ups fail at once. */
 static void on_first_datagram(void *data, int events)
 {
     struct dns_server *server = data;

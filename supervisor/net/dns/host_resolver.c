@@ -9,7 +9,7 @@
 #include <netdb.h>
 #include <string.h>
 
-enum { MAX_THREADS = 128, MAX_KEPT = 256, KEEP_MS = 2000, STACK_SIZE = 512 * 1024 };
+enum { MAX_THREADS = 128, MAX_CACHED = 256, CACHE_MS = 2000, STACK_SIZE = 512 * 1024 };
 
 struct host_lookup {
     struct host_resolver *resolver;
@@ -89,7 +89,7 @@ static void deliver(void *data)
         host_resolver_cancel(wait);
         wait->done(&lookup->resolved, wait->data);
     }
-    lookup->expires_ms = clock_steady_ms() + KEEP_MS;
+    lookup->expires_ms = clock_steady_ms() + CACHE_MS;
     if (lookup->resolved.count == 0)
         forget(lookup);
     start_queued(resolver);
@@ -141,14 +141,14 @@ void host_resolver_start(struct host_resolver *resolver, const char *host, struc
 {
     struct host_lookup *lookup = hash_table_get(&resolver->by_host, host, strlen(host));
     if (lookup && lookup->expires_ms > clock_steady_ms()) {
-        struct host_addresses kept = lookup->resolved;
-        wait->done(&kept, wait->data);
+        struct host_addresses cached = lookup->resolved;
+        wait->done(&cached, wait->data);
         return;
     }
     if (lookup && lookup->expires_ms)
         forget(TAKE(lookup));
     if (!lookup) {
-        if (resolver->by_host.count >= MAX_KEPT)
+        if (resolver->by_host.count >= MAX_CACHED)
             forget_resolved(resolver);
         lookup = memory_new(sizeof(*lookup));
         lookup->resolver = resolver;

@@ -6,7 +6,7 @@
 #include "share/base/text.h"
 #include "supervisor/core/url_normalise.h"
 
-/* The deps of one of the helper's messages. */
+/* The fields of one of the helper's messages. */
 struct http_report {
     const char *method;
     const char *path;
@@ -21,7 +21,7 @@ struct request_check {
     char *host;
     uint16_t port;
     bool local;
-    char *target; /* of the request being judged */
+    char *target; /* of the request being decided */
     struct ticket *ticket;
     bool may_redial;
 };
@@ -128,8 +128,9 @@ static bool is_stricter(struct decision one, struct decision other)
            (one.verdict == other.verdict && one.sensitive && !other.sensitive);
 }
 
-/* Some servers take /a%2Fb and /a;x/b for /a/b, and others do not. That reading counts where a rule
- * written for it is stricter; to hold it to the default too would defeat every rule for /a%2Fb. */
+/* Some servers take /a%2Fb and /a;x/b for /a/b, and others do not. The lax form is used if an
+ * explicit rule for it is stricter. The default verdict for it is ignored, or no rule could allow
+ * /a%2Fb. */
 static char *strictest_path(const struct policy *policy, const struct http_report *report,
                             const char *host)
 {
@@ -144,8 +145,9 @@ static char *strictest_path(const struct policy *policy, const struct http_repor
                                                                             : TAKE(exact);
 }
 
-/* Of the host's spellings that have a rule of their own, the strictest counts. A rule that holds
- * for any host is nobody's own, or an `allow` would have to lift `ask http * *` in each of them. */
+/* Of the host's spellings that have a rule of their own, the strictest counts. A rule that matches
+ * every host does not count as one, or overriding `ask http * *` would take an `allow` for each
+ * spelling. */
 static char *strictest_target(const struct policy *policy, const struct http_report *report,
                               const char *host)
 {

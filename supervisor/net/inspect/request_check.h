@@ -19,7 +19,7 @@ struct request_check_deps {
     void *data;
 };
 
-/* The host is the supervisor's own knowledge, and never the helper's word. */
+/* The host comes from the supervisor's own state, never from the helper. */
 struct request_check *request_check_new(const struct request_check_deps *deps,
                                         struct helper *helper, uint64_t id, struct process *process,
                                         const char *host, uint16_t port, bool local);
