@@ -5,6 +5,7 @@
 #include "supervisor/helpers/screen/screen_helper.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/queue.h>
 
 enum { FINISH_TIMEOUT_MS = 5000, VERSION_BITS_PER_HELPER = 40 };
@@ -19,6 +20,7 @@ struct terminal {
     struct sandbox *sandbox;
     const struct notices *notices;
     struct helper *helper;
+    int slave;
     uint64_t starts;
     STAILQ_HEAD(, screen_waiter) waiters;
 };
@@ -65,6 +67,8 @@ static void on_failed(void *data)
     struct terminal *terminal = data;
     while (!STAILQ_EMPTY(&terminal->waiters))
         reply_to_first(terminal, NULL);
+    static const char notice[] = "gatehouse: the screen helper has failed, and starts again\n";
+    io_write_all(terminal->slave, notice, strlen(notice));
     if (open_screen(terminal) == 0)
         sandbox_signal_command(terminal->sandbox, SIGWINCH);
     else
@@ -96,11 +100,13 @@ int terminal_start(struct sandbox *sandbox, struct launcher *launcher,
     fcntl(sandbox->terminal, F_SETFL, O_NONBLOCK);
     /* Held until this process exits. The master gives EIO while nothing has the other end open, and
      * no event when a command that closed its streams opens /dev/tty again. */
-    if (ioctl(sandbox->terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC) < 0)
+    int slave = ioctl(sandbox->terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+    if (slave < 0)
         return error_errno(error, errno, "cannot open the run's terminal");
 
     struct terminal *terminal = *started = memory_new(sizeof *terminal);
     terminal->sandbox = sandbox;
+    terminal->slave = slave;
     terminal->notices = notices;
     terminal->helper = helper_new(&screen_helper, launcher, notices, &handlers, terminal);
     STAILQ_INIT(&terminal->waiters);

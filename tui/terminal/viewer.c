@@ -229,10 +229,7 @@ static bool attach_again(struct viewer *viewer)
         dup3(socket, session->socket, O_CLOEXEC) < 0)
         return false;
 
-    static const char notice[] =
-        "\r\ngatehouse: the screen helper has failed, and starts again\r\n";
     reset_modes(viewer);
-    console_write(&viewer->console, notice, strlen(notice));
     buffer_release(&viewer->received);
     frame_prepare(session->socket);
     if (viewer->action == ACTION_DETACH)
