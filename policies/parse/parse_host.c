@@ -2,11 +2,12 @@
 #include "policies/parse/parse_internal.h"
 
 #include "policies/redact/redact.h"
+#include "share/base/ip_address.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
+#include <stdio.h>
 
 static int check_name(struct policy_builder *builder, const struct policy_token *word,
                       struct glob name)
@@ -47,16 +48,13 @@ int parse_host_pattern(struct policy_builder *builder, const struct policy_token
     if (!clause->numeric && check_name(builder, word, name) < 0)
         return -EINVAL;
     /* An `http` or `secret` line is matched as text, against the address's shortest form. */
-    char shortest[INET6_ADDRSTRLEN + 2] = "[";
+    char shortest[INET6_ADDRSTRLEN + 2];
     if (clause->numeric && memchr(name.bytes, ':', name.size) &&
         !memchr(name.bytes, '/', name.size)) {
-        struct in6_addr address;
-        memcpy(&address, clause->network.bytes, sizeof address);
-        bool mapped = IN6_IS_ADDR_V4MAPPED(&address);
-        inet_ntop(mapped ? AF_INET : AF_INET6, clause->network.bytes + (mapped ? 12 : 0),
-                  shortest + !mapped, INET6_ADDRSTRLEN);
-        if (!mapped)
-            shortest[strlen(shortest)] = ']';
+        struct ip_address address = { 0 };
+        memcpy(&address.ip, clause->network.bytes, sizeof address.ip);
+        snprintf(shortest, sizeof shortest, ip_address_family(&address) == AF_INET ? "%s" : "[%s]",
+                 ip_address_text(&address).text);
         name = glob_of(shortest);
     }
     clause->pattern = builder_glob(builder, name);
