@@ -1,4 +1,4 @@
-# `make` builds build/gatehouse. The README lists the other goals.
+# `make` builds build/gatehouse. share/doc/contributing.md lists the other goals.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
