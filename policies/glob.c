@@ -1,7 +1,9 @@
 #include "policies/glob.h"
 
 #include "share/base/memory.h"
+#include "share/base/text.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* A glob with wildcards is indexed by its affix: its longest literal part, cut to this size. A
@@ -33,8 +35,89 @@ bool glob_is_wild(struct glob glob)
     return memchr(glob.bytes, 0, glob.size) != NULL;
 }
 
+/* The stored size of the set that starts at that offset, or 0 if none does. */
+static size_t set_size(struct glob glob, size_t at)
+{
+    if (at + 2 >= glob.size || glob.bytes[at] != GLOB_SET || glob.bytes[at + 1])
+        return 0;
+    const char *end = memchr(glob.bytes + at + 2, GLOB_SET, glob.size - at - 2);
+    return end ? (size_t)(end - glob.bytes) + 1 - at : 0;
+}
+
+static struct glob set_text(struct glob glob, size_t at)
+{
+    return (struct glob){ glob.bytes + at + 2, set_size(glob, at) - 3 };
+}
+
+/* Reads the character at *at and moves past it. A byte that is not UTF-8 counts as one. */
+static uint32_t next_character(const char *text, size_t size, size_t *at)
+{
+    uint32_t character;
+    size_t length = text_decode(text + *at, size - *at, &character);
+    if (!length)
+        return (unsigned char)text[(*at)++];
+    *at += length;
+    return character;
+}
+
+static bool set_has(struct glob set, uint32_t character)
+{
+    bool negated = !set.size || *set.bytes == '!' || *set.bytes == '^';
+    for (size_t at = negated; at < set.size;) {
+        uint32_t low = next_character(set.bytes, set.size, &at), high = low;
+        if (at + 1 < set.size && set.bytes[at] == '-') {
+            at++;
+            high = next_character(set.bytes, set.size, &at);
+        }
+        if (character >= low && character <= high)
+            return !negated;
+    }
+    return negated;
+}
+
+/* How many bytes at the start of the text, which is not empty, the set matches; 0 for none. */
+static size_t match_set(struct glob set, bool spelled_out, const char *text, size_t size)
+{
+    if (spelled_out && set.size) {
+        bool same = size >= set.size + 2 && *text == '[' &&
+                    memcmp(text + 1, set.bytes, set.size) == 0 && text[set.size + 1] == ']';
+        return same ? set.size + 2 : 0;
+    }
+    size_t used = 0;
+    return set_has(set, next_character(text, size, &used)) ? used : 0;
+}
+
+/* After a mismatch only the last star takes more, so the time is at most the sizes' product. */
+static bool matches_with_sets(struct glob glob, bool spelled_out, const char *text, size_t size)
+{
+    size_t at = 0, used = 0, after_star = 0, star_end = 0;
+    while (used < size) {
+        if (at < glob.size && !glob.bytes[at]) {
+            after_star = ++at;
+            star_end = used;
+            continue;
+        }
+        size_t set = set_size(glob, at);
+        size_t matched = set ? match_set(set_text(glob, at), spelled_out, text + used, size - used)
+                             : at < glob.size && glob.bytes[at] == text[used];
+        if (matched) {
+            at += set ?: 1;
+            used += matched;
+        } else if (after_star) {
+            next_character(text, size, &star_end);
+            at = after_star;
+            used = star_end;
+        } else {
+            return false;
+        }
+    }
+    while (at < glob.size && !glob.bytes[at])
+        at++;
+    return at == glob.size;
+}
+
 /* Taking each middle part at its first occurrence never loses a match, so nothing backtracks. */
-bool glob_matches(struct glob glob, const char *text, size_t size)
+static bool matches_with_stars(struct glob glob, const char *text, size_t size)
 {
     const char *end = glob.bytes + glob.size;
     size_t part = strnlen(glob.bytes, glob.size);
@@ -54,12 +137,25 @@ bool glob_matches(struct glob glob, const char *text, size_t size)
     }
 }
 
+bool glob_matches(struct glob glob, const char *text, size_t size)
+{
+    if (!memchr(glob.bytes, GLOB_SET, glob.size))
+        return matches_with_stars(glob, text, size);
+    return matches_with_sets(glob, false, text, size) || matches_with_sets(glob, true, text, size);
+}
+
 char *glob_text(struct glob glob)
 {
-    char *text = memory_copy(glob.bytes, glob.size);
-    for (size_t i = 0; i < glob.size; i++)
-        if (!text[i])
-            text[i] = '*';
+    char *text = memory_new(glob.size + 1);
+    for (size_t at = 0, size = 0; at < glob.size; at += set_size(glob, at) ?: 1) {
+        if (!set_size(glob, at)) {
+            text[size++] = glob.bytes[at] ?: '*';
+            continue;
+        }
+        struct glob set = set_text(glob, at);
+        size += (size_t)snprintf(text + size, glob.size + 1 - size, set.size ? "[%.*s]" : "?%.*s",
+                                 (int)set.size, set.bytes);
+    }
     return text;
 }
 
@@ -93,11 +189,13 @@ static enum affix_position choose_affix(struct glob glob, struct glob *affix)
     *affix = (struct glob){ glob.bytes, 0 };
     for (size_t at = 0; at < glob.size;) {
         size_t part = strnlen(glob.bytes + at, glob.size - at);
+        size_t set = part ? set_size(glob, at + part - 1) : 0;
+        part -= set > 0;
         if (part > affix->size) {
             *affix = (struct glob){ glob.bytes + at, part };
             position = at == 0 ? AT_START : at + part == glob.size ? AT_END : INSIDE;
         }
-        at += part + 1;
+        at += part + (set ?: 1);
     }
     if (affix->size > MAX_AFFIX) {
         if (position == AT_END)

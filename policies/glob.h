@@ -1,9 +1,14 @@
-/* glob.h - patterns with wildcards, and an index that matches many at once. A wildcard is stored
- * as a NUL, which no name can contain, so nothing needs escaping. Matching takes linear time. */
+/* glob.h - patterns with wildcards, and an index that matches many at once.
+ *
+ * A star is stored as a NUL, which no name can contain, so nothing needs escaping. A set such as
+ * [a-z] is stored as GLOB_SET, a NUL, the text between its brackets, and GLOB_SET again; ? is a
+ * set with no text. So a glob has a wildcard exactly if it has a NUL. */
 #pragma once
 
 #include "policies/pointer_list.h"
 #include "share/base/hash_table.h"
+
+#define GLOB_SET '\x01'
 
 struct glob {
     const char *bytes; /* borrowed */
@@ -12,9 +17,12 @@ struct glob {
 
 struct glob glob_of(const char *literal);
 bool glob_is_wild(struct glob glob);
+
+/* Takes linear time for a glob without sets. One with sets also matches a text that spells them
+ * out, since [id] is a common name for a folder. */
 bool glob_matches(struct glob glob, const char *text, size_t size);
 
-/* With * for each wildcard. The caller frees it. */
+/* With its wildcards as a person writes them. The caller frees it. */
 char *glob_text(struct glob glob);
 
 /* Splits off the next name between slashes; false when there is none. */

@@ -20,6 +20,7 @@ struct line {
     unsigned depth; /* include depth; within a layer the shallower line wins */
     bool shipped;   /* gatehouse wrote it */
     bool untrusted; /* it applies only if it tightens the policy */
+    bool proposed;  /* it is being tried, or is about to be saved */
 
     /* Set only for a saved rule. */
     const char *reason;
@@ -39,6 +40,7 @@ struct rule {
     bool declines;      /* a `decline` line: denies with no message to the run */
     bool shipped;       /* gatehouse wrote it */
     bool untrusted;     /* its file is not trusted, so it may only tighten */
+    bool proposed;      /* as for its line */
     bool own;           /* the built-in denial of gatehouse's own folders */
     bool model;         /* a `model` line */
     bool except_packages;

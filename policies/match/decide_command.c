@@ -192,11 +192,31 @@ static bool command_overrides(const struct clause *allow, const struct clause *a
     return pointer_list_has(&guards, ask);
 }
 
+/* `git stash` saves the work and then runs `git reset --hard` from git's own folder of programs.
+ * A `deny` for that subcommand is not meant for it, so there an exact `allow` of a shipped profile
+ * decides alone. The same words typed by the run name another path, and are denied. */
+static const struct rule *find_gits_own_step(const struct request *request,
+                                             const struct pointer_list *clauses)
+{
+    if (request->writable || !text_ends(invoked_of(request), "/git-core/git"))
+        return NULL;
+    for (size_t i = 0; i < clauses->count; i++) {
+        const struct clause *clause = clauses->items[i];
+        if (clause->rule->shipped && clause->rule->verdict == VERDICT_ALLOW && clause->word_count &&
+            !clause->open_ended)
+            return clause->rule;
+    }
+    return NULL;
+}
+
 struct decision policy_decide_command(const struct policy *policy, const struct request *request)
 {
     AUTO_POINTER_LIST(clauses);
     struct command_search search = { policy, request, false, &clauses };
     search_command(&search);
+    const struct rule *step = find_gits_own_step(request, &clauses);
+    if (step && request->op != OP_OUTSIDE)
+        return (struct decision){ .verdict = VERDICT_ALLOW, .rule = step };
     struct decision decision =
         clause_decide(&clauses, policy->defaults[KIND_EXEC], command_overrides, &search);
     if (request->op != OP_OUTSIDE || (decision.verdict == VERDICT_DENY && decision.rule))

@@ -31,7 +31,10 @@ int parse_command_rule(struct policy_builder *builder, struct rule *rule,
     if (count == 1 && strchr(words->text, ' ') && !strchr(words->text, '/'))
         builder_warn(builder, rule, "names one program with a space; leave out the quotes");
 
-    struct clause *clause = builder_clause(builder, rule, words->glob);
+    for (size_t i = 0; i < count; i++)
+        parse_warn_of_pattern(builder, rule, &words[i], i == 0);
+    struct clause *clause =
+        builder_clause(builder, rule, rule->verdict == VERDICT_ALLOW ? words->glob : words->loose);
     clause->open_ended = open_ended;
     clause->word_count = count - 1;
     clause->words = builder_new(builder, count * sizeof *clause->words);

@@ -16,6 +16,8 @@ static int check_name(struct policy_builder *builder, const struct policy_token 
     for (size_t i = 0; i < name.size; i++) {
         unsigned char byte = (unsigned char)name.bytes[i];
         numbers &= !byte || isdigit(byte) || byte == '.';
+        if (byte == GLOB_SET && glob_is_wild(name))
+            return builder_error(builder, "a host takes * and {a,b}, but no ? or set");
         if (byte >= 0x80 && !word->quoted)
             return builder_error(builder, "write `%.200s` in its xn-- form", word->text);
         if (byte && !isalnum(byte) && !strchr("-_.", byte) && (!word->quoted || byte == '/'))
@@ -110,9 +112,12 @@ int parse_http_rule(struct policy_builder *builder, struct rule *rule,
     size_t size = strcspn(place->text, "/");
     if (strchr(place->text, '?') || text_starts(place->text + size, "//"))
         return builder_error(builder, "write HOST/PATH, with no scheme or query");
-    struct policy_token host = {
-        place->text, { place->glob.bytes, size }, { place->loose.bytes, size }, place->quoted
-    };
+    struct policy_token host = { place->text,
+                                 { place->glob.bytes, size },
+                                 { place->loose.bytes, size },
+                                 place->quoted,
+                                 place->quoting };
+    parse_warn_of_pattern(builder, rule, place, false);
     struct clause *clause = builder_clause(builder, rule, glob_of(""));
     if (read_method(builder, words, clause) < 0 || parse_host_pattern(builder, &host, clause) < 0)
         return -EINVAL;

@@ -12,9 +12,10 @@ struct policy_builder {
     struct string_list *warnings;
     const char *parent;                /* what $PARENTS stands for at the moment */
     struct pointer_list paths;         /* clauses whose symlinks are yet to be followed */
-    struct pointer_list shadow_checks; /* a clause of each rule, for shadowed_rules_warn */
+    struct pointer_list shadow_checks; /* the rules' clauses, for shadowed_rules_warn */
     struct hash_table links;           /* cached results of read_link, by path */
     struct hash_table winners;         /* which line has set each setting */
+    size_t expanded_size;              /* of the lines that braces have stood for so far */
     const struct line *line;
     struct error *error;
 };
@@ -36,13 +37,21 @@ void builder_warn(struct policy_builder *builder, const struct rule *rule, const
     __attribute__((format(printf, 3, 4)));
 
 /* Each parses one rule from the words after its kind. */
-int parse_path_rule(struct policy_builder *builder, struct rule *rule,
-                    const struct policy_token *words, size_t count);
-int parse_host_rule(struct policy_builder *builder, struct rule *rule,
-                    const struct policy_token *words, size_t count);
-int parse_http_rule(struct policy_builder *builder, struct rule *rule,
-                    const struct policy_token *words, size_t count);
-int parse_command_rule(struct policy_builder *builder, struct rule *rule,
+typedef int rule_parser(struct policy_builder *builder, struct rule *rule,
+                        const struct policy_token *words, size_t count);
+rule_parser parse_path_rule, parse_host_rule, parse_http_rule, parse_command_rule;
+
+/* Calls parse on the words as written and, unless the rule allows, on each reading of the ?, [a-z]
+ * and {a,b} in them. */
+int parse_with_patterns(struct policy_builder *builder, struct rule *rule, rule_parser *parse,
+                        const struct policy_token *words, size_t count);
+
+/* Warns if an `allow` has unquoted braces, or with sets_too a ? or a set. */
+void parse_warn_of_pattern(struct policy_builder *builder, const struct rule *rule,
+                           const struct policy_token *word, bool sets_too);
+
+/* Refuses a guard, and warns of an `allow`, whose words have pasted characters or shell code. */
+int stray_syntax_check(struct policy_builder *builder, const struct rule *rule,
                        const struct policy_token *words, size_t count);
 
 bool parse_is_setting(const char *word);

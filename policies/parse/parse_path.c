@@ -213,6 +213,18 @@ void parse_path_follow_links(struct policy_builder *builder)
         }
 }
 
+/* Whether the pattern's literal part has all of its ?, [ and { and names a file that exists. */
+static bool exists_as_written(const struct policy_builder *builder, const struct clause *clause)
+{
+    size_t size = anchor_size(clause->pattern);
+    AUTO_FREE char *anchor = memory_copy(clause->pattern.bytes, size);
+    AUTO_FREE char *rest =
+        glob_text((struct glob){ clause->pattern.bytes + size, clause->pattern.size - size });
+    AUTO_FREE char *link = NULL;
+    return !strpbrk(rest, "?[{") && builder->env->read_link &&
+           builder->env->read_link(anchor, &link) >= 0;
+}
+
 int parse_path_rule(struct policy_builder *builder, struct rule *rule,
                     const struct policy_token *words, size_t count)
 {
@@ -228,6 +240,8 @@ int parse_path_rule(struct policy_builder *builder, struct rule *rule,
         return -EINVAL;
     if (rule->verdict == VERDICT_ALLOW && glob_is_wild(words->loose) && !glob_is_wild(words->glob))
         builder_warn(builder, rule, "has its * in quotes, where it is a plain star");
+    if (builder->warnings && strpbrk(words->text, "?[{") && !exists_as_written(builder, clause))
+        parse_warn_of_pattern(builder, rule, words, true);
     parse_path_index(builder, clause);
     pointer_list_add(&builder->shadow_checks, clause);
     return 0;

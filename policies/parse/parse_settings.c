@@ -398,8 +398,9 @@ static int read_model(struct policy_builder *builder, const struct policy_token 
     bool has_port = strchr(host, ':') && !text_ends(host, "]");
     const char *usual = strncasecmp(words->text, "http:", 5) == 0 ? ":80" : ":443";
     AUTO_FREE char *text = string_format("%s%s", host, has_port ? "" : usual);
-    return parse_host_rule(builder, rule,
-                           &(struct policy_token){ text, glob_of(text), glob_of(text), false }, 1);
+    return parse_host_rule(
+        builder, rule,
+        &(struct policy_token){ text, glob_of(text), glob_of(text), .quoted = false }, 1);
 }
 
 static int read_include(struct policy_builder *builder, const struct policy_token *words,

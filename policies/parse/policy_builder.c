@@ -43,7 +43,8 @@ struct rule *builder_rule(struct policy_builder *builder, enum verdict verdict, 
                            .id = line->id,
                            .created_ms = line->created_ms,
                            .shipped = line->shipped,
-                           .untrusted = line->untrusted };
+                           .untrusted = line->untrusted,
+                           .proposed = line->proposed };
     return rule;
 }
 
@@ -110,10 +111,9 @@ static int unknown_word(struct policy_builder *builder, const char *word)
 
 static int add_words(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
-    static int (*const adders[KIND_COUNT])(struct policy_builder *, struct rule *,
-                                           const struct policy_token *, size_t) = {
-        parse_path_rule, parse_path_rule, parse_command_rule, parse_host_rule, parse_http_rule
-    };
+    static rule_parser *const parsers[KIND_COUNT] = { parse_path_rule, parse_path_rule,
+                                                      parse_command_rule, parse_host_rule,
+                                                      parse_http_rule };
     bool declines = strcasecmp(words->text, "decline") == 0;
     int verdict = declines ? VERDICT_DENY : verdict_parse(words->text);
     if (verdict < 0) {
@@ -129,9 +129,9 @@ static int add_words(struct policy_builder *builder, const struct policy_token *
         return builder_error(builder, "a command cannot be declined; deny it");
     struct rule *rule = builder_rule(builder, verdict, kind);
     rule->declines = declines;
-    if (strstr(rule->text, "\u00a0"))
-        builder_warn(builder, rule, "has a no-break space, which does not separate words");
-    return adders[kind](builder, rule, words + 2, count - 2);
+    if (stray_syntax_check(builder, rule, words + 2, count - 2) < 0)
+        return -EINVAL;
+    return parse_with_patterns(builder, rule, parsers[kind], words + 2, count - 2);
 }
 
 static int add_line(struct policy_builder *builder, const struct line *line, bool listed)

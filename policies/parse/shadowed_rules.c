@@ -40,23 +40,60 @@ static bool says_the_same(const struct rule *one, const struct rule *other)
            strcmp(rest + strspn(rest, " \t"), other_rest + strspn(other_rest, " \t")) == 0;
 }
 
+/* The rule that leaves the clause without effect, or NULL. */
+static const struct rule *find_winner(const struct policy *policy, const struct clause *clause)
+{
+    const struct rule *rule = clause->rule;
+    const struct rule *winner = try_clause(policy, clause).rule;
+    if (!winner || winner->declines || winner->verdict == rule->verdict)
+        return NULL;
+    /* An `allow` that overrides an `ask` only at its root leaves the `ask` in force below, so only
+     * one with the same text shadows it. */
+    bool beaten = winner->verdict == VERDICT_DENY ||
+                  (winner->verdict == VERDICT_ALLOW && rule->kind != KIND_EXEC && !winner->id &&
+                   says_the_same(rule, winner));
+    return beaten ? winner : NULL;
+}
+
+static bool has_proposed_deny(const struct pointer_list *clauses)
+{
+    for (size_t i = 0; i < clauses->count; i++) {
+        const struct rule *rule = ((const struct clause *)clauses->items[i])->rule;
+        if (rule->proposed && rule->verdict == VERDICT_DENY)
+            return true;
+    }
+    return false;
+}
+
+/* A rule's clauses are next to each other. It is shadowed if all of them are. */
 void shadowed_rules_warn(struct policy_builder *builder)
 {
-    for (size_t i = 0; i < builder->shadow_checks.count; i++) {
-        const struct clause *clause = builder->shadow_checks.items[i];
-        const struct rule *rule = clause->rule;
-        if (rule->shipped || rule->verdict == VERDICT_DENY)
+    struct clause *const *clauses = (struct clause *const *)builder->shadow_checks.items;
+    size_t count = builder->shadow_checks.count, overridden = 0;
+    bool shipped_too = has_proposed_deny(&builder->shadow_checks);
+    const struct rule *new_deny = NULL, *example = NULL;
+    for (size_t i = 0; i < count;) {
+        const struct rule *rule = clauses[i]->rule, *winner = NULL;
+        /* The commands that profiles allow are git's own steps, which a `deny` spares. */
+        bool checked = !rule->shipped || (shipped_too && rule->kind != KIND_EXEC);
+        bool beaten = checked && rule->verdict != VERDICT_DENY;
+        for (; i < count && clauses[i]->rule == rule; i++) {
+            winner = beaten ? find_winner(builder->policy, clauses[i]) : NULL;
+            beaten = winner != NULL;
+        }
+        if (!winner)
             continue;
-        const struct rule *winner = try_clause(builder->policy, clause).rule;
-        if (!winner || winner->declines || winner->verdict == rule->verdict)
-            continue;
-        /* An `allow` that overrides an `ask` only at its root leaves the `ask` in force below,
-         * so only one with the same text shadows it. */
-        bool beaten = winner->verdict == VERDICT_DENY ||
-                      (winner->verdict == VERDICT_ALLOW && rule->kind != KIND_EXEC && !winner->id &&
-                       says_the_same(rule, winner));
-        if (beaten)
-            builder_warn(builder, rule, "can never win: `%.300s` (%s) overrides it", winner->text,
-                         winner->origin);
+        builder_warn(builder, rule, "can never win: `%.300s` (%s) overrides it", winner->text,
+                     winner->origin);
+        bool is_new = winner->proposed && winner->verdict == VERDICT_DENY && !rule->proposed;
+        if (is_new && rule->verdict == VERDICT_ALLOW && !overridden++) {
+            new_deny = winner;
+            example = rule;
+        }
     }
+    if (!new_deny)
+        return;
+    AUTO_FREE char *more = string_format(" and %zu more", overridden - 1);
+    builder_warn(builder, new_deny, "overrides `%.300s` (%s)%s, which can then never win",
+                 example->text, example->origin, overridden > 1 ? more : "");
 }

@@ -8,13 +8,11 @@
 
 #define SPACES " \t\r"
 
-enum quoting { BARE, QUOTED, ESCAPED };
-
 struct tokenizer {
     const char *at;
     const struct variables *variables;
     struct buffer text;
-    struct buffer stars; /* the quoting of each * in the text */
+    struct buffer quoting; /* of each byte of the text */
     bool quoted;
     bool unset;
 };
@@ -22,8 +20,8 @@ struct tokenizer {
 static void put(struct tokenizer *tokenizer, const char *bytes, size_t size, enum quoting quoting)
 {
     buffer_add(&tokenizer->text, bytes, size);
-    for (const char *at = bytes; (at = memchr(at, '*', (size_t)(bytes + size - at))); at++)
-        buffer_add_byte(&tokenizer->stars, (char)quoting);
+    memset(buffer_room(&tokenizer->quoting, size), quoting, size);
+    buffer_resize(&tokenizer->quoting, tokenizer->text.length);
 }
 
 static void take(struct tokenizer *tokenizer, size_t size, enum quoting quoting)
@@ -32,20 +30,23 @@ static void take(struct tokenizer *tokenizer, size_t size, enum quoting quoting)
     tokenizer->at += size;
 }
 
-/* Replaces the next size bytes by the variable's value. */
-static int expand(struct tokenizer *tokenizer, const char *name, size_t size, struct error *error)
+/* Replaces the next size bytes by the variable's value, or by the fallback unless that is NULL. */
+static int expand(struct tokenizer *tokenizer, const char *name, const char *fallback, size_t size,
+                  struct error *error)
 {
     if (!tokenizer->variables) {
-        take(tokenizer, size, ESCAPED);
+        take(tokenizer, size, QUOTING_ESCAPED);
         return 0;
     }
     const char *value = tokenizer->variables->value(name, tokenizer->variables->data);
-    if (!value || !*value) {
+    if (!value || !*value)
+        value = fallback;
+    if (!value) {
         tokenizer->unset = true;
         return error_message(
             error, EINVAL, "$%s is not set; begin the line with `optional` to skip it then", name);
     }
-    put(tokenizer, value, strlen(value), ESCAPED);
+    put(tokenizer, value, strlen(value), QUOTING_ESCAPED);
     tokenizer->at += size;
     return 0;
 }
@@ -63,14 +64,21 @@ static int read_dollar(struct tokenizer *tokenizer, struct error *error)
     bool braces = tokenizer->at[1] == '{';
     const char *start = tokenizer->at + 1 + braces;
     size_t length = name_size(start);
-    if (braces && (!length || start[length] != '}'))
-        return error_message(error, EINVAL, "${ needs a variable's name and a closing }");
+    const char *end = start + length;
+    AUTO_FREE char *fallback = NULL;
+    if (braces && text_starts(end, ":-")) {
+        fallback = memory_copy(end + 2, strcspn(end + 2, "}'\"\\$\n"));
+        end += 2 + strlen(fallback);
+    }
+    if (braces && (!length || *end != '}'))
+        return error_message(error, EINVAL,
+                             "write ${NAME}, or ${NAME:-TEXT} with no quote, \\ or $ in the text");
     if (!length) {
-        take(tokenizer, 1, QUOTED);
+        take(tokenizer, 1, QUOTING_QUOTED);
         return 0;
     }
     AUTO_FREE char *name = memory_copy(start, length);
-    return expand(tokenizer, name, length + (braces ? 3 : 1), error);
+    return expand(tokenizer, name, fallback, (size_t)(end + braces - tokenizer->at), error);
 }
 
 static int read_single_quotes(struct tokenizer *tokenizer, struct error *error)
@@ -78,7 +86,7 @@ static int read_single_quotes(struct tokenizer *tokenizer, struct error *error)
     const char *end = strchr(++tokenizer->at, '\'');
     if (!end)
         return error_message(error, EINVAL, "a ' is never closed");
-    take(tokenizer, (size_t)(end - tokenizer->at), QUOTED);
+    take(tokenizer, (size_t)(end - tokenizer->at), QUOTING_QUOTED);
     tokenizer->at++;
     return 0;
 }
@@ -96,7 +104,7 @@ static int read_double_quotes(struct tokenizer *tokenizer, struct error *error)
         bool escape =
             *tokenizer->at == '\\' && tokenizer->at[1] && strchr("\"\\$`", tokenizer->at[1]);
         tokenizer->at += escape;
-        take(tokenizer, 1, QUOTED);
+        take(tokenizer, 1, QUOTING_QUOTED);
     }
     tokenizer->at++;
     return 0;
@@ -124,14 +132,14 @@ static int read_escaped_quotes(struct tokenizer *tokenizer, struct error *error)
         if (!*tokenizer->at)
             return error_message(error, EINVAL, "a $' is never closed");
         if (*tokenizer->at != '\\') {
-            take(tokenizer, 1, ESCAPED);
+            take(tokenizer, 1, QUOTING_ESCAPED);
             continue;
         }
         char byte = read_escape(tokenizer);
         if (!byte)
             return error_message(error, EINVAL,
                                  "within $'...' write \\n, \\t, \\r, \\\\, \\' or \\xNN");
-        put(tokenizer, &byte, 1, ESCAPED);
+        put(tokenizer, &byte, 1, QUOTING_ESCAPED);
     }
     tokenizer->at++;
     return 0;
@@ -148,7 +156,7 @@ static bool is_at_home(const struct tokenizer *tokenizer)
 static int read_piece(struct tokenizer *tokenizer, struct error *error)
 {
     if (is_at_home(tokenizer))
-        return expand(tokenizer, "HOME", 1, error);
+        return expand(tokenizer, "HOME", NULL, 1, error);
     bool escaped_quotes = text_starts(tokenizer->at, "$'");
     tokenizer->quoted |= escaped_quotes || strchr("'\"\\", *tokenizer->at);
     switch (*tokenizer->at) {
@@ -164,10 +172,10 @@ static int read_piece(struct tokenizer *tokenizer, struct error *error)
     case '\\':
         if (!*++tokenizer->at)
             return error_message(error, EINVAL, "a line cannot go on after a backslash");
-        take(tokenizer, 1, ESCAPED);
+        take(tokenizer, 1, QUOTING_ESCAPED);
         return 0;
     default:
-        take(tokenizer, 1 + strcspn(tokenizer->at + 1, SPACES "\n'\"$\\~"), BARE);
+        take(tokenizer, 1 + strcspn(tokenizer->at + 1, SPACES "\n'\"$\\~"), QUOTING_BARE);
         return 0;
     }
 }
@@ -176,14 +184,15 @@ static struct policy_token make_token(const struct tokenizer *tokenizer, struct 
 {
     size_t size = tokenizer->text.length;
     char *text = arena_copy(memory, tokenizer->text.data, size);
-    char *glob = tokenizer->stars.length ? arena_copy(memory, text, size) : text;
-    char *loose = tokenizer->stars.length ? arena_copy(memory, text, size) : text;
-    for (size_t i = 0, star = 0; star < tokenizer->stars.length; i++, star++) {
-        i += strcspn(text + i, "*");
-        glob[i] = tokenizer->stars.data[star] == BARE ? 0 : '*';
-        loose[i] = tokenizer->stars.data[star] != ESCAPED ? 0 : '*';
+    char *quoting = arena_copy(memory, tokenizer->quoting.data, size);
+    char *glob = strchr(text, '*') ? arena_copy(memory, text, size) : text;
+    char *loose = strchr(text, '*') ? arena_copy(memory, text, size) : text;
+    for (size_t i = strcspn(text, "*"); i < size; i += 1 + strcspn(text + i + 1, "*")) {
+        glob[i] = quoting[i] == QUOTING_BARE ? 0 : '*';
+        loose[i] = quoting[i] != QUOTING_ESCAPED ? 0 : '*';
     }
-    return (struct policy_token){ text, { glob, size }, { loose, size }, tokenizer->quoted };
+    return (
+        struct policy_token){ text, { glob, size }, { loose, size }, tokenizer->quoted, quoting };
 }
 
 static struct policy_token *add_token(struct tokens *tokens)
@@ -208,12 +217,13 @@ static int read_token(struct tokenizer *tokenizer, struct tokens *tokens, struct
     size_t plain = strcspn(tokenizer->at, SPACES "\n'\"$\\~*");
     if (ends_word(tokenizer->at[plain])) {
         struct glob word = { arena_copy(&tokens->memory, tokenizer->at, plain), plain };
-        *add_token(tokens) = (struct policy_token){ word.bytes, word, word, false };
+        *add_token(tokens) = (struct policy_token){ word.bytes, word, word, false,
+                                                    arena_new(&tokens->memory, plain + 1) };
         tokenizer->at += plain;
         return 0;
     }
     buffer_resize(&tokenizer->text, 0);
-    buffer_resize(&tokenizer->stars, 0);
+    buffer_resize(&tokenizer->quoting, 0);
     tokenizer->quoted = false;
     while (!ends_word(*tokenizer->at))
         if (read_piece(tokenizer, error) < 0)
@@ -238,7 +248,7 @@ int tokens_split(const char *line, const struct variables *variables, struct tok
         result = error_message(error, EINVAL, "give one line at a time");
     tokens->unset = tokenizer.unset;
     buffer_release(&tokenizer.text);
-    buffer_release(&tokenizer.stars);
+    buffer_release(&tokenizer.quoting);
     return result;
 }
 
@@ -278,15 +288,48 @@ static void add_escaped_quotes(struct buffer *out, const char *text)
     buffer_add_byte(out, '\'');
 }
 
+bool token_is_dash(uint32_t character)
+{
+    return (character >= 0x2010 && character <= 0x2015) || character == 0x2212 ||
+           character == 0xff0d;
+}
+
+const char *token_look_alike(uint32_t character)
+{
+    if (token_is_dash(character))
+        return "a typographic dash, which is no -";
+    /* Not U+2019, which is also the apostrophe in many files' names. */
+    if (character == 0x2018 || (character >= 0x201a && character <= 0x201f))
+        return "a typographic quote, which does not quote";
+    if (character == 0x2026)
+        return "an ellipsis, which is not three dots";
+    if (character == 0xa0 || character == 0x202f)
+        return "a no-break space, which does not separate words";
+    if ((character >= 0x2000 && character <= 0x200a) || character == 0x3000)
+        return "a typographic space, which does not separate words";
+    return text_is_unsafe(character) ? "an invisible character" : NULL;
+}
+
+/* Whether an `ask` or `deny` could find a wildcard or braces in the text, even within quotes. */
+static bool may_be_pattern(const char *text)
+{
+    const char *bracket = strchr(text, '['), *brace = strchr(text, '{');
+    return strpbrk(text, "*?") || (bracket && strchr(bracket, ']')) ||
+           (brace && (strchr(brace, ',') || strstr(brace, "..")));
+}
+
 void token_quote(struct buffer *out, const char *text)
 {
     const char *at = text;
-    while (*at && plain_size(at))
-        at += plain_size(at);
-    if (*at || strpbrk(text, "*'"))
+    bool look_alike = false;
+    for (uint32_t character; *at && plain_size(at);) {
+        at += text_decode(at, strnlen(at, 4), &character);
+        look_alike |= token_look_alike(character) != NULL;
+    }
+    if (*at || strchr(text, '\'') || may_be_pattern(text))
         add_escaped_quotes(out, text);
-    else if (!*text || strpbrk(text, " \"\\`$&|;<>(){}?!#~") || text_equal(text, "...") ||
-             text_equal(text, "--except-packages"))
+    else if (!*text || look_alike || strpbrk(text, " \"\\`$&|;<>(){}!#~") ||
+             text_equal(text, "...") || text_equal(text, "--except-packages"))
         buffer_add_format(out, "'%s'", text);
     else
         buffer_add_text(out, text);

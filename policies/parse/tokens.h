@@ -1,16 +1,22 @@
 /* tokens.h - splits a policy line into words as a shell would, and writes words that read back. */
 #pragma once
 
+#include <stdint.h>
+
 #include "policies/glob.h"
 #include "share/base/arena.h"
 #include "share/base/buffer.h"
 #include "share/base/error.h"
 
+/* A byte is ESCAPED after a backslash, within $'...' and in a variable's value. */
+enum quoting { QUOTING_BARE, QUOTING_QUOTED, QUOTING_ESCAPED };
+
 struct policy_token {
-    const char *text;  /* with quotes removed and variables put in */
-    struct glob glob;  /* the same, where each bare * is a wildcard */
-    struct glob loose; /* and where a quoted one is too, though not \* */
-    bool quoted;       /* it has a quote or a backslash */
+    const char *text;    /* with quotes removed and variables put in */
+    struct glob glob;    /* the same, where each bare * is a wildcard */
+    struct glob loose;   /* and where a quoted one is too, though not \* */
+    bool quoted;         /* it has a quote or a backslash */
+    const char *quoting; /* an enum quoting for each byte of the text */
 };
 
 struct tokens {
@@ -37,6 +43,10 @@ void tokens_release(struct tokens *tokens);
 
 /* Whether there is such a word and it is that keyword, in any letter case. */
 bool tokens_have(const struct tokens *tokens, size_t index, const char *keyword);
+
+/* The name of a character that is easily pasted for an ASCII one or cannot be seen, or NULL. */
+const char *token_look_alike(uint32_t character);
+bool token_is_dash(uint32_t character);
 
 /* Appends text as one word that has no wildcard or variable, and is safe on a terminal. */
 void token_quote(struct buffer *out, const char *text);

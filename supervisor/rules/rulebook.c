@@ -91,9 +91,11 @@ static int add_given(struct policy_reading *reading, const struct string_list *l
 {
     int result = 0;
     for (size_t i = 0; result == 0 && i < lines->count; i++)
-        result = policy_files_add_line(reading, &(struct line){ .text = lines->items[i],
-                                                                .origin = origin,
-                                                                .layer = LAYER_COMMAND_LINE });
+        result = policy_files_add_line(reading,
+                                       &(struct line){ .text = lines->items[i],
+                                                       .origin = origin,
+                                                       .layer = LAYER_COMMAND_LINE,
+                                                       .proposed = text_equal(origin, PROPOSED) });
     return result;
 }
 

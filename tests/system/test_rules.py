@@ -102,9 +102,9 @@ def test_a_rule_that_cannot_win_is_warned_of(gh):
 
 
 @pytest.mark.once
-def test_a_pasted_no_break_space_is_warned_of(gh):
+def test_a_pasted_no_break_space_is_refused(gh):
     file = gh.write("pasted.policy", "deny exec git\u00a0push\n")
-    assert "no-break space" in gh.cli("rules", "check", file).stderr
+    assert "no-break space" in gh.cli("rules", "check", file, status=1).stderr
 
 
 def test_a_projects_policy_tightens_at_once_and_loosens_once_trusted(gh):
@@ -208,3 +208,32 @@ def test_what_import_prints_is_a_policy(gh):
     gh.write("s.policy", gh.cli("rules", "import", "s.json").stdout)
     assert verdict(gh, "read", "a b", "--profile", "s.policy") == "deny"
     assert verdict(gh, "read", "/srv/a", "--profile", "s.policy") == "ask"
+
+
+def test_a_guard_with_a_shell_pattern_holds_in_a_run(gh):
+    for name in ("a.p12", "id_rsa", "Secrets/x", "open"):
+        gh.write(name, name)
+    done = gh.run("cat", "a.p12", "id_rsa", "Secrets/x", "open", status=1, rules=[
+        "deny read ./*.{key,p12}", "deny read ./id_?sa", "deny read ./[Ss]ecrets"])
+    assert done.stdout == "open"
+
+
+@pytest.mark.once
+def test_a_new_deny_says_which_allow_it_overrides(gh):
+    gh.cli("rules", "add", "allow read ~/data/public")
+    assert gh.cli("rules", "add", "deny read ~/data/public/key").stderr == ""
+    assert "overrides `allow read ~/data/public` (rule 1), which" in \
+        gh.cli("rules", "add", "deny read ~/data").stderr
+    assert "overrides `allow write $WORKSPACE` (base) and" in \
+        gh.cli("rules", "add", "deny write .").stderr
+
+
+def test_a_denied_hard_reset_leaves_git_stash_working(gh):
+    done = gh.run("sh", "-c", """
+        git() { command git -c user.name=a -c user.email=a@example.com "$@"; }
+        cd "$(mktemp -d)" && git init -q && echo 1 > f && git add f && git commit -qm 1
+        echo 2 > f
+        git reset --hard || git reset --hard -q --no-recurse-submodules || cat f
+        git stash -qu && cat f
+        """, rules=["deny exec git reset --hard", "deny exec git clean"])
+    assert done.stdout == "2\n1\n"

@@ -114,6 +114,16 @@ static const char *const odd_names[] = { "*",
                                          "x=~",
                                          "--except-packages",
                                          "${",
+                                         "[ab]",
+                                         "a?",
+                                         "{a,b}",
+                                         "{1..2}",
+                                         "[[:x:]]",
+                                         "\xe2\x80\x93l",
+                                         "\xe2\x80\x9c",
+                                         "a|b",
+                                         "&&",
+                                         "\x01*",
                                          "\r" };
 static const char *const hosts[] = { "a.test", "b.a.test", "localhost", "10.0.0.1", "[fd00::1]" };
 static const char *const programs[] = { "git", "npm", "./tool", "sh" };
