@@ -1,11 +1,9 @@
 """The relay against direct loopback: throughput, time to connect, and memory for many streams."""
 
-import re
 import resource
 import statistics
-from pathlib import Path
 
-from harness import World
+from harness import World, proportional_mb
 from network import named, script
 
 STREAMS = 5000
@@ -89,9 +87,8 @@ def measure(world):
 
     run = world.start(*client(HOLD, "bench.test", hold), rules=RULES, stdin=-1)
     assert run.stdout.readline(), run.stderr.read()
-    status = Path(f"/proc/{world.json('ps')[0]['pid']}/status").read_text()
-    peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
-    print(f"{STREAMS} open connections: {peak:.1f} MB in the supervisor (target: under 50)")
+    used = proportional_mb(world.own_processes(run.pid))
+    print(f"{STREAMS} open connections: {used:.1f} MB, helpers included (target: under 50)")
 
 
 def main():

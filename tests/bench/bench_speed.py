@@ -14,7 +14,7 @@ import statistics
 import subprocess
 import time
 
-from harness import BINARY, BUILD, World
+from harness import BINARY, BUILD, World, proportional_mb
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 7))
 HEADERS = "stdio stdlib string unistd pthread signal fcntl errno math time sys/socket sys/stat"
@@ -119,16 +119,14 @@ def idle_memory(gh):
     run.stdout.readline()
     # Any run that lasts has read its rules a second time.
     gh.cli("rules", "add", "allow connect example.com")
-    with open(f"/proc/{run.pid}/smaps_rollup") as rollup:
-        sizes = dict(line.split()[:2] for line in rollup)
-    return int(sizes["Rss:"]) / 1024, int(sizes["Pss:"]) / 1024
+    return proportional_mb(gh.own_processes(run.pid))
 
 
 def main():
     # --reads walled needs a home outside the temporary folders.
     gh = World(under=BUILD)
     gh.env["PATH"] += ":" + os.environ.get("BENCH_PATH", os.environ["PATH"])
-    print("idle supervisor: %.1f MB resident, %.1f MB proportional (target 10)" % idle_memory(gh))
+    print(f"an idle run, helpers included: {idle_memory(gh):.1f} MB proportional (target 20)")
     prepare(gh)
     every = ways(gh)
     print(f"{'':12}" + "".join(f"{name:>11}" for name in every))

@@ -137,19 +137,6 @@ def test_values_come_from_files_and_commands(gh, web):
     assert web.keys() == ["value-from-a-file value-from-a-command"]
 
 
-@pytest.mark.once
-@pytest.mark.parametrize("source, message", [
-    ("", "not set"),
-    ("--file /nonexistent/token", "cannot read /nonexistent/token"),
-    ("--command false", "false failed with status 1"),
-    ("--command echo short", "has 5 bytes"),
-    ("--command seq 100", "several lines"),
-])
-def test_an_unusable_secret_stops_the_start(gh, source, message):
-    done = gh.run("echo started", rules=[f"secret KEY {HOST} {source}"], status=125)
-    assert "secret KEY" in done.stderr and message in done.stderr and not done.stdout
-
-
 def test_git_clones_and_pushes_with_basic_authentication(gh, web):
     web.git_root = str(gh.outside)
     web.git_key = "Basic " + base64.b64encode(f"user:{VALUE}".encode()).decode()

@@ -64,7 +64,7 @@ static int prepare(void *argument, struct error *error)
 {
     struct http_setup *setup = argument;
     struct http_process *self = setup->self = memory_new(sizeof *self);
-    return secrets_fetch(setup->settings, &self->secrets, error) ?: tls_prepare(&self->tls, error);
+    return secrets_fetch(setup->policy, &self->secrets, error) ?: tls_prepare(&self->tls, error);
 }
 
 static void report_ready(const struct http_process *self)

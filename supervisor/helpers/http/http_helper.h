@@ -26,7 +26,7 @@ enum http_message_type {
 };
 
 struct http_setup {
-    const struct settings *settings;
+    const struct policy *policy;
     struct http_process *self; /* NULL; the helper keeps its state here */
 };
 

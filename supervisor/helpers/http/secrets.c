@@ -1,5 +1,6 @@
 #include "supervisor/helpers/http/secrets.h"
 
+#include "share/base/find_program.h"
 #include "share/base/hash_table.h"
 #include "share/base/host_name.h"
 #include "share/base/io.h"
@@ -15,7 +16,8 @@
 /* A shorter value would turn up by chance in responses, and its placeholder in requests. */
 enum { MIN_VALUE = 8, MAX_VALUE = 16 * 1024 };
 
-static int spawn_into(const struct string_list *command, int output, pid_t *pid)
+static int spawn_into(const char *program, const struct string_list *command, int output,
+                      pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -23,19 +25,35 @@ static int spawn_into(const struct string_list *command, int output, pid_t *pid)
     /* A terminal is for a passphrase; anything else on standard input is meant for the run. */
     if (!isatty(STDIN_FILENO))
         posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    int code = posix_spawnp(pid, command->items[0], &actions, NULL, command->items, environ);
+    int code = posix_spawn(pid, program, &actions, NULL, command->items, environ);
     posix_spawn_file_actions_destroy(&actions);
     return -code;
 }
 
-static int read_command(const struct string_list *command, struct buffer *text, struct error *error)
+static bool run_can_write(const char *path, const void *policy)
+{
+    struct request request = { .kind = KIND_WRITE, .op = OP_MODIFY, .target = path };
+    return policy_decide(policy, &request).verdict == VERDICT_ALLOW;
+}
+
+static int read_command(const struct policy *policy, const struct string_list *command,
+                        struct buffer *text, struct error *error)
 {
     const char *program = command->items[0];
+    AUTO_FREE char *cwd = getcwd(NULL, 0);
+    struct program_search search = { .cwd = cwd, .run_can_write = run_can_write, .data = policy };
+    AUTO_PROGRAM struct found_program found = { 0 };
+    int searched = find_program(&search, program, &found, error);
+    if (searched < 0)
+        return searched;
+    if (found.writable)
+        return error_message(error, EPERM, "a run can write %s, so it is not run", found.path);
+
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(error, errno, "cannot make a pipe");
     pid_t pid;
-    int spawned = spawn_into(command, ends[1], &pid);
+    int spawned = spawn_into(found.path, command, ends[1], &pid);
     close(ends[1]);
     int result = spawned < 0 ? spawned : io_read_all(ends[0], MAX_VALUE, text);
     close(ends[0]);
@@ -53,11 +71,11 @@ static int read_command(const struct string_list *command, struct buffer *text, 
     return 0;
 }
 
-static int read_source(const struct secret_setting *setting, struct buffer *text,
-                       struct error *error)
+static int read_source(const struct policy *policy, const struct secret_setting *setting,
+                       struct buffer *text, struct error *error)
 {
     if (setting->command.count)
-        return read_command(&setting->command, text, error);
+        return read_command(policy, &setting->command, text, error);
     if (setting->file) {
         int result = io_read_file(AT_FDCWD, setting->file, MAX_VALUE, text);
         return result < 0 ? error_errno(error, result, "cannot read %s", setting->file) : 0;
@@ -102,12 +120,13 @@ static char *make_placeholder(const char *name, size_t size)
     return buffer_take(&text);
 }
 
-int secrets_fetch(const struct settings *settings, struct secrets *secrets, struct error *error)
+int secrets_fetch(const struct policy *policy, struct secrets *secrets, struct error *error)
 {
+    const struct settings *settings = policy_settings(policy);
     for (size_t i = 0; i < settings->secret_count; i++) {
         const struct secret_setting *setting = &settings->secrets[i];
         AUTO_BUFFER struct buffer text = { 0 };
-        int result = read_source(setting, &text, error) ?: tidy_value(&text, error);
+        int result = read_source(policy, setting, &text, error) ?: tidy_value(&text, error);
         if (result < 0)
             return error_prefix(error, result, "secret %s", setting->name);
         char *placeholder = make_placeholder(setting->name, text.length);

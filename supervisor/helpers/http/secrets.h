@@ -15,7 +15,7 @@ struct secrets {
     size_t count;
 };
 
-/* Reads each variable or file and runs each command. */
-int secrets_fetch(const struct settings *settings, struct secrets *secrets, struct error *error);
+/* Reads each variable or file and runs each command, unless a run could have planted it. */
+int secrets_fetch(const struct policy *policy, struct secrets *secrets, struct error *error);
 
 bool secret_is_for(const struct secret *secret, const char *host);

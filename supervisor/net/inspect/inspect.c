@@ -72,7 +72,7 @@ int inspector_plan(struct inspector *inspector, const struct policy *policy, str
         return 0;
     const struct settings *settings = policy_settings(policy);
     int result =
-        helper_start_now(inspector->helper, &(struct http_setup){ .settings = settings }, error);
+        helper_start_now(inspector->helper, &(struct http_setup){ .policy = policy }, error);
     if (result < 0)
         return result;
     while (!inspector->reported && helper_wait(inspector->helper, -1))

@@ -41,6 +41,13 @@ def denials(done):
     return done.stderr.count("Permission denied")
 
 
+def proportional_mb(pids):
+    """The memory of these processes, with each shared page divided among those that map it."""
+    lines = [line for pid in pids
+             for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()]
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
+
+
 class World:
     """home, with the git repository `project` in it, and `outside`, a folder of neither."""
 
@@ -152,6 +159,15 @@ class World:
             with contextlib.suppress(FileNotFoundError):
                 count += not os.readlink(link).startswith(str(self.state))
         return count
+
+    def own_processes(self, supervisor):
+        """A supervisor's id and those of its helpers, its launcher and the sandbox's init."""
+        found = [supervisor]
+        for pid in found:
+            for children in Path(f"/proc/{pid}/task").glob("*/children"):
+                found += [child for child in children.read_text().split()
+                          if Path(f"/proc/{child}/comm").read_text().startswith("gatehouse")]
+        return found
 
     def log(self, *filters):
         return self.json("log", *filters)
