@@ -11,7 +11,7 @@ import sys
 ORDER = {
     "": "share policies audit supervisor tui",
     "share": "base vt",
-    "policies": ". redact match parse suggest import",
+    "policies": ". redact content match parse suggest import",
     "audit": "store write query report undo",
     "supervisor": "core helpers process rules sandbox decide limit undo outside net terminal broker "
                   "control .",
