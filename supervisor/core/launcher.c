@@ -270,6 +270,11 @@ pid_t launcher_session(const struct launcher *launcher)
     return launcher->pid;
 }
 
+const struct notices *launcher_notices(const struct launcher *launcher)
+{
+    return launcher->notices;
+}
+
 static int send_to_launcher(struct launcher *launcher, struct message body)
 {
     if (!launcher->channel) {

@@ -18,6 +18,9 @@ void launcher_stop(struct launcher *launcher);
 /* The session of the launcher and of all that launcher_fork makes. */
 pid_t launcher_session(const struct launcher *launcher);
 
+/* Those that it was started with. Any thread. */
+const struct notices *launcher_notices(const struct launcher *launcher);
+
 struct launch {
     const char *program; /* a path */
     const struct string_list *argv;

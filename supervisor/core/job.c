@@ -1,0 +1,184 @@
+/* The supervisor and a job talk over a stream socket, in this order:
+ *
+ *   job:         its pid
+ *   supervisor:  the input's size with the descriptor, and the input
+ *   job:         a struct job_reply, and the output
+ */
+#include "supervisor/core/job.h"
+
+#include "share/base/memory.h"
+#include "share/base/privileges.h"
+#include "share/base/units.h"
+#include "supervisor/core/confine.h"
+#include "supervisor/core/loop_post.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+struct job_reply {
+    size_t size;
+    size_t failed; /* it could not be confined, and the output says why */
+};
+
+void job_add_part(struct buffer *parts, const void *bytes, size_t size)
+{
+    buffer_add(parts, &size, sizeof size);
+    buffer_add(parts, size ? bytes : "", size);
+    buffer_add_byte(parts, '\0');
+}
+
+void job_add_text(struct buffer *parts, const char *text)
+{
+    job_add_part(parts, text, text ? strlen(text) : 0);
+}
+
+bool job_next_part(const struct buffer *parts, size_t *offset, struct buffer *part)
+{
+    size_t size;
+    size_t left = parts->length - *offset;
+    if (left < sizeof size)
+        return false;
+    memcpy(&size, parts->data + *offset, sizeof size);
+    char *bytes = parts->data + *offset + sizeof size;
+    if (size >= left - sizeof size || bytes[size])
+        return false;
+    *part = (struct buffer){ .data = bytes, .length = size };
+    *offset += sizeof size + size + 1;
+    return true;
+}
+
+/* The job's own side. */
+
+static int receive_input(int socket, struct buffer *input, int *fd)
+{
+    size_t size;
+    if (io_receive_fd(socket, &size, sizeof size, fd) != sizeof size)
+        return -EPIPE;
+    int result = io_read_all(socket, size, input);
+    return result == 0 && input->length != size ? -EPIPE : result;
+}
+
+static _Noreturn void job_main(int socket, const void *data)
+{
+    const struct job_spec *spec = data;
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || setpgid(0, 0) < 0)
+        _exit(EXIT_FAILURE);
+    prctl(PR_SET_NAME, spec->process_name);
+    privileges_close_all_but(socket, socket);
+
+    pid_t pid = getpid();
+    int fd = -1;
+    struct buffer input = { 0 }, output = { 0 };
+    if (io_write_all(socket, &pid, sizeof pid) < 0 || receive_input(socket, &input, &fd) < 0)
+        _exit(EXIT_FAILURE);
+    privileges_wipe_environment();
+    struct error error;
+    int result =
+        spec->confine ? spec->confine(&input, fd, &error) : confine_helper(NULL, 0, &error);
+    if (result < 0)
+        buffer_add_text(&output, error.message);
+    else
+        spec->run(&input, fd, &output);
+
+    struct job_reply reply = { output.length, result < 0 };
+    if (io_write_all(socket, &reply, sizeof reply) == 0)
+        io_write_all(socket, output.data, output.length);
+    _exit(EXIT_SUCCESS);
+}
+
+/* The supervisor's side. */
+
+struct job_start {
+    const struct job_spec *spec;
+    struct launcher *launcher;
+    int socket;
+};
+
+static void start_job(void *data)
+{
+    AUTO_FREE struct job_start *start = data;
+    launcher_fork(start->launcher, job_main, start->socket, start->spec);
+}
+
+/* Sends or receives exactly that many bytes. */
+static int transfer(int socket, short direction, void *bytes, size_t size, int64_t deadline_ms)
+{
+    for (size_t done = 0; done < size;) {
+        int64_t left_ms = deadline_ms - clock_steady_ms();
+        if (left_ms <= 0)
+            return -ETIMEDOUT;
+        poll(&(struct pollfd){ socket, direction, 0 }, 1, (int)left_ms);
+        char *rest = (char *)bytes + done;
+        ssize_t moved = direction == POLLIN
+                            ? recv(socket, rest, size - done, MSG_DONTWAIT)
+                            : send(socket, rest, size - done, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (moved == 0 || (moved < 0 && errno != EAGAIN && errno != EINTR))
+            return -EPIPE;
+        done += moved < 0 ? 0 : (size_t)moved;
+    }
+    return 0;
+}
+
+static int exchange(const struct job_spec *spec, int socket, const struct buffer *input, int fd,
+                    struct buffer *output, int64_t deadline_ms, struct error *error)
+{
+    struct job_reply reply;
+    int result = io_send_fd(socket, &input->length, sizeof input->length, fd);
+    if (result >= 0)
+        result = transfer(socket, POLLOUT, input->data, input->length, deadline_ms);
+    shutdown(socket, SHUT_WR);
+    if (result == 0)
+        result = transfer(socket, POLLIN, &reply, sizeof reply, deadline_ms);
+    if (result == 0 && reply.size > spec->max_output + (reply.failed ? sizeof *error : 0))
+        result = -EFBIG;
+    char *bytes = result == 0 ? buffer_room(output, reply.size) : NULL;
+    if (result == 0)
+        result = transfer(socket, POLLIN, bytes, reply.size, deadline_ms);
+    if (result < 0)
+        return error_errno(error, result, "no reply");
+    if (reply.failed)
+        return error_message(error, EPERM, "%.*s", (int)reply.size, bytes);
+    buffer_resize(output, output->length + reply.size);
+    return 0;
+}
+
+static int run_process(const struct job_spec *spec, struct launcher *launcher,
+                       const struct buffer *input, int fd, struct buffer *output,
+                       struct error *error)
+{
+    int64_t deadline_ms = clock_steady_ms() + spec->timeout_ms;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(error, errno, "cannot make a socket");
+    AUTO_FD int socket = ends[0];
+    struct job_start start = { spec, launcher, ends[1] };
+    loop_post(launcher_notices(launcher)->loop, start_job, memory_copy(&start, sizeof start));
+
+    /* It sends its pid before it has read anything, so that can be trusted. */
+    pid_t pid;
+    int result = transfer(socket, POLLIN, &pid, sizeof pid, deadline_ms);
+    if (result < 0)
+        return error_errno(error, result, "it did not start");
+    result = exchange(spec, socket, input, fd, output, deadline_ms, error);
+    kill(-pid, SIGKILL);
+    kill(pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    return result;
+}
+
+int job_run(const struct job_spec *spec, struct launcher *launcher, const struct buffer *input,
+            int fd, struct buffer *output)
+{
+    struct error error;
+    int result = run_process(spec, launcher, input, fd, output, &error);
+    if (result < 0) {
+        AUTO_FREE char *text = string_format("the %s helper has failed: %s; %s", spec->title,
+                                             error.message, spec->consequence);
+        notices_announce(launcher_notices(launcher), "helper", text);
+    }
+    return result;
+}

@@ -1,0 +1,36 @@
+/* job.h - a short-lived confined process that turns input bytes into output bytes. It is the
+ * helper (helper.h) for work that keeps no state and that a thread waits for, such as parsing one
+ * file. Check its output: it may have been compromised. Any thread but the loop's. */
+#pragma once
+
+#include "share/base/buffer.h"
+#include "supervisor/core/launcher.h"
+
+/* Its functions run in the job's process. */
+struct job_spec {
+    const char *process_name; /* up to 15 bytes */
+    const char *title;        /* as in "the TITLE helper has failed" */
+    const char *consequence;  /* of a failure, for that notice */
+    size_t max_output;
+    int timeout_ms;
+
+    /* Runs in place of confine_helper, for a job that needs more. It may trust only the parts of
+     * the input that the supervisor chose. May be NULL. */
+    int (*confine)(const struct buffer *input, int fd, struct error *error);
+
+    /* fd is job_run's, or -1. */
+    void (*run)(const struct buffer *input, int fd, struct buffer *output);
+};
+
+/* Appends the job's output. fd stays the caller's, and may be -1. On a failure it returns -errno,
+ * and the person has been told. */
+int job_run(const struct job_spec *spec, struct launcher *launcher, const struct buffer *input,
+            int fd, struct buffer *output);
+
+/* Inputs and outputs are usually lists of parts, each of which may hold any bytes. */
+void job_add_part(struct buffer *parts, const void *bytes, size_t size);
+void job_add_text(struct buffer *parts, const char *text);
+
+/* Points part at the one at *offset, and moves on; false if no whole part is left. A NUL follows
+ * the part's bytes, which stay in parts: do not change or release it. */
+bool job_next_part(const struct buffer *parts, size_t *offset, struct buffer *part);
