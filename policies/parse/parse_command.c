@@ -4,14 +4,16 @@
 #include "policies/redact/redact.h"
 #include "share/base/text.h"
 
-/* A clause is indexed by its program and its last literal operand, which any matching command
- * must contain. One with no such word is indexed by its program alone. */
+/* A clause is indexed by its program and the last literal word that any matching command
+ * must contain; a guard's options may be spelled in other ways. One with no such word is indexed by
+ * its program alone. */
 void parse_command_index(struct policy_builder *builder, struct clause *clause)
 {
     struct policy *policy = builder->policy;
     for (size_t i = clause->word_count; i-- > 0;) {
         struct glob word = clause->words[i];
-        if (glob_is_wild(word) || *word.bytes == '-' || redact_hash_present(word.bytes))
+        bool loose = *word.bytes == '-' && clause->rule->verdict != VERDICT_ALLOW;
+        if (glob_is_wild(word) || loose || redact_hash_present(word.bytes))
             continue;
         struct command_word_key key = { builder_bucket(builder, &policy->programs, clause->pattern),
                                         stable_hash(word.bytes, word.size) };

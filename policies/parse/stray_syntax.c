@@ -29,11 +29,18 @@ static char *find_shell_code(const struct rule *rule, const struct policy_token 
     if (first && bar && word->quoting[bar - text] == QUOTING_BARE)
         return string_copy(
             "has a |, which does not mean `or`; write a line for each, or quote it if it is meant");
+    const char *group = strstr(text, "$(") ?: strstr(text, "!(");
+    if (group && word->quoting[group + 1 - text] == QUOTING_BARE)
+        return string_format(
+            "has the shell's %.2s...), which is not expanded; quote it if it is meant", group);
     if (rule->kind != KIND_EXEC || word->quoted || !*text)
         return NULL;
     if (!text[strspn(text, "|&<>")])
         return string_format(
             "has the shell's %.8s, which no program sees; name one program and its words", text);
+    if (text[1] && text_ends(text, ";"))
+        return string_copy(
+            "has the shell's ;, which no program sees; write a line for each command");
     if (first && strchr(text, '=') && !strchr(text, '/'))
         return string_copy("starts with a variable; name the program and its words alone");
     return NULL;
