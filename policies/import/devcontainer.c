@@ -5,53 +5,100 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
-#define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_0123456789"
+#include <ctype.h>
 
-static bool is_name(const char *text)
+/* A setting's text as a word of a line. */
+struct translation {
+    struct buffer word;
+    struct buffer
+        outline;   /* the text with each variable's default, or else a letter, in its place */
+    bool optional; /* it has a variable that may be unset */
+};
+
+static void translation_release(struct translation *translation)
 {
-    return *text && !text[strspn(text, NAME_LETTERS)];
+    buffer_release(&translation->word);
+    buffer_release(&translation->outline);
 }
 
 /* Appends what stands for the inside of a ${...}; false if nothing can. */
-static bool add_variable(struct buffer *word, const char *inside, bool *optional)
+static bool add_variable(struct translation *out, char *inside)
 {
-    if (text_equal(inside, "localWorkspaceFolder") ||
-        text_equal(inside, "containerWorkspaceFolder")) {
-        buffer_add_text(word, "${WORKSPACE}");
+    const char *scope = strsep(&inside, ":");
+    const char *name = strsep(&inside, ":"), *fallback = inside;
+    buffer_add_text(&out->outline, fallback ?: "x");
+    if (text_equal(scope, "localWorkspaceFolder") ||
+        text_equal(scope, "containerWorkspaceFolder")) {
+        buffer_add_text(&out->word, "${WORKSPACE}");
         return true;
     }
-    if (!text_starts(inside, "localEnv:") && !text_starts(inside, "containerEnv:"))
+    if ((!text_equal(scope, "localEnv") && !text_equal(scope, "env")) || !name ||
+        !importer_is_variable(name) || (fallback && (strpbrk(fallback, "'\"\\$"))))
         return false;
-    const char *name = strchr(inside, ':') + 1;
+    AUTO_FREE char *safe = text_safe(fallback ?: "");
+    if (fallback) {
+        buffer_add_format(&out->word, "${%s:-%s}", name, fallback);
+        return text_equal(safe, fallback);
+    }
     /* Files name both this and HOME, so as to work on Windows too. */
     if (!text_equal(name, "USERPROFILE")) {
-        buffer_add_format(word, "${%s}", name);
-        *optional |= !text_equal(name, "HOME");
+        buffer_add_format(&out->word, "${%s}", name);
+        out->optional |= !text_equal(name, "HOME");
     }
-    return is_name(name);
+    return true;
 }
 
-static void add_with_variables(struct importer *importer, const char *from, const char *start,
-                               const char *text)
+/* False, with a note, if the text cannot be translated. */
+static bool translate(struct importer *importer, const char *from, const char *text,
+                      struct translation *out)
 {
-    AUTO_BUFFER struct buffer word = { 0 };
-    bool optional = false;
     while (*text) {
         const char *open = strstr(text, "${");
         const char *close = open ? strchr(open, '}') : NULL;
         AUTO_FREE char *plain = memory_copy(text, close ? (size_t)(open - text) : strlen(text));
         if (*plain)
-            token_quote(&word, plain);
+            token_quote(&out->word, plain);
+        buffer_add_text(&out->outline, plain);
         if (!close)
             break;
         AUTO_FREE char *inside = memory_copy(open + 2, (size_t)(close - open) - 2);
-        if (!add_variable(&word, inside, &optional)) {
-            importer_skip(importer, from, "it uses a variable that only a container has");
-            return;
+        if (!add_variable(out, inside)) {
+            AUTO_FREE char *why =
+                string_format(text_starts(open, "${containerEnv:") ? "only the container has %.*s"
+                                                                   : "a line cannot express %.*s",
+                              (int)(close + 1 - open), open);
+            importer_skip(importer, from, why);
+            return false;
         }
         text = close + 1;
     }
-    importer_add(importer, from, "%s%s%s", optional ? "optional " : "", start, buffer_text(&word));
+    return true;
+}
+
+/* Whether an absolute path starts anywhere in the value: alone, in a list, as an option's value or
+ * in a URL with no host. */
+static bool has_absolute_path(const char *value)
+{
+    for (const char *at = value; (at = strchr(at, '/')); at++) {
+        bool in_url = at > value && text_starts(at - 1, "://") && at[2] != '/';
+        bool after_option = at >= value + 2 && at[-2] == '-' && isupper((unsigned char)at[-1]);
+        if (at == value || after_option || (strchr(":=,; \"'", at[-1]) && !in_url))
+            return true;
+    }
+    return false;
+}
+
+static void add_assignment(struct importer *importer, const char *from, const char *name,
+                           const char *value)
+{
+    AUTO(translation_release) struct translation out = { 0 };
+    if (!translate(importer, from, value, &out))
+        return;
+    if (has_absolute_path(buffer_text(&out.outline)))
+        importer_skip(importer, from, "it names a path in the container");
+    else
+        importer_add(importer, from, "%senv %s=%s", out.optional ? "optional " : "", name,
+                     buffer_text(&out.word));
 }
 
 static void add_environment(struct importer *importer, struct json_object *settings,
@@ -65,13 +112,12 @@ static void add_environment(struct importer *importer, struct json_object *setti
         const char *value = json_object_get_string(lh_entry_v(at));
         AUTO_FREE char *from = string_format("%s.%s", key, name);
         AUTO_FREE char *passed = string_format("${localEnv:%s}", name);
-        AUTO_FREE char *start = string_format("env %s=", name);
-        if (!is_name(name) || !value)
+        if (!importer_is_variable(name) || !value)
             importer_skip(importer, from, "it sets no variable");
         else if (text_equal(value, passed))
             importer_add(importer, from, "env %s", name);
         else
-            add_with_variables(importer, from, start, value);
+            add_assignment(importer, from, name, value);
     }
 }
 
@@ -107,27 +153,86 @@ static struct json_object *mount_fields(struct json_object *mount)
     struct json_object *fields = json_object_new_object();
     AUTO_FREE char *copy = string_copy(json_object_get_string(mount));
     for (char *rest = copy, *value; (value = strsep(&rest, ","));) {
-        const char *key = strsep(&value, "=");
+        char *key = strsep(&value, "=");
         key += strspn(key, " ");
-        key = text_equal(key, "src") ? "source" : text_equal(key, "ro") ? "readonly" : key;
-        json_object_object_add(fields, key, json_object_new_string(value ? value : "true"));
+        for (char *at = key; *at; at++)
+            *at = (char)tolower((unsigned char)*at);
+        const char *name = text_equal(key, "src")  ? "source"
+                           : text_equal(key, "ro") ? "readonly"
+                                                   : key;
+        json_object_object_add(fields, name, json_object_new_string(value ? value : "true"));
     }
     return fields;
 }
 
-static void add_mount(struct importer *importer, struct json_object *mount)
+static bool is_read_only(struct json_object *fields)
+{
+    const char *value = json_object_get_string(json_object_object_get(fields, "readonly")
+                                                   ?: json_object_object_get(fields, "readOnly"));
+    return value && strcasecmp(value, "false") != 0 && !text_equal(value, "0");
+}
+
+/* The mounts that have been read so far. */
+struct mounts {
+    struct string_list writable;  /* a path set */
+    struct string_list read_only; /* for each, the setting and then its path as a word */
+};
+
+static void add_mount(struct importer *importer, struct json_object *mount, struct mounts *mounts)
 {
     AUTO_JSON struct json_object *fields = mount_fields(mount);
     const char *source = json_get_name(fields, "source");
-    const char *readonly = json_object_get_string(json_object_object_get(fields, "readonly"));
-    bool writable = !readonly || text_equal(readonly, "false") || text_equal(readonly, "0");
     AUTO_FREE char *from = string_format("mount of %s", source ? source : "no source");
-    if (!source || !text_equal(json_get_name(fields, "type"), "bind"))
+    if (!source || !*source || !text_equal(json_get_name(fields, "type"), "bind")) {
         importer_skip(importer, from, "it is no folder of the host; see `private`");
-    else if (text_ends(source, ".sock"))
+        return;
+    }
+    if (text_ends(source, ".sock") || strstr(source, "SSH_AUTH_SOCK")) {
         importer_skip(importer, from, "a socket can give away the machine; see `allow connect`");
-    else
-        add_with_variables(importer, from, writable ? "allow write " : "allow read ", source);
+        return;
+    }
+    AUTO(translation_release) struct translation out = { 0 };
+    if (!translate(importer, from, source, &out))
+        return;
+    const char *word = buffer_text(&out.word);
+    bool read_only = is_read_only(fields);
+    importer_add_path(importer, from, VERDICT_ALLOW, read_only ? KIND_READ : KIND_WRITE, word);
+    importer_note(importer, "a mount is reached at its path on the host, and hides nothing at its "
+                            "target");
+    if (read_only) {
+        string_list_give(&mounts->read_only, string_format("the read-only %s", from));
+        string_list_add(&mounts->read_only, word);
+    } else {
+        path_set_add(&mounts->writable, importer, word);
+    }
+}
+
+static void add_mounts(struct importer *importer, struct json_object *settings)
+{
+    struct mounts mounts = { 0 };
+    AUTO_JSON struct json_object *list =
+        importer_take(importer, settings, "mounts", json_type_array);
+    for (size_t i = 0; list && i < json_object_array_length(list); i++)
+        add_mount(importer, json_object_array_get_idx(list, i), &mounts);
+
+    AUTO_JSON struct json_object *workspace =
+        mount_fields(json_object_object_get(settings, "workspaceMount"));
+    if (is_read_only(workspace)) {
+        importer_add_denial(importer, "the read-only workspaceMount", KIND_WRITE, "$WORKSPACE",
+                            false);
+        json_object_object_del(settings, "workspaceMount");
+    }
+    /* The container can write these, whatever else is mounted. */
+    path_set_add(&mounts.writable, importer, "$WORKSPACE");
+    path_set_add(&mounts.writable, importer, "/dev/null");
+    path_set_sort(&mounts.writable);
+    for (size_t i = 0; i < mounts.read_only.count; i += 2) {
+        const char *word = mounts.read_only.items[i + 1];
+        importer_add_denial(importer, mounts.read_only.items[i], KIND_WRITE, word,
+                            path_set_has_within(&mounts.writable, importer, word));
+    }
+    string_list_release(&mounts.writable);
+    string_list_release(&mounts.read_only);
 }
 
 static void add_limits(struct importer *importer, struct json_object *settings)
@@ -147,10 +252,9 @@ static void add_limits(struct importer *importer, struct json_object *settings)
         json_object_object_del(needs, names[i][0]);
     }
     if (needs)
-        string_list_add(importer->notes,
-                        "hostRequirements are the least that is needed, and a `limit` is "
-                        "the most that is given: raise them as you see fit");
-    importer_skip_rest(importer, needs, "hostRequirements.");
+        importer_note(importer, "hostRequirements are the least that is needed, and a `limit` is "
+                                "the most that is given: raise them as you see fit");
+    importer_skip_rest(importer, needs, "hostRequirements.", NULL);
 }
 
 void import_devcontainer(struct importer *importer, struct json_object *settings)
@@ -159,9 +263,7 @@ void import_devcontainer(struct importer *importer, struct json_object *settings
     add_environment(importer, settings, "remoteEnv");
     add_ports(importer, settings, "forwardPorts");
     add_ports(importer, settings, "appPort");
-    AUTO_JSON struct json_object *mounts =
-        importer_take(importer, settings, "mounts", json_type_array);
-    for (size_t i = 0; mounts && i < json_object_array_length(mounts); i++)
-        add_mount(importer, json_object_array_get_idx(mounts, i));
+    add_mounts(importer, settings);
     add_limits(importer, settings);
+    importer_skip_rest(importer, settings, "", NULL);
 }

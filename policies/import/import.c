@@ -1,37 +1,7 @@
 #include "policies/import/importer.h"
 
-#include "policies/parse/policy_builder.h"
-#include "policies/parse/tokens.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
-
-#include <stdarg.h>
-
-void importer_skip(struct importer *importer, const char *what, const char *why)
-{
-    string_list_give(importer->notes, string_format("not carried over: %s (%s)", what, why));
-}
-
-void importer_add(struct importer *importer, const char *from, const char *format, ...)
-{
-    AUTO_FREE char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    if (vasprintf(&text, format, arguments) < 0)
-        abort();
-    va_end(arguments);
-
-    struct policy_env env = { .home = importer->source->home,
-                              .workspace = importer->source->workspace };
-    struct line line = { .text = text, .origin = "as a line", .layer = LAYER_USER };
-    AUTO_POLICY struct policy *policy = NULL;
-    struct error error;
-    if (policy_build(&env, &(struct lines){ .items = &line, .count = 1 }, &policy, NULL, &error) <
-        0)
-        importer_skip(importer, from, error.message);
-    else if (!string_list_contains(importer->lines, text))
-        string_list_give(importer->lines, TAKE(text));
-}
 
 static size_t line_at(const struct import_source *source, size_t offset)
 {
@@ -79,62 +49,16 @@ void importer_take_words(struct importer *importer, struct json_object *object, 
     }
 }
 
-void importer_skip_rest(struct importer *importer, struct json_object *object, const char *prefix)
+void importer_skip_rest(struct importer *importer, struct json_object *object, const char *prefix,
+                        const char *why)
 {
     if (!object)
         return;
     for (struct lh_entry *at = lh_table_head(json_object_get_object(object)); at; at = at->next) {
         AUTO_FREE char *what = string_format("%s%s", prefix, (const char *)lh_entry_k(at));
         if (!text_equal(what, "$schema"))
-            importer_skip(importer, what, "gatehouse has nothing like it");
+            importer_skip(importer, what, why ?: "the import has no line for it");
     }
-}
-
-void importer_quote_glob(struct buffer *out, const char *text)
-{
-    while (*text) {
-        AUTO_FREE char *part = memory_copy(text, strcspn(text, "*"));
-        if (*part)
-            token_quote(out, part);
-        text += strlen(part);
-        for (; *text == '*'; text++)
-            buffer_add_byte(out, '*');
-    }
-}
-
-void importer_add_path(struct importer *importer, const char *from, const char *start,
-                       const char *base, const char *path)
-{
-    if (strpbrk(path, "?[{\\") || *path == '!') {
-        importer_skip(importer, from, "paths take only * and **");
-        return;
-    }
-    AUTO_FREE char *trimmed =
-        string_copy(text_equal(path, ".") || text_equal(path, "**") ? "" : path);
-    if (text_ends(trimmed, "/**"))
-        trimmed[strlen(trimmed) - 3] = 0;
-    while (text_ends(trimmed, "/") || text_ends(trimmed, "/."))
-        trimmed[strlen(trimmed) - 1] = 0;
-    AUTO_BUFFER struct buffer pattern = { 0 };
-    buffer_add_format(&pattern, "%s%s", base, *trimmed || !*base ? "/" : "");
-    importer_quote_glob(&pattern, trimmed);
-    importer_add(importer, from, "%s %s", start, pattern.data);
-}
-
-bool importer_is_in_home(const char *path)
-{
-    return text_equal(path, "~") || text_starts(path, "~/");
-}
-
-void importer_add_plain_path(struct importer *importer, const char *start, const char *base,
-                             const char *path)
-{
-    const char *rest = path + (importer_is_in_home(path) || text_starts(path, "./"));
-    importer_add_path(importer, path, start,
-                      *path == '/'                ? ""
-                      : importer_is_in_home(path) ? "~"
-                                                  : base,
-                      rest + strspn(rest, "/"));
 }
 
 static int parse(const struct import_source *source, struct json_object **settings,
@@ -171,25 +95,57 @@ static bool has_any(struct json_object *settings, const char *keys)
     return false;
 }
 
+static const struct format {
+    void (*import)(struct importer *importer, struct json_object *settings);
+    const char *keys;
+    const char *file_names[2]; /* how they end */
+} formats[] = {
+    { import_claude, "permissions sandbox hooks model", { 0 } },
+    { import_srt, "network filesystem", { "srt-settings.json" } },
+    { import_devcontainer,
+      "image build dockerComposeFile containerEnv remoteEnv forwardPorts appPort mounts "
+      "workspaceMount hostRequirements features",
+      { "devcontainer.json" } },
+    { import_claude,
+      "env enabledPlugins extraKnownMarketplaces statusLine outputStyle apiKeyHelper attribution "
+      "includeCoAuthoredBy alwaysThinkingEnabled cleanupPeriodDays enableAllProjectMcpServers "
+      "enabledMcpjsonServers disabledMcpjsonServers",
+      { "settings.json", "settings.local.json" } },
+};
+
+static const struct format *find_format(struct json_object *settings, const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (has_any(settings, formats[i].keys))
+            return &formats[i];
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        for (size_t k = 0; k < COUNT_OF(formats[i].file_names) && formats[i].file_names[k]; k++)
+            if (text_ends(name, formats[i].file_names[k]))
+                return &formats[i];
+    return NULL;
+}
+
 int import_settings(const struct import_source *source, struct string_list *lines,
                     struct string_list *notes, struct error *error)
 {
     AUTO_JSON struct json_object *settings = NULL;
-    struct importer importer = { source, lines, notes, error, parse(source, &settings, error) };
-    if (importer.result < 0)
-        return importer.result;
-    if (has_any(settings, "permissions sandbox hooks model"))
-        import_claude(&importer, settings);
-    else if (has_any(settings, "network filesystem"))
-        import_srt(&importer, settings, "$WORKSPACE");
-    else if (has_any(settings, "image build dockerComposeFile containerEnv remoteEnv forwardPorts "
-                               "appPort mounts hostRequirements features"))
-        import_devcontainer(&importer, settings);
-    else
+    int result = parse(source, &settings, error);
+    if (result < 0)
+        return result;
+    const struct format *format = find_format(settings, source->name);
+    if (!format)
         return error_message(
             error, EINVAL,
             "%s:1: these are not the settings of Claude Code, srt or a dev container",
             source->name);
-    importer_skip_rest(&importer, settings, "");
-    return importer.result;
+    struct importer importer = { .source = source, .notes = notes, .error = error };
+    importer_find_models(&importer, source->in_force);
+    format->import(&importer, settings);
+    result = importer.result < 0 ? importer.result : importer_review(&importer, lines);
+    lines_release(&importer.lines);
+    hash_table_release(&importer.seen, NULL);
+    hash_table_release(&importer.soft_asks, NULL);
+    hash_table_release(&importer.withheld, NULL);
+    string_list_release(&importer.model_hosts);
+    return result;
 }

@@ -12,6 +12,7 @@ struct policy_builder {
     struct string_list *warnings;
     const char *parent;                /* what $PARENTS stands for at the moment */
     struct pointer_list paths;         /* clauses whose symlinks are yet to be followed */
+    struct pointer_list resolved;      /* the copies of those that led elsewhere */
     struct pointer_list shadow_checks; /* the rules' clauses, for shadowed_rules_warn */
     struct hash_table links;           /* cached results of read_link, by path */
     struct hash_table winners;         /* which line has set each setting */
@@ -70,6 +71,9 @@ int parse_host_pattern(struct policy_builder *builder, const struct policy_token
 void parse_path_index(struct policy_builder *builder, struct clause *clause);
 void parse_path_follow_links(struct policy_builder *builder);
 void parse_command_index(struct policy_builder *builder, struct clause *clause);
+
+/* The request that the clause's own text spells out. The caller frees it with request_free. */
+struct request *clause_example(const struct clause *clause);
 
 /* Warns of each rule that the others leave without effect. */
 void shadowed_rules_warn(struct policy_builder *builder);

@@ -200,6 +200,7 @@ static void add_resolved(struct policy_builder *builder, const struct clause *cl
     *copy = *clause;
     copy->pattern = builder_glob(builder, (struct glob){ path.data, path.length });
     index_clause(builder, copy);
+    pointer_list_add(&builder->resolved, copy);
 }
 
 void parse_path_follow_links(struct policy_builder *builder)

@@ -241,31 +241,79 @@ static struct policy *policy_new(void)
     return policy;
 }
 
+static void builder_release(struct policy_builder *builder)
+{
+    policy_unref(builder->policy);
+    pointer_list_release(&builder->paths);
+    pointer_list_release(&builder->resolved);
+    pointer_list_release(&builder->shadow_checks);
+    hash_table_release(&builder->links, NULL);
+    hash_table_release(&builder->winners, NULL);
+}
+
+/* Fills the builder's policy, all but which rules override which. */
+static int compile(struct policy_builder *builder, const struct lines *lines)
+{
+    builder->policy = policy_new();
+    pointer_list_init(&builder->paths);
+    pointer_list_init(&builder->resolved);
+    pointer_list_init(&builder->shadow_checks);
+    builder->policy->home = builder_copy(builder, builder->env->home);
+    builder->policy->workspace = builder_copy(builder, builder->env->workspace);
+    add_own_folders(builder);
+    int result = add_lines(builder, lines);
+    if (result == 0)
+        parse_path_follow_links(builder);
+    return result;
+}
+
 int policy_build(const struct policy_env *env, const struct lines *lines, struct policy **policy,
                  struct string_list *warnings, struct error *error)
 {
-    AUTO_POLICY struct policy *made = policy_new();
-    struct policy_builder builder = {
-        .policy = made, .env = env, .warnings = warnings, .error = error
-    };
-    pointer_list_init(&builder.paths);
-    pointer_list_init(&builder.shadow_checks);
-    made->home = builder_copy(&builder, env->home);
-    made->workspace = builder_copy(&builder, env->workspace);
-    add_own_folders(&builder);
-    int result = add_lines(&builder, lines);
-    if (result == 0) {
-        parse_path_follow_links(&builder);
-        path_trie_find_overrides(&made->files);
-        path_trie_find_overrides(&made->sockets);
-        path_trie_find_overrides(&made->requests);
-        if (warnings)
-            shadowed_rules_warn(&builder);
-        *policy = TAKE(made);
+    AUTO(builder_release)
+    struct policy_builder builder = { .env = env, .warnings = warnings, .error = error };
+    int result = compile(&builder, lines);
+    if (result < 0)
+        return result;
+    path_trie_find_overrides(&builder.policy->files);
+    path_trie_find_overrides(&builder.policy->sockets);
+    path_trie_find_overrides(&builder.policy->requests);
+    if (warnings)
+        shadowed_rules_warn(&builder);
+    *policy = TAKE(builder.policy);
+    return 0;
+}
+
+static void visit_allows(const struct pointer_list *clauses, allow_visitor *visit, void *data)
+{
+    for (size_t i = 0; i < clauses->count; i++) {
+        const struct clause *clause = clauses->items[i];
+        if (clause->rule->verdict != VERDICT_ALLOW)
+            continue;
+        struct request *request = clause_example(clause);
+        visit(clause->rule, request, data);
+        request_free(request);
     }
-    pointer_list_release(&builder.paths);
-    pointer_list_release(&builder.shadow_checks);
-    hash_table_release(&builder.links, NULL);
-    hash_table_release(&builder.winners, NULL);
-    return result;
+}
+
+int policy_each_allow(const struct policy_env *env, const struct lines *lines, allow_visitor *visit,
+                      void *data, struct error *error)
+{
+    AUTO(builder_release) struct policy_builder builder = { .env = env, .error = error };
+    int result = compile(&builder, lines);
+    if (result < 0)
+        return result;
+    visit_allows(&builder.shadow_checks, visit, data);
+    visit_allows(&builder.resolved, visit, data);
+    return 0;
+}
+
+char *policy_expand_word(const struct policy_env *env, const char *word)
+{
+    struct error ignored;
+    struct policy_builder builder = { .env = env };
+    AUTO_TOKENS struct tokens tokens;
+    int result =
+        tokens_split(word, &(struct variables){ variable_value, &builder }, &tokens, &ignored);
+    return result == 0 && tokens.count == 1 ? string_copy(tokens.items[0].text) : NULL;
 }

@@ -43,5 +43,17 @@ struct policy_env {
 int policy_build(const struct policy_env *env, const struct lines *lines, struct policy **policy,
                  struct string_list *warnings, struct error *error);
 
+typedef void allow_visitor(const struct rule *rule, const struct request *request, void *data);
+
+/* Visits each `allow` among the lines with the request that its text spells out, and again for a
+ * path that resolves to another. An `ask` that holds that request is one that the rule overrides.
+ */
+int policy_each_allow(const struct policy_env *env, const struct lines *lines, allow_visitor *visit,
+                      void *data, struct error *error);
+
+/* One word of a line without its quotes and with its variables put in, which the caller frees.
+ * NULL if a variable is unset or the word is malformed. */
+char *policy_expand_word(const struct policy_env *env, const char *word);
+
 /* Whether a line can only restrict a run, so that it needs no trust. */
 bool line_tightens(const char *text);

@@ -11,7 +11,7 @@ static bool is_path(const struct clause *clause)
     return clause->pattern.bytes[0] == '/';
 }
 
-static struct decision try_clause(const struct policy *policy, const struct clause *clause)
+struct request *clause_example(const struct clause *clause)
 {
     static const enum op ops[KIND_COUNT] = { OP_READ, OP_MODIFY, OP_EXEC, OP_CONNECT, OP_REQUEST };
     enum kind kind = clause->rule->kind;
@@ -29,7 +29,7 @@ static struct decision try_clause(const struct policy *policy, const struct clau
     struct request request = {
         .kind = kind, .op = ops[kind], .target = target ? target : text, .argv = argv
     };
-    return policy_decide(policy, &request);
+    return request_copy(&request);
 }
 
 static bool says_the_same(const struct rule *one, const struct rule *other)
@@ -44,7 +44,9 @@ static bool says_the_same(const struct rule *one, const struct rule *other)
 static const struct rule *find_winner(const struct policy *policy, const struct clause *clause)
 {
     const struct rule *rule = clause->rule;
-    const struct rule *winner = try_clause(policy, clause).rule;
+    struct request *example = clause_example(clause);
+    const struct rule *winner = policy_decide(policy, example).rule;
+    request_free(example);
     if (!winner || winner->declines || winner->verdict == rule->verdict)
         return NULL;
     /* An `allow` that overrides an `ask` only at its root leaves the `ask` in force below, so only

@@ -221,6 +221,16 @@ int rulebook_open(const struct rule_sources *sources, struct audit *audit, struc
     return result;
 }
 
+const struct policy_env *rulebook_env(const struct rulebook *book)
+{
+    return &book->info;
+}
+
+const struct lines *rulebook_lines(const struct rulebook *book)
+{
+    return &book->lines;
+}
+
 void rulebook_close(struct rulebook *book)
 {
     if (!book)

@@ -45,3 +45,7 @@ int rulebook_policy_with(struct rulebook *book, struct audit *audit, int64_t run
 /* Checks one file as if it were trusted, beside the base profile. */
 int rulebook_check_file(const struct project *project, const char *path,
                         struct string_list *warnings, struct error *error);
+
+/* What the lines are read against, and those of the files and the command line. */
+const struct policy_env *rulebook_env(const struct rulebook *book);
+const struct lines *rulebook_lines(const struct rulebook *book);

@@ -5,7 +5,13 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct import_source source = { "f", (const char *)data, size, "/home/u", "/home/u/p", false };
+    struct policy_env env = { .home = "/home/u", .workspace = "/home/u/p" };
+    struct line in_force[] = { { .text = "ask read ~/.ssh", .origin = "base" },
+                               { .text = "allow write $WORKSPACE", .origin = "base" },
+                               { .text = "model a.test:443", .origin = "base" } };
+    struct import_source source = { "f",  (const char *)data,
+                                    size, size % 2,
+                                    &env, &(struct lines){ .items = in_force, .count = 3 } };
     AUTO_STRINGS struct string_list lines = { 0 };
     AUTO_STRINGS struct string_list notes = { 0 };
     struct error error;

@@ -1,5 +1,6 @@
 """`rules`, `trust` and `run --dry-run`."""
 
+import json
 import random
 
 import pytest
@@ -208,6 +209,24 @@ def test_what_import_prints_is_a_policy(gh):
     gh.write("s.policy", gh.cli("rules", "import", "s.json").stdout)
     assert verdict(gh, "read", "a b", "--profile", "s.policy") == "deny"
     assert verdict(gh, "read", "/srv/a", "--profile", "s.policy") == "ask"
+
+
+@pytest.mark.once
+def test_an_import_joins_the_policy_in_force(gh):
+    gh.write("s.json", json.dumps({"permissions": {
+        "deny": ["WebFetch(domain:*.anthropic.com)"], "allow": ["Read(~/.ssh)", "Read(~/notes)"]}}))
+    gh.write("s.policy", gh.cli("rules", "import", "s.json").stdout)
+    profiles = ["--profile", "s.policy", "--profile", "claude"]
+    assert "deny connect" not in gh.path("s.policy").read_text()
+    assert verdict(gh, "read", "~/.ssh/id", *profiles) == "ask"
+    assert verdict(gh, "read", "~/notes", *profiles) == "allow"
+
+
+@pytest.mark.once
+def test_a_hundred_thousand_rules_are_imported(gh):
+    rules = [f"Read(//srv/a/long/path/that/all/of/them/share/{i})" for i in range(100_000)]
+    gh.write("s.json", json.dumps({"permissions": {"allow": rules}}))
+    assert gh.cli("rules", "import", "s.json").stdout.count("allow read /srv") == len(rules)
 
 
 def test_a_guard_with_a_shell_pattern_holds_in_a_run(gh):

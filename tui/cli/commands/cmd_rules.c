@@ -289,7 +289,13 @@ static int import(const struct rules_task *task)
     const struct project *project = &task->manager->project;
     const char *path = task->operands.items[0];
     AUTO_BUFFER struct buffer text = { 0 };
+    AUTO_RULEBOOK struct rulebook *book = NULL;
+    /* That profile names the model, which an imported `deny` must not block. */
+    string_list_add(&task->manager->sources.profiles, "claude");
     int result = policy_files_read(path, &text, task->error);
+    if (result == 0)
+        result =
+            rulebook_open(&task->manager->sources, task->manager->audit, &book, NULL, task->error);
     if (result < 0)
         return result;
     AUTO_FREE char *written = path_join(project->home, ".claude/settings.json");
@@ -298,8 +304,8 @@ static int import(const struct rules_task *task)
     struct import_source source = { .name = path,
                                     .text = buffer_text(&text),
                                     .size = text.length,
-                                    .home = project->home,
-                                    .workspace = project->workspace,
+                                    .env = rulebook_env(book),
+                                    .in_force = rulebook_lines(book),
                                     .users_own = users && text_equal(users, real) };
     AUTO_STRINGS struct string_list lines = { 0 };
     AUTO_STRINGS struct string_list notes = { 0 };
