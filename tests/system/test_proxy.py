@@ -54,12 +54,13 @@ def test_plain_http_reaches_a_proxy_that_refuses_tunnels(gh):
         ["far.test:80", "http://far.test/a", "http://far.test/b"]
 
 
-def test_a_proxy_that_cannot_be_used_is_not_bypassed(gh):
+@pytest.mark.parametrize("name", ["HTTPS_PROXY", "ALL_PROXY"])
+def test_a_proxy_that_cannot_be_used_is_not_bypassed(gh, name):
     island = Island(gh, "198.51.100.7 far.test\n")
     with Server(greet, island.bound("198.51.100.7", 443)) as server:
         done = gh.run("curl", "https://far.test", status=7,
-                      rules=["allow connect far.test"], env={"HTTPS_PROXY": "socks5://10.0.0.1:1"})
-    assert server.visits == 0 and "HTTPS_PROXY" in done.stderr
+                      rules=["allow connect far.test"], env={name: "socks5://10.0.0.1:1"})
+    assert server.visits == 0 and name in done.stderr
 
 
 def test_each_failure_of_the_proxy_is_told_once(gh):

@@ -211,6 +211,21 @@ static void proxy_variables_read_as_other_tools_read_them(void **state)
     proxies_release(&all);
 }
 
+static void all_proxy_stands_in_for_a_variable_that_is_unset(void **state)
+{
+    struct proxies all;
+    clearenv();
+    setenv("ALL_PROXY", "http://all:1", 1);
+    setenv("http_proxy", "plain:1", 1);
+    setenv("NO_PROXY", "direct", 1);
+    proxies_read(&all, getenv);
+    assert_non_null(proxies_choose(&all, "a", 443));
+    assert_string_equal(proxies_choose(&all, "a", 443)->host, "all");
+    assert_string_equal(proxies_choose(&all, "a", 80)->host, "plain");
+    assert_null(proxies_choose(&all, "direct", 443));
+    proxies_release(&all);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +234,7 @@ int main(void)
         cmocka_unit_test(the_name_table_is_bounded_and_keeps_what_is_used),
         cmocka_unit_test(queries_are_answered_from_the_table),
         cmocka_unit_test(proxy_variables_read_as_other_tools_read_them),
+        cmocka_unit_test(all_proxy_stands_in_for_a_variable_that_is_unset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -76,7 +76,8 @@ static const char *set_variable(char *(*get_variable)(const char *name), const c
 static void read_proxy(struct proxy *proxy, char *(*get_variable)(const char *name),
                        const char *lower, const char *upper)
 {
-    const char *name = set_variable(get_variable, lower, upper);
+    const char *name = set_variable(get_variable, lower, upper)
+                           ?: set_variable(get_variable, "all_proxy", "ALL_PROXY");
     if (name && !parse_proxy(get_variable(name), proxy))
         proxy->fault =
             string_format("%s is not of the form http://[USER:PASSWORD@]HOST:PORT", name);
