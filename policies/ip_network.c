@@ -1,22 +1,9 @@
 #include "policies/ip_network.h"
 
 #include "share/base/ip_address.h"
-#include "share/base/memory.h"
 #include "share/base/units.h"
 
 #include <string.h>
-
-#define IPV4(a, b, bits)                                                                           \
-    {                                                                                              \
-        { [10] = 0xff, 0xff, (a), (b) }, 96 + (bits)                                               \
-    }
-
-static const struct ip_network loopbacks[] = { IPV4(127, 0, 8), { { [15] = 1 }, IP_NETWORK_BITS } };
-static const struct ip_network locals[] = {
-    IPV4(0, 0, 8),          IPV4(10, 0, 8),     IPV4(100, 64, 10),          IPV4(169, 254, 16),
-    IPV4(172, 16, 12),      IPV4(192, 168, 16), { { 0 }, IP_NETWORK_BITS }, { { 0xfc }, 7 },
-    { { 0xfe, 0x80 }, 10 },
-};
 
 bool ip_network_parse(struct glob text, struct ip_network *network)
 {
@@ -56,23 +43,24 @@ bool ip_network_within(const struct ip_network *inner, const struct ip_network *
            memcmp(shortened.bytes, outer->bytes, sizeof outer->bytes) == 0;
 }
 
-static bool within_any(const struct ip_network *address, const struct ip_network *networks,
-                       size_t count)
+static struct ip_address first_address(const struct ip_network *network)
 {
-    for (size_t i = 0; i < count; i++)
-        if (ip_network_within(address, &networks[i]))
-            return true;
-    return false;
+    struct ip_address address = { 0 };
+    memcpy(&address.ip, network->bytes, sizeof address.ip);
+    return address;
 }
 
-bool ip_network_is_loopback(const struct ip_network *address)
+bool ip_network_is_loopback(const struct ip_network *network)
 {
-    return within_any(address, loopbacks, COUNT_OF(loopbacks));
+    struct ip_address first = first_address(network);
+    unsigned widest = ip_address_family(&first) == AF_INET ? IP_NETWORK_BITS - 24 : IP_NETWORK_BITS;
+    return ip_address_is_loopback(&first) && network->bits >= widest;
 }
 
 bool ip_network_is_local(const struct ip_network *address)
 {
-    return ip_network_is_loopback(address) || within_any(address, locals, COUNT_OF(locals));
+    struct ip_address first = first_address(address);
+    return !ip_address_is_public(&first);
 }
 
 bool ip_endpoint_split(struct glob text, struct glob *host, uint16_t *port)

@@ -256,7 +256,12 @@ static void hosts_ranges_and_sockets(void **state)
     expect(ALLOW, dialling("10.9.8.7:5432"));
     expect(ASK, dialling("10.9.8.7.example.org:5432"));
     expect(ALLOW, dialling("198.51.100.1:22"));
-    expect(ASK, dialling("192.168.0.1:22"));
+    static const char *const inward[] = { "192.168.0.1:22",         "192.0.0.1:22",
+                                          "198.18.0.1:22",          "168.63.129.16:22",
+                                          "224.0.0.1:22",           "[fec0::1]:22",
+                                          "[64:ff9b::10.0.0.1]:22", "[2002:a00:1::]:22" };
+    for (size_t i = 0; i < COUNT_OF(inward); i++)
+        expect(ASK, dialling(inward[i]));
     expect(ALLOW, dialling("localhost:3000"));
     expect(DENY, dialling("[fd00::1]:1"));
     expect(ALLOW, dialling("/run/user/7/agent"));
