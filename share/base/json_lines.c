@@ -1,5 +1,7 @@
 #include "share/base/json_lines.h"
 
+#include "share/base/io.h"
+
 #include <string.h>
 
 #include <sys/socket.h>
@@ -15,8 +17,22 @@ static void drop_front(struct buffer *buffer, size_t size)
         buffer_drop(buffer, size);
 }
 
-static ssize_t read_chunk(const struct json_lines *stream, char chunk[CHUNK])
+static ssize_t receive_with_fd(struct json_lines *stream, char chunk[CHUNK])
 {
+    int fd;
+    ssize_t size = io_receive_fd(stream->in_fd, chunk, CHUNK, &fd);
+    if (fd >= 0) {
+        fd_close(&stream->passed_fd);
+        stream->passed_fd = fd;
+    }
+    return size;
+}
+
+/* On failure the result is negative and errno is set. */
+static ssize_t read_chunk(struct json_lines *stream, char chunk[CHUNK])
+{
+    if (stream->flags & JSON_LINES_RECEIVE_FD)
+        return receive_with_fd(stream, chunk);
     if (!(stream->flags & JSON_LINES_SOCKET))
         return read(stream->in_fd, chunk, CHUNK);
     size_t wanted = CHUNK;

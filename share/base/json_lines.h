@@ -19,12 +19,15 @@ enum json_lines_flag {
     JSON_LINES_UNLIMITED = 2,
     /* Leave the bytes after a newline in the socket, for whoever reads it next. */
     JSON_LINES_NO_READ_AHEAD = 4,
+    /* Keep in passed_fd the last descriptor that came with the bytes. in_fd must not block. */
+    JSON_LINES_RECEIVE_FD = 8,
 };
 
 /* Set the descriptors and flags, and zero the rest. */
 struct json_lines {
     int in_fd;
     int out_fd;
+    int passed_fd; /* with JSON_LINES_RECEIVE_FD: -1 at first, and the caller's to close */
     unsigned flags;
     struct buffer in;
     struct buffer out; /* queued, and not yet written */

@@ -14,6 +14,7 @@ static void free_if_unused(struct peer *peer)
 {
     if (!peer->released || peer->reply)
         return;
+    fd_close(&peer->stream.passed_fd);
     json_lines_release(&peer->stream);
     buffer_release(&peer->events);
     buffer_release(&peer->offers);
@@ -182,7 +183,8 @@ struct peer *peer_open(uv_loop_t *loop, int socket, const struct peer_handlers *
     }
     peer->poll.data = peer;
     peer->socket = peer->stream.in_fd = peer->stream.out_fd = socket;
-    peer->stream.flags = JSON_LINES_SOCKET | JSON_LINES_UNLIMITED;
+    peer->stream.flags = JSON_LINES_SOCKET | JSON_LINES_UNLIMITED | JSON_LINES_RECEIVE_FD;
+    peer->stream.passed_fd = -1;
     peer->handlers = handlers;
     peer->last_message_ms = clock_steady_ms();
     wait_for(peer, UV_READABLE);
@@ -209,6 +211,11 @@ void peer_send_event(struct peer *peer, const struct buffer *line)
 void peer_offer(struct peer *peer, int64_t id)
 {
     enqueue(peer, &peer->offers, &id, sizeof id);
+}
+
+int peer_take_fd(struct peer *peer)
+{
+    return fd_take(&peer->stream.passed_fd);
 }
 
 void peer_hand_over(struct peer *peer)

@@ -64,6 +64,9 @@ void peer_send_event(struct peer *peer, const struct buffer *line);
  * that a burst cannot overflow the backlog of a peer that keeps reading. */
 void peer_offer(struct peer *peer, int64_t id);
 
+/* The last descriptor that the client has sent, now the caller's; or -1. */
+int peer_take_fd(struct peer *peer);
+
 /* Once the reply is sent, the connection is given to the closed handler. */
 void peer_hand_over(struct peer *peer);
 

@@ -229,7 +229,7 @@ int op_publish(struct peer *peer, struct error *error)
     if (!deps->net)
         return error_message(error, ENOTSUP, "this run has no network");
     struct publish_setting port = { (uint16_t)host_port, (uint16_t)run_port };
-    int result = net_publish(deps->net, &port, error);
+    int result = net_publish(deps->net, &port, peer_take_fd(peer), error);
     if (result < 0)
         return result;
     json_object_object_add(peer->reply, "ports", ports_to_json(deps));

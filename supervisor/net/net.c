@@ -128,9 +128,9 @@ struct net_traffic net_traffic(const struct net *net)
     return relay_link_traffic(net->relays);
 }
 
-int net_publish(struct net *net, const struct publish_setting *port, struct error *error)
+int net_publish(struct net *net, const struct publish_setting *port, int bound, struct error *error)
 {
-    return publisher_add(net->publisher, port, -1, error);
+    return publisher_add(net->publisher, port, bound, error);
 }
 
 const struct publish_setting *net_published(const struct net *net, size_t *count)

@@ -11,7 +11,7 @@ void net_plan(const struct settings *settings, struct plan *plan);
 int *net_bind_low_ports(const struct settings *settings);
 
 /* Sets up the run's network, its loopback included, before the command is released. */
-int net_start(const struct net_deps *deps, struct net **net, struct error *error);
+int net_start(const struct net_deps *deps, struct net **started, struct error *error);
 
 /* Closes the connections that the rules now in force no longer allow. */
 void net_decide_again(struct net *net);
@@ -23,7 +23,9 @@ void net_stop(struct net *net, void (*stopped)(void *data), void *data);
 struct net_traffic net_traffic(const struct net *net);
 
 /* Publishes a port of the run on the host's loopback. */
-int net_publish(struct net *net, const struct publish_setting *port, struct error *error);
+/* Takes over bound, as publisher_add does. */
+int net_publish(struct net *net, const struct publish_setting *port, int bound,
+                struct error *error);
 
 /* What is published now, with both ports known. */
 const struct publish_setting *net_published(const struct net *net, size_t *count);

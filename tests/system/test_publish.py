@@ -1,11 +1,12 @@
 """A run's servers on the host's loopback."""
 
+import os
 import socket
 
 import pytest
 
-from harness import TIMEOUT, until
-from network import Server, everything, free_port, greet, script
+from harness import BINARY, TIMEOUT, until
+from network import Island, Server, everything, free_port, greet, script
 
 
 def serve(gh, port, word, rules=(), address="127.0.0.1"):
@@ -69,3 +70,19 @@ def test_a_port_in_use_stops_the_start(gh):
     with Server(greet) as host:
         done = gh.run("echo started", rules=[f"publish {host.port}"], status=125)
     assert done.stdout == "" and f"cannot publish port {host.port}" in done.stderr
+
+
+@pytest.mark.only("namespaces")
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can bind a privileged port")
+def test_root_publishes_on_a_privileged_port_while_the_run_goes_on(gh):
+    island = Island(gh)
+    gh.native(*island.enter, "sh", "-c", "echo 1024 >/proc/sys/net/ipv4/ip_unprivileged_port_start")
+    serve(gh, 3000, "low")
+    assert gh.native(*island.enter, BINARY, "publish", "low", "80:3000").stdout == \
+        "127.0.0.1:80 -> 3000\n"
+    visitor = script("""
+        stream = socket.create_connection(("127.0.0.1", 80))
+        stream.shutdown(socket.SHUT_WR)
+        assert everything(stream) == b" low"
+        """)
+    gh.native(*island.enter, *visitor)

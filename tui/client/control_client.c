@@ -1,14 +1,17 @@
 #include "tui/client/control_client.h"
 
+#include "share/base/io.h"
 #include "share/base/json_lines.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/control/control_socket.h"
+#include "supervisor/net/connect/publish.h"
 #include "supervisor/process/proc_scan.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <pwd.h>
 #include <sys/inotify.h>
@@ -114,6 +117,18 @@ static int ended(struct error *error)
     return error_message(error, ENOENT, "the run has ended");
 }
 
+void control_client_pass_port(int socket, struct json_object *message)
+{
+    int64_t port = json_get_int(message, "host_port");
+    if (!text_equal(json_get_name(message, "op"), "publish") || port <= 0 ||
+        port >= IPPORT_RESERVED)
+        return;
+    /* If this fails, so does the supervisor's own attempt, and its reply says why. */
+    AUTO_FD int bound = publisher_bind((uint16_t)port);
+    if (bound >= 0)
+        io_send_fd(socket, " ", 1, bound);
+}
+
 int control_client_send(int socket, struct json_object *message, struct error *error)
 {
     AUTO(json_lines_release)
@@ -121,6 +136,7 @@ int control_client_send(int socket, struct json_object *message, struct error *e
     int64_t deadline_ms = clock_steady_ms() + REPLY_TIMEOUT_MS;
     if (!json_get(message, "v", json_type_int))
         json_set_int(message, "v", CONTROL_VERSION);
+    control_client_pass_port(socket, message);
     json_lines_send(&stream, message);
     while (stream.out.length) {
         int result = wait_for(socket, POLLOUT, deadline_ms, error);

@@ -20,6 +20,10 @@ int control_client_connect(int64_t run, struct error *error);
 /* A new message with its version and op. */
 struct json_object *control_client_message(const char *op);
 
+/* If the message publishes on a privileged port, binds that port and passes the socket, since the
+ * supervisor has no capabilities. Call it between messages. control_client_send does. */
+void control_client_pass_port(int socket, struct json_object *message);
+
 /* Sends one message without waiting for its reply. */
 int control_client_send(int socket, struct json_object *message, struct error *error);
 

@@ -154,6 +154,8 @@ int run_links_forward(struct hub *hub, struct json_object *message, struct error
         return error_message(error, EINVAL, "a hub carries no terminal");
     json_set_int(message, "v", CONTROL_VERSION);
     json_set_text(message, "who", hub->who);
+    if (!link->stream.out.length)
+        control_client_pass_port(link->stream.out_fd, message);
     json_lines_send(&link->stream, message);
     return 0;
 }

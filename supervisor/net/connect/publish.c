@@ -107,10 +107,16 @@ int publisher_bind(uint16_t host_port)
     return result < 0 ? result : fd_take(&fd);
 }
 
+static bool is_bound_to(int socket, uint16_t host_port)
+{
+    struct ip_address local, wanted = ip_address_loopback(AF_INET, host_port);
+    return socket >= 0 && socket_local(socket, &local) == 0 && ip_address_equal(&local, &wanted);
+}
+
 static int open_listener(struct published_port *published, uint16_t *host_port, int *bound)
 {
     struct ip_address address = { 0 };
-    AUTO_FD int fd = *bound >= 0 ? fd_take(bound) : publisher_bind(*host_port);
+    AUTO_FD int fd = is_bound_to(*bound, *host_port) ? fd_take(bound) : publisher_bind(*host_port);
     int result = fd < 0 ? fd : listen(fd, SOMAXCONN) < 0 ? -errno : socket_local(fd, &address);
     if (result < 0)
         return result;

@@ -12,8 +12,8 @@ struct publisher *publisher_new(struct net *net);
 /* A socket that is bound to that port of the host's loopback, or -errno. */
 int publisher_bind(uint16_t host_port);
 
-/* Takes over bound, which is from publisher_bind or negative. Publishing what is published already
- * changes nothing. */
+/* Takes over bound, which is from publisher_bind or negative; the supervisor itself cannot bind a
+ * privileged port. Publishing what is published already changes nothing. */
 int publisher_add(struct publisher *publisher, const struct publish_setting *wanted, int bound,
                   struct error *error);
 const struct publish_setting *publisher_ports(const struct publisher *publisher, size_t *count);
