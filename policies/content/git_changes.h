@@ -1,0 +1,19 @@
+/* git_changes.h - change_is_harmless for each of git's files. */
+#pragma once
+
+#include "policies/content/harmless.h"
+
+bool git_config_is_harmless(const struct content_change *change, struct string_list *hook_folders);
+
+bool git_link_is_harmless(const struct content_change *change);
+bool git_commondir_is_harmless(const struct content_change *change);
+bool git_todo_is_harmless(const struct content_change *change);
+bool git_sequencer_options_are_harmless(const struct content_change *change);
+bool git_strategy_is_harmless(const struct content_change *change);
+
+/* What follows the repository's own git folder in a path, such as "" or "modules/lib"; or NULL.
+ * That folder is git_common_dir, or a .git in the workspace. */
+const char *git_folder_rest(const struct content_change *change, const char *path);
+
+/* Whether such a rest is a submodule's git folder, perhaps that of a linked worktree's. */
+bool git_rest_is_submodule(const char *rest);

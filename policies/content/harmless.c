@@ -1,0 +1,61 @@
+#include "policies/content/harmless.h"
+
+#include "policies/content/git_changes.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+
+enum { MAX_GIT_FILE_SIZE = 1 << 20 };
+
+enum file_format file_format_of(const char *path)
+{
+    static const struct {
+        const char *end;
+        enum file_format format;
+    } names[] = {
+        { "/config", FORMAT_GIT_CONFIG },
+        { "/config.worktree", FORMAT_GIT_CONFIG },
+        { "/.git", FORMAT_GIT_LINK },
+        { "/commondir", FORMAT_GIT_COMMONDIR },
+        { "/rebase-merge/git-rebase-todo", FORMAT_GIT_TODO },
+        { "/rebase-merge/git-rebase-todo.backup", FORMAT_GIT_TODO },
+        { "/sequencer/todo", FORMAT_GIT_TODO },
+        { "/sequencer/opts", FORMAT_GIT_SEQUENCER_OPTIONS },
+        { "/rebase-merge/strategy", FORMAT_GIT_STRATEGY },
+        { "/rebase-merge/strategy_opts", FORMAT_GIT_STRATEGY },
+        { "/rebase-merge/gpg_sign_opt", FORMAT_GIT_STRATEGY },
+        { "/rebase-apply/strategy", FORMAT_GIT_STRATEGY },
+        { "/rebase-apply/strategy_opts", FORMAT_GIT_STRATEGY },
+        { "/rebase-apply/gpg_sign_opt", FORMAT_GIT_STRATEGY },
+        { "/rebase-apply/apply-opt", FORMAT_GIT_STRATEGY },
+        { "/.claude.json", FORMAT_CLAUDE_STATE },
+        { "/config.toml", FORMAT_CODEX_CONFIG },
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (text_ends(path, names[i].end))
+            return names[i].format;
+    return FORMAT_NONE;
+}
+
+bool change_is_harmless(const struct content_change *change, struct string_list *hook_folders)
+{
+    const struct buffer *content = change->content;
+    if (!change->base_count || content->length > MAX_GIT_FILE_SIZE ||
+        strlen(buffer_text(content)) != content->length)
+        return false;
+    switch (change->format) {
+    case FORMAT_GIT_CONFIG:
+        return git_config_is_harmless(change, hook_folders);
+    case FORMAT_GIT_LINK:
+        return git_link_is_harmless(change);
+    case FORMAT_GIT_COMMONDIR:
+        return git_commondir_is_harmless(change);
+    case FORMAT_GIT_TODO:
+        return git_todo_is_harmless(change);
+    case FORMAT_GIT_SEQUENCER_OPTIONS:
+        return git_sequencer_options_are_harmless(change);
+    case FORMAT_GIT_STRATEGY:
+        return git_strategy_is_harmless(change);
+    default:
+        return false;
+    }
+}
