@@ -40,6 +40,7 @@ struct run {
     struct limits *limits;
     struct net *net;
     struct outside outside;
+    struct known_versions *known;
     struct journal *journal;   /* NULL with `undo off` */
     struct terminal *terminal; /* NULL where the streams pass straight through */
     struct broker *broker;
@@ -310,6 +311,7 @@ static int start_broker(struct run *run, struct error *error)
         .limits = run->limits,
         .net = run->net,
         .outside = &run->outside,
+        .known = run->known,
         .journal = run->journal,
     };
     return broker_start(&deps, &run->broker, error);
@@ -339,6 +341,16 @@ static int start_control(struct run *run, struct error *error)
     return control_start(&deps, &run->control, error);
 }
 
+static bool rules_allow(enum kind kind, const char *path, void *decider)
+{
+    struct request request = { .kind = kind,
+                               .op = kind == KIND_READ ? OP_READ : OP_MODIFY,
+                               .target = path };
+    AUTO_RULING struct ruling ruling = { 0 };
+    decide_by_rules(decider, &request, &ruling);
+    return ruling.decision.verdict == VERDICT_ALLOW;
+}
+
 static int start_modules(struct run *run, const int *bound_ports, struct error *error)
 {
     const struct run_options *options = run->options;
@@ -350,6 +362,8 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
         queue_new(&run->loop, run->decider, run->processes, run->writer, options->ask_timeout_ms);
     run->outside = (struct outside){ &run->loop, run->launcher, run->decider, run->writer,
                                      run->record.workspace };
+    run->known = known_versions_new(&(struct known_deps){
+        run->launcher, &run->notices, options->sources.project, rules_allow, run->decider });
     if (!run->settings->no_undo)
         run->journal = journal_new(
             (struct journal_deps){ &run->record, run->writer, run->pause, &run->notices, init },

@@ -13,9 +13,9 @@ ORDER = {
     "share": "base vt",
     "policies": ". redact content match parse suggest import",
     "audit": "store write query report undo",
-    "supervisor": "core helpers process rules sandbox decide limit undo outside net terminal broker "
-                  "control .",
-    "supervisor/helpers": "dns http relay screen",
+    "supervisor": "core helpers process rules sandbox known decide limit undo outside net "
+                  "terminal broker control .",
+    "supervisor/helpers": "dns git http relay screen",
     "supervisor/sandbox": "plan .",
     "supervisor/net": "dns loopback inspect connect .",
     "supervisor/broker": "resolve serve calls .",

@@ -3,6 +3,7 @@
 
 #include "supervisor/broker/resolve/sandbox_fs.h"
 #include "supervisor/decide/queue.h"
+#include "supervisor/known/known_versions.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/net/net.h"
 #include "supervisor/outside/outside_command.h"
@@ -25,6 +26,7 @@ struct broker_deps {
     struct limits *limits; /* NULL where none is set */
     struct net *net;
     const struct outside *outside;
+    struct known_versions *known;
     struct journal *journal; /* NULL with `undo off` or --ephemeral */
 };
 

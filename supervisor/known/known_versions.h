@@ -1,0 +1,50 @@
+/* known_versions.h - whether a version of a file is known, so that writing it needs no question:
+ * a person approved it for this project, or the project's trusted history has it at that path.
+ *
+ * Any thread but the loop's, except where noted. A call may block for a bounded time, and every
+ * failure means "not known". Paths are absolute and resolved. */
+#pragma once
+
+#include "policies/request.h"
+#include "supervisor/core/launcher.h"
+#include "supervisor/rules/project.h"
+
+struct known_versions;
+
+struct known_deps {
+    struct launcher *launcher;
+    const struct notices *notices;
+    const struct project *project;
+
+    /* Whether the rules let the run read or write that path without a question. */
+    bool (*rules_allow)(enum kind kind, const char *path, void *data);
+    void *data;
+};
+
+struct known_version {
+    const char *path;
+    const struct buffer *content; /* of a symlink, its target */
+    bool symlink;
+    bool executable; /* what is known as executable is also known as not, but not the reverse */
+};
+
+/* Does no I/O. Any thread. The result lasts until the process exits. */
+struct known_versions *known_versions_new(const struct known_deps *deps);
+
+bool known_has(struct known_versions *known, const struct known_version *version);
+
+/* For a version that a person approved, or that was on the disk and is being replaced. It stays
+ * known in the project's later runs. */
+void known_add(struct known_versions *known, const struct known_version *version);
+
+/* Whether the tips or recent commits of the trusted history have a version at that path. It loads
+ * those versions, so that known_has finds them at once. */
+bool known_is_tracked(struct known_versions *known, const char *path);
+
+/* Whether the path is tracked or has an approved version. */
+bool known_has_any(struct known_versions *known, const char *path);
+
+/* For reads: whether the nearest repository above path has a blob with exactly these bytes, and the
+ * rules let the run read its objects. Then `git show` gives the bytes anyway. */
+bool known_is_committed(struct known_versions *known, const char *path,
+                        const struct buffer *content);
