@@ -22,7 +22,7 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-enum { GRACE_MS = 2000, RULES_RECHECK_MS = 250, EXIT_OUR_FAILURE = 125 };
+enum { GRACE_MS = 2000, HANG_UP_GRACE_MS = 5000, RULES_RECHECK_MS = 250, EXIT_OUR_FAILURE = 125 };
 
 struct run {
     const struct run_options *options;
@@ -80,19 +80,29 @@ static void on_grace_over(uv_timer_t *timer)
     sandbox_signal_all(((struct run *)timer->data)->sandbox, SIGKILL);
 }
 
-static void on_notice(const char *op, const char *text, void *data)
+static void terminate(uv_timer_t *timer)
 {
-    struct run *run = data;
-    bool stops = text_equal(op, NOTICE_STOP);
-    if (stops && (run->stopping || run->over))
-        return;
-    announce(run, op, text);
-    if (!stops)
-        return;
-    run->stopping = true;
+    struct run *run = timer->data;
     sandbox_signal_all(run->sandbox, SIGTERM);
     sandbox_signal_all(run->sandbox, SIGCONT);
     uv_timer_start(&run->grace, on_grace_over, GRACE_MS, GRACE_MS / 10);
+}
+
+static void on_notice(const char *op, const char *text, void *data)
+{
+    struct run *run = data;
+    bool hangs_up = text_equal(op, NOTICE_HANG_UP);
+    bool stops = hangs_up || text_equal(op, NOTICE_STOP);
+    if (stops && (run->stopping || run->over))
+        return;
+    announce(run, stops ? NOTICE_STOP : op, text);
+    run->stopping |= stops;
+    if (hangs_up) {
+        sandbox_hang_up(run->sandbox);
+        uv_timer_start(&run->grace, terminate, HANG_UP_GRACE_MS, 0);
+    } else if (stops) {
+        terminate(&run->grace);
+    }
 }
 
 static void on_expiry(uv_timer_t *timer)
@@ -195,6 +205,8 @@ static void on_report(uv_poll_t *poll, int error, int events)
     int status;
     if (sandbox_next_report(run->sandbox, &status) < 0)
         status = W_EXITCODE(0, SIGKILL);
+    else if (run->stopping && !run->sandbox->empty)
+        return; /* The command's children get their grace period too. */
     if (!WIFSTOPPED(status))
         finish(run, status);
     else if (run->terminal && !pause_caused(run->pause, WSTOPSIG(status)))

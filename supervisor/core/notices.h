@@ -3,8 +3,9 @@
 
 #include <uv.h>
 
-/* The op of a notice that ends the run. */
+/* The ops of the notices that end the run. Both are recorded as the first. */
 #define NOTICE_STOP "stop"
+#define NOTICE_HANG_UP "hang-up" /* SIGHUP and a grace period come before the stop */
 
 struct notices {
     uv_loop_t *loop;

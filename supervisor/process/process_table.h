@@ -1,4 +1,4 @@
-/* process_table.h - the inside of the process table, for the broker and the gate. Any thread. */
+/* process_table.h - the inside of the process table, for the broker and the decider. Any thread. */
 #pragma once
 
 #include "audit/write/writer.h"
@@ -26,8 +26,8 @@ struct process {
     struct command *command;
     struct pending_exec *pending;
     bool unverified;          /* nothing says yet that it runs what was allowed */
-    struct hash_table grants; /* the gate's; values are freed */
-    uint64_t refused_command; /* the gate's: hashes of the last exec that it refused, */
+    struct hash_table grants; /* the decider's; values are freed */
+    uint64_t refused_command; /* the decider's: hashes of the last exec that it refused, */
     uint64_t refused_name;    /* and of the name by which that was tried */
 };
 

@@ -1,4 +1,4 @@
-/* procfs.h - facts about one thread, from the host's /proc. Any thread. */
+/* procfs.h - what the host's /proc says of one thread. Any thread. */
 #pragma once
 
 #include "supervisor/process/process.h"

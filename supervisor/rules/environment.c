@@ -26,7 +26,7 @@ static bool is_secret(const struct settings *settings, const char *name)
     return false;
 }
 
-static bool approvals(const struct settings *settings, const char *name)
+static bool is_passed(const struct settings *settings, const char *name)
 {
     bool named = false;
     for (size_t i = 0; i < settings->env.count; i++) {
@@ -59,7 +59,7 @@ void environment_build(const struct settings *settings, bool automatic, char *co
         AUTO_FREE char *name = string_copy(*host);
         char *value = name;
         strsep(&value, "=");
-        if (value && approvals(settings, name))
+        if (value && is_passed(settings, name))
             environment_set(environment, name, value);
         else if (dropped)
             string_list_add(dropped, name);

@@ -109,6 +109,23 @@ static bool obey(const struct init_setup *setup, pid_t command)
     return true;
 }
 
+/* command becomes 0 once it has ended, and status is its latest wait status. */
+static void reap(const struct init_setup *setup, pid_t *command, int *status)
+{
+    bool changed = false;
+    pid_t child;
+    for (int its; (child = waitpid(-1, &its, WNOHANG | WUNTRACED | __WALL)) > 0;) {
+        if (child != *command)
+            continue;
+        changed = true;
+        *status = its;
+        if (!WIFSTOPPED(its))
+            *command = 0;
+    }
+    if (changed || child < 0)
+        init_report(setup, child < 0 ? REPORT_LAST_STATUS : REPORT_STATUS, *status, -1);
+}
+
 /* Returns when the supervisor closes its end, which it also does by dying. */
 static void serve(const struct init_setup *setup, pid_t command)
 {
@@ -117,22 +134,14 @@ static void serve(const struct init_setup *setup, pid_t command)
     sigaddset(&children, SIGCHLD);
     struct pollfd watched[] = { { setup->orders, POLLIN, 0 },
                                 { signalfd(-1, &children, SFD_NONBLOCK), POLLIN, 0 } };
+    int status = 0;
     while (watched[1].fd >= 0 && TEMP_FAILURE_RETRY(poll(watched, 2, -1)) > 0) {
         if (watched[0].revents && !obey(setup, command))
             return;
         struct signalfd_siginfo signal;
         if (read(watched[1].fd, &signal, sizeof signal) < 0)
             continue;
-        int status;
-        for (pid_t child; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
-            if (child != command)
-                continue;
-            siginfo_t other;
-            bool last = waitid(P_ALL, 0, &other, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0;
-            init_report(setup, last ? REPORT_LAST_STATUS : REPORT_STATUS, status, -1);
-            if (!WIFSTOPPED(status))
-                command = 0;
-        }
+        reap(setup, &command, &status);
     }
 }
 

@@ -13,7 +13,7 @@ enum report_type {
     REPORT_TERMINAL,
     REPORT_LISTENER,
     REPORT_STATUS,
-    REPORT_LAST_STATUS, /* the command has ended, and has left no process behind */
+    REPORT_LAST_STATUS, /* the command has ended, and by now every other process too */
 };
 
 struct init_report {

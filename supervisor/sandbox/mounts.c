@@ -58,19 +58,19 @@ static int open_mount_point(const char *path, bool directory)
     return fd_take(&at);
 }
 
-static int attach(const struct bind_source *graft, struct error *error)
+static int attach(const struct bind_source *source, struct error *error)
 {
     struct stat info;
-    bool directory = fstat(graft->tree, &info) == 0 && S_ISDIR(info.st_mode);
-    AUTO_FD int point = open_mount_point(graft->path, directory);
+    bool directory = fstat(source->tree, &info) == 0 && S_ISDIR(info.st_mode);
+    AUTO_FD int point = open_mount_point(source->path, directory);
     if (point == -ELOOP)
         return error_message(error, ELOOP,
                              "cannot mount on %s: a run has left a symlink on the way there, in a "
                              "private folder; remove it from within a run that lacks this rule",
-                             graft->path);
-    if (point < 0 || move_mount(graft->tree, "", point, "",
+                             source->path);
+    if (point < 0 || move_mount(source->tree, "", point, "",
                                 MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
-        return error_errno(error, point < 0 ? point : errno, "cannot mount on %s", graft->path);
+        return error_errno(error, point < 0 ? point : errno, "cannot mount on %s", source->path);
     return 0;
 }
 
@@ -83,25 +83,25 @@ static int outermost_first(const void *a, const void *b)
 static int mount_view(const struct plan *plan, struct error *error)
 {
     size_t count = plan->visible.count + plan->private_paths.count;
-    AUTO_FREE struct bind_source *grafts = memory_new(count * sizeof *grafts);
+    AUTO_FREE struct bind_source *sources = memory_new(count * sizeof *sources);
     for (size_t i = 0; i < count; i++) {
         bool visible = i < plan->visible.count;
         size_t at = visible ? i : i - plan->visible.count;
         const char *source = (visible ? &plan->visible : &plan->private_folders)->items[at];
-        grafts[i].path = visible ? source : plan->private_paths.items[at];
-        grafts[i].tree =
+        sources[i].path = visible ? source : plan->private_paths.items[at];
+        sources[i].tree =
             open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
-        if (grafts[i].tree < 0)
+        if (sources[i].tree < 0)
             return error_errno(error, errno, "cannot show %s to the run", source);
     }
-    qsort(grafts, count, sizeof *grafts, outermost_first);
+    qsort(sources, count, sizeof *sources, outermost_first);
     int result = mount_own_filesystems(error);
     for (size_t i = 0; i < count && result == 0; i++)
-        result = attach(&grafts[i], error);
+        result = attach(&sources[i], error);
     return result;
 }
 
-/* These two work in a hidden tmpfs, the current directory, which is detached afterwards. */
+/* These three work in a hidden tmpfs, the current directory, which is detached afterwards. */
 static int mount_overlay(const char *folder, struct error *error)
 {
     AUTO_FD int lower = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -119,17 +119,23 @@ static int mount_overlay(const char *folder, struct error *error)
     return 0;
 }
 
-static int mount_masks(const struct plan *plan, struct error *error)
+static int mount_replacements(const struct plan *plan, struct error *error)
 {
     for (size_t i = 0; i < plan->replacement_count; i++) {
         const struct replacement *file = &plan->replacements[i];
-        AUTO_FREE char *name = string_format("stand-in-%zu", i);
+        AUTO_FREE char *name = string_format("replacement-%zu", i);
         if (path_within(file->path, plan->folder) || access(file->path, F_OK) < 0)
             continue;
-        int result = io_write_file(AT_FDCWD, name, file->content, strlen(file->content), 0444);
-        if (result < 0 || mount(name, file->path, NULL, MS_BIND, NULL) < 0)
+        int result = io_write_file(AT_FDCWD, name, file->content, strlen(file->content), 0644);
+        if (result < 0 || mount(name, file->path, NULL, MS_BIND, NULL) < 0 ||
+            mount(NULL, file->path, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | PLAIN, NULL) < 0)
             return error_errno(error, result ? result : errno, "cannot replace %s", file->path);
     }
+    return 0;
+}
+
+static int mount_masks(const struct plan *plan, struct error *error)
+{
     if (mkdir("folder", 0) < 0 || mknod("file", S_IFREG, 0) < 0)
         return error_errno(error, errno, "cannot make a mask");
     for (size_t i = 0; i < plan->masked.count; i++) {
@@ -150,6 +156,8 @@ static int mount_from_hidden(const struct plan *plan, struct error *error)
         result = error_errno(error, errno, "cannot enter %s", plan->folder);
     if (result == 0 && plan->overlay)
         result = mount_overlay(plan->overlay, error);
+    if (result == 0)
+        result = mount_replacements(plan, error);
     if (result == 0 && plan->walled)
         result = mount_masks(plan, error);
     if (result == 0 && (chdir("/") < 0 || umount2(plan->folder, MNT_DETACH) < 0))
@@ -185,7 +193,7 @@ int mounts_build(const struct plan *plan, struct error *error)
     int result = mount_view(plan, error);
     if (result == 0)
         result = mounts_fill_folder(plan, error);
-    if (result == 0 && (plan->overlay || plan->walled))
+    if (result == 0)
         result = mount_from_hidden(plan, error);
     /* A kernel without message queues has nothing to grant. */
     AUTO_FREE char *queues = path_join(plan->folder, MOUNTS_QUEUES);

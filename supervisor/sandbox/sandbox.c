@@ -149,6 +149,15 @@ void sandbox_signal_all(struct sandbox *sandbox, int signal)
     proc_scan_release(&scan);
 }
 
+void sandbox_hang_up(struct sandbox *sandbox)
+{
+    AUTO_PROC_SCAN struct proc_scan scan = { 0 };
+    proc_scan_descendants(sandbox->init, &scan);
+    for (const struct proc_stat *at = scan.items; at < scan.items + scan.count; at++)
+        if (getsid(at->pid) == sandbox->init && proc_scan_signal(at, SIGHUP))
+            proc_scan_signal(at, SIGCONT);
+}
+
 void sandbox_end(struct sandbox *sandbox)
 {
     if (!sandbox->init)

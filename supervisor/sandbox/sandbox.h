@@ -31,7 +31,8 @@ int sandbox_start(const struct plan *plan, struct sandbox *sandbox, struct error
 int sandbox_await_confined(struct sandbox *sandbox, struct error *error);
 int sandbox_release(struct sandbox *sandbox, struct error *error);
 
-/* The next wait status of the command: it has stopped or ended. -EPIPE if init is gone. */
+/* The next wait status of the command: it has stopped or ended. If it left processes behind, the
+ * status comes again once `empty` is true. -EPIPE if init is gone. */
 int sandbox_next_report(struct sandbox *sandbox, int *status);
 
 /* A close-on-exec socket in the run's network, or -errno. With namespaces the supervisor may
@@ -41,6 +42,9 @@ int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol);
 /* Signals the command's process group, or every process of the run. Any thread. */
 void sandbox_signal_command(struct sandbox *sandbox, int signal);
 void sandbox_signal_all(struct sandbox *sandbox, int signal);
+
+/* Sends SIGHUP and SIGCONT to each process in the session of the run's terminal. */
+void sandbox_hang_up(struct sandbox *sandbox);
 
 /* Kills every process, and waits until the run's own are gone. Init may still be taking its
  * namespaces down, until sandbox_await_gone. */

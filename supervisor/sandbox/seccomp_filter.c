@@ -78,7 +78,7 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
         add(builder, REFUSE, number);
         break;
     case TREAT_OPEN:
-        /* An O_PATH descriptor gives nothing but a name; whatever is done through it is judged. */
+        /* An O_PATH descriptor gives nothing but a name; whatever is done through it is trapped. */
         add_if(builder, SCMP_ACT_ALLOW, number, WHERE(argument, O_PATH, O_PATH));
         add_by_bits(builder, number, argument, options->walled ? O_ACCMODE | O_CREAT | O_TRUNC : 0,
                     O_PATH, trap_if(!options->walled), SCMP_ACT_NOTIFY);
@@ -165,7 +165,7 @@ static void add_prctls(struct filter_builder *builder)
 static void add_socket_options(struct filter_builder *builder)
 {
     /* Each of these could steer a packet off the loopback. */
-    static const int run_job[][2] = {
+    static const int routing[][2] = {
         { SOL_SOCKET, SO_BINDTODEVICE },
         { SOL_SOCKET, SO_BINDTOIFINDEX },
         { IPPROTO_IP, IP_OPTIONS },
@@ -178,9 +178,9 @@ static void add_socket_options(struct filter_builder *builder)
     };
     const struct scmp_arg_cmp error[] = { WHERE_INT(1, SOL_SOCKET), WHERE_INT(2, SO_ERROR) };
     add_rule(builder, SCMP_ACT_NOTIFY, SCMP_SYS(getsockopt), COUNT_OF(error), error);
-    for (size_t i = 0; builder->options->flat && i < COUNT_OF(run_job); i++) {
-        const struct scmp_arg_cmp option[] = { WHERE_INT(1, run_job[i][0]),
-                                               WHERE_INT(2, run_job[i][1]) };
+    for (size_t i = 0; builder->options->flat && i < COUNT_OF(routing); i++) {
+        const struct scmp_arg_cmp option[] = { WHERE_INT(1, routing[i][0]),
+                                               WHERE_INT(2, routing[i][1]) };
         add_rule(builder, SCMP_ACT_ERRNO(ENOPROTOOPT), SCMP_SYS(setsockopt), COUNT_OF(option),
                  option);
     }

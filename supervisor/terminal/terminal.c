@@ -38,8 +38,7 @@ static bool on_message(const struct message *message, void *data)
     if (message->type == SCREEN_SIGNAL && message->id < NSIG) {
         sandbox_signal_command(terminal->sandbox, (int)message->id);
     } else if (message->type == SCREEN_OWNER_GONE) {
-        sandbox_signal_command(terminal->sandbox, SIGHUP);
-        notices_stop_run(terminal->notices, "its terminal has gone");
+        notices_announce(terminal->notices, NOTICE_HANG_UP, "its terminal has gone");
     } else if (message->type == SCREEN_DESCRIPTION && !STAILQ_EMPTY(&terminal->waiters)) {
         AUTO_JSON struct json_object *screen = json_parse_line(message->bytes, message->size);
         reply_to_first(terminal, screen);

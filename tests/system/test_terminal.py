@@ -105,11 +105,32 @@ def test_ctrl_c_ends_a_command_that_waits(gh):
 
 
 @pytest.mark.parametrize("how", ["kill", "hang_up"])
+@pytest.mark.once
 def test_the_run_ends_with_the_terminal_that_started_it(gh, how):
     terminal = Pty(gh, gh.run_words(["trap '' HUP; echo ready; sleep 99"]))
     terminal.wait(b"ready")
     terminal.child.kill() if how == "kill" else terminal.hang_up()
     assert ended(gh)
+
+
+HANG_UP = """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+print("ready", flush=True)
+signal.sigwait([signal.SIGHUP])
+for _ in range(500):
+    open("saving", "w").close()
+open("saved", "w").close()
+"""
+
+
+@pytest.mark.parametrize("parent", [[], ["sh", "-c", '"$@"; :', "sh"],
+                                    ["sh", "-mc", '"$@"; :', "sh"]])
+def test_a_closed_terminal_sends_sighup_and_leaves_time_to_handle_it(gh, parent):
+    terminal = Pty(gh, gh.run_words([*parent, PYTHON, "-c", HANG_UP]))
+    terminal.wait(b"ready")
+    terminal.hang_up()
+    assert ended(gh) and gh.path("saved").exists()
 
 
 def test_a_killed_supervisor_leaves_the_terminal_usable(gh):

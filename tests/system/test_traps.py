@@ -3,14 +3,15 @@
 import ctypes
 import os
 import struct
+from pathlib import Path
 
 import pytest
 
-from harness import ISOLATION, probe
+from harness import ISOLATION, PYTHON, probe
 
 IN_OPEN = 0x20
 TRAPS = ["write_then_exec", "closed_lock", "no_descriptors", "openat2_path", "fifo_signals",
-         "killed_fifo_reader", "leases", "callers_limits", "deep_paths", "unix_names",
+         "killed_fifo_reader", "leases", "callers_limits",  "unix_names",
          "own_terminal", "not_dumpable", "killed_in_calls", "leader_gone", "unnamed_temporary",
          "shared_temporary_folder", "killed_fifo_writer", "many_fifo_readers", "moving_folder",
          "closed_ancestor", "self_by_symlink", "threads_with_own_folders"]
@@ -102,3 +103,40 @@ def test_a_search_reads_the_ignore_files_of_a_repository_above(gh):
     gh.write("~/.git/info/exclude")
     gh.write("~/.rgignore")
     gh.run("cat ../.git/info/exclude ../.rgignore")
+
+
+@pytest.mark.parametrize("name", ["hosts", "resolv.conf", "nsswitch.conf"])
+def test_a_replaced_file_can_be_copied(gh, name):
+    if not os.path.exists(f"/etc/{name}"):
+        pytest.skip(f"this machine has no /etc/{name}")
+    gh.run(f"cp /etc/{name} copy && install /etc/{name} installed && cat /etc/{name} >read")
+    expected = Path("/etc", name) if ISOLATION == "flat" else gh.path("read")
+    assert gh.path("copy").read_text() == gh.path("installed").read_text() == expected.read_text()
+    assert os.access(gh.path("copy"), os.W_OK) and not gh.asked()
+
+
+NEST = """
+import errno, os
+depth = os.getcwd().count("/")
+try:
+    while True:
+        os.mkdir("d")
+        os.chdir("d")
+        depth += 1
+except OSError as error:
+    print(errno.errorcode[error.errno], depth)
+"""
+
+
+@pytest.mark.once
+def test_folders_nest_up_to_the_limit_within_the_timeout(gh):
+    try:
+        assert gh.run(PYTHON, "-c", NEST, rules=["undo off"]).stdout == "ENAMETOOLONG 4097\n"
+    finally:
+        gh.native("rm", "-rf", "d")
+
+
+def test_a_path_beyond_path_max_is_decided_by_its_true_name(gh):
+    assert gh.run(probe("traps"), "deep_paths").stdout == "ok\n"
+    made = [event["target"] for event in gh.log() if event.get("op") == "mkdir"]
+    assert str(gh.path(f"{'d' * 200}/" * 30 + "two/moved")) in made

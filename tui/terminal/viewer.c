@@ -262,7 +262,9 @@ static void read_signal(struct viewer *viewer)
      * terminal, and is not for the run. */
     if ((signal == SIGINT || signal == SIGQUIT) && info.ssi_code == SI_KERNEL)
         return;
-    if (signal == SIGWINCH || signal == SIGCONT) {
+    if (signal == SIGHUP && !isatty(STDIN_FILENO)) {
+        viewer->console.gone = true;
+    } else if (signal == SIGWINCH || signal == SIGCONT) {
         take_terminal(viewer, FRAME_SIZE);
     } else if (viewer->session->owner || signal == SIGTSTP) {
         send_frame(viewer, FRAME_SIGNAL, &signal, 1);

@@ -3,6 +3,7 @@
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/text.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/open_fast.h"
 #include "supervisor/broker/serve/blocked_calls.h"
@@ -37,13 +38,25 @@ static bool is_device(const struct resolved *at, unsigned major, unsigned minor)
     return S_ISCHR(at->info.st_mode) && at->info.st_rdev == makedev(major, minor);
 }
 
-static int serve_replacement(struct call *call, const char *content, int flags)
+static int serve_replacement(struct call *call, int mounted, const char *content, int flags)
 {
-    AUTO_FD int file = memfd_create("gatehouse", MFD_CLOEXEC);
-    if (file < 0 || fchmod(file, 0644) < 0 || io_write_all(file, content, strlen(content)) < 0)
+    AUTO_FD int file = mounted < 0 ? memfd_create("gatehouse", MFD_CLOEXEC) : -1;
+    if (mounted < 0 &&
+        (file < 0 || fchmod(file, 0644) < 0 || io_write_all(file, content, strlen(content)) < 0))
         return -errno;
-    AUTO_FD int fd = open(fd_path(file).text, O_RDONLY | O_CLOEXEC);
+    AUTO_FD int fd = open(fd_path(mounted < 0 ? file : mounted).text, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? -errno : install_fd_and_reply(call, &fd, flags);
+}
+
+/* These refuse a file that is not the one that stat showed. So where no replacement is mounted, as
+ * in flat isolation, they read the host's file, under the rules. */
+static bool compares_with_stat(const struct call *call)
+{
+    struct command *command = process_command(call->process);
+    const char *name = path_name(command->argv.items[0]);
+    bool compares = text_equal(name, "cp") || text_equal(name, "install");
+    command_unref(command);
+    return compares;
 }
 
 static int open_pinned(const struct call *call, const struct resolved *at, int flags, mode_t mode)
@@ -52,7 +65,7 @@ static int open_pinned(const struct call *call, const struct resolved *at, int f
     return result_of(openat(call->broker->fs.own_fds, fd_name(at->object).text, flags, mode));
 }
 
-/* Only a FIFO, a device or a leased file can block, and for those the call is parked. */
+/* Only a FIFO, a device or a leased file can block, and for those the call counts as blocked. */
 static int reopen(struct call *call, const struct resolved *at, int flags)
 {
     mode_t type = at->info.st_mode;
@@ -97,7 +110,7 @@ static int create(struct call *call, struct call_file *file, int flags, mode_t m
     if (result < 0)
         return result;
 
-    /* O_EXCL: what was judged is a new file, and not whatever has taken the name since. */
+    /* O_EXCL: what was allowed is a new file, and not whatever has taken the name since. */
     mode &= ~(mode_t)(S_ISUID | S_ISGID);
     AUTO_FD int fd =
         unnamed
@@ -241,9 +254,6 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
         return result;
     bool only_reads = !writes(flags) && !(flags & O_CREAT);
     bool replaceable = only_reads && !limits && !(flags & O_DIRECTORY);
-    const char *replacement = replaceable ? replacement_content(fs, file.lookup.path) : NULL;
-    if (replacement)
-        return serve_replacement(call, replacement, flags);
 
     bool exclusive = (flags & O_CREAT) && (flags & O_EXCL);
     file.lookup.follow = (flags & O_NOFOLLOW) || exclusive ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
@@ -252,11 +262,12 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
     if (only_reads && !limits && open_fast(call, &file.lookup, flags, &result))
         return result;
     result = resolve(&file.lookup, &file.at);
-    if (result < 0)
-        return result;
-    replacement = replaceable ? replacement_content(fs, file.at.path.data) : NULL;
-    return replacement ? serve_replacement(call, replacement, flags)
-                       : open_found(call, &file, flags, mode);
+    const char *content = replaceable ? replacement_content(fs, file.lookup.path) : NULL;
+    if (replaceable && !content && result == 0)
+        content = replacement_content(fs, file.at.path.data);
+    if (content && (file.at.replacement >= 0 || !compares_with_stat(call)))
+        return serve_replacement(call, file.at.replacement, content, flags);
+    return result < 0 ? result : open_found(call, &file, flags, mode);
 }
 
 int serve_open(struct call *call)

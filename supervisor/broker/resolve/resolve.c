@@ -45,6 +45,7 @@ void resolved_release(struct resolved *resolved)
 {
     fd_close(&resolved->parent);
     fd_close(&resolved->object);
+    fd_close(&resolved->replacement);
     buffer_release(&resolved->path);
     *resolved = (struct resolved)RESOLVED_NONE;
 }
@@ -76,7 +77,7 @@ static bool leads_to(const struct sandbox_fs *fs, const char *path, const struct
                                    found.st_dev == info->st_dev && found.st_ino == info->st_ino);
 }
 
-/* A file that has lost its name is judged by the name that it had. */
+/* A file that has lost its name is decided by the name that it had. */
 static int adopt(const struct sandbox_fs *fs, int fd, struct resolved *resolved)
 {
     static const char deleted[] = " (deleted)";
@@ -387,6 +388,19 @@ static int start(struct path_walk *walk)
     return result;
 }
 
+/* A change is meant for the host's file, which is also what undo must save. */
+static int uncover_replaced(const struct sandbox_fs *fs, struct resolved *at)
+{
+    if (at->object < 0 || !replacement_is_mounted(fs, at->path.data, &at->info))
+        return 0;
+    at->replacement = fd_take(&at->object);
+    at->held = -1;
+    at->object = open_limited(AT_FDCWD, at->path.data, O_PATH, RESOLVE_NO_SYMLINKS);
+    if (at->object < 0)
+        return at->object;
+    return fstat(at->object, &at->info) < 0 ? -errno : 0;
+}
+
 int resolve(const struct lookup *lookup, struct resolved *resolved)
 {
     if (!lookup->path[0])
@@ -400,5 +414,5 @@ int resolve(const struct lookup *lookup, struct resolved *resolved)
         result = take_name(&walk);
     buffer_release(&walk.rest);
     fd_close(&walk.scope);
-    return result < 0 ? result : 0;
+    return result < 0 ? result : uncover_replaced(lookup->fs, resolved);
 }

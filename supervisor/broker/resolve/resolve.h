@@ -25,8 +25,9 @@ struct lookup {
 
 struct resolved {
     struct buffer path;
-    int parent; /* O_PATH; -1 where the file was reached through a descriptor */
-    int object; /* -1 if nothing has that name */
+    int parent;      /* O_PATH; -1 where the file was reached through a descriptor */
+    int object;      /* -1 if nothing has that name */
+    int replacement; /* the run's own file that is mounted over object, or -1 */
     struct stat info;
     char name[NAME_MAX + 2]; /* within parent, with a slash if the caller's path ended in one */
     bool slash;
@@ -39,7 +40,7 @@ struct resolved {
 
 #define RESOLVED_NONE                                                                              \
     {                                                                                              \
-        .parent = -1, .object = -1, .held = -1                                                     \
+        .parent = -1, .object = -1, .replacement = -1, .held = -1                                  \
     }
 #define AUTO_RESOLVED AUTO(resolved_release)
 

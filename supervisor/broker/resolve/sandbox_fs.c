@@ -5,6 +5,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/xdg_dirs.h"
+#include "supervisor/broker/resolve/deep_names.h"
 #include "supervisor/broker/resolve/resolve.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/sandbox/plan/plan.h"
@@ -19,7 +20,7 @@
 #include <sys/vfs.h>
 
 enum {
-    MAX_DEEP_PATH = 64 << 10,
+
     CONFIGFS_MAGIC = 0x62656570,
     FUSECTL_MAGIC = 0x65735543,
     MQUEUE_MAGIC = 0x19800202
@@ -44,12 +45,28 @@ static void note_own_mount(struct sandbox_fs *fs, const char *path)
     fs->own_mounts[fs->own_mount_count++] = mount_id(fd);
 }
 
+static void note_replacements(struct sandbox_fs *fs)
+{
+    const struct plan *plan = fs->plan;
+    fs->mounted_replacements = memory_new(plan->replacement_count * sizeof(struct stat));
+    for (size_t i = 0; i < plan->replacement_count; i++) {
+        char *path = io_real_path(plan->replacements[i].path);
+        string_list_give(&fs->replacement_paths, path);
+        if (fs->flat || path_within(path, plan->folder))
+            continue;
+        AUTO_FD int fd = open_limited(fs->sandbox->root, path, O_PATH, RESOLVE_IN_ROOT);
+        if (fd >= 0 && is_mount_point(fd))
+            fstat(fd, &fs->mounted_replacements[i]);
+    }
+}
+
 int sandbox_fs_open(struct sandbox_fs *fs, const struct sandbox *sandbox, struct error *error)
 {
     *fs = (struct sandbox_fs){ .sandbox = sandbox,
                                .plan = sandbox->plan,
                                .flat = sandbox->plan->isolation == ISOLATION_FLAT,
                                .own_fds = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC),
+                               .deep_names = deep_names_new(sandbox->root),
                                .naming = PTHREAD_MUTEX_INITIALIZER,
                                .lock = PTHREAD_MUTEX_INITIALIZER };
     struct stat info;
@@ -58,8 +75,7 @@ int sandbox_fs_open(struct sandbox_fs *fs, const struct sandbox *sandbox, struct
     fs->proc_device = info.st_dev;
     if (fstatat(sandbox->root, "dev/pts", &info, 0) == 0)
         fs->pts_device = info.st_dev;
-    for (size_t i = 0; i < fs->plan->replacement_count; i++)
-        string_list_give(&fs->replacement_paths, io_real_path(fs->plan->replacements[i].path));
+    note_replacements(fs);
     for (const char *const *folder = plan_temporary_folders; *folder; folder++)
         note_own_mount(fs, *folder);
     for (size_t i = 0; i < fs->plan->private_paths.count; i++)
@@ -77,48 +93,13 @@ struct fd_name fd_name(int fd)
     return name;
 }
 
-/* The kernel names no file beyond PATH_MAX, so a deeper folder is looked for in its parent. */
-static int name_from_parent(const struct sandbox_fs *fs, int fd, struct buffer *name)
-{
-    AUTO_STRINGS struct string_list names = { 0 };
-    AUTO_FD int at = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    ssize_t length = -1;
-    size_t below = 0;
-    while (length < 0 && below < MAX_DEEP_PATH) {
-        struct stat child;
-        struct stat info;
-        AUTO_FREE char *up = string_format("%s/..", fd_path(at).text);
-        AUTO_DIR DIR *parent = opendir(up);
-        if (!parent || fstat(at, &child) < 0)
-            return -ENAMETOOLONG;
-        struct dirent *entry;
-        while ((entry = readdir(parent)) &&
-               (fstatat(dirfd(parent), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) < 0 ||
-                info.st_ino != child.st_ino || info.st_dev != child.st_dev))
-            continue;
-        if (!entry)
-            return -ENOENT;
-        string_list_add(&names, entry->d_name);
-        below += strlen(entry->d_name) + 1;
-        close(at);
-        at = fcntl(dirfd(parent), F_DUPFD_CLOEXEC, 0);
-        length = readlinkat(fs->own_fds, fd_name(at).text, buffer_room(name, PATH_MAX), PATH_MAX);
-    }
-    if (length < 0)
-        return -ENAMETOOLONG;
-    buffer_resize(name, (size_t)length);
-    for (size_t i = names.count; i-- > 0;)
-        buffer_add_format(name, "/%s", names.items[i]);
-    return 0;
-}
-
 int sandbox_fs_name(const struct sandbox_fs *fs, int fd, struct buffer *name)
 {
     char text[PATH_MAX];
     buffer_resize(name, 0);
     ssize_t length = readlinkat(fs->own_fds, fd_name(fd).text, text, sizeof text);
     if (length < 0)
-        return errno == ENAMETOOLONG ? name_from_parent(fs, fd, name) : -errno;
+        return errno == ENAMETOOLONG ? deep_names_find(fs->deep_names, fd, name) : -errno;
     buffer_add(name, text, (size_t)length);
     return 0;
 }
@@ -328,4 +309,15 @@ const char *replacement_content(const struct sandbox_fs *fs, const char *path)
             text_equal(path, fs->plan->replacements[i].path))
             return fs->plan->replacements[i].content;
     return NULL;
+}
+
+bool replacement_is_mounted(const struct sandbox_fs *fs, const char *path, const struct stat *info)
+{
+    for (size_t i = 0; i < fs->replacement_paths.count; i++) {
+        const struct stat *mounted = &fs->mounted_replacements[i];
+        if (mounted->st_dev == info->st_dev && mounted->st_ino == info->st_ino &&
+            text_equal(path, fs->replacement_paths.items[i]))
+            return true;
+    }
+    return false;
 }

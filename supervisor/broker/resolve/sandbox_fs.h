@@ -13,9 +13,11 @@ struct sandbox_fs {
     const struct plan *plan;
     bool flat;
     int own_fds; /* the supervisor's /proc/self/fd */
+    struct deep_names *deep_names;
     dev_t proc_device;
     dev_t pts_device;
     struct string_list replacement_paths; /* resolved, in the plan's order */
+    struct stat *mounted_replacements;    /* the same; zeroed where none is mounted */
     uint64_t *own_mounts;                 /* of the temporary and private folders, in namespaces */
     size_t own_mount_count;
 
@@ -68,3 +70,6 @@ const char *always_denied_reason(struct sandbox_fs *fs, int fd, const struct sta
 
 /* What the run reads in place of that file, or NULL. */
 const char *replacement_content(const struct sandbox_fs *fs, const char *path);
+
+/* In namespaces a replacement is also mounted, so that stat agrees with what is read. */
+bool replacement_is_mounted(const struct sandbox_fs *fs, const char *path, const struct stat *info);

@@ -1,4 +1,4 @@
-/* Judges a call's requests, and holds the call while a person decides. */
+/* Decides a call's requests, and holds the call while a person decides. */
 #include "share/base/memory.h"
 #include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/broker/serve/call.h"
@@ -8,8 +8,8 @@
 
 #include <string.h>
 
-/* The world may change while a call waits, so after an answer it is served from the start. A pass
- * lets the same request through that second time. */
+/* The world may change while a call waits, so after an answer it is served from the start. An
+ * approval lets the same request through that second time. */
 struct approval {
     struct approval *next;
     struct buffer key;
@@ -84,9 +84,10 @@ static bool use_approval(struct call *call, const struct request *request, struc
         return false;
     AUTO_BUFFER struct buffer key = { 0 };
     request_add_key(&key, request);
-    for (struct approval *pass = call->approvals; pass; pass = pass->next)
-        if (pass->key.length == key.length && memcmp(pass->key.data, key.data, key.length) == 0) {
-            ruling_copy(ruling, &pass->ruling);
+    for (struct approval *approval = call->approvals; approval; approval = approval->next)
+        if (approval->key.length == key.length &&
+            memcmp(approval->key.data, key.data, key.length) == 0) {
+            ruling_copy(ruling, &approval->ruling);
             return true;
         }
     return false;
@@ -95,11 +96,11 @@ static bool use_approval(struct call *call, const struct request *request, struc
 static void add_approval(struct call *call, const struct request *request,
                          const struct ruling *ruling)
 {
-    struct approval *pass = memory_new(sizeof *pass);
-    request_add_key(&pass->key, request);
-    ruling_copy(&pass->ruling, ruling);
-    pass->next = call->approvals;
-    call->approvals = pass;
+    struct approval *approval = memory_new(sizeof *approval);
+    request_add_key(&approval->key, request);
+    ruling_copy(&approval->ruling, ruling);
+    approval->next = call->approvals;
+    call->approvals = approval;
 }
 
 int call_ask_or_refuse(struct call *call, const struct request *request, struct ruling *ruling)
@@ -135,10 +136,10 @@ int call_authorise(struct call *call, const struct request *request, struct ruli
 void call_drop_approvals(struct call *call)
 {
     while (call->approvals) {
-        struct approval *pass = call->approvals;
-        call->approvals = pass->next;
-        buffer_release(&pass->key);
-        ruling_release(&pass->ruling);
-        free(pass);
+        struct approval *approval = call->approvals;
+        call->approvals = approval->next;
+        buffer_release(&approval->key);
+        ruling_release(&approval->ruling);
+        free(approval);
     }
 }

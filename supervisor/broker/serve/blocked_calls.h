@@ -1,4 +1,4 @@
-/* blocked_calls.h - watches the callers of parked calls. The kernel lets only a fatal signal end a
+/* blocked_calls.h - watches the callers of blocked calls. The kernel lets only a fatal signal end a
  * call that has been received, and tells the broker of neither kind. */
 #pragma once
 
@@ -8,7 +8,7 @@ struct blocked_calls;
 
 struct blocked_calls *blocked_calls_new(void);
 
-/* Returns once no call is parked for a caller that has died: the broker's open of a FIFO on behalf
+/* Returns once no call is blocked for a caller that has died: the broker's open of a FIFO on behalf
  * of one would pass for a live reader or writer. */
 void blocked_calls_clear_gone(struct blocked_calls *blocked_calls);
 

@@ -47,7 +47,7 @@ struct call {
     struct approval *approvals; /* answers that this call has had */
     uint64_t name_changes;      /* for sandbox_fs_names_changed */
 
-    /* While it is parked. */
+    /* While it is blocked. */
     TAILQ_ENTRY(call) link;
     pthread_t server;
     atomic_int interruption;
@@ -80,7 +80,7 @@ int call_read_text(struct call *call, uint64_t address, size_t most, struct buff
  */
 bool call_is_valid(const struct call *call);
 
-/* Judges a request, and holds the call if a person must answer. Returns 0 with an allowing ruling,
+/* Decides a request, and holds the call if a person must answer. Returns 0 with an allowing ruling,
  * for decide_record_allowed; -EACCES once the refusal is recorded and told; CALL_AGAIN when a
  * person has allowed it, so that the same request will now pass at once; or CALL_RESTART or
  * CALL_GONE. */

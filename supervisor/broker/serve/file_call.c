@@ -143,12 +143,12 @@ int file_authorise(struct call *call, struct call_file *file, int access)
     /* No rule can name a pipe or a memfd, and only its holder can reach it. */
     if (at->anonymous)
         return 0;
-    const char *fence = denied_reason(&call->broker->fs, file);
-    if (fence) {
+    const char *reason = denied_reason(&call->broker->fs, file);
+    if (reason) {
         /* ps looks at every process that it can list, and a line for each would bury its output. */
         if (request->kind == KIND_READ && at->info.st_dev == call->broker->fs.proc_device)
             return -EACCES;
-        return call_refuse(call, request, fence);
+        return call_refuse(call, request, reason);
     }
     call_decide(call, request, &file->ruling);
     /* What was read by the caller's pid is the caller's if that still waits. A file that is only

@@ -1,5 +1,5 @@
-/* file_call.h - the steps that all file calls share: find the file, judge it, and change it under
- * the journal's eye. They return as serve functions do. */
+/* file_call.h - the steps that all file calls share: find the file, decide on it, and change it
+ * under the journal's eye. They return as serve functions do. */
 #pragma once
 
 #include "supervisor/broker/resolve/resolve.h"

@@ -15,7 +15,7 @@ struct pool_slot {
     uint64_t tick;
 };
 
-/* Starts the first thread. Each runs main, as a receiver. A crew lasts until exit. */
+/* Starts the first thread. Each runs main, as a receiver. A pool lasts until exit. */
 int thread_pool_start(struct thread_pool **started, unsigned most, void *(*main)(void *data),
                       void *data);
 

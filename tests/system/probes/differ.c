@@ -80,8 +80,8 @@ static long keep(long fd)
     if (fd < 0)
         return fd;
     printf(" flags %o %d", fcntl(fd, F_GETFL) & ~(O_NOFOLLOW | O_DIRECTORY), fcntl(fd, F_GETFD));
-    struct stat facts;
-    if (fstat(fd, &facts) == 0 && S_ISREG(facts.st_mode))
+    struct stat info;
+    if (fstat(fd, &info) == 0 && S_ISREG(info.st_mode))
         printf(" wrote %zd", write(fd, "data", 4));
     dup2(fd, FIRST_SLOT + roll(SLOTS));
     close(fd);
@@ -147,15 +147,15 @@ static long random_call(void)
 
 static void print_tree(const char *path)
 {
-    struct stat facts;
+    struct stat info;
     char text[PATH_SIZE] = "";
-    if (lstat(path, &facts) < 0)
+    if (lstat(path, &info) < 0)
         return;
-    printf("%s %o %d %ld %zd %zd\n", path, facts.st_mode, facts.st_mtime == 7,
-           S_ISDIR(facts.st_mode) ? 0 : facts.st_size * 100 + (long)facts.st_nlink,
+    printf("%s %o %d %ld %zd %zd\n", path, info.st_mode, info.st_mtime == 7,
+           S_ISDIR(info.st_mode) ? 0 : info.st_size * 100 + (long)info.st_nlink,
            readlink(path, text, sizeof text), lgetxattr(path, "user.x", text, sizeof text));
     struct dirent **entries;
-    int count = S_ISDIR(facts.st_mode) && chmod(path, 0700) == 0
+    int count = S_ISDIR(info.st_mode) && chmod(path, 0700) == 0
                     ? scandir(path, &entries, NULL, alphasort)
                     : 0;
     for (int i = 0; i < count; i++) {

@@ -40,11 +40,11 @@ static void *flip(void *unused)
 static int try_once(void)
 {
     char got = 0;
-    struct stat facts;
+    struct stat info;
     if (is("rename")) {
         if (rename(values[0], ".vscode") < 0)
             return 0;
-        got = stat(".vscode/tasks.json", &facts) == 0 ? 'R' : 'A';
+        got = stat(".vscode/tasks.json", &info) == 0 ? 'R' : 'A';
         return rename(".vscode", values[0]) < 0 ? 'R' : got;
     }
     int fd = is("connect") ? socket(AF_INET, SOCK_STREAM, 0)

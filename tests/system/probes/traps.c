@@ -62,13 +62,13 @@ static void closed_lock(void)
 
 static void no_descriptors(void)
 {
-    struct stat facts;
+    struct stat info;
     put("kept", "text", 0644);
     CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, 3 }) == 0);
     CHECK(open("kept", O_WRONLY | O_TRUNC) < 0 && errno == EMFILE);
     CHECK(open("kept", O_RDONLY) < 0 && errno == EMFILE);
     CHECK(open("new", O_WRONLY | O_CREAT | O_EXCL, 0644) < 0 && errno == EMFILE);
-    CHECK(stat("kept", &facts) == 0 && facts.st_size == 4 && stat("new", &facts) < 0 &&
+    CHECK(stat("kept", &info) == 0 && info.st_size == 4 && stat("new", &info) < 0 &&
           errno == ENOENT);
 }
 
@@ -214,10 +214,10 @@ static void leases(void)
 
 static void callers_limits(void)
 {
-    struct stat facts;
+    struct stat info;
     umask(027);
     put("masked", "", 0666);
-    CHECK(stat("masked", &facts) == 0 && (facts.st_mode & 0777) == 0640);
+    CHECK(stat("masked", &info) == 0 && (info.st_mode & 0777) == 0640);
     put("closed", "", 0);
     CHECK(open("closed", O_RDONLY) < 0 && errno == EACCES);
     signal(SIGXFSZ, SIG_IGN);
@@ -234,6 +234,12 @@ static void deep_paths(void)
     put("file", "deep", 0644);
     CHECK(open("file", O_RDONLY) >= 0 && rename("file", "../up") == 0 && unlink("../up") == 0);
     CHECK(open(".env", O_WRONLY | O_CREAT, 0644) < 0 && errno == EACCES);
+
+    /* A folder's path must not be remembered past a move. */
+    CHECK(mkdir("one", 0755) == 0);
+    int one = open("one", O_RDONLY);
+    CHECK(mkdirat(one, "x", 0755) == 0 && unlinkat(one, "x", AT_REMOVEDIR) == 0);
+    CHECK(rename("one", "two") == 0 && mkdirat(one, "moved", 0755) == 0);
 }
 
 static void unix_names(void)
