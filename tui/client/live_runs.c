@@ -5,6 +5,7 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "tui/client/control_client.h"
+#include "tui/client/last_run.h"
 
 #include <fcntl.h>
 
@@ -32,19 +33,17 @@ struct json_object *live_runs_list(bool quiet)
 
 int live_runs_find(const char *text, int64_t *run, struct error *error)
 {
+    if (text_equal(text, "last"))
+        return last_run_live(run, error);
     AUTO_FREE int64_t *ids = NULL;
-    size_t count = control_client_list(&ids);
-    bool numeric = number_parse(text, 1, INT64_MAX, run);
-    for (size_t i = count; i-- > 0;) {
-        if (numeric ? ids[i] != *run : !text_equal(text, "last"))
-            continue;
-        AUTO_FD int socket = control_client_connect(ids[i], error);
-        if (socket == -ENOENT)
-            continue;
-        *run = ids[i];
-        return 0;
+    size_t count = number_parse(text, 1, INT64_MAX, run) ? control_client_list(&ids) : 0;
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FD int socket = ids[i] == *run ? control_client_connect(*run, error) : -ENOENT;
+        if (socket != -ENOENT)
+            return 0;
     }
     AUTO_JSON struct json_object *runs = live_runs_list(false);
+
     for (size_t i = json_object_array_length(runs); i-- > 0;) {
         struct json_object *status = json_object_array_get_idx(runs, i);
         AUTO_FREE char *name = json_get_text(status, "name");
@@ -52,8 +51,6 @@ int live_runs_find(const char *text, int64_t *run, struct error *error)
         if (text_equal(name, text))
             return 0;
     }
-    if (text_equal(text, "last"))
-        return error_message(error, ENOENT, "no run is live");
     return error_message(error, ENOENT, "no live run is %s; 'gatehouse ps' lists them", text);
 }
 

@@ -9,7 +9,7 @@
  * the others. */
 struct json_object *live_runs_list(bool quiet);
 
-/* The id of a live run: an id, a name (its newest live run), or "last" (the newest live run). */
+/* The id of a live run: an id, a name (its newest live run), or "last" (see last_run.h). */
 int live_runs_find(const char *text, int64_t *run, struct error *error);
 
 /* A control message that says who sends it. */

@@ -6,6 +6,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "supervisor/control/rule_draft.h"
+#include "tui/client/last_run.h"
 #include "tui/client/rule_history.h"
 
 #include <inttypes.h>
@@ -135,7 +136,7 @@ int missed_requests_list(const char *run, int kind, struct json_object **request
     filter.kinds = kind < 0 ? 0 : 1U << kind;
     int result = audit_open(&audit, error);
     if (result == 0 && run)
-        result = audit_filter_set(audit, &filter, "run", run, error);
+        result = last_run_filter_set(audit, &filter, "run", run, error);
     if (result < 0)
         return result;
     AUTO_JSON struct json_object *newest_first = json_object_new_array();

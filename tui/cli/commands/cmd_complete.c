@@ -40,7 +40,7 @@ static int offer_recorded_run(const struct audit_run *run, void *completion)
 
 static void offer_runs(struct completion *completion)
 {
-    offer(completion, "last", "the newest run");
+    offer(completion, "last", "this project's newest run");
     AUTO_JSON struct json_object *runs = live_runs_list(true);
     for (size_t i = 0; runs && i < json_object_array_length(runs); i++) {
         struct json_object *run = json_object_array_get_idx(runs, i);

@@ -4,6 +4,7 @@
 #include "tui/cli/print/print.h"
 #include "tui/cli/print/report_json.h"
 #include "tui/cli/print/report_text.h"
+#include "tui/client/last_run.h"
 
 struct report_job {
     struct audit *audit;
@@ -95,9 +96,9 @@ static int run(const struct arguments *arguments, struct error *error)
 
     struct audit_run *one = NULL;
     if (arguments->operands.count)
-        result = audit_run_find(audit, arguments->operands.items[0], &one, error);
+        result = last_run_find(audit, arguments->operands.items[0], LAST_OR_ELSEWHERE, &one, error);
     else if (!filter.since_ms && !filter.until_ms)
-        result = audit_run_find(audit, "last", &one, error);
+        result = last_run_find(audit, "last", LAST_OR_ELSEWHERE, &one, error);
     progress_meter_start(&job.meter, audit);
     if (result == 0)
         result = print_report(&job, one);

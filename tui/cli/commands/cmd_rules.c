@@ -10,6 +10,7 @@
 #include "tui/cli/print/print.h"
 #include "tui/cli/print/rules_print.h"
 #include "tui/client/control_client.h"
+#include "tui/client/last_run.h"
 #include "tui/client/rule_history.h"
 
 #include <inttypes.h>
@@ -208,7 +209,8 @@ static int read_scope(const struct rules_task *task, struct history_scope *scope
     for (size_t i = 0; result == 0 && i < COUNT_OF(names); i++) {
         const char *value = arguments_value(task->arguments, names[i]);
         if (value)
-            result = audit_filter_set(task->manager->audit, &filter, names[i], value, task->error);
+            result =
+                last_run_filter_set(task->manager->audit, &filter, names[i], value, task->error);
     }
     *scope = (struct history_scope){ filter.run, filter.since_ms,
                                      arguments_flag(task->arguments, "everywhere") };

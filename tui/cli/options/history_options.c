@@ -4,6 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "tui/client/last_run.h"
 
 #include <poll.h>
 
@@ -17,7 +18,7 @@ int history_options_filter(struct audit *audit, const struct arguments *argument
             if (!text_equal(options[i].name, arguments->names.items[given]))
                 continue;
             const char *value = arguments->values.items[given];
-            int result = audit_filter_set(audit, filter, options[i].name, value, error);
+            int result = last_run_filter_set(audit, filter, options[i].name, value, error);
             if (result < 0)
                 return result == -EINVAL ? arguments_refuse(arguments, "%s", error->message)
                                          : result;
@@ -63,7 +64,8 @@ int run_operands_read(const struct arguments *arguments, size_t max_paths,
     const struct string_list *words = &arguments->operands;
     int result = audit_open(&operands->audit, error);
     if (result == 0)
-        result = audit_run_find(operands->audit, words->items[0], &operands->run, error);
+        result =
+            last_run_find(operands->audit, words->items[0], LAST_HERE_ONLY, &operands->run, error);
     if (result < 0)
         return result;
     AUTO_FREE char *cwd = getcwd(NULL, 0);
