@@ -41,17 +41,34 @@ struct private_setting {
     const char *variable; /* set to a substitute path if mounting is impossible */
 };
 
+/* agent PROGRAM [PACKAGE] [--except SUBCOMMAND...] */
+struct agent_setting {
+    const char *profile; /* the name of the profile or file that has the line */
+    const char *program;
+    const char *package; /* npm's name for it, or NULL */
+    struct string_list excepted;
+};
+
+/* arguments WORD..., or auto [NAME=VALUE]... WORD... Each profile has a winner of its own. */
+struct arguments_setting {
+    const char *profile;
+    bool automatic; /* an `auto` line */
+    unsigned rank;  /* of those that apply to a program, the lowest wins */
+    struct string_list variables;
+    struct string_list words;
+};
+
 struct settings {
-    struct string_list env;       /* NAME=VALUE, or a NAME (which may have *) to pass through */
-    struct string_list arguments; /* arguments WORD...: always put after the program's name */
-    struct string_list
-        auto_arguments;          /* auto WORD...: what `run --auto` puts after the program's name */
-    struct string_list auto_env; /* and the NAME=VALUE that it sets */
+    struct string_list env; /* NAME=VALUE, or a NAME (which may have *) to pass through */
     struct string_list notify;
     bool quiet_refusals;         /* refusals quiet */
     bool no_undo;                /* undo off */
     bool outside;                /* outside ask */
     int64_t limits[LIMIT_COUNT]; /* 0: none */
+    struct agent_setting *agents;
+    size_t agent_count;
+    struct arguments_setting *arguments;
+    size_t arguments_count;
     struct host_setting *hosts;
     size_t host_count;
     struct secret_setting *secrets;

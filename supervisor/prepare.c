@@ -5,6 +5,7 @@
 #include "supervisor/net/inspect/inspect.h"
 #include "supervisor/net/net.h"
 #include "supervisor/rules/environment.h"
+#include "supervisor/rules/run_command.h"
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/plan/mount_plan.h"
 
@@ -32,13 +33,12 @@ static void plan_command(const struct run_options *options, const struct setting
                          struct plan *plan)
 {
     AUTO_STRINGS struct string_list dropped = { 0 };
-    string_list_add(&plan->argv, options->argv.items[0]);
-    string_list_add_all(&plan->argv, &settings->arguments);
-    if (options->automatic)
-        string_list_add_all(&plan->argv, &settings->auto_arguments);
-    for (size_t i = 1; i < options->argv.count; i++)
-        string_list_add(&plan->argv, options->argv.items[i]);
-    environment_build(settings, options->automatic, environ, &plan->environment, &dropped);
+    AUTO_RUN_COMMAND struct run_command command = { 0 };
+    run_command_build(settings, &options->argv, options->sources.automatic, &command);
+    if (command.warning)
+        notice_print("%s", command.warning);
+    string_list_add_all(&plan->argv, &command.argv);
+    environment_build(settings, &command.variables, environ, &plan->environment, &dropped);
     environment_set(&plan->environment, "PWD", options->cwd);
     plan->cwd = string_copy(options->cwd);
     plan->trap_forks = limits_trap_forks(settings);

@@ -13,7 +13,6 @@ struct run_options {
     enum on_ask on_ask;
     int64_t ask_timeout_ms; /* 0: never */
     enum isolation isolation;
-    bool automatic; /* --auto */
     bool walled;
     bool ephemeral;
 

@@ -16,9 +16,14 @@ static void settings_release(struct settings *settings)
         string_list_release(&settings->secrets[i].command);
     }
     string_list_release(&settings->env);
-    string_list_release(&settings->arguments);
-    string_list_release(&settings->auto_arguments);
-    string_list_release(&settings->auto_env);
+    for (size_t i = 0; i < settings->agent_count; i++)
+        string_list_release(&settings->agents[i].excepted);
+    for (size_t i = 0; i < settings->arguments_count; i++) {
+        string_list_release(&settings->arguments[i].variables);
+        string_list_release(&settings->arguments[i].words);
+    }
+    free(settings->agents);
+    free(settings->arguments);
     string_list_release(&settings->notify);
     free(settings->hosts);
     free(settings->secrets);

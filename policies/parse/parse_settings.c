@@ -1,6 +1,7 @@
 /* parse_settings.c - reads the lines that are not rules, such as `env` and `limit`. */
 #include "policies/parse/parse_internal.h"
 
+#include "policies/parse/limit_amount.h"
 #include "policies/parse/parse_settings.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -8,7 +9,6 @@
 #include "share/base/units.h"
 
 #include <ctype.h>
-#include <math.h>
 
 enum { USAGE_ERROR = 2 };
 
@@ -27,12 +27,17 @@ struct setting_winner {
     bool tied;     /* the line before had the same rank */
 };
 
+static unsigned line_rank(const struct line *line)
+{
+    return line->layer << 8 | line->depth;
+}
+
 /* Enters the current line for a setting and name. Returns NULL if a line of higher precedence has
  * set it; at equal precedence the later line wins. The first line to set it supplies the index. */
 static struct setting_winner *compete(struct policy_builder *builder, const char *setting,
                                       const char *name, size_t index)
 {
-    unsigned rank = builder->line->layer << 8 | builder->line->depth;
+    unsigned rank = line_rank(builder->line);
     AUTO_BUFFER struct buffer key = { 0 };
     buffer_add(&key, setting, strlen(setting) + 1);
     buffer_add_text(&key, name);
@@ -250,36 +255,6 @@ static int read_private(struct policy_builder *builder, const struct policy_toke
     return 0;
 }
 
-static bool read_cores(const char *text, int64_t *thousandths)
-{
-    char *end;
-    double cores = strtod(text, &end);
-    if (text_equal(end, "%"))
-        cores /= 100;
-    else if (*end)
-        return false;
-    if (!isdigit((unsigned char)*text) || !(cores >= 0.01 && cores <= 65536))
-        return false;
-    *thousandths = llround(cores * 1000);
-    return true;
-}
-
-static bool read_amount(enum limit limit, const char *text, int64_t *amount)
-{
-    AUTO_FREE char *size = memory_copy(
-        text, strlen(text) - (limit == LIMIT_BANDWIDTH && text_ends(text, "/s") ? 2 : 0));
-    switch (limit) {
-    case LIMIT_PROCESSES:
-        return number_parse(text, 1, INT32_MAX, amount);
-    case LIMIT_CPU:
-        return read_cores(text, amount);
-    case LIMIT_TIME:
-        return duration_parse(text, amount) && *amount > 0;
-    default:
-        return size_parse(size, amount) && *amount > 0;
-    }
-}
-
 static int read_limit(struct policy_builder *builder, const struct policy_token *words,
                       size_t count)
 {
@@ -287,7 +262,8 @@ static int read_limit(struct policy_builder *builder, const struct policy_token 
         int64_t amount = 0;
         if (strcasecmp(words->text, limit_names[limit]) != 0)
             continue;
-        if (strcasecmp(words[1].text, "none") != 0 && !read_amount(limit, words[1].text, &amount))
+        if (strcasecmp(words[1].text, "none") != 0 &&
+            !limit_amount_parse(limit, words[1].text, &amount))
             return builder_error(builder, "`%.200s` is no %s limit; write such as %s, or none",
                                  words[1].text, limit_names[limit],
                                  limit == LIMIT_PROCESSES ? "500"
@@ -309,23 +285,65 @@ static int read_notify(struct policy_builder *builder, const struct policy_token
     return 0;
 }
 
+/* A shipped profile and the user's file that extends it have the same name. */
+static const char *current_profile(struct policy_builder *builder)
+{
+    const char *name = path_name(builder->line->origin);
+    const char *ending = strstr(name, ".policy");
+    AUTO_FREE char *profile =
+        memory_copy(name, ending ? (size_t)(ending - name) : strcspn(name, ":"));
+    return builder_copy(builder, profile);
+}
+
+static int read_agent(struct policy_builder *builder, const struct policy_token *words,
+                      size_t count)
+{
+    size_t names = 0;
+    while (names < count && !text_equal(words[names].text, "--except"))
+        names++;
+    if (names < 1 || names > 2 || names + 1 == count || strchr(words->text, '/') ||
+        *words[names - 1].text == '-')
+        return USAGE_ERROR;
+    struct agent_setting *agent =
+        SETTING_ELEMENT(builder, "agent", words->text, agents, agent_count);
+    if (!agent)
+        return 0;
+    agent->profile = current_profile(builder);
+    agent->program = builder_copy(builder, words->text);
+    agent->package = names == 2 ? builder_copy(builder, words[1].text) : NULL;
+    size_t first = names < count ? names + 1 : count;
+    set_words(&agent->excepted, words + first, count - first);
+    return 0;
+}
+
+static void set_arguments(struct policy_builder *builder, bool automatic,
+                          const struct policy_token *words, size_t count)
+{
+    size_t variables = 0;
+    while (automatic && variables < count && is_assignment(words[variables].text))
+        variables++;
+    const char *profile = current_profile(builder);
+    struct arguments_setting *setting = SETTING_ELEMENT(builder, automatic ? "auto" : "arguments",
+                                                        profile, arguments, arguments_count);
+    if (!setting)
+        return;
+    setting->profile = profile;
+    setting->automatic = automatic;
+    setting->rank = line_rank(builder->line);
+    set_words(&setting->variables, words, variables);
+    set_words(&setting->words, words + variables, count - variables);
+}
+
 static int read_arguments(struct policy_builder *builder, const struct policy_token *words,
                           size_t count)
 {
-    if (compete(builder, "arguments", "", 0))
-        set_words(&builder->policy->settings.arguments, words, count);
+    set_arguments(builder, false, words, count);
     return 0;
 }
 
 static int read_auto(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
-    size_t variables = 0;
-    while (variables < count && is_assignment(words[variables].text))
-        variables++;
-    if (!compete(builder, "auto", "", 0))
-        return 0;
-    set_words(&builder->policy->settings.auto_env, words, variables);
-    set_words(&builder->policy->settings.auto_arguments, words + variables, count - variables);
+    set_arguments(builder, true, words, count);
     return 0;
 }
 
@@ -428,6 +446,7 @@ static const struct {
     { "packages", "PATH", 1, 1, read_packages },
     { "limit", "memory|processes|cpu|time|disk|bandwidth|journal AMOUNT", 2, 2, read_limit },
     { "notify", "COMMAND...", 1, SIZE_MAX, read_notify },
+    { "agent", "PROGRAM [PACKAGE] [--except SUBCOMMAND...]", 1, SIZE_MAX, read_agent },
     { "arguments", "WORD...", 0, SIZE_MAX, read_arguments },
     { "auto", "[NAME=VALUE]... WORD...", 0, SIZE_MAX, read_auto },
     { "refusals", "told|quiet", 1, 1, read_refusals },

@@ -52,8 +52,9 @@ static void assign(const struct settings *settings, const struct string_list *en
     }
 }
 
-void environment_build(const struct settings *settings, bool automatic, char *const *host,
-                       struct string_list *environment, struct string_list *dropped)
+void environment_build(const struct settings *settings, const struct string_list *extra,
+                       char *const *host, struct string_list *environment,
+                       struct string_list *dropped)
 {
     for (; *host; host++) {
         AUTO_FREE char *name = string_copy(*host);
@@ -65,8 +66,7 @@ void environment_build(const struct settings *settings, bool automatic, char *co
             string_list_add(dropped, name);
     }
     assign(settings, &settings->env, environment);
-    if (automatic)
-        assign(settings, &settings->auto_env, environment);
+    assign(settings, extra, environment);
 }
 
 void environment_relocate(struct string_list *environment, const char *path, const char *folder)

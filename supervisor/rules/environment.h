@@ -4,9 +4,11 @@
 #include "policies/settings.h"
 
 /* Adds NAME=VALUE for each variable that the settings set or pass through from host (an environ),
- * and the names of the others to dropped. The variable of a `secret` line never passes. */
-void environment_build(const struct settings *settings, bool automatic, char *const *host,
-                       struct string_list *environment, struct string_list *dropped);
+ * and those of extra. Adds the names of the others to dropped. The variable of a `secret` line
+ * never passes. */
+void environment_build(const struct settings *settings, const struct string_list *extra,
+                       char *const *host, struct string_list *environment,
+                       struct string_list *dropped);
 
 /* Where a `private` folder cannot be mounted: makes every variable that names a place in path name
  * the same place in folder. */

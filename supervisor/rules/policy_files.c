@@ -56,6 +56,17 @@ bool policy_files_have_profile(const char *name)
     return !names_file(name) && (find_shipped(name) || access(path, F_OK) == 0);
 }
 
+char *policy_files_profile_for(const char *name)
+{
+    AUTO_FREE char *package = string_format(" %s ", name);
+    for (const struct embedded_file *file = embedded_files; *name == '@' && file->path; file++) {
+        const char *line = text_starts(file->path, SHIPPED) ? strstr(file->text, "\nagent ") : NULL;
+        if (line && memmem(line, strcspn(line + 1, "\n"), package, strlen(package)))
+            return memory_copy(path_name(file->path), strcspn(path_name(file->path), "."));
+    }
+    return policy_files_have_profile(name) ? string_copy(name) : NULL;
+}
+
 static bool is_new(struct policy_reading *reading, const char *name)
 {
     if (string_list_contains(&reading->seen, name))

@@ -24,5 +24,9 @@ int policy_files_add_profile(struct policy_reading *reading, const char *name,
                              const struct line *like);
 bool policy_files_have_profile(const char *name);
 
+/* The profile named like a program, or the shipped one for an npm package, or NULL. The caller
+ * frees it. */
+char *policy_files_profile_for(const char *name);
+
 /* Reads a regular file of a policy's size; -ENOENT where there is none. */
 int policy_files_read(const char *path, struct buffer *text, struct error *error);

@@ -5,7 +5,9 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/xdg_dirs.h"
+#include "supervisor/rules/codex_sandbox.h"
 #include "supervisor/rules/policy_files.h"
+#include "supervisor/rules/run_command.h"
 #include "supervisor/rules/toolchains.h"
 
 #include <inttypes.h>
@@ -99,16 +101,39 @@ static int add_given(struct policy_reading *reading, const struct string_list *l
     return result;
 }
 
+/* Those named like the command's first word, and like the program that it starts. */
+static int add_programs_profiles(struct policy_reading *reading, const struct string_list *argv)
+{
+    AUTO_FREE char *started = run_command_program_name(argv);
+    const char *const names[] = { path_name(argv->items[0]), started };
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < COUNT_OF(names); i++) {
+        AUTO_FREE char *profile = policy_files_profile_for(names[i]);
+        if (profile)
+            result = policy_files_add_profile(reading, profile,
+                                              &(struct line){ .layer = LAYER_PROFILE, .depth = 1 });
+    }
+    return result;
+}
+
+static void keep_codex_mode(struct rulebook *book, const struct rule_sources *sources,
+                            struct string_list *warnings)
+{
+    AUTO_FREE char *name = run_command_program_name(sources->argv);
+    AUTO_FREE char *profile = policy_files_profile_for(name);
+    if (text_equal(profile, "codex"))
+        codex_sandbox_keep_meaning(sources->argv, run_command_find_program(sources->argv) + 1,
+                                   sources->automatic, &book->project, &book->lines, warnings);
+}
+
 static int add_profiles(struct policy_reading *reading, const struct rule_sources *sources)
 {
     int result = 0;
     for (size_t i = 0; result == 0 && i < sources->profiles.count; i++)
         result = policy_files_add_profile(reading, sources->profiles.items[i],
                                           &(struct line){ .layer = LAYER_PROFILE });
-    const char *name = sources->program ? path_name(sources->program) : "";
-    if (result == 0 && *name && policy_files_have_profile(name))
-        result = policy_files_add_profile(reading, name,
-                                          &(struct line){ .layer = LAYER_PROFILE, .depth = 1 });
+    if (result == 0 && sources->argv)
+        result = add_programs_profiles(reading, sources->argv);
     if (result == 0)
         result = policy_files_add_profile(reading, "base", &(struct line){ .layer = LAYER_BASE });
     return result;
@@ -212,7 +237,9 @@ int rulebook_open(const struct rule_sources *sources, struct audit *audit, struc
     made->seen = reading.seen;
     if (result < 0)
         return result;
-    toolchains_add(&made->info, sources->program, &made->lines);
+    toolchains_add(&made->info, sources->argv, &made->lines);
+    if (sources->argv)
+        keep_codex_mode(made, sources, warnings);
     AUTO_POLICY struct policy *policy = NULL;
     result =
         build(made, &(struct line_order){ .audit = audit, .warnings = warnings }, &policy, error);

@@ -8,9 +8,10 @@
 
 struct rule_sources {
     const struct project *project;
-    const char *program;         /* as invoked, to pick the profile named like it; may be NULL */
-    struct string_list profiles; /* --profile */
-    struct string_list lines;    /* --rule */
+    const struct string_list *argv; /* as typed, to pick the agent's profile; may be NULL */
+    bool automatic;                 /* --auto */
+    struct string_list profiles;    /* --profile */
+    struct string_list lines;       /* --rule */
 };
 
 struct rulebook;

@@ -6,6 +6,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/rules/run_command.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -147,7 +148,8 @@ static void allow_settings(struct toolchain_scan *scan)
     }
 }
 
-void toolchains_add(const struct policy_env *info, const char *program, struct lines *lines)
+void toolchains_add(const struct policy_env *info, const struct string_list *argv,
+                    struct lines *lines)
 {
     static const char *const variables[] = {
         "JAVA_HOME",
@@ -176,8 +178,11 @@ void toolchains_add(const struct policy_env *info, const char *program, struct l
         if (path)
             allow(&scan, path, variables[i]);
     }
-    if (program)
-        allow_command(&scan, program);
+    size_t started = argv ? run_command_find_program(argv) : 0;
+    if (argv)
+        allow_command(&scan, argv->items[0]);
+    if (started)
+        allow_command(&scan, argv->items[started]);
     allow_settings(&scan);
     string_list_release(&scan.seen);
 }

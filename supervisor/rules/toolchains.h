@@ -3,9 +3,10 @@
 
 #include "policies/parse/policy_builder.h"
 
-/* Looks at PATH, the toolchains' own variables, the program (which may be NULL), and those of the
+/* Looks at PATH, the toolchains' own variables, the command (which may be NULL), and those of the
  * tools' settings files that hold no credential. */
-void toolchains_add(const struct policy_env *info, const char *program, struct lines *lines);
+void toolchains_add(const struct policy_env *info, const struct string_list *argv,
+                    struct lines *lines);
 
 /* The file that PATH gives for a command's name, not resolved; or NULL. The caller frees it. */
 char *toolchains_find(const char *name);

@@ -11,7 +11,7 @@ struct terminal;
 /* Takes over viewer, a connected socket to the terminal that started the run, or -1 for a detached
  * run. The run ends if that viewer goes without having detached. */
 int terminal_start(struct sandbox *sandbox, struct launcher *launcher,
-                   const struct notices *notices, int viewer, struct terminal **terminal,
+                   const struct notices *notices, int viewer, struct terminal **started,
                    struct error *error);
 
 /* Takes over a control connection whose `attach` has been answered. With owner, it counts as the

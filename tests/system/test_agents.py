@@ -74,3 +74,25 @@ def test_a_held_request_is_answered(gh, agent):
     gh.finish(run)
     results = (gh.root / "results").read_text()
     assert "use the agent socket" in results and "made-up key" not in results
+
+
+@pytest.mark.parametrize("agent", [codex], indirect=True)
+@pytest.mark.parametrize("option", [[], ["-s", "read-only"]])
+def test_codex_reads_and_does_not_write_in_its_read_only_mode(gh, agent, option):
+    gh.write("~/.codex/config.toml", "" if option else 'sandbox_mode = "read-only"\n')
+    gh.write("note", "the note's text")
+    gh.run(*agent(["cat note", "touch made"]), *option, timeout=240)
+    results = (gh.root / "results").read_text()
+    assert "the note's text" in results and "Permission denied" in results
+    assert not gh.path("made").exists() and not gh.asked()
+
+
+def test_the_agent_is_found_behind_npx(gh, agent):
+    gh.path("node_modules").symlink_to(AGENTS.parent)
+    gh.run("npx", "--offline", *agent(["touch made"]), flags=["--auto"], timeout=240)
+    assert gh.path("made").exists()
+
+
+def test_a_subcommand_is_no_prompt(gh, agent):
+    done = gh.run(agent([])[0], "mcp", "list", flags=["--auto"], timeout=240)
+    assert "No MCP servers configured" in done.stdout + done.stderr

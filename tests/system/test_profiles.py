@@ -119,13 +119,6 @@ def test_strict_asks_of_commands_and_of_hosts_after_a_secret(gh, port):
     assert set(asked(gh)) == {("exec", "id"), ("connect", f"other.test:{port}")}
 
 
-def test_auto_adds_the_agents_options(gh):
-    gh.write("~/kit/bin/codex", '#!/bin/sh\necho "$@"', 0o755)
-    program = gh.path("~/kit/bin/codex")
-    assert gh.run(program, "exec").stdout == "-c sandbox_mode=danger-full-access exec\n"
-    assert "approval_policy=never exec" in gh.run(program, "exec", flags=["--auto"]).stdout
-
-
 def test_git_ssh_pushes_through_the_agent_and_shows_no_key(gh):
     if os.getuid() == 0 and not os.path.isdir("/run/sshd"):
         pytest.skip("as root, sshd needs /run/sshd")

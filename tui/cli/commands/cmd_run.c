@@ -65,11 +65,11 @@ static int read_options(const struct arguments *arguments, struct run_options *r
     if (on_ask < 0 || isolation < 0 || reads < 0)
         return -EINVAL;
     *run = (struct run_options){ .name = arguments_value(arguments, "name"),
-                                 .sources.program = arguments->operands.items[0],
+                                 .sources.argv = &arguments->operands,
+                                 .sources.automatic = arguments_flag(arguments, "auto"),
                                  .argv = arguments->operands,
                                  .on_ask = (enum on_ask)on_ask,
                                  .isolation = (enum isolation)isolation,
-                                 .automatic = arguments_flag(arguments, "auto"),
                                  .walled = reads,
                                  .ephemeral = arguments_flag(arguments, "ephemeral"),
                                  .viewer = -1 };

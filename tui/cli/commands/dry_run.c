@@ -6,6 +6,7 @@
 #include "share/base/text.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/rules/environment.h"
+#include "supervisor/rules/run_command.h"
 #include "tui/terminal/exit_status.h"
 
 #include <sys/stat.h>
@@ -35,21 +36,15 @@ static void print_names(const char *title, const struct string_list *entries)
 
 static void print_summary(const struct run_options *options, const struct settings *settings)
 {
-    AUTO_STRINGS struct string_list argv = { 0 };
-    for (size_t i = 0; i < options->argv.count; i++) {
-        string_list_add(&argv, options->argv.items[i]);
-        if (i == 0)
-            string_list_add_all(&argv, &settings->arguments);
-        if (i == 0 && options->automatic)
-            string_list_add_all(&argv, &settings->auto_arguments);
-    }
-    AUTO_FREE char *command = shell_join(&argv);
+    AUTO_RUN_COMMAND struct run_command built = { 0 };
+    run_command_build(settings, &options->argv, options->sources.automatic, &built);
+    AUTO_FREE char *command = shell_join(&built.argv);
     print_safe("\n# Command: ", command, "\n");
     print_safe("# Workspace: ", options->sources.project->workspace, "\n");
 
     AUTO_STRINGS struct string_list kept = { 0 };
     AUTO_STRINGS struct string_list dropped = { 0 };
-    environment_build(settings, options->automatic, environ, &kept, &dropped);
+    environment_build(settings, &built.variables, environ, &kept, &dropped);
     print_names("Variables passed or set", &kept);
     print_names("Variables dropped", &dropped);
 
@@ -119,7 +114,9 @@ static int search_path(const struct run_options *options, const struct settings 
                        const char *name)
 {
     AUTO_STRINGS struct string_list environment = { 0 };
-    environment_build(settings, options->automatic, environ, &environment, NULL);
+    AUTO_RUN_COMMAND struct run_command built = { 0 };
+    run_command_build(settings, &options->argv, options->sources.automatic, &built);
+    environment_build(settings, &built.variables, environ, &environment, NULL);
     char usual[] = "/bin:/usr/bin";
     char *rest = usual;
     for (size_t i = 0; i < environment.count; i++)
