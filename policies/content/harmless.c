@@ -1,10 +1,11 @@
 #include "policies/content/harmless.h"
 
+#include "policies/content/agent_changes.h"
 #include "policies/content/git_changes.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
-enum { MAX_GIT_FILE_SIZE = 1 << 20 };
+enum { MAX_CONTENT_SIZE = 1 << 20, MAX_CLAUDE_STATE_SIZE = 16 << 20 };
 
 enum file_format file_format_of(const char *path)
 {
@@ -39,7 +40,8 @@ enum file_format file_format_of(const char *path)
 bool change_is_harmless(const struct content_change *change, struct string_list *hook_folders)
 {
     const struct buffer *content = change->content;
-    if (!change->base_count || content->length > MAX_GIT_FILE_SIZE ||
+    size_t most = change->format == FORMAT_CLAUDE_STATE ? MAX_CLAUDE_STATE_SIZE : MAX_CONTENT_SIZE;
+    if (!change->base_count || content->length > most ||
         strlen(buffer_text(content)) != content->length)
         return false;
     switch (change->format) {
@@ -55,6 +57,10 @@ bool change_is_harmless(const struct content_change *change, struct string_list 
         return git_sequencer_options_are_harmless(change);
     case FORMAT_GIT_STRATEGY:
         return git_strategy_is_harmless(change);
+    case FORMAT_CLAUDE_STATE:
+        return claude_state_is_harmless(change);
+    case FORMAT_CODEX_CONFIG:
+        return codex_config_is_harmless(change);
     default:
         return false;
     }
