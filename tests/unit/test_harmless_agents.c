@@ -91,7 +91,7 @@ static void claude_asks_about_the_rest(void **state)
         "`projects`:{`/w`:{`enabledMcpjsonServers`:[`a`]}}",
         "`projects`:{`/w`:{`hasClaudeMdExternalIncludesApproved`:true}}",
         "`projects`:{`/w`:{`activeWorktreeSession`:{`worktreePath`:`/h`}}}",
-        "`projects`:{`/w`:{" SERVER "}}",
+        "`projects`:{`/w`:{`mcpServers`:{`a`:{}}}}",
         "`projects`:[]",
         "`mcp\\u0053ervers`:{}",
         "`numStartups`:1,`numStartups`:2",
