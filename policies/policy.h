@@ -28,6 +28,12 @@ struct line {
     int64_t created_ms;
 };
 
+/* What follows a rule's --by. */
+struct rule_actor {
+    bool agent;
+    struct clause *programs; /* otherwise: a chain with each reading of the program and its words */
+};
+
 /* Lives as long as its policy. */
 struct rule {
     enum verdict verdict;
@@ -44,6 +50,7 @@ struct rule {
     bool own;           /* the built-in denial of gatehouse's own folders */
     bool model;         /* a `model` line */
     bool except_packages;
+    struct rule_actor *by; /* NULL: it holds whoever asks */
 };
 
 struct decision {
@@ -71,13 +78,24 @@ const struct line *policy_line_at(const struct policy *policy, size_t index);
 struct decision policy_decide(const struct policy *policy, const struct request *request);
 
 /* Patterns for a rule that would answer the request, narrowest first. Returns the index of the one
- * to suggest. Each matches the request, and a sensitive request has only the narrowest. */
+ * to suggest. Each matches the request, and a sensitive request has only the narrowest. That ends
+ * in --by if the `ask` that holds the request does. */
 size_t policy_patterns(const struct policy *policy, const struct request *request, bool sensitive,
                        struct string_list *patterns);
 
 /* "VERDICT KIND PATTERN", where the pattern is as policy_patterns or a person wrote it. The caller
  * frees the line. */
 char *policy_line(enum verdict verdict, const struct request *request, const char *pattern);
+
+/* "--by PROGRAM WORD...", for a rule that is to hold for that command alone. The caller frees it.
+ */
+char *policy_by_program(const struct policy *policy, const struct actor *actor);
+
+/* Whether any rule has --by. If not, a request's actor makes no difference. */
+bool policy_names_actors(const struct policy *policy);
+
+/* Whether the rules let some process of a run write the file. */
+bool policy_anyone_can_write(const struct policy *policy, const char *path);
 
 /* A warning to show before a person allows the request, such as for a host where anyone can
  * receive data or a socket that gives control of the machine; or NULL. */

@@ -30,6 +30,11 @@ struct request *request_copy(const struct request *request)
     copy->address = string_copy(request->address);
     copy->argv = (struct string_list){ 0 };
     string_list_add_all(&copy->argv, &request->argv);
+    copy->actor.invoked = string_copy(request->actor.invoked);
+    copy->actor.program = string_copy(request->actor.program);
+    copy->actor.cwd = string_copy(request->actor.cwd);
+    copy->actor.argv = (struct string_list){ 0 };
+    string_list_add_all(&copy->actor.argv, &request->actor.argv);
     return copy;
 }
 
@@ -44,6 +49,10 @@ void request_free(struct request *request)
     free((char *)request->cwd);
     free((char *)request->address);
     string_list_release(&request->argv);
+    free((char *)request->actor.invoked);
+    free((char *)request->actor.program);
+    free((char *)request->actor.cwd);
+    string_list_release(&request->actor.argv);
     free(request);
 }
 

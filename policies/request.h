@@ -35,6 +35,25 @@ enum decided_by { BY_RULE, BY_DEFAULT, BY_PERSON, BY_TIMEOUT, BY_UNATTENDED, BY_
 
 enum lifetime { FOR_ONCE, FOR_RUN, FOR_PROJECT, FOR_ALWAYS, FOR_DURATION };
 
+/* The first two ask about the whole run, so that a rule with --by counts as follows. */
+enum actor_kind {
+    ACTOR_EVERYONE, /* may every process do it? A guard counts, and an `allow` does not */
+    ACTOR_ANYONE,   /* may some process do it? An `allow` counts, and a guard does not */
+    ACTOR_COMMAND,
+    ACTOR_AGENT,
+};
+
+/* Who makes a request. For a command or the agent, the rest is the exec request that started its
+ * program, as far as that is known. A command without argv is one that no rule names. */
+struct actor {
+    enum actor_kind kind;
+    struct string_list argv;
+    const char *invoked;
+    const char *program;
+    const char *cwd;
+    bool writable;
+};
+
 struct request {
     enum kind kind;
     enum op op;
@@ -62,6 +81,8 @@ struct request {
     const char *address;
     bool tainted;       /* the run has read a secret */
     int64_t tainted_ms; /* the wall time at which it last did; a rule saved since then counts */
+
+    struct actor actor;
 };
 
 struct request *request_copy(const struct request *request);

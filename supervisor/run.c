@@ -353,14 +353,12 @@ static int start_control(struct run *run, struct error *error)
     return control_start(&deps, &run->control, error);
 }
 
+/* A read counts if every process may make it, and a write if any may. */
 static bool rules_allow(enum kind kind, const char *path, void *decider)
 {
-    struct request request = { .kind = kind,
-                               .op = kind == KIND_READ ? OP_READ : OP_MODIFY,
-                               .target = path };
-    AUTO_RULING struct ruling ruling = { 0 };
-    decide_by_rules(decider, &request, &ruling);
-    return ruling.decision.verdict == VERDICT_ALLOW;
+    AUTO_POLICY struct policy *policy = decider_policy(decider);
+    return kind == KIND_READ ? policy_allows_read(policy, path)
+                             : policy_anyone_can_write(policy, path);
 }
 
 static int start_modules(struct run *run, const int *bound_ports, struct error *error)

@@ -65,15 +65,15 @@ static int hash_secrets_in_line(struct audit *audit, const char *line, const uns
     bool secret = redact_env_words(&audit->secrets, &words, &clean);
     int kind =
         words.count > 2 && verdict_parse(words.items[0]) >= 0 ? kind_parse(words.items[1]) : -1;
-    /* A path or host is no secret, whatever it looks like. */
-    bool exempt = kind == KIND_READ || kind == KIND_WRITE || kind == KIND_CONNECT;
+    /* A path or host is no secret, whatever it looks like. The words after --by may be. */
+    size_t exempt = kind == KIND_READ || kind == KIND_WRITE || kind == KIND_CONNECT ? 3 : 0;
     AUTO_FREE char *comment = redact_env_text(&audit->secrets, line + tokens.end);
     AUTO_FREE char *body = memory_copy(line + tokens.start, tokens.end - tokens.start);
     const char *at = body;
-    for (size_t i = 0; i < words.count && *at && secret && !exempt; i++) {
+    for (size_t i = 0; i < words.count && *at && secret; i++) {
         AUTO_FREE char *written = next_written(&at);
         AUTO_FREE char *sealed = redact_hash_add(words.items[i], clean.items[i], salt);
-        if (text_equal(words.items[i], clean.items[i]))
+        if (i < exempt || text_equal(words.items[i], clean.items[i]))
             buffer_add_text(out, written);
         else if (kind >= 0 && is_literal(written, words.items[i]))
             token_quote(out, sealed);

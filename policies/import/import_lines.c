@@ -115,7 +115,8 @@ static bool covers_model(const struct importer *importer, const char *word)
     AUTO_POLICY struct policy *policy = compile(importer, line, &ignored);
     for (size_t i = 0; policy && i < importer->model_hosts.count; i++) {
         struct request request = { KIND_CONNECT, OP_CONNECT,
-                                   .target = importer->model_hosts.items[i] };
+                                   .target = importer->model_hosts.items[i],
+                                   .actor.kind = ACTOR_AGENT };
         if (policy_decide(policy, &request).rule)
             return true;
     }

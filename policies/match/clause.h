@@ -28,6 +28,7 @@ struct clause {
     struct glob *words; /* those after the program */
     size_t word_count;
     bool open_ended;
+    bool is_actor; /* it is what follows --by, and in no index */
 };
 
 /* Whether an `allow` or `decline` overrides an `ask`: it does if its own text, taken literally,
@@ -36,9 +37,11 @@ struct clause {
 typedef bool overrides_function(const struct clause *allow, const struct clause *ask,
                                 const void *data);
 
-/* Picks the verdict from the clauses that match a request. The first of these wins: `deny`; an
- * `ask` that nothing overrides; a `decline`, then an `allow`, that overrides an `ask`; any other
- * `allow`; any other `decline`, unless the fallback allows; the fallback. Of several rules at
- * one rank, the last is reported. */
-struct decision clause_decide(const struct pointer_list *clauses, enum verdict fallback,
+/* Drops the clauses that do not hold for the actor, and picks the verdict from the rest. The first
+ * of these wins: `deny`; an `ask` that nothing overrides; a `decline`, then an `allow`, that
+ * overrides an `ask`; any other `allow`; any other `decline`, unless the fallback allows; the
+ * fallback. Of several rules at one rank, the last is reported; but an `ask` with --by comes first,
+ * since it is the harder to override, and so does the denial of gatehouse's own folders. */
+struct decision clause_decide(const struct policy *policy, const struct actor *actor,
+                              struct pointer_list *clauses, enum verdict fallback,
                               overrides_function *overrides, const void *data);

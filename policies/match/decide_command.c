@@ -1,31 +1,12 @@
-/* decide_command.c - decisions about commands.
- *
- * A command has several names: the path as invoked, the file that it resolves to, argv[0] and,
- * for an interpreter, the script. Guards are tried against all of them. An `allow` is tried only
- * against names that the run cannot have chosen, or linking any program to `ls` would allow it. */
+/* decide_command.c - decisions about commands. */
 #include "policies/match/policy_internal.h"
 
 #include "policies/match/argv.h"
+#include "policies/match/command_names.h"
 #include "policies/redact/redact.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-
-/* Whether the path names the same file whatever the run has done. */
-static bool is_fixed(const struct policy *policy, const char *path)
-{
-    if (*path != '/' || strstr(path, "/../") || strstr(path, "/./") || strstr(path, "//") ||
-        path_within(path, "/proc") || path_within(path, "/dev"))
-        return false;
-    struct request write = { .kind = KIND_WRITE, .op = OP_MODIFY, .target = path };
-    return policy_decide_path(policy, &write).verdict != VERDICT_ALLOW &&
-           !policy_is_scratch(policy, path);
-}
-
-static char *absolute(const struct request *request, const char *path)
-{
-    return path_clean(request->cwd ? request->cwd : "/", path);
-}
 
 struct command_search {
     const struct policy *policy;
@@ -33,21 +14,6 @@ struct command_search {
     bool guards_only;
     struct pointer_list *clauses;
 };
-
-static size_t count_slashes(struct glob text)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < text.size; i++)
-        count += text.bytes[i] == '/';
-    return count;
-}
-
-/* A single * does not cross a slash. The search is for two adjacent NULs, which are **. */
-static bool has_depth_of(struct glob pattern, const char *program)
-{
-    return memmem(pattern.bytes, pattern.size, "\0", 2) ||
-           count_slashes(pattern) == count_slashes(glob_of(program));
-}
 
 static bool has_words_at(const struct request *request, size_t first, const struct clause *allow)
 {
@@ -64,7 +30,7 @@ static void find_chains(const struct command_search *search, const char *program
     glob_index_match(&search->policy->programs, program, strlen(program), &buckets);
     for (size_t i = 0; i < buckets.count; i++) {
         const struct clause_bucket *bucket = buckets.items[i];
-        if (!has_depth_of(bucket->pattern, program))
+        if (!command_name_has_depth(bucket->pattern, program))
             continue;
         pointer_list_add(chains, bucket->first);
         for (size_t k = first; k < argv->count; k++) {
@@ -77,9 +43,9 @@ static void find_chains(const struct command_search *search, const char *program
 }
 
 /* Tries the rules for a program's name or path against the arguments from first on. */
-static void search_program(const struct command_search *search, const char *program, size_t first,
-                           bool may_allow)
+static void search_program(const char *program, size_t first, bool may_allow, const void *data)
 {
+    const struct command_search *search = data;
     AUTO_POINTER_LIST(chains);
     find_chains(search, program, first, &chains);
     may_allow &= !search->guards_only;
@@ -91,73 +57,9 @@ static void search_program(const struct command_search *search, const char *prog
                 pointer_list_add_once(search->clauses, clause);
 }
 
-/* npm-cli.js and yarn.js are npm and yarn. */
-static void search_script_name(const struct command_search *search, const char *name, size_t first,
-                               bool may_allow)
-{
-    search_program(search, name, first, may_allow);
-    AUTO_FREE char *stem = memory_copy(name, strcspn(name, "."));
-    if (text_ends(stem, "-cli"))
-        stem[strlen(stem) - strlen("-cli")] = 0;
-    if (*stem && !text_equal(stem, name))
-        search_program(search, stem, first, false);
-}
-
-static void search_scripts(const struct command_search *search)
-{
-    const struct request *request = search->request;
-    const struct string_list *argv = &request->argv;
-    for (size_t i = 1; i < argv->count; i++) {
-        const char *word = argv->items[i];
-        if (*word == '-')
-            continue;
-        /* After -c or -e comes code, whose commands are decided as they start. */
-        if (strpbrk(word, " \n") && argv_may_be_value(argv, i))
-            continue;
-        if (text_equal(argv->items[i - 1], "-c"))
-            return;
-        AUTO_FREE char *path = absolute(request, word);
-        bool direct = i == 1 && !request->writable && !strstr(word, "..");
-        search_program(search, path, i + 1, direct);
-        search_script_name(search, path_name(word), i + 1,
-                           direct && is_fixed(search->policy, word));
-        if (!argv_may_be_value(argv, i) || text_equal(argv->items[i - 1], "-m"))
-            return;
-    }
-}
-
-static const char *invoked_of(const struct request *request)
-{
-    if (request->invoked)
-        return request->invoked;
-    return request->argv.count ? request->argv.items[0] : "";
-}
-
-/* The invoked name is trusted only if the run can change neither the program nor the path to it. */
-static bool has_trusted_name(const struct policy *policy, const struct request *request)
-{
-    const char *invoked = invoked_of(request);
-    return !request->writable && (!request->program || is_fixed(policy, invoked));
-}
-
 static void search_command(const struct command_search *search)
 {
-    const struct request *request = search->request;
-    const char *invoked = invoked_of(request);
-    search_program(search, path_name(invoked), 1, has_trusted_name(search->policy, request));
-    if (request->program || strchr(invoked, '/')) {
-        AUTO_FREE char *path = absolute(request, invoked);
-        search_program(search, path, 1, !strstr(invoked, ".."));
-    }
-    if (request->program) {
-        search_program(search, request->program, 1, true);
-        search_program(search, path_name(request->program), 1, !request->writable);
-    }
-    if (request->argv.count)
-        search_program(search, path_name(request->argv.items[0]), 1, false);
-    if (argv_is_interpreter(path_name(invoked)) ||
-        (request->program && argv_is_interpreter(path_name(request->program))))
-        search_scripts(search);
+    command_names_each(search->policy, search->request, search_program, search);
 }
 
 /* Tests for an override by building the command that the `allow` spells out (the request's
@@ -198,7 +100,7 @@ static bool command_overrides(const struct clause *allow, const struct clause *a
 static const struct rule *find_gits_own_step(const struct request *request,
                                              const struct pointer_list *clauses)
 {
-    if (request->writable || !text_ends(invoked_of(request), "/git-core/git"))
+    if (request->writable || !text_ends(command_invoked(request), "/git-core/git"))
         return NULL;
     for (size_t i = 0; i < clauses->count; i++) {
         const struct clause *clause = clauses->items[i];
@@ -214,25 +116,14 @@ struct decision policy_decide_command(const struct policy *policy, const struct 
     AUTO_POINTER_LIST(clauses);
     struct command_search search = { policy, request, false, &clauses };
     search_command(&search);
+    struct decision decision = clause_decide(
+        policy, &request->actor, &clauses, policy->defaults[KIND_EXEC], command_overrides, &search);
     const struct rule *step = find_gits_own_step(request, &clauses);
     if (step && request->op != OP_OUTSIDE)
         return (struct decision){ .verdict = VERDICT_ALLOW, .rule = step };
-    struct decision decision =
-        clause_decide(&clauses, policy->defaults[KIND_EXEC], command_overrides, &search);
     if (request->op != OP_OUTSIDE || (decision.verdict == VERDICT_DENY && decision.rule))
         return decision;
     if (!policy->settings.outside)
         return (struct decision){ .verdict = VERDICT_DENY };
     return (struct decision){ VERDICT_ASK, policy->outside, true, false };
-}
-
-char *policy_command_program(const struct policy *policy, const struct request *request)
-{
-    const char *invoked = invoked_of(request);
-    if (has_trusted_name(policy, request) && *path_name(invoked))
-        return string_copy(path_name(invoked));
-    if (request->program && (strstr(invoked, "..") || path_within(invoked, "/proc") ||
-                             path_within(invoked, "/dev") || !*invoked))
-        return string_copy(request->program);
-    return absolute(request, invoked);
 }

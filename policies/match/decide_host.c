@@ -131,8 +131,9 @@ static bool has_host_line(const struct policy *policy, struct glob host, const c
 /* A name resolved to a local address. An `allow` for the name is not enough, since whoever
  * controls its DNS could point it at the local network. */
 static struct decision decide_address(const struct policy *policy, struct glob host, uint16_t port,
-                                      const char *address)
+                                      const struct request *request)
 {
+    const char *address = request->address;
     AUTO_POINTER_LIST(clauses);
     match_host(policy, glob_of(address), port, &clauses);
     keep_clauses(&clauses, counts_for_address);
@@ -140,7 +141,7 @@ static struct decision decide_address(const struct policy *policy, struct glob h
         policy->defaults[KIND_CONNECT] == VERDICT_DENY ? VERDICT_DENY : VERDICT_ASK;
     if (has_host_line(policy, host, address))
         fallback = VERDICT_ALLOW;
-    return clause_decide(&clauses, fallback, host_overrides, NULL);
+    return clause_decide(policy, &request->actor, &clauses, fallback, host_overrides, NULL);
 }
 
 static struct decision decide_socket(const struct policy *policy, const struct request *request)
@@ -153,7 +154,8 @@ static struct decision decide_socket(const struct policy *policy, const struct r
     AUTO_POINTER_LIST(clauses);
     path_trie_match(&policy->sockets, glob_of(request->target), &here, &clauses);
     struct decision decision =
-        clause_decide(&clauses, policy->defaults[KIND_CONNECT], path_trie_overrides, NULL);
+        clause_decide(policy, &request->actor, &clauses, policy->defaults[KIND_CONNECT],
+                      path_trie_overrides, NULL);
     bool shipped = decision.rule && decision.rule->shipped && !decision.sensitive;
     if (policy->model_only && decision.verdict != VERDICT_DENY && !shipped)
         return (struct decision){ .verdict = VERDICT_DENY, .rule = policy->model_only };
@@ -187,8 +189,8 @@ struct decision policy_decide_host(const struct policy *policy, const struct req
     AUTO_POINTER_LIST(clauses);
     if (match_host(policy, host, port, &clauses))
         keep_clauses(&clauses, counts_for_local_host);
-    struct decision decision =
-        clause_decide(&clauses, policy->defaults[KIND_CONNECT], host_overrides, NULL);
+    struct decision decision = clause_decide(policy, &request->actor, &clauses,
+                                             policy->defaults[KIND_CONNECT], host_overrides, NULL);
     bool answered = is_allowed_since(&clauses, request->tainted_ms);
     /* From here on, clauses.count says whether the host is the model's. */
     keep_clauses(&clauses, is_model);
@@ -198,7 +200,7 @@ struct decision policy_decide_host(const struct policy *policy, const struct req
     if (policy->model_only && !clauses.count)
         return (struct decision){ .verdict = VERDICT_DENY, .rule = policy->model_only };
     if (request->address)
-        return decide_address(policy, host, port, request->address);
+        return decide_address(policy, host, port, request);
     if (policy->after_secret && request->tainted && !clauses.count && !answered)
         return (struct decision){ VERDICT_ASK, policy->after_secret, true, false };
     return decision;

@@ -89,10 +89,11 @@ static const struct rule *find_guard(const struct policy *policy, const struct r
             found = stronger(found, node->exception);
         /* Files in a package folder were written without a question, so moving them in is
          * checked even if the same pattern matches at both ends. */
+        const struct rule *guard = path_trie_guard(node, policy, &request->actor);
         bool unchecked =
-            request->arriving && !node->is_any_depth && node->guard && node->guard->except_packages;
+            request->arriving && !node->is_any_depth && guard && guard->except_packages;
         if (!same || unchecked)
-            found = stronger(found, node->guard);
+            found = stronger(found, guard);
     }
     return found;
 }
@@ -126,16 +127,19 @@ static struct decision decide_subtree(const struct policy *policy, const struct 
 
 /* A folder above gatehouse's own cannot be deleted. The missing parents of a writable path can
  * be created. */
-static struct decision decide_ancestor(const struct request *request,
+static struct decision decide_ancestor(const struct policy *policy, const struct request *request,
                                        const struct pointer_list *here, struct decision decision)
 {
     for (size_t i = 0; i < here->count; i++) {
         const struct path_trie_node *node = here->items[i];
         if (request->op == OP_DELETE && node->own)
             return (struct decision){ .verdict = VERDICT_DENY, .rule = node->own };
-        if (request->op == OP_MKDIR && node->needed_by && !decision.rule)
+        if (request->op != OP_MKDIR || decision.rule)
+            continue;
+        const struct rule *needed_by = path_trie_needed_by(node, policy, &request->actor);
+        if (needed_by)
             return (struct decision){ .verdict = VERDICT_ALLOW,
-                                      .rule = node->needed_by->declines ? NULL : node->needed_by };
+                                      .rule = needed_by->declines ? NULL : needed_by };
     }
     return decision;
 }
@@ -152,14 +156,14 @@ struct decision policy_decide_path(const struct policy *policy, const struct req
     clauses.count = kept;
 
     bool unasked = request->scratch || request->op == OP_LIST;
-    struct decision decision =
-        clause_decide(&clauses, unasked ? VERDICT_ALLOW : policy->defaults[request->kind],
-                      path_trie_overrides, NULL);
+    struct decision decision = clause_decide(
+        policy, &request->actor, &clauses,
+        unasked ? VERDICT_ALLOW : policy->defaults[request->kind], path_trie_overrides, NULL);
     decision.secret &= reveals_content(request);
     bool moves = request->directory && (request->op == OP_RENAME || request->op == OP_LINK);
     if (moves || request->op == OP_SYMLINK)
         return decide_subtree(policy, request, &here, &clauses, decision);
-    return request->scratch ? decision : decide_ancestor(request, &here, decision);
+    return request->scratch ? decision : decide_ancestor(policy, request, &here, decision);
 }
 
 bool policy_run_can_replace(const struct policy *policy, const char *path)

@@ -1,5 +1,6 @@
 #include "policies/match/path_trie.h"
 
+#include "policies/match/actor.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
@@ -51,6 +52,42 @@ static int guard_strength(const struct rule *rule)
     return rule->verdict == VERDICT_DENY ? 3 : rule->except_packages ? 2 : 1;
 }
 
+static void add_to_summary(struct path_trie *trie, struct path_trie_node *node,
+                           const struct rule *rule, bool needs_node)
+{
+    if (rule->by && (needs_node || guard_strength(rule))) {
+        struct actor_rule *entry = arena_new(trie->memory, sizeof *entry);
+        *entry = (struct actor_rule){ rule, !needs_node, node->actor_rules };
+        node->actor_rules = entry;
+    } else if (rule->own) {
+        node->own = rule;
+    } else if (needs_node) {
+        node->needed_by = rule;
+    } else if (guard_strength(rule) > guard_strength(node->guard)) {
+        node->guard = rule;
+    }
+}
+
+const struct rule *path_trie_guard(const struct path_trie_node *node, const struct policy *policy,
+                                   const struct actor *actor)
+{
+    const struct rule *guard = node->guard;
+    for (const struct actor_rule *at = node->actor_rules; at; at = at->next)
+        if (at->is_guard && guard_strength(at->rule) > guard_strength(guard) &&
+            actor_matches(policy, actor, at->rule))
+            guard = at->rule;
+    return guard;
+}
+
+const struct rule *path_trie_needed_by(const struct path_trie_node *node,
+                                       const struct policy *policy, const struct actor *actor)
+{
+    for (const struct actor_rule *at = node->actor_rules; at; at = at->next)
+        if (!at->is_guard && actor_matches(policy, actor, at->rule))
+            return at->rule;
+    return node->needed_by;
+}
+
 struct path_trie_node *path_trie_add(struct path_trie *trie, struct clause *clause)
 {
     const struct rule *rule = clause->rule;
@@ -58,12 +95,7 @@ struct path_trie_node *path_trie_add(struct path_trie *trie, struct clause *clau
         rule->declines ? rule->shipped : rule->kind == KIND_WRITE && rule->verdict == VERDICT_ALLOW;
     struct path_trie_node *node = &trie->root;
     for (struct glob rest = clause->pattern, name; glob_next_name(&rest, &name);) {
-        if (rule->own)
-            node->own = rule;
-        else if (guard_strength(rule) > guard_strength(node->guard))
-            node->guard = rule;
-        if (needs_parents)
-            node->needed_by = rule;
+        add_to_summary(trie, node, rule, needs_parents);
         needs_parents = needs_parents && !glob_is_wild(name);
         node = make_child(trie, node, name);
     }

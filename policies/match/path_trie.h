@@ -5,6 +5,13 @@
 #include "policies/match/clause.h"
 #include "share/base/arena.h"
 
+/* A rule with --by whose pattern continues below a node. */
+struct actor_rule {
+    const struct rule *rule;
+    bool is_guard; /* or else it permits mkdir of the node */
+    struct actor_rule *next;
+};
+
 struct path_trie_node {
     struct glob_index children;
     struct path_trie_node *parent;
@@ -17,6 +24,8 @@ struct path_trie_node {
     const struct rule *own;       /* the denial of one of gatehouse's own folders */
     const struct rule *exception; /* an `ask read` that a user's `allow` overrides here or below */
     const struct rule *needed_by; /* a rule for a path below, which permits mkdir of this one */
+    struct actor_rule
+        *actor_rules; /* what guard and needed_by leave out, as it depends on who asks */
 };
 
 struct path_trie {
@@ -40,6 +49,12 @@ void path_trie_walk(const struct path_trie *trie, struct glob path, struct point
 /* Adds the clauses that cover the path. */
 void path_trie_match(const struct path_trie *trie, struct glob path, struct pointer_list *here,
                      struct pointer_list *clauses);
+
+/* The node's guard and needed_by, with the rules that hold for that actor. */
+const struct rule *path_trie_guard(const struct path_trie_node *node, const struct policy *policy,
+                                   const struct actor *actor);
+const struct rule *path_trie_needed_by(const struct path_trie_node *node,
+                                       const struct policy *policy, const struct actor *actor);
 
 /* Records in each `allow` and `decline` which `ask` rules it overrides. Call it once, after the
  * last path_trie_add. */

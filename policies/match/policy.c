@@ -73,6 +73,17 @@ struct decision policy_decide(const struct policy *policy, const struct request 
     }
 }
 
+bool policy_names_actors(const struct policy *policy)
+{
+    return policy->names_actors;
+}
+
+bool policy_anyone_can_write(const struct policy *policy, const char *path)
+{
+    struct request write = { KIND_WRITE, OP_MODIFY, .target = path, .actor.kind = ACTOR_ANYONE };
+    return policy_decide_path(policy, &write).verdict == VERDICT_ALLOW;
+}
+
 const struct settings *policy_settings(const struct policy *policy)
 {
     return &policy->settings;

@@ -41,6 +41,7 @@ struct policy {
     const struct rule *model_only;
     const struct rule *after_secret;
     const struct rule *outside;
+    bool names_actors;
     enum verdict defaults[KIND_COUNT];
     struct settings settings;
     struct path_rule *path_rules;
@@ -58,7 +59,3 @@ bool policy_run_can_replace(const struct policy *policy, const char *path);
 /* Whether the request creates a symlink at its target, or moves a directory there. */
 bool request_adds_dir_or_symlink(const struct request *request);
 bool target_is_socket(const char *target);
-
-/* How an `allow` must name the request's program: by its bare name, or by path if the run could
- * have chosen that name. The caller frees the result. */
-char *policy_command_program(const struct policy *policy, const struct request *request);

@@ -23,13 +23,15 @@ void parse_command_index(struct policy_builder *builder, struct clause *clause)
     builder_index(builder, &policy->programs, clause);
 }
 
-int parse_command_rule(struct policy_builder *builder, struct rule *rule,
-                       const struct policy_token *words, size_t count)
+struct clause *parse_command_words(struct policy_builder *builder, const struct rule *rule,
+                                   const struct policy_token *words, size_t count)
 {
     bool open_ended = count && !words[count - 1].quoted && text_equal(words[count - 1].text, "...");
     count -= open_ended;
-    if (!count || !*words->text)
-        return builder_error(builder, "name a program, or * for any");
+    if (!count || !*words->text) {
+        builder_error(builder, "name a program, or * for any");
+        return NULL;
+    }
     if (count == 1 && strchr(words->text, ' ') && !strchr(words->text, '/'))
         builder_warn(builder, rule, "names one program with a space; leave out the quotes");
 
@@ -43,12 +45,21 @@ int parse_command_rule(struct policy_builder *builder, struct rule *rule,
     for (size_t i = 1; i < count; i++)
         clause->words[i - 1] =
             builder_glob(builder, rule->verdict == VERDICT_ALLOW ? words[i].glob : words[i].loose);
-    if (!strchr(words->text, '/'))
-        parse_command_index(builder, clause);
-    else if (parse_path_pattern(builder, words, clause) == 0)
+    if (strchr(words->text, '/') && parse_path_pattern(builder, words, clause) < 0)
+        return NULL;
+    return clause;
+}
+
+int parse_command_rule(struct policy_builder *builder, struct rule *rule,
+                       const struct policy_token *words, size_t count)
+{
+    struct clause *clause = parse_command_words(builder, rule, words, count);
+    if (!clause)
+        return -EINVAL;
+    if (strchr(words->text, '/'))
         parse_path_index(builder, clause);
     else
-        return -EINVAL;
+        parse_command_index(builder, clause);
     pointer_list_add(&builder->shadow_checks, clause);
     return 0;
 }

@@ -42,6 +42,15 @@ typedef int rule_parser(struct policy_builder *builder, struct rule *rule,
                         const struct policy_token *words, size_t count);
 rule_parser parse_path_rule, parse_host_rule, parse_http_rule, parse_command_rule;
 
+/* A clause, not yet indexed, for a program and its words; NULL on an error. */
+struct clause *parse_command_words(struct policy_builder *builder, const struct rule *rule,
+                                   const struct policy_token *words, size_t count);
+
+/* The index of --by among the words after a rule's kind, or count. parse_actor takes the words
+ * after that, and must come before the rule is indexed. */
+size_t parse_find_actor(const struct rule *rule, const struct policy_token *words, size_t count);
+rule_parser parse_actor;
+
 /* Calls parse on the words as written and, unless the rule allows, on each reading of the ?, [a-z]
  * and {a,b} in them. */
 int parse_with_patterns(struct policy_builder *builder, struct rule *rule, rule_parser *parse,

@@ -92,6 +92,8 @@ static void index_clause(struct policy_builder *builder, struct clause *clause)
 {
     struct policy *policy = builder->policy;
     const struct rule *rule = clause->rule;
+    if (clause->is_actor)
+        return;
     if (rule->kind == KIND_EXEC) {
         parse_command_index(builder, clause);
         return;
@@ -178,7 +180,7 @@ static char *resolve(struct policy_builder *builder, const struct clause *clause
         if (clause->rule->verdict != VERDICT_ALLOW ||
             !policy_run_can_replace(builder->policy, link))
             continue;
-        if (clause->rule->kind != KIND_EXEC)
+        if (clause->rule->kind != KIND_EXEC && !clause->is_actor)
             builder_warn(builder, clause->rule,
                          "does not follow %s, a symlink that a run can change; name its target",
                          link);
@@ -187,7 +189,7 @@ static char *resolve(struct policy_builder *builder, const struct clause *clause
     return NULL;
 }
 
-static void add_resolved(struct policy_builder *builder, const struct clause *clause)
+static void add_resolved(struct policy_builder *builder, struct clause *clause)
 {
     size_t size = anchor_size(clause->pattern);
     AUTO_FREE char *real = resolve(builder, clause, size);
@@ -199,6 +201,10 @@ static void add_resolved(struct policy_builder *builder, const struct clause *cl
     struct clause *copy = builder_new(builder, sizeof *copy);
     *copy = *clause;
     copy->pattern = builder_glob(builder, (struct glob){ path.data, path.length });
+    if (clause->is_actor) {
+        clause->next = copy;
+        return;
+    }
     index_clause(builder, copy);
     pointer_list_add(&builder->resolved, copy);
 }
@@ -208,8 +214,8 @@ void parse_path_follow_links(struct policy_builder *builder)
     /* Write rules go first, since they determine which symlinks a run could have made. */
     for (int pass = 0; pass < 2 && builder->env->read_link; pass++)
         for (size_t i = 0; i < builder->paths.count; i++) {
-            const struct clause *clause = builder->paths.items[i];
-            if ((clause->rule->kind == KIND_WRITE) == (pass == 0))
+            struct clause *clause = builder->paths.items[i];
+            if ((clause->rule->kind == KIND_WRITE && !clause->is_actor) == (pass == 0))
                 add_resolved(builder, clause);
         }
 }

@@ -109,11 +109,38 @@ static int unknown_word(struct policy_builder *builder, const char *word)
                          word);
 }
 
-static int add_words(struct policy_builder *builder, const struct policy_token *words, size_t count)
+static int add_pattern(struct policy_builder *builder, struct rule *rule,
+                       const struct policy_token *words, size_t count)
 {
     static rule_parser *const parsers[KIND_COUNT] = { parse_path_rule, parse_path_rule,
                                                       parse_command_rule, parse_host_rule,
                                                       parse_http_rule };
+    if (stray_syntax_check(builder, rule, words, count) < 0)
+        return -EINVAL;
+    return parse_with_patterns(builder, rule, parsers[rule->kind], words, count);
+}
+
+/* Takes the words after the rule's kind. */
+static int add_rule(struct policy_builder *builder, struct rule *rule,
+                    const struct policy_token *words, size_t count)
+{
+    size_t by = parse_find_actor(rule, words, count);
+    if (by == count)
+        return add_pattern(builder, rule, words, count);
+    struct rule *for_actor = builder_new(builder, sizeof *for_actor);
+    *for_actor = *rule;
+    int result = parse_actor(builder, for_actor, words + by + 1, count - by - 1);
+    if (result == 0)
+        result = add_pattern(builder, for_actor, words, by);
+    /* A command may have an option --by of its own. So a guard counts that way too, and a saved
+     * rule that is valid only that way must not fail later runs. */
+    bool as_written = result == 0 ? rule->verdict != VERDICT_ALLOW : rule->id > 0;
+    return rule->kind == KIND_EXEC && as_written ? add_pattern(builder, rule, words, count)
+                                                 : result;
+}
+
+static int add_words(struct policy_builder *builder, const struct policy_token *words, size_t count)
+{
     bool declines = strcasecmp(words->text, "decline") == 0;
     int verdict = declines ? VERDICT_DENY : verdict_parse(words->text);
     if (verdict < 0) {
@@ -129,9 +156,7 @@ static int add_words(struct policy_builder *builder, const struct policy_token *
         return builder_error(builder, "a command cannot be declined; deny it");
     struct rule *rule = builder_rule(builder, verdict, kind);
     rule->declines = declines;
-    if (stray_syntax_check(builder, rule, words + 2, count - 2) < 0)
-        return -EINVAL;
-    return parse_with_patterns(builder, rule, parsers[kind], words + 2, count - 2);
+    return add_rule(builder, rule, words + 2, count - 2);
 }
 
 static int add_line(struct policy_builder *builder, const struct line *line, bool listed)

@@ -11,6 +11,13 @@ static bool is_path(const struct clause *clause)
     return clause->pattern.bytes[0] == '/';
 }
 
+static void spell_command(const struct clause *clause, struct string_list *argv)
+{
+    string_list_give(argv, glob_text(clause->pattern));
+    for (size_t i = 0; i < clause->word_count; i++)
+        string_list_give(argv, glob_text(clause->words[i]));
+}
+
 struct request *clause_example(const struct clause *clause)
 {
     static const enum op ops[KIND_COUNT] = { OP_READ, OP_MODIFY, OP_EXEC, OP_CONNECT, OP_REQUEST };
@@ -23,11 +30,17 @@ struct request *clause_example(const struct clause *clause)
     if (kind == KIND_CONNECT && !is_path(clause) && clause->port)
         target = string_format("%s:%u", text, clause->port);
     if (kind == KIND_EXEC)
-        string_list_add(&argv, text);
-    for (size_t i = 0; i < clause->word_count; i++)
-        string_list_give(&argv, glob_text(clause->words[i]));
+        spell_command(clause, &argv);
+    const struct rule_actor *by = clause->rule->by;
+    AUTO_STRINGS struct string_list actor_argv = { 0 };
+    if (by && by->programs)
+        spell_command(by->programs, &actor_argv);
     struct request request = {
-        .kind = kind, .op = ops[kind], .target = target ? target : text, .argv = argv
+        .kind = kind,
+        .op = ops[kind],
+        .target = target ? target : text,
+        .argv = argv,
+        .actor = { .kind = by && by->agent ? ACTOR_AGENT : ACTOR_COMMAND, .argv = actor_argv },
     };
     return request_copy(&request);
 }

@@ -38,6 +38,8 @@ static char *find_shell_code(const struct rule *rule, const struct policy_token 
     if (!text[strspn(text, "|&<>")])
         return string_format(
             "has the shell's %.8s, which no program sees; name one program and its words", text);
+    if (strcasecmp(text, "--by=agent") == 0)
+        return string_copy("has --by=agent; write --by agent, or quote it if it is the program's");
     if (text[1] && text_ends(text, ";"))
         return string_copy(
             "has the shell's ;, which no program sees; write a line for each command");

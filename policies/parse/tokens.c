@@ -329,7 +329,8 @@ void token_quote(struct buffer *out, const char *text)
     if (*at || strchr(text, '\'') || may_be_pattern(text))
         add_escaped_quotes(out, text);
     else if (!*text || look_alike || strpbrk(text, " \"\\`$&|;<>(){}!#~") ||
-             text_equal(text, "...") || text_equal(text, "--except-packages"))
+             text_equal(text, "...") || !strcasecmp(text, "--except-packages") ||
+             !strcasecmp(text, "--by"))
         buffer_add_format(out, "'%s'", text);
     else
         buffer_add_text(out, text);

@@ -1,5 +1,7 @@
 /* rule_candidates.c - the rules that would answer a request. */
+#include "policies/match/actor.h"
 #include "policies/match/argv.h"
+#include "policies/match/command_names.h"
 #include "policies/match/policy_internal.h"
 #include "policies/parse/tokens.h"
 #include "share/base/memory.h"
@@ -142,20 +144,25 @@ static bool has_subcommands(const char *name)
     return false;
 }
 
+static void add_arguments(struct buffer *out, const struct string_list *argv)
+{
+    for (size_t i = 1; i < argv->count; i++) {
+        buffer_add_byte(out, ' ');
+        token_quote(out, argv->items[i]);
+    }
+}
+
 static size_t command_patterns(const struct policy *policy, const struct request *request,
                                bool sensitive, struct string_list *patterns)
 {
     const struct string_list *argv = &request->argv;
-    AUTO_FREE char *program = policy_command_program(policy, request);
+    AUTO_FREE char *program = command_name_to_allow(policy, request);
     AUTO_BUFFER struct buffer start = { 0 };
     token_quote_path(&start, program, policy->home);
 
     struct buffer exact = { 0 };
     buffer_add_text(&exact, start.data);
-    for (size_t i = 1; i < argv->count; i++) {
-        buffer_add_byte(&exact, ' ');
-        token_quote(&exact, argv->items[i]);
-    }
+    add_arguments(&exact, argv);
     string_list_give(patterns, buffer_take(&exact));
     if (sensitive)
         return 0;
@@ -170,8 +177,8 @@ static size_t command_patterns(const struct policy *policy, const struct request
     return family || !(needs_exact_rule(name) || has_subcommands(name));
 }
 
-size_t policy_patterns(const struct policy *policy, const struct request *request, bool sensitive,
-                       struct string_list *patterns)
+static size_t target_patterns(const struct policy *policy, const struct request *request,
+                              bool sensitive, struct string_list *patterns)
 {
     if (request->kind == KIND_EXEC)
         return command_patterns(policy, request, sensitive, patterns);
@@ -184,6 +191,35 @@ size_t policy_patterns(const struct policy *policy, const struct request *reques
     if (request->kind == KIND_CONNECT && !target_is_socket(request->target))
         return host_patterns(request, sensitive, patterns);
     return file_patterns(policy, request, sensitive, patterns);
+}
+
+char *policy_by_program(const struct policy *policy, const struct actor *actor)
+{
+    struct request command = actor_command(actor);
+    AUTO_FREE char *program = command_name_to_allow(policy, &command);
+    struct buffer text = { 0 };
+    buffer_add_text(&text, "--by ");
+    if (strcasecmp(program, "agent") == 0)
+        buffer_add_format(&text, "'%s'", program);
+    else
+        token_quote_path(&text, program, policy->home);
+    add_arguments(&text, &actor->argv);
+    return buffer_take(&text);
+}
+
+size_t policy_patterns(const struct policy *policy, const struct request *request, bool sensitive,
+                       struct string_list *patterns)
+{
+    size_t suggested = target_patterns(policy, request, sensitive, patterns);
+    const struct rule *ask =
+        sensitive && policy->names_actors ? policy_decide(policy, request).rule : NULL;
+    if (!ask || ask->verdict != VERDICT_ASK || !ask->by || !patterns->count)
+        return suggested;
+    AUTO_FREE char *by =
+        ask->by->agent ? string_copy("--by agent") : policy_by_program(policy, &request->actor);
+    AUTO_FREE char *pattern = patterns->items[0];
+    patterns->items[0] = string_format("%s %s", pattern, by);
+    return suggested;
 }
 
 char *policy_line(enum verdict verdict, const struct request *request, const char *pattern)

@@ -82,12 +82,36 @@ static struct request with_secret_state(const struct decider *decider,
     return known;
 }
 
-void decide_by_rules(struct decider *decider, const struct request *request, struct ruling *ruling)
+/* Fills the actor if that is still to be done. Returns the command that it borrows from, or NULL.
+ */
+static struct command *add_actor(struct process *process, struct request *request)
+{
+    if (request->actor.kind != ACTOR_EVERYONE)
+        return NULL;
+    struct command *command = process_command(process);
+    request->actor = command_actor(command);
+    return command;
+}
+
+struct request *decide_copy_request(struct process *process, const struct request *request)
+{
+    struct request known = *request;
+    struct command *command = add_actor(process, &known);
+    struct request *copy = request_copy(&known);
+    command_unref(command);
+    return copy;
+}
+
+void decide_by_rules(struct decider *decider, struct process *process,
+                     const struct request *request, struct ruling *ruling)
 {
     struct request known = with_secret_state(decider, request);
     *ruling = (struct ruling){ .policy = decider_policy(decider) };
+    struct command *command =
+        policy_names_actors(ruling->policy) ? add_actor(process, &known) : NULL;
     ruling->decision = policy_decide(ruling->policy, &known);
     ruling->by = ruling->decision.rule ? BY_RULE : BY_DEFAULT;
+    command_unref(command);
 }
 
 static bool makes_temporary(const struct request *request)
@@ -108,11 +132,12 @@ static struct request *final_request(struct decider *decider, struct process *pr
         return NULL;
     struct request final = { KIND_WRITE, access(path, F_OK) == 0 ? OP_MODIFY : OP_CREATE,
                              .target = path };
-    decide_by_rules(decider, &final, final_ruling);
+    decide_by_rules(decider, process, &final, final_ruling);
     const struct decision *own = &ruling->decision;
     const struct decision *other = &final_ruling->decision;
     bool same_sensitivity = !own->sensitive || (other->sensitive && own->rule == other->rule);
-    return same_sensitivity && other->verdict != VERDICT_DENY ? request_copy(&final) : NULL;
+    return same_sensitivity && other->verdict != VERDICT_DENY ? decide_copy_request(process, &final)
+                                                              : NULL;
 }
 
 /* Whoever may write a file may make a temporary sibling to replace it with. */
@@ -143,13 +168,13 @@ struct request *decide_question(struct decider *decider, struct process *process
 {
     struct request question = with_secret_state(decider, request);
     if (request->kind > KIND_WRITE || ruling->despite_rules)
-        return request_copy(&question);
+        return decide_copy_request(process, &question);
     AUTO_RULING struct ruling other = { 0 };
     bool temporary = makes_temporary(request);
     struct request *final =
         temporary ? final_request(decider, process, request, ruling, &other) : NULL;
     if (final || ruling->decision.sensitive)
-        return final ? final : request_copy(&question);
+        return final ? final : decide_copy_request(process, &question);
 
     struct command *command = process_command(process);
     AUTO_FREE char *folder = scope_folder(command, request->target);
@@ -158,12 +183,12 @@ struct request *decide_question(struct decider *decider, struct process *process
         folder = path_parent(request->target);
     struct request wide = { request->kind, request->op, folder, .directory = true };
     if (!folder || !scope_is_narrow(folder, decider->home))
-        return request_copy(&question);
+        return decide_copy_request(process, &question);
     /* A rename or mkdir would read as one of the folder itself, so a write within it is shown as a
      * modify or a delete. */
     if (request->kind == KIND_WRITE && request->op != OP_DELETE)
         wide.op = OP_MODIFY;
-    return request_copy(&wide);
+    return decide_copy_request(process, &wide);
 }
 
 bool decide_note_timeout(struct decider *decider, const struct request *question)
@@ -212,7 +237,7 @@ static void decide_without_asking(struct decider *decider, struct process *proce
 void decide(struct decider *decider, struct process *process, const struct request *request,
             struct ruling *ruling)
 {
-    decide_by_rules(decider, request, ruling);
+    decide_by_rules(decider, process, request, ruling);
     if (ruling->decision.verdict != VERDICT_ASK || once_grant_apply(process, request, ruling))
         return;
     if (!makes_temporary(request) || !decide_by_final_file(decider, process, request, ruling))

@@ -32,12 +32,18 @@ struct decider *decider_new(struct policy *policy, enum on_ask on_ask, struct au
                             const char *home);
 void decider_use_policy(struct decider *decider, struct policy *policy);
 
-/* Never waits. On VERDICT_ASK the caller takes the request to the queue. */
+/* Never waits. On VERDICT_ASK the caller takes the request to the queue. The request's actor
+ * is what the process runs now, unless it names a command or the agent already. */
 void decide(struct decider *decider, struct process *process, const struct request *request,
             struct ruling *ruling);
 
 /* The same, ignoring earlier answers. Where the rules allow a request, the two agree. */
-void decide_by_rules(struct decider *decider, const struct request *request, struct ruling *ruling);
+void decide_by_rules(struct decider *decider, struct process *process,
+                     const struct request *request, struct ruling *ruling);
+
+/* A copy with its actor filled, for a request that will be decided again later. The caller frees it
+ * with request_free. */
+struct request *decide_copy_request(struct process *process, const struct request *request);
 
 /* Turns an allowed request into a sensitive question, unless --on-ask or an earlier timeout denies
  * it. */

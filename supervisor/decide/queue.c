@@ -261,6 +261,15 @@ static struct ticket *find_restarting(struct queue_entry *entry, const struct pr
     return ticket;
 }
 
+/* An answer reaches all who wait on the question. So the agent and a command never share one, and
+ * neither do two commands that a rule may tell apart. */
+static void add_actor_key(struct buffer *key, const struct actor *actor, const struct rule *ask)
+{
+    AUTO_FREE char *words = ask && ask->by ? shell_join(&actor->argv) : NULL;
+    buffer_add_format(key, "%d %s", actor->kind, words ?: "");
+    buffer_add_byte(key, 0);
+}
+
 struct ticket *queue_ask(struct queue *queue, struct process *process,
                          const struct request *request, const struct ruling *ruling,
                          void (*answered)(const struct ruling *ruling, void *data), void *data)
@@ -268,6 +277,7 @@ struct ticket *queue_ask(struct queue *queue, struct process *process,
     struct request *question = decide_question(queue->decider, process, request, ruling);
     AUTO_BUFFER struct buffer key = { 0 };
     buffer_add_byte(&key, (char)(ruling->decision.sensitive + 2 * ruling->despite_rules));
+    add_actor_key(&key, &question->actor, ruling->decision.rule);
     request_add_key(&key, question);
     struct queue_entry *entry = hash_table_get(&queue->by_key, key.data, key.length);
     struct ticket *restarted = find_restarting(entry, process);

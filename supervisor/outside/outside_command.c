@@ -14,10 +14,8 @@ enum { OUR_FAILURE = 125 };
 static bool run_can_write(const char *path, const void *data)
 {
     const struct outside *outside = data;
-    struct request request = { .kind = KIND_WRITE, .op = OP_MODIFY, .target = path };
-    AUTO_RULING struct ruling ruling = { 0 };
-    decide_by_rules(outside->decider, &request, &ruling);
-    return ruling.decision.verdict == VERDICT_ALLOW || path_within(path, outside->workspace);
+    AUTO_POLICY struct policy *policy = decider_policy(outside->decider);
+    return policy_anyone_can_write(policy, path) || path_within(path, outside->workspace);
 }
 
 int outside_find_program(const struct outside *outside, const char *name, const char *cwd,

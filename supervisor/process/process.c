@@ -20,11 +20,22 @@ void command_unref(struct command *command)
         struct command *parent = command->parent;
         string_list_release(&command->argv);
         image_release(&command->image);
+        free(command->invoked);
         free(command->program);
         free(command->cwd);
         free(command);
         command = parent;
     }
+}
+
+struct actor command_actor(const struct command *command)
+{
+    return (struct actor){ .kind = command->agent ? ACTOR_AGENT : ACTOR_COMMAND,
+                           .argv = command->argv,
+                           .invoked = command->invoked,
+                           .program = command->program,
+                           .cwd = command->cwd,
+                           .writable = command->writable };
 }
 
 void pending_exec_free(struct pending_exec *pending)

@@ -2,7 +2,7 @@
  * Pids are the host's. Both are counted by reference; any thread. */
 #pragma once
 
-#include "share/base/string_list.h"
+#include "policies/request.h"
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -21,8 +21,11 @@ struct command {
     struct command *parent;
     pid_t pid;
     struct string_list argv;
+    char *invoked; /* the path that the caller gave */
     char *program;
     char *cwd;
+    bool writable;      /* the run could have written the program */
+    bool agent;         /* it is the agent, for rules with `--by agent` */
     int64_t started_ms; /* wall time */
 
     atomic_llong ended_ms; /* 0 while it runs */
@@ -39,6 +42,9 @@ struct processes;
 
 struct command *command_ref(struct command *command);
 void command_unref(struct command *command);
+
+/* The command as the maker of a request. The result borrows from it. */
+struct actor command_actor(const struct command *command);
 
 struct process *process_ref(struct process *process);
 void process_unref(struct process *process);

@@ -64,6 +64,24 @@ static void equal_requests_are_one_question_that_is_answered_once(void **state)
     testdb_finish(f->writer);
 }
 
+static void the_agent_and_a_command_share_no_question(void **state)
+{
+    struct decide_fixture *f =
+        decide_fixture_new(state, "deny write /y --by agent", ON_ASK_WAIT, 0);
+    f->first->command->agent = true;
+    struct asker agent, command, other;
+    ask(f, f->first, "/x/a", &agent);
+    ask(f, f->second, "/x/a", &command);
+    assert_int_equal(queue_length(f->queue), 2);
+
+    ask(f, f->second, "/y", &other);
+    AUTO_RULING struct ruling ruling = { 0 };
+    decide(f->decider, f->first, &(struct request){ KIND_WRITE, OP_MODIFY, .target = "/y" },
+           &ruling);
+    assert_int_equal(ruling.decision.verdict, VERDICT_DENY);
+    testdb_finish(f->writer);
+}
+
 static void an_id_is_never_used_again(void **state)
 {
     struct decide_fixture *f = decide_fixture_new(state, "", ON_ASK_WAIT, 0);
@@ -131,6 +149,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TESTDB_TEST(equal_requests_are_one_question_that_is_answered_once),
+        TESTDB_TEST(the_agent_and_a_command_share_no_question),
         TESTDB_TEST(an_id_is_never_used_again),
         TESTDB_TEST(an_unanswered_question_is_refused),
         TESTDB_TEST(new_rules_release_what_they_decide),

@@ -162,11 +162,8 @@ static int describe_command(const struct policy *policy, const struct string_lis
     if (!request->invoked && !strchr(name, '/'))
         return 0;
     request->program = real_path(policy, request->invoked ? request->invoked : name);
-    struct request write = { .kind = KIND_WRITE,
-                             .op = OP_MODIFY,
-                             .target = request->program,
-                             .scratch = policy_is_scratch(policy, request->program) };
-    request->writable = policy_decide(policy, &write).verdict == VERDICT_ALLOW;
+    request->writable = policy_anyone_can_write(policy, request->program) ||
+                        policy_is_scratch(policy, request->program);
     return 0;
 }
 
@@ -215,8 +212,8 @@ static int describe_http(const struct string_list *words, struct request *reques
     return 0;
 }
 
-static int describe(const struct policy *policy, const struct string_list *words,
-                    struct request *request, struct error *error)
+static int describe_target(const struct policy *policy, const struct string_list *words,
+                           struct request *request, struct error *error)
 {
     if (!words->count)
         return error_message(error, EINVAL, "name what to explain");
@@ -228,6 +225,43 @@ static int describe(const struct policy *policy, const struct string_list *words
         return describe_connection(policy, words->items[0], request, error);
     describe_file(policy, words->items[0], request);
     return 0;
+}
+
+static int describe_actor(const struct policy *policy, const struct string_list *words,
+                          struct actor *actor, struct error *error)
+{
+    if (!words->count)
+        return error_message(error, EINVAL, "after --by comes `agent`, or a command");
+    if (words->count == 1 && strcasecmp(words->items[0], "agent") == 0) {
+        actor->kind = ACTOR_AGENT;
+        return 0;
+    }
+    struct request command = { 0 };
+    int result = describe_command(policy, words, &command, error);
+    free((char *)command.target);
+    *actor = (struct actor){ ACTOR_COMMAND,   command.argv, command.invoked,
+                             command.program, command.cwd,  command.writable };
+    return result;
+}
+
+size_t manage_rules_find_by(const struct string_list *words)
+{
+    size_t at = 0;
+    while (at < words->count && !text_equal(words->items[at], "--by"))
+        at++;
+    return at;
+}
+
+static int describe(const struct policy *policy, const struct string_list *words,
+                    struct request *request, struct error *error)
+{
+    size_t by = manage_rules_find_by(words);
+    request->actor.kind = ACTOR_COMMAND;
+    int result = describe_target(policy, &(struct string_list){ words->items, by }, request, error);
+    if (result < 0 || by == words->count)
+        return result;
+    struct string_list actor = { words->items + by + 1, words->count - by - 1 };
+    return describe_actor(policy, &actor, &request->actor, error);
 }
 
 static struct json_object *explanation(const struct policy *policy, const struct request *request)

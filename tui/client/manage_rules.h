@@ -34,8 +34,11 @@ int manage_rules_add(struct rule_manager *manager, struct saved_rule *rule,
                      struct string_list *warnings, struct error *error);
 
 /* Says how a request would be decided. The target's words are a path, HOST:PORT, a command, or
- * METHOD and HOST/PATH. The result has kind, target, verdict, by, rule, origin, sensitive,
- * suggestion and warning. */
+ * METHOD and HOST/PATH, and then perhaps --by and who asks. The result has kind, target, verdict,
+ * by, rule, origin, sensitive, suggestion and warning. */
 int manage_rules_explain(struct rule_manager *manager, enum kind kind,
                          const struct string_list *target, struct json_object **result,
                          struct error *error);
+
+/* The index of --by among such words, or their count. */
+size_t manage_rules_find_by(const struct string_list *words);

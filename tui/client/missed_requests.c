@@ -78,7 +78,7 @@ struct missed_listing {
 static struct json_object *describe_row(const struct audit_row *row, const struct policy *policy)
 {
     struct error ignored;
-    struct rule_draft draft = { row->request_id, request_copy(&row->request),
+    struct rule_draft draft = { row->request_id, rule_history_request(row),
                                 .sensitive = row->sensitive };
     if (policy && !row->redacted)
         rule_draft_write(&draft, policy, VERDICT_ALLOW, NULL, &ignored);
@@ -111,7 +111,7 @@ static int add_row(const struct audit_row *row, void *data)
         current_rules_open(&listing->current, listing->audit, row->run, &ignored);
     }
     const struct policy *policy = listing->current.policy;
-    struct decision now = policy ? policy_decide(policy, &row->request) : (struct decision){ 0 };
+    struct decision now = policy ? rule_history_decide(policy, row) : (struct decision){ 0 };
     if (now.rule && now.rule->id && now.verdict != VERDICT_ASK)
         return 0;
     AUTO_FREE char *key = string_format("%s %s\n%s", row->kind, row->project, row->target);
@@ -164,7 +164,7 @@ static int match_row(const struct audit_row *row, void *data)
     struct missed_search *search = data;
     if (row->request_id != search->draft.id)
         return 0;
-    search->draft.request = request_copy(&row->request);
+    search->draft.request = rule_history_request(row);
     search->draft.sensitive = row->sensitive;
     search->run = row->run;
     search->redacted = row->redacted;

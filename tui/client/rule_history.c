@@ -116,6 +116,27 @@ static int find_for_run(struct decision_walk *walk, const struct audit_run *run,
     return result;
 }
 
+struct request *rule_history_request(const struct audit_row *row)
+{
+    struct error ignored;
+    AUTO_TOKENS struct tokens words;
+    tokens_split(row->command ?: "", NULL, &words, &ignored);
+    struct request *request = request_copy(&row->request);
+    request->actor.kind = ACTOR_COMMAND;
+    request->actor.cwd = string_copy(row->workspace);
+    for (size_t i = 0; i < words.count; i++)
+        string_list_add(&request->actor.argv, words.items[i].text);
+    return request;
+}
+
+struct decision rule_history_decide(const struct policy *policy, const struct audit_row *row)
+{
+    struct request *request = policy_names_actors(policy) ? rule_history_request(row) : NULL;
+    struct decision decision = policy_decide(policy, request ?: &row->request);
+    request_free(request);
+    return decision;
+}
+
 static int visit_row(const struct audit_row *row, void *data)
 {
     struct decision_walk *walk = data;
@@ -210,9 +231,9 @@ static void try_row(const struct audit_row *row, const struct run_policies *poli
     /* A built-in refusal, which no rule can override. */
     if (row->verdict == VERDICT_DENY && row->by == BY_DEFAULT && row->reason)
         return;
-    struct decision after = policy_decide(policies->proposed, &row->request);
+    struct decision after = rule_history_decide(policies->proposed, row);
     bool by_new_line = after.rule && text_equal(after.rule->origin, PROPOSED);
-    if (!by_new_line && after.verdict == policy_decide(policies->now, &row->request).verdict)
+    if (!by_new_line && after.verdict == rule_history_decide(policies->now, row).verdict)
         return;
     if (row_was_asked(row) && after.verdict != VERDICT_ASK)
         note(totals, QUESTION_SAVED, row);
@@ -299,7 +320,7 @@ static void gather(const struct audit_row *row, const struct run_policies *polic
 {
     struct suggest_state *state = data;
     bool refused = row->by == BY_PERSON && row->verdict == VERDICT_DENY;
-    struct decision now = policy_decide(policies->now, &row->request);
+    struct decision now = rule_history_decide(policies->now, row);
     bool needs_user = row->sensitive || row->redacted || now.sensitive;
     bool could_suggest =
         now.verdict == VERDICT_ASK && !needs_user && is_in_scope(state->scope, row);

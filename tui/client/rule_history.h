@@ -3,6 +3,7 @@
  * it was started with. Results are JSON, and the caller releases them. */
 #pragma once
 
+#include "audit/query/query.h"
 #include "audit/store/audit_run.h"
 #include "tui/client/manage_rules.h"
 
@@ -28,3 +29,10 @@ int rule_history_suggest(struct rule_manager *manager, const struct history_scop
 
 /* Adds the profiles that the run had, and those of its own lines that affect verdicts. */
 void rule_history_add_run_options(const struct audit_run *run, struct rule_sources *sources);
+
+/* A copy of the row's request, with the recorded command as its actor. The caller frees it with
+ * request_free. */
+struct request *rule_history_request(const struct audit_row *row);
+
+/* Decides that request. */
+struct decision rule_history_decide(const struct policy *policy, const struct audit_row *row);

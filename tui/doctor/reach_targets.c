@@ -95,8 +95,11 @@ static void add(struct target_search *search, const char *kind, const char *name
         if (text_equal(targets->items[i].kind, kind) && text_equal(targets->items[i].name, name))
             return;
     struct decision decision = { 0 };
-    if (request)
-        decision = policy_decide(search->policy, request);
+    if (request) {
+        struct request by_command = *request;
+        by_command.actor.kind = ACTOR_COMMAND;
+        decision = policy_decide(search->policy, &by_command);
+    }
     targets->items = memory_resize(targets->items, targets->count + 1, sizeof *targets->items);
     targets->items[targets->count++] = (struct reach_target){
         .kind = kind,

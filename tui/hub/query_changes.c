@@ -5,6 +5,7 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/control/rule_draft.h"
+#include "tui/client/rule_history.h"
 #include "tui/hub/hub_query.h"
 
 /* What is needed to make a rule from a history row. */
@@ -87,8 +88,8 @@ static int write_line(const struct hub_query *query, struct row_rule *row_rule,
         return result;
     struct rule_draft *draft = &row_rule->draft;
     draft->id = row->request_id ?: row->id;
-    draft->request = request_copy(&row->request);
-    draft->sensitive = row->sensitive || row->secret || policy_decide(now, &row->request).sensitive;
+    draft->request = rule_history_request(row);
+    draft->sensitive = row->sensitive || row->secret || rule_history_decide(now, row).sensitive;
     offer_patterns(query, now, draft);
     AUTO_FREE char *pattern = json_get_text(query->message, "pattern");
     if ((result = rule_draft_write(draft, now, (enum verdict)verdict, pattern, error)) < 0)

@@ -142,7 +142,8 @@ static int read_request(const struct hub_query *query, const struct rule_manager
                              "write read, write, exec, connect or http, then a target");
     for (size_t i = 1; i < tokens.count; i++) {
         const char *word = tokens.items[i].text;
-        bool relative = (*kind == KIND_READ || *kind == KIND_WRITE) && !strchr("/~", *word);
+        bool relative =
+            i == 1 && (*kind == KIND_READ || *kind == KIND_WRITE) && !strchr("/~", *word);
         string_list_give(target, relative ? path_join(manager->project.workspace, word)
                                           : string_copy(word));
     }

@@ -88,9 +88,9 @@ int serve_symlink(struct call *call)
 /* git tries to remove each folder above a file that it has deleted, .git among them. */
 static bool would_ask_in_vain(struct call *call, const struct call_file *file)
 {
-    struct policy *policy = decider_policy(call->deps->decider);
-    bool asks = policy_decide(policy, &file->request).verdict == VERDICT_ASK;
-    policy_unref(policy);
+    AUTO_RULING struct ruling ruling = { 0 };
+    decide_by_rules(call->deps->decider, call->process, &file->request, &ruling);
+    bool asks = ruling.decision.verdict == VERDICT_ASK;
     AUTO_FD int fd = asks ? openat(file->at.object, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     AUTO_DIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     if (!folder)

@@ -146,9 +146,8 @@ static char *read_cwd(const struct call_file *file)
 /* A file that is newer than the run counts too: a person may have let the run write it once. */
 static bool could_have_written(struct call *call, const struct call_file *program)
 {
-    struct request write = { KIND_WRITE, OP_MODIFY, .target = program->request.target };
     struct policy *policy = decider_policy(call->deps->decider);
-    bool allowed = policy_decide(policy, &write).verdict == VERDICT_ALLOW;
+    bool allowed = policy_anyone_can_write(policy, program->request.target);
     policy_unref(policy);
     const struct timespec *changed = &program->at.info.st_ctim;
     return allowed || program->request.scratch ||
@@ -195,6 +194,8 @@ int exec_authorise(struct call *call, struct call_file *program, const char *inv
     AUTO_FREE char *line = shell_join(&command->argv);
     command->program = string_copy(program->at.path.data);
     command->cwd = read_cwd(program);
+    command->invoked = string_copy(invoked);
+    command->writable = could_have_written(call, program);
     const struct request request = { .kind = KIND_EXEC,
                                      .op = OP_EXEC,
                                      .target = line,
@@ -202,7 +203,7 @@ int exec_authorise(struct call *call, struct call_file *program, const char *inv
                                      .invoked = invoked,
                                      .program = command->program,
                                      .cwd = command->cwd,
-                                     .writable = could_have_written(call, program) };
+                                     .writable = command->writable };
     command->parent = process_command(call->process);
     call_decide(call, &request, &ruling);
     bool implied = is_implied(call, command, &ruling);

@@ -97,7 +97,7 @@ static bool rules_allow(struct call *call, struct request *request, bool directo
     request->directory = directory;
     request->op = directory ? OP_LIST : OP_READ;
     ruling_release(ruling);
-    decide_by_rules(call->deps->decider, request, ruling);
+    decide_by_rules(call->deps->decider, call->process, request, ruling);
     return ruling->decision.verdict == VERDICT_ALLOW;
 }
 

@@ -32,8 +32,7 @@ static int spawn_into(const char *program, const struct string_list *command, in
 
 static bool run_can_write(const char *path, const void *policy)
 {
-    struct request request = { .kind = KIND_WRITE, .op = OP_MODIFY, .target = path };
-    return policy_decide(policy, &request).verdict == VERDICT_ALLOW;
+    return policy_anyone_can_write(policy, path);
 }
 
 static int read_command(const struct policy *policy, const struct string_list *command,

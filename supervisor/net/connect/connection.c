@@ -302,7 +302,7 @@ static struct connection *connection_new(struct net *net, const struct connect_o
     };
     if (order->host) {
         connection->to.host = string_copy(order->host);
-        connection->to.request = request_copy(order->request);
+        connection->to.request = decide_copy_request(order->process, order->request);
         connection->to.answered = order->ruling->by != BY_RULE && order->ruling->by != BY_DEFAULT;
     }
     net->connection_count++;

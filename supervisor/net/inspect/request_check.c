@@ -18,6 +18,7 @@ struct request_check {
     struct helper *helper;
     uint64_t id;
     struct process *process;
+    struct command *command; /* that made the connection, and so counts as making its requests */
     char *host;
     uint16_t port;
     bool local;
@@ -35,6 +36,7 @@ struct request_check *request_check_new(const struct request_check_deps *deps,
                                      .helper = helper,
                                      .id = id,
                                      .process = process_ref(process),
+                                     .command = process_command(process),
                                      .host = string_copy(host),
                                      .port = port,
                                      .local = local };
@@ -46,6 +48,7 @@ void request_check_free(struct request_check *check)
     if (check->ticket)
         queue_withdraw(check->ticket, false);
     process_unref(check->process);
+    command_unref(check->command);
     free(check->host);
     free(check->target);
     free(check);
@@ -61,9 +64,12 @@ static char *request_target(const char *method, const char *host, const char *pa
     return string_format("%s %s%s", method, host, path);
 }
 
-static struct request http_request(const char *target)
+static struct request http_request(const struct request_check *check, const char *target)
 {
-    return (struct request){ .kind = KIND_HTTP, .op = OP_REQUEST, .target = target };
+    return (struct request){ .kind = KIND_HTTP,
+                             .op = OP_REQUEST,
+                             .target = target,
+                             .actor = command_actor(check->command) };
 }
 
 static void refuse(struct request_check *check, const struct request *request, const char *reason)
@@ -103,7 +109,7 @@ static char *explain(const struct request_check *check, const struct ruling *rul
 static void on_ruling(const struct ruling *ruling, void *data)
 {
     struct request_check *check = data;
-    struct request request = http_request(check->target);
+    struct request request = http_request(check, check->target);
     check->ticket = NULL;
     check->may_redial = ruling->decision.verdict == VERDICT_ALLOW;
     if (ruling->decision.verdict == VERDICT_ALLOW) {
@@ -116,9 +122,10 @@ static void on_ruling(const struct ruling *ruling, void *data)
     tell_helper(check, HTTP_DENY, explanation);
 }
 
-static struct decision decide_target(const struct policy *policy, const char *target)
+static struct decision decide_target(const struct request_check *check, const struct policy *policy,
+                                     const char *target)
 {
-    struct request request = http_request(target);
+    struct request request = http_request(check, target);
     return policy_decide(policy, &request);
 }
 
@@ -131,8 +138,8 @@ static bool is_stricter(struct decision one, struct decision other)
 /* Some servers take /a%2Fb and /a;x/b for /a/b, and others do not. The lax form is used if an
  * explicit rule for it is stricter. The default verdict for it is ignored, or no rule could allow
  * /a%2Fb. */
-static char *strictest_path(const struct policy *policy, const struct http_report *report,
-                            const char *host)
+static char *strictest_path(const struct request_check *check, const struct policy *policy,
+                            const struct http_report *report, const char *host)
 {
     AUTO_BUFFER struct buffer lax_path = { 0 };
     url_add_lax(&lax_path, report->path);
@@ -140,28 +147,28 @@ static char *strictest_path(const struct policy *policy, const struct http_repor
     if (text_equal(lax_path.data, report->path))
         return TAKE(exact);
     AUTO_FREE char *lax = request_target(report->method, host, lax_path.data);
-    struct decision as_lax = decide_target(policy, lax);
-    return as_lax.rule && is_stricter(as_lax, decide_target(policy, exact)) ? TAKE(lax)
-                                                                            : TAKE(exact);
+    struct decision as_lax = decide_target(check, policy, lax);
+    return as_lax.rule && is_stricter(as_lax, decide_target(check, policy, exact)) ? TAKE(lax)
+                                                                                   : TAKE(exact);
 }
 
 /* Of the host's spellings that have a rule of their own, the strictest counts. A rule that matches
  * every host does not count as one, or overriding `ask http * *` would take an `allow` for each
  * spelling. */
-static char *strictest_target(const struct policy *policy, const struct http_report *report,
-                              const char *host)
+static char *strictest_target(const struct request_check *check, const struct policy *policy,
+                              const struct http_report *report, const char *host)
 {
     AUTO_STRINGS struct string_list spellings = { 0 };
     host_name_add_policy_spellings(host, &spellings);
-    char *chosen = strictest_path(policy, report, spellings.items[0]);
+    char *chosen = strictest_path(check, policy, report, spellings.items[0]);
     if (spellings.count == 1)
         return chosen;
-    AUTO_FREE char *elsewhere = strictest_path(policy, report, "invalid");
-    const struct rule *for_any = decide_target(policy, elsewhere).rule;
+    AUTO_FREE char *elsewhere = strictest_path(check, policy, report, "invalid");
+    const struct rule *for_any = decide_target(check, policy, elsewhere).rule;
     struct decision strictest = { 0 };
     for (size_t i = 0; i < spellings.count; i++) {
-        AUTO_FREE char *target = strictest_path(policy, report, spellings.items[i]);
-        struct decision decision = decide_target(policy, target);
+        AUTO_FREE char *target = strictest_path(check, policy, report, spellings.items[i]);
+        struct decision decision = decide_target(check, policy, target);
         if (!decision.rule || decision.rule == for_any ||
             (strictest.rule && !is_stricter(decision, strictest)))
             continue;
@@ -184,9 +191,9 @@ static void decide_request(struct request_check *check, const struct http_report
 {
     free(check->target);
     struct policy *policy = decider_policy(check->deps->decider);
-    check->target = strictest_target(policy, report, check->host);
+    check->target = strictest_target(check, policy, report, check->host);
     policy_unref(policy);
-    struct request request = http_request(check->target);
+    struct request request = http_request(check, check->target);
     AUTO_RULING struct ruling ruling = { 0 };
     decide(check->deps->decider, check->process, &request, &ruling);
     if (ruling.decision.verdict == VERDICT_ASK)
@@ -214,7 +221,7 @@ static void record_refusal(struct request_check *check, const struct http_report
     AUTO_STRINGS struct string_list spellings = { 0 };
     host_name_add_policy_spellings(check->host, &spellings);
     AUTO_FREE char *target = request_target(report->method, spellings.items[0], report->path);
-    struct request request = http_request(target);
+    struct request request = http_request(check, target);
     refuse(check, &request, report->reason);
 }
 

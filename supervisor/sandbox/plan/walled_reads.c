@@ -62,7 +62,8 @@ static int keep_guard(struct walled_reads *wall, const struct path_rule *guard, 
 {
     const struct string_list *readable = &wall->plan->readable;
     const char *anchor = guard->anchor;
-    if (path_within(anchor, "/proc") && is_users(guard->rule))
+    /* Masks and Landlock are the same for every process. */
+    if (guard->rule->by || (path_within(anchor, "/proc") && is_users(guard->rule)))
         return error_message(error, ENOTSUP, "--reads walled cannot keep the rule '%s' (%s)",
                              guard->rule->text, guard->rule->origin);
     if (guard->literal) {

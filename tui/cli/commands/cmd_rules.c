@@ -68,7 +68,7 @@ static void add_quoted(struct buffer *line, const char *word)
     }
 }
 
-/* A line may come as one operand, or as the shell has split it. */
+/* A line may come as one operand, perhaps with --by after it, or as the shell has split it. */
 static char *join_line(const struct string_list *words)
 {
     if (words->count == 1)
@@ -77,7 +77,8 @@ static char *join_line(const struct string_list *words)
     for (size_t i = 0; i < words->count; i++) {
         const char *word = words->items[i];
         buffer_add_text(&line, i ? " " : "");
-        if (*word && !strpbrk(word, " \t\r\n'\"\\#"))
+        bool is_line = i == 0 && manage_rules_find_by(words) == 1;
+        if (is_line || (*word && !strpbrk(word, " \t\r\n'\"\\#")))
             buffer_add_text(&line, word);
         else
             add_quoted(&line, word);
@@ -121,13 +122,13 @@ static int add(const struct rules_task *task)
     return 0;
 }
 
-/* Calls act on each operand from `first` on. A failure is reported, and the rest are still
+/* Calls act on each operand from first up to end. A failure is reported, and the rest are still
  * tried. */
-static int for_each(const struct rules_task *task, size_t first,
+static int for_each(const struct rules_task *task, size_t first, size_t end,
                     int (*act)(const struct rules_task *task, const char *operand))
 {
     int status = 0;
-    for (size_t i = first; i < task->operands.count; i++) {
+    for (size_t i = first; i < end; i++) {
         if (act(task, task->operands.items[i]) == 0)
             continue;
         fflush(stdout);
@@ -153,7 +154,7 @@ static int remove_rules(const struct rules_task *task)
         if (!number_parse(task->operands.items[i], 1, INT64_MAX, &id))
             return arguments_refuse(task->arguments, "`%s` is no id; `rules list` shows them",
                                     task->operands.items[i]);
-    int status = for_each(task, 0, remove_rule);
+    int status = for_each(task, 0, task->operands.count, remove_rule);
     control_client_reload_all();
     return status;
 }
@@ -172,7 +173,7 @@ static int check_file(const struct rules_task *task, const char *path)
 
 static int check(const struct rules_task *task)
 {
-    return for_each(task, 0, check_file);
+    return for_each(task, 0, task->operands.count, check_file);
 }
 
 static int explain_words(const struct rules_task *task, struct string_list target)
@@ -187,7 +188,11 @@ static int explain_words(const struct rules_task *task, struct string_list targe
 
 static int explain_target(const struct rules_task *task, const char *target)
 {
-    return explain_words(task, (struct string_list){ (char *[]){ (char *)target, NULL }, 1 });
+    AUTO_STRINGS struct string_list words = { 0 };
+    string_list_add(&words, target);
+    for (size_t i = manage_rules_find_by(&task->operands); i < task->operands.count; i++)
+        string_list_add(&words, task->operands.items[i]);
+    return explain_words(task, words);
 }
 
 static int explain(const struct rules_task *task)
@@ -195,10 +200,12 @@ static int explain(const struct rules_task *task)
     int kind = kind_parse(task->operands.items[0]);
     if (kind < 0)
         return arguments_refuse(task->arguments, "KIND is read, write, exec, connect or http");
+    if (manage_rules_find_by(&task->operands) == 1)
+        return arguments_refuse(task->arguments, "name what to explain before --by");
     if (kind == KIND_EXEC || kind == KIND_HTTP)
         return explain_words(
             task, (struct string_list){ task->operands.items + 1, task->operands.count - 1 });
-    return for_each(task, 1, explain_target);
+    return for_each(task, 1, manage_rules_find_by(&task->operands), explain_target);
 }
 
 static int read_scope(const struct rules_task *task, struct history_scope *scope)
@@ -256,7 +263,7 @@ static int replay(const struct rules_task *task)
     struct history_scope scope;
     AUTO_JSON struct json_object *changes = NULL;
     AUTO_STRINGS struct string_list lines = { 0 };
-    if (strpbrk(task->operands.items[0], " \t"))
+    if (strpbrk(task->operands.items[0], " \t") && !string_list_contains(&task->operands, "--by"))
         string_list_add_all(&lines, &task->operands);
     else
         string_list_give(&lines, join_line(&task->operands));
@@ -345,9 +352,9 @@ static const struct rules_action *find_action(const char *name)
     return NULL;
 }
 
-/* Whether rest[0] belongs to a command line among the operands. After `exec PROGRAM`, only the
- * options that the action uses are ours: in `explain exec git push --all`, --all is git's. A -- is
- * the command's too, unless an option follows it; then it ends our options as usual. */
+/* Whether rest[0] belongs to a command line among the operands. After `exec PROGRAM` or --by, only
+ * the options that the action uses are ours: in `explain exec git push --all`, --all is git's. A --
+ * is the command's too, unless an option follows it; then it ends our options as usual. */
 static bool belongs_to_command(const struct string_list *before, char *const *rest)
 {
     const char *word = rest[0];
@@ -355,7 +362,9 @@ static bool belongs_to_command(const struct string_list *before, char *const *re
         if (rest[i][0] == '-')
             return false;
     const struct rules_action *action = find_action(before->items[0]);
-    bool has_program = false;
+    bool takes_rule = action && action->options[0];
+    bool has_program =
+        takes_rule && (text_equal(word, "--by") || string_list_contains(before, "--by"));
     for (size_t i = 1; i + 1 < before->count; i++)
         has_program |= kind_parse(before->items[i]) == KIND_EXEC;
     if (!action || !has_program)
@@ -429,6 +438,7 @@ const struct subcommand cmd_rules = {
                "  connect HOST[:PORT]     *.example.com, 10.0.0.0/8:5432, a socket's path\n"
                "  exec PROGRAM [WORD...]  for allow, exactly that unless it ends in ...\n"
                "  http METHOD HOST/PATH\n"
+               "A rule, or what is explained, may end in --by agent or --by PROGRAM [WORD...].\n"
                "Order does not matter: deny wins, then ask, unless an allow lies within it.\n"
                "Other lines: include, default, env, host, model, network, secret, publish,\n"
                "private, packages, decline, limit, notify, outside, undo, refusals.",
