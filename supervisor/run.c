@@ -195,8 +195,8 @@ static void finish(struct run *run, int wait_status)
     limits_stop(run->limits);
     if (run->journal)
         journal_finish(run->journal);
-    /* Posted, so that notices already queued are delivered before the end. */
-    loop_post(&run->loop, stop_network, run);
+    /* This posts its callback, so notices already queued are delivered before the end. */
+    known_finish(run->known, stop_network, run);
 }
 
 static void on_report(uv_poll_t *poll, int error, int events)

@@ -142,13 +142,11 @@ static bool project_is_gone(int parent, const char *name)
            !known_folder_is_locked(folder, KNOWN_LOCK_CHANGING);
 }
 
-int known_folder_prune(bool dry_run)
+void known_folder_prune(void)
 {
     AUTO_FREE char *path = known_folder_parent();
     AUTO_DIR DIR *parent = opendir(path);
-    int count = 0;
     for (const struct dirent *entry; parent && (entry = readdir(parent));)
         if (entry->d_name[0] != '.' && project_is_gone(dirfd(parent), entry->d_name))
-            count += dry_run || io_remove_tree(dirfd(parent), entry->d_name) == 0;
-    return count;
+            io_remove_tree(dirfd(parent), entry->d_name);
 }

@@ -38,5 +38,5 @@ int known_folder_lock(int folder, enum known_lock lock, int timeout_ms);
 /* True also if that cannot be told. */
 bool known_folder_is_locked(int folder, enum known_lock lock);
 
-/* Removes the folders of projects that no longer exist, and returns their number. */
-int known_folder_prune(bool dry_run);
+/* Removes the folders of projects that no longer exist. */
+void known_folder_prune(void);

@@ -1,17 +1,28 @@
 #include "supervisor/known/known_versions.h"
 
+#include "share/base/hash_table.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "supervisor/known/approved_versions.h"
+#include "supervisor/known/known_folder.h"
+#include "supervisor/known/repository.h"
+#include "supervisor/known/trusted_history.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 
+enum { MAX_CACHED_BLOBS = 4096 };
+
 struct known_versions {
     struct known_deps deps;
     struct approved_versions *approved;
-    atomic_bool told_not_stored;
+    struct trusted_history *history;
+    atomic_bool told_of_failure;
+
+    pthread_mutex_t lock;
+    struct hash_table committed; /* what known_is_committed has found, by digest and git folder */
 };
 
 struct known_versions *known_versions_new(const struct known_deps *deps)
@@ -19,6 +30,8 @@ struct known_versions *known_versions_new(const struct known_deps *deps)
     struct known_versions *known = memory_new(sizeof *known);
     known->deps = *deps;
     known->approved = approved_new(deps->project->root);
+    known->history = trusted_history_new(&known->deps);
+    pthread_mutex_init(&known->lock, NULL);
     return known;
 }
 
@@ -49,46 +62,99 @@ static void list_names(const struct known_versions *known, const char *path,
     }
 }
 
-static bool is_approved(struct known_versions *known, const char *path,
-                        const struct known_version *version)
+static bool has_version(struct known_versions *known, const char *path,
+                        const struct known_version *version, bool or_approved)
 {
     AUTO_STRINGS struct string_list names = { 0 };
     list_names(known, path, &names);
-    for (size_t i = 0; i < names.count; i++)
+    for (size_t i = 0; or_approved && i < names.count; i++)
         if (approved_has(known->approved, names.items[i], version))
             return true;
-    return false;
+    return trusted_history_has(known->history, &names, version);
 }
 
 bool known_has(struct known_versions *known, const struct known_version *version)
 {
-    return is_approved(known, version->path, version);
+    return has_version(known, version->path, version, true);
+}
+
+bool known_is_tracked(struct known_versions *known, const char *path)
+{
+    return has_version(known, path, NULL, false);
+}
+
+bool known_has_any(struct known_versions *known, const char *path)
+{
+    return has_version(known, path, NULL, true);
+}
+
+static int tell_of_failure(struct known_versions *known, int result, const char *consequence)
+{
+    if (result == 0 || atomic_exchange(&known->told_of_failure, true))
+        return result;
+    AUTO_FREE char *folder = known_folder_parent();
+    AUTO_FREE char *text =
+        string_format("cannot write in %s: %s; %s", folder, strerror(-result), consequence);
+    notices_announce(known->deps.notices, "known", text);
+    return result;
 }
 
 /* Only under its own name: what lay in a nested repository may be another project's. */
 void known_add(struct known_versions *known, const struct known_version *version)
 {
-    int result = approved_add(known->approved, own_name(known, version->path), version);
-    if (result == 0 || atomic_exchange(&known->told_not_stored, true))
-        return;
-    AUTO_FREE char *text = string_format(
-        "cannot store the approved version of %s: %s; a later run will ask about it again",
-        version->path, strerror(-result));
-    notices_announce(known->deps.notices, "known", text);
+    tell_of_failure(known, approved_add(known->approved, own_name(known, version->path), version),
+                    "a later run will ask again about what you approve");
 }
 
-bool known_is_tracked(struct known_versions *known, const char *path)
+int known_before_change(struct known_versions *known, const char *path)
 {
-    return false;
+    return tell_of_failure(known, trusted_history_before_change(known->history, path),
+                           "the run may change no file while its commits cannot be recorded");
 }
 
-bool known_has_any(struct known_versions *known, const char *path)
+void known_finish(struct known_versions *known, void (*done)(void *data), void *data)
 {
-    return is_approved(known, path, NULL) || known_is_tracked(known, path);
+    trusted_history_finish(known->history, done, data);
 }
 
+/* The git folder with the objects of the nearest repository above path, or NULL. */
+static char *find_common_dir(const char *path)
+{
+    AUTO_FREE char *folder = path_parent(path);
+    AUTO_FREE char *dot_git = path_join(folder, ".git");
+    struct stat info;
+    if (strcmp(folder, path) == 0)
+        return NULL;
+    if (stat(dot_git, &info) < 0)
+        return find_common_dir(folder);
+    AUTO_FREE char *own = S_ISDIR(info.st_mode) ? realpath(dot_git, NULL)
+                                                : project_read_pointer(folder, ".git", "gitdir: ");
+    return own ? project_read_pointer(own, "commondir", "") ?: TAKE(own) : NULL;
+}
+
+/* A run may have written the .git file, so it does not matter whose repository this is, only that
+ * the run could read the blob there. */
 bool known_is_committed(struct known_versions *known, const char *path,
                         const struct buffer *content)
 {
-    return false;
+    const struct known_deps *deps = &known->deps;
+    AUTO_FREE char *common_dir = find_common_dir(path);
+    AUTO_FREE char *objects = common_dir ? path_join(common_dir, "objects") : NULL;
+    if (!objects || !deps->rules_allow(KIND_READ, common_dir, deps->data) ||
+        !deps->rules_allow(KIND_READ, objects, deps->data))
+        return false;
+
+    AUTO_FREE char *key =
+        string_format("%s%s", sha256_hex(buffer_text(content), content->length).text, common_dir);
+    pthread_mutex_lock(&known->lock);
+    bool cached = hash_table_get(&known->committed, key, strlen(key));
+    pthread_mutex_unlock(&known->lock);
+    if (cached || !repository_has_blob(
+                      &(struct repository){ .deps = deps, .common_dir = common_dir }, content))
+        return cached;
+    pthread_mutex_lock(&known->lock);
+    if (known->committed.count < MAX_CACHED_BLOBS)
+        hash_table_put(&known->committed, key, strlen(key), known);
+    pthread_mutex_unlock(&known->lock);
+    return true;
 }

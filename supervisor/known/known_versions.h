@@ -48,3 +48,12 @@ bool known_has_any(struct known_versions *known, const char *path);
  * rules let the run read its objects. Then `git show` gives the bytes anyway. */
 bool known_is_committed(struct known_versions *known, const char *path,
                         const struct buffer *content);
+
+/* Before every change of a file that outlives the run. The first call notes the repository's tips,
+ * so that the run's commits are never trusted; later ones cost a look at the path. After -errno the
+ * change must not be made, and the person has been told. */
+int known_before_change(struct known_versions *known, const char *path);
+
+/* Loop thread, once the run's processes are gone. Records the run's commits, and posts done to the
+ * loop. */
+void known_finish(struct known_versions *known, void (*done)(void *data), void *data);

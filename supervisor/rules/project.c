@@ -19,8 +19,7 @@ static bool has_entry(const char *folder, const char *name)
     return access(path, F_OK) == 0;
 }
 
-/* The path that follows a label in one of git's files, resolved from that folder; or NULL. */
-static char *read_pointer(const char *folder, const char *name, const char *label)
+char *project_read_pointer(const char *folder, const char *name, const char *label)
 {
     AUTO_FREE char *file = path_join(folder, name);
     AUTO_FD int fd = open(file, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
@@ -40,11 +39,11 @@ static char *read_pointer(const char *folder, const char *name, const char *labe
  * that folder points back, as those of linked worktrees and submodules do. */
 static void follow_git_file(struct project *project, const char *dot_git)
 {
-    AUTO_FREE char *git_dir = read_pointer(project->workspace, ".git", "gitdir: ");
+    AUTO_FREE char *git_dir = project_read_pointer(project->workspace, ".git", "gitdir: ");
     if (!git_dir || !has_entry(git_dir, "HEAD"))
         return;
-    AUTO_FREE char *back = read_pointer(git_dir, "gitdir", "");
-    AUTO_FREE char *tree = read_pointer(git_dir, "config", "\tworktree = ");
+    AUTO_FREE char *back = project_read_pointer(git_dir, "gitdir", "");
+    AUTO_FREE char *tree = project_read_pointer(git_dir, "config", "\tworktree = ");
     AUTO_FREE char *holder = path_parent(git_dir);
     if (text_equal(back, dot_git) && text_equal(path_name(holder), "worktrees")) {
         AUTO_FREE char *common = path_parent(holder);

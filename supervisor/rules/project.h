@@ -17,3 +17,7 @@ void project_release(struct project *project);
 
 /* The host folder that stands for a `private` path in this project. The caller frees it. */
 char *project_private_folder(const struct project *project, const char *path);
+
+/* The path that follows a label in one of git's files, resolved from that folder; or NULL. The
+ * caller frees it. */
+char *project_read_pointer(const char *folder, const char *name, const char *label);

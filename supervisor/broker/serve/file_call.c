@@ -216,8 +216,8 @@ static void begin_naming(struct sandbox_fs *fs, struct journalled_change *change
         sandbox_fs_begin_naming(fs);
 }
 
-int change_begin(struct call *call, struct journalled_change *change, struct call_file *at,
-                 struct call_file *from)
+static int begin_journalled(struct call *call, struct journalled_change *change,
+                            struct call_file *at, struct call_file *from)
 {
     struct journal *journal = call->deps->journal;
     struct journal_change *saved = &change->saved;
@@ -240,6 +240,29 @@ int change_begin(struct call *call, struct journalled_change *change, struct cal
     if (result == 0 || result == -EAGAIN)
         return result ? CALL_AGAIN : 0;
     return ask_about_loss(call, &at->request, &error);
+}
+
+/* Writing to a device or a FIFO cannot move one of git's refs. */
+static int before_lasting_change(struct call *call, const struct call_file *file)
+{
+    bool special =
+        file->at.object >= 0 && file->request.op == OP_MODIFY && !S_ISREG(file->at.info.st_mode);
+    if (special || needs_no_saving(call, file))
+        return 0;
+    return known_before_change(call->deps->known, file->at.path.data);
+}
+
+int change_begin(struct call *call, struct journalled_change *change, struct call_file *at,
+                 struct call_file *from)
+{
+    int result = before_lasting_change(call, at) ?: begin_journalled(call, change, at, from);
+    if (result != 0)
+        return result;
+    /* Again, since the run may have ended while a large file was saved. */
+    result = before_lasting_change(call, at);
+    if (result < 0)
+        change_end(call, change, result, -1);
+    return result;
 }
 
 void change_end(struct call *call, struct journalled_change *change, int result, int opened)

@@ -1,5 +1,6 @@
 #include "audit/query/parse_time.h"
 #include "audit/write/prune.h"
+#include "supervisor/known/known_folder.h"
 #include "tui/cli/options/subcommand.h"
 #include "tui/cli/print/print.h"
 
@@ -54,6 +55,8 @@ static int run(const struct arguments *arguments, struct error *error)
     }
     if (result < 0)
         return result;
+    if (!prune.dry_run)
+        known_folder_prune();
     if (arguments_flag(arguments, "json"))
         print_json(&prune);
     else
@@ -67,7 +70,7 @@ const struct subcommand cmd_prune = {
     .name = "prune",
     .summary = "Remove old runs from the history",
     .details = "Whole runs go, oldest first. Live runs and saved rules stay, and what remains\n"
-               "still verifies.",
+               "still verifies. The known versions of projects that no longer exist go too.",
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){
