@@ -7,8 +7,8 @@
 
 static const char *const kinds[KIND_COUNT] = { "read", "write", "exec", "connect", "http" };
 static const char *const verdicts[] = { "deny", "ask", "allow" };
-static const char *const deciders[BY_COUNT] = { "rule", "default", "person", "timeout",
-                                                "unattended" };
+static const char *const deciders[BY_COUNT] = { "rule",    "default",    "person",
+                                                "timeout", "unattended", "withdrawn" };
 static const char *const lifetimes[] = { "once", "run", "project", "always" };
 static const char *const ops[OP_COUNT] = {
     [OP_READ] = "read",       [OP_LIST] = "list",       [OP_CREATE] = "create",

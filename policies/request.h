@@ -31,7 +31,15 @@ enum op {
     OP_COUNT,
 };
 
-enum decided_by { BY_RULE, BY_DEFAULT, BY_PERSON, BY_TIMEOUT, BY_UNATTENDED, BY_COUNT };
+enum decided_by {
+    BY_RULE,
+    BY_DEFAULT,
+    BY_PERSON,
+    BY_TIMEOUT,
+    BY_UNATTENDED,
+    BY_WITHDRAWN, /* the asker gave up before an answer */
+    BY_COUNT
+};
 
 enum lifetime { FOR_ONCE, FOR_RUN, FOR_PROJECT, FOR_ALWAYS, FOR_DURATION };
 

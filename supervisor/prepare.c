@@ -16,7 +16,7 @@ static int load_policy(const struct run_options *options, struct prepared *prepa
                        struct error *error)
 {
     AUTO_STRINGS struct string_list warnings = { 0 };
-    int result = audit_open(&prepared->audit, error);
+    int result = audit_open_to_write(&prepared->audit, error);
     if (result == 0)
         result = rulebook_open(&options->sources, prepared->audit, &prepared->rulebook, &warnings,
                                error);

@@ -149,16 +149,23 @@ static void on_writer_failure(const struct error *error, void *data)
     sandbox_signal_all(run->sandbox, SIGKILL);
 }
 
+static void on_writer_delay(const char *message, void *data)
+{
+    notices_announce(&((struct run *)data)->notices, "audit", message);
+}
+
 static void finish_audit(void *data)
 {
     struct run *run = data;
     struct error error;
     inspector_stop(run->prepared.inspector);
     control_stop(run->control, run->status);
-    if (audit_writer_finish(run->writer, run->state, run->status, &error) < 0 && !run->failed) {
+    queue_finish(run->queue);
+    int result = audit_writer_finish(run->writer, run->state, run->status, &error);
+    if (result != 0 && !run->failed)
         announce(run, "audit", error.message);
+    if (result < 0)
         run->status = EXIT_OUR_FAILURE;
-    }
     AUTO_FREE char *message =
         run->options->ended ? launcher_call(run->launcher, run->options->ended, run->options->data)
                             : NULL;
@@ -365,6 +372,7 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
 {
     const struct run_options *options = run->options;
     pid_t init = run->sandbox->init;
+    audit_writer_join_loop(run->writer, on_writer_delay);
     run->processes = processes_new(init, options->cwd, run->writer);
     run->decider =
         decider_new(run->prepared.policy, options->on_ask, run->writer, run->record.home);

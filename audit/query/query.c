@@ -1,40 +1,19 @@
-/* A query narrows the search in three steps. The filter becomes a range of ids and a few flag
- * masks. Block summaries and the text index then rule out whole blocks. The remaining blocks are
- * read through the smallest index that has every possible match. */
+/* The block indexes turn a filter's run, times and text into ranges of ids. One SELECT then reads
+ * each range, with the filter's flag masks. */
 #include "audit/query/query.h"
 
 #include "audit/query/row_decode.h"
+#include "audit/store/blocks.h"
 #include "audit/store/schema.h"
-#include "audit/store/text_index.h"
 #include "policies/redact/redact.h"
 #include "share/base/memory.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/param.h>
 
 enum { PAGE_BYTES = 128 << 10, MAX_MASKS = 10 };
-
-/* An index, or the table. It contains every entry that has any of its flags. */
-struct entry_source {
-    int64_t flags;
-    const char *index;
-    const char *condition;
-    bool covering; /* a covering index; long entries are in entry_long instead */
-};
-
-#define ROUTINE_FLAGS                                                                              \
-    (ENTRY_KIND(KIND_READ) | ENTRY_OP(OP_READ) | ENTRY_OP(OP_LIST) | ENTRY_ALLOW |                 \
-     ENTRY_AUTOMATIC | ENTRY_COMMAND | ENTRY_OUTCOME)
-
-/* The smallest first. */
-static const struct entry_source sources[] = {
-    { ENTRY_HELD, "INDEXED BY entry_held", SCHEMA_HELD " AND " SCHEMA_SHORT, true },
-    { ENTRY_OUTWARD, "INDEXED BY entry_outward", SCHEMA_OUTWARD " AND " SCHEMA_SHORT, true },
-    { ~ROUTINE_FLAGS, "INDEXED BY entry_notable", SCHEMA_NOTABLE, false },
-};
-static const struct entry_source long_entries = { 0, "INDEXED BY entry_long", SCHEMA_LONG, false };
-static const struct entry_source whole_table = { 0, "NOT INDEXED", "1", false };
 
 /* A query under way. Entries are copied out a page at a time, each in a short transaction. */
 struct query_walk {
@@ -42,10 +21,9 @@ struct query_walk {
     const struct audit_filter *filter;
     int64_t masks[MAX_MASKS]; /* an entry must have some flag of each */
     size_t mask_count;
-    const struct entry_source *source;
-    struct text_search search;
-    int64_t min_id; /* the ids that are left */
-    int64_t max_id;
+    struct id_range left; /* the ids that are left */
+    struct buffer ranges; /* of struct id_range: where matches may be */
+    size_t ranges_done;
     struct buffer sql;
     struct buffer page;
     struct row_context rows;
@@ -62,7 +40,9 @@ static void choose_masks(struct query_walk *walk)
 {
     const struct audit_filter *filter = walk->filter;
     int64_t ops = (int64_t)filter->ops * ENTRY_OP(0);
-    int64_t deciders = (int64_t)filter->deciders * ENTRY_BY(0);
+    int64_t deciders = 0;
+    for (int by = 0; by < BY_COUNT; by++)
+        deciders |= filter->deciders & 1U << by ? ENTRY_BY(by) : 0;
     int64_t verdicts = (filter->verdicts & 1U << VERDICT_ALLOW ? ENTRY_ALLOW : 0) |
                        (filter->verdicts & 1U << VERDICT_DENY ? ENTRY_DENY : 0);
     add_mask(walk, !filter->details, ENTRY_DECISION | ENTRY_NOTE | ENTRY_LEDGER);
@@ -78,18 +58,13 @@ static void choose_masks(struct query_walk *walk)
              ENTRY_NOTABLE | (filter->details ? ENTRY_COMMAND | ENTRY_OUTCOME : 0));
 }
 
-static const struct entry_source *choose_source(const struct query_walk *walk)
+/* Whether every match has one of the flags. */
+static bool implies(const struct query_walk *walk, int64_t flags)
 {
-    bool has_covering = walk->audit->version >= SCHEMA_COVERING;
-    for (const struct entry_source *source = sources; source < sources + COUNT_OF(sources);
-         source++)
-        for (size_t i = 0; i < walk->mask_count; i++) {
-            bool has_all_matches = !(walk->masks[i] & ~source->flags);
-            bool exists = has_covering || !source->covering;
-            if (has_all_matches && exists)
-                return source;
-        }
-    return &whole_table;
+    for (size_t i = 0; i < walk->mask_count; i++)
+        if (!(walk->masks[i] & ~flags))
+            return true;
+    return false;
 }
 
 static char ascii_lower(char byte)
@@ -120,93 +95,69 @@ static void contains(sqlite3_context *context, int count, sqlite3_value **values
                                          (size_t)sqlite3_value_bytes(values[1])));
 }
 
-static void write_select(struct query_walk *walk, const struct entry_source *source)
+static void write_sql(struct query_walk *walk)
 {
     const struct audit_filter *filter = walk->filter;
     struct buffer *sql = &walk->sql;
-    buffer_add_format(sql,
-                      "SELECT " SQL_ENTRY_COLUMNS " FROM entry e %s" SQL_JOIN_RULE
-                      "WHERE e.id BETWEEN ?1 AND ?2 AND %s",
-                      source->index, source->condition);
+    buffer_add_text(sql, "SELECT " SQL_ENTRY_COLUMNS " FROM entry e" SQL_JOIN_RULE
+                         "WHERE e.id BETWEEN ?1 AND ?2");
     for (size_t i = walk->mask_count; i-- > 0;)
         buffer_add_format(sql, " AND e.facts & %" PRId64, walk->masks[i]);
+    /* SQLite cannot see that a mask implies a partial index's condition. */
+    if (implies(walk, SCHEMA_RARE_FLAGS))
+        buffer_add_text(sql, " AND e." SCHEMA_RARE);
+    else if (implies(walk, SCHEMA_UNCOMMON_FLAGS))
+        buffer_add_text(sql, " AND e." SCHEMA_UNCOMMON);
     buffer_add_text(sql, filter->run ? " AND e.run = ?3" : "");
-    buffer_add_text(sql, filter->since_ms ? " AND e.time_ms >= ?4" : "");
+    if (filter->since_ms)
+        buffer_add_text(sql, " AND (e.time_ms >= ?4 OR e." SCHEMA_ROUTINE " AND (SELECT last_ms"
+                             " FROM repeat r WHERE r.run = e.run AND r.seq = e.seq) >= ?4)");
     buffer_add_text(sql, filter->until_ms ? " AND e.time_ms < ?5" : "");
     buffer_add_text(sql, filter->match ? " AND contains(e.target, ?6)" : "");
+    buffer_add_text(sql, filter->backwards ? " ORDER BY e.id DESC" : " ORDER BY e.id");
 }
 
-static void write_sql(struct query_walk *walk)
-{
-    write_select(walk, walk->source);
-    if (walk->source->covering) {
-        buffer_add_text(&walk->sql, " UNION ALL ");
-        write_select(walk, &long_entries);
-    }
-    buffer_add_text(&walk->sql, walk->filter->backwards ? " ORDER BY 1 DESC" : " ORDER BY 1");
-}
-
-static void choose_range(struct query_walk *walk)
+static void choose_ranges(struct query_walk *walk)
 {
     const struct audit_filter *filter = walk->filter;
     struct audit *audit = walk->audit;
-    walk->min_id = filter->after_id < INT64_MAX ? filter->after_id + 1 : INT64_MAX;
-    walk->max_id = db_number(audit, "SELECT max(id) FROM entry", "");
-    if (filter->before_id && filter->before_id <= walk->max_id)
-        walk->max_id = filter->before_id - 1;
-    if (!filter->run)
-        return;
-    int64_t start = db_number(audit, "SELECT start_id FROM run WHERE id = ?", "i", filter->run);
-    int64_t end =
-        db_number(audit, "SELECT max(end_id, late_id) FROM run WHERE id = ?", "i", filter->run);
-    walk->min_id = start > walk->min_id ? start : walk->min_id;
-    walk->max_id = end && end < walk->max_id ? end : walk->max_id;
-}
-
-static bool summary_may_match(const struct query_walk *walk, const struct block_summary *block)
-{
-    const struct audit_filter *filter = walk->filter;
-    for (size_t i = 0; i < walk->mask_count; i++)
-        if (!(block->flags & walk->masks[i]))
-            return false;
-    return block->last_ms >= filter->since_ms &&
-           (!filter->until_ms || block->first_ms < filter->until_ms) &&
-           (!filter->run || block_has_run(block, filter->run));
-}
-
-static bool may_match(struct query_walk *walk, int64_t id)
-{
-    if (!walk->filter->match)
-        return true;
-    if (!text_index_may_match(walk->audit, &walk->search, id))
-        return false;
-    /* Reading a block from a covering index is cheaper than loading its Bloom filter. */
-    if (walk->source->covering)
-        return true;
-    struct block_summary block;
-    block_load(walk->audit, id, &block);
-    return block_has_text(&block, walk->filter->match);
+    struct id_range *left = &walk->left;
+    left->first = filter->after_id < INT64_MAX ? filter->after_id + 1 : INT64_MAX;
+    left->last = db_number(audit, "SELECT max(id) FROM entry", "");
+    if (filter->before_id && filter->before_id <= left->last)
+        left->last = filter->before_id - 1;
+    if (filter->run) {
+        int64_t start = db_number(audit, "SELECT start_id FROM run WHERE id = ?", "i", filter->run);
+        int64_t end =
+            db_number(audit, "SELECT max(end_id, late_id) FROM run WHERE id = ?", "i", filter->run);
+        left->first = MAX(left->first, start);
+        left->last = end ? MIN(left->last, end) : left->last;
+    }
+    struct block_search search = { .run = filter->run,
+                                   .since_ms = filter->since_ms,
+                                   .until_ms = filter->until_ms,
+                                   .repeats = !filter->notable && !implies(walk, SCHEMA_RARE_FLAGS),
+                                   .text = filter->match };
+    blocks_search(audit, &search, *left, &walk->ranges);
 }
 
 /* Returns whether the page is full. */
-static bool read_block(struct query_walk *walk, int64_t block)
+static bool read_range(struct query_walk *walk, struct id_range range)
 {
     const struct audit_filter *filter = walk->filter;
-    int64_t first = block << BLOCK_SHIFT;
-    int64_t last = first | ((1 << BLOCK_SHIFT) - 1);
     /* SQLite ignores a value for a parameter beyond the statement's last. */
     sqlite3_stmt *row =
-        db_query(walk->audit, walk->sql.data, "iiiiis", first > walk->min_id ? first : walk->min_id,
-                 last < walk->max_id ? last : walk->max_id, filter->run, filter->since_ms,
-                 filter->until_ms, filter->match);
+        db_query(walk->audit, walk->sql.data, "iiiiis", MAX(range.first, walk->left.first),
+                 MIN(range.last, walk->left.last), filter->run, filter->since_ms, filter->until_ms,
+                 filter->match);
     while (db_step(walk->audit, row)) {
         struct audit_entry entry;
         entry_read(row, &entry);
         row_pack(&walk->rows, &entry, &walk->page);
         if (filter->backwards)
-            walk->max_id = entry.id - 1;
+            walk->left.last = entry.id - 1;
         else
-            walk->min_id = entry.id + 1;
+            walk->left.first = entry.id + 1;
         if (--walk->wanted == 0 || walk->page.length >= PAGE_BYTES)
             return true;
     }
@@ -215,25 +166,16 @@ static bool read_block(struct query_walk *walk, int64_t block)
 
 static int read_page(struct query_walk *walk, struct error *error)
 {
-    struct audit *audit = walk->audit;
+    const struct id_range *ranges = (const struct id_range *)walk->ranges.data;
+    size_t count = walk->ranges.length / sizeof *ranges;
     buffer_resize(&walk->page, 0);
-    db_begin_read(audit);
-    AUTO_FREE char *blocks = string_format(
-        "SELECT " BLOCK_COLUMNS " FROM block %s WHERE id BETWEEN ? AND ? ORDER BY id %s",
-        audit->version >= SCHEMA_COVERING ? "INDEXED BY block_brief" : "",
-        walk->filter->backwards ? "DESC" : "");
-    sqlite3_stmt *row =
-        db_query(audit, blocks, "ii", walk->min_id >> BLOCK_SHIFT, walk->max_id >> BLOCK_SHIFT);
-    bool full = false;
-    while (!full && db_step(audit, row)) {
-        struct block_summary block;
-        block_read(row, &block);
-        full = summary_may_match(walk, &block) && may_match(walk, block.id) &&
-               read_block(walk, block.id);
-    }
-    if (!full)
-        walk->max_id = 0;
-    return db_end(audit, error);
+    db_begin_read(walk->audit);
+    for (size_t *done = &walk->ranges_done; *done < count; ++*done)
+        if (read_range(walk, ranges[walk->filter->backwards ? count - 1 - *done : *done]))
+            break;
+    if (walk->ranges_done == count)
+        walk->left.last = INT64_MIN;
+    return db_end(walk->audit, error);
 }
 
 int audit_query(struct audit *audit, const struct audit_filter *filter,
@@ -246,20 +188,18 @@ int audit_query(struct audit *audit, const struct audit_filter *filter,
     struct query_walk walk = { .audit = audit,
                                .filter = filter,
                                .rows = { .audit = audit, .filter = filter } };
-    if (filter->match)
-        walk.search = text_index_search(filter->match);
     choose_masks(&walk);
-    walk.source = choose_source(&walk);
     write_sql(&walk);
-    choose_range(&walk);
+    db_begin_read(audit);
+    choose_ranges(&walk);
     int result = db_end(audit, error);
 
     size_t limit = filter->limit ? filter->limit : SIZE_MAX;
     size_t visited = 0;
-    int64_t total = walk.max_id - walk.min_id;
-    while (result == 0 && walk.min_id <= walk.max_id && visited < limit) {
+    int64_t total = walk.left.last - walk.left.first;
+    while (result == 0 && walk.left.first <= walk.left.last && visited < limit) {
         walk.wanted = filter->project ? SIZE_MAX : limit - visited;
-        db_progress(audit, "reading", total - (walk.max_id - walk.min_id), total);
+        db_progress(audit, "reading", total - (walk.left.last - walk.left.first), total);
         result = read_page(&walk, error);
         for (size_t at = 0; result == 0 && at < walk.page.length && visited < limit;) {
             struct row_source source;
@@ -268,6 +208,7 @@ int audit_query(struct audit *audit, const struct audit_filter *filter,
         }
     }
     row_context_release(&walk.rows);
+    buffer_release(&walk.ranges);
     buffer_release(&walk.sql);
     buffer_release(&walk.page);
     return result;
@@ -306,6 +247,8 @@ int64_t audit_newest_id(struct audit *audit, struct error *error)
 
 int audit_watch(struct audit *audit, struct error *error)
 {
+    if (audit->older_run)
+        return error_message(error, ETXTBSY, "cannot follow the history: %s", audit->why_copy);
     AUTO_FD int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (fd < 0 || inotify_add_watch(fd, audit->folder, IN_ATTRIB) < 0)
         return error_errno(error, errno, "cannot watch %s", audit->folder);

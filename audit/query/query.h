@@ -44,6 +44,7 @@ struct audit_row {
     int64_t rule_id;    /* of a saved rule */
     const char *result; /* "ok" or an errno's name; NULL while it is not known */
     int64_t count;
+    int64_t last_ms;    /* of a routine read that was repeated, the last time; else 0 */
     int64_t request_id; /* if it was queued */
 
     const char *who;
@@ -72,15 +73,15 @@ struct audit_filter {
     unsigned verdicts;
     unsigned deciders;
     const char *match; /* in the target, ignoring ASCII case */
-    int64_t since_ms;
-    int64_t until_ms; /* not included */
-    bool decisions;   /* nothing but decisions */
-    bool notable;     /* without reads that a rule or default allowed, unless of a secret */
-    bool asked;       /* only what was, or would have been, a question */
-    bool sensitive;   /* only what an `ask` rule held */
-    bool secret;      /* only reads of a secret */
-    bool details;     /* outcomes and commands as rows of their own too */
-    bool no_command;  /* leaves each row's command NULL, which saves looking it up */
+    int64_t since_ms;  /* also takes an earlier read that was repeated since */
+    int64_t until_ms;  /* not included */
+    bool decisions;    /* nothing but decisions */
+    bool notable;      /* without reads that a rule or default allowed, unless of a secret */
+    bool asked;        /* only what was, or would have been, a question */
+    bool sensitive;    /* only what an `ask` rule held */
+    bool secret;       /* only reads of a secret */
+    bool details;      /* outcomes and commands as rows of their own too */
+    bool no_command;   /* leaves each row's command NULL, which saves looking it up */
 
     int64_t after_id; /* neither is included */
     int64_t before_id;

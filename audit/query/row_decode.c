@@ -1,6 +1,5 @@
 #include "audit/query/row_decode.h"
 
-#include "audit/store/schema.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
@@ -65,18 +64,11 @@ static void take_outcome(struct owned_row *owned, struct json_object *extra)
     row->address = address ? address : row->address;
 }
 
-#define THE_COMMAND "SELECT target FROM entry WHERE run = ?1 AND ref = ?2 AND facts = 4096"
-#define THE_OUTCOME(index)                                                                         \
-    "SELECT result, extra FROM entry " index " WHERE run = ? AND ref = ? AND facts = 8192"
-
 static void find_command(struct audit *audit, const struct audit_entry *entry,
                          struct audit_entry *joined)
 {
-    const char *copy_first =
-        "SELECT target FROM entry INDEXED BY entry_command"
-        " WHERE run = ?1 AND ref = ?2 AND " SCHEMA_SHORT_COMMAND " UNION ALL " THE_COMMAND;
     sqlite3_stmt *row =
-        db_query(audit, audit->version >= SCHEMA_COVERING ? copy_first : THE_COMMAND, "ii",
+        db_query(audit, "SELECT target FROM entry WHERE run = ? AND ref = ? AND facts = 4096", "ii",
                  entry->run, entry->ref);
     joined->flags |= ENTRY_COMMAND;
     joined->target = db_step(audit, row) ? db_text(row, 0) : NULL;
@@ -85,9 +77,9 @@ static void find_command(struct audit *audit, const struct audit_entry *entry,
 static void find_outcome(struct audit *audit, const struct audit_entry *entry,
                          struct audit_entry *joined)
 {
-    const char *sql = audit->version >= SCHEMA_COVERING ? THE_OUTCOME("INDEXED BY entry_outcome")
-                                                        : THE_OUTCOME("");
-    sqlite3_stmt *row = db_query(audit, sql, "ii", entry->run, entry->seq);
+    sqlite3_stmt *row = db_query(
+        audit, "SELECT result, extra FROM entry WHERE run = ? AND ref = ? AND facts = 8192", "ii",
+        entry->run, entry->seq);
     if (!db_step(audit, row))
         return;
     joined->flags |= ENTRY_OUTCOME;
@@ -95,9 +87,22 @@ static void find_outcome(struct audit *audit, const struct audit_entry *entry,
     joined->extra = db_text(row, 1);
 }
 
+static void find_repeats(struct audit *audit, const struct audit_entry *entry,
+                         struct audit_entry *joined)
+{
+    sqlite3_stmt *row =
+        db_query(audit, "SELECT count, last_ms FROM repeat WHERE run = ? AND seq = ?", "ii",
+                 entry->run, entry->seq);
+    if (!db_step(audit, row))
+        return;
+    joined->count = sqlite3_column_int64(row, 0);
+    joined->time_ms = sqlite3_column_int64(row, 1);
+}
+
 /* Packs the entry and then a second one with the joined data. With ENTRY_COMMAND, the second's
  * target is the requesting command, which also applies to later rows until the next such entry.
- * With ENTRY_OUTCOME, it has the outcome's result and extra. */
+ * With ENTRY_OUTCOME, it has the outcome's result and extra. Its count and time are the repeats'.
+ */
 void row_pack(struct row_context *context, const struct audit_entry *entry, struct buffer *out)
 {
     struct audit_entry joined = { 0 };
@@ -111,6 +116,8 @@ void row_pack(struct row_context *context, const struct audit_entry *entry, stru
     }
     if (decision && !entry->result)
         find_outcome(context->audit, entry, &joined);
+    if (entry_is_routine(entry->flags))
+        find_repeats(context->audit, entry, &joined);
     entry_pack(out, entry);
     entry_pack(out, &joined);
 }
@@ -154,7 +161,9 @@ static void take_decision(struct owned_row *owned, int64_t flags)
     row->kind = kind_name(request->kind);
     row->op = op_name(request->op);
     row->verdict = flags & ENTRY_ALLOW ? VERDICT_ALLOW : VERDICT_DENY;
-    row->by = which_flag(flags, ENTRY_BY(0), BY_COUNT);
+    for (int by = 0; by < BY_COUNT; by++)
+        if (flags & ENTRY_BY(by))
+            row->by = by;
     row->sensitive = flags & ENTRY_SENSITIVE;
     row->secret = flags & ENTRY_SECRET;
     row->redacted = flags & ENTRY_REDACTED;
@@ -232,7 +241,8 @@ int row_visit(struct row_context *context, const struct row_source *source,
         .rule_origin = entry->rule_origin,
         .rule_id = entry->rule_id,
         .result = entry->result,
-        .count = entry->count,
+        .count = (int64_t)((uint64_t)entry->count + (uint64_t)source->joined.count),
+        .last_ms = source->joined.time_ms,
         .details = entry->flags & ENTRY_LEDGER ? entry->extra : NULL,
     };
     if (entry->flags & ENTRY_DECISION) {

@@ -22,7 +22,9 @@ static int authorize(void *data, int action, const char *first, const char *seco
     case SQLITE_FUNCTION:
         return text_equal(second, "fts3_tokenizer") ? SQLITE_DENY : SQLITE_OK;
     case SQLITE_PRAGMA:
-        return strcasecmp(first, "table_info") == 0 || strcasecmp(first, "integrity_check") == 0
+        /* FTS5 uses data_version. */
+        return strcasecmp(first, "table_info") == 0 || strcasecmp(first, "integrity_check") == 0 ||
+                       strcasecmp(first, "data_version") == 0
                    ? SQLITE_OK
                    : SQLITE_DENY;
     default:

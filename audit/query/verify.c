@@ -1,8 +1,9 @@
 #include "audit/query/verify.h"
 
+#include "audit/store/audit_run.h"
+#include "audit/store/blocks.h"
 #include "audit/store/hash_chain.h"
 #include "audit/store/schema.h"
-#include "audit/store/text_index.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
@@ -11,6 +12,8 @@
 
 #define ID "%" PRId64
 #define FAULT(walk, ...) db_error((walk)->audit, EBADMSG, __VA_ARGS__)
+
+enum { PROGRESS_ENTRIES = 1024 };
 
 /* A run that has started but not ended at the current position of the walk. */
 struct open_run {
@@ -30,8 +33,6 @@ struct verify_walk {
     size_t open_count;
     int64_t last_run;
     struct hash_table removed; /* runs that a prune entry has yet to account for */
-    struct block_summary block;
-    struct text_segment segment;
     const char *kept;
     int64_t kept_id;
     bool kept_differs;
@@ -71,7 +72,7 @@ static void suspect_removed_run(struct verify_walk *walk)
     if ((walk->last_run || !walk->trimmed) &&
         db_number(walk->audit,
                   "SELECT 1 FROM sqlite_sequence WHERE name = 'run' AND seq >= ?1 AND NOT EXISTS"
-                  " (SELECT 1 FROM entry WHERE facts & 2097152 AND facts & 1024 AND run = ?1)",
+                  " (SELECT 1 FROM entry WHERE " SCHEMA_RARE " AND facts & 1024 AND run = ?1)",
                   "i", next))
         FAULT(walk, "run " ID " was removed", next);
 }
@@ -157,6 +158,9 @@ static void end_run(struct verify_walk *walk, const struct audit_entry *entry,
         check_length(walk, run, json_get_int(extra, "entries"));
         if (!text_equal(json_get_name(extra, "head"), chain_label(&run->chain).text))
             FAULT(walk, "the events of run " ID " are not those that it ended with", run->id);
+        if (!text_equal(json_get_name(extra, "repeats") ?: "",
+                        audit_run_repeats(walk->audit, run->id).text))
+            FAULT(walk, "the counts of repeated reads in run " ID " were edited", run->id);
         check_record(walk, run, entry->id);
     }
     walk->open_count--;
@@ -223,15 +227,6 @@ static bool has_right_types(sqlite3_stmt *row)
     return true;
 }
 
-static void check_text_index(struct verify_walk *walk)
-{
-    int64_t block = text_index_compare(walk->audit, &walk->segment);
-    if (block >= 0)
-        FAULT(walk, "the index that finds text in events " ID " to " ID " was edited",
-              block << BLOCK_SHIFT, ((block + 1) << BLOCK_SHIFT) - 1);
-    text_index_release(&walk->segment);
-}
-
 static void check_entries(struct verify_walk *walk, int64_t newest)
 {
     struct audit *audit = walk->audit;
@@ -245,23 +240,15 @@ static void check_entries(struct verify_walk *walk, int64_t newest)
             FAULT(walk, "event " ID " was edited or inserted", entry.id);
         if (walk->kept && entry.id > walk->kept_id)
             compare_kept(walk);
-        if (entry.id >> SEGMENT_SHIFT != walk->segment.id)
-            check_text_index(walk);
-        text_index_add(&walk->segment, &entry);
-        if (!walk->check->entries++ || entry.id >> BLOCK_SHIFT != walk->block.id) {
-            block_load(audit, entry.id >> BLOCK_SHIFT, &walk->block);
+        if (walk->check->entries++ % PROGRESS_ENTRIES == 0)
             db_progress(audit, "verifying", entry.id, newest);
-        }
         if (audit->code)
             break;
         if (entry.flags & ENTRY_LEDGER)
             check_ledger_entry(walk, &entry);
         else
             check_run_entry(walk, &entry);
-        if (block_add(&walk->block, &entry))
-            FAULT(walk, "the index that finds event " ID " was edited", entry.id);
     }
-    check_text_index(walk);
 }
 
 static void check_ends(struct verify_walk *walk, const struct hash_chain *stored, int64_t newest)
@@ -318,24 +305,18 @@ static void check_index_sizes(struct verify_walk *walk)
         const char *name;
         const char *condition;
     } indexes[] = {
-        { "entry_notable", SCHEMA_NOTABLE },
-        { "entry_detail", "facts = 4096 OR facts = 8192" },
-        { "entry_held", SCHEMA_HELD " AND " SCHEMA_SHORT },
-        { "entry_outward", SCHEMA_OUTWARD " AND " SCHEMA_SHORT },
-        { "entry_long", SCHEMA_LONG },
-        { "entry_command", SCHEMA_SHORT_COMMAND },
-        { "entry_outcome", "facts = 8192" },
+        { "entry_detail", SCHEMA_DETAIL },
+        { "entry_uncommon", SCHEMA_UNCOMMON },
+        { "entry_rare", SCHEMA_RARE },
     };
     AUTO_BUFFER struct buffer sql = { 0 };
     buffer_add_text(&sql, "SELECT CASE");
     for (size_t i = 0; i < COUNT_OF(indexes); i++)
-        if (db_number(walk->audit, "SELECT 1 FROM sqlite_master WHERE name = ?", "s",
-                      indexes[i].name))
-            buffer_add_format(&sql,
-                              " WHEN count(*) FILTER (WHERE %s) <>"
-                              " (SELECT count(*) FROM entry INDEXED BY %s WHERE %s) THEN '%s'",
-                              indexes[i].condition, indexes[i].name, indexes[i].condition,
-                              indexes[i].name);
+        buffer_add_format(&sql,
+                          " WHEN count(*) FILTER (WHERE %s) <>"
+                          " (SELECT count(*) FROM entry INDEXED BY %s WHERE %s) THEN '%s'",
+                          indexes[i].condition, indexes[i].name, indexes[i].condition,
+                          indexes[i].name);
     buffer_add_text(&sql, " END FROM entry NOT INDEXED");
     sqlite3_stmt *row = db_query(walk->audit, sql.data, "");
     if (db_step(walk->audit, row) && db_text(row, 0))
@@ -347,7 +328,8 @@ static void check_file(struct verify_walk *walk)
     struct audit *audit = walk->audit;
     sqlite3_progress_handler(audit->db, 1000000, show_checking, audit);
     check_index_sizes(walk);
-    sqlite3_stmt *row = db_query(audit, "PRAGMA integrity_check(1)", "");
+    blocks_check(audit);
+    sqlite3_stmt *row = db_query(audit, "PRAGMA main.integrity_check(1)", "");
     if (db_step(audit, row) && !text_equal(db_text(row, 0), "ok"))
         FAULT(walk, "the file is damaged: %s", db_text(row, 0));
     sqlite3_progress_handler(audit->db, 0, NULL, NULL);

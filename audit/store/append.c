@@ -1,6 +1,6 @@
 #include "audit/store/append.h"
 
-#include "audit/store/text_index.h"
+#include "audit/store/blocks.h"
 #include "policies/redact/redact.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
@@ -20,7 +20,7 @@ void append_begin(struct append *append, struct audit *audit)
     *append = (struct append){ .audit = audit };
     db_begin_write(audit);
     append->next_id = db_number(audit, "SELECT max(id) FROM entry", "") + 1;
-    block_load(audit, append->next_id >> BLOCK_SHIFT, &append->block);
+    append->first_block = append->next_id >> BLOCK_SHIFT;
 }
 
 static struct rule_text *load_rule(struct audit *audit, const struct audit_entry *entry)
@@ -100,19 +100,20 @@ void append_entry(struct append *append, struct hash_chain *chain, struct audit_
     entry->id = append->next_id++;
     entry->seq = chain->seq + 1;
     entry->link = chain_extend(chain, entry);
-    if (entry->id >> BLOCK_SHIFT != append->block.id) {
-        block_store(append->audit, &append->block);
-        block_load(append->audit, entry->id >> BLOCK_SHIFT, &append->block);
-    }
-    block_add(&append->block, entry);
-    if (entry->id % (1 << SEGMENT_SHIFT) == 0) {
-        insert_waiting(append);
-        text_index_build(append->audit, (entry->id >> SEGMENT_SHIFT) - 1);
-    }
     append->waiting[append->waiting_count] = *entry;
     append->waiting_rules[append->waiting_count++] = rule;
     if (append->waiting_count == APPEND_ROWS)
         insert_waiting(append);
+}
+
+void append_repeat(struct append *append, struct audit_entry *entry)
+{
+    if (entry->rule)
+        use_rule(append, entry);
+    db_run(append->audit,
+           "INSERT OR FAIL INTO repeat VALUES(?1, ?2, ?3, ?4) ON CONFLICT(run, seq)"
+           " DO UPDATE SET count = count + ?3, last_ms = max(last_ms, ?4)",
+           "iiii", entry->run, entry->ref, entry->count, entry->time_ms);
 }
 
 int64_t append_ledger(struct append *append, struct audit_entry entry, struct json_object *extra)
@@ -149,8 +150,8 @@ int append_end(struct append *append, struct error *error)
         db_run(append->audit, "UPDATE rule_text SET hits = hits + ?, last_ms = ? WHERE id = ?",
                "iii", rule->hits, rule->last_ms, rule->id);
     }
-    if (append->block.flags)
-        block_store(append->audit, &append->block);
+    for (int64_t block = append->first_block; block < append->next_id >> BLOCK_SHIFT; block++)
+        blocks_add(append->audit, block);
     hash_table_release(&append->rules, free_rule);
     buffer_release(&append->key);
     return db_end(append->audit, error);

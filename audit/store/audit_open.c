@@ -1,8 +1,9 @@
 #include "audit/store/audit_open.h"
 
+#include "audit/store/audit_run.h"
 #include "audit/store/db.h"
+#include "audit/store/migrate.h"
 #include "audit/store/redact_env.h"
-#include "audit/store/schema.h"
 #include "share/base/buffer.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -68,8 +69,9 @@ static int open_copy(struct audit *audit)
     return code;
 }
 
-static void connect_database(struct audit *audit)
+static void connect_database(struct audit *audit, bool may_copy)
 {
+    db_defer_stops(audit);
     /* SQLite would make the file readable by all; its other files take this one's mode. */
     mknod(audit->path, S_IFREG | S_IRUSR | S_IWUSR, 0);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
@@ -79,16 +81,18 @@ static void connect_database(struct audit *audit)
         db_sqlite_error(audit, code);
         return;
     }
-    sqlite3_busy_timeout(audit->db, SCHEMA_TIMEOUT_MS);
+    db_wait_for_locks(audit);
     /* These two disable automatic checkpoints. db.c runs them, with the write lock held. */
     sqlite3_db_config(audit->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     sqlite3_wal_hook(audit->db, note_wal_size, audit);
-    if (!check_header(audit))
+    if (!check_header(audit) && !sqlite3_db_readonly(audit->db, "main"))
         db_lock(audit);
-    schema_prepare(audit);
+    db_script(audit, "PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1024");
+    migrate_history(audit, may_copy);
+    db_note_files(audit);
 }
 
-int audit_open(struct audit **audit, struct error *error)
+static int open_history(struct audit **audit, bool may_copy, struct error *error)
 {
     AUTO_AUDIT struct audit *opened = memory_new(sizeof *opened);
     opened->lock = -1;
@@ -100,11 +104,26 @@ int audit_open(struct audit **audit, struct error *error)
     opened->lock = open(opened->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (opened->lock < 0)
         return error_errno(error, errno, "cannot open %s", opened->folder);
-    connect_database(opened);
+    connect_database(opened, may_copy);
     result = db_end(opened, error);
     if (result == 0)
         *audit = TAKE(opened);
     return result;
+}
+
+int audit_open(struct audit **audit, struct error *error)
+{
+    return open_history(audit, true, error);
+}
+
+int audit_open_to_write(struct audit **audit, struct error *error)
+{
+    return open_history(audit, false, error);
+}
+
+bool audit_is_outdated(struct audit *audit)
+{
+    return audit->older_run && !audit_run_is_live(audit, audit->older_run);
 }
 
 int audit_check_writable(struct audit *audit, struct error *error)
@@ -123,6 +142,7 @@ void audit_close(struct audit *audit)
     string_list_release(&audit->secrets);
     free(audit->folder);
     free(audit->path);
+    free(audit->why_copy);
     free(audit);
 }
 

@@ -1,6 +1,6 @@
 #include "audit/store/audit_run.h"
 
-#include "audit/store/append.h"
+#include "audit/store/batch.h"
 #include "audit/store/redact_env.h"
 #include "policies/policy.h"
 #include "share/base/memory.h"
@@ -8,6 +8,8 @@
 #include "share/base/units.h"
 
 #include <fcntl.h>
+
+enum { SETTLE_WAIT_MS = 500 };
 
 /* A supervisor holds a lock on the byte of the state folder whose offset is its run's id. Unlike
  * a pid, a lock means the same in every namespace and does not survive a reboot. */
@@ -22,34 +24,46 @@ bool audit_run_is_live(struct audit *audit, int64_t run)
     return fcntl(audit->lock, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
 }
 
-/* The first run that has neither an end nor a supervisor, or 0. */
-static int64_t find_dead(struct audit *audit)
+int64_t audit_run_find_open(struct audit *audit, bool live)
 {
     sqlite3_stmt *open = db_query(audit, "SELECT id FROM run WHERE end_id IS NULL", "");
-    int64_t dead = 0;
-    while (!dead && db_step(audit, open))
-        if (!audit_run_is_live(audit, sqlite3_column_int64(open, 0)))
-            dead = sqlite3_column_int64(open, 0);
+    int64_t found = 0;
+    while (!found && db_step(audit, open))
+        if (audit_run_is_live(audit, sqlite3_column_int64(open, 0)) == live)
+            found = sqlite3_column_int64(open, 0);
     sqlite3_reset(open);
-    return dead;
+    return found;
 }
 
-static void end_dead(struct append *append)
+/* Ends one run whose supervisor is gone. Its backlog may say how it ended. */
+static int settle_one(struct audit *audit, struct error *error)
 {
-    for (int64_t run; (run = find_dead(append->audit));)
-        audit_run_record_end(append, run, "died", 0);
+    AUTO_BUFFER struct buffer backlog = { 0 };
+    struct append append;
+    append_begin(&append, audit);
+    int64_t run = audit_run_find_open(audit, false);
+    if (run)
+        backlog_store(&append, run, &backlog);
+    if (db_number(audit, "SELECT end_id IS NULL FROM run WHERE id = ?", "i", run))
+        audit_run_record_end(&append, run, "died", 0, 0);
+    int result = append_end(&append, error);
+    if (result == 0 && backlog.length && (result = db_sync(audit, error)) == 0)
+        backlog_remove(audit, run);
+    return result;
 }
 
 void audit_settle(struct audit *audit)
 {
     struct error ignored;
-    bool any = find_dead(audit);
-    if (db_end(audit, &ignored) < 0 || !any)
-        return;
-    struct append append;
-    append_begin(&append, audit);
-    end_dead(&append);
-    append_end(&append, &ignored);
+    for (int result = 0; result == 0;) {
+        bool any = audit_run_find_open(audit, false);
+        if (db_end(audit, &ignored) < 0 || !any)
+            return;
+        /* A command may call this many times, and must not wait each time. */
+        audit->wait.limit_ms = audit->wait.gave_up ? 1 : SETTLE_WAIT_MS;
+        result = settle_one(audit, &ignored);
+        audit->wait.limit_ms = 0;
+    }
 }
 
 static struct json_object *describe_start(struct audit *audit, const struct audit_run *run)
@@ -81,10 +95,12 @@ static struct json_object *describe_start(struct audit *audit, const struct audi
 void audit_run_record_start(struct append *append, struct audit_run *run, int *live_fd)
 {
     struct audit *audit = append->audit;
-    end_dead(append);
-    db_run(audit, "INSERT INTO run VALUES(NULL, ?, NULL, 0, zeroblob(32), 0, 0)", "i",
+    db_run(audit, "INSERT INTO run VALUES(NULL, ?, NULL, 0, zeroblob(32), 0, 0, 0)", "i",
            append->next_id);
+    if (audit->code)
+        return;
     run->id = sqlite3_last_insert_rowid(audit->db);
+    backlog_remove(audit, run->id); /* a history that was deleted may have left one */
     AUTO_JSON struct json_object *extra = describe_start(audit, run);
     AUTO_FREE char *command = redact_env_line(&audit->secrets, run->command ? run->command : "");
     struct audit_entry start = { .flags = ENTRY_RUN,
@@ -100,7 +116,21 @@ void audit_run_record_start(struct append *append, struct audit_run *run, int *l
         db_error(audit, errno, "cannot lock %s: %s", audit->folder, strerror(errno));
 }
 
-void audit_run_record_end(struct append *append, int64_t run, const char *state, int status)
+struct hash_label audit_run_repeats(struct audit *audit, int64_t run)
+{
+    struct hash_chain chain = { 0 };
+    /* quote keeps apart values that differ only in type. */
+    sqlite3_stmt *row = db_query(audit,
+                                 "SELECT quote(seq) || ' ' || quote(count) || ' ' || quote(last_ms)"
+                                 " FROM repeat WHERE run = ? ORDER BY seq",
+                                 "i", run);
+    while (db_step(audit, row))
+        chain_extend(&chain, &(struct audit_entry){ .target = db_text(row, 0) });
+    return chain.seq ? chain_label(&chain) : (struct hash_label){ "" };
+}
+
+void audit_run_record_end(struct append *append, int64_t run, const char *state, int status,
+                          int64_t time_ms)
 {
     struct audit *audit = append->audit;
     struct hash_chain chain = { 0 };
@@ -117,10 +147,12 @@ void audit_run_record_end(struct append *append, int64_t run, const char *state,
         json_set_int(extra, "status", status);
     extra_set_int(&extra, "entries", chain.seq);
     extra_set_text(&extra, "head", chain_label(&chain).text);
+    struct hash_label repeats = audit_run_repeats(audit, run);
+    extra_set_text(&extra, "repeats", *repeats.text ? repeats.text : NULL);
     AUTO_FREE char *text =
         died ? string_copy("its supervisor died") : string_format("%s, status %d", state, status);
-    int64_t id = append_ledger(
-        append, (struct audit_entry){ .flags = ENTRY_RUN, .run = run, .target = text }, extra);
+    struct audit_entry end = { .flags = ENTRY_RUN, .run = run, .time_ms = time_ms, .target = text };
+    int64_t id = append_ledger(append, end, extra);
     db_run(audit, "UPDATE run SET end_id = ? WHERE id = ?", "ii", id, run);
 }
 
@@ -165,7 +197,7 @@ static int read_run(struct audit *audit, sqlite3_stmt *row, struct audit_run **f
                                  &run->isolation, &run->reads, &run->on_ask };
     for (size_t i = 0; i < COUNT_OF(from_json); i++)
         *from_json[i] = keep(owned, db_text(row, 7 + (int)i), true);
-    /* audit_run_mark_dead may have been unable to write. end_id is read again because the run
+    /* audit_settle may have been unable to write. end_id is read again because the run
      * may have ended normally since the row was read. */
     sqlite3_reset(row);
     if (!run->ended_ms && !audit_run_is_live(audit, run->id) &&

@@ -6,6 +6,7 @@
 #include "share/base/string_list.h"
 
 struct append;
+struct hash_label;
 struct policy;
 
 struct audit_run {
@@ -40,8 +41,9 @@ void audit_run_free(struct audit_run *run);
 int audit_run_each(struct audit *audit, int (*visit)(const struct audit_run *run, void *data),
                    void *data, struct error *error);
 
-/* Records as "died" each run that has not ended and has no supervisor. Errors are ignored, so
- * that a history on a full disk can still be read. The functions above call this themselves. */
+/* Ends each run that has no end and no supervisor, as its backlog says or else as "died". Errors
+ * are ignored, so that a history that is locked or on a full disk can still be read. The functions
+ * above call this themselves. */
 void audit_settle(struct audit *audit);
 
 /* The rest is internal to audit/. */
@@ -50,7 +52,15 @@ void audit_settle(struct audit *audit);
 void audit_run_record_start(struct append *append, struct audit_run *run, int *live_fd);
 
 /* Records the end in the ledger, with the length and head that the run's chain has in the run
- * table. */
-void audit_run_record_end(struct append *append, int64_t run, const char *state, int status);
+ * table, and the digest of its repeats. A time of 0 means now. */
+void audit_run_record_end(struct append *append, int64_t run, const char *state, int status,
+                          int64_t time_ms);
+
+/* A digest of the run's rows in the table `repeat`; empty if it has none. They change while the
+ * run lasts, so its chain cannot cover them. */
+struct hash_label audit_run_repeats(struct audit *audit, int64_t run);
+
+/* The first run that has no end, and has or lacks a supervisor; or 0. Works on every format. */
+int64_t audit_run_find_open(struct audit *audit, bool live);
 
 bool audit_run_is_live(struct audit *audit, int64_t run);

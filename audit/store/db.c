@@ -6,6 +6,7 @@
 #include "share/base/memory.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/file.h>
@@ -16,6 +17,9 @@ enum {
     MAX_WAL_PAGES = 262144, /* 1 GiB */
     CHECKPOINT_TIMEOUT_MS = 50,
 };
+
+/* Shared by each thread in a transaction, and exclusive while the process stops itself. */
+static pthread_rwlock_t stop_guard = PTHREAD_RWLOCK_INITIALIZER;
 
 void db_error(struct audit *audit, int code, const char *format, ...)
 {
@@ -60,8 +64,12 @@ void db_sqlite_error(struct audit *audit, int code)
                  system ? strerror(system) : cause);
         break;
     case SQLITE_BUSY:
-        db_error(audit, EBUSY, "the history %s is locked by another program; close that", path);
+    case SQLITE_PROTOCOL: {
+        struct error holder;
+        lock_wait_describe(path, &holder);
+        db_error(audit, EBUSY, "%s", holder.message);
         break;
+    }
     default:
         db_error(audit, EIO, "cannot use the history %s: %s", path, cause);
     }
@@ -139,25 +147,44 @@ void db_script(struct audit *audit, const char *sql)
         db_sqlite_error(audit, code);
 }
 
-/* Blocks signals until db_end. A writer stopped by Ctrl-Z in a transaction would stall every
- * run, and a stopped reader would prevent checkpoints. SIGXFSZ would kill the process with no
- * message. */
-static void block_signals(struct audit *audit)
+static int on_busy(void *data, int attempt)
 {
-    if (audit->signals_blocked)
+    struct audit *audit = data;
+    return lock_wait_again(&audit->wait, audit->path, attempt);
+}
+
+void db_wait_for_locks(struct audit *audit)
+{
+    sqlite3_busy_handler(audit->db, on_busy, audit);
+}
+
+/* A stopped writer would keep the lock, and a stopped reader would prevent checkpoints. SIGXFSZ is
+ * blocked too, since it would kill the process with no message. */
+void db_defer_stops(struct audit *audit)
+{
+    if (audit->stops_deferred)
         return;
     sigset_t held;
     sigemptyset(&held);
     sigaddset(&held, SIGTSTP);
+    sigaddset(&held, SIGTTIN);
     sigaddset(&held, SIGTTOU);
     sigaddset(&held, SIGXFSZ);
     pthread_sigmask(SIG_BLOCK, &held, &audit->signals);
-    audit->signals_blocked = true;
+    pthread_rwlock_rdlock(&stop_guard);
+    audit->stops_deferred = true;
 }
 
-static void restore_signals(struct audit *audit)
+void audit_stop_process(void)
 {
-    if (!audit->signals_blocked)
+    pthread_rwlock_wrlock(&stop_guard);
+    raise(SIGSTOP);
+    pthread_rwlock_unlock(&stop_guard);
+}
+
+static void unlock(struct audit *audit)
+{
+    if (!audit->stops_deferred)
         return;
     if (audit->locked || audit->code) {
         sigset_t too_large;
@@ -167,39 +194,86 @@ static void restore_signals(struct audit *audit)
     }
     if (audit->locked)
         flock(audit->lock, LOCK_UN);
-    audit->locked = audit->signals_blocked = false;
+    audit->locked = audit->stops_deferred = false;
+    pthread_rwlock_unlock(&stop_guard);
     pthread_sigmask(SIG_SETMASK, &audit->signals, NULL);
+}
+
+/* Returns false if another process is in the way. */
+static bool try_lock(struct audit *audit, bool begin)
+{
+    db_defer_stops(audit);
+    audit->locked = audit->locked || flock(audit->lock, LOCK_EX | LOCK_NB) == 0;
+    if (!audit->locked && errno == EWOULDBLOCK)
+        return false;
+    if (!audit->locked)
+        db_error(audit, errno, "cannot lock %s: %s", audit->folder, strerror(errno));
+    if (!begin || audit->code)
+        return true;
+    sqlite3_busy_handler(audit->db, NULL, NULL);
+    int code = sqlite3_exec(audit->db, "BEGIN IMMEDIATE", NULL, NULL, NULL);
+    if (code != SQLITE_OK && code != SQLITE_BUSY)
+        db_sqlite_error(audit, code);
+    db_wait_for_locks(audit);
+    return code != SQLITE_BUSY;
+}
+
+/* Holds nothing while it waits, so the process may be stopped meanwhile. */
+static void lock(struct audit *audit, bool begin)
+{
+    if (audit->why_copy)
+        db_error(audit, EACCES, "%s", audit->why_copy);
+    audit->wait.gave_up = false;
+    for (int attempt = 0; !audit->code && !try_lock(audit, begin); attempt++) {
+        unlock(audit);
+        if (!lock_wait_again(&audit->wait, audit->path, attempt))
+            db_sqlite_error(audit, SQLITE_BUSY);
+    }
 }
 
 void db_lock(struct audit *audit)
 {
-    block_signals(audit);
-    if (audit->locked || audit->code)
-        return;
-    audit->locked = TEMP_FAILURE_RETRY(flock(audit->lock, LOCK_EX)) == 0;
-    if (!audit->locked)
-        db_error(audit, errno, "cannot lock %s: %s", audit->folder, strerror(errno));
+    lock(audit, false);
 }
 
 void db_begin_read(struct audit *audit)
 {
-    block_signals(audit);
+    db_defer_stops(audit);
     db_run(audit, "BEGIN", "");
+}
+
+static ino_t find_inode(const struct audit *audit, size_t file)
+{
+    static const char *const suffixes[DB_FILES] = { "", "-wal", "-shm" };
+    AUTO_FREE char *path = string_format("%s%s", audit->path, suffixes[file]);
+    struct stat info;
+    return stat(path, &info) == 0 ? info.st_ino : 0;
+}
+
+void db_note_files(struct audit *audit)
+{
+    for (size_t i = 0; i < DB_FILES; i++)
+        audit->inodes[i] = find_inode(audit, i);
 }
 
 void db_begin_write(struct audit *audit)
 {
-    db_lock(audit);
-    db_run(audit, "BEGIN IMMEDIATE", "");
+    /* Writes to a deleted file would succeed, and be lost. */
+    for (size_t i = 0; i < DB_FILES; i++)
+        if (audit->inodes[i] && audit->inodes[i] != find_inode(audit, i))
+            db_error(audit, ESTALE,
+                     "the history %s was deleted or moved, so nothing more can be recorded",
+                     audit->path);
+    lock(audit, true);
     /* A later release may have migrated the file since it was opened. */
-    schema_refuse_newer(audit);
+    schema_version(audit);
 }
 
 static void checkpoint(struct audit *audit)
 {
     sqlite3_busy_timeout(audit->db, CHECKPOINT_TIMEOUT_MS);
     int code = sqlite3_wal_checkpoint_v2(audit->db, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-    sqlite3_busy_timeout(audit->db, SCHEMA_TIMEOUT_MS);
+    db_wait_for_locks(audit);
     if (code == SQLITE_OK)
         audit->wal_pages = 0;
     /* A failed checkpoint loses nothing. The next attempt waits for CHECKPOINT_PAGES more. */
@@ -211,11 +285,17 @@ static void checkpoint(struct audit *audit)
                  audit->path);
 }
 
+/* Only our own statements. FTS5 has some too, which it resets itself. */
+void db_reset_all(struct audit *audit)
+{
+    for (struct hash_cursor at = { 0 }; hash_table_next(&audit->statements, &at);)
+        if (sqlite3_stmt_busy(at.value))
+            sqlite3_reset(at.value);
+}
+
 static void commit(struct audit *audit)
 {
-    for (sqlite3_stmt *at = NULL; (at = sqlite3_next_stmt(audit->db, at));)
-        if (sqlite3_stmt_busy(at))
-            sqlite3_reset(at);
+    db_reset_all(audit);
     if (!sqlite3_get_autocommit(audit->db))
         db_run(audit, "COMMIT", "");
     if (!sqlite3_get_autocommit(audit->db))
@@ -235,7 +315,7 @@ int db_end(struct audit *audit, struct error *error)
      * audit_watch waits for this change of the folder's times instead. */
     if (audit->locked && !audit->code)
         futimens(audit->lock, NULL);
-    restore_signals(audit);
+    unlock(audit);
     int code = audit->code;
     if (code)
         *error = audit->failure;
@@ -251,7 +331,7 @@ static void finalize(void *statement)
 void db_close(struct audit *audit)
 {
     hash_table_release(&audit->statements, finalize);
-    sqlite3_close(audit->db);
+    sqlite3_close(TAKE(audit->db));
 }
 
 void db_checkpoint(struct audit *audit, int min_pages)
@@ -259,7 +339,9 @@ void db_checkpoint(struct audit *audit, int min_pages)
     if (audit->wal_pages < min_pages)
         return;
     struct error ignored;
+    audit->wait.limit_ms = CHECKPOINT_TIMEOUT_MS;
     db_lock(audit);
+    audit->wait.limit_ms = 0;
     if (audit->locked)
         checkpoint(audit);
     db_end(audit, &ignored);

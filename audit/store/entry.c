@@ -50,6 +50,21 @@ size_t entry_unpack(const char *bytes, struct audit_entry *entry)
     return at;
 }
 
+bool entry_check_packed(const char *bytes, size_t size)
+{
+    for (size_t at = 0; at < size;) {
+        uint32_t sizes[TEXT_COUNT];
+        if (size - at < NUMBERS_SIZE + sizeof sizes)
+            return false;
+        memcpy(sizes, bytes + at + NUMBERS_SIZE, sizeof sizes);
+        at += NUMBERS_SIZE + sizeof sizes;
+        for (size_t i = 0; i < TEXT_COUNT; at += sizes[i++])
+            if (sizes[i] > size - at || (sizes[i] && bytes[at + sizes[i] - 1]))
+                return false;
+    }
+    return true;
+}
+
 struct json_object *entry_extra(const struct audit_entry *entry)
 {
     return entry->extra ? json_parse_line(entry->extra, strlen(entry->extra)) : NULL;

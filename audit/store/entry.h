@@ -8,8 +8,8 @@
 #include "share/base/json.h"
 
 /* An entry's flags, stored in the column `facts`. With a bit for each property, a filter is a
- * few masks and a block's summary is their union. The bits are a stored format, and so is the
- * order of the enums in request.h. */
+ * few masks. The bits are a stored format, and so is the order of the enums in request.h. Bits 51
+ * to 60 are free. */
 #define ENTRY_KIND(kind) (INT64_C(1) << (kind))
 #define ENTRY_DECISION INT64_C(0xff)
 #define ENTRY_NOTE (INT64_C(1) << 8)
@@ -20,7 +20,7 @@
 #define ENTRY_OUTCOME (INT64_C(1) << 13)
 #define ENTRY_DENY (INT64_C(1) << 14)
 #define ENTRY_ALLOW (INT64_C(1) << 15)
-#define ENTRY_BY(decider) (INT64_C(1) << (16 + (decider)))
+#define ENTRY_BY(decider) (INT64_C(1) << ((decider) == BY_WITHDRAWN ? 50 : 16 + (decider)))
 #define ENTRY_NOTABLE (INT64_C(1) << 21)
 #define ENTRY_SENSITIVE (INT64_C(1) << 22)
 #define ENTRY_SECRET (INT64_C(1) << 23)
@@ -30,21 +30,21 @@
 #define ENTRY_WRITABLE (INT64_C(1) << 27)
 #define ENTRY_TAINTED (INT64_C(1) << 28)
 #define ENTRY_REDACTED (INT64_C(1) << 29)
-#define ENTRY_OP(op) (INT64_C(1) << (30 + (op)))
-#define ENTRY_FROM_OUTSIDE (INT64_C(1) << 62) /* a note that no supervisor wrote */
+#define ENTRY_OP(op) (INT64_C(1) << (30 + (op))) /* up to bit 49 */
+#define ENTRY_REPEAT (INT64_C(1) << 61)          /* only in a batch; see batch.h */
+#define ENTRY_FROM_OUTSIDE (INT64_C(1) << 62)    /* a note that no supervisor wrote */
 
 /* Entries with any of these flags are in the ledger's chain; all others are in their run's. */
 #define ENTRY_LEDGER (ENTRY_RULE | ENTRY_RUN | ENTRY_PRUNE | ENTRY_FROM_OUTSIDE)
 #define ENTRY_AUTOMATIC (ENTRY_BY(BY_RULE) | ENTRY_BY(BY_DEFAULT))
-#define ENTRY_ASKED (ENTRY_BY(BY_PERSON) | ENTRY_BY(BY_TIMEOUT) | ENTRY_BY(BY_UNATTENDED))
+#define ENTRY_ASKED                                                                                \
+    (ENTRY_BY(BY_PERSON) | ENTRY_BY(BY_TIMEOUT) | ENTRY_BY(BY_UNATTENDED) | ENTRY_BY(BY_WITHDRAWN))
 
-/* Rare entries that people search for. Each of these two sets has an index; see schema.c. */
-#define ENTRY_HELD                                                                                 \
-    (ENTRY_DENY | ENTRY_ASKED | ENTRY_SENSITIVE | ENTRY_SECRET | ENTRY_NOTE | ENTRY_RULE |         \
-     ENTRY_RUN | ENTRY_PRUNE)
-#define ENTRY_OUTWARD                                                                              \
-    (ENTRY_KIND(KIND_EXEC) | ENTRY_KIND(KIND_CONNECT) | ENTRY_KIND(KIND_HTTP) |                    \
-     ENTRY_OP(OP_EXEC) | ENTRY_OP(OP_OUTSIDE) | ENTRY_OP(OP_CONNECT) | ENTRY_OP(OP_REQUEST))
+/* Whether it is a read that a rule or default allowed, and not of a secret. */
+static inline bool entry_is_routine(int64_t flags)
+{
+    return (flags & (ENTRY_KIND(KIND_READ) | ENTRY_NOTABLE)) == ENTRY_KIND(KIND_READ);
+}
 
 struct audit_entry {
     int64_t id;
@@ -77,6 +77,9 @@ void entry_read(sqlite3_stmt *statement, struct audit_entry *entry);
 /* Appends the entry and its text; entry_unpack points into those bytes and returns their number. */
 void entry_pack(struct buffer *out, const struct audit_entry *entry);
 size_t entry_unpack(const char *bytes, struct audit_entry *entry);
+
+/* For bytes from a file: whether they are a series of whole packed entries. */
+bool entry_check_packed(const char *bytes, size_t size);
 
 /* NULL if it has none. The caller releases it. */
 struct json_object *entry_extra(const struct audit_entry *entry);

@@ -1,31 +1,30 @@
-/* schema.h - the tables, indexes and views, and the migrations between versions. Internal to
- * audit/. Call from the thread that is using the connection. */
+/* schema.h - the tables, indexes and views, and the steps from each format to the next. Internal
+ * to audit/. Call from the thread that is using the connection. */
 #pragma once
 
-#include "audit/store/audit_open.h"
+#include "audit/store/entry.h"
 
-/* A query can use a partial index only if it repeats the index's condition. */
-#define SCHEMA_NOTABLE "facts & 2097152"
-#define SCHEMA_HELD "facts & 14438144"           /* ENTRY_HELD */
-#define SCHEMA_OUTWARD "facts & 131941395333148" /* ENTRY_OUTWARD */
-#define SCHEMA_TEXT_SIZE "length(CAST(ifnull(target, '') || ifnull(extra, '') AS BLOB))"
-#define SCHEMA_SHORT SCHEMA_TEXT_SIZE " < 900" /* fits an index page without overflow */
-#define SCHEMA_SHORT_COMMAND "facts = 4096 AND length(CAST(target AS BLOB)) < 900"
-#define SCHEMA_LONG "facts & 131941409771292 AND " SCHEMA_TEXT_SIZE " >= 900"
+enum { SCHEMA_VERSION = 3 };
 
-/* How long to wait for a program that locks the database without taking gatehouse's own lock. */
-enum { SCHEMA_TIMEOUT_MS = 10000 };
+/* There are two partial indexes for filters: one over all but the commonest entries, and a much
+ * smaller one over those that are no plain file access. An entry is in one if it has any of its
+ * flags. SQLite uses a partial index only for a query that repeats its condition. */
+#define SCHEMA_UNCOMMON "facts & ~2130804737"
+#define SCHEMA_UNCOMMON_FLAGS (~INT64_C(2130804737))
+#define SCHEMA_RARE "facts & ~8796078583811"
+#define SCHEMA_RARE_FLAGS (~INT64_C(8796078583811))
 
-/* The first version with the text index and with covering indexes. */
-enum { SCHEMA_COVERING = 2 };
+#define SCHEMA_DETAIL "facts = 4096 OR facts = 8192"
+#define SCHEMA_ROUTINE "facts & 2097153 = 1" /* entry_is_routine */
 
-/* Configures the connection and migrates the file to this release's version. A file that is
- * read-only or has no room to grow keeps its version, so all of audit/ must handle every
- * version. The caller then calls db_end. */
-void schema_prepare(struct audit *audit);
+/* The options of the table block_text; see blocks.h. */
+#define SCHEMA_TEXT_OPTIONS "tokenize = 'trigram case_sensitive 1', detail = none, columnsize = 0"
 
-/* Returns the file's version and stores it in the connection. Fails if it is newer than ours. */
-int64_t schema_refuse_newer(struct audit *audit);
+/* The file's format, 0 if it is empty. Fails if it is newer than ours, or another program's. */
+int64_t schema_version(struct audit *audit);
 
-/* Fails unless every table, index and view is as the file's version has it. */
+/* Brings the file to our format, within the caller's transaction. No entry changes. */
+void schema_upgrade(struct audit *audit);
+
+/* Fails unless every table, index and view is as schema_upgrade makes it. */
 void schema_check(struct audit *audit);

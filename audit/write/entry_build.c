@@ -1,5 +1,6 @@
 #include "audit/write/entry_build.h"
 
+#include "audit/store/hash_chain.h"
 #include "audit/store/redact_env.h"
 #include "policies/redact/redact.h"
 #include "share/base/text.h"
@@ -63,6 +64,20 @@ static void describe_answer(const struct string_list *secrets, struct built_entr
     extra_set_int(&built->extra, "waited_ms", event->waited_ms);
 }
 
+/* A hash of the program and of all that the entry says, except for when and in which process.
+ * Whether a secret has been read matters only to connections. */
+static void set_read_key(struct built_entry *built, const char *program)
+{
+    struct audit_entry common = built->entry;
+    common.pid = common.ref = common.count = 0;
+    common.flags &= ~ENTRY_TAINTED;
+    struct hash_chain hash = { 0 };
+    uint64_t seed = keyed_hash(program, strlen(program));
+    memcpy(hash.head, &seed, sizeof seed);
+    chain_extend(&hash, &common);
+    memcpy(&built->read_key, hash.head, sizeof built->read_key);
+}
+
 struct built_entry entry_build_event(const struct string_list *secrets,
                                      const struct audit_event *event)
 {
@@ -91,7 +106,10 @@ struct built_entry entry_build_event(const struct string_list *secrets,
     extra_set_int(&built.extra, "replaces", request->replaces);
     extra_set_text(&built.extra, "address", request->address);
     describe_answer(secrets, &built, event);
-    return finished(&built);
+    finished(&built);
+    if (entry_is_routine(built.entry.flags))
+        set_read_key(&built, event->program ?: "");
+    return built;
 }
 
 struct built_entry entry_build_command(const struct string_list *secrets,

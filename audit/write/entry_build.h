@@ -5,12 +5,18 @@
 #include "audit/store/entry.h"
 #include "audit/write/writer.h"
 
+/* Equal for reads that repeat each other. A run cannot predict it. */
+struct read_key {
+    uint64_t words[2];
+};
+
 /* An entry and the memory that it owns. Its other texts are borrowed from the arguments. */
 struct built_entry {
     struct audit_entry entry;
     char *target;
     struct json_object *extra;
-    bool coalesces; /* a repeat may be counted in an earlier entry */
+    bool coalesces;           /* a repeat may be counted in an earlier entry */
+    struct read_key read_key; /* of a routine read */
 };
 
 #define AUTO_BUILT_ENTRY AUTO(entry_build_release)

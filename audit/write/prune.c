@@ -1,8 +1,9 @@
 #include "audit/write/prune.h"
 
-#include "audit/store/append.h"
 #include "audit/store/audit_run.h"
-#include "audit/store/text_index.h"
+#include "audit/store/batch.h"
+#include "audit/store/blocks.h"
+#include "audit/store/schema.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
 
@@ -10,10 +11,10 @@
 
 enum {
     RUNS_AT_ONCE = 200,
-    BLOCKS_AT_ONCE = 4,
+    BLOCKS_AT_ONCE = 32,
     LEDGER_AT_ONCE = 1000,
     ENTRIES_FOR_A_RUN = 8,
-    YIELD_US = 500
+    YIELD_US = 2000 /* a waiter tries this often */
 };
 
 static int64_t used_bytes(struct audit *audit)
@@ -50,8 +51,11 @@ static void choose(struct audit *audit, struct audit_prune *prune, struct json_o
         excess -= (double)(length + ENTRIES_FOR_A_RUN) * (double)used / (double)entries;
         prune->runs++;
         prune->entries += length;
-        if (!prune->dry_run)
-            json_object_array_add(runs, json_object_new_int64(sqlite3_column_int64(row, 0)));
+        if (prune->dry_run)
+            continue;
+        json_object_array_add(runs, json_object_new_int64(sqlite3_column_int64(row, 0)));
+        /* A crash may have left one that was already stored. */
+        backlog_remove(audit, sqlite3_column_int64(row, 0));
     }
     sqlite3_reset(row);
 }
@@ -78,13 +82,32 @@ static int mark_for_removal(struct audit *audit, struct audit_prune *prune, stru
     return result < 0 ? result : count;
 }
 
-static void drop_empty_blocks(struct audit *audit, int64_t first, int64_t last)
+/* Deletes the block's entries that belong to runs marked by `mark`, or else those up to last_id. */
+static void delete_in_block(struct audit *audit, int64_t block, int64_t mark, int64_t last_id)
+{
+#define DOOMED                                                                                     \
+    " FROM entry WHERE id >= ?1 AND id < ?2 AND (id <= ?3 OR NOT facts & ?4 AND"                   \
+    " (SELECT pruned FROM run WHERE id = entry.run) BETWEEN 1 AND ?5)"
+    int64_t first = block << BLOCK_SHIFT;
+    int64_t end = (block + 1) << BLOCK_SHIFT;
+    if (!db_number(audit, "SELECT 1" DOOMED, "iiiii", first, end, last_id, ENTRY_LEDGER, mark))
+        return;
+    bool indexed = block < blocks_newest(audit);
+    if (indexed)
+        blocks_remove(audit, block);
+    db_run(audit, "DELETE" DOOMED, "iiiii", first, end, last_id, ENTRY_LEDGER, mark);
+    if (indexed)
+        blocks_add(audit, block);
+}
+
+/* Deletes a batch of the marked runs' repeats, and returns whether there were any. */
+static bool delete_repeats(struct audit *audit, int64_t mark)
 {
     db_run(audit,
-           "DELETE FROM block WHERE id BETWEEN ?1 AND ?2 AND NOT EXISTS (SELECT 1 FROM entry WHERE"
-           " id >= block.id << ?3 AND id < (block.id + 1) << ?3)",
-           "iii", first, last, (int64_t)BLOCK_SHIFT);
-    text_index_drop_sparse(audit, first / SEGMENT_BLOCKS, last / SEGMENT_BLOCKS);
+           "DELETE FROM repeat WHERE (run, seq) IN (SELECT run, seq FROM repeat WHERE"
+           " run IN (SELECT id FROM run WHERE pruned BETWEEN 1 AND ?) LIMIT ?)",
+           "ii", mark, (int64_t)BLOCKS_AT_ONCE << BLOCK_SHIFT);
+    return sqlite3_changes(audit->db);
 }
 
 /* Deletes the marked runs. `mark` limits this to those marked by now, since another prune may
@@ -99,13 +122,13 @@ static int remove_runs(struct audit *audit, struct error *error)
     for (int64_t block = first; mark && result == 0 && block <= last; block += BLOCKS_AT_ONCE) {
         db_progress(audit, "pruning", block - first, last - first + 1);
         db_begin_write(audit);
-        db_run(audit,
-               "DELETE FROM entry WHERE id >= ? AND id < ? AND NOT facts & ? AND"
-               " run IN (SELECT id FROM run WHERE pruned BETWEEN 1 AND ?)",
-               "iiii", block << BLOCK_SHIFT, (block + BLOCKS_AT_ONCE) << BLOCK_SHIFT, ENTRY_LEDGER,
-               mark);
-        drop_empty_blocks(audit, block, block + BLOCKS_AT_ONCE - 1);
+        for (int64_t at = block; at < block + BLOCKS_AT_ONCE; at++)
+            delete_in_block(audit, at, mark, 0);
         result = end_batch(audit, error);
+    }
+    for (bool more = mark; more && result == 0; result = end_batch(audit, error)) {
+        db_begin_write(audit);
+        more = delete_repeats(audit, mark);
     }
     if (result < 0 || !mark)
         return result;
@@ -133,7 +156,7 @@ static int trim_ledger(struct audit *audit, const struct audit_prune *prune, str
     row = db_query(audit,
                    "SELECT " SQL_ENTRY_COLUMNS " FROM entry e" SQL_JOIN_RULE
                    "WHERE e.id < (SELECT min(p.id, coalesce((SELECT min(start_id) FROM run), p.id))"
-                   " FROM entry p WHERE facts & 2097152 AND facts & 2048 ORDER BY id DESC LIMIT 1)"
+                   " FROM entry p WHERE " SCHEMA_RARE " AND facts & 2048 ORDER BY id DESC LIMIT 1)"
                    " ORDER BY e.id LIMIT ?",
                    "i", (int64_t)LEDGER_AT_ONCE);
     int count = 0;
@@ -148,19 +171,35 @@ static int trim_ledger(struct audit *audit, const struct audit_prune *prune, str
                      entry.id);
     }
     sqlite3_reset(row);
-    db_run(audit, "DELETE FROM entry WHERE id <= ?", "i", last);
-    db_run(audit, "UPDATE ledger SET base_seq = ?, base_head = ?", "ih", base.seq, base.head);
-    drop_empty_blocks(audit, 0, last >> BLOCK_SHIFT);
+    for (int64_t id; (id = db_number(audit, "SELECT min(id) FROM entry", "")) && id <= last;)
+        delete_in_block(audit, id >> BLOCK_SHIFT, 0, last);
+    if (count)
+        db_run(audit, "UPDATE ledger SET base_seq = ?, base_head = ?", "ih", base.seq, base.head);
+
     int result = end_batch(audit, error);
     return result < 0 ? result : count;
 }
 
+static int compact_index(struct audit *audit, struct error *error)
+{
+    int result = 0;
+    for (bool first = true, more = true; more && result == 0; first = false) {
+        db_begin_write(audit);
+        more = blocks_compact(audit, first);
+        result = end_batch(audit, error);
+    }
+    return result;
+}
+
 static int try_removing(struct audit *audit, const struct audit_prune *prune, struct error *error)
 {
+    int changes = sqlite3_total_changes(audit->db);
     int result = remove_runs(audit, error);
     if (result == 0)
         while ((result = trim_ledger(audit, prune, error)) == LEDGER_AT_ONCE)
             continue;
+    if (result >= 0 && sqlite3_total_changes(audit->db) != changes)
+        result = compact_index(audit, error);
     return result < 0 ? result : 0;
 }
 

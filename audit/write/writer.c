@@ -1,42 +1,36 @@
 #include "audit/write/writer.h"
 
-#include "audit/store/append.h"
-#include "audit/write/entry_build.h"
+#include "audit/store/batch.h"
+#include "audit/write/entry_batch.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
-#include "share/base/text.h"
 #include "share/base/units.h"
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <stddef.h>
-#include <sys/file.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 enum {
     BATCH_MS = 80,
     BATCH_BYTES = 256 << 10,     /* this much is written without waiting for more */
     MAX_BATCH_BYTES = 512 << 10, /* and at this much the callers wait */
 
+    LOCK_WAIT_MS = 500,   /* for the lock, before a backlog is begun */
+    RETRY_WAIT_MS = 20,   /* and for each later batch */
+    RETRY_EVERY_MS = 250, /* with a backlog and nothing new */
+    LAST_WAIT_MS = 2000,  /* at the end of the run */
+    ANNOUNCE_MS = 1000,   /* one holder for this long is announced; many in turn are just load */
+    MAX_BACKLOG = 32 << 20,
+
     /* The next process to open the database alone must read all of the leftover write-ahead log. */
     MAX_PAGES_LEFT = 256,
 };
 
-enum { BATCH_SLOTS = 4096 };
-
-/* Entries that wait to be written, with repeats coalesced into counts. `slots` is a
- * direct-mapped cache with no chains: a collision costs one extra row and no time, so its hash
- * needs no key. */
-struct entry_batch {
-    struct buffer packed;        /* as entry_pack leaves them */
-    uint32_t slots[BATCH_SLOTS]; /* by hash, 1 + the offset of an entry that may be repeated */
-    int64_t last_change;         /* the seq of the last entry that is not a read */
-    int64_t last_request;        /* the highest request id in it */
-};
-
 struct audit_writer {
-    struct audit *audit;
     int64_t run;
-    struct hash_chain chain;
     int live_fd;
     struct string_list secrets; /* a copy, since callers outlast the connection */
     char *counter_path;
@@ -45,148 +39,169 @@ struct audit_writer {
     void *data;
     pthread_t thread;
 
+    /* The writer's thread owns these. */
+    struct audit *audit;
+    struct buffer packed; /* the batch that is being written */
+    int64_t batches;
+    int64_t backlog_size;
+    struct error holder;    /* who had the lock at the last attempt */
+    int64_t announce_at_ms; /* 0 once that has been announced */
+
     pthread_mutex_t lock; /* for all that follows */
     pthread_cond_t work;
     pthread_cond_t progress;
-    struct entry_batch batches[2];
-    struct entry_batch *filling;
+    pthread_t loop_thread;
+    void (*delayed)(const char *message, void *data); /* set with loop_thread */
+    struct entry_batch filling;
     struct timespec due; /* of the batch that is filling */
-    int64_t seq;
     uint64_t syncs_asked;
     uint64_t syncs_done;
-    const char *state; /* how the run ended, once it has */
-    int status;
+    bool ended;
     int code; /* the failure, as -errno */
     struct error failure;
 };
 
-/* What the thread writes in one transaction. */
+/* What the thread does in one turn. */
 struct writer_job {
-    struct entry_batch *batch;
+    struct batch batch; /* may be empty */
     uint64_t syncs;
-    const char *state;
+    bool last;
+    void (*delayed)(const char *message, void *data);
 };
 
-static bool is_repeat(const struct audit_entry *a, const struct audit_entry *b)
+static void set_due(struct audit_writer *writer, int64_t after_ms)
 {
-    return a->flags == b->flags && a->pid == b->pid && a->ref == b->ref &&
-           a->rule_id == b->rule_id && text_equal(a->target, b->target) &&
-           text_equal(a->result, b->result) && text_equal(a->rule, b->rule) &&
-           text_equal(a->rule_origin, b->rule_origin) && text_equal(a->extra, b->extra);
-}
-
-/* Counts the entry in the earlier one at offset if it repeats it, and returns that one's seq, or
- * 0. This moves the entry back in time, so only a routine read may pass a change: create,
- * delete, create must not become two creations and then a deletion. */
-static int64_t coalesce(struct entry_batch *batch, uint32_t offset, const struct audit_entry *entry)
-{
-    struct audit_entry first;
-    char *packed = batch->packed.data + offset;
-    entry_unpack(packed, &first);
-    if (((entry->flags & ENTRY_NOTABLE) && first.seq < batch->last_change) ||
-        !is_repeat(&first, entry))
-        return 0;
-    first.count += entry->count;
-    memcpy(packed + offsetof(struct audit_entry, count), &first.count, sizeof first.count);
-    return first.seq;
-}
-
-/* Returns entry->seq, or the seq of the earlier entry that it was counted in. */
-static int64_t batch_add(struct entry_batch *batch, const struct audit_entry *entry, bool coalesces)
-{
-    if (coalesces) {
-        uint64_t hash = stable_hash(entry->target, strlen(entry->target)) + (uint64_t)entry->pid;
-        uint32_t *slot = &batch->slots[hash % BATCH_SLOTS];
-        int64_t seq = *slot ? coalesce(batch, *slot - 1, entry) : 0;
-        if (seq)
-            return seq;
-        *slot = (uint32_t)batch->packed.length + 1;
-    }
-    if (!(entry->flags & ENTRY_KIND(KIND_READ)))
-        batch->last_change = entry->seq;
-    entry_pack(&batch->packed, entry);
-    return entry->seq;
-}
-
-static void batch_clear(struct entry_batch *batch)
-{
-    buffer_resize(&batch->packed, 0);
-    memset(batch->slots, 0, sizeof batch->slots);
-    batch->last_request = 0;
+    int64_t due_ms = clock_steady_ms() + after_ms;
+    writer->due = (struct timespec){ due_ms / 1000, due_ms % 1000 * 1000000 };
 }
 
 static bool is_urgent(const struct audit_writer *writer)
 {
-    return writer->state || writer->syncs_asked > writer->syncs_done ||
-           writer->filling->packed.length >= BATCH_BYTES;
+    return writer->ended || writer->syncs_asked > writer->syncs_done ||
+           writer->filling.packed.length >= BATCH_BYTES;
 }
 
 static struct writer_job await_job(struct audit_writer *writer)
 {
+    struct entry_batch *filling = &writer->filling;
+    buffer_resize(&writer->packed, 0);
     pthread_mutex_lock(&writer->lock);
-    while (!is_urgent(writer) && !writer->filling->packed.length) {
+    if (writer->backlog_size && !filling->packed.length)
+        set_due(writer, RETRY_EVERY_MS);
+    while (!is_urgent(writer) && !filling->packed.length && !writer->backlog_size) {
         /* Idle, so release the memory of the last burst. */
-        if (writer->filling->packed.capacity >= BATCH_BYTES)
-            for (size_t i = 0; i < COUNT_OF(writer->batches); i++)
-                buffer_release(&writer->batches[i].packed);
+        if (filling->packed.capacity + writer->packed.capacity >= BATCH_BYTES) {
+            buffer_release(&filling->packed);
+            buffer_release(&writer->packed);
+        }
         pthread_cond_wait(&writer->work, &writer->lock);
     }
     while (!is_urgent(writer) &&
            pthread_cond_clockwait(&writer->work, &writer->lock, CLOCK_MONOTONIC, &writer->due) == 0)
         continue;
-    struct writer_job job = { writer->filling, writer->syncs_asked, writer->state };
-    writer->filling = &writer->batches[job.batch == &writer->batches[0]];
+    struct writer_job job = { { .last_request = filling->last_request },
+                              writer->syncs_asked,
+                              writer->ended,
+                              writer->delayed };
+    entry_batch_take(filling, &writer->packed);
     pthread_cond_broadcast(&writer->progress);
     pthread_mutex_unlock(&writer->lock);
+    job.batch.entries = writer->packed.data;
+    job.batch.size = writer->packed.length;
+    job.batch.number = job.batch.size ? ++writer->batches : 0;
     return job;
 }
 
-static int write_job(struct audit_writer *writer, const struct writer_job *job, struct error *error)
+/* Stores the backlog and the batch in one transaction. */
+static int store(struct audit_writer *writer, const struct batch *batch, int64_t wait_ms,
+                 struct error *error)
 {
     struct audit *audit = writer->audit;
-    const struct buffer *packed = &job->batch->packed;
+    AUTO_BUFFER struct buffer backlog = { 0 };
     struct append append;
+    audit->wait.limit_ms = wait_ms;
     append_begin(&append, audit);
-    for (size_t at = 0; at < packed->length;) {
-        struct audit_entry entry;
-        at += entry_unpack(packed->data + at, &entry);
-        entry.run = writer->run;
-        append_entry(&append, &writer->chain, &entry);
+    if (writer->backlog_size)
+        backlog_store(&append, writer->run, &backlog);
+    if (batch->size && !batch_store(&append, writer->run, batch))
+        db_error(audit, EBADMSG, "the record of this run in %s was changed", audit->folder);
+    int result = append_end(&append, error);
+    if (result == 0 && writer->backlog_size && (result = db_sync(audit, error)) == 0) {
+        backlog_remove(audit, writer->run);
+        writer->backlog_size = 0;
     }
-    db_run(audit, "UPDATE run SET seq = ?, head = ? WHERE id = ?", "ihi", writer->chain.seq,
-           writer->chain.head, writer->run);
-    if (job->batch->last_request)
-        db_run(audit, "UPDATE ledger SET last_request = max(last_request, ?)", "i",
-               job->batch->last_request);
-    if (job->state)
-        audit_run_record_end(&append, writer->run, job->state, writer->status);
-    return append_end(&append, error);
+    return result;
+}
+
+/* `locked` says who has the lock. */
+static int put_off(struct audit_writer *writer, const struct writer_job *job,
+                   const struct error *locked, struct error *error)
+{
+    if (!writer->backlog_size || strcmp(locked->message, writer->holder.message) != 0)
+        writer->announce_at_ms = clock_steady_ms() + ANNOUNCE_MS;
+    writer->holder = *locked;
+    if (job->batch.size) {
+        int64_t size = backlog_add(writer->audit, writer->run, &job->batch, error);
+        if (size < 0)
+            return (int)size;
+        writer->backlog_size = size;
+    }
+    error_message(error, EBUSY, "%s; this run's events are kept, and will be added after that",
+                  locked->message);
+    if (job->delayed && !job->last && writer->announce_at_ms &&
+        clock_steady_ms() >= writer->announce_at_ms) {
+        writer->announce_at_ms = 0;
+        job->delayed(error->message, writer->data);
+    }
+    return 0;
+}
+
+/* With a full backlog this waits as long as a command would, which holds up the run's calls, and
+ * then fails. Even then the batch is kept. */
+static int write_job(struct audit_writer *writer, const struct writer_job *job, struct error *error)
+{
+    bool full = writer->backlog_size >= MAX_BACKLOG && !job->last;
+    int64_t wait_ms = writer->backlog_size ? RETRY_WAIT_MS : LOCK_WAIT_MS;
+    if (job->last)
+        wait_ms = LAST_WAIT_MS;
+    else if (full)
+        wait_ms = 0;
+    int result =
+        job->batch.size || writer->backlog_size ? store(writer, &job->batch, wait_ms, error) : 0;
+    if (result == -EBUSY) {
+        struct error locked = *error;
+        result = put_off(writer, job, &locked, error);
+        if (result == 0 && full)
+            return error_message(error, EBUSY, "%s; no more of this run's events can be kept",
+                                 locked.message);
+    }
+    if (result < 0 || job->syncs == writer->syncs_done)
+        return result;
+    if (writer->backlog_size)
+        result = backlog_sync(writer->audit, writer->run, error);
+    return result < 0 ? result : db_sync(writer->audit, error);
 }
 
 static void *write_batches(void *data)
 {
     struct audit_writer *writer = data;
     struct writer_job job = { 0 };
-    struct error error;
+    struct error error = { "" };
     int result = 0;
-    while (result == 0 && !job.state) {
+    while (result == 0 && !job.last) {
         job = await_job(writer);
-        if (job.batch->packed.length || job.state)
-            result = write_job(writer, &job, &error);
-        batch_clear(job.batch);
-        if (result == 0 && job.syncs > writer->syncs_done)
-            result = db_sync(writer->audit, &error);
+        result = write_job(writer, &job, &error);
 
         pthread_mutex_lock(&writer->lock);
         writer->code = result;
-        if (result < 0)
+        if (result < 0 || job.last)
             writer->failure = error;
-        else
+        if (result == 0)
             writer->syncs_done = job.syncs;
         pthread_cond_broadcast(&writer->progress);
         pthread_mutex_unlock(&writer->lock);
     }
-    if (result < 0 && !job.state && writer->failed)
+    if (result < 0 && !job.last && writer->failed)
         writer->failed(&error, writer->data);
     return NULL;
 }
@@ -213,11 +228,12 @@ int audit_writer_start(struct audit *audit, struct audit_run *run,
     made->counter_path = path_join(audit->folder, "last-request");
     made->failed = failed;
     made->data = data;
-    made->filling = &made->batches[0];
+
     pthread_mutex_init(&made->lock, NULL);
     pthread_cond_init(&made->work, NULL);
     pthread_cond_init(&made->progress, NULL);
 
+    audit_settle(audit);
     struct append append;
     append_begin(&append, audit);
     audit_run_record_start(&append, run, &made->live_fd);
@@ -233,15 +249,26 @@ int audit_writer_start(struct audit *audit, struct audit_run *run,
     return result;
 }
 
+void audit_writer_join_loop(struct audit_writer *writer,
+                            void (*delayed)(const char *message, void *data))
+{
+    pthread_mutex_lock(&writer->lock);
+    writer->loop_thread = pthread_self();
+    writer->delayed = delayed;
+    pthread_mutex_unlock(&writer->lock);
+}
+
 int audit_writer_finish(struct audit_writer *writer, const char *state, int status,
                         struct error *error)
 {
+    struct audit_entry end = {
+        .flags = ENTRY_RUN, .time_ms = clock_wall_ms(), .ref = status, .target = state
+    };
     pthread_mutex_lock(&writer->lock);
-    bool first = !writer->state;
-    if (first) {
-        writer->state = state;
-        writer->status = status;
-    }
+    bool first = !writer->ended;
+    if (first)
+        entry_pack(&writer->filling.packed, &end);
+    writer->ended = true;
     pthread_cond_signal(&writer->work);
     pthread_mutex_unlock(&writer->lock);
     if (!first)
@@ -250,44 +277,42 @@ int audit_writer_finish(struct audit_writer *writer, const char *state, int stat
     db_checkpoint(writer->audit, MAX_PAGES_LEFT);
     audit_release(&writer->audit);
     fd_close(&writer->live_fd);
-    if (writer->code)
+    if (writer->code || writer->backlog_size)
         *error = writer->failure;
-    return writer->code;
+    return writer->code ? writer->code : writer->backlog_size > 0;
 }
 
 void audit_writer_free(struct audit_writer *writer)
 {
-    for (size_t i = 0; i < COUNT_OF(writer->batches); i++)
-        buffer_release(&writer->batches[i].packed);
+    entry_batch_release(&writer->filling);
+    buffer_release(&writer->packed);
     fd_close(&writer->live_fd);
     string_list_release(&writer->secrets);
     free(writer->counter_path);
     free(writer);
 }
 
-static void set_due(struct audit_writer *writer)
+static bool must_wait_for_room(const struct audit_writer *writer)
 {
-    int64_t due_ms = clock_steady_ms() + BATCH_MS;
-    writer->due = (struct timespec){ due_ms / 1000, due_ms % 1000 * 1000000 };
+    return writer->filling.packed.length >= MAX_BATCH_BYTES && !writer->code && !writer->ended &&
+           !(writer->delayed && pthread_equal(writer->loop_thread, pthread_self()));
 }
 
 static uint64_t add(struct audit_writer *writer, struct built_entry *built, int64_t request_id)
 {
     int64_t seq = 0;
+    struct entry_batch *batch = &writer->filling;
     pthread_mutex_lock(&writer->lock);
-    while (writer->filling->packed.length >= MAX_BATCH_BYTES && !writer->code && !writer->state)
+    while (must_wait_for_room(writer))
         pthread_cond_wait(&writer->progress, &writer->lock);
-    struct entry_batch *batch = writer->filling;
     size_t before = batch->packed.length;
-    if (!writer->code && !writer->state) {
+    if (!writer->code && !writer->ended) {
         built->entry.time_ms = clock_wall_ms();
-        built->entry.seq = writer->seq + 1;
-        seq = batch_add(batch, &built->entry, built->coalesces);
-        writer->seq = seq > writer->seq ? seq : writer->seq;
+        seq = entry_batch_add(batch, built);
         batch->last_request = request_id > batch->last_request ? request_id : batch->last_request;
     }
     if (!before)
-        set_due(writer);
+        set_due(writer, BATCH_MS);
     bool wake = !before || (before < BATCH_BYTES && batch->packed.length >= BATCH_BYTES);
     pthread_mutex_unlock(&writer->lock);
     if (wake)
@@ -325,7 +350,7 @@ int audit_writer_sync(struct audit_writer *writer)
 {
     pthread_mutex_lock(&writer->lock);
     int result = -ESHUTDOWN;
-    if (!writer->state) {
+    if (!writer->ended) {
         uint64_t mine = ++writer->syncs_asked;
         pthread_cond_signal(&writer->work);
         while (writer->syncs_done < mine && !writer->code)
@@ -336,19 +361,28 @@ int audit_writer_sync(struct audit_writer *writer)
     return result;
 }
 
-/* The counter has its own file and lock. The file is not synced; after a power cut, the highest
- * id recorded in the history keeps the counter from going back. */
+/* The counter is a shared file and needs no lock, so no stopped process can hold it up. It is not
+ * synced; after a power cut, the highest id recorded in the history keeps it from going back. */
 int64_t audit_request_id(struct audit_writer *writer)
 {
-    AUTO_FD int fd = open(writer->counter_path, O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    int64_t id = 0;
-    if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0 || pread(fd, &id, sizeof id, 0) < 0)
+    AUTO_FD int fd =
+        open(writer->counter_path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) < 0)
         return -errno;
-    id = (id > writer->last_request && id < INT64_MAX ? id : writer->last_request) + 1;
-    int64_t result = pwrite(fd, &id, sizeof id, 0) < 0 ? -errno : id;
-    /* A child that another thread has forked meanwhile would keep the lock past the close. */
-    flock(fd, LOCK_UN);
-    return result;
+    /* Another run may do the same, so this appends: it must not overwrite a count. */
+    int64_t last = 0;
+    if (file.st_size < (off_t)sizeof last && write(fd, &last, sizeof last) < 0)
+        return -errno;
+    _Atomic int64_t *counter = mmap(NULL, sizeof last, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (counter == MAP_FAILED)
+        return -errno;
+    int64_t id;
+    do
+        id = (last > writer->last_request && last < INT64_MAX ? last : writer->last_request) + 1;
+    while (!atomic_compare_exchange_weak(counter, &last, id));
+    munmap(counter, sizeof last);
+    return id;
 }
 
 int audit_note(struct audit *audit, int64_t run, const char *op, const char *text,

@@ -1,6 +1,6 @@
 /* writer.h - appends a run's entries to the history. The writer has its own thread, which
- * commits them in batches. Any thread may call, and arguments are copied. Calls block when the
- * writer falls behind; nothing is dropped. */
+ * commits them in batches, or keeps them in a backlog while the history is locked. Any thread may
+ * call, and arguments are copied. Calls block when the writer falls behind; nothing is dropped. */
 #pragma once
 
 #include "audit/store/audit_run.h"
@@ -23,8 +23,9 @@ enum { RESULT_PENDING = 1 };
 
 struct audit_event {
     const struct request *request;
-    uint64_t command; /* the serial of the command that asked */
-    uint64_t started; /* for an exec, the serial of the command that it starts */
+    uint64_t command;    /* the serial of the command that asked, */
+    const char *program; /* and its program: a routine read is recorded once for each */
+    uint64_t started;    /* for an exec, the serial of the command that it starts */
     int pid;
     enum verdict verdict; /* allow or deny */
     enum decided_by by;
@@ -60,7 +61,13 @@ int audit_writer_start(struct audit *audit, struct audit_run *run,
                        void (*failed)(const struct error *error, void *data), void *data,
                        struct audit_writer **writer, struct error *error);
 
-/* Writes what is left and how the run ended. Later calls from other threads are harmless. */
+/* Call from the event loop's thread, whose entries from then on never wait for room. If the history
+ * stays locked, delayed is called on the writer's thread with a message for the user. */
+void audit_writer_join_loop(struct audit_writer *writer,
+                            void (*delayed)(const char *message, void *data));
+
+/* Writes what is left and how the run ended. Returns 1, with a message in `error`, if that stays in
+ * the backlog. Later calls from other threads are harmless. */
 int audit_writer_finish(struct audit_writer *writer, const char *state, int status,
                         struct error *error);
 

@@ -104,7 +104,7 @@ static void *work(void *data)
 void broker_suspend(struct broker *broker)
 {
     pthread_rwlock_wrlock(&broker->handing_over);
-    raise(SIGSTOP);
+    audit_stop_process();
     pthread_rwlock_unlock(&broker->handing_over);
 }
 

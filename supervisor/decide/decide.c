@@ -265,10 +265,12 @@ static uint64_t record(struct decider *decider, struct process *process,
         return ruling->event;
     }
     struct request known = with_secret_state(decider, request);
-    return audit_write_event(
+    struct command *command = process_command(process);
+    uint64_t event = audit_write_event(
         decider->writer,
         &(struct audit_event){ .request = &known,
-                               .command = process_command_serial(process),
+                               .command = command->serial,
+                               .program = command->program,
                                .started = ruling->started,
                                .pid = process->pid,
                                .verdict = verdict,
@@ -279,6 +281,8 @@ static uint64_t record(struct decider *decider, struct process *process,
                                .result = result,
                                .request_id = ruling->request_id,
                                .reason = ruling->reason[0] ? ruling->reason : NULL });
+    command_unref(command);
+    return event;
 }
 
 uint64_t decide_record_allowed(struct decider *decider, struct process *process,

@@ -15,6 +15,8 @@ struct ticket {
     TAILQ_ENTRY(ticket) link;
     struct queue_entry *entry;
     struct process *process;
+    uint64_t command; /* the serial of what the process ran when it asked */
+    int64_t asked_ms;
     struct request *request;
     void (*answered)(const struct ruling *ruling, void *data); /* NULL while it restarts */
     void *data;
@@ -39,6 +41,35 @@ static void ticket_free(struct ticket *ticket)
     process_unref(ticket->process);
     request_free(ticket->request);
     free(ticket);
+}
+
+/* The last asker to go takes the question with it, so its event has the question's id and is listed
+ * as missed. The others' events have what they themselves asked for. */
+static void record_withdrawal(const struct ticket *ticket, bool last)
+{
+    const struct queue_entry *entry = ticket->entry;
+    const struct question *question = &entry->question;
+    if (!entry->waiting)
+        return;
+    audit_write_event(entry->queue->writer,
+                      &(struct audit_event){ .request = last ? question->request : ticket->request,
+                                             .command = ticket->command,
+                                             .pid = ticket->process->pid,
+                                             .verdict = VERDICT_DENY,
+                                             .by = BY_WITHDRAWN,
+                                             .rule = entry->ruling.decision.rule,
+                                             .sensitive = question->sensitive,
+                                             .secret = entry->ruling.decision.secret,
+                                             .result = -ECANCELED,
+                                             .request_id = last ? question->id : 0,
+                                             .waited_ms = clock_wall_ms() - ticket->asked_ms });
+}
+
+static void ticket_abandon(struct ticket *ticket)
+{
+    bool alone = ticket == TAILQ_FIRST(&ticket->entry->tickets) && !TAILQ_NEXT(ticket, link);
+    record_withdrawal(ticket, alone);
+    ticket_free(ticket);
 }
 
 static void ticket_finish(struct ticket *ticket, const struct ruling *ruling)
@@ -172,7 +203,7 @@ static void expire(struct queue_entry *entry)
     for (struct ticket *ticket = TAILQ_FIRST(&entry->tickets), *next; ticket; ticket = next) {
         next = TAILQ_NEXT(ticket, link);
         if (!ticket->answered && ticket->restart_by_ms <= now_ms)
-            ticket_free(ticket);
+            ticket_abandon(ticket);
         else if (!ticket->answered)
             wake_by(queue, ticket->restart_by_ms);
     }
@@ -291,6 +322,8 @@ struct ticket *queue_ask(struct queue *queue, struct process *process,
     struct ticket *ticket = memory_new(sizeof *ticket);
     *ticket = (struct ticket){ .entry = entry,
                                .process = process_ref(process),
+                               .command = process_command_serial(process),
+                               .asked_ms = restarted ? restarted->asked_ms : clock_wall_ms(),
                                .request = request_copy(request),
                                .answered = answered,
                                .data = data };
@@ -315,8 +348,20 @@ void queue_withdraw(struct ticket *ticket, bool restarting)
         wake_by(entry->queue, ticket->restart_by_ms);
         return;
     }
-    ticket_free(ticket);
+    ticket_abandon(ticket);
     drop_if_unwanted(entry);
+}
+
+static void record_askers(struct queue_entry *entry)
+{
+    for (struct ticket *ticket = TAILQ_FIRST(&entry->tickets); ticket;
+         ticket = TAILQ_NEXT(ticket, link))
+        record_withdrawal(ticket, !TAILQ_NEXT(ticket, link));
+}
+
+void queue_finish(struct queue *queue)
+{
+    each_entry(queue, record_askers);
 }
 
 static void decide_again(struct queue_entry *entry)

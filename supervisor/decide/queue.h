@@ -40,9 +40,12 @@ struct ticket *queue_ask(struct queue *queue, struct process *process,
                          const struct request *request, const struct ruling *ruling,
                          void (*answered)(const struct ruling *ruling, void *data), void *data);
 
-/* The asker has gone, and answered will not be called. One that is restarting its call after a
- * signal keeps its question, with the same id, for a moment. */
+/* The asker has gone, which is recorded, and answered will not be called. One that is restarting
+ * its call after a signal keeps its question, with the same id, for a moment. */
 void queue_withdraw(struct ticket *ticket, bool restarting);
+
+/* Records all that still waits as withdrawn. Call just before audit_writer_finish. */
+void queue_finish(struct queue *queue);
 
 struct answer {
     enum verdict verdict;

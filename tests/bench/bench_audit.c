@@ -146,7 +146,7 @@ static int keep_row(const struct audit_row *row, void *data)
     return 0;
 }
 
-static void time_page(const char *what, struct audit_filter filter)
+static void time_page(const char *what, struct audit_filter filter, const char *target)
 {
     double start_ms = now_ms();
     pid_t child = fork();
@@ -157,7 +157,7 @@ static void time_page(const char *what, struct audit_filter filter)
         must(audit_open(&audit, &error));
         _exit(audit_query(audit, &filter, keep_row, NULL, &error));
     }
-    report_child(child, start_ms, what, "under 100 ms");
+    report_child(child, start_ms, what, target);
 }
 
 static void measure(const char *binary, long events)
@@ -168,6 +168,7 @@ static void measure(const char *binary, long events)
     setenv("XDG_STATE_HOME", state, 1);
     printf("History of %ld events:\n", events);
     time_writing(state, events);
+    const char *target = events <= 1000000 ? "under 100 ms" : "under 1 s";
     const char *filtered[] = { "log --verdict deny",
                                "log --run 7 --kind exec",
                                "log --by person",
@@ -178,13 +179,23 @@ static void measure(const char *binary, long events)
                                "log --run 7 --kind exec --json",
                                "log --match .env",
                                "log --match rm",
-                               "log --kind exec --match ab12" };
+                               "log --kind exec --match ab12",
+                               "log --match 1234",
+                               "log --match z",
+                               "log --op delete",
+                               "log --op list",
+                               "log --secrets",
+                               "log --since 2020-01-01 --verdict deny",
+                               "log --last 20",
+                               "pending --missed" };
     for (size_t i = 0; i < COUNT_OF(filtered); i++)
-        time_subcommand(binary, filtered[i], "under 100 ms");
-    time_page("History page: the newest", (struct audit_filter){ 0 });
+        time_subcommand(binary, filtered[i], target);
+    /* Each trigram of this is in every block, so the index rules out nothing. */
+    time_subcommand(binary, "log --match /node_module-", "the worst case");
+    time_page("History page: the newest", (struct audit_filter){ 0 }, target);
     time_page("History page: halfway, writes",
-              (struct audit_filter){ .before_id = events / 2, .kinds = 1 << KIND_WRITE });
-    time_page("History page: a search", (struct audit_filter){ .match = "package-77/" });
+              (struct audit_filter){ .before_id = events / 2, .kinds = 1 << KIND_WRITE }, target);
+    time_page("History page: a search", (struct audit_filter){ .match = "package-77/" }, target);
     const char *longer[] = {
         "report 7",       "report 7 --json", "report --since 2020-01-01 --markdown",
         "export --run 7", "verify",          "prune --max-size 10M"

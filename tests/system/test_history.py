@@ -4,6 +4,7 @@ The samples never change: every later release has to open them and give these an
 """
 
 import csv
+import fcntl
 import io
 import json
 import os
@@ -12,6 +13,7 @@ import resource
 import shutil
 import socket
 import sqlite3
+import struct
 from contextlib import closing
 
 import pytest
@@ -20,6 +22,7 @@ from harness import BINARY, SOURCE, until
 
 pytestmark = pytest.mark.once
 
+SAMPLES = SOURCE / "tests/system/samples"
 MANUAL = (SOURCE / "share/doc/audit.md").read_text()
 HEAD = "60:154c8f2e29f1096efe761d7caa68f6aeb96d7c7cfd684d9a724511686e517091"
 HOSTILE = "/home/me/web/\x1b[2J`x`\n\\xff,\";=1+1"
@@ -28,7 +31,7 @@ HOSTILE = "/home/me/web/\x1b[2J`x`\n\\xff,\";=1+1"
 @pytest.fixture(params=["audit-v1.db", "audit-v2.db"])
 def past(gh, request):
     gh.state.mkdir(parents=True)
-    shutil.copyfile(SOURCE / "tests/system/samples" / request.param, gh.state / "audit.db")
+    shutil.copyfile(SAMPLES / request.param, gh.state / "audit.db")
     return gh
 
 
@@ -45,9 +48,8 @@ def test_the_sample_verifies_until_it_is_edited(past):
 
 
 @pytest.mark.parametrize("index, row", [
-    ("entry_notable", "1"), ("entry_detail", "facts = 8192"), ("entry_held", "facts & 16384"),
-    ("entry_outward", "facts & 8"), ("entry_long", "facts & 8"),
-    ("entry_command", "facts = 4096"), ("entry_outcome", "facts = 8192"),
+    ("entry_uncommon", "facts & 2"), ("entry_rare", "facts & 16384"),
+    ("entry_detail", "facts = 8192"),
 ])
 def test_verify_finds_a_row_that_only_an_index_has(past, index, row):
     def edit(script, *values):
@@ -56,9 +58,8 @@ def test_verify_finds_a_row_that_only_an_index_has(past, index, row):
             return db.execute(script, values).fetchall()
 
     past.cli("verify")
-    target = "hex(zeroblob(500))" if index == "entry_long" else "'forged'"
     edit(f"INSERT INTO entry SELECT 0, facts, run, time_ms, seq, pid, ref, rule, count, link,"
-         f" result, {target}, extra FROM entry WHERE {row} LIMIT 1")
+         f" result, 'forged', extra FROM entry WHERE {row} LIMIT 1")
     hidden, = edit("DELETE FROM sqlite_master WHERE name = ? RETURNING *", index)
     edit("DELETE FROM entry WHERE id = 0")
     edit("INSERT INTO sqlite_master VALUES(?, ?, ?, ?, ?)", *hidden)
@@ -73,7 +74,59 @@ def answers(past, **options):
 
 
 def stored_format(past):
-    return past.json("sql", "SELECT max(version) AS v FROM migration")[0]["v"]
+    with closing(sqlite3.connect(past.state / "audit.db")) as db:
+        return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def test_a_migration_changes_no_entry(past):
+    def entries():
+        with closing(sqlite3.connect(past.state / "audit.db")) as db:
+            db.text_factory = bytes
+            return [db.execute(f"SELECT * FROM {table}").fetchall()
+                    for table in ("entry", "rule_text", "saved", "trust", "policy", "ledger")]
+
+    before = entries()
+    past.cli("verify", "--head", HEAD)
+    assert stored_format(past) == 3 and entries() == before
+    past.run("for i in $(seq 200); do : >f$i; done")
+    past.cli("verify", "--head", HEAD)
+    assert targets(past, "--match", "readme") == ["/home/me/web/README.md"]
+
+
+def test_the_sample_of_format_3(gh):
+    gh.state.mkdir(parents=True)
+    shutil.copyfile(SAMPLES / "audit-v3.db", gh.state / "audit.db")
+    shutil.copyfile(SAMPLES / "audit-v3.backlog", gh.state / "backlog-4")
+    assert [event["count"] for event in gh.log("--match", "/file0.c")] == [3, 2]
+    for head in (HEAD, (SAMPLES / "audit-v3.head").read_text()):
+        assert gh.json("verify", "--head", head)[0]["runs"] == 4
+    assert gh.json("sql", "SELECT state, status FROM runs WHERE name = 'late'") == \
+        [{"state": "exited", "status": 7}]
+    assert targets(gh, "--by", "withdrawn") == ["/home/me/.ssh/key"]
+    first = gh.log("--run", "search", "--match", "/file0.c")[0]
+    assert gh.log("--run", "search", "--kind", "read", "--since", first["last_time"]) == [first]
+    assert re.search(r"file0.c  x3  \[last at \d\d:\d\d:00]", gh.cli("log").stdout)
+    test_log_and_the_view_agree(gh)
+
+
+def test_a_live_older_run_puts_off_the_migration(past):
+    version = stored_format(past)
+    with closing(sqlite3.connect(past.state / "audit.db")) as db, db:
+        db.execute("UPDATE run SET end_id = NULL WHERE id = 2")
+    # A supervisor of any release locks the byte of the folder that has its run's number.
+    live = os.open(past.state, os.O_RDONLY)
+    fcntl.fcntl(live, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_RDLCK, 0, 2, 1, 0))
+    try:
+        assert targets(past, "--op", "delete") == ["/home/me/web/old.c"]
+        for refused in (past.run("true", status=125), past.cli("log", "--follow", status=1),
+                        past.cli("rules", "add", "allow exec true", status=1)):
+            assert "run 2 is from an older gatehouse" in refused.stderr
+            assert "'gatehouse stop 2'" in refused.stderr
+        assert stored_format(past) == version
+    finally:
+        os.close(live)
+    past.run("true")
+    assert stored_format(past) == 3
 
 
 @pytest.mark.skipif(os.geteuid() == 0, reason="root can write whatever the mode")
@@ -104,24 +157,16 @@ def test_a_read_only_copy_is_read_and_left_alone(past, companions, file_mode, fo
         copy.chmod(0o700)
 
 
-def test_a_history_with_no_room_to_migrate_is_read_and_pruned(gh):
-    def limit(size):
-        return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
+def test_a_history_with_no_room_to_migrate_is_read(past):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (32768, 32768))
 
-    gh.state.mkdir(parents=True)
-    path = shutil.copyfile(SOURCE / "tests/system/samples/audit-v1.db", gh.state / "audit.db")
-    cramped = answers(gh, **limit(32768))
-    assert (gh.state / "audit.db-wal").stat().st_size == 0
-    assert answers(gh) == cramped and stored_format(gh) == 2
-
-    for file in gh.state.glob("audit.db*"):
-        file.unlink()
-    shutil.copyfile(SOURCE / "tests/system/samples/audit-v1.db", path)
-    with closing(sqlite3.connect(path)) as db, db:
-        db.execute("CREATE TABLE shelf(in_the_way)")
-    assert gh.json("prune", "--max-size", "0")[0]["runs"] == 2
-    gh.run("true")
-    assert gh.json("verify")[0]["runs"] == 1 and stored_format(gh) == 1
+    version = stored_format(past)
+    cramped = answers(past, preexec_fn=limit_files)
+    assert (past.state / "audit.db-wal").stat().st_size == 0
+    assert "disk" in past.run("true", status=125, preexec_fn=limit_files).stderr
+    assert stored_format(past) == version
+    assert answers(past) == cramped and stored_format(past) == 3
 
 
 def test_log_filters(past):

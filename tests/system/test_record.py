@@ -78,6 +78,35 @@ def test_an_agents_wrapper_is_folded(gh):
 
 
 @pytest.mark.once
+def test_repeated_reads_are_counted_and_add_no_rows(gh):
+    for number in range(100):
+        gh.write(f"src/{number}")
+    gh.run("for i in $(seq 20); do cat src/*; done; head src/0")
+    reads = gh.log("--match", f"{gh.path('src')}/")
+    assert sorted((event["command"].split()[0], event["count"]) for event in reads) == \
+        [("cat", 20)] * 100 + [("head", 1)]
+    gh.cli("verify")
+
+
+@pytest.mark.parametrize("ending", ["the asker", "the run"])
+def test_a_question_whose_asker_gave_up_is_missed(gh, ending):
+    key = gh.write("~/.ssh/key")
+    run = gh.start(f"cat {key} & read -r line; kill $!; wait; read -r line", stdin=-1)
+    request, = gh.pending()
+    if ending == "the asker":
+        print(file=run.stdin, flush=True)
+        until(lambda: gh.log("--by", "withdrawn"))
+    gh.cli("stop", "last")
+    gh.finish(run, status=None)
+    event, = gh.log("--match", str(key), "--kind", "read")
+    assert (event["verdict"], event["by"], event["command"]) == ("deny", "withdrawn", f"cat {key}")
+    assert event["secret"] and event["request"] == request["id"]
+    assert [(missed["id"], missed["target"]) for missed in gh.json("pending", "--missed")] == \
+        [(request["id"], str(key))]
+    assert [refusal["by"] for refusal in gh.json("report")[0]["refusals"]] == ["withdrawn"]
+
+
+@pytest.mark.once
 def test_runs_at_once_lose_nothing(gh):
     script = "for i in $(seq 50); do : >$0-$i; done"
     runs = [gh.start("sh", "-c", script, f"r{number}") for number in range(32)]
@@ -151,9 +180,8 @@ def test_a_run_ends_when_the_history_cannot_grow(gh):
         resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, 600_000))
 
     gh.run("true")
-    gh.write("f")
-    reader = "import itertools\nfor i in itertools.count(): open('f').close()"
-    done = gh.run(PYTHON, "-c", reader, preexec_fn=limit_files, status=125)
+    writer = "import os\nwhile True: os.mkdir('d'); os.rmdir('d')"
+    done = gh.run(PYTHON, "-c", writer, rules=["undo off"], preexec_fn=limit_files, status=125)
     assert "history" in done.stderr and "disk" in done.stderr
     gh.cli("verify")
 

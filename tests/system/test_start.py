@@ -3,11 +3,10 @@
 import fcntl
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
-from harness import BINARY, PYTHON, until
+from harness import BINARY, PYTHON
 
 HOLD_THE_LISTENER = """
 import ctypes, os, sys
@@ -38,7 +37,7 @@ def test_a_rule_saved_while_a_run_starts_reaches_it(gh):
     lock = os.open(gh.state, os.O_RDONLY)
     fcntl.flock(lock, fcntl.LOCK_EX)
     run = gh.start("while cat plain; do :; done")
-    until(lambda: f" {run.pid} " in Path("/proc/locks").read_text(), "its wait for the history")
+    assert "waiting: the history is locked" in run.stderr.readline()
     run.send_signal(signal.SIGSTOP)
     os.waitpid(run.pid, os.WUNTRACED)
     os.close(lock)

@@ -117,8 +117,8 @@ static void coalescing_keeps_counts_and_the_order_of_changes(void **state)
     testdb_file(writer, OP_DELETE, "/y");
     testdb_file(writer, OP_CREATE, "/x");
     testdb_finish(writer);
-    testdb_expect(testdb_sql(db, "SELECT sum(count), count(*) < 100 FROM events WHERE op = 'read'"),
-                  "1000|1|\n");
+    testdb_expect(testdb_sql(db, "SELECT sum(count), count(*) FROM events WHERE op = 'read'"),
+                  "1000|2|\n");
     testdb_expect(testdb_targets(db, (struct audit_filter){ .kinds = 1 << KIND_WRITE }),
                   "/x /y /x ");
     struct audit_use use;
@@ -137,7 +137,7 @@ static void *write_many(void *writer)
     return NULL;
 }
 
-/* Whatever the block summaries and the index skip, the rows are those that plain SQL gives. */
+/* Whatever the indexes skip, the rows are those that plain SQL gives. */
 static void filters_agree_with_sql(void **state)
 {
     struct testdb *db = *state;

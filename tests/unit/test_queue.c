@@ -99,6 +99,36 @@ static void an_id_is_never_used_again(void **state)
     testdb_finish(f->writer);
 }
 
+static void each_asker_that_gives_up_is_recorded(void **state)
+{
+    struct decide_fixture *f = decide_fixture_new(state, "", ON_ASK_WAIT, 0);
+    struct asker one, two, restarts, answered, left;
+    ask(f, f->first, "/x/shared", &one);
+    ask(f, f->second, "/x/shared", &two);
+    queue_withdraw(one.ticket, false);
+    queue_withdraw(two.ticket, false);
+
+    ask(f, f->first, "/x/restarts", &restarts);
+    queue_withdraw(restarts.ticket, true);
+    ask(f, f->first, "/x/restarts", &restarts);
+    queue_withdraw(restarts.ticket, true);
+    while (queue_length(f->queue))
+        uv_run(&f->loop, UV_RUN_ONCE);
+
+    ask(f, f->first, "/x/answered", &answered);
+    ask(f, f->second, "/x/answered", &two);
+    assert_int_equal(queue_answer(f->queue, queue_next(f->queue, NULL)->id, &allow), 0);
+    queue_withdraw(two.ticket, false);
+    await_answer(f, &answered);
+
+    ask(f, f->first, "/x/left", &left);
+    queue_finish(f->queue);
+    testdb_finish(f->writer);
+    testdb_expect(
+        testdb_sql(f->db, "SELECT target, request FROM events WHERE \"by\" = 'withdrawn'"),
+        "/x/shared||\n/x/shared|1|\n/x/restarts|2|\n/x/left|4|\n");
+}
+
 static void an_unanswered_question_is_refused(void **state)
 {
     struct decide_fixture *f = decide_fixture_new(state, "", ON_ASK_WAIT, 1);
@@ -151,6 +181,7 @@ int main(void)
         TESTDB_TEST(equal_requests_are_one_question_that_is_answered_once),
         TESTDB_TEST(the_agent_and_a_command_share_no_question),
         TESTDB_TEST(an_id_is_never_used_again),
+        TESTDB_TEST(each_asker_that_gives_up_is_recorded),
         TESTDB_TEST(an_unanswered_question_is_refused),
         TESTDB_TEST(new_rules_release_what_they_decide),
         TESTDB_TEST(a_full_queue_refuses),

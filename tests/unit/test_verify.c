@@ -71,8 +71,8 @@ static void each_kind_of_tampering_is_named(void **state)
         { "DELETE FROM entry WHERE run = 3; DELETE FROM run WHERE id = 3", "run 3 was removed" },
         { "UPDATE run SET pruned = 1 WHERE id = 2", "run 2 was removed" },
         { "UPDATE run SET end_id = 10 WHERE id = 2", "record of run 2" },
-        { "INSERT INTO run VALUES(9, 1, 7, 0, '', 0, 0)", "the ledger lacks" },
-        { "UPDATE block SET facts = 1", "index that finds event 1" },
+        { "INSERT INTO run VALUES(9, 1, 7, 0, '', 0, 0, 0)", "the ledger lacks" },
+        { "INSERT INTO repeat VALUES(2, 2, 5, 0)", "repeated reads in run 2" },
         { "DROP VIEW events; CREATE VIEW events AS SELECT 1", "definition of events" },
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -17,7 +17,7 @@ static const struct audit_filter unanswered = {
     .decisions = true,
     .asked = true,
     .verdicts = 1U << VERDICT_DENY,
-    .deciders = 1U << BY_TIMEOUT | 1U << BY_UNATTENDED,
+    .deciders = 1U << BY_TIMEOUT | 1U << BY_UNATTENDED | 1U << BY_WITHDRAWN,
     .backwards = true,
     .limit = MAX_ROWS,
 };

@@ -32,7 +32,7 @@ struct decision_walk {
 
 static bool row_was_asked(const struct audit_row *row)
 {
-    return row->by == BY_PERSON || row->by == BY_TIMEOUT || row->by == BY_UNATTENDED;
+    return row->by != BY_RULE && row->by != BY_DEFAULT;
 }
 
 static bool affects_verdicts(const struct tokens *tokens, size_t first)

@@ -114,6 +114,7 @@ static void on_activity(struct dashboard *dashboard, struct hub_link *link,
         if (!text_equal(json_get_name(row, "target"), "/dev/null"))
             keep_activity(dashboard, link, row);
         recount |= text_equal(json_get_name(row, "by"), "timeout") ||
+                   text_equal(json_get_name(row, "by"), "withdrawn") ||
                    (link->missed && text_equal(json_get_name(row, "kind"), "rule"));
     }
     if (recount)

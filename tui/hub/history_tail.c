@@ -31,6 +31,10 @@ static void read_rows(struct job *job)
         return;
     if (tail->watch_fd < 0)
         tail->watch_fd = audit_watch(worker->audit, &tail->error);
+    if (tail->watch_fd == -ETXTBSY) {
+        tail->result = tail->watch_fd;
+        return;
+    }
     int64_t newest_id = audit_newest_id(worker->audit, &tail->error);
     if (newest_id <= tail->newest_id) {
         tail->result = newest_id < 0 ? (int)newest_id : 0;

@@ -34,6 +34,8 @@ void hub_reply(struct hub *hub, struct json_object *message, struct json_object 
 
 int db_worker_open(struct db_worker *worker, struct error *error)
 {
+    if (worker->audit && audit_is_outdated(worker->audit))
+        audit_release(&worker->audit);
     return worker->audit ? 0 : audit_open(&worker->audit, error);
 }
 

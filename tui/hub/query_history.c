@@ -148,22 +148,22 @@ static int stop_at_first(const struct audit_row *row, void *data)
 
 int query_count_missed(const struct hub_query *query, struct error *error)
 {
-    struct audit_filter timed_out = {
+    struct audit_filter unanswered = {
         .decisions = true,
         .asked = true,
-        .deciders = 1U << BY_TIMEOUT,
+        .deciders = 1U << BY_TIMEOUT | 1U << BY_WITHDRAWN,
         .since_ms = clock_wall_ms() - MISSED_WINDOW_MS,
         .backwards = true,
     };
     AUTO_JSON struct json_object *missed = NULL;
-    int result = audit_query(query->audit, &timed_out, stop_at_first, NULL, error);
+    int result = audit_query(query->audit, &unanswered, stop_at_first, NULL, error);
     if (result <= 0 || (result = missed_requests_list(NULL, -1, &missed, error)) < 0)
         return result;
     int64_t count = 0;
     for (size_t i = 0; i < json_object_array_length(missed); i++) {
         struct json_object *request = json_object_array_get_idx(missed, i);
-        count += text_equal(json_get_name(request, "by"), decided_by_name(BY_TIMEOUT)) &&
-                 json_get_int(request, "asked_ms") >= timed_out.since_ms;
+        count += !text_equal(json_get_name(request, "by"), decided_by_name(BY_UNATTENDED)) &&
+                 json_get_int(request, "asked_ms") >= unanswered.since_ms;
     }
     json_set_int(query->reply, "count", count);
     return 0;

@@ -108,7 +108,7 @@ const struct subcommand cmd_pending = {
     .options =
         (const struct option_spec[]){
             { "wait", NULL, "block until there is one, in any run now or later", 0 },
-            { "missed", NULL, "instead, those refused because nobody answered", 0 },
+            { "missed", NULL, "instead, those that nobody answered", 0 },
             { "run", "RUN", "only this run's", 0 },
             { "kind", "read|write|exec|connect|http", "only this kind", 0 },
             { "quiet", NULL, "print only the ids", 'q' },

@@ -47,7 +47,7 @@ static int run(const struct arguments *arguments, struct error *error)
         return arguments_refuse(arguments, "'%s' is not a size; try 500M or 2G", size);
 
     AUTO_AUDIT struct audit *audit = NULL;
-    int result = audit_open(&audit, error);
+    int result = audit_open_to_write(&audit, error);
     if (result == 0) {
         AUTO_METER struct progress_meter meter;
         progress_meter_start(&meter, audit);

@@ -12,7 +12,7 @@
     { "kind", "KIND", "read, write, exec, connect, http, note, rule, run, prune", 0 },                    \
     { "op", "OP", "create, modify, delete, rename...", 0 },                                        \
     { "verdict", "allow|deny", "only what was allowed, or refused", 0 },                           \
-    { "by", "WHO", "rule, default, person, timeout, unattended", 0 },                              \
+    { "by", "WHO", "rule, default, person, timeout, unattended, withdrawn", 0 },                              \
     { "match", "TEXT", "the target contains this, in either case", 0 },                            \
     { "since", "TIME", "2h, yesterday, 14:00, '2026-12-01 14:00'", 0 },                            \
     { "until", "TIME", "before this time", 0 }

@@ -69,6 +69,12 @@ static void add_remarks(struct buffer *remarks, const struct audit_row *row)
 {
     bool refused = row->decision && row->verdict == VERDICT_DENY;
     add_remark(remarks, "", row->secret ? "secret" : NULL);
+    if (row->last_ms / 1000 > row->time_ms / 1000) {
+        bool same_day = text_equal(print_time_label(row->last_ms, "%F").text,
+                                   print_time_label(row->time_ms, "%F").text);
+        add_remark(remarks, "last at ",
+                   print_time_label(row->last_ms, same_day ? "%T" : "%F %T").text);
+    }
     add_remark(remarks, "", refused || text_equal(row->result, "ok") ? NULL : row->result);
     if (row->decision && row->has_status && row->status) {
         AUTO_FREE char *status = string_format("%d", row->status);

@@ -41,9 +41,10 @@ static void draw_decider(struct pen *pen, struct json_object *row)
 {
     const char *by = json_get_name(row, "by"), *origin = json_get_name(row, "origin");
     struct pen cell = { pen->row, pen->end - DECIDER_WIDTH - 1, pen->end - 1 };
-    enum draw_style style = text_equal(by, "person")    ? STYLE_STRONG
-                            : text_equal(by, "timeout") ? STYLE_WARN
-                                                        : STYLE_DIM;
+    bool missed = text_equal(by, "timeout") || text_equal(by, "withdrawn");
+    enum draw_style style = text_equal(by, "person") ? STYLE_STRONG
+                            : missed                 ? STYLE_WARN
+                                                     : STYLE_DIM;
     pen_cut(&cell, style, text_equal(by, "rule") && origin ? origin : by, CUT_MIDDLE);
     pen->end -= DECIDER_WIDTH + 2;
 }

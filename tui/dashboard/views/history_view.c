@@ -202,10 +202,11 @@ static void on_row(struct dashboard *dashboard, const struct hub_call *call,
                    struct json_object *reply)
 {
     static const char *const fields[] = {
-        "time",        "run_name",  "run",      "kind",     "op",      "target",      "other",
-        "verdict",     "by",        "who",      "lifetime", "reason",  "waited_ms",   "rule",
-        "rule_origin", "sensitive", "secret",   "result",   "status",  "duration_ms", "count",
-        "address",     "bytes_out", "bytes_in", "pid",      "command", "program",     "cwd",
+        "time",      "run_name",    "run",         "kind",      "op",       "target",
+        "other",     "verdict",     "by",          "who",       "lifetime", "reason",
+        "waited_ms", "rule",        "rule_origin", "sensitive", "secret",   "result",
+        "status",    "duration_ms", "count",       "last_time", "address",  "bytes_out",
+        "bytes_in",  "pid",         "command",     "program",   "cwd",
     };
     struct dialog *dialog = dialog_refill(dashboard, call, reply);
     struct json_object *row = json_get(reply, "row", json_type_object);
