@@ -61,10 +61,11 @@ struct arguments_setting {
 struct settings {
     struct string_list env; /* NAME=VALUE, or a NAME (which may have *) to pass through */
     struct string_list notify;
-    bool quiet_refusals;         /* refusals quiet */
-    bool no_undo;                /* undo off */
-    bool outside;                /* outside ask */
-    int64_t limits[LIMIT_COUNT]; /* 0: none */
+    struct string_list undo_skipped; /* undo skip PATH */
+    bool quiet_refusals;             /* refusals quiet */
+    bool no_undo;                    /* undo off */
+    bool outside;                    /* outside ask */
+    int64_t limits[LIMIT_COUNT];     /* 0: none */
     struct agent_setting *agents;
     size_t agent_count;
     struct arguments_setting *arguments;

@@ -383,9 +383,10 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
     run->known = known_versions_new(&(struct known_deps){
         run->launcher, &run->notices, options->sources.project, rules_allow, run->decider });
     if (!run->settings->no_undo)
-        run->journal = journal_new(
-            (struct journal_deps){ &run->record, run->writer, run->pause, &run->notices, init },
-            run->settings->limits[LIMIT_JOURNAL]);
+        run->journal = journal_new((struct journal_deps){ &run->record, run->writer, run->pause,
+                                                          &run->notices, init, run->settings });
+    if (options->ephemeral)
+        audit_write_note(run->writer, "ephemeral", "changes to the workspace end with the run");
     announce_weaker_modes(run);
 
     int result = limits_start(run->limits, error) ?: start_net(run, bound_ports, error) ?: start_broker(run, error);

@@ -17,6 +17,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 /* Whether a changed file has hard links that the timeline does not know. */
@@ -63,7 +64,15 @@ static void add_pair(struct comparison *comparison, char *path, const struct tim
                      const struct timeline_entry *now)
 {
     struct difference pair = { path, now, then ? then->then : NULL, .now = now ? now->now : NULL };
-    if (!pair.then && !pair.now) {
+    struct timeline_node *overwritten =
+        comparison->overwritten.count ? hash_table_get(&comparison->overwritten, path, strlen(path))
+                                      : NULL;
+    pair.overwritten = overwritten;
+    if (comparison->timeline.keep_edits && pair.now && pair.now->taken_over)
+        pair.then = pair.now;
+    else if (comparison->timeline.keep_edits && overwritten)
+        pair.then = overwritten;
+    if (!pair.then && !pair.now && !overwritten) {
         free(path);
         return;
     }
@@ -71,6 +80,8 @@ static void add_pair(struct comparison *comparison, char *path, const struct tim
     const struct journal_record *edit = pair.now ? pair.now->changed : NULL;
     if (edit && (!pair.by || edit > pair.by))
         pair.by = edit;
+    if (!pair.by && overwritten)
+        pair.by = overwritten->deleted;
     if (pair.then && !pair.then->then_names++ && !pair.then->then_path)
         pair.then->then_path = string_copy(path);
     if (!(comparison->count & (comparison->count - 1)))
@@ -131,9 +142,49 @@ static bool list_pairs(struct comparison *comparison, bool add_unrecorded)
     return added;
 }
 
+/* The files that somebody else made or edited, that have no older version, and that the run then
+ * deleted. */
+static void find_overwritten(struct comparison *comparison)
+{
+    for (struct timeline_node *node = comparison->timeline.nodes; node; node = node->next) {
+        const struct journal_record *deleted = node->deleted;
+        if (!node->taken_over || node->path || !deleted || (deleted->flags & RECORD_BY_UNDO))
+            continue;
+        size_t length = strlen(deleted->path);
+        const struct timeline_node *other =
+            hash_table_get(&comparison->overwritten, deleted->path, length);
+        if (!other || other->deleted < deleted)
+            hash_table_put(&comparison->overwritten, deleted->path, length, node);
+    }
+}
+
+/* Their folders may be in neither tree. */
+static void list_overwritten(struct comparison *comparison)
+{
+    struct hash_table listed = { 0 };
+    for (size_t i = 0; i < comparison->count; i++)
+        if (comparison->items[i].overwritten)
+            hash_table_put(&listed, comparison->items[i].path, strlen(comparison->items[i].path),
+                           &listed);
+    for (struct hash_cursor at = { 0 }; hash_table_next(&comparison->overwritten, &at);)
+        if (!hash_table_get(&listed, at.key, at.key_size))
+            add_pair(comparison, string_copy(at.key), NULL, NULL);
+    hash_table_release(&listed, NULL);
+}
+
 static int by_path(const void *a, const void *b)
 {
     return strcmp(((const struct difference *)a)->path, ((const struct difference *)b)->path);
+}
+
+/* Whether somebody else changed the file at this path between two records. */
+static bool was_edited_meanwhile(const struct difference *pair)
+{
+    const struct timeline_node *then = pair->then, *now = pair->now;
+    if (pair->overwritten || (then && then->changed_outside))
+        return true;
+    return now && !S_ISDIR(now->info.mode) &&
+           (now->changed_outside || now->taken_over || pair->now_entry->changed_outside);
 }
 
 /* Whether what is on the disk at this path is somebody else's work. */
@@ -152,9 +203,6 @@ static bool is_outside_change(const struct comparison *comparison, const struct 
     if (!now)
         return !entry || !entry->removed ||
                !file_id_equal(&entry->removed->info.identity, &pair->disk.identity);
-    bool changed_between_records = entry->changed_outside || now->changed_outside;
-    if (changed_between_records && !S_ISDIR(pair->disk.mode) && !git_is_index(pair->path))
-        return true;
     return end_state_differs(&comparison->ends, now, pair->path, pinned, &pair->disk);
 }
 
@@ -203,19 +251,32 @@ static bool can_fix_in_place(struct comparison *comparison, const struct differe
     return pair->same_content && !needed_elsewhere && (only_name || same_link_count);
 }
 
+/* An index that has the wanted files staged, and whose cached times somebody else has refreshed. */
+static bool is_refreshed_index(const struct comparison *comparison, const struct difference *pair,
+                               int pinned)
+{
+    if (!pair->then || !pair->now || !S_ISREG(pair->disk.mode) || pair->now->dirty ||
+        file_stat_unwritten(&pair->now->info, &pair->disk) || !git_is_index(pair->path))
+        return false;
+    AUTO_FD int wanted = version_open(&pair->wanted, pair->then, comparison->journal);
+    AUTO_FD int present = nofollow_reopen(pinned, O_RDONLY);
+    uint64_t digest = git_index_digest(wanted);
+    return digest && digest == git_index_digest(present);
+}
+
 /* Fills in the pair, and returns whether there is a difference. */
 static bool compare(struct comparison *comparison, struct difference *pair)
 {
     struct timeline_node *then = pair->then;
-    bool untouched = then == pair->now && !then->changed;
+    bool edited = was_edited_meanwhile(pair);
+    bool always_listed = edited && comparison->timeline.keep_edits;
+    bool untouched = then && then == pair->now && !then->changed && !always_listed;
     /* An untouched file with several names goes on, so that its other names can be linked to
      * this one. */
     if (untouched && (S_ISDIR(then->info.mode) || then->then_names == 1))
         return false;
     AUTO_FD int pinned = nofollow_pin(pair->path, &pair->disk);
-    version_of(then, &pair->wanted);
-    if (!then && !pair->disk.mode)
-        return false;
+    version_of(then, comparison->journal, &pair->wanted);
     if (then && !((pair->wanted.facts.mode ^ pair->disk.mode) & S_IFMT)) {
         pair->same_content =
             version_has_content(&pair->wanted, then, comparison->journal, pinned, &pair->disk);
@@ -227,31 +288,40 @@ static bool compare(struct comparison *comparison, struct difference *pair)
         string_list_add(&comparison->placed_paths, pair->path);
         then->placed_at = comparison->placed_paths.items[comparison->placed_paths.count - 1];
     }
-    if (untouched)
+    if (untouched || is_refreshed_index(comparison, pair, pinned))
         return false;
-    if (pair->in_place && pair->same_content &&
-        version_has_attributes(&pair->wanted, pinned, &pair->disk))
+    pair->unchanged = !then ? !pair->disk.mode
+                            : pair->in_place && pair->same_content &&
+                                  version_has_attributes(&pair->wanted, pinned, &pair->disk);
+    if (pair->unchanged && !always_listed && (then || !pair->overwritten))
         return false;
-    pair->changed_outside =
-        is_outside_change(comparison, pair, pinned) || source_changed_outside(comparison, pair);
+    bool put_here = is_outside_change(comparison, pair, pinned);
+    /* Somebody else has put the old content back, as `git checkout FILE` does. */
+    if (put_here && pair->same_content && pair->wanted.facts.mode == pair->disk.mode &&
+        !always_listed)
+        return false;
+    pair->as_left = !put_here && !source_changed_outside(comparison, pair);
+    pair->changed_outside = edited || !pair->as_left;
     return true;
 }
 
 void compare_with_disk(struct comparison *comparison, const struct journal_dir *journal,
-                       const struct journal_records *records, size_t point, const char *workspace,
-                       bool live)
+                       const struct journal_records *records, struct compare_options options)
 {
-    *comparison = (struct comparison){ journal, .records = records };
-    end_state_find_ends(&comparison->ends, records, live);
-    timeline_replay(&comparison->timeline, records, point);
+    *comparison = (struct comparison){ journal, records, options.point,
+                                       .timeline.keep_edits = options.keep_edits };
+    end_state_find_ends(&comparison->ends, records, options.live);
+    timeline_replay(&comparison->timeline, records, options.point);
     timeline_locate(&comparison->timeline);
-    find_links(&comparison->timeline, workspace);
+    find_links(&comparison->timeline, options.workspace);
+    find_overwritten(comparison);
     if (list_pairs(comparison, true)) {
         forget_pairs(comparison);
         for (struct timeline_node *node = comparison->timeline.nodes; node; node = node->next)
             node->then_names = 0;
         list_pairs(comparison, false);
     }
+    list_overwritten(comparison);
     qsort(comparison->items, comparison->count, sizeof *comparison->items, by_path);
     /* Two passes: first the paths that kept their node, then the rest. */
     AUTO_FREE bool *differs = memory_new(comparison->count);
@@ -278,6 +348,7 @@ void compare_release(struct comparison *comparison)
     forget_pairs(comparison);
     free(comparison->items);
     string_list_release(&comparison->placed_paths);
+    hash_table_release(&comparison->overwritten, NULL);
     end_state_release_ends(&comparison->ends);
     timeline_release(&comparison->timeline);
     *comparison = (struct comparison){ 0 };
@@ -287,6 +358,42 @@ struct difference *compare_find(const struct comparison *comparison, const char 
 {
     struct difference key = { .path = (char *)path };
     return bsearch(&key, comparison->items, comparison->count, sizeof key, by_path);
+}
+
+static size_t first_from(const struct comparison *comparison, const char *path)
+{
+    size_t low = 0, high = comparison->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (strcmp(comparison->items[middle].path, path) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+size_t compare_range(const struct comparison *comparison, const char *folder, size_t *end)
+{
+    AUTO_FREE char *first = string_format("%s/", folder);
+    AUTO_FREE char *past = string_format("%s%c", folder, '/' + 1);
+    *end = first_from(comparison, past);
+    return first_from(comparison, first);
+}
+
+bool compare_leaves_out(const struct string_list *paths, const struct difference *difference)
+{
+    return difference->by && (difference->by->flags & RECORD_AGENT_STATE) &&
+           !(paths && paths->count);
+}
+
+char *compare_show_path(const struct audit_run *run, const char *path)
+{
+    if (!path_within(path, run->workspace))
+        return path_abbreviate(path, run->home);
+    const char *below = path + strlen(run->workspace);
+    below += *below == '/';
+    return string_copy(*below ? below : ".");
 }
 
 bool compare_selects(const struct string_list *paths, const char *path)

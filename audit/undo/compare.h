@@ -17,13 +17,18 @@ struct difference {
 
     bool same_content;    /* and the same type */
     bool in_place;        /* the file on the disk can be fixed without replacing it */
-    bool changed_outside; /* somebody else has changed it */
+    bool changed_outside; /* somebody else has changed it, */
+    bool as_left;         /* but the last change is the run's or an undo's */
+    bool overwritten;     /* the run has deleted or replaced somebody else's version */
+    bool unchanged;       /* the two do not differ: it is listed only for that outside change */
 };
 
 struct comparison {
     const struct journal_dir *journal;
     const struct journal_records *records;
+    size_t point;
     struct timeline timeline;
+    struct hash_table overwritten; /* path -> the last node that was */
     struct end_records ends;
     struct string_list placed_paths; /* owns the nodes' placed_at strings */
     struct difference *items;        /* sorted by path */
@@ -32,14 +37,27 @@ struct comparison {
 
 #define AUTO_COMPARISON AUTO(compare_release)
 
-/* point is the index of the first record to undo. The workspace is searched for other names of
- * hard-linked files. live means that the run has not ended. */
+struct compare_options {
+    size_t point;          /* the index of the first record to undo */
+    const char *workspace; /* searched for other names of hard-linked files */
+    bool live;             /* the run has not ended */
+    bool keep_edits;       /* see struct timeline */
+};
+
 void compare_with_disk(struct comparison *comparison, const struct journal_dir *journal,
-                       const struct journal_records *records, size_t point, const char *workspace,
-                       bool live);
+                       const struct journal_records *records, struct compare_options options);
 void compare_release(struct comparison *comparison);
 
 struct difference *compare_find(const struct comparison *comparison, const char *path);
+
+/* The differences below a folder are those from the returned index up to *end. */
+size_t compare_range(const struct comparison *comparison, const char *folder, size_t *end);
+
+/* Whether the change is to an agent's own state, which is left out unless paths are given. */
+bool compare_leaves_out(const struct string_list *paths, const struct difference *difference);
+
+/* A path as people read it: relative within the workspace, else with ~. The caller frees it. */
+char *compare_show_path(const struct audit_run *run, const char *path);
 
 /* Whether path is one of paths or lies below one. NULL or none selects all. */
 bool compare_selects(const struct string_list *paths, const char *path);

@@ -1,16 +1,12 @@
-/* Undo must be exact at checkpoints, and the start of the run is one. So the first change to a
- * file after a checkpoint requires a save, and the change is refused if that fails. Later
- * changes until the next checkpoint get optional saves.
+/* A save has three steps, in this order:
  *
- * A save has three steps, in this order:
- *
- * 1. Reserve room under the cap, with the mutex held, so that parallel saves cannot exceed it
+ * 1. Look for an equal content that is already stored. A hash of a few samples finds candidates,
+ *    and their bytes decide.
+ * 2. Reserve room under the cap, with the mutex held, so that parallel saves cannot exceed it
  *    together.
- * 2. Copy or hard-link the content, without the mutex, so that a large file delays only changes
+ * 3. Copy or hard-link the content, without the mutex, so that a large file delays only changes
  *    to itself. The recorder writes the record that names the content only after this, so a kill
- *    can leave unused content but never a record without its content.
- * 3. Commit or discard once the result of the change is known. A file counts as saved only on
- *    commit, because replay ignores the records of a change that failed. */
+ *    can leave unused content but never a record without its content. */
 #include "audit/undo/content_store.h"
 
 #include "share/base/memory.h"
@@ -32,6 +28,24 @@ enum {
 
 enum { MIN_CHARGE = 4096, LARGE_COPY = 1 << 20, DISK_RESERVE = 64 << 20 };
 
+/* Contents leave part of the cap to the log, so that changes are still recorded once a loss has
+ * been accepted. */
+enum { LOG_SHARE_OF_CAP = 16, LOG_BYTES_A_CHANGE = 2048 };
+
+/* A small file that is being deleted is linked unread, since reading would cost more than it
+ * saves. */
+enum { SAMPLES = 4, SAMPLE_BYTES = 1024, MAX_CANDIDATES = 16, UNREAD_MAX_BYTES = 64 << 10 };
+
+struct stored_content {
+    uint64_t number;
+    uint64_t sample;   /* or 0 */
+    uint64_t previous; /* the number of an older content with the same sample, or 0 */
+    unsigned references;
+    int64_t charge;
+    bool optional;
+    struct file_id linked; /* the file that it is a hard link to, or zeros */
+};
+
 void content_store_init(struct content_store *store, const struct journal_dir *journal, int64_t cap)
 {
     *store =
@@ -41,9 +55,9 @@ void content_store_init(struct content_store *store, const struct journal_dir *j
 
 void content_store_release(struct content_store *store)
 {
-    hash_table_release(&store->saved_files, NULL);
-    hash_table_release(&store->new_files, NULL);
-    hash_table_release(&store->linked_files, free);
+    hash_table_release(&store->by_sample, NULL);
+    hash_table_release(&store->linked_files, NULL);
+    hash_table_release(&store->contents, free);
 }
 
 uint64_t content_store_next_number(struct content_store *store)
@@ -51,19 +65,31 @@ uint64_t content_store_next_number(struct content_store *store)
     return store->next_number++;
 }
 
-bool content_store_is_saved(struct content_store *store, const struct file_stat *info)
+static struct stored_content *find(const struct content_store *store, uint64_t number)
 {
+    return hash_table_get(&store->contents, &number, sizeof number);
+}
+
+/* The records since the last end states count twice, since their end states are still to come. */
+static int64_t log_charge(const struct content_store *store)
+{
+    return 2 * lseek(store->journal->log, 0, SEEK_END) - store->settled_log_bytes;
+}
+
+bool content_store_log_fits(struct content_store *store)
+{
+    int64_t charge = log_charge(store) + LOG_BYTES_A_CHANGE;
     pthread_mutex_lock(&store->lock);
-    bool saved = hash_table_get(&store->saved_files, &info->identity, sizeof info->identity);
+    bool fits = charge <= store->cap - store->used;
     pthread_mutex_unlock(&store->lock);
-    return saved;
+    return fits;
 }
 
 static bool can_afford_optional(struct content_store *store, const struct file_stat *info,
                                 int64_t charge)
 {
     bool share_exhausted = store->optional_used + charge > store->cap / OPTIONAL_SHARE_OF_CAP;
-    if (info->size > OPTIONAL_MAX_BYTES || info->links > 1 || share_exhausted)
+    if (share_exhausted)
         return false;
     int64_t now_ms = clock_wall_ms();
     if (now_ms - info->changed_ns / 1000000 < OPTIONAL_AGE_MS) {
@@ -75,20 +101,93 @@ static bool can_afford_optional(struct content_store *store, const struct file_s
             return false;
         store->optional_clock_ms += OPTIONAL_EVERY_MS;
     }
-    store->optional_used += charge;
     return true;
 }
 
-static bool reserve(struct content_store *store, const struct file_stat *info, bool needed,
-                    int64_t charge)
+static void charge(struct content_store *store, const struct stored_content *content, int sign)
 {
+    store->used += sign * content->charge;
+    store->optional_used += content->optional ? sign * content->charge : 0;
+}
+
+static bool reserve(struct content_store *store, const struct file_stat *info,
+                    const struct stored_content *content)
+{
+    int64_t room = store->cap - store->cap / LOG_SHARE_OF_CAP - log_charge(store);
     pthread_mutex_lock(&store->lock);
-    bool fits =
-        charge <= store->cap - store->used && (needed || can_afford_optional(store, info, charge));
+    bool fits = content->charge <= room - store->used &&
+                (!content->optional || can_afford_optional(store, info, content->charge));
     if (fits)
-        store->used += charge;
+        charge(store, content, 1);
     pthread_mutex_unlock(&store->lock);
     return fits;
+}
+
+static void unindex(struct content_store *store, const struct stored_content *content)
+{
+    const uint64_t *sample = &content->sample;
+    struct stored_content *newer = hash_table_get(&store->by_sample, sample, sizeof *sample);
+    if (newer == content && content->previous)
+        hash_table_put(&store->by_sample, sample, sizeof *sample, find(store, content->previous));
+    else if (newer == content)
+        hash_table_remove(&store->by_sample, sample, sizeof *sample);
+    while (newer && newer->previous != content->number)
+        newer = find(store, newer->previous);
+    if (newer)
+        newer->previous = content->previous;
+    hash_table_remove(&store->linked_files, &content->linked, sizeof content->linked);
+    hash_table_remove(&store->contents, &content->number, sizeof content->number);
+}
+
+void content_store_unref(struct content_store *store, uint64_t number)
+{
+    pthread_mutex_lock(&store->lock);
+    struct stored_content *content = find(store, number);
+    bool unused = content && !--content->references;
+    if (unused) {
+        unindex(store, content);
+        charge(store, content, -1);
+    }
+    pthread_mutex_unlock(&store->lock);
+    if (!unused)
+        return;
+    unlinkat(store->journal->saved, journal_dir_content_name(number).text, 0);
+    free(content);
+}
+
+static uint64_t take_sample(int fd, int64_t size)
+{
+    char bytes[SAMPLES * SAMPLE_BYTES];
+    bool whole = size <= (int64_t)sizeof bytes;
+    ssize_t length = whole ? pread(fd, bytes, sizeof bytes, 0) : 0;
+    for (int i = 0; !whole && i < SAMPLES; i++) {
+        off_t at = (size - SAMPLE_BYTES) / (SAMPLES - 1) * i;
+        ssize_t got = pread(fd, bytes + length, SAMPLE_BYTES, at);
+        length += got > 0 ? got : 0;
+    }
+    return (keyed_hash(bytes, length > 0 ? (size_t)length : 0) + 2 * (uint64_t)size) | 1;
+}
+
+/* Returns the number of an equal content, with a reference, or 0. */
+static uint64_t find_equal(struct content_store *store, int fd, uint64_t sample)
+{
+    uint64_t candidates[MAX_CANDIDATES], found = 0;
+    size_t count = 0;
+    pthread_mutex_lock(&store->lock);
+    for (struct stored_content *content = hash_table_get(&store->by_sample, &sample, sizeof sample);
+         content && count < MAX_CANDIDATES; content = find(store, content->previous)) {
+        content->references++;
+        candidates[count++] = content->number;
+    }
+    pthread_mutex_unlock(&store->lock);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FD int stored = found ? -1 : journal_dir_open_content(store->journal, candidates[i]);
+        if (stored >= 0 && nofollow_same_content(stored, fd))
+            found = candidates[i];
+        else
+            content_store_unref(store, candidates[i]);
+    }
+    return found;
 }
 
 /* The pinned descriptor is on the sandbox's mount, and link(2) cannot cross mounts. So the link
@@ -127,103 +226,69 @@ static int copy_in(const struct journal_dir *journal, int from, const struct fil
 /* A hard link is safe only if nothing can write the file afterwards: it has no other name and no
  * open writer. A reader can still reopen it for writing through /proc; content_store_detach
  * handles that. */
-static int link_or_copy(struct content_store *store, int pinned, const char *path,
-                        const struct file_stat *info, bool deleting, struct saved_content *content)
+static int link_or_copy(struct content_store *store, int from, const char *path,
+                        const struct file_stat *info, bool deleting, struct stored_content content)
 {
-    AUTO_FD int from = nofollow_reopen(pinned, O_RDONLY);
-    if (from < 0)
-        return from;
-    uint64_t number = content_store_next_number(store);
-    struct content_name name = journal_dir_content_name(number);
-    content->is_link = deleting && info->links == 1 && !nofollow_has_writer(from) &&
-                       link_in(store->journal, path, info, name.text);
-    int result = content->is_link ? 0 : copy_in(store->journal, from, info, name.text);
-    if (result == 0)
-        content->number = number;
+    struct content_name name = journal_dir_content_name(content.number);
+    bool linked = deleting && info->links == 1 && nofollow_writers(from) == WRITERS_NONE &&
+                  link_in(store->journal, path, info, name.text);
+    int result = linked ? 0 : copy_in(store->journal, from, info, name.text);
+    pthread_mutex_lock(&store->lock);
+    if (result < 0) {
+        charge(store, &content, -1);
+    } else {
+        struct stored_content *stored = memory_copy(&content, sizeof content);
+        hash_table_put(&store->contents, &stored->number, sizeof stored->number, stored);
+        const struct stored_content *older =
+            stored->sample
+                ? hash_table_put(&store->by_sample, &stored->sample, sizeof stored->sample, stored)
+                : NULL;
+        stored->previous = older ? older->number : 0;
+        if (linked) {
+            stored->linked = info->identity;
+            hash_table_put(&store->linked_files, &stored->linked, sizeof stored->linked, stored);
+        }
+    }
+    pthread_mutex_unlock(&store->lock);
     return result;
 }
 
 int content_store_save(struct content_store *store, int pinned, const char *path,
-                       const struct file_stat *info, bool deleting, struct saved_content *content,
+                       const struct file_stat *info, unsigned flags, uint64_t *number,
                        struct error *error)
 {
-    *content = (struct saved_content){ 0 };
-    if (!S_ISREG(info->mode) || !info->size)
+    bool needed = flags & SAVE_NEEDED, deleting = flags & SAVE_DELETING;
+    bool cheap = info->size <= OPTIONAL_MAX_BYTES && info->links <= 1;
+    *number = 0;
+    if (!S_ISREG(info->mode) || !info->size || (!needed && !cheap))
         return 0;
-    bool needed = !content_store_is_saved(store, info);
-    int64_t charge = info->allocated > MIN_CHARGE ? info->allocated : MIN_CHARGE;
-    if (!reserve(store, info, needed, charge))
-        return needed ? error_message(error, EDQUOT,
-                                      "cannot save %s (%s) for undo: `limit journal` is %s", path,
-                                      size_label(info->size).text, size_label(store->cap).text)
-                      : 0;
-    content->charge = charge;
-    int result = link_or_copy(store, pinned, path, info, deleting, content);
-    if (result == 0)
+    struct stored_content content = {
+        .number = content_store_next_number(store),
+        .references = 1,
+        .charge = info->allocated > MIN_CHARGE ? info->allocated : MIN_CHARGE,
+        .optional = !needed,
+    };
+    if (!needed && !reserve(store, info, &content))
         return 0;
-    content_store_discard(store, content);
-    *content = (struct saved_content){ 0 };
-    return needed ? error_errno(error, result, "cannot save %s for undo", path) : 0;
-}
-
-void content_store_commit(struct content_store *store, const struct file_stat *info,
-                          const struct saved_content *content, bool gone)
-{
-    const struct file_id *key = &info->identity;
-    if (!S_ISREG(info->mode))
-        return;
-    pthread_mutex_lock(&store->lock);
-    if (gone) {
-        hash_table_remove(&store->saved_files, key, sizeof *key);
-        hash_table_remove(&store->new_files, key, sizeof *key);
-    } else {
-        hash_table_put(&store->saved_files, key, sizeof *key, store);
+    AUTO_FD int from = nofollow_reopen(pinned, O_RDONLY);
+    if (from >= 0 && (!deleting || info->size > UNREAD_MAX_BYTES)) {
+        content.sample = take_sample(from, info->size);
+        *number = find_equal(store, from, content.sample);
     }
-    if (content->is_link)
-        free(hash_table_put(&store->linked_files, key, sizeof *key,
-                            memory_copy(&content->number, sizeof content->number)));
-    pthread_mutex_unlock(&store->lock);
-}
-
-void content_store_discard(struct content_store *store, const struct saved_content *content)
-{
-    if (content->number)
-        unlinkat(store->journal->saved, journal_dir_content_name(content->number).text, 0);
-    pthread_mutex_lock(&store->lock);
-    store->used -= content->charge;
-    pthread_mutex_unlock(&store->lock);
-}
-
-void content_store_note_created(struct content_store *store, const struct file_stat *info)
-{
-    if (!S_ISREG(info->mode))
-        return;
-    pthread_mutex_lock(&store->lock);
-    hash_table_put(&store->saved_files, &info->identity, sizeof info->identity, store);
-    hash_table_put(&store->new_files, &info->identity, sizeof info->identity, store);
-    pthread_mutex_unlock(&store->lock);
-}
-
-bool content_store_is_new(struct content_store *store, const struct file_stat *info)
-{
-    pthread_mutex_lock(&store->lock);
-    bool is_new = hash_table_get(&store->new_files, &info->identity, sizeof info->identity);
-    pthread_mutex_unlock(&store->lock);
-    return is_new;
-}
-
-void content_store_forget_new(struct content_store *store)
-{
-    pthread_mutex_lock(&store->lock);
-    hash_table_release(&store->new_files, NULL);
-    pthread_mutex_unlock(&store->lock);
-}
-
-void content_store_forget_saved(struct content_store *store)
-{
-    pthread_mutex_lock(&store->lock);
-    hash_table_release(&store->saved_files, NULL);
-    pthread_mutex_unlock(&store->lock);
+    int result = from < 0 ? from : 0;
+    if (result == 0 && !*number) {
+        if (needed && !reserve(store, info, &content))
+            return error_message(error, EDQUOT,
+                                 "cannot save %s (%s) for undo: `limit journal` is %s", path,
+                                 size_label(info->size).text, size_label(store->cap).text);
+        result = link_or_copy(store, from, path, info, deleting, content);
+        *number = result == 0 ? content.number : 0;
+    } else if (!needed) {
+        pthread_mutex_lock(&store->lock);
+        charge(store, &content, -1);
+        pthread_mutex_unlock(&store->lock);
+    }
+    return needed && result < 0 ? error_errno(error, result, "cannot save %s for undo", path) : 0;
 }
 
 int content_store_detach(struct content_store *store, int pinned, const struct file_stat *info,
@@ -232,20 +297,24 @@ int content_store_detach(struct content_store *store, int pinned, const struct f
     const struct journal_dir *journal = store->journal;
     const struct file_id *key = &info->identity;
     pthread_mutex_lock(&store->lock);
-    const uint64_t *number = hash_table_get(&store->linked_files, key, sizeof *key);
+    struct stored_content *content = hash_table_get(&store->linked_files, key, sizeof *key);
+    if (content)
+        content->references++;
     pthread_mutex_unlock(&store->lock);
-    if (!number)
+    if (!content)
         return 0;
     AUTO_FD int from = nofollow_reopen(pinned, O_RDONLY);
     struct content_name copy = journal_dir_content_name(content_store_next_number(store)),
-                        name = journal_dir_content_name(*number);
+                        name = journal_dir_content_name(content->number);
     int result = from < 0 ? from : copy_in(journal, from, info, copy.text);
     if (result == 0 && renameat(journal->saved, copy.text, journal->saved, name.text) < 0)
         result = -errno;
-    if (result < 0)
-        return error_errno(error, result, "cannot save a deleted file for undo");
-    pthread_mutex_lock(&store->lock);
-    free(hash_table_remove(&store->linked_files, key, sizeof *key));
-    pthread_mutex_unlock(&store->lock);
-    return 0;
+    if (result == 0) {
+        pthread_mutex_lock(&store->lock);
+        hash_table_remove(&store->linked_files, key, sizeof *key);
+        content->linked = (struct file_id){ 0 };
+        pthread_mutex_unlock(&store->lock);
+    }
+    content_store_unref(store, content->number);
+    return result < 0 ? error_errno(error, result, "cannot save a deleted file for undo") : 0;
 }

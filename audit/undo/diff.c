@@ -2,17 +2,18 @@
 
 #include "audit/query/query.h"
 #include "audit/undo/git_files.h"
+#include "audit/undo/patch.h"
 #include "audit/undo/run_tool.h"
 #include "audit/undo/undo.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "share/base/units.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 
-enum { PATH_COLUMN = 42, MAX_COMMAND_BYTES = 80, MAX_TEXT_BYTES = 16 << 20 };
+enum { PATH_COLUMN = 42, MAX_COMMAND_BYTES = 80 };
 
 struct diff_writer {
     struct audit *audit;
@@ -22,17 +23,10 @@ struct diff_writer {
     struct diff *diff;
     struct hash_table commands; /* serial -> command line */
     size_t in_git;
+    size_t in_state;
+    size_t refs;
     bool full;
 };
-
-char *diff_show_path(const struct audit_run *run, const char *path)
-{
-    if (!path_within(path, run->workspace))
-        return path_abbreviate(path, run->home);
-    const char *below = path + strlen(run->workspace);
-    below += *below == '/';
-    return string_copy(*below ? below : ".");
-}
 
 static const char *command_of(struct diff_writer *writer, const struct journal_record *record)
 {
@@ -52,10 +46,12 @@ static const char *command_of(struct diff_writer *writer, const struct journal_r
     return line;
 }
 
-static bool is_shown(const struct diff_writer *writer, const char *path)
+static bool is_shown(const struct diff_writer *writer, const struct difference *difference)
 {
-    return compare_selects(writer->options->paths, path) &&
-           (writer->options->git || !git_is_internal(path));
+    const struct diff_options *options = writer->options;
+    return compare_selects(options->paths, difference->path) &&
+           !compare_leaves_out(options->paths, difference) &&
+           (options->git || !git_is_internal(difference->path));
 }
 
 static bool is_patchable_path(const struct diff_writer *writer, const char *path)
@@ -70,11 +66,10 @@ static const struct difference *origin_of(const struct diff_writer *writer,
 {
     const struct timeline_node *node = to->now;
     if (to->then || !node || !node->then_path || S_ISDIR(to->disk.mode) ||
-        !text_equal(node->path, to->path) || !is_shown(writer, to->path) ||
-        !is_shown(writer, node->then_path))
+        !text_equal(node->path, to->path) || !is_shown(writer, to))
         return NULL;
     const struct difference *from = compare_find(writer->comparison, node->then_path);
-    if (!from || from->disk.mode)
+    if (!from || from->disk.mode || !is_shown(writer, from))
         return NULL;
     bool same_type = !((from->wanted.facts.mode ^ to->disk.mode) & S_IFMT);
     bool same_side = is_patchable_path(writer, from->path) == is_patchable_path(writer, to->path);
@@ -105,8 +100,8 @@ static void add_json(struct diff_writer *writer, const struct difference *from,
 static void add_summary(struct diff_writer *writer, const struct difference *from,
                         const struct difference *to)
 {
-    AUTO_FREE char *old = diff_show_path(writer->run, from->path);
-    AUTO_FREE char *new = diff_show_path(writer->run, to->path);
+    AUTO_FREE char *old = compare_show_path(writer->run, from->path);
+    AUTO_FREE char *new = compare_show_path(writer->run, to->path);
     AUTO_BUFFER struct buffer line = { 0 };
     if (from == to)
         buffer_add_format(&line, "%-9s%s%s", review_word(to), new,
@@ -129,144 +124,9 @@ static void add_summary(struct diff_writer *writer, const struct difference *fro
     buffer_add_byte(&writer->diff->summary, '\n');
 }
 
-struct patch_side {
-    const char *name;
-    uint32_t mode; /* 0: there is no file. Else a regular file's, or a symlink's */
-    int fd;        /* the content, or the symlink's text; negative where it is not known */
-};
-
-static bool needs_quotes(unsigned char byte)
-{
-    return byte < ' ' || byte >= 0x7f || byte == '"' || byte == '\\';
-}
-
-/* As git quotes names, which patch reads too. A name with a space is quoted for patch's sake. */
-static void add_name(struct buffer *out, const char *prefix, const char *name)
-{
-    bool quoted = strchr(name, ' ');
-    for (const char *at = name; *at; at++)
-        quoted |= needs_quotes((unsigned char)*at);
-    buffer_add_format(out, "%s%s", quoted ? "\"" : "", prefix);
-    for (const char *at = name; *at; at++)
-        if (needs_quotes((unsigned char)*at))
-            buffer_add_format(out, "\\%03o", (unsigned char)*at);
-        else
-            buffer_add_byte(out, *at);
-    buffer_add_text(out, quoted ? "\"" : "");
-}
-
-static void add_named_line(struct buffer *out, const char *start, const char *prefix,
-                           const char *name)
-{
-    buffer_add_text(out, start);
-    add_name(out, prefix, name);
-    buffer_add_byte(out, '\n');
-}
-
-static unsigned git_mode(uint32_t mode)
-{
-    return !mode ? 0 : S_ISLNK(mode) ? S_IFLNK : S_IFREG | (mode & S_IXUSR ? 0755 : 0644);
-}
-
-static void add_header(struct buffer *out, const struct patch_side *old,
-                       const struct patch_side *new)
-{
-    buffer_add_text(out, "diff --git ");
-    add_name(out, "a/", old->name);
-    add_named_line(out, " ", "b/", new->name);
-    if (!old->mode)
-        buffer_add_format(out, "new file mode %06o\n", git_mode(new->mode));
-    else if (!new->mode)
-        buffer_add_format(out, "deleted file mode %06o\n", git_mode(old->mode));
-    else if (git_mode(old->mode) != git_mode(new->mode))
-        buffer_add_format(out, "old mode %06o\nnew mode %06o\n", git_mode(old->mode),
-                          git_mode(new->mode));
-    if (!text_equal(old->name, new->name)) {
-        add_named_line(out, "rename from ", "", old->name);
-        add_named_line(out, "rename to ", "", new->name);
-    }
-}
-
-static void add_whole(struct buffer *out, const struct buffer *text, char sign)
-{
-    const char *end = text->data + text->length;
-    size_t lines = end[-1] != '\n';
-    for (const char *at = text->data; (at = memchr(at, '\n', (size_t)(end - at))); at++)
-        lines++;
-    buffer_add_format(out, sign == '+' ? "@@ -0,0 +1,%zu @@\n" : "@@ -1,%zu +0,0 @@\n", lines);
-    for (const char *line = text->data; line < end;) {
-        size_t length = strcspn(line, "\n");
-        buffer_add_byte(out, sign);
-        buffer_add(out, line, length);
-        buffer_add_byte(out, '\n');
-        line += length + 1;
-    }
-    if (end[-1] != '\n')
-        buffer_add_text(out, "\\ No newline at end of file\n");
-}
-
-static int add_hunks(const char *workspace, struct buffer *out, int old, int new,
-                     struct error *error)
-{
-    static const char *const argv[] = { "diff", "-u", "-a", "/dev/fd/3", "/dev/fd/4", NULL };
-    AUTO_BUFFER struct buffer text = { 0 };
-    int status = run_tool(workspace, argv, (int[]){ old, new }, &text, error);
-    if (status < 0 || status > 1)
-        return status < 0 ? status : -EIO;
-    const char *hunks = strstr(buffer_text(&text), "\n@@ ");
-    if (hunks)
-        buffer_add(out, hunks + 1, text.length - (size_t)(hunks + 1 - text.data));
-    return 0;
-}
-
-/* Returns why the side cannot be shown, or NULL. */
-static const char *read_side(const struct patch_side *side, struct buffer *text)
-{
-    if (!side->mode)
-        return NULL;
-    if (side->fd < 0)
-        return "# Content not available: ";
-    if (lseek(side->fd, 0, SEEK_END) > MAX_TEXT_BYTES || lseek(side->fd, 0, SEEK_SET) < 0 ||
-        io_read_all(side->fd, MAX_TEXT_BYTES, text) < 0)
-        return "# Too large to show: ";
-    return strlen(buffer_text(text)) < text->length ? "# Binary file differs: " : NULL;
-}
-
-/* Adds one file's change in git's unified form, with the files' own bytes. What a patch cannot
- * carry, such as a binary file, gets a line that starts with "# ". */
-static int patch_add(const char *workspace, struct buffer *out, const struct patch_side *old,
-                     const struct patch_side *new, struct error *error)
-{
-    if (old->mode && new->mode && nofollow_same_content(old->fd, new->fd)) {
-        if (git_mode(old->mode) != git_mode(new->mode) || !text_equal(old->name, new->name))
-            add_header(out, old, new);
-        return 0;
-    }
-    AUTO_BUFFER struct buffer before = { 0 };
-    AUTO_BUFFER struct buffer after = { 0 };
-    const char *obstacle = read_side(old, &before);
-    if (obstacle || (obstacle = read_side(new, &after))) {
-        add_named_line(out, obstacle, "", new->name);
-        return 0;
-    }
-    add_header(out, old, new);
-    if (!before.length && !after.length) {
-        /* patch removes an empty file only if it is told that the file is empty. */
-        buffer_add_text(out, old->mode ? "index e69de29..0000000\n" : "index 0000000..e69de29\n");
-        return 0;
-    }
-    add_named_line(out, "--- ", old->mode ? "a/" : "", old->mode ? old->name : "/dev/null");
-    add_named_line(out, "+++ ", new->mode ? "b/" : "", new->mode ? new->name : "/dev/null");
-    if (before.length && after.length)
-        return add_hunks(workspace, out, old->fd, new->fd, error);
-    add_whole(out, after.length ? &after : &before, after.length ? '+' : '-');
-    return 0;
-}
-
 static int open_text(const char *text)
 {
-    AUTO_FD int fd = text ? memfd_create("link", MFD_CLOEXEC) : -1;
-    return fd < 0 || io_write_all(fd, text, strlen(text)) < 0 ? -1 : fd_take(&fd);
+    return text ? run_tool_text_file(text, strlen(text)) : -1;
 }
 
 static int open_present(const char *path)
@@ -283,11 +143,11 @@ static uint32_t patchable(uint32_t mode)
 }
 
 static int make_patch(const struct diff_writer *writer, const struct difference *from,
-                      const struct difference *to, struct buffer *out, struct error *error)
+                      const struct difference *to, struct patch *out, struct error *error)
 {
     const struct file_version *wanted = &from->wanted;
-    AUTO_FREE char *old_name = diff_show_path(writer->run, from->path);
-    AUTO_FREE char *new_name = diff_show_path(writer->run, to->path);
+    AUTO_FREE char *old_name = compare_show_path(writer->run, from->path);
+    AUTO_FREE char *new_name = compare_show_path(writer->run, to->path);
     AUTO_FD int old_fd = S_ISREG(wanted->facts.mode)
                              ? version_open(wanted, from->then, writer->comparison->journal)
                              : open_text(wanted->link_text);
@@ -295,12 +155,10 @@ static int make_patch(const struct diff_writer *writer, const struct difference 
     struct patch_side old = { old_name, patchable(wanted->facts.mode), old_fd };
     struct patch_side new = { new_name, patchable(to->disk.mode), new_fd };
     if (!old.mode || !new.mode || S_ISLNK(old.mode) == S_ISLNK(new.mode))
-        return old.mode || new.mode ? patch_add(writer->run->workspace, out, &old, &new, error) : 0;
-    int result = patch_add(writer->run->workspace, out, &old,
-                           &(struct patch_side){ old_name, 0, -1 }, error);
+        return old.mode || new.mode ? patch_add(out, &old, &new, error) : 0;
+    int result = patch_add(out, &old, &(struct patch_side){ old_name, 0, -1 }, error);
     return result < 0 ? result
-                      : patch_add(writer->run->workspace, out,
-                                  &(struct patch_side){ new_name, 0, -1 }, &new, error);
+                      : patch_add(out, &(struct patch_side){ new_name, 0, -1 }, &new, error);
 }
 
 static void add_safe_line(struct buffer *out, const char *line, size_t length)
@@ -313,15 +171,18 @@ static void add_safe_line(struct buffer *out, const char *line, size_t length)
     text_add_safe(out, line, length, false);
 }
 
-/* Files that `git apply` would refuse are shown as comments, so that the rest still applies. */
+/* Files that `git apply` would refuse or get wrong are shown as comments, so that the rest still
+ * applies. */
 static int add_patch(struct diff_writer *writer, const struct difference *from,
                      const struct difference *to, struct error *error)
 {
     const struct diff_options *options = writer->options;
     struct buffer *out = &writer->diff->patch;
-    AUTO_BUFFER struct buffer text = { 0 };
-    int result = make_patch(writer, from, to, &text, error);
-    bool outside = !is_patchable_path(writer, to->path);
+    struct patch patch = { writer->run->workspace, .shows_credentials = options->credentials };
+    int result = make_patch(writer, from, to, &patch, error);
+    AUTO_BUFFER struct buffer text = patch.text;
+    bool as_comment = !is_patchable_path(writer, to->path) || (patch.masked && options->raw);
+    writer->diff->masked += patch.masked;
     for (size_t at = 0; at < text.length;) {
         if (options->max_bytes && out->length >= options->max_bytes) {
             buffer_add_text(out, "# The rest is left out; `gatehouse diff` shows it all.\n");
@@ -329,7 +190,7 @@ static int add_patch(struct diff_writer *writer, const struct difference *from,
             break;
         }
         size_t length = strcspn(text.data + at, "\n");
-        buffer_add_text(out, outside ? "# " : "");
+        buffer_add_text(out, as_comment ? "# " : "");
         if (options->raw)
             buffer_add(out, text.data + at, length);
         else
@@ -344,8 +205,10 @@ static int add_difference(struct diff_writer *writer, const struct difference *t
                           struct error *error)
 {
     const struct diff_options *options = writer->options;
-    if (!is_shown(writer, to->path)) {
-        writer->in_git += compare_selects(options->paths, to->path);
+    if (to->unchanged || !compare_selects(options->paths, to->path))
+        return 0;
+    if (!is_shown(writer, to)) {
+        ++*(compare_leaves_out(options->paths, to) ? &writer->in_state : &writer->in_git);
         return 0;
     }
     if (is_origin(writer, to))
@@ -361,18 +224,65 @@ static int add_difference(struct diff_writer *writer, const struct difference *t
                : add_patch(writer, from, to, error);
 }
 
-static void add_total(const struct diff_writer *writer, const struct restore_point *point)
+static void add_ref(struct diff_writer *writer, const struct git_change *change)
+{
+    const char *word = git_move_word(change);
+    struct buffer *out = &writer->diff->summary;
+    writer->refs++;
+    if (writer->options->json) {
+        AUTO_JSON struct json_object *object = json_object_new_object();
+        json_set_text(object, "change", word);
+        json_set_text(object, "path", change->path);
+        json_set_text(object, "from", NULL);
+        json_set_bool(object, "directory", false);
+        json_set_text(object, "command", "");
+        json_set_bool(object, "changed_since", change->changed_outside);
+        json_set_bool(object, "saved", true);
+        git_change_add_json(object, change->name, change->wanted, change->now);
+        return json_add_line(out, object);
+    }
+    AUTO_FREE char *title = git_change_title(change, writer->run);
+    AUTO_FREE char *move = git_move_label(change->wanted, change->now);
+    buffer_add_format(out, "%-9s%s %s%s\n", word, title, move,
+                      change->changed_outside ? " (somebody else has changed it)" : "");
+}
+
+/* The refs that a forced undo would move. */
+static void add_refs(struct diff_writer *writer, struct comparison *comparison)
+{
+    AUTO_RESTORE struct restore restore;
+    AUTO_GIT_PLAN struct git_plan plan;
+    restore_choose(&restore, comparison, (struct restore_options){ writer->options->paths, true });
+    git_plan_make(&plan, &restore, writer->run);
+    for (const struct git_change *change = plan.changes; change < plan.changes + plan.count;
+         change++)
+        if (!git_change_is_index(change) && !text_equal(change->now, change->wanted))
+            add_ref(writer, change);
+}
+
+static void add_total(const struct diff_writer *writer, const struct restore_point *point,
+                      const struct loaded_journal *reading)
 {
     struct buffer *out = &writer->diff->summary;
     size_t count = writer->diff->count;
     AUTO_FREE char *label = text_safe(point->label);
-    if (count || writer->in_git)
+    if (count || writer->refs || writer->in_git || writer->in_state || reading->full_ms)
         buffer_add_format(out, "Changed since %s: %zu path%s", label, count, count == 1 ? "" : "s");
     else
         buffer_add_format(out, "No changes since %s", label);
+    if (writer->refs)
+        buffer_add_format(out, ", %zu ref%s", writer->refs, writer->refs == 1 ? "" : "s");
     if (writer->in_git)
         buffer_add_format(out, ", and %zu within .git", writer->in_git);
     buffer_add_text(out, ".\n");
+    if (writer->in_state)
+        buffer_add_format(out, "Left out unless named: %zu in the agent's own state.\n",
+                          writer->in_state);
+    if (reading->full_ms)
+        buffer_add_format(out, "Left out: all from %s on, when the journal was full.\n",
+                          time_label(reading->full_ms).text);
+    if (reading->ephemeral)
+        buffer_add_text(out, "Left out: the workspace, which was --ephemeral.\n");
 }
 
 int diff_make(struct audit *audit, const struct audit_run *run, const struct diff_options *options,
@@ -382,18 +292,23 @@ int diff_make(struct audit *audit, const struct audit_run *run, const struct dif
     AUTO_COMPARISON struct comparison comparison = { 0 };
     struct restore_point point = { 0 };
     *diff = (struct diff){ 0 };
-    int result = undo_load_journal(&reading, run, error);
-    if (result == 0)
-        result = restore_point_find(audit, run, &reading.records, options->since, &point, error);
+    int result = journal_load_open(&reading, audit, run, error)
+                 ?: journal_load_read(&reading, false, error)
+                 ?: restore_point_find(audit, run, &reading.records, options->since, &point, error);
     if (result < 0)
         return result;
-    compare_with_disk(&comparison, &reading.journal, &reading.records, point.index, run->workspace,
-                      text_equal(run->state, "running"));
+    compare_with_disk(&comparison, &reading.journal, &reading.records,
+                      (struct compare_options){ point.index, run->workspace,
+                                                .live = text_equal(run->state, "running") });
+    if ((result = journal_load_check(&reading, run, &comparison, options->paths, false, error)) < 0)
+        return result;
     struct diff_writer writer = { audit, run, options, &comparison, .diff = diff };
     for (size_t i = 0; i < comparison.count && result == 0; i++)
         result = add_difference(&writer, &comparison.items[i], error);
+    add_refs(&writer, &comparison);
     if (!options->json)
-        add_total(&writer, &point);
+        add_total(&writer, &point, &reading);
+    diff->incomplete = reading.full_ms;
     hash_table_release(&writer.commands, free);
     return result;
 }

@@ -8,7 +8,7 @@
 #include <fcntl.h>
 
 /* Beyond these, a file's size and time alone tell whether it has changed. */
-enum { MAX_DIGESTED_BYTES = 256 << 10, MAX_DIGESTS = 1000, MAX_INDEX_BYTES = 64 << 20 };
+enum { MAX_DIGESTED_BYTES = 256 << 10, MAX_DIGESTS = 1000 };
 
 struct end_state_pass {
     struct recorder *recorder;
@@ -23,52 +23,76 @@ struct end_state_pass {
 static uint64_t content_digest(int fd, const char *path)
 {
     AUTO_BUFFER struct buffer content = { 0 };
-    bool index = git_is_index(path);
-    off_t size = lseek(fd, 0, SEEK_END), max = index ? MAX_INDEX_BYTES : MAX_DIGESTED_BYTES;
-    if (size > max || lseek(fd, 0, SEEK_SET) < 0 || io_read_all(fd, (size_t)max, &content) < 0)
+    if (git_is_index(path))
+        return git_index_digest(fd);
+    if (lseek(fd, 0, SEEK_END) > MAX_DIGESTED_BYTES || lseek(fd, 0, SEEK_SET) < 0 ||
+        io_read_all(fd, MAX_DIGESTED_BYTES, &content) < 0)
         return 0;
-    if (index)
-        git_strip_index(&content);
     return stable_hash(buffer_text(&content), content.length) | 1;
 }
 
 /* Writes through an open descriptor are not seen, so at a checkpoint the file is saved at once. */
-static int save_open(struct end_state_pass *pass, struct journal_record *record, int fd)
+static int save_open(struct end_state_pass *pass, struct journal_record record, int fd)
 {
-    struct content_store *store = &pass->recorder->store;
-    struct saved_content content;
-    if (content_store_save(store, fd, record->path, &record->info, false, &content, pass->error) <
-        0)
+    struct recorder *recorder = pass->recorder;
+    record.type = RECORD_MODIFY;
+    if (content_store_save(&recorder->store, fd, record.path, &record.info, SAVE_NEEDED,
+                           &record.value, pass->error) < 0)
         pass->missed = 1;
-    content_store_commit(store, &record->info, &content, false);
-    record->type = RECORD_MODIFY;
-    record->value = content.number;
-    return journal_dir_append(pass->recorder->journal, record);
+    if (saved_files_note_modified(&recorder->files, &record.info, record.value))
+        content_store_unref(&recorder->store, record.value);
+    return journal_dir_append(recorder->journal, &record);
+}
+
+/* The log says once that a file is open. Later passes learn it from memory. */
+static int record_open(struct end_state_pass *pass, const struct timeline_node *node,
+                       struct journal_record record, int pinned)
+{
+    struct recorder *recorder = pass->recorder;
+    record.type = RECORD_OPEN;
+    record_format(&recorder->still_open, &record);
+    if (pass->checkpoint)
+        return save_open(pass, record, pinned);
+    return node->dirty->type == RECORD_OPEN ? 0 : journal_dir_append(recorder->journal, &record);
+}
+
+/* 0 if somebody else writes to the file meanwhile, so that its size and time decide. */
+static uint64_t take_digest(struct end_state_pass *pass, const struct journal_record *record,
+                            int fd)
+{
+    struct file_stat after;
+    if (fd < 0 || (pass->digests++ >= MAX_DIGESTS && !git_is_index(record->path)))
+        return 0;
+    uint64_t digest = content_digest(fd, record->path);
+    nofollow_stat(fd, "", &after);
+    return file_stat_unwritten(&after, &record->info) ? digest : 0;
 }
 
 static int record_node(struct end_state_pass *pass, const struct timeline_node *node)
 {
     struct recorder *recorder = pass->recorder;
-    struct journal_record record = { RECORD_END_STATE, .command = node->dirty->command,
-                                     .flags = recorder->flags, .path = node->path };
+    struct journal_record record = {
+        RECORD_END_STATE, .command = node->dirty->command, .step = node->dirty->step,
+        .flags = recorder->flags | (node->dirty->flags & RECORD_AGENT_STATE), .path = node->path
+    };
     AUTO_FD int pinned = nofollow_pin(node->path, &record.info);
     if (pinned < 0)
         return 0;
-    bool digests = pass->digests < MAX_DIGESTS || git_is_index(node->path);
-    if (!S_ISREG(record.info.mode) || (pass->last && !digests))
+    if (!S_ISREG(record.info.mode))
         return journal_dir_append(recorder->journal, &record);
     AUTO_FD int fd = nofollow_reopen(pinned, O_RDONLY);
-    if (!pass->last && (fd < 0 || nofollow_has_writer(fd))) {
-        record.type = RECORD_OPEN;
-        return pass->checkpoint ? save_open(pass, &record, pinned)
-                                : journal_dir_append(recorder->journal, &record);
-    }
-    /* Its last writer may have closed it only just now. */
-    nofollow_stat(pinned, "", &record.info);
-    if (fd >= 0 && digests) {
-        record.value = content_digest(fd, node->path);
-        pass->digests++;
-    }
+    unsigned others;
+    bool closed = writer_watch_end(recorder->watch, fd, &record.info, &others);
+    /* Only now is the run sure not to be in the middle of a slow close. */
+    if (!closed && (pass->last || pass->checkpoint))
+        others += writer_watch_others(recorder->watch, pinned, &record.info, OWN_AT_REST);
+    int result = recorder_note_others(recorder, node->path, &record.info, others);
+    if (result < 0)
+        return result;
+    if (!closed && !pass->last)
+        return record_open(pass, node, record, pinned);
+    record.value = take_digest(pass, &record, fd);
+    saved_files_note_left(&recorder->files, node->path, &record.info);
     return journal_dir_append(recorder->journal, &record);
 }
 
@@ -80,36 +104,36 @@ static int record_orphans(struct end_state_pass *pass)
         int fd = recorder->orphans[i];
         struct journal_record record = { .flags = recorder->flags, .path = "" };
         if (nofollow_stat(fd, "", &record.info) < 0 || !record.info.links ||
-            !nofollow_has_writer(fd)) {
+            nofollow_writers(fd) == WRITERS_NONE) {
             recorder->orphans[i] = recorder->orphans[--recorder->orphan_count];
             close(fd);
-        } else if (pass->checkpoint && !content_store_is_saved(&recorder->store, &record.info)) {
-            result = save_open(pass, &record, fd);
+        } else if (pass->checkpoint && !saved_files_has(&recorder->files, &record.info)) {
+            result = save_open(pass, record, fd);
         }
     }
     return result;
 }
 
 /* Replays the log since the last pass, to find which files have changed and where they are now.
- * A file that is still open for writing gets a new record, and so is seen again in the next
- * pass. */
+ The files that were still open for writing are replayed first. */
 static int record_locked(struct end_state_pass *pass, const struct journal_record *checkpoint)
 {
     struct recorder *recorder = pass->recorder;
     AUTO_RECORDS struct journal_records records = { 0 };
     AUTO_TIMELINE struct timeline timeline = { 0 };
+    size_t carried = recorder->still_open.length;
+    buffer_add(&records.text, buffer_text(&recorder->still_open), carried);
     int result =
         journal_dir_read(recorder->journal, recorder->end_state_offset, &records, pass->error);
     if (result < 0)
         return result;
-    off_t length = recorder->end_state_offset + (off_t)records.text.length;
-    content_store_forget_new(&recorder->store);
+    off_t length = recorder->end_state_offset + (off_t)(records.text.length - carried);
+    buffer_release(&recorder->still_open);
+    saved_files_begin_pass(&recorder->files, checkpoint);
     timeline_replay(&timeline, &records, records.count);
     timeline_locate(&timeline);
-    if (checkpoint) {
-        content_store_forget_saved(&recorder->store);
+    if (checkpoint)
         result = journal_dir_append(recorder->journal, checkpoint);
-    }
     for (const struct timeline_node *node = timeline.nodes; node && result == 0; node = node->next)
         if (node->dirty && node->path)
             result = record_node(pass, node);
@@ -121,6 +145,7 @@ static int record_locked(struct end_state_pass *pass, const struct journal_recor
     if (result < 0)
         return error_errno(pass->error, result, "cannot write the undo journal");
     recorder->end_state_offset = length;
+    recorder->store.settled_log_bytes = lseek(recorder->journal->log, 0, SEEK_END);
     return pass->missed;
 }
 
@@ -146,6 +171,33 @@ int end_state_checkpoint(struct recorder *recorder, int number, const char *name
                                          .value = (uint64_t)number, .other = name };
     return record_end_states(
         (struct end_state_pass){ recorder, .checkpoint = true, .error = error }, &checkpoint);
+}
+
+static void drop_if_unchanged(struct recorder *recorder, const struct spare_copy *spare)
+{
+    struct journal_record record = { RECORD_UNCHANGED, .flags = recorder->flags,
+                                     .value = spare->number };
+    AUTO_FD int pinned = nofollow_pin(spare->path, &record.info);
+    if (!file_id_equal(&record.info.identity, &spare->identity))
+        return;
+    AUTO_FD int fd = nofollow_reopen(pinned, O_RDONLY);
+    AUTO_FD int copy = journal_dir_open_content(recorder->journal, spare->number);
+    if (nofollow_same_content(fd, copy) && saved_files_give_up(&recorder->files, spare) &&
+        journal_dir_append(recorder->journal, &record) == 0)
+        content_store_unref(&recorder->store, spare->number);
+}
+
+void end_state_drop_spares(struct recorder *recorder, int64_t now_ms)
+{
+    AUTO_FREE struct spare_copy **spares = saved_files_take_spares(&recorder->files, now_ms);
+    for (struct spare_copy **spare = spares; *spare; spare++) {
+        struct path_lock lock = { .inodes = { (*spare)->identity.inode } };
+        recorder_lock(recorder, &lock);
+        if (!recorder->full)
+            drop_if_unchanged(recorder, *spare);
+        recorder_unlock(recorder, &lock);
+        free(*spare);
+    }
 }
 
 /* Without an end record, a write this soon after the last record counts as the writer's. */
@@ -194,41 +246,11 @@ bool end_state_differs(const struct end_records *ends, const struct timeline_nod
     if (S_ISDIR(info->mode))
         return !node->dirty && left->identity.inode && left->mode != info->mode;
     if (node->dirty)
-        return changed_after_end(ends, node->dirty, info);
+        return !timeline_is_node(node, info) || changed_after_end(ends, node->dirty, info);
     if (left->mode != info->mode)
         return true;
     if (!node->digest || !S_ISREG(info->mode))
         return left->size != info->size || left->modified_ns != info->modified_ns;
     AUTO_FD int fd = nofollow_reopen(pinned, O_RDONLY);
     return fd < 0 || content_digest(fd, path) != node->digest;
-}
-
-struct git_use {
-    const struct end_records *ends;
-    const struct timeline *timeline;
-    int64_t since_ns;
-    bool force;
-};
-
-static int look_for_use(const char *path, const struct file_stat *info, void *data)
-{
-    const struct git_use *use = data;
-    if (git_is_object(path))
-        return 1;
-    if (S_ISDIR(info->mode) || info->changed_ns < use->since_ns)
-        return 0;
-    const struct timeline_node *node = timeline_lookup(use->timeline, path);
-    if (!node)
-        return -EBUSY;
-    AUTO_FD int pinned = nofollow_pin(path, NULL);
-    bool differs = (node->changed_outside && !git_is_index(path)) ||
-                   end_state_differs(use->ends, node, path, pinned, info);
-    return differs && !use->force ? -EBUSY : 0;
-}
-
-bool end_state_git_was_used(const struct end_records *ends, const struct timeline *timeline,
-                            const char *folder, int64_t since_ns, bool force)
-{
-    return nofollow_walk(folder, look_for_use,
-                         &(struct git_use){ ends, timeline, since_ns, force }) < 0;
 }

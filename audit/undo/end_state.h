@@ -2,9 +2,10 @@
  * overwrite.
  *
  * Records are written before a change, and writes through a descriptor are not seen at all. So
- * once changes pause, the writer records each changed file's end state: mode, size, time and a
+ * soon after it is closed, the writer records each changed file's end state: mode, size, time and a
  * digest. A file that later differs from it was changed by somebody else. A file with no end
- * state yet is dirty, and is judged by whether its ctime is later than the writer's end. Any
+ * state yet is dirty. writer_watch.h covers it then, and if the writer was killed it is judged by
+ * whether its ctime is later than the writer's end. Any
  * thread. */
 #pragma once
 
@@ -23,6 +24,10 @@ int end_state_record(struct recorder *recorder, bool last, struct error *error);
 int end_state_checkpoint(struct recorder *recorder, int number, const char *name,
                          struct error *error);
 
+/* Removes the copies of files that were opened for writing and still hold the same bytes: those
+ * that are due by then (saved_files.h), or all with INT64_MAX. */
+void end_state_drop_spares(struct recorder *recorder, int64_t now_ms);
+
 /* The end records of the run and of each undo. */
 struct end_records {
     const struct journal_record **records;
@@ -38,8 +43,3 @@ void end_state_release_ends(struct end_records *ends);
 /* Whether the pinned file at path differs from how the journal's writers left that node. */
 bool end_state_differs(const struct end_records *ends, const struct timeline_node *node,
                        const char *path, int pinned, const struct file_stat *info);
-
-/* Whether somebody else has used a .git folder since that time, and so may have come to depend on
- * objects that the run put there. With force, the files that undo will overwrite do not count. */
-bool end_state_git_was_used(const struct end_records *ends, const struct timeline *timeline,
-                            const char *folder, int64_t since_ns, bool force);

@@ -26,7 +26,8 @@ static void find_content(const struct timeline_node *node, int live, struct file
     }
 }
 
-void version_of(const struct timeline_node *node, struct file_version *version)
+void version_of(const struct timeline_node *node, const struct journal_dir *journal,
+                struct file_version *version)
 {
     *version = (struct file_version){ 0 };
     if (!node)
@@ -41,6 +42,9 @@ void version_of(const struct timeline_node *node, struct file_version *version)
     if (S_ISDIR(version->facts.mode) && !version->facts.identity.inode)
         version->facts = (struct file_stat){ S_IFDIR | 0755, .uid = geteuid(), .gid = getegid() };
     find_content(node, live, version);
+    if (version->source == SOURCE_SAVED &&
+        faccessat(journal->saved, journal_dir_content_name(version->saved).text, F_OK, 0) < 0)
+        version->source = SOURCE_LOST;
     if (node->xattrs)
         buffer_add(&version->xattrs, node->xattrs->xattrs, node->xattrs->xattrs_size);
     else if (live >= 0)

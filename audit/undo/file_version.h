@@ -21,7 +21,8 @@ struct file_version {
 };
 
 /* node is from the "then" tree, and may be NULL. */
-void version_of(const struct timeline_node *node, struct file_version *version);
+void version_of(const struct timeline_node *node, const struct journal_dir *journal,
+                struct file_version *version);
 void version_release(struct file_version *version);
 
 /* A descriptor to read its content from, or -errno. */

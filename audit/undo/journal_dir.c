@@ -13,7 +13,7 @@
 
 #define MAGIC "gatehouse-undo "
 
-enum { FORMAT = 1, FOLDER = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
+enum { FORMAT = 2, FOLDER = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
 
 char *journal_dir_root(void)
 {
@@ -71,6 +71,7 @@ int journal_dir_create(struct journal_dir *journal, const struct audit_run *run,
                        struct error *error)
 {
     set_journal_path(journal, run);
+    journal->format = FORMAT;
     int result = make_parts(journal, run);
     if (result < 0) {
         error_errno(error, result, "cannot make the undo journal %s", journal->path);
@@ -79,7 +80,7 @@ int journal_dir_create(struct journal_dir *journal, const struct audit_run *run,
     return result;
 }
 
-static int check_header(const struct journal_dir *journal, const struct audit_run *run,
+static int check_header(struct journal_dir *journal, const struct audit_run *run,
                         struct error *error)
 {
     char header[64] = { 0 }, *rest;
@@ -94,6 +95,7 @@ static int check_header(const struct journal_dir *journal, const struct audit_ru
                              journal->path, format);
     if (strtoll(rest, NULL, 10) != run->started_ms)
         return error_message(error, ENOENT, "%s belongs to an earlier history", journal->path);
+    journal->format = format;
     return 0;
 }
 

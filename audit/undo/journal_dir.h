@@ -15,6 +15,7 @@ struct journal_dir {
     int folder; /* holds a shared flock, which prevents expiry */
     int saved;
     int log;
+    long format;
 };
 
 #define JOURNAL_CLOSED                                                                             \
@@ -30,7 +31,7 @@ char *journal_dir_root(void);
 int journal_dir_create(struct journal_dir *journal, const struct audit_run *run,
                        struct error *error);
 
-/* -ENOENT where the run never had one. */
+/* -ENOENT where the run has none. */
 int journal_dir_open(struct journal_dir *journal, const struct audit_run *run, struct error *error);
 void journal_dir_close(struct journal_dir *journal);
 

@@ -71,6 +71,8 @@ void record_format(struct buffer *out, const struct journal_record *record)
     add_string(out, record->path, record->path ? strlen(record->path) : 0);
     add_string(out, record->other, record->other ? strlen(record->other) : 0);
     add_string(out, record->xattrs, record->xattrs_size);
+    if (record->step)
+        add_number(out, record->step);
     buffer_add_byte(out, ';');
 }
 
@@ -117,7 +119,13 @@ bool record_is_valid(const struct journal_record *record)
     case RECORD_SEEN:
     case RECORD_END_STATE:
     case RECORD_OPEN:
+    case RECORD_WORKSPACE:
+    case RECORD_OUTSIDE:
         return is_clean(record->path) && record->info.mode;
+    case RECORD_GIT:
+        return is_clean(record->path);
+    case RECORD_UNCHANGED:
+    case RECORD_FULL:
     case RECORD_DONE:
     case RECORD_CANCEL:
     case RECORD_CHECKPOINT:
@@ -127,6 +135,13 @@ bool record_is_valid(const struct journal_record *record)
     return false;
 }
 
+static bool parse_number(const char *text, uint64_t *number)
+{
+    char *end;
+    *number = strtoull(text, &end, 16);
+    return !*end && end != text;
+}
+
 static bool parse_line(char *line, struct journal_record *record)
 {
     char *fields[FIELDS];
@@ -134,12 +149,9 @@ static bool parse_line(char *line, struct journal_record *record)
     for (size_t i = 0; i < FIELDS; i++)
         if (!(fields[i] = strsep(&line, " ")))
             return false;
-    for (size_t i = 0; i < NUMBERS; i++) {
-        char *end;
-        n[i] = strtoull(fields[1 + i], &end, 16);
-        if (*end || end == fields[1 + i])
+    for (size_t i = 0; i < NUMBERS; i++)
+        if (!parse_number(fields[1 + i], &n[i]))
             return false;
-    }
     char **strings = fields + 1 + NUMBERS;
     unescape(strings[0]);
     unescape(strings[1]);
@@ -162,7 +174,8 @@ static bool parse_line(char *line, struct journal_record *record)
         .xattrs = strings[2],
         .xattrs_size = unescape(strings[2]),
     };
-    return !line && strlen(fields[0]) == 1 && record_is_valid(record);
+    return (!line || parse_number(line, &record->step)) && strlen(fields[0]) == 1 &&
+           record_is_valid(record);
 }
 
 int records_parse(struct journal_records *records, size_t *bad_line)

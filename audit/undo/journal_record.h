@@ -20,11 +20,19 @@ enum record_type {
     RECORD_OPEN = 'O',       /* path is still open for writing */
     RECORD_CHECKPOINT = 'P', /* value is its number, and other its name */
     RECORD_END = 'E',        /* the writer changed nothing after this time */
+
+    /* Since format 2. */
+    RECORD_WORKSPACE = 'W', /* path and info are the workspace's */
+    RECORD_OUTSIDE = 'U',   /* somebody else has opened path for writing, value times */
+    RECORD_UNCHANGED = 'K', /* the file holds the saved content `value`, so the copy may be gone */
+    RECORD_GIT = 'G',       /* what this change does to a ref or an index; see git_record.h */
+    RECORD_FULL = 'Z',      /* `limit journal` is reached, and no later change is recorded */
 };
 
 enum record_flag {
     RECORD_BY_UNDO = 1,
     RECORD_HAS_XATTRS = 2,
+    RECORD_AGENT_STATE = 4, /* within an `undo skip` path, and not guarded */
 };
 
 struct journal_record {
@@ -32,6 +40,7 @@ struct journal_record {
     uint64_t id; /* shared by the records of one change */
     int64_t time_ns;
     uint64_t command; /* its serial in the history */
+    uint64_t step;    /* the agent's step that the command belongs to, or 0 */
     unsigned flags;
     struct file_stat info;
     uint64_t value; /* of a modify or delete, the saved content's number, or 0 */

@@ -7,12 +7,14 @@
 
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 
 enum { PIN = O_PATH | O_NOFOLLOW | O_CLOEXEC, CHUNK = 32768 };
@@ -20,6 +22,11 @@ enum { PIN = O_PATH | O_NOFOLLOW | O_CLOEXEC, CHUNK = 32768 };
 bool file_id_equal(const struct file_id *a, const struct file_id *b)
 {
     return a->device == b->device && a->inode == b->inode && a->born_ns == b->born_ns;
+}
+
+bool file_stat_unwritten(const struct file_stat *a, const struct file_stat *b)
+{
+    return a->size == b->size && a->modified_ns == b->modified_ns;
 }
 
 /* A run can set a time that 64 bits of nanoseconds cannot hold. */
@@ -127,12 +134,17 @@ int nofollow_reopen(int pinned, int flags)
 /* The kernel grants a read lease only while the file is not open for writing anywhere, which
  * includes mappings and descriptors in flight on a socket. An open during the lease sends us a
  * signal, so SIGURG is chosen, which is ignored by default. */
-bool nofollow_has_writer(int fd)
+enum writers nofollow_writers(int fd)
 {
-    if (fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
-        return true;
+    if (fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_RDLCK) < 0) {
+        /* NFS and SMB also give EAGAIN where the server has delegated nothing. */
+        struct statfs fs;
+        bool local = errno == EAGAIN && fstatfs(fd, &fs) == 0 && fs.f_type != NFS_SUPER_MAGIC &&
+                     fs.f_type != CIFS_SUPER_MAGIC && fs.f_type != SMB2_SUPER_MAGIC;
+        return local ? WRITERS_SOME : WRITERS_UNKNOWN;
+    }
     fcntl(fd, F_SETLEASE, F_UNLCK);
-    return false;
+    return WRITERS_NONE;
 }
 
 static int copy_range(int from, int to, off_t start, off_t end)

@@ -35,6 +35,9 @@ struct file_stat {
 
 bool file_id_equal(const struct file_id *a, const struct file_id *b);
 
+/* Whether the two have the same size and modification time. */
+bool file_stat_unwritten(const struct file_stat *a, const struct file_stat *b);
+
 /* An empty name means dir itself. */
 int nofollow_stat(int dir, const char *name, struct file_stat *info);
 
@@ -52,8 +55,10 @@ int nofollow_reopen(int pinned, int flags);
 int nofollow_grant_owner(int pinned, mode_t rights);
 void nofollow_restore_mode(int pinned, int mode);
 
-/* Whether any process may have the file open or mapped for writing. fd is open for reading. */
-bool nofollow_has_writer(int fd);
+/* Whether any process has the file open or mapped for writing. The kernel tells only the file's
+ * owner, and not on every filesystem. fd is open for reading, or negative. */
+enum writers { WRITERS_NONE, WRITERS_SOME, WRITERS_UNKNOWN };
+enum writers nofollow_writers(int fd);
 
 /* `to` must be empty. Reflinks where the filesystem can, and keeps holes. */
 int nofollow_copy(int from, int to);

@@ -3,6 +3,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "share/base/units.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -25,9 +26,9 @@ struct pending_change {
     bool written;
     bool moves;
     bool creates;
-    bool saves; /* the content at the name needs a commit or discard */
-    bool gone;  /* the file loses its last name */
-    struct saved_content content;
+    bool modifies; /* the file at the name counts as saved once the change is made */
+    bool deletes;
+    uint64_t content; /* with a reference; or 0 */
 };
 
 void recorder_init(struct recorder *recorder, const struct journal_dir *journal, int64_t cap,
@@ -36,6 +37,8 @@ void recorder_init(struct recorder *recorder, const struct journal_dir *journal,
     *recorder = (struct recorder){ .journal = journal, .flags = flags };
     recorder->end_state_offset = lseek(journal->log, 0, SEEK_END);
     content_store_init(&recorder->store, journal, cap);
+    saved_files_init(&recorder->files);
+    git_recorder_init(&recorder->git, &recorder->store);
     recorder->locks =
         (struct path_locks){ PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL, -1 };
     if (!(flags & RECORD_BY_UNDO))
@@ -45,6 +48,8 @@ void recorder_init(struct recorder *recorder, const struct journal_dir *journal,
 void recorder_release(struct recorder *recorder)
 {
     content_store_release(&recorder->store);
+    saved_files_release(&recorder->files);
+    buffer_release(&recorder->still_open);
     while (recorder->orphan_count)
         close(recorder->orphans[--recorder->orphan_count]);
     free(TAKE(recorder->orphans));
@@ -99,6 +104,7 @@ static int write_record(struct pending_change *pending, struct journal_record re
 {
     record.id = pending->common.id;
     record.command = pending->common.command;
+    record.step = pending->common.step;
     record.flags |= pending->common.flags;
     int result = journal_dir_append(pending->recorder->journal, &record);
     pending->written |= result == 0;
@@ -120,15 +126,17 @@ static int write_with_xattrs(struct pending_change *pending, struct journal_reco
 
 static int save_content(struct pending_change *pending, struct journal_record *record)
 {
+    struct recorder *recorder = pending->recorder;
     bool deletes = record->type == RECORD_DELETE;
-    int result =
-        content_store_save(&pending->recorder->store, pending->change->at.object, record->path,
-                           &record->info, deletes, &pending->content, pending->error);
+    unsigned flags = (deletes ? SAVE_DELETING : 0) |
+                     (saved_files_has(&recorder->files, &record->info) ? 0 : SAVE_NEEDED);
+    int result = content_store_save(&recorder->store, pending->change->at.object, record->path,
+                                    &record->info, flags, &pending->content, pending->error);
     /* After an accepted loss, an overwritten file still counts as saved, so that the person is
      * not asked about it again. */
-    pending->saves = result == 0 || !deletes;
-    pending->gone = deletes && record->info.links == 1;
-    record->value = pending->content.number;
+    pending->modifies = !deletes;
+    pending->deletes = deletes && result == 0;
+    record->value = pending->content;
     return pending->lossy ? 0 : result;
 }
 
@@ -141,10 +149,10 @@ static int record_modify(struct pending_change *pending, const char *path)
 
 static void watch_orphan(struct recorder *recorder, int pinned, const struct file_stat *info)
 {
-    if (!S_ISREG(info->mode) || info->links < 2 || !content_store_is_saved(&recorder->store, info))
+    if (!S_ISREG(info->mode) || info->links < 2 || !saved_files_has(&recorder->files, info))
         return;
     AUTO_FD int fd = nofollow_reopen(pinned, O_RDONLY);
-    if (fd < 0 || !nofollow_has_writer(fd))
+    if (fd < 0 || nofollow_writers(fd) == WRITERS_NONE)
         return;
     pthread_mutex_lock(&recorder->store.lock);
     if (!recorder->orphans)
@@ -219,7 +227,7 @@ static int record_change(struct pending_change *pending)
     if (op == OP_LINK)
         return record_link(pending);
     if (!info->mode && op != OP_DELETE && change->at.parent >= 0) {
-        pending->creates = op == OP_CREATE || op == OP_MODIFY;
+        pending->creates = op != OP_MKDIR;
         return record_create(pending, op == OP_MKDIR     ? S_IFDIR
                                       : op == OP_SYMLINK ? S_IFLNK
                                                          : S_IFREG);
@@ -228,6 +236,7 @@ static int record_change(struct pending_change *pending)
         return 0;
     if (op == OP_DELETE)
         return record_delete(pending);
+    writer_watch_add(pending->recorder->watch, change->at.object, info);
     if (op == OP_CREATE || op == OP_MODIFY)
         return S_ISREG(info->mode) ? record_modify(pending, path) : 0;
     struct journal_record record = { RECORD_ATTRIBUTES, .info = *info, .path = path };
@@ -276,16 +285,83 @@ static int refresh(struct pending_change *pending, const struct journal_name *na
     return error_message(pending->error, EAGAIN, "%s changed meanwhile", name->path);
 }
 
+int recorder_note_others(struct recorder *recorder, const char *path, const struct file_stat *info,
+                         unsigned others)
+{
+    struct journal_record record = { RECORD_OUTSIDE, .flags = recorder->flags, .info = *info,
+                                     .value = others, .path = path };
+    saved_files_check(&recorder->files, info, others);
+    return others ? journal_dir_append(recorder->journal, &record) : 0;
+}
+
+/* Somebody else's edit must be noted, and saved, before this change goes over it. */
+static void look_for_others(struct pending_change *pending, const struct journal_name *name,
+                            const struct file_stat *info)
+{
+    struct recorder *recorder = pending->recorder;
+    bool loses_name = pending->change->op == OP_DELETE || pending->change->op == OP_RENAME;
+    enum own_writers own = pending->change->opened ? OWN_ONE_OPEN
+                           : loses_name            ? OWN_AT_REST
+                                                   : OWN_UNKNOWN;
+    if (S_ISREG(info->mode))
+        recorder_note_others(recorder, name->path, info,
+                             writer_watch_others(recorder->watch, name->object, info, own));
+}
+
+/* -EDQUOT if the log has no room. Once that loss is accepted, nothing more is recorded. */
+static int check_room(struct pending_change *pending)
+{
+    struct recorder *recorder = pending->recorder;
+    if (!recorder->full && content_store_log_fits(&recorder->store))
+        return 0;
+    if (pending->lossy && !atomic_exchange(&recorder->full, true))
+        write_record(pending, (struct journal_record){ .type = RECORD_FULL });
+    return error_message(pending->error, EDQUOT, "the journal is full: `limit journal` is %s",
+                         size_label(recorder->store.cap).text);
+}
+
+/* Records what the change does to a ref or an index at path. source has the new content. */
+static int record_git(struct pending_change *pending, const char *path, int old, int source)
+{
+    AUTO_GIT_RECORD struct git_record made = { 0 };
+    int result = git_record_make(&pending->recorder->git, path, old, source, &made, pending->error);
+    return result > 0 ? write_record(pending, made.record) : pending->lossy ? 0 : result;
+}
+
+/* git replaces such files whole, so their next content is known beforehand. */
+static int record_git_ends(struct pending_change *pending)
+{
+    const struct journal_change *change = pending->change;
+    const struct journal_name *at = &change->at, *from = &change->from;
+    bool renames = change->op == OP_RENAME && !change->exchange;
+    if (change->op == OP_DELETE)
+        return record_git(pending, at->path, at->object, -1);
+    if (change->content)
+        return record_git(pending, at->path, at->object, *change->content);
+    if ((!renames && change->op != OP_LINK) || !pending->from_named || !pending->written)
+        return 0;
+    int result = record_git(pending, at->path, at->object, from->object);
+    return result == 0 && renames ? record_git(pending, from->path, from->object, -1) : result;
+}
+
 static int record_locked(struct pending_change *pending, bool two_ends)
 {
     const struct journal_change *change = pending->change;
     int result = refresh(pending, &change->at, &pending->at, &pending->at_named);
     if (result == 0 && two_ends)
         result = refresh(pending, &change->from, &pending->from, &pending->from_named);
-    return result < 0 ? result : record_change(pending);
+    if (result < 0)
+        return result;
+    if ((result = check_room(pending)) < 0)
+        return pending->lossy ? 0 : result;
+    if (pending->at_named)
+        look_for_others(pending, &change->at, &pending->at);
+    if (pending->from_named)
+        look_for_others(pending, &change->from, &pending->from);
+    return record_change(pending) ?: record_git_ends(pending);
 }
 
-/* Records the result if replay needs it, commits or discards the saved content, and unlocks. */
+/* Records the result if replay needs it, keeps or drops the saved content, and unlocks. */
 static void conclude(struct pending_change *pending, bool done)
 {
     struct recorder *recorder = pending->recorder;
@@ -293,10 +369,16 @@ static void conclude(struct pending_change *pending, bool done)
     if (done ? pending->moves : pending->written)
         write_record(pending,
                      (struct journal_record){ .type = done ? RECORD_DONE : RECORD_CANCEL });
-    if (pending->saves && done)
-        content_store_commit(&recorder->store, &pending->at, &pending->content, pending->gone);
-    else if (pending->saves)
-        content_store_discard(&recorder->store, &pending->content);
+    /* A file counts as saved only now, because replay ignores the records of a failed change. */
+    bool surplus =
+        !done || (pending->modifies &&
+                  saved_files_note_modified(&recorder->files, &pending->at, pending->content));
+    if (surplus && pending->content)
+        content_store_unref(&recorder->store, pending->content);
+    if (done && pending->deletes)
+        saved_files_note_deleted(&recorder->files, &pending->at);
+    if (done && pending->deletes && pending->at.links == 1)
+        writer_watch_forget(recorder->watch, &pending->at);
     if (done && pending->lock.exclusive)
         recorder->folders_moved = true;
     recorder_unlock(recorder, &pending->lock);
@@ -313,13 +395,16 @@ int recorder_before(struct recorder *recorder, struct journal_change *change, ui
         nofollow_stat(change->at.object, "", &at);
     /* What tar or cp sets through the descriptor of a new file counts as part of making it. */
     bool sets_attributes_by_fd = !two_ends && change->at.parent < 0 && change->op != OP_MODIFY;
-    if (sets_attributes_by_fd && content_store_is_new(&recorder->store, &at))
+    if (sets_attributes_by_fd && saved_files_is_new(&recorder->files, &at))
         return 0;
     struct pending_change *pending = memory_new(sizeof *pending);
     *pending = (struct pending_change){ recorder, change, error, lossy, .at = at };
-    pending->common = (struct journal_record){ .id = content_store_next_number(&recorder->store),
-                                               .command = command,
-                                               .flags = recorder->flags };
+    pending->common =
+        (struct journal_record){ .id = content_store_next_number(&recorder->store),
+                                 .command = command,
+                                 .step = change->step,
+                                 .flags = recorder->flags |
+                                          (change->agent_state ? RECORD_AGENT_STATE : 0) };
     if (two_ends && change->from.object >= 0)
         nofollow_stat(change->from.object, "", &pending->from);
     /* Renaming a folder changes every path below it, so it excludes all other changes. */
@@ -346,7 +431,13 @@ void recorder_after(struct recorder *recorder, struct journal_change *change, in
         return;
     if (result >= 0 && pending->creates &&
         (opened >= 0 ? nofollow_stat(opened, "", &made)
-                     : nofollow_stat(change->at.parent, change->at.name, &made)) == 0)
-        content_store_note_created(&recorder->store, &made);
+                     : nofollow_stat(change->at.parent, change->at.name, &made)) == 0) {
+        /* Without the new file's identity, one that replaces it would pass for it. */
+        pending->lossy = true;
+        write_record(pending,
+                     (struct journal_record){ RECORD_SEEN, .info = made, .path = change->at.path });
+        if (S_ISREG(made.mode))
+            saved_files_note_created(&recorder->files, &made);
+    }
     conclude(pending, result >= 0);
 }

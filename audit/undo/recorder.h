@@ -3,7 +3,9 @@
  * its own. Any thread. */
 #pragma once
 
-#include "audit/undo/content_store.h"
+#include "audit/undo/git_record.h"
+#include "audit/undo/saved_files.h"
+#include "audit/undo/writer_watch.h"
 #include "policies/request.h"
 
 /* A path as the run sees it. The descriptors are O_PATH and belong to the caller. */
@@ -22,6 +24,10 @@ struct journal_change {
     struct journal_name from; /* of a rename or link, the old name */
     bool exchange;            /* RENAME_EXCHANGE */
     bool truncates;           /* OP_MODIFY that empties the file */
+    bool opened;              /* OP_MODIFY whose descriptor is open for writing already */
+    bool agent_state;         /* see RECORD_AGENT_STATE */
+    uint64_t step;            /* see struct journal_record */
+    const int *content;       /* of an undo's OP_MODIFY, a descriptor with the new content */
     void *saved;              /* the recorder's state between recorder_before and recorder_after */
 };
 
@@ -46,7 +52,11 @@ struct recorder {
     const struct journal_dir *journal;
     unsigned flags; /* for every record */
     struct content_store store;
+    struct saved_files files;
+    struct git_recorder git;
+    struct writer_watch *watch; /* may be NULL; not owned */
     struct path_locks locks;
+    atomic_bool full;          /* RECORD_FULL has been written */
     atomic_bool folders_moved; /* so a pinned name may no longer be where its path says */
 
     /* Files that are open for writing and lost one name but have another, which the log may not
@@ -54,7 +64,8 @@ struct recorder {
     int *orphans;
     size_t orphan_count;
 
-    off_t end_state_offset; /* the log's length when end states were last recorded */
+    off_t end_state_offset;   /* the log's length when end states were last recorded */
+    struct buffer still_open; /* a record for each file that was then open for writing */
 };
 
 /* With RECORD_BY_UNDO the caller holds the log's lock exclusively all along. */
@@ -70,6 +81,10 @@ int recorder_before(struct recorder *recorder, struct journal_change *change, ui
                     bool lossy, struct error *error);
 void recorder_after(struct recorder *recorder, struct journal_change *change, int result,
                     int opened);
+
+/* Records that somebody else has opened the file for writing so many times, unless that is 0. */
+int recorder_note_others(struct recorder *recorder, const char *path, const struct file_stat *info,
+                         unsigned others);
 
 /* The lock must stay at the same address while it is held. */
 void recorder_lock(struct recorder *recorder, struct path_lock *lock);

@@ -1,9 +1,8 @@
-/* Planning gives each difference an outcome, in four passes. The last three only drop paths:
+/* Planning gives each difference an outcome, in three passes. The last two only drop paths:
  *
  * 1. Choose the selected paths, except those changed by somebody else or not saved.
- * 2. Keep new git objects if the repository has been used since; later commits may need them.
- * 3. Children first: keep a folder that would be removed if anything in it stays.
- * 4. Parents first: keep a path whose parent cannot become a folder again.
+ * 2. Children first: keep a folder that would be removed if anything in it stays.
+ * 3. Parents first: keep a path whose parent cannot become a folder again.
  *
  * Applying has four phases, each over all the paths:
  *
@@ -22,7 +21,6 @@
  * their rename records and finishes the work. */
 #include "audit/undo/restore.h"
 
-#include "audit/undo/git_files.h"
 #include "audit/undo/restore_steps.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -31,15 +29,15 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-static struct step *result_of(const struct restore *restore, const struct difference *difference)
+struct step *restore_step_of(const struct restore *restore, const struct difference *difference)
 {
     return difference ? &restore->steps[difference - restore->comparison->items] : NULL;
 }
 
-static void set_outcome(struct step *result, enum undo_outcome outcome, const char *reason)
+void restore_set_outcome(struct step *step, enum undo_outcome outcome, const char *reason)
 {
-    free(result->reason);
-    *result = (struct step){ outcome, string_copy(reason) };
+    free(step->reason);
+    *step = (struct step){ outcome, string_copy(reason) };
 }
 
 /* Whether something on the disk must be removed or moved away from this path. */
@@ -53,90 +51,117 @@ static bool is_needed_folder(const struct difference *difference, const struct s
 {
     if (!S_ISDIR(difference->wanted.facts.mode) || difference->in_place)
         return false;
-    for (size_t i = 0; i < paths->count; i++)
+    for (size_t i = 0; paths && i < paths->count; i++)
         if (path_within(paths->items[i], difference->path))
             return true;
     return false;
 }
 
-static void choose(struct step *result, const struct difference *difference, bool force)
+/* A database server, say, would go on with a file that had changed under it. A live run's own
+ * descriptors cannot be told from another program's. */
+static bool is_in_use(const struct restore *restore, const struct difference *difference)
 {
-    uint32_t mode = difference->wanted.facts.mode;
-    if (difference->changed_outside && !force)
-        set_outcome(result, OUTCOME_KEPT, "somebody else has changed it");
-    else if (difference->wanted.source == SOURCE_LOST)
-        set_outcome(result, OUTCOME_LOST, "its content at that point was not saved");
-    else if ((S_ISCHR(mode) || S_ISBLK(mode)) && !difference->then->path)
-        set_outcome(result, OUTCOME_LOST, "it was a device");
-    else
-        result->outcome = OUTCOME_RESTORED;
+    if (restore->comparison->ends.live || !S_ISREG(difference->disk.mode) ||
+        (difference->in_place && difference->same_content))
+        return false;
+    AUTO_FD int pinned = nofollow_pin(difference->path, NULL);
+    AUTO_FD int fd = nofollow_reopen(pinned, O_RDONLY);
+    return nofollow_writers(fd) == WRITERS_SOME;
 }
 
-/* The list is sorted, so each repository's objects are together and it is checked once. */
-static void hold_objects(struct restore *restore, bool force)
+static void choose(const struct restore *restore, const struct difference *difference)
 {
-    struct comparison *comparison = restore->comparison;
-    AUTO_FREE char *folder = NULL;
-    bool used = false;
-    for (size_t i = 0; i < comparison->count; i++) {
-        const struct difference *difference = &comparison->items[i];
-        if (restore->steps[i].outcome != OUTCOME_RESTORED || difference->then ||
-            !git_is_object(difference->path))
-            continue;
-        if (!folder || !path_within(difference->path, folder)) {
-            free(folder);
-            folder = memory_copy(difference->path, git_folder_length(difference->path));
-            used = end_state_git_was_used(&comparison->ends, &comparison->timeline, folder,
-                                          comparison->records->items[0].time_ns, force);
-        }
-        if (used)
-            set_outcome(&restore->steps[i], OUTCOME_HELD, "the repository has been used since");
-    }
+    struct step *step = restore_step_of(restore, difference);
+    uint32_t mode = difference->wanted.facts.mode;
+    bool force = restore->options.force, conflicts = difference->changed_outside && !force;
+    bool goes_part_way =
+        restore->comparison->timeline.keep_edits && difference->as_left && !difference->unchanged;
+    if (difference->unchanged && force)
+        return;
+    if (compare_leaves_out(restore->options.paths, difference))
+        restore_set_outcome(step, OUTCOME_HELD, "it is the agent's own state");
+    else if (conflicts && !goes_part_way)
+        restore_set_outcome(step, OUTCOME_KEPT,
+                            difference->as_left &&
+                                    (difference->overwritten || !difference->disk.mode)
+                                ? RESTORE_EDITED_MEANWHILE
+                                : RESTORE_EDITED_SINCE);
+    else if (difference->wanted.source == SOURCE_LOST)
+        restore_set_outcome(step, OUTCOME_LOST, RESTORE_NOT_SAVED);
+    else if ((S_ISCHR(mode) || S_ISBLK(mode)) && !difference->then->path)
+        restore_set_outcome(step, OUTCOME_LOST, "it was a device");
+    else if (!force && is_in_use(restore, difference))
+        restore_set_outcome(step, OUTCOME_KEPT, "another program has it open for writing");
+    else
+        restore_set_outcome(step, OUTCOME_RESTORED, conflicts ? RESTORE_AS_EDITED : NULL);
+}
+
+void restore_choose(struct restore *restore, struct comparison *comparison,
+                    struct restore_options options)
+{
+    *restore = (struct restore){ comparison, options,
+                                 memory_new((comparison->count + 1) * sizeof(struct step)) };
+    for (const struct difference *difference = comparison->items;
+         difference < comparison->items + comparison->count; difference++)
+        if (compare_selects(options.paths, difference->path) ||
+            is_needed_folder(difference, options.paths))
+            choose(restore, difference);
 }
 
 /* The outcomes of its children must be final. */
 static void keep_if_occupied(struct restore *restore, const struct difference *folder)
 {
+    const struct comparison *comparison = restore->comparison;
     AUTO_STRINGS struct string_list paths = { 0 };
+    bool held = false, kept = false;
     nofollow_children(folder->path, &paths);
     for (size_t i = 0; i < paths.count; i++) {
-        const char *path = paths.items[i];
-        const struct step *child = result_of(restore, compare_find(restore->comparison, path));
-        if (!child || child->outcome != OUTCOME_RESTORED)
-            return set_outcome(result_of(restore, folder), OUTCOME_KEPT,
-                               "it holds files that stay");
+        const struct step *child =
+            restore_step_of(restore, compare_find(comparison, paths.items[i]));
+        held |= child && child->outcome == OUTCOME_HELD;
+        kept |= !child || (child->outcome != OUTCOME_RESTORED && child->outcome != OUTCOME_HELD);
     }
+    /* Somebody else's version of a file can come back into a folder that the run made. */
+    size_t end = 0,
+           i = comparison->timeline.keep_edits ? compare_range(comparison, folder->path, &end) : 0;
+    for (; i < end && !kept; i++)
+        kept = comparison->items[i].then && restore->steps[i].outcome == OUTCOME_RESTORED;
+    if (kept || held)
+        restore_set_outcome(restore_step_of(restore, folder),
+                            kept || folder->then ? OUTCOME_KEPT : OUTCOME_HELD,
+                            "it holds files that stay");
 }
 
 /* Nothing is put below a name that stays something other than a folder. */
 static void keep_if_blocked(struct restore *restore, const struct difference *difference)
 {
     AUTO_FREE char *folder = path_parent(difference->path);
-    const struct difference *parent = compare_find(restore->comparison, folder);
-    if (parent && !S_ISDIR(parent->disk.mode) &&
-        result_of(restore, parent)->outcome != OUTCOME_RESTORED)
-        set_outcome(result_of(restore, difference), OUTCOME_KEPT, "its folder cannot come back");
+    const struct difference *parent;
+    uint32_t mode = 0;
+    while (!(parent = compare_find(restore->comparison, folder)) &&
+           !(mode = nofollow_stat_path(folder).mode) && folder[1]) {
+        AUTO_FREE char *missing = folder;
+        folder = path_parent(missing);
+    }
+    bool comes_back = parent && restore_step_of(restore, parent)->outcome == OUTCOME_RESTORED &&
+                      (!parent->then || S_ISDIR(parent->wanted.facts.mode));
+    if (!comes_back && !S_ISDIR(parent ? parent->disk.mode : mode))
+        restore_set_outcome(restore_step_of(restore, difference), OUTCOME_KEPT,
+                            "its folder cannot come back");
 }
 
-void restore_plan(struct restore *restore, struct comparison *comparison,
-                  const struct string_list *paths, bool force)
+void restore_conclude(struct restore *restore)
 {
-    *restore = (struct restore){ comparison, .steps = memory_new((comparison->count + 1) *
-                                                                 sizeof(struct step)) };
-    struct step *steps = restore->steps;
+    const struct comparison *comparison = restore->comparison;
+    const struct step *steps = restore->steps;
     const struct difference *items = comparison->items;
-    for (size_t i = 0; i < comparison->count; i++)
-        if (compare_selects(paths, items[i].path) || is_needed_folder(&items[i], paths))
-            choose(&steps[i], &items[i], force);
-    hold_objects(restore, force);
     for (size_t i = comparison->count; i-- > 0;)
         if (steps[i].outcome == OUTCOME_RESTORED && S_ISDIR(items[i].disk.mode) &&
             makes_way(&items[i]))
             keep_if_occupied(restore, &items[i]);
     for (size_t i = 0; i < comparison->count; i++) {
-        if (steps[i].outcome == OUTCOME_RESTORED && items[i].then)
+        if (steps[i].outcome == OUTCOME_RESTORED && items[i].then && !items[i].in_place)
             keep_if_blocked(restore, &items[i]);
-        restore->work += steps[i].outcome == OUTCOME_RESTORED;
         if (steps[i].outcome == OUTCOME_RESTORED && items[i].then && !items[i].in_place)
             items[i].then->wanted = true;
     }
@@ -276,7 +301,7 @@ void restore_apply(struct restore *restore, struct recorder *recorder)
             size_t i = phases[phase].children_first ? count - 1 - done : done;
             if (restore->steps[i].outcome == OUTCOME_RESTORED &&
                 phases[phase].take(&work, &restore->comparison->items[i]) < 0)
-                set_outcome(&restore->steps[i], OUTCOME_FAILED, error.message);
+                restore_set_outcome(&restore->steps[i], OUTCOME_FAILED, error.message);
         }
 }
 

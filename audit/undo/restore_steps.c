@@ -72,15 +72,40 @@ int restore_step_remove(const struct step_context *context, const char *path)
     return end(context, &change, checked(unlinkat(at.name.parent, at.name.name, flags)));
 }
 
+static int make_folder(const struct step_context *context, const char *path)
+{
+    AUTO_PIN struct pinned_name at = NO_PIN;
+    int result = pin_name(context, path, S_IWUSR | S_IXUSR, &at);
+    struct journal_change change = { OP_MKDIR, .at = at.name };
+    if (result < 0 || (result = begin(context, &change)) < 0)
+        return result;
+    return end(context, &change, checked(mkdirat(at.name.parent, at.name.name, ACCESSPERMS)));
+}
+
+/* Pins a name that is about to be made. Somebody may have removed an empty folder above it. */
+static int pin_new_name(const struct step_context *context, const char *path,
+                        struct pinned_name *pin)
+{
+    int result = pin_name(context, path, S_IWUSR | S_IXUSR, pin);
+    if (result != -ENOENT)
+        return result;
+    for (const char *at = path; (at = strchr(at + 1, '/'));) {
+        AUTO_FREE char *folder = memory_copy(path, (size_t)(at - path));
+        if (!nofollow_stat_path(folder).mode && (result = make_folder(context, folder)) < 0)
+            return result;
+    }
+    return pin_name(context, path, S_IWUSR | S_IXUSR, pin);
+}
+
 static int add_name(const struct step_context *context, enum op op, const char *from_path,
-                    const char *to_path)
+                    const char *to_path, bool replaces)
 {
     AUTO_PIN struct pinned_name from = NO_PIN;
     AUTO_PIN struct pinned_name to = NO_PIN;
     int result = pin_name(context, from_path, S_IWUSR | S_IXUSR, &from);
-    if (result < 0 || (result = pin_name(context, to_path, S_IWUSR | S_IXUSR, &to)) < 0)
+    if (result < 0 || (result = pin_new_name(context, to_path, &to)) < 0)
         return result;
-    if (to.info.mode)
+    if (to.info.mode && !replaces)
         return error_message(context->error, EEXIST, "something else is in its place");
     struct journal_change change = { op, .at = to.name, .from = from.name };
     if ((result = begin(context, &change)) < 0)
@@ -93,12 +118,17 @@ static int add_name(const struct step_context *context, enum op op, const char *
 
 int restore_step_rename(const struct step_context *context, const char *from, const char *to)
 {
-    return add_name(context, OP_RENAME, from, to);
+    return add_name(context, OP_RENAME, from, to, false);
+}
+
+int restore_step_replace(const struct step_context *context, const char *from, const char *to)
+{
+    return add_name(context, OP_RENAME, from, to, true);
 }
 
 int restore_step_link(const struct step_context *context, const char *from, const char *to)
 {
-    return add_name(context, OP_LINK, from, to);
+    return add_name(context, OP_LINK, from, to, false);
 }
 
 int restore_step_create(const struct step_context *context, const char *path,
@@ -106,7 +136,7 @@ int restore_step_create(const struct step_context *context, const char *path,
 {
     AUTO_PIN struct pinned_name at = NO_PIN;
     mode_t type = version->facts.mode & S_IFMT;
-    int result = pin_name(context, path, S_IWUSR | S_IXUSR, &at);
+    int result = pin_new_name(context, path, &at);
     if (result < 0)
         return result;
     if (at.info.mode)
@@ -132,7 +162,8 @@ int restore_step_content(const struct step_context *context, const char *path, i
         return result;
     if (!S_ISREG(at.info.mode))
         return error_message(context->error, EEXIST, "something else is in its place");
-    struct journal_change change = { OP_MODIFY, .at = at.name, .truncates = true };
+    struct journal_change change = { OP_MODIFY, .at = at.name, .truncates = true,
+                                     .content = &from };
     if ((result = begin(context, &change)) < 0)
         return result;
     AUTO_FD int to = nofollow_reopen(at.name.object, O_WRONLY | O_TRUNC);

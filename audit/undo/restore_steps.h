@@ -13,9 +13,11 @@ struct step_context {
 
 int restore_step_remove(const struct step_context *context, const char *path);
 
-/* `to` must not exist. */
+/* `to` must not exist, except to replace it. These and restore_step_create make missing folders
+ * above the new name. */
 int restore_step_rename(const struct step_context *context, const char *from, const char *to);
 int restore_step_link(const struct step_context *context, const char *from, const char *to);
+int restore_step_replace(const struct step_context *context, const char *from, const char *to);
 
 /* Makes an empty file, a folder, a FIFO or a symlink that only its owner can use. */
 int restore_step_create(const struct step_context *context, const char *path,

@@ -37,7 +37,8 @@ static int find_tool(const char *workspace, const char *name, struct found_progr
 static void make_environment(struct string_list *environment)
 {
     static const char *const dropped[] = {
-        "LC_ALL=", "GIT_DIR=", "GIT_WORK_TREE=", "GIT_INDEX_FILE=", "GIT_COMMON_DIR=",
+        "LC_ALL=",         "GIT_DIR=",        "GIT_WORK_TREE=",
+        "GIT_INDEX_FILE=", "GIT_COMMON_DIR=", "GIT_OBJECT_DIRECTORY=",
     };
     string_list_add(environment, "LC_ALL=C");
     for (char **line = environ; *line; line++) {
@@ -70,21 +71,30 @@ static int spawn(const char *program, const char *const *argv, const int *fds, p
     return -result;
 }
 
+int run_tool_text_file(const char *bytes, size_t size)
+{
+    AUTO_FD int fd = memfd_create("text", MFD_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    int result = io_write_all(fd, bytes, size);
+    return result < 0 ? result : lseek(fd, 0, SEEK_SET) < 0 ? -errno : fd_take(&fd);
+}
+
 static void read_back(int fd, struct buffer *text)
 {
     if (lseek(fd, 0, SEEK_SET) == 0)
         io_read_all(fd, SIZE_MAX, text);
 }
 
-int run_tool(const char *workspace, const char *const *argv, const int *descriptors,
-             struct buffer *output, struct error *error)
+static int run_with_input(const char *workspace, const char *const *argv, const int *descriptors,
+                          const char *input, struct buffer *output, struct error *error)
 {
     AUTO_PROGRAM struct found_program found = { 0 };
     int result = find_tool(workspace, argv[0], &found, error);
     if (result < 0)
         return result;
     const char *program = found.path;
-    AUTO_FD int in = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    AUTO_FD int in = run_tool_text_file(input, strlen(input));
     AUTO_FD int out = memfd_create("output", MFD_CLOEXEC);
     AUTO_FD int err = memfd_create("complaints", MFD_CLOEXEC);
     int fds[CHILD_FDS] = { in, out, err, descriptors ? descriptors[0] : -1,
@@ -105,4 +115,25 @@ int run_tool(const char *workspace, const char *const *argv, const int *descript
         buffer_resize(&complaint, complaint.length - 1);
     error_message(error, EIO, "%s: %s", argv[0], buffer_text(&complaint));
     return WEXITSTATUS(status);
+}
+
+int run_tool(const char *workspace, const char *const *argv, const int *descriptors,
+             struct buffer *output, struct error *error)
+{
+    return run_with_input(workspace, argv, descriptors, "", output, error);
+}
+
+int run_tool_git(const char *workspace, const char *folder, const char *const *arguments,
+                 const char *input, struct buffer *output, struct error *error)
+{
+    const char *start[] = {
+        "git", "-C", folder, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false",
+    };
+    AUTO_STRINGS struct string_list argv = { 0 };
+    for (size_t i = 0; i < COUNT_OF(start); i++)
+        string_list_add(&argv, start[i]);
+    while (*arguments)
+        string_list_add(&argv, *arguments++);
+    return run_with_input(workspace, (const char *const *)argv.items, NULL, input ?: "", output,
+                          error);
 }

@@ -10,3 +10,11 @@
  * error holds what it complained of. */
 int run_tool(const char *workspace, const char *const *argv, const int *descriptors,
              struct buffer *output, struct error *error);
+
+/* The same for git in a folder, without hooks or a monitor, which a run could have planted. input
+ * may be NULL. */
+int run_tool_git(const char *workspace, const char *folder, const char *const *arguments,
+                 const char *input, struct buffer *output, struct error *error);
+
+/* An unnamed file with these bytes, open at its start; or -errno. */
+int run_tool_text_file(const char *bytes, size_t size);

@@ -52,6 +52,7 @@ static struct timeline_node *folder_at(struct timeline *timeline, struct timelin
     if (!entry->now || !S_ISDIR(entry->now->info.mode)) {
         entry->changed_outside |= entry->changed != NULL;
         set_now(entry, new_node(timeline, S_IFDIR));
+        entry->now->created = entry->in_new_folder;
     }
     return entry->now;
 }
@@ -66,6 +67,7 @@ static struct timeline_entry *find(struct timeline *timeline, const char *path)
         entry = hash_table_get(&folder->names, path, length);
         if (!entry) {
             entry = memory_new(sizeof *entry);
+            entry->in_new_folder = folder->created;
             hash_table_put(&folder->names, path, length, entry);
         }
         path += length;
@@ -86,17 +88,31 @@ static struct timeline_node *identify(struct timeline *timeline, const struct fi
 
 static bool looks_same(const struct file_stat *a, const struct file_stat *b)
 {
-    return a->mode == b->mode && a->size == b->size && a->modified_ns == b->modified_ns;
+    return a->mode == b->mode && file_stat_unwritten(a, b);
 }
 
-/* Whether a file that a record saw is this node. Undoing a later run puts back a copy with a new
- * inode, so a file with the same mode, size and time also counts. */
-static bool is_node(const struct timeline_node *node, const struct file_stat *info)
+/* Undoing a later run puts back a copy with a new inode, so a file with the same mode, size and
+ * time also counts. So does one that overlayfs has copied up, which gives it a new birth time. */
+bool timeline_is_node(const struct timeline_node *node, const struct file_stat *info)
 {
+    const struct file_id *known = &node->info.identity;
     if (S_ISDIR(node->info.mode) || S_ISDIR(info->mode))
         return S_ISDIR(node->info.mode) && S_ISDIR(info->mode);
-    return !node->info.identity.inode || file_id_equal(&node->info.identity, &info->identity) ||
-           (!node->dirty && looks_same(&node->info, info));
+    if (!known->inode || file_id_equal(known, &info->identity))
+        return true;
+    if (node->dirty)
+        return node->dirty->type == RECORD_ATTRIBUTES && known->inode == info->identity.inode;
+    return looks_same(&node->info, info);
+}
+
+static void note_outside_edit(struct timeline *timeline, struct timeline_node *node)
+{
+    if (!node->changed)
+        return;
+    node->changed_outside = true;
+    node->taken_over |= node->created;
+    if (timeline->keep_edits)
+        node->attributes = node->content = node->xattrs = NULL;
 }
 
 /* Updates a node from what a record saw. A difference from its known state is an outside change. */
@@ -105,9 +121,11 @@ static void learn(struct timeline *timeline, struct timeline_node *node,
 {
     bool state_known = node->info.identity.inode && !node->dirty;
     if (state_known && !S_ISDIR(info->mode) && !looks_same(&node->info, info)) {
-        node->changed_outside |= node->changed != NULL;
+        note_outside_edit(timeline, node);
         node->digest = 0;
     }
+    if (!node->info.identity.inode && !node->dirty)
+        node->first_modified_ns = info->modified_ns;
     node->info = *info;
     if (!S_ISDIR(info->mode))
         hash_table_put(&timeline->by_identity, &info->identity, sizeof info->identity, node);
@@ -121,9 +139,14 @@ static struct timeline_entry *observe(struct timeline *timeline, const char *pat
     if (!entry->now && entry->removed &&
         file_id_equal(&entry->removed->info.identity, &info->identity))
         revive(entry);
-    if (!entry->now || !is_node(entry->now, info)) {
-        entry->changed_outside |= entry->changed != NULL;
+    if (!entry->now || !timeline_is_node(entry->now, info)) {
         set_now(entry, identify(timeline, info));
+        bool unexpected = entry->changed || entry->in_new_folder;
+        entry->changed_outside |= unexpected;
+        if (S_ISDIR(info->mode))
+            entry->now->created = entry->in_new_folder;
+        else
+            entry->now->taken_over |= unexpected;
     }
     learn(timeline, entry->now, info);
     entry->changed_outside |= entry->now->changed_outside;
@@ -173,6 +196,7 @@ static void apply_create(struct timeline *timeline, const struct journal_record 
     set_now(entry, NULL);
     rebind(entry, node, after);
     node->changed = after;
+    node->created = after;
     mark_dirty(node, record);
 }
 
@@ -188,6 +212,7 @@ static void apply_modify(struct timeline *timeline, const struct journal_record 
         node = identify(timeline, &record->info);
         learn(timeline, node, &record->info);
     }
+    node->undo_opens += record->type == RECORD_MODIFY && (record->flags & RECORD_BY_UNDO);
     remember(node, after, record->type == RECORD_MODIFY);
     mark_dirty(node, record);
 }
@@ -201,6 +226,7 @@ static void apply_delete(struct timeline *timeline, const struct journal_record 
     /* If other names remain and nothing was saved, the live file still has the content. */
     bool fixes_content = node->gone || record->value || S_ISLNK(record->info.mode);
     remember(node, after, fixes_content);
+    node->deleted = after;
     node->info.links--;
     refresh_dirty(node, record);
     rebind(entry, NULL, after);
@@ -229,13 +255,38 @@ static void apply_move(struct timeline *timeline, const struct journal_record *r
 
 static void apply_end_state(struct timeline *timeline, const struct journal_record *record)
 {
-    struct timeline_entry *entry = find(timeline, record->path);
-    /* A file that replaced the writer's is not how the writer left it. */
-    if (!entry->now || !is_node(entry->now, &record->info))
+    if (!find(timeline, record->path)->now)
         return;
-    learn(timeline, entry->now, &record->info);
-    entry->now->dirty = NULL;
-    entry->now->digest = record->value;
+    struct timeline_node *node = observe(timeline, record->path, &record->info)->now;
+    node->dirty = NULL;
+    node->digest = record->value;
+    node->undo_opens = 0;
+}
+
+/* To a live run's supervisor, an undo is another writer too. */
+static void apply_outside(struct timeline *timeline, const struct journal_record *record)
+{
+    struct timeline_node *node = observe(timeline, record->path, &record->info)->now;
+    if (record->value > node->undo_opens)
+        note_outside_edit(timeline, node);
+    node->undo_opens = 0;
+}
+
+/* The file itself has the content whose copy is gone, until a later record saves it again. */
+static void apply_unchanged(struct timeline *timeline, const struct journal_record *record)
+{
+    const struct file_stat *info = &record->info;
+    struct timeline_node *node =
+        hash_table_get(&timeline->by_identity, &info->identity, sizeof info->identity);
+    const struct journal_record *saved = node ? node->content : NULL;
+    if (!saved || saved->type != RECORD_MODIFY ||
+        (saved->value ? saved->value != record->value : !file_stat_unwritten(&saved->info, info)))
+        return;
+    node->content = NULL;
+    const struct file_stat *then = &node->attributes->info;
+    if (!node->xattrs && !node->created && !node->changed_outside && looks_same(then, info) &&
+        then->uid == info->uid && then->gid == info->gid)
+        node->attributes = node->changed = NULL;
 }
 
 static void apply(struct timeline *timeline, const struct journal_record *record,
@@ -259,6 +310,10 @@ static void apply(struct timeline *timeline, const struct journal_record *record
         return mark_dirty(observe(timeline, record->path, &record->info)->now, record);
     case RECORD_END_STATE:
         return apply_end_state(timeline, record);
+    case RECORD_OUTSIDE:
+        return apply_outside(timeline, record);
+    case RECORD_UNCHANGED:
+        return apply_unchanged(timeline, record);
     default:
         return;
     }
@@ -294,7 +349,7 @@ void timeline_add_unrecorded(struct timeline *timeline, const char *path,
         entry->now->path = string_copy(path);
 }
 
-struct timeline_node *timeline_lookup(const struct timeline *timeline, const char *path)
+const struct timeline_entry *timeline_find(const struct timeline *timeline, const char *path)
 {
     const struct timeline_entry *entry = &timeline->root;
     while (entry && entry->now && *path == '/' && *++path) {
@@ -302,6 +357,12 @@ struct timeline_node *timeline_lookup(const struct timeline *timeline, const cha
         entry = hash_table_get(&entry->now->names, path, length);
         path += length;
     }
+    return *path == '/' ? NULL : entry;
+}
+
+struct timeline_node *timeline_lookup(const struct timeline *timeline, const char *path)
+{
+    const struct timeline_entry *entry = timeline_find(timeline, path);
     return entry ? entry->now : NULL;
 }
 

@@ -25,6 +25,11 @@ struct timeline_node {
         *dirty;           /* the last change, if no end state has been recorded since */
     uint64_t digest;      /* of the content as it was left, or 0 */
     bool changed_outside; /* somebody else changed it between two records */
+    bool created;         /* by a record after the point */
+    bool taken_over;      /* it is new since the point, and somebody else has edited or made it */
+    const struct journal_record *deleted; /* what last removed a name of it, after the point */
+    int64_t first_modified_ns; /* its time when a record first saw it; 0 if a record created it */
+    unsigned undo_opens;       /* how often an undo has opened it while the run had it open */
 
     /* Filled by timeline_locate. */
     char *path; /* one of its names now, or NULL */
@@ -49,12 +54,17 @@ struct timeline_entry {
     struct timeline_node *removed;        /* what a delete removed, until the name is used again */
     const struct journal_record *changed; /* the last change after the point */
     bool changed_outside; /* somebody else replaced or changed the file between two records */
+    bool in_new_folder;   /* so whatever no record has put here is somebody else's */
 };
 
 struct timeline {
     struct timeline_entry root;
     struct hash_table by_identity;
     struct timeline_node *nodes;
+
+    /* Set before replay. A file that somebody else has edited since the point then gets its last
+     * edited state as its state "then". */
+    bool keep_edits;
 };
 
 #define AUTO_TIMELINE AUTO(timeline_release)
@@ -76,7 +86,11 @@ struct timeline_child {
  * caller frees the array. */
 struct timeline_child *timeline_children(const struct timeline_node *folder);
 
-/* The node that has this name now, or NULL. */
+/* Whether a file on the disk or in a record is this node. */
+bool timeline_is_node(const struct timeline_node *node, const struct file_stat *info);
+
+/* The entry with this path in the "now" tree, and the node that has this name now; or NULL. */
+const struct timeline_entry *timeline_find(const struct timeline *timeline, const char *path);
 struct timeline_node *timeline_lookup(const struct timeline *timeline, const char *path);
 
 /* Fills each node's path and name_count from the "now" tree. */

@@ -2,111 +2,65 @@
 
 #include "audit/undo/crash_marker.h"
 #include "audit/undo/end_state.h"
-#include "share/base/memory.h"
-#include "share/base/text.h"
+#include "audit/undo/git_apply.h"
+#include "audit/undo/git_check.h"
 
-#include <inttypes.h>
 #include <sys/file.h>
-
-static bool had_undo_off(const struct audit_run *run)
-{
-    for (const char *line = run->policy; line && *line; line += strspn(line, "\n")) {
-        if (strncasecmp(line, "undo off", strlen("undo off")) == 0)
-            return true;
-        line += strcspn(line, "\n");
-    }
-    return false;
-}
-
-static int open_journal(struct journal_dir *journal, const struct audit_run *run,
-                        struct error *error)
-{
-    int result = journal_dir_open(journal, run, error);
-    if (result == -ENOENT && had_undo_off(run))
-        return error_message(error, ENOTSUP,
-                             "run %" PRId64 " kept no journal, because of `undo off`", run->id);
-    return result == -ENOENT ? 0 : result;
-}
-
-/* A rename is recorded before it is made, so one whose writer was killed has no result. This
- * finds the result on the disk and appends it to the records in memory. Returns how many it
- * appended. */
-static size_t resolve_unfinished_renames(struct journal_records *records)
-{
-    struct hash_table unfinished = { 0 };
-    size_t count = records->count;
-    for (size_t i = 0; i < count; i++) {
-        struct journal_record *record = &records->items[i];
-        if (record->type == RECORD_RENAME || record->type == RECORD_EXCHANGE)
-            hash_table_put(&unfinished, &record->id, sizeof record->id, record);
-        else if (record->type == RECORD_DONE || record->type == RECORD_CANCEL)
-            hash_table_remove(&unfinished, &record->id, sizeof record->id);
-    }
-    AUTO_FREE struct journal_record *results =
-        memory_resize(NULL, unfinished.count + 1, sizeof *results);
-    size_t added = 0;
-    for (size_t i = 0; i < count && added < unfinished.count; i++) {
-        const struct journal_record *move = &records->items[i];
-        if (hash_table_get(&unfinished, &move->id, sizeof move->id) != move)
-            continue;
-        struct file_stat info = nofollow_stat_path(move->other);
-        bool stayed = file_id_equal(&info.identity, &move->info.identity);
-        results[added++] = (struct journal_record){
-            stayed ? RECORD_CANCEL : RECORD_DONE,
-            move->id,
-            records->items[count - 1].time_ns,
-            .flags = move->flags,
-            .path = "",
-            .other = "",
-        };
-    }
-    hash_table_release(&unfinished, NULL);
-    records->items = memory_resize(records->items, count + added + 1, sizeof *results);
-    memcpy(records->items + count, results, added * sizeof *results);
-    records->count += added;
-    return added;
-}
-
-int undo_load_journal(struct loaded_journal *reading, const struct audit_run *run,
-                      struct error *error)
-{
-    int result = open_journal(&reading->journal, run, error);
-    if (result == 0 && reading->journal.path)
-        result = journal_dir_read(&reading->journal, 0, &reading->records, error);
-    if (result == 0)
-        resolve_unfinished_renames(&reading->records);
-    return result;
-}
-
-void undo_release_journal(struct loaded_journal *reading)
-{
-    records_release(&reading->records);
-    journal_dir_close(&reading->journal);
-}
 
 /* While the log is locked, neither the supervisor's broker nor another undo makes a change. */
 static int lock_and_read(struct loaded_journal *reading, bool writing, struct error *error)
 {
-    struct journal_records *records = &reading->records;
-    if (!reading->journal.path)
-        return 0;
-    if (TEMP_FAILURE_RETRY(flock(reading->journal.log, LOCK_EX)) < 0)
+    if (reading->journal.path && TEMP_FAILURE_RETRY(flock(reading->journal.log, LOCK_EX)) < 0)
         return error_errno(error, errno, "cannot lock %s", reading->journal.path);
-    records_release(records);
-    int result = journal_dir_read(&reading->journal, 0, records, error);
-    size_t added = result < 0 ? 0 : resolve_unfinished_renames(records);
-    for (; writing && added; added--)
-        if ((result = journal_dir_append(&reading->journal,
-                                         &records->items[records->count - added])) < 0)
-            return error_errno(error, result, "cannot write the undo journal");
-    return result;
+    return journal_load_read(reading, writing, error);
 }
 
-static void plan(struct undo *undo, const struct audit_run *run, const struct undo_options *options)
+size_t undo_count(const struct undo *undo, enum undo_outcome outcome)
 {
+    size_t count = 0;
+    for (size_t i = 0; i < undo->review.count; i++)
+        count += undo->restore.steps[i].outcome == outcome;
+    for (size_t i = 0; i < undo->git.count; i++)
+        count += undo->git.changes[i].step.outcome == outcome && !undo->git.changes[i].by_files;
+    return count;
+}
+
+static void forget_plan(struct undo *undo)
+{
+    git_plan_release(&undo->git);
+    restore_release(&undo->restore);
+    compare_release(&undo->review);
+}
+
+/* Returns whether there is a conflict, or -errno. */
+static int plan_once(struct undo *undo, const struct audit_run *run,
+                     const struct undo_options *options, bool keep_edits, struct error *error)
+{
+    forget_plan(undo);
     compare_with_disk(&undo->review, &undo->reading.journal, &undo->reading.records,
-                      undo->point.index, run->workspace, options->checkpoint != NULL);
-    restore_plan(&undo->restore, &undo->review, options->paths, options->force);
+                      (struct compare_options){ undo->point.index, run->workspace,
+                                                options->checkpoint != NULL, keep_edits });
+    int result = journal_load_check(&undo->reading, run, &undo->review, options->paths,
+                                    options->force, error);
+    if (result < 0)
+        return result;
+    restore_choose(&undo->restore, &undo->review,
+                   (struct restore_options){ options->paths, options->force });
+    git_plan_make(&undo->git, &undo->restore, run);
+    git_check_plan(&undo->git, &undo->restore, run);
+    restore_conclude(&undo->restore);
+    return undo_count(undo, OUTCOME_KEPT) || undo_count(undo, OUTCOME_LOST) ||
+           undo->reading.full_ms;
+}
+
+static int plan(struct undo *undo, const struct audit_run *run, const struct undo_options *options,
+                struct error *error)
+{
+    int conflicts = plan_once(undo, run, options, false, error);
+    undo->refused = conflicts > 0 && !options->force && !options->skip_conflicts;
+    if (conflicts > 0 && options->skip_conflicts && !options->force)
+        conflicts = plan_once(undo, run, options, true, error);
+    return conflicts < 0 ? conflicts : 0;
 }
 
 /* Takes the checkpoint that lets this undo be undone, unless an interrupted undo has taken it
@@ -137,16 +91,12 @@ static int mark_ended_run(struct undo *undo, struct error *error)
 static int mark_live_run(struct undo *undo, const struct audit_run *run,
                          const struct undo_options *options, struct error *error)
 {
-    restore_release(&undo->restore);
-    compare_release(&undo->review);
     flock(undo->reading.journal.log, LOCK_UN);
     int result = options->checkpoint(POINT_BEFORE_UNDO, options->data, error);
     if (result < 0)
         return result;
     undo->before = result;
-    if ((result = lock_and_read(&undo->reading, true, error)) == 0)
-        plan(undo, run, options);
-    return result;
+    return lock_and_read(&undo->reading, true, error) ?: plan(undo, run, options, error);
 }
 
 /* A writer that was killed recorded no end states. Its files are judged by their ctime, which
@@ -172,6 +122,7 @@ static int apply(struct undo *undo, bool live, struct error *error)
     recorder_init(&recorder, journal, INT64_MAX, RECORD_BY_UNDO);
     pid_t marker = crash_marker_start(journal, RECORD_BY_UNDO, 0);
     restore_apply(&undo->restore, &recorder);
+    git_apply(&undo->git, &recorder);
     int result = end_state_record(&recorder, !live, error);
     journal_dir_append(journal, &(struct journal_record){ RECORD_DONE, .flags = RECORD_BY_UNDO });
     crash_marker_stop(marker);
@@ -184,18 +135,18 @@ int undo_run(struct audit *audit, const struct audit_run *run, const struct undo
 {
     *undo = (struct undo){ .reading = NO_READING };
     struct loaded_journal *reading = &undo->reading;
-    int result = open_journal(&reading->journal, run, error);
+    int result = journal_load_open(reading, audit, run, error);
     if (result == 0)
         result = lock_and_read(reading, !options->dry_run, error);
     if (result == 0)
         result =
             restore_point_find(audit, run, &reading->records, options->to, &undo->point, error);
     if (result == 0)
-        plan(undo, run, options);
-    if (result == 0 && undo->restore.work && !options->dry_run) {
+        result = plan(undo, run, options, error);
+    if (result == 0 && !undo->refused && undo_count(undo, OUTCOME_RESTORED) && !options->dry_run) {
         bool live = options->checkpoint != NULL;
         result = live ? mark_live_run(undo, run, options, error) : mark_ended_run(undo, error);
-        if (result == 0)
+        if (result == 0 && !undo->refused)
             result = apply(undo, live, error);
     }
     if (reading->journal.path)
@@ -205,7 +156,6 @@ int undo_run(struct audit *audit, const struct audit_run *run, const struct undo
 
 void undo_release(struct undo *undo)
 {
-    restore_release(&undo->restore);
-    compare_release(&undo->review);
-    undo_release_journal(&undo->reading);
+    forget_plan(undo);
+    journal_load_release(&undo->reading);
 }

@@ -25,6 +25,7 @@ static void settings_release(struct settings *settings)
     free(settings->agents);
     free(settings->arguments);
     string_list_release(&settings->notify);
+    string_list_release(&settings->undo_skipped);
     free(settings->hosts);
     free(settings->secrets);
     free(settings->published);

@@ -366,8 +366,16 @@ static int read_refusals(struct policy_builder *builder, const struct policy_tok
 
 static int read_undo(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
-    return read_switch(builder, "undo", words->text, "off", "on",
-                       &builder->policy->settings.no_undo);
+    struct settings *settings = &builder->policy->settings;
+    const char *path;
+    if (count == 1)
+        return read_switch(builder, "undo", words->text, "off", "on", &settings->no_undo);
+    if (strcasecmp(words->text, "skip") != 0)
+        return USAGE_ERROR;
+    if (read_plain_path(builder, &words[1], &path) < 0)
+        return -EINVAL;
+    string_list_add(&settings->undo_skipped, path);
+    return 0;
 }
 
 static int read_outside(struct policy_builder *builder, const struct policy_token *words,
@@ -450,7 +458,7 @@ static const struct {
     { "arguments", "WORD...", 0, SIZE_MAX, read_arguments },
     { "auto", "[NAME=VALUE]... WORD...", 0, SIZE_MAX, read_auto },
     { "refusals", "told|quiet", 1, 1, read_refusals },
-    { "undo", "on|off", 1, 1, read_undo },
+    { "undo", "on|off|skip PATH", 1, 2, read_undo },
     { "outside", "ask|deny", 1, 1, read_outside },
 };
 

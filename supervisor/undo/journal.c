@@ -6,45 +6,84 @@
 #include "policies/settings.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/process/pause.h"
 
 #include <poll.h>
 #include <sched.h>
-#include <semaphore.h>
+#include <sys/eventfd.h>
 
 #define STANDARD_CAP (10LL << 30)
 
-enum { QUIET_MS = 250 };
+enum { PASS_EVERY_MS = 250, SPARES_EVERY_MS = 5000 };
 
 struct journal {
     struct journal_deps deps;
-    int64_t cap_bytes;
+    struct string_list skipped; /* real paths */
+    struct writer_watch *watch;
     struct journal_dir dir;
     struct recorder recorder;
 
     pthread_mutex_t lock; /* for opening, checkpoints and finishing */
     atomic_bool open;
-    bool finished;
+    atomic_bool finished;
     int checkpoints;
     pid_t crash_marker;
 
-    atomic_uint changes; /* since the last settling */
-    sem_t changed;
+    atomic_bool changed; /* since end states were last recorded */
+    int wake;            /* an eventfd, written when that becomes true */
     atomic_bool told_of_loss;
 };
 
-struct journal *journal_new(struct journal_deps deps, int64_t cap_bytes)
+struct journal *journal_new(struct journal_deps deps)
 {
     struct journal *journal = memory_new(sizeof *journal);
     journal->deps = deps;
-    journal->cap_bytes = cap_bytes ?: STANDARD_CAP;
+    journal->watch = writer_watch_new();
+    journal->wake = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     pthread_mutex_init(&journal->lock, NULL);
-    sem_init(&journal->changed, 0, 0);
+    for (size_t i = 0; i < deps.settings->undo_skipped.count; i++) {
+        AUTO_FREE char *path = io_real_path(deps.settings->undo_skipped.items[i]);
+        if (!path_within(deps.run->workspace, path))
+            string_list_give(&journal->skipped, TAKE(path));
+    }
     return journal;
 }
 
-/* Settles whenever the changes have paused, and sleeps for good while there are none. */
+bool journal_skips(const struct journal *journal, const char *path)
+{
+    for (size_t i = 0; i < journal->skipped.count; i++) {
+        const char *skipped = journal->skipped.items[i];
+        if (path_within(path, skipped) ||
+            (text_starts(path, skipped) && path[strlen(skipped)] == '.'))
+            return true;
+    }
+    return false;
+}
+
+void journal_opening(struct journal *journal)
+{
+    writer_watch_opening(journal->watch);
+}
+
+void journal_opened(struct journal *journal, int fd, int folder, bool journalled)
+{
+    writer_watch_opened(journal->watch, fd, folder, journalled);
+}
+
+static void await_activity(struct journal *journal)
+{
+    struct pollfd fds[] = { { .fd = journal->wake, .events = POLLIN },
+                            { .fd = writer_watch_fd(journal->watch), .events = POLLIN } };
+    eventfd_t ignored;
+    poll(fds, COUNT_OF(fds),
+         saved_files_has_spares(&journal->recorder.files) ? SPARES_EVERY_MS : -1);
+    poll(NULL, 0, PASS_EVERY_MS);
+    eventfd_read(journal->wake, &ignored);
+}
+
+/* Records end states a few times a second while files change or close, and else sleeps. */
 static void *record_end_states(void *data)
 {
     struct journal *journal = data;
@@ -53,32 +92,36 @@ static void *record_end_states(void *data)
     if (unshare(CLONE_FS) == 0)
         umask(S_IRWXG | S_IRWXO);
     journal_dir_expire_if_due();
-    for (bool finished = false; !finished;) {
-        TEMP_FAILURE_RETRY(sem_wait(&journal->changed));
-        for (unsigned seen = journal->changes;;) {
-            poll(NULL, 0, QUIET_MS);
-            if (atomic_compare_exchange_strong(&journal->changes, &seen, 0))
-                break;
-        }
-        pthread_mutex_lock(&journal->lock);
-        finished = journal->finished;
-        pthread_mutex_unlock(&journal->lock);
-        if (!finished)
+    for (;;) {
+        await_activity(journal);
+        bool saw_close = writer_watch_saw_close(journal->watch);
+        if (!journal->finished && (atomic_exchange(&journal->changed, false) || saw_close))
             end_state_record(&journal->recorder, false, &ignored);
+        pthread_mutex_lock(&journal->lock);
+        bool finished = journal->finished;
+        if (!finished)
+            end_state_drop_spares(&journal->recorder, clock_steady_ms());
+        pthread_mutex_unlock(&journal->lock);
+        if (finished)
+            return NULL;
     }
-    return NULL;
 }
 
 static int open_locked(struct journal *journal, struct error *error)
 {
-
     if (journal->open)
         return 0;
     int result = journal_dir_create(&journal->dir, journal->deps.run, error);
     if (result < 0)
         return result;
 
-    recorder_init(&journal->recorder, &journal->dir, journal->cap_bytes, 0);
+    const char *workspace = journal->deps.run->workspace;
+    journal_dir_append(&journal->dir,
+                       &(struct journal_record){ RECORD_WORKSPACE, .path = workspace,
+                                                 .info = nofollow_stat_path(workspace) });
+    recorder_init(&journal->recorder, &journal->dir,
+                  journal->deps.settings->limits[LIMIT_JOURNAL] ?: STANDARD_CAP, 0);
+    journal->recorder.watch = journal->watch;
     journal->crash_marker = crash_marker_start(&journal->dir, 0, journal->deps.init);
     pthread_t thread;
     if (pthread_create(&thread, NULL, record_end_states, journal) == 0)
@@ -134,13 +177,12 @@ void journal_after(struct journal *journal, struct journal_change *change, int r
     if (!change->saved)
         return;
     recorder_after(&journal->recorder, change, result, opened);
-    if (journal->changes++ == 0)
-        sem_post(&journal->changed);
+    if (!atomic_exchange(&journal->changed, true))
+        eventfd_write(journal->wake, 1);
 }
 
 static int checkpoint_locked(struct journal *journal, const char *name, struct error *error)
 {
-
     if (journal->finished)
         return error_message(error, ESRCH, "the run has ended");
     int result = open_locked(journal, error);
@@ -177,6 +219,7 @@ void journal_finish(struct journal *journal)
         if (end_state_record(&journal->recorder, true, &error) < 0)
             error_print(&error);
         crash_marker_stop(journal->crash_marker);
+        end_state_drop_spares(&journal->recorder, INT64_MAX);
     }
     journal->finished = true;
     pthread_mutex_unlock(&journal->lock);

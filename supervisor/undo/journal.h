@@ -8,6 +8,7 @@
 #include "supervisor/process/pause.h"
 
 struct journal;
+struct settings;
 
 struct journal_deps {
     const struct audit_run *run;
@@ -15,10 +16,21 @@ struct journal_deps {
     struct pause *pause;
     const struct notices *notices;
     pid_t init;
+    const struct settings *settings;
 };
 
-/* It looks at nothing in the workspace. cap_bytes is `limit journal`, or 0 for the default. */
-struct journal *journal_new(struct journal_deps deps, int64_t cap_bytes);
+/* It looks at nothing in the workspace. */
+struct journal *journal_new(struct journal_deps deps);
+
+/* Call these around every open for writing on the run's behalf, while the broker still holds the
+ * descriptor. fd is negative if it failed, and folder is the file's, or -1. `journalled` says that
+ * journal_before covers this open.
+ */
+void journal_opening(struct journal *journal);
+void journal_opened(struct journal *journal, int fd, int folder, bool journalled);
+
+/* Whether an `undo skip` line names the path. */
+bool journal_skips(const struct journal *journal, const char *path);
 
 /* After the run's processes are gone: notes how the run left each changed file. */
 void journal_finish(struct journal *journal);

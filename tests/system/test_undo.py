@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import PYTHON, SOURCE, SUPPORT, until
+from live_shell import Shell
 from snapshot import snapshot
 
 
@@ -29,20 +30,6 @@ def fill(gh):
     gh.path("empty").mkdir(0o750)
     os.mkfifo(gh.path("pipe"))
     return snapshot(gh.project)
-
-
-class Shell:
-    """A live run that does what it is told, a line at a time."""
-
-    def __init__(self, gh):
-        self.child = gh.start("sh", "-s", rules=ALLOWED, flags=["--on-ask", "deny"],
-                              stdin=subprocess.PIPE)
-        self.do(":")
-
-    def do(self, line):
-        self.child.stdin.write(f"{line}\necho $?\n")
-        self.child.stdin.flush()
-        assert self.child.stdout.readline() == "0\n"
 
 
 WIPES = {
@@ -82,7 +69,7 @@ def test_with_the_journal_on_another_filesystem(gh):
 def test_after_the_supervisor_is_killed(gh):
     before = fill(gh)
     gh.write("mine", "old\n")
-    shell = Shell(gh)
+    shell = Shell(gh, ALLOWED)
     shell.do(f"exec 3>>mine 4>log && {WIPES['reset']} && rm -r src local.db && echo more >&4")
     shell.child.send_signal(signal.SIGKILL)
     shell.child.wait()
@@ -90,7 +77,7 @@ def test_after_the_supervisor_is_killed(gh):
     until(lambda: b"\nE " in log.read_bytes(), "the end record")
     ended = log.stat().st_ctime_ns
     until(lambda: gh.write("mine", "edited\n").stat().st_ctime_ns > ended + 10**7)
-    assert "kept mine" in gh.cli("undo", "last", status=1).stdout
+    assert "kept mine" in gh.cli("undo", "last", "--skip-conflicts").stdout
     assert gh.path("mine").read_text() == "edited\n"
     gh.path("mine").unlink()
     assert snapshot(gh.project) == before
@@ -107,6 +94,7 @@ def test_later_changes_are_kept_unless_forced(gh):
     kept = {Path(row["path"]).name for row in gh.json("undo", "last", status=1)
             if row["result"] == "kept"}
     assert kept == {"a", "c", "d", "e", "new"}
+    gh.cli("undo", "last", "--skip-conflicts")
     assert [gh.path(name).read_text() for name in "abc"] == ["own\n", "old\n", "own\n"]
     mixed = snapshot(gh.project)
     gh.cli("undo", "last", "--force")
@@ -118,13 +106,13 @@ def test_later_changes_are_kept_unless_forced(gh):
 
 def test_an_edit_during_the_run_is_kept(gh):
     gh.write("a", "old\n")
-    shell = Shell(gh)
+    shell = Shell(gh, ALLOWED)
     shell.do("echo run >a")
     until(lambda: b"\nF " in (gh.state / "undo/1/log").read_bytes(), "the run to settle")
     gh.write("a", "my own edit\n")
     shell.do("echo run >b")
     gh.finish(shell.child)
-    gh.cli("undo", "last", status=1)
+    gh.cli("undo", "last", "--skip-conflicts")
     assert gh.path("a").read_text() == "my own edit\n" and not gh.path("b").exists()
 
 
@@ -252,7 +240,7 @@ def test_unusual_files_and_racing_threads(gh):
 def test_a_live_run_goes_on_after_an_undo(gh):
     gh.write("a", "zero\n")
     start = snapshot(gh.project)
-    shell = Shell(gh)
+    shell = Shell(gh, ALLOWED)
     shell.do("echo one >a; exec 3>>log; echo one >&3")
     assert gh.json("checkpoint", "last", "good")[0]["checkpoint"] == 1
     good = snapshot(gh.project)
@@ -353,25 +341,46 @@ def test_the_diff_is_text_on_a_terminal(gh):
     assert rb"+\x1b]0;title\x07" in shown and b"\033" not in shown
 
 
+def use_sample(gh, name):
+    """The sample replaces the journal of a run that did the same."""
+    journal = gh.state / "undo/1"
+    started = (journal / "log").read_text().split("\n")[0].split()[2]
+    shutil.rmtree(journal)
+    shutil.copytree(SOURCE / "tests/system/samples" / name, journal)
+    log = (journal / "log").read_text().replace("/project", str(gh.project))
+    (journal / "log").write_text(log.replace("STARTED", started))
+    return journal / "log", started
+
+
 @pytest.mark.once
 def test_a_journal_of_format_1_opens(gh):
-    """The sample replaces the journal of a run that did the same."""
     gh.write("kept", "before\n")
     gh.write("folder/gone", "deleted\n")
     gh.run("echo after >kept; rm -r folder; echo new >made")
-    journal = gh.state / "undo/1"
-    header = (journal / "log").read_text().split("\n")[0].split()
-    shutil.rmtree(journal)
-    shutil.copytree(SOURCE / "tests/system/samples/undo-1", journal)
-    log = (journal / "log").read_text().replace("/project", str(gh.project))
-    (journal / "log").write_text(log.replace("STARTED", header[2]))
+    log, started = use_sample(gh, "undo-1")
     gh.cli("undo", "last")
     assert {path: entry[1] for path, entry in snapshot(gh.project).items() if ".git" not in path} \
         == {"kept": b"before\n", "folder": None, "folder/gone": b"deleted\n"}
-    (journal / "log").write_text(f"gatehouse-undo 2 {header[2]}")
+    log.write_text(f"gatehouse-undo 3 {started}")
     assert "newer gatehouse" in gh.cli("undo", "last", status=1).stderr
-    (journal / "log").write_text(f"gatehouse-undo 1 {header[2]}\nC nonsense;")
+    log.write_text(f"gatehouse-undo 1 {started}\nC nonsense;")
     assert "log:2: the undo journal is damaged" in gh.cli("diff", "last", status=1).stderr
+
+
+@pytest.mark.once
+def test_a_journal_of_format_2_opens(gh):
+    """It has every kind of record that the format added, and a step number."""
+    gh.env.update(GIT_AUTHOR_DATE="1700000000 +0000", GIT_COMMITTER_DATE="1700000000 +0000")
+    gh.write("edited", "before\n")
+    gh.write("opened", "unchanged\n")
+    gh.native("sh", "-c", "git commit -q --allow-empty -m first && git branch old && git gc -q")
+    gh.run("echo run >edited; : >>opened; git branch -D old; rm edited")
+    use_sample(gh, "undo-2")
+    gh.native("git", "branch", "mine")
+    assert "full" in gh.cli("undo", "last", "--force").stderr
+    assert gh.path("edited").read_text() == "before\n"
+    assert gh.path("opened").read_text() == "unchanged\n"
+    assert gh.native("git", "branch").stdout.split() == ["*", "main", "mine", "old"]
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

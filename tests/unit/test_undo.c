@@ -277,7 +277,7 @@ static size_t undo_to(struct world *world, const char *point, bool dry_run)
         if (undo.restore.steps[i].outcome != OUTCOME_RESTORED)
             fail_msg("seed %d: %s, to %s: %s", (int)world->run.started_ms,
                      undo.review.items[i].path, point, undo.restore.steps[i].reason);
-    return undo.restore.work;
+    return undo_count(&undo, OUTCOME_RESTORED);
 }
 
 /* The limit kills the child in the middle of a record, some way into its undo. */

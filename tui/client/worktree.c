@@ -1,12 +1,16 @@
 #include "tui/client/worktree.h"
 
+#include "audit/query/query.h"
+#include "audit/undo/git_files.h"
 #include "audit/undo/nofollow_fs.h"
 #include "audit/undo/run_tool.h"
+#include "audit/undo/undo.h"
 #include "share/base/hash_table.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "share/base/units.h"
 #include "share/base/xdg_dirs.h"
 
 #include <ctype.h>
@@ -14,7 +18,7 @@
 #include <inttypes.h>
 #include <sys/file.h>
 
-enum { MAX_NAME = 40, MAX_NUMBER = 10000 };
+enum { MAX_NAME = 40, MAX_NUMBER = 10000, MAX_LISTED = 10 };
 
 struct worktree {
     char *repository; /* the common git folder */
@@ -25,6 +29,8 @@ struct worktree {
     char *reference;
     char *base;
     uint64_t fingerprint;
+    int64_t made_ms;
+    int64_t run;
 };
 
 static void worktree_release(struct worktree **holder)
@@ -39,18 +45,12 @@ static void worktree_release(struct worktree **holder)
     free(worktree);
 }
 
-/* Runs git without hooks or a monitor, which an earlier run could have planted. line, unless NULL,
- * gets the first line of its output. */
+/* line, unless NULL, gets the first line of the output. */
 static int run_git(const char *folder, const char *const *arguments, char **line,
                    struct error *error)
 {
-    const char *argv[20] = {
-        "git", "-C", folder, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false",
-    };
-    for (size_t count = 7; *arguments; arguments++)
-        argv[count++] = *arguments;
     AUTO_BUFFER struct buffer output = { 0 };
-    int status = run_tool(folder, argv, NULL, &output, error);
+    int status = run_tool_git(folder, folder, arguments, NULL, &output, error);
     if (status == 0 && line)
         *line = memory_copy(buffer_text(&output), strcspn(buffer_text(&output), "\n"));
     return status > 0 ? -EIO : status;
@@ -196,6 +196,7 @@ int worktree_create(const struct project *project, const char *name, struct work
     }
     if (result < 0)
         return error_prefix(error, result, "cannot make a worktree");
+    worktree->made_ms = clock_wall_ms();
     worktree->fingerprint = take_fingerprint(worktree);
     *made = TAKE(worktree);
     return 0;
@@ -206,22 +207,103 @@ const char *worktree_path(const struct worktree *worktree)
     return worktree->path;
 }
 
+static int find_run(const struct audit_row *row, void *data)
+{
+    struct worktree *worktree = data;
+    if (row->time_ms >= worktree->made_ms && text_equal(row->workspace, worktree->path))
+        worktree->run = row->run;
+    return worktree->run || row->time_ms < worktree->made_ms;
+}
+
+struct elsewhere {
+    const struct worktree *worktree;
+    const struct audit_run *run;
+    struct buffer *lines;
+    size_t count;
+};
+
+static void add_line(struct elsewhere *elsewhere, const char *word, const char *what,
+                     const char *detail)
+{
+    if (elsewhere->count++ < MAX_LISTED)
+        buffer_add_format(elsewhere->lines, "\n  %s %s%s%s", word, what, *detail ? " " : "",
+                          detail);
+}
+
+static void list_changes(struct elsewhere *elsewhere, const struct undo *undo)
+{
+    const struct worktree *worktree = elsewhere->worktree;
+    for (const struct git_change *change = undo->git.changes;
+         change < undo->git.changes + undo->git.count; change++) {
+        if (path_within(change->path, worktree->git_dir) ||
+            path_within(change->path, worktree->path) ||
+            text_equal(change->name, worktree->reference))
+            continue;
+        bool is_ref = !git_change_is_index(change) && (change->now || change->wanted);
+        AUTO_FREE char *title = git_change_title(change, elsewhere->run);
+        AUTO_FREE char *move = is_ref ? git_move_label(change->wanted, change->now) : NULL;
+        add_line(elsewhere, is_ref ? git_move_word(change) : "changed", title, move ?: "");
+    }
+    for (const struct difference *file = undo->review.items;
+         file < undo->review.items + undo->review.count; file++) {
+        if (path_within(file->path, worktree->path) || path_within(file->path, worktree->git_dir) ||
+            compare_leaves_out(NULL, file) || git_path_of(file->path).part != GIT_PART_OTHER ||
+            S_ISDIR(file->wanted.facts.mode ?: file->disk.mode))
+            continue;
+        AUTO_FREE char *shown = compare_show_path(elsewhere->run, file->path);
+        AUTO_FREE char *safe = text_safe(shown);
+        add_line(elsewhere, review_word(file), safe, "");
+    }
+}
+
+/* The repository is shared, so the run can have moved any branch. Its journal tells that from what
+ * others did meanwhile. Returns whether the journal could be read. */
+static bool describe_elsewhere(struct worktree *worktree, struct buffer *lines)
+{
+    AUTO_AUDIT struct audit *audit = NULL;
+    AUTO_UNDO struct undo undo = { .reading = NO_READING };
+    struct audit_filter runs = { .kinds = 1U << AUDIT_KIND_RUN, .backwards = true };
+    struct audit_run *run = NULL;
+    struct error error;
+    if (audit_open(&audit, &error) < 0 || audit_query(audit, &runs, find_run, worktree, &error) < 0)
+        return false;
+    AUTO_FREE char *id = string_format("%" PRId64, worktree->run);
+    if (!worktree->run || audit_run_find(audit, id, &run, &error) < 0)
+        return false;
+    struct undo_options plan_only = { .dry_run = true, .force = true };
+    bool known = undo_run(audit, run, &plan_only, &undo, &error) == 0;
+    struct elsewhere elsewhere = { worktree, run, .lines = lines };
+    if (known)
+        list_changes(&elsewhere, &undo);
+    if (elsewhere.count > MAX_LISTED)
+        buffer_add_format(lines, "\n  and %zu more", elsewhere.count - MAX_LISTED);
+    if (elsewhere.count)
+        buffer_add_format(lines, "\n  take the run back:    gatehouse undo %s\n", id);
+    audit_run_free(run);
+    return known && !undo.reading.full_ms;
+}
+
 char *worktree_finish(struct worktree *finished)
 {
     AUTO(worktree_release) struct worktree *worktree = finished;
+    AUTO_BUFFER struct buffer elsewhere = { 0 };
     struct error error;
-    if (take_fingerprint(worktree) == worktree->fingerprint &&
-        remove_worktree(worktree, &error) == 0)
-        return string_format("nothing changed, so the worktree and its branch %s were removed",
-                             worktree->branch);
+    bool known = describe_elsewhere(worktree, &elsewhere);
+    bool unchanged = take_fingerprint(worktree) == worktree->fingerprint;
+    if (unchanged && !elsewhere.length && remove_worktree(worktree, &error) == 0)
+        return string_format(
+            known ? "nothing changed, so the worktree and its branch %s were removed"
+                  : "the worktree is as it was, so it and its branch %s were removed",
+            worktree->branch);
     AUTO_BUFFER struct buffer quoted = { 0 };
     shell_quote(&quoted, worktree->path);
     AUTO_FREE char *path = text_safe(buffer_text(&quoted));
     const char *branch = worktree->branch;
-    return string_format("the work is in %s, on the branch %s\n"
+    return string_format("%s%sthe work is in %s, on the branch %s\n"
                          "  commit what is left:  git -C %s add -A && git -C %s commit\n"
                          "  merge it:             git merge %s\n"
                          "  drop it:              git worktree remove --force %s && "
                          "git branch -D %s",
-                         path, branch, path, path, branch, path, branch);
+                         elsewhere.length ? "the run made changes outside its worktree:" : "",
+                         buffer_text(&elsewhere), path, branch, path, path, branch, path, branch);
 }

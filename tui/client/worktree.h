@@ -11,7 +11,7 @@ int worktree_create(const struct project *project, const char *name, struct work
 
 const char *worktree_path(const struct worktree *worktree);
 
-/* Once the run's processes are gone: removes the worktree and its branch if nothing changed, and
- * frees it. Returns lines for the person, safe on a terminal and without a last newline; the
- * caller frees them. */
+/* Once the run's processes are gone: removes the worktree and its branch if the run changed
+ * nothing, and frees it. Returns lines for the person, safe on a terminal and without a last
+ * newline; the caller frees them. */
 char *worktree_finish(struct worktree *finished);

@@ -112,10 +112,12 @@ static int create(struct call *call, struct call_file *file, int flags, mode_t m
 
     /* O_EXCL: what was allowed is a new file, and not whatever has taken the name since. */
     mode &= ~(mode_t)(S_ISUID | S_ISGID);
+    file_opening_to_write(call);
     AUTO_FD int fd =
         unnamed
             ? open_pinned(call, at, flags, mode)
             : result_of(openat(at->parent, at->name, flags | O_EXCL | O_CLOEXEC | O_NOCTTY, mode));
+    file_opened_to_write(call, file, fd, true);
     result = fd < 0 ? fd : limits_note_write(call->deps->limits, fd);
     if (result == 0)
         result = install_fd(call, fd, flags);
@@ -133,10 +135,13 @@ static int open_to_write(struct call *call, struct call_file *file, int flags, b
     const struct resolved *at = &file->at;
     bool truncates = (flags & O_TRUNC);
     bool read_only = (flags & O_ACCMODE) == O_RDONLY || (flags & O_ACCMODE) == O_ACCMODE;
+    save_for_undo &= at->info.st_dev != call->broker->fs.proc_device;
+    file_opening_to_write(call);
     AUTO_FD int fd = reopen(call, at, flags);
-    struct journalled_change change = { .saved.truncates = truncates };
+    file_opened_to_write(call, file, fd, save_for_undo);
+    struct journalled_change change = { .saved = { .truncates = truncates, .opened = !read_only } };
     int result = fd < 0 ? fd : limits_note_write(call->deps->limits, fd);
-    if (result == 0 && save_for_undo && at->info.st_dev != call->broker->fs.proc_device)
+    if (result == 0 && save_for_undo)
         result = change_begin(call, &change, file, NULL);
     if (result < 0)
         return result;

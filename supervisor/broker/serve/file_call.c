@@ -193,6 +193,25 @@ static bool needs_no_saving(const struct call *call, const struct call_file *fil
     return file->request.scratch || (overlay && path_within(file->at.path.data, overlay));
 }
 
+/* What a guard covers, such as an agent's settings, is the run's change like any other. */
+static bool is_agent_state(const struct journal *journal, const struct call_file *file)
+{
+    return !file->ruling.decision.sensitive && journal_skips(journal, file->at.path.data);
+}
+
+void file_opening_to_write(struct call *call)
+{
+    if (call->deps->journal)
+        journal_opening(call->deps->journal);
+}
+
+void file_opened_to_write(struct call *call, const struct call_file *file, int fd, bool saved)
+{
+    if (call->deps->journal)
+        journal_opened(call->deps->journal, fd, file->at.parent,
+                       saved && !needs_no_saving(call, file));
+}
+
 static int ask_about_loss(struct call *call, const struct request *request,
                           const struct error *error)
 {
@@ -228,6 +247,7 @@ static int begin_journalled(struct call *call, struct journalled_change *change,
         return 0;
     }
     saved->op = at->request.op;
+    saved->agent_state = is_agent_state(journal, at) && (!from || is_agent_state(journal, from));
 
     saved->at = journal_name_of(at);
     saved->from = from && !from->at.anonymous ? journal_name_of(from)

@@ -55,6 +55,11 @@ int file_record(struct call *call, const struct call_file *file, int result);
 /* Takes on the caller's umask. */
 int file_adopt_umask(struct call *call);
 
+/* Around each open that may be for writing, so that the journal can tell the run's writes from
+ * other people's. fd is the result, and `saved` says that the file's changes are journalled. */
+void file_opening_to_write(struct call *call);
+void file_opened_to_write(struct call *call, const struct call_file *file, int fd, bool saved);
+
 struct journalled_change {
     struct journal_change saved;
     bool journalled;

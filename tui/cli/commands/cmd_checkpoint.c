@@ -24,10 +24,11 @@ static void print_checkpoint(const struct audit_run *run, const struct journal_r
     json_print_line(object);
 }
 
-static int list(const struct audit_run *run, bool json, struct error *error)
+static int list(struct audit *audit, const struct audit_run *run, bool json, struct error *error)
 {
     AUTO_READING struct loaded_journal reading = NO_READING;
-    int result = undo_load_journal(&reading, run, error);
+    int result =
+        journal_load_open(&reading, audit, run, error) ?: journal_load_read(&reading, false, error);
     for (size_t i = 0; i < reading.records.count && result == 0; i++)
         if (reading.records.items[i].type == RECORD_CHECKPOINT)
             print_checkpoint(run, &reading.records.items[i], json);
@@ -69,7 +70,8 @@ static int run(const struct arguments *arguments, struct error *error)
     int result = run_operands_read(arguments, 0, &operands, error);
     if (result < 0)
         return result;
-    return listing ? list(operands.run, json, error) : take(operands.run, name, json, error);
+    return listing ? list(operands.audit, operands.run, json, error)
+                   : take(operands.run, name, json, error);
 }
 
 const struct subcommand cmd_checkpoint = {

@@ -36,6 +36,7 @@ static int run(const struct arguments *arguments, struct error *error)
         .paths = &operands.paths,
         .summary_only = arguments_flag(arguments, "summary"),
         .git = arguments_flag(arguments, "git"),
+        .credentials = arguments_flag(arguments, "credentials"),
         .json = arguments_flag(arguments, "json"),
         .raw = !terminal,
     };
@@ -49,7 +50,15 @@ static int run(const struct arguments *arguments, struct error *error)
         print_colored(buffer_text(&diff.patch));
     else
         fputs(buffer_text(&diff.patch), stdout);
-    return 0;
+    fflush(stdout);
+    if (diff.masked)
+        notice_print("credentials are hidden in %zu file%s%s; --credentials shows them",
+                     diff.masked, diff.masked == 1 ? "" : "s",
+                     terminal ? "" : ", which the patch leaves alone");
+    return diff.incomplete
+               ? error_message(error, EDQUOT,
+                               "the run changed more than `limit journal` let it record")
+               : 0;
 }
 
 const struct subcommand cmd_diff = {
@@ -64,6 +73,7 @@ const struct subcommand cmd_diff = {
             { "since", "POINT", "compare with this point, as `undo --to` takes it", 0 },
             { "summary", NULL, "leave the unified diff out", 0 },
             { "git", NULL, "also show what lies within .git", 0 },
+            { "credentials", NULL, "show credentials, and not REDACTED", 0 },
             { "json", NULL, "the summary as one JSON object a line", 0 },
             { 0 },
         },

@@ -1,17 +1,17 @@
-#include "audit/undo/diff.h"
 #include "audit/undo/git_files.h"
 #include "audit/undo/undo.h"
 #include "audit/write/writer.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "share/base/units.h"
 #include "tui/cli/options/history_options.h"
 #include "tui/client/control_client.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 
-static const char *const fate_names[] = {
+static const char *const outcome_names[] = {
     [OUTCOME_RESTORED] = "restored", [OUTCOME_HELD] = "held",     [OUTCOME_KEPT] = "kept",
     [OUTCOME_LOST] = "lost",         [OUTCOME_FAILED] = "failed",
 };
@@ -37,69 +37,150 @@ static int ask_for_checkpoint(const char *name, void *socket, struct error *erro
     return result < 0 ? result : (int)json_get_int(reply, "checkpoint");
 }
 
-static void print_json(const struct difference *difference, const struct step *step)
+struct undo_printer {
+    const struct audit_run *run;
+    const struct undo *undo;
+    const struct undo_options *options;
+    bool json;
+};
+
+static bool is_conflict(const struct step *step)
 {
-    AUTO_JSON struct json_object *object = json_object_new_object();
-    json_set_text(object, "path", difference->path);
-    json_set_text(object, "change", review_word(difference));
-    json_set_text(object, "result", fate_names[step->outcome]);
-    json_set_text(object, "reason", step->reason);
-    json_print_line(object);
+    return step->outcome == OUTCOME_KEPT || step->outcome == OUTCOME_LOST;
 }
 
-static void print_step(const struct audit_run *run, const struct difference *difference,
-                       const struct step *step, bool dry_run)
+/* Of a refused undo, only the conflicts are true. */
+static bool is_reported(const struct undo_printer *printer, const struct step *step)
 {
-    AUTO_FREE char *shown = diff_show_path(run, difference->path);
-    AUTO_FREE char *path = text_safe(shown);
-    AUTO_FREE char *reason = text_safe(step->reason ? step->reason : "");
-    const char *slash = S_ISDIR(difference->wanted.facts.mode ?: difference->disk.mode) ? "/" : "";
-    if (step->outcome != OUTCOME_RESTORED)
-        printf("%s %s%s: %s\n",
-               dry_run                           ? "would keep"
-               : step->outcome == OUTCOME_FAILED ? "failed"
-                                                 : "kept",
-               path, slash, reason);
-    else if (dry_run)
-        printf("would %s %s%s\n", difference->then ? "restore" : "remove", path, slash);
+    if (printer->undo->refused && !printer->options->dry_run)
+        return is_conflict(step);
+    return step->outcome != OUTCOME_SKIPPED && (printer->json || step->outcome != OUTCOME_HELD);
+}
+
+static struct json_object *step_json(const char *path, const char *change, const struct step *step)
+{
+    struct json_object *object = json_object_new_object();
+    json_set_text(object, "path", path);
+    json_set_text(object, "change", change);
+    json_set_text(object, "result", outcome_names[step->outcome]);
+    json_set_text(object, "reason", step->reason);
+    return object;
+}
+
+/* verb is restore, remove or move, and detail follows what it is done to. */
+static void print_step(const struct undo_printer *printer, const struct step *step,
+                       const char *verb, const char *subject, const char *detail)
+{
+    bool dry_run = printer->options->dry_run;
+    AUTO_FREE char *reason = text_safe(step->reason ?: "");
+    if (step->outcome == OUTCOME_RESTORED)
+        printf("%s%s%s %s%s%s%s%s\n", dry_run ? "would " : "", verb, dry_run ? "" : "d", subject,
+               *detail ? " " : "", detail, *reason ? ", " : "", reason);
     else
-        printf("%s %s%s\n", difference->then ? "restored" : "removed", path, slash);
+        printf("%s %s: %s\n",
+               step->outcome == OUTCOME_FAILED ? "failed"
+               : printer->undo->refused        ? "conflict"
+               : dry_run                       ? "would keep"
+                                               : "kept",
+               subject, reason);
 }
 
 /* Paths restored inside .git are counted, not listed. */
-static void print_steps(const struct audit_run *run, const struct undo *undo, bool dry_run,
-                        bool json, size_t *counts)
+static void print_files(const struct undo_printer *printer)
 {
+    const struct undo *undo = printer->undo;
     size_t in_git = 0;
     for (size_t i = 0; i < undo->review.count; i++) {
-        const struct difference *difference = &undo->review.items[i];
+        const struct difference *file = &undo->review.items[i];
         const struct step *step = &undo->restore.steps[i];
-        counts[step->outcome]++;
-        if (step->outcome != OUTCOME_SKIPPED && json)
-            print_json(difference, step);
-        else if (step->outcome == OUTCOME_RESTORED && git_is_internal(difference->path))
+        if (!is_reported(printer, step))
+            continue;
+        if (printer->json) {
+            AUTO_JSON struct json_object *object = step_json(file->path, review_word(file), step);
+            json_print_line(object);
+        } else if (step->outcome == OUTCOME_RESTORED && git_is_internal(file->path)) {
             in_git++;
-        else if (step->outcome != OUTCOME_SKIPPED && step->outcome != OUTCOME_HELD)
-            print_step(run, difference, step, dry_run);
+        } else {
+            AUTO_FREE char *shown = compare_show_path(printer->run, file->path);
+            AUTO_FREE char *safe = text_safe(shown);
+            bool is_folder = S_ISDIR(file->wanted.facts.mode ?: file->disk.mode);
+            AUTO_FREE char *path = string_format("%s%s", safe, is_folder ? "/" : "");
+            print_step(printer, step, file->then ? "restore" : "remove", path, "");
+        }
     }
     if (in_git)
-        printf("%s %zu within .git\n", dry_run ? "would restore" : "restored", in_git);
+        printf("%s %zu within .git\n", printer->options->dry_run ? "would restore" : "restored",
+               in_git);
 }
 
-static void print_total(const struct audit_run *run, const struct undo *undo, bool dry_run,
-                        const size_t *counts)
+static void print_git_change(const struct undo_printer *printer, const struct git_change *change)
 {
+    bool is_ref = !git_change_is_index(change) && (change->now || change->wanted);
+    bool moves = is_ref && change->now && change->wanted;
+    if (printer->json) {
+        const char *word = is_ref ? git_move_word(change) : "modified";
+        AUTO_JSON struct json_object *object = step_json(change->path, word, &change->step);
+        if (is_ref)
+            git_change_add_json(object, change->name, change->now, change->wanted);
+        return json_print_line(object);
+    }
+    AUTO_FREE char *title = git_change_title(change, printer->run);
+    AUTO_FREE char *move = is_ref ? git_move_label(change->now, change->wanted) : NULL;
+    print_step(printer, &change->step,
+               moves            ? "move"
+               : change->wanted ? "restore"
+                                : "remove",
+               title, move ?: "");
+}
+
+static size_t count_agent_state(const struct undo_printer *printer)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < printer->undo->review.count; i++)
+        count += compare_leaves_out(printer->options->paths, &printer->undo->review.items[i]);
+    return count;
+}
+
+static void print_total(const struct undo_printer *printer)
+{
+    const struct undo *undo = printer->undo;
     AUTO_FREE char *label = text_safe(undo->point.label);
-    size_t done = counts[OUTCOME_RESTORED];
-    if (counts[OUTCOME_HELD])
-        puts("New git objects stay, since somebody else has used the repository.");
+    size_t done = undo_count(undo, OUTCOME_RESTORED), state = count_agent_state(printer);
+    size_t left = undo_count(undo, OUTCOME_KEPT) + undo_count(undo, OUTCOME_LOST) +
+                  undo_count(undo, OUTCOME_FAILED);
+    if (undo->git.objects_stay && done)
+        puts("New git objects stay, since other work in the repository may need them.");
+    if (state)
+        printf("Left out unless named: %zu in the agent's own state.\n", state);
+    if (undo->reading.ephemeral)
+        puts("Left out: the workspace, which was --ephemeral.");
     if (done)
         printf("%zu path%s %s back to %s.\n", done, done == 1 ? "" : "s",
-               dry_run ? "would go" : "went", label);
-    else if (!counts[OUTCOME_KEPT] && !counts[OUTCOME_LOST] && !counts[OUTCOME_FAILED])
+               printer->options->dry_run ? "would go" : "went", label);
+    else if (!left && !undo->reading.full_ms)
         printf("Nothing to undo since %s.\n", label);
     if (undo->before)
-        printf("To take this back: gatehouse undo %" PRId64 " --to %d\n", run->id, undo->before);
+        printf("To take this back: gatehouse undo %" PRId64 " --to %d\n", printer->run->id,
+               undo->before);
+}
+
+static void print_undo(const struct undo_printer *printer)
+{
+    const struct undo *undo = printer->undo;
+    AUTO_FREE char *shown = path_abbreviate(printer->run->workspace, printer->run->home);
+    AUTO_FREE char *workspace = text_safe(shown);
+    if (!printer->json)
+        printf("Run %" PRId64 ", in %s\n", printer->run->id, workspace);
+    print_files(printer);
+    for (size_t i = 0; i < undo->git.count; i++)
+        if (is_reported(printer, &undo->git.changes[i].step))
+            print_git_change(printer, &undo->git.changes[i]);
+    if (!printer->json && !undo->refused)
+        print_total(printer);
+    fflush(stdout);
+    if (undo->reading.full_ms)
+        notice_print("the journal was full from %s on, so the run's later changes stay",
+                     time_label(undo->reading.full_ms).text);
 }
 
 static int check_paths(const struct undo *undo, const struct string_list *paths,
@@ -109,6 +190,8 @@ static int check_paths(const struct undo *undo, const struct string_list *paths,
         bool known = faccessat(AT_FDCWD, paths->items[i], F_OK, AT_SYMLINK_NOFOLLOW) == 0;
         for (size_t j = 0; j < undo->review.count && !known; j++)
             known = path_within(undo->review.items[j].path, paths->items[i]);
+        for (size_t j = 0; j < undo->git.count && !known; j++)
+            known = path_within(undo->git.changes[j].path, paths->items[i]);
         if (!known)
             return error_message(error, ENOENT, "%s does not exist, and did not at %s",
                                  paths->items[i], undo->point.label);
@@ -126,6 +209,24 @@ static void note_undo(const struct run_operands *operands, const struct undo *un
         error_print(&error);
 }
 
+static int conclude(const struct undo *undo, const struct undo_options *options,
+                    struct error *error)
+{
+    size_t conflicts = undo_count(undo, OUTCOME_KEPT) + undo_count(undo, OUTCOME_LOST);
+    size_t left = undo_count(undo, OUTCOME_FAILED) + (options->skip_conflicts ? 0 : conflicts);
+    if (undo->refused)
+        return error_message(
+            error, EBUSY,
+            "nothing %s changed, because not all of it can go back. Name the paths "
+            "to restore, or use --skip-conflicts to restore the rest, or --force to "
+            "overwrite what somebody else has changed",
+            options->dry_run ? "would be" : "was");
+    if (left)
+        return error_message(error, EIO, "%zu path%s not restored", left,
+                             left == 1 ? " is" : "s are");
+    return check_paths(undo, options->paths, error);
+}
+
 static int run(const struct arguments *arguments, struct error *error)
 {
     AUTO_RUN_OPERANDS struct run_operands operands = { 0 };
@@ -136,6 +237,7 @@ static int run(const struct arguments *arguments, struct error *error)
         .paths = &operands.paths,
         .dry_run = arguments_flag(arguments, "dry-run"),
         .force = arguments_flag(arguments, "force"),
+        .skip_conflicts = arguments_flag(arguments, "skip-conflicts"),
         .data = &socket,
     };
     int result = run_operands_read(arguments, ANY_NUMBER, &operands, error);
@@ -152,21 +254,11 @@ static int run(const struct arguments *arguments, struct error *error)
     if ((result = undo_run(operands.audit, operands.run, &options, &undo, error)) < 0)
         return result;
     fd_close(&socket);
-    size_t counts[OUTCOME_FAILED + 1] = { 0 };
-    bool json = arguments_flag(arguments, "json");
-    print_steps(operands.run, &undo, options.dry_run, json, counts);
-    if (!json)
-        print_total(operands.run, &undo, options.dry_run, counts);
-    if (undo.before)
-        note_undo(&operands, &undo, counts[OUTCOME_RESTORED]);
-    size_t left = counts[OUTCOME_KEPT] + counts[OUTCOME_LOST] + counts[OUTCOME_FAILED];
-    if (left)
-        return error_message(error, EIO, "%zu path%s %s not restored%s", left, left == 1 ? "" : "s",
-                             left == 1 ? "is" : "are",
-                             counts[OUTCOME_KEPT] && !options.force
-                                 ? "; --force overwrites what somebody else has changed"
-                                 : "");
-    return check_paths(&undo, &operands.paths, error);
+    print_undo(
+        &(struct undo_printer){ operands.run, &undo, &options, arguments_flag(arguments, "json") });
+    if (undo.before && !undo.refused)
+        note_undo(&operands, &undo, undo_count(&undo, OUTCOME_RESTORED));
+    return conclude(&undo, &options, error);
 }
 
 const struct subcommand cmd_undo = {
@@ -176,13 +268,16 @@ const struct subcommand cmd_undo = {
     .details = "POINT is `start`, a checkpoint's name or number, a time, or the id of an event\n"
                "in `log`, which is undone with all that followed. Where a number could be both,\n"
                "it is the checkpoint's; write event:N for the event.\n\n"
-               "A file that somebody else has changed is kept, and the exit status is 1.\n"
+               "If somebody else has changed one of the files or branches, nothing is changed and\n"
+               "the exit status is 1. The agent's own state is left out unless it is named.\n"
                "A live run is paused meanwhile. `--to before-undo` takes the last undo back.",
     .group = GROUP_UNDO,
     .options =
         (const struct option_spec[]){
             { "to", "POINT", "how far back to go (default: start)", 0 },
             { "dry-run", NULL, "say what would be done, and change nothing", 'n' },
+            { "skip-conflicts", NULL, "restore the rest, and keep what somebody else has changed",
+              0 },
             { "force", NULL, "also overwrite what somebody else has changed", 'f' },
             { "json", NULL, "one JSON object for each path", 0 },
             { 0 },
