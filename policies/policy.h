@@ -17,10 +17,11 @@ struct line {
     const char *text;
     const char *origin;
     enum layer layer;
-    unsigned depth; /* include depth; within a layer the shallower line wins */
-    bool shipped;   /* gatehouse wrote it */
-    bool untrusted; /* it applies only if it tightens the policy */
-    bool proposed;  /* it is being tried, or is about to be saved */
+    unsigned depth;     /* include depth; within a layer the shallower line wins */
+    bool shipped;       /* gatehouse wrote it */
+    bool untrusted;     /* it applies only if it tightens the policy */
+    bool guards_policy; /* it guards a policy file that is in use */
+    bool proposed;      /* it is being tried, or is about to be saved */
 
     /* Set only for a saved rule. */
     const char *reason;
@@ -47,6 +48,7 @@ struct rule {
     bool shipped;       /* gatehouse wrote it */
     bool untrusted;     /* its file is not trusted, so it may only tighten */
     bool proposed;      /* as for its line */
+    bool guards_policy; /* as for its line */
     bool own;           /* the built-in denial of gatehouse's own folders */
     bool model;         /* a `model` line */
     bool except_packages;
@@ -58,6 +60,12 @@ struct decision {
     const struct rule *rule; /* NULL where the kind's default decided, or the target is scratch */
     bool sensitive;          /* an explicit `ask` rule matched */
     bool secret;             /* it reads what an explicit `ask read` guards, allowed or not */
+
+    /* Of a sensitive question about a file. */
+    bool by_content;     /* only gatehouse's own guards ask, so the file's content may answer */
+    bool guards_reading; /* an `ask read` is among them */
+    bool always_asks;    /* it is a policy file, so no version of it is known */
+    bool in_allowed;     /* without the guards a rule would allow it */
 };
 
 struct policy *policy_ref(struct policy *policy);

@@ -24,6 +24,9 @@ struct request *request_copy(const struct request *request)
     struct request *copy = memory_copy(request, sizeof *request);
     copy->target = string_copy(request->target);
     copy->other = string_copy(request->other);
+    copy->in_git_folder = string_copy(request->in_git_folder);
+    copy->digest = string_copy(request->digest);
+    copy->preview = string_copy(request->preview);
     copy->invoked = string_copy(request->invoked);
     copy->program = string_copy(request->program);
     copy->cwd = string_copy(request->cwd);
@@ -44,6 +47,9 @@ void request_free(struct request *request)
         return;
     free((char *)request->target);
     free((char *)request->other);
+    free((char *)request->in_git_folder);
+    free((char *)request->digest);
+    free((char *)request->preview);
     free((char *)request->invoked);
     free((char *)request->program);
     free((char *)request->cwd);

@@ -77,6 +77,14 @@ struct request {
     bool directory;    /* target is a directory, or a new symlink, which may lead to one */
     bool scratch;      /* target is the run's own: in its temporary or `private` folders */
 
+    /* Git takes any folder with a HEAD for a repository. For a file in one, this is the path that
+     * it would have in a .git folder, and the guards on that path apply too. Else NULL. */
+    const char *in_git_folder;
+
+    /* A staged write (supervisor/broker/stage/). An answer covers only the same digest. */
+    const char *digest;
+    const char *preview; /* lines, each starting with a mark: see review_job.h */
+
     /* Commands. */
     struct string_list argv; /* as the caller gave it, also for a script */
     const char *invoked;     /* the path that the caller gave */

@@ -5,6 +5,7 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/broker/broker.h"
+#include "supervisor/broker/stage/staging.h"
 #include "supervisor/control/control.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/lockdown.h"
@@ -55,6 +56,7 @@ struct run {
     int signal_fd;
     bool stopping;
     bool failed;
+    bool command_ended; /* a staged file may still wait for its answer */
     bool over;
     int status;
     const char *state;
@@ -97,7 +99,9 @@ static void on_notice(const char *op, const char *text, void *data)
         return;
     announce(run, stops ? NOTICE_STOP : op, text);
     run->stopping |= stops;
-    if (hangs_up) {
+    if (stops && run->command_ended) {
+        staging_discard_all(run->broker->staging);
+    } else if (hangs_up) {
         sandbox_hang_up(run->sandbox);
         uv_timer_start(&run->grace, terminate, HANG_UP_GRACE_MS, 0);
     } else if (stops) {
@@ -190,20 +194,31 @@ static void stop_network(void *data)
     net_stop(run->net, finish_audit, run);
 }
 
-static void finish(struct run *run, int wait_status)
+static void finish_journal(void *data)
 {
-    run->status = exit_status_of(wait_status);
-    run->state = run->stopping ? "stopped" : WIFSIGNALED(wait_status) ? "killed" : "exited";
-    uv_poll_stop(&run->reports);
-    uv_timer_stop(&run->grace);
-    uv_timer_stop(&run->expiry);
-    sandbox_end(run->sandbox);
-    processes_finish(run->processes, run->status);
+    struct run *run = data;
+    if (run->status == 0 && staging_refused_first_process(run->broker->staging))
+        run->status = EXIT_FAILURE;
     limits_stop(run->limits);
     if (run->journal)
         journal_finish(run->journal);
     /* This posts its callback, so notices already queued are delivered before the end. */
     known_finish(run->known, stop_network, run);
+}
+
+static void finish(struct run *run, int wait_status)
+{
+    run->status = exit_status_of(wait_status);
+    run->state = run->stopping ? "stopped" : WIFSIGNALED(wait_status) ? "killed" : "exited";
+    run->command_ended = true;
+    uv_poll_stop(&run->reports);
+    uv_timer_stop(&run->grace);
+    uv_timer_stop(&run->expiry);
+    if (run->stopping || WIFSIGNALED(wait_status))
+        staging_discard_all(run->broker->staging);
+    sandbox_end(run->sandbox);
+    processes_finish(run->processes, run->status);
+    staging_finish(run->broker->staging, finish_journal, run);
 }
 
 static void on_report(uv_poll_t *poll, int error, int events)
@@ -232,6 +247,11 @@ static void on_signal(uv_poll_t *poll, int error, int events)
     struct signalfd_siginfo info;
     if (read(run->signal_fd, &info, sizeof info) != sizeof info)
         return;
+    if (run->command_ended) {
+        if (info.ssi_signo != SIGWINCH && info.ssi_signo != SIGTSTP)
+            staging_discard_all(run->broker->staging);
+        return;
+    }
     sandbox_signal_command(run->sandbox, (int)info.ssi_signo);
     if (info.ssi_signo == SIGTSTP && !run->terminal) {
         broker_suspend(run->broker);
@@ -320,6 +340,8 @@ static int start_broker(struct run *run, struct error *error)
     const struct broker_deps deps = {
         .loop = &run->loop,
         .notices = &run->notices,
+        .launcher = run->launcher,
+        .project = run->options->sources.project,
         .run = &run->record,
         .settings = run->settings,
         .sandbox = run->sandbox,

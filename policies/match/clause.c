@@ -52,7 +52,7 @@ struct decision clause_decide(const struct policy *policy, const struct actor *a
 {
     const struct rule *deny = NULL, *ask = NULL, *allow = NULL, *decline = NULL;
     const struct rule *overriding_allow = NULL, *overriding_decline = NULL, *untrusted_ask = NULL;
-    bool secret = false;
+    bool secret = false, by_content = true, guards_reading = false, always_asks = false;
     keep_for_actor(policy, actor, clauses);
     for (size_t i = 0; i < clauses->count; i++) {
         const struct clause *clause = clauses->items[i];
@@ -73,6 +73,11 @@ struct decision clause_decide(const struct policy *policy, const struct actor *a
             overriding_decline = override.decline;
         else
             report(rule->untrusted ? &untrusted_ask : &ask, rule);
+        if (!override.allow && !override.decline) {
+            by_content &= rule->shipped;
+            always_asks |= rule->guards_policy;
+            guards_reading |= rule->kind == KIND_READ;
+        }
     }
     /* An untrusted `ask` may only tighten, so it is ignored where the request would otherwise be
      * denied. */
@@ -87,9 +92,20 @@ struct decision clause_decide(const struct policy *policy, const struct actor *a
                                     overriding_allow,
                                     allow,
                                     fallback == VERDICT_ALLOW ? NULL : decline };
-    for (size_t i = 0; i < sizeof ranked / sizeof *ranked; i++)
-        if (ranked[i])
-            return (struct decision){ ranked[i]->verdict, ranked[i],
-                                      ranked[i]->verdict == VERDICT_ASK, secret };
+    for (size_t i = 0; i < sizeof ranked / sizeof *ranked; i++) {
+        if (!ranked[i])
+            continue;
+        bool asks = ranked[i]->verdict == VERDICT_ASK;
+        return (struct decision){
+            .verdict = ranked[i]->verdict,
+            .rule = ranked[i],
+            .sensitive = asks,
+            .secret = secret,
+            .by_content = asks && by_content,
+            .guards_reading = asks && guards_reading,
+            .always_asks = always_asks,
+            .in_allowed = asks && (allow || fallback == VERDICT_ALLOW),
+        };
+    }
     return (struct decision){ .verdict = fallback };
 }

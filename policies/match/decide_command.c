@@ -125,5 +125,5 @@ struct decision policy_decide_command(const struct policy *policy, const struct 
         return decision;
     if (!policy->settings.outside)
         return (struct decision){ .verdict = VERDICT_DENY };
-    return (struct decision){ VERDICT_ASK, policy->outside, true, false };
+    return (struct decision){ VERDICT_ASK, policy->outside, .sensitive = true };
 }

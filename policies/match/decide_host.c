@@ -202,7 +202,7 @@ struct decision policy_decide_host(const struct policy *policy, const struct req
     if (request->address)
         return decide_address(policy, host, port, request);
     if (policy->after_secret && request->tainted && !clauses.count && !answered)
-        return (struct decision){ VERDICT_ASK, policy->after_secret, true, false };
+        return (struct decision){ VERDICT_ASK, policy->after_secret, .sensitive = true };
     return decision;
 }
 

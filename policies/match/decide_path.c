@@ -117,12 +117,13 @@ static struct decision decide_subtree(const struct policy *policy, const struct 
     const struct rule *guard = find_guard(policy, request, here);
     if (guard && guard->verdict == VERDICT_DENY)
         return (struct decision){ .verdict = VERDICT_DENY, .rule = guard };
+    decision.by_content &= !guard || guard->shipped;
     if (!guard || request->scratch || decision.verdict == VERDICT_DENY || decision.sensitive)
         return decision;
     decision.secret |= guard->kind == KIND_READ && reveals_content(request);
     if (is_allowed_exactly(clauses))
         return decision;
-    return (struct decision){ VERDICT_ASK, guard, true, decision.secret };
+    return (struct decision){ VERDICT_ASK, guard, .sensitive = true, .secret = decision.secret };
 }
 
 /* A folder above gatehouse's own cannot be deleted. The missing parents of a writable path can
@@ -144,6 +145,30 @@ static struct decision decide_ancestor(const struct policy *policy, const struct
     return decision;
 }
 
+/* Whether a person's rule names this very file. */
+static bool is_allowed_by_name(const struct pointer_list *clauses, const char *path)
+{
+    for (size_t i = 0; i < clauses->count; i++) {
+        const struct clause *clause = clauses->items[i];
+        if (clause->rule->verdict == VERDICT_ALLOW && !clause->rule->shipped &&
+            is_anchored_at(clause, path))
+            return true;
+    }
+    return false;
+}
+
+static struct decision decide_as_in_git_folder(const struct policy *policy,
+                                               const struct request *request,
+                                               struct decision decision)
+{
+    struct request same = *request;
+    same.target = request->in_git_folder;
+    same.in_git_folder = NULL;
+    struct decision there = policy_decide_path(policy, &same);
+    there.in_allowed = true;
+    return there.sensitive ? there : decision;
+}
+
 struct decision policy_decide_path(const struct policy *policy, const struct request *request)
 {
     AUTO_POINTER_LIST(here);
@@ -160,6 +185,11 @@ struct decision policy_decide_path(const struct policy *policy, const struct req
         policy, &request->actor, &clauses,
         unasked ? VERDICT_ALLOW : policy->defaults[request->kind], path_trie_overrides, NULL);
     decision.secret &= reveals_content(request);
+    decision.always_asks |=
+        decision.by_content && strcasecmp(path_name(request->target), ".gatehouse.policy") == 0;
+    if (request->in_git_folder && decision.verdict == VERDICT_ALLOW && !request->scratch &&
+        !is_allowed_by_name(&clauses, request->target))
+        decision = decide_as_in_git_folder(policy, request, decision);
     bool moves = request->directory && (request->op == OP_RENAME || request->op == OP_LINK);
     if (moves || request->op == OP_SYMLINK)
         return decide_subtree(policy, request, &here, &clauses, decision);

@@ -43,6 +43,7 @@ struct rule *builder_rule(struct policy_builder *builder, enum verdict verdict, 
                            .id = line->id,
                            .created_ms = line->created_ms,
                            .shipped = line->shipped,
+                           .guards_policy = line->guards_policy,
                            .untrusted = line->untrusted,
                            .proposed = line->proposed };
     return rule;

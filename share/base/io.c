@@ -179,3 +179,14 @@ ssize_t io_receive_fd(int socket, void *bytes, size_t size, int *fd)
     *fd = -1;
     return io_receive_fds(socket, bytes, size, fd, &count);
 }
+
+bool io_take_is_empty(int folder)
+{
+    AUTO_DIR DIR *entries = fdopendir(folder);
+    if (!entries)
+        close(folder);
+    for (const struct dirent *entry; entries && (entry = readdir(entries));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            return false;
+    return entries;
+}

@@ -4,6 +4,7 @@
 
 #include "share/base/buffer.h"
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 /* Appends all that is left to read; -EFBIG once that is more than most bytes. */
@@ -20,6 +21,9 @@ int io_make_folders(const char *path, mode_t mode);
 
 /* Like rm -rf: it follows no symlink, stays on one filesystem, and a missing path is no failure. */
 int io_remove_tree(int dir, const char *path);
+
+/* Whether an open folder has no entries. It closes the descriptor. */
+bool io_take_is_empty(int folder);
 
 /* The path with symlinks resolved as far as it exists. The caller frees it. */
 char *io_real_path(const char *path);

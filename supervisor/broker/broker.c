@@ -5,6 +5,8 @@
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/exec.h"
 #include "supervisor/broker/serve/blocked_calls.h"
+#include "supervisor/broker/stage/review.h"
+#include "supervisor/broker/stage/staging.h"
 
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -38,7 +40,8 @@ static int serve(struct call *call)
     for (int tries = 0; result == CALL_AGAIN && tries < MAX_TRIES; tries++) {
         result = call->process->needs_check ? exec_check(call) : 0;
         if (result == 0)
-            result = call->shape->serve(call);
+            result = staging_wait(call) ?: call->shape->serve(call);
+        call_unlock_repositories(call);
     }
     return result == CALL_AGAIN ? -EBUSY : result;
 }
@@ -116,6 +119,9 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     broker->names = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     broker->handing_over = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     broker->blocked_calls = blocked_calls_new();
+    broker->staging = staging_new(broker);
+    broker->reviewer = reviewer_new();
+    pthread_mutex_init(&broker->repositories, NULL);
     broker->dash_restart = dash_restart_new();
     int result = sandbox_fs_open(&broker->fs, deps->sandbox, error);
     if (result == 0 && (result = thread_pool_start(&broker->pool, MAX_THREADS, work, broker)) < 0)

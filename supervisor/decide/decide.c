@@ -116,7 +116,7 @@ void decide_by_rules(struct decider *decider, struct process *process,
 
 static bool makes_temporary(const struct request *request)
 {
-    return request->op == OP_CREATE && scope_is_temporary(request->target);
+    return request->op == OP_CREATE && !request->digest && scope_is_temporary(request->target);
 }
 
 /* The write to the file that a new temporary file will replace. NULL if that file is unknown or
@@ -323,6 +323,14 @@ static bool is_path_search_repeat(struct process *process, const struct request 
 void decide_record_refused(struct decider *decider, struct process *process,
                            const struct request *request, const struct ruling *ruling)
 {
+    AUTO_FD int errors = process_take_fd(process, STDERR_FILENO);
+    decide_record_refused_to(decider, process, request, ruling, errors);
+}
+
+void decide_record_refused_to(struct decider *decider, struct process *process,
+                              const struct request *request, const struct ruling *ruling,
+                              int errors)
+{
     if (is_path_search_repeat(process, request) && !ruling->event)
         return;
     struct ruling named = *ruling;
@@ -334,6 +342,6 @@ void decide_record_refused(struct decider *decider, struct process *process,
     bool declined = rule && rule->declines;
     decider->refusal_count += !declined;
     if (!policy_settings(policy)->quiet_refusals && !declined)
-        refusal_message_send(decider->refusals, process, request, ruling);
+        refusal_message_send(decider->refusals, process, errors, request, ruling);
     policy_unref(policy);
 }

@@ -69,6 +69,12 @@ uint64_t decide_record_allowed(struct decider *decider, struct process *process,
 void decide_record_refused(struct decider *decider, struct process *process,
                            const struct request *request, const struct ruling *ruling);
 
+/* The same for a process that may have ended: errors is a copy of its standard error, or negative.
+ */
+void decide_record_refused_to(struct decider *decider, struct process *process,
+                              const struct request *request, const struct ruling *ruling,
+                              int errors);
+
 /* A new reference to the policy in force. */
 struct policy *decider_policy(struct decider *decider);
 

@@ -24,6 +24,7 @@ static void add_target_key(struct buffer *key, const struct request *request, en
 {
     add_part(key, request->op == OP_OUTSIDE ? op_name(OP_OUTSIDE) : kind_name(kind));
     add_part(key, request->address);
+    add_part(key, request->digest);
     add_part(key, request->program);
     add_part(key, request->cwd);
     buffer_add_text(key, request->target);

@@ -117,10 +117,9 @@ static ssize_t deliver(struct process *process, int fd, const struct stat *strea
     return -1;
 }
 
-void refusal_message_send(struct refusal_messages *refusals, struct process *process,
+void refusal_message_send(struct refusal_messages *refusals, struct process *process, int fd,
                           const struct request *request, const struct ruling *ruling)
 {
-    AUTO_FD int fd = process_take_fd(process, STDERR_FILENO);
     struct stat stream;
     if (fd < 0 || fstat(fd, &stream) < 0)
         return;

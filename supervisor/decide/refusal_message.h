@@ -9,5 +9,5 @@ struct refusal_messages;
 struct refusal_messages *refusal_messages_new(void);
 
 /* Best effort: it never blocks, and no stream gets the same line twice. */
-void refusal_message_send(struct refusal_messages *refusals, struct process *process,
+void refusal_message_send(struct refusal_messages *refusals, struct process *process, int fd,
                           const struct request *request, const struct ruling *ruling);

@@ -139,7 +139,8 @@ static void add_guard(struct policy_reading *reading, const char *path, const st
     lines_add(reading->lines, &(struct line){ .text = text.data,
                                               .origin = "a policy in use",
                                               .layer = like->layer,
-                                              .shipped = true });
+                                              .shipped = true,
+                                              .guards_policy = true });
 }
 
 int policy_files_add_file(struct policy_reading *reading, const char *path, const struct line *like)

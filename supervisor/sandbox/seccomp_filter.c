@@ -193,6 +193,12 @@ static void add_fcntls(struct filter_builder *builder)
         add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(fcntl), WHERE_INT(1, locks[i]));
 }
 
+static void add_closes(struct filter_builder *builder)
+{
+    add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(close),
+           WHERE(0, UINT32_MAX & ~(WATCHED_FD_COUNT - 1U), WATCHED_FD_FIRST));
+}
+
 /* libseccomp gives a filter one default, so each of these is a filter of its own. */
 static const struct filter_section {
     const char *calls[2]; /* none for the last, which takes all the rest */
@@ -204,6 +210,7 @@ static const struct filter_section {
     { { "prctl", "prctl" }, SCMP_ACT_ALLOW, add_prctls },
     { { "getsockopt", "setsockopt" }, SCMP_ACT_ALLOW, add_socket_options },
     { { "fcntl", "fcntl" }, SCMP_ACT_ALLOW, add_fcntls },
+    { { "close", "close" }, SCMP_ACT_ALLOW, add_closes },
     { { NULL }, SCMP_ACT_ERRNO(ENOSYS), add_calls },
 };
 

@@ -12,7 +12,7 @@
 const struct syscall_group syscall_groups[] = {
     /* Descriptors that the run already holds. */
     { TREAT_ALLOW, 0,
-      "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek close "
+      "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek "
       "close_range dup dup2 dup3 fsync fdatasync sync syncfs sync_file_range ftruncate "
       "fallocate fadvise64 readahead sendfile splice tee vmsplice copy_file_range getdents "
       "getdents64 pipe pipe2 memfd_create io_setup io_destroy io_submit io_cancel io_getevents "

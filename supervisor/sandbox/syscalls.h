@@ -20,6 +20,10 @@ enum {
 /* The prctl option through which `gatehouse outside` reaches its supervisor. */
 enum { PRCTL_GATEHOUSE = 0x47415445 };
 
+/* Closing one of these descriptors is trapped. The broker gives them out for staged files. They lie
+ * below select's limit, and the count is a power of two that divides the first. */
+enum { WATCHED_FD_FIRST = 992, WATCHED_FD_COUNT = 16 };
+
 enum treatment {
     TREAT_ALLOW,
     TREAT_TRAP,

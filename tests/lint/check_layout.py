@@ -15,10 +15,10 @@ ORDER = {
     "audit": "store write query report undo",
     "supervisor": "core helpers process rules sandbox known decide limit undo outside net "
                   "terminal broker control .",
-    "supervisor/helpers": "dns git http relay screen",
+    "supervisor/helpers": "dns git http relay review screen",
     "supervisor/sandbox": "plan .",
     "supervisor/net": "dns loopback inspect connect .",
-    "supervisor/broker": "resolve serve calls .",
+    "supervisor/broker": "resolve serve stage calls .",
     "tui": "client hub dashboard terminal doctor cli",
     "tui/dashboard": "widgets link model answers views .",
     "tui/cli": "options print commands .",

@@ -43,7 +43,8 @@ def test_a_linked_worktree_commits_and_shares_the_projects_rules(gh):
     gh.cli("rules", "add", f"allow read {notes}")
     done = gh.run(f"cat {notes} | tee a; git add a; git commit -qm two", cwd=gh.path("~/tree"))
     assert (done.stdout, asked(gh)) == ("shared", [])
-    assert denials(gh.run(f"mkdir -p {gh.project}/.git/hooks", cwd=gh.path("~/tree"), status=1))
+    assert denials(gh.run(f"mkdir -p {gh.project}/.git/hooks; touch {gh.project}/.git/hooks/x",
+                          cwd=gh.path("~/tree"), status=1))
 
 
 def test_a_forged_git_file_opens_no_other_repository(gh):

@@ -2,7 +2,7 @@
  * pinned file through /proc/self/fd, which reaches even a symlink itself. */
 #include "share/base/memory.h"
 #include "supervisor/broker/calls/dispatch.h"
-#include "supervisor/broker/serve/file_call.h"
+#include "supervisor/broker/calls/file_call.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -93,6 +93,7 @@ int serve_chmod(struct call *call)
         return -EOPNOTSUPP;
     if ((mode & (S_ISUID | S_ISGID)) && !S_ISDIR(file.at.info.st_mode))
         return -EPERM;
+    file.mode = mode;
     return apply_to(call, &file,
                     &(struct attribute_change){ OP_CHMOD, set_mode, .numbers = { mode } });
 }

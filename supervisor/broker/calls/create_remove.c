@@ -1,5 +1,5 @@
 /* Calls that make or remove one name. */
-#include "supervisor/broker/serve/file_call.h"
+#include "supervisor/broker/calls/file_call.h"
 
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/limit/limits.h"
@@ -91,15 +91,8 @@ static bool would_ask_in_vain(struct call *call, const struct call_file *file)
     AUTO_RULING struct ruling ruling = { 0 };
     decide_by_rules(call->deps->decider, call->process, &file->request, &ruling);
     bool asks = ruling.decision.verdict == VERDICT_ASK;
-    AUTO_FD int fd = asks ? openat(file->at.object, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-    AUTO_DIR DIR *folder = fd < 0 ? NULL : fdopendir(fd);
-    if (!folder)
-        return false;
-    fd_take(&fd);
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            return true;
-    return false;
+    int fd = asks ? openat(file->at.object, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    return fd >= 0 && !io_take_is_empty(fd);
 }
 
 int serve_unlink(struct call *call)
@@ -122,24 +115,14 @@ int serve_unlink(struct call *call)
             return -errno;
         return directory ? -EISDIR : -ENOTDIR;
     }
+    if (file.staged)
+        return staging_discard(file.staged) ? CALL_AGAIN : 0;
     if (is_mount_point(at->object) ||
         string_list_contains(&call->broker->fs.plan->private_folders, at->path.data))
         return -EBUSY;
 
-    struct journalled_change change = { 0 };
     file_describe(call, &file, KIND_WRITE, OP_DELETE);
     if (directory && would_ask_in_vain(call, &file))
         return -ENOTEMPTY;
-    result = file_authorise(call, &file, W_OK);
-    if (result == 0)
-        result = change_begin(call, &change, &file, NULL);
-    if (result < 0)
-        return result;
-    result = result_of(unlinkat(at->parent, at->name, flags));
-    if (result == 0) {
-        sandbox_fs_note_name(&call->broker->fs, at->path.data, false);
-        limits_note_unlink(call->deps->limits, &at->info);
-    }
-    change_end(call, &change, result, -1);
-    return file_record(call, &file, result);
+    return file_authorise(call, &file, W_OK) ?: file_remove(call, &file);
 }

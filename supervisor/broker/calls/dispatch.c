@@ -3,6 +3,7 @@
 #include "share/base/memory.h"
 #include "supervisor/broker/calls/outside_call.h"
 #include "supervisor/broker/calls/socket_calls.h"
+#include "supervisor/broker/stage/staging.h"
 #include "supervisor/sandbox/syscalls.h"
 
 #include <fcntl.h>
@@ -13,6 +14,7 @@
 static const struct call_shape shapes[] = {
     [SYS_openat] = { serve_open, .dir = 1, .path = 2, .flags = 3, .value = 4 },
     [SYS_openat2] = { serve_openat2, .dir = 1, .path = 2, .value = 3 },
+    [SYS_close] = { .serve = staging_close },
     [SYS_flock] = { .serve = serve_lock },
     [SYS_fcntl] = { .serve = serve_lock },
     [SYS_mkdirat] = { serve_mkdir, .dir = 1, .path = 2, .value = 3 },

@@ -2,7 +2,7 @@
  * process's next trapped call checks that what now runs is what was judged. */
 #pragma once
 
-#include "supervisor/broker/serve/file_call.h"
+#include "supervisor/broker/calls/file_call.h"
 
 /* Returns 0 if the call may be served; else as a serve function does. */
 int exec_check(struct call *call);

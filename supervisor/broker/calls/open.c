@@ -5,9 +5,9 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/broker/calls/dispatch.h"
+#include "supervisor/broker/calls/file_call.h"
 #include "supervisor/broker/calls/open_fast.h"
 #include "supervisor/broker/serve/blocked_calls.h"
-#include "supervisor/broker/serve/file_call.h"
 #include "supervisor/broker/serve/install_fd.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/process/procfs.h"
@@ -102,7 +102,10 @@ static int create(struct call *call, struct call_file *file, int flags, mode_t m
     file_describe(call, file, KIND_WRITE, OP_CREATE);
     file->request.scratch |= unnamed && plan_temporary_folder(at->path.data) &&
                              strcmp(plan_temporary_folder(at->path.data), at->path.data) == 0;
+    file->staging = unnamed || (flags & O_ACCMODE) == O_RDONLY ? STAGE_NEVER : STAGE_REPLACED;
     int result = file_authorise(call, file, unnamed ? 0 : W_OK);
+    if (result == FILE_TO_STAGE)
+        return staging_open(call, at, &file->request, flags, mode, false);
     if (result == 0)
         result = file_adopt_umask(call);
     if (result == 0 && !unnamed)
@@ -197,6 +200,8 @@ static int give_reopened(struct call *call, const struct resolved *at, int *fd, 
 static int open_own(struct call *call, struct call_file *file, int flags)
 {
     const struct resolved *at = &file->at;
+    if (file->staged && staging_is_unreadable(file->staged) && (flags & O_ACCMODE) != O_WRONLY)
+        return -EACCES;
     int result = check_truncation(at, flags);
     if (result < 0)
         return result;
@@ -219,7 +224,13 @@ static int open_existing(struct call *call, struct call_file *file, int flags)
         file_describe(call, file, KIND_WRITE, OP_MODIFY);
     else
         file_describe(call, file, KIND_READ, S_ISDIR(at->info.st_mode) ? OP_LIST : OP_READ);
+    if ((flags & O_ACCMODE) == O_WRONLY || (flags & O_ACCMODE) == O_RDWR)
+        file->staging = flags & O_TRUNC  ? STAGE_REPLACED
+                        : flags & O_RDWR ? STAGE_READ
+                                         : STAGE_EDITED;
     result = file_authorise(call, file, writes(flags) ? W_OK : R_OK) ?: check_truncation(at, flags);
+    if (result == FILE_TO_STAGE)
+        return staging_open(call, at, &file->request, flags, 0, file->unreadable);
     if (result < 0)
         return result;
 
@@ -266,7 +277,7 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
     file.lookup.limits = limits;
     if (only_reads && !limits && open_fast(call, &file.lookup, flags, &result))
         return result;
-    result = resolve(&file.lookup, &file.at);
+    result = file_resolve(call, &file);
     const char *content = replaceable ? replacement_content(fs, file.lookup.path) : NULL;
     if (replaceable && !content && result == 0)
         content = replacement_content(fs, file.at.path.data);

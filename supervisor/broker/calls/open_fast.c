@@ -4,6 +4,7 @@
 #include "share/base/text.h"
 #include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/broker/serve/install_fd.h"
+#include "supervisor/broker/stage/staging.h"
 #include "supervisor/decide/decide.h"
 #include "supervisor/sandbox/plan/plan.h"
 
@@ -121,7 +122,8 @@ bool open_fast(struct call *call, const struct lookup *lookup, int flags, int *r
     struct broker *broker = call->broker;
     unsigned moves = broker->folder_moves;
     /* A broker thread that waits to open a FIFO for a dead caller would pass for its writer. */
-    if ((flags & ~USUAL_FLAGS) || call->approvals || broker->waiting_opens || moves % 2)
+    if ((flags & ~USUAL_FLAGS) || call->approvals || broker->waiting_opens || moves % 2 ||
+        !staging_is_idle(broker->staging))
         return false;
 
     AUTO_BUFFER struct buffer name = { 0 };

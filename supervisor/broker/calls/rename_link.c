@@ -1,7 +1,8 @@
 /* Renames and links, which are judged at both ends. */
-#include "supervisor/broker/serve/file_call.h"
+#include "supervisor/broker/calls/file_call.h"
 
 #include "supervisor/broker/calls/dispatch.h"
+#include "supervisor/broker/calls/guarded_calls.h"
 #include "supervisor/limit/limits.h"
 
 #include <fcntl.h>
@@ -15,6 +16,9 @@ static bool stands_for_directory(const struct resolved *at)
 static int authorise_both(struct call *call, struct call_file *from, struct call_file *to,
                           enum op op)
 {
+    /* A staged copy has no name to move or link. Programs copy a file on this error. */
+    if (from->staged || to->staged)
+        return -EXDEV;
     file_describe(call, from, KIND_WRITE, op);
     file_describe(call, to, KIND_WRITE, op);
     /* As between mounts, which flat isolation lacks: no guard or journal covers scratch files. */
@@ -26,6 +30,9 @@ static int authorise_both(struct call *call, struct call_file *from, struct call
     to->request.replaces = to->at.object >= 0;
     from->request.directory = to->request.directory =
         stands_for_directory(&from->at) || stands_for_directory(&to->at);
+    bool same_file = to->request.replaces && from->at.info.st_ino == to->at.info.st_ino;
+    if (S_ISREG(from->at.info.st_mode) && !from->at.slash && !from->exchanges && !same_file)
+        to->staging = STAGE_REPLACED;
     int result = file_authorise(call, from, op == OP_RENAME ? W_OK : 0);
     return result < 0 ? result : file_authorise(call, to, W_OK);
 }
@@ -67,6 +74,14 @@ static bool is_pinned(const struct sandbox_fs *fs, const struct resolved *at)
     return plan_pins(fs->plan, at->path.data) || (at->object >= 0 && is_mount_point(at->object));
 }
 
+static int move_by_copy(struct call *call, struct call_file *from, struct call_file *to)
+{
+    int result = guarded_copy_in(call, from, to);
+    from->request.op = OP_DELETE;
+    from->request.other = NULL;
+    return result < 0 || !is_unchanged(&from->at) ? result : file_remove(call, from);
+}
+
 int serve_rename(struct call *call)
 {
     AUTO_CALL_FILE struct call_file from = CALL_FILE_NONE;
@@ -86,7 +101,10 @@ int serve_rename(struct call *call)
     if (is_pinned(fs, &from.at) || is_pinned(fs, &to.at))
         return -EBUSY;
     struct journalled_change change = { .saved.exchange = flags == RENAME_EXCHANGE };
+    from.exchanges = to.exchanges = flags == RENAME_EXCHANGE;
     result = authorise_both(call, &from, &to, OP_RENAME);
+    if (result == FILE_TO_STAGE)
+        return move_by_copy(call, &from, &to);
     if (result == 0)
         result = change_begin(call, &change, &to, &from);
     if (result < 0)
@@ -123,7 +141,7 @@ int serve_link(struct call *call)
     from.lookup.follow = flags & AT_SYMLINK_FOLLOW ? FOLLOW_ALWAYS : FOLLOW_WITH_SLASH;
     from.lookup.empty_is_dir = flags & AT_EMPTY_PATH;
     if (result == 0)
-        result = resolve(&from.lookup, &from.at);
+        result = file_resolve(call, &from);
     if (result < 0 || from.at.object < 0)
         return result < 0 ? result : -ENOENT;
     result = file_find_new(call, shape->new_dir, shape->new_path, false, &to);
@@ -135,6 +153,8 @@ int serve_link(struct call *call)
     /* A new name can be written through, so the old one must be writable too. */
     struct journalled_change change = { 0 };
     result = authorise_both(call, &from, &to, OP_LINK);
+    if (result == FILE_TO_STAGE)
+        return guarded_copy_in(call, &from, &to);
     if (result == 0)
         result = change_begin(call, &change, &to, &from);
     if (result < 0)

@@ -4,7 +4,7 @@
 #include "share/base/path.h"
 #include "share/base/privileges.h"
 #include "share/base/text.h"
-#include "supervisor/broker/serve/file_call.h"
+#include "supervisor/broker/calls/file_call.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>

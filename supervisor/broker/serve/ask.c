@@ -18,13 +18,14 @@ struct approval {
 
 /* On the broker thread's stack, which stays until the loop has posted one of the semaphores. */
 struct held_call {
-    struct call *call;
+    const struct broker_deps *deps;
+    struct process *process;
     const struct request *request;
     struct ruling *ruling;
     struct ticket *ticket;
     bool restarting;
     bool answered;
-    sem_t answer;
+    sem_t *answer;
     sem_t withdrawn;
 };
 
@@ -34,14 +35,14 @@ static void on_answer(const struct ruling *ruling, void *data)
     ruling_release(hold->ruling);
     ruling_copy(hold->ruling, ruling);
     hold->answered = true;
-    sem_post(&hold->answer);
+    sem_post(hold->answer);
 }
 
 static void ask(void *data)
 {
     struct held_call *hold = data;
-    hold->ticket = queue_ask(hold->call->deps->queue, hold->call->process, hold->request,
-                             hold->ruling, on_answer, hold);
+    hold->ticket =
+        queue_ask(hold->deps->queue, hold->process, hold->request, hold->ruling, on_answer, hold);
 }
 
 static void withdraw(void *data)
@@ -52,19 +53,36 @@ static void withdraw(void *data)
     sem_post(&hold->withdrawn);
 }
 
+static void end_hold(struct held_call *hold)
+{
+    sem_init(&hold->withdrawn, 0, 0);
+    loop_post(hold->deps->loop, withdraw, hold);
+    while (sem_wait(&hold->withdrawn) < 0)
+        continue;
+}
+
+int ask_without_call(const struct broker_deps *deps, struct process *process,
+                     const struct request *request, struct ruling *ruling, sem_t *wake)
+{
+    struct held_call hold = { deps, process, request, ruling, .answer = wake };
+    loop_post(deps->loop, ask, &hold);
+    while (sem_wait(wake) < 0)
+        continue;
+    end_hold(&hold);
+    return hold.answered ? 0 : -ECANCELED;
+}
+
 static int hold_for_answer(struct call *call, const struct request *request, struct ruling *ruling)
 {
-    struct held_call hold = { .call = call, .request = request, .ruling = ruling };
-    sem_init(&hold.answer, 0, 0);
-    sem_init(&hold.withdrawn, 0, 0);
+    sem_t answer;
+    sem_init(&answer, 0, 0);
+    struct held_call hold = { call->deps, call->process, request, ruling, .answer = &answer };
     loop_post(call->deps->loop, ask, &hold);
-    int result = call_wait(call, &hold.answer);
+    int result = call_wait(call, &answer);
     if (result == 0)
         return 0;
     hold.restarting = result == CALL_RESTART;
-    loop_post(call->deps->loop, withdraw, &hold);
-    while (sem_wait(&hold.withdrawn) < 0)
-        continue;
+    end_hold(&hold);
     if (hold.answered && result != CALL_GONE)
         return 0;
     return result == -EAGAIN ? call_refuse(call, request, "too many calls wait already") : result;

@@ -152,6 +152,7 @@ int call_block_end(struct call *call)
 
 int call_wait(struct call *call, sem_t *done)
 {
+    call_unlock_repositories(call);
     if (sem_trywait(done) == 0)
         return 0;
     int result = call_block_begin(call);

@@ -16,6 +16,8 @@
 struct broker_deps {
     uv_loop_t *loop;
     const struct notices *notices;
+    struct launcher *launcher;
+    const struct project *project;
     const struct audit_run *run;
     const struct settings *settings; /* as at the start */
     struct sandbox *sandbox;
@@ -36,6 +38,9 @@ struct broker {
     struct sandbox_fs fs;
     struct thread_pool *pool;
     struct blocked_calls *blocked_calls;
+    struct staging *staging;
+    struct reviewer *reviewer;
+    pthread_mutex_t repositories; /* see call_lock_repositories */
     struct dash_restart *dash_restart;
 
     /* Whether a rename is harmless depends on what is being moved. So a rename holds this

@@ -69,3 +69,17 @@ int call_read_text(struct call *call, uint64_t address, size_t most, struct buff
     }
     return -ENAMETOOLONG;
 }
+
+void call_lock_repositories(struct call *call)
+{
+    if (!call->locks_repositories)
+        pthread_mutex_lock(&call->broker->repositories);
+    call->locks_repositories = true;
+}
+
+void call_unlock_repositories(struct call *call)
+{
+    if (call->locks_repositories)
+        pthread_mutex_unlock(&call->broker->repositories);
+    call->locks_repositories = false;
+}

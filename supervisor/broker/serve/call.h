@@ -45,7 +45,8 @@ struct call {
     uint64_t args[6];
     const struct call_shape *shape;
     struct approval *approvals; /* answers that this call has had */
-    uint64_t name_changes;      /* for sandbox_fs_names_changed */
+    bool locks_repositories;
+    uint64_t name_changes; /* for sandbox_fs_names_changed */
 
     /* While it is blocked. */
     TAILQ_ENTRY(call) link;
@@ -89,6 +90,16 @@ int call_authorise(struct call *call, const struct request *request, struct ruli
 /* Its two halves; the first never waits and records nothing. */
 void call_decide(struct call *call, const struct request *request, struct ruling *ruling);
 int call_ask_or_refuse(struct call *call, const struct request *request, struct ruling *ruling);
+
+/* Asks on behalf of a process that has gone on, and puts the answer in ruling. Whoever posts `wake`
+ * withdraws the question, and the result is then -ECANCELED. Any thread but the loop's. */
+int ask_without_call(const struct broker_deps *deps, struct process *process,
+                     const struct request *request, struct ruling *ruling, sem_t *wake);
+
+/* Keeps other calls from making a folder a repository, or writing its config or hooks, until this
+ * one has been served or waits. */
+void call_lock_repositories(struct call *call);
+void call_unlock_repositories(struct call *call);
 
 /* Refuses what no rule can allow, and returns -EACCES. */
 int call_refuse(struct call *call, const struct request *request, const char *why);

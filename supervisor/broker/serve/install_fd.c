@@ -5,11 +5,13 @@
 #include <fcntl.h>
 #include <linux/seccomp.h>
 
-static int add(const struct call *call, int fd, int flags, unsigned how)
+static int add(const struct call *call, int fd, int flags, unsigned how, int as)
 {
-    struct seccomp_notif_addfd order = {
-        .id = call->id, .flags = how, .srcfd = (unsigned)fd, .newfd_flags = flags & O_CLOEXEC
-    };
+    struct seccomp_notif_addfd order = { .id = call->id,
+                                         .flags = how,
+                                         .srcfd = (unsigned)fd,
+                                         .newfd = (unsigned)as,
+                                         .newfd_flags = flags & O_CLOEXEC };
     int number =
         TEMP_FAILURE_RETRY(ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
     return number < 0 ? -errno : number;
@@ -17,13 +19,18 @@ static int add(const struct call *call, int fd, int flags, unsigned how)
 
 int install_fd(struct call *call, int fd, int flags)
 {
-    return add(call, fd, flags, 0);
+    return add(call, fd, flags, 0, 0);
+}
+
+int install_fd_as(struct call *call, int fd, int flags, int number)
+{
+    return add(call, fd, flags, SECCOMP_ADDFD_FLAG_SETFD, number);
 }
 
 int install_fd_and_reply(struct call *call, int *fd, int flags)
 {
     pthread_rwlock_rdlock(&call->broker->handing_over);
-    int number = add(call, *fd, flags, SECCOMP_ADDFD_FLAG_SEND);
+    int number = add(call, *fd, flags, SECCOMP_ADDFD_FLAG_SEND, 0);
     fd_close(fd);
     pthread_rwlock_unlock(&call->broker->handing_over);
     return number < 0 ? number : CALL_GONE;

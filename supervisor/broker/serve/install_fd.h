@@ -9,6 +9,9 @@
  * the open's. */
 int install_fd(struct call *call, int fd, int flags);
 
+/* The same under that number, in place of what has it. -EBADF if it is past the caller's limit. */
+int install_fd_as(struct call *call, int fd, int flags, int number);
+
 /* For a regular file or directory that is only read: adds it and replies in one step, which saves
  * waking the broker again, and closes *fd. Returns CALL_GONE, or -errno for the reply. */
 int install_fd_and_reply(struct call *call, int *fd, int flags);

@@ -35,6 +35,17 @@ static void print_warning(struct json_object *request)
         printf("%" PRId64 ": %s\n", json_get_int(request, "id"), safe);
 }
 
+static void print_preview(struct json_object *request)
+{
+    AUTO_FREE char *preview = json_get_text(request, "preview");
+    if (preview)
+        printf("\n%" PRId64 " would change:\n", json_get_int(request, "id"));
+    for (char *rest = preview, *line; (line = strsep(&rest, "\n")) && (rest || line[0]);) {
+        AUTO_FREE char *safe = text_safe(line);
+        printf("  %s\n", safe);
+    }
+}
+
 static void print_table(struct json_object *requests)
 {
     static const char *const headings[] = {
@@ -62,6 +73,8 @@ static void print_table(struct json_object *requests)
         puts("\n! is sensitive: an `ask` rule guards it.");
     for (size_t i = 0; i < json_object_array_length(requests); i++)
         print_warning(json_object_array_get_idx(requests, i));
+    for (size_t i = 0; i < json_object_array_length(requests); i++)
+        print_preview(json_object_array_get_idx(requests, i));
 }
 
 static void print_requests(const struct arguments *arguments, struct json_object *requests)

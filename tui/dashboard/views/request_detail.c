@@ -10,7 +10,7 @@
 #include <sys/param.h>
 
 enum detail_size { SIZE_COMPACT, SIZE_PANE, SIZE_FULL };
-enum { PANE_FROM_ROWS = 9, MAX_ANCESTORS = 32, NAMES_BYTES = 1000 };
+enum { PANE_PREVIEW_LINES = 8, PANE_FROM_ROWS = 9, MAX_ANCESTORS = 32, NAMES_BYTES = 1000 };
 
 static char *brief_path(struct json_object *request, const char *key, const char *home)
 {
@@ -114,10 +114,36 @@ static void add_ancestry(struct page *page, struct json_object *request, enum de
     page_limit(page, 1);
 }
 
+static enum draw_style preview_style(char mark)
+{
+    return mark == '+'   ? STYLE_GOOD
+           : mark == '-' ? STYLE_ALARM
+           : mark == '!' ? STYLE_WARN
+           : mark == '#' ? STYLE_STRONG
+                         : STYLE_DIM;
+}
+
+/* The pane leaves out the lines around a change, and says how many changed ones do not fit. */
+static void add_preview(struct page *page, struct json_object *request, enum detail_size size)
+{
+    AUTO_FREE char *preview = json_get_text(request, "preview");
+    size_t most = size == SIZE_FULL ? SIZE_MAX : size == SIZE_PANE ? PANE_PREVIEW_LINES : 2;
+    size_t count = 0;
+    for (char *rest = preview, *line; (line = strsep(&rest, "\n"));) {
+        if (!line[0] || (size != SIZE_FULL && strchr(" @", line[0])) || count++ >= most)
+            continue;
+        page_add(page, count == 1 ? "Change" : "", preview_style(line[0]), line);
+        page_limit(page, size == SIZE_COMPACT ? 1 : 2);
+    }
+    if (count > most)
+        page_format(page, "", STYLE_WARN, "and %zu more lines; Enter shows all", count - most);
+}
+
 static void add_context(struct page *page, const struct queued_request *entry,
                         struct json_object *request, enum detail_size size)
 {
     const struct known_run *run = entry->group->run;
+    add_preview(page, request, size);
     add_why(page, entry, request);
     if (run->read_secret && entry->group->badge.style == STYLE_NET)
         page_add(page, "Warning", STYLE_WARN, "this run has read a secret");

@@ -1,8 +1,11 @@
-#include "supervisor/broker/serve/file_call.h"
+#include "supervisor/broker/calls/file_call.h"
 
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/broker/calls/guarded_calls.h"
+#include "supervisor/broker/calls/repository_guard.h"
+#include "supervisor/broker/stage/staged_copy.h"
 #include "supervisor/process/procfs.h"
 
 #include <fcntl.h>
@@ -11,6 +14,8 @@
 void file_release(struct call_file *file)
 {
     buffer_release(&file->given);
+    buffer_release(&file->in_git_folder);
+    staging_release(&file->staged);
     resolved_release(&file->at);
     ruling_release(&file->ruling);
 }
@@ -30,12 +35,19 @@ int file_read_path(struct call *call, unsigned dir, unsigned path, struct call_f
     return result;
 }
 
+int file_resolve(struct call *call, struct call_file *file)
+{
+    return resolve(&file->lookup, &file->at)
+               ?: staging_redirect(call, &file->at, file->lookup.follow == FOLLOW_NEVER,
+                                   &file->staged);
+}
+
 int file_find(struct call *call, unsigned dir, unsigned path, enum follow follow,
               struct call_file *file)
 {
     int result = file_read_path(call, dir, path, file);
     file->lookup.follow = follow;
-    return result < 0 ? result : resolve(&file->lookup, &file->at);
+    return result < 0 ? result : file_resolve(call, file);
 }
 
 int file_find_existing(struct call *call, bool by_descriptor, struct call_file *file)
@@ -47,13 +59,15 @@ int file_find_existing(struct call *call, bool by_descriptor, struct call_file *
     if (by_descriptor) {
         ready_lookup(call, shape->dir, file);
         int result = file->lookup.dir < 0 ? -EBADF : resolve_descriptor(&file->lookup, &file->at);
-        return result == 0 && (file->at.held & O_PATH) ? -EBADF : result;
+        if (result == 0 && (file->at.held & O_PATH))
+            return -EBADF;
+        return result ?: staging_redirect(call, &file->at, false, &file->staged);
     }
     int result = file_read_path(call, shape->dir, shape->path, file);
     file->lookup.follow = flags & AT_SYMLINK_NOFOLLOW ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
     file->lookup.empty_is_dir = flags & AT_EMPTY_PATH;
     if (result == 0)
-        result = resolve(&file->lookup, &file->at);
+        result = file_resolve(call, file);
     return result == 0 && file->at.object < 0 ? -ENOENT : result;
 }
 
@@ -124,6 +138,9 @@ static const char *denied_reason(struct sandbox_fs *fs, const struct call_file *
     struct stat folder;
     if (alters_devices(&file->request))
         return "a run changes nothing in /dev";
+    if (writing &&
+        strncasecmp(path_name(at->path.data), STAGED_NAME_PREFIX, strlen(STAGED_NAME_PREFIX)) == 0)
+        return "gatehouse keeps such names for itself";
     if (at->object >= 0)
         return always_denied_reason(fs, at->object, &at->info, at->path.data, writing);
     if (fstat(at->parent, &folder) < 0)
@@ -150,7 +167,12 @@ int file_authorise(struct call *call, struct call_file *file, int access)
             return -EACCES;
         return call_refuse(call, request, reason);
     }
+    if (request->kind == KIND_WRITE)
+        repository_guard_describe(call, file);
     call_decide(call, request, &file->ruling);
+    if (file->ruling.decision.verdict != VERDICT_ALLOW &&
+        guarded_examine(call, file) == FILE_TO_STAGE)
+        return call_is_valid(call) ? FILE_TO_STAGE : CALL_GONE;
     /* What was read by the caller's pid is the caller's if that still waits. A file that is only
      * read can reach nobody else in any case. */
     if (file->ruling.decision.verdict == VERDICT_ALLOW)
@@ -291,4 +313,21 @@ void change_end(struct call *call, struct journalled_change *change, int result,
         sandbox_fs_end_naming(&call->broker->fs);
     if (change->journalled)
         journal_after(call->deps->journal, &change->saved, result, opened);
+}
+
+int file_remove(struct call *call, struct call_file *file)
+{
+    const struct resolved *at = &file->at;
+    struct journalled_change change = { 0 };
+    int result = change_begin(call, &change, file, NULL);
+    if (result < 0)
+        return result;
+    result =
+        result_of(unlinkat(at->parent, at->name, S_ISDIR(at->info.st_mode) ? AT_REMOVEDIR : 0));
+    if (result == 0) {
+        sandbox_fs_note_name(&call->broker->fs, at->path.data, false);
+        limits_note_unlink(call->deps->limits, &at->info);
+    }
+    change_end(call, &change, result, -1);
+    return file_record(call, file, result);
 }

@@ -5,7 +5,18 @@
 #include "supervisor/broker/resolve/resolve.h"
 #include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/broker/serve/call.h"
+#include "supervisor/broker/stage/staging.h"
 #include "supervisor/undo/journal.h"
+
+/* What a call would do to a guarded file's content. */
+enum stage_need {
+    STAGE_NEVER,    /* nothing, or nothing that can be staged */
+    STAGE_REPLACED, /* replace all of it, without reading it */
+    STAGE_EDITED,   /* keep some of it, without reading it */
+    STAGE_READ,     /* read it too */
+};
+
+enum { FILE_TO_STAGE = 1 };
 
 /* One file of a call, and the decision about it. */
 struct call_file {
@@ -14,6 +25,15 @@ struct call_file {
     struct resolved at;
     struct request request;
     struct ruling ruling;
+    struct staged_file *staged; /* if `at` is a staged copy */
+
+    /* For the guards. The caller sets the first three before file_authorise. */
+    enum stage_need staging;
+    mode_t mode;    /* of a chmod */
+    bool exchanges; /* RENAME_EXCHANGE */
+    bool makes_repository;
+    bool unreadable; /* to be staged with content that the run may not see */
+    struct buffer in_git_folder;
 };
 
 #define CALL_FILE_NONE                                                                             \
@@ -27,7 +47,10 @@ void file_release(struct call_file *file);
 /* Copies the path at those positions of the call, and readies the lookup. */
 int file_read_path(struct call *call, unsigned dir, unsigned path, struct call_file *file);
 
-/* The same, and resolves it. */
+/* Resolves the lookup that has been readied. */
+int file_resolve(struct call *call, struct call_file *file);
+
+/* Both of those. */
 int file_find(struct call *call, unsigned dir, unsigned path, enum follow follow,
               struct call_file *file);
 
@@ -46,7 +69,8 @@ void file_describe(struct call *call, struct call_file *file, enum kind kind, en
 bool file_may_have_raced(struct call *call, const struct call_file *file);
 
 /* A call that the file's own permissions would fail is failed without a question: access is what it
- * needs of the file, or of its folder where the op makes or removes a name. */
+ * needs of the file, or of its folder where the op makes or removes a name. Returns FILE_TO_STAGE
+ * only if file->staging is set. */
 int file_authorise(struct call *call, struct call_file *file, int access);
 
 /* Records the decision, and returns result. */
@@ -70,6 +94,9 @@ struct journalled_change {
 int change_begin(struct call *call, struct journalled_change *change, struct call_file *at,
                  struct call_file *from);
 void change_end(struct call *call, struct journalled_change *change, int result, int opened);
+
+/* Removes a name for which OP_DELETE has been allowed, and records that. */
+int file_remove(struct call *call, struct call_file *file);
 
 static inline int result_of(long returned)
 {

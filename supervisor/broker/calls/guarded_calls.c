@@ -1,0 +1,205 @@
+#include "supervisor/broker/calls/guarded_calls.h"
+
+#include "policies/content/harmless.h"
+#include "share/base/text.h"
+#include "supervisor/broker/stage/review.h"
+#include "supervisor/decide/question_scope.h"
+
+#include <fcntl.h>
+
+enum { MAX_COMMITTED_BYTES = 1 << 20 };
+
+static bool is_regular(const struct resolved *at)
+{
+    return at->object >= 0 && S_ISREG(at->info.st_mode);
+}
+
+/* Whether a file that is guarded against reading holds nothing that the run could not have anyway.
+ */
+static bool is_public(struct call *call, const struct call_file *file)
+{
+    const struct resolved *at = &file->at;
+    AUTO_BUFFER struct buffer content = { 0 };
+    if (!file->ruling.decision.in_allowed || !is_regular(at) ||
+        io_read_file(AT_FDCWD, fd_path(at->object).text, MAX_COMMITTED_BYTES, &content) < 0)
+        return false;
+    return !content.length || known_is_committed(call->deps->known, at->path.data, &content);
+}
+
+static bool may_read(struct call *call, const struct call_file *file)
+{
+    if (file->ruling.decision.guards_reading)
+        return is_public(call, file);
+    struct request request = { .kind = KIND_READ, .op = OP_READ, .target = file->request.target };
+    AUTO_RULING struct ruling ruling = { 0 };
+    call_decide(call, &request, &ruling);
+    return ruling.decision.verdict == VERDICT_ALLOW;
+}
+
+/* A copy replaces the file by a rename, which would lose its owner or its other names. */
+static bool can_be_replaced(const struct call_file *file)
+{
+    const struct resolved *at = &file->at;
+    if (at->parent < 0 || at->slash ||
+        faccessat(at->parent, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
+        return false;
+    if (at->object < 0 || file->request.arriving)
+        return at->object < 0 || is_regular(at) || S_ISLNK(at->info.st_mode);
+    return is_regular(at) && at->info.st_nlink == 1 && at->info.st_uid == geteuid() &&
+           !is_mount_point(at->object) &&
+           faccessat(at->object, "", R_OK | W_OK, AT_EMPTY_PATH | AT_EACCESS) == 0;
+}
+
+static bool should_stage(struct call *call, struct call_file *file)
+{
+    const struct decision *guard = &file->ruling.decision;
+    struct known_versions *known = call->deps->known;
+    const char *path = file->request.target;
+    bool exists = file->at.object >= 0;
+    if (!can_be_replaced(file))
+        return false;
+    file->unreadable = exists && file->staging != STAGE_REPLACED && !may_read(call, file);
+    if (file->unreadable)
+        return file->staging == STAGE_EDITED && guard->verdict == VERDICT_ASK;
+    bool has_format = file_format_of(path) != FORMAT_NONE;
+    bool tracked = !has_format && guard->in_allowed && known_is_tracked(known, path);
+    /* With nobody to ask, a write that no content could pass fails at the open, where even a shell
+     * notices. */
+    bool could_pass = tracked || has_format ||
+                      (exists && (!guard->guards_reading || is_public(call, file))) ||
+                      scope_is_temporary(path);
+    return guard->verdict == VERDICT_ASK ||
+           (!guard->always_asks && (could_pass || known_has_any(known, path)));
+}
+
+static bool takes_name_away(const struct call_file *file)
+{
+    const struct request *request = &file->request;
+    return request->op == OP_DELETE ||
+           (request->op == OP_RENAME && !request->arriving && !file->exchanges);
+}
+
+static bool may_remove(struct call *call, const struct call_file *file)
+{
+    const struct resolved *at = &file->at;
+    if (S_ISDIR(at->info.st_mode))
+        return file->request.op == OP_DELETE;
+    bool guards_reading = file->ruling.decision.guards_reading;
+    if (!review_is_replaceable(call->broker, at->path.data) ||
+        (file->request.op == OP_RENAME &&
+         (!is_regular(at) || (guards_reading && !is_public(call, file)))))
+        return false;
+    if (!guards_reading)
+        review_note_removal(call->broker, at->path.data, at->object);
+    return true;
+}
+
+static bool may_set_mode(struct call *call, const struct call_file *file)
+{
+    const struct resolved *at = &file->at;
+    mode_t gained = file->mode & ~at->info.st_mode;
+    if ((gained & S_IWOTH) || (file->ruling.decision.guards_reading && (gained & S_IRWXO)))
+        return false;
+    bool same_rights = (file->mode & S_IRWXU) == (at->info.st_mode & S_IRWXU);
+    /* git init tries the executable bit on its config. */
+    return same_rights || file_format_of(at->path.data) == FORMAT_GIT_CONFIG ||
+           review_is_replaceable(call->broker, at->path.data);
+}
+
+static bool is_known_symlink(struct call *call, const struct request *request)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    buffer_add_text(&text, request->other);
+    return known_has(call->deps->known,
+                     &(struct known_version){ request->target, &text, .symlink = true });
+}
+
+/* Why the call needs no question, or NULL. */
+static const char *find_harmless(struct call *call, const struct call_file *file)
+{
+    const struct request *request = &file->request;
+    switch (request->op) {
+    case OP_READ:
+        return is_public(call, file) ? "it is empty or committed" : NULL;
+    case OP_MKDIR:
+    case OP_TIMES:
+        return "it changes no content";
+    case OP_CHMOD:
+        return may_set_mode(call, file) ? "it changes no content" : NULL;
+    case OP_SYMLINK:
+        return is_known_symlink(call, request) ? "it is a known version" : NULL;
+    default:
+        return takes_name_away(file) && may_remove(call, file) ? "it can be made again" : NULL;
+    }
+}
+
+int guarded_examine(struct call *call, struct call_file *file)
+{
+    const struct ruling *ruling = &file->ruling;
+    const struct decision *guard = &ruling->decision;
+    if (file->makes_repository || (guard->verdict != VERDICT_ASK && ruling->by != BY_UNATTENDED))
+        return 0;
+    if (takes_name_away(file) && is_regular(&file->at) && !guard->sensitive &&
+        review_is_temporary(call->broker, file->request.target))
+        ruling_allow_by_content(&file->ruling, "it is the run's own temporary file");
+    if (!guard->by_content)
+        return 0;
+    if (file->staging != STAGE_NEVER)
+        return should_stage(call, file) ? FILE_TO_STAGE : 0;
+    const char *harmless =
+        guard->in_allowed && !guard->always_asks ? find_harmless(call, file) : NULL;
+    if (harmless)
+        ruling_allow_by_content(&file->ruling, harmless);
+    if (harmless && file->request.op == OP_MKDIR)
+        review_note_made(call->broker, call->process, file->request.target);
+    return 0;
+}
+
+static int copy_source(struct call *call, const struct resolved *from, const struct resolved *to,
+                       struct staged_copy *copy)
+{
+    int result = staged_copy_create(to->parent, from->object, copy);
+    if (result < 0)
+        return result;
+    if (fchmod(copy->fd, (from->info.st_mode & ACCESSPERMS & ~(mode_t)S_IWOTH) | S_IRUSR) < 0 ||
+        futimens(copy->fd, (struct timespec[]){ from->info.st_atim, from->info.st_mtim }) < 0)
+        return -errno;
+    return 0;
+}
+
+/* The run may hold the source open, or have other names for it, so the source itself cannot move.
+ */
+int guarded_copy_in(struct call *call, struct call_file *from, struct call_file *to)
+{
+    struct broker *broker = call->broker;
+    struct staged_copy copy;
+    int result = copy_source(call, &from->at, &to->at, &copy);
+    AUTO_FD int content = copy.fd;
+    if (result < 0)
+        return result == -EFBIG
+                   ? call_refuse(call, &to->request, "a guarded file may have at most 64 MB")
+                   : result;
+
+    AUTO_REVIEW struct content_review review = REVIEW_NONE;
+    review_content(broker, call->process, &to->request, to->at.parent, content, &review);
+    if (review.ruling.decision.verdict == VERDICT_ASK) {
+        ruling_release(&review.ruling);
+        call_decide(call, review.request, &review.ruling);
+    }
+    result = call_ask_or_refuse(call, review.request, &review.ruling);
+    if (result < 0)
+        return result;
+
+    const struct staged_target target = { to->request.target, to->at.parent,
+                                          to->at.object < 0 ? NULL : &to->at.info };
+    struct error error;
+    result =
+        staged_copy_land(broker, &copy, &target, process_command_serial(call->process), &error);
+    if (result == -ESTALE)
+        return CALL_AGAIN;
+    if (result == 0)
+        review_note_landed(broker, &review, target.path, content);
+    decide_record_allowed(call->deps->decider, call->process, review.request, &review.ruling,
+                          result);
+    return result < 0 ? call_refuse(call, &to->request, error.message) : 0;
+}

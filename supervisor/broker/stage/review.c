@@ -1,0 +1,386 @@
+#include "supervisor/broker/stage/review.h"
+
+#include "policies/content/harmless.h"
+#include "share/base/digest.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "supervisor/broker/resolve/resolve.h"
+#include "supervisor/decide/question_scope.h"
+#include "supervisor/helpers/review/review_job.h"
+#include "supervisor/process/process_table.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+
+enum { MAX_MADE = 100 * 1000, MAX_FIRST_VERSIONS = 64, MAX_FIRST_BYTES = 1 << 20 };
+
+struct reviewer {
+    pthread_mutex_t reading;          /* one review at a time holds contents in memory */
+    struct hash_table first_versions; /* struct buffer, by path; under `reading` */
+
+    pthread_mutex_t lock;
+    struct hash_table made; /* by path: the pid_t of a folder's maker, or one of these */
+};
+
+enum { MADE_FILE = 0, MADE_TEMPORARY = -1 };
+
+struct version {
+    struct buffer content;
+    mode_t mode; /* 0 if there is no file */
+};
+
+#define AUTO_VERSION AUTO(version_release)
+
+static void version_release(struct version *version)
+{
+    buffer_release(&version->content);
+}
+
+struct reviewer *reviewer_new(void)
+{
+    struct reviewer reviewer = { .reading = PTHREAD_MUTEX_INITIALIZER,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER };
+    return memory_copy(&reviewer, sizeof reviewer);
+}
+
+void review_release(struct content_review *review)
+{
+    request_free(TAKE(review->request));
+    ruling_release(&review->ruling);
+    fd_close(&review->present);
+}
+
+void ruling_allow_by_content(struct ruling *ruling, const char *why)
+{
+    ruling->decision = (struct decision){ .verdict = VERDICT_ALLOW };
+    ruling->by = BY_DEFAULT;
+    snprintf(ruling->reason, sizeof ruling->reason, "%s", why);
+}
+
+static int read_version(int file, struct version *version)
+{
+    struct stat info;
+    if (file < 0)
+        return 0;
+    if (fstat(file, &info) < 0)
+        return -errno;
+    version->mode = info.st_mode;
+    if (S_ISREG(info.st_mode))
+        return io_read_file(AT_FDCWD, fd_path(file).text, MAX_STAGED_BYTES, &version->content);
+    ssize_t length = readlinkat(file, "", buffer_room(&version->content, PATH_MAX), PATH_MAX);
+    buffer_resize(&version->content, length < 0 ? 0 : (size_t)length);
+    return length < 0 ? -EINVAL : 0;
+}
+
+static struct known_version as_known(const char *path, const struct version *version)
+{
+    return (struct known_version){ path, &version->content, S_ISLNK(version->mode),
+                                   S_ISREG(version->mode) && (version->mode & S_IXUSR) };
+}
+
+static bool has_same_bytes(const struct version *a, const struct version *b)
+{
+    return S_ISREG(a->mode) && S_ISREG(b->mode) && a->content.length == b->content.length &&
+           memcmp(buffer_text(&a->content), buffer_text(&b->content), a->content.length) == 0;
+}
+
+static struct decision decide_write(struct broker *broker, struct process *process,
+                                    const struct request *like, const char *path)
+{
+    struct request request = *like;
+    request.target = path;
+    request.in_git_folder = NULL;
+    AUTO_RULING struct ruling ruling = { 0 };
+    decide_by_rules(broker->deps.decider, process, &request, &ruling);
+    ruling.decision.rule = NULL;
+    return ruling.decision;
+}
+
+static bool is_absent_or_empty(const char *folder)
+{
+    int fd = open_limited(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    return fd == -ENOENT || (fd >= 0 && io_take_is_empty(fd));
+}
+
+/* Every hook that such a folder will ever hold is judged. It is guarded from the repository's top
+ * down, so that no symlink can be put on the way to it. */
+static bool is_safe_hook_folder(struct broker *broker, const char *config, const char *folder)
+{
+    const char *git = strstr(config, "/.git/");
+    size_t top = git ? (size_t)(git - config) + 1 : 0;
+    if (!git || strncmp(folder, config, top) != 0)
+        return false;
+    AUTO_FREE char *outermost =
+        string_format("%.*s/pre-commit", (int)(top + strcspn(folder + top, "/")), folder);
+    AUTO_FREE char *hook = path_join(folder, "pre-commit");
+    const struct request write = { .kind = KIND_WRITE, .op = OP_CREATE };
+    return decide_write(broker, NULL, &write, outermost).sensitive &&
+           decide_write(broker, NULL, &write, hook).sensitive && is_absent_or_empty(folder);
+}
+
+/* What the file held when the run first changed it, so that a removed key may come back. */
+static const struct buffer *first_version(struct reviewer *reviewer, const char *path,
+                                          const struct buffer *present)
+{
+    struct hash_table *versions = &reviewer->first_versions;
+    const struct buffer *first = hash_table_get(versions, path, strlen(path));
+    if (!first && present->length && present->length <= MAX_FIRST_BYTES &&
+        versions->count < MAX_FIRST_VERSIONS) {
+        struct buffer *kept = memory_new(sizeof *kept);
+        buffer_add(kept, present->data, present->length);
+        hash_table_put(versions, path, strlen(path), kept);
+    }
+    return first;
+}
+
+/* Returns 1 if the change is harmless, and else 0 with its diff, or -errno. */
+static int compare(struct broker *broker, enum file_format format, const char *path,
+                   const struct buffer *present, const struct buffer *content,
+                   struct buffer *preview)
+{
+    const struct broker_deps *deps = &broker->deps;
+    AUTO_BUFFER struct buffer input = { 0 };
+    AUTO_BUFFER struct buffer output = { 0 };
+    job_add_part(&input, &(char){ (char)format }, 1);
+    job_add_text(&input, path);
+    job_add_text(&input, deps->project->workspace);
+    job_add_text(&input, deps->project->git_common_dir);
+    job_add_part(&input, content->data, content->length);
+    job_add_part(&input, present->data, present->length);
+    const struct buffer *first = format ? first_version(broker->reviewer, path, present) : NULL;
+    if (first)
+        job_add_part(&input, first->data, first->length);
+
+    struct buffer verdict, diff, folder;
+    size_t offset = 0;
+    int result = job_run(&review_job, deps->launcher, &input, -1, &output);
+    if (result < 0 || !job_next_part(&output, &offset, &verdict) ||
+        !job_next_part(&output, &offset, &diff))
+        return result ?: -EPROTO;
+    bool harmless = format != FORMAT_NONE && verdict.data[0] == 1;
+    while (harmless && job_next_part(&output, &offset, &folder))
+        harmless = is_safe_hook_folder(broker, path, folder.data);
+    buffer_add_text(preview, diff.data);
+    return harmless;
+}
+
+static void describe_file(const struct version *present, const struct version *proposed,
+                          struct buffer *preview)
+{
+    bool runs = proposed->mode & S_IXUSR;
+    if (!present->mode)
+        buffer_add_format(preview, "! a new%s%s file\n", proposed->content.length ? "" : " empty",
+                          runs ? " executable" : "");
+    else if (S_ISLNK(present->mode))
+        buffer_add_text(preview, "! it replaces a symlink\n");
+    else if (runs != (bool)(present->mode & S_IXUSR))
+        buffer_add_format(preview, "! it %s executable\n", runs ? "becomes" : "is no longer");
+}
+
+/* A file named `config` in a folder of hooks or skills is not git's. */
+static enum file_format format_of(struct broker *broker, const struct request *request)
+{
+    enum file_format format = file_format_of(request->target);
+    if (format != FORMAT_GIT_CONFIG && format != FORMAT_GIT_COMMONDIR)
+        return format;
+    const char *path = request->in_git_folder ?: request->target;
+    const char *common = broker->deps.project->git_common_dir;
+    const char *in_git =
+        common && path_within(path, common) ? path + strlen(common) : strstr(path, "/.git/");
+    return in_git && !strstr(in_git, "/hooks/") ? format : FORMAT_NONE;
+}
+
+static int judge(struct broker *broker, int content, struct content_review *review)
+{
+    struct request *request = review->request;
+    const struct decision guard = review->ruling.decision;
+    AUTO_VERSION struct version present = { 0 };
+    AUTO_VERSION struct version proposed = { 0 };
+    int result = read_version(content, &proposed) ?: read_version(review->present, &present);
+    if (result < 0)
+        return result;
+
+    bool same_mode = !((present.mode ^ proposed.mode) & S_IXUSR);
+    /* Were a secret compared with what the run wrote, the lack of a question would confirm a guess.
+     */
+    bool may_compare = !review->holds_secret && (!guard.guards_reading || !present.content.length);
+    bool may_be_known = !review->holds_secret && !guard.always_asks;
+    if (may_compare && same_mode && has_same_bytes(&present, &proposed)) {
+        review->unchanged = present.mode == proposed.mode;
+        ruling_allow_by_content(&review->ruling, "its content is unchanged");
+        return 0;
+    }
+    enum file_format format =
+        guard.in_allowed && may_compare && may_be_known ? format_of(broker, request) : FORMAT_NONE;
+    AUTO_BUFFER struct buffer preview = { 0 };
+    describe_file(&present, &proposed, &preview);
+    const struct known_version version = as_known(request->target, &proposed);
+    const struct buffer none = { 0 };
+    const struct buffer *base = S_ISREG(present.mode) ? &present.content : &none;
+
+    /* Formats come first, since looking through the history takes longer. */
+    if (format)
+        result = compare(broker, format, request->target, base, &proposed.content, &preview);
+    if (result > 0) {
+        ruling_allow_by_content(&review->ruling, "it changes only harmless keys");
+        return 0;
+    }
+    if (may_be_known && known_has(broker->deps.known, &version)) {
+        ruling_allow_by_content(&review->ruling, "it is a known version");
+        return 0;
+    }
+    if (!format)
+        result = compare(broker, format, request->target, base, &proposed.content, &preview);
+    request->preview = buffer_take(&preview);
+    request->digest = string_format(
+        "%s %o", sha256_hex(buffer_text(&proposed.content), proposed.content.length).text,
+        proposed.mode & S_IXUSR);
+    return result;
+}
+
+/* A new temporary file in a guarded folder is judged as the file that it is to replace, so that a
+ * save is one question and shows the real change. */
+static char *find_subject(struct broker *broker, struct process *process,
+                          const struct request *request)
+{
+    if (request->op != OP_CREATE || !scope_is_temporary(request->target))
+        return NULL;
+    struct command *command = process_command(process);
+    AUTO_FREE char *final = scope_final_path(command, request->target);
+    command_unref(command);
+    struct decision decision =
+        final ? decide_write(broker, process, request, final) : (struct decision){ 0 };
+    return decision.by_content && !decision.guards_reading ? TAKE(final) : NULL;
+}
+
+void review_content(struct broker *broker, struct process *process, const struct request *request,
+                    int folder, int content, struct content_review *review)
+{
+    AUTO_FREE char *subject = find_subject(broker, process, request);
+    struct request write = *request;
+    write.target = subject ?: request->target;
+    review->present = openat(folder, path_name(write.target), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (review->present >= 0)
+        fstat(review->present, &review->present_info);
+    write.op = review->present < 0 ? OP_CREATE : OP_MODIFY;
+    write.other = NULL;
+    write.arriving = write.replaces = write.directory = false;
+    review->request = decide_copy_request(process, &write);
+
+    /* The rules may have changed since the file was opened. */
+    decide_by_rules(broker->deps.decider, process, review->request, &review->ruling);
+    review->was_secret = review->holds_secret || review->ruling.decision.guards_reading;
+    if (!review->ruling.decision.by_content)
+        return;
+    pthread_mutex_lock(&broker->reviewer->reading);
+    int result = judge(broker, content, review);
+    pthread_mutex_unlock(&broker->reviewer->reading);
+    if (result < 0) {
+        review->ruling.decision.verdict = VERDICT_DENY;
+        review->ruling.by = BY_DEFAULT;
+        snprintf(review->ruling.reason, sizeof review->ruling.reason, "%s",
+                 result == -EFBIG ? "a guarded file may have at most 64 MB"
+                                  : "its new content cannot be examined");
+    }
+}
+
+bool review_is_harmless(struct broker *broker, const char *path, int content)
+{
+    AUTO_VERSION struct version version = { 0 };
+    AUTO_BUFFER struct buffer diff = { 0 };
+    pthread_mutex_lock(&broker->reviewer->reading);
+    bool harmless = read_version(content, &version) == 0 &&
+                    compare(broker, file_format_of(path), path, &(struct buffer){ 0 },
+                            &version.content, &diff) > 0;
+    pthread_mutex_unlock(&broker->reviewer->reading);
+    return harmless;
+}
+
+static void remember(struct broker *broker, const char *path, int file)
+{
+    AUTO_VERSION struct version version = { 0 };
+    pthread_mutex_lock(&broker->reviewer->reading);
+    if (read_version(file, &version) == 0 && version.mode) {
+        const struct known_version known = as_known(path, &version);
+        known_add(broker->deps.known, &known);
+    }
+    pthread_mutex_unlock(&broker->reviewer->reading);
+}
+
+static void note_made(struct reviewer *reviewer, const char *path, pid_t maker)
+{
+    pthread_mutex_lock(&reviewer->lock);
+    if (reviewer->made.count < MAX_MADE)
+        free(
+            hash_table_put(&reviewer->made, path, strlen(path), memory_copy(&maker, sizeof maker)));
+    pthread_mutex_unlock(&reviewer->lock);
+}
+
+void review_note_made(struct broker *broker, const struct process *process, const char *path)
+{
+    note_made(broker->reviewer, path, process->pid);
+}
+
+void review_note_removal(struct broker *broker, const char *path, int file)
+{
+    if (file_format_of(path) == FORMAT_NONE)
+        remember(broker, path, file);
+}
+
+/* A file in a format changes too often for each of its versions to be kept. */
+void review_note_landed(struct broker *broker, const struct content_review *review,
+                        const char *path, int content)
+{
+    const char *subject = review->request->target;
+    bool approved = review->ruling.by == BY_PERSON;
+    bool has_format = file_format_of(subject) != FORMAT_NONE;
+    if (approved && !review->holds_secret)
+        remember(broker, subject, content);
+    if ((approved || !has_format) && !review->was_secret)
+        remember(broker, subject, review->present);
+    if (!text_equal(path, subject))
+        note_made(broker->reviewer, path, MADE_TEMPORARY);
+    else if (review->present < 0)
+        note_made(broker->reviewer, path, MADE_FILE);
+    if (approved && !has_format)
+        note_made(broker->reviewer, subject, MADE_FILE);
+}
+
+bool review_is_replaceable(struct broker *broker, const char *path)
+{
+    enum file_format format = file_format_of(path);
+    bool is_settings = format == FORMAT_GIT_CONFIG || format == FORMAT_CLAUDE_STATE ||
+                       format == FORMAT_CODEX_CONFIG;
+    struct reviewer *reviewer = broker->reviewer;
+    pthread_mutex_lock(&reviewer->lock);
+    bool made = hash_table_get(&reviewer->made, path, strlen(path));
+    pthread_mutex_unlock(&reviewer->lock);
+    /* husky writes that folder anew at each install. */
+    return made || (format && !is_settings) || strstr(path, "/.husky/_/") ||
+           known_is_tracked(broker->deps.known, path);
+}
+
+bool review_is_temporary(struct broker *broker, const char *path)
+{
+    struct reviewer *reviewer = broker->reviewer;
+    pthread_mutex_lock(&reviewer->lock);
+    const pid_t *maker = hash_table_get(&reviewer->made, path, strlen(path));
+    bool temporary = maker && *maker == MADE_TEMPORARY;
+    pthread_mutex_unlock(&reviewer->lock);
+    return temporary;
+}
+
+size_t review_made_folder(struct broker *broker, const struct process *process, const char *path)
+{
+    struct reviewer *reviewer = broker->reviewer;
+    size_t found = 0;
+    pthread_mutex_lock(&reviewer->lock);
+    for (const char *slash = path; !found && (slash = strchr(slash + 1, '/'));) {
+        const pid_t *maker = hash_table_get(&reviewer->made, path, (size_t)(slash - path));
+        if (maker && *maker == process->pid)
+            found = (size_t)(slash - path);
+    }
+    pthread_mutex_unlock(&reviewer->lock);
+    return found;
+}
