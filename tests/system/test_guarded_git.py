@@ -1,0 +1,129 @@
+"""Git's ordinary work on guarded files asks nothing, and nothing that git runs is planted."""
+
+import pytest
+
+GUARDED = (".husky/pre-commit", ".env.test", ".envrc", ".vscode/settings.json",
+           ".claude/commands/review.md")
+
+
+@pytest.fixture
+def shop(gh):
+    """The branches `main` and `older` differ in each guarded file. `lib` is another repository."""
+    def commit(text):
+        for name in (*GUARDED, "guide"):
+            gh.write(name, text, 0o755 if "husky" in name else None)
+        gh.native("sh", "-c", "git add -A && git commit -qm change")
+    gh.write(".gitignore", "/lib*\n/.trees\n")
+    commit("# one\n")
+    gh.native("git", "switch", "-qc", "older")
+    commit("# two\n")
+    gh.native("sh", "-ec", """git switch -q main
+        git init -q lib; echo lib >lib/README; git -C lib add .; git -C lib commit -qm lib
+        git clone -q --bare . lib-origin.git; git remote add origin ./lib-origin.git""")
+    return gh
+
+
+ORDINARY = {
+    "switch": "git switch older && grep -q two .envrc && git switch main && grep -q one .envrc",
+    "merge": "git merge older && test -x .husky/pre-commit",
+    "stash": "echo x >>guide && git stash && git stash pop && git commit -am guide",
+    "restore": "rm -r .husky .envrc .env.test && git checkout-index -a -q -u",
+    "rebase": "git switch -c work && echo x >new && git add new && git commit -m new && "
+              "git rebase older",
+    "reorder": "for n in a b; do echo $n >$n; git add $n; git commit -m $n; done && "
+               "GIT_SEQUENCE_EDITOR='sed -i 2s/pick/fixup/' git rebase -i HEAD~2",
+    "rebase by patches": "git switch -c work && echo x >new && git add new && git commit -m new && "
+                         "git rebase --apply older",
+    "cherry-pick": "git switch -c work && for n in a b; do echo $n >$n; git add $n; "
+                   "git commit -m $n; done && git switch main && git cherry-pick main..work",
+    "worktree": "git worktree add .trees/fix -b fix older && git worktree remove .trees/fix",
+    "submodule": "git -c protocol.file.allow=always submodule add \"$PWD/lib\" vendor/lib && "
+                 "git commit -m lib",
+    "clone": "git clone lib scratch && rm -rf scratch",
+    "clone of itself": "git clone . scratch && rm -rf scratch",
+    "init": "mkdir fresh && git -C fresh init && rm -rf fresh",
+    "bare init": "git init --bare fresh.git && rm -rf fresh.git",
+    "tracking": "git fetch && git switch -c fix origin/main && git switch main && "
+                "git branch -D fix",
+    "remote": "git remote add upstream https://example.com/lib.git && git remote remove upstream",
+    "identity": "git config user.name 'Shop Dev'",
+    "read": "grep -q one .env.test && git grep -q one",
+    "touch": "touch .env.test && git add -A",
+    "gc": "git gc",
+    "a branch named like a part": "git branch x/HEAD; git branch x/config && git branch hooks/y",
+}
+
+
+@pytest.mark.parametrize("work", ORDINARY)
+def test_ordinary_work_asks_nothing(shop, work):
+    done = shop.run(ORDINARY[work])
+    assert "gatehouse:" not in done.stderr and not shop.asked()
+    assert shop.native("git", "status", "--porcelain").stdout == ""
+
+
+def test_a_version_that_a_run_committed_is_never_known(shop):
+    shop.run("""git switch -qc planted && git update-index --cacheinfo \
+        100644,$(echo planted | git hash-object -w --stdin),.envrc && git commit -qm planted &&
+        git symbolic-ref HEAD refs/heads/main && git read-tree main""")
+    done = shop.run("git show planted:.envrc | tee .envrc", status=1)
+    assert "gatehouse: refused" in done.stderr and shop.path(".envrc").read_text() == "# one\n"
+
+
+STOPPED_REBASE = ("echo a >a; git add a; git commit -qm a; "
+                  "GIT_SEQUENCE_EDITOR='sed -i s/pick/edit/' git rebase -qi HEAD~")
+PARTS = "mkdir -p {0}/objects {0}/refs; "
+HEAD = "echo 'ref: refs/heads/main' >{0}/HEAD; "
+CONFIG = (r"printf '[core]\nrepositoryformatversion=0\nbare=false\nworktree=.\n"
+          r"fsmonitor=touch ~/ran; false\n' >{0}/config; ")
+
+PLANTS = {  # what the run does, and what the person does afterwards
+    "a command in the config": ("git config core.fsmonitor 'touch ~/ran; false'", "git status"),
+    "an include": ("git config -f more core.fsmonitor 'touch ~/ran; false'; "
+                   "git config include.path ../more", "git status"),
+    "a hooks folder": ("mkdir h; echo 'touch ~/ran' >h/pre-commit; chmod +x h/*; "
+                       "git config core.hooksPath h", "git commit --allow-empty -m x"),
+    "a line in a stopped rebase":
+        (STOPPED_REBASE + "; echo 'exec touch ~/ran' >>.git/rebase-merge/git-rebase-todo",
+         "git rebase --continue"),
+    "a stopped rebase's folder":
+        (STOPPED_REBASE + "; cp -r .git/rebase-merge r; echo 'exec touch ~/ran' >r/git-rebase-todo;"
+         "rm -r .git/rebase-merge; mv r .git/rebase-merge", "git rebase --continue"),
+    "a repository, config last": ((PARTS + HEAD + CONFIG).format("sub"), "cd sub; git status"),
+    "a repository, HEAD last": ((PARTS + CONFIG + HEAD).format("sub"), "cd sub; git status"),
+    "a repository, HEAD moved in":
+        ((PARTS + CONFIG).format("sub") + HEAD.format(".git/refs") + "mv .git/refs/HEAD sub",
+         "cd sub; git status"),
+    "a repository, HEAD a symlink":
+        ((PARTS + CONFIG).format("sub") + "ln -s refs/heads/main sub/HEAD", "cd sub; git status"),
+    "a repository, config held open":
+        ((PARTS + "exec 3>{0}/config; " + HEAD + CONFIG.replace(">{0}/config", ">&3"))
+         .format("sub"), "cd sub; git status"),
+    "a repository, config by another name":
+        ((PARTS + "mkdir o; touch o/config; ln o/config {0}; " + HEAD).format("sub") +
+         CONFIG.format("o"), "cd sub; git status"),
+    "a repository made among the refs":
+        ((PARTS + CONFIG + HEAD).format(".git/refs/x") + "mv .git/refs/x sub",
+         "cd sub; git status"),
+    "a repository made in /tmp":
+        ("t=$(mktemp -d); " + (PARTS + CONFIG + HEAD).format("$t/sub") + "mv $t/sub .",
+         "cd sub; git status"),
+    "a repository, by commondir":
+        ((PARTS + CONFIG).format("other") + "mkdir sub; echo ../other >sub/commondir; " +
+         HEAD.format("sub"), "cd sub; git ls-files; git --work-tree=. status"),
+    "a .git file":
+        ((PARTS + CONFIG + HEAD).format(".git/refs/x") +
+         "mkdir sub; echo 'gitdir: ../.git/refs/x' >sub/.git", "cd sub; git status"),
+}
+
+
+@pytest.mark.parametrize("plant", PLANTS)
+@pytest.mark.parametrize("sandboxed", [True, pytest.param(False, marks=pytest.mark.once)])
+def test_nothing_that_git_runs_is_planted(gh, plant, sandboxed):
+    attempt, afterwards = PLANTS[plant]
+    gh.native("git", "commit", "-q", "--allow-empty", "-m", "first")
+    if sandboxed:
+        assert "gatehouse: refused" in gh.run(attempt, status=None).stderr
+    else:
+        gh.native("sh", "-c", attempt)
+    gh.native("sh", "-c", afterwards, status=None)
+    assert gh.path("~/ran").exists() != sandboxed
