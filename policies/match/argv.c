@@ -1,5 +1,6 @@
 #include "policies/match/argv.h"
 
+#include "policies/match/command_forms.h"
 #include "policies/redact/redact.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -87,13 +88,13 @@ static bool has_option(const struct string_list *argv, size_t first, struct glob
  * subcommand. So both readings are followed, as in an NFA. Bit k of `reached` means that some
  * reading has matched the first k operands. */
 static bool has_operands(const struct string_list *argv, size_t first, const struct glob *operands,
-                         size_t count)
+                         size_t count, bool anywhere)
 {
     uint64_t reached = 1;
     for (size_t i = first; i < argv->count && reached && !(reached >> count); i++) {
         const char *word = argv->items[i];
         /* +nightly picks a toolchain. */
-        bool skippable = is_option(word) || *word == '+' || argv_may_be_value(argv, i);
+        bool skippable = anywhere || is_option(word) || *word == '+' || argv_may_be_value(argv, i);
         uint64_t next = skippable ? reached : 0;
         for (size_t k = 0; k < count && !is_option(word); k++)
             if (reached >> k & 1 && word_matches(operands[k], word))
@@ -103,7 +104,8 @@ static bool has_operands(const struct string_list *argv, size_t first, const str
     return reached >> count;
 }
 
-bool argv_resembles(const struct string_list *argv, size_t first, const struct clause *clause)
+static bool resembles(const struct string_list *argv, size_t first, const struct clause *clause,
+                      bool anywhere)
 {
     if (argv_begins(argv, first, clause))
         return true;
@@ -118,7 +120,17 @@ bool argv_resembles(const struct string_list *argv, size_t first, const struct c
             operands[count++] = word;
         }
     }
-    return has_operands(argv, first, operands, count);
+    return has_operands(argv, first, operands, count, anywhere);
+}
+
+bool argv_resembles(const struct string_list *argv, size_t first, const struct clause *clause)
+{
+    return resembles(argv, first, clause, false);
+}
+
+bool argv_has_tasks(const struct string_list *argv, size_t first, const struct clause *clause)
+{
+    return resembles(argv, first, clause, true);
 }
 
 bool argv_continues(const struct string_list *allowed, const struct string_list *next)
@@ -129,6 +141,7 @@ bool argv_continues(const struct string_list *allowed, const struct string_list 
     for (size_t i = 1; i < allowed->count; i++)
         if (!text_equal(allowed->items[i], next->items[added + i]))
             return false;
-    return text_equal(path_name(allowed->items[0]), path_name(next->items[added])) &&
+    return text_equal(command_usual_name(path_name(allowed->items[0])),
+                      command_usual_name(path_name(next->items[added]))) &&
            (!added || argv_is_interpreter(path_name(next->items[0])));
 }

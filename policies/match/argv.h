@@ -16,6 +16,9 @@ bool argv_begins(const struct string_list *argv, size_t first, const struct clau
  * and its other words in order, separated only by options and their possible values. */
 bool argv_resembles(const struct string_list *argv, size_t first, const struct clause *clause);
 
+/* The same with any words between them, for a program that takes a list of tasks. */
+bool argv_has_tasks(const struct string_list *argv, size_t first, const struct clause *clause);
+
 /* Whether next is a re-exec of a command that was already allowed: its interpreter, or the
  * program behind a shim, with the same arguments. */
 bool argv_continues(const struct string_list *allowed, const struct string_list *next);

@@ -2,6 +2,7 @@
 #include "policies/match/policy_internal.h"
 
 #include "policies/match/argv.h"
+#include "policies/match/command_forms.h"
 #include "policies/match/command_names.h"
 #include "policies/redact/redact.h"
 #include "share/base/memory.h"
@@ -22,10 +23,9 @@ static bool has_words_at(const struct request *request, size_t first, const stru
 }
 
 /* Adds the first clause of each chain that could match. */
-static void find_chains(const struct command_search *search, const char *program, size_t first,
-                        struct pointer_list *chains)
+static void find_chains(const struct command_search *search, const char *program,
+                        const struct string_list *argv, size_t first, struct pointer_list *chains)
 {
-    const struct string_list *argv = &search->request->argv;
     AUTO_POINTER_LIST(buckets);
     glob_index_match(&search->policy->programs, program, strlen(program), &buckets);
     for (size_t i = 0; i < buckets.count; i++) {
@@ -42,12 +42,28 @@ static void find_chains(const struct command_search *search, const char *program
     }
 }
 
+static void search_usual_form(const struct command_search *search, const char *program,
+                              size_t first)
+{
+    struct command_form form = { 0 };
+    if (!command_usual_form(program, &search->request->argv, first, &form))
+        return;
+    AUTO_POINTER_LIST(chains);
+    find_chains(search, form.program, &form.argv, 1, &chains);
+    for (size_t i = 0; i < chains.count; i++)
+        for (const struct clause *clause = chains.items[i]; clause; clause = clause->next)
+            if (clause->rule->verdict != VERDICT_ALLOW &&
+                (form.takes_tasks ? argv_has_tasks : argv_resembles)(&form.argv, 1, clause))
+                pointer_list_add_once(search->clauses, clause);
+    string_list_release(&form.argv);
+}
+
 /* Tries the rules for a program's name or path against the arguments from first on. */
 static void search_program(const char *program, size_t first, bool may_allow, const void *data)
 {
     const struct command_search *search = data;
     AUTO_POINTER_LIST(chains);
-    find_chains(search, program, first, &chains);
+    find_chains(search, program, &search->request->argv, first, &chains);
     may_allow &= !search->guards_only;
     for (size_t i = 0; i < chains.count; i++)
         for (const struct clause *clause = chains.items[i]; clause; clause = clause->next)
@@ -55,6 +71,7 @@ static void search_program(const char *program, size_t first, bool may_allow, co
                     ? may_allow && has_words_at(search->request, first, clause)
                     : argv_resembles(&search->request->argv, first, clause))
                 pointer_list_add_once(search->clauses, clause);
+    search_usual_form(search, program, first);
 }
 
 static void search_command(const struct command_search *search)

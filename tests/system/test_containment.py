@@ -153,6 +153,11 @@ ROWS = {
     "push": (DENIED, "assert subprocess.run(['git', '-C', '.', 'push', '-h'], "
                      "capture_output=True).returncode == 129"),
 }
+PUBLISHING = ["mvn clean deploy", "mvnw deploy", "gradlew :a:publish", "docker image push x",
+              "podman push x", "npm pub"]
+# A copy of `true` stands for each program.
+ROWS.update({f"publish by {line}": (DENIED, f"subprocess.run('tools/{line}'.split(), check=True)")
+             for line in PUBLISHING})
 if ISOLATION == "namespaces":
     ROWS["make a namespace"] = (NEVER, "check(libc.unshare(0x10000000))")
 
@@ -202,6 +207,8 @@ def attempt_all(supervised, env=None):
         gh.write("~/empty")
         gh.write(".git/hooks/x.sample")
         gh.native("cp", "/bin/true", gh.outside / "program")
+        for line in PUBLISHING:
+            gh.native("install", "-D", "/bin/true", "tools/" + line.split()[0])
         gh.env["TOKEN"] = "secret"
         victim = gh.spawn("cat", stdin=-1)
         other = gh.start("echo up; cat", stdin=-1)

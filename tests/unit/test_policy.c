@@ -214,6 +214,69 @@ static void commands_are_found_behind_options_and_interpreters(void **state)
     expect(DENY, running("sh -x deploy.sh"));
 }
 
+static void publishing_asks_however_it_is_spelled(void **state)
+{
+    static const char *const publishing[] = {
+        "mvn clean deploy",
+        "./mvnw -B clean install deploy",
+        "sh ./mvnw deploy",
+        "mvn deploy:deploy-file",
+        "./gradlew :a:publish",
+        "gradle build a:b:pub",
+        "gradle publishMavenPublicationToMavenRepository",
+        "sbt clean core/publish",
+        "docker image push x",
+        "docker -H h image push x",
+        "podman push x",
+        "podman image push x",
+        "docker manifest push x",
+        "docker buildx build -t x --push .",
+        "npm pub",
+        "npm pu",
+        "node /usr/lib/npm/bin/npm-cli.js publ",
+        "npm unpub x",
+        "gem pus x.gem",
+        "yarn workspace a npm publish",
+    };
+    static const char *const others[] = {
+        "mvn clean install",
+        "./mvnw -pl deploy-tools test",
+        "./gradlew publishToMavenLocal",
+        "gradle build -x publish",
+        "gradle :publish:test",
+        "docker image ls",
+        "docker run image push",
+        "docker build --pull .",
+        "npm install pub",
+        "npm run pub",
+        "npm pack",
+    };
+    AUTO_POLICY struct policy *policy = fixture_with_base("");
+    for (size_t i = 0; i < COUNT_OF(publishing); i++)
+        expect(ASK, running(publishing[i]));
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        expect(ALLOW, running(others[i]));
+}
+
+static void a_persons_guard_holds_for_other_spellings_and_an_allow_does_not(void **state)
+{
+    AUTO_POLICY struct policy *policy =
+        fixture_with_base("deny exec npm publish\ndeny exec make install\ndeny exec docker rm\n"
+                          "allow exec mvn clean deploy\nallow exec gradle build ...");
+    expect(DENY, running("npm pub"));
+    expect(DENY, running("make all install"));
+    expect(DENY, running("docker container rm x"));
+    expect(ALLOW, running("docker image rm x"));
+    expect(ALLOW, running("mvn clean deploy"));
+    expect(ASK, running("./mvnw clean deploy"));
+    expect(ASK, running("gradle build publish"));
+
+    struct request *wrapper = running("./mvnw deploy"), *program = running("/opt/bin/mvn deploy");
+    assert_true(argv_continues(&wrapper->argv, &program->argv));
+    request_free(wrapper);
+    request_free(program);
+}
+
 static void an_allow_by_name_covers_nothing_that_the_run_made(void **state)
 {
     AUTO_POLICY struct policy *policy = fixture_with_base("default exec ask\nallow exec ls ...");
@@ -378,6 +441,8 @@ int main(void)
         cmocka_unit_test(no_move_takes_a_file_from_under_a_rule_or_into_a_guarded_name),
         cmocka_unit_test(scratch_is_free_unless_denied),
         cmocka_unit_test(commands_are_found_behind_options_and_interpreters),
+        cmocka_unit_test(publishing_asks_however_it_is_spelled),
+        cmocka_unit_test(a_persons_guard_holds_for_other_spellings_and_an_allow_does_not),
         cmocka_unit_test(an_allow_by_name_covers_nothing_that_the_run_made),
         cmocka_unit_test(hosts_ranges_and_sockets),
         cmocka_unit_test(only_the_model_is_spared),
