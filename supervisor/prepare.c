@@ -10,7 +10,10 @@
 #include "supervisor/sandbox/plan/mount_plan.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
 
 static int load_policy(const struct run_options *options, struct prepared *prepared,
                        struct error *error)
@@ -119,4 +122,23 @@ int prepare_run(const struct run_options *options, const struct notices *notices
                                        "'gatehouse doctor' says what, and how to fix it",
                                        cause.message);
     return start_in(ISOLATION_FLAT, options, notices, prepared, error);
+}
+
+int prepare_supervisor(void)
+{
+    static const int passed[] = { SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1,
+                                  SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT };
+    /* The supervisor holds a descriptor for each process and several for each connection. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < COUNT_OF(passed); i++)
+        sigaddset(&signals, passed[i]);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGTTOU, SIG_IGN);
+    return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 }

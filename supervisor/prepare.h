@@ -19,3 +19,7 @@ struct prepared {
 /* On a failure nothing of it is left running. helper_session is as in struct plan. */
 int prepare_run(const struct run_options *options, const struct notices *notices,
                 pid_t helper_session, struct prepared *prepared, struct error *error);
+
+/* Sets this process's own limits and signals, once the run has been forked with the user's. Returns
+ * a signalfd for the signals that are to be passed on to the run. */
+int prepare_supervisor(void);

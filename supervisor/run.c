@@ -19,7 +19,6 @@
 #include "supervisor/terminal/terminal.h"
 #include "supervisor/undo/journal.h"
 
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
@@ -37,6 +36,7 @@ struct run {
     struct processes *processes;
     struct decider *decider;
     struct queue *queue;
+    struct tracer *tracer;
     struct pause *pause;
     struct limits *limits;
     struct net *net;
@@ -54,6 +54,7 @@ struct run {
     uv_timer_t grace;
     uv_timer_t expiry;
     int signal_fd;
+    bool suspending; /* SIGTSTP has been passed on, and the command has yet to stop */
     bool stopping;
     bool failed;
     bool command_ended; /* a staged file may still wait for its answer */
@@ -221,6 +222,14 @@ static void finish(struct run *run, int wait_status)
     staging_finish(run->broker->staging, finish_journal, run);
 }
 
+/* Not before the command has stopped: it gets no signal while the tracer is stopped. */
+static void suspend(struct run *run)
+{
+    run->suspending = false;
+    broker_suspend(run->broker);
+    sandbox_signal_command(run->sandbox, SIGCONT);
+}
+
 static void on_report(uv_poll_t *poll, int error, int events)
 {
     struct run *run = poll->data;
@@ -233,6 +242,8 @@ static void on_report(uv_poll_t *poll, int error, int events)
         finish(run, status);
     else if (run->terminal && !pause_caused(run->pause, WSTOPSIG(status)))
         terminal_command_stopped(run->terminal);
+    else if (run->suspending && !pause_caused(run->pause, WSTOPSIG(status)))
+        suspend(run);
 }
 
 static void on_process_exit(uv_poll_t *poll, int error, int events)
@@ -248,30 +259,14 @@ static void on_signal(uv_poll_t *poll, int error, int events)
     if (read(run->signal_fd, &info, sizeof info) != sizeof info)
         return;
     if (run->command_ended) {
-        if (info.ssi_signo != SIGWINCH && info.ssi_signo != SIGTSTP)
+        if (info.ssi_signo != SIGWINCH && info.ssi_signo != SIGTSTP && info.ssi_signo != SIGCONT)
             staging_discard_all(run->broker->staging);
         return;
     }
-    sandbox_signal_command(run->sandbox, (int)info.ssi_signo);
-    if (info.ssi_signo == SIGTSTP && !run->terminal) {
-        broker_suspend(run->broker);
-        sandbox_signal_command(run->sandbox, SIGCONT);
-    }
-}
-
-static void take_signals(struct run *run)
-{
-    static const int passed[] = { SIGINT,  SIGTERM, SIGHUP,   SIGQUIT,
-                                  SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP };
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < COUNT_OF(passed); i++)
-        sigaddset(&signals, passed[i]);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    run->signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    signal(SIGTTOU, SIG_IGN);
+    if (info.ssi_signo != SIGCONT || run->suspending)
+        sandbox_signal_command(run->sandbox, (int)info.ssi_signo);
+    if (info.ssi_signo == SIGTSTP || info.ssi_signo == SIGCONT)
+        run->suspending = info.ssi_signo == SIGTSTP && !run->terminal;
 }
 
 static void watch(struct run *run, uv_poll_t *poll, int fd, uv_poll_cb readable)
@@ -349,6 +344,7 @@ static int start_broker(struct run *run, struct error *error)
         .decider = run->decider,
         .queue = run->queue,
         .pause = run->pause,
+        .tracer = run->tracer,
         .limits = run->limits,
         .net = run->net,
         .outside = &run->outside,
@@ -418,22 +414,13 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
     return result ?: start_control(run, error);
 }
 
-/* The supervisor holds a descriptor for each process and several for each connection. The run was
- * forked before this, and keeps the user's limit. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
-}
-
 static int start(struct run *run, struct error *error)
 {
-    raise_descriptor_limit();
-    take_signals(run);
+    run->signal_fd = prepare_supervisor();
     run->settings = policy_settings(run->prepared.policy);
     run->sandbox = &run->prepared.sandbox;
-    run->pause = pause_new(run->sandbox->init);
+    run->tracer = tracer_new(&run->notices);
+    run->pause = pause_new(run->sandbox->init, run->tracer);
 
     /* What needs root's capabilities comes first, and the first thread after the lockdown.
      * Meanwhile init builds the run's mounts and confines the command. */

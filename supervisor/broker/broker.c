@@ -1,7 +1,6 @@
 #include "supervisor/broker/broker.h"
 
 #include "share/base/memory.h"
-#include "supervisor/broker/calls/dash_restart.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/exec.h"
 #include "supervisor/broker/serve/blocked_calls.h"
@@ -12,6 +11,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/syscall.h>
 
 enum {
     MAX_THREADS = MAX_BLOCKED_CALLS + 64,
@@ -28,6 +28,8 @@ static void reply(const struct call *call, int result)
         response.error = result;
     else
         response.val = result;
+    if (result == CALL_RESTART)
+        tracer_allow_interruption(call->deps->tracer, call->tid, call->ended_by);
     if (result != CALL_GONE)
         TEMP_FAILURE_RETRY(ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
 }
@@ -46,6 +48,15 @@ static int serve(struct call *call)
     return result == CALL_AGAIN ? -EBUSY : result;
 }
 
+static void trace_caller(const struct call *call, int number)
+{
+    struct tracer *tracer = call->deps->tracer;
+    /* A thread that has just been released for PTRACE_TRACEME comes back with that call. If the
+     * caller has died, its id may have gone to a process outside the run. */
+    if (number != SYS_ptrace && tracer_note_call(tracer, call->tid) && !call_is_valid(call))
+        tracer_release(tracer, call->tid, NULL);
+}
+
 static void handle(struct broker *broker, const struct seccomp_notif *notice,
                    struct pool_slot *slot)
 {
@@ -60,6 +71,8 @@ static void handle(struct broker *broker, const struct seccomp_notif *notice,
                          .shape = call_shape_of(notice->data.nr) };
     for (size_t i = 0; i < COUNT_OF(call.args); i++)
         call.args[i] = notice->data.args[i];
+    if (caller)
+        trace_caller(&call, notice->data.nr);
     reply(&call, serve(&call));
     call_drop_approvals(&call);
     caller_unref(caller);
@@ -111,6 +124,12 @@ void broker_suspend(struct broker *broker)
     pthread_rwlock_unlock(&broker->handing_over);
 }
 
+static bool is_trapped(const struct call_registers *call, void *data)
+{
+    const struct broker *broker = data;
+    return call_is_trapped((int)call->number, call->args, broker->fs.plan->walled);
+}
+
 int broker_start(const struct broker_deps *deps, struct broker **started, struct error *error)
 {
     struct broker *broker = *started = memory_new(sizeof *broker);
@@ -122,8 +141,9 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     broker->staging = staging_new(broker);
     broker->reviewer = reviewer_new();
     pthread_mutex_init(&broker->repositories, NULL);
-    broker->dash_restart = dash_restart_new();
     int result = sandbox_fs_open(&broker->fs, deps->sandbox, error);
+    if (result == 0 && (result = tracer_start(deps->tracer, is_trapped, broker)) < 0)
+        error_errno(error, result, "cannot start the tracer");
     if (result == 0 && (result = thread_pool_start(&broker->pool, MAX_THREADS, work, broker)) < 0)
         error_errno(error, result, "cannot start the broker");
     return result;

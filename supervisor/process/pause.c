@@ -5,6 +5,7 @@
 #include "share/base/memory.h"
 #include "share/base/units.h"
 #include "supervisor/process/proc_scan.h"
+#include "supervisor/process/tracer.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -21,6 +22,7 @@ enum {
 
 struct pause {
     pid_t init;
+    struct tracer *tracer;
     pthread_mutex_t lock;
     atomic_uint depth;
     atomic_llong ended_ms;
@@ -29,10 +31,11 @@ struct pause {
     struct hash_table seen;      /* those, and the ones that had stopped before */
 };
 
-struct pause *pause_new(pid_t init)
+struct pause *pause_new(pid_t init, struct tracer *tracer)
 {
     struct pause *pause = memory_new(sizeof *pause);
     pause->init = init;
+    pause->tracer = tracer;
     pthread_mutex_init(&pause->lock, NULL);
     return pause;
 }
@@ -68,7 +71,9 @@ static bool stop_threads(struct pause *pause, const struct proc_stat *process)
     bool at_rest = true;
     for (size_t i = 0; i < count; i++) {
         struct proc_stat thread;
-        if (!proc_stat_read(threads[i], &thread) || strchr("TZX", thread.state))
+        if (!proc_stat_read(threads[i], &thread) || strchr("TZX", thread.state) ||
+            (thread.state == 't' && pause->tracer &&
+             tracer_thread_is_stopped(pause->tracer, threads[i])))
             continue;
         if (remember(pause, &pause->signalled, process))
             proc_scan_add(&pause->stopped, process);

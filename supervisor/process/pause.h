@@ -4,9 +4,10 @@
 #include <sys/types.h>
 
 struct pause;
+struct tracer;
 
-/* It acts on the descendants of init. */
-struct pause *pause_new(pid_t init);
+/* It acts on the descendants of init. tracer is NULL if they have none. */
+struct pause *pause_new(pid_t init, struct tracer *tracer);
 
 /* Returns once no thread can run any more of its program: each has stopped or is in a trapped
  * call. A process that had stopped before stays stopped after pause_end. */

@@ -40,6 +40,7 @@ int procfs_status(pid_t thread, struct thread_status *status)
     *status = (struct thread_status){
         .process = (pid_t)line_value(text, "\nTgid:", 10),
         .parent = (pid_t)line_value(text, "\nPPid:", 10),
+        .tracer = (pid_t)line_value(text, "\nTracerPid:", 10),
         .inner_process = (pid_t)line_value(text, "\nNStgid:", 10),
         .inner_thread = (pid_t)line_value(text, "\nNSpid:", 10),
         .threads = (unsigned)line_value(text, "\nThreads:", 10),
@@ -48,6 +49,7 @@ int procfs_status(pid_t thread, struct thread_status *status)
         .pending = line_value(text, "\nSigPnd:", 16),
         .shared_pending = line_value(text, "\nShdPnd:", 16),
         .blocked = line_value(text, "\nSigBlk:", 16),
+        .ignored = line_value(text, "\nSigIgn:", 16),
         .caught = line_value(text, "\nSigCgt:", 16),
     };
     return 0;

@@ -6,6 +6,7 @@
 struct thread_status {
     pid_t process;
     pid_t parent;
+    pid_t tracer;
     pid_t inner_process; /* as the run sees them */
     pid_t inner_thread;
     unsigned threads;
@@ -15,7 +16,14 @@ struct thread_status {
     uint64_t shared_pending; /* and for any thread of its process */
     uint64_t blocked;
     uint64_t caught;
+    uint64_t ignored;
 };
+
+/* A signal's place in those masks. */
+static inline uint64_t signal_bit(int signal)
+{
+    return UINT64_C(1) << (signal - 1);
+}
 
 int procfs_status(pid_t thread, struct thread_status *status);
 

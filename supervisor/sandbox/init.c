@@ -11,6 +11,7 @@
 #include <pty.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -94,13 +95,23 @@ static int start_command(const struct init_setup *setup, struct error *error)
     return command;
 }
 
+/* The kernel gives a file's owner by its id in the pid namespace of whoever asks. */
+static int open_owned_by(pid_t thread)
+{
+    int fd = eventfd(0, 0);
+    fcntl(fd, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, thread });
+    return fd;
+}
+
 static bool obey(const struct init_setup *setup, pid_t command)
 {
     struct init_order order;
     if (recv(setup->orders, &order, sizeof order, 0) != sizeof order)
         return false;
-    if (order.type == ORDER_SOCKET) {
-        AUTO_FD int fd = socket(order.values[0], order.values[1], order.values[2]);
+    if (order.type == ORDER_SOCKET || order.type == ORDER_FIND_THREAD) {
+        AUTO_FD int fd = order.type == ORDER_SOCKET
+                             ? socket(order.values[0], order.values[1], order.values[2])
+                             : open_owned_by(order.values[0]);
         int result = fd < 0 ? -errno : 0;
         io_send_fd(setup->orders, &result, sizeof result, fd);
     } else if (command && kill(-command, order.values[0]) < 0) {

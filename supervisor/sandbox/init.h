@@ -24,7 +24,7 @@ struct init_report {
 
 /* On `orders` come one byte once the ids are mapped, and then these. On `reports` comes one byte
  * that releases the command. */
-enum order_type { ORDER_SOCKET, ORDER_SIGNAL_COMMAND };
+enum order_type { ORDER_SOCKET, ORDER_FIND_THREAD, ORDER_SIGNAL_COMMAND };
 
 struct init_order {
     enum order_type type;

@@ -122,9 +122,8 @@ int sandbox_next_report(struct sandbox *sandbox, int *status)
     return 0;
 }
 
-int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol)
+static int order_descriptor(struct sandbox *sandbox, struct init_order order)
 {
-    const struct init_order order = { ORDER_SOCKET, { domain, type, protocol } };
     int fd = -1;
     int result = -EPIPE;
     pthread_mutex_lock(&sandbox->orders_lock);
@@ -132,6 +131,20 @@ int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol)
         io_receive_fd(sandbox->orders, &result, sizeof result, &fd);
     pthread_mutex_unlock(&sandbox->orders_lock);
     return fd >= 0 ? fd : result < 0 ? result : -EMFILE;
+}
+
+int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol)
+{
+    return order_descriptor(sandbox,
+                            (struct init_order){ ORDER_SOCKET, { domain, type, protocol } });
+}
+
+pid_t sandbox_host_thread(struct sandbox *sandbox, pid_t thread)
+{
+    AUTO_FD int fd =
+        order_descriptor(sandbox, (struct init_order){ ORDER_FIND_THREAD, { thread } });
+    struct f_owner_ex owner;
+    return fd >= 0 && fcntl(fd, F_GETOWN_EX, &owner) == 0 ? owner.pid : 0;
 }
 
 void sandbox_signal_command(struct sandbox *sandbox, int signal)

@@ -39,6 +39,9 @@ int sandbox_next_report(struct sandbox *sandbox, int *status);
  * configure that network and bind its low ports through it. Any thread. */
 int sandbox_socket(struct sandbox *sandbox, int domain, int type, int protocol);
 
+/* The host's id of the thread that the run knows by that id, or 0. Any thread. */
+pid_t sandbox_host_thread(struct sandbox *sandbox, pid_t thread);
+
 /* Signals the command's process group, or every process of the run. Any thread. */
 void sandbox_signal_command(struct sandbox *sandbox, int signal);
 void sandbox_signal_all(struct sandbox *sandbox, int signal);

@@ -12,8 +12,10 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 
 #define REFUSE SCMP_ACT_ERRNO(EPERM)
@@ -92,6 +94,12 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
         break;
     case TREAT_SIGNAL:
         add(builder, trap_if(options->flat && options->landlock < LANDLOCK_WITH_SCOPES), number);
+        break;
+    case TREAT_LOCK:
+        add_if(builder, SCMP_ACT_ALLOW, number, WHERE(argument, LOCK_NB, 0));
+        add_if(builder, SCMP_ACT_NOTIFY, number, WHERE(argument, LOCK_NB, LOCK_NB));
+        break;
+    case TREAT_PTRACE: /* It has a section of its own. */
         break;
     case TREAT_FORK:
         add(builder, trap_if(options->trap_forks), number);
@@ -188,7 +196,7 @@ static void add_socket_options(struct filter_builder *builder)
 
 static void add_fcntls(struct filter_builder *builder)
 {
-    static const int locks[] = { F_OFD_SETLK, F_OFD_SETLKW, F_SETLEASE };
+    static const int locks[] = { F_OFD_SETLK, F_SETLEASE };
     for (size_t i = 0; i < COUNT_OF(locks); i++)
         add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(fcntl), WHERE_INT(1, locks[i]));
 }
@@ -197,6 +205,13 @@ static void add_closes(struct filter_builder *builder)
 {
     add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(close),
            WHERE(0, UINT32_MAX & ~(WATCHED_FD_COUNT - 1U), WATCHED_FD_FIRST));
+}
+
+static void add_ptraces(struct filter_builder *builder)
+{
+    static const int requests[] = { PTRACE_TRACEME, PTRACE_ATTACH, PTRACE_SEIZE, PTRACE_DETACH };
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(ptrace), SCMP_A0(SCMP_CMP_EQ, requests[i], 0));
 }
 
 /* libseccomp gives a filter one default, so each of these is a filter of its own. */
@@ -211,6 +226,7 @@ static const struct filter_section {
     { { "getsockopt", "setsockopt" }, SCMP_ACT_ALLOW, add_socket_options },
     { { "fcntl", "fcntl" }, SCMP_ACT_ALLOW, add_fcntls },
     { { "close", "close" }, SCMP_ACT_ALLOW, add_closes },
+    { { "ptrace", "ptrace" }, SCMP_ACT_ALLOW, add_ptraces },
     { { NULL }, SCMP_ACT_ERRNO(ENOSYS), add_calls },
 };
 

@@ -45,7 +45,8 @@ const struct syscall_group syscall_groups[] = {
     { TREAT_ALLOW, 0,
       "setuid setgid setreuid setregid setresuid setresgid setfsuid setfsgid capset" },
     /* Landlock confines these to the run's own processes. */
-    { TREAT_ALLOW, 0, "ptrace process_vm_readv process_vm_writev pidfd_getfd kcmp" },
+    { TREAT_ALLOW, 0, "process_vm_readv process_vm_writev pidfd_getfd kcmp" },
+    { TREAT_PTRACE, 0, "ptrace" },
     { TREAT_ALLOW, 0, "accept accept4 recvfrom recvmsg recvmmsg shutdown getsockname" },
 
     { TREAT_OPEN, 1, "open" },
@@ -54,7 +55,8 @@ const struct syscall_group syscall_groups[] = {
       "creat openat2 mkdir mkdirat mknod mknodat unlink unlinkat rmdir rename renameat renameat2 "
       "link linkat symlink symlinkat truncate chmod fchmod fchmodat chown lchown fchown fchownat "
       "utime utimes futimesat utimensat setxattr lsetxattr fsetxattr removexattr lremovexattr "
-      "fremovexattr execve execveat connect bind listen getpeername flock" },
+      "fremovexattr execve execveat connect bind listen getpeername" },
+    { TREAT_LOCK, 1, "flock" },
     { TREAT_FORK, 0, "fork vfork" },
     { TREAT_CLONE, 0, "clone" },
     { TREAT_SEND, 2, "sendmsg" },

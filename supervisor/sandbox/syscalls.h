@@ -32,6 +32,8 @@ enum treatment {
     TREAT_NOT_FLAT,     /* only namespaces can contain it */
     TREAT_TRAP_IN_FLAT, /* names a process or an address, which may be the host's */
     TREAT_SIGNAL,       /* the same, where Landlock does not confine signals */
+    TREAT_LOCK,         /* trapped if the flags in `argument` say not to wait */
+    TREAT_PTRACE,       /* trapped where tracing begins or ends */
     TREAT_FORK,         /* trapped where processes are counted */
     TREAT_CLONE,        /* the same, and refused with a namespace flag */
     TREAT_SEND,         /* refused with MSG_FASTOPEN in `argument`, which connects */

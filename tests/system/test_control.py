@@ -51,10 +51,11 @@ def test_pause_stops_the_threads_beside_a_held_call(gh):
     request, = gh.pending()
     for _ in range(2):
         gh.cli("pause", "last")
-    assert "T" in states(request["pid"]) and gh.json("ps")[0]["state"] == "paused"
+    assert set(states(request["pid"])) & set("Tt")
+    assert gh.json("ps")[0]["state"] == "paused"
     assert gh.json("pending")[0]["id"] == request["id"]
     gh.cli("allow", request["id"])
-    until(lambda: set(states(request["pid"])) == {"T"}, "the answered thread to stop")
+    until(lambda: set(states(request["pid"])) <= set("Tt"), "the answered thread to stop")
     gh.cli("resume", "last")
     assert gh.finish(run).stdout == "x\n"
 

@@ -121,10 +121,10 @@ def test_a_handled_signal_reaches_a_held_caller(gh):
 
 def test_a_restarted_call_keeps_its_question(gh):
     gh.write("~/outside/file", "x")
-    run = gh.start(PYTHON, "-uc", "import signal; signal.signal(10, lambda *_: print('handled')); "
+    run = gh.start(PYTHON, "-uc", "import signal; signal.signal(3, lambda *_: print('handled')); "
                    f"print(open('{gh.outside}/file').read())")
     [request] = gh.pending()
-    run.send_signal(signal.SIGUSR1)
+    run.send_signal(signal.SIGQUIT)
     assert run.stdout.readline() == "handled\n"
     gh.cli("allow", request["id"])
     assert gh.finish(run).stdout == "x\n"

@@ -51,38 +51,6 @@ def test_tar_unpacks_files_of_another_owner(gh):
     assert gh.path("file").stat().st_uid == os.geteuid()
 
 
-DASH_WITH_JOBS = """
-touch a.x b.x; wrong=0; i=0
-while [ $i -lt %d ]; do
-    : & : &
-    for j in 1 2 3 4 5 6 7 8 9 10; do
-        set -- *.x; [ $# = 2 ] || wrong=$((wrong + 1))
-        true < a.x || wrong=$((wrong + 1))
-    done
-    wait; i=$((i + 1))
-done
-echo $wrong
-"""
-
-
-@pytest.mark.parametrize("rounds", [150, pytest.param(1500, marks=pytest.mark.heavy)])
-def test_dash_with_background_jobs_gets_no_wrong_result(gh, rounds):
-    assert gh.run("dash", "-c", DASH_WITH_JOBS % rounds).stdout == "0\n"
-
-
-def test_strace_works_inside(gh):
-    assert "+++ exited with 0" in gh.run("strace -f -e trace=openat sh -c 'cat /dev/null'").stderr
-
-
-@pytest.mark.heavy
-def test_gdb_and_leak_sanitizer_work_inside(gh):
-    gh.write("leak.c", "#include <stdlib.h>\nint main(void) { return !malloc(7); }\n")
-    done = gh.run("cc -g -o plain leak.c && gdb -batch -ex 'break main' -ex run -ex c ./plain; "
-                  "cc -fsanitize=leak -o leak leak.c && ./leak", status=23)
-    assert "Breakpoint 1, main" in done.stdout and "exited normally" in done.stdout
-    assert "7 byte(s) leaked" in done.stderr
-
-
 def test_standard_streams_open_again_by_name(gh):
     with open(gh.outside / "out", "w") as out:
         gh.run("cat /dev/stdin > /dev/stdout; bash -c 'cat <(echo two)' >> /dev/stdout",

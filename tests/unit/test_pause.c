@@ -79,7 +79,7 @@ static struct tree *start_tree(void (*work)(struct tree *tree))
         _exit(0);
     }
     tree->init = init;
-    tree->pause = pause_new(init);
+    tree->pause = pause_new(init, NULL);
     UNTIL(tree->counter && count_descendants(tree) == 2);
     return tree;
 }

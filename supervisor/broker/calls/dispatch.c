@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <linux/ioprio.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
@@ -49,6 +50,7 @@ static const struct call_shape shapes[] = {
     [SYS_getsockopt] = { .serve = serve_socket_error },
     [SYS_prctl] = { .serve = serve_outside },
 
+    [SYS_ptrace] = { .serve = serve_ptrace },
     [SYS_clone] = { .serve = serve_fork },
     [SYS_prlimit64] = { .serve = serve_other_process },
     [SYS_sched_setaffinity] = { .serve = serve_other_process },
@@ -91,4 +93,16 @@ const struct call_shape *call_shape_of(int number)
 {
     bool known = number >= 0 && (size_t)number < COUNT_OF(shapes) && shapes[number].serve;
     return known ? &shapes[number] : NULL;
+}
+
+bool call_is_trapped(int number, const uint64_t *args, bool walled)
+{
+    const struct call_shape *shape = call_shape_of(number);
+    if (number == SYS_flock)
+        return args[1] & LOCK_NB;
+    if (number == SYS_fcntl)
+        return (int)args[1] != F_SETLKW && (int)args[1] != F_OFD_SETLKW;
+    if (walled && shape && shape->serve == serve_open && shape->flags)
+        return args[shape->flags - 1] & (O_ACCMODE | O_CREAT | O_TRUNC);
+    return shape;
 }

@@ -6,6 +6,10 @@
 /* NULL for a call that is not served. */
 const struct call_shape *call_shape_of(int number);
 
+/* Whether the filter traps it with these arguments. Exact for the calls that can block in the
+ * kernel, and so be interrupted there. */
+bool call_is_trapped(int number, const uint64_t *args, bool walled);
+
 int serve_open(struct call *call);
 int serve_openat2(struct call *call);
 int serve_lock(struct call *call);
@@ -26,6 +30,7 @@ int serve_removexattr(struct call *call);
 int serve_exec(struct call *call);
 int serve_fork(struct call *call);
 int serve_other_process(struct call *call);
+int serve_ptrace(struct call *call);
 int serve_kill(struct call *call);
 int serve_priority(struct call *call);
 int serve_pidfd_signal(struct call *call);

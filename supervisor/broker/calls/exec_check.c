@@ -1,7 +1,6 @@
 #include "supervisor/broker/calls/exec.h"
 
 #include "share/base/memory.h"
-#include "supervisor/broker/calls/dash_restart.h"
 #include "supervisor/process/procfs.h"
 
 #include <fcntl.h>
@@ -114,7 +113,5 @@ int exec_check(struct call *call)
     }
     if (result < 0 && result > CALL_RESTART)
         pidfd_send_signal(process->pidfd, SIGKILL, NULL, 0);
-    if (result == 0 && over)
-        dash_restart_attach(call->broker->dash_restart, call);
     return result;
 }

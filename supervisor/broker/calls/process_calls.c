@@ -5,6 +5,11 @@
 #include "supervisor/limit/limits.h"
 #include "supervisor/process/proc_scan.h"
 #include "supervisor/process/procfs.h"
+#include "supervisor/sandbox/sandbox.h"
+
+#include <sys/ptrace.h>
+
+enum { RELEASE_POLL_US = 100 };
 
 static int only_within_run(const struct call *call, pid_t target)
 {
@@ -53,6 +58,39 @@ int serve_kill(struct call *call)
 int serve_pidfd_signal(struct call *call)
 {
     return -ENOSYS;
+}
+
+/* A first thread that has ended before the others never stops again. */
+static int await_release(struct call *call, pid_t target)
+{
+    int result = call_block_begin(call);
+    if (result < 0)
+        return result;
+    struct thread_status status;
+    while (!call->interruption && tracer_is_releasing(call->deps->tracer, target) &&
+           procfs_status(target, &status) == 0 && status.state != 'Z')
+        usleep(RELEASE_POLL_US);
+    result = call_block_end(call);
+    call->ended_by = ENDING_SIGNALS;
+    return result < 0 ? result : CALL_CONTINUE;
+}
+
+/* The tracer makes way for a debugger. Landlock decides whether that may have the thread. */
+int serve_ptrace(struct call *call)
+{
+    struct tracer *tracer = call->deps->tracer;
+    /* The caller is released as it leaves this call, and then makes it again. */
+    if (call->args[0] == PTRACE_TRACEME)
+        return tracer_release(tracer, call->tid, NULL) ? CALL_RESTART : CALL_CONTINUE;
+    pid_t target = sandbox_host_thread(call->deps->sandbox, (pid_t)call->args[1]);
+    if (target <= 0)
+        return CALL_CONTINUE;
+    if (call->args[0] == PTRACE_DETACH)
+        tracer_take_back(tracer, target);
+    else if (tgkill(call->process->pid, target, 0) < 0 &&
+             tracer_release(tracer, target, call->process))
+        return await_release(call, target);
+    return CALL_CONTINUE;
 }
 
 int serve_fork(struct call *call)

@@ -16,6 +16,7 @@ enum {
     LOOKS_A_TICK = 8,
     LOOKS_WHEN_QUIET = 1,
     QUIET_TICKS = 75,
+    TICKS_A_ROUND = 100, /* at most, however many are blocked */
     MAX_NUDGES = 100000,
     INTERRUPT_SIGNAL = SIGURG
 };
@@ -51,18 +52,37 @@ void blocked_calls_accept_interruptions(void)
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
 }
 
+/* A restart is safe only if the thread will look for signals; else the program would see its code.
+ * The tracer can see to that. A traced thread needs it even to die of a signal, but for SIGKILL. */
+static bool needs_restart(struct call *call)
+{
+    struct tracer *tracer = call->deps->tracer;
+    if (!tracer_traces(tracer, call->tid))
+        return procfs_has_signal(call->tid);
+    struct thread_status status;
+    if (procfs_status(call->tid, &status) < 0)
+        return false;
+    bool had_signal = call->had_signal;
+    call->had_signal = (status.pending | status.shared_pending) & ~status.blocked;
+    /* Another thread gets a moment to take a signal that is for the whole process. */
+    bool signalled = call->had_signal && (had_signal || procfs_has_signal(call->tid));
+    return (signalled || tracer_is_releasing(tracer, call->tid) ||
+            tracer_process_is_stopping(tracer, status.process)) &&
+           tracer_interrupt(tracer, call->tid);
+}
+
 static void look_at(struct call *call)
 {
     if (!call_is_valid(call))
         call->interruption = CALL_GONE;
-    else if (!call->interruption && !pause_is_active(call->deps->pause) &&
-             procfs_has_signal(call->tid))
+    else if (!call->interruption && !pause_is_active(call->deps->pause) && needs_restart(call))
         call->interruption = CALL_RESTART;
 }
 
 static void tick(struct blocked_calls *blocked_calls)
 {
     size_t looks = blocked_calls->quiet_ticks++ < QUIET_TICKS ? LOOKS_A_TICK : LOOKS_WHEN_QUIET;
+    looks += blocked_calls->count / TICKS_A_ROUND;
     for (size_t i = 0; i < looks && i < blocked_calls->count; i++) {
         struct call *call = TAILQ_FIRST(&blocked_calls->calls);
         TAILQ_REMOVE(&blocked_calls->calls, call, link);
@@ -117,6 +137,7 @@ int call_block_begin_brief(struct call *call)
     struct blocked_calls *blocked_calls = call->broker->blocked_calls;
     call->server = pthread_self();
     call->interruption = 0;
+    call->ended_by = UINT64_MAX;
     pthread_mutex_lock(&blocked_calls->lock);
     blocked_calls->watched = blocked_calls->watched || thread_spawn(watch, blocked_calls) == 0;
     bool room = blocked_calls->watched && blocked_calls->count < MAX_BLOCKED_CALLS;
@@ -162,5 +183,6 @@ int call_wait(struct call *call, sem_t *done)
     while (!posted && !call->interruption)
         posted = sem_wait(done) == 0;
     result = call_block_end(call);
+    call->ended_by = ENDING_SIGNALS;
     return posted ? 0 : result;
 }

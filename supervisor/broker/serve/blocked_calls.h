@@ -1,5 +1,5 @@
-/* blocked_calls.h - watches the callers of blocked calls. The kernel lets only a fatal signal end a
- * call that has been received, and tells the broker of neither kind. */
+/* blocked_calls.h - watches the callers of blocked calls. The kernel lets only SIGKILL end a traced
+ * thread's call that has been received, and tells the broker of no signal. */
 #pragma once
 
 enum { MAX_BLOCKED_CALLS = 1200 };

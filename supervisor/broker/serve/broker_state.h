@@ -7,6 +7,7 @@
 #include "supervisor/limit/limits.h"
 #include "supervisor/net/net.h"
 #include "supervisor/outside/outside_command.h"
+#include "supervisor/process/tracer.h"
 #include "supervisor/undo/journal.h"
 
 #include <pthread.h>
@@ -25,6 +26,7 @@ struct broker_deps {
     struct decider *decider;
     struct queue *queue;
     struct pause *pause;
+    struct tracer *tracer;
     struct limits *limits; /* NULL where none is set */
     struct net *net;
     const struct outside *outside;
@@ -41,7 +43,6 @@ struct broker {
     struct staging *staging;
     struct reviewer *reviewer;
     pthread_mutex_t repositories; /* see call_lock_repositories */
-    struct dash_restart *dash_restart;
 
     /* Whether a rename is harmless depends on what is being moved. So a rename holds this
      * exclusively, and whatever could put a directory or symlink at a name shares it. */

@@ -8,16 +8,24 @@
 #include "share/base/buffer.h"
 #include "supervisor/broker/serve/thread_pool.h"
 #include "supervisor/decide/decide.h"
+#include "supervisor/process/call_registers.h"
+#include "supervisor/process/procfs.h"
 
 #include <semaphore.h>
+#include <signal.h>
 #include <sys/queue.h>
 
 enum {
-    CALL_RESTART = -512,   /* the kernel's ERESTARTSYS: the caller has a signal to handle */
-    CALL_AGAIN = -5000,    /* things may have changed: serve the call from the start */
-    CALL_CONTINUE = -5001, /* let the kernel do it; only where no pointer can matter */
-    CALL_GONE = -5002,     /* the caller has died, or has its reply already */
+    CALL_RESTART = RESTART_IF_ASKED, /* the caller has a signal to handle */
+    CALL_AGAIN = -5000,              /* things may have changed: serve the call from the start */
+    CALL_CONTINUE = -5001,           /* let the kernel do it; only where no pointer can matter */
+    CALL_GONE = -5002,               /* the caller has died, or has its reply already */
 };
+
+/* The signals that end a wait which the call would not have had outside, as for an answer. After
+ * the handler of any other, it waits on. */
+#define ENDING_SIGNALS                                                                             \
+    (signal_bit(SIGINT) | signal_bit(SIGQUIT) | signal_bit(SIGTERM) | signal_bit(SIGHUP))
 
 struct call;
 
@@ -52,6 +60,8 @@ struct call {
     TAILQ_ENTRY(call) link;
     pthread_t server;
     atomic_int interruption;
+    uint64_t ended_by; /* the signals whose handlers may turn CALL_RESTART into EINTR */
+    bool had_signal;   /* at the last look */
     unsigned nudges;
 };
 
