@@ -142,7 +142,8 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     broker->reviewer = reviewer_new();
     pthread_mutex_init(&broker->repositories, NULL);
     int result = sandbox_fs_open(&broker->fs, deps->sandbox, error);
-    if (result == 0 && (result = tracer_start(deps->tracer, is_trapped, broker)) < 0)
+    if (result == 0 &&
+        (result = tracer_start(deps->tracer, deps->processes, is_trapped, broker)) < 0)
         error_errno(error, result, "cannot start the tracer");
     if (result == 0 && (result = thread_pool_start(&broker->pool, MAX_THREADS, work, broker)) < 0)
         error_errno(error, result, "cannot start the broker");

@@ -92,6 +92,7 @@ static struct process *add(struct processes *processes, const struct thread_stat
     process->pid = status->process;
     process->inner_pid = status->inner_process;
     process->pidfd = pidfd;
+    process->status = -1;
     process->references = 1;
     pthread_mutex_init(&process->lock, NULL);
     inherit(processes, process, status->parent);
@@ -229,6 +230,22 @@ static void end_commands(struct processes *processes, struct process *process, i
     pthread_mutex_unlock(&process->lock);
 }
 
+void processes_note_exit(struct processes *processes, pid_t thread, int status)
+{
+    struct process *process = find_known(processes, thread);
+    if (process)
+        process->status = status;
+    process_unref(process);
+}
+
+/* A traced process stays a zombie until the tracer has noted its status, so one of the two has it.
+ */
+static int exit_status(const struct process *process)
+{
+    int status = process->status < 0 ? procfs_exit_status(process->pid, process->pidfd) : -1;
+    return status < 0 ? process->status : status;
+}
+
 void processes_reap(struct processes *processes)
 {
     struct epoll_event events[REAP_BATCH];
@@ -238,12 +255,13 @@ void processes_reap(struct processes *processes)
             struct process *process = events[i].data.ptr;
             process->ended = true;
             thread_cache_forget(&processes->thread_cache, process);
+            int status = exit_status(process);
             pthread_mutex_lock(&processes->lock);
             if (hash_table_get(&processes->by_pid, &process->pid, sizeof process->pid) == process)
                 hash_table_remove(&processes->by_pid, &process->pid, sizeof process->pid);
             pthread_mutex_unlock(&processes->lock);
             if (!process->is_first)
-                end_commands(processes, process, procfs_exit_status(process->pid, process->pidfd));
+                end_commands(processes, process, status);
             process_unref(process);
         }
     }

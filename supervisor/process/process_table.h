@@ -20,6 +20,7 @@ struct process {
     bool is_first;
     atomic_uint references;
     atomic_bool ended;
+    atomic_int status;       /* from the tracer; -1 until then */
     atomic_bool needs_check; /* it has a pending exec, or is unverified */
 
     pthread_mutex_t lock; /* for all below */
@@ -40,6 +41,9 @@ struct caller *processes_find_caller(struct processes *processes, pid_t thread);
 /* Readable when processes have ended; processes_reap then records them. */
 int processes_ended_fd(const struct processes *processes);
 void processes_reap(struct processes *processes);
+
+/* From the tracer, while the thread is still a zombie. The status is 128+N for a signal. */
+void processes_note_exit(struct processes *processes, pid_t thread, int status);
 
 /* The run is over, and its first process ended with that status. */
 void processes_finish(struct processes *processes, int status);

@@ -43,11 +43,12 @@ struct tracer_order {
 
 struct tracee_event {
     pid_t thread;
-    int status;
+    int stop; /* the signal, with the ptrace event in the second byte; 0 if the thread has ended */
 };
 
 struct tracer {
     const struct notices *notices;
+    struct processes *processes;
     trapped_test *is_trapped;
     void *data;
     pthread_t thread;
@@ -156,11 +157,11 @@ static bool try_release(struct tracer *tracer, struct tracee *tracee, int signal
     return true;
 }
 
-static void on_stop(struct tracer *tracer, pid_t thread, int status)
+static void on_stop(struct tracer *tracer, pid_t thread, int stop)
 {
-    int event = status >> 16;
-    int signal = event || WSTOPSIG(status) == SYSCALL_STOP ? 0 : WSTOPSIG(status);
-    bool group_stop = event == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP;
+    int event = stop >> 8;
+    int signal = event || stop == SYSCALL_STOP ? 0 : stop;
+    bool group_stop = event == PTRACE_EVENT_STOP && (stop & 0xff) != SIGTRAP;
     if (event == PTRACE_EVENT_EXEC)
         on_exec(tracer, thread);
     struct tracee *tracee = find_or_add(tracer, thread);
@@ -203,13 +204,24 @@ static int obey(struct tracer *tracer, enum order_kind kind, pid_t thread)
     return 0;
 }
 
-static pid_t collect(struct buffer *events, int flags)
+/* The status of a process that has ended is noted before its parent can reap it. */
+static int collect(struct tracer *tracer, struct buffer *events, int flags)
 {
-    struct tracee_event event;
-    event.thread = waitpid(-1, &event.status, __WALL | __WNOTHREAD | flags);
-    if (event.thread > 0)
-        buffer_add(events, &event, sizeof event);
-    return event.thread;
+    siginfo_t info = { 0 };
+    if (waitid(P_ALL, 0, &info, WEXITED | WNOWAIT | __WALL | __WNOTHREAD | flags) < 0)
+        return -errno;
+    pid_t thread = info.si_pid;
+    if (!thread)
+        return -EAGAIN;
+    bool ended = info.si_code != CLD_TRAPPED;
+    if (ended)
+        processes_note_exit(tracer->processes, thread,
+                            info.si_status + (info.si_code == CLD_EXITED ? 0 : 128));
+    int wanted = ended ? WEXITED : WSTOPPED;
+    if (waitid(P_PID, (id_t)thread, &info, wanted | WNOHANG | __WALL) == 0 && info.si_pid)
+        buffer_add(events, &(struct tracee_event){ thread, ended ? 0 : info.si_status },
+                   sizeof(struct tracee_event));
+    return 0;
 }
 
 static void *trace(void *data)
@@ -217,16 +229,16 @@ static void *trace(void *data)
     struct tracer *tracer = data;
     struct buffer events = { 0 };
     for (;;) {
-        if (!tracer->orders && collect(&events, 0) < 0 && errno == ECHILD)
+        if (!tracer->orders && collect(tracer, &events, 0) == -ECHILD)
             pause();
         struct tracer_order *orders = atomic_exchange(&tracer->orders, NULL);
         /* All are collected before any goes on, or a busy thread would starve those behind it. */
-        while (collect(&events, WNOHANG) > 0)
+        while (collect(tracer, &events, WNOHANG) == 0)
             continue;
         const struct tracee_event *event = (void *)events.data;
         for (size_t left = events.length / sizeof *event; left > 0; left--, event++) {
-            if (WIFSTOPPED(event->status))
-                on_stop(tracer, event->thread, event->status);
+            if (event->stop)
+                on_stop(tracer, event->thread, event->stop);
             else
                 forget(tracer, event->thread);
         }
@@ -273,10 +285,12 @@ struct tracer *tracer_new(const struct notices *notices)
     return tracer;
 }
 
-int tracer_start(struct tracer *tracer, trapped_test *is_trapped, void *data)
+int tracer_start(struct tracer *tracer, struct processes *processes, trapped_test *is_trapped,
+                 void *data)
 {
     if (!CAN_RESTART_CALLS)
         return 0;
+    tracer->processes = processes;
     tracer->is_trapped = is_trapped;
     tracer->data = data;
     sigaction(WAKE_SIGNAL, &(struct sigaction){ .sa_handler = on_wake }, NULL);

@@ -4,7 +4,7 @@
  * Until the broker has received a call, any signal interrupts it, and under a handler without
  * SA_RESTART it fails with EINTR, which no program expects of open or mkdir. The tracer sees each
  * signal before its handler runs, and has such a call restart instead. It stops a thread only for
- * signals, forks and execs.
+ * signals, forks and execs. It also gives the process table each exit status.
  *
  * A thread can have one tracer, so it is released to a debugger in the run that asks for it, and
  * seized again afterwards. Ids are the host's. Any thread. */
@@ -21,7 +21,8 @@ typedef bool trapped_test(const struct call_registers *call, void *data);
 
 /* It lasts until the supervisor exits. */
 struct tracer *tracer_new(const struct notices *notices);
-int tracer_start(struct tracer *tracer, trapped_test *is_trapped, void *data);
+int tracer_start(struct tracer *tracer, struct processes *processes, trapped_test *is_trapped,
+                 void *data);
 
 /* For each trapped call, before it is served. Seizes the thread if nothing traces it, and then
  * returns true. */

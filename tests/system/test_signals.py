@@ -189,3 +189,26 @@ def test_gdb_and_leak_sanitizer_work_inside(gh):
                   "cc -fsanitize=leak -o leak leak.c && ./leak", status=23)
     assert "Breakpoint 1, main" in done.stdout and "exited normally" in done.stdout
     assert "7 byte(s) leaked" in done.stderr and "Could not attach" not in done.stderr
+
+
+# Before Linux 6.15 a pidfd did not keep the status of a process that had been reaped.
+OLDER_KERNEL = """
+import ctypes, errno, os, struct, sys
+ALLOW, FAIL, EQUALS, PIDFD_GET_INFO = 0x7fff0000, 0x50000, 4, 0xc040ff0b
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+rules = ctypes.c_void_p(seccomp.seccomp_init(ALLOW))
+assert seccomp.seccomp_rule_add_array(
+    rules, FAIL | errno.ENOTTY, seccomp.seccomp_syscall_resolve_name(b"ioctl"), 1,
+    struct.pack("IIQQ", 1, EQUALS, PIDFD_GET_INFO, 0)) == 0
+assert seccomp.seccomp_load(rules) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+@pytest.mark.once
+def test_every_exit_status_is_recorded_on_an_older_kernel(gh):
+    script = "for i in $(seq 100); do dash -c \"exit $i\"; done; dash -c 'kill -9 $$'; true"
+    gh.native(PYTHON, "-c", OLDER_KERNEL, *gh.run_words([script]))
+    assert [event.get("status") for event in gh.log("--kind", "exec")
+            if event["argv"][0] == "dash"] == [*range(1, 101), 128 + signal.SIGKILL]
