@@ -176,6 +176,19 @@ static const char *keep(struct owned_run *owned, const char *text, bool escaped)
     return owned->texts.items[owned->texts.count - 1];
 }
 
+/* For a run whose supervisor is gone, and whose end is not in the history yet. */
+static void read_unsettled_end(struct audit *audit, struct owned_run *owned)
+{
+    AUTO_BUFFER struct buffer backlog = { 0 };
+    struct audit_entry end;
+    owned->run.state = "died";
+    if (!backlog_find_end(audit, owned->run.id, &backlog, &end))
+        return;
+    owned->run.state = keep(owned, end.target, false);
+    owned->run.status = (int)end.ref;
+    owned->run.ended_ms = end.time_ms;
+}
+
 /* Ends the statement. *found is NULL if it has no row. */
 static int read_run(struct audit *audit, sqlite3_stmt *row, struct audit_run **found,
                     struct error *error)
@@ -202,7 +215,7 @@ static int read_run(struct audit *audit, sqlite3_stmt *row, struct audit_run **f
     sqlite3_reset(row);
     if (!run->ended_ms && !audit_run_is_live(audit, run->id) &&
         !db_number(audit, "SELECT end_id FROM run WHERE id = ?", "i", run->id))
-        run->state = "died";
+        read_unsettled_end(audit, owned);
     int result = db_end(audit, error);
     if (result < 0)
         audit_run_free(run);

@@ -91,6 +91,21 @@ int backlog_sync(struct audit *audit, int64_t run, struct error *error)
     return 0;
 }
 
+/* Reads the batch at *at and moves past it. Returns false at the end, or at a torn batch. */
+static bool next_batch(const struct buffer *bytes, size_t *at, struct batch *batch)
+{
+    struct backlog_header header;
+    if (bytes->length - *at < sizeof header)
+        return false;
+    memcpy(&header, bytes->data + *at, sizeof header);
+    size_t start = *at + sizeof header;
+    *batch = (struct batch){ header.number, header.last_request, bytes->data + start, header.size };
+    *at = start + header.size;
+    return header.version == BACKLOG_VERSION && header.size <= bytes->length - start &&
+           header.checksum == stable_hash(batch->entries, batch->size) &&
+           entry_check_packed(batch->entries, batch->size);
+}
+
 void backlog_store(struct append *append, int64_t run, struct buffer *bytes)
 {
     struct audit *audit = append->audit;
@@ -100,17 +115,21 @@ void backlog_store(struct append *append, int64_t run, struct buffer *bytes)
     if (result < 0 && result != -ENOENT)
         db_error(audit, -result, "cannot read %s/%s: %s", audit->folder, backlog_name(run).text,
                  strerror(-result));
-    struct backlog_header header;
-    for (size_t at = 0; bytes->length - at >= sizeof header; at += header.size) {
-        memcpy(&header, bytes->data + at, sizeof header);
-        at += sizeof header;
-        struct batch batch = { header.number, header.last_request, bytes->data + at, header.size };
-        if (header.version != BACKLOG_VERSION || header.size > bytes->length - at ||
-            header.checksum != stable_hash(batch.entries, batch.size) ||
-            !entry_check_packed(batch.entries, batch.size))
-            return;
+    struct batch batch;
+    for (size_t at = 0; next_batch(bytes, &at, &batch);)
         batch_store(append, run, &batch);
-    }
+}
+
+bool backlog_find_end(struct audit *audit, int64_t run, struct buffer *bytes,
+                      struct audit_entry *end)
+{
+    io_read_file(audit->lock, backlog_name(run).text, MAX_BACKLOG_FILE, bytes);
+    *end = (struct audit_entry){ 0 };
+    struct batch batch;
+    for (size_t at = 0; next_batch(bytes, &at, &batch);)
+        for (size_t offset = 0; offset < batch.size;)
+            offset += entry_unpack(batch.entries + offset, end);
+    return end->flags == ENTRY_RUN;
 }
 
 void backlog_remove(struct audit *audit, int64_t run)

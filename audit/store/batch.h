@@ -28,5 +28,9 @@ int backlog_sync(struct audit *audit, int64_t run, struct error *error);
 /* Stores the backlog, if there is one. `bytes` must last until append_end. */
 void backlog_store(struct append *append, int64_t run, struct buffer *bytes);
 
+/* Whether the backlog's last entry is the run's end, which then points into `bytes`. */
+bool backlog_find_end(struct audit *audit, int64_t run, struct buffer *bytes,
+                      struct audit_entry *end);
+
 /* Call db_sync first, since the backlog may have an answer that was promised to be on the disk. */
 void backlog_remove(struct audit *audit, int64_t run);

@@ -222,7 +222,7 @@ static bool try_lock(struct audit *audit, bool begin)
 static void lock(struct audit *audit, bool begin)
 {
     if (audit->why_copy)
-        db_error(audit, EACCES, "%s", audit->why_copy);
+        db_error(audit, audit->older_run ? ETXTBSY : EACCES, "%s", audit->why_copy);
     audit->wait.gave_up = false;
     for (int attempt = 0; !audit->code && !try_lock(audit, begin); attempt++) {
         unlock(audit);

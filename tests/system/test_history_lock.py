@@ -37,12 +37,15 @@ def test_a_wait_names_the_holder_and_ends(gh, lock):
     gh.run("true")
     holder = stopped_holder(gh, lock)
     run, added = gh.start("touch ran"), gh.spawn(BINARY, "rules", "add", "allow exec true")
+    doctor = gh.spawn(BINARY, "doctor")
     assert gh.log("--kind", "exec")
     for done in (gh.finish(run, status=125), gh.finish(added, status=1)):
         notice, failure = done.stderr.splitlines()
         assert f"waiting: the history is locked by process {holder.pid} (python3)" in notice
         assert f"`kill -CONT {holder.pid}`" in failure
     assert not gh.path("ran").exists()
+    advice = gh.finish(doctor, status=1).stdout
+    assert f"`kill -CONT {holder.pid}`" in advice and "XDG_STATE_HOME" not in advice
 
 
 def test_a_signal_ends_the_wait_of_a_start(gh):
@@ -87,6 +90,7 @@ def test_a_run_that_ends_meanwhile_is_recorded_later(gh, ending, state):
     done = gh.finish(asker.child, status=None)
     assert ending == "kill" or f"locked by process {holder.pid}" in done.stderr
     assert not gh.log("--by", "person")
+    assert [run["state"] for run in gh.json("ps", "--all")] == [state]
     release(holder)
     assert len(gh.log("--by", "person")) == 1
     assert gh.json("sql", "SELECT state FROM runs") == [{"state": state}]
@@ -117,6 +121,15 @@ def test_ctrl_z_never_stops_a_run_with_the_lock_held(gh):
             run.send_signal(signal.SIGCONT)
     finally:
         os.close(folder)
+
+
+@pytest.mark.parametrize("run", ["1", "web", "last"])
+def test_stop_ends_a_run_that_is_suspended(gh, run):
+    asker = Asker(gh)
+    asker.child.send_signal(signal.SIGTSTP)
+    os.waitpid(asker.child.pid, os.WUNTRACED)
+    assert gh.cli("stop", run).stderr == ""
+    assert gh.json("sql", "SELECT state FROM runs") == [{"state": "stopped"}]
 
 
 @pytest.mark.parametrize("name", ["", "audit.db", "audit.db-wal"])

@@ -1,5 +1,6 @@
 #include "tui/client/live_runs.h"
 
+#include "audit/store/audit_run.h"
 #include "policies/request.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
@@ -31,6 +32,20 @@ struct json_object *live_runs_list(bool quiet)
     return runs;
 }
 
+/* A stopped supervisor cannot tell its name, but the history has it. */
+static bool find_in_history(const char *name, int64_t *run)
+{
+    AUTO_AUDIT struct audit *audit = NULL;
+    struct audit_run *found = NULL;
+    struct error ignored;
+    if (audit_open(&audit, &ignored) < 0 || audit_run_find(audit, name, &found, &ignored) < 0)
+        return false;
+    *run = found->id;
+    audit_run_free(found);
+    AUTO_FD int socket = control_client_connect(*run, &ignored);
+    return socket >= 0;
+}
+
 int live_runs_find(const char *text, int64_t *run, struct error *error)
 {
     if (text_equal(text, "last"))
@@ -42,7 +57,7 @@ int live_runs_find(const char *text, int64_t *run, struct error *error)
         if (socket != -ENOENT)
             return 0;
     }
-    AUTO_JSON struct json_object *runs = live_runs_list(false);
+    AUTO_JSON struct json_object *runs = live_runs_list(true);
 
     for (size_t i = json_object_array_length(runs); i-- > 0;) {
         struct json_object *status = json_object_array_get_idx(runs, i);
@@ -51,6 +66,8 @@ int live_runs_find(const char *text, int64_t *run, struct error *error)
         if (text_equal(name, text))
             return 0;
     }
+    if (find_in_history(text, run))
+        return 0;
     return error_message(error, ENOENT, "no live run is %s; 'gatehouse ps' lists them", text);
 }
 

@@ -280,8 +280,12 @@ static struct audit *check_state(struct check_results *results)
     AUTO_FREE char *path = xdg_dir_path(XDG_DIR_STATE);
     struct audit *audit = NULL;
     struct error error;
-    if (audit_open(&audit, &error) < 0 || audit_check_writable(audit, &error) < 0) {
-        add_result(results, "state", HEALTH_FAILED, error.message, fix);
+    int result = audit_open(&audit, &error);
+    if (result == 0)
+        result = audit_check_writable(audit, &error);
+    if (result < 0) {
+        bool in_use = result == -EBUSY || result == -ETXTBSY; /* the message says by whom */
+        add_result(results, "state", HEALTH_FAILED, error.message, in_use ? NULL : fix);
         return audit;
     }
     const char *kind = network_filesystem(path);

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/syscall.h>
 
 enum { TIMEOUT_MS = 30000 };
@@ -42,6 +43,8 @@ static int stop_command(int socket, int64_t pid, struct error *error)
 static int stop_run(int socket, struct error *error)
 {
     AUTO_FD int supervisor = (int)syscall(SYS_pidfd_open, control_socket_peer(socket), 0);
+    /* It may be stopped, as after Ctrl-Z. */
+    syscall(SYS_pidfd_send_signal, supervisor, SIGCONT, NULL, 0);
     AUTO_JSON struct json_object *message = live_runs_message("stop");
     int result = control_client_call(socket, message, NULL, error);
     if (result < 0 && result != -ENOENT)
