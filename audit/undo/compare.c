@@ -308,12 +308,12 @@ static bool compare(struct comparison *comparison, struct difference *pair)
 void compare_with_disk(struct comparison *comparison, const struct journal_dir *journal,
                        const struct journal_records *records, struct compare_options options)
 {
-    *comparison = (struct comparison){ journal, records, options.point,
+    *comparison = (struct comparison){ journal, records, options.point, options.run,
                                        .timeline.keep_edits = options.keep_edits };
     end_state_find_ends(&comparison->ends, records, options.live);
     timeline_replay(&comparison->timeline, records, options.point);
     timeline_locate(&comparison->timeline);
-    find_links(&comparison->timeline, options.workspace);
+    find_links(&comparison->timeline, options.run->workspace);
     find_overwritten(comparison);
     if (list_pairs(comparison, true)) {
         forget_pairs(comparison);
@@ -381,10 +381,20 @@ size_t compare_range(const struct comparison *comparison, const char *folder, si
     return first_from(comparison, first);
 }
 
-bool compare_leaves_out(const struct string_list *paths, const struct difference *difference)
+bool compare_leaves_out(const struct comparison *comparison, const struct string_list *paths,
+                        const char *path, const struct journal_record *by)
 {
-    return difference->by && (difference->by->flags & RECORD_AGENT_STATE) &&
-           !(paths && paths->count);
+    const struct audit_run *run = comparison->run;
+    if (!by || !(by->flags & RECORD_AGENT_STATE))
+        return false;
+    for (size_t i = 0; paths && i < paths->count; i++) {
+        const char *named = paths->items[i];
+        bool too_wide =
+            path_within(run->workspace, named) || (run->home && path_within(run->home, named));
+        if (!too_wide && (path_within(path, named) || path_within(named, path)))
+            return false;
+    }
+    return true;
 }
 
 char *compare_show_path(const struct audit_run *run, const char *path)

@@ -27,6 +27,7 @@ struct comparison {
     const struct journal_dir *journal;
     const struct journal_records *records;
     size_t point;
+    const struct audit_run *run;
     struct timeline timeline;
     struct hash_table overwritten; /* path -> the last node that was */
     struct end_records ends;
@@ -38,10 +39,10 @@ struct comparison {
 #define AUTO_COMPARISON AUTO(compare_release)
 
 struct compare_options {
-    size_t point;          /* the index of the first record to undo */
-    const char *workspace; /* searched for other names of hard-linked files */
-    bool live;             /* the run has not ended */
-    bool keep_edits;       /* see struct timeline */
+    size_t point; /* the index of the first record to undo */
+    const struct audit_run *run;
+    bool live;       /* the run has not ended */
+    bool keep_edits; /* see struct timeline */
 };
 
 void compare_with_disk(struct comparison *comparison, const struct journal_dir *journal,
@@ -53,8 +54,10 @@ struct difference *compare_find(const struct comparison *comparison, const char 
 /* The differences below a folder are those from the returned index up to *end. */
 size_t compare_range(const struct comparison *comparison, const char *folder, size_t *end);
 
-/* Whether the change is to an agent's own state, which is left out unless paths are given. */
-bool compare_leaves_out(const struct string_list *paths, const struct difference *difference);
+/* Whether `by`, the last change at path, is to an agent's own state that paths do not name. The
+ * workspace, the home folder and the folders above them do not name it. by may be NULL. */
+bool compare_leaves_out(const struct comparison *comparison, const struct string_list *paths,
+                        const char *path, const struct journal_record *by);
 
 /* A path as people read it: relative within the workspace, else with ~. The caller frees it. */
 char *compare_show_path(const struct audit_run *run, const char *path);

@@ -50,7 +50,8 @@ static bool is_shown(const struct diff_writer *writer, const struct difference *
 {
     const struct diff_options *options = writer->options;
     return compare_selects(options->paths, difference->path) &&
-           !compare_leaves_out(options->paths, difference) &&
+           !compare_leaves_out(writer->comparison, options->paths, difference->path,
+                               difference->by) &&
            (options->git || !git_is_internal(difference->path));
 }
 
@@ -208,7 +209,8 @@ static int add_difference(struct diff_writer *writer, const struct difference *t
     if (to->unchanged || !compare_selects(options->paths, to->path))
         return 0;
     if (!is_shown(writer, to)) {
-        ++*(compare_leaves_out(options->paths, to) ? &writer->in_state : &writer->in_git);
+        bool in_state = compare_leaves_out(writer->comparison, options->paths, to->path, to->by);
+        ++*(in_state ? &writer->in_state : &writer->in_git);
         return 0;
     }
     if (is_origin(writer, to))
@@ -253,7 +255,7 @@ static void add_refs(struct diff_writer *writer, struct comparison *comparison)
     AUTO_RESTORE struct restore restore;
     AUTO_GIT_PLAN struct git_plan plan;
     restore_choose(&restore, comparison, (struct restore_options){ writer->options->paths, true });
-    git_plan_make(&plan, &restore, writer->run);
+    git_plan_make(&plan, &restore, NULL);
     for (const struct git_change *change = plan.changes; change < plan.changes + plan.count;
          change++)
         if (!git_change_is_index(change) && !text_equal(change->now, change->wanted))
@@ -297,9 +299,9 @@ int diff_make(struct audit *audit, const struct audit_run *run, const struct dif
                  ?: restore_point_find(audit, run, &reading.records, options->since, &point, error);
     if (result < 0)
         return result;
-    compare_with_disk(&comparison, &reading.journal, &reading.records,
-                      (struct compare_options){ point.index, run->workspace,
-                                                .live = text_equal(run->state, "running") });
+    compare_with_disk(
+        &comparison, &reading.journal, &reading.records,
+        (struct compare_options){ point.index, run, .live = text_equal(run->state, "running") });
     if ((result = journal_load_check(&reading, run, &comparison, options->paths, false, error)) < 0)
         return result;
     struct diff_writer writer = { audit, run, options, &comparison, .diff = diff };

@@ -63,10 +63,42 @@ static void check_changes(const struct repository_check *check)
     }
 }
 
-static bool is_own(const struct repository_check *check, const char *path, struct git_path place)
+static bool is_own(const char *repository, const char *path, struct git_path place)
 {
-    size_t length = strlen(check->repository);
+    size_t length = strlen(repository);
     return place.folder_length == length || text_starts(path + length, "/worktrees/");
+}
+
+/* Whether the undo brings back another content of a file that names the repository's objects. */
+static bool restores_names(const struct restore *restore, const char *repository,
+                           const struct difference *file, struct git_path place)
+{
+    bool names_objects = place.part == GIT_PART_REFS || place.part == GIT_PART_PACKED_REFS ||
+                         place.part == GIT_PART_INDEX || place.part == GIT_PART_REFLOGS;
+    return names_objects && restore_step_of(restore, file)->outcome == OUTCOME_RESTORED &&
+           !file->same_content && S_ISREG(file->wanted.facts.mode) &&
+           is_own(repository, file->path, place);
+}
+
+bool git_check_is_pruned(const struct restore *restore, const char *repository)
+{
+    const struct comparison *comparison = restore->comparison;
+    AUTO_OBJECT_CHECK struct object_check objects = { restore, comparison->run->workspace,
+                                                      .repository = repository };
+    AUTO_STRINGS struct string_list ids = { 0 };
+    size_t end;
+    for (size_t i = compare_range(comparison, repository, &end); i < end && !objects.pruned; i++) {
+        const struct difference *file = &comparison->items[i];
+        struct git_path place = git_path_of(file->path);
+        if (!restores_names(restore, repository, file, place))
+            continue;
+        int fd = version_open(&file->wanted, file->then, comparison->journal);
+        if (place.part == GIT_PART_INDEX)
+            object_check_has_index(&objects, fd);
+        else
+            object_check_list_mentioned(fd, &ids);
+    }
+    return objects.pruned || (!object_check_has(&objects, &ids) && objects.pruned);
 }
 
 static void check_files(const struct repository_check *check)
@@ -77,10 +109,7 @@ static void check_files(const struct repository_check *check)
         const struct difference *file = &comparison->items[i];
         struct step *step = &check->restore->steps[i];
         struct git_path place = git_path_of(file->path);
-        bool names_objects = place.part == GIT_PART_REFS || place.part == GIT_PART_INDEX ||
-                             place.part == GIT_PART_REFLOGS;
-        if (step->outcome != OUTCOME_RESTORED || !names_objects || file->same_content ||
-            !S_ISREG(file->wanted.facts.mode) || !is_own(check, file->path, place))
+        if (!restores_names(check->restore, check->repository, file, place))
             continue;
         int fd = version_open(&file->wanted, file->then, comparison->journal);
         if (place.part == GIT_PART_INDEX ? object_check_has_index(check->objects, fd)
@@ -122,7 +151,7 @@ static void check_checkout(const struct repository_check *check, const char *fol
             is_operation_state(check->restore->comparison->items[i].path + strlen(folder) + 1))
             restore_set_outcome(&check->restore->steps[i], OUTCOME_HELD, "it stays with HEAD");
     bool head_stays = !is_planned(check, head) && !file_goes_back(check, head_path);
-    if (head_stays && is_planned(check, branch) && !branch->wanted &&
+    if (head_stays && branch && is_planned(check, branch) && !branch->wanted &&
         nofollow_stat_path(head_path).changed_ns >= check->started_ns)
         restore_set_outcome(&branch->step, OUTCOME_KEPT, "it is checked out");
 }
@@ -212,8 +241,9 @@ static void check_repository(const struct repository_check *check)
     }
 }
 
-void git_check_plan(struct git_plan *plan, struct restore *restore, const struct audit_run *run)
+void git_check_plan(struct git_plan *plan, struct restore *restore)
 {
+    const struct audit_run *run = restore->comparison->run;
     for (size_t i = 0; i < plan->used.count; i++) {
         const char *repository = plan->used.items[i];
         AUTO_OBJECT_CHECK struct object_check objects = { restore, run->workspace,

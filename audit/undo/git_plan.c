@@ -20,6 +20,7 @@ struct git_planner {
     const struct comparison *comparison;
     int64_t started_ns;
     struct git_history history;
+    bool (*is_pruned)(const struct restore *restore, const char *repository);
 
     struct string_list staying; /* git folders that stay whole */
 };
@@ -205,8 +206,8 @@ static bool is_wanted(const struct git_planner *planner, const char *path,
                       const struct git_moves *moves)
 {
     const struct string_list *paths = planner->restore->options.paths;
-    bool left_out = (moves->by->flags & RECORD_AGENT_STATE) && !(paths && paths->count);
-    return compare_selects(paths, path) && !left_out;
+    return compare_selects(paths, path) &&
+           !compare_leaves_out(planner->comparison, paths, path, moves->by);
 }
 
 static void plan_refs_and_index(struct git_planner *planner, const char *folder, bool refs_known)
@@ -339,17 +340,24 @@ static void list_folders(const struct git_planner *planner, struct string_list *
 static void find_used(struct git_planner *planner, const char *folder)
 {
     AUTO_FREE char *repository = repository_of(folder);
-    if (!string_list_contains(&planner->plan->used, repository) &&
-        !(compare_selects(planner->restore->options.paths, repository) &&
-          is_untouched(planner, repository)))
+    if (string_list_contains(&planner->plan->used, repository))
+        return;
+    bool unused = compare_selects(planner->restore->options.paths, repository) &&
+                  is_untouched(planner, repository);
+    /* One that the run deleted or moved brings its own objects back. */
+    bool stayed = !compare_find(planner->comparison, repository);
+    if (!unused ||
+        (stayed && planner->is_pruned && planner->is_pruned(planner->restore, repository)))
         string_list_give(&planner->plan->used, TAKE(repository));
 }
 
-void git_plan_make(struct git_plan *plan, struct restore *restore, const struct audit_run *run)
+void git_plan_make(struct git_plan *plan, struct restore *restore,
+                   bool (*is_pruned)(const struct restore *restore, const char *repository))
 {
     const struct comparison *comparison = restore->comparison;
     struct git_planner planner = { plan, restore, comparison,
-                                   .started_ns = run->started_ms * 1000000 };
+                                   .started_ns = comparison->run->started_ms * 1000000,
+                                   .is_pruned = is_pruned };
     AUTO_STRINGS struct string_list folders = { 0 };
     *plan = (struct git_plan){ 0 };
     git_history_read(&planner.history, comparison->journal, comparison->records, comparison->point);

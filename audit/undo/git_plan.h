@@ -35,8 +35,10 @@ struct git_plan {
 
 #define AUTO_GIT_PLAN AUTO(git_plan_release)
 
-/* Call between restore_choose and restore_conclude: it changes the outcomes of git's files. */
-void git_plan_make(struct git_plan *plan, struct restore *restore, const struct audit_run *run);
+/* Call between restore_choose and restore_conclude: it changes the outcomes of git's files. A
+ * repository that looks unused counts as used if is_pruned, which may be NULL, says so. */
+void git_plan_make(struct git_plan *plan, struct restore *restore,
+                   bool (*is_pruned)(const struct restore *restore, const char *repository));
 void git_plan_release(struct git_plan *plan);
 
 struct git_change *git_plan_find(const struct git_plan *plan, const char *path);

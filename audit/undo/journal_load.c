@@ -1,6 +1,7 @@
 #include "audit/undo/journal_load.h"
 
 #include "audit/query/query.h"
+#include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -61,6 +62,46 @@ static int explain_absence(const struct loaded_journal *reading, struct audit *a
                          run->id, root, run->id, run->id);
 }
 
+static int add_guarded(const struct audit_row *row, void *guarded)
+{
+    hash_table_put(guarded, row->target, strlen(row->target), guarded);
+    return 0;
+}
+
+/* These are the folders of the agents that had a profile while format 1 was written. */
+static int find_agent_state(struct loaded_journal *reading, struct audit *audit,
+                            const struct audit_run *run, struct error *error)
+{
+    static const char *const folders[] = { ".claude", ".local/state/claude", ".codex", ".gemini" };
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        AUTO_FREE char *path = path_join(run->home, folders[i]);
+        AUTO_FREE char *real = io_real_path(path);
+        if (!path_within(run->workspace, real))
+            string_list_give(&reading->state_folders, TAKE(real));
+    }
+    struct audit_filter held = {
+        .run = run->id, .kinds = 1U << KIND_WRITE, .sensitive = true, .no_command = true
+    };
+    return audit_query(audit, &held, add_guarded, &reading->guarded, error);
+}
+
+static bool is_agent_state(const struct loaded_journal *reading, const char *path)
+{
+    for (size_t i = 0; i < reading->state_folders.count; i++)
+        if (record_path_is_skipped(path, reading->state_folders.items[i]))
+            return !hash_table_get(&reading->guarded, path, strlen(path));
+    return false;
+}
+
+static void flag_agent_state(const struct loaded_journal *reading, struct journal_record *record)
+{
+    bool two_names = record->type == RECORD_RENAME || record->type == RECORD_EXCHANGE ||
+                     record->type == RECORD_LINK;
+    if (!(record->flags & RECORD_BY_UNDO) && is_agent_state(reading, record->path) &&
+        (!two_names || is_agent_state(reading, record->other)))
+        record->flags |= RECORD_AGENT_STATE;
+}
+
 int journal_load_open(struct loaded_journal *reading, struct audit *audit,
                       const struct audit_run *run, struct error *error)
 {
@@ -70,6 +111,8 @@ int journal_load_open(struct loaded_journal *reading, struct audit *audit,
         return result;
     reading->ephemeral = result;
     result = journal_dir_open(&reading->journal, run, error);
+    if (result == 0 && reading->journal.format == 1 && audit && run->home)
+        return find_agent_state(reading, audit, run, error);
     return result == -ENOENT && audit ? explain_absence(reading, audit, run, error) : result;
 }
 
@@ -124,9 +167,11 @@ int journal_load_read(struct loaded_journal *reading, bool writing, struct error
         if ((result = journal_dir_append(&reading->journal,
                                          &records->items[records->count - added])) < 0)
             return error_errno(error, result, "cannot write the undo journal");
-    for (size_t i = 0; i < records->count; i++)
+    for (size_t i = 0; i < records->count; i++) {
+        flag_agent_state(reading, &records->items[i]);
         if (records->items[i].type == RECORD_FULL)
             reading->full_ms = records->items[i].time_ns / 1000000;
+    }
     return result;
 }
 
@@ -134,6 +179,8 @@ void journal_load_release(struct loaded_journal *reading)
 {
     records_release(&reading->records);
     journal_dir_close(&reading->journal);
+    string_list_release(&reading->state_folders);
+    hash_table_release(&reading->guarded, NULL);
 }
 
 static bool reaches(const struct string_list *paths, const char *folder)

@@ -10,6 +10,10 @@ struct loaded_journal {
     struct journal_records records;
     bool ephemeral;
     int64_t full_ms; /* since when `limit journal` left changes unrecorded, or 0 */
+
+    /* Only for format 1, whose records lack RECORD_AGENT_STATE. */
+    struct string_list state_folders;
+    struct hash_table guarded; /* the paths whose change an `ask` rule held */
 };
 
 #define AUTO_READING AUTO(journal_load_release)

@@ -1,6 +1,7 @@
 #include "audit/undo/journal_record.h"
 
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 
 #include <ctype.h>
@@ -102,6 +103,12 @@ static bool is_clean(const char *path)
     return path && path[0] == '/' && !strstr(path, "//") && !strstr(path, "/./") &&
            !strstr(path, "/../") && !text_ends(path, "/.") && !text_ends(path, "/..") &&
            (!path[1] || !text_ends(path, "/"));
+}
+
+bool record_path_is_skipped(const char *path, const char *skipped)
+{
+    return path_within(path, skipped) ||
+           (text_starts(path, skipped) && path[strlen(skipped)] == '.');
 }
 
 bool record_is_valid(const struct journal_record *record)

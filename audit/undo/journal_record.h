@@ -63,6 +63,9 @@ int64_t record_clock_ns(void);
 /* Whether the record has the absolute, normalised paths and the file mode that its type needs. */
 bool record_is_valid(const struct journal_record *record);
 
+/* Whether `undo skip SKIPPED` covers the path: what is within it, and its backups SKIPPED.* */
+bool record_path_is_skipped(const char *path, const char *skipped);
+
 /* NULL strings are written as empty ones. */
 void record_format(struct buffer *out, const struct journal_record *record);
 

@@ -111,7 +111,8 @@ static bool walk(struct object_check *check, const char *input, const char *opti
     AUTO_BUFFER struct buffer output = { 0 };
     int status =
         run_tool_git(check->workspace, check->folder, arguments, input, &output, &check->error);
-    if (status > 0)
+    check->pruned = status > 0;
+    if (check->pruned)
         error_message(&check->error, ENOENT, GONE);
     return status == 0;
 }
@@ -144,20 +145,25 @@ bool object_check_has_index(struct object_check *check, int fd)
     return result == 0 && (check->partial || walk(check, "", "--indexed-objects"));
 }
 
-/* A ref has an id at the start of its line, and a reflog two on each. */
-bool object_check_has_mentioned(struct object_check *check, int fd)
+/* A ref or a packed ref has an id at the start of its line, and a reflog two on each. */
+void object_check_list_mentioned(int fd, struct string_list *ids)
 {
     AUTO_BUFFER struct buffer text = { 0 };
-    AUTO_STRINGS struct string_list ids = { 0 };
     git_read_and_close(fd, &text);
     for (char *rest = text.data; rest;) {
         char *line = strsep(&rest, "\n");
         for (int i = 0; i < 2 && line; i++) {
             const char *word = strsep(&line, " ");
             if (git_is_object_id(word))
-                string_list_add(&ids, word);
+                string_list_add(ids, word);
         }
     }
+}
+
+bool object_check_has_mentioned(struct object_check *check, int fd)
+{
+    AUTO_STRINGS struct string_list ids = { 0 };
+    object_check_list_mentioned(fd, &ids);
     return object_check_has(check, &ids);
 }
 

@@ -19,6 +19,7 @@ struct object_check {
     struct buffer tips; /* "^ID" for each ref's present value, whose history needs no checking */
     bool partial;       /* a partial clone, which has only its commits for certain */
     struct error error; /* why the last check failed */
+    bool pruned;        /* git ran then, and missed an object */
 };
 
 #define AUTO_OBJECT_CHECK AUTO(object_check_release)
@@ -29,5 +30,8 @@ bool object_check_has(struct object_check *check, const struct string_list *ids)
 /* The same for the objects that a file names. It closes fd, which may be -errno. */
 bool object_check_has_index(struct object_check *check, int fd);
 bool object_check_has_mentioned(struct object_check *check, int fd);
+
+/* Adds the ids in a ref, a reflog or packed-refs, and closes fd. */
+void object_check_list_mentioned(int fd, struct string_list *ids);
 
 void object_check_release(struct object_check *check);

@@ -78,7 +78,8 @@ static void choose(const struct restore *restore, const struct difference *diffe
         restore->comparison->timeline.keep_edits && difference->as_left && !difference->unchanged;
     if (difference->unchanged && force)
         return;
-    if (compare_leaves_out(restore->options.paths, difference))
+    if (compare_leaves_out(restore->comparison, restore->options.paths, difference->path,
+                           difference->by))
         restore_set_outcome(step, OUTCOME_HELD, "it is the agent's own state");
     else if (conflicts && !goes_part_way)
         restore_set_outcome(step, OUTCOME_KEPT,

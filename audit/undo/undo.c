@@ -38,16 +38,16 @@ static int plan_once(struct undo *undo, const struct audit_run *run,
 {
     forget_plan(undo);
     compare_with_disk(&undo->review, &undo->reading.journal, &undo->reading.records,
-                      (struct compare_options){ undo->point.index, run->workspace,
-                                                options->checkpoint != NULL, keep_edits });
+                      (struct compare_options){ undo->point.index, run, options->checkpoint != NULL,
+                                                keep_edits });
     int result = journal_load_check(&undo->reading, run, &undo->review, options->paths,
                                     options->force, error);
     if (result < 0)
         return result;
     restore_choose(&undo->restore, &undo->review,
                    (struct restore_options){ options->paths, options->force });
-    git_plan_make(&undo->git, &undo->restore, run);
-    git_check_plan(&undo->git, &undo->restore, run);
+    git_plan_make(&undo->git, &undo->restore, git_check_is_pruned);
+    git_check_plan(&undo->git, &undo->restore);
     restore_conclude(&undo->restore);
     return undo_count(undo, OUTCOME_KEPT) || undo_count(undo, OUTCOME_LOST) ||
            undo->reading.full_ms;

@@ -6,7 +6,6 @@
 #include "policies/settings.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
-#include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/process/pause.h"
 
@@ -53,12 +52,9 @@ struct journal *journal_new(struct journal_deps deps)
 
 bool journal_skips(const struct journal *journal, const char *path)
 {
-    for (size_t i = 0; i < journal->skipped.count; i++) {
-        const char *skipped = journal->skipped.items[i];
-        if (path_within(path, skipped) ||
-            (text_starts(path, skipped) && path[strlen(skipped)] == '.'))
+    for (size_t i = 0; i < journal->skipped.count; i++)
+        if (record_path_is_skipped(path, journal->skipped.items[i]))
             return true;
-    }
     return false;
 }
 

@@ -368,6 +368,24 @@ def test_a_journal_of_format_1_opens(gh):
 
 
 @pytest.mark.once
+def test_format_1_leaves_out_the_agents_state_too(gh):
+    """That format has no flag for it."""
+    files = [gh.write(name, "old\n") for name in
+             ("~/.claude/.credentials.json", "~/.claude.json", "~/.claude/CLAUDE.md", "file")]
+    child = gh.start(f"echo new | tee {' '.join(map(str, files))}", flags=["--profile", "claude"])
+    gh.cli("allow", gh.pending()[0]["id"])
+    gh.finish(child)
+    log = gh.state / "undo/1/log"
+    header, *records = (line.split(" ") for line in log.read_text().split("\n"))
+    lines = [[header[0], "1", header[2]]] + [
+        [*record[:4], f"{int(record[4], 16) & 3:x}", *record[5:]]
+        for record in records if record[0] not in "WUKGZ"]
+    log.write_text("\n".join(map(" ".join, lines)))
+    assert "2 in the agent's own state" in gh.cli("undo", "last").stdout
+    assert [file.read_text() for file in files] == ["new\n", "new\n", "old\n", "old\n"]
+
+
+@pytest.mark.once
 def test_a_journal_of_format_2_opens(gh):
     """It has every kind of record that the format added, and a step number."""
     gh.env.update(GIT_AUTHOR_DATE="1700000000 +0000", GIT_COMMITTER_DATE="1700000000 +0000")

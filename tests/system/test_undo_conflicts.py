@@ -152,6 +152,8 @@ def test_the_agents_state_stays_unless_named(gh):
     named = gh.cli("diff", "last", credentials).stdout
     assert "REDACTED" in named and "Qm9ndX" not in named
     assert "own state" in gh.cli("undo", "last").stdout
+    assert "own state" in gh.cli("undo", "last", gh.home).stdout
+    assert "own state" not in gh.cli("undo", "last", ".").stdout
     assert credentials.read_text() == login("new") and not gh.path("file").exists()
     assert gh.path("~/.claude/projects/p/transcript").exists() and settings.read_text() == "{}\n"
     assert gh.path("~/.claude.json").exists()

@@ -114,6 +114,24 @@ def test_a_branch_whose_commits_were_pruned_does_not_come_back(repository):
 
 
 @pytest.mark.once
+@pytest.mark.parametrize("before, script, lost", [
+    ("git update-ref refs/lone $(git commit-tree -m lone HEAD^{tree})",
+     "git update-ref -d refs/lone", "refs/lone"),
+    ("git update-ref refs/lone $(git commit-tree -m lone HEAD^{tree}); git pack-refs --all",
+     "git update-ref -d refs/lone", "refs/lone"),
+    ("echo staged >new; git add new", "git reset -q", "the index"),
+], ids=["loose", "packed", "staged"])
+def test_a_prune_is_use_although_it_writes_nothing(repository, before, script, lost):
+    gh = repository
+    git(gh, before)
+    gh.run(script)
+    git(gh, "git prune")
+    assert f"conflict {lost}: git has pruned" in gh.cli("undo", "last", status=1).stdout
+    gh.cli("undo", "last", "--force", status=1)
+    fsck(gh)
+
+
+@pytest.mark.once
 def test_commits_that_the_run_pruned_come_back(repository):
     gh = repository
     git(gh, "git branch lone $(git commit-tree -m lone HEAD^{tree})")
@@ -234,7 +252,7 @@ class Interleaving:
         commit = f"git add -A; git commit -q --allow-empty -m user{number}"
         branch = f"git branch user{number}"
         line = self.rolls.choice([edit, edit, edit, commit, commit, branch, "git status",
-                                  "git gc -q", "git gc -q --prune=now"])
+                                  "git gc -q", "git gc -q --prune=now", "git prune"])
         self.turns.append(f"user: {line}")
         git(self.gh, line)
         if line == edit:

@@ -135,9 +135,13 @@ static void print_git_change(const struct undo_printer *printer, const struct gi
 
 static size_t count_agent_state(const struct undo_printer *printer)
 {
+    const struct comparison *review = &printer->undo->review;
+    const struct string_list *paths = printer->options->paths;
     size_t count = 0;
-    for (size_t i = 0; i < printer->undo->review.count; i++)
-        count += compare_leaves_out(printer->options->paths, &printer->undo->review.items[i]);
+    for (const struct difference *file = review->items; file < review->items + review->count;
+         file++)
+        count += compare_selects(paths, file->path) &&
+                 compare_leaves_out(review, paths, file->path, file->by);
     return count;
 }
 
