@@ -252,5 +252,10 @@ bool end_state_differs(const struct end_records *ends, const struct timeline_nod
     if (!node->digest || !S_ISREG(info->mode))
         return left->size != info->size || left->modified_ns != info->modified_ns;
     AUTO_FD int fd = nofollow_reopen(pinned, O_RDONLY);
-    return fd < 0 || content_digest(fd, path) != node->digest;
+    return !end_state_has_content(node, path, fd);
+}
+
+bool end_state_has_content(const struct timeline_node *node, const char *path, int fd)
+{
+    return fd >= 0 && node->digest && content_digest(fd, path) == node->digest;
 }

@@ -69,6 +69,20 @@ static bool is_in_use(const struct restore *restore, const struct difference *di
     return nofollow_writers(fd) == WRITERS_SOME;
 }
 
+/* The run wrote the same bytes again, as `git branch -d` does with .git/config and a formatter with
+ * tidy code. Somebody else's later edit then leaves nothing to take back. */
+static bool was_only_rewritten(const struct restore *restore, const struct difference *difference)
+{
+    const struct timeline_node *left = difference->now;
+    const struct file_stat *wanted = &difference->wanted.facts;
+    if (!left || difference->as_left || difference->wanted.source != SOURCE_SAVED ||
+        left->info.mode != wanted->mode || left->info.size != wanted->size)
+        return false;
+    AUTO_FD int fd =
+        version_open(&difference->wanted, difference->then, restore->comparison->journal);
+    return end_state_has_content(left, difference->path, fd);
+}
+
 static void choose(const struct restore *restore, const struct difference *difference)
 {
     struct step *step = restore_step_of(restore, difference);
@@ -81,6 +95,8 @@ static void choose(const struct restore *restore, const struct difference *diffe
     if (compare_leaves_out(restore->comparison, restore->options.paths, difference->path,
                            difference->by))
         restore_set_outcome(step, OUTCOME_HELD, "it is the agent's own state");
+    else if (was_only_rewritten(restore, difference))
+        restore_set_outcome(step, OUTCOME_HELD, "only somebody else has changed it");
     else if (conflicts && !goes_part_way)
         restore_set_outcome(step, OUTCOME_KEPT,
                             difference->as_left &&

@@ -133,6 +133,20 @@ def test_putting_the_old_content_back_is_no_conflict(gh):
     assert not gh.path("b").exists()
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("options", [[], ["--force"]])
+def test_editing_what_the_run_only_rewrote_is_no_conflict(gh, options):
+    for name in ("renamed", "in_place", "removed"):
+        gh.write(name, "old\n")
+    gh.run("sed -i s/absent// renamed removed; echo old >in_place; echo run >made")
+    for name in ("renamed", "in_place"):
+        gh.write(name, MINE)
+    gh.path("removed").unlink()
+    gh.cli("undo", "last", *options)
+    assert gh.path("renamed").read_text() == gh.path("in_place").read_text() == MINE
+    assert not gh.path("made").exists() and not gh.path("removed").exists()
+
+
 def login(name):
     return json.dumps({"claudeAiOauth": {"accessToken": f"{name}Qm9ndXNUb2tlbjEyMzQ1Njc4OTA"}})
 

@@ -201,7 +201,8 @@ def test_undo_runs_nothing_that_the_repository_names(repository):
 @pytest.mark.once
 def test_the_diff_shows_what_git_would_run(repository):
     gh = repository
-    gh.run("mkdir .git/rebase-merge; echo exec evil >.git/rebase-merge/git-rebase-todo")
+    todo = gh.path(".git/rebase-merge/git-rebase-todo")
+    gh.run(f"mkdir {todo.parent}; echo exec evil >{todo}", rules=[f"allow write {todo}"])
     assert "+exec evil" in gh.cli("diff", "last").stdout
 
 
