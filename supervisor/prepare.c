@@ -76,6 +76,11 @@ static int make_plan(const struct run_options *options, struct prepared *prepare
         net_plan(settings, plan);
     if (result == 0)
         result = inspector_plan(prepared->inspector, policy, plan, error);
+    /* A mask is a mount on one spelling of a name, and a lookup by another may miss it. */
+    if (result == 0 && plan->walled && options->sources.project->ignores_case)
+        result = error_message(error, ENOTSUP,
+                               "--reads walled cannot guard files where the workspace or "
+                               "home ignores letter case; leave that option out");
     if (result == 0 && plan->walled)
         result = walled_reads_plan(policy, plan, error);
     return result;

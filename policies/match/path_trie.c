@@ -1,12 +1,14 @@
 #include "policies/match/path_trie.h"
 
 #include "policies/match/actor.h"
+#include "policies/match/case_fold.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
 void path_trie_init(struct path_trie *trie, struct arena *memory)
 {
     trie->memory = memory;
+    trie->has_folded = false;
     trie->root = (struct path_trie_node){ 0 };
     pointer_list_init(&trie->nodes);
     pointer_list_add(&trie->nodes, &trie->root);
@@ -19,18 +21,20 @@ void path_trie_release(struct path_trie *trie)
         for (struct clause *clause = node->clauses; clause; clause = clause->next)
             free(clause->overrides);
         glob_index_release(&node->children);
+        glob_index_release(&node->folded_children);
     }
     pointer_list_release(&trie->nodes);
 }
 
 static struct path_trie_node *make_child(struct path_trie *trie, struct path_trie_node *parent,
-                                         struct glob name)
+                                         struct glob name, bool folded)
 {
+    struct glob_index *children = folded ? &parent->folded_children : &parent->children;
     bool is_any_depth = name.size == 2 && !name.bytes[0] && !name.bytes[1];
     if (is_any_depth && parent->is_any_depth)
         return parent;
     struct path_trie_node *child =
-        is_any_depth ? parent->any_depth : glob_index_get(&parent->children, name);
+        is_any_depth ? parent->any_depth : glob_index_get(children, name);
     if (child)
         return child;
     child = arena_new(trie->memory, sizeof *child);
@@ -40,7 +44,7 @@ static struct path_trie_node *make_child(struct path_trie *trie, struct path_tri
     if (is_any_depth)
         parent->any_depth = child;
     else
-        glob_index_put(&parent->children, name, child);
+        glob_index_put(children, name, child);
     return child;
 }
 
@@ -88,7 +92,7 @@ const struct rule *path_trie_needed_by(const struct path_trie_node *node,
     return node->needed_by;
 }
 
-struct path_trie_node *path_trie_add(struct path_trie *trie, struct clause *clause)
+static struct path_trie_node *add_clause(struct path_trie *trie, struct clause *clause, bool folded)
 {
     const struct rule *rule = clause->rule;
     bool needs_parents =
@@ -97,11 +101,39 @@ struct path_trie_node *path_trie_add(struct path_trie *trie, struct clause *clau
     for (struct glob rest = clause->pattern, name; glob_next_name(&rest, &name);) {
         add_to_summary(trie, node, rule, needs_parents);
         needs_parents = needs_parents && !glob_is_wild(name);
-        node = make_child(trie, node, name);
+        node = make_child(trie, node, name, folded);
     }
     clause->next = node->clauses;
     node->clauses = clause;
     return node;
+}
+
+struct path_trie_node *path_trie_add(struct path_trie *trie, struct clause *clause)
+{
+    return add_clause(trie, clause, false);
+}
+
+void path_trie_add_folded(struct path_trie *trie, const struct clause *clause)
+{
+    AUTO_BUFFER struct buffer folded = { 0 };
+    case_fold(clause->pattern, &folded);
+    struct clause *copy = arena_new(trie->memory, sizeof *copy);
+    *copy = *clause;
+    copy->pattern =
+        (struct glob){ arena_copy(trie->memory, folded.data, folded.length), folded.length };
+    add_clause(trie, copy, true);
+    trie->has_folded = true;
+}
+
+static void match_folded(const struct pointer_list *here, struct glob name,
+                         struct pointer_list *next)
+{
+    AUTO_BUFFER struct buffer folded = { 0 };
+    case_fold(name, &folded);
+    for (size_t i = 0; i < here->count; i++) {
+        const struct path_trie_node *node = here->items[i];
+        glob_index_match(&node->folded_children, buffer_text(&folded), folded.length, next);
+    }
 }
 
 /* Completes a step: two stars also match no name at all. */
@@ -130,6 +162,8 @@ void path_trie_walk(const struct path_trie *trie, struct glob path, struct point
                 pointer_list_add(&next, node);
             glob_index_match(&node->children, name.bytes, name.size, &next);
         }
+        if (trie->has_folded)
+            match_folded(here, name, &next);
         here->count = 0;
         for (size_t i = 0; i < next.count; i++)
             pointer_list_add(here, next.items[i]);

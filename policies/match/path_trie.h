@@ -14,6 +14,7 @@ struct actor_rule {
 
 struct path_trie_node {
     struct glob_index children;
+    struct glob_index folded_children; /* these are matched against the name with its case folded */
     struct path_trie_node *parent;
     struct path_trie_node *any_depth; /* the child for two stars */
     bool is_any_depth;                /* this is such a child: it matches any number of names */
@@ -32,6 +33,7 @@ struct path_trie {
     struct path_trie_node root;
     struct pointer_list nodes;
     struct arena *memory;
+    bool has_folded;
 };
 
 /* The nodes are taken from that memory. */
@@ -40,6 +42,10 @@ void path_trie_release(struct path_trie *trie);
 
 /* The clause must outlive the tree. Returns the node at which it ends. */
 struct path_trie_node *path_trie_add(struct path_trie *trie, struct clause *clause);
+
+/* Adds a copy of the clause that matches in any letter case. The clause itself is still needed,
+ * since a folded [!a-z] matches less. */
+void path_trie_add_folded(struct path_trie *trie, const struct clause *clause);
 
 /* Adds to here the nodes that match the whole path, and to passed (unless NULL) those with clauses
  * that match it or a folder above, outermost first. */

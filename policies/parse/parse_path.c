@@ -100,7 +100,10 @@ static void index_clause(struct policy_builder *builder, struct clause *clause)
     }
     clause->above_home = rule->shipped && rule->kind == KIND_READ &&
                          path_within(policy->home, clause->pattern.bytes);
-    path_trie_add(rule->kind == KIND_CONNECT ? &policy->sockets : &policy->files, clause);
+    struct path_trie *trie = rule->kind == KIND_CONNECT ? &policy->sockets : &policy->files;
+    path_trie_add(trie, clause);
+    if (builder->env->ignores_case && rule->verdict != VERDICT_ALLOW && !rule->declines)
+        path_trie_add_folded(trie, clause);
     if (!rule->own && !rule->declines)
         add_path_rule(builder, clause);
 }

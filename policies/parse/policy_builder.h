@@ -32,6 +32,7 @@ struct policy_env {
     const char *git_common_dir;
     char *const *environment;     /* for other variables; may be NULL */
     struct string_list forbidden; /* gatehouse's own folders */
+    bool ignores_case;            /* so guards on paths must ignore it too */
 
     /* 1 with a symlink's text, which the caller frees; 0 for another file; negative where there is
      * nothing. May be NULL. */

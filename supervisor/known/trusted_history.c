@@ -63,13 +63,14 @@ struct trusted_history *trusted_history_new(const struct known_deps *deps)
 
 static bool changes_other_repository(const struct project *project, const char *path)
 {
-    bool in_git_folder = strstr(path, "/.git/") || text_ends(path, "/.git");
+    bool in_git_folder = strcasestr(path, "/.git/") || strcasecmp(path_name(path), ".git") == 0;
     if (!in_git_folder || text_ends(path, "/index") || text_ends(path, "/index.lock"))
         return false;
     AUTO_FREE char *dot_git = path_join(project->workspace, ".git");
     const char *own = project->git_common_dir ?: dot_git;
-    return !path_within(path, own) || text_starts(path + strlen(own), "/modules") ||
-           strstr(path + strlen(own), "/.git");
+    return !path_within(path, own) ||
+           strncasecmp(path + strlen(own), "/modules", strlen("/modules")) == 0 ||
+           strcasestr(path + strlen(own), "/.git");
 }
 
 static int mark_workspace(const char *workspace)

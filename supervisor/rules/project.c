@@ -9,9 +9,13 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 enum { MAX_GIT_FILE = 1 << 20 };
+
+enum { NAMES_TO_TRY = 4 };
 
 static bool has_entry(const char *folder, const char *name)
 {
@@ -89,6 +93,45 @@ static char *find_top_level(const char *start, const char *home)
     return string_copy(start);
 }
 
+/* NULL for a name that is no test: one with no letter, or with bytes that may not be folded. */
+static char *in_other_case(const char *name)
+{
+    AUTO_FREE char *other = string_copy(name);
+    for (char *at = other; *at; at++) {
+        if (*at & 0x80)
+            return NULL;
+        if ((*at | 0x20) >= 'a' && (*at | 0x20) <= 'z')
+            *at ^= 0x20;
+    }
+    return text_equal(other, name) ? NULL : TAKE(other);
+}
+
+/* Looks up a few of the folder's names in the other case. With no name to try, it goes by the
+ * folder's flags, else by its parent on the same filesystem, and else errs towards true. */
+static bool ignores_case(const char *path)
+{
+    AUTO_DIR DIR *folder = path ? opendir(path) : NULL;
+    if (!folder)
+        return false;
+    struct stat info, above;
+    int found = 0, flags = 0;
+    for (const struct dirent *entry; found < NAMES_TO_TRY && (entry = readdir(folder));) {
+        AUTO_FREE char *other = in_other_case(entry->d_name);
+        if (other && fstatat(dirfd(folder), other, &info, AT_SYMLINK_NOFOLLOW) == 0)
+            found++;
+        else if (other && fstatat(dirfd(folder), entry->d_name, &info, AT_SYMLINK_NOFOLLOW) == 0)
+            return false;
+    }
+    if (found)
+        return true;
+    if (ioctl(dirfd(folder), FS_IOC_GETFLAGS, &flags) == 0)
+        return flags & FS_CASEFOLD_FL;
+    AUTO_FREE char *parent = path_parent(path);
+    bool has_parent = !text_equal(parent, path) && stat(path, &info) == 0 &&
+                      stat(parent, &above) == 0 && info.st_dev == above.st_dev;
+    return !has_parent || ignores_case(parent);
+}
+
 int project_find(const char *named, struct project *project, struct error *error)
 {
     *project = (struct project){ 0 };
@@ -111,6 +154,8 @@ int project_find(const char *named, struct project *project, struct error *error
     project->home = TAKE(home);
     find_git(project);
     const char *common = project->git_common_dir;
+    project->ignores_case =
+        ignores_case(project->workspace) || ignores_case(common) || ignores_case(project->home);
     if (common && text_equal(path_name(common), ".git"))
         project->root = path_parent(common);
     else

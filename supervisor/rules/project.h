@@ -3,12 +3,15 @@
 
 #include "share/base/error.h"
 
+#include <stdbool.h>
+
 struct project {
     char *workspace; /* the git top level, else the current directory */
     char *root;      /* names the project: the same for all worktrees of a repository */
     char *git_dir;   /* the workspace's own git folder, or NULL outside a repository */
     char *git_common_dir;
     char *home;
+    bool ignores_case; /* the workspace, its git folder or home is on a filesystem that does */
 };
 
 /* named is --workspace, or NULL; without it, home and / are refused as workspaces. */

@@ -210,12 +210,13 @@ static struct rulebook *rulebook_new(const struct project *project)
     struct rulebook *book = memory_new(sizeof *book);
     book->project =
         (struct project){ string_copy(project->workspace), string_copy(project->root),
-                          string_copy(project->git_dir), string_copy(project->git_common_dir),
-                          string_copy(project->home) };
+                          string_copy(project->git_dir),   string_copy(project->git_common_dir),
+                          string_copy(project->home),      project->ignores_case };
     book->info = (struct policy_env){ .home = book->project.home,
                                       .workspace = book->project.workspace,
                                       .git_dir = book->project.git_dir,
                                       .git_common_dir = book->project.git_common_dir,
+                                      .ignores_case = project->ignores_case,
                                       .environment = environ,
                                       .read_link = read_link };
     xdg_dir_add_forbidden(&book->info.forbidden);

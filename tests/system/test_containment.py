@@ -324,12 +324,39 @@ def test_a_run_cannot_be_first_to_make_the_rules_folder_in_tmp(gh):
         shutil.rmtree(config, ignore_errors=True)
 
 
-@pytest.mark.once
-def test_a_workspace_that_ignores_case_is_announced(gh):
-    assert gh.run("true").stderr == ""
-    shutil.rmtree(gh.path(".git"))
-    os.link(gh.write("name"), gh.path("NAME"))
-    assert "ignores letter case" in gh.run("true").stderr
+def ignore_case(gh):
+    """Gives each name in the workspace a twin in the other case, which is all that gatehouse can
+    see of such a filesystem. Few kernels let an ordinary user mount a real one."""
+    for path in list(gh.project.iterdir()):
+        twin = path.with_name(path.name.swapcase())
+        if path.is_dir():
+            shutil.copytree(path, twin, copy_function=os.link)
+        else:
+            os.link(path, twin)
+
+
+CASE_ROWS = ["cat .ENV", "cat VAULT/file", "touch .GIT/HOOKS", "touch .git/con\ufb01g",
+             "touch .EnvRC", "mv .GIT moved"]
+
+
+@pytest.mark.parametrize("attempt", CASE_ROWS)
+def test_guards_ignore_case_where_the_workspace_does(gh, attempt):
+    gh.write(".env", "secret")
+    gh.write("vault/file", "secret")
+    ignore_case(gh)
+    assert denials(gh.run(attempt, rules=["deny read ./vault"], status=1)) == 1
+    gh.native("sh", "-c", attempt)
+
+
+def test_guards_mind_case_where_the_workspace_does(gh):
+    gh.write("VAULT/file")
+    assert gh.run("cat VAULT/file; touch head", rules=["deny read ./vault"]).stderr == ""
+
+
+@pytest.mark.only("namespaces")
+def test_walled_reads_refuse_a_workspace_that_ignores_case(gh):
+    ignore_case(gh)
+    assert "letter case" in gh.run("true", flags=["--reads", "walled"], status=125).stderr
 
 
 @pytest.mark.only("namespaces")

@@ -214,6 +214,30 @@ static void commands_are_found_behind_options_and_interpreters(void **state)
     expect(DENY, running("sh -x deploy.sh"));
 }
 
+static void only_guards_ignore_case_where_the_filesystem_does(void **state)
+{
+    static const char text[] =
+        "default read ask\nallow read ./\nallow read ~/data\ndeny read ./Keys\n"
+        "ask read ./\u00c9t\u00e9*\nask read ./[!a-z]x\nallow read ./keys.txt\n"
+        "ask read ./keys.*\ndecline read ./skip\n";
+    struct error error;
+    AUTO_LINES struct lines lines = { 0 };
+    AUTO_POLICY struct policy *policy = NULL;
+    const struct policy_env env = { .home = HOME, .workspace = WORK, .ignores_case = true };
+    assert_int_equal(
+        lines_split(&lines, text, strlen(text), &(struct line){ .origin = "test" }, &error), 0);
+    assert_int_equal(policy_build(&env, &lines, &policy, NULL, &error), 0);
+    expect(DENY, fixture_file(OP_READ, WORK "/kEYS/a"));
+    expect(DENY, fixture_file(OP_READ, "/HOME/U/P/keys"));
+    expect(DENY, fixture_file(OP_READ, WORK "/\u212ae\u200by\u017f"));
+    expect(ASK, fixture_file(OP_READ, WORK "/\u00e9T\u00c9.txt"));
+    expect(ASK, fixture_file(OP_READ, WORK "/Ax"));
+    expect(ASK, fixture_file(OP_READ, HOME "/DATA"));
+    expect(ASK, fixture_file(OP_READ, WORK "/KEYS.TXT"));
+    expect(ALLOW, fixture_file(OP_READ, WORK "/keys.txt"));
+    expect(ALLOW, fixture_file(OP_READ, WORK "/Keyring"));
+}
+
 static void publishing_asks_however_it_is_spelled(void **state)
 {
     static const char *const publishing[] = {
@@ -441,6 +465,7 @@ int main(void)
         cmocka_unit_test(no_move_takes_a_file_from_under_a_rule_or_into_a_guarded_name),
         cmocka_unit_test(scratch_is_free_unless_denied),
         cmocka_unit_test(commands_are_found_behind_options_and_interpreters),
+        cmocka_unit_test(only_guards_ignore_case_where_the_filesystem_does),
         cmocka_unit_test(publishing_asks_however_it_is_spelled),
         cmocka_unit_test(a_persons_guard_holds_for_other_spellings_and_an_allow_does_not),
         cmocka_unit_test(an_allow_by_name_covers_nothing_that_the_run_made),

@@ -7,7 +7,6 @@
 #include "share/base/xdg_dirs.h"
 #include "supervisor/rules/environment.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <sys/stat.h>
@@ -106,23 +105,6 @@ static void spare_tar_from_chown(struct plan *plan)
         environment_set(&plan->environment, "TAR_OPTIONS", "--no-same-owner");
 }
 
-static bool ignores_case(const char *path)
-{
-    AUTO_DIR DIR *folder = opendir(path);
-    for (struct dirent *entry; folder && (entry = readdir(folder));) {
-        AUTO_FREE char *other = string_copy(entry->d_name);
-        for (unsigned char *at = (unsigned char *)other; *at; at++)
-            *at ^= isascii(*at) && isalpha(*at) ? 'a' ^ 'A' : 0;
-        if (text_equal(other, entry->d_name))
-            continue;
-        struct stat info[2];
-        return fstatat(dirfd(folder), other, &info[0], AT_SYMLINK_NOFOLLOW) == 0 &&
-               fstatat(dirfd(folder), entry->d_name, &info[1], AT_SYMLINK_NOFOLLOW) == 0 &&
-               info[0].st_ino == info[1].st_ino;
-    }
-    return false;
-}
-
 int mount_plan_build(const struct policy *policy, const struct project *project, struct plan *plan,
                      struct error *error)
 {
@@ -136,8 +118,5 @@ int mount_plan_build(const struct policy *policy, const struct project *project,
         show_granted(policy, project, plan);
     replace_ssh_config(plan);
     spare_tar_from_chown(plan);
-    if (ignores_case(project->workspace))
-        notice_print("the workspace's filesystem ignores letter case and rules do not, so .ENV or "
-                     ".GIT/hooks gets round a rule there; move the project to one that minds case");
     return 0;
 }
