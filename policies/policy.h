@@ -22,6 +22,7 @@ struct line {
     bool untrusted;     /* it applies only if it tightens the policy */
     bool guards_policy; /* it guards a policy file that is in use */
     bool proposed;      /* it is being tried, or is about to be saved */
+    bool yields;        /* it overrides no `ask`, since a file of settings chose its path */
 
     /* Set only for a saved rule. */
     const char *reason;
@@ -49,6 +50,7 @@ struct rule {
     bool untrusted;     /* its file is not trusted, so it may only tighten */
     bool proposed;      /* as for its line */
     bool guards_policy; /* as for its line */
+    bool yields;        /* as for its line */
     bool own;           /* the built-in denial of gatehouse's own folders */
     bool model;         /* a `model` line */
     bool except_packages;

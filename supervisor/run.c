@@ -112,7 +112,12 @@ static void on_notice(const char *op, const char *text, void *data)
 
 static void on_expiry(uv_timer_t *timer)
 {
-    control_reload(((struct run *)timer->data)->control);
+    control_reload(((struct run *)timer->data)->control, NULL, NULL);
+}
+
+static void reload(control_reloaded *reloaded, void *reloaded_data, void *data)
+{
+    control_reload(((struct run *)data)->control, reloaded, reloaded_data);
 }
 
 static void schedule_reload(struct run *run, int64_t expires_ms)
@@ -350,6 +355,9 @@ static int start_broker(struct run *run, struct error *error)
         .outside = &run->outside,
         .known = run->known,
         .journal = run->journal,
+        .setup = rulebook_setup(run->prepared.rulebook),
+        .reload = reload,
+        .data = run,
     };
     return broker_start(&deps, &run->broker, error);
 }

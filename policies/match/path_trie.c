@@ -213,7 +213,8 @@ void path_trie_find_overrides(struct path_trie *trie)
     for (size_t i = 0; i < trie->nodes.count; i++) {
         struct path_trie_node *node = trie->nodes.items[i];
         for (struct clause *clause = node->clauses; clause; clause = clause->next)
-            if (clause->rule->verdict == VERDICT_ALLOW || clause->rule->declines)
+            if ((clause->rule->verdict == VERDICT_ALLOW || clause->rule->declines) &&
+                !clause->rule->yields)
                 find_overrides(trie, node, clause);
     }
 }

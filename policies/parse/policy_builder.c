@@ -45,6 +45,7 @@ struct rule *builder_rule(struct policy_builder *builder, enum verdict verdict, 
                            .shipped = line->shipped,
                            .guards_policy = line->guards_policy,
                            .untrusted = line->untrusted,
+                           .yields = line->yields,
                            .proposed = line->proposed };
     return rule;
 }

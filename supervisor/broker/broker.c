@@ -4,6 +4,7 @@
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/exec.h"
 #include "supervisor/broker/serve/blocked_calls.h"
+#include "supervisor/broker/serve/setup_watch.h"
 #include "supervisor/broker/stage/review.h"
 #include "supervisor/broker/stage/staging.h"
 
@@ -141,6 +142,7 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     broker->staging = staging_new(broker);
     broker->reviewer = reviewer_new();
     pthread_mutex_init(&broker->repositories, NULL);
+    broker->setup_watch = setup_watch_new();
     int result = sandbox_fs_open(&broker->fs, deps->sandbox, error);
     if (result == 0 &&
         (result = tracer_start(deps->tracer, deps->processes, is_trapped, broker)) < 0)

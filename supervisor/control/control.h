@@ -39,8 +39,11 @@ int control_start(const struct control_deps *deps, struct control **control, str
 /* Sends a `notice` event to those that watch. */
 void control_notice(struct control *control, const char *op, const char *text);
 
-/* Reads the saved rules again, off the loop, and hands the result to use_policy. */
-void control_reload(struct control *control);
+typedef void control_reloaded(int result, void *data);
+
+/* Reads the saved rules again, off the loop, and hands the result to use_policy. Then it calls
+ * reloaded, unless that is NULL. */
+void control_reload(struct control *control, control_reloaded *reloaded, void *data);
 
 /* Tells those that watch that the run has ended, and removes the sockets. */
 void control_stop(struct control *control, int status);

@@ -13,7 +13,9 @@ enum { MAX_IDS = 65536, MAX_LINES = 4096 };
 struct rule_job {
     struct job job;
     struct control *control;
-    struct peer *peer; /* NULL for the supervisor's own reload */
+    struct peer *peer;          /* NULL for the supervisor's own reload */
+    control_reloaded *reloaded; /* may be NULL */
+    void *reloaded_data;
 
     enum verdict verdict;
     enum lifetime lifetime;
@@ -361,21 +363,27 @@ static void finish_reload(struct job *job)
         error_prefix(&rule_job->error, rule_job->result, "cannot read the saved rules again");
         notices_stop_run(deps->notices, rule_job->error.message);
     }
+    if (rule_job->reloaded)
+        rule_job->reloaded(rule_job->control->stopped ? -ECANCELED : rule_job->result,
+                           rule_job->reloaded_data);
     end_rule_job(rule_job);
 }
 
-static int reload(struct control *control, struct peer *peer)
+static struct rule_job *new_reload(struct control *control, struct peer *peer)
 {
-    struct job job = { .work = load_policy, .finish = finish_reload };
-    return queue_rule_job(new_rule_job(control, peer, job), 0);
+    return new_rule_job(control, peer,
+                        (struct job){ .work = load_policy, .finish = finish_reload });
 }
 
 int op_reload(struct peer *peer, struct error *error)
 {
-    return reload(peer->control, peer);
+    return queue_rule_job(new_reload(peer->control, peer), 0);
 }
 
-void control_reload(struct control *control)
+void control_reload(struct control *control, control_reloaded *reloaded, void *data)
 {
-    reload(control, NULL);
+    struct rule_job *rule_job = new_reload(control, NULL);
+    rule_job->reloaded = reloaded;
+    rule_job->reloaded_data = data;
+    queue_rule_job(rule_job, 0);
 }

@@ -4,6 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/privileges.h"
 
+#include <fcntl.h>
 #include <linux/landlock.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -85,14 +86,39 @@ static int forbid_files(void)
     return ruleset < 0 || syscall(SYS_landlock_restrict_self, ruleset, 0) < 0 ? -errno : 0;
 }
 
-int confine_helper(const struct allowed_call *extra, size_t count, struct error *error)
+static int confine_to_helper_calls(const struct allowed_call *extra, size_t count)
 {
     AUTO_BUFFER struct buffer calls = { 0 };
     buffer_add(&calls, common_helper_calls, sizeof common_helper_calls);
     if (count)
         buffer_add(&calls, extra, count * sizeof *extra);
-    int result = forbid_new_privileges() ?: forbid_files();
-    if (result == 0)
-        result = confine_to_calls((const void *)calls.data, calls.length / sizeof *extra, EPERM);
+    return confine_to_calls((const void *)calls.data, calls.length / sizeof *extra, EPERM);
+}
+
+int confine_helper(const struct allowed_call *extra, size_t count, struct error *error)
+{
+    int result = forbid_new_privileges() ?: forbid_files() ?: confine_to_helper_calls(extra, count);
+    return result < 0 ? error_errno(error, result, "cannot confine a helper") : 0;
+}
+
+int confine_reader(struct error *error)
+{
+    static const struct allowed_call calls[] = {
+        { SCMP_SYS(openat), 1, { ARGUMENT_LACKS(2, O_ACCMODE | O_CREAT | O_TRUNC) } },
+        { .number = SCMP_SYS(getdents64) },
+        { .number = SCMP_SYS(lseek) },
+        { .number = SCMP_SYS(geteuid) },
+        { .number = SCMP_SYS(stat) },
+        { .number = SCMP_SYS(lstat) },
+        { .number = SCMP_SYS(fstat) },
+        { .number = SCMP_SYS(newfstatat) },
+        { .number = SCMP_SYS(statx) },
+        { .number = SCMP_SYS(readlink) },
+        { .number = SCMP_SYS(readlinkat) },
+        { .number = SCMP_SYS(access) },
+        { .number = SCMP_SYS(faccessat) },
+        { .number = SCMP_SYS(faccessat2) },
+    };
+    int result = confine_to_helper_calls(calls, COUNT_OF(calls));
     return result < 0 ? error_errno(error, result, "cannot confine a helper") : 0;
 }

@@ -37,3 +37,6 @@ int confine_to_calls(const struct allowed_call *calls, size_t count, int errno_i
 /* Leaves a helper its memory, an event loop, the descriptors that it is given, and these extra
  * calls. It can name no file, address or process. */
 int confine_helper(const struct allowed_call *extra, size_t count, struct error *error);
+
+/* Leaves a helper the same, and lets it read files and folders. */
+int confine_reader(struct error *error);

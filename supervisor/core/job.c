@@ -156,7 +156,12 @@ static int run_process(const struct job_spec *spec, struct launcher *launcher,
         return error_errno(error, errno, "cannot make a socket");
     AUTO_FD int socket = ends[0];
     struct job_start start = { spec, launcher, ends[1] };
-    loop_post(launcher_notices(launcher)->loop, start_job, memory_copy(&start, sizeof start));
+    if (launcher)
+        loop_post(launcher_notices(launcher)->loop, start_job, memory_copy(&start, sizeof start));
+    else if (fork() == 0)
+        job_main(ends[1], spec);
+    else
+        close(ends[1]);
 
     /* It sends its pid before it has read anything, so that can be trusted. */
     pid_t pid;
@@ -181,4 +186,10 @@ int job_run(const struct job_spec *spec, struct launcher *launcher, const struct
         notices_announce(launcher_notices(launcher), "helper", text);
     }
     return result;
+}
+
+int job_run_forked(const struct job_spec *spec, const struct buffer *input, struct buffer *output,
+                   struct error *error)
+{
+    return run_process(spec, NULL, input, -1, output, error);
 }

@@ -27,6 +27,11 @@ struct job_spec {
 int job_run(const struct job_spec *spec, struct launcher *launcher, const struct buffer *input,
             int fd, struct buffer *output);
 
+/* The same where there is no launcher or no loop yet. The job is a copy of this process, with all
+ * that is in its memory. */
+int job_run_forked(const struct job_spec *spec, const struct buffer *input, struct buffer *output,
+                   struct error *error);
+
 /* Inputs and outputs are usually lists of parts, each of which may hold any bytes. */
 void job_add_part(struct buffer *parts, const void *bytes, size_t size);
 void job_add_text(struct buffer *parts, const char *text);

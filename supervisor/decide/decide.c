@@ -18,6 +18,7 @@ struct decider {
     const char *home;
     struct refusal_messages *refusals;
     atomic_ullong refusal_count;
+    atomic_ullong guarded_writes;
     atomic_llong secret_read_ms;
 
     pthread_mutex_t lock;
@@ -70,7 +71,8 @@ struct policy *decider_policy(struct decider *decider)
 
 struct decider_counts decider_counts(struct decider *decider)
 {
-    return (struct decider_counts){ decider->refusal_count, decider->secret_read_ms != 0 };
+    return (struct decider_counts){ decider->refusal_count, decider->secret_read_ms != 0,
+                                    decider->guarded_writes };
 }
 
 static struct request with_secret_state(const struct decider *decider,
@@ -291,6 +293,9 @@ uint64_t decide_record_allowed(struct decider *decider, struct process *process,
 {
     if (ruling->decision.secret && result >= 0)
         decider->secret_read_ms = clock_wall_ms();
+    bool plainly_allowed = ruling->by == BY_RULE || (ruling->by == BY_DEFAULT && !*ruling->reason);
+    if (request->kind == KIND_WRITE && !plainly_allowed)
+        decider->guarded_writes++;
     return record(decider, process, request, ruling, VERDICT_ALLOW, result);
 }
 

@@ -81,6 +81,7 @@ struct policy *decider_policy(struct decider *decider);
 struct decider_counts {
     uint64_t refusals;
     bool read_secret;
+    uint64_t guarded_writes; /* allowed by an answer or by their content */
 };
 
 struct decider_counts decider_counts(struct decider *decider);

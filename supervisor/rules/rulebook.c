@@ -8,6 +8,7 @@
 #include "supervisor/rules/codex_sandbox.h"
 #include "supervisor/rules/policy_files.h"
 #include "supervisor/rules/run_command.h"
+#include "supervisor/rules/setup.h"
 #include "supervisor/rules/toolchains.h"
 
 #include <inttypes.h>
@@ -18,6 +19,7 @@ struct rulebook {
     struct policy_env info;
     struct lines lines; /* of the files and the command line */
     struct string_list seen;
+    struct setup *setup;
 
     /* Most reloads, and the first, find the saved rules as they were. */
     struct policy *last;
@@ -188,6 +190,8 @@ static int build(struct rulebook *book, struct line_order *order, struct policy 
     order->expires_ms = gathering.expires_ms;
     if (result < 0)
         return result;
+    if (book->setup && setup_take_lines(book->setup, &book->lines))
+        policy_release(&book->last);
     if (!order->lines && book->last && text_equal(ids, book->last_ids)) {
         *policy = policy_ref(book->last);
         return 0;
@@ -242,16 +246,24 @@ int rulebook_open(const struct rule_sources *sources, struct audit *audit, struc
     if (sources->argv)
         keep_codex_mode(made, sources, warnings);
     AUTO_POLICY struct policy *policy = NULL;
-    result =
-        build(made, &(struct line_order){ .audit = audit, .warnings = warnings }, &policy, error);
-    if (result == 0)
-        *book = TAKE(made);
-    return result;
+    result = setup_open(&made->project, &made->setup, error)
+                 ?: build(made, &(struct line_order){ .audit = audit, .warnings = warnings },
+                          &policy, error);
+    if (result < 0)
+        return result;
+    setup_add_reads(made->setup, policy);
+    *book = TAKE(made);
+    return 0;
 }
 
 const struct policy_env *rulebook_env(const struct rulebook *book)
 {
     return &book->info;
+}
+
+struct setup *rulebook_setup(const struct rulebook *book)
+{
+    return book->setup;
 }
 
 const struct lines *rulebook_lines(const struct rulebook *book)
@@ -265,6 +277,7 @@ void rulebook_close(struct rulebook *book)
         return;
     policy_unref(book->last);
     free(book->last_ids);
+    setup_free(book->setup);
     lines_release(&book->lines);
     string_list_release(&book->seen);
     string_list_release(&book->info.forbidden);

@@ -28,6 +28,9 @@ void rulebook_close(struct rulebook *book);
 #define AUTO_RULEBOOK AUTO(rulebook_release)
 void rulebook_release(struct rulebook **book);
 
+/* The next policy has whatever a new scan of this finds. */
+struct setup *rulebook_setup(const struct rulebook *book);
+
 /* The files' lines with the saved rules that hold now for the project and that run (0: none).
  * expires_ms is the wall time at which the first of those lapses, or 0. */
 int rulebook_policy(struct rulebook *book, struct audit *audit, int64_t run, struct policy **policy,

@@ -1,6 +1,7 @@
 #include "supervisor/rules/toolchains.h"
 
 #include "policies/parse/tokens.h"
+#include "policies/redact/redact.h"
 #include "share/base/find_program.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
@@ -8,6 +9,7 @@
 #include "share/base/text.h"
 #include "supervisor/rules/run_command.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -116,19 +118,44 @@ static void allow_command(struct toolchain_scan *scan, const char *program)
     allow(scan, real, "the command");
 }
 
-static bool holds_no_credential(const char *path)
+/* As in _authToken=${NPM_TOKEN}. */
+static bool only_names_variable(const char *line)
+{
+    const char *value = strchr(line, '=');
+    if (!value || line[strspn(line, " \t")] == '#' || line[strspn(line, " \t")] == ';')
+        return false;
+    value += 1 + strspn(value + 1, " \t\"'");
+    if (!text_starts(value, "${"))
+        return false;
+    for (value += 2; isalnum((unsigned char)*value) || *value == '_' || *value == '?';)
+        value++;
+    return *value == '}' && !value[1 + strspn(value + 1, " \t\"'")];
+}
+
+/* These files are made for credentials, so any word that hints at one counts. */
+static bool hints_at_credential(const char *line)
 {
     static const char *const signs[] = { "auth", "token", "pass", "secret", "key", "credential" };
+    for (const char *url = line; (url = strstr(url, "://")); url++)
+        if (memchr(url, '@', strcspn(url, " ")))
+            return true;
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (strcasestr(line, signs[i]))
+            return !only_names_variable(line);
+    return false;
+}
+
+static bool holds_no_credential(const char *path)
+{
     AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     AUTO_BUFFER struct buffer text = { 0 };
-    if (fd < 0 || io_read_all(fd, MAX_SETTINGS, &text) < 0 || !strchr(buffer_text(&text), '=') ||
-        strlen(text.data) != text.length)
+    AUTO_FREE struct redact_span *spans = NULL;
+    if (fd < 0 || io_read_all(fd, MAX_SETTINGS, &text) < 0 ||
+        !strchr(buffer_text(&text), text_ends(path, ".yml") ? ':' : '=') ||
+        strlen(text.data) != text.length || redact_find(text.data, &spans))
         return false;
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (strcasestr(text.data, signs[i]))
-            return false;
-    for (const char *url = text.data; (url = strstr(url, "://")); url++)
-        if (memchr(url, '@', strcspn(url, " \n")))
+    for (char *rest = text.data, *line; (line = strsep(&rest, "\r\n"));)
+        if (hints_at_credential(line))
             return false;
     return true;
 }
@@ -140,7 +167,10 @@ static void allow_settings(struct toolchain_scan *scan)
                                          ".pip/pip.conf",
                                          ".config/uv/uv.toml",
                                          ".cargo/config.toml",
-                                         ".config/go/env" };
+                                         ".config/go/env",
+                                         ".config/gh/config.yml",
+                                         ".gradle/gradle.properties",
+                                         ".yarnrc.yml" };
     for (size_t i = 0; i < COUNT_OF(files); i++) {
         AUTO_FREE char *path = path_join(scan->info->home, files[i]);
         if (holds_no_credential(path))

@@ -15,7 +15,7 @@ ORDER = {
     "audit": "store write query report undo",
     "supervisor": "core helpers process rules sandbox known decide limit undo outside net "
                   "terminal broker control .",
-    "supervisor/helpers": "dns git http relay review screen",
+    "supervisor/helpers": "dns git http relay review screen setup",
     "supervisor/sandbox": "plan .",
     "supervisor/net": "dns loopback inspect connect .",
     "supervisor/broker": "resolve serve stage calls .",

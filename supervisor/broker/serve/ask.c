@@ -2,6 +2,7 @@
 #include "share/base/memory.h"
 #include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/broker/serve/call.h"
+#include "supervisor/broker/serve/setup_watch.h"
 #include "supervisor/core/loop_post.h"
 #include "supervisor/decide/once_grants.h"
 #include "supervisor/decide/queue.h"
@@ -141,7 +142,9 @@ int call_ask_or_refuse(struct call *call, const struct request *request, struct 
 
 void call_decide(struct call *call, const struct request *request, struct ruling *ruling)
 {
-    if (!use_approval(call, request, ruling))
+    if (request->kind == KIND_WRITE && !request->scratch && !setup_watch_check(call))
+        *ruling = (struct ruling){ .by = BY_DEFAULT, .reason = "its guards are not known" };
+    else if (!use_approval(call, request, ruling))
         decide(call->deps->decider, call->process, request, ruling);
 }
 

@@ -8,6 +8,7 @@
 #include "supervisor/net/net.h"
 #include "supervisor/outside/outside_command.h"
 #include "supervisor/process/tracer.h"
+#include "supervisor/rules/setup.h"
 #include "supervisor/undo/journal.h"
 
 #include <pthread.h>
@@ -32,6 +33,11 @@ struct broker_deps {
     const struct outside *outside;
     struct known_versions *known;
     struct journal *journal; /* NULL with `undo off` or --ephemeral */
+    struct setup *setup;
+
+    /* As control_reload, on the loop thread. */
+    void (*reload)(void (*reloaded)(int result, void *data), void *reloaded_data, void *data);
+    void *data;
 };
 
 struct broker {
@@ -43,6 +49,7 @@ struct broker {
     struct staging *staging;
     struct reviewer *reviewer;
     pthread_mutex_t repositories; /* see call_lock_repositories */
+    struct setup_watch *setup_watch;
 
     /* Whether a rename is harmless depends on what is being moved. So a rename holds this
      * exclusively, and whatever could put a directory or symlink at a name shares it. */

@@ -46,6 +46,29 @@ static int add_private(const struct private_setting *setting, const struct proje
     return 0;
 }
 
+/* base moves Gradle's home into the private ~/.cache, where it would miss the user's settings. A
+ * run may have put anything in that folder, so no symlink there is followed. */
+static void link_gradle_settings(const struct policy *policy, const struct project *project)
+{
+    AUTO_FREE char *settings = path_join(project->home, ".gradle/gradle.properties");
+    if (access(settings, F_OK) < 0)
+        return;
+    AUTO_FREE char *cache = path_join(project->home, ".cache");
+    AUTO_FREE char *folder = project_private_folder(project, cache);
+    AUTO_FREE char *moved = path_join(folder, "gradle");
+    mkdir(moved, S_IRWXU);
+    AUTO_FD int fd = open(moved, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    const char *name = path_name(settings);
+    char byte;
+    bool linked = readlinkat(fd, name, &byte, 1) > 0;
+    if (linked == policy_allows_read(policy, settings))
+        return;
+    if (linked)
+        unlinkat(fd, name, 0);
+    else if (symlinkat(settings, fd, name) < 0 && errno != EEXIST)
+        notice_print("Gradle will not find %s: %s", settings, strerror(errno));
+}
+
 /* Keeps a host path visible where one of the run's own folders would hide it. A wall's grant on
  * that folder holds for all that is mounted below it, so there only what may be read is shown. */
 static void show(const struct policy *policy, struct plan *plan, const char *path)
@@ -116,6 +139,7 @@ int mount_plan_build(const struct policy *policy, const struct project *project,
     }
     if (plan->isolation == ISOLATION_NAMESPACES)
         show_granted(policy, project, plan);
+    link_gradle_settings(policy, project);
     replace_ssh_config(plan);
     spare_tar_from_chown(plan);
     return 0;

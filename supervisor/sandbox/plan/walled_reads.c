@@ -92,7 +92,7 @@ static void grant_trees(struct walled_reads *wall, const struct path_rule *rules
         string_list_add(&wall->plan->readable, tree);
         if (rule->kind == KIND_WRITE)
             string_list_add(&wall->plan->writable, tree);
-        if (rule->kind == KIND_WRITE || is_users(rule))
+        if (rule->kind == KIND_WRITE || is_users(rule) || rule->yields)
             add_tree(wall, tree);
     }
 }

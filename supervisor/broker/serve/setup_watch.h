@@ -1,0 +1,13 @@
+/* setup_watch.h - keeps the guards from the user's set-up (supervisor/rules/setup.h) current.
+ *
+ * The scanned files are looked at before a write is decided: at once after a write that a guard or
+ * a person passed, and otherwise a few times a second. inotify would delay the supervisor's exit by
+ * several milliseconds, and a user has only 128 instances. Broker threads. */
+#pragma once
+
+#include "supervisor/broker/serve/call.h"
+
+struct setup_watch *setup_watch_new(void);
+
+/* Returns once any new guards are in force; false if they cannot be found, which ends the run. */
+bool setup_watch_check(struct call *call);

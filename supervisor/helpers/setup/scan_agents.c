@@ -1,0 +1,189 @@
+/* scan_agents.c - the scripts that agents' settings name: hooks, MCP servers, status lines and
+ * helpers. Every agent's are guarded in every run, since any of them may be started later. */
+#include "supervisor/helpers/setup/setup_scan.h"
+
+#include "policies/content/document.h"
+#include "policies/content/plain_values.h"
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+
+#define SERVER_TABLES "mcpServers mcp_servers servers"
+
+/* These print a credential, and may hold it. */
+#define CREDENTIAL_KEYS                                                                            \
+    "auth auth_refresh credential_export awsCredentialExport awsAuthRefresh gcpAuthRefresh"
+
+static const struct agent_files {
+    const char *agent;
+    const char *variable; /* that moves its folder */
+    const char *in_home;  /* what the variable stands for by default */
+    const char *user;     /* the names below that folder; one may start with * */
+    const char *system_folder;
+    const char *system;
+} agents[] = {
+    { "claude", "CLAUDE_CONFIG_DIR", ".claude", "settings.json settings.local.json",
+      "/etc/claude-code", "managed-settings.json managed-mcp.json" },
+    { "codex", "CODEX_HOME", ".codex", "config.toml *.config.toml hooks.json", "/etc/codex",
+      "config.toml managed_config.toml hooks.json" },
+    { "gemini", "GEMINI_CLI_HOME", "", ".gemini/settings.json", "/etc/gemini-cli",
+      "settings.json" },
+};
+
+static const char *const project_files[] = {
+    ".claude/settings.json", ".claude/settings.local.json", ".mcp.json",
+    ".codex/config.toml",    ".codex/hooks.json",           ".gemini/settings.json",
+    ".cursor/mcp.json",      ".cursor/hooks.json",          ".vscode/mcp.json",
+};
+
+struct settings_walk {
+    struct setup_scan *setup;
+    const struct setup_source *source;
+    const char *cwd; /* where the agent is started */
+    bool in_servers;
+    bool gives_credential;
+};
+
+static void add_arguments(struct buffer *code, const struct node *list)
+{
+    for (const struct node *word = list ? list->first : NULL; word; word = word->next)
+        if (node_string(word))
+            scripts_add_argument(code, word->text);
+}
+
+/* A command is a line for a shell, a list of words, or a program with `args` beside it. */
+static void add_command(const struct settings_walk *walk, const struct node *table,
+                        const struct node *command)
+{
+    bool is_main = text_equal(command->key, "command");
+    const struct node *arguments = is_main ? node_member(table, "args") : NULL;
+    const char *cwd = is_main ? node_string(node_member(table, "cwd")) : NULL;
+    AUTO_BUFFER struct buffer code = { 0 };
+    if (cwd) {
+        buffer_add_text(&code, "cd");
+        scripts_add_argument(&code, cwd);
+        buffer_add_byte(&code, ';');
+    }
+    if (command->type == NODE_ARRAY)
+        add_arguments(&code, command);
+    else if (node_string(command) && (arguments || (is_main && walk->in_servers)))
+        scripts_add_argument(&code, command->text);
+    else if (node_string(command))
+        buffer_add_text(&code, command->text);
+    add_arguments(&code, arguments);
+    setup_add_command(walk->setup, walk->source, walk->cwd, buffer_text(&code),
+                      walk->gives_credential ? GRANT_SETTINGS : GRANT_PACKAGE);
+}
+
+static void walk_settings(const struct settings_walk *outer, const struct node *parent)
+{
+    for (const struct node *node = parent ? parent->first : NULL; node; node = node->next) {
+        const char *key = node->key ?: "";
+        struct settings_walk walk = *outer;
+        bool is_helper = text_ends(key, "Helper") || value_is_one_of(key, CREDENTIAL_KEYS);
+        walk.gives_credential |= is_helper && node->type != NODE_TABLE;
+        bool is_command =
+            is_helper || text_ends(key, "Command") || value_is_one_of(key, "command notify");
+        if (is_command && node->type != NODE_TABLE) {
+            add_command(&walk, parent, node);
+            continue;
+        }
+        walk.in_servers |= value_is_one_of(key, SERVER_TABLES);
+        walk.gives_credential |= is_helper && !outer->in_servers;
+        walk_settings(&walk, node);
+    }
+}
+
+static void scan_settings(struct setup_scan *setup, const struct setup_source *like,
+                          const char *cwd)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    AUTO_DOCUMENT struct document document = { 0 };
+    struct settings_walk walk = { setup, setup_read(setup, like, &text), .cwd = cwd };
+    if (!walk.source)
+        return;
+    /* It may be a symlink into a folder of dotfiles. */
+    setup_want_read(setup, walk.source, like->path, GRANT_SETTINGS);
+    document_parse(&text, text_ends(like->path, ".toml") ? SYNTAX_TOML : SYNTAX_LOOSE_JSON,
+                   &document);
+    walk_settings(&walk, &document.root);
+    if (!like->in_project && !text_equal(cwd, setup->place->cwd)) {
+        walk.cwd = setup->place->cwd;
+        walk_settings(&walk, &document.root);
+    }
+}
+
+static void scan_matches(struct setup_scan *setup, const char *agent, const char *folder,
+                         const char *names)
+{
+    AUTO_FREE char *copy = string_copy(names);
+    for (char *rest = copy, *name; (name = strsep(&rest, " "));) {
+        AUTO_STRINGS struct string_list paths = { 0 };
+        AUTO_DIR DIR *listing = *name == '*' ? opendir(folder) : NULL;
+        for (const struct dirent *entry; listing && (entry = readdir(listing));)
+            if (text_ends(entry->d_name, name + 1))
+                string_list_give(&paths, path_join(folder, entry->d_name));
+        if (*name != '*')
+            string_list_give(&paths, path_join(folder, name));
+        for (size_t i = 0; i < paths.count; i++)
+            scan_settings(setup, &(struct setup_source){ paths.items[i], .agent = agent },
+                          setup->place->workspace);
+    }
+}
+
+/* Only the servers count. A run may write other keys of this file unasked, such as its caches. */
+static void scan_claude_state(struct setup_scan *setup)
+{
+    const struct setup_place *place = setup->place;
+    AUTO_FREE char *folder = setup_locate(setup, "CLAUDE_CONFIG_DIR", "");
+    AUTO_FREE char *path = path_join(folder, ".claude.json");
+    AUTO_BUFFER struct buffer text = { 0 };
+    AUTO_DOCUMENT struct document document = { 0 };
+    struct settings_walk walk = {
+        .setup = setup,
+        .source = setup_read(setup, &(struct setup_source){ path, .agent = "claude" }, &text),
+        .cwd = setup->place->cwd,
+        .in_servers = true,
+    };
+    if (!walk.source ||
+        (!strstr(buffer_text(&text), "\"command\"") && !strstr(buffer_text(&text), "Helper\"")))
+        return;
+    document_parse(&text, SYNTAX_LOOSE_JSON, &document);
+    walk_settings(&walk, node_member(&document.root, "mcpServers"));
+
+    const struct setup_source *own = walk.source;
+    const struct setup_source other = { own->path, .in_project = true };
+    const struct node *projects = node_member(&document.root, "projects");
+    for (const struct node *entry = projects ? projects->first : NULL; entry; entry = entry->next) {
+        if (!entry->key || *entry->key != '/')
+            continue;
+        bool is_root = text_equal(entry->key, place->root);
+        walk.source = is_root || path_within(entry->key, place->workspace) ? own : &other;
+        walk.cwd = is_root ? setup->place->cwd : entry->key;
+        walk_settings(&walk, node_member(entry, "mcpServers"));
+    }
+}
+
+static void scan_project_folder(struct setup_scan *setup, const char *folder)
+{
+    for (size_t i = 0; i < COUNT_OF(project_files); i++) {
+        AUTO_FREE char *path = path_join(folder, project_files[i]);
+        scan_settings(setup, &(struct setup_source){ path, .in_project = true }, folder);
+    }
+}
+
+void setup_scan_agents(struct setup_scan *setup)
+{
+    for (size_t i = 0; i < COUNT_OF(agents); i++) {
+        AUTO_FREE char *folder = setup_locate(setup, agents[i].variable, agents[i].in_home);
+        scan_matches(setup, agents[i].agent, folder, agents[i].user);
+        scan_matches(setup, agents[i].agent, agents[i].system_folder, agents[i].system);
+    }
+    scan_claude_state(setup);
+
+    AUTO_FREE char *folder = string_copy(setup->place->cwd);
+    for (; strlen(folder) > strlen(setup->place->workspace); *strrchr(folder, '/') = 0)
+        scan_project_folder(setup, folder);
+    scan_project_folder(setup, setup->place->workspace);
+}

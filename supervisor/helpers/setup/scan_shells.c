@@ -1,0 +1,103 @@
+/* scan_shells.c - what shells source as they start, and what symlinks of guarded names lead to. */
+#include "supervisor/helpers/setup/setup_scan.h"
+
+#include "policies/content/plain_values.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+
+#include <glob.h>
+#include <sys/stat.h>
+
+/* A larger sourced file is a tool's own, such as nvm.sh, and is not searched for more. */
+enum { MAX_SEARCHED_SCRIPT = 32 << 10 };
+
+static const char *const start_up_files[] = {
+    ".profile",     ".bash_profile", ".bash_login", ".bashrc", ".bash_aliases",
+    ".bash_logout", ".zshenv",       ".zprofile",   ".zshrc",  ".zlogin",
+};
+
+/* base guards these by name, which does not cover what a symlink of that name leads to. */
+static const char *const guarded_files[] = {
+    ".envrc",     ".pre-commit-config.yaml", "lefthook.yml",       ".lefthook.yml", "mise.toml",
+    ".mise.toml", ".vscode/settings.json",   ".vscode/tasks.json",
+};
+static const char *const guarded_folders[] = { ".husky", ".githooks", ".claude/hooks" };
+
+struct shell_scan {
+    struct setup_scan *setup;
+    const struct setup_source *source; /* that is being searched */
+};
+
+static void search_script(struct script_search *search, const char *path)
+{
+    struct shell_scan *scan = search->data;
+    const struct setup_source *outer = scan->source;
+    AUTO_BUFFER struct buffer text = { 0 };
+    scan->source =
+        setup_read(scan->setup, &(struct setup_source){ path, .named_by = outer }, &text);
+    if (scan->source && (!outer || text.length <= MAX_SEARCHED_SCRIPT))
+        scripts_find(search, buffer_text(&text));
+    scan->source = outer;
+}
+
+/* With a pattern such as *.sh in a folder of start-up files, a new file there would be sourced. */
+static void guard_future_files(struct shell_scan *scan, const char *pattern)
+{
+    AUTO_FREE char *parent = path_parent(pattern);
+    AUTO_FREE char *folder = script_pattern_path(parent);
+    if (!folder || !strchr(path_name(pattern), '*') ||
+        !value_is_made_of(path_name(pattern), "*._-"))
+        return;
+    setup_guard_matches(scan->setup, scan->source, folder, path_name(pattern));
+}
+
+static void add_sourced(struct script_search *search, const char *pattern, enum script_use use)
+{
+    struct shell_scan *scan = search->data;
+    glob_t found;
+    if (use != SCRIPT_SOURCED || glob(pattern, GLOB_BRACE | GLOB_NOCHECK, NULL, &found) != 0)
+        return;
+    guard_future_files(scan, pattern);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        /* If nothing matched, the result is the pattern. */
+        AUTO_FREE char *path = access(found.gl_pathv[i], F_OK) == 0
+                                   ? string_copy(found.gl_pathv[i])
+                                   : script_pattern_path(found.gl_pathv[i]);
+        struct stat info;
+        if (!path || *path != '/' || (stat(path, &info) == 0 && !S_ISREG(info.st_mode)))
+            continue;
+        setup_guard(scan->setup, scan->source, path);
+        setup_want_read(scan->setup, scan->source, path, GRANT_START_UP);
+        search_script(search, path);
+    }
+    globfree(&found);
+}
+
+void setup_scan_shells(struct setup_scan *setup)
+{
+    const struct setup_place *place = setup->place;
+    struct script_search search = { .home = place->home,
+                                    .environment = environ,
+                                    .found = add_sourced,
+                                    .data = &(struct shell_scan){ .setup = setup } };
+    const char *zsh_folder = getenv("ZDOTDIR");
+    for (size_t i = 0; i < COUNT_OF(start_up_files); i++) {
+        AUTO_FREE char *path = path_join(place->home, start_up_files[i]);
+        search_script(&search, path);
+        if (!zsh_folder || *zsh_folder != '/' || !text_starts(start_up_files[i], ".z"))
+            continue;
+        AUTO_FREE char *moved = path_join(zsh_folder, start_up_files[i]);
+        setup_guard(setup, &(struct setup_source){ .path = "ZDOTDIR" }, moved);
+        setup_want_read(setup, NULL, moved, GRANT_START_UP);
+        search_script(&search, moved);
+    }
+    for (size_t i = 0; i < COUNT_OF(guarded_files); i++) {
+        AUTO_FREE char *path = path_join(place->workspace, guarded_files[i]);
+        setup_guard_link(setup, path);
+    }
+    for (size_t i = 0; i < COUNT_OF(guarded_folders); i++) {
+        AUTO_FREE char *path = path_join(place->workspace, guarded_folders[i]);
+        setup_guard_links_in(setup, NULL, path);
+    }
+}
