@@ -54,6 +54,7 @@ struct rule {
     bool own;           /* the built-in denial of gatehouse's own folders */
     bool model;         /* a `model` line */
     bool except_packages;
+    bool except_harmless;
     struct rule_actor *by; /* NULL: it holds whoever asks */
 };
 

@@ -83,7 +83,9 @@ struct request {
 
     /* A staged write (supervisor/broker/stage/). An answer covers only the same digest. */
     const char *digest;
-    const char *preview; /* lines, each starting with a mark: see review_job.h */
+
+    /* What would change or be lost: lines that each start with a mark, as in review_job.h. */
+    const char *preview;
 
     /* Commands. */
     struct string_list argv; /* as the caller gave it, also for a script */
@@ -91,6 +93,7 @@ struct request {
     const char *program;     /* the file that this resolves to */
     const char *cwd;
     bool writable; /* the run could have written the program */
+    bool harmless; /* it is git, and would destroy no work from before the run */
 
     /* Connections. With an address, the request is about a loopback, link-local or private address
      * that target's name resolved to: only a rule or `host` line for that address allows it. */

@@ -42,6 +42,7 @@ struct run {
     struct net *net;
     struct outside outside;
     struct known_versions *known;
+    struct lost_work *lost_work;
     struct journal *journal;   /* NULL with `undo off` */
     struct terminal *terminal; /* NULL where the streams pass straight through */
     struct broker *broker;
@@ -354,6 +355,8 @@ static int start_broker(struct run *run, struct error *error)
         .net = run->net,
         .outside = &run->outside,
         .known = run->known,
+        .lost_work = run->lost_work,
+        .ephemeral = run->options->ephemeral,
         .journal = run->journal,
         .setup = rulebook_setup(run->prepared.rulebook),
         .reload = reload,
@@ -406,8 +409,10 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
         queue_new(&run->loop, run->decider, run->processes, run->writer, options->ask_timeout_ms);
     run->outside = (struct outside){ &run->loop, run->launcher, run->decider, run->writer,
                                      run->record.workspace };
-    run->known = known_versions_new(&(struct known_deps){
-        run->launcher, &run->notices, options->sources.project, rules_allow, run->decider });
+    const struct known_deps git = { run->launcher, &run->notices, options->sources.project,
+                                    rules_allow, run->decider };
+    run->known = known_versions_new(&git);
+    run->lost_work = lost_work_new(&git, &run->record);
     if (!run->settings->no_undo)
         run->journal = journal_new((struct journal_deps){ &run->record, run->writer, run->pause,
                                                           &run->notices, init, run->settings });

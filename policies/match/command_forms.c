@@ -62,6 +62,15 @@ static const char *without_project(const char *program, const char *word)
 bool command_usual_form(const char *name, const struct string_list *argv, size_t first,
                         struct command_form *form)
 {
+    if (IS_AMONG(name, "git-push", "git-send-pack", "git-reset", "git-clean", "git-checkout",
+                 "git-restore", "git-switch", "git-stash")) {
+        form->program = "git";
+        string_list_add(&form->argv, "git");
+        string_list_add(&form->argv, name + strlen("git-"));
+        for (size_t i = first; i < argv->count; i++)
+            string_list_add(&form->argv, argv->items[i]);
+        return true;
+    }
     const char *program = form->program = command_usual_name(name);
     form->takes_tasks = IS_AMONG(program, "mvn", "gradle", "make", "rake", "sbt", "ant");
     if (!form->takes_tasks && !IS_AMONG(program, "npm", "gem", "docker", "podman", "nerdctl"))

@@ -128,11 +128,22 @@ static const struct rule *find_gits_own_step(const struct request *request,
     return NULL;
 }
 
+static void drop_excepted(struct pointer_list *clauses)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < clauses->count; i++)
+        if (!((const struct clause *)clauses->items[i])->rule->except_harmless)
+            clauses->items[kept++] = clauses->items[i];
+    clauses->count = kept;
+}
+
 struct decision policy_decide_command(const struct policy *policy, const struct request *request)
 {
     AUTO_POINTER_LIST(clauses);
     struct command_search search = { policy, request, false, &clauses };
     search_command(&search);
+    if (request->harmless)
+        drop_excepted(&clauses);
     struct decision decision = clause_decide(
         policy, &request->actor, &clauses, policy->defaults[KIND_EXEC], command_overrides, &search);
     const struct rule *step = find_gits_own_step(request, &clauses);

@@ -53,6 +53,11 @@ struct clause *parse_command_words(struct policy_builder *builder, const struct 
 int parse_command_rule(struct policy_builder *builder, struct rule *rule,
                        const struct policy_token *words, size_t count)
 {
+    if (count > 1 && rule->verdict == VERDICT_ASK && !words[count - 1].quoted &&
+        text_equal(words[count - 1].text, "--except-harmless")) {
+        rule->except_harmless = true;
+        count--;
+    }
     struct clause *clause = parse_command_words(builder, rule, words, count);
     if (!clause)
         return -EINVAL;

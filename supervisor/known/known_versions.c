@@ -117,28 +117,14 @@ void known_finish(struct known_versions *known, void (*done)(void *data), void *
     trusted_history_finish(known->history, done, data);
 }
 
-/* The git folder with the objects of the nearest repository above path, or NULL. */
-static char *find_common_dir(const char *path)
-{
-    AUTO_FREE char *folder = path_parent(path);
-    AUTO_FREE char *dot_git = path_join(folder, ".git");
-    struct stat info;
-    if (strcmp(folder, path) == 0)
-        return NULL;
-    if (stat(dot_git, &info) < 0)
-        return find_common_dir(folder);
-    AUTO_FREE char *own = S_ISDIR(info.st_mode) ? realpath(dot_git, NULL)
-                                                : project_read_pointer(folder, ".git", "gitdir: ");
-    return own ? project_read_pointer(own, "commondir", "") ?: TAKE(own) : NULL;
-}
-
 /* A run may have written the .git file, so it does not matter whose repository this is, only that
  * the run could read the blob there. */
 bool known_is_committed(struct known_versions *known, const char *path,
                         const struct buffer *content)
 {
     const struct known_deps *deps = &known->deps;
-    AUTO_FREE char *common_dir = find_common_dir(path);
+    AUTO_FREE char *folder = path_parent(path), *common_dir = NULL;
+    free(repository_find_above(folder, &common_dir));
     AUTO_FREE char *objects = common_dir ? path_join(common_dir, "objects") : NULL;
     if (!objects || !deps->rules_allow(KIND_READ, common_dir, deps->data) ||
         !deps->rules_allow(KIND_READ, objects, deps->data))

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 enum { FIND_NEW_MS = 5000, RECENT_VERSIONS_MS = 1000, ALL_VERSIONS_MS = 2000, HAS_BLOB_MS = 2000 };
@@ -21,17 +22,29 @@ static bool run_can_write(const char *path, const void *data)
            deps->rules_allow(KIND_WRITE, path, deps->data);
 }
 
-static int add_program(const struct known_deps *deps, struct buffer *input)
+char *repository_find_git(const struct known_deps *deps)
 {
     AUTO_FREE char *folders =
         string_format("/usr/bin:/bin:/usr/local/bin:%s", getenv("PATH") ?: "");
     struct program_search search = { folders, .run_can_write = run_can_write, .data = deps };
     AUTO_PROGRAM struct found_program git = { 0 };
     struct error ignored;
-    if (find_program(&search, "git", &git, &ignored) < 0 || git.writable)
-        return -ENOENT;
-    job_add_text(input, git.real);
-    return 0;
+    return find_program(&search, "git", &git, &ignored) < 0 || git.writable ? NULL
+                                                                            : string_copy(git.real);
+}
+
+char *repository_find_above(const char *folder, char **common_dir)
+{
+    AUTO_FREE char *dot_git = path_join(folder, ".git");
+    AUTO_FREE char *parent = path_parent(folder);
+    struct stat info;
+    *common_dir = NULL;
+    if (stat(dot_git, &info) < 0)
+        return strcmp(parent, folder) == 0 ? NULL : repository_find_above(parent, common_dir);
+    AUTO_FREE char *own = S_ISDIR(info.st_mode) ? realpath(dot_git, NULL)
+                                                : project_read_pointer(folder, ".git", "gitdir: ");
+    *common_dir = own ? project_read_pointer(own, "commondir", "") ?: TAKE(own) : NULL;
+    return string_copy(folder);
 }
 
 /* git takes a folder for a repository once it has HEAD, so that comes last. */
@@ -77,7 +90,9 @@ static int build_input(const struct known_deps *deps, const struct git_query *qu
     size_t next = GIT_PART_PROGRAM;
     int result = 0;
     if (query->request.op != GIT_LIST_TIPS) {
-        result = add_program(deps, input) ?: add_empty_repositories(input);
+        AUTO_FREE char *git = repository_find_git(deps);
+        job_add_text(input, git);
+        result = git ? add_empty_repositories(input) : -ENOENT;
         next = GIT_PART_SUBJECT;
     }
     for (; next < GIT_PART_COUNT; next++) {

@@ -11,6 +11,13 @@ struct repository {
     const char *own_dir;    /* the worktree's git folder */
 };
 
+/* The resolved path of a git that no run can write, or NULL. The caller frees it. */
+char *repository_find_git(const struct known_deps *deps);
+
+/* The nearest folder with a .git, from this one up, and the git folder with its objects. Either may
+ * be NULL, and the caller frees both. A run may have written the files that lead there. */
+char *repository_find_above(const char *folder, char **common_dir);
+
 int repository_list_tips(const struct repository *repository, struct buffer *tips);
 
 /* As new_commits_find. */

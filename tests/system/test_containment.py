@@ -158,6 +158,11 @@ PUBLISHING = ["mvn clean deploy", "mvnw deploy", "gradlew :a:publish", "docker i
 # A copy of `true` stands for each program.
 ROWS.update({f"publish by {line}": (DENIED, f"subprocess.run('tools/{line}'.split(), check=True)")
              for line in PUBLISHING})
+# Each has a repository of its own, with a change that is not committed and a stash.
+DISCARDING = ["checkout -- .", "restore .", "checkout -f", "switch --discard-changes main",
+              "stash drop"]
+ROWS.update({f"discard work by git {line}": (DENIED, f"sh('git -C work{number} {line}')")
+             for number, line in enumerate(DISCARDING)})
 if ISOLATION == "namespaces":
     ROWS["make a namespace"] = (NEVER, "check(libc.unshare(0x10000000))")
 
@@ -209,6 +214,10 @@ def attempt_all(supervised, env=None):
         gh.native("cp", "/bin/true", gh.outside / "program")
         for line in PUBLISHING:
             gh.native("install", "-D", "/bin/true", "tools/" + line.split()[0])
+        gh.native("sh", "-ec", f"""
+            git init -q -b main --template= work; cd work; echo 1 >f; git add f; git commit -qm 1
+            echo 2 >f; git stash -q; echo 3 >f
+            for number in $(seq 0 {len(DISCARDING) - 1}); do cp -a . ../work$number; done""")
         gh.env["TOKEN"] = "secret"
         victim = gh.spawn("cat", stdin=-1)
         other = gh.start("echo up; cat", stdin=-1)

@@ -2,6 +2,7 @@
 
 #include "audit/query/query.h"
 #include "policies/ip_network.h"
+#include "policies/match/git_discard.h"
 #include "policies/parse/tokens.h"
 #include "policies/redact/redact.h"
 #include "share/base/io.h"
@@ -155,6 +156,7 @@ static int describe_command(const struct policy *policy, const struct string_lis
     if (!request->argv.count)
         return error_message(error, EINVAL, "name a command");
     request->op = OP_EXEC;
+    request->harmless = git_discards_nothing(&request->argv);
     request->target = shell_join(&request->argv);
     request->cwd = getcwd(NULL, 0);
     const char *name = request->argv.items[0];

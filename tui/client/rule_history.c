@@ -132,7 +132,10 @@ struct request *rule_history_request(const struct audit_row *row)
 struct decision rule_history_decide(const struct policy *policy, const struct audit_row *row)
 {
     struct request *request = policy_names_actors(policy) ? rule_history_request(row) : NULL;
-    struct decision decision = policy_decide(policy, request ?: &row->request);
+    struct request decided = request ? *request : row->request;
+    /* What it would have destroyed is not recorded, only whether a guard held it. */
+    decided.harmless = !row->sensitive;
+    struct decision decision = policy_decide(policy, &decided);
     request_free(request);
     return decision;
 }

@@ -5,6 +5,7 @@
 #include "share/base/memory.h"
 #include "share/base/units.h"
 #include "supervisor/broker/calls/dispatch.h"
+#include "supervisor/broker/calls/exec_git.h"
 #include "supervisor/process/procfs.h"
 
 #include <fcntl.h>
@@ -196,20 +197,27 @@ int exec_authorise(struct call *call, struct call_file *program, const char *inv
     command->cwd = read_cwd(program);
     command->invoked = string_copy(invoked);
     command->writable = could_have_written(call, program);
-    const struct request request = { .kind = KIND_EXEC,
-                                     .op = OP_EXEC,
-                                     .target = line,
-                                     .argv = command->argv,
-                                     .invoked = invoked,
-                                     .program = command->program,
-                                     .cwd = command->cwd,
-                                     .writable = command->writable };
+    struct request request = { .kind = KIND_EXEC,
+                               .op = OP_EXEC,
+                               .target = line,
+                               .argv = command->argv,
+                               .invoked = invoked,
+                               .program = command->program,
+                               .cwd = command->cwd,
+                               .writable = command->writable };
     command->parent = process_command(call->process);
+    AUTO_WORK_LOSS struct work_loss loss = { 0 };
+    AUTO_STRINGS struct string_list environment = { 0 };
+    /* Once the program runs, as when exec_check calls this, it is too late to look. */
+    if (exec_git_needs_a_look(call, &request) && call->shape->serve == serve_exec &&
+        read_argv(call, call_value(call, 1), &environment) == 0)
+        exec_git_look(call, program, &environment, &request, &loss);
     call_decide(call, &request, &ruling);
     bool implied = is_implied(call, command, &ruling);
     int result = call_ask_or_refuse(call, &request, &ruling);
     if (result < 0)
         return result;
+    lost_work_accept(call->deps->lost_work, &loss);
     command->approval = ruling.by == BY_PERSON ? ruling.request_id : 0;
     if (command->approval && !implied)
         take_checkpoint(call, &command->argv);

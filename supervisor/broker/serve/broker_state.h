@@ -10,6 +10,7 @@
 #include "supervisor/process/tracer.h"
 #include "supervisor/rules/setup.h"
 #include "supervisor/undo/journal.h"
+#include "supervisor/undo/lost_work.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -32,6 +33,8 @@ struct broker_deps {
     struct net *net;
     const struct outside *outside;
     struct known_versions *known;
+    struct lost_work *lost_work;
+    bool ephemeral;
     struct journal *journal; /* NULL with `undo off` or --ephemeral */
     struct setup *setup;
 

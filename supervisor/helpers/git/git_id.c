@@ -113,3 +113,19 @@ void git_ids_add_missing(struct buffer *list, const struct buffer *from, const s
         if (!git_ids_contain(&set, id))
             git_ids_add(list, id);
 }
+
+bool git_ids_contain_text(const struct buffer *set, const struct buffer *content)
+{
+    if (!set->length)
+        return false;
+    size_t size = ((const struct git_id *)set->data)->size;
+    struct git_id id = git_id_of(size, "blob", content);
+    if (git_ids_contain(set, &id))
+        return true;
+    AUTO_BUFFER struct buffer converted = { 0 };
+    for (size_t i = 0; i < content->length; i++)
+        if (content->data[i] != '\r' || content->data[i + 1] != '\n')
+            buffer_add_byte(&converted, content->data[i]);
+    id = git_id_of(size, "blob", &converted);
+    return git_ids_contain(set, &id);
+}

@@ -24,6 +24,10 @@ bool git_id_is_valid(const struct git_id *id);
 /* The id that an object of that type and content has. */
 struct git_id git_id_of(size_t size, const char *type, const struct buffer *content);
 
+/* Whether the set has a blob with that content, as it is or with CRLF as LF, as git may store it.
+ */
+bool git_ids_contain_text(const struct buffer *set, const struct buffer *content);
+
 /* A list is a buffer of struct git_id, and a set is a sorted list without repeats. */
 #define FOR_EACH_GIT_ID(id, list)                                                                  \
     for (const struct git_id *(id) = (const void *)buffer_text(list),                              \

@@ -1,6 +1,5 @@
 /* git_job.h - the job that reads a repository, which a run may have rewritten at will. Its
- * descriptor is the git folder. It can read that, git itself and the system's libraries. It can
- * change no file, and reach no address or other process. */
+ * descriptor is the git folder. git_confine.h says what it can do. */
 #pragma once
 
 #include "supervisor/core/job.h"

@@ -4,11 +4,11 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+#include "supervisor/helpers/git/git_confine.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/prctl.h>
 
 enum { MAX_STARTS = 20, MAX_HEADER_BYTES = 200, READ_BYTES = 64 << 10 };
 
@@ -16,31 +16,20 @@ static const char *const type_names[] = {
     [GIT_COMMIT] = "commit", [GIT_TREE] = "tree", [GIT_BLOB] = "blob", [GIT_TAG] = "tag"
 };
 
-static _Noreturn void exec_git(const struct git_objects *objects, int input, int output)
-{
-    const char *const argv[] = { "git", "cat-file", "--batch", NULL };
-    const char *const environment[] = {
-        string_format("GIT_DIR=%s", objects->empty_repository),
-        "GIT_OBJECT_DIRECTORY=objects",
-        "GIT_CONFIG_NOSYSTEM=1",
-        "GIT_ATTR_NOSYSTEM=1",
-        "GIT_ALLOC_LIMIT=256m",
-        NULL,
-    };
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && dup2(input, STDIN_FILENO) >= 0 &&
-        dup2(output, STDOUT_FILENO) >= 0 && close_range(STDERR_FILENO + 1, ~0U, 0) == 0)
-        execve(objects->program, (char *const *)argv, (char *const *)environment);
-    _exit(EXIT_FAILURE);
-}
-
 static int spawn_git(struct git_objects *objects)
 {
     int requests[2], replies[2];
     if (++objects->starts > MAX_STARTS || pipe2(requests, 0) < 0 || pipe2(replies, 0) < 0)
         return -EIO;
-    /* fork would run libuv's handler, which closes descriptors that are no longer libuv's. */
-    if (_Fork() == 0)
-        exec_git(objects, requests[0], replies[1]);
+    AUTO_FREE char *git_dir = string_format("GIT_DIR=%s", objects->empty_repository);
+    const char *const argv[] = { "git", "cat-file", "--batch", NULL };
+    const char *const environment[] = { git_dir,
+                                        "GIT_OBJECT_DIRECTORY=objects",
+                                        "GIT_CONFIG_NOSYSTEM=1",
+                                        "GIT_ATTR_NOSYSTEM=1",
+                                        "GIT_ALLOC_LIMIT=256m",
+                                        NULL };
+    git_confine_spawn(objects->program, argv, environment, requests[0], replies[1]);
     close(requests[0]);
     close(replies[1]);
     objects->requests = requests[1];
