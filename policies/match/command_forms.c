@@ -62,8 +62,8 @@ static const char *without_project(const char *program, const char *word)
 bool command_usual_form(const char *name, const struct string_list *argv, size_t first,
                         struct command_form *form)
 {
-    if (IS_AMONG(name, "git-push", "git-send-pack", "git-reset", "git-clean", "git-checkout",
-                 "git-restore", "git-switch", "git-stash")) {
+    if (IS_AMONG(name, "git-push", "git-reset", "git-clean", "git-checkout", "git-restore",
+                 "git-switch", "git-stash")) {
         form->program = "git";
         string_list_add(&form->argv, "git");
         string_list_add(&form->argv, name + strlen("git-"));
