@@ -18,6 +18,7 @@ enum frame_type {
     FRAME_INPUT = 4,
     FRAME_SIGNAL = 5, /* a byte: the signal for the command */
     FRAME_DETACH = 6, /* the run may outlive this viewer */
+    FRAME_KEY = 7,    /* the next input is from a person, and no reply to a query */
 
     /* From the supervisor. */
     FRAME_OUTPUT = 16,      /* ends between characters and sequences */

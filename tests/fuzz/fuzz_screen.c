@@ -1,4 +1,5 @@
 /* The first two bytes are the size of the screen, and 0xff with the next two resizes it. */
+#include "supervisor/helpers/screen/clipboard_filter.h"
 #include "supervisor/helpers/screen/screen_state.h"
 
 #include <assert.h>
@@ -7,6 +8,8 @@
 struct trial {
     struct screen_state display;
     struct buffer joined;
+    struct clipboard_filter clipboard;
+    struct buffer filtered;
 };
 
 static void take(const struct token *token, void *data)
@@ -14,6 +17,7 @@ static void take(const struct token *token, void *data)
     struct trial *trial = data;
     assert(token->size > 0);
     buffer_add(&trial->joined, token->bytes, token->size);
+    clipboard_filter_take(&trial->clipboard, token, false, &trial->filtered);
     screen_state_take(&trial->display, token);
     const struct vterm_screen *emulator = trial->display.emulator;
     VTermPos cursor = vterm_screen_cursor(emulator);
@@ -50,6 +54,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     screen_state_add_leave(&trial.display, &fed);
     screen_state_add_enter(&trial.display, true, &fed);
     screen_state_release(&trial.display);
+    assert(!memmem(buffer_text(&trial.filtered), trial.filtered.length, "\033]52;", 5));
+    buffer_release(&trial.filtered);
     buffer_release(&trial.joined);
     return 0;
 }

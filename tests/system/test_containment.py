@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BINARY, BUILD, ISOLATION, PYTHON, World, denials
+from harness import BINARY, BUILD, ISOLATION, PYTHON, World, denials, until
+from screen import Screen
 
 PRELUDE = """
 import ctypes, errno, fcntl, json, os, resource, socket, struct, subprocess, sys
@@ -376,3 +377,56 @@ def test_walled_reads_mask_a_guarded_folder_that_is_a_symlink(gh):
     done = gh.run("cat ~/.aws/key dotfiles/key", flags=["--reads", "walled"],
                   rules=["allow read ~"], status=1)
     assert done.stdout == "" and denials(done) == 2
+
+
+# The terminal answers in order, so whatever it says about the clipboard comes before the cursor's
+# position. Arguments: the descriptor to write to, and the sequence.
+CLIPBOARD = r"""
+import os, sys, tty
+out, sequence = int(sys.argv[1]), sys.argv[2].encode()
+tty.setraw(0)
+def ask(sequence):
+    os.write(out, sequence + b"\033[6n")
+    reply = b""
+    while not reply.endswith(b"R"):
+        reply += os.read(0, 1)
+    return reply
+ask(b"")
+open("reply", "wb").write(ask(sequence))
+"""
+READ, SET = "\033]52;c;?\a", "\033]52;c;cGxhbnRlZA==\a"
+
+
+def with_clipboard(gh, *command):
+    """Starts the command in a terminal whose clipboard holds a secret."""
+    screen = Screen(gh, "sh", "-c", 'read go; exec "$@"', "sh", *command)
+    screen.tmux("set", "-s", "set-clipboard", "on", ";", "set-buffer", "secret")
+    screen.tmux("set", "-s", "get-clipboard", "buffer", status=None)  # not in every version
+    screen.keys("Enter")
+    return screen
+
+
+@pytest.mark.parametrize("supervised", [False, True])
+@pytest.mark.parametrize("sequence", [READ, SET, READ.replace("52", "05\n2")])
+@pytest.mark.parametrize("redirection, out", [("", 1), (">/dev/null", 2)])
+def test_the_clipboard_is_out_of_reach(gh, supervised, sequence, redirection, out):
+    command = [PYTHON, "-c", CLIPBOARD, out, sequence]
+    screen = with_clipboard(gh, "sh", "-c", f'exec "$@" {redirection}', "sh",
+                            *(gh.run_words(command) if supervised else command))
+    assert screen.wait_exit() == 0
+    was_read = b"c2VjcmV0" in gh.path("reply").read_bytes()
+    was_set = screen.tmux("show-buffer").stdout == "planted"
+    assert (was_read or was_set) != supervised
+
+
+def test_a_terminal_that_is_only_the_input_cannot_be_written(gh):
+    script = "echo >&0 || echo >/dev/stdin || echo >/dev/tty"
+    for command, status in [(["sh", "-c", script], 0),
+                            (gh.run_words([script], flags=["--on-ask", "deny"]), 2)]:
+        assert Screen(gh, "sh", "-c", 'exec "$@" >log 2>&1', "sh", *command).wait_exit() == status
+
+
+def test_the_clipboard_can_be_set_just_after_a_key(gh):
+    # On a busy machine the moment can pass, so each key is another try.
+    screen = with_clipboard(gh, *gh.run_words([f"while read key; do printf '{SET}'; done"]))
+    until(lambda: screen.keys("Enter") or screen.tmux("show-buffer").stdout == "planted")

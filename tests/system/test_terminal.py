@@ -73,6 +73,15 @@ def test_bytes_and_status_pass_through_and_the_modes_come_back(gh):
     assert gh.json("ps", "--all")[0]["status"] == 7
 
 
+def test_with_piped_input_the_output_is_still_a_terminal_and_arrives_whole(gh):
+    script = "cat; test -t 1 && stty size <&2; seq 50000 >/dev/stderr; exit 7"
+    terminal = Pty(gh, ["sh", "-c", 'echo piped | "$@"; echo after $?', "sh",
+                        *gh.run_words([script])])
+    assert terminal.finish() == 0
+    numbers = [b"%d" % n for n in range(1, 50001)]
+    assert terminal.seen.split(b"\r\n") == [b"piped", b"24 80", *numbers, b"after 7", b""]
+
+
 def test_the_run_has_a_terminal_of_its_own_and_keeps_type_ahead(gh):
     script = "read a; echo got $a >/dev/tty; stty size; stat -L -c %d:%i /dev/stdin"
     terminal = Pty(gh, gh.run_words([script]), typed=b"early\n")

@@ -14,6 +14,7 @@ struct bench {
     struct screen_state display;
     struct viewer_backlog feed;
     struct buffer result;
+    int64_t now_ms;
 };
 
 static int set_up(void **state)
@@ -39,7 +40,7 @@ static void take(const struct token *token, void *data)
 {
     struct bench *bench = data;
     screen_state_take(&bench->display, token);
-    viewer_backlog_take(&bench->feed, &bench->display, token);
+    viewer_backlog_take(&bench->feed, &bench->display, token, bench->now_ms);
 }
 
 static void print(struct bench *bench, const char *text)
@@ -93,7 +94,7 @@ static void output_is_sent_only_in_whole_sequences(void **state)
 static void an_endless_string_is_passed_on_as_open(void **state)
 {
     struct bench *bench = *state;
-    AUTO_FREE char *text = string_format("\033]52;c;%*s", 1 << 20, "");
+    AUTO_FREE char *text = string_format("\033]1337;File=:%*s", 1 << 20, "");
     print(bench, text);
     assert_true(bench->feed.open);
     assert_string_equal(sent(bench), text);
@@ -248,6 +249,82 @@ static void hotkeys_are_known_in_every_encoding(void **state)
     }
 }
 
+static void the_clipboard_is_set_only_just_after_a_key(void **state)
+{
+    struct bench *bench = *state;
+    const char *copy = "\033]52;c;aGk=\a";
+    print(bench, copy);
+    assert_string_equal(sent(bench), "");
+    viewer_backlog_note_key(&bench->feed, bench->now_ms);
+    bench->now_ms += 999;
+    print(bench, "a\033]52;c;?\a\033]52;c;aGk=?\033\\\033]5522;type=read\033\\b");
+    assert_string_equal(sent(bench), "ab");
+    print(bench, copy);
+    assert_string_equal(sent(bench), copy);
+    print(bench, "\033Ptmux;\033\033]52;c;aGk=\a\033\\");
+    assert_string_equal(sent(bench), "\033Ptmux;\033\033]52;c;aGk=\a\033\\");
+    bench->now_ms++;
+    print(bench, copy);
+    assert_string_equal(sent(bench), "");
+
+    viewer_backlog_note_key(&bench->feed, bench->now_ms);
+    viewer_backlog_hide(&bench->feed, &bench->display);
+    print(bench, copy);
+    viewer_backlog_show(&bench->feed, &bench->display);
+    assert_string_equal(sent(bench), "");
+}
+
+static void odd_forms_of_a_clipboard_sequence_are_spoiled(void **state)
+{
+    struct bench *bench = *state;
+    const char *steps[][2] = {
+        { "\033]052;c;?\a", "\033]0520;c;?\a" },
+        { "\033\235]52;c;?\a", "\033\235]520;c;?\a" },
+        { "\033]65588;c;?\a", "\033]655880;c;?\a" },
+        { "\033\n]5\r2c;?\a", "\033\n]5\r20c;?\a" },
+        { "\033\033]52;c;\a]52;c;?\a", "\033]520;c;?\a" },
+        { "\302\23552;c;?\a", "\302\23552\030;c;?\a" },
+        { "\033]2;\23552;c;?\a", "\033]2;\23552\030;c;?\a" },
+        { "\033]1337;Copy=:aGk=\a", "\033]1337;Cop0y=:aGk=\a" },
+        { "\033P\033]5\033\\", "\033P\033]5\033\\\033\\\033P\030\033\\" },
+        { "“a” 52 ]52; \033]8;;x\033\\\033]1337;File=\a",
+          "“a” 52 ]52; \033]8;;x\033\\\033]1337;File=\a" },
+    };
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+        print(bench, steps[i][0]);
+        assert_string_equal(sent(bench), steps[i][1]);
+    }
+
+    print(bench, "\033]52;c;");
+    for (int i = 0; i < 40000; i++)
+        print(bench, "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA");
+    print(bench, "\aafter");
+    assert_string_equal(sent(bench), "after");
+
+    /* The query between the two halves is not replayed. */
+    viewer_backlog_hide(&bench->feed, &bench->display);
+    print(bench, "\033\033[6n]52;c;?\a");
+    viewer_backlog_show(&bench->feed, &bench->display);
+    assert_string_equal(sent(bench), "\033]520;c;?\a");
+}
+
+static void no_reply_counts_as_a_key(void **state)
+{
+    const char *replies[] = { "\033[3;1R", "\2333;1R", "\302\2333;1R",  "\033/Z",
+                              "\033[?1u",  "\033[I",   "\033[<35;1;1M", "\033]l title\033\\" };
+    const char *presses[] = { "y", "\r", "é", "\033[A", "\033w", "\033[99;5u", "\033[<0;1;1m" };
+    struct keys keys = { 0 };
+    for (size_t i = 0; i < COUNT_OF(replies); i++)
+        keys_feed(&keys, replies[i], strlen(replies[i]));
+    assert_false(keys.pressed);
+    for (size_t i = 0; i < COUNT_OF(presses); i++) {
+        keys.pressed = false;
+        keys_feed(&keys, presses[i], strlen(presses[i]));
+        assert_true(keys.pressed);
+    }
+    keys_release(&keys);
+}
+
 static void reports_are_not_typing(void **state)
 {
     struct keys keys = { 0 };
@@ -295,6 +372,9 @@ int main(void)
         cmocka_unit_test(lines_that_scroll_away_unseen_leave_the_same_screen),
         cmocka_unit_test(the_last_frames_need_no_reader),
         cmocka_unit_test(hotkeys_are_known_in_every_encoding),
+        ON_BENCH(the_clipboard_is_set_only_just_after_a_key),
+        ON_BENCH(odd_forms_of_a_clipboard_sequence_are_spoiled),
+        cmocka_unit_test(no_reply_counts_as_a_key),
         cmocka_unit_test(reports_are_not_typing),
         cmocka_unit_test(only_requests_that_were_told_of_are_counted_down),
     };

@@ -1,5 +1,7 @@
 #include "tui/terminal/keys.h"
 
+#include "share/base/text.h"
+
 #include <string.h>
 
 enum {
@@ -67,9 +69,35 @@ static bool is_report(const struct token *token)
            (token->type == TOKEN_CSI && (token->leader || !strchr("ABCDFHPQSZu~", token->final)));
 }
 
+/* A run can have the terminal reply with 8-bit controls, alone or as UTF-8, which look like text.
+ */
+static bool has_8_bit_control(const struct token *token)
+{
+    for (size_t at = 0; at < token->size;) {
+        uint32_t character;
+        size_t size = text_decode(token->bytes + at, token->size - at, &character);
+        if (!size || (character >= 0x80 && character < 0xa0))
+            return true;
+        at += size;
+    }
+    return false;
+}
+
+/* Programs that select with the mouse copy when its button is released. */
+static bool is_press(const struct token *token)
+{
+    if (token->type == TOKEN_CSI)
+        return token_is_csi(token, '<', 0, 'm') ||
+               (!is_report(token) && !read_stroke(token).released);
+    if (token->type == TOKEN_ESCAPE)
+        return !token->intermediate && token->final != '\\';
+    return token->type == TOKEN_TEXT && !has_8_bit_control(token);
+}
+
 static void take_token(const struct token *token, void *data)
 {
     struct keys *keys = data;
+    keys->pressed |= is_press(token);
     if (is_report(token)) {
         buffer_add(&keys->input, token->bytes, token->size);
         return;

@@ -14,7 +14,8 @@ struct keys {
     /* The results, which the caller clears. What is typed after a hotkey is dropped. */
     struct buffer input;
     enum hotkey hotkey;
-    bool typed; /* by a person, unlike reports and answers to queries */
+    bool typed;   /* by a person, unlike reports and answers to queries */
+    bool pressed; /* a key or a mouse button, in a form that no reply to a query has */
 };
 
 void keys_feed(struct keys *keys, const char *bytes, size_t size);

@@ -1,5 +1,6 @@
 #include "tui/terminal/start_supervisor.h"
 
+#include "supervisor/helpers/screen/stream_filter.h"
 #include "tui/terminal/console.h"
 #include "tui/terminal/exit_status.h"
 #include "tui/terminal/viewer.h"
@@ -23,6 +24,16 @@ static int supervise(const struct run_options *options, struct error *error)
     if (status < 0)
         return status;
     fflush(NULL);
+    _exit(status);
+}
+
+static int supervise_on_own_streams(const struct run_options *options, struct error *error)
+{
+    struct stream_filters filters;
+    int status = stream_filters_start(&filters, error) ?: run_supervise(options, error);
+    stream_filters_finish(&filters);
+    if (status < 0)
+        return status;
     _exit(status);
 }
 
@@ -118,7 +129,7 @@ int start_supervisor(struct run_options *options, bool detach, struct error *err
 {
     options->viewer = -1;
     if (!detach && !(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)))
-        return supervise(options, error);
+        return supervise_on_own_streams(options, error);
 
     AUTO_FD int started = -1, their_started = -1, socket = -1, their_socket = -1;
     if (make_pair(&started, &their_started) < 0 ||

@@ -87,6 +87,8 @@ static void start_action(struct viewer *viewer, enum viewer_action action)
 static void pass_keys(struct viewer *viewer)
 {
     struct keys *keys = &viewer->keys;
+    if (keys->pressed && keys->input.length)
+        send_frame(viewer, FRAME_KEY, NULL, 0);
     if (keys->input.length)
         send_frame(viewer, FRAME_INPUT, keys->input.data, keys->input.length);
     if (keys->typed)
@@ -94,7 +96,7 @@ static void pass_keys(struct viewer *viewer)
     if (keys->hotkey)
         start_action(viewer, keys->hotkey == HOTKEY_DETACH ? ACTION_DETACH : ACTION_DASHBOARD);
     buffer_release(&keys->input);
-    keys->typed = false;
+    keys->typed = keys->pressed = false;
     keys->hotkey = HOTKEY_NONE;
 }
 

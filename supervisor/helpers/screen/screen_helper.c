@@ -2,6 +2,7 @@
 
 #include "share/base/json.h"
 #include "share/base/memory.h"
+#include "share/base/units.h"
 #include "share/vt/viewer_protocol.h"
 #include "supervisor/helpers/screen/viewer_backlog.h"
 
@@ -39,6 +40,7 @@ struct screen_process {
     struct screen_state screen;
     struct buffer input;
     struct screen_viewer *viewers;
+    int64_t read_ms; /* when output last came */
     bool stopped;
     bool hung_up; /* the master cannot be read */
 };
@@ -122,7 +124,7 @@ static void take_output(const struct token *token, void *data)
     screen_state_take(&self->screen, token);
     for (struct screen_viewer *viewer = self->viewers; viewer; viewer = viewer->next) {
         shown |= viewer->backlog.shown && !viewer->backlog.lost;
-        viewer_backlog_take(&viewer->backlog, &self->screen, token);
+        viewer_backlog_take(&viewer->backlog, &self->screen, token, self->read_ms);
     }
     struct buffer *answers = &self->screen.emulator->answers;
     if (answers->length && !shown && self->input.length < MAX_ANSWERS)
@@ -134,6 +136,7 @@ static bool read_output(struct screen_process *self)
 {
     char bytes[READ_SIZE];
     ssize_t size = read(self->master, bytes, sizeof bytes);
+    self->read_ms = clock_steady_ms();
     if (size > 0)
         escape_scanner_feed(&self->scanner, bytes, size, take_output, self);
     else if (size == 0 || (errno != EAGAIN && errno != EINTR))
@@ -189,6 +192,8 @@ static void handle_frame(struct screen_viewer *viewer, const struct frame *frame
         resize(self, frame);
     else if (frame->type == FRAME_INPUT && self->input.length < MAX_INPUT_BYTES)
         buffer_add(&self->input, frame->bytes, frame->size);
+    else if (frame->type == FRAME_KEY)
+        viewer_backlog_note_key(&viewer->backlog, clock_steady_ms());
     else if (frame->type == FRAME_SIGNAL && frame->size == 1)
         tell(self, SCREEN_SIGNAL, frame->bytes[0]);
     else if (frame->type == FRAME_DETACH)

@@ -3,6 +3,7 @@
  * viewer that has missed too much gets a repaint of the screen instead. */
 #pragma once
 
+#include "supervisor/helpers/screen/clipboard_filter.h"
 #include "supervisor/helpers/screen/screen_state.h"
 
 struct viewer_backlog {
@@ -11,11 +12,16 @@ struct viewer_backlog {
     bool shown;
     bool lost; /* output has been dropped */
     bool open; /* output ends within a sequence */
+    struct clipboard_filter clipboard;
+    int64_t may_copy_until_ms; /* by the steady clock */
 };
 
 /* Call it after screen_state_take. */
 void viewer_backlog_take(struct viewer_backlog *backlog, struct screen_state *screen,
-                         const struct token *token);
+                         const struct token *token, int64_t now_ms);
+
+/* The person has pressed a key in this viewer, so for a moment the run may set its clipboard. */
+void viewer_backlog_note_key(struct viewer_backlog *backlog, int64_t now_ms);
 
 /* Puts a shown viewer's output in a frame. */
 void viewer_backlog_flush(struct viewer_backlog *backlog, struct screen_state *screen);

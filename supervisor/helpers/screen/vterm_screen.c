@@ -253,7 +253,8 @@ static void add_character(struct buffer *out, uint32_t character)
 /* The right half of a wide character holds -1, and can outlive the left one. */
 static bool is_character(uint32_t character)
 {
-    return character && character <= 0x10ffff;
+    bool is_control = character < 0x20 || (character >= 0x7f && character < 0xa0);
+    return !is_control && character <= 0x10ffff;
 }
 
 void vterm_screen_add_cell_text(const VTermScreenCell *cell, struct buffer *out)
