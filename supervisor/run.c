@@ -389,14 +389,6 @@ static int start_control(struct run *run, struct error *error)
     return control_start(&deps, &run->control, error);
 }
 
-/* A read counts if every process may make it, and a write if any may. */
-static bool rules_allow(enum kind kind, const char *path, void *decider)
-{
-    AUTO_POLICY struct policy *policy = decider_policy(decider);
-    return kind == KIND_READ ? policy_allows_read(policy, path)
-                             : policy_anyone_can_write(policy, path);
-}
-
 static int start_modules(struct run *run, const int *bound_ports, struct error *error)
 {
     const struct run_options *options = run->options;
@@ -410,7 +402,7 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
     run->outside = (struct outside){ &run->loop, run->launcher, run->decider, run->writer,
                                      run->record.workspace };
     const struct known_deps git = { run->launcher, &run->notices, options->sources.project,
-                                    rules_allow, run->decider };
+                                    decider_rules_allow, run->decider };
     run->known = known_versions_new(&git);
     run->lost_work = lost_work_new(&git, &run->record);
     if (!run->settings->no_undo)

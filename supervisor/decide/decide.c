@@ -7,6 +7,7 @@
 #include "supervisor/decide/question_scope.h"
 #include "supervisor/decide/refusal_message.h"
 #include "supervisor/process/process_table.h"
+#include "supervisor/sandbox/plan/mount_plan.h"
 
 #include <string.h>
 
@@ -67,6 +68,13 @@ struct policy *decider_policy(struct decider *decider)
     struct policy *policy = policy_ref(decider->policy);
     pthread_mutex_unlock(&decider->lock);
     return policy;
+}
+
+bool decider_rules_allow(enum kind kind, const char *path, void *decider)
+{
+    AUTO_POLICY struct policy *policy = decider_policy(decider);
+    return kind == KIND_READ ? policy_allows_read(policy, path)
+                             : policy_anyone_can_write(policy, path);
 }
 
 struct decider_counts decider_counts(struct decider *decider)

@@ -78,6 +78,9 @@ void decide_record_refused_to(struct decider *decider, struct process *process,
 /* A new reference to the policy in force. */
 struct policy *decider_policy(struct decider *decider);
 
+/* A read counts if every process may make it, and a write if any may. */
+bool decider_rules_allow(enum kind kind, const char *path, void *decider);
+
 struct decider_counts {
     uint64_t refusals;
     bool read_secret;
