@@ -39,6 +39,7 @@ struct publish_setting {
 struct private_setting {
     const char *path;
     const char *variable; /* set to a substitute path if mounting is impossible */
+    bool if_possible;     /* the line is left out if mounting is impossible */
 };
 
 /* agent PROGRAM [PACKAGE] [--except SUBCOMMAND...] */

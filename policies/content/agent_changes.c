@@ -99,7 +99,8 @@ static bool compare_documents(const struct content_change *change, enum document
     "officialMarketplaceAutoInstall* hasResetAutoModeOptInForDefaultOffer unpinOpus* "             \
     "hasAvailableSubscription hasAcknowledgedCostThreshold penguinModeOrgEnabled "                 \
     "claudeCodeFirstTokenDate shiftEnterKeyBindingInstalled hasUsedRemoteControl "                 \
-    "hasClaudeMdExternalIncludesWarningShown tipsHistory*"
+    "hasClaudeMdExternalIncludesWarningShown tipsHistory* "                                        \
+    "fullscreenBootPending lowerAutoWindowAskedOf"
 
 /* These hold text that is only shown or compared. */
 #define CLAUDE_TEXT_KEYS                                                                           \

@@ -327,10 +327,12 @@ static void start_loop(struct shell_reader *reader, char *const *words)
 static void end_command(struct shell_reader *reader, struct string_list *command)
 {
     char *const *words = command->items;
-    for (; words && *words && (is_assignment(*words) || value_is_one_of(*words, KEYWORDS)); words++)
+    if (!words)
+        return;
+    for (; *words && (is_assignment(*words) || value_is_one_of(*words, KEYWORDS)); words++)
         if (is_assignment(*words))
             assign(reader->search, string_copy(*words));
-    const char *name = words ? *words : NULL;
+    const char *name = *words;
     if (value_is_one_of(name, ". source"))
         report(reader, reader->cwd, words[1], SCRIPT_SOURCED);
     else if (text_equal(name, "for") && words[1] && text_equal(words[2], "in"))

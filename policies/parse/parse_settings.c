@@ -243,15 +243,18 @@ static int read_private(struct policy_builder *builder, const struct policy_toke
     const char *path;
     if (read_plain_path(builder, words, &path) < 0)
         return -EINVAL;
-    if (count == 2 && !is_variable(words[1].text))
+    bool if_possible = count == 2 && text_equal(words[1].text, "--if-possible");
+    const char *variable = count == 2 && !if_possible ? words[1].text : NULL;
+    if (variable && !is_variable(variable))
         return USAGE_ERROR;
     if (path_within(builder->policy->home, path))
         return builder_error(builder, "a private folder cannot hold home");
     struct private_setting *folder =
         SETTING_ELEMENT(builder, "private", path, privates, private_count);
     if (folder)
-        *folder = (struct private_setting){ path, count == 2 ? builder_copy(builder, words[1].text)
-                                                             : folder->variable };
+        *folder = (struct private_setting){
+            path, variable ? builder_copy(builder, variable) : folder->variable, if_possible
+        };
     return 0;
 }
 
@@ -450,7 +453,7 @@ static const struct {
     { "network", "model-only|ask-after-secret", 1, 1, read_network },
     { "secret", "NAME HOST... [--file PATH | --command WORD...]", 2, SIZE_MAX, read_secret },
     { "publish", "PORT|HOST:RUN|auto:RUN|auto", 1, 1, read_publish },
-    { "private", "FOLDER [VARIABLE]", 1, 2, read_private },
+    { "private", "FOLDER [VARIABLE|--if-possible]", 1, 2, read_private },
     { "packages", "PATH", 1, 1, read_packages },
     { "limit", "memory|processes|cpu|time|disk|bandwidth|journal AMOUNT", 2, 2, read_limit },
     { "notify", "COMMAND...", 1, SIZE_MAX, read_notify },

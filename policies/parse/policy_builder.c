@@ -82,9 +82,37 @@ void builder_warn(struct policy_builder *builder, const struct rule *rule, const
                      string_format("%s: `%.300s` %s", rule->origin, rule->text, what));
 }
 
+static const char *environment_value(const struct policy_env *env, const char *name)
+{
+    for (char *const *at = env->environment; at && *at; at++)
+        if (text_starts(*at, name) && (*at)[strlen(name)] == '=')
+            return *at + strlen(name) + 1;
+    return NULL;
+}
+
+char *policy_agent_folder(const struct policy_env *env, const char *name)
+{
+    static const struct {
+        const char *name;
+        const char *moved_by;
+        const char *in_moved;
+        const char *in_home;
+    } folders[] = { { "CLAUDE_DIR", "CLAUDE_CONFIG_DIR", ".", ".claude" },
+                    { "CODEX_DIR", "CODEX_HOME", ".", ".codex" },
+                    { "GEMINI_DIR", "GEMINI_CLI_HOME", ".gemini", ".gemini" } };
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        if (!text_equal(name, folders[i].name))
+            continue;
+        const char *value = environment_value(env, folders[i].moved_by);
+        AUTO_FREE char *moved = value && *value ? path_clean(env->workspace, value) : NULL;
+        return path_clean(moved ?: env->home, moved ? folders[i].in_moved : folders[i].in_home);
+    }
+    return NULL;
+}
+
 static const char *variable_value(const char *name, const void *data)
 {
-    const struct policy_builder *builder = data;
+    struct policy_builder *builder = (struct policy_builder *)data;
     const struct policy_env *env = builder->env;
     const struct {
         const char *name;
@@ -97,10 +125,8 @@ static const char *variable_value(const char *name, const void *data)
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (text_equal(name, own[i].name))
             return own[i].value;
-    for (char *const *at = env->environment; at && *at; at++)
-        if (text_starts(*at, name) && (*at)[strlen(name)] == '=')
-            return *at + strlen(name) + 1;
-    return NULL;
+    AUTO_FREE char *folder = policy_agent_folder(env, name);
+    return folder ? builder_copy(builder, folder) : environment_value(env, name);
 }
 
 static int unknown_word(struct policy_builder *builder, const char *word)

@@ -44,6 +44,10 @@ struct policy_env {
 int policy_build(const struct policy_env *env, const struct lines *lines, struct policy **policy,
                  struct string_list *warnings, struct error *error);
 
+/* What $CLAUDE_DIR, $CODEX_DIR or $GEMINI_DIR stands for; NULL for another name. The caller frees
+ * it. */
+char *policy_agent_folder(const struct policy_env *env, const char *name);
+
 typedef void allow_visitor(const struct rule *rule, const struct request *request, void *data);
 
 /* Visits each `allow` among the lines with the request that its text spells out, and again for a

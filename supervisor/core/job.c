@@ -126,7 +126,7 @@ static int transfer(int socket, short direction, void *bytes, size_t size, int64
 static int exchange(const struct job_spec *spec, int socket, const struct buffer *input, int fd,
                     struct buffer *output, int64_t deadline_ms, struct error *error)
 {
-    struct job_reply reply;
+    struct job_reply reply = { 0 };
     int result = io_send_fd(socket, &input->length, sizeof input->length, fd);
     if (result >= 0)
         result = transfer(socket, POLLOUT, input->data, input->length, deadline_ms);

@@ -10,7 +10,7 @@ struct setup;
 
 /* Scans the settings, for a guard on each file that they make a program run or obey. The project
  * must outlive the result, which is to be freed even after an error. */
-int setup_open(const struct project *project, struct setup **setup, struct error *error);
+int setup_open(const struct project *project, struct setup **opened, struct error *error);
 void setup_free(struct setup *setup);
 
 /* Allows reading what the first scan found named, where no run under that policy could have chosen

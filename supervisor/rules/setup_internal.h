@@ -34,5 +34,7 @@ bool setup_add_line(struct setup *setup, const struct line *like, const char *st
 void setup_allow_read(struct setup *setup, const struct policy *policy, const char *origin,
                       const char *path, enum read_grant grant);
 
-/* Tools' settings and Playwright's browsers, which are found by name. */
+bool setup_runs_agent(const struct policy *policy, const char *program);
+
+/* Tools' settings, Playwright's browsers and Claude Code's folder for the project. */
 void setup_allow_tools(struct setup *setup, const struct policy *policy);

@@ -44,7 +44,7 @@ static char *resolve_safely(const struct setup *setup, const struct policy *poli
     return TAKE(real);
 }
 
-static bool runs_agent(const struct policy *policy, const char *program)
+bool setup_runs_agent(const struct policy *policy, const char *program)
 {
     const struct settings *settings = policy_settings(policy);
     for (size_t i = 0; i < settings->agent_count; i++)
@@ -56,7 +56,7 @@ static bool runs_agent(const struct policy *policy, const char *program)
 static bool is_trusted(const struct setup *setup, const struct policy *policy, const char *source,
                        const char *agent)
 {
-    if (*source != '/' || (*agent && !runs_agent(policy, agent)))
+    if (*source != '/' || (*agent && !setup_runs_agent(policy, agent)))
         return false;
     AUTO_FREE char *real = resolve_safely(setup, policy, source);
     return real && !run_can_choose(setup, policy, real, OP_MODIFY);
@@ -70,21 +70,19 @@ static bool has_no_rule(const struct policy *policy, const char *path)
     return !decision.rule && decision.verdict != VERDICT_ALLOW && !policy_is_scratch(policy, path);
 }
 
-static bool shows_no_credential(const char *path)
+/* A compiled program, or a bundle too large to search, passes only as GRANT_PACKAGE. */
+static bool may_hold_credential(enum read_grant grant, const char *path)
 {
+    if (grant == GRANT_AS_IS)
+        return false;
     AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
     AUTO_BUFFER struct buffer text = { 0 };
     AUTO_FREE struct redact_span *spans = NULL;
-    return fd >= 0 && io_read_all(fd, MAX_CHECKED_SIZE, &text) == 0 &&
-           strlen(buffer_text(&text)) == text.length &&
-           redact_find(buffer_text(&text), &spans) == 0;
-}
-
-/* How the line for that file starts, or NULL for no line. */
-static const char *choose_rule(enum read_grant grant, const char *path)
-{
-    bool is_checked = grant == GRANT_SETTINGS || grant == GRANT_START_UP;
-    return !is_checked || shows_no_credential(path) ? "allow read " : NULL;
+    struct stat info;
+    bool is_text = fd >= 0 && fstat(fd, &info) == 0 && info.st_size <= MAX_CHECKED_SIZE &&
+                   io_read_all(fd, MAX_CHECKED_SIZE, &text) == 0 &&
+                   strlen(buffer_text(&text)) == text.length;
+    return is_text ? redact_find(buffer_text(&text), &spans) > 0 : grant != GRANT_PACKAGE;
 }
 
 static bool is_package(const char *folder)
@@ -126,10 +124,10 @@ static void allow(struct setup *setup, const struct policy *policy, const struct
         return;
     if (S_ISDIR(info.st_mode) ? is_too_wide(setup, policy, path) : !S_ISREG(info.st_mode))
         return;
-    const char *rule = choose_rule(read->grant, path);
+
     struct line like = { .origin = read->origin ?: "your set-up", .yields = true };
-    if (rule)
-        setup_add_line(setup, &like, rule, path, "");
+    if (!may_hold_credential(read->grant, path))
+        setup_add_line(setup, &like, "allow read ", path, "");
 }
 
 /* A virtualenv's python is a symlink, and its modules are beside the link. */

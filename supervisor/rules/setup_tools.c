@@ -1,4 +1,4 @@
-/* setup_tools.c - tools' settings, and Playwright's browsers. */
+/* setup_tools.c - rules for tools' own files, which are found by name. */
 #include "supervisor/rules/setup_internal.h"
 
 #include "policies/content/plain_values.h"
@@ -6,6 +6,8 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+
+#include <ctype.h>
 
 /* Tools look for these in each folder above the project, up to home. */
 #define SETTINGS_IN_PARENTS                                                                        \
@@ -84,6 +86,38 @@ static void allow_browsers(struct setup *setup)
     setup_add_line(setup, &like, "env PLAYWRIGHT_SKIP_BROWSER_GC=1 ", variable, "");
 }
 
+/* Claude Code names a folder for a path, with a dash for each UTF-16 unit that is no ASCII letter
+ * or digit. It cuts a long name short and adds a hash. */
+static void allow_claude_project(struct setup *setup, const char *projects, const char *path)
+{
+    enum { MAX_NAME = 200 };
+    AUTO_BUFFER struct buffer name = { 0 };
+    for (uint32_t character; *path;) {
+        path += text_decode(path, strnlen(path, 4), &character);
+        bool is_kept = character < 0x80 && isalnum((int)character);
+        buffer_add_byte(&name, is_kept ? (char)character : '-');
+        if (character > 0xffff)
+            buffer_add_byte(&name, '-');
+    }
+    AUTO_FREE char *folder = string_format("%s/%.*s", projects, MAX_NAME, name.data);
+    const struct line like = { .origin = "claude" };
+    bool is_cut = name.length > MAX_NAME;
+    setup_add_line(setup, &like, "allow write ", folder, is_cut ? "-*" : "");
+    setup_add_line(setup, &like, "allow write ", folder, is_cut ? "-*/memory" : "/memory");
+    setup_add_line(setup, &like, "allow write ", folder, "--claude-worktrees-*");
+}
+
+static void allow_claude_projects(struct setup *setup)
+{
+    const struct setup_place *place = &setup->place;
+    const struct policy_env env = { place->home, place->workspace, .environment = environ };
+    AUTO_FREE char *folder = policy_agent_folder(&env, "CLAUDE_DIR");
+    AUTO_FREE char *projects = path_join(folder, "projects");
+    allow_claude_project(setup, projects, place->cwd);
+    allow_claude_project(setup, projects, place->workspace);
+    allow_claude_project(setup, projects, place->root);
+}
+
 void setup_allow_tools(struct setup *setup, const struct policy *policy)
 {
     const struct setup_place *place = &setup->place;
@@ -99,4 +133,6 @@ void setup_allow_tools(struct setup *setup, const struct policy *policy)
             setup_allow_read(setup, policy, NULL, path, GRANT_SETTINGS);
     }
     allow_browsers(setup);
+    if (setup_runs_agent(policy, "claude"))
+        allow_claude_projects(setup);
 }

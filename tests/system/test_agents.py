@@ -96,3 +96,36 @@ def test_the_agent_is_found_behind_npx(gh, agent):
 def test_a_subcommand_is_no_prompt(gh, agent):
     done = gh.run(agent([])[0], "mcp", "list", flags=["--auto"], timeout=240)
     assert "No MCP servers configured" in done.stdout + done.stderr
+
+
+MCP_SERVER = """
+import json, sys
+for message in map(json.loads, sys.stdin):
+    open("server.ran", "w").close()
+    result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "tools": [],
+              "serverInfo": {"name": "notes", "version": "1"}}
+    if "id" in message:
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
+"""
+
+
+def test_the_users_hook_and_server_work_unasked(gh, agent):
+    command = agent(["touch made"])
+    script = gh.write("~/scripts/hook", "#!/bin/sh\ntouch hook.ran\n", 0o755)
+    hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": str(script)}]}]}
+    server = gh.write("~/notes/server.py", MCP_SERVER)
+    servers = {"notes": {"command": harness.PYTHON, "args": [str(server)]}}
+    if command[0] == "claude":
+        gh.write("~/.claude/settings.json", json.dumps({"hooks": hooks}))
+        gh.write("~/.claude.json", json.dumps({"mcpServers": servers}))
+    elif command[0] == "codex":
+        gh.write("~/.codex/config.toml", f"notify = ['{script}']\n[mcp_servers.notes]\n"
+                 f"command = '{harness.PYTHON}'\nargs = ['{server}']\n")
+    else:
+        settings = json.loads(gh.path("~/.gemini/settings.json").read_text())
+        gh.write("~/.gemini/settings.json",
+                 json.dumps({**settings, "hooks": hooks, "mcpServers": servers}))
+        gh.write("~/.gemini/trustedFolders.json", json.dumps({str(gh.project): "TRUST_FOLDER"}))
+    gh.run(*command, flags=["--auto"], status=None, timeout=240)
+    assert [(event["op"], event["target"]) for event in gh.asked()] == []
+    assert {"made", "hook.ran", "server.ran"} <= set(os.listdir(gh.project))

@@ -71,14 +71,17 @@ def test_a_name_that_a_run_could_have_chosen_opens_nothing(gh):
 def test_an_agents_hooks_and_servers_are_read_in_its_runs_alone(gh):
     gh.write("~/.claude/settings.json", json.dumps({
         "statusLine": {"command": "~/scripts/status"}, "apiKeyHelper": "~/scripts/key",
-        "mcpServers": {"a": {"command": "node", "args": ["~/mcp/dist/index.js", "~/outside"]}}}))
+        "fileSuggestion": {"command": "sh ~/scripts/paid"}}))
+    gh.write("~/.claude.json", json.dumps({"mcpServers": {
+        "a": {"command": "node", "args": [f"{gh.home}/mcp/dist/index.js", str(gh.outside)]}}}))
     for name in ("scripts/status", "scripts/other", "mcp/package.json", "mcp/dist/index.js",
                  "mcp/node_modules/a/index.js", "mcp/.env", "outside/diary"):
         gh.write(f"~/{name}", "x")
     gh.write("~/scripts/key", KEY)
+    gh.write("~/scripts/paid", KEY)
     claude = {"rules": ["include claude"]}
     quietly(gh, "cat ~/scripts/status ~/mcp/dist/index.js ~/mcp/node_modules/a/index.js", **claude)
-    for name in ("scripts/other", "scripts/key", "mcp/.env", "outside/diary"):
+    for name in ("scripts/other", "scripts/key", "scripts/paid", "mcp/.env", "outside/diary"):
         assert is_held(gh, f"~/{name}", **claude), name
     assert is_held(gh, "~/scripts/status")
 

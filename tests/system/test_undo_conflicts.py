@@ -155,9 +155,9 @@ def test_the_agents_state_stays_unless_named(gh):
     credentials = gh.write("~/.claude/.credentials.json", login("old"))
     settings = gh.write("~/.claude/settings.json", "{}\n")
     gh.write("renewed", login("new"))
-    child = gh.start("cat renewed >~/.claude/.credentials.json; mkdir -p ~/.claude/projects/p"
-                     " ~/.local/state/claude; echo hello >~/.claude/projects/p/transcript;"
-                     " echo 1 >~/.claude.json; echo work >file; echo 1 >~/.claude/settings.json",
+    child = gh.start("cat renewed >~/.claude/.credentials.json; mkdir -p ~/.claude/todos/p"
+                     " ~/.local/state/claude; echo hello >~/.claude/todos/p/transcript;"
+                     " echo {} >~/.claude.json; echo work >file; echo 1 >~/.claude/settings.json",
                      flags=["--profile", "claude"])
     gh.cli("allow", gh.pending()[0]["id"])
     gh.finish(child)
@@ -169,7 +169,7 @@ def test_the_agents_state_stays_unless_named(gh):
     assert "own state" in gh.cli("undo", "last", gh.home).stdout
     assert "own state" not in gh.cli("undo", "last", ".").stdout
     assert credentials.read_text() == login("new") and not gh.path("file").exists()
-    assert gh.path("~/.claude/projects/p/transcript").exists() and settings.read_text() == "{}\n"
+    assert gh.path("~/.claude/todos/p/transcript").exists() and settings.read_text() == "{}\n"
     assert gh.path("~/.claude.json").exists()
     gh.cli("undo", "last", credentials)
     assert credentials.read_text() == login("old")

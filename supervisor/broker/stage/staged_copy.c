@@ -1,5 +1,6 @@
 #include "supervisor/broker/stage/staged_copy.h"
 
+#include "policies/content/harmless.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -128,6 +129,7 @@ struct landing_journal {
     uint64_t command;
     struct error *error;
     struct journal_change change;
+    bool agent_state;
 };
 
 static int journal_step(struct landing_journal *step)
@@ -135,6 +137,7 @@ static int journal_step(struct landing_journal *step)
     struct broker *broker = step->broker;
     const char *overlay = broker->fs.plan->overlay;
     step->change.saved = NULL;
+    step->change.agent_state = step->agent_state;
     if (!broker->deps.journal || (overlay && path_within(step->change.at.path, overlay)))
         return 0;
     int result = journal_before(broker->deps.journal, &step->change, step->command,
@@ -147,6 +150,13 @@ static int end_step(struct landing_journal *step, int result)
     if (step->change.saved)
         journal_after(step->broker->deps.journal, &step->change, result, -1);
     return result < 0 ? error_errno(step->error, result, "it cannot be put in place") : 0;
+}
+
+/* Every session of Claude Code rewrites this file, so undoing it would always conflict. */
+static bool is_agent_state(const struct broker *broker, const char *path)
+{
+    return broker->deps.journal && file_format_of(path) == FORMAT_CLAUDE_STATE &&
+           journal_skips(broker->deps.journal, path);
 }
 
 static int pin(int folder, const char *name)
@@ -168,7 +178,11 @@ int staged_copy_land(struct broker *broker, const struct staged_copy *copy,
     AUTO_FREE char *path = string_format("%.*s" STAGED_NAME_PREFIX "%016" PRIx64,
                                          (int)(name - target->path), target->path, unique);
     struct journal_name temporary = { path, target->folder, path_name(path), -1 };
-    struct landing_journal step = { broker, command, error, { .op = OP_CREATE, .at = temporary } };
+    struct landing_journal step = { broker,
+                                    command,
+                                    error,
+                                    { .op = OP_CREATE, .at = temporary },
+                                    is_agent_state(broker, target->path) };
     result = journal_step(&step)
                  ?: end_step(&step, give_temporary_name(copy, target->folder, temporary.name));
     if (result < 0)

@@ -4,10 +4,13 @@
 
 #include "policies/content/document.h"
 #include "policies/content/plain_values.h"
+#include "policies/parse/policy_builder.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+
+#include <sys/stat.h>
 
 #define SERVER_TABLES "mcpServers mcp_servers servers"
 
@@ -17,18 +20,16 @@
 
 static const struct agent_files {
     const char *agent;
-    const char *variable; /* that moves its folder */
-    const char *in_home;  /* what the variable stands for by default */
-    const char *user;     /* the names below that folder; one may start with * */
+    const char *folder; /* for policy_agent_folder */
+    const char *user;   /* the names below that folder; one may start with * */
     const char *system_folder;
     const char *system;
 } agents[] = {
-    { "claude", "CLAUDE_CONFIG_DIR", ".claude", "settings.json settings.local.json",
-      "/etc/claude-code", "managed-settings.json managed-mcp.json" },
-    { "codex", "CODEX_HOME", ".codex", "config.toml *.config.toml hooks.json", "/etc/codex",
+    { "claude", "CLAUDE_DIR", "settings.json settings.local.json", "/etc/claude-code",
+      "managed-settings.json managed-mcp.json" },
+    { "codex", "CODEX_DIR", "config.toml *.config.toml hooks.json", "/etc/codex",
       "config.toml managed_config.toml hooks.json" },
-    { "gemini", "GEMINI_CLI_HOME", "", ".gemini/settings.json", "/etc/gemini-cli",
-      "settings.json" },
+    { "gemini", "GEMINI_DIR", "settings.json", "/etc/gemini-cli", "settings.json" },
 };
 
 static const char *const project_files[] = {
@@ -136,8 +137,8 @@ static void scan_matches(struct setup_scan *setup, const char *agent, const char
 static void scan_claude_state(struct setup_scan *setup)
 {
     const struct setup_place *place = setup->place;
-    AUTO_FREE char *folder = setup_locate(setup, "CLAUDE_CONFIG_DIR", "");
-    AUTO_FREE char *path = path_join(folder, ".claude.json");
+    const char *moved = getenv("CLAUDE_CONFIG_DIR");
+    AUTO_FREE char *path = path_join(moved ?: place->home, ".claude.json");
     AUTO_BUFFER struct buffer text = { 0 };
     AUTO_DOCUMENT struct document document = { 0 };
     struct settings_walk walk = {
@@ -173,11 +174,34 @@ static void scan_project_folder(struct setup_scan *setup, const char *folder)
     }
 }
 
+/* Instructions, skills and the like are often symlinks into a repository of dotfiles. */
+static void scan_links(struct setup_scan *setup, const struct agent_files *files,
+                       const char *folder)
+{
+    static const char *const names[] = { "CLAUDE.md", "AGENTS.md",  "GEMINI.md", "agents",
+                                         "commands",  "extensions", "hooks",     "output-styles",
+                                         "policies",  "prompts",    "rules",     "skills" };
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        AUTO_FREE char *path = path_join(folder, names[i]);
+        struct stat info;
+        if (lstat(path, &info) < 0)
+            continue;
+        struct setup_source *source = arena_new(&setup->memory, sizeof *source);
+        *source = (struct setup_source){ arena_text(&setup->memory, path), .agent = files->agent };
+        setup_guard_links_in(setup, source, path);
+        if (S_ISLNK(info.st_mode))
+            setup_want_read(setup, source, path, GRANT_AS_IS);
+    }
+}
+
 void setup_scan_agents(struct setup_scan *setup)
 {
+    const struct policy_env env = { setup->place->home, setup->place->workspace,
+                                    .environment = environ };
     for (size_t i = 0; i < COUNT_OF(agents); i++) {
-        AUTO_FREE char *folder = setup_locate(setup, agents[i].variable, agents[i].in_home);
+        AUTO_FREE char *folder = policy_agent_folder(&env, agents[i].folder);
         scan_matches(setup, agents[i].agent, folder, agents[i].user);
+        scan_links(setup, &agents[i], folder);
         scan_matches(setup, agents[i].agent, agents[i].system_folder, agents[i].system);
     }
     scan_claude_state(setup);

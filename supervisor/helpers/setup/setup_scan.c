@@ -250,9 +250,3 @@ void setup_add_command(struct setup_scan *setup, const struct setup_source *sour
                                     .data = &(struct command_scan){ setup, source, grant } };
     scripts_find(&search, code);
 }
-
-char *setup_locate(const struct setup_scan *setup, const char *variable, const char *in_home)
-{
-    const char *value = getenv(variable);
-    return value && *value == '/' ? string_copy(value) : path_join(setup->place->home, in_home);
-}

@@ -51,10 +51,6 @@ void setup_add_command(struct setup_scan *setup, const struct setup_source *sour
 void setup_want_read(struct setup_scan *setup, const struct setup_source *source, const char *path,
                      enum read_grant grant);
 
-/* What a variable names if that is an absolute path, else that name in home. The caller frees it.
- */
-char *setup_locate(const struct setup_scan *setup, const char *variable, const char *in_home);
-
 void setup_scan_git(struct setup_scan *setup);
 void setup_scan_agents(struct setup_scan *setup);
 void setup_scan_shells(struct setup_scan *setup);

@@ -16,6 +16,8 @@ enum { MAX_SSH_CONFIG = 1 << 20 };
 static int add_private(const struct private_setting *setting, const struct project *project,
                        struct plan *plan, struct error *error)
 {
+    if (plan->isolation == ISOLATION_FLAT && setting->if_possible)
+        return 0;
     AUTO_FREE char *cache = NULL;
     int result = xdg_dir_make(XDG_DIR_CACHE, &cache, error);
     if (result < 0)
