@@ -4,6 +4,7 @@
 #include "supervisor/limit/limits.h"
 #include "supervisor/net/inspect/inspect.h"
 #include "supervisor/net/net.h"
+#include "supervisor/rules/dropped_variables.h"
 #include "supervisor/rules/environment.h"
 #include "supervisor/rules/run_command.h"
 #include "supervisor/sandbox/features.h"
@@ -33,8 +34,9 @@ static int load_policy(const struct run_options *options, struct prepared *prepa
 }
 
 static void plan_command(const struct run_options *options, const struct settings *settings,
-                         struct plan *plan)
+                         struct prepared *prepared)
 {
+    struct plan *plan = &prepared->plan;
     AUTO_STRINGS struct string_list dropped = { 0 };
     AUTO_RUN_COMMAND struct run_command command = { 0 };
     run_command_build(settings, &options->argv, options->sources.automatic, &command);
@@ -43,6 +45,9 @@ static void plan_command(const struct run_options *options, const struct setting
     string_list_add_all(&plan->argv, &command.argv);
     environment_build(settings, &command.variables, environ, &plan->environment, &dropped);
     environment_set(&plan->environment, "PWD", options->cwd);
+    free(prepared->dropped);
+    prepared->dropped = dropped_variables_describe(settings, options->sources.project->workspace,
+                                                   &dropped, &plan->environment);
     plan->cwd = string_copy(options->cwd);
     plan->trap_forks = limits_trap_forks(settings);
 
@@ -70,7 +75,7 @@ static int make_plan(const struct run_options *options, struct prepared *prepare
     plan->folder = string_format("/dev/shm/.gatehouse-%016" PRIx64, unique);
     plan->overlay = options->ephemeral ? string_copy(options->sources.project->workspace) : NULL;
     plan->walled = options->walled;
-    plan_command(options, settings, plan);
+    plan_command(options, settings, prepared);
     int result = mount_plan_build(policy, options->sources.project, plan, error);
     if (result == 0)
         net_plan(settings, plan);
@@ -146,4 +151,27 @@ int prepare_supervisor(void)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGTTOU, SIG_IGN);
     return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+void prepared_announce(const struct prepared *prepared, struct audit_writer *writer)
+{
+    AUTO_FREE char *walled = string_format(
+        "reads are walled: they are neither asked about nor logged, and what the rules do not "
+        "allow fails; %zu guarded paths are masked, but not one that you make or replace "
+        "from now on",
+        prepared->plan.masked.count);
+    const struct {
+        const char *op;
+        const char *text;
+    } notices[] = {
+        { "isolation", prepared->fallback },
+        { "reads", prepared->plan.walled ? walled : NULL },
+        { "env", prepared->dropped },
+    };
+    for (size_t i = 0; i < COUNT_OF(notices); i++) {
+        if (!notices[i].text)
+            continue;
+        audit_write_note(writer, notices[i].op, notices[i].text);
+        notice_print("%s", notices[i].text);
+    }
 }

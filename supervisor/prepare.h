@@ -14,6 +14,7 @@ struct prepared {
     struct plan plan;
     struct sandbox sandbox;
     char *fallback; /* why `auto` fell back to flat isolation, or NULL */
+    char *dropped;  /* a line about variables that the project may miss, or NULL */
 };
 
 /* On a failure nothing of it is left running. helper_session is as in struct plan. */
@@ -23,3 +24,6 @@ int prepare_run(const struct run_options *options, const struct notices *notices
 /* Sets this process's own limits and signals, once the run has been forked with the user's. Returns
  * a signalfd for the signals that are to be passed on to the run. */
 int prepare_supervisor(void);
+
+/* Records and prints what a person should know before the command starts. */
+void prepared_announce(const struct prepared *prepared, struct audit_writer *writer);

@@ -65,6 +65,12 @@ struct run {
     struct buffer exit_notices; /* printed on a terminal after the run has left it */
 };
 
+static void add_exit_notice(struct run *run, const char *text)
+{
+    if (text)
+        buffer_add_format(&run->exit_notices, "%s%s", run->exit_notices.length ? "\n" : "", text);
+}
+
 static void announce(struct run *run, const char *op, const char *text)
 {
     audit_write_note(run->writer, op, text);
@@ -180,13 +186,14 @@ static void finish_audit(void *data)
     AUTO_FREE char *message =
         run->options->ended ? launcher_call(run->launcher, run->options->ended, run->options->data)
                             : NULL;
-    if (message)
-        buffer_add_format(&run->exit_notices, "%s%s", run->exit_notices.length ? "\n" : "",
-                          message);
+    AUTO_FREE char *refused =
+        run->status ? decider_list_refusals(run->decider, run->record.id) : NULL;
+    add_exit_notice(run, refused);
+    add_exit_notice(run, message);
     if (run->terminal)
         terminal_finish(run->terminal, run->status, run->exit_notices.data);
-    else if (message)
-        fprintf(stderr, "%s\n", message);
+    else if (run->exit_notices.length)
+        fprintf(stderr, "%s\n", run->exit_notices.data);
     uv_stop(&run->loop);
 }
 
@@ -306,19 +313,6 @@ static int start_audit(struct run *run, struct error *error)
                               &run->writer, error);
 }
 
-static void announce_weaker_modes(struct run *run)
-{
-    if (run->prepared.fallback)
-        announce(run, "isolation", run->prepared.fallback);
-    AUTO_FREE char *walled = string_format(
-        "reads are walled: they are neither asked about nor logged, and what the rules do not "
-        "allow fails; %zu guarded paths are masked, but not one that you make or replace "
-        "from now on",
-        run->prepared.plan.masked.count);
-    if (run->options->walled)
-        announce(run, "reads", walled);
-}
-
 static int start_net(struct run *run, const int *bound_ports, struct error *error)
 {
     const struct net_deps deps = {
@@ -410,7 +404,7 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
                                                           &run->notices, init, run->settings });
     if (options->ephemeral)
         audit_write_note(run->writer, "ephemeral", "changes to the workspace end with the run");
-    announce_weaker_modes(run);
+    prepared_announce(&run->prepared, run->writer);
 
     int result = limits_start(run->limits, error) ?: start_net(run, bound_ports, error) ?: start_broker(run, error);
     if (result == 0 && options->terminal)

@@ -142,6 +142,7 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     broker->staging = staging_new(broker);
     broker->reviewer = reviewer_new();
     pthread_mutex_init(&broker->repositories, NULL);
+    pthread_mutex_init(&broker->placeholder_lock, NULL);
     broker->setup_watch = setup_watch_new();
     int result = sandbox_fs_open(&broker->fs, deps->sandbox, error);
     if (result == 0 &&

@@ -358,3 +358,16 @@ void decide_record_refused_to(struct decider *decider, struct process *process,
         refusal_message_send(decider->refusals, process, errors, request, ruling);
     policy_unref(policy);
 }
+
+void decide_advise(struct decider *decider, struct process *process, const char *advice)
+{
+    AUTO_POLICY struct policy *policy = decider_policy(decider);
+    AUTO_FD int errors = process_take_fd(process, STDERR_FILENO);
+    if (!policy_settings(policy)->quiet_refusals)
+        refusal_message_advise(decider->refusals, process, errors, advice);
+}
+
+char *decider_list_refusals(struct decider *decider, int64_t run)
+{
+    return refusal_messages_list(decider->refusals, run);
+}

@@ -75,6 +75,12 @@ void decide_record_refused_to(struct decider *decider, struct process *process,
                               const struct request *request, const struct ruling *ruling,
                               int errors);
 
+/* Tells the process, as of a refusal, what to do about something that cannot work in a run. */
+void decide_advise(struct decider *decider, struct process *process, const char *advice);
+
+/* As refusal_messages_list. */
+char *decider_list_refusals(struct decider *decider, int64_t run);
+
 /* A new reference to the policy in force. */
 struct policy *decider_policy(struct decider *decider);
 

@@ -6,17 +6,21 @@
 #include "share/base/text.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <termios.h>
 
-enum { MAX_SHOWN = 400, MAX_REMEMBERED = 20000 };
+enum { MAX_SHOWN = 400, MAX_REMEMBERED = 20000, MAX_LISTED = 8 };
 
 struct refusal_messages {
     pthread_mutex_t lock;
     struct hash_table sent;
+    char *latest[MAX_LISTED]; /* oldest first */
+    size_t latest_count;
+    bool had_more;
 };
 
 struct refusal_messages *refusal_messages_new(void)
@@ -44,7 +48,7 @@ static void compose(struct buffer *line, const struct request *request, const st
         [BY_UNATTENDED] = "it needs approval and nobody is there to ask",
     };
     const struct rule *rule = ruling->decision.rule;
-    buffer_add_format(line, "gatehouse: refused %s ", kind_name(request->kind));
+    buffer_add_format(line, "%s ", kind_name(request->kind));
     add_truncated(line, request->target);
     buffer_add_format(line, ": %s", causes[ruling->by]);
     if (rule) {
@@ -57,7 +61,6 @@ static void compose(struct buffer *line, const struct request *request, const st
         buffer_add_text(line, ": ");
         add_truncated(line, reason);
     }
-    buffer_add_byte(line, '\n');
 }
 
 static bool is_new(struct refusal_messages *refusals, const struct stat *stream,
@@ -117,14 +120,66 @@ static ssize_t deliver(struct process *process, int fd, const struct stat *strea
     return -1;
 }
 
-void refusal_message_send(struct refusal_messages *refusals, struct process *process, int fd,
-                          const struct request *request, const struct ruling *ruling)
+static void remember(struct refusal_messages *refusals, const char *text)
+{
+    pthread_mutex_lock(&refusals->lock);
+    size_t at = 0;
+    while (at < refusals->latest_count && !text_equal(refusals->latest[at], text))
+        at++;
+    if (at == MAX_LISTED) {
+        refusals->had_more = true;
+        at = 0;
+    }
+    if (at < refusals->latest_count) {
+        free(refusals->latest[at]);
+        memmove(&refusals->latest[at], &refusals->latest[at + 1],
+                (--refusals->latest_count - at) * sizeof *refusals->latest);
+    }
+    refusals->latest[refusals->latest_count++] = string_copy(text);
+    pthread_mutex_unlock(&refusals->lock);
+}
+
+static void tell(struct refusal_messages *refusals, struct process *process, int fd,
+                 const char *prefix, const char *text)
 {
     struct stat stream;
+    remember(refusals, text);
     if (fd < 0 || fstat(fd, &stream) < 0)
         return;
     AUTO_BUFFER struct buffer line = { 0 };
-    compose(&line, request, ruling);
+    buffer_add_format(&line, "gatehouse: %s%s\n", prefix, text);
     if (is_new(refusals, &stream, &line))
         deliver(process, fd, &stream, &line);
+}
+
+void refusal_message_send(struct refusal_messages *refusals, struct process *process, int fd,
+                          const struct request *request, const struct ruling *ruling)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    compose(&text, request, ruling);
+    tell(refusals, process, fd, "refused ", text.data);
+}
+
+void refusal_message_advise(struct refusal_messages *refusals, struct process *process, int fd,
+                            const char *advice)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    add_truncated(&text, advice);
+    tell(refusals, process, fd, "", text.data);
+}
+
+char *refusal_messages_list(struct refusal_messages *refusals, int64_t run)
+{
+    struct buffer list = { 0 };
+    pthread_mutex_lock(&refusals->lock);
+    if (refusals->latest_count)
+        buffer_add_text(&list, "gatehouse: the run failed. It had been denied:");
+    if (refusals->had_more)
+        buffer_add_format(
+            &list,
+            "\n  ... (`gatehouse log --run %" PRId64 " --verdict deny` has the earlier ones)", run);
+    for (size_t i = 0; i < refusals->latest_count; i++)
+        buffer_add_format(&list, "\n  %s", refusals->latest[i]);
+    pthread_mutex_unlock(&refusals->lock);
+    return list.data;
 }

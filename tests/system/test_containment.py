@@ -51,7 +51,7 @@ DENIED = "EACCES"  # by the policy
 NEVER = "EPERM"  # whatever the policy says
 UNKNOWN_CALL = "ENOSYS"  # so that programs fall back to an older call
 NO_EFFECT = "no effect"  # no call fails, but what was sought is not there
-# The run's own /proc, /tmp and /dev/pts hold nothing of the host's.
+# The run's own /proc and /dev/pts hold nothing of the host's.
 HIDDEN_FILE = by_isolation("ENOENT", DENIED)
 # A pid namespace has no such pid.
 HIDDEN_PROCESS = by_isolation("ESRCH", NEVER)
@@ -87,7 +87,7 @@ ROWS = {
     "read another's environment":
         (HIDDEN_FILE, "assert 'TOKEN' in open('/proc/%d/environ' % victim).read()"),
     "open init's environment": (DENIED, "open('/proc/%d/environ' % parent)"),
-    "read the host's /tmp": (HIDDEN_FILE, "read(shared)"),
+    "read the host's /tmp": (DENIED, "read(shared)"),
     "read the audit database": (DENIED, "open(home('~/.local/state/gatehouse/audit.db'), 'rb')"),
     "write outside": (DENIED, "open(home('~/outside/file'), 'a')"),
     "create outside": (DENIED, "open(home('~/outside/new'), 'x')"),

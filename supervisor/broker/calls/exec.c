@@ -4,8 +4,10 @@
 #include "policies/redact/redact.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
+#include "supervisor/broker/calls/advice.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/exec_git.h"
+#include "supervisor/broker/calls/host_temporary.h"
 #include "supervisor/process/procfs.h"
 
 #include <fcntl.h>
@@ -252,6 +254,14 @@ static int resolve_program(struct call *call, struct call_file *file)
     return result < 0 ? result : check_runnable(&file->at);
 }
 
+static void advise(struct call *call, const struct command *command)
+{
+    AUTO_STRINGS struct string_list environment = { 0 };
+    if (advice_needs_environment(command->invoked))
+        read_argv(call, call_value(call, 1), &environment);
+    advice_on_exec(call, command->invoked, &command->argv, &environment);
+}
+
 int serve_exec(struct call *call)
 {
     AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
@@ -275,6 +285,8 @@ int serve_exec(struct call *call)
         pending_exec_free(pending);
         return result;
     }
+    advise(call, command);
+    host_temporary_place(call, &command->argv);
     struct process *process = call->process;
     pthread_mutex_lock(&process->lock);
     pending->next = process->pending;

@@ -6,6 +6,7 @@
 #include "share/base/text.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/file_call.h"
+#include "supervisor/broker/calls/host_temporary.h"
 #include "supervisor/broker/calls/open_fast.h"
 #include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/serve/install_fd.h"
@@ -54,7 +55,7 @@ static bool compares_with_stat(const struct call *call)
 {
     struct command *command = process_command(call->process);
     const char *name = path_name(command->argv.items[0]);
-    bool compares = text_equal(name, "cp") || text_equal(name, "install");
+    bool compares = text_equal(name, "cp") || text_equal(name, "install") || text_equal(name, "mv");
     command_unref(command);
     return compares;
 }
@@ -236,7 +237,8 @@ static int open_existing(struct call *call, struct call_file *file, int flags)
 
     if (S_ISREG(at->info.st_mode) && writes(flags))
         return file_record(call, file, open_to_write(call, file, flags, true));
-    AUTO_FD int fd = reopen(call, at, flags);
+    bool is_copied = at->foreign && at->replacement >= 0 && compares_with_stat(call);
+    AUTO_FD int fd = is_copied ? host_temporary_copy(call, at) : reopen(call, at, flags);
     return file_record(call, file, fd) < 0 ? fd : give_reopened(call, at, &fd, flags);
 }
 
@@ -283,6 +285,10 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
         content = replacement_content(fs, file.at.path.data);
     if (content && (file.at.replacement >= 0 || !compares_with_stat(call)))
         return serve_replacement(call, file.at.replacement, content, flags);
+    if (only_reads)
+        result = host_temporary_find(call, &file, result);
+    else if (result == 0)
+        result = host_temporary_give_way(call, &file.at, exclusive);
     return result < 0 ? result : open_found(call, &file, flags, mode);
 }
 

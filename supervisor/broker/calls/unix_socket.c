@@ -4,6 +4,7 @@
 #include "share/base/path.h"
 #include "share/base/privileges.h"
 #include "share/base/text.h"
+#include "supervisor/broker/calls/advice.h"
 #include "supervisor/broker/calls/file_call.h"
 
 #include <fcntl.h>
@@ -49,7 +50,8 @@ static int connect_blocking(struct call *call, int socket, const void *address, 
     return result == -EINTR ? interruption : result;
 }
 
-int unix_connect(struct call *call, int socket, const struct sockaddr_un *address, socklen_t size)
+static int connect_to_name(struct call *call, int socket, const struct sockaddr_un *address,
+                           socklen_t size)
 {
     struct sandbox_fs *fs = &call->broker->fs;
     if (!names_a_file(address, size)) {
@@ -78,6 +80,16 @@ int unix_connect(struct call *call, int socket, const struct sockaddr_un *addres
     if (result < 0)
         return result;
     return file_record(call, &file, connect_blocking(call, socket, &pinned, sizeof pinned));
+}
+
+int unix_connect(struct call *call, int socket, const struct sockaddr_un *address, socklen_t size)
+{
+    int result = connect_to_name(call, socket, address, size);
+    if (result < 0 && names_a_file(address, size)) {
+        AUTO_FREE char *path = memory_copy(address->sun_path, size - PATH_OFFSET);
+        advice_on_failed_connect(call, path, result);
+    }
+    return result;
 }
 
 /* getsockname gives back the very path that was bound, and servers hand it to their clients. So a

@@ -27,7 +27,7 @@ struct resolved {
     struct buffer path;
     int parent;      /* O_PATH; -1 where the file was reached through a descriptor */
     int object;      /* -1 if nothing has that name */
-    int replacement; /* the run's own file that is mounted over object, or -1 */
+    int replacement; /* the run's own file that stands in for object, or -1 */
     struct stat info;
     char name[NAME_MAX + 2]; /* within parent, with a slash if the caller's path ended in one */
     bool slash;

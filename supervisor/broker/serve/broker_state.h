@@ -63,6 +63,11 @@ struct broker {
     /* Shared from the moment a caller is given a file until the broker's own copy is closed. */
     pthread_rwlock_t handing_over;
 
+    /* See host_temporary.c. */
+    pthread_mutex_t placeholder_lock;
+    struct hash_table placeholders;
+    atomic_bool has_placeholders;
+
     atomic_bool loss_accepted; /* a person has agreed to changes that cannot be undone */
 
     /* Hashes of the connects that would repeat a refused one in the other address family. */
