@@ -18,6 +18,14 @@ void environment_set(struct string_list *environment, const char *name, const ch
     string_list_give(environment, entry);
 }
 
+const char *environment_get(const struct string_list *environment, const char *name)
+{
+    for (size_t i = 0; i < environment->count; i++)
+        if (text_starts(environment->items[i], name) && environment->items[i][strlen(name)] == '=')
+            return environment->items[i] + strlen(name) + 1;
+    return NULL;
+}
+
 static bool is_secret(const struct settings *settings, const char *name)
 {
     for (size_t i = 0; i < settings->secret_count; i++)

@@ -16,3 +16,6 @@ void environment_relocate(struct string_list *environment, const char *path, con
 
 /* Adds or replaces. */
 void environment_set(struct string_list *environment, const char *name, const char *value);
+
+/* The value, or NULL. */
+const char *environment_get(const struct string_list *environment, const char *name);

@@ -6,6 +6,7 @@
 #include "share/base/text.h"
 #include "share/base/xdg_dirs.h"
 #include "supervisor/rules/codex_sandbox.h"
+#include "supervisor/rules/pnpm_store.h"
 #include "supervisor/rules/policy_files.h"
 #include "supervisor/rules/run_command.h"
 #include "supervisor/rules/setup.h"
@@ -243,6 +244,7 @@ int rulebook_open(const struct rule_sources *sources, struct audit *audit, struc
     if (result < 0)
         return result;
     toolchains_add(&made->info, sources->argv, &made->lines);
+    pnpm_store_add(&made->info, &made->lines);
     if (sources->argv)
         keep_codex_mode(made, sources, warnings);
     AUTO_POLICY struct policy *policy = NULL;

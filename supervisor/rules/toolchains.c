@@ -151,7 +151,8 @@ static bool holds_no_credential(const char *path)
     AUTO_BUFFER struct buffer text = { 0 };
     AUTO_FREE struct redact_span *spans = NULL;
     if (fd < 0 || io_read_all(fd, MAX_SETTINGS, &text) < 0 ||
-        !strchr(buffer_text(&text), text_ends(path, ".yml") ? ':' : '=') ||
+        !strchr(buffer_text(&text),
+                text_ends(path, ".yml") || text_ends(path, ".yaml") ? ':' : '=') ||
         strlen(text.data) != text.length || redact_find(text.data, &spans))
         return false;
     for (char *rest = text.data, *line; (line = strsep(&rest, "\r\n"));)
@@ -165,6 +166,8 @@ static void allow_settings(struct toolchain_scan *scan)
     static const char *const files[] = { ".npmrc",
                                          ".config/pip/pip.conf",
                                          ".pip/pip.conf",
+                                         ".config/pnpm/rc",
+                                         ".config/pnpm/config.yaml",
                                          ".config/uv/uv.toml",
                                          ".cargo/config.toml",
                                          ".config/go/env",

@@ -143,3 +143,18 @@ def test_git_ssh_pushes_through_the_agent_and_shows_no_key(gh):
                       "allow exec git push ..."])
     assert asked(gh) == []
     assert gh.native("git", "-C", origin, "log", "--format=%s", "main").stdout == "one\n"
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("profile, names", [
+    ("claude", "CLAUDE_CODE_USE_BEDROCK AWS_REGION AWS_PROFILE CLAUDE_CODE_USE_VERTEX "
+               "CLOUD_ML_REGION VERTEX_REGION_CLAUDE_4_0_OPUS ANTHROPIC_VERTEX_PROJECT_ID"),
+    ("codex", "AWS_REGION AWS_PROFILE"),
+    ("gemini", "GOOGLE_GENAI_USE_VERTEXAI GOOGLE_CLOUD_LOCATION"),
+    ("offline", ""),
+])
+def test_a_clouds_switches_pass_and_its_credentials_do_not(gh, profile, names):
+    kept = {"DO_NOT_TRACK", *names.split()}
+    given = dict.fromkeys([*kept, "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"], "1")
+    lines = gh.run("env", flags=["--profile", profile], env=given).stdout.splitlines()
+    assert {name for name in given if f"{name}=1" in lines} == kept

@@ -3,6 +3,7 @@
 #include "share/base/memory.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/file_call.h"
+#include "supervisor/broker/calls/store_links.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -32,6 +33,8 @@ static int apply_to(struct call *call, struct call_file *file,
     if (!owned && (setting->op == OP_CHMOD || setting->times))
         return -EPERM;
     int result = file_authorise(call, file, setting->op == OP_MODIFY || !owned ? W_OK : 0);
+    if (result == 0 && setting->op == OP_MODIFY)
+        result = store_links_detach(call, file);
     if (result == 0)
         result = change_begin(call, &change, file, NULL);
     if (result < 0)

@@ -8,6 +8,7 @@
 #include "supervisor/broker/calls/file_call.h"
 #include "supervisor/broker/calls/host_temporary.h"
 #include "supervisor/broker/calls/open_fast.h"
+#include "supervisor/broker/calls/store_links.h"
 #include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/serve/install_fd.h"
 #include "supervisor/limit/limits.h"
@@ -236,7 +237,8 @@ static int open_existing(struct call *call, struct call_file *file, int flags)
         return result;
 
     if (S_ISREG(at->info.st_mode) && writes(flags))
-        return file_record(call, file, open_to_write(call, file, flags, true));
+        return store_links_detach(call, file)
+                   ?: file_record(call, file, open_to_write(call, file, flags, true));
     bool is_copied = at->foreign && at->replacement >= 0 && compares_with_stat(call);
     AUTO_FD int fd = is_copied ? host_temporary_copy(call, at) : reopen(call, at, flags);
     return file_record(call, file, fd) < 0 ? fd : give_reopened(call, at, &fd, flags);

@@ -6,12 +6,13 @@
 #include "share/base/text.h"
 #include "share/base/xdg_dirs.h"
 #include "supervisor/rules/environment.h"
+#include "supervisor/rules/pnpm_store.h"
 
 #include <fcntl.h>
 #include <glob.h>
 #include <sys/stat.h>
 
-enum { MAX_SSH_CONFIG = 1 << 20 };
+enum { MAX_SSH_CONFIG = 1 << 20, MAX_PNPM_CONFIG = 1 << 20 };
 
 static int add_private(const struct private_setting *setting, const struct project *project,
                        struct plan *plan, struct error *error)
@@ -71,6 +72,28 @@ static void link_gradle_settings(const struct policy *policy, const struct proje
         notice_print("Gradle will not find %s: %s", settings, strerror(errno));
 }
 
+/* Before version 11, pnpm has only npm's kind of variable, and npm warns of those that it does not
+ * know. So the store is named in pnpm's own settings, unless the run may not read the user's. */
+static void name_store_for_old_pnpm(const struct policy *policy, const struct project *project,
+                                    struct plan *plan)
+{
+    const char *store = environment_get(&plan->environment, PNPM_STORE_VARIABLE);
+    if (!store)
+        return;
+    AUTO_FREE char *path = path_join(project->home, ".config/pnpm/rc");
+    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_BUFFER struct buffer text = { 0 };
+    bool unreadable = real && (!policy_allows_read(policy, real) ||
+                               io_read_file(AT_FDCWD, real, MAX_PNPM_CONFIG, &text) < 0);
+    /* Walled reads are not trapped, so only a file that exists can be replaced. */
+    if (unreadable || (!real && plan->walled && pnpm_store_of(policy))) {
+        environment_set(&plan->environment, "npm_config_store_dir", store);
+        return;
+    }
+    buffer_add_format(&text, "\nstore-dir=%s\n", store);
+    plan_add_replacement(plan, path, text.data);
+}
+
 /* Keeps a host path visible where one of the run's own folders would hide it. A wall's grant on
  * that folder holds for all that is mounted below it, so there only what may be read is shown. */
 static void show(const struct policy *policy, struct plan *plan, const char *path)
@@ -123,10 +146,7 @@ static void replace_ssh_config(struct plan *plan)
 /* Run by root, tar gives files to the owners that the archive names, and fails if it cannot. */
 static void spare_tar_from_chown(struct plan *plan)
 {
-    for (size_t i = 0; i < plan->environment.count; i++)
-        if (text_starts(plan->environment.items[i], "TAR_OPTIONS="))
-            return;
-    if (geteuid() == 0)
+    if (geteuid() == 0 && !environment_get(&plan->environment, "TAR_OPTIONS"))
         environment_set(&plan->environment, "TAR_OPTIONS", "--no-same-owner");
 }
 
@@ -142,6 +162,7 @@ int mount_plan_build(const struct policy *policy, const struct project *project,
     if (plan->isolation == ISOLATION_NAMESPACES)
         show_granted(policy, project, plan);
     link_gradle_settings(policy, project);
+    name_store_for_old_pnpm(policy, project, plan);
     replace_ssh_config(plan);
     spare_tar_from_chown(plan);
     return 0;
