@@ -22,7 +22,7 @@ struct line {
     bool untrusted;     /* it applies only if it tightens the policy */
     bool guards_policy; /* it guards a policy file that is in use */
     bool proposed;      /* it is being tried, or is about to be saved */
-    bool yields;        /* it overrides no `ask`, since a file of settings chose its path */
+    bool yields;        /* a file of settings chose its path, so it overrides no `ask` on a place */
 
     /* Set only for a saved rule. */
     const char *reason;
@@ -55,6 +55,8 @@ struct rule {
     bool model;         /* a `model` line */
     bool except_packages;
     bool except_harmless;
+    bool if_credential;    /* an `ask read` that holds only for a file with a credential */
+    bool masks;            /* a `mask` line: such an `ask`, which allows a masked read */
     struct rule_actor *by; /* NULL: it holds whoever asks */
 };
 
@@ -64,7 +66,11 @@ struct decision {
     bool sensitive;          /* an explicit `ask` rule matched */
     bool secret;             /* it reads what an explicit `ask read` guards, allowed or not */
 
+    bool masked;        /* only a masked read is allowed */
+    bool by_credential; /* it would matter whether the file holds a credential */
+
     /* Of a sensitive question about a file. */
+    bool only_masks;     /* no rule asks but `mask` lines */
     bool by_content;     /* only gatehouse's own guards ask, so the file's content may answer */
     bool guards_reading; /* an `ask read` is among them */
     bool always_asks;    /* it is a policy file, so no version of it is known */
@@ -90,7 +96,8 @@ struct decision policy_decide(const struct policy *policy, const struct request 
 
 /* Patterns for a rule that would answer the request, narrowest first. Returns the index of the one
  * to suggest. Each matches the request, and a sensitive request has only the narrowest. That ends
- * in --by if the `ask` that holds the request does. */
+ * in --by if the `ask` that holds the request does. A secret file has two: for the program that
+ * asks, and then for all. */
 size_t policy_patterns(const struct policy *policy, const struct request *request, bool sensitive,
                        struct string_list *patterns);
 
@@ -101,6 +108,9 @@ char *policy_line(enum verdict verdict, const struct request *request, const cha
 /* "--by PROGRAM WORD...", for a rule that is to hold for that command alone. The caller frees it.
  */
 char *policy_by_program(const struct policy *policy, const struct actor *actor);
+
+/* The same with only the words that tell which program it is, such as an interpreter's script. */
+char *policy_by_opener(const struct policy *policy, const struct actor *actor);
 
 /* Whether any rule has --by. If not, a request's actor makes no difference. */
 bool policy_names_actors(const struct policy *policy);

@@ -81,6 +81,10 @@ struct request {
      * it would have in a .git folder, and the guards on that path apply too. Else NULL. */
     const char *in_git_folder;
 
+    /* What the broker has found in the file, for rules with `mask` or --if-credential. */
+    bool no_credential; /* it hides nothing from the run */
+    bool maskable;      /* it holds one, and this read can be served with a masked copy */
+
     /* A staged write (supervisor/broker/stage/). An answer covers only the same digest. */
     const char *digest;
 

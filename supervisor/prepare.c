@@ -60,8 +60,8 @@ static void plan_command(const struct run_options *options, const struct setting
         plan->terminal_streams[i] = options->terminal_streams[i];
 }
 
-static int make_plan(const struct run_options *options, struct prepared *prepared,
-                     struct error *error)
+static int make_plan(const struct run_options *options, const struct notices *notices,
+                     struct prepared *prepared, struct error *error)
 {
     const struct policy *policy = prepared->policy;
     const struct settings *settings = policy_settings(policy);
@@ -87,7 +87,10 @@ static int make_plan(const struct run_options *options, struct prepared *prepare
                                "--reads walled cannot guard files where the workspace or "
                                "home ignores letter case; leave that option out");
     if (result == 0 && plan->walled)
-        result = walled_reads_plan(policy, plan, error);
+        result = walled_reads_plan(&(struct walled_deps){ .policy = policy,
+                                                          .notices = notices,
+                                                          .project = options->sources.project },
+                                   plan, error);
     return result;
 }
 
@@ -99,7 +102,7 @@ static int start_in(enum isolation isolation, const struct run_options *options,
     prepared->plan.isolation = isolation;
     prepared->plan.helper_session = helper_session;
     prepared->inspector = inspector_new(notices);
-    int result = make_plan(options, prepared, error);
+    int result = make_plan(options, notices, prepared, error);
     if (result == 0)
         result = sandbox_start(&prepared->plan, &prepared->sandbox, error);
     if (result < 0)
@@ -157,9 +160,9 @@ void prepared_announce(const struct prepared *prepared, struct audit_writer *wri
 {
     AUTO_FREE char *walled = string_format(
         "reads are walled: they are neither asked about nor logged, and what the rules do not "
-        "allow fails; %zu guarded paths are masked, but not one that you make or replace "
+        "allow fails; %zu guarded paths are closed, but not one that you make or replace "
         "from now on",
-        prepared->plan.masked.count);
+        prepared->plan.closed.count);
     const struct {
         const char *op;
         const char *text;

@@ -38,10 +38,11 @@ typedef bool overrides_function(const struct clause *allow, const struct clause 
                                 const void *data);
 
 /* Drops the clauses that do not hold for the actor, and picks the verdict from the rest. The first
- * of these wins: `deny`; an `ask` that nothing overrides; a `decline`, then an `allow`, that
- * overrides an `ask`; any other `allow`; any other `decline`, unless the fallback allows; the
- * fallback. Of several rules at one rank, the last is reported; but an `ask` with --by comes first,
- * since it is the harder to override, and so does the denial of gatehouse's own folders. */
-struct decision clause_decide(const struct policy *policy, const struct actor *actor,
+ * of these wins: `deny`; an `ask` that nothing overrides; a `decline`, then a `mask`, then an
+ * `allow`, that overrides an `ask`; any other `allow`; any other `decline`, unless the fallback
+ * allows; the fallback. Of several rules at one rank, the last is reported; but an `ask` with --by
+ * comes first, since it is the harder to override, and so does the denial of gatehouse's own
+ * folders. */
+struct decision clause_decide(const struct policy *policy, const struct request *request,
                               struct pointer_list *clauses, enum verdict fallback,
                               overrides_function *overrides, const void *data);

@@ -144,8 +144,8 @@ struct decision policy_decide_command(const struct policy *policy, const struct 
     search_command(&search);
     if (request->harmless)
         drop_excepted(&clauses);
-    struct decision decision = clause_decide(
-        policy, &request->actor, &clauses, policy->defaults[KIND_EXEC], command_overrides, &search);
+    struct decision decision = clause_decide(policy, request, &clauses, policy->defaults[KIND_EXEC],
+                                             command_overrides, &search);
     const struct rule *step = find_gits_own_step(request, &clauses);
     if (step && request->op != OP_OUTSIDE)
         return (struct decision){ .verdict = VERDICT_ALLOW, .rule = step };

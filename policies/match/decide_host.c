@@ -141,7 +141,7 @@ static struct decision decide_address(const struct policy *policy, struct glob h
         policy->defaults[KIND_CONNECT] == VERDICT_DENY ? VERDICT_DENY : VERDICT_ASK;
     if (has_host_line(policy, host, address))
         fallback = VERDICT_ALLOW;
-    return clause_decide(policy, &request->actor, &clauses, fallback, host_overrides, NULL);
+    return clause_decide(policy, request, &clauses, fallback, host_overrides, NULL);
 }
 
 static struct decision decide_socket(const struct policy *policy, const struct request *request)
@@ -153,9 +153,8 @@ static struct decision decide_socket(const struct policy *policy, const struct r
     AUTO_POINTER_LIST(here);
     AUTO_POINTER_LIST(clauses);
     path_trie_match(&policy->sockets, glob_of(request->target), &here, &clauses);
-    struct decision decision =
-        clause_decide(policy, &request->actor, &clauses, policy->defaults[KIND_CONNECT],
-                      path_trie_overrides, NULL);
+    struct decision decision = clause_decide(
+        policy, request, &clauses, policy->defaults[KIND_CONNECT], path_trie_overrides, NULL);
     bool shipped = decision.rule && decision.rule->shipped && !decision.sensitive;
     if (policy->model_only && decision.verdict != VERDICT_DENY && !shipped)
         return (struct decision){ .verdict = VERDICT_DENY, .rule = policy->model_only };
@@ -189,7 +188,7 @@ struct decision policy_decide_host(const struct policy *policy, const struct req
     AUTO_POINTER_LIST(clauses);
     if (match_host(policy, host, port, &clauses))
         keep_clauses(&clauses, counts_for_local_host);
-    struct decision decision = clause_decide(policy, &request->actor, &clauses,
+    struct decision decision = clause_decide(policy, request, &clauses,
                                              policy->defaults[KIND_CONNECT], host_overrides, NULL);
     bool answered = is_allowed_since(&clauses, request->tainted_ms);
     /* From here on, clauses.count says whether the host is the model's. */

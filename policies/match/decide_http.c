@@ -35,8 +35,8 @@ struct decision policy_decide_http(const struct policy *policy, const struct req
         if (method && (!port || !clause->port || clause->port == port))
             pointer_list_add(&clauses, clause);
     }
-    return clause_decide(policy, &request->actor, &clauses, policy->defaults[KIND_HTTP],
-                         http_overrides, NULL);
+    return clause_decide(policy, request, &clauses, policy->defaults[KIND_HTTP], http_overrides,
+                         NULL);
 }
 
 bool policy_inspects(const struct policy *policy, const char *host)

@@ -53,8 +53,10 @@ static bool applies(const struct policy *policy, const struct clause *clause,
     if (request->scratch || request->op == OP_LIST)
         return false;
     /* --except-packages does not exempt a secret's content: its folder could have been moved
-     * into a package folder. */
-    return !rule->except_packages || (rule->kind == KIND_READ && reveals_content(request)) ||
+     * into a package folder. Packages are full of test keys, though, so with --if-credential it
+     * does, and find_package_guard covers the move. */
+    return !rule->except_packages ||
+           (rule->kind == KIND_READ && !rule->if_credential && reveals_content(request)) ||
            !is_packaged(policy, request->target);
 }
 
@@ -98,6 +100,27 @@ static const struct rule *find_guard(const struct policy *policy, const struct r
     return found;
 }
 
+static bool holds_packages(const struct policy *policy, const char *folder)
+{
+    AUTO_FREE char *inside = path_join(folder, "file");
+    return is_packaged(policy, inside);
+}
+
+/* A guard on credentials that a folder would evade by moving in among packages. */
+static const struct rule *find_package_guard(const struct policy *policy,
+                                             const struct request *request)
+{
+    if (!request->arriving || !request->other || !holds_packages(policy, request->target) ||
+        holds_packages(policy, request->other))
+        return NULL;
+    for (size_t i = 0; i < policy->path_rule_count; i++) {
+        const struct rule *rule = policy->path_rules[i].rule;
+        if (rule->if_credential && rule->except_packages)
+            return rule;
+    }
+    return NULL;
+}
+
 static bool is_allowed_exactly(const struct pointer_list *clauses)
 {
     for (size_t i = 0; i < clauses->count; i++) {
@@ -114,7 +137,8 @@ static struct decision decide_subtree(const struct policy *policy, const struct 
                                       const struct pointer_list *here,
                                       const struct pointer_list *clauses, struct decision decision)
 {
-    const struct rule *guard = find_guard(policy, request, here);
+    const struct rule *guard =
+        find_guard(policy, request, here) ?: find_package_guard(policy, request);
     if (guard && guard->verdict == VERDICT_DENY)
         return (struct decision){ .verdict = VERDICT_DENY, .rule = guard };
     decision.by_content &= !guard || guard->shipped;
@@ -182,8 +206,8 @@ struct decision policy_decide_path(const struct policy *policy, const struct req
 
     bool unasked = request->scratch || request->op == OP_LIST;
     struct decision decision = clause_decide(
-        policy, &request->actor, &clauses,
-        unasked ? VERDICT_ALLOW : policy->defaults[request->kind], path_trie_overrides, NULL);
+        policy, request, &clauses, unasked ? VERDICT_ALLOW : policy->defaults[request->kind],
+        path_trie_overrides, NULL);
     decision.secret &= reveals_content(request);
     decision.always_asks |=
         decision.by_content && strcasecmp(path_name(request->target), ".gatehouse.policy") == 0;

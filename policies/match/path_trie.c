@@ -194,8 +194,12 @@ static void find_overrides(struct path_trie *trie, struct path_trie_node *node,
     allow->override_count = 0;
     for (size_t i = 0; i < matching.count; i++) {
         const struct clause *ask = matching.items[i];
-        if (ask->rule->verdict != VERDICT_ASK || (ask->port && ask->port != allow->port) ||
+        if (ask->rule->verdict != VERDICT_ASK || ask->rule == allow->rule ||
+            (ask->port && ask->port != allow->port) ||
             (ask->method && !text_equal(ask->method, allow->method)))
+            continue;
+        /* A guard on a name anywhere is a guess, and one on a place such as ~/.aws is not. */
+        if (allow->rule->yields && !(ask->rule->shipped && strstr(ask->rule->text, " **/")))
             continue;
         allow->overrides =
             memory_resize(allow->overrides, allow->override_count + 1, sizeof *allow->overrides);
@@ -213,8 +217,9 @@ void path_trie_find_overrides(struct path_trie *trie)
     for (size_t i = 0; i < trie->nodes.count; i++) {
         struct path_trie_node *node = trie->nodes.items[i];
         for (struct clause *clause = node->clauses; clause; clause = clause->next)
-            if ((clause->rule->verdict == VERDICT_ALLOW || clause->rule->declines) &&
-                !clause->rule->yields)
+            if (clause->rule->masks ||
+                ((clause->rule->verdict == VERDICT_ALLOW || clause->rule->declines) &&
+                 !clause->rule->yields))
                 find_overrides(trie, node, clause);
     }
 }

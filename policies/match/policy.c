@@ -81,7 +81,8 @@ bool policy_names_actors(const struct policy *policy)
 
 bool policy_anyone_can_write(const struct policy *policy, const char *path)
 {
-    struct request write = { KIND_WRITE, OP_MODIFY, .target = path, .actor.kind = ACTOR_ANYONE };
+    struct request write = { KIND_WRITE, OP_MODIFY, .target = path, .no_credential = true,
+                             .actor.kind = ACTOR_ANYONE };
     return policy_decide_path(policy, &write).verdict == VERDICT_ALLOW;
 }
 

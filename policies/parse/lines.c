@@ -62,5 +62,5 @@ bool line_tightens(const char *text)
     tokens_split(text, NULL, &tokens, &ignored);
     size_t first = tokens_have(&tokens, 0, "optional");
     return tokens_have(&tokens, first, "deny") || tokens_have(&tokens, first, "ask") ||
-           tokens_have(&tokens, first, "network");
+           tokens_have(&tokens, first, "mask") || tokens_have(&tokens, first, "network");
 }

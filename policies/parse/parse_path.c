@@ -113,7 +113,7 @@ void parse_path_index(struct policy_builder *builder, struct clause *clause)
     index_clause(builder, clause);
     /* Other users may write in the folders above a workspace, so an `allow` for $PARENTS does
      * not follow symlinks. */
-    if (!builder->parent || clause->rule->verdict != VERDICT_ALLOW)
+    if (!builder->parent || (clause->rule->verdict != VERDICT_ALLOW && !clause->rule->masks))
         pointer_list_add(&builder->paths, clause);
 }
 
@@ -173,13 +173,15 @@ static char *follow_first(struct policy_builder *builder, char **path, bool last
 
 /* An `allow` does not follow a link that a run could have made: that run would choose what the
  * next may touch. */
-static char *resolve(struct policy_builder *builder, const struct clause *clause, size_t size)
+static char *resolve(struct policy_builder *builder, const struct clause *clause, size_t size,
+                     bool *by_runs_link)
 {
     AUTO_FREE char *path = memory_copy(clause->pattern.bytes, size);
     for (int links = 0; links < MAX_LINKS; links++) {
         AUTO_FREE char *link = follow_first(builder, &path, !clause->exact);
         if (!link)
             return links ? TAKE(path) : NULL;
+        *by_runs_link |= clause->rule->masks && policy_run_can_replace(builder->policy, link);
         if (clause->rule->verdict != VERDICT_ALLOW ||
             !policy_run_can_replace(builder->policy, link))
             continue;
@@ -195,7 +197,8 @@ static char *resolve(struct policy_builder *builder, const struct clause *clause
 static void add_resolved(struct policy_builder *builder, struct clause *clause)
 {
     size_t size = anchor_size(clause->pattern);
-    AUTO_FREE char *real = resolve(builder, clause, size);
+    bool by_runs_link = false;
+    AUTO_FREE char *real = resolve(builder, clause, size, &by_runs_link);
     if (!real)
         return;
     AUTO_BUFFER struct buffer path = { 0 };
@@ -204,6 +207,13 @@ static void add_resolved(struct policy_builder *builder, struct clause *clause)
     struct clause *copy = builder_new(builder, sizeof *copy);
     *copy = *clause;
     copy->pattern = builder_glob(builder, (struct glob){ path.data, path.length });
+    /* A `mask` line also allows, so through such a link it only asks. */
+    if (by_runs_link) {
+        struct rule *guard = builder_new(builder, sizeof *guard);
+        *guard = *clause->rule;
+        guard->masks = false;
+        copy->rule = guard;
+    }
     if (clause->is_actor) {
         clause->next = copy;
         return;
@@ -238,10 +248,13 @@ static bool exists_as_written(const struct policy_builder *builder, const struct
 int parse_path_rule(struct policy_builder *builder, struct rule *rule,
                     const struct policy_token *words, size_t count)
 {
-    if (count == 2 && rule->verdict == VERDICT_ASK &&
-        text_equal(words[1].text, "--except-packages")) {
-        rule->except_packages = true;
-        count--;
+    for (; count > 1 && rule->verdict == VERDICT_ASK; count--) {
+        if (text_equal(words[count - 1].text, "--except-packages"))
+            rule->except_packages = true;
+        else if (text_equal(words[count - 1].text, "--if-credential") && rule->kind == KIND_READ)
+            rule->if_credential = true;
+        else
+            break;
     }
     if (count != 1)
         return builder_error(builder, "give one path, in quotes if it has spaces");

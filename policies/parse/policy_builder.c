@@ -170,12 +170,15 @@ static int add_rule(struct policy_builder *builder, struct rule *rule,
 static int add_words(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
     bool declines = strcasecmp(words->text, "decline") == 0;
-    int verdict = declines ? VERDICT_DENY : verdict_parse(words->text);
+    bool masks = strcasecmp(words->text, "mask") == 0;
+    int verdict = declines ? VERDICT_DENY : masks ? VERDICT_ASK : verdict_parse(words->text);
     if (verdict < 0) {
         int result = parse_setting(builder, words, count);
         return result <= 0 ? result : unknown_word(builder, words->text);
     }
     int kind = count > 1 ? kind_parse(words[1].text) : -1;
+    if (masks && kind != KIND_READ)
+        return builder_error(builder, "after `mask` comes read");
     if (kind < 0)
         return builder_error(builder, "after `%s` comes read, write, exec, connect or http%s%.200s",
                              words->text, count > 1 ? ", not " : "",
@@ -184,6 +187,9 @@ static int add_words(struct policy_builder *builder, const struct policy_token *
         return builder_error(builder, "a command cannot be declined; deny it");
     struct rule *rule = builder_rule(builder, verdict, kind);
     rule->declines = declines;
+    /* It also allows, so in a file that is not trusted it only asks. */
+    rule->masks = masks && !rule->untrusted;
+    rule->if_credential = masks;
     return add_rule(builder, rule, words + 2, count - 2);
 }
 

@@ -1,6 +1,7 @@
 #include "policies/redact/redact.h"
 
 #include "policies/redact/redact_command.h"
+#include "policies/redact/redact_file.h"
 #include "policies/redact/redact_url.h"
 #include "policies/redact/secret_names.h"
 #include "share/base/memory.h"
@@ -96,13 +97,14 @@ static const char *scan_key_format(struct redact_scan *scan, const char *name)
 
 static const char *scan_pem(struct redact_scan *scan, const char *at)
 {
-    static const char label_end[] = "PRIVATE KEY-----";
+
     if (!text_starts(at, "-----BEGIN "))
         return NULL;
-    const char *body = memmem(at, strnlen(at, 64), label_end, strlen(label_end));
+    const char *label = memmem(at, strnlen(at, 64), "PRIVATE KEY", strlen("PRIVATE KEY"));
+    const char *body = label ? memmem(label, strnlen(label, 32), "-----", strlen("-----")) : NULL;
     if (!body)
         return NULL;
-    body += strlen(label_end);
+    body += strlen("-----");
     const char *end = strstr(body, "-----END ");
     return scan_hide(scan, body, end ? end : body + strlen(body));
 }
@@ -121,7 +123,9 @@ static const char *scan_declaration(struct redact_scan *scan, const char *at)
 static const char *scan_word(struct redact_scan *scan, const char *at, size_t length)
 {
     const char *next = scan_pem(scan, at);
-    next = next ? next : scan_declaration(scan, at);
+    next = next         ? next
+           : scan->file ? scan_file_setting(scan, at, length)
+                        : scan_declaration(scan, at);
     next = next ? next : scan_key_format(scan, at);
     next = next ? next : scan_url_webhook(scan, at, length);
     next = next ? next : scan_command_word(scan, at, length);

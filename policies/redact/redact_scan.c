@@ -1,5 +1,6 @@
 #include "policies/redact/redact_scan.h"
 
+#include "policies/redact/redact_file.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
@@ -23,7 +24,7 @@ const char *scan_skip_quote(const char *at)
 const char *scan_hide(struct redact_scan *scan, const char *from, const char *to)
 {
     struct found_secret secret = { from, to, false };
-    if (from < to && !text_starts(from, REDACTED))
+    if (from < to && !text_starts(from, REDACTED) && !(scan->file && scan_file_is_plain(from, to)))
         buffer_add(&scan->found, &secret, sizeof secret);
     return to;
 }
@@ -54,8 +55,10 @@ const char *scan_hide_value(struct redact_scan *scan, const char *from, const ch
     return scan_hide(scan, from, to);
 }
 
-static bool is_expansion(const char *at)
+static bool is_expansion(const struct redact_scan *scan, const char *at)
 {
+    if (scan->file && text_starts(at, "${") && at[2] != '{')
+        return scan_file_is_variable(at);
     return *at == '`' || (*at == '$' && strchr(LETTERS "_{(", at[1]));
 }
 
@@ -63,7 +66,7 @@ const char *scan_hide_written(struct redact_scan *scan, const char *at, enum exp
 {
     const char *from = scan_skip_quote(at);
     bool literal = from > at && from[-1] == '\'';
-    if (!literal && is_expansion(from))
+    if (!literal && is_expansion(scan, from))
         return from;
     if (from == at) {
         const char *end = from + strcspn(from, VALUE_ENDS);
@@ -71,7 +74,7 @@ const char *scan_hide_written(struct redact_scan *scan, const char *at, enum exp
         const char *sign = what == EXPECT_SECRET ? NULL
                                                  : memchr(from, what == EXPECT_PAIR ? ':' : '=',
                                                           (size_t)(end - from));
-        if (sign && (sign + 1 == end || is_expansion(sign + 1)))
+        if (sign && (sign + 1 == end || is_expansion(scan, sign + 1)))
             return scan_hide_written(scan, sign + 1, EXPECT_SECRET);
         return scan_hide_value(scan, from, end, what);
     }

@@ -207,18 +207,47 @@ char *policy_by_program(const struct policy *policy, const struct actor *actor)
     return buffer_take(&text);
 }
 
+/* How many words name the program: up to an interpreter's script or module, or a subcommand. */
+static size_t count_naming_words(const struct string_list *argv)
+{
+    const char *name = path_name(argv->items[0]);
+    size_t count = 1;
+    if (!argv_is_interpreter(name) && !has_subcommands(name))
+        return needs_exact_rule(name) ? argv->count : count;
+    while (count < argv->count && argv->items[count++][0] == '-')
+        continue;
+    return count;
+}
+
+char *policy_by_opener(const struct policy *policy, const struct actor *actor)
+{
+    if (actor->kind == ACTOR_AGENT)
+        return string_copy("--by agent");
+    if (!actor->argv.count)
+        return NULL;
+    struct actor opener = *actor;
+    opener.argv.count = count_naming_words(&actor->argv);
+    return policy_by_program(policy, &opener);
+}
+
 size_t policy_patterns(const struct policy *policy, const struct request *request, bool sensitive,
                        struct string_list *patterns)
 {
     size_t suggested = target_patterns(policy, request, sensitive, patterns);
-    const struct rule *ask =
-        sensitive && policy->names_actors ? policy_decide(policy, request).rule : NULL;
-    if (!ask || ask->verdict != VERDICT_ASK || !ask->by || !patterns->count)
+    struct decision held = sensitive ? policy_decide(policy, request) : (struct decision){ 0 };
+    if (!held.sensitive || !held.rule || !patterns->count)
         return suggested;
-    AUTO_FREE char *by =
-        ask->by->agent ? string_copy("--by agent") : policy_by_program(policy, &request->actor);
-    AUTO_FREE char *pattern = patterns->items[0];
-    patterns->items[0] = string_format("%s %s", pattern, by);
+    const struct rule_actor *only = held.rule->by;
+    AUTO_FREE char *by = only && only->agent   ? string_copy("--by agent")
+                         : only                ? policy_by_program(policy, &request->actor)
+                         : held.guards_reading ? policy_by_opener(policy, &request->actor)
+                                               : NULL;
+    if (!by)
+        return suggested;
+    AUTO_FREE char *for_all = patterns->items[0];
+    patterns->items[0] = string_format("%s %s", for_all, by);
+    if (!only)
+        string_list_add(patterns, for_all);
     return suggested;
 }
 

@@ -5,6 +5,8 @@
 #include "supervisor/broker/calls/exec.h"
 #include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/serve/setup_watch.h"
+#include "supervisor/broker/stage/credentials.h"
+#include "supervisor/broker/stage/own_files.h"
 #include "supervisor/broker/stage/review.h"
 #include "supervisor/broker/stage/staging.h"
 
@@ -141,6 +143,8 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     broker->blocked_calls = blocked_calls_new();
     broker->staging = staging_new(broker);
     broker->reviewer = reviewer_new();
+    broker->credentials = credentials_new();
+    broker->own_files = own_files_new();
     pthread_mutex_init(&broker->repositories, NULL);
     pthread_mutex_init(&broker->placeholder_lock, NULL);
     broker->setup_watch = setup_watch_new();

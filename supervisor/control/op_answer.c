@@ -18,6 +18,7 @@ struct rule_job {
     void *reloaded_data;
 
     enum verdict verdict;
+    bool masked;
     enum lifetime lifetime;
     int64_t duration_ms;
     char *pattern;
@@ -72,11 +73,11 @@ static void reply_id(struct rule_job *rule_job, const char *key, int64_t id)
 }
 
 /* A field of the wrong type must not pass for one that was left out. */
-static bool is_text_or_absent(struct json_object *message, const char *key)
+static bool is_absent_or(struct json_object *message, const char *key, enum json_type type)
 {
     struct json_object *value = NULL;
     json_object_object_get_ex(message, key, &value);
-    return !value || json_object_is_type(value, json_type_string);
+    return !value || json_object_is_type(value, type);
 }
 
 static int read_answer(struct rule_job *rule_job, struct error *error)
@@ -91,8 +92,12 @@ static int read_answer(struct rule_job *rule_job, struct error *error)
         well_formed = json_object_is_type(json_object_array_get_idx(ids, i), json_type_int);
     if (!well_formed)
         return error_message(error, EINVAL, "ids is a list of at most %d numbers", MAX_IDS);
-    if (!is_text_or_absent(message, "for") || !is_text_or_absent(message, "pattern"))
+    if (!is_absent_or(message, "for", json_type_string) ||
+        !is_absent_or(message, "pattern", json_type_string))
         return error_message(error, EINVAL, "for and pattern are strings");
+    if (!is_absent_or(message, "masked", json_type_boolean))
+        return error_message(error, EINVAL, "masked is true or false");
+    rule_job->masked = json_get_bool(message, "masked");
     if (!lifetime_parse(json_get_name(message, "for") ?: "once", &rule_job->lifetime,
                         &rule_job->duration_ms))
         return error_message(error, EINVAL,
@@ -125,6 +130,9 @@ static void find_requests(struct rule_job *rule_job)
                                  .despite_rules = question->despite_rules };
     }
     hash_table_release(&seen, NULL);
+    for (size_t i = 0; rule_job->masked && i < rule_job->draft_count && !rule_job->result; i++)
+        rule_job->result =
+            rule_draft_mask(&rule_job->drafts[i], rule_job->verdict, &rule_job->error);
 }
 
 static int refuse_sensitive_in_batch(struct rule_job *rule_job)
@@ -228,7 +236,7 @@ static bool prepare_answer(struct job *job)
     reply_list(rule_job, "answered");
     reply_list(rule_job, "rules");
     find_requests(rule_job);
-    rule_job->result = refuse_sensitive_in_batch(rule_job);
+    rule_job->result = rule_job->result ?: refuse_sensitive_in_batch(rule_job);
     if (rule_job->result == 0 && rule_job->lifetime != FOR_ONCE)
         rule_job->result = write_lines(rule_job);
     return rule_job->result == 0 && rule_job->lines.count;
@@ -269,6 +277,7 @@ static void finish_answer(struct job *job)
     }
     struct answer answer = {
         .verdict = rule_job->verdict,
+        .masked = rule_job->masked,
         .who = rule_job->who,
         .reason = rule_job->reason,
         .lifetime = json_get_name(rule_job->peer->message, "for") ?: "once",
@@ -311,7 +320,7 @@ static bool prepare_try(struct job *job)
     if (rule_job->control->stopped)
         return false;
     find_requests(rule_job);
-    rule_job->result = write_lines(rule_job);
+    rule_job->result = rule_job->result ?: write_lines(rule_job);
     json_set_strings(rule_job->peer->reply, "lines", &rule_job->lines);
     return rule_job->result == 0 && rule_job->lines.count;
 }

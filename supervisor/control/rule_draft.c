@@ -1,6 +1,7 @@
 #include "supervisor/control/rule_draft.h"
 
 #include "policies/settings.h"
+#include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
@@ -20,6 +21,17 @@ static bool may_deny_folder(const struct policy *policy, const struct request *r
         if (rules[i].rule->verdict == VERDICT_ALLOW && path_within(rules[i].anchor, folder))
             return false;
     return true;
+}
+
+int rule_draft_mask(struct rule_draft *draft, enum verdict verdict, struct error *error)
+{
+    draft->masked = true;
+    if (verdict == VERDICT_ALLOW && draft->sensitive && draft->request->maskable)
+        return 0;
+    return error_message(error, EINVAL,
+                         "request %" PRId64 " cannot be allowed masked: it is no read of a file "
+                         "in which a credential was found",
+                         draft->id);
 }
 
 int rule_draft_write(struct rule_draft *draft, const struct policy *policy, enum verdict verdict,
@@ -47,18 +59,20 @@ int rule_draft_write(struct rule_draft *draft, const struct policy *policy, enum
                              draft->id);
 
     /* A target given as the pattern means itself, even where its name has a wildcard. */
-    const char *narrowest = patterns.items[0];
-    if (text_equal(pattern, request->target))
+    const char *narrowest = patterns.items[draft->sensitive ? patterns.count - 1 : 0];
+    if (text_equal(pattern, request->target) ||
+        (!pattern && draft->sensitive && (draft->masked || verdict == VERDICT_DENY)))
         pattern = narrowest;
     if (!pattern)
         pattern = verdict == VERDICT_ALLOW || may_deny_folder(policy, request)
                       ? patterns.items[suggested]
                       : narrowest;
-    if (draft->sensitive && verdict == VERDICT_ALLOW && !text_equal(pattern, narrowest))
+    if (draft->sensitive && verdict == VERDICT_ALLOW && !string_list_contains(&patterns, pattern))
         return error_message(error, EPERM,
                              "request %" PRId64 " is sensitive, so its rule can name only %.300s",
                              draft->id, narrowest);
-    draft->line = policy_line(verdict, request, pattern);
+    draft->line = draft->masked ? string_format("mask read %s", pattern)
+                                : policy_line(verdict, request, pattern);
     return 0;
 }
 
@@ -66,7 +80,7 @@ int rule_draft_check(const struct rule_draft *draft, const struct policy *with_l
                      enum verdict verdict, struct error *error)
 {
     struct decision decision = policy_decide(with_line, draft->request);
-    if (decision.verdict == verdict)
+    if (decision.verdict == verdict && decision.masked == draft->masked)
         return 0;
     if (decision.rule)
         return error_message(error, EINVAL,

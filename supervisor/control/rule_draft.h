@@ -12,7 +12,11 @@ struct rule_draft {
     bool sensitive;
     char *line;
     bool despite_rules;
+    bool masked;
 };
+
+/* Makes it an answer that allows a masked read, or fails if the request can have none. */
+int rule_draft_mask(struct rule_draft *draft, enum verdict verdict, struct error *error);
 
 /* Fills draft->line. Without a pattern it takes the suggested one; a deny takes the narrowest,
  * unless it is of a file in a folder where no rule allows anything. It refuses to widen what a

@@ -166,6 +166,7 @@ struct json_object *question_to_json(const struct control_deps *deps,
     json_set_bool(object, "directory", request->directory);
     json_set_text(object, "address", request->address);
     json_set_text(object, "preview", request->preview);
+    json_set_bool(object, "maskable", request->maskable);
     if (request->kind == KIND_EXEC) {
         json_set_strings(object, "argv", &request->argv);
         json_set_text(object, "program", request->program);

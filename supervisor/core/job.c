@@ -69,6 +69,7 @@ static _Noreturn void job_main(int socket, const void *data)
         _exit(EXIT_FAILURE);
     prctl(PR_SET_NAME, spec->process_name);
     privileges_close_all_but(socket, socket);
+    privileges_close_streams();
 
     pid_t pid = getpid();
     int fd = -1;
@@ -183,7 +184,10 @@ int job_run(const struct job_spec *spec, struct launcher *launcher, const struct
     if (result < 0) {
         AUTO_FREE char *text = string_format("the %s helper has failed: %s; %s", spec->title,
                                              error.message, spec->consequence);
-        notices_announce(launcher_notices(launcher), "helper", text);
+        if (launcher)
+            notices_announce(launcher_notices(launcher), "helper", text);
+        else
+            notice_print("%s", text);
     }
     return result;
 }

@@ -23,7 +23,7 @@ struct job_spec {
 };
 
 /* Appends the job's output. fd stays the caller's, and may be -1. On a failure it returns -errno,
- * and the person has been told. */
+ * and the person has been told. With no launcher it is forked, as by job_run_forked. */
 int job_run(const struct job_spec *spec, struct launcher *launcher, const struct buffer *input,
             int fd, struct buffer *output);
 

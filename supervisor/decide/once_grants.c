@@ -10,6 +10,7 @@ struct once_grant {
     enum decided_by by;
     bool sensitive;
     bool below;
+    bool masked;
     int64_t request_id;
     char reason[MAX_REASON + 1];
 };
@@ -45,9 +46,13 @@ void once_grant_add(struct process *process, const struct request *question, boo
                     const struct ruling *answer)
 {
     struct once_grant *grant = memory_new(sizeof *grant);
-    *grant = (struct once_grant){ answer->decision.verdict,   answer->by,
-                                  answer->decision.sensitive, below || question->op == OP_MKDIR,
-                                  answer->request_id,         "" };
+    *grant = (struct once_grant){ answer->decision.verdict,
+                                  answer->by,
+                                  answer->decision.sensitive,
+                                  below || question->op == OP_MKDIR,
+                                  answer->decision.masked,
+                                  answer->request_id,
+                                  "" };
     memcpy(grant->reason, answer->reason, sizeof grant->reason);
     AUTO_BUFFER struct buffer key = { 0 };
     struct request covered = *question;
@@ -70,7 +75,8 @@ static bool find(struct process *process, const struct request *request, enum ki
         if (!exact && (kind > KIND_WRITE || key.data[length] != '/'))
             continue;
         struct once_grant *grant = hash_table_get(&process->grants, key.data, length);
-        if (!grant || (!exact && !grant->below) || (sensitive && !grant->sensitive))
+        if (!grant || (!exact && !grant->below) || (sensitive && !grant->sensitive) ||
+            (grant->masked && !request->maskable))
             continue;
         *found = *grant;
         if (kind == KIND_EXEC && grant->verdict == VERDICT_ALLOW)
@@ -97,6 +103,8 @@ bool once_grant_apply(struct process *process, const struct request *request, st
     if (!found)
         return false;
     ruling->decision.verdict = grant.verdict;
+    ruling->decision.masked = grant.masked;
+    ruling->decision.secret &= !grant.masked;
     ruling->by = grant.by;
     ruling->request_id = grant.request_id;
     memcpy(ruling->reason, grant.reason, sizeof ruling->reason);

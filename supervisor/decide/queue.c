@@ -139,6 +139,8 @@ void queue_entry_decide(struct queue_entry *entry, enum verdict verdict, enum de
     const struct question *question = &entry->question;
     struct ruling *ruling = &entry->ruling;
     ruling->decision.verdict = verdict;
+    ruling->decision.masked = answer->masked;
+    ruling->decision.secret &= !answer->masked;
     ruling->by = by;
     if (answer->reason)
         snprintf(ruling->reason, sizeof ruling->reason, "%s", answer->reason);
@@ -294,9 +296,14 @@ static struct ticket *find_restarting(struct queue_entry *entry, const struct pr
 
 /* An answer reaches all who wait on the question. So the agent and a command never share one, and
  * neither do two commands that a rule may tell apart. */
-static void add_actor_key(struct buffer *key, const struct actor *actor, const struct rule *ask)
+static void add_actor_key(struct buffer *key, const struct actor *actor,
+                          const struct ruling *ruling)
 {
-    AUTO_FREE char *words = ask && ask->by ? shell_join(&actor->argv) : NULL;
+    const struct rule *ask = ruling->decision.rule;
+    AUTO_FREE char *words = ask && ask->by ? shell_join(&actor->argv)
+                            : ruling->decision.guards_reading
+                                ? policy_by_opener(ruling->policy, actor)
+                                : NULL;
     buffer_add_format(key, "%d %s", actor->kind, words ?: "");
     buffer_add_byte(key, 0);
 }
@@ -307,8 +314,9 @@ struct ticket *queue_ask(struct queue *queue, struct process *process,
 {
     struct request *question = decide_question(queue->decider, process, request, ruling);
     AUTO_BUFFER struct buffer key = { 0 };
-    buffer_add_byte(&key, (char)(ruling->decision.sensitive + 2 * ruling->despite_rules));
-    add_actor_key(&key, &question->actor, ruling->decision.rule);
+    buffer_add_byte(&key, (char)(ruling->decision.sensitive + 2 * ruling->despite_rules +
+                                 4 * request->maskable));
+    add_actor_key(&key, &question->actor, ruling);
     request_add_key(&key, question);
     struct queue_entry *entry = hash_table_get(&queue->by_key, key.data, key.length);
     struct ticket *restarted = find_restarting(entry, process);

@@ -49,6 +49,7 @@ void queue_finish(struct queue *queue);
 
 struct answer {
     enum verdict verdict;
+    bool masked; /* it allows only a masked read */
     const char *who;
     const char *reason;   /* may be NULL */
     const char *lifetime; /* as typed */

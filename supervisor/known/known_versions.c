@@ -106,6 +106,19 @@ void known_add(struct known_versions *known, const struct known_version *version
                     "a later run will ask again about what you approve");
 }
 
+/* It is stored as an approved version, under a name that no file can have. */
+bool known_note_once(struct known_versions *known, const char *path, const struct buffer *content)
+{
+    AUTO_FREE char *name = string_format("%s//noted", own_name(known, path));
+    const struct known_version version = { .path = path, .content = content };
+    pthread_mutex_lock(&known->lock);
+    bool first = !approved_has(known->approved, name, &version);
+    if (first)
+        approved_add(known->approved, name, &version);
+    pthread_mutex_unlock(&known->lock);
+    return first;
+}
+
 int known_before_change(struct known_versions *known, const char *path)
 {
     return tell_of_failure(known, trusted_history_before_change(known->history, path),

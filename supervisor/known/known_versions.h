@@ -37,12 +37,17 @@ bool known_has(struct known_versions *known, const struct known_version *version
  * known in the project's later runs. */
 void known_add(struct known_versions *known, const struct known_version *version);
 
+/* True the first time that it is called with that content of a path, in any run of the project. */
+bool known_note_once(struct known_versions *known, const char *path, const struct buffer *content);
+
 /* Whether the tips or recent commits of the trusted history have a version at that path. It loads
  * those versions, so that known_has finds them at once. */
 bool known_is_tracked(struct known_versions *known, const char *path);
 
 /* Whether the path is tracked or has an approved version. */
 bool known_has_any(struct known_versions *known, const char *path);
+
+enum { MAX_COMMITTED_BYTES = 1 << 20 };
 
 /* For reads: whether the nearest repository above path has a blob with exactly these bytes, and the
  * rules let the run read its objects. Then `git show` gives the bytes anyway. */

@@ -27,7 +27,8 @@ struct wanted_read {
 static bool run_can_choose(const struct setup *setup, const struct policy *policy, const char *path,
                            enum op op)
 {
-    struct request request = { KIND_WRITE, op, .target = path, .actor.kind = ACTOR_ANYONE };
+    struct request request = { KIND_WRITE, op, .target = path, .no_credential = true,
+                               .actor.kind = ACTOR_ANYONE };
     return path_within(path, setup->place.workspace) || policy_is_scratch(policy, path) ||
            policy_decide(policy, &request).verdict == VERDICT_ALLOW;
 }
@@ -62,12 +63,19 @@ static bool is_trusted(const struct setup *setup, const struct policy *policy, c
     return real && !run_can_choose(setup, policy, real, OP_MODIFY);
 }
 
-/* Whether only the default would decide a read. */
-static bool has_no_rule(const struct policy *policy, const char *path)
+/* An `allow` is added where only the default would decide. A `mask` also holds in a folder that the
+ * user has allowed, and against a shipped `ask` for a name, as for a ~/.env that the shell sources.
+ */
+static bool needs_line(const struct policy *policy, const char *path, bool masks)
 {
-    struct request request = { KIND_READ, OP_READ, .target = path };
+    struct request request = { KIND_READ, OP_READ, .target = path, .no_credential = true };
     struct decision decision = policy_decide(policy, &request);
-    return !decision.rule && decision.verdict != VERDICT_ALLOW && !policy_is_scratch(policy, path);
+    if (policy_is_scratch(policy, path))
+        return false;
+    if (!decision.rule)
+        return masks || decision.verdict != VERDICT_ALLOW;
+    return masks &&
+           (decision.by_content || (decision.verdict == VERDICT_ALLOW && !decision.rule->shipped));
 }
 
 /* A compiled program, or a bundle too large to search, passes only as GRANT_PACKAGE. */
@@ -120,14 +128,15 @@ static void allow(struct setup *setup, const struct policy *policy, const struct
                   const char *path)
 {
     struct stat info;
-    if (!path || lstat(path, &info) < 0 || !has_no_rule(policy, path))
+    bool masks = read->grant == GRANT_SETTINGS || read->grant == GRANT_START_UP;
+    if (!path || lstat(path, &info) < 0 || !needs_line(policy, path, masks))
         return;
-    if (S_ISDIR(info.st_mode) ? is_too_wide(setup, policy, path) : !S_ISREG(info.st_mode))
+    if (S_ISDIR(info.st_mode) ? masks || is_too_wide(setup, policy, path) : !S_ISREG(info.st_mode))
         return;
 
     struct line like = { .origin = read->origin ?: "your set-up", .yields = true };
-    if (!may_hold_credential(read->grant, path))
-        setup_add_line(setup, &like, "allow read ", path, "");
+    if (masks || !may_hold_credential(read->grant, path))
+        setup_add_line(setup, &like, masks ? "mask read " : "allow read ", path, "");
 }
 
 /* A virtualenv's python is a symlink, and its modules are beside the link. */

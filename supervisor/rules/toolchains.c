@@ -1,7 +1,6 @@
 #include "supervisor/rules/toolchains.h"
 
 #include "policies/parse/tokens.h"
-#include "policies/redact/redact.h"
 #include "share/base/find_program.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
@@ -9,11 +8,8 @@
 #include "share/base/text.h"
 #include "supervisor/rules/run_command.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <sys/stat.h>
-
-enum { MAX_SETTINGS = 1 << 16 };
 
 struct toolchain_scan {
     const struct policy_env *info;
@@ -118,69 +114,6 @@ static void allow_command(struct toolchain_scan *scan, const char *program)
     allow(scan, real, "the command");
 }
 
-/* As in _authToken=${NPM_TOKEN}. */
-static bool only_names_variable(const char *line)
-{
-    const char *value = strchr(line, '=');
-    if (!value || line[strspn(line, " \t")] == '#' || line[strspn(line, " \t")] == ';')
-        return false;
-    value += 1 + strspn(value + 1, " \t\"'");
-    if (!text_starts(value, "${"))
-        return false;
-    for (value += 2; isalnum((unsigned char)*value) || *value == '_' || *value == '?';)
-        value++;
-    return *value == '}' && !value[1 + strspn(value + 1, " \t\"'")];
-}
-
-/* These files are made for credentials, so any word that hints at one counts. */
-static bool hints_at_credential(const char *line)
-{
-    static const char *const signs[] = { "auth", "token", "pass", "secret", "key", "credential" };
-    for (const char *url = line; (url = strstr(url, "://")); url++)
-        if (memchr(url, '@', strcspn(url, " ")))
-            return true;
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (strcasestr(line, signs[i]))
-            return !only_names_variable(line);
-    return false;
-}
-
-static bool holds_no_credential(const char *path)
-{
-    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    AUTO_BUFFER struct buffer text = { 0 };
-    AUTO_FREE struct redact_span *spans = NULL;
-    if (fd < 0 || io_read_all(fd, MAX_SETTINGS, &text) < 0 ||
-        !strchr(buffer_text(&text),
-                text_ends(path, ".yml") || text_ends(path, ".yaml") ? ':' : '=') ||
-        strlen(text.data) != text.length || redact_find(text.data, &spans))
-        return false;
-    for (char *rest = text.data, *line; (line = strsep(&rest, "\r\n"));)
-        if (hints_at_credential(line))
-            return false;
-    return true;
-}
-
-static void allow_settings(struct toolchain_scan *scan)
-{
-    static const char *const files[] = { ".npmrc",
-                                         ".config/pip/pip.conf",
-                                         ".pip/pip.conf",
-                                         ".config/pnpm/rc",
-                                         ".config/pnpm/config.yaml",
-                                         ".config/uv/uv.toml",
-                                         ".cargo/config.toml",
-                                         ".config/go/env",
-                                         ".config/gh/config.yml",
-                                         ".gradle/gradle.properties",
-                                         ".yarnrc.yml" };
-    for (size_t i = 0; i < COUNT_OF(files); i++) {
-        AUTO_FREE char *path = path_join(scan->info->home, files[i]);
-        if (holds_no_credential(path))
-            allow(scan, path, "holds no credential");
-    }
-}
-
 void toolchains_add(const struct policy_env *info, const struct string_list *argv,
                     struct lines *lines)
 {
@@ -216,6 +149,5 @@ void toolchains_add(const struct policy_env *info, const struct string_list *arg
         allow_command(&scan, argv->items[0]);
     if (started)
         allow_command(&scan, argv->items[started]);
-    allow_settings(&scan);
     string_list_release(&scan.seen);
 }

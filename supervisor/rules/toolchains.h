@@ -3,8 +3,7 @@
 
 #include "policies/parse/policy_builder.h"
 
-/* Looks at PATH, the toolchains' own variables, the command (which may be NULL), and those of the
- * tools' settings files that hold no credential. */
+/* Looks at PATH, the toolchains' own variables, and the command, which may be NULL. */
 void toolchains_add(const struct policy_env *info, const struct string_list *argv,
                     struct lines *lines);
 

@@ -134,17 +134,17 @@ static int mount_replacements(const struct plan *plan, struct error *error)
     return 0;
 }
 
-static int mount_masks(const struct plan *plan, struct error *error)
+static int close_paths(const struct plan *plan, struct error *error)
 {
     if (mkdir("folder", 0) < 0 || mknod("file", S_IFREG, 0) < 0)
-        return error_errno(error, errno, "cannot make a mask");
-    for (size_t i = 0; i < plan->masked.count; i++) {
-        const char *path = plan->masked.items[i];
+        return error_errno(error, errno, "cannot make an empty file and folder");
+    for (size_t i = 0; i < plan->closed.count; i++) {
+        const char *path = plan->closed.items[i];
         struct stat info;
         if (stat(path, &info) < 0)
             continue;
         if (mount(S_ISDIR(info.st_mode) ? "folder" : "file", path, NULL, MS_BIND, NULL) < 0)
-            return error_errno(error, errno, "cannot mask %s", path);
+            return error_errno(error, errno, "cannot close %s", path);
     }
     return 0;
 }
@@ -159,7 +159,7 @@ static int mount_from_hidden(const struct plan *plan, struct error *error)
     if (result == 0)
         result = mount_replacements(plan, error);
     if (result == 0 && plan->walled)
-        result = mount_masks(plan, error);
+        result = close_paths(plan, error);
     if (result == 0 && (chdir("/") < 0 || umount2(plan->folder, MNT_DETACH) < 0))
         result = error_errno(error, errno, "cannot detach %s", plan->folder);
     return result;

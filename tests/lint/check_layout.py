@@ -13,7 +13,7 @@ ORDER = {
     "share": "base vt",
     "policies": ". redact content match parse suggest import",
     "audit": "store write query report undo",
-    "supervisor": "core helpers process rules sandbox known decide limit undo outside net "
+    "supervisor": "core helpers process rules known sandbox decide limit undo outside net "
                   "terminal broker control .",
     "supervisor/helpers": "dns git http relay review screen setup",
     "supervisor/sandbox": "plan .",

@@ -71,13 +71,6 @@ def test_caches_are_the_projects_own_and_last(gh):
     gh.run('test ! -e "$CARGO_HOME/a"', cwd=gh.outside)
 
 
-def test_npmrc_is_held_only_with_a_credential(gh):
-    gh.write("~/.npmrc", "fund=false\n")
-    gh.run("cat ~/.npmrc")
-    gh.write("~/.npmrc", "//example.com/:_authToken=made-up\n")
-    assert denials(gh.run("cat ~/.npmrc", status=1))
-
-
 def test_no_move_frees_a_secret_or_plants_a_hook(gh):
     gh.write("app/.env", "canary")
     gh.write("x/tasks.json")

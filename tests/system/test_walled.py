@@ -89,7 +89,7 @@ def test_opening_up_a_closed_folder_shows_no_guarded_file(gh, mode):
         gh.write(name, "secret")
     gh.path("closed").chmod(mode)
     done = gh.run("chmod 700 closed; cat closed/.env closed/inner/.env", status=1, flags=WALLED)
-    # Root can search the folder, so each file is masked. Otherwise an empty folder masks it all.
+    # Root can search the folder, so each file is closed. Otherwise an empty folder covers it all.
     error = errno.EACCES if os.geteuid() == 0 else errno.ENOENT
     assert done.stdout == "" and done.stderr.count(os.strerror(error)) == 2
 

@@ -12,7 +12,8 @@ struct asker {
     enum decided_by by;
 };
 
-static const struct answer allow = { VERDICT_ALLOW, "someone", .lifetime = "once", .once = true };
+static const struct answer allow = { VERDICT_ALLOW, .who = "someone", .lifetime = "once",
+                                     .once = true };
 
 static void on_answer(const struct ruling *ruling, void *data)
 {

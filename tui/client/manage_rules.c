@@ -139,6 +139,7 @@ static void describe_file(const struct policy *policy, const char *path, struct 
     request->scratch = policy_is_scratch(policy, request->target);
     bool exists = access(request->target, F_OK) == 0;
     request->op = request->kind == KIND_READ ? OP_READ : exists ? OP_MODIFY : OP_CREATE;
+    request->maskable = request->kind == KIND_READ;
 }
 
 static int describe_command(const struct policy *policy, const struct string_list *words,
@@ -276,6 +277,7 @@ static struct json_object *explanation(const struct policy *policy, const struct
     json_set_text(object, "kind", kind_name(request->kind));
     json_set_text(object, "target", request->target);
     json_set_text(object, "verdict", verdict_name(decision.verdict));
+    json_set_bool(object, "masked", decision.masked);
     json_set_text(object, "by", decided_by_name(decision.rule ? BY_RULE : BY_DEFAULT));
     json_set_text(object, "rule", decision.rule ? decision.rule->text : NULL);
     json_set_text(object, "origin", decision.rule ? decision.rule->origin : NULL);

@@ -205,7 +205,7 @@ static int check_draft(const struct rule_draft *draft, struct current_rules *cur
     return result < 0 ? result : rule_draft_check(draft, with_line, verdict, error);
 }
 
-int missed_requests_answer(int64_t id, enum verdict verdict, const char *pattern,
+int missed_requests_answer(int64_t id, enum verdict verdict, bool masked, const char *pattern,
                            struct saved_rule rule, struct json_object **saved, struct error *error)
 {
     AUTO_AUDIT struct audit *audit = NULL;
@@ -219,6 +219,8 @@ int missed_requests_answer(int64_t id, enum verdict verdict, const char *pattern
         result = current_rules_open(&current, audit, search.run, error);
     if (result == 0 && rule.lifetime == FOR_RUN && !text_equal(current.run->state, "running"))
         result = error_message(error, EINVAL, "the run of request %" PRId64 " has ended", id);
+    if (result == 0 && masked)
+        result = rule_draft_mask(&draft, verdict, error);
     if (result == 0)
         result = rule_draft_write(&draft, current.policy, verdict, pattern, error);
     if (result == 0)

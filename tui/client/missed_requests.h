@@ -12,5 +12,5 @@ int missed_requests_list(const char *run, int kind, struct json_object **request
 /* Saves a rule that covers the request. rule has the lifetime, expiry, reason and who. Returns 0,
  * with *saved like an item of `rules` in an `answer` reply; -ESTALE if that request was not
  * missed. */
-int missed_requests_answer(int64_t id, enum verdict verdict, const char *pattern,
+int missed_requests_answer(int64_t id, enum verdict verdict, bool masked, const char *pattern,
                            struct saved_rule rule, struct json_object **saved, struct error *error);

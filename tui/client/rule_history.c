@@ -37,8 +37,9 @@ static bool row_was_asked(const struct audit_row *row)
 
 static bool affects_verdicts(const struct tokens *tokens, size_t first)
 {
-    static const char *const keywords[] = { "allow", "ask",     "deny",     "decline", "default",
-                                            "model", "network", "packages", "host",    "outside" };
+    static const char *const keywords[] = { "allow",    "ask",     "deny",   "decline",
+                                            "mask",     "default", "model",  "network",
+                                            "packages", "host",    "outside" };
     for (size_t i = 0; i < COUNT_OF(keywords); i++)
         if (tokens_have(tokens, first, keywords[i]))
             return true;
@@ -116,12 +117,21 @@ static int find_for_run(struct decision_walk *walk, const struct audit_run *run,
     return result;
 }
 
+/* What a file held, or a command would have destroyed, is not recorded; only what came of it. */
+static void describe_content(const struct audit_row *row, struct request *request)
+{
+    request->harmless = !row->sensitive;
+    request->no_credential = !row->secret && !row->sensitive;
+    request->maskable = request->op == OP_READ;
+}
+
 struct request *rule_history_request(const struct audit_row *row)
 {
     struct error ignored;
     AUTO_TOKENS struct tokens words;
     tokens_split(row->command ?: "", NULL, &words, &ignored);
     struct request *request = request_copy(&row->request);
+    describe_content(row, request);
     request->actor.kind = ACTOR_COMMAND;
     request->actor.cwd = string_copy(row->workspace);
     for (size_t i = 0; i < words.count; i++)
@@ -133,8 +143,7 @@ struct decision rule_history_decide(const struct policy *policy, const struct au
 {
     struct request *request = policy_names_actors(policy) ? rule_history_request(row) : NULL;
     struct request decided = request ? *request : row->request;
-    /* What it would have destroyed is not recorded, only whether a guard held it. */
-    decided.harmless = !row->sensitive;
+    describe_content(row, &decided);
     struct decision decision = policy_decide(policy, &decided);
     request_free(request);
     return decision;

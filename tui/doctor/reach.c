@@ -54,7 +54,8 @@ static bool affects_reach(const char *line)
     tokens_split(line, NULL, &tokens, &ignored);
     size_t at = tokens_have(&tokens, 0, "optional");
     if (tokens_have(&tokens, at, "allow") || tokens_have(&tokens, at, "ask") ||
-        tokens_have(&tokens, at, "deny") || tokens_have(&tokens, at, "decline"))
+        tokens_have(&tokens, at, "deny") || tokens_have(&tokens, at, "mask") ||
+        tokens_have(&tokens, at, "decline"))
         return tokens_have(&tokens, at + 1, "read") || tokens_have(&tokens, at + 1, "write");
     return tokens_have(&tokens, at, "packages") || tokens_have(&tokens, at, "env") ||
            tokens_have(&tokens, at, "private");

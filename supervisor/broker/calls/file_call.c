@@ -5,6 +5,7 @@
 #include "share/base/text.h"
 #include "supervisor/broker/calls/guarded_calls.h"
 #include "supervisor/broker/calls/repository_guard.h"
+#include "supervisor/broker/stage/own_files.h"
 #include "supervisor/broker/stage/staged_copy.h"
 #include "supervisor/process/procfs.h"
 
@@ -15,6 +16,7 @@ void file_release(struct call_file *file)
 {
     buffer_release(&file->given);
     buffer_release(&file->in_git_folder);
+    buffer_release(&file->preview);
     staging_release(&file->staged);
     resolved_release(&file->at);
     ruling_release(&file->ruling);
@@ -170,8 +172,7 @@ int file_authorise(struct call *call, struct call_file *file, int access)
     if (request->kind == KIND_WRITE)
         repository_guard_describe(call, file);
     call_decide(call, request, &file->ruling);
-    if (file->ruling.decision.verdict != VERDICT_ALLOW &&
-        guarded_examine(call, file) == FILE_TO_STAGE)
+    if (guarded_examine(call, file) == FILE_TO_STAGE)
         return call_is_valid(call) ? FILE_TO_STAGE : CALL_GONE;
     /* What was read by the caller's pid is the caller's if that still waits. A file that is only
      * read can reach nobody else in any case. */
@@ -229,6 +230,8 @@ void file_opening_to_write(struct call *call)
 
 void file_opened_to_write(struct call *call, const struct call_file *file, int fd, bool saved)
 {
+    if (file->becomes_own && fd >= 0)
+        own_files_add(call->broker->own_files, fd, 1);
     if (call->deps->journal)
         journal_opened(call->deps->journal, fd, file->at.parent,
                        saved && !needs_no_saving(call, file));

@@ -27,12 +27,15 @@ struct call_file {
     struct ruling ruling;
     struct staged_file *staged; /* if `at` is a staged copy */
 
-    /* For the guards. The caller sets the first three before file_authorise. */
+    /* For the guards. The caller sets the first four before file_authorise. */
     enum stage_need staging;
     mode_t mode;    /* of a chmod */
     bool exchanges; /* RENAME_EXCHANGE */
+    bool may_mask;  /* it is a read that can be served with a masked copy */
     bool makes_repository;
-    bool unreadable; /* to be staged with content that the run may not see */
+    bool becomes_own;      /* see own_files.h */
+    enum staged_view view; /* if it is to be staged */
+    struct buffer preview;
     struct buffer in_git_folder;
 };
 

@@ -2,12 +2,11 @@
 
 #include "policies/content/harmless.h"
 #include "share/base/text.h"
+#include "supervisor/broker/stage/credentials.h"
 #include "supervisor/broker/stage/review.h"
 #include "supervisor/decide/question_scope.h"
 
 #include <fcntl.h>
-
-enum { MAX_COMMITTED_BYTES = 1 << 20 };
 
 static bool is_regular(const struct resolved *at)
 {
@@ -26,14 +25,21 @@ static bool is_public(struct call *call, const struct call_file *file)
     return !content.length || known_is_committed(call->deps->known, at->path.data, &content);
 }
 
-static bool may_read(struct call *call, const struct call_file *file)
+static enum staged_view find_view(struct call *call, const struct call_file *file)
 {
-    if (file->ruling.decision.guards_reading)
-        return is_public(call, file);
-    struct request request = { .kind = KIND_READ, .op = OP_READ, .target = file->request.target };
+    if (file->ruling.decision.guards_reading && !file->ruling.decision.only_masks &&
+        is_public(call, file))
+        return VIEW_ALL;
+    struct request request = { .kind = KIND_READ,
+                               .op = OP_READ,
+                               .target = file->request.target,
+                               .no_credential = file->request.no_credential,
+                               .maskable = true };
     AUTO_RULING struct ruling ruling = { 0 };
     call_decide(call, &request, &ruling);
-    return ruling.decision.verdict == VERDICT_ALLOW;
+    return ruling.decision.verdict != VERDICT_ALLOW ? VIEW_NONE
+           : ruling.decision.masked                 ? VIEW_MASKED
+                                                    : VIEW_ALL;
 }
 
 /* A copy replaces the file by a rename, which would lose its owner or its other names. */
@@ -58,14 +64,14 @@ static bool should_stage(struct call *call, struct call_file *file)
     bool exists = file->at.object >= 0;
     if (!can_be_replaced(file))
         return false;
-    file->unreadable = exists && file->staging != STAGE_REPLACED && !may_read(call, file);
-    if (file->unreadable)
+    file->view = exists && file->staging != STAGE_REPLACED ? find_view(call, file) : VIEW_ALL;
+    if (file->view == VIEW_NONE)
         return file->staging == STAGE_EDITED && guard->verdict == VERDICT_ASK;
     bool has_format = file_format_of(path) != FORMAT_NONE;
     bool tracked = !has_format && guard->in_allowed && known_is_tracked(known, path);
     /* With nobody to ask, a write that no content could pass fails at the open, where even a shell
      * notices. */
-    bool could_pass = tracked || has_format ||
+    bool could_pass = tracked || has_format || guard->only_masks ||
                       (exists && (!guard->guards_reading || is_public(call, file))) ||
                       scope_is_temporary(path);
     return guard->verdict == VERDICT_ASK ||
@@ -120,7 +126,9 @@ static const char *find_harmless(struct call *call, const struct call_file *file
     const struct request *request = &file->request;
     switch (request->op) {
     case OP_READ:
-        return is_public(call, file) ? "it is empty or committed" : NULL;
+        return !file->ruling.decision.only_masks && is_public(call, file)
+                   ? "it is empty or committed"
+                   : NULL;
     case OP_MKDIR:
     case OP_TIMES:
         return "it changes no content";
@@ -133,10 +141,45 @@ static const char *find_harmless(struct call *call, const struct call_file *file
     }
 }
 
+/* Tells the request what its file holds, and decides it again. */
+static void look_for_credentials(struct call *call, struct call_file *file)
+{
+    const struct resolved *at = &file->at;
+    struct request *request = &file->request;
+    const struct decision *guard = &file->ruling.decision;
+    bool is_folder = at->object >= 0 && S_ISDIR(at->info.st_mode);
+    if (guard->by_credential && !(is_folder && request->op == OP_RENAME)) {
+        request->no_credential = credentials_are_absent(call->broker, request->target,
+                                                        is_regular(at) ? at->object : -1, guard);
+        file->becomes_own = request->no_credential && request->kind == KIND_WRITE;
+    }
+    AUTO_MASKED_FILE struct masked_file masked = { 0 };
+    if (file->may_mask && is_regular(at) && !request->no_credential &&
+        credentials_find(call->broker, request->target, at->object, &masked) == 0) {
+        request->maskable = masked.credentials;
+        request->no_credential = !masked.credentials;
+        buffer_add(&file->preview, masked.names.data, masked.names.length);
+        request->preview = file->preview.length ? file->preview.data : NULL;
+    }
+    ruling_release(&file->ruling);
+    call_decide(call, request, &file->ruling);
+}
+
+/* Even an allowed write must get the values back for the placeholders that the run has read. */
+static bool may_hold_placeholders(struct call *call, const struct call_file *file)
+{
+    return file->staging != STAGE_NEVER && is_regular(&file->at) &&
+           credentials_were_masked(call->broker, file->request.target) && can_be_replaced(file);
+}
+
 int guarded_examine(struct call *call, struct call_file *file)
 {
     const struct ruling *ruling = &file->ruling;
     const struct decision *guard = &ruling->decision;
+    if (guard->by_credential || (guard->guards_reading && file->may_mask))
+        look_for_credentials(call, file);
+    if (guard->verdict == VERDICT_ALLOW)
+        return !guard->sensitive && may_hold_placeholders(call, file) ? FILE_TO_STAGE : 0;
     if (file->makes_repository || (guard->verdict != VERDICT_ASK && ruling->by != BY_UNATTENDED))
         return 0;
     if (takes_name_away(file) && is_regular(&file->at) && !guard->sensitive &&
@@ -191,7 +234,8 @@ int guarded_copy_in(struct call *call, struct call_file *from, struct call_file 
         return result;
 
     const struct staged_target target = { to->request.target, to->at.parent,
-                                          to->at.object < 0 ? NULL : &to->at.info };
+                                          to->at.object < 0 ? NULL : &to->at.info,
+                                          review_restored(&review, to->request.target) };
     struct error error;
     result =
         staged_copy_land(broker, &copy, &target, process_command_serial(call->process), &error);

@@ -11,6 +11,7 @@
 #include "supervisor/broker/calls/store_links.h"
 #include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/serve/install_fd.h"
+#include "supervisor/broker/stage/credentials.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/process/procfs.h"
 
@@ -107,7 +108,7 @@ static int create(struct call *call, struct call_file *file, int flags, mode_t m
     file->staging = unnamed || (flags & O_ACCMODE) == O_RDONLY ? STAGE_NEVER : STAGE_REPLACED;
     int result = file_authorise(call, file, unnamed ? 0 : W_OK);
     if (result == FILE_TO_STAGE)
-        return staging_open(call, at, &file->request, flags, mode, false);
+        return staging_open(call, at, &file->request, flags, mode, VIEW_ALL);
     if (result == 0)
         result = file_adopt_umask(call);
     if (result == 0 && !unnamed)
@@ -213,6 +214,13 @@ static int open_own(struct call *call, struct call_file *file, int flags)
     return fd < 0 ? fd : give_reopened(call, at, &fd, flags);
 }
 
+static int open_masked(struct call *call, struct call_file *file, int flags)
+{
+    const struct resolved *at = &file->at;
+    AUTO_FD int fd = credentials_open_masked(call->broker, at->path.data, at->object);
+    return file_record(call, file, fd) < 0 ? fd : install_fd_and_reply(call, &fd, flags);
+}
+
 static int open_existing(struct call *call, struct call_file *file, int flags)
 {
     struct resolved *at = &file->at;
@@ -230,12 +238,15 @@ static int open_existing(struct call *call, struct call_file *file, int flags)
         file->staging = flags & O_TRUNC  ? STAGE_REPLACED
                         : flags & O_RDWR ? STAGE_READ
                                          : STAGE_EDITED;
+    file->may_mask = !writes(flags);
     result = file_authorise(call, file, writes(flags) ? W_OK : R_OK) ?: check_truncation(at, flags);
     if (result == FILE_TO_STAGE)
-        return staging_open(call, at, &file->request, flags, 0, file->unreadable);
+        return staging_open(call, at, &file->request, flags, 0, file->view);
     if (result < 0)
         return result;
 
+    if (file->ruling.decision.masked)
+        return open_masked(call, file, flags);
     if (S_ISREG(at->info.st_mode) && writes(flags))
         return store_links_detach(call, file)
                    ?: file_record(call, file, open_to_write(call, file, flags, true));

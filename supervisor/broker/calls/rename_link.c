@@ -3,6 +3,7 @@
 
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/guarded_calls.h"
+#include "supervisor/broker/stage/own_files.h"
 #include "supervisor/limit/limits.h"
 
 #include <fcntl.h>
@@ -39,6 +40,8 @@ static int authorise_both(struct call *call, struct call_file *from, struct call
 
 static int record_both(struct call *call, struct call_file *from, struct call_file *to, int result)
 {
+    if (to->becomes_own && result == 0 && S_ISREG(from->at.info.st_mode))
+        own_files_add(call->broker->own_files, from->at.object, 0);
     file_record(call, from, result);
     return file_record(call, to, result);
 }

@@ -84,7 +84,9 @@ static bool is_harmless_file(struct call *call, int folder, const char *name, co
 
 static bool is_guarded(struct call *call, const char *path)
 {
-    struct request request = { .kind = KIND_WRITE, .op = OP_MODIFY, .target = path };
+    struct request request = {
+        .kind = KIND_WRITE, .op = OP_MODIFY, .target = path, .no_credential = true
+    };
     AUTO_RULING struct ruling ruling = { 0 };
     call_decide(call, &request, &ruling);
     return ruling.decision.sensitive;

@@ -51,6 +51,8 @@ struct broker {
     struct blocked_calls *blocked_calls;
     struct staging *staging;
     struct reviewer *reviewer;
+    struct credentials *credentials;
+    struct own_files *own_files;
     pthread_mutex_t repositories; /* see call_lock_repositories */
     struct setup_watch *setup_watch;
 

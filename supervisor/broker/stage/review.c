@@ -1,11 +1,13 @@
 #include "supervisor/broker/stage/review.h"
 
 #include "policies/content/harmless.h"
+#include "policies/content/masked.h"
 #include "share/base/digest.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/broker/resolve/resolve.h"
+#include "supervisor/broker/stage/credentials.h"
 #include "supervisor/decide/question_scope.h"
 #include "supervisor/helpers/review/review_job.h"
 #include "supervisor/process/process_table.h"
@@ -48,6 +50,7 @@ void review_release(struct content_review *review)
 {
     request_free(TAKE(review->request));
     ruling_release(&review->ruling);
+    buffer_release(&review->restored);
     fd_close(&review->present);
 }
 
@@ -114,7 +117,7 @@ static bool is_safe_hook_folder(struct broker *broker, const char *config, const
     AUTO_FREE char *outermost =
         string_format("%.*s/pre-commit", (int)(top + strcspn(folder + top, "/")), folder);
     AUTO_FREE char *hook = path_join(folder, "pre-commit");
-    const struct request write = { .kind = KIND_WRITE, .op = OP_CREATE };
+    const struct request write = { .kind = KIND_WRITE, .op = OP_CREATE, .no_credential = true };
     return decide_write(broker, NULL, &write, outermost).sensitive &&
            decide_write(broker, NULL, &write, hook).sensitive && is_absent_or_empty(folder);
 }
@@ -191,20 +194,71 @@ static enum file_format format_of(struct broker *broker, const struct request *r
     return in_git && !strstr(in_git, "/hooks/") ? format : FORMAT_NONE;
 }
 
-static int judge(struct broker *broker, int content, struct content_review *review)
+static bool may_read_masked(struct broker *broker, struct process *process, const char *path)
+{
+    AUTO_RULING struct ruling ruling = { 0 };
+    const struct request read = { KIND_READ, OP_READ, .target = path, .maskable = true };
+    decide_by_rules(broker->deps.decider, process, &read, &ruling);
+    return ruling.decision.masked || credentials_were_masked(broker, path);
+}
+
+/* Finds the values for the placeholders in the new content. Returns 1 if the run knows the file
+ * masked; then `present` becomes its masked content, which the new one may be compared with. */
+static int restore_values(struct broker *broker, struct process *process,
+                          struct content_review *review, struct version *present,
+                          const struct version *proposed)
+{
+    const char *path = review->request->target;
+    bool guarded = review->ruling.decision.guards_reading || credentials_were_masked(broker, path);
+    if (!guarded || review->holds_secret || !S_ISREG(present->mode))
+        return 0;
+    const struct buffer *edited = &proposed->content;
+    bool has_placeholders =
+        memmem(buffer_text(edited), edited->length, MASKED_PREFIX, strlen(MASKED_PREFIX));
+    AUTO_MASKED_FILE struct masked_file masked = { 0 };
+    int result = credentials_find(broker, path, review->present, &masked);
+    if (result < 0 || !masked.credentials)
+        return has_placeholders ? result : 0;
+    if (!may_read_masked(broker, process, path))
+        return has_placeholders ? -ENOKEY : 0;
+    if (has_placeholders)
+        result = mask_job_restore(broker->deps.launcher, path, &present->content, edited,
+                                  &review->restored);
+    buffer_resize(&present->content, 0);
+    buffer_add(&present->content, masked.content.data, masked.content.length);
+    review->was_secret = true;
+    return result == -EINVAL ? -ENOKEY : result ?: 1;
+}
+
+const struct buffer *review_restored(const struct content_review *review, const char *path)
+{
+    return review->restored.length && text_equal(review->request->target, path) ? &review->restored
+                                                                                : NULL;
+}
+
+static int judge(struct broker *broker, struct process *process, int content,
+                 struct content_review *review)
 {
     struct request *request = review->request;
     const struct decision guard = review->ruling.decision;
     AUTO_VERSION struct version present = { 0 };
     AUTO_VERSION struct version proposed = { 0 };
     int result = read_version(content, &proposed) ?: read_version(review->present, &present);
-    if (result < 0)
+    result = result ?: restore_values(broker, process, review, &present, &proposed);
+    if (result < 0 || !guard.by_content)
         return result;
+    bool masked = result;
+    result = 0;
+    if (guard.only_masks && guard.in_allowed) {
+        ruling_allow_by_content(&review->ruling, "its credentials stay masked");
+        return 0;
+    }
 
     bool same_mode = !((present.mode ^ proposed.mode) & S_IXUSR);
     /* Were a secret compared with what the run wrote, the lack of a question would confirm a guess.
      */
-    bool may_compare = !review->holds_secret && (!guard.guards_reading || !present.content.length);
+    bool may_compare =
+        !review->holds_secret && (!guard.guards_reading || masked || !present.content.length);
     bool may_be_known = !review->holds_secret && !guard.always_asks;
     if (may_compare && same_mode && has_same_bytes(&present, &proposed)) {
         review->unchanged = present.mode == proposed.mode;
@@ -251,7 +305,7 @@ static char *find_subject(struct broker *broker, struct process *process,
     command_unref(command);
     struct decision decision =
         final ? decide_write(broker, process, request, final) : (struct decision){ 0 };
-    return decision.by_content && !decision.guards_reading ? TAKE(final) : NULL;
+    return decision.by_content ? TAKE(final) : NULL;
 }
 
 void review_content(struct broker *broker, struct process *process, const struct request *request,
@@ -265,23 +319,33 @@ void review_content(struct broker *broker, struct process *process, const struct
         fstat(review->present, &review->present_info);
     write.op = review->present < 0 ? OP_CREATE : OP_MODIFY;
     write.other = NULL;
-    write.arriving = write.replaces = write.directory = false;
+    write.no_credential = write.arriving = write.replaces = write.directory = false;
     review->request = decide_copy_request(process, &write);
 
     /* The rules may have changed since the file was opened. */
     decide_by_rules(broker->deps.decider, process, review->request, &review->ruling);
+    if (review->ruling.decision.by_credential &&
+        credentials_are_absent(broker, write.target,
+                               S_ISREG(review->present_info.st_mode) ? review->present : -1,
+                               &review->ruling.decision)) {
+        review->request->no_credential = true;
+        ruling_release(&review->ruling);
+        decide_by_rules(broker->deps.decider, process, review->request, &review->ruling);
+    }
     review->was_secret = review->holds_secret || review->ruling.decision.guards_reading;
-    if (!review->ruling.decision.by_content)
+    if (review->ruling.decision.verdict == VERDICT_DENY)
         return;
     pthread_mutex_lock(&broker->reviewer->reading);
-    int result = judge(broker, content, review);
+    int result = judge(broker, process, content, review);
     pthread_mutex_unlock(&broker->reviewer->reading);
     if (result < 0) {
         review->ruling.decision.verdict = VERDICT_DENY;
         review->ruling.by = BY_DEFAULT;
         snprintf(review->ruling.reason, sizeof review->ruling.reason, "%s",
-                 result == -EFBIG ? "a guarded file may have at most 64 MB"
-                                  : "its new content cannot be examined");
+                 result == -EFBIG    ? "a guarded file may have at most 64 MB"
+                 : result == -ENOKEY ? "a masked value can stay only on its own line, unchanged; "
+                                       "read the file again, and leave such lines as they are"
+                                     : "its new content cannot be examined");
     }
 }
 

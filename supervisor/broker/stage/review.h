@@ -13,6 +13,8 @@ struct content_review {
     bool was_secret;   /* the file that it replaces is guarded against reading */
     bool unchanged;    /* the file has this content and mode already */
 
+    struct buffer restored; /* the content with values for its placeholders, if it has any */
+
     int present; /* what has the name now, or -1 */
     struct stat present_info;
 };
@@ -30,6 +32,10 @@ struct reviewer *reviewer_new(void);
  * write to content, a descriptor, any more. */
 void review_content(struct broker *broker, struct process *process, const struct request *request,
                     int folder, int content, struct content_review *review);
+
+/* What is to take that name in place of the run's content, or NULL. A temporary file keeps its
+ * placeholders. */
+const struct buffer *review_restored(const struct content_review *review, const char *path);
 
 /* The content has been allowed, and has taken the name `path`. */
 void review_note_landed(struct broker *broker, const struct content_review *review,

@@ -5,6 +5,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/broker/resolve/resolve.h"
+#include "supervisor/broker/stage/credentials.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -165,8 +166,8 @@ static int pin(int folder, const char *name)
 }
 
 /* A link cannot replace a name, so it goes by way of a temporary one, which no run may touch. */
-int staged_copy_land(struct broker *broker, const struct staged_copy *copy,
-                     const struct staged_target *target, uint64_t command, struct error *error)
+static int land(struct broker *broker, const struct staged_copy *copy,
+                const struct staged_target *target, uint64_t command, struct error *error)
 {
     uint64_t unique = 0;
     if (getrandom(&unique, sizeof unique, 0) < 0)
@@ -198,4 +199,15 @@ int staged_copy_land(struct broker *broker, const struct staged_copy *copy,
     if (result < 0)
         unlinkat(target->folder, temporary.name, 0);
     return result;
+}
+
+int staged_copy_land(struct broker *broker, const struct staged_copy *copy,
+                     const struct staged_target *target, uint64_t command, struct error *error)
+{
+    if (!target->content)
+        return land(broker, copy, target, command, error);
+    struct stat info;
+    AUTO_FD int fd = fstat(copy->fd, &info) < 0 ? -errno : memory_file_new(target->content, &info);
+    return fd < 0 ? error_errno(error, fd, "its credentials cannot be put back")
+                  : land(broker, &(struct staged_copy){ .fd = fd }, target, command, error);
 }

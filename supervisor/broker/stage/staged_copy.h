@@ -18,7 +18,8 @@ struct staged_copy {
 struct staged_target {
     const char *path;
     int folder;
-    const struct stat *replaced; /* what must still have that name; NULL if nothing may */
+    const struct stat *replaced;  /* what must still have that name; NULL if nothing may */
+    const struct buffer *content; /* to land in place of the copy's own, or NULL */
 };
 
 /* Makes one that only its owner can read and write, with the content of `from` unless that is -1.

@@ -55,7 +55,8 @@ static int land(struct staged_file *file)
     struct broker *broker = file->staging->broker;
     const struct content_review *review = &file->review;
     const struct staged_target target = { file->request->target, file->folder,
-                                          file->replaces ? &file->replaced : NULL };
+                                          file->replaces ? &file->replaced : NULL,
+                                          review_restored(review, file->request->target) };
     bool needless = review->unchanged && text_equal(review->request->target, target.path);
     struct stat info;
     if (!needless && fstat(file->copy.fd, &info) == 0 && (info.st_mode & S_IWOTH) &&

@@ -4,6 +4,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/broker/serve/install_fd.h"
+#include "supervisor/broker/stage/credentials.h"
 #include "supervisor/core/loop_post.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/sandbox/syscalls.h"
@@ -175,13 +176,13 @@ static int install_watched_fd(struct call *call, int fd, int flags)
     return result == -EBADF ? install_fd(call, fd, flags) : result;
 }
 
-static int open_copy(struct call *call, const struct resolved *at, int flags, mode_t mode,
-                     struct staged_file *file)
+static int open_copy(struct call *call, const struct resolved *at, int content, int flags,
+                     mode_t mode, struct staged_file *file)
 {
     struct thread_status status = { 0 };
     int result = file->replaces ? 0 : procfs_status(call->tid, &status);
     if (result == 0)
-        result = staged_copy_create(at->parent, flags & O_TRUNC ? -1 : at->object, &file->copy);
+        result = staged_copy_create(at->parent, flags & O_TRUNC ? -1 : content, &file->copy);
     if (result < 0)
         return result;
     mode = file->replaces ? at->info.st_mode : mode & ~status.umask;
@@ -233,7 +234,7 @@ static int add_and_install(struct call *call, struct staged_file *file, int fd, 
 }
 
 int staging_open(struct call *call, const struct resolved *at, const struct request *request,
-                 int flags, mode_t mode, bool unreadable)
+                 int flags, mode_t mode, enum staged_view view)
 {
     struct staging *staging = call->broker->staging;
     struct staged_file *file = memory_new(sizeof *file);
@@ -245,10 +246,15 @@ int staging_open(struct call *call, const struct resolved *at, const struct requ
                                   .copy = { .fd = -1 },
                                   .replaces = at->object >= 0,
                                   .replaced = at->info,
-                                  .review = { .present = -1, .holds_secret = unreadable },
+                                  .review = { .present = -1, .holds_secret = view == VIEW_NONE },
                                   .references = 1 };
     sem_init(&file->answer, 0, 0);
-    AUTO_FD int fd = open_copy(call, at, flags, mode, file);
+    bool masks = view == VIEW_MASKED;
+    AUTO_FD int masked =
+        masks ? credentials_open_masked(call->broker, at->path.data, at->object) : -1;
+    AUTO_FD int fd = masks && masked < 0
+                         ? masked
+                         : open_copy(call, at, masks ? masked : at->object, flags, mode, file);
     pthread_mutex_lock(&staging->lock);
     int result = fd < 0 ? fd : add_and_install(call, file, fd, flags);
     staged_file_unref(file);

@@ -21,10 +21,13 @@ bool staging_is_idle(const struct staging *staging);
 /* Before each call: waits while a write that the run believes done is being judged. */
 int staging_wait(struct call *call);
 
-/* Serves an open for writing with a staged copy of the file. If the copy is unreadable, it holds
- * content that the run may not see: every other open of it must be for writing only. */
+/* What the run may see of the file. With VIEW_NONE the copy holds the real content, and every other
+ * open of it must be for writing only. */
+enum staged_view { VIEW_ALL, VIEW_MASKED, VIEW_NONE };
+
+/* Serves an open for writing with a staged copy of the file. */
 int staging_open(struct call *call, const struct resolved *at, const struct request *request,
-                 int flags, mode_t mode, bool unreadable);
+                 int flags, mode_t mode, enum staged_view view);
 
 int staging_close(struct call *call);
 

@@ -74,7 +74,7 @@ static void add_command(const struct settings_walk *walk, const struct node *tab
         buffer_add_text(&code, command->text);
     add_arguments(&code, arguments);
     setup_add_command(walk->setup, walk->source, walk->cwd, buffer_text(&code),
-                      walk->gives_credential ? GRANT_SETTINGS : GRANT_PACKAGE);
+                      walk->gives_credential ? GRANT_HELPER : GRANT_PACKAGE);
 }
 
 static void walk_settings(const struct settings_walk *outer, const struct node *parent)

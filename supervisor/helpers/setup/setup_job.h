@@ -39,7 +39,8 @@ enum { MAX_SETUP_FILE_MB = 64 };
 enum read_grant {
     GRANT_AS_IS,
     GRANT_PACKAGE,  /* the package that a script is part of, or else as for the next */
-    GRANT_SETTINGS, /* a file, unless it holds a credential */
+    GRANT_HELPER,   /* a script, unless it holds a credential */
+    GRANT_SETTINGS, /* a file, masked */
     GRANT_START_UP, /* the same, for a file that a shell sources or git includes */
 };
 

@@ -32,7 +32,7 @@ struct guarded_search {
     struct error *error;
 };
 
-/* No mask can be laid in a folder that cannot be entered, so that is guarded as a whole. */
+/* Nothing can be mounted in a folder that cannot be entered, so that is guarded as a whole. */
 static void add_guarded(struct guarded_search *search, int parent, const char *path)
 {
     bool closed = parent != AT_FDCWD && faccessat(parent, ".", X_OK, 0) < 0;
@@ -100,6 +100,12 @@ static bool is_passed_over(const struct guarded_search *search, const char *path
            string_list_contains(search->trees, path);
 }
 
+bool find_guarded_looks_inside(const char *path)
+{
+    AUTO_FREE char *marker = path_join(path, "pyvenv.cfg");
+    return text_starts(path_name(path), ".env") && access(marker, F_OK) == 0;
+}
+
 /* Returns whether the entry may be read. */
 static bool check_entry(struct guarded_search *search, struct search_folder *folder,
                         const struct dirent64 *entry)
@@ -110,7 +116,7 @@ static bool check_entry(struct guarded_search *search, struct search_folder *fol
         buffer_add_byte(path, '/');
     buffer_add_text(path, entry->d_name);
     bool allowed = policy_allows_read(search->policy, path->data);
-    if (!allowed)
+    if (!allowed && !(entry->d_type == DT_DIR && find_guarded_looks_inside(path->data)))
         add_guarded(search, folder->fd, path->data);
     else if ((entry->d_type == DT_DIR || entry->d_type == DT_UNKNOWN) &&
              !is_passed_over(search, path->data))

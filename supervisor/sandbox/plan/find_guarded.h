@@ -8,3 +8,6 @@
  * another is searched once. Its threads have ended when it returns. */
 int find_guarded(const struct policy *policy, const struct string_list *trees,
                  struct string_list *guarded, struct error *error);
+
+/* Whether a guarded folder is searched, and not guarded whole: it is a virtualenv named .env. */
+bool find_guarded_looks_inside(const char *path);

@@ -64,7 +64,8 @@ static void link_gradle_settings(const struct policy *policy, const struct proje
     const char *name = path_name(settings);
     char byte;
     bool linked = readlinkat(fd, name, &byte, 1) > 0;
-    if (linked == policy_allows_read(policy, settings))
+    const struct request read = { KIND_READ, OP_READ, .target = settings, .maskable = true };
+    if (linked == (policy_decide(policy, &read).verdict == VERDICT_ALLOW))
         return;
     if (linked)
         unlinkat(fd, name, 0);
@@ -118,7 +119,7 @@ static void show_granted(const struct policy *policy, const struct project *proj
     const struct path_rule *rules = policy_path_rules(policy, &count);
     for (size_t i = 0; i < count; i++) {
         const char *anchor = rules[i].anchor;
-        if (rules[i].rule->verdict == VERDICT_ALLOW &&
+        if ((rules[i].rule->verdict == VERDICT_ALLOW || rules[i].rule->masks) &&
             !text_equal(anchor, plan_temporary_folder(anchor)) &&
             !string_list_contains(&plan->private_paths, anchor))
             show(policy, plan, anchor);

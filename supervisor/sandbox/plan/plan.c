@@ -44,7 +44,7 @@ static bool holds_any(const char *path, const struct string_list *mounted)
 bool plan_pins(const struct plan *plan, const char *path)
 {
     return holds_any(path, &plan->visible) || holds_any(path, &plan->private_paths) ||
-           holds_any(path, &plan->private_folders) || holds_any(path, &plan->masked) ||
+           holds_any(path, &plan->private_folders) || holds_any(path, &plan->closed) ||
            (plan->overlay && path_within(plan->overlay, path));
 }
 
@@ -65,7 +65,7 @@ void plan_release(struct plan *plan)
     free(plan->replacements);
     struct string_list *lists[] = { &plan->argv,          &plan->environment,     &plan->visible,
                                     &plan->private_paths, &plan->private_folders, &plan->readable,
-                                    &plan->writable,      &plan->masked };
+                                    &plan->writable,      &plan->closed };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         string_list_release(lists[i]);
     free(plan->cwd);

@@ -31,11 +31,11 @@ struct plan {
     pid_t helper_session; /* the supervisor's children in it are not the run's */
     char *overlay;        /* a folder whose changes die with the run, or NULL */
 
-    /* Reads are not trapped: only these trees can be read, less the masked paths within them. */
+    /* Reads are not trapped: only these trees can be read, less the closed paths within them. */
     bool walled;
     struct string_list readable;
     struct string_list writable; /* those of them that a rule lets the broker write in */
-    struct string_list masked;
+    struct string_list closed;
 
     /* The run has a pty of its own in place of each standard stream that is a terminal. */
     bool terminal;

@@ -1,4 +1,4 @@
-/* Landlock can only grant whole trees, so what a rule guards inside one is found now and masked. */
+/* Landlock can only grant whole trees, so what a rule guards inside one is found now and closed. */
 #include "supervisor/sandbox/plan/mount_plan.h"
 
 #include "share/base/io.h"
@@ -7,10 +7,11 @@
 #include "share/base/xdg_dirs.h"
 #include "supervisor/sandbox/plan/find_guarded.h"
 
-enum { MAX_MASKS = 2000 };
+enum { MAX_CLOSED = 2000 };
 
 struct walled_reads {
     const struct policy *policy;
+    struct walled_deps *deps;
     struct plan *plan;
     struct string_list trees; /* to be searched */
 };
@@ -39,10 +40,16 @@ static bool is_kernels(const char *path)
     return path_within(path, "/proc") || path_within(path, "/sys") || path_within(path, "/dev");
 }
 
-static void mask(struct plan *plan, const char *path)
+static void close_path(struct plan *plan, const char *path)
 {
-    if (!within_any(path, &plan->masked) && !plan_is_scratch(plan, path))
-        string_list_add(&plan->masked, path);
+    if (!within_any(path, &plan->closed) && !plan_is_scratch(plan, path))
+        string_list_add(&plan->closed, path);
+}
+
+static void close_guarded(struct walled_reads *wall, const char *path)
+{
+    if (!walled_credentials_show(wall->deps, path, wall->plan))
+        close_path(wall->plan, path);
 }
 
 static void add_tree(struct walled_reads *wall, const char *tree)
@@ -62,13 +69,13 @@ static int keep_guard(struct walled_reads *wall, const struct path_rule *guard, 
 {
     const struct string_list *readable = &wall->plan->readable;
     const char *anchor = guard->anchor;
-    /* Masks and Landlock are the same for every process. */
+    /* Mounts and Landlock are the same for every process. */
     if (guard->rule->by || (path_within(anchor, "/proc") && is_users(guard->rule)))
         return error_message(error, ENOTSUP, "--reads walled cannot keep the rule '%s' (%s)",
                              guard->rule->text, guard->rule->origin);
-    if (guard->literal) {
+    if (guard->literal && !find_guarded_looks_inside(anchor)) {
         if (within_any(anchor, readable) && !policy_allows_read(wall->policy, anchor))
-            mask(wall->plan, anchor);
+            close_guarded(wall, anchor);
         return 0;
     }
     if (within_any(anchor, readable))
@@ -83,11 +90,13 @@ static void grant_trees(struct walled_reads *wall, const struct path_rule *rules
 {
     for (size_t i = 0; i < count; i++) {
         const struct rule *rule = rules[i].rule;
-        if (rule->verdict != VERDICT_ALLOW || rule->kind > KIND_WRITE || !rules[i].literal)
+        if ((rule->verdict != VERDICT_ALLOW && !rule->masks) || rule->kind > KIND_WRITE ||
+            !rules[i].literal)
             continue;
         AUTO_FREE char *tree =
             access(rules[i].anchor, F_OK) == 0 ? io_real_path(rules[i].anchor) : NULL;
-        if (!tree || !policy_allows_read(wall->policy, tree))
+        struct request read = { KIND_READ, OP_READ, .target = tree, .maskable = rule->masks };
+        if (!tree || policy_decide(wall->policy, &read).verdict != VERDICT_ALLOW)
             continue;
         string_list_add(&wall->plan->readable, tree);
         if (rule->kind == KIND_WRITE)
@@ -97,11 +106,12 @@ static void grant_trees(struct walled_reads *wall, const struct path_rule *rules
     }
 }
 
-int walled_reads_plan(const struct policy *policy, struct plan *plan, struct error *error)
+int walled_reads_plan(struct walled_deps *deps, struct plan *plan, struct error *error)
 {
+    const struct policy *policy = deps->policy;
     if (policy_default(policy, KIND_READ) == VERDICT_ALLOW)
         return error_message(error, ENOTSUP, "--reads walled cannot keep 'default read allow'");
-    struct walled_reads wall = { .policy = policy, .plan = plan };
+    struct walled_reads wall = { .policy = policy, .deps = deps, .plan = plan };
     size_t count;
     const struct path_rule *rules = policy_path_rules(policy, &count);
     grant_trees(&wall, rules, count);
@@ -112,7 +122,7 @@ int walled_reads_plan(const struct policy *policy, struct plan *plan, struct err
 
     /* A grant on a folder holds for all that is mounted below it, so what stays visible in the
      * run's own folders is searched like a granted tree. The search of a tree around it may stop
-     * short, at a folder that the run does not see and that gets no mask. */
+     * short, at a folder that the run does not see and that is not closed. */
     for (size_t i = 0; i < plan->visible.count; i++) {
         string_list_add(&plan->readable, plan->visible.items[i]);
         if (!string_list_contains(&wall.trees, plan->visible.items[i]))
@@ -122,22 +132,22 @@ int walled_reads_plan(const struct policy *policy, struct plan *plan, struct err
     if (result == 0)
         result = find_guarded(policy, &wall.trees, &guarded, error);
     string_list_release(&wall.trees);
-    for (size_t i = 0; i < guarded.count && plan->masked.count <= MAX_MASKS; i++)
-        mask(plan, guarded.items[i]);
+    for (size_t i = 0; i < guarded.count && plan->closed.count <= MAX_CLOSED; i++)
+        close_guarded(&wall, guarded.items[i]);
     AUTO_STRINGS struct string_list forbidden = { 0 };
     xdg_dir_add_forbidden(&forbidden);
     for (size_t i = 0; i < forbidden.count; i++)
         if (within_any(forbidden.items[i], &plan->readable))
-            mask(plan, forbidden.items[i]);
+            close_path(plan, forbidden.items[i]);
     for (const char *const *folder = plan_temporary_folders; *folder; folder++)
         string_list_add(&plan->readable, *folder);
     string_list_add_all(&plan->readable, &plan->private_paths);
     for (size_t i = 0; i < plan->replacement_count; i++)
         string_list_add(&plan->readable, plan->replacements[i].path);
 
-    if (result == 0 && plan->masked.count > MAX_MASKS)
-        return error_message(error, E2BIG, "--reads walled masks at most %d guarded files",
-                             MAX_MASKS);
+    if (result == 0 && plan->closed.count > MAX_CLOSED)
+        return error_message(error, E2BIG, "--reads walled closes at most %d guarded files",
+                             MAX_CLOSED);
     return result;
 }
 

@@ -10,8 +10,10 @@
 #include <inttypes.h>
 
 const struct option_spec answering_options[] = {
+    { "masked", NULL, "give the file with its credentials replaced", 0 },
     { "for", "once|run|project|always|DURATION", "how long it holds; all but once save a rule", 0 },
     { "pattern", "PATTERN", "what the rule covers, as in a policy line", 0 },
+
     { "reason", "TEXT", "why: it is recorded, and a refused command is told", 0 },
     { 0 },
 };
@@ -107,7 +109,9 @@ static void answer_missed(struct answering *answering, enum verdict verdict, con
             continue;
         AUTO_JSON struct json_object *saved = NULL;
         struct error error;
-        int result = missed_requests_answer(id, verdict, pattern, rule, &saved, &error);
+        int result =
+            missed_requests_answer(id, verdict, json_get_bool(answering->message, "masked"),
+                                   pattern, rule, &saved, &error);
         if (result == 0)
             report_rule(answering, saved);
         else if (result == -ESTALE)
@@ -143,6 +147,8 @@ int answering_run(const struct arguments *arguments, enum verdict verdict, struc
     json_set_text(message, "pattern", arguments_value(arguments, "pattern"));
     json_set_text(message, "reason", arguments_value(arguments, "reason"));
     json_set_bool(message, "named", true);
+    json_set_bool(message, "masked",
+                  verdict == VERDICT_ALLOW && arguments_flag(arguments, "masked"));
     struct answering answering = { .message = message,
                                    .lifetime = lifetime_text,
                                    .ids = ids,

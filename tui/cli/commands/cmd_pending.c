@@ -39,7 +39,8 @@ static void print_preview(struct json_object *request)
 {
     AUTO_FREE char *preview = json_get_text(request, "preview");
     if (preview)
-        printf("\n%" PRId64 " would change:\n", json_get_int(request, "id"));
+        printf("\n%" PRId64 " %s:\n", json_get_int(request, "id"),
+               text_equal(json_get_name(request, "kind"), "read") ? "would read" : "would change");
     for (char *rest = preview, *line; (line = strsep(&rest, "\n")) && (rest || line[0]);) {
         AUTO_FREE char *safe = text_safe(line);
         printf("  %s\n", safe);

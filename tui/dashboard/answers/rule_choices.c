@@ -80,8 +80,11 @@ static void add_offer(struct rule_choices *choices, int64_t serial, struct json_
     for (size_t i = 0; i < MIN(label_length(request, "patterns"), MAX_PATTERNS); i++)
         string_list_give(&offer.patterns,
                          json_to_text(label_item(request, "patterns", i)) ?: string_copy(""));
-    if (choices->verdict == VERDICT_ALLOW)
+    /* Only real access to a secret is kept to the program that asks. */
+    if (choices->verdict == VERDICT_ALLOW && !choices->masked)
         offer.first = (int)MIN(label_count(request, "suggested"), MAX_PATTERNS);
+    else if (json_get_bool(request, "sensitive"))
+        offer.first = (int)offer.patterns.count - 1;
     choices->offers = memory_resize(choices->offers, choices->count + 1, sizeof offer);
     choices->offers[choices->count++] = offer;
     choices->sensitive |= json_get_bool(request, "sensitive");
@@ -308,8 +311,9 @@ void rule_choices_try(struct dashboard *dashboard, struct rule_choices *choices)
         const struct run_batch *batch = &choices->batches.items[call.index];
         const struct known_run *run = known_runs_by_serial(&dashboard->runs, batch->run);
         call.run = run->id;
-        hub_link_call(run->link, run_batch_message(dashboard, batch, "try", choices->verdict),
-                      call);
+        struct json_object *message = run_batch_message(dashboard, batch, "try", choices->verdict);
+        json_set_bool(message, "masked", choices->masked);
+        hub_link_call(run->link, message, call);
         choices->awaited++;
     }
 }
@@ -319,9 +323,9 @@ void rule_choices_save(struct dashboard *dashboard, struct rule_choices *choices
     if (choices->row)
         send_answers_save_rule(dashboard, choices->link, row_message(choices, "save_row"));
     else
-        send_answers(
-            dashboard, &choices->batches,
-            (struct answer_fields){ choices->verdict, lifetime_text(choices), choices->reason });
+        send_answers(dashboard, &choices->batches,
+                     (struct answer_fields){ choices->verdict, choices->masked,
+                                             lifetime_text(choices), choices->reason });
 }
 
 void rule_choices_release(struct rule_choices *choices)

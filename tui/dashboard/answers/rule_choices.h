@@ -33,6 +33,7 @@ struct pattern_offer {
 
 struct rule_choices {
     enum verdict verdict;
+    bool masked;
     enum lifetime lifetime;
     char *duration;
     char *reason;

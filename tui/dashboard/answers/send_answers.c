@@ -168,6 +168,8 @@ void send_answers(struct dashboard *dashboard, const struct run_batches *batches
         if (!message)
             continue;
         json_set_text(message, "for", fields.lifetime ?: "once");
+        if (fields.masked)
+            json_set_bool(message, "masked", true);
         if (fields.reason)
             json_set_text(message, "reason", fields.reason);
         hub_link_call(run->link, message,
@@ -188,7 +190,7 @@ void send_answers(struct dashboard *dashboard, const struct run_batches *batches
 }
 
 void send_answers_once(struct dashboard *dashboard, const struct selection *selection,
-                       enum verdict verdict)
+                       struct answer_fields fields)
 {
     AUTO(run_batches_release) struct run_batches batches = { 0 };
     size_t gone = 0;
@@ -199,7 +201,7 @@ void send_answers_once(struct dashboard *dashboard, const struct selection *sele
             run_batches_add(&batches, entry, NULL);
         gone += !entry;
     }
-    send_answers(dashboard, &batches, (struct answer_fields){ .verdict = verdict });
+    send_answers(dashboard, &batches, fields);
     dashboard->last_answer->stale = gone;
 }
 

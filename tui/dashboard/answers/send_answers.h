@@ -28,6 +28,7 @@ struct json_object *run_batch_message(struct dashboard *dashboard, const struct 
 
 struct answer_fields {
     enum verdict verdict;
+    bool masked;
     const char *lifetime; /* NULL for once */
     const char *reason;
 };
@@ -35,7 +36,7 @@ struct answer_fields {
 void send_answers(struct dashboard *dashboard, const struct run_batches *batches,
                   struct answer_fields fields);
 void send_answers_once(struct dashboard *dashboard, const struct selection *selection,
-                       enum verdict verdict);
+                       struct answer_fields fields);
 
 /* Has the hub save a rule that answers no waiting request. Takes over the message. */
 void send_answers_save_rule(struct dashboard *dashboard, struct hub_link *link,

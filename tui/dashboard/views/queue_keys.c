@@ -44,7 +44,8 @@ static bool may_answer(struct dashboard *dashboard, enum verdict verdict)
 
 static void on_confirmed(struct dashboard *dashboard, const struct dialog *dialog)
 {
-    send_answers_once(dashboard, &dialog->selection, (enum verdict)dialog->subject);
+    send_answers_once(dashboard, &dialog->selection,
+                      (struct answer_fields){ .verdict = (enum verdict)dialog->subject });
 }
 
 static void answer(struct dashboard *dashboard, enum verdict verdict)
@@ -53,7 +54,8 @@ static void answer(struct dashboard *dashboard, enum verdict verdict)
     if (!may_answer(dashboard, verdict))
         return;
     if (queue->selection_groups == 1) {
-        send_answers_once(dashboard, &queue->selection, verdict);
+        send_answers_once(dashboard, &queue->selection,
+                          (struct answer_fields){ .verdict = verdict });
         return;
     }
     struct dialog *dialog = dialog_open(dashboard, "%s %zu requests in %zu groups, once?",
@@ -79,13 +81,44 @@ static void deny(struct dashboard *dashboard)
 static void allow_by_rule(struct dashboard *dashboard)
 {
     if (may_answer(dashboard, VERDICT_ALLOW))
-        rule_editor_open(dashboard, &dashboard->queue.selection, VERDICT_ALLOW);
+        rule_editor_open(dashboard, &dashboard->queue.selection, VERDICT_ALLOW, false);
 }
 
 static void deny_by_rule(struct dashboard *dashboard)
 {
     if (may_answer(dashboard, VERDICT_DENY))
-        rule_editor_open(dashboard, &dashboard->queue.selection, VERDICT_DENY);
+        rule_editor_open(dashboard, &dashboard->queue.selection, VERDICT_DENY, false);
+}
+
+static bool is_maskable(const struct dashboard *dashboard)
+{
+    const struct selection *selection = &dashboard->queue.selection;
+    const struct queued_request *entry =
+        selection->count == 1 ? requests_by_serial(&dashboard->requests, *selection->serials)
+                              : NULL;
+    AUTO_JSON struct json_object *request = entry ? requests_parse(entry) : NULL;
+    return json_get_bool(request, "maskable");
+}
+
+static bool may_mask(struct dashboard *dashboard)
+{
+    if (is_maskable(dashboard))
+        return may_answer(dashboard, VERDICT_ALLOW);
+    state_flash(dashboard, STYLE_WARN, "Only a read of a file with a credential can be masked");
+    return false;
+}
+
+static void allow_masked(struct dashboard *dashboard)
+{
+    if (may_mask(dashboard))
+        send_answers_once(dashboard, &dashboard->queue.selection,
+                          (struct answer_fields){ .verdict = VERDICT_ALLOW, .masked = true });
+}
+
+static void mask_by_rule(struct dashboard *dashboard)
+{
+    if (may_mask(dashboard))
+        rule_editor_open(dashboard, &dashboard->queue.selection, VERDICT_ALLOW, true);
 }
 
 static void mark(struct dashboard *dashboard)
@@ -170,6 +203,13 @@ void queue_keys_hint(struct dashboard *dashboard, struct pen *pen)
 const struct key_action queue_actions[] = {
     { { 'a' }, "a", NULL, "allow once: the marks, else the row or group", allow, NULL },
     { { 'd' }, "d", NULL, "deny once", deny, NULL },
+    { { 's' },
+      "s/S",
+      "masked",
+      "allow with its credentials replaced: once, or by a rule",
+      allow_masked,
+      is_maskable },
+    { { 'S' }, NULL, NULL, NULL, mask_by_rule, NULL },
     { { 'A' },
       "A/D",
       "rule",

@@ -132,7 +132,7 @@ static void add_preview(struct page *page, struct json_object *request, enum det
     for (char *rest = preview, *line; (line = strsep(&rest, "\n"));) {
         if (!line[0] || (size != SIZE_FULL && strchr(" @", line[0])) || count++ >= most)
             continue;
-        page_add(page, count == 1 ? "Change" : "", preview_style(line[0]), line);
+        page_add(page, count == 1 ? "Preview" : "", preview_style(line[0]), line);
         page_limit(page, size == SIZE_COMPACT ? 1 : 2);
     }
     if (count > most)

@@ -20,11 +20,12 @@ static struct rule_choices *begin(struct dashboard *dashboard, enum verdict verd
 }
 
 void rule_editor_open(struct dashboard *dashboard, const struct selection *selection,
-                      enum verdict verdict)
+                      enum verdict verdict, bool masked)
 {
     struct rule_choices *choices = begin(dashboard, verdict);
+    choices->masked = masked;
     rule_choices_add_requests(choices, &dashboard->requests, selection);
-    if (choices->sensitive && verdict == VERDICT_ALLOW)
+    if (choices->sensitive && verdict == VERDICT_ALLOW && !masked)
         choices->lifetime = FOR_RUN;
     rule_choices_try(dashboard, choices);
 }
@@ -111,7 +112,9 @@ static void draw(struct dashboard *dashboard, struct area area)
     struct rule_choices *choices = dashboard->choices;
     AUTO_PAGE struct page page = { 0 };
     describe(choices, &page);
-    const char *verb = choices->verdict == VERDICT_ALLOW ? "Allow" : "Deny";
+    const char *verb = choices->masked                     ? "Mask"
+                       : choices->verdict == VERDICT_ALLOW ? "Allow"
+                                                           : "Deny";
     AUTO_FREE char *title =
         choices->row ? string_format("%s from now on", verb)
                      : string_format("%s %zu request%s with a rule", verb, choices->count,

@@ -8,7 +8,7 @@
 extern const struct dashboard_view rule_editor_view;
 
 void rule_editor_open(struct dashboard *dashboard, const struct selection *selection,
-                      enum verdict verdict);
+                      enum verdict verdict, bool masked);
 void rule_editor_open_row(struct dashboard *dashboard, struct hub_link *link, int64_t row,
                           enum verdict verdict);
 void rule_editor_close(struct dashboard *dashboard);

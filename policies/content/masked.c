@@ -1,0 +1,167 @@
+#include "policies/content/masked.h"
+
+#include "share/base/digest.h"
+#include "share/base/hash_table.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+
+#include <string.h>
+
+#define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+#define DIGITS "0123456789"
+
+enum {
+    ID_LENGTH = 12,
+    PLACEHOLDER_LENGTH = sizeof MASKED_PREFIX - 1 + ID_LENGTH,
+    MAX_LEAD = 80,
+    MIN_TOKEN = 16,
+    MAX_NAMES = 40,
+};
+
+struct credential {
+    struct redact_span value;
+    size_t placeholder; /* where that is in the masked content */
+};
+
+static size_t find_credentials(const struct buffer *content, struct redact_span **spans)
+{
+    const char *text = buffer_text(content);
+    size_t token = strspn(text, LETTERS DIGITS "+/_-");
+    token += strspn(text + token, "=");
+    bool is_token = token >= MIN_TOKEN && !text[token + strspn(text + token, "\r\n")] &&
+                    strpbrk(text, DIGITS) && !text_starts(text, MASKED_PREFIX);
+    bool binary = strlen(text) < content->length;
+    if (!binary && !is_token)
+        return redact_find(text, spans);
+    *spans =
+        memory_copy(&(struct redact_span){ 0, binary ? content->length : token }, sizeof **spans);
+    return 1;
+}
+
+static struct redact_span line_around(const struct buffer *text, size_t at)
+{
+    const char *before = at ? memrchr(text->data, '\n', at) : NULL;
+    const char *after = memchr(text->data + at, '\n', text->length - at);
+    size_t start = before ? (size_t)(before + 1 - text->data) : 0;
+    size_t end = after ? (size_t)(after - text->data) : text->length;
+    return (struct redact_span){ start, end - start - (text->data[end - 1] == '\r') };
+}
+
+/* It is named by the text before it on its line, and by how often that has come before. */
+static void add_placeholder(const char *path, struct hash_table *leads, struct buffer *masked)
+{
+    size_t length = 0;
+    while (length < MAX_LEAD && length < masked->length &&
+           masked->data[masked->length - length - 1] != '\n')
+        length++;
+    AUTO_FREE char *lead = memory_copy(buffer_text(masked) + masked->length - length, length);
+    size_t *count = hash_table_get(leads, lead, length + 1);
+    if (!count)
+        hash_table_put(leads, lead, length + 1, count = memory_new(sizeof *count));
+    AUTO_FREE char *place = string_format("%zu %s\n%s", (*count)++, lead, path);
+    buffer_add_format(masked, MASKED_PREFIX "%.*s", ID_LENGTH,
+                      sha256_hex(place, strlen(place)).text);
+}
+
+/* `masked` is empty. The caller frees *found. */
+static size_t mask(const char *path, const struct buffer *content, struct buffer *masked,
+                   struct credential **found)
+{
+    AUTO_FREE struct redact_span *spans = NULL;
+    size_t count = find_credentials(content, &spans), done = 0;
+    struct hash_table leads = { 0 };
+    *found = memory_resize(NULL, count, sizeof **found);
+    for (size_t i = 0; i < count; i++) {
+        buffer_add(masked, content->data + done, spans[i].start - done);
+        (*found)[i] = (struct credential){ spans[i], masked->length };
+        add_placeholder(path, &leads, masked);
+        done = spans[i].start + spans[i].length;
+    }
+    buffer_add(masked, buffer_text(content) + done, content->length - done);
+    hash_table_release(&leads, free);
+    return count;
+}
+
+size_t masked_make(const char *path, const struct buffer *content, struct buffer *masked)
+{
+    AUTO_FREE struct credential *found = NULL;
+    return mask(path, content, masked, &found);
+}
+
+static bool is_same_line(const struct buffer *a, size_t in_a, const struct buffer *b, size_t in_b)
+{
+    struct redact_span one = line_around(a, in_a), other = line_around(b, in_b);
+    return one.length == other.length && in_a - one.start == in_b - other.start &&
+           memcmp(a->data + one.start, b->data + other.start, one.length) == 0;
+}
+
+/* Else a run could move a value to where a masked read shows it. */
+static bool stay_masked(const struct buffer *restored, const struct buffer *put_back)
+{
+    const struct redact_span *values = (const void *)put_back->data;
+    AUTO_FREE struct redact_span *spans = NULL;
+    size_t count = find_credentials(restored, &spans), at = 0;
+    for (size_t i = 0; i < put_back->length / sizeof *values; i++) {
+        while (at < count &&
+               spans[at].start + spans[at].length < values[i].start + values[i].length)
+            at++;
+        if (at == count || spans[at].start > values[i].start)
+            return false;
+    }
+    return true;
+}
+
+bool masked_restore(const char *path, const struct buffer *present, const struct buffer *edited,
+                    struct buffer *restored)
+{
+    AUTO_BUFFER struct buffer masked = { 0 }, put_back = { 0 };
+    AUTO_FREE struct credential *found = NULL;
+    struct hash_table unused = { 0 };
+    size_t count = mask(path, present, &masked, &found);
+    for (size_t i = 0; i < count; i++)
+        hash_table_put(&unused, masked.data + found[i].placeholder, PLACEHOLDER_LENGTH, &found[i]);
+
+    const char *rest = buffer_text(edited), *end = rest + edited->length, *next;
+    while ((next = memmem(rest, (size_t)(end - rest), MASKED_PREFIX, strlen(MASKED_PREFIX)))) {
+        const struct credential *credential =
+            end - next < PLACEHOLDER_LENGTH ? NULL
+                                            : hash_table_remove(&unused, next, PLACEHOLDER_LENGTH);
+        if (!credential ||
+            !is_same_line(&masked, credential->placeholder, edited, (size_t)(next - edited->data)))
+            break;
+        buffer_add(restored, rest, (size_t)(next - rest));
+        struct redact_span value = { restored->length, credential->value.length };
+        buffer_add(&put_back, &value, sizeof value);
+        buffer_add(restored, present->data + credential->value.start, value.length);
+        rest = next + PLACEHOLDER_LENGTH;
+    }
+    buffer_add(restored, rest, (size_t)(end - rest));
+    hash_table_release(&unused, NULL);
+    return !next && stay_masked(restored, &put_back);
+}
+
+void masked_list_names(const struct buffer *masked, struct buffer *names)
+{
+    struct buffer lists[2] = { 0 };
+    const char *line = buffer_text(masked);
+    for (size_t count = 0, length; *line && count < MAX_NAMES; line += length + !!line[length]) {
+        length = strcspn(line, "\n");
+        const char *name = line + strspn(line, " \t\"");
+        name += text_starts(name, "export ") ? strlen("export ") : 0;
+        size_t size = strspn(name, LETTERS DIGITS "_.-");
+        const char *sign = name + size + strspn(name + size, "\" \t");
+        /* A line of base64 ends in its = signs. */
+        if (!size || size > MAX_LEAD || !*sign || !strchr("=:", *sign) || strchr("=\r\n", sign[1]))
+            continue;
+        bool hidden = memmem(line, length, MASKED_PREFIX, strlen(MASKED_PREFIX));
+        buffer_add_format(&lists[hidden], "%s%.*s", lists[hidden].length ? ", " : "", (int)size,
+                          name);
+        count++;
+    }
+    if (lists[true].length)
+        buffer_add_format(names, "! credentials: %s\n", lists[true].data);
+    if (lists[false].length)
+        buffer_add_format(names, "! left as they are when masked: %s\n", lists[false].data);
+    buffer_release(&lists[true]);
+    buffer_release(&lists[false]);
+}

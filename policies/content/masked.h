@@ -1,0 +1,24 @@
+/* masked.h - a file's content with a placeholder for each credential, and the way back. No I/O. Any
+ * thread.
+ *
+ * A placeholder follows from where its value stands and not from the value. So it tells nothing,
+ * and stays the same while other lines change. */
+#pragma once
+
+#include "policies/redact/redact.h"
+#include "share/base/buffer.h"
+
+#include <stdbool.h>
+
+/* Appends the masked content, and returns how many credentials it has. A binary file, or one that
+ * is a single token, is one credential. */
+size_t masked_make(const char *path, const struct buffer *content, struct buffer *masked);
+
+/* Appends what `edited` is with the credentials of `present` put back. A value returns only to a
+ * line that is as it was, and only where it would be masked again; else this returns false. */
+bool masked_restore(const char *path, const struct buffer *present, const struct buffer *edited,
+                    struct buffer *restored);
+
+/* Appends a preview (review_job.h) that names the first settings of masked content, and says which
+ * are masked. It shows no value. */
+void masked_list_names(const struct buffer *masked, struct buffer *names);

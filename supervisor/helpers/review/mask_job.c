@@ -1,0 +1,88 @@
+#include "supervisor/helpers/review/mask_job.h"
+
+#include "policies/content/masked.h"
+#include "share/base/io.h"
+#include "share/base/memory.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+/* The input is the path and the file's content. With edited content as a third part, the output is
+ * that restored, or nothing. Otherwise it is the parts of a struct masked_file. */
+static void run(const struct buffer *input, int fd, struct buffer *output)
+{
+    struct buffer path, content, edited;
+    AUTO_BUFFER struct buffer result = { 0 }, names = { 0 };
+    size_t offset = 0;
+    if (!job_next_part(input, &offset, &path) || !job_next_part(input, &offset, &content))
+        return;
+    if (job_next_part(input, &offset, &edited)) {
+        if (masked_restore(path.data, &content, &edited, &result))
+            job_add_part(output, result.data, result.length);
+        return;
+    }
+    size_t count = masked_make(path.data, &content, &result);
+    masked_list_names(&result, &names);
+    job_add_part(output, &count, sizeof count);
+    job_add_part(output, result.data, count ? result.length : 0);
+    job_add_part(output, names.data, names.length);
+}
+
+static const struct job_spec mask_job = {
+    .process_name = "gatehouse-mask",
+    .title = "masking",
+    .consequence = "a file that may hold a credential is asked about",
+    .max_output = (size_t)8 * MAX_MASKED_BYTES,
+    .timeout_ms = 20 * 1000,
+    .run = run,
+};
+
+void masked_file_release(struct masked_file *file)
+{
+    buffer_release(&file->content);
+    buffer_release(&file->names);
+}
+
+char *masked_file_describe(const struct masked_file *file, const char *path)
+{
+    return string_format("%s is read with %zu credential%s masked", path, file->credentials,
+                         file->credentials == 1 ? "" : "s");
+}
+
+int mask_job_mask(struct launcher *launcher, const char *path, int fd, struct masked_file *file)
+{
+    AUTO_BUFFER struct buffer content = { 0 }, input = { 0 }, output = { 0 };
+    int result = io_read_file(AT_FDCWD, fd_path(fd).text, MAX_MASKED_BYTES, &content);
+    if (result < 0 || !content.length)
+        return result < 0 ? result : 0;
+    job_add_text(&input, path);
+    job_add_part(&input, content.data, content.length);
+    result = job_run(&mask_job, launcher, &input, -1, &output);
+
+    struct buffer count, masked, names;
+    size_t offset = 0;
+    if (result < 0 || !job_next_part(&output, &offset, &count) ||
+        count.length != sizeof file->credentials || !job_next_part(&output, &offset, &masked) ||
+        !job_next_part(&output, &offset, &names))
+        return result ?: -EPROTO;
+    memcpy(&file->credentials, count.data, count.length);
+    buffer_add(&file->content, masked.data, masked.length);
+    buffer_add(&file->names, names.data, names.length);
+    return 0;
+}
+
+int mask_job_restore(struct launcher *launcher, const char *path, const struct buffer *present,
+                     const struct buffer *edited, struct buffer *restored)
+{
+    AUTO_BUFFER struct buffer input = { 0 }, output = { 0 };
+    job_add_text(&input, path);
+    job_add_part(&input, present->data, present->length);
+    job_add_part(&input, edited->data, edited->length);
+    struct buffer part;
+    size_t offset = 0;
+    int result = job_run(&mask_job, launcher, &input, -1, &output);
+    if (result < 0 || !job_next_part(&output, &offset, &part))
+        return result ?: -EINVAL;
+    buffer_add(restored, part.data, part.length);
+    return 0;
+}

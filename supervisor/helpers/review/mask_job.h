@@ -1,0 +1,25 @@
+/* mask_job.h - policies/content/masked.h, run in a job. Threads and launcher as in job.h. */
+#pragma once
+
+#include "supervisor/core/job.h"
+
+enum { MAX_MASKED_BYTES = 16 << 20 };
+
+struct masked_file {
+    size_t credentials;
+    struct buffer content; /* empty if it has no credential */
+    struct buffer names;   /* as masked_list_names gives them */
+};
+
+#define AUTO_MASKED_FILE AUTO(masked_file_release)
+void masked_file_release(struct masked_file *file);
+
+/* The line that tells a person that it is read masked. The caller frees it. */
+char *masked_file_describe(const struct masked_file *file, const char *path);
+
+/* fd is the regular file, perhaps only pinned. -EFBIG past MAX_MASKED_BYTES. */
+int mask_job_mask(struct launcher *launcher, const char *path, int fd, struct masked_file *file);
+
+/* -EINVAL if a placeholder cannot get its value back. */
+int mask_job_restore(struct launcher *launcher, const char *path, const struct buffer *present,
+                     const struct buffer *edited, struct buffer *restored);

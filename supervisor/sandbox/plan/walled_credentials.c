@@ -1,0 +1,61 @@
+#include "supervisor/sandbox/plan/walled_credentials.h"
+
+#include "policies/policy.h"
+#include "share/base/io.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "supervisor/helpers/review/mask_job.h"
+#include "supervisor/sandbox/plan/mount_plan.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+static bool rules_allow(enum kind kind, const char *path, void *policy)
+{
+    return kind == KIND_READ && policy_allows_read(policy, path);
+}
+
+static bool is_committed(struct walled_deps *deps, const char *path, int fd)
+{
+    if (!deps->known)
+        deps->known = known_versions_new(&(struct known_deps){ NULL, deps->notices, deps->project,
+                                                               rules_allow, (void *)deps->policy });
+    AUTO_BUFFER struct buffer content = { 0 };
+    return io_read_file(AT_FDCWD, fd_path(fd).text, MAX_COMMITTED_BYTES, &content) == 0 &&
+           known_is_committed(deps->known, path, &content);
+}
+
+static bool is_replaced(const struct plan *plan, const char *path)
+{
+    for (size_t i = 0; i < plan->replacement_count; i++)
+        if (text_equal(plan->replacements[i].path, path))
+            return true;
+    return false;
+}
+
+bool walled_credentials_show(struct walled_deps *deps, const char *path, struct plan *plan)
+{
+    struct request read = { KIND_READ, OP_READ, .target = path };
+    struct decision guard = policy_decide(deps->policy, &read);
+    bool if_committed =
+        guard.by_content && !guard.only_masks && path_within(path, deps->project->workspace);
+    if (!guard.by_credential && !if_committed)
+        return false;
+    struct stat info;
+    AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &info) < 0 || !S_ISREG(info.st_mode))
+        return fd < 0 && errno == ENOENT && guard.by_credential;
+
+    AUTO_MASKED_FILE struct masked_file file = { 0 };
+    if (guard.by_credential && mask_job_mask(NULL, path, fd, &file) < 0)
+        return false;
+    read.maskable = file.credentials;
+    read.no_credential = guard.by_credential && !file.credentials;
+    struct decision decision = policy_decide(deps->policy, &read);
+    if (decision.masked && !is_replaced(plan, path)) {
+        AUTO_FREE char *text = masked_file_describe(&file, path);
+        notices_announce(deps->notices, "masked", text);
+        plan_add_replacement(plan, path, file.content.data);
+    }
+    return decision.verdict == VERDICT_ALLOW || (if_committed && is_committed(deps, path, fd));
+}

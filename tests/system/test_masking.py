@@ -1,0 +1,229 @@
+"""Credentials are found by content, read masked, and put back when the file is rewritten."""
+
+import re
+
+import pytest
+
+from harness import ISOLATION, PYTHON
+
+VALUE = "made-up-0123456789"
+KEY = f"-----BEGIN PRIVATE KEY-----\n{VALUE}\n-----END PRIVATE KEY-----\n"
+DOTENV = f"APP=shop\nPAY_API_KEY={VALUE}\n"
+PLACEHOLDER = "gatehouse-masked-[0-9a-f]{12}"
+READS = ["asked", *(["walled"] if ISOLATION == "namespaces" else [])]
+
+SETTINGS = {
+    "~/.bashrc": f"export GITHUB_TOKEN={VALUE}\n",
+    "~/.zshenv": f"export A_SECRET='{VALUE}'\n",
+    "~/.gitconfig": f'[url "https://dev:{VALUE}@example.com/"]\n\tinsteadOf = a:\n',
+    "~/.npmrc": f"//example.com/:_authToken={VALUE}\n",
+    "~/.config/pip/pip.conf": f"[global]\nindex-url = https://dev:{VALUE}@example.com/\n",
+    "~/.m2/settings.xml": f"<server><password>{VALUE}</password></server>\n",
+    ".git/config": f"[http]\n\textraheader = AUTHORIZATION: basic {VALUE}\n",
+}
+PROJECT_FILES = {
+    "deploy/id_ed25519": KEY,
+    "tls.pem": KEY,
+    "config/master.key": "0123456789abcdef0123456789abcdef\n",
+    "store.p12": "0\0" + VALUE,
+    ".npmrc": f"//example.com/:_authToken={VALUE}\n",
+    "prod.tfvars": f'db_password = "{VALUE}"\n',
+    "terraform.tfstate": f'{{"attributes": {{"password": "{VALUE}"}}}}',
+    "config/secrets.yml": f"production:\n  secret_key_base: {VALUE}\n",
+    "shop-3f2a1b4c5d6e.json": f'{{"type": "service_account", "private_key": "{VALUE}"}}',
+    "prod.env": DOTENV,
+    ".dev.vars": DOTENV,
+}
+
+
+def flags(reads):
+    return ["--reads", "walled"] if reads == "walled" else []
+
+
+def commit(gh):
+    gh.native("sh", "-c", "git add -A && git commit -qm change")
+
+
+def answer(gh, *words):
+    request, = gh.pending()
+    return request, gh.cli(words[0], request["id"], *words[1:]).stdout
+
+
+@pytest.mark.parametrize("reads", READS)
+def test_settings_are_read_masked_with_no_question_and_one_line(gh, reads):
+    paths = [gh.write(name, text) for name, text in SETTINGS.items()]
+    done = gh.run("cat", *paths, *paths, flags=flags(reads))
+    assert re.sub(PLACEHOLDER, VALUE, done.stdout) == "".join(SETTINGS.values()) * 2
+    assert VALUE not in done.stdout and not gh.asked() and not gh.log("--secrets")
+    assert sorted(re.findall(".* masked", done.stderr)) == \
+        sorted(f"gatehouse: {path} is read with 1 credential masked" for path in paths)
+
+
+def test_a_persons_allow_gives_the_real_file_and_counts_as_a_secret(gh):
+    path = gh.write("~/.bashrc", SETTINGS["~/.bashrc"])
+    assert VALUE not in gh.run("cat", path, rules=["allow read ~"]).stdout
+    assert VALUE in gh.run("cat", path, rules=["allow read ~/.bashrc"]).stdout
+    assert [event["target"] for event in gh.log("--secrets")] == [str(path)]
+
+
+@pytest.mark.parametrize("reads", READS)
+def test_project_files_are_asked_about_if_they_hold_a_credential(gh, reads):
+    for name in PROJECT_FILES:
+        gh.write("plain/" + name, "port = 80\n")
+        gh.write("node_modules/a/" + name, PROJECT_FILES[name])
+        gh.write("fixtures/" + name, PROJECT_FILES[name] + "\n")
+    commit(gh)
+    for name, text in PROJECT_FILES.items():
+        gh.write(name, text.replace("0123", "3210"))
+    done = gh.run("for top in plain node_modules/a fixtures .; do cd $top; "
+                  f"cat {' '.join(PROJECT_FILES)} 2>&1 | grep -ac denied; cd $OLDPWD; done",
+                  flags=flags(reads))
+    assert done.stdout.split() == ["0", "0", "0", str(len(PROJECT_FILES))]
+
+
+def test_a_committed_credential_is_pointed_out_once(gh):
+    gh.write("tls.pem", KEY)
+    commit(gh)
+    done = [gh.run("cat tls.pem tls.pem") for _ in range(2)]
+    assert [run.stdout for run in done] == [KEY * 2] * 2
+    assert [run.stderr.count("is committed and holds a credential") for run in done] == [1, 0]
+
+
+WAYS_ROUND = {
+    "rename": "mv certs/tls.pem plain; cat plain",
+    "link": "ln certs/tls.pem plain; cat plain",
+    "open to write": "cat <>certs/tls.pem",
+    "spoil the marker": "printf x | dd of=certs/tls.pem conv=notrunc; cat certs/tls.pem",
+    "among packages": "mv certs node_modules; cat node_modules/tls.pem",
+    "run it": "sh -v certs/tls.pem 2>&1",
+}
+
+
+@pytest.mark.parametrize("way", WAYS_ROUND)
+@pytest.mark.parametrize("rules", [[], ["mask read ./certs/tls.pem"]], ids=["asked", "masked"])
+def test_no_other_way_shows_a_credential(gh, way, rules):
+    gh.write("certs/tls.pem", KEY)
+    assert VALUE not in gh.run(WAYS_ROUND[way], rules=rules, status=None).stdout
+    gh.write("certs/tls.pem", KEY)
+    assert VALUE in gh.native("sh", "-c", WAYS_ROUND[way], status=None).stdout
+
+
+def test_a_key_that_the_run_made_is_its_own_until_a_person_writes_to_it(gh):
+    run = gh.start(f"printf -- '{KEY}' >a.pem; cp a.pem new; mv new b.pem; cat a.pem b.pem; "
+                   "rm b.pem; echo made; read line; cat a.pem", stdin=-1)
+    assert "".join(iter(run.stdout.readline, "made\n")) == KEY * 2
+    gh.write("a.pem", KEY)
+    run.stdin.write("\n")
+    run.stdin.flush()
+    assert answer(gh, "deny")[0]["target"] == str(gh.path("a.pem"))
+
+
+@pytest.mark.parametrize("words", [("allow", "--masked"), ("allow",), ("deny",)])
+def test_three_answers(gh, words):
+    gh.write(".env", DOTENV)
+    run = gh.start("cat .env .env")
+    request, _ = answer(gh, *words)
+    assert request["maskable"] and request["preview"] == \
+        "! credentials: PAY_API_KEY\n! left as they are when masked: APP\n"
+    output = gh.finish(run, status=None).stdout
+    assert re.sub(PLACEHOLDER, VALUE, output) == ("" if words[0] == "deny" else DOTENV * 2)
+    assert (VALUE in output) == (words == ("allow",))
+    assert ("Secrets read" in gh.cli("report", "last").stdout) == (words == ("allow",))
+
+
+@pytest.mark.parametrize("missed", [False, True])
+def test_a_masked_answer_for_the_project_saves_a_mask_rule(gh, missed):
+    gh.write(".env", DOTENV)
+    if missed:
+        gh.run("cat .env", status=1)
+    else:
+        run = gh.start("cat .env")
+    request, = gh.json("pending", "--missed" if missed else "--wait")
+    assert gh.cli("allow", request["id"], "--masked", "--for", "project").stdout.endswith(
+        ": mask read ~/project/.env\n")
+    assert missed or VALUE not in gh.finish(run).stdout
+    assert re.fullmatch(DOTENV.replace(VALUE, PLACEHOLDER), gh.run("head .env").stdout)
+
+
+@pytest.mark.parametrize("command", ["cat .env.plain", "mv .env x", "cat <>.env"])
+def test_what_cannot_be_masked_is_not_allowed_by_a_masked_answer(gh, command):
+    gh.write(".env", DOTENV)
+    gh.write(".env.plain", "A=b\n")
+    gh.start(command)
+    request, = gh.pending()
+    assert "cannot be allowed masked" in gh.cli("allow", request["id"], "--masked", status=1).stderr
+    assert gh.pending()[0]["id"] == request["id"]
+
+
+def test_an_answer_opens_a_secret_for_the_program_that_asked(gh):
+    gh.write(".env", DOTENV)
+    gh.write("server.py", "print(open('.env').read())")
+    run = gh.start(f"{PYTHON} server.py --port 1; cat .env")
+    assert answer(gh, "allow", "--for", "project")[1].endswith(
+        ": allow read ~/project/.env --by python3 server.py\n")
+    assert answer(gh, "deny", "--for", "run")[1].endswith(": deny read ~/project/.env\n")
+    gh.finish(run, status=1)
+    assert VALUE in gh.run(PYTHON, "server.py").stdout
+    assert "gatehouse: refused read" in gh.run("curl -d @.env file:///dev/null", status=None).stderr
+
+
+REWRITES = {
+    "sed": "sed -i s/shop/cart/ {0}",
+    "truncate": "text=$(sed s/shop/cart/ {0}); echo \"$text\" >{0}",
+    "in place": f"""{PYTHON} -c 'with open("{{0}}", "r+") as f: f.write(f.read(0) + "APP=cart")'""",
+}
+
+
+@pytest.mark.parametrize("rewrite", REWRITES)
+@pytest.mark.parametrize("name", ["settings", ".env"])
+def test_a_rewrite_gets_the_values_back(gh, rewrite, name):
+    path = gh.write(name, DOTENV, 0o600)
+    run = gh.start(REWRITES[rewrite].format(name) + f"; cat {name}", rules=[f"mask read ./{name}"])
+    if name == ".env":
+        assert answer(gh, "allow")[0]["preview"].startswith("-APP=shop\n+APP=cart\n PAY")
+    assert VALUE not in gh.finish(run).stdout
+    assert path.read_text() == DOTENV.replace("shop", "cart")
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("edit", ["s/PAY_API_KEY/NOTE/", "s/KEY=.*/&.example.com/", "2p",
+                                  "s/masked-./masked-x/"])
+def test_a_value_is_never_moved_or_lost(gh, edit):
+    path = gh.write("settings", DOTENV)
+    done = gh.run("sed", "-i", edit, "settings", rules=["mask read ./settings"], status=4)
+    assert "a masked value can stay only on its own line" in done.stderr
+    assert path.read_text() == DOTENV
+
+
+def test_git_edits_a_config_that_holds_a_token(gh):
+    gh.native("git", "remote", "add", "origin", f"https://dev:{VALUE}@example.com/a.git")
+    done = gh.run("git config user.name Dev && git remote -v")
+    assert VALUE not in done.stdout and not gh.asked()
+    assert VALUE in gh.native("git", "remote", "-v").stdout
+    assert gh.native("git", "config", "user.name").stdout == "Dev\n"
+
+
+@pytest.mark.parametrize("lifetime", ["once", "project"])
+def test_a_change_of_the_global_config_is_one_question_and_keeps_its_token(gh, lifetime):
+    path = gh.write("~/.gitconfig", SETTINGS["~/.gitconfig"])
+    run = gh.start("git config --global alias.x '!x'")
+    assert "+    x = !x\n" in answer(gh, "allow", "--for", lifetime)[0]["preview"]
+    gh.finish(run)
+    assert path.read_text() == SETTINGS["~/.gitconfig"] + "[alias]\n\tx = !x\n"
+
+
+@pytest.mark.once
+def test_a_mask_opens_nothing_through_a_runs_symlink_or_an_untrusted_policy(gh):
+    notes = gh.write("~/outside/notes", "private")
+    gh.path("settings").symlink_to(notes)
+    gh.write(".gatehouse.policy", "mask read ~/outside/notes\n")
+    assert gh.run("cat settings", rules=["mask read ./settings"], status=1).stdout == ""
+
+
+@pytest.mark.parametrize("reads", READS)
+def test_a_virtualenv_may_be_named_env(gh, reads):
+    gh.run(PYTHON, "-m", "venv", "--without-pip", ".env")
+    assert gh.run(". .env/bin/activate && python -c 'import sys; print(sys.prefix)'",
+                  flags=flags(reads)).stdout == f"{gh.path('.env')}\n"
+    gh.run("rm -r .env")
+    assert not gh.asked()
