@@ -126,6 +126,10 @@ const char *policy_warning(const struct request *request);
 bool policy_inspects(const struct policy *policy, const char *host);
 bool policy_inspects_any(const struct policy *policy);
 
+/* Fills in the ports for which an `allow` names that host, and returns how many. */
+size_t policy_allowed_ports(const struct policy *policy, const char *host, uint16_t *ports,
+                            size_t room);
+
 /* Whether a host pattern, such as *.example.com, covers a name. */
 bool policy_host_matches(const char *pattern, const char *host);
 

@@ -205,6 +205,21 @@ struct decision policy_decide_host(const struct policy *policy, const struct req
     return decision;
 }
 
+size_t policy_allowed_ports(const struct policy *policy, const char *host, uint16_t *ports,
+                            size_t room)
+{
+    AUTO_POINTER_LIST(buckets);
+    glob_index_match(&policy->hosts, host, strlen(host), &buckets);
+    size_t count = 0;
+    for (size_t i = 0; i < buckets.count; i++) {
+        const struct clause_bucket *bucket = buckets.items[i];
+        for (const struct clause *clause = bucket->first; clause; clause = clause->next)
+            if (count < room && clause->port && clause->rule->verdict == VERDICT_ALLOW)
+                ports[count++] = clause->port;
+    }
+    return count;
+}
+
 bool policy_host_matches(const char *pattern, const char *host)
 {
     AUTO_FREE char *bytes = string_copy(pattern);

@@ -90,7 +90,8 @@ int net_start(const struct net_deps *deps, struct net **started, struct error *e
     struct net *net = *started = memory_new(sizeof(*net));
     net->deps = *deps;
     net->names = synthetic_ips_new();
-    net->dns_server = dns_server_new(deps->launcher, deps->notices, deps->decider, net->names);
+    net->dns_server =
+        dns_server_new(deps->launcher, deps->notices, deps->decider, deps->queue, net->names);
     net->peers = peer_names_new();
     net->resolver = host_resolver_new(deps->loop);
     net->relays = relay_link_new(deps->launcher, deps->notices, settings->limits[LIMIT_BANDWIDTH]);

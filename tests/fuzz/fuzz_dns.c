@@ -29,5 +29,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         assert(memcmp(reply, data, NS_INT16SZ) == 0);
         assert(dns_answer(&source, reply, reply_size, echo) == 0);
     }
+
+    /* The same bytes as a name server's reply. */
+    static const uint8_t query[] = "\0\1\0\0\0\1\0\0\0\0\0\0\1a\0\0\x21\0\1";
+    uint8_t records[DNS_MAX_RECORDS_SIZE];
+    ns_msg parsed;
+    reply_size = dns_answer_with(query, sizeof query - 1, data, size, records);
+    assert(ns_initparse(records, reply_size, &parsed) == 0);
     return 0;
 }

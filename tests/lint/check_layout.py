@@ -28,7 +28,7 @@ ORDER = {
 LIBRARIES = {
     "vterm.h": "supervisor/helpers/",
     "http_parser.h": "supervisor/helpers/",
-    "resolv.h": "supervisor/helpers/",
+    "resolv.h": ("supervisor/helpers/", "supervisor/net/dns/record_lookup.c"),
     "sqlite3.h": "audit/",
 }
 

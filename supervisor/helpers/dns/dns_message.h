@@ -14,6 +14,22 @@ struct dns_source {
     void *data;
 };
 
-/* Returns the reply's size, or 0 if no reply is to be sent. */
+/* Returns the reply's size, or 0 if no reply is to be sent. The reply to an SRV or TXT query is
+ * marked as truncated, so that the client asks again over TCP, where its process is known. */
 size_t dns_answer(const struct dns_source *source, const uint8_t *query, size_t size,
                   uint8_t reply[DNS_MAX_REPLY]);
+
+/* An SRV or TXT query, which only a real name server can answer. */
+struct record_query {
+    uint16_t type;
+    struct host_name name;
+};
+
+enum { DNS_MAX_RECORDS_SIZE = 8192 };
+
+bool dns_wants_records(const uint8_t *query, size_t size, struct record_query *wanted);
+
+/* For a query that wants records: the reply, with those in a name server's own reply. With a NULL
+ * `found` it has none, and where that is not a valid reply it reports a failure. */
+size_t dns_answer_with(const uint8_t *query, size_t size, const uint8_t *found, size_t found_size,
+                       uint8_t reply[DNS_MAX_RECORDS_SIZE]);

@@ -178,7 +178,7 @@ static void on_client_connected(int socket, const struct ip_address *address, vo
     } else if (connection->to.host) {
         start_relay(connection, socket);
     } else {
-        dns_server_serve(connection->net->dns_server, socket);
+        dns_server_serve(connection->net->dns_server, connection->to.process, socket);
         finish(connection, &(struct relay_report){ 0 });
     }
 }
