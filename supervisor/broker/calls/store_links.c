@@ -68,7 +68,7 @@ static int replace_with_copy(struct call *call, const struct resolved *at)
         futimens(fd, (struct timespec[]){ at->info.st_atim, at->info.st_mtim }) < 0)
         return -errno;
     struct error ignored;
-    struct staged_target target = { at->path.data, at->parent, &at->info };
+    struct staged_target target = { at->path.data, at->parent, &at->info, NULL };
     return staged_copy_land(call->broker, &copy, &target, process_command_serial(call->process),
                             &ignored);
 }
