@@ -12,6 +12,11 @@ $(BENCH_PROGRAMS): %: %.o $(ARCHIVE)
 bench: | $(AFTER_DEPS)
 	@for bench in $(BENCHES); do $(MAKE) $$bench || exit; done
 
+$(BUILD)/day/node_modules/husky: | $(AFTER_DEPS)
+	npm install --prefix $(BUILD)/day --ignore-scripts husky@9.1.7
+
+bench-fatigue: $(BUILD)/day/node_modules/husky
+
 bench-%: $(BUILD)/gatehouse $(BENCH_PROGRAMS) probes
 	@if [ -f tests/bench/bench_$*.py ]; then \
 		GATEHOUSE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system/support \
