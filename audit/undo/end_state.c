@@ -17,6 +17,7 @@ struct end_state_pass {
     unsigned digests;
     int missed;
     struct error *error;
+    struct path_lock lock;
 };
 
 /* A digest of a small file's content; 0 for a large or unreadable one. It is a stored format. */
@@ -50,7 +51,7 @@ static int record_open(struct end_state_pass *pass, const struct timeline_node *
 {
     struct recorder *recorder = pass->recorder;
     record.type = RECORD_OPEN;
-    record_format(&recorder->still_open, &record);
+    record_format(&recorder->carried, &record);
     if (pass->checkpoint)
         return save_open(pass, record, pinned);
     return node->dirty->type == RECORD_OPEN ? 0 : journal_dir_append(recorder->journal, &record);
@@ -68,13 +69,10 @@ static uint64_t take_digest(struct end_state_pass *pass, const struct journal_re
     return file_stat_unwritten(&after, &record->info) ? digest : 0;
 }
 
-static int record_node(struct end_state_pass *pass, const struct timeline_node *node)
+static int record_node(struct end_state_pass *pass, const struct timeline_node *node,
+                       struct journal_record record)
 {
     struct recorder *recorder = pass->recorder;
-    struct journal_record record = {
-        RECORD_END_STATE, .command = node->dirty->command, .step = node->dirty->step,
-        .flags = recorder->flags | (node->dirty->flags & RECORD_AGENT_STATE), .path = node->path
-    };
     AUTO_FD int pinned = nofollow_pin(node->path, &record.info);
     if (pinned < 0)
         return 0;
@@ -96,6 +94,27 @@ static int record_node(struct end_state_pass *pass, const struct timeline_node *
     return journal_dir_append(recorder->journal, &record);
 }
 
+/* A file that has changed again since the log was read may no longer be where the timeline has it,
+ * so it is left for the next pass. */
+static int record_or_carry(struct end_state_pass *pass, const struct timeline_node *node)
+{
+    struct recorder *recorder = pass->recorder;
+    struct journal_record record = {
+        RECORD_END_STATE, .command = node->dirty->command, .step = node->dirty->step,
+        .flags = recorder->flags | (node->dirty->flags & RECORD_AGENT_STATE), .path = node->path
+    };
+    struct path_lock lock = { .paths = { node->path }, .inodes = { node->info.identity.inode } };
+    if (recorder_lock_untouched(recorder, &lock)) {
+        int result = record_node(pass, node, record);
+        recorder_unlock(recorder, &lock);
+        return result;
+    }
+    record.type = node->dirty->type == RECORD_OPEN ? RECORD_OPEN : RECORD_ATTRIBUTES;
+    record.info = node->info;
+    record_format(&recorder->carried, &record);
+    return 0;
+}
+
 static int record_orphans(struct end_state_pass *pass)
 {
     struct recorder *recorder = pass->recorder;
@@ -115,29 +134,35 @@ static int record_orphans(struct end_state_pass *pass)
 }
 
 /* Replays the log since the last pass, to find which files have changed and where they are now.
- The files that were still open for writing are replayed first. */
+ * The files that it left for this one are replayed first. An ordinary pass holds up the run's
+ * changes only while it reads the log. */
 static int record_locked(struct end_state_pass *pass, const struct journal_record *checkpoint)
 {
     struct recorder *recorder = pass->recorder;
     AUTO_RECORDS struct journal_records records = { 0 };
     AUTO_TIMELINE struct timeline timeline = { 0 };
-    size_t carried = recorder->still_open.length;
-    buffer_add(&records.text, buffer_text(&recorder->still_open), carried);
+    size_t carried = recorder->carried.length;
+    buffer_add(&records.text, buffer_text(&recorder->carried), carried);
     int result =
         journal_dir_read(recorder->journal, recorder->end_state_offset, &records, pass->error);
     if (result < 0)
         return result;
     off_t length = recorder->end_state_offset + (off_t)(records.text.length - carried);
-    buffer_release(&recorder->still_open);
+    buffer_release(&recorder->carried);
     saved_files_begin_pass(&recorder->files, checkpoint);
+    bool ordinary = !checkpoint && !pass->last;
+    if (ordinary) {
+        result = record_orphans(pass);
+        recorder_share_lock(recorder, &pass->lock);
+    }
     timeline_replay(&timeline, &records, records.count);
     timeline_locate(&timeline);
     if (checkpoint)
         result = journal_dir_append(recorder->journal, checkpoint);
     for (const struct timeline_node *node = timeline.nodes; node && result == 0; node = node->next)
         if (node->dirty && node->path)
-            result = record_node(pass, node);
-    if (result == 0)
+            result = record_or_carry(pass, node);
+    if (result == 0 && !ordinary)
         result = record_orphans(pass);
     if (result == 0 && pass->last)
         result = journal_dir_append(
@@ -151,10 +176,10 @@ static int record_locked(struct end_state_pass *pass, const struct journal_recor
 
 static int record_end_states(struct end_state_pass pass, const struct journal_record *checkpoint)
 {
-    struct path_lock lock = { .exclusive = true };
-    recorder_lock(pass.recorder, &lock);
+    pass.lock.exclusive = true;
+    recorder_lock(pass.recorder, &pass.lock);
     int result = record_locked(&pass, checkpoint);
-    recorder_unlock(pass.recorder, &lock);
+    recorder_unlock(pass.recorder, &pass.lock);
     return result;
 }
 

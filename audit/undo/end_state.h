@@ -5,8 +5,7 @@
  * soon after it is closed, the writer records each changed file's end state: mode, size, time and a
  * digest. A file that later differs from it was changed by somebody else. A file with no end
  * state yet is dirty. writer_watch.h covers it then, and if the writer was killed it is judged by
- * whether its ctime is later than the writer's end. Any
- * thread. */
+ * whether its ctime is later than the writer's end. Any thread. */
 #pragma once
 
 #include "audit/undo/timeline.h"

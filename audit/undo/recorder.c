@@ -40,7 +40,7 @@ void recorder_init(struct recorder *recorder, const struct journal_dir *journal,
     saved_files_init(&recorder->files);
     git_recorder_init(&recorder->git, &recorder->store);
     recorder->locks =
-        (struct path_locks){ PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL, -1 };
+        (struct path_locks){ PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .shared_fd = -1 };
     if (!(flags & RECORD_BY_UNDO))
         recorder->locks.shared_fd = journal->log;
 }
@@ -49,7 +49,7 @@ void recorder_release(struct recorder *recorder)
 {
     content_store_release(&recorder->store);
     saved_files_release(&recorder->files);
-    buffer_release(&recorder->still_open);
+    buffer_release(&recorder->carried);
     while (recorder->orphan_count)
         close(recorder->orphans[--recorder->orphan_count]);
     free(TAKE(recorder->orphans));
@@ -83,7 +83,37 @@ void recorder_lock(struct recorder *recorder, struct path_lock *lock)
         TEMP_FAILURE_RETRY(flock(locks->shared_fd, LOCK_SH));
     lock->next = locks->held;
     locks->held = lock;
+    for (size_t i = 0; i < 2 && locks->shared; i++) {
+        if (lock->paths[i])
+            hash_table_put(&locks->taken_paths, lock->paths[i], strlen(lock->paths[i]), locks);
+        if (lock->inodes[i])
+            hash_table_put(&locks->taken_inodes, &lock->inodes[i], sizeof *lock->inodes, locks);
+    }
     pthread_mutex_unlock(&locks->mutex);
+}
+
+void recorder_share_lock(struct recorder *recorder, struct path_lock *lock)
+{
+    struct path_locks *locks = &recorder->locks;
+    pthread_mutex_lock(&locks->mutex);
+    lock->exclusive = false;
+    locks->shared = lock;
+    pthread_cond_broadcast(&locks->freed);
+    pthread_mutex_unlock(&locks->mutex);
+}
+
+bool recorder_lock_untouched(struct recorder *recorder, struct path_lock *lock)
+{
+    struct path_locks *locks = &recorder->locks;
+    pthread_mutex_lock(&locks->mutex);
+    bool touched = hash_table_get(&locks->taken_paths, lock->paths[0], strlen(lock->paths[0])) ||
+                   hash_table_get(&locks->taken_inodes, lock->inodes, sizeof *lock->inodes);
+    if (!touched) {
+        lock->next = locks->held;
+        locks->held = lock;
+    }
+    pthread_mutex_unlock(&locks->mutex);
+    return !touched;
 }
 
 void recorder_unlock(struct recorder *recorder, struct path_lock *lock)
@@ -94,6 +124,11 @@ void recorder_unlock(struct recorder *recorder, struct path_lock *lock)
     while (*link != lock)
         link = &(*link)->next;
     *link = lock->next;
+    if (lock == locks->shared) {
+        locks->shared = NULL;
+        hash_table_release(&locks->taken_paths, NULL);
+        hash_table_release(&locks->taken_inodes, NULL);
+    }
     if (!locks->held && locks->shared_fd >= 0)
         flock(locks->shared_fd, LOCK_UN);
     pthread_cond_broadcast(&locks->freed);

@@ -46,6 +46,9 @@ struct path_locks {
     pthread_cond_t freed;
     struct path_lock *held;
     int shared_fd; /* has a shared flock while any is held, so an undo can exclude them; or -1 */
+    const struct path_lock *shared; /* see recorder_share_lock; or NULL */
+    struct hash_table taken_paths;  /* by others, since that lock was shared */
+    struct hash_table taken_inodes;
 };
 
 struct recorder {
@@ -64,8 +67,8 @@ struct recorder {
     int *orphans;
     size_t orphan_count;
 
-    off_t end_state_offset;   /* the log's length when end states were last recorded */
-    struct buffer still_open; /* a record for each file that was then open for writing */
+    off_t end_state_offset; /* the log's length when end states were last recorded */
+    struct buffer carried;  /* a record for each file that was then left for the next pass */
 };
 
 /* With RECORD_BY_UNDO the caller holds the log's lock exclusively all along. */
@@ -89,3 +92,9 @@ int recorder_note_others(struct recorder *recorder, const char *path, const stru
 /* The lock must stay at the same address while it is held. */
 void recorder_lock(struct recorder *recorder, struct path_lock *lock);
 void recorder_unlock(struct recorder *recorder, struct path_lock *lock);
+
+/* Lets all changes but a folder's rename go on while an exclusive lock is still held. Until it is
+ * unlocked, recorder_lock_untouched takes a lock of one path and one inode, or returns false if
+ * somebody has locked either meanwhile. */
+void recorder_share_lock(struct recorder *recorder, struct path_lock *lock);
+bool recorder_lock_untouched(struct recorder *recorder, struct path_lock *lock);

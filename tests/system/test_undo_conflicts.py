@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from harness import until
+from harness import PYTHON, until
 from live_shell import Shell
 from snapshot import snapshot
 
@@ -92,6 +92,27 @@ def test_an_edit_while_the_run_has_the_file_open(gh, ended):
     if ended:
         shell.end()
     assert "conflict log:" in refuses(gh).stdout
+
+
+@pytest.mark.once
+def test_edits_to_files_that_moved_while_their_state_was_taken(gh):
+    script = gh.write("churn.py", """import os
+count = 5000
+for i in range(count + 200):
+    if i < count:
+        open(f"made{i}", "w").close()
+    if i >= 200:
+        os.rename(f"made{i - 200}", f"moved{i - 200}")
+""")
+    shell = Shell(gh)
+    shell.do(f"{PYTHON} {script}")
+    files = list(gh.project.glob("moved*"))
+    log = gh.state / "undo/1/log"
+    until(lambda: log.read_bytes().count(b"\nF ") >= len(files), "every file's end state")
+    for file in files:
+        os.truncate(file, 1)
+    shell.end()
+    assert len(gh.json("undo", "last", status=1)) == len(files) == 5000
 
 
 def test_the_runs_own_writers_are_no_conflict(gh):
