@@ -203,7 +203,7 @@ static bool is_outside_change(const struct comparison *comparison, const struct 
     if (!now)
         return !entry || !entry->removed ||
                !file_id_equal(&entry->removed->info.identity, &pair->disk.identity);
-    return end_state_differs(&comparison->ends, now, pair->path, pinned, &pair->disk);
+    return end_state_differs(&comparison->ends, now, pinned, &pair->disk);
 }
 
 /* A file that was only moved has no saved content, so undo would bring back what it holds now.
@@ -216,7 +216,7 @@ static bool source_changed_outside(const struct comparison *comparison,
         return false;
     struct file_stat info;
     AUTO_FD int pinned = nofollow_pin(then->path, &info);
-    return pinned >= 0 && end_state_differs(&comparison->ends, then, then->path, pinned, &info);
+    return pinned >= 0 && end_state_differs(&comparison->ends, then, pinned, &info);
 }
 
 static bool is_file_at(const char *path, const struct file_stat *info)

@@ -262,8 +262,8 @@ static bool changed_after_end(const struct end_records *ends, const struct journ
     return info->changed_ns - GRACE_NS > ends->last_ns[by_undo(record)];
 }
 
-bool end_state_differs(const struct end_records *ends, const struct timeline_node *node,
-                       const char *path, int pinned, const struct file_stat *info)
+bool end_state_differs(const struct end_records *ends, const struct timeline_node *node, int pinned,
+                       const struct file_stat *info)
 {
     const struct file_stat *left = &node->info;
     if (S_ISDIR(left->mode) != S_ISDIR(info->mode))
@@ -277,10 +277,10 @@ bool end_state_differs(const struct end_records *ends, const struct timeline_nod
     if (!node->digest || !S_ISREG(info->mode))
         return left->size != info->size || left->modified_ns != info->modified_ns;
     AUTO_FD int fd = nofollow_reopen(pinned, O_RDONLY);
-    return !end_state_has_content(node, path, fd);
+    return !end_state_has_content(node, fd);
 }
 
-bool end_state_has_content(const struct timeline_node *node, const char *path, int fd)
+bool end_state_has_content(const struct timeline_node *node, int fd)
 {
-    return fd >= 0 && node->digest && content_digest(fd, path) == node->digest;
+    return fd >= 0 && node->digest && content_digest(fd, node->digest_path) == node->digest;
 }

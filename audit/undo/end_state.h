@@ -40,8 +40,8 @@ void end_state_find_ends(struct end_records *ends, const struct journal_records 
 void end_state_release_ends(struct end_records *ends);
 
 /* Whether the pinned file at path differs from how the journal's writers left that node. */
-bool end_state_differs(const struct end_records *ends, const struct timeline_node *node,
-                       const char *path, int pinned, const struct file_stat *info);
+bool end_state_differs(const struct end_records *ends, const struct timeline_node *node, int pinned,
+                       const struct file_stat *info);
 
 /* Whether the writers are known to have left that node with the content that fd has. */
-bool end_state_has_content(const struct timeline_node *node, const char *path, int fd);
+bool end_state_has_content(const struct timeline_node *node, int fd);

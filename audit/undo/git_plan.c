@@ -45,7 +45,7 @@ static int look_for_use(const char *path, const struct file_stat *info, void *da
         node->first_modified_ns >= planner->started_ns)
         return -EBUSY;
     AUTO_FD int pinned = nofollow_pin(path, NULL);
-    return end_state_differs(&planner->comparison->ends, node, path, pinned, info) ? -EBUSY : 0;
+    return end_state_differs(&planner->comparison->ends, node, pinned, info) ? -EBUSY : 0;
 }
 
 /* Whether every file in the git folder can go back, and none has been written by anybody else. */

@@ -80,7 +80,7 @@ static bool was_only_rewritten(const struct restore *restore, const struct diffe
         return false;
     AUTO_FD int fd =
         version_open(&difference->wanted, difference->then, restore->comparison->journal);
-    return end_state_has_content(left, difference->path, fd);
+    return end_state_has_content(left, fd);
 }
 
 static void choose(const struct restore *restore, const struct difference *difference)

@@ -260,6 +260,7 @@ static void apply_end_state(struct timeline *timeline, const struct journal_reco
     struct timeline_node *node = observe(timeline, record->path, &record->info)->now;
     node->dirty = NULL;
     node->digest = record->value;
+    node->digest_path = record->path;
     node->undo_opens = 0;
 }
 

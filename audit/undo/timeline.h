@@ -22,11 +22,12 @@ struct timeline_node {
 
     const struct journal_record *changed; /* the last change after the point */
     const struct journal_record
-        *dirty;           /* the last change, if no end state has been recorded since */
-    uint64_t digest;      /* of the content as it was left, or 0 */
-    bool changed_outside; /* somebody else changed it between two records */
-    bool created;         /* by a record after the point */
-    bool taken_over;      /* it is new since the point, and somebody else has edited or made it */
+        *dirty;              /* the last change, if no end state has been recorded since */
+    uint64_t digest;         /* of the content as it was left, or 0 */
+    const char *digest_path; /* its name then, which says how the digest was made */
+    bool changed_outside;    /* somebody else changed it between two records */
+    bool created;            /* by a record after the point */
+    bool taken_over; /* it is new since the point, and somebody else has edited or made it */
     const struct journal_record *deleted; /* what last removed a name of it, after the point */
     int64_t first_modified_ns; /* its time when a record first saw it; 0 if a record created it */
     unsigned undo_opens;       /* how often an undo has opened it while the run had it open */

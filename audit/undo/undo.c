@@ -107,8 +107,7 @@ static void record_missing_end_states(const struct comparison *comparison)
         struct journal_record left = { RECORD_END_STATE, .flags = RECORD_BY_UNDO,
                                        .path = node->path };
         AUTO_FD int pinned = node->dirty && node->path ? nofollow_pin(node->path, &left.info) : -1;
-        if (pinned >= 0 &&
-            !end_state_differs(&comparison->ends, node, node->path, pinned, &left.info))
+        if (pinned >= 0 && !end_state_differs(&comparison->ends, node, pinned, &left.info))
             journal_dir_append(comparison->journal, &left);
     }
 }

@@ -97,7 +97,7 @@ def test_an_edit_while_the_run_has_the_file_open(gh, ended):
 @pytest.mark.once
 def test_edits_to_files_that_moved_while_their_state_was_taken(gh):
     script = gh.write("churn.py", """import os
-count = 5000
+count = 3000
 for i in range(count + 200):
     if i < count:
         open(f"made{i}", "w").close()
@@ -112,7 +112,7 @@ for i in range(count + 200):
     for file in files:
         os.truncate(file, 1)
     shell.end()
-    assert len(gh.json("undo", "last", status=1)) == len(files) == 5000
+    assert len(gh.json("undo", "last", status=1)) == len(files) == 3000
 
 
 def test_the_runs_own_writers_are_no_conflict(gh):

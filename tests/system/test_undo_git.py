@@ -2,10 +2,12 @@
 
 import os
 import random
+import re
 import shutil
 
 import pytest
 
+from harness import until
 from live_shell import Shell
 from snapshot import snapshot
 
@@ -88,6 +90,20 @@ def test_refs_go_back_and_are_named(repository, run_packs, afterwards):
     gh.cli("undo", "last", "--to", "before-undo")
     assert refs(gh) == after and git(gh, "git status -s") == ""
     fsck(gh)
+
+
+@pytest.mark.once
+def test_an_index_that_waited_as_a_lock_is_the_runs(repository):
+    """`git commit -a` leaves it there while a hook or the editor runs."""
+    gh = repository
+    before = snapshot(gh.project)
+    shell = Shell(gh)
+    shell.do("echo run >a; git add a; cp .git/index .git/index.lock")
+    until(lambda: re.search(r"^F .*/index.lock", (gh.state / "undo/1/log").read_text(), re.M))
+    shell.do("mv .git/index.lock .git/index")
+    shell.end()
+    gh.cli("undo", "last")
+    assert snapshot(gh.project) == before
 
 
 def test_force_moves_a_branch_and_keeps_its_commits(repository):
