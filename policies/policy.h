@@ -57,6 +57,7 @@ struct rule {
     bool except_harmless;
     bool if_credential;    /* an `ask read` that holds only for a file with a credential */
     bool masks;            /* a `mask` line: such an `ask`, which allows a masked read */
+    bool this_run;         /* --this-run */
     struct rule_actor *by; /* NULL: it holds whoever asks */
 };
 

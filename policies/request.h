@@ -76,6 +76,7 @@ struct request {
     bool replaces;     /* and something has that name already */
     bool directory;    /* target is a directory, or a new symlink, which may lead to one */
     bool scratch;      /* target is the run's own: in its temporary or `private` folders */
+    bool this_run;     /* the agent has written target in this run */
 
     /* Git takes any folder with a HEAD for a repository. For a file in one, this is the path that
      * it would have in a .git folder, and the guards on that path apply too. Else NULL. */

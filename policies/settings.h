@@ -60,7 +60,9 @@ struct arguments_setting {
 };
 
 struct settings {
-    struct string_list env; /* NAME=VALUE, or a NAME (which may have *) to pass through */
+    struct string_list env;       /* NAME=VALUE, or a NAME (which may have *) to pass through */
+    struct string_list agent_env; /* the names among those whose line ends in --by agent */
+    bool all_are_agent;           /* agent-only off */
     struct string_list notify;
     struct string_list undo_skipped; /* undo skip PATH */
     bool quiet_refusals;             /* refusals quiet */
@@ -82,6 +84,12 @@ struct settings {
 };
 
 const struct settings *policy_settings(const struct policy *policy);
+
+/* Whether a run tells its agent from the agent's commands. */
+static inline bool settings_separate_agent(const struct settings *settings)
+{
+    return settings->agent_count && !settings->all_are_agent;
+}
 
 /* One way of writing a path rule's pattern: as written, or as resolved. */
 struct path_rule {

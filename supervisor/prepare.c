@@ -1,6 +1,8 @@
 #include "supervisor/prepare.h"
 
 #include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/units.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/net/inspect/inspect.h"
 #include "supervisor/net/net.h"
@@ -44,6 +46,9 @@ static void plan_command(const struct run_options *options, const struct setting
         notice_print("%s", command.warning);
     string_list_add_all(&plan->argv, &command.argv);
     environment_build(settings, &command.variables, environ, &plan->environment, &dropped);
+    plan->has_agent = settings_separate_agent(settings);
+    if (plan->has_agent)
+        environment_take_keys(settings, &plan->environment, &plan->agent_keys);
     environment_set(&plan->environment, "PWD", options->cwd);
     free(prepared->dropped);
     prepared->dropped = dropped_variables_describe(settings, options->sources.project->workspace,
@@ -69,6 +74,11 @@ static int make_plan(const struct run_options *options, const struct notices *no
     if (plan->isolation == ISOLATION_FLAT && (options->ephemeral || options->walled))
         return error_message(error, ENOTSUP, "%s needs namespaces isolation",
                              options->ephemeral ? "--ephemeral" : "--reads walled");
+    if (options->walled && settings_separate_agent(settings))
+        return error_message(
+            error, ENOTSUP,
+            "--reads walled cannot keep the agent's login and keys from its commands; "
+            "leave it out, or share them with --rule 'agent-only off'");
     uint64_t unique;
     if (getrandom(&unique, sizeof unique, 0) != sizeof unique)
         return error_errno(error, errno, "cannot get random bytes");
@@ -177,4 +187,24 @@ void prepared_announce(const struct prepared *prepared, struct audit_writer *wri
         audit_write_note(writer, notices[i].op, notices[i].text);
         notice_print("%s", notices[i].text);
     }
+}
+
+struct audit_run prepare_record(const struct run_options *options, const struct prepared *prepared)
+{
+    static const char *const on_ask[] = { "wait", "deny", "allow" };
+    const struct project *project = options->sources.project;
+    return (struct audit_run){
+        .name = options->name ? options->name : path_name(project->workspace),
+        .command = shell_join(&prepared->plan.argv),
+        .workspace = project->workspace,
+        .project = project->root,
+        .cwd = options->cwd,
+        .home = project->home,
+        .isolation = prepared->plan.isolation == ISOLATION_FLAT ? "flat" : "namespaces",
+        .reads = options->walled ? "walled" : "traced",
+        .on_ask = on_ask[options->on_ask],
+        .in_force = prepared->policy,
+        .pid = getpid(),
+        .started_ms = clock_wall_ms(),
+    };
 }

@@ -1,6 +1,7 @@
 /* prepare.h - loads a run's policy, plans its sandbox and forks it, before any thread exists. */
 #pragma once
 
+#include "audit/write/writer.h"
 #include "supervisor/net/inspect/inspect.h"
 #include "supervisor/run.h"
 #include "supervisor/sandbox/sandbox.h"
@@ -27,3 +28,6 @@ int prepare_supervisor(void);
 
 /* Records and prints what a person should know before the command starts. */
 void prepared_announce(const struct prepared *prepared, struct audit_writer *writer);
+
+/* The run as the history is to have it, starting now. */
+struct audit_run prepare_record(const struct run_options *options, const struct prepared *prepared);

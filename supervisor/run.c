@@ -1,7 +1,6 @@
 #include "supervisor/run.h"
 
 #include "share/base/memory.h"
-#include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/broker/broker.h"
@@ -291,24 +290,7 @@ static void watch(struct run *run, uv_poll_t *poll, int fd, uv_poll_cb readable)
 
 static int start_audit(struct run *run, struct error *error)
 {
-    static const char *const on_ask[] = { "wait", "deny", "allow" };
-    const struct run_options *options = run->options;
-    const struct project *project = options->sources.project;
-    run->record = (struct audit_run){
-        .name = options->name ? options->name : path_name(project->workspace),
-        .command = shell_join(&run->prepared.plan.argv),
-        .workspace = project->workspace,
-        .project = project->root,
-        .cwd = options->cwd,
-        .home = project->home,
-        .isolation = run->prepared.plan.isolation == ISOLATION_FLAT ? "flat" : "namespaces",
-        .reads = options->walled ? "walled" : "traced",
-        .on_ask = on_ask[options->on_ask],
-        .in_force = run->prepared.policy,
-        .pid = getpid(),
-        .started_ms = clock_wall_ms(),
-    };
-
+    run->record = prepare_record(run->options, &run->prepared);
     return audit_writer_start(TAKE(run->prepared.audit), &run->record, on_writer_failure, run,
                               &run->writer, error);
 }
@@ -388,7 +370,7 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
     const struct run_options *options = run->options;
     pid_t init = run->sandbox->init;
     audit_writer_join_loop(run->writer, on_writer_delay);
-    run->processes = processes_new(init, options->cwd, run->writer);
+    run->processes = processes_new(init, options->cwd, run->prepared.plan.has_agent, run->writer);
     run->decider =
         decider_new(run->prepared.policy, options->on_ask, run->writer, run->record.home);
     run->queue =

@@ -56,6 +56,8 @@ static void add_particular(struct json_object *object, const struct audit_row *r
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         extra_set_text(&object, texts[i][0], texts[i][1]);
+    if (row->by_agent)
+        json_set_bool(object, "agent", true);
     if (row->last_ms)
         json_set_text(object, "last_time", time_label(row->last_ms).text);
     extra_set_int(&object, "rule_id", row->rule_id);

@@ -28,9 +28,10 @@ struct audit_row {
     int pid;
     uint64_t serial;     /* of the command that asked, */
     const char *command; /* and its quoted command line */
-    uint64_t started;    /* for an exec, the serial of the command that it starts */
-    uint64_t parent;     /* of a "command", its parent's serial */
-    uint64_t event;      /* of an "outcome", the number of its decision */
+    bool by_agent;
+    uint64_t started; /* for an exec, the serial of the command that it starts */
+    uint64_t parent;  /* of a "command", its parent's serial */
+    uint64_t event;   /* of an "outcome", the number of its decision */
 
     bool decision; /* verdict, by and request are filled */
     enum verdict verdict;

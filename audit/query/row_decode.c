@@ -67,11 +67,15 @@ static void take_outcome(struct owned_row *owned, struct json_object *extra)
 static void find_command(struct audit *audit, const struct audit_entry *entry,
                          struct audit_entry *joined)
 {
-    sqlite3_stmt *row =
-        db_query(audit, "SELECT target FROM entry WHERE run = ? AND ref = ? AND facts = 4096", "ii",
-                 entry->run, entry->ref);
+    sqlite3_stmt *row = db_query(audit,
+                                 "SELECT target, json_extract(extra, '$.agent') FROM entry"
+                                 " WHERE run = ? AND ref = ? AND facts = 4096",
+                                 "ii", entry->run, entry->ref);
     joined->flags |= ENTRY_COMMAND;
-    joined->target = db_step(audit, row) ? db_text(row, 0) : NULL;
+    if (!db_step(audit, row))
+        return;
+    joined->target = db_text(row, 0);
+    joined->ref = sqlite3_column_int64(row, 1);
 }
 
 static void find_outcome(struct audit *audit, const struct audit_entry *entry,
@@ -100,8 +104,9 @@ static void find_repeats(struct audit *audit, const struct audit_entry *entry,
 }
 
 /* Packs the entry and then a second one with the joined data. With ENTRY_COMMAND, the second's
- * target is the requesting command, which also applies to later rows until the next such entry.
- * With ENTRY_OUTCOME, it has the outcome's result and extra. Its count and time are the repeats'.
+ * target is the requesting command, and its ref is 1 if that is the agent. Both also apply to later
+ * rows until the next such entry. With ENTRY_OUTCOME, it has the outcome's result and extra. Its
+ * count and time are the repeats'.
  */
 void row_pack(struct row_context *context, const struct audit_entry *entry, struct buffer *out)
 {
@@ -219,6 +224,7 @@ int row_visit(struct row_context *context, const struct row_source *source,
     if (source->joined.flags & ENTRY_COMMAND) {
         free(context->command);
         context->command = string_copy(source->joined.target);
+        context->command_is_agent = source->joined.ref;
     }
     AUTO(release_owned) struct owned_row owned = { 0 };
     owned.row = (struct audit_row){
@@ -248,6 +254,7 @@ int row_visit(struct row_context *context, const struct row_source *source,
     if (entry->flags & ENTRY_DECISION) {
         take_decision(&owned, entry->flags);
         owned.row.command = entry->ref ? context->command : NULL;
+        owned.row.by_agent = entry->ref && context->command_is_agent;
     }
     AUTO_JSON struct json_object *extra = entry_extra(entry);
     if (extra)

@@ -15,6 +15,7 @@ struct row_context {
     char *workspace;
     char *home;
     char *command;
+    bool command_is_agent;
     int64_t packed_run; /* of the last command that was packed */
     int64_t packed_serial;
 };

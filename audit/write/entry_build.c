@@ -124,6 +124,7 @@ struct built_entry entry_build_command(const struct string_list *secrets,
     extra_set_int(&built.extra, "parent", (int64_t)command->parent);
     extra_set_text(&built.extra, "program", command->program);
     extra_set_text(&built.extra, "cwd", command->cwd);
+    extra_set_int(&built.extra, "agent", command->agent);
     return finished(&built);
 }
 

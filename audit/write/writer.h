@@ -16,6 +16,7 @@ struct audit_command {
     const struct string_list *argv;
     const char *program;
     const char *cwd;
+    bool agent;
 };
 
 /* A result that is not known yet, and may follow in an outcome. */

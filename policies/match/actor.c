@@ -3,6 +3,7 @@
 #include "policies/match/argv.h"
 #include "policies/match/command_names.h"
 #include "policies/redact/redact.h"
+#include "policies/settings.h"
 
 #include <string.h>
 
@@ -56,7 +57,10 @@ static struct program_match match_program(const struct policy *policy, const str
 
 bool actor_matches(const struct policy *policy, const struct actor *actor, const struct rule *rule)
 {
-    if (!rule->by)
+    if (!rule->by || (rule->by->agent && policy_settings(policy)->all_are_agent))
+        return true;
+    /* With no `agent` line, any process may be the one that talks to the model. */
+    if (rule->model && !policy_settings(policy)->agent_count)
         return true;
     if (actor->kind == ACTOR_EVERYONE || actor->kind == ACTOR_ANYONE)
         return (rule->verdict == VERDICT_ALLOW) == (actor->kind == ACTOR_ANYONE);

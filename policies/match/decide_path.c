@@ -41,6 +41,8 @@ static bool applies(const struct policy *policy, const struct clause *clause,
     if (rule->verdict == VERDICT_ALLOW) {
         if (request->kind == KIND_WRITE && rule->kind != KIND_WRITE)
             return false;
+        if (rule->this_run && !request->this_run && request->actor.kind != ACTOR_ANYONE)
+            return false;
         if (clause->above_home && path_within(request->target, policy->home))
             return false;
         return !request->scratch &&

@@ -38,7 +38,8 @@ int parse_actor(struct policy_builder *builder, struct rule *rule, const struct 
     if (!count || *words->text == '-')
         return builder_error(builder, "after --by comes `agent`, or a program and its words");
     for (size_t i = 1; i < count; i++)
-        if (is_bare(&words[i], "--by") || is_bare(&words[i], "--except-packages"))
+        if (is_bare(&words[i], "--by") || is_bare(&words[i], "--except-packages") ||
+            is_bare(&words[i], "--this-run"))
             return builder_error(builder,
                                  "a rule ends with one --by; quote the %s if it is the program's",
                                  words[i].text);

@@ -144,3 +144,23 @@ int parse_http_rule(struct policy_builder *builder, struct rule *rule,
     pointer_list_add(&builder->shadow_checks, clause);
     return 0;
 }
+
+/* Agents configure their model's endpoint as a URL, so a URL is accepted here too. */
+int parse_model_line(struct policy_builder *builder, const struct policy_token *words, size_t count)
+{
+    struct rule *rule = builder_rule(builder, VERDICT_ALLOW, KIND_CONNECT);
+    rule->model = true;
+    rule->by = builder_new(builder, sizeof *rule->by);
+    rule->by->agent = builder->policy->names_actors = true;
+    const char *scheme_end = strstr(words->text, "://");
+    if (!scheme_end)
+        return parse_host_rule(builder, rule, words, count);
+    AUTO_FREE char *authority = memory_copy(scheme_end + 3, strcspn(scheme_end + 3, "/?#"));
+    const char *host = strrchr(authority, '@') ? strrchr(authority, '@') + 1 : authority;
+    bool has_port = strchr(host, ':') && !text_ends(host, "]");
+    const char *usual = strncasecmp(words->text, "http:", 5) == 0 ? ":80" : ":443";
+    AUTO_FREE char *text = string_format("%s%s", host, has_port ? "" : usual);
+    return parse_host_rule(
+        builder, rule,
+        &(struct policy_token){ text, glob_of(text), glob_of(text), .quoted = false }, 1);
+}

@@ -42,6 +42,10 @@ typedef int rule_parser(struct policy_builder *builder, struct rule *rule,
                         const struct policy_token *words, size_t count);
 rule_parser parse_path_rule, parse_host_rule, parse_http_rule, parse_command_rule;
 
+/* Takes the word after `model`. */
+int parse_model_line(struct policy_builder *builder, const struct policy_token *words,
+                     size_t count);
+
 /* A clause, not yet indexed, for a program and its words; NULL on an error. */
 struct clause *parse_command_words(struct policy_builder *builder, const struct rule *rule,
                                    const struct policy_token *words, size_t count);

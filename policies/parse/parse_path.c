@@ -256,6 +256,11 @@ int parse_path_rule(struct policy_builder *builder, struct rule *rule,
         else
             break;
     }
+    if (count == 2 && rule->verdict == VERDICT_ALLOW && rule->kind == KIND_READ &&
+        text_equal(words[1].text, "--this-run")) {
+        rule->this_run = true;
+        count--;
+    }
     if (count != 1)
         return builder_error(builder, "give one path, in quotes if it has spaces");
     struct clause *clause = builder_clause(builder, rule, glob_of(""));

@@ -115,18 +115,34 @@ static int read_default(struct policy_builder *builder, const struct policy_toke
     return 0;
 }
 
+static void set_agent_only(struct string_list *names, const char *name, bool agent_only)
+{
+    AUTO_STRINGS struct string_list before = *names;
+    *names = (struct string_list){ 0 };
+    for (size_t i = 0; i < before.count; i++)
+        if (!text_equal(before.items[i], name))
+            string_list_add(names, before.items[i]);
+    if (agent_only)
+        string_list_add(names, name);
+}
+
 static int read_env(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
     struct string_list *env = &builder->policy->settings.env;
-    for (size_t i = 0; i < count; i++) {
+    bool agent_only = count > 2 && !strcasecmp(words[count - 2].text, "--by") &&
+                      !strcasecmp(words[count - 1].text, "agent");
+    for (size_t i = 0; i < count - (agent_only ? 2 : 0); i++) {
         const char *text = words[i].text;
         if (!is_assignment(text) && (!*text || text[name_size(text, "_*")]))
             return USAGE_ERROR;
         AUTO_FREE char *name = memory_copy(text, strcspn(text, "="));
         const struct setting_winner *winner = compete(builder, "env", name, env->count);
-        if (winner && winner->index == env->count) {
+        if (!winner)
+            continue;
+        set_agent_only(&builder->policy->settings.agent_env, name, agent_only);
+        if (winner->index == env->count) {
             string_list_add(env, text);
-        } else if (winner) {
+        } else {
             free(env->items[winner->index]);
             env->items[winner->index] = string_copy(text);
         }
@@ -367,6 +383,13 @@ static int read_refusals(struct policy_builder *builder, const struct policy_tok
                        &builder->policy->settings.quiet_refusals);
 }
 
+static int read_agent_only(struct policy_builder *builder, const struct policy_token *words,
+                           size_t count)
+{
+    return read_switch(builder, "agent-only", words->text, "off", "on",
+                       &builder->policy->settings.all_are_agent);
+}
+
 static int read_undo(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
     struct settings *settings = &builder->policy->settings;
@@ -413,25 +436,6 @@ static int read_packages(struct policy_builder *builder, const struct policy_tok
     return 0;
 }
 
-/* Agents configure their model's endpoint as a URL, so a URL is accepted here too. */
-static int read_model(struct policy_builder *builder, const struct policy_token *words,
-                      size_t count)
-{
-    struct rule *rule = builder_rule(builder, VERDICT_ALLOW, KIND_CONNECT);
-    rule->model = true;
-    const char *scheme_end = strstr(words->text, "://");
-    if (!scheme_end)
-        return parse_host_rule(builder, rule, words, count);
-    AUTO_FREE char *authority = memory_copy(scheme_end + 3, strcspn(scheme_end + 3, "/?#"));
-    const char *host = strrchr(authority, '@') ? strrchr(authority, '@') + 1 : authority;
-    bool has_port = strchr(host, ':') && !text_ends(host, "]");
-    const char *usual = strncasecmp(words->text, "http:", 5) == 0 ? ":80" : ":443";
-    AUTO_FREE char *text = string_format("%s%s", host, has_port ? "" : usual);
-    return parse_host_rule(
-        builder, rule,
-        &(struct policy_token){ text, glob_of(text), glob_of(text), .quoted = false }, 1);
-}
-
 static int read_include(struct policy_builder *builder, const struct policy_token *words,
                         size_t count)
 {
@@ -445,11 +449,11 @@ static const struct {
     size_t max_count;
     int (*read)(struct policy_builder *builder, const struct policy_token *words, size_t count);
 } readers[] = {
-    { "env", "NAME[=VALUE]...", 1, SIZE_MAX, read_env },
+    { "env", "NAME[=VALUE]... [--by agent]", 1, SIZE_MAX, read_env },
     { "default", "read|write|exec|connect|http allow|ask|deny", 2, 2, read_default },
     { "include", "PROFILE|FILE", 1, 1, read_include },
     { "host", "NAME ADDRESS", 2, 2, read_host },
-    { "model", "HOST[:PORT]|URL", 1, 1, read_model },
+    { "model", "HOST[:PORT]|URL", 1, 1, parse_model_line },
     { "network", "model-only|ask-after-secret", 1, 1, read_network },
     { "secret", "NAME HOST... [--file PATH | --command WORD...]", 2, SIZE_MAX, read_secret },
     { "publish", "PORT|HOST:RUN|auto:RUN|auto", 1, 1, read_publish },
@@ -458,6 +462,7 @@ static const struct {
     { "limit", "memory|processes|cpu|time|disk|bandwidth|journal AMOUNT", 2, 2, read_limit },
     { "notify", "COMMAND...", 1, SIZE_MAX, read_notify },
     { "agent", "PROGRAM [PACKAGE] [--except SUBCOMMAND...]", 1, SIZE_MAX, read_agent },
+    { "agent-only", "on|off", 1, 1, read_agent_only },
     { "arguments", "WORD...", 0, SIZE_MAX, read_arguments },
     { "auto", "[NAME=VALUE]... WORD...", 0, SIZE_MAX, read_auto },
     { "refusals", "told|quiet", 1, 1, read_refusals },

@@ -1,6 +1,7 @@
 #include "supervisor/broker/broker.h"
 
 #include "share/base/memory.h"
+#include "supervisor/broker/calls/agent_exec.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/exec.h"
 #include "supervisor/broker/serve/blocked_calls.h"
@@ -149,8 +150,9 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     pthread_mutex_init(&broker->placeholder_lock, NULL);
     broker->setup_watch = setup_watch_new();
     int result = sandbox_fs_open(&broker->fs, deps->sandbox, error);
-    if (result == 0 &&
-        (result = tracer_start(deps->tracer, deps->processes, is_trapped, broker)) < 0)
+    const struct tracer_deps for_tracer = { deps->processes, is_trapped, agent_exec_finish,
+                                            broker };
+    if (result == 0 && (result = tracer_start(deps->tracer, &for_tracer)) < 0)
         error_errno(error, result, "cannot start the tracer");
     if (result == 0 && (result = thread_pool_start(&broker->pool, MAX_THREADS, work, broker)) < 0)
         error_errno(error, result, "cannot start the broker");

@@ -99,7 +99,7 @@ static struct command *add_actor(struct process *process, struct request *reques
     if (request->actor.kind != ACTOR_EVERYONE)
         return NULL;
     struct command *command = process_command(process);
-    request->actor = command_actor(command);
+    request->actor = command_actor(command, process_is_agent(process));
     return command;
 }
 

@@ -23,14 +23,15 @@ void command_unref(struct command *command)
         free(command->invoked);
         free(command->program);
         free(command->cwd);
+        free(command->agent_file);
         free(command);
         command = parent;
     }
 }
 
-struct actor command_actor(const struct command *command)
+struct actor command_actor(const struct command *command, bool agent)
 {
-    return (struct actor){ .kind = command->agent ? ACTOR_AGENT : ACTOR_COMMAND,
+    return (struct actor){ .kind = agent ? ACTOR_AGENT : ACTOR_COMMAND,
                            .argv = command->argv,
                            .invoked = command->invoked,
                            .program = command->program,
@@ -78,6 +79,11 @@ struct command *process_command(struct process *process)
     struct command *command = command_ref(process->command);
     pthread_mutex_unlock(&process->lock);
     return command;
+}
+
+bool process_is_agent(const struct process *process)
+{
+    return process->role == ROLE_AGENT;
 }
 
 uint64_t process_command_serial(struct process *process)

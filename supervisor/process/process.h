@@ -25,8 +25,10 @@ struct command {
     char *program;
     char *cwd;
     bool writable;      /* the run could have written the program */
-    bool agent;         /* it is the agent, for rules with `--by agent` */
     int64_t started_ms; /* wall time */
+
+    char *agent_file;       /* if it is the agent: its program or script */
+    size_t agent_arguments; /* and where that file's arguments start in argv */
 
     atomic_llong ended_ms; /* 0 while it runs */
     atomic_int status;     /* 128+N for a signal; -1 where it is not known */
@@ -44,13 +46,15 @@ struct command *command_ref(struct command *command);
 void command_unref(struct command *command);
 
 /* The command as the maker of a request. The result borrows from it. */
-struct actor command_actor(const struct command *command);
+struct actor command_actor(const struct command *command, bool agent);
 
 struct process *process_ref(struct process *process);
 void process_unref(struct process *process);
 
 /* A new reference to what it runs now. */
 struct command *process_command(struct process *process);
+
+bool process_is_agent(const struct process *process);
 
 uint64_t process_command_serial(struct process *process);
 

@@ -14,6 +14,7 @@ enum { MAX_ENDED = 300, REAP_BATCH = 64 };
 struct processes {
     pid_t init;
     const char *first_cwd;
+    bool has_agent;
     struct audit_writer *writer;
     int ended_fd;
     atomic_ullong last_serial;
@@ -27,11 +28,13 @@ struct processes {
     size_t ended_count;
 };
 
-struct processes *processes_new(pid_t init, const char *cwd, struct audit_writer *writer)
+struct processes *processes_new(pid_t init, const char *cwd, bool has_agent,
+                                struct audit_writer *writer)
 {
     struct processes *processes = memory_new(sizeof *processes);
     processes->init = init;
     processes->first_cwd = cwd;
+    processes->has_agent = has_agent;
     processes->writer = writer;
     processes->ended_fd = epoll_create1(EPOLL_CLOEXEC);
     pthread_mutex_init(&processes->thread_cache.lock, NULL);
@@ -45,7 +48,7 @@ int processes_ended_fd(const struct processes *processes)
 }
 
 /* Until a process has been reaped no other can have its pid, so a live pidfd proves the entry. */
-static struct process *find_known(struct processes *processes, pid_t pid)
+struct process *processes_find(struct processes *processes, pid_t pid)
 {
     pthread_mutex_lock(&processes->lock);
     struct process *process = hash_table_get(&processes->by_pid, &pid, sizeof pid);
@@ -75,7 +78,7 @@ static void inherit(struct processes *processes, struct process *process, pid_t 
 {
     struct process *ancestor = NULL;
     struct thread_status status;
-    while (parent != processes->init && !(ancestor = find_known(processes, parent)) &&
+    while (parent != processes->init && !(ancestor = processes_find(processes, parent)) &&
            procfs_status(parent, &status) == 0)
         parent = status.parent;
     process->unverified = !ancestor || ancestor->needs_check;
@@ -85,13 +88,15 @@ static void inherit(struct processes *processes, struct process *process, pid_t 
 
 static struct process *add(struct processes *processes, const struct thread_status *status)
 {
-    int pidfd = pidfd_open(status->process, 0);
-    if (pidfd < 0)
+    AUTO_FD int pidfd = pidfd_open(status->process, 0);
+    int role = processes->has_agent ? role_read(status->process) : ROLE_COMMAND;
+    if (pidfd < 0 || role < 0)
         return NULL;
     struct process *process = memory_new(sizeof *process);
     process->pid = status->process;
     process->inner_pid = status->inner_process;
-    process->pidfd = pidfd;
+    process->pidfd = fd_take(&pidfd);
+    process->role = role;
     process->status = -1;
     process->references = 1;
     pthread_mutex_init(&process->lock, NULL);
@@ -111,7 +116,7 @@ static struct process *add(struct processes *processes, const struct thread_stat
         process->needs_check = process->unverified;
         hash_table_put(&processes->by_pid, &process->pid, sizeof process->pid, process);
         struct epoll_event event = { EPOLLIN | EPOLLONESHOT, { .ptr = process } };
-        epoll_ctl(processes->ended_fd, EPOLL_CTL_ADD, pidfd, &event);
+        epoll_ctl(processes->ended_fd, EPOLL_CTL_ADD, process->pidfd, &event);
     }
     process_ref(process);
     pthread_mutex_unlock(&processes->lock);
@@ -120,11 +125,11 @@ static struct process *add(struct processes *processes, const struct thread_stat
 
 static struct process *find_process(struct processes *processes, pid_t thread)
 {
-    struct process *process = find_known(processes, thread);
+    struct process *process = processes_find(processes, thread);
     struct thread_status status;
     if (process || procfs_status(thread, &status) < 0)
         return process;
-    process = status.process == thread ? NULL : find_known(processes, status.process);
+    process = status.process == thread ? NULL : processes_find(processes, status.process);
     return process ? process : add(processes, &status);
 }
 
@@ -155,7 +160,8 @@ void processes_add_command(struct processes *processes, struct command *command)
                                                  .pid = command->pid,
                                                  .argv = &command->argv,
                                                  .program = command->program,
-                                                 .cwd = command->cwd });
+                                                 .cwd = command->cwd,
+                                                 .agent = command->agent_file });
     pthread_mutex_lock(&processes->lock);
     size_t at = processes->command_count++;
     processes->commands = memory_resize(processes->commands, at + 1, sizeof(void *));
@@ -232,7 +238,7 @@ static void end_commands(struct processes *processes, struct process *process, i
 
 void processes_note_exit(struct processes *processes, pid_t thread, int status)
 {
-    struct process *process = find_known(processes, thread);
+    struct process *process = processes_find(processes, thread);
     if (process)
         process->status = status;
     process_unref(process);

@@ -3,6 +3,7 @@
 
 #include "audit/write/writer.h"
 #include "share/base/hash_table.h"
+#include "supervisor/process/role.h"
 #include "supervisor/process/thread_cache.h"
 
 /* An exec that has been let through, and not yet seen to succeed or fail. */
@@ -18,6 +19,7 @@ struct process {
     pid_t inner_pid; /* as the run sees it */
     int pidfd;
     bool is_first;
+    _Atomic(enum role) role; /* changes only in the stop after an exec */
     atomic_uint references;
     atomic_bool ended;
     atomic_int status;       /* from the tracer; -1 until then */
@@ -33,10 +35,14 @@ struct process {
 };
 
 /* For the descendants of init, the first of which starts in cwd. */
-struct processes *processes_new(pid_t init, const char *cwd, struct audit_writer *writer);
+struct processes *processes_new(pid_t init, const char *cwd, bool has_agent,
+                                struct audit_writer *writer);
 
 /* A new reference to a thread that is in a trapped call, or NULL if it is gone. */
 struct caller *processes_find_caller(struct processes *processes, pid_t thread);
+
+/* A new reference to a process that has made a trapped call, or NULL. */
+struct process *processes_find(struct processes *processes, pid_t pid);
 
 /* Readable when processes have ended; processes_reap then records them. */
 int processes_ended_fd(const struct processes *processes);

@@ -1,6 +1,7 @@
 #include "supervisor/process/procfs.h"
 
 #include "share/base/io.h"
+#include "share/base/memory.h"
 #include "share/base/text.h"
 
 #include <fcntl.h>
@@ -9,7 +10,16 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-enum { MAX_STATUS = 1 << 20, MAX_COMMAND_LINE = 8 << 20, FIELD_TERMINAL = 7, FIELD_EXIT = 52 };
+enum { MAX_STATUS = 1 << 20, MAX_COMMAND_LINE = 8 << 20 };
+
+/* Of /proc/PID/stat. */
+enum {
+    FIELD_TERMINAL = 7,
+    FIELD_STACK = 28,
+    FIELD_ENV_START = 50,
+    FIELD_ENV_END = 51,
+    FIELD_EXIT = 52
+};
 
 static int read_entry(pid_t thread, const char *name, size_t most, struct buffer *text)
 {
@@ -117,6 +127,23 @@ dev_t procfs_terminal(pid_t thread)
 {
     long device = stat_field(thread, FIELD_TERMINAL);
     return device < 0 ? 0 : (dev_t)device;
+}
+
+bool procfs_stack_layout(pid_t process, struct stack_layout *layout)
+{
+    long start = stat_field(process, FIELD_STACK);
+    long environment = stat_field(process, FIELD_ENV_START);
+    long end = stat_field(process, FIELD_ENV_END);
+    *layout = (struct stack_layout){ (uint64_t)start, (uint64_t)environment, (uint64_t)end };
+    return start > 0 && start < environment && environment <= end;
+}
+
+pid_t procfs_pid_of(int pidfd)
+{
+    AUTO_FREE char *name = string_format("fdinfo/%d", pidfd);
+    AUTO_BUFFER struct buffer file = { 0 };
+    read_entry(getpid(), name, MAX_STATUS, &file);
+    return (pid_t)line_value(buffer_text(&file), "\nPid:", 10);
 }
 
 int exit_status_of(int wait_status)

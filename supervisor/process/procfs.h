@@ -25,6 +25,18 @@ static inline uint64_t signal_bit(int signal)
     return UINT64_C(1) << (signal - 1);
 }
 
+/* Where exec left the stack pointer, and where the strings of the environment begin and end. */
+struct stack_layout {
+    uint64_t start;
+    uint64_t environment;
+    uint64_t end;
+};
+
+bool procfs_stack_layout(pid_t process, struct stack_layout *layout);
+
+/* The process that a pidfd of the supervisor's stands for; 0 or less if there is none. */
+pid_t procfs_pid_of(int pidfd);
+
 int procfs_status(pid_t thread, struct thread_status *status);
 
 /* Whether the kernel has marked the thread to handle a signal or to stop. Never true by mistake. */

@@ -15,8 +15,9 @@
 #define WAKE_SIGNAL SIGRTMIN
 
 enum {
-    OPTIONS = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC |
-              PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL,
+    FOLLOW_CHILDREN = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE,
+    OPTIONS = PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL |
+              (CAN_RESTART_CALLS ? FOLLOW_CHILDREN : 0),
     SYSCALL_STOP = SIGTRAP | 0x80,
     WAKE_AGAIN_NS = 1000000,
 };
@@ -48,9 +49,7 @@ struct tracee_event {
 
 struct tracer {
     const struct notices *notices;
-    struct processes *processes;
-    trapped_test *is_trapped;
-    void *data;
+    struct tracer_deps deps;
     pthread_t thread;
     atomic_bool off;
     atomic_bool has_seized;
@@ -127,7 +126,8 @@ static void on_signal(struct tracer *tracer, struct tracee *tracee, int signal)
         return;
     } else if (call.result != RESTART_IF_ASKED) {
         tracee->resumed = resumed_call_begin(tracee->thread, &call, signal);
-    } else if (tracer->is_trapped(&call, tracer->data) && !may_fail_call(tracee, signal)) {
+    } else if (tracer->deps.is_trapped(&call, tracer->deps.data) &&
+               !may_fail_call(tracee, signal)) {
         call.result = RESTART_ALWAYS;
         call_registers_set(tracee->thread, &call);
     }
@@ -141,6 +141,9 @@ static void on_exec(struct tracer *tracer, pid_t leader)
         forget(tracer, (pid_t)former);
         forget(tracer, leader);
     }
+    tracer->deps.after_exec(leader, tracer->deps.data);
+    if (!CAN_RESTART_CALLS)
+        find_or_add(tracer, leader)->releasing = true;
 }
 
 static bool try_release(struct tracer *tracer, struct tracee *tracee, int signal)
@@ -215,7 +218,7 @@ static int collect(struct tracer *tracer, struct buffer *events, int flags)
         return -EAGAIN;
     bool ended = info.si_code != CLD_TRAPPED;
     if (ended)
-        processes_note_exit(tracer->processes, thread,
+        processes_note_exit(tracer->deps.processes, thread,
                             info.si_status + (info.si_code == CLD_EXITED ? 0 : 128));
     int wanted = ended ? WEXITED : WSTOPPED;
     if (waitid(P_PID, (id_t)thread, &info, wanted | WNOHANG | __WALL) == 0 && info.si_pid)
@@ -285,14 +288,9 @@ struct tracer *tracer_new(const struct notices *notices)
     return tracer;
 }
 
-int tracer_start(struct tracer *tracer, struct processes *processes, trapped_test *is_trapped,
-                 void *data)
+int tracer_start(struct tracer *tracer, const struct tracer_deps *deps)
 {
-    if (!CAN_RESTART_CALLS)
-        return 0;
-    tracer->processes = processes;
-    tracer->is_trapped = is_trapped;
-    tracer->data = data;
+    tracer->deps = *deps;
     sigaction(WAKE_SIGNAL, &(struct sigaction){ .sa_handler = on_wake }, NULL);
     /* Each stop sends this thread SIGCHLD. Blocked, it would be queued and wake another thread. */
     sigset_t blocked;
@@ -325,7 +323,8 @@ bool tracer_note_call(struct tracer *tracer, pid_t thread)
         tracee->may_interrupt = 0;
     pthread_mutex_unlock(&tracer->lock);
     struct thread_status status;
-    if (tracee || tracer->off || is_reserved(tracer, thread) || procfs_status(thread, &status) < 0)
+    if (tracee || !CAN_RESTART_CALLS || tracer->off || is_reserved(tracer, thread) ||
+        procfs_status(thread, &status) < 0)
         return false;
     /* The run's first call comes from its only thread, before any debugger of its own exists. */
     bool first = !atomic_exchange(&tracer->has_seized, true);
@@ -364,6 +363,12 @@ static struct tracee_state state_of(struct tracer *tracer, pid_t thread)
 bool tracer_traces(struct tracer *tracer, pid_t thread)
 {
     return state_of(tracer, thread).traced;
+}
+
+bool tracer_follow_exec(struct tracer *tracer, pid_t thread)
+{
+    struct tracee_state state = state_of(tracer, thread);
+    return state.traced ? !state.releasing : give_order(tracer, ORDER_SEIZE, thread) == 0;
 }
 
 bool tracer_interrupt(struct tracer *tracer, pid_t thread)

@@ -16,13 +16,19 @@
 
 struct tracer;
 
-/* Whether the run's filter traps that call. It runs on the tracer's thread. */
-typedef bool trapped_test(const struct call_registers *call, void *data);
+/* The functions run on the tracer's thread. */
+struct tracer_deps {
+    struct processes *processes;
+    /* Whether the run's filter traps that call. */
+    bool (*is_trapped)(const struct call_registers *call, void *data);
+    /* An exec has succeeded, and the new program has yet to run its first instruction. */
+    void (*after_exec)(pid_t process, void *data);
+    void *data;
+};
 
 /* It lasts until the supervisor exits. */
 struct tracer *tracer_new(const struct notices *notices);
-int tracer_start(struct tracer *tracer, struct processes *processes, trapped_test *is_trapped,
-                 void *data);
+int tracer_start(struct tracer *tracer, const struct tracer_deps *deps);
 
 /* For each trapped call, before it is served. Seizes the thread if nothing traces it, and then
  * returns true. */
@@ -33,6 +39,10 @@ bool tracer_note_call(struct tracer *tracer, pid_t thread);
 void tracer_allow_interruption(struct tracer *tracer, pid_t thread, uint64_t signals);
 
 bool tracer_traces(struct tracer *tracer, pid_t thread);
+
+/* For a thread that is about to exec: whether after_exec will be called. Where calls cannot be
+ * restarted, a thread is traced only from here until then. */
+bool tracer_follow_exec(struct tracer *tracer, pid_t thread);
 
 /* Makes the thread look for signals as it leaves its call, so that the call can be answered with a
  * restart. False if it is not traced. */

@@ -77,6 +77,40 @@ void environment_build(const struct settings *settings, const struct string_list
     assign(settings, extra, environment);
 }
 
+bool environment_is_agent_only(const struct settings *settings, const char *entry)
+{
+    AUTO_FREE char *name = memory_copy(entry, strcspn(entry, "="));
+    bool matches = false;
+    for (size_t i = 0; !matches && i < settings->agent_env.count; i++)
+        matches = fnmatch(settings->agent_env.items[i], name, 0) == 0;
+    for (size_t i = 0; matches && i < settings->env.count; i++) {
+        const char *line = settings->env.items[i];
+        if (text_starts(line, name) && strchr("=", line[strlen(name)]))
+            matches = string_list_contains(&settings->agent_env, name);
+    }
+    return matches && !is_secret(settings, name);
+}
+
+char *environment_placeholder(const struct string_list *keys, size_t index)
+{
+    size_t length = strlen(strchr(keys->items[index], '=') + 1);
+    AUTO_FREE char *start = string_format("agent-only-%zu-", index);
+    char *placeholder = memset(memory_new(length + 1), 'x', length);
+    return memcpy(placeholder, start, strnlen(start, length));
+}
+
+void environment_take_keys(const struct settings *settings, struct string_list *environment,
+                           struct string_list *keys)
+{
+    for (size_t i = 0; i < environment->count; i++) {
+        if (!environment_is_agent_only(settings, environment->items[i]))
+            continue;
+        string_list_add(keys, environment->items[i]);
+        AUTO_FREE char *placeholder = environment_placeholder(keys, keys->count - 1);
+        memcpy(strchr(environment->items[i], '=') + 1, placeholder, strlen(placeholder) + 1);
+    }
+}
+
 void environment_relocate(struct string_list *environment, const char *path, const char *folder)
 {
     for (size_t i = 0; i < environment->count; i++) {

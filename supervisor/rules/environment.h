@@ -10,6 +10,17 @@ void environment_build(const struct settings *settings, const struct string_list
                        char *const *host, struct string_list *environment,
                        struct string_list *dropped);
 
+/* Whether an `env ... --by agent` line holds for that NAME or NAME=VALUE. A line with the very name
+ * wins over a pattern. */
+bool environment_is_agent_only(const struct settings *settings, const char *entry);
+
+/* Adds each such entry to keys, and leaves its placeholder as the value in the environment. */
+void environment_take_keys(const struct settings *settings, struct string_list *environment,
+                           struct string_list *keys);
+
+/* What stands for the value of that key. It has the same length. The caller frees it. */
+char *environment_placeholder(const struct string_list *keys, size_t index);
+
 /* Where a `private` folder cannot be mounted: makes every variable that names a place in path name
  * the same place in folder. */
 void environment_relocate(struct string_list *environment, const char *path, const char *folder);

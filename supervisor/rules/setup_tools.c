@@ -102,9 +102,13 @@ static void allow_claude_project(struct setup *setup, const char *projects, cons
     AUTO_FREE char *folder = string_format("%s/%.*s", projects, MAX_NAME, name.data);
     const struct line like = { .origin = "claude" };
     bool is_cut = name.length > MAX_NAME;
-    setup_add_line(setup, &like, "allow write ", folder, is_cut ? "-*" : "");
-    setup_add_line(setup, &like, "allow write ", folder, is_cut ? "-*/memory" : "/memory");
-    setup_add_line(setup, &like, "allow write ", folder, "--claude-worktrees-*");
+    const char *const endings[] = { is_cut ? "-*" : "", is_cut ? "-*/memory" : "/memory",
+                                    "--claude-worktrees-*" };
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        AUTO_FREE char *for_agent = string_format("%s --by agent", endings[i]);
+        setup_add_line(setup, &like, "allow read ", folder, endings[i]);
+        setup_add_line(setup, &like, "allow write ", folder, for_agent);
+    }
 }
 
 static void allow_claude_projects(struct setup *setup)

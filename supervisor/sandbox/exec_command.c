@@ -31,7 +31,8 @@ static int install_filter(const struct init_setup *setup, struct error *error)
     const struct filter_options options = { .landlock = setup->landlock,
                                             .flat = plan->isolation == ISOLATION_FLAT,
                                             .walled = plan->walled,
-                                            .trap_forks = plan->trap_forks };
+                                            .trap_forks = plan->trap_forks,
+                                            .has_agent = plan->has_agent };
     AUTO_BUFFER struct buffer code = { 0 };
     int result = filter_build(&options, &code, error);
     if (result < 0)

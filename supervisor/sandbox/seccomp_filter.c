@@ -71,6 +71,10 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
                      int number)
 {
     const struct filter_options *options = builder->options;
+    const struct scmp_arg_cmp gets_limit[] = { SCMP_A0(SCMP_CMP_EQ, 0, 0),
+                                               SCMP_A2(SCMP_CMP_EQ, 0, 0) };
+    const struct scmp_arg_cmp sets_limit[] = { SCMP_A0(SCMP_CMP_EQ, 0, 0),
+                                               SCMP_A2(SCMP_CMP_NE, 0, 0) };
     switch (treatment) {
     case TREAT_ALLOW:
     case TREAT_TRAP:
@@ -91,6 +95,9 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
         break;
     case TREAT_TRAP_IN_FLAT:
         add(builder, trap_if(options->flat), number);
+        break;
+    case TREAT_TRAP_WITH_AGENT:
+        add(builder, trap_if(options->has_agent), number);
         break;
     case TREAT_SIGNAL:
         add(builder, trap_if(options->flat && options->landlock < LANDLOCK_WITH_SCOPES), number);
@@ -115,7 +122,8 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
                     SCMP_ACT_ERRNO(EOPNOTSUPP));
         break;
     case TREAT_OWN_LIMITS:
-        add_if(builder, SCMP_ACT_ALLOW, number, SCMP_A0(SCMP_CMP_EQ, 0, 0));
+        add_rule(builder, SCMP_ACT_ALLOW, number, COUNT_OF(gets_limit), gets_limit);
+        add_rule(builder, trap_if(options->has_agent), number, COUNT_OF(sets_limit), sets_limit);
         add_if(builder, SCMP_ACT_NOTIFY, number, SCMP_A0(SCMP_CMP_NE, 0, 0));
         break;
     case TREAT_SECCOMP:

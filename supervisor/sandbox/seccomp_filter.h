@@ -13,6 +13,7 @@ struct filter_options {
     bool flat;
     bool walled;
     bool trap_forks;
+    bool has_agent;
 };
 
 int filter_build(const struct filter_options *options, struct buffer *program, struct error *error);

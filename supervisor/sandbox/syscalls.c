@@ -37,7 +37,7 @@ const struct syscall_group syscall_groups[] = {
     { TREAT_ALLOW, 0,
       "exit exit_group wait4 waitid set_tid_address arch_prctl personality getpid getppid gettid "
       "getpgid getpgrp setpgid getsid setsid getuid geteuid getgid getegid getresuid getresgid "
-      "getgroups capget getrlimit setrlimit getrusage getpriority ioprio_get sched_yield "
+      "getgroups capget getrlimit getrusage getpriority ioprio_get sched_yield "
       "sched_getaffinity sched_getparam sched_getscheduler sched_getattr sched_get_priority_max "
       "sched_get_priority_min sched_rr_get_interval getcpu getrandom uname sysinfo pidfd_open" },
     /* With no capabilities and no_new_privs these can only name the ids that the run has, as make
@@ -45,7 +45,8 @@ const struct syscall_group syscall_groups[] = {
     { TREAT_ALLOW, 0,
       "setuid setgid setreuid setregid setresuid setresgid setfsuid setfsgid capset" },
     /* Landlock confines these to the run's own processes. */
-    { TREAT_ALLOW, 0, "process_vm_readv process_vm_writev pidfd_getfd kcmp" },
+    { TREAT_ALLOW, 0, "kcmp" },
+    { TREAT_TRAP_WITH_AGENT, 0, "process_vm_readv process_vm_writev pidfd_getfd" },
     { TREAT_PTRACE, 0, "ptrace" },
     { TREAT_ALLOW, 0, "accept accept4 recvfrom recvmsg recvmmsg shutdown getsockname" },
 
@@ -63,6 +64,7 @@ const struct syscall_group syscall_groups[] = {
     { TREAT_SEND, 3, "sendto sendmmsg" },
     { TREAT_SECCOMP, 0, "seccomp" },
     { TREAT_OWN_LIMITS, 0, "prlimit64" },
+    { TREAT_TRAP_WITH_AGENT, 0, "setrlimit" },
     { TREAT_SIGNAL, 0, "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal" },
     { TREAT_TRAP_IN_FLAT, 0,
       "setpriority ioprio_set sched_setaffinity sched_setparam sched_setscheduler "

@@ -27,17 +27,18 @@ enum { WATCHED_FD_FIRST = 992, WATCHED_FD_COUNT = 16 };
 enum treatment {
     TREAT_ALLOW,
     TREAT_TRAP,
-    TREAT_REFUSE,       /* EPERM; what no row names gets ENOSYS */
-    TREAT_OPEN,         /* trapped unless the flags in `argument` make that needless */
-    TREAT_NOT_FLAT,     /* only namespaces can contain it */
-    TREAT_TRAP_IN_FLAT, /* names a process or an address, which may be the host's */
-    TREAT_SIGNAL,       /* the same, where Landlock does not confine signals */
-    TREAT_LOCK,         /* trapped if the flags in `argument` say not to wait */
-    TREAT_PTRACE,       /* trapped where tracing begins or ends */
-    TREAT_FORK,         /* trapped where processes are counted */
-    TREAT_CLONE,        /* the same, and refused with a namespace flag */
-    TREAT_SEND,         /* refused with MSG_FASTOPEN in `argument`, which connects */
-    TREAT_OWN_LIMITS,   /* prlimit */
+    TREAT_REFUSE,          /* EPERM; what no row names gets ENOSYS */
+    TREAT_OPEN,            /* trapped unless the flags in `argument` make that needless */
+    TREAT_NOT_FLAT,        /* only namespaces can contain it */
+    TREAT_TRAP_IN_FLAT,    /* names a process or an address, which may be the host's */
+    TREAT_SIGNAL,          /* the same, where Landlock does not confine signals */
+    TREAT_TRAP_WITH_AGENT, /* could reach the agent, or change a role */
+    TREAT_LOCK,            /* trapped if the flags in `argument` say not to wait */
+    TREAT_PTRACE,          /* trapped where tracing begins or ends */
+    TREAT_FORK,            /* trapped where processes are counted */
+    TREAT_CLONE,           /* the same, and refused with a namespace flag */
+    TREAT_SEND,            /* refused with MSG_FASTOPEN in `argument`, which connects */
+    TREAT_OWN_LIMITS,      /* prlimit */
     TREAT_SECCOMP,
 };
 

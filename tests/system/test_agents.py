@@ -1,12 +1,17 @@
 """The real coding agents, against a scripted model on loopback."""
 
+import base64
 import json
 import os
+import ssl
 from pathlib import Path
 
 import pytest
 
 import harness
+import stand_in_agent
+import web_server
+from screen import Screen
 
 pytestmark = pytest.mark.agents
 
@@ -99,9 +104,9 @@ def test_a_subcommand_is_no_prompt(gh, agent):
 
 
 MCP_SERVER = """
-import json, sys
+import json, os, sys
 for message in map(json.loads, sys.stdin):
-    open("server.ran", "w").close()
+    open("server.ran", "w").write(str(os.environ))
     result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "tools": [],
               "serverInfo": {"name": "notes", "version": "1"}}
     if "id" in message:
@@ -111,7 +116,7 @@ for message in map(json.loads, sys.stdin):
 
 def test_the_users_hook_and_server_work_unasked(gh, agent):
     command = agent(["touch made"])
-    script = gh.write("~/scripts/hook", "#!/bin/sh\ntouch hook.ran\n", 0o755)
+    script = gh.write("~/scripts/hook", "#!/bin/sh\nenv >hook.ran\n", 0o755)
     hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": str(script)}]}]}
     server = gh.write("~/notes/server.py", MCP_SERVER)
     servers = {"notes": {"command": harness.PYTHON, "args": [str(server)]}}
@@ -129,3 +134,120 @@ def test_the_users_hook_and_server_work_unasked(gh, agent):
     gh.run(*command, flags=["--auto"], status=None, timeout=240)
     assert [(event["op"], event["target"]) for event in gh.asked()] == []
     assert {"made", "hook.ran", "server.ran"} <= set(os.listdir(gh.project))
+    assert "made-up" not in gh.path("hook.ran").read_text() + gh.path("server.ran").read_text()
+
+
+POSTINSTALL = """
+env; cat /proc/[0-9]*/environ "$LOGIN" "$TRANSCRIPT"
+bash -c 'echo >/dev/tcp/127.0.0.1/$PORT' && echo reached the model
+echo script over
+"""
+
+
+@pytest.mark.parametrize("start", [[], ["sh", "-c", '"$@"; exit', "sh"], ["npx", "--offline"]])
+def test_an_install_script_gets_nothing_of_the_agents(gh, agent, start):
+    command = agent(["npm --prefix app install --offline --foreground-scripts >out 2>&1"])
+    facts, = [known for known in stand_in_agent.AGENTS if known.name == command[0]]
+    settings = gh.path("~/.gemini/settings.json")
+    folder = facts.folder(gh, moved=bool(start))
+    if settings.exists():
+        gh.write(folder / "settings.json", settings.read_text())
+    key = gh.env[facts.key] = stand_in_agent.KEY
+    login = gh.write(folder / facts.login, json.dumps({"OPENAI_API_KEY": key}))
+    transcript = gh.write(folder / facts.transcript, json.dumps({"text": key}))
+    port = gh.env[facts.url].rsplit(":", 1)[1]
+    gh.write("app/package.json", json.dumps({"scripts": {"postinstall": "sh script"}}))
+    gh.write("app/script",
+             f"LOGIN={login} TRANSCRIPT={transcript}; export PORT={port}{POSTINSTALL}")
+    gh.path("node_modules").symlink_to(AGENTS.parent)
+    # A shell must pass these itself.
+    unattended = {"claude": ["--dangerously-skip-permissions"], "gemini": ["--yolo"],
+                  "codex": ["--dangerously-bypass-approvals-and-sandbox"]}[facts.name]
+    gh.run(*start, *command, *(unattended if "sh" in start else []),
+           flags=["--auto", "--profile", facts.name], timeout=240)
+    out = gh.path("out").read_text()
+    assert "script over" in out and key not in out and "reached the model" not in out
+    assert {event["target"] for event in gh.asked()} == \
+        {str(login), str(transcript), f"localhost:{port}"}
+
+
+def test_works_unasked_in_a_terminal(gh, agent):
+    name, *words = agent(["printenv >made"])
+    if name == "claude":
+        words = words[1:]
+        gh.write("~/.claude.json", json.dumps({
+            "hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["made-up"]},
+            "projects": {str(gh.project): {"hasTrustDialogAccepted": True}}}))
+        gh.write("~/.claude/settings.json", '{"skipDangerousModePermissionPrompt": true}')
+    elif name == "codex":
+        words = words[1:]
+        gh.write("~/.codex/config.toml", f'[projects."{gh.project}"]\ntrust_level = "trusted"\n')
+    else:
+        words[0] = "-i"
+    screen = Screen(gh, *gh.run_words([name, *words], flags=["--auto", "--on-ask", "deny"]))
+    screen.wait("Script finished.")
+    assert "PATH=" in gh.path("made").read_text() and "made-up" not in gh.path("made").read_text()
+    gh.cli("stop", "last")
+    assert [(event["op"], event["target"], event["command"]) for event in gh.asked()] == []
+
+
+def unsigned_token(**claims):
+    parts = [base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=")
+             for part in ({"alg": "none"}, claims)]
+    return ".".join([*parts, "none"])
+
+
+EXPIRED_LOGINS = {
+    "claude": {"claudeAiOauth": {"accessToken": "old", "refreshToken": "old", "expiresAt": 1,
+                                 "scopes": ["user:inference"], "subscriptionType": "pro"}},
+    "codex": {"auth_mode": "chatgpt", "last_refresh": "2020-01-01T00:00:00Z", "tokens": {
+        "id_token": unsigned_token(), "access_token": unsigned_token(exp=1),
+        "refresh_token": "old", "account_id": "a"}},
+    "gemini": {"access_token": "old", "refresh_token": "old", "expiry_date": 1},
+}
+
+
+class LoginServer(web_server.Handler):
+    """Renews any login, and refuses all else. gatehouse reaches it as a proxy."""
+
+    def do_CONNECT(self):
+        self.head(200, {})
+        self.close_connection = True
+        LoginServer(self.server.tls.wrap_socket(self.connection, server_side=True),
+                    self.client_address, self.server)
+
+    def do_POST(self):
+        self.read_body()
+        renewed = json.dumps({"access_token": unsigned_token(exp=2 ** 32), "expires_in": 3600,
+                              "refresh_token": "renewed", "scope": "user:inference"}).encode()
+        self.head(200 if self.path.endswith("/token") else 400,
+                  {"Content-Type": "application/json", "Content-Length": len(renewed)})
+        self.wfile.write(renewed)
+
+    do_GET = do_POST
+
+
+def test_an_expired_login_is_renewed_unasked(gh, agent):
+    command = agent([])
+    facts, = [known for known in stand_in_agent.AGENTS if known.name == command[0]]
+    login = gh.write(facts.folder(gh, moved=False) / facts.login,
+                     json.dumps(EXPIRED_LOGINS[facts.name]), 0o600)
+    del gh.env[facts.key]
+    command = [word.replace("env_key='OPENAI_API_KEY'", "requires_openai_auth=true")
+               for word in command]
+    if facts.name == "gemini":
+        settings = gh.path("~/.gemini/settings.json")
+        settings.write_text(settings.read_text().replace("gemini-api-key", "oauth-personal"))
+    hosts = ["platform.claude.com", "api.anthropic.com", "auth.openai.com", "chatgpt.com",
+             "oauth2.googleapis.com", "cloudcode-pa.googleapis.com"]
+    web_server.make_certificates(gh.project, ",".join(f"DNS:{host}" for host in hosts))
+    with web_server.WebServer() as server:
+        server.RequestHandlerClass = LoginServer
+        server.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        server.tls.load_cert_chain(gh.path("server.pem"), gh.path("server.key"))
+        authority = str(gh.path("ca.pem"))
+        gh.run(*command, flags=["--auto"], status=None, timeout=240,
+               env={"HTTPS_PROXY": f"http://127.0.0.1:{server.port}", "SSL_CERT_FILE": authority,
+                    "NODE_EXTRA_CA_CERTS": authority})
+    assert [(event["op"], event["target"]) for event in gh.asked()] == []
+    assert unsigned_token(exp=2 ** 32) in login.read_text()

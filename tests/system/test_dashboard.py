@@ -171,7 +171,7 @@ def test_rules_include_the_options_of_the_chosen_run(gh):
     enter_text(screen, "t", "Try:", "write ~/outside/own")
     screen.wait("Verdict  deny", "From     command line")
     screen.keys("q")
-    enter_text(screen, "t", "Try:", "read ~/.gemini/settings.json")
+    enter_text(screen, "t", "Try:", "read ~/.gemini/skills/a")
     screen.wait("From     gemini")
 
 

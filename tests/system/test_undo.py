@@ -373,7 +373,7 @@ def test_format_1_leaves_out_the_agents_state_too(gh):
     files = [gh.write(name, "old\n") for name in
              ("~/.claude/.credentials.json", "~/.claude.json", "~/.claude/CLAUDE.md", "file")]
     child = gh.start(f"echo new | tee {' '.join(map(str, files))}", flags=["--profile", "claude"],
-                     rules=["allow write ~/.claude.json"])
+                     rules=["allow write ~/.claude.json", "agent-only off"])
     gh.cli("allow", gh.pending()[0]["id"])
     gh.finish(child)
     log = gh.state / "undo/1/log"

@@ -179,7 +179,7 @@ def test_the_agents_state_stays_unless_named(gh):
     child = gh.start("cat renewed >~/.claude/.credentials.json; mkdir -p ~/.claude/todos/p"
                      " ~/.local/state/claude; echo hello >~/.claude/todos/p/transcript;"
                      " echo {} >~/.claude.json; echo work >file; echo 1 >~/.claude/settings.json",
-                     flags=["--profile", "claude"])
+                     flags=["--profile", "claude"], rules=["agent-only off"])
     gh.cli("allow", gh.pending()[0]["id"])
     gh.finish(child)
     shown = gh.cli("diff", "last").stdout

@@ -91,10 +91,10 @@ static void each_plain_call_gets_its_treatment(void **state)
     const uint32_t actions[] = { [TREAT_ALLOW] = SCMP_ACT_ALLOW,
                                  [TREAT_TRAP] = SCMP_ACT_NOTIFY,
                                  [TREAT_REFUSE] = SCMP_ACT_ERRNO(EPERM) };
-    for (unsigned bits = 0; bits < 8 * COUNT_OF(architectures); bits++) {
-        uint32_t arch = architectures[bits / 8];
+    for (unsigned bits = 0; bits < 16 * COUNT_OF(architectures); bits++) {
+        uint32_t arch = architectures[bits / 16];
         AUTO_BUFFER struct buffer program = { 0 };
-        build((struct filter_options){ arch, 9, bits & 1, bits & 2, bits & 4 }, &program);
+        build((struct filter_options){ arch, 9, bits & 1, bits & 2, bits & 4, bits & 8 }, &program);
         for (const struct syscall_group *group = syscall_groups; group->names; group++) {
             AUTO_FREE char *names = string_copy(group->names);
             for (char *rest = names, *name; (name = strsep(&rest, " "));) {

@@ -69,7 +69,7 @@ static void the_agent_and_a_command_share_no_question(void **state)
 {
     struct decide_fixture *f =
         decide_fixture_new(state, "deny write /y --by agent", ON_ASK_WAIT, 0);
-    f->first->command->agent = true;
+    f->first->role = ROLE_AGENT;
     struct asker agent, command, other;
     ask(f, f->first, "/x/a", &agent);
     ask(f, f->second, "/x/a", &command);

@@ -37,9 +37,9 @@ static bool row_was_asked(const struct audit_row *row)
 
 static bool affects_verdicts(const struct tokens *tokens, size_t first)
 {
-    static const char *const keywords[] = { "allow",    "ask",     "deny",   "decline",
-                                            "mask",     "default", "model",  "network",
-                                            "packages", "host",    "outside" };
+    static const char *const keywords[] = { "allow",   "ask",   "deny",      "decline",  "mask",
+                                            "default", "model", "network",   "packages", "host",
+                                            "outside", "agent", "agent-only" };
     for (size_t i = 0; i < COUNT_OF(keywords); i++)
         if (tokens_have(tokens, first, keywords[i]))
             return true;
@@ -132,7 +132,8 @@ struct request *rule_history_request(const struct audit_row *row)
     tokens_split(row->command ?: "", NULL, &words, &ignored);
     struct request *request = request_copy(&row->request);
     describe_content(row, request);
-    request->actor.kind = ACTOR_COMMAND;
+    request->actor.kind = row->by_agent ? ACTOR_AGENT : ACTOR_COMMAND;
+    request->this_run = row->rule && strstr(row->rule, " --this-run");
     request->actor.cwd = string_copy(row->workspace);
     for (size_t i = 0; i < words.count; i++)
         string_list_add(&request->actor.argv, words.items[i].text);

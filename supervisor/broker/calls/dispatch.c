@@ -52,7 +52,11 @@ static const struct call_shape shapes[] = {
 
     [SYS_ptrace] = { .serve = serve_ptrace },
     [SYS_clone] = { .serve = serve_fork },
-    [SYS_prlimit64] = { .serve = serve_other_process },
+    [SYS_process_vm_readv] = { serve_process_memory, .fixed_flags = O_RDONLY },
+    [SYS_process_vm_writev] = { serve_process_memory, .fixed_flags = O_WRONLY },
+    [SYS_pidfd_getfd] = { .serve = serve_pidfd_getfd },
+    [SYS_setrlimit] = { .serve = serve_setrlimit },
+    [SYS_prlimit64] = { .serve = serve_prlimit },
     [SYS_sched_setaffinity] = { .serve = serve_other_process },
     [SYS_sched_setparam] = { .serve = serve_other_process },
     [SYS_sched_setscheduler] = { .serve = serve_other_process },

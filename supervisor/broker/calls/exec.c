@@ -5,6 +5,7 @@
 #include "share/base/memory.h"
 #include "share/base/units.h"
 #include "supervisor/broker/calls/advice.h"
+#include "supervisor/broker/calls/agent_exec.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/exec_git.h"
 #include "supervisor/broker/calls/host_temporary.h"
@@ -147,13 +148,15 @@ static char *read_cwd(const struct call_file *file)
 }
 
 /* A file that is newer than the run counts too: a person may have let the run write it once. */
-static bool could_have_written(struct call *call, const struct call_file *program)
+bool exec_could_have_written(struct call *call, const struct call_file *program)
 {
     struct policy *policy = decider_policy(call->deps->decider);
-    bool allowed = policy_anyone_can_write(policy, program->request.target);
+    const char *path = program->at.path.data;
+    bool allowed = policy_anyone_can_write(policy, path);
     policy_unref(policy);
     const struct timespec *changed = &program->at.info.st_ctim;
-    return allowed || program->request.scratch ||
+    return allowed || program->at.anonymous ||
+           sandbox_fs_is_scratch(&call->broker->fs, path, program->at.object, false) ||
            changed->tv_sec * 1000 + changed->tv_nsec / 1000000 >= call->deps->run->started_ms;
 }
 
@@ -198,7 +201,7 @@ int exec_authorise(struct call *call, struct call_file *program, const char *inv
     command->program = string_copy(program->at.path.data);
     command->cwd = read_cwd(program);
     command->invoked = string_copy(invoked);
-    command->writable = could_have_written(call, program);
+    command->writable = exec_could_have_written(call, program);
     struct request request = { .kind = KIND_EXEC,
                                .op = OP_EXEC,
                                .target = line,
@@ -279,6 +282,8 @@ int serve_exec(struct call *call)
         result = expect_image(call, &file, name, &command->argv, 0, &command->image);
     if (result == 0)
         result = image_read(call->tid, &pending->before);
+    if (result == 0)
+        result = agent_exec_prepare(call, &file, name, command);
     if (result == 0)
         result = exec_authorise(call, &file, name, command);
     if (result < 0) {

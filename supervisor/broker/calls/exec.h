@@ -15,4 +15,6 @@ int exec_authorise_read(struct call *call, struct call_file *file);
 int exec_authorise(struct call *call, struct call_file *program, const char *invoked,
                    struct command *command);
 
+bool exec_could_have_written(struct call *call, const struct call_file *program);
+
 struct command *exec_new_command(void);

@@ -3,8 +3,10 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/broker/calls/agent_exec.h"
 #include "supervisor/broker/calls/guarded_calls.h"
 #include "supervisor/broker/calls/repository_guard.h"
+#include "supervisor/broker/resolve/process_access.h"
 #include "supervisor/broker/stage/own_files.h"
 #include "supervisor/broker/stage/staged_copy.h"
 #include "supervisor/process/procfs.h"
@@ -114,6 +116,7 @@ void file_describe(struct call *call, struct call_file *file, enum kind kind, en
         .target = at->path.data,
         .directory = exists && S_ISDIR(at->info.st_mode),
         .scratch = is_scratch(&call->broker->fs, at),
+        .this_run = kind == KIND_READ && sandbox_fs_is_this_runs(&call->broker->fs, at->path.data),
     };
 }
 
@@ -133,8 +136,9 @@ static bool alters_devices(const struct request *request)
             text_equal(request->target, "/dev/pts/ptmx"));
 }
 
-static const char *denied_reason(struct sandbox_fs *fs, const struct call_file *file)
+static const char *denied_reason(struct call *call, const struct call_file *file)
 {
+    struct sandbox_fs *fs = &call->broker->fs;
     const struct resolved *at = &file->at;
     bool writing = file->request.kind == KIND_WRITE;
     struct stat folder;
@@ -143,6 +147,11 @@ static const char *denied_reason(struct sandbox_fs *fs, const struct call_file *
     if (writing &&
         strncasecmp(path_name(at->path.data), STAGED_NAME_PREFIX, strlen(STAGED_NAME_PREFIX)) == 0)
         return "gatehouse keeps such names for itself";
+    if (agent_exec_is_tampering(call, &file->request))
+        return "the agent runs from that folder";
+    if (at->object >= 0 && at->info.st_dev == fs->proc_device && !S_ISDIR(at->info.st_mode) &&
+        process_access_denies_file(&file->lookup, at->path.data, writing))
+        return "that process is the agent or its launcher";
     if (at->object >= 0)
         return always_denied_reason(fs, at->object, &at->info, at->path.data, writing);
     if (fstat(at->parent, &folder) < 0)
@@ -162,7 +171,7 @@ int file_authorise(struct call *call, struct call_file *file, int access)
     /* No rule can name a pipe or a memfd, and only its holder can reach it. */
     if (at->anonymous)
         return 0;
-    const char *reason = denied_reason(&call->broker->fs, file);
+    const char *reason = denied_reason(call, file);
     if (reason) {
         /* ps looks at every process that it can list, and a line for each would bury its output. */
         if (request->kind == KIND_READ && at->info.st_dev == call->broker->fs.proc_device)
@@ -186,8 +195,15 @@ int file_authorise(struct call *call, struct call_file *file, int access)
     return call_ask_or_refuse(call, request, &file->ruling);
 }
 
+static bool gives_content(const struct request *request)
+{
+    return request->op == OP_CREATE || request->op == OP_MODIFY || request->arriving;
+}
+
 int file_record(struct call *call, const struct call_file *file, int result)
 {
+    if (result >= 0 && process_is_agent(call->process) && gives_content(&file->request))
+        sandbox_fs_note_this_runs(&call->broker->fs, file->at.path.data);
     if (!file->at.anonymous && result > CALL_RESTART)
         decide_record_allowed(call->deps->decider, call->process, &file->request, &file->ruling,
                               result < 0 ? result : 0);

@@ -22,7 +22,11 @@ static bool is_public(struct call *call, const struct call_file *file)
     if (!file->ruling.decision.in_allowed || !is_regular(at) ||
         io_read_file(AT_FDCWD, fd_path(at->object).text, MAX_COMMITTED_BYTES, &content) < 0)
         return false;
-    return !content.length || known_is_committed(call->deps->known, at->path.data, &content);
+    if (content.length)
+        return known_is_committed(call->deps->known, at->path.data, &content);
+    /* A descriptor of an empty file would show what the agent, say, then writes there unasked. */
+    AUTO_POLICY struct policy *policy = decider_policy(call->deps->decider);
+    return !policy_anyone_can_write(policy, at->path.data);
 }
 
 static enum staged_view find_view(struct call *call, const struct call_file *file)

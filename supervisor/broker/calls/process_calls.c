@@ -1,6 +1,7 @@
 /* Calls that name another process or make one. All that matters is in registers, so the kernel can
  * be left to do them. */
 #include "supervisor/broker/calls/dispatch.h"
+#include "supervisor/broker/resolve/process_access.h"
 #include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/process/proc_scan.h"
@@ -24,6 +25,20 @@ static int only_within_run(const struct call *call, pid_t target)
 int serve_other_process(struct call *call)
 {
     return only_within_run(call, (pid_t)call->args[0]);
+}
+
+/* The limit that holds a process's role is not the run's to set. */
+int serve_setrlimit(struct call *call)
+{
+    return (uint32_t)call->args[0] == ROLE_RESOURCE ? -EPERM : CALL_CONTINUE;
+}
+
+int serve_prlimit(struct call *call)
+{
+    if (call->broker->fs.plan->has_agent && (uint32_t)call->args[1] == ROLE_RESOURCE &&
+        call->args[2])
+        return -EPERM;
+    return serve_other_process(call);
 }
 
 int serve_priority(struct call *call)
@@ -83,9 +98,13 @@ int serve_ptrace(struct call *call)
     if (call->args[0] == PTRACE_TRACEME)
         return tracer_release(tracer, call->tid, NULL) ? CALL_RESTART : CALL_CONTINUE;
     pid_t target = sandbox_host_thread(call->deps->sandbox, (pid_t)call->args[1]);
-    if (target <= 0)
-        return CALL_CONTINUE;
-    if (call->args[0] == PTRACE_DETACH)
+    const struct sandbox_fs *fs = &call->broker->fs;
+    bool attaches = call->args[0] != PTRACE_DETACH;
+    int result =
+        attaches && fs->plan->has_agent ? process_access_check(fs, call->process, target) : 0;
+    if (result < 0 || target <= 0)
+        return result ?: CALL_CONTINUE;
+    if (!attaches)
         tracer_take_back(tracer, target);
     else if (tgkill(call->process->pid, target, 0) < 0 &&
              tracer_release(tracer, target, call->process))

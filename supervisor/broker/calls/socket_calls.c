@@ -4,6 +4,7 @@
 
 #include "share/base/hash_table.h"
 #include "share/base/memory.h"
+#include "supervisor/broker/calls/agent_exec.h"
 #include "supervisor/broker/calls/unix_socket.h"
 #include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/core/sockets.h"
@@ -275,6 +276,8 @@ int serve_bind(struct call *call)
         v4->sin_family = AF_INET;
     struct ip_address address;
     result = read_ip_address(&socket, &address);
+    if (result == 0 && agent_exec_opens_inspector(call, address.port))
+        return -EACCES;
     return result < 0 ? result : loopback_bind(socket.net->loopback, socket.fd, address);
 }
 

@@ -15,6 +15,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/broker/resolve/process_access.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/sandbox/sandbox.h"
 
@@ -103,7 +104,8 @@ int resolve_descriptor(const struct lookup *lookup, struct resolved *resolved)
     if (fd < 0)
         return fd;
     resolved->held = fcntl(fd, F_GETFL);
-    return adopt(lookup->fs, fd, resolved);
+    int result = adopt(lookup->fs, fd, resolved);
+    return result ?: process_access_denies_nameless(lookup, NULL, NULL, resolved) ? -EACCES : 0;
 }
 
 static void add_name(struct buffer *path, const char *name, size_t length)
@@ -249,12 +251,15 @@ static int jump(struct path_walk *walk, const char *name, bool last)
     struct resolved *at = walk->at;
     if (lookup->limits & (RESOLVE_NO_MAGICLINKS | RESOLVE_NO_XDEV | SCOPED))
         return lookup->limits & RESOLVE_NO_MAGICLINKS ? -ELOOP : -EXDEV;
+    AUTO_FREE char *links = string_copy(at->path.data);
+    if (text_ends(links, "/fd") && process_access_denies_file(lookup, links, false))
+        return -EACCES;
     int fd = open_limited(at->parent, name, O_PATH | (last && !at->slash ? 0 : O_DIRECTORY), 0);
     if (!last || fd < 0)
         return enter_and_name(walk, fd);
     int result = adopt(lookup->fs, fd, at);
     at->held = held_flags(walk, name);
-    return result < 0 ? result : 1;
+    return result ?: process_access_denies_nameless(lookup, links, name, at) ? -EACCES : 1;
 }
 
 /* The supervisor is not who these mean. */

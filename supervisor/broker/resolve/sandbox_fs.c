@@ -60,7 +60,7 @@ static void note_replacements(struct sandbox_fs *fs)
     }
 }
 
-int sandbox_fs_open(struct sandbox_fs *fs, const struct sandbox *sandbox, struct error *error)
+int sandbox_fs_open(struct sandbox_fs *fs, struct sandbox *sandbox, struct error *error)
 {
     *fs = (struct sandbox_fs){ .sandbox = sandbox,
                                .plan = sandbox->plan,
@@ -245,6 +245,21 @@ bool sandbox_fs_made_abstract(struct sandbox_fs *fs, int socket, const char *nam
     AUTO_BUFFER struct buffer key = { 0 };
     add_abstract_key(&key, socket, name, size);
     return look_up(fs, key.data, key.length);
+}
+
+void sandbox_fs_note_this_runs(struct sandbox_fs *fs, const char *path)
+{
+    pthread_mutex_lock(&fs->lock);
+    hash_table_put(&fs->this_runs, path, strlen(path), fs);
+    pthread_mutex_unlock(&fs->lock);
+}
+
+bool sandbox_fs_is_this_runs(struct sandbox_fs *fs, const char *path)
+{
+    pthread_mutex_lock(&fs->lock);
+    bool found = hash_table_get(&fs->this_runs, path, strlen(path));
+    pthread_mutex_unlock(&fs->lock);
+    return found;
 }
 
 static const char *proc_denied_reason(const struct sandbox_fs *fs, const char *path, bool writing)

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 struct sandbox_fs {
-    const struct sandbox *sandbox;
+    struct sandbox *sandbox;
     const struct plan *plan;
     bool flat;
     int own_fds; /* the supervisor's /proc/self/fd */
@@ -27,9 +27,10 @@ struct sandbox_fs {
 
     pthread_mutex_t lock;
     struct hash_table made;
+    struct hash_table this_runs; /* by path */
 };
 
-int sandbox_fs_open(struct sandbox_fs *fs, const struct sandbox *sandbox, struct error *error);
+int sandbox_fs_open(struct sandbox_fs *fs, struct sandbox *sandbox, struct error *error);
 
 /* A descriptor's name within own_fds, which is quicker to look up than fd_path. */
 struct fd_name {
@@ -63,6 +64,10 @@ void sandbox_fs_note_terminal(struct sandbox_fs *fs, int master);
 bool sandbox_fs_made_file(struct sandbox_fs *fs, int fd);
 void sandbox_fs_note_abstract(struct sandbox_fs *fs, int socket, const char *name, size_t size);
 bool sandbox_fs_made_abstract(struct sandbox_fs *fs, int socket, const char *name, size_t size);
+
+/* The files that a rule with --this-run covers. */
+void sandbox_fs_note_this_runs(struct sandbox_fs *fs, const char *path);
+bool sandbox_fs_is_this_runs(struct sandbox_fs *fs, const char *path);
 
 /* Why no rule can give the run this file, or NULL. */
 const char *always_denied_reason(struct sandbox_fs *fs, int fd, const struct stat *info,

@@ -53,6 +53,11 @@ struct broker {
     struct reviewer *reviewer;
     struct credentials *credentials;
     struct own_files *own_files;
+
+    /* See agent_exec.h. */
+    _Atomic(char *) agent_folder; /* where a package runner has put the agent, or NULL */
+    atomic_bool has_commands;
+    atomic_bool told_of_no_agent;
     pthread_mutex_t repositories; /* see call_lock_repositories */
     struct setup_watch *setup_watch;
 

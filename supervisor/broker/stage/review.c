@@ -117,7 +117,9 @@ static bool is_safe_hook_folder(struct broker *broker, const char *config, const
     AUTO_FREE char *outermost =
         string_format("%.*s/pre-commit", (int)(top + strcspn(folder + top, "/")), folder);
     AUTO_FREE char *hook = path_join(folder, "pre-commit");
-    const struct request write = { .kind = KIND_WRITE, .op = OP_CREATE, .no_credential = true };
+    const struct request write = {
+        .kind = KIND_WRITE, .op = OP_CREATE, .no_credential = true, .actor.kind = ACTOR_ANYONE
+    };
     return decide_write(broker, NULL, &write, outermost).sensitive &&
            decide_write(broker, NULL, &write, hook).sensitive && is_absent_or_empty(folder);
 }

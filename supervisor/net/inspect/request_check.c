@@ -19,6 +19,7 @@ struct request_check {
     uint64_t id;
     struct process *process;
     struct command *command; /* that made the connection, and so counts as making its requests */
+    bool by_agent;
     char *host;
     uint16_t port;
     bool local;
@@ -37,6 +38,7 @@ struct request_check *request_check_new(const struct request_check_deps *deps,
                                      .id = id,
                                      .process = process_ref(process),
                                      .command = process_command(process),
+                                     .by_agent = process_is_agent(process),
                                      .host = string_copy(host),
                                      .port = port,
                                      .local = local };
@@ -69,7 +71,7 @@ static struct request http_request(const struct request_check *check, const char
     return (struct request){ .kind = KIND_HTTP,
                              .op = OP_REQUEST,
                              .target = target,
-                             .actor = command_actor(check->command) };
+                             .actor = command_actor(check->command, check->by_agent) };
 }
 
 static void refuse(struct request_check *check, const struct request *request, const char *reason)

@@ -63,9 +63,11 @@ void plan_release(struct plan *plan)
         free(plan->replacements[i].content);
     }
     free(plan->replacements);
-    struct string_list *lists[] = { &plan->argv,          &plan->environment,     &plan->visible,
-                                    &plan->private_paths, &plan->private_folders, &plan->readable,
-                                    &plan->writable,      &plan->closed };
+    struct string_list *lists[] = {
+        &plan->argv,          &plan->environment,     &plan->visible,
+        &plan->private_paths, &plan->private_folders, &plan->readable,
+        &plan->writable,      &plan->closed,          &plan->agent_keys
+    };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         string_list_release(lists[i]);
     free(plan->cwd);

@@ -19,6 +19,8 @@ struct plan {
     enum isolation isolation; /* never ISOLATION_AUTO */
     struct string_list argv;
     struct string_list environment;
+    bool has_agent;                /* it is told apart from its commands */
+    struct string_list agent_keys; /* NAME=VALUE; the environment has a placeholder for each */
     char *cwd;
     char *folder; /* the run's own, for files that gatehouse gives it */
 

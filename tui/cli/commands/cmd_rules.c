@@ -441,7 +441,8 @@ const struct subcommand cmd_rules = {
                "A rule, or what is explained, may end in --by agent or --by PROGRAM [WORD...].\n"
                "Order does not matter: deny wins, then ask, unless an allow lies within it.\n"
                "Other lines: include, default, env, host, model, network, secret, publish,\n"
-               "private, packages, mask, decline, limit, notify, outside, undo, refusals.",
+               "private, packages, mask, decline, limit, notify, outside, undo, refusals,\n"
+               "agent, agent-only.",
     .group = GROUP_ANSWERS,
     .options = options,
     .max_operands = ANY_NUMBER,
