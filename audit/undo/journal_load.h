@@ -27,7 +27,7 @@ int journal_load_open(struct loaded_journal *reading, struct audit *audit,
                       const struct audit_run *run, struct error *error);
 
 /* Reads the records, or reads them again. With `writing`, the caller holds the log's lock, and what
- * a killed writer left undecided is settled in the log. */
+ * a killed writer left undecided is decided in the log. */
 int journal_load_read(struct loaded_journal *reading, bool writing, struct error *error);
 void journal_load_release(struct loaded_journal *reading);
 

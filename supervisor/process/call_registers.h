@@ -12,7 +12,7 @@ enum {
     RESTART_ALWAYS = -513,   /* ERESTARTNOINTR */
 };
 
-/* arm64 has settled on EINTR or a restart before a tracer sees the signal, and hides from it the
+/* arm64 has chosen EINTR or a restart before a tracer sees the signal, and hides from it the
  * first argument of a call that has returned. */
 #ifdef __x86_64__
 enum { CAN_RESTART_CALLS = true };

@@ -107,7 +107,7 @@ static bool may_fail_call(struct tracee *tracee, int signal)
     /* With no handler the call restarts in any case, unless a further signal decides otherwise. */
     if (!(status.caught & signal_bit(signal)))
         return true;
-    /* The first handler settles the result, for the signals that wait behind it too. */
+    /* The first handler fixes the result, for the signals that wait behind it too. */
     uint64_t waiting = (status.pending | status.shared_pending) & ~status.blocked & status.caught;
     if (!((waiting | signal_bit(signal)) & tracee->may_interrupt))
         return false;

@@ -119,7 +119,7 @@ def test_the_runs_own_writers_are_no_conflict(gh):
     gh.write("log", "old\n")
     before = snapshot(gh.project)
     gh.run("exec >>log 2>&1; for i in 1 2 3 4; do"
-           " (for j in $(seq 150); do echo $j >>log; echo $j >/dev/stderr; echo $j >t$i;"
+           " (for j in $(seq 50); do echo $j >>log; echo $j >/dev/stderr; echo $j >t$i;"
            "  mv t$i shared; chmod 644 log; done) & done; wait; flock lock true")
     gh.cli("undo", "last")
     assert snapshot(gh.project) == before

@@ -115,9 +115,10 @@ def test_a_granted_tree_is_searched_below_a_temporary_folder_that_cannot_be_list
 def test_the_root_can_be_granted(gh):
     gh.write("deep/.env", "secret")
     gh.write("~/outside/file", "plain")
-    others = [f"deny read {path}" for path in Path("/").iterdir()
+    # Other tests' folders may be deeper than a walled run searches.
+    others = [f"deny read {path}" for folder in gh.root.parents for path in folder.iterdir()
               if path.name not in ("bin", "dev", "etc", "lib", "lib64", "proc", "usr")
-              and not path.is_symlink() and path not in gh.root.parents]
+              and not path.is_symlink() and path not in (gh.root, *gh.root.parents)]
     done = gh.run("cat ~/outside/file deep/.env; mv deep moved", status=1, flags=WALLED,
                   rules=["allow read /", *others])
     assert done.stdout == "plain" and denials(done) == 1 and "busy" in done.stderr

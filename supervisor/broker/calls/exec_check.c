@@ -16,7 +16,8 @@ static bool is_over(const struct call *call, const struct pending_exec *pending)
            (pending->thread != pid && tgkill(pid, pending->thread, 0) < 0);
 }
 
-/* Settles the execs that are over, and returns whether the process runs something accounted for. */
+/* Finishes the execs that are over, and returns whether the process runs something accounted for.
+ */
 static bool finish_pending_execs(struct call *call, const struct image *image,
                                  struct pending_exec *over)
 {

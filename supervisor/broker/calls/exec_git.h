@@ -4,7 +4,7 @@
 #include "supervisor/broker/calls/file_call.h"
 #include "supervisor/undo/lost_work.h"
 
-/* Whether the command is git, and may discard something. Otherwise it settles request->harmless. */
+/* Whether the command is git, and may discard something. Otherwise it sets request->harmless. */
 bool exec_git_needs_a_look(struct call *call, struct request *request);
 
 /* Fills a zeroed loss, and gives the request its result. program is the file that is to run. */

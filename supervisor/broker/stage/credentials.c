@@ -14,7 +14,8 @@ enum {
     MAX_CACHED_BYTES = 8 << 20,
     MAX_ANNOUNCED = 10 * 1000,
 
-    SETTLED_MS = 20, /* a file that changed later than this could change again within one tick */
+    MIN_CACHED_AGE_MS =
+        20, /* a file that changed later than this could change again within one tick */
 };
 
 struct credentials {
@@ -76,9 +77,9 @@ int credentials_find(struct broker *broker, const char *path, int fd, struct mas
     if (cached)
         return 0;
     int64_t changed_ms = info.st_ctim.tv_sec * 1000 + info.st_ctim.tv_nsec / 1000000;
-    bool settled = clock_wall_ms() - changed_ms > SETTLED_MS;
+    bool cacheable = clock_wall_ms() - changed_ms > MIN_CACHED_AGE_MS;
     int result = mask_job_mask(broker->deps.launcher, path, fd, file);
-    if (result == 0 && settled)
+    if (result == 0 && cacheable)
         cache(credentials, key, file);
     return result;
 }

@@ -61,7 +61,7 @@ static const char *host_of(const struct record_query *query)
 }
 
 /* Records the ruling under the whole name, and acts on it. */
-static void settle(const struct ruling *ruling, void *data)
+static void on_ruling(const struct ruling *ruling, void *data)
 {
     struct record_lookup *lookup = data;
     struct record_resolver *resolver = lookup->resolver;
@@ -138,9 +138,9 @@ struct record_lookup *record_lookup_start(struct record_resolver *resolver, stru
         decide(resolver->decider, process, &request, &ruling);
     }
     if (ruling.decision.verdict == VERDICT_ASK)
-        lookup->ticket = queue_ask(resolver->queue, process, &request, &ruling, settle, lookup);
+        lookup->ticket = queue_ask(resolver->queue, process, &request, &ruling, on_ruling, lookup);
     else
-        settle(&ruling, lookup);
+        on_ruling(&ruling, lookup);
     return lookup;
 }
 
