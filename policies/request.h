@@ -98,6 +98,7 @@ struct request {
     const char *program;     /* the file that this resolves to */
     const char *cwd;
     bool writable; /* the run could have written the program */
+    bool web_page; /* with OP_OUTSIDE: it is xdg-open URL, for the user's browser */
     bool harmless; /* it is git, and would destroy no work from before the run */
 
     /* Connections. With an address, the request is about a loopback, link-local or private address

@@ -6,6 +6,7 @@
 #include "supervisor/limit/limits.h"
 #include "supervisor/net/inspect/inspect.h"
 #include "supervisor/net/net.h"
+#include "supervisor/outside/browser.h"
 #include "supervisor/rules/dropped_variables.h"
 #include "supervisor/rules/environment.h"
 #include "supervisor/rules/run_command.h"
@@ -82,10 +83,14 @@ static int make_plan(const struct run_options *options, const struct notices *no
     uint64_t unique;
     if (getrandom(&unique, sizeof unique, 0) != sizeof unique)
         return error_errno(error, errno, "cannot get random bytes");
-    plan->folder = string_format("/dev/shm/.gatehouse-%016" PRIx64, unique);
+    /* It is on PATH, and some build tools start afresh when that changes. */
+    plan->folder = plan->isolation == ISOLATION_FLAT
+                       ? string_format("/dev/shm/.gatehouse-%016" PRIx64, unique)
+                       : string_copy("/dev/shm/.gatehouse");
     plan->overlay = options->ephemeral ? string_copy(options->sources.project->workspace) : NULL;
     plan->walled = options->walled;
     plan_command(options, settings, prepared);
+    browser_plan(plan);
     int result = mount_plan_build(policy, options->sources.project, plan, error);
     if (result == 0)
         net_plan(settings, plan);

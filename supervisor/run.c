@@ -77,6 +77,8 @@ static void announce(struct run *run, const char *op, const char *text)
         control_notice(run->control, op, text);
     if (!run->terminal) {
         notice_print("%s", text);
+    } else if (text_equal(op, NOTICE_OFFER)) {
+        terminal_print(run->terminal, text);
     } else if (run->exit_notices.length < PIPE_BUF) {
         AUTO_FREE char *safe = text_safe(text);
         buffer_add_format(&run->exit_notices, "%sgatehouse: %s",
@@ -308,6 +310,7 @@ static int start_net(struct run *run, const int *bound_ports, struct error *erro
         .queue = run->queue,
         .inspector = run->prepared.inspector,
         .bound_ports = bound_ports,
+        .run = run->record.id,
     };
     return net_start(&deps, &run->net, error);
 }

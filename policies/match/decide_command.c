@@ -151,6 +151,8 @@ struct decision policy_decide_command(const struct policy *policy, const struct 
         return (struct decision){ .verdict = VERDICT_ALLOW, .rule = step };
     if (request->op != OP_OUTSIDE || (decision.verdict == VERDICT_DENY && decision.rule))
         return decision;
+    if (request->web_page)
+        return (struct decision){ VERDICT_ASK, .sensitive = true };
     if (!policy->settings.outside)
         return (struct decision){ .verdict = VERDICT_DENY };
     return (struct decision){ VERDICT_ASK, policy->outside, .sensitive = true };

@@ -81,6 +81,9 @@ static const char *warn_of_host(const struct request *request)
 
 const char *policy_warning(const struct request *request)
 {
+    if (request->web_page)
+        return "The page opens in your browser, with your logins, and its address can carry data "
+               "out.";
     if (request->op == OP_OUTSIDE && request->writable)
         return "The run could have written this program, and it runs outside the sandbox, with "
                "all your rights.";

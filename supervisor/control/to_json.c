@@ -43,6 +43,15 @@ struct json_object *ports_to_json(const struct control_deps *deps)
     return list;
 }
 
+static struct json_object *offers_to_json(const struct control_deps *deps)
+{
+    struct json_object *list = json_object_new_array();
+    uint16_t port;
+    for (size_t i = 0; deps->net && (port = server_watch_offered(deps->net->servers, i)); i++)
+        json_object_array_add(list, json_object_new_int(port));
+    return list;
+}
+
 static void add_activity(struct json_object *run, const struct control *control)
 {
     const struct control_deps *deps = control->deps;
@@ -65,6 +74,7 @@ static void add_activity(struct json_object *run, const struct control *control)
     json_set_bool(run, "has_screen", deps->terminal != NULL);
     json_set_int(run, "dashboards", dashboards);
     json_object_object_add(run, "ports", ports_to_json(deps));
+    json_object_object_add(run, "offered_ports", offers_to_json(deps));
 }
 
 struct json_object *run_to_json(const struct control *control)

@@ -7,6 +7,9 @@
 #define NOTICE_STOP "stop"
 #define NOTICE_HANG_UP "hang-up" /* SIGHUP and a grace period come before the stop */
 
+/* The op of a notice that is of no use once the run has ended. */
+#define NOTICE_OFFER "offer"
+
 struct notices {
     uv_loop_t *loop;
     void (*deliver)(const char *op, const char *text, void *data); /* on the loop thread */

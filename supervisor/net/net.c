@@ -96,6 +96,7 @@ int net_start(const struct net_deps *deps, struct net **started, struct error *e
     net->resolver = host_resolver_new(deps->loop);
     net->relays = relay_link_new(deps->launcher, deps->notices, settings->limits[LIMIT_BANDWIDTH]);
     net->publisher = publisher_new(net);
+    net->servers = server_watch_new(net);
     net->max_connections = max_connections();
     proxies_read(&net->proxies, getenv);
     inspector_start(deps->inspector,
@@ -118,6 +119,7 @@ void net_decide_again(struct net *net)
 void net_stop(struct net *net, void (*stopped)(void *data), void *data)
 {
     net->stopping = true;
+    server_watch_stop(net->servers);
     publisher_stop(net->publisher);
     connections_cancel_pending(net);
     dns_server_stop(net->dns_server);

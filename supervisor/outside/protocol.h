@@ -17,3 +17,13 @@ struct outside_call {
     uint64_t argv; /* the address of the arguments, each ending with a NUL */
     uint64_t argv_size;
 };
+
+/* prctl(OUTSIDE_PRCTL, url, OUTSIDE_OPEN_URL) asks for a page to be opened in the user's browser.
+ */
+enum { OUTSIDE_OPEN_URL = 1, OUTSIDE_MAX_URL = 8192 };
+
+/* Started by one of these names, gatehouse makes that call. The system's xdg-open passes over a
+ * $BROWSER of its own name, hence the second. */
+#define OPENER_ON_PATH "xdg-open"
+#define OPENER_AS_BROWSER "gatehouse-open"
+#define OPENER_SUBCOMMAND "open-url"

@@ -4,6 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/rules/environment.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -79,10 +80,7 @@ static bool is_provided(const struct settings *settings, const struct string_lis
     for (size_t i = 0; i < settings->secret_count; i++)
         if (text_equal(settings->secrets[i].name, name))
             return true;
-    for (size_t i = 0; i < environment->count; i++)
-        if (text_starts(environment->items[i], name) && environment->items[i][strlen(name)] == '=')
-            return true;
-    return false;
+    return environment_get(environment, name);
 }
 
 static bool looks_like_projects(const char *name, const char *workspace, const char *examples)

@@ -64,6 +64,8 @@ int landlock_prepare(const struct plan *plan, int version, struct error *error)
         return error_errno(error, errno, "cannot make a Landlock ruleset");
     if (plan->isolation == ISOLATION_NAMESPACES)
         grant_own_filesystems(plan, ruleset, LANDLOCK_ACCESS_FS_WRITE_FILE | reading);
+    if (plan->walled && plan->own_program)
+        grant(ruleset, plan->own_program, reading);
     for (size_t i = 0; i < plan->readable.count; i++)
         grant(ruleset, plan->readable.items[i], reading);
     /* At each open Landlock climbs the path until it has found the right to truncate as well, which

@@ -169,6 +169,12 @@ int mounts_fill_folder(const struct plan *plan, struct error *error)
 {
     if (mkdir(plan->folder, S_IRWXU) < 0)
         return error_errno(error, errno, "cannot make %s", plan->folder);
+    for (size_t i = 0; i < plan->own_links.count; i++) {
+        AUTO_FREE char *folder = path_parent(plan->own_links.items[i]);
+        mkdir(folder, S_IRWXU);
+        if (symlink(plan->own_program, plan->own_links.items[i]) < 0)
+            return error_errno(error, errno, "cannot make %s", plan->own_links.items[i]);
+    }
     for (size_t i = 0; i < plan->replacement_count; i++) {
         const struct replacement *file = &plan->replacements[i];
         if (!path_within(file->path, plan->folder))

@@ -122,6 +122,14 @@ void terminal_attach(struct terminal *terminal, int viewer, bool owner)
     add_viewer(terminal, viewer, (struct viewer_role){ .owner = owner });
 }
 
+void terminal_print(struct terminal *terminal, const char *text)
+{
+    struct termios modes;
+    AUTO_FREE char *line = string_format("gatehouse: %s\n", text);
+    if (tcgetattr(terminal->slave, &modes) == 0 && (modes.c_lflag & ICANON))
+        io_write_all(terminal->slave, line, strlen(line));
+}
+
 void terminal_command_stopped(struct terminal *terminal)
 {
     send_if_running(terminal, (struct message){ .type = SCREEN_STOPPED });

@@ -29,3 +29,6 @@ void terminal_finish(struct terminal *terminal, int status, const char *message)
  * failed. */
 void terminal_describe(struct terminal *terminal, uint64_t known_version,
                        void (*described)(struct json_object *screen, void *data), void *data);
+
+/* Adds a line of gatehouse's own text, unless a program has made the terminal raw to draw there. */
+void terminal_print(struct terminal *terminal, const char *text);

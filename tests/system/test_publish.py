@@ -5,8 +5,10 @@ import socket
 
 import pytest
 
-from harness import BINARY, TIMEOUT, until
+from harness import BINARY, ISOLATION, PYTHON, TIMEOUT, until
 from network import Island, Server, everything, free_port, greet, script
+from queueing import dashboard
+from screen import Screen
 
 
 def serve(gh, port, word, rules=(), address="127.0.0.1"):
@@ -19,6 +21,7 @@ def serve(gh, port, word, rules=(), address="127.0.0.1"):
                 stream.sendall(everything(stream) + b" {word}")
         """), rules=rules, flags=["--name", word])
     assert run.stdout.readline(), run.stderr.read()
+    return run
 
 
 def visit(port, address="127.0.0.1"):
@@ -86,3 +89,49 @@ def test_root_publishes_on_a_privileged_port_while_the_run_goes_on(gh):
         assert everything(stream) == b" low"
         """)
     gh.native(*island.enter, *visitor)
+
+
+def test_a_lasting_server_is_offered_and_nothing_waits(gh):
+    port = free_port()
+    offer = serve(gh, port, "web").stderr.readline()
+    assert f"listens on port {port}" in offer and not gh.json("pending") and not gh.asked()
+    assert gh.json("ps")[0]["offered_ports"] == [port]
+    if ISOLATION == "namespaces":
+        with pytest.raises(ConnectionRefusedError):
+            visit(port)
+        gh.native("sh", "-c", offer.split("`")[1])
+        assert gh.json("ps")[0]["offered_ports"] == []
+    assert visit(port) == "hello web"
+
+
+@pytest.mark.only("namespaces")
+def test_an_offered_port_that_is_taken_gets_another(gh):
+    with Server(greet) as host:
+        run = gh.start(PYTHON, "-m", "http.server", host.port)
+        said = gh.native("sh", "-c", run.stderr.readline().split("`")[1]).stdout
+    assert said.endswith(f" -> {host.port}\n") and f":{host.port} " not in said
+
+
+def test_a_test_suites_servers_get_no_line(gh):
+    run = gh.start(*script(f"""
+        socket.create_server(("127.0.0.1", {free_port()})).close()
+        server = socket.create_server(("127.0.0.1", 0))
+        print(server.getsockname()[1], flush=True)
+        sys.stdin.read()
+        """), stdin=-1)
+    port = int(run.stdout.readline())
+    until(lambda: gh.json("ps")[0]["offered_ports"] == [port])
+    assert gh.finish(run).stderr == ""
+
+
+@pytest.mark.once
+def test_an_offer_shows_on_the_runs_terminal_and_the_dashboard_takes_it(gh):
+    port = free_port()
+    board = dashboard(gh)
+    Screen(gh, BINARY, "run", "--isolation", ISOLATION, "--", PYTHON, "-m", "http.server",
+           str(port)).wait(f"listens on port {port}")
+    board.wait(f"listens on port {port}")
+    board.keys("2", "p")
+    board.wait(f"Publish port: auto:{port}")
+    board.keys("Enter")
+    assert until(lambda: gh.json("ps")[0]["ports"]) == [{"host_port": port, "run_port": port}]

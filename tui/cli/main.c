@@ -1,6 +1,8 @@
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/version.h"
+#include "supervisor/outside/protocol.h"
 #include "tui/cli/options/subcommand.h"
 #include "tui/terminal/exit_status.h"
 
@@ -37,11 +39,23 @@ static bool fill_standard_streams(void)
     return true;
 }
 
+static int run_subcommand(const char *name, int argc, char **argv)
+{
+    for (const struct subcommand *const *at = subcommands; *at; at++)
+        if (text_equal((*at)->name, name))
+            return subcommand_main(*at, argc, argv);
+    notice_print("unknown subcommand %s; 'gatehouse --help' lists them", name);
+    return EXIT_USAGE;
+}
+
 int main(int argc, char **argv)
 {
     if (!fill_standard_streams())
         return EXIT_FAILURE;
     setlocale(LC_CTYPE, "");
+    const char *invoked = path_name(argc ? argv[0] : "");
+    if (text_equal(invoked, OPENER_ON_PATH) || text_equal(invoked, OPENER_AS_BROWSER))
+        return run_subcommand(OPENER_SUBCOMMAND, argc, argv);
     char help[] = "--help";
     const char *first = argc > 1 ? argv[1] : "";
     if (text_equal(first, "--version")) {
@@ -57,10 +71,5 @@ int main(int argc, char **argv)
         return 0;
     }
     int named = argc > 1 && first[0] != '-';
-    const char *name = named ? first : "dashboard";
-    for (const struct subcommand *const *at = subcommands; *at; at++)
-        if (text_equal((*at)->name, name))
-            return subcommand_main(*at, argc - named, argv + named);
-    notice_print("unknown subcommand %s; 'gatehouse --help' lists them", name);
-    return EXIT_USAGE;
+    return run_subcommand(named ? first : "dashboard", argc - named, argv + named);
 }

@@ -35,7 +35,7 @@ static const struct named_obstacle programs[] = {
     { "@(sudo|sudoedit|doas|su|pkexec|run0)", NO_ROOT },
     { "@(podman|buildah)", NO_CONTAINERS },
     { "@(bwrap|unshare|firejail|nsjail|flatpak)", NO_NAMESPACES },
-    { "@(xclip|xsel|wl-copy|wl-paste|xdotool|wmctrl|xdpyinfo|xrandr|xset|xprop|xwininfo|xhost|xwd|"
+    { "@(xclip|xsel|wl-copy|wl-paste|xdotool|wmctrl|xdpyinfo|xrandr|xwininfo|xhost|xwd|"
       "xterm|xeyes|xclock|xmessage|glxinfo|glxgears|zenity|kdialog|scrot|grim|gnome-screenshot|"
       "gitk|meld|eog|feh|evince|gedit|gvim)",
       NO_DISPLAY },

@@ -3,6 +3,7 @@
 #include "policies/match/argv.h"
 #include "policies/redact/redact.h"
 #include "share/base/memory.h"
+#include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/broker/calls/advice.h"
 #include "supervisor/broker/calls/agent_exec.h"
@@ -77,6 +78,9 @@ static int check_runnable(const struct resolved *at)
 int exec_authorise_read(struct call *call, struct call_file *file)
 {
     file_describe(call, file, KIND_READ, OP_READ);
+    /* The run's xdg-open is this binary, wherever that is installed. */
+    if (!file->at.foreign && text_equal(file->at.path.data, call->broker->fs.plan->own_program))
+        return 0;
     int result = file_authorise(call, file, 0);
     /* The exec's own record says all that there is to say of an ordinary program. */
     if (result == 0 && (file->ruling.decision.secret || file->ruling.by > BY_DEFAULT))

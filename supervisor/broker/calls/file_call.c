@@ -144,6 +144,8 @@ static const char *denied_reason(struct call *call, const struct call_file *file
     struct stat folder;
     if (alters_devices(&file->request))
         return "a run changes nothing in /dev";
+    if (writing && path_within(at->path.data, fs->plan->folder))
+        return "that folder is gatehouse's";
     if (writing &&
         strncasecmp(path_name(at->path.data), STAGED_NAME_PREFIX, strlen(STAGED_NAME_PREFIX)) == 0)
         return "gatehouse keeps such names for itself";

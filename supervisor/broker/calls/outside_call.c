@@ -1,6 +1,7 @@
 #include "supervisor/broker/calls/outside_call.h"
 
 #include "share/base/memory.h"
+#include "supervisor/broker/calls/browser_call.h"
 #include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/outside/outside_command.h"
 
@@ -80,6 +81,8 @@ static int read_command(struct call *call, struct outside_command *command)
 
 int serve_outside(struct call *call)
 {
+    if (call->args[2] == OUTSIDE_OPEN_URL)
+        return serve_open_url(call);
     AUTO(outside_command_release)
     struct outside_command *command = outside_command_new(call->deps->outside);
     int result = read_command(call, command);

@@ -278,6 +278,8 @@ int serve_bind(struct call *call)
     result = read_ip_address(&socket, &address);
     if (result == 0 && agent_exec_opens_inspector(call, address.port))
         return -EACCES;
+    if (result == 0)
+        server_watch_note_bind(socket.net->servers, address.port);
     return result < 0 ? result : loopback_bind(socket.net->loopback, socket.fd, address);
 }
 
@@ -298,7 +300,7 @@ int serve_listen(struct call *call)
     struct ip_address address;
     result = loopback_listen(socket.net->loopback, socket.fd, backlog);
     if (result == 0 && socket_local(socket.fd, &address) == 0)
-        publisher_note_listener(socket.net->publisher, address.port);
+        server_watch_note_listen(socket.net->servers, address.port);
     return result;
 }
 

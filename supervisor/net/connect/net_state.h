@@ -5,6 +5,7 @@
 #include "supervisor/net/connect/proxy.h"
 #include "supervisor/net/connect/publish.h"
 #include "supervisor/net/connect/relay_link.h"
+#include "supervisor/net/connect/server_watch.h"
 #include "supervisor/net/dns/dns_server.h"
 #include "supervisor/net/dns/host_resolver.h"
 #include "supervisor/net/inspect/inspect.h"
@@ -16,6 +17,7 @@ struct net_deps {
     uv_loop_t *loop;
     const struct notices *notices;
     struct launcher *launcher;
+    int64_t run;
     const struct settings *settings; /* as at the start */
     struct audit_writer *writer;
     struct sandbox *sandbox;
@@ -35,6 +37,7 @@ struct net {
     struct proxies proxies;
     struct relay_link *relays;
     struct publisher *publisher;
+    struct server_watch *servers;
 
     /* Few enough that the broker never runs out of descriptors. */
     unsigned max_connections;

@@ -11,25 +11,22 @@ enum { MAX_PORTS = 64 };
 struct published_port {
     struct net *net;
     uint16_t run_port;
-    struct socket_poll *watch; /* NULL where the run's own listener is on the host's loopback */
+    struct socket_poll *watch;    /* NULL where the run's own listener is on the host's loopback */
+    struct socket_poll *watch_v6; /* only where it is forwarded */
+    bool temporary;
 };
 
 struct publisher {
     struct net *net;
-    atomic_bool automatic;
+    bool automatic;
     size_t count;
     struct publish_setting ports[MAX_PORTS];
-    struct published_port listeners[MAX_PORTS];
+    struct published_port *listeners[MAX_PORTS];
 };
 
 struct inbound {
     struct net *net;
     int socket;
-};
-
-struct new_listener {
-    struct publisher *publisher;
-    uint16_t port;
 };
 
 struct publisher *publisher_new(struct net *net)
@@ -69,24 +66,30 @@ static void dialled(int socket, const struct ip_address *address, void *data)
     reset_and_close(inbound->socket);
 }
 
-static bool find_server(struct published_port *published, struct ip_address *server)
+static bool find_server(struct net *net, uint16_t port, struct ip_address *server)
 {
-    *server = ip_address_loopback(AF_INET, published->run_port);
-    if (loopback_owner(published->net->loopback, server) == OWNER_RUN)
+    *server = ip_address_loopback(AF_INET, port);
+    if (loopback_owner(net->loopback, server) == OWNER_RUN)
         return true;
-    *server = ip_address_loopback(AF_INET6, published->run_port);
-    return loopback_owner(published->net->loopback, server) == OWNER_RUN;
+    *server = ip_address_loopback(AF_INET6, port);
+    return loopback_owner(net->loopback, server) == OWNER_RUN;
 }
 
-static void on_connection(void *data, int events)
+bool publisher_run_listens(const struct publisher *publisher, uint16_t port)
 {
-    struct published_port *published = data;
+    struct ip_address server;
+    return find_server(publisher->net, port, &server);
+}
+
+static void accept_from(struct published_port *published, struct socket_poll *listener)
+{
     struct net *net = published->net;
-    int socket = accept4(socket_poll_fd(published->watch), NULL, NULL, SOCKET_FLAGS);
+    int socket = accept4(socket_poll_fd(listener), NULL, NULL, SOCKET_FLAGS);
     if (socket < 0)
         return;
     struct ip_address server;
-    if (net->connection_count >= net->max_connections || !find_server(published, &server)) {
+    if (net->connection_count >= net->max_connections ||
+        !find_server(net, published->run_port, &server)) {
         reset_and_close(socket);
         return;
     }
@@ -97,14 +100,31 @@ static void on_connection(void *data, int events)
     dial_on(net->deps.loop, inner, &server, dialled, memory_copy(&inbound, sizeof(inbound)));
 }
 
-int publisher_bind(uint16_t host_port)
+static void on_connection(void *data, int events)
 {
-    struct ip_address address = ip_address_loopback(AF_INET, host_port);
-    AUTO_FD int fd = socket(AF_INET, SOCK_STREAM | SOCKET_FLAGS, 0);
+    struct published_port *published = data;
+    accept_from(published, published->watch);
+}
+
+static void on_connection_v6(void *data, int events)
+{
+    struct published_port *published = data;
+    accept_from(published, published->watch_v6);
+}
+
+static int bind_loopback(int family, uint16_t host_port)
+{
+    struct ip_address address = ip_address_loopback(family, host_port);
+    AUTO_FD int fd = socket(family, SOCK_STREAM | SOCKET_FLAGS, 0);
     int result = fd < 0 ? -errno : socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (result == 0)
         result = socket_bind(fd, &address);
     return result < 0 ? result : fd_take(&fd);
+}
+
+int publisher_bind(uint16_t host_port)
+{
+    return bind_loopback(AF_INET, host_port);
 }
 
 static bool is_bound_to(int socket, uint16_t host_port)
@@ -121,23 +141,54 @@ static int open_listener(struct published_port *published, uint16_t *host_port, 
     if (result < 0)
         return result;
     *host_port = address.port;
-    loopback_note_published(published->net->loopback, address.port);
+    loopback_note_published(published->net->loopback, address.port, true);
     published->watch =
         socket_poll_new(published->net->deps.loop, fd_take(&fd), on_connection, published);
     socket_poll_set(published->watch, UV_READABLE);
     return 0;
 }
 
+static int start_listening(struct published_port *published, uint16_t *host_port, int *bound)
+{
+    struct loopback *loopback = published->net->loopback;
+    uint16_t own = published->run_port;
+    if (loopback_is_shared(loopback) && (!*host_port || *host_port == own)) {
+        *host_port = own;
+        struct ip_address address = ip_address_loopback(AF_INET, own);
+        return loopback_owner(loopback, &address) == OWNER_HOST ? -EADDRINUSE : 0;
+    }
+    if (*host_port || open_listener(published, &own, bound) < 0)
+        return open_listener(published, host_port, bound);
+    *host_port = own;
+    return 0;
+}
+
 static int add_listener(struct publisher *publisher, struct publish_setting *port, int *bound)
 {
-    struct published_port *published = &publisher->listeners[publisher->count];
-    struct loopback *loopback = publisher->net->loopback;
-    *published = (struct published_port){ publisher->net, port->run_port, NULL };
-    if (!loopback_is_shared(loopback) || (port->host_port && port->host_port != port->run_port))
-        return open_listener(published, &port->host_port, bound);
-    port->host_port = port->run_port;
-    struct ip_address address = ip_address_loopback(AF_INET, port->run_port);
-    return loopback_owner(loopback, &address) == OWNER_HOST ? -EADDRINUSE : 0;
+    AUTO_FREE struct published_port *published = memory_new(sizeof *published);
+    *published = (struct published_port){ .net = publisher->net, .run_port = port->run_port };
+    int result = start_listening(published, &port->host_port, bound);
+    if (result < 0)
+        return result;
+    publisher->listeners[publisher->count] = TAKE(published);
+    publisher->ports[publisher->count++] = *port;
+    return 0;
+}
+
+/* The index of a published port that gives what is wanted, or the count. */
+static size_t find_published(const struct publisher *publisher, struct publish_setting wanted)
+{
+    size_t i = 0;
+    while (i < publisher->count &&
+           (publisher->ports[i].run_port != wanted.run_port ||
+            (wanted.host_port && wanted.host_port != publisher->ports[i].host_port)))
+        i++;
+    return i;
+}
+
+bool publisher_has(const struct publisher *publisher, uint16_t run_port)
+{
+    return find_published(publisher, (struct publish_setting){ 0, run_port }) < publisher->count;
 }
 
 int publisher_add(struct publisher *publisher, const struct publish_setting *wanted, int bound,
@@ -149,10 +200,11 @@ int publisher_add(struct publisher *publisher, const struct publish_setting *wan
         publisher->automatic = true;
         return 0;
     }
-    for (size_t i = 0; i < publisher->count; i++)
-        if (publisher->ports[i].run_port == port.run_port &&
-            (port.host_port == 0 || port.host_port == publisher->ports[i].host_port))
-            return 0;
+    size_t found = find_published(publisher, port);
+    if (found < publisher->count) {
+        publisher->listeners[found]->temporary = false;
+        return 0;
+    }
     if (publisher->count == MAX_PORTS)
         return error_message(error, ENOSPC, "cannot publish port %u: a run can publish %d ports",
                              port.run_port, MAX_PORTS);
@@ -173,7 +225,7 @@ int publisher_add(struct publisher *publisher, const struct publish_setting *wan
     if (result < 0)
         return error_errno(error, result, "cannot publish port %u on the host's port %u",
                            port.run_port, port.host_port);
-    publisher->ports[publisher->count++] = port;
+
     AUTO_FREE char *text =
         string_format("the run's port %u is at 127.0.0.1:%u", port.run_port, port.host_port);
     if (wanted->host_port == 0)
@@ -183,29 +235,70 @@ int publisher_add(struct publisher *publisher, const struct publish_setting *wan
     return 0;
 }
 
-static void publish_listener(void *data)
+void publisher_add_if_automatic(struct publisher *publisher, uint16_t port)
 {
-    AUTO_FREE struct new_listener *listener = data;
-    struct publisher *publisher = listener->publisher;
     struct error error;
     if (!publisher->automatic ||
-        publisher_add(publisher, &(struct publish_setting){ 0, listener->port }, -1, &error) == 0)
+        publisher_add(publisher, &(struct publish_setting){ 0, port }, -1, &error) == 0)
         return;
     publisher->automatic = publisher->count < MAX_PORTS;
     notices_announce(publisher->net->deps.notices, "publish", error.message);
 }
 
-void publisher_note_listener(struct publisher *publisher, uint16_t port)
+static void note_forwarding(const struct publisher *publisher, uint16_t port, const char *state)
 {
-    struct new_listener listener = { publisher, port };
-    if (publisher->automatic && port != 0)
-        loop_post(publisher->net->deps.loop, publish_listener,
-                  memory_copy(&listener, sizeof(listener)));
+    AUTO_FREE char *text = string_format("the run's port %u is %s localhost:%u", port, state, port);
+    audit_write_note(publisher->net->deps.writer, "publish", text);
+}
+
+/* A browser may try either address of localhost, so another's server on ::1 is in the way too. */
+int publisher_forward(struct publisher *publisher, uint16_t port)
+{
+    struct publish_setting both = { port, port };
+    if (loopback_is_shared(publisher->net->loopback) ||
+        find_published(publisher, both) < publisher->count)
+        return 0;
+    AUTO_FD int v6 = bind_loopback(AF_INET6, port);
+    if (v6 == -EADDRINUSE || (v6 >= 0 && listen(v6, SOMAXCONN) < 0))
+        return -EADDRINUSE;
+    int result =
+        publisher->count < MAX_PORTS ? add_listener(publisher, &both, &(int){ -1 }) : -ENOSPC;
+    if (result < 0)
+        return result;
+    struct published_port *published = publisher->listeners[publisher->count - 1];
+    published->temporary = true;
+    if (v6 >= 0) {
+        published->watch_v6 =
+            socket_poll_new(publisher->net->deps.loop, fd_take(&v6), on_connection_v6, published);
+        socket_poll_set(published->watch_v6, UV_READABLE);
+    }
+    note_forwarding(publisher, port, "forwarded from");
+    return 0;
+}
+
+static void stop_listening(struct published_port *published)
+{
+    socket_poll_close(&published->watch);
+    socket_poll_close(&published->watch_v6);
+}
+
+void publisher_end_forwarding(struct publisher *publisher, uint16_t port)
+{
+    size_t at = find_published(publisher, (struct publish_setting){ port, port });
+    if (at == publisher->count || !publisher->listeners[at]->temporary)
+        return;
+    stop_listening(publisher->listeners[at]);
+    free(publisher->listeners[at]);
+    publisher->count--;
+    publisher->listeners[at] = publisher->listeners[publisher->count];
+    publisher->ports[at] = publisher->ports[publisher->count];
+    loopback_note_published(publisher->net->loopback, port, false);
+    note_forwarding(publisher, port, "no longer forwarded from");
 }
 
 void publisher_stop(struct publisher *publisher)
 {
     publisher->automatic = false;
     for (size_t i = 0; i < publisher->count; i++)
-        socket_poll_close(&publisher->listeners[i].watch);
+        stop_listening(publisher->listeners[i]);
 }

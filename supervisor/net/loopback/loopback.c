@@ -121,10 +121,13 @@ bool loopback_reaches_host(struct loopback *loopback, struct ip_address address)
     return !has(loopback, &loopback->published, &address.port, sizeof(address.port));
 }
 
-void loopback_note_published(struct loopback *loopback, uint16_t port)
+void loopback_note_published(struct loopback *loopback, uint16_t port, bool published)
 {
     pthread_mutex_lock(&loopback->lock);
-    hash_table_put(&loopback->published, &port, sizeof(port), loopback);
+    if (published)
+        hash_table_put(&loopback->published, &port, sizeof(port), loopback);
+    else
+        hash_table_remove(&loopback->published, &port, sizeof(port));
     pthread_mutex_unlock(&loopback->lock);
 }
 

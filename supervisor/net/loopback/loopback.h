@@ -30,8 +30,8 @@ enum listener_owner loopback_owner(struct loopback *loopback, struct ip_address 
  * host's loopback, and none of the run's. */
 bool loopback_reaches_host(struct loopback *loopback, struct ip_address address);
 
-/* The supervisor itself listens on that port of the host, on the run's behalf. */
-void loopback_note_published(struct loopback *loopback, uint16_t port);
+/* The supervisor itself listens on that port of the host, on the run's behalf, or has ceased to. */
+void loopback_note_published(struct loopback *loopback, uint16_t port, bool published);
 
 /* For TCP sockets. Both return 0 or -errno. */
 int loopback_bind(struct loopback *loopback, int socket, struct ip_address address);

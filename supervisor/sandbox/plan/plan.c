@@ -63,15 +63,15 @@ void plan_release(struct plan *plan)
         free(plan->replacements[i].content);
     }
     free(plan->replacements);
-    struct string_list *lists[] = {
-        &plan->argv,          &plan->environment,     &plan->visible,
-        &plan->private_paths, &plan->private_folders, &plan->readable,
-        &plan->writable,      &plan->closed,          &plan->agent_keys
-    };
+    struct string_list *lists[] = { &plan->argv,          &plan->environment,     &plan->visible,
+                                    &plan->private_paths, &plan->private_folders, &plan->readable,
+                                    &plan->writable,      &plan->closed,          &plan->agent_keys,
+                                    &plan->own_links };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         string_list_release(lists[i]);
     free(plan->cwd);
     free(plan->folder);
+    free(plan->own_program);
     free(plan->overlay);
     *plan = (struct plan){ 0 };
 }

@@ -24,6 +24,9 @@ struct plan {
     char *cwd;
     char *folder; /* the run's own, for files that gatehouse gives it */
 
+    char *own_program;            /* gatehouse's binary, or NULL */
+    struct string_list own_links; /* symlinks to that, made in the folder */
+
     struct replacement *replacements;
     size_t replacement_count;
     struct string_list visible;         /* host paths that stay visible in the run's own folders */

@@ -50,7 +50,7 @@ const struct subcommand cmd_publish = {
     .details = "PORT is one of:\n"
                "  3000        the same port on both sides\n"
                "  8080:3000   the run's port 3000 at 127.0.0.1:8080\n"
-               "  auto:3000   at any free port\n"
+               "  auto:3000   at port 3000 if that is free, and else at any\n"
                "  auto        every port that the run starts to listen on from now",
     .group = GROUP_RUNS,
     .options =

@@ -138,6 +138,9 @@ struct known_run *known_runs_update(struct known_runs *runs, struct hub_link *li
     run->memory = label_count(status, "memory");
     run->refusals = label_count(status, "refusals");
     update_traffic(run, status);
+    size_t offers = label_length(status, "offered_ports");
+    run->offered_port =
+        offers ? (uint16_t)json_object_get_int(label_item(status, "offered_ports", offers - 1)) : 0;
     run->port_count = MIN(label_length(status, "ports"), COUNT_OF(run->ports));
     for (size_t i = 0; i < run->port_count; i++) {
         struct json_object *port = label_item(status, "ports", i);

@@ -29,7 +29,8 @@ struct known_run {
     int64_t rate_ms;
     struct port_pair ports[16];
     size_t port_count;
-    char *notice; /* the last, such as a limit that was reached */
+    int offered_port; /* the newest that the run listens on and has not published, or 0 */
+    char *notice;     /* the last, such as a limit that was reached */
 
     int64_t ended_ms; /* 0 while it is live */
     int64_t status;   /* -1 if the hub lost contact with it */

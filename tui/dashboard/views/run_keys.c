@@ -149,10 +149,11 @@ void run_keys_publish(struct dashboard *dashboard)
     if (!run)
         return;
     dashboard->prompt_subject = run->serial;
+    AUTO_FREE char *offer = run->offered_port ? string_format("auto:%d", run->offered_port) : NULL;
     prompt_open(
         dashboard,
         (struct prompt_spec){ "Publish port:", "3000, 8080:3000 or auto:3000", false, publish },
-        NULL);
+        offer);
 }
 
 static enum draw_style diff_style(const char *line)
