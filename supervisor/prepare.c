@@ -2,14 +2,17 @@
 
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/limit/limits.h"
+#include "supervisor/net/connect/git_proxy.h"
 #include "supervisor/net/inspect/inspect.h"
 #include "supervisor/net/net.h"
 #include "supervisor/outside/browser.h"
 #include "supervisor/rules/dropped_variables.h"
 #include "supervisor/rules/environment.h"
 #include "supervisor/rules/run_command.h"
+#include "supervisor/rules/signing.h"
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/plan/mount_plan.h"
 
@@ -66,6 +69,29 @@ static void plan_command(const struct run_options *options, const struct setting
         plan->terminal_streams[i] = options->terminal_streams[i];
 }
 
+/* Whoever has opened their own GnuPG home to the run, or named another, keeps that. */
+static void plan_gpg_home(const struct project *project, struct prepared *prepared)
+{
+    const struct git_settings *git = rulebook_git_settings(prepared->rulebook);
+    struct plan *plan = &prepared->plan;
+    AUTO_FREE char *users = path_join(project->home, ".gnupg/pubring.kbx");
+    if (!signing_uses_gpg(git) || environment_get(&plan->environment, "GNUPGHOME") ||
+        policy_allows_read(prepared->policy, users))
+        return;
+    AUTO_FREE char *cache = path_join(project->home, ".cache");
+    AUTO_FREE char *cache_on_host = project_private_folder(project, cache);
+    AUTO_FREE char *on_host = path_join(cache_on_host, "gnupg");
+    AUTO_FREE char *in_run = path_join(cache, "gnupg");
+    struct error error;
+    if (signing_make_gpg_home(prepared->policy, project->workspace, git, on_host, &error) < 0) {
+        AUTO_FREE char *cause = text_safe(error.message);
+        notice_print("the run cannot sign commits through gpg-agent: %s", cause);
+        return;
+    }
+    environment_set(&plan->environment, "GNUPGHOME",
+                    plan->isolation == ISOLATION_FLAT ? on_host : in_run);
+}
+
 static int make_plan(const struct run_options *options, const struct notices *notices,
                      struct prepared *prepared, struct error *error)
 {
@@ -92,8 +118,11 @@ static int make_plan(const struct run_options *options, const struct notices *no
     plan_command(options, settings, prepared);
     browser_plan(plan);
     int result = mount_plan_build(policy, options->sources.project, plan, error);
-    if (result == 0)
+    if (result == 0) {
         net_plan(settings, plan);
+        git_proxies_plan(rulebook_git_settings(prepared->rulebook), &plan->environment);
+        plan_gpg_home(options->sources.project, prepared);
+    }
     if (result == 0)
         result = inspector_plan(prepared->inspector, policy, plan, error);
     /* A mask is a mount on one spelling of a name, and a lookup by another may miss it. */

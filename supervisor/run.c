@@ -309,6 +309,7 @@ static int start_net(struct run *run, const int *bound_ports, struct error *erro
         .decider = run->decider,
         .queue = run->queue,
         .inspector = run->prepared.inspector,
+        .git = rulebook_git_settings(run->prepared.rulebook),
         .bound_ports = bound_ports,
         .run = run->record.id,
     };

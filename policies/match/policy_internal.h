@@ -24,6 +24,7 @@ struct policy {
     struct arena memory; /* everything below points into this */
     const char *home;
     const char *workspace;
+    const char *ssh_agent;     /* where $SSH_AUTH_SOCK leads, or NULL */
     struct pointer_list lines; /* each struct line in force */
 
     struct path_trie files;

@@ -83,6 +83,9 @@ int parse_host_pattern(struct policy_builder *builder, const struct policy_token
  * parse_path_follow_links indexes a copy of each with its symlinks resolved. */
 void parse_path_index(struct policy_builder *builder, struct clause *clause);
 void parse_path_follow_links(struct policy_builder *builder);
+
+/* Where an absolute path leads for an `allow`; NULL if through a link that a run can change. */
+const char *parse_path_real(struct policy_builder *builder, const char *given);
 void parse_command_index(struct policy_builder *builder, struct clause *clause);
 
 /* The request that the clause's own text spells out. The caller frees it with request_free. */

@@ -194,6 +194,17 @@ static char *resolve(struct policy_builder *builder, const struct clause *clause
     return NULL;
 }
 
+const char *parse_path_real(struct policy_builder *builder, const char *given)
+{
+    AUTO_FREE char *path = path_clean("/", given);
+    for (int links = 0; links < MAX_LINKS && builder->env->read_link; links++) {
+        AUTO_FREE char *link = follow_first(builder, &path, true);
+        if (!link || policy_run_can_replace(builder->policy, link))
+            return link ? NULL : builder_copy(builder, path);
+    }
+    return NULL;
+}
+
 static void add_resolved(struct policy_builder *builder, struct clause *clause)
 {
     size_t size = anchor_size(clause->pattern);

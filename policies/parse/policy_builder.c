@@ -323,6 +323,9 @@ static int compile(struct policy_builder *builder, const struct lines *lines)
     int result = add_lines(builder, lines);
     if (result == 0)
         parse_path_follow_links(builder);
+    const char *agent = environment_value(builder->env, "SSH_AUTH_SOCK");
+    if (agent && *agent == '/')
+        builder->policy->ssh_agent = parse_path_real(builder, agent);
     return result;
 }
 

@@ -10,6 +10,8 @@
 
 enum { MAX_PATTERNS = 6 };
 
+#define SSH_AGENT "$SSH_AUTH_SOCK"
+
 static void add_path(const struct policy *policy, const char *path, const char *end,
                      struct string_list *patterns)
 {
@@ -188,6 +190,11 @@ static size_t target_patterns(const struct policy *policy, const struct request 
         add_word("", request->target, "", patterns);
         return 0;
     }
+    /* Its path is new at each login. */
+    if (request->kind == KIND_CONNECT && text_equal(request->target, policy->ssh_agent)) {
+        string_list_add(patterns, SSH_AGENT);
+        return 0;
+    }
     if (request->kind == KIND_CONNECT && !target_is_socket(request->target))
         return host_patterns(request, sensitive, patterns);
     return file_patterns(policy, request, sensitive, patterns);
@@ -253,5 +260,6 @@ size_t policy_patterns(const struct policy *policy, const struct request *reques
 
 char *policy_line(enum verdict verdict, const struct request *request, const char *pattern)
 {
-    return string_format("%s %s %s", verdict_name(verdict), kind_name(request->kind), pattern);
+    return string_format("%s%s %s %s", text_starts(pattern, SSH_AGENT) ? "optional " : "",
+                         verdict_name(verdict), kind_name(request->kind), pattern);
 }

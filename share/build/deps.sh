@@ -26,6 +26,7 @@ test                    program:pgrep          procps               procps-ng   
 test                    program:patch          patch                patch             patch
 test                    program:openssl        openssl              openssl           openssl
 test                    file:/etc/ssl/certs/ca-*.crt ca-certificates ca-certificates ca-certificates
+test                    program:gpg-agent      gnupg                gnupg2            gnupg
 test                    program:ssh            openssh-client       openssh-clients   openssh
 test                    program:sshd           openssh-server       openssh-server    openssh
 test                    program:rsyslogd       rsyslog              rsyslog           rsyslog

@@ -99,6 +99,7 @@ int net_start(const struct net_deps *deps, struct net **started, struct error *e
     net->servers = server_watch_new(net);
     net->max_connections = max_connections();
     proxies_read(&net->proxies, getenv);
+    net->git_proxies = git_proxies_read(deps->git);
     inspector_start(deps->inspector,
                     (struct request_check_deps){ deps->decider, deps->queue, redial, net });
 

@@ -124,3 +124,16 @@ void environment_relocate(struct string_list *environment, const char *path, con
         free(entry);
     }
 }
+
+void environment_add_git_setting(struct string_list *environment, const char *key,
+                                 const char *value)
+{
+    unsigned long count =
+        strtoul(environment_get(environment, "GIT_CONFIG_COUNT") ?: "0", NULL, 10);
+    AUTO_FREE char *key_name = string_format("GIT_CONFIG_KEY_%lu", count);
+    AUTO_FREE char *value_name = string_format("GIT_CONFIG_VALUE_%lu", count);
+    AUTO_FREE char *next = string_format("%lu", count + 1);
+    environment_set(environment, key_name, key);
+    environment_set(environment, value_name, value);
+    environment_set(environment, "GIT_CONFIG_COUNT", next);
+}

@@ -30,3 +30,7 @@ void environment_set(struct string_list *environment, const char *name, const ch
 
 /* The value, or NULL. */
 const char *environment_get(const struct string_list *environment, const char *name);
+
+/* Gives git a setting that overrides its files, after those that the environment has already. */
+void environment_add_git_setting(struct string_list *environment, const char *key,
+                                 const char *value);

@@ -10,6 +10,7 @@
 #include "supervisor/rules/policy_files.h"
 #include "supervisor/rules/run_command.h"
 #include "supervisor/rules/setup.h"
+#include "supervisor/rules/signing.h"
 #include "supervisor/rules/toolchains.h"
 
 #include <inttypes.h>
@@ -21,6 +22,7 @@ struct rulebook {
     struct lines lines; /* of the files and the command line */
     struct string_list seen;
     struct setup *setup;
+    struct git_settings git;
 
     /* Most reloads, and the first, find the saved rules as they were. */
     struct policy *last;
@@ -228,6 +230,16 @@ static struct rulebook *rulebook_new(const struct project *project)
     return book;
 }
 
+/* If git cannot read its settings, it will not work in the run either; other programs still do. */
+static void follow_git_settings(struct rulebook *book, struct string_list *warnings)
+{
+    struct error error;
+    if (setup_needs_git_settings(book->setup) &&
+        git_settings_read(book->project.workspace, &book->git, &error) < 0 && warnings)
+        string_list_give(warnings, text_safe(error.message));
+    signing_add_ssh(&book->info, &book->git, &book->lines);
+}
+
 int rulebook_open(const struct rule_sources *sources, struct audit *audit, struct rulebook **book,
                   struct string_list *warnings, struct error *error)
 {
@@ -248,9 +260,12 @@ int rulebook_open(const struct rule_sources *sources, struct audit *audit, struc
     if (sources->argv)
         keep_codex_mode(made, sources, warnings);
     AUTO_POLICY struct policy *policy = NULL;
-    result = setup_open(&made->project, &made->setup, error)
-                 ?: build(made, &(struct line_order){ .audit = audit, .warnings = warnings },
-                          &policy, error);
+    result = setup_open(&made->project, &made->setup, error);
+    if (result == 0 && sources->argv)
+        follow_git_settings(made, warnings);
+    if (result == 0)
+        result = build(made, &(struct line_order){ .audit = audit, .warnings = warnings }, &policy,
+                       error);
     if (result < 0)
         return result;
     setup_add_reads(made->setup, policy);
@@ -268,6 +283,11 @@ struct setup *rulebook_setup(const struct rulebook *book)
     return book->setup;
 }
 
+const struct git_settings *rulebook_git_settings(const struct rulebook *book)
+{
+    return &book->git;
+}
+
 const struct lines *rulebook_lines(const struct rulebook *book)
 {
     return &book->lines;
@@ -280,6 +300,7 @@ void rulebook_close(struct rulebook *book)
     policy_unref(book->last);
     free(book->last_ids);
     setup_free(book->setup);
+    git_settings_release(&book->git);
     lines_release(&book->lines);
     string_list_release(&book->seen);
     string_list_release(&book->info.forbidden);

@@ -4,6 +4,7 @@
 
 #include "audit/store/audit_open.h"
 #include "policies/parse/policy_builder.h"
+#include "supervisor/rules/git_settings.h"
 #include "supervisor/rules/project.h"
 
 struct rule_sources {
@@ -30,6 +31,9 @@ void rulebook_release(struct rulebook **book);
 
 /* The next policy has whatever a new scan of this finds. */
 struct setup *rulebook_setup(const struct rulebook *book);
+
+/* Empty unless the rulebook is for a command. */
+const struct git_settings *rulebook_git_settings(const struct rulebook *book);
 
 /* The files' lines with the saved rules that hold now for the project and that run (0: none).
  * expires_ms is the wall time at which the first of those lapses, or 0. */

@@ -105,6 +105,15 @@ void setup_free(struct setup *setup)
     free(setup);
 }
 
+bool setup_needs_git_settings(const struct setup *setup)
+{
+    struct scan_record record;
+    for (size_t offset = 0; setup_next_record(setup, &offset, &record);)
+        if (record.type == RECORD_ASK_GIT)
+            return true;
+    return false;
+}
+
 bool setup_take_lines(struct setup *setup, struct lines *lines)
 {
     pthread_mutex_lock(&setup->lock);

@@ -1,5 +1,5 @@
 /* setup.h - guards and reads that follow from how the user has set up git, the shell, the agents
- * and other tools. No program of theirs is started. */
+ * and other tools. No program of theirs is started here. */
 #pragma once
 
 #include "policies/parse/policy_builder.h"
@@ -16,6 +16,9 @@ void setup_free(struct setup *setup);
 /* Allows reading what the first scan found named, where no run under that policy could have chosen
  * the name. The policy must have that scan's guards. */
 void setup_add_reads(struct setup *setup, const struct policy *policy);
+
+/* Whether git's configuration, under any condition, names a proxy or asks for signatures. */
+bool setup_needs_git_settings(const struct setup *setup);
 
 /* Appends the rules that it has not handed out yet, and returns whether there were any. Any thread.
  */

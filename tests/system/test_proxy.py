@@ -80,3 +80,49 @@ def test_each_failure_of_the_proxy_is_told_once(gh):
         "gives no HTTP answer for s000.test:443",
         "wants a password, as in http://USER:PASSWORD@HOST:PORT (status 407)",
     ]
+
+
+def tunnels(proxy):
+    return sorted({head.split()[1] for head in proxy.heads if head.startswith("CONNECT")})
+
+
+@pytest.mark.parametrize("key", ["http.proxy", "http.https://*.test/team.proxy",
+                                 "remote.origin.proxy"])
+def test_gits_own_proxy_carries_git_alone(gh, key):
+    gh.native("git", "remote", "add", "origin", "https://far.test/team/a.git")
+    gh.native("git", "config", "--global", key, "http://me:secret@proxy.corp:3128")
+    with Proxy(Island(gh, "10.0.0.1 proxy.corp\n198.51.100.7 web.test\n"), []) as proxy:
+        gh.run("git fetch; curl -s https://web.test; git ls-remote https://other.example/; true",
+               rules=["allow connect *.test:443"])
+    assert tunnels(proxy) == ["far.test:443"] and "Basic bWU6c2VjcmV0" in proxy.heads[0]
+    assert {event["target"] for event in gh.asked()} == {"other.example:443"}
+
+
+def test_git_fetches_through_its_proxy_under_the_condition_that_holds(gh):
+    def serve(stream):
+        assert read_until(stream, b"\r\n\r\n").startswith(b"CONNECT far.test:80 ")
+        stream.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        while head := read_until(stream, b"\r\n\r\n"):
+            body = b"ref: " if b"HEAD" in head else b"1" * 40 + b"\t"
+            body += b"refs/heads/main\n"
+            stream.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+
+    with Server(serve) as proxy:
+        for name, port in (("project", proxy.port), ("outside", 1)):
+            settings = gh.write(f"~/{name}.gitconfig", f"[http]\nproxy = 127.0.0.1:{port}\n")
+            gh.native("git", "config", "--global", f"includeIf.gitdir:~/{name}/.path", settings)
+        done = gh.run("git ls-remote http://far.test/a.git", rules=["allow connect far.test:80"])
+    assert "refs/heads/main" in done.stdout and gh.asked() == []
+
+
+@pytest.mark.parametrize("rules, wanted", [
+    ([], "proxy.corp:3128"), (["allow connect *"], "10.0.0.1:3128"),
+    (["allow connect proxy.corp", "allow connect 10.0.0.1:3128"], None),
+])
+def test_a_repositorys_proxy_needs_a_rule(gh, rules, wanted):
+    gh.native("git", "config", "http.proxy", "proxy.corp:3128")
+    with Proxy(Island(gh, "10.0.0.1 proxy.corp\n"), []) as proxy:
+        done = gh.run("git ls-remote https://far.test/a", status=128,
+                      rules=["allow connect far.test", *rules])
+    assert tunnels(proxy) == ([] if wanted else ["far.test:443"])
+    assert (f"add `allow connect {wanted}`" in done.stderr) == bool(wanted)

@@ -33,6 +33,9 @@ static const char *const credential_settings[] = { "credential.helper", "credent
 static const char *const file_settings[] = { "core.excludesfile", "core.attributesfile",
                                              "commit.template" };
 
+static const char *const run_settings[] = { "http.proxy",      "http.*.proxy",   "remote.*.proxy",
+                                            "user.signingkey", "commit.gpgsign", "tag.gpgsign" };
+
 /* A setting whose relative paths count from the work tree where git runs. */
 struct tree_setting {
     const struct setup_source *source;
@@ -126,6 +129,10 @@ static void take_setting(struct setup_scan *setup, struct git_level *level,
     } else if (path) {
         setup_guard(setup, source, path);
         setup_want_read(setup, source, path, GRANT_AS_IS);
+    } else if (is_any_of(setting, run_settings, COUNT_OF(run_settings))) {
+        job_add_part(setup->output, &(char){ RECORD_ASK_GIT }, 1);
+        job_add_text(setup->output, source->path);
+        job_add_text(setup->output, "");
     } else if (git_setting_is(setting, "core.worktree")) {
         level->work_tree = arena_text(&setup->memory, value);
     } else if (git_setting_is(setting, "core.hookspath")) {

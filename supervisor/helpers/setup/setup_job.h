@@ -30,6 +30,7 @@ enum setup_record {
 
     RECORD_READ = 'r',      /* the path, and a byte with its enum read_grant */
     RECORD_SCANNED = 's',   /* the path, and its struct file_stamp from before it was read */
+    RECORD_ASK_GIT = 'a',   /* a file with one of the settings of rules/git_settings.h */
     RECORD_TOO_LARGE = 'l', /* the path */
     RECORD_CLOSED = 'c',    /* a path that is the user's, but not readable */
 };

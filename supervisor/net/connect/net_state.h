@@ -2,6 +2,7 @@
  * net_start fills it in; each piece's header says which threads may use it. */
 #pragma once
 
+#include "supervisor/net/connect/git_proxy.h"
 #include "supervisor/net/connect/proxy.h"
 #include "supervisor/net/connect/publish.h"
 #include "supervisor/net/connect/relay_link.h"
@@ -19,6 +20,7 @@ struct net_deps {
     struct launcher *launcher;
     int64_t run;
     const struct settings *settings; /* as at the start */
+    const struct git_settings *git;
     struct audit_writer *writer;
     struct sandbox *sandbox;
     struct decider *decider;
@@ -35,6 +37,7 @@ struct net {
     struct peer_names *peers;
     struct host_resolver *resolver;
     struct proxies proxies;
+    const struct git_proxy *git_proxies;
     struct relay_link *relays;
     struct publisher *publisher;
     struct server_watch *servers;

@@ -30,7 +30,7 @@ static char *authorization(const char *credentials)
     return string_format("Proxy-Authorization: Basic %s\r\n", encoded);
 }
 
-static bool parse_proxy(const char *value, struct proxy *proxy)
+bool proxy_parse(const char *value, uint16_t default_port, struct proxy *proxy)
 {
     const char *scheme_end = strstr(value, "://");
     if (scheme_end && strncasecmp(value, "http://", strlen("http://")) != 0)
@@ -41,7 +41,7 @@ static bool parse_proxy(const char *value, struct proxy *proxy)
     const char *authority = at_sign ? at_sign + 1 : start;
     AUTO_FREE char *host = memory_copy(authority, strcspn(authority, "/?#"));
     char *colon = strrchr(host, ':');
-    int64_t port = HTTP_PORT;
+    int64_t port = default_port;
     if (colon && !strchr(colon, ']')) {
         *colon = '\0';
         if (!number_parse(colon + 1, 1, UINT16_MAX, &port))
@@ -78,7 +78,7 @@ static void read_proxy(struct proxy *proxy, char *(*get_variable)(const char *na
 {
     const char *name = set_variable(get_variable, lower, upper)
                            ?: set_variable(get_variable, "all_proxy", "ALL_PROXY");
-    if (name && !parse_proxy(get_variable(name), proxy))
+    if (name && !proxy_parse(get_variable(name), HTTP_PORT, proxy))
         proxy->fault =
             string_format("%s is not of the form http://[USER:PASSWORD@]HOST:PORT", name);
 }
@@ -143,13 +143,16 @@ static bool exception_covers(const char *exception, const char *host, uint16_t p
                                             : domain_covers(pattern, host);
 }
 
+bool proxies_except(const struct proxies *proxies, const char *host, uint16_t port)
+{
+    for (size_t i = 0; i < proxies->exceptions.count; i++)
+        if (exception_covers(proxies->exceptions.items[i], host, port))
+            return true;
+    return false;
+}
+
 const struct proxy *proxies_choose(const struct proxies *proxies, const char *host, uint16_t port)
 {
     const struct proxy *proxy = port == HTTP_PORT ? &proxies->plain : &proxies->secure;
-    if (!proxy->host && !proxy->fault)
-        return NULL;
-    for (size_t i = 0; i < proxies->exceptions.count; i++)
-        if (exception_covers(proxies->exceptions.items[i], host, port))
-            return NULL;
-    return proxy;
+    return (proxy->host || proxy->fault) && !proxies_except(proxies, host, port) ? proxy : NULL;
 }

@@ -9,8 +9,9 @@
 struct proxy {
     char *host; /* NULL: there is none */
     uint16_t port;
-    char *headers; /* the lines that carry its password, or "" */
-    char *fault;   /* why the variable cannot be used, or NULL */
+    char *headers;  /* the lines that carry its password, or "" */
+    bool untrusted; /* a repository names it, so the rules must allow it */
+    char *fault;    /* why the variable cannot be used, or NULL */
 };
 
 struct proxies {
@@ -19,9 +20,15 @@ struct proxies {
     struct string_list exceptions;
 };
 
+/* Fills a zeroed proxy from [http://][USER:PASSWORD@]HOST[:PORT]; false for anything else. */
+bool proxy_parse(const char *value, uint16_t default_port, struct proxy *proxy);
+
 /* A variable that cannot be used gives a proxy with a fault, never a direct connection. */
 void proxies_read(struct proxies *proxies, char *(*get_variable)(const char *name));
 void proxies_release(struct proxies *proxies);
 
 /* NULL where the connection is direct. host is a clean name or an address. */
 const struct proxy *proxies_choose(const struct proxies *proxies, const char *host, uint16_t port);
+
+/* Whether NO_PROXY covers it. */
+bool proxies_except(const struct proxies *proxies, const char *host, uint16_t port);

@@ -267,6 +267,26 @@ static void proxy_dialled(int socket, const struct ip_address *address, void *da
     }
 }
 
+/* Whether the rules let the process reach the proxy, or that inward address of it. */
+static bool proxy_is_allowed(const struct upstream *upstream, const char *inward)
+{
+    if (!upstream->proxy->untrusted)
+        return true;
+    AUTO_FREE char *target = host_and_port(upstream->proxy->host, upstream->proxy->port);
+    struct request request = { KIND_CONNECT, OP_CONNECT, .target = target, .address = inward };
+    AUTO_RULING struct ruling ruling = { 0 };
+    decide_by_rules(upstream->net->deps.decider, upstream->to->process, &request, &ruling);
+    return ruling.decision.verdict == VERDICT_ALLOW;
+}
+
+static void refuse_proxy(struct upstream *upstream, const char *host)
+{
+    AUTO_FREE char *target = host_and_port(host, upstream->proxy->port);
+    AUTO_FREE char *text = string_format(
+        "the repository's git settings name a proxy; to use it, add `allow connect %s`", target);
+    fail_by_proxy(upstream, -EACCES, text);
+}
+
 static void looked_up(const struct host_addresses *resolved, void *data)
 {
     struct upstream *upstream = data;
@@ -274,6 +294,13 @@ static void looked_up(const struct host_addresses *resolved, void *data)
     if (!upstream->proxy) {
         advance(upstream);
         return;
+    }
+    for (size_t i = 0; i < resolved->count; i++) {
+        struct ip_text address = ip_address_text(&resolved->addresses[i]);
+        if (resolved->internal[i] && !proxy_is_allowed(upstream, address.text)) {
+            refuse_proxy(upstream, address.text);
+            return;
+        }
     }
     struct ip_address addresses[MAX_ADDRESSES];
     size_t count = 0;
@@ -284,6 +311,20 @@ static void looked_up(const struct host_addresses *resolved, void *data)
     else
         upstream->dial =
             dial_start(upstream->net->deps.loop, addresses, count, proxy_dialled, upstream);
+}
+
+/* For git, its own settings come before the variables. */
+static const struct proxy *choose_proxy(const struct net *net, const struct destination *to)
+{
+    struct command *command = process_command(to->process);
+    const struct proxy *gits =
+        git_proxies_choose(net->git_proxies, command->program ?: "", to->host, to->asked.port);
+    command_unref(command);
+    bool direct = gits && !gits->host && !gits->fault;
+    /* A repository cannot take a run round the user's proxy. */
+    if (!gits || (direct && gits->untrusted))
+        return proxies_choose(&net->proxies, to->host, to->asked.port);
+    return direct || proxies_except(&net->proxies, to->host, to->asked.port) ? NULL : gits;
 }
 
 static void begin(uv_timer_t *timer)
@@ -300,9 +341,11 @@ static void begin(uv_timer_t *timer)
                   upstream);
         return;
     }
-    upstream->proxy = proxies_choose(&upstream->net->proxies, to->host, to->asked.port);
+    upstream->proxy = choose_proxy(upstream->net, to);
     if (upstream->proxy && upstream->proxy->fault)
         fail_by_proxy(upstream, -ENETUNREACH, upstream->proxy->fault);
+    else if (upstream->proxy && !proxy_is_allowed(upstream, NULL))
+        refuse_proxy(upstream, upstream->proxy->host);
     else
         host_resolver_start(upstream->net->resolver,
                             upstream->proxy ? upstream->proxy->host : to->host, &upstream->lookup);

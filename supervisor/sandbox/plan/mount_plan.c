@@ -1,5 +1,6 @@
 #include "supervisor/sandbox/plan/mount_plan.h"
 
+#include "policies/content/masked.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -73,6 +74,19 @@ static void link_gradle_settings(const struct policy *policy, const struct proje
         notice_print("Gradle will not find %s: %s", settings, strerror(errno));
 }
 
+/* False unless the run would be shown the file just as it is. */
+static bool read_as_run(const struct policy *policy, const char *path, struct buffer *text)
+{
+    struct request request = { KIND_READ, OP_READ, .target = path };
+    struct decision decision = policy_decide(policy, &request);
+    AUTO_BUFFER struct buffer masked = { 0 };
+    if (io_read_file(AT_FDCWD, path, MAX_PNPM_CONFIG, text) < 0)
+        return false;
+    return decision.verdict == VERDICT_ALLOW ||
+           (decision.verdict == VERDICT_ASK && decision.only_masks &&
+            !masked_make(path, text, &masked));
+}
+
 /* Before version 11, pnpm has only npm's kind of variable, and npm warns of those that it does not
  * know. So the store is named in pnpm's own settings, unless the run may not read the user's. */
 static void name_store_for_old_pnpm(const struct policy *policy, const struct project *project,
@@ -84,8 +98,7 @@ static void name_store_for_old_pnpm(const struct policy *policy, const struct pr
     AUTO_FREE char *path = path_join(project->home, ".config/pnpm/rc");
     AUTO_FREE char *real = realpath(path, NULL);
     AUTO_BUFFER struct buffer text = { 0 };
-    bool unreadable = real && (!policy_allows_read(policy, real) ||
-                               io_read_file(AT_FDCWD, real, MAX_PNPM_CONFIG, &text) < 0);
+    bool unreadable = real && !read_as_run(policy, real, &text);
     /* Walled reads are not trapped, so only a file that exists can be replaced. */
     if (unreadable || (!real && plan->walled && pnpm_store_of(policy))) {
         environment_set(&plan->environment, "npm_config_store_dir", store);
@@ -125,6 +138,7 @@ static void show_granted(const struct policy *policy, const struct project *proj
             show(policy, plan, anchor);
     }
     show(policy, plan, program);
+    show(policy, plan, environment_get(&plan->environment, "SSH_AUTH_SOCK"));
 }
 
 /* In a user namespace root's files seem to be nobody's, and ssh refuses such a configuration. */
