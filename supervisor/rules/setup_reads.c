@@ -69,6 +69,8 @@ static bool is_trusted(const struct setup *setup, const struct policy *policy, c
 static bool needs_line(const struct policy *policy, const char *path, bool masks)
 {
     struct request request = { KIND_READ, OP_READ, .target = path, .no_credential = true };
+    /* The agent's own settings are not masked: it needs their keys, and its commands are asked. */
+    request.actor.kind = masks ? ACTOR_AGENT : ACTOR_EVERYONE;
     struct decision decision = policy_decide(policy, &request);
     if (policy_is_scratch(policy, path))
         return false;

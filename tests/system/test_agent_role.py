@@ -205,3 +205,13 @@ def test_a_command_sets_a_guarded_hook_folder_unasked(gh):
     install(gh, CODEX)
     gh.run("codex", "command('git', 'config', 'core.hooksPath', '.husky/_', check=True)")
     assert not gh.asked()
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("agent", [CLAUDE, GEMINI], ids=lambda agent: agent.name)
+def test_the_agent_reads_its_own_settings_unmasked(gh, agent):
+    install(gh, agent)
+    text = '{"env": {"API_TOKEN": "made-up-5f1c09be7a2d44"}}'
+    path = gh.write(f"~/.{agent.name}/settings.json", text)
+    done = gh.run(agent.name, f"print(open('{path}').read()); command('cat', '{path}')")
+    assert done.stdout == text + "\n" and denials(done) == 1
