@@ -26,10 +26,11 @@ static int load_policy(const struct run_options *options, struct prepared *prepa
                        struct error *error)
 {
     AUTO_STRINGS struct string_list warnings = { 0 };
+    prepared->rulebook = rulebook_begin(options->sources.project);
     int result = audit_open_to_write(&prepared->audit, error);
     if (result == 0)
-        result = rulebook_open(&options->sources, prepared->audit, &prepared->rulebook, &warnings,
-                               error);
+        result =
+            rulebook_load(prepared->rulebook, &options->sources, prepared->audit, &warnings, error);
     if (result == 0)
         result = rulebook_policy(prepared->rulebook, prepared->audit, 0, &prepared->policy,
                                  &prepared->expires_ms, error);

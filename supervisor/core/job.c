@@ -62,33 +62,42 @@ static int receive_input(int socket, struct buffer *input, int *fd)
     return result == 0 && input->length != size ? -EPIPE : result;
 }
 
-static _Noreturn void job_main(int socket, const void *data)
+static void set_up_job(const struct job_spec *spec, int socket)
 {
-    const struct job_spec *spec = data;
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || setpgid(0, 0) < 0)
         _exit(EXIT_FAILURE);
     prctl(PR_SET_NAME, spec->process_name);
     privileges_close_all_but(socket, socket);
     privileges_close_streams();
+}
 
-    pid_t pid = getpid();
-    int fd = -1;
-    struct buffer input = { 0 }, output = { 0 };
-    if (io_write_all(socket, &pid, sizeof pid) < 0 || receive_input(socket, &input, &fd) < 0)
-        _exit(EXIT_FAILURE);
+static _Noreturn void do_job(const struct job_spec *spec, int socket, const struct buffer *input,
+                             int fd)
+{
+    struct buffer output = { 0 };
     privileges_wipe_environment();
     struct error error;
-    int result =
-        spec->confine ? spec->confine(&input, fd, &error) : confine_helper(NULL, 0, &error);
+    int result = spec->confine ? spec->confine(input, fd, &error) : confine_helper(NULL, 0, &error);
     if (result < 0)
         buffer_add_text(&output, error.message);
     else
-        spec->run(&input, fd, &output);
+        spec->run(input, fd, &output);
 
     struct job_reply reply = { output.length, result < 0 };
     if (io_write_all(socket, &reply, sizeof reply) == 0)
         io_write_all(socket, output.data, output.length);
     _exit(EXIT_SUCCESS);
+}
+
+static _Noreturn void job_main(int socket, const void *spec)
+{
+    set_up_job(spec, socket);
+    pid_t pid = getpid();
+    int fd = -1;
+    struct buffer input = { 0 };
+    if (io_write_all(socket, &pid, sizeof pid) < 0 || receive_input(socket, &input, &fd) < 0)
+        _exit(EXIT_FAILURE);
+    do_job(spec, socket, &input, fd);
 }
 
 /* The supervisor's side. */
@@ -124,16 +133,11 @@ static int transfer(int socket, short direction, void *bytes, size_t size, int64
     return 0;
 }
 
-static int exchange(const struct job_spec *spec, int socket, const struct buffer *input, int fd,
-                    struct buffer *output, int64_t deadline_ms, struct error *error)
+static int receive_output(const struct job_spec *spec, int socket, struct buffer *output,
+                          int64_t deadline_ms, struct error *error)
 {
     struct job_reply reply = { 0 };
-    int result = io_send_fd(socket, &input->length, sizeof input->length, fd);
-    if (result >= 0)
-        result = transfer(socket, POLLOUT, input->data, input->length, deadline_ms);
-    shutdown(socket, SHUT_WR);
-    if (result == 0)
-        result = transfer(socket, POLLIN, &reply, sizeof reply, deadline_ms);
+    int result = transfer(socket, POLLIN, &reply, sizeof reply, deadline_ms);
     if (result == 0 && reply.size > spec->max_output + (reply.failed ? sizeof *error : 0))
         result = -EFBIG;
     char *bytes = result == 0 ? buffer_room(output, reply.size) : NULL;
@@ -145,6 +149,24 @@ static int exchange(const struct job_spec *spec, int socket, const struct buffer
         return error_message(error, EPERM, "%.*s", (int)reply.size, bytes);
     buffer_resize(output, output->length + reply.size);
     return 0;
+}
+
+static int exchange(const struct job_spec *spec, int socket, const struct buffer *input, int fd,
+                    struct buffer *output, int64_t deadline_ms, struct error *error)
+{
+    int result = io_send_fd(socket, &input->length, sizeof input->length, fd);
+    if (result >= 0)
+        result = transfer(socket, POLLOUT, input->data, input->length, deadline_ms);
+    shutdown(socket, SHUT_WR);
+    return result < 0 ? error_errno(error, result, "no reply")
+                      : receive_output(spec, socket, output, deadline_ms, error);
+}
+
+static void end_job(pid_t pid)
+{
+    kill(-pid, SIGKILL);
+    kill(pid, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
 }
 
 static int run_process(const struct job_spec *spec, struct launcher *launcher,
@@ -170,9 +192,7 @@ static int run_process(const struct job_spec *spec, struct launcher *launcher,
     if (result < 0)
         return error_errno(error, result, "it did not start");
     result = exchange(spec, socket, input, fd, output, deadline_ms, error);
-    kill(-pid, SIGKILL);
-    kill(pid, SIGKILL);
-    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    end_job(pid);
     return result;
 }
 
@@ -192,8 +212,28 @@ int job_run(const struct job_spec *spec, struct launcher *launcher, const struct
     return result;
 }
 
-int job_run_forked(const struct job_spec *spec, const struct buffer *input, struct buffer *output,
-                   struct error *error)
+struct forked_job job_fork(const struct job_spec *spec, const struct buffer *input)
 {
-    return run_process(spec, NULL, input, -1, output, error);
+    int ends[2] = { -1, -1 };
+    pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
+    if (pid == 0) {
+        set_up_job(spec, ends[1]);
+        do_job(spec, ends[1], input, -1);
+    }
+    struct forked_job job = { spec, pid < 0 ? -errno : pid, ends[0] };
+    fd_close(&ends[1]);
+    return job;
+}
+
+int job_collect(struct forked_job *job, struct buffer *output, struct error *error)
+{
+    AUTO_FD int socket = fd_take(&job->socket);
+    pid_t pid = job->pid;
+    job->pid = 0;
+    if (pid <= 0)
+        return pid ? error_errno(error, pid, "it did not start") : 0;
+    int64_t deadline_ms = clock_steady_ms() + job->spec->timeout_ms;
+    int result = output ? receive_output(job->spec, socket, output, deadline_ms, error) : 0;
+    end_job(pid);
+    return result;
 }

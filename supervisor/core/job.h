@@ -23,14 +23,22 @@ struct job_spec {
 };
 
 /* Appends the job's output. fd stays the caller's, and may be -1. On a failure it returns -errno,
- * and the person has been told. With no launcher it is forked, as by job_run_forked. */
+ * and the person has been told. With no launcher it is forked, as by job_fork. */
 int job_run(const struct job_spec *spec, struct launcher *launcher, const struct buffer *input,
             int fd, struct buffer *output);
 
-/* The same where there is no launcher or no loop yet. The job is a copy of this process, with all
- * that is in its memory. */
-int job_run_forked(const struct job_spec *spec, const struct buffer *input, struct buffer *output,
-                   struct error *error);
+struct forked_job {
+    const struct job_spec *spec;
+    pid_t pid; /* negative for an errno; 0 once it is collected */
+    int socket;
+};
+
+/* For where there is no launcher or no loop yet: starts the job as a copy of this process, with all
+ * that is in its memory. The same thread must call job_collect, which reports any failure. */
+struct forked_job job_fork(const struct job_spec *spec, const struct buffer *input);
+
+/* Waits for the job and appends its output, or with NULL for that only ends it. */
+int job_collect(struct forked_job *job, struct buffer *output, struct error *error);
 
 /* Inputs and outputs are usually lists of parts, each of which may hold any bytes. */
 void job_add_part(struct buffer *parts, const void *bytes, size_t size);

@@ -237,40 +237,55 @@ static void follow_git_settings(struct rulebook *book, struct string_list *warni
     if (setup_needs_git_settings(book->setup) &&
         git_settings_read(book->project.workspace, &book->git, &error) < 0 && warnings)
         string_list_give(warnings, text_safe(error.message));
+    size_t count = book->lines.count;
     signing_add_ssh(&book->info, &book->git, &book->lines);
+    if (book->lines.count != count)
+        policy_release(&book->last);
+}
+
+struct rulebook *rulebook_begin(const struct project *project)
+{
+    struct rulebook *book = rulebook_new(project);
+    book->setup = setup_start(&book->project);
+    return book;
+}
+
+int rulebook_load(struct rulebook *book, const struct rule_sources *sources, struct audit *audit,
+                  struct string_list *warnings, struct error *error)
+{
+    struct policy_reading reading = { &book->info, &book->lines, .error = error };
+    int result = add_given(&reading, &sources->lines, "command line");
+    if (result == 0)
+        result = add_project(&reading, &book->project, audit, warnings);
+    if (result == 0)
+        result = add_users(&reading);
+    if (result == 0)
+        result = add_profiles(&reading, sources);
+    book->seen = reading.seen;
+    if (result < 0)
+        return result;
+    toolchains_add(&book->info, sources->argv, &book->lines);
+    pnpm_store_add(&book->info, &book->lines);
+    if (sources->argv)
+        keep_codex_mode(book, sources, warnings);
+    AUTO_POLICY struct policy *policy = NULL;
+    result =
+        build(book, &(struct line_order){ .audit = audit, .warnings = warnings }, &policy, error);
+    if (result == 0)
+        result = setup_finish(book->setup, policy, error);
+    if (result == 0 && sources->argv)
+        follow_git_settings(book, warnings);
+    return result;
 }
 
 int rulebook_open(const struct rule_sources *sources, struct audit *audit, struct rulebook **book,
                   struct string_list *warnings, struct error *error)
 {
-    AUTO_RULEBOOK struct rulebook *made = rulebook_new(sources->project);
-    struct policy_reading reading = { &made->info, &made->lines, .error = error };
-    int result = add_given(&reading, &sources->lines, "command line");
+    AUTO_RULEBOOK struct rulebook *made = rulebook_begin(sources->project);
+    int result = rulebook_load(made, sources, audit, warnings, error);
     if (result == 0)
-        result = add_project(&reading, &made->project, audit, warnings);
-    if (result == 0)
-        result = add_users(&reading);
-    if (result == 0)
-        result = add_profiles(&reading, sources);
-    made->seen = reading.seen;
-    if (result < 0)
-        return result;
-    toolchains_add(&made->info, sources->argv, &made->lines);
-    pnpm_store_add(&made->info, &made->lines);
-    if (sources->argv)
-        keep_codex_mode(made, sources, warnings);
-    AUTO_POLICY struct policy *policy = NULL;
-    result = setup_open(&made->project, &made->setup, error);
-    if (result == 0 && sources->argv)
-        follow_git_settings(made, warnings);
-    if (result == 0)
-        result = build(made, &(struct line_order){ .audit = audit, .warnings = warnings }, &policy,
-                       error);
-    if (result < 0)
-        return result;
-    setup_add_reads(made->setup, policy);
-    *book = TAKE(made);
-    return 0;
+        *book = TAKE(made);
+    return result;
 }
 
 const struct policy_env *rulebook_env(const struct rulebook *book)

@@ -26,6 +26,11 @@ int rulebook_open(const struct rule_sources *sources, struct audit *audit, struc
                   struct string_list *warnings, struct error *error);
 void rulebook_close(struct rulebook *book);
 
+/* rulebook_open in two halves. The scan of the user's set-up goes on between them. */
+struct rulebook *rulebook_begin(const struct project *project);
+int rulebook_load(struct rulebook *book, const struct rule_sources *sources, struct audit *audit,
+                  struct string_list *warnings, struct error *error);
+
 #define AUTO_RULEBOOK AUTO(rulebook_release)
 void rulebook_release(struct rulebook **book);
 

@@ -75,9 +75,9 @@ static int check_complete(const struct setup *setup, struct error *error)
     return 0;
 }
 
-int setup_open(const struct project *project, struct setup **opened, struct error *error)
+struct setup *setup_start(const struct project *project)
 {
-    struct setup *setup = *opened = memory_new(sizeof *setup);
+    struct setup *setup = memory_new(sizeof *setup);
     pthread_mutex_init(&setup->lock, NULL);
     setup->cwd = getcwd(NULL, 0);
     bool in_workspace = setup->cwd && path_within(setup->cwd, project->workspace);
@@ -85,10 +85,17 @@ int setup_open(const struct project *project, struct setup **opened, struct erro
                                          project->git_common_dir,
                                          in_workspace ? setup->cwd : project->workspace };
     setup_job_input(&setup->place, &setup->input);
-    int result = job_run_forked(&setup_job, &setup->input, &setup->records, error);
+    setup->first_scan = job_fork(&setup_job, &setup->input);
+    return setup;
+}
+
+int setup_finish(struct setup *setup, const struct policy *policy, struct error *error)
+{
+    int result = job_collect(&setup->first_scan, &setup->records, error);
     if (result < 0)
         return error_prefix(error, result, "cannot scan the settings of git, shells and agents");
     add_guards(setup);
+    setup_add_reads(setup, policy);
     return check_complete(setup, error);
 }
 
@@ -96,6 +103,8 @@ void setup_free(struct setup *setup)
 {
     if (!setup)
         return;
+    struct error ignored;
+    job_collect(&setup->first_scan, NULL, &ignored);
     buffer_release(&setup->input);
     buffer_release(&setup->records);
     lines_release(&setup->new_lines);

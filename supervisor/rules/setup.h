@@ -8,14 +8,13 @@
 
 struct setup;
 
-/* Scans the settings, for a guard on each file that they make a program run or obey. The project
- * must outlive the result, which is to be freed even after an error. */
-int setup_open(const struct project *project, struct setup **opened, struct error *error);
+/* Starts to scan the settings, in a process of its own. The project must outlive the result. */
+struct setup *setup_start(const struct project *project);
 void setup_free(struct setup *setup);
 
-/* Allows reading what the first scan found named, where no run under that policy could have chosen
- * the name. The policy must have that scan's guards. */
-void setup_add_reads(struct setup *setup, const struct policy *policy);
+/* Waits for that scan. It adds a guard on each file that the settings make a program run or obey,
+ * and allows reading what they name where no run under that policy could have chosen the name. */
+int setup_finish(struct setup *setup, const struct policy *policy, struct error *error);
 
 /* Whether git's configuration, under any condition, names a proxy or asks for signatures. */
 bool setup_needs_git_settings(const struct setup *setup);

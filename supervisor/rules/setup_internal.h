@@ -11,6 +11,7 @@ struct setup {
     struct setup_place place;
     char *cwd;
     struct buffer input;
+    struct forked_job first_scan;
     struct buffer records; /* of the last scan */
 
     pthread_mutex_t lock;
@@ -29,6 +30,8 @@ bool setup_next_record(const struct setup *setup, size_t *offset, struct scan_re
 /* Adds "START PATHEND" and returns true, unless it is there already. */
 bool setup_add_line(struct setup *setup, const struct line *like, const char *start,
                     const char *path, const char *end);
+
+void setup_add_reads(struct setup *setup, const struct policy *policy);
 
 /* origin is the file that names the path, or NULL. */
 void setup_allow_read(struct setup *setup, const struct policy *policy, const char *origin,

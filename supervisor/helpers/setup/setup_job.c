@@ -1,7 +1,6 @@
 #include "supervisor/helpers/setup/setup_job.h"
 
 #include "share/base/memory.h"
-#include "share/base/privileges.h"
 #include "share/base/text.h"
 #include "supervisor/core/confine.h"
 #include "supervisor/helpers/setup/setup_scan.h"
@@ -19,7 +18,7 @@ void setup_job_input(const struct setup_place *place, struct buffer *input)
 
 static int confine(const struct buffer *input, int fd, struct error *error)
 {
-    privileges_close_streams();
+
     return confine_reader(error);
 }
 
