@@ -43,7 +43,7 @@ test-threads: $(PROBES)
 	@mkdir -p $(BUILD)/tsan/tests && cp -r $(BUILD)/tests/system $(BUILD)/tsan/tests
 	@TSAN_OPTIONS='halt_on_error=1 die_after_fork=0 report_thread_leaks=0' tests/system/run \
 		--build $(BUILD)/tsan --as user -n $(JOBS) test_run.py test_races.py test_traps.py \
-		test_answering.py test_network.py test_walled.py
+		test_answering.py test_network.py test_staging.py
 
 # The libraries' headers are this machine's; libc's and the kernel's are arm64's.
 test-arm64: | $(AFTER_DEPS)

@@ -34,7 +34,7 @@ struct control_deps {
 };
 
 /* Starts listening, and runs the `notify` line when something starts to wait. */
-int control_start(const struct control_deps *deps, struct control **control, struct error *error);
+int control_start(const struct control_deps *deps, struct control **started, struct error *error);
 
 /* Sends a `notice` event to those that watch. */
 void control_notice(struct control *control, const char *op, const char *text);

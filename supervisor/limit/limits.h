@@ -14,7 +14,7 @@ struct limits;
  * is then init and its one child. Fails rather than ignore a limit. *limits stays NULL where none
  * is set, and the other calls accept that. */
 int limits_apply(const struct settings *settings, struct sandbox *sandbox, struct pause *pause,
-                 const struct notices *notices, struct limits **limits, struct error *error);
+                 const struct notices *notices, struct limits **applied, struct error *error);
 
 /* Starts the thread that watches them. */
 int limits_start(struct limits *limits, struct error *error);

@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import os
-from pathlib import Path
+
 
 import pytest
 

@@ -6,8 +6,8 @@
 static void siphash_gives_the_reference_values(void **state)
 {
     uint8_t bytes[16];
-    for (uint8_t i = 0; i < sizeof bytes; i++)
-        bytes[i] = i;
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = (uint8_t)i;
     assert_int_equal(siphash13(bytes, bytes, 0), 0xabac0158050fc4dc);
     assert_int_equal(siphash13(bytes, bytes, 15), 0xd320d86d2a519956);
 }

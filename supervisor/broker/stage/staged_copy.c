@@ -189,7 +189,8 @@ static int land(struct broker *broker, const struct staged_copy *copy,
     if (result < 0)
         return result;
 
-    AUTO_FD int made = temporary.object = pin(target->folder, temporary.name);
+    AUTO_FD int made = pin(target->folder, temporary.name);
+    temporary.object = made;
     AUTO_FD int replaced = pin(target->folder, name);
     step.change = (struct journal_change){ .op = OP_RENAME,
                                            .from = temporary,

@@ -70,4 +70,4 @@ void staged_file_end(struct staged_file *file, int result);
 void staged_file_unref(struct staged_file *file);
 
 /* A thread for each file: waits until it is closed, judges it, and lands or drops it. */
-void *staged_judge_main(void *file);
+void *staged_judge_main(void *data);
