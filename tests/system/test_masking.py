@@ -33,6 +33,10 @@ PROJECT_FILES = {
     "shop-3f2a1b4c5d6e.json": f'{{"type": "service_account", "private_key": "{VALUE}"}}',
     "prod.env": DOTENV,
     ".dev.vars": DOTENV,
+    "prod.env.bak": DOTENV,
+    "tls.key~": KEY,
+    "config/secrets.yml.orig": f"secret_key_base: {VALUE}\n",
+    "terraform.tfstate.1700000000.backup": f'{{"password": "{VALUE}"}}',
 }
 
 
@@ -193,6 +197,26 @@ def test_a_value_is_never_moved_or_lost(gh, edit):
     done = gh.run("sed", "-i", edit, "settings", rules=["mask read ./settings"], status=4)
     assert "a masked value can stay only on its own line" in done.stderr
     assert path.read_text() == DOTENV
+
+
+@pytest.mark.parametrize("removal", ["sed -i /KEY/d settings", "echo >settings; rm settings"])
+def test_a_placeholder_whose_value_is_gone_does_not_land(gh, removal):
+    path = gh.write("settings", DOTENV)
+    done = gh.run(f"cat settings >saved; {removal}; cat saved >settings",
+                  rules=["mask read ./settings"], status=None)
+    assert "a masked value can stay only on its own line" in done.stderr
+    assert not path.exists() or "masked" not in path.read_text()
+
+
+@pytest.mark.parametrize("rules", [[], ["mask read ./.npmrc"]], ids=["asked", "masked"])
+def test_a_tracked_file_is_not_removed_with_a_credential_that_git_lacks(gh, rules):
+    path = gh.write(".npmrc", "fund=false\n")
+    commit(gh)
+    gh.write(".npmrc", PROJECT_FILES[".npmrc"])
+    gh.run("rm .npmrc", rules=rules, status=1)
+    assert path.read_text() == PROJECT_FILES[".npmrc"]
+    commit(gh)
+    gh.run("rm .npmrc", rules=rules)
 
 
 def test_git_edits_a_config_that_holds_a_token(gh):

@@ -99,6 +99,10 @@ static bool may_remove(struct call *call, const struct call_file *file)
         (file->request.op == OP_RENAME &&
          (!is_regular(at) || (guards_reading && !is_public(call, file)))))
         return false;
+    /* Git cannot bring back a credential that was never committed. */
+    if (guards_reading && file->ruling.decision.by_credential && !file->request.no_credential &&
+        known_is_tracked(call->deps->known, at->path.data) && !is_public(call, file))
+        return false;
     if (!guards_reading)
         review_note_removal(call->broker, at->path.data, at->object);
     return true;
@@ -172,7 +176,7 @@ static void look_for_credentials(struct call *call, struct call_file *file)
 /* Even an allowed write must get the values back for the placeholders that the run has read. */
 static bool may_hold_placeholders(struct call *call, const struct call_file *file)
 {
-    return file->staging != STAGE_NEVER && is_regular(&file->at) &&
+    return file->staging != STAGE_NEVER && (file->at.object < 0 || is_regular(&file->at)) &&
            credentials_were_masked(call->broker, file->request.target) && can_be_replaced(file);
 }
 

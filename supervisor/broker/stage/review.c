@@ -211,14 +211,17 @@ static int restore_values(struct broker *broker, struct process *process,
                           const struct version *proposed)
 {
     const char *path = review->request->target;
-    bool guarded = review->ruling.decision.guards_reading || credentials_were_masked(broker, path);
-    if (!guarded || review->holds_secret || !S_ISREG(present->mode))
+    bool was_masked = credentials_were_masked(broker, path);
+    if (!(review->ruling.decision.guards_reading || was_masked) || review->holds_secret)
         return 0;
     const struct buffer *edited = &proposed->content;
     bool has_placeholders =
         memmem(buffer_text(edited), edited->length, MASKED_PREFIX, strlen(MASKED_PREFIX));
     AUTO_MASKED_FILE struct masked_file masked = { 0 };
-    int result = credentials_find(broker, path, review->present, &masked);
+    int result =
+        S_ISREG(present->mode) ? credentials_find(broker, path, review->present, &masked) : 0;
+    if (result == 0 && !masked.credentials && was_masked)
+        result = -ENOKEY; /* the values have been removed since */
     if (result < 0 || !masked.credentials)
         return has_placeholders ? result : 0;
     if (!may_read_masked(broker, process, path))
