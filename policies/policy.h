@@ -128,6 +128,9 @@ const char *policy_warning(const struct request *request);
 bool policy_inspects(const struct policy *policy, const char *host);
 bool policy_inspects_any(const struct policy *policy);
 
+/* Whether an `allow` of the user's, other than one for every host, covers that connection. */
+bool policy_user_allows_host(const struct policy *policy, const struct request *request);
+
 /* Fills in the ports for which an `allow` names that host, and returns how many. */
 size_t policy_allowed_ports(const struct policy *policy, const char *host, uint16_t *ports,
                             size_t room);

@@ -12,6 +12,7 @@
 #include "supervisor/rules/dropped_variables.h"
 #include "supervisor/rules/environment.h"
 #include "supervisor/rules/run_command.h"
+#include "supervisor/rules/setup_credentials.h"
 #include "supervisor/rules/signing.h"
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/plan/mount_plan.h"
@@ -93,6 +94,16 @@ static void plan_gpg_home(const struct project *project, struct prepared *prepar
                     plan->isolation == ISOLATION_FLAT ? on_host : in_run);
 }
 
+static int plan_inspection(const struct run_options *options, struct prepared *prepared,
+                           struct error *error)
+{
+    AUTO_STRINGS struct string_list files = { 0 };
+    setup_list_credential_files(rulebook_setup(prepared->rulebook), prepared->policy, &files);
+    struct http_setup setup = { prepared->policy, &files,
+                                .workspace = options->sources.project->workspace };
+    return inspector_plan(prepared->inspector, setup, &prepared->plan, error);
+}
+
 static int make_plan(const struct run_options *options, const struct notices *notices,
                      struct prepared *prepared, struct error *error)
 {
@@ -125,7 +136,7 @@ static int make_plan(const struct run_options *options, const struct notices *no
         plan_gpg_home(options->sources.project, prepared);
     }
     if (result == 0)
-        result = inspector_plan(prepared->inspector, policy, plan, error);
+        result = plan_inspection(options, prepared, error);
     /* A mask is a mount on one spelling of a name, and a lookup by another may miss it. */
     if (result == 0 && plan->walled && options->sources.project->ignores_case)
         result = error_message(error, ENOTSUP,

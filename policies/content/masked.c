@@ -23,6 +23,11 @@ struct credential {
     size_t placeholder; /* where that is in the masked content */
 };
 
+struct returned_value {
+    struct redact_span value; /* in the restored content */
+    const struct credential_host *host;
+};
+
 static size_t find_credentials(const struct buffer *content, struct redact_span **spans)
 {
     const char *text = buffer_text(content);
@@ -32,7 +37,7 @@ static size_t find_credentials(const struct buffer *content, struct redact_span 
                     strpbrk(text, DIGITS) && !text_starts(text, MASKED_PREFIX);
     bool binary = strlen(text) < content->length;
     if (!binary && !is_token)
-        return redact_find(text, spans);
+        return credential_spans_refine(text, spans, redact_find(text, spans));
     *spans =
         memory_copy(&(struct redact_span){ 0, binary ? content->length : token }, sizeof **spans);
     return 1;
@@ -88,6 +93,38 @@ size_t masked_make(const char *path, const struct buffer *content, struct buffer
     return mask(path, content, masked, &found);
 }
 
+static struct credential_host *find_hosts(const struct buffer *content,
+                                          const struct credential *found, size_t count)
+{
+    AUTO_FREE struct redact_span *spans = memory_resize(NULL, count, sizeof *spans);
+    for (size_t i = 0; i < count; i++)
+        spans[i] = found[i].value;
+    return credential_hosts_find(buffer_text(content), spans, count);
+}
+
+size_t masked_list(const char *path, const struct buffer *content, struct masked_credential **list)
+{
+    AUTO_BUFFER struct buffer masked = { 0 };
+    AUTO_FREE struct credential *found = NULL;
+    size_t count = mask(path, content, &masked, &found);
+    AUTO_FREE struct credential_host *hosts = find_hosts(content, found, count);
+    *list = memory_resize(NULL, count, sizeof **list);
+    for (size_t i = 0; i < count; i++)
+        (*list)[i] = (struct masked_credential){ found[i].value, hosts[i],
+                                                 memory_copy(masked.data + found[i].placeholder,
+                                                             PLACEHOLDER_LENGTH) };
+    return count;
+}
+
+void masked_list_free(struct masked_credential *list, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        free(list[i].host.name);
+        free(list[i].placeholder);
+    }
+    free(list);
+}
+
 static bool is_same_line(const struct buffer *a, size_t in_a, const struct buffer *b, size_t in_b)
 {
     struct redact_span one = line_around(a, in_a), other = line_around(b, in_b);
@@ -95,20 +132,24 @@ static bool is_same_line(const struct buffer *a, size_t in_a, const struct buffe
            memcmp(a->data + one.start, b->data + other.start, one.length) == 0;
 }
 
-/* Else a run could move a value to where a masked read shows it. */
-static bool stay_masked(const struct buffer *restored, const struct buffer *put_back)
+/* Else a run could move a value to where a masked read shows it, or under another host's heading,
+ * where a later run would send it to that host. */
+static bool stay_protected(const struct buffer *restored, const struct buffer *put_back)
 {
-    const struct redact_span *values = (const void *)put_back->data;
+    const struct returned_value *returned = (const void *)put_back->data;
     AUTO_FREE struct redact_span *spans = NULL;
     size_t count = find_credentials(restored, &spans), at = 0;
-    for (size_t i = 0; i < put_back->length / sizeof *values; i++) {
-        while (at < count &&
-               spans[at].start + spans[at].length < values[i].start + values[i].length)
+    struct credential_host *hosts = credential_hosts_find(buffer_text(restored), spans, count);
+    bool safe = true;
+    for (size_t i = 0; safe && i < put_back->length / sizeof *returned; i++) {
+        struct redact_span value = returned[i].value;
+        while (at < count && spans[at].start + spans[at].length < value.start + value.length)
             at++;
-        if (at == count || spans[at].start > values[i].start)
-            return false;
+        safe = at < count && spans[at].start <= value.start &&
+               credential_hosts_equal(&hosts[at], returned[i].host);
     }
-    return true;
+    credential_hosts_free(hosts, count);
+    return safe;
 }
 
 bool masked_restore(const char *path, const struct buffer *present, const struct buffer *edited,
@@ -118,6 +159,7 @@ bool masked_restore(const char *path, const struct buffer *present, const struct
     AUTO_FREE struct credential *found = NULL;
     struct hash_table unused = { 0 };
     size_t count = mask(path, present, &masked, &found);
+    struct credential_host *hosts = find_hosts(present, found, count);
     for (size_t i = 0; i < count; i++)
         hash_table_put(&unused, masked.data + found[i].placeholder, PLACEHOLDER_LENGTH, &found[i]);
 
@@ -131,13 +173,16 @@ bool masked_restore(const char *path, const struct buffer *present, const struct
             break;
         buffer_add(restored, rest, (size_t)(next - rest));
         struct redact_span value = { restored->length, credential->value.length };
-        buffer_add(&put_back, &value, sizeof value);
+        struct returned_value returned = { value, &hosts[credential - found] };
+        buffer_add(&put_back, &returned, sizeof returned);
         buffer_add(restored, present->data + credential->value.start, value.length);
         rest = next + PLACEHOLDER_LENGTH;
     }
     buffer_add(restored, rest, (size_t)(end - rest));
     hash_table_release(&unused, NULL);
-    return !next && stay_masked(restored, &put_back);
+    bool safe = !next && stay_protected(restored, &put_back);
+    credential_hosts_free(hosts, count);
+    return safe;
 }
 
 void masked_list_names(const struct buffer *masked, struct buffer *names)

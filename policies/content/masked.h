@@ -5,7 +5,7 @@
  * and stays the same while other lines change. */
 #pragma once
 
-#include "policies/redact/redact.h"
+#include "policies/content/credential_hosts.h"
 #include "share/base/buffer.h"
 
 #include <stdbool.h>
@@ -14,8 +14,19 @@
  * is a single token, is one credential. */
 size_t masked_make(const char *path, const struct buffer *content, struct buffer *masked);
 
+struct masked_credential {
+    struct redact_span value;
+    struct credential_host host;
+    char *placeholder;
+};
+
+/* The credentials that masked_make replaces, in order. Returns their number. */
+size_t masked_list(const char *path, const struct buffer *content, struct masked_credential **list);
+void masked_list_free(struct masked_credential *list, size_t count);
+
 /* Appends what `edited` is with the credentials of `present` put back. A value returns only to a
- * line that is as it was, and only where it would be masked again; else this returns false. */
+ * line that is as it was, and only where it would be masked again and belong to the same host; else
+ * this returns false. */
 bool masked_restore(const char *path, const struct buffer *present, const struct buffer *edited,
                     struct buffer *restored);
 

@@ -1,6 +1,7 @@
 /* decide_host.c - decisions about connections. */
 #include "policies/match/policy_internal.h"
 
+#include "policies/match/actor.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
@@ -203,6 +204,23 @@ struct decision policy_decide_host(const struct policy *policy, const struct req
     if (policy->after_secret && request->tainted && !clauses.count && !answered)
         return (struct decision){ VERDICT_ASK, policy->after_secret, .sensitive = true };
     return decision;
+}
+
+bool policy_user_allows_host(const struct policy *policy, const struct request *request)
+{
+    struct glob host;
+    uint16_t port;
+    ip_endpoint_split(glob_of(request->target), &host, &port);
+    AUTO_POINTER_LIST(clauses);
+    match_host(policy, host, port, &clauses);
+    for (size_t i = 0; i < clauses.count; i++) {
+        const struct clause *clause = clauses.items[i];
+        const struct rule *rule = clause->rule;
+        if (rule->verdict == VERDICT_ALLOW && !rule->shipped && !is_any_host(clause) &&
+            (!rule->by || actor_matches(policy, &request->actor, rule)))
+            return true;
+    }
+    return false;
 }
 
 size_t policy_allowed_ports(const struct policy *policy, const char *host, uint16_t *ports,

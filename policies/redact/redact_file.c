@@ -133,8 +133,10 @@ const char *scan_file_setting(struct redact_scan *scan, const char *name, size_t
     if (name > scan->text && name[-1] == '<' && *end == '>')
         return scan_hide(scan, end + 1, end + 1 + strcspn(end + 1, "<\r\n"));
     size_t lead_length = (size_t)(name - lead);
-    const char *next =
-        is_any_of(lead, lead_length, leads) ? scan_assignment(scan, end, indent) : NULL;
+    bool for_registry = text_starts(lead, "//") && name[-1] == ':'; /* as in an .npmrc */
+    const char *next = for_registry || is_any_of(lead, lead_length, leads)
+                           ? scan_assignment(scan, end, indent)
+                           : NULL;
     bool in_netrc = scan_is_word(name, length, "password") &&
                     (!lead_length || text_starts(lead, "machine ") || text_starts(lead, "login ") ||
                      text_starts(lead, "default "));

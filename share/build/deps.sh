@@ -34,6 +34,7 @@ fuzz,lint               program:clang          clang                clang       
 fuzz                    runtime:fuzzer         libclang-rt-dev      compiler-rt       compiler-rt
 test,bench              program:strace         strace               strace            strace
 test-heavy              program:gdb            gdb                  gdb               gdb
+test-heavy              program:gh             gh                   gh                github-cli
 test-heavy              program:chromium       chromium             chromium          chromium
 test-heavy              program:go             golang-go            golang            go
 test-heavy              program:javac          default-jdk-headless java-latest-openjdk-devel jdk-openjdk

@@ -144,7 +144,9 @@ static void add_suggestions(struct json_object *object, const struct control_dep
     json_set_strings(object, "patterns", &patterns);
     json_set_int(object, "suggested", (int64_t)suggested);
     json_set_text(object, "suggestion", line);
-    json_set_text(object, "warning", policy_warning(request));
+    AUTO_FREE char *warning =
+        inspector_warning(deps->net->deps.inspector, request, policy_warning(request));
+    json_set_text(object, "warning", warning);
 }
 
 /* Where the asker is now, which a shell's `cd` changes without a new command. */

@@ -69,9 +69,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct secrets secrets = { &secret, 1 };
     struct http_side client = { 0 };
     struct http_side server = { 0 };
-    struct exchange exchange = {
-        .origin = { "h", &secrets, true }, .client = &client, .server = &server, .calls = &calls
-    };
+    struct exchange exchange = { .origin = { "h", &secrets, .confidential = true },
+                                 .client = &client,
+                                 .server = &server,
+                                 .calls = &calls };
     exchange_start(&exchange);
     feed(&exchange, &client, data + 1, middle, data[0] + 1);
     feed(&exchange, &server, middle + 1, data + size, data[0] + 1);

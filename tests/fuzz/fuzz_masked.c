@@ -14,6 +14,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_BUFFER struct buffer masked = { 0 }, restored = { 0 }, names = { 0 };
     masked_make("/f", &real, &masked);
     masked_list_names(&masked, &names);
+    struct masked_credential *list;
+    size_t count = masked_list("/f", &real, &list);
+    masked_list_free(list, count);
     if (masked_restore("/f", &real, &masked, &restored))
         assert(restored.length == size && memcmp(buffer_text(&restored), data, size) == 0);
     return 0;

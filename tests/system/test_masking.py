@@ -26,7 +26,7 @@ PROJECT_FILES = {
     "tls.pem": KEY,
     "config/master.key": "0123456789abcdef0123456789abcdef\n",
     "store.p12": "0\0" + VALUE,
-    ".npmrc": f"//example.com/:_authToken={VALUE}\n",
+    "web/.npmrc": f"//example.com/:_authToken={VALUE}\n",
     "prod.tfvars": f'db_password = "{VALUE}"\n',
     "terraform.tfstate": f'{{"attributes": {{"password": "{VALUE}"}}}}',
     "config/secrets.yml": f"production:\n  secret_key_base: {VALUE}\n",
@@ -208,15 +208,15 @@ def test_a_placeholder_whose_value_is_gone_does_not_land(gh, removal):
     assert not path.exists() or "masked" not in path.read_text()
 
 
-@pytest.mark.parametrize("rules", [[], ["mask read ./.npmrc"]], ids=["asked", "masked"])
+@pytest.mark.parametrize("rules", [[], ["mask read ./web/.npmrc"]], ids=["asked", "masked"])
 def test_a_tracked_file_is_not_removed_with_a_credential_that_git_lacks(gh, rules):
-    path = gh.write(".npmrc", "fund=false\n")
+    path = gh.write("web/.npmrc", "fund=false\n")
     commit(gh)
-    gh.write(".npmrc", PROJECT_FILES[".npmrc"])
-    gh.run("rm .npmrc", rules=rules, status=1)
-    assert path.read_text() == PROJECT_FILES[".npmrc"]
+    gh.write("web/.npmrc", PROJECT_FILES["web/.npmrc"])
+    gh.run("rm web/.npmrc", rules=rules, status=1)
+    assert path.read_text() == PROJECT_FILES["web/.npmrc"]
     commit(gh)
-    gh.run("rm .npmrc", rules=rules)
+    gh.run("rm web/.npmrc", rules=rules)
 
 
 def test_git_edits_a_config_that_holds_a_token(gh):

@@ -45,11 +45,12 @@ static void rig_start(struct rig *rig, const char *secret_host)
     string_list_add(&rig->setting.hosts, secret_host);
     rig->secret = (struct secret){ &rig->setting, VALUE, MASKED };
     rig->secrets = (struct secrets){ &rig->secret, 1 };
-    rig->exchange = (struct exchange){ .origin = { "api.example.com", &rig->secrets, true },
-                                       .client = &rig->client,
-                                       .server = &rig->server,
-                                       .calls = &calls,
-                                       .data = rig };
+    rig->exchange =
+        (struct exchange){ .origin = { "api.example.com", &rig->secrets, .confidential = true },
+                           .client = &rig->client,
+                           .server = &rig->server,
+                           .calls = &calls,
+                           .data = rig };
     exchange_start(&rig->exchange);
 }
 

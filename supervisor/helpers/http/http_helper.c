@@ -1,10 +1,14 @@
 #include "supervisor/helpers/http/http_helper.h"
 
+#include "share/base/io.h"
 #include "share/base/json.h"
 #include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/helpers/http/session.h"
 
+#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -35,9 +39,9 @@ static void receive(struct message *message, void *state)
 {
     struct http_process *self = state;
     struct session *session = find_session(self, message->id);
-    bool local = message->type == HTTP_LOCAL_CLIENT;
-    if (local || message->type == HTTP_CLIENT)
-        session_open(self, message->id, message->bytes, local, message_take_fd(message, 0));
+    struct http_client client;
+    if (message->type == HTTP_CLIENT && message_copy(message, &client, sizeof client))
+        session_open(self, message->id, &client, message_take_fd(message, 0));
     else if (session)
         session_receive(session, message);
     watch_deadlines(self);
@@ -60,11 +64,53 @@ static void on_sockets_ready(uv_poll_t *poll, int status, int ready)
     watch_deadlines(self);
 }
 
+/* Another live run may have put a symlink there since the path was resolved. */
+static void read_credential_file(const char *path, struct buffer *content)
+{
+    AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_FREE char *real = fd < 0 ? NULL : realpath(fd_path(fd).text, NULL);
+    if (!text_equal(real, path) || io_read_all(fd, MAX_CREDENTIAL_FILE, content) < 0)
+        buffer_release(content);
+}
+
 static int prepare(void *argument, struct error *error)
 {
     struct http_setup *setup = argument;
     struct http_process *self = setup->self = memory_new(sizeof *self);
+    const struct string_list *files = setup->credential_files;
+    self->files = memory_new((files->count + 1) * sizeof *self->files);
+    for (size_t i = 0; i < files->count; i++)
+        read_credential_file(files->items[i], &self->files[i]);
     return secrets_fetch(setup->policy, &self->secrets, error) ?: tls_prepare(&self->tls, error);
+}
+
+/* A run may have written these files, so they are parsed only once the helper is confined. */
+static void find_credentials(struct http_process *self, const struct http_setup *setup)
+{
+    for (size_t i = 0; i < setup->credential_files->count; i++) {
+        const char *path = setup->credential_files->items[i];
+        size_t first = self->credentials.count;
+        host_credentials_add(&self->credentials, i, path, &self->files[i]);
+        for (size_t k = first; k < self->credentials.count; k++)
+            self->credentials.items[k].in_workspace = path_within(path, setup->workspace);
+        buffer_release(&self->files[i]);
+    }
+    free(TAKE(self->files));
+}
+
+static struct json_object *describe_credentials(const struct host_credentials *credentials)
+{
+    struct json_object *list = json_object_new_array();
+    for (size_t i = 0; i < credentials->count; i++) {
+        const struct host_credential *credential = &credentials->items[i];
+        struct json_object *item = json_object_new_object();
+        json_set_int(item, "file", (int64_t)credential->file);
+        json_set_text(item, "host", credential->host.name);
+        json_set_int(item, "port", credential->host.port);
+        json_set_int(item, "form", credential->host.form);
+        json_object_array_add(list, item);
+    }
+    return list;
 }
 
 static void report_ready(const struct http_process *self)
@@ -77,6 +123,7 @@ static void report_ready(const struct http_process *self)
 
     AUTO_JSON struct json_object *report = json_object_new_object();
     json_set_strings(report, "placeholders", &placeholders);
+    json_object_object_add(report, "credentials", describe_credentials(&self->credentials));
     json_set_text(report, "authority", buffer_text(&authority));
     json_set_text(report, "trusted", buffer_text(&self->tls.trusted));
     AUTO_BUFFER struct buffer line = { 0 };
@@ -95,6 +142,7 @@ static void *start(uv_loop_t *loop, struct channel *supervisor, void *argument)
     uv_timer_init(loop, &self->timer);
     self->poll.data = self->timer.data = self;
     uv_poll_start(&self->poll, UV_READABLE, on_sockets_ready);
+    find_credentials(self, argument);
     report_ready(self);
     return self;
 }

@@ -23,6 +23,9 @@ static const char *const defeat_masking[] = {
 
 static const char other_host[] = "the request names another host than the one that was allowed";
 
+static const char in_the_clear[] =
+    "a secret goes over plain HTTP to the host's loopback only; use https";
+
 static const char *add_method(struct outgoing *outgoing, const char *text, size_t size)
 {
     AUTO_FREE char *method = memory_copy(text, size);
@@ -140,6 +143,7 @@ static const char *add_header(const struct http_origin *origin, const char *name
     }
     /* After an upgrade to anything else, such as h2c, requests would pass unread. */
     if ((field_is(name, "upgrade") && !outgoing->websocket) ||
+        (outgoing->credential && field_is(name, "authorization")) ||
         (mask->hidden.count && field_is_among(name, defeat_masking)))
         return NULL;
 
@@ -148,8 +152,30 @@ static const char *add_header(const struct http_origin *origin, const char *name
         (field_is(name, "authorization") && add_basic_with_secrets(origin, value, mask, &sent)) ||
         add_with_secrets(origin, value, &sent);
     if (substituted && !origin->confidential)
-        return "a secret goes over plain HTTP to the host's loopback only; use https";
+        return in_the_clear;
     field_add(&outgoing->head, name, buffer_text(&sent));
+    return NULL;
+}
+
+/* Only this header gets such a credential, since servers seldom store or show it. A server would
+ * refuse the placeholder even where it asks for no login, so that is not sent in its place. */
+static const char *add_host_credential(const struct http_origin *origin,
+                                       const struct http_fields *headers, struct outgoing *outgoing,
+                                       struct mask *mask)
+{
+    const char *value = fields_get(headers, "authorization");
+    if (!value || !origin->credentials)
+        return NULL;
+    AUTO_BUFFER struct buffer real = { 0 };
+    AUTO(mask_release) struct mask unused = { 0 };
+    outgoing->credential =
+        host_credentials_substitute(origin->credentials, origin->host, origin->port, value, &real,
+                                    origin->entitled ? mask : &unused);
+    if (!outgoing->credential || !origin->entitled)
+        return NULL;
+    if (!origin->confidential)
+        return in_the_clear;
+    field_add(&outgoing->head, "Authorization", real.data);
     return NULL;
 }
 
@@ -187,6 +213,7 @@ const char *rewrite_request(const struct http_origin *origin, const struct http_
     const char *fault = add_request_line(origin, request, outgoing);
     if (!fault && fields_count(headers, "host") != 1)
         fault = "the request must have exactly one Host header";
+    fault = fault ?: add_host_credential(origin, headers, outgoing, mask);
     for (size_t i = 0; i < headers->names.count && !fault; i++)
         fault =
             add_header(origin, headers->names.items[i], headers->values.items[i], outgoing, mask);

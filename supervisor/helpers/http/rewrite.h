@@ -2,6 +2,7 @@
  * Pure logic. */
 #pragma once
 
+#include "supervisor/helpers/http/host_credentials.h"
 #include "supervisor/helpers/http/http_message.h"
 #include "supervisor/helpers/http/mask.h"
 #include "supervisor/helpers/http/secrets.h"
@@ -11,12 +12,17 @@ struct http_origin {
     const char *host;
     const struct secrets *secrets; /* all of the run's */
     bool confidential;             /* TLS, or a server of the host's on its loopback */
+
+    const struct host_credentials *credentials; /* all of the run's, or NULL */
+    uint16_t port;
+    bool entitled; /* else a header with such a credential's placeholder is left out */
 };
 
 struct outgoing {
     struct buffer path;         /* normal, without the query */
     struct string_list methods; /* the request's own, and any that it asks to be taken for */
     struct buffer head;         /* with the secrets in it */
+    const struct host_credential *credential; /* whose placeholder it has, or NULL */
     bool websocket;
     bool last; /* nothing may follow it on this connection */
 };

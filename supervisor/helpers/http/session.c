@@ -31,6 +31,8 @@ struct session {
     struct tls_socket server;
     struct tls_client hello;
     struct exchange exchange;
+    bool optional; /* as in struct http_client */
+    const struct host_credential *reported;
     bool client_stopped;
     bool hang_up_sent;
     bool redialled; /* for the current request */
@@ -130,11 +132,16 @@ static bool is_greeting(const char *bytes, size_t size)
     return bytes[0] > ' ' && bytes[0] < 0x7f && strncmp(bytes, "HTTP/", size) != 0;
 }
 
+static bool may_be_request(const char *bytes, size_t size)
+{
+    return bytes[0] >= 'A' && bytes[0] <= 'Z' && (size < 4 || memcmp(bytes, "SSH-", 4) != 0);
+}
+
 static void listen_to_both(struct session *session)
 {
     char first[5];
     ssize_t size = recv(session->server.fd, first, sizeof first, MSG_PEEK);
-    if (size > 0 && is_greeting(first, size)) {
+    if (size > 0 && (session->optional || is_greeting(first, size))) {
         session->exchange.state = EXCHANGE_TUNNEL;
         enter(session, STAGE_RELAYING);
         return;
@@ -153,6 +160,9 @@ static void listen_to_both(struct session *session)
     } else if (first[0] == TLS_HANDSHAKE_RECORD) {
         session->exchange.origin.confidential = true;
         start_server_tls(session);
+    } else if (session->optional && !may_be_request(first, size)) {
+        session->exchange.state = EXCHANGE_TUNNEL;
+        enter(session, STAGE_RELAYING);
     } else if (size < 4 || memcmp(first, "SSH-", 4) != 0) {
         enter(session, STAGE_RELAYING);
     } else if (!session->deadline_ms) {
@@ -190,11 +200,24 @@ static void handshake_with_client(struct session *session)
         enter(session, result > 0 ? STAGE_RELAYING : STAGE_CLOSED);
 }
 
+static void report_credential(struct session *session)
+{
+    const struct host_credential *credential = session->exchange.outgoing.credential;
+    if (!credential || credential == session->reported)
+        return;
+    session->reported = credential;
+    struct http_credential_report report = { credential - session->helper->credentials.items,
+                                             !session->exchange.origin.entitled };
+    channel_send(session->helper->supervisor,
+                 (struct message){ HTTP_CREDENTIAL, session->id, &report, .size = sizeof report });
+}
+
 /* Servers drop idle connections sooner than people answer. */
 static void send_allowed(struct session *session)
 {
     const struct http_side *server = &session->server.side;
     if (!server->ended && server->in.length == 0) {
+        report_credential(session);
         exchange_send(&session->exchange);
     } else if (session->redialled) {
         fail_upstream(session, "cannot send the request", "the server has closed the connection");
@@ -341,18 +364,20 @@ void session_check_deadline(struct session *session, int64_t now_ms)
     session_wake(session, false);
 }
 
-void session_open(struct http_process *helper, uint64_t id, const char *host, bool local,
-                  int client)
+void session_open(struct http_process *helper, uint64_t id, const struct http_client *client,
+                  int fd)
 {
     struct session *session = memory_new(sizeof *session);
     session->helper = helper;
     session->id = id;
-    session->host = string_copy(host);
+    session->host = string_copy(client->host);
+    session->optional = client->optional;
     session->hello.host = session->host;
-    session->client.fd = client;
+    session->client.fd = fd;
     session->server.fd = -1;
     session->exchange = (struct exchange){
-        .origin = { session->host, &helper->secrets, local },
+        .origin = { session->host, &helper->secrets, client->local, &helper->credentials,
+                    client->port, client->entitled },
         .client = &session->client.side,
         .server = &session->server.side,
         .calls = &calls,

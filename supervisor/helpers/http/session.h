@@ -3,12 +3,15 @@
 #pragma once
 
 #include "share/base/hash_table.h"
+#include "supervisor/helpers/http/host_credentials.h"
 #include "supervisor/helpers/http/http_helper.h"
 #include "supervisor/helpers/http/secrets.h"
 #include "supervisor/helpers/http/tls.h"
 
 struct http_process {
     struct secrets secrets;
+    struct host_credentials credentials;
+    struct buffer *files; /* their files' contents, until those are parsed */
     struct tls tls;
     struct channel *supervisor;
     uv_poll_t poll;
@@ -21,8 +24,8 @@ struct http_process {
 struct session;
 
 /* A session enters and leaves helper->sessions by itself, and may be gone after any of these. */
-void session_open(struct http_process *helper, uint64_t id, const char *host, bool local,
-                  int client);
+void session_open(struct http_process *helper, uint64_t id, const struct http_client *client,
+                  int fd);
 
 void session_receive(struct session *session, struct message *message);
 void session_wake(struct session *session, bool client_stopped);

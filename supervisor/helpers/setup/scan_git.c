@@ -155,8 +155,10 @@ static void read_config(struct setup_scan *setup, struct git_level *level,
     AUTO_GIT_CONFIG struct git_config config = { 0 };
     const struct setup_source *source =
         depth <= MAX_INCLUDE_DEPTH ? setup_read(setup, like, &text) : NULL;
-    if (source)
+    if (source) {
         git_config_parse(&text, &config);
+        setup_find_credentials(setup, source->path, &text);
+    }
     for (size_t i = 0; i < config.count; i++)
         if (config.items[i].value)
             take_setting(setup, level, source, &config.items[i], depth);

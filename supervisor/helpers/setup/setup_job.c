@@ -39,6 +39,7 @@ static void scan(const struct buffer *input, int fd, struct buffer *output)
     setup_scan_git(&setup);
     setup_scan_agents(&setup);
     setup_scan_shells(&setup);
+    setup_scan_credentials(&setup);
 }
 
 const struct job_spec setup_job = {

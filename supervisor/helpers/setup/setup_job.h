@@ -33,6 +33,8 @@ enum setup_record {
     RECORD_ASK_GIT = 'a',   /* a file with one of the settings of rules/git_settings.h */
     RECORD_TOO_LARGE = 'l', /* the path */
     RECORD_CLOSED = 'c',    /* a path that is the user's, but not readable */
+
+    RECORD_CREDENTIALS = 'h', /* a file with a credential that belongs to a host */
 };
 
 enum { MAX_SETUP_FILE_MB = 64 };

@@ -51,6 +51,10 @@ void setup_add_command(struct setup_scan *setup, const struct setup_source *sour
 void setup_want_read(struct setup_scan *setup, const struct setup_source *source, const char *path,
                      enum read_grant grant);
 
+/* Reports the file if its text has a credential that belongs to a host. */
+void setup_find_credentials(struct setup_scan *setup, const char *path, const struct buffer *text);
+
+void setup_scan_credentials(struct setup_scan *setup);
 void setup_scan_git(struct setup_scan *setup);
 void setup_scan_agents(struct setup_scan *setup);
 void setup_scan_shells(struct setup_scan *setup);

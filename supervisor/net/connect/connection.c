@@ -18,6 +18,9 @@ struct connection {
     uint64_t event;
     int64_t started_ms;
     bool inspected;
+    bool optional;        /* and only for a credential from the user's files */
+    bool by_person;       /* a person's answer allowed it */
+    bool entitled;        /* to such a credential */
     bool only_local;      /* it takes the place of one that was local */
     bool address_allowed; /* by a rule, which it then depends on */
 
@@ -133,8 +136,13 @@ static int hand_to_inspector(struct connection *connection, int client)
         fd_close(&client);
         return -errno;
     }
-    inspector_take(connection->net->deps.inspector, connection->to.process, connection->to.host,
-                   connection->to.asked.port, is_local(connection), client, pair[0]);
+    struct http_client about = { .port = connection->to.asked.port,
+                                 .local = is_local(connection),
+                                 .optional = connection->optional,
+                                 .entitled = connection->entitled };
+    snprintf(about.host, sizeof about.host, "%s", connection->to.host);
+    inspector_take(connection->net->deps.inspector, connection->to.process, &about, client,
+                   pair[0]);
     return pair[1];
 }
 
@@ -148,11 +156,28 @@ static bool must_inspect(const struct policy *policy, const char *host)
     return false;
 }
 
+/* `allow connect *`, a shipped profile and --on-ask allow say nothing of the user's logins. */
+static bool is_entitled(const struct connection *connection, const struct policy *policy)
+{
+    return connection->by_person || policy_user_allows_host(policy, connection->to.request);
+}
+
+static bool starts_inspection(struct connection *connection, const struct policy *policy)
+{
+    const struct destination *to = &connection->to;
+    bool required = must_inspect(policy, to->host);
+    bool has_credential = inspector_has_credential(connection->net->deps.inspector, to->process,
+                                                   to->host, to->asked.port);
+    connection->optional = has_credential && !required;
+    connection->entitled = has_credential && is_entitled(connection, policy);
+    return required || has_credential;
+}
+
 static void start_relay(struct connection *connection, int inner)
 {
     struct net *net = connection->net;
     struct policy *policy = decider_policy(net->deps.decider);
-    bool hand_over = !connection->inspected && must_inspect(policy, connection->to.host);
+    bool hand_over = !connection->inspected && starts_inspection(connection, policy);
     connection->inspected |= hand_over;
     policy_unref(policy);
     if (hand_over && (inner = hand_to_inspector(connection, inner)) < 0) {
@@ -217,7 +242,10 @@ static const char *reason_to_close(struct connection *connection, const struct p
     to->answered = verdict != VERDICT_ALLOW;
     if (!address_still_allowed(connection, policy))
         return "the rules no longer allow its address, so the connection was closed";
-    if (connection->relay && !connection->inspected && must_inspect(policy, to->host))
+    if (connection->entitled && !is_entitled(connection, policy))
+        return "no rule of yours names its host any more, so the connection was closed";
+    if (connection->relay && (!connection->inspected || connection->optional) &&
+        must_inspect(policy, to->host))
         return "its requests must now be read, so the connection was closed";
     return NULL;
 }
@@ -304,6 +332,7 @@ static struct connection *connection_new(struct net *net, const struct connect_o
         connection->to.host = string_copy(order->host);
         connection->to.request = decide_copy_request(order->process, order->request);
         connection->to.answered = order->ruling->by != BY_RULE && order->ruling->by != BY_DEFAULT;
+        connection->by_person = order->ruling->by == BY_PERSON;
     }
     net->connection_count++;
     return connection;

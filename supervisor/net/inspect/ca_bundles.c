@@ -12,9 +12,17 @@
 enum { MAX_BUNDLE = 16 * 1024 * 1024 };
 
 /* Each of these takes the place of a program's whole trust store. */
-static const char *const bundle_variables[] = {
-    "SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",    "REQUESTS_CA_BUNDLE",
-    "PIP_CERT",      "AWS_CA_BUNDLE",  "CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+static const char *const bundle_variables[] = { "SSL_CERT_FILE", "CURL_CA_BUNDLE",
+                                                "REQUESTS_CA_BUNDLE" };
+
+/* These also override a file that the tool's settings name, such as git's http.sslCAInfo. Without
+ * them the tool reads one of the above, or the system's bundle. */
+static const char *const tool_variables[] = {
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 };
 
 /* And these add to it. */
@@ -73,12 +81,18 @@ static void add_to_system_bundle(struct plan *plan, const char *authority)
     plan_add_replacement(plan, path, pem.data);
 }
 
-void ca_bundles_plan(struct plan *plan, const char *authority, const char *trusted)
+void ca_bundles_plan(struct plan *plan, const char *authority, const char *trusted, bool required)
 {
+    AUTO_STRINGS struct string_list variables = { 0 };
+    for (size_t i = 0; i < COUNT_OF(bundle_variables); i++)
+        string_list_add(&variables, bundle_variables[i]);
+    for (size_t i = 0; i < COUNT_OF(tool_variables); i++)
+        if (required || value_in(&plan->environment, tool_variables[i]))
+            string_list_add(&variables, tool_variables[i]);
     AUTO_FREE char *all = string_format("%s%s", authority, trusted);
     add_bundle(plan,
                (struct bundle){ "ca-bundle.pem", all, getenv(X509_get_default_cert_file_env()) },
-               bundle_variables, COUNT_OF(bundle_variables));
+               (const char *const *)variables.items, variables.count);
     add_bundle(plan, (struct bundle){ "ca.pem", authority, NULL }, authority_variables,
                COUNT_OF(authority_variables));
     add_to_system_bundle(plan, authority);

@@ -20,9 +20,7 @@ struct request_check {
     struct process *process;
     struct command *command; /* that made the connection, and so counts as making its requests */
     bool by_agent;
-    char *host;
-    uint16_t port;
-    bool local;
+    struct http_client client;
     char *target; /* of the request being decided */
     struct ticket *ticket;
     bool may_redial;
@@ -30,7 +28,7 @@ struct request_check {
 
 struct request_check *request_check_new(const struct request_check_deps *deps,
                                         struct helper *helper, uint64_t id, struct process *process,
-                                        const char *host, uint16_t port, bool local)
+                                        const struct http_client *client)
 {
     struct request_check *check = memory_new(sizeof *check);
     *check = (struct request_check){ .deps = deps,
@@ -39,10 +37,13 @@ struct request_check *request_check_new(const struct request_check_deps *deps,
                                      .process = process_ref(process),
                                      .command = process_command(process),
                                      .by_agent = process_is_agent(process),
-                                     .host = string_copy(host),
-                                     .port = port,
-                                     .local = local };
+                                     .client = *client };
     return check;
+}
+
+const struct http_client *request_check_client(const struct request_check *check)
+{
+    return &check->client;
 }
 
 void request_check_free(struct request_check *check)
@@ -51,7 +52,6 @@ void request_check_free(struct request_check *check)
         queue_withdraw(check->ticket, false);
     process_unref(check->process);
     command_unref(check->command);
-    free(check->host);
     free(check->target);
     free(check);
 }
@@ -83,7 +83,7 @@ static void refuse(struct request_check *check, const struct request *request, c
 
 void request_check_refuse_connection(struct request_check *check, const char *reason)
 {
-    AUTO_FREE char *target = host_and_port(check->host, check->port);
+    AUTO_FREE char *target = host_and_port(check->client.host, check->client.port);
     struct request request = { .kind = KIND_CONNECT, .op = OP_CONNECT, .target = target };
     refuse(check, &request, reason);
 }
@@ -193,11 +193,14 @@ static void decide_request(struct request_check *check, const struct http_report
 {
     free(check->target);
     struct policy *policy = decider_policy(check->deps->decider);
-    check->target = strictest_target(check, policy, report, check->host);
+    check->target = strictest_target(check, policy, report, check->client.host);
     policy_unref(policy);
     struct request request = http_request(check, check->target);
     AUTO_RULING struct ruling ruling = { 0 };
     decide(check->deps->decider, check->process, &request, &ruling);
+    /* `default http` is for the hosts that the policy names. */
+    if (check->client.optional && ruling.by == BY_DEFAULT)
+        ruling.decision.verdict = VERDICT_ALLOW;
     if (ruling.decision.verdict == VERDICT_ASK)
         check->ticket =
             queue_ask(check->deps->queue, check->process, &request, &ruling, on_ruling, check);
@@ -221,7 +224,7 @@ static void record_refusal(struct request_check *check, const struct http_report
         return;
     }
     AUTO_STRINGS struct string_list spellings = { 0 };
-    host_name_add_policy_spellings(check->host, &spellings);
+    host_name_add_policy_spellings(check->client.host, &spellings);
     AUTO_FREE char *target = request_target(report->method, spellings.items[0], report->path);
     struct request request = http_request(check, target);
     refuse(check, &request, report->reason);
@@ -230,8 +233,8 @@ static void record_refusal(struct request_check *check, const struct http_report
 static void redial(struct request_check *check)
 {
     check->may_redial = false;
-    int server = check->deps->redial(check->process, check->host, check->port, check->local,
-                                     check->deps->data);
+    int server = check->deps->redial(check->process, check->client.host, check->client.port,
+                                     check->client.local, check->deps->data);
     if (server >= 0)
         fcntl(server, F_SETFL, O_NONBLOCK);
     helper_send(check->helper,

@@ -22,8 +22,10 @@ struct request_check_deps {
 /* The host comes from the supervisor's own state, never from the helper. */
 struct request_check *request_check_new(const struct request_check_deps *deps,
                                         struct helper *helper, uint64_t id, struct process *process,
-                                        const char *host, uint16_t port, bool local);
+                                        const struct http_client *client);
 void request_check_free(struct request_check *check);
+
+const struct http_client *request_check_client(const struct request_check *check);
 
 /* False if no honest helper could have sent the message. */
 bool request_check_receive(struct request_check *check, const struct message *message);
