@@ -5,6 +5,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+#include "supervisor/decide/question_scope.h"
 
 #include <inttypes.h>
 
@@ -58,6 +59,7 @@ int rule_draft_write(struct rule_draft *draft, const struct policy *policy, enum
         return error_message(error, EINVAL, "no rule can name request %" PRId64 "; answer it once",
                              draft->id);
 
+    bool is_suggested = !pattern;
     /* A target given as the pattern means itself, even where its name has a wildcard. */
     const char *narrowest = patterns.items[draft->sensitive ? patterns.count - 1 : 0];
     if (text_equal(pattern, request->target) ||
@@ -71,6 +73,13 @@ int rule_draft_write(struct rule_draft *draft, const struct policy *policy, enum
         return error_message(error, EPERM,
                              "request %" PRId64 " is sensitive, so its rule can name only %.300s",
                              draft->id, narrowest);
+    bool is_temporary =
+        request->kind == KIND_WRITE && !draft->sensitive && scope_is_random(request->target);
+    if (is_suggested && pattern == narrowest && is_temporary)
+        return error_message(error, EINVAL,
+                             "request %" PRId64 " is for a temporary name, which no rule would "
+                             "match again; answer it once, or give a --pattern",
+                             draft->id);
     draft->line = draft->masked ? string_format("mask read %s", pattern)
                                 : policy_line(verdict, request, pattern);
     return 0;

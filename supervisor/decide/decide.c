@@ -6,6 +6,7 @@
 #include "supervisor/decide/once_grants.h"
 #include "supervisor/decide/question_scope.h"
 #include "supervisor/decide/refusal_message.h"
+#include "supervisor/decide/saves.h"
 #include "supervisor/process/process_table.h"
 #include "supervisor/sandbox/plan/mount_plan.h"
 
@@ -18,6 +19,7 @@ struct decider {
     struct audit_writer *writer;
     const char *home;
     struct refusal_messages *refusals;
+    struct saves *saves;
     atomic_ullong refusal_count;
     atomic_ullong guarded_writes;
     atomic_llong secret_read_ms;
@@ -48,6 +50,7 @@ struct decider *decider_new(struct policy *policy, enum on_ask on_ask, struct au
     decider->writer = writer;
     decider->home = home;
     decider->refusals = refusal_messages_new();
+    decider->saves = saves_new();
     decider->policy = policy_ref(policy);
     pthread_mutex_init(&decider->lock, NULL);
     return decider;
@@ -124,9 +127,26 @@ void decide_by_rules(struct decider *decider, struct process *process,
     command_unref(command);
 }
 
-static bool makes_temporary(const struct request *request)
+bool decide_is_temporary(struct process *process, const char *path)
 {
-    return request->op == OP_CREATE && !request->digest && scope_is_temporary(request->target);
+    struct command *command = process_command(process);
+    bool temporary = scope_is_temporary(command, path);
+    command_unref(command);
+    return temporary;
+}
+
+bool decide_removes_tree(struct decider *decider, struct process *process, const char *folder)
+{
+    struct command *command = process_command(process);
+    bool removes = scope_removes_tree(command, folder);
+    command_unref(command);
+    return removes && scope_is_narrow(folder, decider->home);
+}
+
+static bool makes_temporary(struct process *process, const struct request *request)
+{
+    return request->op == OP_CREATE && !request->digest &&
+           decide_is_temporary(process, request->target);
 }
 
 /* The write to the file that a new temporary file will replace. NULL if that file is unknown or
@@ -164,6 +184,8 @@ static bool decide_by_final_file(struct decider *decider, struct process *proces
         ruling_release(ruling);
         ruling_copy(ruling, &final_ruling);
     }
+    if (allowed && !ruling->decision.sensitive)
+        saves_add(decider->saves, request->target, final, &final_ruling);
     request_free(final);
     if (!allowed)
         return false;
@@ -173,6 +195,42 @@ static bool decide_by_final_file(struct decider *decider, struct process *proces
     return true;
 }
 
+/* An answer about a temporary file covers the rest of the save in any process. Where a rule allowed
+ * the file, it must allow this process too. */
+static bool decide_by_save(struct decider *decider, struct process *process,
+                           const struct request *request, struct ruling *ruling)
+{
+    int64_t answer;
+    AUTO_FREE char *allowed =
+        ruling->decision.sensitive ? NULL : saves_find(decider->saves, request, &answer);
+    if (!allowed)
+        return false;
+    AUTO_RULING struct ruling final = { 0 };
+    decide_by_rules(decider, process, &(struct request){ KIND_WRITE, OP_MODIFY, .target = allowed },
+                    &final);
+    if (final.decision.verdict == VERDICT_DENY || final.decision.sensitive ||
+        (final.decision.verdict == VERDICT_ASK && !answer))
+        return false;
+    ruling->decision.verdict = VERDICT_ALLOW;
+    ruling->by = answer ? BY_PERSON : BY_DEFAULT;
+    ruling->request_id = answer;
+    return true;
+}
+
+void decide_note_answer(struct decider *decider, struct process *process,
+                        const struct request *request, const struct request *question,
+                        const struct ruling *answer)
+{
+    if (answer->decision.verdict != VERDICT_ALLOW || !makes_temporary(process, request))
+        return;
+    /* A name that `tar` or `cp -r` brings along only looks temporary. */
+    struct command *command = process_command(process);
+    AUTO_FREE char *walked = scope_folder(command, request->target);
+    command_unref(command);
+    if (!walked)
+        saves_add(decider->saves, request->target, question, answer);
+}
+
 struct request *decide_question(struct decider *decider, struct process *process,
                                 const struct request *request, const struct ruling *ruling)
 {
@@ -180,7 +238,7 @@ struct request *decide_question(struct decider *decider, struct process *process
     if (request->kind > KIND_WRITE || ruling->despite_rules)
         return decide_copy_request(process, &question);
     AUTO_RULING struct ruling other = { 0 };
-    bool temporary = makes_temporary(request);
+    bool temporary = makes_temporary(process, request);
     struct request *final =
         temporary ? final_request(decider, process, request, ruling, &other) : NULL;
     if (final || ruling->decision.sensitive)
@@ -189,7 +247,7 @@ struct request *decide_question(struct decider *decider, struct process *process
     struct command *command = process_command(process);
     AUTO_FREE char *folder = scope_folder(command, request->target);
     command_unref(command);
-    if (!folder && temporary)
+    if (!folder && (temporary || (request->op == OP_MKDIR && scope_is_random(request->target))))
         folder = path_parent(request->target);
     struct request wide = { request->kind, request->op, folder, .directory = true };
     if (!folder || !scope_is_narrow(folder, decider->home))
@@ -248,9 +306,11 @@ void decide(struct decider *decider, struct process *process, const struct reque
             struct ruling *ruling)
 {
     decide_by_rules(decider, process, request, ruling);
-    if (ruling->decision.verdict != VERDICT_ASK || once_grant_apply(process, request, ruling))
+    if (ruling->decision.verdict != VERDICT_ASK || once_grant_apply(process, request, ruling) ||
+        decide_by_save(decider, process, request, ruling))
         return;
-    if (!makes_temporary(request) || !decide_by_final_file(decider, process, request, ruling))
+    if (!makes_temporary(process, request) ||
+        !decide_by_final_file(decider, process, request, ruling))
         decide_without_asking(decider, process, request, ruling);
 }
 
@@ -301,6 +361,8 @@ uint64_t decide_record_allowed(struct decider *decider, struct process *process,
 {
     if (ruling->decision.secret && result >= 0)
         decider->secret_read_ms = clock_wall_ms();
+    if (result == 0)
+        saves_note_done(decider->saves, request);
     bool plainly_allowed = ruling->by == BY_RULE || (ruling->by == BY_DEFAULT && !*ruling->reason);
     if (request->kind == KIND_WRITE && !plainly_allowed)
         decider->guarded_writes++;
@@ -346,16 +408,25 @@ void decide_record_refused_to(struct decider *decider, struct process *process,
 {
     if (is_path_search_repeat(process, request) && !ruling->event)
         return;
+    /* The line names what was, or would have been, asked: so a whole folder takes one. A temporary
+     * name is recorded that way too, since a rule may be made of the record. */
+    bool was_question = ruling->by != BY_RULE && ruling->by != BY_DEFAULT;
+    struct request *question = was_question && request->kind <= KIND_WRITE
+                                   ? decide_question(decider, process, request, ruling)
+                                   : NULL;
+    const struct request *recorded =
+        question && makes_temporary(process, request) ? question : request;
     struct ruling named = *ruling;
     if (ruling->by == BY_UNATTENDED)
-        named.request_id = id_if_first_refusal(decider, request);
-    record(decider, process, request, &named, VERDICT_DENY, -EACCES);
+        named.request_id = id_if_first_refusal(decider, recorded);
+    record(decider, process, recorded, &named, VERDICT_DENY, -EACCES);
     struct policy *policy = decider_policy(decider);
     const struct rule *rule = ruling->decision.rule;
     bool declined = rule && rule->declines;
     decider->refusal_count += !declined;
     if (!policy_settings(policy)->quiet_refusals && !declined)
-        refusal_message_send(decider->refusals, process, errors, request, ruling);
+        refusal_message_send(decider->refusals, process, errors, question ?: request, ruling);
+    request_free(question);
     policy_unref(policy);
 }
 

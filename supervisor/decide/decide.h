@@ -55,6 +55,17 @@ void decide_force_ask(struct decider *decider, struct process *process,
 struct request *decide_question(struct decider *decider, struct process *process,
                                 const struct request *request, const struct ruling *ruling);
 
+/* Whether the process would give such a name to a temporary file. */
+bool decide_is_temporary(struct process *process, const char *path);
+
+/* Whether the process runs `rm -r`, and was given that folder, which one answer may cover. */
+bool decide_removes_tree(struct decider *decider, struct process *process, const char *folder);
+
+/* The question that stood for the process's request has been answered. */
+void decide_note_answer(struct decider *decider, struct process *process,
+                        const struct request *request, const struct request *question,
+                        const struct ruling *answer);
+
 /* That question timed out, so it is refused at once from now on. Returns whether that is new. */
 bool decide_note_timeout(struct decider *decider, const struct request *question);
 

@@ -4,6 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/process/procfs.h"
 
 #include <ctype.h>
 
@@ -72,6 +73,16 @@ char *scope_folder(const struct command *command, const char *path)
     return NULL;
 }
 
+bool scope_removes_tree(const struct command *command, const char *folder)
+{
+    const struct string_list *argv = &command->argv;
+    if (!argv->count || !text_equal(path_name(argv->items[0]), "rm") || !is_recursive(argv))
+        return false;
+    AUTO_STRINGS struct string_list operands = { 0 };
+    add_operands(command, &operands);
+    return string_list_contains(&operands, folder);
+}
+
 /* True for a suffix like mkstemp's, a pid or a hash; false for ordinary file extensions. */
 static bool looks_random(const char *text)
 {
@@ -86,8 +97,21 @@ static bool looks_random(const char *text)
     return !text[length] && length >= RANDOM_LENGTH && (digits || capitals);
 }
 
+/* A run's own pids are small, so only their value tells a shell's $$ from a version number. */
+static bool is_own_pid(const struct command *command, const char *text)
+{
+    if (!isdigit((unsigned char)text[0]) || text[strspn(text, "0123456789")])
+        return false;
+    struct thread_status status;
+    for (int depth = 0; command && depth < 2; depth++, command = command->parent)
+        if (procfs_status(command->pid, &status) == 0 &&
+            status.inner_process == strtol(text, NULL, 10))
+            return true;
+    return false;
+}
+
 /* The length of the name without its temporary ending; all of it if there is none. */
-static size_t stem_length(const char *name)
+static size_t stem_length(const struct command *command, const char *name)
 {
     static const char *const markers[] = { ".tmp", ".temp", ".lock", ".new", ".part", ".swp", "~" };
     const char *last = strrchr(name, '.');
@@ -98,25 +122,40 @@ static size_t stem_length(const char *name)
                      (last >= rest && looks_random(last + 1))))
             return (size_t)(marker - name);
     }
-    return last && last != name && looks_random(last + 1) ? (size_t)(last - name) : strlen(name);
+    bool varies = last && last != name && (looks_random(last + 1) || is_own_pid(command, last + 1));
+    return varies ? (size_t)(last - name) : strlen(name);
 }
 
-bool scope_is_temporary(const char *path)
+/* As sed, mktemp and Python's tempfile make them: no part of it is another file's name. */
+static bool is_made_up(const char *name)
 {
-    const char *name = path_name(path);
-    if (stem_length(name) < strlen(name))
-        return true;
     if (text_starts(name, "sed"))
         return strlen(name) == 3 + RANDOM_LENGTH && looks_random(name + 3);
+    if (text_starts(name, "tmp."))
+        return looks_random(name + 4);
     return text_starts(name, "tmp") && strlen(name) >= 3 + RANDOM_LENGTH && !strchr(name, '.');
+}
+
+bool scope_is_temporary(const struct command *command, const char *path)
+{
+    const char *name = path_name(path);
+    return stem_length(command, name) < strlen(name) || is_made_up(name);
+}
+
+bool scope_is_random(const char *path)
+{
+    const char *name = path_name(path);
+    const char *ending = name + stem_length(NULL, name);
+    return is_made_up(name) || strpbrk(ending, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ");
 }
 
 char *scope_final_path(const struct command *command, const char *path)
 {
     const char *name = path_name(path);
     int folder = (int)(name - path);
-    int stem = (int)stem_length(name);
-    if (stem > 2 && name[stem]) {
+    int stem = (int)stem_length(command, name);
+    bool has_stem = stem > (name[0] == '.' ? 2 : 0) && name[stem] && !is_made_up(name);
+    if (has_stem) {
         /* rsync and editors hide theirs behind a dot. */
         AUTO_FREE char *shown = string_format("%.*s%.*s", folder, path, stem - 1, name + 1);
         if (name[0] == '.' && access(shown, F_OK) == 0)

@@ -10,7 +10,13 @@
  * of its files; or NULL. */
 char *scope_folder(const struct command *command, const char *path);
 
-bool scope_is_temporary(const char *path);
+/* Whether the command is `rm -r`, and was given that folder. */
+bool scope_removes_tree(const struct command *command, const char *folder);
+
+bool scope_is_temporary(const struct command *command, const char *path);
+
+/* Whether it is a temporary name with a pid or random letters, which will not come again. */
+bool scope_is_random(const char *path);
 
 /* The sibling that a new temporary file is to be renamed to, or NULL if nothing says. */
 char *scope_final_path(const struct command *command, const char *path);

@@ -101,7 +101,8 @@ void queue_entry_release(struct queue_entry *entry)
         if (entry->once && !entry->ruling.despite_rules &&
             (question->kind != KIND_EXEC || !ticket->answered ||
              (question->op == OP_EXEC && entry->ruling.decision.verdict == VERDICT_DENY)))
-            once_grant_add(ticket->process, question, question->directory && !own_target,
+            once_grant_add(ticket->process, question,
+                           question->directory && (!own_target || question->op == OP_DELETE),
                            &entry->ruling);
         struct ruling ruling = entry->ruling;
         if (own_target && ticket->answered)
@@ -110,6 +111,9 @@ void queue_entry_release(struct queue_entry *entry)
             ruling.event = ruling.started = 0;
         if (entry->once && !own_target && !question->directory)
             once_grant_add(ticket->process, ticket->request, false, &ruling);
+        if (ruling.by == BY_PERSON && !ruling.despite_rules)
+            decide_note_answer(entry->queue->decider, ticket->process, ticket->request, question,
+                               &ruling);
         ticket_finish(ticket, &ruling);
     }
     if (entry->ruling.event) {

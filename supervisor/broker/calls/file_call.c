@@ -42,7 +42,8 @@ int file_read_path(struct call *call, unsigned dir, unsigned path, struct call_f
 int file_resolve(struct call *call, struct call_file *file)
 {
     return resolve(&file->lookup, &file->at)
-               ?: staging_redirect(call, &file->at, file->lookup.follow == FOLLOW_NEVER,
+               ?: staging_redirect(call, &file->at,
+                                   file->lookup.follow == FOLLOW_NEVER && !file->must_be_new,
                                    &file->staged);
 }
 
@@ -78,6 +79,7 @@ int file_find_existing(struct call *call, bool by_descriptor, struct call_file *
 int file_find_new(struct call *call, unsigned dir, unsigned path, bool directory,
                   struct call_file *file)
 {
+    file->must_be_new = true;
     int result = file_find(call, dir, path, FOLLOW_NEVER, file);
     if (result < 0 || file->at.last_error)
         return result < 0 ? result : file->at.last_error;
@@ -166,6 +168,16 @@ bool file_may_have_raced(struct call *call, const struct call_file *file)
     return sandbox_fs_names_changed(&call->broker->fs, file->at.path.data, &call->name_changes);
 }
 
+static void apply_answer(struct call_file *file)
+{
+    struct ruling *ruling = &file->ruling;
+    if (!file->answered || ruling->decision.verdict != VERDICT_ASK || ruling->decision.sensitive)
+        return;
+    ruling->decision.verdict = VERDICT_ALLOW;
+    ruling->by = BY_PERSON;
+    ruling->request_id = file->answered;
+}
+
 int file_authorise(struct call *call, struct call_file *file, int access)
 {
     struct resolved *at = &file->at;
@@ -185,6 +197,7 @@ int file_authorise(struct call *call, struct call_file *file, int access)
     call_decide(call, request, &file->ruling);
     if (guarded_examine(call, file) == FILE_TO_STAGE)
         return call_is_valid(call) ? FILE_TO_STAGE : CALL_GONE;
+    apply_answer(file);
     /* What was read by the caller's pid is the caller's if that still waits. A file that is only
      * read can reach nobody else in any case. */
     if (file->ruling.decision.verdict == VERDICT_ALLOW)

@@ -26,6 +26,8 @@ struct call_file {
     struct request request;
     struct ruling ruling;
     struct staged_file *staged; /* if `at` is a staged copy */
+    bool must_be_new;           /* the call fails if the name is taken */
+    int64_t answered;           /* the id of an allowed question that showed this file too, or 0 */
 
     /* For the guards. The caller sets the first four before file_authorise. */
     enum stage_need staging;

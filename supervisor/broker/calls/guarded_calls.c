@@ -1,6 +1,7 @@
 #include "supervisor/broker/calls/guarded_calls.h"
 
 #include "policies/content/harmless.h"
+#include "share/base/memory.h"
 #include "share/base/text.h"
 #include "supervisor/broker/stage/credentials.h"
 #include "supervisor/broker/stage/review.h"
@@ -77,7 +78,7 @@ static bool should_stage(struct call *call, struct call_file *file)
      * notices. */
     bool could_pass = tracked || has_format || guard->only_masks ||
                       (exists && (!guard->guards_reading || is_public(call, file))) ||
-                      scope_is_temporary(path);
+                      decide_is_temporary(call->process, path);
     return guard->verdict == VERDICT_ASK ||
            (!guard->always_asks && (could_pass || known_has_any(known, path)));
 }
@@ -180,6 +181,20 @@ static bool may_hold_placeholders(struct call *call, const struct call_file *fil
            credentials_were_masked(call->broker, file->request.target) && can_be_replaced(file);
 }
 
+/* A temporary name may be guarded as its file is, as .env.tmp is. Then it may only take that file's
+ * name, so that nothing leaves the guard. */
+static bool ends_save(struct call *call, const struct call_file *file)
+{
+    const struct request *request = &file->request;
+    if (!takes_name_away(file) || !is_regular(&file->at) ||
+        !review_is_temporary(call->broker, request->target))
+        return false;
+    struct command *command = process_command(call->process);
+    AUTO_FREE char *final = scope_final_path(command, request->target);
+    command_unref(command);
+    return !file->ruling.decision.sensitive || (final && text_equal(final, request->other));
+}
+
 int guarded_examine(struct call *call, struct call_file *file)
 {
     const struct ruling *ruling = &file->ruling;
@@ -190,8 +205,7 @@ int guarded_examine(struct call *call, struct call_file *file)
         return !guard->sensitive && may_hold_placeholders(call, file) ? FILE_TO_STAGE : 0;
     if (file->makes_repository || (guard->verdict != VERDICT_ASK && ruling->by != BY_UNATTENDED))
         return 0;
-    if (takes_name_away(file) && is_regular(&file->at) && !guard->sensitive &&
-        review_is_temporary(call->broker, file->request.target))
+    if (ends_save(call, file))
         ruling_allow_by_content(&file->ruling, "it is the run's own temporary file");
     if (!guard->by_content)
         return 0;

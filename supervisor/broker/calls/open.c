@@ -221,6 +221,25 @@ static int open_masked(struct call *call, struct call_file *file, int flags)
     return file_record(call, file, fd) < 0 ? fd : install_fd_and_reply(call, &fd, flags);
 }
 
+/* `rm -r` is stopped as it enters a folder that it may not remove. Later it would print an error
+ * for each file. Guarded folders are left to be judged file by file. */
+static int authorise_removal(struct call *call, const struct call_file *file)
+{
+    if (!decide_removes_tree(call->deps->decider, call->process, file->request.target) ||
+        faccessat(file->at.object, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
+        return 0;
+    struct request removal = file->request;
+    removal.kind = KIND_WRITE;
+    removal.op = OP_DELETE;
+    AUTO_RULING struct ruling ruling = { 0 };
+    call_decide(call, &removal, &ruling);
+    if (ruling.decision.sensitive)
+        return 0;
+    if (ruling.event && ruling.decision.verdict == VERDICT_ALLOW)
+        decide_record_allowed(call->deps->decider, call->process, &removal, &ruling, 0);
+    return call_ask_or_refuse(call, &removal, &ruling);
+}
+
 static int open_existing(struct call *call, struct call_file *file, int flags)
 {
     struct resolved *at = &file->at;
@@ -242,6 +261,8 @@ static int open_existing(struct call *call, struct call_file *file, int flags)
     result = file_authorise(call, file, writes(flags) ? W_OK : R_OK) ?: check_truncation(at, flags);
     if (result == FILE_TO_STAGE)
         return staging_open(call, at, &file->request, flags, 0, file->view);
+    if (result == 0 && file->request.op == OP_LIST)
+        result = authorise_removal(call, file);
     if (result < 0)
         return result;
 

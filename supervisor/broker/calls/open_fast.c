@@ -131,7 +131,9 @@ bool open_fast(struct call *call, const struct lookup *lookup, int flags, int *r
         return false;
     struct request request = { .kind = KIND_READ, .target = name.data };
     AUTO_RULING struct ruling ruling = { 0 };
-    if (!rules_allow(call, &request, flags & O_DIRECTORY, &ruling))
+    if (!rules_allow(call, &request, flags & O_DIRECTORY, &ruling) ||
+        ((flags & O_DIRECTORY) &&
+         decide_removes_tree(call->deps->decider, call->process, name.data)))
         return false;
 
     AUTO_FD int fd = *result = open_blocking(call, name.data, flags);

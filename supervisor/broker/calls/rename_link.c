@@ -35,6 +35,11 @@ static int authorise_both(struct call *call, struct call_file *from, struct call
     if (S_ISREG(from->at.info.st_mode) && !from->at.slash && !from->exchanges && !same_file)
         to->staging = STAGE_REPLACED;
     int result = file_authorise(call, from, op == OP_RENAME ? W_OK : 0);
+    /* A ruling has an event only if this very request was the question, which shows both ends. It
+     * does not show that an exchange moves a file the other way too. */
+    if (op == OP_RENAME && !from->exchanges && from->ruling.by == BY_PERSON && from->ruling.event &&
+        !from->ruling.decision.sensitive)
+        to->answered = from->ruling.request_id;
     return result < 0 ? result : file_authorise(call, to, W_OK);
 }
 

@@ -303,7 +303,9 @@ static int judge(struct broker *broker, struct process *process, int content,
 static char *find_subject(struct broker *broker, struct process *process,
                           const struct request *request)
 {
-    if (request->op != OP_CREATE || !scope_is_temporary(request->target))
+    bool is_temporary = request->op == OP_CREATE ? decide_is_temporary(process, request->target)
+                                                 : review_is_temporary(broker, request->target);
+    if (!is_temporary)
         return NULL;
     struct command *command = process_command(process);
     AUTO_FREE char *final = scope_final_path(command, request->target);
@@ -311,6 +313,16 @@ static char *find_subject(struct broker *broker, struct process *process,
     struct decision decision =
         final ? decide_write(broker, process, request, final) : (struct decision){ 0 };
     return decision.by_content ? TAKE(final) : NULL;
+}
+
+/* As mktemp does. What is written to the file later is judged. */
+static bool only_reserves_name(struct broker *broker, struct process *process,
+                               const struct request *request, int content)
+{
+    struct stat info;
+    return request->op == OP_CREATE && scope_is_random(request->target) &&
+           fstat(content, &info) == 0 && !info.st_size &&
+           decide_write(broker, process, request, request->target).in_allowed;
 }
 
 void review_content(struct broker *broker, struct process *process, const struct request *request,
@@ -340,6 +352,11 @@ void review_content(struct broker *broker, struct process *process, const struct
     review->was_secret = review->holds_secret || review->ruling.decision.guards_reading;
     if (review->ruling.decision.verdict == VERDICT_DENY)
         return;
+    if (subject && only_reserves_name(broker, process, request, content)) {
+
+        ruling_allow_by_content(&review->ruling, "it is an empty temporary file");
+        return;
+    }
     pthread_mutex_lock(&broker->reviewer->reading);
     int result = judge(broker, process, content, review);
     pthread_mutex_unlock(&broker->reviewer->reading);

@@ -1,4 +1,4 @@
-"""Everyday tasks with real tools, for the tests of the base profile and for the fatigue table."""
+"""Everyday tasks with real tools, for the tests of the base profile and for bench-tasks."""
 
 import os
 import shutil

@@ -24,7 +24,12 @@ static void add_target(struct columns *table, struct json_object *request, const
         columns_add(table, "%s", kind);
     else
         columns_add(table, "%s (%s)", kind, op);
-    columns_add(table, "%s%s%s", shown, address ? " at " : "", address ?: "");
+    AUTO_FREE char *other = text_equal(op, "rename") ? json_get_text(request, "other") : NULL;
+    AUTO_FREE char *other_shown = other ? path_abbreviate(other, home) : NULL;
+    if (other)
+        columns_add(table, "%s (its other end is %s)", shown, other_shown);
+    else
+        columns_add(table, "%s%s%s", shown, address ? " at " : "", address ?: "");
 }
 
 static void print_warning(struct json_object *request)

@@ -1,0 +1,161 @@
+"""One action takes one answer, and prints one line if it is refused."""
+
+import os
+import subprocess
+
+import pytest
+
+from harness import PYTHON
+
+pytestmark = pytest.mark.once
+
+SAVES = {
+    "pid": "echo new >{0}.$$ && mv {0}.$$ {0}",
+    "tmp and pid": "echo new >{0}.tmp.$$ && mv {0}.tmp.$$ {0}",
+    "mktemp": "t=$(mktemp {0}.XXXXXXXXXXXXXXXX) && echo new >$t && chmod 600 $t && mv $t {0}",
+}
+
+
+def answer_all(gh, script, *verdicts, lifetime="once", status=0):
+    """Gives those answers, and refuses the rest. Returns what was asked, and the errors."""
+    run = gh.start(script)
+    asked = []
+    while True:
+        try:
+            run.wait(0.05)
+            return asked, gh.finish(run, status).stderr
+        except subprocess.TimeoutExpired:
+            for request in gh.json("pending")[:1]:
+                assert request["target"].startswith(f"{gh.home}/")
+                verdict = verdicts[len(asked)] if len(asked) < len(verdicts) else "deny"
+                gh.cli(verdict, request["id"], "--for", lifetime if verdict == "allow" else "once")
+                asked.append(request["target"].replace(str(gh.home), "~"))
+
+
+def saved_rules(gh):
+    return [rule["line"] for rule in gh.json("rules", "list")]
+
+
+@pytest.mark.parametrize("save", SAVES)
+@pytest.mark.parametrize("name", ["~/notes", "~/project/.envrc", "~/project/.githooks/pre-push"])
+def test_a_shells_save_through_a_temporary_name(gh, save, name):
+    path = gh.write(name, "old\n")
+    assert answer_all(gh, SAVES[save].format(name), "allow")[0] == [name]
+    assert path.read_text() == "new\n"
+
+
+@pytest.mark.parametrize("save", SAVES)
+def test_the_rule_for_a_save_names_the_file_and_holds_next_time(gh, save):
+    gh.write("~/notes", "old\n")
+    script = SAVES[save].format("~/notes")
+    answer_all(gh, script, "allow", lifetime="project")
+    assert saved_rules(gh) == ["allow write ~/notes"]
+    gh.run(script)
+
+
+def test_a_missed_save_is_listed_as_its_file(gh):
+    path = gh.write("~/notes", "old\n")
+    done = gh.run(SAVES["pid"].format("~/notes"), status=2)
+    assert f"refused write {path}: " in done.stderr
+    assert [request["target"] for request in gh.json("pending", "--missed")] == [str(path)]
+
+
+@pytest.mark.parametrize("then, asked", [
+    ("mv ~/notes.tmp ~/other", "~/other"),
+    ("mv ~/notes.tmp ~/notes; echo again >~/notes", "~/notes"),
+    ("rm ~/notes.tmp; ln -s other ~/notes.tmp", "~/notes.tmp"),
+])
+def test_the_answer_for_a_save_covers_nothing_else(gh, then, asked):
+    gh.write("~/notes", "old\n")
+    script = f"echo new | tee ~/notes.tmp; {then}; true"
+    assert answer_all(gh, script, "allow")[0] == ["~/notes", asked]
+
+
+def test_a_rule_for_one_program_lets_no_other_change_its_save(gh):
+    gh.write("~/notes", "old\n")
+    gh.run("echo new | tee ~/notes.tmp; echo more >>~/notes.tmp", status=2,
+           rules=["allow write ~/notes --by tee"])
+    assert gh.path("~/notes.tmp").read_text() == "new\n"
+
+
+def test_a_guarded_temporary_file_cannot_leave_its_guard_unasked(gh):
+    gh.write(".env", "A=old\n")
+    asked, _ = answer_all(gh, "echo A=new >.env.tmp; mv .env.tmp public", "allow", status=1)
+    assert asked == ["~/project/.env", "~/project/.env.tmp"]
+
+
+def test_no_rule_is_saved_for_a_random_name(gh):
+    answer_all(gh, "mktemp -d ~/outside/build.XXXXXXXXXXXXXXXX", "allow", lifetime="project")
+    run = gh.start("mktemp ~/tmp.XXXXXXXXXXXXXXXX")
+    waiting, = gh.pending()
+    assert "temporary name" in gh.cli("allow", waiting["id"], "--for", "project", status=1).stderr
+    gh.cli("allow", waiting["id"])
+    gh.finish(run)
+    assert saved_rules(gh) == ["allow write ~/outside"]
+
+
+@pytest.mark.parametrize("source", ["~/outside/tree", "~/outside/tree/file"])
+def test_a_move_outside_is_one_question_that_shows_both_ends(gh, source):
+    gh.write("~/outside/tree/file")
+    run = gh.start(f"mv {source} ~/moved")
+    waiting, = gh.pending()
+    assert f"{source} (its other end is ~/moved)" in gh.cli("pending").stdout
+    gh.cli("allow", waiting["id"])
+    gh.finish(run)
+    assert gh.path("~/moved").exists()
+
+
+def test_a_move_to_a_guarded_name_is_still_asked_about(gh):
+    gh.write("~/outside/file", "new\n")
+    asked, _ = answer_all(gh, "mv ~/outside/file ~/.bashrc", "allow", status=1)
+    assert asked == ["~/outside/file", "~/.bashrc"]
+
+
+def test_an_exchange_is_asked_about_at_both_ends(gh):
+    a, b = gh.write("~/a"), gh.write("~/b")
+    call = f'ctypes.CDLL(None).renameat2(0, b"{a}", 0, b"{b}", 2)'
+    script = f"{PYTHON} -c 'import ctypes; {call}'"
+    assert answer_all(gh, script, "allow")[0] == ["~/a", "~/b"]
+
+
+@pytest.fixture
+def tree(gh):
+    for number in range(6):
+        gh.write(f"~/outside/tree/{number % 2}/{number}")
+    return gh.path("~/outside/tree")
+
+
+def test_an_allowed_removal_is_one_question(gh, tree):
+    assert answer_all(gh, f"rm -rf {tree}", "allow") == (["~/outside/tree"], "")
+    assert not tree.exists()
+
+
+@pytest.mark.parametrize("how", ["person", "unattended", "rule"])
+def test_a_refused_removal_prints_one_line_and_one_of_rm(gh, tree, how):
+    script = f"rm -rf {tree}; true"
+    errors = (answer_all(gh, script, "deny")[1] if how == "person" else
+              gh.run(script, rules=[f"deny write {tree}"] * (how == "rule")).stderr)
+    ours, its = errors.splitlines()
+    assert ours.startswith(f"gatehouse: refused write {tree}: ")
+    assert its == f"rm: cannot remove '{tree}': Permission denied"
+    assert len(list(tree.glob("*/*"))) == 6
+
+
+def test_no_answer_covers_the_removal_of_all_of_home(gh):
+    gh.write("~/notes")
+    assert "~/notes" in answer_all(gh, "rm -rf ~", status=1)[0]
+
+
+def test_any_refused_walk_through_a_folder_gets_one_line(gh, tree):
+    errors = gh.run(f"grep -rs x {tree}; true").stderr
+    assert errors.startswith(f"gatehouse: refused read {tree}: ") and errors.count("\n") == 1
+
+
+def test_making_sure_of_a_new_guarded_folder_does_not_split_its_question(gh):
+    """As `husky init` does."""
+    script = f"""{PYTHON} -c 'import os
+for folder, name in (".husky/_", "h"), (".husky", "pre-commit"):
+    os.makedirs(folder, exist_ok=True)
+    open(folder + "/" + name, "w").write(name)'"""
+    assert answer_all(gh, script, "allow")[0] == ["~/project/.husky"]
+    assert sorted(os.listdir(gh.path(".husky"))) == ["_", "pre-commit"]
