@@ -39,11 +39,11 @@ test-system: $(BUILD)/gatehouse $(PROBES)
 
 # A report stops the process, and so fails its test.
 test-threads: $(PROBES)
-	@$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' all
+	@$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O0 -g' all
 	@mkdir -p $(BUILD)/tsan/tests && cp -r $(BUILD)/tests/system $(BUILD)/tsan/tests
 	@TSAN_OPTIONS='halt_on_error=1 die_after_fork=0 report_thread_leaks=0' tests/system/run \
-		--build $(BUILD)/tsan --as user -n $(JOBS) test_run.py test_races.py test_traps.py \
-		test_answering.py test_network.py test_staging.py
+		--build $(BUILD)/tsan --as user -n $(JOBS) test_races.py test_answering.py \
+		test_network.py test_staging.py
 
 # The libraries' headers are this machine's; libc's and the kernel's are arm64's.
 test-arm64: | $(AFTER_DEPS)

@@ -31,9 +31,10 @@ bool scan_file_is_plain(const char *from, const char *to)
 {
     static const char *const words[] = { "true", "false", "yes", "no", "on", "off",
                                          "none", "null",  "nil", "0",  "1",  NULL };
-    static const char *const starts[] = { "~/",    "./",    "../",   "/home/", "/root/",
-                                          "/etc/", "/usr/", "/run/", "/var/",  "/opt/",
-                                          "/tmp/", "$(",    "<%",    "{{",     MASKED_PREFIX };
+    static const char *const starts[] = { "~/",     "./",    "../",   "/home/",
+                                          "/root/", "/etc/", "/usr/", "/run/",
+                                          "/var/",  "/opt/", "/tmp/", "$(",
+                                          "<%",     "{",     "[",     MASKED_PREFIX };
     size_t length = (size_t)(to - from);
     for (size_t i = 0; i < COUNT_OF(starts); i++)
         if (text_starts(from, starts[i]))

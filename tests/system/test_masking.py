@@ -19,6 +19,7 @@ SETTINGS = {
     "~/.npmrc": f"//example.com/:_authToken={VALUE}\n",
     "~/.config/pip/pip.conf": f"[global]\nindex-url = https://dev:{VALUE}@example.com/\n",
     "~/.m2/settings.xml": f"<server><password>{VALUE}</password></server>\n",
+    ".mcp.json": f'{{"env": {{"API_TOKEN": "{VALUE}"}}}}',
     ".git/config": f"[http]\n\textraheader = AUTHORIZATION: basic {VALUE}\n",
 }
 PROJECT_FILES = {
@@ -32,6 +33,7 @@ PROJECT_FILES = {
     "config/secrets.yml": f"production:\n  secret_key_base: {VALUE}\n",
     "shop-3f2a1b4c5d6e.json": f'{{"type": "service_account", "private_key": "{VALUE}"}}',
     "prod.env": DOTENV,
+    "prod.env.local": DOTENV,
     ".dev.vars": DOTENV,
     "prod.env.bak": DOTENV,
     "tls.key~": KEY,
@@ -251,3 +253,16 @@ def test_a_virtualenv_may_be_named_env(gh, reads):
                   flags=flags(reads)).stdout == f"{gh.path('.env')}\n"
     gh.run("rm -r .env")
     assert not gh.asked()
+
+
+def test_git_never_stores_a_masked_file(gh):
+    gh.path("~/.zshrc").symlink_to(gh.write("zshrc", DOTENV))
+    commit(gh)
+    gh.run("touch zshrc; git status")
+    assert not gh.asked()
+    gh.write("zshrc", DOTENV + "alias m=make\n")
+    gh.run("git commit -qam change", status=128)
+    run = gh.start("git commit -qam change")
+    assert not answer(gh, "allow")[0]["maskable"]
+    gh.finish(run)
+    assert gh.native("git", "show", "HEAD:zshrc").stdout == DOTENV + "alias m=make\n"

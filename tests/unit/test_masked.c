@@ -29,6 +29,7 @@ static const char *const texts[] = {
     "export SSH_KEY=~/.ssh/id TOKEN_FILE=x\nTOKEN_URL=https://example.com\n",
     "f() {\n  local token=\"$1\"\n  API_KEY=$(pass show a)\n}\n",
     "password: <%= ENV['P'] %>\nsecrets:\n  - a\n",
+    "{\"auth\": {\"type\": 1}, \"token\": [\n]}\n",
     "declare -x EDITOR=\"vi\"\n",
 };
 

@@ -135,9 +135,7 @@ static const char *find_harmless(struct call *call, const struct call_file *file
     const struct request *request = &file->request;
     switch (request->op) {
     case OP_READ:
-        return !file->ruling.decision.only_masks && is_public(call, file)
-                   ? "it is empty or committed"
-                   : NULL;
+        return is_public(call, file) ? "it is empty or committed" : NULL;
     case OP_MKDIR:
     case OP_TIMES:
         return "it changes no content";

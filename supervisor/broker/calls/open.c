@@ -214,6 +214,19 @@ static int open_own(struct call *call, struct call_file *file, int flags)
     return fd < 0 ? fd : give_reopened(call, at, &fd, flags);
 }
 
+/* Git would store a masked file, placeholders and all. It opens the files of its work tree by
+ * relative names, and its settings by absolute ones or within its own folder. */
+static bool may_be_committing(const struct call *call, const struct call_file *file)
+{
+    if (file->lookup.path[0] == '/' || strstr(file->at.path.data, "/.git/"))
+        return false;
+    struct command *command = process_command(call->process);
+    const char *name = path_name(command->argv.items[0]);
+    bool is_git = text_equal(name, "git") || text_starts(name, "git-");
+    command_unref(command);
+    return is_git;
+}
+
 static int open_masked(struct call *call, struct call_file *file, int flags)
 {
     const struct resolved *at = &file->at;
@@ -257,7 +270,7 @@ static int open_existing(struct call *call, struct call_file *file, int flags)
         file->staging = flags & O_TRUNC  ? STAGE_REPLACED
                         : flags & O_RDWR ? STAGE_READ
                                          : STAGE_EDITED;
-    file->may_mask = !writes(flags);
+    file->may_mask = !writes(flags) && !may_be_committing(call, file);
     result = file_authorise(call, file, writes(flags) ? W_OK : R_OK) ?: check_truncation(at, flags);
     if (result == FILE_TO_STAGE)
         return staging_open(call, at, &file->request, flags, 0, file->view);

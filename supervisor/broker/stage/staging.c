@@ -307,7 +307,10 @@ int staging_close(struct call *call)
 
 static bool may_read(struct call *call, const struct staged_file *file)
 {
-    struct request request = { .kind = KIND_READ, .op = OP_READ, .target = file->request->target };
+    struct request request = { .kind = KIND_READ,
+                               .op = OP_READ,
+                               .target = file->request->target,
+                               .no_credential = file->request->no_credential };
     AUTO_RULING struct ruling ruling = { 0 };
     if (file->writer != call->process)
         call_decide(call, &request, &ruling);
