@@ -84,6 +84,13 @@ def test_a_guarded_temporary_file_cannot_leave_its_guard_unasked(gh):
     assert asked == ["~/project/.env", "~/project/.env.tmp"]
 
 
+def test_a_temporary_file_outside_cannot_be_taken_into_the_workspace(gh):
+    """The person's editor may since have put a backup under that name."""
+    gh.write("~/.bashrc", "alias a=b\n")
+    gh.run("cat ~/.bashrc >~/.bashrc~; mv ~/.bashrc~ taken", status=1)
+    assert gh.path("~/.bashrc~").exists() and not gh.path("taken").exists()
+
+
 def test_no_rule_is_saved_for_a_random_name(gh):
     answer_all(gh, "mktemp -d ~/outside/build.XXXXXXXXXXXXXXXX", "allow", lifetime="project")
     run = gh.start("mktemp ~/tmp.XXXXXXXXXXXXXXXX")

@@ -179,8 +179,8 @@ static bool may_hold_placeholders(struct call *call, const struct call_file *fil
            credentials_were_masked(call->broker, file->request.target) && can_be_replaced(file);
 }
 
-/* A temporary name may be guarded as its file is, as .env.tmp is. Then it may only take that file's
- * name, so that nothing leaves the guard. */
+/* The run's temporary file may be removed, or take the name that it was judged for. It may go
+ * nowhere else: the person's editor may since have put a backup under its name. */
 static bool ends_save(struct call *call, const struct call_file *file)
 {
     const struct request *request = &file->request;
@@ -190,7 +190,8 @@ static bool ends_save(struct call *call, const struct call_file *file)
     struct command *command = process_command(call->process);
     AUTO_FREE char *final = scope_final_path(command, request->target);
     command_unref(command);
-    return !file->ruling.decision.sensitive || (final && text_equal(final, request->other));
+    return request->op == OP_DELETE ? !file->ruling.decision.sensitive
+                                    : final && text_equal(final, request->other);
 }
 
 int guarded_examine(struct call *call, struct call_file *file)
