@@ -244,3 +244,12 @@ def test_a_helper_that_cannot_start_costs_only_the_credentials(gh):
     gh.write("~/.netrc", NETRC)
     done = gh.run("true", env={"SSL_CERT_FILE": "/nonexistent"})
     assert "no credential from your files can be sent: cannot read /nonexistent" in done.stderr
+
+
+@pytest.mark.once
+def test_plain_http_carries_it_to_a_server_on_the_machines_loopback(gh):
+    with WebServer() as plain:
+        gh.write("~/.netrc", NETRC.replace(HOST, "localhost"))
+        gh.run(f"curl -fsSn http://localhost:{plain.port}/echo",
+               rules=[f"allow connect localhost:{plain.port}"])
+    assert plain.keys() == [basic("dev", VALUE)]
