@@ -1,8 +1,13 @@
 import os
+import signal
 
 import pytest
 
 import harness
+
+# A shell's background job ignores these, and so would every command that a test starts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 
 @pytest.fixture
