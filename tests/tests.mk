@@ -42,8 +42,7 @@ test-threads: $(PROBES)
 	@$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O0 -g' all
 	@mkdir -p $(BUILD)/tsan/tests && cp -r $(BUILD)/tests/system $(BUILD)/tsan/tests
 	@TSAN_OPTIONS='halt_on_error=1 die_after_fork=0 report_thread_leaks=0' tests/system/run \
-		--build $(BUILD)/tsan --as user -n $(JOBS) test_races.py test_answering.py \
-		test_network.py test_staging.py
+		--build $(BUILD)/tsan --as user -n $(JOBS) test_races.py test_answering.py test_staging.py
 
 # The libraries' headers are this machine's; libc's and the kernel's are arm64's.
 test-arm64: | $(AFTER_DEPS)

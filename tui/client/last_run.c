@@ -130,7 +130,8 @@ static int consider_live(struct last_search *search, int64_t id, struct error *e
     AUTO_AUDIT struct audit *audit = NULL;
     AUTO_FREE char *text = string_format("%" PRId64, id);
     struct audit_run *run = NULL;
-    if ((result = audit_open(&audit, error) ?: audit_run_find(audit, text, &run, error)) < 0)
+    result = audit_open(&audit, error) ?: audit_run_find(audit, text, &run, error);
+    if (!run)
         return result;
     result = consider(search, id, run->project, run->workspace);
     audit_run_free(run);
