@@ -315,7 +315,7 @@ static bool may_be_pattern(const char *text)
 {
     const char *bracket = strchr(text, '['), *brace = strchr(text, '{');
     return strpbrk(text, "*?") || (bracket && strchr(bracket, ']')) ||
-           (brace && (strchr(brace, ',') || strstr(brace, "..")));
+           (brace && (strpbrk(brace + 1, ",{") || strstr(brace, "..")));
 }
 
 void token_quote(struct buffer *out, const char *text)

@@ -6,7 +6,7 @@
 #include <assert.h>
 #include <string.h>
 
-static const struct policy_env facts = { .home = "/home/u", .workspace = "/home/u/p" };
+static const struct policy_env environment = { .home = "/home/u", .workspace = "/home/u/p" };
 
 static void check_offers(const struct policy *policy, struct lines *lines,
                          const struct request *request)
@@ -21,7 +21,7 @@ static void check_offers(const struct policy *policy, struct lines *lines,
     lines_add(&more, &(struct line){ .text = text, .origin = "saved" });
     AUTO_POLICY struct policy *after = NULL;
     struct error error;
-    int result = policy_build(&facts, &more, &after, NULL, &error);
+    int result = policy_build(&environment, &more, &after, NULL, &error);
     assert(result == 0 && policy_decide(after, request).verdict == verdict);
 }
 
@@ -36,14 +36,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error error;
     struct line like = { .origin = "f", .layer = LAYER_USER };
     if (lines_split(&lines, (const char *)data + length, size - length, &like, &error) < 0 ||
-        policy_build(&facts, &lines, &policy, &warnings, &error) < 0) {
+        policy_build(&environment, &lines, &policy, &warnings, &error) < 0) {
         assert(strncmp(error.message, "f:", 2) == 0);
         return 0;
     }
-    AUTO_FREE char *path = path_clean(facts.home, name);
-    check_offers(policy, &lines, &(struct request){ KIND_WRITE, OP_CREATE, .target = path });
+    AUTO_FREE char *path = path_clean(environment.home, name);
+    const struct actor node = { ACTOR_COMMAND, .argv = { (char *[]){ "node", "a.js", NULL }, 2 } };
+    check_offers(policy, &lines,
+                 &(struct request){ KIND_WRITE, OP_CREATE, .target = path, .actor = node });
     check_offers(policy, &lines,
                  &(struct request){ KIND_EXEC, OP_EXEC, .target = name,
-                                    .argv = { (char *[]){ "git", name, NULL }, 2 } });
+                                    .argv = { (char *[]){ "git", name, NULL }, 2 },
+                                    .actor = node });
     return 0;
 }
