@@ -169,7 +169,8 @@ open("file", "w").close()
 @pytest.mark.once
 def test_the_screen_helper_dies(gh):
     gh.write("~/outside/secret", "x")
-    screen = Screen(gh, BINARY, "run", "--isolation", ISOLATION, "--on-ask", "deny", "--", "sh", "-c",
+    screen = Screen(gh, BINARY, "run", "--isolation", ISOLATION, "--on-ask", "deny", "--", "sh",
+                    "-c",
                     "echo ready; read a; echo got-$a; cat ~/outside/secret; read b; exit 7")
     screen.wait("ready")
     kill(gh, "tty")
