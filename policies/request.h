@@ -77,6 +77,7 @@ struct request {
     bool directory;    /* target is a directory, or a new symlink, which may lead to one */
     bool scratch;      /* target is the run's own: in its temporary or `private` folders */
     bool this_run;     /* the agent has written target in this run */
+    bool like_mkstemp; /* a new name, made with the flags and mode that mkstemp or mkdtemp use */
 
     /* Git takes any folder with a HEAD for a repository. For a file in one, this is the path that
      * it would have in a .git folder, and the guards on that path apply too. Else NULL. */

@@ -74,7 +74,7 @@ int rule_draft_write(struct rule_draft *draft, const struct policy *policy, enum
                              "request %" PRId64 " is sensitive, so its rule can name only %.300s",
                              draft->id, narrowest);
     bool is_temporary =
-        request->kind == KIND_WRITE && !draft->sensitive && scope_is_random(request->target);
+        request->kind == KIND_WRITE && !draft->sensitive && scope_is_random(request);
     if (is_suggested && pattern == narrowest && is_temporary)
         return error_message(error, EINVAL,
                              "request %" PRId64 " is for a temporary name, which no rule would "

@@ -127,10 +127,10 @@ void decide_by_rules(struct decider *decider, struct process *process,
     command_unref(command);
 }
 
-bool decide_is_temporary(struct process *process, const char *path)
+bool decide_is_temporary(struct process *process, const struct request *request)
 {
     struct command *command = process_command(process);
-    bool temporary = scope_is_temporary(command, path);
+    bool temporary = scope_is_temporary(command, request);
     command_unref(command);
     return temporary;
 }
@@ -145,8 +145,7 @@ bool decide_removes_tree(struct decider *decider, struct process *process, const
 
 static bool makes_temporary(struct process *process, const struct request *request)
 {
-    return request->op == OP_CREATE && !request->digest &&
-           decide_is_temporary(process, request->target);
+    return request->op == OP_CREATE && !request->digest && decide_is_temporary(process, request);
 }
 
 /* The write to the file that a new temporary file will replace. NULL if that file is unknown or
@@ -247,7 +246,7 @@ struct request *decide_question(struct decider *decider, struct process *process
     struct command *command = process_command(process);
     AUTO_FREE char *folder = scope_folder(command, request->target);
     command_unref(command);
-    if (!folder && (temporary || (request->op == OP_MKDIR && scope_is_random(request->target))))
+    if (!folder && (temporary || (request->op == OP_MKDIR && scope_is_random(request))))
         folder = path_parent(request->target);
     struct request wide = { request->kind, request->op, folder, .directory = true };
     if (!folder || !scope_is_narrow(folder, decider->home))

@@ -56,7 +56,7 @@ struct request *decide_question(struct decider *decider, struct process *process
                                 const struct request *request, const struct ruling *ruling);
 
 /* Whether the process would give such a name to a temporary file. */
-bool decide_is_temporary(struct process *process, const char *path);
+bool decide_is_temporary(struct process *process, const struct request *request);
 
 /* Whether the process runs `rm -r`, and was given that folder, which one answer may cover. */
 bool decide_removes_tree(struct decider *decider, struct process *process, const char *folder);

@@ -8,7 +8,7 @@
 
 #include <ctype.h>
 
-enum { MAX_OPERANDS = 64, MANY_OPERANDS = 8, RANDOM_LENGTH = 6 };
+enum { MAX_OPERANDS = 64, MANY_OPERANDS = 8, RANDOM_LENGTH = 6, MKTEMP_LENGTH = 10 };
 
 static bool is_one_of(const char *word, const char *const *words)
 {
@@ -126,27 +126,59 @@ static size_t stem_length(const struct command *command, const char *name)
     return varies ? (size_t)(last - name) : strlen(name);
 }
 
+/* Whether the text could be random, whatever its letters. */
+static bool is_long_word(const char *text, size_t least)
+{
+    size_t length = 0;
+    while (isalnum((unsigned char)text[length]))
+        length++;
+    return !text[length] && length >= least;
+}
+
+static bool is_like_seds(const char *name)
+{
+    return text_starts(name, "sed") && strlen(name) == 3 + RANDOM_LENGTH &&
+           is_long_word(name + 3, RANDOM_LENGTH);
+}
+
 /* As sed, mktemp and Python's tempfile make them: no part of it is another file's name. */
 static bool is_made_up(const char *name)
 {
-    if (text_starts(name, "sed"))
-        return strlen(name) == 3 + RANDOM_LENGTH && looks_random(name + 3);
+    if (is_like_seds(name))
+        return looks_random(name + 3);
     if (text_starts(name, "tmp."))
-        return looks_random(name + 4);
+        return looks_random(name + 4) || is_long_word(name + 4, MKTEMP_LENGTH);
     return text_starts(name, "tmp") && strlen(name) >= 3 + RANDOM_LENGTH && !strchr(name, '.');
 }
 
-bool scope_is_temporary(const struct command *command, const char *path)
+/* The name's last dot, if what follows it could be random; else NULL. */
+static const char *long_ending(const char *name)
 {
-    const char *name = path_name(path);
-    return stem_length(command, name) < strlen(name) || is_made_up(name);
+    const char *last = strrchr(name, '.');
+    return last && last != name && is_long_word(last + 1, RANDOM_LENGTH) ? last : NULL;
 }
 
-bool scope_is_random(const char *path)
+/* One in 200 of mkstemp's names has only small letters, like `notes.backup`. Then only the way in
+ * which the file is made tells them apart. */
+static bool is_from_mkstemp(const struct request *request)
 {
-    const char *name = path_name(path);
+    const char *name = path_name(request->target);
+    return request->like_mkstemp && (is_like_seds(name) || long_ending(name));
+}
+
+bool scope_is_temporary(const struct command *command, const struct request *request)
+{
+    const char *name = path_name(request->target);
+    return stem_length(command, name) < strlen(name) || is_made_up(name) ||
+           is_from_mkstemp(request);
+}
+
+bool scope_is_random(const struct request *request)
+{
+    const char *name = path_name(request->target);
     const char *ending = name + stem_length(NULL, name);
-    return is_made_up(name) || strpbrk(ending, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    return is_made_up(name) || is_from_mkstemp(request) ||
+           strpbrk(ending, "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ");
 }
 
 char *scope_final_path(const struct command *command, const char *path)
@@ -154,6 +186,8 @@ char *scope_final_path(const struct command *command, const char *path)
     const char *name = path_name(path);
     int folder = (int)(name - path);
     int stem = (int)stem_length(command, name);
+    if (!name[stem] && long_ending(name))
+        stem = (int)(long_ending(name) - name);
     bool has_stem = stem > (name[0] == '.' ? 2 : 0) && name[stem] && !is_made_up(name);
     if (has_stem) {
         /* rsync and editors hide theirs behind a dot. */

@@ -4,6 +4,7 @@
  * results. */
 #pragma once
 
+#include "policies/request.h"
 #include "supervisor/process/process.h"
 
 /* The folder above path that the command was told to process, as in `rm -r DIR` or `cat` with many
@@ -13,10 +14,10 @@ char *scope_folder(const struct command *command, const char *path);
 /* Whether the command is `rm -r`, and was given that folder. */
 bool scope_removes_tree(const struct command *command, const char *folder);
 
-bool scope_is_temporary(const struct command *command, const char *path);
+bool scope_is_temporary(const struct command *command, const struct request *request);
 
 /* Whether it is a temporary name with a pid or random letters, which will not come again. */
-bool scope_is_random(const char *path);
+bool scope_is_random(const struct request *request);
 
 /* The sibling that a new temporary file is to be renamed to, or NULL if nothing says. */
 char *scope_final_path(const struct command *command, const char *path);

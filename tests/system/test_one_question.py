@@ -9,10 +9,14 @@ from harness import PYTHON
 
 pytestmark = pytest.mark.once
 
+MKSTEMP = """/usr/bin/python3 -c 'import os, sys
+os.open(sys.argv[1], os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)'"""
 SAVES = {
     "pid": "echo new >{0}.$$ && mv {0}.$$ {0}",
     "tmp and pid": "echo new >{0}.tmp.$$ && mv {0}.tmp.$$ {0}",
     "mktemp": "t=$(mktemp {0}.XXXXXXXXXXXXXXXX) && echo new >$t && chmod 600 $t && mv $t {0}",
+    "mkstemp with only small letters":
+        "t={0}.qzkwvx; " + MKSTEMP + " $t && echo new >$t && mv $t {0}",
 }
 
 
@@ -51,6 +55,17 @@ def test_the_rule_for_a_save_names_the_file_and_holds_next_time(gh, save):
     answer_all(gh, script, "allow", lifetime="project")
     assert saved_rules(gh) == ["allow write ~/notes"]
     gh.run(script)
+
+
+def test_seds_temporary_name_may_have_only_small_letters(gh):
+    gh.write("~/outside/notes", "old\n")
+    script = f"cd ~/outside; {MKSTEMP} sedqzkwvx notes && mv sedqzkwvx notes"
+    assert answer_all(gh, script, "allow")[0] == ["~/outside/notes"]
+
+
+def test_a_long_extension_does_not_make_a_file_temporary(gh):
+    gh.write("~/notes", "old\n")
+    assert answer_all(gh, "echo new >~/notes.backup", "allow")[0] == ["~/notes.backup"]
 
 
 def test_a_missed_save_is_listed_as_its_file(gh):

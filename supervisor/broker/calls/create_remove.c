@@ -52,6 +52,7 @@ int serve_mkdir(struct call *call)
         return result;
     file_describe(call, &file, KIND_WRITE, OP_MKDIR);
     file.request.directory = true;
+    file.request.like_mkstemp = mode == S_IRWXU;
     return make_name(call, &file, make_directory, &mode);
 }
 

@@ -78,7 +78,7 @@ static bool should_stage(struct call *call, struct call_file *file)
      * notices. */
     bool could_pass = tracked || has_format || guard->only_masks ||
                       (exists && (!guard->guards_reading || is_public(call, file))) ||
-                      decide_is_temporary(call->process, path);
+                      decide_is_temporary(call->process, &file->request);
     return guard->verdict == VERDICT_ASK ||
            (!guard->always_asks && (could_pass || known_has_any(known, path)));
 }

@@ -103,6 +103,8 @@ static int create(struct call *call, struct call_file *file, int flags, mode_t m
     bool unnamed = flags & UNNAMED;
     struct journalled_change change = { 0 };
     file_describe(call, file, KIND_WRITE, OP_CREATE);
+    file->request.like_mkstemp =
+        (flags & (O_ACCMODE | O_EXCL)) == (O_RDWR | O_EXCL) && mode == (S_IRUSR | S_IWUSR);
     file->request.scratch |= unnamed && plan_temporary_folder(at->path.data) &&
                              strcmp(plan_temporary_folder(at->path.data), at->path.data) == 0;
     file->staging = unnamed || (flags & O_ACCMODE) == O_RDONLY ? STAGE_NEVER : STAGE_REPLACED;

@@ -303,7 +303,7 @@ static int judge(struct broker *broker, struct process *process, int content,
 static char *find_subject(struct broker *broker, struct process *process,
                           const struct request *request)
 {
-    bool is_temporary = request->op == OP_CREATE ? decide_is_temporary(process, request->target)
+    bool is_temporary = request->op == OP_CREATE ? decide_is_temporary(process, request)
                                                  : review_is_temporary(broker, request->target);
     if (!is_temporary)
         return NULL;
@@ -320,9 +320,8 @@ static bool only_reserves_name(struct broker *broker, struct process *process,
                                const struct request *request, int content)
 {
     struct stat info;
-    return request->op == OP_CREATE && scope_is_random(request->target) &&
-           fstat(content, &info) == 0 && !info.st_size &&
-           decide_write(broker, process, request, request->target).in_allowed;
+    return request->op == OP_CREATE && scope_is_random(request) && fstat(content, &info) == 0 &&
+           !info.st_size && decide_write(broker, process, request, request->target).in_allowed;
 }
 
 void review_content(struct broker *broker, struct process *process, const struct request *request,
