@@ -13,7 +13,7 @@ struct saved_rule {
     const char *project;    /* unless FOR_ALWAYS */
     int64_t run;            /* for FOR_RUN; else the run whose request made it, or 0 */
     int64_t expires_ms;     /* wall time, for FOR_DURATION */
-    const char *origin;     /* "answer", "added" or "suggested" */
+    const char *origin;     /* "answer", "added", "suggested" or "init" */
     const char *reason;
     const char *who;
     int64_t created_ms;

@@ -30,16 +30,14 @@ static const char *const example_files[] = { ".env.example", ".env.sample", ".en
                                              ".env.dist" };
 
 /* A run can write these files, so they are only searched for names that the user has set. */
-static void read_examples(const char *workspace, struct buffer *text)
+static void read_example(const char *workspace, const char *name, struct buffer *text)
 {
-    for (size_t i = 0; i < COUNT_OF(example_files); i++) {
-        AUTO_FREE char *path = path_join(workspace, example_files[i]);
-        AUTO_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-        struct stat info;
-        buffer_add_byte(text, '\n');
-        if (fd >= 0 && fstat(fd, &info) == 0 && S_ISREG(info.st_mode))
-            io_read_all(fd, MAX_EXAMPLE_BYTES, text);
-    }
+    AUTO_FREE char *path = path_join(workspace, name);
+    AUTO_FD int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat info;
+    buffer_add_byte(text, '\n');
+    if (fd >= 0 && fstat(fd, &info) == 0 && S_ISREG(info.st_mode))
+        io_read_all(fd, MAX_EXAMPLE_BYTES, text);
 }
 
 static bool is_name_byte(char byte)
@@ -87,7 +85,7 @@ static bool looks_like_projects(const char *name, const char *workspace, const c
 {
     return is_assigned_in(examples, name) || ((has_prefix_of(path_name(workspace), name) ||
                                                fnmatch(usual, name, FNM_EXTMATCH) == 0) &&
-                                              fnmatch(credentials, name, FNM_EXTMATCH) != 0);
+                                              !dropped_variables_suggests_credential(name));
 }
 
 static int by_name(const void *a, const void *b)
@@ -95,22 +93,47 @@ static int by_name(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-char *dropped_variables_describe(const struct settings *settings, const char *workspace,
-                                 const struct string_list *dropped,
-                                 const struct string_list *environment)
+void dropped_variables_pick(const struct settings *settings, const char *workspace,
+                            const struct string_list *dropped,
+                            const struct string_list *environment, struct string_list *names)
 {
     AUTO_BUFFER struct buffer examples = { 0 };
-    AUTO_STRINGS struct string_list names = { 0 };
-    read_examples(workspace, &examples);
+    for (size_t i = 0; i < COUNT_OF(example_files); i++)
+        read_example(workspace, example_files[i], &examples);
     for (size_t i = 0; i < dropped->count; i++) {
         const char *name = dropped->items[i];
         if (is_plain_name(name) && looks_like_projects(name, workspace, examples.data) &&
             !is_provided(settings, environment, name))
-            string_list_add(&names, name);
+            string_list_add(names, name);
     }
+    if (names->count)
+        qsort(names->items, names->count, sizeof *names->items, by_name);
+}
+
+const char *dropped_variables_example(const char *workspace, const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(example_files); i++) {
+        AUTO_BUFFER struct buffer text = { 0 };
+        read_example(workspace, example_files[i], &text);
+        if (is_assigned_in(text.data, name))
+            return example_files[i];
+    }
+    return NULL;
+}
+
+bool dropped_variables_suggests_credential(const char *name)
+{
+    return fnmatch(credentials, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
+
+char *dropped_variables_describe(const struct settings *settings, const char *workspace,
+                                 const struct string_list *dropped,
+                                 const struct string_list *environment)
+{
+    AUTO_STRINGS struct string_list names = { 0 };
+    dropped_variables_pick(settings, workspace, dropped, environment, &names);
     if (!names.count)
         return NULL;
-    qsort(names.items, names.count, sizeof *names.items, by_name);
     struct buffer line = { 0 };
     buffer_add_text(&line, "the run does not get your");
     for (size_t i = 0; i < names.count && i < MAX_NAMED; i++)

@@ -90,6 +90,11 @@ void signing_add_ssh(const struct policy_env *info, const struct git_settings *g
     add_line(info, lines, "env SSH_AUTH_SOCK", NULL);
 }
 
+bool signing_is_default(const struct git_settings *git)
+{
+    return is_true(git_settings_value(git, "commit.gpgsign"));
+}
+
 bool signing_uses_gpg(const struct git_settings *git)
 {
     return signs_with(git, "openpgp");

@@ -11,6 +11,9 @@ void signing_add_ssh(const struct policy_env *info, const struct git_settings *g
 
 bool signing_uses_gpg(const struct git_settings *git);
 
+/* Whether every commit is signed. */
+bool signing_is_default(const struct git_settings *git);
+
 /* Starts the user's gpg-agent, and makes a GnuPG home that leads to it in a folder that runs can
  * write. */
 int signing_make_gpg_home(const struct policy *policy, const char *workspace,

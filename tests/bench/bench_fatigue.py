@@ -18,6 +18,21 @@ def report_faults(home, deserved, played):
         print(row("", "", f"  exit status {played.status}: {played.output[-400:]!r}"))
 
 
+def play_after_init(name):
+    """The first day again, in a new home where `gatehouse init` has been given a yes."""
+    gh = harness.World()
+    try:
+        day = Day(gh, name, MODULES)
+        lines = [item["line"] for item in gh.json("init", "--yes") if item["proposed"]]
+        played = day.play()
+        day.close()
+    finally:
+        gh.close()
+    count = sum(len(command.questions) for command in played)
+    print(row(count, "", f"after `gatehouse init` has saved: {'; '.join(lines)}\n"))
+    return played
+
+
 def report(name):
     """Returns whether every command worked."""
     gh = harness.World()
@@ -38,7 +53,8 @@ def report(name):
             deserved[number] += due
             undeserved[number] += max(count - due, 0)
     print(row(*map("{}/{}".format, asked, deserved), f"all {len(day.commands)} commands"))
-    print(row(*undeserved, "undeserved\n"))
+    print(row(*undeserved, "undeserved"))
+    days += (play_after_init(name),)
     return not any(played.status for results in days for played in results)
 
 

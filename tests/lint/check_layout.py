@@ -19,7 +19,7 @@ ORDER = {
     "supervisor/sandbox": "plan .",
     "supervisor/net": "dns loopback inspect connect .",
     "supervisor/broker": "resolve serve stage calls .",
-    "tui": "client hub dashboard terminal doctor cli",
+    "tui": "client hub dashboard terminal doctor init cli",
     "tui/dashboard": "widgets link model answers views .",
     "tui/cli": "options print commands .",
 }

@@ -12,6 +12,7 @@
 #include "share/base/units.h"
 #include "share/base/xdg_dirs.h"
 #include "supervisor/rules/toolchains.h"
+#include "tui/client/request_warnings.h"
 
 #include <ctype.h>
 
@@ -73,11 +74,11 @@ static int list_rule(const struct saved_rule *rule, void *data)
     return 0;
 }
 
-static int policy_now(struct rule_manager *manager, struct policy **policy, struct error *error)
+static int policy_now(struct rule_manager *manager, struct rulebook **rulebook,
+                      struct policy **policy, struct error *error)
 {
-    AUTO_RULEBOOK struct rulebook *rulebook = NULL;
-    int result = rulebook_open(&manager->sources, manager->audit, &rulebook, NULL, error);
-    return result < 0 ? result : rulebook_policy(rulebook, manager->audit, 0, policy, NULL, error);
+    int result = rulebook_open(&manager->sources, manager->audit, rulebook, NULL, error);
+    return result < 0 ? result : rulebook_policy(*rulebook, manager->audit, 0, policy, NULL, error);
 }
 
 int manage_rules_list(struct rule_manager *manager, unsigned flags, struct json_object *array,
@@ -86,9 +87,10 @@ int manage_rules_list(struct rule_manager *manager, unsigned flags, struct json_
     struct rule_listing listing = { manager->audit, array, error };
     const char *project = flags & LIST_EVERY_PROJECT ? NULL : manager->project.root;
     AUTO_POLICY struct policy *policy = NULL;
+    AUTO_RULEBOOK struct rulebook *rulebook = NULL;
     int result = saved_each(manager->audit, project, -1, list_rule, &listing, error);
     if (result == 0)
-        result = policy_now(manager, &policy, error);
+        result = policy_now(manager, &rulebook, &policy, error);
     const struct line *line;
     for (size_t i = 0; result == 0 && (line = policy_line_at(policy, i)); i++)
         if (!line->id && (!line->shipped || flags & LIST_SHIPPED))
@@ -267,7 +269,8 @@ static int describe(const struct policy *policy, const struct string_list *words
     return describe_actor(policy, &actor, &request->actor, error);
 }
 
-static struct json_object *explanation(const struct policy *policy, const struct request *request)
+static struct json_object *explanation(const struct rulebook *rulebook, const struct policy *policy,
+                                       const struct request *request)
 {
     struct decision decision = policy_decide(policy, request);
     AUTO_STRINGS struct string_list patterns = { 0 };
@@ -284,7 +287,9 @@ static struct json_object *explanation(const struct policy *policy, const struct
     json_set_bool(object, "sensitive", decision.sensitive);
     json_set_bool(object, "scratch", request->scratch);
     json_set_text(object, "suggestion", decision.verdict == VERDICT_ASK ? suggestion : NULL);
-    json_set_text(object, "warning", policy_warning(request));
+    AUTO_REQUEST_WARNINGS struct request_warnings warnings = { 0 };
+    request_warnings_open(&warnings, rulebook, policy);
+    request_warnings_set(&warnings, request, object);
     return object;
 }
 
@@ -293,14 +298,15 @@ int manage_rules_explain(struct rule_manager *manager, enum kind kind,
                          struct error *error)
 {
     AUTO_POLICY struct policy *policy = NULL;
-    int outcome = policy_now(manager, &policy, error);
+    AUTO_RULEBOOK struct rulebook *rulebook = NULL;
+    int outcome = policy_now(manager, &rulebook, &policy, error);
     if (outcome < 0)
         return outcome;
     struct request *request = memory_new(sizeof *request);
     request->kind = kind;
     outcome = describe(policy, target, request, error);
     if (outcome == 0)
-        *result = explanation(policy, request);
+        *result = explanation(rulebook, policy, request);
     request_free(request);
     return outcome;
 }

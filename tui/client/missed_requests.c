@@ -7,6 +7,7 @@
 #include "share/base/text.h"
 #include "supervisor/control/rule_draft.h"
 #include "tui/client/last_run.h"
+#include "tui/client/request_warnings.h"
 #include "tui/client/rule_history.h"
 
 #include <inttypes.h>
@@ -29,6 +30,7 @@ struct current_rules {
     struct rule_sources sources;
     struct rulebook *rulebook;
     struct policy *policy;
+    struct request_warnings warnings;
 };
 
 static void current_rules_release(struct current_rules *current)
@@ -37,6 +39,7 @@ static void current_rules_release(struct current_rules *current)
         policy_unref(current->policy);
     if (current->rulebook)
         rulebook_close(current->rulebook);
+    request_warnings_release(&current->warnings);
     string_list_release(&current->sources.profiles);
     string_list_release(&current->sources.lines);
     project_release(&current->project);
@@ -64,7 +67,10 @@ static int current_rules_open(struct current_rules *current, struct audit *audit
     result = rulebook_open(&current->sources, audit, &current->rulebook, &warnings, error);
     if (result < 0)
         return result;
-    return rulebook_policy(current->rulebook, audit, run, &current->policy, &expires_ms, error);
+    result = rulebook_policy(current->rulebook, audit, run, &current->policy, &expires_ms, error);
+    if (result == 0)
+        request_warnings_open(&current->warnings, current->rulebook, current->policy);
+    return result;
 }
 
 struct missed_listing {
@@ -75,8 +81,9 @@ struct missed_listing {
     struct json_object *requests;
 };
 
-static struct json_object *describe_row(const struct audit_row *row, const struct policy *policy)
+static struct json_object *describe_row(const struct audit_row *row, struct current_rules *current)
 {
+    const struct policy *policy = current->policy;
     struct error ignored;
     struct rule_draft draft = { row->request_id, rule_history_request(row),
                                 .sensitive = row->sensitive };
@@ -94,7 +101,7 @@ static struct json_object *describe_row(const struct audit_row *row, const struc
     json_set_int(request, "count", 0);
     json_set_bool(request, "sensitive", row->sensitive);
     json_set_text(request, "suggestion", draft.line);
-    json_set_text(request, "warning", policy_warning(&row->request));
+    request_warnings_set(&current->warnings, &row->request, request);
     json_set_text(request, "by", decided_by_name(row->by));
     json_set_int(request, "asked_ms", row->time_ms - row->waited_ms);
     rule_draft_release(&draft);
@@ -117,7 +124,7 @@ static int add_row(const struct audit_row *row, void *data)
     AUTO_FREE char *key = string_format("%s %s\n%s", row->kind, row->project, row->target);
     struct json_object *request = hash_table_get(&listing->seen, key, strlen(key));
     if (!request) {
-        request = describe_row(row, policy);
+        request = describe_row(row, &listing->current);
         hash_table_put(&listing->seen, key, strlen(key), request);
         json_object_array_add(listing->requests, request);
     }

@@ -9,6 +9,8 @@
 #include "share/base/text.h"
 #include "share/base/xdg_dirs.h"
 #include "supervisor/rules/policy_files.h"
+#include "supervisor/rules/setup_credentials.h"
+#include "tui/client/request_warnings.h"
 
 #include <inttypes.h>
 
@@ -18,6 +20,7 @@ enum { MAX_EXAMPLES = 8, MAX_EVIDENCE = 5 };
 struct run_policies {
     struct policy *now;
     struct policy *proposed; /* with the extra lines, whose origin is PROPOSED; NULL without any */
+    struct string_list credential_files;
 };
 
 struct decision_walk {
@@ -91,6 +94,9 @@ static int make_policies(struct decision_walk *walk, const struct audit_run *run
     int result = rulebook_open(&sources, audit, &rulebook, NULL, walk->error);
     if (result == 0)
         result = rulebook_policy(rulebook, audit, 0, &policies->now, NULL, walk->error);
+    if (result == 0)
+        setup_list_credential_files(rulebook_setup(rulebook), policies->now,
+                                    &policies->credential_files);
     if (result == 0 && walk->lines)
         result =
             rulebook_policy_with(rulebook, audit, 0, walk->lines, &policies->proposed, walk->error);
@@ -175,6 +181,7 @@ static void free_policies(void *value)
     struct run_policies *policies = value;
     policy_unref(policies->now);
     policy_unref(policies->proposed);
+    string_list_release(&policies->credential_files);
     free(policies);
 }
 
@@ -294,6 +301,7 @@ struct project_evidence {
     struct policy *policy;
     struct pointer_list evidence;
     struct hash_table by_target;
+    struct request_warnings warnings;
 };
 
 struct suggest_state {
@@ -303,13 +311,14 @@ struct suggest_state {
 };
 
 static struct evidence *evidence_for(struct suggest_state *state, const struct audit_row *row,
-                                     struct policy *policy, const char *key)
+                                     const struct run_policies *policies, const char *key)
 {
     struct project_evidence *collected =
         hash_table_get(&state->by_project, row->project, strlen(row->project));
     if (!collected) {
         collected = memory_new(sizeof *collected);
-        collected->policy = policy_ref(policy);
+        collected->policy = policy_ref(policies->now);
+        string_list_add_all(&collected->warnings.credentials.files, &policies->credential_files);
         pointer_list_init(&collected->evidence);
         hash_table_put(&state->by_project, row->project, strlen(row->project), collected);
     }
@@ -342,7 +351,7 @@ static void gather(const struct audit_row *row, const struct run_policies *polic
     AUTO_FREE char *key =
         string_format("%s %d %s %s", row->kind, row->request.directory,
                       row->request.address ? row->request.address : "", row->target);
-    struct evidence *piece = evidence_for(state, row, policies->now, key);
+    struct evidence *piece = evidence_for(state, row, policies, key);
     piece->refused |= refused;
     AUTO_FREE char *in_run = string_format("%" PRId64 " %s", row->run, key);
     if (hash_table_put(&state->counted, in_run, strlen(in_run), piece))
@@ -368,7 +377,7 @@ static void add_evidence(struct json_object *suggestion, const struct evidence *
         json_object_array_add(targets, json_from_text(piece->request->target));
 }
 
-static void add_suggestions(const struct project_evidence *collected, const char *project,
+static void add_suggestions(struct project_evidence *collected, const char *project,
                             struct json_object *array)
 {
     struct hash_table by_line = { 0 };
@@ -382,7 +391,7 @@ static void add_suggestions(const struct project_evidence *collected, const char
             suggestion = json_object_new_object();
             json_set_text(suggestion, "line", piece->line);
             json_set_text(suggestion, "project", project);
-            json_set_text(suggestion, "warning", policy_warning(piece->request));
+            request_warnings_set(&collected->warnings, piece->request, suggestion);
             json_object_object_add(suggestion, "evidence", json_object_new_array());
             json_object_array_add(array, suggestion);
             hash_table_put(&by_line, piece->line, strlen(piece->line), suggestion);
@@ -403,6 +412,7 @@ static void free_project_evidence(void *value)
     pointer_list_free(&collected->evidence);
     hash_table_release(&collected->by_target, NULL);
     policy_unref(collected->policy);
+    request_warnings_release(&collected->warnings);
     free(collected);
 }
 

@@ -5,6 +5,7 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/control/rule_draft.h"
+#include "tui/client/request_warnings.h"
 #include "tui/client/rule_history.h"
 #include "tui/hub/hub_query.h"
 
@@ -64,15 +65,17 @@ static int read_lifetime(const struct hub_query *query, struct row_rule *row_rul
     return 0;
 }
 
-static void offer_patterns(const struct hub_query *query, const struct policy *policy,
-                           const struct rule_draft *draft)
+static void offer_patterns(const struct hub_query *query, const struct rulebook *rulebook,
+                           const struct policy *policy, const struct rule_draft *draft)
 {
     AUTO_STRINGS struct string_list patterns = { 0 };
     size_t suggested = policy_patterns(policy, draft->request, draft->sensitive, &patterns);
     json_set_strings(query->reply, "patterns", &patterns);
     json_set_int(query->reply, "suggested", (int64_t)suggested);
     json_set_bool(query->reply, "sensitive", draft->sensitive);
-    json_set_text(query->reply, "warning", policy_warning(draft->request));
+    AUTO_REQUEST_WARNINGS struct request_warnings warnings = { 0 };
+    request_warnings_open(&warnings, rulebook, policy);
+    request_warnings_set(&warnings, draft->request, query->reply);
 }
 
 static int write_line(const struct hub_query *query, struct row_rule *row_rule,
@@ -90,7 +93,7 @@ static int write_line(const struct hub_query *query, struct row_rule *row_rule,
     draft->id = row->request_id ?: row->id;
     draft->request = rule_history_request(row);
     draft->sensitive = row->sensitive || row->secret || rule_history_decide(now, row).sensitive;
-    offer_patterns(query, now, draft);
+    offer_patterns(query, rulebook, now, draft);
     AUTO_FREE char *pattern = json_get_text(query->message, "pattern");
     if ((result = rule_draft_write(draft, now, (enum verdict)verdict, pattern, error)) < 0)
         return result;

@@ -84,6 +84,22 @@ void host_credentials_add(struct host_credentials *credentials, size_t file, con
     masked_list_free(found, count);
 }
 
+void host_credentials_describe(const struct host_credentials *credentials,
+                               struct json_object *report)
+{
+    struct json_object *list = json_object_new_array();
+    for (size_t i = 0; i < credentials->count; i++) {
+        const struct host_credential *credential = &credentials->items[i];
+        struct json_object *item = json_object_new_object();
+        json_set_int(item, "file", (int64_t)credential->file);
+        json_set_text(item, "host", credential->host.name);
+        json_set_int(item, "port", credential->host.port);
+        json_set_int(item, "form", credential->host.form);
+        json_object_array_add(list, item);
+    }
+    json_object_object_add(report, "credentials", list);
+}
+
 void host_credentials_release(struct host_credentials *credentials)
 {
     for (size_t i = 0; i < credentials->count; i++) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "policies/content/credential_hosts.h"
+#include "share/base/json.h"
 #include "supervisor/helpers/http/mask.h"
 
 struct host_credential {
@@ -22,6 +23,10 @@ struct host_credentials {
 void host_credentials_add(struct host_credentials *credentials, size_t file, const char *path,
                           const struct buffer *content);
 void host_credentials_release(struct host_credentials *credentials);
+
+/* Adds their hosts and files to the report, and no value. */
+void host_credentials_describe(const struct host_credentials *credentials,
+                               struct json_object *report);
 
 enum { MAX_HOST_CREDENTIALS = 256 };
 

@@ -98,21 +98,6 @@ static void find_credentials(struct http_process *self, const struct http_setup 
     free(TAKE(self->files));
 }
 
-static struct json_object *describe_credentials(const struct host_credentials *credentials)
-{
-    struct json_object *list = json_object_new_array();
-    for (size_t i = 0; i < credentials->count; i++) {
-        const struct host_credential *credential = &credentials->items[i];
-        struct json_object *item = json_object_new_object();
-        json_set_int(item, "file", (int64_t)credential->file);
-        json_set_text(item, "host", credential->host.name);
-        json_set_int(item, "port", credential->host.port);
-        json_set_int(item, "form", credential->host.form);
-        json_object_array_add(list, item);
-    }
-    return list;
-}
-
 static void report_ready(const struct http_process *self)
 {
     AUTO_STRINGS struct string_list placeholders = { 0 };
@@ -123,7 +108,7 @@ static void report_ready(const struct http_process *self)
 
     AUTO_JSON struct json_object *report = json_object_new_object();
     json_set_strings(report, "placeholders", &placeholders);
-    json_object_object_add(report, "credentials", describe_credentials(&self->credentials));
+    host_credentials_describe(&self->credentials, report);
     json_set_text(report, "authority", buffer_text(&authority));
     json_set_text(report, "trusted", buffer_text(&self->tls.trusted));
     AUTO_BUFFER struct buffer line = { 0 };

@@ -216,6 +216,8 @@ const struct setup_source *setup_read(struct setup_scan *setup, const struct set
     int result = fd < 0 ? -errno : io_read_all(fd, (size_t)MAX_SETUP_FILE_MB << 20, text);
     if (result == -EFBIG)
         add_record(setup, RECORD_TOO_LARGE, like->path, "", 0);
+    if (result >= 0 && setup->on_read)
+        setup->on_read(source, text, setup->data);
     return result < 0 ? NULL : source;
 }
 

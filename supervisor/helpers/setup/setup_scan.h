@@ -22,6 +22,10 @@ struct setup_scan {
     struct hash_table visited;  /* the files read, by inode and by the file that led to them */
     struct hash_table reported; /* the guards and the scanned paths */
     const struct setup_source *reads_from; /* as the output last said */
+
+    /* Gets each file that setup_read has read. May be NULL. */
+    void (*on_read)(const struct setup_source *source, const struct buffer *text, void *data);
+    void *data;
 };
 
 /* A change to that file or folder calls for a new scan. */

@@ -58,7 +58,7 @@ bool credential_uses_cover(const struct credential_uses *uses, const char *host,
     return false;
 }
 
-char *credential_uses_warning(const struct credential_uses *uses, const char *target)
+static char *warn_of_use(const struct credential_uses *uses, const char *target)
 {
     const char *colon = strrchr(target, ':');
     if (!colon || !uses->count)
@@ -70,8 +70,9 @@ char *credential_uses_warning(const struct credential_uses *uses, const char *ta
     AUTO_BUFFER struct buffer list = { 0 };
     for (size_t i = 0; i < uses->count; i++) {
         const struct credential_use *use = &uses->items[i];
-        if (!credential_host_covers(&use->host, host, port) ||
-            string_list_contains(&files, use->file))
+        bool covers = strchr(host, '*') ? policy_host_matches(host, use->host.name)
+                                        : credential_host_covers(&use->host, host, port);
+        if (!covers || string_list_contains(&files, use->file))
             continue;
         buffer_add_format(&list, "%s%s", files.count ? ", " : "", use->file);
         string_list_add(&files, use->file);
@@ -80,6 +81,13 @@ char *credential_uses_warning(const struct credential_uses *uses, const char *ta
                                        "credential in %s; it never sees the value",
                                        list.data)
                        : NULL;
+}
+
+char *credential_uses_warning(const struct credential_uses *uses, const struct request *request,
+                              const char *other)
+{
+    AUTO_FREE char *own = request->kind == KIND_CONNECT ? warn_of_use(uses, request->target) : NULL;
+    return own && other ? string_format("%s; %s", own, other) : string_copy(own ?: other);
 }
 
 bool credential_uses_announce(struct credential_uses *uses, const struct message *message,

@@ -18,8 +18,10 @@ void credential_uses_release(struct credential_uses *uses);
 
 bool credential_uses_cover(const struct credential_uses *uses, const char *host, uint16_t port);
 
-/* What to tell a person who is asked about HOST:PORT, or NULL. The caller frees it. */
-char *credential_uses_warning(const struct credential_uses *uses, const char *target);
+/* What to tell a person who is asked about the request, with another warning after it; or NULL.
+ * The request's host may be a pattern. The caller frees the result. */
+char *credential_uses_warning(const struct credential_uses *uses, const struct request *request,
+                              const char *other);
 
 /* Takes an HTTP_CREDENTIAL message, and announces it if it is the first of its kind. */
 bool credential_uses_announce(struct credential_uses *uses, const struct message *message,

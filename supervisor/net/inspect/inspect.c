@@ -127,10 +127,7 @@ bool inspector_has_credential(const struct inspector *inspector, struct process 
 char *inspector_warning(const struct inspector *inspector, const struct request *request,
                         const char *warning)
 {
-    AUTO_FREE char *own = request->kind == KIND_CONNECT
-                              ? credential_uses_warning(&inspector->credentials, request->target)
-                              : NULL;
-    return own && warning ? string_format("%s; %s", own, warning) : string_copy(own ?: warning);
+    return credential_uses_warning(&inspector->credentials, request, warning);
 }
 
 void inspector_start(struct inspector *inspector, struct request_check_deps deps)
