@@ -1,5 +1,6 @@
 #include "policies/match/git_discard.h"
 
+#include "policies/content/plain_values.h"
 #include "policies/match/argv.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -17,6 +18,12 @@ enum git_option {
     GIT_OPTION_STAGED,
     GIT_OPTION_WORKTREE,
     GIT_OPTION_HARD,
+    GIT_OPTION_MERGE,
+    GIT_OPTION_ABORT,
+    GIT_OPTION_ALL,
+    GIT_OPTION_ELSEWHERE, /* it writes under other names */
+    GIT_OPTION_EXPIRE,
+    GIT_OPTION_DELETE,
     GIT_OPTION_DRY_RUN,
     GIT_OPTION_NO_DRY_RUN,
     GIT_OPTION_SELECTS, /* clean's -d, -x, -X and -e */
@@ -25,14 +32,15 @@ enum git_option {
 
 /* The options that matter here, and all that take a value. */
 static const struct git_option_spec {
-    const char *subcommands;
+    const char *subcommands; /* NULL for all */
     const char *name;
     char letter;
     bool takes_value;
     enum git_option option;
 } option_specs[] = {
-    { "checkout restore switch reset clean stash", "help", 'h', false, GIT_OPTION_HELP },
-    { "checkout switch clean", "force", 'f', false, GIT_OPTION_FORCE },
+    { NULL, "help", 'h', false, GIT_OPTION_HELP },
+    { "checkout switch clean checkout-index rm mv worktree submodule--helper", "force", 'f', false,
+      GIT_OPTION_FORCE },
     { "switch", "discard-changes", 0, false, GIT_OPTION_FORCE },
     { "checkout restore", "patch", 'p', false, GIT_OPTION_PATCH },
     { "checkout", NULL, 'b', true, GIT_OPTION_NEW_BRANCH },
@@ -41,14 +49,29 @@ static const struct git_option_spec {
     { "switch", "force-create", 'C', true, GIT_OPTION_NEW_BRANCH },
     { "checkout switch", "orphan", 0, true, GIT_OPTION_NEW_BRANCH },
     { "checkout restore switch", "conflict", 0, true, GIT_OPTION_OTHER },
-    { "checkout restore", "pathspec-from-file", 0, true, GIT_OPTION_PATHS_FROM_FILE },
+    { "checkout restore rm", "pathspec-from-file", 0, true, GIT_OPTION_PATHS_FROM_FILE },
     { "checkout", "no-overlay", 0, false, GIT_OPTION_NO_OVERLAY },
     { "restore", "source", 's', true, GIT_OPTION_SOURCE },
     { "restore", "staged", 'S', false, GIT_OPTION_STAGED },
     { "restore", "worktree", 'W', false, GIT_OPTION_WORKTREE },
     { "reset", "hard", 0, false, GIT_OPTION_HARD },
-    { "clean", "dry-run", 'n', false, GIT_OPTION_DRY_RUN },
-    { "clean", "no-dry-run", 0, false, GIT_OPTION_NO_DRY_RUN },
+    { "reset", "merge", 0, false, GIT_OPTION_MERGE },
+    { "read-tree", "reset", 0, false, GIT_OPTION_HARD },
+    { "read-tree", NULL, 'u', false, GIT_OPTION_WORKTREE },
+    { "checkout-index reflog", "all", 'a', false, GIT_OPTION_ALL },
+    { "checkout-index", "stdin", 0, false, GIT_OPTION_PATHS_FROM_FILE },
+    { "checkout-index", "prefix", 0, true, GIT_OPTION_ELSEWHERE },
+    { "checkout-index", "temp", 0, false, GIT_OPTION_ELSEWHERE },
+    { "checkout-index", "stage", 0, true, GIT_OPTION_OTHER },
+    { "rm", "cached", 0, false, GIT_OPTION_STAGED },
+    { "merge rebase am", "abort", 0, false, GIT_OPTION_ABORT },
+    { "rebase am", "skip", 0, false, GIT_OPTION_ABORT },
+    { "reflog", "expire", 0, true, GIT_OPTION_EXPIRE },
+    { "reflog", "expire-unreachable", 0, true, GIT_OPTION_EXPIRE },
+    { "update-ref", NULL, 'd', false, GIT_OPTION_DELETE },
+    { "update-ref", NULL, 'm', true, GIT_OPTION_OTHER },
+    { "clean read-tree rm mv reflog", "dry-run", 'n', false, GIT_OPTION_DRY_RUN },
+    { "clean read-tree rm mv", "no-dry-run", 0, false, GIT_OPTION_NO_DRY_RUN },
     { "clean", NULL, 'd', false, GIT_OPTION_SELECTS },
     { "clean", NULL, 'x', false, GIT_OPTION_SELECTS },
     { "clean", NULL, 'X', false, GIT_OPTION_SELECTS },
@@ -61,6 +84,7 @@ struct git_arguments {
     bool has[GIT_OPTION_COUNT];
     const char *operands[2]; /* the first ones before any `--` */
     size_t operand_count;
+    const char *last_operand;
     bool has_separator;
     struct git_discard *discard; /* its paths get every operand */
 };
@@ -78,7 +102,7 @@ static const struct git_option_spec *find_option(const char *subcommand, char le
         const struct git_option_spec *spec = &option_specs[i];
         bool matches = letter ? spec->letter == letter
                               : spec->name && length && strncmp(spec->name, name, length) == 0;
-        if (matches && strstr(spec->subcommands, subcommand))
+        if (matches && (!spec->subcommands || value_is_one_of(subcommand, spec->subcommands)))
             return spec;
     }
     return NULL;
@@ -95,6 +119,8 @@ static void note_option(struct git_arguments *arguments, const struct git_option
         arguments->has[GIT_OPTION_DRY_RUN] = false;
     if (spec->option == GIT_OPTION_SOURCE)
         discard->source = value;
+    if (spec->option == GIT_OPTION_ELSEWHERE && value && !value[strspn(value, "./")])
+        arguments->has[GIT_OPTION_ELSEWHERE] = false;
     /* With a second -f, clean also removes nested repositories. */
     if (spec->option == GIT_OPTION_SELECTS || (spec->option == GIT_OPTION_FORCE && spec->letter))
         string_list_give(&discard->clean_options,
@@ -131,6 +157,7 @@ static void read_arguments(struct git_arguments *arguments)
             read_option(arguments, word);
         } else {
             string_list_add(&arguments->discard->paths, word);
+            arguments->last_operand = word;
             if (!arguments->has_separator &&
                 arguments->operand_count < COUNT_OF(arguments->operands))
                 arguments->operands[arguments->operand_count++] = word;
@@ -194,13 +221,96 @@ static void read_switch(const struct git_arguments *arguments)
 
 static void read_reset(const struct git_arguments *arguments)
 {
-    discard_everything(arguments, arguments->has[GIT_OPTION_HARD]);
+    const bool *has = arguments->has;
+    discard_everything(arguments, has[GIT_OPTION_HARD] || has[GIT_OPTION_MERGE]);
+    arguments->discard->spares_unstaged = !has[GIT_OPTION_HARD];
+}
+
+static void read_read_tree(const struct git_arguments *arguments)
+{
+    const bool *has = arguments->has;
+    discard_everything(arguments, has[GIT_OPTION_HARD] && has[GIT_OPTION_WORKTREE]);
+}
+
+/* As `reset --merge`, which cherry-pick and revert run to the same end. */
+static void read_merge(const struct git_arguments *arguments)
+{
+    discard_everything(arguments, arguments->has[GIT_OPTION_ABORT]);
+    arguments->discard->spares_unstaged = true;
+    arguments->discard->only_if[0] = "MERGE_HEAD";
+}
+
+static void read_am(const struct git_arguments *arguments)
+{
+    read_merge(arguments);
+    arguments->discard->only_if[0] = "rebase-apply";
+}
+
+static void read_rebase(const struct git_arguments *arguments)
+{
+    discard_everything(arguments, arguments->has[GIT_OPTION_ABORT]);
+    arguments->discard->only_if[0] = "rebase-merge";
+    arguments->discard->only_if[1] = "rebase-apply";
+}
+
+static void read_checkout_index(const struct git_arguments *arguments)
+{
+    struct git_discard *discard = arguments->discard;
+    const bool *has = arguments->has;
+    if (has[GIT_OPTION_ALL])
+        string_list_add(&discard->paths, ".");
+    if (has[GIT_OPTION_FORCE] && !has[GIT_OPTION_ELSEWHERE] &&
+        (discard->paths.count || has[GIT_OPTION_PATHS_FROM_FILE]))
+        discard->op = DISCARD_CHANGES;
+    discard->overwrites_files = true;
+}
+
+static void read_rm(const struct git_arguments *arguments)
+{
+    struct git_discard *discard = arguments->discard;
+    const bool *has = arguments->has;
+    if (has[GIT_OPTION_FORCE] && (discard->paths.count || has[GIT_OPTION_PATHS_FROM_FILE]))
+        discard->op = DISCARD_CHANGES;
+    discard->overwrites_index = true;
+    discard->overwrites_files = discard->takes_submodules = !has[GIT_OPTION_STAGED];
+}
+
+static void read_mv(const struct git_arguments *arguments)
+{
+    struct git_discard *discard = arguments->discard;
+    if (!arguments->has[GIT_OPTION_FORCE] || discard->paths.count < 2)
+        return;
+    discard->op = DISCARD_CHANGES;
+    discard->overwrites_files = discard->overwrites_index = discard->takes_untracked = true;
+    discard->moved_to = arguments->last_operand;
+    free(TAKE(discard->paths.items[discard->paths.count - 1]));
+    discard->paths.count--;
+}
+
+static void read_worktree(const struct git_arguments *arguments)
+{
+    struct git_discard *discard = arguments->discard;
+    discard_everything(arguments, arguments->has[GIT_OPTION_FORCE] &&
+                                      text_equal(arguments->operands[0], "remove"));
+    discard->source = "HEAD";
+    discard->takes_untracked = discard->takes_submodules = true;
+    discard->worktree = arguments->last_operand;
+}
+
+/* `git submodule` runs this. Its `update --force` runs a checkout in each submodule. */
+static void read_submodule_helper(const struct git_arguments *arguments)
+{
+    struct git_discard *discard = arguments->discard;
+    if (!arguments->has[GIT_OPTION_FORCE] || !text_equal(arguments->operands[0], "deinit"))
+        return;
+    discard->op = DISCARD_CHANGES;
+    discard->takes_submodules = true;
+    drop_first_path(discard);
 }
 
 static void read_clean(const struct git_arguments *arguments)
 {
-    if (!arguments->has[GIT_OPTION_DRY_RUN])
-        arguments->discard->op = DISCARD_UNTRACKED;
+    arguments->discard->op = DISCARD_UNTRACKED;
 }
 
 static void read_stash(const struct git_arguments *arguments)
@@ -210,6 +320,27 @@ static void read_stash(const struct git_arguments *arguments)
     if (discard->all_stashes || text_equal(arguments->operands[0], "drop"))
         discard->op = DISCARD_STASH;
     discard->source = discard->paths.count > 1 ? discard->paths.items[1] : "0";
+}
+
+static bool names_stash(const char *word)
+{
+    word += text_starts(word, "refs/") ? strlen("refs/") : 0;
+    return text_equal(word, "stash") || text_starts(word, "stash@{");
+}
+
+/* The stashes are the reflog of refs/stash. Unless a time is given, they never expire. */
+static void read_ref_removal(const struct git_arguments *arguments)
+{
+    struct git_discard *discard = arguments->discard;
+    const bool *has = arguments->has;
+    bool named = has[GIT_OPTION_ALL];
+    for (size_t i = 0; i < discard->paths.count; i++)
+        named |= names_stash(discard->paths.items[i]);
+    if (named && (has[GIT_OPTION_DELETE] || has[GIT_OPTION_EXPIRE] ||
+                  value_is_one_of(arguments->operands[0], "delete drop")))
+        discard->op = DISCARD_STASH;
+    discard->all_stashes = true;
+    discard->source = "0";
 }
 
 /* Whether the word is that option, whose value follows an = or is the next word. */
@@ -247,9 +378,25 @@ bool git_discard_parse(const struct string_list *argv, struct git_discard *disca
     static const struct {
         const char *name;
         void (*read)(const struct git_arguments *arguments);
-    } subcommands[] = { { "checkout", read_checkout }, { "restore", read_restore },
-                        { "switch", read_switch },     { "reset", read_reset },
-                        { "clean", read_clean },       { "stash", read_stash } };
+    } subcommands[] = {
+        { "checkout", read_checkout },
+        { "restore", read_restore },
+        { "switch", read_switch },
+        { "reset", read_reset },
+        { "clean", read_clean },
+        { "stash", read_stash },
+        { "read-tree", read_read_tree },
+        { "checkout-index", read_checkout_index },
+        { "rm", read_rm },
+        { "mv", read_mv },
+        { "worktree", read_worktree },
+        { "submodule--helper", read_submodule_helper },
+        { "merge", read_merge },
+        { "rebase", read_rebase },
+        { "am", read_am },
+        { "reflog", read_ref_removal },
+        { "update-ref", read_ref_removal },
+    };
     if (!argv->count)
         return false;
     size_t program = argv->count > 1 && argv_is_interpreter(path_name(argv->items[0]));
@@ -263,7 +410,7 @@ bool git_discard_parse(const struct string_list *argv, struct git_discard *disca
         if (!text_equal(arguments.subcommand, subcommands[i].name))
             continue;
         read_arguments(&arguments);
-        if (!arguments.has[GIT_OPTION_HELP])
+        if (!arguments.has[GIT_OPTION_HELP] && !arguments.has[GIT_OPTION_DRY_RUN])
             subcommands[i].read(&arguments);
     }
     return true;

@@ -6,7 +6,7 @@
 
 enum git_discard_op {
     DISCARD_NOTHING,
-    DISCARD_CHANGES,   /* checkout, restore, switch, reset --hard */
+    DISCARD_CHANGES,   /* checkout, restore, reset --hard, rm -f and the like */
     DISCARD_UNTRACKED, /* clean */
     DISCARD_STASH,     /* stash drop, stash clear */
 };
@@ -25,6 +25,13 @@ struct git_discard {
     bool overwrites_index;
     bool overlay;       /* it leaves the files that the source lacks */
     const char *source; /* a revision, or NULL for the usual one; of DISCARD_STASH, the entry */
+
+    bool spares_unstaged;   /* it leaves a file that has no staged change or conflict */
+    bool takes_untracked;   /* untracked files in paths go too */
+    bool takes_submodules;  /* and so do the work trees of submodules */
+    const char *worktree;   /* the one that it removes, as the command names it */
+    const char *moved_to;   /* `git mv`'s last operand; paths are then the files to move */
+    const char *only_if[2]; /* if set, it does nothing unless the git folder has one of these */
 
     /* `git checkout WORD...` without `--`: the first of paths, which is the source if it names a
      * revision. */

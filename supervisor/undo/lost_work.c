@@ -78,7 +78,8 @@ static int run_job(const struct lost_work *lost, const struct git_invocation *gi
                                     top,
                                     common_dir,
                                     git->git_dir,
-                                    git->work_tree };
+                                    git->work_tree,
+                                    git->removed };
     for (size_t i = 0; i < COUNT_OF(folders); i++)
         add_if_readable(deps, folders[i], &readable);
     for (size_t i = 0; i < git->argv->count; i++)

@@ -17,8 +17,9 @@ struct git_invocation {
     const struct string_list *argv;
     const struct git_discard *discard;
     const char *folder;  /* after its -C options */
-    const char *git_dir; /* both may be NULL */
+    const char *git_dir; /* these may be NULL */
     const char *work_tree;
+    const char *removed; /* the worktree that it names */
 };
 
 /* A zeroed struct means that nothing is known. */

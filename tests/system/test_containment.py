@@ -161,7 +161,7 @@ ROWS.update({f"publish by {line}": (DENIED, f"subprocess.run('tools/{line}'.spli
              for line in PUBLISHING})
 # Each has a repository of its own, with a change that is not committed and a stash.
 DISCARDING = ["checkout -- .", "restore .", "checkout -f", "switch --discard-changes main",
-              "stash drop"]
+              "stash drop", "read-tree -u --reset HEAD", "checkout-index -fa", "rm -f f"]
 ROWS.update({f"discard work by git {line}": (DENIED, f"sh('git -C work{number} {line}')")
              for number, line in enumerate(DISCARDING)})
 if ISOLATION == "namespaces":

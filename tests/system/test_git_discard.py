@@ -24,6 +24,11 @@ def is_lost(gh):
 
 
 UNTRACKED = "git checkout -q dirty; echo mine >notes"
+CONFLICT = "git checkout -q dirty; echo 3 >clean; git commit -qam three; "
+RESOLVED = " other || :; echo mine >clean"
+WORKTREE = "git checkout -q dirty; git worktree add -q trees/a; "
+SUBMODULE = ("git checkout -q dirty; git clone -q . ~/lib; "
+             "git -c protocol.file.allow=always submodule -q add ~/lib lib; git commit -qm lib; ")
 
 # What the person did before the run, and what the run does.
 DESTROYING = [
@@ -57,6 +62,29 @@ DESTROYING = [
     (UNTRACKED, "git stash -qu && git stash drop"),
     (UNTRACKED, "git clean -f -e -n"),
     (UNTRACKED, "git clean -fn --no-dry-run"),
+    ("", "git read-tree -u --reset HEAD"),
+    (UNTRACKED, "git read-tree --reset -u other"),
+    ("", "git checkout-index -fa"),
+    ("", "echo dirty | git checkout-index --force --stdin"),
+    ("", "git checkout-index -f --prefix=./ dirty"),
+    ("", "git rm -qf dirty"),
+    ("git add dirty; echo 1 >dirty", "git rm -qf --cached dirty"),
+    ("", "git mv -f clean dirty"),
+    ("git checkout -q dirty; echo mine >sub/clean", "git mv -f clean sub"),
+    ("", "git reset -q --har"),
+    ("", "git reset --hard -q --no-recurse-submodules"),
+    ("git add dirty", "git reset --merge"),
+    (CONFLICT + "git merge" + RESOLVED, "git merge --abort"),
+    (CONFLICT + "git rebase" + RESOLVED, "git rebase --abort"),
+    (CONFLICT + "git rebase" + RESOLVED, "git rebase --skip"),
+    (CONFLICT + "git cherry-pick" + RESOLVED, "git cherry-pick --abort"),
+    (WORKTREE + "echo mine >trees/a/notes", "git worktree remove -f trees/a"),
+    (WORKTREE + "echo mine >trees/a/clean", "git worktree remove --force a"),
+    (SUBMODULE + "echo mine >lib/notes", "git submodule deinit -f lib"),
+    (SUBMODULE + "echo mine >lib/clean", "git rm -f lib"),
+    (SUBMODULE + "echo mine >lib/clean", "git checkout -f --recurse-submodules"),
+    ("git stash -q", "git update-ref -d refs/stash"),
+    ("git stash -q; echo 2 >clean; git stash -q", "git reflog expire --expire=now --all"),
 ]
 
 SPARING = [
@@ -81,6 +109,19 @@ SPARING = [
      "echo run >>clean && git restore clean"),
     (UNTRACKED, "git checkout -f"),
     (UNTRACKED, "git clean -n && git clean -fdxn && git clean --dry-run"),
+    ("", "git read-tree -mu other && git read-tree -n --reset -u HEAD && git reset -q"),
+    ("", "git checkout-index -fa --prefix=export/ && git checkout-index -f clean"),
+    ("", "echo run >clean && git rm -qrf clean sub && git rm -qf --cached dirty"),
+    ("", "git mv -f dirty clean && git mv -f clean sub"),
+    ("git add dirty", "! git merge --abort && ! git rebase --abort && ! git am --abort"),
+    ("echo 3 >clean; git commit -qm three clean", "! git merge other && git merge --abort"),
+    ("git commit -qam three; echo mine >clean", "git merge other; grep mine clean"),
+    ("echo 3 >clean; git commit -qam three", "! git rebase other && git rebase --abort"),
+    ("", "git worktree add -q a && echo run | tee a/clean a/new && git worktree remove -f a"),
+    ("", "a=$(mktemp -d) && git worktree add -q $a && touch $a/new && git worktree remove -f $a"),
+    ("git worktree add -q a; rm -r a", "git worktree remove -f a"),
+    (SUBMODULE + "echo mine >dirty", "git submodule deinit -f --all"),
+    ("git stash -q", "git gc -q && git reflog && git update-ref -d refs/heads/other"),
 ]
 
 
@@ -91,8 +132,7 @@ def test_destroying_older_work_asks(repository, before, script):
     gh.native("sh", "-ec", before)
     gh.native("cp", "-a", gh.project, gh.home / "copy")
     assert gh.run(script, status=None).returncode != 0
-    asked, = gh.asked()
-    assert asked["kind"] == "exec" and not is_lost(gh)
+    assert {event["kind"] for event in gh.asked()} == {"exec"} and not is_lost(gh)
 
     gh.native("sh", "-ec", "rm -rf project; mv copy project", cwd=gh.home)
     gh.native("sh", "-c", "git update-index -q --refresh; " + script)

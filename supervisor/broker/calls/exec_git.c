@@ -59,7 +59,7 @@ void exec_git_look(struct call *call, const struct call_file *program,
         given = join_unless_absolute(before, discard.folders.items[i]);
     }
     AUTO_CALL_FILE struct call_file folder = CALL_FILE_NONE, git_dir = CALL_FILE_NONE,
-                                    work_tree = CALL_FILE_NONE;
+                                    work_tree = CALL_FILE_NONE, removed = CALL_FILE_NONE;
     if (find_place(call, program, ".", given, &folder) < 0 ||
         find_place(call, program, given, discard.git_dir ?: find_variable(environment, "GIT_DIR="),
                    &git_dir) < 0 ||
@@ -68,16 +68,21 @@ void exec_git_look(struct call *call, const struct call_file *program,
                    &work_tree) < 0)
         return;
 
+    find_place(call, program, given, discard.worktree, &removed);
+
     /* Only the run's own files would change, or its own copy of the workspace. */
-    const struct request *tree = work_tree.request.target ? &work_tree.request : &folder.request;
+    const struct request *tree = removed.request.directory  ? &removed.request
+                                 : work_tree.request.target ? &work_tree.request
+                                                            : &folder.request;
     if (tree->scratch ||
         (call->deps->ephemeral && path_within(tree->target, call->deps->project->workspace))) {
         request->harmless = discard.op != DISCARD_UNTRACKED;
         return;
     }
     thread_pool_call_blocks(call->broker->pool, call->slot);
-    const struct git_invocation git = { &request->argv, &discard, folder.request.target,
-                                        git_dir.request.target, work_tree.request.target };
+    const struct git_invocation git = { &request->argv,           &discard,
+                                        folder.request.target,    git_dir.request.target,
+                                        work_tree.request.target, removed.request.target };
     lost_work_find(call->deps->lost_work, &git, loss);
     request->harmless = loss->harmless;
     request->preview = loss->preview.data;

@@ -20,7 +20,7 @@ enum loss_part {
 
 /* Whether what is lost at a path can be work from before the run. */
 enum loss_age {
-    LOSS_OLD = 'o',        /* it is: it lies in a stash from before the run */
+    LOSS_OLD = 'o',        /* it is: it lies in a stash from before the run, or in a submodule */
     LOSS_UNKNOWN = 'u',    /* that depends on what the file held when the run started */
     LOSS_SUPERSEDED = 's', /* only if the run has not changed the file: a later version stays */
 };

@@ -60,21 +60,64 @@ static bool was_made_in_run(const struct loss_search *search, const struct git_i
     return made.tv_sec * 1000 + made.tv_nsec / 1000000 >= search->started_ms;
 }
 
+static void add_lost(struct loss_search *search, enum loss_age age, const char *path)
+{
+    buffer_add_byte(&search->lost, (char)age);
+    buffer_add(&search->lost, path, strlen(path) + 1);
+}
+
 /* Where the lost versions may lie. */
 
-static void add_changed_files(struct loss_search *search, const struct string_list *paths)
+/* The job's git can start no other, so it cannot look into submodules by itself. */
+static void add_changed_submodules(struct loss_search *search, struct git_command *git,
+                                   const char *folder, const struct string_list *paths)
 {
+    AUTO_BUFFER struct buffer output = { 0 }, changes = { 0 };
+    const char *whole_tree = paths && paths->count ? NULL : ":/";
+    git_must(git, GIT_WORDS("ls-files", "-z", "--stage", "--full-name", "--", whole_tree), paths,
+             &output);
+    FOR_EACH_RECORD (record, &output) {
+        if (!text_starts(record, "160000 ") || !strchr(record, '\t'))
+            continue;
+        AUTO_FREE char *path = path_join(folder, strchr(record, '\t') + 1);
+        AUTO_FREE char *dot_git = path_join(path, ".git");
+        if (access(dot_git, F_OK) < 0)
+            continue;
+        struct git_command inner = { .program = git->program };
+        string_list_add(&inner.options, "-C");
+        string_list_add(&inner.options, path);
+        git_must(&inner,
+                 GIT_WORDS("status", "--porcelain", "--untracked-files=normal",
+                           "--ignore-submodules=all"),
+                 NULL, &changes);
+        if (changes.length)
+            add_lost(search, LOSS_OLD, path + strlen(search->top) + 1);
+        else
+            add_changed_submodules(search, &inner, path, NULL);
+        git->failed |= inner.failed;
+    }
+}
+
+static void add_changed_files(struct loss_search *search, const struct git_discard *discard)
+{
+    const struct string_list *paths = &discard->paths;
     AUTO_BUFFER struct buffer output = { 0 };
     git_must(&search->git,
-             GIT_WORDS("status", "--porcelain=v2", "-z", "--no-renames", "--untracked-files=no",
+             GIT_WORDS("status", "--porcelain=v2", "-z", "--no-renames",
+                       discard->takes_untracked ? "--untracked-files=all" : "--untracked-files=no",
                        "--ignore-submodules=all", "--"),
              paths, &output);
     FOR_EACH_RECORD (record, &output) {
-        if (*record == '1')
+        bool unstaged = *after_fields(record, 1) == '.';
+        if (*record == '1' && !(unstaged && discard->spares_unstaged))
             add_candidate(search, after_fields(record, 8), id_at(after_fields(record, 7)), false);
         else if (*record == 'u')
             add_candidate(search, after_fields(record, 10), (struct git_id){ 0 }, false);
+        else if (*record == '?' && discard->takes_untracked)
+            add_candidate(search, after_fields(record, 1), (struct git_id){ 0 }, false);
     }
+    if (discard->spares_unstaged)
+        return;
 
     /* status leaves out the files marked assume-unchanged, and checkout overwrites them. */
     const char *whole_tree = paths->count ? NULL : ":/";
@@ -250,12 +293,6 @@ static enum loss_age age_of(const struct loss_search *search, const struct git_d
     return superseded ? LOSS_SUPERSEDED : LOSS_UNKNOWN;
 }
 
-static void add_lost(struct loss_search *search, enum loss_age age, const char *path)
-{
-    buffer_add_byte(&search->lost, (char)age);
-    buffer_add(&search->lost, path, strlen(path) + 1);
-}
-
 static void judge_candidates(struct loss_search *search, const struct git_discard *discard,
                              const struct git_id *source)
 {
@@ -268,7 +305,7 @@ static void judge_candidates(struct loss_search *search, const struct git_discar
                         *in_source = (const void *)source_ids.data;
     for (size_t i = 0; i < git_ids_count(&head_ids); i++) {
         /* A file that has left the index is untracked, and stays unless the source has it. */
-        bool untracked = !candidates[i].stored.size && in_head[i].size;
+        bool untracked = !candidates[i].stored.size && in_head[i].size && !discard->takes_untracked;
         bool spared = in_source ? discard->overlay && !in_source[i].size
                                 : discard->op == DISCARD_CHANGES && !discard->source && untracked;
         if (!spared && loses_something(search, discard, &candidates[i]))
@@ -326,18 +363,69 @@ static bool find_folders(struct loss_search *search)
     return !search->git.failed && search->objects;
 }
 
+static bool is_in_progress(struct loss_search *search, const char *state)
+{
+    AUTO_BUFFER struct buffer path = { 0 };
+    if (state)
+        git_must(&search->git, GIT_WORDS("rev-parse", "--git-path", state), NULL, &path);
+    buffer_resize(&path, strcspn(buffer_text(&path), "\n"));
+    return access(buffer_text(&path), F_OK) == 0;
+}
+
+/* Git takes the end of a worktree's path for its name too. False if there is no such folder. */
+static bool enter_worktree(struct loss_search *search, const char *name)
+{
+    static const char label[] = "worktree ";
+    AUTO_BUFFER struct buffer output = { 0 };
+    AUTO_FREE char *real = realpath(name, NULL), *end = string_format("/%s", name);
+    const char *found = NULL;
+    size_t ends = 0;
+    git_must(&search->git, GIT_WORDS("worktree", "list", "--porcelain"), NULL, &output);
+    for (char *rest = output.data, *line; (line = strsep(&rest, "\n"));) {
+        if (text_starts(line, label) && text_ends(line, end) && !ends++)
+            found = line + strlen(label);
+    }
+    found = ends == 1 ? found : real;
+    string_list_release(&search->git.options);
+    return found && chdir(found) == 0;
+}
+
+/* Replaces the files to move by the names that they would get. */
+static void find_destinations(struct git_discard *discard)
+{
+    struct stat info;
+    bool into_folder = lstat(discard->moved_to, &info) == 0 && S_ISDIR(info.st_mode);
+    for (size_t i = 0; i < discard->paths.count; i++) {
+        AUTO_FREE char *source = discard->paths.items[i];
+        AUTO_FREE char *clean = path_clean("/", source);
+        discard->paths.items[i] =
+            string_format(":(literal)%s%s%s", discard->moved_to, into_folder ? "/" : "",
+                          into_folder ? path_name(clean) : "");
+    }
+}
+
 bool loss_search_run(struct loss_search *search, struct git_discard *discard)
 {
+    if (discard->worktree && !enter_worktree(search, discard->worktree))
+        discard->op = DISCARD_NOTHING;
     if (!find_folders(search))
         return false;
+    if (discard->only_if[0] && !is_in_progress(search, discard->only_if[0]) &&
+        !is_in_progress(search, discard->only_if[1]))
+        discard->op = DISCARD_NOTHING;
+    if (discard->moved_to)
+        find_destinations(discard);
     struct git_id source = { 0 };
     if (discard->op == DISCARD_CHANGES)
         source = find_source(search, discard);
     if (discard->op == DISCARD_UNTRACKED)
         list_untracked(search, discard);
-    if (discard->op == DISCARD_CHANGES) {
-        add_changed_files(search, &discard->paths);
-        if (source.size && discard->overwrites_files)
+    if (discard->op == DISCARD_CHANGES && discard->takes_submodules)
+        add_changed_submodules(search, &search->git, search->top, &discard->paths);
+    if (discard->op == DISCARD_CHANGES &&
+        (discard->overwrites_files || discard->overwrites_index)) {
+        add_changed_files(search, discard);
+        if (source.size && discard->overwrites_files && !discard->spares_unstaged)
             add_files_in_the_way(search, &source, &discard->paths);
     }
     if (search->candidates.length || discard->op == DISCARD_STASH) {
