@@ -9,6 +9,7 @@
 #include "supervisor/net/inspect/inspect.h"
 #include "supervisor/net/net.h"
 #include "supervisor/outside/browser.h"
+#include "supervisor/process/step_table.h"
 #include "supervisor/rules/dropped_variables.h"
 #include "supervisor/rules/environment.h"
 #include "supervisor/rules/run_command.h"
@@ -51,6 +52,7 @@ static void plan_command(const struct run_options *options, const struct setting
     if (command.warning)
         notice_print("%s", command.warning);
     string_list_add_all(&plan->argv, &command.argv);
+    prepared->agent = command.agent;
     environment_build(settings, &command.variables, environ, &plan->environment, &dropped);
     plan->has_agent = settings_separate_agent(settings);
     if (plan->has_agent)
@@ -253,4 +255,18 @@ struct audit_run prepare_record(const struct run_options *options, const struct 
         .pid = getpid(),
         .started_ms = clock_wall_ms(),
     };
+}
+
+struct steps *prepare_steps(const struct prepared *prepared, const struct audit_run *record,
+                            struct audit_writer *writer)
+{
+    const struct settings *settings = policy_settings(prepared->policy);
+    const struct agent_setting *agent = prepared->agent
+                                            ?: settings->agent_count == 1 ? settings->agents
+                                                                          : NULL;
+    return steps_new(&(struct steps_deps){ .writer = writer,
+                                           .workspace = record->workspace,
+                                           .agent = agent ? agent->profile : NULL,
+                                           .agent_was_named = prepared->agent,
+                                           .no_prompts = settings->no_prompts });
 }

@@ -13,6 +13,7 @@ struct prepared {
     int64_t expires_ms;
     struct inspector *inspector;
     struct plan plan;
+    const struct agent_setting *agent; /* that the command names, or NULL */
     struct sandbox sandbox;
     char *fallback; /* why `auto` fell back to flat isolation, or NULL */
     char *dropped;  /* a line about variables that the project may miss, or NULL */
@@ -31,3 +32,7 @@ void prepared_announce(const struct prepared *prepared, struct audit_writer *wri
 
 /* The run as the history is to have it, starting now. */
 struct audit_run prepare_record(const struct run_options *options, const struct prepared *prepared);
+
+/* The run's table of prompts and steps. */
+struct steps *prepare_steps(const struct prepared *prepared, const struct audit_run *record,
+                            struct audit_writer *writer);

@@ -32,6 +32,7 @@ struct run {
     struct sandbox *sandbox;
     struct audit_run record;
     struct audit_writer *writer;
+    struct steps *steps;
     struct processes *processes;
     struct decider *decider;
     struct queue *queue;
@@ -179,6 +180,7 @@ static void finish_audit(void *data)
     inspector_stop(run->prepared.inspector);
     control_stop(run->control, run->status);
     queue_finish(run->queue);
+    steps_finish(run->steps);
     int result = audit_writer_finish(run->writer, run->state, run->status, &error);
     if (result != 0 && !run->failed)
         announce(run, "audit", error.message);
@@ -326,6 +328,7 @@ static int start_broker(struct run *run, struct error *error)
         .run = &run->record,
         .settings = run->settings,
         .sandbox = run->sandbox,
+        .steps = run->steps,
         .processes = run->processes,
         .decider = run->decider,
         .queue = run->queue,
@@ -355,6 +358,7 @@ static int start_control(struct run *run, struct error *error)
         .rulebook = run->prepared.rulebook,
         .writer = run->writer,
         .sandbox = run->sandbox,
+        .steps = run->steps,
         .processes = run->processes,
         .decider = run->decider,
         .queue = run->queue,
@@ -374,7 +378,9 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
     const struct run_options *options = run->options;
     pid_t init = run->sandbox->init;
     audit_writer_join_loop(run->writer, on_writer_delay);
-    run->processes = processes_new(init, options->cwd, run->prepared.plan.has_agent, run->writer);
+    run->steps = prepare_steps(&run->prepared, &run->record, run->writer);
+    run->processes =
+        processes_new(init, options->cwd, run->prepared.plan.has_agent, run->writer, run->steps);
     run->decider =
         decider_new(run->prepared.policy, options->on_ask, run->writer, run->record.home);
     run->queue =

@@ -24,6 +24,7 @@ static void add_common(struct json_object *object, const struct audit_row *row)
     json_set_text(object, "time", time_label(row->time_ms).text);
     set_or_null(object, "run", row->run);
     json_set_text(object, "run_name", row->run_name);
+    json_set_int(object, "step", row->step);
     set_or_null(object, "pid", row->pid);
     set_or_null(object, "serial", (int64_t)row->serial);
     bool cut = row->command && strnlen(row->command, MAX_JSON_COMMAND + 1) > MAX_JSON_COMMAND;

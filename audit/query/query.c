@@ -55,7 +55,8 @@ static void choose_masks(struct query_walk *walk)
     add_mask(walk, filter->sensitive, ENTRY_SENSITIVE);
     add_mask(walk, filter->secret, ENTRY_SECRET);
     add_mask(walk, filter->notable,
-             ENTRY_NOTABLE | (filter->details ? ENTRY_COMMAND | ENTRY_OUTCOME : 0));
+             ENTRY_NOTABLE |
+                 (filter->details ? ENTRY_COMMAND | ENTRY_OUTCOME | ENTRY_PROMPT_OR_STEP : 0));
 }
 
 /* Whether every match has one of the flags. */
@@ -114,7 +115,21 @@ static void write_sql(struct query_walk *walk)
                              " FROM repeat r WHERE r.run = e.run AND r.seq = e.seq) >= ?4)");
     buffer_add_text(sql, filter->until_ms ? " AND e.time_ms < ?5" : "");
     buffer_add_text(sql, filter->match ? " AND contains(e.target, ?6)" : "");
+    buffer_add_text(sql, filter->by_step ? " AND e.step BETWEEN ?7 AND ?8" : "");
     buffer_add_text(sql, filter->backwards ? " ORDER BY e.id DESC" : " ORDER BY e.id");
+}
+
+static void narrow_to_steps(struct query_walk *walk)
+{
+    const struct audit_filter *filter = walk->filter;
+    sqlite3_stmt *row = db_query(walk->audit,
+                                 "SELECT min(id), max(id) FROM entry INDEXED BY entry_in_step"
+                                 " WHERE step AND run = ? AND step BETWEEN ? AND ?",
+                                 "iii", filter->run, filter->first_step, filter->last_step);
+    if (!db_step(walk->audit, row))
+        return;
+    walk->left.first = MAX(walk->left.first, sqlite3_column_int64(row, 0));
+    walk->left.last = MIN(walk->left.last, sqlite3_column_int64(row, 1));
 }
 
 static void choose_ranges(struct query_walk *walk)
@@ -133,6 +148,8 @@ static void choose_ranges(struct query_walk *walk)
         left->first = MAX(left->first, start);
         left->last = end ? MIN(left->last, end) : left->last;
     }
+    if (filter->run && filter->by_step && filter->first_step > 0)
+        narrow_to_steps(walk);
     struct block_search search = { .run = filter->run,
                                    .since_ms = filter->since_ms,
                                    .until_ms = filter->until_ms,
@@ -147,9 +164,9 @@ static bool read_range(struct query_walk *walk, struct id_range range)
     const struct audit_filter *filter = walk->filter;
     /* SQLite ignores a value for a parameter beyond the statement's last. */
     sqlite3_stmt *row =
-        db_query(walk->audit, walk->sql.data, "iiiiis", MAX(range.first, walk->left.first),
+        db_query(walk->audit, walk->sql.data, "iiiiisii", MAX(range.first, walk->left.first),
                  MIN(range.last, walk->left.last), filter->run, filter->since_ms, filter->until_ms,
-                 filter->match);
+                 filter->match, filter->first_step, filter->last_step);
     while (db_step(walk->audit, row)) {
         struct audit_entry entry;
         entry_read(row, &entry);

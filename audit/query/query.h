@@ -13,6 +13,7 @@ struct audit_row {
     int64_t time_ms;
     int64_t run;     /* 0 for what belongs to no run, such as `rules add` */
     uint64_t number; /* within the run, as audit_write_event returned it; else 0 */
+    int64_t step;    /* see audit_step.h; 0 if no step accounts for it */
     const char *run_name;
     const char *project;
     const char *workspace;
@@ -20,7 +21,7 @@ struct audit_row {
 
     /* A decision's kind_name and op_name. Or "run" with "start" or "end"; "rule" with "add",
      * "remove", "trust" or "distrust"; "note" with its op; "prune"; and, where the filter asks for
-     * them, "outcome" and "command". */
+     * them, "outcome", "command", and "prompt" and "step" with "start" or "end". */
     const char *kind;
     const char *op;
     const char *target;
@@ -53,7 +54,7 @@ struct audit_row {
     const char *lifetime;
     int64_t waited_ms;
 
-    const char *details; /* of a run, rule or prune row, a JSON object with all that is known */
+    const char *details; /* JSON with all that is known of a run, rule, prune or step */
 
     /* From the outcome, if there is one yet. */
     bool has_outcome;
@@ -81,8 +82,12 @@ struct audit_filter {
     bool asked;        /* only what was, or would have been, a question */
     bool sensitive;    /* only what an `ask` rule held */
     bool secret;       /* only reads of a secret */
-    bool details;      /* outcomes and commands as rows of their own too */
+    bool details;      /* outcomes, commands, prompts and steps as rows of their own too */
     bool no_command;   /* leaves each row's command NULL, which saves looking it up */
+
+    bool by_step; /* only what belongs to these steps, both included; quick with `run` */
+    int64_t first_step;
+    int64_t last_step;
 
     int64_t after_id; /* neither is included */
     int64_t before_id;
@@ -94,8 +99,8 @@ struct audit_filter {
 enum { AUDIT_KIND_NOTE = 8, AUDIT_KIND_RULE, AUDIT_KIND_RUN, AUDIT_KIND_PRUNE };
 
 /* Applies one of `log`'s options: run, kind, op, verdict, by (the last four take comma-separated
- * lists), match, since or until; in query_filter.c. The filter borrows value. -EINVAL for a bad
- * name or value. */
+ * lists), step, match, since or until; in query_filter.c. The filter borrows value. -EINVAL for a
+ * bad name or value. */
 int audit_filter_set(struct audit *audit, struct audit_filter *filter, const char *name,
                      const char *value, struct error *error);
 

@@ -69,11 +69,23 @@ static int set_run(struct audit *audit, struct audit_filter *filter, const char 
     return 0;
 }
 
+static int set_step(struct audit_filter *filter, const char *text, struct error *error)
+{
+    char *end;
+    filter->by_step = true;
+    filter->first_step = filter->last_step = strtoll(text, &end, 10);
+    if (*end || end == text || filter->first_step < 0)
+        return error_message(error, EINVAL, "step cannot be '%s'; it is a step's number", text);
+    return 0;
+}
+
 int audit_filter_set(struct audit *audit, struct audit_filter *filter, const char *name,
                      const char *value, struct error *error)
 {
     if (text_equal(name, "run"))
         return set_run(audit, filter, value, error);
+    if (text_equal(name, "step"))
+        return set_step(filter, value, error);
     if (text_equal(name, "kind"))
         return add_choices(&filter->kinds, name, value, kind_choice, error);
     if (text_equal(name, "op"))

@@ -213,6 +213,14 @@ static const char *other_kind(int64_t flags)
     return names[which_flag(flags, ENTRY_NOTE, COUNT_OF(names))];
 }
 
+static void take_prompt_or_step(struct audit_row *row, const struct audit_entry *entry)
+{
+    row->kind = entry->flags & (ENTRY_PROMPT | ENTRY_TURN_END) ? "prompt" : "step";
+    row->op = entry->flags & (ENTRY_PROMPT | ENTRY_STEP) ? "start" : "end";
+    row->serial = 0;
+    row->details = entry->extra;
+}
+
 int row_visit(struct row_context *context, const struct row_source *source,
               int (*visit)(const struct audit_row *row, void *data), void *data, size_t *visited,
               struct error *error)
@@ -232,6 +240,7 @@ int row_visit(struct row_context *context, const struct row_source *source,
         .time_ms = entry->time_ms,
         .run = entry->run,
         .number = entry->flags & ENTRY_LEDGER ? 0 : (uint64_t)entry->seq,
+        .step = entry->step,
         .run_name = context->run_name,
         .project = context->project,
         .workspace = context->workspace,
@@ -256,6 +265,8 @@ int row_visit(struct row_context *context, const struct row_source *source,
         owned.row.command = entry->ref ? context->command : NULL;
         owned.row.by_agent = entry->ref && context->command_is_agent;
     }
+    if (entry->flags & ENTRY_PROMPT_OR_STEP)
+        take_prompt_or_step(&owned.row, entry);
     AUTO_JSON struct json_object *extra = entry_extra(entry);
     if (extra)
         take_extra(&owned, extra);

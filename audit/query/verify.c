@@ -213,7 +213,7 @@ static void check_run_entry(struct verify_walk *walk, const struct audit_entry *
  * what a query finds. */
 static bool has_right_types(sqlite3_stmt *row)
 {
-    enum { NUMBERS = 9, FIRST_TEXT = 10, COLUMNS = 15 };
+    enum { NUMBERS = 10, FIRST_TEXT = 11, COLUMNS = 16 };
     for (int i = 0; i < NUMBERS; i++)
         if (sqlite3_column_type(row, i) != SQLITE_INTEGER)
             return false;

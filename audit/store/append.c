@@ -61,7 +61,7 @@ static int64_t use_rule(struct append *append, struct audit_entry *entry)
 
 /* OR FAIL, since a failure ends the whole transaction and no statement needs a journal. */
 #define INSERT "INSERT OR FAIL INTO entry VALUES"
-#define ROW "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+#define ROW "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 #define TWICE(rows) rows "," rows
 
 static void insert_waiting(struct append *append)
@@ -83,6 +83,7 @@ static void insert_waiting(struct append *append)
             sqlite3_bind_int64(insert, column++, numbers[i]);
         for (size_t i = 0; i < COUNT_OF(texts); i++)
             sqlite3_bind_text(insert, column++, texts[i], -1, SQLITE_STATIC);
+        sqlite3_bind_int64(insert, column++, entry->step);
         if (together && row + 1 < APPEND_ROWS)
             continue;
         db_step(append->audit, insert);

@@ -7,9 +7,9 @@
 
 void entry_read(sqlite3_stmt *statement, struct audit_entry *entry)
 {
-    int64_t *numbers[] = { &entry->id,   &entry->flags,  &entry->run, &entry->time_ms,
-                           &entry->seq,  &entry->pid,    &entry->ref, &entry->count,
-                           &entry->link, &entry->rule_id };
+    int64_t *numbers[] = { &entry->id,   &entry->flags, &entry->run,    &entry->time_ms,
+                           &entry->seq,  &entry->pid,   &entry->ref,    &entry->count,
+                           &entry->link, &entry->step,  &entry->rule_id };
     const char **texts[] = { &entry->rule, &entry->rule_origin, &entry->result, &entry->target,
                              &entry->extra };
     int column = 0;

@@ -8,7 +8,7 @@
 #include "share/base/json.h"
 
 /* An entry's flags, stored in the column `facts`. With a bit for each property, a filter is a
- * few masks. The bits are a stored format, and so is the order of the enums in request.h. Bits 51
+ * few masks. The bits are a stored format, and so is the order of the enums in request.h. Bits 55
  * to 60 are free. */
 #define ENTRY_KIND(kind) (INT64_C(1) << (kind))
 #define ENTRY_DECISION INT64_C(0xff)
@@ -31,11 +31,16 @@
 #define ENTRY_TAINTED (INT64_C(1) << 28)
 #define ENTRY_REDACTED (INT64_C(1) << 29)
 #define ENTRY_OP(op) (INT64_C(1) << (30 + (op))) /* up to bit 49 */
-#define ENTRY_REPEAT (INT64_C(1) << 61)          /* only in a batch; see batch.h */
-#define ENTRY_FROM_OUTSIDE (INT64_C(1) << 62)    /* a note that no supervisor wrote */
+#define ENTRY_PROMPT (INT64_C(1) << 51)          /* these four come with no other bit */
+#define ENTRY_TURN_END (INT64_C(1) << 52)
+#define ENTRY_STEP (INT64_C(1) << 53)
+#define ENTRY_STEP_END (INT64_C(1) << 54)
+#define ENTRY_REPEAT (INT64_C(1) << 61)       /* only in a batch; see batch.h */
+#define ENTRY_FROM_OUTSIDE (INT64_C(1) << 62) /* a note that no supervisor wrote */
 
 /* Entries with any of these flags are in the ledger's chain; all others are in their run's. */
 #define ENTRY_LEDGER (ENTRY_RULE | ENTRY_RUN | ENTRY_PRUNE | ENTRY_FROM_OUTSIDE)
+#define ENTRY_PROMPT_OR_STEP (ENTRY_PROMPT | ENTRY_TURN_END | ENTRY_STEP | ENTRY_STEP_END)
 #define ENTRY_AUTOMATIC (ENTRY_BY(BY_RULE) | ENTRY_BY(BY_DEFAULT))
 #define ENTRY_ASKED                                                                                \
     (ENTRY_BY(BY_PERSON) | ENTRY_BY(BY_TIMEOUT) | ENTRY_BY(BY_UNATTENDED) | ENTRY_BY(BY_WITHDRAWN))
@@ -54,9 +59,10 @@ struct audit_entry {
     int64_t seq; /* its place in its chain, from 1 */
     int64_t pid;
     int64_t ref; /* the serial of the command, or of the one that asked; for an outcome, its
-                    decision's seq */
+                    decision's seq; for a prompt, a step or their end, its number */
     int64_t count;
     int64_t link; /* see hash_chain.h */
+    int64_t step; /* that it belongs to, or 0 */
     int64_t rule_id;
     const char *rule; /* may be NULL, as may all the text */
     const char *rule_origin;
@@ -67,8 +73,8 @@ struct audit_entry {
 
 /* For entry_read; FROM entry e, with SQL_JOIN_RULE joined. */
 #define SQL_ENTRY_COLUMNS                                                                          \
-    "e.id, e.facts, e.run, e.time_ms, e.seq, e.pid, e.ref, e.count, e.link, t.saved, t.line,"      \
-    " t.origin, e.result, e.target, e.extra"
+    "e.id, e.facts, e.run, e.time_ms, e.seq, e.pid, e.ref, e.count, e.link, e.step, t.saved,"      \
+    " t.line, t.origin, e.result, e.target, e.extra"
 #define SQL_JOIN_RULE " LEFT JOIN rule_text t ON t.id = e.rule "
 
 /* The text is borrowed from the statement's row. */

@@ -28,6 +28,9 @@ int64_t chain_extend(struct hash_chain *chain, const struct audit_entry *entry)
     SHA256_Update(&hash, sizes, sizeof sizes);
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         SHA256_Update(&hash, texts[i], le32toh(sizes[i]));
+    /* Only if there is one, so that entries from before format 3 keep their hashes. */
+    uint64_t step = htole64((uint64_t)entry->step);
+    SHA256_Update(&hash, &step, step ? sizeof step : 0);
     SHA256_Final(chain->head, &hash);
     chain->seq++;
 

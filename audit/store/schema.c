@@ -71,7 +71,11 @@ static const char version_3[] =
     "CREATE TABLE repeat(run, seq, count, last_ms, PRIMARY KEY(run, seq)) WITHOUT ROWID;"
 
     /* The number of the run's last batch; see batch.h. */
-    "ALTER TABLE run ADD COLUMN batches DEFAULT 0;";
+    "ALTER TABLE run ADD COLUMN batches DEFAULT 0;"
+
+    "ALTER TABLE entry ADD COLUMN step DEFAULT 0;"
+    "CREATE INDEX entry_in_step ON entry(run, step) WHERE step;"
+    "CREATE INDEX entry_prompt_or_step ON entry(run, facts, ref) WHERE " SCHEMA_PROMPT_OR_STEP ";";
 
 /* Append only: a released step never changes what it leaves behind. */
 static const struct {
@@ -84,6 +88,11 @@ static const struct {
 #define TIME(ms) "strftime('%Y-%m-%dT%H:%M:%fZ', " ms " / 1e3, 'unixepoch')"
 #define FIELD(row, name) "json_extract(" row ".extra, '$." name "')"
 #define COLUMN(row, name) FIELD(row, name) " AS " name ","
+
+/* Whether the row is the run's prompt (bit 51), turn's end (52), step (53) or step's end (54). */
+#define IS_KIND(row, bit) " " row "." SCHEMA_PROMPT_OR_STEP " AND " row ".facts = 1 << " #bit " "
+#define OF_STEP                                                                                    \
+    " FROM entry INDEXED BY entry_in_step WHERE step AND run = s.run AND step = s.ref AND "
 
 /* Recreated after every migration. Columns may only be added. A change here needs a new
  * migration above, even an empty one. */
@@ -102,7 +111,7 @@ static const char views[] =
 
     "DROP VIEW IF EXISTS commands; CREATE VIEW commands AS SELECT c.run, c.ref AS serial,"
     COLUMN("c", "parent") "c.pid," TIME("c.time_ms") " AS time, c.time_ms,"
-    COLUMN("c", "program") COLUMN("c", "cwd") "c.target AS command"
+    COLUMN("c", "program") COLUMN("c", "cwd") "c.target AS command, c.step"
     " FROM entry c WHERE c.facts = 4096;"
 
     "DROP VIEW IF EXISTS events; CREATE VIEW events AS SELECT e.id,"
@@ -133,13 +142,37 @@ static const char views[] =
     "coalesce(" FIELD("o", "status") "," FIELD("e", "status") ") AS status,"
     "coalesce(" FIELD("o", "address") "," FIELD("e", "address") ") AS address,"
     COLUMN("o", "bytes_out") COLUMN("o", "bytes_in") FIELD("o", "duration_ms") " AS duration_ms,"
-    TIME("r.last_ms") " AS last_time, r.last_ms"
+    TIME("r.last_ms") " AS last_time, r.last_ms, e.step"
     " FROM entry e LEFT JOIN rule_text t ON t.id = e.rule"
     " LEFT JOIN repeat r ON r.run = e.run AND r.seq = CASE WHEN e." SCHEMA_ROUTINE " THEN e.seq END"
     " LEFT JOIN entry o ON o.id ="
     " CASE WHEN e.result IS NULL AND e.facts & 255 THEN"
     " (SELECT id FROM entry WHERE run = e.run AND ref = e.seq AND facts = 8192) END"
     " WHERE e.facts & 4095;"
+
+    "DROP VIEW IF EXISTS prompts; CREATE VIEW prompts AS SELECT p.run, p.ref AS number,"
+    TIME("p.time_ms") " AS time, p.time_ms, p.target AS prompt, e.target AS answer,"
+    TIME("e.time_ms") " AS ended, e.time_ms AS ended_ms"
+    " FROM entry p LEFT JOIN entry e ON e.id = (SELECT max(id) FROM entry t"
+    " WHERE" IS_KIND("t", 52) "AND t.run = p.run AND t.ref = p.ref)"
+    " WHERE" IS_KIND("p", 51) ";"
+
+    "DROP VIEW IF EXISTS steps; CREATE VIEW steps AS SELECT s.run, s.ref AS step,"
+    TIME("s.time_ms") " AS time, s.time_ms,"
+    "coalesce(" FIELD("s", "prompt_number") ", 0) AS prompt_number,"
+    "(SELECT target FROM entry p WHERE" IS_KIND("p", 51) "AND p.run = s.run"
+    " AND p.ref = +" FIELD("s", "prompt_number") ") AS prompt,"
+    COLUMN("s", "tool") "s.target AS summary,"
+    COLUMN("s", "intent") COLUMN("s", "subagent") COLUMN("s", "source")
+    "e.result," COLUMN("e", "status") TIME("e.time_ms") " AS ended, e.time_ms AS ended_ms,"
+    /* Allowed writes that did not fail, and are neither scratch nor to a device. */
+    "(SELECT json_group_array(DISTINCT target)" OF_STEP "facts & 33587202 = 32770"
+    " AND coalesce(result, 'ok') = 'ok' AND target NOT GLOB '/dev/*' AND target NOT GLOB '/proc/*')"
+    " AS changed,"
+    "(SELECT json_group_array(DISTINCT target)" OF_STEP "facts & 32776 = 32776) AS hosts,"
+    "(SELECT json_group_array(DISTINCT target)" OF_STEP "facts & 16384) AS refused,"
+    "s.id FROM entry s LEFT JOIN entry e ON" IS_KIND("e", 54) "AND e.run = s.run AND e.ref = s.ref"
+    " WHERE" IS_KIND("s", 53) ";"
 
     "DROP VIEW IF EXISTS rules; CREATE VIEW rules AS SELECT s.id, s.line AS rule, s.lifetime,"
     "s.project, nullif(s.run, 0) AS run, s.origin, s.reason, s.who,"

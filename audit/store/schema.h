@@ -15,6 +15,7 @@ enum { SCHEMA_VERSION = 3 };
 #define SCHEMA_RARE_FLAGS (~INT64_C(8796078583811))
 
 #define SCHEMA_DETAIL "facts = 4096 OR facts = 8192"
+#define SCHEMA_PROMPT_OR_STEP "facts >> 51 & 15"
 #define SCHEMA_ROUTINE "facts & 2097153 = 1" /* entry_is_routine */
 
 /* The options of the table block_text; see blocks.h. */

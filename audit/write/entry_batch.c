@@ -69,7 +69,7 @@ static void count_read(struct entry_batch *batch, struct known_read *read,
 
 static bool is_repeat(const struct audit_entry *a, const struct audit_entry *b)
 {
-    return a->flags == b->flags && a->pid == b->pid && a->ref == b->ref &&
+    return a->flags == b->flags && a->pid == b->pid && a->ref == b->ref && a->step == b->step &&
            a->rule_id == b->rule_id && text_equal(a->target, b->target) &&
            text_equal(a->result, b->result) && text_equal(a->rule, b->rule) &&
            text_equal(a->rule_origin, b->rule_origin) && text_equal(a->extra, b->extra);

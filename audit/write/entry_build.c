@@ -3,6 +3,7 @@
 #include "audit/store/hash_chain.h"
 #include "audit/store/redact_env.h"
 #include "policies/redact/redact.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 
 static const char *result_name(int result)
@@ -64,13 +65,26 @@ static void describe_answer(const struct string_list *secrets, struct built_entr
     extra_set_int(&built->extra, "waited_ms", event->waited_ms);
 }
 
+/* Each step's reads of the project's own files are worth a record. Libraries and git's internals
+ * would only repeat thousands of entries for every step. */
+static bool is_recorded_for_each_step(const char *path, const char *workspace)
+{
+    if (!path_within(path, workspace))
+        return false;
+    const char *rest = path + strlen(workspace);
+    return !strstr(rest, "/node_modules/") && !strstr(rest, "/site-packages/") &&
+           !strstr(rest, "/.git/");
+}
+
 /* A hash of the program and of all that the entry says, except for when and in which process.
  * Whether a secret has been read matters only to connections. */
-static void set_read_key(struct built_entry *built, const char *program)
+static void set_read_key(struct built_entry *built, const char *program, const char *workspace)
 {
     struct audit_entry common = built->entry;
     common.pid = common.ref = common.count = 0;
     common.flags &= ~ENTRY_TAINTED;
+    if (common.step && !is_recorded_for_each_step(common.target, workspace))
+        common.step = 0;
     struct hash_chain hash = { 0 };
     uint64_t seed = keyed_hash(program, strlen(program));
     memcpy(hash.head, &seed, sizeof seed);
@@ -78,7 +92,7 @@ static void set_read_key(struct built_entry *built, const char *program)
     memcpy(&built->read_key, hash.head, sizeof built->read_key);
 }
 
-struct built_entry entry_build_event(const struct string_list *secrets,
+struct built_entry entry_build_event(const struct string_list *secrets, const char *workspace,
                                      const struct audit_event *event)
 {
     const struct request *request = event->request;
@@ -87,6 +101,7 @@ struct built_entry entry_build_event(const struct string_list *secrets,
                    .pid = event->pid,
                    .ref = (int64_t)event->command,
                    .count = event->count,
+                   .step = event->step,
                    .result = result_name(event->result),
                    .target = request->target },
         .coalesces = !event->request_id && event->result != RESULT_PENDING,
@@ -108,7 +123,7 @@ struct built_entry entry_build_event(const struct string_list *secrets,
     describe_answer(secrets, &built, event);
     finished(&built);
     if (entry_is_routine(built.entry.flags))
-        set_read_key(&built, event->program ?: "");
+        set_read_key(&built, event->program ?: "", workspace);
     return built;
 }
 
@@ -118,7 +133,10 @@ struct built_entry entry_build_command(const struct string_list *secrets,
     AUTO_STRINGS struct string_list argv = { 0 };
     redact_env_words(secrets, command->argv, &argv);
     struct built_entry built = {
-        .entry = { .flags = ENTRY_COMMAND, .pid = command->pid, .ref = (int64_t)command->serial },
+        .entry = { .flags = ENTRY_COMMAND,
+                   .pid = command->pid,
+                   .ref = (int64_t)command->serial,
+                   .step = command->step },
         .target = shell_join(&argv),
     };
     extra_set_int(&built.extra, "parent", (int64_t)command->parent);
@@ -153,6 +171,40 @@ struct built_entry entry_build_note(const struct string_list *secrets, const cha
     struct built_entry built = { .entry = { .flags = ENTRY_NOTE | ENTRY_NOTABLE },
                                  .target = redact_env_text(secrets, text ? text : "") };
     extra_set_text(&built.extra, "op", op);
+    return finished(&built);
+}
+
+struct built_entry entry_build_prompt(int64_t kind, int64_t number, const char *text)
+{
+    struct built_entry built = { .entry = { .flags = kind, .ref = number, .target = text } };
+    extra_set_int(&built.extra, "prompt_number", number);
+    return finished(&built);
+}
+
+struct built_entry entry_build_step(const struct audit_step *step)
+{
+    struct built_entry built = { .entry = { .flags = ENTRY_STEP,
+                                            .ref = step->number,
+                                            .step = step->number,
+                                            .target = step->summary } };
+    extra_set_int(&built.extra, "prompt_number", step->prompt);
+    extra_set_text(&built.extra, "tool", step->tool);
+    extra_set_text(&built.extra, "intent", step->intent);
+    extra_set_text(&built.extra, "subagent", step->subagent);
+    extra_set_text(&built.extra, "source", step->from_hook ? "hook" : "kernel");
+    return finished(&built);
+}
+
+struct built_entry entry_build_step_end(const struct audit_step *step)
+{
+    struct built_entry built = { .entry = { .flags = ENTRY_STEP_END,
+                                            .ref = step->number,
+                                            .step = step->number,
+                                            .result = step_result_name(step->result) } };
+    if (step->has_status) {
+        built.extra = json_object_new_object();
+        json_set_int(built.extra, "status", step->status);
+    }
     return finished(&built);
 }
 

@@ -22,11 +22,17 @@ struct built_entry {
 #define AUTO_BUILT_ENTRY AUTO(entry_build_release)
 
 /* secrets comes from redact_env_collect. */
-struct built_entry entry_build_event(const struct string_list *secrets,
+struct built_entry entry_build_event(const struct string_list *secrets, const char *workspace,
                                      const struct audit_event *event);
 struct built_entry entry_build_command(const struct string_list *secrets,
                                        const struct audit_command *command);
 struct built_entry entry_build_outcome(uint64_t event, const struct audit_outcome *outcome);
 struct built_entry entry_build_note(const struct string_list *secrets, const char *op,
                                     const char *text);
+
+/* kind is ENTRY_PROMPT or ENTRY_TURN_END. These three take text that is redacted already. */
+struct built_entry entry_build_prompt(int64_t kind, int64_t number, const char *text);
+struct built_entry entry_build_step(const struct audit_step *step);
+struct built_entry entry_build_step_end(const struct audit_step *step);
+
 void entry_build_release(struct built_entry *built);

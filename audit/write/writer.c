@@ -1,6 +1,7 @@
 #include "audit/write/writer.h"
 
 #include "audit/store/batch.h"
+#include "audit/store/redact_env.h"
 #include "audit/write/entry_batch.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -33,6 +34,7 @@ struct audit_writer {
     int64_t run;
     int live_fd;
     struct string_list secrets; /* a copy, since callers outlast the connection */
+    char *workspace;
     char *counter_path;
     int64_t last_request; /* as recorded when the run began */
     void (*failed)(const struct error *error, void *data);
@@ -226,6 +228,7 @@ int audit_writer_start(struct audit *audit, struct audit_run *run,
     made->live_fd = -1;
     string_list_add_all(&made->secrets, &audit->secrets);
     made->counter_path = path_join(audit->folder, "last-request");
+    made->workspace = string_copy(run->workspace ?: "/");
     made->failed = failed;
     made->data = data;
 
@@ -288,6 +291,7 @@ void audit_writer_free(struct audit_writer *writer)
     buffer_release(&writer->packed);
     fd_close(&writer->live_fd);
     string_list_release(&writer->secrets);
+    free(writer->workspace);
     free(writer->counter_path);
     free(writer);
 }
@@ -328,7 +332,8 @@ void audit_write_command(struct audit_writer *writer, const struct audit_command
 
 uint64_t audit_write_event(struct audit_writer *writer, const struct audit_event *event)
 {
-    AUTO_BUILT_ENTRY struct built_entry built = entry_build_event(&writer->secrets, event);
+    AUTO_BUILT_ENTRY struct built_entry built =
+        entry_build_event(&writer->secrets, writer->workspace, event);
     return add(writer, &built, event->request_id);
 }
 
@@ -338,6 +343,42 @@ void audit_write_outcome(struct audit_writer *writer, uint64_t event,
     AUTO_BUILT_ENTRY struct built_entry built = entry_build_outcome(event, outcome);
     if (event)
         add(writer, &built, 0);
+}
+
+char *audit_redact(const struct audit_writer *writer, const char *text, size_t max_size)
+{
+    char *clean = text ? redact_env_text(&writer->secrets, text) : NULL;
+    if (!clean || strlen(clean) <= max_size)
+        return clean;
+    AUTO_FREE char *whole = clean;
+    while (max_size && (whole[max_size] & 0xc0) == 0x80)
+        max_size--;
+    return string_format("%.*s...", (int)max_size, whole);
+}
+
+void audit_write_prompt(struct audit_writer *writer, const struct audit_prompt *prompt)
+{
+    AUTO_BUILT_ENTRY struct built_entry built =
+        entry_build_prompt(ENTRY_PROMPT, prompt->number, prompt->text);
+    add(writer, &built, 0);
+}
+
+void audit_write_turn_end(struct audit_writer *writer, int64_t prompt, const char *answer)
+{
+    AUTO_BUILT_ENTRY struct built_entry built = entry_build_prompt(ENTRY_TURN_END, prompt, answer);
+    add(writer, &built, 0);
+}
+
+void audit_write_step(struct audit_writer *writer, const struct audit_step *step)
+{
+    AUTO_BUILT_ENTRY struct built_entry built = entry_build_step(step);
+    add(writer, &built, 0);
+}
+
+void audit_write_step_end(struct audit_writer *writer, const struct audit_step *step)
+{
+    AUTO_BUILT_ENTRY struct built_entry built = entry_build_step_end(step);
+    add(writer, &built, 0);
 }
 
 void audit_write_note(struct audit_writer *writer, const char *op, const char *text)

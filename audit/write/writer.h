@@ -4,6 +4,7 @@
 #pragma once
 
 #include "audit/store/audit_run.h"
+#include "audit/store/audit_step.h"
 #include "policies/policy.h"
 
 struct audit_writer;
@@ -17,6 +18,7 @@ struct audit_command {
     const char *program;
     const char *cwd;
     bool agent;
+    int64_t step;
 };
 
 /* A result that is not known yet, and may follow in an outcome. */
@@ -27,6 +29,7 @@ struct audit_event {
     uint64_t command;    /* the serial of the command that asked, */
     const char *program; /* and its program: a routine read is recorded once for each */
     uint64_t started;    /* for an exec, the serial of the command that it starts */
+    int64_t step;
     int pid;
     enum verdict verdict; /* allow or deny */
     enum decided_by by;
@@ -82,6 +85,16 @@ void audit_write_command(struct audit_writer *writer, const struct audit_command
 uint64_t audit_write_event(struct audit_writer *writer, const struct audit_event *event);
 void audit_write_outcome(struct audit_writer *writer, uint64_t event,
                          const struct audit_outcome *outcome);
+
+/* The text as it may be stored and shown: without secrets, and cut to about max_size bytes. The
+ * caller frees it. NULL for NULL. */
+char *audit_redact(const struct audit_writer *writer, const char *text, size_t max_size);
+
+/* All the text given to these must come from audit_redact. answer may be NULL. */
+void audit_write_prompt(struct audit_writer *writer, const struct audit_prompt *prompt);
+void audit_write_turn_end(struct audit_writer *writer, int64_t prompt, const char *answer);
+void audit_write_step(struct audit_writer *writer, const struct audit_step *step);
+void audit_write_step_end(struct audit_writer *writer, const struct audit_step *step);
 
 /* Records something other than a decision. op is, for example, "limit", "checkpoint" or "pause". */
 void audit_write_note(struct audit_writer *writer, const char *op, const char *text);

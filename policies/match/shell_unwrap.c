@@ -1,6 +1,7 @@
 #include "policies/match/shell_unwrap.h"
 
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 
 #include <openssl/sha.h>
@@ -99,13 +100,20 @@ static bool is_system_shell(const char *program)
     return text_equal(program, "bash") || text_equal(program, "zsh");
 }
 
-char *shell_unwrap(const struct string_list *argv)
+const char *shell_script(const struct string_list *argv)
 {
     bool login = argv->count == 4 && text_equal(argv->items[2], "-l");
-    if (argv->count != 3U + login || !is_system_shell(argv->items[0]) ||
+    if (argv->count != 3U + login || !text_ends(argv->items[0], "sh") ||
+        text_equal(path_name(argv->items[0]), "ssh") ||
         (!text_equal(argv->items[1], "-c") && !text_equal(argv->items[1], "-lc")))
         return NULL;
-    const char *script = argv->items[argv->count - 1];
-    char *command = unwrap_claude(script);
-    return command ? command : unwrap_gemini(script);
+    return argv->items[argv->count - 1];
+}
+
+char *shell_unwrap(const struct string_list *argv)
+{
+    const char *script = shell_script(argv);
+    if (!script || !is_system_shell(argv->items[0]))
+        return NULL;
+    return unwrap_claude(script) ?: unwrap_gemini(script);
 }

@@ -8,3 +8,6 @@
  * wrapper. Claude Code's wrapper sources a file that the run can write, so never unwrap a
  * command that is to run outside the sandbox. */
 char *shell_unwrap(const struct string_list *argv);
+
+/* What a shell is given with -c, borrowed from argv; NULL if argv is anything else. */
+const char *shell_script(const struct string_list *argv);

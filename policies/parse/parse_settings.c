@@ -376,19 +376,17 @@ static int read_switch(struct policy_builder *builder, const char *setting, cons
     return 0;
 }
 
-static int read_refusals(struct policy_builder *builder, const struct policy_token *words,
-                         size_t count)
-{
-    return read_switch(builder, "refusals", words->text, "quiet", "told",
-                       &builder->policy->settings.quiet_refusals);
-}
+#define SWITCH_READER(function, setting, on, off, field)                                           \
+    static int function(struct policy_builder *builder, const struct policy_token *words,          \
+                        size_t count)                                                              \
+    {                                                                                              \
+        return read_switch(builder, setting, words->text, on, off,                                 \
+                           &builder->policy->settings.field);                                      \
+    }
 
-static int read_agent_only(struct policy_builder *builder, const struct policy_token *words,
-                           size_t count)
-{
-    return read_switch(builder, "agent-only", words->text, "off", "on",
-                       &builder->policy->settings.all_are_agent);
-}
+SWITCH_READER(read_refusals, "refusals", "quiet", "told", quiet_refusals)
+SWITCH_READER(read_prompts, "prompts", "off", "on", no_prompts)
+SWITCH_READER(read_agent_only, "agent-only", "off", "on", all_are_agent)
 
 static int read_undo(struct policy_builder *builder, const struct policy_token *words, size_t count)
 {
@@ -465,6 +463,7 @@ static const struct {
     { "agent-only", "on|off", 1, 1, read_agent_only },
     { "arguments", "WORD...", 0, SIZE_MAX, read_arguments },
     { "auto", "[NAME=VALUE]... WORD...", 0, SIZE_MAX, read_auto },
+    { "prompts", "on|off", 1, 1, read_prompts },
     { "refusals", "told|quiet", 1, 1, read_refusals },
     { "undo", "on|off|skip PATH", 1, 2, read_undo },
     { "outside", "ask|deny", 1, 1, read_outside },

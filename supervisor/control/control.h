@@ -4,6 +4,7 @@
 #include "supervisor/net/net.h"
 #include "supervisor/outside/outside_command.h"
 #include "supervisor/process/pause.h"
+#include "supervisor/process/step_table.h"
 #include "supervisor/rules/rulebook.h"
 #include "supervisor/terminal/terminal.h"
 #include "supervisor/undo/journal.h"
@@ -19,6 +20,7 @@ struct control_deps {
     struct rulebook *rulebook;
     struct audit_writer *writer;
     struct sandbox *sandbox;
+    struct steps *steps;
     struct processes *processes;
     struct decider *decider;
     struct queue *queue;

@@ -30,6 +30,7 @@ struct control {
     unsigned holds; /* by connections */
     uv_timer_t pause_again;
 
+    atomic_bool steps_changed; /* any thread; the loop has been told */
     uv_timer_t status_soon;
     uv_timer_t usage_tick;
     struct buffer last_status;

@@ -2,6 +2,7 @@
 
 #include "share/base/text.h"
 #include "supervisor/control/to_json.h"
+#include "supervisor/core/loop_post.h"
 
 enum { STATUS_DELAY_MS = 10, USAGE_EVERY_MS = 1000 };
 
@@ -93,8 +94,23 @@ static void on_queue_change(enum queue_change change, const struct question *que
     watch_changed(control);
 }
 
+static void take_step_change(void *data)
+{
+    struct control *control = data;
+    control->steps_changed = false;
+    watch_changed(control);
+}
+
+static void on_step_change(void *data)
+{
+    struct control *control = data;
+    if (!atomic_exchange(&control->steps_changed, true))
+        loop_post(control->deps->loop, take_step_change, control);
+}
+
 void watch_start(struct control *control)
 {
+    steps_watch(control->deps->steps, on_step_change, control);
     queue_watch(control->deps->queue, on_queue_change, control);
 }
 

@@ -1,5 +1,6 @@
 #include "supervisor/control/to_json.h"
 
+#include "policies/match/shell_unwrap.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
 #include "supervisor/control/run_json.h"
@@ -77,10 +78,23 @@ static void add_activity(struct json_object *run, const struct control *control)
     json_object_object_add(run, "offered_ports", offers_to_json(deps));
 }
 
+static void add_current_step(struct json_object *run, struct steps *steps)
+{
+    AUTO_STEPS_STATUS struct steps_status status = steps_status(steps);
+    json_set_text(run, "agent", status.agent);
+    json_set_text(run, "activity", status.idle ? "idle" : "working");
+    json_set_text(run, "prompt", status.prompt);
+    json_set_int(run, "step", step_number(status.step));
+    json_set_text(run, "step_summary", status.step ? status.step->record.summary : NULL);
+    json_set_int(run, "step_started_ms", status.step ? status.step->record.started_ms : 0);
+    json_set_text(run, "answer", status.answer);
+}
+
 struct json_object *run_to_json(const struct control *control)
 {
     struct json_object *run = run_record_to_json(control->deps->run);
     add_activity(run, control);
+    add_current_step(run, control->deps->steps);
     return run;
 }
 
@@ -162,6 +176,22 @@ static char *find_cwd(const struct question *question)
     return string_copy(question->command ? question->command->cwd : NULL);
 }
 
+static void add_asking_step(struct json_object *object, const struct question *question)
+{
+    const struct run_step *step = question->step;
+    json_set_int(object, "step", step_number(step));
+    json_set_text(object, "prompt", step ? step->prompt : NULL);
+    json_set_text(object, "intent", step ? step->record.intent : NULL);
+    json_set_text(object, "tool", step ? step->record.tool : NULL);
+    json_set_text(object, "step_summary", step ? step->record.summary : NULL);
+
+    const struct string_list *argv = &question->command->argv;
+    AUTO_FREE char *command = shell_unwrap(argv) ?: shell_join(argv);
+    bool cut = strlen(command) > MAX_ARGV_BYTES;
+    AUTO_FREE char *shown = string_format("%.*s%s", MAX_ARGV_BYTES, command, cut ? "..." : "");
+    json_set_text(object, "command", shown);
+}
+
 struct json_object *question_to_json(const struct control_deps *deps,
                                      const struct question *question)
 {
@@ -192,6 +222,7 @@ struct json_object *question_to_json(const struct control_deps *deps,
     json_object_object_add(object, "ancestry", describe_ancestry(question->command));
     json_set_int(object, "asked_ms", question->asked_ms);
     json_set_int(object, "deadline_ms", question->deadline_ms);
+    add_asking_step(object, question);
     add_suggestions(object, deps, question);
     return object;
 }

@@ -16,6 +16,7 @@ struct ticket {
     struct queue_entry *entry;
     struct process *process;
     uint64_t command; /* the serial of what the process ran when it asked */
+    int64_t step;
     int64_t asked_ms;
     struct request *request;
     void (*answered)(const struct ruling *ruling, void *data); /* NULL while it restarts */
@@ -54,6 +55,7 @@ static void record_withdrawal(const struct ticket *ticket, bool last)
     audit_write_event(entry->queue->writer,
                       &(struct audit_event){ .request = last ? question->request : ticket->request,
                                              .command = ticket->command,
+                                             .step = ticket->step,
                                              .pid = ticket->process->pid,
                                              .verdict = VERDICT_DENY,
                                              .by = BY_WITHDRAWN,
@@ -123,6 +125,7 @@ void queue_entry_release(struct queue_entry *entry)
     }
     request_free((struct request *)question);
     command_unref(entry->question.command);
+    step_unref(entry->question.step);
     ruling_release(&entry->ruling);
     buffer_release(&entry->key);
     free(entry);
@@ -154,6 +157,7 @@ void queue_entry_decide(struct queue_entry *entry, enum verdict verdict, enum de
         queue->writer, &(struct audit_event){ .request = question->request,
                                               .command = question->command->serial,
                                               .started = ruling->started,
+                                              .step = step_number(question->step),
                                               .pid = question->pid,
                                               .verdict = verdict,
                                               .by = by,
@@ -327,6 +331,7 @@ struct ticket *queue_ask(struct queue *queue, struct process *process,
     bool fresh = !entry || (!entry->waiting && !restarted);
     if (fresh) {
         entry = entry_new(queue, process, question, ruling);
+        entry->question.step = process_step(process, request);
         buffer_add(&entry->key, key.data, key.length);
     } else {
         request_free(question);
@@ -335,6 +340,7 @@ struct ticket *queue_ask(struct queue *queue, struct process *process,
     *ticket = (struct ticket){ .entry = entry,
                                .process = process_ref(process),
                                .command = process_command_serial(process),
+                               .step = process_step_number(process, request),
                                .asked_ms = restarted ? restarted->asked_ms : clock_wall_ms(),
                                .request = request_copy(request),
                                .answered = answered,

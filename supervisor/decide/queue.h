@@ -14,6 +14,7 @@ struct question {
     const struct request *request;
     pid_t pid;               /* of the first to ask, */
     struct command *command; /* and what that runs */
+    struct run_step *step;   /* its step, or NULL */
     unsigned count;
     bool sensitive;
     bool despite_rules; /* the rules allow it, so no new rule can answer it */

@@ -24,6 +24,7 @@ void command_unref(struct command *command)
         free(command->program);
         free(command->cwd);
         free(command->agent_file);
+        step_unref(command->step);
         free(command);
         command = parent;
     }
@@ -63,6 +64,7 @@ void process_unref(struct process *process)
     }
     close(process->pidfd);
     command_unref(process->command);
+    step_unref(process->own_step);
     hash_table_release(&process->grants, free);
     pthread_mutex_destroy(&process->lock);
     free(process);
@@ -92,6 +94,24 @@ uint64_t process_command_serial(struct process *process)
     uint64_t serial = process->command->serial;
     pthread_mutex_unlock(&process->lock);
     return serial;
+}
+
+struct run_step *process_step(struct process *process, const struct request *request)
+{
+    pthread_mutex_lock(&process->lock);
+    const struct command *command = process->command;
+    /* A step's command may have started the agent, which then has steps of its own. */
+    struct run_step *own = process->role == ROLE_AGENT ? NULL : process->own_step;
+    struct run_step *step = step_ref(own ?: command->step);
+    bool server = !process->is_first && process->role == ROLE_COMMAND;
+    pthread_mutex_unlock(&process->lock);
+    return step || !process->steps ? step : steps_for_request(process->steps, request, server);
+}
+
+int64_t process_step_number(struct process *process, const struct request *request)
+{
+    AUTO_STEP struct run_step *step = process_step(process, request);
+    return step_number(step);
 }
 
 static int take_fd(int pidfd, int fd)

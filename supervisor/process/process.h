@@ -3,6 +3,7 @@
 #pragma once
 
 #include "policies/request.h"
+#include "supervisor/process/step.h"
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -26,6 +27,8 @@ struct command {
     char *cwd;
     bool writable;      /* the run could have written the program */
     int64_t started_ms; /* wall time */
+
+    struct run_step *step; /* or NULL */
 
     char *agent_file;       /* if it is the agent: its program or script */
     size_t agent_arguments; /* and where that file's arguments start in argv */
@@ -57,6 +60,10 @@ struct command *process_command(struct process *process);
 bool process_is_agent(const struct process *process);
 
 uint64_t process_command_serial(struct process *process);
+
+/* The step that its request belongs to: a new reference, or NULL; and that step's number, or 0. */
+struct run_step *process_step(struct process *process, const struct request *request);
+int64_t process_step_number(struct process *process, const struct request *request);
 
 /* A close-on-exec copy of one of its descriptors, or -errno. */
 int process_take_fd(const struct process *process, int fd);

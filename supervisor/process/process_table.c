@@ -16,6 +16,7 @@ struct processes {
     const char *first_cwd;
     bool has_agent;
     struct audit_writer *writer;
+    struct steps *steps;
     int ended_fd;
     atomic_ullong last_serial;
     struct thread_cache thread_cache;
@@ -29,13 +30,14 @@ struct processes {
 };
 
 struct processes *processes_new(pid_t init, const char *cwd, bool has_agent,
-                                struct audit_writer *writer)
+                                struct audit_writer *writer, struct steps *steps)
 {
     struct processes *processes = memory_new(sizeof *processes);
     processes->init = init;
     processes->first_cwd = cwd;
     processes->has_agent = has_agent;
     processes->writer = writer;
+    processes->steps = steps;
     processes->ended_fd = epoll_create1(EPOLL_CLOEXEC);
     pthread_mutex_init(&processes->thread_cache.lock, NULL);
     pthread_mutex_init(&processes->lock, NULL);
@@ -97,6 +99,7 @@ static struct process *add(struct processes *processes, const struct thread_stat
     process->inner_pid = status->inner_process;
     process->pidfd = fd_take(&pidfd);
     process->role = role;
+    process->steps = processes->steps;
     process->status = -1;
     process->references = 1;
     pthread_mutex_init(&process->lock, NULL);
@@ -161,7 +164,8 @@ void processes_add_command(struct processes *processes, struct command *command)
                                                  .argv = &command->argv,
                                                  .program = command->program,
                                                  .cwd = command->cwd,
-                                                 .agent = command->agent_file });
+                                                 .agent = command->agent_file,
+                                                 .step = step_number(command->step) });
     pthread_mutex_lock(&processes->lock);
     size_t at = processes->command_count++;
     processes->commands = memory_resize(processes->commands, at + 1, sizeof(void *));
@@ -234,6 +238,8 @@ static void end_commands(struct processes *processes, struct process *process, i
          command = command->parent)
         processes_end_command(processes, command, 0, status);
     pthread_mutex_unlock(&process->lock);
+    if (process->own_step)
+        steps_note_process_end(processes->steps, process->own_step, status);
 }
 
 void processes_note_exit(struct processes *processes, pid_t thread, int status)
@@ -241,6 +247,9 @@ void processes_note_exit(struct processes *processes, pid_t thread, int status)
     struct process *process = processes_find(processes, thread);
     if (process)
         process->status = status;
+    /* The hook that ends the step may come before processes_reap. */
+    if (process && process->own_step && process->own_step->has_process)
+        process->own_step->status = status;
     process_unref(process);
 }
 

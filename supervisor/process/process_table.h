@@ -4,6 +4,7 @@
 #include "audit/write/writer.h"
 #include "share/base/hash_table.h"
 #include "supervisor/process/role.h"
+#include "supervisor/process/step_table.h"
 #include "supervisor/process/thread_cache.h"
 
 /* An exec that has been let through, and not yet seen to succeed or fail. */
@@ -19,7 +20,9 @@ struct process {
     pid_t inner_pid; /* as the run sees it */
     int pidfd;
     bool is_first;
-    _Atomic(enum role) role; /* changes only in the stop after an exec */
+    struct steps *steps;
+    _Atomic(struct run_step *) own_step; /* if it was started for one; set once */
+    _Atomic(enum role) role;             /* changes only in the stop after an exec */
     atomic_uint references;
     atomic_bool ended;
     atomic_int status;       /* from the tracer; -1 until then */
@@ -36,7 +39,7 @@ struct process {
 
 /* For the descendants of init, the first of which starts in cwd. */
 struct processes *processes_new(pid_t init, const char *cwd, bool has_agent,
-                                struct audit_writer *writer);
+                                struct audit_writer *writer, struct steps *steps);
 
 /* A new reference to a thread that is in a trapped call, or NULL if it is gone. */
 struct caller *processes_find_caller(struct processes *processes, pid_t thread);

@@ -146,6 +146,7 @@ void run_command_build(const struct settings *settings, const struct string_list
                        bool automatic, struct run_command *command)
 {
     const struct agent_setting *agent = find_agent(settings, typed);
+    command->agent = agent;
     size_t program = agent ? run_command_find_program(typed) : 0;
     const struct arguments_setting *always = choose_line(settings, agent, false);
     const struct arguments_setting *when_automatic =

@@ -12,8 +12,9 @@ char *run_command_program_name(const struct string_list *argv);
 
 struct run_command {
     struct string_list argv;
-    struct string_list variables; /* NAME=VALUE, of `auto` lines */
-    char *warning;                /* or NULL */
+    struct string_list variables;      /* NAME=VALUE, of `auto` lines */
+    const struct agent_setting *agent; /* that the command names, or NULL */
+    char *warning;                     /* or NULL */
 };
 
 #define AUTO_RUN_COMMAND AUTO(run_command_release)

@@ -59,7 +59,7 @@ def test_verify_finds_a_row_that_only_an_index_has(past, index, row):
 
     past.cli("verify")
     edit(f"INSERT INTO entry SELECT 0, facts, run, time_ms, seq, pid, ref, rule, count, link,"
-         f" result, 'forged', extra FROM entry WHERE {row} LIMIT 1")
+         f" result, 'forged', extra, step FROM entry WHERE {row} LIMIT 1")
     hidden, = edit("DELETE FROM sqlite_master WHERE name = ? RETURNING *", index)
     edit("DELETE FROM entry WHERE id = 0")
     edit("INSERT INTO sqlite_master VALUES(?, ?, ?, ?, ?)", *hidden)
@@ -82,7 +82,7 @@ def test_a_migration_changes_no_entry(past):
     def entries():
         with closing(sqlite3.connect(past.state / "audit.db")) as db:
             db.text_factory = bytes
-            return [db.execute(f"SELECT * FROM {table}").fetchall()
+            return [[row[:13] for row in db.execute(f"SELECT * FROM {table}")]  # without `step`
                     for table in ("entry", "rule_text", "saved", "trust", "policy", "ledger")]
 
     before = entries()
@@ -103,6 +103,9 @@ def test_the_sample_of_format_3(gh):
     assert gh.json("sql", "SELECT state, status FROM runs WHERE name = 'late'") == \
         [{"state": "exited", "status": 7}]
     assert targets(gh, "--by", "withdrawn") == ["/home/me/.ssh/key"]
+    assert gh.json("sql", "SELECT step, prompt, intent, status FROM steps WHERE run = 4") == [
+        {"step": step, "prompt": "Who calls parse()?", "intent": "Find the callers", "status": 0}
+        for step in (1, 2)]
     first = gh.log("--run", "search", "--match", "/file0.c")[0]
     assert gh.log("--run", "search", "--kind", "read", "--since", first["last_time"]) == [first]
     assert re.search(r"file0.c  x3  \[last at \d\d:\d\d:00]", gh.cli("log").stdout)
@@ -248,7 +251,7 @@ def test_the_manuals_ten_questions(past):
 
 
 def test_the_views_have_the_documented_columns(past):
-    for view in ("runs", "events", "commands", "rules"):
+    for view in ("runs", "events", "commands", "prompts", "steps", "rules"):
         line = re.search(rf"^\| `{view}` \| (.*)", MANUAL, re.MULTILINE)[1]
         columns = past.json("sql", f"PRAGMA table_info({view})")
         assert [column["name"] for column in columns] == re.findall(r"`(\w+)`", line)

@@ -81,7 +81,7 @@ def test_an_agents_wrapper_is_folded(gh):
 def test_repeated_reads_are_counted_and_add_no_rows(gh):
     for number in range(100):
         gh.write(f"src/{number}")
-    gh.run("for i in $(seq 20); do cat src/*; done; head src/0")
+    gh.run("sh -c 'for i in $(seq 20); do cat src/*; done'; head src/0")
     reads = gh.log("--match", f"{gh.path('src')}/")
     assert sorted((event["command"].split()[0], event["count"]) for event in reads) == \
         [("cat", 20)] * 100 + [("head", 1)]

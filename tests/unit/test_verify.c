@@ -59,7 +59,7 @@ static void each_kind_of_tampering_is_named(void **state)
         { "UPDATE policy SET text = ''", "policy of run 1" },
         { "DELETE FROM entry WHERE id = 10", "1 row is missing before event 11 in run 2" },
         { "INSERT INTO entry SELECT 30, facts, run, time_ms, seq, pid, ref, rule, count, link,"
-          " result, target, extra FROM entry WHERE id = 17",
+          " result, target, extra, step FROM entry WHERE id = 17",
           "event 30 lies outside its run" },
         { "UPDATE entry SET id = -id WHERE id IN (3, 4); UPDATE entry SET id = 7 + id WHERE id < 0",
           "before event 3 in run 1: removed or reordered" },

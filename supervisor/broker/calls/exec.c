@@ -9,6 +9,7 @@
 #include "supervisor/broker/calls/agent_exec.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/exec_git.h"
+#include "supervisor/broker/calls/exec_step.h"
 #include "supervisor/broker/calls/host_temporary.h"
 #include "supervisor/process/procfs.h"
 
@@ -235,6 +236,7 @@ int exec_authorise(struct call *call, struct call_file *program, const char *inv
     command->serial = ruling.started;
     command->pid = call->process->pid;
     command->started_ms = clock_wall_ms();
+    command->step = command->agent_file ? NULL : process_step(call->process, &request);
     command->event = decide_record_allowed(call->deps->decider, call->process, &request, &ruling,
                                            RESULT_PENDING);
     processes_add_command(call->deps->processes, command);
@@ -269,6 +271,14 @@ static void advise(struct call *call, const struct command *command)
     advice_on_exec(call, command->invoked, &command->argv, &environment);
 }
 
+static void assign_step(struct call *call, const struct command *command)
+{
+    AUTO_STRINGS struct string_list environment = { 0 };
+    if (exec_step_needs_environment(call))
+        read_argv(call, call_value(call, 1), &environment);
+    exec_step_assign(call, command, &environment);
+}
+
 int serve_exec(struct call *call)
 {
     AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
@@ -288,8 +298,10 @@ int serve_exec(struct call *call)
         result = image_read(call->tid, &pending->before);
     if (result == 0)
         result = agent_exec_prepare(call, &file, name, command);
-    if (result == 0)
+    if (result == 0) {
+        assign_step(call, command);
         result = exec_authorise(call, &file, name, command);
+    }
     if (result < 0) {
         pending_exec_free(pending);
         return result;

@@ -303,6 +303,7 @@ static int begin_journalled(struct call *call, struct journalled_change *change,
         return 0;
     }
     saved->op = at->request.op;
+    saved->step = (uint64_t)process_step_number(call->process, &at->request);
     saved->agent_state = is_agent_state(journal, at) && (!from || is_agent_state(journal, from));
 
     saved->at = journal_name_of(at);

@@ -258,8 +258,7 @@ int guarded_copy_in(struct call *call, struct call_file *from, struct call_file 
                                           to->at.object < 0 ? NULL : &to->at.info,
                                           review_restored(&review, to->request.target) };
     struct error error;
-    result =
-        staged_copy_land(broker, &copy, &target, process_command_serial(call->process), &error);
+    result = staged_copy_land(broker, &copy, &target, call->process, &error);
     if (result == -ESTALE)
         return CALL_AGAIN;
     if (result == 0)

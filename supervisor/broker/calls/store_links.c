@@ -69,8 +69,7 @@ static int replace_with_copy(struct call *call, const struct resolved *at)
         return -errno;
     struct error ignored;
     struct staged_target target = { at->path.data, at->parent, &at->info, NULL };
-    return staged_copy_land(call->broker, &copy, &target, process_command_serial(call->process),
-                            &ignored);
+    return staged_copy_land(call->broker, &copy, &target, call->process, &ignored);
 }
 
 int store_links_detach(struct call *call, struct call_file *file)

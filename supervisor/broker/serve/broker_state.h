@@ -25,6 +25,7 @@ struct broker_deps {
     const struct settings *settings; /* as at the start */
     struct sandbox *sandbox;
     struct processes *processes;
+    struct steps *steps;
     struct decider *decider;
     struct queue *queue;
     struct pause *pause;

@@ -128,6 +128,7 @@ static int rename_into_place(struct broker *broker, const struct staged_target *
 struct landing_journal {
     struct broker *broker;
     uint64_t command;
+    int64_t agent_step;
     struct error *error;
     struct journal_change change;
     bool agent_state;
@@ -138,6 +139,7 @@ static int journal_step(struct landing_journal *step)
     struct broker *broker = step->broker;
     const char *overlay = broker->fs.plan->overlay;
     step->change.saved = NULL;
+    step->change.step = (uint64_t)step->agent_step;
     step->change.agent_state = step->agent_state;
     if (!broker->deps.journal || (overlay && path_within(step->change.at.path, overlay)))
         return 0;
@@ -167,7 +169,7 @@ static int pin(int folder, const char *name)
 
 /* A link cannot replace a name, so it goes by way of a temporary one, which no run may touch. */
 static int land(struct broker *broker, const struct staged_copy *copy,
-                const struct staged_target *target, uint64_t command, struct error *error)
+                const struct staged_target *target, struct process *writer, struct error *error)
 {
     uint64_t unique = 0;
     if (getrandom(&unique, sizeof unique, 0) < 0)
@@ -179,11 +181,11 @@ static int land(struct broker *broker, const struct staged_copy *copy,
     AUTO_FREE char *path = string_format("%.*s" STAGED_NAME_PREFIX "%016" PRIx64,
                                          (int)(name - target->path), target->path, unique);
     struct journal_name temporary = { path, target->folder, path_name(path), -1 };
-    struct landing_journal step = { broker,
-                                    command,
-                                    error,
-                                    { .op = OP_CREATE, .at = temporary },
-                                    is_agent_state(broker, target->path) };
+    const struct request write = { KIND_WRITE, OP_MODIFY, .target = target->path };
+    struct landing_journal step = {
+        broker, process_command_serial(writer),       process_step_number(writer, &write),
+        error,  { .op = OP_CREATE, .at = temporary }, is_agent_state(broker, target->path)
+    };
     result = journal_step(&step)
                  ?: end_step(&step, give_temporary_name(copy, target->folder, temporary.name));
     if (result < 0)
@@ -203,12 +205,13 @@ static int land(struct broker *broker, const struct staged_copy *copy,
 }
 
 int staged_copy_land(struct broker *broker, const struct staged_copy *copy,
-                     const struct staged_target *target, uint64_t command, struct error *error)
+                     const struct staged_target *target, struct process *writer,
+                     struct error *error)
 {
     if (!target->content)
-        return land(broker, copy, target, command, error);
+        return land(broker, copy, target, writer, error);
     struct stat info;
     AUTO_FD int fd = fstat(copy->fd, &info) < 0 ? -errno : memory_file_new(target->content, &info);
     return fd < 0 ? error_errno(error, fd, "its credentials cannot be put back")
-                  : land(broker, &(struct staged_copy){ .fd = fd }, target, command, error);
+                  : land(broker, &(struct staged_copy){ .fd = fd }, target, writer, error);
 }

@@ -30,7 +30,8 @@ int staged_copy_create(int folder, int from, struct staged_copy *copy);
  * one in flight on a socket, or a mapping. True where that cannot be told. */
 bool file_has_writer(int fd);
 
-/* Gives the copy its name, and journals that for the command. -ESTALE if the target has changed or
+/* Gives the copy its name, and journals that for the writer. -ESTALE if the target has changed or
  * its folder has moved. */
 int staged_copy_land(struct broker *broker, const struct staged_copy *copy,
-                     const struct staged_target *target, uint64_t command, struct error *error);
+                     const struct staged_target *target, struct process *writer,
+                     struct error *error);

@@ -64,8 +64,7 @@ static int land(struct staged_file *file)
         fchmod(file->copy.fd, info.st_mode & ACCESSPERMS & ~(mode_t)S_IWOTH);
     struct error error;
     int result = needless ? copy_times(file)
-                          : staged_copy_land(broker, &file->copy, &target,
-                                             process_command_serial(file->writer), &error);
+                          : staged_copy_land(broker, &file->copy, &target, file->writer, &error);
     if (result == 0)
         review_note_landed(broker, review, target.path, file->copy.fd);
     if (result == 0 || review->ruling.event)

@@ -41,11 +41,13 @@ static struct audit_writer *start_run(const char *name)
                              .home = "/home/me" };
     must(audit_open(&audit, &error));
     must(audit_writer_start(audit, &run, NULL, NULL, &writer, &error));
+    audit_write_prompt(writer, &(struct audit_prompt){ 1, .text = "Who calls parse()?" });
     return writer;
 }
 
 static void finish_run(struct audit_writer *writer, int status)
 {
+    audit_write_turn_end(writer, 1, "Nothing does.");
     must(audit_writer_finish(writer, "exited", status, &error));
     audit_writer_free(writer);
 }
@@ -57,19 +59,31 @@ static void write_search(struct audit_writer *writer, uint64_t serial, int files
     now_ms += 60000;
     AUTO_STRINGS struct string_list argv = { 0 };
     string_list_add(&argv, "rg");
-    struct audit_command command = { serial,        0, 100 + (int)serial, &argv, "/usr/bin/rg",
-                                     "/home/me/web" };
+    struct audit_step step = { (int64_t)serial,
+                               1,
+                               "Bash",
+                               "rg",
+                               "Find the callers",
+                               .from_hook = true,
+                               .result = STEP_OK,
+                               .has_status = true };
+    struct audit_command command = {
+        serial, 0, 100 + (int)serial, &argv, "/usr/bin/rg", "/home/me/web", .step = step.number
+    };
+    audit_write_step(writer, &step);
     audit_write_command(writer, &command);
     for (int i = 0; i < files; i++) {
-        AUTO_FREE char *path = string_format("/home/me/web/src/file%d.c", i);
+        AUTO_FREE char *path = string_format("/home/me/web/node_modules/file%d.c", i);
         struct request request = { .kind = KIND_READ, .op = OP_READ, .target = path };
         audit_write_event(writer, &(struct audit_event){ .request = &request,
                                                          .command = serial,
                                                          .program = command.program,
                                                          .pid = command.pid,
+                                                         .step = step.number,
                                                          .verdict = VERDICT_ALLOW,
                                                          .rule = &rule });
     }
+    audit_write_step_end(writer, &step);
     must(audit_writer_sync(writer));
 }
 

@@ -106,13 +106,17 @@ const struct subcommand cmd_sql = {
     .name = "sql",
     .operands = "QUERY",
     .summary = "Ask the history a question in SQL",
-    .details = "It only reads. A QUERY of - is read from standard input. The views:\n"
-               "  runs      id name command workspace project started ended state status policy\n"
-               "  events    id time run pid serial command kind op target verdict \"by\" rule\n"
-               "            result count secret who reason argv status address bytes_out bytes_in\n"
-               "  commands  run serial parent pid time command program cwd\n"
-               "  rules     id rule lifetime project who reason created removed hits last_used\n"
-               "'PRAGMA table_info(events)' lists all of a view's columns.",
+    .details =
+        "It only reads. A QUERY of - is read from standard input. The views:\n"
+        "  runs      id name command workspace project started ended state status policy\n"
+        "  events    id time run step pid serial command kind op target verdict \"by\" rule\n"
+        "            result count secret who reason argv status address bytes_out bytes_in\n"
+        "  commands  run serial parent pid time command program cwd step\n"
+        "  prompts   run number time prompt answer ended\n"
+        "  steps     run step time prompt tool summary intent subagent source result\n"
+        "            status changed hosts refused\n"
+        "  rules     id rule lifetime project who reason created removed hits last_used\n"
+        "'PRAGMA table_info(events)' lists all of a view's columns.",
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){

@@ -9,6 +9,7 @@
 /* clang-format off */
 #define HISTORY_FILTER_OPTIONS                                                                        \
     { "run", "RUN", "only this run: an id, a name or last", 0 },                                   \
+    { "step", "N", "only what that step did; 0 for what no step accounts for", 0 },   \
     { "kind", "KIND", "read, write, exec, connect, http, note, rule, run, prune", 0 },                    \
     { "op", "OP", "create, modify, delete, rename...", 0 },                                        \
     { "verdict", "allow|deny", "only what was allowed, or refused", 0 },                           \

@@ -1,0 +1,112 @@
+#include "supervisor/process/step.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+
+enum { FITS_NOT, FITS_LOOSELY, FITS_WELL, FITS_EXACTLY };
+
+struct run_step *step_ref(struct run_step *step)
+{
+    if (step)
+        atomic_fetch_add(&step->references, 1);
+    return step;
+}
+
+void step_unref(struct run_step *step)
+{
+    if (!step || atomic_fetch_sub(&step->references, 1) != 1)
+        return;
+    const char *texts[] = { step->record.tool, step->record.summary, step->record.intent,
+                            step->record.subagent, step->prompt };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        free((char *)texts[i]);
+    tool_call_release(&step->call);
+    free(step);
+}
+
+void step_release(struct run_step **step)
+{
+    step_unref(TAKE(*step));
+}
+
+/* An edit goes by way of a temporary sibling such as PATH.tmp.123, and may first make folders. */
+static int fit_of_path(const struct tool_call *call, const char *path,
+                       const struct request *request)
+{
+    const char *target = request->target;
+    if (text_equal(target, path))
+        return FITS_EXACTLY;
+    if (request->kind == KIND_READ)
+        return call->pattern && path_within(target, path) ? FITS_LOOSELY : FITS_NOT;
+    bool sibling = text_starts(target, path) && target[strlen(path)] == '.';
+    return sibling || text_equal(request->other, path) ||
+                   (request->op == OP_MKDIR && path_within(path, target))
+               ? FITS_WELL
+               : FITS_NOT;
+}
+
+static bool names_host(const struct request *request, const char *host)
+{
+    const char *name = request->target;
+    if (request->kind == KIND_HTTP)
+        name = strchrnul(name, ' ') + (strchr(name, ' ') != NULL);
+    return text_starts(name, host) && strchr(":/", name[strlen(host)]);
+}
+
+int tool_call_fits_request(const struct tool_call *call, const struct request *request,
+                           const char *workspace)
+{
+    if (request->kind == KIND_CONNECT || request->kind == KIND_HTTP)
+        return call->host && names_host(request, call->host) ? FITS_EXACTLY : FITS_NOT;
+    if (request->kind == KIND_EXEC)
+        return FITS_NOT;
+    /* The path may have led through a symlink to another of the workspace's files. */
+    bool may_be_edit = request->kind == KIND_WRITE && call->paths.count && !call->pattern &&
+                       path_within(request->target, workspace) &&
+                       !strstr(request->target, "/.git/");
+    int best = may_be_edit ? FITS_LOOSELY : FITS_NOT;
+    for (size_t i = 0; i < call->paths.count; i++) {
+        int fit = fit_of_path(call, call->paths.items[i], request);
+        best = fit > best ? fit : best;
+    }
+    return best;
+}
+
+/* An agent may trim a command, or put more around it. */
+static int fit_of_script(const char *command, const char *script)
+{
+    static const char blanks[] = " \t\n";
+    command += strspn(command, blanks);
+    script += strspn(script, blanks);
+    size_t length = strlen(command);
+    while (length && strchr(blanks, command[length - 1]))
+        length--;
+    if (strncmp(script, command, length) == 0 && !script[length + strspn(script + length, blanks)])
+        return FITS_EXACTLY;
+    return length && memmem(script, strlen(script), command, length) ? FITS_WELL : FITS_NOT;
+}
+
+int tool_call_fits_program(const struct tool_call *call, const struct string_list *argv,
+                           const char *script)
+{
+    if (call->command)
+        return script ? fit_of_script(call->command, script) : FITS_NOT;
+    return call->pattern && string_list_contains(argv, call->pattern) ? FITS_WELL : FITS_NOT;
+}
+
+void tool_call_release(struct tool_call *call)
+{
+    char *texts[] = { call->id,       call->tool,    call->summary, call->intent,
+                      call->subagent, call->command, call->pattern, call->host };
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        free(texts[i]);
+    string_list_release(&call->paths);
+    *call = (struct tool_call){ 0 };
+}
+
+void step_report_release(struct step_report *report)
+{
+    string_list_release(&report->refusals);
+    string_list_release(&report->deleted);
+}

@@ -1,0 +1,345 @@
+#include "supervisor/process/step_table.h"
+
+#include "policies/match/shell_unwrap.h"
+#include "policies/redact/redact.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "share/base/units.h"
+
+#include <pthread.h>
+
+enum {
+    MAX_OPEN = 128, /* steps that hooks have announced; the oldest makes way */
+
+    /* In bytes, as stored. */
+    MAX_PROMPT = 8192,
+    MAX_SUMMARY = 2048,
+    MAX_INTENT = 512,
+    MAX_NAME = 100,
+};
+
+struct steps {
+    struct steps_deps deps;
+    atomic_bool has_hooks;
+    atomic_llong last_step;
+    atomic_size_t without_process; /* of the open steps; while none is, no request needs the lock */
+
+    pthread_mutex_t lock;
+    void (*changed)(void *data);
+    void *data;
+    int64_t last_prompt;
+    char *prompt;
+    char *answer;
+    bool in_turn;
+    bool idle;
+    struct run_step *newest;
+    struct run_step *open[MAX_OPEN]; /* of those from hooks, oldest first */
+    size_t open_count;
+};
+
+struct steps *steps_new(const struct steps_deps *deps)
+{
+    struct steps *steps = memory_new(sizeof *steps);
+    steps->deps = *deps;
+    steps->has_hooks = steps->idle = deps->has_hooks;
+    pthread_mutex_init(&steps->lock, NULL);
+    return steps;
+}
+
+void steps_watch(struct steps *steps, void (*changed)(void *data), void *data)
+{
+    pthread_mutex_lock(&steps->lock);
+    steps->changed = changed;
+    steps->data = data;
+    pthread_mutex_unlock(&steps->lock);
+}
+
+static void unlock_changed(struct steps *steps)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < steps->open_count; i++)
+        count += !steps->open[i]->has_process;
+    steps->without_process = count;
+    if (steps->changed)
+        steps->changed(steps->data);
+    pthread_mutex_unlock(&steps->lock);
+}
+
+static struct run_step *step_new(const struct steps *steps, const struct tool_call *call)
+{
+    const struct audit_writer *writer = steps->deps.writer;
+    const char *intent = steps->deps.no_prompts ? NULL : call->intent;
+    struct run_step *step = memory_new(sizeof *step);
+    step->record = (struct audit_step){
+        .tool = audit_redact(writer, call->tool ?: "", MAX_NAME),
+        .summary = audit_redact(writer, call->summary ?: "", MAX_SUMMARY),
+        .intent = audit_redact(writer, intent, MAX_INTENT),
+        .subagent = audit_redact(writer, call->subagent, MAX_NAME),
+        .started_ms = clock_wall_ms(),
+    };
+    step->status = -1;
+    step->references = 1;
+    return step;
+}
+
+/* With the lock held, so that the history has steps in the order of their numbers. */
+static void record_start(struct steps *steps, struct run_step *step)
+{
+    step->record.number = ++steps->last_step;
+    step->record.prompt = steps->last_prompt;
+    step->prompt = string_copy(steps->prompt);
+    audit_write_step(steps->deps.writer, &step->record);
+    step_unref(steps->newest);
+    steps->newest = step_ref(step);
+    steps->idle = false;
+}
+
+static void record_end(struct steps *steps, struct run_step *step, enum step_result result)
+{
+    struct audit_step *record = &step->record;
+    record->status = step->status;
+    record->has_status = record->status >= 0;
+    record->result = record->status > 0                            ? STEP_FAILED
+                     : record->has_status && result != STEP_FAILED ? STEP_OK
+                                                                   : result;
+    audit_write_step_end(steps->deps.writer, record);
+}
+
+static void close_step(struct steps *steps, size_t index, enum step_result result)
+{
+    AUTO_STEP struct run_step *step = steps->open[index];
+    memmove(&steps->open[index], &steps->open[index + 1],
+            (--steps->open_count - index) * sizeof(void *));
+    record_end(steps, step, result);
+    tool_call_release(&step->call);
+}
+
+static struct run_step *find_by_id(const struct steps *steps, const char *id)
+{
+    for (size_t i = 0; id && i < steps->open_count; i++)
+        if (text_equal(steps->open[i]->call.id, id))
+            return steps->open[i];
+    return NULL;
+}
+
+/* A search may start several programs, but a shell tool starts one. Of equals the oldest wins. */
+static struct run_step *find_announced(const struct steps *steps, const struct string_list *argv,
+                                       const char *script, bool wrapped)
+{
+    struct run_step *best = NULL;
+    int best_fit = 0;
+    for (size_t i = 0; i < steps->open_count; i++) {
+        struct run_step *step = steps->open[i];
+        int fit = step->has_process ? 0 : 2 * tool_call_fits_program(&step->call, argv, script);
+        /* One of the user's own hooks may have rewritten the command. */
+        if (!fit && wrapped && step->call.command && !step->has_process)
+            fit = 1;
+        if (fit > best_fit) {
+            best = step;
+            best_fit = fit;
+        }
+    }
+    return best;
+}
+
+static struct run_step *begin_command_step(struct steps *steps, const struct string_list *argv,
+                                           const char *script)
+{
+    AUTO_STRINGS struct string_list redacted = { 0 };
+    if (!script)
+        redact_words(argv, &redacted);
+    AUTO_TOOL_CALL struct tool_call call = {
+        .tool = string_copy(STEP_TOOL_COMMAND),
+        .summary = script ? string_copy(script) : shell_join(&redacted),
+    };
+    struct run_step *step = step_new(steps, &call);
+    pthread_mutex_lock(&steps->lock);
+    record_start(steps, step);
+    unlock_changed(steps);
+    return step;
+}
+
+struct run_step *steps_for_program(struct steps *steps, const struct step_start *start)
+{
+    AUTO_FREE char *unwrapped = shell_unwrap(start->argv);
+    const char *script = unwrapped ?: shell_script(start->argv);
+    bool for_tool = unwrapped || start->call_id;
+
+    pthread_mutex_lock(&steps->lock);
+    struct run_step *step = step_ref(find_by_id(steps, start->call_id)
+                                         ?: find_announced(steps, start->argv, script, unwrapped));
+    if (step && step->call.command)
+        step->has_process = true;
+    if (step)
+        unlock_changed(steps);
+    else
+        pthread_mutex_unlock(&steps->lock);
+
+    if (step || !(steps->has_hooks ? for_tool : start->top_level))
+        return step;
+    return begin_command_step(steps, start->argv, for_tool ? script : NULL);
+}
+
+void steps_note_process_end(struct steps *steps, struct run_step *step, int status)
+{
+    pthread_mutex_lock(&steps->lock);
+    if (!step->record.from_hook || step->has_process)
+        step->status = status;
+    if (!step->record.from_hook && step->record.result == STEP_OPEN)
+        record_end(steps, step, STEP_UNFINISHED);
+    unlock_changed(steps);
+}
+
+struct run_step *steps_for_request(struct steps *steps, const struct request *request, bool server)
+{
+    if (!steps->without_process)
+        return NULL;
+    struct run_step *best = NULL;
+    int best_fit = 0;
+    pthread_mutex_lock(&steps->lock);
+    for (size_t i = 0; i < steps->open_count; i++) {
+        const struct tool_call *call = &steps->open[i]->call;
+        int fit = server && call->served
+                      ? 1
+                      : 2 * tool_call_fits_request(call, request, steps->deps.workspace);
+        if (fit > best_fit) {
+            best = steps->open[i];
+            best_fit = fit;
+        }
+    }
+    step_ref(best);
+    pthread_mutex_unlock(&steps->lock);
+    return best;
+}
+
+bool steps_have_begun(const struct steps *steps)
+{
+    return steps->last_step > 0;
+}
+
+bool steps_agent_was_named(const struct steps *steps)
+{
+    return steps->deps.agent_was_named;
+}
+
+/* A subagent may work on in the background. */
+static void close_calls_of_turn(struct steps *steps)
+{
+    for (size_t i = 0; i < steps->open_count;)
+        if (steps->open[i]->record.subagent)
+            i++;
+        else
+            close_step(steps, i, STEP_UNFINISHED);
+}
+
+static char *words_to_keep(const struct steps *steps, const char *text)
+{
+    return steps->deps.no_prompts ? NULL : audit_redact(steps->deps.writer, text, MAX_PROMPT);
+}
+
+/* The user may type a prompt while a call runs, so this closes none. */
+void steps_begin_turn(struct steps *steps, const char *prompt)
+{
+    char *text = words_to_keep(steps, prompt);
+    pthread_mutex_lock(&steps->lock);
+    free(steps->prompt);
+    free(TAKE(steps->answer));
+    steps->prompt = text;
+    steps->has_hooks = steps->in_turn = true;
+    steps->idle = false;
+    audit_write_prompt(steps->deps.writer,
+                       &(struct audit_prompt){ ++steps->last_prompt, .text = text ?: "" });
+    unlock_changed(steps);
+}
+
+void steps_end_turn(struct steps *steps, const char *answer)
+{
+    char *text = words_to_keep(steps, answer);
+    pthread_mutex_lock(&steps->lock);
+    close_calls_of_turn(steps);
+    if (steps->in_turn || text) {
+        free(steps->answer);
+        steps->answer = text;
+        audit_write_turn_end(steps->deps.writer, steps->last_prompt, text);
+    }
+    steps->in_turn = false;
+    steps->idle = true;
+    unlock_changed(steps);
+}
+
+void steps_begin_call(struct steps *steps, struct tool_call *call)
+{
+    struct run_step *step = step_new(steps, call);
+    step->record.from_hook = true;
+    step->call = *call;
+    *call = (struct tool_call){ 0 };
+    pthread_mutex_lock(&steps->lock);
+    steps->has_hooks = true;
+    if (steps->open_count == MAX_OPEN)
+        close_step(steps, 0, STEP_UNFINISHED);
+    steps->open[steps->open_count++] = step;
+    record_start(steps, step);
+    unlock_changed(steps);
+}
+
+/* Without ids, it is one with the same tool and summary, whose process has ended if any has. */
+static size_t find_ended(const struct steps *steps, const struct tool_call *call)
+{
+    size_t found = steps->open_count;
+    for (size_t i = steps->open_count; i-- > 0;) {
+        const struct run_step *step = steps->open[i];
+        bool same = call->id ? text_equal(step->call.id, call->id)
+                             : text_equal(step->call.tool, call->tool) &&
+                                   text_equal(step->call.summary, call->summary);
+        if (same &&
+            (found == steps->open_count || step->status >= 0 || steps->open[found]->status < 0))
+            found = i;
+    }
+    return found;
+}
+
+void steps_end_call(struct steps *steps, const struct tool_call *call, bool failed)
+{
+    pthread_mutex_lock(&steps->lock);
+    size_t index = find_ended(steps, call);
+    if (index < steps->open_count)
+        close_step(steps, index, failed ? STEP_FAILED : STEP_OK);
+    steps->idle = !steps->in_turn && steps->idle;
+    unlock_changed(steps);
+}
+
+void steps_note_idle(struct steps *steps)
+{
+    pthread_mutex_lock(&steps->lock);
+    steps->idle = true;
+    unlock_changed(steps);
+}
+
+void steps_finish(struct steps *steps)
+{
+    pthread_mutex_lock(&steps->lock);
+    while (steps->open_count)
+        close_step(steps, 0, STEP_UNFINISHED);
+    unlock_changed(steps);
+}
+
+struct steps_status steps_status(struct steps *steps)
+{
+    pthread_mutex_lock(&steps->lock);
+    struct steps_status status = {
+        .agent = steps->deps.agent,
+        .idle = steps->idle,
+        .step = step_ref(steps->open_count ? steps->open[steps->open_count - 1] : steps->newest),
+        .prompt = string_copy(steps->prompt),
+        .answer = string_copy(steps->answer),
+    };
+    pthread_mutex_unlock(&steps->lock);
+    return status;
+}
+
+void steps_status_release(struct steps_status *status)
+{
+    step_unref(status->step);
+    free(status->prompt);
+    free(status->answer);
+}

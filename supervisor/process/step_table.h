@@ -1,0 +1,67 @@
+/* step_table.h - numbers and records a run's prompts and steps, and finds the step that a process
+ * or a request belongs to. Any thread.
+ *
+ * A process that is started for a step stays in it, as do its descendants, however long they run.
+ * What the agent does itself belongs to the open step that names the file or host. */
+#pragma once
+
+#include "audit/write/writer.h"
+#include "supervisor/process/step.h"
+
+struct steps;
+
+struct steps_deps {
+    struct audit_writer *writer;
+    const char *workspace;
+    const char *agent;    /* its profile's name, or NULL */
+    bool agent_was_named; /* by the run's command, which is no script that starts it */
+    bool has_hooks;       /* the agent has been told to call them */
+    bool no_prompts;      /* `prompts off` */
+};
+
+/* It lasts until the supervisor exits. */
+struct steps *steps_new(const struct steps_deps *deps);
+
+/* changed is called on any thread, under the table's lock, when steps_status has changed. */
+void steps_watch(struct steps *steps, void (*changed)(void *data), void *data);
+
+/* A program that a process of no step is about to start. */
+struct step_start {
+    const struct string_list *argv;
+    const char *call_id; /* from its environment, or NULL */
+    bool top_level;      /* the agent or the run's first program starts it */
+};
+
+/* A new reference to the step that announced the program, or to a new one; NULL for housekeeping.
+ * Pass it to steps_note_process_end in due course. */
+struct run_step *steps_for_program(struct steps *steps, const struct step_start *start);
+void steps_note_process_end(struct steps *steps, struct run_step *step, int status);
+
+/* For a request by a process of no step: a new reference, or NULL. `server` says that the process
+ * is a command, and not the agent. */
+struct run_step *steps_for_request(struct steps *steps, const struct request *request, bool server);
+
+bool steps_have_begun(const struct steps *steps);
+bool steps_agent_was_named(const struct steps *steps);
+
+/* What hooks report. The text is not yet redacted. steps_begin_call takes over the call's. */
+void steps_begin_turn(struct steps *steps, const char *prompt);
+void steps_end_turn(struct steps *steps, const char *answer);
+void steps_begin_call(struct steps *steps, struct tool_call *call);
+void steps_end_call(struct steps *steps, const struct tool_call *call, bool failed);
+void steps_note_idle(struct steps *steps);
+
+/* Records what is still open as unfinished. */
+void steps_finish(struct steps *steps);
+
+struct steps_status {
+    const char *agent;
+    bool idle;             /* the agent waits for its user */
+    struct run_step *step; /* the newest that is open, else the newest; or NULL */
+    char *prompt;          /* these may be NULL too */
+    char *answer;
+};
+
+#define AUTO_STEPS_STATUS AUTO(steps_status_release)
+struct steps_status steps_status(struct steps *steps);
+void steps_status_release(struct steps_status *status);
