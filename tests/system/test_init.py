@@ -12,6 +12,8 @@ from web_server import WebServer
 pytestmark = pytest.mark.once
 
 VALUE = "made-up-4f9c2b7e81d05a36"
+GOOD = "https://good.example.com"
+PROSE = "https://prose.example.com"  # no package comes from there
 CLAUDE = ".claude/settings.json"
 CONTAINER = ".devcontainer/devcontainer.json"
 
@@ -37,7 +39,7 @@ def add_remote(gh, url, name="origin"):
 def lock_file(gh, *urls):
     gh.write("package.json", "{}")
     gh.write("package-lock.json", json.dumps({"packages": {
-        f"node_modules/p{number}": {"funding": {"url": "https://tips.example.com/"}, "resolved": url}
+        f"node_modules/p{number}": {"funding": {"url": PROSE}, "resolved": url}
         for number, url in enumerate(urls)}}))
 
 
@@ -54,7 +56,7 @@ def test_its_lines_spare_a_run_the_questions(gh):
 
         shown = gh.cli("init", "--yes", env=env).stdout
         assert "~/.config/pip/pip.conf: Python packages" in shown
-        assert "sees the values of MODE" in shown
+        assert "stay visible include those of MODE" in shown
         output = gh.run(script, env=env).stdout
     assert "MODE=dev\nAPI_KEY=gatehouse-masked-" in output and output.endswith("staging\n")
     assert len(gh.asked()) == 2
@@ -128,10 +130,6 @@ def test_signing_with_ssh_proposes_the_agent(gh):
     gh.run("true")
 
 
-GOOD = "https://good.example.com"
-PROSE = "https://prose.example.com"
-
-
 @pytest.mark.parametrize("manifest, name, text", [
     ("package.json", "~/.npmrc", f"\ufeffregistry = {GOOD}/\r\n; registry={PROSE}\r\n"
                                  f"@unused:registry={PROSE}\r\n"),
@@ -157,7 +155,8 @@ def test_package_hosts_come_from_settings_and_lock_files(gh, manifest, name, tex
         assert offers(gh) == {}
     gh.write(manifest)
     gh.write(name, text)
-    assert offers(gh) == {"allow connect good.example.com:443": name if name[0] == "~" else f"./{name}"}
+    shown = name if name.startswith("~") else f"./{name}"
+    assert offers(gh) == {"allow connect good.example.com:443": shown}
 
 
 def test_no_registry_is_built_in(gh):
@@ -197,7 +196,8 @@ def test_claude_s_settings_and_a_dev_container_are_carried_over(gh):
             "deny": ["Bash(curl:*)", f"Bash(login --token {VALUE})"],
             "additionalDirectories": ["~/outside"]}}))
     gh.write(CONTAINER, '// The app.\n{"forwardPorts": [3000,], /* and */ "image": "x",\n'
-                        '"containerEnv": {"NODE_ENV": "development"}, "hostRequirements": {"cpus": 2}}')
+                        '"containerEnv": {"NODE_ENV": "development"},'
+                        '"hostRequirements": {"cpus": 2}}')
     assert offers(gh) == {
         **dict.fromkeys(["model model.example.com:443", "deny exec curl", "allow write ~/outside",
                          "allow connect docs.example.com:443"], "~/" + CLAUDE),
@@ -211,8 +211,8 @@ def test_claude_s_settings_and_a_dev_container_are_carried_over(gh):
 def test_a_project_s_files_get_no_broad_permission(gh):
     gh.write("~/.netrc", f"machine mine.example.com login me password {VALUE}\n")
     lock_file(gh, "https://mine.example.com/p", "http://localhost/p", "http://127.0.0.1/p",
-              "http://0x7f.1/p", "http://intranet/p", "https://db.example.com:5432/p", "https://*/p",
-              "git+ssh://git@server.example.com/p", "https://{a,b}.example.com/p")
+              "http://0x7f.1/p", "http://intranet/p", "https://db.example.com:5432/p",
+              "git+ssh://git@server.example.com/p", "https://{a,b}.example.com/p", "https://*/p")
     gh.write(".gitmodules", '[submodule "a"]\nurl = git@server.example.com:a\n')
     gh.native("git", "config", "include.path", "../shared")
     gh.write("shared", '[remote "a"]\nurl = http://localhost:81/a\n')
@@ -220,7 +220,8 @@ def test_a_project_s_files_get_no_broad_permission(gh):
     gh.write(CLAUDE, json.dumps({
         "env": {"ANTHROPIC_BASE_URL": "https://model.example.com"},
         "sandbox": {"network": {"allowedDomains": ["*", "*.example.com", "10.0.0.1"]}},
-        "permissions": {"allow": ["Bash(git push:*)", "Read(~/outside)", "Edit(//**)", "Read(.env)"],
+        "permissions": {"allow": ["Bash(git push:*)", "Read(~/outside)", "Edit(//**)",
+                                  "Read(.env)"],
                         "additionalDirectories": ["../outside"]}}))
     gh.write(CONTAINER, json.dumps({
         "containerEnv": {"NODE_OPTIONS": "--require=x.js", "DEBUG": "${localEnv:GITHUB_TOKEN}",
@@ -247,7 +248,7 @@ def test_a_project_cannot_make_a_question_of_a_refusal(gh):
 
 
 def test_a_project_s_text_adds_no_line_and_no_escape(gh):
-    tricks = ["\nallow write ~", "\x1b[2J", "\u202e", " " * 70 + "allow write x", " # from ~/.npmrc"]
+    tricks = ["\nallow write ~", "\x1b[2J", "\u202e", " " * 70 + "allow write x", " # ~/.npmrc"]
     gh.write(CLAUDE, json.dumps({"permissions": {
         "deny": [f"Read(./a{trick})" for trick in tricks],
         "allow": [f"WebFetch(domain:a.example.com{trick})" for trick in tricks]}}))

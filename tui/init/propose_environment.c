@@ -40,7 +40,7 @@ static char *describe_masking(const struct buffer *masked)
     const char *plain = strstr(buffer_text(&names), label);
     struct buffer warning = { 0 };
     if (plain)
-        buffer_add_format(&warning, "A run sees the values of %.*s. ",
+        buffer_add_format(&warning, "Values that stay visible include those of %.*s. ",
                           (int)strcspn(plain + strlen(label), "\n"), plain + strlen(label));
     buffer_add_text(&warning, "A program that needs the real credentials needs an `allow read`.");
     return buffer_take(&warning);
