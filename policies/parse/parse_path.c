@@ -171,6 +171,13 @@ static char *follow_first(struct policy_builder *builder, char **path, bool last
     return walked;
 }
 
+static bool is_runs_link(struct policy_builder *builder, const char *link)
+{
+    bool is_runs = policy_run_can_replace(builder->policy, link);
+    builder->policy->met_runs_link |= is_runs;
+    return is_runs;
+}
+
 /* An `allow` does not follow a link that a run could have made: that run would choose what the
  * next may touch. */
 static char *resolve(struct policy_builder *builder, const struct clause *clause, size_t size,
@@ -181,9 +188,8 @@ static char *resolve(struct policy_builder *builder, const struct clause *clause
         AUTO_FREE char *link = follow_first(builder, &path, !clause->exact);
         if (!link)
             return links ? TAKE(path) : NULL;
-        *by_runs_link |= clause->rule->masks && policy_run_can_replace(builder->policy, link);
-        if (clause->rule->verdict != VERDICT_ALLOW ||
-            !policy_run_can_replace(builder->policy, link))
+        *by_runs_link |= clause->rule->masks && is_runs_link(builder, link);
+        if (clause->rule->verdict != VERDICT_ALLOW || !is_runs_link(builder, link))
             continue;
         if (clause->rule->kind != KIND_EXEC && !clause->is_actor)
             builder_warn(builder, clause->rule,
@@ -199,7 +205,7 @@ const char *parse_path_real(struct policy_builder *builder, const char *given)
     AUTO_FREE char *path = path_clean("/", given);
     for (int links = 0; links < MAX_LINKS && builder->env->read_link; links++) {
         AUTO_FREE char *link = follow_first(builder, &path, true);
-        if (!link || policy_run_can_replace(builder->policy, link))
+        if (!link || is_runs_link(builder, link))
             return link ? NULL : builder_copy(builder, path);
     }
     return NULL;

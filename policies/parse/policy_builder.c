@@ -310,19 +310,25 @@ static void builder_release(struct policy_builder *builder)
     hash_table_release(&builder->winners, NULL);
 }
 
+static int add_and_follow(struct policy_builder *builder, const struct lines *lines)
+{
+    pointer_list_init(&builder->paths);
+    pointer_list_init(&builder->resolved);
+    pointer_list_init(&builder->shadow_checks);
+    int result = add_lines(builder, lines);
+    if (result == 0)
+        parse_path_follow_links(builder);
+    return result;
+}
+
 /* Fills the builder's policy, all but which rules override which. */
 static int compile(struct policy_builder *builder, const struct lines *lines)
 {
     builder->policy = policy_new();
-    pointer_list_init(&builder->paths);
-    pointer_list_init(&builder->resolved);
-    pointer_list_init(&builder->shadow_checks);
     builder->policy->home = builder_copy(builder, builder->env->home);
     builder->policy->workspace = builder_copy(builder, builder->env->workspace);
     add_own_folders(builder);
-    int result = add_lines(builder, lines);
-    if (result == 0)
-        parse_path_follow_links(builder);
+    int result = add_and_follow(builder, lines);
     const char *agent = environment_value(builder->env, "SSH_AUTH_SOCK");
     if (agent && *agent == '/')
         builder->policy->ssh_agent = parse_path_real(builder, agent);
@@ -344,6 +350,32 @@ int policy_build(const struct policy_env *env, const struct lines *lines, struct
         shadowed_rules_warn(&builder);
     *policy = TAKE(builder.policy);
     return 0;
+}
+
+/* Earlier rules follow a symlink only if no run can change it. An `allow write` could make that
+ * untrue, and a guard could make it true. */
+static bool leaves_earlier_rules(const struct policy *policy, const struct lines *lines)
+{
+    for (size_t i = 0; i < lines->count; i++) {
+        const char *text = lines->items[i].text;
+        if (!text_starts(text, "allow read ") && !text_starts(text, "mask read ") &&
+            (!text_starts(text, "ask write ") || policy->met_runs_link))
+            return false;
+    }
+    return true;
+}
+
+bool policy_extend(const struct policy_env *env, const struct lines *lines, struct policy *policy)
+{
+    if (!leaves_earlier_rules(policy, lines))
+        return false;
+    struct error ignored;
+    AUTO(builder_release)
+    struct policy_builder builder = { policy_ref(policy), env, .error = &ignored };
+    if (add_and_follow(&builder, lines) < 0)
+        return false;
+    path_trie_find_overrides(&policy->files);
+    return true;
 }
 
 static void visit_allows(const struct pointer_list *clauses, allow_visitor *visit, void *data)

@@ -44,6 +44,11 @@ struct policy_env {
 int policy_build(const struct policy_env *env, const struct lines *lines, struct policy **policy,
                  struct string_list *warnings, struct error *error);
 
+/* Adds lines to a policy that no other thread has yet, at a third of the cost of a new one. False
+ * if the result could differ from a new one's: then drop the policy, and build it from all lines.
+ */
+bool policy_extend(const struct policy_env *env, const struct lines *lines, struct policy *policy);
+
 /* What $CLAUDE_DIR, $CODEX_DIR or $GEMINI_DIR stands for; NULL for another name. The caller frees
  * it. */
 char *policy_agent_folder(const struct policy_env *env, const char *name);

@@ -243,6 +243,14 @@ static void follow_git_settings(struct rulebook *book, struct string_list *warni
         policy_release(&book->last);
 }
 
+static void add_setup_lines(struct rulebook *book)
+{
+    AUTO_LINES struct lines lines = { 0 };
+    if (setup_take_lines(book->setup, &lines) && !policy_extend(&book->info, &lines, book->last))
+        policy_release(&book->last);
+    lines_add_all(&book->lines, &lines);
+}
+
 struct rulebook *rulebook_begin(const struct project *project)
 {
     struct rulebook *book = rulebook_new(project);
@@ -273,6 +281,8 @@ int rulebook_load(struct rulebook *book, const struct rule_sources *sources, str
         build(book, &(struct line_order){ .audit = audit, .warnings = warnings }, &policy, error);
     if (result == 0)
         result = setup_finish(book->setup, policy, error);
+    if (result == 0)
+        add_setup_lines(book);
     if (result == 0 && sources->argv)
         follow_git_settings(book, warnings);
     return result;

@@ -23,17 +23,27 @@ static int read_link(const char *path, char **text)
     return 0;
 }
 
+static char *forbidden[] = { HOME "/.config/gatehouse", HOME "/.cache/gatehouse" };
+static const struct policy_env facts = {
+    .home = HOME,
+    .workspace = WORK,
+    .git_dir = WORK "/.git",
+    .git_common_dir = WORK "/.git",
+    .environment = (char *[]){ "URL=http://127.0.0.1:81/v1", NULL },
+    .forbidden = { forbidden, COUNT_OF(forbidden) },
+    .read_link = read_link,
+};
+
+bool fixture_extend(struct policy *policy, const char *text)
+{
+    AUTO_LINES struct lines lines = { 0 };
+    lines_add(&lines, &(struct line){ .text = text, .origin = "test", .layer = LAYER_USER });
+    return policy_extend(&facts, &lines, policy);
+}
+
 struct policy *fixture_try(const char *text, bool with_base, struct string_list *warnings,
                            struct error *error)
 {
-    char *forbidden[] = { HOME "/.config/gatehouse", HOME "/.cache/gatehouse" };
-    struct policy_env facts = { .home = HOME,
-                                .workspace = WORK,
-                                .git_dir = WORK "/.git",
-                                .git_common_dir = WORK "/.git",
-                                .environment = (char *[]){ "URL=http://127.0.0.1:81/v1", NULL },
-                                .forbidden = { forbidden, COUNT_OF(forbidden) },
-                                .read_link = read_link };
     AUTO_LINES struct lines lines = { 0 };
     struct line like = { .origin = "test", .layer = LAYER_USER };
     int result = lines_split(&lines, text, strlen(text), &like, error);

@@ -11,6 +11,7 @@ struct policy *fixture_try(const char *text, bool with_base, struct string_list 
                            struct error *error);
 struct policy *fixture_policy(const char *text);
 struct policy *fixture_with_base(const char *text);
+bool fixture_extend(struct policy *policy, const char *text);
 
 /* Each is freed with request_free. A command's words are split at spaces, and its program is in
  * /usr/bin unless it has a slash. */

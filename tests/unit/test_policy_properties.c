@@ -179,9 +179,46 @@ static void a_suggestion_covers_its_evidence_and_nothing_refused(void **state)
     assert_true(suggested > 1000);
 }
 
+static void an_extended_policy_decides_as_a_new_one(void **state)
+{
+    unsigned extended = 0;
+    for (unsigned round = 0; round < 400; round++) {
+        unsigned seed = round;
+        AUTO_BUFFER struct buffer text = { 0 };
+        for (int i = 0; i < 8; i++) {
+            AUTO_FREE char *line = fixture_random_rule(&seed);
+            buffer_add_format(&text, "%s\n", line);
+        }
+        AUTO_POLICY struct policy *grown = fixture_policy(text.data);
+        AUTO_FREE char *added = fixture_random_rule(&seed);
+        if (!fixture_extend(grown, added))
+            continue;
+        extended++;
+        buffer_add_text(&text, added);
+        AUTO_POLICY struct policy *whole = fixture_policy(text.data);
+        for (int i = 0; i < 200; i++) {
+            struct request *request = fixture_random_request(&seed, false);
+            assert_int_equal(policy_decide(grown, request).verdict,
+                             policy_decide(whole, request).verdict);
+            request_free(request);
+        }
+    }
+    assert_true(extended > 20);
+}
+
+static void a_line_that_bears_on_a_symlink_needs_a_new_policy(void **state)
+{
+    AUTO_POLICY struct policy *follows = fixture_policy("allow read ~/data");
+    assert_false(fixture_extend(follows, "allow write ~"));
+    AUTO_POLICY struct policy *stops = fixture_policy("allow write .\nallow read ./planted");
+    assert_false(fixture_extend(stops, "ask write ./planted"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_extended_policy_decides_as_a_new_one),
+        cmocka_unit_test(a_line_that_bears_on_a_symlink_needs_a_new_policy),
         cmocka_unit_test(order_never_changes_a_verdict),
         cmocka_unit_test(every_offered_rule_settles_its_request),
         cmocka_unit_test(files_that_no_pattern_singles_out_are_read_alike),
