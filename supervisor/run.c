@@ -367,6 +367,9 @@ static int start_control(struct run *run, struct error *error)
         .outside = &run->outside,
         .journal = run->journal,
         .terminal = run->terminal,
+        .launcher = run->launcher,
+        .limits = run->limits,
+        .broker = run->broker,
         .use_policy = use_policy,
         .data = run,
     };

@@ -35,7 +35,7 @@ static void reply(const struct call *call, int result)
     if (result == CALL_RESTART)
         tracer_allow_interruption(call->deps->tracer, call->tid, call->ended_by);
     if (result != CALL_GONE)
-        TEMP_FAILURE_RETRY(ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
+        TEMP_FAILURE_RETRY(ioctl(call->source->listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
 }
 
 static int serve(struct call *call)
@@ -61,11 +61,13 @@ static void trace_caller(const struct call *call, int number)
         tracer_release(tracer, call->tid, NULL);
 }
 
-static void handle(struct broker *broker, const struct seccomp_notif *notice,
+static void handle(struct call_source *source, const struct seccomp_notif *notice,
                    struct pool_slot *slot)
 {
+    struct broker *broker = source->broker;
     struct caller *caller = processes_find_caller(broker->deps.processes, (pid_t)notice->pid);
     struct call call = { .broker = broker,
+                         .source = source,
                          .slot = slot,
                          .deps = &broker->deps,
                          .caller = caller,
@@ -82,24 +84,42 @@ static void handle(struct broker *broker, const struct seccomp_notif *notice,
     caller_unref(caller);
 }
 
-static bool receive(struct broker *broker, struct seccomp_notif *notice)
+static bool receive(struct call_source *source, struct seccomp_notif *notice)
 {
     for (;;) {
+        struct pollfd listener = { source->listener, POLLIN, 0 };
         *notice = (struct seccomp_notif){ 0 };
-        if (ioctl(broker->listener, SECCOMP_IOCTL_NOTIF_RECV, notice) == 0)
+        if (source->joined && (poll(&listener, 1, -1) <= 0 || !(listener.revents & POLLIN))) {
+            if (listener.revents & POLLHUP)
+                return false;
+            continue;
+        }
+        if (ioctl(source->listener, SECCOMP_IOCTL_NOTIF_RECV, notice) == 0)
             return true;
-        struct pollfd listener = { broker->listener, POLLIN, 0 };
         if (errno != EINTR && poll(&listener, 1, 0) > 0 && (listener.revents & POLLHUP))
             return false;
     }
 }
 
+/* On older kernels a thread waits in the ioctl even after the filter's last process has gone. The
+ * threads of a joined command must end with it, so they poll first, and one at a time. */
+static bool receive_in_turn(struct call_source *source, struct seccomp_notif *notice)
+{
+    if (!source->joined)
+        return receive(source, notice);
+    pthread_mutex_lock(&source->receiving);
+    bool received = receive(source, notice);
+    pthread_mutex_unlock(&source->receiving);
+    return received;
+}
+
 static void *work(void *data)
 {
-    struct broker *broker = data;
+    struct call_source *source = data;
     /* Each thread takes on its caller's umask and directory. */
     if (unshare(CLONE_FS) < 0) {
-        notices_stop_run(broker->deps.notices, "a broker thread cannot have a umask of its own");
+        notices_stop_run(source->broker->deps.notices,
+                         "a broker thread cannot have a umask of its own");
         return NULL;
     }
     blocked_calls_accept_interruptions();
@@ -110,13 +130,35 @@ static void *work(void *data)
         sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){ 0 });
     struct seccomp_notif notice;
     struct pool_slot slot;
-    while (receive(broker, &notice)) {
-        thread_pool_call_begins(broker->pool, &slot);
-        handle(broker, &notice, &slot);
-        if (!thread_pool_call_ends(broker->pool, &slot))
+    while (receive_in_turn(source, &notice)) {
+        thread_pool_call_begins(source->pool, &slot);
+        handle(source, &notice, &slot);
+        if (!thread_pool_call_ends(source->pool, &slot))
             break;
     }
     return NULL;
+}
+
+static void free_source(void *data)
+{
+    AUTO_FREE struct call_source *source = data;
+    if (source->joined)
+        close(source->listener);
+}
+
+static int listen_to(struct broker *broker, int listener, bool joined, struct error *error)
+{
+    struct call_source *source = memory_new(sizeof *source);
+    *source = (struct call_source){ broker, listener, NULL, joined, PTHREAD_MUTEX_INITIALIZER };
+    int result = thread_pool_start(&source->pool, MAX_THREADS, work, free_source, source);
+    return result < 0 ? error_errno(error, result, "cannot start the broker") : 0;
+}
+
+int broker_join(struct broker *broker, int listener, int terminal, struct error *error)
+{
+    broker->has_commands = true;
+    sandbox_fs_note_terminal(&broker->fs, terminal);
+    return listen_to(broker, listener, true, error);
 }
 
 /* A stop in the middle of install_fd_and_reply would leave the call answered, with no descriptor.
@@ -138,7 +180,6 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
 {
     struct broker *broker = *started = memory_new(sizeof *broker);
     broker->deps = *deps;
-    broker->listener = deps->sandbox->listener;
     broker->names = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     broker->handing_over = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     broker->blocked_calls = blocked_calls_new();
@@ -154,7 +195,5 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
                                             broker };
     if (result == 0 && (result = tracer_start(deps->tracer, &for_tracer)) < 0)
         error_errno(error, result, "cannot start the tracer");
-    if (result == 0 && (result = thread_pool_start(&broker->pool, MAX_THREADS, work, broker)) < 0)
-        error_errno(error, result, "cannot start the broker");
-    return result;
+    return result ?: listen_to(broker, deps->sandbox->listener, false, error);
 }

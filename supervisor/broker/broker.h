@@ -6,5 +6,9 @@
 /* Call it on the loop thread. The broker lasts until the supervisor exits. */
 int broker_start(const struct broker_deps *deps, struct broker **started, struct error *error);
 
+/* Takes over the listener of a command that has joined the run, and serves it until its last
+ * process has gone. terminal is the master of that command's pty, or -1. */
+int broker_join(struct broker *broker, int listener, int terminal, struct error *error);
+
 /* Stops the whole supervisor until it is continued. */
 void broker_suspend(struct broker *broker);

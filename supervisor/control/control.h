@@ -1,5 +1,6 @@
 /* control.h - a run's control socket; share/doc/protocol.md has the messages. Loop thread only. */
 #pragma once
+#include "supervisor/broker/broker.h"
 #include "supervisor/decide/queue.h"
 #include "supervisor/net/net.h"
 #include "supervisor/outside/outside_command.h"
@@ -27,6 +28,9 @@ struct control_deps {
     struct pause *pause;
     struct net *net;
     const struct outside *outside;
+    struct launcher *launcher;
+    struct limits *limits; /* NULL where none is set */
+    struct broker *broker;
     struct journal *journal;   /* NULL with `undo off` or --ephemeral */
     struct terminal *terminal; /* NULL where the streams pass straight through */
 

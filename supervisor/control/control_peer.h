@@ -37,6 +37,7 @@ struct peer {
     bool holds_pause;
     bool awaits_sync;
     bool owns_terminal;
+    struct exec_session *exec; /* which gets the connection once it is handed over */
 
     /* The rest is private. */
     const struct peer_handlers *handlers;

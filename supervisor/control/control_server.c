@@ -5,6 +5,7 @@
 #include "share/base/text.h"
 #include "supervisor/control/notify.h"
 #include "supervisor/control/op_answer.h"
+#include "supervisor/control/op_exec.h"
 #include "supervisor/control/op_query.h"
 #include "supervisor/control/op_run.h"
 #include "supervisor/control/op_watch.h"
@@ -23,6 +24,7 @@ static const struct {
     { "try", op_try },         { "covers", op_covers },         { "reload", op_reload },
     { "pause", op_pause },     { "resume", op_resume },         { "stop", op_stop },
     { "publish", op_publish }, { "checkpoint", op_checkpoint }, { "attach", op_attach },
+    { "exec", op_exec },
 };
 
 static int serve(struct peer *peer, struct error *error)
@@ -50,6 +52,8 @@ static void on_closed(struct peer *peer, int socket)
     op_pause_release(peer);
     if (peer->watching)
         watch_changed(control);
+    if (peer->exec)
+        op_exec_connect(TAKE(peer->exec), fd_take(&socket));
     if (socket >= 0 && !control->stopped)
         terminal_attach(control->deps->terminal, fd_take(&socket), peer->owns_terminal);
     fd_close(&socket);

@@ -218,8 +218,11 @@ int cgroup_enter(struct cgroup *cgroup, const int64_t *limits, pid_t pid, struct
     for (enum limit limit = 0; limit < COUNT_OF(controllers) && result == 0; limit++)
         if (cgroup->enforces[limit])
             result = set_limit(cgroup, limit, limits[limit], error);
-    if (result < 0)
-        return result;
+    return result < 0 ? result : cgroup_add(cgroup, pid, error);
+}
+
+int cgroup_add(const struct cgroup *cgroup, pid_t pid, struct error *error)
+{
     AUTO_FREE char *member = string_format("%d", pid);
     return write_text(cgroup->path, "cgroup.procs", member, error);
 }

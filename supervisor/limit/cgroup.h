@@ -22,6 +22,9 @@ void cgroup_plan(struct cgroup *cgroup, const char *own, const int64_t *limits);
 /* Makes the planned cgroup and moves that process into it. */
 int cgroup_enter(struct cgroup *cgroup, const int64_t *limits, pid_t pid, struct error *error);
 
+/* Moves one more process into it. */
+int cgroup_add(const struct cgroup *cgroup, pid_t pid, struct error *error);
+
 /* How often the kernel has enforced a limit. */
 int64_t cgroup_times_reached(const struct cgroup *cgroup, enum limit limit);
 

@@ -95,6 +95,17 @@ int limits_apply(const struct settings *settings, struct sandbox *sandbox, struc
     return sandbox_await_confined(sandbox, error) ?: confine(limits, settings, error);
 }
 
+int limits_join(struct limits *limits, pid_t command, struct error *error)
+{
+    if (!limits)
+        return 0;
+    int result = limits->cgroup.path ? cgroup_add(&limits->cgroup, command, error) : 0;
+    if (result < 0)
+        return error_prefix(error, result, "cannot set the limits");
+    rlim_t disk = (rlim_t)limits->max[LIMIT_DISK];
+    return disk ? limit_file_size(command, disk, error) : 0;
+}
+
 int limits_start(struct limits *limits, struct error *error)
 {
     return limits ? monitor_start(limits, error) : 0;

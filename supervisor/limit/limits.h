@@ -16,6 +16,9 @@ struct limits;
 int limits_apply(const struct settings *settings, struct sandbox *sandbox, struct pause *pause,
                  const struct notices *notices, struct limits **applied, struct error *error);
 
+/* Puts a command that joins the run under the same limits, before it is released. */
+int limits_join(struct limits *limits, pid_t command, struct error *error);
+
 /* Starts the thread that watches them. */
 int limits_start(struct limits *limits, struct error *error);
 

@@ -88,7 +88,8 @@ static void inherit(struct processes *processes, struct process *process, pid_t 
     process_unref(ancestor);
 }
 
-static struct process *add(struct processes *processes, const struct thread_status *status)
+static struct process *add(struct processes *processes, const struct thread_status *status,
+                           bool joins)
 {
     AUTO_FD int pidfd = pidfd_open(status->process, 0);
     int role = processes->has_agent ? role_read(status->process) : ROLE_COMMAND;
@@ -111,7 +112,9 @@ static struct process *add(struct processes *processes, const struct thread_stat
         process_unref(process);
         process = rival;
     } else {
-        if (!processes->first) {
+        if (joins) {
+            process->unverified = false;
+        } else if (!processes->first) {
             processes->first = process_ref(process);
             process->is_first = true;
             process->unverified = false;
@@ -133,7 +136,17 @@ static struct process *find_process(struct processes *processes, pid_t thread)
     if (process || procfs_status(thread, &status) < 0)
         return process;
     process = status.process == thread ? NULL : processes_find(processes, status.process);
-    return process ? process : add(processes, &status);
+    return process ? process : add(processes, &status, false);
+}
+
+int processes_join(struct processes *processes, pid_t pid)
+{
+    struct thread_status status;
+    struct process *process =
+        procfs_status(pid, &status) < 0 ? NULL : add(processes, &status, true);
+    int result = process ? 0 : -ESRCH;
+    process_unref(process);
+    return result;
 }
 
 /* The folder is opened first, so that if the id changes hands meanwhile, it is a dead thread's. */

@@ -41,6 +41,9 @@ struct process {
 struct processes *processes_new(pid_t init, const char *cwd, bool has_agent,
                                 struct audit_writer *writer, struct steps *steps);
 
+/* Adds a child of init that is about to exec a command, as the first process did. */
+int processes_join(struct processes *processes, pid_t pid);
+
 /* A new reference to a thread that is in a trapped call, or NULL if it is gone. */
 struct caller *processes_find_caller(struct processes *processes, pid_t thread);
 

@@ -16,7 +16,9 @@ enum { EXIT_REFUSED = 126, EXIT_NOT_FOUND = 127 };
 
 static int take_streams(const struct plan *plan, int terminal, struct error *error)
 {
-    if (setpgid(0, 0) < 0 || (terminal >= 0 && tcsetpgrp(terminal, getpid()) < 0))
+    bool leads_session = getsid(0) == getpid();
+    if ((!leads_session && setpgid(0, 0) < 0) ||
+        (terminal >= 0 && tcsetpgrp(terminal, getpid()) < 0))
         return error_errno(error, errno, "cannot give the command its process group");
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO && terminal >= 0; fd++)
         if (plan->terminal_streams[fd] && dup2(terminal, fd) < 0)
@@ -32,7 +34,8 @@ static int install_filter(const struct init_setup *setup, struct error *error)
                                             .flat = plan->isolation == ISOLATION_FLAT,
                                             .walled = plan->walled,
                                             .trap_forks = plan->trap_forks,
-                                            .has_agent = plan->has_agent };
+                                            .has_agent = plan->has_agent,
+                                            .joins = setup->joins };
     AUTO_BUFFER struct buffer code = { 0 };
     int result = filter_build(&options, &code, error);
     if (result < 0)
@@ -66,6 +69,9 @@ static int confine(const struct init_setup *setup, int ruleset, struct error *er
     int result = landlock_enter(ruleset, error);
     if (result < 0)
         return result;
+    /* The broker must be able to read the arguments of the exec. See process_access.c. */
+    if (setup->joins)
+        prctl(PR_SET_DUMPABLE, 1);
     AUTO_FD int listener = install_filter(setup, error);
     if (listener < 0)
         return listener;

@@ -1,6 +1,7 @@
 #include "supervisor/sandbox/init.h"
 
 #include "share/base/io.h"
+#include "share/base/memory.h"
 #include "share/base/privileges.h"
 #include "supervisor/process/proc_scan.h"
 #include "supervisor/sandbox/landlock.h"
@@ -16,6 +17,17 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+
+enum { MAX_JOINED = 64 };
+
+/* The commands that have joined the run and still run. A free place has the pid 0. */
+struct joined_commands {
+    int ruleset; /* made at the start, since the run can change what a path leads to */
+    struct {
+        pid_t pid;
+        int reports;
+    } items[MAX_JOINED];
+};
 
 void init_report(const struct init_setup *setup, enum report_type type, int value, int fd)
 {
@@ -52,8 +64,8 @@ void init_kill_descendants(pid_t spared_session)
 }
 
 /* The pty comes from the run's own devpts, so that ttyname works there. Init leads the session and
- * the command does not: the kernel ignores Ctrl-Z in an orphaned process group. */
-static int open_terminal(const struct init_setup *setup, struct error *error)
+ * the run's command does not: the kernel ignores Ctrl-Z in an orphaned process group. */
+int init_open_terminal(const struct init_setup *setup, struct error *error)
 {
     const struct plan *plan = setup->plan;
     AUTO_FD int master = -1;
@@ -65,7 +77,7 @@ static int open_terminal(const struct init_setup *setup, struct error *error)
     return slave;
 }
 
-static int start_command(const struct init_setup *setup, struct error *error)
+static int start_command(const struct init_setup *setup, int *join_ruleset, struct error *error)
 {
     const struct plan *plan = setup->plan;
     bool flat = plan->isolation == ISOLATION_FLAT;
@@ -77,12 +89,16 @@ static int start_command(const struct init_setup *setup, struct error *error)
     result = flat ? mounts_fill_folder(plan, error) : mounts_build(plan, error);
     if (result < 0)
         return result;
-    AUTO_FD int terminal = plan->terminal ? open_terminal(setup, error) : -1;
+    AUTO_FD int terminal = plan->terminal ? init_open_terminal(setup, error) : -1;
     if (plan->terminal && terminal < 0)
         return terminal;
-    AUTO_FD int ruleset = landlock_prepare(plan, setup->landlock, error);
+    AUTO_FD int ruleset = landlock_prepare(plan, setup->landlock, false, error);
     if (ruleset < 0)
         return ruleset;
+    if ((*join_ruleset = landlock_prepare(plan, setup->landlock, true, error)) < 0)
+        return *join_ruleset;
+    if (flat && (result = landlock_scope_signals(setup->landlock, error)) < 0)
+        return result;
     /* In its own namespaces init keeps them: netlink asks them of whoever made the socket. */
     if (flat && privileges_drop_capabilities() < 0)
         return error_errno(error, errno, "cannot drop capabilities");
@@ -103,10 +119,44 @@ static int open_owned_by(pid_t thread)
     return fd;
 }
 
-static bool obey(const struct init_setup *setup, pid_t command)
+static size_t find_joined(const struct joined_commands *joined, pid_t pid)
+{
+    size_t at = 0;
+    while (at < MAX_JOINED && joined->items[at].pid != pid)
+        at++;
+    return at;
+}
+
+/* Returns the pid, or -errno. */
+static int start_joined(const struct init_setup *setup, struct joined_commands *joined, int request,
+                        int *reports)
+{
+    size_t at = find_joined(joined, 0);
+    if (at == MAX_JOINED)
+        return -EUSERS;
+    pid_t pid = _Fork();
+    if (pid < 0)
+        return -errno;
+    if (pid == 0)
+        join_command(&(struct init_setup){ setup->plan, setup->landlock, *reports, -1, true },
+                     joined->ruleset, request);
+    joined->items[at].pid = pid;
+    joined->items[at].reports = fd_take(reports);
+    return pid;
+}
+
+static void signal_group(pid_t leader, int signal)
+{
+    if (leader && kill(-leader, signal) < 0)
+        kill(leader, signal);
+}
+
+static bool obey(const struct init_setup *setup, pid_t command, struct joined_commands *joined)
 {
     struct init_order order;
-    if (recv(setup->orders, &order, sizeof order, 0) != sizeof order)
+    int fds[2] = { -1, -1 };
+    size_t count = COUNT_OF(fds);
+    if (io_receive_fds(setup->orders, &order, sizeof order, fds, &count) != sizeof order)
         return false;
     if (order.type == ORDER_SOCKET || order.type == ORDER_FIND_THREAD) {
         AUTO_FD int fd = order.type == ORDER_SOCKET
@@ -114,18 +164,39 @@ static bool obey(const struct init_setup *setup, pid_t command)
                              : open_owned_by(order.values[0]);
         int result = fd < 0 ? -errno : 0;
         io_send_fd(setup->orders, &result, sizeof result, fd);
-    } else if (command && kill(-command, order.values[0]) < 0) {
-        kill(command, order.values[0]);
+    } else if (order.type == ORDER_JOIN) {
+        int result =
+            count == COUNT_OF(fds) ? start_joined(setup, joined, fds[0], &fds[1]) : -EMFILE;
+        io_send_fd(setup->orders, &result, sizeof result, -1);
+    } else if (order.type == ORDER_SIGNAL_COMMAND) {
+        signal_group(command, order.values[0]);
+    } else if (find_joined(joined, order.values[1]) < MAX_JOINED) {
+        signal_group(order.values[1], order.values[0]);
     }
+    fd_close(&fds[0]);
+    fd_close(&fds[1]);
     return true;
 }
 
+static void report_if_joined(struct joined_commands *joined, pid_t child, int status)
+{
+    size_t at = find_joined(joined, child);
+    if (at == MAX_JOINED || WIFSTOPPED(status))
+        return;
+    init_report(&(struct init_setup){ .reports = joined->items[at].reports }, REPORT_STATUS, status,
+                -1);
+    fd_close(&joined->items[at].reports);
+    joined->items[at].pid = 0;
+}
+
 /* command becomes 0 once it has ended, and status is its latest wait status. */
-static void reap(const struct init_setup *setup, pid_t *command, int *status)
+static void reap(const struct init_setup *setup, pid_t *command, int *status,
+                 struct joined_commands *joined)
 {
     bool changed = false;
     pid_t child;
     for (int its; (child = waitpid(-1, &its, WNOHANG | WUNTRACED | __WALL)) > 0;) {
+        report_if_joined(joined, child, its);
         if (child != *command)
             continue;
         changed = true;
@@ -138,7 +209,7 @@ static void reap(const struct init_setup *setup, pid_t *command, int *status)
 }
 
 /* Returns when the supervisor closes its end, which it also does by dying. */
-static void serve(const struct init_setup *setup, pid_t command)
+static void serve(const struct init_setup *setup, pid_t command, struct joined_commands *joined)
 {
     sigset_t children;
     sigemptyset(&children);
@@ -147,12 +218,12 @@ static void serve(const struct init_setup *setup, pid_t command)
                                 { signalfd(-1, &children, SFD_NONBLOCK), POLLIN, 0 } };
     int status = 0;
     while (watched[1].fd >= 0 && TEMP_FAILURE_RETRY(poll(watched, 2, -1)) > 0) {
-        if (watched[0].revents && !obey(setup, command))
+        if (watched[0].revents && !obey(setup, command, joined))
             return;
         struct signalfd_siginfo signal;
         if (read(watched[1].fd, &signal, sizeof signal) < 0)
             continue;
-        reap(setup, &command, &status);
+        reap(setup, &command, &status, joined);
     }
 }
 
@@ -176,13 +247,17 @@ void init_main(const struct init_setup *setup)
         _exit(EXIT_FAILURE);
 
     struct error error;
-    pid_t command = start_command(setup, &error);
+    struct joined_commands joined = { 0 };
+    pid_t command = start_command(setup, &joined.ruleset, &error);
     if (command < 0)
         init_fail(setup, command, &error);
     prctl(PR_SET_DUMPABLE, 0);
+    /* As a standard stream, the ruleset outlasts the closing of all other descriptors. */
+    dup2(joined.ruleset, STDIN_FILENO);
     privileges_close_all_but(setup->reports, setup->orders);
-    close_range(STDIN_FILENO, STDERR_FILENO, 0);
-    serve(setup, command);
+    joined.ruleset = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    privileges_close_streams();
+    serve(setup, command, &joined);
     if (flat) {
         init_kill_descendants(0);
         io_remove_tree(AT_FDCWD, setup->plan->folder);

@@ -24,7 +24,13 @@ struct init_report {
 
 /* On `orders` come one byte once the ids are mapped, and then these. On `reports` comes one byte
  * that releases the command. */
-enum order_type { ORDER_SOCKET, ORDER_FIND_THREAD, ORDER_SIGNAL_COMMAND };
+enum order_type {
+    ORDER_SOCKET,
+    ORDER_FIND_THREAD,
+    ORDER_SIGNAL_COMMAND,
+    ORDER_JOIN, /* with the request's socket, and one for that command's reports; see join.h */
+    ORDER_SIGNAL_JOINED,
+};
 
 struct init_order {
     enum order_type type;
@@ -36,12 +42,19 @@ struct init_setup {
     int landlock;
     int reports;
     int orders;
+    bool joins; /* it is the setup of a command that joins the run */
 };
 
 noreturn void init_main(const struct init_setup *setup);
 
 /* Init's child. terminal is the pty's slave, or -1. */
 noreturn void exec_command(const struct init_setup *setup, int ruleset, int terminal);
+
+/* The same for a command that joins the run. It reads a struct join_request from that socket. */
+noreturn void join_command(const struct init_setup *setup, int ruleset, int request);
+
+/* Returns the slave of a new pty, now the caller's controlling terminal, and reports the master. */
+int init_open_terminal(const struct init_setup *setup, struct error *error);
 
 noreturn void init_fail(const struct init_setup *setup, int code, const struct error *error);
 void init_report(const struct init_setup *setup, enum report_type type, int value, int fd);

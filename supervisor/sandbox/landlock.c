@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <linux/landlock.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 /* Newer than the oldest supported headers. */
@@ -14,7 +15,8 @@ enum {
     ACCESS_TRUNCATE = 1 << 14,
     ACCESS_RESOLVE_UNIX = 1 << 16,
     NET_BIND_AND_CONNECT = 3,
-    SCOPE_ABSTRACT_AND_SIGNAL = 3,
+    SCOPE_ABSTRACT = 1,
+    SCOPE_SIGNAL = 2,
 };
 
 enum {
@@ -49,15 +51,16 @@ static void grant_own_filesystems(const struct plan *plan, int ruleset, uint64_t
     grant(ruleset, queues, access);
 }
 
-int landlock_prepare(const struct plan *plan, int version, struct error *error)
+int landlock_prepare(const struct plan *plan, int version, bool joins, struct error *error)
 {
+    uint64_t scopes = SCOPE_ABSTRACT | (joins ? 0 : SCOPE_SIGNAL);
     uint64_t reading = plan->walled ? LANDLOCK_ACCESS_FS_READ_FILE : 0;
     struct ruleset_attributes handled = {
         .files = ACCESS_CHANGES | reading | (version >= LANDLOCK_WITH_REFER ? ACCESS_REFER : 0) |
                  (version >= LANDLOCK_WITH_TRUNCATE ? ACCESS_TRUNCATE : 0) |
                  (version >= LANDLOCK_WITH_UNIX ? ACCESS_RESOLVE_UNIX : 0),
         .network = version >= LANDLOCK_WITH_TCP ? NET_BIND_AND_CONNECT : 0,
-        .scopes = version >= LANDLOCK_WITH_SCOPES ? SCOPE_ABSTRACT_AND_SIGNAL : 0,
+        .scopes = version >= LANDLOCK_WITH_SCOPES ? scopes : 0,
     };
     int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
     if (ruleset < 0)
@@ -74,6 +77,17 @@ int landlock_prepare(const struct plan *plan, int version, struct error *error)
     for (size_t i = 0; version >= LANDLOCK_WITH_TRUNCATE && i < plan->writable.count; i++)
         grant(ruleset, plan->writable.items[i], ACCESS_TRUNCATE);
     return ruleset;
+}
+
+int landlock_scope_signals(int version, struct error *error)
+{
+    if (version < LANDLOCK_WITH_SCOPES)
+        return 0;
+    struct ruleset_attributes handled = { .scopes = SCOPE_SIGNAL };
+    AUTO_FD int ruleset = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0);
+    if (ruleset < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return error_errno(error, errno, "cannot make a Landlock ruleset");
+    return landlock_enter(ruleset, error);
 }
 
 int landlock_enter(int ruleset, struct error *error)

@@ -47,7 +47,7 @@ static int fork_init(struct sandbox *sandbox, int landlock, struct error *error)
     signal(SIGCHLD, SIG_DFL);
     pid_t init = namespaces_fork(isolated, &sandbox->init_fd);
     if (init == 0)
-        init_main(&(struct init_setup){ sandbox->plan, landlock, reports[1], orders[1] });
+        init_main(&(struct init_setup){ sandbox->plan, landlock, reports[1], orders[1], false });
     close(reports[1]);
     close(orders[1]);
     if (init < 0)
@@ -150,6 +150,30 @@ pid_t sandbox_host_thread(struct sandbox *sandbox, pid_t thread)
 void sandbox_signal_command(struct sandbox *sandbox, int signal)
 {
     const struct init_order order = { ORDER_SIGNAL_COMMAND, { signal } };
+    io_send_fd(sandbox->orders, &order, sizeof order, -1);
+}
+
+pid_t sandbox_join(struct sandbox *sandbox, int request, int *reports)
+{
+    const struct init_order order = { .type = ORDER_JOIN };
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -errno;
+    AUTO_FD int ours = ends[0], theirs = ends[1];
+    int result = -EPIPE;
+    sandbox->has_joined = true;
+    pthread_mutex_lock(&sandbox->orders_lock);
+    if (io_send_fds(sandbox->orders, &order, sizeof order, (int[]){ request, theirs }, 2) == 0)
+        TEMP_FAILURE_RETRY(recv(sandbox->orders, &result, sizeof result, 0));
+    pthread_mutex_unlock(&sandbox->orders_lock);
+    if (result > 0)
+        *reports = fd_take(&ours);
+    return result;
+}
+
+void sandbox_signal_joined(struct sandbox *sandbox, pid_t command, int signal)
+{
+    const struct init_order order = { ORDER_SIGNAL_JOINED, { signal, command } };
     io_send_fd(sandbox->orders, &order, sizeof order, -1);
 }
 

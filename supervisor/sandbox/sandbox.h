@@ -6,6 +6,7 @@
 #include "supervisor/sandbox/plan/plan.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/types.h>
 
 /* Any thread may read the fields. */
@@ -19,7 +20,8 @@ struct sandbox {
     int reports;  /* readable when sandbox_next_report has something */
     int orders;
     pthread_mutex_t orders_lock;
-    bool empty; /* init alone is left; for the thread that takes the reports */
+    atomic_bool has_joined; /* set before the first command joins the run */
+    bool empty;             /* init alone is left; for the thread that takes the reports */
 };
 
 /* Returns once the host has allowed the plan's isolation, while the run's view is still being
@@ -45,6 +47,14 @@ pid_t sandbox_host_thread(struct sandbox *sandbox, pid_t thread);
 /* Signals the command's process group, or every process of the run. Any thread. */
 void sandbox_signal_command(struct sandbox *sandbox, int signal);
 void sandbox_signal_all(struct sandbox *sandbox, int signal);
+
+/* Has init start the command that the socket `request` describes (join.h). Returns its pid as the
+ * run sees it. Its reports come on *reports: a failure, or its terminal and its listener, and once
+ * it has been released with a byte, its status. */
+pid_t sandbox_join(struct sandbox *sandbox, int request, int *reports);
+
+/* Signals that command's process group, if the command still runs. */
+void sandbox_signal_joined(struct sandbox *sandbox, pid_t command, int signal);
 
 /* Sends SIGHUP and SIGCONT to each process in the session of the run's terminal. */
 void sandbox_hang_up(struct sandbox *sandbox);

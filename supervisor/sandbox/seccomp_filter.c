@@ -100,7 +100,9 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
         add(builder, trap_if(options->has_agent), number);
         break;
     case TREAT_SIGNAL:
-        add(builder, trap_if(options->flat && options->landlock < LANDLOCK_WITH_SCOPES), number);
+        add(builder,
+            trap_if(options->flat && (options->joins || options->landlock < LANDLOCK_WITH_SCOPES)),
+            number);
         break;
     case TREAT_LOCK:
         add_if(builder, SCMP_ACT_ALLOW, number, WHERE(argument, LOCK_NB, 0));

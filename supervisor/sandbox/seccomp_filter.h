@@ -14,6 +14,7 @@ struct filter_options {
     bool walled;
     bool trap_forks;
     bool has_agent;
+    bool joins; /* its Landlock domain would let it signal init */
 };
 
 int filter_build(const struct filter_options *options, struct buffer *program, struct error *error);

@@ -18,6 +18,8 @@ struct screen_waiter {
 
 struct terminal {
     struct sandbox *sandbox;
+    int master;
+    struct joined_terminal joined; /* zeroed for the run's own */
     const struct notices *notices;
     struct helper *helper;
     int slave;
@@ -36,7 +38,12 @@ static bool on_message(const struct message *message, void *data)
 {
     struct terminal *terminal = data;
     if (message->type == SCREEN_SIGNAL && message->id < NSIG) {
-        sandbox_signal_command(terminal->sandbox, (int)message->id);
+        if (terminal->joined.command)
+            sandbox_signal_joined(terminal->sandbox, terminal->joined.command, (int)message->id);
+        else
+            sandbox_signal_command(terminal->sandbox, (int)message->id);
+    } else if (message->type == SCREEN_OWNER_GONE && terminal->joined.command) {
+        terminal->joined.hang_up(terminal->joined.data);
     } else if (message->type == SCREEN_OWNER_GONE) {
         notices_announce(terminal->notices, NOTICE_HANG_UP, "its terminal has gone");
     } else if (message->type == SCREEN_DESCRIPTION && !STAILQ_EMPTY(&terminal->waiters)) {
@@ -52,7 +59,7 @@ static int open_screen(struct terminal *terminal)
 {
     struct screen_setup setup = { .first_version =
                                       (terminal->starts++ << VERSION_BITS_PER_HELPER) + 1 };
-    int master = fcntl(terminal->sandbox->terminal, F_DUPFD_CLOEXEC, 0);
+    int master = fcntl(terminal->master, F_DUPFD_CLOEXEC, 0);
     if (master < 0)
         return -errno;
     ioctl(master, TIOCGWINSZ, &setup.size);
@@ -64,6 +71,10 @@ static int open_screen(struct terminal *terminal)
 static void on_failed(void *data)
 {
     struct terminal *terminal = data;
+    if (terminal->joined.command) {
+        terminal->joined.hang_up(terminal->joined.data);
+        return;
+    }
     while (!STAILQ_EMPTY(&terminal->waiters))
         reply_to_first(terminal, NULL);
     static const char notice[] = "gatehouse: the screen helper has failed, and starts again\n";
@@ -90,31 +101,45 @@ static void add_viewer(struct terminal *terminal, int viewer, struct viewer_role
                     (struct message){ SCREEN_VIEWER, 0, &role, sizeof role, { viewer }, 1 });
 }
 
-int terminal_start(struct sandbox *sandbox, struct launcher *launcher,
-                   const struct notices *notices, int viewer, struct terminal **started,
-                   struct error *error)
+static int start(struct terminal *terminal, struct launcher *launcher, int viewer,
+                 struct error *error)
 {
     static const struct helper_handlers handlers = { on_message, on_failed,
                                                      "what the run's terminal showed is lost" };
-    fcntl(sandbox->terminal, F_SETFL, O_NONBLOCK);
-    /* Held until this process exits. The master gives EIO while nothing has the other end open, and
+    AUTO_FD int first = viewer;
+    fcntl(terminal->master, F_SETFL, O_NONBLOCK);
+    /* Held until the end. The master gives EIO while nothing has the other end open, and
      * no event when a command that closed its streams opens /dev/tty again. */
-    int slave = ioctl(sandbox->terminal, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
-    if (slave < 0)
+    terminal->slave =
+        ioctl(terminal->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+    if (terminal->slave < 0)
         return error_errno(error, errno, "cannot open the run's terminal");
-
-    struct terminal *terminal = *started = memory_new(sizeof *terminal);
-    terminal->sandbox = sandbox;
-    terminal->slave = slave;
-    terminal->notices = notices;
-    terminal->helper = helper_new(&screen_helper, launcher, notices, &handlers, terminal);
+    terminal->helper = helper_new(&screen_helper, launcher, terminal->notices, &handlers, terminal);
     STAILQ_INIT(&terminal->waiters);
     int result = open_screen(terminal);
     if (result < 0)
         return error_errno(error, result, "cannot start the screen helper");
     if (viewer >= 0)
-        add_viewer(terminal, viewer, (struct viewer_role){ .owner = true, .first = true });
+        add_viewer(terminal, fd_take(&first), (struct viewer_role){ .owner = true, .first = true });
     return 0;
+}
+
+int terminal_start(struct sandbox *sandbox, struct launcher *launcher,
+                   const struct notices *notices, int viewer, struct terminal **started,
+                   struct error *error)
+{
+    struct terminal terminal = { sandbox, sandbox->terminal, .notices = notices };
+    *started = memory_copy(&terminal, sizeof terminal);
+    return start(*started, launcher, viewer, error);
+}
+
+int terminal_start_joined(struct sandbox *sandbox, struct launcher *launcher,
+                          const struct notices *notices, const struct joined_terminal *joined,
+                          struct terminal **started, struct error *error)
+{
+    struct terminal terminal = { sandbox, joined->master, *joined, .notices = notices };
+    *started = memory_copy(&terminal, sizeof terminal);
+    return start(*started, launcher, fcntl(joined->viewer, F_DUPFD_CLOEXEC, 0), error);
 }
 
 void terminal_attach(struct terminal *terminal, int viewer, bool owner)
@@ -137,12 +162,15 @@ void terminal_command_stopped(struct terminal *terminal)
 
 void terminal_finish(struct terminal *terminal, int status, const char *message)
 {
+    if (!terminal->helper)
+        return;
     AUTO_BUFFER struct buffer end = { 0 };
     buffer_add_byte(&end, (char)status);
     buffer_add_text(&end, message ? message : "");
     send_if_running(terminal,
                     (struct message){ SCREEN_FINISH, .bytes = end.data, .size = end.length });
     helper_stop(terminal->helper, FINISH_TIMEOUT_MS);
+    fd_close(&terminal->slave);
 }
 
 void terminal_describe(struct terminal *terminal, uint64_t known_version,

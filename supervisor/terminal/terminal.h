@@ -14,6 +14,20 @@ int terminal_start(struct sandbox *sandbox, struct launcher *launcher,
                    const struct notices *notices, int viewer, struct terminal **started,
                    struct error *error);
 
+/* The pty of a command that has joined the run. The descriptors stay the caller's. */
+struct joined_terminal {
+    pid_t command; /* as sandbox_join gave it */
+    int master;
+    int viewer;
+    void (*hang_up)(void *data); /* the viewer has gone; never called after terminal_finish */
+    void *data;
+};
+
+/* Call terminal_finish even if this fails. */
+int terminal_start_joined(struct sandbox *sandbox, struct launcher *launcher,
+                          const struct notices *notices, const struct joined_terminal *joined,
+                          struct terminal **started, struct error *error);
+
 /* Takes over a control connection whose `attach` has been answered. With owner, it counts as the
  * viewer that started the run; that viewer reattaches this way after the helper has failed. */
 void terminal_attach(struct terminal *terminal, int viewer, bool owner);

@@ -79,7 +79,7 @@ static void start_action(struct viewer *viewer, enum viewer_action action)
     if (viewer->action)
         return;
     viewer->action = action;
-    if (action == ACTION_DETACH)
+    if (action == ACTION_DETACH && !viewer->session->joined)
         send_frame(viewer, FRAME_DETACH, NULL, 0);
     send_frame(viewer, FRAME_HIDE, NULL, 0);
 }
@@ -93,8 +93,9 @@ static void pass_keys(struct viewer *viewer)
         send_frame(viewer, FRAME_INPUT, keys->input.data, keys->input.length);
     if (keys->typed)
         viewer->typed_ms = clock_steady_ms();
+    bool leaves = keys->hotkey == HOTKEY_DETACH || viewer->session->borrowed;
     if (keys->hotkey)
-        start_action(viewer, keys->hotkey == HOTKEY_DETACH ? ACTION_DETACH : ACTION_DASHBOARD);
+        start_action(viewer, leaves ? ACTION_DETACH : ACTION_DASHBOARD);
     buffer_release(&keys->input);
     keys->typed = keys->pressed = false;
     keys->hotkey = HOTKEY_NONE;
@@ -250,7 +251,7 @@ static void read_frames(struct viewer *viewer)
         take_frame(viewer, &frame, offset < received->length);
     if (offset)
         buffer_drop(received, offset);
-    if (result < 0 && !viewer->outcome && !attach_again(viewer))
+    if (result < 0 && !viewer->outcome && (viewer->session->joined || !attach_again(viewer)))
         viewer->outcome = SUPERVISOR_GONE;
 }
 
@@ -335,9 +336,13 @@ static int finish(struct viewer *viewer, struct error *error)
         reset_modes(viewer);
     console_give_back(&viewer->console);
     viewer->session->ended = viewer->outcome == RUN_ENDED || viewer->outcome == SUPERVISOR_GONE;
+    if (viewer->outcome == SUPERVISOR_GONE && viewer->session->joined)
+        return error_message(error, EPIPE, "run %" PRId64 " has ended", run);
+    if (viewer->outcome == DETACHED && viewer->session->joined)
+        return EXIT_SIGNALLED + SIGHUP;
     if (viewer->outcome == SUPERVISOR_GONE)
         return error_message(error, EPIPE, "the supervisor of run %" PRId64 " has died", run);
-    if (viewer->outcome == DETACHED) {
+    if (viewer->outcome == DETACHED && !viewer->session->borrowed) {
         fputc('\n', stderr);
         notice_print("detached; 'gatehouse attach %" PRId64 "' comes back", run);
     }

@@ -15,6 +15,12 @@ struct viewer_session {
      * it. Any other viewer detaches on a signal or a hang-up. */
     bool owner;
 
+    /* It shows a command of `exec`, which ends with it. */
+    bool joined;
+
+    /* A dashboard has lent the terminal, so Ctrl-] goes back there by detaching. */
+    bool borrowed;
+
     bool ended; /* set if the run is over, rather than left behind */
 };
 

@@ -79,7 +79,7 @@ void exec_git_look(struct call *call, const struct call_file *program,
         request->harmless = discard.op != DISCARD_UNTRACKED;
         return;
     }
-    thread_pool_call_blocks(call->broker->pool, call->slot);
+    thread_pool_call_blocks(call->source->pool, call->slot);
     const struct git_invocation git = { &request->argv,           &discard,
                                         folder.request.target,    git_dir.request.target,
                                         work_tree.request.target, removed.request.target };

@@ -9,11 +9,25 @@
 #include <fcntl.h>
 #include <sys/pidfd.h>
 
+/* Until its exec, a command that joins the run is a copy of init, with the agent's keys in its
+ * memory. Landlock keeps the run out of it, and so must the broker. */
+static bool runs_gatehouse(pid_t process)
+{
+    AUTO_FREE char *link = string_format("/proc/%d/exe", process);
+    struct stat its, own;
+    if (stat(link, &its) < 0)
+        return errno != ENOENT;
+    return stat("/proc/self/exe", &own) < 0 ||
+           (its.st_dev == own.st_dev && its.st_ino == own.st_ino);
+}
+
 int process_access_check(const struct sandbox_fs *fs, const struct process *caller, pid_t target)
 {
     int role = target > 0 ? role_read(target) : -ESRCH;
     if (role < 0)
         return role;
+    if (fs->sandbox->has_joined && target != caller->pid && runs_gatehouse(target))
+        return -EPERM;
     return role <= (int)caller->role && procfs_descends(target, fs->sandbox->init) ? 0 : -EPERM;
 }
 
@@ -47,11 +61,13 @@ static bool is_restricted(const struct lookup *lookup)
 bool process_access_denies_file(const struct lookup *lookup, const char *path, bool writing)
 {
     const struct process *caller = lookup->caller->process;
-    if (!is_restricted(lookup) || (!writing && is_public(path)))
+    bool restricted = is_restricted(lookup);
+    if ((!restricted && !lookup->fs->sandbox->has_joined) || (!writing && is_public(path)))
         return false;
     pid_t owner = find_owner(lookup, path);
-    return owner >= 0 && owner != caller->pid &&
-           process_access_check(lookup->fs, caller, owner) < 0;
+    if (owner < 0 || owner == caller->pid)
+        return false;
+    return restricted ? process_access_check(lookup->fs, caller, owner) < 0 : runs_gatehouse(owner);
 }
 
 /* The flags of that descriptor of the process's, if it is that file; else -1. */

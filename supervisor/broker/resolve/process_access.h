@@ -1,5 +1,6 @@
 /* process_access.h - in a run that has an agent, keeps each process out of those with a higher
- * role: their memory, environment and descriptors. Any thread.
+ * role: their memory, environment and descriptors. In any run, keeps all out of a command that
+ * is joining it. Any thread.
  *
  * Pin the process first, then ask, then act on what was pinned. An id that changes hands meanwhile
  * leaves a dead process pinned, and a command never gets a higher role. */

@@ -153,7 +153,7 @@ int call_block_begin_brief(struct call *call)
 
 int call_block_begin(struct call *call)
 {
-    thread_pool_call_blocks(call->broker->pool, call->slot);
+    thread_pool_call_blocks(call->source->pool, call->slot);
     return call_block_begin_brief(call);
 }
 

@@ -46,9 +46,7 @@ struct broker_deps {
 
 struct broker {
     struct broker_deps deps;
-    int listener;
     struct sandbox_fs fs;
-    struct thread_pool *pool;
     struct blocked_calls *blocked_calls;
     struct staging *staging;
     struct reviewer *reviewer;

@@ -17,7 +17,7 @@ bool call_is_valid(const struct call *call)
 {
     /* Stopping the supervisor can interrupt this. */
     return TEMP_FAILURE_RETRY(
-               ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id)) == 0;
+               ioctl(call->source->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id)) == 0;
 }
 
 static int transfer_result(ssize_t done, size_t size)

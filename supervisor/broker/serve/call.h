@@ -11,6 +11,7 @@
 #include "supervisor/process/call_registers.h"
 #include "supervisor/process/procfs.h"
 
+#include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/queue.h>
@@ -42,8 +43,18 @@ struct call_shape {
     int fixed_flags;
 };
 
+/* A seccomp listener and its threads. The run's command has one, as has each of `exec`. */
+struct call_source {
+    struct broker *broker;
+    int listener;
+    struct thread_pool *pool;
+    bool joined;
+    pthread_mutex_t receiving; /* only for a joined one */
+};
+
 struct call {
     struct broker *broker;
+    struct call_source *source;
     const struct broker_deps *deps;
     struct pool_slot *slot;
     const struct caller *caller;

@@ -13,7 +13,7 @@ static int add(const struct call *call, int fd, int flags, unsigned how, int as)
                                          .newfd = (unsigned)as,
                                          .newfd_flags = flags & O_CLOEXEC };
     int number =
-        TEMP_FAILURE_RETRY(ioctl(call->broker->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
+        TEMP_FAILURE_RETRY(ioctl(call->source->listener, SECCOMP_IOCTL_NOTIF_ADDFD, &order));
     return number < 0 ? -errno : number;
 }
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <uv.h>
 
 enum {
@@ -18,12 +19,14 @@ enum {
 
 struct thread_pool {
     void *(*main)(void *data);
+    void (*ended)(void *data);
     void *data;
     unsigned most;
     unsigned cores;
 
     pthread_mutex_t lock; /* for all below */
     unsigned threads;
+    unsigned alive;     /* with those that have been told to end, and are yet to */
     unsigned receivers; /* with those that have been called and are yet to come */
     unsigned resting;
     unsigned called;
@@ -51,16 +54,37 @@ int thread_spawn(void *(*main)(void *data), void *data)
     return -result;
 }
 
+static void free_pool(struct thread_pool *pool)
+{
+    pool->ended(pool->data);
+    free(pool);
+}
+
+static void *run_thread(void *data)
+{
+    struct thread_pool *pool = data;
+    pool->main(pool->data);
+    pthread_mutex_lock(&pool->lock);
+    bool last = --pool->alive == 0 && !pool->has_clock;
+    if (!pool->alive)
+        pthread_cond_signal(&pool->saturated);
+    pthread_mutex_unlock(&pool->lock);
+    if (last)
+        free_pool(pool);
+    return NULL;
+}
+
 static int call_receiver(struct thread_pool *pool)
 {
     if (pool->resting > pool->called) {
         pool->called++;
         pthread_cond_signal(&pool->wanted);
     } else {
-        int result = pool->threads < pool->most ? thread_spawn(pool->main, pool->data) : -EAGAIN;
+        int result = pool->threads < pool->most ? thread_spawn(run_thread, pool) : -EAGAIN;
         if (result < 0)
             return result;
         pool->threads++;
+        pool->alive++;
     }
     pool->receivers++;
     return 0;
@@ -84,24 +108,28 @@ static void keep_receiver(struct thread_pool *pool)
 static void *keep_time(void *data)
 {
     struct thread_pool *pool = data;
-    for (;;) {
+    for (bool alive = true; alive;) {
         nanosleep(&(struct timespec){ .tv_nsec = TICK_NS }, NULL);
         pthread_mutex_lock(&pool->lock);
         pool->busy[++pool->tick % 2] = 0;
-        keep_receiver(pool);
-        while (pool->receivers || pool->busy[0] + pool->busy[1] < pool->cores)
+        if (pool->alive)
+            keep_receiver(pool);
+        while (pool->alive && (pool->receivers || pool->busy[0] + pool->busy[1] < pool->cores))
             pthread_cond_wait(&pool->saturated, &pool->lock);
+        alive = pool->alive;
         pthread_mutex_unlock(&pool->lock);
     }
+    free_pool(pool);
     return NULL;
 }
 
 int thread_pool_start(struct thread_pool **started, unsigned most, void *(*main)(void *data),
-                      void *data)
+                      void (*ended)(void *data), void *data)
 {
     unsigned cores = uv_available_parallelism();
     struct thread_pool *pool = *started = memory_new(sizeof *pool);
     *pool = (struct thread_pool){ .main = main,
+                                  .ended = ended,
                                   .data = data,
                                   .most = most,
                                   .cores = cores > MAX_RECEIVERS ? cores : MAX_RECEIVERS,
@@ -112,6 +140,8 @@ int thread_pool_start(struct thread_pool **started, unsigned most, void *(*main)
     pthread_mutex_lock(&pool->lock);
     int result = call_receiver(pool);
     pthread_mutex_unlock(&pool->lock);
+    if (result < 0)
+        free_pool(pool);
     return result;
 }
 

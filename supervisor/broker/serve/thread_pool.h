@@ -15,9 +15,10 @@ struct pool_slot {
     uint64_t tick;
 };
 
-/* Starts the first thread. Each runs main, as a receiver. A pool lasts until exit. */
+/* Starts the first thread. Each runs main, as a receiver. Once the last has returned, or if
+ * the first cannot start, ended is called and the pool is freed. */
 int thread_pool_start(struct thread_pool **started, unsigned most, void *(*main)(void *data),
-                      void *data);
+                      void (*ended)(void *data), void *data);
 
 /* A receiver has got a call. */
 void thread_pool_call_begins(struct thread_pool *pool, struct pool_slot *slot);

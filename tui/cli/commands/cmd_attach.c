@@ -5,7 +5,7 @@
 
 static int attach(const struct arguments *arguments, struct error *error)
 {
-    struct viewer_session session = { 0 };
+    struct viewer_session session = { .borrowed = arguments_flag(arguments, "from-dashboard") };
     int result = live_runs_find(arguments->operands.items[0], &session.run, error);
     if (result < 0)
         return result;
@@ -29,6 +29,11 @@ const struct subcommand cmd_attach = {
     .details = "Ctrl-] goes to the dashboard and back. Ctrl-^ detaches, as does closing the\n"
                "terminal; the run goes on. If the run ends first, this exits with its status.",
     .group = GROUP_RUNS,
+    .options =
+        (const struct option_spec[]){
+            { "from-dashboard", NULL, "Ctrl-] detaches too, and nothing is printed then", 0 },
+            { 0 },
+        },
     .min_operands = 1,
     .max_operands = 1,
     .run = attach,

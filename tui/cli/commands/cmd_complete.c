@@ -147,9 +147,11 @@ static void complete_within(struct completion *completion, char *const *before, 
     const struct subcommand *subcommand = completion->subcommand;
     size_t operands = 0;
     const char *first = NULL;
+    /* The operands that come before a command. */
+    size_t leading = text_starts(subcommand->operands ?: "", "RUN ");
     for (size_t i = 0; i < count; i++) {
         bool dashes = text_equal(before[i], "--");
-        if (subcommand->takes_command && (dashes || before[i][0] != '-')) {
+        if (subcommand->takes_command && operands >= leading && (dashes || before[i][0] != '-')) {
             printf(":command %zu\n", count - i + !dashes);
             return;
         }
@@ -165,7 +167,7 @@ static void complete_within(struct completion *completion, char *const *before, 
     const char *usage = subcommand->operands;
     if (completion->start[0] == '-' || !usage || operands >= subcommand->max_operands) {
         offer_options(completion);
-    } else if (subcommand->takes_command) {
+    } else if (subcommand->takes_command && operands >= leading) {
         puts(":command 1");
     } else {
         if (!operands || text_starts(usage, "ID..."))
