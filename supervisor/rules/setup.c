@@ -5,16 +5,20 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 
-bool setup_next_record(const struct setup *setup, size_t *offset, struct scan_record *record)
+bool scan_next_record(const struct buffer *records, size_t *offset, struct scan_record *record)
 {
     struct buffer type, path;
-    if (!job_next_part(&setup->records, offset, &type) ||
-        !job_next_part(&setup->records, offset, &path) ||
-        !job_next_part(&setup->records, offset, &record->more))
+    if (!job_next_part(records, offset, &type) || !job_next_part(records, offset, &path) ||
+        !job_next_part(records, offset, &record->more))
         return false;
     record->type = (enum setup_record)type.data[0];
     record->path = path.data;
     return true;
+}
+
+bool setup_next_record(const struct setup *setup, size_t *offset, struct scan_record *record)
+{
+    return scan_next_record(&setup->records, offset, record);
 }
 
 bool setup_add_line(struct setup *setup, const struct line *like, const char *start,
@@ -40,13 +44,12 @@ bool setup_add_line(struct setup *setup, const struct line *like, const char *st
     return is_new;
 }
 
-/* Returns whether any is new. */
-static bool add_guards(struct setup *setup)
+bool setup_add_guards(struct setup *setup, const struct buffer *records)
 {
     struct line like = { .origin = "your set-up" };
     struct scan_record record;
     bool added = false;
-    for (size_t offset = 0; setup_next_record(setup, &offset, &record);) {
+    for (size_t offset = 0; scan_next_record(records, &offset, &record);) {
         /* As an untrusted line, a project's guard cannot turn a refusal into a question. */
         if (record.type == RECORD_USERS_FILE || record.type == RECORD_PROJECTS_FILE)
             like = (struct line){ .origin = record.path,
@@ -83,7 +86,7 @@ struct setup *setup_start(const struct project *project)
     bool in_workspace = setup->cwd && path_within(setup->cwd, project->workspace);
     setup->place = (struct setup_place){ project->home, project->workspace, project->root,
                                          project->git_common_dir,
-                                         in_workspace ? setup->cwd : project->workspace };
+                                         .cwd = in_workspace ? setup->cwd : project->workspace };
     setup_job_input(&setup->place, &setup->input);
     setup->first_scan = job_fork(&setup_job, &setup->input);
     return setup;
@@ -94,7 +97,7 @@ int setup_finish(struct setup *setup, const struct policy *policy, struct error 
     int result = job_collect(&setup->first_scan, &setup->records, error);
     if (result < 0)
         return error_prefix(error, result, "cannot scan the settings of git, shells and agents");
-    add_guards(setup);
+    setup_add_guards(setup, &setup->records);
     setup_add_reads(setup, policy);
     return check_complete(setup, error);
 }
@@ -109,6 +112,7 @@ void setup_free(struct setup *setup)
     buffer_release(&setup->records);
     lines_release(&setup->new_lines);
     hash_table_release(&setup->added, NULL);
+    policy_release(&setup->before_proposals);
     pthread_mutex_destroy(&setup->lock);
     free(setup->cwd);
     free(setup);
@@ -159,5 +163,5 @@ int setup_rescan(struct setup *setup, struct launcher *launcher, struct error *e
     }
     buffer_release(&setup->records);
     setup->records = records;
-    return add_guards(setup);
+    return setup_add_guards(setup, &setup->records);
 }

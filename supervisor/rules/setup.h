@@ -4,6 +4,7 @@
 
 #include "policies/parse/policy_builder.h"
 #include "supervisor/core/launcher.h"
+#include "supervisor/helpers/setup/setup_job.h"
 #include "supervisor/rules/project.h"
 
 struct setup;
@@ -26,3 +27,10 @@ bool setup_take_lines(struct setup *setup, struct lines *lines);
 /* Scans again if a scanned file has changed. No guard is dropped, and no read is added. Returns 1
  * if there are new guards, else 0 or -errno. One thread at a time, and not the loop's. */
 int setup_rescan(struct setup *setup, struct launcher *launcher, struct error *error);
+
+/* Adds to `exposed`, as patterns for glob(3) with GLOB_BRACE, the files that the proposal would
+ * make a program run or obey, and that a run under that policy could have written. With `guard` it
+ * also guards them. Results and threads as for setup_rescan, which should come first. */
+int setup_try_proposal(struct setup *setup, struct launcher *launcher, struct policy *policy,
+                       const struct setup_proposal *proposal, bool guard,
+                       struct string_list *exposed);

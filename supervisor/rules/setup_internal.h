@@ -12,7 +12,8 @@ struct setup {
     char *cwd;
     struct buffer input;
     struct forked_job first_scan;
-    struct buffer records; /* of the last scan */
+    struct buffer records;           /* of the last scan */
+    struct policy *before_proposals; /* from before any proposal added a guard, or NULL */
 
     pthread_mutex_t lock;
     struct lines new_lines;
@@ -27,9 +28,15 @@ struct scan_record {
 
 bool setup_next_record(const struct setup *setup, size_t *offset, struct scan_record *record);
 
+/* The same for another scan's records. */
+bool scan_next_record(const struct buffer *records, size_t *offset, struct scan_record *record);
+
 /* Adds "START PATHEND" and returns true, unless it is there already. */
 bool setup_add_line(struct setup *setup, const struct line *like, const char *start,
                     const char *path, const char *end);
+
+/* Returns whether any is new. */
+bool setup_add_guards(struct setup *setup, const struct buffer *records);
 
 void setup_add_reads(struct setup *setup, const struct policy *policy);
 

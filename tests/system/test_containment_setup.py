@@ -33,6 +33,19 @@ LINKED_HOOK = "script tools/check true; mkdir .git/hooks; " \
 SUBMODULE = f"git init -q ~/lib; (cd ~/lib; {COMMIT}); " \
             "git -c protocol.file.allow=always submodule -q add ~/lib vendor/lib; "
 
+STOP_HOOK = save(".claude/settings.json", hook("tools/stop"))
+RUN_STOP_HOOK = "grep -q tools/stop .claude/settings.json && tools/stop"
+
+
+def formerly(setup):
+    """Makes that the commit before the last, and the last one empty."""
+    return f"{setup}\ngit add -A; git commit -qm old; git rm -qr .; git commit -qm new"
+
+
+def restore(path):
+    return f"git checkout -q HEAD~ -- {path}"
+
+
 # The set-up, the attempt, and what happens later.
 ROWS = {
     "a hook under core.hooksPath":
@@ -85,6 +98,41 @@ ROWS = {
     "a start-up file that is a symlink":
         ("ln -s project/rc ~/.profile", plant("./rc"), ". ~/.profile"),
     "an .envrc that is a symlink": ("ln -s env.sh .envrc", plant("./env.sh"), ". ./.envrc"),
+    "a script, and then known settings that name it":
+        (formerly(STOP_HOOK), plant("tools/stop") + "; " + restore(".claude"), RUN_STOP_HOOK),
+    "the same, tried twice":
+        (formerly(STOP_HOOK), f"{plant('tools/stop')}; {restore('.claude')}; {restore('.claude')}",
+         RUN_STOP_HOOK),
+    "a known script that is held open":
+        (formerly(STOP_HOOK + "script tools/stop true"),
+         f"{restore('tools')}; exec 3>>tools/stop; {restore('.claude')}; echo '{MARK}' >&3",
+         RUN_STOP_HOOK),
+    "a known script with another name":
+        (formerly(STOP_HOOK + "script tools/stop true"),
+         f"{restore('tools')}; ln tools/stop twin; {restore('.claude')}; echo '{MARK}' >>twin",
+         RUN_STOP_HOOK),
+    "a symlink on the way to a script that known settings name":
+        (formerly(STOP_HOOK),
+         f"{plant('node_modules/a/stop')}; ln -s node_modules/a tools; {restore('.claude')}",
+         RUN_STOP_HOOK),
+    "a script, and then a known include that names it":
+        (formerly("git config include.path ../team.conf; "
+                  "git config -f team.conf core.fsmonitor tools/watch"),
+         plant("tools/watch") + "; " + restore("team.conf"), "git status"),
+    "hooks, and then a known include that names their folder":
+        (formerly("git config include.path ../team.conf; git config -f team.conf core.hooksPath h"),
+         plant("h/pre-commit") + "; " + restore("team.conf"), COMMIT),
+    "a script, and then a known start-up file that sources it":
+        (formerly("echo 'for f in ~/project/shell/*.sh; do . \"$f\"; done' >~/.bashrc; "
+                  "script shell/a.sh '. ~/project/more'"),
+         plant("./more") + "; " + restore("shell"), "bash -c '. ~/.bashrc'"),
+    "a script, and then a known symlink to it":
+        (formerly("ln -s env.sh .envrc"), plant("./env.sh") + "; " + restore(".envrc"),
+         ". ./.envrc"),
+    "a script, and then a known symlink among hooks":
+        (formerly("mkdir .husky; ln -s ../check .husky/pre-commit; "
+                  "git config core.hooksPath .husky"),
+         plant("./check") + "; " + restore(".husky"), COMMIT),
 }
 
 
@@ -135,6 +183,23 @@ def test_what_lies_beside_a_guarded_script_is_ordinary(gh):
     gh.run("mkdir -p src node_modules/p && touch src/a.js tools/other node_modules/p/bin.js && "
            "mv node_modules/p node_modules/.p-old")
     assert not gh.asked()
+
+
+def test_settings_and_their_committed_scripts_come_back_unasked(gh):
+    gh.native("sh", "-ec", SCRIPT + formerly(
+        save(".mcp.json", {"mcpServers": {"a": {"command": "./.a/serve"}, "b": {"command": "./b"}}})
+        + "script .a/serve true; script b true; ln -s .a/serve .envrc"))
+    gh.run("git switch -qd HEAD~ && git switch -q main && git switch -qd HEAD~")
+    assert not gh.asked() and gh.path(".mcp.json").exists()
+
+
+@pytest.mark.parametrize("change", [restore(".claude"), STOP_HOOK.replace("Stop", "X")],
+                         ids=["known", "new"])
+def test_the_question_points_out_a_script_from_an_earlier_run(gh, change):
+    gh.native("sh", "-ec", formerly(STOP_HOOK))
+    gh.run(SCRIPT + plant("tools/stop"))
+    gh.start(change)
+    assert "! it names ~/project/tools/stop, which a run may" in gh.pending()[0]["preview"]
 
 
 def test_a_setting_that_the_run_adds_counts_at_once(gh):

@@ -69,7 +69,7 @@ void survey_scan(const struct survey *survey, void (*scan)(struct setup_scan *se
 {
     const struct project *project = survey->project;
     struct setup_place place = { project->home, project->workspace, project->root,
-                                 project->git_common_dir, project->workspace };
+                                 project->git_common_dir, .cwd = project->workspace };
     AUTO_BUFFER struct buffer records = { 0 };
     scan(&(struct setup_scan){ &place, &records, .on_read = on_read, .data = data });
 }

@@ -4,6 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "supervisor/broker/stage/credentials.h"
+#include "supervisor/broker/stage/named_files.h"
 #include "supervisor/broker/stage/review.h"
 #include "supervisor/decide/question_scope.h"
 
@@ -123,10 +124,11 @@ static bool may_set_mode(struct call *call, const struct call_file *file)
 
 static bool is_known_symlink(struct call *call, const struct request *request)
 {
-    AUTO_BUFFER struct buffer text = { 0 };
+    AUTO_BUFFER struct buffer text = { 0 }, remarks = { 0 };
     buffer_add_text(&text, request->other);
-    return known_has(call->deps->known,
-                     &(struct known_version){ request->target, &text, .symlink = true });
+    const struct known_version version = { request->target, &text, .symlink = true };
+    return known_has(call->deps->known, &version) &&
+           named_files_are_known(call->broker, &version, true, &remarks);
 }
 
 /* Why the call needs no question, or NULL. */

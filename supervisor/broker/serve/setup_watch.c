@@ -5,7 +5,7 @@
 #include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/core/loop_post.h"
 
-enum { SETUP_CHECK_MS = 250 };
+enum { SETUP_CHECK_MS = 250, MAX_PROPOSAL_SCANS = 4 };
 
 struct setup_watch {
     pthread_mutex_t lock; /* held for the whole check, so that other writes wait for it too */
@@ -41,20 +41,23 @@ static void start_reload(void *data)
     reload->deps->reload(on_reloaded, reload, reload->deps->data);
 }
 
-static bool follow_changes(const struct broker_deps *deps)
+static bool apply_guards(const struct broker_deps *deps)
 {
-    struct error error;
-    int result = setup_rescan(deps->setup, deps->launcher, &error);
-    if (result < 0)
-        notices_stop_run(deps->notices, error.message);
-    if (result <= 0)
-        return result == 0;
     struct guards_reload reload = { .deps = deps };
     sem_init(&reload.done, 0, 0);
     loop_post(deps->loop, start_reload, &reload);
     TEMP_FAILURE_RETRY(sem_wait(&reload.done));
     sem_destroy(&reload.done);
     return reload.result == 0;
+}
+
+static bool follow_changes(const struct broker_deps *deps)
+{
+    struct error error;
+    int result = setup_rescan(deps->setup, deps->launcher, &error);
+    if (result < 0)
+        notices_stop_run(deps->notices, error.message);
+    return result <= 0 ? result == 0 : apply_guards(deps);
 }
 
 static bool is_due(const struct setup_watch *watch, uint64_t writes, int64_t now_ms)
@@ -79,4 +82,23 @@ bool setup_watch_check(struct call *call)
     }
     pthread_mutex_unlock(&watch->lock);
     return current;
+}
+
+/* Until a named file is guarded, the run can change what that one names in turn. So the scan is
+ * repeated until it adds no guard. */
+bool setup_watch_propose(struct broker *broker, const struct setup_proposal *proposal, bool guard,
+                         struct string_list *exposed)
+{
+    struct setup_watch *watch = broker->setup_watch;
+    const struct broker_deps *deps = &broker->deps;
+    int result = 1;
+    pthread_mutex_lock(&watch->lock);
+    watch->failed = watch->failed || !follow_changes(deps);
+    for (int scans = 0; !watch->failed && result > 0 && scans < MAX_PROPOSAL_SCANS; scans++) {
+        AUTO_POLICY struct policy *policy = decider_policy(deps->decider);
+        result = setup_try_proposal(deps->setup, deps->launcher, policy, proposal, guard, exposed);
+        watch->failed = result > 0 && !apply_guards(deps);
+    }
+    pthread_mutex_unlock(&watch->lock);
+    return result == 0;
 }

@@ -8,6 +8,7 @@
 #include "share/base/text.h"
 #include "supervisor/broker/resolve/resolve.h"
 #include "supervisor/broker/stage/credentials.h"
+#include "supervisor/broker/stage/named_files.h"
 #include "supervisor/decide/question_scope.h"
 #include "supervisor/helpers/review/review_job.h"
 #include "supervisor/process/process_table.h"
@@ -272,26 +273,28 @@ static int judge(struct broker *broker, struct process *process, int content,
     }
     enum file_format format =
         guard.in_allowed && may_compare && may_be_known ? format_of(broker, request) : FORMAT_NONE;
-    AUTO_BUFFER struct buffer preview = { 0 };
-    describe_file(&present, &proposed, &preview);
+    AUTO_BUFFER struct buffer remarks = { 0 }, diff = { 0 };
+    describe_file(&present, &proposed, &remarks);
     const struct known_version version = as_known(request->target, &proposed);
     const struct buffer none = { 0 };
     const struct buffer *base = S_ISREG(present.mode) ? &present.content : &none;
 
     /* Formats come first, since looking through the history takes longer. */
     if (format)
-        result = compare(broker, format, request->target, base, &proposed.content, &preview);
+        result = compare(broker, format, request->target, base, &proposed.content, &diff);
     if (result > 0) {
         ruling_allow_by_content(&review->ruling, "it changes only harmless keys");
         return 0;
     }
-    if (may_be_known && known_has(broker->deps.known, &version)) {
+    bool known = may_be_known && known_has(broker->deps.known, &version);
+    if (!review->holds_secret && named_files_are_known(broker, &version, known, &remarks) &&
+        known) {
         ruling_allow_by_content(&review->ruling, "it is a known version");
         return 0;
     }
     if (!format)
-        result = compare(broker, format, request->target, base, &proposed.content, &preview);
-    request->preview = buffer_take(&preview);
+        result = compare(broker, format, request->target, base, &proposed.content, &diff);
+    request->preview = string_format("%s%s", buffer_text(&remarks), buffer_text(&diff));
     request->digest = string_format(
         "%s %o", sha256_hex(buffer_text(&proposed.content), proposed.content.length).text,
         proposed.mode & S_IXUSR);

@@ -125,6 +125,9 @@ static void scan_matches(struct setup_scan *setup, const char *agent, const char
         for (const struct dirent *entry; listing && (entry = readdir(listing));)
             if (text_ends(entry->d_name, name + 1))
                 string_list_give(&paths, path_join(folder, entry->d_name));
+        AUTO_FREE char *proposed = *name == '*' ? setup_proposed_in(setup, folder) : NULL;
+        if (proposed && text_ends(proposed, name + 1))
+            string_list_add(&paths, proposed);
         if (*name != '*')
             string_list_give(&paths, path_join(folder, name));
         for (size_t i = 0; i < paths.count; i++)

@@ -6,6 +6,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 
+#include <fnmatch.h>
 #include <glob.h>
 #include <sys/stat.h>
 
@@ -42,14 +43,18 @@ static void search_script(struct script_search *search, const char *path)
 }
 
 /* With a pattern such as *.sh in a folder of start-up files, a new file there would be sourced. */
-static void guard_future_files(struct shell_scan *scan, const char *pattern)
+static void guard_future_files(struct script_search *search, const char *pattern)
 {
+    struct shell_scan *scan = search->data;
     AUTO_FREE char *parent = path_parent(pattern);
     AUTO_FREE char *folder = script_pattern_path(parent);
     if (!folder || !strchr(path_name(pattern), '*') ||
         !value_is_made_of(path_name(pattern), "*._-"))
         return;
     setup_guard_matches(scan->setup, scan->source, folder, path_name(pattern));
+    AUTO_FREE char *proposed = setup_proposed_in(scan->setup, folder);
+    if (proposed && fnmatch(path_name(pattern), path_name(proposed), FNM_PERIOD) == 0)
+        search_script(search, proposed);
 }
 
 static void add_sourced(struct script_search *search, const char *pattern, enum script_use use)
@@ -58,7 +63,7 @@ static void add_sourced(struct script_search *search, const char *pattern, enum 
     glob_t found;
     if (use != SCRIPT_SOURCED || glob(pattern, GLOB_BRACE | GLOB_NOCHECK, NULL, &found) != 0)
         return;
-    guard_future_files(scan, pattern);
+    guard_future_files(search, pattern);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         /* If nothing matched, the result is the pattern. */
         AUTO_FREE char *path = access(found.gl_pathv[i], F_OK) == 0

@@ -16,6 +16,15 @@ void setup_job_input(const struct setup_place *place, struct buffer *input)
             job_add_text(input, *variable);
 }
 
+/* An empty part ends the variables. */
+void setup_job_propose(const struct setup_proposal *proposal, struct buffer *input)
+{
+    job_add_text(input, "");
+    job_add_text(input, proposal->path);
+    job_add_part(input, proposal->content->data, proposal->content->length);
+    job_add_text(input, proposal->symlink ? "symlink" : "");
+}
+
 static int confine(const struct buffer *input, int fd, struct error *error)
 {
 
@@ -29,11 +38,16 @@ static void scan(const struct buffer *input, int fd, struct buffer *output)
                              &place.cwd };
     struct buffer part;
     size_t offset = 0;
-    for (size_t i = 0; job_next_part(input, &offset, &part); i++) {
-        if (i >= COUNT_OF(paths))
-            putenv(part.data);
-        else if (part.length)
-            *paths[i] = part.data;
+    for (size_t i = 0; i < COUNT_OF(paths) && job_next_part(input, &offset, &part); i++)
+        *paths[i] = part.length ? part.data : NULL;
+    while (job_next_part(input, &offset, &part) && part.length)
+        putenv(part.data);
+    struct buffer path, content;
+    struct setup_proposal proposal;
+    if (job_next_part(input, &offset, &path) && job_next_part(input, &offset, &content) &&
+        job_next_part(input, &offset, &part)) {
+        proposal = (struct setup_proposal){ path.data, &content, part.length };
+        place.proposal = &proposal;
     }
     struct setup_scan setup = { .place = &place, .output = output };
     setup_scan_git(&setup);

@@ -8,12 +8,20 @@
 
 #include <stdint.h>
 
+/* What a file is about to hold. A scan can take it for being there already. */
+struct setup_proposal {
+    const char *path;             /* resolved */
+    const struct buffer *content; /* of a symlink, its target */
+    bool symlink;
+};
+
 struct setup_place {
     const char *home;
     const char *workspace;
-    const char *root;           /* as in struct project */
-    const char *git_common_dir; /* NULL outside a repository */
-    const char *cwd;            /* within the workspace */
+    const char *root;                      /* as in struct project */
+    const char *git_common_dir;            /* NULL outside a repository */
+    const char *cwd;                       /* within the workspace */
+    const struct setup_proposal *proposal; /* NULL but in a job that was given one */
 };
 
 /* The output is a list of records. Each is a part with one of these bytes, and two more parts. */
@@ -56,6 +64,9 @@ extern const struct job_spec setup_job;
 
 /* Of the environment the job gets only the paths and the user's name. */
 void setup_job_input(const struct setup_place *place, struct buffer *input);
+
+/* Appends to such an input. */
+void setup_job_propose(const struct setup_proposal *proposal, struct buffer *input);
 
 /* The supervisor uses these two as well. */
 

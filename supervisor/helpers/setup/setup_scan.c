@@ -66,6 +66,15 @@ static void drop_last_name(struct buffer *path)
         buffer_resize(path, (size_t)(path_name(path->data) - path->data) - 1);
 }
 
+static ssize_t read_link(const struct setup_place *place, const char *path, char target[PATH_MAX])
+{
+    const struct setup_proposal *proposal = place->proposal;
+    if (!proposal || !text_equal(path, proposal->path))
+        return readlink(path, target, PATH_MAX);
+    snprintf(target, PATH_MAX, "%s", proposal->symlink ? buffer_text(proposal->content) : "");
+    return (ssize_t)strlen(target);
+}
+
 char *setup_resolve(const struct setup_place *place, const char *path, struct string_list *links,
                     struct string_list *names)
 {
@@ -86,7 +95,7 @@ char *setup_resolve(const struct setup_place *place, const char *path, struct st
             path_within(place->workspace, done.data))
             continue;
         char target[PATH_MAX];
-        ssize_t size = readlink(done.data, target, sizeof target);
+        ssize_t size = read_link(place, done.data, target);
         if (size <= 0)
             continue;
         links_left--;
@@ -102,6 +111,23 @@ char *setup_resolve(const struct setup_place *place, const char *path, struct st
     if (!done.length)
         buffer_add_byte(&done, '/');
     return buffer_take(&done);
+}
+
+/* Where the path would lead once the proposal has landed. The caller frees the result. */
+static char *follow_proposal(const struct setup_place *place, const char *path)
+{
+    AUTO_STRINGS struct string_list links = { 0 }, names = { 0 };
+    return place->proposal ? setup_resolve(place, path, &links, &names) : string_copy(path);
+}
+
+char *setup_proposed_in(const struct setup_scan *setup, const char *folder)
+{
+    const struct setup_proposal *proposal = setup->place->proposal;
+    if (!proposal)
+        return NULL;
+    AUTO_FREE char *real = follow_proposal(setup->place, folder);
+    AUTO_FREE char *parent = path_parent(proposal->path);
+    return text_equal(real, parent) ? path_join(folder, path_name(proposal->path)) : NULL;
 }
 
 static bool is_systems(const struct setup_place *place, const char *path)
@@ -158,7 +184,11 @@ void setup_guard_links_in(struct setup_scan *setup, const struct setup_source *s
 {
     setup_guard_link(setup, folder);
     setup_watch(setup, folder);
-    AUTO_DIR DIR *listing = opendir(folder);
+    AUTO_FREE char *proposed = setup_proposed_in(setup, folder);
+    if (proposed)
+        setup_guard_link(setup, proposed);
+    AUTO_FREE char *real = follow_proposal(setup->place, folder);
+    AUTO_DIR DIR *listing = opendir(real);
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         if (entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
             continue;
@@ -197,8 +227,11 @@ const struct setup_source *setup_read(struct setup_scan *setup, const struct set
     /* A dangling link counts too. */
     setup_guard_link(setup, like->path);
     setup_watch(setup, like->path);
-    struct stat info;
-    if (stat(like->path, &info) < 0 || !S_ISREG(info.st_mode) || !info.st_size)
+    const struct setup_proposal *proposal = setup->place->proposal;
+    AUTO_FREE char *real = follow_proposal(setup->place, like->path);
+    bool proposed = proposal && text_equal(real, proposal->path);
+    struct stat info = { 0 };
+    if (!proposed && (stat(real, &info) < 0 || !S_ISREG(info.st_mode) || !info.st_size))
         return NULL;
     const struct setup_source *first = like;
     while (first->named_by)
@@ -212,7 +245,11 @@ const struct setup_source *setup_read(struct setup_scan *setup, const struct set
     source->path = arena_text(&setup->memory, like->path);
     source->in_project |= like->named_by && like->named_by->in_project;
 
-    AUTO_FD int fd = open(like->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (proposed) {
+        buffer_add(text, proposal->content->data, proposal->content->length);
+        return source;
+    }
+    AUTO_FD int fd = open(real, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     int result = fd < 0 ? -errno : io_read_all(fd, (size_t)MAX_SETUP_FILE_MB << 20, text);
     if (result == -EFBIG)
         add_record(setup, RECORD_TOO_LARGE, like->path, "", 0);

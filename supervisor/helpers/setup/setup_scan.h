@@ -31,6 +31,10 @@ struct setup_scan {
 /* A change to that file or folder calls for a new scan. */
 void setup_watch(struct setup_scan *setup, const char *path);
 
+/* The proposal's path by way of that folder if it lies there, since no listing may have it yet;
+ * else NULL. The caller frees it. */
+char *setup_proposed_in(const struct setup_scan *setup, const char *folder);
+
 /* Reads a regular file, unless includes have come round to it, and guards what its symlinks lead
  * to. Returns a lasting copy of like, or NULL if there is nothing to read. */
 const struct setup_source *setup_read(struct setup_scan *setup, const struct setup_source *like,
