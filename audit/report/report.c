@@ -56,8 +56,7 @@ static void item_set_origin(struct json_object *item, const struct audit_row *ro
     json_set_text(item, "command", command);
 }
 
-/* Whether a decision allowed something that did not then fail. */
-static bool row_happened(const struct audit_row *row)
+bool report_row_happened(const struct audit_row *row)
 {
     return row->decision && row->verdict == VERDICT_ALLOW &&
            (!row->result || text_equal(row->result, "ok") || row->bytes_out);
@@ -81,7 +80,7 @@ struct secret_trace {
 static int add_secret(const struct audit_row *row, void *data)
 {
     struct secret_trace *tracing = data;
-    if (!row_happened(row) || row->request.op == OP_LIST)
+    if (!report_row_happened(row) || row->request.op == OP_LIST)
         return 0;
     struct json_object *secret =
         counted_list_item(&tracing->secrets, row->target, row->command ? row->command : "", NULL);
@@ -110,7 +109,7 @@ static int add_send(const struct audit_row *row, void *data)
     bool unknown = !row->result;
     int64_t end_ms = unknown ? INT64_MAX : row->time_ms + row->duration_ms;
     bool sent_nothing = row->has_outcome && !row->bytes_out;
-    if (!row_happened(row) || sent_nothing || end_ms < tracing->period.since_ms)
+    if (!report_row_happened(row) || sent_nothing || end_ms < tracing->period.since_ms)
         return 0;
     for (size_t i = 0; i < tracing->count; i++) {
         struct secret_read *traced = &tracing->traced[i];
@@ -307,7 +306,7 @@ static int take_row(const struct audit_row *row, void *data)
         add_row(&report->lists[REPORT_ANSWERS], row, "unattended");
     if (row->verdict == VERDICT_DENY)
         add_row(&report->lists[REPORT_REFUSALS], row, decided_by_name(row->by));
-    if (!row_happened(row))
+    if (!report_row_happened(row))
         return 0;
     if (row->request.kind == KIND_WRITE)
         add_change(report, row);

@@ -2,8 +2,8 @@
  * Call from the thread that is using the connection. */
 #pragma once
 
+#include "audit/query/query.h"
 #include "audit/report/counted_list.h"
-#include "audit/store/audit_open.h"
 
 /* Each connection is checked against every secret, up to this many. Later secrets share the last
  * one's list, which may overstate what was sent but never understates it. */
@@ -46,6 +46,9 @@ const struct tally *report_sent(const struct report *report, struct json_object 
 /* Fills every list. */
 int report_run(struct audit *audit, int64_t run, struct period period, struct report *report,
                struct error *error);
+
+/* Whether a decision allowed something that did not then fail. */
+bool report_row_happened(const struct audit_row *row);
 
 /* A stored command line for people: an agent's shell wrapper is folded to the command inside. The
  * caller frees it. NULL for NULL. */

@@ -82,6 +82,12 @@ static void add_pair(struct comparison *comparison, char *path, const struct tim
         pair.by = edit;
     if (!pair.by && overwritten)
         pair.by = overwritten->deleted;
+    const struct journal_record *later[] = { now ? now->later : NULL, then ? then->later : NULL,
+                                             pair.now ? pair.now->later : NULL,
+                                             pair.then ? pair.then->later : NULL };
+    for (size_t i = 0; i < COUNT_OF(later); i++)
+        if (later[i] && (!pair.later || later[i] > pair.later))
+            pair.later = later[i];
     if (pair.then && !pair.then->then_names++ && !pair.then->then_path)
         pair.then->then_path = string_copy(path);
     if (!(comparison->count & (comparison->count - 1)))
@@ -118,6 +124,7 @@ static void forget_pairs(struct comparison *comparison)
     while (comparison->count) {
         struct difference *pair = &comparison->items[--comparison->count];
         free(pair->path);
+        free(pair->conflict);
         version_release(&pair->wanted);
     }
 }
@@ -308,10 +315,10 @@ static bool compare(struct comparison *comparison, struct difference *pair)
 void compare_with_disk(struct comparison *comparison, const struct journal_dir *journal,
                        const struct journal_records *records, struct compare_options options)
 {
-    *comparison = (struct comparison){ journal, records, options.point, options.run,
+    *comparison = (struct comparison){ journal, records, options.span, options.run,
                                        .timeline.keep_edits = options.keep_edits };
     end_state_find_ends(&comparison->ends, records, options.live);
-    timeline_replay(&comparison->timeline, records, options.point);
+    timeline_replay_span(&comparison->timeline, records, options.span);
     timeline_locate(&comparison->timeline);
     find_links(&comparison->timeline, options.run->workspace);
     find_overwritten(comparison);
@@ -373,6 +380,17 @@ static size_t first_from(const struct comparison *comparison, const char *path)
     return low;
 }
 
+struct difference *compare_insert(struct comparison *comparison, const char *path)
+{
+    size_t index = first_from(comparison, path), moved = comparison->count++ - index;
+    comparison->items =
+        memory_resize(comparison->items, comparison->count, sizeof *comparison->items);
+    struct difference *added = &comparison->items[index];
+    memmove(added + 1, added, moved * sizeof *added);
+    *added = (struct difference){ string_copy(path), .disk = nofollow_stat_path(path) };
+    return added;
+}
+
 size_t compare_range(const struct comparison *comparison, const char *folder, size_t *end)
 {
     AUTO_FREE char *first = string_format("%s/", folder);
@@ -381,10 +399,9 @@ size_t compare_range(const struct comparison *comparison, const char *folder, si
     return first_from(comparison, first);
 }
 
-bool compare_leaves_out(const struct comparison *comparison, const struct string_list *paths,
+bool compare_leaves_out(const struct audit_run *run, const struct string_list *paths,
                         const char *path, const struct journal_record *by)
 {
-    const struct audit_run *run = comparison->run;
     if (!by || !(by->flags & RECORD_AGENT_STATE))
         return false;
     for (size_t i = 0; paths && i < paths->count; i++) {
@@ -414,12 +431,17 @@ bool compare_selects(const struct string_list *paths, const char *path)
     return !paths || !paths->count;
 }
 
-const char *review_word(const struct difference *difference)
+const char *compare_word(uint32_t then, uint32_t now, bool same_content)
 {
-    uint32_t then = difference->wanted.facts.mode, now = difference->disk.mode;
     if (!then || !now)
         return now ? "added" : "deleted";
     if ((then ^ now) & S_IFMT)
         return "replaced";
-    return !difference->same_content ? "modified" : then != now ? "mode" : "touched";
+    return !same_content ? "modified" : then != now ? "mode" : "touched";
+}
+
+const char *review_word(const struct difference *difference)
+{
+    return compare_word(difference->wanted.facts.mode, difference->disk.mode,
+                        difference->same_content);
 }

@@ -17,8 +17,10 @@
 
 /* Optional versions serve `undo --to TIME`. They are saved while they cost little: for small
  * files, within a share of the cap, and rate-limited unless the file has been unchanged for a
- * while. */
+ * while. Those between two steps serve `undo --step`, and have no rate limit. They may be larger,
+ * within half of that share. */
 enum {
+    STEP_MAX_BYTES = 4 << 20,
     OPTIONAL_MAX_BYTES = 1 << 20,
     OPTIONAL_SHARE_OF_CAP = 8,
     OPTIONAL_AGE_MS = 10000,
@@ -86,13 +88,13 @@ bool content_store_log_fits(struct content_store *store)
 }
 
 static bool can_afford_optional(struct content_store *store, const struct file_stat *info,
-                                int64_t charge)
+                                int64_t charge, unsigned flags)
 {
-    bool share_exhausted = store->optional_used + charge > store->cap / OPTIONAL_SHARE_OF_CAP;
-    if (share_exhausted)
+    int64_t share = store->cap / OPTIONAL_SHARE_OF_CAP / (info->size > OPTIONAL_MAX_BYTES ? 2 : 1);
+    if (store->optional_used + charge > share)
         return false;
     int64_t now_ms = clock_wall_ms();
-    if (now_ms - info->changed_ns / 1000000 < OPTIONAL_AGE_MS) {
+    if (!(flags & SAVE_STEP) && now_ms - info->changed_ns / 1000000 < OPTIONAL_AGE_MS) {
         /* A token bucket, kept as a clock: each save advances it, and it may lag by one burst. */
         int64_t full_ms = now_ms - OPTIONAL_BURST * OPTIONAL_EVERY_MS;
         if (store->optional_clock_ms < full_ms)
@@ -111,12 +113,12 @@ static void charge(struct content_store *store, const struct stored_content *con
 }
 
 static bool reserve(struct content_store *store, const struct file_stat *info,
-                    const struct stored_content *content)
+                    const struct stored_content *content, unsigned flags)
 {
     int64_t room = store->cap - store->cap / LOG_SHARE_OF_CAP - log_charge(store);
     pthread_mutex_lock(&store->lock);
     bool fits = content->charge <= room - store->used &&
-                (!content->optional || can_afford_optional(store, info, content->charge));
+                (!content->optional || can_afford_optional(store, info, content->charge, flags));
     if (fits)
         charge(store, content, 1);
     pthread_mutex_unlock(&store->lock);
@@ -258,7 +260,8 @@ int content_store_save(struct content_store *store, int pinned, const char *path
                        struct error *error)
 {
     bool needed = flags & SAVE_NEEDED, deleting = flags & SAVE_DELETING;
-    bool cheap = info->size <= OPTIONAL_MAX_BYTES && info->links <= 1;
+    bool cheap = flags & SAVE_STEP ? info->size <= STEP_MAX_BYTES || (deleting && info->links <= 1)
+                                   : info->size <= OPTIONAL_MAX_BYTES && info->links <= 1;
     *number = 0;
     if (!S_ISREG(info->mode) || !info->size || (!needed && !cheap))
         return 0;
@@ -268,7 +271,7 @@ int content_store_save(struct content_store *store, int pinned, const char *path
         .charge = info->allocated > MIN_CHARGE ? info->allocated : MIN_CHARGE,
         .optional = !needed,
     };
-    if (!needed && !reserve(store, info, &content))
+    if (!needed && !reserve(store, info, &content, flags))
         return 0;
     AUTO_FD int from = nofollow_reopen(pinned, O_RDONLY);
     if (from >= 0 && (!deleting || info->size > UNREAD_MAX_BYTES)) {
@@ -277,7 +280,7 @@ int content_store_save(struct content_store *store, int pinned, const char *path
     }
     int result = from < 0 ? from : 0;
     if (result == 0 && !*number) {
-        if (needed && !reserve(store, info, &content))
+        if (needed && !reserve(store, info, &content, flags))
             return error_message(error, EDQUOT,
                                  "cannot save %s (%s) for undo: `limit journal` is %s", path,
                                  size_label(info->size).text, size_label(store->cap).text);

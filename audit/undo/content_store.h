@@ -26,6 +26,7 @@ struct content_store {
 enum save_flag {
     SAVE_NEEDED = 1,   /* else it saves only if that is cheap, and never fails */
     SAVE_DELETING = 2, /* path is about to be unlinked or replaced, which allows a hard link */
+    SAVE_STEP = 4,     /* it is the version between two steps, which is worth more than others */
 };
 
 void content_store_init(struct content_store *store, const struct journal_dir *journal,

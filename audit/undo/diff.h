@@ -1,27 +1,52 @@
-/* diff.h - what a run has changed, as a summary and a patch. It may read many files, so do not
- * call it on an event loop. Call from the thread that is using the audit connection. */
+/* diff.h - what a run or one of its steps has changed: a list of files, a summary and a patch. It
+ * may read many files, so do not call it on an event loop. Call from the thread that is using the
+ * audit connection. */
 #pragma once
 
 #include "audit/store/audit_run.h"
-#include "share/base/buffer.h"
+#include "audit/undo/line_merge.h"
+#include "audit/undo/path_class.h"
 
 struct diff_options {
-    const char *since;               /* a point, as `undo --to` takes it; NULL for the start */
-    const struct string_list *paths; /* absolute; NULL or empty for all */
-    bool summary_only;
-    bool git;         /* also what lies within .git, which is otherwise only counted */
-    bool credentials; /* are shown, and not replaced by REDACTED */
-    bool json;        /* the summary is one JSON object a line */
-    bool raw;         /* the patch holds the files' own bytes, and is not safe on a terminal */
-    size_t max_bytes; /* of the patch, which then ends with a line that says so; 0: no limit */
+    const char *since; /* a point, as `undo --to` takes it; NULL for the start */
+    int64_t step;      /* or only this step, from the files that it found to those that it left */
+
+    /* Absolute; NULL or empty for all. For one file's patch, give its path and its `from`. A path
+     * of a folded class is shown if it is named. */
+    const struct string_list *paths;
+
+    bool summary_only; /* no patch */
+    bool count_lines;  /* of each file */
+    bool all;          /* also packages, build output and caches, which are otherwise counted */
+    bool git;          /* and what lies within .git */
+    bool credentials;  /* are shown, and not replaced by REDACTED */
+    bool json;         /* the summary is one JSON object a line */
+    bool raw;          /* the patch holds the files' own bytes, and is not safe on a terminal */
+    size_t max_bytes;  /* of the patch, which then ends with a line that says so; 0: no limit */
 };
 
-/* Both are whole lines. Unless raw, the only control characters in them are newlines and tabs. */
+/* A changed path. Its text is the run's, and not escaped. */
+struct diff_file {
+    char *path;
+    char *from;         /* its old path, if it was renamed */
+    const char *change; /* added, deleted, modified, renamed, replaced, mode or touched */
+    enum path_class class;
+    bool directory;
+    bool changed_since; /* by somebody else */
+    struct line_counts lines;
+};
+
+/* Summary and patch are whole lines. Unless raw, the only control characters in them are newlines
+ * and tabs. */
 struct diff {
+    struct diff_file *files; /* those that are shown, sorted by path */
+    size_t count;
+    size_t folded[PATH_CLASSES]; /* how many more there are */
+    struct string_list refs;     /* "moved branch main from 1a2b3c4 to 5d6e7f8", escaped */
+
     struct buffer summary; /* a line for each path, with the command that changed it, and a total */
     struct buffer patch;   /* unified, in git's form */
-    size_t count;          /* of changed paths */
-    size_t masked;         /* how many of them had a credential replaced */
+    size_t masked;         /* how many files had a credential replaced */
     bool incomplete;       /* the journal was full before the run ended */
 };
 

@@ -10,11 +10,15 @@
 /* Beyond these, a file's size and time alone tell whether it has changed. */
 enum { MAX_DIGESTED_BYTES = 256 << 10, MAX_DIGESTS = 1000 };
 
+/* In one pass. What is not copied can still be read from the file, until that changes. */
+enum { MAX_COPIES = 200 };
+
 struct end_state_pass {
     struct recorder *recorder;
     bool last;
     bool checkpoint;
     unsigned digests;
+    unsigned copies;
     int missed;
     struct error *error;
     struct path_lock lock;
@@ -40,7 +44,7 @@ static int save_open(struct end_state_pass *pass, struct journal_record record, 
     if (content_store_save(&recorder->store, fd, record.path, &record.info, SAVE_NEEDED,
                            &record.value, pass->error) < 0)
         pass->missed = 1;
-    if (saved_files_note_modified(&recorder->files, &record.info, record.value))
+    if (saved_files_note_modified(&recorder->files, &record.info, record.step, record.value))
         content_store_unref(&recorder->store, record.value);
     return journal_dir_append(recorder->journal, &record);
 }
@@ -69,6 +73,28 @@ static uint64_t take_digest(struct end_state_pass *pass, const struct journal_re
     return file_stat_unwritten(&after, &record->info) ? digest : 0;
 }
 
+/* Saves a small file as its step left it, so that the step can still be shown and merged after
+ * somebody else has edited the file. Returns the content's number, or 0. */
+static uint64_t save_left(struct end_state_pass *pass, const struct journal_record *change,
+                          const struct journal_record *left, int fd)
+{
+    struct recorder *recorder = pass->recorder;
+    struct error ignored;
+    struct file_stat after;
+    uint64_t number = 0;
+    if (!recorder->classifier || !left->step || !left->value || (change->flags & RECORD_BY_UNDO) ||
+        path_class_is_folded(path_class_of_change(recorder->classifier, left->path, left)) ||
+        pass->copies++ >= MAX_COPIES)
+        return 0;
+    content_store_save(&recorder->store, fd, left->path, &left->info, SAVE_STEP, &number, &ignored);
+    nofollow_stat(fd, "", &after);
+    bool is_whole = file_stat_unwritten(&after, &left->info);
+    /* A file that was opened and not changed must not keep its spare copy. */
+    if (number && (!is_whole || (change->type == RECORD_MODIFY && change->value == number)))
+        content_store_unref(&recorder->store, number);
+    return is_whole ? number : 0;
+}
+
 static int record_node(struct end_state_pass *pass, const struct timeline_node *node,
                        struct journal_record record)
 {
@@ -90,6 +116,9 @@ static int record_node(struct end_state_pass *pass, const struct timeline_node *
     if (!closed && !pass->last)
         return record_open(pass, node, record, pinned);
     record.value = take_digest(pass, &record, fd);
+    uint64_t copy = save_left(pass, node->dirty, &record, fd);
+    struct content_name name = journal_dir_content_name(copy);
+    record.other = copy ? name.text : NULL;
     saved_files_note_left(&recorder->files, node->path, &record.info);
     return journal_dir_append(recorder->journal, &record);
 }

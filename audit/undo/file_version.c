@@ -1,10 +1,10 @@
 #include "audit/undo/file_version.h"
 
+#include "audit/undo/run_tool.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 
 static void find_content(const struct timeline_node *node, int live, struct file_version *version)
 {
@@ -54,6 +54,7 @@ void version_of(const struct timeline_node *node, const struct journal_dir *jour
 void version_release(struct file_version *version)
 {
     free(TAKE(version->link_text));
+    buffer_release(&version->content);
     buffer_release(&version->xattrs);
 }
 
@@ -64,10 +65,8 @@ int version_open(const struct file_version *version, const struct timeline_node 
         return journal_dir_open_content(journal, version->saved);
     if (version->source == SOURCE_LOST)
         return -ENODATA;
-    if (version->source == SOURCE_NONE) {
-        int empty = memfd_create("empty", MFD_CLOEXEC);
-        return empty < 0 ? -errno : empty;
-    }
+    if (version->source == SOURCE_NONE || version->source == SOURCE_MEMORY)
+        return run_tool_text_file(buffer_text(&version->content), version->content.length);
     struct file_stat info;
     AUTO_FD int pinned = nofollow_pin(node->staged ? node->staged : node->path, &info);
     return pinned >= 0 && !S_ISREG(info.mode) ? -ENODATA : nofollow_reopen(pinned, O_RDONLY);

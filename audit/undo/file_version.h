@@ -6,16 +6,18 @@
 #include "audit/undo/timeline.h"
 
 enum content_source {
-    SOURCE_NONE,  /* it has no content, or none was needed */
-    SOURCE_SAVED, /* in the journal */
-    SOURCE_LIVE,  /* the file still has it, at its node's path */
-    SOURCE_LOST,  /* it was not saved */
+    SOURCE_NONE,   /* it has no content, or none was needed */
+    SOURCE_SAVED,  /* in the journal */
+    SOURCE_LIVE,   /* the file still has it, at its node's path */
+    SOURCE_MEMORY, /* in `content`, such as the result of a merge */
+    SOURCE_LOST,   /* it was not saved */
 };
 
 struct file_version {
     struct file_stat facts; /* zeroed if the name did not exist */
     enum content_source source;
     uint64_t saved;
+    struct buffer content;
     char *link_text;
     struct buffer xattrs;
 };

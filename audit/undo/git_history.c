@@ -166,7 +166,7 @@ static void spread_to_packed(struct history_reading *reading)
 }
 
 void git_history_read(struct git_history *history, const struct journal_dir *journal,
-                      const struct journal_records *records, size_t point)
+                      const struct journal_records *records, struct journal_span span)
 {
     struct history_reading reading = { history, .journal = journal };
     for (size_t i = 0; i < records->count; i++) {
@@ -185,8 +185,8 @@ void git_history_read(struct git_history *history, const struct journal_dir *jou
         if (hash_table_get(&reading.cancelled, &record->id, sizeof record->id))
             continue;
         if (record->type == RECORD_GIT)
-            read_described(&reading, record, i >= point);
-        else if (i >= point)
+            read_described(&reading, record, records_in_span(records, i, span));
+        else if (records_in_span(records, i, span))
             read_change(&reading, record);
     }
     spread_to_packed(&reading);

@@ -1,5 +1,5 @@
 /* git_history.h - how a journal's writers have moved each ref, and changed what each index has
- * staged, since a point. Packing a ref and refreshing an index are not moves. Any thread. */
+ * staged, within a span. Packing a ref and refreshing an index are not moves. Any thread. */
 #pragma once
 
 #include "audit/undo/journal_dir.h"
@@ -26,7 +26,7 @@ struct git_history {
 #define AUTO_GIT_HISTORY AUTO(git_history_release)
 
 void git_history_read(struct git_history *history, const struct journal_dir *journal,
-                      const struct journal_records *records, size_t point);
+                      const struct journal_records *records, struct journal_span span);
 void git_history_release(struct git_history *history);
 
 bool git_history_is_undescribed(const struct git_history *history, const char *path);

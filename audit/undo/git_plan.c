@@ -114,8 +114,10 @@ static bool plan_whole(struct git_planner *planner, const char *folder)
         hold(restore_step_of(planner->restore, own));
     struct git_change *change = add_change(planner->plan, folder, "", NULL, NULL);
     restore_set_outcome(&change->step, OUTCOME_KEPT,
-                        whole ? "the run made or moved it, and " USED
-                              : "the run made or moved it, so it goes back whole or not at all");
+                        planner->comparison->span.step
+                            ? "the step made or moved it, and it has been used since"
+                        : whole ? "the run made or moved it, and " USED
+                                : "the run made or moved it, so it goes back whole or not at all");
     return true;
 }
 
@@ -192,7 +194,9 @@ static void plan_moves(struct git_planner *planner, const char *folder, const ch
         restore_set_outcome(&change->step, OUTCOME_RESTORED, RESTORE_AS_EDITED);
     else if (conflicts && !options->force)
         restore_set_outcome(&change->step, OUTCOME_KEPT,
-                            as_left ? RESTORE_EDITED_MEANWHILE : RESTORE_EDITED_SINCE);
+                            planner->comparison->span.step ? "it has changed since"
+                            : as_left                      ? RESTORE_EDITED_MEANWHILE
+                                                           : RESTORE_EDITED_SINCE);
     if (!git_change_is_index(change) || !change->wanted || change->step.outcome == OUTCOME_KEPT)
         return;
     const struct journal_record *saved =
@@ -207,7 +211,7 @@ static bool is_wanted(const struct git_planner *planner, const char *path,
 {
     const struct string_list *paths = planner->restore->options.paths;
     return compare_selects(paths, path) &&
-           !compare_leaves_out(planner->comparison, paths, path, moves->by);
+           !compare_leaves_out(planner->comparison->run, paths, path, moves->by);
 }
 
 static void plan_refs_and_index(struct git_planner *planner, const char *folder, bool refs_known)
@@ -342,10 +346,12 @@ static void find_used(struct git_planner *planner, const char *folder)
     AUTO_FREE char *repository = repository_of(folder);
     if (string_list_contains(&planner->plan->used, repository))
         return;
-    bool unused = compare_selects(planner->restore->options.paths, repository) &&
-                  is_untouched(planner, repository);
     /* One that the run deleted or moved brings its own objects back. */
     bool stayed = !compare_find(planner->comparison, repository);
+    /* Other steps may need the objects that one step added. */
+    bool unused = !(stayed && planner->comparison->span.step) &&
+                  compare_selects(planner->restore->options.paths, repository) &&
+                  is_untouched(planner, repository);
     if (!unused ||
         (stayed && planner->is_pruned && planner->is_pruned(planner->restore, repository)))
         string_list_give(&planner->plan->used, TAKE(repository));
@@ -360,7 +366,7 @@ void git_plan_make(struct git_plan *plan, struct restore *restore,
                                    .is_pruned = is_pruned };
     AUTO_STRINGS struct string_list folders = { 0 };
     *plan = (struct git_plan){ 0 };
-    git_history_read(&planner.history, comparison->journal, comparison->records, comparison->point);
+    git_history_read(&planner.history, comparison->journal, comparison->records, comparison->span);
     list_folders(&planner, &folders);
     for (size_t i = 0; i < folders.count; i++)
         find_used(&planner, folders.items[i]);

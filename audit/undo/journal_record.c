@@ -212,6 +212,15 @@ int records_parse(struct journal_records *records, size_t *bad_line)
     return 0;
 }
 
+bool records_in_span(const struct journal_records *records, size_t index, struct journal_span span)
+{
+    const struct journal_record *record = &records->items[index];
+    if (!span.step)
+        return index >= span.point;
+    return record->step == span.step &&
+           (!(record->flags & RECORD_BY_UNDO) || (span.unfinished && index >= span.unfinished));
+}
+
 void records_release(struct journal_records *records)
 {
     free(records->items);

@@ -13,10 +13,14 @@ enum record_type {
     RECORD_RENAME = 'R',     /* other is renamed to path; info is other's */
     RECORD_EXCHANGE = 'X',
     RECORD_LINK = 'L',
-    RECORD_SEEN = 'S',       /* no change: it only says what is at path */
-    RECORD_DONE = 'Y',       /* the rename or exchange with this id took place; 0: an undo ended */
-    RECORD_CANCEL = 'N',     /* the change with this id did not */
-    RECORD_END_STATE = 'F',  /* how the writer left path; value is a digest of it, or 0 */
+    RECORD_SEEN = 'S', /* no change: it only says what is at path */
+    /* The rename or exchange with this id took place. With id 0 an undo ended, and if it left
+     * nothing out it has its step, or as its value 1 + the index that it went back to. */
+    RECORD_DONE = 'Y',
+    RECORD_CANCEL = 'N', /* the change with this id did not */
+    /* How the writer left path. value is a digest of it or 0, and other a saved content's number.
+     */
+    RECORD_END_STATE = 'F',
     RECORD_OPEN = 'O',       /* path is still open for writing */
     RECORD_CHECKPOINT = 'P', /* value is its number, and other its name */
     RECORD_END = 'E',        /* the writer changed nothing after this time */
@@ -40,7 +44,7 @@ struct journal_record {
     uint64_t id; /* shared by the records of one change */
     int64_t time_ns;
     uint64_t command; /* its serial in the history */
-    uint64_t step;    /* the agent's step that the command belongs to, or 0 */
+    uint64_t step;    /* that the change belongs to, or that an undo takes back; or 0 */
     unsigned flags;
     struct file_stat info;
     uint64_t value; /* of a modify or delete, the saved content's number, or 0 */
@@ -57,6 +61,15 @@ struct journal_records {
 };
 
 #define AUTO_RECORDS AUTO(records_release)
+
+/* The records that are to be undone or shown: those from an index on, or those of one step. */
+struct journal_span {
+    size_t point;
+    uint64_t step;     /* 0 for all */
+    size_t unfinished; /* the first record of an interrupted undo of that step, or 0 */
+};
+
+bool records_in_span(const struct journal_records *records, size_t index, struct journal_span span);
 
 int64_t record_clock_ns(void);
 

@@ -163,7 +163,9 @@ static int save_content(struct pending_change *pending, struct journal_record *r
 {
     struct recorder *recorder = pending->recorder;
     bool deletes = record->type == RECORD_DELETE;
-    unsigned flags = (deletes ? SAVE_DELETING : 0) |
+    bool between_steps = !pending->change->agent_state &&
+                         saved_files_step(&recorder->files, &record->info) != pending->common.step;
+    unsigned flags = (deletes ? SAVE_DELETING : 0) | (between_steps ? SAVE_STEP : 0) |
                      (saved_files_has(&recorder->files, &record->info) ? 0 : SAVE_NEEDED);
     int result = content_store_save(&recorder->store, pending->change->at.object, record->path,
                                     &record->info, flags, &pending->content, pending->error);
@@ -405,9 +407,9 @@ static void conclude(struct pending_change *pending, bool done)
         write_record(pending,
                      (struct journal_record){ .type = done ? RECORD_DONE : RECORD_CANCEL });
     /* A file counts as saved only now, because replay ignores the records of a failed change. */
-    bool surplus =
-        !done || (pending->modifies &&
-                  saved_files_note_modified(&recorder->files, &pending->at, pending->content));
+    bool surplus = !done || (pending->modifies &&
+                             saved_files_note_modified(&recorder->files, &pending->at,
+                                                       pending->common.step, pending->content));
     if (surplus && pending->content)
         content_store_unref(&recorder->store, pending->content);
     if (done && pending->deletes)
@@ -437,7 +439,7 @@ int recorder_before(struct recorder *recorder, struct journal_change *change, ui
     pending->common =
         (struct journal_record){ .id = content_store_next_number(&recorder->store),
                                  .command = command,
-                                 .step = change->step,
+                                 .step = change->step ?: recorder->step,
                                  .flags = recorder->flags |
                                           (change->agent_state ? RECORD_AGENT_STATE : 0) };
     if (two_ends && change->from.object >= 0)
@@ -472,7 +474,7 @@ void recorder_after(struct recorder *recorder, struct journal_change *change, in
         write_record(pending,
                      (struct journal_record){ RECORD_SEEN, .info = made, .path = change->at.path });
         if (S_ISREG(made.mode))
-            saved_files_note_created(&recorder->files, &made);
+            saved_files_note_created(&recorder->files, &made, pending->common.step);
     }
     conclude(pending, result >= 0);
 }

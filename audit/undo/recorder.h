@@ -4,6 +4,7 @@
 #pragma once
 
 #include "audit/undo/git_record.h"
+#include "audit/undo/path_class.h"
 #include "audit/undo/saved_files.h"
 #include "audit/undo/writer_watch.h"
 #include "policies/request.h"
@@ -54,6 +55,9 @@ struct path_locks {
 struct recorder {
     const struct journal_dir *journal;
     unsigned flags; /* for every record */
+    uint64_t step;  /* for those of a change that has none */
+    const struct path_classifier
+        *classifier; /* if set, what a step leaves in a listed path is saved */
     struct content_store store;
     struct saved_files files;
     struct git_recorder git;

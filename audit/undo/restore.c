@@ -92,9 +92,13 @@ static void choose(const struct restore *restore, const struct difference *diffe
         restore->comparison->timeline.keep_edits && difference->as_left && !difference->unchanged;
     if (difference->unchanged && force)
         return;
-    if (compare_leaves_out(restore->comparison, restore->options.paths, difference->path,
+    if (compare_leaves_out(restore->comparison->run, restore->options.paths, difference->path,
                            difference->by))
         restore_set_outcome(step, OUTCOME_HELD, "it is the agent's own state");
+    else if (difference->stays)
+        restore_set_outcome(step, OUTCOME_HELD, "it has nothing of the step's to take back");
+    else if (conflicts && difference->conflict)
+        restore_set_outcome(step, OUTCOME_KEPT, difference->conflict);
     else if (was_only_rewritten(restore, difference))
         restore_set_outcome(step, OUTCOME_HELD, "only somebody else has changed it");
     else if (conflicts && !goes_part_way)
@@ -143,10 +147,11 @@ static void keep_if_occupied(struct restore *restore, const struct difference *f
            i = comparison->timeline.keep_edits ? compare_range(comparison, folder->path, &end) : 0;
     for (; i < end && !kept; i++)
         kept = comparison->items[i].then && restore->steps[i].outcome == OUTCOME_RESTORED;
+    /* Later work may well lie in a folder that a step made. */
+    bool conflicts = folder->then || (kept && !comparison->span.step);
     if (kept || held)
         restore_set_outcome(restore_step_of(restore, folder),
-                            kept || folder->then ? OUTCOME_KEPT : OUTCOME_HELD,
-                            "it holds files that stay");
+                            conflicts ? OUTCOME_KEPT : OUTCOME_HELD, "it holds files that stay");
 }
 
 /* Nothing is put below a name that stays something other than a folder. */

@@ -10,7 +10,8 @@ enum { SPARE_MS = 20000 };
 struct saved_file {
     unsigned saved_at; /* the count of checkpoints when it was saved; 0 if it must be again */
     unsigned made_at;  /* the count of passes when it was created, or 0 */
-    uint64_t copy;     /* made when it was last opened, or 0 */
+    uint64_t step;
+    uint64_t copy; /* made when it was last opened, or 0 */
     int64_t copy_size;
     bool is_left; /* the writer has finished with it, and left this size and time */
     int64_t size;
@@ -46,6 +47,14 @@ bool saved_files_has(struct saved_files *files, const struct file_stat *info)
     return saved;
 }
 
+uint64_t saved_files_step(struct saved_files *files, const struct file_stat *info)
+{
+    const struct saved_file *file = lock_file(files, &info->identity, false);
+    uint64_t step = file ? file->step : 0;
+    pthread_mutex_unlock(&files->lock);
+    return step;
+}
+
 void saved_files_check(struct saved_files *files, const struct file_stat *info, bool edited)
 {
     struct saved_file *file = lock_file(files, &info->identity, false);
@@ -57,10 +66,11 @@ void saved_files_check(struct saved_files *files, const struct file_stat *info, 
 }
 
 bool saved_files_note_modified(struct saved_files *files, const struct file_stat *info,
-                               uint64_t number)
+                               uint64_t step, uint64_t number)
 {
     struct saved_file *file = lock_file(files, &info->identity, true);
     file->saved_at = files->checkpoints;
+    file->step = step;
     file->is_left = false;
     bool had = number && file->copy == number;
     if (number) {
@@ -85,10 +95,11 @@ void saved_files_note_deleted(struct saved_files *files, const struct file_stat 
     pthread_mutex_unlock(&files->lock);
 }
 
-void saved_files_note_created(struct saved_files *files, const struct file_stat *info)
+void saved_files_note_created(struct saved_files *files, const struct file_stat *info,
+                              uint64_t step)
 {
     struct saved_file *file = lock_file(files, &info->identity, true);
-    *file = (struct saved_file){ files->checkpoints, .made_at = files->passes };
+    *file = (struct saved_file){ files->checkpoints, .made_at = files->passes, .step = step };
     pthread_mutex_unlock(&files->lock);
 }
 

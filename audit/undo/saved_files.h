@@ -29,6 +29,9 @@ void saved_files_release(struct saved_files *files);
 
 bool saved_files_has(struct saved_files *files, const struct file_stat *info);
 
+/* The step that last wrote the file, or 0. */
+uint64_t saved_files_step(struct saved_files *files, const struct file_stat *info);
+
 /* Call with the file's state before each change. If it is not as it was left, or if `edited`, it
  * needs saving again. */
 void saved_files_check(struct saved_files *files, const struct file_stat *info, bool edited);
@@ -36,11 +39,12 @@ void saved_files_check(struct saved_files *files, const struct file_stat *info, 
 /* After a change that saved the file as content `number`, which may be 0. A file holds one
  * reference to its latest copy; this returns whether it had that one already. */
 bool saved_files_note_modified(struct saved_files *files, const struct file_stat *info,
-                               uint64_t number);
+                               uint64_t step, uint64_t number);
 void saved_files_note_deleted(struct saved_files *files, const struct file_stat *info);
 
 /* A file that the writer has just created needs no saving. It is new until the next pass. */
-void saved_files_note_created(struct saved_files *files, const struct file_stat *info);
+void saved_files_note_created(struct saved_files *files, const struct file_stat *info,
+                              uint64_t step);
 bool saved_files_is_new(struct saved_files *files, const struct file_stat *info);
 
 /* Before end states are recorded, and for each of them. */

@@ -2,7 +2,8 @@
  * the point on it updates only "now": the first change to a name freezes its "then" side, and
  * the first record that saved a node's content or attributes is remembered as their value at the
  * point. Functions take that distinction as `after`, which is the record if it lies after the
- * point, else NULL.
+ * point, else NULL. To take one step out, only its records count as such. The others go on updating
+ * both trees, and where they meet something that is frozen they are noted as `later`.
  *
  * The log is not a full account of the disk, so replay trusts what each record saw over what the
  * trees say:
@@ -20,7 +21,7 @@
 
 #include <string.h>
 
-static struct timeline_node *new_node(struct timeline *timeline, uint32_t mode)
+struct timeline_node *timeline_new_node(struct timeline *timeline, uint32_t mode)
 {
     struct timeline_node *node = memory_new(sizeof *node);
     node->info.mode = mode;
@@ -51,7 +52,7 @@ static struct timeline_node *folder_at(struct timeline *timeline, struct timelin
         revive(entry);
     if (!entry->now || !S_ISDIR(entry->now->info.mode)) {
         entry->changed_outside |= entry->changed != NULL;
-        set_now(entry, new_node(timeline, S_IFDIR));
+        set_now(entry, timeline_new_node(timeline, S_IFDIR));
         entry->now->created = entry->in_new_folder;
     }
     return entry->now;
@@ -83,7 +84,7 @@ static struct timeline_node *identify(struct timeline *timeline, const struct fi
     bool known = node && !node->gone && !S_ISDIR(info->mode) &&
                  !((node->info.mode ^ info->mode) & S_IFMT) &&
                  file_id_equal(&node->info.identity, &info->identity);
-    return known ? node : new_node(timeline, info->mode);
+    return known ? node : timeline_new_node(timeline, info->mode);
 }
 
 static bool looks_same(const struct file_stat *a, const struct file_stat *b)
@@ -153,11 +154,20 @@ static struct timeline_entry *observe(struct timeline *timeline, const char *pat
     return entry;
 }
 
+static void touch(struct timeline_entry *entry, const struct journal_record *record,
+                  const struct journal_record *after)
+{
+    entry->later = !after && entry->changed ? record : entry->later;
+    entry->changed = after ?: entry->changed;
+}
+
 /* Points a name at another node, or at none, because of a recorded change. */
 static void rebind(struct timeline_entry *entry, struct timeline_node *node,
-                   const struct journal_record *after)
+                   const struct journal_record *record, const struct journal_record *after)
 {
-    entry->changed = after;
+    if (!after && entry->changed && entry->now)
+        entry->now->later = record;
+    touch(entry, record, after);
     set_now(entry, node);
 }
 
@@ -192,9 +202,9 @@ static void apply_create(struct timeline *timeline, const struct journal_record 
                          const struct journal_record *after)
 {
     struct timeline_entry *entry = find(timeline, record->path);
-    struct timeline_node *node = new_node(timeline, record->info.mode);
+    struct timeline_node *node = timeline_new_node(timeline, record->info.mode);
     set_now(entry, NULL);
-    rebind(entry, node, after);
+    rebind(entry, node, record, after);
     node->changed = after;
     node->created = after;
     mark_dirty(node, record);
@@ -207,12 +217,15 @@ static void apply_modify(struct timeline *timeline, const struct journal_record 
     if (record->path[0]) {
         struct timeline_entry *entry = observe(timeline, record->path, &record->info);
         node = entry->now;
-        entry->changed = after;
+        touch(entry, record, after);
     } else {
         node = identify(timeline, &record->info);
         learn(timeline, node, &record->info);
     }
     node->undo_opens += record->type == RECORD_MODIFY && (record->flags & RECORD_BY_UNDO);
+    node->later = !after && node->changed ? record : node->later;
+    node->later_xattrs |= !after && node->xattrs && (record->flags & RECORD_HAS_XATTRS) &&
+                          !(record->flags & RECORD_BY_UNDO);
     remember(node, after, record->type == RECORD_MODIFY);
     mark_dirty(node, record);
 }
@@ -229,8 +242,20 @@ static void apply_delete(struct timeline *timeline, const struct journal_record 
     node->deleted = after;
     node->info.links--;
     refresh_dirty(node, record);
-    rebind(entry, NULL, after);
+    rebind(entry, NULL, record, after);
     entry->removed = node;
+}
+
+static void freeze_together(struct timeline_entry *from, struct timeline_entry *to,
+                            const struct journal_record *record)
+{
+    struct timeline_entry *unfrozen = !to->changed                                        ? to
+                                      : record->type == RECORD_EXCHANGE && !from->changed ? from
+                                                                                          : NULL;
+    if (unfrozen && (from->changed || to->changed)) {
+        unfrozen->changed = record;
+        unfrozen->carried = true;
+    }
 }
 
 static void apply_move(struct timeline *timeline, const struct journal_record *record,
@@ -245,11 +270,14 @@ static void apply_move(struct timeline *timeline, const struct journal_record *r
     struct timeline_node *node = from->now;
     if (record->type != RECORD_EXCHANGE)
         set_now(to, NULL);
+    /* Else a folder could have two names in the "then" tree, and so lie within itself. */
+    if (!after && record->type != RECORD_LINK)
+        freeze_together(from, to, record);
     if (record->type == RECORD_LINK)
         node->info.links++;
     else
-        rebind(from, to->now, after);
-    rebind(to, node, after);
+        rebind(from, to->now, record, after);
+    rebind(to, node, record, after);
     refresh_dirty(node, record);
 }
 
@@ -280,7 +308,7 @@ static void apply_unchanged(struct timeline *timeline, const struct journal_reco
     struct timeline_node *node =
         hash_table_get(&timeline->by_identity, &info->identity, sizeof info->identity);
     const struct journal_record *saved = node ? node->content : NULL;
-    if (!saved || saved->type != RECORD_MODIFY ||
+    if (!saved || saved->type != RECORD_MODIFY || node->later ||
         (saved->value ? saved->value != record->value : !file_stat_unwritten(&saved->info, info)))
         return;
     node->content = NULL;
@@ -322,6 +350,12 @@ static void apply(struct timeline *timeline, const struct journal_record *record
 
 void timeline_replay(struct timeline *timeline, const struct journal_records *records, size_t point)
 {
+    timeline_replay_span(timeline, records, (struct journal_span){ .point = point });
+}
+
+void timeline_replay_span(struct timeline *timeline, const struct journal_records *records,
+                          struct journal_span span)
+{
     struct hash_table cancelled = { 0 };
     for (size_t i = 0; i < records->count; i++)
         if (records->items[i].type == RECORD_CANCEL)
@@ -332,7 +366,7 @@ void timeline_replay(struct timeline *timeline, const struct journal_records *re
         bool removes_root =
             (record->type == RECORD_CREATE || record->type == RECORD_DELETE) && !record->path[1];
         if (!removes_root && !hash_table_get(&cancelled, &record->id, sizeof record->id))
-            apply(timeline, record, i >= point ? record : NULL);
+            apply(timeline, record, records_in_span(records, i, span) ? record : NULL);
     }
     hash_table_release(&cancelled, NULL);
 }

@@ -1,7 +1,9 @@
 /* timeline.h - replays a journal's records into two directory trees at once: "then", as of a
  * chosen point in the log, and "now", as of its end. The trees contain only what the records
  * mention; everything else is the same in both. It reads no files, and borrows from the records.
- * One thread at a time per timeline. */
+ *
+ * For one step, "then" is the present without that step's changes. One thread at a time per
+ * timeline. */
 #pragma once
 
 #include "audit/undo/journal_record.h"
@@ -26,8 +28,11 @@ struct timeline_node {
     uint64_t digest;         /* of the content as it was left, or 0 */
     const char *digest_path; /* its name then, which says how the digest was made */
     bool changed_outside;    /* somebody else changed it between two records */
-    bool created;            /* by a record after the point */
-    bool taken_over; /* it is new since the point, and somebody else has edited or made it */
+    const struct journal_record
+        *later;        /* the last change that is not the step's, after one that is */
+    bool later_xattrs; /* both the step and later work have changed them */
+    bool created;      /* by a record after the point */
+    bool taken_over;   /* it is new since the point, and somebody else has edited or made it */
     const struct journal_record *deleted; /* what last removed a name of it, after the point */
     int64_t first_modified_ns; /* its time when a record first saw it; 0 if a record created it */
     unsigned undo_opens;       /* how often an undo has opened it while the run had it open */
@@ -54,6 +59,8 @@ struct timeline_entry {
     struct timeline_node *now;
     struct timeline_node *removed;        /* what a delete removed, until the name is used again */
     const struct journal_record *changed; /* the last change after the point */
+    const struct journal_record *later;   /* as for a node */
+    bool carried; /* the step did not change it, but a later rename has brought its work here */
     bool changed_outside; /* somebody else replaced or changed the file between two records */
     bool in_new_folder;   /* so whatever no record has put here is somebody else's */
 };
@@ -73,10 +80,15 @@ struct timeline {
 /* The point lies just before the record with that index. */
 void timeline_replay(struct timeline *timeline, const struct journal_records *records,
                      size_t point);
+void timeline_replay_span(struct timeline *timeline, const struct journal_records *records,
+                          struct journal_span span);
 
 /* Adds a name that no record mentions, and that is therefore the same in both trees. */
 void timeline_add_unrecorded(struct timeline *timeline, const char *path,
                              const struct file_stat *info);
+
+/* A node that is in neither tree. */
+struct timeline_node *timeline_new_node(struct timeline *timeline, uint32_t mode);
 
 struct timeline_child {
     const char *name;

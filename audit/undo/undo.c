@@ -4,7 +4,9 @@
 #include "audit/undo/end_state.h"
 #include "audit/undo/git_apply.h"
 #include "audit/undo/git_check.h"
+#include "audit/undo/step_plan.h"
 
+#include <inttypes.h>
 #include <sys/file.h>
 
 /* While the log is locked, neither the supervisor's broker nor another undo makes a change. */
@@ -37,13 +39,18 @@ static int plan_once(struct undo *undo, const struct audit_run *run,
                      const struct undo_options *options, bool keep_edits, struct error *error)
 {
     forget_plan(undo);
-    compare_with_disk(&undo->review, &undo->reading.journal, &undo->reading.records,
-                      (struct compare_options){ undo->point.index, run, options->checkpoint != NULL,
-                                                keep_edits });
+    struct journal_span span = { .point = undo->point.index };
+    if (options->step)
+        span = step_plan_span(&undo->reading.records, (uint64_t)options->step);
+    compare_with_disk(
+        &undo->review, &undo->reading.journal, &undo->reading.records,
+        (struct compare_options){ span, run, options->checkpoint != NULL, keep_edits });
     int result = journal_load_check(&undo->reading, run, &undo->review, options->paths,
                                     options->force, error);
     if (result < 0)
         return result;
+    if (options->step)
+        step_plan_make(&undo->review);
     restore_choose(&undo->restore, &undo->review,
                    (struct restore_options){ options->paths, options->force });
     git_plan_make(&undo->git, &undo->restore, git_check_is_pruned);
@@ -58,7 +65,7 @@ static int plan(struct undo *undo, const struct audit_run *run, const struct und
 {
     int conflicts = plan_once(undo, run, options, false, error);
     undo->refused = conflicts > 0 && !options->force && !options->skip_conflicts;
-    if (conflicts > 0 && options->skip_conflicts && !options->force)
+    if (conflicts > 0 && options->skip_conflicts && !options->force && !options->step)
         conflicts = plan_once(undo, run, options, true, error);
     return conflicts < 0 ? conflicts : 0;
 }
@@ -112,18 +119,32 @@ static void record_missing_end_states(const struct comparison *comparison)
     }
 }
 
-static int apply(struct undo *undo, bool live, struct error *error)
+/* If nothing was left out, the record says what was undone. */
+static void record_done(const struct undo *undo, const struct undo_options *options)
 {
+    struct journal_record done = { RECORD_DONE, .flags = RECORD_BY_UNDO };
+    if (!(options->paths && options->paths->count) && !undo_count(undo, OUTCOME_KEPT) &&
+        !undo_count(undo, OUTCOME_LOST) && !undo_count(undo, OUTCOME_FAILED)) {
+        done.step = (uint64_t)options->step;
+        done.value = options->step ? 0 : undo->point.index + 1;
+    }
+    journal_dir_append(&undo->reading.journal, &done);
+}
+
+static int apply(struct undo *undo, const struct undo_options *options, struct error *error)
+{
+    bool live = options->checkpoint != NULL;
     const struct journal_dir *journal = &undo->reading.journal;
     struct recorder recorder;
     if (!live)
         record_missing_end_states(&undo->review);
     recorder_init(&recorder, journal, INT64_MAX, RECORD_BY_UNDO);
+    recorder.step = (uint64_t)options->step;
     pid_t marker = crash_marker_start(journal, RECORD_BY_UNDO, 0);
     restore_apply(&undo->restore, &recorder);
     git_apply(&undo->git, &recorder);
     int result = end_state_record(&recorder, !live, error);
-    journal_dir_append(journal, &(struct journal_record){ RECORD_DONE, .flags = RECORD_BY_UNDO });
+    record_done(undo, options);
     crash_marker_stop(marker);
     recorder_release(&recorder);
     return result;
@@ -140,13 +161,16 @@ int undo_run(struct audit *audit, const struct audit_run *run, const struct undo
     if (result == 0)
         result =
             restore_point_find(audit, run, &reading->records, options->to, &undo->point, error);
+    if (options->step)
+        snprintf(undo->point.label, sizeof undo->point.label, "before step %" PRId64,
+                 options->step);
     if (result == 0)
         result = plan(undo, run, options, error);
     if (result == 0 && !undo->refused && undo_count(undo, OUTCOME_RESTORED) && !options->dry_run) {
         bool live = options->checkpoint != NULL;
         result = live ? mark_live_run(undo, run, options, error) : mark_ended_run(undo, error);
         if (result == 0 && !undo->refused)
-            result = apply(undo, live, error);
+            result = apply(undo, options, error);
     }
     if (reading->journal.path)
         flock(reading->journal.log, LOCK_UN);

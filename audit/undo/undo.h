@@ -1,6 +1,7 @@
 /* undo.h - undoes a run's changes, from outside its supervisor: locks the journal, finds the
- * point, compares (compare.h), plans (restore.h, git_plan.h), and only if nothing conflicts takes a
- * checkpoint and restores. Call from the thread that is using the audit connection. */
+ * point, compares (compare.h), plans (step_plan.h, restore.h, git_plan.h), and only if nothing
+ * conflicts takes a checkpoint and restores. Call from the thread that is using the audit
+ * connection. */
 #pragma once
 
 #include "audit/undo/git_plan.h"
@@ -9,6 +10,7 @@
 
 struct undo_options {
     const char *to;                  /* as restore_point_find takes it */
+    int64_t step;                    /* or only this step, and later work stays */
     const struct string_list *paths; /* absolute; none for all */
     bool dry_run;
 

@@ -1,12 +1,13 @@
 #include "share/base/line_diff.h"
 
+#include "share/base/hash_table.h"
 #include "share/base/memory.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
-enum { MAX_TABLE_CELLS = 25 * 1000 * 1000 };
+enum { MAX_TABLE_CELLS = 25 * 1000 * 1000, MAX_SPLITS = 64 };
 
 struct diff_line {
     const char *text;
@@ -26,7 +27,7 @@ static struct diff_side split_lines(const struct buffer *text)
         const char *start = text->data + at;
         const char *end = memchr(start, '\n', text->length - at);
         struct diff_line line = { start, end ? (size_t)(end - start) + 1 : text->length - at,
-                                  false };
+                                  true };
         buffer_add(&lines, &line, sizeof line);
         at += line.size;
     }
@@ -60,19 +61,73 @@ static void unmark_common_lines(struct diff_side old, struct diff_side new)
     }
 }
 
+/* Two ranges of lines that are still to be compared. */
+struct diff_ranges {
+    struct diff_side old;
+    struct diff_side new;
+};
+
+/* Maps each line's text to the line, or to `repeated` if there are several. */
+static void index_lines(struct hash_table *table, struct diff_side side, void *repeated)
+{
+    for (struct diff_line *line = side.lines; line < side.lines + side.count; line++)
+        if (hash_table_put(table, line->text, line->size, line))
+            hash_table_put(table, line->text, line->size, repeated);
+}
+
+/* Splits the ranges at a line near the middle that each has once, if there is one. */
+static bool split(struct diff_ranges whole, struct diff_ranges *halves)
+{
+    struct hash_table in_old = { 0 }, in_new = { 0 };
+    struct diff_line repeated, *old = NULL, *new = NULL;
+    index_lines(&in_old, whole.old, &repeated);
+    index_lines(&in_new, whole.new, &repeated);
+    for (size_t i = 0; i < whole.old.count && !new; i++) {
+        old = &whole.old
+                   .lines[i % 2 ? whole.old.count / 2 - (i + 1) / 2 : whole.old.count / 2 + i / 2];
+        new = hash_table_get(&in_new, old->text, old->size);
+        if (new == &repeated || hash_table_get(&in_old, old->text, old->size) == &repeated)
+            new = NULL;
+    }
+    hash_table_release(&in_old, NULL);
+    hash_table_release(&in_new, NULL);
+    if (!new)
+        return false;
+    size_t i = (size_t)(old - whole.old.lines), j = (size_t)(new - whole.new.lines);
+    old->changed = new->changed = false;
+    halves[0] = (struct diff_ranges){ { whole.old.lines, i }, { whole.new.lines, j } };
+    halves[1] = (struct diff_ranges){ { old + 1, whole.old.count - i - 1 },
+                                      { new + 1, whole.new.count - j - 1 } };
+    return true;
+}
+
+static void unmark_equal_ends(struct diff_side *old, struct diff_side *new)
+{
+    for (; old->count && new->count &&lines_equal(old->lines, new->lines);
+         old->count--, new->count--)
+        old->lines++->changed = new->lines++->changed = false;
+    while (old->count && new->count &&
+           lines_equal(&old->lines[old->count - 1], &new->lines[new->count - 1]))
+        old->lines[--old->count].changed = new->lines[--new->count].changed = false;
+}
+
 static void mark_changes(struct diff_side old, struct diff_side new)
 {
-    for (; old.count && new.count &&lines_equal(old.lines, new.lines); old.count--, new.count--)
-        old.lines++, new.lines++;
-    while (old.count && new.count &&
-           lines_equal(&old.lines[old.count - 1], &new.lines[new.count - 1]))
-        old.count--, new.count--;
-    for (size_t i = 0; i < old.count; i++)
-        old.lines[i].changed = true;
-    for (size_t j = 0; j < new.count; j++)
-        new.lines[j].changed = true;
-    if (old.count && new.count && old.count <= MAX_TABLE_CELLS / new.count)
-        unmark_common_lines(old, new);
+    struct diff_ranges waiting[MAX_SPLITS + 1] = { { old, new } };
+    size_t cells = MAX_TABLE_CELLS, splits = 0;
+    for (size_t count = 1; count;) {
+        struct diff_ranges at = waiting[--count];
+        unmark_equal_ends(&at.old, &at.new);
+        if (!at.old.count || !at.new.count)
+            continue;
+        /* Once it has been split, the parts share what one table would have cost. */
+        if (at.old.count <= (splits ? cells / 8 : cells) / at.new.count) {
+            cells -= at.old.count * at.new.count;
+            unmark_common_lines(at.old, at.new);
+        } else if (splits++ < MAX_SPLITS && split(at, &waiting[count])) {
+            count += 2;
+        }
+    }
 }
 
 static void visit_line(char mark, const struct diff_line *line, line_diff_visit *visit, void *data)

@@ -23,6 +23,7 @@ struct journal {
     struct writer_watch *watch;
     struct journal_dir dir;
     struct recorder recorder;
+    struct path_classifier classifier;
 
     pthread_mutex_t lock; /* for opening, checkpoints and finishing */
     atomic_bool open;
@@ -118,6 +119,8 @@ static int open_locked(struct journal *journal, struct error *error)
     recorder_init(&journal->recorder, &journal->dir,
                   journal->deps.settings->limits[LIMIT_JOURNAL] ?: STANDARD_CAP, 0);
     journal->recorder.watch = journal->watch;
+    journal->classifier = path_classifier_of(journal->deps.run);
+    journal->recorder.classifier = &journal->classifier;
     journal->crash_marker = crash_marker_start(&journal->dir, 0, journal->deps.init);
     pthread_t thread;
     if (pthread_create(&thread, NULL, record_end_states, journal) == 0)

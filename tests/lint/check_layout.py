@@ -12,7 +12,7 @@ ORDER = {
     "": "share policies audit supervisor tui",
     "share": "base vt",
     "policies": ". redact content match parse suggest import",
-    "audit": "store write query report undo",
+    "audit": "store write query undo report",
     "supervisor": "core helpers process rules known sandbox decide limit undo outside net "
                   "terminal broker control .",
     "supervisor/helpers": "dns git http relay review screen setup",

@@ -247,7 +247,7 @@ static void list_changes(struct elsewhere *elsewhere, const struct undo *undo)
     for (const struct difference *file = undo->review.items;
          file < undo->review.items + undo->review.count; file++) {
         if (path_within(file->path, worktree->path) || path_within(file->path, worktree->git_dir) ||
-            compare_leaves_out(&undo->review, NULL, file->path, file->by) ||
+            compare_leaves_out(undo->review.run, NULL, file->path, file->by) ||
             git_path_of(file->path).part != GIT_PART_OTHER ||
             S_ISDIR(file->wanted.facts.mode ?: file->disk.mode))
             continue;

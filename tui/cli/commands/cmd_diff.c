@@ -1,7 +1,8 @@
 #include "audit/undo/diff.h"
-#include "audit/undo/git_files.h"
-#include "share/base/text.h"
 #include "tui/cli/options/history_options.h"
+#include "tui/cli/print/print.h"
+
+#include <string.h>
 
 static const char *color_of(const char *line, bool in_hunk)
 {
@@ -27,26 +28,30 @@ static int run(const struct arguments *arguments, struct error *error)
 {
     AUTO_RUN_OPERANDS struct run_operands operands = { 0 };
     AUTO_DIFF struct diff diff = { 0 };
-    int result = run_operands_read(arguments, ANY_NUMBER, &operands, error);
+    int64_t step;
+    if (arguments_value(arguments, "step") && arguments_value(arguments, "since"))
+        return arguments_refuse(arguments, "give --step or --since, not both");
+    int result = run_operands_read(arguments, ANY_NUMBER, &operands, error)
+                     ?: history_options_step(operands.audit, operands.run, arguments, &step, error);
     if (result < 0)
         return result;
     bool terminal = isatty(STDOUT_FILENO);
     struct diff_options options = {
         .since = arguments_value(arguments, "since"),
+        .step = step,
         .paths = &operands.paths,
         .summary_only = arguments_flag(arguments, "summary"),
+        /* A script can choose by `class`. */
+        .all = arguments_flag(arguments, "all") || arguments_flag(arguments, "json"),
         .git = arguments_flag(arguments, "git"),
         .credentials = arguments_flag(arguments, "credentials"),
         .json = arguments_flag(arguments, "json"),
         .raw = !terminal,
     };
-    for (size_t i = 0; i < operands.paths.count; i++)
-        options.git |= git_folder_length(operands.paths.items[i]) ||
-                       text_ends(operands.paths.items[i], "/.git");
     if ((result = diff_make(operands.audit, operands.run, &options, &diff, error)) < 0)
         return result;
     printf("%s%s", buffer_text(&diff.summary), diff.patch.length ? "\n" : "");
-    if (terminal && !getenv("NO_COLOR") && !text_equal(getenv("TERM"), "dumb"))
+    if (print_has_color())
         print_colored(buffer_text(&diff.patch));
     else
         fputs(buffer_text(&diff.patch), stdout);
@@ -66,12 +71,16 @@ const struct subcommand cmd_diff = {
     .operands = "RUN [PATH...]",
     .summary = "Show what a run has changed, and which command changed it",
     .details = "A summary comes first, then a unified diff against the files as they are now.\n"
-               "In a pipe or a file, the diff applies with `git apply` or `patch -p1`.",
+               "In a pipe or a file, the diff applies with `git apply` or `patch -p1`.\n"
+               "git's own files, packages, build output, caches and the agent's own state are\n"
+               "only counted, unless they are named.",
     .group = GROUP_UNDO,
     .options =
         (const struct option_spec[]){
             { "since", "POINT", "compare with this point, as `undo --to` takes it", 0 },
+            { "step", "N", "only what this step of `timeline` changed", 0 },
             { "summary", NULL, "leave the unified diff out", 0 },
+            { "all", NULL, "also show packages, build output and caches", 0 },
             { "git", NULL, "also show what lies within .git", 0 },
             { "credentials", NULL, "show credentials, and not REDACTED", 0 },
             { "json", NULL, "the summary as one JSON object a line", 0 },

@@ -105,7 +105,8 @@ static void print_files(const struct undo_printer *printer)
             AUTO_FREE char *safe = text_safe(shown);
             bool is_folder = S_ISDIR(file->wanted.facts.mode ?: file->disk.mode);
             AUTO_FREE char *path = string_format("%s%s", safe, is_folder ? "/" : "");
-            print_step(printer, step, file->then ? "restore" : "remove", path, "");
+            print_step(printer, step, file->then ? "restore" : "remove", path,
+                       file->merged ? "(merged with later changes)" : "");
         }
     }
     if (in_git)
@@ -141,7 +142,7 @@ static size_t count_agent_state(const struct undo_printer *printer)
     for (const struct difference *file = review->items; file < review->items + review->count;
          file++)
         count += compare_selects(paths, file->path) &&
-                 compare_leaves_out(review, paths, file->path, file->by);
+                 compare_leaves_out(printer->run, paths, file->path, file->by);
     return count;
 }
 
@@ -161,6 +162,8 @@ static void print_total(const struct undo_printer *printer)
     if (done)
         printf("%zu path%s %s back to %s.\n", done, done == 1 ? "" : "s",
                printer->options->dry_run ? "would go" : "went", label);
+    else if (!left && !undo->reading.full_ms && printer->options->step)
+        printf("Nothing to undo in step %" PRId64 ".\n", printer->options->step);
     else if (!left && !undo->reading.full_ms)
         printf("Nothing to undo since %s.\n", label);
     if (undo->before)
@@ -223,8 +226,8 @@ static int conclude(const struct undo *undo, const struct undo_options *options,
             error, EBUSY,
             "nothing %s changed, because not all of it can go back. Name the paths "
             "to restore, or use --skip-conflicts to restore the rest, or --force to "
-            "overwrite what somebody else has changed",
-            options->dry_run ? "would be" : "was");
+            "overwrite what %s has changed",
+            options->dry_run ? "would be" : "was", options->step ? "later work" : "somebody else");
     if (left)
         return error_message(error, EIO, "%zu path%s not restored", left,
                              left == 1 ? " is" : "s are");
@@ -244,7 +247,11 @@ static int run(const struct arguments *arguments, struct error *error)
         .skip_conflicts = arguments_flag(arguments, "skip-conflicts"),
         .data = &socket,
     };
-    int result = run_operands_read(arguments, ANY_NUMBER, &operands, error);
+    if (options.to && arguments_value(arguments, "step"))
+        return arguments_refuse(arguments, "give --step or --to, not both");
+    int result =
+        run_operands_read(arguments, ANY_NUMBER, &operands, error)
+            ?: history_options_step(operands.audit, operands.run, arguments, &options.step, error);
     if (result < 0 || (result = hold_run(operands.run->id, &socket, error)) < 0)
         return result;
     if (socket >= 0)
@@ -272,6 +279,8 @@ const struct subcommand cmd_undo = {
     .details = "POINT is `start`, a checkpoint's name or number, a time, or the id of an event\n"
                "in `log`, which is undone with all that followed. Where a number could be both,\n"
                "it is the checkpoint's; write event:N for the event.\n\n"
+               "--step takes back one step. Later changes stay, also those to other lines of the\n"
+               "same file; one to the same lines is a conflict.\n\n"
                "If somebody else has changed one of the files or branches, nothing is changed and\n"
                "the exit status is 1. The agent's own state is left out unless it is named.\n"
                "A live run is paused meanwhile. `--to before-undo` takes the last undo back.",
@@ -279,6 +288,7 @@ const struct subcommand cmd_undo = {
     .options =
         (const struct option_spec[]){
             { "to", "POINT", "how far back to go (default: start)", 0 },
+            { "step", "N", "only this step of `timeline`; later work stays", 0 },
             { "dry-run", NULL, "say what would be done, and change nothing", 'n' },
             { "skip-conflicts", NULL, "restore the rest, and keep what somebody else has changed",
               0 },

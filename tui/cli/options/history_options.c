@@ -1,10 +1,13 @@
 #include "tui/cli/options/history_options.h"
 
+#include "audit/query/steps.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "share/base/units.h"
 #include "tui/client/last_run.h"
+#include <inttypes.h>
 
 #include <poll.h>
 
@@ -89,4 +92,22 @@ void run_operands_release(struct run_operands *operands)
     if (operands->run)
         audit_run_free(operands->run);
     audit_release(&operands->audit);
+}
+
+int history_options_step(struct audit *audit, const struct audit_run *run,
+                         const struct arguments *arguments, int64_t *step, struct error *error)
+{
+    const char *text = arguments_value(arguments, "step");
+    int64_t last = text ? audit_last_step(audit, run->id, error) : 0;
+    *step = 0;
+    if (last < 0)
+        return (int)last;
+    if (!text || number_parse(text, 1, last, step))
+        return 0;
+    if (!last)
+        return error_message(error, EINVAL, "run %" PRId64 " has no steps", run->id);
+    return error_message(error, EINVAL,
+                         "run %" PRId64 " has no step '%s'; `gatehouse timeline %" PRId64
+                         "` shows its steps, 1 to %" PRId64,
+                         run->id, text, run->id, last);
 }

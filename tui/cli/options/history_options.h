@@ -49,3 +49,7 @@ struct run_operands {
 int run_operands_read(const struct arguments *arguments, size_t max_paths,
                       struct run_operands *operands, struct error *error);
 void run_operands_release(struct run_operands *operands);
+
+/* The value of --step, which must be one of the run's steps; 0 without it. */
+int history_options_step(struct audit *audit, const struct audit_run *run,
+                         const struct arguments *arguments, int64_t *step, struct error *error);

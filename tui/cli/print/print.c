@@ -4,6 +4,7 @@
 #include "share/base/text.h"
 
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -99,4 +100,30 @@ const char *print_template_until(const char *path, const char *marker)
     const char *found = strstr(file->text, marker);
     printf("%.*s", (int)(found - file->text), file->text);
     return found + strlen(marker);
+}
+
+size_t print_room(size_t taken)
+{
+    enum { PIPE_COLUMNS = 120, LEAST_ROOM = 20 };
+    struct winsize size = { 0 };
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
+    size_t columns = size.ws_col ?: PIPE_COLUMNS;
+    return columns > taken + LEAST_ROOM ? columns - taken : LEAST_ROOM;
+}
+
+/* No character is wider than it is long in UTF-8. */
+void print_fitted(const char *safe, size_t columns)
+{
+    size_t length = strlen(safe);
+    bool cut = length > columns;
+    if (cut)
+        for (length = columns - strlen("..."); length && (safe[length] & 0xc0) == 0x80;)
+            length--;
+    fwrite(safe, 1, length, stdout);
+    fputs(cut ? "..." : "", stdout);
+}
+
+bool print_has_color(void)
+{
+    return isatty(STDOUT_FILENO) && !getenv("NO_COLOR") && !text_equal(getenv("TERM"), "dumb");
 }

@@ -27,6 +27,16 @@ struct label print_time_label(int64_t wall_ms, const char *format);
 /* Prints untrusted text escaped. After max bytes it is cut, and ends in "...". */
 void print_escaped_text(const char *text, size_t max);
 
+/* How many columns are left on a line of which some are taken; never very few. A line is as wide as
+ * the terminal, or 120 in a pipe. */
+size_t print_room(size_t taken);
+
+/* Prints escaped text in at most so many columns, ending in "..." if it is cut. */
+void print_fitted(const char *safe, size_t columns);
+
+/* Whether the output is a terminal that is to have colours. */
+bool print_has_color(void);
+
 /* Prints each object of the array on a line of its own. */
 void print_json_array(struct json_object *array);
 
