@@ -92,7 +92,7 @@ const struct line *policy_line_at(const struct policy *policy, size_t index);
  * - a scratch target, and OP_LIST, are allowed unless a `deny` covers them;
  * - renaming a directory, or making a symlink, is also checked against every guard that is
  *   anchored below that name and would not cover the same files afterwards;
- * - OP_OUTSIDE is always a sensitive question, or denied: for any command but a web page, unless
+ * - OP_OUTSIDE and OP_BROWSE are always a sensitive question, or denied; the first is denied unless
  *   the policy turns it on. */
 struct decision policy_decide(const struct policy *policy, const struct request *request);
 

@@ -16,7 +16,7 @@ static const char *const ops[OP_COUNT] = {
     [OP_LINK] = "link",       [OP_SYMLINK] = "symlink", [OP_MKDIR] = "mkdir",
     [OP_CHMOD] = "chmod",     [OP_CHOWN] = "chown",     [OP_TIMES] = "times",
     [OP_XATTR] = "xattr",     [OP_EXEC] = "exec",       [OP_OUTSIDE] = "outside",
-    [OP_CONNECT] = "connect", [OP_REQUEST] = "request",
+    [OP_CONNECT] = "connect", [OP_REQUEST] = "request", [OP_BROWSE] = "browse",
 };
 
 struct request *request_copy(const struct request *request)

@@ -28,6 +28,7 @@ enum op {
     OP_OUTSIDE, /* of KIND_EXEC: a command to run unsandboxed */
     OP_CONNECT,
     OP_REQUEST, /* of KIND_HTTP */
+    OP_BROWSE,  /* of KIND_EXEC: xdg-open URL, for the user's browser */
     OP_COUNT,
 };
 
@@ -99,7 +100,6 @@ struct request {
     const char *program;     /* the file that this resolves to */
     const char *cwd;
     bool writable; /* the run could have written the program */
-    bool web_page; /* with OP_OUTSIDE: it is xdg-open URL, for the user's browser */
     bool harmless; /* it is git, and would destroy no work from before the run */
 
     /* Connections. With an address, the request is about a loopback, link-local or private address
@@ -110,6 +110,12 @@ struct request {
 
     struct actor actor;
 };
+
+/* Whether it would start a program outside the sandbox. No rule can allow that. */
+static inline bool request_leaves_sandbox(const struct request *request)
+{
+    return request->op == OP_OUTSIDE || request->op == OP_BROWSE;
+}
 
 struct request *request_copy(const struct request *request);
 void request_free(struct request *request);

@@ -4,6 +4,7 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/broker/broker.h"
+#include "supervisor/broker/calls/host_temporary.h"
 #include "supervisor/broker/stage/staging.h"
 #include "supervisor/control/control.h"
 #include "supervisor/limit/limits.h"
@@ -189,8 +190,11 @@ static void finish_audit(void *data)
     AUTO_FREE char *message =
         run->options->ended ? launcher_call(run->launcher, run->options->ended, run->options->data)
                             : NULL;
-    AUTO_FREE char *refused =
-        run->status ? decider_list_refusals(run->decider, run->record.id) : NULL;
+    const char *why = run->status ? "the run failed"
+                      : run->broker && staging_refused_untold(run->broker->staging)
+                          ? "the run exited 0, but not all its writes were made"
+                          : NULL;
+    AUTO_FREE char *refused = why ? decider_list_refusals(run->decider, run->record.id, why) : NULL;
     add_exit_notice(run, refused);
     add_exit_notice(run, message);
     if (run->terminal)
@@ -405,6 +409,8 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
     if (result == 0 && options->terminal)
         result = terminal_start(run->sandbox, run->launcher, &run->notices, options->viewer,
                                 &run->terminal, error);
+    if (result == 0 && run->terminal)
+        terminal_watch_paths(run->terminal, host_temporary_place_typed, run->broker);
     return result ?: start_control(run, error);
 }
 

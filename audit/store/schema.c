@@ -126,7 +126,7 @@ static const char views[] =
     " WHEN 128 THEN 'symlink' WHEN 256 THEN 'mkdir' WHEN 512 THEN 'chmod' WHEN 1024 THEN 'chown'"
     " WHEN 2048 THEN 'times' WHEN 4096 THEN 'xattr' WHEN 8192 THEN 'exec'"
     " WHEN 16384 THEN 'outside' WHEN 32768 THEN 'connect' WHEN 65536 THEN 'request'"
-    " ELSE " FIELD("e", "op") " END AS op, e.target,"
+    " WHEN 131072 THEN 'browse' ELSE " FIELD("e", "op") " END AS op, e.target,"
     "CASE e.facts >> 14 & 3 WHEN 1 THEN 'deny' WHEN 2 THEN 'allow' END AS verdict,"
     "CASE e.facts >> 16 & 31 WHEN 1 THEN 'rule' WHEN 2 THEN 'default' WHEN 4 THEN 'person'"
     " WHEN 8 THEN 'timeout' WHEN 16 THEN 'unattended'"

@@ -147,11 +147,11 @@ struct decision policy_decide_command(const struct policy *policy, const struct 
     struct decision decision = clause_decide(policy, request, &clauses, policy->defaults[KIND_EXEC],
                                              command_overrides, &search);
     const struct rule *step = find_gits_own_step(request, &clauses);
-    if (step && request->op != OP_OUTSIDE)
+    if (step && !request_leaves_sandbox(request))
         return (struct decision){ .verdict = VERDICT_ALLOW, .rule = step };
-    if (request->op != OP_OUTSIDE || (decision.verdict == VERDICT_DENY && decision.rule))
+    if (!request_leaves_sandbox(request) || (decision.verdict == VERDICT_DENY && decision.rule))
         return decision;
-    if (request->web_page)
+    if (request->op == OP_BROWSE)
         return (struct decision){ VERDICT_ASK, .sensitive = true };
     if (!policy->settings.outside)
         return (struct decision){ .verdict = VERDICT_DENY };

@@ -81,7 +81,7 @@ static const char *warn_of_host(const struct request *request)
 
 const char *policy_warning(const struct request *request)
 {
-    if (request->web_page)
+    if (request->op == OP_BROWSE)
         return "The page opens in your browser, with your logins, and its address can carry data "
                "out.";
     if (request->op == OP_OUTSIDE && request->writable)

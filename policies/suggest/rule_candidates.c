@@ -237,6 +237,66 @@ char *policy_by_opener(const struct policy *policy, const struct actor *actor)
     return policy_by_program(policy, &opener);
 }
 
+/* The index of the option after which an interpreter has its code, as in `sh -c`; or 0. */
+static size_t find_inline_code(const struct string_list *argv)
+{
+    const char *name = path_name(argv->items[0]);
+    const char *letters = text_ends(name, "sh") || text_starts(name, "py") ? "c"
+                          : text_starts(name, "php")                       ? "r"
+                                                                           : "eEp";
+    for (size_t i = 1; i < argv->count && argv_is_interpreter(name); i++) {
+        const char *word = argv->items[i];
+        bool is_short = word[0] == '-' && word[1] && word[1] != '-';
+        if ((is_short && strchr(letters, word[strlen(word) - 1])) || text_equal(word, "--eval"))
+            return i;
+        if (*word != '-' && !argv_may_be_value(argv, i))
+            break;
+    }
+    return 0;
+}
+
+/* The temporary folder that a path lies in, or NULL. Names there are new in each run. */
+static const char *temporary_folder(const char *path)
+{
+    return text_starts(path, "/tmp/") ? "/tmp" : text_starts(path, "/var/tmp/") ? "/var/tmp" : NULL;
+}
+
+static bool is_temporary_path(const struct policy *policy, const char *word)
+{
+    return temporary_folder(word) && policy_is_scratch(policy, word);
+}
+
+/* As policy_by_opener, for a rule that must match again in a later run. So it has no inline code,
+ * which agents wrap differently each time, and no name from a temporary folder. */
+static char *lasting_opener(const struct policy *policy, const struct actor *actor)
+{
+    if (actor->kind == ACTOR_AGENT || !actor->argv.count)
+        return policy_by_opener(policy, actor);
+    struct request command = actor_command(actor);
+    AUTO_FREE char *program = command_name_to_allow(policy, &command);
+    struct buffer text = { 0 };
+    if (is_temporary_path(policy, program)) {
+        buffer_add_format(&text, "--by %s/**/", temporary_folder(program));
+        token_quote(&text, path_name(program));
+    } else {
+        struct actor alone = *actor;
+        alone.argv.count = 1;
+        AUTO_FREE char *start = policy_by_program(policy, &alone);
+        buffer_add_text(&text, start);
+    }
+    size_t code = find_inline_code(&actor->argv);
+    size_t count = code ? code + 1 : count_naming_words(&actor->argv);
+    for (size_t i = 1; i < count; i++) {
+        const char *word = actor->argv.items[i];
+        buffer_add_byte(&text, ' ');
+        if (is_temporary_path(policy, word))
+            buffer_add_format(&text, "%s/*", temporary_folder(word));
+        else
+            token_quote(&text, word);
+    }
+    return buffer_take(&text);
+}
+
 size_t policy_patterns(const struct policy *policy, const struct request *request, bool sensitive,
                        struct string_list *patterns)
 {
@@ -247,7 +307,7 @@ size_t policy_patterns(const struct policy *policy, const struct request *reques
     const struct rule_actor *only = held.rule->by;
     AUTO_FREE char *by = only && only->agent   ? string_copy("--by agent")
                          : only                ? policy_by_program(policy, &request->actor)
-                         : held.guards_reading ? policy_by_opener(policy, &request->actor)
+                         : held.guards_reading ? lasting_opener(policy, &request->actor)
                                                : NULL;
     if (!by)
         return suggested;

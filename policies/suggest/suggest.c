@@ -31,7 +31,7 @@ static bool is_too_risky(const struct policy *policy, const struct request *requ
     if (request->kind == KIND_CONNECT)
         return (request->address || target_is_socket(request->target)) && policy_warning(request);
     if (request->kind != KIND_READ && request->kind != KIND_WRITE)
-        return request->op == OP_OUTSIDE;
+        return request_leaves_sandbox(request);
     bool folder = request->directory || request->op == OP_MKDIR;
     return path_within(policy->home, request->target) ||
            (folder && policy_is_too_wide(policy, request->target));

@@ -39,12 +39,12 @@ int rule_draft_write(struct rule_draft *draft, const struct policy *policy, enum
                      const char *pattern, struct error *error)
 {
     const struct request *request = draft->request;
-    if (request->op == OP_OUTSIDE && verdict == VERDICT_ALLOW)
+    if (request_leaves_sandbox(request) && verdict == VERDICT_ALLOW)
         return error_message(error, EPERM,
-                             "request %" PRId64
-                             " would run a command outside the sandbox, which is "
-                             "only ever allowed once",
-                             draft->id);
+                             "request %" PRId64 " would %s, which is only ever allowed once",
+                             draft->id,
+                             request->op == OP_BROWSE ? "open a page in your browser"
+                                                      : "run a command outside the sandbox");
     if (draft->despite_rules && verdict == VERDICT_ALLOW)
         return error_message(error, EINVAL,
                              "the rules allow request %" PRId64

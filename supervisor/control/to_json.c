@@ -153,7 +153,7 @@ static void add_suggestions(struct json_object *object, const struct control_dep
     size_t suggested = policy_patterns(policy, request, question->sensitive, &patterns);
     policy_unref(policy);
     AUTO_FREE char *line = NULL;
-    if (suggested < patterns.count && !question->despite_rules && request->op != OP_OUTSIDE)
+    if (suggested < patterns.count && !question->despite_rules && !request_leaves_sandbox(request))
         line = policy_line(VERDICT_ALLOW, request, patterns.items[suggested]);
     json_set_strings(object, "patterns", &patterns);
     json_set_int(object, "suggested", (int64_t)suggested);

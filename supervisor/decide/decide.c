@@ -438,7 +438,7 @@ void decide_advise(struct decider *decider, struct process *process, const char 
         refusal_message_advise(decider->refusals, process, errors, advice);
 }
 
-char *decider_list_refusals(struct decider *decider, int64_t run)
+char *decider_list_refusals(struct decider *decider, int64_t run, const char *why)
 {
-    return refusal_messages_list(decider->refusals, run);
+    return refusal_messages_list(decider->refusals, run, why);
 }

@@ -90,7 +90,7 @@ void decide_record_refused_to(struct decider *decider, struct process *process,
 void decide_advise(struct decider *decider, struct process *process, const char *advice);
 
 /* As refusal_messages_list. */
-char *decider_list_refusals(struct decider *decider, int64_t run);
+char *decider_list_refusals(struct decider *decider, int64_t run, const char *why);
 
 /* A new reference to the policy in force. */
 struct policy *decider_policy(struct decider *decider);

@@ -23,7 +23,7 @@ static void add_part(struct buffer *key, const char *text)
 /* It ends with the target, so that cutting it gives the key of a folder above. */
 static void add_target_key(struct buffer *key, const struct request *request, enum kind kind)
 {
-    add_part(key, request->op == OP_OUTSIDE ? op_name(OP_OUTSIDE) : kind_name(kind));
+    add_part(key, request_leaves_sandbox(request) ? op_name(request->op) : kind_name(kind));
     add_part(key, request->address);
     add_part(key, request->digest);
     add_part(key, request->program);

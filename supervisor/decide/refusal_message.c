@@ -168,12 +168,12 @@ void refusal_message_advise(struct refusal_messages *refusals, struct process *p
     tell(refusals, process, fd, "", text.data);
 }
 
-char *refusal_messages_list(struct refusal_messages *refusals, int64_t run)
+char *refusal_messages_list(struct refusal_messages *refusals, int64_t run, const char *why)
 {
     struct buffer list = { 0 };
     pthread_mutex_lock(&refusals->lock);
     if (refusals->latest_count)
-        buffer_add_text(&list, "gatehouse: the run failed. It had been denied:");
+        buffer_add_format(&list, "gatehouse: %s. It had been denied:", why);
     if (refusals->had_more)
         buffer_add_format(
             &list,

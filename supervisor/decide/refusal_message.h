@@ -16,6 +16,6 @@ void refusal_message_send(struct refusal_messages *refusals, struct process *pro
 void refusal_message_advise(struct refusal_messages *refusals, struct process *process, int fd,
                             const char *advice);
 
-/* The latest different lines under a heading, safe for a terminal; NULL if there were none. The
- * caller frees it. */
-char *refusal_messages_list(struct refusal_messages *refusals, int64_t run);
+/* The latest different lines under a heading that starts with why, safe for a terminal; NULL if
+ * there were none. The caller frees it. */
+char *refusal_messages_list(struct refusal_messages *refusals, int64_t run, const char *why);

@@ -24,6 +24,8 @@ struct terminal {
     struct helper *helper;
     int slave;
     uint64_t starts;
+    void (*on_paths)(const char *text, void *data);
+    void *data;
     STAILQ_HEAD(, screen_waiter) waiters;
 };
 
@@ -44,6 +46,11 @@ static bool on_message(const struct message *message, void *data)
             sandbox_signal_command(terminal->sandbox, (int)message->id);
     } else if (message->type == SCREEN_OWNER_GONE && terminal->joined.command) {
         terminal->joined.hang_up(terminal->joined.data);
+    } else if (message->type == SCREEN_PATHS) {
+        AUTO_FREE char *text = memory_copy(message->bytes, message->size);
+        if (terminal->on_paths)
+            terminal->on_paths(text, terminal->data);
+        helper_send(terminal->helper, (struct message){ .type = SCREEN_PATHS_READY });
     } else if (message->type == SCREEN_OWNER_GONE) {
         notices_announce(terminal->notices, NOTICE_HANG_UP, "its terminal has gone");
     } else if (message->type == SCREEN_DESCRIPTION && !STAILQ_EMPTY(&terminal->waiters)) {
@@ -140,6 +147,13 @@ int terminal_start_joined(struct sandbox *sandbox, struct launcher *launcher,
     struct terminal terminal = { sandbox, joined->master, *joined, .notices = notices };
     *started = memory_copy(&terminal, sizeof terminal);
     return start(*started, launcher, fcntl(joined->viewer, F_DUPFD_CLOEXEC, 0), error);
+}
+
+void terminal_watch_paths(struct terminal *terminal, void (*named)(const char *text, void *data),
+                          void *data)
+{
+    terminal->on_paths = named;
+    terminal->data = data;
 }
 
 void terminal_attach(struct terminal *terminal, int viewer, bool owner)

@@ -1,5 +1,5 @@
 /* terminal.h - the supervisor's end of a run's pty. The screen helper reads and writes it; the
- * supervisor never looks at those bytes. Loop thread only. */
+ * supervisor never looks at the run's output. Loop thread only. */
 #pragma once
 
 #include "share/base/json.h"
@@ -27,6 +27,10 @@ struct joined_terminal {
 int terminal_start_joined(struct sandbox *sandbox, struct launcher *launcher,
                           const struct notices *notices, const struct joined_terminal *joined,
                           struct terminal **started, struct error *error);
+
+/* Calls back with typed or pasted text that names a path in /tmp, before the run gets it. */
+void terminal_watch_paths(struct terminal *terminal, void (*named)(const char *text, void *data),
+                          void *data);
 
 /* Takes over a control connection whose `attach` has been answered. With owner, it counts as the
  * viewer that started the run; that viewer reattaches this way after the helper has failed. */

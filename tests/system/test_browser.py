@@ -5,8 +5,9 @@ from urllib.parse import quote
 
 import pytest
 
-from harness import PYTHON, TIMEOUT, until
+from harness import BINARY, PYTHON, TIMEOUT, until
 from network import Server, free_port, greet, script
+from screen import Screen
 
 URL = "https://login.example.com/start?a=1&b=2"
 
@@ -157,3 +158,14 @@ def test_no_page_opens_if_another_program_has_its_callback_port(gh, opened):
         allow_next(gh)
         assert run.stdout.readline() == "1\n" and "is taken" in run.stderr.readline()
     assert not opened.exists()
+
+
+def test_a_page_is_not_shown_as_a_command_outside_the_sandbox(gh, opened):
+    run = gh.start("xdg-open", URL)
+    request, = gh.pending()
+    shown = Screen(gh, BINARY).wait("BROWSE")
+    assert "ESCAPE" not in shown and "outside the sandbox" not in shown
+    gh.cli("deny", request["id"])
+    gh.finish(run, status=1)
+    assert [entry["op"] for entry in gh.asked()] == ["browse"]
+    assert gh.json("sql", "SELECT op FROM events WHERE sensitive") == [{"op": "browse"}]

@@ -57,6 +57,24 @@ def test_a_file_in_the_hosts_tmp_is_one_question(gh, pasted, command):
     assert gh.finish(run).stdout == "pixels"
 
 
+@pytest.mark.parametrize("form", ["typed", "quoted", "escaped", "url"])
+def test_a_path_from_the_terminal_is_there_for_a_program_that_checks_first(gh, pasted, form):
+    """As an agent's own tool for reading does."""
+    script = 'echo ready; read line; test -s "$F" && cat "$F"'
+    screen = Screen(gh, *gh.run_words([script], ["env F"]), env={"F": str(pasted)})
+    screen.wait("ready")
+    if form == "typed":
+        screen.keys(*str(pasted), "x", "BSpace")
+    else:
+        screen.paste({"quoted": f"look at '{pasted}' ", "escaped": str(pasted).replace(" ", "\\ "),
+                      "url": pasted.as_uri()}[form])
+    screen.keys("Enter")
+    request, = gh.pending()
+    assert request["target"] == str(pasted)
+    gh.cli("allow", request["id"])
+    screen.wait("pixels")
+
+
 def test_a_refused_file_in_the_hosts_tmp_gives_nothing(gh, pasted):
     done = gh.run(f"cat '{pasted}'; cp '{pasted}' copy; cat /tmp/{gh.root.name}.absent", status=1)
     assert done.stdout == "" and denials(done) == 2 and not gh.path("copy").exists()

@@ -113,6 +113,7 @@ def test_git_fetches_after_one_answer(gh, web, form):
     script = "git fetch -q origin main && git log --format=%s FETCH_HEAD"
     done = run_with_one_answer(gh, web, script, file)
     assert done.stdout.startswith("hello\n") and gh.path(file).read_text() == before
+    assert "fatal" not in done.stderr
 
 
 NPM = {

@@ -41,7 +41,8 @@ def saved_rules(gh):
 
 
 @pytest.mark.parametrize("save", SAVES)
-@pytest.mark.parametrize("name", ["~/notes", "~/project/.envrc", "~/project/.githooks/pre-push"])
+@pytest.mark.parametrize("name", ["~/notes", "~/project/.envrc", "~/project/.githooks/pre-push",
+                                  "~/.bashrc", "~/.config/fish/config.fish"])
 def test_a_shells_save_through_a_temporary_name(gh, save, name):
     path = gh.write(name, "old\n")
     assert answer_all(gh, SAVES[save].format(name), "allow")[0] == [name]
@@ -66,6 +67,33 @@ def test_seds_temporary_name_may_have_only_small_letters(gh):
 def test_a_long_extension_does_not_make_a_file_temporary(gh):
     gh.write("~/notes", "old\n")
     assert answer_all(gh, "echo new >~/notes.backup", "allow")[0] == ["~/notes.backup"]
+
+
+def test_a_save_may_start_from_a_copy_of_the_guarded_file(gh):
+    old = "export API_KEY=made-up-4f9c2b7e81d05a36\n"
+    path = gh.write("~/.bashrc", old)
+    script = ("t=$(mktemp ~/.bashrc.XXXXXX) && cat ~/.bashrc >$t && echo new >>$t && "
+              "grep -q gatehouse-masked $t && mv $t ~/.bashrc")
+    assert answer_all(gh, script, "allow")[0] == ["~/.bashrc"]
+    assert path.read_text() == old + "new\n"
+
+
+def test_a_refused_save_can_remove_its_temporary_file(gh):
+    gh.write("~/.ssh/config", "old\n")
+    script = "t=$(mktemp ~/.ssh/config.XXXXXX); echo new >$t; rm $t"
+    assert answer_all(gh, script, "deny", status=1)[0] == ["~/.ssh/config"]
+    assert os.listdir(gh.path("~/.ssh")) == ["config"]
+
+
+def test_a_temporary_file_shows_nothing_that_its_reader_may_not_see(gh):
+    gh.write("~/.bashrc", "export API_KEY=made-up-4f9c2b7e81d05a36\n")
+    run = gh.start("t=$(mktemp ~/.bashrc.XXXXXX); echo $t; read go; cat $t", stdin=subprocess.PIPE,
+                   flags=["--on-ask", "deny"])
+    gh.path(run.stdout.readline().strip()).write_text("the person's\n")
+    assert gh.finish(run, status=1).stdout == ""
+    done = gh.run("cat $(mktemp ~/.bashrc.XXXXXX)", rules=["allow read ~/.bashrc --by head"],
+                  status=1)
+    assert "refused read" in done.stderr
 
 
 def test_a_missed_save_is_listed_as_its_file(gh):
@@ -181,3 +209,13 @@ for folder, name in (".husky/_", "h"), (".husky", "pre-commit"):
     open(folder + "/" + name, "w").write(name)'"""
     assert answer_all(gh, script, "allow")[0] == ["~/project/.husky"]
     assert sorted(os.listdir(gh.path(".husky"))) == ["_", "pre-commit"]
+
+
+def test_a_refused_folder_is_named_at_the_end_though_its_maker_exits_0(gh):
+    """As with husky, under a package manager that hides its output."""
+    script = f"""{PYTHON} -c 'import os
+os.makedirs(".husky/_")
+for name in "h", "pre-commit":
+    open(".husky/_/" + name, "w").write(name)' 2>/dev/null; true"""
+    _, errors = answer_all(gh, script, "deny")
+    assert "not all its writes were made" in errors and ".husky: denied by the user" in errors

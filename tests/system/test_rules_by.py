@@ -121,3 +121,22 @@ def test_replay_knows_which_program_asked(gh):
     gh.run("cat ~/outside/a; head ~/outside/b", status=1)
     [replay] = gh.json("rules", "replay", "allow read ~/outside --by cat")
     assert replay["now_allowed"] == 1
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("script, opener", [
+    (": DAY; . ./.env", "sh -c"),
+    ("bash -o pipefail -ec ': DAY; . ./.env'", "bash -o pipefail -ec"),
+    ("python3 -c 'open(\".env\") # DAY'", "python3 -c"),
+    ("t=$(mktemp -d); echo '. ./.env' >$t/DAY; sh $t/DAY", "sh /tmp/*"),
+    ("t=$(mktemp -d); cp /bin/cat $t/server; $t/server .env", "/tmp/**/server"),
+])
+def test_the_rule_for_a_secret_matches_again_tomorrow(gh, script, opener):
+    gh.write(".env", "A=secret\n")
+    run = gh.start(script.replace("DAY", "monday"))
+    gh.cli("allow", gh.pending()[0]["id"], "--for", "project")
+    gh.finish(run)
+    assert [rule["line"] for rule in gh.json("rules", "list")] == \
+        [f"allow read ~/project/.env --by {opener}"]
+    gh.run(script.replace("DAY", "tuesday"))
+    assert denials(gh.run("cat", ".env", status=1)) == 1

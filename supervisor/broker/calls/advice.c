@@ -4,7 +4,9 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/broker/serve/broker_state.h"
+#include "supervisor/broker/serve/install_fd.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 
 enum obstacle { NO_ROOT, NO_CONTAINERS, NO_NAMESPACES, NO_DISPLAY, NO_OBSTACLE };
@@ -101,4 +103,16 @@ void advice_on_failed_connect(struct call *call, const char *path, int result)
     bool names_caller = obstacle == NO_DISPLAY && command->argv.count;
     advise(call, names_caller ? path_name(command->argv.items[0]) : path, obstacle);
     command_unref(command);
+}
+
+void advice_on_declined_create(struct call *call)
+{
+    struct command *command = process_command(call->process);
+    const struct string_list *argv = &command->argv;
+    bool is_store = argv->count > 2 && text_equal(path_name(argv->items[0]), "git") &&
+                    text_equal(argv->items[1], "credential-store");
+    command_unref(command);
+    AUTO_FD int null = is_store ? open("/dev/null", O_WRONLY | O_CLOEXEC) : -1;
+    if (null >= 0)
+        install_fd_as(call, null, 0, STDERR_FILENO);
 }

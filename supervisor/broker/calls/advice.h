@@ -13,3 +13,8 @@ void advice_on_exec(struct call *call, const char *invoked, const struct string_
 
 /* The caller could not connect to the Unix socket at that path. */
 void advice_on_failed_connect(struct call *call, const char *path, int result);
+
+/* A `decline` rule has kept the caller from making a file. Git's `store` helper rewrites its file
+ * after every login, and would print a fatal error that git itself ignores. So it loses its
+ * standard error. */
+void advice_on_declined_create(struct call *call);

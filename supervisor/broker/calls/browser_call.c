@@ -74,14 +74,13 @@ int serve_open_url(struct call *call)
     AUTO_FREE char *line = shell_join(&argv);
     AUTO_FREE char *preview = describe_ports(&visit.ports);
     struct request request = { .kind = KIND_EXEC,
-                               .op = OP_OUTSIDE,
+                               .op = OP_BROWSE,
                                .target = line,
                                .preview = preview,
                                .argv = argv,
                                .invoked = OPENER_ON_PATH,
                                .program = OPENER_ON_PATH,
-                               .cwd = call->deps->run->workspace,
-                               .web_page = true };
+                               .cwd = call->deps->run->workspace };
     /* The call is not served afresh after the answer: the copy that was shown is what opens. */
     AUTO_RULING struct ruling ruling = { 0 };
     do

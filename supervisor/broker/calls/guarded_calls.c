@@ -5,6 +5,7 @@
 #include "share/base/text.h"
 #include "supervisor/broker/stage/credentials.h"
 #include "supervisor/broker/stage/named_files.h"
+#include "supervisor/broker/stage/own_files.h"
 #include "supervisor/broker/stage/review.h"
 #include "supervisor/decide/question_scope.h"
 
@@ -196,6 +197,46 @@ static bool ends_save(struct call *call, const struct call_file *file)
                                     : final && text_equal(final, request->other);
 }
 
+/* Whether every process of the run may read the file that a temporary one is to replace, and sees
+ * the same there. Otherwise one could learn from the temporary file what only another may read. */
+static bool all_see_final_file(struct call *call, const char *temporary)
+{
+    struct command *command = process_command(call->process);
+    AUTO_FREE char *final = scope_final_path(command, temporary);
+    command_unref(command);
+    if (!final)
+        return false;
+    AUTO_POLICY struct policy *policy = decider_policy(call->deps->decider);
+    struct request read = { KIND_READ, OP_READ, .target = final, .maskable = true };
+    struct decision for_all = policy_decide(policy, &read);
+    read.actor.kind = ACTOR_ANYONE;
+    return for_all.verdict == VERDICT_ALLOW &&
+           for_all.masked == policy_decide(policy, &read).masked;
+}
+
+/* A shell saves with several calls on a temporary file, whose name may have no guard and no
+ * `allow`. While only the run has written that file, each write is judged as one of the guarded
+ * file, and the other steps need no question. Returns whether the call is to be staged. */
+static bool continues_save(struct call *call, struct call_file *file)
+{
+    const struct request *request = &file->request;
+    const struct decision *guard = &file->ruling.decision;
+    if ((guard->sensitive && !guard->by_content) || !is_regular(&file->at) || request->arriving ||
+        !review_is_temporary(call->broker, request->target) ||
+        !own_files_has(call->broker->own_files, file->at.object))
+        return false;
+    if (file->staging != STAGE_NEVER) {
+        file->view = VIEW_ALL;
+        return can_be_replaced(file) &&
+               (file->staging == STAGE_REPLACED || all_see_final_file(call, request->target));
+    }
+    if (request->op == OP_DELETE || request->op == OP_TIMES ||
+        (request->op == OP_CHMOD && may_set_mode(call, file)) ||
+        (request->op == OP_READ && all_see_final_file(call, request->target)))
+        ruling_allow_by_content(&file->ruling, "it is the run's own temporary file");
+    return false;
+}
+
 int guarded_examine(struct call *call, struct call_file *file)
 {
     const struct ruling *ruling = &file->ruling;
@@ -206,6 +247,8 @@ int guarded_examine(struct call *call, struct call_file *file)
         return !guard->sensitive && may_hold_placeholders(call, file) ? FILE_TO_STAGE : 0;
     if (file->makes_repository || (guard->verdict != VERDICT_ASK && ruling->by != BY_UNATTENDED))
         return 0;
+    if (continues_save(call, file))
+        return FILE_TO_STAGE;
     if (ends_save(call, file))
         ruling_allow_by_content(&file->ruling, "it is the run's own temporary file");
     if (!guard->by_content)

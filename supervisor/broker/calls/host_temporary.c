@@ -77,15 +77,17 @@ static bool is_covered(const struct sandbox_fs *fs, const char *path)
 }
 
 /* Pins the host's file, if it is a regular one that no symlink leads to. Gatehouse's own files and
- * those that a `decline` names stay absent. */
-static int pin_on_host(struct call *call, const char *path, struct stat *info)
+ * those that a `decline` names stay absent. process is NULL where it is not known who will read. */
+static int pin_on_host(struct broker *broker, struct process *process, const char *path,
+                       struct stat *info)
 {
     AUTO_FD int fd = open_limited(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
     if (fd < 0 || fstat(fd, info) < 0 || !S_ISREG(info->st_mode))
         return -ENOENT;
     AUTO_RULING struct ruling ruling = { 0 };
-    decide_by_rules(call->deps->decider, call->process,
-                    &(struct request){ KIND_READ, OP_READ, .target = path }, &ruling);
+    struct request read = { KIND_READ, OP_READ, .target = path,
+                            .actor.kind = process ? ACTOR_EVERYONE : ACTOR_ANYONE };
+    decide_by_rules(broker->deps.decider, process, &read, &ruling);
     const struct rule *rule = ruling.decision.rule;
     return rule && (rule->own || rule->declines) ? -ENOENT : fd_take(&fd);
 }
@@ -133,14 +135,15 @@ static int make_folder(struct broker *broker, const char *path)
     return fd >= 0 && sandbox_fs_is_scratch(&broker->fs, path, fd, false) ? fd_take(&fd) : -ENOENT;
 }
 
-static int place(struct call *call, const char *text, size_t length)
+static int place(struct broker *broker, struct call *call, const char *text, size_t length)
 {
-    struct broker *broker = call->broker;
     AUTO_FREE char *given = memory_copy(text, length);
     AUTO_FREE char *path = path_clean("/", given);
     struct stat info;
-    AUTO_FD int host = is_covered(&broker->fs, path) ? pin_on_host(call, path, &info) : -1;
-    if (host < 0 || !is_unclaimed(broker, path) || file_adopt_umask(call) < 0)
+    AUTO_FD int host = is_covered(&broker->fs, path)
+                           ? pin_on_host(broker, call ? call->process : NULL, path, &info)
+                           : -1;
+    if (host < 0 || !is_unclaimed(broker, path) || (call && file_adopt_umask(call) < 0))
         return -ENOENT;
     AUTO_FREE char *above = path_parent(path);
     AUTO_FD int folder = make_folder(broker, above);
@@ -157,27 +160,36 @@ static int place(struct call *call, const char *text, size_t length)
 }
 
 /* The argument may be a script or a prompt, so the path may end at a quote, or at a space. */
-static void place_from(struct call *call, const char *start)
+static void place_from(struct broker *broker, struct call *call, const char *start)
 {
     size_t quoted = strcspn(start, "\"'`\n");
     size_t word = strcspn(start, "\"'`\n \t;&|<>()");
     while (strchr(".,:?!", start[word - 1]))
         word--;
-    bool placed = quoted < PATH_MAX && place(call, start, quoted) == 0;
+    bool placed = quoted < PATH_MAX && place(broker, call, start, quoted) == 0;
     if (!placed && word < quoted && word < PATH_MAX)
-        place(call, start, word);
+        place(broker, call, start, word);
+}
+
+static void place_all(struct broker *broker, struct call *call, const char *text, size_t *left)
+{
+    size_t var = strlen("/var");
+    for (const char *at = text; *left && (at = strstr(at, "/tmp/")); at++, --*left)
+        place_from(broker, call, at >= text + var && text_starts(at - var, "/var") ? at - var : at);
 }
 
 void host_temporary_place(struct call *call, const struct string_list *argv)
 {
     size_t left = call->broker->fs.flat ? 0 : MAX_NAMES_A_COMMAND;
-    for (size_t i = 1; i < argv->count; i++) {
-        const char *word = argv->items[i];
-        for (const char *at = word; left && (at = strstr(at, "/tmp/")); at++, left--) {
-            size_t var = strlen("/var");
-            place_from(call, at >= word + var && text_starts(at - var, "/var") ? at - var : at);
-        }
-    }
+    for (size_t i = 1; i < argv->count; i++)
+        place_all(call->broker, call, argv->items[i], &left);
+}
+
+void host_temporary_place_typed(const char *text, void *data)
+{
+    struct broker *broker = data;
+    size_t left = broker->fs.flat ? 0 : MAX_NAMES_A_COMMAND;
+    place_all(broker, NULL, text, &left);
 }
 
 /* The host path that an open may mean, or NULL. The caller frees it. */
@@ -203,7 +215,7 @@ int host_temporary_find(struct call *call, struct call_file *file, int resolved)
         return resolved;
     bool has_placeholder = resolved == 0 && at->object >= 0;
     struct stat info;
-    AUTO_FD int host = pin_on_host(call, path, &info);
+    AUTO_FD int host = pin_on_host(broker, call->process, path, &info);
     if (host < 0 || (!has_placeholder && !is_unclaimed(broker, path)))
         return -ENOENT;
     int placeholder = has_placeholder ? fd_take(&at->object) : -1;

@@ -4,6 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/broker/calls/advice.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/file_call.h"
 #include "supervisor/broker/calls/host_temporary.h"
@@ -111,6 +112,8 @@ static int create(struct call *call, struct call_file *file, int flags, mode_t m
     int result = file_authorise(call, file, unnamed ? 0 : W_OK);
     if (result == FILE_TO_STAGE)
         return staging_open(call, at, &file->request, flags, mode, VIEW_ALL);
+    if (result == -EACCES && file->ruling.decision.rule && file->ruling.decision.rule->declines)
+        advice_on_declined_create(call);
     if (result == 0)
         result = file_adopt_umask(call);
     if (result == 0 && !unnamed)

@@ -318,13 +318,16 @@ static char *find_subject(struct broker *broker, struct process *process,
     return decision.by_content ? TAKE(final) : NULL;
 }
 
-/* As mktemp does. What is written to the file later is judged. */
+/* As mktemp does. What is written to the file later is judged. Where the run may not write anyway,
+ * the name must be for a file that exists. */
 static bool only_reserves_name(struct broker *broker, struct process *process,
-                               const struct request *request, int content)
+                               const struct request *request, int content, bool final_exists)
 {
     struct stat info;
     return request->op == OP_CREATE && scope_is_random(request) && fstat(content, &info) == 0 &&
-           !info.st_size && decide_write(broker, process, request, request->target).in_allowed;
+           !info.st_size &&
+           ((request->like_mkstemp && final_exists) ||
+            decide_write(broker, process, request, request->target).in_allowed);
 }
 
 void review_content(struct broker *broker, struct process *process, const struct request *request,
@@ -354,7 +357,7 @@ void review_content(struct broker *broker, struct process *process, const struct
     review->was_secret = review->holds_secret || review->ruling.decision.guards_reading;
     if (review->ruling.decision.verdict == VERDICT_DENY)
         return;
-    if (subject && only_reserves_name(broker, process, request, content)) {
+    if (subject && only_reserves_name(broker, process, request, content, review->present >= 0)) {
 
         ruling_allow_by_content(&review->ruling, "it is an empty temporary file");
         return;

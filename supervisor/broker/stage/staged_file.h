@@ -50,6 +50,7 @@ struct staging {
     struct broker *broker;
     atomic_uint count; /* of files */
     atomic_bool first_process_refused;
+    atomic_bool refused_untold;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;

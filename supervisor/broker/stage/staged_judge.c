@@ -6,6 +6,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+#include "supervisor/broker/stage/own_files.h"
 #include "supervisor/helpers/review/review_job.h"
 
 #include <fcntl.h>
@@ -50,6 +51,16 @@ static int copy_times(const struct staged_file *file)
     return 0;
 }
 
+static void note_own_temporary(const struct staged_file *file)
+{
+    const char *path = file->request->target;
+    if (file->review.holds_secret || text_equal(file->review.request->target, path))
+        return;
+    AUTO_FD int fd = openat(file->folder, path_name(path), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (fd >= 0)
+        own_files_add(file->staging->broker->own_files, fd, 0);
+}
+
 static int land(struct staged_file *file)
 {
     struct broker *broker = file->staging->broker;
@@ -65,8 +76,10 @@ static int land(struct staged_file *file)
     struct error error;
     int result = needless ? copy_times(file)
                           : staged_copy_land(broker, &file->copy, &target, file->writer, &error);
-    if (result == 0)
+    if (result == 0) {
         review_note_landed(broker, review, target.path, file->copy.fd);
+        note_own_temporary(file);
+    }
     if (result == 0 || review->ruling.event)
         decide_record_allowed(broker->deps.decider, file->writer, review->request, &review->ruling,
                               result);

@@ -37,6 +37,11 @@ bool staging_refused_first_process(const struct staging *staging)
     return staging->first_process_refused;
 }
 
+bool staging_refused_untold(const struct staging *staging)
+{
+    return staging->refused_untold;
+}
+
 static bool is_same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
@@ -98,7 +103,10 @@ void staged_file_end(struct staged_file *file, int result)
              truncate(fd_path(file->copy.fd).text, 0) < 0)
         notices_stop_run(staging->broker->deps.notices,
                          "a staged copy of a secret cannot be emptied");
-    if (result < 0 && !file->has_closer && !file->removed && file->writer->is_first)
+    bool untold = result < 0 && !file->has_closer && !file->removed;
+    if (untold)
+        staging->refused_untold = true;
+    if (untold && file->writer->is_first)
         staging->first_process_refused = true;
     file->result = result;
     file->state = STAGED_DONE;

@@ -50,3 +50,6 @@ void staging_discard_all(struct staging *staging);
 
 /* Whether a write of the run's first process was refused after that had gone on. Any thread. */
 bool staging_refused_first_process(const struct staging *staging);
+
+/* The same for any process. */
+bool staging_refused_untold(const struct staging *staging);

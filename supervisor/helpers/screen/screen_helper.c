@@ -4,6 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/units.h"
 #include "share/vt/viewer_protocol.h"
+#include "supervisor/helpers/screen/typed_paths.h"
 #include "supervisor/helpers/screen/viewer_backlog.h"
 
 #include <fcntl.h>
@@ -39,6 +40,8 @@ struct screen_process {
     struct escape_scanner scanner;
     struct screen_state screen;
     struct buffer input;
+    struct typed_paths typed;
+    unsigned paths_awaited; /* input is held until this is 0 */
     struct screen_viewer *viewers;
     int64_t read_ms; /* when output last came */
     bool stopped;
@@ -90,7 +93,7 @@ static struct screen_viewer *add_viewer(struct screen_process *self, int socket)
 
 static void write_input(struct screen_process *self)
 {
-    if (!self->input.length)
+    if (!self->input.length || self->paths_awaited)
         return;
     ssize_t written = write(self->master, self->input.data, self->input.length);
     if (written > 0)
@@ -113,7 +116,8 @@ static void pump(struct screen_process *self)
             may_read = false;
     }
     write_input(self);
-    int events = (may_read ? UV_READABLE : 0) | (self->input.length ? UV_WRITABLE : 0);
+    int events = (may_read ? UV_READABLE : 0) |
+                 (self->input.length && !self->paths_awaited ? UV_WRITABLE : 0);
     uv_poll_start(&self->poll, self->hung_up ? 0 : events, on_master);
 }
 
@@ -181,6 +185,18 @@ static void hide(struct screen_viewer *viewer, enum frame_type why)
     frame_add(&viewer->backlog.frames, why, NULL, 0);
 }
 
+/* An agent may look for a file as soon as its path is pasted. */
+static void take_input(struct screen_process *self, const struct frame *frame)
+{
+    AUTO_BUFFER struct buffer paths = { 0 };
+    buffer_add(&self->input, frame->bytes, frame->size);
+    if (!typed_paths_feed(&self->typed, (const char *)frame->bytes, frame->size, &paths))
+        return;
+    self->paths_awaited++;
+    channel_send(self->supervisor,
+                 (struct message){ SCREEN_PATHS, .bytes = paths.data, .size = paths.length });
+}
+
 static void handle_frame(struct screen_viewer *viewer, const struct frame *frame)
 {
     struct screen_process *self = viewer->self;
@@ -191,7 +207,7 @@ static void handle_frame(struct screen_viewer *viewer, const struct frame *frame
     else if (frame->type == FRAME_SIZE)
         resize(self, frame);
     else if (frame->type == FRAME_INPUT && self->input.length < MAX_INPUT_BYTES)
-        buffer_add(&self->input, frame->bytes, frame->size);
+        take_input(self, frame);
     else if (frame->type == FRAME_KEY)
         viewer_backlog_note_key(&viewer->backlog, clock_steady_ms());
     else if (frame->type == FRAME_SIGNAL && frame->size == 1)
@@ -300,6 +316,8 @@ static void receive(struct message *message, void *state)
         note_stopped(self);
     else if (message->type == SCREEN_DESCRIBE)
         describe(self, message->id);
+    else if (message->type == SCREEN_PATHS_READY)
+        self->paths_awaited--;
     else if (message->type == SCREEN_FINISH)
         finish(self, message);
     pump(self);

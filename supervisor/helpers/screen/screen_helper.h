@@ -8,16 +8,18 @@
 
 enum screen_message {
     /* To the helper. */
-    SCREEN_OPEN,     /* struct screen_setup; with the pty's master */
-    SCREEN_VIEWER,   /* struct viewer_role; with the viewer's socket */
-    SCREEN_STOPPED,  /* the command has stopped by itself */
-    SCREEN_FINISH,   /* the bytes of FRAME_END; the helper then exits */
-    SCREEN_DESCRIBE, /* the id is the version that the asker has, or 0 */
+    SCREEN_OPEN,        /* struct screen_setup; with the pty's master */
+    SCREEN_VIEWER,      /* struct viewer_role; with the viewer's socket */
+    SCREEN_STOPPED,     /* the command has stopped by itself */
+    SCREEN_FINISH,      /* the bytes of FRAME_END; the helper then exits */
+    SCREEN_DESCRIBE,    /* the id is the version that the asker has, or 0 */
+    SCREEN_PATHS_READY, /* one for each SCREEN_PATHS */
 
     /* To the supervisor. */
     SCREEN_SIGNAL,      /* the id is a signal for the command */
     SCREEN_OWNER_GONE,  /* the viewer that started the run has gone without detaching */
     SCREEN_DESCRIPTION, /* the fields of a `screen` reply, as JSON; one for each SCREEN_DESCRIBE */
+    SCREEN_PATHS,       /* typed text with paths in /tmp; the run gets it after the reply */
 };
 
 struct screen_setup {

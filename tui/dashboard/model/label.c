@@ -17,6 +17,7 @@ static const struct {
     { "write", "delete", { "DELETE", STYLE_BAD, CUT_MIDDLE } },
     { "write", NULL, { "WRITE", STYLE_WRITE, CUT_MIDDLE } },
     { "exec", "outside", { "ESCAPE", STYLE_ALARM, CUT_END } },
+    { "exec", "browse", { "BROWSE", STYLE_WARN, CUT_END } },
     { "exec", NULL, { "EXEC", STYLE_EXEC, CUT_END } },
     { "connect", NULL, { "NET", STYLE_NET, CUT_MIDDLE } },
     { "http", NULL, { "HTTP", STYLE_NET, CUT_END } },
