@@ -24,7 +24,7 @@ test-unit: $(UNITS:=.run)
 	@echo "$$(grep PASSED $<.log | tr '\n' ' ')$<"
 
 test-sanitized: | $(AFTER_DEPS)
-	@$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O0 -g' test-unit
+	@$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O0 -g1' test-unit
 
 # A probe is a small program that system tests run inside a sandbox; static_* ones have no loader.
 $(PROBES): $(BUILD)/%: %.c | $(AFTER_DEPS)
@@ -39,15 +39,15 @@ test-system: $(BUILD)/gatehouse $(PROBES)
 
 # A report stops the process, and so fails its test.
 test-threads: $(PROBES)
-	@$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O0 -g' all
+	@$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O0 -g1' all
 	@mkdir -p $(BUILD)/tsan/tests && cp -r $(BUILD)/tests/system $(BUILD)/tsan/tests
 	@TSAN_OPTIONS='halt_on_error=1 die_after_fork=0 report_thread_leaks=0' tests/system/run \
 		--build $(BUILD)/tsan --as user -n $(JOBS) test_races.py test_answering.py test_staging.py
 
 # The libraries' headers are this machine's; libc's and the kernel's are arm64's.
 test-arm64: | $(AFTER_DEPS)
-	@aarch64-linux-gnu-gcc $(LANGUAGE) $(WARNINGS) -Werror -fsyntax-only -idirafter /usr/include \
-		-idirafter /usr/include/$$($(CC) -print-multiarch) $(SOURCES)
+	@echo $(SOURCES) | xargs -n 20 -P $(JOBS) aarch64-linux-gnu-gcc $(LANGUAGE) $(WARNINGS) -Werror \
+		-fsyntax-only -idirafter /usr/include -idirafter /usr/include/$$($(CC) -print-multiarch)
 
 test-heavy: $(BUILD)/gatehouse $(PROBES)
 	@tests/system/run --build $(BUILD) --as user -m heavy

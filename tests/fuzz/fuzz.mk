@@ -3,6 +3,7 @@
 
 FUZZ_CC ?= clang
 FUZZ_SECONDS ?= 60
+FUZZ_LIMIT := -max_total_time=$(FUZZ_SECONDS)
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_RUNS := $(FUZZ_NAMES:%=fuzz-%)
 FUZZ := $(BUILD)/fuzz
@@ -12,9 +13,9 @@ FUZZ_FLAGS := -O1 -gline-tables-only -pthread -fsanitize=address,undefined -fno-
 
 fuzz: $(FUZZ_RUNS)
 
-# libFuzzer stops at the first whole second after its limit, so each target takes two.
+# The seeds, and the same few thousand changes of them each time.
 fuzz-brief: | $(AFTER_DEPS)
-	@$(MAKE) fuzz FUZZ_SECONDS=1
+	@$(MAKE) fuzz FUZZ_LIMIT='-seed=1 -runs=3000 -max_total_time=1'
 
 $(FUZZ)/%.o: %.c | $(AFTER_DEPS)
 	@mkdir -p $(@D)
@@ -41,7 +42,7 @@ $(FUZZ_RUNS): fuzz-%: $(FUZZ)/objects
 	@$(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -o $(FUZZ)/fuzz_$* $(FUZZ)/tests/fuzz/fuzz_$*.o \
 		$$(cat $(FUZZ)/$*.needs) $(LIBRARIES)
 	@mkdir -p $(FUZZ)/corpus/$*
-	@$(FUZZ)/fuzz_$* -max_total_time=$(FUZZ_SECONDS) -timeout=10 -print_funcs=0 \
+	@$(FUZZ)/fuzz_$* $(FUZZ_LIMIT) -timeout=10 -print_funcs=0 \
 		-artifact_prefix=$(FUZZ)/$*- $(FUZZ)/corpus/$* $(wildcard tests/fuzz/seeds/$*) \
 		>$(FUZZ)/$*.log 2>&1 || { grep -v "^#[0-9]" $(FUZZ)/$*.log | tail -n 60; exit 1; }
 	@echo "fuzz_$*: $$(tail -n 1 $(FUZZ)/$*.log)"

@@ -369,6 +369,7 @@ def test_export_refuses_a_port_that_would_wrap(past, listener):
     assert "not from 1 to 65535" in past.cli("export", "--to", address, status=2).stderr
 
 
+@pytest.mark.heavy
 def test_prune_works_on_a_nearly_full_disk(gh):
     if gh.native("unshare", "-rm", "true", status=None).returncode:
         pytest.skip("a small disk needs a mount namespace")

@@ -47,6 +47,7 @@ def test_a_flood_past_the_queues_size_is_refused(gh):
 
 
 @pytest.mark.parametrize("calls", [20000, pytest.param(1000000, marks=pytest.mark.heavy)])
+@pytest.mark.once
 def test_calls_leave_no_descriptor_or_memory_behind(gh, calls):
     run = gh.start(probe("traps"), "calls_on_demand", stdin=subprocess.PIPE)
 

@@ -222,7 +222,7 @@ def test_an_import_joins_the_policy_in_force(gh):
     assert verdict(gh, "read", "~/notes", *profiles) == "allow"
 
 
-@pytest.mark.once
+@pytest.mark.heavy
 def test_a_hundred_thousand_rules_are_imported(gh):
     rules = [f"Read(//srv/a/long/path/that/all/of/them/share/{i})" for i in range(100_000)]
     gh.write("s.json", json.dumps({"permissions": {"allow": rules}}))

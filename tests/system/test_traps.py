@@ -96,7 +96,7 @@ except OSError as error:
 """
 
 
-@pytest.mark.once
+@pytest.mark.heavy
 def test_folders_nest_up_to_the_limit_within_the_timeout(gh):
     try:
         assert gh.run(PYTHON, "-c", NEST, rules=["undo off"]).stdout == "ENAMETOOLONG 4097\n"

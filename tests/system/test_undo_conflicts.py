@@ -94,7 +94,7 @@ def test_an_edit_while_the_run_has_the_file_open(gh, ended):
     assert "conflict log:" in refuses(gh).stdout
 
 
-@pytest.mark.once
+@pytest.mark.heavy
 def test_edits_to_files_that_moved_while_their_state_was_taken(gh):
     script = gh.write("churn.py", """import os
 count = 3000
