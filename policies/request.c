@@ -27,6 +27,7 @@ struct request *request_copy(const struct request *request)
     copy->in_git_folder = string_copy(request->in_git_folder);
     copy->digest = string_copy(request->digest);
     copy->preview = string_copy(request->preview);
+    copy->risk = string_copy(request->risk);
     copy->invoked = string_copy(request->invoked);
     copy->program = string_copy(request->program);
     copy->cwd = string_copy(request->cwd);
@@ -50,6 +51,7 @@ void request_free(struct request *request)
     free((char *)request->in_git_folder);
     free((char *)request->digest);
     free((char *)request->preview);
+    free((char *)request->risk);
     free((char *)request->invoked);
     free((char *)request->program);
     free((char *)request->cwd);

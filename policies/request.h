@@ -88,11 +88,15 @@ struct request {
     bool no_credential; /* it hides nothing from the run */
     bool maskable;      /* it holds one, and this read can be served with a masked copy */
 
-    /* A staged write (supervisor/broker/stage/). An answer covers only the same digest. */
+    /* Of a staged write (supervisor/broker/stage/) or a push. An answer covers only the same
+     * digest. */
     const char *digest;
 
     /* What would change or be lost: lines that each start with a mark, as in review_job.h. */
     const char *preview;
+
+    /* A sentence on what that could lead to, if it says more than risk_of_request can. */
+    const char *risk;
 
     /* Commands. */
     struct string_list argv; /* as the caller gave it, also for a script */

@@ -369,6 +369,7 @@ static int start_control(struct run *run, struct error *error)
         .pause = run->pause,
         .net = run->net,
         .outside = &run->outside,
+        .lost_work = run->lost_work,
         .journal = run->journal,
         .terminal = run->terminal,
         .launcher = run->launcher,

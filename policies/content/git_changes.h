@@ -1,6 +1,7 @@
 /* git_changes.h - change_is_harmless for each of git's files. */
 #pragma once
 
+#include "policies/content/git_config.h"
 #include "policies/content/harmless.h"
 
 bool git_config_is_harmless(const struct content_change *change, struct string_list *hook_folders);
@@ -17,3 +18,6 @@ const char *git_folder_rest(const struct content_change *change, const char *pat
 
 /* Whether such a rest is a submodule's git folder, perhaps that of a linked worktree's. */
 bool git_rest_is_submodule(const char *rest);
+
+/* Whether the setting may come, go and change in any harmless change. */
+bool git_setting_is_free(const struct git_setting *setting);

@@ -143,7 +143,7 @@ static bool is_listed(const struct git_setting *setting, const struct free_setti
     return false;
 }
 
-static bool is_free(const struct git_setting *setting)
+bool git_setting_is_free(const struct git_setting *setting)
 {
     return is_listed(setting, free_settings, COUNT_OF(free_settings));
 }
@@ -215,7 +215,7 @@ static const struct git_setting *next_in_section(const struct git_config *config
 {
     while (*index < config->count) {
         const struct git_setting *setting = &config->items[(*index)++];
-        if (same_section(setting, like) && !is_free(setting))
+        if (same_section(setting, like) && !git_setting_is_free(setting))
             return setting;
     }
     return NULL;
@@ -338,7 +338,7 @@ static bool may_add(struct config_comparison *comparison, const struct git_setti
 
 static const struct git_setting *next_fixed(const struct git_config *config, size_t *index)
 {
-    while (*index < config->count && is_free(&config->items[*index]))
+    while (*index < config->count && git_setting_is_free(&config->items[*index]))
         ++*index;
     return *index < config->count ? &config->items[(*index)++] : NULL;
 }

@@ -356,8 +356,9 @@ static bool read_value(struct git_arguments *arguments, const char *word, const 
 
 static const char *find_subcommand(struct git_arguments *arguments)
 {
-    static const char *const with_value[] = { "-c",           "--namespace",   "--super-prefix",
-                                              "--config-env", "--attr-source", "--shallow-file" };
+    static const char *const with_value[] = { "--namespace", "--super-prefix", "--attr-source",
+                                              "--shallow-file" };
+    static const char *const settings[] = { "-c", "--config-env" };
     struct git_discard *discard = arguments->discard;
     const char *word, *value;
     while ((word = take_word(arguments)) && word[0] == '-') {
@@ -367,6 +368,12 @@ static const char *find_subcommand(struct git_arguments *arguments)
         read_value(arguments, word, "--work-tree", &discard->work_tree);
         for (size_t i = 0; i < COUNT_OF(with_value); i++)
             read_value(arguments, word, with_value[i], &value);
+        for (size_t i = 0; i < COUNT_OF(settings); i++) {
+            if (read_value(arguments, word, settings[i], &value) && value) {
+                string_list_add(&discard->settings, settings[i]);
+                string_list_add(&discard->settings, value);
+            }
+        }
         if (text_ends(word, "-pathspecs") && !strchr(word, '='))
             string_list_add(&discard->pathspec_modes, word);
     }
@@ -406,6 +413,8 @@ bool git_discard_parse(const struct string_list *argv, struct git_discard *disca
     struct git_arguments arguments = { .next = argv->items + program + 1, .discard = discard };
     arguments.subcommand =
         name[strlen("git")] ? name + strlen("git-") : find_subcommand(&arguments);
+    if (text_equal(arguments.subcommand, "push"))
+        discard->push = arguments.next;
     for (size_t i = 0; i < COUNT_OF(subcommands); i++) {
         if (!text_equal(arguments.subcommand, subcommands[i].name))
             continue;
@@ -432,6 +441,7 @@ void git_discard_release(struct git_discard *discard)
 {
     string_list_release(&discard->folders);
     string_list_release(&discard->pathspec_modes);
+    string_list_release(&discard->settings);
     string_list_release(&discard->paths);
     string_list_release(&discard->clean_options);
 }

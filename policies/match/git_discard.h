@@ -20,6 +20,8 @@ struct git_discard {
     const char *work_tree;
     struct string_list pathspec_modes; /* such as --literal-pathspecs */
     struct string_list paths;          /* pathspecs; none means the whole work tree */
+    struct string_list settings;       /* each -c and --config-env, with its value */
+    char *const *push;                 /* if it is `git push`, the words after that */
 
     bool overwrites_files;
     bool overwrites_index;

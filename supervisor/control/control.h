@@ -9,6 +9,7 @@
 #include "supervisor/rules/rulebook.h"
 #include "supervisor/terminal/terminal.h"
 #include "supervisor/undo/journal.h"
+#include "supervisor/undo/lost_work.h"
 
 struct control;
 
@@ -31,6 +32,7 @@ struct control_deps {
     struct launcher *launcher;
     struct limits *limits; /* NULL where none is set */
     struct broker *broker;
+    struct lost_work *lost_work;
     struct journal *journal;   /* NULL with `undo off` or --ephemeral */
     struct terminal *terminal; /* NULL where the streams pass straight through */
 

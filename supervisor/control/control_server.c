@@ -3,6 +3,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/control/examine.h"
 #include "supervisor/control/notify.h"
 #include "supervisor/control/op_answer.h"
 #include "supervisor/control/op_exec.h"
@@ -168,6 +169,7 @@ int control_start(const struct control_deps *deps, struct control **started, str
         uv_timer_init(deps->loop, timers[i]);
         timers[i]->data = control;
     }
+    examine_start(control->deps);
     watch_start(control);
     notify_start(control->deps);
     *started = TAKE(control);

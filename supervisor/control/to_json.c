@@ -3,6 +3,7 @@
 #include "policies/match/shell_unwrap.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
+#include "supervisor/control/consequences.h"
 #include "supervisor/control/run_json.h"
 #include "supervisor/net/net.h"
 #include "supervisor/process/proc_scan.h"
@@ -207,7 +208,6 @@ struct json_object *question_to_json(const struct control_deps *deps,
     json_set_text(object, "other", request->other);
     json_set_bool(object, "directory", request->directory);
     json_set_text(object, "address", request->address);
-    json_set_text(object, "preview", request->preview);
     json_set_bool(object, "maskable", request->maskable);
     if (request->kind == KIND_EXEC) {
         json_set_strings(object, "argv", &request->argv);
@@ -224,5 +224,6 @@ struct json_object *question_to_json(const struct control_deps *deps,
     json_set_int(object, "deadline_ms", question->deadline_ms);
     add_asking_step(object, question);
     add_suggestions(object, deps, question);
+    consequences_add(object, deps, question);
     return object;
 }

@@ -20,6 +20,7 @@ struct decider {
     const char *home;
     struct refusal_messages *refusals;
     struct saves *saves;
+    struct secret_reads *secret_reads;
     atomic_ullong refusal_count;
     atomic_ullong guarded_writes;
     atomic_llong secret_read_ms;
@@ -51,6 +52,7 @@ struct decider *decider_new(struct policy *policy, enum on_ask on_ask, struct au
     decider->home = home;
     decider->refusals = refusal_messages_new();
     decider->saves = saves_new();
+    decider->secret_reads = secret_reads_new();
     decider->policy = policy_ref(policy);
     pthread_mutex_init(&decider->lock, NULL);
     return decider;
@@ -84,6 +86,11 @@ struct decider_counts decider_counts(struct decider *decider)
 {
     return (struct decider_counts){ decider->refusal_count, decider->secret_read_ms != 0,
                                     decider->guarded_writes };
+}
+
+struct secret_reads *decider_secret_reads(struct decider *decider)
+{
+    return decider->secret_reads;
 }
 
 static struct request with_secret_state(const struct decider *decider,
@@ -359,8 +366,11 @@ uint64_t decide_record_allowed(struct decider *decider, struct process *process,
                                const struct request *request, const struct ruling *ruling,
                                int result)
 {
-    if (ruling->decision.secret && result >= 0)
+    if (ruling->decision.secret && result >= 0) {
         decider->secret_read_ms = clock_wall_ms();
+        secret_reads_add(decider->secret_reads, process_step_number(process, request),
+                         request->target);
+    }
     if (result == 0)
         saves_note_done(decider->saves, request);
     bool plainly_allowed = ruling->by == BY_RULE || (ruling->by == BY_DEFAULT && !*ruling->reason);

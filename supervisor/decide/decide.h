@@ -4,6 +4,7 @@
 
 #include "audit/write/writer.h"
 #include "policies/settings.h"
+#include "supervisor/decide/secret_reads.h"
 #include "supervisor/process/process.h"
 
 struct decider;
@@ -105,3 +106,4 @@ struct decider_counts {
 };
 
 struct decider_counts decider_counts(struct decider *decider);
+struct secret_reads *decider_secret_reads(struct decider *decider);

@@ -86,6 +86,7 @@ static void stop_waiting(struct queue_entry *entry)
 {
     struct queue *queue = entry->queue;
     entry->waiting = false;
+    queue->shown -= entry->shown;
     TAILQ_REMOVE(&queue->waiting, entry, link);
     hash_table_remove(&queue->by_id, &entry->question.id, sizeof entry->question.id);
     tell_watchers(entry, QUEUE_REMOVED);
@@ -265,6 +266,30 @@ static void admit(struct queue_entry *entry)
     TAILQ_INSERT_TAIL(&queue->waiting, entry, link);
     hash_table_put(&queue->by_id, &question->id, sizeof question->id, entry);
     hash_table_put(&queue->by_key, entry->key.data, entry->key.length, entry);
+    if (queue->examine)
+        queue->examine(question, queue->examine_data);
+    else
+        queue_show(queue, question->id, &(struct findings){ .host_used_ms = -1 });
+}
+
+void queue_examine_with(struct queue *queue,
+                        void (*examine)(const struct question *question, void *data), void *data)
+{
+    queue->examine = examine;
+    queue->examine_data = data;
+}
+
+void queue_show(struct queue *queue, int64_t id, const struct findings *findings)
+{
+    struct queue_entry *entry = hash_table_get(&queue->by_id, &id, sizeof id);
+    if (!entry)
+        return;
+    struct request *request = (struct request *)entry->question.request;
+    request->risk = request->risk ?: string_copy(findings->risk);
+    request->preview = request->preview ?: string_copy(findings->preview);
+    entry->question.host_used_ms = findings->host_used_ms;
+    entry->shown = true;
+    queue->shown++;
     tell_watchers(entry, QUEUE_ADDED);
 }
 
@@ -282,6 +307,7 @@ static struct queue_entry *entry_new(struct queue *queue, struct process *proces
         .command = process_command(process),
         .count = 1,
         .sensitive = ruling->decision.sensitive,
+        .decision = &entry->ruling.decision,
         .despite_rules = ruling->despite_rules,
         .rule = rule                    ? rule->text
                 : ruling->despite_rules ? entry->ruling.reason
@@ -432,11 +458,11 @@ const struct question *queue_find(struct queue *queue, int64_t id)
 const struct question *queue_next(struct queue *queue, const struct question *after)
 {
     const struct queue_entry *entry = (const struct queue_entry *)after;
-    return (const struct question *)(entry ? TAILQ_NEXT(entry, link)
-                                           : TAILQ_FIRST(&queue->waiting));
+    entry = entry ? TAILQ_NEXT(entry, link) : TAILQ_FIRST(&queue->waiting);
+    return entry && entry->shown ? &entry->question : NULL;
 }
 
 size_t queue_length(const struct queue *queue)
 {
-    return queue->by_id.count;
+    return queue->shown;
 }

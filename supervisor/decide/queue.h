@@ -17,11 +17,16 @@ struct question {
     struct run_step *step;   /* its step, or NULL */
     unsigned count;
     bool sensitive;
+    const struct decision *decision;
     bool despite_rules; /* the rules allow it, so no new rule can answer it */
     const char *rule;   /* the `ask` line that holds it, or NULL */
     const char *rule_origin;
     int64_t asked_ms;    /* wall time */
     int64_t deadline_ms; /* wall time at which it is refused, or 0 */
+
+    /* For a connection: when the project last reached that host, 0 for never, or -1 if not known.
+     */
+    int64_t host_used_ms;
 };
 
 /* Past this many questions, further ones are refused. */
@@ -61,6 +66,19 @@ struct answer {
  * answer is on the disk, which queue_when_synced waits for. */
 int queue_answer(struct queue *queue, int64_t id, const struct answer *answer);
 void queue_when_synced(struct queue *queue, void (*synced)(int result, void *data), void *data);
+
+/* What has been found out about a question since it was asked. Its text may be NULL. */
+struct findings {
+    const char *risk;
+    const char *preview;
+    int64_t host_used_ms;
+};
+
+/* From now on a new question is first given to examine, and is listed and announced only after
+ * queue_show, so that a person never sees it change. Questions must be shown in order of id. */
+void queue_examine_with(struct queue *queue,
+                        void (*examine)(const struct question *question, void *data), void *data);
+void queue_show(struct queue *queue, int64_t id, const struct findings *findings);
 
 /* Valid until control returns to the loop; NULL if there is none. Oldest first. */
 const struct question *queue_find(struct queue *queue, int64_t id);

@@ -20,6 +20,7 @@ struct queue_entry {
     struct ruling ruling;
     uint64_t deadline_ms; /* by the loop's clock */
     bool waiting;
+    bool shown;
     bool once;
 };
 
@@ -34,6 +35,9 @@ struct queue {
     struct queue_entries waiting;
     struct hash_table by_key;
     struct hash_table by_id;
+    size_t shown;
+    void (*examine)(const struct question *question, void *data);
+    void *examine_data;
     struct queue_watcher *watchers;
     struct answer_batch *batch; /* still open */
     uv_timer_t timer;

@@ -59,6 +59,11 @@ bool journal_skips(const struct journal *journal, const char *path)
     return false;
 }
 
+bool journal_has_gaps(const struct journal *journal)
+{
+    return journal->told_of_loss;
+}
+
 void journal_opening(struct journal *journal)
 {
     writer_watch_opening(journal->watch);

@@ -32,6 +32,9 @@ void journal_opened(struct journal *journal, int fd, int folder, bool journalled
 /* Whether an `undo skip` line names the path. */
 bool journal_skips(const struct journal *journal, const char *path);
 
+/* Whether some change has been made without being saved. */
+bool journal_has_gaps(const struct journal *journal);
+
 /* After the run's processes are gone: notes how the run left each changed file. */
 void journal_finish(struct journal *journal);
 

@@ -2,11 +2,13 @@
 
 #include "audit/undo/journal_dir.h"
 #include "audit/undo/timeline.h"
+#include "policies/content/plain_values.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/helpers/git/loss_job.h"
+#include "supervisor/helpers/git/removal_job.h"
 #include "supervisor/known/repository.h"
 
 #include <pthread.h>
@@ -32,6 +34,7 @@ struct lost_work *lost_work_new(const struct known_deps *deps, const struct audi
 void work_loss_release(struct work_loss *loss)
 {
     buffer_release(&loss->preview);
+    buffer_release(&loss->risk);
     string_list_release(&loss->older);
 }
 
@@ -59,6 +62,24 @@ static void add_if_readable(const struct known_deps *deps, const char *folder, s
         buffer_add(list, folder, strlen(folder) + 1);
 }
 
+/* Where a push goes depends on the user's settings, and on those in its environment. */
+static void add_push_settings(const struct lost_work *lost, const struct string_list *environment,
+                              struct buffer *readable, struct buffer *variables)
+{
+    static const char *const files[] = { ".gitconfig", ".config/git" };
+    const char *home = lost->deps.project->home;
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        AUTO_FREE char *path = path_join(home, files[i]);
+        AUTO_FREE char *real = io_real_path(path);
+        buffer_add(readable, real, strlen(real) + 1);
+    }
+    buffer_add_format(variables, "HOME=%s%c", home, '\0');
+    for (size_t i = 0; i < environment->count; i++)
+        if (value_is_one_of(environment->items[i], "GIT_CONFIG_COUNT=* GIT_CONFIG_KEY_* "
+                                                   "GIT_CONFIG_VALUE_* GIT_CONFIG_PARAMETERS=*"))
+            buffer_add(variables, environment->items[i], strlen(environment->items[i]) + 1);
+}
+
 /* Returns -ENOENT if the command would find no repository. */
 static int run_job(const struct lost_work *lost, const struct git_invocation *git,
                    struct buffer *output)
@@ -72,7 +93,7 @@ static int run_job(const struct lost_work *lost, const struct git_invocation *gi
     if (!program)
         return -ENOEXEC;
 
-    AUTO_BUFFER struct buffer readable = { 0 }, argv = { 0 }, input = { 0 };
+    AUTO_BUFFER struct buffer readable = { 0 }, argv = { 0 }, variables = { 0 }, input = { 0 };
     const char *const folders[] = { deps->project->workspace,
                                     deps->project->git_common_dir,
                                     top,
@@ -82,6 +103,8 @@ static int run_job(const struct lost_work *lost, const struct git_invocation *gi
                                     git->removed };
     for (size_t i = 0; i < COUNT_OF(folders); i++)
         add_if_readable(deps, folders[i], &readable);
+    if (git->discard->push)
+        add_push_settings(lost, git->environment, &readable, &variables);
     for (size_t i = 0; i < git->argv->count; i++)
         buffer_add(&argv, git->argv->items[i], strlen(git->argv->items[i]) + 1);
     job_add_part(&input, &lost->run->started_ms, sizeof lost->run->started_ms);
@@ -92,6 +115,7 @@ static int run_job(const struct lost_work *lost, const struct git_invocation *gi
     job_add_text(&input, git->git_dir);
     job_add_text(&input, git->work_tree);
     job_add_part(&input, argv.data, argv.length);
+    job_add_part(&input, variables.data, variables.length);
     return job_run(&loss_job, deps->launcher, &input, -1, output) < 0 ? -EIO : 0;
 }
 
@@ -230,6 +254,21 @@ static void sort_by_age(struct lost_work *lost, const struct git_discard *discar
     if (!reply->lost.count)
         buffer_add_text(&loss->preview, "!no uncommitted work would be lost\n");
     loss->harmless = !cleans && !older.count;
+    size_t count = older.count ?: own.count;
+    if (!count)
+        buffer_add_text(&loss->risk, "It would destroy no uncommitted work, as the files are now.");
+    else if (cleans)
+        buffer_add_format(&loss->risk, "It deletes %zu %s that git does not have.", count,
+                          count == 1 ? "file or folder" : "files or folders");
+    else
+        buffer_add_format(&loss->risk, "It destroys %s uncommitted work in %zu file%s.",
+                          older.count ? "your own" : "the run's", count, count == 1 ? "" : "s");
+}
+
+static void give_up(struct work_loss *loss, const char *what, const char *risk)
+{
+    buffer_add_format(&loss->preview, "!gatehouse could not tell what would be %s\n", what);
+    buffer_add_text(&loss->risk, risk);
 }
 
 void lost_work_find(struct lost_work *lost, const struct git_invocation *git,
@@ -243,5 +282,69 @@ void lost_work_find(struct lost_work *lost, const struct git_invocation *git,
     else if (result == 0 && read_reply(&output, &reply))
         sort_by_age(lost, git->discard, &reply, loss);
     else
-        buffer_add_text(&loss->preview, "!gatehouse could not tell what would be lost\n");
+        give_up(loss, "lost", "It may destroy uncommitted work.");
+}
+
+static bool read_description(const struct buffer *output, struct work_loss *loss)
+{
+    struct buffer preview, risk;
+    size_t offset = 0;
+    if (!job_next_part(output, &offset, &preview) || !job_next_part(output, &offset, &risk))
+        return false;
+    buffer_add_text(&loss->preview, preview.data);
+    buffer_add_text(&loss->risk, risk.data);
+    return true;
+}
+
+/* The job sees the host's files, and the run may have its own at the path that a variable names. */
+static bool has_other_settings(const struct lost_work *lost, const struct string_list *environment)
+{
+    const char *home = lost->deps.project->home;
+    for (size_t i = 0; i < environment->count; i++) {
+        const char *variable = environment->items[i];
+        const char *value = variable + strcspn(variable, "=");
+        if (value_is_one_of(variable, "GIT_CONFIG_GLOBAL=* GIT_CONFIG_SYSTEM=* GIT_COMMON_DIR=*"))
+            return true;
+        if (!*value++ || !value_is_one_of(variable, "HOME=* XDG_CONFIG_HOME=*"))
+            continue;
+        AUTO_FREE char *real = io_real_path(value);
+        AUTO_FREE char *config = path_join(home, ".config");
+        AUTO_FREE char *usual = io_real_path(*variable == 'H' ? home : config);
+        if (!text_equal(real, usual))
+            return true;
+    }
+    return false;
+}
+
+void lost_work_preview_push(struct lost_work *lost, const struct git_invocation *git,
+                            struct work_loss *loss)
+{
+    AUTO_BUFFER struct buffer output = { 0 };
+    if (has_other_settings(lost, git->environment))
+        give_up(loss, "pushed: its environment names other git settings",
+                "It may publish any commits, to any address, and may force.");
+    else if (run_job(lost, git, &output) < 0 || !read_description(&output, loss))
+        give_up(loss, "pushed", "It may publish any commits, and may force.");
+}
+
+void lost_work_preview_removal(struct lost_work *lost, const char *path, struct work_loss *loss)
+{
+    struct stat info;
+    if (lstat(path, &info) < 0)
+        return;
+    if (S_ISLNK(info.st_mode)) {
+        buffer_add_text(&loss->risk, "It deletes a symlink, and leaves what that leads to.");
+        return;
+    }
+    AUTO_FREE char *common_dir = NULL;
+    AUTO_FREE char *top = repository_find_above(path, &common_dir);
+    AUTO_FREE char *program = common_dir ? repository_find_git(&lost->deps) : NULL;
+    AUTO_BUFFER struct buffer input = { 0 }, output = { 0 };
+    job_add_text(&input, path);
+    job_add_text(&input, program);
+    job_add_text(&input, top);
+    job_add_text(&input, common_dir);
+    if (job_run(&removal_job, lost->deps.launcher, &input, -1, &output) < 0 ||
+        !read_description(&output, loss))
+        give_up(loss, "lost", "It may delete files that git does not have.");
 }

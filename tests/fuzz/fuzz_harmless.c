@@ -2,6 +2,7 @@
 #include "policies/content/document.h"
 #include "policies/content/git_config.h"
 #include "policies/content/harmless.h"
+#include "policies/risk/risk.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
@@ -57,6 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (harmless && change.format == FORMAT_CLAUDE_STATE)
         assert_no_new_server(&old, &new);
 
+    free(risk_of_change(&change));
     AUTO_DOCUMENT struct document loose = { 0 };
     document_parse(&new, SYNTAX_LOOSE_JSON, &loose);
     return 0;

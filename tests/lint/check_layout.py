@@ -11,7 +11,7 @@ import sys
 ORDER = {
     "": "share policies audit supervisor tui",
     "share": "base vt",
-    "policies": ". redact content match parse suggest import",
+    "policies": ". redact content match risk parse suggest import",
     "audit": "store write query undo report",
     "supervisor": "core helpers process rules known sandbox decide limit undo outside net "
                   "terminal broker control .",

@@ -89,7 +89,9 @@ def test_a_hostile_name_stays_text_and_its_rule_names_it_alone(gh, name):
     run = gh.start("cat", hostile)
     request, = gh.pending()
     listing = gh.cli("pending").stdout
-    assert len(listing.splitlines()) == 2 and "\x1b" not in listing
+    table, _, question = listing.partition("\n\n")
+    assert len(table.splitlines()) == 2 and len(question.splitlines()) == 5
+    assert "\x1b" not in listing
     saved = gh.cli("deny", request["id"], "--for", "project", "--pattern", hostile)
     assert "\x1b" not in saved.stdout
     gh.finish(run, status=1)

@@ -289,14 +289,14 @@ def test_every_size_and_every_view_survives_a_resize(gh):
     for columns, rows in (80, 24), (120, 40):
         screen.resize(columns, rows)
         text = screen.wait_until(lambda text: text.splitlines()[-2].count("─") == columns - 2)
-        assert all(pane in text for pane in ("Runs", "Detail", "Activity", "out/日本語のファイル"))
+        assert all(pane in text for pane in ("Runs", "Risk", "Activity", "out/日本語のファイル"))
     for size in (1, 1), (7, 3), (30, 8):
         screen.resize(*size)
         for key in ("2", "3", "4", "?", "q", "1"):
             screen.keys(key)
     assert "Activity" not in screen.wait("WRITE", "ファイル", "a allow 1")
     screen.keys("Tab")
-    screen.wait("Detail")
+    screen.wait("As gatehouse saw it")
     screen.keys("BTab", "a")
     written(gh, "out/日本語のファイル")
 

@@ -159,7 +159,7 @@ sys.stdin.read()
     Asker(gh).write("near/file")
     screen = dashboard(gh, "--remote", f"{PYTHON} hub.py")
     screen.wait("Queue 2", "near/file", r"far\x1b]2;owned")
-    for key, shown in ("G", "Detail"), ("Enter", "Request #"), ("q", "Detail"), ("2", "Commands"):
+    for key, shown in ("G", "saw it"), ("Enter", "Request #"), ("q", "saw it"), ("2", "Commands"):
         screen.keys(key)
         screen.wait(shown)
     assert screen.fact("pane_title") == "(2 waiting) gatehouse"

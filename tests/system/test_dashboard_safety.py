@@ -143,7 +143,7 @@ def test_an_agents_shell_wrapper_is_folded(gh):
               "eval 'echo x > ~/outside/file' < /dev/null && pwd -P >| /tmp/claude-1a2b-cwd")
     gh.start("bash", "-c", script)
     screen = dashboard(gh)
-    screen.wait("Asked by  bash: echo x > ~/outside/file")
+    screen.wait("Asked by   echo x > ~/outside/file")
     screen.keys("Enter")
     screen.wait("shell-snapshots")
 

@@ -16,6 +16,7 @@ struct fixture {
     struct queue_cursor queue;
     int64_t now_ms;
     int64_t last_id;
+    int step; /* of the next request */
 };
 
 static int set_up(void **state)
@@ -45,9 +46,10 @@ static void paint(struct fixture *fixture)
 
 static struct queued_request *arrive(struct fixture *fixture, const char *target, bool sensitive)
 {
-    AUTO_FREE char *text = string_format("{\"request\":{\"id\":%" PRId64
-                                         ",\"kind\":\"write\",\"target\":\"%s\",\"sensitive\":%s}}",
-                                         ++fixture->last_id, target, sensitive ? "true" : "false");
+    AUTO_FREE char *text = string_format(
+        "{\"request\":{\"id\":%" PRId64 ",\"kind\":\"write\",\"target\":\"%s\",\"sensitive\":%s,"
+        "\"step\":%d}}",
+        ++fixture->last_id, target, sensitive ? "true" : "false", fixture->step);
     struct json_lines_line line = { json_parse_line(text, strlen(text)), text, strlen(text) };
     struct queued_request *entry = requests_add(&fixture->requests, &fixture->run, &line, false);
     json_release(&line.message);
@@ -103,6 +105,34 @@ static void going_to_a_row_arms_it_but_losing_the_marks_does_not(void **state)
     assert_false(is_armed(fixture, 0));
 }
 
+static void a_steps_groups_lie_together_and_its_row_spares_the_sensitive(void **state)
+{
+    struct fixture *fixture = *state;
+    struct queue_cursor *queue = &fixture->queue;
+    fixture->step = 1;
+    struct queued_request *secret = arrive(fixture, "/a/key", true);
+    fixture->step = 2;
+    struct queued_request *other = arrive(fixture, "/b/1", false);
+    fixture->step = 1;
+    arrive(fixture, "/c/1", false);
+    queue_cursor_move(queue, -10);
+    assert_ptr_equal(queue_cursor_row(queue)->entry, secret);
+    assert_int_equal(queue->cursor, 1);
+
+    arrive(fixture, "/d/1", false);
+    assert_int_equal(queue->count, 5);
+    assert_ptr_equal(queue->rows[4].entry, other);
+    queue_cursor_move(queue, -1);
+    paint(fixture);
+    assert_int_equal(queue_cursor_row(queue)->type, ROW_STEP);
+    assert_int_equal(queue->selection.count, 2);
+    assert_int_equal(queue->selection_groups, 2);
+    fixture->now_ms += 1000;
+    assert_true(is_armed(fixture, 0));
+    arrive(fixture, "/e/1", false);
+    assert_false(is_armed(fixture, 0));
+}
+
 static void act_at_random(struct fixture *fixture, unsigned *seed, bool *by_user)
 {
     static const char *const targets[] = { "/a/1", "/a/2", "/b/1", "/c/1", "/d/1" };
@@ -111,6 +141,7 @@ static void act_at_random(struct fixture *fixture, unsigned *seed, bool *by_user
     for (int skip = pick % 7; entry && skip; skip--)
         entry = requests_next(&fixture->requests, entry);
     *by_user = action >= 7;
+    fixture->step = pick % 3 ? pick % 5 / 3 + 1 : 0;
     if (action < 3)
         arrive(fixture, targets[pick % COUNT_OF(targets)], pick % 11 == 0);
     else if (action < 7 && entry)
@@ -207,6 +238,7 @@ int main(void)
         FIXTURE_TEST(a_new_row_is_guarded_until_half_a_second_of_quiet),
         FIXTURE_TEST(a_burst_forms_one_group_but_a_flood_cannot_keep_it_guarded),
         FIXTURE_TEST(going_to_a_row_arms_it_but_losing_the_marks_does_not),
+        FIXTURE_TEST(a_steps_groups_lie_together_and_its_row_spares_the_sensitive),
         FIXTURE_TEST(nothing_joins_an_armed_selection_by_itself),
         cmocka_unit_test(pastes_are_told_from_keys),
         cmocka_unit_test(machines_are_named_after_their_commands),

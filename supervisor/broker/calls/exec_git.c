@@ -12,9 +12,15 @@ bool exec_git_needs_a_look(struct call *call, struct request *request)
     if (!git_discard_parse(&request->argv, &discard))
         return false;
     request->harmless = discard.op == DISCARD_NOTHING;
+    AUTO_RULING struct ruling ruling = { 0 };
+    /* A push's preview decides nothing, so it is made only for a person, and to match their answer.
+     */
+    if (discard.push) {
+        decide(call->deps->decider, call->process, request, &ruling);
+        return ruling.decision.verdict == VERDICT_ASK || call->approvals;
+    }
     if (request->harmless)
         return false;
-    AUTO_RULING struct ruling ruling = { 0 };
     decide_by_rules(call->deps->decider, call->process, request, &ruling);
     return ruling.decision.verdict == VERDICT_ASK;
 }
@@ -70,20 +76,36 @@ void exec_git_look(struct call *call, const struct call_file *program,
 
     find_place(call, program, given, discard.worktree, &removed);
 
-    /* Only the run's own files would change, or its own copy of the workspace. */
+    /* Only the run's own files would change, or its own copy of the workspace. The job cannot see
+     * those. */
     const struct request *tree = removed.request.directory  ? &removed.request
                                  : work_tree.request.target ? &work_tree.request
                                                             : &folder.request;
-    if (tree->scratch ||
+    if (tree->scratch || (discard.push && git_dir.request.scratch) ||
         (call->deps->ephemeral && path_within(tree->target, call->deps->project->workspace))) {
         request->harmless = discard.op != DISCARD_UNTRACKED;
+        if (discard.push)
+            request->risk = "It pushes from a repository that only the run can see, and may force.";
+        else
+            request->risk = "It changes only files that end with the run.";
         return;
     }
     thread_pool_call_blocks(call->source->pool, call->slot);
-    const struct git_invocation git = { &request->argv,           &discard,
-                                        folder.request.target,    git_dir.request.target,
-                                        work_tree.request.target, removed.request.target };
-    lost_work_find(call->deps->lost_work, &git, loss);
-    request->harmless = loss->harmless;
+    const struct git_invocation git = { &request->argv,
+                                        &discard,
+                                        folder.request.target,
+                                        git_dir.request.target,
+                                        work_tree.request.target,
+                                        removed.request.target,
+                                        environment };
+    if (discard.push) {
+        lost_work_preview_push(call->deps->lost_work, &git, loss);
+        /* If the commits change while the question waits, it is asked again. */
+        request->digest = loss->preview.data;
+    } else {
+        lost_work_find(call->deps->lost_work, &git, loss);
+        request->harmless = loss->harmless;
+    }
+    request->risk = loss->risk.data;
     request->preview = loss->preview.data;
 }

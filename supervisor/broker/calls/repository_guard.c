@@ -142,6 +142,8 @@ void repository_guard_describe(struct call *call, struct call_file *file)
         describe_as(file, (size_t)(last - path), "", "");
         file->makes_repository = true;
         file->request.preview = "! git would obey a config or hooks that nobody has seen\n";
+        file->request.risk = "git will take this folder for a repository, and run what its "
+                             "settings name, outside the sandbox.";
         return;
     }
     for (const char *name = path + 1; name <= last; name += strcspn(name, "/") + 1) {

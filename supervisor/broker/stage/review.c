@@ -140,10 +140,10 @@ static const struct buffer *first_version(struct reviewer *reviewer, const char 
     return first;
 }
 
-/* Returns 1 if the change is harmless, and else 0 with its diff, or -errno. */
+/* Returns 1 if the change is harmless, and else 0 with its diff and its risk, or -errno. */
 static int compare(struct broker *broker, enum file_format format, const char *path,
                    const struct buffer *present, const struct buffer *content,
-                   struct buffer *preview)
+                   struct buffer *preview, struct buffer *risk)
 {
     const struct broker_deps *deps = &broker->deps;
     AUTO_BUFFER struct buffer input = { 0 };
@@ -158,16 +158,17 @@ static int compare(struct broker *broker, enum file_format format, const char *p
     if (first)
         job_add_part(&input, first->data, first->length);
 
-    struct buffer verdict, diff, folder;
+    struct buffer verdict, diff, sentence, folder;
     size_t offset = 0;
     int result = job_run(&review_job, deps->launcher, &input, -1, &output);
     if (result < 0 || !job_next_part(&output, &offset, &verdict) ||
-        !job_next_part(&output, &offset, &diff))
+        !job_next_part(&output, &offset, &diff) || !job_next_part(&output, &offset, &sentence))
         return result ?: -EPROTO;
     bool harmless = format != FORMAT_NONE && verdict.data[0] == 1;
     while (harmless && job_next_part(&output, &offset, &folder))
         harmless = is_safe_hook_folder(broker, path, folder.data);
     buffer_add_text(preview, diff.data);
+    buffer_add_text(risk, sentence.data);
     return harmless;
 }
 
@@ -273,7 +274,7 @@ static int judge(struct broker *broker, struct process *process, int content,
     }
     enum file_format format =
         guard.in_allowed && may_compare && may_be_known ? format_of(broker, request) : FORMAT_NONE;
-    AUTO_BUFFER struct buffer remarks = { 0 }, diff = { 0 };
+    AUTO_BUFFER struct buffer remarks = { 0 }, diff = { 0 }, risk = { 0 };
     describe_file(&present, &proposed, &remarks);
     const struct known_version version = as_known(request->target, &proposed);
     const struct buffer none = { 0 };
@@ -281,7 +282,7 @@ static int judge(struct broker *broker, struct process *process, int content,
 
     /* Formats come first, since looking through the history takes longer. */
     if (format)
-        result = compare(broker, format, request->target, base, &proposed.content, &diff);
+        result = compare(broker, format, request->target, base, &proposed.content, &diff, &risk);
     if (result > 0) {
         ruling_allow_by_content(&review->ruling, "it changes only harmless keys");
         return 0;
@@ -293,8 +294,9 @@ static int judge(struct broker *broker, struct process *process, int content,
         return 0;
     }
     if (!format)
-        result = compare(broker, format, request->target, base, &proposed.content, &diff);
+        result = compare(broker, format, request->target, base, &proposed.content, &diff, &risk);
     request->preview = string_format("%s%s", buffer_text(&remarks), buffer_text(&diff));
+    request->risk = risk.length ? buffer_take(&risk) : NULL;
     request->digest = string_format(
         "%s %o", sha256_hex(buffer_text(&proposed.content), proposed.content.length).text,
         proposed.mode & S_IXUSR);
@@ -379,11 +381,11 @@ void review_content(struct broker *broker, struct process *process, const struct
 bool review_is_harmless(struct broker *broker, const char *path, int content)
 {
     AUTO_VERSION struct version version = { 0 };
-    AUTO_BUFFER struct buffer diff = { 0 };
+    AUTO_BUFFER struct buffer diff = { 0 }, risk = { 0 };
     pthread_mutex_lock(&broker->reviewer->reading);
     bool harmless = read_version(content, &version) == 0 &&
                     compare(broker, file_format_of(path), path, &(struct buffer){ 0 },
-                            &version.content, &diff) > 0;
+                            &version.content, &diff, &risk) > 0;
     pthread_mutex_unlock(&broker->reviewer->reading);
     return harmless;
 }

@@ -153,6 +153,7 @@ static int ask_about_folder(struct staged_file **files, size_t count, struct rul
     request.target = folder;
     request.directory = true;
     request.preview = preview.data;
+    request.risk = NULL; /* the first file's would hide the others' */
     request.digest = digests.data;
     ruling_copy(ruling, &leader->review.ruling);
     if (ask_without_call(deps, leader->writer, &request, ruling, &leader->answer) < 0)

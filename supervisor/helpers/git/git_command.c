@@ -10,22 +10,25 @@
 
 enum { MAX_OUTPUT_BYTES = 256 << 20 };
 
-/* git reads the repository's configuration, and none of the user's. It can start no thread, filter
- * or file monitor, so those that it would fail without are turned off. */
+/* git reads the repository's configuration, and the user's only if `variables` has HOME. It can
+ * start no thread, filter or file monitor, so those that it would fail without are turned off. */
 static const char *const settings[] = {
     "safe.directory=*",    "core.preloadIndex=false", "index.threads=1",
     "core.fsmonitor=",     "core.quotePath=false",    "log.showSignature=false",
     "filter.lfs.process=", "filter.lfs.clean=",       "filter.lfs.required=false",
 };
 
-static const char *const environment[] = { "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1",
-                                           "GIT_OPTIONAL_LOCKS=0", "GIT_ALLOC_LIMIT=1g", NULL };
+static const char *const variables[] = { "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1",
+                                         "GIT_OPTIONAL_LOCKS=0", "GIT_ALLOC_LIMIT=1g" };
 
 static bool run_git(const struct git_command *git, const char *const *words,
                     const struct string_list *more, const struct buffer *input,
                     struct buffer *output)
 {
-    AUTO_STRINGS struct string_list argv = { 0 };
+    AUTO_STRINGS struct string_list argv = { 0 }, environment = { 0 };
+    for (size_t i = 0; i < COUNT_OF(variables); i++)
+        string_list_add(&environment, variables[i]);
+    string_list_add_all(&environment, &git->variables);
     string_list_add(&argv, "git");
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         string_list_add(&argv, "-c");
@@ -43,8 +46,8 @@ static bool run_git(const struct git_command *git, const char *const *words,
     if (file < 0 || io_write_all(file, buffer_text(input), input->length) < 0 ||
         lseek(file, 0, SEEK_SET) < 0 || pipe2(ends, 0) < 0)
         return false;
-    pid_t pid = git_confine_spawn(git->program, (const char *const *)argv.items, environment, file,
-                                  ends[1]);
+    pid_t pid = git_confine_spawn(git->program, (const char *const *)argv.items,
+                                  (const char *const *)environment.items, file, ends[1]);
     close(ends[1]);
     int result = io_read_all(ends[0], MAX_OUTPUT_BYTES, output);
     close(ends[0]);

@@ -1,5 +1,5 @@
 /* git_command.h - runs git's own read-only commands on a work tree, in the current directory. For
- * the loss job only. */
+ * the loss and removal jobs only. */
 #pragma once
 
 #include "share/base/string_list.h"
@@ -7,11 +7,17 @@
 
 struct git_command {
     const char *program;
-    struct string_list options; /* that come before every subcommand */
-    bool failed;                /* some git_must has */
+    struct string_list options;   /* that come before every subcommand */
+    struct string_list variables; /* NAME=VALUE, added to its environment */
+    bool failed;                  /* some git_must has */
 };
 
 #define GIT_WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+/* Over the output of a command with -z. */
+#define FOR_EACH_RECORD(record, output)                                                            \
+    for (const char *(record) = buffer_text(output);                                               \
+         (record) < buffer_text(output) + (output)->length; (record) += strlen(record) + 1)
 
 /* Runs git with those words and then `more`, and returns whether it succeeded. The output replaces
  * what the buffer held. `more` may be NULL. */

@@ -10,6 +10,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #define ANY(name)                                                                                  \
@@ -113,9 +114,11 @@ int git_confine_begin(void)
     return ruleset < 0 ? -errno : ruleset;
 }
 
-void git_confine_grant(int ruleset, const char *folder)
+void git_confine_grant(int ruleset, const char *path)
 {
-    grant(ruleset, folder, ACCESS_READ);
+    struct stat info;
+    bool is_file = stat(path, &info) == 0 && S_ISREG(info.st_mode);
+    grant(ruleset, path, is_file ? LANDLOCK_ACCESS_FS_READ_FILE : ACCESS_READ);
 }
 
 void git_confine_grant_program(int ruleset, const char *git)

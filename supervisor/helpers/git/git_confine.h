@@ -11,7 +11,7 @@
 int git_confine_begin(void);
 
 /* A grant that fails leaves the job with less, so it is no error. */
-void git_confine_grant(int ruleset, const char *folder);
+void git_confine_grant(int ruleset, const char *path);
 void git_confine_grant_program(int ruleset, const char *git);
 
 /* The other object folders of the repository whose git folder is the current directory. */

@@ -3,6 +3,7 @@
 #include "share/base/memory.h"
 #include "supervisor/helpers/git/git_confine.h"
 #include "supervisor/helpers/git/loss_search.h"
+#include "supervisor/helpers/git/push_preview.h"
 
 #include <signal.h>
 #include <string.h>
@@ -37,6 +38,25 @@ static void add_option(struct git_command *git, const char *name, const struct b
         string_list_give(&git->options, string_format("%s=%s", name, value->data));
 }
 
+/* git fails if the user's settings include a file that this job may not read. */
+static void preview_push(struct git_command *git, const struct git_discard *command,
+                         const struct buffer *variables, struct buffer *output)
+{
+    AUTO_BUFFER struct buffer preview = { 0 }, risk = { 0 }, ignored = { 0 };
+    string_list_add_all(&git->options, &command->settings);
+    string_list_add(&git->options, "--no-replace-objects"); /* as the push itself has it */
+    string_list_add_block(&git->variables, variables->data, variables->length);
+    if (!git_try(git, GIT_WORDS("config", "--list"), NULL, &ignored)) {
+        string_list_add(&git->variables, "GIT_CONFIG_GLOBAL=/dev/null");
+        buffer_add_text(&preview,
+                        "! your own git settings could not be read, and may change this\n");
+    }
+    if (!push_preview(git, command->push, &preview, &risk))
+        return;
+    job_add_part(output, preview.data, preview.length);
+    job_add_part(output, risk.data, risk.length);
+}
+
 static void run(const struct buffer *input, int unused, struct buffer *output)
 {
     struct buffer parts[LOSS_PART_COUNT];
@@ -52,7 +72,11 @@ static void run(const struct buffer *input, int unused, struct buffer *output)
     add_option(&search.git, "--git-dir", &parts[LOSS_PART_GIT_DIR]);
     add_option(&search.git, "--work-tree", &parts[LOSS_PART_WORK_TREE]);
     signal(SIGCHLD, SIG_DFL);
-    if (chdir(parts[LOSS_PART_FOLDER].data) < 0 || !loss_search_run(&search, &discard))
+    if (chdir(parts[LOSS_PART_FOLDER].data) < 0)
+        return;
+    if (discard.push)
+        preview_push(&search.git, &discard, &parts[LOSS_PART_VARIABLES], output);
+    if (discard.push || !loss_search_run(&search, &discard))
         return;
     job_add_text(output, search.top);
     job_add_part(output, search.kept.data, search.kept.length);
@@ -62,7 +86,7 @@ static void run(const struct buffer *input, int unused, struct buffer *output)
 const struct job_spec loss_job = {
     .process_name = "gatehouse-git",
     .title = "git",
-    .consequence = "a git command that may discard work is asked about",
+    .consequence = "a git command is asked about without a preview",
     .max_output = 64 << 20,
     .timeout_ms = 20000,
     .confine = confine,

@@ -20,10 +20,6 @@ struct loss_candidate {
     bool old_stash;
 };
 
-#define FOR_EACH_RECORD(record, output)                                                            \
-    for (const char *(record) = buffer_text(output);                                               \
-         (record) < buffer_text(output) + (output)->length; (record) += strlen(record) + 1)
-
 /* What follows so many fields that end in a space. */
 static const char *after_fields(const char *record, int count)
 {

@@ -2,6 +2,7 @@
 
 #include "policies/content/harmless.h"
 #include "policies/redact/redact.h"
+#include "policies/risk/risk.h"
 #include "share/base/line_diff.h"
 #include "share/base/memory.h"
 
@@ -66,6 +67,8 @@ static void review(const struct buffer *input, int fd, struct buffer *output)
 
     job_add_part(output, &harmless, 1);
     job_add_part(output, preview.text.data, preview.text.length);
+    AUTO_FREE char *risk = preview.text.length ? risk_of_change(&change) : NULL;
+    job_add_text(output, risk);
     for (size_t i = 0; i < hook_folders.count; i++)
         job_add_text(output, hook_folders.items[i]);
     buffer_release(&preview.text);

@@ -7,6 +7,7 @@
 #include "share/base/xdg_dirs.h"
 #include "tui/cli/options/subcommand.h"
 #include "tui/cli/print/print.h"
+#include "tui/cli/print/question_text.h"
 #include "tui/client/live_runs.h"
 #include "tui/client/missed_requests.h"
 
@@ -30,26 +31,6 @@ static void add_target(struct columns *table, struct json_object *request, const
         columns_add(table, "%s (its other end is %s)", shown, other_shown);
     else
         columns_add(table, "%s%s%s", shown, address ? " at " : "", address ?: "");
-}
-
-static void print_warning(struct json_object *request)
-{
-    AUTO_FREE char *warning = json_get_text(request, "warning");
-    AUTO_FREE char *safe = text_safe(warning ?: "");
-    if (warning)
-        printf("%" PRId64 ": %s\n", json_get_int(request, "id"), safe);
-}
-
-static void print_preview(struct json_object *request)
-{
-    AUTO_FREE char *preview = json_get_text(request, "preview");
-    if (preview)
-        printf("\n%" PRId64 " %s:\n", json_get_int(request, "id"),
-               text_equal(json_get_name(request, "kind"), "read") ? "would read" : "would change");
-    for (char *rest = preview, *line; (line = strsep(&rest, "\n")) && (rest || line[0]);) {
-        AUTO_FREE char *safe = text_safe(line);
-        printf("  %s\n", safe);
-    }
 }
 
 static void print_table(struct json_object *requests)
@@ -77,10 +58,7 @@ static void print_table(struct json_object *requests)
     columns_print(&table);
     if (any_sensitive)
         puts("\n! is sensitive: an `ask` rule guards it.");
-    for (size_t i = 0; i < json_object_array_length(requests); i++)
-        print_warning(json_object_array_get_idx(requests, i));
-    for (size_t i = 0; i < json_object_array_length(requests); i++)
-        print_preview(json_object_array_get_idx(requests, i));
+    question_text_print(requests);
 }
 
 static void print_requests(const struct arguments *arguments, struct json_object *requests)

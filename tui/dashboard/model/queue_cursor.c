@@ -62,6 +62,8 @@ static size_t count_members(struct queue_cursor *queue, struct request_list *req
         queue->marked += group->marked;
         rows += group->members > 1 && group->fold != FOLD_CLOSED ? group->members + 1
                                                                  : group->members > 0;
+        rows += group->members && requests_share_step(group, group->next) &&
+                !requests_share_step(group->previous, group);
     }
     return rows;
 }
@@ -75,21 +77,58 @@ static void add_row(struct queue_cursor *queue, struct queue_row row)
     queue->rows[queue->count++] = row;
 }
 
+static void add_step(struct queue_cursor *queue, struct request_group *group,
+                     struct queued_request *first)
+{
+    if (queue->count && requests_share_step(queue->rows[queue->count - 1].group, group))
+        return;
+    size_t groups = 0, plain = 0;
+    for (const struct request_group *at = group; requests_share_step(at, group); at = at->next) {
+        groups += at->members > 0;
+        plain += at->members && !at->sensitive;
+    }
+    if (groups > 1)
+        add_row(queue, (struct queue_row){ ROW_STEP, group, first, .plain_groups = plain });
+}
+
 static void add_group(struct queue_cursor *queue, struct request_group *group, bool all_fit)
 {
     struct queued_request *first = group->first;
     while (!is_member(first))
         first = first->next;
+    add_step(queue, group, first);
     bool holds_cursor = group->serial == queue->cursor_group && queue->cursor_entry;
     bool open = group->members > 1 && (holds_cursor || group->fold == FOLD_OPEN ||
                                        (group->fold == FOLD_TO_FIT && all_fit));
-    add_row(queue,
-            (struct queue_row){ group->members > 1 ? ROW_GROUP : ROW_SINGLE, group, first, open });
+    add_row(queue, (struct queue_row){ group->members > 1 ? ROW_GROUP : ROW_SINGLE, group, first,
+                                       .open = open });
     for (struct queued_request *entry = first; open && entry; entry = entry->next)
         if (is_member(entry))
-            add_row(queue, (struct queue_row){ ROW_MEMBER, group, entry, false });
+            add_row(queue, (struct queue_row){ ROW_MEMBER, group, .entry = entry });
     if (group->late)
-        add_row(queue, (struct queue_row){ ROW_LATE, group, first, false });
+        add_row(queue, (struct queue_row){ ROW_LATE, group, .entry = first });
+}
+
+struct queued_request *queue_row_next(const struct queue_row *row,
+                                      const struct queued_request *after)
+{
+    if (row->type == ROW_MEMBER)
+        return after ? NULL : row->entry;
+    const struct request_group *group = after ? after->group : row->group;
+    for (struct queued_request *at = after ? after->next : group->first;; at = group->first) {
+        while (at && !is_member(at))
+            at = at->next;
+        if (at && !(row->type == ROW_STEP && group->sensitive))
+            return at;
+        if (row->type != ROW_STEP || !requests_share_step(group, group->next))
+            return NULL;
+        group = group->next;
+    }
+}
+
+static bool takes_cursor(const struct queue_row *row)
+{
+    return row->type != ROW_LATE && (row->type != ROW_STEP || row->plain_groups > 1);
 }
 
 static void put_cursor(struct queue_cursor *queue, size_t index)
@@ -98,10 +137,13 @@ static void put_cursor(struct queue_cursor *queue, size_t index)
     queue->cursor = index;
     queue->cursor_group = row->group->serial;
     queue->cursor_entry = row->type == ROW_MEMBER ? row->entry->serial : 0;
+    queue->on_step = row->type == ROW_STEP;
 }
 
 static bool is_cursor(const struct queue_cursor *queue, const struct queue_row *row)
 {
+    if (row->type == ROW_STEP && !(queue->on_step && takes_cursor(row)))
+        return false;
     if (queue->cursor_entry)
         return (row->type == ROW_MEMBER || row->type == ROW_SINGLE) &&
                row->entry->serial == queue->cursor_entry;
@@ -126,6 +168,7 @@ static void find_cursor(struct queue_cursor *queue, int64_t now_ms)
                (queue->rows[index].type == ROW_MEMBER &&
                 queue->rows[index].group->serial != queue->cursor_group))
             index--;
+        index += queue->rows[index].type == ROW_STEP;
         if (queue->rows[index].group->serial != queue->cursor_group)
             queue->auto_moved_ms = now_ms;
     }
@@ -136,7 +179,11 @@ static bool is_selected(const struct queue_cursor *queue, const struct queued_re
 {
     if (queue->marked)
         return entry->marked;
-    return is_member(entry) && !entry->answered && entry->group->serial == queue->cursor_group &&
+    if (!queue->count || !is_member(entry) || entry->answered)
+        return false;
+    if (queue->on_step)
+        return entry->in_step_frame == queue->frame;
+    return entry->group->serial == queue->cursor_group &&
            (!queue->cursor_entry || entry->serial == queue->cursor_entry);
 }
 
@@ -149,6 +196,9 @@ static void update_selection(struct queue_cursor *queue, struct request_list *re
     const struct request_group *last = NULL;
     queue->frame++;
     queue->selection.count = queue->selection_groups = 0;
+    const struct queue_row *step = queue->on_step ? queue_cursor_row(queue) : NULL;
+    for (struct queued_request *entry = NULL; step && (entry = queue_row_next(step, entry));)
+        entry->in_step_frame = queue->frame;
     for (struct queued_request *entry = NULL; (entry = requests_next(requests, entry));) {
         if (!is_selected(queue, entry))
             continue;
@@ -212,8 +262,9 @@ void queue_cursor_move(struct queue_cursor *queue, long rows)
     if (!queue->count)
         return;
     size_t index = (size_t)MIN(MAX((long)queue->cursor + rows, 0), (long)queue->count - 1);
-    if (queue->rows[index].type == ROW_LATE)
-        index = rows > 0 && index + 1 < queue->count ? index + 1 : index - 1;
+    /* It goes on past a row that takes no cursor, and turns back at either end. */
+    for (bool down = rows > 0; !takes_cursor(&queue->rows[index]); index += down ? 1 : -1)
+        down = index == 0 || (down && index + 1 < queue->count);
     if (index == queue->cursor)
         return;
     put_cursor(queue, index);
@@ -224,7 +275,7 @@ void queue_cursor_move(struct queue_cursor *queue, long rows)
 void queue_cursor_fold(struct queue_cursor *queue, enum fold fold)
 {
     const struct queue_row *row = queue_cursor_row(queue);
-    if (!row)
+    if (!row || row->type == ROW_STEP)
         return;
     row->group->fold = fold;
     if (fold == FOLD_CLOSED)
@@ -241,12 +292,13 @@ void queue_cursor_admit(struct queue_cursor *queue, int64_t now_ms)
 bool queue_cursor_mark(struct queue_cursor *queue)
 {
     const struct queue_row *row = queue_cursor_row(queue);
-    if (!row || row->group->sensitive)
+    if (!row || (row->type != ROW_STEP && row->group->sensitive))
         return !row;
-    bool whole = row->type != ROW_MEMBER;
-    bool marked = whole ? row->group->marked < row->group->members : !row->entry->marked;
-    for (struct queued_request *entry = row->entry; entry; entry = whole ? entry->next : NULL)
-        entry->marked = marked && is_member(entry);
+    bool all_marked = true;
+    for (struct queued_request *entry = NULL; (entry = queue_row_next(row, entry));)
+        all_marked &= entry->marked;
+    for (struct queued_request *entry = NULL; (entry = queue_row_next(row, entry));)
+        entry->marked = !all_marked;
     queue->by_user = true;
     return true;
 }

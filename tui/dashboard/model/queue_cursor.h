@@ -15,6 +15,7 @@
 enum { QUEUE_QUIET_MS = 500 };
 
 enum queue_row_type {
+    ROW_STEP,   /* heads the groups of a step that has several; `group` is the first */
     ROW_SINGLE, /* a group of one */
     ROW_GROUP,
     ROW_MEMBER,
@@ -26,6 +27,8 @@ struct queue_row {
     struct request_group *group;
     struct queued_request *entry; /* the first member, for a group */
     bool open;
+    size_t plain_groups; /* of a step: those that are not sensitive. The cursor stops only at two or
+                            more */
 };
 
 /* Zeroed, it is empty. The rows point into the request list, so build again after it changes. */
@@ -38,11 +41,12 @@ struct queue_cursor {
     size_t cursor;
     int64_t cursor_group; /* serials; the entry is 0 on a group's own row */
     int64_t cursor_entry;
+    bool on_step;          /* it is on the row of the step that cursor_group is the first of */
     bool by_user;          /* the user has moved, folded or marked since the last build */
     int64_t auto_moved_ms; /* when the cursor came onto its group by itself, or 0 */
 
     int64_t frame;
-    struct selection selection; /* the marks, else the row or group under the cursor */
+    struct selection selection; /* the marks, else what the cursor's row stands for */
     size_t selection_groups;
     size_t marked;
     size_t shown;
@@ -66,6 +70,11 @@ int64_t queue_cursor_armed_ms(struct queue_cursor *queue, int64_t key_ms, int64_
 
 /* NULL if there are no rows. */
 const struct queue_row *queue_cursor_row(const struct queue_cursor *queue);
+
+/* The requests that a row stands for, in order; NULL starts and ends them. A step's row stands for
+ * none that is sensitive. */
+struct queued_request *queue_row_next(const struct queue_row *row,
+                                      const struct queued_request *after);
 
 void queue_cursor_move(struct queue_cursor *queue, long rows);
 void queue_cursor_fold(struct queue_cursor *queue, enum fold fold);

@@ -6,7 +6,12 @@
 
 #include <inttypes.h>
 
-enum { MAX_REQUESTS_PER_LINK = 50000, MAX_BYTES_PER_LINK = 128 << 20, GROWTH = 256 };
+enum {
+    MAX_REQUESTS_PER_LINK = 50000,
+    MAX_BYTES_PER_LINK = 128 << 20,
+    GROWTH = 256,
+    MAX_SEARCHED = 1000
+};
 
 struct request_key {
     int64_t run, id;
@@ -34,6 +39,39 @@ static void link_group(struct request_list *requests, struct request_group *grou
     *(group->next ? &group->next->previous : &requests->last) = group;
 }
 
+bool requests_share_step(const struct request_group *a, const struct request_group *b)
+{
+    return a && b && a->step && a->step == b->step && a->run == b->run;
+}
+
+/* Only so many groups are searched, so that adding one stays quick in a flood. */
+static struct request_group *find_last_of_step(const struct request_list *requests,
+                                               const struct request_group *group)
+{
+    struct request_group *at = group->step ? requests->last : NULL;
+    for (int searched = 0; at && searched < MAX_SEARCHED; at = at->previous, searched++)
+        if (requests_share_step(at, group))
+            return at;
+    return NULL;
+}
+
+/* The question's panes show a group's first member, so members must share what is said there. Steps
+ * of which the agent says nothing are just commands, and may share a group. */
+static char *make_key(struct json_object *request, int64_t run, int64_t own, const char *title)
+{
+    static const char *const shared[] = { "address", "warning", "risk", "undo", "once" };
+    bool told = json_get_name(request, "prompt") || json_get_name(request, "intent");
+    struct buffer key = { 0 };
+    buffer_add_format(&key, "%" PRId64 " %" PRId64 " %" PRId64 " %s %zu:%s", run, own,
+                      told ? json_get_int(request, "step") : 0, label_badge(request).word,
+                      strlen(title), title);
+    for (size_t i = 0; i < COUNT_OF(shared); i++) {
+        AUTO_FREE char *text = label_field(request, shared[i]);
+        buffer_add_format(&key, "%zu:%s", strlen(text), text);
+    }
+    return buffer_take(&key);
+}
+
 static struct request_group *find_group(struct request_list *requests, struct known_run *run,
                                         struct json_object *request,
                                         const struct queued_request *entry, bool by_age)
@@ -43,27 +81,30 @@ static struct request_group *find_group(struct request_list *requests, struct kn
     bool sensitive = json_get_bool(request, "sensitive");
     /* A title cut from a shortened target may stand for several folders. */
     bool alone = sensitive || strstr(title, "[...]");
-    /* The Detail pane shows only a group's first member, so members must share its warning and
-     * address. */
-    AUTO_FREE char *warning = label_field(request, "warning");
-    AUTO_FREE char *address = label_field(request, "address");
-    AUTO_FREE char *key = string_format("%" PRId64 " %" PRId64 " %s %zu:%s%s %s", run->serial,
-                                        alone ? entry->serial : 0, badge.word, strlen(title), title,
-                                        address, warning);
+    AUTO_FREE char *key = make_key(request, run->serial, alone ? entry->serial : 0, title);
+    int64_t step = label_count(request, "step");
     struct request_group *group = hash_table_get(&requests->groups, key, strlen(key));
-    if (group)
+    if (group) {
+        group->step = group->step == step ? step : 0;
         return group;
+    }
     group = memory_new(sizeof *group);
     *group =
         (struct request_group){ .serial = ++requests->last_serial, .run = run, .badge = badge };
     group->sensitive = sensitive;
+    group->step = step;
+    AUTO_FREE char *intent = label_field(request, "intent");
+    group->step_title =
+        *intent ? string_format("\"%s\"", intent) : label_field(request, "step_summary");
     group->title = TAKE(title);
     group->key = TAKE(key);
     hash_table_put(&requests->groups, group->key, strlen(group->key), group);
     struct request_group *after = requests->last;
     while (by_age && after && after->first->asked_ms > entry->asked_ms)
         after = after->previous;
-    link_group(requests, group, after);
+    while (after && requests_share_step(after, after->next))
+        after = after->next;
+    link_group(requests, group, find_last_of_step(requests, group) ?: after);
     return group;
 }
 
@@ -85,6 +126,7 @@ struct queued_request *requests_add(struct request_list *requests, struct known_
         .line = memory_copy(line->text, line->size),
         .line_size = line->size,
         .count = label_count(request, "count"),
+        .has_preview = json_get_name(request, "preview"),
         .asked_ms = hub_link_time(link, request, "asked_ms"),
         .joined_ms = clock_steady_ms(),
     };
@@ -119,6 +161,7 @@ static void remove_group(struct request_list *requests, struct request_group *gr
     *(group->next ? &group->next->previous : &requests->last) = group->previous;
     hash_table_remove(&requests->groups, group->key, strlen(group->key));
     free(group->title);
+    free(group->step_title);
     free(group->key);
     free(group);
 }

@@ -1,5 +1,6 @@
-/* requests.h - the requests that wait, in groups that share a run, a kind, and a folder, host or
- * program. Groups and their members keep the order in which they came. */
+/* requests.h - the requests that wait, in groups that share a run, a kind, a risk, and a folder,
+ * host or program. The groups of one step lie together. Otherwise groups and their members keep the
+ * order in which they came. */
 #pragma once
 
 #include "share/base/hash_table.h"
@@ -18,6 +19,7 @@ struct queued_request {
     char *line; /* the event as text, which takes a tenth of the memory of parsed JSON */
     size_t line_size;
     int64_t count;
+    bool has_preview;
     int64_t asked_ms;
     int64_t joined_ms; /* when it became a member of its group, on the steady clock */
 
@@ -26,6 +28,7 @@ struct queued_request {
     bool answered; /* an answer has been sent, and the request has not gone yet */
     bool shown;    /* it passes the filter */
     int64_t selected_frame;
+    int64_t in_step_frame; /* the last in which the cursor was on its step's row */
 };
 
 enum fold { FOLD_TO_FIT, FOLD_CLOSED, FOLD_OPEN };
@@ -36,7 +39,9 @@ struct request_group {
     struct badge badge;
     char *title; /* the folder, host or program */
     char *key;
-    bool sensitive; /* it has one member, and gets no more */
+    int64_t step;     /* of all its members, or 0 */
+    char *step_title; /* the agent's reason for it, or what it runs */
+    bool sensitive;   /* it has one member, and gets no more */
     struct queued_request *first, *last;
     struct request_group *previous, *next;
 
@@ -74,6 +79,9 @@ void requests_release(struct request_list *requests);
 /* The first entry after that one (NULL: the very first), in the order shown. */
 struct queued_request *requests_next(const struct request_list *requests,
                                      const struct queued_request *entry);
+
+/* Whether both groups are of one step. Either may be NULL. */
+bool requests_share_step(const struct request_group *a, const struct request_group *b);
 
 /* The request in full. The caller releases it. */
 struct json_object *requests_parse(const struct queued_request *entry);

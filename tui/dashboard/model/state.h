@@ -39,6 +39,13 @@ struct activity_row {
     struct json_object *row;
 };
 
+/* Where the Queue view's preview is scrolled to. It starts anew for each row. */
+struct preview_scroll {
+    int64_t subject; /* the serial of the request or group */
+    size_t top;
+    int rows;
+};
+
 struct dashboard {
     const struct dashboard_options *options;
     struct tty_state tty;
@@ -56,6 +63,7 @@ struct dashboard {
     const struct dashboard_view *view;
     int pane;
     size_t queue_top;
+    struct preview_scroll preview;
     struct runs_state *runs_state;
     struct history_state *history_state;
     struct rules_state *rules_state;

@@ -151,6 +151,16 @@ static void unfold(struct dashboard *dashboard)
     queue_cursor_fold(&dashboard->queue, FOLD_OPEN);
 }
 
+static void scroll_preview(struct dashboard *dashboard)
+{
+    struct preview_scroll *scroll = &dashboard->preview;
+    size_t by = scroll->rows > 1 ? (size_t)scroll->rows - 1 : 1;
+    if (dashboard->last_key == 'J')
+        scroll->top += by;
+    else
+        scroll->top -= by < scroll->top ? by : scroll->top;
+}
+
 static void inspect(struct dashboard *dashboard)
 {
     if (dashboard->queue.count)
@@ -201,7 +211,7 @@ void queue_keys_hint(struct dashboard *dashboard, struct pen *pen)
 }
 
 const struct key_action queue_actions[] = {
-    { { 'a' }, "a", NULL, "allow once: the marks, else the row or group", allow, NULL },
+    { { 'a' }, "a", NULL, "allow once: the marks, else the row, group or step", allow, NULL },
     { { 'd' }, "d", NULL, "deny once", deny, NULL },
     { { 's' },
       "s/S",
@@ -218,12 +228,13 @@ const struct key_action queue_actions[] = {
       has_rows },
     { { 'D' }, NULL, NULL, NULL, deny_by_rule, NULL },
     { { PRESS_ESCAPE }, "Esc", "clear", "clear the marks, then the filter", back, can_go_back },
-    { { ' ' }, "Space", "mark", "mark the row or group", mark, has_rows },
+    { { ' ' }, "Space", "mark", "mark the row, group or step", mark, has_rows },
     { { '*' }, "*", "all", "mark all that is shown and not sensitive", mark_all, has_rows },
     { { PRESS_ENTER }, "Enter", "inspect", "show all of it; never answers", inspect, has_rows },
     { { '/' }, "/", "filter", "filter by run, kind or target", ask_filter, has_rows },
     { { 'h', PRESS_LEFT }, "h/l", NULL, "fold or unfold a group", fold, NULL },
     { { 'l', PRESS_RIGHT }, NULL, NULL, NULL, unfold, NULL },
+    { { 'J', 'K' }, "J/K", NULL, "scroll the preview", scroll_preview, NULL },
     { { 'r' }, "r", NULL, "add what has come since to the group", admit, NULL },
     RUN_ACTIONS(NULL, NULL, NULL, NULL, NULL),
     { .run = NULL },

@@ -3,13 +3,14 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "tui/dashboard/views/history_rows.h"
-#include "tui/dashboard/views/request_detail.h"
+#include "tui/dashboard/views/question_panes.h"
 #include "tui/dashboard/views/run_list.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
 
-enum { SIDE_BY_SIDE_COLUMNS = 110, COMPACT_DETAIL_ROWS = 5, AGE_WIDTH = 5, NARROW_COLUMNS = 44 };
+enum { AGE_WIDTH = 5, NARROW_COLUMNS = 44 };
+enum { LEAST_LIST_ROWS = 3, EMPTY_LIST_ROWS = 7, QUESTION_ROWS = 10, LEAST_ACTIVITY_ROWS = 2 };
 
 static const char *mark_sign(const struct queue_row *row)
 {
@@ -51,7 +52,8 @@ static void draw_group(struct pen *pen, const struct queue_row *row)
     }
 }
 
-static void draw_row(struct pen *pen, const struct queue_row *row, int run_width, bool cursor)
+static void draw_row(struct pen *pen, const struct queue_row *row, int run_width, bool cursor,
+                     bool under_step)
 {
     const struct request_group *group = row->group;
     bool head = row->type == ROW_SINGLE || row->type == ROW_GROUP;
@@ -61,11 +63,21 @@ static void draw_row(struct pen *pen, const struct queue_row *row, int run_width
                    group->late == 1 ? "it" : "them");
         return;
     }
+    if (row->type == ROW_STEP) {
+        pen->column += 3;
+        if (run_width)
+            pen_cell(pen, STYLE_PLAIN, group->run->label, run_width, CUT_MIDDLE);
+        pen_format(pen, STYLE_STRONG, "step %" PRId64 " ", group->step);
+        pen_text(pen, STYLE_READ, group->step_title);
+        return;
+    }
     pen_text(pen, group->sensitive ? STYLE_ALARM : STYLE_KEY, mark_sign(row));
     draw_tail(pen, row);
     const char *fold = row->open ? draw_symbol("▾", "v") : draw_symbol("▸", "+");
     pen_cell(pen, STYLE_DIM, row->type == ROW_GROUP ? fold : "", 1, CUT_END);
-    if (run_width)
+    if (run_width && head && under_step)
+        pen_cell(pen, STYLE_DIM, draw_symbol(" └", " `-"), run_width, CUT_END);
+    else if (run_width)
         pen_cell(pen, STYLE_PLAIN, head ? group->run->label : "", run_width, CUT_MIDDLE);
     pen_cell(pen, group->badge.style, head ? group->badge.word : "", BADGE_WIDTH, CUT_END);
     enum draw_style style = row->entry->answered ? STYLE_DIM
@@ -121,12 +133,13 @@ static void draw_list_title(const struct dashboard *dashboard, struct area insid
     }
 }
 
-static void build(struct dashboard *dashboard, int rows)
+static void scroll_to_cursor(struct dashboard *dashboard, int rows)
 {
     const struct queue_cursor *queue = &dashboard->queue;
-    state_build_rows(dashboard, (size_t)MAX(rows, 1));
     struct scroller scroller = { queue->cursor, dashboard->queue_top };
     const struct queue_row *row = queue_cursor_row(queue);
+    if (queue->cursor && queue->rows[queue->cursor - 1].type == ROW_STEP)
+        scroller.top = MIN(scroller.top, queue->cursor - 1);
     /* Scroll so that the row of late requests, just below the cursor, is in sight too. */
     if (row && row->group->late && !row->open && row->type != ROW_MEMBER) {
         scroller.cursor++;
@@ -142,10 +155,15 @@ static void draw_list(struct dashboard *dashboard, struct area inside)
 {
     const struct queue_cursor *queue = &dashboard->queue;
     int run_width = inside.columns < NARROW_COLUMNS ? 0 : known_runs_label_width(&dashboard->runs);
+    const struct request_group *step = NULL; /* whose row is in sight */
     for (int i = 0; i < inside.rows && dashboard->queue_top + (size_t)i < queue->count; i++) {
         size_t index = dashboard->queue_top + (size_t)i;
         struct pen pen = pen_at(inside, i);
-        draw_row(&pen, &queue->rows[index], run_width, index == queue->cursor);
+        const struct queue_row *row = &queue->rows[index];
+        step = row->type == ROW_STEP                   ? row->group
+               : requests_share_step(step, row->group) ? step
+                                                       : NULL;
+        draw_row(&pen, row, run_width, index == queue->cursor, step);
         if (index == queue->cursor)
             draw_highlight(inside, i);
     }
@@ -155,71 +173,66 @@ static void draw_list(struct dashboard *dashboard, struct area inside)
     draw_list_title(dashboard, inside);
 }
 
-static void draw_detail(const struct dashboard *dashboard, struct area inside)
-{
-    const struct queue_row *row = queue_cursor_row(&dashboard->queue);
-    struct pen title = draw_title(inside, "Detail", false);
-    if (!row)
-        return;
-    if (row->type != ROW_GROUP)
-        pen_format(&title, STYLE_DIM, "#%" PRId64 " ", row->entry->id);
-    if (row->group->late)
-        pen_format(&title, STYLE_WARN, "without %zu new ", row->group->late);
-    request_detail_draw(
-        row, (struct area){ inside.top, inside.left + 1, inside.rows, inside.columns - 2 });
-}
-
 static void draw_one_pane(struct dashboard *dashboard, struct area area)
 {
-    build(dashboard, area.rows - 2);
-    if (dashboard->pane == PANE_ACTIVITY)
+    state_build_rows(dashboard, (size_t)MAX(area.rows - 2, 1));
+    scroll_to_cursor(dashboard, area.rows - 2);
+    const struct queue_row *row = queue_cursor_row(&dashboard->queue);
+    AUTO_QUESTION_PANES struct question_panes panes = { 0 };
+    if (dashboard->pane == PANE_ACTIVITY) {
         history_rows_draw_activity(dashboard, area);
-    else if (dashboard->pane == PANE_RUNS)
+    } else if (dashboard->pane == PANE_RUNS) {
         run_list_draw_live(dashboard, draw_frame(area, STYLE_DIM));
-    else if (dashboard->pane == PANE_DETAIL)
-        draw_detail(dashboard, draw_frame(area, STYLE_DIM));
-    else
+    } else if (dashboard->pane == PANE_DETAIL && row) {
+        question_panes_fill(&panes, row, area.columns, area.rows - 1);
+        question_panes_draw(&panes, &dashboard->preview, area);
+    } else {
         draw_list(dashboard, draw_frame(area, STYLE_DIM));
+    }
 }
 
-/* Adjacent panes overlap by one cell, so that they share a border. */
+/* The panes lie one below the other, and neighbours share an edge. The list takes the rows that it
+ * needs, up to a limit, and the question comes next. Runs and Activity get what is left. */
 static void draw(struct dashboard *dashboard, struct area area)
 {
     if (!state_fits_all_panes(dashboard)) {
         draw_one_pane(dashboard, area);
         return;
     }
-    int run_rows = MIN(MAX((int)run_list_live_rows(dashboard), 1), MAX(area.rows / 6, 3));
-    int activity_rows = MAX((area.rows - 14) / 3, 2);
-    struct area runs = { area.top, 0, run_rows + 2, area.columns };
-    struct area activity = { area.top + area.rows - activity_rows - 2, 0, activity_rows + 2,
-                             area.columns };
-    struct area list = { runs.top + run_rows + 1, 0, activity.top - runs.top - run_rows,
-                         area.columns };
-    struct area detail = list;
-    if (area.columns >= SIDE_BY_SIDE_COLUMNS) {
-        list.columns = area.columns * 11 / 20;
-        detail.left = list.columns - 1;
-        detail.columns = area.columns - detail.left;
-    } else {
-        detail.rows = (list.rows >= 24 ? 2 * COMPACT_DETAIL_ROWS : COMPACT_DETAIL_ROWS) + 2;
-        list.rows -= detail.rows - 1;
-        detail.top = list.top + list.rows - 1;
-    }
-    build(dashboard, list.rows - 2);
-    if (!dashboard->queue.count) {
-        list.rows = activity.top - list.top + 1;
-        list.columns = area.columns;
-    }
-    runs = draw_frame(runs, STYLE_DIM);
-    list = draw_frame(list, STYLE_DIM);
-    if (dashboard->queue.count)
-        detail = draw_frame(detail, STYLE_DIM);
-    history_rows_draw_activity(dashboard, activity);
-    run_list_draw_live(dashboard, runs);
+    int list_rows = (area.rows - QUESTION_ROWS) / 2;
+    state_build_rows(dashboard, (size_t)list_rows);
+    const struct queue_row *row = queue_cursor_row(&dashboard->queue);
+    list_rows = row ? (int)MIN(dashboard->queue.count, (size_t)list_rows) : EMPTY_LIST_ROWS;
+    int below = area.rows - 2 - list_rows;
+    AUTO_QUESTION_PANES struct question_panes panes = { 0 };
+    if (row)
+        question_panes_fill(&panes, row, area.columns, below);
+    int yielded =
+        MAX(MIN(question_panes_least_height(&panes) - below, list_rows - LEAST_LIST_ROWS), 0);
+    list_rows -= yielded;
+    below += yielded;
+    scroll_to_cursor(dashboard, list_rows);
+
+    int spare = below - question_panes_height(&panes);
+    int runs = MIN(MAX((int)run_list_live_rows(dashboard), 1), MAX(area.rows / 6, 3)) + 1;
+    runs = spare >= runs ? runs : 0;
+    int activity = runs && spare - runs > LEAST_ACTIVITY_ROWS ? spare - runs : 0;
+    runs = runs ? spare - activity : 0;
+    int top = area.top + list_rows + 1, question = below - runs - activity;
+
+    struct area list =
+        draw_frame((struct area){ area.top, 0, list_rows + 2, area.columns }, STYLE_DIM);
     draw_list(dashboard, list);
-    if (dashboard->queue.count)
-        draw_detail(dashboard, detail);
+    if (row)
+        question_panes_draw(&panes, &dashboard->preview,
+                            (struct area){ top, 0, question + 1, area.columns });
+    top += question;
+    if (runs)
+        run_list_draw_live(dashboard,
+                           draw_frame((struct area){ top, 0, runs + 1, area.columns }, STYLE_DIM));
+    if (activity)
+        history_rows_draw_activity(dashboard,
+                                   (struct area){ top + runs, 0, activity + 1, area.columns });
 }
 
 static void move_cursor(struct dashboard *dashboard, long rows)

@@ -100,18 +100,29 @@ static size_t row_end(const struct glyphs *text, size_t start, int columns)
     return end;
 }
 
-size_t page_rows(const struct page *page, int columns)
+static size_t count_rows(const struct page *page, int columns, bool brief)
 {
-    size_t rows = 0;
+    size_t total = 0;
     for (size_t i = 0; i < page->count; i++) {
         const struct paragraph *paragraph = &page->paragraphs[i];
         int room = columns - indent_of(page, paragraph, columns);
-        size_t at = 0;
-        do
+        size_t at = 0, rows = 1;
+        while ((at = row_end(&paragraph->text, at, room)) < paragraph->text.count &&
+               !(brief && rows == paragraph->max_rows))
             rows++;
-        while ((at = row_end(&paragraph->text, at, room)) < paragraph->text.count);
+        total += rows;
     }
-    return rows;
+    return total;
+}
+
+size_t page_rows(const struct page *page, int columns)
+{
+    return count_rows(page, columns, false);
+}
+
+size_t page_brief_rows(const struct page *page, int columns)
+{
+    return count_rows(page, columns, true);
 }
 
 static void draw_cut(struct pen *pen, const struct paragraph *paragraph, size_t start)

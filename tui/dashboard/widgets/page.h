@@ -32,6 +32,7 @@ size_t page_rows(const struct page *page, int columns);
 void page_draw(const struct page *page, struct area area, size_t first_row);
 
 /* Keeps to each paragraph's limit, and shows where it has cut. */
+size_t page_brief_rows(const struct page *page, int columns);
 void page_draw_brief(const struct page *page, struct area area);
 
 void page_release(struct page *page);
