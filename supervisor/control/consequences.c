@@ -51,9 +51,10 @@ static struct undo_answer find_undo(const struct control_deps *deps,
     const struct request *request = question->request;
     if (request->kind == KIND_READ)
         return (struct undo_answer){ COVER_NONE, "what has been read cannot be taken back" };
-    if (request->op == OP_OUTSIDE && !request->web_page)
+    if (request->op == OP_OUTSIDE)
         return (struct undo_answer){ COVER_NONE, "nothing outside the sandbox is saved" };
-    if (request->kind > KIND_EXEC || request->web_page || risk_command_publishes(&request->argv))
+    if (request->kind > KIND_EXEC || request->op == OP_BROWSE ||
+        risk_command_publishes(&request->argv))
         return (struct undo_answer){ COVER_NONE, "what has been sent cannot be taken back" };
     const char *overlay = deps->sandbox->plan->overlay;
     if (overlay && request->kind == KIND_WRITE && path_within(request->target, overlay))
@@ -78,8 +79,8 @@ static char *describe_once(const struct question *question)
     if (question->despite_rules)
         return string_copy("this and later changes that cannot be saved, until the run ends");
     if (request->kind == KIND_EXEC)
-        return string_copy(request->web_page ? "this page, one time"
-                                             : "this one start of the command");
+        return string_copy(request->op == OP_BROWSE ? "this page, one time"
+                                                    : "this one start of the command");
     if (request->digest)
         return string_copy("the content shown, and no other; it then stays known");
     const char *what = request->kind == KIND_HTTP      ? "this method and address"
