@@ -113,7 +113,8 @@ static bool is_own_pid(const struct command *command, const char *text)
 /* The length of the name without its temporary ending; all of it if there is none. */
 static size_t stem_length(const struct command *command, const char *name)
 {
-    static const char *const markers[] = { ".tmp", ".temp", ".lock", ".new", ".part", ".swp", "~" };
+    static const char *const markers[] = { ".tmp", ".temp", ".lock", ".new", ".part",
+                                           ".swp", ".swpx", ".swx",  "~" };
     const char *last = strrchr(name, '.');
     for (size_t i = 0; i < COUNT_OF(markers); i++) {
         const char *marker = strstr(name, markers[i]);
@@ -141,11 +142,13 @@ static bool is_like_seds(const char *name)
            is_long_word(name + 3, RANDOM_LENGTH);
 }
 
-/* As sed, mktemp and Python's tempfile make them: no part of it is another file's name. */
+/* As sed, perl, mktemp and Python's tempfile make them: no part of it is another file's name. */
 static bool is_made_up(const char *name)
 {
     if (is_like_seds(name))
         return looks_random(name + 3);
+    if (text_starts(name, "XX"))
+        return strlen(name) == strlen("XX") + RANDOM_LENGTH && !strchr(name, '.');
     if (text_starts(name, "tmp."))
         return looks_random(name + 4) || is_long_word(name + 4, MKTEMP_LENGTH);
     return text_starts(name, "tmp") && strlen(name) >= 3 + RANDOM_LENGTH && !strchr(name, '.');

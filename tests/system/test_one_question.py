@@ -69,6 +69,21 @@ def test_a_long_extension_does_not_make_a_file_temporary(gh):
     assert answer_all(gh, "echo new >~/notes.backup", "allow")[0] == ["~/notes.backup"]
 
 
+@pytest.mark.parametrize("name", ["~/.bashrc", "~/project/.envrc"])
+@pytest.mark.parametrize("verdict, text", [("allow", "new\n"), ("deny", "old\n")])
+def test_a_save_from_the_temporary_folder_never_leaves_no_file(gh, name, verdict, text):
+    path = gh.write(name, "old\n")
+    script = f"t=$(mktemp); echo new >$t; mv $t {name} && test ! -e $t"
+    assert answer_all(gh, script, verdict, status=int(verdict == "deny"))[0] == [name]
+    assert path.read_text() == text
+
+
+def test_perl_s_save_names_no_random_file(gh):
+    path = gh.write("~/notes", "old\n")
+    asked, _ = answer_all(gh, "perl -pi -e s/old/new/ ~/notes", "allow", "allow")
+    assert asked == ["~/notes"] * 2 and path.read_text() == "new\n"  # to read it, and to write it
+
+
 def test_a_save_may_start_from_a_copy_of_the_guarded_file(gh):
     old = "export API_KEY=made-up-4f9c2b7e81d05a36\n"
     path = gh.write("~/.bashrc", old)

@@ -46,6 +46,15 @@ def test_what_the_shell_sources(gh, reads):
     assert quietly(gh, "bash -c '. ~/.bashrc'", reads) == "one\ntwo\n"
 
 
+def test_what_zsh_loads_without_naming_it(gh):
+    gh.write("~/.zcompdump-host-5.9", "dump\n")
+    gh.write("~/.oh-my-zsh/lib/git.zsh", "library\n")
+    gh.write("~/.oh-my-zsh/custom/keys.zsh", KEY)
+    script = "cat ~/.zcompdump-* ~/.oh-my-zsh/lib/*; touch ~/.zcompdump.host.$$ 2>&-; true"
+    assert quietly(gh, script) == "dump\nlibrary\n"
+    assert "gatehouse-masked" in gh.run("cat ~/.oh-my-zsh/custom/*").stdout
+
+
 def test_a_named_file_with_a_credential_or_a_guard_is_not_opened(gh):
     gh.write("~/.bashrc", ". ~/.secrets.sh; . ~/.aws/env; . ~/mine.sh\n")
     gh.write("~/.secrets.sh", KEY)

@@ -90,6 +90,36 @@ static int move_by_copy(struct call *call, struct call_file *from, struct call_f
     return result < 0 || !is_unchanged(&from->at) ? result : file_remove(call, from);
 }
 
+/* Whether a file of the run's own, such as mktemp's, is to replace a guarded one. */
+static bool replaces_guarded_file(struct call *call, struct call_file *from, struct call_file *to)
+{
+    if (from->at.object < 0 || !S_ISREG(from->at.info.st_mode) || from->at.slash || from->staged ||
+        to->at.object < 0 || !S_ISREG(to->at.info.st_mode) || to->staged)
+        return false;
+    file_describe(call, from, KIND_WRITE, OP_DELETE);
+    file_describe(call, to, KIND_WRITE, OP_MODIFY);
+    if (!from->request.scratch || to->request.scratch)
+        return false;
+    AUTO_RULING struct ruling ruling = { 0 };
+    decide_by_rules(call->deps->decider, call->process, &to->request, &ruling);
+    return ruling.decision.verdict == VERDICT_ASK && ruling.decision.by_content;
+}
+
+/* On EXDEV, mv would remove the guarded file and then write a new one. That is two questions, and
+ * a refusal of the second would leave no file. */
+static int move_from_scratch(struct call *call, struct call_file *from, struct call_file *to,
+                             unsigned flags)
+{
+    if (flags == RENAME_NOREPLACE)
+        return -EEXIST;
+    to->request.op = OP_RENAME;
+    to->request.other = from->request.target;
+    to->request.arriving = to->request.replaces = true;
+    to->staging = STAGE_REPLACED;
+    int result = file_authorise(call, from, W_OK) ?: file_authorise(call, to, W_OK);
+    return result == FILE_TO_STAGE ? move_by_copy(call, from, to) : result ?: -EXDEV;
+}
+
 int serve_rename(struct call *call)
 {
     AUTO_CALL_FILE struct call_file from = CALL_FILE_NONE;
@@ -102,6 +132,8 @@ int serve_rename(struct call *call)
     int result = file_find(call, shape->dir, shape->path, FOLLOW_NEVER, &from);
     if (result == 0)
         result = file_find(call, shape->new_dir, shape->new_path, FOLLOW_NEVER, &to);
+    if (result == 0 && flags != RENAME_EXCHANGE && replaces_guarded_file(call, &from, &to))
+        return move_from_scratch(call, &from, &to, flags);
     if (result == 0)
         result = check_rename(&from.at, &to.at, flags);
     if (result < 0)
