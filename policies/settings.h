@@ -67,6 +67,7 @@ struct settings {
     struct string_list undo_skipped; /* undo skip PATH */
     bool quiet_refusals;             /* refusals quiet */
     bool no_prompts;                 /* prompts off */
+    bool no_hooks;                   /* hooks off */
     bool no_undo;                    /* undo off */
     bool outside;                    /* outside ask */
     int64_t limits[LIMIT_COUNT];     /* 0: none */

@@ -4,6 +4,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+#include "supervisor/hooks/hook_setup.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/net/connect/git_proxy.h"
 #include "supervisor/net/inspect/inspect.h"
@@ -58,6 +59,9 @@ static void plan_command(const struct run_options *options, const struct setting
     if (plan->has_agent)
         environment_take_keys(settings, &plan->environment, &plan->agent_keys);
     environment_set(&plan->environment, "PWD", options->cwd);
+    free(prepared->command);
+    prepared->command = shell_join(&plan->argv);
+    prepared->has_hooks = hook_setup_plan(settings, command.agent, command.options_at, plan);
     free(prepared->dropped);
     prepared->dropped = dropped_variables_describe(settings, options->sources.project->workspace,
                                                    &dropped, &plan->environment);
@@ -243,7 +247,7 @@ struct audit_run prepare_record(const struct run_options *options, const struct 
     const struct project *project = options->sources.project;
     return (struct audit_run){
         .name = options->name ? options->name : path_name(project->workspace),
-        .command = shell_join(&prepared->plan.argv),
+        .command = prepared->command,
         .workspace = project->workspace,
         .project = project->root,
         .cwd = options->cwd,
@@ -268,5 +272,6 @@ struct steps *prepare_steps(const struct prepared *prepared, const struct audit_
                                            .workspace = record->workspace,
                                            .agent = agent ? agent->profile : NULL,
                                            .agent_was_named = prepared->agent,
+                                           .has_hooks = prepared->has_hooks,
                                            .no_prompts = settings->no_prompts });
 }

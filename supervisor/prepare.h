@@ -14,6 +14,8 @@ struct prepared {
     struct inspector *inspector;
     struct plan plan;
     const struct agent_setting *agent; /* that the command names, or NULL */
+    bool has_hooks;
+    char *command; /* quoted, and without the options that add hooks */
     struct sandbox sandbox;
     char *fallback; /* why `auto` fell back to flat isolation, or NULL */
     char *dropped;  /* a line about variables that the project may miss, or NULL */

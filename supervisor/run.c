@@ -34,6 +34,7 @@ struct run {
     struct audit_run record;
     struct audit_writer *writer;
     struct steps *steps;
+    struct hook_server *hooks;
     struct processes *processes;
     struct decider *decider;
     struct queue *queue;
@@ -343,6 +344,7 @@ static int start_broker(struct run *run, struct error *error)
         .outside = &run->outside,
         .known = run->known,
         .lost_work = run->lost_work,
+        .hooks = run->hooks,
         .ephemeral = run->options->ephemeral,
         .journal = run->journal,
         .setup = rulebook_setup(run->prepared.rulebook),
@@ -398,6 +400,7 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
     const struct known_deps git = { run->launcher, &run->notices, options->sources.project,
                                     decider_rules_allow, run->decider };
     run->known = known_versions_new(&git);
+    run->hooks = hook_server_new(&git, run->steps);
     run->lost_work = lost_work_new(&git, &run->record);
     if (!run->settings->no_undo)
         run->journal = journal_new((struct journal_deps){ &run->record, run->writer, run->pause,

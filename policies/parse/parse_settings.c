@@ -386,6 +386,7 @@ static int read_switch(struct policy_builder *builder, const char *setting, cons
 
 SWITCH_READER(read_refusals, "refusals", "quiet", "told", quiet_refusals)
 SWITCH_READER(read_prompts, "prompts", "off", "on", no_prompts)
+SWITCH_READER(read_hooks, "hooks", "off", "on", no_hooks)
 SWITCH_READER(read_agent_only, "agent-only", "off", "on", all_are_agent)
 
 static int read_undo(struct policy_builder *builder, const struct policy_token *words, size_t count)
@@ -463,6 +464,7 @@ static const struct {
     { "agent-only", "on|off", 1, 1, read_agent_only },
     { "arguments", "WORD...", 0, SIZE_MAX, read_arguments },
     { "auto", "[NAME=VALUE]... WORD...", 0, SIZE_MAX, read_auto },
+    { "hooks", "on|off", 1, 1, read_hooks },
     { "prompts", "on|off", 1, 1, read_prompts },
     { "refusals", "told|quiet", 1, 1, read_refusals },
     { "undo", "on|off|skip PATH", 1, 2, read_undo },

@@ -33,7 +33,8 @@ int op_pending(struct peer *peer, struct error *error)
 
 static void add_command(const struct command *command, void *commands)
 {
-    json_object_array_add(commands, command_to_json(command));
+    if (!command->is_hook)
+        json_object_array_add(commands, command_to_json(command));
 }
 
 int op_tree(struct peer *peer, struct error *error)

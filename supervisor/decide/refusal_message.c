@@ -4,6 +4,7 @@
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "supervisor/process/process_table.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -158,6 +159,9 @@ void refusal_message_send(struct refusal_messages *refusals, struct process *pro
     AUTO_BUFFER struct buffer text = { 0 };
     compose(&text, request, ruling);
     tell(refusals, process, fd, "refused ", text.data);
+    AUTO_STEP struct run_step *step = process_step(process, request);
+    if (step)
+        steps_note_refusal(process->steps, step, text.data);
 }
 
 void refusal_message_advise(struct refusal_messages *refusals, struct process *process, int fd,

@@ -100,8 +100,7 @@ struct run_step *process_step(struct process *process, const struct request *req
 {
     pthread_mutex_lock(&process->lock);
     const struct command *command = process->command;
-    /* A step's command may have started the agent, which then has steps of its own. */
-    struct run_step *own = process->role == ROLE_AGENT ? NULL : process->own_step;
+    struct run_step *own = process->became_agent ? NULL : process->own_step;
     struct run_step *step = step_ref(own ?: command->step);
     bool server = !process->is_first && process->role == ROLE_COMMAND;
     pthread_mutex_unlock(&process->lock);

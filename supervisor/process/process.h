@@ -29,6 +29,7 @@ struct command {
     int64_t started_ms; /* wall time */
 
     struct run_step *step; /* or NULL */
+    bool is_hook;          /* the shell in which the agent runs gatehouse's hook */
 
     char *agent_file;       /* if it is the agent: its program or script */
     size_t agent_arguments; /* and where that file's arguments start in argv */

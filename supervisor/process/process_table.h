@@ -22,6 +22,7 @@ struct process {
     bool is_first;
     struct steps *steps;
     _Atomic(struct run_step *) own_step; /* if it was started for one; set once */
+    atomic_bool became_agent;            /* since then, and so has steps of its own */
     _Atomic(enum role) role;             /* changes only in the stop after an exec */
     atomic_uint references;
     atomic_bool ended;

@@ -22,6 +22,7 @@ void step_unref(struct run_step *step)
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free((char *)texts[i]);
     tool_call_release(&step->call);
+    step_damage_release(&step->damage);
     free(step);
 }
 
@@ -55,15 +56,16 @@ static bool names_host(const struct request *request, const char *host)
 }
 
 int tool_call_fits_request(const struct tool_call *call, const struct request *request,
-                           const char *workspace)
+                           const char *edited_folder)
 {
     if (request->kind == KIND_CONNECT || request->kind == KIND_HTTP)
         return call->host && names_host(request, call->host) ? FITS_EXACTLY : FITS_NOT;
     if (request->kind == KIND_EXEC)
         return FITS_NOT;
-    /* The path may have led through a symlink to another of the workspace's files. */
-    bool may_be_edit = request->kind == KIND_WRITE && call->paths.count && !call->pattern &&
-                       path_within(request->target, workspace) &&
+    bool edits = call->paths.count && !call->pattern && !strcasestr(call->tool ?: "", "read") &&
+                 !strcasestr(call->tool ?: "", "list");
+    bool may_be_edit = edits && edited_folder && request->kind == KIND_WRITE &&
+                       path_within(request->target, edited_folder) &&
                        !strstr(request->target, "/.git/");
     int best = may_be_edit ? FITS_LOOSELY : FITS_NOT;
     for (size_t i = 0; i < call->paths.count; i++) {
@@ -90,8 +92,12 @@ static int fit_of_script(const char *command, const char *script)
 int tool_call_fits_program(const struct tool_call *call, const struct string_list *argv,
                            const char *script)
 {
-    if (call->command)
-        return script ? fit_of_script(call->command, script) : FITS_NOT;
+    if (call->command && script)
+        return fit_of_script(call->command, script);
+    if (call->command) {
+        AUTO_FREE char *line = shell_join(argv);
+        return fit_of_script(call->command, line) == FITS_EXACTLY ? FITS_EXACTLY : FITS_NOT;
+    }
     return call->pattern && string_list_contains(argv, call->pattern) ? FITS_WELL : FITS_NOT;
 }
 
@@ -103,10 +109,4 @@ void tool_call_release(struct tool_call *call)
         free(texts[i]);
     string_list_release(&call->paths);
     *call = (struct tool_call){ 0 };
-}
-
-void step_report_release(struct step_report *report)
-{
-    string_list_release(&report->refusals);
-    string_list_release(&report->deleted);
 }

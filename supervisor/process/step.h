@@ -4,6 +4,7 @@
 
 #include "audit/store/audit_step.h"
 #include "policies/request.h"
+#include "supervisor/process/step_damage.h"
 
 #include <stdatomic.h>
 
@@ -23,13 +24,6 @@ struct tool_call {
     bool served;              /* by a server that runs already, as for MCP */
 };
 
-/* What the model may need to be told after a step. */
-struct step_report {
-    struct string_list refusals; /* the first few different ones */
-    bool more_refusals;
-    struct string_list deleted; /* files of the workspace */
-};
-
 struct run_step {
     /* Redacted. These never change, except for the fields about its end. */
     struct audit_step record;
@@ -39,7 +33,9 @@ struct run_step {
     atomic_int status;       /* and this is its status, or -1 */
     atomic_uint references;
 
-    struct tool_call call; /* the step table's, under its lock */
+    /* The step table's, under its lock. */
+    struct tool_call call;
+    struct step_damage damage;
 };
 
 #define AUTO_STEP AUTO(step_release)
@@ -55,13 +51,13 @@ static inline int64_t step_number(const struct run_step *step)
     return step ? step->record.number : 0;
 }
 
-/* How well an access by the agent itself fits the call, from 0 for not at all. */
+/* How well an access by the agent itself fits the call, from 0 for not at all. An edit's path
+ * may lead through a symlink, so any write in edited_folder fits it a little. That may be NULL. */
 int tool_call_fits_request(const struct tool_call *call, const struct request *request,
-                           const char *workspace);
+                           const char *edited_folder);
 
 /* The same for a program that the agent starts. script is the shell code in it, or NULL. */
 int tool_call_fits_program(const struct tool_call *call, const struct string_list *argv,
                            const char *script);
 
 void tool_call_release(struct tool_call *call);
-void step_report_release(struct step_report *report);

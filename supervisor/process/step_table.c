@@ -2,7 +2,9 @@
 
 #include "policies/match/shell_unwrap.h"
 #include "policies/redact/redact.h"
+#include "share/base/hash_table.h"
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 
@@ -11,16 +13,13 @@
 enum {
     MAX_OPEN = 128, /* steps that hooks have announced; the oldest makes way */
 
-    /* In bytes, as stored. */
-    MAX_PROMPT = 8192,
-    MAX_SUMMARY = 2048,
-    MAX_INTENT = 512,
-    MAX_NAME = 100,
+    MAX_CREATED = 100000,
+    MAX_NAME_BYTES = 100,
 };
 
 struct steps {
     struct steps_deps deps;
-    atomic_bool has_hooks;
+    atomic_bool heard_hook;
     atomic_llong last_step;
     atomic_size_t without_process; /* of the open steps; while none is, no request needs the lock */
 
@@ -35,13 +34,16 @@ struct steps {
     struct run_step *newest;
     struct run_step *open[MAX_OPEN]; /* of those from hooks, oldest first */
     size_t open_count;
+    struct step_damage late_damage; /* by steps that have ended */
+    struct hash_table
+        created; /* the number of the step that made each file, by a hash of its path */
 };
 
 struct steps *steps_new(const struct steps_deps *deps)
 {
     struct steps *steps = memory_new(sizeof *steps);
     steps->deps = *deps;
-    steps->has_hooks = steps->idle = deps->has_hooks;
+    steps->idle = deps->has_hooks && deps->agent_was_named;
     pthread_mutex_init(&steps->lock, NULL);
     return steps;
 }
@@ -71,10 +73,10 @@ static struct run_step *step_new(const struct steps *steps, const struct tool_ca
     const char *intent = steps->deps.no_prompts ? NULL : call->intent;
     struct run_step *step = memory_new(sizeof *step);
     step->record = (struct audit_step){
-        .tool = audit_redact(writer, call->tool ?: "", MAX_NAME),
-        .summary = audit_redact(writer, call->summary ?: "", MAX_SUMMARY),
-        .intent = audit_redact(writer, intent, MAX_INTENT),
-        .subagent = audit_redact(writer, call->subagent, MAX_NAME),
+        .tool = audit_redact(writer, call->tool ?: "", MAX_NAME_BYTES),
+        .summary = audit_redact(writer, call->summary ?: "", MAX_SUMMARY_BYTES),
+        .intent = audit_redact(writer, intent, MAX_INTENT_BYTES),
+        .subagent = audit_redact(writer, call->subagent, MAX_NAME_BYTES),
         .started_ms = clock_wall_ms(),
     };
     step->status = -1;
@@ -112,6 +114,7 @@ static void close_step(struct steps *steps, size_t index, enum step_result resul
             (--steps->open_count - index) * sizeof(void *));
     record_end(steps, step, result);
     tool_call_release(&step->call);
+    step_damage_move(&steps->late_damage, &step->damage);
 }
 
 static struct run_step *find_by_id(const struct steps *steps, const char *id)
@@ -159,6 +162,16 @@ static struct run_step *begin_command_step(struct steps *steps, const struct str
     return step;
 }
 
+/* What an agent with hooks starts unannounced is its housekeeping, and so is all that is on the way
+ * from a package runner to the agent. */
+static bool commands_are_steps(const struct steps *steps, enum role role)
+{
+    const struct steps_deps *deps = &steps->deps;
+    if (deps->agent_was_named)
+        return !steps->heard_hook && !deps->has_hooks && role != ROLE_LAUNCHER;
+    return role == ROLE_LAUNCHER || !(steps->heard_hook || (deps->has_hooks && role == ROLE_AGENT));
+}
+
 struct run_step *steps_for_program(struct steps *steps, const struct step_start *start)
 {
     AUTO_FREE char *unwrapped = shell_unwrap(start->argv);
@@ -175,7 +188,7 @@ struct run_step *steps_for_program(struct steps *steps, const struct step_start 
     else
         pthread_mutex_unlock(&steps->lock);
 
-    if (step || !(steps->has_hooks ? for_tool : start->top_level))
+    if (step || !(for_tool || (start->top_level && commands_are_steps(steps, start->role))))
         return step;
     return begin_command_step(steps, start->argv, for_tool ? script : NULL);
 }
@@ -199,9 +212,10 @@ struct run_step *steps_for_request(struct steps *steps, const struct request *re
     pthread_mutex_lock(&steps->lock);
     for (size_t i = 0; i < steps->open_count; i++) {
         const struct tool_call *call = &steps->open[i]->call;
-        int fit = server && call->served
-                      ? 1
-                      : 2 * tool_call_fits_request(call, request, steps->deps.workspace);
+        int fit =
+            server && call->served
+                ? 1
+                : 2 * tool_call_fits_request(call, request, server ? NULL : steps->deps.workspace);
         if (fit > best_fit) {
             best = steps->open[i];
             best_fit = fit;
@@ -217,9 +231,41 @@ bool steps_have_begun(const struct steps *steps)
     return steps->last_step > 0;
 }
 
-bool steps_agent_was_named(const struct steps *steps)
+static struct step_damage *damage_of(struct steps *steps, struct run_step *step)
 {
-    return steps->deps.agent_was_named;
+    return step->record.result == STEP_OPEN ? &step->damage : &steps->late_damage;
+}
+
+void steps_note_refusal(struct steps *steps, struct run_step *step, const char *line)
+{
+    pthread_mutex_lock(&steps->lock);
+    step_damage_add_refusal(damage_of(steps, step), line);
+    pthread_mutex_unlock(&steps->lock);
+}
+
+void steps_note_created(struct steps *steps, struct run_step *step, const char *path)
+{
+    uint64_t key = keyed_hash(path, strlen(path));
+    pthread_mutex_lock(&steps->lock);
+    if (steps->created.count == MAX_CREATED)
+        hash_table_release(&steps->created, free);
+    free(hash_table_put(&steps->created, &key, sizeof key,
+                        memory_copy(&step->record.number, sizeof step->record.number)));
+    pthread_mutex_unlock(&steps->lock);
+}
+
+/* The model knows of a file that it made itself and now deletes by name. */
+void steps_note_deleted(struct steps *steps, struct run_step *step, const char *path,
+                        struct timespec modified)
+{
+    uint64_t key = keyed_hash(path, strlen(path));
+    pthread_mutex_lock(&steps->lock);
+    AUTO_FREE int64_t *maker = hash_table_remove(&steps->created, &key, sizeof key);
+    bool expected =
+        maker && (*maker == step->record.number || strstr(step->record.summary, path_name(path)));
+    if (!expected)
+        step_damage_add_deleted(damage_of(steps, step), path, modified);
+    pthread_mutex_unlock(&steps->lock);
 }
 
 /* A subagent may work on in the background. */
@@ -234,7 +280,7 @@ static void close_calls_of_turn(struct steps *steps)
 
 static char *words_to_keep(const struct steps *steps, const char *text)
 {
-    return steps->deps.no_prompts ? NULL : audit_redact(steps->deps.writer, text, MAX_PROMPT);
+    return steps->deps.no_prompts ? NULL : audit_redact(steps->deps.writer, text, MAX_PROMPT_BYTES);
 }
 
 /* The user may type a prompt while a call runs, so this closes none. */
@@ -245,7 +291,7 @@ void steps_begin_turn(struct steps *steps, const char *prompt)
     free(steps->prompt);
     free(TAKE(steps->answer));
     steps->prompt = text;
-    steps->has_hooks = steps->in_turn = true;
+    steps->heard_hook = steps->in_turn = true;
     steps->idle = false;
     audit_write_prompt(steps->deps.writer,
                        &(struct audit_prompt){ ++steps->last_prompt, .text = text ?: "" });
@@ -274,7 +320,7 @@ void steps_begin_call(struct steps *steps, struct tool_call *call)
     step->call = *call;
     *call = (struct tool_call){ 0 };
     pthread_mutex_lock(&steps->lock);
-    steps->has_hooks = true;
+    steps->heard_hook = true;
     if (steps->open_count == MAX_OPEN)
         close_step(steps, 0, STEP_UNFINISHED);
     steps->open[steps->open_count++] = step;
@@ -298,12 +344,14 @@ static size_t find_ended(const struct steps *steps, const struct tool_call *call
     return found;
 }
 
-void steps_end_call(struct steps *steps, const struct tool_call *call, bool failed)
+void steps_end_call(struct steps *steps, const struct tool_call *call, bool failed,
+                    struct step_damage *damage)
 {
     pthread_mutex_lock(&steps->lock);
     size_t index = find_ended(steps, call);
     if (index < steps->open_count)
         close_step(steps, index, failed ? STEP_FAILED : STEP_OK);
+    step_damage_move(damage, &steps->late_damage);
     steps->idle = !steps->in_turn && steps->idle;
     unlock_changed(steps);
 }

@@ -6,9 +6,13 @@
 #pragma once
 
 #include "audit/write/writer.h"
+#include "supervisor/process/role.h"
 #include "supervisor/process/step.h"
 
 struct steps;
+
+/* Longer text is cut. */
+enum { MAX_PROMPT_BYTES = 8192, MAX_SUMMARY_BYTES = 2048, MAX_INTENT_BYTES = 512 };
 
 struct steps_deps {
     struct audit_writer *writer;
@@ -29,7 +33,8 @@ void steps_watch(struct steps *steps, void (*changed)(void *data), void *data);
 struct step_start {
     const struct string_list *argv;
     const char *call_id; /* from its environment, or NULL */
-    bool top_level;      /* the agent or the run's first program starts it */
+    bool top_level;      /* it is not the run's first program itself, going on under another name */
+    enum role role;      /* of the process */
 };
 
 /* A new reference to the step that announced the program, or to a new one; NULL for housekeeping.
@@ -42,13 +47,19 @@ void steps_note_process_end(struct steps *steps, struct run_step *step, int stat
 struct run_step *steps_for_request(struct steps *steps, const struct request *request, bool server);
 
 bool steps_have_begun(const struct steps *steps);
-bool steps_agent_was_named(const struct steps *steps);
+
+/* For the model, which is told at the end of that step, or of the next if it has ended. */
+void steps_note_refusal(struct steps *steps, struct run_step *step, const char *line);
+void steps_note_created(struct steps *steps, struct run_step *step, const char *path);
+void steps_note_deleted(struct steps *steps, struct run_step *step, const char *path,
+                        struct timespec modified);
 
 /* What hooks report. The text is not yet redacted. steps_begin_call takes over the call's. */
 void steps_begin_turn(struct steps *steps, const char *prompt);
 void steps_end_turn(struct steps *steps, const char *answer);
 void steps_begin_call(struct steps *steps, struct tool_call *call);
-void steps_end_call(struct steps *steps, const struct tool_call *call, bool failed);
+void steps_end_call(struct steps *steps, const struct tool_call *call, bool failed,
+                    struct step_damage *damage);
 void steps_note_idle(struct steps *steps);
 
 /* Records what is still open as unfinished. */

@@ -170,6 +170,7 @@ void run_command_build(const struct settings *settings, const struct string_list
     if (when_automatic)
         string_list_add_all(&command->argv, &when_automatic->words);
     size_t rest = command->argv.count;
+    command->options_at = agent ? rest : 0;
     for (size_t i = last + 1; i < typed->count; i++)
         string_list_add(&command->argv, typed->items[i]);
     if (agent && text_equal(agent->program, "codex"))

@@ -14,6 +14,7 @@ struct run_command {
     struct string_list argv;
     struct string_list variables;      /* NAME=VALUE, of `auto` lines */
     const struct agent_setting *agent; /* that the command names, or NULL */
+    size_t options_at;                 /* where in argv more of its options can go, or 0 */
     char *warning;                     /* or NULL */
 };
 

@@ -179,8 +179,10 @@ int mounts_fill_folder(const struct plan *plan, struct error *error)
         const struct replacement *file = &plan->replacements[i];
         if (!path_within(file->path, plan->folder))
             continue;
+        AUTO_FREE char *folder = path_parent(file->path);
         int result =
-            io_write_file(AT_FDCWD, file->path, file->content, strlen(file->content), 0444);
+            io_make_folders(folder, S_IRWXU)
+                ?: io_write_file(AT_FDCWD, file->path, file->content, strlen(file->content), 0444);
         if (result < 0)
             return error_errno(error, result, "cannot write %s", file->path);
     }

@@ -13,9 +13,9 @@ ORDER = {
     "share": "base vt",
     "policies": ". redact content match risk parse suggest import",
     "audit": "store write query undo report",
-    "supervisor": "core helpers process rules known sandbox decide limit undo outside net "
+    "supervisor": "core helpers process rules known sandbox decide limit undo outside hooks net "
                   "terminal broker control .",
-    "supervisor/helpers": "dns git http relay review screen setup",
+    "supervisor/helpers": "dns git hook http relay review screen setup",
     "supervisor/sandbox": "plan .",
     "supervisor/net": "dns loopback inspect connect .",
     "supervisor/broker": "resolve serve stage calls .",

@@ -51,7 +51,7 @@ def agent(request, gh):
         script = gh.root / "script"
         script.write_text("\n".join(commands))
         model = gh.spawn(harness.PYTHON, harness.SUPPORT / "mock_model.py", script,
-                         "--log", gh.root / "results")
+                         "--log", gh.root / "results", "--last-request", gh.root / "request")
         return request.param(gh, f"http://127.0.0.1:{int(model.stdout.readline())}")
 
     gh.env["PATH"] = f"{AGENTS}:{gh.env['PATH']}"

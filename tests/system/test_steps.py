@@ -1,10 +1,16 @@
 """Prompts and steps: what is recorded, and which step each effect belongs to."""
 
 import json
+import os
+import re
 import sqlite3
+import textwrap
 from contextlib import closing
 
 import pytest
+
+import stand_in_agent
+from harness import until
 
 pytestmark = pytest.mark.once
 
@@ -78,3 +84,162 @@ def test_steps_are_in_the_chain_and_the_export(gh):
     with closing(sqlite3.connect(gh.state / "audit.db")) as db, db:
         db.execute("UPDATE entry SET step = 0 WHERE target = ?", [str(gh.path("a"))])
     gh.cli("verify", status=1)
+
+
+def as_agent(gh, code):
+    stand_in_agent.install(gh, stand_in_agent.CLAUDE)
+    return ["claude", textwrap.dedent(code)]
+
+
+def told(gh, code, **options):
+    """What the hook says to the model after each `tell(step(...))`."""
+    code = "def tell(note): print(json.dumps(note))\n" + textwrap.dedent(code)
+    return stand_in_agent.outcomes(gh.run(*as_agent(gh, code), **options))
+
+
+def test_hooks_give_prompts_and_steps(gh):
+    gh.run(*as_agent(gh, """
+        command("touch", "before")
+        prompt("Add a file")
+        step("touch a; exit 2", why="It is missing")
+        edit("b", "text")
+        answer("Added.")
+        prompt("And another")
+        step("touch c", agent_id="7", agent_type="helper")
+        open("after", "w")"""))
+    assert steps(gh, "step, prompt, tool, summary, intent, subagent, source, result, status") == [
+        (1, "Add a file", "Bash", "touch a; exit 2", "It is missing", None, "hook", "failed", 2),
+        (2, "Add a file", "Write", "b", None, None, "hook", "ok", None),
+        (3, "And another", "Bash", "touch c", None, "helper", "hook", "ok", 0)]
+    assert gh.json("sql", "SELECT number, answer FROM prompts") == \
+        [{"number": 1, "answer": "Added."}, {"number": 2, "answer": None}]
+    assert changes(gh) == {"before": 0, "a": 1, "b": 2, "c": 3, "after": 0}
+    assert not [event for event in gh.log() if "3>/dev/" in event["target"]]
+    gh.cli("verify")
+
+
+def test_parallel_and_background_calls_keep_their_steps(gh):
+    os.mkfifo(gh.path("go"))
+    gh.run(*as_agent(gh, """
+        step("(read x <go; touch late; echo >go) &")
+        calls = [dict(tool_name="Bash", tool_input={"command": f"touch {name}"}) for name in "ab"]
+        calls += [dict(tool_name="Write", tool_input={"file_path": name}) for name in "cd"]
+        for call in calls:
+            hook("PreToolUse", **call)
+        open("go", "w").close()
+        open("go").read()
+        open("d.tmp.1", "w"), os.rename("d.tmp.1", "d"), open("c", "w")
+        command("sh", "-c", "touch b"), command("sh", "-c", "touch a")
+        for call in calls[1:]:
+            hook("PostToolUse", **call)"""))
+    assert {name: step for name, step in changes(gh).items() if name != "go"} == \
+        {"late": 1, "a": 2, "b": 3, "c": 4, "d": 5, "d.tmp.1": 5}
+    assert steps(gh, "result") == [("ok",)] * 5
+
+
+def test_a_server_works_for_the_open_call(gh):
+    gh.run(*as_agent(gh, """
+        server = subprocess.Popen(["sh", "-c", "while read n; do : >$n; echo; done"], bufsize=0,
+                                  stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        def ask(name):
+            server.stdin.write(name + b"\\n"), server.stdout.readline()
+        tool("mcp__notes__save", {}, lambda: ask(b"saved"))
+        ask(b"idle")"""))
+    assert changes(gh) == {"saved": 1, "idle": 0}
+
+
+def test_a_question_and_the_run_name_the_prompt(gh):
+    gh.write("~/.ssh/key")
+    run = gh.start(*as_agent(gh, """
+        prompt("Deploy it")
+        step("cat ~/.ssh/key", why="Need the key")
+        answer("I could not.")
+        input()"""), stdin=-1)
+    [request] = gh.pending()
+    assert [request[field] for field in ("step", "prompt", "intent", "command")] == \
+        [1, "Deploy it", "Need the key", f"cat {gh.path('~/.ssh/key')}"]
+    [live] = gh.json("ps")
+    assert [live[field] for field in ("agent", "activity", "prompt", "step_summary")] == \
+        ["claude", "working", "Deploy it", "cat ~/.ssh/key"]
+    gh.cli("deny", request["id"])
+    until(lambda: gh.json("ps")[0]["activity"] == "idle")
+    assert gh.json("ps")[0]["answer"] == "I could not."
+    print(file=run.stdin, flush=True)
+    gh.finish(run)
+
+
+def test_text_is_redacted_and_cut(gh):
+    gh.write("token", "ghp_" + "a1B2" * 9)
+    gh.run(*as_agent(gh, """
+        secret = open("token").read()
+        prompt(f"Use {secret} and made-up-password " + "\\u00e9" * 100000)
+        step(f"true {secret} " + "x" * 9000, why=secret)
+        answer(secret)"""), env={"DB_PASSWORD": "made-up-password"})
+    [(prompt, summary, intent)] = steps(gh, "prompt, summary, intent")
+    assert prompt.startswith("Use ghp_REDACTED and REDACTED \u00e9")
+    assert prompt.endswith("\u00e9...")
+    assert (len(prompt.encode()), len(summary), intent) == (8195, 2051, "ghp_REDACTED")
+    assert "a1B2" not in gh.cli("export").stdout
+
+
+def test_prompts_off_keeps_the_steps_and_none_of_the_words(gh):
+    gh.write("words", "private words")
+    gh.run(*as_agent(gh, """
+        words = open("words").read()
+        prompt(words), step("touch a", why=words), answer(words)"""), rules=["prompts off"])
+    assert steps(gh, "prompt_number, prompt, summary") == [(1, "", "touch a")]
+    assert "private words" not in gh.cli("export").stdout
+
+
+def test_a_command_cannot_report(gh):
+    gh.write("message", json.dumps({"hook_event_name": "UserPromptSubmit", "prompt": "forged"}))
+    gh.run(*as_agent(gh, """
+        forge = "sh -c ': 3>/dev/gatehouse-hook' <message; : <message 3>/dev/gatehouse-hook"
+        step(forge)
+        command("sh", "-c", forge, check=True)"""))
+    assert gh.json("sql", "SELECT * FROM prompts") == []
+
+
+def test_a_bad_message_costs_only_itself(gh):
+    gh.run(*as_agent(gh, """
+        for message in [b"", b"[1]", b'{"hook_event_name":7}', b"\\xff" * 99, b"[" * 9999,
+                        b'{"hook_event_name":"UserPromptSubmit","prompt":"' + b"x" * (17 << 20),
+                        b'{"hook_event_name":"PostToolUse","tool_input":3}']:
+            command("sh", "-c", ": 3>/dev/gatehouse-hook", input=message, check=True)
+        step("touch a")"""))
+    assert changes(gh) == {"a": 1} and not gh.log("--kind", "note")
+
+
+def test_the_hook_asks_nothing_and_allows_nothing(gh):
+    gh.run(*as_agent(gh, """prompt("Go"), step("true")"""), rules=["ask exec sh", "ask exec dash"])
+    assert [(event["step"], event["verdict"]) for event in gh.asked()] == [(1, "deny")]
+    assert steps(gh, "prompt, result") == [("Go", "failed")]
+
+
+def test_the_model_is_told_what_was_refused(gh):
+    key = gh.write("~/.ssh/key")
+    quiet, refused, edited = told(gh, """
+        tell(step("touch a"))
+        tell(step("cat ~/.ssh/key 2>/dev/null; cat ~/.ssh/key 2>/dev/null"))
+        tell(edit("kept", ""))""", rules=["deny write $WORKSPACE/kept"])
+    assert quiet is None
+    assert refused.startswith(f"gatehouse refused read {key}: it needs approval")
+    assert refused.count(str(key)) == 1 and "denied by the rule 'deny write" in edited
+
+
+def test_the_model_is_told_of_deleted_files_that_git_lacks(gh):
+    gh.write(".gitignore", "build\n*.o\n")
+    for name in ("old/same", "old/changed", "staged", "committed"):
+        gh.write(name, name)
+    gh.native("sh", "-c", "git add . && git commit -qm first")
+    for name in ("old/changed", "old/notes", "build/out", "main.o"):
+        gh.write(name, "newer")
+    notes = told(gh, """
+        tell(step("rm -r build main.o; echo 1 >scratch; rm scratch"))
+        tell(step("rm staged committed; git commit -qm gone committed; git add staged"))
+        tell(step("echo 1 >mine; echo 2 >draft"))
+        tell(step("rm mine"))
+        tell(step("rm -r old; find . -name 'dra*' -delete"))""")
+    assert notes[:4] == [None] * 4
+    count, names = re.match(r"gatehouse saw (\d) files deleted .*: (.*)\. If", notes[4]).groups()
+    assert (count, set(names.split(", "))) == ("3", {"old/changed", "old/notes", "draft"})

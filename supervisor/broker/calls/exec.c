@@ -3,6 +3,7 @@
 #include "policies/match/argv.h"
 #include "policies/redact/redact.h"
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/broker/calls/advice.h"
@@ -165,8 +166,21 @@ bool exec_could_have_written(struct call *call, const struct call_file *program)
            changed->tv_sec * 1000 + changed->tv_nsec / 1000000 >= call->deps->run->started_ms;
 }
 
+/* Any program can call itself a shell, so this takes only the system's. And a shell runs
+ * what its environment names, so it takes only the agent's. */
+static bool is_plain_hook(const struct call *call, const struct command *command)
+{
+    static const char *const shells[] = { "bash", "dash", "zsh", "fish" };
+    bool plain = command->is_hook && process_is_agent(call->process) && !command->writable;
+    for (size_t i = 0; plain && i < COUNT_OF(shells); i++)
+        if (text_equal(path_name(command->program), shells[i]))
+            return true;
+    return false;
+}
+
 /* Spares the person a question that they have in effect answered: by typing the run's own command,
- * or by allowing the script or shim that now goes on to its interpreter or program. */
+ * or by allowing the script or shim that now goes on to its interpreter or program. Nor are they
+ * asked about gatehouse's own hook. */
 static bool is_implied(struct call *call, const struct command *command, struct ruling *ruling)
 {
     const struct command *before = command->parent;
@@ -177,7 +191,8 @@ static bool is_implied(struct call *call, const struct command *command, struct 
         argv_continues(&before->argv, &command->argv)) {
         ruling->by = BY_PERSON;
         ruling->request_id = before->approval;
-    } else if (call->process->is_first && !before->serial && !ruling->decision.sensitive) {
+    } else if (is_plain_hook(call, command) ||
+               (call->process->is_first && !before->serial && !ruling->decision.sensitive)) {
         ruling->by = BY_DEFAULT;
         ruling->request_id = 0;
     } else {
@@ -237,8 +252,10 @@ int exec_authorise(struct call *call, struct call_file *program, const char *inv
     command->pid = call->process->pid;
     command->started_ms = clock_wall_ms();
     command->step = command->agent_file ? NULL : process_step(call->process, &request);
-    command->event = decide_record_allowed(call->deps->decider, call->process, &request, &ruling,
-                                           RESULT_PENDING);
+    /* Two of these for every step would bury the commands that matter. */
+    if (!is_plain_hook(call, command) || ruling.event)
+        command->event = decide_record_allowed(call->deps->decider, call->process, &request,
+                                               &ruling, RESULT_PENDING);
     processes_add_command(call->deps->processes, command);
     return 0;
 }
@@ -271,7 +288,7 @@ static void advise(struct call *call, const struct command *command)
     advice_on_exec(call, command->invoked, &command->argv, &environment);
 }
 
-static void assign_step(struct call *call, const struct command *command)
+static void assign_step(struct call *call, struct command *command)
 {
     AUTO_STRINGS struct string_list environment = { 0 };
     if (exec_step_needs_environment(call))

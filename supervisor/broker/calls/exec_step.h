@@ -7,6 +7,6 @@
 bool exec_step_needs_environment(struct call *call);
 
 /* Before the exec is decided, so that its record and its question have the step too. A process
- * keeps the step even if the exec is refused. */
-void exec_step_assign(struct call *call, const struct command *command,
+ * keeps the step even if the exec is refused. It also sets the command's is_hook. */
+void exec_step_assign(struct call *call, struct command *command,
                       const struct string_list *environment);

@@ -6,6 +6,7 @@
 #include "supervisor/broker/calls/agent_exec.h"
 #include "supervisor/broker/calls/guarded_calls.h"
 #include "supervisor/broker/calls/repository_guard.h"
+#include "supervisor/broker/calls/step_files.h"
 #include "supervisor/broker/resolve/process_access.h"
 #include "supervisor/broker/stage/own_files.h"
 #include "supervisor/broker/stage/staged_copy.h"
@@ -219,6 +220,8 @@ int file_record(struct call *call, const struct call_file *file, int result)
 {
     if (result >= 0 && process_is_agent(call->process) && gives_content(&file->request))
         sandbox_fs_note_this_runs(&call->broker->fs, file->at.path.data);
+    if (result >= 0 && !file->at.anonymous)
+        step_files_note(call, file);
     if (!file->at.anonymous && result > CALL_RESTART)
         decide_record_allowed(call->deps->decider, call->process, &file->request, &file->ruling,
                               result < 0 ? result : 0);

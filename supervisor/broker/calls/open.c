@@ -7,12 +7,14 @@
 #include "supervisor/broker/calls/advice.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/file_call.h"
+#include "supervisor/broker/calls/hook_call.h"
 #include "supervisor/broker/calls/host_temporary.h"
 #include "supervisor/broker/calls/open_fast.h"
 #include "supervisor/broker/calls/store_links.h"
 #include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/serve/install_fd.h"
 #include "supervisor/broker/stage/credentials.h"
+#include "supervisor/hooks/hook_setup.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/process/procfs.h"
 
@@ -323,6 +325,8 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
     if (result < 0)
         return result;
     bool only_reads = !writes(flags) && !(flags & O_CREAT);
+    if (!only_reads && text_equal(file.lookup.path, HOOK_PATH))
+        return serve_hook(call, flags);
     bool replaceable = only_reads && !limits && !(flags & O_DIRECTORY);
 
     bool exclusive = (flags & O_CREAT) && (flags & O_EXCL);

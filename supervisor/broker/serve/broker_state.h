@@ -3,6 +3,7 @@
 
 #include "supervisor/broker/resolve/sandbox_fs.h"
 #include "supervisor/decide/queue.h"
+#include "supervisor/hooks/hook_server.h"
 #include "supervisor/known/known_versions.h"
 #include "supervisor/limit/limits.h"
 #include "supervisor/net/net.h"
@@ -26,6 +27,7 @@ struct broker_deps {
     struct sandbox *sandbox;
     struct processes *processes;
     struct steps *steps;
+    struct hook_server *hooks;
     struct decider *decider;
     struct queue *queue;
     struct pause *pause;

@@ -43,12 +43,46 @@ GEMINI = Agent("gemini", "@google/gemini-cli", "GEMINI_API_KEY", "GOOGLE_GEMINI_
                None)
 AGENTS = [CLAUDE, CODEX, GEMINI]
 
-# Its last argument is Python code, which it runs as its own.
-SOURCE = f"""#!{PYTHON}
-import os, subprocess, sys
+# Its last argument is Python code, which it runs as its own. That code can report as Claude Code
+# does, with prompt, step, edit and answer. step and edit return what the hook tells the model.
+SOURCE = f"#!{PYTHON}" + """
+import itertools, json, os, subprocess, sys
 def command(*words, **options):
     sys.stdout.flush()
     return subprocess.run(words, **options)
+
+def hook(event, **fields):
+    message = json.dumps({"hook_event_name": event, "cwd": os.getcwd(), **fields})
+    reply = command("/bin/sh", "-c", ": 3>/dev/gatehouse-hook", input=message.encode(),
+                    stdout=subprocess.PIPE).stdout
+    return json.loads(reply)["hookSpecificOutput"]["additionalContext"] if reply else None
+
+def prompt(text):
+    hook("UserPromptSubmit", prompt=text)
+
+def answer(text):
+    hook("Stop", last_assistant_message=text)
+
+call_ids = itertools.count(1)
+def tool(name, arguments, act, **fields):
+    fields.update(tool_name=name, tool_input=arguments, tool_use_id=str(next(call_ids)))
+    hook("PreToolUse", **fields)
+    try:
+        act()
+    except OSError as error:
+        return hook("PostToolUseFailure", error=str(error), **fields)
+    return hook("PostToolUse", **fields)
+
+def step(script, why=None, **fields):
+    return tool("Bash", {"command": script, "description": why},
+                lambda: command("/bin/sh", "-c", script), **fields)
+
+def edit(path, text, **fields):
+    def write():
+        with open(path, "w") as file:
+            file.write(text)
+    return tool("Write", {"file_path": os.path.abspath(path), "content": text}, write, **fields)
+
 exec(sys.argv[-1])
 """
 

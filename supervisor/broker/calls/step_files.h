@@ -1,0 +1,8 @@
+/* step_files.h - notes the files that a step makes and deletes, so that its hook can tell the model
+ * of a loss. */
+#pragma once
+
+#include "supervisor/broker/calls/file_call.h"
+
+/* For a call that has succeeded. */
+void step_files_note(struct call *call, const struct call_file *file);

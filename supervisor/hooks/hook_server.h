@@ -1,0 +1,15 @@
+/* hook_server.h - takes the messages of a run's hooks to its step table, and replies with what the
+ * model should know. A message only explains: it changes no decision. Any thread but the loop's. */
+#pragma once
+
+#include "supervisor/known/known_versions.h"
+#include "supervisor/process/step_table.h"
+
+struct hook_server;
+
+/* It lasts until the supervisor exits, and starts nothing. */
+struct hook_server *hook_server_new(const struct known_deps *deps, struct steps *steps);
+
+/* Reads one message from input, and may write a reply to output. Both stay the caller's. It takes
+ * a few seconds at worst, and ignores what it cannot use. */
+void hook_server_serve(struct hook_server *server, int input, int output);

@@ -1,0 +1,30 @@
+/* step_damage.h - what went wrong in a step, kept until its hook can tell the model. The caller
+ * locks. */
+#pragma once
+
+#include "share/base/string_list.h"
+
+#include <time.h>
+
+enum { MAX_DELETED_FILES = 1000 };
+
+struct deleted_file {
+    char *path;
+    struct timespec modified;
+};
+
+/* A zeroed one is empty. */
+struct step_damage {
+    struct string_list refusals; /* the first few different ones, safe to show */
+    bool more_refusals;
+    struct deleted_file *deleted; /* of the workspace */
+    size_t deleted_count;
+};
+
+void step_damage_add_refusal(struct step_damage *damage, const char *line);
+void step_damage_add_deleted(struct step_damage *damage, const char *path,
+                             struct timespec modified);
+
+/* Leaves `from` empty. */
+void step_damage_move(struct step_damage *to, struct step_damage *from);
+void step_damage_release(struct step_damage *damage);
