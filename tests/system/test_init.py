@@ -98,6 +98,7 @@ def test_a_second_time_it_proposes_only_what_is_new(gh):
     assert len(first) == 7 and all(item["id"] for item in first)
     assert saved(gh) == ["allow connect *.covered.example.com", *(item["line"] for item in first)]
     assert "nothing new" in gh.cli("init", env=env).stderr
+    assert gh.run("echo $GIT_SSH_VARIANT $TZ", env=env).stdout == "ssh UTC\n"
 
     add_remote(gh, "https://new.example.com/a.git", "new")
     assert offers(gh, env=env) == {"allow connect new.example.com:443": "./.git/config"}

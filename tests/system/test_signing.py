@@ -53,6 +53,13 @@ def test_gpg_signs_through_the_agents_restricted_socket(gh, gpg, settings):
     assert done.stdout == "" and denials(done) == 1
 
 
+def test_gpg_signs_unasked_after_init(gh, gpg):
+    configure(gh)
+    gh.cli("init", "--yes")
+    gh.run(COMMIT)
+    assert signatures(gh) == ["G"] and not gh.asked()
+
+
 def test_gpg_signs_nothing_without_an_answer(gh, gpg):
     configure(gh)
     gh.run(COMMIT, status=128)
