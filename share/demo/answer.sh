@@ -4,14 +4,8 @@
 set -eu
 gatehouse=$1
 
-show() {
-    printf '\n$ gatehouse'
-    for word; do
-        case $word in *' '*) printf " '%s'" "$word" ;; *) printf ' %s' "$word" ;; esac
-    done
-    echo
-    "$gatehouse" "$@"
-}
+# shellcheck source=share/demo/show.sh
+. ./show.sh
 
 waiting() { "$gatehouse" pending -q --run "$1" --kind "$2"; }
 
@@ -26,9 +20,8 @@ await() {
 has() { command -v "$1" >/dev/null; }
 
 await web write 12
-await api read 1
 ! has curl || await web connect 1
-! has git || await api exec 1
+! has git || await api write 1
 echo 'Two stand-in agents have done their ordinary work unasked. These calls are held:'
 show pending
 
@@ -36,6 +29,9 @@ show pending
 {
     ! has curl || show allow $(waiting web connect)
     show allow $(waiting web write) --for project --pattern '~/data/exports'
-    ! has git || show allow $(waiting api exec)
-    show deny $(waiting api read) --reason 'use the deploy token'
+    has git || exit 0
+    show deny $(waiting api write) --reason 'that sends .env out'
+    await api exec 1
+    show pending
+    show allow $(waiting api exec)
 }

@@ -1,16 +1,24 @@
 #!/bin/sh
-# Ends the demo's runs, and prints the decisions that matter from the log.
+# Ends the demo's runs, prints what they did, and takes back the step that went wrong.
 # Usage: finish.sh GATEHOUSE [quietly]
 gatehouse=$1
+
+# shellcheck source=share/demo/show.sh
+. ./show.sh
 
 for name in web api; do
     "$gatehouse" stop $name 2>/dev/null
 done
 [ $# = 1 ] || exit 0
 
-for filter in '--by person' '--verdict deny' '--match exports/total'; do
-    # shellcheck disable=SC2086
-    rows=$("$gatehouse" log $filter 2>errors) || { cat errors >&2 && exit 1; }
-    [ -z "$rows" ] || printf '\n$ gatehouse log %s\n%s\n' "$filter" "$rows"
-done
+set -e
+show timeline api
+show timeline web
+cd "$HOME/src/web"
+if [ ! -e drafts ]; then
+    printf '\n%s\n' 'Step 3 deleted notes that git does not have. This takes back that step alone:'
+    show undo web --step 3
+    printf '\n$ cat drafts/plan.md index.html\n'
+    cat drafts/plan.md index.html
+fi
 printf '\n%s\n' 'That was in a throwaway home. For real, in your project: gatehouse run -- claude'

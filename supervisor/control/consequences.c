@@ -82,7 +82,9 @@ static char *describe_once(const struct question *question)
         return string_copy(request->op == OP_BROWSE ? "this page, one time"
                                                     : "this one start of the command");
     if (request->digest)
-        return string_copy("the content shown, and no other; it then stays known");
+        return string_copy(question->decision->always_asks
+                               ? "this content only"
+                               : "this content only, which any run here may then write again");
     const char *what = request->kind == KIND_HTTP      ? "this method and address"
                        : request->kind == KIND_CONNECT ? "this address"
                        : request->directory            ? "this folder"

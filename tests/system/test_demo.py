@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import BINARY, ISOLATION, until
+from harness import BINARY, ISOLATION
 from screen import Screen
 
 
@@ -24,13 +24,16 @@ def assert_nothing_is_left(gh, temporary):
     assert not gh.state.exists() and not list((gh.root / "run").iterdir())
 
 
-def test_without_a_terminal_it_answers_and_prints_the_log(gh, temporary):
+def test_without_a_terminal_it_answers_shows_the_timeline_and_undoes_a_step(gh, temporary):
     output = gh.cli("demo", "--isolation", ISOLATION).stdout
-    answered = output.partition("$ gatehouse log")[2]
-    assert len(set(re.findall(r"allow.*exports/(\w+)\.csv", answered))) == 13
-    for line in ("allow.*pkg.example.com", "allow.*git push", "deny.*id_ed25519",
-                 "deny.*telemetry.example.com"):
-        assert re.search(line, answered, re.I), output
+    asked, _, afterwards = output.partition("$ gatehouse timeline")
+    assert len(set(re.findall(r"exports/(\w+)\.csv", asked))) == 12
+    for line in ('Reason +"Turn on the file monitor"', r"\+ +fsmonitor = .*@.env",
+                 r"\+\w+ Serve on port 8080"):
+        assert re.search(line, asked), output
+    for line in ("pkg.example.com", "refused.*telemetry.example.com", "refused.*.git/config",
+                 "deleted drafts/plan.md", "A week of notes.*\n<h1>.*\n<script"):
+        assert re.search(line, afterwards), output
     assert_nothing_is_left(gh, temporary)
 
 
@@ -38,26 +41,25 @@ def test_without_a_terminal_it_answers_and_prints_the_log(gh, temporary):
 def test_it_needs_neither_git_nor_curl(gh, temporary):
     tools = gh.root / "tools"
     tools.mkdir()
-    for name in ("sh", "cat", "cp", "mkdir", "sleep", "wc"):
+    for name in ("sh", "cat", "cp", "mkdir", "rm", "sleep", "wc"):
         (tools / name).symlink_to(shutil.which(name))
-    assert "total.csv" in gh.cli("demo", env={"PATH": str(tools)}).stdout
+    assert "A week of notes" in gh.cli("demo", env={"PATH": str(tools)}).stdout
 
 
 @pytest.mark.once
-def test_a_batch_is_answered_in_the_dashboard(gh, temporary):
-    screen = Screen(gh, BINARY, "demo", size=(120, 40))
-    screen.wait("Queue 15", "Demo:", "id_ed25519", "git push")
+def test_the_story_is_told_in_the_dashboard(gh, temporary):
+    screen = Screen(gh, BINARY, "demo")
+    screen.wait("Queue 14", "Demo:", "a allow")
     screen.keys("*")
-
-    def asks_to_confirm():
-        screen.keys("a")
-        return "12" in screen.text() and re.search(r"\by\b", screen.text())
-    until(asks_to_confirm, "the summary")
-
-    def answered():
-        screen.keys("y")
-        return "total.csv" in screen.text()
-    until(answered, "the batch to go through")
+    screen.wait("a allow 13")
+    screen.keys("a")
+    screen.wait("Allow 13 requests in 2 groups")
+    screen.keys("y")
+    screen.wait("Queue 1]", '"Turn on the file monitor"', "+    fsmonitor = ", "a allow 1 ")
+    screen.keys("d")
+    screen.wait("Serve on port 8080", "without forcing", "a allow 1 ")
+    screen.keys("a")
+    screen.wait("Demo: done")
     screen.keys("q")
     assert screen.wait_exit() == 0
     assert_nothing_is_left(gh, temporary)
@@ -66,7 +68,7 @@ def test_a_batch_is_answered_in_the_dashboard(gh, temporary):
 @pytest.mark.once
 def test_a_signal_ends_its_runs_too(gh, temporary):
     screen = Screen(gh, BINARY, "demo")
-    screen.wait("id_ed25519")
+    screen.wait(".git/config")
     os.kill(int(screen.fact("pane_pid")), signal.SIGTERM)
     assert screen.wait_exit() == 1
     assert_nothing_is_left(gh, temporary)

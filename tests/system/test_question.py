@@ -94,6 +94,13 @@ def test_a_push_with_settings_that_cannot_be_seen_claims_nothing(diverged):
     assert "to any address" in request["risk"] and URL not in request["preview"]
 
 
+def test_a_push_says_if_your_own_settings_could_not_be_read(diverged):
+    diverged.write("~/.gitconfig-work", "[user]\nname = Work\n")
+    diverged.native("git", "config", "--global", "include.path", "~/.gitconfig-work")
+    preview = ask(diverged, "git push")["preview"]
+    assert preview.startswith("! your own git settings could not be read") and URL in preview
+
+
 def test_an_answer_covers_only_the_commits_that_were_shown(gh):
     gh.native("sh", "-ec", "git init -q --bare far; git commit -q --allow-empty -m seen")
     run = gh.start("git push -q far main")

@@ -25,6 +25,7 @@ static int unpack(const char *folder, struct error *error)
     static const char *const users_own[] = {
         "XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME",
         "GIT_DIR",        "GIT_WORK_TREE",   "GIT_INDEX_FILE", "GIT_CONFIG_GLOBAL",
+        "http_proxy",     "HTTP_PROXY",      "all_proxy",      "ALL_PROXY",
     };
     for (size_t i = 0; i < COUNT_OF(users_own); i++)
         unsetenv(users_own[i]);
@@ -62,13 +63,14 @@ static int show_dashboard(const struct demo *demo, struct error *error)
     epoll_ctl(leave, EPOLL_CTL_ADD, demo->server, &readable);
     struct dashboard_options options = {
         .leave_fd = leave,
-        .hint = "Demo: a allows a whole group, A saves a rule, * marks all but ! rows, q ends",
+        .hint = "Demo: a allows a whole batch. Read a ! row's preview before a or d. q ends",
     };
     int result = dashboard_run(&options, error);
     if (result < 0 || is_readable(demo->signals) || !is_readable(demo->server))
         return result;
     options.leave_fd = demo->signals;
-    options.hint = "Demo: both agents are done. 3 shows the history, 4 the rules, q ends";
+    options.hint =
+        "Demo: done. In 2, find web's step that deleted your drafts; U undoes it. q ends";
     return dashboard_run(&options, error);
 }
 
@@ -143,7 +145,7 @@ const struct subcommand cmd_demo = {
     .summary = "Try it: answer two stand-in agents in a throwaway project",
     .details = "The sandbox, the queue and the dashboard are the real ones. It needs no key and\n"
                "no network, and touches none of your files, rules or history. Without a terminal\n"
-               "it answers from the command line and prints the log.",
+               "it answers from the command line, prints the timeline and undoes a step.",
     .group = GROUP_SET_UP,
     .options =
         (const struct option_spec[]){

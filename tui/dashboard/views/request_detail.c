@@ -297,7 +297,7 @@ void request_detail_inspect(struct dashboard *dashboard, const struct queue_row 
                             : several ? dialog_open(dashboard, "%zu requests", row->group->members)
                                       : dialog_open(dashboard, "Request #%" PRId64, row->entry->id);
     struct page *page = &dialog->page;
-    if (json_get_name(request, "prompt") || json_get_name(request, "intent")) {
+    if (*(json_get_name(request, "prompt") ?: "") || json_get_name(request, "intent")) {
         start_section(page, "As the agent tells it");
         request_detail_claims(page, request, SIZE_FULL);
         start_section(page, "As gatehouse saw it");
