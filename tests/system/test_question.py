@@ -49,6 +49,7 @@ def without_ids(preview):
 
 CART = ["# adds to: main", "+Add cart", "# files in the new commits", "+cart"]
 FORCED = ["# FORCES: topic", "-Add theirs", "+Add mine", "# files in the new commits", "+mine"]
+UNSEEN = "# sends a branch that the last fetch did not see"
 PUBLISHES = "It publishes 1 new commit, without forcing"
 DESTROYS = "It forces, and destroys 1 commit"
 
@@ -61,10 +62,12 @@ DESTROYS = "It forces, and destroys 1 commit"
     ("push --force-with origin topic", DESTROYS, FORCED),
     ("-c remote.origin.push=+refs/heads/*:refs/heads/* push origin topic", DESTROYS, FORCED),
     ("push origin topic", PUBLISHES, ["# is behind, and will be rejected: topic", *FORCED[2:]]),
-    ("push origin main:new", PUBLISHES, ["# makes a branch: new", *CART[1:]]),
+    ("push origin main:new", PUBLISHES, [f"{UNSEEN}: new", *CART[1:]]),
     ("push --tags", PUBLISHES, ["# sends a tag: refs/tags/v1", *CART[1:]]),
     ("push origin :topic", "It deletes 1 branch", ["# DELETES: topic"]),
     ("push -d origin topic", "It deletes 1 branch", ["# DELETES: topic"]),
+    ("push origin refs/heads/m*:refs/heads/x/m*", PUBLISHES,
+     [f"{UNSEEN}: x/main", *CART[1:]]),
     ("push --mirror", "It deletes every branch", None),
 ])
 def test_a_push_shows_its_remote_its_commits_and_whether_it_forces(diverged, command, risk, lines):
@@ -99,6 +102,13 @@ def test_a_push_says_if_your_own_settings_could_not_be_read(diverged):
     diverged.native("git", "config", "--global", "include.path", "~/.gitconfig-work")
     preview = ask(diverged, "git push")["preview"]
     assert preview.startswith("! your own git settings could not be read") and URL in preview
+
+
+def test_a_push_of_thousands_of_tags_counts_them(diverged):
+    head = diverged.native("git", "rev-parse", "HEAD").stdout.strip()
+    diverged.write(".git/packed-refs", "".join(f"{head} refs/tags/t{n}\n" for n in range(5000)))
+    request = ask(diverged, "git push --tags")
+    assert request["risk"].startswith(PUBLISHES) and "and 4981 more" in request["preview"]
 
 
 def test_an_answer_covers_only_the_commits_that_were_shown(gh):

@@ -6,9 +6,13 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
-#include <fnmatch.h>
-
-enum { MAX_REFS = 20, MAX_COMMITS = 30, MAX_FILES = 30, MAX_LINE_BYTES = 200 };
+enum {
+    MAX_REFS = 20,
+    MAX_COMPARED_REFS = 100,
+    MAX_COMMITS = 30,
+    MAX_FILES = 30,
+    MAX_LINE_BYTES = 200
+};
 
 #define HEADS "refs/heads/"
 #define TAGS "refs/tags/"
@@ -208,15 +212,12 @@ static void add_deletion(struct push *push, const char *destination)
         add_heading(push, destination, "DELETES");
 }
 
-static void add_update(struct push *push, const char *source, const char *destination, bool forced)
+static void add_update(struct push *push, const char *id, const char *destination, bool forced)
 {
     push->forced_refs += forced;
-    const char *id = find_id(push, source);
-    push->git->failed |= !id;
-    if (id)
-        string_list_add(&push->sources, id);
-    /* Whether a ref is forced matters even where there is no room to list it. */
-    if (!id || (push->refs++ >= MAX_REFS && !forced))
+    string_list_add(&push->sources, id);
+    /* What a forced ref destroys matters even where there is no room to list it. */
+    if (push->refs++ >= (forced ? MAX_COMPARED_REFS : MAX_REFS))
         return;
     const char *fetched = find_fetched(push, destination);
     AUTO_STRINGS struct string_list tip = { 0 };
@@ -231,7 +232,7 @@ static void add_update(struct push *push, const char *source, const char *destin
     add_heading(push, destination,
                 drops ? forced ? "FORCES" : "is behind, and will be rejected"
                 : text_starts(destination, TAGS) ? "sends a tag"
-                : !fetched                       ? "makes a branch"
+                : !fetched                       ? "sends a branch that the last fetch did not see"
                 : adds                           ? "adds to"
                                                  : "has nothing new for");
     if (drops && forced)
@@ -240,20 +241,30 @@ static void add_update(struct push *push, const char *source, const char *destin
         list_commits(push, "+", &added, adds);
 }
 
+/* The name that the refspec FROM:TO gives a ref, or NULL if it does not match. Each side may have
+ * one star. */
+static char *map_ref(const char *from, const char *to, const char *ref)
+{
+    const char *star = strchr(from, '*'), *to_star = strchr(to, '*');
+    if (!star || !to_star)
+        return text_equal(short_name(from), short_name(ref)) ? string_copy(to) : NULL;
+    size_t before = (size_t)(star - from), fixed = strlen(from) - 1;
+    if (strlen(ref) < fixed || strncmp(ref, from, before) != 0 || !text_ends(ref, star + 1))
+        return NULL;
+    return string_format("%.*s%.*s%s", (int)(to_star - to), to, (int)(strlen(ref) - fixed),
+                         ref + before, to_star + 1);
+}
+
 static void add_pattern(struct push *push, const char *source, const char *destination, bool forced,
                         bool only_fetched)
 {
     AUTO_STRINGS struct string_list refs =
-        ask_lines(push, GIT_WORDS("for-each-ref", "--format=%(refname)"), NULL);
-    int before = (int)strcspn(source, "*"), kept = (int)strcspn(destination, "*");
+        ask_lines(push, GIT_WORDS("for-each-ref", "--format=%(objectname) %(refname)"), NULL);
     for (size_t i = 0; i < refs.count; i++) {
-        const char *ref = refs.items[i];
-        if (fnmatch(source, ref, 0) != 0 || (only_fetched && !find_fetched(push, ref)))
-            continue;
-        AUTO_FREE char *name =
-            string_format("%.*s%.*s%s", kept, destination, (int)(strlen(ref) + 1 - strlen(source)),
-                          ref + before, destination + kept + (destination[kept] == '*'));
-        add_update(push, ref, name, forced);
+        char *ref = refs.items[i], *id = strsep(&ref, " ");
+        AUTO_FREE char *name = ref ? map_ref(source, destination, ref) : NULL;
+        if (name && (!only_fetched || find_fetched(push, name)))
+            add_update(push, id, name, forced);
     }
 }
 
@@ -277,7 +288,10 @@ static void add_refspec(struct push *push, const char *refspec)
         const char *full = colon ? NULL
                                  : ask(push, GIT_WORDS("rev-parse", "--symbolic-full-name", "-q",
                                                        "--verify", "--end-of-options", source));
-        add_update(push, source, full ?: destination, forced);
+        const char *id = find_id(push, source);
+        push->git->failed |= !id;
+        if (id)
+            add_update(push, id, full ?: destination, forced);
     }
 }
 
@@ -307,12 +321,9 @@ static char *map_refspec(struct push *push, const char *word)
     for (size_t i = 0; i < maps.count; i++) {
         bool forced = *maps.items[i] == '+';
         char *to = maps.items[i] + forced, *from = strsep(&to, ":");
-        if (!to || (fnmatch(from, ref, 0) != 0 && !text_equal(from, word)))
-            continue;
-        size_t before = strcspn(from, "*"), kept = strcspn(to, "*");
-        int starred = from[before] && to[kept] ? (int)(strlen(ref) + 1 - strlen(from)) : 0;
-        return string_format("%s%s:%.*s%.*s%s", forced ? "+" : "", ref, (int)kept, to, starred,
-                             ref + before, to + kept + (to[kept] == '*'));
+        AUTO_FREE char *name = to ? map_ref(from, to, ref) : NULL;
+        if (name)
+            return string_format("%s%s:%s", forced ? "+" : "", ref, name);
     }
     const char *mode = ask(push, GIT_WORDS("config", "--get", "push.default"));
     const char *upstream = value_is_one_of(mode, "upstream tracking")
