@@ -9,7 +9,6 @@
 #include <sched.h>
 
 static const struct allowed_call extra_calls[] = {
-    { .number = SCMP_SYS(close) },
     { .number = SCMP_SYS(ioctl) },
     { .number = SCMP_SYS(fcntl) },
     { .number = SCMP_SYS(prctl) },

@@ -5,6 +5,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
@@ -20,7 +21,16 @@ enum {
 
 struct credential {
     struct redact_span value;
-    size_t placeholder; /* where that is in the masked content */
+    size_t placeholder;                /* where that is in the masked content */
+    const struct value_source *source; /* set only for restoring */
+};
+
+struct value_source {
+    const struct buffer *content;
+    struct buffer masked;
+    struct credential *found;
+    struct credential_host *hosts;
+    size_t count;
 };
 
 struct returned_value {
@@ -53,7 +63,8 @@ static struct redact_span line_around(const struct buffer *text, size_t at)
 }
 
 /* It is named by the text before it on its line, and by how often that has come before. */
-static void add_placeholder(const char *path, struct hash_table *leads, struct buffer *masked)
+static void add_placeholder(const char *path, const struct hash_table *retired,
+                            struct hash_table *leads, struct buffer *masked)
 {
     size_t length = 0;
     while (length < MAX_LEAD && length < masked->length &&
@@ -64,33 +75,77 @@ static void add_placeholder(const char *path, struct hash_table *leads, struct b
     if (!count)
         hash_table_put(leads, lead, length + 1, count = memory_new(sizeof *count));
     AUTO_FREE char *place = string_format("%zu %s\n%s", (*count)++, lead, path);
-    buffer_add_format(masked, MASKED_PREFIX "%.*s", ID_LENGTH,
-                      sha256_hex(place, strlen(place)).text);
+    char placeholder[PLACEHOLDER_LENGTH + 1];
+    snprintf(placeholder, sizeof placeholder, MASKED_PREFIX "%.*s", ID_LENGTH,
+             sha256_hex(place, strlen(place)).text);
+    while (hash_table_get(retired, placeholder, PLACEHOLDER_LENGTH))
+        snprintf(placeholder, sizeof placeholder, MASKED_PREFIX "%.*s", ID_LENGTH,
+                 sha256_hex(placeholder, PLACEHOLDER_LENGTH).text);
+    buffer_add_text(masked, placeholder);
+}
+
+/* The first at or after `from` that is whole, or NULL. */
+static const char *next_placeholder(const struct buffer *text, const char *from)
+{
+    const char *end = buffer_text(text) + text->length;
+    const char *found = memmem(from, (size_t)(end - from), MASKED_PREFIX, strlen(MASKED_PREFIX));
+    return found && end - found >= PLACEHOLDER_LENGTH ? found : NULL;
+}
+
+#define FOR_EACH_PLACEHOLDER(at, text)                                                             \
+    for (const char *(at) = buffer_text(text); ((at) = next_placeholder(text, at));                \
+         (at) += PLACEHOLDER_LENGTH)
+
+static void index_placeholders(struct hash_table *set, const struct buffer *text)
+{
+    FOR_EACH_PLACEHOLDER (at, text)
+        hash_table_put(set, at, PLACEHOLDER_LENGTH, set);
+}
+
+void masked_add_placeholders(struct buffer *list, const struct buffer *text,
+                             const struct buffer *except)
+{
+    struct hash_table seen = { 0 };
+    index_placeholders(&seen, list);
+    index_placeholders(&seen, except);
+    FOR_EACH_PLACEHOLDER (at, text)
+        if (!hash_table_put(&seen, at, PLACEHOLDER_LENGTH, &seen))
+            buffer_add_format(list, "%.*s\n", PLACEHOLDER_LENGTH, at);
+    hash_table_release(&seen, NULL);
 }
 
 /* `masked` is empty. The caller frees *found. */
-static size_t mask(const char *path, const struct buffer *content, struct buffer *masked,
+static size_t mask(const char *path, const struct masked_version *version, struct buffer *masked,
                    struct credential **found)
 {
+    const struct buffer *content = &version->content;
     AUTO_FREE struct redact_span *spans = NULL;
     size_t count = find_credentials(content, &spans), done = 0;
-    struct hash_table leads = { 0 };
+    struct hash_table leads = { 0 }, retired = { 0 };
+    index_placeholders(&retired, &version->retired);
     *found = memory_resize(NULL, count, sizeof **found);
     for (size_t i = 0; i < count; i++) {
         buffer_add(masked, content->data + done, spans[i].start - done);
-        (*found)[i] = (struct credential){ spans[i], masked->length };
-        add_placeholder(path, &leads, masked);
+        (*found)[i] = (struct credential){ spans[i], .placeholder = masked->length };
+        add_placeholder(path, &retired, &leads, masked);
         done = spans[i].start + spans[i].length;
     }
     buffer_add(masked, buffer_text(content) + done, content->length - done);
     hash_table_release(&leads, free);
+    hash_table_release(&retired, NULL);
     return count;
+}
+
+size_t masked_make_version(const char *path, const struct masked_version *version,
+                           struct buffer *masked)
+{
+    AUTO_FREE struct credential *found = NULL;
+    return mask(path, version, masked, &found);
 }
 
 size_t masked_make(const char *path, const struct buffer *content, struct buffer *masked)
 {
-    AUTO_FREE struct credential *found = NULL;
-    return mask(path, content, masked, &found);
+    return masked_make_version(path, &(struct masked_version){ .content = *content }, masked);
 }
 
 static struct credential_host *find_hosts(const struct buffer *content,
@@ -106,7 +161,7 @@ size_t masked_list(const char *path, const struct buffer *content, struct masked
 {
     AUTO_BUFFER struct buffer masked = { 0 };
     AUTO_FREE struct credential *found = NULL;
-    size_t count = mask(path, content, &masked, &found);
+    size_t count = mask(path, &(struct masked_version){ .content = *content }, &masked, &found);
     AUTO_FREE struct credential_host *hosts = find_hosts(content, found, count);
     *list = memory_resize(NULL, count, sizeof **list);
     for (size_t i = 0; i < count; i++)
@@ -152,36 +207,57 @@ static bool stay_protected(const struct buffer *restored, const struct buffer *p
     return safe;
 }
 
-bool masked_restore(const char *path, const struct buffer *present, const struct buffer *edited,
-                    struct buffer *restored)
+static void load_source(const char *path, const struct masked_version *version,
+                        struct value_source *source, struct hash_table *by_placeholder)
 {
-    AUTO_BUFFER struct buffer masked = { 0 }, put_back = { 0 };
-    AUTO_FREE struct credential *found = NULL;
-    struct hash_table unused = { 0 };
-    size_t count = mask(path, present, &masked, &found);
-    struct credential_host *hosts = find_hosts(present, found, count);
-    for (size_t i = 0; i < count; i++)
-        hash_table_put(&unused, masked.data + found[i].placeholder, PLACEHOLDER_LENGTH, &found[i]);
+    *source = (struct value_source){ .content = &version->content };
+    source->count = mask(path, version, &source->masked, &source->found);
+    source->hosts = find_hosts(source->content, source->found, source->count);
+    for (struct credential *at = source->found; at < source->found + source->count; at++) {
+        at->source = source;
+        hash_table_put(by_placeholder, source->masked.data + at->placeholder, PLACEHOLDER_LENGTH,
+                       at);
+    }
+}
 
+static bool put_values_back(struct hash_table *unused, const struct buffer *edited,
+                            struct buffer *restored)
+{
+    AUTO_BUFFER struct buffer put_back = { 0 };
     const char *rest = buffer_text(edited), *end = rest + edited->length, *next;
     while ((next = memmem(rest, (size_t)(end - rest), MASKED_PREFIX, strlen(MASKED_PREFIX)))) {
         const struct credential *credential =
             end - next < PLACEHOLDER_LENGTH ? NULL
-                                            : hash_table_remove(&unused, next, PLACEHOLDER_LENGTH);
-        if (!credential ||
-            !is_same_line(&masked, credential->placeholder, edited, (size_t)(next - edited->data)))
-            break;
+                                            : hash_table_remove(unused, next, PLACEHOLDER_LENGTH);
+        const struct value_source *source = credential ? credential->source : NULL;
+        if (!source || !is_same_line(&source->masked, credential->placeholder, edited,
+                                     (size_t)(next - edited->data)))
+            return false;
         buffer_add(restored, rest, (size_t)(next - rest));
         struct redact_span value = { restored->length, credential->value.length };
-        struct returned_value returned = { value, &hosts[credential - found] };
+        struct returned_value returned = { value, &source->hosts[credential - source->found] };
         buffer_add(&put_back, &returned, sizeof returned);
-        buffer_add(restored, present->data + credential->value.start, value.length);
+        buffer_add(restored, source->content->data + credential->value.start, value.length);
         rest = next + PLACEHOLDER_LENGTH;
     }
     buffer_add(restored, rest, (size_t)(end - rest));
+    return stay_protected(restored, &put_back);
+}
+
+bool masked_restore(const char *path, const struct masked_version *versions, size_t count,
+                    const struct buffer *edited, struct buffer *restored)
+{
+    AUTO_FREE struct value_source *sources = memory_resize(NULL, count, sizeof *sources);
+    struct hash_table unused = { 0 };
+    for (size_t i = 0; i < count; i++)
+        load_source(path, &versions[i], &sources[i], &unused);
+    bool safe = put_values_back(&unused, edited, restored);
     hash_table_release(&unused, NULL);
-    bool safe = !next && stay_protected(restored, &put_back);
-    credential_hosts_free(hosts, count);
+    for (size_t i = 0; i < count; i++) {
+        buffer_release(&sources[i].masked);
+        credential_hosts_free(sources[i].hosts, sources[i].count);
+        free(sources[i].found);
+    }
     return safe;
 }
 

@@ -2,7 +2,8 @@
  * thread.
  *
  * A placeholder follows from where its value stands and not from the value. So it tells nothing,
- * and stays the same while other lines change. */
+ * and stays the same while other lines change. One that a write has left out is retired: the next
+ * value in its place gets another, and it can still bring back its own. */
 #pragma once
 
 #include "policies/content/credential_hosts.h"
@@ -14,6 +15,19 @@
  * is a single token, is one credential. */
 size_t masked_make(const char *path, const struct buffer *content, struct buffer *masked);
 
+struct masked_version {
+    struct buffer content; /* with its values */
+    struct buffer retired; /* the placeholders that were retired then, a line each */
+};
+
+/* The same for a file that has been written since it was first masked. */
+size_t masked_make_version(const char *path, const struct masked_version *version,
+                           struct buffer *masked);
+
+/* Appends each placeholder of `text` that is neither in `list` nor in `except`, a line each. */
+void masked_add_placeholders(struct buffer *list, const struct buffer *text,
+                             const struct buffer *except);
+
 struct masked_credential {
     struct redact_span value;
     struct credential_host host;
@@ -24,11 +38,11 @@ struct masked_credential {
 size_t masked_list(const char *path, const struct buffer *content, struct masked_credential **list);
 void masked_list_free(struct masked_credential *list, size_t count);
 
-/* Appends what `edited` is with the credentials of `present` put back. A value returns only to a
- * line that is as it was, and only where it would be masked again and belong to the same host; else
- * this returns false. */
-bool masked_restore(const char *path, const struct buffer *present, const struct buffer *edited,
-                    struct buffer *restored);
+/* Appends what `edited` is with the credentials of the versions put back, those of a later one
+ * first. A value returns only to a line that is as it was, and only where it would be masked again
+ * and belong to the same host; else this returns false. */
+bool masked_restore(const char *path, const struct masked_version *versions, size_t count,
+                    const struct buffer *edited, struct buffer *restored);
 
 /* Appends a preview (review_job.h) that names the first settings of masked content, and says which
  * are masked. It shows no value. */

@@ -1,6 +1,7 @@
 #include "supervisor/known/known_versions.h"
 
 #include "share/base/hash_table.h"
+#include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "supervisor/known/approved_versions.h"
@@ -8,12 +9,13 @@
 #include "supervisor/known/repository.h"
 #include "supervisor/known/trusted_history.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_CACHED_BLOBS = 4096 };
+enum { MAX_CACHED_BLOBS = 4096, MAX_COMMITTED_BYTES = 1 << 20 };
 
 struct known_versions {
     struct known_deps deps;
@@ -107,7 +109,7 @@ void known_add(struct known_versions *known, const struct known_version *version
 }
 
 /* It is stored as an approved version, under a name that no file can have. */
-bool known_note_once(struct known_versions *known, const char *path, const struct buffer *content)
+static bool note_once(struct known_versions *known, const char *path, const struct buffer *content)
 {
     AUTO_FREE char *name = string_format("%s//noted", own_name(known, path));
     const struct known_version version = { .path = path, .content = content };
@@ -132,8 +134,7 @@ void known_finish(struct known_versions *known, void (*done)(void *data), void *
 
 /* A run may have written the .git file, so it does not matter whose repository this is, only that
  * the run could read the blob there. */
-bool known_is_committed(struct known_versions *known, const char *path,
-                        const struct buffer *content)
+static bool has_blob(struct known_versions *known, const char *path, const struct buffer *content)
 {
     const struct known_deps *deps = &known->deps;
     AUTO_FREE char *folder = path_parent(path), *common_dir = NULL;
@@ -155,5 +156,19 @@ bool known_is_committed(struct known_versions *known, const char *path,
     if (known->committed.count < MAX_CACHED_BLOBS)
         hash_table_put(&known->committed, key, strlen(key), known);
     pthread_mutex_unlock(&known->lock);
+    return true;
+}
+
+bool known_is_committed(struct known_versions *known, const char *path, int fd, bool has_credential)
+{
+    AUTO_BUFFER struct buffer content = { 0 };
+    if (io_read_file(AT_FDCWD, fd_path(fd).text, MAX_COMMITTED_BYTES, &content) < 0 ||
+        !has_blob(known, path, &content))
+        return false;
+    if (has_credential && note_once(known, path, &content)) {
+        AUTO_FREE char *text =
+            string_format("%s is committed and holds a credential, so any run can read it", path);
+        notices_announce(known->deps.notices, "credential", text);
+    }
     return true;
 }

@@ -37,9 +37,6 @@ bool known_has(struct known_versions *known, const struct known_version *version
  * known in the project's later runs. */
 void known_add(struct known_versions *known, const struct known_version *version);
 
-/* True the first time that it is called with that content of a path, in any run of the project. */
-bool known_note_once(struct known_versions *known, const char *path, const struct buffer *content);
-
 /* Whether the tips or recent commits of the trusted history have a version at that path. It loads
  * those versions, so that known_has finds them at once. */
 bool known_is_tracked(struct known_versions *known, const char *path);
@@ -47,12 +44,11 @@ bool known_is_tracked(struct known_versions *known, const char *path);
 /* Whether the path is tracked or has an approved version. */
 bool known_has_any(struct known_versions *known, const char *path);
 
-enum { MAX_COMMITTED_BYTES = 1 << 20 };
-
-/* For reads: whether the nearest repository above path has a blob with exactly these bytes, and the
- * rules let the run read its objects. Then `git show` gives the bytes anyway. */
-bool known_is_committed(struct known_versions *known, const char *path,
-                        const struct buffer *content);
+/* For reads: whether the nearest repository above path has a blob with exactly the bytes of fd, a
+ * pinned regular file, and the rules let the run read its objects. Then `git show` gives the bytes
+ * anyway. With `has_credential`, that is pointed out, once for each content in a project. */
+bool known_is_committed(struct known_versions *known, const char *path, int fd,
+                        bool has_credential);
 
 /* Before every change of a file that outlives the run. The first call notes the repository's tips,
  * so that the run's commits are never trusted; later ones cost a look at the path. After -errno the

@@ -108,7 +108,8 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
         add_if(builder, SCMP_ACT_ALLOW, number, WHERE(argument, LOCK_NB, 0));
         add_if(builder, SCMP_ACT_NOTIFY, number, WHERE(argument, LOCK_NB, LOCK_NB));
         break;
-    case TREAT_PTRACE: /* It has a section of its own. */
+    case TREAT_PTRACE: /* These have sections of their own. */
+    case TREAT_WATCHED_FD:
         break;
     case TREAT_FORK:
         add(builder, trap_if(options->trap_forks), number);
@@ -211,10 +212,13 @@ static void add_fcntls(struct filter_builder *builder)
         add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(fcntl), WHERE_INT(1, locks[i]));
 }
 
-static void add_closes(struct filter_builder *builder)
+static void add_watched_fds(struct filter_builder *builder)
 {
-    add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(close),
-           WHERE(0, UINT32_MAX & ~(WATCHED_FD_COUNT - 1U), WATCHED_FD_FIRST));
+    static const int calls[] = { SCMP_SYS(close), SCMP_SYS(fstat), SCMP_SYS(newfstatat),
+                                 SCMP_SYS(statx) };
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        add_if(builder, SCMP_ACT_NOTIFY, calls[i],
+               WHERE(0, UINT32_MAX & ~(WATCHED_FD_COUNT - 1U), WATCHED_FD_FIRST));
 }
 
 static void add_ptraces(struct filter_builder *builder)
@@ -226,17 +230,17 @@ static void add_ptraces(struct filter_builder *builder)
 
 /* libseccomp gives a filter one default, so each of these is a filter of its own. */
 static const struct filter_section {
-    const char *calls[2]; /* none for the last, which takes all the rest */
+    const char *calls[4]; /* none for the last, which takes all the rest */
     uint32_t otherwise;
     void (*fill)(struct filter_builder *builder);
 } sections[] = {
-    { { "ioctl", "ioctl" }, SCMP_ACT_ERRNO(ENOTTY), add_ioctls },
+    { { "ioctl" }, SCMP_ACT_ERRNO(ENOTTY), add_ioctls },
     { { "socket", "socketpair" }, SCMP_ACT_ERRNO(EAFNOSUPPORT), add_sockets },
-    { { "prctl", "prctl" }, SCMP_ACT_ALLOW, add_prctls },
+    { { "prctl" }, SCMP_ACT_ALLOW, add_prctls },
     { { "getsockopt", "setsockopt" }, SCMP_ACT_ALLOW, add_socket_options },
-    { { "fcntl", "fcntl" }, SCMP_ACT_ALLOW, add_fcntls },
-    { { "close", "close" }, SCMP_ACT_ALLOW, add_closes },
-    { { "ptrace", "ptrace" }, SCMP_ACT_ALLOW, add_ptraces },
+    { { "fcntl" }, SCMP_ACT_ALLOW, add_fcntls },
+    { { "close", "fstat", "newfstatat", "statx" }, SCMP_ACT_ALLOW, add_watched_fds },
+    { { "ptrace" }, SCMP_ACT_ALLOW, add_ptraces },
     { { NULL }, SCMP_ACT_ERRNO(ENOSYS), add_calls },
 };
 
@@ -264,6 +268,25 @@ static int build_section(const struct filter_options *options, const struct filt
     return lseek(file, 0, SEEK_SET) < 0 ? -errno : io_read_all(file, SIZE_MAX, code);
 }
 
+/* Jumps over the section unless the call is one of its own. Every section checks the architecture
+ * itself, so this need not. */
+static void add_skip(const struct filter_options *options, const struct filter_section *section,
+                     size_t size, struct buffer *program)
+{
+    size_t count = 0;
+    while (count < COUNT_OF(section->calls) && section->calls[count])
+        count++;
+    struct sock_filter step = BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
+    buffer_add(program, &step, sizeof step);
+    for (size_t i = 0; i < count; i++) {
+        int number = seccomp_syscall_resolve_name_arch(options->architecture, section->calls[i]);
+        step = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, count - i, 0);
+        buffer_add(program, &step, sizeof step);
+    }
+    step = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, size / sizeof step);
+    buffer_add(program, &step, sizeof step);
+}
+
 int filter_build(const struct filter_options *options, struct buffer *program, struct error *error)
 {
     for (const struct filter_section *section = sections; section < sections + COUNT_OF(sections);
@@ -272,19 +295,8 @@ int filter_build(const struct filter_options *options, struct buffer *program, s
         int result = build_section(options, section, &code);
         if (result < 0)
             return error_errno(error, result, "cannot build the seccomp filter");
-        if (section->calls[0]) {
-            /* Every section checks the architecture itself, so this need not. */
-            uint32_t arch = options->architecture;
-            const struct sock_filter skip_unless_ours[] = {
-                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K,
-                         seccomp_syscall_resolve_name_arch(arch, section->calls[0]), 2, 0),
-                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K,
-                         seccomp_syscall_resolve_name_arch(arch, section->calls[1]), 1, 0),
-                BPF_STMT(BPF_JMP | BPF_JA, code.length / sizeof(struct sock_filter)),
-            };
-            buffer_add(program, skip_unless_ours, sizeof skip_unless_ours);
-        }
+        if (section->calls[0])
+            add_skip(options, section, code.length, program);
         buffer_add(program, code.data, code.length);
     }
     return 0;

@@ -19,7 +19,7 @@ const struct syscall_group syscall_groups[] = {
       "io_pgetevents" },
     /* Names and attributes, which are no secret. */
     { TREAT_ALLOW, 0,
-      "stat lstat fstat newfstatat statx statfs fstatfs access faccessat faccessat2 readlink "
+      "stat lstat statfs fstatfs access faccessat faccessat2 readlink "
       "readlinkat getcwd chdir fchdir umask getxattr lgetxattr fgetxattr listxattr llistxattr "
       "flistxattr inotify_init inotify_init1 inotify_add_watch inotify_rm_watch" },
     { TREAT_ALLOW, 0,
@@ -48,6 +48,7 @@ const struct syscall_group syscall_groups[] = {
     { TREAT_ALLOW, 0, "kcmp" },
     { TREAT_TRAP_WITH_AGENT, 0, "process_vm_readv process_vm_writev pidfd_getfd" },
     { TREAT_PTRACE, 0, "ptrace" },
+    { TREAT_WATCHED_FD, 0, "close fstat newfstatat statx" },
     { TREAT_ALLOW, 0, "accept accept4 recvfrom recvmsg recvmmsg shutdown getsockname" },
 
     { TREAT_OPEN, 1, "open" },

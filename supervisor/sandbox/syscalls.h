@@ -20,8 +20,9 @@ enum {
 /* The prctl option through which `gatehouse outside` reaches its supervisor. */
 enum { PRCTL_GATEHOUSE = 0x47415445 };
 
-/* Closing one of these descriptors is trapped. The broker gives them out for staged files. They lie
- * below select's limit, and the count is a power of two that divides the first. */
+/* close and fstat of these descriptors are trapped. The broker gives them out for staged files and
+ * stand-ins. They lie below select's limit, and the count is a power of two that divides the first.
+ */
 enum { WATCHED_FD_FIRST = 992, WATCHED_FD_COUNT = 16 };
 
 enum treatment {
@@ -35,6 +36,7 @@ enum treatment {
     TREAT_TRAP_WITH_AGENT, /* could reach the agent, or change a role */
     TREAT_LOCK,            /* trapped if the flags in `argument` say not to wait */
     TREAT_PTRACE,          /* trapped where tracing begins or ends */
+    TREAT_WATCHED_FD,      /* trapped for the watched descriptors */
     TREAT_FORK,            /* trapped where processes are counted */
     TREAT_CLONE,           /* the same, and refused with a namespace flag */
     TREAT_SEND,            /* refused with MSG_FASTOPEN in `argument`, which connects */

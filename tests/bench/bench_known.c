@@ -70,7 +70,7 @@ static void measure(int round)
     TIME(CACHED, known_has(run, VERSION(".envrc", "099000")));
     TIME(OLD, known_has(run, VERSION(".envrc", "089000")));
     TIME(MISS, !known_has(run, VERSION(".envrc", "never")));
-    TIME(COMMITTED, known_is_committed(run, absolute(".envrc"), TEXT("099000")));
+    TIME(COMMITTED, has_committed(run, ".envrc", "099000"));
     TIME(QUIET_END, (finish_run(run), true));
 
     run = start_run();

@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct masked_credential *list;
     size_t count = masked_list("/f", &real, &list);
     masked_list_free(list, count);
-    if (masked_restore("/f", &real, &masked, &restored))
+    if (masked_restore("/f", &(struct masked_version){ .content = real }, 1, &masked, &restored))
         assert(restored.length == size && memcmp(buffer_text(&restored), data, size) == 0);
     return 0;
 }

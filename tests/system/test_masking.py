@@ -1,10 +1,11 @@
 """Credentials are found by content, read masked, and put back when the file is rewritten."""
 
 import re
+import shutil
 
 import pytest
 
-from harness import ISOLATION, PYTHON
+from harness import ISOLATION, PYTHON, until
 
 VALUE = "made-up-0123456789"
 KEY = f"-----BEGIN PRIVATE KEY-----\n{VALUE}\n-----END PRIVATE KEY-----\n"
@@ -201,13 +202,86 @@ def test_a_value_is_never_moved_or_lost(gh, edit):
     assert path.read_text() == DOTENV
 
 
-@pytest.mark.parametrize("removal", ["sed -i /KEY/d settings", "echo >settings; rm settings"])
-def test_a_placeholder_whose_value_is_gone_does_not_land(gh, removal):
+COPIES = {
+    "cp": "cp settings copy",
+    "cp -a": "cp -a settings copy",
+    "install": "install -m 600 settings copy",
+    "tar": "tar cf a.tar settings; tar xOf a.tar >copy",
+    "Python": f"""{PYTHON} -c 'import shutil; shutil.copy2("settings", "copy")'""",
+    "Node": """node -e 'fs.copyFileSync("settings", "copy")'""",
+    "rsync": "rsync -a settings copy",
+}
+
+
+@pytest.mark.parametrize("tool", COPIES)
+@pytest.mark.parametrize("value", [VALUE, VALUE * 50], ids=["shorter", "longer"])
+def test_ordinary_tools_copy_a_masked_file_whole(gh, tool, value):
+    if tool in ("Node", "rsync") and not shutil.which(tool.lower()):
+        pytest.skip(f"{tool} is not installed")
+    gh.write("settings", DOTENV.replace(VALUE, value) + "LAST=1\n")
+    gh.run("set -e; " + COPIES[tool], rules=["mask read ./settings"])
+    copy = gh.path("copy").read_text()
+    assert re.fullmatch(DOTENV.replace(VALUE, PLACEHOLDER) + "LAST=1\n", copy)
+
+
+def test_a_masked_file_has_the_identity_of_its_name_and_its_own_size(gh):
+    gh.write("settings", DOTENV)
+    gh.run(PYTHON, "-c", """if True:
+        import os
+        with open("settings") as file:
+            opened = os.fstat(file.fileno())
+            assert os.path.samestat(opened, os.stat("settings")) and opened.st_nlink == 1
+            assert opened.st_size == len(file.read())
+            os.dup2(os.open(".", os.O_RDONLY), file.fileno())
+            assert os.path.samestat(os.fstat(file.fileno()), os.stat("."))
+            assert os.stat("settings", dir_fd=file.fileno()) == os.stat("settings")""",
+           rules=["mask read ./settings"])
+
+
+MEANWHILE = {
+    "nothing": "true",
+    "an edit": "sed -i s/shop/cart/ {0}",
+    "the line is removed": "sed -i /KEY/d {0}",
+    "another value": "sed -i s/KEY=.*/KEY=test-9876543210/ {0}; cat {0}",
+    "the file is removed": "echo >{0}; rm {0}",
+}
+
+
+@pytest.mark.parametrize("meanwhile", MEANWHILE)
+@pytest.mark.parametrize("back", ["mv", "cp"])
+def test_a_backup_that_is_put_back_brings_the_values_back(gh, meanwhile, back):
     path = gh.write("settings", DOTENV)
-    done = gh.run(f"cat settings >saved; {removal}; cat saved >settings",
-                  rules=["mask read ./settings"], status=None)
+    done = gh.run(f"set -e; cp settings saved; {MEANWHILE[meanwhile].format('settings')}; "
+                  f"cat saved; {back} saved settings; cat settings", rules=["mask read ./settings"])
+    assert path.read_text() == DOTENV and VALUE not in done.stdout
+
+
+def test_a_new_value_outlasts_a_later_rewrite(gh):
+    path = gh.write("settings", DOTENV)
+    gh.run("sed -i s/KEY=.*/KEY=new-9876543210/ settings; sed -i s/none/other/ settings",
+           rules=["mask read ./settings"])
+    assert path.read_text() == DOTENV.replace(VALUE, "new-9876543210")
+
+
+def test_a_dotenv_survives_its_backup(gh):
+    path = gh.write(".env", DOTENV)
+    run = gh.start("cp .env .env.bak && echo APP=test >.env && mv .env.bak .env",
+                   rules=["mask read ./.env"])
+    assert "it is no backup of the values" in answer(gh, "allow")[0]["preview"]
+    until(lambda: [gh.cli("allow", r["id"]) for r in gh.json("pending")] == []
+          and run.poll() is not None)
+    gh.finish(run)
+    assert path.read_text() == DOTENV
+
+
+def test_a_placeholder_gets_its_value_in_no_other_file(gh):
+    other = gh.write("other", "PAY_API_KEY=other-9876543210\n")
+    gh.write("settings", DOTENV)
+    done = gh.run("cat other; cp settings plain; cp settings new; cp settings other",
+                  rules=["mask read ./{settings,other,new}"], status=1)
     assert "a masked value can stay only on its own line" in done.stderr
-    assert not path.exists() or "masked" not in path.read_text()
+    assert other.read_text() == "PAY_API_KEY=other-9876543210\n"
+    assert all("masked" in gh.path(name).read_text() for name in ["plain", "new"])
 
 
 @pytest.mark.parametrize("rules", [[], ["mask read ./web/.npmrc"]], ids=["asked", "masked"])

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import struct
-from pathlib import Path
 
 import pytest
 
@@ -78,7 +77,7 @@ def test_a_replaced_file_can_be_copied(gh, name):
     if not os.path.exists(f"/etc/{name}"):
         pytest.skip(f"this machine has no /etc/{name}")
     gh.run(f"cp /etc/{name} copy && install /etc/{name} installed && cat /etc/{name} >read")
-    expected = Path("/etc", name) if ISOLATION == "flat" else gh.path("read")
+    expected = gh.path("read")
     assert gh.path("copy").read_text() == gh.path("installed").read_text() == expected.read_text()
     assert os.access(gh.path("copy"), os.W_OK) and not gh.asked()
 

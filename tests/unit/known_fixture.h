@@ -13,6 +13,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 
 static struct {
     uv_loop_t loop;
@@ -132,3 +133,10 @@ static inline const char *absolute(const char *name)
 #define TEXT(text) (&(struct buffer){ (char *)(text), strlen(text), 0 })
 #define VERSION(name, text, ...)                                                                   \
     (&(struct known_version){ .path = absolute(name), .content = TEXT(text), __VA_ARGS__ })
+
+static inline bool has_committed(struct known_versions *run, const char *name, const char *text)
+{
+    AUTO_FD int file = memfd_create("content", MFD_CLOEXEC);
+    return io_write_all(file, text, strlen(text)) == 0 &&
+           known_is_committed(run, absolute(name), file, false);
+}

@@ -12,7 +12,7 @@ static char *source;
 #define shell(script) assert_int_equal(try_shell(script), 0)
 #define assert_known(run, ...) assert_true(known_has(run, VERSION(__VA_ARGS__)))
 #define assert_unknown(run, ...) assert_false(known_has(run, VERSION(__VA_ARGS__)))
-#define is_committed(name, text) known_is_committed(start_run(), absolute(name), TEXT(text))
+#define is_committed(name, text) has_committed(start_run(), name, text)
 
 static struct known_versions *start_changing(void)
 {

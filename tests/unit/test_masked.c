@@ -50,7 +50,8 @@ static void masks_the_credential_alone_and_restores_it(void **state)
         }
         if (masked_make("/f", &masked, &again))
             fail_msg("%s is masked again", masked.data);
-        assert_true(masked_restore("/f", &real, &masked, &restored));
+        assert_true(masked_restore("/f", &(struct masked_version){ .content = real }, 1, &masked,
+                                   &restored));
         assert_string_equal(restored.data, real.data);
     }
 }
@@ -62,7 +63,8 @@ static void no_value_returns_to_where_it_would_be_shown(void **state)
     buffer_add_text(&real, "password: |\n  abc\n");
     masked_make("/f", &real, &masked);
     buffer_add_text(&edited, strchr(masked.data, '\n'));
-    assert_false(masked_restore("/f", &real, &edited, &restored));
+    assert_false(
+        masked_restore("/f", &(struct masked_version){ .content = real }, 1, &edited, &restored));
 }
 
 static const struct {
@@ -116,7 +118,8 @@ static void no_value_returns_under_another_host(void **state)
         buffer_add_text(&real, edits[i][0]);
         assert_int_equal(masked_make("/f", &real, &masked), 1);
         buffer_add_format(&edited, "%s%s", edits[i][1], strchr(masked.data, '\n'));
-        assert_false(masked_restore("/f", &real, &edited, &restored));
+        assert_false(masked_restore("/f", &(struct masked_version){ .content = real }, 1, &edited,
+                                    &restored));
     }
 }
 

@@ -3,6 +3,7 @@
 #include "share/base/memory.h"
 #include "supervisor/broker/calls/outside_call.h"
 #include "supervisor/broker/calls/socket_calls.h"
+#include "supervisor/broker/calls/stand_in.h"
 #include "supervisor/broker/stage/staging.h"
 #include "supervisor/sandbox/syscalls.h"
 
@@ -16,6 +17,9 @@ static const struct call_shape shapes[] = {
     [SYS_openat] = { serve_open, .dir = 1, .path = 2, .flags = 3, .value = 4 },
     [SYS_openat2] = { serve_openat2, .dir = 1, .path = 2, .value = 3 },
     [SYS_close] = { .serve = staging_close },
+    [SYS_fstat] = { serve_fstat, .value = 2, .fixed_flags = AT_EMPTY_PATH },
+    [SYS_newfstatat] = { serve_fstat, .path = 2, .value = 3, .flags = 4 },
+    [SYS_statx] = { serve_statx, .path = 2, .flags = 3, .value = 4 },
     [SYS_flock] = { .serve = serve_lock },
     [SYS_fcntl] = { .serve = serve_lock },
     [SYS_mkdirat] = { serve_mkdir, .dir = 1, .path = 2, .value = 3 },
@@ -102,6 +106,8 @@ const struct call_shape *call_shape_of(int number)
 bool call_is_trapped(int number, const uint64_t *args, bool walled)
 {
     const struct call_shape *shape = call_shape_of(number);
+    if (shape && (shape->serve == serve_fstat || shape->serve == serve_statx))
+        return (uint32_t)args[0] - WATCHED_FD_FIRST < WATCHED_FD_COUNT;
     if (number == SYS_flock)
         return args[1] & LOCK_NB;
     if (number == SYS_fcntl)

@@ -1,7 +1,9 @@
 #include "supervisor/broker/calls/guarded_calls.h"
 
 #include "policies/content/harmless.h"
+#include "policies/content/plain_values.h"
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/broker/stage/credentials.h"
 #include "supervisor/broker/stage/named_files.h"
@@ -21,12 +23,11 @@ static bool is_regular(const struct resolved *at)
 static bool is_public(struct call *call, const struct call_file *file)
 {
     const struct resolved *at = &file->at;
-    AUTO_BUFFER struct buffer content = { 0 };
-    if (!file->ruling.decision.in_allowed || !is_regular(at) ||
-        io_read_file(AT_FDCWD, fd_path(at->object).text, MAX_COMMITTED_BYTES, &content) < 0)
+    if (!file->ruling.decision.in_allowed || !is_regular(at))
         return false;
-    if (content.length)
-        return known_is_committed(call->deps->known, at->path.data, &content);
+    if (at->info.st_size)
+        return known_is_committed(call->deps->known, at->path.data, at->object,
+                                  file->holds_credential);
     /* A descriptor of an empty file would show what the agent, say, then writes there unasked. */
     AUTO_POLICY struct policy *policy = decider_policy(call->deps->decider);
     return !policy_anyone_can_write(policy, at->path.data);
@@ -151,6 +152,19 @@ static const char *find_harmless(struct call *call, const struct call_file *file
     }
 }
 
+/* Git would store a masked file, placeholders and all. It opens the files of its work tree by
+ * relative names, and its settings by absolute ones or within its own folder. Nothing but the
+ * program tells what a read is for. */
+static bool may_be_committing(const struct call *call, const struct call_file *file)
+{
+    if (file->lookup.path[0] == '/' || strstr(file->at.path.data, "/.git/"))
+        return false;
+    struct command *command = process_command(call->process);
+    bool is_git = value_is_one_of(path_name(command->argv.items[0]), "git git-* jj");
+    command_unref(command);
+    return is_git;
+}
+
 /* Tells the request what its file holds, and decides it again. */
 static void look_for_credentials(struct call *call, struct call_file *file)
 {
@@ -165,8 +179,9 @@ static void look_for_credentials(struct call *call, struct call_file *file)
     }
     AUTO_MASKED_FILE struct masked_file masked = { 0 };
     if (file->may_mask && is_regular(at) && !request->no_credential &&
+        !may_be_committing(call, file) &&
         credentials_find(call->broker, request->target, at->object, &masked) == 0) {
-        request->maskable = masked.credentials;
+        request->maskable = file->holds_credential = masked.credentials;
         request->no_credential = !masked.credentials;
         buffer_add(&file->preview, masked.names.data, masked.names.length);
         request->preview = file->preview.length ? file->preview.data : NULL;

@@ -7,9 +7,8 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <sys/sendfile.h>
 
-enum { MAX_RECORDS = 8192, MAX_NAMES_A_COMMAND = 256, MAX_COPY_BYTES = 1 << 30 };
+enum { MAX_RECORDS = 8192, MAX_NAMES_A_COMMAND = 256 };
 
 /* broker->placeholders has each path that was given a placeholder, and under this key each
  * placeholder and folder that was made. The value is the host's path. */
@@ -240,25 +239,4 @@ int host_temporary_give_way(struct call *call, const struct resolved *at, bool e
     if (result == 0)
         forget(call->broker, &at->info);
     return result;
-}
-
-int host_temporary_copy(struct call *call, const struct resolved *at)
-{
-    if (at->info.st_size > MAX_COPY_BYTES)
-        return -EFBIG;
-    struct stat info;
-    AUTO_FD int from = open(fd_path(at->object).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    AUTO_FD int to = from < 0 ? -1 : open(fd_path(at->replacement).text, O_WRONLY | O_CLOEXEC);
-    if (to < 0 || fstat(to, &info) < 0)
-        return -errno;
-    int result = limits_note_write(call->deps->limits, to);
-    off_t done = 0;
-    for (ssize_t sent = 1; result == 0 && sent > 0 && done < at->info.st_size;)
-        if ((sent = sendfile(to, from, &done, (size_t)(at->info.st_size - done))) < 0)
-            result = -errno;
-    if (result < 0 || ftruncate(to, done) < 0)
-        return result ?: -errno;
-    futimens(to, (struct timespec[]){ at->info.st_atim, at->info.st_mtim });
-    forget(call->broker, &info);
-    return result_of(open(fd_path(to).text, O_RDONLY | O_CLOEXEC));
 }

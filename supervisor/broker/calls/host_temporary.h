@@ -22,7 +22,3 @@ int host_temporary_find(struct call *call, struct call_file *file, int resolved)
 /* For any other open. A placeholder becomes an empty file of the run's own. For an exclusive open
  * it is removed instead, and the result is CALL_AGAIN. */
 int host_temporary_give_way(struct call *call, const struct resolved *at, bool exclusive);
-
-/* For a caller that may read the host's file, and insists on the one that stat showed: copies the
- * content into the placeholder, and returns that opened to read. */
-int host_temporary_copy(struct call *call, const struct resolved *at);

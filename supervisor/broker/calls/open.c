@@ -10,6 +10,7 @@
 #include "supervisor/broker/calls/hook_call.h"
 #include "supervisor/broker/calls/host_temporary.h"
 #include "supervisor/broker/calls/open_fast.h"
+#include "supervisor/broker/calls/stand_in.h"
 #include "supervisor/broker/calls/store_links.h"
 #include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/serve/install_fd.h"
@@ -21,7 +22,6 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
@@ -44,25 +44,20 @@ static bool is_device(const struct resolved *at, unsigned major, unsigned minor)
     return S_ISCHR(at->info.st_mode) && at->info.st_rdev == makedev(major, minor);
 }
 
-static int serve_replacement(struct call *call, int mounted, const char *content, int flags)
+/* In flat isolation nothing is mounted, and stat shows the host's file. */
+static int serve_replacement(struct call *call, const struct resolved *at, const char *content,
+                             int flags)
 {
-    AUTO_FD int file = mounted < 0 ? memfd_create("gatehouse", MFD_CLOEXEC) : -1;
-    if (mounted < 0 &&
-        (file < 0 || fchmod(file, 0644) < 0 || io_write_all(file, content, strlen(content)) < 0))
-        return -errno;
-    AUTO_FD int fd = open(fd_path(mounted < 0 ? file : mounted).text, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? -errno : install_fd_and_reply(call, &fd, flags);
-}
-
-/* These refuse a file that is not the one that stat showed. So where no replacement is mounted, as
- * in flat isolation, they read the host's file, under the rules. */
-static bool compares_with_stat(const struct call *call)
-{
-    struct command *command = process_command(call->process);
-    const char *name = path_name(command->argv.items[0]);
-    bool compares = text_equal(name, "cp") || text_equal(name, "install") || text_equal(name, "mv");
-    command_unref(command);
-    return compares;
+    const struct buffer text = { .data = (char *)content, .length = strlen(content) };
+    struct stat like = at->info;
+    like.st_mode = S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH;
+    AUTO_FD int fd = at->replacement < 0
+                         ? memory_file_new(&text, &like)
+                         : result_of(open(fd_path(at->replacement).text, O_RDONLY | O_CLOEXEC));
+    if (fd < 0)
+        return fd;
+    return at->replacement < 0 && at->object >= 0 ? stand_in_install(call, fd, flags, &at->info)
+                                                  : install_fd_and_reply(call, &fd, flags);
 }
 
 static int open_pinned(const struct call *call, const struct resolved *at, int flags, mode_t mode)
@@ -221,24 +216,11 @@ static int open_own(struct call *call, struct call_file *file, int flags)
     return fd < 0 ? fd : give_reopened(call, at, &fd, flags);
 }
 
-/* Git would store a masked file, placeholders and all. It opens the files of its work tree by
- * relative names, and its settings by absolute ones or within its own folder. */
-static bool may_be_committing(const struct call *call, const struct call_file *file)
-{
-    if (file->lookup.path[0] == '/' || strstr(file->at.path.data, "/.git/"))
-        return false;
-    struct command *command = process_command(call->process);
-    const char *name = path_name(command->argv.items[0]);
-    bool is_git = text_equal(name, "git") || text_starts(name, "git-");
-    command_unref(command);
-    return is_git;
-}
-
 static int open_masked(struct call *call, struct call_file *file, int flags)
 {
     const struct resolved *at = &file->at;
     AUTO_FD int fd = credentials_open_masked(call->broker, at->path.data, at->object);
-    return file_record(call, file, fd) < 0 ? fd : install_fd_and_reply(call, &fd, flags);
+    return file_record(call, file, fd) < 0 ? fd : stand_in_install(call, fd, flags, &at->info);
 }
 
 /* `rm -r` is stopped as it enters a folder that it may not remove. Later it would print an error
@@ -277,7 +259,7 @@ static int open_existing(struct call *call, struct call_file *file, int flags)
         file->staging = flags & O_TRUNC  ? STAGE_REPLACED
                         : flags & O_RDWR ? STAGE_READ
                                          : STAGE_EDITED;
-    file->may_mask = !writes(flags) && !may_be_committing(call, file);
+    file->may_mask = !writes(flags);
     result = file_authorise(call, file, writes(flags) ? W_OK : R_OK) ?: check_truncation(at, flags);
     if (result == FILE_TO_STAGE)
         return staging_open(call, at, &file->request, flags, 0, file->view);
@@ -291,9 +273,13 @@ static int open_existing(struct call *call, struct call_file *file, int flags)
     if (S_ISREG(at->info.st_mode) && writes(flags))
         return store_links_detach(call, file)
                    ?: file_record(call, file, open_to_write(call, file, flags, true));
-    bool is_copied = at->foreign && at->replacement >= 0 && compares_with_stat(call);
-    AUTO_FD int fd = is_copied ? host_temporary_copy(call, at) : reopen(call, at, flags);
-    return file_record(call, file, fd) < 0 ? fd : give_reopened(call, at, &fd, flags);
+    AUTO_FD int fd = reopen(call, at, flags);
+    if (file_record(call, file, fd) < 0)
+        return fd;
+    struct stat placeholder;
+    if (at->foreign && at->replacement >= 0 && fstat(at->replacement, &placeholder) == 0)
+        return stand_in_install(call, fd, flags, &placeholder);
+    return give_reopened(call, at, &fd, flags);
 }
 
 static int open_found(struct call *call, struct call_file *file, int flags, mode_t mode)
@@ -339,8 +325,8 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
     const char *content = replaceable ? replacement_content(fs, file.lookup.path) : NULL;
     if (replaceable && !content && result == 0)
         content = replacement_content(fs, file.at.path.data);
-    if (content && (file.at.replacement >= 0 || !compares_with_stat(call)))
-        return serve_replacement(call, file.at.replacement, content, flags);
+    if (content)
+        return serve_replacement(call, &file.at, content, flags);
     if (only_reads)
         result = host_temporary_find(call, &file, result);
     else if (result == 0)

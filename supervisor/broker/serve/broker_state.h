@@ -54,6 +54,7 @@ struct broker {
     struct reviewer *reviewer;
     struct credentials *credentials;
     struct own_files *own_files;
+    struct stand_ins *stand_ins;
 
     /* See agent_exec.h. */
     _Atomic(char *) agent_folder; /* where a package runner has put the agent, or NULL */

@@ -1,5 +1,6 @@
 #include "supervisor/broker/stage/credentials.h"
 
+#include "share/base/digest.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
@@ -13,16 +14,26 @@ enum {
     MAX_CACHED_FILES = 4096,
     MAX_CACHED_BYTES = 8 << 20,
     MAX_ANNOUNCED = 10 * 1000,
+    MAX_KEPT_BYTES = 32 << 20,
 
     MIN_CACHED_AGE_MS =
         20, /* a file that changed later than this could change again within one tick */
+};
+
+/* A path that the run has been given masked. */
+struct masked_path {
+    struct buffer given;      /* its placeholders so far, a line each */
+    struct buffer retired;    /* those that the run's last write left out */
+    struct buffer versions;   /* each that it was given, for mask_job_restore */
+    struct hex_digest latest; /* of the last of them */
 };
 
 struct credentials {
     pthread_mutex_t lock;
     struct hash_table cache; /* struct masked_file, by the file's path and version */
     size_t cached_bytes;
-    struct hash_table masked; /* the paths that have been announced */
+    struct hash_table masked; /* struct masked_path */
+    size_t kept_bytes;        /* in all of their versions */
 };
 
 struct credentials *credentials_new(void)
@@ -60,15 +71,44 @@ static void cache(struct credentials *credentials, const char *key, const struct
     pthread_mutex_unlock(&credentials->lock);
 }
 
+static void version_release(struct masked_version *version)
+{
+    buffer_release(&version->content);
+    buffer_release(&version->retired);
+}
+
+#define AUTO_MASKED_VERSION AUTO(version_release)
+
+static struct masked_path *find_path(struct credentials *credentials, const char *path)
+{
+    return hash_table_get(&credentials->masked, path, strlen(path));
+}
+
+static void copy_retired(struct credentials *credentials, const char *path, struct buffer *retired)
+{
+    pthread_mutex_lock(&credentials->lock);
+    const struct masked_path *masked = find_path(credentials, path);
+    if (masked)
+        buffer_add(retired, masked->retired.data, masked->retired.length);
+    pthread_mutex_unlock(&credentials->lock);
+}
+
+static int read_content(int fd, struct masked_version *version)
+{
+    return io_read_file(AT_FDCWD, fd_path(fd).text, MAX_MASKED_BYTES, &version->content);
+}
+
 int credentials_find(struct broker *broker, const char *path, int fd, struct masked_file *file)
 {
     struct credentials *credentials = broker->credentials;
+    AUTO_MASKED_VERSION struct masked_version version = { 0 };
     struct stat info;
     if (fstat(fd, &info) < 0)
         return -errno;
-    AUTO_FREE char *key =
-        string_format("%ju %jd %jd.%ld %s", (uintmax_t)info.st_ino, (intmax_t)info.st_size,
-                      (intmax_t)info.st_ctim.tv_sec, info.st_ctim.tv_nsec, path);
+    copy_retired(credentials, path, &version.retired);
+    AUTO_FREE char *key = string_format("%ju %jd %jd.%ld %s%s", (uintmax_t)info.st_ino,
+                                        (intmax_t)info.st_size, (intmax_t)info.st_ctim.tv_sec,
+                                        info.st_ctim.tv_nsec, buffer_text(&version.retired), path);
     pthread_mutex_lock(&credentials->lock);
     const struct masked_file *cached = hash_table_get(&credentials->cache, key, strlen(key));
     if (cached)
@@ -78,24 +118,11 @@ int credentials_find(struct broker *broker, const char *path, int fd, struct mas
         return 0;
     int64_t changed_ms = info.st_ctim.tv_sec * 1000 + info.st_ctim.tv_nsec / 1000000;
     bool cacheable = clock_wall_ms() - changed_ms > MIN_CACHED_AGE_MS;
-    int result = mask_job_mask(broker->deps.launcher, path, fd, file);
+    int result =
+        read_content(fd, &version) ?: mask_job_mask(broker->deps.launcher, path, &version, file);
     if (result == 0 && cacheable)
         cache(credentials, key, file);
     return result;
-}
-
-static bool is_committed(struct broker *broker, const char *path, int fd)
-{
-    AUTO_BUFFER struct buffer content = { 0 };
-    if (io_read_file(AT_FDCWD, fd_path(fd).text, MAX_COMMITTED_BYTES, &content) < 0 ||
-        !known_is_committed(broker->deps.known, path, &content))
-        return false;
-    if (known_note_once(broker->deps.known, path, &content)) {
-        AUTO_FREE char *text =
-            string_format("%s is committed and holds a credential, so any run can read it", path);
-        notices_announce(broker->deps.notices, "credential", text);
-    }
-    return true;
 }
 
 bool credentials_are_absent(struct broker *broker, const char *path, int fd,
@@ -106,7 +133,8 @@ bool credentials_are_absent(struct broker *broker, const char *path, int fd,
     if (fd < 0 || own_files_has(broker->own_files, fd))
         return true;
     return credentials_find(broker, path, fd, &file) == 0 &&
-           (!file.credentials || (or_committed && is_committed(broker, path, fd)));
+           (!file.credentials ||
+            (or_committed && known_is_committed(broker->deps.known, path, fd, true)));
 }
 
 int memory_file_new(const struct buffer *content, const struct stat *like)
@@ -121,29 +149,79 @@ int memory_file_new(const struct buffer *content, const struct stat *like)
     return fd_take(&reader);
 }
 
+/* The run may overwrite or remove the file, and later put back its masked copy. Returns whether the
+ * path is new. */
+static bool keep_version(struct credentials *credentials, const char *path,
+                         const struct buffer *content, const struct masked_file *file)
+{
+    AUTO_BUFFER struct buffer parts = { 0 };
+    pthread_mutex_lock(&credentials->lock);
+    struct masked_path *masked = find_path(credentials, path);
+    bool is_new = !masked && credentials->masked.count < MAX_ANNOUNCED;
+    if (is_new)
+        hash_table_put(&credentials->masked, path, strlen(path),
+                       masked = memory_new(sizeof *masked));
+    if (masked) {
+        masked_add_placeholders(&masked->given, &file->content, &(struct buffer){ 0 });
+        mask_job_add_version(&parts, &(struct masked_version){ *content, masked->retired });
+        struct hex_digest digest = sha256_hex(parts.data, parts.length);
+        if (!text_equal(digest.text, masked->latest.text) &&
+            credentials->kept_bytes + parts.length <= MAX_KEPT_BYTES) {
+            buffer_add(&masked->versions, parts.data, parts.length);
+            masked->latest = digest;
+            credentials->kept_bytes += parts.length;
+        }
+    }
+    pthread_mutex_unlock(&credentials->lock);
+    return is_new;
+}
+
 int credentials_open_masked(struct broker *broker, const char *path, int fd)
 {
-    struct credentials *credentials = broker->credentials;
     AUTO_MASKED_FILE struct masked_file file = { 0 };
+    AUTO_MASKED_VERSION struct masked_version version = { 0 };
     struct stat info;
-    int result = fstat(fd, &info) < 0 ? -errno : credentials_find(broker, path, fd, &file);
+    int result = fstat(fd, &info) < 0 ? -errno : credentials_find(broker, path, fd, &file) ?: read_content(fd, &version);
     if (result < 0 || !file.credentials)
         return result ?: -EAGAIN;
-    pthread_mutex_lock(&credentials->lock);
-    bool first = credentials->masked.count < MAX_ANNOUNCED &&
-                 !hash_table_put(&credentials->masked, path, strlen(path), credentials);
-    pthread_mutex_unlock(&credentials->lock);
-    if (first) {
+    if (keep_version(broker->credentials, path, &version.content, &file)) {
         AUTO_FREE char *text = masked_file_describe(&file, path);
         notices_announce(broker->deps.notices, "masked", text);
     }
     return memory_file_new(&file.content, &info);
 }
 
+int credentials_restore(struct broker *broker, const char *path, const struct buffer *present,
+                        const struct buffer *edited, struct buffer *restored)
+{
+    AUTO_BUFFER struct buffer versions = { 0 };
+    pthread_mutex_lock(&broker->credentials->lock);
+    const struct masked_path *masked =
+        find_path(broker->credentials, path) ?: &(struct masked_path){ 0 };
+    buffer_add(&versions, masked->versions.data, masked->versions.length);
+    mask_job_add_version(&versions, &(struct masked_version){ *present, masked->retired });
+    pthread_mutex_unlock(&broker->credentials->lock);
+    int result = mask_job_restore(broker->deps.launcher, path, &versions, edited, restored);
+    return result == -EINVAL ? -ENOKEY : result;
+}
+
+void credentials_note_written(struct broker *broker, const char *path, int content)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    if (!credentials_were_masked(broker, path) ||
+        io_read_file(AT_FDCWD, fd_path(content).text, MAX_MASKED_BYTES, &text) < 0)
+        return;
+    pthread_mutex_lock(&broker->credentials->lock);
+    struct masked_path *masked = find_path(broker->credentials, path);
+    buffer_release(&masked->retired);
+    masked_add_placeholders(&masked->retired, &masked->given, &text);
+    pthread_mutex_unlock(&broker->credentials->lock);
+}
+
 bool credentials_were_masked(struct broker *broker, const char *path)
 {
     pthread_mutex_lock(&broker->credentials->lock);
-    bool masked = hash_table_get(&broker->credentials->masked, path, strlen(path));
+    bool masked = find_path(broker->credentials, path);
     pthread_mutex_unlock(&broker->credentials->lock);
     return masked;
 }

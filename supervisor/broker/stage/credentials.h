@@ -18,6 +18,14 @@ bool credentials_are_absent(struct broker *broker, const char *path, int fd,
 /* A read-only descriptor of the masked copy, or -errno. The first for a path is announced. */
 int credentials_open_masked(struct broker *broker, const char *path, int fd);
 
+/* Appends `edited` with values for its placeholders, from the path's present content or a version
+ * that the run was given masked. -ENOKEY if one cannot get its value back. */
+int credentials_restore(struct broker *broker, const char *path, const struct buffer *present,
+                        const struct buffer *edited, struct buffer *restored);
+
+/* What the run wrote, a descriptor, has landed at that path. */
+void credentials_note_written(struct broker *broker, const char *path, int content);
+
 /* Whether the run has been given a masked copy of that path. */
 bool credentials_were_masked(struct broker *broker, const char *path);
 

@@ -206,6 +206,12 @@ static bool may_read_masked(struct broker *broker, struct process *process, cons
     return ruling.decision.masked || credentials_were_masked(broker, path);
 }
 
+static bool has_placeholders(const struct version *version)
+{
+    return memmem(buffer_text(&version->content), version->content.length, MASKED_PREFIX,
+                  strlen(MASKED_PREFIX));
+}
+
 /* Finds the values for the placeholders in the new content. Returns 1 if the run knows the file
  * masked; then `present` becomes its masked content, which the new one may be compared with. */
 static int restore_values(struct broker *broker, struct process *process,
@@ -216,25 +222,24 @@ static int restore_values(struct broker *broker, struct process *process,
     bool was_masked = credentials_were_masked(broker, path);
     if (!(review->ruling.decision.guards_reading || was_masked) || review->holds_secret)
         return 0;
-    const struct buffer *edited = &proposed->content;
-    bool has_placeholders =
-        memmem(buffer_text(edited), edited->length, MASKED_PREFIX, strlen(MASKED_PREFIX));
+    bool needs_values = has_placeholders(proposed);
+    bool is_file = S_ISREG(present->mode);
     AUTO_MASKED_FILE struct masked_file masked = { 0 };
-    int result =
-        S_ISREG(present->mode) ? credentials_find(broker, path, review->present, &masked) : 0;
-    if (result == 0 && !masked.credentials && was_masked)
-        result = -ENOKEY; /* the values have been removed since */
-    if (result < 0 || !masked.credentials)
-        return has_placeholders ? result : 0;
+    int result = is_file ? credentials_find(broker, path, review->present, &masked) : 0;
+    if (result < 0 || (!masked.credentials && !was_masked))
+        return needs_values ? result : 0;
     if (!may_read_masked(broker, process, path))
-        return has_placeholders ? -ENOKEY : 0;
-    if (has_placeholders)
-        result = mask_job_restore(broker->deps.launcher, path, &present->content, edited,
-                                  &review->restored);
+        return needs_values ? -ENOKEY : 0;
+    if (needs_values)
+        result =
+            credentials_restore(broker, path, is_file ? &present->content : &(struct buffer){ 0 },
+                                &proposed->content, &review->restored);
+    if (result < 0 || !masked.credentials)
+        return result;
     buffer_resize(&present->content, 0);
     buffer_add(&present->content, masked.content.data, masked.content.length);
     review->was_secret = true;
-    return result == -EINVAL ? -ENOKEY : result ?: 1;
+    return 1;
 }
 
 const struct buffer *review_restored(const struct content_review *review, const char *path)
@@ -276,6 +281,9 @@ static int judge(struct broker *broker, struct process *process, int content,
         guard.in_allowed && may_compare && may_be_known ? format_of(broker, request) : FORMAT_NONE;
     AUTO_BUFFER struct buffer remarks = { 0 }, diff = { 0 }, risk = { 0 };
     describe_file(&present, &proposed, &remarks);
+    if (!review->restored.length && has_placeholders(&proposed))
+        buffer_add_text(&remarks,
+                        "! it keeps its placeholders, so it is no backup of the values\n");
     const struct known_version version = as_known(request->target, &proposed);
     const struct buffer none = { 0 };
     const struct buffer *base = S_ISREG(present.mode) ? &present.content : &none;
@@ -428,6 +436,7 @@ void review_note_landed(struct broker *broker, const struct content_review *revi
     const char *subject = review->request->target;
     bool approved = review->ruling.by == BY_PERSON;
     bool has_format = file_format_of(subject) != FORMAT_NONE;
+    credentials_note_written(broker, path, content);
     if (approved && !review->holds_secret)
         remember(broker, subject, content);
     if ((approved || !has_format) && !review->was_secret)

@@ -184,6 +184,15 @@ static int install_watched_fd(struct call *call, int fd, int flags)
     return result == -EBADF ? install_fd(call, fd, flags) : result;
 }
 
+/* The lock keeps two threads of the caller from being given the same number. */
+int staging_install_watched_fd(struct call *call, int fd, int flags)
+{
+    pthread_mutex_lock(&call->broker->staging->lock);
+    int result = install_watched_fd(call, fd, flags);
+    pthread_mutex_unlock(&call->broker->staging->lock);
+    return result;
+}
+
 static int open_copy(struct call *call, const struct resolved *at, int content, int flags,
                      mode_t mode, struct staged_file *file)
 {

@@ -31,6 +31,9 @@ int staging_open(struct call *call, const struct resolved *at, const struct requ
 
 int staging_close(struct call *call);
 
+/* As install_fd, under one of the watched numbers if one is free. */
+int staging_install_watched_fd(struct call *call, int fd, int flags);
+
 /* Points a lookup's result at the staged copy, if it names one or a file that has one, and sets
  * *held. Such a result is anonymous, and stays open until staging_release. With `below`, the call
  * moves or removes what it finds. Returns 0, or as a serve function does. */

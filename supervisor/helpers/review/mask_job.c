@@ -1,27 +1,29 @@
 #include "supervisor/helpers/review/mask_job.h"
 
-#include "policies/content/masked.h"
-#include "share/base/io.h"
 #include "share/base/memory.h"
 
-#include <fcntl.h>
 #include <string.h>
 
-/* The input is the path and the file's content. With edited content as a third part, the output is
- * that restored, or nothing. Otherwise it is the parts of a struct masked_file. */
+/* The input is the path, edited content, and then two parts for each version. With edited content
+ * the output is that restored, or nothing. Otherwise it is the parts of a struct masked_file. */
 static void run(const struct buffer *input, int fd, struct buffer *output)
 {
-    struct buffer path, content, edited;
-    AUTO_BUFFER struct buffer result = { 0 }, names = { 0 };
+    struct buffer path, edited;
+    struct masked_version version;
+    AUTO_BUFFER struct buffer versions = { 0 }, result = { 0 }, names = { 0 };
     size_t offset = 0;
-    if (!job_next_part(input, &offset, &path) || !job_next_part(input, &offset, &content))
+    if (!job_next_part(input, &offset, &path) || !job_next_part(input, &offset, &edited))
         return;
-    if (job_next_part(input, &offset, &edited)) {
-        if (masked_restore(path.data, &content, &edited, &result))
+    while (job_next_part(input, &offset, &version.content) &&
+           job_next_part(input, &offset, &version.retired))
+        buffer_add(&versions, &version, sizeof version);
+    if (edited.length) {
+        if (masked_restore(path.data, (const void *)versions.data, versions.length / sizeof version,
+                           &edited, &result))
             job_add_part(output, result.data, result.length);
         return;
     }
-    size_t count = masked_make(path.data, &content, &result);
+    size_t count = masked_make_version(path.data, &version, &result);
     masked_list_names(&result, &names);
     job_add_part(output, &count, sizeof count);
     job_add_part(output, result.data, count ? result.length : 0);
@@ -49,15 +51,22 @@ char *masked_file_describe(const struct masked_file *file, const char *path)
                          file->credentials == 1 ? "" : "s");
 }
 
-int mask_job_mask(struct launcher *launcher, const char *path, int fd, struct masked_file *file)
+void mask_job_add_version(struct buffer *versions, const struct masked_version *version)
 {
-    AUTO_BUFFER struct buffer content = { 0 }, input = { 0 }, output = { 0 };
-    int result = io_read_file(AT_FDCWD, fd_path(fd).text, MAX_MASKED_BYTES, &content);
-    if (result < 0 || !content.length)
-        return result < 0 ? result : 0;
+    job_add_part(versions, version->content.data, version->content.length);
+    job_add_part(versions, version->retired.data, version->retired.length);
+}
+
+int mask_job_mask(struct launcher *launcher, const char *path, const struct masked_version *version,
+                  struct masked_file *file)
+{
+    AUTO_BUFFER struct buffer input = { 0 }, output = { 0 };
+    if (!version->content.length)
+        return 0;
     job_add_text(&input, path);
-    job_add_part(&input, content.data, content.length);
-    result = job_run(&mask_job, launcher, &input, -1, &output);
+    job_add_text(&input, "");
+    mask_job_add_version(&input, version);
+    int result = job_run(&mask_job, launcher, &input, -1, &output);
 
     struct buffer count, masked, names;
     size_t offset = 0;
@@ -71,13 +80,13 @@ int mask_job_mask(struct launcher *launcher, const char *path, int fd, struct ma
     return 0;
 }
 
-int mask_job_restore(struct launcher *launcher, const char *path, const struct buffer *present,
+int mask_job_restore(struct launcher *launcher, const char *path, const struct buffer *versions,
                      const struct buffer *edited, struct buffer *restored)
 {
     AUTO_BUFFER struct buffer input = { 0 }, output = { 0 };
     job_add_text(&input, path);
-    job_add_part(&input, present->data, present->length);
     job_add_part(&input, edited->data, edited->length);
+    buffer_add(&input, versions->data, versions->length);
     struct buffer part;
     size_t offset = 0;
     int result = job_run(&mask_job, launcher, &input, -1, &output);

@@ -1,6 +1,7 @@
 /* mask_job.h - policies/content/masked.h, run in a job. Threads and launcher as in job.h. */
 #pragma once
 
+#include "policies/content/masked.h"
 #include "supervisor/core/job.h"
 
 enum { MAX_MASKED_BYTES = 16 << 20 };
@@ -17,9 +18,12 @@ void masked_file_release(struct masked_file *file);
 /* The line that tells a person that it is read masked. The caller frees it. */
 char *masked_file_describe(const struct masked_file *file, const char *path);
 
-/* fd is the regular file, perhaps only pinned. -EFBIG past MAX_MASKED_BYTES. */
-int mask_job_mask(struct launcher *launcher, const char *path, int fd, struct masked_file *file);
+int mask_job_mask(struct launcher *launcher, const char *path, const struct masked_version *version,
+                  struct masked_file *file);
 
-/* -EINVAL if a placeholder cannot get its value back. */
-int mask_job_restore(struct launcher *launcher, const char *path, const struct buffer *present,
+/* Appends to the list of versions that mask_job_restore takes. */
+void mask_job_add_version(struct buffer *versions, const struct masked_version *version);
+
+/* `edited` is not empty. -EINVAL if a placeholder cannot get its value back. */
+int mask_job_restore(struct launcher *launcher, const char *path, const struct buffer *versions,
                      const struct buffer *edited, struct buffer *restored);

@@ -15,14 +15,12 @@ static bool rules_allow(enum kind kind, const char *path, void *policy)
     return kind == KIND_READ && policy_allows_read(policy, path);
 }
 
-static bool is_committed(struct walled_deps *deps, const char *path, int fd)
+static struct known_versions *known_of(struct walled_deps *deps)
 {
     if (!deps->known)
         deps->known = known_versions_new(&(struct known_deps){ NULL, deps->notices, deps->project,
                                                                rules_allow, (void *)deps->policy });
-    AUTO_BUFFER struct buffer content = { 0 };
-    return io_read_file(AT_FDCWD, fd_path(fd).text, MAX_COMMITTED_BYTES, &content) == 0 &&
-           known_is_committed(deps->known, path, &content);
+    return deps->known;
 }
 
 static bool is_replaced(const struct plan *plan, const char *path)
@@ -47,7 +45,10 @@ bool walled_credentials_show(struct walled_deps *deps, const char *path, struct 
         return fd < 0 && errno == ENOENT && guard.by_credential;
 
     AUTO_MASKED_FILE struct masked_file file = { 0 };
-    if (guard.by_credential && mask_job_mask(NULL, path, fd, &file) < 0)
+    AUTO_BUFFER struct buffer content = { 0 };
+    if (guard.by_credential &&
+        (io_read_file(AT_FDCWD, fd_path(fd).text, MAX_MASKED_BYTES, &content) < 0 ||
+         mask_job_mask(NULL, path, &(struct masked_version){ .content = content }, &file) < 0))
         return false;
     read.maskable = file.credentials;
     read.no_credential = guard.by_credential && !file.credentials;
@@ -57,5 +58,6 @@ bool walled_credentials_show(struct walled_deps *deps, const char *path, struct 
         notices_announce(deps->notices, "masked", text);
         plan_add_replacement(plan, path, file.content.data);
     }
-    return decision.verdict == VERDICT_ALLOW || (if_committed && is_committed(deps, path, fd));
+    return decision.verdict == VERDICT_ALLOW ||
+           (if_committed && known_is_committed(known_of(deps), path, fd, file.credentials));
 }
