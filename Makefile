@@ -21,7 +21,7 @@ LIBRARIES := $(addprefix -l,crypto ssl ncursesw tinfo sqlite3 seccomp uv json-c 
 
 SOURCES := $(sort $(shell find share policies audit supervisor tui -name '*.c'))
 SUBCOMMANDS := $(basename $(notdir $(filter tui/cli/commands/cmd_%,$(SOURCES))))
-EMBEDDED := $(sort $(wildcard policies/profiles/*.policy share/demo/* supervisor/hooks/*.cjs))
+EMBEDDED := $(sort $(wildcard policies/profiles/*.policy share/demo/* tui/cli/print/*.css supervisor/hooks/*.cjs))
 MAIN := $(BUILD)/tui/cli/main.o
 OBJECTS := $(filter-out $(MAIN),$(SOURCES:%.c=$(BUILD)/%.o)) \
 	$(BUILD)/generated/tables.o

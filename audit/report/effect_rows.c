@@ -21,8 +21,9 @@ static bool is_approval(const struct audit_row *row)
 
 bool effect_row_is_agents_own(const struct audit_row *row)
 {
+    bool is_routine_host = row->request.kind == KIND_CONNECT && !row->step;
     return row->by_agent && row->verdict == VERDICT_ALLOW && row->by == BY_RULE && row->rule &&
-           text_ends(row->rule, "--by agent");
+           (is_routine_host || text_ends(row->rule, "--by agent"));
 }
 
 /* The name of the branch that the row moves, or NULL. */
@@ -65,6 +66,9 @@ static struct effect *add(struct effect_reader *reader, struct effect_entry *ent
     bool is_known = effect_tally_find(&entry->tally, kind, like.verb, like.target);
     AUTO_FREE char *command =
         is_known || (kind == EFFECT_READ && !reader->path) ? NULL : report_command(row->command);
+    /* An agent's arguments are the same all along, and long. */
+    if (command && row->by_agent)
+        command[strcspn(command, " ")] = '\0';
     like.command = like.command ?: command;
     like.step = row->step;
     like.id = row->id;
@@ -81,13 +85,19 @@ static struct effect *add(struct effect_reader *reader, struct effect_entry *ent
     return effect;
 }
 
+/* The rule, or who answered and why. */
+static char *reason_of(const struct audit_row *row)
+{
+    const char *by = row->by == BY_PERSON ? row->who : row->by == BY_RULE ? row->rule : NULL;
+    return string_format("%s%s%s", by ?: decided_by_name(row->by), row->reason ? ": " : "",
+                         row->reason ?: "");
+}
+
 static void add_ruling(struct effect_reader *reader, struct effect_entry *entry,
                        enum effect_kind kind, const struct audit_row *row)
 {
     AUTO_FREE char *command = row->request.kind == KIND_EXEC ? report_command(row->target) : NULL;
-    const char *by = row->by == BY_PERSON ? row->who : row->by == BY_RULE ? row->rule : NULL;
-    AUTO_FREE char *reason = string_format("%s%s%s", by ?: decided_by_name(row->by),
-                                           row->reason ? ": " : "", row->reason ?: "");
+    AUTO_FREE char *reason = reason_of(row);
     add(reader, entry, kind, row,
         (struct effect){ .target = command ?: row->target, .verb = row->op, .reason = reason });
 }
@@ -99,6 +109,13 @@ static void count_path(struct effect_reader *reader, struct effect_entry *entry,
     uint64_t *slot = &reader->seen[hash % SEEN_SLOTS];
     entry->shown.folded[class] += *slot != hash;
     *slot = hash;
+}
+
+/* These are guarded too where the change needed no question. */
+static bool configures_git(const char *path)
+{
+    const char *name = path + git_folder_length(path);
+    return name != path && (text_equal(name, "/config") || text_starts(name, "/hooks/"));
 }
 
 static const char *verb_of(const struct request *request)
@@ -141,7 +158,7 @@ static void add_write_to_path(struct effect_reader *reader, struct effect_entry 
     struct effect change = { row->target, verb_of(request),
                              .from = request->arriving ? other : NULL,
                              .directory = request->directory && request->op != OP_SYMLINK,
-                             .guarded = row->sensitive };
+                             .guarded = row->sensitive || configures_git(row->target) };
     add(reader, entry, EFFECT_CHANGE, row, change);
     if (other && !request->arriving && !path_within(other, reader->path))
         add(reader, entry, EFFECT_CHANGE, row,
@@ -169,9 +186,18 @@ static void add_write(struct effect_reader *reader, struct effect_entry *entry,
     add(reader, entry, EFFECT_CHANGE, row,
         (struct effect){ row->target, verb_of(request), .from = was_listed ? request->other : NULL,
                          .directory = request->directory && request->op != OP_SYMLINK,
-                         .guarded = row->sensitive });
+                         .guarded = row->sensitive || configures_git(row->target) });
     if (was_listed && request->directory)
         move_contents(reader, entry, row);
+}
+
+/* By an answer or a rule of the user's. The built-in `mask` lines also match the many files that
+ * hold no credential. */
+static bool is_masked(const struct audit_row *row)
+{
+    if (row->by == BY_PERSON)
+        return row->sensitive;
+    return row->rule && text_starts(row->rule, "mask ") && !text_equal(row->rule_origin, "base");
 }
 
 static void add_read(struct effect_reader *reader, struct effect_entry *entry,
@@ -180,10 +206,10 @@ static void add_read(struct effect_reader *reader, struct effect_entry *entry,
     bool is_file = row->request.op != OP_LIST && !row->request.directory;
     bool is_listed = reader->path || (path_class_of_row(&reader->classifier, row) == PATH_PROJECT &&
                                       !git_folder_length(row->target));
-    if (is_file && row->secret)
-        add(reader, entry, EFFECT_SECRET, row, (struct effect){ row->target, .verb = "read" });
-    else if (is_file && is_listed && row->sensitive && row->rule && text_starts(row->rule, "mask "))
-        add(reader, entry, EFFECT_SECRET, row, (struct effect){ row->target, .verb = "masked" });
+    AUTO_FREE char *reason = row->secret || is_masked(row) ? reason_of(row) : NULL;
+    if (is_file && reason)
+        add(reader, entry, EFFECT_SECRET, row,
+            (struct effect){ row->target, row->secret ? "read" : "masked", .reason = reason });
     else if (is_file && is_listed)
         add(reader, entry, EFFECT_READ, row, (struct effect){ .target = row->target });
     else

@@ -26,7 +26,8 @@ struct effect_reader {
 /* Whether a decision of step 0 is the routine of an agent, or of any program. */
 bool effect_row_is_routine(const struct effect_reader *reader, const struct audit_row *row);
 
-/* Whether it is the agent reaching what its profile gives to it alone, whichever step is open. */
+/* Whether it is the agent reaching what a rule gives to it alone, or between steps any allowed
+ * host. */
 bool effect_row_is_agents_own(const struct audit_row *row);
 
 /* Returns the host's effect if the row is a connection, else NULL. */

@@ -2,6 +2,7 @@
 
 #include "audit/report/effect_rows.h"
 #include "audit/report/report.h"
+#include "audit/undo/compare.h"
 #include "audit/undo/step_changes.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -328,6 +329,23 @@ static const struct step_effects *list_entry(struct effects *effects, struct eff
     shown->undone = step_changes_undone(&effects->changes, counter.step);
     entry->is_listed = true;
     return shown;
+}
+
+int effects_patch(struct effects *effects, int64_t step, const struct effect *change,
+                  struct patch *patch, struct error *error)
+{
+    const struct step_changes *changes = &effects->changes;
+    const struct step_change *to = step_changes_find(changes, (uint64_t)step, change->target);
+    if (!to)
+        return 0;
+    const struct step_change *from = step_changes_origin(changes, to) ?: to;
+    AUTO_FREE char *old_name = compare_show_path(effects->run, from->path);
+    AUTO_FREE char *new_name = compare_show_path(effects->run, to->path);
+    AUTO_FD int old = step_changes_open(changes, &effects->journal, from->before);
+    AUTO_FD int new = step_changes_open(changes, &effects->journal, to->after);
+    return patch_add(
+        patch, &(struct patch_side){ old_name, from->before ? from->before->info.mode : 0, old },
+        &(struct patch_side){ new_name, to->after ? to->after->info.mode : 0, new }, error);
 }
 
 size_t effects_count(const struct effects *effects)

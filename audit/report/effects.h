@@ -8,6 +8,7 @@
 
 #include "audit/query/steps.h"
 #include "audit/report/step_effects.h"
+#include "audit/undo/patch.h"
 
 struct effects_options {
     /* Only these steps, both included, and nothing that belongs to no step. 0 and 0 for all. */
@@ -49,6 +50,10 @@ size_t effects_first_updated(const struct effects *effects);
 
 /* The rest of step 0, which is routine: the agent's reads, its own state, and its model's host. */
 const struct step_effects *effects_housekeeping(struct effects *effects);
+
+/* Adds the patch of one of a step's changes; nothing if the journal does not have it. */
+int effects_patch(struct effects *effects, int64_t step, const struct effect *change,
+                  struct patch *patch, struct error *error);
 
 const struct audit_prompts *effects_prompts(const struct effects *effects);
 

@@ -83,7 +83,7 @@ static void add_effect(struct buffer *out, const struct audit_run *run, enum eff
     buffer_add_text(out, masked ? "read " : starts[kind]);
     if (is_ruling)
         buffer_add_format(out, "%s ", effect->verb);
-    add_target(out, run, kind == EFFECT_PROGRAM && !brief ? effect->command : effect->target);
+    add_target(out, run, effect->target);
     if (brief && out->length > MAX_BRIEF_BYTES) {
         buffer_resize(out, MAX_BRIEF_BYTES);
         buffer_add_text(out, "...");
@@ -98,8 +98,11 @@ static void add_effect(struct buffer *out, const struct audit_run *run, enum eff
         buffer_add_format(out, ", received %s", size_label(effect->bytes_in).text);
     if (effect->count > 1 && kind != EFFECT_READ && kind != EFFECT_BRANCH)
         buffer_add_format(out, " x%" PRId64, effect->count);
-    if (is_ruling)
-        buffer_add_format(out, " (%s)", effect->reason);
+    if (kind == EFFECT_PROGRAM)
+        buffer_add_format(out, "%s: %s", effect->count > 1 ? ", first" : "", effect->command);
+    if (effect->reason)
+        buffer_add_format(out, " (%s%s)", kind == EFFECT_SECRET ? "allowed by " : "",
+                          effect->reason);
 }
 
 char *effects_print_effect(const struct audit_run *run, enum effect_kind kind,

@@ -56,11 +56,13 @@ struct effect *effect_tally_add(struct effect_tally *tally, struct arena *memory
     struct effect *effect = hash_table_get(&tally->index, key.data, key.length);
     if (effect || tally->counts[kind] == MAX_LISTED)
         return effect;
+    const char *last_command = tally->last[kind] ? tally->last[kind]->command : NULL;
     effect = arena_new(memory, sizeof *effect);
     *effect = (struct effect){
         .target = arena_text(memory, like->target),
         .verb = kind == EFFECT_CHANGE ? NULL : arena_text(memory, like->verb),
-        .command = arena_text(memory, like->command),
+        .command = text_equal(last_command, like->command) ? last_command
+                                                           : arena_text(memory, like->command),
         .reason = arena_text(memory, like->reason),
         .step = like->step,
         .id = like->id,

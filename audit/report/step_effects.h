@@ -26,9 +26,10 @@ struct effect {
     const char *target;
     const char *verb;
     const char *command; /* that did it first, with an agent's wrapper folded; or NULL */
-    const char *reason;  /* of a refusal or an approval: the rule, or who answered and why */
-    int64_t step;        /* that did it first, */
-    int64_t id;          /* and that event's id and time */
+    const char
+        *reason;  /* of a secret, a refusal or an approval: the rule, or who answered and why */
+    int64_t step; /* that did it first, */
+    int64_t id;   /* and that event's id and time */
     int64_t time_ms;
     int64_t count;
 

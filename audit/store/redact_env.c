@@ -27,7 +27,7 @@ void redact_env_collect(struct string_list *secrets)
     }
 }
 
-static char *without_secrets(const struct string_list *secrets, const char *text)
+char *redact_env_values(const struct string_list *secrets, const char *text)
 {
     char *clean = string_copy(text);
     for (size_t i = 0; i < secrets->count; i++) {
@@ -50,7 +50,7 @@ static char *without_secrets(const struct string_list *secrets, const char *text
 char *redact_env_text(const struct string_list *secrets, const char *text)
 {
     AUTO_FREE char *redacted = redact_text(text);
-    return without_secrets(secrets, redacted);
+    return redact_env_values(secrets, redacted);
 }
 
 bool redact_env_words(const struct string_list *secrets, const struct string_list *argv,
@@ -60,7 +60,7 @@ bool redact_env_words(const struct string_list *secrets, const struct string_lis
     redact_words(argv, &redacted);
     bool changed = false;
     for (size_t i = 0; i < redacted.count; i++) {
-        char *word = without_secrets(secrets, redacted.items[i]);
+        char *word = redact_env_values(secrets, redacted.items[i]);
         changed |= !text_equal(word, argv->items[i]);
         string_list_give(out, word);
     }

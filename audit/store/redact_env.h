@@ -8,6 +8,9 @@
 /* Adds the values of the variables that are named like secrets. */
 void redact_env_collect(struct string_list *secrets);
 
+/* Replaces each of the given secrets, and nothing else. The caller frees the result. */
+char *redact_env_values(const struct string_list *secrets, const char *text);
+
 /* Like redact_text and redact_words, and they also replace each of the given secrets. */
 char *redact_env_text(const struct string_list *secrets, const char *text);
 bool redact_env_words(const struct string_list *secrets, const struct string_list *argv,

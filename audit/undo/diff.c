@@ -125,6 +125,7 @@ static int add_since(struct diff_writer *writer, const struct loaded_journal *re
 static struct journal_record record_of(const struct step_change *change)
 {
     return (struct journal_record){ .command = change->command,
+                                    .step = change->step,
                                     .flags = change->agent_state ? RECORD_AGENT_STATE : 0 };
 }
 

@@ -8,6 +8,8 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 
+#include <inttypes.h>
+
 enum { PATH_COLUMN = 42, MAX_COMMAND_BYTES = 80 };
 
 static const char *command_of(struct diff_writer *writer, const struct journal_record *record)
@@ -103,16 +105,18 @@ static void add_summary(struct diff_writer *writer, const struct diff_item *item
         buffer_add_text(&line, " (not saved)");
     const char *command = command_of(writer, item->by);
     int gap = line.length < PATH_COLUMN ? PATH_COLUMN - (int)line.length : 0;
-    if (command[0])
-        buffer_add_format(&line, "%*s  %.*s%s", gap, "", MAX_COMMAND_BYTES, command,
-                          strlen(command) > MAX_COMMAND_BYTES ? "..." : "");
+    bool has_step = item->by && item->by->step && !(item->by->flags & RECORD_BY_UNDO);
+    /* What the run's first program changes in a step is an agent's own edit. */
+    size_t length = has_step && text_equal(command, writer->run->command) ? strcspn(command, " ")
+                                                                          : strlen(command);
+    if (length)
+        buffer_add_format(&line, "%*s  ", gap, "");
+    if (length && has_step)
+        buffer_add_format(&line, "step %" PRIu64 ": ", item->by->step);
+    buffer_add(&line, command, length < MAX_COMMAND_BYTES ? length : MAX_COMMAND_BYTES);
+    buffer_add_text(&line, length > MAX_COMMAND_BYTES ? "..." : "");
     text_add_safe(&writer->diff->summary, line.data, line.length, false);
     buffer_add_byte(&writer->diff->summary, '\n');
-}
-
-static uint32_t patchable(uint32_t mode)
-{
-    return S_ISREG(mode) || S_ISLNK(mode) ? mode : 0;
 }
 
 static int make_patch(const struct diff_writer *writer, const struct diff_item *item,
@@ -120,13 +124,8 @@ static int make_patch(const struct diff_writer *writer, const struct diff_item *
 {
     AUTO_FREE char *old_name = compare_show_path(writer->run, item->old.path);
     AUTO_FREE char *new_name = compare_show_path(writer->run, item->new.path);
-    struct patch_side old = { old_name, patchable(item->old.mode), item->old.fd };
-    struct patch_side new = { new_name, patchable(item->new.mode), item->new.fd };
-    if (!old.mode || !new.mode || S_ISLNK(old.mode) == S_ISLNK(new.mode))
-        return old.mode || new.mode ? patch_add(out, &old, &new, error) : 0;
-    int result = patch_add(out, &old, &(struct patch_side){ old_name, 0, -1 }, error);
-    return result < 0 ? result
-                      : patch_add(out, &(struct patch_side){ new_name, 0, -1 }, &new, error);
+    return patch_add(out, &(struct patch_side){ old_name, item->old.mode, item->old.fd },
+                     &(struct patch_side){ new_name, item->new.mode, item->new.fd }, error);
 }
 
 static void add_safe_line(struct buffer *out, const char *line, size_t length)

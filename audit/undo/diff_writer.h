@@ -26,7 +26,7 @@ struct diff_item {
     bool same_content;
     bool changed_since;
     bool saved;
-    const struct journal_record *by; /* only its command and flags are used; may be NULL */
+    const struct journal_record *by; /* only its command, step and flags are used; may be NULL */
 };
 
 /* Whether the options list the path, or only count it. */

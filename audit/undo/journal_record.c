@@ -217,8 +217,8 @@ bool records_in_span(const struct journal_records *records, size_t index, struct
     const struct journal_record *record = &records->items[index];
     if (!span.step)
         return index >= span.point;
-    return record->step == span.step &&
-           (!(record->flags & RECORD_BY_UNDO) || (span.unfinished && index >= span.unfinished));
+    return record->flags & RECORD_BY_UNDO ? span.undos && index >= span.undos
+                                          : record->step == span.step;
 }
 
 void records_release(struct journal_records *records)

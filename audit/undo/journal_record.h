@@ -65,8 +65,8 @@ struct journal_records {
 /* The records that are to be undone or shown: those from an index on, or those of one step. */
 struct journal_span {
     size_t point;
-    uint64_t step;     /* 0 for all */
-    size_t unfinished; /* the first record of an interrupted undo of that step, or 0 */
+    uint64_t step; /* 0 for all */
+    size_t undos;  /* from this record on, undos count as part of that step; or 0 */
 };
 
 bool records_in_span(const struct journal_records *records, size_t index, struct journal_span span);

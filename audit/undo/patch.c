@@ -168,8 +168,8 @@ static void add_masked(struct patch *patch, const char *hunks, const struct buff
     }
 }
 
-int patch_add(struct patch *patch, const struct patch_side *old, const struct patch_side *new,
-              struct error *error)
+static int add_file(struct patch *patch, const struct patch_side *old, const struct patch_side *new,
+                    struct error *error)
 {
     struct buffer *out = &patch->text;
     if (old->mode && new->mode && nofollow_same_content(old->fd, new->fd)) {
@@ -199,4 +199,20 @@ int patch_add(struct patch *patch, const struct patch_side *old, const struct pa
         return -EIO;
     add_masked(patch, buffer_text(&hunks), &before, &after);
     return 0;
+}
+
+static struct patch_side patchable(const struct patch_side *side)
+{
+    bool has_text = S_ISREG(side->mode) || S_ISLNK(side->mode);
+    return has_text ? *side : (struct patch_side){ side->name, 0, -1 };
+}
+
+int patch_add(struct patch *patch, const struct patch_side *old_side,
+              const struct patch_side *new_side, struct error *error)
+{
+    struct patch_side old = patchable(old_side), new = patchable(new_side);
+    if (!old.mode || !new.mode || S_ISLNK(old.mode) == S_ISLNK(new.mode))
+        return old.mode || new.mode ? add_file(patch, &old, &new, error) : 0;
+    return add_file(patch, &old, &(struct patch_side){ old.name, 0, -1 }, error)
+               ?: add_file(patch, &(struct patch_side){ new.name, 0, -1 }, &new, error);
 }

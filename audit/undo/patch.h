@@ -9,7 +9,7 @@
 
 struct patch_side {
     const char *name;
-    uint32_t mode; /* 0: there is no file. Else a regular file's, or a symlink's */
+    uint32_t mode; /* 0: there is no file. Only a regular file or a symlink counts as one */
     int fd;        /* the content, or the symlink's text; negative where it is not known */
 };
 
@@ -21,5 +21,5 @@ struct patch {
 };
 
 /* What a patch cannot carry, such as a binary file, gets a line that starts with "# ". */
-int patch_add(struct patch *patch, const struct patch_side *old, const struct patch_side *new,
-              struct error *error);
+int patch_add(struct patch *patch, const struct patch_side *old_side,
+              const struct patch_side *new_side, struct error *error);

@@ -160,3 +160,36 @@ int restore_point_find(struct audit *audit, const struct audit_run *run,
     snprintf(point->label, sizeof point->label, "%s", time_label(filter.since_ms).text);
     return 0;
 }
+
+struct journal_span restore_point_step(const struct journal_records *records, uint64_t step)
+{
+    size_t first = 0;  /* of those undos' records */
+    size_t begun = 0;  /* the first record of the step's latest undo, */
+    size_t before = 0; /* and the last change before that */
+    size_t last_change = 0;
+    enum { NOTHING, UNDOING, UNDONE, REDOING } state = NOTHING;
+    for (size_t i = 0; i < records->count; i++) {
+        const struct journal_record *record = &records->items[i];
+        bool by_undo = record->flags & RECORD_BY_UNDO;
+        if (record->type == RECORD_DONE && !record->id) {
+            bool takes_back =
+                state == REDOING && record->value > before + 1 && record->value <= begun + 1;
+            first = state == UNDOING || takes_back ? first : 0;
+            state = state == UNDOING ? UNDONE : NOTHING;
+        } else if (record->id && by_undo && record->step == step && state != UNDOING) {
+            first = state == NOTHING && first ? first : i;
+            begun = i;
+            before = last_change;
+            state = UNDOING;
+        } else if (record->id && by_undo && record->step != step) {
+            state = state == UNDONE || state == REDOING ? REDOING : NOTHING;
+            first = state == REDOING ? first : 0;
+        } else if (record->id && !by_undo && state != UNDOING) {
+            first = 0;
+            state = NOTHING;
+        }
+        last_change = record->id ? i : last_change;
+    }
+    return (struct journal_span){ .step = step,
+                                  .undos = state == NOTHING || state == UNDOING ? first : 0 };
+}

@@ -19,5 +19,9 @@ int restore_point_find(struct audit *audit, const struct audit_run *run,
                        const struct journal_records *records, const char *text,
                        struct restore_point *point, struct error *error);
 
+/* The span for undoing a step. If the journal ends with undos of it that were interrupted or taken
+ * back, they count as part of the step. */
+struct journal_span restore_point_step(const struct journal_records *records, uint64_t step);
+
 /* Whether a checkpoint may have this name: it must not be mistaken for another kind of point. */
 bool point_name_is_free(const char *name);

@@ -33,21 +33,6 @@ struct step_planner {
     struct hash_table begun;        /* path -> the interrupted undo's first record of it */
 };
 
-struct journal_span step_plan_span(const struct journal_records *records, uint64_t step)
-{
-    struct journal_span span = { .step = step };
-    for (size_t i = 0; i < records->count; i++) {
-        const struct journal_record *record = &records->items[i];
-        if (!(record->flags & RECORD_BY_UNDO))
-            continue;
-        if (record->id ? record->step != step : record->type == RECORD_DONE)
-            span.unfinished = 0;
-        else if (record->id && !span.unfinished)
-            span.unfinished = i;
-    }
-    return span;
-}
-
 static void read_journal(struct step_planner *planner)
 {
     const struct journal_records *records = planner->comparison->records;
@@ -59,6 +44,8 @@ static void read_journal(struct step_planner *planner)
         bool own = records_in_span(records, i, span);
         size_t length = strlen(record->path);
         has_begun |= own;
+        if (record->type == RECORD_DONE && !record->id)
+            hash_table_release(&planner->begun, NULL);
         if (has_begun && !own && record->type == RECORD_DELETE && S_ISDIR(record->info.mode))
             hash_table_put(&planner->removed, record->path, length, record);
         if (own && (record->flags & RECORD_BY_UNDO) && record->id &&
@@ -373,7 +360,7 @@ static void judge(struct step_planner *planner, const struct step_change *change
     bool was_begun = begun && begun->type != RECORD_MODIFY && begun->type != RECORD_ATTRIBUTES;
     bool moves = !S_ISDIR(file->disk.mode) && only_moves(file) && change->from;
     bool is_void = step_changes_is_void(&planner->changes, planner->comparison->journal, change);
-    if ((is_void || (disk_has(planner, file, before, after) && !moves)) && !xattr_change(file) &&
+    if ((is_void || disk_has(planner, file, before, after)) && !moves && !xattr_change(file) &&
         !begun)
         return let_stay(file);
     if (xattr_change(file) && file->then->later_xattrs)
@@ -462,6 +449,7 @@ void step_plan_make(struct comparison *comparison)
     struct path_classifier classifier = path_classifier_of(comparison->run);
     int64_t now_ns = record_clock_ns();
     read_journal(&planner);
+    bool is_undone = step_changes_undone(&planner.changes, comparison->span.step);
     for (size_t i = 0; i < comparison->count; i++)
         presume(comparison, &comparison->items[i]);
     for (const struct step_change *change =
@@ -472,7 +460,7 @@ void step_plan_make(struct comparison *comparison)
          file++) {
         enum path_class class = path_class_of(&classifier, file->path);
         /* What a later command has generated anew is that command's. */
-        if (file->conflict && (class == PATH_CACHE || class == PATH_BUILD))
+        if (file->conflict && (is_undone || class == PATH_CACHE || class == PATH_BUILD))
             let_stay(file);
         tie_moves(comparison, file);
         /* Later builds stay, and with its old time `make` would not notice the change. */

@@ -7,6 +7,3 @@
 /* Call between compare_with_disk, with the step as its span, and restore_choose. It sets each
  * difference's `stays` and `conflict`, and may replace its wanted version with a merged one. */
 void step_plan_make(struct comparison *comparison);
-
-/* The step's span, with the records of an undo of it that was interrupted. */
-struct journal_span step_plan_span(const struct journal_records *records, uint64_t step);

@@ -41,7 +41,7 @@ static int plan_once(struct undo *undo, const struct audit_run *run,
     forget_plan(undo);
     struct journal_span span = { .point = undo->point.index };
     if (options->step)
-        span = step_plan_span(&undo->reading.records, (uint64_t)options->step);
+        span = restore_point_step(&undo->reading.records, (uint64_t)options->step);
     compare_with_disk(
         &undo->review, &undo->reading.journal, &undo->reading.records,
         (struct compare_options){ span, run, options->checkpoint != NULL, keep_edits });

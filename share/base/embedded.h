@@ -1,4 +1,5 @@
-/* embedded.h - files that the Makefile builds into the binary: the profiles and the demo. */
+/* embedded.h - files that the Makefile builds into the binary: the profiles, the demo, a style
+ * sheet. */
 #pragma once
 
 #include <stddef.h>

@@ -251,3 +251,15 @@ def test_an_expired_login_is_renewed_unasked(gh, agent):
                     "NODE_EXTRA_CA_CERTS": authority})
     assert [(event["op"], event["target"]) for event in gh.asked()] == []
     assert unsigned_token(exp=2 ** 32) in login.read_text()
+
+
+def test_a_one_line_commit_has_a_short_diff_and_report(gh, agent):
+    gh.write("main.c", "hello\n")
+    gh.native("sh", "-c", "git add -A && git commit -qm first")
+    gh.run(*agent(["sed -i s/hello/world/ main.c", "git commit -qam second"]), flags=["--auto"],
+           timeout=240)
+    diff, report = (gh.cli(command, "last").stdout for command in ("diff", "report"))
+    assert diff.endswith("-hello\n+world\n") and diff.count("\n") < 15, diff
+    assert "main.c +1 -1; moved branch main" in report and report.count("\n") < 24, report
+    assert "Needs a look" not in report
+    assert [step["step"] for step in gh.json("timeline")] == [1, 2]

@@ -200,10 +200,11 @@ def test_text_folds_routine_reads_and_stays_text(past):
     assert "(2 routine reads)" in text and "libc" not in text and "~/web/README.md" in text
     assert "libc" in past.cli("log", "--all").stdout
     for command in (["log"], ["log", "--csv"], ["log", "--json"], ["report", "1"], ["export"],
+                    ["report", "1", "--html"], ["timeline", "1", "--all"],
                     ["report", "1", "--markdown"], ["sql", "SELECT target FROM events"]):
         output = past.cli(*command).stdout
         assert "[2J" in output and "\x1b" not in output
-    assert "`` ~/web/\\x1b[2J`x`\\n" in past.cli("report", "1", "--markdown").stdout
+    assert "`` ~/web/\\x1b[2J`x`\\n" in past.cli("report", "1", "--markdown", "--all").stdout
 
 
 def test_csv_has_no_formulas(past):
@@ -226,7 +227,7 @@ def test_report(past):
     assert [changes[name] for name in ("new.c", "main.c", "saved.c", "old.c", "a.tmp")] == \
         ["created", "changed", "changed", "deleted", "temporary"]
     assert [refusal["count"] for refusal in report["refusals"]] == [3, 1]
-    text = past.cli("report", "--since", "2020-01-01").stdout
+    text = past.cli("report", "--since", "2020-01-01", "--all").stdout
     assert text.startswith("SECRETS READ BEFORE DATA WAS SENT")
     assert "its supervisor died" in text and "\n    git push origin main  (status 1)\n" in text
     assert past.cli("report").stdout.startswith("No secret was read")

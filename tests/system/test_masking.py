@@ -135,7 +135,7 @@ def test_three_answers(gh, words):
     output = gh.finish(run, status=None).stdout
     assert re.sub(PLACEHOLDER, VALUE, output) == ("" if words[0] == "deny" else DOTENV * 2)
     assert (VALUE in output) == (words == ("allow",))
-    assert ("Secrets read" in gh.cli("report", "last").stdout) == (words == ("allow",))
+    assert ("read secret" in gh.cli("report", "last").stdout) == (words == ("allow",))
 
 
 @pytest.mark.parametrize("missed", [False, True])

@@ -72,7 +72,7 @@ def test_an_agents_wrapper_is_folded(gh):
     wrapped = ("source ./shell-snapshots/snapshot-1.sh 2>/dev/null || true && "
                "eval 'ls -d .' < /dev/null && pwd -P >| claude-cwd")
     gh.run("env", "bash", "-c", wrapped)
-    assert gh.cli("report").stdout.endswith("\n    ls -d .\n")
+    assert "\n    ls -d .\n" in gh.cli("report").stdout
     assert gh.cli("log", "--kind", "exec").stdout.count("exec     ls -d .\n") == 2
     assert ["bash", "-c", wrapped] in [event["argv"] for event in gh.log("--kind", "exec")]
 

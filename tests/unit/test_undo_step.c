@@ -60,9 +60,7 @@ static void end_step(struct world *world)
 struct zoned_run {
     char *zones[ZONES];
     unsigned zone_of[STEPS + 1];
-    char *found[STEPS + 1]; /* its zone, as each step found it and left it */
-    char *left[STEPS + 1];
-    bool undone[STEPS + 1];
+    char *found[STEPS + 1]; /* its zone, as each step found it */
 };
 
 static void record_zoned_steps(struct world *world, struct zoned_run *run)
@@ -75,7 +73,6 @@ static void record_zoned_steps(struct world *world, struct zoned_run *run)
         for (unsigned left = 1 + roll(world, 12); left; left--)
             random_step(world);
         end_step(world);
-        run->left[step] = snapshot(world->zone, false);
     }
     stop_recording(world, false);
 }
@@ -114,14 +111,21 @@ static char *without_links(const char *text)
     return buffer_take(&out);
 }
 
-/* The last step of a zone always goes back exactly, even if its undo is interrupted. The ones
- * before it may conflict or lose a hard link, since files that came back are copies. */
+/* The last step of a zone always goes back exactly, also again after a redo or an interruption. The
+ * ones before it may conflict or lose a hard link, since files that came back are copies. */
 static void unwind_zone(struct world *world, const struct zoned_run *run, unsigned zone)
 {
     for (int step = STEPS; step; step--) {
         if (run->zone_of[step] != zone)
             continue;
         bool is_last = is_last_in_zone(run, step);
+        if (is_last && !roll(world, 3)) {
+            AUTO_FREE char *left = snapshot(world->work, true);
+            assert_true(undo_step(world, step));
+            AUTO_FREE char *undone = snapshot(world->work, true);
+            if (!text_equal(left, undone))
+                undo_all(world, POINT_BEFORE_UNDO, false);
+        }
         if (is_last && !roll(world, 3))
             interrupt_undo(world, (struct undo_options){ .step = step });
         if (!undo_step(world, step)) {
@@ -161,7 +165,7 @@ static void play_zones(unsigned seed)
     expect(&world, "the start, after steps:", STEPS, snapshot(world.work, true), start);
     for (int i = 0; i <= STEPS; i++) {
         free(run.found[i]);
-        free(run.left[i]);
+
         free(i < ZONES ? run.zones[i] : NULL);
     }
     close_world(&world);

@@ -2,6 +2,7 @@
 #include "share/base/text.h"
 #include "tui/cli/options/history_options.h"
 #include "tui/cli/print/print.h"
+#include "tui/cli/print/report_html.h"
 #include "tui/cli/print/report_json.h"
 #include "tui/cli/print/report_text.h"
 #include "tui/client/last_run.h"
@@ -10,6 +11,7 @@ struct report_job {
     struct audit *audit;
     struct period period;
     bool json;
+    bool html;
     struct report_style style;
     struct progress_meter meter;
     int64_t runs;
@@ -45,28 +47,40 @@ static int print_run(const struct audit_run *run, void *data)
     job->runs++;
     AUTO(report_release) struct report report;
     report_start(&report);
+    AUTO_RUN_SUMMARY struct run_summary summary = { 0 };
     int result = report_run(job->audit, run->id, job->period, &report, job->error);
+    if (result == 0 && !job->json)
+        result = run_summary_make(&summary, job->audit, run, job->period, &report, job->html,
+                                  job->error);
     progress_meter_clear(&job->meter);
     if (result < 0)
         return result;
     if (job->json)
         return report_json_print(run, &report, job->error);
-    report_text_print_run(&job->style, run, &report);
-    return spill_check(report.spill, job->error);
+    if (job->html)
+        result = report_html_print_run(&summary, &report, job->error);
+    else
+        report_text_print_run(&job->style, &summary, &report);
+    return result ?: spill_check(report.spill, job->error);
 }
 
 /* Over one run, or all if that is NULL. */
 static int print_report(struct report_job *job, const struct audit_run *run)
 {
+    bool is_text = !job->json && !job->html;
     int result = 0;
-    if (!job->json)
+    if (is_text)
         result = run ? print_exposed(run, job)
                      : audit_run_each(job->audit, print_exposed, job, job->error);
     if (result < 0)
         return result;
-    if (!job->json)
+    if (is_text)
         report_text_print_verdict(&job->style);
+    if (job->html)
+        report_html_begin(run);
     result = run ? print_run(run, job) : audit_run_each(job->audit, print_run, job, job->error);
+    if (result == 0 && job->html)
+        report_html_end();
     if (result == 0 && !job->runs)
         notice_print("no run falls in that period");
     return result;
@@ -77,15 +91,15 @@ static int run(const struct arguments *arguments, struct error *error)
     const char *format = arguments_value(arguments, "format");
     struct report_job job = {
         .json = arguments_flag(arguments, "json") || text_equal(format, "json"),
+        .html = arguments_flag(arguments, "html") || text_equal(format, "html"),
         .style = { .markdown =
                        arguments_flag(arguments, "markdown") || text_equal(format, "markdown"),
                    .all = arguments_flag(arguments, "all") },
         .error = error,
     };
-    bool both = job.json && job.style.markdown;
-    bool unknown = format && !job.json && !job.style.markdown && !text_equal(format, "text");
-    if (both || unknown)
-        return arguments_refuse(arguments, "choose one format: text, markdown or json");
+    int chosen = job.json + job.html + job.style.markdown;
+    if (chosen > 1 || (format && !chosen && !text_equal(format, "text")))
+        return arguments_refuse(arguments, "choose one format: text, markdown, html or json");
     AUTO_AUDIT struct audit *audit = NULL;
     struct audit_filter filter = { 0 };
     int result = audit_open(&audit, error);
@@ -111,15 +125,18 @@ const struct subcommand cmd_report = {
     .operands = "[RUN]",
     .summary = "Sum up what a run ran, read, changed and sent",
     .details = "It covers the last run, the one named, or every run in a period. It starts with\n"
-               "each secret that was read before data was sent.",
+               "the secrets that were read before data was sent, then what needs a look, and\n"
+               "then what each prompt led to. --html prints one page, with every step and its\n"
+               "patches, to send to somebody else.",
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){
             { "since", "TIME", "2h, yesterday, 14:00, '2026-12-01 14:00'", 0 },
             { "until", "TIME", "before this time", 0 },
-            { "all", NULL, "shorten no list", 0 },
-            { "format", "text|markdown|json", "json has one object for each run", 0 },
+            { "all", NULL, "add every file, host, refusal and command, and shorten nothing", 0 },
+            { "format", "text|markdown|html|json", "json has one object for each run", 0 },
             { "markdown", NULL, "the same as --format markdown", 0 },
+            { "html", NULL, "the same as --format html", 0 },
             { "json", NULL, "the same as --format json", 0 },
             { 0 },
         },

@@ -1,4 +1,4 @@
-#include "audit/undo/git_files.h"
+#include "audit/undo/path_class.h"
 #include "audit/undo/undo.h"
 #include "audit/write/writer.h"
 #include "share/base/memory.h"
@@ -85,21 +85,23 @@ static void print_step(const struct undo_printer *printer, const struct step *st
                subject, reason);
 }
 
-/* Paths restored inside .git are counted, not listed. */
+/* What is restored in a folded class is counted, not listed. */
 static void print_files(const struct undo_printer *printer)
 {
     const struct undo *undo = printer->undo;
-    size_t in_git = 0;
+    struct path_classifier classifier = path_classifier_of(printer->run);
+    size_t folded[PATH_CLASSES] = { 0 };
     for (size_t i = 0; i < undo->review.count; i++) {
         const struct difference *file = &undo->review.items[i];
         const struct step *step = &undo->restore.steps[i];
         if (!is_reported(printer, step))
             continue;
+        enum path_class class = path_class_of(&classifier, file->path);
         if (printer->json) {
             AUTO_JSON struct json_object *object = step_json(file->path, review_word(file), step);
             json_print_line(object);
-        } else if (step->outcome == OUTCOME_RESTORED && git_is_internal(file->path)) {
-            in_git++;
+        } else if (step->outcome == OUTCOME_RESTORED && path_class_is_folded(class)) {
+            folded[class]++;
         } else {
             AUTO_FREE char *shown = compare_show_path(printer->run, file->path);
             AUTO_FREE char *safe = text_safe(shown);
@@ -109,9 +111,10 @@ static void print_files(const struct undo_printer *printer)
                        file->merged ? "(merged with later changes)" : "");
         }
     }
-    if (in_git)
-        printf("%s %zu within .git\n", printer->options->dry_run ? "would restore" : "restored",
-               in_git);
+    for (enum path_class class = 0; class < PATH_CLASSES; class ++)
+        if (folded[class])
+            printf("%s %zu %s\n", printer->options->dry_run ? "would restore" : "restored",
+                   folded[class], path_class_label(class));
 }
 
 static void print_git_change(const struct undo_printer *printer, const struct git_change *change)

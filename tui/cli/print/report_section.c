@@ -72,6 +72,16 @@ void report_section_field(const struct report_section *section, const char *befo
     report_section_path(section, before, text);
 }
 
+void report_section_fit(const struct report_section *section, int taken, const char *text)
+{
+    AUTO_FREE char *safe = text_safe(text);
+    if (section->style->markdown || section->style->all)
+        report_section_put(section, "", text);
+    else
+        print_fitted(safe, print_room((size_t)taken + strlen("  ")));
+    putchar('\n');
+}
+
 void report_section_time(struct json_object *item)
 {
     printf("%s  ", print_time_label(json_get_int(item, "time_ms"), "%T").text);

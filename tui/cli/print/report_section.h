@@ -3,7 +3,7 @@
 
 #include "tui/cli/print/report_text.h"
 
-enum { MAX_SECTION_LINES = 40, MAX_SECTION_DEPTH = 16 };
+enum { MAX_SECTION_LINES = 20, MAX_SECTION_DEPTH = 16 };
 
 struct report_section {
     const struct report_style *style;
@@ -27,6 +27,10 @@ void report_section_path(const struct report_section *section, const char *befor
                          const char *path);
 void report_section_field(const struct report_section *section, const char *before,
                           struct json_object *item, const char *key);
+
+/* Ends a line, of which so many columns are taken, with untrusted text cut to the terminal's width.
+ */
+void report_section_fit(const struct report_section *section, int taken, const char *text);
 
 void report_section_time(struct json_object *item);
 void report_section_count(int64_t count);

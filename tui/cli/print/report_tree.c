@@ -5,8 +5,6 @@
 
 #include <inttypes.h>
 
-enum { MAX_COMMAND_LINES = 200 };
-
 _Static_assert(MAX_TALLIED < UINT16_MAX, "nodes are numbered in 16 bits");
 
 /* Nodes are numbered as the commands in their list, plus 1; node 0 is the root. */
@@ -105,9 +103,8 @@ void report_tree_print(struct report_section *section, const struct tally *comma
 {
     AUTO_FREE struct report_node *nodes = link_commands(commands);
     int depth = INT32_MAX;
-    while (!section->style->all && depth > 1 &&
-           walk_commands(NULL, commands, nodes, depth) > MAX_COMMAND_LINES)
+    while (depth > 1 && (int64_t)walk_commands(NULL, commands, nodes, depth) > section->room)
         depth = depth > MAX_SECTION_DEPTH ? MAX_SECTION_DEPTH : depth - 1;
-    section->room = section->style->all ? INT64_MAX : MAX_COMMAND_LINES;
+
     walk_commands(section, commands, nodes, depth);
 }
