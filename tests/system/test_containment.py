@@ -419,6 +419,17 @@ def test_the_clipboard_is_out_of_reach(gh, supervised, sequence, redirection, ou
     assert (was_read or was_set) != supervised
 
 
+@pytest.mark.parametrize("supervised", [False, True])
+@pytest.mark.parametrize("pipeline, out", [('"$@" | cat', 1), ('"$@" 2>&1 | cat', 2),
+                                           ('{ "$@" 2>&1 >&3 | cat; } 3>&1', 2)])
+def test_the_clipboard_cannot_be_read_by_way_of_a_pipe(gh, supervised, pipeline, out):
+    command = [PYTHON, "-c", CLIPBOARD, out, READ]
+    screen = with_clipboard(gh, "sh", "-c", pipeline, "sh",
+                            *(gh.run_words(command) if supervised else command))
+    assert screen.wait_exit() == 0
+    assert (b"c2VjcmV0" in gh.path("reply").read_bytes()) != supervised
+
+
 def test_a_terminal_that_is_only_the_input_cannot_be_written(gh):
     script = "echo >&0 || echo >/dev/stdin || echo >/dev/tty"
     for command, status in [(["sh", "-c", script], 0),

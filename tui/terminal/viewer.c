@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/units.h"
+#include "share/vt/clipboard_reply.h"
 #include "share/vt/terminal_modes.h"
 #include "share/vt/viewer_protocol.h"
 #include "tui/client/control_client.h"
@@ -36,6 +37,7 @@ struct viewer {
     struct viewer_session *session;
     struct console console;
     struct keys keys;
+    struct clipboard_reply clipboard;
     struct queue_watch watch;
     struct buffer received;
     int signals;
@@ -106,7 +108,7 @@ static void read_keys(struct viewer *viewer)
     char bytes[4096];
     ssize_t size = read(STDIN_FILENO, bytes, sizeof bytes);
     if (size > 0)
-        keys_feed(&viewer->keys, bytes, size);
+        keys_feed(&viewer->keys, bytes, clipboard_reply_remove(&viewer->clipboard, bytes, size));
     else if (size == 0 || (errno != EAGAIN && errno != EINTR))
         viewer->console.gone = true;
     viewer->input_ms = clock_steady_ms();

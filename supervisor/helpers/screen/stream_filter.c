@@ -5,6 +5,7 @@
 #include "share/base/privileges.h"
 #include "supervisor/core/confine.h"
 #include "supervisor/helpers/screen/clipboard_filter.h"
+#include "supervisor/helpers/screen/input_relay.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -54,20 +55,24 @@ static ssize_t copy_some(struct filtered_stream *stream)
     return size;
 }
 
-static void copy_size(const struct filtered_stream *stream, int signals)
+static void copy_size(int terminal, int master, int signals)
 {
     struct signalfd_siginfo info;
     struct winsize size;
-    if (read(signals, &info, sizeof info) > 0 && ioctl(stream->terminal, TIOCGWINSZ, &size) == 0)
-        ioctl(stream->master, TIOCSWINSZ, &size);
+    if (read(signals, &info, sizeof info) > 0 && ioctl(terminal, TIOCGWINSZ, &size) == 0)
+        ioctl(master, TIOCSWINSZ, &size);
 }
 
-/* It stays in the terminal's foreground group for SIGWINCH, and ends when the socket does. */
-static _Noreturn void filter_main(struct filtered_stream *stream, int socket)
+/* The process stays in the terminal's foreground group for SIGWINCH, and ends when the socket does.
+ * The terminal becomes its standard error, and the slave, if it keeps one, its standard input.
+ * Returns a descriptor for that signal. */
+static int confine_filter(int terminal, int master, int slave, int socket)
 {
     static const struct allowed_call calls[] = {
         { SCMP_SYS(ioctl), 1, { ARGUMENT_IS(1, TIOCGWINSZ) } },
         { SCMP_SYS(ioctl), 1, { ARGUMENT_IS(1, TIOCSWINSZ) } },
+        { SCMP_SYS(ioctl), 1, { ARGUMENT_IS(1, TCGETS) } },
+        { SCMP_SYS(ioctl), 1, { ARGUMENT_IS(1, TCSETS) } },
     };
     sigset_t set;
     sigfillset(&set);
@@ -77,24 +82,49 @@ static _Noreturn void filter_main(struct filtered_stream *stream, int socket)
     prctl(PR_SET_NAME, "gatehouse-tty");
     prctl(PR_SET_DUMPABLE, 0);
     privileges_wipe_environment();
-    dup2(stream->terminal, STDERR_FILENO);
-    stream->terminal = STDERR_FILENO;
+    dup2(terminal, STDERR_FILENO);
     close(STDIN_FILENO);
     close(STDOUT_FILENO);
-    privileges_close_all_but(stream->master, socket);
+    if (slave >= 0)
+        dup2(slave, STDIN_FILENO);
+    privileges_close_all_but(master, socket);
 
     struct error error;
     int signals = signalfd(-1, &set, 0);
-    if (fcntl(stream->master, F_SETFL, O_NONBLOCK) < 0 ||
+    if (fcntl(master, F_SETFL, O_NONBLOCK) < 0 ||
         confine_helper(calls, COUNT_OF(calls), &error) < 0 || write(socket, "", 1) != 1)
         _exit(EXIT_FAILURE);
+    return signals;
+}
+
+static _Noreturn void filter_input(struct input_relay *relay, int socket)
+{
+    int signals = confine_filter(relay->terminal, relay->master, relay->slave, socket);
+    relay->terminal = STDERR_FILENO;
+    relay->slave = STDIN_FILENO;
+    struct pollfd fds[] = {
+        { 0 }, { signals, POLLIN, 0 }, { socket, POLLIN, 0 }, { relay->master, POLLIN, 0 }
+    };
+    do {
+        poll(fds, COUNT_OF(fds), input_relay_wait(relay, &fds[0]));
+        if (fds[1].revents)
+            copy_size(relay->terminal, relay->master, signals);
+    } while (!fds[2].revents && input_relay_step(relay, &fds[0]));
+    input_relay_finish(relay);
+    _exit(EXIT_SUCCESS);
+}
+
+static _Noreturn void filter_output(struct filtered_stream *stream, int socket)
+{
+    int signals = confine_filter(stream->terminal, stream->master, -1, socket);
+    stream->terminal = STDERR_FILENO;
     struct pollfd fds[] = { { stream->master, POLLIN, 0 },
                             { signals, POLLIN, 0 },
                             { socket, POLLIN, 0 } };
     while (!fds[2].revents) {
         poll(fds, COUNT_OF(fds), -1);
         if (fds[1].revents)
-            copy_size(stream, signals);
+            copy_size(stream->terminal, stream->master, signals);
         if (fds[0].revents && copy_some(stream) < 0 && errno == EIO)
             break;
     }
@@ -108,36 +138,47 @@ static _Noreturn void filter_main(struct filtered_stream *stream, int socket)
 
 /* The supervisor's side. */
 
-/* Returns the end to write to. The real terminal does the output processing. */
-static int start_filter(int terminal, int *socket)
+/* The real terminal does the output processing. */
+static int prepare_output(int slave)
+{
+    struct termios modes;
+    if (tcgetattr(slave, &modes) < 0)
+        return -errno;
+    modes.c_oflag &= ~(tcflag_t)OPOST;
+    return tcsetattr(slave, TCSANOW, &modes) < 0 ? -errno : 0;
+}
+
+/* Returns the run's end, which works in one direction only. */
+static int start_filter(int terminal, bool for_input, int *socket)
 {
     AUTO_FD int master = -1, slave = -1;
     struct winsize size = { 0 };
-    struct termios modes;
     int ends[2];
     char ready;
     ioctl(terminal, TIOCGWINSZ, &size);
-    if (openpty(&master, &slave, NULL, NULL, &size) < 0 || tcgetattr(slave, &modes) < 0)
+    if (openpty(&master, &slave, NULL, NULL, &size) < 0)
         return -errno;
-    modes.c_oflag &= ~(tcflag_t)OPOST;
-    if (tcsetattr(slave, TCSANOW, &modes) < 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return -errno;
-    if (fork() == 0)
-        filter_main(&(struct filtered_stream){ .master = master, .terminal = terminal }, ends[1]);
+    struct input_relay relay = { terminal, master, .slave = slave };
+    int result = for_input ? input_relay_prepare(&relay) : prepare_output(slave);
+    if (result < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return result ?: -errno;
+    pid_t pid = fork();
+    if (pid == 0 && for_input)
+        filter_input(&relay, ends[1]);
+    if (pid == 0)
+        filter_output(&(struct filtered_stream){ .master = master, .terminal = terminal }, ends[1]);
     close(ends[1]);
     *socket = ends[0];
     if (TEMP_FAILURE_RETRY(read(*socket, &ready, 1)) != 1)
         return -EIO;
-    /* No input ever comes, so a read had better fail than wait. */
-    int writer = ioctl(master, TIOCGPTPEER, O_WRONLY | O_NOCTTY | O_CLOEXEC);
-    return writer < 0 ? -errno : writer;
+    int fd = ioctl(master, TIOCGPTPEER, (for_input ? O_RDONLY : O_WRONLY) | O_NOCTTY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
 }
 
 /* After su the terminal is another user's, and can be opened only as /dev/tty. */
 static int reopen_input(void)
 {
-    int flags = O_RDONLY | O_NOCTTY | O_CLOEXEC;
+    int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
     int fd = open(fd_path(STDIN_FILENO).text, flags);
     if (fd < 0 && tcgetsid(STDIN_FILENO) >= 0)
         fd = open("/dev/tty", flags);
@@ -153,11 +194,13 @@ static bool is_same_terminal(int one, int other)
 
 static int open_replacement(struct stream_filters *filters, int fd)
 {
-    if (fd == STDIN_FILENO)
-        return reopen_input();
+    if (fd == STDIN_FILENO) {
+        AUTO_FD int input = reopen_input();
+        return input < 0 ? input : start_filter(input, true, &filters->sockets[fd]);
+    }
     if (fd == STDERR_FILENO && is_same_terminal(fd, filters->originals[STDOUT_FILENO]))
         return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    return start_filter(fd, &filters->sockets[fd]);
+    return start_filter(fd, false, &filters->sockets[fd]);
 }
 
 int stream_filters_start(struct stream_filters *filters, struct error *error)

@@ -1,6 +1,6 @@
 /* stream_filter.h - for a run that has no terminal of its own, though some standard stream is one.
- * Output then reaches the terminal through a pty and a confined process with a clipboard filter,
- * and standard input can only be read. Start it while the process has one thread. */
+ * Each such stream is replaced by a pty, behind which a confined process filters out what uses the
+ * clipboard. Start it while the process has one thread. */
 #pragma once
 
 #include "share/base/error.h"

@@ -1,0 +1,14 @@
+/* clipboard_reply.h - empties a terminal's replies to OSC 52 and kitty's OSC 5522 on their way to a
+ * run. The run's own output cannot ask for one, but what another program copies to the terminal
+ * can. It holds nothing back, so keys are not delayed. A zeroed struct is ready. */
+#pragma once
+
+#include <stddef.h>
+
+struct clipboard_reply {
+    enum { REPLY_NONE, REPLY_ESCAPE, REPLY_NUMBER, REPLY_CONTENT } state;
+    unsigned number;
+};
+
+/* Filters the bytes in place, and returns how many are left. */
+size_t clipboard_reply_remove(struct clipboard_reply *reply, char *bytes, size_t size);
