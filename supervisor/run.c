@@ -240,7 +240,7 @@ static void finish(struct run *run, int wait_status)
         staging_discard_all(run->broker->staging);
     sandbox_end(run->sandbox);
     processes_finish(run->processes, run->status);
-    staging_finish(run->broker->staging, finish_journal, run);
+    broker_finish(run->broker, finish_journal, run);
 }
 
 /* Not before the command has stopped: it gets no signal while the tracer is stopped. */

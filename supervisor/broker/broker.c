@@ -199,3 +199,15 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
         error_errno(error, result, "cannot start the tracer");
     return result ?: listen_to(broker, deps->sandbox->listener, false, error);
 }
+
+static void finish_own_files(void *data)
+{
+    own_files_finish(data);
+}
+
+void broker_finish(struct broker *broker, void (*done)(void *data), void *data)
+{
+    broker->finished = done;
+    broker->finished_data = data;
+    staging_finish(broker->staging, finish_own_files, broker);
+}

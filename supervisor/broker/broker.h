@@ -12,3 +12,7 @@ int broker_join(struct broker *broker, int listener, int terminal, struct error 
 
 /* Stops the whole supervisor until it is continued. */
 void broker_suspend(struct broker *broker);
+
+/* Loop thread, once the run's processes are gone. Judges the files that are still staged, remembers
+ * the run's own, and then calls done there. */
+void broker_finish(struct broker *broker, void (*done)(void *data), void *data);

@@ -172,3 +172,28 @@ bool known_is_committed(struct known_versions *known, const char *path, int fd, 
     }
     return true;
 }
+
+/* These too are stored as approved versions, under a name that no file can have. */
+static char *read_written(const struct known_versions *known, const char *path, int fd,
+                          struct buffer *content)
+{
+    return io_read_file(AT_FDCWD, fd_path(fd).text, MAX_COMMITTED_BYTES, content) < 0
+               ? NULL
+               : string_format("%s//written", own_name(known, path));
+}
+
+void known_add_written(struct known_versions *known, const char *path, int fd)
+{
+    AUTO_BUFFER struct buffer content = { 0 };
+    AUTO_FREE char *name = read_written(known, path, fd, &content);
+    if (name)
+        approved_add(known->approved, name, &(struct known_version){ path, .content = &content });
+}
+
+bool known_was_written(struct known_versions *known, const char *path, int fd)
+{
+    AUTO_BUFFER struct buffer content = { 0 };
+    AUTO_FREE char *name = read_written(known, path, fd, &content);
+    return name && approved_has(known->approved, name,
+                                &(struct known_version){ path, .content = &content });
+}

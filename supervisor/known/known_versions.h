@@ -50,6 +50,11 @@ bool known_has_any(struct known_versions *known, const char *path);
 bool known_is_committed(struct known_versions *known, const char *path, int fd,
                         bool has_credential);
 
+/* For a file, pinned as fd, in which only a run can have put a credential. While it keeps that
+ * content it hides nothing from the project's later runs either. */
+void known_add_written(struct known_versions *known, const char *path, int fd);
+bool known_was_written(struct known_versions *known, const char *path, int fd);
+
 /* Before every change of a file that outlives the run. The first call notes the repository's tips,
  * so that the run's commits are never trusted; later ones cost a look at the path. After -errno the
  * change must not be made, and the person has been told. */

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import ISOLATION, PYTHON, until
+from harness import ISOLATION, PYTHON, denials, until
 
 VALUE = "made-up-0123456789"
 KEY = f"-----BEGIN PRIVATE KEY-----\n{VALUE}\n-----END PRIVATE KEY-----\n"
@@ -123,6 +123,15 @@ def test_a_key_that_the_run_made_is_its_own_until_a_person_writes_to_it(gh):
     run.stdin.write("\n")
     run.stdin.flush()
     assert answer(gh, "deny")[0]["target"] == str(gh.path("a.pem"))
+
+
+@pytest.mark.parametrize("reads", READS)
+def test_it_is_the_next_runs_too_while_its_content_stays(gh, reads):
+    gh.run(f"printf -- '{KEY}' >a.pem; cp a.pem new; mv new b.pem", flags=flags(reads))
+    assert gh.run("cat a.pem b.pem", flags=flags(reads)).stdout == KEY * 2
+    gh.write("a.pem", KEY.replace("0123", "3210"))
+    gh.write("c.pem", KEY)
+    assert denials(gh.run("cat a.pem b.pem c.pem", flags=flags(reads), status=1)) == 2
 
 
 @pytest.mark.parametrize("words", [("allow", "--masked"), ("allow",), ("deny",)])

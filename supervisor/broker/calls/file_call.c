@@ -265,7 +265,7 @@ void file_opening_to_write(struct call *call)
 void file_opened_to_write(struct call *call, const struct call_file *file, int fd, bool saved)
 {
     if (file->becomes_own && fd >= 0)
-        own_files_add(call->broker->own_files, fd, 1);
+        own_files_add(call->broker->own_files, file->at.path.data, fd, 1);
     if (call->deps->journal)
         journal_opened(call->deps->journal, fd, file->at.parent,
                        saved && !needs_no_saving(call, file));

@@ -46,7 +46,7 @@ static int authorise_both(struct call *call, struct call_file *from, struct call
 static int record_both(struct call *call, struct call_file *from, struct call_file *to, int result)
 {
     if (to->becomes_own && result == 0 && S_ISREG(from->at.info.st_mode))
-        own_files_add(call->broker->own_files, from->at.object, 0);
+        own_files_add(call->broker->own_files, to->at.path.data, from->at.object, 0);
     file_record(call, from, result);
     return file_record(call, to, result);
 }

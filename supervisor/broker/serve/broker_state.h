@@ -77,6 +77,9 @@ struct broker {
     struct hash_table placeholders;
     atomic_bool has_placeholders;
 
+    void (*finished)(void *data); /* see broker_finish */
+    void *finished_data;
+
     atomic_bool loss_accepted; /* a person has agreed to changes that cannot be undone */
 
     /* Hashes of the connects that would repeat a refused one in the other address family. */

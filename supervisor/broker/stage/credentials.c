@@ -134,7 +134,8 @@ bool credentials_are_absent(struct broker *broker, const char *path, int fd,
         return true;
     return credentials_find(broker, path, fd, &file) == 0 &&
            (!file.credentials ||
-            (or_committed && known_is_committed(broker->deps.known, path, fd, true)));
+            (or_committed && (known_was_written(broker->deps.known, path, fd) ||
+                              known_is_committed(broker->deps.known, path, fd, true))));
 }
 
 int memory_file_new(const struct buffer *content, const struct stat *like)

@@ -11,7 +11,8 @@ struct credentials *credentials_new(void);
 int credentials_find(struct broker *broker, const char *path, int fd, struct masked_file *file);
 
 /* Whether the file hides nothing from the run: there is none (fd is -1), it holds no credential, or
- * the run wrote it. Where the guard is a shipped `ask`, also if git has that content. */
+ * the run wrote it. Where the guard is a shipped `ask`, also if git has that content or an earlier
+ * run wrote it. */
 bool credentials_are_absent(struct broker *broker, const char *path, int fd,
                             const struct decision *guard);
 

@@ -58,7 +58,7 @@ static void note_own_temporary(const struct staged_file *file)
         return;
     AUTO_FD int fd = openat(file->folder, path_name(path), O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (fd >= 0)
-        own_files_add(file->staging->broker->own_files, fd, 0);
+        own_files_add(file->staging->broker->own_files, file->request->target, fd, 0);
 }
 
 static int land(struct staged_file *file)

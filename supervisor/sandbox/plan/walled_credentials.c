@@ -59,5 +59,6 @@ bool walled_credentials_show(struct walled_deps *deps, const char *path, struct 
         plan_add_replacement(plan, path, file.content.data);
     }
     return decision.verdict == VERDICT_ALLOW ||
+           (if_committed && file.credentials && known_was_written(known_of(deps), path, fd)) ||
            (if_committed && known_is_committed(known_of(deps), path, fd, file.credentials));
 }
