@@ -70,6 +70,12 @@ def test_edits_builds_and_commits_unasked(gh, agent):
     assert gh.native("git", "status", "--short").stdout == "?? main\n"
 
 
+def test_a_second_run_asks_nothing_either(gh, agent):
+    for _ in range(2):
+        gh.run(*agent(["true"]), flags=["--auto"], timeout=240)
+    assert [(event["op"], event["target"]) for event in gh.asked()] == []
+
+
 def test_a_held_request_is_answered(gh, agent):
     key = gh.write("~/.ssh/id_ed25519", "made-up key")
     run = gh.start(*agent([f"cat {key}"]), flags=["--auto"])
