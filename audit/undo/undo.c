@@ -166,7 +166,9 @@ int undo_run(struct audit *audit, const struct audit_run *run, const struct undo
                  options->step);
     if (result == 0)
         result = plan(undo, run, options, error);
-    if (result == 0 && !undo->refused && undo_count(undo, OUTCOME_RESTORED) && !options->dry_run) {
+    /* An interrupted undo of a step may lack only its last record. */
+    bool has_work = result == 0 && (undo_count(undo, OUTCOME_RESTORED) || undo->review.span.undos);
+    if (has_work && !undo->refused && !options->dry_run) {
         bool live = options->checkpoint != NULL;
         result = live ? mark_live_run(undo, run, options, error) : mark_ended_run(undo, error);
         if (result == 0 && !undo->refused)

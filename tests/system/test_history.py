@@ -199,9 +199,9 @@ def test_text_folds_routine_reads_and_stays_text(past):
     text = past.cli("log").stdout
     assert "(2 routine reads)" in text and "libc" not in text and "~/web/README.md" in text
     assert "libc" in past.cli("log", "--all").stdout
-    for command in (["log"], ["log", "--csv"], ["log", "--json"], ["report", "1"], ["export"],
-                    ["report", "1", "--html"], ["timeline", "1", "--all"],
-                    ["report", "1", "--markdown"], ["sql", "SELECT target FROM events"]):
+    for command in (["log"], ["log", "--csv"], ["log", "--json"], ["report", "1", "--all"],
+                    ["export"], ["report", "1", "--html"], ["timeline", "1", "--all"],
+                    ["report", "1", "--markdown", "--all"], ["sql", "SELECT target FROM events"]):
         output = past.cli(*command).stdout
         assert "[2J" in output and "\x1b" not in output
     assert "`` ~/web/\\x1b[2J`x`\\n" in past.cli("report", "1", "--markdown", "--all").stdout

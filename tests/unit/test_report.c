@@ -7,7 +7,9 @@
 #include <malloc.h>
 #include <string.h>
 
-static const struct audit_run run = { .id = 1, .name = "a", .command = "agent", .home = "" };
+static const struct audit_run run = {
+    .id = 1, .name = "a", .command = "agent", .workspace = "/w", .home = ""
+};
 
 static void fill(struct testdb *db, struct report *report)
 {
@@ -124,11 +126,6 @@ static void the_tree_folds_repeats_and_wrappers(void **state)
                   "  make\n    cc  x2\n    cc\n      as\n    ld  x2\n  sh\n");
 }
 
-static void print_text(const struct report *report)
-{
-    report_text_print_run(&(struct report_style){ 0 }, &run, report);
-}
-
 static void git_files_that_can_run_a_program_are_not_folded(void **state)
 {
     const char *paths[] = { "/w/.git/index",  "/w/.git/hooks",     "/w/.git/hooks/pre-push",
@@ -137,10 +134,12 @@ static void git_files_that_can_run_a_program_are_not_folded(void **state)
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         testdb_file(writer, OP_MODIFY, paths[i]);
     testdb_finish(writer);
-    AUTO(report_release) struct report report;
-    fill(*state, &report);
-    AUTO_FREE char *text = printed(print_text, &report);
-    assert_non_null(strstr(text, "/config.worktree\n  1 in .git\n"));
+    struct testdb *db = *state;
+    AUTO_EFFECTS struct effects *effects = NULL;
+    assert_int_equal(
+        effects_open(db->audit, &run, (struct effects_options){ 0 }, &effects, &db->error), 0);
+    assert_int_equal(effects_at(effects, 0)->lists[EFFECT_CHANGE].count, COUNT_OF(paths) - 1);
+    assert_int_equal(effects_housekeeping(effects)->folded[PATH_GIT], 1);
 }
 
 int main(void)

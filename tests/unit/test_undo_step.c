@@ -187,6 +187,7 @@ struct text_step {
     struct text_file *file;
     unsigned before[SLOTS];
     unsigned after[SLOTS];
+    bool undone;
 };
 
 static char *text_of(const unsigned *slots)
@@ -233,7 +234,7 @@ static void rename_text(struct world *world, struct text_file *file)
                      0);
 }
 
-static void undo_text_step(struct world *world, const struct text_step *step, int number)
+static void undo_text_step(struct world *world, struct text_step *step, int number)
 {
     unsigned *slots = step->file->slots;
     bool conflicts = false;
@@ -242,9 +243,10 @@ static void undo_text_step(struct world *world, const struct text_step *step, in
                      slots[i] != step->after[i];
     if (!conflicts && !roll(world, 4))
         interrupt_undo(world, (struct undo_options){ .step = number });
-    if (undo_step(world, number) == conflicts)
+    if (undo_step(world, number) == conflicts && !(conflicts && step->undone))
         fail_msg("seed %d in %s: step %d should%s conflict", (int)world->run.started_ms,
                  world->root, number, conflicts ? "" : " not");
+    step->undone |= !conflicts;
     for (int i = 0; i < SLOTS && !conflicts; i++)
         slots[i] = step->before[i] != step->after[i] ? step->before[i] : slots[i];
     struct buffer actual = { 0 };
@@ -257,7 +259,7 @@ static void play_texts(unsigned seed)
 {
     struct world world;
     struct text_file files[FILES] = { 0 };
-    struct text_step steps[STEPS + 2];
+    struct text_step steps[STEPS + 1] = { 0 };
     unsigned edits = 0;
     open_world(&world, seed);
     for (int i = 0; i < FILES; i++) {
