@@ -260,7 +260,7 @@ void init_main(const struct init_setup *setup)
     serve(setup, command, &joined);
     if (flat) {
         init_kill_descendants(0);
-        io_remove_tree(AT_FDCWD, setup->plan->folder);
+        plan_remove_folders(setup->plan);
     }
     _exit(EXIT_SUCCESS);
 }

@@ -212,6 +212,6 @@ void sandbox_await_gone(struct sandbox *sandbox)
     TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)sandbox->init_fd, &end, WEXITED));
     if (sandbox->plan->isolation == ISOLATION_FLAT && end.si_code == CLD_KILLED) {
         init_kill_descendants(sandbox->plan->helper_session);
-        io_remove_tree(AT_FDCWD, sandbox->plan->folder);
+        plan_remove_folders(sandbox->plan);
     }
 }

@@ -215,3 +215,10 @@ def test_the_agent_reads_its_own_settings_unmasked(gh, agent):
     path = gh.write(f"~/.{agent.name}/settings.json", text)
     done = gh.run(agent.name, f"print(open('{path}').read()); command('cat', '{path}')")
     assert done.stdout == text + "\n" and denials(done) == 1
+
+
+@pytest.mark.only("flat")
+def test_claude_has_a_temporary_folder_for_each_run(gh):
+    script = 'mkdir -p $CLAUDE_CODE_TMPDIR/cc-socks && echo $CLAUDE_CODE_TMPDIR'
+    folders = {gh.run(script, flags=["--profile", "claude"]).stdout.strip() for _ in range(2)}
+    assert len(folders) == 2 and not any(gh.path(folder).exists() for folder in folders)

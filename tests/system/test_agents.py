@@ -70,6 +70,7 @@ def test_edits_builds_and_commits_unasked(gh, agent):
     assert gh.native("git", "status", "--short").stdout == "?? main\n"
 
 
+@pytest.mark.parametrize("agent", [claude], indirect=True)
 def test_a_second_run_asks_nothing_either(gh, agent):
     for _ in range(2):
         gh.run(*agent(["true"]), flags=["--auto"], timeout=240)

@@ -165,6 +165,20 @@ static void spare_tar_from_chown(struct plan *plan)
         environment_set(&plan->environment, "TAR_OPTIONS", "--no-same-owner");
 }
 
+/* Claude Code's sessions share /tmp/claude-UID and /tmp/cc-socks, and in flat isolation a run may
+ * use only what it has made there. */
+static void move_claudes_temporary(const struct settings *settings, struct plan *plan)
+{
+    static const char variable[] = "CLAUDE_CODE_TMPDIR";
+    bool runs_claude = false;
+    for (size_t i = 0; i < settings->agent_count; i++)
+        runs_claude |= text_equal(settings->agents[i].program, "claude");
+    if (!runs_claude || environment_get(&plan->environment, variable))
+        return;
+    plan->agent_temporary = path_join("/tmp", path_name(plan->folder));
+    environment_set(&plan->environment, variable, plan->agent_temporary);
+}
+
 int mount_plan_build(const struct policy *policy, const struct project *project, struct plan *plan,
                      struct error *error)
 {
@@ -176,6 +190,8 @@ int mount_plan_build(const struct policy *policy, const struct project *project,
     }
     if (plan->isolation == ISOLATION_NAMESPACES)
         show_granted(policy, project, plan);
+    else
+        move_claudes_temporary(settings, plan);
     link_gradle_settings(policy, project);
     name_store_for_old_pnpm(policy, project, plan);
     replace_ssh_config(plan);

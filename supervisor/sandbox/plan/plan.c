@@ -1,8 +1,10 @@
 #include "supervisor/sandbox/plan/plan.h"
 
+#include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 const char *const plan_temporary_folders[] = { "/tmp", "/var/tmp", "/dev/shm", NULL };
@@ -56,6 +58,13 @@ void plan_add_replacement(struct plan *plan, const char *path, const char *conte
         (struct replacement){ string_copy(path), string_copy(content) };
 }
 
+void plan_remove_folders(const struct plan *plan)
+{
+    io_remove_tree(AT_FDCWD, plan->folder);
+    if (plan->agent_temporary)
+        io_remove_tree(AT_FDCWD, plan->agent_temporary);
+}
+
 void plan_release(struct plan *plan)
 {
     for (size_t i = 0; i < plan->replacement_count; i++) {
@@ -71,6 +80,7 @@ void plan_release(struct plan *plan)
         string_list_release(lists[i]);
     free(plan->cwd);
     free(plan->folder);
+    free(plan->agent_temporary);
     free(plan->own_program);
     free(plan->overlay);
     *plan = (struct plan){ 0 };

@@ -22,7 +22,8 @@ struct plan {
     bool has_agent;                /* it is told apart from its commands */
     struct string_list agent_keys; /* NAME=VALUE; the environment has a placeholder for each */
     char *cwd;
-    char *folder; /* the run's own, for files that gatehouse gives it */
+    char *folder;          /* the run's own, for files that gatehouse gives it */
+    char *agent_temporary; /* in flat isolation, a name for the agent's temporary folder; or NULL */
 
     char *own_program;            /* gatehouse's binary, or NULL */
     struct string_list own_links; /* symlinks to that, made in the folder */
@@ -63,4 +64,7 @@ bool plan_is_scratch(const struct plan *plan, const char *path);
 bool plan_pins(const struct plan *plan, const char *path);
 
 void plan_add_replacement(struct plan *plan, const char *path, const char *content);
+/* Removes what a run in flat isolation has on the host only while it lasts. */
+void plan_remove_folders(const struct plan *plan);
+
 void plan_release(struct plan *plan);
