@@ -34,6 +34,7 @@ struct diff_file {
     bool directory;
     bool changed_since; /* by somebody else */
     struct line_counts lines;
+    size_t patch_start; /* where its part of the patch begins */
 };
 
 /* Summary and patch are whole lines. Unless raw, the only control characters in them are newlines

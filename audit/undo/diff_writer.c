@@ -191,6 +191,7 @@ int diff_writer_add(struct diff_writer *writer, const struct diff_item *item, st
         .class = path_class_of_change(&writer->classifier, item->new.path, item->by),
         .directory = S_ISDIR(item->new.mode ?: item->old.mode),
         .changed_since = item->changed_since,
+        .patch_start = diff->patch.length,
     };
     if (writer->options->count_lines)
         file->lines = count_lines(item);

@@ -3,6 +3,7 @@
 #include "tui/dashboard/hub_events.h"
 #include "tui/dashboard/views/command_tree.h"
 #include "tui/dashboard/views/request_detail.h"
+#include "tui/dashboard/widgets/patch_pane.h"
 
 #include <assert.h>
 #include <string.h>
@@ -40,11 +41,31 @@ static void check_command_tree(const struct hub_link *link, struct json_object *
     assert(tree.count == label_length(message, "commands") || tree.count >= 10000);
 }
 
+static void check_timeline(struct run_timeline *timeline, struct json_object *message)
+{
+    run_timeline_take(timeline, message);
+    run_timeline_next_notable(timeline, 1);
+    run_timeline_move(timeline, (long)label_count(message, "from") - 2);
+    const struct timeline_row *row = run_timeline_row(timeline);
+    assert(!row == !timeline->row_count && (!row || row->type != TIMELINE_PART));
+}
+
+static void check_patch(struct json_object *message)
+{
+    AUTO(patch_pane_release) struct patch_pane pane = { .area = { 0, 0, 5, 12 } };
+    AUTO_FREE char *patch = json_get_text(message, "patch");
+    patch_pane_fill(&pane, patch ?: "");
+    patch_pane_find(&pane, "b", -1);
+    patch_pane_scroll(&pane, 7);
+    assert(!pane.count || pane.top < pane.count);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_FREE struct dashboard *dashboard = memory_new(sizeof *dashboard);
     struct hub_link *link = dashboard->links = memory_new(sizeof *link);
     dashboard->link_count = 1;
+    dashboard->timeline.link = link;
     hub_link_init(link, "ssh far", &hub_events_handlers, dashboard);
 
     buffer_add(&link->stream.in, data, size);
@@ -52,6 +73,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         hub_events_handlers.event(dashboard, link, &line);
         check_queue(dashboard);
         check_command_tree(link, line.message);
+        check_timeline(&dashboard->timeline, line.message);
+        check_patch(line.message);
         json_release(&line.message);
     }
     state_release(dashboard);

@@ -7,8 +7,8 @@ import signal
 import pytest
 
 from harness import BINARY, until
-from queueing import (Asker, children, cursor_on, dashboard, dashboard_pid, process_state, waiting,
-                      written)
+from queueing import (Asker, children, cursor_on, dashboard, dashboard_pid, press, process_state,
+                      waiting, written)
 from screen import Screen
 
 once = pytest.mark.once
@@ -124,7 +124,7 @@ def test_history_pages_and_filters(gh):
     gh.run("for n in $(seq 1300); do : > f$n; done; : > ~/outside/no",
            status=None)
     screen = dashboard(gh)
-    screen.keys("3")
+    screen.keys("e")
     screen.wait("project/f1300")
     screen.keys("G")
     screen.wait(cursor_on("start"), "project/f1 ")
@@ -182,28 +182,31 @@ def test_runs_shows_commands_and_the_screen_and_steers_the_run(gh):
     gh.native(*gh.run_words(["./agent", "go"], flags=["--detach", "--name", "web"]))
     try:
         screen = dashboard(gh, size=(120, 40))
-        screen.keys("2")
+        screen.wait("working")
+        screen.keys("2", "Tab", "Tab")
         screen.wait("hello 世界", "sleep 1000", "sh -c 'exit 3'")
         screen.keys("z")
         screen.wait("PAUSED")
         screen.keys("z")
-        screen.wait("running")
+        screen.wait("working")
         screen.keys("c")
         screen.wait("Checkpoint 1")
         screen.keys("v")
-        screen.wait("What web changed", "+new")
-        screen.keys("q", "Tab")
+        screen.wait("A made", "+new")
+        screen.keys("q")
+        screen.wait("Commands")
+        screen.keys("G")
         screen.wait(cursor_on("sleep 1000"))
         screen.keys("X")
         screen.wait("Stop a command of web?")
         screen.keys("y")
         screen.wait("after", "sleep 2000")
         screen.keys("Escape")
-        screen.wait("Tab commands")
+        screen.wait("Enter steps")
         screen.keys("X")
         screen.wait("Stop the run web?")
         screen.keys("y")
-        screen.wait(re.compile(r"web exit \d+"))
+        screen.wait(re.compile(r"web .*exit \d+"))
     finally:
         gh.cli("stop", "web", status=None)
 
@@ -213,7 +216,7 @@ def test_runs_shows_commands_and_the_screen_and_steers_the_run(gh):
 def test_a_port_is_published(gh):
     Asker(gh)
     screen = dashboard(gh, size=(120, 40))
-    screen.wait("running")
+    screen.wait("working")
     screen.keys("2")
     enter_text(screen, "p", "Publish port:", "auto:3000")
     until(lambda: gh.json("ps")[0]["ports"], "the port")
@@ -225,7 +228,7 @@ def test_the_bell_and_the_title_announce_a_request(gh):
     asker = Asker(gh)
     screen = dashboard(gh)
     screen.keys("2")
-    screen.wait("Commands")
+    screen.wait("Timeline")
     assert (screen.fact("window_bell_flag"), screen.fact("pane_title")) == ("0", "gatehouse")
     asker.write("out/file")
     until(lambda: screen.fact("pane_title") == "(1 waiting) gatehouse", "the title")
@@ -292,8 +295,7 @@ def test_every_size_and_every_view_survives_a_resize(gh):
         assert all(pane in text for pane in ("Runs", "Risk", "Activity", "out/日本語のファイル"))
     for size in (1, 1), (7, 3), (30, 8):
         screen.resize(*size)
-        for key in ("2", "3", "4", "?", "q", "1"):
-            screen.keys(key)
+        press(screen, "2", "v", "Tab", "Escape", "Tab", "e", "3", "Enter", "4", "?", "q", "1")
     assert "Activity" not in screen.wait("WRITE", "ファイル", "a allow 1")
     screen.keys("Tab")
     screen.wait("As gatehouse saw it")
@@ -306,7 +308,7 @@ def test_every_size_and_every_view_survives_a_resize(gh):
 def test_colour(gh, env, coloured):
     Asker(gh).write("out/file")
     screen = dashboard(gh, env=env)
-    screen.wait("WAITING 1", "[1 Queue 1]", cursor_on("out/file"))
+    screen.wait("NEEDS YOU", "[1 Queue 1]", cursor_on("out/file"))
     codes = re.findall(r"\d+", " ".join(re.findall(r"\033\[([\d;]*)m", screen.text(colours=True))))
     assert any(30 <= int(code) <= 38 for code in codes) == coloured
     assert not any(40 <= int(code) <= 48 for code in codes)

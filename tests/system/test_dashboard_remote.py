@@ -93,8 +93,8 @@ def test_a_request_is_answered_through_sshd_and_the_link_may_die(gh, far):
     screen.wait(cursor_on("third/file"), "a allow 1")
     screen.keys("a")
     written(far, "third/file")
-    screen.keys("3", "M")
-    screen.wait("History on far", "first/file")
+    screen.keys("e", "M")
+    screen.wait("Events on far", "first/file")
 
 
 def test_ssh_asks_for_a_passphrase_only_when_given_the_terminal(gh, far):
@@ -111,7 +111,7 @@ def test_ssh_asks_for_a_passphrase_only_when_given_the_terminal(gh, far):
 def test_a_machine_without_gatehouse_says_so(gh):
     screen = dashboard(gh, "--remote", "PATH=/nowhere")
     screen.wait("LINK DOWN", "gatehouse: not found")
-    screen.keys("3", "M")
+    screen.keys("e", "M")
     screen.wait("The link is down")
 
 
@@ -119,7 +119,8 @@ def test_a_remote_run_shows_its_screen(gh, far):
     far.native(*far.run_words(["echo far away; sleep 1000"], flags=["--detach", "--name", "web"]))
     try:
         screen = dashboard(gh, "--remote", "echo -n motd; env " + shlex.join(environment(far)))
-        screen.keys("2")
+        screen.wait("working")
+        screen.keys("2", "s")
         screen.wait("│far away")
     finally:
         far.cli("stop", "web")
@@ -159,7 +160,7 @@ sys.stdin.read()
     Asker(gh).write("near/file")
     screen = dashboard(gh, "--remote", f"{PYTHON} hub.py")
     screen.wait("Queue 2", "near/file", r"far\x1b]2;owned")
-    for key, shown in ("G", "saw it"), ("Enter", "Request #"), ("q", "saw it"), ("2", "Commands"):
+    for key, shown in ("G", "saw it"), ("Enter", "Request #"), ("q", "saw it"), ("2", "Timeline"):
         screen.keys(key)
         screen.wait(shown)
     assert screen.fact("pane_title") == "(2 waiting) gatehouse"

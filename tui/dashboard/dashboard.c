@@ -7,9 +7,12 @@
 #include "tui/dashboard/input.h"
 #include "tui/dashboard/screen_layout.h"
 #include "tui/dashboard/views/dialog.h"
+#include "tui/dashboard/views/diff_view.h"
+#include "tui/dashboard/views/events_view.h"
 #include "tui/dashboard/views/prompt.h"
 #include "tui/dashboard/views/queue_view.h"
 #include "tui/dashboard/views/rule_editor.h"
+#include "tui/dashboard/views/run_keys.h"
 
 #include <sys/param.h>
 
@@ -72,7 +75,7 @@ static void run_once(struct dashboard *dashboard, struct pollfd *fds)
 {
     dashboard->now_ms = clock_steady_ms();
     screen_layout_paint(dashboard);
-    hub_events_subscribe(dashboard, true);
+    run_keys_tell_watched(dashboard, true);
     if ((dashboard->leaving = should_return(dashboard)))
         return;
     fds[FD_KEYS] = (struct pollfd){ STDIN_FILENO, POLLIN, 0 };
@@ -119,6 +122,8 @@ static void release_dashboard(struct dashboard *dashboard)
     for (size_t i = 0; i < VIEW_COUNT; i++)
         if (screen_layout_views[i]->release)
             screen_layout_views[i]->release(dashboard);
+    diff_view.release(dashboard);
+    events_view.release(dashboard);
     state_release(dashboard);
 }
 

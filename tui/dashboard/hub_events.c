@@ -3,11 +3,14 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+#include "tui/dashboard/views/events_view.h"
 #include "tui/dashboard/views/history_rows.h"
 #include "tui/dashboard/views/history_view.h"
 #include "tui/dashboard/views/runs_view.h"
 
 #include <sys/param.h>
+
+enum { MAX_STEPS_AN_EVENT = 200, MAX_RUNS_TO_REVIEW = 200 };
 
 static void on_request(struct dashboard *dashboard, struct known_run *run,
                        const struct json_lines_line *line)
@@ -77,30 +80,67 @@ static const struct {
     { "notice", on_notice },   { "end", on_end },     { "lost", on_lost },
 };
 
-static void keep_activity(struct dashboard *dashboard, struct hub_link *link,
-                          struct json_object *row)
+static void remove_activity(struct dashboard *dashboard, size_t index)
 {
     struct activity_row *rows = dashboard->activity;
-    if (dashboard->activity_count == ACTIVITY_ROWS) {
-        json_object_put(rows[0].row);
-        memmove(rows, rows + 1, --dashboard->activity_count * sizeof *rows);
-    }
-    int64_t time_ms = hub_link_time(link, row, "time_ms");
+    state_release_activity(&rows[index]);
+    memmove(rows + index, rows + index + 1, (--dashboard->activity_count - index) * sizeof *rows);
+}
+
+static void keep_activity(struct dashboard *dashboard, struct activity_row row)
+{
+    struct activity_row *rows = dashboard->activity;
+    if (dashboard->activity_count == ACTIVITY_ROWS)
+        remove_activity(dashboard, 0);
     size_t at = dashboard->activity_count++;
-    for (; at && hub_link_time(rows[at - 1].link, rows[at - 1].row, "time_ms") > time_ms; at--)
+    for (; at && rows[at - 1].time_ms > row.time_ms; at--)
         rows[at] = rows[at - 1];
-    rows[at] = (struct activity_row){ link, history_rows_copy(row) };
+    rows[at] = row;
+}
+
+/* A step comes again whenever it has done more. */
+static void keep_step(struct dashboard *dashboard, struct hub_link *link, struct json_object *entry)
+{
+    struct activity_row row = { link, .step = run_step_row_read(link, entry),
+                                .run = label_count(entry, "run"),
+                                .run_name = label_field(entry, "run_name") };
+    row.time_ms = row.step.started_ms;
+    for (struct activity_row *old = dashboard->activity;
+         old < dashboard->activity + dashboard->activity_count; old++) {
+        if (old->link == link && !old->row && old->run == row.run &&
+            old->step.number == row.step.number) {
+            state_release_activity(old);
+            *old = row;
+            return;
+        }
+    }
+    keep_activity(dashboard, row);
 }
 
 static void forget_activity(struct dashboard *dashboard, const struct hub_link *link)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < dashboard->activity_count; i++)
+    for (size_t i = dashboard->activity_count; i--;)
         if (dashboard->activity[i].link == link)
-            json_object_put(dashboard->activity[i].row);
-        else
-            dashboard->activity[kept++] = dashboard->activity[i];
-    dashboard->activity_count = kept;
+            remove_activity(dashboard, i);
+}
+
+static void take_activity_row(struct dashboard *dashboard, struct hub_link *link,
+                              struct json_object *row)
+{
+    const char *kind = json_get_name(row, "kind");
+    struct known_run *run = known_runs_find(&dashboard->runs, link, json_get_int(row, "run"));
+    if (!json_get_bool(row, "folded") && !text_equal(json_get_name(row, "target"), "/dev/null"))
+        keep_activity(dashboard,
+                      (struct activity_row){ link, history_rows_copy(row),
+                                             .time_ms = hub_link_time(link, row, "time_ms") });
+    if (text_equal(kind, "run"))
+        history_view_runs_changed(dashboard, link);
+    /* It may have been undone. */
+    if (run && run->ended_ms)
+        run->summary_version = 0;
+    if (run && run->ended_ms && text_equal(kind, "note") &&
+        text_equal(json_get_name(row, "op"), "reviewed"))
+        known_runs_remove(&dashboard->runs, run);
 }
 
 static void on_activity(struct dashboard *dashboard, struct hub_link *link,
@@ -108,18 +148,34 @@ static void on_activity(struct dashboard *dashboard, struct hub_link *link,
 {
     free(link->audit_error);
     link->audit_error = json_get_name(event, "error") ? label_field(event, "error") : NULL;
+    link->history_version++;
     bool recount = false;
     for (size_t i = MIN(label_length(event, "rows"), ACTIVITY_ROWS); i--;) {
         struct json_object *row = label_item(event, "rows", i);
-        if (!text_equal(json_get_name(row, "target"), "/dev/null"))
-            keep_activity(dashboard, link, row);
+        take_activity_row(dashboard, link, row);
         recount |= text_equal(json_get_name(row, "by"), "timeout") ||
                    text_equal(json_get_name(row, "by"), "withdrawn") ||
                    (link->missed && text_equal(json_get_name(row, "kind"), "rule"));
     }
+    for (size_t i = 0; i < MIN(label_length(event, "steps"), MAX_STEPS_AN_EVENT); i++)
+        keep_step(dashboard, link, label_item(event, "steps", i));
     if (recount)
         state_count_missed(link);
-    history_view_grew(dashboard, link);
+    events_view_grew(dashboard, link);
+}
+
+static void on_runs_to_review(struct dashboard *dashboard, const struct hub_call *call,
+                              struct json_object *reply)
+{
+    for (size_t i = MIN(label_length(reply, "runs"), MAX_RUNS_TO_REVIEW); i--;)
+        known_runs_add_ended(&dashboard->runs, call->link, label_item(reply, "runs", i));
+}
+
+static void list_runs_to_review(struct hub_link *link)
+{
+    struct json_object *message = hub_link_message("runs");
+    json_set_bool(message, "to_review", true);
+    hub_link_call(link, message, (struct hub_call){ .replied = on_runs_to_review });
 }
 
 static void on_event(struct dashboard *dashboard, struct hub_link *link,
@@ -147,9 +203,13 @@ static void on_changed(struct dashboard *dashboard, struct hub_link *link)
     if (link->state == LINK_UP) {
         forget_activity(dashboard, link);
         state_count_missed(link);
-        if (state_shown_machine(dashboard) == link && dashboard->view != &runs_view &&
+        list_runs_to_review(link);
+        link->history_version++;
+        dashboard->timeline.begun &= dashboard->timeline.link != link;
+        const struct dashboard_view *front = state_front(dashboard);
+        if (state_shown_machine(dashboard) == link && front != &runs_view && front->enter &&
             !dashboard->dialog)
-            dashboard->view->enter(dashboard);
+            front->enter(dashboard);
         return;
     }
     link->missed = 0;
@@ -159,18 +219,3 @@ static void on_changed(struct dashboard *dashboard, struct hub_link *link)
 }
 
 const struct hub_link_handlers hub_events_handlers = { on_event, on_changed };
-
-void hub_events_subscribe(struct dashboard *dashboard, bool looking)
-{
-    for (size_t i = 0; i < dashboard->runs.count; i++) {
-        struct known_run *run = dashboard->runs.items[i];
-        bool own = !run->link->command && run->id == dashboard->options->run;
-        bool watched = looking && !own, measured = looking && run->on_screen;
-        if (run->ended_ms || (run->watched == watched && run->measured == measured))
-            continue;
-        struct json_object *message = hub_link_message("watch");
-        json_set_bool(message, "dashboard", run->watched = watched);
-        json_set_bool(message, "usage", run->measured = measured);
-        hub_link_call(run->link, message, (struct hub_call){ .run = run->id });
-    }
-}

@@ -2,18 +2,20 @@
 
 #include "share/base/memory.h"
 #include "tui/dashboard/answers/send_answers.h"
-#include "tui/dashboard/hub_events.h"
 #include "tui/dashboard/screen_layout.h"
 #include "tui/dashboard/views/dialog.h"
+#include "tui/dashboard/views/diff_view.h"
+#include "tui/dashboard/views/events_view.h"
 #include "tui/dashboard/views/history_view.h"
 #include "tui/dashboard/views/prompt.h"
 #include "tui/dashboard/views/queue_view.h"
 #include "tui/dashboard/views/rule_editor.h"
 #include "tui/dashboard/views/rules_view.h"
+#include "tui/dashboard/views/run_keys.h"
 
 #include <sys/param.h>
 
-enum { FAR = 1 << 30, TYPING_GAP_MS = 300 };
+enum { FAR = 1 << 30, TYPING_GAP_MS = 300, WHEEL_PAGE_ROWS = 3 };
 
 static bool needs_login(const struct dashboard *dashboard)
 {
@@ -101,7 +103,7 @@ static void turn_pane(struct dashboard *dashboard)
 {
     int by = dashboard->last_key == PRESS_TAB ? 1 : -1;
     int pane = dashboard->pane + by,
-        panes = dashboard->view->panes ? dashboard->view->panes(dashboard) : 1;
+        panes = state_front(dashboard)->panes ? state_front(dashboard)->panes(dashboard) : 1;
     int index = 0;
     while (screen_layout_views[index] != dashboard->view)
         index++;
@@ -114,7 +116,9 @@ static void turn_pane(struct dashboard *dashboard)
 static void next_machine(struct dashboard *dashboard)
 {
     dashboard->machine = (dashboard->machine + 1) % dashboard->link_count;
-    if (dashboard->view == &history_view || dashboard->view == &rules_view)
+    if (state_front(dashboard) == &events_view)
+        events_view_open(dashboard, (struct review_subject){ 0 });
+    else if (dashboard->view == &history_view || dashboard->view == &rules_view)
         state_show_view(dashboard, dashboard->view);
     else
         state_flash(dashboard, STYLE_PLAIN, "History and Rules now show %s",
@@ -133,13 +137,20 @@ static void add_help(struct page *page, const char *heading, const struct key_ac
 static void show_help(struct dashboard *dashboard)
 {
     struct page *page = &dialog_open(dashboard, "Keys")->page;
-    add_help(page, dashboard->view->name, dashboard->view->actions);
+    const struct dashboard_view *front = state_front(dashboard);
+    const struct dashboard_view *const subviews[] = { &diff_view, &events_view };
+    add_help(page, front->name, front->actions);
     add_help(page, "Everywhere", input_actions);
     page_add(page, "j/k", STYLE_PLAIN, "move; also the arrows, g, G, PgUp and PgDn");
+    page_add(page, "mouse", STYLE_PLAIN,
+             "a click selects, a second one opens, and the wheel moves. Hold Shift to select text");
     add_help(page, rule_editor_view.name, rule_editor_view.actions);
     for (size_t i = 0; i < VIEW_COUNT; i++)
-        if (screen_layout_views[i] != dashboard->view)
+        if (screen_layout_views[i] != front)
             add_help(page, screen_layout_views[i]->name, screen_layout_views[i]->actions);
+    for (size_t i = 0; i < COUNT_OF(subviews); i++)
+        if (subviews[i] != front)
+            add_help(page, subviews[i]->name, subviews[i]->actions);
 }
 
 static void leave(struct dashboard *dashboard)
@@ -152,9 +163,7 @@ void input_suspend(struct dashboard *dashboard)
     /* In a borrowed terminal, job control is left to the caller. */
     if (dashboard->options->run || dashboard->options->leave_fd >= 0)
         return;
-    hub_events_subscribe(dashboard, false);
-    for (size_t i = 0; i < dashboard->link_count; i++)
-        json_lines_flush(&dashboard->links[i].stream);
+    run_keys_tell_watched(dashboard, false);
     tty_state_leave(&dashboard->tty);
     raise(SIGSTOP);
     tty_state_return(&dashboard->tty);
@@ -162,13 +171,14 @@ void input_suspend(struct dashboard *dashboard)
 
 static bool browses_machines(const struct dashboard *dashboard)
 {
+    const struct dashboard_view *front = state_front(dashboard);
     return dashboard->link_count > 1 &&
-           (dashboard->view == &history_view || dashboard->view == &rules_view);
+           (front == &history_view || front == &events_view || front == &rules_view);
 }
 
 static bool is_idle(const struct dashboard *dashboard)
 {
-    return dashboard->view == &queue_view && !dashboard->queue.count;
+    return state_front(dashboard) == &queue_view && !dashboard->queue.count;
 }
 
 const struct key_action input_actions[] = {
@@ -197,7 +207,13 @@ const struct key_action input_actions[] = {
       show_numbered,
       is_idle },
     { { PRESS_TAB, PRESS_BACK_TAB }, "Tab", NULL, "the next pane or view", turn_pane, NULL },
-    { { 'm' }, "m", NULL, "requests that nobody answered in time", history_view_show_missed, NULL },
+    { { 'm' }, "m", NULL, "requests that nobody answered in time", events_view_show_missed, NULL },
+    { { 'e' },
+      "e",
+      NULL,
+      "the raw events: of the run or step under the cursor, else all",
+      review_keys_events,
+      NULL },
     { { '?' }, "?", NULL, "this help", show_help, NULL },
     { { 'q' },
       "q",
@@ -221,6 +237,12 @@ static bool run_action(struct dashboard *dashboard, const struct key_action *act
     return false;
 }
 
+static bool run_dialog_action(struct dashboard *dashboard, int key)
+{
+    const struct dialog *dialog = dashboard->dialog;
+    return dialog && dialog->actions && run_action(dashboard, dialog->actions, key);
+}
+
 static void dispatch(struct dashboard *dashboard, int key)
 {
     const struct dashboard_view *top = screen_layout_top(dashboard);
@@ -234,9 +256,60 @@ static void dispatch(struct dashboard *dashboard, int key)
         prompt_key(dashboard, key);
     else if (key == CONTROL('c'))
         leave(dashboard);
-    else if (key && !run_action(dashboard, top->actions, key) && !move_by_key(dashboard, key) &&
-             top == dashboard->view)
+    else if (key && !run_dialog_action(dashboard, key) &&
+             !run_action(dashboard, top->actions, key) && !move_by_key(dashboard, key) &&
+             top == state_front(dashboard))
         run_action(dashboard, input_actions, key);
+}
+
+static const struct mouse_target *find_target(const struct dashboard *dashboard,
+                                              struct mouse_event mouse)
+{
+    for (size_t i = 0; i < dashboard->target_count; i++) {
+        struct area area = dashboard->targets[i].area;
+        if (mouse.row >= area.top && mouse.row < area.top + area.rows &&
+            mouse.column >= area.left && mouse.column < area.left + area.columns)
+            return &dashboard->targets[i];
+    }
+    return NULL;
+}
+
+static void click_row(struct dashboard *dashboard, const struct mouse_target *target, int row,
+                      bool had_focus)
+{
+    size_t index = target->scroller.top + (size_t)(row - target->area.top);
+    if (index >= target->count)
+        return;
+    if (index == target->scroller.cursor && had_focus) {
+        dispatch(dashboard, dashboard->last_key = PRESS_ENTER);
+        return;
+    }
+    go_by(dashboard, (long)index - (long)target->scroller.cursor);
+    /* Rows may have shifted under the pointer just before the click. So a request that it selects
+     * is guarded, like one that came under the cursor by itself. */
+    dashboard->queue.by_user = false;
+}
+
+static void use_mouse(struct dashboard *dashboard, struct mouse_event mouse)
+{
+    const struct mouse_target *target = find_target(dashboard, mouse);
+    bool had_focus = !target || target->pane < 0 || target->pane == dashboard->pane;
+    int key = !target                       ? 0
+              : mouse.action == MOUSE_CLICK ? target->click_key
+                                            : target->wheel_keys[mouse.action == MOUSE_WHEEL_DOWN];
+    dashboard->requests.changed = true;
+    if (!had_focus)
+        dashboard->pane = target->pane;
+    if (key) {
+        dispatch(dashboard, dashboard->last_key = key);
+    } else if (mouse.action != MOUSE_CLICK) {
+        long rows = target && target->count ? 1 : WHEEL_PAGE_ROWS;
+        bool over_nothing = !target && screen_layout_top(dashboard) == state_front(dashboard);
+        if (!over_nothing)
+            go_by(dashboard, mouse.action == MOUSE_WHEEL_UP ? -rows : rows);
+    } else if (target) {
+        click_row(dashboard, target, mouse.row, had_focus);
+    }
 }
 
 /* A dashboard that opened unasked may be receiving text meant for the agent, so it ignores keys
@@ -261,7 +334,10 @@ static void take_key(struct dashboard *dashboard, const struct key_burst *burst,
     /* Pasted keys reach only a prompt. Unbracketed ones may be fast typing, so Enter is let
      * through: finishing a prompt answers no request, and the keys after it are dropped. */
     bool for_prompt = dashboard->prompt && (keyboard_is_text(key) || !burst->bracketed);
-    if (key == CONTROL(']') && dashboard->options->run && !burst->pasted)
+    if (key >= PRESS_MOUSE) {
+        if (dashboard->accepts_keys && !burst->pasted && !dashboard->prompt)
+            use_mouse(dashboard, keyboard_mouse(key));
+    } else if (key == CONTROL(']') && dashboard->options->run && !burst->pasted)
         leave(dashboard);
     else if (burst->pasted ? for_prompt : is_meant_for_us(dashboard, burst))
         dispatch(dashboard, key);

@@ -23,10 +23,10 @@ const struct dashboard_view *screen_layout_top(const struct dashboard *dashboard
 {
     return dashboard->dialog    ? &dialog_view
            : dashboard->choices ? &rule_editor_view
-                                : dashboard->view;
+                                : state_front(dashboard);
 }
 
-static void draw_tabs(const struct dashboard *dashboard, struct pen *pen)
+static void draw_tabs(struct dashboard *dashboard, struct pen *pen)
 {
     if (dashboard->screen.columns >= BRAND_COLUMNS)
         pen_text(pen, STYLE_STRONG, " gatehouse ");
@@ -36,6 +36,7 @@ static void draw_tabs(const struct dashboard *dashboard, struct pen *pen)
         bool counted = view == &queue_view && dashboard->requests.count;
         bool named = current || dashboard->screen.columns >= NAMED_TABS_COLUMNS;
         enum draw_style style = current ? STYLE_CHOSEN : STYLE_PLAIN;
+        int left = pen->column;
         pen_format(pen, current ? style : STYLE_KEY, "%c%zu", current ? '[' : ' ', i + 1);
         if (named)
             pen_format(pen, style, " %s", view->name);
@@ -43,6 +44,10 @@ static void draw_tabs(const struct dashboard *dashboard, struct pen *pen)
             pen_format(pen, current ? style : STYLE_WARN, named ? " %zu" : ":%zu",
                        dashboard->requests.count);
         pen_text(pen, style, current ? "]" : " ");
+        struct area tab = { pen->row, left, 1, pen->column - left };
+        if (!dashboard->dialog && !dashboard->choices)
+            state_offer_to_mouse(dashboard,
+                                 (struct mouse_target){ tab, -1, .click_key = '1' + (int)i });
     }
 }
 
@@ -53,7 +58,7 @@ static void draw_status(struct pen *pen, enum draw_style style, char *text)
     free(text);
 }
 
-static void draw_header(const struct dashboard *dashboard)
+static void draw_header(struct dashboard *dashboard)
 {
     struct pen pen = pen_at(dashboard->screen, 0);
     draw_tabs(dashboard, &pen);
@@ -87,14 +92,16 @@ static void draw_hints(const struct dashboard *dashboard, struct pen *pen,
 static void draw_footer(struct dashboard *dashboard, struct pen *pen)
 {
     const struct dashboard_view *top = screen_layout_top(dashboard);
-    if (top == dashboard->view) {
+    if (top == state_front(dashboard)) {
         const char *leave = dashboard->options->run ? "Ctrl-] back  ? help " : "? help ";
         pen_right(pen, STYLE_DIM, pen->end >= 80 ? leave : "?", 0);
     }
+    if (dashboard->dialog && dashboard->dialog->actions)
+        draw_hints(dashboard, pen, dashboard->dialog->actions);
     if (top->hint)
         top->hint(dashboard, pen);
     draw_hints(dashboard, pen, top->actions);
-    if (top == dashboard->view)
+    if (top == state_front(dashboard))
         draw_hints(dashboard, pen, input_actions);
 }
 
@@ -117,21 +124,25 @@ static void draw_message(struct dashboard *dashboard, struct area body)
 void screen_layout_paint(struct dashboard *dashboard)
 {
     dashboard->wake_ms = INT64_MAX;
+    dashboard->target_count = 0;
     struct area body = dashboard->screen = draw_begin();
     bool hinted = dashboard->options->hint && state_fits_all_panes(dashboard);
     body.top = body.rows > 4;
     body.rows = MAX(body.rows - body.top - 1 - hinted, 0);
     for (size_t i = 0; i < dashboard->runs.count; i++)
         dashboard->runs.items[i]->on_screen = false;
-    if (dashboard->view != &queue_view)
+    if (state_front(dashboard) != &queue_view)
         state_build_rows(dashboard, dashboard->queue.room);
-    dashboard->view->draw(dashboard, body);
+    state_front(dashboard)->draw(dashboard, body);
+    run_list_refresh(dashboard);
     int64_t armed_ms =
         queue_cursor_armed_ms(&dashboard->queue, dashboard->key_ms, dashboard->now_ms);
     if (armed_ms)
         state_wake_at(dashboard, armed_ms);
-    if (screen_layout_top(dashboard) != dashboard->view)
+    if (screen_layout_top(dashboard) != state_front(dashboard)) {
+        dashboard->target_count = 0;
         screen_layout_top(dashboard)->draw(dashboard, body);
+    }
     if (body.top)
         draw_header(dashboard);
     draw_message(dashboard, body);

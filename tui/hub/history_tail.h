@@ -1,4 +1,5 @@
-/* history_tail.h - follows the history, and sends its newest rows as `activity` events. */
+/* history_tail.h - follows the history, and sends its newest rows and steps as `activity` events.
+ */
 #pragma once
 
 #include "tui/hub/hub.h"

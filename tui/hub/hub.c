@@ -5,6 +5,7 @@
 #include "share/base/units.h"
 #include "share/base/version.h"
 #include "tui/client/control_client.h"
+#include "tui/hub/followed_runs.h"
 #include "tui/hub/history_tail.h"
 #include "tui/hub/hub_query.h"
 #include "tui/hub/run_links.h"
@@ -34,8 +35,10 @@ void hub_reply(struct hub *hub, struct json_object *message, struct json_object 
 
 int db_worker_open(struct db_worker *worker, struct error *error)
 {
-    if (worker->audit && audit_is_outdated(worker->audit))
+    if (worker->audit && audit_is_outdated(worker->audit)) {
+        followed_runs_keep(worker, 0);
         audit_release(&worker->audit);
+    }
     return worker->audit ? 0 : audit_open(&worker->audit, error);
 }
 

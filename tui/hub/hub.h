@@ -9,17 +9,28 @@
 
 enum { HUB_VERSION = 1 };
 
+/* How much a step calls for a look. */
+enum step_rank {
+    RANK_ROUTINE,
+    RANK_NOTABLE, /* a question, a refusal, a host that is new to the run, or many deletions */
+    RANK_RISK,    /* a secret, a new host after one, or a guarded or outside file changed */
+    RANK_ALARM,   /* a secret and a host */
+};
+
 /* Jobs that run one after another off the loop, on a database connection of their own. */
 struct db_worker {
     struct serial_jobs jobs;
-    struct audit *audit; /* opened by the first job */
+    struct audit *audit;           /* opened by the first job */
+    struct followed_run *followed; /* runs whose effects it keeps up with */
 };
 
 enum db_worker_name {
     WORKER_ACTIVITY,
-    WORKER_CHANGES, /* changes to rules, finished before the hub exits */
+    WORKER_CHANGES, /* changes to rules and files, finished before the hub exits */
     WORKER_PAGES,
+    WORKER_TIMELINE,
     WORKER_SCANS, /* queries that may read the whole history */
+    WORKER_SUMMARIES,
     WORKER_COUNT,
 };
 

@@ -19,7 +19,15 @@ static const struct hub_operation {
     { "explain", query_explain, WORKER_PAGES },
     { "try_row", query_try_row, WORKER_PAGES },
     { "count_missed", query_count_missed, WORKER_SCANS },
-    { "diff", query_diff, WORKER_SCANS },
+    { "runs", query_runs, WORKER_PAGES },
+    { "timeline", query_timeline, WORKER_TIMELINE },
+    { "step", query_step, WORKER_TIMELINE },
+    { "summary", query_summary, WORKER_SUMMARIES },
+    { "changes", query_diff, WORKER_SCANS },
+    { "report", query_report, WORKER_SCANS },
+    { "try_undo", query_try_undo, WORKER_SCANS },
+    { "undo", query_undo, WORKER_CHANGES },
+    { "mark_reviewed", query_mark_reviewed, WORKER_CHANGES },
     { "suggest", query_suggest, WORKER_SCANS },
     { "replay", query_replay, WORKER_SCANS },
     { "save_row", query_save_row, WORKER_CHANGES },
@@ -52,6 +60,7 @@ static void work(struct job *job)
     struct db_worker *worker = &task->hub->workers[task->operation->worker];
     task->result = db_worker_open(worker, &task->error);
     task->query.audit = worker->audit;
+    task->query.worker = worker;
     if (task->result == 0)
         task->result = task->operation->serve(&task->query, &task->error);
 }

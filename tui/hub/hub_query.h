@@ -12,6 +12,7 @@ struct hub_query {
     struct json_object *message;
     struct json_object *reply;
     const char *who;
+    struct db_worker *worker;
 };
 
 /* Queues the operation, which replies when it is done. If this fails, the caller replies. */
@@ -32,11 +33,22 @@ int hub_query_open_rules(const struct hub_query *query, int64_t id, struct rule_
 /* A new array in the reply. */
 struct json_object *hub_query_add_array(const struct hub_query *query, const char *key);
 
-/* The operations, in query_history.c, query_rules.c and query_changes.c. */
+/* The operations, in the files query_*.c. */
 int query_history(const struct hub_query *query, struct error *error);
 int query_row(const struct hub_query *query, struct error *error);
 int query_count_missed(const struct hub_query *query, struct error *error);
+
+int query_runs(const struct hub_query *query, struct error *error);
+int query_summary(const struct hub_query *query, struct error *error);
+int query_mark_reviewed(const struct hub_query *query, struct error *error);
+
+int query_timeline(const struct hub_query *query, struct error *error);
+int query_step(const struct hub_query *query, struct error *error);
+
 int query_diff(const struct hub_query *query, struct error *error);
+int query_report(const struct hub_query *query, struct error *error);
+int query_try_undo(const struct hub_query *query, struct error *error);
+int query_undo(const struct hub_query *query, struct error *error);
 
 int query_rules(const struct hub_query *query, struct error *error);
 int query_suggest(const struct hub_query *query, struct error *error);

@@ -1,5 +1,4 @@
-/* query_history.c - the hub's operations for history pages, missed requests and a run's diff. */
-#include "audit/undo/diff.h"
+/* query_history.c - the hub's operations for pages of events, and missed requests. */
 #include "policies/match/shell_unwrap.h"
 #include "share/base/hash_table.h"
 #include "share/base/memory.h"
@@ -13,7 +12,7 @@
 enum {
     MAX_ROWS = 1000,
     MAX_TARGET = 4096,
-    MAX_PATCH = 2 << 20,
+
     MISSED_WINDOW_MS = 24 * 3600 * 1000
 };
 
@@ -28,6 +27,7 @@ int hub_query_add_brief(const struct audit_row *row, void *array)
     json_set_int(brief, "id", row->id);
     json_set_int(brief, "time_ms", row->time_ms);
     json_set_int(brief, "run", row->run);
+    json_set_int(brief, "step", row->step);
     json_set_text(brief, "run_name", row->run_name);
     json_set_text(brief, "home", row->home);
     json_set_text(brief, "kind", row->kind);
@@ -45,7 +45,8 @@ int hub_query_add_brief(const struct audit_row *row, void *array)
 
 static bool names_filter(const char *word, size_t length)
 {
-    static const char *const names[] = { "run", "kind", "op", "verdict", "by", "since", "until" };
+    static const char *const names[] = { "run",     "step", "kind",  "op",
+                                         "verdict", "by",   "since", "until" };
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (strlen(names[i]) == length && strncasecmp(names[i], word, length) == 0)
             return word[length] == ':';
@@ -167,21 +168,4 @@ int query_count_missed(const struct hub_query *query, struct error *error)
     }
     json_set_int(query->reply, "count", count);
     return 0;
-}
-
-int query_diff(const struct hub_query *query, struct error *error)
-{
-    struct audit_run *run;
-    AUTO_DIFF struct diff diff = { 0 };
-    int result = hub_query_find_run(query, json_get_int(query->message, "run"), &run, error);
-    if (result < 0)
-        return result;
-    result = diff_make(query->audit, run, &(struct diff_options){ .max_bytes = MAX_PATCH }, &diff,
-                       error);
-    audit_run_free(run);
-    AUTO_FREE char *text =
-        string_format("%.*s\n%s", MAX_PATCH, buffer_text(&diff.summary), buffer_text(&diff.patch));
-    json_set_text(query->reply, "text", text);
-    json_set_bool(query->reply, "cut", diff.summary.length > MAX_PATCH);
-    return result;
 }

@@ -1,7 +1,10 @@
 """Requests that wait, and a dashboard to answer them, for the dashboard's tests."""
 
+import fcntl
+import os
 import re
 import shlex
+import termios
 from pathlib import Path
 
 from harness import BINARY, until
@@ -69,6 +72,23 @@ def cursor_on(text):
     return re.compile(rf"^.>.*{re.escape(text)}", re.MULTILINE)
 
 
+def press(screen, *keys):
+    """Each key is read before the next is sent, so that they are not taken for a paste."""
+    terminal = os.open(screen.fact("pane_tty"), os.O_RDONLY | os.O_NOCTTY)
+    for key in keys:
+        screen.keys(key)
+        until(lambda: fcntl.ioctl(terminal, termios.FIONREAD, bytes(4)) == bytes(4), key)
+    os.close(terminal)
+
+
 def hold(screen, key, times):
     """Repeats a key as a keyboard does. tmux keeps the pace, not this process."""
     screen.tmux(*["send-keys", key, ";", "run-shell", "-d", "0.03", ";"] * times)
+
+
+def mouse(screen, text, button=0):
+    """Clicks on the first place that shows the text. Buttons 64 and 65 are the wheel."""
+    lines = screen.wait(text).splitlines()
+    row = next(number for number, line in enumerate(lines) if text in line)
+    report = f"\033[<{button};{lines[row].index(text) + 1};{row + 1}"
+    screen.type(f"{report}M" + (f"{report}m" if button == 0 else ""))

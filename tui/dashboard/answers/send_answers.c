@@ -127,8 +127,8 @@ static void report(struct dashboard *dashboard)
 
 static void refresh_views(struct dashboard *dashboard)
 {
-    if (dashboard->view->rules_changed)
-        dashboard->view->rules_changed(dashboard);
+    if (state_front(dashboard)->rules_changed)
+        state_front(dashboard)->rules_changed(dashboard);
 }
 
 static void on_answered(struct dashboard *dashboard, const struct hub_call *call,

@@ -66,6 +66,8 @@ struct hub_link {
     size_t request_bytes;
     char *audit_error;
     int64_t missed;
+    int64_t history_version; /* grows when the history does, and when the link comes up */
+    int64_t summary_due_ms;  /* for the next run; INT64_MAX while one is on its way */
 };
 
 enum { LINK_POLL_FDS = 3 };

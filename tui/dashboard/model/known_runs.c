@@ -9,7 +9,13 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-enum { MAX_RUNS_PER_LINK = 1000, MAX_ENDED = 20, MAX_LABEL_WIDTH = 16, RATE_SAMPLE_MS = 500 };
+enum {
+    MAX_RUNS_PER_LINK = 1000,
+    MAX_ENDED = 250,
+    MAX_ENDED_QUIETLY = 20,
+    MAX_LABEL_WIDTH = 16,
+    RATE_SAMPLE_MS = 500
+};
 
 struct known_run *known_runs_find(const struct known_runs *runs, const struct hub_link *link,
                                   int64_t id)
@@ -37,21 +43,50 @@ static void free_run(struct known_run *run)
     free(run->home);
     free(run->isolation);
     free(run->notice);
+    free(run->agent);
+    free(run->prompt);
+    free(run->step_summary);
+    free(run->answer);
+    free(run->branch);
     free(run);
+}
+
+void known_runs_remove(struct known_runs *runs, struct known_run *run)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < runs->count; i++)
+        if (runs->items[i] != run)
+            runs->items[kept++] = runs->items[i];
+    runs->count = kept;
+    free_run(run);
 }
 
 static void drop_oldest_ended(struct known_runs *runs)
 {
-    size_t spare = MAX(runs->count - known_runs_live(runs), MAX_ENDED) - MAX_ENDED, kept = 0;
-    for (size_t i = 0; i < runs->count; i++) {
-        if (spare && runs->items[i]->ended_ms) {
-            free_run(runs->items[i]);
-            spare--;
-        } else {
-            runs->items[kept++] = runs->items[i];
-        }
+    size_t ended = 0, quiet = 0;
+    for (size_t i = runs->count; i--;) {
+        struct known_run *run = runs->items[i];
+        if (!run->ended_ms)
+            continue;
+        if ((!run->to_review && ++quiet > MAX_ENDED_QUIETLY) || ++ended > MAX_ENDED)
+            known_runs_remove(runs, run);
     }
-    runs->count = kept;
+}
+
+static void replace_field(char **field, struct json_object *object, const char *key)
+{
+    free(*field);
+    *field = label_field(object, key);
+}
+
+static void update_agent(struct known_run *run, struct json_object *status)
+{
+    replace_field(&run->agent, status, "agent");
+    replace_field(&run->prompt, status, "prompt");
+    replace_field(&run->step_summary, status, "step_summary");
+    replace_field(&run->answer, status, "answer");
+    run->step_started_ms = hub_link_time(run->link, status, "step_started_ms");
+    run->idle = text_equal(json_get_name(status, "activity"), "idle");
 }
 
 char *known_runs_label(const struct hub_link *link, const char *name)
@@ -128,7 +163,9 @@ struct known_run *known_runs_update(struct known_runs *runs, struct hub_link *li
         link->run_count++;
         run = run ?: add_run(runs, link, id, status);
         run->ended_ms = 0;
+        run->to_review = false;
     }
+    update_agent(run, status);
     run->paused = text_equal(json_get_name(status, "state"), "paused");
     run->read_secret = json_get_bool(status, "read_secret");
     run->has_screen = json_get_bool(status, "has_screen");
@@ -150,12 +187,39 @@ struct known_run *known_runs_update(struct known_runs *runs, struct hub_link *li
     return run;
 }
 
+void known_runs_add_ended(struct known_runs *runs, struct hub_link *link,
+                          struct json_object *record)
+{
+    int64_t id = label_count(record, "id");
+    struct known_run *run = known_runs_find(runs, link, id);
+    if (run && !run->ended_ms)
+        return;
+    if (!run)
+        update_agent(run = add_run(runs, link, id, record), record);
+    run->ended_ms = hub_link_time(link, record, "ended_ms") ?: clock_wall_ms();
+    run->status =
+        text_equal(json_get_name(record, "state"), "died") ? -1 : label_count(record, "status");
+    run->to_review = true;
+}
+
+void known_runs_take_summary(struct known_run *run, struct json_object *summary)
+{
+    replace_field(&run->branch, summary, "branch");
+    run->files = label_count(summary, "files");
+    run->added = label_count(summary, "added");
+    run->removed = label_count(summary, "removed");
+    run->summary_is_final = json_get_bool(summary, "ended");
+    run->to_review = run->ended_ms && json_get_bool(summary, "to_review");
+    if (json_get(summary, "refusals", json_type_int))
+        run->refusals = label_count(summary, "refusals");
+}
+
 void known_runs_end(struct known_run *run, int64_t status)
 {
     run->link->run_count--;
     run->ended_ms = clock_wall_ms();
     run->status = status;
-    run->waiting = 0;
+    run->waiting = run->summary_version = 0;
     run->port_count = 0;
     run->watched = run->measured = run->paused = false;
 }

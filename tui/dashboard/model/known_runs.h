@@ -1,5 +1,5 @@
-/* known_runs.h - the runs that the dashboard knows, oldest first. Ended runs are kept for a
- * while. */
+/* known_runs.h - the runs that the dashboard knows, oldest first. Ended runs are kept until they
+ * have been reviewed. */
 #pragma once
 
 #include "tui/dashboard/link/hub_link.h"
@@ -19,6 +19,22 @@ struct known_run {
     char *home;
     char *isolation;
     int64_t started_ms;
+
+    /* What its agent reports. None is NULL. */
+    char *agent;
+    char *prompt;
+    char *step_summary;
+    char *answer;
+    int64_t step_started_ms;
+    bool idle;
+
+    /* From the hub's last summary. */
+    char *branch;
+    int64_t files, added, removed;
+    bool to_review;
+    bool summary_is_final;   /* the history had its end by then */
+    int64_t summary_version; /* the link's history_version then; 0 if another is wanted */
+    int64_t summary_ms;      /* when it was asked for, on the steady clock */
 
     bool paused;
     bool read_secret;
@@ -54,6 +70,15 @@ struct known_run *known_runs_by_serial(const struct known_runs *runs, int64_t se
 /* Adds or updates a run. NULL if its machine has too many. */
 struct known_run *known_runs_update(struct known_runs *runs, struct hub_link *link, int64_t id,
                                     struct json_object *status);
+
+/* Adds a run that ended before the dashboard knew of it, or says how a lost one ended. */
+void known_runs_add_ended(struct known_runs *runs, struct hub_link *link,
+                          struct json_object *record);
+
+void known_runs_take_summary(struct known_run *run, struct json_object *summary);
+
+/* For a run that has ended. */
+void known_runs_remove(struct known_runs *runs, struct known_run *run);
 
 /* Marks the run as ended. Keep no pointer to it afterwards, since any update can free it. */
 void known_runs_end(struct known_run *run, int64_t status);

@@ -6,6 +6,7 @@
 #include "share/base/text.h"
 
 #include <sys/param.h>
+#include <time.h>
 
 enum { KEPT_AT_EACH_END = 400 };
 
@@ -82,6 +83,18 @@ char *label_target(struct json_object *request, const char *home)
 struct label label_span(int64_t ms)
 {
     return ms < 1000 ? (struct label){ "0s" } : duration_label(ms - ms % 1000);
+}
+
+struct label label_clock(int64_t wall_ms)
+{
+    time_t then = wall_ms / 1000, now = time(NULL);
+    struct tm local = { 0 }, today = { 0 };
+    struct label label = { "" };
+    localtime_r(&then, &local);
+    localtime_r(&now, &today);
+    bool same_day = local.tm_yday == today.tm_yday && local.tm_year == today.tm_year;
+    strftime(label.text, sizeof label.text, same_day ? "%H:%M" : "%b %d %H:%M", &local);
+    return label;
 }
 
 const char *label_plural(int64_t count)

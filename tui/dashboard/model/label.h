@@ -35,6 +35,9 @@ struct badge label_badge(struct json_object *request);
 /* In whole seconds, so that the screen changes once a second at most. */
 struct label label_span(int64_t ms);
 
+/* The time of day, and before today the date too. */
+struct label label_clock(int64_t wall_ms);
+
 /* "" or "s". */
 const char *label_plural(int64_t count);
 

@@ -39,6 +39,19 @@ void state_build_rows(struct dashboard *dashboard, size_t room)
     dashboard->queue_top = (size_t)MAX(top, 0);
 }
 
+void state_offer_to_mouse(struct dashboard *dashboard, struct mouse_target target)
+{
+    if (dashboard->target_count < MAX_MOUSE_TARGETS)
+        dashboard->targets[dashboard->target_count++] = target;
+}
+
+void state_offer_list(struct dashboard *dashboard, struct area inside, int pane,
+                      struct scroller scroller, size_t count)
+{
+    state_offer_to_mouse(dashboard,
+                         (struct mouse_target){ inside, pane, scroller, .count = count });
+}
+
 void state_wake_at(struct dashboard *dashboard, int64_t steady_ms)
 {
     dashboard->wake_ms = MIN(dashboard->wake_ms, steady_ms);
@@ -46,10 +59,43 @@ void state_wake_at(struct dashboard *dashboard, int64_t steady_ms)
 
 void state_show_view(struct dashboard *dashboard, const struct dashboard_view *view)
 {
+    while (dashboard->subview_count)
+        state_close_subview(dashboard);
     if (view->enter)
         view->enter(dashboard);
     dashboard->view = view;
     dashboard->pane = 0;
+}
+
+const struct dashboard_view *state_front(const struct dashboard *dashboard)
+{
+    size_t count = dashboard->subview_count;
+    return count ? dashboard->subviews[count - 1].view : dashboard->view;
+}
+
+void state_open_subview(struct dashboard *dashboard, const struct dashboard_view *view)
+{
+    for (size_t i = 0; i < dashboard->subview_count; i++)
+        while (dashboard->subviews[i].view == view && dashboard->subview_count > i)
+            state_close_subview(dashboard);
+    dashboard->subviews[dashboard->subview_count].view = view;
+    dashboard->subviews[dashboard->subview_count++].pane_below = dashboard->pane;
+    dashboard->pane = 0;
+}
+
+/* The queue was out of sight, so the row under its cursor is guarded. */
+void state_close_subview(struct dashboard *dashboard)
+{
+    dashboard->pane = dashboard->subviews[--dashboard->subview_count].pane_below;
+    dashboard->queue.guarded = true;
+    dashboard->queue.guarded_ms = dashboard->now_ms;
+}
+
+void state_release_activity(struct activity_row *row)
+{
+    json_object_put(row->row);
+    run_step_row_release(&row->step);
+    free(row->run_name);
 }
 
 bool state_is_opening(const struct dashboard *dashboard)
@@ -88,7 +134,8 @@ void state_count_missed(struct hub_link *link)
 void state_release(struct dashboard *dashboard)
 {
     for (size_t i = 0; i < dashboard->activity_count; i++)
-        json_object_put(dashboard->activity[i].row);
+        state_release_activity(&dashboard->activity[i]);
+    run_timeline_release(&dashboard->timeline);
     queue_cursor_release(&dashboard->queue);
     requests_release(&dashboard->requests);
     known_runs_release(&dashboard->runs);

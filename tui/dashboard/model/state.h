@@ -3,6 +3,7 @@
 
 #include "tui/dashboard/model/dashboard_options.h"
 #include "tui/dashboard/model/queue_cursor.h"
+#include "tui/dashboard/model/run_timeline.h"
 #include "tui/dashboard/widgets/keyboard.h"
 #include "tui/dashboard/widgets/page.h"
 #include "tui/dashboard/widgets/tty_state.h"
@@ -17,7 +18,8 @@ struct key_action {
     bool (*applies)(const struct dashboard *dashboard); /* whether to hint at it; NULL for always */
 };
 
-/* A view or an overlay. The one on top receives the keys. */
+/* A view, a subview or an overlay. The one on top receives the keys. A subview takes the place of
+ * its view until Esc, and an overlay is drawn over either. */
 struct dashboard_view {
     const char *name;
     const struct key_action *actions;
@@ -32,11 +34,29 @@ struct dashboard_view {
     void (*release)(struct dashboard *dashboard);
 };
 
-enum { ACTIVITY_ROWS = 40 };
+/* A part of the last frame that the mouse can reach. The mouse only does what keys that move or
+ * open do: it never answers or confirms. */
+struct mouse_target {
+    struct area area;
+    int pane; /* that gets the focus, or -1 */
+
+    /* A list. A click moves to the row under it, or opens that row if the cursor is there. */
+    struct scroller scroller;
+    size_t count;
+
+    int click_key;     /* or a key for a click; may be 0 */
+    int wheel_keys[2]; /* for up and down; 0 to move as j and k do */
+};
+
+enum { ACTIVITY_ROWS = 40, MAX_SUBVIEWS = 3, MAX_MOUSE_TARGETS = 12 };
 
 struct activity_row {
     struct hub_link *link;
-    struct json_object *row;
+    struct json_object *row; /* an event, or NULL for a step */
+    struct run_step_row step;
+    int64_t run;
+    char *run_name; /* of a step */
+    int64_t time_ms;
 };
 
 /* Where the Queue view's preview is scrolled to. It starts anew for each row. */
@@ -62,10 +82,19 @@ struct dashboard {
     /* Each view and overlay keeps its own state, behind these pointers. */
     const struct dashboard_view *view;
     int pane;
+    struct {
+        const struct dashboard_view *view;
+        int pane_below;
+    } subviews[MAX_SUBVIEWS];
+    size_t subview_count;
+    struct run_timeline timeline; /* of one run at a time */
     size_t queue_top;
     struct preview_scroll preview;
     struct runs_state *runs_state;
+    struct live_panes *live_panes;
     struct history_state *history_state;
+    struct events_state *events_state;
+    struct diff_state *diff_state;
     struct rules_state *rules_state;
     struct rule_choices *choices; /* of the open rule editor, or NULL */
     struct dialog *dialog;
@@ -76,6 +105,8 @@ struct dashboard {
     int64_t last_token;
 
     struct area screen;
+    struct mouse_target targets[MAX_MOUSE_TARGETS];
+    size_t target_count;
     int page_rows; /* of the list on top */
     char *flash;
     enum draw_style flash_style;
@@ -105,8 +136,20 @@ bool state_check_reply(struct dashboard *dashboard, struct json_object *reply, c
 /* Builds the queue's rows again, for a pane of that height, if anything has changed. */
 void state_build_rows(struct dashboard *dashboard, size_t room);
 
+/* Call these while drawing. */
+void state_offer_to_mouse(struct dashboard *dashboard, struct mouse_target target);
+void state_offer_list(struct dashboard *dashboard, struct area inside, int pane,
+                      struct scroller scroller, size_t count);
+
 void state_wake_at(struct dashboard *dashboard, int64_t steady_ms);
 void state_show_view(struct dashboard *dashboard, const struct dashboard_view *view);
+
+/* The subview that was opened last, or else the view. */
+const struct dashboard_view *state_front(const struct dashboard *dashboard);
+void state_open_subview(struct dashboard *dashboard, const struct dashboard_view *view);
+void state_close_subview(struct dashboard *dashboard);
+
+void state_release_activity(struct activity_row *row);
 
 /* True for a moment after opening and before any key, while requests that were already waiting
  * arrive. */

@@ -9,11 +9,14 @@ struct dialog {
     size_t top;
     int64_t token; /* tells a late reply whether this is still its dialog */
 
+    const struct key_action *actions; /* further keys, which come first; may be NULL */
+
     /* For a confirmation: the hint for y, what y does, and data for that. The dialog then
      * closes. */
     char *yes;
     void (*confirmed)(struct dashboard *dashboard, const struct dialog *dialog);
     struct selection selection;
+    struct hub_link *link;
     int64_t subject, detail;
     char *text;
 };

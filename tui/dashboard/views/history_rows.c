@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "tui/dashboard/views/timeline_pane.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -84,6 +85,19 @@ void history_rows_draw(struct pen *pen, const struct hub_link *link, struct json
     pen_cut(pen, STYLE_PLAIN, target, badge.cut);
 }
 
+static void draw_step(struct pen *pen, const struct activity_row *row, int run_width)
+{
+    AUTO_FREE char *run = known_runs_label(row->link, row->run_name);
+    if (pen->end - pen->column >= WIDE_COLUMNS)
+        draw_time(pen, row->time_ms, false);
+    pen_text(pen, STYLE_PLAIN, " ");
+    if (pen->end - pen->column >= WIDE_COLUMNS / 2)
+        pen_cell(pen, STYLE_PLAIN, run, run_width, CUT_MIDDLE);
+    timeline_pane_draw_mark(pen, &row->step);
+    pen_text(pen, STYLE_PLAIN, "   ");
+    timeline_pane_draw_step(pen, &row->step, true);
+}
+
 void history_rows_draw_activity(const struct dashboard *dashboard, struct area outer)
 {
     struct area inside = draw_frame(outer, STYLE_DIM);
@@ -93,7 +107,11 @@ void history_rows_draw_activity(const struct dashboard *dashboard, struct area o
         const struct activity_row *row =
             &dashboard->activity[dashboard->activity_count - shown + i];
         struct pen pen = pen_at(inside, (int)i);
-        history_rows_draw(&pen, row->link, row->row, run_width, false);
+        if (row->row)
+            history_rows_draw(&pen, row->link, row->row, run_width, false);
+        else
+            draw_step(&pen, row, run_width);
     }
-    draw_title(inside, "Activity", false);
+    struct pen title = draw_title(inside, "Activity", false);
+    pen_right(&title, STYLE_DIM, " e: every event ", 0);
 }

@@ -1,12 +1,13 @@
-/* history_view.h - the History view: a window of rows that slides over one machine's log. */
+/* history_view.h - the History view: one machine's runs, newest first, and the chosen one's report.
+ * From there it goes down to the run's timeline, and to events. */
 #pragma once
 
-#include "tui/dashboard/model/state.h"
+#include "tui/dashboard/views/review_keys.h"
 
 extern const struct dashboard_view history_view;
 
-/* That machine's history has new rows. */
-void history_view_grew(struct dashboard *dashboard, const struct hub_link *link);
+/* The run under the cursor. */
+struct review_subject history_view_subject(const struct dashboard *dashboard);
 
-/* Goes to the view, showing the requests that nobody answered. */
-void history_view_show_missed(struct dashboard *dashboard);
+/* A run of that machine has started or ended. */
+void history_view_runs_changed(struct dashboard *dashboard, const struct hub_link *link);

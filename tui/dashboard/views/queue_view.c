@@ -171,6 +171,8 @@ static void draw_list(struct dashboard *dashboard, struct area inside)
         draw_empty(dashboard, inside);
     draw_scrollbar(inside, dashboard->queue_top, queue->count);
     draw_list_title(dashboard, inside);
+    state_offer_list(dashboard, inside, -1,
+                     (struct scroller){ queue->cursor, dashboard->queue_top }, queue->count);
 }
 
 static void draw_one_pane(struct dashboard *dashboard, struct area area)
@@ -226,6 +228,9 @@ static void draw(struct dashboard *dashboard, struct area area)
     if (row)
         question_panes_draw(&panes, &dashboard->preview,
                             (struct area){ top, 0, question + 1, area.columns });
+    state_offer_to_mouse(dashboard, (struct mouse_target){ { top, 0, question, area.columns },
+                                                           -1,
+                                                           .wheel_keys = { 'K', 'J' } });
     top += question;
     if (runs)
         run_list_draw_live(dashboard,

@@ -196,6 +196,7 @@ static void draw(struct dashboard *dashboard, struct area area)
             draw_highlight(inside, row);
     }
     draw_scrollbar(inside, state->scroller.top, state->shown_count);
+    state_offer_list(dashboard, inside, 0, state->scroller, state->shown_count);
 }
 
 static void move_cursor(struct dashboard *dashboard, long rows)

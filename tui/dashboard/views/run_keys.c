@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "tui/dashboard/link/lent_terminal.h"
 #include "tui/dashboard/views/dialog.h"
 #include "tui/dashboard/views/prompt.h"
 #include "tui/dashboard/views/queue_view.h"
@@ -9,9 +10,7 @@
 
 #include <inttypes.h>
 
-enum { MAX_DIFF_LINES = 50000 };
-
-static struct known_run *find_run(struct dashboard *dashboard, bool live)
+struct known_run *run_keys_find_run(struct dashboard *dashboard, bool live)
 {
     struct known_run *run = runs_view_current_run(dashboard, NULL);
     bool ambiguous = dashboard->view == &queue_view && !dashboard->queue.count &&
@@ -56,7 +55,7 @@ static void on_resumed(struct dashboard *dashboard, const struct hub_call *call,
 
 void run_keys_pause(struct dashboard *dashboard)
 {
-    struct known_run *run = find_run(dashboard, true);
+    struct known_run *run = run_keys_find_run(dashboard, true);
     if (run)
         call_run(run, hub_link_message(run->paused ? "resume" : "pause"),
                  run->paused ? on_resumed : on_paused);
@@ -82,7 +81,7 @@ static void on_stop_confirmed(struct dashboard *dashboard, const struct dialog *
 
 void run_keys_stop(struct dashboard *dashboard)
 {
-    struct known_run *run = find_run(dashboard, true);
+    struct known_run *run = run_keys_find_run(dashboard, true);
     if (!run)
         return;
     const struct command_node *command = runs_view_command(dashboard);
@@ -111,7 +110,7 @@ static void on_checkpoint(struct dashboard *dashboard, const struct hub_call *ca
 
 void run_keys_checkpoint(struct dashboard *dashboard)
 {
-    struct known_run *run = find_run(dashboard, true);
+    struct known_run *run = run_keys_find_run(dashboard, true);
     if (run)
         call_run(run, hub_link_message("checkpoint"), on_checkpoint);
 }
@@ -145,7 +144,7 @@ static void publish(struct dashboard *dashboard, const char *text)
 
 void run_keys_publish(struct dashboard *dashboard)
 {
-    struct known_run *run = find_run(dashboard, true);
+    struct known_run *run = run_keys_find_run(dashboard, true);
     if (!run)
         return;
     dashboard->prompt_subject = run->serial;
@@ -156,47 +155,119 @@ void run_keys_publish(struct dashboard *dashboard)
         offer);
 }
 
-static enum draw_style diff_style(const char *line)
+void run_keys_tell_watched(struct dashboard *dashboard, bool looking)
 {
-    if (text_starts(line, "diff ") || text_starts(line, "+++ ") || text_starts(line, "--- "))
-        return STYLE_STRONG;
-    return *line == '+'   ? STYLE_GOOD
-           : *line == '-' ? STYLE_BAD
-           : *line == '@' ? STYLE_READ
-                          : STYLE_PLAIN;
-}
-
-static void on_diff(struct dashboard *dashboard, const struct hub_call *call,
-                    struct json_object *reply)
-{
-    struct dialog *dialog = dialog_refill(dashboard, call, reply);
-    AUTO_FREE char *text = json_get_text(reply, "text");
-    if (!dialog)
-        return;
-    char *rest = text && *text ? text : NULL;
-    for (size_t count = 0; rest && *rest && count < MAX_DIFF_LINES; count++) {
-        AUTO_BUFFER struct buffer line = { 0 };
-        for (const char *at = strsep(&rest, "\n"); *at; at++)
-            buffer_add(&line, *at == '\t' ? "    " : at, *at == '\t' ? 4 : 1);
-        page_add(&dialog->page, NULL, diff_style(buffer_text(&line)), buffer_text(&line));
+    for (size_t i = 0; i < dashboard->runs.count; i++) {
+        struct known_run *run = dashboard->runs.items[i];
+        bool own = !run->link->command && run->id == dashboard->options->run;
+        bool watched = looking && !own, measured = looking && run->on_screen;
+        if (run->ended_ms || (run->watched == watched && run->measured == measured))
+            continue;
+        struct json_object *message = hub_link_message("watch");
+        json_set_bool(message, "dashboard", run->watched = watched);
+        json_set_bool(message, "usage", run->measured = measured);
+        hub_link_call(run->link, message, (struct hub_call){ .run = run->id });
     }
-    if ((rest && *rest) || json_get_bool(reply, "cut"))
-        page_add(&dialog->page, NULL, STYLE_WARN, "There is more: `gatehouse diff` prints it all.");
+    for (size_t i = 0; !looking && i < dashboard->link_count; i++)
+        json_lines_flush(&dashboard->links[i].stream);
 }
 
-void run_keys_show_diff(struct dashboard *dashboard, struct hub_link *link, int64_t run,
-                        const char *label)
+static void lend_terminal(struct dashboard *dashboard, const struct known_run *run, bool shell)
 {
-    struct dialog *dialog = dialog_open(dashboard, "What %s changed", label);
-    struct json_object *message = hub_link_message("diff");
-    page_add(&dialog->page, NULL, STYLE_DIM, "Comparing...");
-    json_set_int(message, "run", run);
-    hub_link_call(link, message, (struct hub_call){ .replied = on_diff, .token = dialog->token });
+    struct error error;
+    run_keys_tell_watched(dashboard, false);
+    tty_state_leave(&dashboard->tty);
+    if (shell) {
+        AUTO_FREE char *label = text_safe(run->label);
+        notice_print("a shell in the sandbox of %s; `exit` goes back to the dashboard", label);
+    }
+    int status = lent_terminal_run(run->link, run->id, shell, &dashboard->tty,
+                                   &dashboard->ending_signal, &error);
+    tty_state_return(&dashboard->tty);
+    dashboard->now_ms = clock_steady_ms();
+    if (status < 0)
+        state_flash(dashboard, STYLE_ALARM, "%s", error.message);
+    else if (status > 0)
+        state_flash(dashboard, STYLE_WARN, "%s ended with status %d", shell ? "The shell" : "It",
+                    status);
+    /* What is still being typed was meant for the run. */
+    dashboard->accepts_keys = !keyboard_more_follows(0);
 }
 
-void run_keys_diff(struct dashboard *dashboard)
+void run_keys_take_over(struct dashboard *dashboard)
 {
-    struct known_run *run = find_run(dashboard, false);
-    if (run)
-        run_keys_show_diff(dashboard, run->link, run->id, run->label);
+    struct known_run *run = run_keys_find_run(dashboard, true);
+    if (run && !run->link->command && run->id == dashboard->options->run)
+        dashboard->leaving = true;
+    else if (run && !run->has_screen)
+        state_flash(dashboard, STYLE_WARN,
+                    "%s has no terminal: its output goes to a pipe or a file", run->label);
+    else if (run)
+        lend_terminal(dashboard, run, false);
+}
+
+void run_keys_shell(struct dashboard *dashboard)
+{
+    struct known_run *run = run_keys_find_run(dashboard, true);
+    if (run && run->paused)
+        state_flash(dashboard, STYLE_WARN, "%s is paused; z resumes it", run->label);
+    else if (run)
+        lend_terminal(dashboard, run, true);
+}
+
+static void on_marked(struct dashboard *dashboard, const struct hub_call *call,
+                      struct json_object *reply)
+{
+    struct known_run *run = known_runs_by_serial(&dashboard->runs, call->token);
+    if (state_check_reply(dashboard, reply, "mark it as reviewed") && run && run->ended_ms)
+        known_runs_remove(&dashboard->runs, run);
+}
+
+static void mark_reviewed(const struct known_run *run)
+{
+    struct json_object *message = hub_link_message("mark_reviewed");
+    json_set_int(message, "run", run->id);
+    hub_link_call(run->link, message,
+                  (struct hub_call){ .replied = on_marked, .token = run->serial, .changes = true });
+}
+
+void run_keys_mark_reviewed(struct dashboard *dashboard)
+{
+    struct known_run *run = run_keys_find_run(dashboard, false);
+    if (run && !run->ended_ms) {
+        state_flash(dashboard, STYLE_WARN, "%s is still live", run->label);
+    } else if (run) {
+        mark_reviewed(run);
+        state_flash(dashboard, STYLE_GOOD, "%s is reviewed; History keeps it", run->label);
+    }
+}
+
+static void on_mark_all_confirmed(struct dashboard *dashboard, const struct dialog *dialog)
+{
+    for (size_t i = 0; i < dialog->selection.count; i++) {
+        const struct known_run *run =
+            known_runs_by_serial(&dashboard->runs, dialog->selection.serials[i]);
+        if (run)
+            mark_reviewed(run);
+    }
+}
+
+void run_keys_mark_all_reviewed(struct dashboard *dashboard)
+{
+    size_t ended = dashboard->runs.count - known_runs_live(&dashboard->runs);
+    if (!ended)
+        return;
+    struct dialog *dialog = dialog_open(dashboard, "Mark %zu ended run%s as reviewed?", ended,
+                                        label_plural((int64_t)ended));
+    dialog->yes = string_copy("mark them");
+    dialog->confirmed = on_mark_all_confirmed;
+    for (size_t i = dashboard->runs.count; i--;) {
+        const struct known_run *run = dashboard->runs.items[i];
+        if (!run->ended_ms)
+            continue;
+        selection_add(&dialog->selection, run->serial);
+        page_format(&dialog->page, NULL, STYLE_PLAIN, "%s  %s  %.60s",
+                    label_clock(run->ended_ms).text, run->label,
+                    *run->prompt ? run->prompt : run->command);
+    }
 }

@@ -3,8 +3,17 @@
 
 #include "tui/dashboard/model/state.h"
 
-void run_list_draw_row(struct pen *pen, const struct dashboard *dashboard, struct known_run *run,
-                       int label_width);
+/* Widths; 0 leaves a column out. */
+struct run_columns {
+    int label, agent, branch, changes, task;
+};
+
+/* For the live runs, or with `ended` for all. */
+struct run_columns run_list_columns(const struct dashboard *dashboard, bool ended);
+void run_list_draw_row(struct pen *pen, struct known_run *run, struct run_columns columns);
+
+/* Asks for the branch and the changes of runs that are in sight, one run at a time. */
+void run_list_refresh(struct dashboard *dashboard);
 
 /* Draws the links that are down from that row on, and returns the row after them. */
 int run_list_draw_links(const struct dashboard *dashboard, struct area inside, int row);

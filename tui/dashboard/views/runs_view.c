@@ -2,31 +2,28 @@
 
 #include "share/base/memory.h"
 #include "tui/dashboard/views/dialog.h"
+#include "tui/dashboard/views/live_panes.h"
 #include "tui/dashboard/views/queue_view.h"
 #include "tui/dashboard/views/run_keys.h"
 #include "tui/dashboard/views/run_list.h"
+#include "tui/dashboard/views/timeline_keys.h"
+#include "tui/dashboard/views/timeline_pane.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <sys/param.h>
 
-enum { PANE_RUN_LIST, PANE_TREE, PANE_SCREEN, RUNS_PANES };
-enum { MAX_SCREEN_ROWS = 1000 };
-enum { TREE_EVERY_MS = 700, SCREEN_EVERY_MS = 100, STILL_SCREEN_EVERY_MS = 300 };
-
-/* Polling state for a pane whose content is fetched while it is on the screen. */
-struct pane_refresh {
-    bool fetching;
-    int64_t due_ms;
+enum {
+    RATE_LASTS_MS = 2500,
+    SCREEN_BESIDE_FROM_COLUMNS = 170,
+    SCREEN_COLUMNS = 82,
+    MAX_TREE_COLUMNS = 70
 };
 
 struct runs_state {
     int64_t chosen; /* a run's serial */
+    int64_t *order; /* the serials, as they were last painted */
+    size_t count;
     struct scroller scroller;
-    struct command_tree tree;
-    struct json_object *screen;
-    struct pane_refresh tree_refresh, screen_refresh;
-    int64_t token;
 };
 
 /* The run that the cursor is on, or was last on; or NULL. */
@@ -59,247 +56,179 @@ struct known_run *runs_view_current_run(const struct dashboard *dashboard,
 
 const struct command_node *runs_view_command(const struct dashboard *dashboard)
 {
-    if (dashboard->view != &runs_view || dashboard->pane != PANE_TREE ||
-        !dashboard->runs_state->tree.count)
+    if (state_front(dashboard) != &runs_view || dashboard->pane != PANE_TREE)
         return NULL;
-    return &dashboard->runs_state->tree.nodes[dashboard->runs_state->tree.scroller.cursor];
+    const struct command_tree *tree = &dashboard->live_panes->tree;
+    return tree->count ? &tree->nodes[tree->scroller.cursor] : NULL;
 }
 
 static void choose(struct dashboard *dashboard, const struct known_run *run)
 {
-    struct runs_state *state = dashboard->runs_state;
-    if (!run || run->serial == state->chosen)
+    if (!run || run->serial == dashboard->runs_state->chosen)
         return;
-    state->chosen = run->serial;
-    state->token = ++dashboard->last_token;
-    state->tree_refresh = state->screen_refresh = (struct pane_refresh){ 0 };
-    command_tree_release(&state->tree);
-    json_release(&state->screen);
+    dashboard->runs_state->chosen = run->serial;
+    live_panes_reset(dashboard);
 }
 
-static void on_tree(struct dashboard *dashboard, const struct hub_call *call,
-                    struct json_object *reply)
+enum run_group { GROUP_WAITING, GROUP_LIVE, GROUP_TO_REVIEW, GROUP_ENDED, RUN_GROUPS };
+
+static enum run_group group_of(const struct known_run *run)
 {
+    if (run->ended_ms)
+        return run->to_review ? GROUP_TO_REVIEW : GROUP_ENDED;
+    return run->waiting ? GROUP_WAITING : GROUP_LIVE;
+}
+
+/* Live runs come oldest first, and ended ones newest first. If the chosen run has gone, the one
+ * that takes its place is chosen. */
+static void arrange(struct dashboard *dashboard)
+{
+    const struct known_runs *runs = &dashboard->runs;
     struct runs_state *state = dashboard->runs_state;
-    if (call->token != state->token)
-        return;
-    state->tree_refresh = (struct pane_refresh){ false, dashboard->now_ms + TREE_EVERY_MS };
-    if (json_get_bool(reply, "ok"))
-        command_tree_fill(&state->tree, call->link, reply);
-}
-
-static void on_screen(struct dashboard *dashboard, const struct hub_call *call,
-                      struct json_object *reply)
-{
-    struct runs_state *state = dashboard->runs_state;
-    if (call->token != state->token)
-        return;
-    bool changed = json_get(reply, "lines", json_type_array);
-    state->screen_refresh =
-        (struct pane_refresh){ false, dashboard->now_ms +
-                                          (changed ? SCREEN_EVERY_MS : STILL_SCREEN_EVERY_MS) };
-    if (!changed)
-        return;
-    json_release(&state->screen);
-    state->screen = json_object_get(reply);
-}
-
-static bool is_due(struct dashboard *dashboard, const struct known_run *run,
-                   struct pane_refresh *refresh)
-{
-    if (run->ended_ms || refresh->fetching)
-        return false;
-    refresh->fetching = dashboard->now_ms >= refresh->due_ms;
-    if (!refresh->fetching)
-        state_wake_at(dashboard, refresh->due_ms);
-    return refresh->fetching;
-}
-
-static void draw_tree(struct dashboard *dashboard, struct known_run *run, struct area inside)
-{
-    struct runs_state *state = dashboard->runs_state;
-    if (is_due(dashboard, run, &state->tree_refresh))
-        hub_link_call(
-            run->link, hub_link_message("tree"),
-            (struct hub_call){ .replied = on_tree, .run = run->id, .token = state->token });
-    command_tree_draw(&state->tree, inside, dashboard->pane == PANE_TREE, run->ended_ms);
-    draw_title(inside, "Commands", dashboard->pane == PANE_TREE);
-    if (dashboard->pane == PANE_TREE)
-        dashboard->page_rows = inside.rows;
-    struct pen pen = pen_at(inside, 0);
-    if (run->ended_ms && !state->tree.count)
-        pen_text(&pen, STYLE_DIM, " Ended: v shows its changes");
-}
-
-static size_t count_spans(struct json_object *line)
-{
-    return json_object_is_type(line, json_type_array) ? json_object_array_length(line) : 0;
-}
-
-static bool is_blank(struct json_object *line, size_t first_span)
-{
-    for (size_t i = first_span; i < count_spans(line); i++) {
-        const char *text = json_get_name(json_object_array_get_idx(line, i), "text") ?: "";
-        if (text[strspn(text, " ")])
-            return false;
-    }
-    return true;
-}
-
-static int read_colour(struct json_object *span, const char *key)
-{
-    return json_get(span, key, json_type_int) ? (uint8_t)json_get_int(span, key) : -1;
-}
-
-static void draw_line(struct pen *pen, struct json_object *line)
-{
-    for (size_t i = 0; i < count_spans(line); i++) {
-        struct json_object *span = json_object_array_get_idx(line, i);
-        AUTO_FREE char *text = json_get_text(span, "text");
-        struct cell_attributes attributes = {
-            .foreground = read_colour(span, "fg"),
-            .background = read_colour(span, "bg"),
-            .bold = json_get_bool(span, "bold"),
-            .underline = json_get_bool(span, "underline"),
-            .reverse = json_get_bool(span, "reverse"),
-        };
-        const char *rest = pen_with_attributes(pen, attributes, text ?: "");
-        if (!*rest)
-            continue;
-        if (rest[strspn(rest, " ")] || !is_blank(line, i + 1)) {
-            struct pen edge = { pen->row, pen->end, pen->end + 1 };
-            pen_text(&edge, STYLE_DIM, draw_symbol("…", ">"));
+    state->order = memory_resize(state->order, runs->count + 1, sizeof *state->order);
+    state->count = 0;
+    for (enum run_group group = 0; group < RUN_GROUPS; group++) {
+        for (size_t i = 0; i < runs->count; i++) {
+            const struct known_run *run =
+                runs->items[group < GROUP_TO_REVIEW ? i : runs->count - 1 - i];
+            if (group_of(run) != group)
+                continue;
+            if (run->serial == state->chosen)
+                state->scroller.cursor = state->count;
+            state->order[state->count++] = run->serial;
         }
-        return;
     }
+    scroller_move(&state->scroller, 0, state->count);
+    if (state->count)
+        choose(dashboard, known_runs_by_serial(runs, state->order[state->scroller.cursor]));
 }
 
-/* Draws a `screen` reply. If it has more rows than the area, the last that hold text are shown. */
-static void draw_screen_lines(struct json_object *screen, struct area inside)
+static void draw_summary(const struct dashboard *dashboard, const struct known_run *run,
+                         struct pen pen)
 {
-    size_t end = MIN(label_length(screen, "lines"), MAX_SCREEN_ROWS);
-    while (end && is_blank(label_item(screen, "lines", end - 1), 0))
-        end--;
-    size_t first = end - MIN(end, (size_t)inside.rows);
-    for (size_t i = first; i < end; i++) {
-        struct pen pen = pen_at(inside, (int)(i - first));
-        draw_line(&pen, label_item(screen, "lines", i));
-    }
-}
-
-static void draw_screen(struct dashboard *dashboard, struct known_run *run, struct area inside)
-{
-    struct runs_state *state = dashboard->runs_state;
-    if (run->has_screen && is_due(dashboard, run, &state->screen_refresh)) {
-        struct json_object *message = hub_link_message("screen");
-        if (state->screen)
-            json_set_int(message, "since", json_get_int(state->screen, "version"));
-        hub_link_call(
-            run->link, message,
-            (struct hub_call){ .replied = on_screen, .run = run->id, .token = state->token });
-    }
-    struct pen title = draw_title(inside, "Screen", dashboard->pane == PANE_SCREEN);
-    pen_format(&title, STYLE_DIM, "%s, read-only ", run->label);
-    draw_screen_lines(state->screen, inside);
-    struct pen pen = pen_at(inside, 0);
-    if (!run->has_screen)
-        pen_text(&pen, STYLE_DIM, " None: its output goes to a pipe or a file");
-}
-
-static void draw_summary(const struct known_run *run, struct area inside, int row)
-{
-    struct pen pen = pen_at(inside, row);
-    pen_format(&pen, STYLE_DIM, " run %" PRId64 ", %s; ", run->id, run->isolation);
-    if (!run->ended_ms)
-        pen_format(&pen, STYLE_DIM, "%" PRId64 " process%s; ", run->processes,
-                   run->processes == 1 ? "" : "es");
-    pen_format(&pen, STYLE_DIM, "sent %s, got %s", size_label(run->bytes_out).text,
-               size_label(run->bytes_in).text);
+    pen_format(&pen, STYLE_DIM, " run %" PRId64 ", %s", run->id, run->isolation);
     for (size_t i = 0; i < run->port_count; i++)
         pen_format(&pen, STYLE_NET, "  localhost:%d%s%d", run->ports[i].host_port,
                    draw_symbol("→", "->"), run->ports[i].run_port);
     if (run->notice)
         pen_format(&pen, STYLE_WARN, "  %s", run->notice);
+    if (!run->ended_ms)
+        pen_format(&pen, STYLE_DIM, "; %" PRId64 " proc%s, cpu %" PRId64 "%%, %s", run->processes,
+                   label_plural(run->processes), run->cpu, size_label(run->memory).text);
+    if (run->bytes_out || run->bytes_in)
+        pen_format(&pen, STYLE_DIM, "; sent %s, got %s", size_label(run->bytes_out).text,
+                   size_label(run->bytes_in).text);
+    if (!run->ended_ms && run->rate && dashboard->now_ms - run->rate_ms < RATE_LASTS_MS)
+        pen_format(&pen, STYLE_NET, " (%s/s)", size_label(run->rate).text);
+    pen_text(&pen, STYLE_DIM, "; ");
+    pen_cut(&pen, STYLE_DIM, run->workspace, CUT_MIDDLE);
 }
 
 static void draw_list(struct dashboard *dashboard, const struct known_run *chosen,
                       struct area inside)
 {
-    const struct known_runs *runs = &dashboard->runs;
-    struct scroller *scroller = &dashboard->runs_state->scroller;
-    int first = run_list_draw_links(dashboard, inside, 0),
-        label_width = known_runs_label_width(runs);
-    int rows = inside.rows - first - (inside.rows > first + 1);
-    for (size_t i = 0; i < runs->count; i++)
-        if (runs->items[i] == chosen)
-            scroller->cursor = i;
-    scroller_fit(scroller, runs->count, rows);
-    for (int row = 0; row < rows && scroller->top + (size_t)row < runs->count; row++) {
-        struct known_run *run = runs->items[scroller->top + (size_t)row];
-        struct pen pen = pen_at(inside, first + row);
+    struct runs_state *state = dashboard->runs_state;
+    struct scroller *scroller = &state->scroller;
+    struct run_columns columns = run_list_columns(dashboard, true);
+    int first = run_list_draw_links(dashboard, inside, 0);
+    int rows = MAX(inside.rows - first - (inside.rows > first + 1), 0);
+    struct area list = { inside.top + first, inside.left, rows, inside.columns };
+    scroller_fit(scroller, state->count, rows);
+    for (int row = 0; row < rows && scroller->top + (size_t)row < state->count; row++) {
+        struct known_run *run =
+            known_runs_by_serial(&dashboard->runs, state->order[scroller->top + (size_t)row]);
+        struct pen pen = pen_at(list, row);
         pen_text(&pen, STYLE_KEY, run == chosen ? ">" : " ");
-        run_list_draw_row(&pen, dashboard, run, label_width);
+        run_list_draw_row(&pen, run, columns);
         if (run == chosen && dashboard->pane == PANE_RUN_LIST)
-            draw_highlight(inside, first + row);
+            draw_highlight(list, row);
     }
     struct pen pen = pen_at(inside, first);
     if (chosen)
-        draw_summary(chosen, inside, first + rows);
+        draw_summary(dashboard, chosen, pen_at(inside, first + rows));
     else
         pen_text(&pen, STYLE_DIM, " None yet. Start one with: gatehouse run -- claude");
-    draw_scrollbar((struct area){ inside.top + first, inside.left, MAX(rows, 0), inside.columns },
-                   scroller->top, runs->count);
-    draw_title(inside, "Runs", dashboard->pane == PANE_RUN_LIST);
-    dashboard->page_rows = rows;
+    draw_scrollbar(list, scroller->top, state->count);
+    pen = draw_title(inside, "Runs", dashboard->pane == PANE_RUN_LIST);
+    if (state->count > (size_t)rows)
+        pen_format(&pen, STYLE_DIM, "%zu of %zu ", scroller->cursor + 1, state->count);
+    state_offer_list(dashboard, list, PANE_RUN_LIST, *scroller, state->count);
+    if (dashboard->pane == PANE_RUN_LIST)
+        dashboard->page_rows = rows;
+}
+
+/* Cuts the right part off an area. The two share a border. */
+static struct area split(struct area *area, int left_columns)
+{
+    struct area right = { area->top, left_columns - 1, area->rows,
+                          area->columns - left_columns + 1 };
+    area->columns = left_columns;
+    return right;
+}
+
+static void draw_all_panes(struct dashboard *dashboard, struct known_run *run, struct area area)
+{
+    size_t lines = dashboard->runs.count + run_list_links_down(dashboard);
+    int rows = (int)MIN(lines, (size_t)area.rows / 4) + 3;
+    struct area below = { area.top + rows - 1, 0, area.rows - rows + 1, area.columns };
+    struct area list = draw_frame((struct area){ area.top, 0, rows, area.columns }, STYLE_DIM);
+    struct area screen = { 0 };
+    /* The screen gets a whole terminal's width as soon as its neighbour can spare it. */
+    int spare = area.columns - SCREEN_COLUMNS + 1;
+    if (dashboard->pane == PANE_TREE)
+        screen = split(&below, MIN(MAX(spare, area.columns * 2 / 5), MAX_TREE_COLUMNS));
+    else if (area.columns >= SCREEN_BESIDE_FROM_COLUMNS && run->has_screen && !run->ended_ms)
+        screen = split(&below, spare);
+    below = draw_frame(below, STYLE_DIM);
+    if (screen.columns)
+        live_panes_draw_screen(dashboard, run, draw_frame(screen, STYLE_DIM));
+    draw_list(dashboard, run, list);
+    if (dashboard->pane == PANE_TREE)
+        live_panes_draw_tree(dashboard, run, below);
+    else
+        timeline_pane_draw(dashboard, below, PANE_TIMELINE);
 }
 
 static void draw(struct dashboard *dashboard, struct area area)
 {
-    if (!chosen_run(dashboard) && dashboard->runs.count)
-        choose(dashboard, runs_view_current_run(dashboard, NULL) ?: dashboard->runs.items[0]);
+    arrange(dashboard);
     struct known_run *run = chosen_run(dashboard);
-    if (run && dashboard->pane == PANE_SCREEN) {
-        draw_screen(dashboard, run, draw_frame(area, STYLE_DIM));
-    } else if (run && dashboard->pane == PANE_TREE && !state_fits_all_panes(dashboard)) {
-        draw_tree(dashboard, run, draw_frame(area, STYLE_DIM));
-    } else if (!run || !state_fits_all_panes(dashboard)) {
-        draw_list(dashboard, run, draw_frame(area, STYLE_DIM));
+    if (run) {
+        timeline_pane_choose(dashboard, run->link, run->id, run->label);
+        timeline_pane_refresh(dashboard);
     } else {
-        int rows = (int)MIN(dashboard->runs.count + run_list_links_down(dashboard),
-                            (size_t)area.rows / 4) +
-                   3;
-        /* The screen gets a whole terminal's width as soon as the tree can spare it. */
-        int tree_columns = MAX(area.columns - 81, area.columns * 2 / 5);
-        struct area below = { area.top + rows - 1, 0, area.rows - rows + 1, MIN(tree_columns, 70) };
-        struct area list = draw_frame((struct area){ area.top, 0, rows, area.columns }, STYLE_DIM);
-        struct area tree = draw_frame(below, STYLE_DIM);
-        below.left = below.columns - 1;
-        below.columns = area.columns - below.left;
-        struct area screen = draw_frame(below, STYLE_DIM);
-        draw_list(dashboard, run, list);
-        draw_tree(dashboard, run, tree);
-        draw_screen(dashboard, run, screen);
+        dashboard->pane = PANE_RUN_LIST;
+        run_timeline_release(&dashboard->timeline);
     }
+    if (dashboard->pane == PANE_SCREEN)
+        live_panes_draw_screen(dashboard, run, draw_frame(area, STYLE_DIM));
+    else if (run && state_fits_all_panes(dashboard))
+        draw_all_panes(dashboard, run, area);
+    else if (dashboard->pane == PANE_TREE)
+        live_panes_draw_tree(dashboard, run, draw_frame(area, STYLE_DIM));
+    else if (dashboard->pane == PANE_TIMELINE)
+        timeline_pane_draw(dashboard, draw_frame(area, STYLE_DIM), PANE_TIMELINE);
+    else
+        draw_list(dashboard, run, draw_frame(area, STYLE_DIM));
 }
 
 static void move_cursor(struct dashboard *dashboard, long rows)
 {
     struct runs_state *state = dashboard->runs_state;
+    struct command_tree *tree = &dashboard->live_panes->tree;
     if (dashboard->pane == PANE_TREE) {
-        scroller_move(&state->tree.scroller, rows, state->tree.count);
-    } else if (dashboard->runs.count) {
-        scroller_move(&state->scroller, rows, dashboard->runs.count);
-        choose(dashboard, dashboard->runs.items[state->scroller.cursor]);
+        scroller_move(&tree->scroller, rows, tree->count);
+    } else if (dashboard->pane == PANE_TIMELINE) {
+        run_timeline_move(&dashboard->timeline, rows);
+    } else if (state->count) {
+        scroller_move(&state->scroller, rows, state->count);
+        choose(dashboard,
+               known_runs_by_serial(&dashboard->runs, state->order[state->scroller.cursor]));
     }
 }
 
-static void inspect(struct dashboard *dashboard)
+static void inspect_command(struct dashboard *dashboard, const struct command_node *command)
 {
-    const struct command_node *command = runs_view_command(dashboard);
-    if (!command) {
-        dashboard->pane = dashboard->pane == PANE_SCREEN ? PANE_RUN_LIST : PANE_SCREEN;
-        return;
-    }
     struct page *page = &dialog_open(dashboard, "Process %" PRId64, command->pid)->page;
     int64_t took_ms = (command->ended_ms ?: clock_wall_ms()) - command->started_ms;
     page_add(page, "Command", STYLE_STRONG, command->text);
@@ -310,17 +239,57 @@ static void inspect(struct dashboard *dashboard)
                     command->status);
 }
 
-static void back(struct dashboard *dashboard)
+static void inspect(struct dashboard *dashboard)
 {
-    dashboard->pane = PANE_RUN_LIST;
+    const struct command_node *command = runs_view_command(dashboard);
+    if (command)
+        inspect_command(dashboard, command);
+    else if (dashboard->pane == PANE_TIMELINE)
+        timeline_keys_inspect(dashboard);
+    else if (dashboard->pane == PANE_RUN_LIST)
+        dashboard->pane = PANE_TIMELINE;
 }
 
+static void toggle_screen(struct dashboard *dashboard)
+{
+    dashboard->pane = dashboard->pane == PANE_SCREEN ? PANE_RUN_LIST : PANE_SCREEN;
+}
+
+static void back(struct dashboard *dashboard)
+{
+    if (dashboard->pane != PANE_TIMELINE || !timeline_keys_clear(dashboard))
+        dashboard->pane = PANE_RUN_LIST;
+}
+
+static bool is_live(const struct dashboard *dashboard)
+{
+    return chosen_run(dashboard) && !chosen_run(dashboard)->ended_ms;
+}
+
+/* The keys that matter most in each pane come first, since not all fit. */
 static void hint(struct dashboard *dashboard, struct pen *pen)
 {
-    pen_hint(pen, "Tab",
-             dashboard->pane == PANE_RUN_LIST ? "commands"
-             : dashboard->pane == PANE_TREE   ? "screen"
-                                              : "next view");
+    const struct known_run *run = chosen_run(dashboard);
+    bool in_list = dashboard->pane == PANE_RUN_LIST, in_timeline = dashboard->pane == PANE_TIMELINE;
+    if (!run)
+        return;
+    if (in_list || in_timeline) {
+        pen_hint(pen, "Enter", in_list ? "steps" : "open");
+        pen_hint(pen, "v", "diff");
+        pen_hint(pen, "U", in_list ? "undo" : "undo step");
+    } else {
+        pen_hint(pen, "Esc", "runs");
+    }
+    if (in_timeline) {
+        pen_hint(pen, "e", "events");
+        pen_hint(pen, "/", "search");
+    }
+    if (!in_list && dashboard->pane != PANE_SCREEN)
+        pen_hint(pen, "Tab", in_timeline ? "commands" : "screen");
+    if (run->ended_ms)
+        pen_hint(pen, "x", "reviewed");
+    if (run->ended_ms)
+        pen_hint(pen, "r", "report");
 }
 
 static int count_panes(const struct dashboard *dashboard)
@@ -330,7 +299,10 @@ static int count_panes(const struct dashboard *dashboard)
 
 static void enter(struct dashboard *dashboard)
 {
-    dashboard->runs_state = dashboard->runs_state ?: memory_new(sizeof *dashboard->runs_state);
+    if (!dashboard->runs_state) {
+        dashboard->runs_state = memory_new(sizeof *dashboard->runs_state);
+        live_panes_reset(dashboard);
+    }
     choose(dashboard, runs_view_current_run(dashboard, NULL));
 }
 
@@ -338,15 +310,42 @@ static void release(struct dashboard *dashboard)
 {
     if (!dashboard->runs_state)
         return;
-    command_tree_release(&dashboard->runs_state->tree);
-    json_release(&dashboard->runs_state->screen);
+    live_panes_release(dashboard);
+    free(dashboard->runs_state->order);
     free(TAKE(dashboard->runs_state));
 }
 
 static const struct key_action actions[] = {
-    RUN_ACTIONS("pause", "stop", "diff", "checkpoint", "port"),
-    { { PRESS_ENTER }, "Enter", "zoom", "the screen alone; in the tree, a command", inspect, NULL },
+    { { PRESS_ENTER },
+      "Enter",
+      NULL,
+      "the run's steps; all of a step or a command",
+      inspect,
+      NULL },
     { { PRESS_ESCAPE }, "Esc", NULL, "back to the list of runs", back, NULL },
+    TIMELINE_ACTIONS,
+    REVIEW_ACTIONS(NULL, NULL, NULL),
+    { { 'x' },
+      "x",
+      NULL,
+      "mark an ended run as reviewed, which takes it off this list",
+      run_keys_mark_reviewed,
+      NULL },
+    { { 'C' },
+      "C",
+      NULL,
+      "mark every ended run as reviewed; asks first",
+      run_keys_mark_all_reviewed,
+      NULL },
+    { { 't' },
+      "t",
+      "take over",
+      "type in the run's own terminal; Ctrl-] comes back",
+      run_keys_take_over,
+      is_live },
+    { { '!' }, "!", "shell", "a shell in the run's sandbox", run_keys_shell, is_live },
+    { { 's' }, "s", NULL, "the run's screen alone, read-only", toggle_screen, NULL },
+    LIVE_RUN_ACTIONS("pause", "stop", "checkpoint", "port", is_live),
     { .run = NULL },
 };
 

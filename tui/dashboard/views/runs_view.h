@@ -1,7 +1,10 @@
-/* runs_view.h - the Runs view: every run, and the chosen one's commands beside its live screen. */
+/* runs_view.h - the Runs view: the live runs and those to review, above the chosen one's timeline,
+ * or its commands and screen. */
 #pragma once
 
 #include "tui/dashboard/views/command_tree.h"
+
+enum runs_pane { PANE_RUN_LIST, PANE_TIMELINE, PANE_TREE, PANE_SCREEN, RUNS_PANES };
 
 extern const struct dashboard_view runs_view;
 

@@ -4,6 +4,7 @@
 
 #include <curses.h>
 #include <poll.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
@@ -13,7 +14,12 @@ enum {
     MAX_TYPED_AT_ONCE = 3,
     CODE_PASTE_START = KEY_MAX + 1000,
     CODE_PASTE_END,
+    CODE_MOUSE_DECIMAL,
+    CODE_MOUSE_BYTES,
 };
+
+enum { PLACE_BITS = 12, MAX_PLACE = (1 << PLACE_BITS) - 1 };
+enum { BUTTON_LEFT = 0, BUTTON_WHEEL_UP = 64, BUTTON_WHEEL_DOWN = 65, BYTE_OFFSET = 32 };
 
 static const struct {
     int code, key;
@@ -51,6 +57,9 @@ void keyboard_set_up(void)
     set_escdelay(ESCAPE_MS);
     bind_sequence("\033[200~", CODE_PASTE_START);
     bind_sequence("\033[201~", CODE_PASTE_END);
+    bind_sequence("\033[<", CODE_MOUSE_DECIMAL);
+    /* A terminal without the decimal form sends the place as bytes, which may read as any key. */
+    bind_sequence("\033[M", CODE_MOUSE_BYTES);
     /* Some terminals send these although terminfo lists the application-mode sequences. */
     bind_sequence("\033[A", KEY_UP);
     bind_sequence("\033[B", KEY_DOWN);
@@ -63,12 +72,59 @@ bool keyboard_is_text(int key)
     return key >= ' ' && key != PRESS_BACKSPACE && key < PRESS_UP;
 }
 
-static int next_key(void)
+struct mouse_event keyboard_mouse(int key)
 {
+    return (struct mouse_event){ (enum mouse_action)((key - PRESS_MOUSE) >> 2 * PLACE_BITS),
+                                 key >> PLACE_BITS & MAX_PLACE, key & MAX_PLACE };
+}
+
+/* Returns 0 for what the dashboard has no use for, such as another button. */
+static int mouse_key(const int *values)
+{
+    int action = values[0] == BUTTON_LEFT         ? MOUSE_CLICK
+                 : values[0] == BUTTON_WHEEL_UP   ? MOUSE_WHEEL_UP
+                 : values[0] == BUTTON_WHEEL_DOWN ? MOUSE_WHEEL_DOWN
+                                                  : -1;
+    if (action < 0 || values[1] < 1 || values[2] < 1)
+        return 0;
+    return PRESS_MOUSE | action << 2 * PLACE_BITS | (values[2] - 1) << PLACE_BITS | (values[1] - 1);
+}
+
+/* Takes the next byte of a report. Returns its key once it is whole, and otherwise 0. */
+static int continue_report(struct mouse_report *report, int byte)
+{
+    int *value = &report->values[report->count];
+    if (report->form == MOUSE_BYTES) {
+        *value = MIN(byte - BYTE_OFFSET, MAX_PLACE);
+        if (++report->count < COUNT_OF(report->values))
+            return 0;
+    } else if (byte >= '0' && byte <= '9') {
+        *value = MIN(*value * 10 + byte - '0', MAX_PLACE);
+        return 0;
+    } else if (byte == ';' && report->count + 1 < COUNT_OF(report->values)) {
+        report->count++;
+        return 0;
+    }
+    int key = report->form == MOUSE_BYTES || byte == 'M' ? mouse_key(report->values) : 0;
+    *report = (struct mouse_report){ 0 };
+    return key;
+}
+
+/* Returns -1 if nothing more has arrived, and 0 for what is no key. */
+static int next_key(struct keyboard *keyboard)
+{
+    if (keyboard->mouse.form) {
+        int byte = getch();
+        return byte == ERR ? -1 : continue_report(&keyboard->mouse, byte);
+    }
     wint_t code;
     int kind = get_wch(&code);
     if (kind == ERR)
         return -1;
+    if (kind != OK && (code == CODE_MOUSE_DECIMAL || code == CODE_MOUSE_BYTES)) {
+        keyboard->mouse.form = code == CODE_MOUSE_BYTES ? MOUSE_BYTES : MOUSE_DECIMAL;
+        return 0;
+    }
     if (kind == OK)
         return code == '\n' ? PRESS_ENTER : code == '\b' ? PRESS_BACKSPACE : (int)code;
     for (size_t i = 0; i < COUNT_OF(special_keys); i++)
@@ -79,10 +135,10 @@ static int next_key(void)
 
 /* Discards an escape sequence that curses does not know, such as a terminal's reply to a query. Its
  * last byte could otherwise act as an answer key. */
-static void skip_sequence(int introducer)
+static void skip_sequence(struct keyboard *keyboard, int introducer)
 {
     bool string = introducer == ']' || introducer == 'P' || introducer == '_';
-    for (int key; (key = next_key()) >= 0;)
+    for (int key; (key = next_key(keyboard)) >= 0;)
         if (string ? key == '\a' || key == '\\' : key >= '@')
             return;
 }
@@ -90,12 +146,12 @@ static void skip_sequence(int introducer)
 void keyboard_read(struct keyboard *keyboard, int64_t now_ms, struct key_burst *burst)
 {
     burst->count = 0;
-    for (int key; burst->count < COUNT_OF(burst->keys) && (key = next_key()) >= 0;) {
+    for (int key; burst->count < COUNT_OF(burst->keys) && (key = next_key(keyboard)) >= 0;) {
         bool escaped = burst->count && burst->keys[burst->count - 1] == PRESS_ESCAPE;
         if (escaped && (key == '[' || key == 'O' || key == ']' || key == 'P' || key == '_')) {
-            skip_sequence(key);
+            skip_sequence(keyboard, key);
             burst->keys[burst->count - 1] = PRESS_UNKNOWN;
-        } else {
+        } else if (key) {
             burst->keys[burst->count++] = key;
         }
     }

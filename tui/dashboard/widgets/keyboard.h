@@ -1,4 +1,5 @@
-/* keyboard.h - reads keys, and tells them from pasted text, which must never answer a request. */
+/* keyboard.h - reads keys and the mouse, and tells them from pasted text, which must never answer
+ * a request. */
 #pragma once
 
 #include <stdbool.h>
@@ -26,6 +27,21 @@ enum {
     PRESS_PASTE_START,
     PRESS_PASTE_END,
     PRESS_UNKNOWN,
+    PRESS_MOUSE = 1 << 30, /* and above: see keyboard_mouse */
+};
+
+enum mouse_action { MOUSE_CLICK, MOUSE_WHEEL_UP, MOUSE_WHEEL_DOWN };
+
+struct mouse_event {
+    enum mouse_action action;
+    int row, column;
+};
+
+/* A report of the mouse that has begun to arrive. */
+struct mouse_report {
+    enum { MOUSE_NO_REPORT, MOUSE_DECIMAL, MOUSE_BYTES } form;
+    int values[3]; /* the button, the column and the row */
+    size_t count;
 };
 
 /* The keys that arrived together. */
@@ -38,6 +54,7 @@ struct key_burst {
 
 /* Zeroed, it is ready. */
 struct keyboard {
+    struct mouse_report mouse;
     bool in_brackets;
     int64_t pasted_ms; /* when pasted text last arrived */
 };
@@ -54,3 +71,6 @@ void keyboard_detect_paste(struct keyboard *keyboard, int64_t now_ms, struct key
 bool keyboard_more_follows(int within_ms);
 
 bool keyboard_is_text(int key);
+
+/* For a key of PRESS_MOUSE or above. */
+struct mouse_event keyboard_mouse(int key);

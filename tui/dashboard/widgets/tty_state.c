@@ -10,8 +10,9 @@
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 
-#define PASTE_ON "\033[?2004h"
-#define PASTE_OFF "\033[?2004l"
+/* Bracketed paste, and reports of the mouse's buttons in decimal. */
+#define MODES_ON "\033[?2004h\033[?1000h\033[?1006h"
+#define MODES_OFF "\033[?1006l\033[?1000l\033[?2004l"
 #define TITLE_PUSH "\033[22;2t"
 #define TITLE_POP "\033[23;2t"
 
@@ -34,7 +35,7 @@ static void restore_terminal(void)
 {
     if (isendwin())
         return;
-    emit(has_title() ? PASTE_OFF TITLE_POP : PASTE_OFF);
+    emit(has_title() ? MODES_OFF TITLE_POP : MODES_OFF);
     endwin();
 }
 
@@ -56,7 +57,7 @@ static void follow_size(void)
 
 static void claim_terminal(struct tty_state *tty)
 {
-    emit(has_title() ? PASTE_ON TITLE_PUSH : PASTE_ON);
+    emit(has_title() ? MODES_ON TITLE_PUSH : MODES_ON);
     tty->title_count = -1;
     follow_size();
 }
