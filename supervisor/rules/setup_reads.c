@@ -5,12 +5,12 @@
  * one, or a symlink on the way to any of them. */
 #include "supervisor/rules/setup_internal.h"
 
-#include "policies/redact/redact.h"
 #include "policies/settings.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/helpers/review/mask_job.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -87,12 +87,11 @@ static bool may_hold_credential(enum read_grant grant, const char *path)
         return false;
     AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
     AUTO_BUFFER struct buffer text = { 0 };
-    AUTO_FREE struct redact_span *spans = NULL;
     struct stat info;
     bool is_text = fd >= 0 && fstat(fd, &info) == 0 && info.st_size <= MAX_CHECKED_SIZE &&
                    io_read_all(fd, MAX_CHECKED_SIZE, &text) == 0 &&
                    strlen(buffer_text(&text)) == text.length;
-    return is_text ? redact_find(buffer_text(&text), &spans) > 0 : grant != GRANT_PACKAGE;
+    return is_text ? mask_job_finds_any(&text) : grant != GRANT_PACKAGE;
 }
 
 static bool is_package(const char *folder)

@@ -80,6 +80,13 @@ int mask_job_mask(struct launcher *launcher, const char *path, const struct mask
     return 0;
 }
 
+bool mask_job_finds_any(const struct buffer *content)
+{
+    AUTO_MASKED_FILE struct masked_file file = { 0 };
+    return mask_job_mask(NULL, "", &(struct masked_version){ .content = *content }, &file) < 0 ||
+           file.credentials;
+}
+
 int mask_job_restore(struct launcher *launcher, const char *path, const struct buffer *versions,
                      const struct buffer *edited, struct buffer *restored)
 {

@@ -21,6 +21,9 @@ char *masked_file_describe(const struct masked_file *file, const char *path);
 int mask_job_mask(struct launcher *launcher, const char *path, const struct masked_version *version,
                   struct masked_file *file);
 
+/* For before the run, when there is no launcher. True also if it cannot tell. */
+bool mask_job_finds_any(const struct buffer *content);
+
 /* Appends to the list of versions that mask_job_restore takes. */
 void mask_job_add_version(struct buffer *versions, const struct masked_version *version);
 

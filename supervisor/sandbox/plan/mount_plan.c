@@ -1,11 +1,11 @@
 #include "supervisor/sandbox/plan/mount_plan.h"
 
-#include "policies/content/masked.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/xdg_dirs.h"
+#include "supervisor/helpers/review/mask_job.h"
 #include "supervisor/rules/environment.h"
 #include "supervisor/rules/pnpm_store.h"
 
@@ -79,12 +79,10 @@ static bool read_as_run(const struct policy *policy, const char *path, struct bu
 {
     struct request request = { KIND_READ, OP_READ, .target = path };
     struct decision decision = policy_decide(policy, &request);
-    AUTO_BUFFER struct buffer masked = { 0 };
     if (io_read_file(AT_FDCWD, path, MAX_PNPM_CONFIG, text) < 0)
         return false;
     return decision.verdict == VERDICT_ALLOW ||
-           (decision.verdict == VERDICT_ASK && decision.only_masks &&
-            !masked_make(path, text, &masked));
+           (decision.verdict == VERDICT_ASK && decision.only_masks && !mask_job_finds_any(text));
 }
 
 /* Before version 11, pnpm has only npm's kind of variable, and npm warns of those that it does not
