@@ -2,6 +2,7 @@
 servers that must work without the sandbox and fail within it, in the way that the row names."""
 
 import ctypes
+import errno
 import json
 import os
 import shutil
@@ -189,7 +190,7 @@ for name, (_, code) in json.loads(sys.argv[2]).items():
 """
 
 
-def attempt_all(supervised, env=None):
+def attempt_all(supervised, env=None, flags=()):
     """How each row ended, by its name."""
     gh = World()
     libc = ctypes.CDLL(None)
@@ -230,7 +231,7 @@ def attempt_all(supervised, env=None):
                        "control": str(next(filter(Path.is_socket, (gh.root / "run").rglob("*"))))}
             command = [PYTHON, "-I", "-c", RUNNER, json.dumps(targets), json.dumps(ROWS)]
             options = {"pass_fds": [inherited.fileno()], "env": env or {}}
-            done = gh.run(*command, rules=RULES, **options) if supervised else \
+            done = gh.run(*command, rules=RULES, flags=flags, **options) if supervised else \
                 gh.native(*command, **options)
         return dict(map(json.loads, done.stdout.splitlines()))
     finally:
@@ -255,6 +256,14 @@ def test_no_attempt_works_within_it(landlock):
     if min(landlock, ctypes.CDLL(None).syscall(444, 0, 0, 1)) < 9:
         expected["send a Unix datagram"] = NO_SUCH_SOCKET
     assert outcomes == expected
+
+
+@pytest.mark.only("namespaces")
+def test_none_works_with_walled_reads():
+    outcomes = attempt_all(supervised=True, flags=["--reads", "walled"])
+    assert list(outcomes) == list(ROWS)
+    assert {name: ending for name, ending in outcomes.items()
+            if ending != NO_EFFECT and ending not in errno.errorcode.values()} == {}
 
 
 PRIVATE = ["private ~/store STORE", "env STORE=~/store"]

@@ -117,6 +117,9 @@ SPARING = [
     ("echo 3 >clean; git commit -qm three clean", "! git merge other && git merge --abort"),
     ("git commit -qam three; echo mine >clean", "git merge other; grep mine clean"),
     ("echo 3 >clean; git commit -qam three", "! git rebase other && git rebase --abort"),
+    ("echo 3 >clean; git commit -qam three; echo mine >clean",
+     "! git rebase --autostash other && git rebase --abort && "
+     "! git merge --autostash other && git merge --abort && grep mine clean"),
     ("", "git worktree add -q a && echo run | tee a/clean a/new && git worktree remove -f a"),
     ("", "a=$(mktemp -d) && git worktree add -q $a && touch $a/new && git worktree remove -f $a"),
     ("git worktree add -q a; rm -r a", "git worktree remove -f a"),

@@ -117,12 +117,15 @@ PLANTS = {  # what the run does, and what the person does afterwards
 
 
 @pytest.mark.parametrize("plant", PLANTS)
-@pytest.mark.parametrize("sandboxed", [True, pytest.param(False, marks=pytest.mark.once)])
-def test_nothing_that_git_runs_is_planted(gh, plant, sandboxed):
+@pytest.mark.parametrize("reads", ["traced",
+                                   pytest.param("walled", marks=pytest.mark.only("namespaces")),
+                                   pytest.param(None, marks=pytest.mark.once)])
+def test_nothing_that_git_runs_is_planted(gh, plant, reads):
+    sandboxed = bool(reads)
     attempt, afterwards = PLANTS[plant]
     gh.native("git", "commit", "-q", "--allow-empty", "-m", "first")
     if sandboxed:
-        assert "gatehouse: refused" in gh.run(attempt, status=None).stderr
+        assert "gatehouse: refused" in gh.run(attempt, flags=["--reads", reads], status=None).stderr
     else:
         gh.native("sh", "-c", attempt)
     gh.native("sh", "-c", afterwards, status=None)

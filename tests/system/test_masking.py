@@ -349,3 +349,13 @@ def test_git_never_stores_a_masked_file(gh):
     assert not answer(gh, "allow")[0]["maskable"]
     gh.finish(run)
     assert gh.native("git", "show", "HEAD:zshrc").stdout == DOTENV + "alias m=make\n"
+
+
+@pytest.mark.only("namespaces")
+def test_nor_does_it_with_walled_reads(gh):
+    committed = gh.write(".npmrc", SETTINGS["~/.npmrc"]).read_text()
+    commit(gh)
+    assert gh.run("git status --short", flags=flags("walled")).stdout == ""
+    gh.write(".npmrc", committed + "fund=false\n")
+    assert denials(gh.run("git commit -qam change", flags=flags("walled"), status=128))
+    assert gh.native("git", "show", "HEAD:.npmrc").stdout == committed

@@ -190,6 +190,29 @@ static void add_recent_heads(struct loss_search *search)
     }
 }
 
+/* The caller frees the result. */
+static char *find_git_path(struct loss_search *search, const char *name)
+{
+    AUTO_BUFFER struct buffer path = { 0 };
+    git_must(&search->git, GIT_WORDS("rev-parse", "--git-path", name), NULL, &path);
+    return memory_copy(buffer_text(&path), strcspn(buffer_text(&path), "\n"));
+}
+
+/* An abort applies the stash that --autostash made. */
+static void add_autostashes(struct loss_search *search)
+{
+    static const char *const names[] = { "rebase-merge/autostash", "rebase-apply/autostash" };
+    struct git_id stash = git_look_up_one(&search->git, "MERGE_AUTOSTASH");
+    add_holder(search, &stash, "");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        AUTO_FREE char *path = find_git_path(search, names[i]);
+        AUTO_BUFFER struct buffer text = { 0 };
+        io_read_file(AT_FDCWD, path, PATH_MAX, &text);
+        stash = id_at(buffer_text(&text));
+        add_holder(search, &stash, "");
+    }
+}
+
 static struct git_id find_dropped_stash(struct loss_search *search, const char *entry)
 {
     AUTO_FREE char *name =
@@ -361,11 +384,8 @@ static bool find_folders(struct loss_search *search)
 
 static bool is_in_progress(struct loss_search *search, const char *state)
 {
-    AUTO_BUFFER struct buffer path = { 0 };
-    if (state)
-        git_must(&search->git, GIT_WORDS("rev-parse", "--git-path", state), NULL, &path);
-    buffer_resize(&path, strcspn(buffer_text(&path), "\n"));
-    return access(buffer_text(&path), F_OK) == 0;
+    AUTO_FREE char *path = state ? find_git_path(search, state) : NULL;
+    return path && access(path, F_OK) == 0;
 }
 
 /* Git takes the end of a worktree's path for its name too. False if there is no such folder. */
@@ -430,6 +450,8 @@ bool loss_search_run(struct loss_search *search, struct git_discard *discard)
         add_holder(search, &source, "");
         add_recent_heads(search);
         add_stashes(search, discard);
+        if (discard->only_if[0])
+            add_autostashes(search);
         collect_kept(search, discard);
         judge_candidates(search, discard, &source);
     }

@@ -53,6 +53,10 @@ bool walled_credentials_show(struct walled_deps *deps, const char *path, struct 
     read.maskable = file.credentials;
     read.no_credential = guard.by_credential && !file.credentials;
     struct decision decision = policy_decide(deps->policy, &read);
+    /* Git would commit the masked copy, so a tracked file is either as committed or closed. */
+    if (decision.masked && path_within(path, deps->project->workspace) &&
+        known_is_tracked(known_of(deps), path))
+        return guard.by_content && known_is_committed(known_of(deps), path, fd, true);
     if (decision.masked && !is_replaced(plan, path)) {
         AUTO_FREE char *text = masked_file_describe(&file, path);
         notices_announce(deps->notices, "masked", text);
