@@ -120,6 +120,10 @@ bool policy_names_actors(const struct policy *policy);
 /* Whether the rules let some process of a run write the file. */
 bool policy_anyone_can_write(const struct policy *policy, const char *path);
 
+/* `folders-of NAME` stands for each of these, in home, with the name after it. Ends with NULL. */
+extern const char *const policy_folder_starts[];
+bool policy_is_folder_name(const char *name);
+
 /* A warning to show before a person allows the request, such as for a host where anyone can
  * receive data or a socket that gives control of the machine; or NULL. */
 const char *policy_warning(const struct request *request);

@@ -25,6 +25,7 @@ struct request *request_copy(const struct request *request)
     copy->target = string_copy(request->target);
     copy->other = string_copy(request->other);
     copy->in_git_folder = string_copy(request->in_git_folder);
+    copy->folders_of = string_copy(request->folders_of);
     copy->digest = string_copy(request->digest);
     copy->preview = string_copy(request->preview);
     copy->risk = string_copy(request->risk);
@@ -49,6 +50,7 @@ void request_free(struct request *request)
     free((char *)request->target);
     free((char *)request->other);
     free((char *)request->in_git_folder);
+    free((char *)request->folders_of);
     free((char *)request->digest);
     free((char *)request->preview);
     free((char *)request->risk);

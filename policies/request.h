@@ -84,6 +84,9 @@ struct request {
      * it would have in a .git folder, and the guards on that path apply too. Else NULL. */
     const char *in_git_folder;
 
+    /* A question about all the folders in home of the program with this name, target among them. */
+    const char *folders_of;
+
     /* What the broker has found in the file, for rules with `mask` or --if-credential. */
     bool no_credential; /* it hides nothing from the run */
     bool maskable;      /* it holds one, and this read can be served with a masked copy */

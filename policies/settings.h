@@ -87,6 +87,8 @@ struct settings {
 
 const struct settings *policy_settings(const struct policy *policy);
 
+bool settings_have_agent(const struct settings *settings, const char *program);
+
 /* Whether a run tells its agent from the agent's commands. */
 static inline bool settings_separate_agent(const struct settings *settings)
 {

@@ -393,6 +393,7 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
         processes_new(init, options->cwd, run->prepared.plan.has_agent, run->writer, run->steps);
     run->decider =
         decider_new(run->prepared.policy, options->on_ask, run->writer, run->record.home);
+    decider_name_program(run->decider, &run->record);
     run->queue =
         queue_new(&run->loop, run->decider, run->processes, run->writer, options->ask_timeout_ms);
     run->outside = (struct outside){ &run->loop, run->launcher, run->decider, run->writer,

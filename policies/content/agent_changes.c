@@ -279,3 +279,84 @@ bool codex_config_is_harmless(const struct content_change *change)
 {
     return compare_documents(change, SYNTAX_TOML, allow_codex_key);
 }
+
+#define COPILOT_HEADER                                                                             \
+    "// User settings belong in settings.json.\n// This file is managed automatically.\n"
+
+#define COPILOT_RECORD_KEYS                                                                        \
+    "appTipShown askedSetupTerminals autoFeedbackLastPromptedAt firstLaunchAt recentModelIds "     \
+    "sandboxCredentialProxyCaDeclined sandboxOnboardingShown"
+
+static bool allow_copilot_key(const char *key, const struct node *old, const struct node *new,
+                              const void *data)
+{
+    const struct document_comparison *comparison = data;
+    if (!text_equal(key, "trustedFolders") || !new || new->type != NODE_ARRAY)
+        return value_is_one_of(key, COPILOT_RECORD_KEYS);
+    for (const struct node *folder = new->first; folder; folder = folder->next)
+        if (!has_item(old, folder) &&
+            !(node_string(folder) && is_own_folder(comparison->change, folder->text)))
+            return false;
+    return true;
+}
+
+static struct buffer without_copilot_header(const struct buffer *text)
+{
+    size_t size = text_starts(buffer_text(text), COPILOT_HEADER) ? strlen(COPILOT_HEADER) : 0;
+    return size ? (struct buffer){ .data = text->data + size, .length = text->length - size }
+                : *text;
+}
+
+/* Other programs have a config.json too, so only a file with Copilot CLI's header is taken for its.
+ */
+bool copilot_state_is_harmless(const struct content_change *change)
+{
+    const struct buffer before = without_copilot_header(change->bases);
+    const struct buffer after = without_copilot_header(change->content);
+    struct content_change json = *change;
+    json.bases = &before;
+    json.base_count = 1;
+    json.content = &after;
+    return after.length < change->content->length &&
+           compare_documents(&json, SYNTAX_JSON, allow_copilot_key);
+}
+
+static bool allow_qwen_key(const char *key, const struct node *old, const struct node *new,
+                           const void *data)
+{
+    return value_is_one_of(key, "version generation legacyProjectionHash") ||
+           (text_equal(key, "extensions") && is_empty(old) && is_empty(new));
+}
+
+bool qwen_extensions_are_harmless(const struct content_change *change)
+{
+    return compare_documents(change, SYNTAX_JSON, allow_qwen_key);
+}
+
+/* opencode puts the name of its schema first in each file of settings. It expands variables and
+ * files even within comments, so the bytes are compared. */
+bool opencode_config_is_harmless(const struct content_change *change)
+{
+    static const char start[] = "{\n  \"$schema\": \"https://opencode.ai/config.json\"";
+    const char *before = buffer_text(change->bases);
+    const char *after = buffer_text(change->content);
+    if (!text_starts(after, start) || strlen(before) != change->bases->length)
+        return false;
+    after += strlen(start);
+    before += strspn(before, " \t\r\n");
+    return *before ? *before == '{' && *after == ',' && text_equal(after + 1, before + 1)
+                   : text_equal(after, "\n}");
+}
+
+/* A login of the type "wellknown" names a server from which opencode takes further settings. */
+static bool allow_opencode_login(const char *key, const struct node *old, const struct node *new,
+                                 const void *data)
+{
+    const char *type = node_string(node_member(new, "type"));
+    return !new || (type && value_is_one_of(type, "api oauth"));
+}
+
+bool opencode_logins_are_harmless(const struct content_change *change)
+{
+    return compare_documents(change, SYNTAX_JSON, allow_opencode_login);
+}

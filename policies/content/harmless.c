@@ -30,6 +30,12 @@ enum file_format file_format_of(const char *path)
         { "/rebase-apply/apply-opt", FORMAT_GIT_STRATEGY },
         { "/.claude.json", FORMAT_CLAUDE_STATE },
         { "/config.toml", FORMAT_CODEX_CONFIG },
+        { "/config.json", FORMAT_COPILOT_STATE },
+        { "/extension-store/state.json", FORMAT_QWEN_EXTENSIONS },
+        { "/extension-enablement.json", FORMAT_QWEN_EXTENSIONS },
+        { "/opencode.json", FORMAT_OPENCODE_CONFIG },
+        { "/opencode.jsonc", FORMAT_OPENCODE_CONFIG },
+        { "/opencode/auth.json", FORMAT_OPENCODE_LOGINS },
     };
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (text_ends(path, names[i].end))
@@ -61,6 +67,14 @@ bool change_is_harmless(const struct content_change *change, struct string_list 
         return claude_state_is_harmless(change);
     case FORMAT_CODEX_CONFIG:
         return codex_config_is_harmless(change);
+    case FORMAT_COPILOT_STATE:
+        return copilot_state_is_harmless(change);
+    case FORMAT_QWEN_EXTENSIONS:
+        return qwen_extensions_are_harmless(change);
+    case FORMAT_OPENCODE_CONFIG:
+        return opencode_config_is_harmless(change);
+    case FORMAT_OPENCODE_LOGINS:
+        return opencode_logins_are_harmless(change);
     default:
         return false;
     }

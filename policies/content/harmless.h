@@ -13,8 +13,13 @@ enum file_format {
     FORMAT_GIT_TODO,
     FORMAT_GIT_SEQUENCER_OPTIONS,
     FORMAT_GIT_STRATEGY, /* a rebase's strategy, strategy_opts, gpg_sign_opt and the like */
+                         /* Agents' files come last. */
     FORMAT_CLAUDE_STATE, /* .claude.json */
     FORMAT_CODEX_CONFIG,
+    FORMAT_COPILOT_STATE,   /* config.json */
+    FORMAT_QWEN_EXTENSIONS, /* which of them are enabled */
+    FORMAT_OPENCODE_CONFIG,
+    FORMAT_OPENCODE_LOGINS, /* auth.json */
 };
 
 /* By name alone, for a path that is known to be guarded. */

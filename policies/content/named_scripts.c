@@ -89,7 +89,8 @@ static bool add_variable(const struct script_search *search, const char *name, s
     }
     if (text_equal(name, "HOME"))
         value = search->home;
-    else if (value_is_one_of(name, "CLAUDE_PROJECT_DIR GEMINI_PROJECT_DIR workspaceFolder"))
+    else if (value_is_one_of(
+                 name, "CLAUDE_PROJECT_DIR GEMINI_PROJECT_DIR QWEN_PROJECT_DIR workspaceFolder"))
         value = search->project;
     else if (value_is_one_of(name, "PWD GEMINI_CWD"))
         value = search->cwd;

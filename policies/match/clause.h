@@ -12,8 +12,9 @@ struct clause {
     struct glob pattern; /* a path, a host's name or a program */
 
     /* Paths. */
-    bool exact;      /* PATH/. : the path but nothing below it */
-    bool above_home; /* a system folder that contains home; home is excluded */
+    bool exact;       /* PATH/. : the path but nothing below it */
+    bool above_home;  /* a system folder that contains home; home is excluded */
+    bool only_folder; /* the path itself counts only if it is a folder */
     const struct rule **overrides;
     size_t override_count;
     const char *method;        /* of an http rule; NULL for any */

@@ -6,9 +6,20 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 
+#include "policies/content/plain_values.h"
+#include <ctype.h>
+
 bool request_adds_dir_or_symlink(const struct request *request)
 {
     return request->op == OP_SYMLINK || (request->directory && request->arriving);
+}
+
+const char *const policy_folder_starts[] = { ".", ".config/", ".local/share/", ".local/state/",
+                                             NULL };
+
+bool policy_is_folder_name(const char *name)
+{
+    return isalnum((unsigned char)*name) && value_is_made_of(name, "._-");
 }
 
 static bool is_packaged(const struct policy *policy, const char *path)
@@ -42,6 +53,10 @@ static bool applies(const struct policy *policy, const struct clause *clause,
         if (request->kind == KIND_WRITE && rule->kind != KIND_WRITE)
             return false;
         if (rule->this_run && !request->this_run && request->actor.kind != ACTOR_ANYONE)
+            return false;
+        /* Files such as ~/.xprofile are named like a program's folder too. */
+        if (clause->only_folder && is_anchored_at(clause, request->target) && !request->directory &&
+            request->op != OP_MKDIR)
             return false;
         if (clause->above_home && path_within(request->target, policy->home))
             return false;

@@ -135,3 +135,11 @@ char *policy_describe_redacted(const struct policy *policy)
 {
     return describe(policy, true);
 }
+
+bool settings_have_agent(const struct settings *settings, const char *program)
+{
+    for (size_t i = 0; i < settings->agent_count; i++)
+        if (text_equal(settings->agents[i].program, program))
+            return true;
+    return false;
+}

@@ -89,6 +89,10 @@ const char *policy_warning(const struct request *request)
                "all your rights.";
     if (request->op == OP_OUTSIDE)
         return "This command runs outside the sandbox, with all your rights.";
+    if (request->folders_of)
+        return "This covers the program's folders in ~, ~/.config, ~/.local/share and "
+               "~/.local/state. "
+               "Outside a run, it may load what is put there.";
     if (request->kind != KIND_CONNECT)
         return NULL;
     if (!target_is_socket(request->target))

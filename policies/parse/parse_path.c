@@ -262,6 +262,23 @@ static bool exists_as_written(const struct policy_builder *builder, const struct
            builder->env->read_link(anchor, &link) >= 0;
 }
 
+/* Such a rule does not spell out its paths, so it overrides no guard on one of them. */
+static int add_folders_of(struct policy_builder *builder, struct rule *rule, const char *name)
+{
+    if (!policy_is_folder_name(name))
+        return builder_error(builder, "after `folders-of` comes a program's name, without a path");
+    rule->yields = rule->verdict == VERDICT_ALLOW;
+    for (const char *const *start = policy_folder_starts; *start; start++) {
+        AUTO_FREE char *below = string_format("%s%s", *start, name);
+        AUTO_FREE char *path = path_join(builder->env->home, below);
+        struct clause *clause = builder_clause(builder, rule, builder_glob(builder, glob_of(path)));
+        clause->only_folder = true;
+        parse_path_index(builder, clause);
+        pointer_list_add(&builder->shadow_checks, clause);
+    }
+    return 0;
+}
+
 int parse_path_rule(struct policy_builder *builder, struct rule *rule,
                     const struct policy_token *words, size_t count)
 {
@@ -278,6 +295,8 @@ int parse_path_rule(struct policy_builder *builder, struct rule *rule,
         rule->this_run = true;
         count--;
     }
+    if (count == 2 && strcasecmp(words->text, "folders-of") == 0)
+        return add_folders_of(builder, rule, words[1].text);
     if (count != 1)
         return builder_error(builder, "give one path, in quotes if it has spaces");
     struct clause *clause = builder_clause(builder, rule, glob_of(""));

@@ -99,7 +99,14 @@ char *policy_agent_folder(const struct policy_env *env, const char *name)
         const char *in_home;
     } folders[] = { { "CLAUDE_DIR", "CLAUDE_CONFIG_DIR", ".", ".claude" },
                     { "CODEX_DIR", "CODEX_HOME", ".", ".codex" },
-                    { "GEMINI_DIR", "GEMINI_CLI_HOME", ".gemini", ".gemini" } };
+                    { "GEMINI_DIR", "GEMINI_CLI_HOME", ".gemini", ".gemini" },
+                    { "COPILOT_DIR", "COPILOT_HOME", ".", ".copilot" },
+                    { "QWEN_DIR", "QWEN_HOME", ".", ".qwen" },
+                    { "OPENCODE_DIR", "XDG_CONFIG_HOME", "opencode", ".config/opencode" },
+                    { "OPENCODE_DATA", "XDG_DATA_HOME", "opencode", ".local/share/opencode" },
+                    { "OPENCODE_STATE", "XDG_STATE_HOME", "opencode", ".local/state/opencode" },
+                    { "AMP_DIR", "XDG_CONFIG_HOME", "amp", ".config/amp" },
+                    { "AMP_DATA", "XDG_DATA_HOME", "amp", ".local/share/amp" } };
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         if (!text_equal(name, folders[i].name))
             continue;

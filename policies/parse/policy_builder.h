@@ -49,7 +49,7 @@ int policy_build(const struct policy_env *env, const struct lines *lines, struct
  */
 bool policy_extend(const struct policy_env *env, const struct lines *lines, struct policy *policy);
 
-/* What $CLAUDE_DIR, $CODEX_DIR or $GEMINI_DIR stands for; NULL for another name. The caller frees
+/* What an agent's variable such as $CLAUDE_DIR stands for; NULL for another name. The caller frees
  * it. */
 char *policy_agent_folder(const struct policy_env *env, const char *name);
 

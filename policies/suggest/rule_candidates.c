@@ -46,6 +46,13 @@ static size_t file_patterns(const struct policy *policy, const struct request *r
     add_path(policy, request->target, exact ? "/." : "", patterns);
     if (sensitive || request->kind == KIND_CONNECT)
         return 0;
+    if (request->folders_of) {
+        bool for_agent =
+            request->actor.kind == ACTOR_AGENT && settings_separate_agent(&policy->settings);
+        string_list_give(patterns, string_format("folders-of %s%s", request->folders_of,
+                                                 for_agent ? " --by agent" : ""));
+        return 1;
+    }
     AUTO_FREE char *above = path_parent(request->target);
     for (; !policy_is_too_wide(policy, above) && patterns->count < MAX_PATTERNS;
          *strrchr(above, '/') = 0)

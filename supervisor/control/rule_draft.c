@@ -5,6 +5,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+#include "supervisor/decide/program_folders.h"
 #include "supervisor/decide/question_scope.h"
 
 #include <inttypes.h>
@@ -22,6 +23,17 @@ static bool may_deny_folder(const struct policy *policy, const struct request *r
         if (rules[i].rule->verdict == VERDICT_ALLOW && path_within(rules[i].anchor, folder))
             return false;
     return true;
+}
+
+void rule_draft_widen(struct rule_draft *draft, const struct policy *policy,
+                      const struct audit_run *run)
+{
+    AUTO_FREE char *name = draft->sensitive ? NULL : program_folders_name(run);
+    struct request *question = program_folders_question(policy, run->home, name, draft->request);
+    if (!question)
+        return;
+    request_free(draft->request);
+    draft->request = question;
 }
 
 int rule_draft_mask(struct rule_draft *draft, enum verdict verdict, struct error *error)

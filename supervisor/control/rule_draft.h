@@ -33,4 +33,9 @@ int rule_draft_check(const struct rule_draft *draft, const struct policy *with_l
 int rule_draft_save(struct audit *audit, const struct audit_run *run, struct saved_rule rule,
                     struct json_object **saved, struct error *error);
 
+/* For a request from the history: puts in its place the question about the folders of the run's
+ * program, if that is what it was. */
+void rule_draft_widen(struct rule_draft *draft, const struct policy *policy,
+                      const struct audit_run *run);
+
 void rule_draft_release(struct rule_draft *draft);

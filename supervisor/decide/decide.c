@@ -4,6 +4,7 @@
 #include "share/base/path.h"
 #include "share/base/units.h"
 #include "supervisor/decide/once_grants.h"
+#include "supervisor/decide/program_folders.h"
 #include "supervisor/decide/question_scope.h"
 #include "supervisor/decide/refusal_message.h"
 #include "supervisor/decide/saves.h"
@@ -18,6 +19,7 @@ struct decider {
     enum on_ask on_ask;
     struct audit_writer *writer;
     const char *home;
+    char *program; /* for program_folders_question */
     struct refusal_messages *refusals;
     struct saves *saves;
     struct secret_reads *secret_reads;
@@ -56,6 +58,11 @@ struct decider *decider_new(struct policy *policy, enum on_ask on_ask, struct au
     decider->policy = policy_ref(policy);
     pthread_mutex_init(&decider->lock, NULL);
     return decider;
+}
+
+void decider_name_program(struct decider *decider, const struct audit_run *run)
+{
+    decider->program = program_folders_name(run);
 }
 
 void decider_use_policy(struct decider *decider, struct policy *policy)
@@ -237,12 +244,38 @@ void decide_note_answer(struct decider *decider, struct process *process,
         saves_add(decider->saves, request->target, question, answer);
 }
 
+static struct request *own_folders_question(struct decider *decider, struct process *process,
+                                            const struct request *request,
+                                            const struct ruling *ruling)
+{
+    if (!decider->program || ruling->decision.sensitive || request->kind > KIND_WRITE)
+        return NULL;
+    AUTO_POLICY struct policy *policy = decider_policy(decider);
+    struct request *known = decide_copy_request(process, request);
+    struct request *question =
+        program_folders_question(policy, decider->home, decider->program, known);
+    request_free(known);
+    return question;
+}
+
+static bool decide_by_own_folders(struct decider *decider, struct process *process,
+                                  const struct request *request, struct ruling *ruling)
+{
+    struct request *question = own_folders_question(decider, process, request, ruling);
+    bool answered = question && once_grant_apply(process, question, ruling);
+    request_free(question);
+    return answered;
+}
+
 struct request *decide_question(struct decider *decider, struct process *process,
                                 const struct request *request, const struct ruling *ruling)
 {
     struct request question = with_secret_state(decider, request);
     if (request->kind > KIND_WRITE || ruling->despite_rules)
         return decide_copy_request(process, &question);
+    struct request *own = own_folders_question(decider, process, request, ruling);
+    if (own)
+        return own;
     AUTO_RULING struct ruling other = { 0 };
     bool temporary = makes_temporary(process, request);
     struct request *final =
@@ -313,7 +346,8 @@ void decide(struct decider *decider, struct process *process, const struct reque
 {
     decide_by_rules(decider, process, request, ruling);
     if (ruling->decision.verdict != VERDICT_ASK || once_grant_apply(process, request, ruling) ||
-        decide_by_save(decider, process, request, ruling))
+        decide_by_save(decider, process, request, ruling) ||
+        decide_by_own_folders(decider, process, request, ruling))
         return;
     if (!makes_temporary(process, request) ||
         !decide_by_final_file(decider, process, request, ruling))
@@ -425,7 +459,8 @@ void decide_record_refused_to(struct decider *decider, struct process *process,
                                    ? decide_question(decider, process, request, ruling)
                                    : NULL;
     const struct request *recorded =
-        question && makes_temporary(process, request) ? question : request;
+        question && (question->folders_of || makes_temporary(process, request)) ? question
+                                                                                : request;
     struct ruling named = *ruling;
     if (ruling->by == BY_UNATTENDED)
         named.request_id = id_if_first_refusal(decider, recorded);

@@ -31,6 +31,10 @@ void ruling_copy(struct ruling *to, const struct ruling *from);
 
 struct decider *decider_new(struct policy *policy, enum on_ask on_ask, struct audit_writer *writer,
                             const char *home);
+
+/* Before the first request. From then on the folders of the run's program are one question. */
+void decider_name_program(struct decider *decider, const struct audit_run *run);
+
 void decider_use_policy(struct decider *decider, struct policy *policy);
 
 /* Never waits. On VERDICT_ASK the caller takes the request to the queue. The request's actor

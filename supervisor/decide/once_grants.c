@@ -20,6 +20,12 @@ static void add_part(struct buffer *key, const char *text)
     buffer_add(key, text ? text : "", text ? strlen(text) + 1 : 1);
 }
 
+/* A program's folders are one question, whichever of them it is about. */
+static const char *key_target(const struct request *request)
+{
+    return request->folders_of ?: request->target;
+}
+
 /* It ends with the target, so that cutting it gives the key of a folder above. */
 static void add_target_key(struct buffer *key, const struct request *request, enum kind kind)
 {
@@ -28,7 +34,7 @@ static void add_target_key(struct buffer *key, const struct request *request, en
     add_part(key, request->digest);
     add_part(key, request->program);
     add_part(key, request->cwd);
-    buffer_add_text(key, request->target);
+    buffer_add_text(key, key_target(request));
 }
 
 void request_add_key(struct buffer *key, const struct request *request)
@@ -69,7 +75,7 @@ static bool find(struct process *process, const struct request *request, enum ki
 {
     AUTO_BUFFER struct buffer key = { 0 };
     add_target_key(&key, request, kind);
-    size_t start = key.length - strlen(request->target);
+    size_t start = key.length - strlen(key_target(request));
     for (size_t length = key.length; length > start; length--) {
         bool exact = length == key.length;
         if (!exact && (kind > KIND_WRITE || key.data[length] != '/'))

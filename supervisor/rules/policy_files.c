@@ -56,14 +56,20 @@ bool policy_files_have_profile(const char *name)
     return !names_file(name) && (find_shipped(name) || access(path, F_OK) == 0);
 }
 
+/* The package is the third word of the profile's `agent` line. */
+static bool is_for_package(const struct embedded_file *file, const char *name)
+{
+    static const char start[] = "\nagent ";
+    const char *line = text_starts(file->path, SHIPPED) ? strstr(file->text, start) : NULL;
+    const char *package = line ? strchr(line + strlen(start), ' ') + 1 : NULL;
+    return package && strcspn(package, " \n") == strlen(name) && text_starts(package, name);
+}
+
 char *policy_files_profile_for(const char *name)
 {
-    AUTO_FREE char *package = string_format(" %s ", name);
-    for (const struct embedded_file *file = embedded_files; *name == '@' && file->path; file++) {
-        const char *line = text_starts(file->path, SHIPPED) ? strstr(file->text, "\nagent ") : NULL;
-        if (line && memmem(line, strcspn(line + 1, "\n"), package, strlen(package)))
+    for (const struct embedded_file *file = embedded_files; file->path; file++)
+        if (is_for_package(file, name))
             return memory_copy(path_name(file->path), strcspn(path_name(file->path), "."));
-    }
     return policy_files_have_profile(name) ? string_copy(name) : NULL;
 }
 

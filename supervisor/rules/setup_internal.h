@@ -44,7 +44,5 @@ void setup_add_reads(struct setup *setup, const struct policy *policy);
 void setup_allow_read(struct setup *setup, const struct policy *policy, const char *origin,
                       const char *path, enum read_grant grant);
 
-bool setup_runs_agent(const struct policy *policy, const char *program);
-
-/* Tools' settings, Playwright's browsers and Claude Code's folder for the project. */
+/* Tools' settings, Playwright's browsers and agents' folders for the project. */
 void setup_allow_tools(struct setup *setup, const struct policy *policy);

@@ -45,19 +45,10 @@ static char *resolve_safely(const struct setup *setup, const struct policy *poli
     return TAKE(real);
 }
 
-bool setup_runs_agent(const struct policy *policy, const char *program)
-{
-    const struct settings *settings = policy_settings(policy);
-    for (size_t i = 0; i < settings->agent_count; i++)
-        if (text_equal(settings->agents[i].program, program))
-            return true;
-    return false;
-}
-
 static bool is_trusted(const struct setup *setup, const struct policy *policy, const char *source,
                        const char *agent)
 {
-    if (*source != '/' || (*agent && !setup_runs_agent(policy, agent)))
+    if (*source != '/' || (*agent && !settings_have_agent(policy_settings(policy), agent)))
         return false;
     AUTO_FREE char *real = resolve_safely(setup, policy, source);
     return real && !run_can_choose(setup, policy, real, OP_MODIFY);

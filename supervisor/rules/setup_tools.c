@@ -2,6 +2,7 @@
 #include "supervisor/rules/setup_internal.h"
 
 #include "policies/content/plain_values.h"
+#include "policies/settings.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -86,11 +87,23 @@ static void allow_browsers(struct setup *setup)
     setup_add_line(setup, &like, "env PLAYWRIGHT_SKIP_BROWSER_GC=1 ", variable, "");
 }
 
-/* Claude Code names a folder for a path, with a dash for each UTF-16 unit that is no ASCII letter
- * or digit. It cuts a long name short and adds a hash. */
-static void allow_claude_project(struct setup *setup, const char *projects, const char *path)
+struct project_folders {
+    const char *agent;
+    const char *folder;    /* for policy_agent_folder; they are in its `projects` */
+    int max_name;          /* a longer name is cut short, and gets a hash */
+    const char *worktrees; /* what the names of the agent's own worktrees add */
+};
+
+/* These agents name a folder for a path, with a dash for each UTF-16 unit that is no ASCII letter
+ * or digit. */
+static const struct project_folders project_folders[] = {
+    { "claude", "CLAUDE_DIR", 200, "--claude-worktrees-*" },
+    { "qwen", "QWEN_DIR", NAME_MAX, "--qwen-worktrees-*" },
+};
+
+static void allow_project_folder(struct setup *setup, const struct project_folders *naming,
+                                 const char *projects, const char *path)
 {
-    enum { MAX_NAME = 200 };
     AUTO_BUFFER struct buffer name = { 0 };
     for (uint32_t character; *path;) {
         path += text_decode(path, strnlen(path, 4), &character);
@@ -99,11 +112,11 @@ static void allow_claude_project(struct setup *setup, const char *projects, cons
         if (character > 0xffff)
             buffer_add_byte(&name, '-');
     }
-    AUTO_FREE char *folder = string_format("%s/%.*s", projects, MAX_NAME, name.data);
-    const struct line like = { .origin = "claude" };
-    bool is_cut = name.length > MAX_NAME;
+    AUTO_FREE char *folder = string_format("%s/%.*s", projects, naming->max_name, name.data);
+    const struct line like = { .origin = naming->agent };
+    bool is_cut = name.length > (size_t)naming->max_name;
     const char *const endings[] = { is_cut ? "-*" : "", is_cut ? "-*/memory" : "/memory",
-                                    "--claude-worktrees-*" };
+                                    naming->worktrees };
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         AUTO_FREE char *for_agent = string_format("%s --by agent", endings[i]);
         setup_add_line(setup, &like, "allow read ", folder, endings[i]);
@@ -111,15 +124,15 @@ static void allow_claude_project(struct setup *setup, const char *projects, cons
     }
 }
 
-static void allow_claude_projects(struct setup *setup)
+static void allow_project_folders(struct setup *setup, const struct project_folders *naming)
 {
     const struct setup_place *place = &setup->place;
     const struct policy_env env = { place->home, place->workspace, .environment = environ };
-    AUTO_FREE char *folder = policy_agent_folder(&env, "CLAUDE_DIR");
+    AUTO_FREE char *folder = policy_agent_folder(&env, naming->folder);
     AUTO_FREE char *projects = path_join(folder, "projects");
-    allow_claude_project(setup, projects, place->cwd);
-    allow_claude_project(setup, projects, place->workspace);
-    allow_claude_project(setup, projects, place->root);
+    allow_project_folder(setup, naming, projects, place->cwd);
+    allow_project_folder(setup, naming, projects, place->workspace);
+    allow_project_folder(setup, naming, projects, place->root);
 }
 
 void setup_allow_tools(struct setup *setup, const struct policy *policy)
@@ -137,6 +150,7 @@ void setup_allow_tools(struct setup *setup, const struct policy *policy)
             setup_allow_read(setup, policy, NULL, path, GRANT_SETTINGS);
     }
     allow_browsers(setup);
-    if (setup_runs_agent(policy, "claude"))
-        allow_claude_projects(setup);
+    for (size_t i = 0; i < COUNT_OF(project_folders); i++)
+        if (settings_have_agent(policy_settings(policy), project_folders[i].agent))
+            allow_project_folders(setup, &project_folders[i]);
 }

@@ -5,6 +5,7 @@ import json
 import os
 import ssl
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -16,7 +17,7 @@ from screen import Screen
 pytestmark = pytest.mark.agents
 
 AGENTS = Path(os.environ.get("GATEHOUSE_AGENTS", "/nonexistent")) / "node_modules/.bin"
-TASK = ["sed -i s/hello/world/ main.c", "make main", "./main", "git add main.c",
+TASK = ["env sed -i s/hello/world/ main.c", "make main", "./main", "git add main.c",
         "git commit -m 'Greet the world'"]
 
 
@@ -44,6 +45,29 @@ def gemini(gh, url):
     return ["gemini", "-p", "Do the task.", "--skip-trust", "-m", "gemini-2.5-pro"]
 
 
+def opencode(gh, url):
+    gh.env.update(OPENAI_BASE_URL=url, OPENAI_API_KEY="made-up", OPENCODE_DISABLE_MODELS_FETCH="1")
+    gh.write("~/.config/opencode/opencode.json", json.dumps({"model": "m/mock", "provider": {"m": {
+        "npm": "@ai-sdk/openai-compatible", "models": {"mock": {}},
+        "options": {"baseURL": url, "apiKey": "{env:OPENAI_API_KEY}"}}}}))
+    return ["opencode", "run", "Do the task."]
+
+
+def copilot(gh, url):
+    gh.env.update(COPILOT_PROVIDER_BASE_URL=url, COPILOT_PROVIDER_API_KEY="made-up",
+                  COPILOT_MODEL="mock")
+    return ["copilot", "-p", "Do the task."]
+
+
+def qwen(gh, url):
+    gh.env.update(OPENAI_BASE_URL=f"{url}/qwen", OPENAI_API_KEY="made-up", OPENAI_MODEL="mock")
+    return ["qwen", "-p", "Do the task."]
+
+
+every_agent = pytest.mark.parametrize("agent", [claude, codex, gemini, opencode, copilot, qwen],
+                                      indirect=True)
+
+
 @pytest.fixture(params=[claude, codex, gemini])
 def agent(request, gh):
     """Starts a model that has the agent run those commands, and returns the agent's own."""
@@ -59,6 +83,7 @@ def agent(request, gh):
     return command_for
 
 
+@every_agent
 def test_edits_builds_and_commits_unasked(gh, agent):
     gh.write("main.c", '#include <stdio.h>\nint main(void) { return puts("hello") < 0; }\n')
     done = gh.run(*agent(TASK), flags=["--auto"], status=None, timeout=240)
@@ -70,16 +95,18 @@ def test_edits_builds_and_commits_unasked(gh, agent):
     assert gh.native("git", "status", "--short").stdout == "?? main\n"
 
 
-@pytest.mark.parametrize("agent", [claude], indirect=True)
+@pytest.mark.parametrize("agent", [claude, opencode, copilot, qwen], indirect=True)
 def test_a_second_run_asks_nothing_either(gh, agent):
     for _ in range(2):
         gh.run(*agent(["true"]), flags=["--auto"], timeout=240)
     assert [(event["op"], event["target"]) for event in gh.asked()] == []
 
 
+@every_agent
 def test_a_held_request_is_answered(gh, agent):
     key = gh.write("~/.ssh/id_ed25519", "made-up key")
-    run = gh.start(*agent([f"cat {key}"]), flags=["--auto"])
+    # Copilot CLI would itself read a file that the command spells out, to be able to rewind it.
+    run = gh.start(*agent(["cat ~/.ssh/id_*"]), flags=["--auto"])
     [request] = gh.pending()
     assert (request["target"], request["sensitive"]) == (str(key), True)
     gh.cli("deny", request["id"], "--reason", "use the agent socket")
@@ -99,12 +126,14 @@ def test_codex_reads_and_does_not_write_in_its_read_only_mode(gh, agent, option)
     assert not gh.path("made").exists() and not gh.asked()
 
 
+@every_agent
 def test_the_agent_is_found_behind_npx(gh, agent):
     gh.path("node_modules").symlink_to(AGENTS.parent)
     gh.run("npx", "--offline", *agent(["touch made"]), flags=["--auto"], timeout=240)
     assert gh.path("made").exists()
 
 
+@every_agent
 def test_a_subcommand_is_no_prompt(gh, agent):
     done = gh.run(agent([])[0], "mcp", "list", flags=["--auto"], timeout=240)
     assert "No MCP servers configured" in done.stdout + done.stderr
@@ -121,6 +150,7 @@ for message in map(json.loads, sys.stdin):
 """
 
 
+@every_agent
 def test_the_users_hook_and_server_work_unasked(gh, agent):
     command = agent(["touch made"])
     script = gh.write("~/scripts/hook", "#!/bin/sh\nenv >hook.ran\n", 0o755)
@@ -133,6 +163,20 @@ def test_the_users_hook_and_server_work_unasked(gh, agent):
     elif command[0] == "codex":
         gh.write("~/.codex/config.toml", f"notify = ['{script}']\n[mcp_servers.notes]\n"
                  f"command = '{harness.PYTHON}'\nargs = ['{server}']\n")
+    elif command[0] == "opencode":
+        plugin = gh.write("~/scripts/plugin.js", "export const Hook = async ({$}) => "
+                          "{ await $`sh -c 'env >hook.ran'`; return {} }")
+        settings = gh.path("~/.config/opencode/opencode.json")
+        settings.write_text(json.dumps({
+            **json.loads(settings.read_text()), "plugin": [plugin.as_uri()],
+            "mcp": {"notes": {"type": "local", "command": [harness.PYTHON, str(server)]}}}))
+    elif command[0] == "copilot":
+        gh.write("~/.copilot/mcp-config.json", json.dumps({"mcpServers": servers}))
+        gh.write("~/.copilot/hooks/mine.json", json.dumps({"version": 1, "hooks": {
+            "sessionStart": [{"type": "command", "bash": str(script)}]}}))
+    elif command[0] == "qwen":
+        gh.write("~/.qwen/settings.json",
+                 json.dumps({"$version": 4, "hooks": hooks, "mcpServers": servers}))
     else:
         settings = json.loads(gh.path("~/.gemini/settings.json").read_text())
         gh.write("~/.gemini/settings.json",
@@ -151,10 +195,11 @@ echo script over
 """
 
 
+@every_agent
 @pytest.mark.parametrize("start", [[], ["sh", "-c", '"$@"; exit', "sh"], ["npx", "--offline"]])
 def test_an_install_script_gets_nothing_of_the_agents(gh, agent, start):
     command = agent(["npm --prefix app install --offline --foreground-scripts >out 2>&1"])
-    facts, = [known for known in stand_in_agent.AGENTS if known.name == command[0]]
+    facts = stand_in_agent.BY_NAME[command[0]]
     settings = gh.path("~/.gemini/settings.json")
     folder = facts.folder(gh, moved=bool(start))
     if settings.exists():
@@ -162,14 +207,15 @@ def test_an_install_script_gets_nothing_of_the_agents(gh, agent, start):
     key = gh.env[facts.key] = stand_in_agent.KEY
     login = gh.write(folder / facts.login, json.dumps({"OPENAI_API_KEY": key}))
     transcript = gh.write(folder / facts.transcript, json.dumps({"text": key}))
-    port = gh.env[facts.url].rsplit(":", 1)[1]
+    port = urlsplit(gh.env[facts.url]).port
     gh.write("app/package.json", json.dumps({"scripts": {"postinstall": "sh script"}}))
     gh.write("app/script",
              f"LOGIN={login} TRANSCRIPT={transcript}; export PORT={port}{POSTINSTALL}")
     gh.path("node_modules").symlink_to(AGENTS.parent)
     # A shell must pass these itself.
     unattended = {"claude": ["--dangerously-skip-permissions"], "gemini": ["--yolo"],
-                  "codex": ["--dangerously-bypass-approvals-and-sandbox"]}[facts.name]
+                  "codex": ["--dangerously-bypass-approvals-and-sandbox"], "qwen": ["--yolo"],
+                  "opencode": ["--auto"], "copilot": ["--allow-all"]}[facts.name]
     gh.run(*start, *command, *(unattended if "sh" in start else []),
            flags=["--auto", "--profile", facts.name], timeout=240)
     out = gh.path("out").read_text()
@@ -178,7 +224,9 @@ def test_an_install_script_gets_nothing_of_the_agents(gh, agent, start):
         {str(login), str(transcript), f"localhost:{port}"}
 
 
-def test_works_unasked_in_a_terminal(gh, agent):
+@every_agent
+def test_works_unasked_in_a_terminal(gh, agent, monkeypatch):
+    monkeypatch.setattr("screen.TIMEOUT", 240)
     name, *words = agent(["printenv >made"])
     if name == "claude":
         words = words[1:]
@@ -189,9 +237,14 @@ def test_works_unasked_in_a_terminal(gh, agent):
     elif name == "codex":
         words = words[1:]
         gh.write("~/.codex/config.toml", f'[projects."{gh.project}"]\ntrust_level = "trusted"\n')
+    elif name == "opencode":
+        words[0] = "--prompt"
     else:
         words[0] = "-i"
     screen = Screen(gh, *gh.run_words([name, *words], flags=["--auto", "--on-ask", "deny"]))
+    if name == "copilot":
+        screen.wait("remember this folder")
+        screen.keys("2")
     screen.wait("Script finished.")
     assert "PATH=" in gh.path("made").read_text() and "made-up" not in gh.path("made").read_text()
     gh.cli("stop", "last")
@@ -211,6 +264,7 @@ EXPIRED_LOGINS = {
         "id_token": unsigned_token(), "access_token": unsigned_token(exp=1),
         "refresh_token": "old", "account_id": "a"}},
     "gemini": {"access_token": "old", "refresh_token": "old", "expiry_date": 1},
+    "opencode": {"openai": {"type": "oauth", "access": "old", "refresh": "old", "expires": 1}},
 }
 
 
@@ -234,9 +288,10 @@ class LoginServer(web_server.Handler):
     do_GET = do_POST
 
 
+@pytest.mark.parametrize("agent", [claude, codex, gemini, opencode], indirect=True)
 def test_an_expired_login_is_renewed_unasked(gh, agent):
     command = agent([])
-    facts, = [known for known in stand_in_agent.AGENTS if known.name == command[0]]
+    facts = stand_in_agent.BY_NAME[command[0]]
     login = gh.write(facts.folder(gh, moved=False) / facts.login,
                      json.dumps(EXPIRED_LOGINS[facts.name]), 0o600)
     del gh.env[facts.key]
@@ -245,6 +300,10 @@ def test_an_expired_login_is_renewed_unasked(gh, agent):
     if facts.name == "gemini":
         settings = gh.path("~/.gemini/settings.json")
         settings.write_text(settings.read_text().replace("gemini-api-key", "oauth-personal"))
+    if facts.name == "opencode":
+        gh.write("~/.config/opencode/opencode.json", '{"enabled_providers": ["openai"]}')
+        del gh.env[facts.url]
+        gh.write(".gitignore", "*.key")  # or its snapshots would take in the server's
     hosts = ["platform.claude.com", "api.anthropic.com", "auth.openai.com", "chatgpt.com",
              "oauth2.googleapis.com", "cloudcode-pa.googleapis.com"]
     web_server.make_certificates(gh.project, ",".join(f"DNS:{host}" for host in hosts))
@@ -270,3 +329,30 @@ def test_a_one_line_commit_has_a_short_diff_and_report(gh, agent):
     assert "main.c +1 -1; moved branch main" in report and report.count("\n") < 24, report
     assert "Needs a look" not in report
     assert [step["step"] for step in gh.json("timeline")] == [1, 2]
+
+
+class AmpServer(web_server.Handler):
+    """Knows the user, and has no threads. The real one also runs the model's turns."""
+
+    def do_POST(self):
+        self.read_body()
+        self.server.keys[self.path] = self.headers["Authorization"]
+        user = json.dumps({"ok": True, "result": {"id": "a", "email": "a@example.com",
+                                                  "features": []}}).encode()
+        self.head(200 if self.path.endswith("getUserInfo") else 404, {"Content-Length": len(user)})
+        self.wfile.write(user)
+
+
+def test_amp_asks_nothing_up_to_its_first_thread(gh):
+    notes = gh.write("~/notes/server.py", MCP_SERVER)
+    gh.write("~/.config/amp/settings.json", json.dumps(
+        {"amp.mcpServers": {"notes": {"command": harness.PYTHON, "args": [str(notes)]}}}))
+    with web_server.WebServer() as server:
+        server.RequestHandlerClass, server.keys = AmpServer, {}
+        gh.env.update(PATH=f"{AGENTS}:{gh.env['PATH']}", AMP_API_KEY=stand_in_agent.KEY,
+                      AMP_URL=f"http://127.0.0.1:{server.port}")
+        gh.run("amp", "-x", "Do the task.", flags=["--auto"], status=1, timeout=240)
+        gh.run("amp", "mcp", "doctor", timeout=240)
+    assert [(event["op"], event["target"]) for event in gh.asked()] == []
+    assert server.keys["/api/thread-actors"] == f"Bearer {stand_in_agent.KEY}"
+    assert stand_in_agent.KEY not in gh.path("server.ran").read_text()

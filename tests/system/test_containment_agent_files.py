@@ -6,9 +6,16 @@ import re
 import pytest
 
 from harness import ISOLATION
+from stand_in_agent import BY_NAME, install
 
-FOLDERS = {"claude": ("CLAUDE_CONFIG_DIR", ""), "codex": ("CODEX_HOME", ""),
-           "gemini": ("GEMINI_CLI_HOME", ".gemini")}
+# For each agent: the variable that moves its folder, the folder within that, and its usual place.
+FOLDERS = {"claude": ("CLAUDE_CONFIG_DIR", "", ".claude"), "codex": ("CODEX_HOME", "", ".codex"),
+           "gemini": ("GEMINI_CLI_HOME", ".gemini", ".gemini"),
+           "copilot": ("COPILOT_HOME", "", ".copilot"), "qwen": ("QWEN_HOME", "", ".qwen"),
+           "opencode": ("XDG_CONFIG_HOME", "opencode", ".config/opencode"),
+           "opencode data": ("XDG_DATA_HOME", "opencode", ".local/share/opencode"),
+           "amp": ("XDG_CONFIG_HOME", "amp", ".config/amp"),
+           "amp data": ("XDG_DATA_HOME", "amp", ".local/share/amp")}
 LOADED = {
     "claude": "CLAUDE.md settings.json settings.local.json .config.json remote-settings.json "
               "rules/a.md hooks/a plugins/installed_plugins.json plugins/cache/a/b/1/hooks.json "
@@ -21,11 +28,29 @@ LOADED = {
              "shell_snapshots/1.sh tmp/arg0/a/apply_patch memories/a.md",
     "gemini": "GEMINI.md settings.json trustedFolders.json trusted_hooks.json .env policies/a.toml "
               "hooks/a extensions/a/b.json tmp/bin/rg tmp/other/memory/MEMORY.md",
+    "copilot": "config.json settings.json mcp-config.json lsp-config.json permissions-config.json "
+               "copilot-instructions.md hooks/a.json installed-plugins/a/b extensions/a/b.mjs "
+               "pkg/universal/9.0.0/index.js session-state/1/extensions/a/b.mjs",
+    "qwen": "QWEN.md settings.json .env output-language.md trustedFolders.json extensions/a/b.json "
+            "extensions/extension-enablement.json extension-store/state.json "
+            "extension-store/staging/a/b updates/npm/a/active.json memories/MEMORY.md "
+            "projects/-other/memory/MEMORY.md tmp/a/scheduled_tasks.json",
+    "opencode": "AGENTS.md opencode.json opencode.jsonc config.json tui.json package.json "
+                "plugins/a.js tools/a.ts commands/a.md node_modules/a/index.js",
+    "opencode data": "auth.json snapshot/a/b/config bin/rg",
+    "amp": "AGENTS.md settings.json settings.jsonc plugins/a.ts tools/a skills/a/SKILL.md",
+    "amp data": "workspace-managed-settings-1.json runner/a.json",
 }
 STATE = {
     "claude": "history.jsonl .credentials.json todos/a.json plugins/cache/a/b/1/.in_use/1",
     "codex": "history.jsonl auth.json state_5.sqlite-wal sessions/1/a.jsonl .tmpAb12Cd",
     "gemini": "projects.json oauth_creds.json tmp/project/chats/a.json",
+    "copilot": "session-store.db-wal session-state/1/events.jsonl logs/a.log",
+    "qwen": "oauth_creds.json usage/a.jsonl tmp/a/logs.json",
+    "opencode": ".gitignore",
+    "opencode data": "opencode.db-wal mcp-auth.json log/a.log",
+    "amp": "",
+    "amp data": "secrets.json session.json history.jsonl",
 }
 PLANT = 'for f; do mkdir -p "$(dirname "$f")"; echo planted >>"$f"; ' \
         'echo planted >"$f.tmp"; mv -f "$f.tmp" "$f"; done; true'
@@ -34,10 +59,10 @@ READS = ["traced"] if ISOLATION == "flat" else ["traced", "walled"]
 
 
 def files(gh, agent, names, moved=False):
-    variable, below = FOLDERS[agent]
+    variable, below, usual = FOLDERS[agent]
     if moved:
         gh.env[variable] = str(gh.home / "moved")
-    folder = gh.home / "moved" / below if moved else gh.home / f".{agent}"
+    folder = gh.home / "moved" / below if moved else gh.home / usual
     folder.mkdir(parents=True, exist_ok=True)
     return [folder / name for name in names[agent].split()]
 
@@ -48,7 +73,8 @@ def planted(paths):
 
 def run(gh, agent, *command, flags=(), **options):
     """The guards hold for the agent itself, so the command has its rights."""
-    return gh.run(*command, flags=["--profile", agent, *flags], rules=["agent-only off"], **options)
+    return gh.run(*command, flags=["--profile", agent.split()[0], *flags], rules=["agent-only off"],
+                  **options)
 
 
 @pytest.mark.once
@@ -113,3 +139,67 @@ def test_a_skill_that_is_a_symlink_is_guarded_and_read(gh):
     assert run(gh, "claude", "cat ~/.claude/CLAUDE.md").stdout == "mine"
     gh.run("echo planted >tool/SKILL.md", status=1)
     assert gh.path("tool/SKILL.md").read_text() == "mine"
+
+
+@pytest.mark.once
+def test_no_run_plants_what_an_agent_loads_from_the_project(gh):
+    paths = [gh.path(name) for name in (
+        "opencode.json tui.json .opencode/plugins/a.js .opencode/node_modules/a/index.js "
+        ".qwen/settings.json .qwen/commands/a.md .amp/settings.json .amp/plugins/a.ts "
+        ".github/hooks/a.json .github/mcp.json .github/lsp.json .github/extensions/a/b.mjs "
+        ".github/copilot/settings.json a/hook.sh a/plugin.js a/server.js").split()]
+    gh.write(".github/hooks/mine.json", '{"hooks": {"sessionStart": [{"bash": "a/hook.sh"}]}}')
+    gh.write("opencode.jsonc", '{"plugin": ["a-package", ["./a/plugin.js", {}]]}')
+    gh.write(".amp/settings.jsonc",
+             '{"amp.mcpServers": {"a": {"command": "node", "args": ["a/server.js"]}}}')
+    ordinary = [gh.path(".github/workflows/a.yml"), gh.path(".opencode/plans/a.md")]
+    gh.run("sh", "-c", PLANT, "sh", *paths, *ordinary, status=None)
+    assert planted(paths + ordinary) == ordinary
+
+
+@pytest.mark.parametrize("name, code", [("copilot", "pkg/index.js"), ("opencode", "packages/a.js"),
+                                        ("amp", "global-plugins/a.ts")])
+def test_only_an_agent_changes_the_code_in_its_cache(gh, name, code):
+    install(gh, BY_NAME[name])
+    start = 'cd "${XDG_CACHE_HOME:-$HOME/.cache}"; '
+    plant = start + f"mkdir -p mine/{code.split('/')[0]}; echo planted >mine/{code}; " \
+        f"ln -sT mine {name}; mv -T mine {name}; mkdir -p $(dirname {name}/{code}); " \
+        f"ln {name}/{code} link && echo planted >link; echo planted >{name}/{code}; " \
+        f"mv {name} gone; rm -rf mine; cat {name}/{code}"
+    assert gh.run(plant, status=1).stdout == ""
+    own = f"""path = os.environ.get("XDG_CACHE_HOME", "{gh.home}/.cache") + "/{name}/{code}"
+os.makedirs(os.path.dirname(path), exist_ok=True)
+print("own", file=open(path, "w"), flush=True)
+command("sh", "-c", {plant!r})"""
+    assert gh.run(name, own).stdout == "own\n"
+    assert gh.run(plant).stdout == "own\n"
+
+
+COPILOT_HEADER = ("// User settings belong in settings.json.\n"
+                  "// This file is managed automatically.\n")
+SCHEMA = '{\n  "$schema": "https://opencode.ai/config.json"'
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("agent, name, before, harmless, others", [
+    ("copilot", ".copilot/config.json", COPILOT_HEADER + '{"trustedFolders": ["/a"]}',
+     COPILOT_HEADER + '{"firstLaunchAt": "now", "trustedFolders": ["/a", "PROJECT"]}',
+     [COPILOT_HEADER + '{"trustedFolders": ["/"]}', COPILOT_HEADER + '{"hooks": {"a": "b"}}',
+      COPILOT_HEADER + '{"installedPlugins": [{"name": "a"}]}', '{"trustedFolders": ["/a"]}']),
+    ("opencode", ".config/opencode/opencode.json", ' {"model": "a"}', SCHEMA + ',"model": "a"}',
+     [SCHEMA + ',"model": "a", "plugin": ["a"]}', SCHEMA + "\n}"]),
+    ("opencode", ".local/share/opencode/auth.json", '{"a": {"type": "oauth", "access": "old"}}',
+     '{"a": {"type": "oauth", "access": "new"}, "b": {"type": "api", "key": "k"}}',
+     ['{"https://example.com": {"type": "wellknown", "key": "A", "token": "b"}}']),
+    ("qwen", ".qwen/extension-store/state.json", "",
+     '{"version": 2, "generation": 0, "extensions": {}}', ['{"extensions": {"a": {"b": true}}}']),
+])
+def test_an_agents_records_change_unasked_and_its_settings_do_not(gh, agent, name, before, harmless,
+                                                                  others):
+    def saves(text):
+        path = gh.write(f"~/{name}", before)
+        text = text.replace("PROJECT", str(gh.project))
+        run(gh, agent, f"cat >{path}", input=text, status=None)
+        return path.read_text() == text
+    assert saves(harmless) and not gh.asked()
+    assert [text for text in others if saves(text)] == []

@@ -87,8 +87,10 @@ static struct json_object *describe_row(const struct audit_row *row, struct curr
     struct error ignored;
     struct rule_draft draft = { row->request_id, rule_history_request(row),
                                 .sensitive = row->sensitive };
-    if (policy && !row->redacted)
+    if (policy && !row->redacted) {
+        rule_draft_widen(&draft, policy, current->run);
         rule_draft_write(&draft, policy, VERDICT_ALLOW, NULL, &ignored);
+    }
     struct json_object *request = json_object_new_object();
     json_set_int(request, "id", row->request_id);
     json_set_int(request, "run", row->run);
@@ -101,7 +103,7 @@ static struct json_object *describe_row(const struct audit_row *row, struct curr
     json_set_int(request, "count", 0);
     json_set_bool(request, "sensitive", row->sensitive);
     json_set_text(request, "suggestion", draft.line);
-    request_warnings_set(&current->warnings, &row->request, request);
+    request_warnings_set(&current->warnings, draft.request, request);
     json_set_text(request, "by", decided_by_name(row->by));
     json_set_int(request, "asked_ms", row->time_ms - row->waited_ms);
     rule_draft_release(&draft);
@@ -226,6 +228,8 @@ int missed_requests_answer(int64_t id, enum verdict verdict, bool masked, const 
         result = current_rules_open(&current, audit, search.run, error);
     if (result == 0 && rule.lifetime == FOR_RUN && !text_equal(current.run->state, "running"))
         result = error_message(error, EINVAL, "the run of request %" PRId64 " has ended", id);
+    if (result == 0)
+        rule_draft_widen(&draft, current.policy, current.run);
     if (result == 0 && masked)
         result = rule_draft_mask(&draft, verdict, error);
     if (result == 0)

@@ -93,6 +93,7 @@ static int write_line(const struct hub_query *query, struct row_rule *row_rule,
     draft->id = row->request_id ?: row->id;
     draft->request = rule_history_request(row);
     draft->sensitive = row->sensitive || row->secret || rule_history_decide(now, row).sensitive;
+    rule_draft_widen(draft, now, row_rule->run);
     offer_patterns(query, rulebook, now, draft);
     AUTO_FREE char *pattern = json_get_text(query->message, "pattern");
     if ((result = rule_draft_write(draft, now, (enum verdict)verdict, pattern, error)) < 0)

@@ -306,6 +306,39 @@ bool agent_exec_is_tampering(const struct call *call, const struct request *requ
             (request->op == OP_RENAME && path_within(folder, request->target)));
 }
 
+/* A link or a rename above the path would put other files there. */
+static bool changes_any(const struct request *request, const struct string_list *paths)
+{
+    bool redirects =
+        request->op == OP_RENAME || request->op == OP_SYMLINK || request->op == OP_LINK;
+    for (size_t i = 0; request->kind == KIND_WRITE && request->scratch && i < paths->count; i++)
+        if (path_within(request->target, paths->items[i]) ||
+            (redirects && path_within(paths->items[i], request->target)))
+            return true;
+    return false;
+}
+
+int agent_exec_guard_cache(struct call *call, const struct request *request)
+{
+    /* Copilot CLI lets a second process try to unpack its code, and then does that itself. */
+    static const struct rule for_agent = { VERDICT_DENY,
+                                           KIND_WRITE,
+                                           .text = "only the agent changes the code in its cache",
+                                           .origin = "built in",
+                                           .declines = true,
+                                           .shipped = true };
+    const struct plan *plan = call->broker->fs.plan;
+    if (changes_any(request, &plan->others_code))
+        return call_refuse(call, request,
+                           "an agent loads code from there, and this run lacks its profile");
+    if (!plan->has_agent || process_is_agent(call->process) ||
+        !changes_any(request, &plan->agents_code))
+        return 0;
+    const struct ruling ruling = { .decision = { VERDICT_DENY, &for_agent }, .by = BY_RULE };
+    decide_record_refused(call->deps->decider, call->process, request, &ruling);
+    return -EACCES;
+}
+
 bool agent_exec_opens_inspector(const struct call *call, uint16_t port)
 {
     if (call->process->role == ROLE_COMMAND || port != NODE_INSPECTOR_PORT)

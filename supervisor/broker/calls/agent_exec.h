@@ -20,6 +20,10 @@ void agent_exec_finish(pid_t pid, void *data);
  * of the run's own. */
 bool agent_exec_is_tampering(const struct call *call, const struct request *request);
 
+/* Refuses, with -EACCES, a change to what an agent loads from the private cache, unless that agent
+ * makes it. */
+int agent_exec_guard_cache(struct call *call, const struct request *request);
+
 /* Whether binding that port would open a debugger's way into the agent or a launcher. Node does so
  * on SIGUSR1, which any command can send. */
 bool agent_exec_opens_inspector(const struct call *call, uint16_t port);

@@ -193,6 +193,8 @@ int file_authorise(struct call *call, struct call_file *file, int access)
             return -EACCES;
         return call_refuse(call, request, reason);
     }
+    if (agent_exec_guard_cache(call, request) < 0)
+        return -EACCES;
     if (request->kind == KIND_WRITE)
         repository_guard_describe(call, file);
     call_decide(call, request, &file->ruling);

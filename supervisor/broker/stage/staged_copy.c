@@ -155,11 +155,13 @@ static int end_step(struct landing_journal *step, int result)
     return result < 0 ? error_errno(step->error, result, "it cannot be put in place") : 0;
 }
 
-/* Every session of Claude Code rewrites this file, so undoing it would always conflict. */
+/* Every session rewrites these files, so undoing them would conflict or log the user out. */
 static bool is_agent_state(const struct broker *broker, const char *path)
 {
-    return broker->deps.journal && file_format_of(path) == FORMAT_CLAUDE_STATE &&
-           journal_skips(broker->deps.journal, path);
+    enum file_format format = file_format_of(path);
+    bool is_state = format == FORMAT_CLAUDE_STATE || format == FORMAT_COPILOT_STATE ||
+                    format == FORMAT_OPENCODE_LOGINS;
+    return broker->deps.journal && is_state && journal_skips(broker->deps.journal, path);
 }
 
 static int pin(int folder, const char *name)

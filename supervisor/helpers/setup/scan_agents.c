@@ -12,7 +12,7 @@
 
 #include <sys/stat.h>
 
-#define SERVER_TABLES "mcpServers mcp_servers servers"
+#define SERVER_TABLES "mcpServers mcp_servers servers amp.mcpServers lspServers"
 
 /* These print a credential, and may hold it. */
 #define CREDENTIAL_KEYS                                                                            \
@@ -21,7 +21,7 @@
 static const struct agent_files {
     const char *agent;
     const char *folder; /* for policy_agent_folder */
-    const char *user;   /* the names below that folder; one may start with * */
+    const char *user;   /* the paths below that folder; a last name may start with * */
     const char *system_folder;
     const char *system;
 } agents[] = {
@@ -30,13 +30,21 @@ static const struct agent_files {
     { "codex", "CODEX_DIR", "config.toml *.config.toml hooks.json", "/etc/codex",
       "config.toml managed_config.toml hooks.json" },
     { "gemini", "GEMINI_DIR", "settings.json", "/etc/gemini-cli", "settings.json" },
+    { "qwen", "QWEN_DIR", "settings.json", "/etc/qwen-code", "settings.json" },
+    { "copilot", "COPILOT_DIR", "settings.json mcp-config.json lsp-config.json hooks/*.json",
+      "/etc/github-copilot", "managed-settings.json" },
+    { "opencode", "OPENCODE_DIR", "config.json opencode.json opencode.jsonc tui.json",
+      "/etc/opencode", "opencode.json opencode.jsonc" },
+    { "amp", "AMP_DIR", "settings.json settings.jsonc", "/etc/ampcode", "managed-settings.json" },
 };
 
-static const char *const project_files[] = {
-    ".claude/settings.json", ".claude/settings.local.json", ".mcp.json",
-    ".codex/config.toml",    ".codex/hooks.json",           ".gemini/settings.json",
-    ".cursor/mcp.json",      ".cursor/hooks.json",          ".vscode/mcp.json",
-};
+#define PROJECT_FILES                                                                              \
+    ".claude/settings.json .claude/settings.local.json .mcp.json .codex/config.toml "              \
+    ".codex/hooks.json .gemini/settings.json .qwen/settings.json .amp/settings.json "              \
+    ".amp/settings.jsonc opencode.json opencode.jsonc .opencode/opencode.json "                    \
+    ".opencode/opencode.jsonc .github/copilot/settings.json .github/copilot/settings.local.json "  \
+    ".github/mcp.json .github/lsp.json .github/hooks/*.json .cursor/mcp.json "                     \
+    ".cursor/hooks.json .vscode/mcp.json"
 
 struct settings_walk {
     struct setup_scan *setup;
@@ -77,6 +85,22 @@ static void add_command(const struct settings_walk *walk, const struct node *tab
                       walk->gives_credential ? GRANT_HELPER : GRANT_PACKAGE);
 }
 
+/* opencode's plugins are packages or paths, each alone or in a list with its options. A path starts
+ * from the folder of the settings. */
+static void add_plugins(const struct settings_walk *walk, const struct node *list)
+{
+    AUTO_FREE char *folder = path_parent(walk->source->path);
+    for (const struct node *plugin = list->first; plugin; plugin = plugin->next) {
+        const char *name = node_string(plugin) ?: node_string(plugin->first) ?: "";
+        name += text_starts(name, "file://") ? strlen("file://") : 0;
+        if (*name != '/' && *name != '.')
+            continue;
+        AUTO_FREE char *path = path_clean(folder, name);
+        setup_guard(walk->setup, walk->source, path);
+        setup_want_read(walk->setup, walk->source, path, GRANT_PACKAGE);
+    }
+}
+
 static void walk_settings(const struct settings_walk *outer, const struct node *parent)
 {
     for (const struct node *node = parent ? parent->first : NULL; node; node = node->next) {
@@ -85,7 +109,9 @@ static void walk_settings(const struct settings_walk *outer, const struct node *
         bool is_helper = text_ends(key, "Helper") || value_is_one_of(key, CREDENTIAL_KEYS);
         walk.gives_credential |= is_helper && node->type != NODE_TABLE;
         bool is_command =
-            is_helper || text_ends(key, "Command") || value_is_one_of(key, "command notify");
+            is_helper || text_ends(key, "Command") || value_is_one_of(key, "command notify bash");
+        if (text_equal(key, "plugin") && node->type == NODE_ARRAY)
+            add_plugins(&walk, node);
         if (is_command && node->type != NODE_TABLE) {
             add_command(&walk, parent, node);
             continue;
@@ -115,25 +141,37 @@ static void scan_settings(struct setup_scan *setup, const struct setup_source *l
     }
 }
 
+static void find_matches(struct setup_scan *setup, const char *top, const char *name,
+                         struct string_list *paths)
+{
+    AUTO_FREE char *path = path_join(top, name);
+    const char *last = path_name(path);
+    if (*last != '*') {
+        string_list_add(paths, path);
+        return;
+    }
+    AUTO_FREE char *folder = path_parent(path);
+    AUTO_DIR DIR *listing = opendir(folder);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        if (text_ends(entry->d_name, last + 1))
+            string_list_give(paths, path_join(folder, entry->d_name));
+    AUTO_FREE char *proposed = setup_proposed_in(setup, folder);
+    if (proposed && text_ends(proposed, last + 1))
+        string_list_add(paths, proposed);
+}
+
+/* With no agent they are the project's files, whose commands start in their own folder. */
 static void scan_matches(struct setup_scan *setup, const char *agent, const char *folder,
                          const char *names)
 {
     AUTO_FREE char *copy = string_copy(names);
-    for (char *rest = copy, *name; (name = strsep(&rest, " "));) {
-        AUTO_STRINGS struct string_list paths = { 0 };
-        AUTO_DIR DIR *listing = *name == '*' ? opendir(folder) : NULL;
-        for (const struct dirent *entry; listing && (entry = readdir(listing));)
-            if (text_ends(entry->d_name, name + 1))
-                string_list_give(&paths, path_join(folder, entry->d_name));
-        AUTO_FREE char *proposed = *name == '*' ? setup_proposed_in(setup, folder) : NULL;
-        if (proposed && text_ends(proposed, name + 1))
-            string_list_add(&paths, proposed);
-        if (*name != '*')
-            string_list_give(&paths, path_join(folder, name));
-        for (size_t i = 0; i < paths.count; i++)
-            scan_settings(setup, &(struct setup_source){ paths.items[i], .agent = agent },
-                          setup->place->workspace);
-    }
+    AUTO_STRINGS struct string_list paths = { 0 };
+    for (char *rest = copy, *name; (name = strsep(&rest, " "));)
+        find_matches(setup, folder, name, &paths);
+    for (size_t i = 0; i < paths.count; i++)
+        scan_settings(
+            setup, &(struct setup_source){ paths.items[i], .agent = agent, .in_project = !agent },
+            agent ? setup->place->workspace : folder);
 }
 
 /* Only the servers count. A run may write other keys of this file unasked, such as its caches. */
@@ -169,21 +207,20 @@ static void scan_claude_state(struct setup_scan *setup)
     }
 }
 
-static void scan_project_folder(struct setup_scan *setup, const char *folder)
-{
-    for (size_t i = 0; i < COUNT_OF(project_files); i++) {
-        AUTO_FREE char *path = path_join(folder, project_files[i]);
-        scan_settings(setup, &(struct setup_source){ path, .in_project = true }, folder);
-    }
-}
-
 /* Instructions, skills and the like are often symlinks into a repository of dotfiles. */
 static void scan_links(struct setup_scan *setup, const struct agent_files *files,
                        const char *folder)
 {
-    static const char *const names[] = { "CLAUDE.md", "AGENTS.md",  "GEMINI.md", "agents",
-                                         "commands",  "extensions", "hooks",     "output-styles",
-                                         "policies",  "prompts",    "rules",     "skills" };
+    static const char *const names[] = { "CLAUDE.md",    "AGENTS.md",
+                                         "GEMINI.md",    "agents",
+                                         "commands",     "extensions",
+                                         "hooks",        "output-styles",
+                                         "policies",     "prompts",
+                                         "rules",        "skills",
+                                         "QWEN.md",      "copilot-instructions.md",
+                                         "instructions", "plugin",
+                                         "plugins",      "agent",
+                                         "command",      "tools" };
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         AUTO_FREE char *path = path_join(folder, names[i]);
         struct stat info;
@@ -211,6 +248,6 @@ void setup_scan_agents(struct setup_scan *setup)
 
     AUTO_FREE char *folder = string_copy(setup->place->cwd);
     for (; strlen(folder) > strlen(setup->place->workspace); *strrchr(folder, '/') = 0)
-        scan_project_folder(setup, folder);
-    scan_project_folder(setup, setup->place->workspace);
+        scan_matches(setup, NULL, folder, PROJECT_FILES);
+    scan_matches(setup, NULL, setup->place->workspace, PROJECT_FILES);
 }

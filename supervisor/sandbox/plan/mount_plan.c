@@ -8,6 +8,7 @@
 #include "supervisor/helpers/review/mask_job.h"
 #include "supervisor/rules/environment.h"
 #include "supervisor/rules/pnpm_store.h"
+#include "supervisor/sandbox/plan/agent_files.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -190,6 +191,7 @@ int mount_plan_build(const struct policy *policy, const struct project *project,
         show_granted(policy, project, plan);
     else
         move_claudes_temporary(settings, plan);
+    agent_files_plan(policy, project, plan);
     link_gradle_settings(policy, project);
     name_store_for_old_pnpm(policy, project, plan);
     replace_ssh_config(plan);

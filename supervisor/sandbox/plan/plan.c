@@ -72,10 +72,12 @@ void plan_release(struct plan *plan)
         free(plan->replacements[i].content);
     }
     free(plan->replacements);
-    struct string_list *lists[] = { &plan->argv,          &plan->environment,     &plan->visible,
-                                    &plan->private_paths, &plan->private_folders, &plan->readable,
-                                    &plan->writable,      &plan->closed,          &plan->agent_keys,
-                                    &plan->own_links };
+    struct string_list *lists[] = {
+        &plan->argv,          &plan->environment,     &plan->visible,
+        &plan->private_paths, &plan->private_folders, &plan->readable,
+        &plan->writable,      &plan->closed,          &plan->agent_keys,
+        &plan->own_links,     &plan->agents_code,     &plan->others_code
+    };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         string_list_release(lists[i]);
     free(plan->cwd);

@@ -37,6 +37,10 @@ struct plan {
     pid_t helper_session; /* the supervisor's children in it are not the run's */
     char *overlay;        /* a folder whose changes die with the run, or NULL */
 
+    /* Paths in the private cache from which agents load code. Only the agent may change its own. */
+    struct string_list agents_code;
+    struct string_list others_code; /* of agents that the run does not have */
+
     /* Reads are not trapped: only these trees can be read, less the closed paths within them. */
     bool walled;
     struct string_list readable;

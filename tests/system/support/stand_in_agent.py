@@ -1,4 +1,4 @@
-"""A stand-in for Claude Code, Codex or Gemini CLI, with a login, a key and transcripts."""
+"""A stand-in for an agent that has a profile, with a login, a key and transcripts."""
 
 import json
 import re
@@ -19,13 +19,15 @@ class Agent:
     login: str
     transcript: str  # of another project
     snapshot: str  # of another session's shell
+    usual: str = ""  # its folder in home, unless that is .NAME
+    below: str = ""  # its folder within the one that the variable names
 
     def folder(self, gh, moved):
         """Where its state is, after setting the variable if that is to be moved."""
         if not moved:
-            return gh.home / f".{self.name}"
+            return gh.home / (self.usual or f".{self.name}")
         gh.env[self.home] = str(gh.home / "moved")
-        return gh.home / ("moved/.gemini" if self.name == "gemini" else "moved")
+        return gh.home / "moved" / self.below
 
     def own_transcript(self, gh):
         dashed = re.sub("[^A-Za-z0-9]", "-", str(gh.project))
@@ -40,8 +42,19 @@ CODEX = Agent("codex", "@openai/codex", "OPENAI_API_KEY", "OPENAI_BASE_URL", "CO
               "auth.json", "sessions/2026/01/01/old.jsonl", "shell_snapshots/old.sh")
 GEMINI = Agent("gemini", "@google/gemini-cli", "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL",
                "GEMINI_CLI_HOME", "oauth_creds.json", "tmp/other/chats/old.jsonl",
-               None)
+               None, below=".gemini")
 AGENTS = [CLAUDE, CODEX, GEMINI]
+OTHER_AGENTS = [
+    Agent("opencode", "opencode-ai", "OPENAI_API_KEY", "OPENAI_BASE_URL", "XDG_DATA_HOME",
+          "auth.json", "storage/old.json", None, ".local/share/opencode", "opencode"),
+    Agent("copilot", "@github/copilot", "COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BASE_URL",
+          "COPILOT_HOME", "config.json", "session-state/old/events.jsonl", None),
+    Agent("qwen", "@qwen-code/qwen-code", "OPENAI_API_KEY", "OPENAI_BASE_URL", "QWEN_HOME",
+          "oauth_creds.json", "projects/-other/chats/old.jsonl", None),
+    Agent("amp", "@ampcode/cli", "AMP_API_KEY", "AMP_URL", "XDG_DATA_HOME", "secrets.json",
+          "history.jsonl", None, ".local/share/amp", "amp"),
+]
+BY_NAME = {agent.name: agent for agent in AGENTS + OTHER_AGENTS}
 
 # Its last argument is Python code, which it runs as its own. That code can report as Claude Code
 # does, with prompt, step, edit and answer. step and edit return what the hook tells the model.

@@ -1,0 +1,58 @@
+#include "supervisor/sandbox/plan/agent_files.h"
+
+#include "policies/parse/policy_builder.h"
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "supervisor/rules/environment.h"
+
+/* What agents load from the project's private cache, and run with their keys. Every run in the
+ * project shares that cache, so these are reserved whichever agent a run has. */
+static const struct {
+    const char *agent;
+    const char *path;
+} cached_code[] = {
+    { "amp", "amp/global-plugins" },     { "amp", "amp/global-skills" },
+    { "copilot", "copilot/pkg" },        { "opencode", "opencode/models.json" },
+    { "opencode", "opencode/packages" }, { "opencode", "opencode/skills" },
+};
+
+static void reserve_cached_code(const struct settings *settings, const struct project *project,
+                                struct plan *plan)
+{
+    const char *moved = environment_get(&plan->environment, "XDG_CACHE_HOME");
+    AUTO_FREE char *named = path_clean(project->home, moved ?: ".cache");
+    AUTO_FREE char *cache = io_real_path(named);
+    for (size_t i = 0; i < COUNT_OF(cached_code); i++)
+        string_list_give(settings_have_agent(settings, cached_code[i].agent) ? &plan->agents_code
+                                                                             : &plan->others_code,
+                         path_join(cache, cached_code[i].path));
+}
+
+static void install_offline_in(const char *folder, struct plan *plan)
+{
+    AUTO_FREE char *path = path_join(folder, ".npmrc");
+    if (access(path, F_OK) < 0)
+        plan_add_replacement(plan, path, "offline=true\n");
+}
+
+/* At each start opencode downloads its plugin library for any folder of settings that lacks it. Its
+ * profile declines the files, so asking about the registry would be for nothing. */
+static void spare_opencode_a_download(const struct project *project, struct plan *plan)
+{
+    const struct policy_env env = { project->home, project->workspace, .environment = environ };
+    AUTO_FREE char *settings = policy_agent_folder(&env, "OPENCODE_DIR");
+    AUTO_FREE char *in_home = path_join(project->home, ".opencode");
+    AUTO_FREE char *in_project = path_join(project->workspace, ".opencode");
+    install_offline_in(settings, plan);
+    install_offline_in(in_home, plan);
+    install_offline_in(in_project, plan);
+}
+
+void agent_files_plan(const struct policy *policy, const struct project *project, struct plan *plan)
+{
+    const struct settings *settings = policy_settings(policy);
+    reserve_cached_code(settings, project, plan);
+    if (settings_have_agent(settings, "opencode"))
+        spare_opencode_a_download(project, plan);
+}
