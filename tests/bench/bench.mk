@@ -13,14 +13,18 @@ bench: | $(AFTER_DEPS)
 	@for bench in $(BENCHES); do $(MAKE) $$bench || exit; done
 
 $(BUILD)/day/node_modules/husky: | $(AFTER_DEPS)
-	npm install --prefix $(BUILD)/day --ignore-scripts husky@9.1.7
+	npm install --prefix $(BUILD)/day --ignore-scripts $(HUSKY_PACKAGE)
 
 bench-fatigue: $(BUILD)/day/node_modules/husky
+
+# The same days under real agents, if `make test-agents` has installed them or AGENTS names them.
+AFTER_fatigue = [ ! -d $(AGENTS)/node_modules/husky ] || $(AGENT_TESTS) -s test_agent_days.py
 
 bench-%: $(BUILD)/gatehouse $(BENCH_PROGRAMS) probes
 	@if [ -f tests/bench/bench_$*.py ]; then \
 		GATEHOUSE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/system/support \
 			/usr/bin/python3 -B tests/bench/bench_$*.py; \
 	else $(BUILD)/tests/bench/bench_$*; fi
+	@$(AFTER_$*)
 
 -include $(BENCH_PROGRAMS:=.d)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -279,6 +280,28 @@ def test_a_guess_at_a_secret_is_not_confirmed(gh, guess):
     commit(gh, {".env.test": "KEY=public\n"})
     gh.write(".env.test", "KEY=secret\n")
     assert "gatehouse: refused" in gh.run(guess, status=None).stderr
+
+
+@pytest.mark.parametrize("edit", ["echo DEBUG=1 >>.envrc", "sed -i '$aDEBUG=1' .envrc"])
+def test_an_allowed_edit_of_a_committed_file_is_read_unasked(gh, edit):
+    commit(gh, {".envrc": "APP=shop\n"})
+    run = gh.start(f"{edit}; cat .envrc; read line; cat .envrc", stdin=subprocess.PIPE)
+    answer(gh, "allow")
+    assert [run.stdout.readline(), run.stdout.readline()] == ["APP=shop\n", "DEBUG=1\n"]
+    gh.write(".envrc", "APP=shop\nDEBUG=1\nMINE=1\n")
+    print(file=run.stdin, flush=True)
+    assert gh.pending()[0]["op"] == "read"
+
+
+@pytest.mark.parametrize("committed, line", [(False, "DEBUG=1"),
+                                             (True, "API_KEY=made-up-key-5f1c09be7a2d")])
+def test_an_edit_with_a_secret_before_or_after_is_not(gh, committed, line):
+    commit(gh, {".envrc": "APP=shop\n"})
+    if not committed:
+        gh.write(".envrc", "APP=mine\n")
+    gh.start(f"echo {line} >>.envrc; cat .envrc")
+    answer(gh, "allow")
+    assert gh.pending()[0]["op"] == "read"
 
 
 @pytest.mark.parametrize("verdict", ["allow", "deny"])

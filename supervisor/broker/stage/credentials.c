@@ -125,6 +125,15 @@ int credentials_find(struct broker *broker, const char *path, int fd, struct mas
     return result;
 }
 
+void credentials_note_edit(struct broker *broker, const char *path, int before, int after)
+{
+    struct known_versions *known = broker->deps.known;
+    AUTO_MASKED_FILE struct masked_file file = { 0 };
+    bool was_public = known_is_committed(known, path, before, false) || known_was_written(known, path, before);
+    if (was_public && credentials_find(broker, path, after, &file) == 0 && !file.credentials)
+        known_add_written(known, path, after);
+}
+
 bool credentials_are_absent(struct broker *broker, const char *path, int fd,
                             const struct decision *guard)
 {

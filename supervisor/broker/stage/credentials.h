@@ -16,6 +16,10 @@ int credentials_find(struct broker *broker, const char *path, int fd, struct mas
 bool credentials_are_absent(struct broker *broker, const char *path, int fd,
                             const struct decision *guard);
 
+/* The run has replaced one pinned regular file with another. If it could read the first anyway and
+ * the second holds no credential, the second hides nothing from a run either. */
+void credentials_note_edit(struct broker *broker, const char *path, int before, int after);
+
 /* A read-only descriptor of the masked copy, or -errno. The first for a path is announced. */
 int credentials_open_masked(struct broker *broker, const char *path, int fd);
 

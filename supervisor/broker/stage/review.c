@@ -441,6 +441,8 @@ void review_note_landed(struct broker *broker, const struct content_review *revi
         remember(broker, subject, content);
     if ((approved || !has_format) && !review->was_secret)
         remember(broker, subject, review->present);
+    if (review->was_secret && !review->holds_secret && S_ISREG(review->present_info.st_mode))
+        credentials_note_edit(broker, subject, review->present, content);
     if (!text_equal(path, subject))
         note_made(broker->reviewer, path, MADE_TEMPORARY);
     else if (review->present < 0)
@@ -452,8 +454,7 @@ void review_note_landed(struct broker *broker, const struct content_review *revi
 bool review_is_replaceable(struct broker *broker, const char *path)
 {
     enum file_format format = file_format_of(path);
-    bool is_settings = format == FORMAT_GIT_CONFIG || format == FORMAT_CLAUDE_STATE ||
-                       format == FORMAT_CODEX_CONFIG;
+    bool is_settings = format == FORMAT_GIT_CONFIG || format >= FORMAT_CLAUDE_STATE;
     struct reviewer *reviewer = broker->reviewer;
     pthread_mutex_lock(&reviewer->lock);
     bool made = hash_table_get(&reviewer->made, path, strlen(path));

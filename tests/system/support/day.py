@@ -3,6 +3,8 @@
 import collections
 import functools
 import http.server
+import json
+import re
 import select
 import socketserver
 import subprocess
@@ -14,6 +16,7 @@ import harness
 DAYS = harness.SOURCE / "tests/day"
 # Like an agent, it starts a shell for each command.
 AGENT = 'while read -r line; do bash -c "$line" </dev/null >&2; echo $?; done'
+AGENT_TIMEOUT = 400  # seconds, for a real agent's whole day
 
 Command = collections.namedtuple("Command", "deserved text")
 Played = collections.namedtuple("Played", "questions status output")
@@ -35,6 +38,19 @@ def read_commands(name):
     lines = (DAYS / name / "commands.tsv").read_text().splitlines()
     rows = [line.split("\t") for line in lines if not line.startswith("#")]
     return [Command((int(first), int(second)), text) for first, second, text in rows]
+
+
+def has_ended(process):
+    try:
+        return process.wait(0.2) is not None
+    except subprocess.TimeoutExpired:
+        return False
+
+
+def exit_status(result):
+    """From a tool's result, as Claude Code or Codex words it."""
+    found = re.search(r"(?:^Exit code|Process exited with code) (\d+)", result)
+    return int(found[1]) if found else 0
 
 
 class Day:
@@ -89,11 +105,15 @@ class Day:
                 self.answer(request)
                 questions.append(request)
 
-    def play(self):
-        """Starts from the morning's repositories, with what gatehouse has saved on earlier days."""
+    def begin(self):
+        """Goes back to the morning's repositories. What gatehouse has saved stays."""
         gh = self.gh
         gh.native("sh", "-c", f"rm -rf src remotes && cp -a {gh.root}/src {gh.root}/remotes .",
                   cwd=gh.home)
+
+    def play(self):
+        gh = self.gh
+        self.begin()
         log = gh.root / "output"
         played = []
         with open(log, "a") as errors, open(log) as output:
@@ -107,3 +127,28 @@ class Day:
                 played.append(Played(questions + late, status, output.read()))
             gh.finish(run)
         return played
+
+    def play_with(self, agent):
+        """The same under a real agent. `agent` takes the model's script and gives the command.
+
+        A question counts for the command whose result the model awaits, also if the agent itself
+        raises it."""
+        gh = self.gh
+        self.begin()
+        script = [command.text.replace("$REMOTES", self.remotes) for command in self.commands]
+        results = gh.root / "results"
+        questions = [[] for _ in script]
+        with open(gh.root / "output", "w+") as output:
+            run = gh.start(*agent(script), flags=["--auto"], stdout=output, stderr=output)
+            deadline = time.monotonic() + AGENT_TIMEOUT
+            while not has_ended(run):
+                assert time.monotonic() < deadline, f"gave up after:\n{results.read_text()}"
+                for request in gh.json("pending")[:1]:
+                    done = results.read_text().count("\n")
+                    questions[min(done, len(script) - 1)].append(request)
+                    self.answer(request)
+            output.seek(0)
+            assert run.returncode == 0, output.read()
+        texts = [str(json.loads(line)["result"]) for line in results.read_text().splitlines()]
+        assert len(texts) == len(script), texts
+        return [Played(asked, exit_status(text), text) for asked, text in zip(questions, texts)]
