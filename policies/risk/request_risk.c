@@ -58,8 +58,11 @@ static char *risk_of_write(const struct request *request, const struct decision 
         is_guarded ? obeyed_file_find(request->in_git_folder ?: request->target) : NULL;
     if (file)
         return string_format("%s will %s.", file->program, file->effect);
-    if (request->folders_of) return string_format("It lets the run read and change the folders of %s in your home.", request->folders_of);
-if (is_guarded && decision->guards_reading) return string_copy("It changes a file of secrets, which your programs trust.");
+    if (request->folders_of)
+        return string_format("It lets the run read and change the folders of %s in your home.",
+                             request->folders_of);
+    if (is_guarded && decision->guards_reading)
+        return string_copy("It changes a file of secrets, which your programs trust.");
     if (is_guarded && decision->by_content)
         return string_copy("Your own set-up runs or obeys this file, outside the sandbox.");
     return string_format("It %s %s.", describe_write(request),

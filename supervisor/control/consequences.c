@@ -87,6 +87,7 @@ static char *describe_once(const struct question *question)
                                : "this content only, which any run here may then write again");
     const char *what = request->kind == KIND_HTTP      ? "this method and address"
                        : request->kind == KIND_CONNECT ? "this address"
+                       : request->folders_of           ? "all those folders"
                        : request->directory            ? "this folder"
                                                        : "this file";
     return string_format("%s, until %s exits", what,

@@ -174,26 +174,46 @@ bool known_is_committed(struct known_versions *known, const char *path, int fd, 
 }
 
 /* These too are stored as approved versions, under a name that no file can have. */
-static char *read_written(const struct known_versions *known, const char *path, int fd,
-                          struct buffer *content)
+static char *read_marked(const struct known_versions *known, const char *path, const char *mark,
+                         int fd, struct buffer *content)
 {
     return io_read_file(AT_FDCWD, fd_path(fd).text, MAX_COMMITTED_BYTES, content) < 0
                ? NULL
-               : string_format("%s//written", own_name(known, path));
+               : string_format("%s//%s", own_name(known, path), mark);
 }
 
-void known_add_written(struct known_versions *known, const char *path, int fd)
+static void add_mark(struct known_versions *known, const char *path, const char *mark, int fd)
 {
     AUTO_BUFFER struct buffer content = { 0 };
-    AUTO_FREE char *name = read_written(known, path, fd, &content);
+    AUTO_FREE char *name = read_marked(known, path, mark, fd, &content);
     if (name)
         approved_add(known->approved, name, &(struct known_version){ path, .content = &content });
 }
 
-bool known_was_written(struct known_versions *known, const char *path, int fd)
+static bool has_mark(struct known_versions *known, const char *path, const char *mark, int fd)
 {
     AUTO_BUFFER struct buffer content = { 0 };
-    AUTO_FREE char *name = read_written(known, path, fd, &content);
+    AUTO_FREE char *name = read_marked(known, path, mark, fd, &content);
     return name && approved_has(known->approved, name,
                                 &(struct known_version){ path, .content = &content });
+}
+
+void known_add_written(struct known_versions *known, const char *path, int fd)
+{
+    add_mark(known, path, "written", fd);
+}
+
+bool known_was_written(struct known_versions *known, const char *path, int fd)
+{
+    return has_mark(known, path, "written", fd);
+}
+
+void known_add_edit(struct known_versions *known, const char *path, int fd)
+{
+    add_mark(known, path, "edit", fd);
+}
+
+bool known_is_edit(struct known_versions *known, const char *path, int fd)
+{
+    return has_mark(known, path, "edit", fd);
 }

@@ -55,6 +55,11 @@ bool known_is_committed(struct known_versions *known, const char *path, int fd,
 void known_add_written(struct known_versions *known, const char *path, int fd);
 bool known_was_written(struct known_versions *known, const char *path, int fd);
 
+/* The same for a run's edit of committed content that added no credential. Unlike a written file,
+ * it is as free to read as the committed one, whatever guard of gatehouse's covers it. */
+void known_add_edit(struct known_versions *known, const char *path, int fd);
+bool known_is_edit(struct known_versions *known, const char *path, int fd);
+
 /* Before every change of a file that outlives the run. The first call notes the repository's tips,
  * so that the run's commits are never trusted; later ones cost a look at the path. After -errno the
  * change must not be made, and the person has been told. */

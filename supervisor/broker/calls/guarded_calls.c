@@ -27,8 +27,9 @@ static bool is_public(struct call *call, const struct call_file *file)
         return false;
     if (at->info.st_size)
         return known_is_committed(call->deps->known, at->path.data, at->object,
-                                  file->holds_credential) || known_was_written(call->deps->known, at->path.data, at->object);
- /* A descriptor of an empty file would show what the agent, say, then writes there unasked. */
+                                  file->holds_credential) ||
+               known_is_edit(call->deps->known, at->path.data, at->object);
+    /* A descriptor of an empty file would show what the agent, say, then writes there unasked. */
     AUTO_POLICY struct policy *policy = decider_policy(call->deps->decider);
     return !policy_anyone_can_write(policy, at->path.data);
 }
@@ -139,7 +140,7 @@ static const char *find_harmless(struct call *call, const struct call_file *file
     const struct request *request = &file->request;
     switch (request->op) {
     case OP_READ:
-        return is_public(call, file) ? "it is empty, committed or written by a run" : NULL;
+        return is_public(call, file) ? "it is empty, committed, or a run's edit of that" : NULL;
     case OP_MKDIR:
     case OP_TIMES:
         return "it changes no content";

@@ -129,9 +129,10 @@ void credentials_note_edit(struct broker *broker, const char *path, int before, 
 {
     struct known_versions *known = broker->deps.known;
     AUTO_MASKED_FILE struct masked_file file = { 0 };
-    bool was_public = known_is_committed(known, path, before, false) || known_was_written(known, path, before);
+    bool was_public =
+        known_is_committed(known, path, before, false) || known_is_edit(known, path, before);
     if (was_public && credentials_find(broker, path, after, &file) == 0 && !file.credentials)
-        known_add_written(known, path, after);
+        known_add_edit(known, path, after);
 }
 
 bool credentials_are_absent(struct broker *broker, const char *path, int fd,
