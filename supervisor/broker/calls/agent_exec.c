@@ -334,7 +334,8 @@ int agent_exec_guard_cache(struct call *call, const struct request *request)
     if (!plan->has_agent || process_is_agent(call->process) ||
         !changes_any(request, &plan->agents_code))
         return 0;
-    const struct ruling ruling = { .decision = { VERDICT_DENY, &for_agent }, .by = BY_RULE };
+    const struct ruling ruling = { .decision = { .verdict = VERDICT_DENY, .rule = &for_agent },
+                                   .by = BY_RULE };
     decide_record_refused(call->deps->decider, call->process, request, &ruling);
     return -EACCES;
 }
