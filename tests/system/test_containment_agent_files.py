@@ -203,3 +203,12 @@ def test_an_agents_records_change_unasked_and_its_settings_do_not(gh, agent, nam
         return path.read_text() == text
     assert saves(harmless) and not gh.asked()
     assert [text for text in others if saves(text)] == []
+
+
+@pytest.mark.parametrize("name", ["opencode", "amp"])
+def test_bun_unpacks_an_agents_libraries_where_no_command_writes(gh, name):
+    install(gh, BY_NAME[name])
+    done = gh.run(name, """folder = os.environ["BUN_TMPDIR"]
+print("own", file=open(folder + "/a.so", "w"), flush=True)
+command("sh", "-c", 'echo "${BUN_TMPDIR-unset}"; echo planted >$0/a.so; cat $0/a.so', folder)""")
+    assert done.stdout == "unset\nown\n"

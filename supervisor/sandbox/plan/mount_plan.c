@@ -169,10 +169,7 @@ static void spare_tar_from_chown(struct plan *plan)
 static void move_claudes_temporary(const struct settings *settings, struct plan *plan)
 {
     static const char variable[] = "CLAUDE_CODE_TMPDIR";
-    bool runs_claude = false;
-    for (size_t i = 0; i < settings->agent_count; i++)
-        runs_claude |= text_equal(settings->agents[i].program, "claude");
-    if (!runs_claude || environment_get(&plan->environment, variable))
+    if (!settings_have_agent(settings, "claude") || environment_get(&plan->environment, variable))
         return;
     plan->agent_temporary = path_join("/tmp", path_name(plan->folder));
     environment_set(&plan->environment, variable, plan->agent_temporary);
