@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from harness import BINARY, ISOLATION
+from queueing import cursor_on
 from screen import Screen
 
 
@@ -60,6 +61,16 @@ def test_the_story_is_told_in_the_dashboard(gh, temporary):
     screen.wait("Serve on port 8080", "without forcing", "a allow 1 ")
     screen.keys("a")
     screen.wait("Demo: done")
+    screen.keys("2")
+    text = screen.wait(re.compile("api.*TO REVIEW"), re.compile("web.*TO REVIEW"))
+    screen.keys("g" if re.search("(?s)web sh.*api sh", text) else "G")
+    screen.wait("Timeline web", "deleted drafts/plan.md")
+    screen.keys("Enter", "G", "k", "k")
+    screen.wait(cursor_on("rm -r drafts"))
+    screen.keys("U")
+    screen.wait("would restore drafts/plan.md", "y undo this step")
+    screen.keys("y")
+    screen.wait("Undone")
     screen.keys("q")
     assert screen.wait_exit() == 0
     assert_nothing_is_left(gh, temporary)

@@ -133,6 +133,19 @@ static void a_steps_groups_lie_together_and_its_row_spares_the_sensitive(void **
     assert_false(is_armed(fixture, 0));
 }
 
+static void the_cursor_goes_on_to_the_next_group_when_a_steps_row_goes(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture->step = 1;
+    struct queued_request *first = arrive(fixture, "/a/1", false);
+    struct queued_request *next = arrive(fixture, "/b/1", false);
+    fixture->step = 2;
+    arrive(fixture, "/c/key", true);
+    requests_remove(&fixture->requests, first);
+    paint(fixture);
+    assert_ptr_equal(queue_cursor_row(&fixture->queue)->entry, next);
+}
+
 static void act_at_random(struct fixture *fixture, unsigned *seed, bool *by_user)
 {
     static const char *const targets[] = { "/a/1", "/a/2", "/b/1", "/c/1", "/d/1" };
@@ -239,6 +252,7 @@ int main(void)
         FIXTURE_TEST(a_burst_forms_one_group_but_a_flood_cannot_keep_it_guarded),
         FIXTURE_TEST(going_to_a_row_arms_it_but_losing_the_marks_does_not),
         FIXTURE_TEST(a_steps_groups_lie_together_and_its_row_spares_the_sensitive),
+        FIXTURE_TEST(the_cursor_goes_on_to_the_next_group_when_a_steps_row_goes),
         FIXTURE_TEST(nothing_joins_an_armed_selection_by_itself),
         cmocka_unit_test(pastes_are_told_from_keys),
         cmocka_unit_test(machines_are_named_after_their_commands),

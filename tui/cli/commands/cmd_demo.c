@@ -69,8 +69,7 @@ static int show_dashboard(const struct demo *demo, struct error *error)
     if (result < 0 || is_readable(demo->signals) || !is_readable(demo->server))
         return result;
     options.leave_fd = demo->signals;
-    options.hint =
-        "Demo: done. In 2, find web's step that deleted your drafts; U undoes it. q ends";
+    options.hint = "Demo: done. In 2, Enter on web; U on `rm -r drafts` undoes that step. q ends";
     return dashboard_run(&options, error);
 }
 

@@ -138,6 +138,7 @@ static void put_cursor(struct queue_cursor *queue, size_t index)
     queue->cursor_group = row->group->serial;
     queue->cursor_entry = row->type == ROW_MEMBER ? row->entry->serial : 0;
     queue->on_step = row->type == ROW_STEP;
+    queue->next_group = row->group->next ? row->group->next->serial : 0;
 }
 
 static bool is_cursor(const struct queue_cursor *queue, const struct queue_row *row)
@@ -150,8 +151,17 @@ static bool is_cursor(const struct queue_cursor *queue, const struct queue_row *
     return row->group->serial == queue->cursor_group;
 }
 
-/* Finds the cursor's row again after a rebuild. If that row has gone, the cursor keeps its
- * position. */
+/* The group's first row, or the number of rows. */
+static size_t find_group_row(const struct queue_cursor *queue, int64_t serial)
+{
+    size_t index = 0;
+    while (index < queue->count && queue->rows[index].group->serial != serial)
+        index++;
+    return index;
+}
+
+/* Finds the cursor's row again after a rebuild. If its whole group has gone, the cursor goes on to
+ * the next one, and otherwise it keeps its position. */
 static void find_cursor(struct queue_cursor *queue, int64_t now_ms)
 {
     if (!queue->count) {
@@ -162,7 +172,10 @@ static void find_cursor(struct queue_cursor *queue, int64_t now_ms)
     while (index < queue->count && !is_cursor(queue, &queue->rows[index]))
         index++;
     if (index == queue->count) {
-        index = MIN(queue->cursor, queue->count - 1);
+        if (find_group_row(queue, queue->cursor_group) == queue->count)
+            index = find_group_row(queue, queue->next_group);
+        if (index == queue->count)
+            index = MIN(queue->cursor, queue->count - 1);
         /* In another group, it starts from the group's own row. */
         while (queue->rows[index].type == ROW_LATE ||
                (queue->rows[index].type == ROW_MEMBER &&

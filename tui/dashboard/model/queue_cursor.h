@@ -41,6 +41,7 @@ struct queue_cursor {
     size_t cursor;
     int64_t cursor_group; /* serials; the entry is 0 on a group's own row */
     int64_t cursor_entry;
+    int64_t next_group;    /* where the cursor goes if its group does, or 0 */
     bool on_step;          /* it is on the row of the step that cursor_group is the first of */
     bool by_user;          /* the user has moved, folded or marked since the last build */
     int64_t auto_moved_ms; /* when the cursor came onto its group by itself, or 0 */
