@@ -1,4 +1,5 @@
 #include "policies/match/argv.h"
+#include "policies/match/git_discard.h"
 #include "policies/settings.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
@@ -202,7 +203,9 @@ static void commands_are_found_behind_options_and_interpreters(void **state)
     expect(ALLOW, running("git commit -m push"));
     expect(ALLOW, running("env git push"));
     expect(ASK, running("git reset HEAD~1 --ha"));
-    expect(ALLOW, running("git reset --soft"));
+    struct request *soft = running("git reset --soft");
+    soft->harmless = git_discards_nothing(&soft->argv);
+    expect(ALLOW, soft);
     expect(ASK, running("./git push origin main"));
     expect(ASK, running("cargo +nightly publish"));
     expect(ASK, running("node /usr/lib/npm/bin/npm-cli.js publish"));
