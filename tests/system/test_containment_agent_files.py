@@ -212,3 +212,9 @@ def test_bun_unpacks_an_agents_libraries_where_no_command_writes(gh, name):
 print("own", file=open(folder + "/a.so", "w"), flush=True)
 command("sh", "-c", 'echo "${BUN_TMPDIR-unset}"; echo planted >$0/a.so; cat $0/a.so', folder)""")
     assert done.stdout == "unset\nown\n"
+
+
+def test_opencode_takes_snapshots_only_where_they_are_private(gh):
+    install(gh, BY_NAME["opencode"])
+    done = gh.run("opencode", 'print(os.environ.get("OPENCODE_CONFIG_CONTENT"))')
+    assert done.stdout == ('{"snapshot":false}\n' if ISOLATION == "flat" else "None\n")

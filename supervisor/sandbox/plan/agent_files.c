@@ -71,6 +71,14 @@ static void spare_opencode_a_download(const struct project *project, struct plan
     install_offline_in(in_project, plan);
 }
 
+/* Flat isolation cannot make its snapshots private, and it fails where it may not write them. */
+static void turn_off_opencodes_snapshots(struct plan *plan)
+{
+    static const char variable[] = "OPENCODE_CONFIG_CONTENT";
+    if (!environment_get(&plan->environment, variable))
+        environment_set(&plan->environment, variable, "{\"snapshot\":false}");
+}
+
 void agent_files_plan(const struct policy *policy, const struct project *project, struct plan *plan)
 {
     const struct settings *settings = policy_settings(policy);
@@ -84,4 +92,6 @@ void agent_files_plan(const struct policy *policy, const struct project *project
         return;
     move_bun_libraries("opencode", project, cache, plan);
     spare_opencode_a_download(project, plan);
+    if (plan->isolation == ISOLATION_FLAT)
+        turn_off_opencodes_snapshots(plan);
 }
