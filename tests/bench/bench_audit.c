@@ -40,7 +40,7 @@ static void write_command(struct audit_writer *writer, struct audit_event event,
                                .program = "/usr/bin/gcc",
                                .cwd = "/home/me/web" };
     audit_write_command(writer, &(struct audit_command){ event.command, 0, event.pid, &argv,
-                                                         request.program, request.cwd, false });
+                                                         request.program, request.cwd, false, 0 });
     event.request = &request;
     event.started = event.command;
     event.result = RESULT_PENDING;

@@ -110,6 +110,7 @@ SPARING = [
     (UNTRACKED, "git checkout -f"),
     (UNTRACKED, "git clean -n && git clean -fdxn && git clean --dry-run"),
     ("", "git read-tree -mu other && git read-tree -n --reset -u HEAD && git reset -q"),
+    ("", "git commit -qm run --allow-empty && git reset --soft HEAD~1 && git reset -q dirty"),
     ("", "git checkout-index -fa --prefix=export/ && git checkout-index -f clean"),
     ("", "echo run >clean && git rm -qrf clean sub && git rm -qf --cached dirty"),
     ("", "git mv -f dirty clean && git mv -f clean sub"),
