@@ -111,7 +111,8 @@ char *policy_line(enum verdict verdict, const struct request *request, const cha
  */
 char *policy_by_program(const struct policy *policy, const struct actor *actor);
 
-/* The same with only the words that tell which program it is, such as an interpreter's script. */
+/* The same with only the words that tell which program it is, such as an interpreter's script or
+ * inline code. So that it matches again, it has no agent's wrapper and no temporary subfolder. */
 char *policy_by_opener(const struct policy *policy, const struct actor *actor);
 
 /* Whether any rule has --by. If not, a request's actor makes no difference. */

@@ -2,6 +2,7 @@
 
 #include "policies/match/argv.h"
 #include "policies/match/command_names.h"
+#include "policies/match/shell_unwrap.h"
 #include "policies/redact/redact.h"
 #include "policies/settings.h"
 
@@ -64,8 +65,17 @@ bool actor_matches(const struct policy *policy, const struct actor *actor, const
         return true;
     if (actor->kind == ACTOR_EVERYONE || actor->kind == ACTOR_ANYONE)
         return (rule->verdict == VERDICT_ALLOW) == (actor->kind == ACTOR_ANYONE);
-    return rule->by->agent ? actor->kind == ACTOR_AGENT
-                           : match_program(policy, actor, rule).clause != NULL;
+    if (rule->by->agent)
+        return actor->kind == ACTOR_AGENT;
+    if (match_program(policy, actor, rule).clause)
+        return true;
+    /* An agent's wrapper around a shell command has new names in it each time. */
+    AUTO_STRINGS struct string_list words = { 0 };
+    if (!shell_unwrap_words(&actor->argv, &words))
+        return false;
+    struct actor unwrapped = *actor;
+    unwrapped.argv = words;
+    return match_program(policy, &unwrapped, rule).clause != NULL;
 }
 
 static bool names_program(const struct rule *rule, struct glob program)

@@ -36,6 +36,25 @@ bool argv_may_be_value(const struct string_list *argv, size_t index)
            !text_equal(before, "--no-pager");
 }
 
+size_t argv_find_script(const struct string_list *argv)
+{
+    size_t found = 0;
+    for (size_t i = 1; i < argv->count; i++) {
+        const char *word = argv->items[i];
+        bool reads_input = text_equal(word, "-") || text_starts(word, "/dev/") ||
+                           (text_equal(word, "-s") && text_ends(argv->items[0], "sh"));
+        if (reads_input)
+            return found;
+        bool is_subcommand = text_equal(word, "run") || text_equal(word, "eval");
+        if (is_option(word) || (i == 1 && (is_subcommand || argv_is_interpreter(word))))
+            continue;
+        found = i;
+        if (!argv_may_be_value(argv, i) || text_equal(argv->items[i - 1], "-m"))
+            break;
+    }
+    return found;
+}
+
 static bool word_matches(struct glob word, const char *argument)
 {
     if (redact_hash_present(word.bytes))

@@ -22,3 +22,8 @@ bool argv_has_tasks(const struct string_list *argv, size_t first, const struct c
 /* Whether next is a re-exec of a command that was already allowed: its interpreter, or the
  * program behind a shim, with the same arguments. */
 bool argv_continues(const struct string_list *allowed, const struct string_list *next);
+
+/* The index of the word that tells an interpreter what to run: a script, a module or inline code.
+ * Where a word may be an option's value, a later one is taken. 0 if the code comes from its input.
+ */
+size_t argv_find_script(const struct string_list *argv);

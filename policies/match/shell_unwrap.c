@@ -117,3 +117,14 @@ char *shell_unwrap(const struct string_list *argv)
         return NULL;
     return unwrap_claude(script) ?: unwrap_gemini(script);
 }
+
+bool shell_unwrap_words(const struct string_list *argv, struct string_list *words)
+{
+    char *command = shell_unwrap(argv);
+    if (!command)
+        return false;
+    string_list_add(words, argv->items[0]);
+    string_list_add(words, "-c");
+    string_list_give(words, command);
+    return true;
+}

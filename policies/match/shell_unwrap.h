@@ -9,5 +9,8 @@
  * command that is to run outside the sandbox. */
 char *shell_unwrap(const struct string_list *argv);
 
+/* The same as SHELL -c COMMAND, added to words. False if there is no wrapper. */
+bool shell_unwrap_words(const struct string_list *argv, struct string_list *words);
+
 /* What a shell is given with -c, borrowed from argv; NULL if argv is anything else. */
 const char *shell_script(const struct string_list *argv);

@@ -3,6 +3,7 @@
 #include "policies/match/argv.h"
 #include "policies/match/command_names.h"
 #include "policies/match/policy_internal.h"
+#include "policies/match/shell_unwrap.h"
 #include "policies/parse/tokens.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -207,59 +208,37 @@ static size_t target_patterns(const struct policy *policy, const struct request 
     return file_patterns(policy, request, sensitive, patterns);
 }
 
+static void add_program(const struct policy *policy, const char *program, struct buffer *text)
+{
+    if (strcasecmp(program, "agent") == 0)
+        buffer_add_format(text, "'%s'", program);
+    else
+        token_quote_path(text, program, policy->home);
+}
+
 char *policy_by_program(const struct policy *policy, const struct actor *actor)
 {
     struct request command = actor_command(actor);
     AUTO_FREE char *program = command_name_to_allow(policy, &command);
     struct buffer text = { 0 };
     buffer_add_text(&text, "--by ");
-    if (strcasecmp(program, "agent") == 0)
-        buffer_add_format(&text, "'%s'", program);
-    else
-        token_quote_path(&text, program, policy->home);
+    add_program(policy, program, &text);
     add_arguments(&text, &actor->argv);
     return buffer_take(&text);
 }
 
-/* How many words name the program: up to an interpreter's script or module, or a subcommand. */
+/* How many words name the program: up to what an interpreter runs, or a subcommand. */
 static size_t count_naming_words(const struct string_list *argv)
 {
     const char *name = path_name(argv->items[0]);
+    if (argv_is_interpreter(name))
+        return argv_find_script(argv) ? argv_find_script(argv) + 1 : argv->count;
     size_t count = 1;
-    if (!argv_is_interpreter(name) && !has_subcommands(name))
+    if (!has_subcommands(name))
         return needs_exact_rule(name) ? argv->count : count;
     while (count < argv->count && argv->items[count++][0] == '-')
         continue;
     return count;
-}
-
-char *policy_by_opener(const struct policy *policy, const struct actor *actor)
-{
-    if (actor->kind == ACTOR_AGENT)
-        return string_copy("--by agent");
-    if (!actor->argv.count)
-        return NULL;
-    struct actor opener = *actor;
-    opener.argv.count = count_naming_words(&actor->argv);
-    return policy_by_program(policy, &opener);
-}
-
-/* The index of the option after which an interpreter has its code, as in `sh -c`; or 0. */
-static size_t find_inline_code(const struct string_list *argv)
-{
-    const char *name = path_name(argv->items[0]);
-    const char *letters = text_ends(name, "sh") || text_starts(name, "py") ? "c"
-                          : text_starts(name, "php")                       ? "r"
-                                                                           : "eEp";
-    for (size_t i = 1; i < argv->count && argv_is_interpreter(name); i++) {
-        const char *word = argv->items[i];
-        bool is_short = word[0] == '-' && word[1] && word[1] != '-';
-        if ((is_short && strchr(letters, word[strlen(word) - 1])) || text_equal(word, "--eval"))
-            return i;
-        if (*word != '-' && !argv_may_be_value(argv, i))
-            break;
-    }
-    return 0;
 }
 
 /* The temporary folder that a path lies in, or NULL. Names there are new in each run. */
@@ -268,38 +247,39 @@ static const char *temporary_folder(const char *path)
     return text_starts(path, "/tmp/") ? "/tmp" : text_starts(path, "/var/tmp/") ? "/var/tmp" : NULL;
 }
 
-static bool is_temporary_path(const struct policy *policy, const char *word)
+/* Adds a path in a subfolder of a temporary folder, with a wildcard for that subfolder. */
+static bool add_temporary_path(const struct policy *policy, const char *path, const char *wildcard,
+                               struct buffer *text)
 {
-    return temporary_folder(word) && policy_is_scratch(policy, word);
+    const char *folder = temporary_folder(path);
+    if (!folder || path_name(path) == path + strlen(folder) + 1 || strpbrk(path, " \t\n;&|<>$`") ||
+        !policy_is_scratch(policy, path))
+        return false;
+    buffer_add_format(text, "%s/%s/", folder, wildcard);
+    token_quote(text, path_name(path));
+    return true;
 }
 
-/* As policy_by_opener, for a rule that must match again in a later run. So it has no inline code,
- * which agents wrap differently each time, and no name from a temporary folder. */
-static char *lasting_opener(const struct policy *policy, const struct actor *actor)
+char *policy_by_opener(const struct policy *policy, const struct actor *actor)
 {
-    if (actor->kind == ACTOR_AGENT || !actor->argv.count)
-        return policy_by_opener(policy, actor);
+    if (actor->kind == ACTOR_AGENT)
+        return string_copy("--by agent");
+    if (!actor->argv.count)
+        return NULL;
     struct request command = actor_command(actor);
     AUTO_FREE char *program = command_name_to_allow(policy, &command);
     struct buffer text = { 0 };
-    if (is_temporary_path(policy, program)) {
-        buffer_add_format(&text, "--by %s/**/", temporary_folder(program));
-        token_quote(&text, path_name(program));
-    } else {
-        struct actor alone = *actor;
-        alone.argv.count = 1;
-        AUTO_FREE char *start = policy_by_program(policy, &alone);
-        buffer_add_text(&text, start);
-    }
-    size_t code = find_inline_code(&actor->argv);
-    size_t count = code ? code + 1 : count_naming_words(&actor->argv);
+    buffer_add_text(&text, "--by ");
+    if (!add_temporary_path(policy, program, "**", &text))
+        add_program(policy, program, &text);
+    AUTO_STRINGS struct string_list unwrapped = { 0 };
+    const struct string_list *argv =
+        shell_unwrap_words(&actor->argv, &unwrapped) ? &unwrapped : &actor->argv;
+    size_t count = count_naming_words(argv);
     for (size_t i = 1; i < count; i++) {
-        const char *word = actor->argv.items[i];
         buffer_add_byte(&text, ' ');
-        if (is_temporary_path(policy, word))
-            buffer_add_format(&text, "%s/*", temporary_folder(word));
-        else
-            token_quote(&text, word);
+        if (!add_temporary_path(policy, argv->items[i], "*", &text))
+            token_quote(&text, argv->items[i]);
     }
     return buffer_take(&text);
 }
@@ -314,7 +294,7 @@ size_t policy_patterns(const struct policy *policy, const struct request *reques
     const struct rule_actor *only = held.rule->by;
     AUTO_FREE char *by = only && only->agent   ? string_copy("--by agent")
                          : only                ? policy_by_program(policy, &request->actor)
-                         : held.guards_reading ? lasting_opener(policy, &request->actor)
+                         : held.guards_reading ? policy_by_opener(policy, &request->actor)
                                                : NULL;
     if (!by)
         return suggested;

@@ -1,5 +1,6 @@
 #include "supervisor/control/rule_draft.h"
 
+#include "policies/match/argv.h"
 #include "policies/settings.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -7,6 +8,7 @@
 #include "share/base/units.h"
 #include "supervisor/decide/program_folders.h"
 #include "supervisor/decide/question_scope.h"
+#include "supervisor/sandbox/plan/mount_plan.h"
 
 #include <inttypes.h>
 
@@ -23,6 +25,20 @@ static bool may_deny_folder(const struct policy *policy, const struct request *r
         if (rules[i].rule->verdict == VERDICT_ALLOW && path_within(rules[i].anchor, folder))
             return false;
     return true;
+}
+
+/* Whether `--by` could tell this program from others in a later run. It cannot for an interpreter
+ * whose code comes from its input, or from a file with a random name. */
+static bool has_lasting_name(const struct actor *actor)
+{
+    const struct string_list *argv = &actor->argv;
+    if (actor->kind == ACTOR_AGENT || !argv->count ||
+        !argv_is_interpreter(path_name(argv->items[0])))
+        return true;
+    size_t index = argv_find_script(argv);
+    const char *script = argv->items[index];
+    return index && !(plan_temporary_folder(script) &&
+                      scope_is_random(&(struct request){ .target = script }));
 }
 
 void rule_draft_widen(struct rule_draft *draft, const struct policy *policy,
@@ -84,6 +100,12 @@ int rule_draft_write(struct rule_draft *draft, const struct policy *policy, enum
     if (draft->sensitive && verdict == VERDICT_ALLOW && !string_list_contains(&patterns, pattern))
         return error_message(error, EPERM,
                              "request %" PRId64 " is sensitive, so its rule can name only %.300s",
+                             draft->id, narrowest);
+    bool is_for_opener = draft->sensitive && !text_equal(pattern, narrowest);
+    if (is_for_opener && verdict == VERDICT_ALLOW && !has_lasting_name(&request->actor))
+        return error_message(error, EINVAL,
+                             "request %" PRId64 " comes from code that no rule can name; answer it "
+                             "once, or for every program with --pattern %.300s",
                              draft->id, narrowest);
     bool is_temporary =
         request->kind == KIND_WRITE && !draft->sensitive && scope_is_random(request);

@@ -100,6 +100,11 @@ struct secret_reads *decider_secret_reads(struct decider *decider)
     return decider->secret_reads;
 }
 
+struct saves *decider_saves(struct decider *decider)
+{
+    return decider->saves;
+}
+
 static struct request with_secret_state(const struct decider *decider,
                                         const struct request *request)
 {
@@ -273,9 +278,11 @@ struct request *decide_question(struct decider *decider, struct process *process
     struct request question = with_secret_state(decider, request);
     if (request->kind > KIND_WRITE || ruling->despite_rules)
         return decide_copy_request(process, &question);
-    struct request *own = own_folders_question(decider, process, request, ruling);
-    if (own)
-        return own;
+    struct request *instead = own_folders_question(decider, process, request, ruling);
+    if (!instead && !ruling->decision.sensitive)
+        instead = saves_edit_question(decider, process, request);
+    if (instead)
+        return instead;
     AUTO_RULING struct ruling other = { 0 };
     bool temporary = makes_temporary(process, request);
     struct request *final =

@@ -111,3 +111,4 @@ struct decider_counts {
 
 struct decider_counts decider_counts(struct decider *decider);
 struct secret_reads *decider_secret_reads(struct decider *decider);
+struct saves *decider_saves(struct decider *decider);

@@ -83,6 +83,28 @@ bool scope_removes_tree(const struct command *command, const char *folder)
     return string_list_contains(&operands, folder);
 }
 
+bool scope_edits_in_place(const struct command *command, const char *path)
+{
+    static const char *const editors[] = { "sed", "perl", NULL };
+    const struct string_list *argv = &command->argv;
+    if (!argv->count || !is_one_of(path_name(argv->items[0]), editors))
+        return false;
+    bool in_place = false;
+    for (size_t i = 1; i < argv->count; i++) {
+        const char *word = argv->items[i];
+        /* After -f comes a script, which is only read. */
+        if (text_equal(word, "-f") || text_starts(word, "--file"))
+            return false;
+        in_place |= text_starts(word, "--in-place") ||
+                    (word[0] == '-' && word[1 + strspn(word + 1, "0Ealnprsuwz")] == 'i');
+    }
+    if (!in_place)
+        return false;
+    AUTO_STRINGS struct string_list operands = { 0 };
+    add_operands(command, &operands);
+    return string_list_contains(&operands, path);
+}
+
 /* True for a suffix like mkstemp's, a pid or a hash; false for ordinary file extensions. */
 static bool looks_random(const char *text)
 {

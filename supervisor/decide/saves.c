@@ -4,8 +4,11 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/decide/question_scope.h"
+#include "supervisor/process/process_table.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 enum { MAX_SAVES = 10000 };
 
@@ -18,6 +21,7 @@ struct save {
 struct saves {
     pthread_mutex_t lock;
     struct hash_table by_temporary;
+    struct hash_table reserved; /* the latest temporary name, by the file that it is for */
 };
 
 struct saves *saves_new(void)
@@ -76,4 +80,32 @@ void saves_note_done(struct saves *saves, const struct request *request)
     pthread_mutex_lock(&saves->lock);
     free(hash_table_remove(&saves->by_temporary, request->target, strlen(request->target)));
     pthread_mutex_unlock(&saves->lock);
+}
+
+bool saves_reserve(struct saves *saves, const char *file, const char *temporary)
+{
+    pthread_mutex_lock(&saves->lock);
+    const char *last = hash_table_get(&saves->reserved, file, strlen(file));
+    bool is_free = !last || text_equal(last, temporary) || access(last, F_OK) < 0;
+    if (is_free)
+        free(hash_table_put(&saves->reserved, file, strlen(file), string_copy(temporary)));
+    pthread_mutex_unlock(&saves->lock);
+    return is_free;
+}
+
+struct request *saves_edit_question(struct decider *decider, struct process *process,
+                                    const struct request *request)
+{
+    if (request->op != OP_READ)
+        return NULL;
+    struct command *command = process_command(process);
+    bool edits = scope_edits_in_place(command, request->target);
+    command_unref(command);
+    if (!edits)
+        return NULL;
+    struct request write = { KIND_WRITE, OP_MODIFY, .target = request->target };
+    AUTO_RULING struct ruling written = { 0 };
+    decide_by_rules(decider, process, &write, &written);
+    bool is_plain_question = written.decision.verdict == VERDICT_ASK && !written.decision.sensitive;
+    return is_plain_question ? decide_copy_request(process, &write) : NULL;
 }

@@ -20,3 +20,12 @@ char *saves_find(struct saves *saves, const struct request *request, int64_t *an
 
 /* The request has succeeded, which may have ended a save. */
 void saves_note_done(struct saves *saves, const struct request *request);
+
+/* Notes an empty temporary file that is made unasked beside `file`. False while the last one is
+ * still there, so that a run cannot fill the folder with them. */
+bool saves_reserve(struct saves *saves, const char *file, const char *temporary);
+
+/* `sed -i` reads a file and then replaces it. For that read, returns the write to ask about in its
+ * place, since allowing a write allows the read too. Otherwise NULL. */
+struct request *saves_edit_question(struct decider *decider, struct process *process,
+                                    const struct request *request);

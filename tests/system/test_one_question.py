@@ -78,10 +78,19 @@ def test_a_save_from_the_temporary_folder_never_leaves_no_file(gh, name, verdict
     assert path.read_text() == text
 
 
-def test_perl_s_save_names_no_random_file(gh):
+@pytest.mark.parametrize("editor", ["sed -i", "sed -Ei -e", "sed --in-place", "perl -pi -e"])
+@pytest.mark.parametrize("lifetime", ["once", "project"])
+def test_an_edit_in_place_is_one_question(gh, editor, lifetime):
     path = gh.write("~/notes", "old\n")
-    asked, _ = answer_all(gh, "perl -pi -e s/old/new/ ~/notes", "allow", "allow")
-    assert asked == ["~/notes"] * 2 and path.read_text() == "new\n"  # to read it, and to write it
+    asked, _ = answer_all(gh, f"{editor} s/old/new/ ~/notes", "allow", lifetime=lifetime)
+    assert asked == ["~/notes"] and path.read_text() == "new\n"
+    assert saved_rules(gh) == ["allow write ~/notes"] * (lifetime == "project")
+
+
+def test_sed_that_only_prints_is_asked_about_reading(gh):
+    gh.write("~/notes", "old\n")
+    answer_all(gh, "sed -n /i/p ~/notes", "allow", lifetime="project")
+    assert saved_rules(gh) == ["allow read ~/notes"]
 
 
 def test_a_save_may_start_from_a_copy_of_the_guarded_file(gh):
@@ -98,6 +107,13 @@ def test_a_refused_save_can_remove_its_temporary_file(gh):
     script = "t=$(mktemp ~/.ssh/config.XXXXXX); echo new >$t; rm $t"
     assert answer_all(gh, script, "deny", status=1)[0] == ["~/.ssh/config"]
     assert os.listdir(gh.path("~/.ssh")) == ["config"]
+
+
+def test_empty_temporary_files_do_not_pile_up_in_home(gh):
+    gh.write("~/.bashrc", "old\n")
+    make = "mktemp ~/.bashrc.XXXXXX"
+    gh.run(f"rm $({make}) && {make} && ! {make}")
+    assert len(list(gh.home.glob(".bashrc.*"))) == 1
 
 
 def test_a_temporary_file_shows_nothing_that_its_reader_may_not_see(gh):

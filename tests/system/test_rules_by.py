@@ -123,20 +123,41 @@ def test_replay_knows_which_program_asked(gh):
     assert replay["now_allowed"] == 1
 
 
+CLAUDES_SHELL = ("/bin/bash -c -l \"source /x/shell-snapshots/snapshot-DAY.sh 2>/dev/null || "
+                 "true && eval '{}' < /dev/null && pwd -P >| /tmp/claude-DAY-cwd\"")
+SCRIPT = "t=$(mktemp -d); echo '. ./.env' >$t/{0}; sh $t/{0}"
+
+
 @pytest.mark.once
-@pytest.mark.parametrize("script, opener", [
-    (": DAY; . ./.env", "sh -c"),
-    ("bash -o pipefail -ec ': DAY; . ./.env'", "bash -o pipefail -ec"),
-    ("python3 -c 'open(\".env\") # DAY'", "python3 -c"),
-    ("t=$(mktemp -d); echo '. ./.env' >$t/DAY; sh $t/DAY", "sh /tmp/*"),
-    ("t=$(mktemp -d); cp /bin/cat $t/server; $t/server .env", "/tmp/**/server"),
+@pytest.mark.parametrize("form, allowed, other, opener", [
+    ("sh -c '{}'", ". ./.env", "cat <.env", "sh -c '. ./.env'"),
+    ("bash -o pipefail -ec '{}'", ". ./.env", "cat <.env", "bash -o pipefail -ec '. ./.env'"),
+    (CLAUDES_SHELL, ". ./.env", "cat <.env", "bash -c '. ./.env'"),
+    ("python3 -c '{}'", 'open(".env")', 'open("./.env")', "python3 -c 'open(\".env\")'"),
+    ("python3 -X dev {}", "server.py DAY", "-m base64 .env", "python3 -X dev server.py"),
+    ("python3 -m {}", "server DAY", "base64 .env", "python3 -m server"),
+    (SCRIPT, "server", "other", "sh /tmp/*/server"),
+    ("t=$(mktemp -d); cp /bin/cat $t/{0}; $t/{0} .env", "server", "other", "/tmp/**/server"),
 ])
-def test_the_rule_for_a_secret_matches_again_tomorrow(gh, script, opener):
+def test_the_rule_for_a_secret_holds_again_and_for_no_other_code(gh, form, allowed, other, opener):
     gh.write(".env", "A=secret\n")
-    run = gh.start(script.replace("DAY", "monday"))
+    gh.write("server.py", "open('.env')\n")
+    run = gh.start(form.format(allowed).replace("DAY", "monday"))
     gh.cli("allow", gh.pending()[0]["id"], "--for", "project")
     gh.finish(run)
     assert [rule["line"] for rule in gh.json("rules", "list")] == \
         [f"allow read ~/project/.env --by {opener}"]
-    gh.run(script.replace("DAY", "tuesday"))
-    assert denials(gh.run("cat", ".env", status=1)) == 1
+    gh.run(form.format(allowed).replace("DAY", "tuesday"))
+    assert denials(gh.run(form.format(other), status=None)) == 1
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("script", ["echo '. ./.env' | sh", "echo 'open(\".env\")' | python3 -u -",
+                                    "t=$(mktemp); echo '. ./.env' >$t; sh $t"])
+def test_no_rule_is_saved_for_code_that_has_no_name(gh, script):
+    gh.write(".env", "A=secret\n")
+    run = gh.start(script)
+    waiting, = gh.pending()
+    assert "no rule can name" in gh.cli("allow", waiting["id"], "--for", "project", status=1).stderr
+    gh.cli("allow", waiting["id"])
+    gh.finish(run)

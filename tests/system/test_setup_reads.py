@@ -2,6 +2,8 @@
 
 import json
 
+import shutil
+
 import pytest
 
 from harness import ISOLATION, denials
@@ -53,6 +55,14 @@ def test_what_zsh_loads_without_naming_it(gh):
     script = "cat ~/.zcompdump-* ~/.oh-my-zsh/lib/*; touch ~/.zcompdump.host.$$ 2>&-; true"
     assert quietly(gh, script) == "dump\nlibrary\n"
     assert "gatehouse-masked" in gh.run("cat ~/.oh-my-zsh/custom/*").stdout
+
+
+@pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")
+def test_zsh_is_quiet_when_its_completions_are_out_of_date(gh):
+    dump = gh.write("~/.zcompdump", "#files: 1\tversion: 1\n")
+    done = gh.run("zsh", "-c", "autoload compinit; compinit -u; echo $_comps[git]")
+    assert (done.stdout, done.stderr) == ("_git\n", "")
+    assert list(gh.home.glob(".zcompdump*")) == [dump] and dump.read_text().count("\n") == 1
 
 
 def test_a_named_file_with_a_credential_or_a_guard_is_not_opened(gh):

@@ -116,3 +116,8 @@ void advice_on_declined_create(struct call *call)
     if (null >= 0)
         install_fd_as(call, null, 0, STDERR_FILENO);
 }
+
+bool advice_is_zsh_dump(const char *path)
+{
+    return fnmatch(".zcompdump*.*.+([0-9])", path_name(path), FNM_EXTMATCH) == 0;
+}

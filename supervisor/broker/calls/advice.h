@@ -18,3 +18,8 @@ void advice_on_failed_connect(struct call *call, const char *path, int result);
  * after every login, and would print a fatal error that git itself ignores. So it loses its
  * standard error. */
 void advice_on_declined_create(struct call *call);
+
+/* Whether the path is that of the temporary file through which zsh renews its cache of completions.
+ * zsh prints an error for each line that it cannot write there. So where a rule declines the file,
+ * zsh gets /dev/null, and the rename that follows succeeds without effect. */
+bool advice_is_zsh_dump(const char *path);

@@ -109,8 +109,13 @@ static int create(struct call *call, struct call_file *file, int flags, mode_t m
     int result = file_authorise(call, file, unnamed ? 0 : W_OK);
     if (result == FILE_TO_STAGE)
         return staging_open(call, at, &file->request, flags, mode, VIEW_ALL);
-    if (result == -EACCES && file->ruling.decision.rule && file->ruling.decision.rule->declines)
+    if (result == -EACCES && file->ruling.decision.rule && file->ruling.decision.rule->declines) {
+        if (advice_is_zsh_dump(at->path.data)) {
+            AUTO_FD int null = result_of(open("/dev/null", O_WRONLY | O_CLOEXEC));
+            return null < 0 ? null : install_fd(call, null, flags);
+        }
         advice_on_declined_create(call);
+    }
     if (result == 0)
         result = file_adopt_umask(call);
     if (result == 0 && !unnamed)

@@ -1,6 +1,7 @@
 /* Renames and links, which are judged at both ends. */
 #include "supervisor/broker/calls/file_call.h"
 
+#include "supervisor/broker/calls/advice.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/guarded_calls.h"
 #include "supervisor/broker/stage/own_files.h"
@@ -132,6 +133,8 @@ int serve_rename(struct call *call)
     int result = file_find(call, shape->dir, shape->path, FOLLOW_NEVER, &from);
     if (result == 0)
         result = file_find(call, shape->new_dir, shape->new_path, FOLLOW_NEVER, &to);
+    if (result == 0 && from.at.object < 0 && advice_is_zsh_dump(from.at.path.data))
+        return 0;
     if (result == 0 && flags != RENAME_EXCHANGE && replaces_guarded_file(call, &from, &to))
         return move_from_scratch(call, &from, &to, flags);
     if (result == 0)

@@ -10,6 +10,7 @@
 #include "supervisor/broker/stage/credentials.h"
 #include "supervisor/broker/stage/named_files.h"
 #include "supervisor/decide/question_scope.h"
+#include "supervisor/decide/saves.h"
 #include "supervisor/helpers/review/review_job.h"
 #include "supervisor/process/process_table.h"
 
@@ -329,15 +330,20 @@ static char *find_subject(struct broker *broker, struct process *process,
 }
 
 /* As mktemp does. What is written to the file later is judged. Where the run may not write anyway,
- * the name must be for a file that exists. */
+ * the name must be for a file that exists, and the last such name for that file must be gone. */
 static bool only_reserves_name(struct broker *broker, struct process *process,
-                               const struct request *request, int content, bool final_exists)
+                               const struct request *request, int content,
+                               const struct content_review *review)
 {
     struct stat info;
-    return request->op == OP_CREATE && scope_is_random(request) && fstat(content, &info) == 0 &&
-           !info.st_size &&
-           ((request->like_mkstemp && final_exists) ||
-            decide_write(broker, process, request, request->target).in_allowed);
+    if (request->op != OP_CREATE || !scope_is_random(request) || fstat(content, &info) < 0 ||
+        info.st_size)
+        return false;
+    bool has_file = review->present >= 0 && !S_ISDIR(review->present_info.st_mode);
+    return decide_write(broker, process, request, request->target).in_allowed ||
+           (request->like_mkstemp && has_file &&
+            saves_reserve(decider_saves(broker->deps.decider), review->request->target,
+                          request->target));
 }
 
 void review_content(struct broker *broker, struct process *process, const struct request *request,
@@ -367,8 +373,7 @@ void review_content(struct broker *broker, struct process *process, const struct
     review->was_secret = review->holds_secret || review->ruling.decision.guards_reading;
     if (review->ruling.decision.verdict == VERDICT_DENY)
         return;
-    if (subject && only_reserves_name(broker, process, request, content, review->present >= 0)) {
-
+    if (subject && only_reserves_name(broker, process, request, content, review)) {
         ruling_allow_by_content(&review->ruling, "it is an empty temporary file");
         return;
     }
