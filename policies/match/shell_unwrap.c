@@ -6,7 +6,7 @@
 
 #include <openssl/sha.h>
 
-#define PLAIN "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./"
+#define PLAIN "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./@"
 
 /* Claude Code's long step that cleans LD_LIBRARY_PATH, known by its SHA-256. */
 enum { LONG_STEP_SIZE = 878 };
@@ -59,10 +59,23 @@ static bool read_quoted(const char **text, struct buffer *word)
     }
 }
 
+/* It sources a snapshot of the user's shell or, where it could save none, is a login shell. */
+static bool skip_claude_start(const char **script)
+{
+    const char *snapshot = strstr(*script, "/shell-snapshots/snapshot-");
+    if (snapshot && skip(script, "source % 2>/dev/null || true && "))
+        return snapshot < *script;
+    return skip(script,
+                "${BASH_VERSINFO+false}${ZSH_VERSION+false} || { "
+                "\\builtin [ \"$PWD\" = \"${__CLAUDE_CC_RETURN_TO-}\" ] || "
+                "\\builtin [ ! -d \"${__CLAUDE_CC_RETURN_TO-}\" ] || "
+                "\\builtin cd -P -- \"$__CLAUDE_CC_RETURN_TO\" >/dev/null || \\builtin exit 126; "
+                "\\builtin unset -v __CLAUDE_CC_RETURN_TO; }; ");
+}
+
 static char *unwrap_claude(const char *script)
 {
-    const char *snapshot = strstr(script, "/shell-snapshots/snapshot-");
-    if (!snapshot || !skip(&script, "source % 2>/dev/null || true && ") || snapshot > script)
+    if (!skip_claude_start(&script))
         return NULL;
     while (skip(&script, "\\builtin shopt -u extglob failglob 2>/dev/null || true && ") ||
            skip(&script, "shopt -u extglob 2>/dev/null || true && ") ||
@@ -70,7 +83,8 @@ static char *unwrap_claude(const char *script)
                          "NO_MAGIC_EQUAL_SUBST NO_RC_QUOTES NO_EQUALS 2>/dev/null || true && ") ||
            skip(&script, "{ \\builtin unalias -- '%'; \\builtin unset -f -- '%'; } >/dev/null 2>&1 "
                          "|| true && ") ||
-           skip_long_step(&script))
+           skip(&script, "{ { \\builtin echo % >| /proc/self/coredump_filter; } 2>/dev/null || :; } && ") ||
+ skip_long_step(&script))
         continue;
     AUTO_BUFFER struct buffer command = { 0 };
     if (!skip(&script, "eval ") || !read_quoted(&script, &command))
@@ -97,8 +111,45 @@ static bool is_system_shell(const char *program)
 {
     if (!skip(&program, "/usr/bin/"))
         skip(&program, "/bin/");
-    return text_equal(program, "bash") || text_equal(program, "zsh");
+    return text_equal(program, "bash") || text_equal(program, "zsh") || text_equal(program, "sh");
 }
+
+/* Codex saves some variables, sources a snapshot of the user's shell, and restores them. */
+static bool skip_codex_line(const char **script)
+{
+    static const char *const lines[] = {
+        "\n",
+        "fi\n",
+        "__CODEX_SNAPSHOT_%=\"${%+x}\"\n",
+        "__CODEX_SNAPSHOT_%=\"${%}\"\n",
+        "if [ -n \"${%}\" ]; then\n",
+        "if [ -n \"$%\" ] || [ -n \"${%+x}\" ]; then\n",
+        "  if [ -z \"${%+x}\" ] || [ \"${%}\" != \"${%}\" ]; then export %=\"${%}\"; else export %; fi\n",
+        "else builtin unset % 2>/dev/null || command unset %; fi\n",
+        "builtin unset % % 2>/dev/null || command unset % %\n",
+        "if [ -n \"${PATH:-}\" ]; then export PATH='%':\"$PATH\"; else export PATH='%'; fi\n",
+    };
+    for (size_t i = 0; i < COUNT_OF(lines); i++)
+        if (skip(script, lines[i]))
+            return true;
+    const char *snapshot = strstr(*script, "/shell_snapshots/");
+    return snapshot && snapshot < strchrnul(*script, '\n') &&
+           skip(script, "if . '%' >/dev/null 2>&1; then :; fi\n");
+}
+
+static char *unwrap_codex(const char *script)
+{
+    if (!text_starts(script, "__CODEX_SNAPSHOT_"))
+        return NULL;
+    while (skip_codex_line(&script))
+        continue;
+    AUTO_BUFFER struct buffer shell = { 0 }, command = { 0 };
+    bool whole = skip(&script, "exec ") && read_quoted(&script, &shell) &&
+                 is_system_shell(shell.data) && skip(&script, " -c ") &&
+                 read_quoted(&script, &command) && !*script;
+    return whole ? buffer_take(&command) : NULL;
+}
+
 
 const char *shell_script(const struct string_list *argv)
 {
@@ -112,10 +163,15 @@ const char *shell_script(const struct string_list *argv)
 
 char *shell_unwrap(const struct string_list *argv)
 {
-    const char *script = shell_script(argv);
-    if (!script || !is_system_shell(argv->items[0]))
+    /* Codex starts the shell by way of a copy of itself, whose last words are the shell's. */
+    struct string_list shell = *argv;
+    if (argv->count > 5 && text_equal(argv->items[0], "/proc/self/exe") &&
+        text_equal(argv->items[1], "--codex-run-as-process-setup"))
+        shell = (struct string_list){ argv->items + argv->count - 3, 3 };
+    const char *script = shell_script(&shell);
+    if (!script || !is_system_shell(shell.items[0]))
         return NULL;
-    return unwrap_claude(script) ?: unwrap_gemini(script);
+    return unwrap_claude(script) ?: unwrap_gemini(script) ?: unwrap_codex(script);
 }
 
 bool shell_unwrap_words(const struct string_list *argv, struct string_list *words)

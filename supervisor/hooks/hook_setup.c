@@ -73,7 +73,7 @@ static bool claude_may_refuse_plugins(const struct plan *plan)
 }
 
 /* A plugin and not --settings, of which only the last counts. */
-static bool plan_claude(struct plan *plan)
+static bool plan_claude(struct plan *plan, size_t unused)
 {
     if (claude_may_refuse_plugins(plan))
         return false;
@@ -84,7 +84,7 @@ static bool plan_claude(struct plan *plan)
     return true;
 }
 
-static bool plan_gemini(struct plan *plan)
+static bool plan_gemini(struct plan *plan, size_t unused)
 {
     for (const struct embedded_file *file = embedded_files; file->path; file++)
         if (text_ends(file->path, "/gemini_preload.cjs"))
@@ -154,23 +154,37 @@ static bool plan_codex(struct plan *plan, size_t at)
     return true;
 }
 
+static const struct {
+    const char *program;
+    bool (*plan)(struct plan *plan, size_t arguments_at);
+} agents[] = { { "claude", plan_claude }, { "codex", plan_codex }, { "gemini", plan_gemini } };
+
+bool hook_setup_knows(const char *program)
+{
+    for (size_t i = 0; i < COUNT_OF(agents); i++)
+        if (text_equal(agents[i].program, program))
+            return true;
+    return false;
+}
+
+static bool has_profile(const struct settings *settings, const char *program)
+{
+    for (size_t i = 0; i < settings->agent_count; i++)
+        if (text_equal(settings->agents[i].program, program))
+            return true;
+    return false;
+}
+
+/* A command that names no agent may be a script that starts one. Variables reach it there. */
 bool hook_setup_plan(const struct settings *settings, const struct agent_setting *named,
                      size_t arguments_at, struct plan *plan)
 {
     bool planned = false;
-    AUTO_STRINGS struct string_list seen = { 0 };
-    for (size_t i = 0; i < settings->agent_count && !settings->no_hooks; i++) {
-        const char *program = settings->agents[i].program;
-        if (string_list_contains(&seen, program) ||
-            (named && (!arguments_at || !text_equal(named->program, program))))
-            continue;
-        string_list_add(&seen, program);
-        if (text_equal(program, "claude"))
-            planned |= plan_claude(plan);
-        else if (text_equal(program, "gemini"))
-            planned |= plan_gemini(plan);
-        else if (text_equal(program, "codex"))
-            planned |= plan_codex(plan, arguments_at);
+    for (size_t i = 0; i < COUNT_OF(agents) && !settings->no_hooks; i++) {
+        const char *program = agents[i].program;
+        if (named ? arguments_at && text_equal(named->program, program)
+                  : has_profile(settings, program))
+            planned |= agents[i].plan(plan, arguments_at);
     }
     return planned;
 }

@@ -10,8 +10,15 @@
 #define HOOK_PATH "/dev/gatehouse-hook"
 #define HOOK_COMMAND ": 3>" HOOK_PATH
 
+/* Claude Code runs a plugin's hook only once it has made this folder for the plugin, in the user's
+ * home. Ours needs none, so the broker reports success and makes nothing. */
+#define HOOK_PLUGIN_DATA "/plugins/data/gatehouse-inline"
+
 /* Adds to the plan's arguments, environment and folder. `named` is the agent that the command
  * names, or NULL. Its options go in at that index of argv, unless that is 0. Returns whether an
  * agent of the run will call hooks. */
 bool hook_setup_plan(const struct settings *settings, const struct agent_setting *named,
                      size_t arguments_at, struct plan *plan);
+
+/* Whether the program is one of those three. */
+bool hook_setup_knows(const char *program);

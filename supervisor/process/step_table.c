@@ -162,14 +162,14 @@ static struct run_step *begin_command_step(struct steps *steps, const struct str
     return step;
 }
 
-/* What an agent with hooks starts unannounced is its housekeeping, and so is all that is on the way
- * from a package runner to the agent. */
+/* What a known agent, or any with hooks, starts outside a tool call is its housekeeping. So is all
+ * that is on the way from a package runner to the agent. */
 static bool commands_are_steps(const struct steps *steps, enum role role)
 {
     const struct steps_deps *deps = &steps->deps;
     if (deps->agent_was_named)
-        return !steps->heard_hook && !deps->has_hooks && role != ROLE_LAUNCHER;
-    return role == ROLE_LAUNCHER || !(steps->heard_hook || (deps->has_hooks && role == ROLE_AGENT));
+        return !steps->heard_hook && !deps->known_agent && role != ROLE_LAUNCHER;
+    return role == ROLE_LAUNCHER || !(steps->heard_hook || (deps->known_agent && role == ROLE_AGENT));
 }
 
 struct run_step *steps_for_program(struct steps *steps, const struct step_start *start)

@@ -19,7 +19,8 @@ struct steps_deps {
     const char *workspace;
     const char *agent;    /* its profile's name, or NULL */
     bool agent_was_named; /* by the run's command, which is no script that starts it */
-    bool has_hooks;       /* the agent has been told to call them */
+    bool has_hooks; /* the agent has been told to call them */
+    bool known_agent; /* the shell code around its tools' commands can be recognised */
     bool no_prompts;      /* `prompts off` */
 };
 

@@ -31,9 +31,10 @@ def codex(gh, url):
     gh.env.update(OPENAI_BASE_URL=url, OPENAI_API_KEY="made-up")
     provider = f"{{name='m',base_url='{url}/v1',env_key='OPENAI_API_KEY',wire_api='responses'}}"
     settings = ["model_provider=m", f"model_providers.m={provider}", "analytics.enabled=false",
-                "check_for_update_on_startup=false", "features.plugins=false"]
+                "check_for_update_on_startup=false", "features.plugins=false",
+                'notice.model_migrations={"gpt-5.5"="gpt-6-sol"}']
     options = [word for setting in settings for word in ("-c", setting)]
-    return ["codex", "exec", "-m", "mock", *options, "Do the task."]
+    return ["codex", "exec", "-m", "gpt-5.5", *options, "Do the task."]
 
 
 def gemini(gh, url):
@@ -224,10 +225,9 @@ def test_an_install_script_gets_nothing_of_the_agents(gh, agent, start):
         {str(login), str(transcript), f"localhost:{port}"}
 
 
-@every_agent
-def test_works_unasked_in_a_terminal(gh, agent, monkeypatch):
-    monkeypatch.setattr("screen.TIMEOUT", 240)
-    name, *words = agent(["printenv >made"])
+def interactively(gh, command):
+    """The same command for a terminal, with the agent's first-use questions answered."""
+    name, *words = command
     if name == "claude":
         words = words[1:]
         gh.write("~/.claude.json", json.dumps({
@@ -241,8 +241,15 @@ def test_works_unasked_in_a_terminal(gh, agent, monkeypatch):
         words[0] = "--prompt"
     else:
         words[0] = "-i"
-    screen = Screen(gh, *gh.run_words([name, *words], flags=["--auto", "--on-ask", "deny"]))
-    if name == "copilot":
+    return [name, *words]
+
+
+@every_agent
+def test_works_unasked_in_a_terminal(gh, agent, monkeypatch):
+    monkeypatch.setattr("screen.TIMEOUT", 240)
+    command = interactively(gh, agent(["printenv >made"]))
+    screen = Screen(gh, *gh.run_words(command, flags=["--auto", "--on-ask", "deny"]))
+    if command[0] == "copilot":
         screen.wait("remember this folder")
         screen.keys("2")
     screen.wait("Script finished.")

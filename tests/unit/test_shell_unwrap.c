@@ -11,6 +11,13 @@
     "shopt -u promptvars nullglob extglob nocaseglob dotglob; _bgpids_file=/tmp/g/bgpids.tmp\n(\n" \
     "  trap 'jobs -p > \"$_bgpids_file\"' EXIT\n"
 #define GEMINI_END "\n)\n__code=$?\nexit $__code"
+#define CODEX "__CODEX_SNAPSHOT_OVERRIDE_0=\"${A-}\"\n\n" \
+    "if . '/h/.codex/shell_snapshots/1.sh' >/dev/null 2>&1; then :; fi\n"
+#define CLAUDE_LOGIN "${BASH_VERSINFO+false}${ZSH_VERSION+false} || { \\builtin [ \"$PWD\" = " \
+    "\"${__CLAUDE_CC_RETURN_TO-}\" ] || \\builtin [ ! -d \"${__CLAUDE_CC_RETURN_TO-}\" ] || " \
+    "\\builtin cd -P -- \"$__CLAUDE_CC_RETURN_TO\" >/dev/null || \\builtin exit 126; " \
+    "\\builtin unset -v __CLAUDE_CC_RETURN_TO; }; " \
+    "{ { \\builtin echo 0x33 >| /proc/self/coredump_filter; } 2>/dev/null || :; } && "
 
 static char *fold(char *shell, char *script)
 {
@@ -22,6 +29,10 @@ static void known_wrappers_fold(void **state)
     AUTO_FREE char *claude = fold("/bin/bash", CLAUDE "eval 'echo '\"'\"'a'\"'\"''" CLAUDE_END);
     AUTO_FREE char *gemini = fold("bash", GEMINI "make\nls" GEMINI_END);
     AUTO_FREE char *zsh = fold("/usr/bin/zsh", CLAUDE ZSH_OPTIONS QUIETLY "eval 'ls'" CLAUDE_END);
+    AUTO_FREE char *codex = fold("/bin/sh", CODEX "exec '/bin/sh' -c 'ls -l'");
+    AUTO_FREE char *login = fold("bash", CLAUDE_LOGIN "eval 'ls'" CLAUDE_END);
+    assert_string_equal(login, "ls");
+    assert_string_equal(codex, "ls -l");
     assert_string_equal(zsh, "ls");
     assert_string_equal(claude, "echo 'a'");
     assert_string_equal(gemini, "make\nls");
@@ -37,6 +48,10 @@ static void nothing_else_is_hidden(void **state)
     assert_null(fold("bash", GEMINI "ls" GEMINI_END "; rm x"));
     assert_null(fold("zsh", CLAUDE ZSH_OPTIONS " RC_QUOTES" QUIETLY "eval 'ls'" CLAUDE_END));
     assert_null(fold("zsh", CLAUDE ZSH_OPTIONS "; rm x" QUIETLY "eval 'ls'" CLAUDE_END));
+    assert_null(fold("sh", CODEX "rm x\nexec '/bin/sh' -c 'ls'"));
+    assert_null(fold("sh", CODEX "exec './sh' -c 'ls'"));
+    assert_null(fold("sh", CODEX "exec '/bin/sh' -c 'ls' $(rm x)"));
+    assert_null(fold("sh", CODEX "if . 'x.sh' >/dev/null 2>&1; then :; fi\nexec '/bin/sh' -c 'ls'"));
     assert_null(fold("bash", "ls"));
 }
 

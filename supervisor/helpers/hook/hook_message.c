@@ -105,10 +105,17 @@ static bool says_waiting(struct json_object *message)
                     text_equal(type, "ToolPermission"));
 }
 
+/* Codex reports what a subagent is told as a prompt, and Claude Code a background task's end. */
+static bool is_users_prompt(struct json_object *message)
+{
+    return !first_text(message, KEYS("agent_id")) &&
+           !text_starts(json_get_name(message, "prompt") ?: "", "<task-notification>");
+}
+
 void hook_message_flatten(struct json_object *message, struct buffer *parts)
 {
     const struct hook_event *event = hook_event_find(json_get_name(message, "hook_event_name"));
-    if (!event || (event->action == HOOK_IDLE && !says_waiting(message)))
+    if (!event || (event->action == HOOK_IDLE && !says_waiting(message)) || (event->action == HOOK_PROMPT && !is_users_prompt(message)))
         return;
     struct json_object *input = json_get(message, "tool_input", json_type_object);
     const char *tool = json_get_name(message, "tool_name");
