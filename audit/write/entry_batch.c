@@ -5,14 +5,18 @@
 
 #include <stddef.h>
 
-/* The table then takes 16 MB. Further reads are counted only within a batch, as changes are. */
+/* The table then takes 20 MB. Further reads are counted only within a batch, as changes are. */
 enum { MAX_READS = 250000, FIRST_READ_SLOTS = 256 };
+
+/* Enough for the files that a step looks at, while a search of the whole project adds little. */
+enum { MAX_REREADS_A_STEP = 25 };
 
 /* A routine read that has its entry. */
 struct known_read {
     struct read_key key;
     int64_t seq;     /* 0 in an empty slot */
-    uint32_t batch;  /* the last that counts a repeat of it, from 1, */
+    int64_t step; /* of that entry */
+    uint32_t batch; /* the last that counts a repeat of it, from 1, */
     uint32_t offset; /* and where in that */
 };
 
@@ -96,6 +100,19 @@ static int64_t coalesce(struct entry_batch *batch, const struct audit_entry *ent
     return 0;
 }
 
+/* Whether a read that an earlier step has made gets an entry in this step too. */
+static bool admit_reread(struct entry_batch *batch, const struct known_read *read,
+                         const struct built_entry *built)
+{
+    int64_t step = built->entry.step;
+    if (!built->for_each_step || read->step == step)
+        return false;
+    struct step_rereads *rereads = &batch->rereads[step % COUNT_OF(batch->rereads)];
+    if (rereads->step != step)
+        *rereads = (struct step_rereads){ step, 0 };
+    return ++rereads->count <= MAX_REREADS_A_STEP;
+}
+
 int64_t entry_batch_add(struct entry_batch *batch, struct built_entry *built)
 {
     struct audit_entry *entry = &built->entry;
@@ -103,18 +120,19 @@ int64_t entry_batch_add(struct entry_batch *batch, struct built_entry *built)
     if (routine && batch->read_count >= batch->read_slots / 2)
         grow_reads(batch);
     struct known_read *read = routine ? find_read(batch, &built->read_key) : NULL;
-    if (read && read->seq) {
+    bool known = read && read->seq;
+    if (known && !admit_reread(batch, read, built)) {
         count_read(batch, read, entry);
         return read->seq;
     }
-    bool remembered = read && batch->read_count < MAX_READS;
+    bool remembered = known || (read && batch->read_count < MAX_READS);
     int64_t earlier = built->coalesces && !remembered ? coalesce(batch, entry) : 0;
     if (earlier)
         return earlier;
     entry->seq = ++batch->seq;
     if (remembered) {
-        *read = (struct known_read){ built->read_key, .seq = entry->seq };
-        batch->read_count++;
+        *read = (struct known_read){ built->read_key, .seq = entry->seq, .step = entry->step };
+        batch->read_count += !known;
     }
     if (!(entry->flags & ENTRY_KIND(KIND_READ)))
         batch->last_change = entry->seq;

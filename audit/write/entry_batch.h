@@ -18,6 +18,12 @@ struct entry_batch {
     size_t read_slots;
     size_t read_count;
     uint32_t slots[BATCH_SLOTS]; /* by hash, 1 + the offset of another entry that may be repeated */
+
+    /* For the latest steps, by number. */
+    struct step_rereads {
+        int64_t step;
+        size_t count;
+    } rereads[64];
 };
 
 /* Returns the entry's seq, or that of the earlier entry in which it was counted. */

@@ -65,8 +65,8 @@ static void describe_answer(const struct string_list *secrets, struct built_entr
     extra_set_int(&built->extra, "waited_ms", event->waited_ms);
 }
 
-/* Each step's reads of the project's own files are worth a record. Libraries and git's internals
- * would only repeat thousands of entries for every step. */
+/* Which of the project's own files a step has read is worth a record. Libraries and git's internals
+ * would only repeat themselves in every step. */
 static bool is_recorded_for_each_step(const char *path, const char *workspace)
 {
     if (!path_within(path, workspace))
@@ -83,8 +83,8 @@ static void set_read_key(struct built_entry *built, const char *program, const c
     struct audit_entry common = built->entry;
     common.pid = common.ref = common.count = 0;
     common.flags &= ~ENTRY_TAINTED;
-    if (common.step && !is_recorded_for_each_step(common.target, workspace))
-        common.step = 0;
+    common.step = 0;
+    built->for_each_step = built->entry.step && is_recorded_for_each_step(common.target, workspace);
     struct hash_chain hash = { 0 };
     uint64_t seed = keyed_hash(program, strlen(program));
     memcpy(hash.head, &seed, sizeof seed);

@@ -62,6 +62,15 @@ def test_each_step_has_its_own_reads_of_the_project(gh):
     assert len(gh.log("--kind", "read", "--match", "/libc.so", "--step", "2")) == 0
 
 
+def test_searching_the_project_again_adds_few_rows(gh):
+    for number in range(100):
+        gh.write(f"src/{number}")
+    gh.run("cat src/*; cat src/*; true")
+    reads = gh.log("--kind", "read", "--match", f"{gh.path('src')}/")
+    assert [event["step"] for event in reads] == [1] * 100 + [2] * 25
+    assert sum(event["count"] for event in reads) == 200
+
+
 def test_a_held_command_is_one_step_and_its_question_names_it(gh):
     run = gh.start("true; /bin/true; touch a; true", rules=["ask exec touch"])
     [request] = gh.pending()
@@ -208,6 +217,47 @@ def test_a_bad_message_costs_only_itself(gh):
             command("sh", "-c", ": 3>/dev/gatehouse-hook", input=message, check=True)
         step("touch a")"""))
     assert changes(gh) == {"a": 1} and not gh.log("--kind", "note")
+
+
+def test_a_flood_of_prompts_is_cut_off(gh):
+    gh.write("message", json.dumps({"hook_event_name": "UserPromptSubmit", "prompt": "x " * 4096}))
+    done = gh.run(*as_agent(gh, """
+        os.dup2(os.open("message", os.O_RDONLY), 0)
+        for _ in range(1500):
+            os.lseek(0, 0, os.SEEK_SET)
+            open("/dev/gatehouse-hook", "w").close()
+        open("made", "w")"""))
+    [counted] = gh.json("sql", "SELECT count(*) AS prompts FROM prompts")
+    assert 500 < counted["prompts"] < 1500 and "made" in changes(gh)
+    assert done.stderr.count("report more than can be recorded") == 1
+
+
+def test_a_slow_hook_holds_up_nothing_else(gh):
+    gh.run(*as_agent(gh, """
+        slow = subprocess.Popen(["sh", "-c", ": 3>/dev/gatehouse-hook"], stdin=subprocess.PIPE)
+        step("touch a")
+        assert slow.wait() == 0"""))
+    assert changes(gh) == {"a": 1} and not gh.log("--kind", "note")
+
+
+def test_claude_gets_no_plugin_where_it_would_refuse_to_start(gh):
+    def plugins(**options):
+        code = "print(os.environ.get('CLAUDE_CODE_PLUGIN_DIRS', ''))"
+        return gh.run(*as_agent(gh, code), **options).stdout.strip()
+
+    assert re.fullmatch("/mine:/dev/shm/.*", plugins(env={"CLAUDE_CODE_PLUGIN_DIRS": "/mine"}))
+    assert plugins(rules=["hooks off"]) == ""
+    gh.write("~/.claude/remote-settings.json", '{"disableSideloadFlags": true}')
+    assert plugins() == ""
+
+
+def test_codex_keeps_the_users_own_hook_options(gh):
+    stand_in_agent.install(gh, stand_in_agent.CODEX)
+    code = "print(sys.argv[1:-1])"
+    ours = gh.run("codex", "exec", code).stdout
+    assert "hooks.PreToolUse" in ours and "trusted_hash" in ours and "bypass" not in ours
+    assert "trusted_hash" not in gh.run("codex", "-c", "hooks.Stop=[]", code).stdout
+    assert "hooks" not in gh.json("sql", "SELECT command FROM runs")[0]["command"]
 
 
 def test_the_hook_asks_nothing_and_allows_nothing(gh):
