@@ -273,6 +273,6 @@ struct steps *prepare_steps(const struct prepared *prepared, const struct audit_
                                            .agent = agent ? agent->profile : NULL,
                                            .agent_was_named = prepared->agent,
                                            .has_hooks = prepared->has_hooks,
-.known_agent = agent && hook_setup_knows(agent->program),
+                                           .known_agent = agent && hook_setup_knows(agent->program),
                                            .no_prompts = settings->no_prompts });
 }

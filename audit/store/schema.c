@@ -165,9 +165,12 @@ static const char views[] =
     COLUMN("s", "tool") "s.target AS summary,"
     COLUMN("s", "intent") COLUMN("s", "subagent") COLUMN("s", "source")
     "e.result," COLUMN("e", "status") TIME("e.time_ms") " AS ended, e.time_ms AS ended_ms,"
-    /* Allowed writes that did not fail, and are neither scratch nor to a device. */
-    "(SELECT json_group_array(DISTINCT target)" OF_STEP "facts & 33587202 = 32770"
-    " AND coalesce(result, 'ok') = 'ok' AND target NOT GLOB '/dev/*' AND target NOT GLOB '/proc/*')"
+    /* Allowed writes that did not fail, and are neither scratch nor to a device. A name that the
+     * step first creates (bit 32) and at last deletes (34) or renames away (35, not 26) is left out. */
+    "(SELECT json_group_array(target) FROM (SELECT target" OF_STEP "facts & 33587202 = 32770"
+    " AND coalesce(result, 'ok') = 'ok' AND target NOT GLOB '/dev/*' AND target NOT GLOB '/proc/*'"
+    " GROUP BY target HAVING min(id) IS NOT min(id) FILTER (WHERE facts >> 32 & 1)"
+    " OR max(id) IS NOT max(id) FILTER (WHERE facts >> 34 & 3 AND NOT facts >> 26 & 1)))"
     " AS changed,"
     "(SELECT json_group_array(DISTINCT target)" OF_STEP "facts & 32776 = 32776) AS hosts,"
     "(SELECT json_group_array(DISTINCT target)" OF_STEP "facts & 16384) AS refused,"

@@ -15,8 +15,8 @@ enum { MAX_REREADS_A_STEP = 25 };
 struct known_read {
     struct read_key key;
     int64_t seq;     /* 0 in an empty slot */
-    int64_t step; /* of that entry */
-    uint32_t batch; /* the last that counts a repeat of it, from 1, */
+    int64_t step;    /* of that entry */
+    uint32_t batch;  /* the last that counts a repeat of it, from 1, */
     uint32_t offset; /* and where in that */
 };
 

@@ -17,7 +17,7 @@ struct built_entry {
     struct json_object *extra;
     bool coalesces;           /* a repeat may be counted in an earlier entry */
     struct read_key read_key; /* of a routine read */
-    bool for_each_step; /* another step's repeat of that read may get an entry of its own */
+    bool for_each_step;       /* another step's repeat of that read may get an entry of its own */
 };
 
 #define AUTO_BUILT_ENTRY AUTO(entry_build_release)

@@ -83,8 +83,9 @@ static char *unwrap_claude(const char *script)
                          "NO_MAGIC_EQUAL_SUBST NO_RC_QUOTES NO_EQUALS 2>/dev/null || true && ") ||
            skip(&script, "{ \\builtin unalias -- '%'; \\builtin unset -f -- '%'; } >/dev/null 2>&1 "
                          "|| true && ") ||
-           skip(&script, "{ { \\builtin echo % >| /proc/self/coredump_filter; } 2>/dev/null || :; } && ") ||
- skip_long_step(&script))
+           skip(&script,
+                "{ { \\builtin echo % >| /proc/self/coredump_filter; } 2>/dev/null || :; } && ") ||
+           skip_long_step(&script))
         continue;
     AUTO_BUFFER struct buffer command = { 0 };
     if (!skip(&script, "eval ") || !read_quoted(&script, &command))
@@ -124,7 +125,8 @@ static bool skip_codex_line(const char **script)
         "__CODEX_SNAPSHOT_%=\"${%}\"\n",
         "if [ -n \"${%}\" ]; then\n",
         "if [ -n \"$%\" ] || [ -n \"${%+x}\" ]; then\n",
-        "  if [ -z \"${%+x}\" ] || [ \"${%}\" != \"${%}\" ]; then export %=\"${%}\"; else export %; fi\n",
+        "  if [ -z \"${%+x}\" ] || [ \"${%}\" != \"${%}\" ]; ",
+        "then export %=\"${%}\"; else export %; fi\n",
         "else builtin unset % 2>/dev/null || command unset %; fi\n",
         "builtin unset % % 2>/dev/null || command unset % %\n",
         "if [ -n \"${PATH:-}\" ]; then export PATH='%':\"$PATH\"; else export PATH='%'; fi\n",
@@ -149,7 +151,6 @@ static char *unwrap_codex(const char *script)
                  read_quoted(&script, &command) && !*script;
     return whole ? buffer_take(&command) : NULL;
 }
-
 
 const char *shell_script(const struct string_list *argv)
 {

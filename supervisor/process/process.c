@@ -102,9 +102,11 @@ struct run_step *process_step(struct process *process, const struct request *req
     const struct command *command = process->command;
     struct run_step *own = process->became_agent ? NULL : process->own_step;
     struct run_step *step = step_ref(own ?: command->step);
-    bool server = !process->is_first && process->role == ROLE_COMMAND;
+    bool is_command = !process->is_first && process->role == ROLE_COMMAND;
+    int64_t started_ms = is_command ? command->started_ms : 0;
+    bool may_have_step = process->steps && !command->is_hook;
     pthread_mutex_unlock(&process->lock);
-    return step || !process->steps ? step : steps_for_request(process->steps, request, server);
+    return step || !may_have_step ? step : steps_for_request(process->steps, request, started_ms);
 }
 
 int64_t process_step_number(struct process *process, const struct request *request)

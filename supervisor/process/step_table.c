@@ -125,7 +125,8 @@ static struct run_step *find_by_id(const struct steps *steps, const char *id)
     return NULL;
 }
 
-/* A search may start several programs, but a shell tool starts one. Of equals the oldest wins. */
+/* A search may start several programs, but a shell tool starts one. Of equals the newest wins,
+ * since a call that the agent itself turned down stays open, and may be made again. */
 static struct run_step *find_announced(const struct steps *steps, const struct string_list *argv,
                                        const char *script, bool wrapped)
 {
@@ -137,7 +138,7 @@ static struct run_step *find_announced(const struct steps *steps, const struct s
         /* One of the user's own hooks may have rewritten the command. */
         if (!fit && wrapped && step->call.command && !step->has_process)
             fit = 1;
-        if (fit > best_fit) {
+        if (fit && fit >= best_fit) {
             best = step;
             best_fit = fit;
         }
@@ -169,7 +170,8 @@ static bool commands_are_steps(const struct steps *steps, enum role role)
     const struct steps_deps *deps = &steps->deps;
     if (deps->agent_was_named)
         return !steps->heard_hook && !deps->known_agent && role != ROLE_LAUNCHER;
-    return role == ROLE_LAUNCHER || !(steps->heard_hook || (deps->known_agent && role == ROLE_AGENT));
+    return role == ROLE_LAUNCHER ||
+           !(steps->heard_hook || (deps->known_agent && role == ROLE_AGENT));
 }
 
 struct run_step *steps_for_program(struct steps *steps, const struct step_start *start)
@@ -203,20 +205,21 @@ void steps_note_process_end(struct steps *steps, struct run_step *step, int stat
     unlock_changed(steps);
 }
 
-struct run_step *steps_for_request(struct steps *steps, const struct request *request, bool server)
+struct run_step *steps_for_request(struct steps *steps, const struct request *request,
+                                   int64_t command_started_ms)
 {
     if (!steps->without_process)
         return NULL;
     struct run_step *best = NULL;
     int best_fit = 0;
+    const char *edited_folder = command_started_ms ? NULL : steps->deps.workspace;
     pthread_mutex_lock(&steps->lock);
     for (size_t i = 0; i < steps->open_count; i++) {
         const struct tool_call *call = &steps->open[i]->call;
-        int fit =
-            server && call->served
-                ? 1
-                : 2 * tool_call_fits_request(call, request, server ? NULL : steps->deps.workspace);
-        if (fit > best_fit) {
+        bool serves = call->served && command_started_ms &&
+                      command_started_ms <= steps->open[i]->record.started_ms;
+        int fit = serves ? 1 : 2 * tool_call_fits_request(call, request, edited_folder);
+        if (fit && fit >= best_fit) {
             best = steps->open[i];
             best_fit = fit;
         }
@@ -328,11 +331,11 @@ void steps_begin_call(struct steps *steps, struct tool_call *call)
     unlock_changed(steps);
 }
 
-/* Without ids, it is one with the same tool and summary, whose process has ended if any has. */
+/* Without ids, it is the newest with the same tool and summary, or one whose process has ended. */
 static size_t find_ended(const struct steps *steps, const struct tool_call *call)
 {
     size_t found = steps->open_count;
-    for (size_t i = steps->open_count; i-- > 0;) {
+    for (size_t i = 0; i < steps->open_count; i++) {
         const struct run_step *step = steps->open[i];
         bool same = call->id ? text_equal(step->call.id, call->id)
                              : text_equal(step->call.tool, call->tool) &&

@@ -19,8 +19,8 @@ struct steps_deps {
     const char *workspace;
     const char *agent;    /* its profile's name, or NULL */
     bool agent_was_named; /* by the run's command, which is no script that starts it */
-    bool has_hooks; /* the agent has been told to call them */
-    bool known_agent; /* the shell code around its tools' commands can be recognised */
+    bool has_hooks;       /* the agent has been told to call them */
+    bool known_agent;     /* the shell code around its tools' commands can be recognised */
     bool no_prompts;      /* `prompts off` */
 };
 
@@ -43,9 +43,10 @@ struct step_start {
 struct run_step *steps_for_program(struct steps *steps, const struct step_start *start);
 void steps_note_process_end(struct steps *steps, struct run_step *step, int status);
 
-/* For a request by a process of no step: a new reference, or NULL. `server` says that the process
- * is a command, and not the agent. */
-struct run_step *steps_for_request(struct steps *steps, const struct request *request, bool server);
+/* For a request by a process of no step: a new reference, or NULL. The time is 0 for the agent. A
+ * command that ran before a call to a server began may be that server. */
+struct run_step *steps_for_request(struct steps *steps, const struct request *request,
+                                   int64_t command_started_ms);
 
 bool steps_have_begun(const struct steps *steps);
 

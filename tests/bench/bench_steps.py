@@ -30,7 +30,7 @@ def main():
     finally:
         world.close()
     assert recorded["steps"] == STEPS
-    print(f"a step that runs `sh -c true`: {bare_ms:.1f} ms bare, {hooked_ms:.1f} ms with both hooks "
+    print(f"a step that runs `sh -c true`: {bare_ms:.1f} ms bare, {hooked_ms:.1f} ms with hooks "
           f"({hooked_ms / bare_ms:.1f}x); they add {hooked_ms - bare_ms:.1f} ms "
           f"(target: under {TARGET_MS} ms)")
 

@@ -74,12 +74,17 @@ def test_every_effect_is_under_its_step(gh, agent):  # noqa: F811
     seen = set()
     for event in gh.log():
         name = event["target"].removeprefix(f"{gh.project}/").removeprefix(f"{gh.home}/.ssh/")[:3]
-        if name[0] == "f" and name[1:].isdigit() and (event["kind"], event["verdict"]) != ("read", "allow"):
+        # An agent reads files by itself too, as for its view of the repository.
+        is_read = (event["kind"], event["verdict"]) == ("read", "allow")
+        if name[0] == "f" and name[1:].isdigit() and not is_read:
             step = steps.get(event["step"], {"summary": ""})
             assert name in step["summary"], (event, step)
             assert step["prompt"] == PROMPTS[name > "f15"]
             seen.add(name)
     assert seen == {f"f{n:02}" for n in range(1, 31)} - {"f09", "f16", "f20", "f23"}
+    read_in = [steps[event["step"]]["summary"] for event in gh.log("--match", "/f22")
+               if event["kind"] == "read" and event["step"]]
+    assert any("f22" in summary for summary in read_in)
     assert [step["status"] for step in steps.values() if step["result"] == "failed"] == [3]
 
     told = (gh.root / "request").read_text()
@@ -88,7 +93,6 @@ def test_every_effect_is_under_its_step(gh, agent):  # noqa: F811
     commands = gh.cli("log", "--kind", "exec").stdout
     for wrapper in ("&& eval ", "bgpids", "__CODEX_SNAPSHOT"):
         assert not [line for line in commands.splitlines() if wrapper in line]
-    
 
 
 def test_without_hooks_the_commands_are_the_steps(gh, agent):  # noqa: F811

@@ -6,6 +6,7 @@ import re
 import sqlite3
 import textwrap
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -49,7 +50,7 @@ def test_a_wrapper_script_is_still_the_first_program(gh):
 
 def test_the_view_lists_what_a_step_changed_and_was_refused(gh):
     key = gh.write("~/.ssh/id_ed25519", "made-up")
-    gh.run(f"sh -c 'touch a /tmp/b; cat {key} 2>/dev/null'; true")
+    gh.run(f"sh -c 'touch a.tmp /tmp/b c; mv a.tmp a; rm c; cat {key} 2>/dev/null'; true")
     [(changed, hosts, refused)] = steps(gh, "changed, hosts, refused")
     assert [json.loads(text) for text in (changed, hosts, refused)] == \
         [[str(gh.path("a"))], [], [str(key)]]
@@ -144,6 +145,21 @@ def test_parallel_and_background_calls_keep_their_steps(gh):
     assert {name: step for name, step in changes(gh).items() if name != "go"} == \
         {"late": 1, "a": 2, "b": 3, "c": 4, "d": 5, "d.tmp.1": 5}
     assert steps(gh, "result") == [("ok",)] * 5
+
+
+def test_a_call_that_never_ran_takes_no_later_calls_effects(gh):
+    gh.run(*as_agent(gh, """
+        hook("PreToolUse", tool_name="Bash", tool_input={"command": "touch a"}, tool_use_id="x")
+        step("touch a")
+        answer("Done.")"""))
+    assert changes(gh) == {"a": 2} and steps(gh, "result") == [("unfinished",), ("ok",)]
+
+
+def test_the_journal_has_the_step_of_each_change(gh):
+    gh.run(*as_agent(gh, """step("true"), step("touch a"), edit("b", "text")"""))
+    for step, name in ((2, "a"), (3, "b")):
+        changed = gh.json("diff", "last", "--step", step)
+        assert [Path(change["path"]).name for change in changed] == [name]
 
 
 def test_a_server_works_for_the_open_call(gh):

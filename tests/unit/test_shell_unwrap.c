@@ -11,12 +11,14 @@
     "shopt -u promptvars nullglob extglob nocaseglob dotglob; _bgpids_file=/tmp/g/bgpids.tmp\n(\n" \
     "  trap 'jobs -p > \"$_bgpids_file\"' EXIT\n"
 #define GEMINI_END "\n)\n__code=$?\nexit $__code"
-#define CODEX "__CODEX_SNAPSHOT_OVERRIDE_0=\"${A-}\"\n\n" \
+#define CODEX                                                                                      \
+    "__CODEX_SNAPSHOT_OVERRIDE_0=\"${A-}\"\n\n"                                                    \
     "if . '/h/.codex/shell_snapshots/1.sh' >/dev/null 2>&1; then :; fi\n"
-#define CLAUDE_LOGIN "${BASH_VERSINFO+false}${ZSH_VERSION+false} || { \\builtin [ \"$PWD\" = " \
-    "\"${__CLAUDE_CC_RETURN_TO-}\" ] || \\builtin [ ! -d \"${__CLAUDE_CC_RETURN_TO-}\" ] || " \
-    "\\builtin cd -P -- \"$__CLAUDE_CC_RETURN_TO\" >/dev/null || \\builtin exit 126; " \
-    "\\builtin unset -v __CLAUDE_CC_RETURN_TO; }; " \
+#define CLAUDE_LOGIN                                                                               \
+    "${BASH_VERSINFO+false}${ZSH_VERSION+false} || { \\builtin [ \"$PWD\" = "                      \
+    "\"${__CLAUDE_CC_RETURN_TO-}\" ] || \\builtin [ ! -d \"${__CLAUDE_CC_RETURN_TO-}\" ] || "      \
+    "\\builtin cd -P -- \"$__CLAUDE_CC_RETURN_TO\" >/dev/null || \\builtin exit 126; "             \
+    "\\builtin unset -v __CLAUDE_CC_RETURN_TO; }; "                                                \
     "{ { \\builtin echo 0x33 >| /proc/self/coredump_filter; } 2>/dev/null || :; } && "
 
 static char *fold(char *shell, char *script)
@@ -51,7 +53,8 @@ static void nothing_else_is_hidden(void **state)
     assert_null(fold("sh", CODEX "rm x\nexec '/bin/sh' -c 'ls'"));
     assert_null(fold("sh", CODEX "exec './sh' -c 'ls'"));
     assert_null(fold("sh", CODEX "exec '/bin/sh' -c 'ls' $(rm x)"));
-    assert_null(fold("sh", CODEX "if . 'x.sh' >/dev/null 2>&1; then :; fi\nexec '/bin/sh' -c 'ls'"));
+    assert_null(
+        fold("sh", CODEX "if . 'x.sh' >/dev/null 2>&1; then :; fi\nexec '/bin/sh' -c 'ls'"));
     assert_null(fold("bash", "ls"));
 }
 

@@ -1,10 +1,10 @@
 /* Calls that make or remove one name. */
 #include "supervisor/broker/calls/file_call.h"
 
-#include "supervisor/broker/calls/dispatch.h"
-#include "supervisor/limit/limits.h"
 #include "share/base/text.h"
+#include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/hooks/hook_setup.h"
+#include "supervisor/limit/limits.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -50,7 +50,8 @@ int serve_mkdir(struct call *call)
     AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     mode_t mode = (mode_t)call_value(call, 0);
     int result = file_find_new(call, call->shape->dir, call->shape->path, true, &file);
-    if (file.lookup.path && process_is_agent(call->process) && text_ends(file.lookup.path, HOOK_PLUGIN_DATA))
+    if (file.lookup.path && process_is_agent(call->process) &&
+        text_ends(file.lookup.path, HOOK_PLUGIN_DATA))
         return 0;
     if (result < 0)
         return result;

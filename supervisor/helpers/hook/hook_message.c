@@ -115,7 +115,8 @@ static bool is_users_prompt(struct json_object *message)
 void hook_message_flatten(struct json_object *message, struct buffer *parts)
 {
     const struct hook_event *event = hook_event_find(json_get_name(message, "hook_event_name"));
-    if (!event || (event->action == HOOK_IDLE && !says_waiting(message)) || (event->action == HOOK_PROMPT && !is_users_prompt(message)))
+    if (!event || (event->action == HOOK_IDLE && !says_waiting(message)) ||
+        (event->action == HOOK_PROMPT && !is_users_prompt(message)))
         return;
     struct json_object *input = json_get(message, "tool_input", json_type_object);
     const char *tool = json_get_name(message, "tool_name");
