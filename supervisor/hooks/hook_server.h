@@ -11,5 +11,5 @@ struct hook_server;
 struct hook_server *hook_server_new(const struct known_deps *deps, struct steps *steps);
 
 /* Reads one message from input, and may write a reply to output. Both stay the caller's. It takes
- * a few seconds at worst, and ignores what it cannot use. */
+ * some seconds at worst, and ignores what it cannot use. */
 void hook_server_serve(struct hook_server *server, int input, int output);

@@ -70,7 +70,9 @@ def test_every_effect_is_under_its_step(gh, agent):  # noqa: F811
         {"prompt": PROMPTS[0], "answer": "Turn finished."},
         {"prompt": PROMPTS[1], "answer": "Script finished."}]
     steps = {step["step"]: step for step in gh.json("sql", "SELECT * FROM steps")}
-    assert len(steps) >= 30 and {step["source"] for step in steps.values()} == {"hook"}
+    assert len(steps) >= 30
+    assert {step["source"] for step in steps.values()} == {"hook"}, \
+        gh.cli("timeline").stdout + gh.cli("log", "--kind", "note").stdout
     seen = set()
     for event in gh.log():
         name = event["target"].removeprefix(f"{gh.project}/").removeprefix(f"{gh.home}/.ssh/")[:3]

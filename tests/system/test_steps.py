@@ -252,7 +252,9 @@ def test_a_slow_hook_holds_up_nothing_else(gh):
     gh.run(*as_agent(gh, """
         slow = subprocess.Popen(["sh", "-c", ": 3>/dev/gatehouse-hook"], stdin=subprocess.PIPE)
         step("touch a")
-        assert slow.wait() == 0"""))
+        assert slow.poll() is None
+        slow.communicate(b'{"hook_event_name":"Stop"}')
+        assert slow.returncode == 0"""))
     assert changes(gh) == {"a": 1} and not gh.log("--kind", "note")
 
 

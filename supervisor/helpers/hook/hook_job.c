@@ -7,7 +7,7 @@
 #include <poll.h>
 
 /* A message may hold a whole file, before and after an edit. */
-enum { MAX_MESSAGE = 16 << 20, MAX_DEPTH = 64, WAIT_MS = 3000 };
+enum { MAX_MESSAGE = 16 << 20, MAX_DEPTH = 64, WAIT_MS = 10000 };
 
 /* The agent need not close its end, so this stops at the end of the JSON value. */
 static struct json_object *read_message(int fd)
