@@ -349,9 +349,10 @@ int step_changes_follow(struct step_changes *changes, const struct journal_dir *
             return result;
         if (!add_records(changes, &records))
             continue;
+        /* Parsing has put a NUL at the end of each line that is whole. */
         const char *text = buffer_text(&records.text);
-        const char *last = memrchr(text, '\n', records.text.length);
-        changes->offset += last ? last + 1 - text : 0;
+        const char *end = memrchr(text, 0, records.text.length);
+        changes->offset += end ? end + 1 - text : 0;
         return 0;
     }
 }

@@ -443,7 +443,7 @@ static void tie_moves(const struct comparison *comparison, struct difference *fi
         set_conflict(file, "has changed what was renamed with it");
 }
 
-void step_plan_make(struct comparison *comparison)
+bool step_plan_make(struct comparison *comparison)
 {
     struct step_planner planner = { .comparison = comparison };
     struct path_classifier classifier = path_classifier_of(comparison->run);
@@ -460,7 +460,7 @@ void step_plan_make(struct comparison *comparison)
          file++) {
         enum path_class class = path_class_of(&classifier, file->path);
         /* What a later command has generated anew is that command's. */
-        if (file->conflict && (is_undone || class == PATH_CACHE || class == PATH_BUILD))
+        if (file->conflict && (class == PATH_CACHE || class == PATH_BUILD))
             let_stay(file);
         tie_moves(comparison, file);
         /* Later builds stay, and with its old time `make` would not notice the change. */
@@ -472,4 +472,5 @@ void step_plan_make(struct comparison *comparison)
     hash_table_release(&planner.destinations, NULL);
     hash_table_release(&planner.removed, NULL);
     hash_table_release(&planner.begun, NULL);
+    return !is_undone;
 }

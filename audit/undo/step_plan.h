@@ -5,5 +5,6 @@
 #include "audit/undo/compare.h"
 
 /* Call between compare_with_disk, with the step as its span, and restore_choose. It sets each
- * difference's `stays` and `conflict`, and may replace its wanted version with a merged one. */
-void step_plan_make(struct comparison *comparison);
+ * difference's `stays` and `conflict`, and may replace its wanted version with a merged one.
+ * Returns false if the step has been taken back already. */
+bool step_plan_make(struct comparison *comparison);

@@ -49,8 +49,10 @@ static int plan_once(struct undo *undo, const struct audit_run *run,
                                     options->force, error);
     if (result < 0)
         return result;
-    if (options->step)
-        step_plan_make(&undo->review);
+    if (options->step && !step_plan_make(&undo->review) && !options->force) {
+        compare_release(&undo->review);
+        return 0;
+    }
     restore_choose(&undo->restore, &undo->review,
                    (struct restore_options){ options->paths, options->force });
     git_plan_make(&undo->git, &undo->restore, git_check_is_pruned);

@@ -1,4 +1,5 @@
 /* Whatever parses as a journal's log is written back the same, and replays into a tree. */
+#include "audit/undo/step_changes.h"
 #include "audit/undo/timeline.h"
 
 #include <assert.h>
@@ -30,7 +31,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     format_all(&second, &twice);
     assert(strcmp(buffer_text(&once), buffer_text(&twice)) == 0);
 
-    timeline_replay(&timeline, &first, first.count / 2);
+    AUTO_STEP_CHANGES struct step_changes changes = { 0 };
+    uint64_t step = first.count ? first.items[first.count / 2].step : 0;
+    step_changes_add(&changes, &first);
+    for (const struct step_change *change = step_changes_of(&changes, step); change;
+         change = change->next)
+        assert(step_changes_origin(&changes, change) != change);
+
+    timeline_replay_span(&timeline, &first, (struct journal_span){ first.count / 2, .step = step });
     timeline_locate(&timeline);
     for (const struct timeline_node *node = timeline.nodes; node; node = node->next)
         assert(!node->path || timeline_lookup(&timeline, node->path) == node);

@@ -1,5 +1,8 @@
 """diff --step and undo --step, on real runs. Each command of a shell script is a step."""
 
+import os
+import random
+
 import pytest
 
 from harness import until
@@ -183,3 +186,31 @@ def test_a_step_that_is_not_there(gh):
     undo(gh, 1, "--to", "start", status=2)
     gh.cli("diff", "last", "--step", "1", "--since", "start", status=2)
     assert "Nothing to undo in step 1" in undo(gh, 1).stdout
+
+
+GIT_STEPS = [
+    "echo {n} >>a", "echo {n} >f{n}; git add f{n}", "git commit -qam {n}", "git stash -q",
+    "echo {n} >>a; git commit -qam {n}", "git checkout -qb b{n}", "git checkout -q main",
+    "git tag t{n}", "git gc -q", "git pack-refs --all", "git commit -q --amend -m {n}",
+    "git reset -q HEAD~", "git merge -q @{{-1}}", "git branch -qD @{{-1}}", "git stash pop -q",
+    "git reflog expire --expire=now --all; git gc -q --prune=now"]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("UNDO_SEEDS", 3))))
+def test_a_repository_stays_sound_whichever_steps_go_back(gh, seed):
+    dice = random.Random(seed)
+    repository(gh)
+    start = git(gh, "show-ref", "--head")
+    steps(gh, *(dice.choice(GIT_STEPS).format(n=n) + "; true" for n in range(12)),
+          rules=["allow exec git ..."])
+    for step in [12, *dice.choices(range(1, 13), k=8)]:
+        before = snapshot(gh.project)
+        done = undo(gh, step, status=None)
+        if done.returncode:
+            assert step != 12 and "conflict" in done.stdout, done.stdout + done.stderr
+            assert snapshot(gh.project) == before
+        git(gh, "fsck", "--strict")
+        git(gh, "--no-optional-locks", "status")
+    gh.cli("undo", "last")
+    git(gh, "fsck", "--strict")
+    assert (git(gh, "show-ref", "--head"), git(gh, "status", "--short")) == (start, "")

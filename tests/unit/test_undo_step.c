@@ -238,17 +238,20 @@ static void undo_text_step(struct world *world, struct text_step *step, int numb
 {
     unsigned *slots = step->file->slots;
     bool conflicts = false;
-    for (int i = 0; i < SLOTS; i++)
+    for (int i = 0; i < SLOTS && !step->undone; i++)
         conflicts |= step->before[i] != step->after[i] && slots[i] != step->before[i] &&
                      slots[i] != step->after[i];
     if (!conflicts && !roll(world, 4))
         interrupt_undo(world, (struct undo_options){ .step = number });
-    if (undo_step(world, number) == conflicts && !(conflicts && step->undone))
+    if (undo_step(world, number) == conflicts)
         fail_msg("seed %d in %s: step %d should%s conflict", (int)world->run.started_ms,
                  world->root, number, conflicts ? "" : " not");
-    step->undone |= !conflicts;
-    for (int i = 0; i < SLOTS && !conflicts; i++)
-        slots[i] = step->before[i] != step->after[i] ? step->before[i] : slots[i];
+    bool applies = !conflicts && !step->undone;
+    for (int i = 0; i < SLOTS && applies; i++)
+        if (step->before[i] != step->after[i] && slots[i] != step->before[i]) {
+            slots[i] = step->before[i];
+            step->undone = true;
+        }
     struct buffer actual = { 0 };
     AUTO_FREE char *expected = text_of(slots);
     assert_int_equal(io_read_file(AT_FDCWD, step->file->path, 4096, &actual), 0);

@@ -18,12 +18,19 @@
 
 #define STYLE_PATH "tui/cli/print/report.css"
 
-enum { MAX_BRIEF = 240, MAX_LISTED = 50, MAX_FILE_PATCH = 64 << 10, MAX_PATCHES = 2 << 20 };
+enum {
+    MAX_BRIEF = 240,
+    MAX_LISTED = 50,
+    MAX_FILE_PATCH = 64 << 10,
+    MAX_PATCH_BYTES = 2 << 20,
+    MAX_PATCHES = 1000
+};
 
 struct html_page {
     const struct run_summary *summary;
     const struct audit_run *run;
     struct known_secrets secrets;
+    size_t patches;
     size_t patch_bytes;
 };
 
@@ -225,7 +232,11 @@ static int put_patch(struct html_page *page, int64_t step, const struct effect *
 {
     struct patch patch = { .workspace = page->run->workspace };
     bool is_shown = !is_private(page, change->target) && !is_private(page, change->from);
-    bool has_room = page->patch_bytes < MAX_PATCHES;
+    /* Guarded files have as much room again, so that ordinary work does not crowd them out. */
+    size_t share = change->guarded ? 2 : 1;
+    bool has_room =
+        page->patch_bytes < share * MAX_PATCH_BYTES && page->patches < share * MAX_PATCHES;
+    page->patches += is_shown && has_room;
     int result = is_shown && has_room
                      ? effects_patch(page->summary->effects, step, change, &patch, error)
                      : 0;
