@@ -143,6 +143,7 @@ static size_t resolve_unfinished_renames(struct journal_records *records)
             stayed ? RECORD_CANCEL : RECORD_DONE,
             move->id,
             records->items[count - 1].time_ns,
+            .step = move->step,
             .flags = move->flags,
             .path = "",
             .other = "",

@@ -1,12 +1,8 @@
 #include "audit/undo/step_changes.h"
 
-#include "audit/undo/end_state.h"
-#include "audit/undo/run_tool.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-
-#include <fcntl.h>
 
 struct journal_step {
     struct step_change *first;
@@ -17,6 +13,7 @@ struct journal_step {
 struct path_move {
     const char *from;
     const char *to;
+    bool exchanges;
 };
 
 /* The end of an undo that left nothing out. */
@@ -69,9 +66,13 @@ static struct step_version *see(struct step_changes *changes, const struct journ
     }
     if (record->type == RECORD_DELETE && S_ISLNK(record->info.mode))
         version->link_text = arena_text(&changes->memory, record->other);
-    if (record->type == RECORD_DELETE && record->xattrs_size) {
-        version->xattrs = arena_copy(&changes->memory, record->xattrs, record->xattrs_size);
-        version->xattrs_size = record->xattrs_size;
+    const char *xattrs = record->flags & RECORD_HAS_XATTRS
+                             ? arena_copy(&changes->memory, record->xattrs, record->xattrs_size)
+                             : NULL;
+    for (struct step_version *same = version; xattrs && same && !same->xattrs;
+         same = same->previous) {
+        same->xattrs = xattrs;
+        same->xattrs_size = record->xattrs_size;
     }
     return version;
 }
@@ -134,6 +135,9 @@ static struct step_change *note(struct step_changes *changes, const struct journ
     } else {
         change = add_change(changes, record->step, path);
         change->before = before;
+        /* The step may have changed the file by another name already. */
+        while (change->before && change->before->step == record->step)
+            change->before = change->before->previous;
     }
     change->from = before && after ? change->from : NULL;
     change->after = after;
@@ -147,11 +151,19 @@ static void take_modify(struct step_changes *changes, const struct journal_recor
 {
     struct step_version *before = see(changes, record), *after = new_version(changes, record);
     after->previous = before;
+    after->step = is_by_step(record) ? record->step : 0;
     if (record->type == RECORD_ATTRIBUTES) {
         after->saved = before->saved;
         before->same = after;
     }
-    note(changes, record, record->path, before, after);
+    const struct step_change *change = note(changes, record, record->path, before, after);
+    if (!change || record->info.links < 2 || is_folder(before))
+        return;
+    /* The file's other names change with it. */
+    for (const struct step_change *other = step_changes_of(changes, record->step); other;
+         other = other->next)
+        if (other->after == before)
+            note(changes, record, other->path, before, after);
 }
 
 /* The name that a file had before the step, given the change at the name that it is leaving. */
@@ -192,7 +204,7 @@ static void take_rename(struct step_changes *changes, const struct journal_recor
 {
     struct step_version *moved = see(changes, record);
     struct path_move move = { arena_text(&changes->memory, record->other),
-                              arena_text(&changes->memory, record->path) };
+                              arena_text(&changes->memory, record->path), false };
     buffer_add(&changes->moves, &move, sizeof move);
     moved->path = move.to;
     moved->next_move = move_count(changes);
@@ -207,11 +219,15 @@ static void take_exchange(struct step_changes *changes, const struct journal_rec
     struct step_version *moved = see(changes, record);
     struct step_version *other =
         hash_table_remove(&changes->creating, &record->id, sizeof record->id);
+    struct path_move move = { arena_text(&changes->memory, record->other),
+                              arena_text(&changes->memory, record->path), true };
+    buffer_add(&changes->moves, &move, sizeof move);
+    moved->path = move.to;
+    moved->next_move = move_count(changes);
     if (!other)
         return;
-    moved->path = arena_text(&changes->memory, record->path);
-    other->path = arena_text(&changes->memory, record->other);
-    moved->next_move = other->next_move = move_count(changes);
+    other->path = move.from;
+    other->next_move = move_count(changes);
     const struct step_change *earlier[] = { step_changes_find(changes, record->step, record->other),
                                             step_changes_find(changes, record->step,
                                                               record->path) };
@@ -275,7 +291,8 @@ static void take_record(struct step_changes *changes, const struct journal_recor
         struct undo_mark mark = { changes->records, record->step, record->value - 1 };
         buffer_add(&changes->undos, &mark, sizeof mark);
     }
-    if (!known && !is_by_step(record) && record->type != RECORD_RENAME)
+    if (!known && !is_by_step(record) && record->type != RECORD_RENAME &&
+        record->type != RECORD_EXCHANGE)
         return;
     switch (record->type) {
     case RECORD_CREATE:
@@ -400,93 +417,17 @@ bool step_changes_undone(const struct step_changes *changes, uint64_t step)
     return false;
 }
 
-static char *follow_moves(const struct step_changes *changes, const char *start, size_t first)
+char *step_changes_locate(const struct step_changes *changes, const char *start, size_t next_move)
 {
     const struct path_move *moves = (const struct path_move *)changes->moves.data;
     char *path = string_copy(start);
-    for (size_t i = first; i < move_count(changes); i++)
-        if (path_within(path, moves[i].from)) {
-            AUTO_FREE char *old = path;
-            path = string_format("%s%s", moves[i].to, old + strlen(moves[i].from));
-        }
-    return path;
-}
-
-char *step_changes_locate(const struct step_changes *changes, const struct step_change *change)
-{
-    return follow_moves(changes, change->path, change->next_move);
-}
-
-static int open_text(const char *text)
-{
-    return text ? run_tool_text_file(text, strlen(text)) : -ENODATA;
-}
-
-static int open_unchanged(const struct step_version *version, const char *path)
-{
-    struct file_stat info;
-    AUTO_FD int pinned = *path ? nofollow_pin(path, &info) : -1;
-    if (pinned < 0 || ((info.mode ^ version->info.mode) & S_IFMT))
-        return -ENODATA;
-    bool unchanged = version->closed ? file_stat_unwritten(&info, &version->info)
-                                     : file_id_equal(&info.identity, &version->info.identity);
-    if (S_ISLNK(info.mode)) {
-        AUTO_FREE char *text = unchanged ? nofollow_link_text(pinned) : NULL;
-        return open_text(text);
+    for (size_t i = next_move; i < move_count(changes); i++) {
+        bool comes_back = moves[i].exchanges && path_within(path, moves[i].to);
+        const char *from = comes_back ? moves[i].to : moves[i].from;
+        AUTO_FREE char *old = path_within(path, from) ? path : NULL;
+        if (old)
+            path =
+                string_format("%s%s", comes_back ? moves[i].from : moves[i].to, old + strlen(from));
     }
-    AUTO_FD int fd = nofollow_reopen(pinned, O_RDONLY);
-    if (version->digest)
-        unchanged = end_state_has_content(
-            &(struct timeline_node){ .digest = version->digest, .digest_path = version->path }, fd);
-    return unchanged && lseek(fd, 0, SEEK_SET) == 0 ? fd_take(&fd) : -ENODATA;
-}
-
-static const struct step_version *content_of(const struct step_version *version)
-{
-    while (version && version->same && !version->saved)
-        version = version->same;
-    return version;
-}
-
-int step_changes_open(const struct step_changes *changes, const struct journal_dir *journal,
-                      const struct step_version *version)
-{
-    version = content_of(version);
-    if (!version || !(S_ISREG(version->info.mode) || S_ISLNK(version->info.mode)))
-        return -ENODATA;
-    if (version->link_text || (version->closed && !version->info.size))
-        return open_text(version->link_text ?: "");
-    int fd = version->saved ? journal_dir_open_content(journal, version->saved) : -1;
-    if (fd >= 0 || (fd = open_unchanged(version, version->path)) >= 0)
-        return fd;
-    AUTO_FREE char *path = follow_moves(changes, version->path, version->next_move);
-    return open_unchanged(version, path);
-}
-
-bool step_changes_same(const struct step_changes *changes, const struct journal_dir *journal,
-                       const struct step_version *a, const struct step_version *b)
-{
-    if (!a || !b || ((a->info.mode ^ b->info.mode) & S_IFMT))
-        return a == b;
-    a = content_of(a);
-    b = content_of(b);
-    if (a == b || (a->saved && a->saved == b->saved) ||
-        !(S_ISREG(a->info.mode) || S_ISLNK(a->info.mode)))
-        return true;
-    if (a->closed && b->closed && a->info.size != b->info.size)
-        return false;
-    AUTO_FD int first = step_changes_open(changes, journal, a);
-    AUTO_FD int second = step_changes_open(changes, journal, b);
-    return first >= 0 && second >= 0 && nofollow_same_content(first, second);
-}
-
-bool step_changes_is_void(const struct step_changes *changes, const struct journal_dir *journal,
-                          const struct step_change *change)
-{
-    const struct step_version *before = change->before, *after = change->after;
-    if (!before || !after)
-        return before == after;
-    /* No record has the mode of a new folder. */
-    bool same_mode = before->info.mode == after->info.mode || after->info.mode == S_IFDIR;
-    return same_mode && step_changes_same(changes, journal, before, after);
+    return path;
 }

@@ -15,12 +15,13 @@ struct step_version {
     uint64_t saved; /* its content's number, or 0 */
     uint64_t digest;
     const char *link_text;
-    const char *xattrs; /* if it was deleted */
+    const char *xattrs; /* NULL until a record has saved them */
     size_t xattrs_size;
-    const char *path; /* its last known name, */
-    size_t next_move; /* and the first rename since then */
-    struct step_version *previous;
-    struct step_version *same; /* a later version with the same content, or NULL */
+    const char *path;              /* its last known name, */
+    size_t next_move;              /* and the first rename since then */
+    struct step_version *previous; /* that was modified into this one, */
+    uint64_t step;                 /* and by which step */
+    struct step_version *same;     /* a later version with the same content, or NULL */
 };
 
 struct step_change {
@@ -71,8 +72,8 @@ const struct step_change *step_changes_origin(const struct step_changes *changes
 /* Whether an undo has taken the whole step back, and has not been taken back itself. */
 bool step_changes_undone(const struct step_changes *changes, uint64_t step);
 
-/* Where later renames have taken the changed path. The caller frees it. */
-char *step_changes_locate(const struct step_changes *changes, const struct step_change *change);
+/* Where the renames from that one on have taken a path. The caller frees it. */
+char *step_changes_locate(const struct step_changes *changes, const char *start, size_t next_move);
 
 /* A descriptor for a regular file's content or a symlink's text; -ENODATA if it was not saved and
  * the file no longer has it, or if there is none. version may be NULL. */
