@@ -232,7 +232,7 @@ static void judge(struct step_planner *planner, const struct step_change *change
 static const struct journal_record *removal_above(const struct step_planner *planner,
                                                   const char *path)
 {
-    const struct journal_record *found = NULL;
+    const struct journal_record *found = hash_table_get(&planner->removed, path, strlen(path));
     for (const char *at = path; !found && (at = strchr(at + 1, '/'));)
         found = hash_table_get(&planner->removed, path, (size_t)(at - path));
     return found;

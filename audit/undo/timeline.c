@@ -217,7 +217,9 @@ static void apply_modify(struct timeline *timeline, const struct journal_record 
     if (record->path[0]) {
         struct timeline_entry *entry = observe(timeline, record->path, &record->info);
         node = entry->now;
-        touch(entry, record, after);
+        /* A folder takes its mode along. Its name must go on following later renames. */
+        if (!timeline->one_step || !S_ISDIR(record->info.mode))
+            touch(entry, record, after);
     } else {
         node = identify(timeline, &record->info);
         learn(timeline, node, &record->info);
@@ -360,6 +362,7 @@ void timeline_replay_span(struct timeline *timeline, const struct journal_record
     for (size_t i = 0; i < records->count; i++)
         if (records->items[i].type == RECORD_CANCEL)
             hash_table_put(&cancelled, &records->items[i].id, sizeof(uint64_t), &records->items[i]);
+    timeline->one_step = span.step;
     folder_at(timeline, &timeline->root);
     for (size_t i = 0; i < records->count; i++) {
         const struct journal_record *record = &records->items[i];

@@ -69,6 +69,7 @@ struct timeline {
     struct timeline_entry root;
     struct hash_table by_identity;
     struct timeline_node *nodes;
+    bool one_step;
 
     /* Set before replay. A file that somebody else has edited since the point then gets its last
      * edited state as its state "then". */

@@ -214,3 +214,12 @@ def test_a_repository_stays_sound_whichever_steps_go_back(gh, seed):
     gh.cli("undo", "last")
     git(gh, "fsck", "--strict")
     assert (git(gh, "show-ref", "--head"), git(gh, "status", "--short")) == (start, "")
+
+
+def test_a_folders_mode_goes_back_and_its_later_name_stays(gh):
+    gh.write("old/a", TEXT)
+    mode = gh.path("old").stat().st_mode
+    steps(gh, "chmod 700 old; sed -i s/one/1/ old/a", "mv old new")
+    undo(gh, 1)
+    assert not gh.path("old").exists()
+    assert (gh.path("new").stat().st_mode, gh.path("new/a").read_text()) == (mode, TEXT)
