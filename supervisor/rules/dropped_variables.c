@@ -26,6 +26,11 @@ static const char usual[] =
 /* Nobody is advised to pass one of these because of its name alone. */
 static const char credentials[] = "*@(TOKEN|SECRET|PASS|PWD|KEY|CREDENTIAL|AUTH)*";
 
+/* These lead to servers that a run does not reach in that way, so passing one would only break it.
+ */
+static const char never_named[] =
+    "@(@(HTTP|HTTPS|ALL|NO)_PROXY|?(WAYLAND_)DISPLAY|DBUS_SESSION_BUS_ADDRESS|SSH_AUTH_SOCK)";
+
 static const char *const example_files[] = { ".env.example", ".env.sample", ".env.template",
                                              ".env.dist" };
 
@@ -83,6 +88,8 @@ static bool is_provided(const struct settings *settings, const struct string_lis
 
 static bool looks_like_projects(const char *name, const char *workspace, const char *examples)
 {
+    if (fnmatch(never_named, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
+        return false;
     return is_assigned_in(examples, name) || ((has_prefix_of(path_name(workspace), name) ||
                                                fnmatch(usual, name, FNM_EXTMATCH) == 0) &&
                                               !dropped_variables_suggests_credential(name));

@@ -142,6 +142,11 @@ def test_signing_with_ssh_proposes_the_agent(gh):
     ("setup.py", "requirements.txt", f"p @ git+{GOOD}/p.git@v1  # from {PROSE}\n"),
     ("setup.py", "pyproject.toml",
      f'[project.urls]\nGit = "{PROSE}"\n[[tool.uv.index]]\nurl = "{GOOD}/simple"\n'),
+    ("package.json", ".npmrc", f"registry={GOOD}/ ; registry={PROSE}\n"),
+    ("setup.py", "requirements.txt", f"-i {GOOD}\np\t# see {PROSE}\n"),
+    ("setup.py", "uv.toml", f'url = "{GOOD}"#url = "{PROSE}"\n'),
+    ("pom.xml", "pom.xml", f"<!-- <repositories>\n<url>{PROSE}</url></repositories> -->\n"
+                           f"<repositories><url>{GOOD}</url></repositories>"),
     ("setup.py", "uv.lock", f'source = {{ registry = "{GOOD}/simple" }}\n'),
     ("Cargo.toml", "Cargo.lock", f'source = "registry+{PROSE}/i"\nsource = "sparse+{GOOD}/"\n'),
     ("go.mod", "~/.config/go/env", f"GOPROXY={GOOD},direct\n"),
@@ -239,6 +244,20 @@ def test_a_project_s_files_get_no_broad_permission(gh):
     add_remote(gh, "https://mine.example.com/a.git")
     item, = [item for item in gh.json("init") if item["proposed"]]
     assert "your credential in" in item["warning"]
+
+
+def test_a_token_s_line_may_have_spaces_and_quotes(gh):
+    gh.write("package.json", "{}")
+    gh.write("~/.npmrc", f'registry={GOOD}/\n  //good.example.com/:_authToken = "${{NPM_TOKEN}}"\n')
+    assert "secret NPM_TOKEN good.example.com" in offers(gh, env={"NPM_TOKEN": VALUE})
+
+
+def test_a_project_s_example_gets_no_key_proxy_or_display(gh):
+    env = {"MODE": "dev", "VENDOR": "3f9a8b7c6d5e4f3a2b1c0d9e8f7a6b5c", "DISPLAY": ":9",
+           "https_proxy": "http://localhost:9"}
+    gh.write(".env.example", "".join(f"{name}=\n" for name in env))
+    assert list(offers(gh, env=env)) == ["env MODE"]
+    assert list(left_out(gh, env=env)) == ["env VENDOR"]
 
 
 def test_a_project_cannot_make_a_question_of_a_refusal(gh):

@@ -14,6 +14,7 @@
 #include "supervisor/rules/environment.h"
 #include "tui/client/request_warnings.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 
 /* What a project's files may put before a person, who has to read it all. */
@@ -157,6 +158,19 @@ static void check_mask(struct vetting *vetting)
         vetting->item->left_out = "it is a symlink";
 }
 
+/* A project's file chooses the name, so a key that has no telling name or prefix must not pass. */
+static bool has_random_word(const char *value)
+{
+    enum { MIN_LENGTH = 16 };
+    size_t length = 0;
+    bool has_digit = false;
+    for (; *value && !(length >= MIN_LENGTH && has_digit); value++) {
+        length = isalnum((unsigned char)*value) ? length + 1 : 0;
+        has_digit = length && (has_digit || isdigit((unsigned char)*value));
+    }
+    return length >= MIN_LENGTH && has_digit;
+}
+
 static void check_variable(struct vetting *vetting)
 {
     struct proposed_line *item = vetting->item;
@@ -167,10 +181,12 @@ static void check_variable(struct vetting *vetting)
     vetting->needless = environment_get(&vetting->environment, name) || (!value && !own);
     AUTO_FREE char *entry = string_format("%s=%s", name, own ?: "");
     AUTO_FREE char *redacted = redact_text(entry);
+    bool may_be_credential = dropped_variables_suggests_credential(name) ||
+                             !text_equal(entry, redacted) ||
+                             (!is_users(vetting) && has_random_word(own ?: ""));
     if (vetting->count != 2 || !value_is_made_of(name, "_"))
         item->left_out = NOT_FOR_A_PROJECT;
-    else if (!value &&
-             (dropped_variables_suggests_credential(name) || !text_equal(entry, redacted)))
+    else if (!value && may_be_credential)
         item->left_out = "it may hold a credential; a `secret` line keeps that from a run";
     else if (value && (fnmatch(harmless_variables, name, FNM_EXTMATCH) != 0 ||
                        !value_is_made_of(value, "._-")))

@@ -118,14 +118,19 @@ static bool uses_scope(const struct package_survey *packages, const char *key)
 static void add_token_variables(struct survey *survey, const struct surveyed_file *file,
                                 const char *endpoint)
 {
-    static const char assignment[] = ":_authToken=${";
+    static const char assignment[] = ":_authToken";
     AUTO_FREE char *copy = string_copy(buffer_text(&file->text));
     for (char *rest = copy, *entry; (entry = strsep(&rest, "\r\n"));) {
+        entry += strspn(entry, " \t");
         char *name = text_starts(entry, "//") ? strstr(entry, assignment) : NULL;
         if (!name)
             continue;
         *name = 0;
         name += strlen(assignment);
+        name += strspn(name, " \t=\"'");
+        if (!text_starts(name, "${"))
+            continue;
+        name += strlen("${");
         name[strcspn(name, "}?")] = 0;
         AUTO_FREE char *url = string_format("https:%s", entry);
         AUTO_FREE char *owner = survey_url_endpoint(url);
@@ -155,6 +160,21 @@ static void add_url(struct package_survey *packages, const struct surveyed_file 
         add_token_variables(packages->survey, file, endpoint);
 }
 
+/* Where a line's comment starts, or its end. Within a URL, # and ; start none. */
+static const char *find_comment(const char *line, const char *end)
+{
+    const char *at = line;
+    while (at < end && !(strchr("#;", *at) && (at == line || strchr(" \t\"'", at[-1]))))
+        at++;
+    return at;
+}
+
+static void blank_xml_comments(char *text)
+{
+    for (char *end; (text = strstr(text, "<!--")) && (end = strstr(text, "-->")); text = end)
+        memset(text, ' ', (size_t)(end - text) + strlen("-->"));
+}
+
 /* Blanks comments, and tables of links such as [project.urls]. Java's properties escape a colon. */
 static char *remove_prose(const char *text)
 {
@@ -166,8 +186,7 @@ static char *remove_prose(const char *text)
         size_t size = (size_t)(end - text);
         if (*text == '[')
             in_links = memmem(text, size, "urls]", strlen("urls]"));
-        const char *comment = memmem(text, size, " #", 2);
-        const char *last = in_links || *text == '#' || *text == ';' ? text : comment ?: end;
+        const char *last = in_links ? text : find_comment(text, end);
         for (const char *at = text; at < last; at++)
             if (!text_starts(at, "\\:"))
                 buffer_add_byte(&kept, *at);
@@ -179,7 +198,9 @@ static char *remove_prose(const char *text)
 static void add_urls(struct package_survey *packages, const struct package_file *format,
                      const struct surveyed_file *file)
 {
-    AUTO_FREE char *whole = remove_prose(buffer_text(&file->text));
+    AUTO_FREE char *raw = string_copy(buffer_text(&file->text));
+    blank_xml_comments(raw);
+    AUTO_FREE char *whole = remove_prose(raw);
     char *text = format->from ? strstr(whole, format->from) : whole;
     char *until = text && format->until ? strstr(text, format->until) : NULL;
     if (until)
