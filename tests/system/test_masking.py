@@ -334,6 +334,7 @@ def test_a_virtualenv_may_be_named_env(gh, reads):
     gh.run(PYTHON, "-m", "venv", "--without-pip", ".env")
     assert gh.run(". .env/bin/activate && python -c 'import sys; print(sys.prefix)'",
                   flags=flags(reads)).stdout == f"{gh.path('.env')}\n"
+    gh.run("mv $(mktemp .env/.tmpXXXXXX) .env/.lock")  # as uv does
     gh.run("rm -r .env")
     assert not gh.asked()
 

@@ -106,6 +106,11 @@ def test_a_home_without_pnpm_gets_no_folder_for_it(gh):
     assert not gh.path("~/.local/share/pnpm").exists() and not gh.path("~/.config/pnpm").exists()
 
 
+def test_pnpms_check_for_updates_asks_nothing(gh):
+    gh.run("mkdir -p ~/.local/state/pnpm; echo {} >~/.local/state/pnpm/pnpm-state.json; true")
+    assert not gh.asked()
+
+
 def test_pnpms_settings_are_shown_only_without_a_credential(gh):
     gh.write("~/.config/pnpm/rc", "fund=false\n")
     assert gh.run("cat ~/.config/pnpm/rc").stdout.startswith("fund=false\n\nstore-dir=/")
