@@ -142,6 +142,8 @@ void decide_by_rules(struct decider *decider, struct process *process,
     struct command *command =
         policy_names_actors(ruling->policy) ? add_actor(process, &known) : NULL;
     ruling->decision = policy_decide(ruling->policy, &known);
+    if (ruling->decision.verdict == VERDICT_ASK && ruling->decision.by_content)
+        ruling->decision.in_allowed |= once_grant_of_new_folder(process, request) != 0;
     ruling->by = ruling->decision.rule ? BY_RULE : BY_DEFAULT;
     command_unref(command);
 }

@@ -1,6 +1,7 @@
 #include "supervisor/decide/once_grants.h"
 
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "supervisor/process/process_table.h"
 
 #include <string.h>
@@ -13,6 +14,11 @@ struct once_grant {
     bool masked;
     int64_t request_id;
     char reason[MAX_REASON + 1];
+};
+
+struct new_folder {
+    int64_t request_id;
+    char path[];
 };
 
 static void add_part(struct buffer *key, const char *text)
@@ -48,6 +54,32 @@ void request_add_key(struct buffer *key, const struct request *request)
     add_target_key(key, request, request->kind);
 }
 
+static void note_new_folder(struct process *process, const char *path, int64_t request_id)
+{
+    struct new_folder *none = NULL, *folder = memory_new(sizeof *folder + strlen(path) + 1);
+    folder->request_id = request_id;
+    memcpy(folder->path, path, strlen(path));
+    struct command *command = process_command(process);
+    if (!atomic_compare_exchange_strong(&command->new_folder, &none, folder))
+        free(folder);
+    command_unref(command);
+}
+
+int64_t once_grant_of_new_folder(struct process *process, const struct request *request)
+{
+    if (!process || request->kind > KIND_WRITE)
+        return 0;
+    int64_t request_id = 0;
+    struct command *own = process_command(process);
+    for (struct command *command = own; command && !request_id; command = command->parent) {
+        const struct new_folder *folder = command->new_folder;
+        if (folder && !command->ended_ms && path_within(request->target, folder->path))
+            request_id = folder->request_id;
+    }
+    command_unref(own);
+    return request_id;
+}
+
 void once_grant_add(struct process *process, const struct request *question, bool below,
                     const struct ruling *answer)
 {
@@ -60,6 +92,9 @@ void once_grant_add(struct process *process, const struct request *question, boo
                                   answer->request_id,
                                   "" };
     memcpy(grant->reason, answer->reason, sizeof grant->reason);
+    if (question->op == OP_MKDIR && grant->verdict == VERDICT_ALLOW && !grant->sensitive &&
+        !question->folders_of && !process_is_agent(process))
+        note_new_folder(process, question->target, answer->request_id);
     AUTO_BUFFER struct buffer key = { 0 };
     struct request covered = *question;
     if (grant->verdict == VERDICT_DENY)
@@ -107,6 +142,11 @@ bool once_grant_apply(struct process *process, const struct request *request, st
          grant.verdict == VERDICT_ALLOW && (!sensitive || !grant.below));
     pthread_mutex_unlock(&process->lock);
     if (!found)
+        grant =
+            (struct once_grant){ VERDICT_ALLOW, BY_PERSON,
+                                 .request_id =
+                                     sensitive ? 0 : once_grant_of_new_folder(process, request) };
+    if (!found && !grant.request_id)
         return false;
     ruling->decision.verdict = grant.verdict;
     ruling->decision.masked = grant.masked;

@@ -4,6 +4,7 @@
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/text.h"
 #include "supervisor/known/approved_versions.h"
 #include "supervisor/known/known_folder.h"
 #include "supervisor/known/repository.h"
@@ -45,7 +46,32 @@ static const char *own_name(const struct known_versions *known, const char *path
     return *rest ? rest + (*rest == '/') : path;
 }
 
-/* The path's own name, and its name in each worktree or clone below the workspace.
+/* The path's name in a worktree of this repository outside the workspace, or NULL. A run can make a
+ * worktree of any folder that it may write, so home and hidden folders do not count: files there
+ * would be taken for the user's own settings. */
+static const char *name_in_other_worktree(const struct project *project, const char *path)
+{
+    if (!project->git_common_dir || path_within(path, project->workspace))
+        return NULL;
+    AUTO_FREE char *folder = path_parent(path), *common_dir = NULL;
+    AUTO_FREE char *top = repository_find_above(folder, &common_dir);
+    bool counts = top && text_equal(common_dir, project->git_common_dir) && !strstr(top, "/.") &&
+                  !path_within(project->home, top) && path_within(folder, top);
+    return counts ? path + strlen(top) + 1 : NULL;
+}
+
+bool known_is_in_other_worktree(const struct known_versions *known, const char *path)
+{
+    return name_in_other_worktree(known->deps.project, path);
+}
+
+static bool is_guarded_in_workspace(const struct known_deps *deps, const char *name)
+{
+    AUTO_FREE char *path = path_join(deps->project->workspace, name);
+    return !deps->rules_allow(KIND_WRITE, path, deps->data);
+}
+
+/* The path's own name, and its name in each clone below the workspace and in each worktree.
  *
  * A run can put a .git anywhere. With one in .husky, .husky/pre-commit would take the versions of
  * a plain file named pre-commit. So a name counts only if it is guarded in the workspace too. */
@@ -57,11 +83,13 @@ static void list_names(const struct known_versions *known, const char *path,
     string_list_add(names, name);
     for (const char *slash = name; name != path && (slash = strchr(slash, '/')); slash++) {
         AUTO_FREE char *dot_git = string_format("%.*s/.git", (int)(slash - path), path);
-        AUTO_FREE char *counterpart = path_join(deps->project->workspace, slash + 1);
         struct stat info;
-        if (lstat(dot_git, &info) == 0 && !deps->rules_allow(KIND_WRITE, counterpart, deps->data))
+        if (lstat(dot_git, &info) == 0 && is_guarded_in_workspace(deps, slash + 1))
             string_list_add(names, slash + 1);
     }
+    const char *outside = name_in_other_worktree(deps->project, path);
+    if (outside && is_guarded_in_workspace(deps, outside))
+        string_list_add(names, outside);
 }
 
 static bool has_version(struct known_versions *known, const char *path,

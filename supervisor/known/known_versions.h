@@ -68,3 +68,7 @@ int known_before_change(struct known_versions *known, const char *path);
 /* Loop thread, once the run's processes are gone. Records the run's commits, and posts done to the
  * loop. */
 void known_finish(struct known_versions *known, void (*done)(void *data), void *data);
+
+/* Whether the path is in a worktree of this repository outside the workspace. The project's
+ * versions are known there too, which gives no right to write there. */
+bool known_is_in_other_worktree(const struct known_versions *known, const char *path);

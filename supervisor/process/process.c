@@ -24,6 +24,7 @@ void command_unref(struct command *command)
         free(command->program);
         free(command->cwd);
         free(command->agent_file);
+        free(command->new_folder);
         step_unref(command->step);
         free(command);
         command = parent;

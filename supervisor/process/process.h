@@ -40,6 +40,7 @@ struct command {
     struct image image;
     int64_t approval; /* the request by which a person allowed it, or 0 */
     uint64_t event;
+    _Atomic(struct new_folder *) new_folder; /* see once_grants.h */
     atomic_uint references;
 };
 

@@ -250,3 +250,31 @@ for name in "h", "pre-commit":
     open(".husky/_/" + name, "w").write(name)' 2>/dev/null; true"""
     _, errors = answer_all(gh, script, "deny")
     assert "not all its writes were made" in errors and ".husky: denied by the user" in errors
+
+
+def commit_guarded_files(gh):
+    for name in [".envrc", ".vscode/settings.json", ".claude/settings.json", "src/a"]:
+        gh.write(name, "{}\n")
+    gh.native("sh", "-c", "git add -A && git commit -qm first")
+
+
+@pytest.mark.parametrize("lifetime", ["once", "run"])
+def test_a_worktree_beside_the_project_is_one_question(gh, lifetime):
+    commit_guarded_files(gh)
+    asked, _ = answer_all(gh, "git worktree add ../fix", "allow", lifetime=lifetime)
+    assert asked == ["~/fix"] and gh.path("~/fix/.envrc").read_text() == "{}\n"
+
+
+def test_the_answer_for_a_new_folder_lifts_no_guard_and_ends_with_its_command(gh):
+    make = "import os; os.mkdir('../new'); os.system('echo a >../new/a; echo b >../new/.envrc')"
+    asked, _ = answer_all(gh, f'{PYTHON} -c "{make}"; echo c >../new/c', "allow", status=2)
+    assert asked == ["~/new", "~/new/.envrc", "~/new/c"]
+
+
+@pytest.mark.parametrize("top, allowed", [("~/other", "~/outside"), ("~/.other", "~/.other")])
+def test_known_versions_open_no_worktree_that_is_closed_or_hidden(gh, top, allowed):
+    commit_guarded_files(gh)
+    gh.native("git", "worktree", "add", "--detach", gh.path(top))
+    path = gh.write(f"{top}/.envrc", "mine\n")
+    gh.run(f"cp .envrc {path}", rules=[f"allow write {allowed}"], status=1)
+    assert path.read_text() == "mine\n"

@@ -272,7 +272,9 @@ static int judge(struct broker *broker, struct process *process, int content,
      */
     bool may_compare =
         !review->holds_secret && (!guard.guards_reading || masked || !present.content.length);
-    bool may_be_known = !review->holds_secret && !guard.always_asks;
+    bool may_be_known =
+        !review->holds_secret && !guard.always_asks &&
+        (guard.in_allowed || !known_is_in_other_worktree(broker->deps.known, request->target));
     if (may_compare && same_mode && has_same_bytes(&present, &proposed)) {
         review->unchanged = present.mode == proposed.mode;
         ruling_allow_by_content(&review->ruling, "its content is unchanged");
