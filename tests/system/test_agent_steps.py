@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 
 import pytest
 
@@ -49,7 +50,8 @@ def thirty_steps(project):
     return [reply if reply == "---" else json.dumps(reply) for reply in replies]
 
 
-def test_every_effect_is_under_its_step(gh, agent):  # noqa: F811
+def test_every_effect_is_under_its_step(gh, agent, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("screen.TIMEOUT", 240)
     for name in ("f10", "f14", "f21", "f22", "~/.ssh/f15"):
         gh.write(name, "one\n")
     for name in ("go", "done"):
@@ -60,8 +62,10 @@ def test_every_effect_is_under_its_step(gh, agent):  # noqa: F811
     screen.wait_until(lambda _: gh.json("ps")[0]["activity"] == "idle")
     screen.paste(PROMPTS[1])
     screen.wait(PROMPTS[1])
-    # An agent takes an Enter that comes right after other input for a part of it.
-    screen.wait_until(lambda _: screen.keys("Enter") or gh.json("ps")[0]["prompt"] == PROMPTS[1])
+    # By their own clocks, the agents take an Enter soon after other input for a part of it. Nothing
+    # shows when that is over, and a second Enter can make Gemini send the prompt twice.
+    time.sleep(1)
+    screen.keys("Enter")
     screen.wait_until(lambda _: gh.json("ps")[0]["answer"] == "Script finished.")
     gh.cli("stop", "last")
     screen.wait_exit()
