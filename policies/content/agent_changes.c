@@ -285,7 +285,7 @@ bool codex_config_is_harmless(const struct content_change *change)
 
 #define COPILOT_RECORD_KEYS                                                                        \
     "appTipShown askedSetupTerminals autoFeedbackLastPromptedAt firstLaunchAt recentModelIds "     \
-    "sandboxCredentialProxyCaDeclined sandboxOnboardingShown"
+    "reasoningSummariesCleanupDone sandboxCredentialProxyCaDeclined sandboxOnboardingShown"
 
 static bool allow_copilot_key(const char *key, const struct node *old, const struct node *new,
                               const void *data)

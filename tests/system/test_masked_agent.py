@@ -22,8 +22,9 @@ def test_a_masked_key(gh, agent, variable, header):
     keys = set()
 
     class Model(mock_model.Handler):
-        commands = [f"grep -ahoz '{variable}=.*' /proc/[0-9]*/environ | tr '\\0' ' '"]
+        lines = [f"grep -ahoz '{variable}=.*' /proc/[0-9]*/environ | tr '\\0' ' '"]
         log = io.StringIO()
+        last_request = None
 
         def do_POST(self):
             keys.add(self.headers[header].split()[-1])
