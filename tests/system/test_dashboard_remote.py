@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import re
 import shlex
 import signal
 import socket
@@ -106,6 +107,17 @@ def test_ssh_asks_for_a_passphrase_only_when_given_the_terminal(gh, far):
     screen.wait("Enter passphrase")
     screen.type("sesame\r")
     screen.wait(cursor_on("first/file"), "web@far")
+
+
+def test_a_shell_is_opened_through_sshd(gh, far):
+    Asker(far)
+    screen = dashboard(gh, "--remote", Sshd(gh, far).command)
+    screen.wait("web@far")
+    screen.keys("2", "!")
+    screen.wait(re.compile(r"^[$#]", re.M))
+    screen.type("touch inside; exit 3\r")
+    screen.wait("Timeline", "The shell ended with status 3")
+    assert far.path("inside").exists()
 
 
 def test_a_machine_without_gatehouse_says_so(gh):

@@ -71,7 +71,7 @@ for n in range(1, 201):
     elif n == 150:
         step("echo four >>config.txt")
     elif n % 25 == 0:
-        step("curl -s registry.test:{registry.port}; touch ~/outside/{{n}}; false")
+        step("curl -s registry.test:{registry.port}; touch ~/outside/no; false")
     else:
         edit(f"file{{n % 7}}.txt", f"{{n}}")
 answer("All done")""", rules=[*named("registry.test"), *named("drop.test"), "allow read ./.env"])

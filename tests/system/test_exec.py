@@ -70,6 +70,15 @@ def test_it_shares_the_runs_files_and_processes_and_reaches_no_others(gh):
     shell.end()
 
 
+@pytest.mark.only("namespaces")
+def test_walled_reads_and_the_process_limit_hold_for_it(gh):
+    private = gh.write("~/private", "x")
+    gh.start("sleep", "600", flags=["--reads", "walled"], rules=["limit processes 8"])
+    until(lambda: gh.json("ps"), "the run")
+    assert denials(inside(gh, f"cat {private}", status=1)) == 1
+    assert "fork" in inside(gh, "for n in $(seq 20); do sleep 600 >&- 2>&- & done", status=2).stderr
+
+
 def test_it_is_never_the_agent(gh):
     install(gh, CLAUDE)
     login = gh.write(f"~/.claude/{CLAUDE.login}", "{}")

@@ -95,14 +95,15 @@ static int add_row(const struct audit_row *row, void *rows)
     bool routine =
         row->decision && row->verdict == VERDICT_ALLOW && row->by <= BY_DEFAULT && !row->secret;
     bool declined = row->decision && text_starts(row->rule ?: "", "decline ");
+    bool is_housekeeping =
+        row->request.kind == KIND_EXEC || (row->by_agent && row->request.kind != KIND_WRITE);
     bool noise =
         routine && row->request.kind == KIND_WRITE &&
         (git_folder_length(row->target) ||
          path_class_is_folded(path_class_of_row(&(struct path_classifier){ &run, 0 }, row)));
     hub_query_add_brief(row, rows);
     json_set_bool(json_object_array_get_idx(rows, json_object_array_length(rows) - 1), "folded",
-                  row->step || declined || noise ||
-                      (routine && row->by_agent && row->request.kind != KIND_WRITE));
+                  row->step || declined || noise || (routine && is_housekeeping));
     return 0;
 }
 

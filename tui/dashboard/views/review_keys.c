@@ -57,6 +57,7 @@ void review_keys_events(struct dashboard *dashboard)
 void review_keys_add_output(struct page *page, struct json_object *reply)
 {
     AUTO_FREE char *text = json_get_text(reply, "text");
+    page->hangs = true;
     page_add_lines(page, NULL, STYLE_PLAIN, text);
 }
 

@@ -85,6 +85,15 @@ static int indent_of(const struct page *page, const struct paragraph *paragraph,
     return paragraph->label ? MAX(MIN(page->label_width, columns - MIN_TEXT_COLUMNS), 0) : 0;
 }
 
+/* How much further in than its first row a paragraph's other rows begin. */
+static int hang_of(const struct page *page, const struct paragraph *paragraph, int columns)
+{
+    size_t spaces = 0;
+    while (spaces < paragraph->text.count && paragraph->text.items[spaces] == L' ')
+        spaces++;
+    return page->hangs && spaces ? (int)MIN(spaces + 2, (size_t)MAX(columns, 0) / 4) : 0;
+}
+
 /* Where the row that begins at start ends: after a space, if one is near. */
 static size_t row_end(const struct glyphs *text, size_t start, int columns)
 {
@@ -106,8 +115,10 @@ static size_t count_rows(const struct page *page, int columns, bool brief)
     for (size_t i = 0; i < page->count; i++) {
         const struct paragraph *paragraph = &page->paragraphs[i];
         int room = columns - indent_of(page, paragraph, columns);
+        int hang = hang_of(page, paragraph, columns);
         size_t at = 0, rows = 1;
-        while ((at = row_end(&paragraph->text, at, room)) < paragraph->text.count &&
+        while ((at = row_end(&paragraph->text, at, room - (at ? hang : 0))) <
+                   paragraph->text.count &&
                !(brief && rows == paragraph->max_rows))
             rows++;
         total += rows;
@@ -150,12 +161,14 @@ static long draw_paragraph(const struct page *page, const struct paragraph *para
     int indent = indent_of(page, paragraph, area.columns);
     size_t at = 0, rows = 0;
     do {
-        size_t end = row_end(&paragraph->text, at, area.columns - indent);
+        int hang = at ? hang_of(page, paragraph, area.columns) : 0;
+        size_t end = row_end(&paragraph->text, at, area.columns - indent - hang);
         bool last = brief && (++rows == paragraph->max_rows || row == area.rows - 1);
         if (row >= 0) {
             struct pen pen = pen_at(area, (int)row);
             if (indent)
                 pen_cell(&pen, STYLE_DIM, at ? "" : paragraph->label, indent - 1, CUT_END);
+            pen.column += hang;
             if (last && end < paragraph->text.count)
                 draw_cut(&pen, paragraph, at);
             else

@@ -9,6 +9,7 @@ struct page {
     struct paragraph *paragraphs;
     size_t count;
     int label_width;
+    bool hangs; /* an indented paragraph stays indented where it wraps */
 };
 
 #define AUTO_PAGE AUTO(page_release)
