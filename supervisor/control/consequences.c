@@ -85,6 +85,8 @@ static char *describe_once(const struct question *question)
         return string_copy(question->decision->always_asks
                                ? "this content only"
                                : "this content only, which any run here may then write again");
+    if (request->op == OP_MKDIR && !question->sensitive && request->actor.kind != ACTOR_AGENT)
+        return string_copy("this new folder, for the command that asked and those that it starts");
     const char *what = request->kind == KIND_HTTP      ? "this method and address"
                        : request->kind == KIND_CONNECT ? "this address"
                        : request->folders_of           ? "all those folders"

@@ -265,6 +265,12 @@ def test_a_worktree_beside_the_project_is_one_question(gh, lifetime):
     assert asked == ["~/fix"] and gh.path("~/fix/.envrc").read_text() == "{}\n"
 
 
+def test_the_question_for_a_new_folder_says_whom_it_covers(gh):
+    gh.start("mkdir ~/new")
+    gh.pending()
+    assert "and those that it starts" in gh.cli("pending").stdout
+
+
 def test_the_answer_for_a_new_folder_lifts_no_guard_and_ends_with_its_command(gh):
     make = "import os; os.mkdir('../new'); os.system('echo a >../new/a; echo b >../new/.envrc')"
     asked, _ = answer_all(gh, f'{PYTHON} -c "{make}"; echo c >../new/c', "allow", status=2)
