@@ -286,7 +286,7 @@ static void play_texts(unsigned seed)
     /* The user goes on where the run has stopped. */
     bool user_edits = seed % 3 == 0;
     if (user_edits)
-        edit_text(&world, &(struct text_step){ .file = &files[0] }, &edits);
+        edit_text(&world, &(struct text_step){ .file = steps[1].file }, &edits);
     for (int round = 0; round < STEPS; round++) {
         int step = 1 + (int)roll(&world, STEPS);
         undo_text_step(&world, &steps[step], step);
