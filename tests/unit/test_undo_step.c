@@ -283,8 +283,9 @@ static void play_texts(unsigned seed)
             rename_text(&world, steps[step].file);
     }
     stop_recording(&world, false);
-    /* The user goes on where the run has stopped. */
-    bool user_edits = seed % 3 == 0;
+    /* The user goes on with a file that the run has changed. */
+    bool user_edits =
+        seed % 3 == 0 && memcmp(steps[1].before, steps[1].file->slots, sizeof steps[1].before) != 0;
     if (user_edits)
         edit_text(&world, &(struct text_step){ .file = steps[1].file }, &edits);
     for (int round = 0; round < STEPS; round++) {
