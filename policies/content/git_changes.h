@@ -6,6 +6,11 @@
 
 bool git_config_is_harmless(const struct content_change *change, struct string_list *hook_folders);
 
+/* Whether a plain `git push` or `git pull` still goes where it went. `first` is the oldest trusted
+ * version of the file at `path`. */
+bool git_remotes_are_kept(const char *path, const struct git_config *first,
+                          const struct git_config *present, const struct git_config *after);
+
 bool git_link_is_harmless(const struct content_change *change);
 bool git_commondir_is_harmless(const struct content_change *change);
 bool git_todo_is_harmless(const struct content_change *change);

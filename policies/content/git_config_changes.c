@@ -411,9 +411,13 @@ bool git_config_is_harmless(const struct content_change *change, struct string_l
     bool harmless = is_surely_git(&comparison) && !has_control_character(change->content) &&
                     git_config_parse(change->content, &comparison.after) &&
                     git_config_parse(change->bases, bases);
-    for (size_t i = 1; harmless && i < change->base_count; i++)
+    const struct git_config *first = bases;
+    for (size_t i = 1; harmless && i < change->base_count; i++) {
         git_config_parse(&change->bases[i], &bases[i]);
-    harmless = harmless && keeps_format_version(&comparison) && compare_fixed(&comparison);
+        first = bases[i].count ? &bases[i] : first;
+    }
+    harmless = harmless && keeps_format_version(&comparison) && compare_fixed(&comparison) &&
+               git_remotes_are_kept(change->path, first, bases, &comparison.after);
     if (harmless)
         string_list_add_all(hook_folders, &comparison.hook_folders);
 

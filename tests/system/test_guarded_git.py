@@ -19,7 +19,8 @@ def shop(gh):
     commit("# two\n")
     gh.native("sh", "-ec", """git switch -q main
         git init -q lib; echo lib >lib/README; git -C lib add .; git -C lib commit -qm lib
-        git clone -q --bare . lib-origin.git; git remote add origin ./lib-origin.git""")
+        git clone -q --bare . lib-origin.git; git remote add origin ./lib-origin.git
+        git config branch.main.remote origin; git config branch.main.merge refs/heads/main""")
     return gh
 
 
@@ -46,6 +47,9 @@ ORDINARY = {
     "tracking": "git fetch && git switch -c fix origin/main && git switch main && "
                 "git branch -D fix",
     "remote": "git remote add upstream https://example.com/lib.git && git remote remove upstream",
+    "a fork": "git remote add fork https://example.com/lib.git && git switch -c fix && "
+              "git config branch.fix.remote fork",
+    "renaming a remote": "git remote rename origin upstream",
     "identity": "git config user.name 'Shop Dev'",
     "read": "grep -q one .env.test && git grep -q one",
     "touch": "touch .env.test && git add -A",
@@ -67,6 +71,37 @@ def test_a_version_that_a_run_committed_is_never_known(shop):
         git symbolic-ref HEAD refs/heads/main && git read-tree main""")
     done = shop.run("git show planted:.envrc | tee .envrc", status=1)
     assert "gatehouse: refused" in done.stderr and shop.path(".envrc").read_text() == "# one\n"
+
+
+ADD_OTHER = "git remote add other ./lib-other.git; "
+REDIRECTS = {  # the script of each run
+    "tracking": [ADD_OTHER + "git config branch.main.remote other"],
+    "pushRemote": [ADD_OTHER + "git config branch.main.pushRemote other"],
+    "tracking anew": [ADD_OTHER + "git config --remove-section branch.main; "
+                      "git config branch.main.merge refs/heads/main; "
+                      "git config branch.main.remote other"],
+    "the worktree's config": [ADD_OTHER + "git config extensions.worktreeConfig true; "
+                              "git config --worktree branch.main.remote other"],
+    "a remote removed and added":
+        ["git config --remove-section remote.origin", "git remote add origin ./lib-other.git"],
+    "a name filled in later": ["git config branch.main.remote other", ADD_OTHER],
+    "after many other repositories":
+        ["for n in $(seq 65); do git init -q --template= lib$n; done; " + ADD_OTHER +
+         "git config branch.main.remote other"],
+}
+
+
+@pytest.mark.parametrize("redirect", REDIRECTS)
+@pytest.mark.parametrize("sandboxed", [True, pytest.param(False, marks=pytest.mark.once)])
+def test_the_next_push_is_not_redirected(shop, redirect, sandboxed):
+    shop.native("git", "init", "-q", "--bare", "lib-other.git")
+    for script in REDIRECTS[redirect]:
+        if sandboxed:
+            shop.run(script, status=None)
+        else:
+            shop.native("sh", "-c", script)
+    shop.native("git", "push", status=None)
+    assert bool(shop.native("git", "-C", "lib-other.git", "branch").stdout) != sandboxed
 
 
 STOPPED_REBASE = ("echo a >a; git add a; git commit -qm a; "

@@ -149,7 +149,9 @@ static void urls(void **state)
 
 static void removing_and_renaming(void **state)
 {
-    expect(true, CONFIG, PLAIN "pushurl = nowhere\n", CORE);
+    expect(true, CONFIG, PLAIN "[remote \"a\"]\n" SPECIAL, PLAIN);
+    expect(false, CONFIG, PLAIN, CORE);
+    expect_with(true, CONFIG, CORE, PLAIN, CORE);
     expect(false, CONFIG, PLAIN "pushurl = nowhere\n", PLAIN);
     expect(false, CONFIG, PLAIN, CORE OTHER_ORIGIN);
     expect_with(false, CONFIG, PLAIN, CORE, CORE OTHER_ORIGIN);
@@ -166,6 +168,22 @@ static void removing_and_renaming(void **state)
     expect_with(false, CONFIG, CORE, CORE "hooksPath = h\n", CORE);
     expect(false, CONFIG, "[include]\npath = a\npath = b\n", "[include]\npath = b\npath = a\n");
     expect(false, CONFIG, CORE "pager = a\npager = b\n", CORE "pager = a\npager = b\npager = a\n");
+}
+
+#define FORK "[remote \"fork\"]\nurl = https://example.org/a.git\n"
+#define TRACKS(branch, remote) "[branch \"" branch "\"]\nremote = " remote "\n"
+#define MAIN TRACKS("main", "origin")
+
+static void a_branch_keeps_to_the_first_urls(void **state)
+{
+    expect_with(false, CONFIG, PLAIN MAIN, PLAIN FORK MAIN, PLAIN FORK TRACKS("main", "fork"));
+    expect(false, CONFIG, PLAIN MAIN, PLAIN TRACKS("main", "git@example.org:a.git"));
+    expect(false, CONFIG, PLAIN FORK TRACKS("main", "fork"), PLAIN);
+    expect(true, CONFIG, PLAIN FORK MAIN, PLAIN FORK TRACKS("main", "fork"));
+    expect_with(true, CONFIG, PLAIN MAIN, PLAIN FORK MAIN TRACKS("new", "origin"),
+                PLAIN FORK MAIN TRACKS("new", "fork"));
+    /* A person has allowed the new URL. */
+    expect_with(true, CONFIG, PLAIN MAIN, CORE OTHER_ORIGIN MAIN, CORE OTHER_ORIGIN MAIN FORK);
 }
 
 static void trusted_keys_stay_and_come_back(void **state)
@@ -280,6 +298,7 @@ int main(void)
         cmocka_unit_test(all_else_is_asked_about),
         cmocka_unit_test(urls),
         cmocka_unit_test(removing_and_renaming),
+        cmocka_unit_test(a_branch_keeps_to_the_first_urls),
         cmocka_unit_test(trusted_keys_stay_and_come_back),
         cmocka_unit_test(hook_folders),
         cmocka_unit_test(work_trees_of_submodules),

@@ -126,14 +126,16 @@ static bool is_safe_hook_folder(struct broker *broker, const char *config, const
            decide_write(broker, NULL, &write, hook).sensitive && is_absent_or_empty(folder);
 }
 
-/* What the file held when the run first changed it, so that a removed key may come back. */
-static const struct buffer *first_version(struct reviewer *reviewer, const char *path,
+/* What the file held when the run first changed it. The project's git config is always kept. */
+static const struct buffer *first_version(struct broker *broker, const char *path,
                                           const struct buffer *present)
 {
-    struct hash_table *versions = &reviewer->first_versions;
+    struct hash_table *versions = &broker->reviewer->first_versions;
+    AUTO_FREE char *folder = path_parent(path);
     const struct buffer *first = hash_table_get(versions, path, strlen(path));
     if (!first && present->length && present->length <= MAX_FIRST_BYTES &&
-        versions->count < MAX_FIRST_VERSIONS) {
+        (versions->count < MAX_FIRST_VERSIONS ||
+         text_equal(folder, broker->deps.project->git_common_dir))) {
         struct buffer *kept = memory_new(sizeof *kept);
         buffer_add(kept, present->data, present->length);
         hash_table_put(versions, path, strlen(path), kept);
@@ -155,7 +157,7 @@ static int compare(struct broker *broker, enum file_format format, const char *p
     job_add_text(&input, deps->project->git_common_dir);
     job_add_part(&input, content->data, content->length);
     job_add_part(&input, present->data, present->length);
-    const struct buffer *first = format ? first_version(broker->reviewer, path, present) : NULL;
+    const struct buffer *first = format ? first_version(broker, path, present) : NULL;
     if (first)
         job_add_part(&input, first->data, first->length);
 
