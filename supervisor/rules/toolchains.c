@@ -56,6 +56,14 @@ static bool is_toolchain(const char *prefix)
     return false;
 }
 
+/* A package may look upwards for the package.json of the folder that it was installed in. */
+static void allow_packages(struct toolchain_scan *scan, const char *modules, const char *origin)
+{
+    AUTO_FREE char *manifest = path_clean(modules, "../package.json");
+    allow(scan, modules, origin);
+    allow(scan, manifest, origin);
+}
+
 /* The folder above a bin may be a whole toolchain, or a project that merely has one. */
 static void allow_programs(struct toolchain_scan *scan, const char *folder, const char *origin)
 {
@@ -66,7 +74,7 @@ static void allow_programs(struct toolchain_scan *scan, const char *folder, cons
     AUTO_FREE char *prefix = path_parent(folder);
     AUTO_FREE char *local = path_join(scan->info->home, ".local");
     if (text_equal(path_name(prefix), "node_modules"))
-        allow(scan, prefix, origin);
+        allow_packages(scan, prefix, origin);
     if (!text_equal(path_name(folder), "bin") || text_equal(prefix, local) ||
         !is_worth_a_rule(scan->info, prefix))
         return;
@@ -109,9 +117,12 @@ static void allow_command(struct toolchain_scan *scan, const char *program)
     if (!real)
         return;
     char *packages = strstr(real, "/node_modules/");
-    if (packages)
+    if (packages) {
         packages[strlen("/node_modules")] = 0;
-    allow(scan, real, "the command");
+        allow_packages(scan, real, "the command");
+    } else {
+        allow(scan, real, "the command");
+    }
 }
 
 void toolchains_add(const struct policy_env *info, const struct string_list *argv,

@@ -81,6 +81,18 @@ def test_no_move_frees_a_secret_or_plants_a_hook(gh):
     assert not gh.path(".vscode/tasks.json").exists() and not gh.path("y").exists()
 
 
+@pytest.mark.parametrize("on_path", [True, False])
+def test_a_package_reads_the_manifest_of_its_installation(gh, on_path):
+    tool = gh.write("~/kit/node_modules/.bin/tool", "#!/bin/sh\ncat ~/kit/package.json ~/kit/notes",
+                    0o755)
+    gh.write("~/kit/package.json", "{}")
+    gh.write("~/kit/notes", "private")
+    if on_path:
+        gh.env["PATH"] = f"{tool.parent}:{gh.env['PATH']}"
+    command = ["sh", "-c", "tool"] if on_path else [str(tool), "now"]
+    assert gh.run(*command, status=1).stdout == "{}"
+
+
 def test_a_script_behind_env_is_one_question(gh):
     gh.write("~/kit/bin/npm", "#!/usr/bin/env sh\necho published", 0o755)
     gh.env["PATH"] = f"{gh.home}/kit/bin:{gh.env['PATH']}"
