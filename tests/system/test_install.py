@@ -79,7 +79,7 @@ def test_the_package_runs_the_demo(gh):
     assert "libseccomp2" in gh.native("dpkg-deb", "--field", package, "Depends").stdout
     gh.native("dpkg-deb", "--extract", package, gh.root / "unpacked")
     shutil.rmtree(gh.root / "tree")
-    assert "total.csv" in gh.native(gh.root / "unpacked/usr/bin/gatehouse", "demo").stdout
+    assert "charts.js" in gh.native(gh.root / "unpacked/usr/bin/gatehouse", "demo").stdout
 
 
 @pytest.mark.heavy
@@ -92,7 +92,7 @@ def test_an_install_from_a_clone_runs_the_demo_with_the_checkout_gone(gh):
     gh.native("make", "install", f"PREFIX={gh.root}/prefix", "CFLAGS=-O0", cwd=clone, timeout=900)
     shutil.rmtree(clone)
     shutil.rmtree(gh.project)
-    assert "total.csv" in gh.native(gh.root / "prefix/bin/gatehouse", "demo", cwd="/").stdout
+    assert "charts.js" in gh.native(gh.root / "prefix/bin/gatehouse", "demo", cwd="/").stdout
 
 
 def candidates(gh, *typed):
