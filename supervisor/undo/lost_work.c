@@ -303,6 +303,9 @@ static bool has_other_settings(const struct lost_work *lost, const struct string
     for (size_t i = 0; i < environment->count; i++) {
         const char *variable = environment->items[i];
         const char *value = variable + strcspn(variable, "=");
+        /* Gemini CLI sets this for every command, and the job reads no system settings either. */
+        if (text_equal(variable, "GIT_CONFIG_SYSTEM=/dev/null"))
+            continue;
         if (value_is_one_of(variable, "GIT_CONFIG_GLOBAL=* GIT_CONFIG_SYSTEM=* GIT_COMMON_DIR=*"))
             return true;
         if (!*value++ || !value_is_one_of(variable, "HOME=* XDG_CONFIG_HOME=*"))

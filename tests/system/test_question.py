@@ -82,6 +82,7 @@ def test_a_push_shows_its_remote_its_commits_and_whether_it_forces(diverged, com
     ("", "git -c remote.origin.pushurl=https://example.net/shop.git push"),
     ("", "GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=url.https://example.net/.insteadOf "
          "GIT_CONFIG_VALUE_0=https://example.com/ git push"),
+    ("", "GIT_CONFIG_SYSTEM=/dev/null git push https://example.net/shop.git main"),
     ("git config --global url.https://example.net/.pushInsteadOf https://example.com/", "git push"),
     ("git remote add fork https://me:hunter2secret@example.net/shop.git; "
      "git config remote.pushDefault fork", "git push"),
@@ -92,8 +93,9 @@ def test_a_push_shows_where_its_settings_send_it(diverged, before, script):
     assert request["risk"].endswith("example.net/shop.git") and "hunter2" not in str(request)
 
 
-def test_a_push_with_settings_that_cannot_be_seen_claims_nothing(diverged):
-    request = ask(diverged, "HOME=/tmp git push")
+@pytest.mark.parametrize("variable", ["HOME=/tmp", "GIT_CONFIG_SYSTEM=/tmp/settings"])
+def test_a_push_with_settings_that_cannot_be_seen_claims_nothing(diverged, variable):
+    request = ask(diverged, f"{variable} git push")
     assert "to any address" in request["risk"] and URL not in request["preview"]
 
 
