@@ -2,6 +2,7 @@
 
 #include "audit/store/hash_chain.h"
 #include "audit/store/redact_env.h"
+#include "policies/match/shell_unwrap.h"
 #include "policies/redact/redact.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -38,12 +39,20 @@ static int64_t event_flags(const struct audit_event *event)
            (request->tainted ? ENTRY_TAINTED : 0);
 }
 
+static void add_recorded_words(const struct string_list *secrets, const struct string_list *argv,
+                               struct string_list *words)
+{
+    AUTO_STRINGS struct string_list shortened = { 0 };
+    shell_shorten_wrapper(argv, &shortened);
+    redact_env_words(secrets, &shortened, words);
+}
+
 static void describe_exec(const struct string_list *secrets, struct built_entry *built,
                           const struct audit_event *event)
 {
     const struct request *request = event->request;
     AUTO_STRINGS struct string_list argv = { 0 };
-    redact_env_words(secrets, &request->argv, &argv);
+    add_recorded_words(secrets, &request->argv, &argv);
     built->target = argv.count ? shell_join(&argv) : redact_env_line(secrets, request->target);
     built->extra = json_object_new_object();
     json_set_strings(built->extra, "argv", &argv);
@@ -131,7 +140,7 @@ struct built_entry entry_build_command(const struct string_list *secrets,
                                        const struct audit_command *command)
 {
     AUTO_STRINGS struct string_list argv = { 0 };
-    redact_env_words(secrets, command->argv, &argv);
+    add_recorded_words(secrets, command->argv, &argv);
     struct built_entry built = {
         .entry = { .flags = ENTRY_COMMAND,
                    .pid = command->pid,

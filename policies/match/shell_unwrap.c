@@ -115,8 +115,10 @@ static bool is_system_shell(const char *program)
     return text_equal(program, "bash") || text_equal(program, "zsh") || text_equal(program, "sh");
 }
 
+#define LEFT_OUT "# gatehouse left out the lines that save and restore variables\n"
+
 /* Codex saves some variables, sources a snapshot of the user's shell, and restores them. */
-static bool skip_codex_line(const char **script)
+static bool skip_codex_variables(const char **script)
 {
     static const char *const lines[] = {
         "\n",
@@ -129,11 +131,19 @@ static bool skip_codex_line(const char **script)
         "then export %=\"${%}\"; else export %; fi\n",
         "else builtin unset % 2>/dev/null || command unset %; fi\n",
         "builtin unset % % 2>/dev/null || command unset % %\n",
-        "if [ -n \"${PATH:-}\" ]; then export PATH='%':\"$PATH\"; else export PATH='%'; fi\n",
+        LEFT_OUT,
     };
     for (size_t i = 0; i < COUNT_OF(lines); i++)
         if (skip(script, lines[i]))
             return true;
+    return false;
+}
+
+static bool skip_codex_setup(const char **script)
+{
+    if (skip(script, "if [ -n \"${PATH:-}\" ]; then export PATH='%':\"$PATH\"; "
+                     "else export PATH='%'; fi\n"))
+        return true;
     const char *snapshot = strstr(*script, "/shell_snapshots/");
     return snapshot && snapshot < strchrnul(*script, '\n') &&
            skip(script, "if . '%' >/dev/null 2>&1; then :; fi\n");
@@ -141,9 +151,9 @@ static bool skip_codex_line(const char **script)
 
 static char *unwrap_codex(const char *script)
 {
-    if (!text_starts(script, "__CODEX_SNAPSHOT_"))
+    if (!text_starts(script, "__CODEX_SNAPSHOT_") && !text_starts(script, LEFT_OUT))
         return NULL;
-    while (skip_codex_line(&script))
+    while (skip_codex_variables(&script) || skip_codex_setup(&script))
         continue;
     AUTO_BUFFER struct buffer shell = { 0 }, command = { 0 };
     bool whole = skip(&script, "exec ") && read_quoted(&script, &shell) &&
@@ -184,4 +194,27 @@ bool shell_unwrap_words(const struct string_list *argv, struct string_list *word
     string_list_add(words, "-c");
     string_list_give(words, command);
     return true;
+}
+
+void shell_shorten_wrapper(const struct string_list *argv, struct string_list *words)
+{
+    const char *script = argv->count ? argv->items[argv->count - 1] : "";
+    AUTO_FREE char *command = text_starts(script, "__CODEX_SNAPSHOT_") ? shell_unwrap(argv) : NULL;
+    if (!command) {
+        string_list_add_all(words, argv);
+        return;
+    }
+    struct buffer kept = { 0 };
+    buffer_add_text(&kept, LEFT_OUT);
+    for (;;) {
+        if (skip_codex_variables(&script))
+            continue;
+        const char *line = script;
+        if (!skip_codex_setup(&script))
+            break;
+        buffer_add(&kept, line, (size_t)(script - line));
+    }
+    buffer_add_text(&kept, script);
+    string_list_add_all(words, &(struct string_list){ argv->items, argv->count - 1 });
+    string_list_give(words, buffer_take(&kept));
 }

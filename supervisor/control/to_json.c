@@ -102,11 +102,12 @@ struct json_object *run_to_json(const struct control *control)
 /* These arguments are context, and a run can make megabytes of them. */
 static struct json_object *describe_briefly(const struct command *command)
 {
-    AUTO_STRINGS struct string_list shown = { 0 };
+    AUTO_STRINGS struct string_list argv = { 0 }, shown = { 0 };
+    shell_shorten_wrapper(&command->argv, &argv);
     size_t room = MAX_ARGV_BYTES;
     bool cut = false;
-    for (size_t i = 0; i < command->argv.count && !cut; i++) {
-        const char *word = command->argv.items[i];
+    for (size_t i = 0; i < argv.count && !cut; i++) {
+        const char *word = argv.items[i];
         size_t length = strnlen(word, room);
         cut = length == room;
         string_list_give(&shown, string_format("%.*s%s", (int)length, word, cut ? "..." : ""));

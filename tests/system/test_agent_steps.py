@@ -101,6 +101,17 @@ def test_every_effect_is_under_its_step(gh, agent, monkeypatch):  # noqa: F811
         assert not [line for line in commands.splitlines() if wrapper in line]
 
 
+def test_a_question_has_its_prompt_and_preview(gh, agent):  # noqa: F811
+    gh.native("sh", "-ec", "git init -q --bare far; git commit -q --allow-empty -m 'Add a cart'")
+    run = gh.start(*agent(["git push far main"]), flags=["--auto"])
+    [request] = gh.pending()
+    gh.cli("deny", request["id"])
+    gh.finish(run)
+    assert request["prompt"] == PROMPTS[0] and "Add a cart" in request["preview"]
+    assert not [ancestor for ancestor in request["ancestry"] if ancestor.get("cut")]
+    assert not gh.json("sql", "SELECT pid FROM commands WHERE step AND length(command) > 4000")
+
+
 def test_without_hooks_the_commands_are_the_steps(gh, agent):  # noqa: F811
     gh.run(*agent(["touch a", "touch b"]), flags=["--auto"], rules=["hooks off"], timeout=240)
     steps = gh.json("sql", "SELECT summary, source, changed FROM steps")

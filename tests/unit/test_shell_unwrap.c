@@ -1,5 +1,8 @@
 #include "policies/match/shell_unwrap.h"
+#include "share/base/memory.h"
 #include "tests/unit/unit.h"
+
+#include <string.h>
 
 #define CLAUDE "source /h/.claude/shell-snapshots/snapshot-bash-1.sh 2>/dev/null || true && "
 #define CLAUDE_END " < /dev/null && pwd -P >| /tmp/claude-1-cwd"
@@ -58,11 +61,33 @@ static void nothing_else_is_hidden(void **state)
     assert_null(fold("bash", "ls"));
 }
 
+static char *shorten(char *script)
+{
+    AUTO_STRINGS struct string_list words = { 0 };
+    shell_shorten_wrapper(&(struct string_list){ (char *[]){ "sh", "-c", script, NULL }, 3 },
+                          &words);
+    assert_int_equal(words.count, 3);
+    return string_copy(words.items[2]);
+}
+
+static void only_codexs_variables_are_left_out(void **state)
+{
+    AUTO_FREE char *shortened = shorten(CODEX "exec '/bin/sh' -c 'ls\n\nfi\n'");
+    AUTO_FREE char *command = fold("sh", shortened);
+    assert_string_equal(command, "ls\n\nfi\n");
+    assert_null(strstr(shortened, "OVERRIDE"));
+    assert_non_null(strstr(shortened, "shell_snapshots/1.sh"));
+
+    AUTO_FREE char *unknown = shorten(CODEX "rm x\nexec '/bin/sh' -c 'ls'");
+    assert_string_equal(unknown, CODEX "rm x\nexec '/bin/sh' -c 'ls'");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(known_wrappers_fold),
         cmocka_unit_test(nothing_else_is_hidden),
+        cmocka_unit_test(only_codexs_variables_are_left_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
