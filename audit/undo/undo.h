@@ -8,6 +8,9 @@
 #include "audit/undo/journal_load.h"
 #include "audit/undo/restore_point.h"
 
+/* A line of `gatehouse undo` starts so if no path differs. The dashboard looks for it. */
+#define NOTHING_TO_UNDO "Nothing to undo"
+
 struct undo_options {
     const char *to;                  /* as restore_point_find takes it */
     int64_t step;                    /* or only this step, and later work stays */

@@ -91,6 +91,7 @@ answer("All done")""", rules=[*named("registry.test"), *named("drop.test"), "all
     take("y", "Undone.", row("93", "undone"))
     assert gh.path("config.txt").read_text() == "one\ntwo\nthree\nfour\n"
     assert gh.path("file3.txt").read_text() == "199" and len(pressed) <= 15
+    assert "y undo" not in take("U", "Undo step 93", "Nothing to undo")
 
 
 def test_a_run_works_needs_you_idles_and_stays_until_it_is_reviewed(site):

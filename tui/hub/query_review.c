@@ -1,6 +1,7 @@
 /* query_review.c - the hub's operations for a run's diff, its report, and undoing it. */
 #include "audit/undo/compare.h"
 #include "audit/undo/diff.h"
+#include "audit/undo/undo.h"
 #include "share/base/hash.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
@@ -151,13 +152,15 @@ static char *name_plan(const struct buffer *plan)
     return string_format("%016" PRIx64, stable_hash(buffer_text(plan), plan->length));
 }
 
-/* What an undo of a `run` or one `step` would do, and a name for that `plan`. */
+/* What an undo of a `run` or one `step` would do, a name for that `plan`, and whether it is
+ * `empty`. */
 int query_try_undo(const struct hub_query *query, struct error *error)
 {
     AUTO_BUFFER struct buffer plan = { 0 };
     int status = run_undo(query, true, &plan, error);
     AUTO_FREE char *name = name_plan(&plan);
     json_set_text(query->reply, "plan", name);
+    json_set_bool(query->reply, "empty", strstr(buffer_text(&plan), "\n" NOTHING_TO_UNDO));
     return reply_with_output(query, status, &plan);
 }
 

@@ -166,9 +166,9 @@ static void print_total(const struct undo_printer *printer)
         printf("%zu path%s %s back to %s.\n", done, done == 1 ? "" : "s",
                printer->options->dry_run ? "would go" : "went", label);
     else if (!left && !undo->reading.full_ms && printer->options->step)
-        printf("Nothing to undo in step %" PRId64 ".\n", printer->options->step);
+        printf(NOTHING_TO_UNDO " in step %" PRId64 ".\n", printer->options->step);
     else if (!left && !undo->reading.full_ms)
-        printf("Nothing to undo since %s.\n", label);
+        printf(NOTHING_TO_UNDO " since %s.\n", label);
     if (undo->before)
         printf("To take this back: gatehouse undo %" PRId64 " --to %d\n", printer->run->id,
                undo->before);

@@ -124,7 +124,7 @@ static void on_undo_plan(struct dashboard *dashboard, const struct hub_call *cal
     review_keys_add_output(&dialog->page, reply);
     free(dialog->text);
     dialog->text = label_field(reply, "plan");
-    if (json_get_int(reply, "status") != 0)
+    if (json_get_int(reply, "status") != 0 || json_get_bool(reply, "empty"))
         return;
     dialog->yes = string_copy(dialog->detail ? "undo this step" : "undo the whole run");
     dialog->confirmed = on_undo_confirmed;
