@@ -84,8 +84,7 @@ static void announce(struct run *run, const char *op, const char *text)
         terminal_print(run->terminal, text);
     } else if (run->exit_notices.length < PIPE_BUF) {
         AUTO_FREE char *safe = text_safe(text);
-        buffer_add_format(&run->exit_notices, "%sgatehouse: %s",
-                          run->exit_notices.length ? "\n" : "", safe);
+        add_exit_notice(run, safe);
     }
 }
 
@@ -200,8 +199,8 @@ static void finish_audit(void *data)
     add_exit_notice(run, message);
     if (run->terminal)
         terminal_finish(run->terminal, run->status, run->exit_notices.data);
-    else if (run->exit_notices.length)
-        fprintf(stderr, "%s\n", run->exit_notices.data);
+    else
+        notice_print_lines(run->exit_notices.data);
     uv_stop(&run->loop);
 }
 

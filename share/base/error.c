@@ -1,6 +1,7 @@
 #include "share/base/error.h"
 
 #include "share/base/cleanup.h"
+#include "share/base/memory.h"
 #include "share/base/text.h"
 
 #include <errno.h>
@@ -61,4 +62,14 @@ void notice_print(const char *format, ...)
     describe(&notice, 0, NULL, format, arguments);
     va_end(arguments);
     error_print(&notice);
+}
+
+void notice_print_lines(const char *text)
+{
+    AUTO_FREE char *copy = string_copy(text);
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        AUTO_FREE char *safe = text_safe(line);
+        if (*line)
+            fprintf(stderr, "%s%s\n", *line == ' ' ? "" : "gatehouse: ", safe);
+    }
 }

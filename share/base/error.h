@@ -23,3 +23,6 @@ void error_print(const struct error *error);
 
 /* The same for a warning or an announcement. */
 void notice_print(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* A notice for each line of text, which may be NULL. An indented line continues the one above. */
+void notice_print_lines(const char *text);

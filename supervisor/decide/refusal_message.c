@@ -177,7 +177,7 @@ char *refusal_messages_list(struct refusal_messages *refusals, int64_t run, cons
     struct buffer list = { 0 };
     pthread_mutex_lock(&refusals->lock);
     if (refusals->latest_count)
-        buffer_add_format(&list, "gatehouse: %s. It had been denied:", why);
+        buffer_add_format(&list, "%s. It had been denied:", why);
     if (refusals->had_more)
         buffer_add_format(
             &list,

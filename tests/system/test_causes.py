@@ -169,4 +169,5 @@ def test_a_terminal_shows_the_variables_first_and_the_list_last(gh):
     screen = Screen(gh, "sh", "-c", f"NODE_ENV=x {run} -- sh -c '{script}'; read line")
     screen.wait("NODE_ENV", "started")
     screen.keys("Enter")
-    screen.wait("the run failed", "outside/b")
+    text = screen.wait("the run failed", "outside/b")
+    assert "\ngatehouse: the run failed. It had been denied:\n  write " in text

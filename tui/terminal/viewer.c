@@ -348,9 +348,7 @@ static int finish(struct viewer *viewer, struct error *error)
         fputc('\n', stderr);
         notice_print("detached; 'gatehouse attach %" PRId64 "' comes back", run);
     }
-    for (char *rest = viewer->message, *line; (line = strsep(&rest, "\n"));)
-        if (*line)
-            notice_print("%s", line);
+    notice_print_lines(viewer->message);
     return viewer->outcome ? viewer->status : EXIT_SIGNALLED + SIGHUP;
 }
 
