@@ -25,7 +25,7 @@ static void add_if_readable(const struct known_deps *deps, const char *folder, s
 }
 
 /* Appends a byte for each file, as deleted_job.h says; or nothing if git cannot tell. */
-static void ask_git(const struct known_deps *deps, const struct deleted_file *const *files,
+static void ask_git(const struct known_deps *deps, const struct destroyed_file *const *files,
                     size_t count, struct buffer *lost)
 {
     const char *workspace = deps->project->workspace;
@@ -50,20 +50,21 @@ static void ask_git(const struct known_deps *deps, const struct deleted_file *co
     job_run(&deleted_job, deps->launcher, &input, -1, lost);
 }
 
-static void add_deletions(struct buffer *note, const struct known_deps *deps,
-                          const struct step_damage *damage)
+static void add_lost_files(struct buffer *note, const struct known_deps *deps,
+                           const struct step_damage *damage)
 {
-    const struct deleted_file *gone[MAX_DELETED_FILES];
+    const struct destroyed_file *gone[MAX_DESTROYED_FILES];
     size_t count = 0;
     struct stat info;
-    for (size_t i = 0; i < damage->deleted_count; i++)
-        if (lstat(damage->deleted[i].path, &info) < 0)
-            gone[count++] = &damage->deleted[i];
+    for (size_t i = 0; i < damage->destroyed_count; i++)
+        if (damage->destroyed[i].overwritten || lstat(damage->destroyed[i].path, &info) < 0)
+            gone[count++] = &damage->destroyed[i];
     AUTO_BUFFER struct buffer lost = { 0 }, names = { 0 };
     if (count)
         ask_git(deps, gone, count, &lost);
-    size_t lost_count = 0;
+    size_t lost_count = 0, overwritten = 0;
     for (size_t i = 0; i < count && i < lost.length; i++) {
+        overwritten += lost.data[i] && gone[i]->overwritten;
         if (!lost.data[i] || ++lost_count > MAX_NAMED)
             continue;
         const char *name = gone[i]->path + strlen(deps->project->workspace) + 1;
@@ -72,10 +73,14 @@ static void add_deletions(struct buffer *note, const struct known_deps *deps,
     }
     if (!lost_count)
         return;
-    buffer_add_format(
-        note, "%sgatehouse saw %s%zu file%s deleted whose content git does not have: %s%s",
-        note->length ? "\n" : "", damage->deleted_count == MAX_DELETED_FILES ? "at least " : "",
-        lost_count, lost_count == 1 ? "" : "s", names.data, lost_count > MAX_NAMED ? ", ..." : ".");
+    const char *how = !overwritten                ? "deleted"
+                      : overwritten == lost_count ? "overwritten"
+                                                  : "deleted or overwritten";
+    buffer_add_format(note, "%sgatehouse saw %s%zu file%s %s whose content git does not have: %s%s",
+                      note->length ? "\n" : "",
+                      damage->destroyed_count == MAX_DESTROYED_FILES ? "at least " : "", lost_count,
+                      lost_count == 1 ? "" : "s", how, names.data,
+                      lost_count > MAX_NAMED ? ", ..." : ".");
     buffer_add_text(note, " If that was not meant, tell the user.");
 }
 
@@ -83,6 +88,6 @@ char *model_note_compose(const struct known_deps *deps, const struct step_damage
 {
     struct buffer note = { 0 };
     add_refusals(&note, damage);
-    add_deletions(&note, deps, damage);
+    add_lost_files(&note, deps, damage);
     return note.data;
 }

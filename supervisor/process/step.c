@@ -55,17 +55,32 @@ static bool names_host(const struct request *request, const char *host)
     return text_starts(name, host) && strchr(":/", name[strlen(host)]);
 }
 
+static bool has_word(const char *command, const char *word)
+{
+    static const char separators[] = " \t\n'\"<;&|()";
+    for (const char *at = command; *word && (at = strstr(at, word)); at++)
+        if ((at == command || at[-1] == '/' || strchr(separators, at[-1])) &&
+            strchr(separators, at[strlen(word)]))
+            return true;
+    return false;
+}
+
 int tool_call_fits_request(const struct tool_call *call, const struct request *request,
-                           const char *edited_folder)
+                           const char *workspace)
 {
     if (request->kind == KIND_CONNECT || request->kind == KIND_HTTP)
         return call->host && names_host(request, call->host) ? FITS_EXACTLY : FITS_NOT;
     if (request->kind == KIND_EXEC)
         return FITS_NOT;
+    /* After `cat FILE`, Claude Code reads the file itself. */
+    if (call->command && workspace && request->kind == KIND_READ &&
+        path_within(request->target, workspace) &&
+        has_word(call->command, path_name(request->target)))
+        return FITS_LOOSELY;
     bool edits = call->paths.count && !call->pattern && !strcasestr(call->tool ?: "", "read") &&
                  !strcasestr(call->tool ?: "", "list");
-    bool may_be_edit = edits && edited_folder && request->kind == KIND_WRITE &&
-                       path_within(request->target, edited_folder) &&
+    bool may_be_edit = edits && workspace && request->kind == KIND_WRITE &&
+                       path_within(request->target, workspace) &&
                        !strstr(request->target, "/.git/");
     int best = may_be_edit ? FITS_LOOSELY : FITS_NOT;
     for (size_t i = 0; i < call->paths.count; i++) {

@@ -52,9 +52,10 @@ static inline int64_t step_number(const struct run_step *step)
 }
 
 /* How well an access by the agent itself fits the call, from 0 for not at all. An edit's path
- * may lead through a symlink, so any write in edited_folder fits it a little. That may be NULL. */
+ * may lead through a symlink, so any write in the workspace fits it a little. So does a read there
+ * of a file that a command names. workspace may be NULL. */
 int tool_call_fits_request(const struct tool_call *call, const struct request *request,
-                           const char *edited_folder);
+                           const char *workspace);
 
 /* The same for a program that the agent starts. script is the shell code in it, or NULL. */
 int tool_call_fits_program(const struct tool_call *call, const struct string_list *argv,

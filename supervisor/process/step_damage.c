@@ -14,13 +14,15 @@ void step_damage_add_refusal(struct step_damage *damage, const char *line)
         damage->more_refusals = true;
 }
 
-void step_damage_add_deleted(struct step_damage *damage, const char *path, struct timespec modified)
+void step_damage_add_destroyed(struct step_damage *damage, const char *path,
+                               struct timespec modified, bool overwritten)
 {
-    size_t count = damage->deleted_count;
-    if (count == MAX_DELETED_FILES)
+    size_t count = damage->destroyed_count;
+    if (count == MAX_DESTROYED_FILES)
         return;
-    damage->deleted = memory_resize(damage->deleted, count + 1, sizeof *damage->deleted);
-    damage->deleted[damage->deleted_count++] = (struct deleted_file){ string_copy(path), modified };
+    damage->destroyed = memory_resize(damage->destroyed, count + 1, sizeof *damage->destroyed);
+    damage->destroyed[damage->destroyed_count++] =
+        (struct destroyed_file){ string_copy(path), modified, overwritten };
 }
 
 void step_damage_move(struct step_damage *to, struct step_damage *from)
@@ -28,16 +30,17 @@ void step_damage_move(struct step_damage *to, struct step_damage *from)
     for (size_t i = 0; i < from->refusals.count; i++)
         step_damage_add_refusal(to, from->refusals.items[i]);
     to->more_refusals |= from->more_refusals;
-    for (size_t i = 0; i < from->deleted_count; i++)
-        step_damage_add_deleted(to, from->deleted[i].path, from->deleted[i].modified);
+    for (size_t i = 0; i < from->destroyed_count; i++)
+        step_damage_add_destroyed(to, from->destroyed[i].path, from->destroyed[i].modified,
+                                  from->destroyed[i].overwritten);
     step_damage_release(from);
 }
 
 void step_damage_release(struct step_damage *damage)
 {
     string_list_release(&damage->refusals);
-    for (size_t i = 0; i < damage->deleted_count; i++)
-        free(damage->deleted[i].path);
-    free(damage->deleted);
+    for (size_t i = 0; i < damage->destroyed_count; i++)
+        free(damage->destroyed[i].path);
+    free(damage->destroyed);
     *damage = (struct step_damage){ 0 };
 }

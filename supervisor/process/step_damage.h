@@ -6,24 +6,25 @@
 
 #include <time.h>
 
-enum { MAX_DELETED_FILES = 1000 };
+enum { MAX_DESTROYED_FILES = 1000 };
 
-struct deleted_file {
+struct destroyed_file {
     char *path;
     struct timespec modified;
+    bool overwritten; /* only its content is gone */
 };
 
 /* A zeroed one is empty. */
 struct step_damage {
     struct string_list refusals; /* the first few different ones, safe to show */
     bool more_refusals;
-    struct deleted_file *deleted; /* of the workspace */
-    size_t deleted_count;
+    struct destroyed_file *destroyed; /* of the workspace */
+    size_t destroyed_count;
 };
 
 void step_damage_add_refusal(struct step_damage *damage, const char *line);
-void step_damage_add_deleted(struct step_damage *damage, const char *path,
-                             struct timespec modified);
+void step_damage_add_destroyed(struct step_damage *damage, const char *path,
+                               struct timespec modified, bool overwritten);
 
 /* Leaves `from` empty. */
 void step_damage_move(struct step_damage *to, struct step_damage *from);

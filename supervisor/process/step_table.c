@@ -21,7 +21,8 @@ struct steps {
     struct steps_deps deps;
     atomic_bool heard_hook;
     atomic_llong last_step;
-    atomic_size_t without_process; /* of the open steps; while none is, no request needs the lock */
+    atomic_size_t
+        without_process; /* of the open steps; while none is, few requests need the lock */
 
     pthread_mutex_t lock;
     void (*changed)(void *data);
@@ -208,17 +209,18 @@ void steps_note_process_end(struct steps *steps, struct run_step *step, int stat
 struct run_step *steps_for_request(struct steps *steps, const struct request *request,
                                    int64_t command_started_ms)
 {
-    if (!steps->without_process)
+    bool agent_reads = steps->heard_hook && !command_started_ms && request->kind == KIND_READ;
+    if (!steps->without_process && !agent_reads)
         return NULL;
     struct run_step *best = NULL;
     int best_fit = 0;
-    const char *edited_folder = command_started_ms ? NULL : steps->deps.workspace;
+    const char *workspace = command_started_ms ? NULL : steps->deps.workspace;
     pthread_mutex_lock(&steps->lock);
     for (size_t i = 0; i < steps->open_count; i++) {
         const struct tool_call *call = &steps->open[i]->call;
         bool serves = call->served && command_started_ms &&
                       command_started_ms <= steps->open[i]->record.started_ms;
-        int fit = serves ? 1 : 2 * tool_call_fits_request(call, request, edited_folder);
+        int fit = serves ? 1 : 2 * tool_call_fits_request(call, request, workspace);
         if (fit && fit >= best_fit) {
             best = steps->open[i];
             best_fit = fit;
@@ -258,8 +260,8 @@ void steps_note_created(struct steps *steps, struct run_step *step, const char *
 }
 
 /* The model knows of a file that it made itself and now deletes by name. */
-void steps_note_deleted(struct steps *steps, struct run_step *step, const char *path,
-                        struct timespec modified)
+void steps_note_destroyed(struct steps *steps, struct run_step *step, const char *path,
+                          struct timespec modified, bool overwritten)
 {
     uint64_t key = keyed_hash(path, strlen(path));
     pthread_mutex_lock(&steps->lock);
@@ -267,7 +269,7 @@ void steps_note_deleted(struct steps *steps, struct run_step *step, const char *
     bool expected =
         maker && (*maker == step->record.number || strstr(step->record.summary, path_name(path)));
     if (!expected)
-        step_damage_add_deleted(damage_of(steps, step), path, modified);
+        step_damage_add_destroyed(damage_of(steps, step), path, modified, overwritten);
     pthread_mutex_unlock(&steps->lock);
 }
 

@@ -53,8 +53,8 @@ bool steps_have_begun(const struct steps *steps);
 /* For the model, which is told at the end of that step, or of the next if it has ended. */
 void steps_note_refusal(struct steps *steps, struct run_step *step, const char *line);
 void steps_note_created(struct steps *steps, struct run_step *step, const char *path);
-void steps_note_deleted(struct steps *steps, struct run_step *step, const char *path,
-                        struct timespec modified);
+void steps_note_destroyed(struct steps *steps, struct run_step *step, const char *path,
+                          struct timespec modified, bool overwritten);
 
 /* What hooks report. The text is not yet redacted. steps_begin_call takes over the call's. */
 void steps_begin_turn(struct steps *steps, const char *prompt);

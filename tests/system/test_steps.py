@@ -284,6 +284,16 @@ def test_the_hook_asks_nothing_and_allows_nothing(gh):
     assert steps(gh, "prompt, result") == [("Go", "failed")]
 
 
+def test_the_agents_own_read_of_a_file_that_a_command_names_is_in_its_step(gh):
+    for name in ("note", "not"):
+        gh.write(name)
+    gh.run(*as_agent(gh, """
+        tool("Bash", {"command": ": ./note"},
+             lambda: (command("/bin/sh", "-c", ": ./note"), open("note"), open("not")))"""))
+    assert [(Path(event["target"]).name, event["step"])
+            for event in gh.log("--match", f"{gh.project}/not")] == [("note", 1), ("not", 0)]
+
+
 def test_the_model_is_told_what_was_refused(gh):
     key = gh.write("~/.ssh/key")
     quiet, refused, edited = told(gh, """
@@ -293,6 +303,23 @@ def test_the_model_is_told_what_was_refused(gh):
     assert quiet is None
     assert refused.startswith(f"gatehouse refused read {key}: it needs approval")
     assert refused.count(str(key)) == 1 and "denied by the rule 'deny write" in edited
+
+
+def test_the_model_is_told_of_overwritten_files_that_git_lacks(gh):
+    for name in ("clean", "committed", "changed"):
+        gh.write(name, name)
+    gh.native("sh", "-c", "touch -d yesterday *; git add . && git commit -qm first")
+    for name in ("changed", "edited", "appended", "notes", "draft", "gone"):
+        gh.write(name, "newer")
+    notes = told(gh, """
+        tell(step("echo 1 >clean; echo 2 >committed; git commit -qm second committed"))
+        tell(step("sed -i s/new/old/ edited; echo 1 >>appended; echo 1 >mine"))
+        tell(step("echo 2 >mine"))
+        tell(step("echo 1 >notes; echo 2 >notes; cp mine changed"))
+        tell(step("mv mine draft; rm gone"))""")
+    assert notes[:3] == [None] * 3
+    assert "2 files overwritten whose content git does not have: notes, changed." in notes[3]
+    assert "2 files deleted or overwritten whose content git does not have: draft, gone" in notes[4]
 
 
 def test_the_model_is_told_of_deleted_files_that_git_lacks(gh):

@@ -162,6 +162,7 @@ static int open_to_write(struct call *call, struct call_file *file, int flags, b
     if (result >= 0 && truncates &&
         (read_only ? truncate(fd_path(fd).text, 0) : ftruncate(fd, 0)) < 0 && errno != EINVAL)
         result = -errno;
+    file->emptied = truncates;
     change_end(call, &change, result, result < 0 ? -1 : fd);
     return result;
 }

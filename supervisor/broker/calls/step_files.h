@@ -1,5 +1,5 @@
-/* step_files.h - notes the files that a step makes and deletes, so that its hook can tell the model
- * of a loss. */
+/* step_files.h - notes the files that a step makes, deletes and overwrites, so that its hook can
+ * tell the model of a loss. */
 #pragma once
 
 #include "supervisor/broker/calls/file_call.h"

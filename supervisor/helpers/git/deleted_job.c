@@ -41,7 +41,8 @@ static int confine(const struct buffer *input, int unused, struct error *error)
 }
 
 /* --debug follows each name and its NUL with indented lines of what stat said when it was added. A
- * file that has been modified since holds work that git lacks. */
+ * file that has been modified since holds work that git lacks. A later time in the index is that of
+ * a file which took its place, and tells nothing. */
 static void check_index(struct git_command *git, const struct string_list *paths,
                         const struct hash_table *files)
 {
@@ -58,10 +59,15 @@ static void check_index(struct git_command *git, const struct string_list *paths
         at = strchr(flags, '\n') + 1;
         if (!file)
             continue;
-        AUTO_FREE char *line = string_format("mtime: %u:%ld\n", (unsigned)file->modified.tv_sec,
-                                             file->modified.tv_nsec);
+        const char *mtime = memmem(details, (size_t)(at - details), "mtime: ", strlen("mtime: "));
+        if (!mtime)
+            return;
+        char *colon = NULL;
+        long seconds = strtol(mtime + strlen("mtime: "), &colon, 10);
         file->indexed = true;
-        file->lost = !memmem(details, (size_t)(at - details), line, strlen(line));
+        file->lost = seconds == file->modified.tv_sec
+                         ? strtol(colon + 1, NULL, 10) < file->modified.tv_nsec
+                         : seconds < file->modified.tv_sec;
     }
 }
 

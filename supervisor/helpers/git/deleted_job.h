@@ -1,4 +1,4 @@
-/* deleted_job.h - the job that tells which of some deleted files git cannot bring back.
+/* deleted_job.h - the job that tells which deleted or overwritten files git cannot bring back.
  * git_confine.h says what it can do. */
 #pragma once
 
