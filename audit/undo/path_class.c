@@ -1,6 +1,7 @@
 #include "audit/undo/path_class.h"
 
 #include "audit/undo/git_files.h"
+#include "policies/content/plain_values.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -116,6 +117,15 @@ enum path_class path_class_of_change(const struct path_classifier *classifier, c
                                                   : path_class_of(classifier, path);
 }
 
+/* In a new home, as in a container, an agent makes these as it starts. */
+static bool makes_usual_parent(const struct audit_run *run, const struct audit_row *row)
+{
+    return row->request.op == OP_MKDIR && !row->step && row->by == BY_DEFAULT &&
+           path_within(row->target, run->home) &&
+           value_is_one_of(row->target + strlen(run->home),
+                           "/.config /.local /.local/share /.local/state");
+}
+
 /* The history does not mark an agent's state as the journal does. Its usual places do, and so does
  * a rule that names the agent's folder, wherever that has been moved. */
 static bool is_agent_state(const struct audit_run *run, const struct audit_row *row)
@@ -127,6 +137,8 @@ static bool is_agent_state(const struct audit_run *run, const struct audit_row *
         return false;
     if (row->sensitive)
         return row->by != BY_PERSON && text_starts(path_name(row->target), ".claude.json");
+    if (makes_usual_parent(run, row))
+        return true;
     for (size_t i = 0; i < COUNT_OF(variables) && row->rule; i++)
         if (strstr(row->rule, variables[i]))
             return true;

@@ -294,6 +294,12 @@ def test_the_agents_own_read_of_a_file_that_a_command_names_is_in_its_step(gh):
             for event in gh.log("--match", f"{gh.project}/not")] == [("note", 1), ("not", 0)]
 
 
+def test_the_usual_folders_of_a_new_home_need_no_look(gh):
+    gh.run(*as_agent(gh, """prompt("Go"), os.mkdir(os.path.expanduser("~/.local/share"))"""))
+    assert gh.path("~/.local/share").is_dir()
+    assert ".local/share/" not in gh.cli("timeline").stdout + gh.cli("report").stdout
+
+
 def test_the_model_is_told_what_was_refused(gh):
     key = gh.write("~/.ssh/key")
     quiet, refused, edited = told(gh, """
