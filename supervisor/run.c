@@ -190,7 +190,7 @@ static void finish_audit(void *data)
     AUTO_FREE char *message =
         run->options->ended ? launcher_call(run->launcher, run->options->ended, run->options->data)
                             : NULL;
-    const char *why = run->status ? "the run failed"
+    const char *why = run->status ? (run->stopping ? "the run was stopped" : "the run failed")
                       : run->broker && staging_refused_untold(run->broker->staging)
                           ? "the run exited 0, but not all its writes were made"
                           : NULL;

@@ -171,3 +171,11 @@ def test_a_terminal_shows_the_variables_first_and_the_list_last(gh):
     screen.keys("Enter")
     text = screen.wait("the run failed", "outside/b")
     assert "\ngatehouse: the run failed. It had been denied:\n  write " in text
+
+
+@pytest.mark.once
+def test_a_run_that_is_stopped_has_not_failed(gh):
+    run = gh.start("touch ~/outside/b; echo ready; sleep 100", flags=["--on-ask", "deny"])
+    run.stdout.readline()
+    gh.cli("stop", "last")
+    assert "the run was stopped. It had been denied:" in gh.finish(run, status=None).stderr

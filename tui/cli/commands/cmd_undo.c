@@ -213,8 +213,9 @@ static void note_undo(const struct run_operands *operands, const struct undo *un
 {
     struct error error;
     AUTO_FREE char *who = control_client_who();
-    AUTO_FREE char *text = string_format("%s took %zu paths of run %" PRId64 " back to %s", who,
-                                         done, operands->run->id, undo->point.label);
+    AUTO_FREE char *text =
+        string_format("%s took %zu path%s of run %" PRId64 " back to %s", who, done,
+                      done == 1 ? "" : "s", operands->run->id, undo->point.label);
     if (audit_note(operands->audit, operands->run->id, "undo", text, &error) < 0)
         error_print(&error);
 }
