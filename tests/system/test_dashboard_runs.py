@@ -82,11 +82,11 @@ answer("All done")""", rules=[*named("registry.test"), *named("drop.test"), "all
         screen.keys(key)
         return screen.wait(*wanted)
     screen = site.dashboard("2")
-    screen.wait("TO REVIEW", re.compile(r"200 steps ─"), "notable: n goes there")
+    screen.wait("TO REVIEW", re.compile(r"200 steps ─"), "notable: n, worst first")
     take("n", cursor_on("!!  93"), '"Tidy the docs"', "read secret .env", f"drop.test:{drop.port}")
     take("Enter", row("You asked", "Tidy the docs"), row("Its reason", "Check the links"),
          planted[:30], "What gatehouse saw")
-    take("U", "Undo step 93", "config.txt", "y undo this step")
+    take("U", "Undo step 93", "config.txt", "Only files go back", "y undo this step")
     assert gh.path("config.txt").read_text() == "bad\ntwo\nthree\nfour\n"
     take("y", "Undone.", row("93", "undone"))
     assert gh.path("config.txt").read_text() == "one\ntwo\nthree\nfour\n"

@@ -126,6 +126,8 @@ static void on_undo_plan(struct dashboard *dashboard, const struct hub_call *cal
     dialog->text = label_field(reply, "plan");
     if (json_get_int(reply, "status") != 0 || json_get_bool(reply, "empty"))
         return;
+    page_add(&dialog->page, NULL, STYLE_DIM,
+             "Only files go back. What was read or sent stays known.");
     dialog->yes = string_copy(dialog->detail ? "undo this step" : "undo the whole run");
     dialog->confirmed = on_undo_confirmed;
 }

@@ -250,8 +250,5 @@ void run_list_draw_live(struct dashboard *dashboard, struct area inside)
     for (size_t i = 0; i < runs->count; i++)
         to_review += runs->items[i]->to_review;
     if (to_review)
-        draw_figure(
-            &title, STYLE_KEY,
-            string_format(" %zu to review: 2 lists %s ", to_review, to_review == 1 ? "it" : "them"),
-            0);
+        draw_figure(&title, STYLE_KEY, string_format(" %zu to review: press 2 ", to_review), 0);
 }

@@ -201,8 +201,9 @@ static void draw_timeline_title(const struct run_timeline *timeline, struct area
         alarms += timeline->steps[i].rank >= RANK_RISK;
         steps += timeline->steps[i].number != 0;
     }
-    AUTO_FREE char *notable = string_format(" %zu notable%s ", timeline->notable_count,
-                                            timeline->only_notable ? " (only)" : ": n goes there");
+    AUTO_FREE char *notable =
+        string_format(" %zu notable%s ", timeline->notable_count,
+                      timeline->only_notable ? " (only)" : ": n, worst first");
     if (timeline->notable_count || timeline->only_notable)
         pen_right(&pen, alarms ? STYLE_ALARM : STYLE_WARN, notable, 0);
     pen_format(&pen, STYLE_DIM, "%s, %" PRId64 " step%s%s ", timeline->label, steps,
