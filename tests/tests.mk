@@ -4,7 +4,8 @@ UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wildcard tests/unit/*.c)))
 PROBES := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/system/probes/*.c))
 
-.PHONY: test test-unit test-sanitized test-system test-threads test-arm64 test-heavy test-agents probes lint format
+.PHONY: test test-unit test-sanitized test-system test-threads test-arm64 test-heavy test-agents probes
+.PHONY: lint lint-deep format
 
 # One after another, since each uses every core.
 test: | $(AFTER_DEPS)
@@ -40,8 +41,9 @@ test-system: $(BUILD)/gatehouse $(PROBES)
 test-threads: $(PROBES)
 	@$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O0 -g1 -Werror' all
 	@mkdir -p $(BUILD)/tsan/tests && cp -r $(BUILD)/tests/system $(BUILD)/tsan/tests
-	@TSAN_OPTIONS='halt_on_error=1 die_after_fork=0 report_thread_leaks=0' tests/system/run \
-		--build $(BUILD)/tsan --as user -n $(JOBS) test_races.py test_answering.py test_staging.py
+	@TSAN_OPTIONS='halt_on_error=1 die_after_fork=0 report_thread_leaks=0 atexit_sleep_ms=0' \
+		tests/system/run --build $(BUILD)/tsan --as user -n $(JOBS) \
+		test_races.py test_answering.py test_staging.py
 
 # The libraries' headers are this machine's; libc's and the kernel's are arm64's.
 test-arm64: | $(AFTER_DEPS)
@@ -64,8 +66,11 @@ lint: $(TIDIED) | $(AFTER_DEPS)
 	@flake8 share tests
 	@sources=$$(find share -name '*.py'); [ -z "$$sources" ] || mypy --strict $$sources
 
-# The static analyser takes most of the time, and tests run under the sanitizers anyway.
-$(BUILD)/lint/tests/%.tidy: TIDY_OPTIONS := '--checks=-clang-analyzer-*'
+# The static analyser takes three times as long as all the other checks.
+TIDY_OPTIONS := '--checks=-clang-analyzer-*'
+
+lint-deep: | $(AFTER_DEPS)
+	@$(MAKE) BUILD=$(BUILD)/deep TIDY_OPTIONS= lint
 
 $(BUILD)/lint/%.tidy: %.c .clang-tidy | $(AFTER_DEPS)
 	@mkdir -p $(@D)
