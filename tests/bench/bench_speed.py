@@ -126,7 +126,8 @@ def main():
     # --reads walled needs a home outside the temporary folders.
     gh = World(under=BUILD)
     gh.env["PATH"] += ":" + os.environ.get("BENCH_PATH", os.environ["PATH"])
-    print(f"an idle run, helpers included: {idle_memory(gh):.1f} MB proportional (target 20)")
+    if os.geteuid() == 0:  # nobody else may look into the helpers
+        print(f"an idle run, helpers included: {idle_memory(gh):.1f} MB proportional (target 20)")
     prepare(gh)
     every = ways(gh)
     print(f"{'':12}" + "".join(f"{name:>11}" for name in every))
