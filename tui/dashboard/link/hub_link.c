@@ -3,13 +3,13 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+#include "tui/dashboard/link/dashboard_child.h"
 #include "tui/hub/hub.h"
 
 #include <sys/param.h>
 
 #include <fcntl.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -29,30 +29,12 @@ enum {
 
 static int spawn(struct hub_link *link, const int streams[3])
 {
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    for (int fd = 0; fd < 3; fd++)
-        posix_spawn_file_actions_adddup2(&files, streams[fd], fd);
-    posix_spawn_file_actions_addclosefrom_np(&files, 3);
-
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    /* In a session of its own, ssh cannot open /dev/tty to prompt across the screen. */
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
-                                              (link->own_session ? POSIX_SPAWN_SETSID : 0));
-
     AUTO_FREE char *line = string_format("%s gatehouse serve", link->command ?: "");
     const char *remote[] = { "sh", "-c", line, NULL }, *local[] = { "gatehouse", "serve", NULL };
-    int result = posix_spawn(&link->pid, link->command ? "/bin/sh" : "/proc/self/exe", &files,
-                             &attributes, (char *const *)(link->command ? remote : local), environ);
-    posix_spawn_file_actions_destroy(&files);
-    posix_spawnattr_destroy(&attributes);
-    return -result;
+    /* In a session of its own, ssh cannot open /dev/tty to prompt across the screen. */
+    return dashboard_child_start(link->command ? "/bin/sh" : "/proc/self/exe",
+                                 (char *const *)(link->command ? remote : local), streams,
+                                 link->own_session, &link->pid);
 }
 
 static int start_hub(struct hub_link *link, bool with_terminal)

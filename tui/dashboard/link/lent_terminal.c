@@ -6,10 +6,10 @@
 #include "share/vt/viewer_protocol.h"
 #include "supervisor/helpers/screen/clipboard_filter.h"
 #include "supervisor/process/procfs.h"
+#include "tui/dashboard/link/dashboard_child.h"
 #include "tui/hub/serve_terminal.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
@@ -39,23 +39,7 @@ struct terminal_loan {
 /* streams replaces standard input and output, unless it is -1. */
 static int spawn(struct terminal_loan *loan, const char *program, char *const *argv, int streams)
 {
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    for (int fd = STDIN_FILENO; streams >= 0 && fd <= STDOUT_FILENO; fd++)
-        posix_spawn_file_actions_adddup2(&files, streams, fd);
-    posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-    sigset_t none, all;
-    sigemptyset(&none);
-    sigfillset(&all);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &none);
-    posix_spawnattr_setsigdefault(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    int result = posix_spawn(&loan->pid, program, &files, &attributes, argv, environ);
-    posix_spawn_file_actions_destroy(&files);
-    posix_spawnattr_destroy(&attributes);
-    return -result;
+    return dashboard_child_start(program, argv, (int[]){ streams, streams, -1 }, false, &loan->pid);
 }
 
 static struct winsize terminal_size(void)
