@@ -13,13 +13,13 @@ ORDER = {
     "share": "base vt",
     "policies": ". redact content match risk parse suggest import",
     "audit": "store write query undo report",
-    "supervisor": "core helpers process rules known sandbox decide limit undo outside hooks net "
-                  "terminal broker control .",
+    "supervisor": "core helpers process system rules known sandbox decide limit undo outside "
+                  "hooks net terminal broker control .",
     "supervisor/helpers": "dns git hook http relay review screen setup",
     "supervisor/sandbox": "plan .",
     "supervisor/net": "dns loopback inspect connect .",
     "supervisor/broker": "resolve serve stage calls .",
-    "tui": "client hub dashboard terminal doctor init cli",
+    "tui": "client work image hub dashboard terminal doctor init cli",
     "tui/dashboard": "widgets link model answers views .",
     "tui/cli": "options print commands .",
 }
