@@ -59,6 +59,26 @@ struct arguments_setting {
     struct string_list words;
 };
 
+/* When a service counts as ready. */
+enum readiness { READY_LISTENING, READY_PORT, READY_CHECK, READY_AT_ONCE };
+
+/* setup [--always] COMMAND, or service [OPTION...] COMMAND */
+struct startup_setting {
+    const char *origin;
+    const char *command;     /* as written */
+    const char *const *argv; /* ends with NULL */
+    unsigned stage;          /* what the lines are sorted by */
+    bool is_service;
+    bool always; /* a `setup` for every run, and not only for one in a new workspace */
+
+    /* For a service. */
+    const char *name; /* from --name, or NULL */
+    enum readiness ready;
+    uint16_t port;
+    const char *check;  /* a shell command */
+    int64_t timeout_ms; /* 0: not given */
+};
+
 struct settings {
     struct string_list env;       /* NAME=VALUE, or a NAME (which may have *) to pass through */
     struct string_list agent_env; /* the names among those whose line ends in --by agent */
@@ -83,6 +103,10 @@ struct settings {
     size_t published_count;
     struct private_setting *privates;
     size_t private_count;
+    const char *system;              /* system NAME, or NULL */
+    struct string_list copies;       /* copy PATH..., relative to the workspace */
+    struct startup_setting *startup; /* in the order in which they start */
+    size_t startup_count;
 };
 
 const struct settings *policy_settings(const struct policy *policy);

@@ -31,6 +31,8 @@ static void settings_release(struct settings *settings)
     free(settings->secrets);
     free(settings->published);
     free(settings->privates);
+    string_list_release(&settings->copies);
+    free(settings->startup);
 }
 
 void policy_unref(struct policy *policy)

@@ -7,6 +7,14 @@
 #include <ctype.h>
 #include <math.h>
 
+static const char *const limit_names[LIMIT_COUNT] = { "memory", "processes", "cpu",    "time",
+                                                      "disk",   "bandwidth", "journal" };
+
+const char *limit_name(enum limit limit)
+{
+    return limit_names[limit];
+}
+
 static bool read_cores(const char *text, int64_t *thousandths)
 {
     char *end;

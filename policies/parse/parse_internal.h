@@ -68,6 +68,15 @@ void parse_warn_of_pattern(struct policy_builder *builder, const struct rule *ru
 int stray_syntax_check(struct policy_builder *builder, const struct rule *rule,
                        const struct policy_token *words, size_t count);
 
+/* A `setup` or `service` line holds shell code, so it is not split into words as other lines are.
+ * parse_startup_bounds finds its text without the comment; parse_startup reads the current line. */
+bool parse_is_startup(const char *text);
+int parse_startup_bounds(const char *text, size_t *start, size_t *end, struct error *error);
+int parse_startup(struct policy_builder *builder);
+
+/* Takes the words after `copy`. */
+int parse_copy(struct policy_builder *builder, const struct policy_token *words, size_t count);
+
 bool parse_is_setting(const char *word);
 
 /* Takes all the line's words. Returns 1 if the first is not a setting's name. */

@@ -12,14 +12,6 @@
 
 enum { USAGE_ERROR = 2 };
 
-static const char *const limit_names[LIMIT_COUNT] = { "memory", "processes", "cpu",    "time",
-                                                      "disk",   "bandwidth", "journal" };
-
-const char *limit_name(enum limit limit)
-{
-    return limit_names[limit];
-}
-
 /* The line that has set one setting so far. */
 struct setting_winner {
     unsigned rank; /* layer, then include depth; the lowest wins */
@@ -279,17 +271,17 @@ static int read_limit(struct policy_builder *builder, const struct policy_token 
 {
     for (enum limit limit = 0; limit < LIMIT_COUNT; limit++) {
         int64_t amount = 0;
-        if (strcasecmp(words->text, limit_names[limit]) != 0)
+        if (strcasecmp(words->text, limit_name(limit)) != 0)
             continue;
         if (strcasecmp(words[1].text, "none") != 0 &&
             !limit_amount_parse(limit, words[1].text, &amount))
             return builder_error(builder, "`%.200s` is no %s limit; write such as %s, or none",
-                                 words[1].text, limit_names[limit],
+                                 words[1].text, limit_name(limit),
                                  limit == LIMIT_PROCESSES ? "500"
                                  : limit == LIMIT_CPU     ? "1.5 (cores) or 50%"
                                  : limit == LIMIT_TIME    ? "30m"
                                                           : "512M");
-        if (compete(builder, "limit", limit_names[limit], 0))
+        if (compete(builder, "limit", limit_name(limit), 0))
             builder->policy->settings.limits[limit] = amount;
         return 0;
     }
@@ -301,6 +293,14 @@ static int read_notify(struct policy_builder *builder, const struct policy_token
 {
     if (compete(builder, "notify", "", 0))
         set_words(&builder->policy->settings.notify, words, count);
+    return 0;
+}
+
+static int read_system(struct policy_builder *builder, const struct policy_token *words,
+                       size_t count)
+{
+    if (compete(builder, "system", "", 0))
+        builder->policy->settings.system = builder_copy(builder, words->text);
     return 0;
 }
 
@@ -469,6 +469,8 @@ static const struct {
     { "refusals", "told|quiet", 1, 1, read_refusals },
     { "undo", "on|off|skip PATH", 1, 2, read_undo },
     { "outside", "ask|deny", 1, 1, read_outside },
+    { "copy", "PATH...", 1, SIZE_MAX, parse_copy },
+    { "system", "NAME", 1, 1, read_system },
 };
 
 bool parse_is_setting(const char *word)

@@ -200,6 +200,27 @@ static int add_words(struct policy_builder *builder, const struct policy_token *
     return add_rule(builder, rule, words + 2, count - 2);
 }
 
+/* Makes the line, without its comment, the current one. */
+static const struct line *keep_line(struct policy_builder *builder, const struct line *line,
+                                    size_t start, size_t end)
+{
+    struct line *kept = builder_new(builder, sizeof *kept);
+    *kept = *line;
+    kept->text = builder_glob(builder, (struct glob){ line->text + start, end - start }).bytes;
+    kept->origin = builder_copy(builder, line->origin);
+    kept->reason = builder_copy(builder, line->reason);
+    return builder->line = kept;
+}
+
+static int add_startup_line(struct policy_builder *builder, const struct line *line)
+{
+    size_t start, end;
+    if (parse_startup_bounds(line->text, &start, &end, builder->error) < 0)
+        return -EINVAL;
+    pointer_list_add(&builder->policy->lines, keep_line(builder, line, start, end));
+    return parse_startup(builder);
+}
+
 static int add_line(struct policy_builder *builder, const struct line *line, bool listed)
 {
     AUTO_TOKENS struct tokens tokens;
@@ -213,14 +234,7 @@ static int add_line(struct policy_builder *builder, const struct line *line, boo
     if (tokens.count == optional)
         return builder_error(builder, "`optional` comes before another line");
 
-    struct line *kept = builder_new(builder, sizeof *kept);
-    *kept = *line;
-    kept->text =
-        builder_glob(builder, (struct glob){ line->text + tokens.start, tokens.end - tokens.start })
-            .bytes;
-    kept->origin = builder_copy(builder, line->origin);
-    kept->reason = builder_copy(builder, line->reason);
-    builder->line = kept;
+    const struct line *kept = keep_line(builder, line, tokens.start, tokens.end);
     result = add_words(builder, tokens.items + optional, tokens.count - optional);
     /* A built-in line can fail only because of an odd value in the environment; skip it. */
     if (result < 0 && optional && line->shipped)
@@ -259,6 +273,8 @@ static int skip_untrusted(struct policy_builder *builder, const struct line *lin
 
 static int take_line(struct policy_builder *builder, const struct line *line)
 {
+    if (parse_is_startup(line->text))
+        return line->untrusted ? 0 : add_startup_line(builder, line);
     if (line->untrusted && !line_tightens(line->text))
         return skip_untrusted(builder, line);
     bool repeated = strstr(line->text, "$PARENTS/") || strstr(line->text, "${PARENTS}/");

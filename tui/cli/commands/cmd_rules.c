@@ -442,7 +442,7 @@ const struct subcommand cmd_rules = {
                "Order does not matter: deny wins, then ask, unless an allow lies within it.\n"
                "Other lines: include, default, env, host, model, network, secret, publish,\n"
                "private, packages, mask, decline, limit, notify, outside, undo, refusals,\n"
-               "agent, agent-only.",
+               "agent, agent-only, copy, setup, service, system.",
     .group = GROUP_ANSWERS,
     .options = options,
     .max_operands = ANY_NUMBER,
