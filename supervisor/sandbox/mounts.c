@@ -3,6 +3,7 @@
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "supervisor/sandbox/overlay.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -104,19 +105,11 @@ static int mount_view(const struct plan *plan, struct error *error)
 /* These three work in a hidden tmpfs, the current directory, which is detached afterwards. */
 static int mount_overlay(const char *folder, struct error *error)
 {
-    AUTO_FD int lower = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct stat info;
-    if (lower < 0 || fstat(lower, &info) < 0 || mkdir("upper", 0) < 0 ||
-        chmod("upper", info.st_mode & ALLPERMS) < 0 || mkdir("work", S_IRWXU) < 0)
+    if (mkdir("upper", S_IRWXU) < 0 || mkdir("work", S_IRWXU) < 0)
         return error_errno(error, errno, "cannot prepare an overlay on %s", folder);
-    AUTO_FREE char *options =
-        string_format("lowerdir=%s,upperdir=upper,workdir=work,userxattr", fd_path(lower).text);
-    if (mount("overlay", folder, "overlay", PLAIN, options) < 0)
-        return error_message(error, errno,
-                             "cannot lay an overlay on %s (%s): --ephemeral needs overlayfs and a "
-                             "workspace with no mount inside it; --worktree needs neither",
-                             folder, strerror(errno));
-    return 0;
+    AUTO_FD int upper = open("upper", O_PATH | O_CLOEXEC), work = open("work", O_PATH | O_CLOEXEC);
+    return overlay_mount(&(struct overlay){ .folder = folder, .upper = upper, .work = work },
+                         error);
 }
 
 static int mount_replacements(const struct plan *plan, struct error *error)
