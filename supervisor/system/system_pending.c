@@ -1,0 +1,132 @@
+#include "supervisor/system/system_pending.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+enum { MAX_PENDING_SIZE = 16 << 20 };
+
+/* The file's first field has a fixed width, so that it can be overwritten in place. */
+#define RUN_FIELD "{\"run\":%19" PRId64
+
+static int make_layer(int folder, struct layer_id *id)
+{
+    AUTO_FD int layers = openat(folder, "layers", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (;;) {
+        uint32_t number;
+        if (layers < 0 || getrandom(&number, sizeof number, 0) < 0)
+            return -errno;
+        snprintf(id->text, sizeof id->text, "%08" PRIx32, number);
+        if (mkdirat(layers, id->text, 0700) == 0)
+            break;
+        if (errno != EEXIST)
+            return -errno;
+    }
+    AUTO_FD int layer = openat(layers, id->text, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (layer < 0 || mkdirat(layer, "tree", 0700) < 0 || fchmodat(layer, "tree", 0755, 0) < 0 ||
+        mkdirat(layer, "work", 0700) < 0)
+        return -errno;
+    return 0;
+}
+
+static int write_file(int folder, struct pending_layer *pending)
+{
+    AUTO_FREE char *path = string_format("pending/%s", pending->id.text);
+    pending->fd = openat(folder, path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (pending->fd < 0 || flock(pending->fd, LOCK_EX) < 0)
+        return -errno;
+    AUTO_JSON struct json_object *stack = layer_stack_to_json(&pending->beneath);
+    AUTO_FREE char *text =
+        string_format(RUN_FIELD ",\"keep\":%s,\"beneath\":%s}\n", pending->run,
+                      pending->keep ? "true" : "false", json_object_to_json_string_ext(stack, 0));
+    return io_write_all(pending->fd, text, strlen(text));
+}
+
+int system_pending_create(int folder, const struct layer_stack *beneath, bool keep,
+                          struct pending_layer *pending, struct error *error)
+{
+    *pending =
+        (struct pending_layer){ .beneath = layer_stack_copy(beneath), .keep = keep, .fd = -1 };
+    int result = make_layer(folder, &pending->id) ?: write_file(folder, pending);
+    return result < 0 ? error_errno(error, result, "cannot make a new layer") : 0;
+}
+
+void system_pending_set_run(struct pending_layer *pending, int64_t run)
+{
+    AUTO_FREE char *text = string_format(RUN_FIELD, run);
+    if (pwrite(pending->fd, text, strlen(text), 0) >= 0)
+        pending->run = run;
+}
+
+void system_pending_list(int folder, struct string_list *ids)
+{
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandirat(folder, "pending", &entries, NULL, alphasort);
+    for (int i = 0; i < count; i++) {
+        struct layer_id id;
+        if (layer_id_parse(entries[i]->d_name, &id))
+            string_list_add(ids, id.text);
+        free(entries[i]);
+    }
+}
+
+int system_pending_open(int folder, const char *id, struct pending_layer *pending)
+{
+    *pending = (struct pending_layer){ .fd = -1 };
+    if (!layer_id_parse(id, &pending->id))
+        return -EINVAL;
+    AUTO_FREE char *path = string_format("pending/%s", id);
+    pending->fd = openat(folder, path, O_RDWR | O_CLOEXEC);
+    if (pending->fd < 0)
+        return -errno;
+    pending->is_live = flock(pending->fd, LOCK_EX | LOCK_NB) < 0;
+    AUTO_BUFFER struct buffer text = { 0 };
+    int result = io_read_all(pending->fd, MAX_PENDING_SIZE, &text);
+    if (result < 0)
+        return result;
+    AUTO_JSON struct json_object *object =
+        json_parse_line(buffer_text(&text), strcspn(buffer_text(&text), "\n"));
+    pending->run = json_get_int(object, "run");
+    pending->keep = json_get_bool(object, "keep");
+    return layer_stack_from_json(json_get(object, "beneath", json_type_object), &pending->beneath)
+               ? 0
+               : -EBADMSG;
+}
+
+char *system_pending_live_runs(int folder)
+{
+    AUTO_STRINGS struct string_list ids = { 0 };
+    AUTO_BUFFER struct buffer runs = { 0 };
+    size_t live = 0, named = 0;
+    system_pending_list(folder, &ids);
+    for (size_t i = 0; i < ids.count; i++) {
+        AUTO_PENDING struct pending_layer pending;
+        system_pending_open(folder, ids.items[i], &pending);
+        live += pending.is_live;
+        if (pending.is_live && pending.run)
+            buffer_add_format(&runs, "%s%" PRId64, named++ ? ", " : "", pending.run);
+    }
+    if (!named)
+        return live ? string_copy("another gatehouse process") : NULL;
+    return string_format("run%s %s", named == 1 ? "" : "s", runs.data);
+}
+
+void system_pending_remove(int folder, const struct pending_layer *pending)
+{
+    AUTO_FREE char *path = string_format("pending/%s", pending->id.text);
+    unlinkat(folder, path, 0);
+}
+
+void system_pending_release(struct pending_layer *pending)
+{
+    if (pending->id.text[0])
+        fd_close(&pending->fd);
+    layer_stack_release(&pending->beneath);
+    *pending = (struct pending_layer){ 0 };
+}
