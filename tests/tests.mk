@@ -5,7 +5,7 @@ UNIT_HELPERS := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/unit/test_%,$(wil
 PROBES := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/system/probes/*.c))
 
 .PHONY: test test-unit test-sanitized test-system test-threads test-arm64 test-heavy test-agents probes
-.PHONY: lint lint-deep format
+.PHONY: test-systems lint lint-deep format
 
 # One after another, since each uses every core.
 test: | $(AFTER_DEPS)
@@ -52,6 +52,9 @@ test-arm64: | $(AFTER_DEPS)
 
 test-heavy: $(BUILD)/gatehouse $(PROBES)
 	@tests/system/run --build $(BUILD) --as user -m heavy
+
+test-systems: $(BUILD)/gatehouse $(PROBES)
+	@tests/system/run --build $(BUILD) --as user -m 'systems and not agents'
 
 -include $(UNITS:=.d) $(UNIT_HELPERS:.o=.d)
 
