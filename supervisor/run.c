@@ -411,8 +411,8 @@ static int start_modules(struct run *run, const int *bound_ports, struct error *
 
     int result = limits_start(run->limits, error) ?: start_net(run, bound_ports, error) ?: start_broker(run, error);
     if (result == 0 && options->terminal)
-        result = terminal_start(run->sandbox, run->launcher, &run->notices, options->viewer,
-                                &run->terminal, error);
+        result = terminal_start(run->sandbox, run->launcher, &run->notices, &run->record,
+                                options->viewer, &run->terminal, error);
     if (result == 0 && run->terminal)
         terminal_watch_paths(run->terminal, host_temporary_place_typed, run->broker);
     return result ?: start_control(run, error);

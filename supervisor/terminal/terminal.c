@@ -1,5 +1,6 @@
 #include "supervisor/terminal/terminal.h"
 
+#include "audit/store/run_output.h"
 #include "share/base/memory.h"
 #include "share/vt/viewer_protocol.h"
 #include "supervisor/helpers/screen/screen_helper.h"
@@ -21,6 +22,9 @@ struct terminal {
     int master;
     struct joined_terminal joined; /* zeroed for the run's own */
     const struct notices *notices;
+    const struct audit_run *run; /* NULL for a joined command, whose output is not kept */
+    struct output_writer output;
+    bool detached;
     struct helper *helper;
     int slave;
     uint64_t starts;
@@ -34,6 +38,24 @@ static void reply_to_first(struct terminal *terminal, struct json_object *screen
     AUTO_FREE struct screen_waiter *waiter = STAILQ_FIRST(&terminal->waiters);
     STAILQ_REMOVE_HEAD(&terminal->waiters, link);
     waiter->described(screen, waiter->data);
+}
+
+static void report_lost_output(struct terminal *terminal, int code)
+{
+    AUTO_FREE char *text = string_format("no more of its output can be kept: %s", strerror(code));
+    notices_announce(terminal->notices, "output", text);
+}
+
+static int send_output_file(struct terminal *terminal)
+{
+    struct message message = { .type = SCREEN_OUTPUT_FILE };
+    int fd = terminal->run ? run_output_add_part(&terminal->output, terminal->run) : -1;
+    terminal->detached = true;
+    if (fd >= 0)
+        message.fds[message.fd_count++] = fd;
+    else if (terminal->run)
+        report_lost_output(terminal, -fd);
+    return helper_send(terminal->helper, message);
 }
 
 static bool on_message(const struct message *message, void *data)
@@ -51,6 +73,10 @@ static bool on_message(const struct message *message, void *data)
         if (terminal->on_paths)
             terminal->on_paths(text, terminal->data);
         helper_send(terminal->helper, (struct message){ .type = SCREEN_PATHS_READY });
+    } else if (message->type == SCREEN_WANTS_FILE) {
+        send_output_file(terminal);
+    } else if (message->type == SCREEN_WRITE_FAILED) {
+        report_lost_output(terminal, (int)message->id);
     } else if (message->type == SCREEN_OWNER_GONE) {
         notices_announce(terminal->notices, NOTICE_HANG_UP, "its terminal has gone");
     } else if (message->type == SCREEN_DESCRIPTION && !STAILQ_EMPTY(&terminal->waiters)) {
@@ -65,13 +91,15 @@ static bool on_message(const struct message *message, void *data)
 static int open_screen(struct terminal *terminal)
 {
     struct screen_setup setup = { .first_version =
-                                      (terminal->starts++ << VERSION_BITS_PER_HELPER) + 1 };
+                                      (terminal->starts++ << VERSION_BITS_PER_HELPER) + 1,
+                                  .detached = terminal->detached };
     int master = fcntl(terminal->master, F_DUPFD_CLOEXEC, 0);
     if (master < 0)
         return -errno;
     ioctl(master, TIOCGWINSZ, &setup.size);
-    return helper_send(terminal->helper,
-                       (struct message){ SCREEN_OPEN, 0, &setup, sizeof setup, { master }, 1 });
+    int result = helper_send(
+        terminal->helper, (struct message){ SCREEN_OPEN, 0, &setup, sizeof setup, { master }, 1 });
+    return result == 0 && terminal->detached ? send_output_file(terminal) : result;
 }
 
 /* A new helper starts with a blank screen. Full-screen programs draw theirs again on SIGWINCH. */
@@ -132,10 +160,11 @@ static int start(struct terminal *terminal, struct launcher *launcher, int viewe
 }
 
 int terminal_start(struct sandbox *sandbox, struct launcher *launcher,
-                   const struct notices *notices, int viewer, struct terminal **started,
-                   struct error *error)
+                   const struct notices *notices, const struct audit_run *run, int viewer,
+                   struct terminal **started, struct error *error)
 {
-    struct terminal terminal = { sandbox, sandbox->terminal, .notices = notices };
+    struct terminal terminal = { sandbox, sandbox->terminal, .notices = notices, .run = run,
+                                 .detached = viewer < 0 };
     *started = memory_copy(&terminal, sizeof terminal);
     return start(*started, launcher, viewer, error);
 }
@@ -184,6 +213,7 @@ void terminal_finish(struct terminal *terminal, int status, const char *message)
     send_if_running(terminal,
                     (struct message){ SCREEN_FINISH, .bytes = end.data, .size = end.length });
     helper_stop(terminal->helper, FINISH_TIMEOUT_MS);
+    run_output_finish(&terminal->output);
     fd_close(&terminal->slave);
 }
 

@@ -2,6 +2,7 @@
  * supervisor never looks at the run's output. Loop thread only. */
 #pragma once
 
+#include "audit/store/audit_run.h"
 #include "share/base/json.h"
 #include "supervisor/core/launcher.h"
 #include "supervisor/sandbox/sandbox.h"
@@ -9,10 +10,11 @@
 struct terminal;
 
 /* Takes over viewer, a connected socket to the terminal that started the run, or -1 for a detached
- * run. The run ends if that viewer goes without having detached. */
+ * run. The run ends if that viewer goes without having detached. Once it is detached, its output is
+ * kept. */
 int terminal_start(struct sandbox *sandbox, struct launcher *launcher,
-                   const struct notices *notices, int viewer, struct terminal **started,
-                   struct error *error);
+                   const struct notices *notices, const struct audit_run *run, int viewer,
+                   struct terminal **started, struct error *error);
 
 /* The pty of a command that has joined the run. The descriptors stay the caller's. */
 struct joined_terminal {

@@ -1,12 +1,13 @@
 /* The first two bytes are the size of the screen, and 0xff with the next two resizes it. */
 #include "supervisor/helpers/screen/clipboard_filter.h"
-#include "supervisor/helpers/screen/screen_state.h"
+#include "supervisor/helpers/screen/transcript.h"
 
 #include <assert.h>
 #include <string.h>
 
 struct trial {
     struct screen_state display;
+    struct transcript transcript;
     struct buffer joined;
     struct clipboard_filter clipboard;
     struct buffer filtered;
@@ -18,7 +19,7 @@ static void take(const struct token *token, void *data)
     assert(token->size > 0);
     buffer_add(&trial->joined, token->bytes, token->size);
     clipboard_filter_take(&trial->clipboard, token, false, &trial->filtered);
-    screen_state_take(&trial->display, token);
+    transcript_take(&trial->transcript, &trial->display, token);
     const struct vterm_screen *emulator = trial->display.emulator;
     VTermPos cursor = vterm_screen_cursor(emulator);
     assert(cursor.row >= 0 && cursor.row < emulator->rows);
@@ -53,6 +54,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     screen_state_describe(&trial.display, reply);
     screen_state_add_leave(&trial.display, &fed);
     screen_state_add_enter(&trial.display, true, &fed);
+    struct buffer *text = &trial.transcript.text;
+    transcript_add_rest(&trial.transcript, &trial.display, text);
+    assert(!memchr(buffer_text(text), '\033', text->length));
+    transcript_release(&trial.transcript);
     screen_state_release(&trial.display);
     assert(!memmem(buffer_text(&trial.filtered), trial.filtered.length, "\033]52;", 5));
     buffer_release(&trial.filtered);

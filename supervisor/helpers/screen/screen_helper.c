@@ -1,9 +1,11 @@
 #include "supervisor/helpers/screen/screen_helper.h"
 
+#include "audit/store/run_output.h"
 #include "share/base/json.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
 #include "share/vt/viewer_protocol.h"
+#include "supervisor/helpers/screen/transcript.h"
 #include "supervisor/helpers/screen/typed_paths.h"
 #include "supervisor/helpers/screen/viewer_backlog.h"
 
@@ -46,6 +48,12 @@ struct screen_process {
     int64_t read_ms; /* when output last came */
     bool stopped;
     bool hung_up; /* the master cannot be read */
+
+    bool detached; /* so a transcript is kept */
+    struct transcript transcript;
+    int file;
+    size_t file_bytes;
+    bool file_awaited; /* no output is read meanwhile */
 };
 
 static void on_master(uv_poll_t *poll, int status, int events);
@@ -102,10 +110,41 @@ static void write_input(struct screen_process *self)
         buffer_release(&self->input);
 }
 
+static void ask_for_file(struct screen_process *self)
+{
+    self->file_awaited = true;
+    tell(self, SCREEN_WANTS_FILE, 0);
+}
+
+static void write_transcript(struct screen_process *self)
+{
+    struct buffer *text = &self->transcript.text;
+    if (!text->length || (self->file < 0 && self->file_awaited))
+        return;
+    int result = self->file < 0 ? 0 : io_write_all(self->file, text->data, text->length);
+    self->file_bytes += text->length;
+    buffer_resize(text, 0);
+    if (result < 0) {
+        fd_close(&self->file);
+        tell(self, SCREEN_WRITE_FAILED, (uint64_t)-result);
+    } else if (self->file >= 0 && self->file_bytes >= OUTPUT_PART_BYTES && !self->file_awaited) {
+        ask_for_file(self);
+    }
+}
+
+static void use_file(struct screen_process *self, struct message *message)
+{
+    fd_close(&self->file);
+    self->file = message->fd_count ? message_take_fd(message, 0) : -1;
+    self->file_bytes = 0;
+    self->file_awaited = false;
+}
+
 /* Sends what can be sent, and waits for what is left. A failed send shows as the socket's end. */
 static void pump(struct screen_process *self)
 {
-    bool may_read = true;
+    write_transcript(self);
+    bool may_read = !self->file_awaited;
     for (struct screen_viewer *viewer = self->viewers; viewer; viewer = viewer->next) {
         struct viewer_backlog *backlog = &viewer->backlog;
         viewer_backlog_flush(backlog, &self->screen);
@@ -125,7 +164,10 @@ static void take_output(const struct token *token, void *data)
 {
     struct screen_process *self = data;
     bool shown = false;
-    screen_state_take(&self->screen, token);
+    if (self->detached)
+        transcript_take(&self->transcript, &self->screen, token);
+    else
+        screen_state_take(&self->screen, token);
     for (struct screen_viewer *viewer = self->viewers; viewer; viewer = viewer->next) {
         shown |= viewer->backlog.shown && !viewer->backlog.lost;
         viewer_backlog_take(&viewer->backlog, &self->screen, token, self->read_ms);
@@ -197,6 +239,17 @@ static void take_input(struct screen_process *self, const struct frame *frame)
                  (struct message){ SCREEN_PATHS, .bytes = paths.data, .size = paths.length });
 }
 
+static void detach(struct screen_viewer *viewer)
+{
+    struct screen_process *self = viewer->self;
+    if (viewer->owner && !self->detached) {
+        self->detached = true;
+        transcript_begin_with_screen(&self->transcript, &self->screen);
+        ask_for_file(self);
+    }
+    viewer->owner = false;
+}
+
 static void handle_frame(struct screen_viewer *viewer, const struct frame *frame)
 {
     struct screen_process *self = viewer->self;
@@ -213,7 +266,7 @@ static void handle_frame(struct screen_viewer *viewer, const struct frame *frame
     else if (frame->type == FRAME_SIGNAL && frame->size == 1)
         tell(self, SCREEN_SIGNAL, frame->bytes[0]);
     else if (frame->type == FRAME_DETACH)
-        viewer->owner = false;
+        detach(viewer);
 }
 
 static void lose_viewer(struct screen_viewer *viewer)
@@ -249,6 +302,7 @@ static void open_pty(struct screen_process *self, struct message *message)
     self->poll.data = self;
     screen_state_init(&self->screen, setup.size.ws_row, setup.size.ws_col);
     self->screen.version = setup.first_version;
+    self->detached = self->file_awaited = setup.detached;
 }
 
 static void attach(struct screen_process *self, struct message *message)
@@ -280,10 +334,24 @@ static void note_stopped(struct screen_process *self)
             hide(viewer, FRAME_STOPPED);
 }
 
+/* The first byte of the message is the status, and the rest is gatehouse's last notices. */
+static void finish_transcript(struct screen_process *self, const struct message *end)
+{
+    struct buffer *text = &self->transcript.text;
+    transcript_add_rest(&self->transcript, &self->screen, text);
+    AUTO_FREE char *notices =
+        end->size > 1 ? memory_copy((char *)end->bytes + 1, end->size - 1) : NULL;
+    for (char *rest = notices, *line; (line = strsep(&rest, "\n"));)
+        buffer_add_format(text, "gatehouse: %s\n", line);
+    write_transcript(self);
+}
+
 static _Noreturn void finish(struct screen_process *self, const struct message *end)
 {
     read_last_output(self);
     escape_scanner_flush(&self->scanner, take_output, self);
+    if (self->detached)
+        finish_transcript(self, end);
     for (struct screen_viewer *viewer = self->viewers; viewer; viewer = viewer->next) {
         viewer_backlog_show(&viewer->backlog, &self->screen);
         viewer_backlog_hide(&viewer->backlog, &self->screen);
@@ -297,8 +365,12 @@ static void describe(struct screen_process *self, uint64_t known_version)
 {
     AUTO_JSON struct json_object *reply = json_object_new_object();
     AUTO_BUFFER struct buffer line = { 0 };
-    if (known_version != self->screen.version)
+    AUTO_BUFFER struct buffer unsaved = { 0 };
+    if (known_version != self->screen.version) {
         screen_state_describe(&self->screen, reply);
+        transcript_add_rest(&self->transcript, &self->screen, &unsaved);
+        json_set_text(reply, "unsaved", unsaved.data);
+    }
     json_set_int(reply, "version", (int64_t)self->screen.version);
     json_add_line(&line, reply);
     channel_send(self->supervisor, (struct message){ SCREEN_DESCRIPTION, .bytes = line.data,
@@ -318,6 +390,8 @@ static void receive(struct message *message, void *state)
         describe(self, message->id);
     else if (message->type == SCREEN_PATHS_READY)
         self->paths_awaited--;
+    else if (message->type == SCREEN_OUTPUT_FILE)
+        use_file(self, message);
     else if (message->type == SCREEN_FINISH)
         finish(self, message);
     pump(self);
@@ -325,7 +399,7 @@ static void receive(struct message *message, void *state)
 
 static void *start(uv_loop_t *loop, struct channel *supervisor, void *argument)
 {
-    struct screen_process self = { .loop = loop, .supervisor = supervisor };
+    struct screen_process self = { .loop = loop, .supervisor = supervisor, .file = -1 };
     return memory_copy(&self, sizeof self);
 }
 

@@ -14,17 +14,21 @@ enum screen_message {
     SCREEN_FINISH,      /* the bytes of FRAME_END; the helper then exits */
     SCREEN_DESCRIBE,    /* the id is the version that the asker has, or 0 */
     SCREEN_PATHS_READY, /* one for each SCREEN_PATHS */
+    SCREEN_OUTPUT_FILE, /* where the transcript goes from now on; with no descriptor, nowhere */
 
     /* To the supervisor. */
-    SCREEN_SIGNAL,      /* the id is a signal for the command */
-    SCREEN_OWNER_GONE,  /* the viewer that started the run has gone without detaching */
-    SCREEN_DESCRIPTION, /* the fields of a `screen` reply, as JSON; one for each SCREEN_DESCRIBE */
-    SCREEN_PATHS,       /* typed text with paths in /tmp; the run gets it after the reply */
+    SCREEN_SIGNAL,       /* the id is a signal for the command */
+    SCREEN_OWNER_GONE,   /* the viewer that started the run has gone without detaching */
+    SCREEN_DESCRIPTION,  /* the fields of a `screen` reply, as JSON; one for each SCREEN_DESCRIBE */
+    SCREEN_PATHS,        /* typed text with paths in /tmp; the run gets it after the reply */
+    SCREEN_WANTS_FILE,   /* the run has been detached, or the transcript's file is full */
+    SCREEN_WRITE_FAILED, /* the id is the errno; no more of the transcript is written */
 };
 
 struct screen_setup {
     struct winsize size;
     uint64_t first_version; /* above those of any earlier helper */
+    bool detached;          /* a SCREEN_OUTPUT_FILE follows */
 };
 
 struct viewer_role {

@@ -30,7 +30,7 @@ void screen_state_release(struct screen_state *screen)
 /* Whether the token can be deferred: if it scrolls off unseen, only its text attributes matter. */
 static bool can_wait(const struct screen_state *screen, const struct token *token)
 {
-    if (screen->modes.top > 1 || screen->modes.bottom)
+    if (screen->modes.top > 1 || screen->modes.bottom || screen->emulator->scrolled_off)
         return false;
     if (token->type == TOKEN_TEXT)
         return !memchr(token->bytes, SHIFT_IN, token->size) &&
@@ -55,7 +55,7 @@ static size_t count_unseen(const struct buffer *backlog, int rows)
     return 0;
 }
 
-static void flush_backlog(struct screen_state *screen)
+void screen_state_flush(struct screen_state *screen)
 {
     struct buffer *backlog = &screen->backlog;
     if (!backlog->length)
@@ -74,7 +74,7 @@ void screen_state_resize(struct screen_state *screen, int rows, int columns)
     bound_size(&rows, &columns);
     if (rows == old->rows && columns == old->columns)
         return;
-    flush_backlog(screen);
+    screen_state_flush(screen);
     screen->modes.top = screen->modes.bottom = 0;
 
     AUTO_BUFFER struct buffer shown = { 0 };
@@ -100,10 +100,10 @@ void screen_state_take(struct screen_state *screen, const struct token *token)
     if (can_wait(screen, token)) {
         buffer_add(&screen->backlog, token->bytes, token->size);
         if (screen->backlog.length > MAX_BACKLOG)
-            flush_backlog(screen);
+            screen_state_flush(screen);
         return;
     }
-    flush_backlog(screen);
+    screen_state_flush(screen);
     modes_note(&screen->modes, token);
     vterm_screen_take(screen->emulator, token);
 }
@@ -111,7 +111,7 @@ void screen_state_take(struct screen_state *screen, const struct token *token)
 void screen_state_add_leave(struct screen_state *screen, struct buffer *out)
 {
     AUTO_BUFFER struct buffer pen = { 0 };
-    flush_backlog(screen);
+    screen_state_flush(screen);
     modes_add_undo(&screen->modes, out);
     paint_pen(screen->emulator, &pen);
     if (pen.length || screen->modes.alternate)
@@ -121,7 +121,7 @@ void screen_state_add_leave(struct screen_state *screen, struct buffer *out)
 void screen_state_add_enter(struct screen_state *screen, bool whole, struct buffer *out)
 {
     const struct vterm_screen *emulator = screen->emulator;
-    flush_backlog(screen);
+    screen_state_flush(screen);
     modes_add_screen(&screen->modes, out);
     if (screen->modes.alternate)
         buffer_add_text(out, "\033[H");
@@ -134,7 +134,7 @@ void screen_state_add_enter(struct screen_state *screen, bool whole, struct buff
 void screen_state_describe(struct screen_state *screen, struct json_object *reply)
 {
     struct json_object *cursor = NULL;
-    flush_backlog(screen);
+    screen_state_flush(screen);
     if (modes_show_cursor(&screen->modes)) {
         VTermPos at = vterm_screen_cursor(screen->emulator);
         cursor = json_object_new_array();

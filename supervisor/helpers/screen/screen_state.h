@@ -18,6 +18,9 @@ void screen_state_release(struct screen_state *screen);
 void screen_state_resize(struct screen_state *screen, int rows, int columns);
 void screen_state_take(struct screen_state *screen, const struct token *token);
 
+/* Brings the emulator up to date with all that was taken. */
+void screen_state_flush(struct screen_state *screen);
+
 /* Takes a terminal that shows the program back to how a shell expects it. */
 void screen_state_add_leave(struct screen_state *screen, struct buffer *out);
 

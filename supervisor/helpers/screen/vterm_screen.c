@@ -23,9 +23,18 @@ static int accept_property(VTermProp property, VTermValue *value, void *data)
     return 1;
 }
 
+static int pass_scrolled_row(int count, const VTermScreenCell *cells, void *data)
+{
+    struct vterm_screen *emulator = data;
+    if (emulator->scrolled_off)
+        emulator->scrolled_off(cells, count, emulator->scrolled_off_data);
+    return 1;
+}
+
 struct vterm_screen *vterm_screen_new(int rows, int columns)
 {
-    static const VTermScreenCallbacks callbacks = { .settermprop = accept_property };
+    static const VTermScreenCallbacks callbacks = { .settermprop = accept_property,
+                                                    .sb_pushline = pass_scrolled_row };
     struct vterm_screen *emulator = memory_new(sizeof *emulator);
     emulator->rows = rows;
     emulator->columns = columns;
@@ -34,7 +43,7 @@ struct vterm_screen *vterm_screen_new(int rows, int columns)
     vterm_output_set_callback(emulator->vterm, keep_answer, emulator);
     emulator->state = vterm_obtain_state(emulator->vterm);
     emulator->screen = vterm_obtain_screen(emulator->vterm);
-    vterm_screen_set_callbacks(emulator->screen, &callbacks, NULL);
+    vterm_screen_set_callbacks(emulator->screen, &callbacks, emulator);
     vterm_screen_enable_altscreen(emulator->screen, true);
     vterm_screen_reset(emulator->screen, true);
     /* The saved cursor and pen are undefined until something is saved. */

@@ -14,6 +14,10 @@ struct vterm_screen {
     int rows, columns;
     struct buffer answers; /* what a terminal would have sent back; the owner empties it */
 
+    /* Unless NULL, this gets each row that scrolls off the top of the main screen. */
+    void (*scrolled_off)(const VTermScreenCell *cells, int count, void *data);
+    void *scrolled_off_data;
+
     bool alternate;
     unsigned marks; /* characters in a row that did not move the cursor */
     char last[4];   /* the last character, for REP */

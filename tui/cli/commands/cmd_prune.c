@@ -1,4 +1,5 @@
 #include "audit/query/parse_time.h"
+#include "audit/store/run_output.h"
 #include "audit/write/prune.h"
 #include "supervisor/known/known_folder.h"
 #include "tui/cli/options/subcommand.h"
@@ -55,8 +56,10 @@ static int run(const struct arguments *arguments, struct error *error)
     }
     if (result < 0)
         return result;
-    if (!prune.dry_run)
+    if (!prune.dry_run) {
         known_folder_prune();
+        run_output_prune(audit);
+    }
     if (arguments_flag(arguments, "json"))
         print_json(&prune);
     else
@@ -69,8 +72,9 @@ static int run(const struct arguments *arguments, struct error *error)
 const struct subcommand cmd_prune = {
     .name = "prune",
     .summary = "Remove old runs from the history",
-    .details = "Whole runs go, oldest first. Live runs and saved rules stay, and what remains\n"
-               "still verifies. The known versions of projects that no longer exist go too.",
+    .details = "Whole runs go, oldest first, with their output. Live runs and saved rules stay,\n"
+               "and what remains still verifies. The known versions of projects that no longer\n"
+               "exist go too.",
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){
