@@ -6,11 +6,14 @@
 #include "share/base/path.h"
 #include "share/base/string_list.h"
 #include "share/base/text.h"
+#include "share/base/units.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum { CHILD_FDS = 5 };
@@ -34,7 +37,7 @@ static int find_tool(const char *workspace, const char *name, struct found_progr
     return 0;
 }
 
-static void make_environment(struct string_list *environment)
+static void make_environment(const struct tool_options *options, struct string_list *environment)
 {
     static const char *const dropped[] = {
         "LC_ALL=",         "GIT_DIR=",        "GIT_WORK_TREE=",
@@ -45,18 +48,26 @@ static void make_environment(struct string_list *environment)
         size_t i = 0;
         while (i < COUNT_OF(dropped) && !text_starts(*line, dropped[i]))
             i++;
-        if (i == COUNT_OF(dropped))
+        if (i == COUNT_OF(dropped) && !(options->no_git_variables && text_starts(*line, "GIT_")))
             string_list_add(environment, *line);
     }
+    if (options->variables)
+        string_list_add_all(environment, options->variables);
 }
 
-static int spawn(const char *program, const char *const *argv, const int *fds, pid_t *child)
+static int spawn(const char *program, const char *const *argv, const int *fds,
+                 const struct tool_options *options, pid_t *child)
 {
     AUTO_STRINGS struct string_list environment = { 0 };
     posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
     int raised[CHILD_FDS];
-    make_environment(&environment);
+    make_environment(options, &environment);
     posix_spawn_file_actions_init(&actions);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, options->own_session ? POSIX_SPAWN_SETSID : 0);
+    if (options->folder)
+        posix_spawn_file_actions_addchdir_np(&actions, options->folder);
     for (int i = 0; i < CHILD_FDS; i++) {
         /* Out of the way first, so that no step overwrites a later one's source. */
         raised[i] = fds[i] < 0 ? -1 : fcntl(fds[i], F_DUPFD_CLOEXEC, CHILD_FDS);
@@ -64,11 +75,21 @@ static int spawn(const char *program, const char *const *argv, const int *fds, p
             posix_spawn_file_actions_adddup2(&actions, raised[i], i);
     }
     int result =
-        posix_spawn(child, program, &actions, NULL, (char *const *)argv, environment.items);
+        posix_spawn(child, program, &actions, &attributes, (char *const *)argv, environment.items);
     posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
     for (int i = 0; i < CHILD_FDS; i++)
         fd_close(&raised[i]);
     return -result;
+}
+
+/* Returns whether the time ran out. */
+static bool kill_after(pid_t child, int timeout_ms)
+{
+    AUTO_FD int process = (int)syscall(SYS_pidfd_open, child, 0);
+    struct pollfd ended = { process, POLLIN, 0 };
+    return process >= 0 && TEMP_FAILURE_RETRY(poll(&ended, 1, timeout_ms)) == 0 &&
+           kill(child, SIGKILL) == 0;
 }
 
 int run_tool_text_file(const char *bytes, size_t size)
@@ -86,26 +107,31 @@ static void read_back(int fd, struct buffer *text)
         io_read_all(fd, SIZE_MAX, text);
 }
 
-static int run_with_input(const char *workspace, const char *const *argv, const int *descriptors,
-                          const char *input, struct buffer *output, struct error *error)
+int run_tool_with(const char *workspace, const char *const *argv,
+                  const struct tool_options *options, struct buffer *output, struct error *error)
 {
+    const int *descriptors = options->descriptors;
     AUTO_PROGRAM struct found_program found = { 0 };
     int result = find_tool(workspace, argv[0], &found, error);
     if (result < 0)
         return result;
     const char *program = found.path;
-    AUTO_FD int in = run_tool_text_file(input, strlen(input));
+    AUTO_FD int in = run_tool_text_file(options->input, options->input_size);
     AUTO_FD int out = memfd_create("output", MFD_CLOEXEC);
     AUTO_FD int err = memfd_create("complaints", MFD_CLOEXEC);
-    int fds[CHILD_FDS] = { in, out, err, descriptors ? descriptors[0] : -1,
-                           descriptors ? descriptors[1] : -1 };
+    int fds[CHILD_FDS] = { options->input_fd ?: in, options->output_fd ?: out, err,
+                           descriptors ? descriptors[0] : -1, descriptors ? descriptors[1] : -1 };
     pid_t child = 0;
     int status = 0;
-    result = in < 0 || out < 0 || err < 0 ? -EMFILE : spawn(program, argv, fds, &child);
+    result = in < 0 || out < 0 || err < 0 ? -EMFILE : spawn(program, argv, fds, options, &child);
+    bool late = result == 0 && options->timeout_ms && kill_after(child, options->timeout_ms);
     if (result == 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
         result = -errno;
     if (result < 0)
         return error_errno(error, result, "cannot run %s", program);
+    if (late)
+        return error_message(error, ETIMEDOUT, "%s did not finish in %s", program,
+                             duration_label(options->timeout_ms).text);
     if (!WIFEXITED(status))
         return error_message(error, EINTR, "%s was killed", program);
     AUTO_BUFFER struct buffer complaint = { 0 };
@@ -120,7 +146,8 @@ static int run_with_input(const char *workspace, const char *const *argv, const 
 int run_tool(const char *workspace, const char *const *argv, const int *descriptors,
              struct buffer *output, struct error *error)
 {
-    return run_with_input(workspace, argv, descriptors, "", output, error);
+    const struct tool_options options = { .descriptors = descriptors };
+    return run_tool_with(workspace, argv, &options, output, error);
 }
 
 int run_tool_git(const char *workspace, const char *folder, const char *const *arguments,
@@ -134,6 +161,6 @@ int run_tool_git(const char *workspace, const char *folder, const char *const *a
         string_list_add(&argv, start[i]);
     while (*arguments)
         string_list_add(&argv, *arguments++);
-    return run_with_input(workspace, (const char *const *)argv.items, NULL, input ?: "", output,
-                          error);
+    const struct tool_options options = { .input = input, .input_size = strlen(input ?: "") };
+    return run_tool_with(workspace, (const char *const *)argv.items, &options, output, error);
 }
