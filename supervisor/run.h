@@ -1,7 +1,7 @@
 /* run.h - supervises one command from start to end. */
 #pragma once
 
-#include "supervisor/decide/decide.h"
+#include "supervisor/decide/queue.h"
 #include "supervisor/rules/rulebook.h"
 #include "supervisor/sandbox/plan/plan.h"
 
@@ -11,7 +11,7 @@ struct run_options {
     const char *cwd;
     struct string_list argv;
     enum on_ask on_ask;
-    int64_t ask_timeout_ms; /* 0: never */
+    struct ask_timeouts ask_timeouts;
     enum isolation isolation;
     bool walled;
     bool ephemeral;

@@ -279,8 +279,13 @@ char *run_summary_ending(const struct audit_run *run)
     if (!run->ended_ms)
         return string_copy("still running");
     AUTO_FREE char *state = text_safe(run->state);
-    return string_format("%s after %s, status %d", state,
-                         duration_label(run->ended_ms - run->started_ms).text, run->status);
+    AUTO_FREE char *waited =
+        run->waited_ms >= 1000
+            ? string_format(" (%s of it waiting for answers)", duration_label(run->waited_ms).text)
+            : NULL;
+    return string_format("%s after %s%s, status %d", state,
+                         duration_label(run->ended_ms - run->started_ms).text, waited ?: "",
+                         run->status);
 }
 
 static void add_count(struct buffer *out, int64_t count, const char *noun)

@@ -45,7 +45,7 @@ static int settle_one(struct audit *audit, struct error *error)
     if (run)
         backlog_store(&append, run, &backlog);
     if (db_number(audit, "SELECT end_id IS NULL FROM run WHERE id = ?", "i", run))
-        audit_run_record_end(&append, run, "died", 0, 0);
+        audit_run_record_end(&append, run, &(struct audit_entry){ .target = "died" });
     int result = append_end(&append, error);
     if (result == 0 && backlog.length && (result = db_sync(audit, error)) == 0)
         backlog_remove(audit, run);
@@ -129,9 +129,10 @@ struct hash_label audit_run_repeats(struct audit *audit, int64_t run)
     return chain.seq ? chain_label(&chain) : (struct hash_label){ "" };
 }
 
-void audit_run_record_end(struct append *append, int64_t run, const char *state, int status,
-                          int64_t time_ms)
+void audit_run_record_end(struct append *append, int64_t run, const struct audit_entry *end)
 {
+    const char *state = end->target;
+    int status = (int)end->ref;
     struct audit *audit = append->audit;
     struct hash_chain chain = { 0 };
     sqlite3_stmt *row = db_query(audit, "SELECT seq, head FROM run WHERE id = ?", "i", run);
@@ -140,7 +141,8 @@ void audit_run_record_end(struct append *append, int64_t run, const char *state,
     sqlite3_reset(row);
 
     bool died = text_equal(state, "died");
-    AUTO_JSON struct json_object *extra = NULL;
+    AUTO_JSON struct json_object *extra =
+        end->extra ? json_parse_line(end->extra, strlen(end->extra)) : NULL;
     extra_set_text(&extra, "op", "end");
     extra_set_text(&extra, "state", state);
     if (!died)
@@ -151,14 +153,20 @@ void audit_run_record_end(struct append *append, int64_t run, const char *state,
     extra_set_text(&extra, "repeats", *repeats.text ? repeats.text : NULL);
     AUTO_FREE char *text =
         died ? string_copy("its supervisor died") : string_format("%s, status %d", state, status);
-    struct audit_entry end = { .flags = ENTRY_RUN, .run = run, .time_ms = time_ms, .target = text };
-    int64_t id = append_ledger(append, end, extra);
+    struct audit_entry entry = {
+        .flags = ENTRY_RUN, .run = run, .time_ms = end->time_ms, .target = text
+    };
+    int64_t id = append_ledger(append, entry, extra);
     db_run(audit, "UPDATE run SET end_id = ? WHERE id = ?", "ii", id, run);
 }
 
+#define END_FIELD(name)                                                                            \
+    "(SELECT json_extract(e.extra, '$." name "') FROM run r JOIN entry e ON e.id = r.end_id"       \
+    " WHERE r.id = runs.id)"
 #define SELECT_RUN                                                                                 \
     "SELECT id, pid, started_ms, ended_ms, status, command, policy, state, name, workspace,"       \
-    " project, cwd, home, isolation, reads, on_ask FROM runs "
+    " project, cwd, home, isolation, reads, on_ask," END_FIELD("refusals") "," END_FIELD(          \
+        "waited_ms") " FROM runs "
 
 struct owned_run {
     struct audit_run run;
@@ -210,6 +218,8 @@ static int read_run(struct audit *audit, sqlite3_stmt *row, struct audit_run **f
                                  &run->isolation, &run->reads, &run->on_ask };
     for (size_t i = 0; i < COUNT_OF(from_json); i++)
         *from_json[i] = keep(owned, db_text(row, 7 + (int)i), true);
+    run->refusals = sqlite3_column_int64(row, 16);
+    run->waited_ms = sqlite3_column_int64(row, 17);
     /* audit_settle may have been unable to write. end_id is read again because the run
      * may have ended normally since the row was read. */
     sqlite3_reset(row);

@@ -6,6 +6,7 @@
 #include "share/base/string_list.h"
 
 struct append;
+struct audit_entry;
 struct hash_label;
 struct policy;
 
@@ -30,6 +31,10 @@ struct audit_run {
     const char *state; /* "running", "exited", "killed", "stopped", "failed", or "died" where the
                         * supervisor is gone without having said how */
     int status;
+
+    /* Known once it has ended, unless it died. */
+    int64_t refusals;
+    int64_t waited_ms; /* for how long at least one question was waiting */
 };
 
 /* An id, a name (its newest run), or "last". Free the result with audit_run_free. */
@@ -52,9 +57,8 @@ void audit_settle(struct audit *audit);
 void audit_run_record_start(struct append *append, struct audit_run *run, int *live_fd);
 
 /* Records the end in the ledger, with the length and head that the run's chain has in the run
- * table, and the digest of its repeats. A time of 0 means now. */
-void audit_run_record_end(struct append *append, int64_t run, const char *state, int status,
-                          int64_t time_ms);
+ * table, and the digest of its repeats. `end` is as in a batch (batch.h); a time of 0 means now. */
+void audit_run_record_end(struct append *append, int64_t run, const struct audit_entry *end);
 
 /* A digest of the run's rows in the table `repeat`; empty if it has none. They change while the
  * run lasts, so its chain cannot cover them. */

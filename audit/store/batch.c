@@ -51,7 +51,7 @@ bool batch_store(struct append *append, int64_t run, const struct batch *batch)
         db_run(audit, "UPDATE ledger SET last_request = max(last_request, ?)", "i",
                batch->last_request);
     if (end.target)
-        audit_run_record_end(append, run, end.target, (int)end.ref, end.time_ms);
+        audit_run_record_end(append, run, &end);
     return true;
 }
 

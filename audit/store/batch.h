@@ -8,7 +8,8 @@
 
 /* The entries are as entry_pack leaves them. Two kinds stand for something else:
  *   ENTRY_REPEAT  `count` more of the routine read whose seq is `ref`, the last at time_ms
- *   ENTRY_RUN     the run's end, with its state in `target` and its status in `ref` */
+ *   ENTRY_RUN     the run's end, with its state in `target`, its status in `ref`, and perhaps
+ *                 its totals as JSON in `extra` */
 struct batch {
     int64_t number;       /* from 1 within the run, so that none is stored twice */
     int64_t last_request; /* the highest request id in it */

@@ -40,6 +40,7 @@ struct audit_writer {
     void (*failed)(const struct error *error, void *data);
     void *data;
     pthread_t thread;
+    struct json_object *totals;
 
     /* The writer's thread owns these. */
     struct audit *audit;
@@ -261,12 +262,20 @@ void audit_writer_join_loop(struct audit_writer *writer,
     pthread_mutex_unlock(&writer->lock);
 }
 
+void audit_write_totals(struct audit_writer *writer, const struct audit_run *run)
+{
+    extra_set_int(&writer->totals, "refusals", run->refusals);
+    extra_set_int(&writer->totals, "waited_ms", run->waited_ms);
+}
+
 int audit_writer_finish(struct audit_writer *writer, const char *state, int status,
                         struct error *error)
 {
-    struct audit_entry end = {
-        .flags = ENTRY_RUN, .time_ms = clock_wall_ms(), .ref = status, .target = state
-    };
+    struct audit_entry end = { .flags = ENTRY_RUN,
+                               .time_ms = clock_wall_ms(),
+                               .ref = status,
+                               .target = state,
+                               .extra = extra_text(writer->totals) };
     pthread_mutex_lock(&writer->lock);
     bool first = !writer->ended;
     if (first)
@@ -291,6 +300,7 @@ void audit_writer_free(struct audit_writer *writer)
     buffer_release(&writer->packed);
     fd_close(&writer->live_fd);
     string_list_release(&writer->secrets);
+    json_object_put(writer->totals);
     free(writer->workspace);
     free(writer->counter_path);
     free(writer);

@@ -70,6 +70,9 @@ int audit_writer_start(struct audit *audit, struct audit_run *run,
 void audit_writer_join_loop(struct audit_writer *writer,
                             void (*delayed)(const char *message, void *data));
 
+/* The run's refusals and waited_ms, for audit_writer_finish on the same thread to record. */
+void audit_write_totals(struct audit_writer *writer, const struct audit_run *run);
+
 /* Writes what is left and how the run ended. Returns 1, with a message in `error`, if that stays in
  * the backlog. Later calls from other threads are harmless. */
 int audit_writer_finish(struct audit_writer *writer, const char *state, int status,

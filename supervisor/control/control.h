@@ -55,3 +55,6 @@ void control_reload(struct control *control, control_reloaded *reloaded, void *d
 
 /* Tells those that watch that the run has ended, and removes the sockets. */
 void control_stop(struct control *control, int status);
+
+/* Runs the `notify` line for the run's end. Call it last, when the history is complete. */
+void control_notify_end(struct control *control, const char *state, int status);

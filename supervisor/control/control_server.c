@@ -171,7 +171,7 @@ int control_start(const struct control_deps *deps, struct control **started, str
     }
     examine_start(control->deps);
     watch_start(control);
-    notify_start(control->deps);
+    control->notifier = notify_start(control->deps);
     *started = TAKE(control);
     return 0;
 }
@@ -188,4 +188,10 @@ void control_stop(struct control *control, int status)
     watch_stop(control, status);
     while (control->peers)
         peer_close(control->peers);
+}
+
+void control_notify_end(struct control *control, const char *state, int status)
+{
+    if (control)
+        notify_end(control->notifier, state, status);
 }

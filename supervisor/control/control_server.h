@@ -21,6 +21,7 @@ struct control {
     bool stopped;
     struct control_listener listeners[SOCKET_PLACES];
     struct peer *peers;
+    struct notifier *notifier;
 
     struct serial_jobs rule_jobs;
     struct audit *audit; /* for rule_jobs; opened when it is first needed */

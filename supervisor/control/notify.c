@@ -2,15 +2,23 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "share/base/units.h"
 
 #include <inttypes.h>
 
-enum { QUIET_MS = 2000, MAX_RUNNING = 8, MAX_TARGET = 500 };
+enum {
+    QUIET_MS = 2000,
+    IDLE_MS = 2000, /* an agent that is about to exit ends its turn first */
+    MAX_RUNNING = 8,
+    MAX_TEXT = 500,
+};
 
 struct notifier {
     const struct control_deps *deps;
     uv_timer_t timer;
     int64_t notified_id; /* the newest request that waited at the last notification */
+    uv_timer_t idle_timer;
+    bool idle;
     unsigned running;
     bool failure_reported;
 };
@@ -38,31 +46,23 @@ static void on_ended(int result, int status, void *data)
 }
 
 /* The run's text goes into variables, never into arguments. */
-static void build_environment(const struct control_deps *deps, const struct question *question,
-                              struct string_list *environment)
+static void add_text(struct string_list *variables, const char *name, const char *text)
 {
-    const char *target = question->request->target;
-    AUTO_BUFFER struct buffer safe = { 0 };
-    text_add_safe(&safe, target, strnlen(target, MAX_TARGET), false);
-    const struct {
-        const char *name;
-        char *value;
-    } variables[] = {
-        { "GATEHOUSE_RUN", string_format("%" PRId64, deps->run->id) },
-        { "GATEHOUSE_RUN_NAME", text_safe(deps->run->name) },
-        { "GATEHOUSE_ID", string_format("%" PRId64, question->id) },
-        { "GATEHOUSE_KIND", string_copy(kind_name(question->request->kind)) },
-        { "GATEHOUSE_TARGET", buffer_take(&safe) },
-        { "GATEHOUSE_WAITING", string_format("%zu", queue_length(deps->queue)) },
-    };
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        string_list_give(environment,
-                         string_format("%s=%s", variables[i].name, variables[i].value));
-        free(variables[i].value);
-    }
+    AUTO_BUFFER struct buffer variable = { 0 };
+    size_t length = strnlen(text, MAX_TEXT);
+    buffer_add_format(&variable, "GATEHOUSE_%s=", name);
+    text_add_safe(&variable, text, length, false);
+    buffer_add_text(&variable, text[length] ? "..." : "");
+    string_list_give(variables, buffer_take(&variable));
 }
 
-static int launch(struct notifier *notifier, const struct question *question, struct error *error)
+static void add_number(struct string_list *variables, const char *name, int64_t number)
+{
+    string_list_give(variables, string_format("GATEHOUSE_%s=%" PRId64, name, number));
+}
+
+static int launch(struct notifier *notifier, const struct string_list *variables,
+                  struct error *error)
 {
     const struct control_deps *deps = notifier->deps;
     const struct string_list *argv = &deps->settings->notify;
@@ -73,13 +73,42 @@ static int launch(struct notifier *notifier, const struct question *question, st
         return result;
     if (program.writable)
         return error_message(error, EPERM, "the run can write %s, so it is not run", program.path);
-
-    AUTO_STRINGS struct string_list environment = { 0 };
-    build_environment(deps, question, &environment);
-    struct launch command = { .program = program.path, .argv = argv, .variables = &environment };
+    struct launch command = { .program = program.path, .argv = argv, .variables = variables };
     notifier->running++;
     launcher_spawn(deps->outside->launcher, &command, on_ended, notifier);
     return 0;
+}
+
+/* Adds the variables that every event has. */
+static void notify(struct notifier *notifier, const char *event, const char *message,
+                   struct string_list *variables)
+{
+    const struct control_deps *deps = notifier->deps;
+    add_text(variables, "EVENT", event);
+    add_text(variables, "MESSAGE", message);
+    add_number(variables, "RUN", deps->run->id);
+    add_text(variables, "RUN_NAME", deps->run->name);
+    add_number(variables, "WAITING", (int64_t)queue_length(deps->queue));
+    struct error error;
+    if (notifier->running >= MAX_RUNNING && !text_equal(event, "end"))
+        report_failure(notifier, "its earlier starts have not ended");
+    else if (launch(notifier, variables, &error) < 0)
+        report_failure(notifier, error.message);
+}
+
+static void notify_request(struct notifier *notifier, const struct question *question)
+{
+    const struct request *request = question->request;
+    AUTO_STRINGS struct string_list variables = { 0 };
+    add_number(&variables, "ID", question->id);
+    add_text(&variables, "KIND", kind_name(request->kind));
+    add_text(&variables, "TARGET", request->target);
+    add_number(&variables, "SENSITIVE", question->sensitive);
+    AUTO_FREE char *message =
+        string_format("%s %s%s%s%s", op_name(request->op), request->target,
+                      request->directory && request->op != OP_SYMLINK ? " and all in it" : "",
+                      request->other ? ", with " : "", request->other ?: "");
+    notify(notifier, "request", message, &variables);
 }
 
 static void on_due(uv_timer_t *timer)
@@ -94,11 +123,7 @@ static void on_due(uv_timer_t *timer)
     }
     if (!first_new)
         return;
-    struct error error;
-    if (notifier->running == MAX_RUNNING)
-        report_failure(notifier, "its earlier starts have not ended");
-    else if (launch(notifier, first_new, &error) < 0)
-        report_failure(notifier, error.message);
+    notify_request(notifier, first_new);
     uv_timer_start(timer, on_due, QUIET_MS, 0);
 }
 
@@ -109,13 +134,62 @@ static void on_queue_change(enum queue_change change, const struct question *que
         uv_timer_start(&notifier->timer, on_due, 0, 0);
 }
 
-void notify_start(const struct control_deps *deps)
+static void on_idle(uv_timer_t *timer)
+{
+    struct notifier *notifier = timer->data;
+    AUTO_STEPS_STATUS struct steps_status status = steps_status(notifier->deps->steps);
+    AUTO_STRINGS struct string_list variables = { 0 };
+    AUTO_FREE char *message = string_format("waits for your next prompt%s%s",
+                                            status.answer ? ": " : "", status.answer ?: "");
+    if (status.idle)
+        notify(notifier, "idle", message, &variables);
+}
+
+void notify_steps_changed(struct notifier *notifier)
+{
+    if (!notifier)
+        return;
+    AUTO_STEPS_STATUS struct steps_status status = steps_status(notifier->deps->steps);
+    bool has_worked = status.prompt || status.step;
+    if (status.idle && has_worked && !notifier->idle)
+        uv_timer_start(&notifier->idle_timer, on_idle, IDLE_MS, 0);
+    notifier->idle = status.idle && has_worked;
+}
+
+static char *do_nothing(void *data)
+{
+    return NULL;
+}
+
+void notify_end(struct notifier *notifier, const char *state, int status)
+{
+    if (!notifier)
+        return;
+    const struct audit_run *run = notifier->deps->run;
+    AUTO_STRINGS struct string_list variables = { 0 };
+    AUTO_BUFFER struct buffer message = { 0 };
+    add_number(&variables, "STATUS", status);
+    buffer_add_format(&message, "%s with status %d", state, status);
+    if (run->refusals)
+        buffer_add_format(&message, "; %" PRId64 " refused", run->refusals);
+    if (run->waited_ms)
+        buffer_add_format(&message, "; waited %s for answers", duration_label(run->waited_ms).text);
+    uv_timer_stop(&notifier->timer);
+    uv_timer_stop(&notifier->idle_timer);
+    notify(notifier, "end", message.data, &variables);
+    /* The launcher takes its messages in order, and is killed when the supervisor ends. */
+    launcher_call(notifier->deps->launcher, do_nothing, NULL);
+}
+
+struct notifier *notify_start(const struct control_deps *deps)
 {
     if (!deps->settings->notify.count)
-        return;
+        return NULL;
     struct notifier *notifier = memory_new(sizeof *notifier);
     notifier->deps = deps;
-    notifier->timer.data = notifier;
+    notifier->timer.data = notifier->idle_timer.data = notifier;
     uv_timer_init(deps->loop, &notifier->timer);
+    uv_timer_init(deps->loop, &notifier->idle_timer);
     queue_watch(deps->queue, on_queue_change, notifier);
+    return notifier;
 }

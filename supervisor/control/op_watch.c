@@ -1,6 +1,7 @@
 #include "supervisor/control/op_watch.h"
 
 #include "share/base/text.h"
+#include "supervisor/control/notify.h"
 #include "supervisor/control/to_json.h"
 #include "supervisor/core/loop_post.h"
 
@@ -98,6 +99,7 @@ static void take_step_change(void *data)
 {
     struct control *control = data;
     control->steps_changed = false;
+    notify_steps_changed(control->notifier);
     watch_changed(control);
 }
 

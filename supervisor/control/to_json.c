@@ -72,6 +72,7 @@ static void add_activity(struct json_object *run, const struct control *control)
     json_set_int(run, "bytes_out", (int64_t)traffic.bytes_out);
     json_set_int(run, "bytes_in", (int64_t)traffic.bytes_in);
     json_set_int(run, "refusals", (int64_t)counts.refusals);
+    json_set_int(run, "waited_ms", queue_waited_ms(deps->queue));
     json_set_bool(run, "read_secret", counts.read_secret);
     json_set_bool(run, "has_screen", deps->terminal != NULL);
     json_set_int(run, "dashboards", dashboards);

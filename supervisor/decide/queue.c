@@ -89,6 +89,8 @@ static void stop_waiting(struct queue_entry *entry)
     queue->shown -= entry->shown;
     TAILQ_REMOVE(&queue->waiting, entry, link);
     hash_table_remove(&queue->by_id, &entry->question.id, sizeof entry->question.id);
+    if (TAILQ_EMPTY(&queue->waiting))
+        queue->waited_ms += clock_steady_ms() - queue->waiting_since_ms;
     tell_watchers(entry, QUEUE_REMOVED);
 }
 
@@ -140,6 +142,11 @@ static void drop_if_unwanted(struct queue_entry *entry)
     }
 }
 
+static int64_t prompt_of(const struct question *question)
+{
+    return question->step ? question->step->record.prompt : 0;
+}
+
 void queue_entry_decide(struct queue_entry *entry, enum verdict verdict, enum decided_by by,
                         const struct answer *answer)
 {
@@ -150,6 +157,8 @@ void queue_entry_decide(struct queue_entry *entry, enum verdict verdict, enum de
     ruling->decision.masked = answer->masked;
     ruling->decision.secret &= !answer->masked;
     ruling->by = by;
+    queue->unattended = by == BY_TIMEOUT;
+    queue->unattended_prompt = prompt_of(question) ?: queue->unattended_prompt;
     if (answer->reason)
         snprintf(ruling->reason, sizeof ruling->reason, "%s", answer->reason);
     if (question->request->op == OP_EXEC && verdict == VERDICT_ALLOW)
@@ -227,10 +236,10 @@ static void on_timer(uv_timer_t *timer)
 }
 
 struct queue *queue_new(uv_loop_t *loop, struct decider *decider, struct processes *processes,
-                        struct audit_writer *writer, int64_t timeout_ms)
+                        struct audit_writer *writer, struct ask_timeouts timeouts)
 {
     struct queue *queue = memory_new(sizeof *queue);
-    *queue = (struct queue){ loop, decider, processes, writer, .timeout_ms = timeout_ms };
+    *queue = (struct queue){ loop, decider, processes, writer, .timeouts = timeouts };
     TAILQ_INIT(&queue->waiting);
     uv_timer_init(loop, &queue->timer);
     queue->timer.data = queue;
@@ -258,11 +267,15 @@ static void admit(struct queue_entry *entry)
     }
     entry->ruling.request_id = question->id;
     entry->waiting = true;
-    if (queue->timeout_ms) {
-        question->deadline_ms = question->asked_ms + queue->timeout_ms;
-        entry->deadline_ms = uv_now(queue->loop) + (uint64_t)queue->timeout_ms;
+    bool unattended = queue->unattended && prompt_of(question) <= queue->unattended_prompt;
+    int64_t timeout_ms = unattended ? queue->timeouts.unattended_ms : queue->timeouts.first_ms;
+    if (timeout_ms) {
+        question->deadline_ms = question->asked_ms + timeout_ms;
+        entry->deadline_ms = uv_now(queue->loop) + (uint64_t)timeout_ms;
         wake_by(queue, entry->deadline_ms);
     }
+    if (TAILQ_EMPTY(&queue->waiting))
+        queue->waiting_since_ms = clock_steady_ms();
     TAILQ_INSERT_TAIL(&queue->waiting, entry, link);
     hash_table_put(&queue->by_id, &question->id, sizeof question->id, entry);
     hash_table_put(&queue->by_key, entry->key.data, entry->key.length, entry);
@@ -465,4 +478,10 @@ const struct question *queue_next(struct queue *queue, const struct question *af
 size_t queue_length(const struct queue *queue)
 {
     return queue->shown;
+}
+
+int64_t queue_waited_ms(const struct queue *queue)
+{
+    bool waits = !TAILQ_EMPTY(&queue->waiting);
+    return queue->waited_ms + (waits ? clock_steady_ms() - queue->waiting_since_ms : 0);
 }

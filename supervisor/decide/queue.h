@@ -32,9 +32,15 @@ struct question {
 /* Past this many questions, further ones are refused. */
 enum { MAX_QUESTIONS = 1000 };
 
-/* timeout_ms is 0 for never. */
+/* How long a question waits; 0 for ever. Once one has gone unanswered nobody is likely to be there,
+ * so the next get the second time, until a person answers or gives the agent a new prompt. */
+struct ask_timeouts {
+    int64_t first_ms;
+    int64_t unattended_ms;
+};
+
 struct queue *queue_new(uv_loop_t *loop, struct decider *decider, struct processes *processes,
-                        struct audit_writer *writer, int64_t timeout_ms);
+                        struct audit_writer *writer, struct ask_timeouts timeouts);
 
 /* Releases the waiting requests that the rules now in force allow or deny. */
 void queue_decide_again(struct queue *queue);
@@ -84,6 +90,9 @@ void queue_show(struct queue *queue, int64_t id, const struct findings *findings
 const struct question *queue_find(struct queue *queue, int64_t id);
 const struct question *queue_next(struct queue *queue, const struct question *after);
 size_t queue_length(const struct queue *queue);
+
+/* For how long, so far, at least one question was waiting. */
+int64_t queue_waited_ms(const struct queue *queue);
 
 enum queue_change { QUEUE_ADDED, QUEUE_COUNTED, QUEUE_REMOVED };
 

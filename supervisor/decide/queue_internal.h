@@ -31,7 +31,11 @@ struct queue {
     struct decider *decider;
     struct processes *processes;
     struct audit_writer *writer;
-    int64_t timeout_ms;
+    struct ask_timeouts timeouts;
+    bool unattended;
+    int64_t unattended_prompt; /* the prompt under which the last question timed out */
+    int64_t waited_ms;         /* until the queue was last empty */
+    int64_t waiting_since_ms;  /* by the steady clock */
     struct queue_entries waiting;
     struct hash_table by_key;
     struct hash_table by_id;

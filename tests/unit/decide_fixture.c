@@ -31,7 +31,7 @@ struct decide_fixture *decide_fixture_new(void **state, const char *rules, enum 
     fixture->decider = decider_new(policy, on_ask, fixture->writer, HOME);
     fixture->queue = queue_new(&fixture->loop, fixture->decider,
                                processes_new(0, WORK, false, fixture->writer, NULL),
-                               fixture->writer, timeout_ms);
+                               fixture->writer, (struct ask_timeouts){ timeout_ms, timeout_ms });
     fixture->first = process_new(101);
     fixture->second = process_new(102);
     return fixture;

@@ -79,15 +79,36 @@ struct json_object *live_runs_message(const char *op)
     return message;
 }
 
-int live_runs_send(const char *text, const char *op, struct json_object **reply,
-                   struct error *error)
+int live_runs_send_op(int64_t run, void *data, struct error *error)
 {
-    int64_t run;
-    int result = live_runs_find(text, &run, error);
-    if (result < 0)
-        return result;
-    AUTO_JSON struct json_object *message = live_runs_message(op);
-    return control_client_ask(run, message, reply, error);
+    AUTO_JSON struct json_object *message = live_runs_message(data);
+    return control_client_ask(run, message, NULL, error);
+}
+
+int live_runs_each(const struct string_list *names,
+                   int (*act)(int64_t run, void *data, struct error *error), void *data)
+{
+    AUTO_FREE int64_t *runs = names->count ? memory_new(names->count * sizeof *runs) : NULL;
+    size_t count = names->count ? 0 : control_client_list(&runs);
+    struct error error;
+    bool failed = false;
+    /* All are found first, since ending one run changes what `last` or a shared name means. */
+    for (size_t i = 0; i < names->count; i++) {
+        if (live_runs_find(names->items[i], &runs[count], &error) == 0) {
+            count++;
+        } else {
+            error_print(&error);
+            failed = true;
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        int result = act(runs[i], data, &error);
+        if (result < 0 && (names->count || result != -ENOENT)) {
+            error_print(&error);
+            failed = true;
+        }
+    }
+    return failed ? EXIT_FAILURE : 0;
 }
 
 static int add_from_run(int64_t run, int kind, struct json_object *requests, struct error *error)

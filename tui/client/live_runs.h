@@ -12,12 +12,16 @@ struct json_object *live_runs_list(bool quiet);
 /* The id of a live run: an id, a name (its newest live run), or "last" (see last_run.h). */
 int live_runs_find(const char *text, int64_t *run, struct error *error);
 
+/* Calls act for each run that is named, or for all live ones if none is, and prints each failure.
+ * If a name is no live run, the others are still acted on. Returns an exit status. */
+int live_runs_each(const struct string_list *names,
+                   int (*act)(int64_t run, void *data, struct error *error), void *data);
+
+/* An act for that, which sends the op that data names. */
+int live_runs_send_op(int64_t run, void *data, struct error *error);
+
 /* A control message that says who sends it. */
 struct json_object *live_runs_message(const char *op);
-
-/* Sends an op without fields to the run that text names. reply may be NULL. */
-int live_runs_send(const char *text, const char *op, struct json_object **reply,
-                   struct error *error);
 
 struct waiting_filter {
     int64_t run; /* 0: every one */

@@ -4,16 +4,22 @@
 
 static int pause_run(const struct arguments *arguments, struct error *error)
 {
-    return live_runs_send(arguments->operands.items[0], "pause", NULL, error);
+    if (arguments_flag(arguments, "all") == (arguments->operands.count > 0))
+        return arguments_refuse(arguments, "name the runs to pause, or give --all");
+    return live_runs_each(&arguments->operands, live_runs_send_op, (char[]){ "pause" });
 }
 
 const struct subcommand cmd_pause = {
     .name = "pause",
-    .operands = "RUN",
+    .operands = "RUN...",
     .summary = "Freeze every process of a run",
     .details = "It returns once they have all stopped. Requests can still be answered.",
     .group = GROUP_RUNS,
-    .min_operands = 1,
-    .max_operands = 1,
+    .options =
+        (const struct option_spec[]){
+            { "all", NULL, "every live run", 'a' },
+            { 0 },
+        },
+    .max_operands = ANY_NUMBER,
     .run = pause_run,
 };

@@ -24,6 +24,8 @@ static struct json_object *describe_from_history(const struct audit_run *record)
     if (!text_equal(record->state, "running") && !text_equal(record->state, "died")) {
         json_set_int(run, "ended_ms", record->ended_ms);
         json_set_int(run, "status", record->status);
+        json_set_int(run, "refusals", record->refusals);
+        json_set_int(run, "waited_ms", record->waited_ms);
     }
     return run;
 }
@@ -42,12 +44,15 @@ static int add_record(const struct audit_run *record, void *data)
 static void add_state(struct columns *table, struct json_object *run)
 {
     const char *state = json_get_name(run, "state") ?: "?";
+    AUTO_BUFFER struct buffer text = { 0 };
+    buffer_add_text(&text, state);
     if (text_equal(state, "waiting"))
-        columns_add(table, "waiting (%" PRId64 ")", json_get_int(run, "waiting"));
+        buffer_add_format(&text, " (%" PRId64 ")", json_get_int(run, "waiting"));
     else if (json_get(run, "status", json_type_int))
-        columns_add(table, "%s (%" PRId64 ")", state, json_get_int(run, "status"));
-    else
-        columns_add(table, "%s", state);
+        buffer_add_format(&text, " (%" PRId64 ")", json_get_int(run, "status"));
+    if (json_get_int(run, "refusals"))
+        buffer_add_format(&text, ", %" PRId64 " refused", json_get_int(run, "refusals"));
+    columns_add(table, "%s", text.data);
 }
 
 static void add_usage(struct columns *table, struct json_object *run)
@@ -56,6 +61,8 @@ static void add_usage(struct columns *table, struct json_object *run)
     int64_t until_ms = live ? clock_wall_ms() : json_get_int(run, "ended_ms");
     columns_add(table, "%s",
                 until_ms ? duration_label(until_ms - json_get_int(run, "started_ms")).text : "-");
+    int64_t waited_ms = json_get_int(run, "waited_ms");
+    columns_add(table, "%s", waited_ms ? duration_label(waited_ms).text : "-");
     if (live)
         columns_add(table, "%" PRId64, json_get_int(run, "processes"));
     else
@@ -83,8 +90,9 @@ static void add_command(struct columns *table, const char *command)
 
 static void print_table(struct json_object *runs)
 {
-    static const char *const headings[] = { "ID",     "NAME",  "STATE",     "TIME",    "PROCS",
-                                            "MEMORY", "PORTS", "WORKSPACE", "COMMAND", NULL };
+    static const char *const headings[] = { "ID",        "NAME",    "STATE",  "TIME",
+                                            "WAITED",    "PROCS",   "MEMORY", "PORTS",
+                                            "WORKSPACE", "COMMAND", NULL };
     AUTO_FREE char *home = xdg_home();
     AUTO_COLUMNS struct columns table = { 0 };
     columns_start(&table, headings);

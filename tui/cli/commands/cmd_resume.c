@@ -4,15 +4,21 @@
 
 static int resume(const struct arguments *arguments, struct error *error)
 {
-    return live_runs_send(arguments->operands.items[0], "resume", NULL, error);
+    if (arguments_flag(arguments, "all") == (arguments->operands.count > 0))
+        return arguments_refuse(arguments, "name the runs to resume, or give --all");
+    return live_runs_each(&arguments->operands, live_runs_send_op, (char[]){ "resume" });
 }
 
 const struct subcommand cmd_resume = {
     .name = "resume",
-    .operands = "RUN",
+    .operands = "RUN...",
     .summary = "Let a paused run go on",
     .group = GROUP_RUNS,
-    .min_operands = 1,
-    .max_operands = 1,
+    .options =
+        (const struct option_spec[]){
+            { "all", NULL, "every live run", 'a' },
+            { 0 },
+        },
+    .max_operands = ANY_NUMBER,
     .run = resume,
 };

@@ -40,8 +40,12 @@ static int stop_command(int socket, int64_t pid, struct error *error)
     return control_client_call(socket, message, NULL, error);
 }
 
-static int stop_run(int socket, struct error *error)
+/* Adds a descriptor that turns readable when the supervisor exits to the buffer `ends`. */
+static int stop_run(int64_t run, void *ends, struct error *error)
 {
+    AUTO_FD int socket = control_client_connect(run, error);
+    if (socket < 0)
+        return socket;
     AUTO_FD int supervisor = (int)syscall(SYS_pidfd_open, control_socket_peer(socket), 0);
     /* It may be stopped, as after Ctrl-Z. */
     syscall(SYS_pidfd_send_signal, supervisor, SIGCONT, NULL, 0);
@@ -49,40 +53,57 @@ static int stop_run(int socket, struct error *error)
     int result = control_client_call(socket, message, NULL, error);
     if (result < 0 && result != -ENOENT)
         return result;
-    /* The history is complete only once the supervisor has exited. */
-    struct pollfd end = { supervisor >= 0 ? supervisor : socket, POLLIN, 0 };
-    if (poll(&end, 1, TIMEOUT_MS) == 0)
-        return error_message(error, ETIMEDOUT, "the run was told to stop, but has not ended yet");
+    struct pollfd end = { fd_take(supervisor >= 0 ? &supervisor : &socket), POLLIN, 0 };
+    buffer_add(ends, &end, sizeof end);
     return 0;
+}
+
+/* The history is complete only once a supervisor has exited. */
+static int stop_runs(const struct string_list *names, struct error *error)
+{
+    AUTO_BUFFER struct buffer ends = { 0 };
+    int status = live_runs_each(names, stop_run, &ends);
+    for (size_t at = 0; at < ends.length; at += sizeof(struct pollfd)) {
+        struct pollfd *end = (void *)(ends.data + at);
+        if (status >= 0 && poll(end, 1, TIMEOUT_MS) == 0)
+            status =
+                error_message(error, ETIMEDOUT, "a run was told to stop, but has not ended yet");
+        close(end->fd);
+    }
+    return status;
 }
 
 static int stop(const struct arguments *arguments, struct error *error)
 {
     const char *pid_text = arguments_value(arguments, "pid");
     int64_t run, pid = 0;
-    if (pid_text && !number_parse(pid_text, 1, INT32_MAX, &pid))
+    if (arguments_flag(arguments, "all") == (arguments->operands.count > 0))
+        return arguments_refuse(arguments, "name the runs to stop, or give --all");
+    if (!pid_text)
+        return stop_runs(&arguments->operands, error);
+    if (!number_parse(pid_text, 1, INT32_MAX, &pid))
         return arguments_refuse(arguments, "--pid takes a process id, not %s", pid_text);
+    if (arguments->operands.count != 1)
+        return arguments_refuse(arguments, "--pid names a command of one run");
     int result = live_runs_find(arguments->operands.items[0], &run, error);
     if (result < 0)
         return result;
     AUTO_FD int socket = control_client_connect(run, error);
-    if (socket < 0)
-        return socket;
-    return pid ? stop_command(socket, pid, error) : stop_run(socket, error);
+    return socket < 0 ? socket : stop_command(socket, pid, error);
 }
 
 const struct subcommand cmd_stop = {
     .name = "stop",
-    .operands = "RUN",
-    .summary = "End a run, or one of its commands",
+    .operands = "RUN...",
+    .summary = "End runs, or one command of a run",
     .details = "The processes get SIGTERM, and SIGKILL if they do not end soon.",
     .group = GROUP_RUNS,
     .options =
         (const struct option_spec[]){
+            { "all", NULL, "every live run", 'a' },
             { "pid", "PID", "only this command, as `log` shows it, and its descendants", 0 },
             { 0 },
         },
-    .min_operands = 1,
-    .max_operands = 1,
+    .max_operands = ANY_NUMBER,
     .run = stop,
 };

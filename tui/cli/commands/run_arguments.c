@@ -36,10 +36,23 @@ static int check_name(const char *name, struct error *error)
     return 0;
 }
 
+static bool read_timeout(const char *text, int64_t *ms)
+{
+    return text_equal(text, "never") || (duration_parse(text, ms) && *ms);
+}
+
+static bool read_timeouts(const char *text, struct ask_timeouts *timeouts)
+{
+    AUTO_FREE char *first = string_copy(text);
+    char *second = first;
+    strsep(&second, ",");
+    return read_timeout(first, &timeouts->first_ms) &&
+           read_timeout(second ?: first, &timeouts->unattended_ms);
+}
+
 int run_arguments_read(const struct arguments *arguments, struct run_options *run,
                        struct error *error)
 {
-    const char *timeout = arguments_value(arguments, "ask-timeout");
     int on_ask = choose(arguments, "on-ask", error);
     int isolation = choose(arguments, "isolation", error);
     int reads = choose(arguments, "reads", error);
@@ -54,9 +67,10 @@ int run_arguments_read(const struct arguments *arguments, struct run_options *ru
                                  .walled = reads,
                                  .ephemeral = arguments_flag(arguments, "ephemeral"),
                                  .viewer = -1 };
-    if (!text_equal(timeout, "never") &&
-        (!duration_parse(timeout ? timeout : "10m", &run->ask_timeout_ms) || !run->ask_timeout_ms))
-        return error_message(error, EINVAL, "--ask-timeout takes a duration such as 30s, or never");
+    if (!read_timeouts(arguments_value(arguments, "ask-timeout") ?: "10m,30s", &run->ask_timeouts))
+        return error_message(
+            error, EINVAL,
+            "--ask-timeout takes a duration such as 30s, two such as 10m,30s, or never");
     if (run->ephemeral && arguments_flag(arguments, "worktree"))
         return error_message(error, EINVAL,
                              "--ephemeral would throw away what --worktree is to keep");

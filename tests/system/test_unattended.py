@@ -1,0 +1,72 @@
+"""Runs that nobody watches: short waits, notifications, and the morning after."""
+
+import json
+import shlex
+
+import pytest
+
+from harness import until
+from queueing import Asker
+
+pytestmark = pytest.mark.once
+
+
+def time_allowed(request):
+    return request["deadline_ms"] - request["asked_ms"]
+
+
+def test_after_a_question_goes_unanswered_the_next_has_the_second_timeout(gh):
+    asker = Asker(gh, flags=["--ask-timeout", "200ms,1h"])
+    asker.do("echo x >~/one")
+    until(lambda: gh.json("pending", "--missed"), "the timeout")
+    asker.write("two")
+    request, = gh.pending()
+    assert time_allowed(request) == 3600_000
+
+    gh.cli("deny", request["id"])
+    asker.do("echo x >~/three")
+    until(lambda: len(gh.json("pending", "--missed")) == 2, "the first timeout again")
+    asker.finish()
+    run, = gh.json("ps", "--all")
+    assert (run["status"], run["refusals"]) == (0, 3)
+    assert 350 < run["waited_ms"] <= run["ended_ms"] - run["started_ms"]
+    assert "exited (0), 3 refused" in gh.cli("ps", "--all").stdout
+    gh.cli("verify")
+    assert "10m,30s" in gh.cli("run", "--ask-timeout", "1m,", "true", status=125).stderr
+
+
+def test_several_runs_are_paused_resumed_and_stopped_at_once(gh):
+    for name in "abc":
+        gh.native(*gh.run_words(["sleep", "infinity"], flags=["--detach", "--name", name]))
+
+    def states():
+        return {run["name"]: run["state"] for run in gh.json("ps")}
+
+    assert "no live run is nobody" in gh.cli("pause", "a", "nobody", "c", status=1).stderr
+    assert states() == {"a": "paused", "b": "running", "c": "paused"}
+    gh.cli("resume", "--all")
+    assert set(states().values()) == {"running"}
+    assert "--all" in gh.cli("stop", status=2).stderr
+    gh.cli("stop", "a", "last")
+    assert states() == {"b": "running"}
+    gh.cli("stop", "--all")
+    assert [run["state"] for run in gh.json("ps", "--all")] == ["stopped"] * 3
+
+
+def test_notify_tells_of_a_request_and_of_the_end(gh):
+    told = gh.outside / "told"
+    script = ("import json, os; print(json.dumps({k[10:]: v for k, v in os.environ.items() "
+              f"if k.startswith('GATEHOUSE_')}}), file=open('{told}', 'a'))")
+    secret = gh.write("~/.ssh/id_rsa")
+    run = gh.start(f"cat {secret}; exit 3",
+                   rules=[f"notify /usr/bin/python3 -c {shlex.quote(script)}"])
+    request, = gh.pending()
+    until(lambda: told.exists() and told.read_text(), "the first notification")
+    gh.cli("deny", request["id"])
+    gh.finish(run, status=3)
+    until(lambda: told.read_text().count("\n") == 2, "the last notification")
+    asked, ended = map(json.loads, told.read_text().splitlines())
+    assert (asked["EVENT"], asked["SENSITIVE"], asked["MESSAGE"]) == \
+        ("request", "1", f"read {secret}")
+    assert (ended["EVENT"], ended["STATUS"], "ID" in ended) == ("end", "3", False)
+    assert ended["MESSAGE"].startswith("exited with status 3; 1 refused; waited ")
