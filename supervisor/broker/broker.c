@@ -4,6 +4,7 @@
 #include "supervisor/broker/calls/agent_exec.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/exec.h"
+#include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/broker/calls/stand_in.h"
 #include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/serve/setup_watch.h"
@@ -189,6 +190,7 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     broker->credentials = credentials_new();
     broker->own_files = own_files_new();
     broker->stand_ins = stand_ins_new();
+    broker->ids = deps->sandbox->plan->has_sudo ? pretended_ids_new() : NULL;
     pthread_mutex_init(&broker->repositories, NULL);
     pthread_mutex_init(&broker->placeholder_lock, NULL);
     broker->setup_watch = setup_watch_new();

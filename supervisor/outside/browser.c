@@ -26,6 +26,8 @@ void browser_plan(struct plan *plan)
     AUTO_FREE char *browser = path_join(folder, OPENER_AS_BROWSER);
     string_list_give(&plan->own_links, path_join(folder, OPENER_ON_PATH));
     string_list_add(&plan->own_links, browser);
+    if (plan->has_sudo)
+        string_list_give(&plan->own_links, path_join(folder, SUDO_ON_PATH));
     AUTO_FREE char *path = string_format(
         "%s:%s", folder, environment_get(&plan->environment, "PATH") ?: "/bin:/usr/bin");
     environment_set(&plan->environment, "PATH", path);

@@ -27,3 +27,8 @@ enum { OUTSIDE_OPEN_URL = 1, OUTSIDE_MAX_URL = 8192 };
 #define OPENER_ON_PATH "xdg-open"
 #define OPENER_AS_BROWSER "gatehouse-open"
 #define OPENER_SUBCOMMAND "open-url"
+
+/* prctl(OUTSIDE_PRCTL, 0, OUTSIDE_BECOME_ROOT) gives a process in a system root's pretended ids.
+ * Started by this name, gatehouse makes that call. */
+enum { OUTSIDE_BECOME_ROOT = 2 };
+#define SUDO_ON_PATH "sudo"

@@ -35,7 +35,8 @@ static int install_filter(const struct init_setup *setup, struct error *error)
                                             .walled = plan->walled,
                                             .trap_forks = plan->trap_forks,
                                             .has_agent = plan->has_agent,
-                                            .joins = setup->joins };
+                                            .joins = setup->joins,
+                                            .has_sudo = plan->has_sudo };
     AUTO_BUFFER struct buffer code = { 0 };
     int result = filter_build(&options, &code, error);
     if (result < 0)

@@ -75,6 +75,7 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
                                                SCMP_A2(SCMP_CMP_EQ, 0, 0) };
     const struct scmp_arg_cmp sets_limit[] = { SCMP_A0(SCMP_CMP_EQ, 0, 0),
                                                SCMP_A2(SCMP_CMP_NE, 0, 0) };
+    bool watches_limits = options->has_agent || options->has_sudo;
     switch (treatment) {
     case TREAT_ALLOW:
     case TREAT_TRAP:
@@ -98,6 +99,12 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
         break;
     case TREAT_TRAP_WITH_AGENT:
         add(builder, trap_if(options->has_agent), number);
+        break;
+    case TREAT_IDS:
+        add(builder, trap_if(options->has_sudo), number);
+        break;
+    case TREAT_SET_LIMIT:
+        add(builder, trap_if(watches_limits), number);
         break;
     case TREAT_SIGNAL:
         add(builder,
@@ -126,7 +133,7 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
         break;
     case TREAT_OWN_LIMITS:
         add_rule(builder, SCMP_ACT_ALLOW, number, COUNT_OF(gets_limit), gets_limit);
-        add_rule(builder, trap_if(options->has_agent), number, COUNT_OF(sets_limit), sets_limit);
+        add_rule(builder, trap_if(watches_limits), number, COUNT_OF(sets_limit), sets_limit);
         add_if(builder, SCMP_ACT_NOTIFY, number, SCMP_A0(SCMP_CMP_NE, 0, 0));
         break;
     case TREAT_SECCOMP:

@@ -15,6 +15,7 @@ struct filter_options {
     bool trap_forks;
     bool has_agent;
     bool joins; /* its Landlock domain would let it signal init */
+    bool has_sudo;
 };
 
 int filter_build(const struct filter_options *options, struct buffer *program, struct error *error);

@@ -36,14 +36,16 @@ const struct syscall_group syscall_groups[] = {
       "sigaltstack" },
     { TREAT_ALLOW, 0,
       "exit exit_group wait4 waitid set_tid_address arch_prctl personality getpid getppid gettid "
-      "getpgid getpgrp setpgid getsid setsid getuid geteuid getgid getegid getresuid getresgid "
-      "getgroups capget getrlimit getrusage getpriority ioprio_get sched_yield "
+      "getpgid getpgrp setpgid getsid setsid "
+      "capget getrlimit getrusage getpriority ioprio_get sched_yield "
       "sched_getaffinity sched_getparam sched_getscheduler sched_getattr sched_get_priority_max "
       "sched_get_priority_min sched_rr_get_interval getcpu getrandom uname sysinfo pidfd_open" },
     /* With no capabilities and no_new_privs these can only name the ids that the run has, as make
      * and posix_spawn do; the kernel refuses any change. */
-    { TREAT_ALLOW, 0,
-      "setuid setgid setreuid setregid setresuid setresgid setfsuid setfsgid capset" },
+    { TREAT_ALLOW, 0, "setfsuid setfsgid capset" },
+    { TREAT_IDS, 0,
+      "setuid setgid setreuid setregid setresuid setresgid setgroups getuid geteuid getgid getegid "
+      "getresuid getresgid getgroups" },
     /* Landlock confines these to the run's own processes. */
     { TREAT_ALLOW, 0, "kcmp" },
     { TREAT_TRAP_WITH_AGENT, 0, "process_vm_readv process_vm_writev pidfd_getfd" },
@@ -65,7 +67,7 @@ const struct syscall_group syscall_groups[] = {
     { TREAT_SEND, 3, "sendto sendmmsg" },
     { TREAT_SECCOMP, 0, "seccomp" },
     { TREAT_OWN_LIMITS, 0, "prlimit64" },
-    { TREAT_TRAP_WITH_AGENT, 0, "setrlimit" },
+    { TREAT_SET_LIMIT, 0, "setrlimit" },
     { TREAT_SIGNAL, 0, "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal" },
     { TREAT_TRAP_IN_FLAT, 0,
       "setpriority ioprio_set sched_setaffinity sched_setparam sched_setscheduler "
@@ -76,7 +78,7 @@ const struct syscall_group syscall_groups[] = {
 
     /* Programs expect these to exist and to need a privilege. */
     { TREAT_REFUSE, 0,
-      "mount umount2 pivot_root chroot unshare setns setgroups sethostname setdomainname reboot "
+      "mount umount2 pivot_root chroot unshare setns sethostname setdomainname reboot "
       "swapon swapoff acct settimeofday clock_settime adjtimex clock_adjtime init_module "
       "finit_module delete_module kexec_load kexec_file_load syslog vhangup iopl ioperm quotactl "
       "bpf perf_event_open userfaultfd open_by_handle_at fanotify_init" },

@@ -94,7 +94,8 @@ static void each_plain_call_gets_its_treatment(void **state)
     for (unsigned bits = 0; bits < 16 * COUNT_OF(architectures); bits++) {
         uint32_t arch = architectures[bits / 16];
         AUTO_BUFFER struct buffer program = { 0 };
-        build((struct filter_options){ arch, 9, bits & 1, bits & 2, bits & 4, bits & 8, false },
+        build((struct filter_options){ arch, 9, bits & 1, bits & 2, bits & 4, bits & 8, false,
+                                       false },
               &program);
         for (const struct syscall_group *group = syscall_groups; group->names; group++) {
             AUTO_FREE char *names = string_copy(group->names);

@@ -4,6 +4,7 @@
 #include "share/base/version.h"
 #include "supervisor/outside/protocol.h"
 #include "tui/cli/options/subcommand.h"
+#include "tui/cli/sudo.h"
 #include "tui/terminal/exit_status.h"
 
 #include <fcntl.h>
@@ -56,6 +57,8 @@ int main(int argc, char **argv)
     const char *invoked = path_name(argc ? argv[0] : "");
     if (text_equal(invoked, OPENER_ON_PATH) || text_equal(invoked, OPENER_AS_BROWSER))
         return run_subcommand(OPENER_SUBCOMMAND, argc, argv);
+    if (text_equal(invoked, SUDO_ON_PATH))
+        return sudo_main(argc, argv);
     char help[] = "--help";
     const char *first = argc > 1 ? argv[1] : "";
     if (text_equal(first, "--version")) {

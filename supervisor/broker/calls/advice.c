@@ -16,8 +16,8 @@ static const struct {
     const char *remedy; /* a way other than `gatehouse outside`, which follows it */
 } advice[] = {
     [NO_ROOT] = { "cannot work in a run, which never gains privileges",
-                  "Do without it, as by installing into the project; ask the user to run the "
-                  "command" },
+                  "Do without it, as by installing into the project; ask the user for a system in "
+                  "which sudo works (`gatehouse system create NAME`, then `run --system NAME`)" },
     [NO_CONTAINERS] = { "is out of reach, and a container engine would give a run the whole "
                         "machine",
                         "Ask the user to start the containers, and connect to their ports on "
@@ -90,6 +90,8 @@ void advice_on_exec(struct call *call, const char *invoked, const struct string_
                     const struct string_list *environment)
 {
     enum obstacle obstacle = find_obstacle(programs, path_name(invoked));
+    if (obstacle == NO_ROOT && call->broker->fs.plan->has_sudo)
+        return;
     if (obstacle != NO_OBSTACLE && !only_describes_itself(argv) && !names_a_display(environment))
         advise(call, path_name(invoked), obstacle);
 }

@@ -1,8 +1,10 @@
 /* Calls that change a file's length, mode, owner, times or extended attributes. Each acts on the
  * pinned file through /proc/self/fd, which reaches even a symlink itself. */
 #include "share/base/memory.h"
+#include "share/base/text.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/file_call.h"
+#include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/broker/calls/store_links.h"
 
 #include <fcntl.h>
@@ -94,8 +96,11 @@ int serve_chmod(struct call *call)
         return result;
     if (S_ISLNK(file.at.info.st_mode))
         return -EOPNOTSUPP;
-    if ((mode & (S_ISUID | S_ISGID)) && !S_ISDIR(file.at.info.st_mode))
-        return -EPERM;
+    if ((mode & (S_ISUID | S_ISGID)) && !S_ISDIR(file.at.info.st_mode)) {
+        if (!pretended_ids_is_root(call))
+            return -EPERM;
+        mode &= ~(mode_t)(S_ISUID | S_ISGID);
+    }
     file.mode = mode;
     return apply_to(call, &file,
                     &(struct attribute_change){ OP_CHMOD, set_mode, .numbers = { mode } });
@@ -106,12 +111,18 @@ static int set_owner(const char *path, const struct attribute_change *setting)
     return chown(path, (uid_t)setting->numbers[0], (gid_t)setting->numbers[1]);
 }
 
+/* For what only root could change, under sudo. The rules decide as if it were done. */
+static int change_nothing(const char *path, const struct attribute_change *setting)
+{
+    return 0;
+}
+
 int serve_chown(struct call *call)
 {
-    return apply(
-        call, !call->shape->path,
-        &(struct attribute_change){ OP_CHOWN, set_owner,
-                                    .numbers = { call_value(call, 0), call_value(call, 1) } });
+    return apply(call, !call->shape->path,
+                 &(struct attribute_change){
+                     OP_CHOWN, pretended_ids_is_root(call) ? change_nothing : set_owner,
+                     .numbers = { call_value(call, 0), call_value(call, 1) } });
 }
 
 static int set_times(const char *path, const struct attribute_change *setting)
@@ -190,8 +201,10 @@ int serve_setxattr(struct call *call)
     result = call_read(call, call_value(call, 1), value, size);
     if (result < 0)
         return result;
+    bool pretends = (text_starts(name.data, "security.") || text_starts(name.data, "trusted.")) &&
+                    pretended_ids_is_root(call);
     return apply(call, !call->shape->path,
-                 &(struct attribute_change){ OP_XATTR, set_attribute,
+                 &(struct attribute_change){ OP_XATTR, pretends ? change_nothing : set_attribute,
                                              .numbers = { size, (uint64_t)flags },
                                              .name = name.data, .value = value });
 }

@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "supervisor/broker/calls/outside_call.h"
+#include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/broker/calls/socket_calls.h"
 #include "supervisor/broker/calls/stand_in.h"
 #include "supervisor/broker/stage/staging.h"
@@ -73,6 +74,21 @@ static const struct call_shape shapes[] = {
     [SYS_pidfd_send_signal] = { .serve = serve_pidfd_signal },
     [SYS_setpriority] = { serve_priority, .fixed_flags = PRIO_PROCESS },
     [SYS_ioprio_set] = { serve_priority, .fixed_flags = IOPRIO_WHO_PROCESS },
+
+    [SYS_getuid] = { serve_get_id, .fixed_flags = IDS_OF_USER },
+    [SYS_geteuid] = { serve_get_id, .fixed_flags = IDS_OF_USER | IDS_EFFECTIVE },
+    [SYS_getgid] = { serve_get_id, .fixed_flags = IDS_OF_GROUP },
+    [SYS_getegid] = { serve_get_id, .fixed_flags = IDS_OF_GROUP | IDS_EFFECTIVE },
+    [SYS_getresuid] = { serve_get_ids, .fixed_flags = IDS_OF_USER },
+    [SYS_getresgid] = { serve_get_ids, .fixed_flags = IDS_OF_GROUP },
+    [SYS_getgroups] = { .serve = serve_getgroups },
+    [SYS_setuid] = { serve_set_id, .fixed_flags = IDS_OF_USER },
+    [SYS_setgid] = { serve_set_id, .fixed_flags = IDS_OF_GROUP },
+    [SYS_setreuid] = { serve_set_two_ids, .fixed_flags = IDS_OF_USER },
+    [SYS_setregid] = { serve_set_two_ids, .fixed_flags = IDS_OF_GROUP },
+    [SYS_setresuid] = { serve_set_three_ids, .fixed_flags = IDS_OF_USER },
+    [SYS_setresgid] = { serve_set_three_ids, .fixed_flags = IDS_OF_GROUP },
+    [SYS_setgroups] = { .serve = serve_setgroups },
 
 /* arm64 has only the calls above. */
 #ifdef SYS_open

@@ -12,6 +12,7 @@
 #include "supervisor/broker/calls/exec_git.h"
 #include "supervisor/broker/calls/exec_step.h"
 #include "supervisor/broker/calls/host_temporary.h"
+#include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/process/procfs.h"
 
 #include <fcntl.h>
@@ -324,6 +325,7 @@ int serve_exec(struct call *call)
         return result;
     }
     advise(call, command);
+    pretended_ids_before_exec(call);
     host_temporary_place(call, &command->argv);
     struct process *process = call->process;
     pthread_mutex_lock(&process->lock);

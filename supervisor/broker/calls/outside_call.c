@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "supervisor/broker/calls/browser_call.h"
+#include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/outside/outside_command.h"
 
@@ -83,6 +84,8 @@ int serve_outside(struct call *call)
 {
     if (call->args[2] == OUTSIDE_OPEN_URL)
         return serve_open_url(call);
+    if (call->args[2] == OUTSIDE_BECOME_ROOT)
+        return pretended_ids_become_root(call);
     AUTO(outside_command_release)
     struct outside_command *command = outside_command_new(call->deps->outside);
     int result = read_command(call, command);

@@ -1,6 +1,7 @@
 /* Calls that name another process or make one. All that matters is in registers, so the kernel can
  * be left to do them. */
 #include "supervisor/broker/calls/dispatch.h"
+#include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/broker/resolve/process_access.h"
 #include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/limit/limits.h"
@@ -27,10 +28,14 @@ int serve_other_process(struct call *call)
     return only_within_run(call, (pid_t)call->args[0]);
 }
 
-/* The limit that holds a process's role is not the run's to set. */
+/* The limits that hold a process's role and pretended ids are not the run's to set. */
 int serve_setrlimit(struct call *call)
 {
-    return (uint32_t)call->args[0] == ROLE_RESOURCE ? -EPERM : CALL_CONTINUE;
+    const struct plan *plan = call->broker->fs.plan;
+    uint32_t resource = (uint32_t)call->args[0];
+    if (plan->has_sudo && resource == IDS_RESOURCE)
+        return 0;
+    return plan->has_agent && resource == ROLE_RESOURCE ? -EPERM : CALL_CONTINUE;
 }
 
 int serve_prlimit(struct call *call)
@@ -38,6 +43,8 @@ int serve_prlimit(struct call *call)
     if (call->broker->fs.plan->has_agent && (uint32_t)call->args[1] == ROLE_RESOURCE &&
         call->args[2])
         return -EPERM;
+    if (call->broker->fs.plan->has_sudo && (uint32_t)call->args[1] == IDS_RESOURCE && call->args[2])
+        return call->args[3] ? -EPERM : 0;
     return serve_other_process(call);
 }
 

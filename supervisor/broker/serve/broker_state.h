@@ -55,6 +55,7 @@ struct broker {
     struct credentials *credentials;
     struct own_files *own_files;
     struct stand_ins *stand_ins;
+    struct pretended_ids *ids; /* NULL in a run with no sudo */
 
     /* See agent_exec.h. */
     _Atomic(char *) agent_folder; /* where a package runner has put the agent, or NULL */

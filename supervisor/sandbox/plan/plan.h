@@ -27,6 +27,7 @@ struct plan {
 
     char *own_program;            /* gatehouse's binary, or NULL */
     struct string_list own_links; /* symlinks to that, made in the folder */
+    bool has_sudo;                /* one of them; only in a system */
 
     struct replacement *replacements;
     size_t replacement_count;

@@ -1,0 +1,182 @@
+#include "supervisor/broker/calls/pretended_ids.h"
+
+#include "share/base/memory.h"
+#include "supervisor/broker/calls/file_call.h"
+#include "supervisor/broker/serve/broker_state.h"
+
+#include <string.h>
+
+enum { MAX_ID_SETS = 1024 };
+enum { REAL, EFFECTIVE, SAVED, ID_ROLES };
+
+static const uint32_t unchanged = UINT32_MAX;
+
+struct id_set {
+    uint32_t ids[2][ID_ROLES]; /* by IDS_OF_USER or IDS_OF_GROUP */
+};
+
+/* Each set that the run has used. The first has the real ids. A process's soft limit lies as far
+ * below its hard one as its set's index. */
+struct pretended_ids {
+    pthread_mutex_t lock;
+    struct id_set sets[MAX_ID_SETS];
+    size_t count;
+};
+
+struct pretended_ids *pretended_ids_new(void)
+{
+    struct pretended_ids *table = memory_new(sizeof *table);
+    pthread_mutex_init(&table->lock, NULL);
+    uid_t user = geteuid();
+    gid_t group = getegid();
+    table->sets[table->count++] =
+        (struct id_set){ { { user, user, user }, { group, group, group } } };
+    return table;
+}
+
+static const struct id_set *real_set(const struct call *call)
+{
+    return call->broker->ids->sets;
+}
+
+static const struct id_set *current_set(const struct call *call)
+{
+    struct pretended_ids *table = call->broker->ids;
+    struct rlimit limit = { 0, 0 };
+    prlimit(call->tid, IDS_RESOURCE, NULL, &limit);
+    rlim_t index = limit.rlim_max - limit.rlim_cur;
+    pthread_mutex_lock(&table->lock);
+    const struct id_set *set = &table->sets[index < table->count ? index : 0];
+    pthread_mutex_unlock(&table->lock);
+    return set;
+}
+
+static int take_set(struct call *call, const struct id_set *set)
+{
+    struct pretended_ids *table = call->broker->ids;
+    size_t index = 0;
+    pthread_mutex_lock(&table->lock);
+    while (index < table->count && memcmp(&table->sets[index], set, sizeof *set) != 0)
+        index++;
+    if (index == table->count && index < MAX_ID_SETS)
+        table->sets[table->count++] = *set;
+    pthread_mutex_unlock(&table->lock);
+
+    struct rlimit limit;
+    if (prlimit(call->tid, IDS_RESOURCE, NULL, &limit) < 0)
+        return -errno;
+    if (index == MAX_ID_SETS || limit.rlim_max < index)
+        return -EAGAIN;
+    if (!call_is_valid(call))
+        return CALL_GONE;
+    limit.rlim_cur = limit.rlim_max - index;
+    return result_of(prlimit(call->tid, IDS_RESOURCE, &limit, NULL));
+}
+
+static bool is_root(const struct id_set *set)
+{
+    return set->ids[IDS_OF_USER][EFFECTIVE] == 0;
+}
+
+bool pretended_ids_is_root(struct call *call)
+{
+    return call->broker->ids && is_root(current_set(call));
+}
+
+int pretended_ids_become_root(struct call *call)
+{
+    return call->broker->ids ? take_set(call, &(struct id_set){ 0 }) : -EINVAL;
+}
+
+void pretended_ids_before_exec(struct call *call)
+{
+    if (!call->broker->ids || is_root(real_set(call)))
+        return;
+    const struct id_set *set = current_set(call);
+    if (set != real_set(call) && !is_root(set))
+        take_set(call, real_set(call));
+}
+
+static size_t kind_of(const struct call *call)
+{
+    return call_flags(call) & IDS_OF_GROUP;
+}
+
+/* A result here is an int, which a real id may not fit. The kernel gives those. */
+int serve_get_id(struct call *call)
+{
+    const struct id_set *set = current_set(call);
+    uint32_t id = set->ids[kind_of(call)][call_flags(call) & IDS_EFFECTIVE ? EFFECTIVE : REAL];
+    return set == real_set(call) || id > INT_MAX ? CALL_CONTINUE : (int)id;
+}
+
+int serve_get_ids(struct call *call)
+{
+    const struct id_set *set = current_set(call);
+    if (set == real_set(call))
+        return CALL_CONTINUE;
+    int result = 0;
+    for (size_t i = 0; i < ID_ROLES && result == 0; i++)
+        result = call_write(call, call->args[i], &set->ids[kind_of(call)][i], sizeof(uint32_t));
+    return result;
+}
+
+/* A pretended user is in one group. */
+int serve_getgroups(struct call *call)
+{
+    const struct id_set *set = current_set(call);
+    int size = (int)call->args[0];
+    if (set == real_set(call) || size < 0)
+        return CALL_CONTINUE;
+    const uint32_t *group = &set->ids[IDS_OF_GROUP][EFFECTIVE];
+    int result = size ? call_write(call, call->args[1], group, sizeof *group) : 0;
+    return result < 0 ? result : 1;
+}
+
+int serve_setgroups(struct call *call)
+{
+    return pretended_ids_is_root(call) ? 0 : -EPERM;
+}
+
+/* Only root may take an id that it does not have in one of the three roles. */
+static int change_ids(struct call *call, const struct id_set *before, const uint32_t *wanted)
+{
+    const uint32_t *held = before->ids[kind_of(call)];
+    struct id_set after = *before;
+    for (size_t i = 0; i < ID_ROLES; i++) {
+        uint32_t id = wanted[i];
+        if (id == unchanged)
+            continue;
+        if (!is_root(before) && id != held[REAL] && id != held[EFFECTIVE] && id != held[SAVED])
+            return -EPERM;
+        after.ids[kind_of(call)][i] = id;
+    }
+    return take_set(call, &after);
+}
+
+int serve_set_id(struct call *call)
+{
+    const struct id_set *set = current_set(call);
+    uint32_t id = (uint32_t)call->args[0];
+    uint32_t others = is_root(set) ? id : unchanged;
+    return id == unchanged ? -EINVAL : change_ids(call, set, (uint32_t[]){ others, id, others });
+}
+
+int serve_set_two_ids(struct call *call)
+{
+    const struct id_set *set = current_set(call);
+    const uint32_t *held = set->ids[kind_of(call)];
+    uint32_t real = (uint32_t)call->args[0];
+    uint32_t effective = (uint32_t)call->args[1];
+    uint32_t saved = unchanged;
+    if (real != unchanged || (effective != unchanged && effective != held[REAL]))
+        saved = effective == unchanged ? held[EFFECTIVE] : effective;
+    return change_ids(call, set, (uint32_t[]){ real, effective, saved });
+}
+
+int serve_set_three_ids(struct call *call)
+{
+    const uint64_t *args = call->args;
+    return change_ids(call, current_set(call),
+                      (uint32_t[]){ (uint32_t)args[0], (uint32_t)args[1], (uint32_t)args[2] });
+}
