@@ -113,6 +113,14 @@ const struct settings *policy_settings(const struct policy *policy);
 
 bool settings_have_agent(const struct settings *settings, const char *program);
 
+static inline bool startup_setting_applies(const struct startup_setting *line, bool new_workspace)
+{
+    return line->is_service || line->always || new_workspace;
+}
+
+/* Whether a run has a `setup` or `service` line to start before its command. */
+bool settings_start_any(const struct settings *settings, bool new_workspace);
+
 /* Whether a run tells its agent from the agent's commands. */
 static inline bool settings_separate_agent(const struct settings *settings)
 {

@@ -26,14 +26,14 @@ static void announce(struct run *run, const char *op, const char *text)
     audit_write_note(run->writer, op, text);
     if (!run->over && run->control)
         control_notice(run->control, op, text);
-    if (!run->terminal) {
-        notice_print("%s", text);
-    } else if (text_equal(op, NOTICE_OFFER)) {
+    bool has_lines = text_equal(op, NOTICE_SETUP) || text_equal(op, NOTICE_SERVICE);
+    AUTO_FREE char *safe = has_lines ? string_copy(text) : text_safe(text);
+    if (!run->terminal)
+        notice_print_lines(safe);
+    else if (text_equal(op, NOTICE_OFFER) || text_equal(op, NOTICE_PROGRESS))
         terminal_print(run->terminal, text);
-    } else if (run->exit_notices.length < PIPE_BUF) {
-        AUTO_FREE char *safe = text_safe(text);
+    else if (run->exit_notices.length < PIPE_BUF)
         add_exit_notice(run, safe);
-    }
 }
 
 static void on_grace_over(uv_timer_t *timer)
@@ -58,6 +58,8 @@ static void on_notice(const char *op, const char *text, void *data)
         return;
     announce(run, stops ? NOTICE_STOP : op, text);
     run->stopping |= stops;
+    if (stops)
+        startup_stop(run->startup);
     if (stops && run->command_ended) {
         staging_discard_all(run->broker->staging);
     } else if (hangs_up) {
@@ -136,7 +138,9 @@ static void finish(struct run *run, int wait_status)
     uv_timer_stop(&run->expiry);
     if (run->stopping || WIFSIGNALED(wait_status))
         staging_discard_all(run->broker->staging);
+    startup_stop(run->startup);
     sandbox_end(run->sandbox);
+    run->failed |= startup_finish(run->startup);
     processes_finish(run->processes, run->status);
     broker_finish(run->broker, finish_journal, run);
 }
@@ -225,7 +229,7 @@ static int start(struct run *run, struct error *error)
     watch(run, &run->signals, run->signal_fd, on_signal);
     if (run->options->started)
         run->options->started(run->record.id, run->options->data);
-    return sandbox_release(run->sandbox, error);
+    return startup_begin(run->broker, run->writer, &run->options->startup, &run->startup, error);
 }
 
 static int supervise(struct run *run, struct error *error)

@@ -4,6 +4,7 @@
 #include "supervisor/decide/queue.h"
 #include "supervisor/rules/rulebook.h"
 #include "supervisor/sandbox/plan/plan.h"
+#include "supervisor/startup/startup.h"
 
 struct run_options {
     const char *name; /* NULL: the workspace's */
@@ -15,6 +16,7 @@ struct run_options {
     enum isolation isolation;
     bool walled;
     bool ephemeral;
+    struct startup_plan startup;
 
     /* The terminal: see struct plan for the first four, and terminal_start for viewer. */
     bool terminal;

@@ -31,6 +31,7 @@ struct run {
     struct terminal *terminal; /* NULL where the streams pass straight through */
     struct broker *broker;
     struct control *control;
+    struct startup *startup; /* NULL without `setup` and `service` lines */
 
     uv_loop_t loop;
     uv_poll_t reports;

@@ -197,8 +197,8 @@ static void find_effects(struct run_summary *summary, enum effect_kind kind)
 
 static void find_notes(struct run_summary *summary, const struct tally *notes)
 {
-    static const char *const routine[] = { "checkpoint", "masked", "pause",
-                                           "credential", "known",  "publish" };
+    static const char *const routine[] = { "checkpoint", "masked",  "pause",  "credential",
+                                           "known",      "publish", "startup" };
     TALLY_EACH(note, notes)
     {
         const char *op = json_get_name(note, "op");

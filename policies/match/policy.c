@@ -138,6 +138,14 @@ char *policy_describe_redacted(const struct policy *policy)
     return describe(policy, true);
 }
 
+bool settings_start_any(const struct settings *settings, bool new_workspace)
+{
+    for (size_t i = 0; i < settings->startup_count; i++)
+        if (startup_setting_applies(&settings->startup[i], new_workspace))
+            return true;
+    return false;
+}
+
 bool settings_have_agent(const struct settings *settings, const char *program)
 {
     for (size_t i = 0; i < settings->agent_count; i++)

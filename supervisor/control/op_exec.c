@@ -10,7 +10,12 @@
 #include <signal.h>
 #include <string.h>
 
-enum { HANG_UP_GRACE_MS = 5000, MAX_FRAME_BYTES = 4096, EXIT_OUR_FAILURE = 125 };
+enum {
+    HANG_UP_GRACE_MS = 5000,
+    LOOK_AGAIN_MS = 20,
+    MAX_FRAME_BYTES = 4096,
+    EXIT_OUR_FAILURE = 125
+};
 
 struct exec_session {
     const struct control_deps *deps;
@@ -155,16 +160,14 @@ static void on_reported(uv_poll_t *poll, int status, int events)
         io_send_fd(session->reports, "", 1, -1);
 }
 
-void op_exec_connect(struct exec_session *session, int socket)
+/* Like the run's own command, it needs the `setup` lines to be done and the services to be up. */
+static void start_when_ready(uv_timer_t *timer)
 {
-    session->client = socket;
-    if (socket < 0) {
-        free_session(session);
+    struct exec_session *session = timer->data;
+    if (!session->deps->sandbox->released) {
+        uv_timer_start(timer, start_when_ready, LOOK_AGAIN_MS, 0);
         return;
     }
-    uv_timer_init(session->deps->loop, &session->grace);
-    session->grace.data = session;
-    session->handles++;
     int result = session->command =
         sandbox_join(session->deps->sandbox, session->request, &session->reports);
     fd_close(&session->request);
@@ -175,6 +178,19 @@ void op_exec_connect(struct exec_session *session, int socket)
                result == -EUSERS  ? "too many commands of exec are running in it already"
                : result == -EPIPE ? "the run has ended"
                                   : strerror(-result));
+}
+
+void op_exec_connect(struct exec_session *session, int socket)
+{
+    session->client = socket;
+    if (socket < 0) {
+        free_session(session);
+        return;
+    }
+    uv_timer_init(session->deps->loop, &session->grace);
+    session->grace.data = session;
+    session->handles++;
+    start_when_ready(&session->grace);
 }
 
 int op_exec(struct peer *peer, struct error *error)

@@ -10,6 +10,14 @@
 /* The op of a notice that is of no use once the run has ended. */
 #define NOTICE_OFFER "offer"
 
+/* The op of a notice that says what is being started before the run's command. */
+#define NOTICE_PROGRESS "startup"
+
+/* The ops for a `setup` or `service` line that has failed. The text may have several lines, and
+ * each must be safe on a terminal already. */
+#define NOTICE_SETUP "setup"
+#define NOTICE_SERVICE "service"
+
 struct notices {
     uv_loop_t *loop;
     void (*deliver)(const char *op, const char *text, void *data); /* on the loop thread */

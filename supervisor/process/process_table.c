@@ -139,6 +139,14 @@ static struct process *find_process(struct processes *processes, pid_t thread)
     return process ? process : add(processes, &status, false);
 }
 
+int processes_add_first(struct processes *processes, pid_t pid)
+{
+    struct process *process = find_process(processes, pid);
+    int result = process ? 0 : -ESRCH;
+    process_unref(process);
+    return result;
+}
+
 int processes_join(struct processes *processes, pid_t pid)
 {
     struct thread_status status;

@@ -42,6 +42,9 @@ struct process {
 struct processes *processes_new(pid_t init, const char *cwd, bool has_agent,
                                 struct audit_writer *writer, struct steps *steps);
 
+/* Adds the first process ahead of its first trapped call. */
+int processes_add_first(struct processes *processes, pid_t pid);
+
 /* Adds a child of init that is about to exec a command, as the first process did. */
 int processes_join(struct processes *processes, pid_t pid);
 

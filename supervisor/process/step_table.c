@@ -21,6 +21,7 @@ struct steps {
     struct steps_deps deps;
     atomic_bool heard_hook;
     atomic_llong last_step;
+    atomic_llong startup_steps; /* how many came before the run's command */
     atomic_size_t
         without_process; /* of the open steps; while none is, few requests need the lock */
 
@@ -147,21 +148,33 @@ static struct run_step *find_announced(const struct steps *steps, const struct s
     return best;
 }
 
+struct run_step *steps_begin(struct steps *steps, const char *tool, const char *summary)
+{
+    struct run_step *step =
+        step_new(steps, &(struct tool_call){ .tool = (char *)tool, .summary = (char *)summary });
+    pthread_mutex_lock(&steps->lock);
+    record_start(steps, step);
+    unlock_changed(steps);
+    return step;
+}
+
+void steps_end_startup(struct steps *steps)
+{
+    pthread_mutex_lock(&steps->lock);
+    step_unref(TAKE(steps->newest));
+    steps->idle = steps->deps.has_hooks && steps->deps.agent_was_named;
+    steps->startup_steps = steps->last_step;
+    unlock_changed(steps);
+}
+
 static struct run_step *begin_command_step(struct steps *steps, const struct string_list *argv,
                                            const char *script)
 {
     AUTO_STRINGS struct string_list redacted = { 0 };
     if (!script)
         redact_words(argv, &redacted);
-    AUTO_TOOL_CALL struct tool_call call = {
-        .tool = string_copy(STEP_TOOL_COMMAND),
-        .summary = script ? string_copy(script) : shell_join(&redacted),
-    };
-    struct run_step *step = step_new(steps, &call);
-    pthread_mutex_lock(&steps->lock);
-    record_start(steps, step);
-    unlock_changed(steps);
-    return step;
+    AUTO_FREE char *summary = script ? string_copy(script) : shell_join(&redacted);
+    return steps_begin(steps, STEP_TOOL_COMMAND, summary);
 }
 
 /* What a known agent, or any with hooks, starts outside a tool call is its housekeeping. So is all
@@ -233,7 +246,7 @@ struct run_step *steps_for_request(struct steps *steps, const struct request *re
 
 bool steps_have_begun(const struct steps *steps)
 {
-    return steps->last_step > 0;
+    return steps->last_step > steps->startup_steps;
 }
 
 static struct step_damage *damage_of(struct steps *steps, struct run_step *step)

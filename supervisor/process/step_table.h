@@ -43,6 +43,12 @@ struct step_start {
 struct run_step *steps_for_program(struct steps *steps, const struct step_start *start);
 void steps_note_process_end(struct steps *steps, struct run_step *step, int status);
 
+/* A new reference to a step that no hook has announced, which ends in the same way. */
+struct run_step *steps_begin(struct steps *steps, const char *tool, const char *summary);
+
+/* The steps so far were those of `setup` and `service` lines, and the run's command starts now. */
+void steps_end_startup(struct steps *steps);
+
 /* For a request by a process of no step: a new reference, or NULL. The time is 0 for the agent. A
  * command that ran before a call to a server began may be that server. */
 struct run_step *steps_for_request(struct steps *steps, const struct request *request,

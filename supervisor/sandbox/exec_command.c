@@ -91,13 +91,14 @@ void exec_command(const struct init_setup *setup, int ruleset, int terminal)
         result = confine(setup, ruleset, &error);
     if (result < 0)
         init_fail(setup, result, &error);
-    char released;
-    if (read(setup->reports, &released, 1) != 1)
-        _exit(EXIT_FAILURE);
-
+    /* `setup` lines can make the wait long, so Ctrl-C must end it. */
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    char released;
+    if (TEMP_FAILURE_RETRY(read(setup->reports, &released, 1)) != 1)
+        _exit(EXIT_FAILURE);
+
     environ = plan->environment.items;
     execvp(plan->argv.items[0], plan->argv.items);
     int cause = errno;

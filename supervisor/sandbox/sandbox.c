@@ -107,8 +107,15 @@ int sandbox_await_confined(struct sandbox *sandbox, struct error *error)
 
 int sandbox_release(struct sandbox *sandbox, struct error *error)
 {
+    sandbox->released = true;
     int result = io_send_fd(sandbox->reports, "", 1, -1);
     return result < 0 ? error_errno(error, result, "cannot release the command") : 0;
+}
+
+/* The command exits when the byte that it waits for can no longer come. */
+void sandbox_cancel(struct sandbox *sandbox)
+{
+    shutdown(sandbox->reports, SHUT_WR);
 }
 
 int sandbox_next_report(struct sandbox *sandbox, int *status)

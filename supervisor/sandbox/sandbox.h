@@ -21,6 +21,7 @@ struct sandbox {
     int orders;
     pthread_mutex_t orders_lock;
     atomic_bool has_joined; /* set before the first command joins the run */
+    bool released;          /* the command has been; for the loop thread */
     bool empty;             /* init alone is left; for the thread that takes the reports */
 };
 
@@ -32,6 +33,9 @@ int sandbox_start(const struct plan *plan, struct sandbox *sandbox, struct error
  * sandbox_release. */
 int sandbox_await_confined(struct sandbox *sandbox, struct error *error);
 int sandbox_release(struct sandbox *sandbox, struct error *error);
+
+/* In place of sandbox_release: the command exits without having started. */
+void sandbox_cancel(struct sandbox *sandbox);
 
 /* The next wait status of the command: it has stopped or ended. If it left processes behind, the
  * status comes again once `empty` is true. -EPIPE if init is gone. */

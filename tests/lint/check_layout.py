@@ -14,7 +14,7 @@ ORDER = {
     "policies": ". redact content match risk parse suggest import",
     "audit": "store write query undo report",
     "supervisor": "core helpers process system rules known sandbox decide limit undo outside "
-                  "hooks net terminal broker control .",
+                  "hooks net terminal broker startup control .",
     "supervisor/helpers": "dns git hook http relay review screen setup",
     "supervisor/sandbox": "plan .",
     "supervisor/net": "dns loopback inspect connect .",
