@@ -34,6 +34,10 @@ fuzz,lint               program:clang          clang                clang       
 fuzz                    runtime:fuzzer         libclang-rt-dev      compiler-rt       compiler-rt
 test,bench              program:strace         strace               strace            strace
 test-heavy              program:gdb            gdb                  gdb               gdb
+test-heavy              program:notify-send    libnotify-bin        libnotify         libnotify
+test-heavy              program:dunst          dunst                dunst             dunst
+test-heavy              program:dbus-daemon    dbus-daemon          dbus-daemon       dbus
+test-heavy              program:Xvfb           xvfb                 xorg-x11-server-Xvfb xorg-server-xvfb
 test-heavy              program:gh             gh                   gh                github-cli
 test-heavy              program:chromium       chromium             chromium          chromium
 test-heavy              program:go             golang-go            golang            go

@@ -1,6 +1,7 @@
 #include "supervisor/control/notify.h"
 
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 
@@ -67,8 +68,10 @@ static int launch(struct notifier *notifier, const struct string_list *variables
     const struct control_deps *deps = notifier->deps;
     const struct string_list *argv = &deps->settings->notify;
     AUTO_PROGRAM struct found_program program = { 0 };
-    int result =
-        outside_find_program(deps->outside, argv->items[0], deps->run->home, &program, error);
+    AUTO_FREE char *name = text_starts(argv->items[0], "~/")
+                               ? path_join(deps->run->home, argv->items[0] + 2)
+                               : string_copy(argv->items[0]);
+    int result = outside_find_program(deps->outside, name, deps->run->home, &program, error);
     if (result < 0)
         return result;
     if (program.writable)

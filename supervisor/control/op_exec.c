@@ -26,6 +26,7 @@ struct exec_session {
     int master;
     struct terminal *terminal; /* NULL where the streams pass straight through */
     struct buffer received;
+    int status;
 
     uv_poll_t reported;
     uv_poll_t client_sent;
@@ -140,6 +141,20 @@ static int release(struct exec_session *session, int *listener, struct error *er
                ?: serve_client(session, error);
 }
 
+static void on_logged(int result, void *data)
+{
+    struct exec_session *session = data;
+    finish(session, session->status, NULL);
+}
+
+/* A program may read the log as soon as `exec` returns. */
+static void finish_when_logged(struct exec_session *session, int wait_status)
+{
+    session->status = exit_status_of(wait_status);
+    uv_poll_stop(&session->reported);
+    queue_when_synced(session->deps->queue, on_logged, session);
+}
+
 static void on_reported(uv_poll_t *poll, int status, int events)
 {
     struct exec_session *session = poll->data;
@@ -151,7 +166,7 @@ static void on_reported(uv_poll_t *poll, int status, int events)
     if (size <= 0)
         finish(session, 128 + SIGKILL, "the run has ended");
     else if (report.type == REPORT_STATUS)
-        finish(session, exit_status_of(report.value), NULL);
+        finish_when_logged(session, report.value);
     else if (report.type == REPORT_TERMINAL)
         session->master = fd_take(&fd);
     else if (report.type != REPORT_LISTENER || release(session, &fd, &report.error) < 0)

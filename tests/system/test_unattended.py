@@ -5,8 +5,10 @@ import shlex
 
 import pytest
 
-from harness import until
-from queueing import Asker
+import stand_in_agent
+from harness import BINARY, until
+from queueing import Asker, dashboard
+from screen import Screen
 
 pytestmark = pytest.mark.once
 
@@ -70,3 +72,66 @@ def test_notify_tells_of_a_request_and_of_the_end(gh):
         ("request", "1", f"read {secret}")
     assert (ended["EVENT"], ended["STATUS"], "ID" in ended) == ("end", "3", False)
     assert ended["MESSAGE"].startswith("exited with status 3; 1 refused; waited ")
+
+
+def test_notify_tells_when_the_agent_waits_for_its_next_prompt(gh):
+    stand_in_agent.install(gh, stand_in_agent.CLAUDE)
+    gh.write("~/tell", '#!/bin/sh\necho "$GATEHOUSE_EVENT: $GATEHOUSE_MESSAGE" >>~/told\n', 0o755)
+    told = gh.write("~/told")
+    gh.start("claude", 'prompt("Go"); step("true"); answer("Done."); import signal; signal.pause()',
+             rules=["notify ~/tell"])
+    assert until(told.read_text) == "idle: waits for your next prompt: Done.\n"
+
+
+def miss_a_night(gh):
+    for name in ("a/one", "a/two", "b/one"):
+        gh.write(f"~/outside/{name}")
+    gh.write("~/.ssh/id_rsa")
+    script = "cat ~/outside/a/one; cat ~/outside/a/two; cat ~/outside/b/one; cat ~/.ssh/id_rsa"
+    gh.run(script, status=1)
+    return script
+
+
+def saved_rules(gh):
+    return [row["rule"] for row in gh.json("sql", "SELECT rule FROM rules")]
+
+
+def test_missed_requests_become_rules_in_one_batch_but_for_sensitive_ones(gh):
+    script = miss_a_night(gh)
+    shown = gh.cli("allow", "--missed", status=1)
+    assert "--yes" in shown.stderr and "id_rsa: it is sensitive" in shown.stdout
+    assert not saved_rules(gh)
+
+    screen = Screen(gh, "sh", "-c", f"{BINARY} allow --missed; read -r x")
+    for prompt, key in (("Save 2 rules?", "p"), ("outside/a [y/N]", "n"), ("outside/b [y/N]", "y")):
+        screen.wait(prompt)
+        screen.keys(key, "Enter")
+    screen.wait("Saved rule")
+    assert saved_rules(gh) == ["allow read ~/outside/b"]
+
+    gh.cli("allow", "--missed", "--yes")
+    assert gh.run(script, status=1).stderr.count("Permission denied") == 1
+    assert [request["sensitive"] for request in gh.json("pending", "--missed")] == [True]
+
+
+def test_the_dashboard_saves_that_batch_too(gh):
+    miss_a_night(gh)
+    screen = dashboard(gh)
+    screen.keys("m")
+    screen.wait("Missed requests", "allow all")
+    screen.keys("a")
+    screen.wait("allow read ~/outside/a", "Left out: read", "save 2 rules")
+    screen.keys("y")
+    screen.wait("Saved 2 rules")
+    screen.wait_gone("outside/a")
+    assert saved_rules(gh) == ["allow read ~/outside/a", "allow read ~/outside/b"]
+
+
+def test_unless_sensitive_leaves_a_sensitive_request_waiting(gh):
+    secret, note = gh.write("~/.ssh/id_rsa", "key"), gh.write("~/outside/note", "note")
+    run = gh.start(f"cat {secret} & cat {note}; wait")
+    ids = [request["id"] for request in gh.pending(2)]
+    assert "is sensitive" in gh.cli("allow", "--unless-sensitive", *ids, status=1).stderr
+    left, = gh.json("pending")
+    gh.cli("deny", left["id"])
+    assert gh.finish(run).stdout == "note"

@@ -95,6 +95,7 @@ static struct json_object *describe_row(const struct audit_row *row, struct curr
     json_set_int(request, "id", row->request_id);
     json_set_int(request, "run", row->run);
     json_set_text(request, "run_name", row->run_name);
+    json_set_text(request, "project", row->project);
     json_set_text(request, "kind", row->kind);
     json_set_text(request, "op", row->op);
     json_set_text(request, "target", row->target);
@@ -159,6 +160,53 @@ int missed_requests_list(const char *run, int kind, struct json_object **request
         if (json_get_int(request, "id"))
             json_object_array_add(*requests, json_object_get(request));
     }
+    return result;
+}
+
+static char *why_left_out(struct json_object *request)
+{
+    if (json_get_bool(request, "sensitive"))
+        return string_copy("it is sensitive");
+    if (!json_get(request, "suggestion", json_type_string))
+        return string_copy("no rule can be made of it");
+    return json_get_text(request, "warning");
+}
+
+static void sort_into_batch(struct json_object *request, struct hash_table *by_rule,
+                            struct json_object *batch)
+{
+    AUTO_FREE char *why = why_left_out(request);
+    if (why) {
+        AUTO_FREE char *target = json_get_text(request, "target");
+        AUTO_FREE char *line =
+            string_format("%s %s: %s", json_get_name(request, "op"), target, why);
+        json_set_text(request, "left_out", line);
+        json_object_array_add(json_get(batch, "left_out", json_type_array),
+                              json_object_get(request));
+        return;
+    }
+    AUTO_FREE char *project = json_get_text(request, "project");
+    AUTO_FREE char *rule = json_get_text(request, "suggestion");
+    AUTO_FREE char *key = string_format("%s\n%s", project, rule);
+    struct json_object *first = hash_table_get(by_rule, key, strlen(key));
+    if (first) {
+        json_set_int(first, "count", json_get_int(first, "count") + json_get_int(request, "count"));
+        return;
+    }
+    hash_table_put(by_rule, key, strlen(key), request);
+    json_object_array_add(json_get(batch, "offered", json_type_array), json_object_get(request));
+}
+
+int missed_requests_batch(const char *run, struct json_object *batch, struct error *error)
+{
+    AUTO_JSON struct json_object *requests = NULL;
+    struct hash_table by_rule = { 0 };
+    int result = missed_requests_list(run, -1, &requests, error);
+    json_object_object_add(batch, "offered", json_object_new_array());
+    json_object_object_add(batch, "left_out", json_object_new_array());
+    for (size_t i = 0; result == 0 && i < json_object_array_length(requests); i++)
+        sort_into_batch(json_object_array_get_idx(requests, i), &by_rule, batch);
+    hash_table_release(&by_rule, NULL);
     return result;
 }
 

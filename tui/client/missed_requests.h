@@ -9,6 +9,11 @@
 int missed_requests_list(const char *run, int kind, struct json_object **requests,
                          struct error *error);
 
+/* Sorts those requests into two arrays of `batch`. "offered" has one for each rule that may be
+ * saved with the others. "left_out" has those that need a look of their own; each has a line that
+ * says what it is and why, under that same name. */
+int missed_requests_batch(const char *run, struct json_object *batch, struct error *error);
+
 /* Saves a rule that covers the request. rule has the lifetime, expiry, reason and who. Returns 0,
  * with *saved like an item of `rules` in an `answer` reply; -ESTALE if that request was not
  * missed. */

@@ -19,6 +19,8 @@ static const struct hub_operation {
     { "explain", query_explain, WORKER_PAGES },
     { "try_row", query_try_row, WORKER_PAGES },
     { "count_missed", query_count_missed, WORKER_SCANS },
+    { "missed_batch", query_missed_batch, WORKER_SCANS },
+    { "allow_missed", query_allow_missed, WORKER_CHANGES },
     { "runs", query_runs, WORKER_PAGES },
     { "timeline", query_timeline, WORKER_TIMELINE },
     { "step", query_step, WORKER_TIMELINE },

@@ -37,6 +37,8 @@ struct json_object *hub_query_add_array(const struct hub_query *query, const cha
 int query_history(const struct hub_query *query, struct error *error);
 int query_row(const struct hub_query *query, struct error *error);
 int query_count_missed(const struct hub_query *query, struct error *error);
+int query_missed_batch(const struct hub_query *query, struct error *error);
+int query_allow_missed(const struct hub_query *query, struct error *error);
 
 int query_runs(const struct hub_query *query, struct error *error);
 int query_summary(const struct hub_query *query, struct error *error);

@@ -169,3 +169,30 @@ int query_count_missed(const struct hub_query *query, struct error *error)
     json_set_int(query->reply, "count", count);
     return 0;
 }
+
+int query_missed_batch(const struct hub_query *query, struct error *error)
+{
+    return missed_requests_batch(NULL, query->reply, error);
+}
+
+/* `ids` are those that the person was shown, with spaces between them. */
+int query_allow_missed(const struct hub_query *query, struct error *error)
+{
+    AUTO_FREE char *ids = json_get_text(query->message, "ids");
+    struct json_object *rules = hub_query_add_array(query, "rules");
+    struct saved_rule rule = { .lifetime = FOR_PROJECT, .who = query->who };
+    for (char *rest = ids, *word; (word = strsep(&rest, " "));) {
+        struct json_object *saved = NULL;
+        int64_t id;
+        int result =
+            number_parse(word, 1, INT64_MAX, &id)
+                ? missed_requests_answer(id, VERDICT_ALLOW, false, NULL, rule, &saved, error)
+                : -ESTALE;
+        if (result == -ESTALE)
+            return error_message(error, ESTALE, "request %.20s was not missed", word);
+        if (result < 0)
+            return result;
+        json_object_array_add(rules, saved);
+    }
+    return 0;
+}

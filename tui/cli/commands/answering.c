@@ -3,6 +3,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+#include "tui/cli/commands/allow_missed.h"
 #include "tui/client/control_client.h"
 #include "tui/client/live_runs.h"
 #include "tui/client/missed_requests.h"
@@ -10,10 +11,13 @@
 #include <inttypes.h>
 
 const struct option_spec answering_options[] = {
+    { "missed", NULL, "offer a rule for each request that nobody answered", 0 },
+    { "run", "RUN", "with --missed: only this run's", 0 },
+    { "yes", NULL, "with --missed: save them without asking", 'y' },
+    { "unless-sensitive", NULL, "fail for a request that is sensitive or no longer waits", 0 },
     { "masked", NULL, "give the file with its credentials replaced", 0 },
     { "for", "once|run|project|always|DURATION", "how long it holds; all but once save a rule", 0 },
     { "pattern", "PATTERN", "what the rule covers, as in a policy line", 0 },
-
     { "reason", "TEXT", "why: it is recorded, and a refused command is told", 0 },
     { 0 },
 };
@@ -23,6 +27,7 @@ struct answering {
     const char *lifetime;
     int64_t *ids; /* 0 once dealt with */
     size_t count;
+    bool unless_sensitive;
     bool saved;
     bool failed;
 };
@@ -74,6 +79,16 @@ static void answer_in_run(struct answering *answering, int64_t run, struct json_
         report_stale(answering, json_object_get_int64(json_object_array_get_idx(stale, i)));
 }
 
+/* A request's sensitivity never changes: if the rules change it, the request is refused. */
+static void refuse_if_sensitive(struct answering *answering, struct json_object *request)
+{
+    int64_t id = json_get_int(request, "id");
+    if (!json_get_bool(request, "sensitive") || !mark_handled(answering, id))
+        return;
+    notice_print("request %" PRId64 " is sensitive, and still waits", id);
+    answering->failed = true;
+}
+
 /* Sends one message to each run that holds some of the ids. A run is sent only its own, so that a
  * stopped supervisor cannot act on the others when it continues. */
 static int answer_waiting(struct answering *answering, struct error *error)
@@ -81,6 +96,8 @@ static int answer_waiting(struct answering *answering, struct error *error)
     AUTO_JSON struct json_object *requests = NULL;
     int result = live_runs_waiting(&(struct waiting_filter){ .kind = -1 }, false, &requests, error);
     size_t count = result < 0 ? 0 : json_object_array_length(requests);
+    for (size_t i = 0; i < count && answering->unless_sensitive; i++)
+        refuse_if_sensitive(answering, json_object_array_get_idx(requests, i));
     for (size_t first = 0; first < count; first++) {
         struct json_object *leader = json_object_array_get_idx(requests, first);
         int64_t run = json_get_int(leader, "run");
@@ -110,8 +127,10 @@ static void answer_missed(struct answering *answering, enum verdict verdict, con
         AUTO_JSON struct json_object *saved = NULL;
         struct error error;
         int result =
-            missed_requests_answer(id, verdict, json_get_bool(answering->message, "masked"),
-                                   pattern, rule, &saved, &error);
+            answering->unless_sensitive
+                ? -ESTALE
+                : missed_requests_answer(id, verdict, json_get_bool(answering->message, "masked"),
+                                         pattern, rule, &saved, &error);
         if (result == 0)
             report_rule(answering, saved);
         else if (result == -ESTALE)
@@ -124,7 +143,9 @@ static void answer_missed(struct answering *answering, enum verdict verdict, con
 
 int answering_run(const struct arguments *arguments, enum verdict verdict, struct error *error)
 {
-    const char *lifetime_text = arguments_value(arguments, "for") ?: "once";
+    bool allows = verdict == VERDICT_ALLOW;
+    bool missed = allows && arguments_flag(arguments, "missed");
+    const char *lifetime_text = arguments_value(arguments, "for") ?: missed ? "project" : "once";
     enum lifetime lifetime;
     int64_t duration_ms;
     if (!lifetime_parse(lifetime_text, &lifetime, &duration_ms))
@@ -133,9 +154,14 @@ int answering_run(const struct arguments *arguments, enum verdict verdict, struc
             lifetime_text);
     if (lifetime == FOR_ONCE && arguments_flag(arguments, "pattern"))
         return arguments_refuse(arguments, "--pattern makes a rule, so say how long with --for");
-    AUTO_FREE int64_t *ids = memory_new(arguments->operands.count * sizeof *ids);
-    for (size_t i = 0; i < arguments->operands.count; i++) {
-        const char *text = arguments->operands.items[i];
+    AUTO_STRINGS struct string_list chosen = { 0 };
+    int result = missed ? allow_missed_choose(arguments, &chosen, error) : 0;
+    const struct string_list *operands = missed ? &chosen : &arguments->operands;
+    if (!operands->count)
+        return result;
+    AUTO_FREE int64_t *ids = memory_new(operands->count * sizeof *ids);
+    for (size_t i = 0; i < operands->count; i++) {
+        const char *text = operands->items[i];
         if (!number_parse(text + (text[0] == '#'), 1, INT64_MAX, &ids[i]))
             return arguments_refuse(arguments,
                                     "%s is no request id; 'gatehouse pending' lists them", text);
@@ -147,13 +173,14 @@ int answering_run(const struct arguments *arguments, enum verdict verdict, struc
     json_set_text(message, "pattern", arguments_value(arguments, "pattern"));
     json_set_text(message, "reason", arguments_value(arguments, "reason"));
     json_set_bool(message, "named", true);
-    json_set_bool(message, "masked",
-                  verdict == VERDICT_ALLOW && arguments_flag(arguments, "masked"));
+    json_set_bool(message, "masked", allows && arguments_flag(arguments, "masked"));
     struct answering answering = { .message = message,
                                    .lifetime = lifetime_text,
                                    .ids = ids,
-                                   .count = arguments->operands.count };
-    int result = answer_waiting(&answering, error);
+                                   .count = operands->count,
+                                   .unless_sensitive =
+                                       allows && arguments_flag(arguments, "unless-sensitive") };
+    result = answer_waiting(&answering, error);
     if (result < 0)
         return result;
     AUTO_FREE char *who = control_client_who();

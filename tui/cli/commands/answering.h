@@ -4,6 +4,8 @@
 #include "policies/request.h"
 #include "tui/cli/options/subcommand.h"
 
+/* The first few are `allow`'s alone. */
 extern const struct option_spec answering_options[];
+enum { ALLOW_ONLY_OPTIONS = 5 };
 
 int answering_run(const struct arguments *arguments, enum verdict verdict, struct error *error);

@@ -2,6 +2,15 @@
 
 static int allow(const struct arguments *arguments, struct error *error)
 {
+    bool missed = arguments_flag(arguments, "missed");
+    if (missed == (arguments->operands.count > 0))
+        return arguments_refuse(arguments, "allow takes the ids of requests, or --missed");
+    if (!missed && (arguments_flag(arguments, "run") || arguments_flag(arguments, "yes")))
+        return arguments_refuse(arguments, "--run and --yes go with --missed");
+    if (missed && (arguments_flag(arguments, "pattern") || arguments_flag(arguments, "masked") ||
+                   arguments_flag(arguments, "unless-sensitive")))
+        return arguments_refuse(
+            arguments, "--missed saves the rules that it shows, and none for a sensitive request");
     return answering_run(arguments, VERDICT_ALLOW, error);
 }
 
@@ -13,7 +22,6 @@ const struct subcommand cmd_allow = {
                "or one start of a command. A rule takes the suggestion in `pending --json`.",
     .group = GROUP_ANSWERS,
     .options = answering_options,
-    .min_operands = 1,
     .max_operands = ANY_NUMBER,
     .run = allow,
 };

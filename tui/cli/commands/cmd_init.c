@@ -2,12 +2,12 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "tui/cli/options/subcommand.h"
+#include "tui/client/confirm.h"
 #include "tui/client/control_client.h"
 #include "tui/client/manage_rules.h"
 #include "tui/init/proposal.h"
 
 #include <ctype.h>
-#include <termios.h>
 
 enum { MAX_LINE_COLUMN = 44, MAX_REMARKS = 10 };
 
@@ -87,35 +87,15 @@ static void print_json(const struct proposal *proposal)
     }
 }
 
-/* The reply's letter if it is that word or its initial, else 'n'. */
-static char read_reply(void)
-{
-    char reply[64] = "";
-    fflush(stdout);
-    if (!fgets(reply, sizeof reply, stdin))
-        puts("");
-    reply[strcspn(reply, " \r\n")] = 0;
-    return !strcasecmp(reply, "y") || !strcasecmp(reply, "yes")    ? 'y'
-           : !strcasecmp(reply, "p") || !strcasecmp(reply, "pick") ? 'p'
-                                                                   : 'n';
-}
-
 /* Leaves out the lines that the person does not want. */
 static void ask(struct proposal *proposal, const char *project)
 {
-    /* What was typed before the lines were shown is no answer to them. */
-    tcflush(STDIN_FILENO, TCIFLUSH);
     size_t count = count_offers(proposal);
-    printf("\nSave %zu line%s for %s? [y]es, [p]ick, [N]o: ", count, count == 1 ? "" : "s",
-           project);
-    char reply = read_reply();
-    for (size_t i = 0; i < proposal->count && reply != 'y'; i++) {
+    enum confirmation reply =
+        confirm_list("\nSave %zu line%s for %s?", count, count == 1 ? "" : "s", project);
+    for (size_t i = 0; i < proposal->count && reply != CONFIRM_YES; i++) {
         struct proposed_line *item = &proposal->items[i];
-        if (!proposal_offers(item))
-            continue;
-        if (reply == 'p')
-            printf("%s [y/N] ", item->line);
-        if (reply != 'p' || read_reply() != 'y')
+        if (proposal_offers(item) && (reply == CONFIRM_NO || !confirm("%s", item->line)))
             item->left_out = "you said no";
     }
 }

@@ -71,6 +71,8 @@ static void print_requests(const struct arguments *arguments, struct json_object
         print_json_array(requests);
     } else if (count) {
         print_table(requests);
+        if (arguments_flag(arguments, "missed"))
+            puts("\n'gatehouse allow --missed' offers rules for them.");
     } else {
         notice_print(arguments_flag(arguments, "missed") ? "nothing was missed" : "nothing waits");
     }

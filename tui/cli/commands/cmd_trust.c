@@ -2,6 +2,7 @@
 #include "share/base/text.h"
 #include "supervisor/rules/policy_files.h"
 #include "tui/cli/options/subcommand.h"
+#include "tui/client/confirm.h"
 #include "tui/client/control_client.h"
 #include "tui/client/manage_rules.h"
 
@@ -33,14 +34,6 @@ static void print_loosening(const struct lines *lines)
     }
 }
 
-static bool user_agrees(void)
-{
-    char reply[16];
-    printf("Trust them? [y/N] ");
-    fflush(stdout);
-    return fgets(reply, sizeof reply, stdin) && (*reply == 'y' || *reply == 'Y');
-}
-
 static int review(const struct arguments *arguments, struct rule_manager *manager, const char *who,
                   struct error *error)
 {
@@ -61,7 +54,7 @@ static int review(const struct arguments *arguments, struct rule_manager *manage
     print_loosening(&lines);
     if (trusted || arguments_flag(arguments, "show"))
         return 0;
-    if (isatty(STDIN_FILENO) && !arguments_flag(arguments, "yes") && !user_agrees())
+    if (isatty(STDIN_FILENO) && !arguments_flag(arguments, "yes") && !confirm("Trust them?"))
         return error_message(error, ECANCELED, "not trusted");
     result = saved_trust(manager->audit, manager->project.root, buffer_text(&text), who, error);
     if (result == 0)

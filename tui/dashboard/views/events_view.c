@@ -4,6 +4,7 @@
 #include "share/base/text.h"
 #include "tui/dashboard/views/dialog.h"
 #include "tui/dashboard/views/history_rows.h"
+#include "tui/dashboard/views/missed_dialog.h"
 #include "tui/dashboard/views/prompt.h"
 #include "tui/dashboard/views/review_keys.h"
 #include "tui/dashboard/views/rule_editor.h"
@@ -339,9 +340,20 @@ static void release(struct dashboard *dashboard)
     free(TAKE(dashboard->events_state));
 }
 
+static bool shows_missed(const struct dashboard *dashboard)
+{
+    return dashboard->events_state && dashboard->events_state->missed;
+}
+
 static const struct key_action actions[] = {
     { { PRESS_ESCAPE }, "Esc", "back", "clear the filter, or go back", back, NULL },
     { { PRESS_ENTER }, "Enter", "inspect", "show all of the row", inspect, NULL },
+    { { 'a' },
+      "a",
+      "allow all",
+      "turn the missed requests into rules",
+      missed_dialog_open,
+      shows_missed },
     { { 'A' }, "A/D", "rule", "make a rule that allows or denies it", allow_by_rule, NULL },
     { { 'D' }, NULL, NULL, NULL, deny_by_rule, NULL },
     { { '/' },
