@@ -60,7 +60,46 @@ int io_make_folders(const char *path, mode_t mode)
     return mkdir(path, mode) == 0 || errno == EEXIST ? 0 : -errno;
 }
 
-static int remove_below(int dir, const char *path, const dev_t *device)
+/* Each level of the recursion takes descriptors and stack. A folder that lies deeper is moved up
+ * into the tree's top, and removed from there. */
+enum { MAX_REMOVAL_DEPTH = 64 };
+
+struct tree_removal {
+    int top;
+    dev_t device;
+    unsigned moved;
+};
+
+static int move_to_top(struct tree_removal *removal, int dir, const char *path)
+{
+    for (;;) {
+        char name[32];
+        snprintf(name, sizeof name, "deep.%u", removal->moved++);
+        if (renameat(dir, path, removal->top, name) == 0)
+            return 0;
+        if (errno != EEXIST && errno != ENOTEMPTY && errno != ENOTDIR)
+            return -errno;
+    }
+}
+
+static int remove_below(struct tree_removal *removal, int dir, const char *path, int depth);
+
+static int remove_entries(struct tree_removal *removal, int pinned, int depth)
+{
+    AUTO_DIR DIR *folder = opendir(fd_path(pinned).text);
+    if (!folder)
+        return -errno;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        if (text_equal(entry->d_name, ".") || text_equal(entry->d_name, ".."))
+            continue;
+        int result = remove_below(removal, pinned, entry->d_name, depth + 1);
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+static int remove_below(struct tree_removal *removal, int dir, const char *path, int depth)
 {
     if (unlinkat(dir, path, 0) == 0 || errno == ENOENT)
         return 0;
@@ -70,27 +109,26 @@ static int remove_below(int dir, const char *path, const dev_t *device)
     struct stat info;
     if (pinned < 0 || fstat(pinned, &info) < 0)
         return -errno;
-    if (device && info.st_dev != *device)
+    if (!depth)
+        *removal = (struct tree_removal){ pinned, info.st_dev, 0 };
+    if (info.st_dev != removal->device)
         return -EXDEV;
-    struct fd_path link = fd_path(pinned);
-    if ((info.st_mode & S_IRWXU) != S_IRWXU && chmod(link.text, S_IRWXU) < 0)
+    if ((info.st_mode & S_IRWXU) != S_IRWXU && chmod(fd_path(pinned).text, S_IRWXU) < 0)
         return -errno;
-    AUTO_DIR DIR *folder = opendir(link.text);
-    if (!folder)
-        return -errno;
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        if (text_equal(entry->d_name, ".") || text_equal(entry->d_name, ".."))
-            continue;
-        int result = remove_below(pinned, entry->d_name, &info.st_dev);
-        if (result < 0)
-            return result;
-    }
-    return unlinkat(dir, path, AT_REMOVEDIR) < 0 ? -errno : 0;
+    if (depth == MAX_REMOVAL_DEPTH)
+        return move_to_top(removal, dir, path);
+    int result;
+    unsigned moved;
+    do {
+        moved = removal->moved;
+        result = remove_entries(removal, pinned, depth);
+    } while (result == 0 && !depth && moved != removal->moved);
+    return result ?: unlinkat(dir, path, AT_REMOVEDIR) < 0 ? -errno : 0;
 }
 
 int io_remove_tree(int dir, const char *path)
 {
-    return remove_below(dir, path, NULL);
+    return remove_below(&(struct tree_removal){ 0 }, dir, path, 0);
 }
 
 /* One look-up tells that of most paths, where realpath takes one for each name. */
