@@ -12,8 +12,8 @@
 
 enum { MAX_PENDING_SIZE = 16 << 20 };
 
-/* The file's first field has a fixed width, so that it can be overwritten in place. */
-#define RUN_FIELD "{\"run\":%19" PRId64
+/* The file's first fields have a fixed width, so that they can be overwritten in place. */
+#define RUN_FIELDS "{\"run\":%19" PRId64 ",\"started_ms\":%19" PRId64
 
 static int make_layer(int folder, struct layer_id *id)
 {
@@ -42,9 +42,9 @@ static int write_file(int folder, struct pending_layer *pending)
     if (pending->fd < 0 || flock(pending->fd, LOCK_EX) < 0)
         return -errno;
     AUTO_JSON struct json_object *stack = layer_stack_to_json(&pending->beneath);
-    AUTO_FREE char *text =
-        string_format(RUN_FIELD ",\"keep\":%s,\"beneath\":%s}\n", pending->run,
-                      pending->keep ? "true" : "false", json_object_to_json_string_ext(stack, 0));
+    AUTO_FREE char *text = string_format(RUN_FIELDS ",\"keep\":%s,\"beneath\":%s}\n", pending->run,
+                                         pending->started_ms, pending->keep ? "true" : "false",
+                                         json_object_to_json_string_ext(stack, 0));
     return io_write_all(pending->fd, text, strlen(text));
 }
 
@@ -57,14 +57,15 @@ int system_pending_create(int folder, const struct layer_stack *beneath, bool ke
     return result < 0 ? error_errno(error, result, "cannot make a new layer") : 0;
 }
 
-void system_pending_set_run(struct pending_layer *pending, int64_t run)
+int system_pending_set_run(struct pending_layer *pending, int64_t run, int64_t started_ms)
 {
-    AUTO_FREE char *text = string_format(RUN_FIELD, run);
-    if (pwrite(pending->fd, text, strlen(text), 0) >= 0)
-        pending->run = run;
+    AUTO_FREE char *text = string_format(RUN_FIELDS, run, started_ms);
+    pending->run = run;
+    pending->started_ms = started_ms;
+    return pwrite(pending->fd, text, strlen(text), 0) < 0 ? -errno : 0;
 }
 
-void system_pending_list(int folder, struct string_list *ids)
+int system_pending_list(int folder, struct string_list *ids, struct error *error)
 {
     AUTO_FREE struct dirent **entries = NULL;
     int count = scandirat(folder, "pending", &entries, NULL, alphasort);
@@ -74,6 +75,7 @@ void system_pending_list(int folder, struct string_list *ids)
             string_list_add(ids, id.text);
         free(entries[i]);
     }
+    return count < 0 ? error_errno(error, errno, "cannot list the system's runs") : 0;
 }
 
 int system_pending_open(int folder, const char *id, struct pending_layer *pending)
@@ -93,6 +95,7 @@ int system_pending_open(int folder, const char *id, struct pending_layer *pendin
     AUTO_JSON struct json_object *object =
         json_parse_line(buffer_text(&text), strcspn(buffer_text(&text), "\n"));
     pending->run = json_get_int(object, "run");
+    pending->started_ms = json_get_int(object, "started_ms");
     pending->keep = json_get_bool(object, "keep");
     return layer_stack_from_json(json_get(object, "beneath", json_type_object), &pending->beneath)
                ? 0
@@ -104,7 +107,8 @@ char *system_pending_live_runs(int folder)
     AUTO_STRINGS struct string_list ids = { 0 };
     AUTO_BUFFER struct buffer runs = { 0 };
     size_t live = 0, named = 0;
-    system_pending_list(folder, &ids);
+    struct error ignored;
+    system_pending_list(folder, &ids, &ignored);
     for (size_t i = 0; i < ids.count; i++) {
         AUTO_PENDING struct pending_layer pending;
         system_pending_open(folder, ids.items[i], &pending);
@@ -117,10 +121,10 @@ char *system_pending_live_runs(int folder)
     return string_format("run%s %s", named == 1 ? "" : "s", runs.data);
 }
 
-void system_pending_remove(int folder, const struct pending_layer *pending)
+int system_pending_remove(int folder, const struct pending_layer *pending)
 {
     AUTO_FREE char *path = string_format("pending/%s", pending->id.text);
-    unlinkat(folder, path, 0);
+    return unlinkat(folder, path, 0) < 0 ? -errno : 0;
 }
 
 void system_pending_release(struct pending_layer *pending)

@@ -10,7 +10,8 @@
 struct pending_layer {
     struct layer_id id;
     struct layer_stack beneath;
-    int64_t run;  /* 0 until the run has an id */
+    int64_t run; /* 0 until the run has an id */
+    int64_t started_ms;
     bool keep;    /* false if it is to be deleted, should its maker be killed */
     bool is_live; /* another descriptor has the lock */
     int fd;
@@ -23,9 +24,9 @@ int system_pending_create(int folder, const struct layer_stack *beneath, bool ke
                           struct pending_layer *pending, struct error *error);
 
 /* Needs no lock on the system, and no space on the disk. */
-void system_pending_set_run(struct pending_layer *pending, int64_t run);
+int system_pending_set_run(struct pending_layer *pending, int64_t run, int64_t started_ms);
 
-void system_pending_list(int folder, struct string_list *ids);
+int system_pending_list(int folder, struct string_list *ids, struct error *error);
 
 /* Locks the file unless it is live. -EBADMSG if it was never written in full. */
 int system_pending_open(int folder, const char *id, struct pending_layer *pending);
@@ -34,7 +35,7 @@ int system_pending_open(int folder, const char *id, struct pending_layer *pendin
 char *system_pending_live_runs(int folder);
 
 /* Removes the file. The layer is then garbage, unless the state lists it. */
-void system_pending_remove(int folder, const struct pending_layer *pending);
+int system_pending_remove(int folder, const struct pending_layer *pending);
 
 /* Gives up the lock. A zeroed struct holds nothing. */
 void system_pending_release(struct pending_layer *pending);

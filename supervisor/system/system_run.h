@@ -6,12 +6,14 @@
 #include "supervisor/system/system_pending.h"
 #include "supervisor/system/system_store.h"
 
+struct launcher;
+
 struct system_run {
     struct string_list
-        lowers;   /* the layers' trees, topmost first, without the base; may be empty */
-    char *upper;  /* empty at first; mirrors absolute paths */
-    char *work;   /* an empty folder beside it, for overlay's work folders */
-    char *folder; /* the system's */
+        lowers;  /* the layers' trees, topmost first, without the base; may be empty */
+    char *upper; /* empty at first; mirrors absolute paths */
+    char *work;  /* an empty folder beside it, for overlay's work folders */
+    struct system system;
     struct pending_layer pending;
 };
 
@@ -23,11 +25,11 @@ struct system_run {
 int system_begin_run(struct system *system, bool keep, struct system_run *run, struct error *error);
 
 /* Call it before the command starts. */
-void system_name_run(struct system_run *run, int64_t id);
+int system_name_run(struct system_run *run, int64_t id, int64_t started_ms, struct error *error);
 
-/* Call it once no process of the run is left. Returns what became of the changes, as lines for the
- * person, or NULL if there is nothing to say. The caller frees it. */
-char *system_end_run(struct system_run *run);
+/* Call it once no process of the run is left, and not on the loop's thread. Returns what became of
+ * the changes, as lines for the person, or NULL if there is nothing to say. The caller frees it. */
+char *system_end_run(struct system_run *run, struct launcher *launcher);
 
 /* Enough by itself for a run that failed to start. */
 void system_run_release(struct system_run *run);

@@ -56,14 +56,23 @@ struct layer_stack layer_stack_copy(const struct layer_stack *stack)
     return copy;
 }
 
+size_t layer_stack_depth(const struct layer_stack *stack)
+{
+    return stack->count - stack->squashed_count + (stack->squashed_count > 0);
+}
+
+char *layer_tree_path(const char *folder, const struct layer_id *id)
+{
+    return string_format("%s/layers/%s/tree", folder, id->text);
+}
+
 void layer_stack_add_trees(const struct layer_stack *stack, const char *folder,
                            struct string_list *trees)
 {
     for (size_t i = stack->count; i-- > stack->squashed_count;)
-        string_list_give(trees,
-                         string_format("%s/layers/%s/tree", folder, stack->layers[i].id.text));
+        string_list_give(trees, layer_tree_path(folder, &stack->layers[i].id));
     if (stack->squashed_count)
-        string_list_give(trees, string_format("%s/layers/%s/tree", folder, stack->squashed.text));
+        string_list_give(trees, layer_tree_path(folder, &stack->squashed));
 }
 
 struct json_object *layer_stack_to_json(const struct layer_stack *stack)

@@ -2,10 +2,13 @@
  * a system takes effect by one atomic replacement of this file. Any thread.
  *
  * A system's folder holds:
- *   state.json        this state
- *   base/             an image's tree; empty for the host
- *   layers/ID/tree/   an overlay upper tree that mirrors absolute paths; immutable once it is
- * listed pending/ID        a run whose layer is not listed yet (system_run.h) */
+ *
+ *     state.json         this state
+ *     base/              an image's tree; empty for the host
+ *     layers/ID/tree/    an overlay upper tree, which never changes once the state lists it
+ *     pending/ID         a layer that is not listed yet (system_pending.h)
+ *     changes/RUN-START  what a run changed (layer_changes.h); empty while the run lasts
+ */
 #pragma once
 
 #include "share/base/error.h"
@@ -21,7 +24,7 @@ struct layer_id {
 
 struct system_layer {
     struct layer_id id;
-    int64_t run;      /* that made it; 0 if it was merged from several */
+    int64_t run;      /* that made it, or the last of several */
     bool only_caches; /* it changes nothing but caches, logs and locks */
 };
 
@@ -65,6 +68,12 @@ void layer_stack_remove(struct layer_stack *stack, size_t index);
 /* The index of the layer, or -1. */
 ssize_t layer_stack_find(const struct layer_stack *stack, const struct layer_id *id);
 struct layer_stack layer_stack_copy(const struct layer_stack *stack);
+
+/* How many trees a run has to mount. */
+size_t layer_stack_depth(const struct layer_stack *stack);
+
+/* The caller frees the path. */
+char *layer_tree_path(const char *folder, const struct layer_id *id);
 
 /* Adds the trees to mount, topmost first, as paths below the system's folder. */
 void layer_stack_add_trees(const struct layer_stack *stack, const char *folder,

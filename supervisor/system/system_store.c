@@ -110,7 +110,7 @@ static int make_draft(struct system_draft *draft, struct error *error)
     if (draft->lock < 0)
         return draft->lock;
     if (mkdirat(draft->lock, "base", 0755) < 0 || mkdirat(draft->lock, "layers", 0700) < 0 ||
-        mkdirat(draft->lock, "pending", 0700) < 0)
+        mkdirat(draft->lock, "pending", 0700) < 0 || mkdirat(draft->lock, "changes", 0700) < 0)
         return error_errno(error, errno, "cannot make a folder in %s", draft->folder);
     return 0;
 }
@@ -186,8 +186,9 @@ static char *owner_of(const char *reference, const char *project)
         return string_copy(project);
     AUTO_FREE char *written = memory_copy(reference, (size_t)(colon - reference));
     AUTO_FREE char *home = xdg_home();
-    return text_starts(written, "~/") ? path_clean(home, written + 2)
-                                      : path_clean(project, written);
+    return text_starts(written, "~/") || text_equal(written, "~")
+               ? path_clean(home, written + 1 + strspn(written + 1, "/"))
+               : path_clean(project, written);
 }
 
 static const char *name_of(const char *reference)
@@ -212,10 +213,10 @@ static int report_missing(const char *reference, const char *project, struct err
     for (size_t i = 0; i < folders.count && !others.length; i++) {
         AUTO_SYSTEM struct system other = { 0 };
         if (text_ends(folders.items[i], name) &&
-            system_open_folder(folders.items[i], &other, error) == 0 &&
+            system_open_folder(folders.items[i], NULL, &other, error) == 0 &&
             text_equal(other.state.name, name))
-            buffer_add_format(&others, ". To use another project's, name it in full: %s:%s",
-                              other.state.project, name);
+            buffer_add_format(&others, ". To use another project's, name it in full: %s",
+                              other.reference);
     }
     return error_message(error, ENOENT,
                          "this project has no system named %s; `gatehouse system create %s` makes "
@@ -236,13 +237,20 @@ int system_locate(const char *reference, const char *project, char **folder, str
     return 0;
 }
 
-int system_open_folder(const char *folder, struct system *system, struct error *error)
+int system_open_folder(const char *folder, const char *project, struct system *system,
+                       struct error *error)
 {
     AUTO_FD int lock = system_state_lock(folder, error);
     int result = lock < 0 ? lock : system_state_read(lock, &system->state, error);
     if (result < 0)
         return result;
+    const struct system_state *state = &system->state;
+    AUTO_FREE char *home = xdg_home();
+    AUTO_FREE char *owner = path_abbreviate(state->project, home);
     system->folder = string_copy(folder);
+    system->reference = text_equal(project, state->project)
+                            ? string_copy(state->name)
+                            : string_format("%s:%s", owner, state->name);
     if (system->state.base == SYSTEM_BASE_IMAGE)
         system->base_tree = path_join(folder, "base");
     return 0;
@@ -253,12 +261,13 @@ int system_open(const char *reference, const char *project, struct system *syste
 {
     AUTO_FREE char *folder = NULL;
     return system_locate(reference, project, &folder, error)
-               ?: system_open_folder(folder, system, error);
+               ?: system_open_folder(folder, project, system, error);
 }
 
 void system_release(struct system *system)
 {
     free(system->folder);
+    free(system->reference);
     free(system->base_tree);
     system_state_release(&system->state);
     *system = (struct system){ 0 };

@@ -11,6 +11,7 @@ enum { MAX_SYSTEM_NAME = 64 };
 
 struct system {
     char *folder;              /* other modules may keep files of their own in it */
+    char *reference;           /* what the project that opened it calls it */
     char *base_tree;           /* an image's root; NULL for the host */
     struct system_state state; /* as last read */
 };
@@ -45,10 +46,11 @@ void system_draft_release(struct system_draft *draft);
  * the root of the project that uses it, and a relative FOLDER starts there. */
 int system_locate(const char *reference, const char *project, char **folder, struct error *error);
 
-/* Both fill a zeroed system. */
+/* Both fill a zeroed system. For the second, project may be NULL. */
 int system_open(const char *reference, const char *project, struct system *system,
                 struct error *error);
-int system_open_folder(const char *folder, struct system *system, struct error *error);
+int system_open_folder(const char *folder, const char *project, struct system *system,
+                       struct error *error);
 void system_release(struct system *system);
 
 /* Where all systems lie. The caller frees it. */

@@ -1,15 +1,15 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "supervisor/rules/project.h"
-#include "supervisor/system/system_store.h"
+#include "supervisor/system/system_history.h"
 #include "tui/cli/options/subcommand.h"
 #include "tui/cli/print/system_list.h"
 
 struct system_task {
     const struct arguments *arguments;
-    const struct project *project;
-    const char *name;  /* the first operand after the action, or NULL */
-    const char *label; /* the second */
+    const struct project *project; /* zeroed outside any project */
+    const char *name;              /* the first operand after the action, or NULL */
+    const char *label;             /* the second */
     struct error *error;
 };
 
@@ -28,8 +28,79 @@ static int create(const struct system_task *task)
 static int list(const struct system_task *task)
 {
     AUTO_STRINGS struct string_list folders = { 0 };
-    system_list_folders(task->project->root, &folders);
-    return system_list_print(&folders, arguments_flag(task->arguments, "json"), task->error);
+    const char *root = task->project->root;
+    bool everywhere = arguments_flag(task->arguments, "everywhere") || !root;
+    struct system_listing listing = { root, arguments_flag(task->arguments, "json"), task->name };
+    if (task->name) {
+        char *folder;
+        int result = system_locate(task->name, root ?: "/", &folder, task->error);
+        if (result < 0)
+            return result;
+        string_list_give(&folders, folder);
+    } else {
+        system_list_folders(everywhere ? NULL : root, &folders);
+    }
+    if (!folders.count && !listing.json)
+        puts(everywhere ? "There are no systems."
+                        : "This project has no systems. `gatehouse system create NAME` makes one.");
+    return system_list_print(&folders, listing);
+}
+
+static void warn_of_live_runs(struct system *system, const char *consequence)
+{
+    struct error ignored;
+    AUTO_FREE char *runs = NULL;
+    fflush(stdout);
+    if (system_refresh(system, &runs, &ignored) == 0 && runs)
+        notice_print("it is in use by %s; %s", runs, consequence);
+}
+
+static int snapshot(const struct system_task *task)
+{
+    AUTO_SYSTEM struct system system = { 0 };
+    int result = system_open(task->name, task->project->root ?: "/", &system, task->error)
+                     ?: system_snapshot(&system, task->label, task->error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *name = text_safe(system.reference);
+    printf("Saved system %s as snapshot %s.\n", name, task->label);
+    warn_of_live_runs(&system, "the snapshot has no changes of runs that have not ended");
+    return 0;
+}
+
+static int restore(const struct system_task *task)
+{
+    AUTO_SYSTEM struct system system = { 0 };
+    AUTO_FREE char *before = NULL;
+    int result = system_open(task->name, task->project->root ?: "/", &system, task->error)
+                     ?: system_restore(&system, task->label, &before, task->error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *name = text_safe(system.reference);
+    if (before)
+        printf("Restored system %s to snapshot %s.\n"
+               "To take this back: gatehouse system restore %s %s\n",
+               name, task->label, name, before);
+    else
+        printf("System %s has not changed since snapshot %s.\n", name, task->label);
+    warn_of_live_runs(&system, "a live run goes on with the system that it started on");
+    return 0;
+}
+
+static int remove_system(const struct system_task *task)
+{
+    AUTO_FREE char *folder = NULL, *name = text_safe(task->name);
+    AUTO_SYSTEM struct system system = { 0 };
+    const char *root = task->project->root ?: "/";
+    int result = task->label ? system_open(task->name, root, &system, task->error)
+                                   ?: system_remove_snapshot(&system, task->label, task->error)
+                             : system_locate(task->name, root, &folder, task->error)
+                                   ?: system_remove(folder, task->error);
+    if (result == 0 && task->label)
+        printf("Removed snapshot %s of system %s.\n", task->label, name);
+    else if (result == 0)
+        printf("Removed system %s.\n", name);
+    return result;
 }
 
 static const struct system_action {
@@ -40,8 +111,19 @@ static const struct system_action {
     int (*run)(const struct system_task *task);
 } actions[] = {
     { "create", " NAME", 1, 1, create },
-    { "list", "", 0, 0, list },
+    { "list", " [NAME]", 0, 1, list },
+    { "snapshot", " NAME LABEL", 2, 2, snapshot },
+    { "restore", " NAME LABEL", 2, 2, restore },
+    { "remove", " NAME [LABEL]", 1, 2, remove_system },
 };
+
+/* Every project's systems can be listed from home, and used by their full names. */
+static bool needs_project(const struct system_action *action, const struct arguments *arguments)
+{
+    const char *name = arguments->operands.count > 1 ? arguments->operands.items[1] : "/";
+    return action->run == create || arguments_value(arguments, "workspace") ||
+           (*name != '/' && *name != '~');
+}
 
 static int run(const struct arguments *arguments, struct error *error)
 {
@@ -57,7 +139,7 @@ static int run(const struct arguments *arguments, struct error *error)
         return arguments_refuse(arguments, "write `system %s%s`", name, action->operands);
     AUTO(project_release) struct project project = { 0 };
     int result = project_find(arguments_value(arguments, "workspace"), &project, error);
-    if (result < 0)
+    if (result < 0 && needs_project(action, arguments))
         return result;
     return action->run(&(struct system_task){ arguments, &project,
                                               count > 0 ? given->items[1] : NULL,
@@ -65,6 +147,7 @@ static int run(const struct arguments *arguments, struct error *error)
 }
 
 static const struct option_spec options[] = {
+    { "everywhere", NULL, "list: every project's systems", 0 },
     { "workspace", "DIR", "the project, if not the current one", 0 },
     { "json", NULL, "list: one JSON object a line", 0 },
     { 0 },
@@ -72,10 +155,18 @@ static const struct option_spec options[] = {
 
 const struct subcommand cmd_system = {
     .name = "system",
-    .operands = "create|list [NAME]",
+    .operands = "create|list|snapshot|restore|remove [NAME [LABEL]]",
     .summary = "Make and manage systems, in which runs can install packages",
     .details = "  create NAME             make a writable layer over the host's system\n"
-               "  list                    this project's systems",
+               "  list                    this project's systems, with their sizes\n"
+               "  list NAME               one system and its snapshots\n"
+               "  snapshot NAME LABEL     save the system as it is now\n"
+               "  restore NAME LABEL      go back to a snapshot; the present state is saved\n"
+               "  remove NAME LABEL       remove a snapshot\n"
+               "  remove NAME             remove the system and all its snapshots\n"
+               "\n"
+               "Each project has its own systems. Another project's is named FOLDER:NAME, as in\n"
+               "~/src/app:dev.",
     .group = GROUP_RUNS,
     .options = options,
     .max_operands = ANY_NUMBER,
