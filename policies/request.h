@@ -77,6 +77,7 @@ struct request {
     bool replaces;     /* and something has that name already */
     bool directory;    /* target is a directory, or a new symlink, which may lead to one */
     bool scratch;      /* target is the run's own: in its temporary or `private` folders */
+    bool system;       /* with scratch: it is so by being in the run's system */
     bool this_run;     /* the agent has written target in this run */
     bool like_mkstemp; /* a new name, made with the flags and mode that mkstemp or mkdtemp use */
 

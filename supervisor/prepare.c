@@ -18,6 +18,8 @@
 #include "supervisor/rules/signing.h"
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/plan/mount_plan.h"
+#include "supervisor/sandbox/plan/system_layers.h"
+#include "supervisor/sandbox/plan/system_plan.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -110,6 +112,18 @@ static int plan_inspection(const struct run_options *options, struct prepared *p
     return inspector_plan(prepared->inspector, setup, &prepared->plan, error);
 }
 
+static int plan_system(const struct run_options *options, struct prepared *prepared,
+                       struct error *error)
+{
+    const struct project *project = options->sources.project;
+    struct plan *plan = &prepared->plan;
+    AUTO_SYSTEM struct system system = { 0 };
+    return system_open(policy_settings(prepared->policy)->system, project->root, &system, error)
+        ?: system_begin_run(&system, true, &prepared->system_run, error)
+        ?: system_plan_build(prepared->policy, project, &system, &prepared->system_run, plan, error)
+        ?: system_layers_write(plan, project->home, error);
+}
+
 static int make_plan(const struct run_options *options, const struct notices *notices,
                      struct prepared *prepared, struct error *error)
 {
@@ -119,6 +133,14 @@ static int make_plan(const struct run_options *options, const struct notices *no
     if (plan->isolation == ISOLATION_FLAT && (options->ephemeral || options->walled))
         return error_message(error, ENOTSUP, "%s needs namespaces isolation",
                              options->ephemeral ? "--ephemeral" : "--reads walled");
+    if (plan->isolation == ISOLATION_FLAT && settings->system)
+        return error_message(error, ENOTSUP,
+                             "a system needs namespaces isolation, and this run would have flat "
+                             "isolation; 'gatehouse doctor' says whether systems work here");
+    if (options->walled && settings->system)
+        return error_message(error, ENOTSUP,
+                             "--reads walled cannot tell a system's files from the host's; leave "
+                             "that option out");
     if (options->walled && settings_separate_agent(settings))
         return error_message(
             error, ENOTSUP,
@@ -134,6 +156,7 @@ static int make_plan(const struct run_options *options, const struct notices *no
     plan->overlay = options->ephemeral ? string_copy(options->sources.project->workspace) : NULL;
     plan->walled = options->walled;
     plan_command(options, settings, prepared);
+    plan->has_sudo = settings->system;
     browser_plan(plan);
     int result = mount_plan_build(policy, options->sources.project, plan, error);
     if (result == 0) {
@@ -143,6 +166,8 @@ static int make_plan(const struct run_options *options, const struct notices *no
     }
     if (result == 0)
         result = plan_inspection(options, prepared, error);
+    if (result == 0 && settings->system)
+        result = plan_system(options, prepared, error);
     /* A mask is a mount on one spelling of a name, and a lookup by another may miss it. */
     if (result == 0 && plan->walled && options->sources.project->ignores_case)
         result = error_message(error, ENOTSUP,

@@ -5,6 +5,7 @@
 #include "supervisor/net/inspect/inspect.h"
 #include "supervisor/run.h"
 #include "supervisor/sandbox/sandbox.h"
+#include "supervisor/system/system_run.h"
 
 struct prepared {
     struct audit *audit;
@@ -17,8 +18,9 @@ struct prepared {
     bool has_hooks;
     char *command; /* quoted, and without the options that add hooks */
     struct sandbox sandbox;
-    char *fallback; /* why `auto` fell back to flat isolation, or NULL */
-    char *dropped;  /* a line about variables that the project may miss, or NULL */
+    struct system_run system_run; /* zeroed unless plan.system is set */
+    char *fallback;               /* why `auto` fell back to flat isolation, or NULL */
+    char *dropped;                /* a line about variables that the project may miss, or NULL */
 };
 
 /* On a failure nothing of it is left running. helper_session is as in struct plan. */

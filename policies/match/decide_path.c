@@ -44,6 +44,13 @@ static bool is_anchored_at(const struct clause *clause, const char *path)
            memcmp(clause->pattern.bytes, path, clause->pattern.size) == 0;
 }
 
+/* The base profile guards the host's secrets and what the host later runs, and a system's files are
+ * neither. Every other guard holds there. */
+static bool asks_in_scratch(const struct rule *rule, const struct request *request)
+{
+    return request->system && !(rule->shipped && text_equal(rule->origin, "base"));
+}
+
 /* Permission to write implies permission to read, and a guard on reading also guards writing. */
 static bool applies(const struct policy *policy, const struct clause *clause,
                     const struct request *request)
@@ -60,14 +67,14 @@ static bool applies(const struct policy *policy, const struct clause *clause,
             return false;
         if (clause->above_home && path_within(request->target, policy->home))
             return false;
-        return !request->scratch &&
+        return (!request->scratch || request->system) &&
                !(request_adds_dir_or_symlink(request) && is_anchored_at(clause, request->target));
     }
     if (request->kind == KIND_READ && rule->kind != KIND_READ)
         return false;
     if (rule->verdict == VERDICT_DENY && !rule->declines)
-        return !(rule->own && request->scratch);
-    if (request->scratch || request->op == OP_LIST)
+        return !(rule->own && request->scratch && !request->system);
+    if ((request->scratch && !asks_in_scratch(rule, request)) || request->op == OP_LIST)
         return false;
     /* --except-packages does not exempt a secret's content: its folder could have been moved
      * into a package folder. Packages are full of test keys, though, so with --if-credential it
@@ -159,7 +166,8 @@ static struct decision decide_subtree(const struct policy *policy, const struct 
     if (guard && guard->verdict == VERDICT_DENY)
         return (struct decision){ .verdict = VERDICT_DENY, .rule = guard };
     decision.by_content &= !guard || guard->shipped;
-    if (!guard || request->scratch || decision.verdict == VERDICT_DENY || decision.sensitive)
+    if (!guard || (request->scratch && !asks_in_scratch(guard, request)) ||
+        decision.verdict == VERDICT_DENY || decision.sensitive)
         return decision;
     decision.secret |= guard->kind == KIND_READ && reveals_content(request);
     if (is_allowed_exactly(clauses))

@@ -11,6 +11,7 @@
 #include "supervisor/rules/run_command.h"
 #include "supervisor/rules/setup.h"
 #include "supervisor/rules/signing.h"
+#include "supervisor/rules/system_lines.h"
 #include "supervisor/rules/toolchains.h"
 
 #include <inttypes.h>
@@ -251,6 +252,18 @@ static void add_setup_lines(struct rulebook *book)
     lines_add_all(&book->lines, &lines);
 }
 
+/* Only the built policy tells which `system` line has won. */
+static int add_system_lines(struct rulebook *book, struct audit *audit, struct policy **policy,
+                            struct error *error)
+{
+    struct policy_reading reading = { &book->info, &book->lines, book->seen, error };
+    int result = system_lines_add(&reading, policy_settings(*policy)->system, book->project.root);
+    book->seen = reading.seen;
+    policy_release(policy);
+    policy_release(&book->last);
+    return result ?: build(book, &(struct line_order){ .audit = audit }, policy, error);
+}
+
 struct rulebook *rulebook_begin(const struct project *project)
 {
     struct rulebook *book = rulebook_new(project);
@@ -279,6 +292,8 @@ int rulebook_load(struct rulebook *book, const struct rule_sources *sources, str
     AUTO_POLICY struct policy *policy = NULL;
     result =
         build(book, &(struct line_order){ .audit = audit, .warnings = warnings }, &policy, error);
+    if (result == 0 && sources->argv && policy_settings(policy)->system)
+        result = add_system_lines(book, audit, &policy, error);
     if (result == 0)
         result = setup_finish(book->setup, policy, error);
     if (result == 0)

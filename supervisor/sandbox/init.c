@@ -6,6 +6,7 @@
 #include "supervisor/process/proc_scan.h"
 #include "supervisor/sandbox/landlock.h"
 #include "supervisor/sandbox/mounts.h"
+#include "supervisor/sandbox/system_root.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -77,6 +78,12 @@ int init_open_terminal(const struct init_setup *setup, struct error *error)
     return slave;
 }
 
+static void report_root(const struct init_setup *setup)
+{
+    AUTO_FD int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    init_report(setup, REPORT_ROOT, 0, root);
+}
+
 static int start_command(const struct init_setup *setup, int *join_ruleset, struct error *error)
 {
     const struct plan *plan = setup->plan;
@@ -84,8 +91,13 @@ static int start_command(const struct init_setup *setup, int *join_ruleset, stru
     int result = flat ? 0 : mounts_begin(error);
     if (result < 0)
         return result;
-    AUTO_FD int root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    init_report(setup, REPORT_ROOT, 0, root);
+    /* The first report lets the supervisor go on while the mounts are built. */
+    report_root(setup);
+    if (plan->system) {
+        if ((result = system_root_enter(plan->system, error)) < 0)
+            return result;
+        report_root(setup);
+    }
     result = flat ? mounts_fill_folder(plan, error) : mounts_build(plan, error);
     if (result < 0)
         return result;

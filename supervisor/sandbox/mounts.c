@@ -38,8 +38,7 @@ static int mount_own_filesystems(struct error *error)
     return result;
 }
 
-/* The way may lie in a private folder, where an earlier run could have left a symlink. */
-static int open_mount_point(const char *path, bool directory)
+int mounts_open_point(const char *path, bool directory)
 {
     AUTO_FREE char *names = string_copy(path + 1);
     AUTO_FD int at = open("/", O_PATH | O_CLOEXEC);
@@ -63,7 +62,7 @@ static int attach(const struct bind_source *source, struct error *error)
 {
     struct stat info;
     bool directory = fstat(source->tree, &info) == 0 && S_ISDIR(info.st_mode);
-    AUTO_FD int point = open_mount_point(source->path, directory);
+    AUTO_FD int point = mounts_open_point(source->path, directory);
     if (point == -ELOOP)
         return error_message(error, ELOOP,
                              "cannot mount on %s: a run has left a symlink on the way there, in a "
@@ -117,7 +116,9 @@ static int mount_replacements(const struct plan *plan, struct error *error)
     for (size_t i = 0; i < plan->replacement_count; i++) {
         const struct replacement *file = &plan->replacements[i];
         AUTO_FREE char *name = string_format("replacement-%zu", i);
-        if (path_within(file->path, plan->folder) || access(file->path, F_OK) < 0)
+        /* A package's script could not rename a new file over a mount. */
+        if (path_within(file->path, plan->folder) || plan_in_system(plan, file->path) ||
+            access(file->path, F_OK) < 0)
             continue;
         int result = io_write_file(AT_FDCWD, name, file->content, strlen(file->content), 0644);
         if (result < 0 || mount(name, file->path, NULL, MS_BIND, NULL) < 0 ||

@@ -13,3 +13,7 @@ int mounts_build(const struct plan *plan, struct error *error);
 
 /* Makes the plan's folder with its files. Flat isolation needs nothing else. */
 int mounts_fill_folder(const struct plan *plan, struct error *error);
+
+/* Opens a place to mount on, and makes what is missing of it. The way may lie where an earlier run
+ * could have left a symlink, which gives -ELOOP. */
+int mounts_open_point(const char *path, bool directory);

@@ -10,4 +10,6 @@
 pid_t namespaces_fork(bool isolated, int *pidfd);
 
 /* Gives that child the caller's own ids. */
-int namespaces_map_ids(pid_t child, struct error *error);
+/* only_own is for a system. An overlay reaches its layers with the capabilities of whoever mounted
+ * it, and these hold for every mapped owner. */
+int namespaces_map_ids(pid_t child, bool only_own, struct error *error);

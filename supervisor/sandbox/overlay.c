@@ -116,12 +116,13 @@ static int mount_part(struct assembly *assembly, const char *path, const char *l
     if (!mkdtemp(work) || mkdir(part, S_IRWXU) < 0)
         return -errno;
     AUTO_FREE char *options =
-        string_format("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,index=off", lowers,
-                      fd_path(upper).text, work);
+        string_format("lowerdir=%s,upperdir=%s,workdir=%s,userxattr,index=off%s", lowers,
+                      fd_path(upper).text, work, assembly->overlay->is_volatile ? ",volatile" : "");
+    const char *source = assembly->overlay->source ?: "overlay";
     /* The kernel cuts the options off after a page. */
-    int result = strlen(options) >= PATH_MAX                             ? -E2BIG
-                 : mount("overlay", part, "overlay", flags, options) < 0 ? -errno
-                                                                         : 0;
+    int result = strlen(options) >= PATH_MAX                          ? -E2BIG
+                 : mount(source, part, "overlay", flags, options) < 0 ? -errno
+                                                                      : 0;
     if (result == 0)
         string_list_add(&assembly->parts, path);
     else

@@ -23,6 +23,8 @@ struct overlay {
     const int *base; /* the tree at the bottom, such as an image's; NULL for the host's */
 
     const char *mount_point; /* NULL for the folder itself */
+    const char *source;      /* its name in the mount table; may be NULL */
+    bool is_volatile;        /* neither fsync nor unmounting waits for the disk */
 
     /* Folders of the host's that are shown empty. The kernel refuses a layer that lies within
      * another, so name the folder that holds the layers if it may lie in this one. May be NULL. */

@@ -53,7 +53,7 @@ static int fork_init(struct sandbox *sandbox, int landlock, struct error *error)
     if (init < 0)
         return error_errno(error, init, isolated ? "cannot make a user namespace" : "cannot fork");
     sandbox->init = init;
-    int result = isolated ? namespaces_map_ids(init, error) : 0;
+    int result = isolated ? namespaces_map_ids(init, sandbox->plan->system, error) : 0;
     if (result == 0)
         io_send_fd(sandbox->orders, "", 1, -1);
     return result;
@@ -72,6 +72,8 @@ static int await_descriptor(struct sandbox *sandbox, const int *wanted, struct e
         }
         if (size <= 0 || fd < 0)
             return error_message(error, EPIPE, "the sandbox ended while it was being set up");
+        if (report.type == REPORT_ROOT)
+            fd_close(&sandbox->root);
         *(report.type == REPORT_ROOT       ? &sandbox->root
           : report.type == REPORT_TERMINAL ? &sandbox->terminal
                                            : &sandbox->listener) = fd;

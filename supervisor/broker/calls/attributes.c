@@ -29,7 +29,7 @@ static int apply_to(struct call *call, struct call_file *file,
     struct journalled_change change = { .saved.truncates =
                                             setting->op == OP_MODIFY && !setting->numbers[0] };
     file_describe(call, file, KIND_WRITE, setting->op);
-    bool owned = file->at.info.st_uid == geteuid();
+    bool owned = file->at.info.st_uid == geteuid() || file->request.system;
     /* Another's file can only be touched, or given an attribute, and only by whoever may write it.
      */
     if (!owned && (setting->op == OP_CHMOD || setting->times))

@@ -13,6 +13,7 @@
 #include "supervisor/broker/calls/exec_step.h"
 #include "supervisor/broker/calls/host_temporary.h"
 #include "supervisor/broker/calls/pretended_ids.h"
+#include "supervisor/broker/resolve/system_fs.h"
 #include "supervisor/process/procfs.h"
 
 #include <fcntl.h>
@@ -162,7 +163,7 @@ bool exec_could_have_written(struct call *call, const struct call_file *program)
     bool allowed = policy_anyone_can_write(policy, path);
     policy_unref(policy);
     const struct timespec *changed = &program->at.info.st_ctim;
-    return allowed || program->at.anonymous ||
+    return allowed || program->at.anonymous || system_fs_is_own(&call->broker->fs, &program->at) ||
            sandbox_fs_is_scratch(&call->broker->fs, path, program->at.object, false) ||
            changed->tv_sec * 1000 + changed->tv_nsec / 1000000 >= call->deps->run->started_ms;
 }

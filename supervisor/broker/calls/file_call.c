@@ -7,7 +7,9 @@
 #include "supervisor/broker/calls/guarded_calls.h"
 #include "supervisor/broker/calls/repository_guard.h"
 #include "supervisor/broker/calls/step_files.h"
+#include "supervisor/broker/calls/system_copy.h"
 #include "supervisor/broker/resolve/process_access.h"
+#include "supervisor/broker/resolve/system_fs.h"
 #include "supervisor/broker/stage/own_files.h"
 #include "supervisor/broker/stage/staged_copy.h"
 #include "supervisor/process/procfs.h"
@@ -113,12 +115,15 @@ void file_describe(struct call *call, struct call_file *file, enum kind kind, en
 {
     const struct resolved *at = &file->at;
     bool exists = at->object >= 0;
+    bool system = kind == KIND_WRITE ? system_fs_holds(&call->broker->fs, at)
+                                     : kind == KIND_READ && system_fs_is_own(&call->broker->fs, at);
     file->request = (struct request){
         .kind = kind,
         .op = op,
         .target = at->path.data,
         .directory = exists && S_ISDIR(at->info.st_mode),
-        .scratch = is_scratch(&call->broker->fs, at),
+        .scratch = system || is_scratch(&call->broker->fs, at),
+        .system = system,
         .this_run = kind == KIND_READ && sandbox_fs_is_this_runs(&call->broker->fs, at->path.data),
     };
 }
@@ -198,17 +203,22 @@ int file_authorise(struct call *call, struct call_file *file, int access)
     if (request->kind == KIND_WRITE)
         repository_guard_describe(call, file);
     call_decide(call, request, &file->ruling);
-    if (guarded_examine(call, file) == FILE_TO_STAGE)
+    /* A staged copy lands under the journal, which is for the host's files. */
+    if (!request->system && guarded_examine(call, file) == FILE_TO_STAGE)
         return call_is_valid(call) ? FILE_TO_STAGE : CALL_GONE;
     apply_answer(file);
     /* What was read by the caller's pid is the caller's if that still waits. A file that is only
      * read can reach nobody else in any case. */
+    if (file->ruling.decision.verdict == VERDICT_ALLOW && request->kind == KIND_READ)
+        return 0;
     if (file->ruling.decision.verdict == VERDICT_ALLOW)
-        return request->kind == KIND_READ || call_is_valid(call) ? 0 : CALL_GONE;
+        return !call_is_valid(call) ? CALL_GONE
+               : request->system    ? system_copy_prepare(call, file)
+                                    : 0;
     if (file_may_have_raced(call, file))
         return CALL_AGAIN;
     int needed = changes_name(request) && at->parent >= 0 ? at->parent : at->object;
-    if (access && faccessat(needed, "", access, AT_EMPTY_PATH | AT_EACCESS) < 0)
+    if (access && !request->system && faccessat(needed, "", access, AT_EMPTY_PATH | AT_EACCESS) < 0)
         return -errno;
     return call_ask_or_refuse(call, request, &file->ruling);
 }

@@ -7,6 +7,7 @@
 #include "share/base/xdg_dirs.h"
 #include "supervisor/broker/resolve/deep_names.h"
 #include "supervisor/broker/resolve/resolve.h"
+#include "supervisor/broker/resolve/system_fs.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/sandbox/plan/plan.h"
 #include "supervisor/sandbox/sandbox.h"
@@ -52,7 +53,7 @@ static void note_replacements(struct sandbox_fs *fs)
     for (size_t i = 0; i < plan->replacement_count; i++) {
         char *path = io_real_path(plan->replacements[i].path);
         string_list_give(&fs->replacement_paths, path);
-        if (fs->flat || path_within(path, plan->folder))
+        if (fs->flat || path_within(path, plan->folder) || plan_in_system(plan, path))
             continue;
         AUTO_FD int fd = open_limited(fs->sandbox->root, path, O_PATH, RESOLVE_IN_ROOT);
         if (fd >= 0 && is_mount_point(fd))
@@ -83,7 +84,7 @@ int sandbox_fs_open(struct sandbox_fs *fs, struct sandbox *sandbox, struct error
     if (fs->flat)
         xdg_dir_add_forbidden(&fs->forbidden);
     sandbox_fs_note_terminal(fs, sandbox->terminal);
-    return 0;
+    return system_fs_open(fs, error);
 }
 
 struct fd_name fd_name(int fd)

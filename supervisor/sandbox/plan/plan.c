@@ -35,6 +35,13 @@ bool plan_is_scratch(const struct plan *plan, const char *path)
     return own && own > deepest(&plan->visible, path, 0);
 }
 
+bool plan_in_system(const struct plan *plan, const char *path)
+{
+    const struct system_plan *system = plan->system;
+    size_t kept = system ? deepest(&system->kept, path, 0) : 0;
+    return system && (!kept || kept < deepest(&system->trees, path, 0));
+}
+
 static bool holds_any(const char *path, const struct string_list *mounted)
 {
     for (size_t i = 0; i < mounted->count; i++)
@@ -47,6 +54,8 @@ bool plan_pins(const struct plan *plan, const char *path)
 {
     return holds_any(path, &plan->visible) || holds_any(path, &plan->private_paths) ||
            holds_any(path, &plan->private_folders) || holds_any(path, &plan->closed) ||
+           (plan->system &&
+            (holds_any(path, &plan->system->kept) || holds_any(path, &plan->system->trees))) ||
            (plan->overlay && path_within(plan->overlay, path));
 }
 
@@ -65,8 +74,24 @@ void plan_remove_folders(const struct plan *plan)
         io_remove_tree(AT_FDCWD, plan->agent_temporary);
 }
 
+static void free_system(struct system_plan *system)
+{
+    if (!system)
+        return;
+    free(system->image);
+    free(system->upper);
+    free(system->work);
+    free(system->host_folders);
+    string_list_release(&system->layers);
+    string_list_release(&system->trees);
+    string_list_release(&system->hidden);
+    string_list_release(&system->kept);
+    free(system);
+}
+
 void plan_release(struct plan *plan)
 {
+    free_system(plan->system);
     for (size_t i = 0; i < plan->replacement_count; i++) {
         free(plan->replacements[i].path);
         free(plan->replacements[i].content);

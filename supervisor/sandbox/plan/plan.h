@@ -15,6 +15,21 @@ struct replacement {
     char *content;
 };
 
+/* A system's /run is a tmpfs of the run's own, in which packages' scripts take their locks. */
+#define SYSTEM_RUN_FOLDER "/run"
+
+/* The root of a run in a system (system_plan.h). */
+struct system_plan {
+    char *image; /* the base's tree; NULL for the host */
+    char *upper;
+    char *work;
+    struct string_list layers; /* topmost first; the first and last are in system_layers.h */
+    char *host_folders;        /* a further one beneath them, or NULL; see host_folders.h */
+    struct string_list trees;  /* host folders that lie beneath those layers */
+    struct string_list hidden; /* folders in the trees that are left out of their overlays */
+    struct string_list kept;   /* host paths that are mounted as they are */
+};
+
 struct plan {
     enum isolation isolation; /* never ISOLATION_AUTO */
     struct string_list argv;
@@ -35,8 +50,9 @@ struct plan {
     struct string_list private_paths;   /* each is covered by */
     struct string_list private_folders; /* this host folder */
     bool trap_forks;
-    pid_t helper_session; /* the supervisor's children in it are not the run's */
-    char *overlay;        /* a folder whose changes die with the run, or NULL */
+    pid_t helper_session;       /* the supervisor's children in it are not the run's */
+    char *overlay;              /* a folder whose changes die with the run, or NULL */
+    struct system_plan *system; /* NULL where the run has the host's root */
 
     /* Paths in the private cache from which agents load code. Only the agent may change its own. */
     struct string_list agents_code;
@@ -64,6 +80,9 @@ const char *plan_temporary_folder(const char *path);
 
 /* Whether path lies in a folder that the plan makes the run's own. */
 bool plan_is_scratch(const struct plan *plan, const char *path);
+
+/* Whether the run has a system, and the path is that system's and not one that stays the host's. */
+bool plan_in_system(const struct plan *plan, const char *path);
 
 /* Whether renaming path would move something that the plan mounts. */
 bool plan_pins(const struct plan *plan, const char *path);

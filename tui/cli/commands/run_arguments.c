@@ -1,5 +1,6 @@
 #include "tui/cli/commands/run_arguments.h"
 
+#include "policies/parse/tokens.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
@@ -75,6 +76,13 @@ int run_arguments_read(const struct arguments *arguments, struct run_options *ru
         return error_message(error, EINVAL,
                              "--ephemeral would throw away what --worktree is to keep");
     arguments_values(arguments, "profile", &run->sources.profiles);
+    const char *system = arguments_value(arguments, "system");
+    if (system) {
+        AUTO_BUFFER struct buffer line = { 0 };
+        buffer_add_text(&line, "system ");
+        token_quote(&line, system);
+        string_list_add(&run->sources.lines, line.data);
+    }
     arguments_values(arguments, "rule", &run->sources.lines);
     return run->name ? check_name(run->name, error) : 0;
 }

@@ -1,0 +1,140 @@
+#include "supervisor/broker/calls/system_copy.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "supervisor/broker/resolve/system_fs.h"
+#include "supervisor/broker/stage/staged_copy.h"
+#include "supervisor/system/host_folders.h"
+
+#include <fcntl.h>
+#include <sys/sendfile.h>
+
+static bool is_mapped(const struct stat *info)
+{
+    return info->st_uid == geteuid() && info->st_gid == getegid();
+}
+
+static bool keeps_content(const struct call_file *file)
+{
+    const struct request *request = &file->request;
+    return file->at.object >= 0 && request->op != OP_DELETE && request->op != OP_CREATE &&
+           (!request->arriving || file->exchanges);
+}
+
+static bool is_readable(const struct resolved *at)
+{
+    return faccessat(at->object, "", R_OK, AT_EMPTY_PATH | AT_EACCESS) == 0;
+}
+
+/* A system's logs start afresh. dpkg makes a backup of each file that it is about to replace. */
+static bool starts_empty(const struct call_file *file)
+{
+    const struct request *request = &file->request;
+    if (!file->at.info.st_size)
+        return true;
+    if (request->op == OP_MODIFY)
+        return file->staging == STAGE_REPLACED || path_within(request->target, "/var/log");
+    if (request->op == OP_CHMOD || request->op == OP_CHOWN || request->op == OP_TIMES)
+        return path_within(request->target, "/var/log");
+    return request->op == OP_LINK && text_ends(request->other, ".dpkg-tmp") &&
+           !is_readable(&file->at);
+}
+
+static int authorise_read(struct call *call, const struct call_file *file)
+{
+    if (!is_readable(&file->at))
+        return -EACCES;
+    struct call_file read = { .lookup = file->lookup, .at = file->at };
+    file_describe(call, &read, KIND_READ, OP_READ);
+    int result = file_authorise(call, &read, R_OK);
+    if (result == 0)
+        file_record(call, &read, 0);
+    read.at = (struct resolved)RESOLVED_NONE;
+    file_release(&read);
+    return result;
+}
+
+static int write_content(const struct resolved *at, int copy)
+{
+    AUTO_FD int source = open(fd_path(at->object).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    ssize_t sent = source < 0 ? -1 : 1;
+    while (sent > 0)
+        sent = TEMP_FAILURE_RETRY(sendfile(copy, source, NULL, INT_MAX));
+    return result_of(sent);
+}
+
+static int make_file(struct call *call, const struct resolved *at, const char *name, bool empty)
+{
+    AUTO_FD int copy = openat(at->parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    if (copy < 0)
+        return -errno;
+    return limits_note_write(call->deps->limits, copy)
+               ?: (empty ? 0 : write_content(at, copy))
+               ?: result_of(fchmod(copy, at->info.st_mode & ACCESSPERMS));
+}
+
+static int make_symlink(const struct resolved *at, const char *name)
+{
+    char text[PATH_MAX] = "";
+    bool failed = readlinkat(at->object, "", text, sizeof text - 1) < 0 ||
+                  symlinkat(text, at->parent, name) < 0;
+    return failed ? -errno : 0;
+}
+
+/* Another thread may have replaced the file first, and written to its copy since. */
+static int take_name(struct call *call, const struct resolved *at, const char *name)
+{
+    struct stat now;
+    pthread_rwlock_wrlock(&call->broker->names);
+    bool unchanged = fstatat(at->parent, at->name, &now, AT_SYMLINK_NOFOLLOW) == 0 &&
+                     now.st_dev == at->info.st_dev && now.st_ino == at->info.st_ino;
+    int result = unchanged ? result_of(renameat(at->parent, name, at->parent, at->name)) : -ESTALE;
+    pthread_rwlock_unlock(&call->broker->names);
+    return result;
+}
+
+static int replace(struct call *call, const struct resolved *at, bool empty)
+{
+    AUTO_FREE char *name = string_format(STAGED_NAME_PREFIX "copy-%d", gettid());
+    const struct timespec times[] = { at->info.st_atim, at->info.st_mtim };
+    unlinkat(at->parent, name, 0);
+    int result = (S_ISLNK(at->info.st_mode) ? make_symlink(at, name)
+                                            : make_file(call, at, name, empty))
+                     ?: result_of(utimensat(at->parent, name, times, AT_SYMLINK_NOFOLLOW))
+                     ?: take_name(call, at, name);
+    if (result < 0)
+        unlinkat(at->parent, name, 0);
+    return result == 0 || result == -ESTALE ? CALL_AGAIN : result;
+}
+
+/* Only the next run can have a twin of that folder, since a mounted layer must not change. */
+static void tell_of_new_folder(struct call *call, const struct resolved *at)
+{
+    struct stat folder;
+    if (at->parent < 0 || fstat(at->parent, &folder) < 0 || is_mapped(&folder) ||
+        atomic_exchange(&call->broker->fs.told_of_new_folder, true))
+        return;
+    host_folders_mark_stale();
+    AUTO_FREE char *path = path_parent(at->path.data);
+    AUTO_FREE char *text = string_format(
+        "%s is new on the host, so this run cannot write there; the system's next run can", path);
+    notices_announce(call->deps->notices, "system", text);
+}
+
+int system_copy_prepare(struct call *call, struct call_file *file)
+{
+    const struct resolved *at = &file->at;
+    tell_of_new_folder(call, at);
+    if (!keeps_content(file))
+        return 0;
+    if (S_ISLNK(at->info.st_mode) && at->parent >= 0 && !at->slash && !is_mapped(&at->info))
+        return replace(call, at, false);
+    if (system_fs_is_own(&call->broker->fs, at))
+        return 0;
+    bool has_name = at->parent >= 0 && !at->slash;
+    if (has_name && starts_empty(file))
+        return at->info.st_size || !is_mapped(&at->info) ? replace(call, at, true) : 0;
+    int result = authorise_read(call, file);
+    return result == 0 && has_name && !is_mapped(&at->info) ? replace(call, at, false) : result;
+}

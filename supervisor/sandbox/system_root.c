@@ -1,0 +1,137 @@
+#include "supervisor/sandbox/system_root.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+#include "supervisor/sandbox/mounts.h"
+#include "supervisor/sandbox/overlay.h"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+/* The root is put together in a tmpfs here. Every machine has it, and no layer can lie in it. */
+#define STAGING "/sys"
+#define NEW_ROOT STAGING "/root"
+
+/* A mount that is to be attached in the new root. */
+struct graft {
+    const char *path;
+    int mount;
+};
+
+static int open_folder(const char *path, int *fd, struct error *error)
+{
+    *fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return *fd < 0 ? error_errno(error, errno, "cannot open %s", path) : 0;
+}
+
+static int open_layers(const struct system_plan *system, int *layers, struct overlay *overlay,
+                       struct error *error)
+{
+    *overlay = (struct overlay){ .layers = layers,
+                                 .hidden = &system->hidden,
+                                 .source = SYSTEM_MOUNT_SOURCE,
+                                 .is_volatile = true };
+    int result = open_folder(system->upper, &overlay->upper, error)
+                     ?: open_folder(system->work, &overlay->work, error);
+    for (size_t i = 0; result == 0 && i < system->layers.count; i++)
+        result = open_folder(system->layers.items[i], &layers[overlay->layer_count++], error);
+    if (result == 0 && system->host_folders)
+        result = open_folder(system->host_folders, &layers[overlay->layer_count++], error);
+    return result;
+}
+
+static int mount_tree(struct overlay overlay, size_t number, struct graft *graft,
+                      struct error *error)
+{
+    AUTO_FREE char *point = string_format(STAGING "/%zu", number);
+    overlay.folder = graft->path;
+    overlay.mount_point = point;
+    if (mkdir(point, S_IRWXU) < 0)
+        return error_errno(error, errno, "cannot prepare an overlay on %s", graft->path);
+    return overlay_mount(&overlay, error) ?: open_folder(point, &graft->mount, error);
+}
+
+/* The host's root has mounts inside, so it cannot be a layer: there the lowest layer stands in for
+ * the base, and the grafts bring the rest. */
+static int mount_root(const struct system_plan *system, struct overlay overlay, struct error *error)
+{
+    int base = overlay.layers[system->layers.count - 1];
+    overlay.layer_count = system->layers.count - !system->image;
+    overlay.base = &base;
+    overlay.folder = "/";
+    overlay.mount_point = NEW_ROOT;
+    overlay.hidden = NULL;
+    int result = system->image ? open_folder(system->image, &base, error) : 0;
+    if (result == 0)
+        result = overlay_mount(&overlay, error);
+    if (result == 0 && (mount(SYSTEM_MOUNT_SOURCE, NEW_ROOT SYSTEM_RUN_FOLDER, "tmpfs",
+                              MS_NOSUID | MS_NODEV, "mode=0755,size=64m") < 0 ||
+                        mkdir(NEW_ROOT SYSTEM_RUN_FOLDER "/lock", ACCESSPERMS) < 0))
+        result = error_errno(error, errno, "cannot mount the system's %s", SYSTEM_RUN_FOLDER);
+    return result;
+}
+
+static int outermost_first(const void *a, const void *b)
+{
+    return strcmp(((const struct graft *)a)->path, ((const struct graft *)b)->path);
+}
+
+static int attach(const struct graft *graft, struct error *error)
+{
+    struct stat info;
+    AUTO_FREE char *path = string_format(NEW_ROOT "%s", graft->path);
+    AUTO_FD int point =
+        mounts_open_point(path, fstat(graft->mount, &info) == 0 && S_ISDIR(info.st_mode));
+    if (point < 0 || move_mount(graft->mount, "", point, "",
+                                MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        return error_errno(error, point < 0 ? point : errno, "cannot mount on %s in the system",
+                           graft->path);
+    return 0;
+}
+
+static int take_kept(const struct string_list *kept, struct graft *grafts, struct error *error)
+{
+    for (size_t i = 0; i < kept->count; i++) {
+        grafts[i] = (struct graft){ kept->items[i],
+                                    open_tree(AT_FDCWD, kept->items[i],
+                                              OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE) };
+        if (grafts[i].mount < 0)
+            return error_errno(error, errno, "cannot show %s to the run", kept->items[i]);
+    }
+    return 0;
+}
+
+/* Init exits on a failure and closes everything after success, so no descriptor is closed here.
+ * The root comes last, since the kernel warns of an upper folder that lies in one which is in use.
+ */
+int system_root_enter(const struct system_plan *system, struct error *error)
+{
+    size_t count = system->kept.count + system->trees.count;
+    AUTO_FREE struct graft *grafts = memory_new(count * sizeof *grafts);
+    AUTO_FREE int *layers = memory_new((system->layers.count + 1) * sizeof *layers);
+    struct overlay overlay;
+    int result =
+        open_layers(system, layers, &overlay, error) ?: take_kept(&system->kept, grafts, error);
+    if (result == 0 && (mount("tmpfs", STAGING, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700") < 0 ||
+                        mkdir(NEW_ROOT, S_IRWXU) < 0))
+        result = error_errno(error, errno, "cannot mount a tmpfs to prepare the system in");
+    for (size_t i = 0; result == 0 && i < system->trees.count; i++) {
+        struct graft *graft = &grafts[system->kept.count + i];
+        graft->path = system->trees.items[i];
+        result = mount_tree(overlay, i, graft, error);
+    }
+    if (result == 0)
+        result = mount_root(system, overlay, error);
+    if (result == 0)
+        qsort(grafts, count, sizeof *grafts, outermost_first);
+    for (size_t i = 0; result == 0 && i < count; i++)
+        result = attach(&grafts[i], error);
+    if (result == 0 && (chdir(NEW_ROOT) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+                        umount2(".", MNT_DETACH) < 0 || chdir("/") < 0))
+        result = error_errno(error, errno, "cannot make the system the run's root");
+    return result;
+}
