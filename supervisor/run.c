@@ -116,6 +116,31 @@ static void stop_network(void *data)
     net_stop(run->net, finish_audit, run);
 }
 
+static void commit_system(uv_work_t *work)
+{
+    struct run *run = work->data;
+    run->system_notice = system_end_run(&run->prepared.system_run, run->launcher);
+}
+
+static void on_system_committed(uv_work_t *work, int status)
+{
+    struct run *run = work->data;
+    if (run->system_notice)
+        audit_write_note(run->writer, "system", run->system_notice);
+    add_exit_notice(run, run->system_notice);
+    stop_network(run);
+}
+
+static void finish_system(void *data)
+{
+    struct run *run = data;
+    run->system_commit.data = run;
+    if (run->prepared.plan.system)
+        uv_queue_work(&run->loop, &run->system_commit, commit_system, on_system_committed);
+    else
+        stop_network(run);
+}
+
 static void finish_journal(void *data)
 {
     struct run *run = data;
@@ -125,7 +150,7 @@ static void finish_journal(void *data)
     if (run->journal)
         journal_finish(run->journal);
     /* This posts its callback, so notices already queued are delivered before the end. */
-    known_finish(run->known, stop_network, run);
+    known_finish(run->known, finish_system, run);
 }
 
 static void finish(struct run *run, int wait_status)
@@ -216,6 +241,9 @@ static int start(struct run *run, struct error *error)
         result = lockdown_supervisor(error);
     if (result == 0)
         result = run_modules_start_audit(run, error);
+    if (result == 0 && run->prepared.plan.system)
+        result = system_name_run(&run->prepared.system_run, run->record.id, run->record.started_ms,
+                                 error);
     if (result == 0)
         result = sandbox_await_confined(run->sandbox, error);
     if (result == 0)

@@ -39,6 +39,8 @@ struct run {
     uv_poll_t signals;
     uv_timer_t grace;
     uv_timer_t expiry;
+    uv_work_t system_commit;
+    char *system_notice; /* what became of the changes to the run's system */
     int signal_fd;
     bool suspending; /* SIGTSTP has been passed on, and the command has yet to stop */
     bool stopping;

@@ -98,7 +98,7 @@ static int examine(struct commit *commit, struct launcher *launcher, struct erro
     AUTO_STRINGS struct string_list beneath = { 0 };
     AUTO_FREE char *tree = layer_tree_path(system->folder, &pending->id);
     struct layer_changes *changes = &commit->changes;
-    layer_stack_add_trees(&pending->beneath, system->folder, &beneath);
+    system_pending_add_lowers(pending, system->folder, &beneath);
     int result = layer_make_readable(tree)
                      ?: layer_changes_find(tree, &beneath, system->base_tree, launcher, changes);
     /* A power cut can leave the pending file without its tree. */
@@ -190,9 +190,11 @@ static int finish(struct commit *commit, int lock, struct error *error)
     AUTO_FREE char *work = string_format("layers/%s/work", pending->id.text);
     if (commit->worth == WORTH_NOTHING)
         unlink(path);
-    io_remove_tree(lock, work);
-    result = system_pending_remove(lock, pending);
-    return result < 0 ? error_errno(error, result, "cannot finish the layer") : 0;
+    if ((result = system_pending_remove(lock, pending)) < 0)
+        return error_errno(error, result, "cannot finish the layer");
+    if (commit->worth != WORTH_NOTHING)
+        io_remove_tree(lock, work);
+    return 0;
 }
 
 static int commit_abandoned(struct system *system, int lock, const char *id,

@@ -173,7 +173,7 @@ static int read_layer(struct run_layer *layer, const char *path, struct error *e
     if (live.run) {
         AUTO_STRINGS struct string_list beneath = { 0 };
         AUTO_FREE char *upper = layer_tree_path(system->folder, &live.id);
-        layer_stack_add_trees(&live.beneath, system->folder, &beneath);
+        system_pending_add_lowers(&live, system->folder, &beneath);
         layer_changes_find(upper, &beneath, system->base_tree, NULL, &layer->changes);
         layer->is_described = true;
         layer->only_caches = !layer_changes_matter(&layer->changes);

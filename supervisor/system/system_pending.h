@@ -31,6 +31,11 @@ int system_pending_list(int folder, struct string_list *ids, struct error *error
 /* Locks the file unless it is live. -EBADMSG if it was never written in full. */
 int system_pending_open(int folder, const char *id, struct pending_layer *pending);
 
+/* Adds the trees that its run sees beneath it, topmost first. Those include work/top and
+ * work/defaults, where the sandbox keeps mount points and settings for that run alone. */
+void system_pending_add_lowers(const struct pending_layer *pending, const char *system_folder,
+                               struct string_list *trees);
+
 /* "run 4", "runs 4, 7", or NULL if nothing is live. The caller frees it. */
 char *system_pending_live_runs(int folder);
 
