@@ -19,8 +19,9 @@ CONTAINER = ".devcontainer/devcontainer.json"
 
 
 def offers(gh, **options):
-    """Each proposed line, with the file that it comes from."""
-    return {item["line"]: item["file"] for item in gh.json("init", **options) if item["proposed"]}
+    """Each proposed line but the `setup` lines, with the file that it comes from."""
+    return {item["line"]: item["file"] for item in gh.json("init", **options)
+            if item["proposed"] and not item["line"].startswith("setup ")}
 
 
 def left_out(gh, **options):
@@ -95,7 +96,7 @@ def test_a_second_time_it_proposes_only_what_is_new(gh):
     gh.write("~/" + CLAUDE, '{"permissions": {"deny": ["Bash(curl:*)"]}}')
     env = {"SSH_AUTH_SOCK": str(gh.root / "agent"), "DATABASE_URL": "postgres://localhost/dev"}
     first = gh.json("init", "--yes", env=env)
-    assert len(first) == 7 and all(item["id"] for item in first)
+    assert len(first) == 8 and all(item["id"] for item in first)
     assert saved(gh) == ["allow connect *.covered.example.com", *(item["line"] for item in first)]
     assert "nothing new" in gh.cli("init", env=env).stderr
     assert gh.run("echo $GIT_SSH_VARIANT $TZ", env=env).stdout == "ssh UTC\n"
@@ -163,6 +164,27 @@ def test_package_hosts_come_from_settings_and_lock_files(gh, manifest, name, tex
     gh.write(name, text)
     shown = name if name.startswith("~") else f"./{name}"
     assert offers(gh) == {"allow connect good.example.com:443": shown}
+
+
+def test_it_proposes_what_a_new_worktree_needs_and_the_projects_servers(gh):
+    def startup_lines():
+        return [item["line"] for item in gh.json("init", "--yes", env=env) if item["proposed"] and
+                item["line"].split()[0] in ("copy", "setup", "service", "include")]
+
+    env = {"PATH": f"{gh.outside}:{gh.env['PATH']}"}
+    for name in """~/outside/initdb ~/outside/redis-server .env.local .env.test web/.env
+            package.json package-lock.json web/package.json web/pnpm-lock.yaml web/yarn.lock
+            pyproject.toml uv.lock a;b/package.json a;b/yarn.lock""".split():
+        gh.write(name)
+    gh.write(".gitignore", ".env\n*.local\n")
+    gh.write("compose.yml", "services:\r\n  db:\r\n    # image: redis\r\n    image: postgrest\r\n")
+    gh.cli("rules", "add", "setup uv sync --all-extras")
+    assert startup_lines() == ["copy .env.local", "setup npm ci", "copy web/.env",
+                               "setup cd ./web && pnpm install --frozen-lockfile"]
+    gh.write("compose.yml", 'services:\r\n  db:\r\n    image: "postgres:16"\r\n')
+    gh.write(".env.example", "REDIS_URL=redis://localhost:6379\n")
+    assert startup_lines() == ["include postgres", "service redis-server --save ''"]
+    assert startup_lines() == [] and len(saved(gh)) == 7
 
 
 def test_no_registry_is_built_in(gh):
@@ -242,7 +264,8 @@ def test_a_project_s_files_get_no_broad_permission(gh):
     assert VALUE not in json.dumps(refused)
 
     add_remote(gh, "https://mine.example.com/a.git")
-    item, = [item for item in gh.json("init") if item["proposed"]]
+    item, = [item for item in gh.json("init")
+             if item["proposed"] and item["line"] != "setup npm ci"]
     assert "your credential in" in item["warning"]
 
 

@@ -1,5 +1,6 @@
 #include "tui/init/proposal.h"
 
+#include "audit/undo/run_tool.h"
 #include "policies/content/plain_values.h"
 #include "policies/ip_network.h"
 #include "policies/parse/parse_settings.h"
@@ -218,16 +219,57 @@ static void check_secret(struct vetting *vetting)
         vetting->needless |= text_equal(settings->secrets[i].name, vetting->words[1].text);
 }
 
+/* Only what git ignores is copied. */
+static void check_copy(struct vetting *vetting)
+{
+    const char *workspace = vetting->subject->project->workspace, *path = vetting->words[1].text;
+    const struct string_list *copies = &policy_settings(vetting->subject->policy)->copies;
+    if (vetting->count != 2 || !value_is_made_of(path, "._-/") || strstr(path, "..")) {
+        vetting->item->left_out = NOT_FOR_A_PROJECT;
+        return;
+    }
+    const char *arguments[] = { "check-ignore", "-q", "--", path, NULL };
+    AUTO_BUFFER struct buffer output = { 0 };
+    vetting->needless =
+        run_tool_git(workspace, workspace, arguments, NULL, &output, &(struct error){ "" }) != 0;
+    for (size_t i = 0; i < copies->count; i++)
+        vetting->needless |= fnmatch(copies->items[i], path, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+}
+
+/* Once the user has a line of their own that starts with the same words, that stands. */
+static void check_startup(struct vetting *vetting)
+{
+    const struct settings *settings = policy_settings(vetting->subject->policy);
+    bool enters = vetting->count > 2 && text_equal(vetting->words[1].text, "cd");
+    AUTO_FREE char *start =
+        string_format("%s%s", enters ? "cd " : "", vetting->words[1 + enters].text);
+    for (size_t i = 0; i < settings->startup_count; i++)
+        vetting->needless |= text_starts(settings->startup[i].command, start);
+    if (!propose_is_startup_line(vetting->item->line))
+        vetting->item->left_out = NOT_FOR_A_PROJECT;
+}
+
+static void check_include(struct vetting *vetting)
+{
+    const struct settings *settings = policy_settings(vetting->subject->policy);
+    for (size_t i = 0; i < settings->startup_count; i++)
+        vetting->needless |= text_equal(settings->startup[i].name, vetting->words[1].text);
+    if (vetting->item->author == AUTHOR_PROJECT && !propose_is_startup_line(vetting->item->line))
+        vetting->item->left_out = NOT_FOR_A_PROJECT;
+}
+
 static const struct line_check {
     const char *keyword;
     enum file_author least_trusted; /* whose file may give such a line */
     void (*check)(struct vetting *vetting);
 } line_checks[] = {
-    { "allow", AUTHOR_PROJECT, check_allow },  { "ask", AUTHOR_PROJECT, check_guard },
-    { "deny", AUTHOR_PROJECT, check_guard },   { "mask", AUTHOR_PROJECT, check_mask },
-    { "env", AUTHOR_PROJECT, check_variable }, { "publish", AUTHOR_PROJECT, check_port },
-    { "network", AUTHOR_PROJECT, NULL },       { "include", AUTHOR_CHECKOUT, NULL },
-    { "model", AUTHOR_USER, check_allow },     { "secret", AUTHOR_USER, check_secret },
+    { "allow", AUTHOR_PROJECT, check_allow },     { "ask", AUTHOR_PROJECT, check_guard },
+    { "deny", AUTHOR_PROJECT, check_guard },      { "mask", AUTHOR_PROJECT, check_mask },
+    { "env", AUTHOR_PROJECT, check_variable },    { "publish", AUTHOR_PROJECT, check_port },
+    { "network", AUTHOR_PROJECT, NULL },          { "include", AUTHOR_PROJECT, check_include },
+    { "model", AUTHOR_USER, check_allow },        { "secret", AUTHOR_USER, check_secret },
+    { "copy", AUTHOR_PROJECT, check_copy },       { "setup", AUTHOR_PROJECT, check_startup },
+    { "service", AUTHOR_PROJECT, check_startup },
 };
 
 static void check_kind(struct vetting *vetting)

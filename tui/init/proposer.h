@@ -60,3 +60,4 @@ void propose_packages(struct survey *survey);
 void propose_variables(struct survey *survey);
 void propose_env_files(struct survey *survey);
 void propose_imports(struct survey *survey);
+void propose_startup(struct survey *survey);

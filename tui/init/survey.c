@@ -17,7 +17,8 @@
 enum { MAX_FILE_MB = 32, MAX_FOLDERS = 64, MAX_FOLDER_NAME = 40, MAX_FROM_A_FILE = 500 };
 
 static void (*const proposers[])(struct survey *survey) = {
-    propose_git, propose_packages, propose_variables, propose_env_files, propose_imports,
+    propose_git,       propose_packages, propose_variables,
+    propose_env_files, propose_imports,  propose_startup,
 };
 
 void surveyed_file_release(struct surveyed_file *file)

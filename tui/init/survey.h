@@ -23,3 +23,6 @@ struct survey_subject {
  * a `reason`, a `file` (null for the environment), its `author`, and perhaps a `warning`. */
 int survey_run(const struct survey_subject *subject, struct json_object **findings,
                struct error *error);
+
+/* Whether a line that starts a command is one of those that gatehouse itself has written. */
+bool propose_is_startup_line(const char *line);
