@@ -17,6 +17,7 @@
 #include "supervisor/rules/setup_credentials.h"
 #include "supervisor/rules/signing.h"
 #include "supervisor/sandbox/features.h"
+#include "supervisor/sandbox/plan/host_programs.h"
 #include "supervisor/sandbox/plan/mount_plan.h"
 #include "supervisor/sandbox/plan/system_layers.h"
 #include "supervisor/sandbox/plan/system_plan.h"
@@ -121,6 +122,7 @@ static int plan_system(const struct run_options *options, struct prepared *prepa
     return system_open(policy_settings(prepared->policy)->system, project->root, &system, error)
         ?: system_begin_run(&system, true, &prepared->system_run, error)
         ?: system_plan_build(prepared->policy, project, &system, &prepared->system_run, plan, error)
+        ?: host_programs_plan(prepared->policy, prepared->agent, plan, error)
         ?: system_layers_write(plan, project->home, error);
 }
 

@@ -36,7 +36,8 @@ static int install_filter(const struct init_setup *setup, struct error *error)
                                             .trap_forks = plan->trap_forks,
                                             .has_agent = plan->has_agent,
                                             .joins = setup->joins,
-                                            .has_sudo = plan->has_sudo };
+                                            .has_sudo = plan->has_sudo,
+                                            .has_host_agent = plan->agent_file };
     AUTO_BUFFER struct buffer code = { 0 };
     int result = filter_build(&options, &code, error);
     if (result < 0)
@@ -100,7 +101,7 @@ void exec_command(const struct init_setup *setup, int ruleset, int terminal)
         _exit(EXIT_FAILURE);
 
     environ = plan->environment.items;
-    execvp(plan->argv.items[0], plan->argv.items);
+    execvp(plan->program && !setup->joins ? plan->program : plan->argv.items[0], plan->argv.items);
     int cause = errno;
     notice_print("cannot run %s: %s", plan->argv.items[0],
                  cause == ENOENT ? "command not found" : strerror(cause));

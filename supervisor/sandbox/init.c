@@ -4,6 +4,7 @@
 #include "share/base/memory.h"
 #include "share/base/privileges.h"
 #include "supervisor/process/proc_scan.h"
+#include "supervisor/sandbox/host_mounts.h"
 #include "supervisor/sandbox/landlock.h"
 #include "supervisor/sandbox/mounts.h"
 #include "supervisor/sandbox/system_root.h"
@@ -93,12 +94,16 @@ static int start_command(const struct init_setup *setup, int *join_ruleset, stru
         return result;
     /* The first report lets the supervisor go on while the mounts are built. */
     report_root(setup);
+    AUTO_FREE struct host_mount *programs = NULL;
     if (plan->system) {
-        if ((result = system_root_enter(plan->system, error)) < 0)
+        result = host_mounts_take(plan, &programs, error) ?: system_root_enter(plan->system, error);
+        if (result < 0)
             return result;
         report_root(setup);
     }
     result = flat ? mounts_fill_folder(plan, error) : mounts_build(plan, error);
+    if (result == 0)
+        result = host_mounts_attach(plan, programs, error);
     if (result < 0)
         return result;
     AUTO_FD int terminal = plan->terminal ? init_open_terminal(setup, error) : -1;

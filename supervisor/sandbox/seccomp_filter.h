@@ -16,6 +16,7 @@ struct filter_options {
     bool has_agent;
     bool joins; /* its Landlock domain would let it signal init */
     bool has_sudo;
+    bool has_host_agent; /* in a system */
 };
 
 int filter_build(const struct filter_options *options, struct buffer *program, struct error *error);

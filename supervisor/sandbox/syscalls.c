@@ -19,9 +19,10 @@ const struct syscall_group syscall_groups[] = {
       "io_pgetevents" },
     /* Names and attributes, which are no secret. */
     { TREAT_ALLOW, 0,
-      "stat lstat statfs fstatfs access faccessat faccessat2 readlink "
-      "readlinkat getcwd chdir fchdir umask getxattr lgetxattr fgetxattr listxattr llistxattr "
+      "stat lstat statfs fstatfs access faccessat faccessat2 "
+      "getcwd chdir fchdir umask getxattr lgetxattr fgetxattr listxattr llistxattr "
       "flistxattr inotify_init inotify_init1 inotify_add_watch inotify_rm_watch" },
+    { TREAT_READLINK, 0, "readlink readlinkat" },
     { TREAT_ALLOW, 0,
       "brk mmap munmap mremap mprotect msync madvise mincore mlock mlock2 munlock mlockall "
       "munlockall remap_file_pages membarrier mbind get_mempolicy set_mempolicy "

@@ -95,7 +95,7 @@ static void each_plain_call_gets_its_treatment(void **state)
         uint32_t arch = architectures[bits / 16];
         AUTO_BUFFER struct buffer program = { 0 };
         build((struct filter_options){ arch, 9, bits & 1, bits & 2, bits & 4, bits & 8, false,
-                                       false },
+                                       false, false },
               &program);
         for (const struct syscall_group *group = syscall_groups; group->names; group++) {
             AUTO_FREE char *names = string_copy(group->names);

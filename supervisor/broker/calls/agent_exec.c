@@ -5,9 +5,11 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/broker/calls/exec.h"
+#include "supervisor/broker/resolve/system_fs.h"
 #include "supervisor/process/initial_stack.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/rules/environment.h"
+#include "supervisor/sandbox/plan/loader_copy.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -52,6 +54,8 @@ static void use_script(const struct string_list *argv, struct candidate *candida
 static bool is_trusted(struct call *call, const struct call_file *file)
 {
     const char *folder = call->broker->agent_folder;
+    if (system_fs_holds(&call->broker->fs, &file->at))
+        return false;
     if (folder && !file->at.foreign && path_within(file->at.path.data, folder))
         return true;
     return !file->at.foreign && !exec_could_have_written(call, file);
@@ -110,8 +114,38 @@ static void tell_of_no_agent(struct call *call, const char *path, const char *wh
         notices_announce(call->deps->notices, "agent", text);
 }
 
+/* The kernel takes a script's interpreter, and a usual program's loader, from the system. */
+static bool needs_system(struct call *call, const struct candidate *candidate)
+{
+    const struct plan *plan = call->broker->fs.plan;
+    if (!plan->system)
+        return false;
+    AUTO_FD int program = open(fd_path(candidate->program->at.object).text, O_RDONLY | O_CLOEXEC);
+    return !loader_copy_stands_alone(program, plan->folder);
+}
+
+static void tell_of_system(struct call *call, const struct candidate *candidate)
+{
+    tell_of_no_agent(
+        call, candidate->file->at.path.data,
+        "the system's files could steer it; make the agent's real program the run's command");
+}
+
+/* A launcher there is made of the system's files, and would choose the agent's environment. */
+static bool starts_agent_in_system(struct call *call, const struct candidate *candidate)
+{
+    if (call->broker->fs.plan->agent_file && call->process->is_first &&
+        !process_command_serial(call->process))
+        return !needs_system(call, candidate);
+    if (find_agent(call, candidate))
+        tell_of_system(call, candidate);
+    return false;
+}
+
 static bool starts_agent(struct call *call, const struct candidate *candidate)
 {
+    if (call->broker->fs.plan->system)
+        return starts_agent_in_system(call, candidate);
     const struct agent_setting *agent = find_agent(call, candidate);
     if (!agent)
         return false;
@@ -199,6 +233,10 @@ static bool stays_agent(struct call *call, const struct candidate *candidate,
     else
         stays = is_handed_on(call, candidate, starter, argv);
     command_unref(starter);
+    if (stays && needs_system(call, candidate)) {
+        tell_of_system(call, candidate);
+        return false;
+    }
     return stays && is_trusted(call, candidate->file) && is_trusted(call, candidate->program);
 }
 

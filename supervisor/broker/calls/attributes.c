@@ -23,12 +23,21 @@ struct attribute_change {
     const void *value;
 };
 
+/* For what only root could change, under sudo. Outside the system, the rules decide as if it were
+ * done. */
+static int change_nothing(const char *path, const struct attribute_change *setting)
+{
+    return 0;
+}
+
 static int apply_to(struct call *call, struct call_file *file,
                     const struct attribute_change *setting)
 {
     struct journalled_change change = { .saved.truncates =
                                             setting->op == OP_MODIFY && !setting->numbers[0] };
     file_describe(call, file, KIND_WRITE, setting->op);
+    if (setting->apply == change_nothing && file->request.system)
+        return 0;
     bool owned = file->at.info.st_uid == geteuid() || file->request.system;
     /* Another's file can only be touched, or given an attribute, and only by whoever may write it.
      */
@@ -109,12 +118,6 @@ int serve_chmod(struct call *call)
 static int set_owner(const char *path, const struct attribute_change *setting)
 {
     return chown(path, (uid_t)setting->numbers[0], (gid_t)setting->numbers[1]);
-}
-
-/* For what only root could change, under sudo. The rules decide as if it were done. */
-static int change_nothing(const char *path, const struct attribute_change *setting)
-{
-    return 0;
 }
 
 int serve_chown(struct call *call)

@@ -1,6 +1,7 @@
 #include "supervisor/broker/calls/dispatch.h"
 
 #include "share/base/memory.h"
+#include "supervisor/broker/calls/host_view_calls.h"
 #include "supervisor/broker/calls/outside_call.h"
 #include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/broker/calls/socket_calls.h"
@@ -45,6 +46,7 @@ static const struct call_shape shapes[] = {
     [SYS_lremovexattr] = { serve_removexattr, .path = 1, .value = 2,
                            .fixed_flags = AT_SYMLINK_NOFOLLOW },
     [SYS_fremovexattr] = { serve_removexattr, .dir = 1, .value = 2 },
+    [SYS_readlinkat] = { serve_readlink, .dir = 1, .path = 2, .value = 3 },
     [SYS_execve] = { serve_exec, .path = 1, .value = 2 },
     [SYS_execveat] = { serve_exec, .dir = 1, .path = 2, .value = 3, .flags = 5 },
 
@@ -99,6 +101,7 @@ static const struct call_shape shapes[] = {
     [SYS_mknod] = { serve_mknod, .path = 1, .value = 2 },
     [SYS_symlink] = { serve_symlink, .value = 1, .path = 2 },
     [SYS_unlink] = { serve_unlink, .path = 1 },
+    [SYS_readlink] = { serve_readlink, .path = 1, .value = 2 },
     [SYS_rmdir] = { serve_unlink, .path = 1, .fixed_flags = AT_REMOVEDIR },
     [SYS_rename] = { serve_rename, .path = 1, .new_path = 2 },
     [SYS_link] = { serve_link, .path = 1, .new_path = 2 },

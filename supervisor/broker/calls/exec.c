@@ -11,10 +11,12 @@
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/exec_git.h"
 #include "supervisor/broker/calls/exec_step.h"
+#include "supervisor/broker/calls/hook_call.h"
 #include "supervisor/broker/calls/host_temporary.h"
 #include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/broker/resolve/system_fs.h"
 #include "supervisor/process/procfs.h"
+#include "supervisor/sandbox/plan/host_programs.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -83,7 +85,11 @@ int exec_authorise_read(struct call *call, struct call_file *file)
 {
     file_describe(call, file, KIND_READ, OP_READ);
     /* The run's xdg-open is this binary, wherever that is installed. */
-    if (!file->at.foreign && text_equal(file->at.path.data, call->broker->fs.plan->own_program))
+    const struct plan *plan = call->broker->fs.plan;
+    const char *own = file->at.on_host && plan->own_program
+                          ? host_programs_origin(plan, plan->own_program)
+                          : plan->own_program;
+    if (!file->at.foreign && text_equal(file->at.path.data, own))
         return 0;
     int result = file_authorise(call, file, 0);
     /* The exec's own record says all that there is to say of an ordinary program. */
@@ -277,6 +283,7 @@ static int resolve_program(struct call *call, struct call_file *file)
     int result = file_read_path(call, call->shape->dir, call->shape->path, file);
     file->lookup.follow = flags & AT_SYMLINK_NOFOLLOW ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
     file->lookup.empty_is_dir = flags & AT_EMPTY_PATH;
+    file->lookup.host_view = false; /* the kernel finds the program */
     if (result == 0)
         result = resolve(&file->lookup, &file->at);
     return result < 0 ? result : check_runnable(&file->at);
@@ -327,6 +334,7 @@ int serve_exec(struct call *call)
     }
     advise(call, command);
     pretended_ids_before_exec(call);
+    bool takes_hook = command->is_hook && call->broker->fs.plan->system;
     host_temporary_place(call, &command->argv);
     struct process *process = call->process;
     pthread_mutex_lock(&process->lock);
@@ -334,5 +342,5 @@ int serve_exec(struct call *call)
     process->pending = pending;
     process->needs_check = true;
     pthread_mutex_unlock(&process->lock);
-    return CALL_CONTINUE;
+    return takes_hook ? serve_hook_at_exec(call) : CALL_CONTINUE;
 }

@@ -8,6 +8,7 @@
 #include "supervisor/broker/calls/repository_guard.h"
 #include "supervisor/broker/calls/step_files.h"
 #include "supervisor/broker/calls/system_copy.h"
+#include "supervisor/broker/resolve/host_view.h"
 #include "supervisor/broker/resolve/process_access.h"
 #include "supervisor/broker/resolve/system_fs.h"
 #include "supervisor/broker/stage/own_files.h"
@@ -39,6 +40,7 @@ int file_read_path(struct call *call, unsigned dir, unsigned path, struct call_f
 {
     int result = call_read_text(call, call->args[path - 1], PATH_MAX, &file->given);
     ready_lookup(call, dir, file);
+    file->lookup.host_view = host_view_applies(file->lookup.fs, call->caller, file->lookup.path);
     return result;
 }
 
@@ -154,6 +156,9 @@ static const char *denied_reason(struct call *call, const struct call_file *file
         return "a run changes nothing in /dev";
     if (writing && path_within(at->path.data, fs->plan->folder))
         return "that folder is gatehouse's";
+    if (writing && at->on_host)
+        return "the agent's own tools see the host's file there, so only a command can change the "
+               "system's";
     if (writing &&
         strncasecmp(path_name(at->path.data), STAGED_NAME_PREFIX, strlen(STAGED_NAME_PREFIX)) == 0)
         return "gatehouse keeps such names for itself";

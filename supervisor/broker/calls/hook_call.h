@@ -5,3 +5,7 @@
 
 /* The caller gets /dev/null, whether or not its message was taken. */
 int serve_hook(struct call *call, int flags);
+
+/* In a system the hook's shell is a command's to replace, and a hook's reply can rewrite the
+ * agent's tool call. So the broker takes the shell's streams at its exec, which it lets through. */
+int serve_hook_at_exec(struct call *call);

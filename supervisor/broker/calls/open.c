@@ -9,6 +9,7 @@
 #include "supervisor/broker/calls/file_call.h"
 #include "supervisor/broker/calls/hook_call.h"
 #include "supervisor/broker/calls/host_temporary.h"
+#include "supervisor/broker/calls/host_view_calls.h"
 #include "supervisor/broker/calls/open_fast.h"
 #include "supervisor/broker/calls/stand_in.h"
 #include "supervisor/broker/calls/store_links.h"
@@ -316,6 +317,11 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
     int result = file_read_path(call, call->shape->dir, call->shape->path, &file);
     if (result < 0)
         return result;
+    if (flags & O_PATH) {
+        if ((result = host_view_check_path_only(call, &file, flags)) < 0)
+            return result;
+        flags = (flags & (O_CLOEXEC | O_DIRECTORY | O_NOFOLLOW)) | O_NONBLOCK;
+    }
     bool only_reads = !writes(flags) && !(flags & O_CREAT);
     if (!only_reads && text_equal(file.lookup.path, HOOK_PATH))
         return serve_hook(call, flags);
@@ -334,7 +340,7 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
     if (content)
         return serve_replacement(call, &file.at, content, flags);
     if (only_reads)
-        result = host_temporary_find(call, &file, result);
+        result = host_temporary_find(call, &file, host_view_finish_read(call, &file, result));
     else if (result == 0)
         result = host_temporary_give_way(call, &file.at, exclusive);
     return result < 0 ? result : open_found(call, &file, flags, mode);

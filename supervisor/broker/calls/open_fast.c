@@ -2,6 +2,7 @@
 
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/broker/resolve/host_view.h"
 #include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/broker/serve/install_fd.h"
 #include "supervisor/broker/stage/staging.h"
@@ -127,7 +128,8 @@ bool open_fast(struct call *call, const struct lookup *lookup, int flags, int *r
         return false;
 
     AUTO_BUFFER struct buffer name = { 0 };
-    if (!name_lexically(lookup, &name) || needs_pinning(&broker->fs, name.data))
+    if (!name_lexically(lookup, &name) || needs_pinning(&broker->fs, name.data) ||
+        (lookup->host_view && host_view_serves(&broker->fs, name.data)))
         return false;
     struct request request = { .kind = KIND_READ, .target = name.data };
     AUTO_RULING struct ruling ruling = { 0 };

@@ -6,6 +6,7 @@
 #include "share/base/text.h"
 #include "supervisor/broker/calls/advice.h"
 #include "supervisor/broker/calls/file_call.h"
+#include "supervisor/broker/resolve/host_view.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
@@ -27,6 +28,7 @@ static int find(struct call *call, const struct sockaddr_un *address, socklen_t 
     buffer_add(&file->given, address->sun_path, strnlen(address->sun_path, size - PATH_OFFSET));
     file->lookup = (struct lookup){ &call->broker->fs, call->caller, AT_FDCWD, file->given.data,
                                     .follow = follow };
+    file->lookup.host_view = host_view_applies(file->lookup.fs, call->caller, "");
     return resolve(&file->lookup, &file->at);
 }
 

@@ -15,6 +15,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/broker/resolve/host_view.h"
 #include "supervisor/broker/resolve/process_access.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/sandbox/sandbox.h"
@@ -134,6 +135,8 @@ static int enter_and_name(struct path_walk *walk, int folder)
 
 static int step(const struct path_walk *walk, const char *name, uint64_t flags)
 {
+    if (walk->lookup->host_view)
+        return host_view_step(walk->lookup->fs, walk->at, name, flags);
     return open_limited(walk->at->parent, name, O_PATH | flags,
                         RESOLVE_NO_SYMLINKS | (walk->lookup->limits & RESOLVE_NO_XDEV));
 }
@@ -204,7 +207,7 @@ static int skip_ahead(struct path_walk *walk)
         end = name + length;
         name = next;
     }
-    if (!count || end - start >= PATH_MAX)
+    if (!count || end - start >= PATH_MAX || walk->lookup->host_view)
         return 0;
     *end = '\0';
     int result = enter(walk, step(walk, start, O_DIRECTORY));
@@ -419,5 +422,7 @@ int resolve(const struct lookup *lookup, struct resolved *resolved)
         result = take_name(&walk);
     buffer_release(&walk.rest);
     fd_close(&walk.scope);
+    if (result >= 0)
+        host_view_finish(lookup, resolved);
     return result < 0 ? result : uncover_replaced(lookup->fs, resolved);
 }

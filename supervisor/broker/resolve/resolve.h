@@ -21,6 +21,7 @@ struct lookup {
     bool empty_is_dir; /* AT_EMPTY_PATH */
     bool creating;     /* open with O_CREAT, for which a last slash is EISDIR */
     uint64_t limits;   /* openat2's RESOLVE_ flags */
+    bool host_view;    /* see host_view.h */
 };
 
 struct resolved {
@@ -31,11 +32,13 @@ struct resolved {
     struct stat info;
     char name[NAME_MAX + 2]; /* within parent, with a slash if the caller's path ended in one */
     bool slash;
-    int last_error; /* under FOLLOW_NEVER, of looking up the last name; rename reports it late */
-    bool dots;      /* the path ends in ".", ".." or the root, and names no entry of parent */
-    bool anonymous; /* a pipe, socket or memfd: path is the kernel's label for it */
-    bool foreign;   /* path does not lead to it in the run's view */
-    int held;       /* the open flags of the caller's descriptor that led to it, or -1 */
+    int last_error;    /* under FOLLOW_NEVER, of looking up the last name; rename reports it late */
+    bool dots;         /* the path ends in ".", ".." or the root, and names no entry of parent */
+    bool anonymous;    /* a pipe, socket or memfd: path is the kernel's label for it */
+    bool foreign;      /* path does not lead to it in the run's view */
+    int held;          /* the open flags of the caller's descriptor that led to it, or -1 */
+    bool on_host;      /* path is a system's, but the file is the host's; see host_view.h */
+    bool through_host; /* so the kernel may not end at the same file */
 };
 
 #define RESOLVED_NONE                                                                              \

@@ -101,7 +101,8 @@ void plan_release(struct plan *plan)
         &plan->argv,          &plan->environment,     &plan->visible,
         &plan->private_paths, &plan->private_folders, &plan->readable,
         &plan->writable,      &plan->closed,          &plan->agent_keys,
-        &plan->own_links,     &plan->agents_code,     &plan->others_code
+        &plan->own_links,     &plan->agents_code,     &plan->others_code,
+        &plan->host_sources,  &plan->host_targets
     };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         string_list_release(lists[i]);
@@ -109,6 +110,8 @@ void plan_release(struct plan *plan)
     free(plan->folder);
     free(plan->agent_temporary);
     free(plan->own_program);
+    free(plan->agent_file);
+    free(plan->program);
     free(plan->overlay);
     *plan = (struct plan){ 0 };
 }

@@ -44,6 +44,12 @@ struct plan {
     struct string_list own_links; /* symlinks to that, made in the folder */
     bool has_sudo;                /* one of them; only in a system */
 
+    /* In a system; see host_programs.h. */
+    struct string_list host_sources; /* each is mounted on */
+    struct string_list host_targets; /* this path in the folder */
+    char *agent_file;                /* the agent's program or script in the run, or NULL */
+    char *program;                   /* with that, what is started in place of argv[0] */
+
     struct replacement *replacements;
     size_t replacement_count;
     struct string_list visible;         /* host paths that stay visible in the run's own folders */

@@ -1,0 +1,92 @@
+#include "supervisor/broker/calls/host_view_calls.h"
+
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "supervisor/broker/resolve/host_view.h"
+#include "supervisor/sandbox/sandbox.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/param.h>
+
+/* CALL_CONTINUE where the kernel finds the same file. */
+static int find_on_host(struct call_file *file, enum follow follow, struct resolved *at)
+{
+    if (!file->lookup.host_view || !*file->lookup.path)
+        return CALL_CONTINUE;
+    file->lookup.follow = follow;
+    int result = resolve(&file->lookup, at);
+    if (!at->through_host)
+        return CALL_CONTINUE;
+    return result == 0 && at->object < 0 ? -ENOENT : result;
+}
+
+int serve_readlink(struct call *call)
+{
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
+    int size = (int)call_value(call, 1);
+    if (size <= 0 || !host_view_applies(&call->broker->fs, call->caller, ""))
+        return CALL_CONTINUE;
+    int result = file_read_path(call, call->shape->dir, call->shape->path, &file)
+                     ?: find_on_host(&file, FOLLOW_WITH_SLASH, &file.at);
+    if (result < 0 || !S_ISLNK(file.at.info.st_mode))
+        return result < 0 ? result : -EINVAL;
+    /* The kernel answers these by who asks. */
+    if (file.at.info.st_dev == call->broker->fs.proc_device)
+        return CALL_CONTINUE;
+    char text[PATH_MAX];
+    int length = result_of(readlinkat(file.at.object, "", text, MIN(sizeof text, (size_t)size)));
+    return length < 0 ? length : call_write(call, call_value(call, 0), text, (size_t)length) ?: length;
+}
+
+int host_view_check_path_only(struct call *call, struct call_file *file, int flags)
+{
+    AUTO_RESOLVED struct resolved at = RESOLVED_NONE;
+    return find_on_host(file, flags & O_NOFOLLOW ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS, &at);
+}
+
+static int open_in_system(const struct call *call, const char *path, uint64_t flags)
+{
+    return open_limited(call->broker->fs.sandbox->root, path, O_PATH | flags,
+                        RESOLVE_IN_ROOT | (flags ? RESOLVE_NO_SYMLINKS : 0));
+}
+
+/* A model that has asked for the file would take the host's for the one that its commands see. */
+static void tell_model(struct call *call, const struct call_file *file)
+{
+    const char *path = file->lookup.path;
+    const struct request request = { KIND_READ, OP_READ, .target = path };
+    AUTO_STEP struct run_step *step = process_step(call->process, &request);
+    AUTO_FD int fd = step && *path == '/' ? open_in_system(call, path, 0) : -1;
+    struct stat own;
+    const struct stat *given = &file->at.info;
+    if (fd < 0 || fstat(fd, &own) < 0 ||
+        (file->at.object >= 0 && own.st_size == given->st_size && own.st_mtime == given->st_mtime))
+        return;
+    AUTO_FREE char *line = string_format(
+        "to show your own tools the system's %.200s, which is not the same as the host's; read it "
+        "with a command such as cat",
+        path);
+    steps_note_refusal(call->process->steps, step, line);
+}
+
+/* From a folder of the host's, calls that are not trapped could reach all of the host's mounts. So
+ * the caller gets the system's folder, and the names in that still lead it to the host. */
+static int swap_folder(struct call *call, struct resolved *at)
+{
+    fd_close(&at->object);
+    at->object = open_in_system(call, at->path.data, O_DIRECTORY);
+    return at->object < 0 ? -ENOENT : result_of(fstat(at->object, &at->info));
+}
+
+int host_view_finish_read(struct call *call, struct call_file *file, int resolved)
+{
+    struct resolved *at = &file->at;
+    if (!at->through_host)
+        return resolved;
+    if (resolved == 0 && at->object >= 0 && S_ISDIR(at->info.st_mode))
+        return host_view_serves(&call->broker->fs, at->path.data) ? swap_folder(call, at) : 0;
+    if (process_is_agent(call->process))
+        tell_model(call, file);
+    return resolved;
+}
