@@ -160,6 +160,7 @@ static void take_decision(struct owned_row *owned, int64_t flags)
     request->arriving = flags & ENTRY_ARRIVING;
     request->directory = flags & ENTRY_DIRECTORY;
     request->scratch = flags & ENTRY_SCRATCH;
+    request->system = flags & ENTRY_SYSTEM;
     request->writable = flags & ENTRY_WRITABLE;
     request->tainted = flags & ENTRY_TAINTED;
     row->decision = true;

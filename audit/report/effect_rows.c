@@ -1,5 +1,6 @@
 #include "audit/report/effect_rows.h"
 
+#include "audit/report/package_rows.h"
 #include "audit/report/report.h"
 #include "audit/undo/git_files.h"
 #include "share/base/memory.h"
@@ -46,8 +47,9 @@ bool effect_row_is_routine(const struct effect_reader *reader, const struct audi
         return false;
     if (!report_row_happened(row))
         return true;
+    AUTO_FREE char *package = package_row_name(row);
     if (row->request.kind == KIND_WRITE)
-        return !branch_of(row) &&
+        return !branch_of(row) && !package &&
                (is_git_lock(row->target) ||
                 path_class_is_folded(path_class_of_row(&reader->classifier, row)));
     return row->request.kind != KIND_CONNECT && !row->secret;
@@ -165,6 +167,25 @@ static void add_write_to_path(struct effect_reader *reader, struct effect_entry 
             (struct effect){ other, "added", .from = row->target, .directory = change.directory });
 }
 
+/* An upgrade removes a package and installs it again, and a failed install does the opposite. So a
+ * step has one effect for each package, which says what came of it all. */
+static void add_package(struct effect_reader *reader, struct effect_entry *entry,
+                        const struct audit_row *row)
+{
+    AUTO_FREE char *name = package_row_name(row);
+    struct effect *net =
+        name ? add(reader, entry, EFFECT_PACKAGE, row, (struct effect){ .target = name }) : NULL;
+    if (!net)
+        return;
+    const char *verb = verb_of(&row->request);
+    bool goes = text_equal(verb, "deleted");
+    bool is_first = !net->verb && net->id == row->id;
+    bool was_absent =
+        is_first ? text_equal(verb, "added") : !net->verb || text_equal(net->verb, "installed");
+    net->verb = was_absent ? (goes ? NULL : "installed") : goes ? "removed" : "updated";
+    net->count = net->verb != NULL;
+}
+
 static void add_write(struct effect_reader *reader, struct effect_entry *entry,
                       const struct audit_row *row)
 {
@@ -174,6 +195,7 @@ static void add_write(struct effect_reader *reader, struct effect_entry *entry,
         return;
     if (reader->path)
         return add_write_to_path(reader, entry, row);
+    add_package(reader, entry, row);
     if (class == PATH_GIT && branch_of(row))
         add(reader, entry, EFFECT_BRANCH, row, (struct effect){ .target = branch_of(row) });
     if (!path_class_is_folded(class) && is_git_lock(row->target))

@@ -42,7 +42,7 @@ static void add_targets(struct json_object *object, const char *key,
 static struct json_object *effect_json(enum effect_kind kind, const struct effect *effect)
 {
     static const char *const names[EFFECT_KINDS] = {
-        "secret", "refusal", "approval", "host", "change", "branch", "program", "read",
+        "secret", "refusal", "approval", "host", "change", "branch", "package", "program", "read",
     };
     struct json_object *object = json_object_new_object();
     json_set_text(object, "kind", names[kind]);

@@ -74,14 +74,14 @@ static void add_effect(struct buffer *out, const struct audit_run *run, enum eff
         [EFFECT_SECRET] = "read secret ",  [EFFECT_REFUSAL] = "refused ",
         [EFFECT_APPROVAL] = "approved ",   [EFFECT_HOST] = "",
         [EFFECT_BRANCH] = "moved branch ", [EFFECT_PROGRAM] = "ran ",
-        [EFFECT_READ] = "read ",
+        [EFFECT_READ] = "read ",           [EFFECT_PACKAGE] = "",
     };
     if (kind == EFFECT_CHANGE)
         return add_change(out, run, effect, brief);
     bool is_ruling = kind == EFFECT_REFUSAL || kind == EFFECT_APPROVAL;
     bool masked = kind == EFFECT_SECRET && text_equal(effect->verb, "masked");
     buffer_add_text(out, masked ? "read " : starts[kind]);
-    if (is_ruling)
+    if (is_ruling || kind == EFFECT_PACKAGE)
         buffer_add_format(out, "%s ", effect->verb);
     add_target(out, run, effect->target);
     if (brief && out->length > MAX_BRIEF_BYTES) {
@@ -96,7 +96,7 @@ static void add_effect(struct buffer *out, const struct audit_run *run, enum eff
         return;
     if (effect->bytes_in)
         buffer_add_format(out, ", received %s", size_label(effect->bytes_in).text);
-    if (effect->count > 1 && kind != EFFECT_READ && kind != EFFECT_BRANCH)
+    if (effect->count > 1 && kind != EFFECT_READ && kind != EFFECT_BRANCH && kind != EFFECT_PACKAGE)
         buffer_add_format(out, " x%" PRId64, effect->count);
     if (kind == EFFECT_PROGRAM)
         buffer_add_format(out, "%s: %s", effect->count > 1 ? ", first" : "", effect->command);
@@ -240,6 +240,21 @@ static void emit_changes(const struct part_printer *printer)
     emit(printer, EFFECT_CHANGE, &text);
 }
 
+static void emit_packages(const struct part_printer *printer)
+{
+    static const char *const verbs[] = { "installed", "updated", "removed" };
+    for (const char *const *verb = verbs; verb < verbs + COUNT_OF(verbs); verb++) {
+        struct buffer text = { 0 };
+        size_t count = 0;
+        EFFECTS_EACH (package, printer->effects, EFFECT_PACKAGE)
+            if (text_equal(package->verb, *verb) && ++count <= MAX_NAMED)
+                buffer_add_format(&text, "%s %.60s", count > 1 ? "," : *verb, package->target);
+        if (count > MAX_NAMED)
+            buffer_add_format(&text, " and %zu more", count - MAX_NAMED);
+        emit(printer, EFFECT_PACKAGE, &text);
+    }
+}
+
 static bool is_name_byte(char byte)
 {
     return isalnum((unsigned char)byte) || byte == '_' || byte == '-' || byte == '.';
@@ -298,6 +313,8 @@ void effects_print_parts(const struct audit_run *run, const struct step_effects 
                 group_add(&group, effect);
         if (kind == EFFECT_CHANGE)
             emit_changes(&printer);
+        else if (kind == EFFECT_PACKAGE)
+            emit_packages(&printer);
         else if (kind == EFFECT_PROGRAM)
             emit_programs(&printer);
         else if (kind == EFFECT_READ)

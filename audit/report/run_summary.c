@@ -207,8 +207,10 @@ static void find_notes(struct run_summary *summary, const struct tally *notes)
             i++;
         AUTO_FREE char *target = json_get_text(note, "target");
         bool is_rule = text_equal(json_get_name(note, "kind"), "rule");
-        AUTO_FREE char *text =
-            string_format("%s%s: %s", is_rule ? "rule " : "", op ?: "", target ?: "");
+        bool names_itself = text_equal(op, "system") && text_starts(target ?: "", "system ");
+        AUTO_FREE char *text = names_itself ? string_copy(target)
+                                            : string_format("%s%s: %s", is_rule ? "rule " : "",
+                                                            op ?: "", target ?: "");
         if (i == COUNT_OF(routine))
             add_finding(summary, EFFECT_KINDS, 0, text_safe(text));
     }

@@ -17,6 +17,7 @@ enum effect_kind {
     EFFECT_HOST,     /* HOST:PORT or a socket */
     EFFECT_CHANGE,   /* a path; "added", "modified", "deleted" or "renamed" */
     EFFECT_BRANCH,   /* the name of one that was made or moved */
+    EFFECT_PACKAGE,  /* the name of one in the run's system; "installed", "updated" or "removed" */
     EFFECT_PROGRAM,  /* the name of one that was started */
     EFFECT_READ,     /* a file in the project */
     EFFECT_KINDS,

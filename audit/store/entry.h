@@ -8,7 +8,7 @@
 #include "share/base/json.h"
 
 /* An entry's flags, stored in the column `facts`. With a bit for each property, a filter is a
- * few masks. The bits are a stored format, and so is the order of the enums in request.h. Bits 55
+ * few masks. The bits are a stored format, and so is the order of the enums in request.h. Bits 56
  * to 60 are free. */
 #define ENTRY_KIND(kind) (INT64_C(1) << (kind))
 #define ENTRY_DECISION INT64_C(0xff)
@@ -35,6 +35,7 @@
 #define ENTRY_TURN_END (INT64_C(1) << 52)
 #define ENTRY_STEP (INT64_C(1) << 53)
 #define ENTRY_STEP_END (INT64_C(1) << 54)
+#define ENTRY_SYSTEM (INT64_C(1) << 55)
 #define ENTRY_REPEAT (INT64_C(1) << 61)       /* only in a batch; see batch.h */
 #define ENTRY_FROM_OUTSIDE (INT64_C(1) << 62) /* a note that no supervisor wrote */
 

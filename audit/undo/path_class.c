@@ -48,6 +48,7 @@ static const struct {
     [PATH_PACKAGES] = { "packages", "in packages" },
     [PATH_BUILD] = { "build", "in build output" },
     [PATH_CACHE] = { "cache", "in caches" },
+    [PATH_SYSTEM] = { "system", "in the system" },
     [PATH_TEMPORARY] = { "temporary", "temporary" },
     [PATH_AGENT_STATE] = { "agent_state", "in the agent's own state" },
 };
@@ -154,6 +155,8 @@ enum path_class path_class_of_row(const struct path_classifier *classifier,
     const struct audit_run *run = classifier->run;
     const char *path = row->target;
     bool inside = path_within(path, run->workspace);
+    if (row->request.system)
+        return PATH_SYSTEM;
     if (is_agent_state(run, row))
         return PATH_AGENT_STATE;
     if (!inside && (path_within(path, "/dev") || path_within(path, "/proc")))

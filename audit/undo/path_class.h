@@ -16,6 +16,7 @@ enum path_class {
     PATH_PACKAGES,
     PATH_BUILD, /* a folder such as dist/, if the workspace's .gitignore names it */
     PATH_CACHE,
+    PATH_SYSTEM, /* in the run's own system */
     PATH_TEMPORARY,
     PATH_AGENT_STATE,
     PATH_CLASSES,
@@ -29,7 +30,7 @@ struct path_classifier {
 /* Reads the workspace's .gitignore as it is now. */
 struct path_classifier path_classifier_of(const struct audit_run *run);
 
-/* By the absolute path alone, which never gives PATH_TEMPORARY or PATH_AGENT_STATE. */
+/* By the absolute path alone, which never gives PATH_SYSTEM or a later class. */
 enum path_class path_class_of(const struct path_classifier *classifier, const char *path);
 
 /* With what the journal or the history knows. by, the last change at path, may be NULL. */
@@ -43,7 +44,7 @@ static inline bool path_class_is_folded(enum path_class class)
     return class > PATH_OTHER;
 }
 
-/* For JSON: project, other, git, packages, build, cache, temporary or agent_state. */
+/* For JSON: project, other, git, packages, build, cache, system, temporary or agent_state. */
 const char *path_class_name(enum path_class class);
 
 /* To follow a count: "within .git", "in packages"... */

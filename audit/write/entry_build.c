@@ -36,7 +36,7 @@ static int64_t event_flags(const struct audit_event *event)
            (event->sensitive ? ENTRY_SENSITIVE : 0) | (event->secret ? ENTRY_SECRET : 0) |
            (request->directory ? ENTRY_DIRECTORY : 0) | (request->scratch ? ENTRY_SCRATCH : 0) |
            (request->arriving ? ENTRY_ARRIVING : 0) | (request->writable ? ENTRY_WRITABLE : 0) |
-           (request->tainted ? ENTRY_TAINTED : 0);
+           (request->tainted ? ENTRY_TAINTED : 0) | (request->system ? ENTRY_SYSTEM : 0);
 }
 
 static void add_recorded_words(const struct string_list *secrets, const struct string_list *argv,

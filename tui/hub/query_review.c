@@ -7,6 +7,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "tui/client/control_client.h"
+#include "tui/client/system_changes.h"
 #include "tui/hub/hub_query.h"
 
 #include <fcntl.h>
@@ -56,6 +57,27 @@ static void add_remarks(const struct hub_query *query, const struct diff *diff)
     json_set_strings(query->reply, "remarks", &remarks);
 }
 
+/* The run's system is listed like a file, whose patch is the description of its changes. */
+static void add_system(const struct audit_run *run, bool all, struct json_object *files)
+{
+    AUTO_RUN_LAYER struct run_layer layer = { 0 };
+    AUTO_BUFFER struct buffer text = { 0 };
+    struct error ignored;
+    if (system_changes_find(run, &layer, &ignored) <= 0)
+        return;
+    AUTO_FREE char *name = string_format("(system %s)", layer.system.reference);
+    system_changes_add_full(&layer, (struct system_changes_options){ .all = all }, &text);
+    if (text.length > MAX_PATCH) {
+        buffer_resize(&text, MAX_PATCH);
+        buffer_add_text(&text, "\n[and more]\n");
+    }
+    struct json_object *object = json_object_new_object();
+    json_set_text(object, "name", name);
+    json_set_text(object, "change", "modified");
+    json_set_text(object, "patch", text.data);
+    json_object_array_add(files, object);
+}
+
 /* Of a `run` or one `step`: every file, or the `paths`. With `all`, packages and the like too. */
 int query_diff(const struct hub_query *query, struct error *error)
 {
@@ -73,6 +95,8 @@ int query_diff(const struct hub_query *query, struct error *error)
         return result;
     result = diff_make(query->audit, run, &options, &diff, error);
     struct json_object *files = hub_query_add_array(query, "files");
+    if (!options.step && !paths.count)
+        add_system(run, options.all, files);
     for (size_t i = 0; i < MIN(diff.count, MAX_FILES); i++)
         json_object_array_add(files, describe_file(run, &diff, &diff.files[i]));
     add_remarks(query, &diff);

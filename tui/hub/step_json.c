@@ -24,7 +24,8 @@ void step_json_add_part(enum effect_kind kind, const char *text, void *array)
     static const char *const names[EFFECT_KINDS + 1] = {
         [EFFECT_SECRET] = "secret",   [EFFECT_REFUSAL] = "refusal", [EFFECT_APPROVAL] = "approval",
         [EFFECT_HOST] = "host",       [EFFECT_CHANGE] = "change",   [EFFECT_BRANCH] = "branch",
-        [EFFECT_PROGRAM] = "program", [EFFECT_READ] = "read",       [EFFECT_KINDS] = "counts",
+        [EFFECT_PACKAGE] = "package", [EFFECT_PROGRAM] = "program", [EFFECT_READ] = "read",
+        [EFFECT_KINDS] = "counts",
     };
     struct json_object *part = json_object_new_object();
     json_set_text(part, "kind", names[kind]);

@@ -1,6 +1,7 @@
 #include "audit/undo/diff.h"
 #include "tui/cli/options/history_options.h"
 #include "tui/cli/print/print.h"
+#include "tui/client/system_changes.h"
 
 #include <string.h>
 
@@ -22,6 +23,26 @@ static void print_colored(const char *patch)
         printf("%s%.*s\033[m\n", color_of(line, in_hunk), length, line);
         line += length + 1;
     }
+}
+
+/* The system's changes are known only for the whole run. */
+static void print_system(const struct audit_run *run, const struct diff_options *options, bool all)
+{
+    AUTO_RUN_LAYER struct run_layer layer = { 0 };
+    AUTO_BUFFER struct buffer text = { 0 };
+    struct error error;
+    bool is_whole = !options->step && (!options->since || strcasecmp(options->since, "start") == 0);
+    int found = system_changes_find(run, &layer, &error);
+    if (found < 0)
+        error_print(&error);
+    if (found > 0 && is_whole)
+        system_changes_add_full(
+            &layer, (struct system_changes_options){ options->paths, all, options->json }, &text);
+    else if (found > 0 && !layer.only_caches && !options->json)
+        buffer_add_format(&text, "Left out: the run's system, which `gatehouse diff %lld` shows.\n",
+                          (long long)run->id);
+    if (text.length)
+        printf("%s%s", text.data, options->json || !is_whole ? "" : "\nOutside the system:\n");
 }
 
 static int run(const struct arguments *arguments, struct error *error)
@@ -48,6 +69,7 @@ static int run(const struct arguments *arguments, struct error *error)
         .json = arguments_flag(arguments, "json"),
         .raw = !terminal,
     };
+    print_system(operands.run, &options, arguments_flag(arguments, "all"));
     if ((result = diff_make(operands.audit, operands.run, &options, &diff, error)) < 0)
         return result;
     printf("%s%s", buffer_text(&diff.summary), diff.patch.length ? "\n" : "");
@@ -73,14 +95,15 @@ const struct subcommand cmd_diff = {
     .details = "A summary comes first, then a unified diff against the files as they are now.\n"
                "In a pipe or a file, the diff applies with `git apply` or `patch -p1`.\n"
                "git's own files, packages, build output, caches and the agent's own state are\n"
-               "only counted, unless they are named.",
+               "only counted, unless they are named. Changes to the run's system are shown as\n"
+               "packages and counts.",
     .group = GROUP_UNDO,
     .options =
         (const struct option_spec[]){
             { "since", "POINT", "compare with this point, as `undo --to` takes it", 0 },
             { "step", "N", "only what this step of `timeline` changed", 0 },
             { "summary", NULL, "leave the unified diff out", 0 },
-            { "all", NULL, "also show packages, build output and caches", 0 },
+            { "all", NULL, "also show packages, build output, caches and the system's paths", 0 },
             { "git", NULL, "also show what lies within .git", 0 },
             { "credentials", NULL, "show credentials, and not REDACTED", 0 },
             { "json", NULL, "the summary as one JSON object a line", 0 },

@@ -1,7 +1,9 @@
 #include "audit/query/parse_time.h"
+#include "audit/store/audit_run.h"
 #include "audit/store/run_output.h"
 #include "audit/write/prune.h"
 #include "supervisor/known/known_folder.h"
+#include "supervisor/system/system_upkeep.h"
 #include "tui/cli/options/subcommand.h"
 #include "tui/cli/print/print.h"
 
@@ -26,6 +28,19 @@ static void print_text(const struct audit_prune *prune)
     if (prune->bytes_after < prune->bytes_before)
         printf(", down from %s", size_label(prune->bytes_before).text);
     puts(".");
+}
+
+/* A history that cannot be read is no reason to forget a run. */
+static bool is_in_history(int64_t id, int64_t started_ms, void *audit)
+{
+    struct error ignored;
+    struct audit_run *run;
+    struct label number;
+    snprintf(number.text, sizeof number.text, "%" PRId64, id);
+    int result = audit_run_find(audit, number.text, &run, &ignored);
+    bool is_there = result < 0 ? result != -ENOENT : run->id == id && run->started_ms == started_ms;
+    audit_run_free(run);
+    return is_there;
 }
 
 static int run(const struct arguments *arguments, struct error *error)
@@ -59,6 +74,7 @@ static int run(const struct arguments *arguments, struct error *error)
     if (!prune.dry_run) {
         known_folder_prune();
         run_output_prune(audit);
+        system_prune(is_in_history, audit);
     }
     if (arguments_flag(arguments, "json"))
         print_json(&prune);
@@ -74,7 +90,7 @@ const struct subcommand cmd_prune = {
     .summary = "Remove old runs from the history",
     .details = "Whole runs go, oldest first, with their output. Live runs and saved rules stay,\n"
                "and what remains still verifies. The known versions of projects that no longer\n"
-               "exist go too.",
+               "exist go too. Systems keep their content, and free what only `undo` needed.",
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){

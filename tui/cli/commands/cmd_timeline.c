@@ -2,6 +2,7 @@
 #include "tui/cli/options/history_options.h"
 #include "tui/cli/print/timeline_text.h"
 #include "tui/client/last_run.h"
+#include "tui/client/system_changes.h"
 
 static void print_json(const struct audit_run *run, struct effects *effects)
 {
@@ -23,6 +24,20 @@ static size_t print_prompts(const struct timeline_style *style, const struct aud
         timeline_text_prompt(style, &prompts->items[done]);
     }
     return done;
+}
+
+static void print_system(const struct audit_run *run)
+{
+    AUTO_RUN_LAYER struct run_layer layer = { 0 };
+    AUTO_BUFFER struct buffer text = { 0 };
+    struct error error;
+    int found = system_changes_find(run, &layer, &error);
+    if (found < 0)
+        error_print(&error);
+    if (found <= 0)
+        return;
+    system_changes_add_brief(&layer, &text);
+    printf("\n%s", text.data);
 }
 
 static void print_all(const struct timeline_style *style, struct effects *effects)
@@ -48,6 +63,7 @@ static void print_all(const struct timeline_style *style, struct effects *effect
         puts("\nRoutine, outside any step");
         timeline_text_effects(style, effects_housekeeping(effects));
     }
+    print_system(style->run);
     if (any_claim)
         puts("\n\"saw\" is what the kernel saw. The rest is what the agent reported.");
 }

@@ -5,6 +5,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
+#include "tui/cli/commands/undo_system.h"
 #include "tui/cli/options/history_options.h"
 #include "tui/client/control_client.h"
 
@@ -42,6 +43,7 @@ struct undo_printer {
     const struct undo *undo;
     const struct undo_options *options;
     bool json;
+    const struct system_undo *system;
 };
 
 static bool is_conflict(const struct step *step)
@@ -165,16 +167,20 @@ static void print_total(const struct undo_printer *printer)
     if (done)
         printf("%zu path%s %s back to %s.\n", done, done == 1 ? "" : "s",
                printer->options->dry_run ? "would go" : "went", label);
-    else if (!left && !undo->reading.full_ms && printer->options->step)
+    bool is_empty =
+        !done && !left && !undo->reading.full_ms && !system_undo_has_work(printer->system);
+    if (is_empty && printer->options->step)
         printf(NOTHING_TO_UNDO " in step %" PRId64 ".\n", printer->options->step);
-    else if (!left && !undo->reading.full_ms)
+    else if (is_empty)
         printf(NOTHING_TO_UNDO " since %s.\n", label);
+    if (!printer->options->dry_run && system_undo_print_way_back(printer->system, undo))
+        return;
     if (undo->before)
         printf("To take this back: gatehouse undo %" PRId64 " --to %d\n", printer->run->id,
                undo->before);
 }
 
-static void print_undo(const struct undo_printer *printer)
+static void print_steps(const struct undo_printer *printer)
 {
     const struct undo *undo = printer->undo;
     AUTO_FREE char *shown = path_abbreviate(printer->run->workspace, printer->run->home);
@@ -185,6 +191,11 @@ static void print_undo(const struct undo_printer *printer)
     for (size_t i = 0; i < undo->git.count; i++)
         if (is_reported(printer, &undo->git.changes[i].step))
             print_git_change(printer, &undo->git.changes[i]);
+}
+
+static void print_end(const struct undo_printer *printer)
+{
+    const struct undo *undo = printer->undo;
     if (!printer->json && !undo->refused)
         print_total(printer);
     fflush(stdout);
@@ -266,14 +277,21 @@ static int run(const struct arguments *arguments, struct error *error)
                              " is running but cannot be reached to pause it; try again, "
                              "with the XDG_RUNTIME_DIR that it has",
                              operands.run->id);
-    if ((result = undo_run(operands.audit, operands.run, &options, &undo, error)) < 0)
+    AUTO_SYSTEM_UNDO struct system_undo system = { 0 };
+    if ((result = system_undo_plan(operands.audit, operands.run, &options, &system, error)) < 0 ||
+        (system.has_files &&
+         (result = undo_run(operands.audit, operands.run, &options, &undo, error)) < 0))
         return result;
     fd_close(&socket);
-    print_undo(
-        &(struct undo_printer){ operands.run, &undo, &options, arguments_flag(arguments, "json") });
+    struct undo_printer printer = { operands.run, &undo, &options,
+                                    arguments_flag(arguments, "json"), &system };
+    print_steps(&printer);
+    if (!undo.refused)
+        result = system_undo_apply(&system, operands.audit, &options, printer.json, error);
+    print_end(&printer);
     if (undo.before && !undo.refused)
         note_undo(&operands, &undo, undo_count(&undo, OUTCOME_RESTORED));
-    return conclude(&undo, &options, error);
+    return result ?: conclude(&undo, &options, error);
 }
 
 const struct subcommand cmd_undo = {
@@ -287,7 +305,9 @@ const struct subcommand cmd_undo = {
                "same file; one to the same lines is a conflict.\n\n"
                "If somebody else has changed one of the files or branches, nothing is changed and\n"
                "the exit status is 1. The agent's own state is left out unless it is named.\n"
-               "A live run is paused meanwhile. `--to before-undo` takes the last undo back.",
+               "A live run is paused meanwhile. `--to before-undo` takes the last undo back.\n\n"
+               "A run's changes to its system go back as a whole, once it has ended. --step, --to\n"
+               "and paths leave them. A later run that builds on them is a conflict.",
     .group = GROUP_UNDO,
     .options =
         (const struct option_spec[]){

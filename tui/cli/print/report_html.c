@@ -79,10 +79,10 @@ static void put_path(const struct html_page *page, const char *before, const cha
 
 static const char *class_of(enum effect_kind kind)
 {
-    return kind == EFFECT_SECRET || kind == EFFECT_REFUSAL  ? "bad"
-           : kind == EFFECT_APPROVAL || kind == EFFECT_HOST ? "warn"
-           : kind == EFFECT_CHANGE || kind == EFFECT_BRANCH ? "good"
-                                                            : "dim";
+    return kind == EFFECT_SECRET || kind == EFFECT_REFUSAL                            ? "bad"
+           : kind == EFFECT_APPROVAL || kind == EFFECT_HOST                           ? "warn"
+           : kind == EFFECT_CHANGE || kind == EFFECT_BRANCH || kind == EFFECT_PACKAGE ? "good"
+                                                                                      : "dim";
 }
 
 static void put_part(enum effect_kind kind, const char *text, void *page)

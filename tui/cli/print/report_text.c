@@ -143,7 +143,7 @@ static void add_work(enum effect_kind kind, const char *text, void *data)
     struct work_line *line = data;
     size_t room = line->section->style->markdown ? 0 : print_room(strlen("  ; "));
     if (kind != EFFECT_HOST && kind != EFFECT_CHANGE && kind != EFFECT_BRANCH &&
-        kind != EFFECT_KINDS)
+        kind != EFFECT_PACKAGE && kind != EFFECT_KINDS)
         return;
     if (line->text.length + strlen(text) > room)
         end_work_line(line);

@@ -81,10 +81,10 @@ static const char *color_of(enum effect_kind kind)
 {
     if (!print_has_color())
         return "";
-    return kind == EFFECT_SECRET || kind == EFFECT_REFUSAL  ? "\033[1;31m"
-           : kind == EFFECT_APPROVAL || kind == EFFECT_HOST ? "\033[33m"
-           : kind == EFFECT_CHANGE || kind == EFFECT_BRANCH ? "\033[32m"
-                                                            : "";
+    return kind == EFFECT_SECRET || kind == EFFECT_REFUSAL                            ? "\033[1;31m"
+           : kind == EFFECT_APPROVAL || kind == EFFECT_HOST                           ? "\033[33m"
+           : kind == EFFECT_CHANGE || kind == EFFECT_BRANCH || kind == EFFECT_PACKAGE ? "\033[32m"
+                                                                                      : "";
 }
 
 static void put_part(const struct timeline_style *style, enum effect_kind kind, const char *text)

@@ -13,8 +13,9 @@ enum draw_style run_timeline_part_style(const char *kind)
         const char *kind;
         enum draw_style style;
     } styles[] = {
-        { "secret", STYLE_ALARM }, { "refusal", STYLE_BAD },  { "approval", STYLE_WARN },
-        { "host", STYLE_NET },     { "change", STYLE_WRITE }, { "branch", STYLE_WRITE }
+        { "secret", STYLE_ALARM },  { "refusal", STYLE_BAD },  { "approval", STYLE_WARN },
+        { "host", STYLE_NET },      { "change", STYLE_WRITE }, { "branch", STYLE_WRITE },
+        { "package", STYLE_WRITE },
     };
     for (size_t i = 0; i < COUNT_OF(styles); i++)
         if (text_equal(styles[i].kind, kind))

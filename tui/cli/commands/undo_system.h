@@ -1,0 +1,29 @@
+/* undo_system.h - the part of `undo` that concerns the run's system. Those changes go back only as
+ * a whole, so a step, a point or a path leaves them, and the output says so. */
+#pragma once
+
+#include "audit/undo/undo.h"
+#include "tui/client/system_changes.h"
+
+struct system_undo {
+    struct run_layer layer;
+    enum { SYSTEM_UNTOUCHED, SYSTEM_STAYS, SYSTEM_CONFLICT, SYSTEM_UNDO, SYSTEM_REDO } action;
+    struct error reason; /* why the changes stay */
+    bool has_files;      /* false if the journal has no part in this undo */
+};
+
+#define AUTO_SYSTEM_UNDO AUTO(system_undo_release)
+
+/* Fills a zeroed plan. It fails on a conflict, unless the options say to go on. */
+int system_undo_plan(struct audit *audit, const struct audit_run *run,
+                     const struct undo_options *options, struct system_undo *plan,
+                     struct error *error);
+bool system_undo_has_work(const struct system_undo *plan);
+
+/* Carries it out, unless it is a dry run, and prints what became of the system. */
+int system_undo_apply(struct system_undo *plan, struct audit *audit,
+                      const struct undo_options *options, bool json, struct error *error);
+
+/* Prints how to take the undo back, and returns true, unless the journal's checkpoint does that. */
+bool system_undo_print_way_back(const struct system_undo *plan, const struct undo *undo);
+void system_undo_release(struct system_undo *plan);
