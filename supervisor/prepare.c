@@ -20,6 +20,7 @@
 #include "supervisor/sandbox/plan/host_programs.h"
 #include "supervisor/sandbox/plan/mount_plan.h"
 #include "supervisor/sandbox/plan/system_layers.h"
+#include "supervisor/sandbox/plan/system_packages.h"
 #include "supervisor/sandbox/plan/system_plan.h"
 
 #include <inttypes.h>
@@ -123,7 +124,7 @@ static int plan_system(const struct run_options *options, struct prepared *prepa
         ?: system_begin_run(&system, true, &prepared->system_run, error)
         ?: system_plan_build(prepared->policy, project, &system, &prepared->system_run, plan, error)
         ?: host_programs_plan(prepared->policy, prepared->agent, plan, error)
-        ?: system_layers_write(plan, project->home, error);
+        ?: system_packages_plan(&system, &prepared->system_run, plan, &prepared->host_change, error) ?: system_layers_write(plan, project->home, error);
 }
 
 static int make_plan(const struct run_options *options, const struct notices *notices,
@@ -259,6 +260,7 @@ void prepared_announce(const struct prepared *prepared, struct audit_writer *wri
         { "isolation", prepared->fallback },
         { "reads", prepared->plan.walled ? walled : NULL },
         { "env", prepared->dropped },
+        { "system", prepared->host_change },
     };
     for (size_t i = 0; i < COUNT_OF(notices); i++) {
         if (!notices[i].text)

@@ -20,6 +20,7 @@ struct prepared {
     struct sandbox sandbox;
     struct system_run system_run; /* zeroed unless plan.system is set */
     char *fallback;               /* why `auto` fell back to flat isolation, or NULL */
+    char *host_change;            /* a line about the host's packages under the system, or NULL */
     char *dropped;                /* a line about variables that the project may miss, or NULL */
 };
 

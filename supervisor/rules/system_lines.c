@@ -3,18 +3,30 @@
 #include "share/base/memory.h"
 #include "supervisor/system/system_store.h"
 
+#include <string.h>
+
 /* What package managers and packages' scripts keep of the host's packages, beyond the databases
  * that every run may read. None of it is a log, or holds passwords or a service's data. */
-static const char *const package_records[] = {
-    "allow read /var/cache/debconf/{config,templates}.dat*",
-    "allow read /var/cache/{cracklib,dictionaries-common,dnf,libdnf5,pacman,apk,swcatalog}",
-    "allow read /var/lib/{ucf,pam,shells.state,alternatives,dnf,locales,python,swcatalog}",
-    "allow read /var/lib/systemd/{catalog,deb-systemd-*}",
-    "allow read /var/lib/{sgml-base,xml-core,tex-common,texmf,emacsen-common,ghostscript,vim}",
-    "allow read /var/lib/{dictionaries-common,aspell,ispell,man-db,xkb,ghc,gems,php/modules}",
-    "allow read /var/lib/{ca-certificates-java,apache2,update-notifier,command-not-found}",
-    "allow read /var/lib/ubuntu-advantage/apt-esm",
-};
+static const char package_records[] =
+    "cache/debconf/config.dat* cache/debconf/templates.dat* cache/apk cache/cracklib "
+    "cache/dictionaries-common cache/dnf cache/libdnf5 cache/pacman cache/swcatalog "
+    "lib/alternatives lib/apache2 lib/aspell lib/ca-certificates-java lib/command-not-found "
+    "lib/dictionaries-common lib/dnf lib/emacsen-common lib/gems lib/ghc lib/ghostscript "
+    "lib/ispell lib/locales lib/man-db lib/pam lib/php/modules lib/python lib/sgml-base "
+    "lib/shells.state lib/swcatalog lib/systemd/catalog lib/systemd/deb-systemd-* "
+    "lib/tex-common lib/texmf lib/ubuntu-advantage/apt-esm lib/ucf lib/update-notifier lib/vim "
+    "lib/xkb lib/xml-core";
+
+static void allow_package_records(struct lines *lines)
+{
+    AUTO_FREE char *names = string_copy(package_records);
+    for (char *rest = names, *name; (name = strsep(&rest, " "));) {
+        AUTO_FREE char *text = string_format("allow read /var/%s", name);
+        lines_add(lines,
+                  &(struct line){
+                      .text = text, .origin = "systems", .layer = LAYER_BASE, .shipped = true });
+    }
+}
 
 int system_lines_add(struct policy_reading *reading, const char *reference, const char *project)
 {
@@ -25,11 +37,7 @@ int system_lines_add(struct policy_reading *reading, const char *reference, cons
         result = policy_files_add_line(reading, &(struct line){ .text = own->items[i],
                                                                 .origin = SYSTEM_ORIGIN,
                                                                 .layer = LAYER_PROFILE });
-    bool over_host = result == 0 && system.state.base == SYSTEM_BASE_HOST;
-    for (size_t i = 0; over_host && i < COUNT_OF(package_records); i++)
-        lines_add(reading->lines, &(struct line){ .text = package_records[i],
-                                                  .origin = "systems",
-                                                  .layer = LAYER_BASE,
-                                                  .shipped = true });
+    if (result == 0 && system.state.base == SYSTEM_BASE_HOST)
+        allow_package_records(reading->lines);
     return result;
 }

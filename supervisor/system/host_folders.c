@@ -224,7 +224,7 @@ static int update_tree(int tree, bool thorough)
 
 /* Other runs may have the layer mounted meanwhile. To them a change of it is like one of the host's
  * own folders: they may see it late, or not at all. */
-int host_folders_update(bool thorough, struct error *error)
+int host_folders_update(struct error *error)
 {
     AUTO_FREE char *path = host_folders_path();
     AUTO_FREE char *stamp_path = own_path(STAMP);
@@ -235,9 +235,11 @@ int host_folders_update(bool thorough, struct error *error)
     AUTO_FREE char *stamp = make_stamp();
     AUTO_BUFFER struct buffer former = { 0 };
     io_read_file(AT_FDCWD, stamp_path, MAX_STAMP, &former);
-    thorough |= !text_equal(stamp, buffer_text(&former));
+    bool thorough = !text_equal(stamp, buffer_text(&former));
     if (thorough)
         unlink(stamp_path);
+    if (thorough && isatty(STDERR_FILENO))
+        notice_print("looking through the host's folders, which takes a few seconds");
     result = update_tree(tree, thorough);
     if (result == 0 && thorough)
         result = io_write_file(AT_FDCWD, stamp_path, stamp, strlen(stamp), S_IRUSR | S_IWUSR);

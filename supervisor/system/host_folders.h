@@ -8,17 +8,15 @@
 
 #include "share/base/error.h"
 
-#include <stdbool.h>
-
 /* The top-level folders that a system lays over the host's, ending with NULL. */
 extern const char *const host_folders_trees[];
 
 /* The layer's tree, which mirrors absolute paths. The caller frees it. */
 char *host_folders_path(void);
 
-/* Brings the layer up to date. That takes seconds the first time, with `thorough`, and after the
+/* Brings the layer up to date. That takes seconds the first time, and after the
  * host's packages have changed. Otherwise it looks only where software is installed by hand. */
-int host_folders_update(bool thorough, struct error *error);
+int host_folders_update(struct error *error);
 
-/* Makes the next update thorough. */
+/* Makes the next update look everywhere. */
 void host_folders_mark_stale(void);

@@ -9,6 +9,7 @@
 #include "supervisor/rules/rulebook.h"
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/plan/plan.h"
+#include "tui/doctor/system_check.h"
 #include "tui/doctor/temp_home.h"
 
 #include <fcntl.h>
@@ -296,6 +297,20 @@ static struct audit *check_state(struct check_results *results)
     return audit;
 }
 
+static void check_systems(struct check_results *results, enum isolation isolation)
+{
+    struct error error;
+    if (isolation == ISOLATION_FLAT)
+        add_result(results, "systems", HEALTH_LIMITED, "--system does not work without namespaces",
+                   NULL);
+    else if (system_check_try(&error) < 0)
+        add_result(results, "systems", HEALTH_LIMITED, error.message,
+                   "--system needs overlayfs, and XDG_STATE_HOME on a local file system with\n"
+                   "extended attributes, such as ext4, XFS or Btrfs.");
+    else
+        add_result(results, "systems", HEALTH_OK, "a trial system took changes", NULL);
+}
+
 static void check_sockets(struct check_results *results)
 {
     AUTO_FREE char *path = NULL;
@@ -399,6 +414,8 @@ int checks_run(struct check_results *results, struct error *error)
         return result;
     struct audit *audit = check_state(results);
     check_sockets(results);
+    if (audit && kernel_will_do)
+        check_systems(results, isolation);
     if (audit)
         check_rules(results, audit, folder);
     audit_release(&audit);

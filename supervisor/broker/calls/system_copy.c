@@ -6,6 +6,7 @@
 #include "supervisor/broker/resolve/system_fs.h"
 #include "supervisor/broker/stage/staged_copy.h"
 #include "supervisor/system/host_folders.h"
+#include "supervisor/system/host_packages.h"
 
 #include <fcntl.h>
 #include <sys/sendfile.h>
@@ -94,9 +95,15 @@ static int take_name(struct call *call, const struct resolved *at, const char *n
     return result;
 }
 
+/* No run can make or change a file of this name. The caller frees it. */
+static char *temporary_name(void)
+{
+    return string_format(STAGED_NAME_PREFIX "copy-%d", gettid());
+}
+
 static int replace(struct call *call, const struct resolved *at, bool empty)
 {
-    AUTO_FREE char *name = string_format(STAGED_NAME_PREFIX "copy-%d", gettid());
+    AUTO_FREE char *name = temporary_name();
     const struct timespec times[] = { at->info.st_atim, at->info.st_mtim };
     unlinkat(at->parent, name, 0);
     int result = (S_ISLNK(at->info.st_mode) ? make_symlink(at, name)
@@ -122,10 +129,30 @@ static void tell_of_new_folder(struct call *call, const struct resolved *at)
     notices_announce(call->deps->notices, "system", text);
 }
 
+/* The system's list of packages is about to branch off from the host's. */
+static int record_host_packages(struct call *call, const struct resolved *at)
+{
+    struct sandbox_fs *fs = &call->broker->fs;
+    int status = fs->plan->system->host_status;
+    if (status < 0 || at->parent < 0 || fs->recorded_packages ||
+        !text_equal(at->path.data, DPKG_STATUS))
+        return 0;
+    AUTO_BUFFER struct buffer record = { 0 };
+    AUTO_FREE char *name = temporary_name();
+    int result = host_packages_record(status, &record)
+                     ?: io_write_file(at->parent, name, record.data, record.length, 0644)
+                     ?: result_of(renameat(at->parent, name, at->parent, path_name(HOST_RECORD)));
+    fs->recorded_packages = result == 0;
+    return result;
+}
+
 int system_copy_prepare(struct call *call, struct call_file *file)
 {
     const struct resolved *at = &file->at;
     tell_of_new_folder(call, at);
+    int result = record_host_packages(call, at);
+    if (result < 0)
+        return result;
     if (!keeps_content(file))
         return 0;
     if (S_ISLNK(at->info.st_mode) && at->parent >= 0 && !at->slash && !is_mapped(&at->info))
@@ -135,6 +162,6 @@ int system_copy_prepare(struct call *call, struct call_file *file)
     bool has_name = at->parent >= 0 && !at->slash;
     if (has_name && starts_empty(file))
         return at->info.st_size || !is_mapped(&at->info) ? replace(call, at, true) : 0;
-    int result = authorise_read(call, file);
+    result = authorise_read(call, file);
     return result == 0 && has_name && !is_mapped(&at->info) ? replace(call, at, false) : result;
 }

@@ -20,8 +20,8 @@ struct sandbox_fs {
     struct stat *mounted_replacements;    /* the same; zeroed where none is mounted */
     uint64_t *own_mounts;                 /* of the temporary and private folders, in namespaces */
     size_t own_mount_count;
-    struct hash_table system_mounts; /* by id; see system_fs.h */
-    atomic_bool told_of_new_folder;  /* see system_copy.c */
+    struct hash_table system_mounts;                   /* by id; see system_fs.h */
+    atomic_bool told_of_new_folder, recorded_packages; /* see system_copy.c */
 
     struct string_list forbidden; /* gatehouse's own folders, in flat isolation */
     pthread_mutex_t naming;       /* from a change of a name in a shared folder until it is noted */

@@ -78,6 +78,7 @@ static void free_system(struct system_plan *system)
 {
     if (!system)
         return;
+    fd_close(&system->host_status);
     free(system->image);
     free(system->upper);
     free(system->work);

@@ -28,6 +28,7 @@ struct system_plan {
     struct string_list trees;  /* host folders that lie beneath those layers */
     struct string_list hidden; /* folders in the trees that are left out of their overlays */
     struct string_list kept;   /* host paths that are mounted as they are */
+    int host_status; /* the host's list of packages, to record; or -1. See host_packages.h */
 };
 
 struct plan {

@@ -94,7 +94,7 @@ static int write_defaults(const struct plan *plan, const char *home)
     const struct system_plan *system = plan->system;
     const char *defaults = system->layers.items[system->layers.count - 1];
     const char *base = system->image ?: "/";
-    int result = tree_files_make_folder(defaults, "/etc")
+    int result = tree_files_make_folder(defaults, "/etc") ?: tree_files_make_folder(defaults, "/root")
                      ?: system->image ? accounts_add_user(base, defaults, home)
                                       : accounts_replace_shadow(defaults)
                                             ?: copy_root_symlinks(defaults)

@@ -35,13 +35,15 @@ static void keep_all(struct plan *plan, const struct string_list *paths)
         system_plan_keep(plan, paths->items[i]);
 }
 
+/* /root is left to the system, since it is the home of whatever sudo starts. */
 static void divide_host_root(struct plan *plan)
 {
     AUTO_DIR DIR *root = opendir("/");
     for (const struct dirent *entry; root && (entry = readdir(root));) {
         AUTO_FREE char *path = path_clean("/", entry->d_name);
         struct stat info;
-        if (lstat(path, &info) < 0 || S_ISLNK(info.st_mode) || text_equal(path, SYSTEM_RUN_FOLDER))
+        if (lstat(path, &info) < 0 || S_ISLNK(info.st_mode) ||
+            text_equal(path, SYSTEM_RUN_FOLDER) || text_equal(path, "/root"))
             continue;
         if (in_host_tree(path) && S_ISDIR(info.st_mode))
             string_list_add(&plan->system->trees, path);
@@ -254,6 +256,7 @@ int system_plan_build(const struct policy *policy, const struct project *project
                              "a system has a root of its own, so / can be neither home nor the "
                              "workspace");
     struct system_plan *made = plan->system = memory_new(sizeof *made);
+    made->host_status = -1;
     made->image = string_copy(system->base_tree);
     made->upper = string_copy(run->upper);
     made->work = string_copy(run->work);
@@ -263,7 +266,7 @@ int system_plan_build(const struct policy *policy, const struct project *project
     if (made->image) {
         adapt_replacements(plan);
     } else {
-        int result = host_folders_update(false, error);
+        int result = host_folders_update(error);
         if (result < 0)
             return result;
         made->host_folders = host_folders_path();

@@ -1,6 +1,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "supervisor/rules/project.h"
+#include "supervisor/system/host_folders.h"
 #include "supervisor/system/system_history.h"
 #include "tui/cli/options/subcommand.h"
 #include "tui/cli/print/system_list.h"
@@ -17,6 +18,8 @@ static int create(const struct system_task *task)
 {
     AUTO_SYSTEM_DRAFT struct system_draft draft = { 0 };
     int result = system_begin_create(task->name, task->project->root, &draft, task->error);
+    if (result == 0)
+        result = host_folders_update(task->error);
     if (result == 0)
         result = system_finish_create(&draft, SYSTEM_BASE_HOST, "host", NULL, task->error);
     if (result == 0)

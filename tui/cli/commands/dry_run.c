@@ -138,8 +138,8 @@ int dry_run_check_command(const struct run_options *options, struct error *error
     if (result < 0)
         return result;
     const struct settings *settings = policy_settings(policy);
-    /* A `setup` line may install it. */
-    if (settings_start_any(settings, options->startup.new_workspace))
+    /* A `setup` line may install it, and a system may have it. */
+    if (settings->system || settings_start_any(settings, options->startup.new_workspace))
         return 0;
     const char *name = options->argv.items[0];
     int status = strchr(name, '/') ? check_program(options, settings, name)

@@ -4,6 +4,8 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/sandbox/plan/system_packages.h"
+#include "supervisor/system/host_packages.h"
 #include "supervisor/system/layer_merge.h"
 #include "supervisor/system/system_history.h"
 #include "tui/cli/print/print.h"
@@ -19,6 +21,7 @@ struct listed_system {
     struct system system;
     char *live_runs;
     int64_t bytes;
+    enum host_state host;
     struct hash_table layers; /* id -> struct layer_size; only for snapshots */
 };
 
@@ -94,6 +97,17 @@ static void add_last_run(struct columns *table, const struct layer_stack *stack)
         columns_add(table, "-");
 }
 
+static enum host_state compare_with_host(const struct system *system)
+{
+    AUTO_STRINGS struct string_list trees = { 0 };
+    AUTO_HOST_CHANGE struct host_change change = { 0 };
+    struct error ignored;
+    layer_stack_add_trees(&system->state.stack, system->folder, &trees);
+    if (system->state.base == SYSTEM_BASE_HOST)
+        host_packages_compare(&trees, &change, &ignored);
+    return change.state;
+}
+
 static bool project_is_gone(const struct system_state *state)
 {
     return access(state->project, F_OK) < 0 && errno == ENOENT;
@@ -101,6 +115,7 @@ static bool project_is_gone(const struct system_state *state)
 
 static void print_json(const struct listed_system *listed)
 {
+    static const char *const host_states[] = { "same", "merged", "clashes", "unmerged" };
     const struct system_state *state = &listed->system.state;
     AUTO_JSON struct json_object *object = json_object_new_object();
     struct json_object *snapshots = json_object_new_array();
@@ -112,6 +127,8 @@ static void print_json(const struct listed_system *listed)
     json_set_int(object, "bytes", listed->bytes);
     json_set_int(object, "layers", (int64_t)state->stack.count);
     set_last_run(object, &state->stack);
+    json_set_text(object, "host_packages",
+                  state->base == SYSTEM_BASE_HOST ? host_states[listed->host] : NULL);
     json_set_bool(object, "in_use", listed->live_runs);
     json_object_object_add(object, "snapshots", snapshots);
     for (size_t i = 0; i < state->snapshot_count; i++) {
@@ -160,8 +177,18 @@ static void add_snapshot_rows(struct columns *table, const struct listed_system 
     }
 }
 
-static void add_warnings(struct string_list *warnings, const struct system *system)
+static void add_warnings(struct string_list *warnings, const struct listed_system *listed)
 {
+    const struct system *system = &listed->system;
+    if (listed->host == HOST_CLASHES)
+        string_list_give(warnings,
+                         string_format("the packages of %s clash with the host's; `gatehouse run "
+                                       "--system %s -- " REPAIR_COMMAND "` repairs it",
+                                       system->reference, system->reference));
+    if (listed->host == HOST_UNMERGED)
+        string_list_give(warnings,
+                         string_format("the host's packages have changed since %s changed its own",
+                                       system->reference));
     if (project_is_gone(&system->state))
         string_list_give(warnings, string_format("the project of %s no longer exists; `gatehouse "
                                                  "system remove %s` frees its space",
@@ -193,7 +220,8 @@ int system_list_print(const struct string_list *folders, struct system_listing l
                 continue;
         }
         measure(&listed, listing.json || listing.snapshots);
-        add_warnings(&warnings, &listed.system);
+        listed.host = compare_with_host(&listed.system);
+        add_warnings(&warnings, &listed);
         if (listing.json)
             print_json(&listed);
         else

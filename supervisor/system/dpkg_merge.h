@@ -1,0 +1,31 @@
+/* dpkg_merge.h - merges the host's and a system's lists of packages, given the host's list from
+ * when the system's branched off. It does no I/O, and accepts any text. */
+#pragma once
+
+#include "share/base/string_list.h"
+
+struct dpkg_lists {
+    /* In the format of /var/lib/dpkg/status. `former` may be a summary. */
+    const char *former;
+    const char *host;
+    const char *system;
+
+    /* The packages whose files the system has written, as NAME or NAME:ARCH. */
+    const struct string_list *unpacked;
+};
+
+struct dpkg_merge {
+    struct buffer status;
+    size_t taken;                 /* packages that are now as the host has changed them */
+    struct string_list problems;  /* a phrase for each thing that the mixture would break */
+    struct string_list reinstall; /* the packages of which it would have files of two versions */
+};
+
+#define AUTO_DPKG_MERGE AUTO(dpkg_merge_release)
+
+/* Fills a zeroed result. */
+void dpkg_merge(const struct dpkg_lists *lists, struct dpkg_merge *result);
+void dpkg_merge_release(struct dpkg_merge *result);
+
+/* Appends as much of a status file as `former` needs. */
+void dpkg_summarise(const char *status, struct buffer *summary);

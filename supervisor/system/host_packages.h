@@ -1,0 +1,40 @@
+/* host_packages.h - what a change of the host's packages means for a system that lies over it.
+ *
+ * The host's new files show through the layers, but once a system has changed a package it has a
+ * list of packages of its own, which hides the host's. So the layer that changes that list also
+ * gets a record of the host's packages at that time, and the three are merged when the host moves
+ * on. */
+#pragma once
+
+#include "share/base/error.h"
+#include "supervisor/system/dpkg_merge.h"
+
+#define DPKG_STATUS "/var/lib/dpkg/status"
+#define HOST_RECORD "/var/lib/dpkg/gatehouse-host"
+
+enum host_state {
+    HOST_SAME,     /* or the system has no list of its own */
+    HOST_MERGED,   /* the system can take the host's changes */
+    HOST_CLASHES,  /* it needs a repair first */
+    HOST_UNMERGED, /* the list is rpm's or apk's, and older than the host's */
+};
+
+struct host_change {
+    enum host_state state;
+    bool has_status; /* merge is filled, even if only descriptions or marks have changed */
+    struct dpkg_merge merge;
+};
+
+#define AUTO_HOST_CHANGE AUTO(host_change_release)
+
+/* Fills a zeroed change. trees are the system's layers, topmost first. It may fork a job, so call
+ * it before any thread exists. */
+int host_packages_compare(const struct string_list *trees, struct host_change *change,
+                          struct error *error);
+void host_change_release(struct host_change *change);
+
+/* The host's list as it is now, which dpkg never changes in place; or -errno. */
+int host_packages_open(void);
+
+/* Appends the content of HOST_RECORD for that list. Any thread. */
+int host_packages_record(int status, struct buffer *record);
