@@ -167,7 +167,7 @@ int journal_dir_open_content(const struct journal_dir *journal, uint64_t number)
     return pinned < 0 ? -errno : nofollow_reopen(pinned, O_RDONLY);
 }
 
-static const struct retention standard = { .age_ms = 14 * 86400000LL, .bytes = 20LL << 30 };
+static const struct retention standard = { .age_ms = JOURNAL_AGE_MS, .bytes = 20LL << 30 };
 
 enum { EVERY_MS = 3600000 };
 

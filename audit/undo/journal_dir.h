@@ -51,6 +51,8 @@ struct content_name journal_dir_content_name(uint64_t number);
 /* Opens a saved content for reading, or returns -errno. */
 int journal_dir_open_content(const struct journal_dir *journal, uint64_t number);
 
+#define JOURNAL_AGE_MS (14 * 86400000LL)
+
 struct retention {
     int64_t age_ms; /* since a journal was last written */
     int64_t bytes;  /* of all journals together; the newest always stays */

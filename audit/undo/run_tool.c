@@ -112,10 +112,10 @@ int run_tool_with(const char *workspace, const char *const *argv,
 {
     const int *descriptors = options->descriptors;
     AUTO_PROGRAM struct found_program found = { 0 };
-    int result = find_tool(workspace, argv[0], &found, error);
+    int result = options->program ? 0 : find_tool(workspace, argv[0], &found, error);
     if (result < 0)
         return result;
-    const char *program = found.path;
+    const char *program = options->program ?: found.path;
     AUTO_FD int in = run_tool_text_file(options->input, options->input_size);
     AUTO_FD int out = memfd_create("output", MFD_CLOEXEC);
     AUTO_FD int err = memfd_create("complaints", MFD_CLOEXEC);

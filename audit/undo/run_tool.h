@@ -14,7 +14,8 @@ int run_tool(const char *workspace, const char *const *argv, const int *descript
 
 /* Any field may be zero. */
 struct tool_options {
-    const char *folder; /* to run it in */
+    const char *program; /* its path, if the caller has found it */
+    const char *folder;  /* to run it in */
     const char *input;
     size_t input_size;
     int input_fd;  /* in place of input */

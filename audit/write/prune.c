@@ -33,6 +33,14 @@ static int end_batch(struct audit *audit, struct error *error)
     return result;
 }
 
+static bool is_spared(const struct audit_prune *prune, int64_t run)
+{
+    for (size_t i = 0; i < prune->spared_count; i++)
+        if (prune->spared[i] == run)
+            return true;
+    return false;
+}
+
 /* Counts the next runs to go, and lists them unless it is a dry run. */
 static void choose(struct audit *audit, struct audit_prune *prune, struct json_object *runs)
 {
@@ -45,7 +53,8 @@ static void choose(struct audit *audit, struct audit_prune *prune, struct json_o
                                  " e.id = r.end_id WHERE NOT r.pruned ORDER BY r.id",
                                  "");
     while (json_object_array_length(runs) < RUNS_AT_ONCE && db_step(audit, row)) {
-        if (excess <= 0 && sqlite3_column_int64(row, 2) >= prune->before_ms)
+        if ((excess <= 0 && sqlite3_column_int64(row, 2) >= prune->before_ms) ||
+            is_spared(prune, sqlite3_column_int64(row, 0)))
             continue;
         int64_t length = sqlite3_column_int64(row, 1);
         excess -= (double)(length + ENTRIES_FOR_A_RUN) * (double)used / (double)entries;

@@ -5,10 +5,14 @@
 
 #include "audit/store/audit_open.h"
 
+#include <stddef.h>
+
 struct audit_prune {
-    int64_t before_ms; /* remove runs that ended before this; 0: no age limit */
-    int64_t max_bytes; /* then more, until the history is no larger; -1: no limit */
-    bool dry_run;      /* only count, using an estimate of each run's size */
+    int64_t before_ms;     /* remove runs that ended before this; 0: no age limit */
+    int64_t max_bytes;     /* then more, until the history is no larger; -1: no limit */
+    bool dry_run;          /* only count, using an estimate of each run's size */
+    const int64_t *spared; /* runs that stay whatever their age */
+    size_t spared_count;
 
     /* Results. */
     int64_t runs;

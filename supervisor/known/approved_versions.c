@@ -33,6 +33,15 @@ struct approved_versions *approved_new(const char *root)
     return approved;
 }
 
+void approved_free(struct approved_versions *approved)
+{
+    fd_close(&approved->folder);
+    buffer_release(&approved->stored);
+    buffer_release(&approved->unstored);
+    pthread_mutex_destroy(&approved->lock);
+    free(approved);
+}
+
 static bool is_unchanged(const struct stat *now, const struct stat *before)
 {
     return now->st_ino == before->st_ino && now->st_size == before->st_size &&

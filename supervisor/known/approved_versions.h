@@ -10,6 +10,7 @@ struct approved_versions;
 
 /* Does no I/O. root is that of struct project, and must outlive the result. */
 struct approved_versions *approved_new(const char *root);
+void approved_free(struct approved_versions *approved);
 
 /* With NULL for version: whether any version has that name. */
 bool approved_has(struct approved_versions *approved, const char *name,

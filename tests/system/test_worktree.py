@@ -56,7 +56,7 @@ def test_three_at_once_do_not_meet(repository):
     for name, child in runs.items():
         done = gh.finish(child)
         assert done.stdout.split() == ["file", name]
-        gh.native("sh", "-c", advice(done.stderr, "merge it") + " --no-edit")
+        gh.native("sh", "-c", advice(done.stderr, "merge it"))
     assert all(gh.path(name).exists() for name in runs)
 
 

@@ -2,10 +2,10 @@
 
 #include "audit/query/query.h"
 #include "audit/undo/git_files.h"
+#include "audit/undo/git_refs.h"
 #include "audit/undo/nofollow_fs.h"
 #include "audit/undo/run_tool.h"
 #include "audit/undo/undo.h"
-#include "share/base/hash_table.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -13,23 +13,18 @@
 #include "share/base/units.h"
 #include "share/base/xdg_dirs.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
 
-enum { MAX_NAME = 40, MAX_NUMBER = 10000, MAX_LISTED = 10 };
+enum { MAX_NUMBER = 10000, MAX_LISTED = 10 };
 
 struct worktree {
-    char *repository; /* the common git folder */
-    char *folder;     /* holds all of this project's worktrees */
-    char *path;
-    char *git_dir;
-    char *branch;
-    char *reference;
+    struct worktree_record record;
+    int lock;     /* the record's */
+    char *folder; /* holds all of this project's worktrees */
     char *base;
-    uint64_t fingerprint;
-    int64_t made_ms;
+    char *untouched; /* its fingerprint before the run's command began */
     int64_t run;
 };
 
@@ -38,10 +33,11 @@ static void worktree_release(struct worktree **holder)
     struct worktree *worktree = *holder;
     if (!worktree)
         return;
-    char *texts[] = { worktree->repository, worktree->folder,    worktree->path, worktree->git_dir,
-                      worktree->branch,     worktree->reference, worktree->base };
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        free(texts[i]);
+    worktree_record_release(&worktree->record);
+    fd_close(&worktree->lock);
+    free(worktree->folder);
+    free(worktree->base);
+    free(worktree->untouched);
     free(worktree);
 }
 
@@ -59,63 +55,54 @@ static int run_git(const char *folder, const char *const *arguments, char **line
 #define GIT(folder, line, error, ...)                                                              \
     run_git(folder, (const char *const[]){ __VA_ARGS__, NULL }, line, error)
 
-/* git reads all of a repository's worktrees when it adds one, and fails on a half-made one. */
-static int lock_folder(const struct worktree *worktree)
+int worktree_lock_project(const char *folder, struct error *error)
 {
-    AUTO_FD int fd = open(worktree->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0 ? -errno : fd_take(&fd);
+    io_make_folders(folder, S_IRWXU);
+    AUTO_FD int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
+        return error_errno(error, errno, "cannot lock %s", folder);
+    return fd_take(&fd);
 }
 
-static int add_to_fingerprint(const char *path, const struct file_stat *info, void *data)
+/* Dropped work comes back where it was, so its place stays free. */
+static void list_reserved(struct string_list *paths)
 {
-    /* A directory's times change even for a temporary file, so they are left out. */
-    bool folder = S_ISDIR(info->mode);
-    int64_t parts[] = { (int64_t)stable_hash(path, strlen(path)), info->mode,
-                        folder ? 0 : info->size, folder ? 0 : info->modified_ns,
-                        folder ? 0 : info->changed_ns };
-    *(uint64_t *)data += stable_hash(parts, sizeof parts);
-    return 0;
-}
-
-/* A hash of the worktree's metadata, to tell whether the run changed anything. `git status` is
- * unsuitable: it would follow .git files that the run has planted, and miss ignored files. */
-static uint64_t take_fingerprint(const struct worktree *worktree)
-{
-    static const char *const heads[] = { "HEAD", "logs/HEAD" };
-    uint64_t sum = 0;
-    nofollow_walk(worktree->path, add_to_fingerprint, &sum);
-    for (size_t i = 0; i < COUNT_OF(heads); i++) {
-        AUTO_FREE char *path = path_join(worktree->git_dir, heads[i]);
-        struct file_stat info;
-        nofollow_stat(AT_FDCWD, path, &info);
-        add_to_fingerprint(path, &info, &sum);
+    AUTO_STRINGS struct string_list folders = { 0 };
+    worktree_record_list(&folders);
+    for (size_t i = 0; i < folders.count; i++) {
+        AUTO_WORKTREE_RECORD struct worktree_record record = { 0 };
+        if (worktree_record_load(folders.items[i], &record, &(struct error){ "" }) == 0 &&
+            record.stage != WORKTREE_WAITING && record.stage != WORKTREE_MERGED)
+            string_list_add(paths, record.path);
     }
-    return sum;
 }
 
-static char *plain_name(const char *name)
+/* A remote's branch of that name may belong to a pull request. */
+static bool is_branch_taken(const char *repository, const char *name, struct error *error)
 {
-    char *plain = memory_copy(name, strnlen(name, MAX_NAME));
-    for (char *at = plain; *at; at++)
-        if (!isascii(*at) || (!isalnum((unsigned char)*at) && (at == plain || *at != '-')))
-            *at = '_';
-    return plain;
+    AUTO_FREE char *local = string_format("refs/heads/gatehouse/%s", name);
+    AUTO_FREE char *remote = string_format("refs/remotes/*/gatehouse/%s", name);
+    AUTO_FREE char *found = NULL;
+    return GIT(repository, &found, error, "for-each-ref", "--format=%(refname)", local, remote) ==
+               0 &&
+           found && *found;
 }
 
 static int choose_name(struct worktree *worktree, const char *name, struct error *error)
 {
-    AUTO_FREE char *plain = plain_name(name && name[0] ? name : "run");
+    struct worktree_record *record = &worktree->record;
+    AUTO_FREE char *plain = worktree_record_plain_name(name && name[0] ? name : "run");
+    AUTO_STRINGS struct string_list reserved = { 0 };
+    list_reserved(&reserved);
     for (int number = 1; number < MAX_NUMBER; number++) {
         AUTO_FREE char *chosen =
             number == 1 && name ? string_copy(plain) : string_format("%s-%d", plain, number);
-        AUTO_FREE char *path = path_join(worktree->folder, chosen);
-        AUTO_FREE char *reference = string_format("refs/heads/gatehouse/%s", chosen);
-        if (access(path, F_OK) == 0 ||
-            GIT(worktree->repository, NULL, error, "show-ref", "--verify", "-q", reference) == 0)
+        free(record->path);
+        record->path = path_join(worktree->folder, chosen);
+        if (access(record->path, F_OK) == 0 || string_list_contains(&reserved, record->path) ||
+            is_branch_taken(record->repository, chosen, error))
             continue;
-        worktree->path = TAKE(path);
-        worktree->branch = string_format("gatehouse/%s", chosen);
-        worktree->reference = TAKE(reference);
+        record->reference = string_format("refs/heads/gatehouse/%s", chosen);
         return 0;
     }
     return error_message(error, EEXIST, "%s holds too many worktrees", worktree->folder);
@@ -123,34 +110,40 @@ static int choose_name(struct worktree *worktree, const char *name, struct error
 
 static int add_worktree(struct worktree *worktree, const char *name, struct error *error)
 {
-    AUTO_FD int lock = lock_folder(worktree);
-    if (lock < 0)
-        return error_errno(error, lock, "cannot lock %s", worktree->folder);
-    int result = choose_name(worktree, name, error);
+    struct worktree_record *record = &worktree->record;
+    AUTO_FD int lock = worktree_lock_project(worktree->folder, error);
+    int result = lock < 0 ? lock : choose_name(worktree, name, error);
     /* --force, since git remembers a worktree whose folder a person has deleted. */
     if (result == 0)
-        result = GIT(worktree->repository, NULL, error, "worktree", "add", "-q", "--force",
-                     "--no-checkout", "-b", worktree->branch, worktree->path, worktree->base);
+        result = GIT(record->repository, NULL, error, "worktree", "add", "-q", "--force",
+                     "--no-checkout", "-b", worktree_record_branch(record), record->path,
+                     worktree->base);
     if (result == 0)
-        result = GIT(worktree->path, &worktree->git_dir, error, "rev-parse", "--absolute-git-dir");
+        result = GIT(record->path, &record->git_dir, error, "rev-parse", "--absolute-git-dir");
+    record->made_ms = clock_wall_ms();
+    if (result == 0)
+        result = worktree_record_save(record, error);
+    if (result == 0 && (worktree->lock = worktree_record_lock(record, true)) < 0)
+        result = error_errno(error, worktree->lock, "cannot lock %s", record->folder);
     return result;
 }
 
 /* The branch goes first, and only if it has not moved. */
 static int remove_worktree(const struct worktree *worktree, struct error *error)
 {
-    AUTO_FD int lock = lock_folder(worktree);
+    const struct worktree_record *record = &worktree->record;
+    AUTO_FD int lock = worktree_lock_project(worktree->folder, error);
     if (lock < 0)
-        return error_errno(error, lock, "cannot lock %s", worktree->folder);
-    int result = GIT(worktree->repository, NULL, error, "update-ref", "--no-deref", "-d",
-                     worktree->reference, worktree->base);
+        return lock;
+    int result = GIT(record->repository, NULL, error, "update-ref", "--no-deref", "-d",
+                     record->reference, worktree->base);
     if (result == 0)
-        result = io_remove_tree(AT_FDCWD, worktree->path);
-    AUTO_FREE char *parent = path_parent(worktree->git_dir);
+        result = io_remove_tree(AT_FDCWD, record->path);
+    AUTO_FREE char *parent = path_parent(record->git_dir);
     AUTO_FD int pinned = nofollow_pin(parent, NULL);
     if (result == 0)
-        result = io_remove_tree(pinned, path_name(worktree->git_dir));
-    return result;
+        result = io_remove_tree(pinned, path_name(record->git_dir));
+    return result == 0 && record->folder ? io_remove_tree(AT_FDCWD, record->folder) : result;
 }
 
 static int make_folder(struct worktree *worktree, const struct project *project,
@@ -158,16 +151,9 @@ static int make_folder(struct worktree *worktree, const struct project *project,
 {
     AUTO_FREE char *data = NULL;
     int result = xdg_dir_make(XDG_DIR_DATA, &data, error);
-    if (result < 0)
-        return result;
-    AUTO_FREE char *plain = plain_name(path_name(project->root));
-    AUTO_FREE char *folder =
-        string_format("%s/worktrees/%s-%08" PRIx32, data, plain,
-                      (uint32_t)stable_hash(project->root, strlen(project->root)));
-    /* The fingerprint follows no symlink, and would see no work behind one. */
-    worktree->folder = io_real_path(folder);
-    result = io_make_folders(worktree->folder, S_IRWXU);
-    return result < 0 ? error_errno(error, result, "cannot make %s", worktree->folder) : 0;
+    if (result == 0)
+        worktree->folder = worktree_record_project_folder(project->root);
+    return result;
 }
 
 int worktree_create(const struct project *project, const char *name, struct worktree **made,
@@ -177,7 +163,11 @@ int worktree_create(const struct project *project, const char *name, struct work
         return error_message(error, EINVAL, "--worktree needs a git repository, and %s is in none",
                              project->workspace);
     AUTO(worktree_release) struct worktree *worktree = memory_new(sizeof *worktree);
-    worktree->repository = string_copy(project->git_common_dir);
+    struct worktree_record *record = &worktree->record;
+    worktree->lock = -1;
+    record->repository = string_copy(project->git_common_dir);
+    record->project = string_copy(project->root);
+    record->checkout = string_copy(project->workspace);
     int result =
         GIT(project->workspace, &worktree->base, error, "rev-parse", "--verify", "HEAD^{commit}");
     if (result < 0 && strstr(error->message, "Needed a single revision"))
@@ -188,35 +178,92 @@ int worktree_create(const struct project *project, const char *name, struct work
         result = make_folder(worktree, project, error);
     if (result == 0)
         result = add_worktree(worktree, name, error);
-    if (result == 0) {
-        result =
-            GIT(worktree->path, NULL, error, "reset", "-q", "--hard", "--no-recurse-submodules");
-        if (result < 0)
-            remove_worktree(worktree, &(struct error){ "" });
-    }
+    if (result == 0)
+        result = GIT(record->path, NULL, error, "reset", "-q", "--hard", "--no-recurse-submodules");
+    if (result < 0 && record->git_dir)
+        remove_worktree(worktree, &(struct error){ "" });
     if (result < 0)
         return error_prefix(error, result, "cannot make a worktree");
-    worktree->made_ms = clock_wall_ms();
-    worktree->fingerprint = take_fingerprint(worktree);
+    worktree_mark_untouched(worktree);
     *made = TAKE(worktree);
     return 0;
 }
 
 const char *worktree_path(const struct worktree *worktree)
 {
-    return worktree->path;
+    return worktree->record.path;
+}
+
+const char *worktree_reference(const struct worktree *worktree)
+{
+    return worktree->record.reference;
+}
+
+const char *worktree_git_dir(const struct worktree *worktree)
+{
+    return worktree->record.git_dir;
+}
+
+void worktree_mark_untouched(struct worktree *worktree)
+{
+    free(worktree->untouched);
+    worktree->untouched = worktree_record_fingerprint(&worktree->record);
+}
+
+int worktree_add_copies(struct worktree *worktree, const struct string_list *paths,
+                        struct error *error)
+{
+    string_list_add_all(&worktree->record.copies, paths);
+    return worktree_record_save(&worktree->record, error);
 }
 
 static int find_run(const struct audit_row *row, void *data)
 {
     struct worktree *worktree = data;
-    if (row->time_ms >= worktree->made_ms && text_equal(row->workspace, worktree->path))
+    bool earlier = row->time_ms < worktree->record.made_ms;
+    if (!earlier && text_equal(row->workspace, worktree->record.path))
         worktree->run = row->run;
-    return worktree->run || row->time_ms < worktree->made_ms;
+    return worktree->run || earlier;
+}
+
+static bool is_made_branch(const struct worktree_record *record, const struct git_change *change)
+{
+    return text_equal(change->repository, record->repository) &&
+           text_starts(change->name, "refs/heads/") && !change->wanted && change->now &&
+           git_is_object_id(change->now) && !change->changed_outside &&
+           !text_equal(change->name, record->reference);
+}
+
+static void note_branches(struct worktree_record *record, const struct undo *undo)
+{
+    record->branches_known = true;
+    for (const struct git_change *change = undo->git.changes;
+         change < undo->git.changes + undo->git.count; change++)
+        if (is_made_branch(record, change))
+            string_list_give(&record->made_branches,
+                             string_format("%s %s", change->now, change->name));
+}
+
+static int plan_undo(struct audit *audit, int64_t id, struct audit_run **run, struct undo *undo)
+{
+    struct error error;
+    AUTO_FREE char *text = string_format("%" PRId64, id);
+    const struct undo_options plan_only = { .dry_run = true, .force = true };
+    return audit_run_find(audit, text, run, &error)
+               ?: undo_run(audit, *run, &plan_only, undo, &error);
+}
+
+void worktree_find_branches(struct audit *audit, int64_t id, struct worktree_record *record)
+{
+    AUTO_UNDO struct undo undo = { .reading = NO_READING };
+    struct audit_run *run = NULL;
+    if (!record->branches_known && id && plan_undo(audit, id, &run, &undo) == 0)
+        note_branches(record, &undo);
+    audit_run_free(run);
 }
 
 struct elsewhere {
-    const struct worktree *worktree;
+    struct worktree_record *record;
     const struct audit_run *run;
     struct buffer *lines;
     size_t count;
@@ -225,19 +272,20 @@ struct elsewhere {
 static void add_line(struct elsewhere *elsewhere, const char *word, const char *what,
                      const char *detail)
 {
-    if (elsewhere->count++ < MAX_LISTED)
-        buffer_add_format(elsewhere->lines, "\n  %s %s%s%s", word, what, *detail ? " " : "",
-                          detail);
+    if (elsewhere->count++ >= MAX_LISTED)
+        return;
+    char *line = string_format("%s %s%s%s", word, what, *detail ? " " : "", detail);
+    buffer_add_format(elsewhere->lines, "\n  %s", line);
+    string_list_give(&elsewhere->record->elsewhere, line);
 }
 
 static void list_changes(struct elsewhere *elsewhere, const struct undo *undo)
 {
-    const struct worktree *worktree = elsewhere->worktree;
+    const struct worktree_record *record = elsewhere->record;
     for (const struct git_change *change = undo->git.changes;
          change < undo->git.changes + undo->git.count; change++) {
-        if (path_within(change->path, worktree->git_dir) ||
-            path_within(change->path, worktree->path) ||
-            text_equal(change->name, worktree->reference))
+        if (path_within(change->path, record->git_dir) || path_within(change->path, record->path) ||
+            text_equal(change->name, record->reference))
             continue;
         bool is_ref = !git_change_is_index(change) && (change->now || change->wanted);
         AUTO_FREE char *title = git_change_title(change, elsewhere->run);
@@ -246,7 +294,7 @@ static void list_changes(struct elsewhere *elsewhere, const struct undo *undo)
     }
     for (const struct difference *file = undo->review.items;
          file < undo->review.items + undo->review.count; file++) {
-        if (path_within(file->path, worktree->path) || path_within(file->path, worktree->git_dir) ||
+        if (path_within(file->path, record->path) || path_within(file->path, record->git_dir) ||
             compare_leaves_out(undo->review.run, NULL, file->path, file->by) ||
             git_path_of(file->path).part != GIT_PART_OTHER ||
             S_ISDIR(file->wanted.facts.mode ?: file->disk.mode))
@@ -268,18 +316,17 @@ static bool describe_elsewhere(struct worktree *worktree, struct buffer *lines)
     struct error error;
     if (audit_open(&audit, &error) < 0 || audit_query(audit, &runs, find_run, worktree, &error) < 0)
         return false;
-    AUTO_FREE char *id = string_format("%" PRId64, worktree->run);
-    if (!worktree->run || audit_run_find(audit, id, &run, &error) < 0)
-        return false;
-    struct undo_options plan_only = { .dry_run = true, .force = true };
-    bool known = undo_run(audit, run, &plan_only, &undo, &error) == 0;
-    struct elsewhere elsewhere = { worktree, run, .lines = lines };
-    if (known)
+    bool known = worktree->run && plan_undo(audit, worktree->run, &run, &undo) == 0;
+    struct elsewhere elsewhere = { &worktree->record, run, .lines = lines };
+    if (known) {
+        note_branches(&worktree->record, &undo);
         list_changes(&elsewhere, &undo);
+    }
     if (elsewhere.count > MAX_LISTED)
         buffer_add_format(lines, "\n  and %zu more", elsewhere.count - MAX_LISTED);
     if (elsewhere.count)
-        buffer_add_format(lines, "\n  take the run back:    gatehouse undo %s\n", id);
+        buffer_add_format(lines, "\n  take the run back:    gatehouse undo %" PRId64 "\n",
+                          worktree->run);
     audit_run_free(run);
     return known && !undo.reading.full_ms;
 }
@@ -290,21 +337,23 @@ char *worktree_finish(struct worktree *finished)
     AUTO_BUFFER struct buffer elsewhere = { 0 };
     struct error error;
     bool known = describe_elsewhere(worktree, &elsewhere);
-    bool unchanged = take_fingerprint(worktree) == worktree->fingerprint;
-    if (unchanged && !elsewhere.length && remove_worktree(worktree, &error) == 0)
+    AUTO_FREE char *fingerprint = worktree_record_fingerprint(&worktree->record);
+    const char *branch = worktree_record_branch(&worktree->record);
+    if (text_equal(fingerprint, worktree->untouched) && !elsewhere.length &&
+        remove_worktree(worktree, &error) == 0)
         return string_format(
             known ? "nothing changed, so the worktree and its branch %s were removed"
                   : "the worktree is as it was, so it and its branch %s were removed",
-            worktree->branch);
-    AUTO_BUFFER struct buffer quoted = { 0 };
-    shell_quote(&quoted, worktree->path);
-    AUTO_FREE char *path = text_safe(buffer_text(&quoted));
-    const char *branch = worktree->branch;
+            branch);
+    /* Without this, the branches are looked up again when they are needed. */
+    worktree_record_save(&worktree->record, &error);
+    AUTO_FREE char *path = text_safe(worktree->record.path);
+    AUTO_FREE char *run =
+        worktree->run ? string_format("%" PRId64, worktree->run) : string_copy(branch);
     return string_format("%s%sthe work is in %s, on the branch %s\n"
-                         "  commit what is left:  git -C %s add -A && git -C %s commit\n"
-                         "  merge it:             git merge %s\n"
-                         "  drop it:              git worktree remove --force %s && "
-                         "git branch -D %s",
+                         "  look at it:  gatehouse review %s\n"
+                         "  merge it:    gatehouse merge %s\n"
+                         "  drop it:     gatehouse drop %s",
                          elsewhere.length ? "the run made changes outside its worktree:" : "",
-                         buffer_text(&elsewhere), path, branch, path, path, branch, path, branch);
+                         buffer_text(&elsewhere), path, branch, run, run, run);
 }

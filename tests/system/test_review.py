@@ -1,0 +1,291 @@
+"""review, merge and drop of a worktree's work."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import BINARY, until
+from work import Shop
+
+pytestmark = pytest.mark.once
+
+
+@pytest.fixture
+def shop(gh):
+    return Shop(gh)
+
+
+def test_review_shows_the_work_and_merge_brings_it_in(shop):
+    gh = shop.gh
+    secret = gh.write("~/outside/secret", "x")
+    done = shop.work("night", f"""
+        echo two >>file; git mv dir/old dir/new; git commit -qam 'Add \033[2Jtwo'
+        git branch spare; git switch -qc side; git commit -q --allow-empty -m side; git switch -q -
+        mkdir -p .github/workflows; echo 'on: push' >.github/workflows/ci.yml
+        echo all: >Makefile; echo x >'a "b\n'; ln -s /etc/passwd link; echo x >local.db; rm gone
+        echo KEY=gatehouse-masked-0123456789ab >settings; cat {secret}; true""")
+    assert "gatehouse review 1" in done.stderr and "gatehouse merge 1" in done.stderr
+    shop.commit("other", "meanwhile\n")
+    before = shop.everything()
+    [review] = gh.json("review")
+    text = gh.cli("review").stdout
+    assert shop.everything() == before
+    assert [review[key] for key in ("run", "name", "branch", "status", "refused", "clean")] == \
+        [1, "night", "gatehouse/night", 0, [str(secret)], False]
+    assert review["changed"] == [".github/workflows/ci.yml", "Makefile", 'a "b\n', "dir/new",
+                                 "file", "gone", "link"]
+    assert len(review["commits"]) == 1 and "\033" not in text
+    assert "1 REFUSED" in text.splitlines()[0] and "read ~/outside/secret" in text
+    assert "+two" in gh.cli("review", "night", "--diff").stdout
+
+    folder = Path(review["folder"])
+    (folder / "late").write_text("late\n")
+    assert "changed since it was reviewed" in gh.cli("merge", "1", status=1).stderr
+    (folder / "late").unlink()
+    assert "stay: side" in gh.cli("merge", "night").stdout
+    assert shop.git("status", "--porcelain", "--ignored") == ""
+    assert shop.git("diff-index", "HEAD") == "" and gh.path("file").read_text() == "one\ntwo\n"
+    assert shop.git("ls-files", "-z").split("\0")[:-1] == \
+        [".github/workflows/ci.yml", ".gitignore", "Makefile", 'a "b\n', "dir/new", "file", "link",
+         "other"]
+    assert os.readlink(gh.path("link")) == "/etc/passwd"
+    assert shop.branches() == ["main", "side"] and shop.worktrees() == 1 and not folder.exists()
+    assert gh.json("review") == [] and "already merged" in gh.cli("merge", "1").stdout
+    shop.git("fsck", "--strict")
+
+
+def test_a_refused_merge_changes_nothing(shop):
+    gh = shop.gh
+
+    def refused(why):
+        before = shop.everything()
+        assert why in gh.cli("merge", "night", status=1).stderr
+        assert shop.everything() == before
+
+    child = gh.start("echo run >file; echo x >new.db; git add -f new.db; echo ready; read go",
+                     flags=["--worktree", "--name", "night"], stdin=subprocess.PIPE)
+    child.stdout.readline()
+    assert "still running" in gh.cli("merge", "night", status=1).stderr
+    assert "still running" in gh.cli("drop", "night", status=1).stderr
+    assert gh.json("review") == []
+    child.kill()
+    [review] = until(lambda: gh.json("review"))
+    assert review["state"] == "died" and review["changed"] == ["file", "new.db"]
+
+    gh.write("gone", "edited\n")
+    refused("uncommitted changes (gone)")
+    shop.git("checkout", "gone")
+    gh.write("new.db", "mine\n")
+    refused("overwrite untracked or ignored files")
+    gh.path("new.db").unlink()
+    shop.commit("file", "mine\n")
+    refused("conflicts with main in file")
+
+    gh.run("git commit -qam run; git merge main; echo both >file; git commit -qam both",
+           flags=["--workspace", review["folder"]])
+    refused("changed since it was reviewed")
+    gh.cli("review", "night")
+    gh.cli("merge", "night")
+    assert gh.path("file").read_text() == "both\n"
+
+
+def test_nothing_that_the_run_wrote_is_obeyed(shop):
+    gh = shop.gh
+    ran = gh.outside / "ran"
+    plant = f"#!/bin/sh\necho $0 >>{ran}\ncat\n"
+    shop.commit("filter.sh", "#!/bin/sh\ntr a-zA-Z n-za-mN-ZA-M\n", 0o755)
+    shop.commit(".gitattributes", "*.rot filter=rot\n")
+    for key in ("filter.rot.clean", "filter.rot.smudge"):
+        shop.git("config", key, "./filter.sh")
+    for key in ("filter.x.clean", "filter.x.smudge", "diff.x.textconv", "merge.x.driver"):
+        shop.git("config", key, gh.write("~/outside/program", plant, 0o755))
+    shop.git("config", "extensions.worktreeConfig", "true")
+    shop.work("night", """
+        echo hello >new.rot; echo two >>file
+        blob=$(echo 'echo planted' | git hash-object -w --stdin)
+        git update-index --add --cacheinfo 100644,$blob,.envrc
+        git commit -qm hidden; git update-index --skip-worktree .envrc
+        git init -q nested; echo work >nested/file""")
+    shop.commit("other", "meanwhile\n")
+
+    # As if the run had been allowed each of these.
+    folder, git_dir = shop.folder("night"), gh.path(".git/worktrees/night")
+    settings = f"[core]\nfsmonitor = {gh.outside}/program\n"
+    (git_dir / "config.worktree").write_text(settings)
+    (folder / "nested/.git/config").write_text(settings)
+    (folder / ".git").write_text(f"gitdir: {folder}/nested/.git\n")
+    (folder / "filter.sh").write_text(plant)
+    (folder / ".gitattributes").write_text("* filter=x diff=x merge=x\n*.rot filter=rot\n")
+    (folder / "dir/.gitattributes").write_text("* filter=x\n")
+    (folder / "dir/new").write_text("new\n")
+    for hook in ("post-merge", "pre-merge-commit", "pre-commit", "post-commit", "post-checkout",
+                 "reference-transaction", "post-index-change"):
+        gh.write(f".git/hooks/{hook}", plant, 0o755)
+
+    [review] = gh.json("review", "--diff")
+    assert review["files"][0]["path"] == ".envrc" and review["files"][0]["guarded"]
+    refusal = gh.cli("merge", "night", status=1)
+    assert "+echo planted" in refusal.stdout and "--guarded" in refusal.stderr
+    assert not gh.path(".envrc").exists()
+    assert "nested/ is a repository of its own" in gh.cli("merge", "night", "--guarded").stdout
+    assert (folder / "nested/file").exists() and gh.path(".envrc").exists()
+    gh.cli("drop", "night")
+    gh.cli("drop", "--undo", "night")
+    assert not ran.exists(), ran.read_text()
+    assert gh.path("new.rot").read_text() == "hello\n"
+    assert shop.git("cat-file", "blob", "HEAD:new.rot") == "uryyb\n"
+
+
+def test_a_drop_can_be_taken_back_until_prune(shop):
+    gh = shop.gh
+    shop.work("night", """echo two >>file; git commit -qam two; git switch -qc feature
+        echo three >>file; git commit -qam three; echo staged >file; git add file
+        echo unstaged >file; echo data >local.db""")
+    shop.work("other", "echo x >new")
+    folder = shop.folder("night")
+    state = "git log --format=%H; git status -sb --ignored; git diff --cached; cat file local.db"
+    before = gh.native("sh", "-c", state, cwd=folder).stdout
+    gh.cli("drop", "night")
+    assert not folder.exists() and shop.branches() == ["gatehouse/other", "main"]
+    assert [review["name"] for review in gh.json("review", "--dropped")] == ["night"]
+    assert "drop --undo 1" in gh.cli("merge", "1", status=1).stderr
+    shop.git("reflog", "expire", "--expire=now", "--all")
+    shop.git("gc", "-q", "--prune=now")
+    gh.cli("drop", "--undo", "1")
+    assert gh.native("sh", "-c", state, cwd=folder).stdout == before
+    assert shop.branches() == ["feature", "gatehouse/night", "gatehouse/other", "main"]
+
+
+def test_worktrees_without_a_record_or_a_history_show(shop):
+    gh = shop.gh
+    shop.work("night", "echo two >>file; git commit -qam two; echo x >new")
+    shutil.rmtree(gh.state / "worktrees")
+    assert [(review["run"], review["changed"]) for review in gh.json("review")] == \
+        [(1, ["file", "new"])]
+    shutil.rmtree(gh.state)
+    assert [(review["run"], review["name"]) for review in gh.json("review")] == \
+        [(None, "gatehouse/night")]
+
+    # The stored format, as the first release that had it wrote it.
+    [record] = (gh.state / "worktrees").glob("*/record")
+    sample = (Path(__file__).parent / "samples/worktree-record-1.json").read_text()
+    sample = sample.replace("/home/user/worktree", str(shop.folder("night")))
+    record.write_text(sample.replace("/home/user/shop", str(gh.project)))
+    assert gh.json("review")[0]["changed"] == ["file"]
+    gh.cli("merge", "night")
+    assert gh.path("file").read_text() == "one\ntwo\n" and shop.branches() == ["main"]
+
+
+def test_a_pull_request_is_pushed_and_opened(shop):
+    gh = shop.gh
+    remote, said = gh.outside / "remote.git", gh.outside / "said"
+    shop.git("init", "-q", "--bare", remote)
+    shop.work("night", "echo two >>file; git commit -qam '--two $(x)'; echo x >new")
+    script = f'#!/bin/sh\nprintf "%s\\n" "$@" >{said}; cat >>{said}; echo https://example.com/1\n'
+    program = gh.write("~/bin/gh", script + "exit 1\n", 0o755)
+    env = {"PATH": f"{program.parent}:{gh.env['PATH']}"}
+    assert "no remote 'origin'" in gh.cli("merge", "--pr", "night", env=env, status=1).stderr
+    shop.git("remote", "add", "origin", remote)
+    head = shop.git("rev-parse", "HEAD")
+    assert "no pull request" in gh.cli("merge", "--pr", "night", env=env, status=1).stderr
+    program.write_text(script)
+    assert "https://example.com/1" in gh.cli("merge", "--pr", "night", env=env).stdout
+    assert said.read_text().split("\n")[:6] == \
+        ["pr", "create", "--head", "gatehouse/night", "--base", "main"]
+    assert "--two $(x)" in said.read_text()
+    assert shop.git("-C", remote, "show", "gatehouse/night:new") == "x\n"
+    assert shop.git("rev-parse", "HEAD") == head and shop.branches() == ["main"]
+
+
+CHANGES = """echo two >>file; git commit -qam two; git branch spare; rm -r gone dir; mkdir gone
+    echo x >gone/inner; echo x >dir; ln -s file link; echo data >local.db"""
+MERGED = {"file": "one\ntwo\n", "gone/inner": "x\n", "dir": "x\n", "link": "one\ntwo\n",
+          "other": "meanwhile\n", ".gitignore": "*.db\n"}
+
+
+def kills(shop, arguments, calls):
+    """Starts from the same state each time, and yields after killing the command before the first
+    of each of these system calls, then the second, and so on. What it had started is killed too."""
+    gh = shop.gh
+    saved = gh.root / "saved"
+    shutil.rmtree(saved, ignore_errors=True)
+    gh.native("cp", "-a", gh.home, saved)
+    for call in calls:
+        for number in range(1, 1000):
+            shutil.rmtree(gh.home)
+            gh.native("cp", "-a", saved, gh.home, cwd=gh.root)
+            done = gh.native("strace", "-qq", "-o", "/dev/null", f"--trace={call}",
+                             f"--inject={call}:signal=KILL:when={number}", BINARY, *arguments,
+                             status=None)
+            if done.returncode == 0:
+                assert number > 1, f"{call} is never called"
+                break
+            assert done.returncode == -signal.SIGKILL, done.stderr
+            yield
+
+
+def check_interrupted_merges(shop, calls):
+    gh = shop.gh
+    shop.work("night", CHANGES)
+    shop.commit("other", "meanwhile\n")
+    for _ in kills(shop, ["merge", "night"], calls):
+        gh.cli("merge", "night")
+        assert shop.git("status", "--porcelain", "--ignored") == ""
+        assert {name: gh.path(name).read_text() for name in shop.git("ls-files").split()} == MERGED
+        assert shop.branches() == ["main"] and shop.worktrees() == 1
+        assert shop.git("rev-list", "--count", "--merges", "HEAD") == "1\n"
+        assert not list(gh.home.rglob("local.db")) and gh.json("review") == []
+
+
+def test_a_merge_that_is_killed_finishes_when_run_again(shop):
+    check_interrupted_merges(shop, ["symlinkat"])
+
+
+@pytest.mark.heavy
+def test_a_merge_can_be_killed_at_every_step(shop):
+    calls = ["wait4", "renameat", "renameat2", "unlinkat", "mkdirat", "fsync"]
+    check_interrupted_merges(shop, calls)
+
+
+@pytest.mark.heavy
+def test_an_edit_after_a_killed_merge_is_not_lost(shop):
+    gh = shop.gh
+    shop.work("night", CHANGES)
+    folder = shop.folder("night")
+    for _ in kills(shop, ["merge", "night"], ["renameat"]):
+        state = gh.json("review", "1")[0]["work"]
+        if not folder.exists() or state == "waiting":
+            continue
+        (folder / "late").write_text("late\n")
+        before = gh.path("file").read_text()
+        gh.write("file", "mine\n")
+        gh.cli("merge", "night", status=None)
+        assert gh.path("file").read_text() == "mine\n"
+        gh.write("file", before)
+        gh.cli("review", "1")
+        gh.cli("merge", "night")
+        assert (folder / "late").exists() or gh.path("late").exists()
+
+
+@pytest.mark.heavy
+def test_a_drop_and_its_undo_can_be_killed_at_every_step(shop):
+    gh = shop.gh
+    shop.work("night", CHANGES)
+    folder = shop.folder("night")
+    state = "git log --format=%H; git status -sb --ignored; git branch; cat local.db"
+    before = gh.native("sh", "-c", state, cwd=folder).stdout
+    calls = ["wait4", "renameat", "renameat2", "unlinkat"]
+    for _ in kills(shop, ["drop", "night"], calls):
+        gh.cli("drop", "night")
+        assert shop.branches() == ["main"] and shop.worktrees() == 1
+        gh.cli("drop", "--undo", "night")
+        assert gh.native("sh", "-c", state, cwd=folder).stdout == before
+    for _ in kills(shop, ["drop", "--undo", "night"], calls):
+        if json.loads(gh.cli("review", "1", "--json").stdout)["work"] == "dropped":
+            gh.cli("drop", "--undo", "night")
+        assert gh.native("sh", "-c", state, cwd=folder).stdout == before

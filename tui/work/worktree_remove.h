@@ -1,0 +1,21 @@
+/* worktree_remove.h - takes a worktree and its branches out of the repository, and puts them back.
+ * Each function stores its stage first, and calling it again finishes what was interrupted. The
+ * caller holds the record's lock. One thread at a time. */
+#pragma once
+
+#include "tui/work/work_git.h"
+
+/* After the work has been merged or pushed as work_commit: deletes the worktree, and those of its
+ * branches that the commit contains. `kept` gets the names of the others. */
+int worktree_remove_merged(const struct work_git *git, struct worktree_record *record,
+                           struct string_list *kept, struct error *error);
+
+/* Sets aside the worktree with all its files, its git folder and its branches' commits. git is NULL
+ * if the repository is gone. */
+int worktree_remove_dropped(const struct work_git *git, struct worktree_record *record,
+                            struct error *error);
+int worktree_remove_undo(const struct work_git *git, struct worktree_record *record,
+                         struct error *error);
+
+/* Deletes the record, and all that was set aside. */
+int worktree_remove_record(const struct worktree_record *record, struct error *error);
