@@ -17,7 +17,7 @@ LINK = $(CC) $(SANITIZERS) $(CFLAGS) -pthread -pie -Wl,-z,relro,-z,now,-z,noexec
 	-Wl,--gc-sections $(LDFLAGS)
 
 LIBRARIES := $(addprefix -l,crypto ssl ncursesw tinfo sqlite3 seccomp uv json-c vterm http_parser \
-	resolv m)
+	resolv z m)
 
 SOURCES := $(sort $(shell find share policies audit supervisor tui -name '*.c'))
 SUBCOMMANDS := $(basename $(notdir $(filter tui/cli/commands/cmd_%,$(SOURCES))))

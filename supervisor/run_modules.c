@@ -120,6 +120,7 @@ static int start_broker(struct run *run, struct error *error)
         .lost_work = run->lost_work,
         .hooks = run->hooks,
         .ephemeral = run->options->ephemeral,
+        .own_branch = run->options->own_branch,
         .journal = run->journal,
         .setup = rulebook_setup(run->prepared.rulebook),
         .reload = reload,

@@ -15,6 +15,7 @@ table() {
 *                       header:vterm.h         libvterm-dev         libvterm-devel    libvterm
 *                       header:openssl/ssl.h   libssl-dev           openssl-devel     openssl
 *                       header:http_parser.h   libhttp-parser-dev   http-parser-devel http-parser
+*                       header:zlib.h          zlib1g-dev           zlib-devel        zlib
 demo,test,bench,picture program:git            git                  git               git
 demo,test,bench,picture program:curl           curl                 curl              curl
 test,lint               header:cmocka.h        libcmocka-dev        libcmocka-devel   cmocka

@@ -6,6 +6,7 @@
 #include "supervisor/broker/calls/exec.h"
 #include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/broker/calls/stand_in.h"
+#include "supervisor/broker/calls/worktree_guard.h"
 #include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/serve/setup_watch.h"
 #include "supervisor/broker/stage/credentials.h"
@@ -51,7 +52,7 @@ static int serve(struct call *call)
             result = staging_wait(call) ?: call->shape->serve(call);
         call_unlock_repositories(call);
     }
-    return result == CALL_AGAIN ? -EBUSY : result;
+    return result == CALL_AGAIN ? -EBUSY : result == CALL_DONE ? 0 : result;
 }
 
 static void trace_caller(const struct call *call, int number)
@@ -190,6 +191,7 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     broker->credentials = credentials_new();
     broker->own_files = own_files_new();
     broker->stand_ins = stand_ins_new();
+    broker->worktree = deps->own_branch ? worktree_guard_new(deps->own_branch) : NULL;
     broker->ids = deps->sandbox->plan->has_sudo ? pretended_ids_new() : NULL;
     pthread_mutex_init(&broker->repositories, NULL);
     pthread_mutex_init(&broker->placeholder_lock, NULL);
@@ -204,6 +206,7 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
 
 static void finish_own_files(void *data)
 {
+    worktree_guard_finish(data);
     own_files_finish(data);
 }
 

@@ -19,7 +19,7 @@ static struct undo_answer undo_of_write(const struct control_deps *deps,
                                         const struct question *question)
 {
     const char *path = question->request->target;
-    if (question->despite_rules)
+    if (question->despite_rules && !question->shared_repository)
         return (struct undo_answer){ COVER_NONE, "the old content cannot be saved" };
     if (path_within(path, "/dev") || path_within(path, "/proc") || path_within(path, "/sys"))
         return (struct undo_answer){ COVER_NONE, "it is no ordinary file" };
@@ -27,7 +27,7 @@ static struct undo_answer undo_of_write(const struct control_deps *deps,
         return (struct undo_answer){ COVER_NONE, "an `undo skip` line leaves this out" };
     if (journal_has_gaps(deps->journal))
         return (struct undo_answer){ COVER_PART, "undo has already failed to save a change" };
-    if (question->request->digest)
+    if (question->request->digest && !question->shared_repository)
         return (struct undo_answer){ COVER_ALL, "the file, but not what it runs before then" };
     enum op op = question->request->op;
     bool makes = op == OP_CREATE || op == OP_MKDIR || op == OP_SYMLINK;
@@ -76,6 +76,8 @@ static void add_undo(struct json_object *object, struct undo_answer answer)
 static char *describe_once(const struct question *question)
 {
     const struct request *request = question->request;
+    if (question->shared_repository)
+        return string_copy("this change, for the process that asked");
     if (question->despite_rules)
         return string_copy("this and later changes that cannot be saved, until the run ends");
     if (request->kind == KIND_EXEC)

@@ -76,7 +76,7 @@ int rule_draft_write(struct rule_draft *draft, const struct policy *policy, enum
     if (draft->despite_rules && verdict == VERDICT_ALLOW)
         return error_message(error, EINVAL,
                              "the rules allow request %" PRId64
-                             " already, but it could not be undone; "
+                             " already, but it could not be undone or other worktrees share it; "
                              "answer it once",
                              draft->id);
     if (pattern && strpbrk(pattern, "\r\n") && !text_equal(pattern, request->target))

@@ -22,6 +22,7 @@ struct ruling {
     uint64_t event;              /* if the queue has recorded it already, with its result pending */
     uint64_t started;            /* the serial of the command that an exec starts, or 0 */
     bool despite_rules;          /* asked although the rules allow it, for `reason` */
+    bool shared_repository;      /* and that reason is the worktree guard's, not undo's */
     char reason[MAX_REASON + 1]; /* a person's, or gatehouse's own; may be empty */
 };
 

@@ -322,12 +322,15 @@ static struct queue_entry *entry_new(struct queue *queue, struct process *proces
         .sensitive = ruling->decision.sensitive,
         .decision = &entry->ruling.decision,
         .despite_rules = ruling->despite_rules,
-        .rule = rule                    ? rule->text
-                : ruling->despite_rules ? entry->ruling.reason
-                                        : NULL,
-        .rule_origin = rule                    ? rule->origin
-                       : ruling->despite_rules ? "undo"
-                                               : NULL,
+        .shared_repository = ruling->shared_repository,
+        .rule = ruling->shared_repository ? "other worktrees share this"
+                : rule                    ? rule->text
+                : ruling->despite_rules   ? entry->ruling.reason
+                                          : NULL,
+        .rule_origin = rule                        ? rule->origin
+                       : ruling->shared_repository ? "--worktree"
+                       : ruling->despite_rules     ? "undo"
+                                                   : NULL,
         .asked_ms = clock_wall_ms(),
     };
     return entry;

@@ -18,8 +18,9 @@ struct question {
     unsigned count;
     bool sensitive;
     const struct decision *decision;
-    bool despite_rules; /* the rules allow it, so no new rule can answer it */
-    const char *rule;   /* the `ask` line that holds it, or NULL */
+    bool shared_repository; /* as in struct ruling */
+    bool despite_rules;     /* the rules allow it, so no new rule can answer it */
+    const char *rule;       /* the `ask` line that holds it, or NULL */
     const char *rule_origin;
     int64_t asked_ms;    /* wall time */
     int64_t deadline_ms; /* wall time at which it is refused, or 0 */

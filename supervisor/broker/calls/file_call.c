@@ -8,6 +8,7 @@
 #include "supervisor/broker/calls/repository_guard.h"
 #include "supervisor/broker/calls/step_files.h"
 #include "supervisor/broker/calls/system_copy.h"
+#include "supervisor/broker/calls/worktree_guard.h"
 #include "supervisor/broker/resolve/host_view.h"
 #include "supervisor/broker/resolve/process_access.h"
 #include "supervisor/broker/resolve/system_fs.h"
@@ -208,6 +209,9 @@ int file_authorise(struct call *call, struct call_file *file, int access)
     if (request->kind == KIND_WRITE)
         repository_guard_describe(call, file);
     call_decide(call, request, &file->ruling);
+    int shared = worktree_guard_check(call, file);
+    if (shared < 0)
+        return shared;
     /* A staged copy lands under the journal, which is for the host's files. */
     if (!request->system && guarded_examine(call, file) == FILE_TO_STAGE)
         return call_is_valid(call) ? FILE_TO_STAGE : CALL_GONE;
@@ -237,8 +241,10 @@ int file_record(struct call *call, const struct call_file *file, int result)
 {
     if (result >= 0 && process_is_agent(call->process) && gives_content(&file->request))
         sandbox_fs_note_this_runs(&call->broker->fs, file->at.path.data);
-    if (result >= 0 && !file->at.anonymous)
+    if (result >= 0 && !file->at.anonymous) {
         step_files_note(call, file);
+        worktree_guard_note(call, file);
+    }
     if (!file->at.anonymous && result > CALL_RESTART)
         decide_record_allowed(call->deps->decider, call->process, &file->request, &file->ruling,
                               result < 0 ? result : 0);

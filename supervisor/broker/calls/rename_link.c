@@ -4,6 +4,7 @@
 #include "supervisor/broker/calls/advice.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/guarded_calls.h"
+#include "supervisor/broker/calls/worktree_guard.h"
 #include "supervisor/broker/stage/own_files.h"
 #include "supervisor/limit/limits.h"
 
@@ -135,6 +136,8 @@ int serve_rename(struct call *call)
         result = file_find(call, shape->new_dir, shape->new_path, FOLLOW_NEVER, &to);
     if (result == 0 && from.at.object < 0 && advice_is_zsh_dump(from.at.path.data))
         return 0;
+    if (result == 0)
+        result = worktree_guard_check_rename(call, &from, &to, flags);
     if (result == 0 && flags != RENAME_EXCHANGE && replaces_guarded_file(call, &from, &to))
         return move_from_scratch(call, &from, &to, flags);
     if (result == 0)

@@ -38,6 +38,7 @@ struct broker_deps {
     struct known_versions *known;
     struct lost_work *lost_work;
     bool ephemeral;
+    const char *own_branch;  /* as in run_options */
     struct journal *journal; /* NULL with `undo off` or --ephemeral */
     struct setup *setup;
 
@@ -55,7 +56,8 @@ struct broker {
     struct credentials *credentials;
     struct own_files *own_files;
     struct stand_ins *stand_ins;
-    struct pretended_ids *ids; /* NULL in a run with no sudo */
+    struct worktree_guard *worktree; /* NULL without --worktree */
+    struct pretended_ids *ids;       /* NULL in a run with no sudo */
 
     /* See agent_exec.h. */
     _Atomic(char *) agent_folder; /* where a package runner has put the agent, or NULL */

@@ -21,6 +21,7 @@ enum {
     CALL_AGAIN = -5000,              /* things may have changed: serve the call from the start */
     CALL_CONTINUE = -5001,           /* let the kernel do it; only where no pointer can matter */
     CALL_GONE = -5002,               /* the caller has died, or has its reply already */
+    CALL_DONE = -5003,               /* it returns 0, and there is nothing more to do */
 };
 
 /* The signals that end a wait which the call would not have had outside, as for an answer. After
