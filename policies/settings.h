@@ -80,9 +80,10 @@ struct startup_setting {
 };
 
 struct settings {
-    struct string_list env;       /* NAME=VALUE, or a NAME (which may have *) to pass through */
-    struct string_list agent_env; /* the names among those whose line ends in --by agent */
-    bool all_are_agent;           /* agent-only off */
+    struct string_list env;         /* NAME=VALUE, or a NAME (which may have *) to pass through */
+    struct string_list agent_env;   /* the names among those whose line ends in --by agent */
+    struct string_list command_env; /* NAME=VALUE of the lines that end in --by commands */
+    bool all_are_agent;             /* agent-only off */
     struct string_list notify;
     struct string_list undo_skipped; /* undo skip PATH */
     bool quiet_refusals;             /* refusals quiet */

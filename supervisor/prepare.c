@@ -171,6 +171,8 @@ static int make_plan(const struct run_options *options, const struct notices *no
         result = plan_inspection(options, prepared, error);
     if (result == 0 && settings->system)
         result = plan_system(options, prepared, error);
+    if (result == 0)
+        environment_add_for_commands(settings, &plan->environment, &plan->command_environment);
     /* A mask is a mount on one spelling of a name, and a lookup by another may miss it. */
     if (result == 0 && plan->walled && options->sources.project->ignores_case)
         result = error_message(error, ENOTSUP,

@@ -17,6 +17,7 @@ static void settings_release(struct settings *settings)
     }
     string_list_release(&settings->env);
     string_list_release(&settings->agent_env);
+    string_list_release(&settings->command_env);
     for (size_t i = 0; i < settings->agent_count; i++)
         string_list_release(&settings->agents[i].excepted);
     for (size_t i = 0; i < settings->arguments_count; i++) {

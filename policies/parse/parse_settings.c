@@ -1,57 +1,20 @@
-/* parse_settings.c - reads the lines that are not rules, such as `env` and `limit`. */
+/* parse_settings.c - reads the lines that are not rules, such as `host` and `limit`. */
 #include "policies/parse/parse_internal.h"
 
 #include "policies/parse/limit_amount.h"
+#include "policies/parse/parse_environment.h"
 #include "policies/parse/parse_settings.h"
+#include "policies/parse/setting_winner.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 
-#include <ctype.h>
-
-enum { USAGE_ERROR = 2 };
-
-/* The line that has set one setting so far. */
-struct setting_winner {
-    unsigned rank; /* layer, then include depth; the lowest wins */
-    size_t index;  /* of the value, where the setting is an array */
-    bool tied;     /* the line before had the same rank */
-};
-
-static unsigned line_rank(const struct line *line)
-{
-    return line->layer << 8 | line->depth;
-}
-
-/* Enters the current line for a setting and name. Returns NULL if a line of higher precedence has
- * set it; at equal precedence the later line wins. The first line to set it supplies the index. */
-static struct setting_winner *compete(struct policy_builder *builder, const char *setting,
-                                      const char *name, size_t index)
-{
-    unsigned rank = line_rank(builder->line);
-    AUTO_BUFFER struct buffer key = { 0 };
-    buffer_add(&key, setting, strlen(setting) + 1);
-    buffer_add_text(&key, name);
-    struct setting_winner *winner = hash_table_get(&builder->winners, key.data, key.length);
-    if (!winner) {
-        winner = builder_new(builder, sizeof *winner);
-        *winner = (struct setting_winner){ rank, index, false };
-        hash_table_put(&builder->winners, key.data, key.length, winner);
-        return winner;
-    }
-    if (winner->rank < rank)
-        return NULL;
-    winner->tied = winner->rank == rank;
-    winner->rank = rank;
-    return winner;
-}
-
 /* The array element that the current line is to fill, appended if new; NULL if the line loses. */
 static void *compete_for_element(struct policy_builder *builder, const char *setting,
                                  const char *name, void *array, size_t *count, size_t size)
 {
-    const struct setting_winner *winner = compete(builder, setting, name, *count);
+    const struct setting_winner *winner = setting_compete(builder, setting, name, *count);
     char **elements = array;
     if (winner && winner->index == *count) {
         *elements = memory_resize(*elements, ++*count, size);
@@ -72,26 +35,6 @@ static void set_words(struct string_list *out, const struct policy_token *words,
         string_list_add(out, words[i].text);
 }
 
-static size_t name_size(const char *text, const char *also)
-{
-    size_t size = 0;
-    while (text[size] && (isalpha((unsigned char)text[size]) || strchr(also, text[size]) ||
-                          (size && isdigit((unsigned char)text[size]))))
-        size++;
-    return size;
-}
-
-static bool is_variable(const char *text)
-{
-    return *text && !text[name_size(text, "_")];
-}
-
-static bool is_assignment(const char *text)
-{
-    size_t size = name_size(text, "_");
-    return size && text[size] == '=';
-}
-
 static int read_default(struct policy_builder *builder, const struct policy_token *words,
                         size_t count)
 {
@@ -100,45 +43,10 @@ static int read_default(struct policy_builder *builder, const struct policy_toke
     if (kind < 0 || verdict < 0)
         return USAGE_ERROR;
     enum verdict *set = &builder->policy->defaults[kind];
-    const struct setting_winner *winner = compete(builder, "default", kind_name(kind), 0);
+    const struct setting_winner *winner = setting_compete(builder, "default", kind_name(kind), 0);
     /* Line order must not change a verdict, so at equal precedence the stricter wins. */
     if (winner && (!winner->tied || verdict < (int)*set))
         *set = (enum verdict)verdict;
-    return 0;
-}
-
-static void set_agent_only(struct string_list *names, const char *name, bool agent_only)
-{
-    AUTO_STRINGS struct string_list before = *names;
-    *names = (struct string_list){ 0 };
-    for (size_t i = 0; i < before.count; i++)
-        if (!text_equal(before.items[i], name))
-            string_list_add(names, before.items[i]);
-    if (agent_only)
-        string_list_add(names, name);
-}
-
-static int read_env(struct policy_builder *builder, const struct policy_token *words, size_t count)
-{
-    struct string_list *env = &builder->policy->settings.env;
-    bool agent_only = count > 2 && !strcasecmp(words[count - 2].text, "--by") &&
-                      !strcasecmp(words[count - 1].text, "agent");
-    for (size_t i = 0; i < count - (agent_only ? 2 : 0); i++) {
-        const char *text = words[i].text;
-        if (!is_assignment(text) && (!*text || text[name_size(text, "_*")]))
-            return USAGE_ERROR;
-        AUTO_FREE char *name = memory_copy(text, strcspn(text, "="));
-        const struct setting_winner *winner = compete(builder, "env", name, env->count);
-        if (!winner)
-            continue;
-        set_agent_only(&builder->policy->settings.agent_env, name, agent_only);
-        if (winner->index == env->count) {
-            string_list_add(env, text);
-        } else {
-            free(env->items[winner->index]);
-            env->items[winner->index] = string_copy(text);
-        }
-    }
     return 0;
 }
 
@@ -191,7 +99,7 @@ static int read_secret(struct policy_builder *builder, const struct policy_token
         end++;
     bool from_file = end + 2 == count && text_equal(words[end].text, "--file");
     bool from_command = end + 2 <= count && text_equal(words[end].text, "--command");
-    if (!is_variable(words->text) || end == 1 || (end < count && !from_file && !from_command))
+    if (!parse_is_variable(words->text) || end == 1 || (end < count && !from_file && !from_command))
         return USAGE_ERROR;
     const char *file = NULL;
     AUTO_STRINGS struct string_list hosts = { 0 };
@@ -253,7 +161,7 @@ static int read_private(struct policy_builder *builder, const struct policy_toke
         return -EINVAL;
     bool if_possible = count == 2 && text_equal(words[1].text, "--if-possible");
     const char *variable = count == 2 && !if_possible ? words[1].text : NULL;
-    if (variable && !is_variable(variable))
+    if (variable && !parse_is_variable(variable))
         return USAGE_ERROR;
     if (path_within(builder->policy->home, path))
         return builder_error(builder, "a private folder cannot hold home");
@@ -281,7 +189,7 @@ static int read_limit(struct policy_builder *builder, const struct policy_token 
                                  : limit == LIMIT_CPU     ? "1.5 (cores) or 50%"
                                  : limit == LIMIT_TIME    ? "30m"
                                                           : "512M");
-        if (compete(builder, "limit", limit_name(limit), 0))
+        if (setting_compete(builder, "limit", limit_name(limit), 0))
             builder->policy->settings.limits[limit] = amount;
         return 0;
     }
@@ -291,7 +199,7 @@ static int read_limit(struct policy_builder *builder, const struct policy_token 
 static int read_notify(struct policy_builder *builder, const struct policy_token *words,
                        size_t count)
 {
-    if (compete(builder, "notify", "", 0))
+    if (setting_compete(builder, "notify", "", 0))
         set_words(&builder->policy->settings.notify, words, count);
     return 0;
 }
@@ -299,7 +207,7 @@ static int read_notify(struct policy_builder *builder, const struct policy_token
 static int read_system(struct policy_builder *builder, const struct policy_token *words,
                        size_t count)
 {
-    if (compete(builder, "system", "", 0))
+    if (setting_compete(builder, "system", "", 0))
         builder->policy->settings.system = builder_copy(builder, words->text);
     return 0;
 }
@@ -339,7 +247,7 @@ static void set_arguments(struct policy_builder *builder, bool automatic,
                           const struct policy_token *words, size_t count)
 {
     size_t variables = 0;
-    while (automatic && variables < count && is_assignment(words[variables].text))
+    while (automatic && variables < count && parse_is_assignment(words[variables].text))
         variables++;
     const char *profile = current_profile(builder);
     struct arguments_setting *setting = SETTING_ELEMENT(builder, automatic ? "auto" : "arguments",
@@ -348,7 +256,7 @@ static void set_arguments(struct policy_builder *builder, bool automatic,
         return;
     setting->profile = profile;
     setting->automatic = automatic;
-    setting->rank = line_rank(builder->line);
+    setting->rank = setting_line_rank(builder->line);
     set_words(&setting->variables, words, variables);
     set_words(&setting->words, words + variables, count - variables);
 }
@@ -371,7 +279,7 @@ static int read_switch(struct policy_builder *builder, const char *setting, cons
 {
     if (strcasecmp(word, on) != 0 && strcasecmp(word, off) != 0)
         return USAGE_ERROR;
-    if (compete(builder, setting, "", 0))
+    if (setting_compete(builder, setting, "", 0))
         *value = strcasecmp(word, on) == 0;
     return 0;
 }
@@ -448,7 +356,7 @@ static const struct {
     size_t max_count;
     int (*read)(struct policy_builder *builder, const struct policy_token *words, size_t count);
 } readers[] = {
-    { "env", "NAME[=VALUE]... [--by agent]", 1, SIZE_MAX, read_env },
+    { "env", "NAME[=VALUE]... [--by agent|commands]", 1, SIZE_MAX, parse_environment },
     { "default", "read|write|exec|connect|http allow|ask|deny", 2, 2, read_default },
     { "include", "PROFILE|FILE", 1, 1, read_include },
     { "host", "NAME ADDRESS", 2, 2, read_host },

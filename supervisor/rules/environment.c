@@ -111,6 +111,28 @@ void environment_take_keys(const struct settings *settings, struct string_list *
     }
 }
 
+void environment_set_all(struct string_list *environment, const struct string_list *entries)
+{
+    assign(&(struct settings){ 0 }, entries, environment);
+}
+
+void environment_add_for_commands(const struct settings *settings, struct string_list *environment,
+                                  struct string_list *for_commands)
+{
+    if (!settings->command_env.count)
+        return;
+    AUTO_STRINGS struct string_list by_policy = { 0 };
+    environment_build(settings, &(struct string_list){ 0 }, environ, &by_policy, NULL);
+    for (size_t i = 0; i < settings->command_env.count; i++) {
+        AUTO_FREE char *name = string_copy(settings->command_env.items[i]);
+        char *value = name;
+        strsep(&value, "=");
+        if (text_equal(environment_get(environment, name), environment_get(&by_policy, name)))
+            environment_set(settings_separate_agent(settings) ? for_commands : environment, name,
+                            value);
+    }
+}
+
 void environment_relocate(struct string_list *environment, const char *path, const char *folder)
 {
     for (size_t i = 0; i < environment->count; i++) {

@@ -21,6 +21,14 @@ void environment_take_keys(const struct settings *settings, struct string_list *
 /* What stands for the value of that key. It has the same length. The caller frees it. */
 char *environment_placeholder(const struct string_list *keys, size_t index);
 
+/* Applies the `env ... --by commands` lines to an environment that is otherwise complete; or if the
+ * run has an agent, adds their entries to for_commands. What gatehouse itself has set stays. */
+void environment_add_for_commands(const struct settings *settings, struct string_list *environment,
+                                  struct string_list *for_commands);
+
+/* Sets each NAME=VALUE. */
+void environment_set_all(struct string_list *environment, const struct string_list *entries);
+
 /* Where a `private` folder cannot be mounted: makes every variable that names a place in path name
  * the same place in folder. */
 void environment_relocate(struct string_list *environment, const char *path, const char *folder);

@@ -28,6 +28,7 @@ static void plan_words(const struct plan *run, const struct string_list *words, 
     for (size_t i = 0; i < run->environment.count; i++)
         if (!is_agent_key(run, run->environment.items[i]))
             string_list_add(&plan->environment, run->environment.items[i]);
+    environment_set_all(&plan->environment, &run->command_environment);
     if (*words->items[JOIN_CWD])
         plan->cwd = words->items[JOIN_CWD];
     environment_set(&plan->environment, "PWD", plan->cwd);

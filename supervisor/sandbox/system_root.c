@@ -70,7 +70,8 @@ static int mount_root(const struct system_plan *system, struct overlay overlay, 
         result = overlay_mount(&overlay, error);
     if (result == 0 && (mount(SYSTEM_MOUNT_SOURCE, NEW_ROOT SYSTEM_RUN_FOLDER, "tmpfs",
                               MS_NOSUID | MS_NODEV, "mode=0755,size=64m") < 0 ||
-                        mkdir(NEW_ROOT SYSTEM_RUN_FOLDER "/lock", ACCESSPERMS) < 0))
+                        mkdir(NEW_ROOT SYSTEM_RUN_FOLDER "/lock", ACCESSPERMS) < 0 ||
+                        symlink(system->workspace, NEW_ROOT SYSTEM_WORKSPACE_LINK) < 0))
         result = error_errno(error, errno, "cannot mount the system's %s", SYSTEM_RUN_FOLDER);
     return result;
 }

@@ -37,6 +37,20 @@ def test_commands_read_this_projects_earlier_transcripts_and_change_none(gh):
     assert not gh.log("--secrets", "--kind", "read")
 
 
+@pytest.mark.once
+def test_variables_for_commands_are_kept_from_the_agent(gh):
+    install(gh, CLAUDE)
+    gh.write("~/.config/gatehouse/own.policy", "env NEW=new LANG=C CHOSEN=no USERS=no PWD=/ "
+             f"LONG={'x' * 4000} --by commands\n")
+    show = "echo $NEW $LANG $CHOSEN $USERS ${#LONG} $#"
+    done = gh.run("claude", f"""
+print(*map(os.environ.get, ["NEW", "LANG"]))
+command("sh", "-c", {show!r}, *["a"] * 20001, env={{**os.environ, "CHOSEN": "agent's"}})
+command("/usr/bin/printenv", "NEW", "PWD", env={{}})""", rules=["env USERS=users"])
+    assert done.stdout.splitlines() == ["None C.UTF-8", "new C agent's users 4000 20000", "new"]
+    assert gh.run("printenv", "NEW", "PWD").stdout == f"new\n{gh.project}\n"
+
+
 def test_a_launcher_has_only_a_placeholder(gh):
     install(gh, CLAUDE)
     gh.write("~/.claude/.credentials.json")

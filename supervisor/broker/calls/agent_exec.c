@@ -321,6 +321,7 @@ static int change_role(struct broker *broker, struct process *process)
         broker->has_commands = true;
         process->role = role;
         result = initial_stack_edit_environment(process->pid, holds_no_key, broker)
+                     ?: initial_stack_add_environment(process->pid, &broker->fs.plan->command_environment, &broker->fs.plan->environment)
                      ?: role_set(process->pid, role);
     }
     return result;

@@ -80,6 +80,7 @@ static void free_system(struct system_plan *system)
         return;
     fd_close(&system->host_status);
     free(system->image);
+    free(system->workspace);
     free(system->upper);
     free(system->work);
     free(system->host_folders);
@@ -98,13 +99,21 @@ void plan_release(struct plan *plan)
         free(plan->replacements[i].content);
     }
     free(plan->replacements);
-    struct string_list *lists[] = {
-        &plan->argv,          &plan->environment,     &plan->visible,
-        &plan->private_paths, &plan->private_folders, &plan->readable,
-        &plan->writable,      &plan->closed,          &plan->agent_keys,
-        &plan->own_links,     &plan->agents_code,     &plan->others_code,
-        &plan->host_sources,  &plan->host_targets
-    };
+    struct string_list *lists[] = { &plan->argv,
+                                    &plan->environment,
+                                    &plan->visible,
+                                    &plan->private_paths,
+                                    &plan->private_folders,
+                                    &plan->readable,
+                                    &plan->writable,
+                                    &plan->closed,
+                                    &plan->agent_keys,
+                                    &plan->own_links,
+                                    &plan->agents_code,
+                                    &plan->others_code,
+                                    &plan->command_environment,
+                                    &plan->host_sources,
+                                    &plan->host_targets };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         string_list_release(lists[i]);
     free(plan->cwd);

@@ -18,8 +18,12 @@ struct replacement {
 /* A system's /run is a tmpfs of the run's own, in which packages' scripts take their locks. */
 #define SYSTEM_RUN_FOLDER "/run"
 
+/* Leads to the run's workspace, so that a symlink in a system can follow it into a worktree. */
+#define SYSTEM_WORKSPACE_LINK SYSTEM_RUN_FOLDER "/workspace"
+
 /* The root of a run in a system (system_plan.h). */
 struct system_plan {
+    char *workspace;
     char *image; /* the base's tree; NULL for the host */
     char *upper;
     char *work;
@@ -37,6 +41,7 @@ struct plan {
     struct string_list environment;
     bool has_agent;                /* it is told apart from its commands */
     struct string_list agent_keys; /* NAME=VALUE; the environment has a placeholder for each */
+    struct string_list command_environment; /* what its commands get besides; NAME=VALUE */
     char *cwd;
     char *folder;          /* the run's own, for files that gatehouse gives it */
     char *agent_temporary; /* in flat isolation, a name for the agent's temporary folder; or NULL */

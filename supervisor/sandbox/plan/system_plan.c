@@ -258,6 +258,7 @@ int system_plan_build(const struct policy *policy, const struct project *project
     struct system_plan *made = plan->system = memory_new(sizeof *made);
     made->host_status = -1;
     made->image = string_copy(system->base_tree);
+    made->workspace = string_copy(project->workspace);
     made->upper = string_copy(run->upper);
     made->work = string_copy(run->work);
     string_list_give(&made->layers, path_join(run->work, "top"));
