@@ -145,8 +145,7 @@ static void add_ports(struct importer *importer, struct json_object *settings, c
         add_port(importer, key, json_object_array_get_idx(ports, i));
 }
 
-/* A mount is an object, or the text of Docker's --mount. */
-static struct json_object *mount_fields(struct json_object *mount)
+struct json_object *import_mount_fields(struct json_object *mount)
 {
     if (!json_object_is_type(mount, json_type_string))
         return json_object_get(mount);
@@ -157,7 +156,9 @@ static struct json_object *mount_fields(struct json_object *mount)
         key += strspn(key, " ");
         for (char *at = key; *at; at++)
             *at = (char)tolower((unsigned char)*at);
+        bool is_target = text_equal(key, "dst") || text_equal(key, "destination");
         const char *name = text_equal(key, "src")  ? "source"
+                           : is_target             ? "target"
                            : text_equal(key, "ro") ? "readonly"
                                                    : key;
         json_object_object_add(fields, name, json_object_new_string(value ? value : "true"));
@@ -165,7 +166,7 @@ static struct json_object *mount_fields(struct json_object *mount)
     return fields;
 }
 
-static bool is_read_only(struct json_object *fields)
+bool import_mount_is_read_only(struct json_object *fields)
 {
     const char *value = json_object_get_string(json_object_object_get(fields, "readonly")
                                                    ?: json_object_object_get(fields, "readOnly"));
@@ -180,7 +181,7 @@ struct mounts {
 
 static void add_mount(struct importer *importer, struct json_object *mount, struct mounts *mounts)
 {
-    AUTO_JSON struct json_object *fields = mount_fields(mount);
+    AUTO_JSON struct json_object *fields = import_mount_fields(mount);
     const char *source = json_get_name(fields, "source");
     AUTO_FREE char *from = string_format("mount of %s", source ? source : "no source");
     if (!source || !*source || !text_equal(json_get_name(fields, "type"), "bind")) {
@@ -195,7 +196,7 @@ static void add_mount(struct importer *importer, struct json_object *mount, stru
     if (!translate(importer, from, source, &out))
         return;
     const char *word = buffer_text(&out.word);
-    bool read_only = is_read_only(fields);
+    bool read_only = import_mount_is_read_only(fields);
     importer_add_path(importer, from, VERDICT_ALLOW, read_only ? KIND_READ : KIND_WRITE, word);
     importer_note(importer, "a mount is reached at its path on the host, and hides nothing at its "
                             "target");
@@ -216,8 +217,8 @@ static void add_mounts(struct importer *importer, struct json_object *settings)
         add_mount(importer, json_object_array_get_idx(list, i), &mounts);
 
     AUTO_JSON struct json_object *workspace =
-        mount_fields(json_object_object_get(settings, "workspaceMount"));
-    if (is_read_only(workspace)) {
+        import_mount_fields(json_object_object_get(settings, "workspaceMount"));
+    if (import_mount_is_read_only(workspace)) {
         importer_add_denial(importer, "the read-only workspaceMount", KIND_WRITE, "$WORKSPACE",
                             false);
         json_object_object_del(settings, "workspaceMount");

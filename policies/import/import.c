@@ -61,7 +61,7 @@ void importer_skip_rest(struct importer *importer, struct json_object *object, c
     }
 }
 
-static int parse(const struct import_source *source, struct json_object **settings,
+int import_parse(const struct import_source *source, struct json_object **settings,
                  struct error *error)
 {
     if (memchr(source->text, 0, source->size))
@@ -129,7 +129,7 @@ int import_settings(const struct import_source *source, struct string_list *line
                     struct string_list *notes, struct error *error)
 {
     AUTO_JSON struct json_object *settings = NULL;
-    int result = parse(source, &settings, error);
+    int result = import_parse(source, &settings, error);
     if (result < 0)
         return result;
     const struct format *format = find_format(settings, source->name);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "policies/parse/policy_builder.h"
+#include "share/base/json.h"
 
 struct import_source {
     const char *name; /* the file's path */
@@ -18,3 +19,13 @@ struct import_source {
  * exactly. */
 int import_settings(const struct import_source *source, struct string_list *lines,
                     struct string_list *notes, struct error *error);
+
+/* Reads the text of such a file, which must be one object. The caller releases it, even after an
+ * error. Needs only the source's name and text. */
+int import_parse(const struct import_source *source, struct json_object **settings,
+                 struct error *error);
+
+/* A dev container's mount as an object, whether it is one or the text of Docker's --mount. The
+ * caller releases it. */
+struct json_object *import_mount_fields(struct json_object *mount);
+bool import_mount_is_read_only(struct json_object *fields);

@@ -3,6 +3,7 @@
 Run as a program, it writes the Debian image to the folder that is named. The tests use such a
 folder if GATEHOUSE_IMAGE names one, and otherwise build the image once."""
 
+import contextlib
 import functools
 import hashlib
 import http.server
@@ -10,6 +11,8 @@ import io
 import json
 import os
 import re
+import shutil
+import signal
 import subprocess
 import sys
 import tarfile
@@ -19,7 +22,7 @@ from pathlib import Path
 import pytest
 
 OCI = "application/vnd.oci.image."
-PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+PATH = "/opt/image/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine]
 
 
@@ -155,6 +158,8 @@ def debian_layer():
         entry("etc/passwd", (masters / "passwd.master").read_bytes()),
         entry("etc/group", (masters / "group.master").read_bytes()),
         entry("etc/nsswitch.conf", b"passwd: files\ngroup: files\nhosts: files dns\n"),
+        entry("opt/image/bin/image-tool", b"#!/bin/sh\necho found on the image\\'s PATH\n",
+              mode=0o755),
         entry("etc/image-release", b"built by the tests\n"),
         entry("var/lib/dpkg/status", "".join(f"{text}\n\n" for text in packages.values()).encode())]
     return layer(with_folders(entries))
@@ -169,6 +174,34 @@ def debian_image(tmp_path_factory):
     """An OCI layout of the Debian image, tagged `latest`. Its apt has no sources."""
     made = os.environ.get("GATEHOUSE_IMAGE")
     return Path(made) if made else write_debian(tmp_path_factory.mktemp("debian"))
+
+
+def only_tools(gh, *names):
+    """Leaves the world's PATH just ~/tools, with these programs and tar, until the context that is
+    returned ends. An engine keeps its images in the world. `docker` is podman under that name."""
+    usual = gh.env["PATH"]
+    shutil.rmtree(gh.home / "tools", ignore_errors=True)
+    (gh.home / "tools").mkdir()
+    for name in [*names, "tar"]:
+        program = shutil.which("podman" if name == "docker" else name, path=usual)
+        (gh.home / "tools" / name).symlink_to(program)
+    settings = gh.write("~/storage.conf", f"""[storage]
+driver = "vfs"
+graphroot = "{gh.root}/engine"
+runroot = "{gh.root}/run/engine"
+""")
+    gh.env.update(PATH=str(gh.home / "tools"), CONTAINERS_STORAGE_CONF=str(settings))
+
+    def end():
+        gh.env["PATH"] = usual
+        # Rootless podman leaves a process that holds its namespaces.
+        for holder in gh.root.glob("run/libpod/tmp/pause.pid"):
+            os.kill(int(holder.read_text()), signal.SIGKILL)
+            holder.unlink()
+
+    context = contextlib.ExitStack()
+    context.callback(end)
+    return context
 
 
 class Registry:
@@ -222,6 +255,10 @@ class AptRepository:
         with open(self.folder / "Packages", "a") as index:
             index.write(f"{control}Filename: ./{package.name}\nSize: {len(content)}\n"
                         f"SHA256: {hashlib.sha256(content).hexdigest()}\n\n")
+
+    def install_command(self, name):
+        return (f"echo '{self.source}' | sudo tee /etc/apt/sources.list && sudo apt-get update && "
+                f"sudo apt-get install -y {name}")
 
     def __enter__(self):
         return self

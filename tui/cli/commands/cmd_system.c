@@ -5,6 +5,8 @@
 #include "supervisor/system/system_history.h"
 #include "tui/cli/options/subcommand.h"
 #include "tui/cli/print/system_list.h"
+#include "tui/image/devcontainer_system.h"
+#include "tui/image/image_system.h"
 
 struct system_task {
     const struct arguments *arguments;
@@ -14,7 +16,7 @@ struct system_task {
     struct error *error;
 };
 
-static int create(const struct system_task *task)
+static int create_over_host(const struct system_task *task)
 {
     AUTO_SYSTEM_DRAFT struct system_draft draft = { 0 };
     int result = system_begin_create(task->name, task->project->root, &draft, task->error);
@@ -22,6 +24,23 @@ static int create(const struct system_task *task)
         result = host_folders_update(task->error);
     if (result == 0)
         result = system_finish_create(&draft, SYSTEM_BASE_HOST, "host", NULL, task->error);
+    return result;
+}
+
+static int create(const struct system_task *task)
+{
+    const struct arguments *arguments = task->arguments;
+    const char *image = arguments_value(arguments, "from");
+    struct devcontainer_request request = { task->name, arguments_value(arguments, "config"),
+                                            arguments_flag(arguments, "build") };
+    bool from_file = arguments_flag(arguments, "devcontainer");
+    if (image && from_file)
+        return arguments_refuse(arguments, "give --from or --devcontainer, not both");
+    if (!from_file && (request.file || request.may_build))
+        return arguments_refuse(arguments, "--config and --build go with --devcontainer");
+    int result = image       ? image_system_create(task->project, task->name, image, task->error)
+                 : from_file ? devcontainer_system_create(task->project, &request, task->error)
+                             : create_over_host(task);
     if (result == 0)
         printf("Created system %s. Use it with `gatehouse run --system %s -- COMMAND`.\n",
                task->name, task->name);
@@ -150,6 +169,10 @@ static int run(const struct arguments *arguments, struct error *error)
 }
 
 static const struct option_spec options[] = {
+    { "from", "IMAGE", "create: from an OCI layout, an archive or a registry", 0 },
+    { "devcontainer", NULL, "create: from the project's devcontainer.json", 0 },
+    { "config", "FILE", "with --devcontainer: that file, of several", 0 },
+    { "build", NULL, "with --devcontainer: build its image without asking", 0 },
     { "everywhere", NULL, "list: every project's systems", 0 },
     { "workspace", "DIR", "the project, if not the current one", 0 },
     { "json", NULL, "list: one JSON object a line", 0 },
@@ -160,7 +183,8 @@ const struct subcommand cmd_system = {
     .name = "system",
     .operands = "create|list|snapshot|restore|remove [NAME [LABEL]]",
     .summary = "Make and manage systems, in which runs can install packages",
-    .details = "  create NAME             make a writable layer over the host's system\n"
+    .details = "  create NAME             make a writable layer over the host's system,\n"
+               "                          or over an image\n"
                "  list                    this project's systems, with their sizes\n"
                "  list NAME               one system and its snapshots\n"
                "  snapshot NAME LABEL     save the system as it is now\n"

@@ -1,0 +1,237 @@
+/* devcontainer_lifecycle.c - a dev container's commands. Those that run inside become one shell
+ * script in the system, with a function for each stage. */
+#include "tui/image/devcontainer.h"
+
+#include "share/base/io.h"
+#include "share/base/memory.h"
+#include "share/base/text.h"
+#include "tui/image/image_tool.h"
+#include "tui/image/image_tree.h"
+
+#define SCRIPT_NAME "devcontainer-lifecycle"
+#define SCRIPT "/usr/local/bin/" SCRIPT_NAME
+#define CREATED_MARK "/usr/local/bin/.devcontainer-created"
+#define BACKGROUND_LOG "/tmp/devcontainer.log"
+
+enum { MAX_SCRIPT_BYTES = 2 << 20 };
+
+enum { ON_CREATE, UPDATE_CONTENT, POST_CREATE, POST_START, POST_ATTACH, STAGE_COUNT };
+
+static const char *const stage_names[STAGE_COUNT] = {
+    "onCreateCommand",  "updateContentCommand", "postCreateCommand",
+    "postStartCommand", "postAttachCommand",
+};
+
+/* A stage of one layer, as it is being written out. */
+struct stage_code {
+    struct devcontainer *container;
+    struct json_object *layer;
+    const char *key;
+    const char *prefix; /* before each command's words */
+    struct buffer *code;
+};
+
+static void add_word(const struct stage_code *stage, struct json_object *word)
+{
+    if (!json_object_is_type(word, json_type_string))
+        devcontainer_fail(stage->container, stage->layer, stage->key,
+                          "must be a string, a list of strings, or an object of those");
+    if (stage->code->length > MAX_SCRIPT_BYTES)
+        devcontainer_fail(stage->container, stage->layer, stage->key, "is longer than 2 MB");
+    if (stage->container->result < 0)
+        return;
+    AUTO_FREE char *text =
+        devcontainer_expand(stage->container, json_object_get_string(word), stage->key);
+    buffer_add_byte(stage->code, ' ');
+    shell_quote(stage->code, text);
+}
+
+/* With exec, the first word is never taken for a function, a built-in or an assignment. */
+static void add_command(const struct stage_code *stage, struct json_object *command)
+{
+    bool is_list = json_object_is_type(command, json_type_array);
+    buffer_add_format(stage->code, "    (exec%s%s", stage->prefix, is_list ? "" : " /bin/sh -c");
+    for (size_t i = 0; i < (is_list ? json_object_array_length(command) : 1); i++)
+        add_word(stage, is_list ? json_object_array_get_idx(command, i) : command);
+    buffer_add_byte(stage->code, ')');
+}
+
+static bool is_empty(struct json_object *command)
+{
+    switch (json_object_get_type(command)) {
+    case json_type_array:
+        return !json_object_array_length(command);
+    case json_type_object:
+        return !json_object_object_length(command);
+    case json_type_string:
+        return !json_object_get_string_len(command);
+    default:
+        return !command;
+    }
+}
+
+/* An object's commands run side by side, and all are waited for. */
+static void add_stage(const struct stage_code *stage)
+{
+    struct json_object *value = json_object_object_get(stage->layer, stage->key);
+    if (is_empty(value))
+        return;
+    if (!json_object_is_type(value, json_type_object)) {
+        add_command(stage, value);
+        buffer_add_text(stage->code, " || return\n");
+        return;
+    }
+    buffer_add_text(stage->code, "    set --\n");
+    for (struct lh_entry *at = lh_table_head(json_object_get_object(value)); at; at = at->next) {
+        if (is_empty(lh_entry_v(at)))
+            continue;
+        add_command(stage, lh_entry_v(at));
+        buffer_add_text(stage->code, " &\n    set -- \"$@\" $!\n");
+    }
+    buffer_add_text(stage->code, "    wait_for_all \"$@\" || return\n");
+}
+
+static const char shared_functions[] = "wait_for_all() {\n"
+                                       "    failure=0\n"
+                                       "    for job; do wait \"$job\" || failure=$?; done\n"
+                                       "    return $failure\n"
+                                       "}\n\n";
+
+int devcontainer_initialize(struct devcontainer *container)
+{
+    static const char key[] = "initializeCommand";
+    struct json_object *command = json_object_object_get(container->file, key);
+    if (container->result < 0 || is_empty(command))
+        return container->result;
+    AUTO_STRINGS struct string_list shown = { 0 };
+    string_list_add(&shown,
+                    json_object_to_json_string_ext(command, JSON_C_TO_STRING_NOSLASHESCAPE));
+    if (!devcontainer_ask(
+            "The dev container's initializeCommand would run on this machine, outside "
+            "the sandbox and with all your rights.",
+            &shown, "Run it?"))
+        return 0;
+    AUTO_BUFFER struct buffer code = { 0 };
+    buffer_add_format(&code, "%s%s() {\n", shared_functions, key);
+    add_stage(&(struct stage_code){ container, container->file, key, "", &code });
+    buffer_add_format(&code, "}\n%s\n", key);
+    struct error *error = container->job->error;
+    int status = container->result
+                     ?: image_tool_run_attached(container->project,
+                                                TOOL_WORDS("/bin/sh", "-c", code.data), error);
+    return status > 0 ? error_message(error, EIO, "%s failed with status %d", key, status) : status;
+}
+
+static bool runs_as_root(const struct devcontainer *container)
+{
+    struct json_object *settings = json_get(container->job->settings, "config", json_type_object);
+    const char *user = json_object_get_string(devcontainer_last(container, "remoteUser")
+                                                  ?: devcontainer_last(container, "containerUser"))
+                           ?: json_get_name(settings, "User") ?: "";
+    AUTO_FREE char *name = memory_copy(user, strcspn(user, ":"));
+    return !*name || text_equal(name, "root") || text_equal(name, "0");
+}
+
+/* Returns whether the stage has a command. */
+static bool add_function(struct devcontainer *container, const char *key, const char *prefix,
+                         struct buffer *script)
+{
+    AUTO_BUFFER struct buffer code = { 0 };
+    for (size_t i = 0; i < json_object_array_length(container->layers); i++) {
+        struct json_object *layer = json_object_array_get_idx(container->layers, i);
+        add_stage(&(struct stage_code){ container, layer, key, prefix, &code });
+    }
+    buffer_add_format(script, "%s() {\n%s}\n\n", key, code.data ?: "    :\n");
+    return code.length;
+}
+
+static const char run_stages[] =
+    "run_stages() {\n"
+    "    for stage; do\n"
+    "        \"$stage\" && continue\n"
+    "        status=$?\n"
+    "        echo \"" SCRIPT_NAME ": $stage failed with status $status\" >&2\n"
+    "        return $status\n"
+    "    done\n"
+    "}\n\n";
+
+/* As the specification has it, the run waits for the stages of a start only if waitFor says so. */
+static void add_start(const struct devcontainer *container, const bool *has, struct buffer *script)
+{
+    const char *awaited = json_object_get_string(devcontainer_last(container, "waitFor"));
+    int first_left = text_equal(awaited, stage_names[POST_ATTACH])  ? STAGE_COUNT
+                     : text_equal(awaited, stage_names[POST_START]) ? POST_ATTACH
+                                                                    : POST_START;
+    buffer_add_text(script, "start() {\n");
+    if (container->has_creation_commands)
+        buffer_add_text(script,
+                        "    if [ ! -e " CREATED_MARK " ]; then\n"
+                        "        [ \"$DEVCONTAINER_CREATING\" ] || echo 'This dev container is "
+                        "unfinished: run `" SCRIPT_NAME " create` in it.' >&2\n"
+                        "        return\n"
+                        "    fi\n");
+    AUTO_BUFFER struct buffer waited = { 0 }, left = { 0 };
+    for (int stage = POST_START; stage < STAGE_COUNT; stage++)
+        if (has[stage])
+            buffer_add_format(stage < first_left ? &waited : &left, " %s", stage_names[stage]);
+    if (waited.length)
+        buffer_add_format(script, "    run_stages%s >&2 || return\n", waited.data);
+    if (left.length)
+        buffer_add_format(script, "    run_stages%s >" BACKGROUND_LOG " 2>&1 &\n", left.data);
+    buffer_add_text(script, "    :\n}\n\n");
+}
+
+void devcontainer_add_lifecycle(struct devcontainer *container)
+{
+    struct image_job *job = container->job;
+    AUTO_BUFFER struct buffer script = { 0 };
+    AUTO_FREE char *folder = devcontainer_working_folder(container);
+    buffer_add_text(&script, "#!/bin/sh\n# The lifecycle commands of devcontainer.json.\n\n");
+    bool has[STAGE_COUNT];
+    for (int stage = 0; stage < STAGE_COUNT; stage++)
+        has[stage] = add_function(container, stage_names[stage],
+                                  runs_as_root(container) ? " sudo -E --" : "", &script);
+    container->has_creation_commands = has[ON_CREATE] || has[UPDATE_CONTENT] || has[POST_CREATE];
+    if (container->result < 0 ||
+        (!container->has_creation_commands && !has[POST_START] && !has[POST_ATTACH]))
+        return;
+    buffer_add_format(&script, "%s%s", shared_functions, run_stages);
+    add_start(container, has, &script);
+    buffer_add_text(&script, "cd ");
+    shell_quote(&script, folder);
+    buffer_add_text(&script,
+                    " || exit\n"
+                    "case $1 in\n"
+                    "create) run_stages onCreateCommand updateContentCommand postCreateCommand &&\n"
+                    "    : >" CREATED_MARK " ;;\n"
+                    "start) start ;;\n"
+                    "*Command) run_stages \"$@\" ;;\n"
+                    "*) echo 'usage: " SCRIPT_NAME " create | start | STAGE...' >&2 && exit 2 ;;\n"
+                    "esac\n");
+    container->result = image_tree_add_program(job, SCRIPT, &script);
+
+    /* A container is still there to work in when one of these has failed, and so is a run. */
+    if (has[UPDATE_CONTENT])
+        string_list_add(&job->policy, "setup " SCRIPT " updateContentCommand || true");
+    string_list_add(&job->policy, "setup --always " SCRIPT " start || true");
+}
+
+int devcontainer_finish_creation(const struct project *project, const char *name,
+                                 struct error *error)
+{
+    AUTO_FREE char *self = io_real_path("/proc/self/exe");
+    bool has_terminal = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+    notice_print("running the dev container's commands in the system");
+    int status = image_tool_run_attached(
+        project,
+        TOOL_WORDS(self, "run", "--system", name, "--workspace", project->workspace, "--on-ask",
+                   has_terminal ? "wait" : "deny", "--rule", "env DEVCONTAINER_CREATING=yes", "--",
+                   SCRIPT, "create"),
+        error);
+    if (status <= 0)
+        return status;
+    return error_message(error, EIO,
+                         "system %s was made, but its commands did not finish. Run them again "
+                         "with `gatehouse run --system %s -- " SCRIPT_NAME " create`",
+                         name, name);
+}

@@ -1,0 +1,16 @@
+/* image_system.h - makes a system from an image. */
+#pragma once
+
+#include "tui/image/image_job.h"
+
+/* Has `fill` put an image into the job, and stores that as the project's system. */
+int image_system_make(const struct project *project, const char *name, const char *description,
+                      int (*fill)(struct image_job *job, void *data), void *data,
+                      struct error *error);
+
+/* For `fill`, once the image is unpacked: checks it, disarms it and reads its variables. */
+int image_system_accept(struct image_job *job);
+
+/* `from` is an OCI layout, an archive or a reference. */
+int image_system_create(const struct project *project, const char *name, const char *from,
+                        struct error *error);
