@@ -16,6 +16,7 @@
 #include "supervisor/rules/run_command.h"
 #include "supervisor/rules/setup_credentials.h"
 #include "supervisor/rules/signing.h"
+#include "supervisor/rules/worktree_settings.h"
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/plan/host_programs.h"
 #include "supervisor/sandbox/plan/mount_plan.h"
@@ -63,6 +64,8 @@ static void plan_command(const struct run_options *options, const struct setting
     if (plan->has_agent)
         environment_take_keys(settings, &plan->environment, &plan->agent_keys);
     environment_set(&plan->environment, "PWD", options->cwd);
+    if (options->own_branch)
+        worktree_settings_add(&plan->environment);
     free(prepared->command);
     prepared->command = shell_join(&plan->argv);
     prepared->has_hooks = hook_setup_plan(settings, command.agent, command.options_at, plan);

@@ -113,7 +113,7 @@ def do_ordinary_work(gh):
     assert "fetch" in shell(gh, "git fsck --no-dangling; git reflog origin/main")
     # gc has done its job: one pack of what is reachable, one of the rest, and nothing loose.
     counts = dict(line.split(": ") for line in shell(gh, "git count-objects -v").splitlines())
-    assert int(counts["packs"]) <= 2 and counts["garbage"] == "0"
+    assert (counts["count"], counts["packs"], counts["garbage"]) == ("0", "2", "0")
 
 
 def test_ordinary_work_asks_nothing(repository):
