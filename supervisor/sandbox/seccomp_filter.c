@@ -103,6 +103,10 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
     case TREAT_READLINK:
         add(builder, trap_if(options->has_host_agent), number);
         break;
+    case TREAT_ACCESS:
+        add_by_bits(builder, number, argument, options->has_sudo ? W_OK : 0, 0, SCMP_ACT_ALLOW,
+                    SCMP_ACT_NOTIFY);
+        break;
     case TREAT_IDS:
         add(builder, trap_if(options->has_sudo), number);
         break;

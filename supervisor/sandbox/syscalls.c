@@ -19,7 +19,7 @@ const struct syscall_group syscall_groups[] = {
       "io_pgetevents" },
     /* Names and attributes, which are no secret. */
     { TREAT_ALLOW, 0,
-      "stat lstat statfs fstatfs access faccessat faccessat2 "
+      "stat lstat statfs fstatfs "
       "getcwd chdir fchdir umask getxattr lgetxattr fgetxattr listxattr llistxattr "
       "flistxattr inotify_init inotify_init1 inotify_add_watch inotify_rm_watch" },
     { TREAT_READLINK, 0, "readlink readlinkat" },
@@ -41,6 +41,8 @@ const struct syscall_group syscall_groups[] = {
       "capget getrlimit getrusage getpriority ioprio_get sched_yield "
       "sched_getaffinity sched_getparam sched_getscheduler sched_getattr sched_get_priority_max "
       "sched_get_priority_min sched_rr_get_interval getcpu getrandom uname sysinfo pidfd_open" },
+    { TREAT_ACCESS, 1, "access" },
+    { TREAT_ACCESS, 2, "faccessat faccessat2" },
     /* With no capabilities and no_new_privs these can only name the ids that the run has, as make
      * and posix_spawn do; the kernel refuses any change. */
     { TREAT_ALLOW, 0, "setfsuid setfsgid capset" },

@@ -35,6 +35,7 @@ enum treatment {
     TREAT_SIGNAL,          /* the same, where Landlock does not confine signals */
     TREAT_TRAP_WITH_AGENT, /* could reach the agent */
     TREAT_READLINK,        /* trapped where a system could mislead the agent */
+    TREAT_ACCESS,          /* trapped in a system if the mode in `argument` has W_OK */
     TREAT_IDS,             /* trapped in a system, where sudo pretends to change them */
     TREAT_SET_LIMIT,       /* trapped where a limit holds a role or pretended ids */
     TREAT_LOCK,            /* trapped if the flags in `argument` say not to wait */

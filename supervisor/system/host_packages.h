@@ -10,7 +10,7 @@
 #include "supervisor/system/dpkg_merge.h"
 
 #define DPKG_STATUS "/var/lib/dpkg/status"
-#define HOST_RECORD "/var/lib/dpkg/gatehouse-host"
+#define HOST_RECORD "/var/lib/gatehouse-host"
 
 enum host_state {
     HOST_SAME,     /* or the system has no list of its own */

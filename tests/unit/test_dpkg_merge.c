@@ -1,6 +1,7 @@
 /* Merging the host's packages into a system's. */
 #include "tests/unit/unit.h"
 
+#include "share/base/memory.h"
 #include "supervisor/system/dpkg_merge.h"
 #include "supervisor/system/dpkg_version.h"
 
@@ -57,54 +58,57 @@ static void takes_what_only_the_host_has_changed(void **state)
 #define APP PACKAGE("app", "1", "Depends: lib (>= 1), other | lib:any\nDescription: a\n b\n")
     assert_merge(LIB("1") PACKAGE("old", "1", ""), LIB("2") PACKAGE("new", "1", ""),
                  APP LIB("1") PACKAGE("old", "1", ""), "app",
-                 (struct expected){ APP LIB("2") PACKAGE("new", "1", ""), 3 });
+                 (struct expected){ .status = APP LIB("2") PACKAGE("new", "1", ""), .taken = 3 });
 }
 
 static void keeps_what_the_system_has_changed(void **state)
 {
-    assert_merge(LIB("1"), LIB("1"), LIB("2"), "lib", (struct expected){ LIB("2") });
-    assert_merge(LIB("1"), LIB("2"), LIB("2"), "lib", (struct expected){ LIB("2") });
-    assert_merge(LIB("1"), LIB("2"), "", "lib", (struct expected){ "" });
+    assert_merge(LIB("1"), LIB("1"), LIB("2"), "lib", (struct expected){ .status = LIB("2") });
+    assert_merge(LIB("1"), LIB("2"), LIB("2"), "lib", (struct expected){ .status = LIB("2") });
+    assert_merge(LIB("1"), LIB("2"), "", "lib", (struct expected){ .status = "" });
 }
 
 static void finds_files_of_two_versions(void **state)
 {
-    assert_merge(
-        LIB("1"), LIB("2"), LIB("3"), "lib",
-        (struct expected){ LIB("3"), 0, "lib is 3 in the system and 2 on the host", "lib" });
-    assert_merge(
-        LIB("1"), LIB("2"), LIB("1"), "lib",
-        (struct expected){ LIB("1"), 0, "lib is 1 in the system and 2 on the host", "lib" });
+    assert_merge(LIB("1"), LIB("2"), LIB("3"), "lib",
+                 (struct expected){ .status = LIB("3"),
+                                    .problem = "lib is 3 in the system and 2 on the host",
+                                    .reinstall = "lib" });
+    assert_merge(LIB("1"), LIB("2"), LIB("1"), "lib",
+                 (struct expected){ .status = LIB("1"),
+                                    .problem = "lib is 1 in the system and 2 on the host",
+                                    .reinstall = "lib" });
     assert_merge(
         LIB("1"), "", LIB("2"), "lib",
-        (struct expected){ NULL, 0, "lib is changed in the system and gone from the host", "lib" });
+        (struct expected){ .problem = "lib is changed in the system and gone from the host",
+                           .reinstall = "lib" });
 }
 
 static void finds_broken_relations(void **state)
 {
     assert_merge(LIB("1"), LIB("2"), LIB("1") PACKAGE("dev", "1", "Depends: lib (= 1)\n"), "dev",
-                 (struct expected){ NULL, 1, "dev needs lib (= 1)" });
+                 (struct expected){ .taken = 1, .problem = "dev needs lib (= 1)" });
     assert_merge(LIB("1"), LIB("1") PACKAGE("app", "1", "Pre-Depends: lib\n"), "", "",
-                 (struct expected){ NULL, 1, "app needs lib" });
+                 (struct expected){ .taken = 1, .problem = "app needs lib" });
 #define MAILER(name) PACKAGE(name, "1", "Provides: mta\nConflicts: mta\n")
     assert_merge("", PACKAGE("exim", "1", "Provides: mta\n"), MAILER("postfix"), "postfix",
-                 (struct expected){ NULL, 1, "postfix conflicts with mta" });
+                 (struct expected){ .taken = 1, .problem = "postfix conflicts with mta" });
     assert_merge(LIB("1"), PACKAGE("lib64", "2", "Provides: lib (= 2)\n"),
                  LIB("1") PACKAGE("app", "1", "Depends: lib (>> 0.5)\n"), "app",
-                 (struct expected){ NULL, 2 });
+                 (struct expected){ .taken = 2 });
 }
 
 static void blames_the_host_for_nothing_that_was_broken_before(void **state)
 {
     assert_merge(LIB("1"), LIB("2"), LIB("1") PACKAGE("app", "1", "Depends: missing\n"), "app",
-                 (struct expected){ NULL, 1 });
+                 (struct expected){ .taken = 1 });
 }
 
 static void tells_architectures_apart(void **state)
 {
 #define FOR(architecture) PACKAGE("lib", "1", "Multi-Arch: same\nArchitecture: " architecture "\n")
     assert_merge(FOR("amd64"), FOR("amd64") FOR("i386"), FOR("amd64"), "",
-                 (struct expected){ FOR("amd64") FOR("i386"), 1 });
+                 (struct expected){ .status = FOR("amd64") FOR("i386"), .taken = 1 });
 }
 
 int main(void)

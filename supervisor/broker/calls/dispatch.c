@@ -6,6 +6,7 @@
 #include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/broker/calls/socket_calls.h"
 #include "supervisor/broker/calls/stand_in.h"
+#include "supervisor/broker/calls/system_copy.h"
 #include "supervisor/broker/stage/staging.h"
 #include "supervisor/sandbox/syscalls.h"
 
@@ -46,6 +47,8 @@ static const struct call_shape shapes[] = {
     [SYS_lremovexattr] = { serve_removexattr, .path = 1, .value = 2,
                            .fixed_flags = AT_SYMLINK_NOFOLLOW },
     [SYS_fremovexattr] = { serve_removexattr, .dir = 1, .value = 2 },
+    [SYS_faccessat] = { serve_access, .dir = 1, .path = 2, .value = 3 },
+    [SYS_faccessat2] = { serve_access, .dir = 1, .path = 2, .value = 3, .flags = 4 },
     [SYS_readlinkat] = { serve_readlink, .dir = 1, .path = 2, .value = 3 },
     [SYS_execve] = { serve_exec, .path = 1, .value = 2 },
     [SYS_execveat] = { serve_exec, .dir = 1, .path = 2, .value = 3, .flags = 5 },
@@ -101,6 +104,7 @@ static const struct call_shape shapes[] = {
     [SYS_mknod] = { serve_mknod, .path = 1, .value = 2 },
     [SYS_symlink] = { serve_symlink, .value = 1, .path = 2 },
     [SYS_unlink] = { serve_unlink, .path = 1 },
+    [SYS_access] = { serve_access, .path = 1, .value = 2 },
     [SYS_readlink] = { serve_readlink, .path = 1, .value = 2 },
     [SYS_rmdir] = { serve_unlink, .path = 1, .fixed_flags = AT_REMOVEDIR },
     [SYS_rename] = { serve_rename, .path = 1, .new_path = 2 },
@@ -127,6 +131,8 @@ bool call_is_trapped(int number, const uint64_t *args, bool walled)
     const struct call_shape *shape = call_shape_of(number);
     if (shape && (shape->serve == serve_fstat || shape->serve == serve_statx))
         return (uint32_t)args[0] - WATCHED_FD_FIRST < WATCHED_FD_COUNT;
+    if (shape && shape->serve == serve_access)
+        return args[shape->value - 1] & W_OK;
     if (number == SYS_flock)
         return args[1] & LOCK_NB;
     if (number == SYS_fcntl)

@@ -139,9 +139,10 @@ static int record_host_packages(struct call *call, const struct resolved *at)
         return 0;
     AUTO_BUFFER struct buffer record = { 0 };
     AUTO_FREE char *name = temporary_name();
-    int result = host_packages_record(status, &record)
-                     ?: io_write_file(at->parent, name, record.data, record.length, 0644)
-                     ?: result_of(renameat(at->parent, name, at->parent, path_name(HOST_RECORD)));
+    AUTO_FD int above = open_limited(at->parent, "..", O_PATH, 0);
+    int result = above < 0 ? above : host_packages_record(status, &record)
+                     ?: io_write_file(above, name, record.data, record.length, 0644)
+                     ?: result_of(renameat(above, name, above, path_name(HOST_RECORD)));
     fs->recorded_packages = result == 0;
     return result;
 }
@@ -164,4 +165,20 @@ int system_copy_prepare(struct call *call, struct call_file *file)
         return at->info.st_size || !is_mapped(&at->info) ? replace(call, at, true) : 0;
     result = authorise_read(call, file);
     return result == 0 && has_name && !is_mapped(&at->info) ? replace(call, at, false) : result;
+}
+
+int serve_access(struct call *call)
+{
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
+    const struct resolved *at = &file.at;
+    uint32_t wanted = (uint32_t)call_value(call, 0);
+    int flags = call_flags(call);
+    if (wanted > (R_OK | W_OK | X_OK) || (flags & ~(AT_EACCESS | AT_SYMLINK_NOFOLLOW)) ||
+        file_find(call, call->shape->dir, call->shape->path,
+                  flags & AT_SYMLINK_NOFOLLOW ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS, &file) < 0 ||
+        at->object < 0 || !S_ISREG(at->info.st_mode) || !system_fs_holds(&call->broker->fs, at))
+        return CALL_CONTINUE;
+    bool can_be_copied = !at->info.st_size || is_readable(at);
+    /* The copy would be the user's own, with the same mode. */
+    return can_be_copied && ((at->info.st_mode >> 6) & wanted) == wanted ? 0 : CALL_CONTINUE;
 }

@@ -10,3 +10,7 @@
 
 /* For an allowed write with request.system set. Returns CALL_AGAIN if it has replaced the file. */
 int system_copy_prepare(struct call *call, struct call_file *file);
+
+/* access(2) with W_OK, which scripts try before they write. The kernel would refuse root's files.
+ */
+int serve_access(struct call *call);

@@ -24,6 +24,8 @@ static const struct {
     /* No init runs in a system, so a package's script is not to start its service. */
     { "/var/lib/dpkg", "/usr/sbin/policy-rc.d", 0755, "#!/bin/sh\nexit 101\n" },
     { "/var/cache/debconf", "/var/cache/debconf/passwords.dat", 0600, "" },
+    /* Only root may read the host's. This is what the package ships. */
+    { "/etc/ssl/certs/java", "/etc/default/cacerts", 0600, "cacerts_updates=yes\n" },
 };
 
 static int add_mount_point(const char *top, const char *path)
