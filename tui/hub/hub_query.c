@@ -29,6 +29,8 @@ static const struct hub_operation {
     { "report", query_report, WORKER_SCANS },
     { "try_undo", query_try_undo, WORKER_SCANS },
     { "undo", query_undo, WORKER_CHANGES },
+    { "work", query_work, WORKER_SCANS },
+    { "settle_work", query_settle_work, WORKER_CHANGES },
     { "mark_reviewed", query_mark_reviewed, WORKER_CHANGES },
     { "suggest", query_suggest, WORKER_SCANS },
     { "replay", query_replay, WORKER_SCANS },

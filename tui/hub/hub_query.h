@@ -5,6 +5,7 @@
 #include "audit/store/audit_run.h"
 #include "tui/client/manage_rules.h"
 #include "tui/hub/hub.h"
+#include "tui/work/work.h"
 
 /* What an operation works with, on its worker's thread. */
 struct hub_query {
@@ -51,6 +52,18 @@ int query_diff(const struct hub_query *query, struct error *error);
 int query_report(const struct hub_query *query, struct error *error);
 int query_try_undo(const struct hub_query *query, struct error *error);
 int query_undo(const struct hub_query *query, struct error *error);
+
+/* Runs a subcommand, so that the dashboard shows and does just what that would. It has a session of
+ * its own, so that it finishes even if the link drops. Returns its exit status. */
+int hub_query_run_subcommand(const struct string_list *argv, struct buffer *output,
+                             struct error *error);
+
+int query_work(const struct hub_query *query, struct error *error);
+int query_settle_work(const struct hub_query *query, struct error *error);
+
+/* If the run's work waits, these fill the reply to `changes` or `summary` and return true. */
+bool query_work_diff(const struct hub_query *query, int64_t run, size_t max_patch);
+bool query_work_summary(const struct hub_query *query, struct work *work);
 
 int query_rules(const struct hub_query *query, struct error *error);
 int query_suggest(const struct hub_query *query, struct error *error);

@@ -78,7 +78,8 @@ static void add_system(const struct audit_run *run, bool all, struct json_object
     json_object_array_add(files, object);
 }
 
-/* Of a `run` or one `step`: every file, or the `paths`. With `all`, packages and the like too. */
+/* Of a `run` or one `step`: every file, or the `paths`. With `all`, packages and the like too.
+ * Otherwise, of a run whose work waits, it is what a merge would change. */
 int query_diff(const struct hub_query *query, struct error *error)
 {
     struct audit_run *run;
@@ -90,7 +91,10 @@ int query_diff(const struct hub_query *query, struct error *error)
                                           .count_lines = true,
                                           .all = json_get_bool(query->message, "all"),
                                           .max_bytes = MAX_PATCH };
-    int result = hub_query_find_run(query, json_get_int(query->message, "run"), &run, error);
+    int64_t id = json_get_int(query->message, "run");
+    if (!options.step && !options.all && !paths.count && query_work_diff(query, id, MAX_PATCH))
+        return 0;
+    int result = hub_query_find_run(query, id, &run, error);
     if (result < 0)
         return result;
     result = diff_make(query->audit, run, &options, &diff, error);
@@ -104,10 +108,8 @@ int query_diff(const struct hub_query *query, struct error *error)
     return result;
 }
 
-/* Runs a subcommand, so that the dashboard shows and does just what that would. It has a session
- * of its own, so that an undo finishes even if the link drops. Returns its exit status. */
-static int run_subcommand(const struct string_list *argv, struct buffer *output,
-                          struct error *error)
+int hub_query_run_subcommand(const struct string_list *argv, struct buffer *output,
+                             struct error *error)
 {
     AUTO_FD int file = memfd_create("output", MFD_CLOEXEC);
     posix_spawn_file_actions_t files;
@@ -155,7 +157,7 @@ int query_report(const struct hub_query *query, struct error *error)
     AUTO_STRINGS struct string_list argv = { 0 };
     AUTO_BUFFER struct buffer output = { 0 };
     start_words(query, "report", &argv);
-    return reply_with_output(query, run_subcommand(&argv, &output, error), &output);
+    return reply_with_output(query, hub_query_run_subcommand(&argv, &output, error), &output);
 }
 
 static int run_undo(const struct hub_query *query, bool dry_run, struct buffer *output,
@@ -168,7 +170,7 @@ static int run_undo(const struct hub_query *query, bool dry_run, struct buffer *
         string_list_give(&argv, string_format("--step=%" PRId64, step));
     if (dry_run)
         string_list_add(&argv, "--dry-run");
-    return run_subcommand(&argv, output, error);
+    return hub_query_run_subcommand(&argv, output, error);
 }
 
 static char *name_plan(const struct buffer *plan)

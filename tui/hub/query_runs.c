@@ -14,12 +14,22 @@
 
 #define NOTE_REVIEWED "reviewed"
 
-/* Of the newest so many runs, those that are still to review are listed as such. */
+/* Of the newest so many runs, those that are still to review are listed as such. So is an
+ * older one whose work waits. */
 enum { RUNS_A_PAGE = 200 };
 
-static int stop_at_review(const struct audit_row *row, void *data)
+struct review_state {
+    bool waits;
+    bool reviewed;
+};
+
+/* Only `x` takes work that waits off the list, and work that was brought back is listed again. */
+static int note_review(const struct audit_row *row, void *data)
 {
-    return text_equal(row->op, NOTE_REVIEWED);
+    struct review_state *state = data;
+    if (text_equal(row->op, NOTE_REVIEWED) || text_equal(row->op, NOTE_WORK))
+        state->reviewed = !state->waits || text_equal(row->op, NOTE_REVIEWED);
+    return 0;
 }
 
 static bool is_refusal(const struct audit_row *row)
@@ -39,19 +49,28 @@ static int count_refusal(const struct audit_row *row, void *count)
     return 0;
 }
 
+static bool has_waiting_work(const struct work_list *list, int64_t run)
+{
+    const struct work *work = work_of_run(list, run);
+    return work && work->run == run && work_waits(work);
+}
+
 /* Whether it has ended, did something that a person would look at, and nobody has done so. */
-static bool is_to_review(struct audit *audit, const struct audit_run *run)
+static bool is_to_review(struct audit *audit, const struct work_list *list,
+                         const struct audit_run *run)
 {
     struct error ignored;
+    struct review_state state = { .waits = has_waiting_work(list, run->id) };
     AUTO_AUDIT_PROMPTS struct audit_prompts prompts = { 0 };
     const struct audit_filter notes = { run->id, .kinds = 1U << AUDIT_KIND_NOTE };
     const struct audit_filter work = { run->id, .decisions = true, .notable = true,
                                        .no_command = true };
     if (text_equal(run->state, "running") ||
-        audit_query(audit, &notes, stop_at_review, NULL, &ignored) > 0)
+        (audit_query(audit, &notes, note_review, &state, &ignored) == 0 && state.reviewed))
         return false;
     audit_prompts_read(audit, run->id, 0, 1, &prompts, &ignored);
-    return prompts.count || audit_query(audit, &work, stop_at_work, NULL, &ignored) > 0;
+    return state.waits || prompts.count ||
+           audit_query(audit, &work, stop_at_work, NULL, &ignored) > 0;
 }
 
 static void add_last_turn(struct audit *audit, const struct audit_run *run,
@@ -101,13 +120,17 @@ int query_runs(const struct hub_query *query, struct error *error)
     bool to_review = json_get_bool(query->message, "to_review");
     const char *match = json_get_name(query->message, "match") ?: "";
     struct json_object *runs = hub_query_add_array(query, "runs");
+    AUTO_WORK_LIST struct work_list list = { 0 };
+    if (to_review)
+        work_list_all(query->audit, &list, &(struct error){ "" });
     size_t left = ids.length / sizeof(int64_t), taken = 0;
-    while (result == 0 && left && taken < RUNS_A_PAGE) {
+    while (result == 0 && left && (taken < RUNS_A_PAGE || list.count)) {
         int64_t id = ((const int64_t *)ids.data)[--left];
         struct audit_run *run;
-        if (id >= before || (result = hub_query_find_run(query, id, &run, error)) < 0)
+        if (id >= before || (taken >= RUNS_A_PAGE && !has_waiting_work(&list, id)) ||
+            (result = hub_query_find_run(query, id, &run, error)) < 0)
             continue;
-        bool wanted = !to_review || is_to_review(query->audit, run);
+        bool wanted = !to_review || is_to_review(query->audit, &list, run);
         AUTO_JSON struct json_object *object = wanted ? describe(query->audit, run) : NULL;
         wanted = wanted && mentions(object, match);
         if (wanted)
@@ -161,10 +184,15 @@ int query_summary(const struct hub_query *query, struct error *error)
     int result = hub_query_find_run(query, json_get_int(query->message, "run"), &run, error);
     if (result < 0)
         return result;
-    AUTO_FREE char *branch = read_branch(run->workspace);
-    step_json_set_brief(query->reply, "branch", branch);
-    add_changes(query, run);
-    json_set_bool(query->reply, "to_review", is_to_review(query->audit, run));
+    AUTO_WORK_LIST struct work_list list = { 0 };
+    if (!text_equal(run->state, "running"))
+        work_list_all(query->audit, &list, &(struct error){ "" });
+    if (!query_work_summary(query, work_of_run(&list, run->id))) {
+        AUTO_FREE char *branch = read_branch(run->workspace);
+        step_json_set_brief(query->reply, "branch", branch);
+        add_changes(query, run);
+    }
+    json_set_bool(query->reply, "to_review", is_to_review(query->audit, &list, run));
     json_set_bool(query->reply, "ended", !text_equal(run->state, "running"));
     if (!text_equal(run->state, "running")) {
         int64_t refusals = 0;
@@ -184,7 +212,9 @@ int query_mark_reviewed(const struct hub_query *query, struct error *error)
     if (result < 0)
         return result;
     AUTO_FREE char *text = string_format("by %s", query->who);
-    if (is_to_review(query->audit, run))
+    AUTO_WORK_LIST struct work_list list = { 0 };
+    work_list_all(query->audit, &list, &(struct error){ "" });
+    if (is_to_review(query->audit, &list, run))
         result = audit_note(query->audit, run->id, NOTE_REVIEWED, text, error);
     audit_run_free(run);
     return result;

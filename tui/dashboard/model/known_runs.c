@@ -208,6 +208,12 @@ void known_runs_take_summary(struct known_run *run, struct json_object *summary)
     run->files = label_count(summary, "files");
     run->added = label_count(summary, "added");
     run->removed = label_count(summary, "removed");
+    run->has_work = json_get_bool(summary, "work");
+    run->commits = label_count(summary, "commits");
+    run->trouble = label_count(summary, "conflicts")  ? "conflict"
+                   : label_count(summary, "services") ? "service"
+                   : label_count(summary, "limits")   ? "limit"
+                                                      : NULL;
     run->summary_is_final = json_get_bool(summary, "ended");
     run->to_review = run->ended_ms && json_get_bool(summary, "to_review");
     if (json_get(summary, "refusals", json_type_int))

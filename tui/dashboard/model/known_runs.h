@@ -31,6 +31,9 @@ struct known_run {
     /* From the hub's last summary. */
     char *branch;
     int64_t files, added, removed;
+    bool has_work; /* that waits to be merged or dropped */
+    int64_t commits;
+    const char *trouble; /* a word for what else went wrong, or NULL */
     bool to_review;
     bool summary_is_final;   /* the history had its end by then */
     int64_t summary_version; /* the link's history_version then; 0 if another is wanted */

@@ -4,6 +4,7 @@
 #include "share/base/text.h"
 #include "tui/dashboard/views/dialog.h"
 #include "tui/dashboard/views/prompt.h"
+#include "tui/dashboard/views/work_keys.h"
 #include "tui/dashboard/widgets/patch_pane.h"
 
 #include <inttypes.h>
@@ -159,7 +160,10 @@ static void draw_file(struct pen *pen, struct json_object *file)
         pen_text(pen, STYLE_WRITE, text_equal(change, "renamed") ? "R " : "M ");
     draw_count(pen, STYLE_BAD, '-', label_count(file, "removed"));
     draw_count(pen, STYLE_GOOD, '+', label_count(file, "added"));
-    pen_cut(pen, json_get_bool(file, "directory") ? STYLE_DIM : STYLE_PLAIN, shown, CUT_MIDDLE);
+    enum draw_style style = json_get_bool(file, "guarded")      ? STYLE_ALARM
+                            : json_get_name(file, "runs_later") ? STYLE_WARN
+                                                                : STYLE_PLAIN;
+    pen_cut(pen, json_get_bool(file, "directory") ? STYLE_DIM : style, shown, CUT_MIDDLE);
 }
 
 /* Moved branches, and what is only counted, go below the files. Returns the area above them. */
@@ -209,6 +213,8 @@ static void draw_patch(struct dashboard *dashboard, struct area inside)
     struct pen title = draw_title(inside, file ? name : "Diff", dashboard->pane == PANE_PATCH);
     if (json_get_bool(file, "changed_since"))
         pen_text(&title, STYLE_WARN, "somebody else has changed it ");
+    if (json_get_bool(file, "guarded") || json_get_name(file, "runs_later"))
+        pen_text(&title, STYLE_WARN, json_get_bool(file, "guarded") ? "guarded " : "runs later ");
     if (state->search)
         pen_format(&title, STYLE_WARN, "/%s ", state->search);
     patch_pane_draw(&state->patch, inside, state->search);
@@ -353,6 +359,7 @@ static void release(struct dashboard *dashboard)
 
 static const struct key_action actions[] = {
     { { PRESS_ESCAPE, 'q' }, "Esc", "back", "close the diff", close_view, NULL },
+    WORK_ACTIONS("merge", "drop"),
     { { 'n', 'N' }, "n/N", "next", "the next or previous match", find_again, has_search },
     { { PRESS_TAB, PRESS_BACK_TAB },
       "Tab",

@@ -18,7 +18,7 @@ char *review_subject_name(struct review_subject subject)
                         : string_copy(subject.label);
 }
 
-static struct review_subject find_subject(struct dashboard *dashboard)
+struct review_subject review_keys_subject(struct dashboard *dashboard)
 {
     const struct dashboard_view *front = state_front(dashboard);
     const struct run_timeline *timeline = &dashboard->timeline;
@@ -40,7 +40,7 @@ static struct review_subject find_subject(struct dashboard *dashboard)
 
 void review_keys_diff(struct dashboard *dashboard)
 {
-    struct review_subject subject = find_subject(dashboard);
+    struct review_subject subject = review_keys_subject(dashboard);
     if (subject.link)
         diff_view_open(dashboard, subject);
 }
@@ -51,7 +51,8 @@ void review_keys_events(struct dashboard *dashboard)
     if (front == &events_view)
         return;
     bool has_runs = front == &runs_view ? dashboard->runs.count > 0 : dashboard->subview_count > 0;
-    events_view_open(dashboard, has_runs ? find_subject(dashboard) : (struct review_subject){ 0 });
+    events_view_open(dashboard,
+                     has_runs ? review_keys_subject(dashboard) : (struct review_subject){ 0 });
 }
 
 void review_keys_add_output(struct page *page, struct json_object *reply)
@@ -79,7 +80,7 @@ static void on_report(struct dashboard *dashboard, const struct hub_call *call,
 
 void review_keys_report(struct dashboard *dashboard)
 {
-    struct review_subject subject = find_subject(dashboard);
+    struct review_subject subject = review_keys_subject(dashboard);
     if (!subject.link)
         return;
     struct dialog *dialog = dialog_open(dashboard, "Report of %s", subject.label);
@@ -134,7 +135,7 @@ static void on_undo_plan(struct dashboard *dashboard, const struct hub_call *cal
 
 void review_keys_undo(struct dashboard *dashboard)
 {
-    struct review_subject subject = find_subject(dashboard);
+    struct review_subject subject = review_keys_subject(dashboard);
     bool in_timeline = timeline_keys_have_focus(dashboard);
     if (in_timeline && !subject.step) {
         state_flash(dashboard, STYLE_WARN, "That is no step. U in the list of runs undoes a run");

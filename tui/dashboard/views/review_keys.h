@@ -15,6 +15,9 @@ struct review_subject {
 /* "web", or "Step 12 of web". The caller frees it. */
 char *review_subject_name(struct review_subject subject);
 
+/* The run or step under the cursor of the view in front. */
+struct review_subject review_keys_subject(struct dashboard *dashboard);
+
 void review_keys_diff(struct dashboard *dashboard);
 void review_keys_report(struct dashboard *dashboard);
 void review_keys_events(struct dashboard *dashboard);

@@ -42,8 +42,11 @@ static char *name_program(const struct known_run *run)
     return string_copy(*run->agent ? run->agent : path_name(program));
 }
 
-static void draw_changes(struct pen *pen, const struct known_run *run)
+static void draw_changes(struct pen *pen, const struct known_run *run, bool wide)
 {
+    if (run->commits && (wide || !run->files))
+        pen_format(pen, STYLE_PLAIN, "%" PRId64 " commit%s%s", run->commits,
+                   label_plural(run->commits), run->files ? ", " : "");
     if (run->files)
         pen_format(pen, STYLE_PLAIN, "%" PRId64 " file%s", run->files, label_plural(run->files));
     if (run->added)
@@ -63,7 +66,7 @@ struct run_columns run_list_columns(const struct dashboard *dashboard, bool ende
         AUTO_FREE char *program = name_program(run);
         /* Below the screen, where nothing shows. */
         struct pen measure = { dashboard->screen.rows, 0, room / 4 };
-        draw_changes(&measure, run);
+        draw_changes(&measure, run, room >= WIDE_COLUMNS);
         columns.changes = MAX(columns.changes, measure.column);
         columns.agent = MAX(columns.agent, (int)strnlen(program, MAX_AGENT_WIDTH));
         columns.branch = MAX(columns.branch, (int)strnlen(run->branch ?: "", MAX_BRANCH_WIDTH));
@@ -88,6 +91,8 @@ static void draw_flags(struct pen *pen, const struct known_run *run, bool wide)
         draw_figure(
             pen, STYLE_BAD,
             run->status < 0 ? string_copy("lost") : string_format("exit %" PRId64, run->status), 0);
+    if (run->trouble)
+        pen_right(pen, STYLE_BAD, run->trouble, 0);
     if (run->read_secret)
         pen_right(pen, STYLE_ALARM, "secret", 0);
     if (run->refusals && (wide || run->ended_ms))
@@ -116,7 +121,7 @@ void run_list_draw_row(struct pen *pen, struct known_run *run, struct run_column
     cell = take_cell(pen, columns.branch);
     pen_cut(&cell, STYLE_EXEC, run->branch, CUT_MIDDLE);
     cell = take_cell(pen, columns.changes);
-    draw_changes(&cell, run);
+    draw_changes(&cell, run, wide);
     cell = take_cell(pen, columns.task);
     if (*run->prompt)
         timeline_pane_draw_words(&cell, STYLE_PLAIN, run->prompt);
@@ -139,8 +144,12 @@ static void on_summary(struct dashboard *dashboard, const struct hub_call *call,
     int64_t took_ms = dashboard->now_ms - call->token;
     call->link->summary_due_ms =
         dashboard->now_ms + (run && !run->ended_ms ? SUMMARY_PAUSE * took_ms : 0);
-    if (run && json_get_bool(reply, "ok"))
-        known_runs_take_summary(run, reply);
+    if (!run || !json_get_bool(reply, "ok"))
+        return;
+    bool had_work = run->has_work;
+    known_runs_take_summary(run, reply);
+    if (had_work && run->ended_ms && !run->to_review)
+        known_runs_remove(&dashboard->runs, run);
 }
 
 static struct known_run *find_stalest(struct dashboard *dashboard, const struct hub_link *link)

@@ -8,6 +8,7 @@
 #include "tui/dashboard/views/run_list.h"
 #include "tui/dashboard/views/timeline_keys.h"
 #include "tui/dashboard/views/timeline_pane.h"
+#include "tui/dashboard/views/work_keys.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -273,6 +274,15 @@ static void hint(struct dashboard *dashboard, struct pen *pen)
     bool in_list = dashboard->pane == PANE_RUN_LIST, in_timeline = dashboard->pane == PANE_TIMELINE;
     if (!run)
         return;
+    if (in_list && run->has_work) {
+        pen_hint(pen, "R", "review");
+        pen_hint(pen, "v", "diff");
+        pen_hint(pen, "a", "merge");
+        pen_hint(pen, "d", "drop");
+        pen_hint(pen, "P", "pull request");
+        pen_hint(pen, "Enter", "steps");
+        return;
+    }
     if (in_list || in_timeline) {
         pen_hint(pen, "Enter", in_list ? "steps" : "open");
         pen_hint(pen, "v", "diff");
@@ -325,6 +335,7 @@ static const struct key_action actions[] = {
     { { PRESS_ESCAPE }, "Esc", NULL, "back to the list of runs", back, NULL },
     TIMELINE_ACTIONS,
     REVIEW_ACTIONS(NULL, NULL, NULL),
+    WORK_ACTIONS(NULL, NULL),
     { { 'x' },
       "x",
       NULL,
