@@ -160,6 +160,15 @@ def test_a_drop_can_be_taken_back_until_prune(shop):
     assert gh.native("sh", "-c", state, cwd=folder).stdout == before
     assert shop.branches() == ["feature", "gatehouse/night", "gatehouse/other", "main"]
 
+    gh.cli("drop", "1")
+    assert list(gh.home.rglob("local.db"))
+    [pruned] = gh.json("prune", "--older-than", "0s")
+    assert (pruned["runs"], pruned["dropped_work"]) == (1, 1)
+    assert not list(gh.home.rglob("local.db"))
+    assert "no dropped work" in gh.cli("drop", "--undo", "1", status=1).stderr
+    assert [review["run"] for review in gh.json("review")] == [2]
+    gh.cli("verify")
+
 
 def test_worktrees_without_a_record_or_a_history_show(shop):
     gh = shop.gh

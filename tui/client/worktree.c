@@ -64,16 +64,21 @@ int worktree_lock_project(const char *folder, struct error *error)
     return fd_take(&fd);
 }
 
-/* Dropped work comes back where it was, so its place stays free. */
-static void list_reserved(struct string_list *paths)
+/* Dropped work comes back where it was, so its place stays free. The record of a worktree that a
+ * person has removed is deleted, so that it is not taken for that of a new one in its place. */
+static void list_reserved(const struct worktree *worktree, struct string_list *paths)
 {
     AUTO_STRINGS struct string_list folders = { 0 };
     worktree_record_list(&folders);
     for (size_t i = 0; i < folders.count; i++) {
         AUTO_WORKTREE_RECORD struct worktree_record record = { 0 };
-        if (worktree_record_load(folders.items[i], &record, &(struct error){ "" }) == 0 &&
-            record.stage != WORKTREE_WAITING && record.stage != WORKTREE_MERGED)
+        if (worktree_record_load(folders.items[i], &record, &(struct error){ "" }) < 0 ||
+            !path_within(record.path, worktree->folder) || record.stage == WORKTREE_MERGED)
+            continue;
+        if (record.stage != WORKTREE_WAITING)
             string_list_add(paths, record.path);
+        else if (access(record.path, F_OK) < 0 && errno == ENOENT)
+            io_remove_tree(AT_FDCWD, record.folder);
     }
 }
 
@@ -93,7 +98,7 @@ static int choose_name(struct worktree *worktree, const char *name, struct error
     struct worktree_record *record = &worktree->record;
     AUTO_FREE char *plain = worktree_record_plain_name(name && name[0] ? name : "run");
     AUTO_STRINGS struct string_list reserved = { 0 };
-    list_reserved(&reserved);
+    list_reserved(worktree, &reserved);
     for (int number = 1; number < MAX_NUMBER; number++) {
         AUTO_FREE char *chosen =
             number == 1 && name ? string_copy(plain) : string_format("%s-%d", plain, number);

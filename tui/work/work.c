@@ -11,6 +11,7 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
+#include <sys/param.h>
 
 static const struct work_kind *const kinds[] = { &worktree_kind };
 
@@ -166,23 +167,31 @@ int work_restore(struct audit *audit, struct work *work, struct error *error)
     return conclude(audit, work, result, "bring back", "brought back", error);
 }
 
-size_t work_expire(struct audit *audit, bool pruned)
+int work_prune(struct audit *audit, struct work_prune *prune, struct error *error)
 {
     AUTO_WORK_LIST struct work_list list = { 0 };
-    struct error error;
-    size_t dropped = 0;
-    if (work_list_all(audit, &list, &error) < 0)
-        return 0;
-    for (struct work *work = list.items; work < list.items + list.count; work++) {
-        bool due = clock_wall_ms() - work->ended_ms > JOURNAL_AGE_MS || (pruned && !work->run);
-        if (work_waits(work) || !due)
-            continue;
-        int result = work->kind->forget(work, &error);
-        if (result < 0 && result != -EBUSY)
-            error_print(&error);
-        dropped += result == 0 && work->state == WORK_DROPPED;
+    int64_t before_ms = MAX(prune->before_ms, clock_wall_ms() - JOURNAL_AGE_MS);
+    int result = work_list_all(audit, &list, error);
+    for (struct work *work = list.items; result == 0 && work < list.items + list.count; work++) {
+        struct error warning;
+        int freed = work_waits(work) || work->ended_ms >= before_ms ? -EBUSY
+                    : prune->dry_run                                ? 0
+                                     : work->kind->forget(work, &warning);
+        if (freed < 0 && freed != -EBUSY)
+            error_print(&warning);
+        if (freed < 0 && work->state != WORK_MERGED)
+            buffer_add(&prune->runs, &work->run, sizeof work->run);
+        prune->dropped += freed == 0 && work->state == WORK_DROPPED;
+        prune->waiting += work_waits(work) && !work->live;
     }
-    return dropped;
+    return result;
+}
+
+void work_expire(struct audit *audit)
+{
+    struct work_prune prune = { 0 };
+    work_prune(audit, &prune, &(struct error){ "" });
+    buffer_release(&prune.runs);
 }
 
 void work_say(const char *format, ...)

@@ -123,9 +123,21 @@ int work_merge(struct audit *audit, struct work *work, const struct merge_option
 int work_drop(struct audit *audit, struct work *work, struct error *error);
 int work_restore(struct audit *audit, struct work *work, struct error *error);
 
-/* Deletes merged and dropped work that is older than an undo journal gets, and with `pruned` also
- * that whose run has left the history. Returns how many dropped works it deleted. */
-size_t work_expire(struct audit *audit, bool pruned);
+struct work_prune {
+    int64_t before_ms; /* 0: only what is older than an undo journal gets */
+    bool dry_run;
+
+    /* Results. */
+    size_t dropped;     /* how much dropped work it deleted */
+    size_t waiting;     /* how much work waits */
+    struct buffer runs; /* the int64_t ids of the runs whose work waits or can still come back */
+};
+
+/* Deletes what is kept of work that was merged or dropped before that time. */
+int work_prune(struct audit *audit, struct work_prune *prune, struct error *error);
+
+/* The same with no time, ignoring failures. */
+void work_expire(struct audit *audit);
 
 /* Prints a line on standard output, made safe for a terminal. */
 void work_say(const char *format, ...) __attribute__((format(printf, 1, 2)));

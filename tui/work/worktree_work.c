@@ -102,7 +102,7 @@ static void load_records(struct work_list *list)
             error_print(&error);
         if (result < 0)
             continue;
-        /* A person has removed it with git. Its branch, if that is left, is an ordinary one. */
+        /* A person has removed it. Its branch, if that is left, is an ordinary one. */
         if (record.stage == WORKTREE_WAITING && access(record.path, F_OK) < 0 && errno == ENOENT)
             continue;
         add_record(list, &record);
@@ -153,15 +153,6 @@ static int assign_run(const struct audit_run *run, void *data)
     return 0;
 }
 
-static bool is_superseded(const struct work_list *list, const struct work *work)
-{
-    for (const struct work *other = list->items; other < list->items + list->count; other++)
-        if (text_equal(record_of(other)->path, record_of(work)->path) &&
-            record_of(other)->made_ms > record_of(work)->made_ms)
-            return true;
-    return false;
-}
-
 static int list_worktrees(struct audit *audit, struct work_list *all, struct error *error)
 {
     struct work_list list = { 0 };
@@ -169,9 +160,6 @@ static int list_worktrees(struct audit *audit, struct work_list *all, struct err
     adopt_all(audit, &list);
     int result = list.count ? audit_run_each(audit, assign_run, &list, error) : 0;
     for (struct work *work = list.items; work < list.items + list.count; work++) {
-        /* A person removed it with git, and a later run has made another in its place. */
-        if (work->state == WORK_WAITING && is_superseded(&list, work))
-            work->state = WORK_MERGED;
         if (!work->run && work->state == WORK_WAITING) {
             AUTO_FD int lock = worktree_record_lock(record_of(work), false);
             work->live = lock == -EWOULDBLOCK; /* its run is starting */

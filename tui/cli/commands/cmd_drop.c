@@ -27,7 +27,7 @@ static int run(const struct arguments *arguments, struct error *error)
             status = EXIT_FAILURE;
         }
     }
-    work_expire(audit, false);
+    work_expire(audit);
     return status;
 }
 
@@ -36,7 +36,7 @@ const struct subcommand cmd_drop = {
     .operands = "RUN...",
     .summary = "Throw a finished run's work away",
     .details = "The work is set aside with its commits and ignored files, and --undo brings it\n"
-               "back. It is deleted after 14 days, or when `prune` removes its run.",
+               "back. It is deleted after 14 days, or sooner by `prune --older-than`.",
     .group = GROUP_UNDO,
     .options =
         (const struct option_spec[]){

@@ -27,7 +27,7 @@ static int run(const struct arguments *arguments, struct error *error)
     result = result ?: work_merge(audit, work, &options, error);
     fflush(stdout);
     if (result == 0 && !options.dry_run)
-        work_expire(audit, false);
+        work_expire(audit);
     return result;
 }
 

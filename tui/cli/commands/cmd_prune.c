@@ -6,21 +6,23 @@
 #include "supervisor/system/system_upkeep.h"
 #include "tui/cli/options/subcommand.h"
 #include "tui/cli/print/print.h"
+#include "tui/work/work.h"
 
 #include <inttypes.h>
 
-static void print_json(const struct audit_prune *prune)
+static void print_json(const struct audit_prune *prune, const struct work_prune *work)
 {
     AUTO_JSON struct json_object *object = json_object_new_object();
     json_set_int(object, "runs", prune->runs);
     json_set_int(object, "rows", prune->entries);
     json_set_int(object, "bytes_before", prune->bytes_before);
     json_set_int(object, "bytes_after", prune->bytes_after);
+    json_set_int(object, "dropped_work", (int64_t)work->dropped);
     json_set_bool(object, "dry_run", prune->dry_run);
     json_print_line(object);
 }
 
-static void print_text(const struct audit_prune *prune)
+static void print_text(const struct audit_prune *prune, const struct work_prune *work)
 {
     printf("%s %" PRId64 " run%s with %" PRId64 " rows; the history takes %s",
            prune->dry_run ? "Would remove" : "Removed", prune->runs, prune->runs == 1 ? "" : "s",
@@ -28,6 +30,12 @@ static void print_text(const struct audit_prune *prune)
     if (prune->bytes_after < prune->bytes_before)
         printf(", down from %s", size_label(prune->bytes_before).text);
     puts(".");
+    if (work->dropped)
+        printf("%s the dropped work of %zu run%s.\n", prune->dry_run ? "Would delete" : "Deleted",
+               work->dropped, work->dropped == 1 ? "" : "s");
+    if (work->waiting)
+        printf("The work of %zu run%s waits and stays; 'gatehouse review' shows it.\n",
+               work->waiting, work->waiting == 1 ? "" : "s");
 }
 
 /* A history that cannot be read is no reason to forget a run. */
@@ -63,7 +71,11 @@ static int run(const struct arguments *arguments, struct error *error)
         return arguments_refuse(arguments, "'%s' is not a size; try 500M or 2G", size);
 
     AUTO_AUDIT struct audit *audit = NULL;
-    int result = audit_open_to_write(&audit, error);
+    struct work_prune work = { prune.before_ms, .dry_run = prune.dry_run };
+    int result = audit_open_to_write(&audit, error) ?: work_prune(audit, &work, error);
+    AUTO_BUFFER struct buffer spared = work.runs;
+    prune.spared = (const int64_t *)spared.data;
+    prune.spared_count = spared.length / sizeof *prune.spared;
     if (result == 0) {
         AUTO_METER struct progress_meter meter;
         progress_meter_start(&meter, audit);
@@ -77,11 +89,13 @@ static int run(const struct arguments *arguments, struct error *error)
         system_prune(is_in_history, audit);
     }
     if (arguments_flag(arguments, "json"))
-        print_json(&prune);
+        print_json(&prune, &work);
     else
-        print_text(&prune);
+        print_text(&prune, &work);
     if (size && !prune.dry_run && prune.bytes_after > prune.max_bytes)
-        notice_print("that is still over %s: live runs and saved rules are never pruned", size);
+        notice_print(
+            "that is still over %s: live runs, waiting work and saved rules are never pruned",
+            size);
     return 0;
 }
 
@@ -90,7 +104,9 @@ const struct subcommand cmd_prune = {
     .summary = "Remove old runs from the history",
     .details = "Whole runs go, oldest first, with their output. Live runs and saved rules stay,\n"
                "and what remains still verifies. The known versions of projects that no longer\n"
-               "exist go too. Systems keep their content, and free what only `undo` needed.",
+               "exist go too. Systems keep their content, and free what only `undo` needed.\n"
+               "Work that waits for `merge` stays, with its run. Work that was dropped before\n"
+               "--older-than is deleted.",
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){
