@@ -13,6 +13,7 @@
 #define SOURCE_LINK "gatehouse-import"
 #define LAYOUT "layout"
 #define COPY LAYOUT ":image"
+#define COPY_IN_LAYOUT "oci:" COPY
 #define EXPORTED "root.tar"
 
 enum { MAX_JSON_MB = 4 };
@@ -85,33 +86,37 @@ static int run_on_source(struct image_job *job, const struct image_source *sourc
     *word = name;
     tool.shows_progress = !source->path;
     int result = image_tool_run(job, &tool);
-    if (result != -EIO || source->place != IMAGE_IN_ARCHIVE ||
-        !strstr(job->error->message, "manifest.json"))
+    if (result != -EIO || source->place != IMAGE_IN_ARCHIVE)
+        return result;
+    /* Some versions of these tools cannot read a compressed archive. */
+    if (strstr(job->error->message, "manifest.json: archive/tar"))
+        return error_prefix(job->error, result,
+                            "it is no plain tar file; if it is compressed, decompress it first");
+    if (!strstr(job->error->message, "manifest.json"))
         return result;
     AUTO_FREE char *other = name_with_transport(source, "oci-archive:");
     *word = other;
     result = image_tool_run(job, &tool);
-    return result == -EIO
-               ? error_prefix(job->error, result,
-                              "it is no archive from `docker save`, and as an OCI archive")
-               : result;
+    if (result != -EIO)
+        return result;
+    return error_prefix(job->error, result,
+                        "it is no archive from `docker save`, and as an OCI archive");
 }
 
 /* umoci reads no zstd, so each layer is asked for in gzip. */
 static int fetch_with_skopeo(struct image_job *job, const struct image_source *source)
 {
-    const char *copy[] = {
-        "skopeo",
-        "copy",
-        NULL,
-        "oci:" COPY,
-        "--tmpdir=.",
-        "--remove-signatures",
-        "--dest-compress-format=gzip",
-        "--dest-compress-level=1",
-        source->path ? "--quiet" : NULL,
-        NULL,
-    };
+    AUTO_FREE char *temporary = string_format("--tmpdir=%s", job->work);
+    const char *copy[] = { "skopeo",
+                           "copy",
+                           NULL,
+                           COPY_IN_LAYOUT,
+                           temporary,
+                           "--remove-signatures",
+                           "--dest-compress-format=gzip",
+                           "--dest-compress-level=1",
+                           source->path ? "--quiet" : NULL,
+                           NULL };
     struct image_tool copying = { copy, .confined = source->path, .source = source->path };
     struct image_tool unpacking = {
         TOOL_WORDS("umoci", "--log=error", "raw", "unpack", "--rootless", "--image=" COPY,
@@ -154,9 +159,9 @@ static int ask_tool(struct image_job *job, const char *const *argv, struct buffe
 
 static int export_from_buildah(struct image_job *job, const char *container)
 {
-    struct image_tool commit = { .argv =
-                                     TOOL_WORDS("buildah", "commit", "--quiet", "--squash",
-                                                "--disable-compression", container, "oci:" COPY) };
+    struct image_tool commit = { .argv = TOOL_WORDS("buildah", "commit", "--quiet", "--squash",
+                                                    "--disable-compression", container,
+                                                    COPY_IN_LAYOUT) };
     AUTO_FREE char *layer = NULL;
     int result = image_tool_run(job, &commit) ?: read_layout(job, &layer);
     if (result < 0)

@@ -79,6 +79,10 @@ static void end_line(struct running_tool *running)
     struct buffer *line = &running->line, *complaint = &running->complaint;
     if (!line->length)
         return;
+    /* Go programs start a line with its time and level. */
+    const char *message = text_starts(line->data, "time=") ? strstr(line->data, " msg=") : NULL;
+    if (message)
+        buffer_drop(line, (size_t)(message - line->data) + strlen(" msg="));
     AUTO_BUFFER struct buffer safe = { 0 };
     text_add_safe(&safe, line->data, line->length, false);
     if (running->tool->shows_progress)

@@ -182,9 +182,11 @@ def only_tools(gh, *names):
     usual = gh.env["PATH"]
     shutil.rmtree(gh.home / "tools", ignore_errors=True)
     (gh.home / "tools").mkdir()
-    for name in [*names, "tar"]:
+    for name in [*names, "tar", "newuidmap", "newgidmap"]:
         program = shutil.which("podman" if name == "docker" else name, path=usual)
-        (gh.home / "tools" / name).symlink_to(program)
+        assert program or name not in names, f"{name} is not installed"
+        if program:
+            (gh.home / "tools" / name).symlink_to(program)
     settings = gh.write("~/storage.conf", f"""[storage]
 driver = "vfs"
 graphroot = "{gh.root}/engine"
