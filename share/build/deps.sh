@@ -47,9 +47,12 @@ test-heavy              program:initdb         postgresql           postgresql-s
 test-heavy              program:musl-gcc       musl-tools           musl-gcc          musl
 test-heavy,test-agents,bench program:npm       npm                  npm               npm
 test-heavy,bench        python:ensurepip       python3-venv         python3           python
-test-systems            program:dpkg-deb       dpkg                 dpkg              dpkg
-test-systems            program:skopeo         skopeo               skopeo            skopeo
-test-systems            program:umoci          umoci                umoci             umoci
+test-systems,test-agents program:dpkg-deb       dpkg                 dpkg              dpkg
+test-systems,test-agents program:skopeo         skopeo               skopeo            skopeo
+test-systems,test-agents program:umoci          umoci                umoci             umoci
+test-systems,test-agents program:docker-registry docker-registry docker-distribution distribution
+test-systems            program:podman         podman               podman            podman
+test-systems            program:buildah        buildah              buildah           buildah
 test-arm64              program:aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
 test-arm64              file:/usr/aarch64-linux-gnu/include/stdio.h libc6-dev-arm64-cross sysroot-aarch64-glibc aarch64-linux-gnu-glibc
 deb,test-heavy          program:dpkg-shlibdeps dpkg-dev             dpkg-dev          dpkg
@@ -103,7 +106,7 @@ sudo=
 [ "$(id -u)" = 0 ] || sudo=sudo
 echo "Installing:$debian"
 for package in $debian; do
-    case $package in openssh-server | rsyslog | postgresql)
+    case $package in openssh-server | rsyslog | docker-registry | postgresql)
         echo "Note: $package starts a service, which the tests do not need." ;;
     esac
 done

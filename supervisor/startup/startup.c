@@ -265,7 +265,7 @@ int startup_begin(struct broker *broker, const struct audit_writer *writer,
 {
     const struct broker_deps *deps = &broker->deps;
     const struct settings *settings = deps->settings;
-    if (!settings_start_any(settings, plan->new_workspace))
+    if (plan->skipped || !settings_start_any(settings, plan->new_workspace))
         return sandbox_release(deps->sandbox, error);
     int result = introduce_command(deps, error);
     if (result < 0)

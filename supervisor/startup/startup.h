@@ -12,6 +12,7 @@ struct startup;
 
 struct startup_plan {
     bool new_workspace; /* plain `setup` lines run too */
+    bool skipped;       /* no line runs */
 
     /* Called in the launcher, unless NULL, if a line has been started: before the command starts,
      * or once the run has ended without it. */

@@ -5,13 +5,14 @@ import os
 import pty
 import select
 import shutil
+import signal
 import socket
 from pathlib import Path
 
 import pytest
 
 import images
-from harness import BINARY, TIMEOUT, denials
+from harness import BINARY, TIMEOUT, denials, until
 from images import Registry, entry, layer, shell_layer, symlink, write_layout
 
 pytestmark = pytest.mark.only("namespaces")
@@ -190,13 +191,23 @@ def test_a_failed_command_stops_the_later_ones_and_can_be_run_again(gh, push):
               postStartCommand="exit 1", waitFor="postStartCommand")
     done = gh.cli(*CREATE, status=1)
     assert "onCreateCommand failed with status 7" in done.stderr
-    assert "gatehouse run --system dev -- devcontainer-lifecycle create" in done.stderr
+    assert "gatehouse run --system dev --no-setup -- devcontainer-lifecycle create" in done.stderr
     assert gh.path("first").read_text() == f"{os.getuid()}\n" and not gh.path("last").exists()
-    assert "unfinished" in inside(gh, ": >needed").stderr
-    assert denials(inside(gh, "devcontainer-lifecycle create")) == 1
+    gh.write("needed")
+    assert denials(inside(gh, "devcontainer-lifecycle create", ["--no-setup"])) == 1
     assert gh.path("last").exists() and not list(gh.outside.iterdir())
-    done = inside(gh, "echo runs")
-    assert done.stdout == "runs\n" and "postStartCommand failed with status 1" in done.stderr
+    assert "postStartCommand failed with status 1" in inside(gh, "true", status=125).stderr
+
+
+@systems
+def test_commands_that_were_killed_are_run_by_the_next_run(gh, push):
+    configure(gh, image=push(),
+              postCreateCommand="[ -e begun ] || { : >begun; sleep 600; }; : >/done")
+    child = gh.spawn(BINARY, *CREATE, start_new_session=True)
+    until(gh.path("begun").exists)
+    os.killpg(child.pid, signal.SIGKILL)
+    gh.finish(child, status=-signal.SIGKILL)
+    assert inside(gh, "ls /done").stdout == "/done\n"
 
 
 @systems
@@ -264,10 +275,11 @@ ENV BUILT=wrong
 @systems
 def test_features_are_left_to_the_devcontainer_cli(gh, push):
     """The CLI here is a stand-in, which labels the image as the real one does."""
-    own = {"onCreateCommand": "echo file >>order", "containerEnv": {"A": "${localEnv:TOKEN}"}}
+    own = {"onCreateCommand": "echo file >>order"}
     label = json.dumps([{"id": "./tool", "onCreateCommand": "echo feature >>order"}, own])
     gh.write("~/context/Dockerfile", f"FROM {push()}\n")
-    configure(gh, image="example.com/base", features={"./tool": {"key": "${localEnv:KEY}"}}, **own)
+    configure(gh, image="example.com/base", features={"./tool": {"key": "${localEnv:KEY}"}},
+              containerEnv={"A": "${localEnv:TOKEN}"}, **own)
     gh.env.update(TOKEN=SECRET, KEY="given-key", OTHER=SECRET)
     with images.only_tools(gh, "podman"):
         gh.write("~/tools/devcontainer", f"""#!/bin/sh

@@ -10,7 +10,7 @@
 
 #define SCRIPT_NAME "devcontainer-lifecycle"
 #define SCRIPT "/usr/local/bin/" SCRIPT_NAME
-#define CREATED_MARK "/usr/local/bin/.devcontainer-created"
+#define CREATED_MARK "/usr/local/bin/." SCRIPT_NAME "-ran"
 #define BACKGROUND_LOG "/tmp/devcontainer.log"
 
 enum { MAX_SCRIPT_BYTES = 2 << 20 };
@@ -155,6 +155,16 @@ static const char run_stages[] =
     "    done\n"
     "}\n\n";
 
+/* The mark is set after a failure too, which the person has seen. It is missing only if the
+ * commands were killed, and then the next run starts them again. */
+static const char create[] =
+    "create() {\n"
+    "    run_stages onCreateCommand updateContentCommand postCreateCommand\n"
+    "    status=$?\n"
+    "    : >" CREATED_MARK "\n"
+    "    return $status\n"
+    "}\n\n";
+
 /* As the specification has it, the run waits for the stages of a start only if waitFor says so. */
 static void add_start(const struct devcontainer *container, const bool *has, struct buffer *script)
 {
@@ -164,18 +174,13 @@ static void add_start(const struct devcontainer *container, const bool *has, str
                                                                     : POST_START;
     buffer_add_text(script, "start() {\n");
     if (container->has_creation_commands)
-        buffer_add_text(script,
-                        "    if [ ! -e " CREATED_MARK " ]; then\n"
-                        "        [ \"$DEVCONTAINER_CREATING\" ] || echo 'This dev container is "
-                        "unfinished: run `" SCRIPT_NAME " create` in it.' >&2\n"
-                        "        return\n"
-                        "    fi\n");
+        buffer_add_text(script, "    [ -e " CREATED_MARK " ] || create || return\n");
     AUTO_BUFFER struct buffer waited = { 0 }, left = { 0 };
     for (int stage = POST_START; stage < STAGE_COUNT; stage++)
         if (has[stage])
             buffer_add_format(stage < first_left ? &waited : &left, " %s", stage_names[stage]);
     if (waited.length)
-        buffer_add_format(script, "    run_stages%s >&2 || return\n", waited.data);
+        buffer_add_format(script, "    run_stages%s || return\n", waited.data);
     if (left.length)
         buffer_add_format(script, "    run_stages%s >" BACKGROUND_LOG " 2>&1 &\n", left.data);
     buffer_add_text(script, "    :\n}\n\n");
@@ -195,25 +200,21 @@ void devcontainer_add_lifecycle(struct devcontainer *container)
     if (container->result < 0 ||
         (!container->has_creation_commands && !has[POST_START] && !has[POST_ATTACH]))
         return;
-    buffer_add_format(&script, "%s%s", shared_functions, run_stages);
+    buffer_add_format(&script, "%s%s%s", shared_functions, run_stages, create);
     add_start(container, has, &script);
     buffer_add_text(&script, "cd ");
     shell_quote(&script, folder);
     buffer_add_text(&script,
                     " || exit\n"
                     "case $1 in\n"
-                    "create) run_stages onCreateCommand updateContentCommand postCreateCommand &&\n"
-                    "    : >" CREATED_MARK " ;;\n"
-                    "start) start ;;\n"
+                    "create | start) \"$1\" ;;\n"
                     "*Command) run_stages \"$@\" ;;\n"
                     "*) echo 'usage: " SCRIPT_NAME " create | start | STAGE...' >&2 && exit 2 ;;\n"
                     "esac\n");
     container->result = image_tree_add_program(job, SCRIPT, &script);
-
-    /* A container is still there to work in when one of these has failed, and so is a run. */
     if (has[UPDATE_CONTENT])
-        string_list_add(&job->policy, "setup " SCRIPT " updateContentCommand || true");
-    string_list_add(&job->policy, "setup --always " SCRIPT " start || true");
+        string_list_add(&job->policy, "setup " SCRIPT " updateContentCommand");
+    string_list_add(&job->policy, "setup --always " SCRIPT " start");
 }
 
 int devcontainer_finish_creation(const struct project *project, const char *name,
@@ -225,13 +226,12 @@ int devcontainer_finish_creation(const struct project *project, const char *name
     int status = image_tool_run_attached(
         project,
         TOOL_WORDS(self, "run", "--system", name, "--workspace", project->workspace, "--on-ask",
-                   has_terminal ? "wait" : "deny", "--rule", "env DEVCONTAINER_CREATING=yes", "--",
-                   SCRIPT, "create"),
+                   has_terminal ? "wait" : "deny", "--no-setup", "--", SCRIPT, "create"),
         error);
     if (status <= 0)
         return status;
     return error_message(error, EIO,
                          "system %s was made, but its commands did not finish. Run them again "
-                         "with `gatehouse run --system %s -- " SCRIPT_NAME " create`",
+                         "with `gatehouse run --system %s --no-setup -- " SCRIPT_NAME " create`",
                          name, name);
 }

@@ -66,6 +66,7 @@ def write_layout(place, layers, config=None, tag="latest", architecture=ARCHITEC
     stored = [blob("layer.v1.tar", content) for content in layers]
     described = blob("config.v1+json", {
         "architecture": architecture, "os": "linux", "config": config or {},
+        "history": [{"created": "2020-01-01T00:00:00Z"} for _ in stored],
         "rootfs": {"type": "layers", "diff_ids": [each["digest"] for each in stored]}})
     manifest = blob("manifest.v1+json", {"schemaVersion": 2, "config": described, "layers": stored,
                                          "mediaType": OCI + "manifest.v1+json"})

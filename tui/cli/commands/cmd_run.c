@@ -23,6 +23,7 @@ static const struct option_spec options[] = {
     { "reads", "traced|walled", "walled: reads are fast, unasked and unlogged", 0 },
     { "ephemeral", NULL, "changes to the workspace die with the run", 0 },
     { "system", "NAME", "run in that system, where it can install packages", 0 },
+    { "no-setup", NULL, "skip the policy's setup and service lines", 0 },
     { "worktree", NULL, "work in a git worktree and branch of its own", 0 },
     { 0 },
 };

@@ -67,6 +67,7 @@ int run_arguments_read(const struct arguments *arguments, struct run_options *ru
                                  .isolation = (enum isolation)isolation,
                                  .walled = reads,
                                  .ephemeral = arguments_flag(arguments, "ephemeral"),
+                                 .startup.skipped = arguments_flag(arguments, "no-setup"),
                                  .viewer = -1 };
     if (!read_timeouts(arguments_value(arguments, "ask-timeout") ?: "10m,30s", &run->ask_timeouts))
         return error_message(
