@@ -50,10 +50,12 @@ def make_repository(gh, *init_options):
     # GATEHOUSE_TEST_GIT names the folder of another release of git.
     if folder := os.environ.get("GATEHOUSE_TEST_GIT"):
         gh.env["PATH"] = f"{folder}:{gh.env['PATH']}"
-        gh.cli("rules", "add", "--always", f"allow read {Path(folder).parent}")
+        gh.cli("rules", "add", f"allow read {Path(folder).parent}")
     if init_options:
         shutil.rmtree(gh.path(".git"))
-        if gh.native("git", "init", "-qb", "main", *init_options, status=None).returncode:
+        # gatehouse prefers the system's git, so that is the one that must know the format.
+        git = shutil.which("git", path=f"/usr/bin:{gh.env['PATH']}")
+        if gh.native(git, "init", "-qb", "main", *init_options, status=None).returncode:
             pytest.skip("this git cannot make such a repository")
     shell(gh, REPOSITORY)
     gh.cli("rules", "add", f"allow read {gh.outside}")

@@ -36,12 +36,21 @@ struct made_file *worktree_made(const struct call *call, const char *name)
     return now.mode && file_id_equal(&now.identity, &made->identity) ? made : NULL;
 }
 
+struct made_file *worktree_set_made(struct worktree_guard *guard, const char *name,
+                                    struct made_file *made)
+{
+    pthread_mutex_lock(&guard->made_lock);
+    struct made_file *old = made ? hash_table_put(&guard->made, name, strlen(name), made)
+                                 : hash_table_remove(&guard->made, name, strlen(name));
+    pthread_mutex_unlock(&guard->made_lock);
+    return old;
+}
+
 void worktree_note_made(const struct call *call, const char *name)
 {
     struct made_file made = { .identity = worktree_stat(call, name).identity,
                               .maker = call->process->pid };
-    free(hash_table_put(&call->broker->worktree->made, name, strlen(name),
-                        memory_copy(&made, sizeof made)));
+    free(worktree_set_made(call->broker->worktree, name, memory_copy(&made, sizeof made)));
 }
 
 bool worktree_holds_lock(const struct call *call, const char *name)
@@ -53,8 +62,9 @@ bool worktree_holds_lock(const struct call *call, const char *name)
 /* A name beside the file's own that no run can write, and that git does not take for a ref. */
 static char *hidden_path(const char *path, const struct made_file *made)
 {
-    return string_format("%.*s" STAGED_NAME_PREFIX "%" PRIx64, (int)(path_name(path) - path), path,
-                         made->identity.inode);
+    const char *slash = strrchr(path, '/');
+    return string_format("%.*s" STAGED_NAME_PREFIX "%" PRIx64, slash ? (int)(slash + 1 - path) : 0,
+                         path, made->identity.inode);
 }
 
 static int replace_with_copy(const char *path, const struct made_file *made, int from, mode_t mode)
@@ -109,8 +119,8 @@ int worktree_remove(struct call *call, const char *name)
 
 void worktree_lift_locks(struct call *call, struct hash_table *lifted)
 {
-    struct hash_table *files = &call->broker->worktree->made;
-    for (struct hash_cursor at = { 0 }; hash_table_next(files, &at);) {
+    struct worktree_guard *guard = call->broker->worktree;
+    for (struct hash_cursor at = { 0 }; hash_table_next(&guard->made, &at);) {
         struct made_file *made = at.value;
         AUTO_FREE char *locked = shared_locked_name(at.key);
         if (!locked || made->maker != call->process->pid || !worktree_made(call, at.key))
@@ -118,29 +128,26 @@ void worktree_lift_locks(struct call *call, struct hash_table *lifted)
         AUTO_FREE char *path = worktree_path_of(call, at.key);
         AUTO_FREE char *hidden = hidden_path(path, made);
         made->locked = worktree_stat(call, locked);
-        if (rename(path, hidden) < 0)
-            continue;
-        /* Under its hidden name, so that it is removed if the run ends meanwhile. */
-        const char *hidden_name = hidden + strlen(path) - strlen(at.key);
-        hash_table_put(lifted, at.key, at.key_size, string_copy(hidden_name));
-        hash_table_remove(files, at.key, at.key_size);
-        free(hash_table_put(files, hidden_name, strlen(hidden_name), made));
+        if (rename(path, hidden) == 0)
+            hash_table_put(lifted, at.key, at.key_size, hidden_path(at.key, made));
     }
+    /* Under their hidden names, so that they are removed if the run ends meanwhile. */
+    for (struct hash_cursor at = { 0 }; hash_table_next(lifted, &at);)
+        free(worktree_set_made(guard, at.value, worktree_set_made(guard, at.key, NULL)));
 }
 
 static bool restore_lock(struct call *call, const char *name, const char *hidden_name)
 {
-    struct hash_table *files = &call->broker->worktree->made;
-    struct made_file *made = hash_table_remove(files, hidden_name, strlen(hidden_name));
+    struct worktree_guard *guard = call->broker->worktree;
+    struct made_file *made = worktree_set_made(guard, hidden_name, NULL);
     AUTO_FREE char *path = worktree_path_of(call, name);
     AUTO_FREE char *hidden = worktree_path_of(call, hidden_name);
-    bool restored = made && link(hidden, path) == 0;
-    unlink(hidden);
-    if (!restored) {
+    if (!made || renameat2(AT_FDCWD, hidden, AT_FDCWD, path, RENAME_NOREPLACE) < 0) {
+        unlink(hidden);
         free(made);
         return false;
     }
-    free(hash_table_put(files, name, strlen(name), made));
+    free(worktree_set_made(guard, name, made));
     AUTO_FREE char *locked = shared_locked_name(name);
     struct file_stat now = worktree_stat(call, locked);
     return file_id_equal(&now.identity, &made->locked.identity);
@@ -163,18 +170,18 @@ bool worktree_restore_locks(struct call *call, struct hash_table *lifted)
 void worktree_guard_finish(struct broker *broker)
 {
     struct worktree_guard *guard = broker->worktree;
-    /* A call that still holds it is being examined, which can take too long to wait for. */
-    if (!guard || pthread_mutex_trylock(&broker->repositories) != 0)
+    if (!guard)
         return;
+    pthread_mutex_lock(&guard->made_lock);
     for (struct hash_cursor at = { 0 }; hash_table_next(&guard->made, &at);) {
-        AUTO_FREE char *locked = shared_locked_name(at.key);
         AUTO_FREE char *path = path_join(broker->deps.project->git_common_dir, at.key);
         struct file_stat now = nofollow_stat_path(path);
-        if ((locked || text_starts(path_name(path), STAGED_NAME_PREFIX)) &&
-            file_id_equal(&now.identity, &((struct made_file *)at.value)->identity))
+        bool is_leftover =
+            shared_kind_of(at.key) == SHARED_TEMPORARY || strstr(at.key, STAGED_NAME_PREFIX);
+        if (is_leftover && file_id_equal(&now.identity, &((struct made_file *)at.value)->identity))
             unlink(path);
     }
-    pthread_mutex_unlock(&broker->repositories);
+    pthread_mutex_unlock(&guard->made_lock);
 }
 
 bool worktree_examine(struct call *call, enum sharing_op op, const char *first, const char *second,

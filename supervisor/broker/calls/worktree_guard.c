@@ -14,6 +14,7 @@ struct worktree_guard *worktree_guard_new(const char *branch)
 {
     struct worktree_guard *guard = memory_new(sizeof *guard);
     guard->branch = branch;
+    pthread_mutex_init(&guard->made_lock, NULL);
     return guard;
 }
 
@@ -93,8 +94,7 @@ static bool is_folder(const struct shared_file *at)
 static int ask_about(struct call *call, const struct shared_file *at, bool deletes)
 {
     if (is_stored(at))
-        return call_refuse(call, &at->file->request,
-                           "other worktrees need the repository's objects as they are");
+        return worktree_refuse_damage(call, at);
     bool holds_refs = is_folder(at) && (at->kind == SHARED_REF || at->kind == SHARED_REFLOG);
     if (!holds_refs)
         return worktree_ask_by_name(call, at->name, deletes);
@@ -155,14 +155,13 @@ static int check_reflog(struct call *call, const struct shared_file *at)
                : ask_about(call, at, false);
 }
 
-static bool appends_to_locked_reflog(struct call *call, const struct shared_file *at)
+static bool opens_locked_reflog(struct call *call, const struct shared_file *at)
 {
+    bool only_writes = at->file->staging == STAGE_EDITED || at->file->staging == STAGE_REPLACED;
+    if (!only_writes || (at->kind != SHARED_REFLOG && !text_equal(at->name, "logs/HEAD")))
+        return false;
     const char *ref = at->name + strlen("logs/");
-    return at->file->staging == STAGE_EDITED || at->file->staging == STAGE_REPLACED
-               ? (at->kind == SHARED_REFLOG || text_equal(at->name, "logs/HEAD")) &&
-                     !text_equal(ref, call->broker->worktree->branch) &&
-                     worktree_holds_lock(call, ref)
-               : false;
+    return !text_equal(ref, call->broker->worktree->branch) && worktree_holds_lock(call, ref);
 }
 
 /* With core.sharedRepository, git gives the group more rights to what it makes. */
@@ -197,7 +196,7 @@ static int check_shared(struct call *call, const struct shared_file *at)
         return 0;
     if (is_stored(at))
         return worktree_change_object(call, at);
-    if (appends_to_locked_reflog(call, at))
+    if (opens_locked_reflog(call, at))
         return worktree_hold_line(call, at->name + strlen("logs/"));
     if (at->kind == SHARED_REFLOG && !is_folder(at))
         return check_reflog(call, at);
@@ -244,9 +243,8 @@ static bool is_same_content(const struct shared_file *from, const struct shared_
 static int check_arrival(struct call *call, const struct shared_file *from,
                          const struct shared_file *to)
 {
-    /* A false commit graph or bitmap would have the next gc drop objects that are in use. */
     if (to->kind == SHARED_CACHE)
-        return CALL_DONE;
+        return worktree_drop_cache(call, from, to);
     if (is_stored(to) || from->kind == SHARED_PACK)
         return worktree_add_object(call, from, to);
     if (to->kind == SHARED_PACKED_REFS)
@@ -256,25 +254,20 @@ static int check_arrival(struct call *call, const struct shared_file *from,
     if (is_same_content(from, to))
         return CALL_DONE;
     AUTO_FREE char *locked = shared_locked_name(from->name);
-    int result;
     if (to->kind == SHARED_REFLOG)
         return worktree_replace_reflog(call, from->name, to->name + strlen("logs/"));
     if (to->kind == SHARED_REF && text_equal(locked, to->name))
-        result = worktree_replace_ref(call, from->name, to->name);
-    else if (text_ends(to->name, "logs/HEAD"))
-        result =
-            worktree_ask_about_reflog(call, text_starts(to->name, "logs/") ? "HEAD" : to->name);
-    else
-        result = ask_about(call, to, false);
-    return result ?: worktree_add_held_line(call, to->name);
+        return worktree_replace_ref(call, from->name, to->name);
+    if (text_ends(to->name, "logs/HEAD"))
+        return worktree_ask_about_reflog(call, text_starts(to->name, "logs/") ? "HEAD" : to->name);
+    return ask_about(call, to, false) ?: worktree_add_held_line(call, to->name);
 }
 
 static int check_own_move(struct call *call, const struct shared_file *from,
                           const struct shared_file *to)
 {
-    /* Git falls back to copying, and the copy is checked like any other write. */
     if (!to->name)
-        return from->kind == SHARED_TEMPORARY ? -EXDEV : ask_about(call, from, true);
+        return from->kind == SHARED_TEMPORARY ? 0 : ask_about(call, from, true);
     if (to->kind == SHARED_TEMPORARY && from->kind == SHARED_TEMPORARY)
         return to->file->at.object < 0 || is_made(call, to) ? 0 : ask_about(call, to, false);
     int result = worktree_seal(call, from->name) ?: check_arrival(call, from, to);
@@ -293,6 +286,7 @@ static int check_other_move(struct call *call, const struct shared_file *from,
         return worktree_change_ref(call, from->name + strlen("logs/"), NULL);
     if (plain && !from->name && to->kind == SHARED_LFS_OBJECT && is_new)
         return 0;
+    /* mv then copies it, to a file of which the guard knows every name and writer. */
     if (plain && !from->name && to->kind == SHARED_TEMPORARY)
         return -EXDEV;
     if (is_stored(to))
@@ -343,7 +337,7 @@ void worktree_guard_note(struct call *call, const struct call_file *file)
         return;
     bool renames = request->op == OP_RENAME;
     if (request->op == OP_DELETE || (renames && !request->arriving)) {
-        free(hash_table_remove(&guard->made, name, strlen(name)));
+        free(worktree_set_made(guard, name, NULL));
         return;
     }
     enum shared_kind kind = shared_kind_of(name);

@@ -24,5 +24,6 @@ int worktree_guard_check_rename(struct call *call, struct call_file *from, struc
 /* The call has succeeded. */
 void worktree_guard_note(struct call *call, const struct call_file *file);
 
-/* Once the run's processes are gone: removes the locks that they have left. Any thread. */
+/* Once the run's processes are gone: removes the locks and temporary files that they have left. Any
+ * thread. */
 void worktree_guard_finish(struct broker *broker);

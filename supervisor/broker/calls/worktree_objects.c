@@ -46,13 +46,30 @@ static bool has_id(struct call *call, const struct shared_file *from, const stru
 {
     struct object_job_request request = { .is_pack = to->kind == SHARED_PACK };
     AUTO_FD int fd = nofollow_reopen(from->file->at.object, O_RDONLY);
-    if (fd < 0 || !find_id(to, &request.id))
+    if (fd < 0 || !find_id(to, &request.id) || (request.is_pack && !text_ends(to->name, ".pack")))
         return false;
     AUTO_BUFFER struct buffer input = { 0 }, output = { 0 };
     buffer_add(&input, &request, sizeof request);
     thread_pool_call_blocks(call->source->pool, call->slot);
     return job_run(&object_job, call->deps->launcher, &input, fd, &output) == 0 &&
            buffer_text(&output)[0] == 1;
+}
+
+/* Both names are in objects/. It counts as the run's, so that it goes if the run ends first. */
+static bool add_link(struct call *call, const char *name, const char *target)
+{
+    AUTO_FREE char *path = worktree_path_of(call, name);
+    if (symlink(target + strlen("objects/"), path) < 0)
+        return false;
+    worktree_note_made(call, name);
+    return true;
+}
+
+static void remove_link(struct call *call, const char *name)
+{
+    AUTO_FREE char *path = worktree_path_of(call, name);
+    unlink(path);
+    free(worktree_set_made(call->broker->worktree, name, NULL));
 }
 
 /* Git verifies only an index that has its pack's name, so both get such names for the moment, in a
@@ -62,19 +79,22 @@ static bool is_true_index(struct call *call, const char *source, const char *ind
     AUTO_FREE char *pack = sibling(index, ".pack");
     AUTO_FREE char *pair = string_format("objects/" STAGED_NAME_PREFIX "%jx.pack",
                                          (uintmax_t)worktree_stat(call, source).identity.inode);
-    AUTO_FREE char *pack_link = worktree_path_of(call, pair);
-    AUTO_FREE char *index_link = sibling(pack_link, ".idx");
-    bool is_true = symlink(pack + strlen("objects/"), pack_link) == 0 &&
-                   symlink(source + strlen("objects/"), index_link) == 0 &&
+    AUTO_FREE char *pair_index = sibling(pair, ".idx");
+    bool is_true = add_link(call, pair, pack) && add_link(call, pair_index, source) &&
                    worktree_examine(call, SHARING_VERIFY_PACK, pair, NULL, NULL);
-    unlink(pack_link);
-    unlink(index_link);
+    remove_link(call, pair);
+    remove_link(call, pair_index);
     return is_true;
 }
 
 static int refuse(struct call *call, const struct shared_file *at, const char *why)
 {
     return call_refuse(call, &at->file->request, why);
+}
+
+int worktree_refuse_damage(struct call *call, const struct shared_file *at)
+{
+    return refuse(call, at, "other worktrees need the repository's objects as they are");
 }
 
 /* `git repack` gives its new packs their last names once it has written them all. They have been
@@ -86,13 +106,44 @@ static bool gets_last_name(const struct shared_file *from, const struct shared_f
            text_equal(strrchr(from->name, '-'), strrchr(to->name, '-'));
 }
 
+static const char *const pack_caches[] = { ".rev", ".mtimes", ".bitmap" };
+
+/* A false commit graph or bitmap would have the next gc drop objects that are in use, so none is
+ * kept. With core.sharedRepository git fails unless it finds a pack's cache under its new name. So
+ * that has an empty file until the index arrives, before which no git reads it. */
+int worktree_drop_cache(struct call *call, const struct shared_file *from,
+                        const struct shared_file *to)
+{
+    const char *extension = strrchr(to->name, '.');
+    bool of_pack = false;
+    for (size_t i = 0; i < COUNT_OF(pack_caches); i++)
+        of_pack |= text_equal(extension, pack_caches[i]);
+    if (!of_pack || from->kind != SHARED_TEMPORARY || strcasestr(to->name, "multi-pack-index") ||
+        !has_sibling(call, to->name, ".pack") || has_sibling(call, to->name, ".idx"))
+        return CALL_DONE;
+    int mode = nofollow_grant_owner(from->file->at.object, S_IWUSR);
+    int result = result_of(truncate(fd_path(from->file->at.object).text, 0));
+    nofollow_restore_mode(from->file->at.object, mode);
+    return result;
+}
+
+static int remove_pack_caches(struct call *call, const char *index)
+{
+    int result = 0;
+    for (size_t i = 0; i < COUNT_OF(pack_caches) && result == 0; i++) {
+        AUTO_FREE char *cache = sibling(index, pack_caches[i]);
+        result = worktree_remove(call, cache);
+    }
+    return result;
+}
+
 int worktree_add_object(struct call *call, const struct shared_file *from,
                         const struct shared_file *to)
 {
     bool is_checked = gets_last_name(from, to);
     if ((from->kind != SHARED_TEMPORARY && !is_checked) || !text_starts(from->name, "objects/") ||
         to->kind == SHARED_OBJECT_FOLDER)
-        return refuse(call, to, "other worktrees need the repository's objects as they are");
+        return worktree_refuse_damage(call, to);
     if (to->file->at.object >= 0)
         return CALL_DONE;
     if (to->kind == SHARED_PACK_MARK)
@@ -102,7 +153,9 @@ int worktree_add_object(struct call *call, const struct shared_file *from,
         !(is_index ? is_true_index(call, from->name, to->name) : has_id(call, from, to)))
         return refuse(call, to, "its content is not what its name stands for");
     /* The run must not choose a pack's age, nor make an object look old enough to prune. */
-    return result_of(utimensat(AT_FDCWD, fd_path(from->file->at.object).text, NULL, 0));
+    return result_of(utimensat(AT_FDCWD, fd_path(from->file->at.object).text, NULL, 0))
+               ?: is_index ? remove_pack_caches(call, to->name)
+                           : 0;
 }
 
 /* The list holds for as long as no pack has come or gone. */
@@ -118,15 +171,6 @@ static bool is_packed(struct call *call, const struct shared_file *at)
     }
     struct git_id id;
     return find_id(at, &id) && git_ids_contain(&guard->packed_loose, &id);
-}
-
-/* While a multi-pack index lists a pack, git looks for its objects nowhere else. */
-static bool is_superseded(struct call *call, const char *index)
-{
-    return !has_sibling(call, index, ".keep") &&
-           !worktree_stat(call, PACKS "/multi-pack-index").mode &&
-           !worktree_stat(call, PACKS "/multi-pack-index.d/multi-pack-index-chain").mode &&
-           worktree_examine(call, SHARING_IS_SUPERSEDED, index, NULL, NULL);
 }
 
 /* Git takes an error here for damage, and a background gc would then not run again for a day. */
@@ -146,18 +190,29 @@ static int keep(struct call *call, const struct shared_file *at)
     return CALL_DONE;
 }
 
+/* The pack and its index go at once, since a pack alone looks like one that is still arriving. A
+ * multi-pack index goes first: git looks for an object only in the pack that it names. */
+static int remove_pack(struct call *call, const struct shared_file *at)
+{
+    AUTO_FREE char *index = sibling(at->name, ".idx"), *pack = sibling(at->name, ".pack");
+    if (has_sibling(call, index, ".keep") ||
+        !worktree_examine(call, SHARING_IS_SUPERSEDED, index, NULL, NULL))
+        return keep(call, at);
+    const char *const names[] = { PACKS "/multi-pack-index",
+                                  PACKS "/multi-pack-index.d/multi-pack-index-chain", index, pack };
+    int result = 0;
+    for (size_t i = 0; i < COUNT_OF(names) && result == 0; i++)
+        result = worktree_stat(call, names[i]).mode ? worktree_remove(call, names[i]) : 0;
+    return result ?: CALL_DONE;
+}
+
 static int remove_object(struct call *call, const struct shared_file *at)
 {
     const char *name = at->name;
     if (at->kind == SHARED_LOOSE_OBJECT)
         return is_packed(call, at) ? 0 : keep(call, at);
-    if (at->kind == SHARED_PACK) {
-        /* Both go at once: a pack without an index looks like one that is still arriving. */
-        AUTO_FREE char *index = sibling(name, ".idx"), *pack = sibling(name, ".pack");
-        if (!is_superseded(call, index))
-            return keep(call, at);
-        return worktree_remove(call, index) ?: worktree_remove(call, pack) ?: CALL_DONE;
-    }
+    if (at->kind == SHARED_PACK)
+        return remove_pack(call, at);
     if (at->kind == SHARED_CACHE && text_starts(name, PACKS "/multi-pack-index"))
         return 0;
     bool belongs_to_pack = at->kind != SHARED_TEMPORARY && text_starts(name, PACKS "/");
@@ -167,15 +222,11 @@ static int remove_object(struct call *call, const struct shared_file *at)
 int worktree_change_object(struct call *call, const struct shared_file *at)
 {
     const struct call_file *file = at->file;
-    mode_t mode = file->at.info.st_mode & ACCESSPERMS;
     enum op op = file->request.op;
     if (op == OP_DELETE && !S_ISDIR(file->at.info.st_mode))
         return remove_object(call, at);
-    /* With core.sharedRepository, git gives the group more rights. */
-    if (op == OP_CHMOD && (file->mode & mode) == mode && !(file->mode & ~mode & S_IWUSR))
-        return 0;
     /* Git has no use for the content of a .promisor file. */
     if (at->kind == SHARED_PACK_MARK && op == OP_CREATE && !has_sibling(call, at->name, ".idx"))
         return 0;
-    return refuse(call, at, "other worktrees need the repository's objects as they are");
+    return worktree_refuse_damage(call, at);
 }

@@ -53,12 +53,18 @@ char *worktree_ref_value(struct call *call, const char *ref)
     return read_value(call, ref) ?: string_copy(look_up(packed_refs(call), ref));
 }
 
+static const char *last_word(const char *value)
+{
+    const char *space = strrchr(value, ' ');
+    return space ? space + 1 : value;
+}
+
 /* A branch stops being the run's once somebody else has moved it. */
 bool worktree_owns_ref(struct call *call, const char *ref, const char *value)
 {
     struct worktree_guard *guard = call->broker->worktree;
     return text_equal(ref, guard->branch) ||
-           (value && value_is_one_of(value, look_up(&guard->refs, ref) ?: ""));
+           (value && value_is_one_of(last_word(value), look_up(&guard->refs, ref) ?: ""));
 }
 
 /* Git looks for a short name among tags, then branches, then remote-tracking branches. A new ref
@@ -107,10 +113,12 @@ static bool is_free(struct call *call, const struct ref_change *change,
                is_fetching(call);
     if (text_equal(ref, STASH_REF))
         return worktree_keeps_stash(call, change);
-    if (worktree_owns_ref(call, ref, change->old))
-        return true;
+    bool own = worktree_owns_ref(call, ref, change->old);
+    /* `git remote remove` deletes what the run has fetched from a remote that it added. */
     if (value_is_one_of(ref, "refs/remotes/* refs/prefetch/*"))
-        return is_fetching(call);
+        return is_fetching(call) || (own && !change->new);
+    if (own)
+        return true;
     bool may_make = text_starts(ref, "refs/heads/") ||
                     (text_starts(ref, "refs/tags/") && worktree_caller_runs(call, "fetch", NULL));
     return may_make && !change->old && !hides_a_ref(call, ref, existing);
@@ -122,10 +130,10 @@ static void note_own(struct call *call, const struct ref_change *change)
     const char *ref = change->name;
     struct hash_table *refs = &call->broker->worktree->refs;
     bool made = !change->old && value_is_one_of(ref, "refs/heads/* refs/remotes/*");
-    if (git_is_object_id(change->new) && (made || worktree_owns_ref(call, ref, change->old)))
-        git_refs_set(refs, ref,
-                     string_format("%s %s", change->new,
-                                   git_is_object_id(change->old) ? change->old : change->new));
+    if (change->new && (made || worktree_owns_ref(call, ref, change->old)))
+        git_refs_set(
+            refs, ref,
+            string_format("%s %s", last_word(change->new), last_word(change->old ?: change->new)));
 }
 
 static void add_commits(struct buffer *text, const char *before, long count)
@@ -273,7 +281,10 @@ int worktree_change_ref(struct call *call, const char *ref, const char *value)
 int worktree_replace_ref(struct call *call, const char *source, const char *ref)
 {
     AUTO_FREE char *value = read_value(call, source);
-    return value ? worktree_change_ref(call, ref, value) : CALL_AGAIN;
+    AUTO_FREE char *old = worktree_ref_value(call, ref);
+    if (!value || text_equal(old, value))
+        return value ? 0 : CALL_AGAIN;
+    return worktree_change_ref(call, ref, value) ?: worktree_add_held_line(call, ref);
 }
 
 /* Without the lock, somebody could move the ref between this check and the removal. */
@@ -281,6 +292,9 @@ int worktree_remove_ref(struct call *call, const char *ref)
 {
     AUTO_FREE char *old = read_value(call, ref);
     AUTO_FREE char *packed = string_copy(look_up(packed_refs(call), ref));
+    /* Its new packed-refs was left out, so even the run's own branch must keep its file. */
+    if (!text_equal(old, packed) && worktree_caller_runs(call, "pack-refs gc maintenance", NULL))
+        return CALL_DONE;
     bool unlocked = text_equal(old, packed) && !worktree_holds_lock(call, ref) &&
                     !worktree_owns_ref(call, ref, old);
     return unlocked ? worktree_ask_by_name(call, ref, false)

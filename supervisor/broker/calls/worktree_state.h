@@ -22,6 +22,7 @@ enum { MAX_HELD_LINES = 16 };
 
 struct worktree_guard {
     const char *branch;
+    pthread_mutex_t made_lock; /* for changing `made`, which the run's end reads during a call */
     struct hash_table made;    /* struct made_file, by name */
     struct hash_table refs;    /* the values that the run gave to refs that it made, by name */
     struct hash_table stashed; /* the ids of the stash entries that it may drop */
@@ -58,6 +59,10 @@ void worktree_read(const struct call *call, const char *name, struct buffer *tex
 
 /* NULL unless the run made the file that has this name now. */
 struct made_file *worktree_made(const struct call *call, const char *name);
+
+/* Sets or, with NULL, removes the record. Returns the old one, which the caller then owns. */
+struct made_file *worktree_set_made(struct worktree_guard *guard, const char *name,
+                                    struct made_file *made);
 void worktree_note_made(const struct call *call, const char *name);
 bool worktree_holds_lock(const struct call *call, const char *name);
 
@@ -163,4 +168,7 @@ void worktree_list_table_stash(struct call *call, struct string_list *ids);
 
 int worktree_add_object(struct call *call, const struct shared_file *from,
                         const struct shared_file *to);
+int worktree_drop_cache(struct call *call, const struct shared_file *from,
+                        const struct shared_file *to);
+int worktree_refuse_damage(struct call *call, const struct shared_file *at);
 int worktree_change_object(struct call *call, const struct shared_file *at);
