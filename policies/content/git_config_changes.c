@@ -377,6 +377,29 @@ static bool keeps_format_version(const struct config_comparison *comparison)
            !git_config_value(comparison->bases, version);
 }
 
+/* From a linked worktree, these would take the main one's files, refs or reflogs out of use, or
+ * have its next fetch move tags. */
+static bool spares_other_worktrees(const struct config_comparison *comparison)
+{
+    static const char *const keys[] = { "core.bare", "core.logallrefupdates",
+                                        "extensions.refstorage", "extensions.objectformat" };
+    const struct content_change *change = comparison->change;
+    if (!text_equal(comparison->folder, change->git_common_dir) ||
+        path_within(comparison->folder, change->workspace))
+        return true;
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (!text_equal(git_config_value(comparison->bases, keys[i]),
+                        git_config_value(&comparison->after, keys[i])))
+            return false;
+    for (size_t i = 0; i < comparison->after.count; i++) {
+        const struct git_setting *setting = &comparison->after.items[i];
+        if (git_setting_is(setting, "remote.*.fetch") && setting->value &&
+            strstr(setting->value, ":refs/tags/") && !has(comparison->bases, setting, same_content))
+            return false;
+    }
+    return true;
+}
+
 /* Other programs have files named config too, and a hook may source one. So outside a known git
  * folder the file must be where `git init --bare` would put it, and mean nothing to a shell. */
 static bool is_surely_git(const struct config_comparison *comparison)
@@ -416,7 +439,8 @@ bool git_config_is_harmless(const struct content_change *change, struct string_l
         git_config_parse(&change->bases[i], &bases[i]);
         first = bases[i].count ? &bases[i] : first;
     }
-    harmless = harmless && keeps_format_version(&comparison) && compare_fixed(&comparison) &&
+    harmless = harmless && keeps_format_version(&comparison) &&
+               spares_other_worktrees(&comparison) && compare_fixed(&comparison) &&
                git_remotes_are_kept(change->path, first, bases, &comparison.after);
     if (harmless)
         string_list_add_all(hook_folders, &comparison.hook_folders);

@@ -142,6 +142,8 @@ WITH_GIT = [
     ("git --git-dir $G read-tree --empty", "the main worktree's index"),
     ("git --git-dir $G/worktrees/other symbolic-ref HEAD refs/heads/packed", "the worktree other"),
     ("git reflog expire --expire=now refs/heads/main", "erases earlier positions of the branch"),
+    ("git config core.bare true", "config"),
+    ("git config --add remote.origin.fetch +main:refs/tags/v1", "config"),
     ("git stash pop", "its newest entry is somebody else's"),
     ("cp $(git --exec-path)/git . && ./git -c alias.x=y update-ref -d refs/stash", "stash"),
 ]
@@ -183,6 +185,7 @@ WITHOUT_GIT = [
     ("git rev-parse main >$G/shallow", "the history is cut off"),
     ("git rev-parse main >$G/info/grafts", "grafts"),
     ("echo /tmp >$G/objects/info/alternates", "other repositories"),
+    ("git config extensions.refStorage reftable", "config"),
     ("mkdir $G/modules", "submodules"),
 ]
 
