@@ -138,7 +138,7 @@ WITH_GIT = [
     ("git update-ref refs/remotes/origin/main $OLD", "rewinds the remote-tracking branch origin/"),
     ("git replace main $OLD", "the replacement that git shows in place of"),
     ("git symbolic-ref refs/heads/alias refs/heads/main", "alias stand for the branch main"),
-    ("git update-ref --no-deref main-worktree/HEAD $OLD", "the main worktree's HEAD"),
+    ("git --git-dir $G update-ref --no-deref HEAD $OLD", "the main worktree's HEAD"),
     ("git --git-dir $G read-tree --empty", "the main worktree's index"),
     ("git --git-dir $G/worktrees/other symbolic-ref HEAD refs/heads/packed", "the worktree other"),
     ("git reflog expire --expire=now refs/heads/main", "erases earlier positions of the branch"),
@@ -344,6 +344,34 @@ def test_ordinary_work_in_other_formats(gh, option):
 @pytest.mark.parametrize("option", OTHER_FORMATS)
 def test_questions_in_other_formats(gh, option):
     assert_each_is_refused(make_repository(gh, option), WITH_GIT)
+
+
+TABLES = "cd $G/reftable; "
+NEW_LIST = "; mv tables.list.lock tables.list; rm -f tables.list.lock"
+
+ON_TABLES = [
+    (TABLES + ": >tables.list", "the tables that hold every branch"),
+    (TABLES + "rm -f $(head -1 tables.list)", "the tables that hold every branch"),
+    (TABLES + "echo x >>$(head -1 tables.list)", "the tables that hold every branch"),
+    (TABLES + "echo x >0x9.ref; (cat tables.list; echo 0x9.ref) >tables.list.lock" + NEW_LIST,
+     "the tables that hold every branch"),
+    # A true table, from a copy of the repository in which main has been rewound.
+    ("git init -q --bare --template= --ref-format=reftable copy; cp -r $G/reftable $G/objects copy;"
+     "git --git-dir copy update-ref refs/heads/main $OLD; git --git-dir copy pack-refs; "
+     "new=$PWD/copy/reftable; " + TABLES + "cp $new/*.ref .; cp $new/tables.list tables.list.lock"
+     + NEW_LIST, "it rewinds the branch main by 3 commits"),
+]
+
+
+@pytest.mark.heavy
+def test_reftables_are_judged_by_content(gh):
+    make_repository(gh, "--ref-format=reftable")
+    # Small blocks, so that the tables have indexes of several levels.
+    shell(gh, """git config reftable.blockSize 400
+        seq 3000 | sed 's|.*|create refs/heads/many/& main~|' | git update-ref --stdin
+        git pack-refs""")
+    assert_each_is_refused(gh, ON_TABLES)
+    gh.run("git commit --allow-empty -m work && git pack-refs && git branch new", flags=WORKTREE)
 
 
 @pytest.mark.heavy

@@ -44,6 +44,8 @@ static const struct {
     { "reftable/tables.list", SHARED_TABLE_LIST },
     { "reftable/*.ref", SHARED_TABLE },
     { "reftable/0x*", SHARED_TEMPORARY },
+    { "worktrees/*/reftable/*.ref", SHARED_TABLE },
+    { "worktrees/*/reftable/0x*", SHARED_TEMPORARY },
 
     { "objects", SHARED_OBJECT_FOLDER },
     { "objects/" HEX HEX, SHARED_OBJECT_FOLDER },

@@ -58,16 +58,19 @@ static bool find_facts(struct call *call, const char *new_list, struct table_fac
 static void list_tables(const struct call *call, const char *list, struct string_list *names)
 {
     AUTO_BUFFER struct buffer text = { 0 };
+    AUTO_FREE char *folder = path_parent(list);
     worktree_read(call, list, &text);
     for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));)
         if (*line)
-            string_list_give(names, path_join("reftable", line));
+            string_list_give(names, path_join(folder, line));
 }
 
 bool worktree_lists_table(const struct call *call, const char *name)
 {
     AUTO_STRINGS struct string_list listed = { 0 };
-    list_tables(call, TABLE_LIST, &listed);
+    AUTO_FREE char *folder = path_parent(name);
+    AUTO_FREE char *list = path_join(folder, "tables.list");
+    list_tables(call, list, &listed);
     for (size_t i = 0; i < listed.count; i++)
         if (strcasecmp(listed.items[i], name) == 0)
             return true;
