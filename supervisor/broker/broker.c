@@ -8,6 +8,7 @@
 #include "supervisor/broker/calls/stand_in.h"
 #include "supervisor/broker/calls/worktree_guard.h"
 #include "supervisor/broker/serve/blocked_calls.h"
+#include "supervisor/broker/serve/runner_folder.h"
 #include "supervisor/broker/serve/setup_watch.h"
 #include "supervisor/broker/stage/credentials.h"
 #include "supervisor/broker/stage/own_files.h"
@@ -159,7 +160,6 @@ static int listen_to(struct broker *broker, int listener, bool joined, struct er
 
 int broker_join(struct broker *broker, int listener, int terminal, struct error *error)
 {
-    broker->has_commands = true;
     sandbox_fs_note_terminal(&broker->fs, terminal);
     return listen_to(broker, listener, true, error);
 }
@@ -191,6 +191,7 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     broker->credentials = credentials_new();
     broker->own_files = own_files_new();
     broker->stand_ins = stand_ins_new();
+    broker->runner_folder = runner_folder_new();
     broker->worktree = deps->own_branch ? worktree_guard_new(deps->own_branch) : NULL;
     broker->ids = deps->sandbox->plan->has_sudo ? pretended_ids_new() : NULL;
     pthread_mutex_init(&broker->repositories, NULL);

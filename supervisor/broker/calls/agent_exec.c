@@ -6,6 +6,7 @@
 #include "share/base/text.h"
 #include "supervisor/broker/calls/exec.h"
 #include "supervisor/broker/resolve/system_fs.h"
+#include "supervisor/broker/serve/runner_folder.h"
 #include "supervisor/process/initial_stack.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/rules/environment.h"
@@ -53,7 +54,7 @@ static void use_script(const struct string_list *argv, struct candidate *candida
 
 static bool is_trusted(struct call *call, const struct call_file *file)
 {
-    const char *folder = call->broker->agent_folder;
+    const char *folder = runner_folder_get(call->broker->runner_folder);
     if (system_fs_holds(&call->broker->fs, &file->at))
         return false;
     if (folder && !file->at.foreign && path_within(file->at.path.data, folder))
@@ -90,20 +91,13 @@ static const struct agent_setting *find_agent(struct call *call, const struct ca
     return NULL;
 }
 
-/* npx and the like unpack the agent into a cache of the run's own. That is taken as it is found
- * before the run's first command, and closed to commands from then on. */
 static void trust_runners_folder(struct call *call, const struct call_file *file,
                                  const struct agent_setting *agent)
 {
-    struct broker *broker = call->broker;
     const char *path = file->at.path.data;
-    if (broker->has_commands || broker->agent_folder || !is_in_package(path, agent) ||
-        !sandbox_fs_is_scratch(&broker->fs, path, file->at.object, false))
-        return;
-    char *folder = memory_copy(path, (size_t)(strstr(path, "/node_modules/") - path));
-    char *none = NULL;
-    if (!atomic_compare_exchange_strong(&broker->agent_folder, &none, folder))
-        free(folder);
+    if (is_in_package(path, agent) &&
+        sandbox_fs_is_scratch(&call->broker->fs, path, file->at.object, false))
+        runner_folder_choose(call->broker->runner_folder, path);
 }
 
 static void tell_of_no_agent(struct call *call, const char *path, const char *why)
@@ -318,7 +312,7 @@ static int change_role(struct broker *broker, struct process *process)
                      ?: initial_stack_edit_environment(process->pid, fill_in_keys, broker);
         process->role = role;
     } else if (process->role == ROLE_AGENT && role == ROLE_COMMAND) {
-        broker->has_commands = true;
+        runner_folder_close(broker->runner_folder);
         process->role = role;
         result = initial_stack_edit_environment(process->pid, holds_no_key, broker)
                      ?: initial_stack_add_environment(process->pid, &broker->fs.plan->command_environment, &broker->fs.plan->environment)
@@ -339,10 +333,9 @@ void agent_exec_finish(pid_t pid, void *data)
 
 bool agent_exec_is_tampering(const struct call *call, const struct request *request)
 {
-    const char *folder = call->broker->agent_folder;
-    return folder && call->process->role == ROLE_COMMAND && request->kind == KIND_WRITE &&
-           (path_within(request->target, folder) ||
-            (request->op == OP_RENAME && path_within(folder, request->target)));
+    return call->broker->fs.plan->has_agent && call->process->role == ROLE_COMMAND &&
+           request->kind == KIND_WRITE &&
+           !runner_folder_admits(call->broker->runner_folder, request);
 }
 
 /* A link or a rename above the path would put other files there. */

@@ -60,8 +60,7 @@ struct broker {
     struct pretended_ids *ids;       /* NULL in a run with no sudo */
 
     /* See agent_exec.h. */
-    _Atomic(char *) agent_folder; /* where a package runner has put the agent, or NULL */
-    atomic_bool has_commands;
+    struct runner_folder *runner_folder;
     atomic_bool told_of_no_agent;
     pthread_mutex_t repositories; /* see call_lock_repositories */
     struct setup_watch *setup_watch;
