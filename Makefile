@@ -19,9 +19,11 @@ LINK = $(CC) $(SANITIZERS) $(CFLAGS) -pthread -pie -Wl,-z,relro,-z,now,-z,noexec
 LIBRARIES := $(addprefix -l,crypto ssl ncursesw tinfo sqlite3 seccomp uv json-c vterm http_parser \
 	resolv z m)
 
-SOURCES := $(sort $(shell find share policies audit supervisor tui -name '*.c'))
+SHIM := share/postgres/postgres_shim
+SOURCES := $(filter-out $(SHIM).c,$(sort $(shell find share policies audit supervisor tui -name '*.c')))
 SUBCOMMANDS := $(basename $(notdir $(filter tui/cli/commands/cmd_%,$(SOURCES))))
 EMBEDDED := $(sort $(wildcard policies/profiles/*.policy share/demo/* tui/cli/print/*.css supervisor/hooks/*.cjs))
+EMBEDDED += share/postgres/postgres.sh $(BUILD)/$(SHIM).so
 MAIN := $(BUILD)/tui/cli/main.o
 OBJECTS := $(filter-out $(MAIN),$(SOURCES:%.c=$(BUILD)/%.o)) \
 	$(BUILD)/generated/tables.o
@@ -51,7 +53,13 @@ $(BUILD)/%.o: %.c | $(AFTER_DEPS)
 $(BUILD)/generated/tables.o: $(BUILD)/generated/tables.c | $(AFTER_DEPS)
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
-$(BUILD)/generated/tables.c: FORCE
+# PostgreSQL loads it, so it takes none of the flags that would tie it to a library.
+$(BUILD)/$(SHIM).so: $(SHIM).c | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	@$(CC) $(LANGUAGE) $(WARNINGS) -Os -fPIC -fno-stack-protector -shared -nostdlib -s \
+		-Wl,-z,noexecstack -o $@ $<
+
+$(BUILD)/generated/tables.c: $(BUILD)/$(SHIM).so FORCE
 	@mkdir -p $(@D)
 	@sh tui/cli/tables.sh '$(SUBCOMMANDS)' $(EMBEDDED) >$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi

@@ -1,5 +1,5 @@
 /* embedded.h - files that the Makefile builds into the binary: the profiles, the demo, a style
- * sheet. */
+ * sheet, and what starts PostgreSQL. */
 #pragma once
 
 #include <stddef.h>

@@ -22,9 +22,10 @@ enum {
     QUIET_CPU_MS = 200,
 };
 
-/* The status 127 says that the check's program is missing, which waiting does not mend. */
-static const char repeat_check[] =
-    "until (eval \"$1\"); do [ $? != 127 ] || exit 127; sleep 0.05; done";
+/* The status 127 says that the check's program is missing, which waiting does not mend. Every try
+ * is logged, so they soon come less often. */
+static const char repeat_check[] = "n=0; until (eval \"$1\"); do [ $? != 127 ] || exit 127; "
+                                   "[ $((n += 1)) -gt 20 ] && sleep 0.25 || sleep 0.05; done";
 
 struct started_line {
     struct startup *startup;
@@ -87,7 +88,10 @@ __attribute__((format(printf, 2, 3))) static void report_fault(struct started_li
     AUTO_FREE char *title = title_of(line);
     AUTO_FREE char *origin = text_safe(line->setting->origin);
     AUTO_BUFFER struct buffer text = { 0 }, output = { 0 };
-    buffer_add_format(&text, "%s (%s) %s%s", title, origin, fault,
+    buffer_add_text(&text, title);
+    if (!text_equal(origin, line->setting->name))
+        buffer_add_format(&text, " (%s)", origin);
+    buffer_add_format(&text, " %s%s", fault,
                       is_released(startup) ? "" : ", so the command was not started");
     if (line->command && background_command_add_output(line->command, &output))
         buffer_add_format(&text, "; its last output:%s", output.data);

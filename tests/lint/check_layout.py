@@ -10,7 +10,7 @@ import sys
 # earlier one. "." stands for the files that lie in the folder itself.
 ORDER = {
     "": "share policies audit supervisor tui",
-    "share": "base vt",
+    "share": "base vt postgres",
     "policies": ". redact content match risk parse suggest import",
     "audit": "store write query undo report",
     "supervisor": "core helpers process system rules known sandbox decide limit undo outside "
