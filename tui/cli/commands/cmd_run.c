@@ -5,7 +5,7 @@
 #include "tui/cli/commands/dry_run.h"
 #include "tui/cli/commands/run_arguments.h"
 #include "tui/cli/options/subcommand.h"
-#include "tui/client/worktree.h"
+#include "tui/client/worktree_fill.h"
 #include "tui/terminal/start_supervisor.h"
 
 static const struct option_spec options[] = {
@@ -60,7 +60,8 @@ static int start_in_worktree(struct run_options *run, bool detach, struct error 
         run->own_branch = branch;
         run->ended = finish_worktree;
         run->data = &worktree;
-        result = check_if_detached(run, detach, error);
+        result =
+            worktree_fill(worktree, original, run, error) ?: check_if_detached(run, detach, error);
         launched = result == 0;
         if (launched)
             result = start_supervisor(run, detach, error);
