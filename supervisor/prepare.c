@@ -23,6 +23,7 @@
 #include "supervisor/sandbox/plan/system_layers.h"
 #include "supervisor/sandbox/plan/system_packages.h"
 #include "supervisor/sandbox/plan/system_plan.h"
+#include "supervisor/sandbox/plan/trial_plan.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -90,7 +91,8 @@ static void plan_gpg_home(const struct project *project, struct prepared *prepar
     const struct git_settings *git = rulebook_git_settings(prepared->rulebook);
     struct plan *plan = &prepared->plan;
     AUTO_FREE char *users = path_join(project->home, ".gnupg/pubring.kbx");
-    if (!signing_uses_gpg(git) || environment_get(&plan->environment, "GNUPGHOME") ||
+    if (project->trial || !signing_uses_gpg(git) ||
+        environment_get(&plan->environment, "GNUPGHOME") ||
         policy_allows_read(prepared->policy, users))
         return;
     AUTO_FREE char *cache = path_join(project->home, ".cache");
@@ -111,7 +113,8 @@ static int plan_inspection(const struct run_options *options, struct prepared *p
                            struct error *error)
 {
     AUTO_STRINGS struct string_list files = { 0 };
-    setup_list_credential_files(rulebook_setup(prepared->rulebook), prepared->policy, &files);
+    if (!prepared->plan.trial)
+        setup_list_credential_files(rulebook_setup(prepared->rulebook), prepared->policy, &files);
     struct http_setup setup = { prepared->policy, &files,
                                 .workspace = options->sources.project->workspace };
     return inspector_plan(prepared->inspector, setup, &prepared->plan, error);
@@ -124,7 +127,7 @@ static int plan_system(const struct run_options *options, struct prepared *prepa
     struct plan *plan = &prepared->plan;
     AUTO_SYSTEM struct system system = { 0 };
     return system_open(policy_settings(prepared->policy)->system, project->root, &system, error)
-        ?: system_begin_run(&system, true, &prepared->system_run, error)
+        ?: system_begin_run(&system, !project->trial, &prepared->system_run, error)
         ?: system_plan_build(prepared->policy, project, &system, &prepared->system_run, plan, error)
         ?: host_programs_plan(prepared->policy, prepared->agent, plan, error)
         ?: system_packages_plan(&system, &prepared->system_run, plan, &prepared->host_change, error) ?: system_layers_write(plan, project->home, error);
@@ -162,6 +165,7 @@ static int make_plan(const struct run_options *options, const struct notices *no
     plan->overlay = options->ephemeral ? string_copy(options->sources.project->workspace) : NULL;
     plan->walled = options->walled;
     plan_command(options, settings, prepared);
+    trial_plan(options->sources.project, plan);
     plan->has_sudo = settings->system;
     browser_plan(plan);
     int result = mount_plan_build(policy, options->sources.project, plan, error);
@@ -264,7 +268,7 @@ void prepared_announce(const struct prepared *prepared, struct audit_writer *wri
     } notices[] = {
         { "isolation", prepared->fallback },
         { "reads", prepared->plan.walled ? walled : NULL },
-        { "env", prepared->dropped },
+        { "env", prepared->plan.trial ? NULL : prepared->dropped },
         { "system", prepared->host_change },
     };
     for (size_t i = 0; i < COUNT_OF(notices); i++) {

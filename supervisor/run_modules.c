@@ -119,7 +119,7 @@ static int start_broker(struct run *run, struct error *error)
         .known = run->known,
         .lost_work = run->lost_work,
         .hooks = run->hooks,
-        .ephemeral = run->options->ephemeral,
+        .ephemeral = run->options->ephemeral || run->prepared.plan.trial,
         .own_branch = run->options->own_branch,
         .journal = run->journal,
         .setup = rulebook_setup(run->prepared.rulebook),
@@ -178,7 +178,9 @@ int run_modules_start(struct run *run, const int *bound_ports, struct error *err
     run->known = known_versions_new(&git);
     run->hooks = hook_server_new(&git, run->steps);
     run->lost_work = lost_work_new(&git, &run->record);
-    if (!run->settings->no_undo)
+    if (run->prepared.plan.trial)
+        audit_write_note(run->writer, "trial", "its changes wait to be merged or dropped");
+    else if (!run->settings->no_undo)
         run->journal = journal_new((struct journal_deps){ &run->record, run->writer, run->pause,
                                                           &run->notices, init, run->settings });
     if (options->ephemeral)

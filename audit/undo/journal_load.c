@@ -18,9 +18,17 @@ static bool had_undo_off(const struct audit_run *run)
     return false;
 }
 
-static int is_ephemeral_note(const struct audit_row *row, void *data)
+static int is_note(const struct audit_row *row, void *op)
 {
-    return text_equal(row->op, "ephemeral");
+    return text_equal(row->op, op);
+}
+
+/* Returns 1, 0 or -errno. */
+static int has_note(struct audit *audit, const struct audit_run *run, const char *op,
+                    struct error *error)
+{
+    struct audit_filter notes = { .run = run->id, .kinds = 1U << AUDIT_KIND_NOTE };
+    return audit_query(audit, &notes, is_note, (void *)op, error);
 }
 
 static int changed_a_file(const struct audit_row *row, void *workspace)
@@ -45,6 +53,9 @@ static int explain_absence(const struct loaded_journal *reading, struct audit *a
 {
     if (reading->ephemeral)
         return refuse_ephemeral(run, error);
+    /* A trial has a journal only once it has been merged. */
+    if (has_note(audit, run, "trial", error) > 0)
+        return 0;
     if (had_undo_off(run))
         return error_message(error, ENOTSUP,
                              "run %" PRId64 " kept no journal, because of `undo off`", run->id);
@@ -105,8 +116,7 @@ static void flag_agent_state(const struct loaded_journal *reading, struct journa
 int journal_load_open(struct loaded_journal *reading, struct audit *audit,
                       const struct audit_run *run, struct error *error)
 {
-    struct audit_filter notes = { .run = run->id, .kinds = 1U << AUDIT_KIND_NOTE };
-    int result = audit ? audit_query(audit, &notes, is_ephemeral_note, NULL, error) : 0;
+    int result = audit ? has_note(audit, run, "ephemeral", error) : 0;
     if (result < 0)
         return result;
     reading->ephemeral = result;

@@ -1,6 +1,8 @@
 #include "policies/match/clause.h"
 
 #include "policies/match/actor.h"
+#include "policies/match/policy_internal.h"
+#include "share/base/text.h"
 
 struct ask_override {
     const struct rule *allow;
@@ -16,6 +18,13 @@ static bool masks_read(const struct rule *rule, const struct request *request)
            (request->maskable || request->no_credential);
 }
 
+static bool may_lift(const struct policy *policy, const struct rule *rule, const struct rule *ask)
+{
+    bool reveals = rule->verdict == VERDICT_ALLOW && ask->kind == KIND_READ;
+    return !policy->keeps_secrets || !reveals ||
+           (rule->shipped && !rule->by && text_equal(rule->origin, "base"));
+}
+
 static struct ask_override find_override(const struct policy *policy, const struct request *request,
                                          const struct pointer_list *clauses,
                                          const struct clause *ask, overrides_function *overrides,
@@ -26,7 +35,7 @@ static struct ask_override find_override(const struct policy *policy, const stru
         const struct clause *clause = clauses->items[i];
         const struct rule *rule = clause->rule;
         if ((rule->verdict != VERDICT_ALLOW && !rule->declines && !masks_read(rule, request)) ||
-            !overrides(clause, ask, data) ||
+            !overrides(clause, ask, data) || !may_lift(policy, rule, ask->rule) ||
             !actor_within(policy, &request->actor, rule, ask->rule))
             continue;
         override.masked |= rule->masks;

@@ -43,6 +43,7 @@ struct policy {
     const struct rule *after_secret;
     const struct rule *outside;
     bool names_actors;
+    bool keeps_secrets; /* as in struct policy_env */
     bool met_runs_link; /* a rule's path has a symlink that a run could have made */
     enum verdict defaults[KIND_COUNT];
     struct settings settings;

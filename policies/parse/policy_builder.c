@@ -350,6 +350,7 @@ static int compile(struct policy_builder *builder, const struct lines *lines)
     builder->policy = policy_new();
     builder->policy->home = builder_copy(builder, builder->env->home);
     builder->policy->workspace = builder_copy(builder, builder->env->workspace);
+    builder->policy->keeps_secrets = builder->env->keeps_secrets;
     add_own_folders(builder);
     int result = add_and_follow(builder, lines);
     const char *agent = environment_value(builder->env, "SSH_AUTH_SOCK");

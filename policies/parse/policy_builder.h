@@ -33,6 +33,7 @@ struct policy_env {
     char *const *environment;     /* for other variables; may be NULL */
     struct string_list forbidden; /* gatehouse's own folders */
     bool ignores_case;            /* so guards on paths must ignore it too */
+    bool keeps_secrets;           /* only the base profile's own lines may lift an `ask read` */
 
     /* 1 with a symlink's text, which the caller frees; 0 for another file; negative where there is
      * nothing. May be NULL. */

@@ -59,6 +59,8 @@ static struct undo_answer find_undo(const struct control_deps *deps,
     const char *overlay = deps->sandbox->plan->overlay;
     if (overlay && request->kind == KIND_WRITE && path_within(request->target, overlay))
         return (struct undo_answer){ COVER_ALL, "the workspace's changes end with the run" };
+    if (deps->sandbox->plan->trial)
+        return (struct undo_answer){ COVER_ALL, "a trial's changes wait to be merged or dropped" };
     if (!deps->journal)
         return (struct undo_answer){ COVER_NONE, "undo is off for this run" };
     return request->kind == KIND_WRITE ? undo_of_write(deps, question)

@@ -1,5 +1,6 @@
 #include "supervisor/rules/project.h"
 
+#include "audit/undo/trial_originals.h"
 #include "share/base/hash_table.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
@@ -170,11 +171,15 @@ void project_release(struct project *project)
     free(project->git_dir);
     free(project->git_common_dir);
     free(project->home);
+    free(project->trial);
     *project = (struct project){ 0 };
 }
 
 char *project_private_folder(const struct project *project, const char *path)
 {
+    /* A trial has one such path, ~/.cache. */
+    if (project->trial)
+        return path_join(project->trial, TRIAL_CACHE);
     AUTO_FREE char *cache = xdg_dir_path(XDG_DIR_CACHE);
     return string_format("%s/%016" PRIx64 "/%08" PRIx32, cache,
                          stable_hash(project->root, strlen(project->root)),

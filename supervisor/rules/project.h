@@ -12,6 +12,7 @@ struct project {
     char *git_common_dir;
     char *home;
     bool ignores_case; /* the workspace, its git folder or home is on a filesystem that does */
+    char *trial;       /* the folder that takes the run's changes if it is a trial, or NULL */
 };
 
 /* named is --workspace, or NULL; without it, home and / are refused as workspaces. */

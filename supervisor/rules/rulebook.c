@@ -13,6 +13,7 @@
 #include "supervisor/rules/signing.h"
 #include "supervisor/rules/system_lines.h"
 #include "supervisor/rules/toolchains.h"
+#include "supervisor/rules/trial_rules.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -202,8 +203,13 @@ static int build(struct rulebook *book, struct line_order *order, struct policy 
     }
     if (lines.count)
         lines_add_all(&lines, &book->lines);
-    result = policy_build(&book->info, lines.count ? &lines : &book->lines, policy, order->warnings,
-                          error);
+    AUTO_LINES struct lines selected = { 0 };
+    const struct lines *used = lines.count ? &lines : &book->lines;
+    if (book->project.trial) {
+        trial_rules_select(used, &selected);
+        used = &selected;
+    }
+    result = policy_build(&book->info, used, policy, order->warnings, error);
     if (result == 0 && !order->lines) {
         policy_unref(book->last);
         free(book->last_ids);
@@ -219,12 +225,14 @@ static struct rulebook *rulebook_new(const struct project *project)
     book->project =
         (struct project){ string_copy(project->workspace), string_copy(project->root),
                           string_copy(project->git_dir),   string_copy(project->git_common_dir),
-                          string_copy(project->home),      project->ignores_case };
+                          string_copy(project->home),      project->ignores_case,
+                          string_copy(project->trial) };
     book->info = (struct policy_env){ .home = book->project.home,
                                       .workspace = book->project.workspace,
                                       .git_dir = book->project.git_dir,
                                       .git_common_dir = book->project.git_common_dir,
                                       .ignores_case = project->ignores_case,
+                                      .keeps_secrets = project->trial != NULL,
                                       .environment = environ,
                                       .read_link = read_link };
     xdg_dir_add_forbidden(&book->info.forbidden);
@@ -239,7 +247,8 @@ static void follow_git_settings(struct rulebook *book, struct string_list *warni
         git_settings_read(book->project.workspace, &book->git, &error) < 0 && warnings)
         string_list_give(warnings, text_safe(error.message));
     size_t count = book->lines.count;
-    signing_add_ssh(&book->info, &book->git, &book->lines);
+    if (!book->project.trial)
+        signing_add_ssh(&book->info, &book->git, &book->lines);
     if (book->lines.count != count)
         policy_release(&book->last);
 }
@@ -285,6 +294,8 @@ int rulebook_load(struct rulebook *book, const struct rule_sources *sources, str
     book->seen = reading.seen;
     if (result < 0)
         return result;
+    if (book->project.trial)
+        trial_rules_add(&book->lines);
     toolchains_add(&book->info, sources->argv, &book->lines);
     pnpm_store_add(&book->info, &book->lines);
     if (sources->argv)

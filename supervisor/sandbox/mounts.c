@@ -1,5 +1,6 @@
 #include "supervisor/sandbox/mounts.h"
 
+#include "audit/undo/trial_originals.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -79,23 +80,50 @@ static int outermost_first(const void *a, const void *b)
     return strcmp(((const struct bind_source *)a)->path, ((const struct bind_source *)b)->path);
 }
 
-/* Init exits on a failure and closes everything after success, so the trees are not closed here. */
+static int take_trees(const struct string_list *trees, const struct string_list *paths,
+                      struct bind_source *sources, struct error *error)
+{
+    for (size_t i = 0; i < paths->count; i++) {
+        sources[i].path = paths->items[i];
+        sources[i].tree = open_tree(AT_FDCWD, trees->items[i],
+                                    OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+        if (sources[i].tree < 0)
+            return error_errno(error, errno, "cannot show %s to the run", trees->items[i]);
+    }
+    return 0;
+}
+
+static int mount_trial(const struct plan *plan, struct error *error)
+{
+    AUTO_FD int folder = open(plan->trial, O_PATH | O_CLOEXEC);
+    AUTO_FD int upper = openat(folder, TRIAL_UPPER, O_PATH | O_CLOEXEC);
+    AUTO_FD int work = openat(folder, TRIAL_WORK, O_PATH | O_CLOEXEC);
+    int result = upper < 0 || work < 0 ? error_errno(error, errno, "cannot open it") : 0;
+    for (size_t i = 0; i < plan->trial_folders.count && result == 0; i++)
+        result = overlay_mount(&(struct overlay){ .folder = plan->trial_folders.items[i],
+                                                  .upper = upper,
+                                                  .work = work },
+                               error);
+    return result < 0
+               ? error_prefix(error, result, "nothing was run, since a trial cannot be kept in %s",
+                              plan->trial)
+               : 0;
+}
+
+/* Init exits on a failure and closes everything after success, so the trees are not closed here.
+ * A trial's overlays hide its private folder, and are part of what stays visible. */
 static int mount_view(const struct plan *plan, struct error *error)
 {
     size_t count = plan->visible.count + plan->private_paths.count;
     AUTO_FREE struct bind_source *sources = memory_new(count * sizeof *sources);
-    for (size_t i = 0; i < count; i++) {
-        bool visible = i < plan->visible.count;
-        size_t at = visible ? i : i - plan->visible.count;
-        const char *source = (visible ? &plan->visible : &plan->private_folders)->items[at];
-        sources[i].path = visible ? source : plan->private_paths.items[at];
-        sources[i].tree =
-            open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
-        if (sources[i].tree < 0)
-            return error_errno(error, errno, "cannot show %s to the run", source);
-    }
+    int result = take_trees(&plan->private_folders, &plan->private_paths,
+                            sources + plan->visible.count, error);
+    if (result == 0 && plan->trial)
+        result = mount_trial(plan, error);
+    if (result < 0 || (result = take_trees(&plan->visible, &plan->visible, sources, error)) < 0)
+        return result;
     qsort(sources, count, sizeof *sources, outermost_first);
-    int result = mount_own_filesystems(error);
+    result = mount_own_filesystems(error);
     for (size_t i = 0; i < count && result == 0; i++)
         result = attach(&sources[i], error);
     return result;

@@ -3,14 +3,9 @@
 import pytest
 
 from snapshot import snapshot
+from trials import with_mounts
 
 pytestmark = [pytest.mark.once, pytest.mark.only("namespaces")]
-
-
-def with_mounts(script, *command):
-    """Words that run the command after the script has mounted things, in namespaces of its own."""
-    return ["unshare", "--mount", "--map-current-user", "--keep-caps", "sh", "-ec",
-            f'{script}\nexec setpriv --inh-caps=-all --ambient-caps=-all "$@"', "sh", *command]
 
 
 def test_an_ephemeral_workspace_may_have_mounts_inside(gh):

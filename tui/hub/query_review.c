@@ -9,6 +9,7 @@
 #include "tui/client/control_client.h"
 #include "tui/client/system_changes.h"
 #include "tui/hub/hub_query.h"
+#include "tui/work/trial.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -97,7 +98,7 @@ int query_diff(const struct hub_query *query, struct error *error)
     int result = hub_query_find_run(query, id, &run, error);
     if (result < 0)
         return result;
-    result = diff_make(query->audit, run, &options, &diff, error);
+    result = trial_diff_make(query->audit, run, &options, &diff, error);
     struct json_object *files = hub_query_add_array(query, "files");
     if (!options.step && !paths.count)
         add_system(run, options.all, files);

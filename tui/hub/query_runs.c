@@ -9,6 +9,7 @@
 #include "supervisor/control/run_json.h"
 #include "tui/hub/hub_query.h"
 #include "tui/hub/step_json.h"
+#include "tui/work/trial.h"
 
 #include <sys/param.h>
 
@@ -167,7 +168,7 @@ static void add_changes(const struct hub_query *query, const struct audit_run *r
     AUTO_DIFF struct diff diff = { 0 };
     const struct diff_options options = { .summary_only = true, .count_lines = true };
     int64_t files = 0, added = 0, removed = 0;
-    diff_make(query->audit, run, &options, &diff, &ignored);
+    trial_diff_make(query->audit, run, &options, &diff, &ignored);
     for (const struct diff_file *file = diff.files; file < diff.files + diff.count; file++) {
         files += !file->directory;
         added += file->lines.added;

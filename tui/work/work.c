@@ -7,13 +7,14 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "tui/client/last_run.h"
+#include "tui/work/trial.h"
 #include "tui/work/worktree_work.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <sys/param.h>
 
-static const struct work_kind *const kinds[] = { &worktree_kind };
+static const struct work_kind *const kinds[] = { &worktree_kind, &trial_kind };
 
 static int by_run(const void *a, const void *b)
 {

@@ -8,6 +8,7 @@
 #include "supervisor/broker/calls/repository_guard.h"
 #include "supervisor/broker/calls/step_files.h"
 #include "supervisor/broker/calls/system_copy.h"
+#include "supervisor/broker/calls/trial_calls.h"
 #include "supervisor/broker/calls/worktree_guard.h"
 #include "supervisor/broker/resolve/host_view.h"
 #include "supervisor/broker/resolve/process_access.h"
@@ -206,6 +207,10 @@ int file_authorise(struct call *call, struct call_file *file, int access)
     }
     if (agent_exec_guard_cache(call, request) < 0)
         return -EACCES;
+    bool is_trial = call->broker->fs.plan->trial;
+    int in_trial = is_trial ? trial_authorise(call, file) : TRIAL_AS_USUAL;
+    if (in_trial != TRIAL_AS_USUAL)
+        return in_trial;
     if (request->kind == KIND_WRITE)
         repository_guard_describe(call, file);
     call_decide(call, request, &file->ruling);
@@ -229,6 +234,8 @@ int file_authorise(struct call *call, struct call_file *file, int access)
     int needed = changes_name(request) && at->parent >= 0 ? at->parent : at->object;
     if (access && !request->system && faccessat(needed, "", access, AT_EMPTY_PATH | AT_EACCESS) < 0)
         return -errno;
+    if (is_trial && file->ruling.decision.guards_reading)
+        return call_refuse(call, request, "a trial gets no credentials");
     return call_ask_or_refuse(call, request, &file->ruling);
 }
 
@@ -270,7 +277,8 @@ static struct journal_name journal_name_of(struct call_file *file)
 static bool needs_no_saving(const struct call *call, const struct call_file *file)
 {
     const char *overlay = call->broker->fs.plan->overlay;
-    return file->request.scratch || (overlay && path_within(file->at.path.data, overlay));
+    return file->request.scratch || call->broker->fs.plan->trial ||
+           (overlay && path_within(file->at.path.data, overlay));
 }
 
 /* What a guard covers, such as an agent's settings, is the run's change like any other. */

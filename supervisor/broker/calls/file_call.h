@@ -27,6 +27,7 @@ struct call_file {
     struct ruling ruling;
     struct staged_file *staged; /* if `at` is a staged copy */
     bool must_be_new;           /* the call fails if the name is taken */
+    bool keeps_content;         /* it is an open that can only append, or is that of touch(1) */
     bool emptied;               /* by an open with O_TRUNC */
     int64_t answered;           /* the id of an allowed question that showed this file too, or 0 */
 

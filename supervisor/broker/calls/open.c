@@ -28,6 +28,7 @@
 
 enum {
     UNNAMED = O_TMPFILE & ~O_DIRECTORY,
+    TOUCH_FLAGS = O_WRONLY | O_CREAT | O_NOCTTY | O_NONBLOCK,
     MAX_OPEN_HOW_SIZE = 4096,
     MEMORY_MAJOR = 1,
     TERMINAL_MAJOR = 5,
@@ -234,7 +235,8 @@ static int open_masked(struct call *call, struct call_file *file, int flags)
  * for each file. Guarded folders are left to be judged file by file. */
 static int authorise_removal(struct call *call, const struct call_file *file)
 {
-    if (!decide_removes_tree(call->deps->decider, call->process, file->request.target) ||
+    if (call->broker->fs.plan->trial ||
+        !decide_removes_tree(call->deps->decider, call->process, file->request.target) ||
         faccessat(file->at.object, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
         return 0;
     struct request removal = file->request;
@@ -267,6 +269,7 @@ static int open_existing(struct call *call, struct call_file *file, int flags)
                         : flags & O_RDWR ? STAGE_READ
                                          : STAGE_EDITED;
     file->may_mask = !writes(flags);
+    file->keeps_content = (flags & O_APPEND) || (flags & TOUCH_FLAGS) == TOUCH_FLAGS;
     result = file_authorise(call, file, writes(flags) ? W_OK : R_OK) ?: check_truncation(at, flags);
     if (result == FILE_TO_STAGE)
         return staging_open(call, at, &file->request, flags, 0, file->view);

@@ -4,6 +4,7 @@
 #include "supervisor/broker/calls/advice.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/guarded_calls.h"
+#include "supervisor/broker/calls/trial_calls.h"
 #include "supervisor/broker/calls/worktree_guard.h"
 #include "supervisor/broker/stage/own_files.h"
 #include "supervisor/limit/limits.h"
@@ -163,6 +164,8 @@ int serve_rename(struct call *call)
         unchanged
             ? result_of(renameat2(from.at.parent, from.at.name, to.at.parent, to.at.name, flags))
             : -EAGAIN;
+    if (result == -EXDEV && fs->plan->trial && flags != RENAME_EXCHANGE)
+        result = trial_move_folder(call, &from.at, &to.at);
     call->broker->folder_moves += to.request.directory;
     pthread_rwlock_unlock(&call->broker->names);
     if (result == 0 && flags != RENAME_EXCHANGE) {

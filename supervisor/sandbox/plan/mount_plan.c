@@ -39,7 +39,8 @@ static int add_private(const struct private_setting *setting, const struct proje
         environment_relocate(&plan->environment, setting->path, folder);
         environment_set(&plan->environment, setting->variable, folder);
     } else {
-        result = io_make_folders(setting->path, S_IRWXU);
+        /* A trial's mount point is made in its overlay. */
+        result = project->trial ? 0 : io_make_folders(setting->path, S_IRWXU);
         /* Where the user cannot make that folder, no run can poison it either. */
         if (result == -EACCES || result == -EROFS)
             return 0;

@@ -123,5 +123,7 @@ void plan_release(struct plan *plan)
     free(plan->agent_file);
     free(plan->program);
     free(plan->overlay);
+    free(plan->trial);
+    string_list_release(&plan->trial_folders);
     *plan = (struct plan){ 0 };
 }

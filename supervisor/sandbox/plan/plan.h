@@ -66,6 +66,10 @@ struct plan {
     char *overlay;              /* a folder whose changes die with the run, or NULL */
     struct system_plan *system; /* NULL where the run has the host's root */
 
+    /* A trial's folder, or NULL; and the folders whose changes go there. */
+    char *trial;
+    struct string_list trial_folders;
+
     /* Paths in the private cache from which agents load code. Only the agent may change its own. */
     struct string_list agents_code;
     struct string_list others_code; /* of agents that the run does not have */

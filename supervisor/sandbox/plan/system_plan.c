@@ -274,7 +274,9 @@ int system_plan_build(const struct policy *policy, const struct project *project
         divide_host_root(plan);
     }
     keep_usual(policy, project, plan);
-    add_toolchains(policy, project, plan);
+    /* A trial has an overlay on all of home. */
+    if (!project->trial)
+        add_toolchains(policy, project, plan);
     point_installers_at_system(project->home, plan);
 
     /* The kernel refuses a layer that lies in another, even by way of a bind mount. */

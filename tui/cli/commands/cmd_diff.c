@@ -2,6 +2,7 @@
 #include "tui/cli/options/history_options.h"
 #include "tui/cli/print/print.h"
 #include "tui/client/system_changes.h"
+#include "tui/work/trial.h"
 
 #include <string.h>
 
@@ -70,7 +71,7 @@ static int run(const struct arguments *arguments, struct error *error)
         .raw = !terminal,
     };
     print_system(operands.run, &options, arguments_flag(arguments, "all"));
-    if ((result = diff_make(operands.audit, operands.run, &options, &diff, error)) < 0)
+    if ((result = trial_diff_make(operands.audit, operands.run, &options, &diff, error)) < 0)
         return result;
     printf("%s%s", buffer_text(&diff.summary), diff.patch.length ? "\n" : "");
     if (print_has_color())

@@ -1,0 +1,185 @@
+#include "tui/work/trial_start_up.h"
+
+#include "policies/parse/policy_builder.h"
+#include "share/base/find_program.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+
+/* Files and folders in home. The rest of the classes follow these in rank. */
+static const struct {
+    const char *class;
+    const char *names;
+} places[] = {
+    { "shell start-up",
+      ".profile .bashrc .bash_profile .bash_login .bash_logout .bash_aliases .bash_completion "
+      ".bashrc.d .local/share/bash-completion .zshenv .zprofile .zshrc .zlogin .zlogout "
+      ".config/zsh .oh-my-zsh/custom .kshrc .mkshrc .cshrc .tcshrc .login .xonshrc .config/fish "
+      ".config/nushell .config/elvish .config/powershell .inputrc" },
+    { "systemd user unit", ".config/systemd .local/share/systemd .config/containers/systemd" },
+    { "autostart",
+      ".config/autostart .config/autostart-scripts .config/environment.d .config/plasma-workspace "
+      ".pam_environment .xprofile .xinitrc .xsession .xsessionrc .local/share/dbus-1 "
+      ".local/share/gnome-shell/extensions" },
+    { "ssh settings", ".ssh" },
+    { "git settings", ".gitconfig .config/git" },
+    { "gpg settings", ".gnupg" },
+    { "package settings", ".npmrc .yarnrc .yarnrc.yml .config/pip .pip .config/uv .condarc "
+                          ".cargo/config.toml .cargo/config .config/go/env .curlrc .wgetrc" },
+    { "editor start-up", ".vimrc .vim/plugin .config/nvim .emacs .emacs.d/init.el .tmux.conf" },
+    { "desktop entry", ".local/share/applications .config/mimeapps.list" },
+};
+
+enum { RANK_SHADOWS = COUNT_OF(places), RANK_GUARDED, RANK_PYTHON, RANK_PROGRAM };
+
+struct start_up_search {
+    struct string_list places[COUNT_OF(places)]; /* as written, and where symlinks lead */
+    struct string_list path;
+    struct policy *guards; /* may be NULL */
+};
+
+static void add_both_forms(struct string_list *paths, const char *base, const char *name)
+{
+    AUTO_FREE char *path = path_clean(base, name);
+    string_list_give(paths, io_real_path(path));
+    string_list_give(paths, TAKE(path));
+}
+
+/* The run's guards on writing include the scripts that the person's own settings name. */
+static struct policy *load_guards(const struct audit_run *run)
+{
+    AUTO_LINES struct lines lines = { 0 };
+    AUTO_FREE char *copy = string_copy(run->policy);
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        if (!text_starts(line, "ask write ") && !text_starts(line, "packages "))
+            continue;
+        AUTO_FREE char *text = string_format("optional %s", line);
+        lines_add(&lines, &(struct line){ text, "base", LAYER_BASE, .shipped = true });
+    }
+    const struct policy_env env = { run->home, run->workspace, .environment = environ };
+    struct policy *policy = NULL;
+    struct error ignored;
+    policy_build(&env, &lines, &policy, NULL, &ignored);
+    return policy;
+}
+
+static void search_start(struct start_up_search *search, const struct audit_run *run)
+{
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        AUTO_FREE char *names = string_copy(places[i].names);
+        for (char *rest = names, *name; (name = strsep(&rest, " "));)
+            add_both_forms(&search->places[i], run->home, name);
+    }
+    AUTO_FREE char *path = string_copy(getenv("PATH"));
+    for (char *rest = path, *folder; (folder = strsep(&rest, ":"));)
+        if (*folder == '/')
+            add_both_forms(&search->path, "/", folder);
+    /* The usual ~/.profile puts these on PATH once they exist. */
+    add_both_forms(&search->path, run->home, "bin");
+    add_both_forms(&search->path, run->home, ".local/bin");
+    search->guards = load_guards(run);
+}
+
+static void search_release(struct start_up_search *search)
+{
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        string_list_release(&search->places[i]);
+    string_list_release(&search->path);
+    policy_unref(search->guards);
+}
+
+/* A symlink can stand for a whole folder above the place. */
+static bool affects_any(const struct trial_change *change, const struct string_list *paths)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (path_within(change->path, paths->items[i]) ||
+            (S_ISLNK(change->mode) && path_within(paths->items[i], change->path)))
+            return true;
+    return false;
+}
+
+/* A start-up file may put any folder of programs on PATH. */
+static char *find_shadowed(const struct trial_change *change, const char *folder, bool on_path)
+{
+    bool may_join_path = (text_ends(folder, "/bin") || text_ends(folder, "/shims")) &&
+                         !strstr(folder, "/node_modules/") && !strstr(folder, "/site-packages/");
+    AUTO_PROGRAM struct found_program program = { 0 };
+    struct error ignored;
+    if (!(change->mode & S_IXUSR) || !(on_path || may_join_path) ||
+        find_program(&(struct program_search){ 0 }, path_name(change->path), &program, &ignored) <
+            0 ||
+        text_equal(program.real, change->path) || text_equal(program.path, change->path))
+        return NULL;
+    return TAKE(program.path);
+}
+
+/* Installers often clone a repository, whose own settings would crowd out the rest. */
+static bool is_guarded(const struct start_up_search *search, const struct trial_changes *changes,
+                       const struct trial_change *change)
+{
+    const char *git = strstr(change->path, "/.git/");
+    AUTO_FREE char *repository =
+        git ? memory_copy(change->path, (size_t)(git - change->path)) : NULL;
+    bool in_clone = repository && !path_within(repository, changes->run->workspace) &&
+                    !nofollow_stat_path(repository).mode;
+    const struct request write = { KIND_WRITE, OP_MODIFY, .target = change->path };
+    return search->guards && !in_clone && !(git && text_ends(change->path, ".sample")) &&
+           policy_decide(search->guards, &write).sensitive;
+}
+
+static bool is_python_start_up(const char *path, const char *folder)
+{
+    return strstr(folder, "/.local/lib/python") && text_ends(folder, "/site-packages") &&
+           (text_ends(path, ".pth") || text_ends(path, "customize.py"));
+}
+
+static struct start_up_change classify(const struct start_up_search *search,
+                                       const struct trial_changes *changes,
+                                       const struct trial_change *change)
+{
+    for (size_t i = 0; i < COUNT_OF(places); i++)
+        if (affects_any(change, &search->places[i]))
+            return (struct start_up_change){ change, places[i].class, .rank = i };
+    AUTO_FREE char *folder = path_parent(change->path);
+    bool on_path = string_list_contains(&search->path, folder);
+    char *shadowed = find_shadowed(change, folder, on_path);
+    if (shadowed)
+        return (struct start_up_change){ change, "shadows a program", shadowed, RANK_SHADOWS };
+    if (on_path || (S_ISLNK(change->mode) && affects_any(change, &search->path)))
+        return (struct start_up_change){ change, "on PATH", .rank = RANK_PROGRAM };
+    if (is_python_start_up(change->path, folder))
+        return (struct start_up_change){ change, "Python start-up", .rank = RANK_PYTHON };
+    return (struct start_up_change){ change,
+                                     is_guarded(search, changes, change) ? "runs later" : NULL,
+                                     .rank = RANK_GUARDED };
+}
+
+static int by_rank(const void *a, const void *b)
+{
+    const struct start_up_change *one = a, *other = b;
+    return one->rank != other->rank ? (one->rank > other->rank) - (one->rank < other->rank)
+                                    : strcmp(one->change->path, other->change->path);
+}
+
+void trial_start_up_find(const struct trial_changes *changes, struct start_up_changes *found)
+{
+    AUTO(search_release) struct start_up_search search = { 0 };
+    search_start(&search, changes->run);
+    *found = (struct start_up_changes){ .items = memory_resize(NULL, changes->count + 1,
+                                                               sizeof *found->items) };
+    for (const struct trial_change *at = changes->items; at < changes->items + changes->count;
+         at++) {
+        if (S_ISDIR(at->mode ?: at->disk.mode) && !at->same_content)
+            continue;
+        found->items[found->count] = classify(&search, changes, at);
+        found->count += found->items[found->count].class != NULL;
+    }
+    qsort(found->items, found->count, sizeof *found->items, by_rank);
+}
+
+void trial_start_up_release(struct start_up_changes *found)
+{
+    for (size_t i = 0; i < found->count; i++)
+        free(found->items[i].shadowed);
+    free(found->items);
+}
