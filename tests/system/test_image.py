@@ -282,6 +282,7 @@ def test_a_package_is_installed_in_a_debian_image_from_a_registry(gh, debian_ima
         apt.add("greeter", {"usr/bin/greeter": "#!/bin/sh\necho hello from $IMAGE_NAME\n"})
         inside(gh, apt.install_command("greeter"), rules=apt.rules, timeout=240)
     assert inside(gh, "greeter").stdout == "hello from debian\n"
+    assert inside(gh, "bash", "-lc", "image-tool").stdout == "found on the image's PATH\n"
     gh.cli("system", "restore", "dev", "clean")
     inside(gh, "greeter", status=127)
     assert not gh.asked() and not shutil.which("greeter")

@@ -49,8 +49,9 @@ int image_system_make(const struct project *project, const char *name, const cha
     struct image_job job = { project, name, work, tree, .error = error };
     result = mkdir(work, S_IRWXU) < 0 ? error_errno(error, errno, "cannot make %s", work)
                                       : fill(&job, data);
+    if (result == 0)
+        result = image_variables_write(&job);
     if (result == 0) {
-        image_variables_write(&job);
         result =
             move_into_draft(&job, &draft)
                 ?: system_finish_create(&draft, SYSTEM_BASE_IMAGE, description, &job.policy, error);

@@ -77,7 +77,20 @@ int image_variables_read(struct image_job *job)
     return result;
 }
 
-void image_variables_write(struct image_job *job)
+/* Many images' /etc/profile sets PATH afresh, and Codex runs its commands in a login shell. */
+static int keep_path_at_login(struct image_job *job)
+{
+    const char *path = environment_get(&job->values, "PATH");
+    if (!*path || !image_tree_has(job, "/etc/profile.d/"))
+        return 0;
+    AUTO_BUFFER struct buffer script = { 0 };
+    buffer_add_text(&script, "PATH=");
+    shell_quote(&script, path);
+    buffer_add_text(&script, ":$PATH\n");
+    return image_tree_add_program(job, "/etc/profile.d/00-image-path.sh", &script);
+}
+
+int image_variables_write(struct image_job *job)
 {
     const char *shell = getenv("SHELL");
     if (shell && !image_tree_has(job, shell))
@@ -93,4 +106,5 @@ void image_variables_write(struct image_job *job)
                                            ? string_format("env %s:${PATH:-/bin}", entry)
                                            : string_format("env %s --by commands", entry));
     }
+    return keep_path_at_login(job);
 }

@@ -12,4 +12,4 @@ int image_variables_set(struct image_job *job, const char *name, const char *val
 int image_variables_read(struct image_job *job);
 
 /* Adds the `env` lines to the job's policy. */
-void image_variables_write(struct image_job *job);
+int image_variables_write(struct image_job *job);

@@ -231,6 +231,11 @@ class Registry:
         return f"{self.host}/{name}"
 
 
+class QuietFiles(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+
 class AptRepository:
     """A flat, unsigned repository on loopback. `source` is its line for sources.list."""
 
@@ -238,7 +243,7 @@ class AptRepository:
         self.gh = gh
         self.folder = gh.root / "apt"
         self.folder.mkdir()
-        handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=self.folder)
+        handler = functools.partial(QuietFiles, directory=self.folder)
         self.server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler)
         self.port = self.server.server_port
         self.source = f"deb [trusted=yes] http://apt.example.com:{self.port}/ ./"
