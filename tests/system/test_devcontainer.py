@@ -227,6 +227,7 @@ def test_what_reaches_beyond_the_system_is_asked_about(gh, push, reply):
         mounts=["source=${localEnv:HOME}${localEnv:USERPROFILE}/outside,target=/data,type=bind",
                 "source=${localWorkspaceFolder}/link,target=/notes,type=bind,readonly",
                 "source=${localWorkspaceFolder}/inner,target=/inner,type=bind",
+                "source=within,target=/inner/within,type=volume",
                 f"source={gh.state},target=/state,type=bind",
                 "source=cache-${devcontainerId},target=/var/cache/tool,type=volume"])
     gh.env["TOKEN"] = SECRET

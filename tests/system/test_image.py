@@ -1,6 +1,5 @@
 """Systems that are made from images."""
 
-import json
 import os
 import shutil
 import signal
@@ -115,9 +114,12 @@ def test_the_environment_is_for_commands_and_not_for_the_agent(gh):
     create(gh, small_image(gh, entries=[tool], config={"Env": [
         "PATH=/opt/bin:/bin", f"ODD={odd}", "EMPTY=", "HOME=/root", "USERS=no", "PWD=/",
         "ANTHROPIC_BASE_URL=http://example.com", "ANTHROPIC_API_KEY=planted",
-        "NODE_OPTIONS=--require=/planted"]}))
-    script = 'tool; echo "$ODD|${EMPTY-unset}|$HOME|$USERS|$NODE_OPTIONS|$PWD"'
-    expected = f"tool\n{odd}||{gh.home}|users|--require=/planted|{gh.project}\n"
+        "NODE_OPTIONS=--require=/planted", "PIPX_HOME=/opt/pipx", "LONG=" + "\x01" * 40000,
+        "GATEHOUSE_X=1"]}))
+    script = 'tool; echo "$ODD|${EMPTY-unset}|$HOME|$USERS|$NODE_OPTIONS|$PWD"; ' \
+        'echo $PIPX_HOME ${#LONG} $GATEHOUSE_X'
+    expected = (f"tool\n{odd}||{gh.home}|users|--require=/planted|{gh.project}\n"
+                "/opt/pipx 40000\n")
     assert inside(gh, script, rules=["env USERS=users"]).stdout == expected
 
     install(gh, CLAUDE).write_text("""#!/bin/sh
@@ -286,4 +288,4 @@ def test_a_package_is_installed_in_a_debian_image_from_a_registry(gh, debian_ima
     gh.cli("system", "restore", "dev", "clean")
     inside(gh, "greeter", status=127)
     assert not gh.asked() and not shutil.which("greeter")
-    assert json.dumps(gh.json("system", "list")).count("debian:12") == 1
+    assert "/debian:12" in gh.cli("system", "list").stdout

@@ -19,6 +19,8 @@ def test_an_agent_installs_a_package_in_an_image(gh, agent, debian_image):
 
     reference = Registry(gh).push(debian_image, "debian:12")
     gh.cli("system", "create", "dev", "--from", reference, timeout=240)
+    # Many images have a Node of their own, which the host's agent must not be started with.
+    gh.run("ln -s /bin/false /opt/image/bin/node", flags=["--system", "dev"])
     gh.cli("system", "snapshot", "dev", "clean")
     with AptRepository(gh) as apt:
         apt.add("greeter", {"usr/bin/greeter": "#!/bin/sh\necho hello from $IMAGE_NAME\n"})

@@ -18,6 +18,7 @@ struct devcontainer {
     char *folder; /* workspaceFolder */
     char *mount;  /* where the container would have the workspace's `mounted` */
     char *mounted;
+    struct string_list linked; /* the targets of the bind mounts so far */
 
     /* The person's variables that have been asked about. */
     struct string_list given;

@@ -42,9 +42,11 @@ static char *path_in_run(const struct devcontainer *container, const char *path)
 static void link_target(struct devcontainer *container, const char *target, const char *source)
 {
     AUTO_FREE char *in_run = path_in_run(container, source);
-    if (container->result < 0 || text_equal(target, source))
+    AUTO_FREE char *on_host = is_covered(container, target) ? io_real_path(target) : NULL;
+    if (container->result < 0 || text_equal(on_host ?: target, source))
         return;
-    if (is_covered(container, target))
+    string_list_add(&container->linked, target);
+    if (on_host)
         notice_print("%s cannot be put at %s, so a run has it only at its own path", source,
                      target);
     else
@@ -78,7 +80,8 @@ void devcontainer_find_folders(struct devcontainer *container)
         import_mount_fields(json_object_object_get(file, "workspaceMount"));
     AUTO_FREE char *target = mount_path(container, fields, "target");
     AUTO_FREE char *source = mount_source(container, fields);
-    /* A volume would hold a clone. Of a folder above the workspace, only the workspace is given. */
+    if (source && !path_within(source, workspace))
+        notice_print("workspaceMount names %s, but a run gets only the workspace", source);
     if (target && source && !text_equal(source, "/") && path_within(workspace, source)) {
         container->mount = string_format("%s%s", target, workspace + strlen(source));
     } else if (target) {
@@ -135,6 +138,12 @@ static void add_mount(struct devcontainer *container, const char *target,
         notice_print("the mount at %s is left out: the workspace is there", target);
         return;
     }
+    for (size_t i = 0; i < container->linked.count; i++) {
+        if (!path_within(target, container->linked.items[i]))
+            continue;
+        notice_print("the mount at %s is left out: it lies within another", target);
+        return;
+    }
     /* A system keeps its files anyway, so a volume is only a folder. */
     if (!text_equal(json_get_name(fields, "type"), "bind")) {
         if (!is_covered(container, target))
@@ -142,10 +151,15 @@ static void add_mount(struct devcontainer *container, const char *target,
         return;
     }
     AUTO_FREE char *source = mount_source(container, fields);
-    if (!source)
+    if (!source) {
         notice_print("the mount at %s is left out: its source is no absolute path", target);
-    else if (path_within(source, container->project->workspace) ||
-             agree_to_mount(container, source, import_mount_is_read_only(fields)))
+        return;
+    }
+    bool read_only = import_mount_is_read_only(fields);
+    bool in_project = path_within(source, container->project->workspace);
+    if (in_project && read_only)
+        notice_print("the mount at %s is as writable as the rest of the workspace", target);
+    if (in_project || agree_to_mount(container, source, read_only))
         link_target(container, target, source);
 }
 

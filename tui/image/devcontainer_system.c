@@ -85,6 +85,7 @@ static void devcontainer_release(struct devcontainer *container)
     free(container->folder);
     free(container->mount);
     free(container->mounted);
+    string_list_release(&container->linked);
     string_list_release(&container->given);
     string_list_release(&container->withheld);
     string_list_release(&container->container_values);

@@ -203,7 +203,8 @@ static void extend_path(const char *home, struct plan *plan)
 }
 
 /* nvm refuses to work while npm's prefix is set, so that is set only if the user has one too. */
-static void point_installers_at_system(const char *home, struct plan *plan)
+static void point_installers_at_system(const struct settings *settings, const char *home,
+                                       struct plan *plan)
 {
     static const char *const defaults[][2] = {
         { "PYTHONUSERBASE", SYSTEM_USER_PREFIX },
@@ -213,7 +214,8 @@ static void point_installers_at_system(const char *home, struct plan *plan)
         { "PIPX_MAN_DIR", SYSTEM_USER_PREFIX "/share/man" },
     };
     for (size_t i = 0; i < COUNT_OF(defaults); i++)
-        if (!environment_get(&plan->environment, defaults[i][0]))
+        if (!environment_get(&plan->environment, defaults[i][0]) &&
+            !environment_get(&settings->command_env, defaults[i][0]))
             environment_set(&plan->environment, defaults[i][0], defaults[i][1]);
     if (npmrc_sets_prefix(home))
         environment_set(&plan->environment, "npm_config_prefix", SYSTEM_USER_PREFIX);
@@ -277,7 +279,7 @@ int system_plan_build(const struct policy *policy, const struct project *project
     /* A trial has an overlay on all of home. */
     if (!project->trial)
         add_toolchains(policy, project, plan);
-    point_installers_at_system(project->home, plan);
+    point_installers_at_system(policy_settings(policy), project->home, plan);
 
     /* The kernel refuses a layer that lies in another, even by way of a bind mount. */
     string_list_add(&made->hidden, "/var/tmp");
