@@ -6,6 +6,7 @@
 #include "share/base/units.h"
 #include "supervisor/hooks/hook_setup.h"
 #include "supervisor/limit/limits.h"
+#include "supervisor/limit/systemd_scope.h"
 #include "supervisor/net/connect/git_proxy.h"
 #include "supervisor/net/inspect/inspect.h"
 #include "supervisor/net/net.h"
@@ -201,7 +202,8 @@ static int start_in(enum isolation isolation, const struct run_options *options,
     prepared->plan.isolation = isolation;
     prepared->plan.helper_session = helper_session;
     prepared->inspector = inspector_new(notices);
-    int result = make_plan(options, notices, prepared, error);
+    int result =
+        features_check_yama(isolation, error) ?: make_plan(options, notices, prepared, error);
     if (result == 0)
         result = sandbox_start(&prepared->plan, &prepared->sandbox, error);
     if (result < 0)
@@ -216,6 +218,8 @@ int prepare_run(const struct run_options *options, const struct notices *notices
     int result = load_policy(options, prepared, error);
     if (result < 0)
         return result;
+    systemd_scope_enter(policy_settings(prepared->policy)->limits,
+                        options->sources.project->workspace);
     if (options->isolation == ISOLATION_FLAT)
         return start_in(ISOLATION_FLAT, options, notices, prepared, error);
 

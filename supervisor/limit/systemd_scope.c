@@ -51,6 +51,7 @@ void systemd_scope_enter(const int64_t *limits, const char *workspace)
     if (run_tool_with(workspace, argv, &options, &output, &(struct error){ "" }) != 0)
         return;
     /* The call returns once systemd has queued the job. */
-    for (int64_t end_ms = clock_steady_ms() + TIMEOUT_MS; !is_in(scope) && clock_steady_ms() < end_ms;)
+    for (int64_t end_ms = clock_steady_ms() + TIMEOUT_MS;
+         !is_in(scope) && clock_steady_ms() < end_ms;)
         usleep(LOOK_AGAIN_US);
 }

@@ -1,8 +1,8 @@
 /* systemd_scope.h - gets a delegated cgroup from systemd, for a login session that has none.
  *
  * systemd stops the user's service manager, and all of its scopes, when their last session is gone.
- * A session lasts while it has a process, even after logout. So a process that is forked before this
- * call and lives as long as the run, as the launcher does, keeps the run alive. */
+ * A session lasts while it has a process, even after logout. So a process that is forked before
+ * this call and lives as long as the run, as the launcher does, keeps the run alive. */
 #pragma once
 
 #include <stdint.h>

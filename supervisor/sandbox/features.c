@@ -1,13 +1,17 @@
 #include "supervisor/sandbox/features.h"
 
+#include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/units.h"
 #include "supervisor/sandbox/namespaces.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/landlock.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 
 int features_landlock(void)
@@ -38,6 +42,29 @@ int features_try_namespaces(struct error *error)
         return error_errno(error, WIFEXITED(status) ? WEXITSTATUS(status) : EPERM,
                            "cannot mount in a user namespace");
     return 0;
+}
+
+/* At 2 Yama wants CAP_SYS_PTRACE. The supervisor has no capability on the host, but has them all in
+ * a user namespace that it made. */
+int features_check_yama(enum isolation isolation, struct error *error)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    io_read_file(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", 16, &text);
+    char scope = *buffer_text(&text);
+    if (scope == '3' || (scope == '2' && isolation == ISOLATION_FLAT))
+        return error_message(
+            error, EPERM,
+            "kernel.yama.ptrace_scope is %c, so gatehouse cannot read the calls of "
+            "a run%s; 'gatehouse doctor' says how to change that",
+            scope, scope == '2' ? " in flat isolation" : "");
+    return 0;
+}
+
+/* The version cannot tell whether an older kernel has been given the fix. */
+bool features_may_repeat_calls(void)
+{
+    struct utsname system;
+    return uname(&system) < 0 || strverscmp(system.release, "6.18") < 0;
 }
 
 void features_describe_gaps(enum isolation isolation, int landlock, struct string_list *lines)

@@ -19,5 +19,11 @@ int features_landlock(void);
 /* Makes the namespaces and really mounts in them, in a child. The error names the cause. */
 int features_try_namespaces(struct error *error);
 
+/* Fails, naming the setting, if Yama keeps the supervisor from reading the run's calls. */
+int features_check_yama(enum isolation isolation, struct error *error);
+
+/* Whether a signal may make the kernel repeat a call that the broker has already made. */
+bool features_may_repeat_calls(void);
+
 /* A sentence for each thing that this isolation, on this Landlock version, cannot promise. */
 void features_describe_gaps(enum isolation isolation, int landlock, struct string_list *lines);

@@ -25,6 +25,12 @@ def test_without_namespaces_it_gives_the_mend_and_what_flat_cannot_promise(gh):
 
 
 @pytest.mark.once
+def test_the_first_landlock_will_do(gh):
+    found = findings(gh, env={"GATEHOUSE_LANDLOCK_MAX": "1"})
+    assert (found["landlock"]["state"], found["run"]["state"]) == ("ok", "ok")
+
+
+@pytest.mark.once
 def test_a_kernel_without_landlock_fails_with_the_mend(gh):
     found = findings(gh, env={"GATEHOUSE_LANDLOCK_MAX": "0"}, status=1)
     assert found["landlock"]["state"] == "failed" and "lsm=" in found["landlock"]["mend"]

@@ -6,6 +6,7 @@
 #include "share/base/text.h"
 #include "share/base/xdg_dirs.h"
 #include "supervisor/limit/cgroup.h"
+#include "supervisor/limit/systemd_scope.h"
 #include "supervisor/rules/rulebook.h"
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/plan/plan.h"
@@ -116,16 +117,19 @@ static void check_listener(struct check_results *results)
     else if (code)
         fix = "Start gatehouse outside the sandbox that refuses the seccomp call.";
     add_result(results, "seccomp", code ? HEALTH_FAILED : HEALTH_OK, detail, fix);
+    if (!code && features_may_repeat_calls())
+        add_result(results, "signals", HEALTH_LIMITED,
+                   "Without the fix cce436aafc2a, a signal can make this kernel repeat\n"
+                   "a call such as mkdir or rename, which then fails although it was done.",
+                   "Use Linux 6.18 or later, or a stable update from October 2025 or later.");
 }
 
 static void check_landlock(struct check_results *results)
 {
     int version = features_landlock();
     AUTO_FREE char *detail = string_format("version %d", version);
-    if (version >= LANDLOCK_WITH_REFER)
+    if (version)
         add_result(results, "landlock", HEALTH_OK, detail, NULL);
-    else if (version)
-        add_result(results, "landlock", HEALTH_FAILED, detail, newer_kernel);
     else
         add_result(results, "landlock", HEALTH_FAILED, "not available",
                    "Boot with landlock added to the list in /sys/kernel/security/lsm:\n"
@@ -220,6 +224,8 @@ static void check_cgroup(struct check_results *results)
     const int64_t limits[LIMIT_COUNT] = {
         [LIMIT_MEMORY] = 1, [LIMIT_PROCESSES] = 1, [LIMIT_CPU] = 1
     };
+    AUTO_FREE char *home = xdg_home();
+    systemd_scope_enter(limits, home);
     AUTO_FREE char *own = cgroup_own_folder();
     struct cgroup cgroup = { 0 };
     cgroup_plan(&cgroup, own, limits);
@@ -230,7 +236,8 @@ static void check_cgroup(struct check_results *results)
         add_result(results, "cgroup", HEALTH_LIMITED,
                    "memory, pids and cpu are not all delegated, so gatehouse itself\n"
                    "enforces those `limit` lines, less exactly",
-                   "systemd-run --user --scope -p Delegate=yes gatehouse run ...");
+                   "In a systemd service, set Delegate=yes. In a login session, install\n"
+                   "the user session of D-Bus (Debian: dbus-user-session).");
     cgroup_release(&cgroup);
 }
 

@@ -15,7 +15,8 @@ BUILD = Path(os.environ.get("GATEHOUSE_BUILD", SOURCE / "build"))
 BINARY = BUILD / "gatehouse"
 ISOLATION = os.environ.get("GATEHOUSE_ISOLATION", "namespaces")
 PYTHON = "/usr/bin/python3"
-TIMEOUT = 60  # seconds; only a failing test waits this long
+# In seconds. Only a failing test waits this long.
+TIMEOUT = int(os.environ.get("GATEHOUSE_TEST_TIMEOUT", 60))
 
 
 def probe(name):

@@ -5,6 +5,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/limit/limits.h"
+#include "supervisor/limit/systemd_scope.h"
 #include "supervisor/rules/environment.h"
 #include "supervisor/rules/run_command.h"
 #include "tui/terminal/exit_status.h"
@@ -49,6 +50,7 @@ static void print_summary(const struct run_options *options, const struct settin
     print_names("Variables dropped", &dropped);
 
     AUTO_STRINGS struct string_list limits = { 0 };
+    systemd_scope_enter(settings->limits, options->sources.project->workspace);
     limits_describe(settings, &limits);
     for (size_t i = 0; i < limits.count; i++)
         print_safe("# ", limits.items[i], "\n");
