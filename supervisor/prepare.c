@@ -25,6 +25,7 @@
 #include "supervisor/sandbox/plan/system_packages.h"
 #include "supervisor/sandbox/plan/system_plan.h"
 #include "supervisor/sandbox/plan/trial_plan.h"
+#include "supervisor/startup/postgres_plan.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -75,6 +76,8 @@ static void plan_command(const struct run_options *options, const struct setting
     prepared->dropped = dropped_variables_describe(settings, options->sources.project->workspace,
                                                    &dropped, &plan->environment);
     plan->cwd = string_copy(options->cwd);
+    plan->has_startup =
+        !options->startup.skipped && settings_start_any(settings, options->startup.new_workspace);
     plan->trap_forks = limits_trap_forks(settings);
 
     plan->terminal = options->terminal;
@@ -176,7 +179,7 @@ static int make_plan(const struct run_options *options, const struct notices *no
         plan_gpg_home(options->sources.project, prepared);
     }
     if (result == 0)
-        result = plan_inspection(options, prepared, error);
+        result = postgres_plan(settings, plan, error) ?: plan_inspection(options, prepared, error);
     if (result == 0 && settings->system)
         result = plan_system(options, prepared, error);
     if (result == 0)

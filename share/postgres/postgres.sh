@@ -9,9 +9,8 @@ set -eu
 find_programs() {
     for program in "$(command -v initdb)" "${CONDA_PREFIX:-/usr/local/pgsql}/bin/initdb" \
         $(printf '%s\n' /usr/lib/postgresql/*/bin/initdb /usr/pgsql-*/bin/initdb | sort -rV); do
-        folder=$(dirname "$(readlink -f "$program")")
-        if [ -x "$program" ] && [ -x "$folder/postgres" ]; then
-            echo "$folder"
+        if [ -x "$program" ] && program=$(readlink -f "$program") && [ -x "${program%/*}/postgres" ]; then
+            echo "${program%/*}"
             return
         fi
     done

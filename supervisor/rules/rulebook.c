@@ -54,10 +54,11 @@ static void warn_of_untrusted(const struct lines *lines, const char *path,
                                     path, waiting, waiting == 1 ? "is left out" : "are left out"));
 }
 
-static int add_project(struct policy_reading *reading, const struct project *project,
+static int add_project(struct policy_reading *reading, const struct rule_sources *sources,
                        struct audit *audit, struct string_list *warnings)
 {
-    AUTO_FREE char *path = path_join(project->workspace, PROJECT_POLICY);
+    const struct project *project = sources->project;
+    AUTO_FREE char *path = path_join(sources->policy_folder ?: project->workspace, PROJECT_POLICY);
     AUTO_BUFFER struct buffer text = { 0 };
     int result = policy_files_read(path, &text, reading->error);
     if (result < 0)
@@ -286,7 +287,7 @@ int rulebook_load(struct rulebook *book, const struct rule_sources *sources, str
     struct policy_reading reading = { &book->info, &book->lines, .error = error };
     int result = add_given(&reading, &sources->lines, "command line");
     if (result == 0)
-        result = add_project(&reading, &book->project, audit, warnings);
+        result = add_project(&reading, sources, audit, warnings);
     if (result == 0)
         result = add_users(&reading);
     if (result == 0)

@@ -9,6 +9,7 @@
 
 struct rule_sources {
     const struct project *project;
+    const char *policy_folder;      /* has the project's policy file; NULL for the workspace */
     const struct string_list *argv; /* as typed, to pick the agent's profile; may be NULL */
     bool automatic;                 /* --auto */
     struct string_list profiles;    /* --profile */

@@ -35,7 +35,7 @@ static int install_filter(const struct init_setup *setup, struct error *error)
                                             .walled = plan->walled,
                                             .trap_forks = plan->trap_forks,
                                             .has_agent = plan->has_agent,
-                                            .joins = setup->joins,
+                                            .joins = setup->joins || plan->has_startup,
                                             .has_sudo = plan->has_sudo,
                                             .has_host_agent = plan->agent_file };
     AUTO_BUFFER struct buffer code = { 0 };

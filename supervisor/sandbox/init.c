@@ -109,7 +109,7 @@ static int start_command(const struct init_setup *setup, int *join_ruleset, stru
     AUTO_FD int terminal = plan->terminal ? init_open_terminal(setup, error) : -1;
     if (plan->terminal && terminal < 0)
         return terminal;
-    AUTO_FD int ruleset = landlock_prepare(plan, setup->landlock, false, error);
+    AUTO_FD int ruleset = landlock_prepare(plan, setup->landlock, plan->has_startup, error);
     if (ruleset < 0)
         return ruleset;
     if ((*join_ruleset = landlock_prepare(plan, setup->landlock, true, error)) < 0)

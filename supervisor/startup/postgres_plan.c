@@ -84,9 +84,9 @@ static void add_script(struct plan *plan, bool checks_password)
 
 static void place_data(struct plan *plan)
 {
-    if (plan->isolation == ISOLATION_FLAT && !plan->agent_temporary)
-        plan->agent_temporary = path_join("/tmp", path_name(plan->folder));
-    AUTO_FREE char *data = path_join(plan->agent_temporary ?: "/tmp", ".gatehouse-postgres");
+    if (plan->isolation == ISOLATION_FLAT && !plan->temporary)
+        plan->temporary = path_join("/tmp", path_name(plan->folder));
+    AUTO_FREE char *data = path_join(plan->temporary ?: "/tmp", ".gatehouse-postgres");
     environment_set(&plan->environment, "PGDATA", data);
 }
 

@@ -18,6 +18,7 @@ int worktree_fill(struct worktree *worktree, const struct project *original,
     const char *main = text_equal(path_name(original->git_common_dir), ".git")
                            ? original->root
                            : original->workspace;
+    run->sources.policy_folder = original->workspace;
     run->startup.new_workspace = true;
     run->startup.prepared = mark_untouched;
     run->startup.data = worktree;

@@ -172,8 +172,8 @@ static void move_claudes_temporary(const struct settings *settings, struct plan 
     static const char variable[] = "CLAUDE_CODE_TMPDIR";
     if (!settings_have_agent(settings, "claude") || environment_get(&plan->environment, variable))
         return;
-    plan->agent_temporary = path_join("/tmp", path_name(plan->folder));
-    environment_set(&plan->environment, variable, plan->agent_temporary);
+    plan->temporary = path_join("/tmp", path_name(plan->folder));
+    environment_set(&plan->environment, variable, plan->temporary);
 }
 
 int mount_plan_build(const struct policy *policy, const struct project *project, struct plan *plan,

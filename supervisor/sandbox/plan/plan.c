@@ -70,8 +70,8 @@ void plan_add_replacement(struct plan *plan, const char *path, const char *conte
 void plan_remove_folders(const struct plan *plan)
 {
     io_remove_tree(AT_FDCWD, plan->folder);
-    if (plan->agent_temporary)
-        io_remove_tree(AT_FDCWD, plan->agent_temporary);
+    if (plan->temporary)
+        io_remove_tree(AT_FDCWD, plan->temporary);
 }
 
 static void free_system(struct system_plan *system)
@@ -118,7 +118,7 @@ void plan_release(struct plan *plan)
         string_list_release(lists[i]);
     free(plan->cwd);
     free(plan->folder);
-    free(plan->agent_temporary);
+    free(plan->temporary);
     free(plan->own_program);
     free(plan->agent_file);
     free(plan->program);

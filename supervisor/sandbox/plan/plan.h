@@ -43,8 +43,8 @@ struct plan {
     struct string_list agent_keys; /* NAME=VALUE; the environment has a placeholder for each */
     struct string_list command_environment; /* what its commands get besides; NAME=VALUE */
     char *cwd;
-    char *folder;          /* the run's own, for files that gatehouse gives it */
-    char *agent_temporary; /* in flat isolation, a name for the agent's temporary folder; or NULL */
+    char *folder;    /* the run's own, for files that gatehouse gives it */
+    char *temporary; /* in flat isolation, a name in /tmp that ends with the run; or NULL */
 
     char *own_program;            /* gatehouse's binary, or NULL */
     struct string_list own_links; /* symlinks to that, made in the folder */
@@ -62,8 +62,9 @@ struct plan {
     struct string_list private_paths;   /* each is covered by */
     struct string_list private_folders; /* this host folder */
     bool trap_forks;
-    pid_t helper_session;       /* the supervisor's children in it are not the run's */
-    char *overlay;              /* a folder whose changes die with the run, or NULL */
+    bool has_startup;     /* `setup` or `service` lines join it, and its command may signal them */
+    pid_t helper_session; /* the supervisor's children in it are not the run's */
+    char *overlay;        /* a folder whose changes die with the run, or NULL */
     struct system_plan *system; /* NULL where the run has the host's root */
 
     /* A trial's folder, or NULL; and the folders whose changes go there. */
