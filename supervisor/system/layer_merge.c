@@ -56,6 +56,16 @@ static int finish_folder(const struct layer_view *from, int folder)
     return failed ? -errno : 0;
 }
 
+/* It is made anew, since the kernel links many whiteouts to one inode, up to the limit on links.
+ * If no other layer has the folder, the kernel lists its whiteouts as files, unless an origin marks
+ * the folder as copied up. */
+static int add_whiteout(int folder, const char *name)
+{
+    bool failed = mknodat(folder, name, S_IFCHR, 0) < 0 ||
+                  fsetxattr(folder, "user.overlay.origin", "", 0, 0) < 0;
+    return failed ? -errno : 0;
+}
+
 static int merge_entry(struct tree_walk *walk, struct layer_view *from, struct layer_view *to,
                        const char *name)
 {
@@ -63,9 +73,8 @@ static int merge_entry(struct tree_walk *walk, struct layer_view *from, struct l
     int folder = to->trees[0].fd;
     if (!layer_view_find(from, name, &entry))
         return -EIO;
-    /* The kernel links many whiteouts to one inode, up to the limit on links. */
     if (view_entry_is_whiteout(&entry))
-        return mknodat(folder, name, S_IFCHR, 0) < 0 ? -errno : 0;
+        return add_whiteout(folder, name);
     if (!S_ISDIR(entry.info.st_mode))
         return linkat(entry.folder, name, folder, name, 0) < 0 ? -errno : 0;
     if (mkdirat(folder, name, S_IRWXU) < 0)

@@ -157,7 +157,11 @@ static int add_layer(struct commit *commit, int lock, struct error *error)
     struct system_state *state = &commit->system->state;
     const struct pending_layer *pending = commit->pending;
     struct system_layer layer = { pending->id, pending->run, commit->worth == WORTH_CACHES };
-    AUTO_FREE char *clash = system_find_clash(commit->system, &pending->id, &pending->beneath);
+    /* A run's writes are not synced until it ends, so a power cut can leave any file half written.
+     */
+    AUTO_FREE char *clash =
+        pending->rebooted ? string_copy("the machine went down, so its files may be incomplete")
+                          : system_find_clash(commit->system, &pending->id, &pending->beneath);
     AUTO_FREE char *label = NULL;
     if (clash && layer.only_caches) {
         commit->worth = WORTH_NOTHING;

@@ -2,7 +2,8 @@
  *
  * The layer goes on top of the system unless that would mix two results: a layer that was added
  * meanwhile changes one of the same paths, or one that the run built on has been taken away. Then
- * the system as the run left it becomes a snapshot. Any thread but the loop's. */
+ * the system as the run left it becomes a snapshot, as it does if the machine went down under the
+ * run. Any thread but the loop's. */
 #pragma once
 
 #include "supervisor/system/layer_changes.h"

@@ -185,7 +185,7 @@ static int read_layer(struct run_layer *layer, const char *path, struct error *e
     layer->is_described = result == 0;
     layer->only_caches = result == 0 && !layer_changes_matter(&layer->changes);
     find_place(layer);
-    return result != -ENOENT;
+    return result == 0 ? !layer->only_caches || layer->changes.caches : result != -ENOENT;
 }
 
 int run_layer_find(int64_t run, int64_t started_ms, const char *project, struct run_layer *layer,

@@ -15,6 +15,15 @@ enum { MAX_PENDING_SIZE = 16 << 20 };
 /* The file's first fields have a fixed width, so that they can be overwritten in place. */
 #define RUN_FIELDS "{\"run\":%19" PRId64 ",\"started_ms\":%19" PRId64
 
+static char *read_boot_id(void)
+{
+    struct buffer text = { 0 };
+    io_read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, &text);
+    char *id = buffer_take(&text);
+    id[strspn(id, "0123456789abcdef-")] = '\0';
+    return id;
+}
+
 static int make_layer(int folder, struct layer_id *id)
 {
     AUTO_FD int layers = openat(folder, "layers", O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -42,9 +51,11 @@ static int write_file(int folder, struct pending_layer *pending)
     if (pending->fd < 0 || flock(pending->fd, LOCK_EX) < 0)
         return -errno;
     AUTO_JSON struct json_object *stack = layer_stack_to_json(&pending->beneath);
-    AUTO_FREE char *text = string_format(RUN_FIELDS ",\"keep\":%s,\"beneath\":%s}\n", pending->run,
-                                         pending->started_ms, pending->keep ? "true" : "false",
-                                         json_object_to_json_string_ext(stack, 0));
+    AUTO_FREE char *boot = read_boot_id();
+    AUTO_FREE char *text =
+        string_format(RUN_FIELDS ",\"boot\":\"%s\",\"keep\":%s,\"beneath\":%s}\n", pending->run,
+                      pending->started_ms, boot, pending->keep ? "true" : "false",
+                      json_object_to_json_string_ext(stack, 0));
     return io_write_all(pending->fd, text, strlen(text));
 }
 
@@ -96,6 +107,8 @@ int system_pending_open(int folder, const char *id, struct pending_layer *pendin
         json_parse_line(buffer_text(&text), strcspn(buffer_text(&text), "\n"));
     pending->run = json_get_int(object, "run");
     pending->started_ms = json_get_int(object, "started_ms");
+    AUTO_FREE char *boot = pending->is_live ? NULL : read_boot_id();
+    pending->rebooted = boot && !text_equal(boot, json_get_name(object, "boot"));
     pending->keep = json_get_bool(object, "keep");
     return layer_stack_from_json(json_get(object, "beneath", json_type_object), &pending->beneath)
                ? 0

@@ -12,8 +12,9 @@ struct pending_layer {
     struct layer_stack beneath;
     int64_t run; /* 0 until the run has an id */
     int64_t started_ms;
-    bool keep;    /* false if it is to be deleted, should its maker be killed */
-    bool is_live; /* another descriptor has the lock */
+    bool keep;     /* false if it is to be deleted, should its maker be killed */
+    bool is_live;  /* another descriptor has the lock */
+    bool rebooted; /* the machine has been restarted since it was made */
     int fd;
 };
 
