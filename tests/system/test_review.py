@@ -41,6 +41,7 @@ def test_review_shows_the_work_and_merge_brings_it_in(shop):
                                  "file", "gone", "link"]
     assert len(review["commits"]) == 1 and "\033" not in text
     assert "1 REFUSED" in text.splitlines()[0] and "read ~/outside/secret" in text
+    assert "branch side has other commits" in text
     assert "+two" in gh.cli("review", "night", "--diff").stdout
 
     folder = Path(review["folder"])
@@ -109,6 +110,7 @@ def test_nothing_that_the_run_wrote_is_obeyed(shop):
         echo hello >new.rot; echo two >>file
         blob=$(echo 'echo planted' | git hash-object -w --stdin)
         git update-index --add --cacheinfo 100644,$blob,.envrc
+        git update-index --add --cacheinfo 100644,$blob,.mcp.json
         git commit -qm hidden; git update-index --skip-worktree .envrc
         git init -q nested; echo work >nested/file""")
     shop.commit("other", "meanwhile\n")
@@ -127,10 +129,15 @@ def test_nothing_that_the_run_wrote_is_obeyed(shop):
                  "reference-transaction", "post-index-change"):
         gh.write(f".git/hooks/{hook}", plant, 0o755)
 
+    os.mkfifo(folder / "dir/.gitignore")
+    assert "named pipe" in gh.json("review")[0]["error"]
+    (folder / "dir/.gitignore").unlink()
     [review] = gh.json("review", "--diff")
-    assert review["files"][0]["path"] == ".envrc" and review["files"][0]["guarded"]
+    assert [(file["path"], file["change"], file["guarded"]) for file in review["files"][:3]] == \
+        [(".envrc", "added", True), (".mcp.json", "history", True),
+         ("filter.sh", "modified", True)]
     refusal = gh.cli("merge", "night", status=1)
-    assert "+echo planted" in refusal.stdout and "--guarded" in refusal.stderr
+    assert refusal.stdout.count("+echo planted") == 2 and "--guarded" in refusal.stderr
     assert not gh.path(".envrc").exists()
     assert "nested/ is a repository of its own" in gh.cli("merge", "night", "--guarded").stdout
     assert (folder / "nested/file").exists() and gh.path(".envrc").exists()
@@ -139,6 +146,18 @@ def test_nothing_that_the_run_wrote_is_obeyed(shop):
     assert not ran.exists(), ran.read_text()
     assert gh.path("new.rot").read_text() == "hello\n"
     assert shop.git("cat-file", "blob", "HEAD:new.rot") == "uryyb\n"
+
+
+def test_merges_take_turns_and_an_approved_file_needs_no_flag(shop):
+    gh = shop.gh
+    child = gh.start("echo approved >.envrc", flags=["--worktree", "--name", "one"])
+    gh.cli("allow", gh.pending()[0]["id"])
+    gh.finish(child)
+    shop.work("two", "echo two >new")
+    for merge in [gh.spawn(BINARY, "merge", name) for name in ("one", "two")]:
+        gh.finish(merge)
+    assert gh.path(".envrc").read_text() == "approved\n" and gh.path("new").exists()
+    assert shop.git("status", "--porcelain") == ""
 
 
 def test_a_drop_can_be_taken_back_until_prune(shop):
@@ -174,9 +193,12 @@ def test_worktrees_without_a_record_or_a_history_show(shop):
     gh = shop.gh
     shop.work("night", "echo two >>file; git commit -qam two; echo x >new")
     shutil.rmtree(gh.state / "worktrees")
+    dot_git = shop.folder("night") / ".git"
+    dot_git.rename(gh.outside / "aside")
     assert [(review["run"], review["changed"]) for review in gh.json("review")] == \
         [(1, ["file", "new"])]
     shutil.rmtree(gh.state)
+    (gh.outside / "aside").rename(dot_git)
     assert [(review["run"], review["name"]) for review in gh.json("review")] == \
         [(None, "gatehouse/night")]
 
@@ -203,9 +225,12 @@ def test_a_pull_request_is_pushed_and_opened(shop):
     head = shop.git("rev-parse", "HEAD")
     assert "no pull request" in gh.cli("merge", "--pr", "night", env=env, status=1).stderr
     program.write_text(script)
+    shop.git("remote", "set-url", "origin", "git@example.com:ann/shop.git")
+    shop.git("remote", "set-url", "--push", "origin", remote)
+    shop.git("remote", "add", "upstream", "https://example.com/team/shop.git")
     assert "https://example.com/1" in gh.cli("merge", "--pr", "night", env=env).stdout
     assert said.read_text().split("\n")[:6] == \
-        ["pr", "create", "--head", "gatehouse/night", "--base", "main"]
+        ["pr", "create", "--head", "ann:gatehouse/night", "--base", "main"]
     assert "--two $(x)" in said.read_text()
     assert shop.git("-C", remote, "show", "gatehouse/night:new") == "x\n"
     assert shop.git("rev-parse", "HEAD") == head and shop.branches() == ["main"]
@@ -219,7 +244,7 @@ MERGED = {"file": "one\ntwo\n", "gone/inner": "x\n", "dir": "x\n", "link": "one\
 
 def kills(shop, arguments, calls):
     """Starts from the same state each time, and yields after killing the command before the first
-    of each of these system calls, then the second, and so on. What it had started is killed too."""
+    of each of these system calls, then the second, and so on."""
     gh = shop.gh
     saved = gh.root / "saved"
     shutil.rmtree(saved, ignore_errors=True)

@@ -110,7 +110,11 @@ static void add_list(const struct review_writer *writer, const char *label, cons
 {
     for (size_t i = 0; i < shown_of(writer, length_of(writer, key)); i++) {
         AUTO_FREE char *text = json_to_text(item_of(writer, key, i));
-        add_line(writer, i ? "" : label, style, "%s", text);
+        /* What a service printed has several lines. Elsewhere a newline is part of a name. */
+        if (text_equal(key, "services"))
+            add_text(writer, i ? "" : label, style, text);
+        else
+            add_line(writer, i ? "" : label, style, "%s", text);
     }
     add_rest(writer, length_of(writer, key));
 }
@@ -215,7 +219,8 @@ static void add_file(const struct review_writer *writer, const char *label,
     bool guarded = json_get_bool(file, "guarded");
     buffer_add_format(&line, "%-*s ", (int)width, name);
     if (!text_equal(change, "modified") && !text_equal(change, "renamed"))
-        buffer_add_format(&line, " %s", change);
+        buffer_add_format(&line, " %s",
+                          text_equal(change, "history") ? "only in a commit" : change);
     if (json_get_int(file, "added"))
         buffer_add_format(&line, " +%" PRId64, json_get_int(file, "added"));
     if (json_get_int(file, "removed"))

@@ -39,7 +39,7 @@ struct work_list {
 struct work_file {
     char *path;
     char *from;         /* its old path, if it was renamed */
-    const char *change; /* added, deleted, modified, renamed or mode */
+    const char *change; /* added, deleted, modified, renamed, mode, or history: only in a commit */
     int64_t added, removed;
     const char *runs_later; /* as runs_later_class gives it, or NULL */
     bool guarded;           /* a rule guards it, and nobody has approved this version */

@@ -174,6 +174,23 @@ int work_git_take_file(const struct work_git *git, const char *path, const char 
     return result ?: futimens(to, (struct timespec[]){ modified, modified }) < 0 ? -errno : 0;
 }
 
+static int refuse_pipe(const char *path, const struct file_stat *info, void *error)
+{
+    static const char *const opened[] = { ".gitignore", ".gitattributes", "HEAD",
+                                          "gitdir",     "commondir",      "locked" };
+    for (size_t i = 0; S_ISFIFO(info->mode) && i < COUNT_OF(opened); i++)
+        if (text_equal(path_name(path), opened[i]))
+            return error_message(error, ESPIPE,
+                                 "%s is a named pipe, on which git would wait for ever; remove it",
+                                 path);
+    return 0;
+}
+
+int work_git_check_pipes(const char *folder, struct error *error)
+{
+    return nofollow_walk(folder, refuse_pipe, error) == -ESPIPE ? -ESPIPE : 0;
+}
+
 static bool is_own_checkout(const struct worktree_record *record, const char *path)
 {
     struct error ignored;
@@ -243,8 +260,9 @@ int work_git_open(struct work_git *git, const struct worktree_record *record, in
             git->checkout = string_copy(places[i]);
     if (!git->checkout)
         return error_message(error, ENODEV, "its repository is no longer at %s", record->checkout);
-    int result =
-        WORK_GIT(git, (GIT_CHECKOUT, .output = &git->settings), error, "config", "-z", "--list");
+    int result = work_git_check_pipes(record->git_dir, error)
+                     ?: WORK_GIT(git, (GIT_CHECKOUT, .output = &git->settings), error, "config",
+                                 "-z", "--list");
     if (result < 0)
         return result;
     git->run_attributes = read_run_attributes(record, run_end_ms);

@@ -72,5 +72,8 @@ bool work_git_is_ancestor(const struct work_git *git, const char *ancestor, cons
 /* Copies a regular file that a run may have replaced into the temporary folder. */
 int work_git_take_file(const struct work_git *git, const char *path, const char *name);
 
+/* Fails, and names it, if the folder holds a named pipe that git would open and wait on. */
+int work_git_check_pipes(const char *folder, struct error *error);
+
 /* Takes the next field of output that is separated by NULs; NULL after the last. */
 const char *work_git_next(const struct buffer *output, size_t *at);

@@ -7,6 +7,7 @@
 #include "share/base/hash_table.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "supervisor/core/notices.h"
 #include "tui/work/runs_later.h"
 
 #include <inttypes.h>
@@ -71,9 +72,8 @@ static int add_refusal(const struct audit_row *row, void *data)
 
 static int add_note(const struct audit_row *row, void *data)
 {
-    const char *key = text_equal(row->op, "limit")     ? "limits"
-                      : text_equal(row->op, "service") ? "services"
-                                                       : NULL;
+    bool failed = text_equal(row->op, NOTICE_SERVICE) || text_equal(row->op, NOTICE_SETUP);
+    const char *key = text_equal(row->op, "limit") ? "limits" : failed ? "services" : NULL;
     if (key && is_new(data, key, row->target))
         append(data, key, json_from_text(row->target));
     return 0;

@@ -228,21 +228,30 @@ int worktree_changes_in_commits(const struct work_git *git,
     return result;
 }
 
-static int remark_on_commits(const struct change_reader *reader, struct work_changes *changes,
-                             struct error *error)
+/* A commit can change a guarded file that the result leaves alone. A later checkout, reset or
+ * bisect would still put that version in place. */
+static int add_guarded_in_history(const struct change_reader *reader, struct work_changes *changes,
+                                  struct error *error)
 {
+    const struct worktree_snapshot *snapshot = reader->snapshot;
     AUTO_STRINGS struct string_list paths = { 0 };
-    int result = worktree_changes_in_commits(reader->git, reader->snapshot, &paths, error);
-    for (size_t i = 0; i < paths.count; i++) {
+    int result = worktree_changes_in_commits(reader->git, snapshot, &paths, error);
+    for (size_t i = 0; i < paths.count && result == 0; i++) {
         const char *path = paths.items[i];
         bool hidden = is_guard(decide_write(reader, path, S_IFREG));
-        for (size_t j = 0; hidden && j < changes->count; j++)
-            hidden = !text_equal(changes->files[j].path, path);
-        if (hidden)
-            string_list_give(&changes->remarks,
-                             string_format("a commit changes the guarded file %s, though the "
-                                           "result does not; checking out that commit would",
-                                           path));
+        for (const struct work_file *file = changes->files;
+             hidden && file < changes->files + changes->count; file++)
+            hidden = !text_equal(file->path, path) && !text_equal(file->from, path);
+        if (!hidden)
+            continue;
+        struct buffer patch = { 0 };
+        result = WORK_GIT(reader->git, (0, .output = &patch), error, "--literal-pathspecs", "log",
+                          "-c", "-p", "--full-history", "--format=# In commit %h", snapshot->tip,
+                          "--not", snapshot->head, "--", path);
+        *work_changes_add(changes) =
+            (struct work_file){ string_copy(path), .change = "history",
+                                .runs_later = runs_later_class(path) ?: "settings", .guarded = true,
+                                .patch = buffer_take(&patch) };
     }
     return result;
 }
@@ -301,5 +310,5 @@ int worktree_changes_describe(struct audit *audit, const struct audit_run *run,
                 string_format("%s is a submodule that may have commits of its own", change->path));
     }
     describe_snapshot(git, snapshot, changes);
-    return result == 0 && reader.policy ? remark_on_commits(&reader, changes, error) : result;
+    return result == 0 && reader.policy ? add_guarded_in_history(&reader, changes, error) : result;
 }

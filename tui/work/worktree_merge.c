@@ -9,18 +9,17 @@
  *   5. Move the branch. From here on the work is in the repository.
  *   6. Remove the worktree, unless it has changed since step 1 or holds more than was merged. */
 #include "audit/query/steps.h"
-#include "audit/undo/run_tool.h"
-#include "share/base/find_program.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/xdg_dirs.h"
 #include "tui/work/checkout_update.h"
+#include "tui/work/pull_request.h"
 #include "tui/work/worktree_remove.h"
 #include "tui/work/worktree_work.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
+#include <sys/file.h>
 
 enum { MAX_SUBJECT_BYTES = 72, MAX_NAMED = 5 };
 
@@ -372,72 +371,15 @@ static int resume_merge(struct merge_attempt *merge, struct error *error)
     return clean_up(merge, error);
 }
 
-static void describe_request(const struct merge_attempt *merge, char **title, struct buffer *body)
+static char *make_title(const struct merge_attempt *merge)
 {
     const struct string_list *commits = &merge->changes.commits;
     const char *message = merge->options->message;
     if (message)
-        *title = memory_copy(message, strcspn(message, "\n"));
-    else if (commits->count == 1 && !merge->snapshot.uncommitted)
-        *title = text_safe(strchr(commits->items[0], ' ') + 1);
-    else
-        *title = make_subject(merge);
-    AUTO_FREE char *totals = work_changes_totals(&merge->changes);
-    buffer_add_format(body, "%s.\n\n", totals);
-    for (size_t i = 0; i < commits->count; i++) {
-        AUTO_FREE char *commit = text_safe(commits->items[i]);
-        buffer_add_format(body, "- %s\n", commit);
-    }
-}
-
-static bool is_in_project(const char *path, const void *data)
-{
-    const struct work_git *git = data;
-    return path_within(path, git->checkout) || path_within(path, git->record->path);
-}
-
-/* The one that the person's shell would run, unless it is among the project's files. */
-static int find_gh(const struct work_git *git, struct found_program *gh, struct error *error)
-{
-    const struct program_search search = { .run_can_write = is_in_project, .data = git };
-    if (find_program(&search, "gh", gh, error) < 0 || gh->writable)
-        return error_message(error, ENOENT, "--pr needs gh, the GitHub CLI, on PATH");
-    return 0;
-}
-
-static int call_gh(const struct merge_attempt *merge, const char *gh, struct error *error)
-{
-    const struct worktree_record *record = merge->session.record;
-    AUTO_FREE char *title = NULL;
-    AUTO_BUFFER struct buffer body = { 0 }, output = { 0 };
-    describe_request(merge, &title, &body);
-    const char *const argv[] = { "gh",
-                                 "pr",
-                                 "create",
-                                 "--head",
-                                 worktree_record_branch(record),
-                                 "--base",
-                                 branch_of(record->target),
-                                 "--title",
-                                 title,
-                                 "--body-file",
-                                 "-",
-                                 NULL };
-    const struct tool_options options = { gh, merge->session.git.checkout, body.data,
-                                          .input_size = body.length };
-    int status = run_tool_with(record->path, argv, &options, &output, error);
-    /* An interrupted try may have opened it. */
-    if (status > 0 && strstr(error->message, "already exists")) {
-        work_say("Its pull request is already open.");
-        return 0;
-    }
-    if (status != 0)
-        return error_prefix(
-            error, status < 0 ? status : -EIO,
-            "the branch is pushed and the worktree stays, but no pull request was opened");
-    AUTO_FREE char *said = work_safe_lines(buffer_text(&output));
-    fputs(said, stdout);
-    return 0;
+        return memory_copy(message, strcspn(message, "\n"));
+    if (commits->count == 1 && !merge->snapshot.uncommitted)
+        return text_safe(strchr(commits->items[0], ' ') + 1);
+    return make_subject(merge);
 }
 
 static int open_pull_request(struct merge_attempt *merge, struct error *error)
@@ -445,12 +387,7 @@ static int open_pull_request(struct merge_attempt *merge, struct error *error)
     const struct work_git *git = &merge->session.git;
     struct worktree_record *record = merge->session.record;
     const char *remote = merge->options->remote ?: "origin";
-    AUTO_FREE char *key = string_format("remote.%s.url", remote);
-    if (!work_git_setting(git, key))
-        return error_message(error, ENOENT,
-                             "the repository has no remote '%s'; name one with --remote", remote);
-    AUTO_PROGRAM struct found_program gh = { 0 };
-    int result = find_gh(git, &gh, error) ?: examine(merge, error);
+    int result = pull_request_check(git, remote, error) ?: examine(merge, error);
     if (result == 0 && !merge->changes.count)
         return error_message(error, ENOENT, "it changes no file, so there is nothing to propose");
     if (result == 0 && merge->options->dry_run)
@@ -458,16 +395,11 @@ static int open_pull_request(struct merge_attempt *merge, struct error *error)
                  remote);
     if (result < 0 || merge->options->dry_run)
         return result;
-    result = commit_work(merge, error) ?: store_objects(git, error) ?: worktree_record_save(record, error);
-    if (result < 0)
-        return result;
-    AUTO_FREE char *refspec = string_format("%s:%s", record->work_commit, record->reference);
-    result = WORK_GIT(git, (GIT_CHECKOUT), error, "push", "-q", "--no-follow-tags",
-                      "--recurse-submodules=no", "--", remote, refspec);
-    if (result < 0)
-        return result;
-    work_say("Pushed %s to %s.", worktree_record_branch(record), remote);
-    return call_gh(merge, gh.path, error) ?: clean_up(merge, error);
+    AUTO_FREE char *title = make_title(merge);
+    result = commit_work(merge, error) ?: store_objects(git, error);
+    result = result ?: worktree_record_save(record, error);
+    result = result ?: pull_request_open(git, remote, title, &merge->changes, error);
+    return result ?: clean_up(merge, error);
 }
 
 int worktree_merge(struct audit *audit, struct work *work, const struct merge_options *options,
@@ -477,6 +409,9 @@ int worktree_merge(struct audit *audit, struct work *work, const struct merge_op
     int result = worktree_session_open(&merge.session, audit, work, true, error);
     if (result < 0)
         return result;
+    /* Two merges into one checkout would each find it clean. */
+    AUTO_FD int checkout = open(merge.session.git.checkout, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    TEMP_FAILURE_RETRY(flock(checkout, LOCK_EX));
     enum worktree_stage stage = merge.session.record->stage;
     if (stage == WORKTREE_MERGED)
         return error_message(error, EALREADY, "another command has just merged it");

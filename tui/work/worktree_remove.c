@@ -146,19 +146,29 @@ static int remove_aside(const struct worktree_record *record, struct error *erro
     return result < 0 ? error_errno(error, result, "cannot remove %s", aside) : 0;
 }
 
+int worktree_remove_sort_branches(const struct work_git *git, const char *commit,
+                                  struct string_list *contained, struct string_list *others,
+                                  struct error *error)
+{
+    AUTO_STRINGS struct string_list branches = { 0 };
+    AUTO_FREE char *head = work_git_resolve(git, "HEAD");
+    int result = list_branches(git, &branches, error);
+    for (size_t i = 0; i < branches.count; i++) {
+        AUTO_FREE char *id = id_of(branches.items[i]);
+        if (work_git_is_ancestor(git, id, commit) || (head && work_git_is_ancestor(git, id, head)))
+            string_list_add(contained, branches.items[i]);
+        else
+            string_list_add(others, ref_of(branches.items[i]) + strlen("refs/heads/"));
+    }
+    return result;
+}
+
 int worktree_remove_merged(const struct work_git *git, struct worktree_record *record,
                            struct string_list *kept, struct error *error)
 {
-    AUTO_STRINGS struct string_list branches = { 0 };
-    int result = list_branches(git, &branches, error);
     string_list_release(&record->removed_branches);
-    for (size_t i = 0; i < branches.count; i++) {
-        AUTO_FREE char *id = id_of(branches.items[i]);
-        if (work_git_is_ancestor(git, id, record->work_commit))
-            string_list_add(&record->removed_branches, branches.items[i]);
-        else
-            string_list_add(kept, ref_of(branches.items[i]) + strlen("refs/heads/"));
-    }
+    int result = worktree_remove_sort_branches(git, record->work_commit, &record->removed_branches,
+                                               kept, error);
     result = result ?: set_stage(record, WORKTREE_REMOVING, error);
     result = result ?: take_out(git, record, error);
     result = result ?: remove_aside(record, error);

@@ -5,6 +5,12 @@
 
 #include "tui/work/work_git.h"
 
+/* Sorts the run's branches: `contained` gets "ID REF" of those that the commit or the checkout
+ * contains, and `others` the names of the rest. */
+int worktree_remove_sort_branches(const struct work_git *git, const char *commit,
+                                  struct string_list *contained, struct string_list *others,
+                                  struct error *error);
+
 /* After the work has been merged or pushed as work_commit: deletes the worktree, and those of its
  * branches that the commit contains. `kept` gets the names of the others. */
 int worktree_remove_merged(const struct work_git *git, struct worktree_record *record,

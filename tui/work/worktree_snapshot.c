@@ -70,12 +70,9 @@ int worktree_snapshot_take_index(const struct work_git *git, const char *git_dir
 static int list_differing(const struct work_git *git, const char *tree, struct buffer *paths,
                           struct error *error)
 {
-    int result =
-        WORK_GIT(git, (GIT_TIME_LIMIT, .tree = tree, .index = RUN_INDEX, .output = paths), error,
-                 "ls-files", "-z", "--deduplicate", "--modified", "--others", "--exclude-standard");
-    if (result == -ETIMEDOUT)
-        error_prefix(error, result, "is a .gitignore or HEAD in %s a named pipe?", tree);
-    return result;
+    return WORK_GIT(git, (GIT_TIME_LIMIT, .tree = tree, .index = RUN_INDEX, .output = paths), error,
+                    "ls-files", "-z", "--deduplicate", "--modified", "--others",
+                    "--exclude-standard");
 }
 
 /* Each is "MODE ID STAGE\tPATH". */
@@ -242,7 +239,8 @@ static int add_working_files(struct tree_builder *builder, struct error *error)
     AUTO_BUFFER struct buffer paths = { 0 };
     if (!nofollow_stat_path(worktree).mode)
         return 0;
-    int result = list_differing(builder->git, worktree, &paths, error);
+    int result = work_git_check_pipes(worktree, error)
+                     ?: list_differing(builder->git, worktree, &paths, error);
     if (result == 0 && strstr(error->message, "could not open directory"))
         leave_out(builder, "a folder", "cannot be read");
     if (result == 0 && paths.length)

@@ -66,25 +66,45 @@ static int note_newest_run(const struct audit_run *run, void *data)
     return 0;
 }
 
-/* Earlier releases kept no record. The worktree's .git file is believed only if the repository that
- * it leads to points back, and is that of the project whose folder holds the worktree. */
+/* git names it after the worktree, with a number if that name is taken. */
+static char *find_git_dir(const struct worktree_record *record)
+{
+    AUTO_FREE char *parent = path_join(record->repository, "worktrees");
+    AUTO_FREE char *dot_git = path_join(record->path, ".git");
+    AUTO_STRINGS struct string_list folders = { 0 };
+    nofollow_children(parent, &folders);
+    for (size_t i = 0; i < folders.count; i++) {
+        AUTO_FREE char *back = project_read_pointer(folders.items[i], "gitdir", "");
+        if (text_starts(path_name(folders.items[i]), path_name(record->path)) &&
+            text_equal(back, dot_git))
+            return string_copy(folders.items[i]);
+    }
+    return path_join(parent, path_name(record->path));
+}
+
+/* Earlier releases kept no record, so the history says whose worktree it is. Without one, its .git
+ * file is believed if it leads to the project whose folder holds the worktree. */
 static void adopt(struct audit *audit, const char *path, struct work_list *list)
 {
     struct error ignored;
     AUTO_WORKTREE_RECORD struct worktree_record record = { .path = string_copy(path) };
     AUTO(project_release) struct project project = { 0 };
-    if (project_find(path, &project, &ignored) < 0 || !project.git_dir)
-        return;
+    audit_run_each(audit, note_newest_run, &record, &ignored);
+    bool has_checkout =
+        record.project && project_find(record.project, &project, &ignored) == 0 && project.git_dir;
+    if (!has_checkout) {
+        project_release(&project);
+        if (project_find(path, &project, &ignored) < 0 || !project.git_dir)
+            return;
+    }
     AUTO_FREE char *folder = worktree_record_project_folder(project.root);
     AUTO_FREE char *parent = path_parent(path);
-    audit_run_each(audit, note_newest_run, &record, &ignored);
-    if (!text_equal(folder, parent) || path_within(project.git_common_dir, parent) ||
-        (record.project && !text_equal(record.project, project.root)))
+    if (!text_equal(folder, parent) || path_within(project.git_common_dir, parent))
         return;
     record.project = record.project ?: string_copy(project.root);
     record.checkout = string_copy(project.root);
     record.repository = string_copy(project.git_common_dir);
-    record.git_dir = string_copy(project.git_dir);
+    record.git_dir = find_git_dir(&record);
     record.reference = string_format("refs/heads/gatehouse/%s", path_name(path));
     if (worktree_record_save(&record, &ignored) == 0)
         add_record(list, &record);
@@ -233,6 +253,21 @@ static void recall_merge(const struct worktree_record *record, struct worktree_s
     string_list_add(&snapshot->not_work, "a merge was interrupted, and another will finish it");
 }
 
+static int remark_on_branches(struct worktree_session *session, const char *tip,
+                              struct work_changes *changes, struct error *error)
+{
+    AUTO_STRINGS struct string_list contained = { 0 }, others = { 0 };
+    worktree_find_branches(session->audit, session->work->run, session->record);
+    int result = worktree_remove_sort_branches(&session->git, tip, &contained, &others, error);
+    for (size_t i = 0; i < others.count; i++)
+        string_list_give(
+            &changes->remarks,
+            string_format(
+                "the run's branch %s has other commits: a merge leaves it, and a drop removes it",
+                others.items[i]));
+    return result;
+}
+
 static int inspect(struct audit *audit, struct work *work, const struct work_view *view,
                    struct work_changes *changes, struct error *error)
 {
@@ -251,6 +286,8 @@ static int inspect(struct audit *audit, struct work *work, const struct work_vie
     if (result == 0)
         result = worktree_changes_describe(audit, session.run, &session.git, &snapshot, view,
                                            changes, error);
+    if (result == 0 && !view->totals_only)
+        result = remark_on_branches(&session, snapshot.tip, changes, error);
     return result == 0 && view->is_for_review ? mark_reviewed(record, snapshot.id, error) : result;
 }
 

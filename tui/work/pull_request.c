@@ -1,0 +1,101 @@
+#include "tui/work/pull_request.h"
+
+#include "audit/undo/run_tool.h"
+#include "share/base/find_program.h"
+#include "share/base/memory.h"
+#include "share/base/path.h"
+#include "share/base/text.h"
+
+static bool is_in_project(const char *path, const void *data)
+{
+    const struct work_git *git = data;
+    return path_within(path, git->checkout) || path_within(path, git->record->path);
+}
+
+/* The one that the person's shell would run, unless it is among the project's files. */
+static int find_gh(const struct work_git *git, struct found_program *gh, struct error *error)
+{
+    const struct program_search search = { .run_can_write = is_in_project, .data = git };
+    if (find_program(&search, "gh", gh, error) < 0 || gh->writable)
+        return error_message(error, ENOENT, "--pr needs gh, the GitHub CLI, on PATH");
+    return 0;
+}
+
+static const char *url_of(const struct work_git *git, const char *remote)
+{
+    AUTO_FREE char *key = string_format("remote.%s.url", remote);
+    return work_git_setting(git, key);
+}
+
+int pull_request_check(const struct work_git *git, const char *remote, struct error *error)
+{
+    AUTO_PROGRAM struct found_program gh = { 0 };
+    if (!url_of(git, remote))
+        return error_message(error, ENOENT,
+                             "the repository has no remote '%s'; name one with --remote", remote);
+    return find_gh(git, &gh, error);
+}
+
+/* gh opens the request in `upstream` if there is one. A branch of a fork is then OWNER:BRANCH. */
+static char *name_head(const struct work_git *git, const char *remote)
+{
+    const char *branch = worktree_record_branch(git->record);
+    const char *url = url_of(git, remote), *end = strrchr(url, '/'), *owner = end;
+    while (owner && owner > url && !strchr("/:", owner[-1]))
+        owner--;
+    bool is_fork = url_of(git, "upstream") && !text_equal(remote, "upstream") && strchr(url, ':');
+    return is_fork && owner != end ? string_format("%.*s:%s", (int)(end - owner), owner, branch)
+                                   : string_copy(branch);
+}
+
+static void write_body(const struct work_changes *changes, struct buffer *body)
+{
+    AUTO_FREE char *totals = work_changes_totals(changes);
+    buffer_add_format(body, "%s.\n\n", totals);
+    for (size_t i = 0; i < changes->commits.count; i++) {
+        AUTO_FREE char *commit = text_safe(changes->commits.items[i]);
+        buffer_add_format(body, "- %s\n", commit);
+    }
+}
+
+static int call_gh(const struct work_git *git, const char *head, const char *title,
+                   const struct buffer *body, struct error *error)
+{
+    AUTO_PROGRAM struct found_program gh = { 0 };
+    AUTO_BUFFER struct buffer output = { 0 };
+    const char *base = git->record->target + strlen("refs/heads/");
+    const char *const argv[] = { "gh", "pr",      "create", "--head",      head, "--base",
+                                 base, "--title", title,    "--body-file", "-",  NULL };
+    int status = find_gh(git, &gh, error);
+    const struct tool_options options = { gh.path, git->checkout, body->data,
+                                          .input_size = body->length };
+    status = status ?: run_tool_with(git->record->path, argv, &options, &output, error);
+    /* An interrupted try may have opened it. */
+    if (status > 0 && strstr(error->message, "already exists")) {
+        work_say("Its pull request is already open.");
+        return 0;
+    }
+    AUTO_FREE char *said = work_safe_lines(buffer_text(&output));
+    fputs(said, stdout);
+    return status > 0 ? -EIO : status;
+}
+
+int pull_request_open(const struct work_git *git, const char *remote, const char *title,
+                      const struct work_changes *changes, struct error *error)
+{
+    const struct worktree_record *record = git->record;
+    AUTO_FREE char *refspec = string_format("%s:%s", record->work_commit, record->reference);
+    int result = WORK_GIT(git, (GIT_CHECKOUT), error, "push", "-q", "--no-follow-tags",
+                          "--recurse-submodules=no", "--", remote, refspec);
+    if (result < 0)
+        return result;
+    work_say("Pushed %s to %s.", worktree_record_branch(record), remote);
+    AUTO_FREE char *head = name_head(git, remote);
+    AUTO_BUFFER struct buffer body = { 0 };
+    write_body(changes, &body);
+    result = call_gh(git, head, title, &body, error);
+    if (result < 0)
+        error_prefix(error, result,
+                     "the branch is pushed and the worktree stays, but no pull request was opened");
+    return result;
+}

@@ -1,0 +1,13 @@
+/* pull_request.h - pushes a worktree's work and opens a pull request for it with gh. Both run in
+ * the person's checkout, which has none of the work. One thread at a time. */
+#pragma once
+
+#include "tui/work/work.h"
+#include "tui/work/work_git.h"
+
+/* Fails if the remote or gh is missing. */
+int pull_request_check(const struct work_git *git, const char *remote, struct error *error);
+
+/* For the record's work_commit, against its target. Doing it twice does no harm. */
+int pull_request_open(const struct work_git *git, const char *remote, const char *title,
+                      const struct work_changes *changes, struct error *error);
