@@ -70,10 +70,12 @@ static int read_dollar(struct tokenizer *tokenizer, struct error *error)
         fallback = memory_copy(end + 2, strcspn(end + 2, "}'\"\\$\n"));
         end += 2 + strlen(fallback);
     }
-    if (braces && (!length || *end != '}'))
+    bool malformed = braces && (!length || *end != '}');
+    /* Where nothing is expanded, it may be the shell code of a `setup` line. */
+    if (malformed && tokenizer->variables)
         return error_message(error, EINVAL,
                              "write ${NAME}, or ${NAME:-TEXT} with no quote, \\ or $ in the text");
-    if (!length) {
+    if (!length || malformed) {
         take(tokenizer, 1, QUOTING_QUOTED);
         return 0;
     }

@@ -92,7 +92,7 @@ static void place_data(struct plan *plan)
 
 int postgres_plan(const struct settings *settings, struct plan *plan, struct error *error)
 {
-    if (!is_wanted(settings))
+    if (!plan->has_startup || !is_wanted(settings))
         return 0;
     /* In flat isolation all runs, and all users of the machine, share one loopback. */
     bool flat = plan->isolation == ISOLATION_FLAT;
@@ -121,6 +121,7 @@ int postgres_plan(const struct settings *settings, struct plan *plan, struct err
     choose(settings, plan, "PGSSLMODE", "disable");
     /* Or libpq would look for the user's Kerberos tickets. */
     choose(settings, plan, "PGGSSENCMODE", "disable");
+    plan->database_port = (uint16_t)port;
     place_data(plan);
     add_script(plan, exposed);
     return 0;

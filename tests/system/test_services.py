@@ -153,6 +153,16 @@ def test_an_untrusted_policy_starts_nothing(gh):
 
 
 @pytest.mark.once
+def test_saved_lines_keep_their_order_and_a_name_replaces_a_service(gh):
+    gh.cli("rules", "add", "setup", "--always", "echo", "one", ">>order")
+    gh.cli("rules", "add", "service --name a false")
+    gh.cli("rules", "add", "setup --always echo ${PWD##*/} '# kept' >>order # dropped")
+    done = gh.run("cat order", rules=["service --name a --ready none sleep 600",
+                                      "setup --always --no-shell sed -i $'$ a it\\'s $X' order"])
+    assert done.stdout == "one\nproject # kept\nit's $X\n"
+
+
+@pytest.mark.once
 def test_a_signal_ends_the_wait(gh):
     child = gh.start("touch ran", rules=["setup --always sleep 600"])
     child.stderr.readline()
@@ -174,6 +184,14 @@ def test_on_a_terminal_they_leave_the_screen_to_the_command(gh):
 
 
 POSTGRES = ["--profile", "postgres"]
+
+
+@pytest.mark.once
+@pytest.mark.skipif(Path("/usr/bin/initdb").exists(), reason="cannot hide a server in /usr/bin")
+def test_a_missing_postgres_is_named(gh):
+    hidden = [f"private {folder}" for folder in Path("/usr/lib").glob("postgresql")]
+    done = gh.run("true", flags=POSTGRES, rules=hidden, status=125, env={"PATH": "/usr/bin"})
+    assert "PostgreSQL's server is not installed" in done.stderr
 
 
 @pytest.mark.heavy

@@ -183,6 +183,13 @@ static int add_to_fingerprint(const char *path, const struct file_stat *info, vo
     return 0;
 }
 
+/* A submodule's refs and their logs show its commits. `git status` rewrites its index. */
+static int add_submodule_refs(const char *path, const struct file_stat *info, void *data)
+{
+    bool is_ref = strstr(path, "/refs/") || text_equal(path_name(path), "HEAD");
+    return is_ref ? add_to_fingerprint(path, info, data) : 0;
+}
+
 /* `git status` is unsuitable: it would follow .git files that the run has planted, and miss ignored
  * files. */
 char *worktree_record_fingerprint(const struct worktree_record *record)
@@ -195,6 +202,8 @@ char *worktree_record_fingerprint(const struct worktree_record *record)
         struct file_stat info = nofollow_stat_path(path);
         add_to_fingerprint(path, &info, &sum);
     }
+    AUTO_FREE char *modules = path_join(record->git_dir, "modules");
+    nofollow_walk(modules, add_submodule_refs, &sum);
     return string_format("%016" PRIx64, sum);
 }
 

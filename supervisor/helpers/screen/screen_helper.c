@@ -342,7 +342,7 @@ static void finish_transcript(struct screen_process *self, const struct message 
     AUTO_FREE char *notices =
         end->size > 1 ? memory_copy((char *)end->bytes + 1, end->size - 1) : NULL;
     for (char *rest = notices, *line; (line = strsep(&rest, "\n"));)
-        buffer_add_format(text, "gatehouse: %s\n", line);
+        buffer_add_format(text, "%s%s\n", *line == ' ' ? "" : "gatehouse: ", line);
     write_transcript(self);
 }
 

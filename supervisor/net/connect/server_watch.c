@@ -52,9 +52,12 @@ void server_watch_note_bind(struct server_watch *watch, uint16_t port)
     watch->chosen[port / PORTS_A_WORD] |= 1ULL << port % PORTS_A_WORD;
 }
 
-/* A test suite's servers mostly let the kernel choose their ports. They are offered silently. */
+/* A test suite's servers mostly let the kernel choose their ports. They are offered silently, as
+ * is the database that gatehouse has started. */
 static bool deserves_notice(const struct server_watch *watch, uint16_t port)
 {
+    if (port == watch->net->deps.sandbox->plan->database_port)
+        return false;
     for (size_t i = 0; i < watch->notice_count; i++)
         if (watch->noticed[i] == port)
             return false;

@@ -61,6 +61,7 @@ struct plan {
     struct string_list visible;         /* host paths that stay visible in the run's own folders */
     struct string_list private_paths;   /* each is covered by */
     struct string_list private_folders; /* this host folder */
+    uint16_t database_port;             /* of the postgres profile's server, or 0 */
     bool trap_forks;
     bool has_startup;     /* `setup` or `service` lines join it, and its command may signal them */
     pid_t helper_session; /* the supervisor's children in it are not the run's */

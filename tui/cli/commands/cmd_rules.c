@@ -367,6 +367,9 @@ static bool belongs_to_command(const struct string_list *before, char *const *re
         takes_rule && (text_equal(word, "--by") || string_list_contains(before, "--by"));
     for (size_t i = 1; i + 1 < before->count; i++)
         has_program |= kind_parse(before->items[i]) == KIND_EXEC;
+    has_program |=
+        takes_rule && before->count > 1 &&
+        (!strcasecmp(before->items[1], "setup") || !strcasecmp(before->items[1], "service"));
     if (!action || !has_program)
         return false;
     for (const char *const *own = action->options; *own; own++)
