@@ -1,10 +1,13 @@
 """review, merge and drop of a worktree's work."""
 
+import http.server
 import json
 import os
 import shutil
 import signal
+import socketserver
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -28,7 +31,7 @@ def test_review_shows_the_work_and_merge_brings_it_in(shop):
         git branch spare; git switch -qc side; git commit -q --allow-empty -m side; git switch -q -
         mkdir -p .github/workflows; echo 'on: push' >.github/workflows/ci.yml
         echo all: >Makefile; echo x >'a "b\n'; ln -s /etc/passwd link; echo x >local.db; rm gone
-        echo KEY=gatehouse-masked-0123456789ab >settings; cat {secret}; true""")
+        cat {secret}; true""")
     assert "gatehouse review 1" in done.stderr and "gatehouse merge 1" in done.stderr
     shop.commit("other", "meanwhile\n")
     before = shop.everything()
@@ -160,6 +163,20 @@ def test_merges_take_turns_and_an_approved_file_needs_no_flag(shop):
     assert shop.git("status", "--porcelain") == ""
 
 
+def test_copies_and_placeholders_are_never_merged(shop):
+    gh = shop.gh
+    gh.write("plain.db", "no credential\n")
+    shop.work("night", """rm .gitignore; git add -A; git commit -qm all
+        echo KEY=gatehouse-masked-0123456789ab >settings""", rules=["copy plain.db"])
+    shop.commit("other", "meanwhile\n")
+    refusal = gh.cli("merge", "night", status=1).stderr
+    assert "its commits hold plain.db" in refusal
+    gh.native("sh", "-c", refusal.split("'")[1])
+    assert "since settings has placeholders" in gh.cli("merge", "night").stdout
+    assert shop.git("ls-files").split() == ["dir/old", "file", "gone", "other"]
+    assert (shop.folder("night") / "settings").exists()
+
+
 def test_a_drop_can_be_taken_back_until_prune(shop):
     gh = shop.gh
     shop.work("night", """echo two >>file; git commit -qam two; git switch -qc feature
@@ -234,6 +251,41 @@ def test_a_pull_request_is_pushed_and_opened(shop):
     assert "--two $(x)" in said.read_text()
     assert shop.git("-C", remote, "show", "gatehouse/night:new") == "x\n"
     assert shop.git("rev-parse", "HEAD") == head and shop.branches() == ["main"]
+
+
+class GitHub(http.server.BaseHTTPRequestHandler):
+    """As much of the GraphQL API as `gh pr create` needs."""
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if "createPullRequest" in request["query"]:
+            self.server.created.append(request["variables"]["input"])
+            data = {"createPullRequest": {"pullRequest": {"url": "https://example.com/pull/1"}}}
+        elif "pullRequests" in request["query"]:
+            data = {"repository": {"pullRequests": {"nodes": []}}}
+        else:
+            repository = {"id": "1", "name": "shop", "owner": {"login": "ann"},
+                          "defaultBranchRef": {"name": "main"}}
+            data = {"repo_000" if "repo_000" in request["query"] else "repository": repository}
+        self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps({"data": data}).encode())
+
+
+@pytest.mark.heavy
+def test_the_real_gh_opens_the_pull_request(shop):
+    gh = shop.gh
+    shop.git("init", "-q", "--bare", gh.outside / "remote.git")
+    shop.git("remote", "add", "origin", "https://example.com/ann/shop.git")
+    shop.git("remote", "set-url", "--push", "origin", gh.outside / "remote.git")
+    shop.work("night", "echo two >>file; git commit -qam '--two'")
+    gh.write("~/.config/gh/config.yml", f"http_unix_socket: {gh.root}/api\n")
+    env = {"GH_HOST": "example.com", "GH_ENTERPRISE_TOKEN": "made-up", "GH_NO_UPDATE_NOTIFIER": "1"}
+    with socketserver.UnixStreamServer(str(gh.root / "api"), GitHub) as server:
+        server.created = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        assert "https://example.com/pull/1" in gh.cli("merge", "--pr", "night", env=env).stdout
+        server.shutdown()
+    assert [(made["headRefName"], made["baseRefName"], made["title"]) for made in server.created] \
+        == [("gatehouse/night", "main", "--two")]
 
 
 CHANGES = """echo two >>file; git commit -qam two; git branch spare; rm -r gone dir; mkdir gone

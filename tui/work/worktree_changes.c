@@ -281,9 +281,11 @@ static void describe_snapshot(const struct work_git *git, const struct worktree_
                         "the repository's info/attributes changed during the run, so the filters "
                         "that it names are not run");
     for (size_t i = 0; i < snapshot->left_out.count; i++)
-        string_list_give(&changes->remarks, string_format("%s, which a merge cannot bring in",
-                                                          snapshot->left_out.items[i]));
-    string_list_add_all(&changes->remarks, &snapshot->not_work);
+        string_list_give(
+            &changes->remarks,
+            string_format("%s, so a merge leaves it in the worktree", snapshot->left_out.items[i]));
+    if (git->record->stage != WORKTREE_WAITING)
+        string_list_add(&changes->remarks, "a merge was interrupted, and another will finish it");
     for (size_t i = 0; i < git->record->elsewhere.count; i++)
         string_list_give(&changes->remarks, string_format("outside its worktree, the run %s",
                                                           git->record->elsewhere.items[i]));

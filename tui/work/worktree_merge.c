@@ -95,20 +95,24 @@ static int check_guarded(const struct merge_attempt *merge, struct error *error)
 /* A copy may hold real credentials, which are not to enter the branch's history. */
 static int check_copies(const struct merge_attempt *merge, struct error *error)
 {
-    const struct worktree_record *record = merge->session.record;
+    const struct work_git *git = &merge->session.git;
+    const struct worktree_snapshot *snapshot = &merge->snapshot;
     AUTO_STRINGS struct string_list paths = { 0 };
-    int result = record->copies.count ? worktree_changes_in_commits(&merge->session.git,
-                                                                    &merge->snapshot, &paths, error)
-                                      : 0;
-    for (size_t i = 0; i < paths.count && result == 0; i++)
-        if (worktree_record_is_copy(record, paths.items[i]))
-            result =
-                error_message(error, EPERM,
-                              "its commits hold %s, which a `copy` line brought; to merge the "
-                              "files without the commits, first run 'gatehouse run --workspace "
-                              "%s -- git reset %.12s'",
-                              paths.items[i], record->path, merge->snapshot.before);
-    return result;
+    AUTO_FREE char *base = NULL;
+    int result =
+        git->record->copies.count ? worktree_changes_in_commits(git, snapshot, &paths, error) : 0;
+    size_t i = 0;
+    while (i < paths.count && !worktree_record_is_copy(git->record, paths.items[i]))
+        i++;
+    if (result < 0 || i == paths.count)
+        return result;
+    return WORK_GIT(git, (0, .line = &base), error, "merge-base", snapshot->head, snapshot->tip)
+               ?: error_message(
+                      error, EPERM,
+                      "its commits hold %s, which a `copy` line brought; to merge the "
+                      "other files without the commits, first run 'gatehouse run --workspace "
+                      "%s -- git reset %.12s'",
+                      paths.items[i], git->record->path, base);
 }
 
 static int check_conflicts(const struct merge_attempt *merge, struct error *error)
@@ -301,8 +305,6 @@ static void say_merged(const struct merge_attempt *merge, const char *verb)
          file++)
         if (file->runs_later)
             string_list_add(&later, file->path);
-    for (size_t i = 0; i < merge->snapshot.not_work.count; i++)
-        work_say("%s.", merge->snapshot.not_work.items[i]);
     AUTO_FREE char *named = name_some(&later);
     if (later.count && !merge->options->dry_run)
         work_say("No git hook was run. These files run later, outside the sandbox: %s", named);

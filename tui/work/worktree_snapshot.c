@@ -150,8 +150,7 @@ static int add_regular(struct tree_builder *builder, int pinned, const struct fi
     }
     io_read_all(fd, MAX_READ_BYTES, &content);
     if (!tracked_as(builder, path) && has_placeholder(&content)) {
-        string_list_give(&builder->snapshot->not_work,
-                         string_format("%s is left out, since it has masked credentials", path));
+        leave_out(builder, path, "has placeholders for masked credentials");
         return 0;
     }
     const char *mode = info->mode & S_IXUSR ? "100755" : "100644";
@@ -348,7 +347,7 @@ void worktree_snapshot_release(struct worktree_snapshot *snapshot)
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free(texts[i]);
     string_list_release(&snapshot->left_out);
-    string_list_release(&snapshot->not_work);
+
     string_list_release(&snapshot->conflicts);
     *snapshot = (struct worktree_snapshot){ 0 };
 }

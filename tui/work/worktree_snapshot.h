@@ -13,9 +13,8 @@ struct worktree_snapshot {
     size_t uncommitted;
     bool unresolved; /* the run stopped within a merge or rebase that has conflicts */
 
-    /* Sentences on work that no tree can hold, and on copies that are left out on purpose. */
+    /* Sentences on work that is not in the tree, and so keeps the worktree from being removed. */
     struct string_list left_out;
-    struct string_list not_work;
 
     char *target; /* the ref of the checkout's branch, or NULL if it is on none */
     char *head;   /* the checkout's commit */

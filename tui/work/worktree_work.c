@@ -250,7 +250,6 @@ static void recall_merge(const struct worktree_record *record, struct worktree_s
         .before = string_copy(record->old_commit),
         .after = string_copy(record->new_commit),
     };
-    string_list_add(&snapshot->not_work, "a merge was interrupted, and another will finish it");
 }
 
 static int remark_on_branches(struct worktree_session *session, const char *tip,
