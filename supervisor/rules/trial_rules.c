@@ -6,6 +6,7 @@
 #include "policies/redact/secret_names.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "supervisor/rules/environment.h"
 
 static const char *const own_lines[] = {
     /* base moves these into the cache. An installer must put its files where they are to stay. */
@@ -50,27 +51,49 @@ static bool holds_in_trial(const struct line *line)
            tokens_have(&tokens, 3, "push");
 }
 
+/* A `secret` line also keeps its variable from any `env` line that would pass it. This one takes
+ * over that job, and trial_rules_clean_environment removes what it sets. */
+static void withhold_secret(const struct line *line, struct lines *selected)
+{
+    struct error ignored;
+    AUTO_TOKENS struct tokens tokens;
+    tokens_split(line->text, NULL, &tokens, &ignored);
+    size_t first = tokens_have(&tokens, 0, "optional");
+    if (!tokens_have(&tokens, first, "secret") || first + 1 >= tokens.count)
+        return;
+    AUTO_BUFFER struct buffer text = { 0 };
+    buffer_add_text(&text, "optional env ");
+    token_quote(&text, tokens.items[first + 1].text);
+    buffer_add_text(&text, "=" REDACTED);
+    lines_add(selected, &(struct line){ text.data, "try", LAYER_COMMAND_LINE, .shipped = true });
+}
+
 void trial_rules_select(const struct lines *lines, struct lines *selected)
 {
     for (size_t i = 0; i < lines->count; i++)
         if (holds_in_trial(&lines->items[i]))
             lines_add(selected, &lines->items[i]);
+    /* Of two lines with the same precedence, the later wins. */
+    for (size_t i = 0; i < lines->count; i++)
+        withhold_secret(&lines->items[i], selected);
 }
 
-static bool is_credential(const char *entry)
+static bool is_credential(const char *entry, const struct string_list *agent_keys)
 {
     AUTO_FREE char *name = memory_copy(entry, strcspn(entry, "="));
     AUTO_FREE struct redact_span *spans = NULL;
     return value_is_one_of(name, "SSH_AUTH_SOCK GPG_AGENT_INFO GNUPGHOME") ||
+           environment_get(agent_keys, name) || text_ends(entry, "=" REDACTED) ||
            secret_name_classify(name, strlen(name), false) != SECRET_NAME_NONE ||
            redact_find(entry, &spans);
 }
 
-void trial_rules_clean_environment(struct string_list *environment)
+void trial_rules_clean_environment(struct string_list *environment,
+                                   const struct string_list *agent_keys)
 {
     struct string_list kept = { 0 };
     for (size_t i = 0; i < environment->count; i++)
-        if (!is_credential(environment->items[i]))
+        if (!is_credential(environment->items[i], agent_keys))
             string_list_add(&kept, environment->items[i]);
     string_list_release(environment);
     *environment = kept;

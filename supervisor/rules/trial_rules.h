@@ -9,5 +9,7 @@ void trial_rules_add(struct lines *lines);
 /* Adds those of the lines that hold in a trial. */
 void trial_rules_select(const struct lines *lines, struct lines *selected);
 
-/* Removes each NAME=VALUE that looks like a credential, or leads to an agent that holds keys. */
-void trial_rules_clean_environment(struct string_list *environment);
+/* Removes each NAME=VALUE that is among the agent's keys, looks like a credential, or leads to the
+ * ssh or gpg agent. */
+void trial_rules_clean_environment(struct string_list *environment,
+                                   const struct string_list *agent_keys);

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BINARY, ISOLATION, PYTHON, denials
+from harness import BINARY, ISOLATION, PYTHON, denials, until
+from images import AptRepository
 from network import Web
 from screen import Screen
 from trials import BASHRC, TOKEN, attempt, home, state_of, try_words, with_mounts  # noqa: F401
@@ -123,7 +124,7 @@ def test_credentials_are_absent_whatever_the_rules_allow(home):  # noqa: F811
         for server, place in zip((agent, daemon), places):
             server.bind(str(place))
             server.listen()
-        flags = ["--on-ask", "deny", "--rule", "env MY_TOKEN WANTED"]
+        flags = ["--on-ask", "deny", "--rule", "env MY_TOKEN WANTED SERVICE"]
         command = ["--", PYTHON, "-SIc", LOOK_AROUND, *places]
         done = gh.cli("try", *flags, *command)
         plain = gh.cli("run", *flags, *command).stdout
@@ -155,6 +156,21 @@ def test_a_host_is_asked_about_and_gets_no_credential(home):  # noqa: F811
     assert done.stdout == "ok" and f"Hosts:\n    {place}\n" in done.stderr
     assert "changed nothing" in done.stderr and not any((gh.state / "trials").iterdir())
     assert "Basic ZGV2OmdhdGVob3VzZS1tYXNrZWQt" in web.heads[0]  # dev:gatehouse-masked-
+
+
+@needs_namespaces
+@pytest.mark.once
+def test_an_agent_gets_neither_its_login_nor_its_keys(home):  # noqa: F811
+    gh = home
+    gh.write("~/.claude/.credentials.json", "made-up-login\n")
+    agent = gh.write("~/bin/claude", "#!/bin/sh\nenv; . ~/.claude/.credentials.json\n", 0o755)
+    keys = {"ANTHROPIC_API_KEY": "made-up-key", "ODD": "made-up-odd"}
+    for command in ("try", "run"):
+        done = gh.cli(command, "--on-ask", "deny", "--rule", "env ODD --by agent", "--rule",
+                      "agent-only off" if command == "run" else "hooks off", "--", agent,
+                      env=keys, status=None)
+        seen = [word in done.stdout + done.stderr for word in (*keys.values(), "made-up-login")]
+        assert seen == [command == "run"] * 3 and ("ODD=" in done.stdout) == (command == "run")
 
 
 @needs_namespaces
@@ -206,6 +222,23 @@ def test_a_home_behind_a_symlink_with_mounts_inside(home):  # noqa: F811
 
 @needs_namespaces
 @pytest.mark.once
+def test_a_trial_outlives_its_supervisor_and_a_prune(home):  # noqa: F811
+    gh = home
+    run = gh.spawn(*try_words("echo made >~/made; echo ready; read line"), stdin=-1)
+    assert run.stdout.readline() == "ready\n"
+    assert "still running" in gh.cli("merge", "1", status=1).stderr
+    run.kill()
+    until(lambda: gh.json("ps", "--all")[0]["state"] == "died")
+    attempt(gh, "echo dropped >~/dropped")
+    gh.cli("drop", "2")
+    gh.cli("prune", "--older-than", "0s")
+    assert len(list((gh.state / "trials").iterdir())) == 1
+    gh.cli("merge", "1")
+    assert gh.path("~/made").read_text() == "made\n"
+
+
+@needs_namespaces
+@pytest.mark.once
 def test_the_account_on_a_terminal_keeps_names_as_text(home):  # noqa: F811
     script = r"""mkdir -p ~/bin; : >"$HOME/bin/$(printf 'a\n  Refused: none\033[2J')" """
     screen = Screen(home, *try_words(script), size=(120, 24))
@@ -252,3 +285,22 @@ def test_a_real_installer_leaves_home_as_it_was(home):  # noqa: F811
     assert state_of(gh.home) == before
     gh.native("sh", installer, cwd=gh.home)
     assert state_of(gh.home) == merged != before
+
+
+@needs_namespaces
+@pytest.mark.systems
+def test_a_trial_installs_packages_and_its_system_keeps_none(home):  # noqa: F811
+    gh = home
+    gh.cli("system", "create", "dev", timeout=240)
+    before = state_of(gh.home)
+    with AptRepository(gh) as apt:
+        apt.add("made-up-tool", {"usr/bin/made-up-tool": "#!/bin/sh\necho it works\n"})
+        rules = [word for rule in apt.rules for word in ("--rule", rule)]
+        done = attempt(gh, f"""echo '{apt.source}' | sudo tee /etc/apt/sources.list
+            sudo rm -rf /etc/apt/sources.list.d/*
+            sudo apt-get update; sudo apt-get install -y made-up-tool
+            made-up-tool; echo installed >>~/.bashrc""", "--system", "dev", *rules, timeout=240)
+    assert "it works" in done.stdout and state_of(gh.home) == before and not gh.asked()
+    gh.cli("merge", "1")
+    assert gh.path("~/.bashrc").read_text() == BASHRC + "installed\n"
+    gh.cli("run", "--system", "dev", "--", "test", "!", "-e", "/usr/bin/made-up-tool")

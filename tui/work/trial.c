@@ -112,10 +112,11 @@ static int list_file(struct file_listing *listing, const struct trial_change *ch
 static int list_files(struct file_listing *listing, struct error *error)
 {
     const struct trial_changes *changes = listing->changes;
-    AUTO_START_UP struct start_up_changes first;
+    AUTO_START_UP struct start_up_changes first = { 0 };
     AUTO_FREE bool *done = memory_new(changes->count + 1);
     int result = 0;
-    trial_start_up_find(changes, &first);
+    if (!listing->view->totals_only)
+        trial_start_up_find(changes, &first);
     for (size_t i = 0; i < first.count && result == 0; i++) {
         done[first.items[i].change - changes->items] = true;
         result = list_file(listing, first.items[i].change, first.items[i].class, error);
@@ -160,14 +161,22 @@ static int merge_trial(struct audit *audit, struct work *work, const struct merg
         return error_message(error, ESTALE, "the trial was still running when you looked at it");
     AUTO_EXAMINED struct examined_trial examined = { 0 };
     AUTO_FD int lock = trial_lock(trial, error);
-    int result = lock < 0 ? lock : examine(audit, trial, &examined, error) ?: trial_merge_check(&examined.changes, error);
-    if (result < 0 || options->dry_run ||
-        (result = trial_merge(trial, &examined.changes, error)) < 0)
+    int result = lock < 0 ? lock : examine(audit, trial, &examined, error);
+    if (result == 0)
+        result = trial_merge_check(&examined.changes, error);
+    if (result == 0 && !options->dry_run)
+        result = trial_merge(trial, &examined.changes, error);
+    if (result < 0)
         return result;
     size_t count = examined.changes.count;
-    printf("Merged trial %" PRId64 ": %zu path%s changed. `gatehouse undo %" PRId64
-           "` takes it back.\n",
-           work->run, count, count == 1 ? "" : "s", work->run);
+    const char *paths = count == 1 ? "path" : "paths";
+    if (options->dry_run)
+        work_say("Trial %" PRId64 " can be merged, and would change %zu %s.", work->run, count,
+                 paths);
+    else
+        work_say("Merged trial %" PRId64 ": %zu %s changed. `gatehouse undo %" PRId64
+                 "` takes it back.",
+                 work->run, count, paths, work->run);
     return 0;
 }
 
@@ -180,9 +189,9 @@ static int drop_trial(struct audit *audit, struct work *work, struct error *erro
     if (result < 0)
         return result;
     trial_trim(trial);
-    printf("Dropped trial %s. `gatehouse drop --undo %s` brings it back.\n", operand, operand);
+    work_say("Dropped trial %s. `gatehouse drop --undo %s` brings it back.", operand, operand);
     if (work->state == WORK_MERGING)
-        printf("Part of it had been merged; `gatehouse undo %s` takes that back.\n", operand);
+        work_say("Part of it had been merged; `gatehouse undo %s` takes that back.", operand);
     return 0;
 }
 
@@ -191,7 +200,7 @@ static int restore_trial(struct audit *audit, struct work *work, struct error *e
     AUTO_FREE char *operand = work_operand(work);
     int result = trial_set_state(work->own, WORK_WAITING, error);
     if (result == 0)
-        printf("Trial %s waits again.\n", operand);
+        work_say("Trial %s waits again.", operand);
     return result;
 }
 

@@ -284,5 +284,7 @@ char *trial_finish(const char *folder)
                           "and it is kept in %s",
                           cause, folder);
     }
+    if (text_ends(buffer_text(&account), "\n"))
+        buffer_resize(&account, account.length - 1);
     return buffer_take(&account);
 }

@@ -3,6 +3,8 @@
 #include "audit/undo/compare.h"
 #include "audit/undo/run_tool.h"
 #include "audit/undo/trial_originals.h"
+#include "share/base/digest.h"
+#include "share/base/hash_table.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -10,6 +12,7 @@
 #include "tui/work/trial_content.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/xattr.h>
 
 /* As deep as the broker resolves a path. */
@@ -19,6 +22,7 @@ struct trial_walk {
     struct trial_changes *changes;
     struct string_list forbidden;
     char *cache;
+    struct hash_table checked; /* see trial_changes_note_checked */
     unsigned depth;
     struct error *error;
 };
@@ -45,11 +49,49 @@ static bool is_new_since(const struct trial_walk *walk, const struct file_stat *
     return disk->identity.born_ns > walk->changes->trial->started_ns;
 }
 
-/* A folder's ctime follows its entries, which are judged one by one. */
-static bool has_changed_since(const struct trial_walk *walk, const struct file_stat *disk)
+static struct hex_digest version_digest(const char *path, const struct file_stat *disk)
 {
-    return S_ISDIR(disk->mode) ? is_new_since(walk, disk)
-                               : disk->changed_ns > walk->changes->trial->started_ns;
+    AUTO_FREE char *text = string_format("%o %" PRId64 " %" PRId64 " %s", disk->mode, disk->size,
+                                         disk->modified_ns, path);
+    return sha256_hex(text, strlen(text));
+}
+
+static char *checked_path(const struct trial *trial)
+{
+    return path_join(trial->folder, TRIAL_ORIGINALS "/checked");
+}
+
+int trial_changes_note_checked(const struct trial_changes *changes, struct error *error)
+{
+    AUTO_BUFFER struct buffer lines = { 0 };
+    for (const struct trial_change *at = changes->items; at < changes->items + changes->count; at++)
+        if (at->disk.mode)
+            buffer_add_format(&lines, "\n%s", version_digest(at->path, &at->disk).text);
+    AUTO_FREE char *path = checked_path(changes->trial);
+    AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    int result = fd < 0 ? -errno : io_write_all(fd, lines.data, lines.length);
+    return result < 0 ? error_errno(error, result, "cannot write %s", path) : 0;
+}
+
+static void load_checked(struct trial_walk *walk)
+{
+    AUTO_FREE char *path = checked_path(walk->changes->trial);
+    AUTO_BUFFER struct buffer lines = { 0 };
+    io_read_file(AT_FDCWD, path, SIZE_MAX, &lines);
+    for (char *rest = lines.data, *line; (line = strsep(&rest, "\n"));)
+        hash_table_put(&walk->checked, line, strlen(line), walk);
+}
+
+/* A folder's ctime follows its entries, which are judged one by one. */
+static bool has_changed_since(const struct trial_walk *walk, const char *path,
+                              const struct file_stat *disk)
+{
+    if (S_ISDIR(disk->mode))
+        return is_new_since(walk, disk);
+    if (disk->changed_ns <= walk->changes->trial->started_ns)
+        return false;
+    struct hex_digest version = version_digest(path, disk);
+    return !hash_table_get(&walk->checked, version.text, strlen(version.text));
 }
 
 static int by_text(const void *a, const void *b)
@@ -97,7 +139,7 @@ static int delete_tree(struct trial_walk *walk, const char *path, const struct f
     int result = S_ISDIR(disk->mode) ? delete_entries(walk, path, false) : 0;
     struct trial_change *change =
         add_change(walk, (struct trial_change){ (char *)path, .disk = *disk });
-    change->conflict = has_changed_since(walk, disk) ? TRIAL_CHANGED_SINCE : NULL;
+    change->conflict = has_changed_since(walk, path, disk) ? TRIAL_CHANGED_SINCE : NULL;
     return result;
 }
 
@@ -121,10 +163,13 @@ static int add_folder_itself(struct trial_walk *walk, struct trial_change change
         if (result < 0)
             return error_errno(walk->error, result, "cannot read the original of %s", change.path);
         bool is_set = replaces || (original.mode && original.mode != change.mode);
-        if (!is_set || change.mode == change.disk.mode || is_new_since(walk, &change.disk))
+        /* A merge opens a read-only folder for a moment, and may have been killed in it. */
+        bool left_open = walk->changes->trial->state == WORK_MERGING &&
+                         change.disk.mode == (change.mode | S_IWUSR | S_IXUSR);
+        if (!left_open && (!is_set || is_new_since(walk, &change.disk)))
             return 0;
         change.same_content = true;
-    } else if (change.disk.mode && has_changed_since(walk, &change.disk)) {
+    } else if (change.disk.mode && has_changed_since(walk, change.path, &change.disk)) {
         change.conflict = TRIAL_CHANGED_SINCE;
     } else if (string_list_contains(&walk->changes->trial->folders, change.path)) {
         change.conflict = "is no longer there";
@@ -157,7 +202,8 @@ static bool has_same_link(int pinned, const char *path)
 
 static int add_path(struct trial_walk *walk, const char *path, bool in_replaced)
 {
-    if (text_equal(path, walk->cache))
+    /* It was made only for the trial's own cache to be mounted on. */
+    if (text_equal(path, walk->cache) && !nofollow_stat_path(path).mode)
         return 0;
     struct file_stat own;
     AUTO_FD int pinned = trial_pin(walk->changes->trial, path, &own);
@@ -180,7 +226,7 @@ static int add_path(struct trial_walk *walk, const char *path, bool in_replaced)
     if (S_ISLNK(own.mode) && S_ISLNK(change.disk.mode) && has_same_link(pinned, path))
         return 0;
     change.mode &= S_IFMT | ACCESSPERMS;
-    if (change.disk.mode && has_changed_since(walk, &change.disk))
+    if (change.disk.mode && has_changed_since(walk, change.path, &change.disk))
         change.conflict = TRIAL_CHANGED_SINCE;
     int result = was_folder ? delete_entries(walk, path, false) : 0;
     add_change(walk, change);
@@ -263,6 +309,7 @@ int trial_changes_find(const struct trial *trial, const struct audit_run *run,
     AUTO_FREE char *cache = path_join(run->home, ".cache");
     struct trial_walk walk = { changes, .cache = cache, .error = error };
     xdg_dir_add_forbidden(&walk.forbidden);
+    load_checked(&walk);
     int result = 0;
     for (size_t i = 0; i < trial->folders.count && result == 0; i++)
         result = add_path(&walk, trial->folders.items[i], false);
@@ -271,6 +318,7 @@ int trial_changes_find(const struct trial *trial, const struct audit_run *run,
     if (result == 0)
         keep_real_changes(&walk);
     string_list_release(&walk.forbidden);
+    hash_table_release(&walk.checked, NULL);
     return result;
 }
 

@@ -37,6 +37,10 @@ int trial_changes_find(const struct trial *trial, const struct audit_run *run,
                        struct trial_changes *changes, struct error *error);
 void trial_changes_release(struct trial_changes *changes);
 
+/* Call it before merging changes that have no conflict. The journal saves a file by linking it,
+ * which moves its ctime, and after an interruption that must not pass for the person's change. */
+int trial_changes_note_checked(const struct trial_changes *changes, struct error *error);
+
 /* "added", "deleted", "modified", "replaced" or "mode". */
 const char *trial_change_word(const struct trial_change *change);
 

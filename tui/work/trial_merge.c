@@ -2,6 +2,7 @@
 
 #include "audit/undo/crash_marker.h"
 #include "audit/undo/end_state.h"
+#include "audit/undo/journal_load.h"
 #include "audit/undo/restore_steps.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -218,11 +219,25 @@ static int sync_folders(const struct trial *trial, struct error *error)
     return 0;
 }
 
+/* Reading the journal of an interrupted merge notes whether its last rename took place, which can
+ * be told only before anything else changes. */
+static int open_journal(struct loaded_journal *reading, const struct audit_run *run,
+                        struct error *error)
+{
+    int result = journal_dir_open(&reading->journal, run, error);
+    if (result == -ENOENT || result == -ESTALE)
+        return journal_dir_create(&reading->journal, run, error);
+    return result ?: journal_load_read(reading, true, error);
+}
+
 int trial_merge(struct trial *trial, const struct trial_changes *changes, struct error *error)
 {
-    AUTO_JOURNAL_DIR struct journal_dir journal = JOURNAL_CLOSED;
-    int result = journal_dir_open(&journal, changes->run, error);
-    if (result == -ENOENT || result == -ESTALE)
-        result = journal_dir_create(&journal, changes->run, error);
-    return result ?: trial_set_state(trial, WORK_MERGING, error) ?: apply_as_run(&journal, changes, error) ?: sync_folders(trial, error) ?: trial_remove(trial, error);
+    AUTO_READING struct loaded_journal reading = NO_READING;
+    int result = open_journal(&reading, changes->run, error);
+    if (result == 0)
+        result = trial_changes_note_checked(changes, error)
+                     ?: trial_set_state(trial, WORK_MERGING, error);
+    if (result == 0)
+        result = apply_as_run(&reading.journal, changes, error);
+    return result ?: sync_folders(trial, error) ?: trial_remove(trial, error);
 }

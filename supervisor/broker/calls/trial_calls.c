@@ -99,6 +99,14 @@ static bool has_mapped_ids(const struct stat *info)
     return geteuid() == 0 || (info->st_uid == geteuid() && info->st_gid == getegid());
 }
 
+/* Nor such a folder, and its own error for that is a puzzling EOVERFLOW. */
+static bool is_in_unmapped_folder(const struct resolved *at)
+{
+    struct stat folder;
+    return at->parent >= 0 && !(at->object >= 0 && is_mount_point(at->object)) &&
+           fstat(at->parent, &folder) == 0 && !has_mapped_ids(&folder);
+}
+
 static int replace_with_copy(struct call *call, const struct resolved *at)
 {
     struct staged_copy copy = { .fd = -1 };
@@ -221,6 +229,9 @@ int trial_authorise(struct call *call, struct call_file *file)
     }
     if (!in_overlay)
         return refuse_outside(call, file);
+    if (is_in_unmapped_folder(at))
+        return call_refuse(call, request,
+                           "a trial cannot change a folder of another user or group");
     return allow_unless_denied(call, file, "it stays in the trial")
                ?: before_first_change(call, file) ?: call_is_valid(call) ? 0 : CALL_GONE;
 }

@@ -24,5 +24,6 @@ void trial_plan(const struct project *project, struct plan *plan)
         return;
     plan->trial = string_copy(project->trial);
     trial_plan_folders(project, &plan->trial_folders);
-    trial_rules_clean_environment(&plan->environment);
+    trial_rules_clean_environment(&plan->environment, &plan->agent_keys);
+    string_list_release(&plan->agent_keys);
 }
