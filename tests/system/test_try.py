@@ -184,7 +184,7 @@ def test_nothing_reaches_the_real_disk(home):  # noqa: F811
     before = state_of(gh.home)
     with gh.path("README").open() as given:
         done = attempt(gh, """mkdir ~/data; echo x >~/data/x; echo x >~/.cache/x
-            ! test -e ~/.cache/theirs
+            test ! -e ~/.cache/theirs
             for f in ~/link/x ~/notes/diary ~/.config/gatehouse/x.policy /dev/stdin \\
                      ~/.local/state/gatehouse/x; do ! echo x >>$f; done
             ! chmod 777 /dev/stdin; ! mv ~/.config ~/moved; ! ls ~/.local/state/gatehouse""",
