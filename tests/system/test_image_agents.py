@@ -1,5 +1,7 @@
 """The host's real agents in a system that is made from an image."""
 
+import re
+
 import pytest
 
 import images
@@ -30,5 +32,5 @@ def test_an_agent_installs_a_package_in_an_image(gh, agent, debian_image):
     assert "hello from debian" in results and "built by the tests" in results
     assert "found on the image's PATH" in results
     gh.cli("system", "restore", "dev", "clean")
-    assert "greeter: command not found" in results_of("greeter")
+    assert re.search("greeter: (command )?not found", results_of("greeter"))
     assert [(event["op"], event["target"]) for event in gh.asked()] == []
