@@ -202,7 +202,8 @@ static int add_file(struct assembly *assembly, const char *path, int file, const
     size_t size = (size_t)info->st_size;
     bool fits = size <= MAX_COPY_SIZE && assembly->copied_size + size <= MAX_COPIES_SIZE;
     AUTO_FD int source = fits ? open(fd_path(file).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
-    if (source < 0 || sendfile(copy, source, NULL, size) != info->st_size)
+    /* An empty file, such as a lock of root's, can be copied without the right to read it. */
+    if (size && (source < 0 || sendfile(copy, source, NULL, size) != info->st_size))
         return layers_replace(assembly->overlay, path) ? 0
                                                        : add_read_only(assembly, path, file, false);
     assembly->copied_size += size;

@@ -104,7 +104,9 @@ int accounts_replace_shadow(const char *layer)
         if (!file->after_name || access(file->path, F_OK) < 0)
             continue;
         add_host_accounts(file, "", &text);
-        result = tree_files_write(layer, file->path, buffer_text(&text), file->mode);
+        AUTO_FREE char *backup = string_format("%s-", file->path);
+        result = tree_files_write(layer, file->path, buffer_text(&text), file->mode)
+                     ?: tree_files_write(layer, backup, "", file->mode);
     }
     return result;
 }

@@ -19,7 +19,11 @@ static int enter_and_change(const char *folder, struct error *error)
 {
     AUTO_FREE char *image = path_join(folder, "image"), *top = path_join(folder, "top");
     AUTO_FREE char *upper = path_join(folder, "upper"), *work = path_join(folder, "work");
-    struct system_plan system = { image, upper, work, .layers = { (char *[]){ top, NULL }, 1 } };
+    struct system_plan system = { .workspace = (char[]){ "/" },
+                                  .image = image,
+                                  .upper = upper,
+                                  .work = work,
+                                  .layers = { (char *[]){ top, NULL }, 1 } };
     int result = mounts_begin(error) ?: system_root_enter(&system, error);
     if (result == 0 && (rmdir("/folder") < 0 || mkdir("/folder", S_IRWXU) < 0))
         result = error_errno(error, errno, "overlayfs cannot keep changes in the state folder");
