@@ -162,6 +162,29 @@ def test_saved_lines_keep_their_order_and_a_name_replaces_a_service(gh):
     assert done.stdout == "one\nproject # kept\nit's $X\n"
 
 
+@pytest.mark.heavy
+@pytest.mark.once
+def test_a_services_timeout_stands_still_while_it_waits_for_an_answer(gh):
+    asked = gh.write("~/outside/asked")
+    child = gh.start("true", rules=[
+        f"service --timeout 2s --ready 'test -e ready' cat {asked} && touch ready; sleep 600"])
+    request, = gh.pending()
+    until(lambda: sum(row.get("target") == "sleep 0.25" for row in gh.log()) > 8)
+    gh.cli("allow", request["id"])
+    gh.finish(child)
+
+
+@pytest.mark.once
+def test_a_malformed_line_is_refused_with_its_place(gh):
+    for line, message in [("setup --always", "write `setup"), ("setup echo 'a", "never closed"),
+                          ("service --ready 70000 a", "write `service"),
+                          ("service --timeout soon a", "write `service"),
+                          ("service --name", "write `service"), ("copy .", "inside the project"),
+                          ("setup true\n" * 101, "at most 100")]:
+        done = gh.cli("rules", "check", gh.write("a.policy", f"\n{line}\n"), status=1)
+        assert message in done.stderr and f"a.policy:{1 + len(line.splitlines())}" in done.stderr
+
+
 @pytest.mark.once
 def test_a_signal_ends_the_wait(gh):
     child = gh.start("touch ran", rules=["setup --always sleep 600"])
@@ -220,3 +243,17 @@ def test_the_database_takes_names_and_wants_its_password_where_others_can_reach_
                   "PGPASSWORD=postgres psql -c ''", flags=POSTGRES, status=2,
                   rules=["env PGUSER=me@home 'PGDATABASE=a \"b'", "publish auto"])
     assert done.stdout == 'me@home|a "b\n' and "password authentication failed" in done.stderr
+
+
+@pytest.mark.heavy
+def test_redis(gh):
+    port = free_port()
+    done = gh.run(f"redis-cli -p {port} get a", rules=[
+        f"service redis-server --port {port}", f"setup --always redis-cli -p {port} set a 42"])
+    assert done.stdout == "42\n" and not gh.asked() and not gh.path("dump.rdb").exists()
+
+
+@pytest.mark.heavy
+@pytest.mark.once
+def test_a_worker_counts_as_ready_once_it_is_idle(gh):
+    assert "listens on no socket" in gh.run("true", rules=["service sleep 600"]).stderr

@@ -133,7 +133,9 @@ def test_submodules_are_there_without_a_fetch_or_any_code_run(repository):
     gh.native("git", "clone", "-q", own, "own")
     add_submodule(gh, gh.project, own, "own")
     gh.native(*SUBMODULE, "update", "--init", "--recursive")
-    gh.native("sh", "-c", "git submodule deinit absent; rm -rf .git/modules/absent ~/outside/*")
+    gh.native("sh", "-c", "git submodule deinit absent; rm -rf ~/outside/*; "
+                          "mv .git/modules/absent ~/private")
+    gh.write(".git/modules/absent/objects/info/alternates", f"{gh.home}/private/objects\n")
     ran = gh.outside / "ran"
     gh.write(".git/modules/lib/outer/hooks/post-checkout", f"#!/bin/sh\n: >{ran}\n", 0o755)
     gh.native("git", "config", "--global", "filter.mine.smudge", f": >{ran}; cat")

@@ -71,29 +71,30 @@ static void add_file(struct copying *copying, const char *pattern, const char *p
 /* git enters no symlink and no other repository, and lists only files and symlinks. */
 static int list_ignored(struct copying *copying, const char *pattern)
 {
-    const char *main = copying->from.folder;
+    const char *main_worktree = copying->from.folder;
     AUTO_FREE char *itself = string_format(":(glob)%s", pattern);
     AUTO_FREE char *below = string_format(":(glob)%s/**", pattern);
     const char *arguments[] = { "ls-files", "-z",   "--others", "--ignored", "--exclude-standard",
                                 "--",       itself, below,      NULL };
     AUTO_BUFFER struct buffer output = { 0 };
-    if (run_tool_git(main, main, arguments, NULL, &output, copying->error) != 0)
+    if (run_tool_git(main_worktree, main_worktree, arguments, NULL, &output, copying->error) != 0)
         return error_prefix(copying->error, EIO, "cannot list the files for `copy %s`", pattern);
     for (size_t at = 0; at < output.length; at += strlen(output.data + at) + 1)
         add_file(copying, pattern, output.data + at);
     if (!output.length)
         notice_print("`copy %s` brings nothing: %s has no such file that git ignores", pattern,
-                     main);
+                     main_worktree);
     return 0;
 }
 
 static bool is_ignored(const struct copying *copying, const char *relative)
 {
-    const char *main = copying->from.folder;
+    const char *main_worktree = copying->from.folder;
     AUTO_FREE char *path = string_format("./%s", relative);
     const char *arguments[] = { "check-ignore", "-q", "--", path, NULL };
     AUTO_BUFFER struct buffer output = { 0 };
-    return run_tool_git(main, main, arguments, NULL, &output, &(struct error){ "" }) == 0;
+    return run_tool_git(main_worktree, main_worktree, arguments, NULL, &output,
+                        &(struct error){ "" }) == 0;
 }
 
 static bool is_in_whole_folder(const struct copying *copying, const char *path)
@@ -197,8 +198,8 @@ static void print_notices(const struct copying *copying)
         notice_print("and %zu more files are masked or not copied", count - MAX_NOTICES);
 }
 
-int worktree_copy(const char *main, struct rule_sources *sources, struct string_list *copied,
-                  struct error *error)
+int worktree_copy(const char *main_worktree, struct rule_sources *sources,
+                  struct string_list *copied, struct error *error)
 {
     AUTO_AUDIT struct audit *audit = NULL;
     AUTO(project_release) struct project project = { 0 };
@@ -209,8 +210,8 @@ int worktree_copy(const char *main, struct rule_sources *sources, struct string_
     const struct string_list *patterns = &policy_settings(copying.to.policy)->copies;
     struct rule_sources in_main = *sources;
     in_main.project = &project;
-    result =
-        project_find(main, &project, error) ?: open_side(&in_main, audit, &copying.from, error);
+    result = project_find(main_worktree, &project, error)
+                 ?: open_side(&in_main, audit, &copying.from, error);
     for (size_t i = 0; result == 0 && i < patterns->count; i++)
         result = list_ignored(&copying, patterns->items[i]);
     if (result < 0 || !copying.count)

@@ -4,8 +4,8 @@
 
 #include "supervisor/rules/rulebook.h"
 
-/* `main` is the folder that they come from, and the project of `sources` is the worktree. Adds to
- * `sources` the lines that let the run read them, and to `copied` their relative paths; a folder
- * that git ignores as a whole stands for its files. Prints what is masked or left out. */
-int worktree_copy(const char *main, struct rule_sources *sources, struct string_list *copied,
-                  struct error *error);
+/* `main_worktree` is the folder that they come from, and the project of `sources` is the worktree.
+ * Adds to `sources` the lines that let the run read them, and to `copied` their relative paths; a
+ * folder that git ignores as a whole stands for its files. Prints what is masked or left out. */
+int worktree_copy(const char *main_worktree, struct rule_sources *sources,
+                  struct string_list *copied, struct error *error);

@@ -15,9 +15,9 @@ int worktree_fill(struct worktree *worktree, const struct project *original,
                   struct run_options *run, struct error *error)
 {
     /* A bare repository has no main worktree. */
-    const char *main = text_equal(path_name(original->git_common_dir), ".git")
-                           ? original->root
-                           : original->workspace;
+    const char *main_worktree = text_equal(path_name(original->git_common_dir), ".git")
+                                    ? original->root
+                                    : original->workspace;
     run->sources.policy_folder = original->workspace;
     run->startup.new_workspace = true;
     run->startup.prepared = mark_untouched;
@@ -25,7 +25,8 @@ int worktree_fill(struct worktree *worktree, const struct project *original,
 
     AUTO_STRINGS struct string_list copied = { 0 };
     int submodules = worktree_add_submodules(original, run->sources.project, error);
-    int result = submodules < 0 ? submodules : worktree_copy(main, &run->sources, &copied, error);
+    int result =
+        submodules < 0 ? submodules : worktree_copy(main_worktree, &run->sources, &copied, error);
     if (result == 0 && copied.count)
         result = worktree_add_copies(worktree, &copied, error);
     if (submodules || copied.count || result < 0)

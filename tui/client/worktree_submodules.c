@@ -58,18 +58,31 @@ static bool is_repository(const char *folder)
     return S_ISDIR(nofollow_stat_path(objects).mode);
 }
 
+static int refuse_detour(const char *path, const struct file_stat *info, void *data)
+{
+    bool plain = S_ISREG(info->mode) || S_ISDIR(info->mode);
+    return plain && !text_ends(path, "/info/alternates") ? 0 : -ELOOP;
+}
+
+/* A run could lead git on to the objects of a repository that it may not read itself. */
+static bool has_own_objects(const char *folder)
+{
+    AUTO_FREE char *objects = path_join(folder, "objects");
+    return is_repository(folder) && nofollow_walk(objects, refuse_detour, NULL) == 0;
+}
+
 /* The caller frees the path. *absorbed says whether it lies in the project's git folder. */
 static char *find_source(const struct superproject *parent, const char *name, const char *path,
                          bool *absorbed)
 {
     for (size_t i = 0; i < COUNT_OF(parent->source_git_dirs) && parent->source_git_dirs[i]; i++) {
         AUTO_FREE char *folder = string_format("%s/modules/%s", parent->source_git_dirs[i], name);
-        if (is_repository(folder))
+        if (has_own_objects(folder))
             return TAKE(folder);
     }
     *absorbed = false;
     AUTO_FREE char *folder = string_format("%s/%s/.git", parent->source_tree, path);
-    return is_repository(folder) ? TAKE(folder) : NULL;
+    return has_own_objects(folder) ? TAKE(folder) : NULL;
 }
 
 /* The commit that the superproject records at that path, or NULL. The caller frees it. */
@@ -188,11 +201,10 @@ static int add_submodule(struct submodule_walk *walk, const struct superproject 
         return add_below(walk, &new);
     }
     take_back(&new);
-    notice_print(
-        "the submodule %s is left empty, since the project cannot supply its commit %.12s; "
-        "`git submodule update --init --recursive` there mends that%s%s",
-        tree + strlen(walk->workspace) + 1, commit, source ? "; " : "",
-        source ? walk->error->message : "");
+    notice_print("the submodule %s is left empty: %s", tree + strlen(walk->workspace) + 1,
+                 source ? walk->error->message
+                        : "the project has no clone of it with objects of its own; "
+                          "`git submodule update --init --recursive` makes one");
     return 0;
 }
 
