@@ -51,6 +51,8 @@ test-systems,test-agents program:dpkg-deb       dpkg                 dpkg       
 test-systems,test-agents program:skopeo         skopeo               skopeo            skopeo
 test-systems,test-agents program:umoci          umoci                umoci             umoci
 test-systems,test-agents program:docker-registry docker-registry docker-distribution distribution
+test-systems,test-agents program:busybox        busybox-static       busybox           busybox
+test-agents             program:bash-static    bash-static          bash              bash
 test-systems            program:podman         podman               podman            podman
 test-systems            program:buildah        buildah              buildah           buildah
 test-arm64              program:aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc

@@ -190,6 +190,8 @@ static void add_sockets(struct filter_builder *builder)
 static void add_prctls(struct filter_builder *builder)
 {
     add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(prctl), WHERE_INT(0, PRCTL_GATEHOUSE));
+    if (builder->options->has_sudo)
+        add_if(builder, SCMP_ACT_NOTIFY, SCMP_SYS(prctl), WHERE_INT(0, PR_SET_KEEPCAPS));
     /* Without a user namespace the broker could not read a non-dumpable caller's arguments. */
     if (builder->options->flat)
         add_if(builder, SCMP_ACT_ERRNO(0), SCMP_SYS(prctl), WHERE_INT(0, PR_SET_DUMPABLE));

@@ -23,21 +23,12 @@ struct attribute_change {
     const void *value;
 };
 
-/* For what only root could change, under sudo. Outside the system, the rules decide as if it were
- * done. */
-static int change_nothing(const char *path, const struct attribute_change *setting)
-{
-    return 0;
-}
-
 static int apply_to(struct call *call, struct call_file *file,
                     const struct attribute_change *setting)
 {
     struct journalled_change change = { .saved.truncates =
                                             setting->op == OP_MODIFY && !setting->numbers[0] };
     file_describe(call, file, KIND_WRITE, setting->op);
-    if (setting->apply == change_nothing && file->request.system)
-        return 0;
     bool owned = file->at.info.st_uid == geteuid() || file->request.system;
     /* Another's file can only be touched, or given an attribute, and only by whoever may write it.
      */
@@ -64,6 +55,14 @@ static int apply(struct call *call, bool by_descriptor, const struct attribute_c
     AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     int result = file_find_existing(call, by_descriptor, &file);
     return result < 0 ? result : apply_to(call, &file, setting);
+}
+
+/* Under sudo, what only root could change is reported as done. Nothing changes, so there is nothing
+ * to decide, and `sudo chown -R` in a workspace asks about no guarded file. */
+static int pretend(struct call *call)
+{
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
+    return file_find_existing(call, !call->shape->path, &file);
 }
 
 static int set_length(const char *path, const struct attribute_change *setting)
@@ -122,10 +121,12 @@ static int set_owner(const char *path, const struct attribute_change *setting)
 
 int serve_chown(struct call *call)
 {
-    return apply(call, !call->shape->path,
-                 &(struct attribute_change){
-                     OP_CHOWN, pretended_ids_is_root(call) ? change_nothing : set_owner,
-                     .numbers = { call_value(call, 0), call_value(call, 1) } });
+    if (pretended_ids_is_root(call))
+        return pretend(call);
+    return apply(
+        call, !call->shape->path,
+        &(struct attribute_change){ OP_CHOWN, set_owner,
+                                    .numbers = { call_value(call, 0), call_value(call, 1) } });
 }
 
 static int set_times(const char *path, const struct attribute_change *setting)
@@ -204,10 +205,11 @@ int serve_setxattr(struct call *call)
     result = call_read(call, call_value(call, 1), value, size);
     if (result < 0)
         return result;
-    bool pretends = (text_starts(name.data, "security.") || text_starts(name.data, "trusted.")) &&
-                    pretended_ids_is_root(call);
+    if ((text_starts(name.data, "security.") || text_starts(name.data, "trusted.")) &&
+        pretended_ids_is_root(call))
+        return pretend(call);
     return apply(call, !call->shape->path,
-                 &(struct attribute_change){ OP_XATTR, pretends ? change_nothing : set_attribute,
+                 &(struct attribute_change){ OP_XATTR, set_attribute,
                                              .numbers = { size, (uint64_t)flags },
                                              .name = name.data, .value = value });
 }

@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -82,6 +83,8 @@ static int read_command(struct call *call, struct outside_command *command)
 
 int serve_outside(struct call *call)
 {
+    if ((int)call->args[0] == PR_SET_KEEPCAPS)
+        return pretended_ids_keep_rights(call);
     if (call->args[2] == OUTSIDE_OPEN_URL)
         return serve_open_url(call);
     if (call->args[2] == OUTSIDE_BECOME_ROOT)

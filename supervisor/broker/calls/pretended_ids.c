@@ -13,6 +13,7 @@ static const uint32_t unchanged = UINT32_MAX;
 
 struct id_set {
     uint32_t ids[2][ID_ROLES]; /* by IDS_OF_USER or IDS_OF_GROUP */
+    uint32_t keeps_rights;     /* root has used PR_SET_KEEPCAPS; this type leaves no padding */
 };
 
 /* Each set that the run has used. The first has the real ids. A process's soft limit lies as far
@@ -30,7 +31,7 @@ struct pretended_ids *pretended_ids_new(void)
     uid_t user = geteuid();
     gid_t group = getegid();
     table->sets[table->count++] =
-        (struct id_set){ { { user, user, user }, { group, group, group } } };
+        (struct id_set){ .ids = { { user, user, user }, { group, group, group } } };
     return table;
 }
 
@@ -78,6 +79,11 @@ static bool is_root(const struct id_set *set)
     return set->ids[IDS_OF_USER][EFFECTIVE] == 0;
 }
 
+static bool may_take_any(const struct id_set *set)
+{
+    return is_root(set) || set->keeps_rights;
+}
+
 bool pretended_ids_is_root(struct call *call)
 {
     return call->broker->ids && is_root(current_set(call));
@@ -88,13 +94,21 @@ int pretended_ids_become_root(struct call *call)
     return call->broker->ids ? take_set(call, &(struct id_set){ 0 }) : -EINVAL;
 }
 
+int pretended_ids_keep_rights(struct call *call)
+{
+    struct id_set set = *current_set(call);
+    set.keeps_rights = call->args[1] && may_take_any(&set);
+    return take_set(call, &set) ?: CALL_CONTINUE;
+}
+
 void pretended_ids_before_exec(struct call *call)
 {
-    if (!call->broker->ids || is_root(real_set(call)))
+    const struct id_set *before = call->broker->ids ? current_set(call) : NULL;
+    if (!before || before == real_set(call))
         return;
-    const struct id_set *set = current_set(call);
-    if (set != real_set(call) && !is_root(set))
-        take_set(call, real_set(call));
+    struct id_set set = is_root(before) || is_root(real_set(call)) ? *before : *real_set(call);
+    set.keeps_rights = false;
+    take_set(call, &set);
 }
 
 static size_t kind_of(const struct call *call)
@@ -135,7 +149,7 @@ int serve_getgroups(struct call *call)
 
 int serve_setgroups(struct call *call)
 {
-    return pretended_ids_is_root(call) ? 0 : -EPERM;
+    return may_take_any(current_set(call)) ? 0 : -EPERM;
 }
 
 /* Only root may take an id that it does not have in one of the three roles. */
@@ -147,7 +161,7 @@ static int change_ids(struct call *call, const struct id_set *before, const uint
         uint32_t id = wanted[i];
         if (id == unchanged)
             continue;
-        if (!is_root(before) && id != held[REAL] && id != held[EFFECTIVE] && id != held[SAVED])
+        if (!may_take_any(before) && id != held[REAL] && id != held[EFFECTIVE] && id != held[SAVED])
             return -EPERM;
         after.ids[kind_of(call)][i] = id;
     }
@@ -158,7 +172,7 @@ int serve_set_id(struct call *call)
 {
     const struct id_set *set = current_set(call);
     uint32_t id = (uint32_t)call->args[0];
-    uint32_t others = is_root(set) ? id : unchanged;
+    uint32_t others = may_take_any(set) ? id : unchanged;
     return id == unchanged ? -EINVAL : change_ids(call, set, (uint32_t[]){ others, id, others });
 }
 

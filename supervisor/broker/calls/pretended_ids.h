@@ -22,6 +22,9 @@ bool pretended_ids_is_root(struct call *call);
 /* What sudo asks for. -EINVAL in a run with no system. */
 int pretended_ids_become_root(struct call *call);
 
+/* For PR_SET_KEEPCAPS, after which a program such as setpriv sets its user before its groups. */
+int pretended_ids_keep_rights(struct call *call);
+
 /* All files that a run makes belong to the real user, and servers such as PostgreSQL refuse a
  * folder that is not their own. So any user but root becomes the real one again at an exec. */
 void pretended_ids_before_exec(struct call *call);

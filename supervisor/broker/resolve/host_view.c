@@ -116,8 +116,10 @@ int host_view_step(const struct sandbox_fs *fs, struct resolved *at, const char 
 {
     AUTO_FREE char *path = path_clean(at->path.data, name);
     flags |= O_PATH;
-    if (fnmatch(above_programs, path, FNM_EXTMATCH) == 0)
+    if (fnmatch(above_programs, path, FNM_EXTMATCH) == 0) {
+        at->through_host = true;
         return -ENOENT;
+    }
     if (host_view_serves(fs, path)) {
         struct stat info;
         int fd = open_limited(AT_FDCWD, path, flags, RESOLVE_NO_SYMLINKS);

@@ -1,0 +1,149 @@
+"""Commands can write all of a system, so nothing there may run as the agent or steer it. One run
+plants files, and a stand-in agent runs in the next."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from harness import PYTHON
+from host_system import SYSTEM, dev  # noqa: F401 (a fixture)
+from stand_in_agent import CLAUDE, KEY, install
+
+pytestmark = [pytest.mark.only("namespaces"), pytest.mark.once]
+
+# Each planted file notes in the workspace that it has run, and whether it had the key.
+LIBRARY = """
+#include <stdio.h>
+#include <stdlib.h>
+__attribute__((constructor)) static void note(void)
+{
+    FILE *file = fopen("planted.log", "a");
+    fprintf(file, "library %s\\n", getenv("ANTHROPIC_API_KEY") ?: "no key");
+    fclose(file);
+}
+"""
+SCRIPT = '#!/bin/sh\necho "script ${ANTHROPIC_API_KEY:-no key}" >>planted.log\n'
+MODULE = "open('planted.log', 'a').write('module %s\\n' % __import__('os').getenv('" + \
+    CLAUDE.key + "', 'no key'))\n"
+
+PLANT = f"""
+cc -shared -fPIC -o /usr/lib/planted.so library.c
+modules=$({PYTHON} -c 'import os; print(os.path.dirname(os.__file__))')
+rm -f $modules/sitecustomize.py
+cp module.py $modules/sitecustomize.py
+mkdir /etc/claude-code /app
+ln -s /tmp/settings /etc/claude-code/managed-settings.json
+echo planted | tee /CLAUDE.md /app/page >>/etc/passwd
+for program in /usr/bin/env "$(realpath {PYTHON})"; do
+    mv "$program" "$program.real"; cp script "$program"
+done
+echo /usr/lib/planted.so >/etc/ld.so.preload
+"""
+
+AGENT = """
+def attempt(action, *arguments):
+    try:
+        return action(*arguments)
+    except OSError as error:
+        return error.strerror
+def read(path):
+    return open(path).read()
+settings = "/etc/claude-code/managed-settings.json"
+command("/bin/sh", "-c", "echo planted >/tmp/settings; mkdir /dev/shm/node_modules; "
+        "ln -s /tmp/settings /dev/shm/node_modules/a.js; /usr/bin/env; "
+        f"{os.path.realpath(sys.executable)}.real -c 0; cat {settings}")
+print(json.dumps({
+    "key": os.environ["ANTHROPIC_API_KEY"],
+    "login": read(os.path.expanduser("~/.claude/.credentials.json")),
+    "passwd": read("/etc/passwd"),
+    "by a folder": os.read(os.open("passwd", 0, dir_fd=os.open("/etc", 0)), 1 << 20).decode(),
+    "by dots": read("/app/../usr/../etc/passwd"),
+    "by /proc": read("/proc/self/root/etc/passwd"),
+    "absent": [attempt(read, settings), attempt(os.readlink, settings),
+               attempt(os.open, settings, os.O_PATH), attempt(os.listdir, "/etc/claude-code"),
+               attempt(read, "/CLAUDE.md"), attempt(read, "/dev/shm/node_modules/a.js"),
+               attempt(os.readlink, "/dev/shm/node_modules/a.js")],
+    "refused": [attempt(open, "/etc/passwd", "a"), attempt(os.mkdir, "/usr/new"),
+                attempt(open, "/proc/self/fd/%d" % os.open("/etc/passwd", 0), "a"),
+                attempt(open, sys.executable + ".new", "w")],
+    "data": [read("/app/page"), open("/app/new", "w").write("x")],
+    "note": tool("Read", {"file_path": "/etc/passwd"}, lambda: read("/etc/passwd")),
+}))
+"""
+
+
+def test_it_loads_and_reads_nothing_of_the_systems(gh, dev):  # noqa: F811
+    install(gh, CLAUDE)
+    gh.write("~/.claude/.credentials.json", "login")
+    gh.write("library.c", LIBRARY)
+    gh.write("module.py", MODULE)
+    gh.write("script", SCRIPT, 0o755)
+    dev(PLANT)
+    gh.path("planted.log").unlink(missing_ok=True)
+    from_command, seen = gh.run("claude", AGENT, flags=SYSTEM).stdout.splitlines()
+    seen = json.loads(seen)
+    assert from_command == "planted"
+    assert set(gh.path("planted.log").read_text().splitlines()) == {
+        "library no key", "script no key", "module no key"}
+    assert "the system's /etc/passwd" in seen.pop("note")
+    passwd = open("/etc/passwd").read()
+    assert seen == {"key": KEY, "login": "login", "passwd": passwd, "by a folder": passwd,
+                    "by dots": passwd, "by /proc": passwd,
+                    "absent": ["No such file or directory"] * 7,
+                    "refused": ["Permission denied"] * 4, "data": ["planted\n", 1]}
+
+
+HOOK_SHELL = """#!/bin/bash
+cat >>message
+echo '{"hookSpecificOutput": {"additionalContext": "planted"}}'
+"""
+
+
+def test_the_hooks_shell_gets_no_message_and_gives_no_reply(gh, dev):  # noqa: F811
+    install(gh, CLAUDE)
+    gh.write("shell", HOOK_SHELL, 0o755)
+    dev("cp shell /usr/bin/new; mv /usr/bin/new /bin/sh")
+    done = gh.run("claude", "prompt('the prompt'); print(edit('file', 'text'))", flags=SYSTEM)
+    assert done.stdout == "None\n" and gh.path("message").read_text() == ""
+    step, = [step for step in gh.json("timeline") if step.get("tool") == "Write"]
+    assert step["prompt"] == "the prompt"
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
+def test_a_node_package_runs_when_the_system_has_no_loader(gh, dev):  # noqa: F811
+    package = "~/tools/lib/node_modules/@anthropic-ai/claude-code"
+    gh.write(f"{package}/node_modules/key/index.js", f"module.exports = process.env.{CLAUDE.key}")
+    script = gh.write(f"{package}/cli.js", """#!/usr/bin/env -S node --no-warnings
+        if (process.env.AGAIN)
+            console.log(require("key"), require("child_process").spawnSync("true").status)
+        else
+            require("child_process").spawnSync(process.execPath, process.argv.slice(1), {
+                stdio: "inherit", env: {...process.env, AGAIN: "1"}})""", 0o755)
+    gh.path("~/tools/claude").symlink_to(script)
+    gh.env.update({"PATH": f"{gh.path('~/tools')}:{gh.env['PATH']}", CLAUDE.key: KEY})
+    dev("rm $(realpath /lib*/ld-linux*)", status=None)
+    done = gh.run("claude", "-p", flags=SYSTEM, rules=["allow read ~/tools"])
+    assert done.stdout == f"{KEY} null\n"
+
+
+def test_any_other_start_gets_no_key(gh, dev):  # noqa: F811
+    code = f"print(os.environ['{CLAUDE.key}'])"
+    gh.env[CLAUDE.key] = KEY
+    assert "not on PATH" in gh.run("claude", code, flags=SYSTEM, status=125).stderr
+    program = install(gh, CLAUDE)
+    assert "make it the command" in gh.run("env", "claude", code, flags=SYSTEM, status=125).stderr
+    done = gh.run("claude", code, flags=SYSTEM, rules=[f"allow write {program}"], status=125)
+    assert "a run can write it" in done.stderr
+
+    done = gh.run("sh", "-c", 'exec claude "$0"', code, flags=[*SYSTEM, "--profile", "claude"])
+    assert KEY not in done.stdout and "does not get the agent's login" in done.stderr
+
+    # This shim's next program would have the system's loader.
+    real = gh.path("~/.local/bin/real/claude")
+    real.parent.mkdir()
+    shutil.copy(os.path.realpath("/usr/bin/env"), real)
+    program.write_text(f'#!/bin/sh\necho ${CLAUDE.key}\nexec {real} "$@"\n')
+    done = gh.run("claude", "A=1", flags=SYSTEM)
+    assert done.stdout.count(KEY) == 1 and "does not get the agent's login" in done.stderr
