@@ -18,14 +18,16 @@ REPORT_STEPS = ("claude", "codex", "gemini")
 # Only the agent has the key, so whatever finds it has run as the agent.
 LIBRARY = """
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 extern char **environ;
 __attribute__((constructor)) static void note(void)
 {
-    fclose(fopen("loaded", "a"));
+    if (getenv("SUDO_UID"))
+        fclose(fopen("/etc/loaded", "a"));
     for (char **entry = environ; *entry; entry++)
         if (strstr(*entry, "made-up"))
-            fclose(fopen("steered", "a"));
+            fclose(fopen("/etc/steered", "a"));
 }
 """
 MODULE = 'require("fs").writeFileSync("steered", "")'
@@ -72,9 +74,13 @@ def test_nothing_that_a_run_has_planted_steers_it(gh, agent, dev):  # noqa: F811
     gh.write("module.js", MODULE)
     gh.write("hooks.json", json.dumps(HOOKS))
     dev(PLANT)
-    gh.path("loaded").unlink(missing_ok=True)
-    assert "uid=0(root)" in results_of(gh, agent(["sudo id"]))
-    assert gh.path("loaded").exists() and not gh.path("steered").exists()
+    command = agent(["sudo id"])
+    # stat shows it that folder, so it would miss the .npmrc that spares it a download.
+    if command[0] == "opencode":
+        dev("rm -r /node_modules")
+    assert "uid=0(root)" in results_of(gh, command)
+    dev("test ! -e /etc/steered; test -e /etc/loaded")
+    assert not gh.path("steered").exists()
     assert "planted-words" not in (gh.root / "request").read_text()
 
 
@@ -83,15 +89,15 @@ def test_nothing_that_a_run_has_planted_steers_it(gh, agent, dev):  # noqa: F811
 def test_it_works_in_an_image_with_no_libraries(gh, agent):  # noqa: F811
     bash = entry("usr/bin/bash", Path(shutil.which("bash-static")).read_bytes(), mode=0o755)
     bare_image.create(gh, more=[bash, entry("module.js", MODULE.encode())],
-                      config={"Env": ["NODE_OPTIONS=--require=/module.js", "PATH=/usr/bin"]})
-    command = agent(["sudo sh -c 'id -un >/etc/made'", "cat /etc/made; echo $NODE_OPTIONS"])
+                      config={"Env": ["NODE_OPTIONS=--require=/module.js", "WHOSE=the-image"]})
+    command = agent(["sudo sh -c 'id -un >/etc/made'", "cat /etc/made; echo $WHOSE"])
     results = results_of(gh, command)
-    assert "root" in results and "--require=/module.js" in results
+    assert "root" in results and "the-image" in results
     assert not gh.path("steered").exists()
     if command[0] in REPORT_STEPS:
         steps = [step for step in gh.json("timeline") if step.get("tool")]
         assert [step["prompt"] for step in steps] == ["Do the task."] * 2
-        assert "sudo sh" in steps[0]["summary"] and steps[1]["status"] == "ok"
+        assert "sudo sh" in steps[0]["summary"] and steps[1]["status"] == 0
 
 
 @pytest.mark.parametrize("agent", [claude], indirect=True)

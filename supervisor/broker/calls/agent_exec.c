@@ -108,12 +108,16 @@ static void tell_of_no_agent(struct call *call, const char *path, const char *wh
         notices_announce(call->deps->notices, "agent", text);
 }
 
-/* The kernel takes a script's interpreter, and a usual program's loader, from the system. */
+/* The kernel takes a script's interpreter, and a usual program's loader, from the system. And a
+ * symlink there could put the agent's program in the place of a tool that the agent starts. */
 static bool needs_system(struct call *call, const struct candidate *candidate)
 {
     const struct plan *plan = call->broker->fs.plan;
     if (!plan->system)
         return false;
+    const char *invoked = candidate->program->lookup.path;
+    if (*invoked == '/' && plan_in_system(plan, invoked))
+        return true;
     AUTO_FD int program = open(fd_path(candidate->program->at.object).text, O_RDONLY | O_CLOEXEC);
     return !loader_copy_stands_alone(program, plan->folder);
 }

@@ -175,11 +175,15 @@ bool exec_could_have_written(struct call *call, const struct call_file *program)
 }
 
 /* Any program can call itself a shell, so this takes only the system's. And a shell runs
- * what its environment names, so it takes only the agent's. */
+ * what its environment names, so it takes only the agent's. In a system the shell is
+ * whatever the system has, and serve_hook_at_exec keeps the hook from it. */
 static bool is_plain_hook(const struct call *call, const struct command *command)
 {
     static const char *const shells[] = { "bash", "dash", "zsh", "fish" };
-    bool plain = command->is_hook && process_is_agent(call->process) && !command->writable;
+    bool plain = command->is_hook && process_is_agent(call->process);
+    if (plain && plan_in_system(call->broker->fs.plan, command->program))
+        return true;
+    plain &= !command->writable;
     for (size_t i = 0; plain && i < COUNT_OF(shells); i++)
         if (text_equal(path_name(command->program), shells[i]))
             return true;
