@@ -129,8 +129,9 @@ def test_npx_fetches_the_agent_into_a_cache_that_commands_cannot_change(gh):
     gh.native("tar", "czf", "codex.tgz", "package")
     code = ("print(os.environ['OPENAI_API_KEY']); "
             "command('sh', '-c', 'echo ${OPENAI_API_KEY-unset}; echo >>$0', sys.argv[0])")
-    for _ in range(2):
-        done = gh.run("npx", "--offline", "--yes", "--package", "./codex.tgz", "codex", code)
+    for rules in ([], ["setup --always true"]):
+        done = gh.run("npx", "--offline", "--yes", "--package", "./codex.tgz", "codex", code,
+                      rules=rules)
         assert done.stdout == f"{KEY}\nunset\n" and denials(done) == 1
 
 
