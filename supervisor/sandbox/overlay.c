@@ -188,7 +188,8 @@ static bool layers_replace(const struct overlay *overlay, const char *path)
 {
     bool covered = false;
     for (size_t i = 0; i < overlay->layer_count && !covered; i++) {
-        AUTO_FD int fd = open_in_layer(overlay->layers[i], path, &covered);
+        int fd = open_in_layer(overlay->layers[i], path, &covered);
+        fd_close(&fd);
     }
     return covered;
 }

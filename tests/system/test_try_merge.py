@@ -40,6 +40,11 @@ def test_a_merge_does_what_the_command_would_have_done(home):  # noqa: F811
     gh = home
     before = prepare(gh)
     attempt(gh, EVERY_KIND)
+    stopped = gh.native("strace", "-o", "/dev/null", "-e", "inject=mknodat:error=ENOSPC:when=5",
+                        BINARY, "merge", "last", status=1)
+    assert "partly done" in stopped.stderr and state_of(gh.home) != before
+    gh.cli("undo", "last")
+    assert state_of(gh.home) == before
     gh.cli("merge", "last")
     merged = state_of(gh.home)
     assert gh.path("~/.bashrc.before").read_text() == BASHRC

@@ -38,7 +38,8 @@ const struct subcommand cmd_merge = {
     .details = "A worktree's commits, uncommitted changes and new files go into the current\n"
                "branch of the checkout that the run was started from. On a conflict, or if\n"
                "that checkout has uncommitted changes, nothing is changed. No git hook runs.\n"
-               "If it is interrupted, run it again.",
+               "A trial's changes go into your files, unless they conflict with yours, and\n"
+               "`undo` takes them back. If a merge is interrupted, run it again.",
     .group = GROUP_UNDO,
     .options =
         (const struct option_spec[]){
