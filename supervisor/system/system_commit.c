@@ -156,7 +156,13 @@ static int add_layer(struct commit *commit, int lock, struct error *error)
 {
     struct system_state *state = &commit->system->state;
     const struct pending_layer *pending = commit->pending;
-    struct system_layer layer = { pending->id, pending->run, commit->worth == WORTH_CACHES };
+    const struct layer_changes *changes = &commit->changes;
+    struct system_layer layer = {
+        .id = pending->id,
+        .run = pending->run,
+        .paths = changes->added + changes->modified + changes->caches + changes->rewritten,
+        .only_caches = commit->worth == WORTH_CACHES,
+    };
     /* A run's writes are not synced until it ends, so a power cut can leave any file half written.
      */
     AUTO_FREE char *clash =

@@ -288,6 +288,7 @@ int run_layer_redo(struct run_layer *layer, bool dry_run, struct error *error)
                              clash, layer->system.reference, label);
     if (dry_run)
         return 0;
+    undone.squashed = (struct layer_id){ "" };
     layer_stack_add(&state->stack, undone);
     system_state_remove_snapshot(state, snapshot);
     return save_and_tidy(&layer->system, &lock, error);

@@ -110,7 +110,7 @@ int system_pending_open(int folder, const char *id, struct pending_layer *pendin
     AUTO_FREE char *boot = pending->is_live ? NULL : read_boot_id();
     pending->rebooted = boot && !text_equal(boot, json_get_name(object, "boot"));
     pending->keep = json_get_bool(object, "keep");
-    return layer_stack_from_json(json_get(object, "beneath", json_type_object), &pending->beneath)
+    return layer_stack_from_json(json_get(object, "beneath", json_type_array), &pending->beneath)
                ? 0
                : -EBADMSG;
 }

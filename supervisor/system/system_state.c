@@ -6,6 +6,7 @@
 #include "share/base/units.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -29,15 +30,20 @@ void layer_stack_add(struct layer_stack *stack, struct system_layer layer)
     stack->layers[stack->count++] = layer;
 }
 
+void layer_stack_unsquash(struct layer_stack *stack, size_t index)
+{
+    struct layer_id squashed = stack->layers[index].squashed;
+    for (size_t i = 0; i < stack->count && squashed.text[0]; i++)
+        if (text_equal(stack->layers[i].squashed.text, squashed.text))
+            stack->layers[i].squashed = (struct layer_id){ "" };
+}
+
 void layer_stack_remove(struct layer_stack *stack, size_t index)
 {
+    layer_stack_unsquash(stack, index);
     stack->count--;
     memmove(stack->layers + index, stack->layers + index + 1,
             (stack->count - index) * sizeof *stack->layers);
-    if (index < stack->squashed_count) {
-        stack->squashed = (struct layer_id){ "" };
-        stack->squashed_count = 0;
-    }
 }
 
 ssize_t layer_stack_find(const struct layer_stack *stack, const struct layer_id *id)
@@ -56,9 +62,21 @@ struct layer_stack layer_stack_copy(const struct layer_stack *stack)
     return copy;
 }
 
+size_t layer_stack_tree_end(const struct layer_stack *stack, size_t index)
+{
+    const char *squashed = stack->layers[index++].squashed.text;
+    while (*squashed && index < stack->count &&
+           text_equal(stack->layers[index].squashed.text, squashed))
+        index++;
+    return index;
+}
+
 size_t layer_stack_depth(const struct layer_stack *stack)
 {
-    return stack->count - stack->squashed_count + (stack->squashed_count > 0);
+    size_t depth = 0;
+    for (size_t i = 0; i < stack->count; i = layer_stack_tree_end(stack, i))
+        depth++;
+    return depth;
 }
 
 char *layer_tree_path(const char *folder, const struct layer_id *id)
@@ -69,41 +87,43 @@ char *layer_tree_path(const char *folder, const struct layer_id *id)
 void layer_stack_add_trees(const struct layer_stack *stack, const char *folder,
                            struct string_list *trees)
 {
-    for (size_t i = stack->count; i-- > stack->squashed_count;)
-        string_list_give(trees, layer_tree_path(folder, &stack->layers[i].id));
-    if (stack->squashed_count)
-        string_list_give(trees, layer_tree_path(folder, &stack->squashed));
+    const struct layer_id *above = NULL;
+    for (size_t i = stack->count; i-- > 0;) {
+        const struct system_layer *layer = &stack->layers[i];
+        const struct layer_id *id = layer->squashed.text[0] ? &layer->squashed : &layer->id;
+        if (!above || !text_equal(above->text, id->text))
+            string_list_give(trees, layer_tree_path(folder, id));
+        above = id;
+    }
 }
 
+/* A layer is "ID RUN PATHS caches|all SQUASHED", where the last may be "-". Every start reads all
+ * layers of all snapshots, and a string parses several times faster than an object. */
 struct json_object *layer_stack_to_json(const struct layer_stack *stack)
 {
-    struct json_object *object = json_object_new_object(), *layers = json_object_new_array();
-    json_object_object_add(object, "layers", layers);
+    struct json_object *layers = json_object_new_array();
     for (size_t i = 0; i < stack->count; i++) {
         const struct system_layer *layer = &stack->layers[i];
-        AUTO_FREE char *text = string_format("%s %lld%s", layer->id.text, (long long)layer->run,
-                                             layer->only_caches ? " caches" : "");
+        AUTO_FREE char *text =
+            string_format("%s %" PRId64 " %" PRId64 " %s %s", layer->id.text, layer->run,
+                          layer->paths, layer->only_caches ? "caches" : "all",
+                          layer->squashed.text[0] ? layer->squashed.text : "-");
         json_object_array_add(layers, json_from_text(text));
     }
-    if (stack->squashed_count) {
-        json_set_text(object, "squashed", stack->squashed.text);
-        json_set_int(object, "squashed_count", (int64_t)stack->squashed_count);
-    }
-    return object;
+    return layers;
 }
 
-/* "ID RUN", or "ID RUN caches". Every start reads all layers of all snapshots, and a string parses
- * several times faster than an object. */
 static bool parse_layer(char *text, struct system_layer *layer)
 {
-    const char *id = strsep(&text, " "), *run = strsep(&text, " ");
-    layer->only_caches = text_equal(text, "caches");
-    return layer_id_parse(id, &layer->id) && run && number_parse(run, 0, INT64_MAX, &layer->run);
+    const char *id = strsep(&text, " "), *run = strsep(&text, " "), *paths = strsep(&text, " ");
+    *layer = (struct system_layer){ .only_caches = text_equal(strsep(&text, " "), "caches") };
+    return text && layer_id_parse(id, &layer->id) && number_parse(run, 0, INT64_MAX, &layer->run) &&
+           number_parse(paths, 0, INT64_MAX, &layer->paths) &&
+           (text_equal(text, "-") || layer_id_parse(text, &layer->squashed));
 }
 
-bool layer_stack_from_json(struct json_object *object, struct layer_stack *stack)
+bool layer_stack_from_json(struct json_object *layers, struct layer_stack *stack)
 {
-    struct json_object *layers = json_get(object, "layers", json_type_array);
     for (size_t i = 0; layers && i < json_object_array_length(layers); i++) {
         AUTO_FREE char *text = json_to_text(json_object_array_get_idx(layers, i));
         struct system_layer layer;
@@ -111,10 +131,7 @@ bool layer_stack_from_json(struct json_object *object, struct layer_stack *stack
             return false;
         layer_stack_add(stack, layer);
     }
-    stack->squashed_count = (size_t)json_get_int(object, "squashed_count");
-    return layers && stack->squashed_count <= stack->count &&
-           (!stack->squashed_count ||
-            layer_id_parse(json_get_name(object, "squashed"), &stack->squashed));
+    return layers;
 }
 
 void layer_stack_release(struct layer_stack *stack)
@@ -142,7 +159,7 @@ static bool parse_snapshots(struct json_object *list, struct system_state *state
         struct json_object *item = json_object_array_get_idx(list, i);
         const char *label = json_get_name(item, "label");
         AUTO_STACK struct layer_stack stack = { 0 };
-        if (!label || !layer_stack_from_json(json_get(item, "stack", json_type_object), &stack))
+        if (!label || !layer_stack_from_json(json_get(item, "layers", json_type_array), &stack))
             return false;
         system_state_add_snapshot(state, label, &stack);
         state->snapshots[i].created_ms = json_get_int(item, "created_ms");
@@ -161,7 +178,7 @@ static bool parse_state(struct json_object *object, struct system_state *state)
     json_get_strings(object, "policy", &state->policy);
     return json_get_int(object, "format") == SYSTEM_FORMAT && state->name && state->project &&
            state->description && (text_equal(base, "image") || text_equal(base, "host")) &&
-           layer_stack_from_json(json_get(object, "stack", json_type_object), &state->stack) &&
+           layer_stack_from_json(json_get(object, "layers", json_type_array), &state->stack) &&
            parse_snapshots(json_get(object, "snapshots", json_type_array), state);
 }
 
@@ -196,13 +213,13 @@ static void format_state(const struct system_state *state, struct buffer *out)
     json_set_text(object, "description", state->description);
     json_set_strings(object, "policy", &state->policy);
     json_set_int(object, "created_ms", state->created_ms);
-    json_object_object_add(object, "stack", layer_stack_to_json(&state->stack));
+    json_object_object_add(object, "layers", layer_stack_to_json(&state->stack));
     json_object_object_add(object, "snapshots", snapshots);
     for (size_t i = 0; i < state->snapshot_count; i++) {
         struct json_object *item = json_object_new_object();
         json_set_text(item, "label", state->snapshots[i].label);
         json_set_int(item, "created_ms", state->snapshots[i].created_ms);
-        json_object_object_add(item, "stack", layer_stack_to_json(&state->snapshots[i].stack));
+        json_object_object_add(item, "layers", layer_stack_to_json(&state->snapshots[i].stack));
         json_object_array_add(snapshots, item);
     }
     json_add_line(out, object);

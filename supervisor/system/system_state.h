@@ -22,19 +22,19 @@ struct layer_id {
     char text[9]; /* hexadecimal; empty for no layer */
 };
 
+/* Layers are kept apart so that each run can be undone. To keep the mount shallow, adjacent layers
+ * are squashed: they are mounted as one more tree, which has hard links to their files. */
 struct system_layer {
     struct layer_id id;
-    int64_t run;      /* that made it, or the last of several */
-    bool only_caches; /* it changes nothing but caches, logs and locks */
+    int64_t run;              /* that made it, or the last of several */
+    int64_t paths;            /* about how many it has, which is the cost of squashing it */
+    bool only_caches;         /* it changes nothing but caches, logs and locks */
+    struct layer_id squashed; /* the tree that stands for it and its neighbours, if any */
 };
 
-/* Layers are kept apart so that each run can be undone. To keep the mount shallow, the lowest
- * squashed_count of them are mounted as one more layer, which has hard links to their files. */
 struct layer_stack {
     struct system_layer *layers; /* lowest first */
     size_t count;
-    struct layer_id squashed;
-    size_t squashed_count;
 };
 
 struct system_snapshot {
@@ -62,12 +62,18 @@ bool layer_id_parse(const char *text, struct layer_id *id);
 
 void layer_stack_add(struct layer_stack *stack, struct system_layer layer);
 
-/* Forgets the squashed layer if that included this one. */
+/* The layers that were squashed with this one are mounted one by one again. */
+void layer_stack_unsquash(struct layer_stack *stack, size_t index);
+
+/* Unsquashes it first. */
 void layer_stack_remove(struct layer_stack *stack, size_t index);
 
 /* The index of the layer, or -1. */
 ssize_t layer_stack_find(const struct layer_stack *stack, const struct layer_id *id);
 struct layer_stack layer_stack_copy(const struct layer_stack *stack);
+
+/* The index after the last layer that is mounted as one tree with this one. */
+size_t layer_stack_tree_end(const struct layer_stack *stack, size_t index);
 
 /* How many trees a run has to mount. */
 size_t layer_stack_depth(const struct layer_stack *stack);
@@ -79,7 +85,7 @@ char *layer_tree_path(const char *folder, const struct layer_id *id);
 void layer_stack_add_trees(const struct layer_stack *stack, const char *folder,
                            struct string_list *trees);
 struct json_object *layer_stack_to_json(const struct layer_stack *stack);
-bool layer_stack_from_json(struct json_object *object, struct layer_stack *stack);
+bool layer_stack_from_json(struct json_object *layers, struct layer_stack *stack);
 void layer_stack_release(struct layer_stack *stack);
 
 /* Waits for the lock of a system's folder. Returns a descriptor of the folder, which holds the lock

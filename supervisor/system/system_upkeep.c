@@ -12,9 +12,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-/* The newest layers are left out of the squashed one, so that undoing them does not invalidate it.
- * Each tree that is being merged takes a descriptor. */
-enum { LEFT_UNSQUASHED = 2, MAX_MERGED_AT_ONCE = 64 };
+/* Each tree that is being merged takes a descriptor. So few paths are squashed in a moment. */
+enum { MAX_MERGED_AT_ONCE = 64, FEW_PATHS = 1000 };
 
 char *system_undo_label(int64_t run)
 {
@@ -30,15 +29,22 @@ struct merge {
     size_t count;
 };
 
+/* Stops using the squashed trees that reach beyond the merged layers. */
+static void unsquash_edges(struct layer_stack *stack, struct merge merge)
+{
+    const size_t edges[] = { merge.first, merge.first + merge.count };
+    for (size_t i = 0; i < COUNT_OF(edges); i++)
+        if (edges[i] && layer_stack_tree_end(stack, edges[i] - 1) > edges[i])
+            layer_stack_unsquash(stack, edges[i]);
+}
+
 static void list_trees(const char *folder, const struct layer_stack *stack, struct merge merge,
                        struct string_list *trees)
 {
-    struct layer_stack part = { stack->layers + merge.first, .count = merge.count };
-    if (!merge.first && stack->squashed_count <= merge.count) {
-        part.squashed = stack->squashed;
-        part.squashed_count = stack->squashed_count;
-    }
-    layer_stack_add_trees(&part, folder, trees);
+    AUTO_STACK struct layer_stack copy = layer_stack_copy(stack);
+    unsquash_edges(&copy, merge);
+    layer_stack_add_trees(&(struct layer_stack){ copy.layers + merge.first, merge.count }, folder,
+                          trees);
 }
 
 /* Many trees are merged from the bottom up, by way of trees in the work folder. */
@@ -73,23 +79,23 @@ static bool still_has(const struct layer_stack *now, const struct layer_stack *t
     return true;
 }
 
-static void replace_layers(struct layer_stack *stack, struct merge merge, struct layer_id id)
+static void install(struct layer_stack *stack, struct merge merge, struct layer_id id)
 {
     struct system_layer merged = { id, .only_caches = true };
-    struct layer_stack before = *stack;
     size_t end = merge.first + merge.count;
+    unsquash_edges(stack, merge);
     for (size_t i = merge.first; i < end; i++) {
         merged.run = MAX(merged.run, stack->layers[i].run);
+        merged.paths = MAX(merged.paths, stack->layers[i].paths);
         merged.only_caches &= stack->layers[i].only_caches;
+        stack->layers[i].squashed = id;
     }
+    if (merge.purpose == MERGE_SQUASH)
+        return;
     memmove(stack->layers + merge.first + 1, stack->layers + end,
             (stack->count - end) * sizeof merged);
     stack->layers[merge.first] = merged;
     stack->count -= merge.count - 1;
-    if (before.squashed_count >= end)
-        stack->squashed_count -= merge.count - 1;
-    else if (before.squashed_count > merge.first)
-        stack->squashed_count = 0;
 }
 
 /* A run that ends checks that the layers which it started on are still there, so those must not be
@@ -116,12 +122,7 @@ static void merge_layers(struct system *system, int *lock, struct merge merge)
     if (*lock < 0 || system_state_read(*lock, &system->state, &ignored) < 0)
         return;
     if (result == 0 && still_has(stack, &pending.beneath, merge) && may_install(*lock, merge)) {
-        if (merge.purpose == MERGE_SQUASH) {
-            stack->squashed = pending.id;
-            stack->squashed_count = merge.count;
-        } else {
-            replace_layers(stack, merge, pending.id);
-        }
+        install(stack, merge, pending.id);
         system_state_write(*lock, &system->state, &ignored);
     }
     system_pending_remove(*lock, &pending);
@@ -142,6 +143,31 @@ static size_t count_caches_on_top(const struct layer_stack *stack)
     return count;
 }
 
+/* The two adjacent trees with the fewest paths, and each neighbour that has few, or no more than
+ * they have together. So a large layer is seldom squashed, and never for the sake of small ones. */
+static struct merge choose_squash(const struct layer_stack *stack)
+{
+    size_t depth = layer_stack_depth(stack), low = 0;
+    AUTO_FREE size_t *starts = memory_new((depth + 1) * sizeof *starts);
+    AUTO_FREE int64_t *paths = memory_new(depth * sizeof *paths);
+    for (size_t tree = 0; tree < depth; tree++) {
+        starts[tree + 1] = layer_stack_tree_end(stack, starts[tree]);
+        for (size_t i = starts[tree]; i < starts[tree + 1]; i++)
+            paths[tree] += stack->layers[i].paths;
+        if (tree && paths[tree - 1] + paths[tree] < paths[low] + paths[low + 1])
+            low = tree - 1;
+    }
+    size_t high = low + 2;
+    for (int64_t sum = paths[low] + paths[low + 1];;) {
+        if (low && paths[low - 1] <= MAX(sum, FEW_PATHS))
+            sum += paths[--low];
+        else if (high < depth && paths[high] <= MAX(sum, FEW_PATHS))
+            sum += paths[high++];
+        else
+            return (struct merge){ MERGE_SQUASH, starts[low], starts[high] - starts[low] };
+    }
+}
+
 void system_flatten(struct system *system)
 {
     const struct layer_stack *stack = &system->state.stack;
@@ -152,11 +178,11 @@ void system_flatten(struct system *system)
             merge_layers(system, &lock,
                          (struct merge){ MERGE_CACHES, stack->count - count, count });
     }
-    if (layer_stack_depth(stack) > MAX_STACK_DEPTH) {
+    for (size_t before = SIZE_MAX, depth;
+         (depth = layer_stack_depth(stack)) > MAX_STACK_DEPTH && depth < before; before = depth) {
         AUTO_FD int lock = lock_and_read(system);
         if (lock >= 0 && layer_stack_depth(stack) > MAX_STACK_DEPTH)
-            merge_layers(system, &lock,
-                         (struct merge){ MERGE_SQUASH, 0, stack->count - LEFT_UNSQUASHED });
+            merge_layers(system, &lock, choose_squash(stack));
     }
 }
 
@@ -167,10 +193,10 @@ static void mark(struct hash_table *used, const struct layer_id *id)
 
 static void mark_stack(struct hash_table *used, const struct layer_stack *stack)
 {
-    for (size_t i = 0; i < stack->count; i++)
+    for (size_t i = 0; i < stack->count; i++) {
         mark(used, &stack->layers[i].id);
-    if (stack->squashed_count)
-        mark(used, &stack->squashed);
+        mark(used, &stack->layers[i].squashed);
+    }
 }
 
 static int mark_used(int lock, struct hash_table *used)
@@ -262,6 +288,7 @@ static void prune_system(struct system *system, struct history history)
     if (count > 1)
         merge_layers(system, &lock, (struct merge){ MERGE_PRUNED, 0, count });
     fd_close(&lock);
+    system_flatten(system);
     system_collect(system);
 }
 

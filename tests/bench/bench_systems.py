@@ -1,11 +1,10 @@
 """How long a run takes to start in a system, and a snapshot or restore, at several sizes."""
 
-import json
 import statistics
 import time
 
 from harness import PYTHON, World
-from stored_systems import Stored, folder_of
+from stored_systems import Stored, depth_of
 
 ROUNDS = 21
 DEEPEST = 10  # trees in one mount; a deeper stack is squashed
@@ -47,11 +46,6 @@ def report_snapshots(world, title):
           " (target: under 1000 ms)")
 
 
-def depth(world):
-    stack = json.loads((folder_of(world) / "state.json").read_text())["stack"]
-    return len(stack["layers"]) - max(stack.get("squashed_count", 0) - 1, 0)
-
-
 def main():
     world, flags = World(), ["--system", "dev"]
     try:
@@ -67,7 +61,7 @@ def main():
 
         world.run(PYTHON, "-c", FILL, flags=flags, timeout=600)
         changes = []
-        while len(changes) < 100 or depth(world) < DEEPEST:
+        while len(changes) < 100 or depth_of(world) < DEEPEST:
             script = f"echo | tee /etc/n{len(changes)} /opt/n /usr/local/n /var/lib/n"
             changes.append(milliseconds(lambda: world.run(script, flags=flags)))
         title = f"{len(changes) + 2} layers with 100,000 files and 1 GB"

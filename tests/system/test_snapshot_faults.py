@@ -12,7 +12,7 @@ import pytest
 
 from harness import BINARY, PYTHON, SUPPORT, until
 from host_system import share_folders
-from stored_systems import Stored
+from stored_systems import Stored, depth_of
 
 pytestmark = [pytest.mark.once, pytest.mark.only("namespaces")]
 slow = pytest.mark.systems
@@ -209,6 +209,10 @@ os.makedirs("/opt/random", exist_ok=True)
 os.chdir("/opt/random")
 show()
 if sys.argv[1]:
+    if int(sys.argv[1]) % 9 == 4:
+        # A large layer is left out when its neighbours are squashed.
+        subprocess.run("mkdir ../large$0; cd ../large$0; seq 1100 | xargs touch".replace(
+            "$0", sys.argv[1]), shell=True, check=True)
     subprocess.run("rm -rf " + "abcd"[int(sys.argv[1]) % 4], shell=True)
     subprocess.run([sys.executable, "{SUPPORT}/random_changes.py", sys.argv[1]], input=b"\\n\\n\\n",
                    stdout=subprocess.DEVNULL)
@@ -236,6 +240,7 @@ def test_random_changes_survive_squashing_undo_restore_and_prune(gh):
         assert changed == {
             name: "added" if name not in before else "modified" if name in after else "deleted"
             for name in {*before, *after} if before.get(name) != after.get(name)}
+        assert depth_of(gh) <= 10
         if seed == 14:
             gh.cli("system", "snapshot", "dev", "middle")
     for number in range(31, 23, -1):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from queueing import dashboard
-from stored_systems import Stored, fill_base, folder_of
+from stored_systems import Stored, depth_of, fill_base, folder_of
 
 pytestmark = [pytest.mark.once, pytest.mark.only("namespaces")]
 
@@ -172,7 +172,7 @@ def test_a_deep_stack_is_squashed_and_prune_frees_what_only_undo_needed(gh, dev)
                *(f"echo {number} >/opt/last" for number in range(2, 8))]
     for script in scripts:
         dev.run(script)
-    assert dev.state()["stack"]["squashed_count"] == 9
+    assert depth_of(gh) == 1
     show = "cd /opt; ls -d * d/* /etc/motd; ls f 2>&1; cat last; ls -ld e | head -c 10"
     assert dev.run(show).stdout.split() == "d e f last undone 7 dr-xr-xr-x".split()
     gh.cli("undo", 2)

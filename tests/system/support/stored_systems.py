@@ -33,6 +33,12 @@ def folder_of(gh, name="dev", project=None):
     return gh.state / "systems" / f"{key}-{name}"
 
 
+def depth_of(gh, name="dev"):
+    """How many trees a run in the system has to mount."""
+    layers = map(str.split, json.loads((folder_of(gh, name) / "state.json").read_text())["layers"])
+    return len({own if squashed == "-" else squashed for own, *_, squashed in layers})
+
+
 class Stored:
     """A system over such a base. It is written by hand, since `system create --from` needs tools
     that not every machine has."""
@@ -44,7 +50,7 @@ class Stored:
         fill_base(self.folder / "base")
         state = json.dumps({
             "format": 1, "name": name, "project": str(project or gh.project), "base": "image",
-            "description": "small", "policy": [], "created_ms": 1, "stack": {"layers": []},
+            "description": "small", "policy": [], "created_ms": 1, "layers": [],
             "snapshots": []})
         for file in ("state.json", "state.spare"):
             (self.folder / file).write_text(state + "\n")
@@ -67,9 +73,6 @@ class Stored:
 
     def labels(self):
         return [snapshot["label"] for snapshot in self.listed()["snapshots"]]
-
-    def state(self):
-        return json.loads((self.folder / "state.json").read_text())
 
     def layers(self):
         """The folders of layers that take space."""
