@@ -9,7 +9,7 @@
 #include "tui/image/image_tree.h"
 
 #define SCRIPT_NAME "devcontainer-lifecycle"
-#define SCRIPT "/usr/local/bin/" SCRIPT_NAME
+#define SCRIPT "/usr/local/bin/devcontainer-lifecycle"
 #define CREATED_MARK "/usr/local/bin/." SCRIPT_NAME "-ran"
 #define BACKGROUND_LOG "/tmp/devcontainer.log"
 

@@ -12,8 +12,8 @@
 /* The tools split names at colons, so they get only relative paths that have none. */
 #define SOURCE_LINK "gatehouse-import"
 #define LAYOUT "layout"
-#define COPY LAYOUT ":image"
-#define COPY_IN_LAYOUT "oci:" COPY
+#define COPY "layout:image"
+#define COPY_IN_LAYOUT "oci:layout:image"
 #define EXPORTED "root.tar"
 
 enum { MAX_JSON_MB = 4 };
@@ -119,7 +119,7 @@ static int fetch_with_skopeo(struct image_job *job, const struct image_source *s
                            NULL };
     struct image_tool copying = { copy, .confined = source->path, .source = source->path };
     struct image_tool unpacking = {
-        TOOL_WORDS("umoci", "--log=error", "raw", "unpack", "--rootless", "--image=" COPY,
+        TOOL_WORDS("umoci", "--log=error", "raw", "unpack", "--rootless", "--image", COPY,
                    IMAGE_TREE),
         .confined = true,
     };
@@ -191,7 +191,7 @@ static int export_from_engine(struct image_job *job, const char *engine, const c
         json_object_object_add(
             job->settings, names[i][1],
             json_object_get(json_object_object_get(first_of(images), names[i][0])));
-    return ask_tool(job, TOOL_WORDS(engine, "export", "--output=" EXPORTED, container), NULL)
+    return ask_tool(job, TOOL_WORDS(engine, "export", "--output", EXPORTED, container), NULL)
                ?: unpack_with_tar(job, EXPORTED);
 }
 
@@ -234,7 +234,7 @@ static int fetch_with_docker(struct image_job *job, const struct image_source *s
         return image_fetch_from_engine(job, "docker", source->name);
     AUTO_BUFFER struct buffer loaded = { 0 };
     int result =
-        ask_tool(job, TOOL_WORDS("docker", "load", "--quiet", "--input=" SOURCE_LINK), &loaded);
+        ask_tool(job, TOOL_WORDS("docker", "load", "--quiet", "--input", SOURCE_LINK), &loaded);
     const char *last = last_word(&loaded);
     if (result == 0 && !source->name && strchr(buffer_text(&loaded), '\n'))
         return error_message(job->error, EINVAL, "the archive has several images; add :NAME");
