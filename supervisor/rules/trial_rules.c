@@ -7,6 +7,7 @@
 #include "share/base/memory.h"
 #include "share/base/text.h"
 #include "supervisor/rules/environment.h"
+#include "supervisor/rules/system_lines.h"
 
 static const char *const own_lines[] = {
     /* base moves these into the cache. An installer must put its files where they are to stay. */
@@ -29,6 +30,24 @@ void trial_rules_add(struct lines *lines)
                                          .shipped = true });
 }
 
+static const char *only_path(const char *name, const void *names_another)
+{
+    *(bool *)names_another |= !text_equal(name, "PATH");
+    return name;
+}
+
+/* A dev container's line may pass on a variable that the person has given it. */
+static bool passes_given_variable(const struct line *line)
+{
+    struct error ignored;
+    AUTO_TOKENS struct tokens tokens = { 0 };
+    bool names_another = false;
+    if (text_equal(line->origin, SYSTEM_ORIGIN))
+        tokens_split(line->text, &(struct variables){ only_path, &names_another }, &tokens,
+                     &ignored);
+    return names_another;
+}
+
 static bool holds_in_trial(const struct line *line)
 {
     struct error ignored;
@@ -44,7 +63,8 @@ static bool holds_in_trial(const struct line *line)
      * a project's own start-up is not what is being tried. */
     if (tokens_have(&tokens, first, "env") || tokens_have(&tokens, first, "setup") ||
         tokens_have(&tokens, first, "service"))
-        return line->layer != LAYER_USER && line->layer != LAYER_PROJECT;
+        return line->layer != LAYER_USER && line->layer != LAYER_PROJECT &&
+               !passes_given_variable(line);
 
     /* Work that git discards is still on the real disk. */
     return line->layer != LAYER_BASE || !text_starts(line->text, "ask exec git ") ||

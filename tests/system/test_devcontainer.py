@@ -19,7 +19,7 @@ pytestmark = pytest.mark.only("namespaces")
 systems = pytest.mark.systems
 FILE = ".devcontainer/devcontainer.json"
 CREATE = ["system", "create", "dev", "--devcontainer"]
-SECRET = "made-up-secret-7c1e"
+SECRET = "made up, and like no credential"
 
 
 @pytest.fixture
@@ -222,7 +222,7 @@ def test_what_reaches_beyond_the_system_is_asked_about(gh, push, reply):
     listener.close()
     label = {"mounts": [{"type": "bind", "source": f"{gh.home}/engine.sock", "target": "/socket"}]}
     configure(
-        gh, image=push(label), remoteEnv={"GIVEN": "<${localEnv:TOKEN}>"},
+        gh, image=push(label), remoteEnv={"GIVEN": "<${localEnv:TOKEN}>", "PLAIN": "$TOKEN"},
         initializeCommand={"one": ["sh", "-c", ": >../initialized"], "two": ": >here"},
         mounts=["source=${localEnv:HOME}${localEnv:USERPROFILE}/outside,target=/data,type=bind",
                 "source=${localWorkspaceFolder}/link,target=/notes,type=bind,readonly",
@@ -246,6 +246,8 @@ def test_what_reaches_beyond_the_system_is_asked_about(gh, push, reply):
     for name in ("~/initialized", "here", "~/outside/made"):
         assert gh.path(name).exists() == agreed
     assert not gh.path("~/notes/made").exists() and not is_stored(gh, SECRET)
+    tried = gh.cli("try", "--system", "dev", "--", "env").stdout
+    assert "PLAIN=$TOKEN\n" in tried and "GIVEN=<made" not in tried
 
 
 @systems
