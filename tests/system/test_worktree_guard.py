@@ -190,8 +190,19 @@ WITHOUT_GIT = [
 ]
 
 
+@pytest.mark.once
 def test_other_refs_are_one_question_each(repository):
     assert_each_is_refused(repository, WITH_GIT + WITHOUT_GIT)
+
+
+@pytest.mark.once
+def test_only_a_rule_that_names_the_ref_allows_it(repository):
+    gh = repository
+    rules = ["allow write $GIT_COMMON_DIR/refs/tags", f"allow write {gh.project}/.git/**",
+             f"allow write {gh.project}/**/main"]
+    gh.run(PRELUDE + "git tag -d v1 && git tag v3 && ! git update-ref refs/heads/main $OLD",
+           rules=rules, flags=WORKTREE)
+    assert shell(gh, "git tag; git log -1 --format=%s main") == "v3\ncommit 4\n"
 
 
 LOOSE = "$G/objects/$(git rev-parse main | sed 's|..|&/|')"
@@ -229,6 +240,7 @@ def test_objects_cannot_be_damaged(repository):
     assert_each_is_refused(repository, DAMAGE)
 
 
+@pytest.mark.once
 def test_git_cannot_prune_what_others_need(repository):
     gh = repository
     before = objects(gh)
@@ -252,13 +264,15 @@ def test_a_file_cannot_be_changed_after_it_is_judged(repository):
         own=$G/refs/heads/gatehouse/own
         exec 3>$own.lock; echo $OLD >&3; mv $own.lock $own; echo ref: refs/heads/main >&3
         cat $own
+        echo 1 host >$G/gc.pid.lock; mv $G/gc.pid.lock $G/gc.pid
         >$G/refs/stash.lock; : >$G/logs/refs/stash
         echo $OLD >$G/refs/heads/packed.lock; rm $G/refs/heads/packed.lock"""
     done = gh.run(script, flags=WORKTREE, status=1)
     assert done.stdout.split() == before.split()[1:]
     assert done.stderr.count("another git command's lock on refs/heads/packed") >= 2
     assert "the person's" in shell(gh, "git stash list")
-    assert shell(gh, "find .git -name '*.lock'") == ".git/refs/heads/packed.lock\n"
+    assert shell(gh, "find .git -name '*.lock' -o -name gc.pid") == \
+        ".git/refs/heads/packed.lock\n"
 
 
 @pytest.mark.once

@@ -69,6 +69,27 @@ static bool only_tidies(const struct call *call)
     return tidies;
 }
 
+/* The text of the rule that allows the caller to write that name, or NULL. The caller frees it. */
+static char *allowing_rule(const struct call *call, const char *name)
+{
+    AUTO_FREE char *path = worktree_path_of(call, name);
+    AUTO_RULING struct ruling ruling = { 0 };
+    decide_by_rules(call->deps->decider, call->process,
+                    &(struct request){ KIND_WRITE, OP_MODIFY, .target = path }, &ruling);
+    const struct decision *decision = &ruling.decision;
+    return decision->verdict == VERDICT_ALLOW && decision->rule ? string_copy(decision->rule->text)
+                                                                : NULL;
+}
+
+/* Every run may write the git folder, so a rule counts only if it singles out a part of that. */
+bool worktree_rule_allows(const struct call *call, const char *name)
+{
+    AUTO_FREE char *rule = allowing_rule(call, name);
+    AUTO_FREE char *general = allowing_rule(call, "any-other-name");
+    return rule && !text_equal(rule, general) &&
+           (strstr(rule, ".git/") || strstr(rule, "$GIT_COMMON_DIR/"));
+}
+
 static char *answer_key(const struct call *call, const char *key)
 {
     return string_format("%d %" PRIu64 " %s", call->process->pid,
@@ -137,7 +158,8 @@ int worktree_ask_by_name(struct call *call, const char *name, bool deletes)
 {
     AUTO_FREE char *subject = NULL;
     AUTO_FREE char *effect = shared_describe(name, deletes, &subject);
-    if (text_starts(name, "worktrees/") && worktree_caller_was_allowed(call, "worktree"))
+    if (worktree_rule_allows(call, name) ||
+        (text_starts(name, "worktrees/") && worktree_caller_was_allowed(call, "worktree")))
         return 0;
     int result = worktree_find_answer(call, subject);
     if (result != WORKTREE_UNANSWERED)

@@ -176,8 +176,9 @@ void worktree_guard_finish(struct broker *broker)
     for (struct hash_cursor at = { 0 }; hash_table_next(&guard->made, &at);) {
         AUTO_FREE char *path = path_join(broker->deps.project->git_common_dir, at.key);
         struct file_stat now = nofollow_stat_path(path);
-        bool is_leftover =
-            shared_kind_of(at.key) == SHARED_TEMPORARY || strstr(at.key, STAGED_NAME_PREFIX);
+        /* The pid of a gc that ended with the run may be that of any process outside. */
+        bool is_leftover = shared_kind_of(at.key) == SHARED_TEMPORARY ||
+                           strstr(at.key, STAGED_NAME_PREFIX) || text_equal(at.key, "gc.pid");
         if (is_leftover && file_id_equal(&now.identity, &((struct made_file *)at.value)->identity))
             unlink(path);
     }

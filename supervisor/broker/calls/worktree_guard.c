@@ -342,8 +342,8 @@ void worktree_guard_note(struct call *call, const struct call_file *file)
     }
     enum shared_kind kind = shared_kind_of(name);
     bool arrives = (request->op == OP_CREATE && file->at.object < 0) || renames;
-    bool is_temporary =
-        kind == SHARED_TEMPORARY || kind == SHARED_TABLE || text_starts(name, "objects/pack/.tmp-");
+    bool is_temporary = kind == SHARED_TEMPORARY || kind == SHARED_TABLE ||
+                        value_is_one_of(name, "objects/pack/.tmp-* gc.pid");
     bool adds_worktree = request->op == OP_MKDIR && text_starts(name, "worktrees/") &&
                          !strchr(name + strlen("worktrees/"), '/');
     if ((arrives && is_temporary) || adds_worktree)

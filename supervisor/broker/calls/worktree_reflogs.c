@@ -155,7 +155,8 @@ int worktree_drop_stash_entries(struct call *call, const struct string_list *ent
 {
     AUTO_WORKTREE_QUESTION struct worktree_question question = { STASH_REF, .deletes = true };
     /* The policy asks about `git stash drop` and the like, and shows the entries then. */
-    bool allowed = worktree_caller_was_allowed(call, "stash reflog update-ref");
+    bool allowed = worktree_caller_was_allowed(call, "stash reflog update-ref") ||
+                   (entries->count && worktree_rule_allows(call, STASH_REF));
     for (size_t i = 0; i < entries->count && !allowed; i++) {
         const char *entry = entries->items[i];
         int result = may_drop(call, entry) ? 0 : worktree_find_answer(call, entry);
@@ -214,10 +215,10 @@ static int replace_stash_log(struct call *call, const char *source)
 /* `git reflog expire --all` rewrites every reflog, so one answer covers them all. */
 int worktree_ask_about_reflog(struct call *call, const char *ref)
 {
-    int result = worktree_find_answer(call, "reflogs");
+    AUTO_FREE char *name = path_join("logs", ref);
+    int result = worktree_rule_allows(call, name) ? 0 : worktree_find_answer(call, "reflogs");
     if (result != WORKTREE_UNANSWERED)
         return result;
-    AUTO_FREE char *name = path_join("logs", ref);
     AUTO_FREE char *title = shared_ref_title(ref);
     AUTO_WORKTREE_QUESTION struct worktree_question question = { .name = name };
     string_list_add(&question.keys, "reflogs");

@@ -189,7 +189,7 @@ static char *key_of(const struct ref_change *change)
 static int judge(struct call *call, const struct ref_change *change,
                  const struct hash_table *existing, struct buffer *asked)
 {
-    if (is_free(call, change, existing))
+    if (is_free(call, change, existing) || worktree_rule_allows(call, change->name))
         return 0;
     AUTO_FREE char *key = key_of(change);
     int result = worktree_find_answer(call, key);

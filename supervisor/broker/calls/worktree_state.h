@@ -99,6 +99,9 @@ enum { WORKTREE_UNANSWERED = 1 };
 /* Whether the change needs asking about. Otherwise 0, CALL_DONE or -EACCES. */
 int worktree_find_answer(struct call *call, const char *key);
 
+/* Whether the person has a rule for changes to that name. */
+bool worktree_rule_allows(const struct call *call, const char *name);
+
 /* Returns CALL_AGAIN once it is allowed. */
 int worktree_ask(struct call *call, struct worktree_question *question);
 
