@@ -235,6 +235,7 @@ DAMAGE = [
 ]
 
 
+@pytest.mark.once
 def test_objects_cannot_be_damaged(repository):
     shell(repository, "chmod -R u+w .git/objects/??")
     assert_each_is_refused(repository, DAMAGE)
@@ -392,3 +393,22 @@ def test_reftables_are_judged_by_content(gh):
 @pytest.mark.parametrize("option", ["--template=", *OTHER_FORMATS])
 def test_three_runs_work_for_longer(gh, option):
     work_in_three_runs(make_repository(gh, option), 8)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("clone", ["--depth=1", "--filter=blob:none"])
+def test_ordinary_work_in_a_clone_without_all_history(repository, clone):
+    gh = repository
+    shell(gh, f"""git -C ~/outside/up config uploadpack.allowFilter true
+        git clone -q {clone} file://$HOME/outside/up ~/part
+        cd ~/outside/up; echo later >up; git commit -qam later""")
+    gh.run("""set -e; echo work >work; git -c core.fsync=loose-object -c core.fsyncMethod=batch add .
+        git commit -qm work; git pull -q --rebase origin main; git log -p >/dev/null
+        git push -q . HEAD:refs/heads/pushed; git gc -q; git maintenance run --task=loose-objects
+        git -c fetch.writeCommitGraph=true fetch -q
+        git remote add again ~/outside/up; git fetch -q again --no-tags; git remote remove again""",
+           rules=[f"allow read {gh.outside}", "allow exec git push -q . *"], flags=WORKTREE,
+           cwd=gh.home / "part")
+    assert not gh.asked()
+    assert shell(gh, "cd ~/part; git fsck --no-dangling; git show pushed:up pushed:work") == \
+        "later\nwork\n"
