@@ -402,7 +402,8 @@ def test_ordinary_work_in_a_clone_without_all_history(repository, clone):
     shell(gh, f"""git -C ~/outside/up config uploadpack.allowFilter true
         git clone -q {clone} file://$HOME/outside/up ~/part
         cd ~/outside/up; echo later >up; git commit -qam later""")
-    gh.run("""set -e; echo work >work; git -c core.fsync=loose-object -c core.fsyncMethod=batch add .
+    gh.run("""set -e; echo work >work
+        git -c core.fsync=loose-object -c core.fsyncMethod=batch add .
         git commit -qm work; git pull -q --rebase origin main; git log -p >/dev/null
         git push -q . HEAD:refs/heads/pushed; git gc -q; git maintenance run --task=loose-objects
         git -c fetch.writeCommitGraph=true fetch -q
@@ -412,3 +413,21 @@ def test_ordinary_work_in_a_clone_without_all_history(repository, clone):
     assert not gh.asked()
     assert shell(gh, "cd ~/part; git fsck --no-dangling; git show pushed:up pushed:work") == \
         "later\nwork\n"
+
+
+@pytest.mark.heavy
+def test_only_its_own_submodules_are_the_runs(repository):
+    gh = repository
+    shell(gh, """git -c protocol.file.allow=always submodule -q add ~/outside/up lib
+        git commit -qm lib lib .gitmodules""")
+    state = "git -C lib for-each-ref; git -C lib count-objects -v; git -C lib fsck --no-dangling"
+    before = shell(gh, state)
+    said = try_each(gh, [
+        "cd lib && git commit -q --allow-empty -m own && git tag own && git gc -q --prune=now && "
+        "cd .. && git commit -qam moved",
+        "git --git-dir $G/modules/lib update-ref -d refs/heads/main",
+        "rm -rf $G/modules/lib/objects",
+        "find $(git rev-parse --git-dir)/modules -type f -links +1 | sed 's/^/gatehouse: /'"])
+    assert said[0] == said[3] == [] and "the main worktree's submodule lib" in said[1][0]
+    assert len(said[1]) == len(said[2]) == 1 and shell(gh, state) == before
+    assert shell(gh, "git log -1 --format=%s gatehouse/own") == "moved\n"

@@ -225,8 +225,8 @@ int worktree_change_object(struct call *call, const struct shared_file *at)
     enum op op = file->request.op;
     if (op == OP_DELETE && !S_ISDIR(file->at.info.st_mode))
         return remove_object(call, at);
-    /* Git has no use for the content of a .promisor file. */
-    if (at->kind == SHARED_PACK_MARK && op == OP_CREATE && !has_sibling(call, at->name, ".idx"))
+    /* It only makes gc keep more of a pack, and git has no use for its content. */
+    if (at->kind == SHARED_PACK_MARK && op == OP_CREATE)
         return 0;
     return worktree_refuse_damage(call, at);
 }
