@@ -55,9 +55,7 @@ static int start_in_worktree(struct run_options *run, bool detach, struct error 
             string_format("%s%s", project.workspace, run->cwd + strlen(original->workspace));
         run->cwd = access(same_place, X_OK) == 0 ? same_place : project.workspace;
         run->sources.project = &project;
-        AUTO_FREE char *branch =
-            string_format("refs/heads/gatehouse/%s", path_name(project.workspace));
-        run->own_branch = branch;
+        run->own_branch = worktree_reference(worktree);
         run->ended = finish_worktree;
         run->data = &worktree;
         result =
