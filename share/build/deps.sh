@@ -43,7 +43,7 @@ test-heavy              program:gh             gh                   gh          
 test-heavy              program:chromium       chromium             chromium          chromium
 test-heavy              program:go             golang-go            golang            go
 test-heavy              program:javac          default-jdk-headless java-latest-openjdk-devel jdk-openjdk
-test-heavy              program:initdb         postgresql           postgresql-server postgresql
+test-heavy,test-agents  program:initdb         postgresql           postgresql-server postgresql
 test-heavy              program:musl-gcc       musl-tools           musl-gcc          musl
 test-heavy,test-agents,bench program:npm       npm                  npm               npm
 test-heavy,bench        python:ensurepip       python3-venv         python3           python

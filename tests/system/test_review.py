@@ -174,7 +174,10 @@ def test_copies_and_placeholders_are_never_merged(shop):
     gh.native("sh", "-c", refusal.split("'")[1])
     assert "since settings has placeholders" in gh.cli("merge", "night").stdout
     assert shop.git("ls-files").split() == ["dir/old", "file", "gone", "other"]
-    assert (shop.folder("night") / "settings").exists()
+    head = shop.git("rev-parse", "HEAD")
+    (shop.folder("night") / "settings").unlink()
+    assert "Removed the worktree" in gh.cli("merge", "night").stdout
+    assert shop.git("rev-parse", "HEAD") == head
 
 
 def test_a_drop_can_be_taken_back_until_prune(shop):

@@ -5,10 +5,10 @@
 
 #include "tui/work/work.h"
 
-/* The object that `review --json` prints; the caller releases it. Work that cannot be examined
- * gives one with an `error`. Without work that waits, which may be NULL, the changes are those in
- * the run's journal. */
-struct json_object *work_review_make(struct audit *audit, int64_t run, struct work *work,
+/* The object that `review --json` prints for the run with that id; the caller releases it. Work
+ * that cannot be examined gives one with an `error`. Without work that waits, which may be NULL,
+ * the changes are those in the run's journal. */
+struct json_object *work_review_make(struct audit *audit, int64_t id, struct work *work,
                                      const struct work_view *view);
 
 enum {

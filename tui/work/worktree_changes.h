@@ -24,8 +24,8 @@ struct tree_changes {
 
 #define AUTO_TREE_CHANGES AUTO(tree_changes_release)
 #define TREE_CHANGES_EACH(change, list)                                                            \
-    for (const struct tree_change *change = (list)->items; change < (list)->items + (list)->count; \
-         change++)
+    for (const struct tree_change *(change) = (list)->items;                                       \
+         (change) < (list)->items + (list)->count; (change)++)
 
 /* Between two commits or trees. */
 int tree_changes_read(const struct work_git *git, const char *before, const char *after,

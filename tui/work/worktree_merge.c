@@ -185,7 +185,8 @@ static int commit_work(struct merge_attempt *merge, struct error *error)
     const struct worktree_snapshot *snapshot = &merge->snapshot;
     struct worktree_record *record = merge->session.record;
     AUTO_FREE char *commit = NULL;
-    if (!snapshot->uncommitted)
+    bool is_merged = !merge->changes.count && !merge->changes.commits.count;
+    if (!snapshot->uncommitted || is_merged)
         commit = string_copy(snapshot->tip);
     else if (merge->options->pull_request && text_equal(record->work_id, snapshot->id))
         commit = work_git_resolve(git, record->work_commit);

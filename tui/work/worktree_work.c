@@ -145,7 +145,7 @@ static void adopt_all(struct audit *audit, struct work_list *list)
             AUTO_FD int lock = worktree_lock_project(projects.items[i], &(struct error){ "" });
             work_list_release(list);
             load_records(list);
-            if (!has_record(list, paths.items[j]))
+            if (lock >= 0 && !has_record(list, paths.items[j]))
                 adopt(audit, paths.items[j], list);
         }
     }
