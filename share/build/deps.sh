@@ -35,6 +35,7 @@ fuzz,lint               program:clang          clang                clang       
 fuzz                    runtime:fuzzer         libclang-rt-dev      compiler-rt       compiler-rt
 test,bench              program:strace         strace               strace            strace
 test-heavy              program:gdb            gdb                  gdb               gdb
+test-heavy              program:byobu-launcher-install byobu        byobu             byobu
 test-heavy              program:notify-send    libnotify-bin        libnotify         libnotify
 test-heavy              program:dunst          dunst                dunst             dunst
 test-heavy              program:dbus-daemon    dbus-daemon          dbus-daemon       dbus
