@@ -28,9 +28,16 @@ def milliseconds(action):
 
 
 def report_start(world, title, flags, target=" (target: at most 50 ms)"):
-    times = [milliseconds(lambda: world.run("/bin/sh", "-c", ":", flags=flags))
-             for _ in range(ROUNDS)]
-    print(f"a run from start to exit, {title}: {statistics.median(times):.1f} ms{target}")
+    starts, wholes = [], []
+    for _ in range(ROUNDS):
+        began = time.perf_counter()
+        child = world.start("/bin/sh", "-c", "echo", flags=flags)
+        child.stdout.readline()
+        starts.append(1000 * (time.perf_counter() - began))
+        world.finish(child)
+        wholes.append(1000 * (time.perf_counter() - began))
+    print(f"a run {title}: first output after {statistics.median(starts):.1f} ms{target},"
+          f" exit after {statistics.median(wholes):.1f} ms")
 
 
 def report_snapshots(world, title):
@@ -66,7 +73,7 @@ def main():
             changes.append(milliseconds(lambda: world.run(script, flags=flags)))
         title = f"{len(changes) + 2} layers with 100,000 files and 1 GB"
         print(f"a run that adds a layer: {statistics.median(changes):.1f} ms, and"
-              f" {max(changes):.0f} ms when it squashes the stack")
+              f" {max(changes):.0f} ms at worst, with squashing")
         report_start(world, f"over the host and {title}", flags)
         report_snapshots(world, title)
     finally:

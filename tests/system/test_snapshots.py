@@ -118,6 +118,10 @@ def test_undo_takes_a_run_out_unless_a_later_one_builds_on_it(gh, dev):
 
     assert "are left as they are" in gh.cli("undo", 1, "--skip-conflicts").stdout
     assert not gh.path("made").exists() and dev.listed()["layers"] == 3
+    dev.run("echo >/opt/unjournalled", rules=["undo off"])
+    assert "takes back only its changes to system dev" in gh.cli("undo", "last", status=1).stderr
+    assert "took back" in gh.cli("undo", "last", "--skip-conflicts").stdout
+    assert dev.listed()["layers"] == 3
 
 
 def test_runs_at_the_same_time_are_combined_or_kept_apart(gh, dev):

@@ -278,9 +278,12 @@ static int run(const struct arguments *arguments, struct error *error)
                              "with the XDG_RUNTIME_DIR that it has",
                              operands.run->id);
     AUTO_SYSTEM_UNDO struct system_undo system = { 0 };
-    if ((result = system_undo_plan(operands.audit, operands.run, &options, &system, error)) < 0 ||
-        (system.has_files &&
-         (result = undo_run(operands.audit, operands.run, &options, &undo, error)) < 0))
+    if ((result = system_undo_plan(operands.audit, operands.run, &options, &system, error)) < 0)
+        return result;
+    if (system.has_files &&
+        (result = undo_run(operands.audit, operands.run, &options, &undo, error)) < 0)
+        result = system_undo_without_journal(&system, &options, result, error);
+    if (result < 0)
         return result;
     fd_close(&socket);
     struct undo_printer printer = { operands.run, &undo, &options,

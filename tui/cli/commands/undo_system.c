@@ -91,6 +91,20 @@ bool system_undo_has_work(const struct system_undo *plan)
     return plan->action == SYSTEM_UNDO || plan->action == SYSTEM_REDO;
 }
 
+int system_undo_without_journal(const struct system_undo *plan, const struct undo_options *options,
+                                int failure, struct error *error)
+{
+    if (!system_undo_has_work(plan) || (failure != -ENOTSUP && failure != -ENOENT))
+        return failure;
+    const struct error cause = *error;
+    if (!options->skip_conflicts)
+        return error_message(error, failure,
+                             "%s. --skip-conflicts takes back only its changes to system %s",
+                             cause.message, plan->layer.system.reference);
+    error_print(&cause);
+    return 0;
+}
+
 static void print_json(const struct system_undo *plan)
 {
     bool works = system_undo_has_work(plan);

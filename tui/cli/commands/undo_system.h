@@ -20,6 +20,11 @@ int system_undo_plan(struct audit *audit, const struct audit_run *run,
                      struct error *error);
 bool system_undo_has_work(const struct system_undo *plan);
 
+/* For a failure of undo_run: returns 0 if the run has no journal and the system is to go back
+ * nevertheless, and else the failure. */
+int system_undo_without_journal(const struct system_undo *plan, const struct undo_options *options,
+                                int failure, struct error *error);
+
 /* Carries it out, unless it is a dry run, and prints what became of the system. */
 int system_undo_apply(struct system_undo *plan, struct audit *audit,
                       const struct undo_options *options, bool json, struct error *error);
