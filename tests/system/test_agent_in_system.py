@@ -68,7 +68,8 @@ print(json.dumps({
     "refused": [attempt(open, "/etc/passwd", "a"), attempt(os.mkdir, "/usr/new"),
                 attempt(open, "/proc/self/fd/%d" % os.open("/etc/passwd", 0), "a"),
                 attempt(open, sys.executable + ".new", "w")],
-    "data": [read("/app/page"), open("/app/new", "w").write("x")],
+    "data": [read("/app/page"), open("/app/new", "w").write("x"),
+             attempt(os.mkdir, "/usr/local/bundle"), attempt(os.rmdir, "/usr/local/bundle")],
     "note": tool("Read", {"file_path": "/etc/passwd"}, lambda: read("/etc/passwd")),
 }))
 """
@@ -92,7 +93,7 @@ def test_it_loads_and_reads_nothing_of_the_systems(gh, dev):  # noqa: F811
     assert seen == {"key": KEY, "login": "login", "passwd": passwd, "by a folder": passwd,
                     "by dots": passwd, "by /proc": passwd,
                     "absent": ["No such file or directory"] * 7,
-                    "refused": ["Permission denied"] * 4, "data": ["planted\n", 1]}
+                    "refused": ["Permission denied"] * 4, "data": ["planted\n", 1, None, None]}
 
 
 HOOK_SHELL = """#!/bin/bash
@@ -111,21 +112,26 @@ def test_the_hooks_shell_gets_no_message_and_gives_no_reply(gh, dev):  # noqa: F
     assert step["prompt"] == "the prompt"
 
 
+@pytest.mark.systems
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 def test_a_node_package_runs_when_the_system_has_no_loader(gh, dev):  # noqa: F811
+    """The package is mounted at another path, and the rules hold for it there."""
     package = "~/tools/lib/node_modules/@anthropic-ai/claude-code"
     gh.write(f"{package}/node_modules/key/index.js", f"module.exports = process.env.{CLAUDE.key}")
     script = gh.write(f"{package}/cli.js", """#!/usr/bin/env -S node --no-warnings
-        if (process.env.AGAIN)
+        if (process.env.AGAIN) {
             console.log(require("key"), require("child_process").spawnSync("true").status)
+            require("fs").readFile(__dirname + "/closed", (error) => console.log(error.code))
+        }
         else
             require("child_process").spawnSync(process.execPath, process.argv.slice(1), {
                 stdio: "inherit", env: {...process.env, AGAIN: "1"}})""", 0o755)
+    closed = gh.write(f"{package}/closed")
     gh.path("~/tools/claude").symlink_to(script)
     gh.env.update({"PATH": f"{gh.path('~/tools')}:{gh.env['PATH']}", CLAUDE.key: KEY})
     dev("rm $(realpath /lib*/ld-linux*)", status=None)
-    done = gh.run("claude", "-p", flags=SYSTEM, rules=["allow read ~/tools"])
-    assert done.stdout == f"{KEY} null\n"
+    done = gh.run("claude", "-p", flags=SYSTEM, rules=["allow read ~/tools", f"deny read {closed}"])
+    assert done.stdout == f"{KEY} null\nEACCES\n"
 
 
 def test_any_other_start_gets_no_key(gh, dev):  # noqa: F811

@@ -33,6 +33,7 @@ OPTIONS = {
     "sudo 2>/dev/null || echo $?; sudo -Z id 2>/dev/null || echo $?": "1 1",
     # The ids outlast a parent's end, and an attempt to reset every limit.
     "sudo sh -c '(setsid sh -c \"ulimit -m unlimited; id -u\" &) | cat'": "0",
+    "sudo su daemon -s /bin/sh -c 'echo $USER'; sudo -b id -u | cat": "daemon 0",
     "sudo setpriv --reuid daemon --regid daemon --init-groups id -u": OTHER,
     "sudo install -o daemon -g daemon -m 6755 /bin/true /usr/bin/made; stat -c %a /usr/bin/made":
         "755",

@@ -158,6 +158,8 @@ static const char *denied_reason(struct call *call, const struct call_file *file
         return "a run changes nothing in /dev";
     if (writing && path_within(at->path.data, fs->plan->folder))
         return "that folder is gatehouse's";
+    if (writing && at->on_host && !at->through_host)
+        return "a system has the host's programs only to read";
     if (writing && at->on_host)
         return "the agent's own tools see the host's file there, so only a command can change the "
                "system's";

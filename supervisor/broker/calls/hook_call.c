@@ -12,9 +12,9 @@ static bool may_report(struct call *call)
 {
     struct process *process = call->process;
     struct command *command = process_command(process);
-    bool may =
-        !process->own_step && !command->step &&
-        (command->is_hook || process->role != ROLE_COMMAND || !call->broker->fs.plan->has_agent);
+    bool by_shell = command->is_hook && !call->broker->fs.plan->system;
+    bool may = !process->own_step && !command->step &&
+               (by_shell || process->role != ROLE_COMMAND || !call->broker->fs.plan->has_agent);
     command_unref(command);
     return may && !call->deps->settings->no_hooks;
 }

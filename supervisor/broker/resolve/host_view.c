@@ -132,19 +132,34 @@ int host_view_step(const struct sandbox_fs *fs, struct resolved *at, const char 
     return open_limited(at->parent, name, flags, RESOLVE_NO_SYMLINKS);
 }
 
-void host_view_finish(const struct lookup *lookup, struct resolved *at)
+/* A name that is not the host's must not be made or removed in the host's folder. */
+static int leave_hosts_folder(const struct sandbox_fs *fs, struct resolved *at)
+{
+    AUTO_FREE char *folder = path_parent(at->path.data);
+    if (at->dots || at->last_error || !host_view_serves(fs, folder))
+        return 0;
+    fd_close(&at->parent);
+    at->parent = open_limited(fs->sandbox->root, folder, O_PATH | O_DIRECTORY,
+                              RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+    return at->parent < 0 ? at->parent : 0;
+}
+
+int host_view_finish(const struct lookup *lookup, struct resolved *at)
 {
     if (!lookup->fs->plan->system || at->anonymous)
-        return;
+        return 0;
     const char *origin = host_programs_origin(lookup->fs->plan, at->path.data);
-    at->on_host = origin || (lookup->host_view && at->parent >= 0 &&
-                             host_view_serves(lookup->fs, at->path.data));
-    if (!origin) {
-        at->through_host |= at->on_host;
-        return;
+    if (origin) {
+        struct buffer path = { 0 };
+        buffer_add_text(&path, origin);
+        buffer_release(&at->path);
+        at->path = path;
+        at->on_host = true;
+        return 0;
     }
-    struct buffer path = { 0 };
-    buffer_add_text(&path, origin);
-    buffer_release(&at->path);
-    at->path = path;
+    if (!lookup->host_view || at->parent < 0)
+        return 0;
+    at->on_host = host_view_serves(lookup->fs, at->path.data);
+    at->through_host |= at->on_host;
+    return at->on_host ? 0 : leave_hosts_folder(lookup->fs, at);
 }

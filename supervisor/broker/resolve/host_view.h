@@ -25,4 +25,4 @@ int host_view_step(const struct sandbox_fs *fs, struct resolved *at, const char 
 
 /* At the end of every lookup. Gives a file that host_programs.h has mounted the name that it has on
  * the host, so that the same rules apply to it. */
-void host_view_finish(const struct lookup *lookup, struct resolved *at);
+int host_view_finish(const struct lookup *lookup, struct resolved *at);

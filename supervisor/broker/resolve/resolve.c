@@ -423,6 +423,6 @@ int resolve(const struct lookup *lookup, struct resolved *resolved)
     buffer_release(&walk.rest);
     fd_close(&walk.scope);
     if (result >= 0)
-        host_view_finish(lookup, resolved);
+        result = host_view_finish(lookup, resolved);
     return result < 0 ? result : uncover_replaced(lookup->fs, resolved);
 }
