@@ -244,7 +244,7 @@ def test_objects_cannot_be_damaged(repository):
 @pytest.mark.once
 def test_git_cannot_prune_what_others_need(repository):
     gh = repository
-    before = objects(gh)
+    before, folders = objects(gh), set(gh.path(".git/objects").glob("??"))
     script = PRELUDE + f"""
         ln {LOOSE} alias || ln $G/refs/heads/main alias || echo no link
         touch -d 2001-01-01 {LOOSE}; find $G/objects -mtime +1
@@ -254,6 +254,7 @@ def test_git_cannot_prune_what_others_need(repository):
     done = gh.run("set -e;" + script, flags=WORKTREE)
     assert done.stdout == "no link\n" and done.stderr.count("they were kept") == 1
     assert objects(gh) >= before and shell(gh, "git fsck --no-dangling 2>&1") == ""
+    assert set(gh.path(".git/objects").glob("??")) >= folders
 
 
 @pytest.mark.once

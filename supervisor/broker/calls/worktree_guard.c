@@ -127,11 +127,13 @@ static int check_mkdir(struct call *call, const struct shared_file *at)
 
 static int check_rmdir(struct call *call, const struct shared_file *at)
 {
-    bool is_needed = value_is_one_of(at->name, "refs objects objects/pack");
-    if (at->kind != SHARED_STATE && !is_needed)
+    if (at->kind != SHARED_STATE && at->kind != SHARED_OBJECT_FOLDER)
         return 0;
     int fd = openat(at->file->at.object, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd >= 0 && !io_take_is_empty(fd) ? -ENOTEMPTY : ask_about(call, at, true);
+    if (fd >= 0 && !io_take_is_empty(fd))
+        return -ENOTEMPTY;
+    /* Another git may have just made the folder for a new object, and would fail without it. */
+    return at->kind == SHARED_OBJECT_FOLDER ? CALL_DONE : ask_about(call, at, true);
 }
 
 /* Git touches an object that it would otherwise write, so that no gc prunes it. That is all that a
