@@ -45,6 +45,7 @@ test-heavy              program:chromium       chromium             chromium    
 test-heavy              program:go             golang-go            golang            go
 test-heavy              program:javac          default-jdk-headless java-latest-openjdk-devel jdk-openjdk
 test-heavy,test-agents  program:initdb         postgresql           postgresql-server postgresql
+test-heavy,test-agents  program:redis-server   redis-server         valkey-compat-redis valkey
 test-heavy              program:musl-gcc       musl-tools           musl-gcc          musl
 test-heavy,test-agents,bench program:npm       npm                  npm               npm
 test-heavy,bench        python:ensurepip       python3-venv         python3           python
@@ -109,7 +110,7 @@ sudo=
 [ "$(id -u)" = 0 ] || sudo=sudo
 echo "Installing:$debian"
 for package in $debian; do
-    case $package in openssh-server | rsyslog | docker-registry | postgresql)
+    case $package in openssh-server | rsyslog | docker-registry | postgresql | redis-server)
         echo "Note: $package starts a service, which the tests do not need." ;;
     esac
 done
