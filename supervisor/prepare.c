@@ -130,11 +130,21 @@ static int plan_system(const struct run_options *options, struct prepared *prepa
     const struct project *project = options->sources.project;
     struct plan *plan = &prepared->plan;
     AUTO_SYSTEM struct system system = { 0 };
-    return system_open(policy_settings(prepared->policy)->system, project->root, &system, error)
-        ?: system_begin_run(&system, !project->trial, &prepared->system_run, error)
-        ?: system_plan_build(prepared->policy, project, &system, &prepared->system_run, plan, error)
-        ?: host_programs_plan(prepared->policy, prepared->agent, plan, error)
-        ?: system_packages_plan(&system, &prepared->system_run, plan, &prepared->host_change, error) ?: system_layers_write(plan, project->home, error);
+    int result =
+        system_open(policy_settings(prepared->policy)->system, project->root, &system, error);
+    if (result == 0)
+        result = system_begin_run(&system, !project->trial, &prepared->system_run, error);
+    if (result == 0)
+        result = system_plan_build(prepared->policy, project, &system, &prepared->system_run, plan,
+                                   error);
+    if (result == 0)
+        result = host_programs_plan(prepared->policy, prepared->agent, plan, error);
+    if (result == 0)
+        result = system_packages_plan(&system, &prepared->system_run, plan, &prepared->host_change,
+                                      error);
+    if (result == 0)
+        system_layers_plan(plan, project->home);
+    return result;
 }
 
 static int make_plan(const struct run_options *options, const struct notices *notices,

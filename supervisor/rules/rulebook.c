@@ -266,12 +266,16 @@ static void add_setup_lines(struct rulebook *book)
 static int add_system_lines(struct rulebook *book, struct audit *audit, struct policy **policy,
                             struct error *error)
 {
-    struct policy_reading reading = { &book->info, &book->lines, book->seen, error };
+    AUTO_LINES struct lines lines = { 0 };
+    struct policy_reading reading = { &book->info, &lines, book->seen, error };
     int result = system_lines_add(&reading, policy_settings(*policy)->system, book->project.root);
     book->seen = reading.seen;
+    lines_add_all(&book->lines, &lines);
+    if (result < 0 || policy_extend(&book->info, &lines, *policy))
+        return result;
     policy_release(policy);
     policy_release(&book->last);
-    return result ?: build(book, &(struct line_order){ .audit = audit }, policy, error);
+    return build(book, &(struct line_order){ .audit = audit }, policy, error);
 }
 
 struct rulebook *rulebook_begin(const struct project *project)

@@ -249,6 +249,10 @@ static int add_entry(struct assembly *assembly, const char *path, int folder, in
     if (result < 0 || (hidden && string_list_contains(hidden, path)) ||
         layers_replace(assembly->overlay, path))
         return result;
+    /* The copy of an empty folder is all of it, and saves a mount. */
+    int listing = openat(entry, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (listing >= 0 && io_take_is_empty(listing) && !string_list_contains(&assembly->mounts, path))
+        return 0;
     return add_inner_folder(assembly, path, entry);
 }
 

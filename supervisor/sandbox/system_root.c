@@ -16,6 +16,8 @@
 #define STAGING "/sys"
 #define NEW_ROOT STAGING "/root"
 
+enum { MAX_ADDED_LAYERS = 3 }; /* top, defaults and the host's folders */
+
 /* A mount that is to be attached in the new root. */
 struct graft {
     const char *path;
@@ -28,6 +30,14 @@ static int open_folder(const char *path, int *fd, struct error *error)
     return *fd < 0 ? error_errno(error, errno, "cannot open %s", path) : 0;
 }
 
+static int make_layer(const struct layer_files *files, const char *tree, int *fd,
+                      struct error *error)
+{
+    int result = layer_files_write(files, tree);
+    return result < 0 ? error_errno(error, result, "cannot make the run's own layers")
+                      : open_folder(tree, fd, error);
+}
+
 static int open_layers(const struct system_plan *system, int *layers, struct overlay *overlay,
                        struct error *error)
 {
@@ -36,9 +46,12 @@ static int open_layers(const struct system_plan *system, int *layers, struct ove
                                  .source = SYSTEM_MOUNT_SOURCE,
                                  .is_volatile = true };
     int result = open_folder(system->upper, &overlay->upper, error)
-                     ?: open_folder(system->work, &overlay->work, error);
+                     ?: open_folder(system->work, &overlay->work, error) ?: make_layer(&system->top, STAGING "/top", &layers[overlay->layer_count++], error);
     for (size_t i = 0; result == 0 && i < system->layers.count; i++)
         result = open_folder(system->layers.items[i], &layers[overlay->layer_count++], error);
+    if (result == 0)
+        result = make_layer(&system->defaults, STAGING "/defaults", &layers[overlay->layer_count++],
+                            error);
     if (result == 0 && system->host_folders)
         result = open_folder(system->host_folders, &layers[overlay->layer_count++], error);
     return result;
@@ -52,15 +65,24 @@ static int mount_tree(struct overlay overlay, size_t number, struct graft *graft
     overlay.mount_point = point;
     if (mkdir(point, S_IRWXU) < 0)
         return error_errno(error, errno, "cannot prepare an overlay on %s", graft->path);
-    return overlay_mount(&overlay, error) ?: open_folder(point, &graft->mount, error);
+    int result = overlay_mount(&overlay, error);
+    /* The layers may also lie in the tree by way of a bind mount of a temporary folder. */
+    if (result == -ELOOP) {
+        AUTO_STRINGS struct string_list hidden = { 0 };
+        string_list_add_all(&hidden, overlay.hidden);
+        string_list_add(&hidden, "/var/tmp");
+        overlay.hidden = &hidden;
+        result = overlay_mount(&overlay, error);
+    }
+    return result ?: open_folder(point, &graft->mount, error);
 }
 
-/* The host's root has mounts inside, so it cannot be a layer: there the lowest layer stands in for
+/* The host's root has mounts inside, so it cannot be a layer: there the defaults stand in for
  * the base, and the grafts bring the rest. */
 static int mount_root(const struct system_plan *system, struct overlay overlay, struct error *error)
 {
-    int base = overlay.layers[system->layers.count - 1];
-    overlay.layer_count = system->layers.count - !system->image;
+    overlay.layer_count -= system->host_folders != NULL;
+    int base = system->image ? -1 : overlay.layers[--overlay.layer_count];
     overlay.base = &base;
     overlay.folder = "/";
     overlay.mount_point = NEW_ROOT;
@@ -113,13 +135,14 @@ int system_root_enter(const struct system_plan *system, struct error *error)
 {
     size_t count = system->kept.count + system->trees.count;
     AUTO_FREE struct graft *grafts = memory_new(count * sizeof *grafts);
-    AUTO_FREE int *layers = memory_new((system->layers.count + 1) * sizeof *layers);
-    struct overlay overlay;
-    int result =
-        open_layers(system, layers, &overlay, error) ?: take_kept(&system->kept, grafts, error);
+    AUTO_FREE int *layers = memory_new((system->layers.count + MAX_ADDED_LAYERS) * sizeof *layers);
+    struct overlay overlay = { 0 };
+    int result = take_kept(&system->kept, grafts, error);
     if (result == 0 && (mount("tmpfs", STAGING, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700") < 0 ||
                         mkdir(NEW_ROOT, S_IRWXU) < 0))
         result = error_errno(error, errno, "cannot mount a tmpfs to prepare the system in");
+    if (result == 0)
+        result = open_layers(system, layers, &overlay, error);
     for (size_t i = 0; result == 0 && i < system->trees.count; i++) {
         struct graft *graft = &grafts[system->kept.count + i];
         graft->path = system->trees.items[i];

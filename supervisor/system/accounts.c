@@ -48,8 +48,8 @@ static void add_line(struct buffer *out, const char *line)
 }
 
 /* The entry comes first, so that it also wins over another name for the same id. */
-static int write_with_entry(const char *image, const char *layer, const char *path,
-                            const char *entry, const char *root_entry)
+static void add_with_entry(const char *image, struct layer_files *layer, const char *path,
+                           const char *entry, const char *root_entry)
 {
     AUTO_BUFFER struct buffer original = { 0 }, text = { 0 };
     if (tree_files_read(image, path, MAX_FILE, &original) < 0)
@@ -60,10 +60,10 @@ static int write_with_entry(const char *image, const char *layer, const char *pa
             add_line(&text, line);
     if (!has_account(text.data, root_entry))
         add_line(&text, root_entry);
-    return tree_files_write(layer, path, text.data, 0644);
+    layer_files_add(layer, path, text.data, 0644);
 }
 
-int accounts_add_user(const char *image, const char *layer, const char *home)
+void accounts_add_user(const char *image, const char *home, struct layer_files *layer)
 {
     const struct passwd *user = getpwuid(geteuid());
     const char *name = user ? user->pw_name : "user";
@@ -74,8 +74,8 @@ int accounts_add_user(const char *image, const char *layer, const char *home)
     const struct group *group = getgrgid(getegid());
     AUTO_FREE char *group_entry =
         string_format("%s:x:%u:", group ? group->gr_name : name, getegid());
-    return write_with_entry(image, layer, "/etc/passwd", user_entry, "root:x:0:0::/root:/bin/sh")
-               ?: write_with_entry(image, layer, "/etc/group", group_entry, "root:x:0:");
+    add_with_entry(image, layer, "/etc/passwd", user_entry, "root:x:0:0::/root:/bin/sh");
+    add_with_entry(image, layer, "/etc/group", group_entry, "root:x:0:");
 }
 
 /* Adds an entry for each of the host's accounts that `known` lacks. */
@@ -95,27 +95,22 @@ static void add_host_accounts(const struct account_file *file, const char *known
     }
 }
 
-int accounts_replace_shadow(const char *layer)
+void accounts_replace_shadow(struct layer_files *layer)
 {
-    int result = 0;
-    for (const struct account_file *file = files; !result && file < files + COUNT_OF(files);
-         file++) {
-        AUTO_BUFFER struct buffer text = { 0 };
+    for (const struct account_file *file = files; file < files + COUNT_OF(files); file++) {
         if (!file->after_name || access(file->path, F_OK) < 0)
             continue;
-        add_host_accounts(file, "", &text);
+        AUTO_BUFFER struct buffer text = { 0 };
         AUTO_FREE char *backup = string_format("%s-", file->path);
-        result = tree_files_write(layer, file->path, buffer_text(&text), file->mode)
-                     ?: tree_files_write(layer, backup, "", file->mode);
+        add_host_accounts(file, "", &text);
+        layer_files_add(layer, file->path, buffer_text(&text), file->mode);
+        layer_files_add(layer, backup, "", file->mode);
     }
-    return result;
 }
 
-int accounts_merge_host(const struct string_list *trees, const char *layer)
+void accounts_merge_host(const struct string_list *trees, struct layer_files *layer)
 {
-    int result = 0;
-    for (const struct account_file *file = files; !result && file < files + COUNT_OF(files);
-         file++) {
+    for (const struct account_file *file = files; file < files + COUNT_OF(files); file++) {
         AUTO_BUFFER struct buffer own = { 0 }, added = { 0 };
         if (tree_files_read_topmost(trees, file->path, MAX_FILE, &own) < 0)
             continue;
@@ -125,7 +120,6 @@ int accounts_merge_host(const struct string_list *trees, const char *layer)
         if (own.length && own.data[own.length - 1] != '\n')
             buffer_add_byte(&own, '\n');
         buffer_add_text(&own, added.data);
-        result = tree_files_write(layer, file->path, own.data, file->mode);
+        layer_files_add(layer, file->path, own.data, file->mode);
     }
-    return result;
 }

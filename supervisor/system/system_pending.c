@@ -115,21 +115,13 @@ int system_pending_open(int folder, const char *id, struct pending_layer *pendin
                : -EBADMSG;
 }
 
-static void add_work_tree(const struct pending_layer *pending, const char *system_folder,
-                          const char *name, struct string_list *trees)
-{
-    AUTO_FREE char *tree =
-        string_format("%s/layers/%s/work/%s", system_folder, pending->id.text, name);
-    if (access(tree, F_OK) == 0)
-        string_list_add(trees, tree);
-}
-
 void system_pending_add_lowers(const struct pending_layer *pending, const char *system_folder,
                                struct string_list *trees)
 {
-    add_work_tree(pending, system_folder, "top", trees);
+    AUTO_FREE char *top = string_format("%s/layers/%s/work/top", system_folder, pending->id.text);
+    if (access(top, F_OK) == 0)
+        string_list_add(trees, top);
     layer_stack_add_trees(&pending->beneath, system_folder, trees);
-    add_work_tree(pending, system_folder, "defaults", trees);
 }
 
 char *system_pending_live_runs(int folder)

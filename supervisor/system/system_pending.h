@@ -32,8 +32,8 @@ int system_pending_list(int folder, struct string_list *ids, struct error *error
 /* Locks the file unless it is live. -EBADMSG if it was never written in full. */
 int system_pending_open(int folder, const char *id, struct pending_layer *pending);
 
-/* Adds the trees that its run sees beneath it, topmost first. Those include work/top and
- * work/defaults, where the sandbox keeps mount points and settings for that run alone. */
+/* Adds the trees that its run sees beneath it, topmost first. The first may be work/top, which
+ * has the host's packages merged in for that run alone. */
 void system_pending_add_lowers(const struct pending_layer *pending, const char *system_folder,
                                struct string_list *trees);
 

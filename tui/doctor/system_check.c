@@ -7,7 +7,6 @@
 #include "supervisor/sandbox/mounts.h"
 #include "supervisor/sandbox/namespaces.h"
 #include "supervisor/sandbox/system_root.h"
-#include "supervisor/system/tree_files.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -17,13 +16,10 @@
 /* Removing a lower folder needs a whiteout, and making it again an extended attribute. */
 static int enter_and_change(const char *folder, struct error *error)
 {
-    AUTO_FREE char *image = path_join(folder, "image"), *top = path_join(folder, "top");
+    AUTO_FREE char *image = path_join(folder, "image");
     AUTO_FREE char *upper = path_join(folder, "upper"), *work = path_join(folder, "work");
-    struct system_plan system = { .workspace = (char[]){ "/" },
-                                  .image = image,
-                                  .upper = upper,
-                                  .work = work,
-                                  .layers = { (char *[]){ top, NULL }, 1 } };
+    struct system_plan system = { .workspace = work, .image = image, .upper = upper, .work = work };
+    layer_files_add_folder(&system.top, SYSTEM_RUN_FOLDER);
     int result = mounts_begin(error) ?: system_root_enter(&system, error);
     if (result == 0 && (rmdir("/folder") < 0 || mkdir("/folder", S_IRWXU) < 0))
         result = error_errno(error, errno, "overlayfs cannot keep changes in the state folder");
@@ -33,10 +29,11 @@ static int enter_and_change(const char *folder, struct error *error)
 static int try_in(const char *folder, struct error *error)
 {
     int ends[2];
-    int result = tree_files_make_folder(folder, "/image/folder")
-                     ?: tree_files_make_folder(folder, "/top" SYSTEM_RUN_FOLDER)
-                     ?: tree_files_make_folder(folder, "/upper")
-                     ?: tree_files_make_folder(folder, "/work");
+    AUTO_LAYER_FILES struct layer_files folders = { 0 };
+    layer_files_add_folder(&folders, "/image/folder");
+    layer_files_add_folder(&folders, "/upper");
+    layer_files_add_folder(&folders, "/work");
+    int result = layer_files_write(&folders, folder);
     if (result < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(error, result ?: errno, "cannot prepare a trial in %s", folder);
     AUTO_FD int ours = ends[0], theirs = ends[1], child_fd = -1;

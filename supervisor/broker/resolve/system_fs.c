@@ -81,6 +81,9 @@ bool system_fs_is_own(const struct sandbox_fs *fs, const struct resolved *at)
     if (at->object < 0 || !S_ISREG(at->info.st_mode) || held_to_write ||
         !lies_over_host(system, at->path.data))
         return true;
+    /* A layer of gatehouse's hides the host's file at such a path for the whole run. */
+    if (layer_files_has(&system->defaults, at->path.data))
+        return true;
     struct statx file;
     if (at->info.st_uid != geteuid() ||
         statx(at->object, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &file) < 0)

@@ -84,7 +84,9 @@ static void free_system(struct system_plan *system)
     free(system->upper);
     free(system->work);
     free(system->host_folders);
+    layer_files_release(&system->top);
     string_list_release(&system->layers);
+    layer_files_release(&system->defaults);
     string_list_release(&system->trees);
     string_list_release(&system->hidden);
     string_list_release(&system->kept);

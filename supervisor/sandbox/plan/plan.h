@@ -2,6 +2,7 @@
 #pragma once
 
 #include "share/base/string_list.h"
+#include "supervisor/system/layer_files.h"
 
 #include <stdint.h>
 #include <sys/ioctl.h>
@@ -27,11 +28,13 @@ struct system_plan {
     char *image; /* the base's tree; NULL for the host */
     char *upper;
     char *work;
-    struct string_list layers; /* topmost first; the first and last are in system_layers.h */
-    char *host_folders;        /* a further one beneath them, or NULL; see host_folders.h */
-    struct string_list trees;  /* host folders that lie beneath those layers */
-    struct string_list hidden; /* folders in the trees that are left out of their overlays */
-    struct string_list kept;   /* host paths that are mounted as they are */
+    struct layer_files top;      /* see system_layers.h */
+    struct string_list layers;   /* those on the disk, topmost first */
+    struct layer_files defaults; /* beneath them */
+    char *host_folders;          /* beneath that, or NULL; see host_folders.h */
+    struct string_list trees;    /* host folders that lie beneath those layers */
+    struct string_list hidden;   /* folders in the trees that are left out of their overlays */
+    struct string_list kept;     /* host paths that are mounted as they are */
     int host_status; /* the host's list of packages, to record; or -1. See host_packages.h */
 };
 

@@ -1,10 +1,10 @@
 #include "supervisor/sandbox/plan/system_packages.h"
 
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/system/accounts.h"
 #include "supervisor/system/host_packages.h"
-#include "supervisor/system/tree_files.h"
 
 #define REPAIR_PATH "/usr/local/sbin/" REPAIR_COMMAND
 #define NEW_RECORD HOST_RECORD ".new"
@@ -44,20 +44,33 @@ static const char repair_script[] =
     "mv " NEW_RECORD " " HOST_RECORD "\n"
     "echo \"The system's packages agree with the host's again.\"\n";
 
-static int write_repair(const char *top, const struct host_change *change, int host_status)
+static int add_repair(const struct host_change *change, int host_status, struct layer_files *layer)
 {
-    if (change->state != HOST_CLASHES)
-        return tree_files_write(top, REPAIR_PATH, "#!/bin/sh\necho 'Nothing needs repair.'\n",
-                                0755);
+    if (change->state != HOST_CLASHES) {
+        layer_files_add(layer, REPAIR_PATH, "#!/bin/sh\necho 'Nothing needs repair.'\n", 0755);
+        return 0;
+    }
     AUTO_BUFFER struct buffer names = { 0 }, script = { 0 }, record = { 0 };
     for (size_t i = 0; i < change->merge.reinstall.count; i++)
         buffer_add_format(&names, "%s%s", i ? " " : "", change->merge.reinstall.items[i]);
     buffer_add_text(&script, "#!/bin/sh\npackages=");
     shell_quote(&script, buffer_text(&names));
     buffer_add_format(&script, "\n%s", repair_script);
-    return host_packages_record(host_status, &record)
-               ?: tree_files_write(top, NEW_RECORD, record.data, 0644)
-               ?: tree_files_write(top, REPAIR_PATH, script.data, 0755);
+    int result = host_packages_record(host_status, &record);
+    layer_files_add(layer, NEW_RECORD, record.data, 0644);
+    layer_files_add(layer, REPAIR_PATH, script.data, 0755);
+    return result;
+}
+
+/* On the disk, where the run's changes are later compared with it. */
+static int lay_on_top(const struct layer_files *files, struct system_plan *system)
+{
+    struct string_list layers = { 0 };
+    string_list_give(&layers, path_join(system->work, "top"));
+    string_list_add_all(&layers, &system->layers);
+    string_list_release(&system->layers);
+    system->layers = layers;
+    return layer_files_write(files, layers.items[0]);
 }
 
 static int refuse_clash(const char *name, const struct string_list *problems, struct error *error)
@@ -92,7 +105,6 @@ static char *describe(const char *name, const struct host_change *change)
 int system_packages_plan(const struct system *system, const struct system_run *run,
                          struct plan *plan, char **notice, struct error *error)
 {
-    const char *top = plan->system->layers.items[0];
     bool repairs = text_equal(plan->argv.items[0], REPAIR_COMMAND);
     AUTO_HOST_CHANGE struct host_change change = { 0 };
     /* Opened first, so that the record is never of a later list than the one that was merged. */
@@ -102,13 +114,17 @@ int system_packages_plan(const struct system *system, const struct system_run *r
         return result;
     if (change.state == HOST_CLASHES && !repairs)
         return refuse_clash(system->reference, &change.merge.problems, error);
-    if (change.has_status)
-        result = tree_files_write(top, DPKG_STATUS, buffer_text(&change.merge.status), 0644)
-                     ?: accounts_merge_host(&run->lowers, top);
-    if (result == 0 && repairs)
-        result = write_repair(top, &change, status);
+    AUTO_LAYER_FILES struct layer_files merged = { 0 };
+    if (change.has_status) {
+        layer_files_add(&merged, DPKG_STATUS, buffer_text(&change.merge.status), 0644);
+        accounts_merge_host(&run->lowers, &merged);
+    }
+    if (repairs)
+        result = add_repair(&change, status, &merged);
+    if (result == 0 && merged.count)
+        result = lay_on_top(&merged, plan->system);
     if (result < 0)
-        return error_errno(error, result, "cannot merge the host's packages in %s", top);
+        return error_errno(error, result, "cannot merge the host's packages in %s", run->work);
     if (change.state != HOST_CLASHES)
         plan->system->host_status = fd_take(&status);
     *notice = describe(system->reference, &change);

@@ -263,9 +263,7 @@ int system_plan_build(const struct policy *policy, const struct project *project
     made->workspace = string_copy(project->workspace);
     made->upper = string_copy(run->upper);
     made->work = string_copy(run->work);
-    string_list_give(&made->layers, path_join(run->work, "top"));
     string_list_add_all(&made->layers, &run->lowers);
-    string_list_give(&made->layers, path_join(run->work, "defaults"));
     if (made->image) {
         adapt_replacements(plan);
     } else {
@@ -281,8 +279,7 @@ int system_plan_build(const struct policy *policy, const struct project *project
         add_toolchains(policy, project, plan);
     point_installers_at_system(policy_settings(policy), project->home, plan);
 
-    /* The kernel refuses a layer that lies in another, even by way of a bind mount. */
-    string_list_add(&made->hidden, "/var/tmp");
+    /* The kernel refuses a layer that lies in another. */
     for (size_t i = 0; i < made->kept.count; i++)
         if (path_within(made->upper, made->kept.items[i]))
             string_list_add(&made->hidden, made->kept.items[i]);

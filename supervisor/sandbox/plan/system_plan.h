@@ -16,5 +16,5 @@ int system_plan_build(const struct policy *policy, const struct project *project
                       struct error *error);
 
 /* Shows the host's file or folder at its resolved path, if it exists. The rules apply to it as in
- * any run. Call it before system_layers_write. */
+ * any run. Call it before system_layers_plan. */
 void system_plan_keep(struct plan *plan, const char *path);
