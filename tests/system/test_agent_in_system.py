@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+import bare_image
 from harness import PYTHON
 from host_system import SYSTEM, dev  # noqa: F401 (a fixture)
 from stand_in_agent import CLAUDE, KEY, install
@@ -153,3 +154,20 @@ def test_any_other_start_gets_no_key(gh, dev):  # noqa: F811
     program.write_text(f'#!/bin/sh\necho ${CLAUDE.key}\nexec {real} "$@"\n')
     done = gh.run("claude", "A=1", flags=SYSTEM)
     assert done.stdout.count(KEY) == 1 and "does not get the agent's login" in done.stderr
+
+
+@pytest.mark.systems
+@pytest.mark.parametrize("in_virtualenv", [False, True])
+def test_a_python_agent_runs_in_an_image_with_no_python(gh, in_virtualenv):
+    program = install(gh, CLAUDE)
+    module = "sqlite3"
+    if in_virtualenv:
+        gh.native(PYTHON, "-m", "venv", "--without-pip", gh.path("~/tool"))
+        program.write_text(program.read_text().replace(PYTHON, f"{gh.home}/tool/bin/python", 1))
+        module = gh.write(next(gh.home.glob("tool/lib/*/site-packages")) / "own.py").stem
+    bare_image.create(gh)
+    code = f"import {module}; print(os.environ['{CLAUDE.key}']); command('env')"
+    done = gh.run("claude", code, flags=SYSTEM, rules=["allow read ~/tool"])
+    key, variables = done.stdout.split("\n", 1)
+    assert key == KEY and "PATH=" in variables
+    assert KEY not in variables and "PYTHONHOME" not in variables

@@ -183,19 +183,32 @@ static void show_managed_settings(const struct agent_setting *agent, struct plan
     globfree(&found);
 }
 
-/* So does Codex for a file of certificates. Commands lose the variable as they lose its keys. */
-static void name_certificates(struct plan *plan)
+/* Mounts a path of the host's, and names it in a variable that commands lose as they lose the keys.
+ */
+static void name_for_agent(struct plan *plan, const char *variable, const char *path)
 {
-    const char *variable = X509_get_default_cert_file_env();
-    AUTO_FREE char *bundle = realpath(X509_get_default_cert_file(), NULL);
-    if (!bundle || !plan->has_agent || environment_get(&plan->environment, variable))
+    if (!path || !plan->has_agent || environment_get(&plan->environment, variable))
         return;
-    AUTO_FREE char *target = mirrored(plan, bundle);
-    add_mount(plan, bundle, target);
+    AUTO_FREE char *target = mirrored(plan, path);
+    add_mount(plan, path, target);
     string_list_give(&plan->agent_keys, string_format("%s=%s", variable, target));
     AUTO_FREE char *placeholder =
         environment_placeholder(&plan->agent_keys, plan->agent_keys.count - 1);
     environment_set(&plan->environment, variable, placeholder);
+}
+
+/* Codex looks for certificates with stat, and Python for its library. An image may have neither. */
+static void name_hosts_files(struct plan *plan)
+{
+    AUTO_FREE char *bundle = realpath(X509_get_default_cert_file(), NULL);
+    name_for_agent(plan, X509_get_default_cert_file_env(), bundle);
+    const char *program = host_programs_origin(plan, plan->program);
+    if (!program || !text_starts(path_name(program), "python") || !plan_in_system(plan, program))
+        return;
+    AUTO_FREE char *prefix = path_clean(program, "../..");
+    AUTO_FREE char *expected = path_join(prefix, "bin");
+    if (prefix[1] && path_within(program, expected))
+        name_for_agent(plan, "PYTHONHOME", prefix);
 }
 
 /* With `agent-only off` there is nothing to keep from the system, and its own copy may run. */
@@ -225,16 +238,17 @@ static int plan_agent(const struct policy *policy, const struct agent_setting *a
     if (result < 0)
         return result;
     show_managed_settings(agent, plan);
-    name_certificates(plan);
     read_interpreter(found.real, &interpreter);
     if (interpreter.count)
         result = bring_native_programs(plan, found.real, agent, error)
                      ?: start_by_interpreter(policy, &interpreter, plan, error);
     else
         plan->program = string_copy(plan->agent_file);
-    if (result == 0)
-        bring_libraries(plan, plan->program);
-    return result;
+    if (result < 0)
+        return result;
+    bring_libraries(plan, plan->program);
+    name_hosts_files(plan);
+    return 0;
 }
 
 int host_programs_plan(const struct policy *policy, const struct agent_setting *agent,
