@@ -330,11 +330,6 @@ def work_in_three_runs(gh, rounds):
 
 
 @pytest.mark.once
-def test_three_runs_work_at_once(repository):
-    work_in_three_runs(repository, 2)
-
-
-@pytest.mark.once
 def test_a_pop_takes_the_runs_own_entry(repository):
     gh = repository
     child = gh.start("echo own >file; git stash -q; echo; read go; ! git stash pop && "
@@ -392,7 +387,7 @@ def test_reftables_are_judged_by_content(gh):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("option", ["--template=", *OTHER_FORMATS])
-def test_three_runs_work_for_longer(gh, option):
+def test_three_runs_work_at_once(gh, option):
     work_in_three_runs(make_repository(gh, option), 8)
 
 
