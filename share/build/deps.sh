@@ -47,7 +47,7 @@ test-heavy              program:javac          default-jdk-headless java-latest-
 test-heavy,test-agents  program:initdb         postgresql           postgresql-server postgresql
 test-heavy,test-agents  program:redis-server   redis-server         valkey-compat-redis valkey
 test-heavy              program:musl-gcc       musl-tools           musl-gcc          musl
-test-heavy,test-agents,bench program:npm       npm                  npm               npm
+test-heavy,test-agents,test-systems,bench program:npm       npm                  npm               npm
 test-heavy,bench        python:ensurepip       python3-venv         python3           python
 test-systems,test-agents program:dpkg-deb       dpkg                 dpkg              dpkg
 test-systems,test-agents program:skopeo         skopeo               skopeo            skopeo
@@ -55,6 +55,7 @@ test-systems,test-agents program:umoci          umoci                umoci      
 test-systems,test-agents program:docker-registry docker-registry docker-distribution distribution
 test-systems,test-agents program:busybox        busybox-static       busybox           busybox
 test-agents             program:bash-static    bash-static          bash              bash
+test-systems            python:pip             python3-pip          python3-pip       python-pip
 test-systems            program:podman         podman               podman            podman
 test-systems            program:buildah        buildah              buildah           buildah
 test-arm64              program:aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc

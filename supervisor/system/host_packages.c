@@ -129,6 +129,7 @@ int host_packages_compare(const struct string_list *trees, struct host_change *c
         "/var/lib/rpm/Packages",
         "/lib/apk/db/installed",
         "/usr/lib/apk/db/installed",
+        "/var/lib/pacman/local",
     };
     AUTO_FD int host = host_packages_open();
     int result = host < 0 ? 0 : compare_dpkg(trees, host, change, error);

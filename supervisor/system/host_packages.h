@@ -16,7 +16,7 @@ enum host_state {
     HOST_SAME,     /* or the system has no list of its own */
     HOST_MERGED,   /* the system can take the host's changes */
     HOST_CLASHES,  /* it needs a repair first */
-    HOST_UNMERGED, /* the list is rpm's or apk's, and older than the host's */
+    HOST_UNMERGED, /* the list is rpm's, apk's or pacman's, and older than the host's */
 };
 
 struct host_change {

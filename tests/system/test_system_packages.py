@@ -208,11 +208,13 @@ def test_home_and_gatehouses_folders_may_lie_in_the_systems_trees(gh):
 
 def test_an_image_knows_the_user_and_finds_hosts(gh, debian_image):  # noqa: F811
     gh.cli("system", "create", "dev", "--from", debian_image, timeout=240)
+    gh.path("~/.nvm").mkdir()
     done = gh.run("""id -un; getent passwd "$(id -u)" | cut -d: -f6; pwd; cat /etc/image-release
                      getent hosts db.example.com localhost | wc -l; getent passwd daemon >/dev/null
                      """, flags=SYSTEM, rules=["allow connect db.example.com"])
     assert done.stdout.splitlines() == [gh.native("id", "-un").stdout.strip(), str(gh.home),
                                         str(gh.project), "built by the tests", "2"]
+    assert done.stderr == ""
 
 
 def test_tls_is_inspected_in_an_image_with_no_certificates(gh, debian_image):  # noqa: F811

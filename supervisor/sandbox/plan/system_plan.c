@@ -249,6 +249,18 @@ static void adapt_replacements(struct plan *plan)
         plan_add_replacement(plan, bundles[i], certificates);
 }
 
+/* An overlay in home makes its folders in the upper tree. An image lacks those, so they would count
+ * as the run's change, but for what work/top has. */
+static int declare_trees(const struct system_plan *system, struct error *error)
+{
+    AUTO_LAYER_FILES struct layer_files folders = { 0 };
+    AUTO_FREE char *top = path_join(system->work, "top");
+    for (size_t i = 0; system->image && i < system->trees.count; i++)
+        layer_files_add_folder(&folders, system->trees.items[i]);
+    int result = folders.count ? layer_files_write(&folders, top) : 0;
+    return result < 0 ? error_errno(error, result, "cannot write %s", top) : 0;
+}
+
 int system_plan_build(const struct policy *policy, const struct project *project,
                       const struct system *system, const struct system_run *run, struct plan *plan,
                       struct error *error)
@@ -283,5 +295,5 @@ int system_plan_build(const struct policy *policy, const struct project *project
     for (size_t i = 0; i < made->kept.count; i++)
         if (path_within(made->upper, made->kept.items[i]))
             string_list_add(&made->hidden, made->kept.items[i]);
-    return 0;
+    return declare_trees(made, error);
 }
