@@ -225,7 +225,8 @@ def test_the_diff_shows_what_git_would_run(repository):
 def test_a_worktree_run_that_moved_other_branches(repository):
     gh = repository
     before = refs(gh)
-    done = gh.run("git update-ref refs/heads/main main~; git branch -qD old", flags=["--worktree"])
+    done = gh.run("git update-ref refs/heads/main main~; git branch -qD old", flags=["--worktree"],
+                  rules=["allow write $GIT_COMMON_DIR/refs/heads"])
     assert "nothing changed" not in done.stderr
     assert "moved branch main" in done.stderr and "deleted branch old" in done.stderr
     gh.cli("undo", "last")
