@@ -2,6 +2,7 @@
 
 #include "share/base/io.h"
 #include "share/base/memory.h"
+#include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/core/job.h"
 #include "supervisor/system/tree_files.h"
@@ -79,27 +80,84 @@ static char *record_heading(int status)
                          info.st_mtim.tv_nsec);
 }
 
-static int compare_dpkg(const struct string_list *trees, int host, struct host_change *change,
-                        struct error *error)
+static int run_merge(const struct string_list *trees, int host, const struct buffer *record,
+                     struct buffer *output, struct error *error)
 {
-    AUTO_BUFFER struct buffer record = { 0 }, hosts = { 0 }, own = { 0 };
-    AUTO_BUFFER struct buffer input = { 0 }, output = { 0 };
-    AUTO_FREE char *heading = record_heading(host);
-    tree_files_read_topmost(trees, HOST_RECORD, MAX_STATUS, &record);
+    AUTO_BUFFER struct buffer hosts = { 0 }, own = { 0 }, input = { 0 };
     /* A system that has lost its list has none to merge, and dpkg will say so. */
-    if (text_starts(buffer_text(&record), heading) ||
-        tree_files_read_topmost(trees, DPKG_STATUS, MAX_STATUS, &own) < 0)
+    if (tree_files_read_topmost(trees, DPKG_STATUS, MAX_STATUS, &own) < 0)
         return 0;
     int result = io_read_all(host, MAX_STATUS, &hosts);
     if (result < 0)
         return error_errno(error, result, "cannot read %s", DPKG_STATUS);
-    job_add_text(&input, buffer_text(&record));
+    job_add_text(&input, buffer_text(record));
     job_add_text(&input, buffer_text(&hosts));
     job_add_text(&input, buffer_text(&own));
     for (size_t i = 0; i < trees->count; i++)
         add_unpacked(trees->items[i], &input);
     struct forked_job job = job_fork(&merge_job, &input);
-    result = job_collect(&job, &output, error) ?: read_merge(&output, &change->merge, error);
+    return job_collect(&job, output, error);
+}
+
+/* Layers never change, so the host's list and the layers that bear on packages decide the result.
+ * The caller frees the key. */
+static char *cache_key(const struct string_list *trees, const char *heading)
+{
+    AUTO_BUFFER struct buffer key = { 0 };
+    buffer_add_text(&key, heading);
+    for (size_t i = 0; i < trees->count; i++) {
+        AUTO_FD int status = tree_files_open(trees->items[i], DPKG_STATUS);
+        AUTO_FD int record = tree_files_open(trees->items[i], HOST_RECORD);
+        if (status != -ENOENT || record != -ENOENT)
+            buffer_add_format(&key, "%s\n", trees->items[i]);
+    }
+    return buffer_take(&key);
+}
+
+/* The file has the key and the job's output as parts, so one that was cut short is a miss. */
+static bool read_cache(const char *path, const char *key, struct buffer *output)
+{
+    AUTO_BUFFER struct buffer content = { 0 };
+    struct buffer part;
+    size_t offset = 0;
+    if (io_read_file(AT_FDCWD, path, 2 * merge_job.max_output, &content) < 0 ||
+        !job_next_part(&content, &offset, &part) || !text_equal(part.data, key) ||
+        !job_next_part(&content, &offset, &part))
+        return false;
+    buffer_add(output, part.data, part.length);
+    return true;
+}
+
+/* A failure costs only the time of another merge. */
+static void write_cache(const char *path, const char *key, const struct buffer *output)
+{
+    AUTO_BUFFER struct buffer content = { 0 };
+    AUTO_FREE char *temporary = string_format("%s.XXXXXX", path);
+    AUTO_FD int fd = mkostemp(temporary, O_CLOEXEC);
+    job_add_text(&content, key);
+    job_add_part(&content, output->data, output->length);
+    if (fd >= 0 && (io_write_all(fd, content.data, content.length) < 0 || fdatasync(fd) < 0 ||
+                    rename(temporary, path) < 0))
+        unlink(temporary);
+}
+
+static int compare_dpkg(const char *folder, const struct string_list *trees, int host,
+                        struct host_change *change, struct error *error)
+{
+    AUTO_BUFFER struct buffer record = { 0 }, output = { 0 };
+    AUTO_FREE char *heading = record_heading(host);
+    tree_files_read_topmost(trees, HOST_RECORD, MAX_STATUS, &record);
+    if (text_starts(buffer_text(&record), heading))
+        return 0;
+    AUTO_FREE char *key = cache_key(trees, heading);
+    AUTO_FREE char *cache = path_join(folder, "merged-packages");
+    bool cached = read_cache(cache, key, &output);
+    int result = cached ? 0 : run_merge(trees, host, &record, &output, error);
+    if (result < 0 || !output.length)
+        return result;
+    result = read_merge(&output, &change->merge, error);
+    if (result == 0 && !cached)
+        write_cache(cache, key, &output);
     change->has_status = result == 0;
     change->state = change->merge.problems.count ? HOST_CLASHES
                     : change->merge.taken        ? HOST_MERGED
@@ -119,8 +177,8 @@ static bool hides_newer_list(const struct string_list *trees, const char *path)
     return false;
 }
 
-int host_packages_compare(const struct string_list *trees, struct host_change *change,
-                          struct error *error)
+int host_packages_compare(const char *folder, const struct string_list *trees,
+                          struct host_change *change, struct error *error)
 {
     static const char *const other_lists[] = {
         "/usr/lib/sysimage/rpm/rpmdb.sqlite",
@@ -132,7 +190,7 @@ int host_packages_compare(const struct string_list *trees, struct host_change *c
         "/var/lib/pacman/local",
     };
     AUTO_FD int host = host_packages_open();
-    int result = host < 0 ? 0 : compare_dpkg(trees, host, change, error);
+    int result = host < 0 ? 0 : compare_dpkg(folder, trees, host, change, error);
     for (size_t i = 0; change->state == HOST_SAME && i < COUNT_OF(other_lists); i++)
         if (hides_newer_list(trees, other_lists[i]))
             change->state = HOST_UNMERGED;

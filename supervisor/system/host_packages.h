@@ -27,10 +27,10 @@ struct host_change {
 
 #define AUTO_HOST_CHANGE AUTO(host_change_release)
 
-/* Fills a zeroed change. trees are the system's layers, topmost first. It may fork a job, so call
- * it before any thread exists. */
-int host_packages_compare(const struct string_list *trees, struct host_change *change,
-                          struct error *error);
+/* Fills a zeroed change. folder is the system's, where the last merge is cached, and trees are its
+ * layers, topmost first. It may fork a job, so call it before any thread exists. */
+int host_packages_compare(const char *folder, const struct string_list *trees,
+                          struct host_change *change, struct error *error);
 void host_change_release(struct host_change *change);
 
 /* The host's list as it is now, which dpkg never changes in place; or -errno. */

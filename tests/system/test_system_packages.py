@@ -171,6 +171,7 @@ def test_a_change_of_the_hosts_packages_is_merged_or_repaired(gh):
         done = listing()
         assert "2 packages have changed on the host" in done.stderr
         assert done.stdout == "mine=1 new=1 other=3 shared=2 mine/v1 new/v1 other/v3 shared/v2\n"
+        assert listing().stdout == done.stdout  # from the cached merge
         host.shell("sudo dpkg -r new")
         assert listing().stderr == ""
 
@@ -180,6 +181,9 @@ def test_a_change_of_the_hosts_packages_is_merged_or_repaired(gh):
         assert "run --system dev -- gatehouse-repair" in refusal and not gh.path("ran").exists()
         assert json.loads(host.cli("system", "list", "--json").stdout)["host_packages"] == "clashes"
         assert "not reinstalled" in host.run("gatehouse-repair", "true", status=1).stderr
+        host.shell("touch ran", status=125)
+        host.run("gatehouse-repair", rules=apt.rules)
+        host.cli("undo", "last")
         host.shell("touch ran", status=125)
         host.run("gatehouse-repair", rules=apt.rules)
     done = listing()

@@ -109,7 +109,9 @@ int system_packages_plan(const struct system *system, const struct system_run *r
     AUTO_HOST_CHANGE struct host_change change = { 0 };
     /* Opened first, so that the record is never of a later list than the one that was merged. */
     AUTO_FD int status = plan->system->image ? -1 : host_packages_open();
-    int result = plan->system->image ? 0 : host_packages_compare(&run->lowers, &change, error);
+    int result = plan->system->image
+                     ? 0
+                     : host_packages_compare(system->folder, &run->lowers, &change, error);
     if (result < 0)
         return result;
     if (change.state == HOST_CLASHES && !repairs)

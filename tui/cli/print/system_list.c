@@ -104,7 +104,7 @@ static enum host_state compare_with_host(const struct system *system)
     struct error ignored;
     layer_stack_add_trees(&system->state.stack, system->folder, &trees);
     if (system->state.base == SYSTEM_BASE_HOST)
-        host_packages_compare(&trees, &change, &ignored);
+        host_packages_compare(system->folder, &trees, &change, &ignored);
     return change.state;
 }
 
