@@ -1,9 +1,12 @@
 /* Merging the host's packages into a system's. */
 #include "tests/unit/unit.h"
 
+#include "share/base/io.h"
 #include "share/base/memory.h"
 #include "supervisor/system/dpkg_merge.h"
 #include "supervisor/system/dpkg_version.h"
+
+#include <fcntl.h>
 
 #define PACKAGE(name, version, more)                                                               \
     "Package: " name "\nStatus: install ok installed\nVersion: " version "\n" more "\n"
@@ -111,6 +114,16 @@ static void tells_architectures_apart(void **state)
                  (struct expected){ .status = FOR("amd64") FOR("i386"), .taken = 1 });
 }
 
+static void reads_a_record_of_format_1(void **state)
+{
+    AUTO_BUFFER struct buffer record = { 0 };
+    AUTO_DPKG_MERGE struct dpkg_merge merge = { 0 };
+    const struct string_list unpacked = { 0 };
+    assert_int_equal(io_read_file(AT_FDCWD, "tests/unit/samples/host-record-1", 4096, &record), 0);
+    dpkg_merge(&(struct dpkg_lists){ record.data, LIB("2"), LIB("1"), &unpacked }, &merge);
+    assert_string_equal(buffer_text(&merge.status), LIB("2"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -121,6 +134,7 @@ int main(void)
         cmocka_unit_test(finds_broken_relations),
         cmocka_unit_test(blames_the_host_for_nothing_that_was_broken_before),
         cmocka_unit_test(tells_architectures_apart),
+        cmocka_unit_test(reads_a_record_of_format_1),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
