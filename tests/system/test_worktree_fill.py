@@ -60,6 +60,27 @@ def test_what_the_command_changes_after_setup_is_kept(repository):
 
 
 @pytest.mark.once
+@pytest.mark.parametrize("name", ["new"] + [
+    pytest.param(name, marks=pytest.mark.heavy)
+    for name in ("tracked", "made", "appended", "replaced", "node_modules/new", ".env")])
+def test_what_a_person_writes_during_setup_is_kept(repository, name):
+    gh = repository
+    for tracked in ("tracked", "appended", "replaced", ".env"):
+        gh.write(tracked, "old\n")
+    commit(gh)
+    go = gh.outside / "go"
+    child = gh.start("true", flags=WORKTREE, rules=[
+        "copy .env", "setup mkdir node_modules; touch made", f"allow read {gh.outside}",
+        f"setup until test -e {go}; do sleep 0.05; done; echo >>appended; sed -i 1d replaced"])
+    while "until" not in child.stderr.readline():
+        assert child.poll() is None
+    edited, = [folder / name for folder in worktrees(gh).glob("*/*")]
+    edited.write_text("old\nmine\n")
+    go.touch()
+    assert "the work is in" in gh.finish(child).stderr and "mine" in edited.read_text()
+
+
+@pytest.mark.once
 def test_a_rule_gives_the_real_file_to_whom_it_names(repository):
     gh = repository
     names = [".env", ".env.by", ".env.absolute", "a.local.yml", "b.local.yml"]

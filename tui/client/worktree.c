@@ -24,7 +24,10 @@ struct worktree {
     int lock;     /* the record's */
     char *folder; /* holds all of this project's worktrees */
     char *base;
-    char *untouched; /* its fingerprint before the run's command began */
+    char *untouched;   /* its fingerprint before the run's command began */
+    int64_t filled_ns; /* when it was complete, before any `setup` line */
+    bool set_up;
+    bool edited_outside; /* it was set up, and holds a change that is not the run's */
     int64_t run;
 };
 
@@ -209,10 +212,23 @@ const char *worktree_git_dir(const struct worktree *worktree)
     return worktree->record.git_dir;
 }
 
-void worktree_mark_untouched(struct worktree *worktree)
+static void take_fingerprint(struct worktree *worktree)
 {
     free(worktree->untouched);
     worktree->untouched = worktree_record_fingerprint(&worktree->record);
+}
+
+void worktree_mark_untouched(struct worktree *worktree)
+{
+    enum { NS_PER_MS = 1000 * 1000 };
+    worktree->filled_ns = (clock_wall_ms() + 1) * NS_PER_MS;
+    take_fingerprint(worktree);
+}
+
+void worktree_mark_set_up(struct worktree *worktree)
+{
+    worktree->set_up = true;
+    take_fingerprint(worktree);
 }
 
 int worktree_add_copies(struct worktree *worktree, const struct string_list *paths,
@@ -310,18 +326,44 @@ static void list_changes(struct elsewhere *elsewhere, const struct undo *undo)
     }
 }
 
-/* The repository is shared, so the run can have moved any branch. Its journal tells that from what
- * others did meanwhile. Returns whether the journal could be read. */
-static bool describe_elsewhere(struct worktree *worktree, struct buffer *lines)
+struct edit_search {
+    int64_t since_ns;
+    const struct comparison *changes; /* NULL if the run has no journal */
+};
+
+/* Stops at a file that has changed, unless the journal shows that only the run has changed it. */
+static int find_outside_edit(const char *path, const struct file_stat *info, void *data)
+{
+    const struct edit_search *search = data;
+    if (!(S_ISREG(info->mode) || S_ISLNK(info->mode)) || info->changed_ns <= search->since_ns)
+        return 0;
+    const struct timeline_entry *entry =
+        search->changes ? timeline_find(&search->changes->timeline, path) : NULL;
+    if (!entry || !entry->now)
+        return -EEXIST;
+    const struct difference *difference = compare_find(search->changes, path);
+    bool edited_first = entry->then && entry->then->first_modified_ns > search->since_ns;
+    bool left_by_run =
+        difference ? !difference->changed_outside : entry->changed || entry->now->changed;
+    return edited_first || !left_by_run ? -EEXIST : 0;
+}
+
+/* The repository is shared, so the run can have moved any branch, and a person can have edited the
+ * worktree while it was set up. The journal tells the run's changes from those of others. Returns
+ * whether it could be read. */
+static bool read_journal(struct worktree *worktree, struct buffer *lines)
 {
     AUTO_AUDIT struct audit *audit = NULL;
     AUTO_UNDO struct undo undo = { .reading = NO_READING };
     struct audit_filter runs = { .kinds = 1U << AUDIT_KIND_RUN, .backwards = true };
     struct audit_run *run = NULL;
     struct error error;
-    if (audit_open(&audit, &error) < 0 || audit_query(audit, &runs, find_run, worktree, &error) < 0)
-        return false;
-    bool known = worktree->run && plan_undo(audit, worktree->run, &run, &undo) == 0;
+    bool known = audit_open(&audit, &error) == 0 &&
+                 audit_query(audit, &runs, find_run, worktree, &error) >= 0 && worktree->run &&
+                 plan_undo(audit, worktree->run, &run, &undo) == 0;
+    struct edit_search search = { worktree->filled_ns, known ? &undo.review : NULL };
+    worktree->edited_outside =
+        worktree->set_up && nofollow_walk(worktree->record.path, find_outside_edit, &search) < 0;
     struct elsewhere elsewhere = { &worktree->record, run, .lines = lines };
     if (known) {
         note_branches(&worktree->record, &undo);
@@ -341,11 +383,11 @@ char *worktree_finish(struct worktree *finished)
     AUTO(worktree_release) struct worktree *worktree = finished;
     AUTO_BUFFER struct buffer elsewhere = { 0 };
     struct error error;
-    bool known = describe_elsewhere(worktree, &elsewhere);
+    bool known = read_journal(worktree, &elsewhere);
     AUTO_FREE char *fingerprint = worktree_record_fingerprint(&worktree->record);
     const char *branch = worktree_record_branch(&worktree->record);
-    if (text_equal(fingerprint, worktree->untouched) && !elsewhere.length &&
-        remove_worktree(worktree, &error) == 0)
+    if (text_equal(fingerprint, worktree->untouched) && !worktree->edited_outside &&
+        !elsewhere.length && remove_worktree(worktree, &error) == 0)
         return string_format(
             known ? "nothing changed, so the worktree and its branch %s were removed"
                   : "the worktree is as it was, so it and its branch %s were removed",

@@ -18,6 +18,9 @@ const char *worktree_git_dir(const struct worktree *worktree);
 /* What it holds now is no work of the run's, so it is removed at the end if it stays so. */
 void worktree_mark_untouched(struct worktree *worktree);
 
+/* The same once the run's `setup` lines are done, but only for what the run itself has changed. */
+void worktree_mark_set_up(struct worktree *worktree);
+
 /* Records files or folders, relative to the worktree, that were copied in and are never to be
  * merged. Call it before the run starts. */
 int worktree_add_copies(struct worktree *worktree, const struct string_list *paths,

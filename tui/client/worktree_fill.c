@@ -5,9 +5,9 @@
 #include "tui/client/worktree_copy.h"
 #include "tui/client/worktree_submodules.h"
 
-static char *mark_untouched(void *worktree)
+static char *mark_set_up(void *worktree)
 {
-    worktree_mark_untouched(worktree);
+    worktree_mark_set_up(worktree);
     return NULL;
 }
 
@@ -20,7 +20,7 @@ int worktree_fill(struct worktree *worktree, const struct project *original,
                                     : original->workspace;
     run->sources.policy_folder = original->workspace;
     run->startup.new_workspace = true;
-    run->startup.prepared = mark_untouched;
+    run->startup.prepared = mark_set_up;
     run->startup.data = worktree;
 
     AUTO_STRINGS struct string_list copied = { 0 };
