@@ -153,17 +153,21 @@ static void finish_journal(void *data)
     known_finish(run->known, finish_system, run);
 }
 
-static void finish(struct run *run, int wait_status)
+static void note_command_end(struct run *run, int wait_status)
 {
     run->status = exit_status_of(wait_status);
     run->state = run->stopping ? "stopped" : WIFSIGNALED(wait_status) ? "killed" : "exited";
     run->command_ended = true;
-    uv_poll_stop(&run->reports);
-    uv_timer_stop(&run->grace);
     uv_timer_stop(&run->expiry);
     if (run->stopping || WIFSIGNALED(wait_status))
         staging_discard_all(run->broker->staging);
     startup_stop(run->startup);
+}
+
+static void finish(struct run *run)
+{
+    uv_poll_stop(&run->reports);
+    uv_timer_stop(&run->grace);
     sandbox_end(run->sandbox);
     run->failed |= startup_finish(run->startup);
     processes_finish(run->processes, run->status);
@@ -182,13 +186,21 @@ static void on_report(uv_poll_t *poll, int error, int events)
 {
     struct run *run = poll->data;
     int status;
-    if (sandbox_next_report(run->sandbox, &status) < 0)
+    bool reported = sandbox_next_report(run->sandbox, &status) == 0;
+    bool others_remain = reported && !run->sandbox->empty;
+    if (!reported)
         status = W_EXITCODE(0, SIGKILL);
-    else if (run->stopping && !run->sandbox->empty)
+    if (others_remain && (run->stopping || run->command_ended))
         return; /* The command's children get their grace period too. */
-    if (!WIFSTOPPED(status))
-        finish(run, status);
-    else if (run->terminal && !pause_caused(run->pause, WSTOPSIG(status)))
+    if (!WIFSTOPPED(status)) {
+        if (!run->command_ended)
+            note_command_end(run, status);
+        /* A service may have data to save, so it is ended as `stop` would end it. */
+        if (others_remain && startup_has_services(run->startup))
+            terminate(&run->grace);
+        else
+            finish(run);
+    } else if (run->terminal && !pause_caused(run->pause, WSTOPSIG(status)))
         terminal_command_stopped(run->terminal);
     else if (run->suspending && !pause_caused(run->pause, WSTOPSIG(status)))
         suspend(run);

@@ -29,7 +29,7 @@ pid_t background_command_pid(const struct background_command *command);
 /* Calls `ended` now if the command is known to have ended. */
 void background_command_poll(struct background_command *command);
 
-/* It is about to be killed with the run: `ended` is not called. With `done`, its step ends well. */
+/* It is about to end with the run: `ended` is not called. With `done`, its step ends well. */
 void background_command_dismiss(struct background_command *command, bool done);
 
 /* Appends its last lines, each after a newline, indented and safe on a terminal. Returns whether

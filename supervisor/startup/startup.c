@@ -304,6 +304,14 @@ void startup_stop(struct startup *startup)
     }
 }
 
+bool startup_has_services(const struct startup *startup)
+{
+    for (size_t i = 0; startup && i < startup->next; i++)
+        if (startup->lines[i].setting->is_service)
+            return true;
+    return false;
+}
+
 bool startup_finish(struct startup *startup)
 {
     if (startup && !is_released(startup))

@@ -31,5 +31,8 @@ int startup_begin(struct broker *broker, const struct audit_writer *writer,
 /* The run is about to end, so no more is started, and a service's end is no longer a fault. */
 void startup_stop(struct startup *startup);
 
+/* Whether a service has been started. */
+bool startup_has_services(const struct startup *startup);
+
 /* The run's processes are gone. Returns whether a line kept the command from starting. */
 bool startup_finish(struct startup *startup);
