@@ -1,9 +1,9 @@
 #!/bin/sh
 # Starts an empty PostgreSQL server inside a run, for the `postgres` profile. gatehouse sets the PG
-# variables, and puts these before the script: `auth`, the method for connections over TCP; `flat`,
-# which is empty except in flat isolation; and `shim`, the library of postgres_shim.c in base64.
+# variables, and puts these before the script: `flat`, which is empty except in flat isolation, and
+# `shim`, the library of postgres_shim.c in base64.
 set -eu
-: "${auth:?}" "${flat=}" "${shim:?}"
+: "${flat=}" "${shim:?}"
 
 # The one on PATH, else the newest of those that Debian and PostgreSQL's own packages keep apart.
 find_programs() {
@@ -29,7 +29,9 @@ if [ -n "$flat" ] || [ "$(id -u)" = 0 ] || ! id -un >/dev/null 2>&1; then
     written=$(mktemp "$cache/shim.XXXXXX")
     echo "$shim" | base64 -d >"$written"
     mv -f "$written" "$cache/shim.so"
-    preload=$cache/shim.so
+    # LD_PRELOAD cannot hold a path with a space in it.
+    preload=shim.so
+    export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$cache"
 fi
 
 # Runs a statement before the server starts.
@@ -64,8 +66,14 @@ if ! tar -xmf "$cache/$key.tar" -C "$PGDATA" --no-same-owner 2>/dev/null; then
     fi
 fi
 
-printf '%s\n' 'local all all trust' "host all all all $auth" >"$PGDATA/pg_hba.conf"
-[ "$auth" = trust ] || run_sql "ALTER ROLE CURRENT_USER PASSWORD $(quote "'" "$PGPASSWORD")"
+# In a network of its own only the run connects from 127.0.0.1, since a published port's clients come
+# from 127.0.0.2. So a project whose settings have some other password works as it is.
+{
+    echo 'local all all trust'
+    [ -n "$flat" ] || echo 'host all all 127.0.0.1/32 trust'
+    echo 'host all all all md5'
+} >"$PGDATA/pg_hba.conf"
+run_sql "ALTER ROLE CURRENT_USER PASSWORD $(quote "'" "$PGPASSWORD")"
 
 # The data ends with the run, so nothing is written through to the disk.
 export LD_PRELOAD="$preload"

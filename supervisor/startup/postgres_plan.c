@@ -44,14 +44,6 @@ static int find_free_port(void)
     return socket_bind(fd, &address) ?: socket_local(fd, &address) ?: address.port;
 }
 
-static bool is_published(const struct settings *settings, int64_t port)
-{
-    for (size_t i = 0; i < settings->published_count; i++)
-        if (!settings->published[i].run_port || settings->published[i].run_port == port)
-            return true;
-    return false;
-}
-
 static void add_url_part(struct buffer *url, const char *before, const char *text)
 {
     buffer_add_text(url, before);
@@ -68,15 +60,14 @@ static const struct embedded_file *find_embedded(const char *ending)
     return file;
 }
 
-static void add_script(struct plan *plan, bool checks_password)
+static void add_script(struct plan *plan)
 {
     const struct embedded_file *shim = find_embedded("/postgres_shim.so");
     AUTO_FREE unsigned char *encoded = memory_new(shim->size / 3 * 4 + 5);
     EVP_EncodeBlock(encoded, (const unsigned char *)shim->text, (int)shim->size);
     AUTO_FREE char *script =
-        string_format("auth=%s\nflat=%s\nshim=%s\n%s", checks_password ? "md5" : "trust",
-                      plan->isolation == ISOLATION_FLAT ? "yes" : "", encoded,
-                      find_embedded("/postgres.sh")->text);
+        string_format("flat=%s\nshim=%s\n%s", plan->isolation == ISOLATION_FLAT ? "yes" : "",
+                      encoded, find_embedded("/postgres.sh")->text);
     AUTO_FREE char *path = path_join(plan->folder, "postgres.sh");
     plan_add_replacement(plan, path, script);
     environment_set(&plan->environment, SCRIPT_VARIABLE, path);
@@ -105,7 +96,6 @@ int postgres_plan(const struct settings *settings, struct plan *plan, struct err
     AUTO_FREE char *port_text = string_format("%d", (int)port);
 
     /* Whoever can log in can run programs in the sandbox. */
-    bool exposed = flat || is_published(settings, port);
     char random[PASSWORD_LENGTH];
     if (getrandom(random, sizeof random, 0) != sizeof random)
         return error_errno(error, errno, "cannot get random bytes");
@@ -113,7 +103,7 @@ int postgres_plan(const struct settings *settings, struct plan *plan, struct err
 
     AUTO_BUFFER struct buffer url = { 0 };
     add_url_part(&url, "postgresql://", choose(settings, plan, "PGUSER", "postgres"));
-    add_url_part(&url, ":", choose(settings, plan, "PGPASSWORD", exposed ? password : "postgres"));
+    add_url_part(&url, ":", choose(settings, plan, "PGPASSWORD", password));
     add_url_part(&url, "@", choose(settings, plan, "PGHOST", "127.0.0.1"));
     add_url_part(&url, ":", choose(settings, plan, "PGPORT", port_text));
     add_url_part(&url, "/", choose(settings, plan, "PGDATABASE", "app"));
@@ -123,6 +113,6 @@ int postgres_plan(const struct settings *settings, struct plan *plan, struct err
     choose(settings, plan, "PGGSSENCMODE", "disable");
     plan->database_port = (uint16_t)port;
     place_data(plan);
-    add_script(plan, exposed);
+    add_script(plan);
     return 0;
 }

@@ -98,6 +98,19 @@ def test_a_service_that_dies_is_reported_and_the_run_goes_on(gh):
     assert "last words" in notes(gh, "service")[0] and "last words" in gh.cli("report").stdout
 
 
+def test_a_service_can_save_its_data_when_the_command_ends(gh):
+    gh.write("store", "trap 'sleep 0.05; echo data >saved; exit' TERM; : >ready; sleep 600 & wait")
+    done = gh.run("exit 3", rules=["service --ready 'test -e ready' sh store; echo"], status=3)
+    assert gh.path("saved").read_text() == "data\n" and "killed" not in done.stderr
+    assert gh.json("ps", "--all")[0]["state"] == "exited"
+
+
+@pytest.mark.heavy
+def test_a_service_that_will_not_end_is_killed(gh):
+    gh.run("exit 3", status=3,
+           rules=["service --ready 'test -e ready' trap '' TERM; : >ready; sleep 600"])
+
+
 def test_the_command_still_signals_nothing_outside(gh):
     bystander = gh.spawn("sleep", "600")
     gh.run(f"kill -0 {bystander.pid}", rules=["setup --always true"], status=1)
@@ -238,11 +251,26 @@ def test_each_run_has_an_empty_database_of_its_own(gh):
 
 
 @pytest.mark.heavy
-def test_the_database_takes_names_and_wants_its_password_where_others_can_reach_it(gh):
-    done = gh.run("""psql "$DATABASE_URL" -Atc 'select user, current_database()'; """
-                  "PGPASSWORD=postgres psql -c ''", flags=POSTGRES, status=2,
-                  rules=["env PGUSER=me@home 'PGDATABASE=a \"b'", "publish auto"])
-    assert done.stdout == 'me@home|a "b\n' and "password authentication failed" in done.stderr
+def test_the_database_takes_names_and_wants_its_password_from_outside(gh):
+    child = gh.start("""echo $PGPORT $PGPASSWORD; PGPASSWORD=any psql -c ''; echo $?; read go; """
+                     """psql "$DATABASE_URL" -Atc 'select user, current_database()'""",
+                     flags=POSTGRES, stdin=subprocess.PIPE,
+                     rules=["env PGUSER=me@home 'PGDATABASE=a \"b'"])
+    port, password = child.stdout.readline().split()
+    assert child.stdout.readline() == ("2\n" if ISOLATION == "flat" else "0\n")
+    outer = free_port()
+    gh.cli("publish", "last", f"{outer}:{port}")
+    for tried, status in [("postgres", 2), (password, 0)]:
+        gh.native("env", f"PGPASSWORD={tried}", "psql", "-h", "127.0.0.1", "-p", str(outer),
+                  "-U", "me@home", "-c", "", "postgres", status=status)
+    assert gh.finish(child).stdout == 'me@home|a "b\n'
+
+
+@pytest.mark.heavy
+def test_the_database_starts_in_a_home_with_a_space(gh):
+    home = gh.root / "my home"
+    home.mkdir()
+    gh.run("psql -c ''", flags=POSTGRES, env={"HOME": str(home)})
 
 
 @pytest.mark.heavy
@@ -250,7 +278,7 @@ def test_redis(gh):
     port = free_port()
     done = gh.run(f"redis-cli -p {port} get a", rules=[
         f"service redis-server --port {port}", f"setup --always redis-cli -p {port} set a 42"])
-    assert done.stdout == "42\n" and not gh.asked() and not gh.path("dump.rdb").exists()
+    assert done.stdout == "42\n" and not gh.asked() and gh.path("dump.rdb").exists()
 
 
 @pytest.mark.heavy

@@ -97,6 +97,13 @@ static void accept_from(struct published_port *published, struct socket_poll *li
     struct inbound inbound = { net, socket };
     int inner = sandbox_socket(net->deps.sandbox, ip_address_family(&server),
                                SOCK_STREAM | SOCK_NONBLOCK, 0);
+    /* The postgres profile's server asks for its password unless a client is at 127.0.0.1. */
+    struct ip_address source = ip_address_v4(INADDR_LOOPBACK + 1, 0);
+    if (inner >= 0 && server.port == net->deps.sandbox->plan->database_port &&
+        ip_address_family(&server) == AF_INET && socket_bind(inner, &source) < 0) {
+        fd_close(&inner);
+        inner = -EADDRNOTAVAIL;
+    }
     dial_on(net->deps.loop, inner, &server, dialled, memory_copy(&inbound, sizeof(inbound)));
 }
 
