@@ -255,8 +255,8 @@ answer(nasty)""")
                          (["q", "j", "Enter"], "Step 1"), (["q", "j", "v"], "+NEXT"),
                          (["q", "U"], "Undo step 2"), (["q", "3", *"M" * site.remote], "Report")]:
         press(screen, *keys)
-        lines = screen.wait(wanted, r"a\x1b[2J").splitlines()
-        assert "Queue" in lines[0] and all(line[0] in "│╭├╰" for line in lines[1:-1])
+        whole_frame = re.compile(r"\A.*Queue.*\n([│╭├╰].*\n)+.*\n\Z")
+        lines = screen.wait(wanted, r"a\x1b[2J", whole_frame).splitlines()
         assert "\u202e" not in "".join(lines) and "owned" not in screen.fact("pane_title")
 
 
