@@ -13,6 +13,7 @@ bool git_remotes_are_kept(const char *path, const struct git_config *first,
 
 bool git_link_is_harmless(const struct content_change *change);
 bool git_commondir_is_harmless(const struct content_change *change);
+bool git_alternates_are_harmless(const struct content_change *change);
 bool git_todo_is_harmless(const struct content_change *change);
 bool git_sequencer_options_are_harmless(const struct content_change *change);
 bool git_strategy_is_harmless(const struct content_change *change);

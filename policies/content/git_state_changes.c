@@ -81,6 +81,18 @@ bool git_commondir_is_harmless(const struct content_change *change)
            (text_equal(rest, "") || git_rest_is_submodule(rest));
 }
 
+/* As `git clone --shared` writes it. Any other path in the workspace could lead through a symlink.
+ */
+bool git_alternates_are_harmless(const struct content_change *change)
+{
+    AUTO_FREE char *line = only_line(change->content);
+    AUTO_FREE char *target = *line == '/' ? value_as_path("/", line) : NULL;
+    if (change->bases[0].length || !target || !change->git_common_dir)
+        return false;
+    AUTO_FREE char *own = path_join(change->git_common_dir, "objects");
+    return text_equal(target, own);
+}
+
 static bool has_line(const struct buffer *text, const char *line)
 {
     AUTO_FREE char *padded = string_format("\n%s\n", buffer_text(text));

@@ -17,6 +17,7 @@ enum file_format file_format_of(const char *path)
         { "/config.worktree", FORMAT_GIT_CONFIG },
         { "/.git", FORMAT_GIT_LINK },
         { "/commondir", FORMAT_GIT_COMMONDIR },
+        { "/objects/info/alternates", FORMAT_GIT_ALTERNATES },
         { "/rebase-merge/git-rebase-todo", FORMAT_GIT_TODO },
         { "/rebase-merge/git-rebase-todo.backup", FORMAT_GIT_TODO },
         { "/sequencer/todo", FORMAT_GIT_TODO },
@@ -57,6 +58,8 @@ bool change_is_harmless(const struct content_change *change, struct string_list 
         return git_link_is_harmless(change);
     case FORMAT_GIT_COMMONDIR:
         return git_commondir_is_harmless(change);
+    case FORMAT_GIT_ALTERNATES:
+        return git_alternates_are_harmless(change);
     case FORMAT_GIT_TODO:
         return git_todo_is_harmless(change);
     case FORMAT_GIT_SEQUENCER_OPTIONS:

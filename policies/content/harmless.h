@@ -10,6 +10,7 @@ enum file_format {
     FORMAT_GIT_CONFIG,
     FORMAT_GIT_LINK, /* a .git file */
     FORMAT_GIT_COMMONDIR,
+    FORMAT_GIT_ALTERNATES,
     FORMAT_GIT_TODO,
     FORMAT_GIT_SEQUENCER_OPTIONS,
     FORMAT_GIT_STRATEGY, /* a rebase's strategy, strategy_opts, gpg_sign_opt and the like */

@@ -48,6 +48,8 @@ static const struct obeyed_file files[] = {
     { ".git/config modules/*/config config.worktree .gitconfig .config/git", "git",
       OBEYS("at every git command") },
     { ".git commondir", "git", "take its settings and hooks from here, outside the sandbox" },
+    { "objects/info/alternates", "git",
+      "take files from the repositories named here, also those that the run may not read" },
     { ".envrc* .direnv direnv", "direnv", RUNS("when you enter the folder") },
     { "mise*.toml .mise*.toml mise .mise .rtx.toml", "mise", OBEYS("when you enter the folder") },
     { ".autoenv*.zsh .rvmrc", "Your shell", RUNS("when you enter the folder") },

@@ -37,6 +37,7 @@ struct call_file {
     bool exchanges; /* RENAME_EXCHANGE */
     bool may_mask;  /* it is a read that can be served with a masked copy */
     bool makes_repository;
+    bool gets_symlink;     /* by a rename or a hard link */
     bool holds_credential; /* as far as it has been examined */
     bool becomes_own;      /* see own_files.h */
     enum staged_view view; /* if it is to be staged */

@@ -34,6 +34,8 @@ static int authorise_both(struct call *call, struct call_file *from, struct call
     to->request.replaces = to->at.object >= 0;
     from->request.directory = to->request.directory =
         stands_for_directory(&from->at) || stands_for_directory(&to->at);
+    to->gets_symlink = S_ISLNK(from->at.info.st_mode);
+    from->gets_symlink = from->exchanges && S_ISLNK(to->at.info.st_mode);
     bool same_file = to->request.replaces && from->at.info.st_ino == to->at.info.st_ino;
     if (S_ISREG(from->at.info.st_mode) && !from->at.slash && !from->exchanges && !same_file)
         to->staging = STAGE_REPLACED;

@@ -6,6 +6,7 @@
 #include "supervisor/broker/stage/review.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <linux/openat2.h>
 #include <strings.h>
 
@@ -119,11 +120,44 @@ static void describe_as(struct call_file *file, size_t folder_length, const char
     file->request.in_git_folder = file->in_git_folder.data;
 }
 
-/* A .git file may point below .git/modules, so no symlink may lead out of there. */
-static bool leaves_modules(const struct request *request)
+/* What follows the git folder in the path, or NULL. */
+static const char *below_git_folder(const struct project *project, const char *path)
 {
-    return request->op == OP_SYMLINK && strcasestr(request->target, "/.git/modules/") &&
-           (strchr(request->other, '/') || text_equal(request->other, ".."));
+    if (project->git_common_dir && path_within(path, project->git_common_dir))
+        return path + strlen(project->git_common_dir);
+    const char *found = strcasestr(path, "/.git/");
+    return found ? found + strlen("/.git") : NULL;
+}
+
+/* `git init` makes this one to find out whether the filesystem has symlinks. */
+static bool is_symlink_probe(const struct request *request)
+{
+    return text_equal(request->other, "testing") &&
+           fnmatch("t??????", path_name(request->target), 0) == 0;
+}
+
+/* Git reads and writes through any symlink in its folder: a checkout copies info/sparse-checkout
+ * and the files of Git LFS, and a commit appends to a reflog. A folder that is moved in may hold
+ * symlinks too. Hooks have a guard of their own. */
+static bool adds_symlink(const struct call *call, const struct call_file *file)
+{
+    const struct request *request = &file->request;
+    bool gets_folder = request->directory && (request->arriving || file->exchanges);
+    bool makes_symlink = request->op == OP_SYMLINK && !is_symlink_probe(request);
+    if (!makes_symlink && !file->gets_symlink && !gets_folder)
+        return false;
+    const char *rest = below_git_folder(call->deps->project, request->target);
+    return rest && !path_within(rest, "/hooks");
+}
+
+/* Has the request judged as one for .git itself, whatever its content. */
+static void describe_as_repository(struct call_file *file, const char *preview, const char *risk)
+{
+    const char *path = file->request.target;
+    describe_as(file, (size_t)(path_name(path) - path), "", "");
+    file->makes_repository = true;
+    file->request.preview = preview;
+    file->request.risk = risk;
 }
 
 void repository_guard_describe(struct call *call, struct call_file *file)
@@ -131,21 +165,24 @@ void repository_guard_describe(struct call *call, struct call_file *file)
     const struct resolved *at = &file->at;
     const char *path = file->request.target;
     const char *last = path_name(path);
+    if (file->request.scratch)
+        return;
+    if (adds_symlink(call, file))
+        return describe_as_repository(file, NULL,
+                                      "git follows symlinks in its own folder, so it could read or "
+                                      "overwrite any file of yours, outside the sandbox.");
     /* There HEAD and `config` are the names of branches. */
-    if (file->request.scratch || strstr(path, "/.git/refs/") || strstr(path, "/.git/logs/"))
+    if (strstr(path, "/.git/refs/") || strstr(path, "/.git/logs/"))
         return;
 
     bool adds_head = strcasecmp(last, "HEAD") == 0 && at->object < 0;
     if (adds_head)
         call_lock_repositories(call);
-    if (leaves_modules(&file->request) || (adds_head && would_enable_parts(call, at))) {
-        describe_as(file, (size_t)(last - path), "", "");
-        file->makes_repository = true;
-        file->request.preview = "! git would obey a config or hooks that nobody has seen\n";
-        file->request.risk = "git will take this folder for a repository, and run what its "
-                             "settings name, outside the sandbox.";
-        return;
-    }
+    if (adds_head && would_enable_parts(call, at))
+        return describe_as_repository(file,
+                                      "! git would obey a config or hooks that nobody has seen\n",
+                                      "git will take this folder for a repository, and run what "
+                                      "its settings name, outside the sandbox.");
     for (const char *name = path + 1; name <= last; name += strcspn(name, "/") + 1) {
         size_t length = strcspn(name, "/");
         const struct repository_part *part = find_part(name, length);

@@ -1,6 +1,6 @@
 /* repository_guard.h - git takes any folder that has a HEAD, objects and refs for a repository, and
  * obeys its config and hooks. So in a folder with a HEAD those are guarded as they are in .git, and
- * a HEAD cannot be put beside such files unasked. */
+ * a HEAD cannot be put beside such files unasked. Nor can a symlink be put in a git folder. */
 #pragma once
 
 #include "supervisor/broker/calls/file_call.h"
