@@ -41,6 +41,7 @@ test-heavy              program:dunst          dunst                dunst       
 test-heavy              program:dbus-daemon    dbus-daemon          dbus-daemon       dbus
 test-heavy              program:Xvfb           xvfb                 xorg-x11-server-Xvfb xorg-server-xvfb
 test-heavy              program:gh             gh                   gh                github-cli
+test-heavy              program:git-lfs        git-lfs              git-lfs           git-lfs
 test-heavy              program:chromium       chromium             chromium          chromium
 test-heavy              program:go             golang-go            golang            go
 test-heavy              program:javac          default-jdk-headless java-latest-openjdk-devel jdk-openjdk

@@ -52,3 +52,25 @@ answer("The cart is there")""", flags=["--worktree", "--name", "cart"])
     screen.keys("q")
     screen.wait_gone("TO REVIEW")
     assert far.branches() == ["main"] and far.gh.json("review") == []
+
+
+@pytest.mark.heavy
+def test_a_pull_request_is_opened_and_the_prompt_stays_private(gh):
+    shop, remote = Shop(gh), gh.outside / "remote.git"
+    install(gh, CLAUDE)
+    shop.git("init", "-q", "--bare", remote)
+    shop.git("remote", "add", "origin", remote)
+    shop.git("push", "-q", "origin", "main")
+    gh.run("claude", 'prompt("A private wish")\nstep("echo x >new")\nanswer("Done")',
+           flags=["--worktree", "--name", "cart"])
+    said = gh.outside / "said"
+    program = gh.write("~/tools/gh", f'#!/bin/sh\necho "$@" >{said}; cat >>{said}\n'
+                       "echo https://example.com/1\n", 0o755)
+    gh.env["PATH"] = f"{program.parent}:{gh.env['PATH']}"
+    screen = dashboard(gh)
+    screen.wait("1 to review")
+    for key, wanted in [("2", "TO REVIEW"), ("P", "y push"), ("y", "https://example.com/1")]:
+        screen.keys(key)
+        screen.wait(wanted)
+    published = said.read_text() + shop.git("-C", remote, "log", "gatehouse/cart")
+    assert published.count("Add the work on gatehouse/cart") == 2 and "private" not in published

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BINARY, until
+from harness import BINARY, TIMEOUT, until
 from work import Shop
 
 pytestmark = pytest.mark.once
@@ -180,6 +180,108 @@ def test_copies_and_placeholders_are_never_merged(shop):
     assert shop.git("rev-parse", "HEAD") == head
 
 
+def test_ignored_files_and_dropped_work_are_kept_for_14_days(shop):
+    gh = shop.gh
+    shop.commit(".gitignore", "*.db\nnode_modules\ntarget\nout\n")
+    for name in ("same.db", "edited.db"):
+        gh.write(name, "copied\n")
+    shop.work("night", """mkdir -p node_modules/a target out/deep dir/data
+        touch node_modules/a/index.js target/CACHEDIR.TAG target/program new dir/data/rows.db
+        echo result >out/deep/report; echo more >>edited.db; chmod a-w out dir/data""",
+              rules=["copy *.db"])
+    shop.work("other", "echo x >other")
+    named = "dir/data, edited.db, out"
+    assert gh.json("review", "night")[0]["remarks"] == \
+        [f"a merge sets these ignored files aside: {named}"]
+    assert f"not merged: {named}\n" in gh.cli("merge", "night").stdout
+    kept = Path(gh.json("review", "night")[0]["folder"])
+    assert {str(path.relative_to(kept)): path.read_text()
+            for path in kept.rglob("*") if path.is_file()} == \
+        {"dir/data/rows.db": "", "edited.db": "copied\nmore\n", "out/deep/report": "result\n"}
+    assert not list(gh.home.rglob("index.js")) and gh.path("edited.db").read_text() == "copied\n"
+
+    gh.cli("drop", "other")
+    for hours, stays in [(14 * 24 - 1, True), (2, False)]:
+        for path in (gh.state / "worktrees").glob("*/record"):
+            record = json.loads(path.read_text())
+            record["ended_ms"] -= hours * 3600 * 1000
+            path.write_text(json.dumps(record))
+        gh.cli("prune", "--older-than", "100d")
+        assert (kept.exists(), bool(list(gh.home.rglob("other")))) == (stays, stays)
+
+
+@pytest.mark.heavy
+def test_limits_services_and_runs_that_changed_nothing_show(shop):
+    gh = shop.gh
+    secret = gh.write("~/outside/secret", "x")
+    shop.work("stuck", f"cat {secret}; true", rules=["setup touch prepared.db"])
+    child = gh.start("echo x >new; kill $(cat pid.db); read go", stdin=subprocess.PIPE,
+                     flags=["--worktree", "--name", "late"],
+                     rules=["limit time 3s", "service --name worker --ready 'test -s pid.db' "
+                            "echo $$ >pid.db; exec sleep 100"])
+    child.wait(TIMEOUT)
+    late, stuck = gh.json("review")
+    assert [stuck[key] for key in ("name", "work", "refused", "clean", "changed")] == \
+        ["stuck", None, [str(secret)], False, []]
+    assert "time" in late["limits"][0] and "worker" in late["services"][0]
+    text = gh.cli("review").stdout
+    assert "1 LIMIT HIT, 1 SERVICE FAILED" in text and "read ~/outside/secret" in text
+
+
+def test_a_name_that_two_runs_have_settles_neither(shop):
+    gh = shop.gh
+    shop.work("night", "echo x >first")
+    shop.work("night", "echo x >second")
+    assert "runs 1 and 2 are both named night" in gh.cli("drop", "night", status=1).stderr
+    gh.cli("merge", "2")
+    assert "both named" in gh.cli("merge", "night", status=1).stderr
+    for _ in range(2):
+        gh.run("true", flags=["--workspace", shop.folder("night")])
+    assert [review["run"] for review in gh.json("review")] == [1]
+    gh.cli("merge", "3")
+    assert gh.path("first").exists() and gh.path("second").exists()
+
+
+@pytest.mark.heavy
+def test_lfs_files_are_merged_and_uploaded(shop):
+    gh = shop.gh
+    remote = gh.outside / "remote.git"
+    shop.git("lfs", "install")
+    shop.git("init", "-q", "--bare", remote)
+    shop.git("remote", "add", "origin", f"file://{remote}")
+    shop.git("push", "-q", "origin", "main")
+    for name in ("merged", "pushed"):
+        shop.work(name, f"""git lfs track '*.bin'; echo {name} 1 >a.bin; git add -A
+            git commit -qm a; touch a.bin; mkdir -p 'b [c]/d'; cd 'b [c]'; git lfs track '*.dat'
+            echo {name} 2 >d/e.dat""")
+    gh.write(".git/hooks/pre-push", "#!/bin/sh\nexit 1\n", 0o755)
+    program = gh.write("~/bin/gh", "#!/bin/sh\n", 0o755)
+    gh.cli("merge", "--pr", "pushed", env={"PATH": f"{program.parent}:{gh.env['PATH']}"})
+    assert sorted(path.read_text() for path in remote.glob("lfs/objects/*/*/*")) == \
+        ["pushed 1\n", "pushed 2\n"]
+    gh.cli("merge", "merged")
+    for name, text in [("a.bin", "merged 1\n"), ("b [c]/d/e.dat", "merged 2\n")]:
+        assert gh.path(name).read_text() == text
+        assert shop.git("cat-file", "blob", f"HEAD:{name}").startswith("version ")
+    assert shop.git("status", "--porcelain", "--ignored") == ""
+
+
+@pytest.mark.heavy
+def test_commits_are_signed_and_follow_new_line_ending_attributes(shop):
+    gh = shop.gh
+    key = gh.outside / "key"
+    gh.native("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
+    signers = gh.write("~/outside/signers", f"test@example.com {Path(f'{key}.pub').read_text()}")
+    shop.work("night", r"echo '*.bat eol=crlf' >.gitattributes; printf 'x\r\n' >dir/go.bat")
+    shop.commit("other", "meanwhile\n")
+    for setting in [("commit.gpgSign", "true"), ("gpg.format", "ssh"), ("user.signingKey", key),
+                    ("gpg.ssh.allowedSignersFile", signers)]:
+        shop.git("config", *setting)
+    gh.cli("merge", "night")
+    shop.git("verify-commit", "HEAD", "HEAD^2")
+    assert shop.git("ls-files", "--eol", "dir/go.bat").split()[:2] == ["i/lf", "w/crlf"]
+
+
 def test_a_drop_can_be_taken_back_until_prune(shop):
     gh = shop.gh
     shop.work("night", """echo two >>file; git commit -qam two; git switch -qc feature
@@ -243,6 +345,10 @@ def test_a_pull_request_is_pushed_and_opened(shop):
     assert "no remote 'origin'" in gh.cli("merge", "--pr", "night", env=env, status=1).stderr
     shop.git("remote", "add", "origin", remote)
     head = shop.git("rev-parse", "HEAD")
+    assert "also publish 1 commit of main" in \
+        gh.cli("merge", "--pr", "night", env=env, status=1).stderr
+    assert shop.git("ls-remote", "origin") == ""
+    shop.git("push", "-q", "origin", "main")
     assert "no pull request" in gh.cli("merge", "--pr", "night", env=env, status=1).stderr
     program.write_text(script)
     shop.git("remote", "set-url", "origin", "git@example.com:ann/shop.git")
@@ -254,6 +360,7 @@ def test_a_pull_request_is_pushed_and_opened(shop):
     assert "--two $(x)" in said.read_text()
     assert shop.git("-C", remote, "show", "gatehouse/night:new") == "x\n"
     assert shop.git("rev-parse", "HEAD") == head and shop.branches() == ["main"]
+    assert gh.json("review", "night")[0]["work"] == "pushed"
 
 
 class GitHub(http.server.BaseHTTPRequestHandler):
@@ -279,6 +386,7 @@ def test_the_real_gh_opens_the_pull_request(shop):
     shop.git("init", "-q", "--bare", gh.outside / "remote.git")
     shop.git("remote", "add", "origin", "https://example.com/ann/shop.git")
     shop.git("remote", "set-url", "--push", "origin", gh.outside / "remote.git")
+    shop.git("push", "-q", "origin", "main")
     shop.work("night", "echo two >>file; git commit -qam '--two'")
     gh.write("~/.config/gh/config.yml", f"http_unix_socket: {gh.root}/api\n")
     env = {"GH_HOST": "example.com", "GH_ENTERPRISE_TOKEN": "made-up", "GH_NO_UPDATE_NOTIFIER": "1"}
@@ -328,7 +436,8 @@ def check_interrupted_merges(shop, calls):
         assert {name: gh.path(name).read_text() for name in shop.git("ls-files").split()} == MERGED
         assert shop.branches() == ["main"] and shop.worktrees() == 1
         assert shop.git("rev-list", "--count", "--merges", "HEAD") == "1\n"
-        assert not list(gh.home.rglob("local.db")) and gh.json("review") == []
+        assert [path.parent.parent.name for path in gh.home.rglob("local.db")] == [".ignored"]
+        assert gh.json("review") == []
 
 
 def test_a_merge_that_is_killed_finishes_when_run_again(shop):

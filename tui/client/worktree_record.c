@@ -40,7 +40,7 @@ static const struct record_field texts[] = {
     FIELD(target),   FIELD(old_commit), FIELD(new_commit), FIELD(fingerprint),
 };
 static const struct record_field lists[] = { FIELD(copies), FIELD(elsewhere), FIELD(made_branches),
-                                             FIELD(removed_branches) };
+                                             FIELD(removed_branches), FIELD(ignored) };
 
 void worktree_record_release(struct worktree_record *record)
 {
@@ -102,6 +102,7 @@ static bool read_fields(struct json_object *object, struct worktree_record *reco
     record->made_ms = json_get_int(object, "made_ms");
     record->ended_ms = json_get_int(object, "ended_ms");
     record->branches_known = json_get_bool(object, "branches_known");
+    record->pushed = json_get_bool(object, "pushed");
     while (record->stage < COUNT_OF(stages) &&
            !text_equal(stages[record->stage], json_get_name(object, "stage")))
         record->stage++;
@@ -152,6 +153,7 @@ int worktree_record_save(struct worktree_record *record, struct error *error)
     json_set_int(object, "made_ms", record->made_ms);
     json_set_int(object, "ended_ms", record->ended_ms);
     json_set_bool(object, "branches_known", record->branches_known);
+    json_set_bool(object, "pushed", record->pushed);
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         json_set_text(object, texts[i].name, *(char **)FIELD_OF(record, texts[i]));
     for (size_t i = 0; i < COUNT_OF(lists); i++)

@@ -47,7 +47,9 @@ struct worktree_record {
     char *target; /* the branch's ref */
     char *old_commit;
     char *new_commit;
-    char *fingerprint; /* NULL if the worktree is to stay */
+    char *fingerprint;          /* NULL if the worktree is to stay */
+    struct string_list ignored; /* relative paths that are kept when the worktree goes */
+    bool pushed;                /* it is for a pull request */
 };
 
 #define AUTO_WORKTREE_RECORD AUTO(worktree_record_release)

@@ -36,6 +36,25 @@ int pull_request_check(const struct work_git *git, const char *remote, struct er
     return find_gh(git, &gh, error);
 }
 
+int pull_request_check_base(const struct work_git *git, const char *remote,
+                            const struct worktree_snapshot *snapshot, struct error *error)
+{
+    AUTO_FREE char *base = NULL, *count = NULL;
+    AUTO_FREE char *published = string_format("--remotes=%s", remote);
+    int result =
+        WORK_GIT(git, (0, .line = &base), error, "merge-base", snapshot->head, snapshot->tip);
+    result = result
+                 ?: WORK_GIT(git, (GIT_CHECKOUT, .line = &count), error, "rev-list", "--count",
+                             base, "--not", published, "--remotes=upstream");
+    if (result < 0 || text_equal(count, "0"))
+        return result;
+    return error_message(
+        error, EPERM,
+        "that would also publish %s commit%s of %s that %s does not have; push %s first", count,
+        text_equal(count, "1") ? "" : "s", snapshot->target + strlen("refs/heads/"), remote,
+        text_equal(count, "1") ? "it" : "them");
+}
+
 /* gh opens the request in `upstream` if there is one. A branch of a fork is then OWNER:BRANCH. */
 static char *name_head(const struct work_git *git, const char *remote)
 {
@@ -80,16 +99,34 @@ static int call_gh(const struct work_git *git, const char *head, const char *tit
     return status > 0 ? -EIO : status;
 }
 
+/* Git LFS uploads from the pre-push hook, so this gives it what that hook would. The remote's
+ * commit is given as unknown, and LFS then leaves out what its other branches have. */
+static int upload_lfs_objects(const struct work_git *git, const char *remote, struct error *error)
+{
+    const struct worktree_record *record = git->record;
+    AUTO_FREE char *objects = path_join(record->repository, "lfs/objects");
+    AUTO_BUFFER struct buffer update = { 0 };
+    if (!work_git_setting(git, "filter.lfs.clean") ||
+        (!work_git_setting(git, "lfs.storage") && access(objects, F_OK) < 0))
+        return 0;
+    buffer_add_format(&update, "%s %s %s %0*d\n", record->work_commit, record->work_commit,
+                      record->reference, (int)strlen(record->work_commit), 0);
+    int result = WORK_GIT(git, (GIT_CHECKOUT, .input = &update), error, "lfs", "pre-push", remote,
+                          url_of(git, remote));
+    return result < 0 ? error_prefix(error, result, "its Git LFS objects were not uploaded") : 0;
+}
+
 int pull_request_open(const struct work_git *git, const char *remote, const char *title,
                       const struct work_changes *changes, struct error *error)
 {
     const struct worktree_record *record = git->record;
     AUTO_FREE char *refspec = string_format("%s:%s", record->work_commit, record->reference);
-    int result = WORK_GIT(git, (GIT_CHECKOUT), error, "push", "-q", "--no-follow-tags",
-                          "--recurse-submodules=no", "--", remote, refspec);
+    int result = upload_lfs_objects(git, remote, error)
+                     ?: WORK_GIT(git, (GIT_CHECKOUT), error, "push", "-q", "--no-follow-tags",
+                                 "--recurse-submodules=no", "--", remote, refspec);
     if (result < 0)
         return result;
-    work_say("Pushed %s to %s.", worktree_record_branch(record), remote);
+    work_say("Pushed %s to %s. No git hook was run.", worktree_record_branch(record), remote);
     AUTO_FREE char *head = name_head(git, remote);
     AUTO_BUFFER struct buffer body = { 0 };
     write_body(changes, &body);

@@ -268,6 +268,10 @@ static void add_work(const struct review_writer *writer)
         project && branch ? path_abbreviate(project, writer->home) : NULL;
     if (text_equal(state, "merged") || text_equal(state, "dropped"))
         add_line(writer, "Work", PLAIN, "%s", state);
+    else if (text_equal(state, "pushed"))
+        add_line(writer, "Work", PLAIN, "pushed for a pull request");
+    else if (!state && !error && !length_of(writer, "files"))
+        add_line(writer, "Work", PLAIN, "none");
     else if (error)
         add_line(writer, "Work", RED, "cannot be examined: %s", error);
     else

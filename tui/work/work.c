@@ -14,6 +14,8 @@
 #include <stdarg.h>
 #include <sys/param.h>
 
+enum { MAX_NAMED = 5 };
+
 static const struct work_kind *const kinds[] = { &worktree_kind, &trial_kind };
 
 static int by_run(const void *a, const void *b)
@@ -44,6 +46,8 @@ void work_list_release(struct work_list *list)
     for (struct work *work = list->items; work < list->items + list->count; work++) {
         work->kind->release(work->own);
         free(work->name);
+        free(work->kept_folder);
+        buffer_release(&work->all_runs);
     }
     free(list->items);
     *list = (struct work_list){ 0 };
@@ -51,9 +55,14 @@ void work_list_release(struct work_list *list)
 
 struct work *work_of_run(const struct work_list *list, int64_t run)
 {
-    for (struct work *work = list->items; run && work < list->items + list->count; work++)
-        if (work->run == run || work->later_run == run)
+    for (struct work *work = list->items; run && work < list->items + list->count; work++) {
+        const int64_t *ids = (const void *)work->all_runs.data;
+        bool found = work->run == run;
+        for (size_t i = 0; i < work->all_runs.length / sizeof *ids; i++)
+            found |= ids[i] == run;
+        if (found)
             return work;
+    }
     return NULL;
 }
 
@@ -78,6 +87,29 @@ static int find_by_name(const struct work_list *list, const char *text, struct w
     return *found ? 0 : -ENOENT;
 }
 
+/* A name means the newest run that has it, in any project, which may not be the one that a person
+ * has just read about. */
+static int check_namesakes(struct audit *audit, const struct work_list *list,
+                           const struct audit_run *named, struct error *error)
+{
+    const struct work *meant = work_of_run(list, named->id);
+    int result = 0;
+    for (const struct work *work = list->items; !result && work < list->items + list->count;
+         work++) {
+        if (work == meant || !work->run || !work_waits(work))
+            continue;
+        AUTO_FREE char *id = work_operand(work);
+        struct audit_run *run = NULL;
+        result = audit_run_find(audit, id, &run, error);
+        if (run && text_equal(run->name, named->name))
+            result = error_message(error, EINVAL,
+                                   "runs %s and %" PRId64 " are both named %s; give a run's id", id,
+                                   named->id, named->name);
+        audit_run_free(run);
+    }
+    return result;
+}
+
 int work_find(struct audit *audit, const struct work_list *list, const char *text,
               struct work **work, struct error *error)
 {
@@ -87,7 +119,10 @@ int work_find(struct audit *audit, const struct work_list *list, const char *tex
     if (result < 0)
         return result == -ENOENT ? find_by_name(list, text, work, error) : result;
     *work = work_of_run(list, run->id);
-    if (!*work)
+    AUTO_FREE char *id = string_format("%" PRId64, run->id);
+    if (!text_equal(text, id) && !text_equal(text, "last"))
+        result = check_namesakes(audit, list, run, error);
+    if (result == 0 && !*work)
         result = error_message(error, ENOENT,
                                "run %" PRId64 " has no work to merge or drop; 'gatehouse review' "
                                "lists the runs that have",
@@ -134,7 +169,8 @@ int work_merge(struct audit *audit, struct work *work, const struct merge_option
 {
     AUTO_FREE char *operand = work_operand(work);
     if (work->state == WORK_MERGED) {
-        work_say("%s is already merged.", work->name);
+        work_say("%s is already %s.", work->name,
+                 work->pushed ? "pushed for a pull request" : "merged");
         return 0;
     }
     int result =
@@ -152,9 +188,10 @@ int work_drop(struct audit *audit, struct work *work, struct error *error)
         work_say("%s is already dropped.", work->name);
         return 0;
     }
-    int result = work->state == WORK_MERGED
-                     ? error_message(error, EINVAL, "it is already merged")
-                     : (check_ended(work, error) ?: work->kind->drop(audit, work, error));
+    int result =
+        work->state == WORK_MERGED
+            ? error_message(error, EINVAL, "it is already %s", work->pushed ? "pushed" : "merged")
+            : (check_ended(work, error) ?: work->kind->drop(audit, work, error));
     return conclude(audit, work, result, "drop", "dropped", error);
 }
 
@@ -220,6 +257,16 @@ char *work_safe_lines(const char *text)
             buffer_add_byte(&safe, *text++);
     }
     return buffer_take(&safe);
+}
+
+char *work_name_some(const struct string_list *names)
+{
+    struct buffer text = { 0 };
+    for (size_t i = 0; i < names->count && i < MAX_NAMED; i++)
+        buffer_add_format(&text, "%s%s", i ? ", " : "", names->items[i]);
+    if (names->count > MAX_NAMED)
+        buffer_add_format(&text, " and %zu more", names->count - MAX_NAMED);
+    return buffer_take(&text);
 }
 
 char *work_changes_totals(const struct work_changes *changes)

@@ -25,6 +25,12 @@ struct work {
     bool live;        /* a run is still using it */
     int64_t ended_ms; /* when it was merged or dropped */
     void *own;        /* the kind's */
+
+    struct buffer all_runs; /* the int64_t id of each run that worked on it, where several can */
+
+    /* Of merged work. */
+    bool pushed;       /* for a pull request, and so not in the checkout */
+    char *kept_folder; /* holds files that the merge did not bring in; or NULL */
 };
 
 /* A zeroed list is empty. */
@@ -67,6 +73,7 @@ struct work_view {
     bool credentials;   /* are shown in patches, and not replaced */
     bool totals_only;   /* runs_later, guarded and patches are not needed */
     bool is_for_review; /* a person will see it, so `merge` is to refuse any other version */
+    bool no_journal;    /* a run without work that waits shows no changes */
 };
 
 struct merge_options {
@@ -100,7 +107,7 @@ struct work_kind {
 /* All work of every kind, in order of run. */
 int work_list_all(struct audit *audit, struct work_list *list, struct error *error);
 
-/* Takes over the work's name and own. */
+/* Takes over the work's memory. */
 void work_list_add(struct work_list *list, struct work work);
 void work_list_release(struct work_list *list);
 
@@ -108,7 +115,7 @@ void work_list_release(struct work_list *list);
 struct work *work_of_run(const struct work_list *list, int64_t run);
 
 /* The work that a person means by a run's id, a name or `last`. It lies in the list. -ENOENT if
- * there is none. */
+ * there is none. A name is refused if another run of that name has work that waits. */
 int work_find(struct audit *audit, const struct work_list *list, const char *text,
               struct work **work, struct error *error);
 
@@ -144,6 +151,9 @@ void work_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* The text, safe on a terminal, but with its newlines and tabs. The caller frees it. */
 char *work_safe_lines(const char *text);
+
+/* "a, b, c, d, e and 3 more". The caller frees it. */
+char *work_name_some(const struct string_list *names);
 
 /* "2 commits, 4 files +120 -8". The caller frees it. */
 char *work_changes_totals(const struct work_changes *changes);

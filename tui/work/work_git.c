@@ -82,6 +82,10 @@ static void start_arguments(const struct work_git *git, const struct git_call *c
         add_setting(argv, string_copy(settings[i]));
     if (call->flags & GIT_TO_THE_END)
         add_setting(argv, string_copy("core.fsync=committed,index"));
+    AUTO_FREE char *attributes =
+        call->flags & GIT_OUR_OBJECTS ? path_join(git->folder, WORK_ATTRIBUTES) : NULL;
+    if (attributes && access(attributes, F_OK) == 0)
+        add_setting(argv, string_format("core.attributesFile=%s", attributes));
     if (call->flags & GIT_CHECKOUT)
         return turn_filters_off(git, call->flags & GIT_NO_FILTERS, argv);
     const char *excludes = work_git_setting(git, "core.excludesfile");

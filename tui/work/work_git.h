@@ -32,6 +32,9 @@ enum {
     GIT_TIME_LIMIT = 16,
 };
 
+/* If the temporary folder has this file, GIT_OUR_OBJECTS also makes it git's global attributes. */
+#define WORK_ATTRIBUTES "work-attributes"
+
 /* Any field may be zero. */
 struct git_call {
     unsigned flags;

@@ -210,7 +210,8 @@ static struct json_object *start_review(const struct work *work)
     json_set_bool(review, "clean", false);
     json_set_text(review, "name", work ? work->name : NULL);
     json_set_text(review, "kind", work ? work->kind->name : NULL);
-    json_set_text(review, "work", work ? states[work->state] : NULL);
+    bool pushed = work && work->state == WORK_MERGED && work->pushed;
+    json_set_text(review, "work", pushed ? "pushed" : work ? states[work->state] : NULL);
     json_set_bool(review, "live", work && work->live);
     return review;
 }
@@ -230,8 +231,13 @@ struct json_object *work_review_make(struct audit *audit, int64_t id, struct wor
      */
     if (work && work_waits(work) && !work->live)
         result = work->kind->inspect(audit, work, view, &changes, &error);
-    else if (run && (!work || work->live))
+    else if (run && (!work || work->live) && !view->no_journal)
         result = read_journal(audit, run, view, &changes, &error);
+    if (work && work->kept_folder) {
+        changes.folder = string_copy(work->kept_folder);
+        string_list_add(&changes.remarks,
+                        "that folder has the ignored files, which were not merged");
+    }
     add_changes(&changes, review);
     json_set_text(review, "error", result < 0 ? error.message : NULL);
     audit_run_free(run);

@@ -8,20 +8,21 @@
  *   4. Update the checkout's files and its index.
  *   5. Move the branch. From here on the work is in the repository.
  *   6. Remove the worktree, unless it has changed since step 1 or holds more than was merged. */
-#include "audit/query/steps.h"
+#include "audit/undo/journal_dir.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "share/base/xdg_dirs.h"
 #include "tui/work/checkout_update.h"
 #include "tui/work/pull_request.h"
+#include "tui/work/worktree_ignored.h"
 #include "tui/work/worktree_remove.h"
 #include "tui/work/worktree_work.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
 
-enum { MAX_SUBJECT_BYTES = 72, MAX_NAMED = 5 };
+enum { DAY_MS = 24 * 3600 * 1000 };
 
 struct merge_attempt {
     struct worktree_session session;
@@ -50,16 +51,6 @@ static const char *branch_of(const char *ref)
     return text_starts(ref, "refs/heads/") ? ref + strlen("refs/heads/") : ref;
 }
 
-static char *name_some(const struct string_list *names)
-{
-    struct buffer text = { 0 };
-    for (size_t i = 0; i < names->count && i < MAX_NAMED; i++)
-        buffer_add_format(&text, "%s%s", i ? ", " : "", names->items[i]);
-    if (names->count > MAX_NAMED)
-        buffer_add_format(&text, " and %zu more", names->count - MAX_NAMED);
-    return buffer_take(&text);
-}
-
 static int check_version(const struct merge_attempt *merge, const char *id, struct error *error)
 {
     AUTO_FREE char *reviewed = worktree_work_reviewed(merge->session.record);
@@ -84,7 +75,7 @@ static int check_guarded(const struct merge_attempt *merge, struct error *error)
         fputs(patch, stdout);
         string_list_add(&paths, file->path);
     }
-    AUTO_FREE char *named = name_some(&paths);
+    AUTO_FREE char *named = work_name_some(&paths);
     return paths.count ? error_message(error, EPERM,
                                        "it changes guarded files (%s) in ways that you have not "
                                        "approved; to accept the changes above, add --guarded",
@@ -119,7 +110,7 @@ static int check_conflicts(const struct merge_attempt *merge, struct error *erro
 {
     const struct worktree_session *session = &merge->session;
     const struct worktree_snapshot *snapshot = &merge->snapshot;
-    AUTO_FREE char *named = name_some(&snapshot->conflicts);
+    AUTO_FREE char *named = work_name_some(&snapshot->conflicts);
     if (snapshot->unresolved)
         return error_message(error, EBUSY,
                              "the run stopped in a merge or rebase with conflicts; resolve them in "
@@ -151,22 +142,10 @@ static int examine(struct merge_attempt *merge, struct error *error)
     return result ?: check_conflicts(merge, error) ?: check_copies(merge, error) ?: check_guarded(merge, error);
 }
 
-/* The first line of the run's first prompt, or else the branch's name. */
+/* Not from the run's prompt: that is private, and a commit gets published. */
 static char *make_subject(const struct merge_attempt *merge)
 {
-    const struct worktree_session *session = &merge->session;
-    AUTO_AUDIT_PROMPTS struct audit_prompts prompts = { 0 };
-    if (session->run)
-        audit_prompts_read(session->audit, session->run->id, 0, 1, &prompts, &(struct error){ "" });
-    const char *text = prompts.count ? prompts.items[0].text : "";
-    text += strspn(text, " \t\r\n");
-    size_t length = strcspn(text, "\r\n"),
-           kept = length < MAX_SUBJECT_BYTES ? length : MAX_SUBJECT_BYTES;
-    while (kept && (text[kept] & 0xc0) == 0x80)
-        kept--;
-    AUTO_FREE char *line = string_format("%.*s%s", (int)kept, text, kept < length ? "..." : "");
-    return kept ? text_safe(line)
-                : string_format("Add the work on %s", worktree_record_branch(session->record));
+    return string_format("Add the work on %s", worktree_record_branch(merge->session.record));
 }
 
 /* As the person, and signed if their commits are. second may be NULL. */
@@ -200,6 +179,9 @@ static int commit_work(struct merge_attempt *merge, struct error *error)
     replace(&record->old_commit, snapshot->head);
     replace(&record->new_commit, commit);
     replace(&record->fingerprint, snapshot->left_out.count ? NULL : merge->fingerprint);
+    record->pushed = merge->options->pull_request;
+    string_list_release(&record->ignored);
+    worktree_ignored_select(record, merge->session.run, &snapshot->ignored, &record->ignored);
     return result;
 }
 
@@ -266,6 +248,16 @@ static int update_checkout(struct merge_attempt *merge, const struct tree_change
     return result;
 }
 
+static void say_ignored(const struct worktree_record *record)
+{
+    AUTO_FREE char *named = work_name_some(&record->ignored);
+    AUTO_FREE char *folder = worktree_ignored_folder(record);
+    AUTO_FREE char *home = xdg_home();
+    AUTO_FREE char *shown = path_abbreviate(folder, home);
+    work_say("These ignored files are not merged: %s", named);
+    work_say("They are kept for %d days in %s", (int)(JOURNAL_AGE_MS / DAY_MS), shown);
+}
+
 static int clean_up(struct merge_attempt *merge, struct error *error)
 {
     struct worktree_session *session = &merge->session;
@@ -275,7 +267,7 @@ static int clean_up(struct merge_attempt *merge, struct error *error)
     checkout_update_discard(record);
     bool gone = record->stage == WORKTREE_REMOVING && access(record->path, F_OK) < 0;
     if (!gone && !text_equal(now, record->fingerprint)) {
-        AUTO_FREE char *why = name_some(&merge->snapshot.left_out);
+        AUTO_FREE char *why = work_name_some(&merge->snapshot.left_out);
         work_say("The worktree stays in %s, since %s.", record->path,
                  *why ? why : "it holds more than was merged");
         work_say("When you have what you need from it: gatehouse drop %s", session->operand);
@@ -283,13 +275,15 @@ static int clean_up(struct merge_attempt *merge, struct error *error)
         return worktree_record_save(record, error);
     }
     int result = worktree_remove_merged(&session->git, record, &kept, error);
-    AUTO_FREE char *named = name_some(&kept);
+    AUTO_FREE char *named = work_name_some(&kept);
     if (result == 0)
         work_say("Removed the worktree%s.", record->removed_branches.count > 1 ? " and its branches"
                                             : record->removed_branches.count   ? " and its branch"
                                                                                : "");
     if (result == 0 && kept.count)
         work_say("These branches of the run have other commits, and stay: %s", named);
+    if (result == 0 && record->ignored.count)
+        say_ignored(record);
     return result;
 }
 
@@ -306,7 +300,7 @@ static void say_merged(const struct merge_attempt *merge, const char *verb)
          file++)
         if (file->runs_later)
             string_list_add(&later, file->path);
-    AUTO_FREE char *named = name_some(&later);
+    AUTO_FREE char *named = work_name_some(&later);
     if (later.count && !merge->options->dry_run)
         work_say("No git hook was run. These files run later, outside the sandbox: %s", named);
 }
@@ -380,7 +374,7 @@ static char *make_title(const struct merge_attempt *merge)
     const char *message = merge->options->message;
     if (message)
         return memory_copy(message, strcspn(message, "\n"));
-    if (commits->count == 1 && !merge->snapshot.uncommitted)
+    if (commits->count)
         return text_safe(strchr(commits->items[0], ' ') + 1);
     return make_subject(merge);
 }
@@ -393,9 +387,10 @@ static int open_pull_request(struct merge_attempt *merge, struct error *error)
     int result = pull_request_check(git, remote, error) ?: examine(merge, error);
     if (result == 0 && !merge->changes.count)
         return error_message(error, ENOENT, "it changes no file, so there is nothing to propose");
+    result = result ?: pull_request_check_base(git, remote, &merge->snapshot, error);
     if (result == 0 && merge->options->dry_run)
-        work_say("Would push %s to %s and open a pull request.", worktree_record_branch(record),
-                 remote);
+        work_say("Would push %s to %s and open a pull request. No git hook would run.",
+                 worktree_record_branch(record), remote);
     if (result < 0 || merge->options->dry_run)
         return result;
     AUTO_FREE char *title = make_title(merge);

@@ -11,6 +11,7 @@
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "tui/client/worktree.h"
+#include "tui/work/worktree_ignored.h"
 #include "tui/work/worktree_snapshot.h"
 
 #include <fcntl.h>
@@ -139,11 +140,10 @@ static int take_out(const struct work_git *git, const struct worktree_record *re
     return git ? delete_branches(git, error) : 0;
 }
 
-static int remove_aside(const struct worktree_record *record, struct error *error)
+static int remove_folder(const char *folder, struct error *error)
 {
-    AUTO_FREE char *aside = aside_path(record);
-    int result = io_remove_tree(AT_FDCWD, aside);
-    return result < 0 ? error_errno(error, result, "cannot remove %s", aside) : 0;
+    int result = io_remove_tree(AT_FDCWD, folder);
+    return result < 0 ? error_errno(error, result, "cannot remove %s", folder) : 0;
 }
 
 int worktree_remove_sort_branches(const struct work_git *git, const char *commit,
@@ -166,12 +166,13 @@ int worktree_remove_sort_branches(const struct work_git *git, const char *commit
 int worktree_remove_merged(const struct work_git *git, struct worktree_record *record,
                            struct string_list *kept, struct error *error)
 {
+    AUTO_FREE char *aside = aside_path(record);
     string_list_release(&record->removed_branches);
     int result = worktree_remove_sort_branches(git, record->work_commit, &record->removed_branches,
                                                kept, error);
     result = result ?: set_stage(record, WORKTREE_REMOVING, error);
     result = result ?: take_out(git, record, error);
-    result = result ?: remove_aside(record, error);
+    result = result ?: worktree_ignored_keep(record, aside, error) ?: remove_folder(aside, error);
     return result ?: set_stage(record, WORKTREE_MERGED, error);
 }
 
@@ -310,8 +311,7 @@ int worktree_remove_undo(const struct work_git *git, struct worktree_record *rec
 
 int worktree_remove_record(const struct worktree_record *record, struct error *error)
 {
-    int result = remove_aside(record, error);
-    if (result == 0 && (result = io_remove_tree(AT_FDCWD, record->folder)) < 0)
-        error_errno(error, result, "cannot remove %s", record->folder);
-    return result;
+    AUTO_FREE char *aside = aside_path(record);
+    AUTO_FREE char *ignored = worktree_ignored_folder(record);
+    return remove_folder(aside, error) ?: remove_folder(ignored, error) ?: remove_folder(record->folder, error);
 }

@@ -11,8 +11,9 @@ int worktree_remove_sort_branches(const struct work_git *git, const char *commit
                                   struct string_list *contained, struct string_list *others,
                                   struct error *error);
 
-/* After the work has been merged or pushed as work_commit: deletes the worktree, and those of its
- * branches that the commit contains. `kept` gets the names of the others. */
+/* After the work has been merged or pushed as work_commit: deletes the worktree but for the
+ * record's `ignored`, and those of its branches that the commit contains. `kept` gets the names of
+ * the others. */
 int worktree_remove_merged(const struct work_git *git, struct worktree_record *record,
                            struct string_list *kept, struct error *error);
 

@@ -11,6 +11,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/rules/project.h"
+#include "tui/work/worktree_attributes.h"
 
 #include <fcntl.h>
 
@@ -75,6 +76,21 @@ static int list_differing(const struct work_git *git, const char *tree, struct b
                     "--exclude-standard");
 }
 
+/* Against RUN_INDEX, in the worktree or in a submodule. */
+static int list_ignored(struct tree_builder *builder, const char *folder, struct error *error)
+{
+    AUTO_BUFFER struct buffer paths = { 0 };
+    AUTO_FREE char *tree = path_clean(builder->git->record->path, folder);
+    int result = WORK_GIT(
+        builder->git, (GIT_TIME_LIMIT, .tree = tree, .index = RUN_INDEX, .output = &paths), error,
+        "ls-files", "-z", "--others", "--ignored", "--directory", "--exclude-standard");
+    size_t at = 0;
+    for (const char *path; (path = work_git_next(&paths, &at));)
+        string_list_give(&builder->snapshot->ignored,
+                         string_format("%s%s%s", folder, *folder ? "/" : "", path));
+    return result;
+}
+
 /* Each is "MODE ID STAGE\tPATH". */
 static int read_tracked(struct tree_builder *builder, struct error *error)
 {
@@ -106,8 +122,8 @@ static int find_converted(struct tree_builder *builder, const struct buffer *pat
 {
     AUTO_BUFFER struct buffer listed = { 0 };
     int result =
-        WORK_GIT(builder->git, (GIT_CHECKOUT, .input = paths, .output = &listed), error,
-                 "check-attr", "-z", "--stdin", "filter", "ident", "working-tree-encoding");
+        WORK_GIT(builder->git, (GIT_CHECKOUT | GIT_OUR_OBJECTS, .input = paths, .output = &listed),
+                 error, "check-attr", "-z", "--stdin", "filter", "ident", "working-tree-encoding");
     size_t at = 0;
     for (const char *path; result == 0 && (path = work_git_next(&listed, &at));) {
         work_git_next(&listed, &at);
@@ -228,8 +244,22 @@ static void check_submodule(struct tree_builder *builder, const char *path)
     AUTO_FREE char *git_dir =
         project_read_pointer(folder, ".git", "gitdir: ") ?: path_join(folder, ".git");
     if (worktree_snapshot_take_index(git, git_dir) < 0 ||
-        list_differing(git, folder, &differing, &ignored) < 0 || differing.length)
+        list_differing(git, folder, &differing, &ignored) < 0 || differing.length ||
+        list_ignored(builder, path, &ignored) < 0)
         leave_out(builder, path, "is a submodule with uncommitted changes");
+}
+
+static int take_attributes(const struct tree_builder *builder, const struct buffer *differing,
+                           struct error *error)
+{
+    AUTO_BUFFER struct buffer lines = { 0 };
+    for (struct hash_cursor entry = { 0 }; hash_table_next(&builder->tracked, &entry);)
+        worktree_attributes_read(builder->git, entry.key, &lines);
+    size_t at = 0;
+    for (const char *path; (path = work_git_next(differing, &at));)
+        if (!tracked_as(builder, path))
+            worktree_attributes_read(builder->git, path, &lines);
+    return lines.length ? worktree_attributes_apply(builder->git, &lines, error) : 0;
 }
 
 static int add_working_files(struct tree_builder *builder, struct error *error)
@@ -238,10 +268,12 @@ static int add_working_files(struct tree_builder *builder, struct error *error)
     AUTO_BUFFER struct buffer paths = { 0 };
     if (!nofollow_stat_path(worktree).mode)
         return 0;
-    int result = work_git_check_pipes(worktree, error)
+    int result = work_git_check_pipes(worktree, error) ?: list_ignored(builder, "", error)
                      ?: list_differing(builder->git, worktree, &paths, error);
     if (result == 0 && strstr(error->message, "could not open directory"))
         leave_out(builder, "a folder", "cannot be read");
+    if (result == 0)
+        result = take_attributes(builder, &paths, error);
     if (result == 0 && paths.length)
         result = find_converted(builder, &paths, error);
     size_t at = 0;
@@ -347,7 +379,7 @@ void worktree_snapshot_release(struct worktree_snapshot *snapshot)
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free(texts[i]);
     string_list_release(&snapshot->left_out);
-
+    string_list_release(&snapshot->ignored);
     string_list_release(&snapshot->conflicts);
     *snapshot = (struct worktree_snapshot){ 0 };
 }

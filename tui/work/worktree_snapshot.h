@@ -16,6 +16,8 @@ struct worktree_snapshot {
     /* Sentences on work that is not in the tree, and so keeps the worktree from being removed. */
     struct string_list left_out;
 
+    struct string_list ignored; /* the files and whole folders that git ignores */
+
     char *target; /* the ref of the checkout's branch, or NULL if it is on none */
     char *head;   /* the checkout's commit */
 

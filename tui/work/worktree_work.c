@@ -9,6 +9,7 @@
 #include "supervisor/rules/project.h"
 #include "tui/client/worktree.h"
 #include "tui/work/checkout_update.h"
+#include "tui/work/worktree_ignored.h"
 #include "tui/work/worktree_remove.h"
 
 #include <fcntl.h>
@@ -40,10 +41,13 @@ static void add_record(struct work_list *list, struct worktree_record *record)
     };
     struct worktree_work *own = memory_new(sizeof *own);
     own->record = *record;
-    work_list_add(list,
-                  (struct work){ &worktree_kind, .own = own,
-                                 .name = string_copy(worktree_record_branch(record)),
-                                 .state = states[record->stage], .ended_ms = record->ended_ms });
+    bool has_kept = record->stage == WORKTREE_MERGED && record->ignored.count;
+    work_list_add(
+        list, (struct work){ &worktree_kind, .own = own,
+                             .name = string_copy(worktree_record_branch(record)),
+                             .state = states[record->stage], .ended_ms = record->ended_ms,
+                             .pushed = record->pushed,
+                             .kept_folder = has_kept ? worktree_ignored_folder(record) : NULL });
     *record = (struct worktree_record){ 0 };
 }
 
@@ -167,6 +171,7 @@ static int assign_run(const struct audit_run *run, void *data)
         struct worktree_work *own = found->own;
         found->run = found->run ?: run->id;
         found->later_run = run->id;
+        buffer_add(&found->all_runs, &run->id, sizeof run->id);
         found->live |= text_equal(run->state, "running");
         own->run_end_ms = text_equal(run->state, "died") ? 0 : run->ended_ms;
     }
@@ -267,6 +272,18 @@ static int remark_on_branches(struct worktree_session *session, const char *tip,
     return result;
 }
 
+static void remark_on_ignored(const struct worktree_session *session,
+                              const struct worktree_snapshot *snapshot,
+                              struct work_changes *changes)
+{
+    AUTO_STRINGS struct string_list paths = { 0 };
+    worktree_ignored_select(session->record, session->run, &snapshot->ignored, &paths);
+    AUTO_FREE char *named = work_name_some(&paths);
+    if (paths.count)
+        string_list_give(&changes->remarks,
+                         string_format("a merge sets these ignored files aside: %s", named));
+}
+
 static int inspect(struct audit *audit, struct work *work, const struct work_view *view,
                    struct work_changes *changes, struct error *error)
 {
@@ -285,8 +302,10 @@ static int inspect(struct audit *audit, struct work *work, const struct work_vie
     if (result == 0)
         result = worktree_changes_describe(audit, session.run, &session.git, &snapshot, view,
                                            changes, error);
-    if (result == 0 && !view->totals_only)
+    if (result == 0 && !view->totals_only) {
+        remark_on_ignored(&session, &snapshot, changes);
         result = remark_on_branches(&session, snapshot.tip, changes, error);
+    }
     return result == 0 && view->is_for_review ? mark_reviewed(record, snapshot.id, error) : result;
 }
 

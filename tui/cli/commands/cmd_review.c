@@ -1,3 +1,4 @@
+#include "audit/undo/journal_dir.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -8,6 +9,7 @@
 #include "tui/work/work_review.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 enum { RECENT_MS = 24 * 3600 * 1000 };
 
@@ -16,7 +18,8 @@ static void print_review(struct audit *audit, const struct arguments *arguments,
 {
     bool diff = arguments_flag(arguments, "diff");
     const struct work_view view = { diff ? SIZE_MAX : 0, arguments_flag(arguments, "credentials"),
-                                    .is_for_review = true };
+                                    .is_for_review = true,
+                                    .no_journal = !arguments->operands.count };
     AUTO_JSON struct json_object *review = work_review_make(audit, run, work, &view);
     if (arguments_flag(arguments, "json"))
         return json_print_line(review);
@@ -50,22 +53,46 @@ static int review_one(struct audit *audit, const struct arguments *arguments,
     return 0;
 }
 
-struct other_runs {
+struct worktree_run {
+    int64_t id, ended_ms;
+};
+
+struct empty_runs {
     const struct work_list *list;
     char *worktrees;
+    struct buffer runs; /* of struct worktree_run */
+    int64_t newest_ms;  /* when the last run in any worktree ended */
 };
 
 /* A run that changed nothing leaves no worktree, and may be the one that needs a look. */
-static int mention_if_empty(const struct audit_run *run, void *data)
+static int note_if_empty(const struct audit_run *run, void *data)
 {
-    const struct other_runs *others = data;
-    if (!run->ended_ms || clock_wall_ms() - run->ended_ms > RECENT_MS ||
-        !path_within(run->workspace, others->worktrees) || work_of_run(others->list, run->id))
+    struct empty_runs *empty = data;
+    if (!run->ended_ms || !path_within(run->workspace, empty->worktrees))
         return 0;
-    AUTO_FREE char *refused = string_format(", %" PRId64 " REFUSED", run->refusals);
-    work_say("Run %" PRId64 ", %s, left no work: %s (%d)%s. See: gatehouse review %" PRId64,
-             run->id, run->name, run->state, run->status, run->refusals ? refused : "", run->id);
+    empty->newest_ms = MAX(empty->newest_ms, run->ended_ms);
+    if (!work_of_run(empty->list, run->id) && clock_wall_ms() - run->ended_ms < JOURNAL_AGE_MS)
+        buffer_add(&empty->runs, &(struct worktree_run){ run->id, run->ended_ms },
+                   sizeof(struct worktree_run));
     return 0;
+}
+
+/* A day is counted back from the last run and not from now, so that Monday shows Friday's. */
+static int review_empty(struct audit *audit, const struct arguments *arguments,
+                        const struct work_list *list, struct error *error)
+{
+    AUTO_FREE char *worktrees = worktree_record_worktrees();
+    struct empty_runs empty = { list, .worktrees = worktrees };
+    int result = audit_run_each(audit, note_if_empty, &empty, error);
+    const struct worktree_run *runs = (const void *)empty.runs.data;
+    for (size_t i = 0; i < empty.runs.length / sizeof *runs; i++) {
+        if (empty.newest_ms - runs[i].ended_ms > RECENT_MS)
+            continue;
+        print_review(audit, arguments, runs[i].id, NULL);
+        fputs(arguments_flag(arguments, "json") ? "" : "\n", stdout);
+    }
+    buffer_release(&empty.runs);
+    return result;
 }
 
 static int review_all(struct audit *audit, const struct arguments *arguments,
@@ -81,8 +108,9 @@ static int review_all(struct audit *audit, const struct arguments *arguments,
         shown++;
         fputs(json ? "" : "\n", stdout);
     }
-    if (json)
-        return 0;
+    int result = wanted == WORK_WAITING ? review_empty(audit, arguments, list, error) : 0;
+    if (json || result < 0)
+        return result;
     if (wanted == WORK_DROPPED) {
         puts(shown ? "To bring one back: gatehouse drop --undo RUN" : "No dropped work is kept.");
         return 0;
@@ -91,12 +119,9 @@ static int review_all(struct audit *audit, const struct arguments *arguments,
         if (work->live)
             work_say("Run %" PRId64 " is still working on %s.", work->later_run ?: work->run,
                      work->name);
-    AUTO_FREE char *worktrees = worktree_record_worktrees();
-    int result =
-        audit_run_each(audit, mention_if_empty, &(struct other_runs){ list, worktrees }, error);
     puts(shown ? "Next: gatehouse review RUN --diff, gatehouse merge RUN, or gatehouse drop RUN"
                : "No work waits to be merged or dropped.");
-    return result;
+    return 0;
 }
 
 static int run(const struct arguments *arguments, struct error *error)
