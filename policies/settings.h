@@ -62,14 +62,16 @@ struct arguments_setting {
 /* When a service counts as ready. */
 enum readiness { READY_LISTENING, READY_PORT, READY_CHECK, READY_AT_ONCE };
 
-/* setup [--always] COMMAND, or service [OPTION...] COMMAND */
+/* setup [OPTION...] COMMAND, or service [OPTION...] COMMAND */
 struct startup_setting {
     const char *origin;
     const char *command;     /* as written */
     const char *const *argv; /* ends with NULL */
     unsigned stage;          /* what the lines are sorted by */
     bool is_service;
-    bool always; /* a `setup` for every run, and not only for one in a new workspace */
+    bool always;     /* a `setup` for every run, and not only for one in a new workspace */
+    bool may_fail;   /* a `setup` whose failure is only reported */
+    bool background; /* such a `setup`, which is not waited for either */
 
     /* For a service. */
     const char *name; /* from --name, or NULL */

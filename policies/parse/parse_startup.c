@@ -10,7 +10,7 @@
 #include "share/base/units.h"
 
 #define BLANKS " \t\r"
-#define SETUP_USAGE "write `setup [--always] COMMAND`"
+#define SETUP_USAGE "write `setup [--always] [--may-fail|--background] COMMAND`"
 #define SERVICE_USAGE                                                                              \
     "write `service [--name NAME] [--ready PORT|CHECK|none] [--timeout DURATION] COMMAND`"
 
@@ -98,11 +98,24 @@ static bool is_name(const char *text)
     return text && !text[strspn(text, letters)] && strlen(text) <= MAX_NAME && *text != '-';
 }
 
+static bool read_setup_option(const char **at, struct startup_setting *line)
+{
+    if (take_keyword(at, "--always"))
+        line->always = true;
+    else if (take_keyword(at, "--may-fail"))
+        line->may_fail = true;
+    else if (take_keyword(at, "--background"))
+        line->background = line->may_fail = true;
+    else
+        return false;
+    return true;
+}
+
 static bool read_option(struct policy_builder *builder, const char **at,
                         struct startup_setting *line)
 {
     if (!line->is_service)
-        return take_keyword(at, "--always") && (line->always = true);
+        return read_setup_option(at, line);
     if (take_keyword(at, "--name"))
         return is_name(line->name = take_value(builder, at));
     if (take_keyword(at, "--ready"))

@@ -75,6 +75,26 @@ static char *title_of(const struct started_line *line)
     return string_format("`%s %s`", setting->is_service ? "service" : "setup", safe);
 }
 
+static void announce_fault(struct started_line *line, const char *fault, const char *outcome)
+{
+    struct startup *startup = line->startup;
+    AUTO_FREE char *title = title_of(line);
+    AUTO_FREE char *origin = text_safe(line->setting->origin);
+    AUTO_BUFFER struct buffer text = { 0 }, output = { 0 };
+    buffer_add_text(&text, title);
+    if (!text_equal(origin, line->setting->name))
+        buffer_add_format(&text, " (%s)", origin);
+    buffer_add_format(&text, " %s%s", fault, outcome);
+    if (line->command && background_command_add_output(line->command, &output))
+        buffer_add_format(&text, "; its last output:%s", output.data);
+    buffer_release(&output);
+    if (line == startup->awaited && line->check &&
+        background_command_add_output(line->check, &output))
+        buffer_add_format(&text, "\n  the last output of its --ready check:%s", output.data);
+    notices_announce(startup->deps->notices,
+                     line->setting->is_service ? NOTICE_SERVICE : NOTICE_SETUP, text.data);
+}
+
 /* Says what went wrong with a line. Until the command has started, that is the end of the run. */
 __attribute__((format(printf, 2, 3))) static void report_fault(struct started_line *line,
                                                                const char *format, ...)
@@ -85,22 +105,7 @@ __attribute__((format(printf, 2, 3))) static void report_fault(struct started_li
     va_start(arguments, format);
     vsnprintf(fault, sizeof fault, format, arguments);
     va_end(arguments);
-    AUTO_FREE char *title = title_of(line);
-    AUTO_FREE char *origin = text_safe(line->setting->origin);
-    AUTO_BUFFER struct buffer text = { 0 }, output = { 0 };
-    buffer_add_text(&text, title);
-    if (!text_equal(origin, line->setting->name))
-        buffer_add_format(&text, " (%s)", origin);
-    buffer_add_format(&text, " %s%s", fault,
-                      is_released(startup) ? "" : ", so the command was not started");
-    if (line->command && background_command_add_output(line->command, &output))
-        buffer_add_format(&text, "; its last output:%s", output.data);
-    buffer_release(&output);
-    if (line == startup->awaited && line->check &&
-        background_command_add_output(line->check, &output))
-        buffer_add_format(&text, "\n  the last output of its --ready check:%s", output.data);
-    notices_announce(startup->deps->notices,
-                     line->setting->is_service ? NOTICE_SERVICE : NOTICE_SETUP, text.data);
+    announce_fault(line, fault, is_released(startup) ? "" : ", so the command was not started");
     if (is_released(startup))
         return;
     startup->failed = true;
@@ -119,12 +124,25 @@ static struct label describe_end(int status)
     return label;
 }
 
+/* A run on a terminal shows a fault only at its end, but progress at once. */
+static void go_on_after(struct started_line *line, int status)
+{
+    struct startup *startup = line->startup;
+    if (status)
+        announce_fault(line, describe_end(status).text, "");
+    if (status && !is_released(startup))
+        notices_announce(startup->deps->notices, NOTICE_PROGRESS,
+                         "a `setup` line has failed, and the run goes on without it");
+    if (!line->setting->background || line == startup->awaited)
+        start_next(startup);
+}
+
 static void on_line_ended(struct background_command *command, int status, void *data)
 {
     struct started_line *line = data;
     struct startup *startup = line->startup;
-    if (!line->setting->is_service && status == 0)
-        start_next(startup);
+    if (!line->setting->is_service && (status == 0 || line->setting->may_fail))
+        go_on_after(line, status);
     else if (line != startup->awaited)
         report_fault(line, "%s", describe_end(status).text);
     else
@@ -167,7 +185,7 @@ static bool is_ready(struct startup *startup)
     pid_t leader = background_command_pid(line->command);
     if (!leader || line->setting->ready == READY_CHECK)
         return false;
-    if (line->setting->ready == READY_AT_ONCE)
+    if (line->setting->ready == READY_AT_ONCE || line->setting->background)
         return true;
     struct service_state state =
         service_state_read(startup->deps->sandbox->init, leader, line->setting->port);
@@ -221,11 +239,11 @@ static int start_line(struct started_line *line, struct error *error)
                                                 on_line_ended,
                                                 line };
     AUTO_FREE char *title = title_of(line);
-    AUTO_FREE char *text =
-        string_format("%s %s", setting->is_service ? "starting" : "running", title);
+    bool runs_on = setting->is_service || setting->background;
+    AUTO_FREE char *text = string_format("%s %s", runs_on ? "starting" : "running", title);
     notices_announce(startup->deps->notices, NOTICE_PROGRESS, text);
     int result = background_command_start(startup->broker, &request, &line->command, error);
-    return result == 0 && setting->is_service ? await_service(line, error) : result;
+    return result == 0 && runs_on ? await_service(line, error) : result;
 }
 
 static void call_prepared(const struct startup *startup)

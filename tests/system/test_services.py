@@ -1,5 +1,6 @@
 """`setup --always` and `service` lines, and the postgres profile."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -59,6 +60,21 @@ def test_lines_start_in_order_and_the_command_waits_for_the_service(gh):
     assert [step["tool"] for step in steps if step.get("step")][:3] == ["setup", "service", "setup"]
     assert not notes(gh, "service")
     gh.native("pgrep", "-f", f"server.py {port}", status=1)
+
+
+@pytest.mark.once
+def test_a_setup_line_may_fail_or_run_in_the_background(gh):
+    os.mkfifo(gh.project / "go")
+    child = gh.spawn(BINARY, "run", *(f"--rule=setup --always {line}" for line in [
+        "--may-fail echo first; exit 3", "--background true", "--background sleep 600",
+        "--background cat go; exit 4"]), "--", "sh", "-c", "echo second >go; echo ran; cat",
+        stdin=subprocess.PIPE)
+    assert child.stdout.readline() == "ran\n"
+    until(lambda: len(notes(gh, "setup")) == 2)
+    done = gh.finish(child)
+    assert "exited with status 3; its last output:\n  | first\n" in done.stderr
+    assert "exited with status 4; its last output:\n  | second\n" in done.stderr
+    assert done.stderr.count("exited with") == 2
 
 
 def test_a_failing_setup_line_stops_the_run(gh):
