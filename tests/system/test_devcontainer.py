@@ -7,6 +7,7 @@ import select
 import shutil
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -122,7 +123,8 @@ def test_variables_ports_and_the_images_metadata_apply(gh, push):
     gh.env["TOKEN"] = SECRET
     done = gh.cli(*CREATE)
     assert done.stdout.count("wants your variable TOKEN") == 1
-    assert "no effect in a system: capAdd, runArgs, privileged" in done.stderr
+    assert "no effect in a system: capAdd, privileged" in done.stderr
+    assert "runArgs have no effect in a system: --privileged" in done.stderr
     assert "db:5432 is left out" in done.stderr
     shown = inside(gh, "env").stdout
     variables = dict(line.split("=", 1) for line in shown.splitlines())
@@ -134,6 +136,57 @@ def test_variables_ports_and_the_images_metadata_apply(gh, push):
     planned = gh.cli("run", "--system", "dev", "--dry-run", "--", "true").stdout
     for ports in ("auto:5432", "auto:3000", "4000:4000", "18080:80"):
         assert f"publish {ports}" in planned
+
+
+@systems
+def test_run_args_give_variables_mounts_and_ports(gh, push):
+    gh.write("~/outside/note", "outside\n")
+    gh.write("inner/note", "inner\n")
+    configure(gh, image=push(), containerEnv={"A": "file"}, appPort=81, workspaceFolder="/w",
+              runArgs=["-e", "A=a=1", "--env=B=b", "-eC=c", "--name", "box", "--env", "TOKEN",
+                       "-v", "${localEnv:HOME}/outside:/data:z,ro", "--volume=cache:/cache",
+                       "-v", "${localWorkspaceFolder}:/w", "-p", "127.0.0.1:18080:80", "--mount",
+                       "type=bind,source=${localWorkspaceFolder}/inner,target=/inner",
+                       "--env-file", ".env"])
+    gh.env["TOKEN"] = SECRET
+    shown = create_on_terminal(gh, [("variable TOKEN", "n"), ("allow read ~/outside", "y")])
+    assert "no effect in a system: --name --env-file\r" in shown and "left out" not in shown
+    planned = gh.cli("run", "--system", "dev", "--dry-run", "--", "true").stdout
+    assert "publish auto:81" in planned and "publish 18080:80" in planned
+    done = inside(gh, "echo $A $B $C $TOKEN; cat /data/note /inner/note; ls /cache")
+    assert done.stdout == "a=1 b c\noutside\ninner\n"
+
+
+@systems
+def test_lifecycle_commands_have_the_containers_home_and_volumes(gh, push):
+    gh.write("~/.bashrc", "mine\n")
+    passwd = entry("etc/passwd", b"node:x:1000:1000::/users/node:/bin/sh\n")
+    configure(
+        gh, image=push({"remoteUser": "node"}, [passwd, images.folder("users/node")]),
+        remoteEnv={"TOOLS": "${containerEnv:HOME}/tools"},
+        mounts=["source=modules,target=${containerWorkspaceFolder}/web/node_modules,type=volume"],
+        postCreateCommand="set -e; ls web/node_modules; echo added >>~/.bashrc; "
+                          "mkdir -p ~/.local/bin; cat /bin/cat >~/.local/bin/tool; "
+                          "echo cached >$XDG_CACHE_HOME/file")
+    assert "node_modules is the workspace's own folder" in gh.cli(*CREATE).stderr
+    done = inside(gh, "echo $TOOLS $PATH; cat ~/.bashrc /users/node/.bashrc ~/.cache/file")
+    assert done.stdout.startswith("/users/node/tools ")
+    assert ":/users/node/.local/bin:" in done.stdout
+    assert done.stdout.endswith("\nmine\nadded\ncached\n") and not gh.asked()
+
+
+@systems
+def test_an_image_that_only_an_engine_has_is_used_after_a_yes(gh, push):
+    pushed = push(entries=[entry("etc/local", b"local\n")])
+    name = f"{pushed}-local"
+    configure(gh, image=name)
+    with images.only_tools(gh, "skopeo", "umoci", "podman"):
+        assert "Use that?" not in create_on_terminal(gh, [], status=1)
+        gh.native("podman", "pull", pushed)
+        gh.native("podman", "tag", pushed, name)
+        create_on_terminal(gh, [("podman has an image of that name", "n")], status=1)
+        create_on_terminal(gh, [("podman has an image of that name", "y")])
+    assert inside(gh, "cat /etc/local").stdout == "local\n"
 
 
 @systems
@@ -196,7 +249,17 @@ def test_a_failed_command_stops_the_later_ones_and_can_be_run_again(gh, push):
     gh.write("needed")
     assert denials(inside(gh, "devcontainer-lifecycle create", ["--no-setup"])) == 1
     assert gh.path("last").exists() and not list(gh.outside.iterdir())
-    assert "postStartCommand failed with status 1" in inside(gh, "true", status=125).stderr
+    done = inside(gh, "echo ran")
+    assert "postStartCommand failed with status 1" in done.stderr and done.stdout == "ran\n"
+
+
+@systems
+def test_a_start_command_that_fails_beside_the_run_is_reported(gh, push):
+    configure(gh, image=push(), postStartCommand="echo no firewall; exit 3")
+    gh.cli(*CREATE)
+    child = gh.spawn(BINARY, "run", "--system", "dev", "--", "cat", stdin=subprocess.PIPE)
+    assert any("  | no firewall" in line for line in child.stderr)
+    gh.finish(child)
 
 
 @systems

@@ -108,6 +108,37 @@ def test_each_tool_takes_each_kind_of_source(gh, tools):
 
 
 @systems
+@pytest.mark.parametrize("program", ["gzip", "zstd", "xz", "bzip2"])
+def test_a_compressed_archive_is_read(gh, program):
+    gh.native("skopeo", "copy", f"oci:{small_image(gh)}", "docker-archive:app.tar:app:1")
+    gh.native("sh", "-c", f"{program} -1 <app.tar >app.tgz")
+    create(gh, "app.tgz:app:1")
+    assert inside(gh, "cat /etc/name").stdout == "image"
+    os.truncate(gh.path("app.tgz"), 1000)
+    assert f"{program} failed" in create(gh, "app.tgz", "cut", status=1).stderr
+    assert not list(gh.state.glob("systems/**/archive.tar"))
+
+
+@systems
+def test_the_images_tools_are_used_and_not_the_hosts(gh):
+    script = b"#!/bin/sh\necho $0\n"
+    covered = f"{gh.home}/bin"
+    done = create(gh, small_image(gh, config={
+        "User": "1000:1000", "Env": [f"PATH=/bin:{covered}", "GOROOT=/go", "NVM_DIR=/nvm"]
+    }, entries=[
+        entry("etc/passwd", b"root:x:0:0::/root:/bin/sh\ndev:x:1000:1000::/users/dev:/bin/sh\n"),
+        entry("users/dev/.cargo/bin/cargo", script, mode=0o755), entry(f"{covered[1:]}/tool"),
+        entry("users/dev/.local/bin/uv", script, mode=0o755),
+        *(folder(f"users/dev/{name}") for name in (".rustup", ".local/lib", ".nvm"))]))
+    assert f"the image's {covered} cannot be used" in done.stderr
+    names = "GOROOT NVM_DIR RUSTUP_HOME PYTHONUSERBASE JAVA_HOME LC_TIME CC CXX LANG".split()
+    shown = inside(gh, "cargo; uv; echo " + " ".join(f"${{{name}-none}}" for name in names),
+                   env=dict.fromkeys(names, "host"), rules=["env CXX=$CXX"]).stdout
+    assert shown == ("/users/dev/.cargo/bin/cargo\n/users/dev/.local/bin/uv\n"
+                     "/go /nvm /users/dev/.rustup /users/dev/.local none none none host C.UTF-8\n")
+
+
+@systems
 def test_the_environment_is_for_commands_and_not_for_the_agent(gh):
     odd = "a b\n'$HOME' ${X} ~ * \x1b[2J\\ # --by agent\nallow write /"
     tool = entry("opt/bin/tool", b"#!/bin/sh\necho tool\n", mode=0o755)
@@ -236,7 +267,7 @@ def test_hostile_text_stays_text_and_bad_images_are_refused(gh):
             (small_image(gh, "many", config={"Env": ["A=1"] * 1001}), "1000 variables"),
             (small_image(gh, "link", [bad_link]), "umoci failed"),
             (write_layout(gh.root / "empty", []), "has no files"),
-            (gh.write("text.tar", "text" * 1000), "no plain tar file"),
+            (gh.write("text.tar", "text" * 1000), "no tar file"),
             (not_an_image, "no archive from `docker save`")]:
         done = create(gh, source, "bad", status=1)
         assert message in done.stderr and "\x1b" not in done.stderr

@@ -20,6 +20,12 @@ struct devcontainer {
     char *mounted;
     struct string_list linked; /* the targets of the bind mounts so far */
 
+    /* The volumes' targets in the workspace. */
+    struct string_list workspace_volumes;
+
+    char *user;      /* who runs the lifecycle commands; NULL for the image's own user */
+    char *user_home; /* or NULL; see image_user.h */
+
     /* The person's variables that have been asked about. */
     struct string_list given;
     struct string_list withheld;
@@ -57,6 +63,10 @@ void devcontainer_tell_ignored(const struct devcontainer *container);
 /* Shows the details, each on a line, and asks. Without a terminal the answer is no. */
 bool devcontainer_ask(const char *statement, const struct string_list *details,
                       const char *question);
+
+/* devcontainer_run_args.c: adds the variables, mounts and ports of runArgs to the file's own
+ * settings of those kinds, and names the options that have no effect. */
+void devcontainer_read_run_args(struct devcontainer *container);
 
 /* Variables: devcontainer_variables.c. */
 

@@ -174,6 +174,23 @@ static int build_image(struct image_build *build, const char *dockerfile, const 
     return run_build(build) ?: image_fetch_from_engine(container->job, build->engine, tag);
 }
 
+/* The image may have been built here, by hand or by initializeCommand. But it may as well be
+ * another project's, with that one's secrets in it. */
+static int fetch_image(struct devcontainer *container, const struct image_source *source)
+{
+    struct image_job *job = container->job;
+    notice_print("fetching %s", json_get_name(container->file, "image"));
+    int result = image_fetch(job, source);
+    const char *engine = result == -EIO ? image_fetch_find_engine(job, source->name) : NULL;
+    if (!engine || job->settings)
+        return result;
+    AUTO_FREE char *statement = string_format(
+        "%s could not be fetched, but %s has an image of that name.", source->name, engine);
+    return devcontainer_ask(statement, NULL, "Use that?")
+               ? image_fetch_from_engine(job, engine, source->name)
+               : result;
+}
+
 int devcontainer_make_image(struct devcontainer *container)
 {
     struct image_job *job = container->job;
@@ -195,12 +212,9 @@ int devcontainer_make_image(struct devcontainer *container)
         devcontainer_fail(container, container->file, "image", "must name an image in a registry");
 
     int result = container->result;
-    if (result == 0 && (dockerfile || features)) {
-        result = build_image(&build, dockerfile, image, features);
-    } else if (result == 0) {
-        notice_print("fetching %s", json_get_name(container->file, "image"));
-        result = image_fetch(job, &source);
-    }
+    if (result == 0)
+        result = dockerfile || features ? build_image(&build, dockerfile, image, features)
+                                        : fetch_image(container, &source);
     if (result == 0)
         result = image_system_accept(job);
     if (result == 0)

@@ -19,7 +19,7 @@ static const char handled_keys[] =
     "containerEnv remoteEnv workspaceFolder workspaceMount mounts forwardPorts appPort "
     "portsAttributes containerUser remoteUser updateRemoteUserUID initializeCommand "
     "onCreateCommand updateContentCommand postCreateCommand postStartCommand postAttachCommand "
-    "waitFor ";
+    "waitFor runArgs ";
 
 static int is_visible(const struct dirent *entry)
 {

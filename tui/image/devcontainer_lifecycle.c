@@ -7,11 +7,11 @@
 #include "share/base/text.h"
 #include "tui/image/image_tool.h"
 #include "tui/image/image_tree.h"
+#include "tui/image/image_user.h"
 
 #define SCRIPT_NAME "devcontainer-lifecycle"
 #define SCRIPT "/usr/local/bin/devcontainer-lifecycle"
 #define CREATED_MARK "/usr/local/bin/." SCRIPT_NAME "-ran"
-#define BACKGROUND_LOG "/tmp/devcontainer.log"
 
 enum { MAX_SCRIPT_BYTES = 2 << 20 };
 
@@ -122,16 +122,6 @@ int devcontainer_initialize(struct devcontainer *container)
     return status > 0 ? error_message(error, EIO, "%s failed with status %d", key, status) : status;
 }
 
-static bool runs_as_root(const struct devcontainer *container)
-{
-    struct json_object *settings = json_get(container->job->settings, "config", json_type_object);
-    const char *user = json_object_get_string(devcontainer_last(container, "remoteUser")
-                                                  ?: devcontainer_last(container, "containerUser"))
-                           ?: json_get_name(settings, "User") ?: "";
-    AUTO_FREE char *name = memory_copy(user, strcspn(user, ":"));
-    return !*name || text_equal(name, "root") || text_equal(name, "0");
-}
-
 /* Returns whether the stage has a command. */
 static bool add_function(struct devcontainer *container, const char *key, const char *prefix,
                          struct buffer *script)
@@ -165,56 +155,78 @@ static const char create[] =
     "    return $status\n"
     "}\n\n";
 
-/* As the specification has it, the run waits for the stages of a start only if waitFor says so. */
+/* As the specification has it, a run waits for the stages of a start only if waitFor says so. A
+ * failure does not stop it: many of these commands need rights that no run has, such as to set up
+ * a firewall, and the system would be of no use. */
 static void add_start(const struct devcontainer *container, const bool *has, struct buffer *script)
 {
     const char *awaited = json_object_get_string(devcontainer_last(container, "waitFor"));
     int first_left = text_equal(awaited, stage_names[POST_ATTACH])  ? STAGE_COUNT
                      : text_equal(awaited, stage_names[POST_START]) ? POST_ATTACH
                                                                     : POST_START;
-    buffer_add_text(script, "start() {\n");
-    if (container->has_creation_commands)
-        buffer_add_text(script, "    [ -e " CREATED_MARK " ] || create || return\n");
     AUTO_BUFFER struct buffer waited = { 0 }, left = { 0 };
     for (int stage = POST_START; stage < STAGE_COUNT; stage++)
         if (has[stage])
             buffer_add_format(stage < first_left ? &waited : &left, " %s", stage_names[stage]);
-    if (waited.length)
-        buffer_add_format(script, "    run_stages%s || return\n", waited.data);
+    buffer_add_text(script, "start() {\n");
+    if (container->has_creation_commands)
+        buffer_add_text(script, "    [ -e " CREATED_MARK " ] || create || return\n");
+    buffer_add_format(script, "    run_stages%s\n}\n\n", buffer_text(&waited));
+
+    struct string_list *policy = &container->job->policy;
+    if (has[UPDATE_CONTENT])
+        string_list_add(policy, "setup " SCRIPT " updateContentCommand");
+    if (container->has_creation_commands || waited.length)
+        string_list_add(policy, "setup --always --may-fail " SCRIPT " start");
     if (left.length)
-        buffer_add_format(script, "    run_stages%s >" BACKGROUND_LOG " 2>&1 &\n", left.data);
-    buffer_add_text(script, "    :\n}\n\n");
+        string_list_give(policy,
+                         string_format("setup --always --background " SCRIPT "%s", left.data));
+}
+
+/* The commands are written for a container, and think nothing of changing its ~/.bashrc or
+ * ~/.gitconfig. So they get that home. Only the caches stay where later commands look for them. */
+static void add_surroundings(const struct devcontainer *container, struct buffer *script)
+{
+    if (container->user_home) {
+        buffer_add_text(script, "export XDG_CACHE_HOME=\"${XDG_CACHE_HOME:-$HOME/.cache}\"\n"
+                                "export HOME=");
+        shell_quote(script, container->user_home);
+        buffer_add_byte(script, '\n');
+    }
+    AUTO_FREE char *volumes = shell_join(&container->workspace_volumes);
+    if (container->workspace_volumes.count)
+        buffer_add_format(script,
+                          "for volume in %s; do [ -e \"$volume\" ] || mkdir -p \"$volume\"; done\n",
+                          volumes);
+    AUTO_FREE char *folder = devcontainer_working_folder(container);
+    buffer_add_text(script, "cd ");
+    shell_quote(script, folder);
+    buffer_add_text(script, " || exit\n");
 }
 
 void devcontainer_add_lifecycle(struct devcontainer *container)
 {
     struct image_job *job = container->job;
     AUTO_BUFFER struct buffer script = { 0 };
-    AUTO_FREE char *folder = devcontainer_working_folder(container);
     buffer_add_text(&script, "#!/bin/sh\n# The lifecycle commands of devcontainer.json.\n\n");
+    const char *prefix = image_user_is_root(job, container->user) ? " sudo -E --" : "";
     bool has[STAGE_COUNT];
     for (int stage = 0; stage < STAGE_COUNT; stage++)
-        has[stage] = add_function(container, stage_names[stage],
-                                  runs_as_root(container) ? " sudo -E --" : "", &script);
+        has[stage] = add_function(container, stage_names[stage], prefix, &script);
     container->has_creation_commands = has[ON_CREATE] || has[UPDATE_CONTENT] || has[POST_CREATE];
     if (container->result < 0 ||
         (!container->has_creation_commands && !has[POST_START] && !has[POST_ATTACH]))
         return;
     buffer_add_format(&script, "%s%s%s", shared_functions, run_stages, create);
     add_start(container, has, &script);
-    buffer_add_text(&script, "cd ");
-    shell_quote(&script, folder);
+    add_surroundings(container, &script);
     buffer_add_text(&script,
-                    " || exit\n"
                     "case $1 in\n"
                     "create | start) \"$1\" ;;\n"
                     "*Command) run_stages \"$@\" ;;\n"
                     "*) echo 'usage: " SCRIPT_NAME " create | start | STAGE...' >&2 && exit 2 ;;\n"
                     "esac\n");
     container->result = image_tree_add_program(job, SCRIPT, &script);
-    if (has[UPDATE_CONTENT])
-        string_list_add(&job->policy, "setup " SCRIPT " updateContentCommand");
-    string_list_add(&job->policy, "setup --always " SCRIPT " start");
 }
 
 int devcontainer_finish_creation(const struct project *project, const char *name,
@@ -230,8 +242,9 @@ int devcontainer_finish_creation(const struct project *project, const char *name
         error);
     if (status <= 0)
         return status;
-    return error_message(error, EIO,
-                         "system %s was made, but its commands did not finish. Run them again "
-                         "with `gatehouse run --system %s --no-setup -- " SCRIPT_NAME " create`",
-                         name, name);
+    return error_message(
+        error, EIO,
+        "system %s was made and can be used, but its commands did not finish. Run them again "
+        "with `gatehouse run --system %s --no-setup -- " SCRIPT_NAME " create`",
+        name, name);
 }

@@ -66,6 +66,11 @@ static char *mount_source(struct devcontainer *container, struct json_object *fi
     return path ? io_real_path(path) : NULL;
 }
 
+static bool is_bind(struct json_object *fields)
+{
+    return text_equal(json_get_name(fields, "type"), "bind");
+}
+
 void devcontainer_find_folders(struct devcontainer *container)
 {
     const char *workspace = container->project->workspace;
@@ -130,12 +135,40 @@ static bool agree_to_mount(struct devcontainer *container, const char *source, b
     return true;
 }
 
+/* A path that leads to this one of the workspace's mount, even where that cannot be made. */
+static char *path_in_mount(const struct devcontainer *container, const char *path)
+{
+    if (!is_covered(container, container->mount) || !path_within(path, container->mount))
+        return string_copy(path);
+    AUTO_FREE char *in_run = path_in_run(container, container->mounted);
+    return string_format("%s%s", in_run, path + strlen(container->mount));
+}
+
+/* Nothing may hide a part of the workspace, which has the files that guards are for. */
+static void add_mount_in_workspace(struct devcontainer *container, const char *target,
+                                   struct json_object *fields)
+{
+    AUTO_FREE char *there =
+        string_format("%s%s", container->mounted, target + strlen(container->mount));
+    if (is_bind(fields)) {
+        AUTO_FREE char *source = mount_source(container, fields);
+        if (!text_equal(source, there))
+            notice_print("the mount at %s is left out: the workspace is there", target);
+        return;
+    }
+    notice_print("the volume at %s is the workspace's own folder, which the host shares", target);
+    string_list_give(&container->workspace_volumes, path_in_mount(container, target));
+}
+
 static void add_mount(struct devcontainer *container, const char *target,
                       struct json_object *fields)
 {
-    const char *mount = container->mount;
-    if (path_within(target, mount) || path_within(mount, target)) {
-        notice_print("the mount at %s is left out: the workspace is there", target);
+    if (path_within(target, container->mount)) {
+        add_mount_in_workspace(container, target, fields);
+        return;
+    }
+    if (path_within(container->mount, target)) {
+        notice_print("the mount at %s is left out: the workspace is in it", target);
         return;
     }
     for (size_t i = 0; i < container->linked.count; i++) {
@@ -145,7 +178,7 @@ static void add_mount(struct devcontainer *container, const char *target,
         return;
     }
     /* A system keeps its files anyway, so a volume is only a folder. */
-    if (!text_equal(json_get_name(fields, "type"), "bind")) {
+    if (!is_bind(fields)) {
         if (!is_covered(container, target))
             container->result = image_tree_add_folder(container->job, target);
         return;
@@ -194,9 +227,5 @@ void devcontainer_add_mounts(struct devcontainer *container)
 
 char *devcontainer_working_folder(const struct devcontainer *container)
 {
-    if (!is_covered(container, container->mount) ||
-        !path_within(container->folder, container->mount))
-        return string_copy(container->folder);
-    AUTO_FREE char *in_run = path_in_run(container, container->mounted);
-    return string_format("%s%s", in_run, container->folder + strlen(container->mount));
+    return path_in_mount(container, container->folder);
 }

@@ -6,6 +6,7 @@
 #include "share/base/units.h"
 #include "tui/image/devcontainer.h"
 #include "tui/image/image_system.h"
+#include "tui/image/image_user.h"
 
 enum { MAX_PORTS = 100 };
 
@@ -60,6 +61,14 @@ static void add_ports(struct devcontainer *container)
                                        (const char *)lh_entry_k(at)));
 }
 
+static void find_user(struct devcontainer *container)
+{
+    struct json_object *user =
+        devcontainer_last(container, "remoteUser") ?: devcontainer_last(container, "containerUser");
+    container->user = devcontainer_expand(container, json_object_get_string(user), "remoteUser");
+    container->user_home = image_user_home(container->job, container->user);
+}
+
 static int fill(struct image_job *job, void *data)
 {
     struct devcontainer *container = data;
@@ -69,7 +78,11 @@ static int fill(struct image_job *job, void *data)
     if (result < 0)
         return result;
     devcontainer_tell_ignored(container);
+    devcontainer_read_run_args(container);
+    find_user(container);
     devcontainer_set_variables(container);
+    if (container->result == 0)
+        container->result = image_user_add_tools(job, container->user_home);
     add_ports(container);
     devcontainer_add_mounts(container);
     devcontainer_add_lifecycle(container);
@@ -86,6 +99,9 @@ static void devcontainer_release(struct devcontainer *container)
     free(container->mount);
     free(container->mounted);
     string_list_release(&container->linked);
+    string_list_release(&container->workspace_volumes);
+    free(container->user);
+    free(container->user_home);
     string_list_release(&container->given);
     string_list_release(&container->withheld);
     string_list_release(&container->container_values);

@@ -100,7 +100,8 @@ static void add_container_variable(const struct devcontainer *container, const c
 {
     const char *value = environment_get(&container->container_values, name);
     if (!value) {
-        add_text(out, text_equal(name, "HOME") ? container->project->home : fallback);
+        const char *home = container->user_home ?: container->project->home;
+        add_text(out, text_equal(name, "HOME") ? home : fallback);
         return;
     }
     buffer_add_text(&out->value, value);

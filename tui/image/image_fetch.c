@@ -15,6 +15,7 @@
 #define COPY "layout:image"
 #define COPY_IN_LAYOUT "oci:layout:image"
 #define EXPORTED "root.tar"
+#define DECOMPRESSED "archive.tar"
 
 enum { MAX_JSON_MB = 4 };
 
@@ -88,10 +89,8 @@ static int run_on_source(struct image_job *job, const struct image_source *sourc
     int result = image_tool_run(job, &tool);
     if (result != -EIO || source->place != IMAGE_IN_ARCHIVE)
         return result;
-    /* Some versions of these tools cannot read a compressed archive. */
     if (strstr(job->error->message, "manifest.json: archive/tar"))
-        return error_prefix(job->error, result,
-                            "it is no plain tar file; if it is compressed, decompress it first");
+        return error_prefix(job->error, result, "it is no tar file");
     if (!strstr(job->error->message, "manifest.json"))
         return result;
     AUTO_FREE char *other = name_with_transport(source, "oci-archive:");
@@ -241,7 +240,7 @@ static int fetch_with_docker(struct image_job *job, const struct image_source *s
     return result ?: image_fetch_from_engine(job, "docker", source->name ?: last);
 }
 
-int image_fetch(struct image_job *job, const struct image_source *source)
+static int fetch_uncompressed(struct image_job *job, const struct image_source *source)
 {
     AUTO_FREE char *link = path_join(job->work, SOURCE_LINK);
     if (source->path && symlink(source->path, link) < 0)
@@ -262,4 +261,48 @@ int image_fetch(struct image_job *job, const struct image_source *source)
                          "this needs skopeo and umoci, or else podman%s; on Debian and Ubuntu, "
                          "`sudo apt-get install %s`",
                          suits_docker ? ", buildah or docker" : " or buildah", missing);
+}
+
+/* The program that decompresses this file, or NULL if it starts like no compressed one. */
+static const char *decompressor_of(const char *path)
+{
+    static const char *const formats[][2] = {
+        { "\x1f\x8b", "gzip" },
+        { "\x28\xb5\x2f\xfd", "zstd" },
+        { "\xfd\x37zXZ", "xz" },
+        { "BZh", "bzip2" },
+    };
+    char start[8] = "";
+    AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool was_read = fd >= 0 && read(fd, start, sizeof start - 1) > 0;
+    for (size_t i = 0; was_read && i < COUNT_OF(formats); i++)
+        if (text_starts(start, formats[i][0]))
+            return formats[i][1];
+    return NULL;
+}
+
+/* `docker load` reads a compressed archive, but Debian 12's skopeo and podman do not. */
+int image_fetch(struct image_job *job, const struct image_source *source)
+{
+    const char *program = source->place == IMAGE_IN_ARCHIVE ? decompressor_of(source->path) : NULL;
+    if (!program)
+        return fetch_uncompressed(job, source);
+    AUTO_FREE char *plain = path_join(job->work, DECOMPRESSED);
+    struct image_tool tool = { TOOL_WORDS(program, "--decompress", "--stdout", source->path),
+                               .confined = true, .source = source->path, .output_file = plain };
+    return image_tool_run(job, &tool)
+               ?: fetch_uncompressed(job,
+                                     &(struct image_source){ source->place, plain, source->name });
+}
+
+const char *image_fetch_find_engine(struct image_job *job, const char *name)
+{
+    static const char *const engines[] = { "podman", "docker" };
+    struct error cause = *job->error;
+    const char *found = NULL;
+    for (size_t i = 0; !found && i < COUNT_OF(engines); i++)
+        if (ask_tool(job, TOOL_WORDS(engines[i], "image", "inspect", name), NULL) == 0)
+            found = engines[i];
+    *job->error = cause;
+    return found;
 }

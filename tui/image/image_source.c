@@ -81,7 +81,7 @@ int image_source_parse(const char *text, struct image_source *source, struct err
                    text_ends(text, ".tar") || text_ends(text, ".tar.gz") || text_ends(text, ".tgz");
     /* A project may well have a folder `debian` or a file `node`. */
     AUTO_FREE char *path = find_path(text);
-    if (is_path || (path && (has_layout(path) || strstr(path, ".tar"))))
+    if (is_path || (path && (has_layout(path) || strstr(path, ".tar") || text_ends(path, ".tgz"))))
         return take_path(text, path, source, error);
     return take_name(text, IMAGE_IN_REGISTRY, source, error);
 }

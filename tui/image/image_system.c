@@ -7,6 +7,7 @@
 #include "supervisor/system/system_store.h"
 #include "tui/image/image_fetch.h"
 #include "tui/image/image_tree.h"
+#include "tui/image/image_user.h"
 #include "tui/image/image_variables.h"
 
 #include <fcntl.h>
@@ -65,7 +66,9 @@ int image_system_make(const struct project *project, const char *name, const cha
 
 static int fill_from_source(struct image_job *job, void *source)
 {
-    return image_fetch(job, source) ?: image_system_accept(job);
+    int result = image_fetch(job, source) ?: image_system_accept(job);
+    AUTO_FREE char *home = result == 0 ? image_user_home(job, NULL) : NULL;
+    return result ?: image_user_add_tools(job, home);
 }
 
 int image_system_create(const struct project *project, const char *name, const char *from,

@@ -16,6 +16,7 @@
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/wait.h>
 
@@ -139,10 +140,12 @@ static _Noreturn void become_tool(const struct running_tool *running, const char
     const char *work = running->job->work;
     struct error error;
     int result = 0;
+    int output = tool->output_file
+                     ? open(tool->output_file, O_WRONLY | O_CREAT | O_EXCL, S_IRUSR | S_IWUSR)
+                     : streams[WATCH_OUTPUT];
     /* In a session of its own it cannot reach the terminal, and its children stop with it. */
     if (setsid() < 0 || dup2(open("/dev/null", O_RDONLY), STDIN_FILENO) < 0 ||
-        dup2(streams[WATCH_OUTPUT], STDOUT_FILENO) < 0 ||
-        dup2(streams[WATCH_MESSAGES], STDERR_FILENO) < 0 ||
+        dup2(output, STDOUT_FILENO) < 0 || dup2(streams[WATCH_MESSAGES], STDERR_FILENO) < 0 ||
         close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
         result = error_errno(&error, errno, "cannot give it its streams");
     if (result == 0 && tool->confined)

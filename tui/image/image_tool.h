@@ -12,6 +12,7 @@ struct image_tool {
     bool shows_progress;      /* its messages are printed as they come */
     bool frees_space;         /* so it runs on a full disk too */
     struct buffer *output;    /* NULL makes its output a message too */
+    const char *output_file;  /* a new file that takes its output instead, or NULL */
 };
 
 #define TOOL_WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })

@@ -63,8 +63,8 @@ int image_variables_read(struct image_job *job)
         return error_message(job->error, E2BIG, "the image has more than %d variables",
                              MAX_VARIABLES);
     int result = image_variables_set(job, "PATH", USUAL_PATH, NULL);
-    /* Programs complain of the host's locale where it is not installed. */
-    if (result == 0 && !image_tree_has(job, "/usr/lib/locale/locale-archive"))
+    /* Programs complain of the host's locale, which an image is unlikely to have. */
+    if (result == 0)
         result = image_variables_set(job, "LANG", "C.UTF-8", NULL);
     for (size_t i = 0; result == 0 && i < count; i++) {
         AUTO_FREE char *name =

@@ -1,5 +1,6 @@
 #include "supervisor/sandbox/plan/system_plan.h"
 
+#include "policies/content/plain_values.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -222,6 +223,23 @@ static void point_installers_at_system(const struct settings *settings, const ch
     extend_path(home, plan);
 }
 
+/* The host's choice of tools and locales would break an image's, or silently replace them. A line
+ * that gives such a variable a value still holds. */
+static void drop_host_variables(const struct settings *settings, struct plan *plan)
+{
+    static const char names[] = "JAVA_HOME MAVEN_HOME GRADLE_HOME GOROOT RUSTUP_HOME "
+                                "RUSTUP_TOOLCHAIN VIRTUAL_ENV CONDA_PREFIX PYENV_ROOT "
+                                "PYENV_VERSION NVM_DIR CC CXX LC_*";
+    AUTO_STRINGS struct string_list before = plan->environment;
+    plan->environment = (struct string_list){ 0 };
+    for (size_t i = 0; i < before.count; i++) {
+        AUTO_FREE char *name = memory_copy(before.items[i], strcspn(before.items[i], "="));
+        if (!value_is_one_of(name, names) || environment_get(&settings->env, name) ||
+            environment_get(&settings->command_env, name))
+            string_list_give(&plan->environment, TAKE(before.items[i]));
+    }
+}
+
 /* An image has its own name services, and may keep its certificates elsewhere than the host. */
 static void adapt_replacements(struct plan *plan)
 {
@@ -277,6 +295,7 @@ int system_plan_build(const struct policy *policy, const struct project *project
     made->work = string_copy(run->work);
     string_list_add_all(&made->layers, &run->lowers);
     if (made->image) {
+        drop_host_variables(policy_settings(policy), plan);
         adapt_replacements(plan);
     } else {
         int result = host_folders_update(error);
