@@ -240,6 +240,7 @@ POSTGRES = ["--profile", "postgres"]
 
 @pytest.mark.once
 @pytest.mark.skipif(Path("/usr/bin/initdb").exists(), reason="cannot hide a server in /usr/bin")
+@pytest.mark.skipif(ISOLATION == "flat", reason="hiding the server needs namespaces")
 def test_a_missing_postgres_is_named(gh):
     hidden = [f"private {folder}" for folder in Path("/usr/lib").glob("postgresql")]
     done = gh.run("true", flags=POSTGRES, rules=hidden, status=125, env={"PATH": "/usr/bin"})
