@@ -59,6 +59,9 @@ test-agents             program:bash-static    bash-static          bash        
 test-systems            python:pip             python3-pip          python3-pip       python-pip
 test-systems            program:podman         podman               podman            podman
 test-systems            program:buildah        buildah              buildah           buildah
+test-systems            program:zstd           zstd                 zstd              zstd
+test-systems            program:xz             xz-utils             xz                xz
+test-systems            program:bzip2          bzip2                bzip2             bzip2
 test-arm64              program:aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
 test-arm64              file:/usr/aarch64-linux-gnu/include/stdio.h libc6-dev-arm64-cross sysroot-aarch64-glibc aarch64-linux-gnu-glibc
 deb,test-heavy          program:dpkg-shlibdeps dpkg-dev             dpkg-dev          dpkg

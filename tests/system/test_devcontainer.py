@@ -297,7 +297,8 @@ def test_what_reaches_beyond_the_system_is_asked_about(gh, push, reply):
     asked = ["../initialized", "variable TOKEN", "allow connect ~/engine.sock",
              "allow write ~/outside", "allow read ~/notes"]
     if reply:
-        create_on_terminal(gh, [(text, reply) for text in asked])
+        shown = create_on_terminal(gh, [(text, reply) for text in asked])
+        assert shown.count("even credentials") == 2 and shown.count("change settings") == 1
     else:
         assert gh.cli(*CREATE).stdout.count("No, since there is no terminal") == len(asked)
     done = inside(gh, f"echo $GIVEN; cat /inner/note /data/note /notes/note {gh.outside}/note; "

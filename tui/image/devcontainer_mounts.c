@@ -125,10 +125,15 @@ static bool agree_to_mount(struct devcontainer *container, const char *source, b
     token_quote_path(&line, source, container->project->home);
     AUTO_STRINGS struct string_list lines = { 0 };
     string_list_add(&lines, line.data);
-    const char *statement =
-        is_socket ? "The dev container mounts a socket. What listens there acts outside the "
-                    "sandbox, and an engine's socket gives away the whole machine."
-                  : "The dev container mounts a path from outside the project.";
+    AUTO_FREE char *statement =
+        is_socket ? string_copy("The dev container mounts a socket. What listens there acts "
+                                "outside the sandbox, and an engine's socket gives away the whole "
+                                "machine.")
+                  : string_format("The dev container mounts a path from outside the project. All "
+                                  "that runs in it could read what is there, even credentials that "
+                                  "are otherwise guarded%s. The agent's login and your git "
+                                  "settings need no mount.",
+                                  read_only ? "" : ", and change settings that your programs obey");
     if (!devcontainer_ask(statement, &lines, "Add this rule to every run in the system?"))
         return false;
     string_list_add(&container->job->policy, line.data);
