@@ -67,3 +67,10 @@ char *trial_withheld_line(const char *path)
 {
     return string_format("# " TRIAL_WITHHELD_PREFIX "%.12s\n", sha256_hex(path, strlen(path)).text);
 }
+
+bool trial_is_backup_name(const char *path, const char *original)
+{
+    size_t length = strlen(original);
+    return strncmp(path, original, length) == 0 && path[length] && strchr(".-_~", path[length]) &&
+           !strchr(path + length, '/');
+}

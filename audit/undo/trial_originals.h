@@ -36,3 +36,6 @@ void trial_original_release(struct trial_original *original);
 /* The line that stands for the whole content of a file which the trial may change but not read. It
  * is a comment in most formats. The caller frees it. */
 char *trial_withheld_line(const char *path);
+
+/* Whether the path names a backup beside the original, as ~/.zshrc.old does for ~/.zshrc. */
+bool trial_is_backup_name(const char *path, const char *original);

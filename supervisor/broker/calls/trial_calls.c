@@ -120,6 +120,22 @@ static bool needs_content(const struct call_file *file)
            !(file->staging == STAGE_EDITED && file->keeps_content);
 }
 
+/* A merge could not put withheld content in a file that has moved, except in a backup beside it. */
+static bool moves_away(const struct request *request)
+{
+    return request->other && !request->arriving &&
+           !trial_is_backup_name(request->other, request->target);
+}
+
+/* Whether the rules let the trial read all of the file, or would ask about that. */
+static bool could_read(struct call *call, const struct request *read)
+{
+    AUTO_RULING struct ruling ruling = { 0 };
+    decide_by_rules(call->deps->decider, call->process, read, &ruling);
+    const struct decision *decision = &ruling.decision;
+    return decision->verdict != VERDICT_DENY && !decision->guards_reading && !decision->masked;
+}
+
 /* Returns 0 if the kernel may copy the file up as it is. */
 static int prepare_copy_up(struct call *call, const struct call_file *file)
 {
@@ -131,7 +147,8 @@ static int prepare_copy_up(struct call *call, const struct call_file *file)
     struct call_file read = { .lookup = file->lookup, .at = *at, .may_mask = true };
     int result = 0;
     file_describe(call, &read, KIND_READ, OP_READ);
-    if (can_stand_in && !needs_content(file)) {
+    if (can_stand_in && !needs_content(file) &&
+        !(moves_away(&file->request) && could_read(call, &read.request))) {
         decide_by_rules(call->deps->decider, call->process, &read.request, &read.ruling);
         guarded_examine(call, &read);
     } else if ((result = file_authorise(call, &read, R_OK)) == 0) {
@@ -157,6 +174,62 @@ static int prepare_copy_up(struct call *call, const struct call_file *file)
     return replace_with_text(call, at, line);
 }
 
+static bool starts_with(int pinned, const char *line)
+{
+    size_t length = strlen(line);
+    AUTO_FREE char *head = memory_new(length + 1);
+    AUTO_FD int fd = nofollow_reopen(pinned, O_RDONLY);
+    return pread(fd, head, length, 0) > 0 && text_equal(head, line);
+}
+
+static int overwrite(int fd, const struct buffer *content)
+{
+    lseek(fd, 0, SEEK_SET);
+    return io_write_all(fd, content->data, content->length)
+               ?: result_of(ftruncate(fd, (off_t)content->length));
+}
+
+/* The file is written in place, since the run may have it open to append to it. */
+static int replace_line(const struct resolved *at, const char *line, struct buffer *content)
+{
+    AUTO_FD int fd = nofollow_reopen(at->object, O_RDWR);
+    AUTO_BUFFER struct buffer present = { 0 };
+    int result = fd < 0 ? fd : io_read_all(fd, MAX_TRIAL_ORIGINAL, &present);
+    if (result < 0 || !text_starts(buffer_text(&present), line))
+        return result;
+    buffer_add(content, present.data + strlen(line), present.length - strlen(line));
+    /* On a full disk, part of the content must not pass for the trial's version. */
+    if ((result = overwrite(fd, content)) < 0)
+        overwrite(fd, &present);
+    futimens(fd, (struct timespec[]){ at->info.st_atim, at->info.st_mtim });
+    return result;
+}
+
+/* A change that needed no question has left a line in place of the file's content, and now the
+ * trial wants that content. It gets the question that it would have got without the change. */
+static int give_withheld_content(struct call *call, const struct resolved *at)
+{
+    if (!S_ISREG(at->info.st_mode))
+        return 0;
+    AUTO_FREE char *line = trial_withheld_line(at->path.data);
+    const struct request read = { KIND_READ, OP_READ, .target = at->path.data };
+    if (!starts_with(at->object, line) || !could_read(call, &read))
+        return 0;
+    AUTO_TRIAL_ORIGINAL struct trial_original original = { 0 };
+    int result = trial_original_load(call->broker->fs.plan->trial, at->path.data, &original);
+    if (result < 0 || !original.has_content)
+        return result;
+    AUTO_RULING struct ruling ruling = { 0 };
+    if ((result = call_authorise(call, &read, &ruling)) < 0 || ruling.decision.masked)
+        return result;
+    decide_record_allowed(call->deps->decider, call->process, &read, &ruling, 0);
+    /* Two readers must not both replace the line. */
+    pthread_rwlock_wrlock(&call->broker->names);
+    result = replace_line(at, line, &original.content);
+    pthread_rwlock_unlock(&call->broker->names);
+    return result;
+}
+
 static int before_first_change(struct call *call, const struct call_file *file)
 {
     const struct request *request = &file->request;
@@ -170,6 +243,8 @@ static int before_first_change(struct call *call, const struct call_file *file)
         (deletes && !credentials_were_masked(call->broker, at->path.data)))
         return 0;
     int own = is_own(call->broker, at);
+    if (own > 0 && (needs_content(file) || moves_away(request)))
+        return give_withheld_content(call, at);
     if (own)
         return own < 0 ? own : 0;
     if (request->op == OP_MODIFY && faccessat(at->object, "", W_OK, AT_EMPTY_PATH | AT_EACCESS) < 0)
@@ -223,9 +298,10 @@ int trial_authorise(struct call *call, struct call_file *file)
     bool in_overlay = is_in_overlay(&call->broker->fs, at);
     if (request->kind == KIND_READ) {
         int own = in_overlay && at->object >= 0 ? is_own(call->broker, at) : 0;
-        return own == CALL_AGAIN ? own
-               : own > 0         ? allow_unless_denied(call, file, "the trial wrote it")
-                                 : TRIAL_AS_USUAL;
+        if (own <= 0)
+            return own == CALL_AGAIN ? own : TRIAL_AS_USUAL;
+        return give_withheld_content(call, at)
+                   ?: allow_unless_denied(call, file, "the trial wrote it");
     }
     if (!in_overlay)
         return refuse_outside(call, file);
@@ -236,10 +312,12 @@ int trial_authorise(struct call *call, struct call_file *file)
                ?: before_first_change(call, file) ?: call_is_valid(call) ? 0 : CALL_GONE;
 }
 
-static bool may_move_file(struct call *call, const char *path, const struct stat *info)
+static bool may_move_file(struct call *call, const char *path, int pinned, const struct stat *info)
 {
-    if (upper_has(call->broker->fs.plan, path) > 0)
-        return true;
+    if (upper_has(call->broker->fs.plan, path) > 0) {
+        AUTO_FREE char *line = trial_withheld_line(path);
+        return !S_ISREG(info->st_mode) || !starts_with(pinned, line);
+    }
     AUTO_RULING struct ruling ruling = { 0 };
     decide_by_rules(call->deps->decider, call->process,
                     &(struct request){ KIND_READ, OP_READ, .target = path }, &ruling);
@@ -262,7 +340,7 @@ static int move_entry(struct call *call, const char *path, struct moved_name fro
     if (entry < 0 || fstat(entry, &info) < 0 || is_mount_point(entry))
         return -EXDEV;
     if (!S_ISDIR(info.st_mode))
-        return !may_move_file(call, path, &info) ? -EXDEV
+        return !may_move_file(call, path, entry, &info) ? -EXDEV
                : moves ? result_of(renameat(from.parent, from.name, to.parent, to.name))
                        : 0;
     AUTO_STRINGS struct string_list names = { 0 };

@@ -3,7 +3,8 @@
  * A file in the overlays' upper tree is the trial's own, and it may read that whatever its name.
  * This is safe because nothing gets there that the trial may not read. The kernel would copy a file
  * up at its first change, so such a file is first replaced by its masked copy, or by one line that
- * stands for its content. A merge puts the real content back. */
+ * stands for its content. A merge puts the real content back, and so does a read that is
+ * allowed later. */
 #pragma once
 
 #include "supervisor/broker/calls/file_call.h"
