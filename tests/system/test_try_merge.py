@@ -132,6 +132,18 @@ def test_what_the_trial_was_not_shown_is_neither_moved_nor_lost(home):  # noqa: 
     assert "drops a credential" in attempt(gh, "cp ~/.bashrc copy; echo >~/.bashrc").stderr
 
 
+def test_a_backup_gets_its_values_and_the_shells_history_stays(home):  # noqa: F811
+    gh = home
+    for name in ("~/.bash_history", "~/.viminfo"):
+        gh.write(name, "before\n")
+    attempt(gh, "echo 'cp ~/.bashrc ~/.bashrc.bak' | bash --norc -i; echo trial >~/.viminfo")
+    gh.write("~/.bash_history", "before\nsince\n")
+    gh.cli("merge", "1")
+    assert [gh.path(name).read_text() for name in ("~/.bash_history", "~/.viminfo")] == \
+        ["before\nsince\n", "before\n"]
+    assert gh.path("~/.bashrc.bak").read_text() == BASHRC
+
+
 def test_a_merged_commit_is_still_a_runs(home):  # noqa: F811
     gh = home
     gh.native("sh", "-c", "git add README; git commit -qm first")

@@ -12,6 +12,7 @@
 #include "tui/work/trial_content.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <sys/xattr.h>
 
@@ -200,6 +201,26 @@ static bool has_same_link(int pinned, const char *path)
     return text_equal(text, other_text);
 }
 
+/* Shells, pagers and the like rewrite these in passing, in the trial and outside it, and the trial
+ * is not shown them. To merge one would be a conflict, or would lose the person's own history. */
+static bool is_history(const struct trial_walk *walk, const char *path)
+{
+    static const char *const patterns[] = { ".*_history",
+                                            ".lesshst",
+                                            ".viminfo",
+                                            ".wget-hsts",
+                                            ".zcompdump*",
+                                            ".local/state/lesshst",
+                                            ".local/share/fish/fish_history" };
+    const char *home = walk->changes->run->home;
+    if (!path_within(path, home) || text_equal(path, home))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        if (fnmatch(patterns[i], path + strlen(home) + 1, FNM_PATHNAME) == 0)
+            return true;
+    return false;
+}
+
 static int add_path(struct trial_walk *walk, const char *path, bool in_replaced)
 {
     /* It was made only for the trial's own cache to be mounted on. */
@@ -220,6 +241,8 @@ static int add_path(struct trial_walk *walk, const char *path, bool in_replaced)
                    ?: (replaces && was_folder ? delete_entries(walk, path, true) : 0)
                    ?: add_entries(walk, path, replaces);
     }
+    if (S_ISREG(own.mode) && is_history(walk, path))
+        return 0;
     /* A whiteout; or a socket or a FIFO, which is of no use without its process. */
     if (!S_ISREG(own.mode) && !S_ISLNK(own.mode))
         return delete_tree(walk, path, &change.disk);

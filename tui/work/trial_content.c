@@ -89,7 +89,7 @@ static bool restore(const struct trial_changes *changes, const char *path, struc
         return false;
     for (const char *end = path + strlen(path); --end > path_name(path);) {
         AUTO_FREE char *source = memory_copy(path, (size_t)(end - path));
-        if (strchr(".-_~", *end) && restore_from(changes->trial, source, text))
+        if (trial_is_backup_name(path, source) && restore_from(changes->trial, source, text))
             return true;
     }
     return false;
@@ -217,6 +217,13 @@ static void check_for_loss(const struct trial_changes *changes, struct trial_cha
                            "edited its placeholder";
 }
 
+/* A backup lies beside its original, so not in a new folder. */
+static bool may_be_backup(const struct trial_change *change)
+{
+    AUTO_FREE char *folder = path_parent(change->path);
+    return nofollow_stat_path(folder).mode;
+}
+
 int trial_content_settle(struct trial_changes *changes, struct error *error)
 {
     struct trial_change *const end = changes->items + changes->count;
@@ -229,7 +236,7 @@ int trial_content_settle(struct trial_changes *changes, struct error *error)
     for (struct trial_change *at = changes->items; at < end; at++) {
         if (!S_ISREG(at->mode))
             continue;
-        if (!only_adds)
+        if (!only_adds || may_be_backup(at))
             put_values_back(changes, at, &strays);
         int result = settle_file(changes, at);
         if (result < 0)
