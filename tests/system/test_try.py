@@ -95,7 +95,9 @@ show("cut", lambda: after(lambda: os.truncate(".aws/credentials", 9), ".aws/cred
 show("folder", lambda: os.rename("notes", "project/notes"))
 show("linked", lambda: after(lambda: os.link(".ssh/id_ed25519", "a"), "a"))
 show("moved", lambda: after(lambda: os.rename(".aws/credentials", "b"), "b"))
-show("touched", lambda: after(lambda: os.utime("notes/diary"), "notes/diary"))
+show("touched", lambda: after(lambda: os.utime(".claude/.credentials.json"),
+                              ".claude/.credentials.json"))
+show("not a credential", lambda: after(lambda: os.utime("notes/diary"), "notes/diary"))
 show("emptied", lambda: open("project/.env", "w+").read())
 for path in sys.argv[1:]:
     show("socket", lambda: socket.socket(socket.AF_UNIX).connect(path))
@@ -137,7 +139,40 @@ def test_credentials_are_absent_whatever_the_rules_allow(home):  # noqa: F811
     assert "folder Invalid cross-device link" in done.stdout
     assert "read ~/.aws/credentials" in done.stderr.split("Refused:")[1]
     asked = [event["target"] for event in gh.asked() if event["run"] == 1]
-    assert asked == [str(gh.path("~/notes/diary"))]
+    assert set(asked) == {str(gh.path("~/notes/diary"))}
+
+
+@needs_namespaces
+@pytest.mark.once
+def test_a_file_that_was_changed_unasked_is_asked_about_when_it_is_needed(home):  # noqa: F811
+    gh = home
+    gh.write("~/in/install.sh", "#!/bin/sh\necho installing\n")
+    for name in ("tool", "settings", "old", "folder/log"):
+        gh.write(f"~/in/{name}", f"{name}\n")
+    run = gh.spawn(BINARY, "try", "--", "sh", "-ec", """cd ~/in
+        mv old old.bak; chmod +x install.sh; exec 3>>settings; echo more >&3
+        echo more >>folder/log
+        ./install.sh; cat settings; echo last >&3; mv tool ~/tool; mv folder ~/folder""")
+    for name in ("install.sh", "settings", "tool", "folder/log"):
+        question, = gh.pending()
+        assert (question["kind"], question["target"]) == ("read", str(gh.path(f"~/in/{name}")))
+        gh.cli("allow", question["id"])
+    assert gh.finish(run).stdout == "installing\nsettings\nmore\n"
+    gh.cli("merge", "1")
+    assert [gh.path(f"~/{name}").read_text()
+            for name in ("in/settings", "tool", "in/old.bak", "folder/log")] == \
+        ["settings\nmore\nlast\n", "tool\n", "old\n", "folder/log\nmore\n"]
+
+
+@needs_namespaces
+@pytest.mark.once
+def test_a_piped_script_can_ask_on_the_terminal(home):  # noqa: F811
+    script = 'printf "Go on? "; read reply </dev/tty\necho "got $reply" | tee ~/reply'
+    screen = Screen(home, "sh", "-c", 'echo "$1" | "$2" try -- sh', "sh", script, BINARY)
+    screen.wait("Go on?")
+    screen.type("yes\n")
+    screen.wait("got yes", "`gatehouse merge 1`")
+    assert screen.wait_exit() == 0 and not home.path("~/reply").exists()
 
 
 @needs_namespaces

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 enum { DETACHED_ROWS = 40, DETACHED_COLUMNS = 120 };
@@ -125,12 +126,11 @@ static int make_pair(int *ours, int *theirs)
     return 0;
 }
 
-int start_supervisor(struct run_options *options, bool detach, struct error *error)
+/* Takes over input, which the command gets in place of the pty unless it is negative. */
+static int start_in_child(const struct run_options *options, bool detach, int input,
+                          struct error *error)
 {
-    options->viewer = -1;
-    if (!detach && !(isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)))
-        return supervise_on_own_streams(options, error);
-
+    AUTO_FD int own_input = input;
     AUTO_FD int started = -1, their_started = -1, socket = -1, their_socket = -1;
     if (make_pair(&started, &their_started) < 0 ||
         (!detach && make_pair(&socket, &their_socket) < 0))
@@ -145,10 +145,41 @@ int start_supervisor(struct run_options *options, bool detach, struct error *err
         fd_close(&started);
         fd_close(&socket);
         describe_terminal(&own, detach, &modes);
+        if (own_input >= 0 && dup2(own_input, STDIN_FILENO) < 0)
+            return error_errno(error, errno, "cannot pass on standard input");
+        own.terminal_streams[STDIN_FILENO] = own_input < 0;
+        fd_close(&own_input);
         own.viewer = fd_take(&their_socket);
         return supervise_in_child(&own, fd_take(&their_started), error);
     }
+    fd_close(&own_input);
     fd_close(&their_started);
     fd_close(&their_socket);
     return follow(supervisor, started, socket, error);
+}
+
+int start_supervisor(struct run_options *options, bool detach, struct error *error)
+{
+    options->viewer = -1;
+    return detach || (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO))
+               ? start_in_child(options, detach, -1, error)
+               : supervise_on_own_streams(options, error);
+}
+
+int start_supervisor_for_script(struct run_options *options, struct error *error)
+{
+    struct stat input;
+    bool may_be_script =
+        fstat(STDIN_FILENO, &input) == 0 && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode));
+    /* This fails unless the output goes to the controlling terminal. */
+    bool is_foreground = tcgetpgrp(STDOUT_FILENO) == getpgrp();
+    AUTO_FD int keyboard =
+        may_be_script && is_foreground ? open("/dev/tty", O_RDWR | O_CLOEXEC) : -1;
+    if (keyboard < 0)
+        return start_supervisor(options, false, error);
+    AUTO_FD int script = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (script < 0 || dup2(keyboard, STDIN_FILENO) < 0)
+        return error_errno(error, errno, "cannot read keys from the terminal");
+    fd_close(&keyboard);
+    return start_in_child(options, false, fd_take(&script), error);
 }

@@ -127,7 +127,8 @@ static int start_trial(struct run_options *run, struct project *project, bool de
     result = detach ? dry_run_check_command(run, error) : 0;
     bool launched = result == 0;
     if (launched)
-        result = start_supervisor(run, detach, error);
+        result =
+            detach ? start_supervisor(run, true, error) : start_supervisor_for_script(run, error);
     struct error ignored;
     if (result < 0 || !launched)
         trial_remove(&trial, &ignored);
