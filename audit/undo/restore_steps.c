@@ -166,7 +166,8 @@ int restore_step_content(const struct step_context *context, const char *path, i
                                      .content = &from };
     if ((result = begin(context, &change)) < 0)
         return result;
-    AUTO_FD int to = nofollow_reopen(at.name.object, O_WRONLY | O_TRUNC);
+    /* ext4 starts to write a truncated file to the disk as it is closed, which is slow. */
+    AUTO_FD int to = nofollow_reopen(at.name.object, O_WRONLY | (at.info.size ? O_TRUNC : 0));
     if ((result = end(context, &change, to < 0 ? to : 0)) < 0)
         return result;
     result = nofollow_copy(from, to);
