@@ -114,6 +114,13 @@ def test_missed_requests_become_rules_in_one_batch_but_for_sensitive_ones(gh):
     assert [request["sensitive"] for request in gh.json("pending", "--missed")] == [True]
 
 
+def test_a_missed_deletion_is_no_part_of_the_batch(gh):
+    gh.write("~/outside/data/one")
+    gh.run("rm -r ~/outside/data", status=1)
+    assert "could then delete it" in gh.cli("allow", "--missed", "--yes").stdout
+    assert not saved_rules(gh)
+
+
 def test_the_dashboard_saves_that_batch_too(gh):
     miss_a_night(gh)
     screen = dashboard(gh)

@@ -167,6 +167,10 @@ static char *why_left_out(struct json_object *request)
 {
     if (json_get_bool(request, "sensitive"))
         return string_copy("it is sensitive");
+    /* Its rule reads like that of any other write, which would hide what the run was about to do.
+     */
+    if (text_equal(json_get_name(request, "op"), op_name(OP_DELETE)))
+        return string_copy("the next run could then delete it");
     if (!json_get(request, "suggestion", json_type_string))
         return string_copy("no rule can be made of it");
     return json_get_text(request, "warning");
