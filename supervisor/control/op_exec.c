@@ -10,12 +10,7 @@
 #include <signal.h>
 #include <string.h>
 
-enum {
-    HANG_UP_GRACE_MS = 5000,
-    LOOK_AGAIN_MS = 20,
-    MAX_FRAME_BYTES = 4096,
-    EXIT_OUR_FAILURE = 125
-};
+enum { HANG_UP_GRACE_MS = 5000, MAX_FRAME_BYTES = 4096, EXIT_OUR_FAILURE = 125 };
 
 struct exec_session {
     const struct control_deps *deps;
@@ -175,14 +170,8 @@ static void on_reported(uv_poll_t *poll, int status, int events)
         io_send_fd(session->reports, "", 1, -1);
 }
 
-/* Like the run's own command, it needs the `setup` lines to be done and the services to be up. */
-static void start_when_ready(uv_timer_t *timer)
+static void start(struct exec_session *session)
 {
-    struct exec_session *session = timer->data;
-    if (!session->deps->sandbox->released) {
-        uv_timer_start(timer, start_when_ready, LOOK_AGAIN_MS, 0);
-        return;
-    }
     int result = session->command =
         sandbox_join(session->deps->sandbox, session->request, &session->reports);
     fd_close(&session->request);
@@ -205,7 +194,7 @@ void op_exec_connect(struct exec_session *session, int socket)
     uv_timer_init(session->deps->loop, &session->grace);
     session->grace.data = session;
     session->handles++;
-    start_when_ready(&session->grace);
+    start(session);
 }
 
 int op_exec(struct peer *peer, struct error *error)
@@ -216,6 +205,9 @@ int op_exec(struct peer *peer, struct error *error)
         return error_message(error, EINVAL, "exec takes a socket; use `gatehouse exec`");
     if (peer->control->paused)
         return error_message(error, EBUSY, "the run is paused; `gatehouse resume` continues it");
+    /* Like the run's own command, it needs the `setup` lines to be done and the services up. */
+    if (!deps->sandbox->released)
+        return error_message(error, EBUSY, "the run is still starting");
     AUTO_FREE char *who = json_get_text(peer->message, "who");
     AUTO_FREE char *note =
         string_format("a command was started from outside by %.64s", who ?: "a person");

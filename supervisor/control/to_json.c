@@ -65,6 +65,7 @@ static void add_activity(struct json_object *run, const struct control *control)
         dashboards += peer->dashboard;
     bool paused = control->paused || control->holds;
     json_set_text(run, "state", paused ? "paused" : waiting ? "waiting" : "running");
+    json_set_bool(run, "starting", !deps->sandbox->released);
     json_set_int(run, "waiting", (int64_t)waiting);
     json_set_int(run, "processes", control->usage.processes);
     json_set_int(run, "cpu", control->usage.cpu_percent);

@@ -125,6 +125,19 @@ def test_signals_reach_it_and_it_ends_with_its_client_or_the_run(gh):
 
 
 @pytest.mark.once
+def test_it_waits_for_setup_lines_until_it_is_interrupted(gh):
+    gh.start("sleep", "600", rules=["setup --always until [ -e go ]; do sleep 0.05; done"])
+    until(lambda: gh.json("ps"), "the run")
+    given_up, patient = (Screen(gh, BINARY, "exec", "last", "--", "touch", name) for name in "ab")
+    for screen in (given_up, patient):
+        screen.wait("waiting for the `setup` lines")
+    given_up.keys("C-c")
+    assert given_up.wait_exit() == 128 + signal.SIGINT and not gh.path("b").exists()
+    gh.write("go")
+    assert patient.wait_exit() == 0 and gh.path("b").exists() and not gh.path("a").exists()
+
+
+@pytest.mark.once
 def test_many_commands_leave_no_thread_or_descriptor_behind(gh):
     shell = Shell(gh)
     pid = gh.json("ps")[0]["pid"]

@@ -50,11 +50,11 @@ def test_lines_start_in_order_and_the_command_waits_for_the_service(gh):
         "env WAITED=two"])
     assert "running `setup echo one" in child.stderr.readline()
     assert "starting `service exec" in child.stderr.readline()
-    late = gh.spawn(BINARY, "exec", "last", "--", "test", "-e", "fetched")
-    until(lambda: any("from outside" in note for note in notes(gh, "exec")))
+    late = Screen(gh, BINARY, "exec", "last", "--", "test", "-e", "fetched")
+    late.wait("waiting for")
     assert not gh.path("fetched").exists()
     gh.write("go")
-    gh.finish(late)
+    assert late.wait_exit() == 0
     assert gh.finish(child).stdout == "one\none\ntwo\ntwo\n"
     steps = gh.json("timeline")
     assert [step["tool"] for step in steps if step.get("step")][:3] == ["setup", "service", "setup"]

@@ -3,6 +3,7 @@
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/text.h"
 #include "share/vt/viewer_protocol.h"
 #include "supervisor/helpers/screen/stream_filter.h"
 #include "supervisor/sandbox/join.h"
@@ -21,11 +22,32 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 
-/* The current folder, if it is in the run's workspace; else "". The caller frees it. */
-static char *choose_cwd(struct json_object *status)
+enum { LOOK_AGAIN_MS = 50, TELL_AFTER_MS = 500 };
+
+/* Waits for the run's `setup` lines and services. No signal is caught yet, so one ends the wait. */
+static int wait_until_started(int64_t run, char **workspace, struct error *error)
 {
-    AUTO_FREE char *workspace =
-        json_get_text(json_get(status, "run", json_type_object), "workspace");
+    AUTO_JSON struct json_object *ask = live_runs_message("status");
+    for (int64_t waited_ms = 0;; waited_ms += LOOK_AGAIN_MS) {
+        AUTO_JSON struct json_object *reply = NULL;
+        int result = control_client_ask(run, ask, &reply, error);
+        if (result < 0)
+            return result;
+        struct json_object *status = json_get(reply, "run", json_type_object);
+        if (!json_get_bool(status, "starting") ||
+            text_equal(json_get_name(status, "state"), "paused")) {
+            *workspace = json_get_text(status, "workspace");
+            return 0;
+        }
+        if (waited_ms == TELL_AFTER_MS && isatty(STDERR_FILENO))
+            notice_print("waiting for the `setup` lines and services of run %" PRId64, run);
+        poll(NULL, 0, LOOK_AGAIN_MS);
+    }
+}
+
+/* The current folder, if it is in the run's workspace; else "". The caller frees it. */
+static char *choose_cwd(const char *workspace)
+{
     AUTO_FREE char *cwd = realpath(".", NULL);
     return cwd && workspace && path_within(cwd, workspace) ? TAKE(cwd) : string_copy("");
 }
@@ -65,18 +87,15 @@ static int open_request(const char *cwd, const struct string_list *argv, bool te
 }
 
 /* Returns the connection, which now carries frames. */
-static int start(int64_t run, const struct string_list *argv, bool terminal, struct error *error)
+static int start(int64_t run, const char *cwd, const struct string_list *argv, bool terminal,
+                 struct error *error)
 {
-    AUTO_JSON struct json_object *ask = live_runs_message("status");
     AUTO_JSON struct json_object *message = live_runs_message("exec");
-    AUTO_JSON struct json_object *status = NULL;
     AUTO_FD int socket = control_client_connect(run, error);
-    int result = socket < 0 ? socket : control_client_call(socket, ask, &status, error);
-    if (result < 0)
-        return result;
-    AUTO_FREE char *cwd = choose_cwd(status);
+    if (socket < 0)
+        return socket;
     AUTO_FD int request = open_request(cwd, argv, terminal);
-    result = request < 0 ? request : io_send_fd(socket, " ", 1, request);
+    int result = request < 0 ? request : io_send_fd(socket, " ", 1, request);
     if (result < 0)
         return error_errno(error, result, "cannot send the command");
     return control_client_call(socket, message, NULL, error) ?: fd_take(&socket);
@@ -120,22 +139,29 @@ static int await_end(int64_t run, int socket, int signals, struct error *error)
     return end.size ? (unsigned char)end.bytes[0] : EXIT_RUN_FAILURE;
 }
 
-static int join_on_own_streams(int64_t run, const struct string_list *argv, struct error *error)
+static int join_on_own_streams(int64_t run, const char *cwd, const struct string_list *argv,
+                               struct error *error)
 {
     AUTO_FD int signals = catch_signals();
-    AUTO_FD int socket = start(run, argv, false, error);
+    AUTO_FD int socket = start(run, cwd, argv, false, error);
     return socket < 0 ? socket : await_end(run, socket, signals, error);
 }
 
 int join_run(int64_t run, const struct string_list *argv, struct error *error)
 {
+    AUTO_FREE char *workspace = NULL;
+    int result = wait_until_started(run, &workspace, error);
+    if (result < 0)
+        return result;
+    AUTO_FREE char *cwd = choose_cwd(workspace);
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO)) {
         struct stream_filters filters;
-        int status = stream_filters_start(&filters, error) ?: join_on_own_streams(run, argv, error);
+        int status =
+            stream_filters_start(&filters, error) ?: join_on_own_streams(run, cwd, argv, error);
         stream_filters_finish(&filters);
         return status;
     }
-    AUTO_FD int socket = start(run, argv, true, error);
+    AUTO_FD int socket = start(run, cwd, argv, true, error);
     if (socket < 0)
         return socket;
     struct viewer_session session = { run, socket, .owner = true, .joined = true };
