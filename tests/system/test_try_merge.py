@@ -167,7 +167,9 @@ def test_full_disks(home):  # noqa: F811
     before = state_of(gh.home)
     done = gh.native(*with_mounts(mounts, *try_words(fill)), env={"XDG_STATE_HOME": str(small)},
                      status=None)
-    assert done.returncode and "No space left" in done.stderr and state_of(gh.home) == before
+    # The history is on that disk too, and the run is stopped if it is the first to notice.
+    assert "No space left" in done.stderr or "the disk is full" in done.stderr
+    assert done.returncode and state_of(gh.home) == before
 
     done = gh.native(*with_mounts(f"{mounts}; cd {small}; {BINARY} try -- sh -c '{fill}'",
                                   BINARY, "merge", "1"), status=1)
