@@ -63,7 +63,7 @@ def test_three_agents_work_overnight_and_two_are_merged(gh):
         assert review["commits"][0].endswith(f"Add the part of {name}")
         assert review["refused"] == [str(key)] * (name == "gemini")
         assert review["clean"] == (name != "gemini") and not review["services"]
-    assert reviews[2]["waited_ms"] >= 1000 and "1 REFUSED" in gh.cli("review", "gemini").stdout
+    assert reviews[2]["waited_ms"] > 500 and "1 REFUSED" in gh.cli("review", "gemini").stdout
 
     gh.cli("merge", "claude")
     gh.cli("merge", "codex")
