@@ -1,4 +1,4 @@
-/* The parsers of git's objects and reftables read within their input, and give only valid ids. */
+/* The parsers of git's objects read within their input, and give only valid ids. */
 #include "share/base/memory.h"
 #include "supervisor/helpers/git/git_formats.h"
 
@@ -17,7 +17,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         git_ids_add(&ids, &id);
     if (git_parse_tree_entry(&content, GIT_SHA1_SIZE, ".envrc", 6, &entry) && entry.type)
         git_ids_add(&ids, &entry.id);
-    git_parse_reftable(&content, &ids);
     FOR_EACH_GIT_ID (found, &ids)
         assert(git_id_is_valid(found));
     return 0;

@@ -2,7 +2,7 @@
 #include "tests/unit/known_fixture.h"
 #include "tests/unit/unit.h"
 
-#include "supervisor/helpers/git/git_formats.h"
+#include "supervisor/helpers/git/reftable.h"
 #include "supervisor/known/known_folder.h"
 
 #include <sys/stat.h>
@@ -358,7 +358,7 @@ static void reftables_give_the_ids_that_git_lists(void **state)
         AUTO_BUFFER struct buffer bytes = { 0 }, expected = { 0 }, ids = { 0 }, actual = { 0 };
         assert_int_equal(io_read_file(AT_FDCWD, table, SIZE_MAX, &bytes), 0);
         assert_int_equal(io_read_file(AT_FDCWD, list, SIZE_MAX, &expected), 0);
-        assert_true(git_parse_reftable(&bytes, &ids));
+        assert_true(reftable_list_ids(&bytes, i ? GIT_SHA256_SIZE : GIT_SHA1_SIZE, &ids));
         git_ids_make_set(&ids);
         FOR_EACH_GIT_ID (id, &ids)
             buffer_add_format(&actual, "%s\n", git_id_hex(id).text);

@@ -6,7 +6,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-#include "supervisor/helpers/git/git_formats.h"
+#include "supervisor/helpers/git/reftable.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -112,7 +112,7 @@ static int add_table(struct tip_list *list, const char *path)
 {
     AUTO_BUFFER struct buffer table = { 0 }, ids = { 0 };
     int result = read_regular(path, 0, &table);
-    if (result == 0 && !git_parse_reftable(&table, &ids))
+    if (result == 0 && !reftable_list_ids(&table, git_folder_id_size(), &ids))
         return -EBADMSG;
     FOR_EACH_GIT_ID (id, &ids)
         add_tip(list, id);

@@ -1,4 +1,4 @@
-/* git_formats.h - parsers for git's commits, tags, trees and reftables. They do no I/O. */
+/* git_formats.h - parsers for git's commits, tags and trees. They do no I/O. */
 #pragma once
 
 #include "supervisor/helpers/git/git_id.h"
@@ -22,6 +22,3 @@ struct git_entry {
 /* False if the tree is malformed. */
 bool git_parse_tree_entry(const struct buffer *content, size_t id_size, const char *name,
                           size_t name_length, struct git_entry *entry);
-
-/* Appends the id of each ref in one table of a reftable stack. */
-bool git_parse_reftable(const struct buffer *table, struct buffer *ids);

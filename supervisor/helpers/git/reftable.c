@@ -279,3 +279,25 @@ bool reftable_stack_add(struct reftable_stack *stack, const struct buffer *table
            read_section(&scan, 'g', places[LOGS_START], places[LOG_INDEX]) &&
            (scan.offset ?: header) >= scan.end;
 }
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const struct hash_cursor *)a)->key, ((const struct hash_cursor *)b)->key);
+}
+
+bool reftable_list_ids(const struct buffer *table, size_t id_size, struct buffer *ids)
+{
+    AUTO_REFTABLE_STACK struct reftable_stack stack = { .id_size = id_size };
+    if (!reftable_stack_add(&stack, table))
+        return false;
+    AUTO_FREE struct hash_cursor *refs = memory_new((stack.refs.count + 1) * sizeof *refs);
+    size_t count = 0;
+    for (struct hash_cursor at = { 0 }; hash_table_next(&stack.refs, &at);)
+        refs[count++] = at;
+    qsort(refs, count, sizeof *refs, compare_names);
+    struct git_id id;
+    for (size_t i = 0; i < count; i++)
+        if (git_id_parse(refs[i].value, &id))
+            git_ids_add(ids, &id);
+    return true;
+}

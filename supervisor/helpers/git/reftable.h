@@ -22,3 +22,6 @@ struct reftable_stack {
 void reftable_stack_release(struct reftable_stack *stack);
 
 bool reftable_stack_add(struct reftable_stack *stack, const struct buffer *table);
+
+/* Appends the id of each ref in one table, in the order of their names. */
+bool reftable_list_ids(const struct buffer *table, size_t id_size, struct buffer *ids);
