@@ -3,6 +3,8 @@
  *   job:         its pid
  *   supervisor:  the input's size with the descriptor, and the input
  *   job:         a struct job_reply, and the output
+ *
+ * The last two are repeated for a job that is kept.
  */
 #include "supervisor/core/job.h"
 
@@ -58,8 +60,14 @@ static int receive_input(int socket, struct buffer *input, int *fd)
     size_t size;
     if (io_receive_fd(socket, &size, sizeof size, fd) != sizeof size)
         return -EPIPE;
-    int result = io_read_all(socket, size, input);
-    return result == 0 && input->length != size ? -EPIPE : result;
+    while (input->length < size) {
+        size_t left = size - input->length;
+        ssize_t got = TEMP_FAILURE_RETRY(read(socket, buffer_room(input, left), left));
+        if (got <= 0)
+            return -EPIPE;
+        buffer_resize(input, input->length + (size_t)got);
+    }
+    return 0;
 }
 
 static void set_up_job(const struct job_spec *spec, int socket)
@@ -71,22 +79,30 @@ static void set_up_job(const struct job_spec *spec, int socket)
     privileges_close_streams();
 }
 
-static _Noreturn void do_job(const struct job_spec *spec, int socket, const struct buffer *input,
-                             int fd)
+static int send_output(int socket, const struct buffer *output, bool failed)
 {
-    struct buffer output = { 0 };
+    struct job_reply reply = { output->length, failed };
+    return io_write_all(socket, &reply, sizeof reply)
+               ?: io_write_all(socket, output->data, output->length);
+}
+
+static void confine_or_exit(const struct job_spec *spec, int socket, const struct buffer *input,
+                            int fd)
+{
     privileges_wipe_environment();
     struct error error;
-    int result = spec->confine ? spec->confine(input, fd, &error) : confine_helper(NULL, 0, &error);
-    if (result < 0)
-        buffer_add_text(&output, error.message);
-    else
-        spec->run(input, fd, &output);
-
-    struct job_reply reply = { output.length, result < 0 };
-    if (io_write_all(socket, &reply, sizeof reply) == 0)
-        io_write_all(socket, output.data, output.length);
+    if ((spec->confine ? spec->confine(input, fd, &error) : confine_helper(NULL, 0, &error)) >= 0)
+        return;
+    send_output(socket, &(struct buffer){ .data = error.message, .length = strlen(error.message) },
+                true);
     _exit(EXIT_SUCCESS);
+}
+
+static int do_job(const struct job_spec *spec, int socket, const struct buffer *input, int fd)
+{
+    AUTO_BUFFER struct buffer output = { 0 };
+    spec->run(input, fd, &output);
+    return send_output(socket, &output, false);
 }
 
 static _Noreturn void job_main(int socket, const void *spec)
@@ -97,7 +113,14 @@ static _Noreturn void job_main(int socket, const void *spec)
     struct buffer input = { 0 };
     if (io_write_all(socket, &pid, sizeof pid) < 0 || receive_input(socket, &input, &fd) < 0)
         _exit(EXIT_FAILURE);
-    do_job(spec, socket, &input, fd);
+    confine_or_exit(spec, socket, &input, fd);
+    while (do_job(spec, socket, &input, fd) == 0) {
+        fd_close(&fd);
+        buffer_release(&input);
+        if (receive_input(socket, &input, &fd) < 0)
+            break;
+    }
+    _exit(EXIT_SUCCESS);
 }
 
 /* The supervisor's side. */
@@ -157,7 +180,6 @@ static int exchange(const struct job_spec *spec, int socket, const struct buffer
     int result = io_send_fd(socket, &input->length, sizeof input->length, fd);
     if (result >= 0)
         result = transfer(socket, POLLOUT, input->data, input->length, deadline_ms);
-    shutdown(socket, SHUT_WR);
     return result < 0 ? error_errno(error, result, "no reply")
                       : receive_output(spec, socket, output, deadline_ms, error);
 }
@@ -169,11 +191,9 @@ static void end_job(pid_t pid)
     TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
 }
 
-static int run_process(const struct job_spec *spec, struct launcher *launcher,
-                       const struct buffer *input, int fd, struct buffer *output,
-                       struct error *error)
+static int start_process(const struct job_spec *spec, struct launcher *launcher,
+                         struct kept_job *job, int64_t deadline_ms, struct error *error)
 {
-    int64_t deadline_ms = clock_steady_ms() + spec->timeout_ms;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(error, errno, "cannot make a socket");
@@ -191,17 +211,29 @@ static int run_process(const struct job_spec *spec, struct launcher *launcher,
     int result = transfer(socket, POLLIN, &pid, sizeof pid, deadline_ms);
     if (result < 0)
         return error_errno(error, result, "it did not start");
-    result = exchange(spec, socket, input, fd, output, deadline_ms, error);
-    end_job(pid);
-    return result;
+    *job = (struct kept_job){ pid, fd_take(&socket) };
+    return 0;
 }
 
-int job_run(const struct job_spec *spec, struct launcher *launcher, const struct buffer *input,
-            int fd, struct buffer *output)
+static void end_kept_job(struct kept_job *job)
+{
+    if (!job->pid)
+        return;
+    end_job(job->pid);
+    close(job->socket);
+    *job = (struct kept_job){ 0 };
+}
+
+int job_run_kept(const struct job_spec *spec, struct launcher *launcher, struct kept_job *job,
+                 const struct buffer *input, int fd, struct buffer *output)
 {
     struct error error;
-    int result = run_process(spec, launcher, input, fd, output, &error);
+    int64_t deadline_ms = clock_steady_ms() + spec->timeout_ms;
+    int result = job->pid ? 0 : start_process(spec, launcher, job, deadline_ms, &error);
+    if (result == 0)
+        result = exchange(spec, job->socket, input, fd, output, deadline_ms, &error);
     if (result < 0) {
+        end_kept_job(job);
         AUTO_FREE char *text = string_format("the %s helper has failed: %s; %s", spec->title,
                                              error.message, spec->consequence);
         if (launcher)
@@ -212,13 +244,22 @@ int job_run(const struct job_spec *spec, struct launcher *launcher, const struct
     return result;
 }
 
+int job_run(const struct job_spec *spec, struct launcher *launcher, const struct buffer *input,
+            int fd, struct buffer *output)
+{
+    AUTO(end_kept_job) struct kept_job job = { 0 };
+    return job_run_kept(spec, launcher, &job, input, fd, output);
+}
+
 struct forked_job job_fork(const struct job_spec *spec, const struct buffer *input)
 {
     int ends[2] = { -1, -1 };
     pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
     if (pid == 0) {
         set_up_job(spec, ends[1]);
+        confine_or_exit(spec, ends[1], input, -1);
         do_job(spec, ends[1], input, -1);
+        _exit(EXIT_SUCCESS);
     }
     struct forked_job job = { spec, pid < 0 ? -errno : pid, ends[0] };
     fd_close(&ends[1]);

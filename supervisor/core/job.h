@@ -27,6 +27,17 @@ struct job_spec {
 int job_run(const struct job_spec *spec, struct launcher *launcher, const struct buffer *input,
             int fd, struct buffer *output);
 
+/* Zero before its first use. One thread at a time may use it. */
+struct kept_job {
+    pid_t pid;
+    int socket;
+};
+
+/* As job_run, for a job with many small inputs: its process stays for the next one, until it fails
+ * or the supervisor exits. The job must have no `confine`, and must free what it allocates. */
+int job_run_kept(const struct job_spec *spec, struct launcher *launcher, struct kept_job *job,
+                 const struct buffer *input, int fd, struct buffer *output);
+
 struct forked_job {
     const struct job_spec *spec;
     pid_t pid; /* negative for an errno; 0 once it is collected */
