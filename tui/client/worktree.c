@@ -164,6 +164,14 @@ static int make_folder(struct worktree *worktree, const struct project *project,
     return result;
 }
 
+/* Git LFS gets no server, since a run could have named any in .lfsconfig. A file that is not stored
+ * yet stays a pointer. */
+static int check_out(const char *path, struct error *error)
+{
+    return GIT(path, NULL, error, "-c", "lfs.url=file:///dev/null", "-c",
+               "lfs.skipDownloadErrors=true", "reset", "-q", "--hard", "--no-recurse-submodules");
+}
+
 int worktree_create(const struct project *project, const char *name, struct worktree **made,
                     struct error *error)
 {
@@ -187,7 +195,7 @@ int worktree_create(const struct project *project, const char *name, struct work
     if (result == 0)
         result = add_worktree(worktree, name, error);
     if (result == 0)
-        result = GIT(record->path, NULL, error, "reset", "-q", "--hard", "--no-recurse-submodules");
+        result = check_out(record->path, error);
     if (result < 0 && record->git_dir)
         remove_worktree(worktree, &(struct error){ "" });
     if (result < 0)

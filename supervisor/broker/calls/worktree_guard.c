@@ -86,6 +86,11 @@ static bool is_stored(const struct shared_file *at)
            strncasecmp(at->name, "objects", strlen("objects")) == 0;
 }
 
+static bool is_lfs_temporary(const struct shared_file *at)
+{
+    return at->kind == SHARED_TEMPORARY && text_starts(at->name, "lfs/");
+}
+
 static bool is_folder(const struct shared_file *at)
 {
     return at->file->at.object >= 0 && S_ISDIR(at->file->at.info.st_mode);
@@ -120,6 +125,7 @@ static int check_mkdir(struct call *call, const struct shared_file *at)
         text_starts(at->name, "worktrees/") && !strchr(at->name + strlen("worktrees/"), '/');
     bool belongs = at->kind == SHARED_REF || at->kind == SHARED_REFLOG ||
                    at->kind == SHARED_OBJECT_FOLDER || at->kind == SHARED_LFS_OBJECT ||
+                   at->kind == SHARED_CONFLICT || is_lfs_temporary(at) ||
                    (at->kind == SHARED_TEMPORARY && is_stored(at)) || is_worktree ||
                    value_is_one_of(at->name, "info logs logs/refs");
     return usable && belongs ? 0 : ask_about(call, at, false);
@@ -157,6 +163,21 @@ static int check_reflog(struct call *call, const struct shared_file *at)
                : ask_about(call, at, false);
 }
 
+/* A resolution, postimage[.N], is of no use without its preimage[.N]. */
+static int check_conflict(struct call *call, const struct shared_file *at)
+{
+    const char *last = path_name(at->name);
+    AUTO_FREE char *resolution =
+        strncasecmp(last, "preimage", strlen("preimage")) == 0
+            ? string_format("%.*spost%s", (int)(last - at->name), at->name, last + strlen("pre"))
+            : NULL;
+    bool is_needed =
+        resolution && worktree_stat(call, resolution).mode && !worktree_made(call, resolution);
+    return is_needed || is_folder(at) || at->file->request.op == OP_SYMLINK
+               ? ask_about(call, at, at->file->request.op == OP_DELETE)
+               : 0;
+}
+
 static bool opens_locked_reflog(struct call *call, const struct shared_file *at)
 {
     bool only_writes = at->file->staging == STAGE_EDITED || at->file->staging == STAGE_REPLACED;
@@ -189,13 +210,17 @@ static int check_shared(struct call *call, const struct shared_file *at)
         worktree_made(call, at->name)->sealed = false;
         return 0;
     }
-    /* Each git that has read a table tries to remove it once it is off the list. */
-    if (op == OP_DELETE && at->kind == SHARED_TEMPORARY && text_ends(at->name, ".ref"))
+    /* Each git that has read a table tries to remove it once it is off the list, and Git LFS
+     * tries to remove everybody's old temporary files. */
+    if (op == OP_DELETE && at->kind == SHARED_TEMPORARY &&
+        (text_ends(at->name, ".ref") || is_lfs_temporary(at)))
         return CALL_DONE;
     if (op == OP_TIMES)
         return freshen(at);
-    if (only_adds_rights(at->file) || (at->kind == SHARED_LFS_OBJECT && is_new))
+    if (only_adds_rights(at->file))
         return 0;
+    if (at->kind == SHARED_CONFLICT)
+        return check_conflict(call, at);
     if (is_stored(at))
         return worktree_change_object(call, at);
     if (opens_locked_reflog(call, at))
@@ -247,6 +272,8 @@ static int check_arrival(struct call *call, const struct shared_file *from,
 {
     if (to->kind == SHARED_CACHE)
         return worktree_drop_cache(call, from, to);
+    if (to->kind == SHARED_LFS_OBJECT)
+        return worktree_add_lfs_object(call, from, to);
     if (is_stored(to) || from->kind == SHARED_PACK)
         return worktree_add_object(call, from, to);
     if (to->kind == SHARED_PACKED_REFS)
@@ -270,8 +297,11 @@ static int check_own_move(struct call *call, const struct shared_file *from,
 {
     if (!to->name)
         return from->kind == SHARED_TEMPORARY ? 0 : ask_about(call, from, true);
-    if (to->kind == SHARED_TEMPORARY && from->kind == SHARED_TEMPORARY)
-        return to->file->at.object < 0 || is_made(call, to) ? 0 : ask_about(call, to, false);
+    if (to->kind == SHARED_TEMPORARY && from->kind == SHARED_TEMPORARY) {
+        if (to->file->at.object < 0 || is_made(call, to))
+            return 0;
+        return is_lfs_temporary(to) ? -EACCES : ask_about(call, to, false);
+    }
     int result = worktree_seal(call, from->name) ?: check_arrival(call, from, to);
     return result == CALL_DONE ? worktree_remove(call, from->name) ?: CALL_DONE : result;
 }
@@ -286,8 +316,9 @@ static int check_other_move(struct call *call, const struct shared_file *from,
     if (plain && from->kind == SHARED_REFLOG && to->kind == SHARED_TEMPORARY && is_new &&
         !text_equal(from->name, "logs/" STASH_REF))
         return worktree_change_ref(call, from->name + strlen("logs/"), NULL);
-    if (plain && !from->name && to->kind == SHARED_LFS_OBJECT && is_new)
-        return 0;
+    /* Git LFS would resume somebody else's download, and starts afresh on an error. */
+    if (is_lfs_temporary(from))
+        return -EACCES;
     /* mv then copies it, to a file of which the guard knows every name and writer. */
     if (plain && !from->name && to->kind == SHARED_TEMPORARY)
         return -EXDEV;

@@ -22,9 +22,18 @@ static const struct {
     { "gc.pid", SHARED_UNGUARDED },
     { "gc.log", SHARED_UNGUARDED },
     { "opencode", SHARED_UNGUARDED },
-    { "rr-cache", SHARED_UNGUARDED },
-    { "rr-cache/*", SHARED_UNGUARDED },
+
+    /* Git would apply a run's resolution of a conflict to the person's merges, so it ends with the
+     * run. */
+    { "rr-cache/*/postimage*", SHARED_TEMPORARY },
+    { "rr-cache", SHARED_CONFLICT },
+    { "rr-cache/*", SHARED_CONFLICT },
+
     { "lfs", SHARED_LFS_OBJECT },
+    { "lfs/tmp", SHARED_LFS_OBJECT },
+    { "lfs/tmp/*", SHARED_TEMPORARY },
+    { "lfs/incomplete", SHARED_LFS_OBJECT },
+    { "lfs/incomplete/*", SHARED_TEMPORARY },
     { "lfs/objects*", SHARED_LFS_OBJECT },
     { "lfs/*", SHARED_UNGUARDED },
 
@@ -126,6 +135,8 @@ static const struct {
     { "objects/info/*alternates", "alternates",
       "the list of other repositories from which this one takes objects" },
     { "lfs*", "lfs", "large files that Git LFS stores for every worktree" },
+    { "rr-cache*", "rr-cache",
+      "resolutions of conflicts that git has recorded for every worktree" },
     { "worktrees", "worktrees", "the git state of every other worktree" },
     { "modules", "modules", "the repositories of the main worktree's submodules" },
 };
@@ -156,7 +167,7 @@ static char *describe_thing(const char *name, bool *is_direct, char **subject)
 {
     AUTO_FREE char *locked = shared_locked_name(name);
     enum shared_kind kind = shared_kind_of(name);
-    if (kind == SHARED_TEMPORARY) {
+    if (kind == SHARED_TEMPORARY && !text_starts(name, "rr-cache/")) {
         AUTO_FREE char *safe = text_safe(locked ?: name);
         *subject = string_copy(name);
         return string_format("another git command's %s %s", locked ? "lock on" : "file", safe);

@@ -14,7 +14,8 @@ enum shared_kind {
     SHARED_PACKED_REFS,
     SHARED_TABLE_LIST, /* reftable/tables.list */
     SHARED_TABLE,
-    SHARED_LFS_OBJECT,
+    SHARED_CONFLICT,   /* in rr-cache, other than a resolution */
+    SHARED_LFS_OBJECT, /* or a folder of Git LFS */
     SHARED_OBJECT_FOLDER,
     SHARED_LOOSE_OBJECT,
     SHARED_PACK,      /* or its index */

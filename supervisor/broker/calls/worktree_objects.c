@@ -17,6 +17,7 @@
 #include <fcntl.h>
 
 #define PACKS "objects/pack"
+#define FALSE_NAME "its content is not what its name stands for"
 
 /* The id in objects/ab/cdef..., or in objects/pack/PREFIX-ID.EXTENSION. */
 static bool find_id(const struct shared_file *at, struct git_id *id)
@@ -42,17 +43,25 @@ static bool has_sibling(struct call *call, const char *name, const char *extensi
     return worktree_stat(call, other).mode;
 }
 
+static bool matches(struct call *call, const struct shared_file *file,
+                    const struct object_job_request *request)
+{
+    AUTO_FD int fd = nofollow_reopen(file->file->at.object, O_RDONLY);
+    AUTO_BUFFER struct buffer input = { 0 }, output = { 0 };
+    buffer_add(&input, request, sizeof *request);
+    thread_pool_call_blocks(call->source->pool, call->slot);
+    return fd >= 0 &&
+           job_run_kept(&object_job, call->deps->launcher, &call->broker->worktree->object_job,
+                        &input, fd, &output) == 0 &&
+           buffer_text(&output)[0] == 1;
+}
+
 static bool has_id(struct call *call, const struct shared_file *from, const struct shared_file *to)
 {
-    struct object_job_request request = { .is_pack = to->kind == SHARED_PACK };
-    AUTO_FD int fd = nofollow_reopen(from->file->at.object, O_RDONLY);
-    if (fd < 0 || !find_id(to, &request.id) || (request.is_pack && !text_ends(to->name, ".pack")))
-        return false;
-    AUTO_BUFFER struct buffer input = { 0 }, output = { 0 };
-    buffer_add(&input, &request, sizeof request);
-    thread_pool_call_blocks(call->source->pool, call->slot);
-    return job_run(&object_job, call->deps->launcher, &input, fd, &output) == 0 &&
-           buffer_text(&output)[0] == 1;
+    bool is_pack = to->kind == SHARED_PACK;
+    struct object_job_request request = { .form = is_pack ? OBJECT_PACK : OBJECT_LOOSE };
+    return find_id(to, &request.id) && (!is_pack || text_ends(to->name, ".pack")) &&
+           matches(call, from, &request);
 }
 
 /* Both names are in objects/. It counts as the run's, so that it goes if the run ends first. */
@@ -151,11 +160,24 @@ int worktree_add_object(struct call *call, const struct shared_file *from,
     bool is_index = text_ends(to->name, ".idx");
     if (!is_checked &&
         !(is_index ? is_true_index(call, from->name, to->name) : has_id(call, from, to)))
-        return refuse(call, to, "its content is not what its name stands for");
+        return refuse(call, to, FALSE_NAME);
     /* The run must not choose a pack's age, nor make an object look old enough to prune. */
     return result_of(utimensat(AT_FDCWD, fd_path(from->file->at.object).text, NULL, 0))
                ?: is_index ? remove_pack_caches(call, to->name)
                            : 0;
+}
+
+/* Git LFS believes a stored file that has the right name and size, and discards the true content
+ * when somebody adds that later. */
+int worktree_add_lfs_object(struct call *call, const struct shared_file *from,
+                            const struct shared_file *to)
+{
+    if (to->file->at.object >= 0)
+        return CALL_DONE;
+    struct object_job_request request = { .form = OBJECT_LFS };
+    bool is_true = git_id_parse(path_name(to->name), &request.id) &&
+                   request.id.size == GIT_SHA256_SIZE && matches(call, from, &request);
+    return is_true ? 0 : refuse(call, to, FALSE_NAME);
 }
 
 /* The list holds for as long as no pack has come or gone. */

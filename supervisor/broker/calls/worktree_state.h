@@ -40,6 +40,7 @@ struct worktree_guard {
 
     struct buffer packed_loose; /* the set of loose objects that packs hold too */
     struct file_stat packs_stat;
+    struct kept_job object_job;
     bool told_of_keeping;
 };
 
@@ -171,6 +172,8 @@ void worktree_list_table_stash(struct call *call, struct string_list *ids);
 
 int worktree_add_object(struct call *call, const struct shared_file *from,
                         const struct shared_file *to);
+int worktree_add_lfs_object(struct call *call, const struct shared_file *from,
+                            const struct shared_file *to);
 int worktree_drop_cache(struct call *call, const struct shared_file *from,
                         const struct shared_file *to);
 int worktree_refuse_damage(struct call *call, const struct shared_file *at);

@@ -40,6 +40,7 @@ static bool hash_loose(int fd, struct object_hash *hash)
         state = inflate(&stream, Z_NO_FLUSH);
         hash_add(hash, out, sizeof out - stream.avail_out);
     }
+    inflateEnd(&stream);
     return state == Z_STREAM_END && !stream.avail_in && read(fd, in, 1) == 0;
 }
 
@@ -59,6 +60,15 @@ static bool hash_pack(int fd, struct object_hash *hash, const struct git_id *id)
     return size == 0 && held == id->size && memcmp(block, id->bytes, held) == 0;
 }
 
+static bool hash_plain(int fd, struct object_hash *hash)
+{
+    unsigned char block[BLOCK_BYTES];
+    ssize_t size;
+    while ((size = read(fd, block, sizeof block)) > 0)
+        hash_add(hash, block, (size_t)size);
+    return size == 0;
+}
+
 static void run(const struct buffer *input, int fd, struct buffer *output)
 {
     struct object_job_request request;
@@ -66,7 +76,9 @@ static void run(const struct buffer *input, int fd, struct buffer *output)
     struct object_hash hash = { .size = request.id.size };
     SHA1_Init(&hash.sha1);
     SHA256_Init(&hash.sha256);
-    bool whole = request.is_pack ? hash_pack(fd, &hash, &request.id) : hash_loose(fd, &hash);
+    bool whole = request.form == OBJECT_PACK  ? hash_pack(fd, &hash, &request.id)
+                 : request.form == OBJECT_LFS ? hash_plain(fd, &hash)
+                                              : hash_loose(fd, &hash);
     struct git_id found = { .size = request.id.size };
     if (hash.size == GIT_SHA1_SIZE)
         SHA1_Final(found.bytes, &hash.sha1);
