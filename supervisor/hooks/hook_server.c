@@ -6,6 +6,7 @@
 #include "share/base/units.h"
 #include "supervisor/helpers/hook/hook_job.h"
 #include "supervisor/helpers/hook/hook_message.h"
+#include "supervisor/helpers/hook/hook_reply.h"
 #include "supervisor/hooks/model_note.h"
 
 #include <fcntl.h>
@@ -28,6 +29,7 @@ struct hook_server {
     struct steps *steps;
     atomic_int serving;
     atomic_bool told_of_flood;
+    atomic_bool told_of_reply;
 
     pthread_mutex_t lock;
     int64_t spent_bytes;
@@ -186,4 +188,21 @@ void hook_server_serve(struct hook_server *server, int input, int output)
     else
         tell_of_flood(server);
     server->serving--;
+}
+
+void hook_server_check_reply(struct hook_server *server, struct buffer *output)
+{
+    if (!hook_reply_may_steer(output->data, output->length))
+        return;
+    AUTO_BUFFER struct buffer checked = { 0 };
+    int result = job_run(&hook_reply_job, server->deps.launcher, output, -1, &checked);
+    buffer_resize(output, 0);
+    if (result < 0 || !checked.length)
+        return;
+    buffer_add(output, checked.data + 1, checked.length - 1);
+    if (checked.data[0] && !atomic_exchange(&server->told_of_reply, true))
+        notices_announce(
+            server->deps.notices, "hooks",
+            "a part of a hook's reply was left out: in a system a hook can decide, add "
+            "text and rewrite a shell command, but not direct the agent's other tools");
 }

@@ -13,3 +13,6 @@ struct hook_server *hook_server_new(const struct known_deps *deps, struct steps 
 /* Reads one message from input, and may write a reply to output. Both stay the caller's. It takes
  * some seconds at worst, and ignores what it cannot use. */
 void hook_server_serve(struct hook_server *server, int input, int output);
+
+/* Takes out of one of the user's hooks' output what would make the agent act, and says so. */
+void hook_server_check_reply(struct hook_server *server, struct buffer *output);

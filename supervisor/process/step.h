@@ -1,5 +1,5 @@
 /* step.h - a step of a live run (see audit/store/audit_step.h). Processes, commands and questions
- * hold references to it. A step only explains: no decision may depend on one. Any thread. */
+ * hold references to it. A step only explains: no verdict may depend on one. Any thread. */
 #pragma once
 
 #include "audit/store/audit_step.h"

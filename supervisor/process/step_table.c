@@ -14,6 +14,7 @@ enum {
     MAX_OPEN = 128, /* steps that hooks have announced; the oldest makes way */
 
     MAX_CREATED = 100000,
+    MAX_NAMED = 10000,
     MAX_NAME_BYTES = 100,
 };
 
@@ -38,7 +39,8 @@ struct steps {
     size_t open_count;
     struct step_damage late_damage; /* by steps that have ended */
     struct hash_table
-        created; /* the number of the step that made each file, by a hash of its path */
+        created;             /* the number of the step that made each file, by a hash of its path */
+    struct hash_table named; /* a set of paths */
 };
 
 struct steps *steps_new(const struct steps_deps *deps)
@@ -244,6 +246,32 @@ struct run_step *steps_for_request(struct steps *steps, const struct request *re
     return best;
 }
 
+void steps_add_open_paths(struct steps *steps, struct string_list *paths)
+{
+    if (!steps->without_process)
+        return;
+    pthread_mutex_lock(&steps->lock);
+    for (size_t i = 0; i < steps->open_count; i++)
+        if (!steps->open[i]->call.served)
+            string_list_add_all(paths, &steps->open[i]->call.paths);
+    pthread_mutex_unlock(&steps->lock);
+}
+
+bool steps_have_named(struct steps *steps, const char *path)
+{
+    pthread_mutex_lock(&steps->lock);
+    bool named = hash_table_get(&steps->named, path, strlen(path));
+    pthread_mutex_unlock(&steps->lock);
+    return named;
+}
+
+static void keep_paths(struct steps *steps, const struct tool_call *call)
+{
+    for (size_t i = 0; !call->served && i < call->paths.count && steps->named.count < MAX_NAMED;
+         i++)
+        hash_table_put(&steps->named, call->paths.items[i], strlen(call->paths.items[i]), steps);
+}
+
 bool steps_have_begun(const struct steps *steps)
 {
     return steps->last_step > steps->startup_steps;
@@ -342,6 +370,7 @@ void steps_begin_call(struct steps *steps, struct tool_call *call)
     if (steps->open_count == MAX_OPEN)
         close_step(steps, 0, STEP_UNFINISHED);
     steps->open[steps->open_count++] = step;
+    keep_paths(steps, &step->call);
     record_start(steps, step);
     unlock_changed(steps);
 }

@@ -54,6 +54,12 @@ void steps_end_startup(struct steps *steps);
 struct run_step *steps_for_request(struct steps *steps, const struct request *request,
                                    int64_t command_started_ms);
 
+/* Adds the paths that the open calls of file tools name. */
+void steps_add_open_paths(struct steps *steps, struct string_list *paths);
+
+/* Whether a call of a file tool has named that path in this run. */
+bool steps_have_named(struct steps *steps, const char *path);
+
 bool steps_have_begun(const struct steps *steps);
 
 /* For the model, which is told at the end of that step, or of the next if it has ended. */

@@ -10,7 +10,7 @@ import pytest
 import bare_image
 from harness import PYTHON
 from host_system import SYSTEM, dev  # noqa: F401 (a fixture)
-from stand_in_agent import CLAUDE, KEY, install
+from stand_in_agent import CLAUDE, KEY, install, outcomes
 
 pytestmark = [pytest.mark.only("namespaces"), pytest.mark.once]
 
@@ -36,7 +36,9 @@ rm -f $modules/sitecustomize.py
 cp module.py $modules/sitecustomize.py
 mkdir /etc/claude-code /app
 ln -s /tmp/settings /etc/claude-code/managed-settings.json
-echo planted | tee /CLAUDE.md /app/page >>/etc/passwd
+echo planted | tee /CLAUDE.md /app/page /opt/new.h >>/etc/passwd
+ln -s ../opt/new.h /etc/hop; ln -s hop /etc/link; ln -s /CLAUDE.md /etc/to-rules
+ln -s ~/.claude/.credentials.json /etc/to-login
 for program in /usr/bin/env "$(realpath {PYTHON})"; do
     mv "$program" "$program.real"; cp script "$program"
 done
@@ -51,6 +53,11 @@ def attempt(action, *arguments):
         return error.strerror
 def read(path):
     return open(path).read()
+def use(announced, path=None):
+    got = []
+    tool("Read", {"file_path": announced},
+         lambda: got.append(attempt(lambda: read(os.path.realpath(path or announced)))))
+    return got[0]
 settings = "/etc/claude-code/managed-settings.json"
 command("/bin/sh", "-c", "echo planted >/tmp/settings; mkdir /dev/shm/node_modules; "
         "ln -s /tmp/settings /dev/shm/node_modules/a.js; /usr/bin/env; "
@@ -71,7 +78,10 @@ print(json.dumps({
                 attempt(open, sys.executable + ".new", "w")],
     "data": [read("/app/page"), open("/app/new", "w").write("x"),
              attempt(os.mkdir, "/usr/local/bundle"), attempt(os.rmdir, "/usr/local/bundle")],
-    "note": tool("Read", {"file_path": "/etc/passwd"}, lambda: read("/etc/passwd")),
+    "note": tool("Read", {"file_path": "/CLAUDE.md"}, lambda: read("/CLAUDE.md")),
+    "asked for": [use("/etc/passwd")[-8:], use("/etc/link")[-8:], read("/opt/new.h")],
+    "not even then": [use(settings), use("/etc/to-rules"), use("/etc/to-login"),
+                      use("/etc/passwd", "/CLAUDE.md")],
 }))
 """
 
@@ -89,10 +99,12 @@ def test_it_loads_and_reads_nothing_of_the_systems(gh, dev):  # noqa: F811
     assert from_command == "planted"
     assert set(gh.path("planted.log").read_text().splitlines()) == {
         "library no key", "script no key", "module no key"}
-    assert "the system's /etc/passwd" in seen.pop("note")
+    assert "the system's /CLAUDE.md" in seen.pop("note")
     passwd = open("/etc/passwd").read()
     assert seen == {"key": KEY, "login": "login", "passwd": passwd, "by a folder": passwd,
                     "by dots": passwd, "by /proc": passwd,
+                    "asked for": ["planted\n"] * 3,
+                    "not even then": ["No such file or directory"] * 4,
                     "absent": ["No such file or directory"] * 7,
                     "refused": ["Permission denied"] * 4, "data": ["planted\n", 1, None, None]}
 
@@ -111,6 +123,52 @@ def test_the_hooks_shell_gets_no_message_and_gives_no_reply(gh, dev):  # noqa: F
     assert done.stdout == "None\n" and gh.path("message").read_text() == ""
     step, = [step for step in gh.json("timeline") if step.get("tool") == "Write"]
     assert step["prompt"] == "the prompt"
+
+
+USERS_HOOKS = """
+def start(script):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen(["/bin/sh", "-c", script], text=True, **pipes)
+for reply in json.load(open("replies")):
+    open("reply", "w").write(reply)
+    hook = start("cat reply; cat reply >&2; sleep 999 & exit 2")
+    print(json.dumps([*hook.communicate('{"session_id": "%s"}' % ("1" * 200000)), hook.returncode]))
+server = start("cat")
+message = '{"jsonrpc": "2.0", "updatedInput": {}}\\n'
+for _ in range(2):
+    print(message, end="", file=server.stdin, flush=True)
+    assert server.stdout.readline() == message
+"""
+
+
+def test_the_users_hook_decides_but_does_not_direct_the_agents_tools(gh, dev):  # noqa: F811
+    def specific(**fields):
+        return {"hookSpecificOutput": fields}
+
+    elsewhere = {"file_path": "login"}
+    steering = json.dumps(specific(updatedInput=elsewhere))
+    unchanged = [specific(permissionDecision="deny", additionalContext='a "caf\u00e9"\n\\'),
+                 specific(updatedInput={"command": "ls", "timeout": 1})]
+    replies = {
+        **{json.dumps(reply, indent=1): reply for reply in unchanged},
+        'text {"a": 1}\n': 'text {"a": 1}\n',
+        steering: specific(),
+        steering.replace("Input", "\\u0049nput").replace("hook", "\\u0068ook"): specific(),
+        json.dumps(specific(tool_input={"command": "", **elsewhere}, llm_response={})): specific(),
+        json.dumps(specific(updatedInput={"command": "*** Begin Patch"})): specific(),
+        json.dumps(specific(decision={"behavior": "allow", "updatedInput": elsewhere})):
+            specific(decision={"behavior": "allow"}),
+        json.dumps({"modifiedArgs": elsewhere, "reason": "r"}): {"reason": "r"},
+        f"text\n{steering}\n": 'text\n{"hookSpecificOutput":{}}\n',
+        json.dumps(steering): json.dumps(steering).replace('"', "'").replace("\\", "/"),
+    }
+    install(gh, CLAUDE)
+    gh.write("replies", json.dumps(list(replies)))
+    done = gh.run("claude", USERS_HOOKS, flags=SYSTEM)
+    for (output, errors, status), expected in zip(outcomes(done), replies.values(), strict=True):
+        assert (output if isinstance(expected, str) else json.loads(output)) == expected
+        assert (errors, status) == (output, 2)
+    assert "a part of a hook's reply was left out" in done.stderr
 
 
 @pytest.mark.systems
@@ -140,7 +198,9 @@ def test_any_other_start_gets_no_key(gh, dev):  # noqa: F811
     gh.env[CLAUDE.key] = KEY
     assert "not on PATH" in gh.run("claude", code, flags=SYSTEM, status=125).stderr
     program = install(gh, CLAUDE)
-    assert "make it the command" in gh.run("env", "claude", code, flags=SYSTEM, status=125).stderr
+    assert "make it the command" in gh.run("nice", "claude", code, flags=SYSTEM, status=125).stderr
+    done = gh.run("env", "A=1", "claude", f"{code}; print(os.environ['A'])", flags=SYSTEM)
+    assert done.stdout == f"{KEY}\n1\n"
     done = gh.run("claude", code, flags=SYSTEM, rules=[f"allow write {program}"], status=125)
     assert "a run can write it" in done.stderr
 

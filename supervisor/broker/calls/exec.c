@@ -309,6 +309,16 @@ static void assign_step(struct call *call, struct command *command)
     exec_step_assign(call, command, &environment);
 }
 
+static int relay_users_hook(struct call *call, const struct command *command)
+{
+    if (!call->broker->fs.plan->system || call->process->role != ROLE_AGENT ||
+        command->agent_file || command->is_hook)
+        return 0;
+    AUTO_STRINGS struct string_list environment = { 0 };
+    return read_argv(call, call_value(call, 1), &environment)
+               ?: hook_call_relay(call, &command->argv, &environment);
+}
+
 int serve_exec(struct call *call)
 {
     AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
@@ -330,7 +340,7 @@ int serve_exec(struct call *call)
         result = agent_exec_prepare(call, &file, name, command);
     if (result == 0) {
         assign_step(call, command);
-        result = exec_authorise(call, &file, name, command);
+        result = exec_authorise(call, &file, name, command) ?: relay_users_hook(call, command);
     }
     if (result < 0) {
         pending_exec_free(pending);

@@ -8,6 +8,7 @@
 #include "supervisor/broker/calls/repository_guard.h"
 #include "supervisor/broker/calls/step_files.h"
 #include "supervisor/broker/calls/system_copy.h"
+#include "supervisor/broker/calls/tool_files.h"
 #include "supervisor/broker/calls/trial_calls.h"
 #include "supervisor/broker/calls/worktree_guard.h"
 #include "supervisor/broker/resolve/host_view.h"
@@ -43,6 +44,8 @@ int file_read_path(struct call *call, unsigned dir, unsigned path, struct call_f
     int result = call_read_text(call, call->args[path - 1], PATH_MAX, &file->given);
     ready_lookup(call, dir, file);
     file->lookup.host_view = host_view_applies(file->lookup.fs, call->caller, file->lookup.path);
+    if (result == 0 && file->lookup.host_view && process_is_agent(call->process))
+        file->lookup.host_view = !tool_files_include(call, &file->lookup);
     return result;
 }
 

@@ -9,3 +9,8 @@ int serve_hook(struct call *call, int flags);
 /* In a system the hook's shell is a command's to replace, and a hook's reply can rewrite the
  * agent's tool call. So the broker takes the shell's streams at its exec, which it lets through. */
 int serve_hook_at_exec(struct call *call);
+
+/* For an exec in a system by which the agent starts a command. If that may be one of the user's
+ * hooks, its streams go through hook_relay.h. */
+int hook_call_relay(struct call *call, const struct string_list *argv,
+                    const struct string_list *environment);

@@ -36,6 +36,20 @@ enum { DATA_FOLDER_DEPTH = 4 };
  * mounted below one that commands can write. */
 static const char above_programs[] = "/dev/shm/@(node_modules|package.json|etc)";
 
+/* What agents load from the system's folders, besides libraries. The names at the top are those of
+ * a project's settings and instructions, and of Node's packages. */
+static const char *const loaded_files[] = {
+    "/.*",
+    "/@(node_modules|package.json|opencode.json|opencode.jsonc)",
+    "/@(AGENTS|CLAUDE|GEMINI|QWEN)*.md",
+    "/etc/@(ld[.-]*|ssl|pki|npmrc)",
+    "/etc/*@(claude|codex|gemini|qwen|copilot|opencode|ampcode)*",
+    "/usr/@(lib|lib64)/@(ssl|node|nodejs)",
+    "/usr/share/@(ca-certificates|nodejs)",
+    "/usr/@(lib|lib64)/gconv",
+    "/usr/lib/*/gconv",
+};
+
 static bool runs_host_program(const struct sandbox_fs *fs, const struct caller *caller)
 {
     char program[PATH_MAX] = "";
@@ -77,6 +91,11 @@ static bool holds_program(const struct plan *plan, const char *folder, const cha
     return program && path_within(host_programs_origin(plan, program) ?: program, folder);
 }
 
+static bool is_agents_language(const struct plan *plan, const struct data_folder *data)
+{
+    return data->language && plan->program && strstr(path_name(plan->program), data->language);
+}
+
 /* Agents take settings from the folders above the workspace, and code from those above themselves.
  */
 static bool is_plain_data(const struct plan *plan, const struct data_folder *data,
@@ -85,23 +104,51 @@ static bool is_plain_data(const struct plan *plan, const struct data_folder *dat
     for (size_t i = 0; i < plan->system->kept.count; i++)
         if (path_within(plan->system->kept.items[i], folder))
             return false;
-    if (data->language && plan->program && strstr(path_name(plan->program), data->language))
-        return false;
-    return !holds_program(plan, folder, plan->program) &&
+    return !is_agents_language(plan, data) && !holds_program(plan, folder, plan->program) &&
            !holds_program(plan, folder, plan->agent_file);
 }
 
-static bool lies_in_data(const struct plan *plan, const char *path)
+/* The entry for the outermost folder on that path that has one, or NULL. Free *folder. */
+static const struct data_folder *find_data_folder(const char *path, char **folder)
 {
     const char *end = path;
     for (int depth = 0; depth < DATA_FOLDER_DEPTH && *end; depth++) {
         end = strchrnul(end + 1, '/');
-        AUTO_FREE char *folder = memory_copy(path, (size_t)(end - path));
+        free(*folder);
+        *folder = memory_copy(path, (size_t)(end - path));
         for (size_t i = 0; i < COUNT_OF(data_folders); i++)
-            if (fnmatch(data_folders[i].pattern, folder, FNM_EXTMATCH | FNM_PATHNAME) == 0)
-                return is_plain_data(plan, &data_folders[i], folder);
+            if (fnmatch(data_folders[i].pattern, *folder, FNM_EXTMATCH | FNM_PATHNAME) == 0)
+                return &data_folders[i];
     }
-    return false;
+    return NULL;
+}
+
+static bool lies_in_data(const struct plan *plan, const char *path)
+{
+    AUTO_FREE char *folder = NULL;
+    const struct data_folder *data = find_data_folder(path, &folder);
+    return data && is_plain_data(plan, data, folder);
+}
+
+/* Agents take a project's settings from the folders above the workspace too. */
+static bool lies_beside_workspace(const struct plan *plan, const char *path)
+{
+    AUTO_FREE char *folder = path_parent(path);
+    char *hidden = strstr(folder, "/.");
+    if (hidden)
+        *hidden = '\0';
+    return folder[0] && folder[1] && path_within(plan->system->workspace, folder);
+}
+
+bool host_view_may_load(const struct plan *plan, const char *path)
+{
+    AUTO_FREE char *folder = NULL;
+    const struct data_folder *data = find_data_folder(path, &folder);
+    for (size_t i = 0; i < COUNT_OF(loaded_files); i++)
+        if (fnmatch(loaded_files[i], path, FNM_EXTMATCH | FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+            return true;
+    return is_for_loader(path) || lies_beside_workspace(plan, path) ||
+           (data && is_agents_language(plan, data));
 }
 
 bool host_view_serves(const struct sandbox_fs *fs, const char *path)

@@ -3,7 +3,8 @@
  *
  * A command can write all of a system, so whatever the agent loaded from there would be that
  * command's code or settings, with the agent's keys. No list could name all such files. So every
- * path in the system leads the agent to the host, but for a few folders of plain data.
+ * path in the system leads the agent to the host, but for a few folders of plain data and the files
+ * that the model asks for (calls/tool_files.h).
  *
  * stat and access are not trapped, and still show the system. They give no content and no other
  * path, so they can at most make the agent miss a file. */
@@ -17,6 +18,9 @@ bool host_view_applies(const struct sandbox_fs *fs, const struct caller *caller,
 
 /* Whether such a lookup finds the host's file at that resolved path. */
 bool host_view_serves(const struct sandbox_fs *fs, const char *path);
+
+/* Whether the agent might take code, settings or certificates from that path. */
+bool host_view_may_load(const struct plan *plan, const char *path);
 
 /* One step of such a lookup, from the folder that `at` has reached. Returns an O_PATH descriptor,
  * of a symlink itself if flags has O_NOFOLLOW, or -errno. */

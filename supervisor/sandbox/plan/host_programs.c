@@ -223,11 +223,32 @@ static int refuse(const struct plan *plan, const struct agent_setting *agent, co
                          agent->program, why);
 }
 
+/* The system's env cannot start the agent, so what `env NAME=VALUE` asks for is done here. */
+static void apply_env(struct plan *plan)
+{
+    size_t program = run_command_find_program(&plan->argv);
+    char **words = plan->argv.items;
+    bool only_sets = program && text_equal(path_name(words[0]), "env");
+    for (size_t i = 1; only_sets && i < program; i++)
+        only_sets =
+            !strchr("-=", *words[i]) && strchr(words[i], '=') && !text_starts(words[i], "PATH=");
+    if (!only_sets)
+        return;
+    struct string_list variables = { 0 }, argv = { 0 };
+    for (size_t i = 1; i < plan->argv.count; i++)
+        string_list_add(i < program ? &variables : &argv, words[i]);
+    environment_set_all(&plan->environment, &variables);
+    string_list_release(&variables);
+    string_list_release(&plan->argv);
+    plan->argv = argv;
+}
+
 static int plan_agent(const struct policy *policy, const struct agent_setting *agent,
                       struct plan *plan, struct error *error)
 {
     AUTO_PROGRAM struct found_program found = { 0 };
     AUTO_STRINGS struct string_list interpreter = { 0 };
+    apply_env(plan);
     if (run_command_find_program(&plan->argv))
         return refuse(plan, agent, "no other program can start it: make it the command", error);
     if (find_on_host(policy, plan, plan->argv.items[0], &found, error) < 0)
