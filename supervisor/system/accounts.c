@@ -1,5 +1,6 @@
 #include "supervisor/system/accounts.h"
 
+#include "share/base/hash_table.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
@@ -83,16 +84,20 @@ static void add_host_accounts(const struct account_file *file, const char *known
                               struct buffer *out)
 {
     AUTO_BUFFER struct buffer host = { 0 };
+    struct hash_table names = { 0 };
+    for (const char *line = known; *line; line = next_line(line))
+        hash_table_put(&names, line, strcspn(line, ":\n"), &names);
     io_read_file(AT_FDCWD, file->names_from, MAX_FILE, &host);
     for (const char *line = buffer_text(&host); *line; line = next_line(line)) {
         size_t length = strcspn(line, ":\n");
-        if (line[length] != ':' || strchr("#+-", *line) || has_account(known, line))
+        if (line[length] != ':' || strchr("#+-", *line) || hash_table_get(&names, line, length))
             continue;
         if (file->after_name)
             buffer_add_format(out, "%.*s%s\n", (int)length, line, file->after_name);
         else
             add_line(out, line);
     }
+    hash_table_release(&names, NULL);
 }
 
 void accounts_replace_shadow(struct layer_files *layer)

@@ -214,12 +214,12 @@ static const struct package *choose(struct merging *merging, const char *key)
     const char *on_host = installed_version(hosts), *in_system = installed_version(own);
     if (text_equal(on_host, before) || text_equal(on_host, in_system))
         return own;
-    if (text_equal(in_system, before) &&
-        !(in_system && hash_table_get(&merging->unpacked, key, strlen(key)))) {
+    if (text_equal(in_system, before) && !hash_table_get(&merging->unpacked, key, strlen(key))) {
         merging->result->taken++;
         return hosts;
     }
-    /* What the system has removed stays removed. */
+    /* What the system has removed stays removed, even if the host had it only later: the system's
+     * whiteouts hide the host's files. */
     if (!in_system)
         return own;
     string_list_add(&merging->result->reinstall, key);

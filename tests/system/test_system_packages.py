@@ -121,8 +121,8 @@ def test_a_toolchain_in_home_is_changed_only_in_the_system(gh, dev):  # noqa: F8
 
 
 class OwnHost:
-    """A host whose packages the test can change: its /opt, /var/mail and dpkg's and apt's folders
-    are the test's, in a namespace around each command."""
+    """A host whose packages the test can change: its /opt, /var/mail, /etc/passwd and dpkg's and
+    apt's folders are the test's, in a namespace around each command."""
 
     FOLDERS = ["/opt", "/var/mail", "/var/lib/dpkg", "/var/lib/apt", "/var/cache/apt"]
 
@@ -131,7 +131,9 @@ class OwnHost:
         for folder in [*self.FOLDERS, "/var/lib/dpkg/updates", "/var/lib/dpkg/info"]:
             (self.root / folder[1:]).mkdir(parents=True)
         (self.root / "var/lib/dpkg/status").touch()
-        binds = "".join(f"mount --bind {self.root}{each} {each}; " for each in self.FOLDERS)
+        self.passwd = gh.write(self.root / "etc/passwd", Path("/etc/passwd").read_text())
+        binds = "".join(f"mount --bind {self.root}{each} {each}; "
+                        for each in [*self.FOLDERS, "/etc/passwd"])
         self.enter = ["unshare", "--map-root-user", "--mount", "sh", "-ec", f'{binds}"$@"', "-"]
 
     def cli(self, *arguments, **options):
@@ -189,6 +191,27 @@ def test_a_change_of_the_hosts_packages_is_merged_or_repaired(gh):
     done = listing()
     assert done.stdout == "mine=1 other=3 shared=3 mine/v1 other/v3 shared/v3\n"
     assert done.stderr == "" and gh.asked() == []
+
+
+def test_a_system_keeps_up_with_the_hosts_accounts_and_hides_no_file_that_dpkg_lists(gh):
+    host = OwnHost(gh)
+    with AptRepository(gh) as apt:
+        for name in ("tool", "server", "later"):
+            apt.add(name, {f"opt/{name}/run": script(name)}, "1")
+    tool, server, later = (shutil.copy(apt.folder / f"{name}_1.deb", gh.project)
+                           for name in ("tool", "server", "later"))
+    host.cli("system", "create", "dev")
+    host.shell("echo mine:x:901:901::/:/bin/sh >>/etc/passwd")
+    with host.passwd.open("a") as passwd:
+        passwd.write("hosts:x:902:902::/:/bin/sh\n")
+    both = "id -u mine; id -u hosts"
+    assert host.shell(f"{both}; sudo dpkg -i {tool} >&2").stdout == "901\n902\n"
+
+    host.shell("sudo dpkg --purge tool")
+    host.dpkg("-i", tool, server)
+    host.shell(f"sudo dpkg -i {later}")
+    done = host.shell(f"{both}; dpkg-query -Wf '${{Package}} '; cd /opt; echo */run")
+    assert done.stdout == "901\n902\nlater server later/run server/run\n"
 
 
 def test_home_and_gatehouses_folders_may_lie_in_the_systems_trees(gh):

@@ -69,6 +69,7 @@ static void keeps_what_the_system_has_changed(void **state)
     assert_merge(LIB("1"), LIB("1"), LIB("2"), "lib", (struct expected){ .status = LIB("2") });
     assert_merge(LIB("1"), LIB("2"), LIB("2"), "lib", (struct expected){ .status = LIB("2") });
     assert_merge(LIB("1"), LIB("2"), "", "lib", (struct expected){ .status = "" });
+    assert_merge("", LIB("1"), "", "lib", (struct expected){ .status = "" });
 }
 
 static void finds_files_of_two_versions(void **state)

@@ -117,10 +117,12 @@ int system_packages_plan(const struct system *system, const struct system_run *r
     if (change.state == HOST_CLASHES && !repairs)
         return refuse_clash(system->reference, &change.merge.problems, error);
     AUTO_LAYER_FILES struct layer_files merged = { 0 };
-    if (change.has_status) {
+    if (change.has_status)
         layer_files_add(&merged, DPKG_STATUS, buffer_text(&change.merge.status), 0644);
+    /* At every start, since a run keeps only the merged files that it changes. dpkg refuses to work
+     * at all if the host's statoverride file names an account that is missing. */
+    if (!plan->system->image)
         accounts_merge_host(&run->lowers, &merged);
-    }
     if (repairs)
         result = add_repair(&change, status, &merged);
     if (result == 0 && merged.count)
