@@ -39,8 +39,16 @@ static const char *const package_databases[] = {
 static const struct {
     const char *path;
     int levels;
-} watched[] = { { "/etc", 0 }, { "/opt", 1 },       { "/var", 1 },
-                { "/usr", 0 }, { "/usr/local", 2 }, { "/usr/lib/node_modules", 0 } };
+} watched[] = {
+    { "/etc", 0 },
+    { "/opt", 1 },
+    { "/var", 1 },
+    { "/usr", 0 },
+    { "/usr/local", 2 },
+    { "/usr/local/lib", 2 },
+    { "/usr/local/lib64", 2 },
+    { "/usr/lib/node_modules", 0 },
+};
 
 /* A folder of the host's, and its twin in the layer. */
 struct twin {

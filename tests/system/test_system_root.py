@@ -39,12 +39,14 @@ def test_it_changes_roots_files_unasked_but_not_the_hosts(gh, dev):  # noqa: F81
         mv /bin/sh /bin/sh.old && /bin/sh.old -c 'ln -s sh.old /bin/sh'
         mkdir -p /srv2/a /opt/app/.git/hooks /var/lib/app /run/app
         for file in /srv2/a/f /opt/app/.env /var/lib/app/f /run/app/f; do echo kept >$file; done
+        install -D /bin/echo /usr/local/user/bin/users-own
         echo work >result""")
     assert dev("""
         tail -c 11 /usr/bin/tac; id -u added; moved | head -1; linked 1; stat -c %a /bin/nl
         cat /srv2/a/f /opt/app/.env /var/lib/app/f
+        sh -lc 'users-own found'
         test ! -e /usr/bin/yes -a ! -e /usr/bin/tsort -a ! -e /run/app""").stdout.split() == \
-        ["#", "appended", "4999", "y", "1", "700", "kept", "kept", "kept"]
+        ["#", "appended", "4999", "y", "1", "700", "kept", "kept", "kept", "found"]
     assert gh.asked() == []
     assert [(path.read_bytes(), path.stat().st_mode) for path in watched] == before
     assert not any(map(os.path.lexists, ["/srv2", "/opt/app", "/usr/bin/moved", "/run/app"]))
@@ -77,6 +79,27 @@ def test_a_closed_file_of_the_host_is_not_copied_into_it(gh, dev):  # noqa: F811
     assert done.stdout == "refused\nTOKEN=the run's!\nfresh\n"
     assert key.read_text() == "TOKEN=host's own\n"
     assert not os.path.exists("/etc/shadow") or gh.path("passwords").read_text() == "*\n"
+
+
+@pytest.mark.once
+def test_a_change_that_cannot_succeed_is_no_question(gh, dev):  # noqa: F811
+    """systemd-tmpfiles does this to logs whenever systemd is upgraded."""
+    log = a_log_of_roots()
+    if log.stat().st_uid == os.getuid():
+        pytest.skip("the log is this user's own")
+    gh.write("mode.py", f"import os; os.chmod('/proc/self/fd/%d' % os.open('{log}', os.O_PATH), 0)")
+    assert "PermissionError" in dev(f"! {harness.PYTHON} mode.py").stderr
+    assert gh.asked() == []
+
+
+@pytest.mark.once
+def test_a_package_that_pip_removed_on_the_host_leaves_no_folder(gh, dev):  # noqa: F811
+    twins = gh.state / "host-folders/tree"
+    packages = next(twins.glob("usr/local/lib/python3*/*-packages"), None)
+    if not packages:
+        pytest.skip("this host has no folder of another user's for pip")
+    (packages / "uninstalled").mkdir()
+    dev(f"test ! -e /{packages.relative_to(twins)}/uninstalled")
 
 
 @pytest.mark.once

@@ -163,8 +163,11 @@ int system_copy_prepare(struct call *call, struct call_file *file)
     bool has_name = at->parent >= 0 && !at->slash;
     if (has_name && starts_empty(file))
         return at->info.st_size || !is_mapped(&at->info) ? replace(call, at, true) : 0;
+    /* The kernel cannot copy such a file, and a descriptor would not lead to the broker's copy. */
+    if (!has_name && !is_mapped(&at->info))
+        return -EPERM;
     result = authorise_read(call, file);
-    return result == 0 && has_name && !is_mapped(&at->info) ? replace(call, at, false) : result;
+    return result == 0 && !is_mapped(&at->info) ? replace(call, at, false) : result;
 }
 
 int serve_access(struct call *call)

@@ -21,6 +21,12 @@ static const struct {
     { "/etc/apt", "/etc/apt/apt.conf.d/00gatehouse", 0644, "APT::Sandbox::User \"root\";\n" },
     /* No init runs in a system, so a package's script is not to start its service. */
     { "/var/lib/dpkg", "/usr/sbin/policy-rc.d", 0755, "#!/bin/sh\nexit 101\n" },
+    /* Debian's /etc/profile sets PATH afresh, and Codex runs its commands in a login shell. */
+    { "/etc/profile.d", "/etc/profile.d/gatehouse.sh", 0644,
+      "case :$PATH: in\n"
+      "*:" SYSTEM_USER_PREFIX "/bin:*) ;;\n"
+      "*) PATH=" SYSTEM_USER_PREFIX "/bin:$PATH ;;\n"
+      "esac\n" },
     { "/var/cache/debconf", "/var/cache/debconf/passwords.dat", 0600, "" },
     /* Only root may read the host's. This is what the package ships. */
     { "/etc/ssl/certs/java", "/etc/default/cacerts", 0600, "cacerts_updates=yes\n" },
