@@ -11,6 +11,10 @@ bool git_config_is_harmless(const struct content_change *change, struct string_l
 bool git_remotes_are_kept(const char *path, const struct git_config *first,
                           const struct git_config *present, const struct git_config *after);
 
+/* Whether a partial clone gets no new URL to fetch missing objects from. Any git command may
+ * contact such a URL, also the checkout of a new worktree. */
+bool git_promisors_are_kept(const struct git_config *present, const struct git_config *after);
+
 bool git_link_is_harmless(const struct content_change *change);
 bool git_commondir_is_harmless(const struct content_change *change);
 bool git_alternates_are_harmless(const struct content_change *change);

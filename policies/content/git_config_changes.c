@@ -81,6 +81,8 @@ static const struct free_setting {
     { "advice.*", .choices = BOOLEAN },
     { "color.ui", .choices = BOOLEAN " auto always never" },
     { "lfs.repositoryformatversion", .choices = "0" },
+    { "lfs.*.access", .choices = "basic negotiate" },
+    { "lfs.*.locksverify", .choices = BOOLEAN },
     { "branch.autosetupmerge", .choices = BOOLEAN " always inherit simple" },
     { "branch.autosetuprebase", .choices = "never local remote always" },
     { "branch.*.remote", .has_form = is_remote_or_local },
@@ -400,6 +402,14 @@ static bool spares_other_worktrees(const struct config_comparison *comparison)
     return true;
 }
 
+/* Whether the file is one of the project's own, and not a nested repository's or a submodule's. */
+static bool is_projects(const struct config_comparison *comparison)
+{
+    const char *common = comparison->change->git_common_dir;
+    return common && path_within(comparison->folder, common) &&
+           !git_rest_is_submodule(comparison->rest);
+}
+
 /* Other programs have files named config too, and a hook may source one. So outside a known git
  * folder the file must be where `git init --bare` would put it, and mean nothing to a shell. */
 static bool is_surely_git(const struct config_comparison *comparison)
@@ -441,6 +451,7 @@ bool git_config_is_harmless(const struct content_change *change, struct string_l
     }
     harmless = harmless && keeps_format_version(&comparison) &&
                spares_other_worktrees(&comparison) && compare_fixed(&comparison) &&
+               (!is_projects(&comparison) || git_promisors_are_kept(bases, &comparison.after)) &&
                git_remotes_are_kept(change->path, first, bases, &comparison.after);
     if (harmless)
         string_list_add_all(hook_folders, &comparison.hook_folders);

@@ -75,3 +75,38 @@ bool git_remotes_are_kept(const char *path, const struct git_config *first,
             return false;
     return !is_removed("origin", first, present, after);
 }
+
+/* Git takes a remote that has no URL for a URL itself. */
+static void add_urls(const struct git_config *config, const char *remote, struct string_list *urls)
+{
+    size_t count = urls->count;
+    for (const struct git_setting *at = config->items; at < config->items + config->count; at++)
+        if (git_setting_is(at, "remote.*.url") && text_equal(at->subsection, remote) && at->value)
+            string_list_add(urls, at->value);
+    if (urls->count == count)
+        string_list_add(urls, remote);
+}
+
+static void list_promisor_urls(const struct git_config *config, struct string_list *urls)
+{
+    for (const struct git_setting *at = config->items; at < config->items + config->count; at++) {
+        bool marks_remote = git_setting_is(at, "remote.*.promisor") ||
+                            git_setting_is(at, "remote.*.partialclonefilter");
+        const char *remote = marks_remote                                    ? at->subsection
+                             : git_setting_is(at, "extensions.partialclone") ? at->value
+                                                                             : NULL;
+        if (remote)
+            add_urls(config, remote, urls);
+    }
+}
+
+bool git_promisors_are_kept(const struct git_config *present, const struct git_config *after)
+{
+    AUTO_STRINGS struct string_list old = { 0 }, new = { 0 };
+    list_promisor_urls(present, &old);
+    list_promisor_urls(after, &new);
+    for (size_t i = 0; i < new.count; i++)
+        if (!string_list_contains(&old, new.items[i]))
+            return false;
+    return true;
+}

@@ -53,7 +53,7 @@ static void listed_keys_pass(void **state)
         "[USER] Name = \"a ; b\" # comment\r",
         "[pull]\nrebase = true",
         "\tfetch = +refs/heads/*:refs/remotes/origin/*\n\tgh-resolved = base",
-        "\tpromisor = true\n\tpartialclonefilter = blob:none",
+        "[lfs \"https://example.com/a.git/info/lfs\"]\naccess = basic\nlocksverify = false",
         "[branch \"fix/a.b\"]\nremote = origin\nmerge = refs/heads/a\ngh-merge-base = main",
         "[branch \"pr\"]\nremote = git@example.com:b/a.git\npushRemote = git@example.com:b/a.git",
         "[submodule \"vendor/lib\"]\nurl = git://localhost:9418/lib.git\nactive = true",
@@ -263,6 +263,26 @@ static void links(void **state)
     expect(false, "/w/.git/x/worktrees/t/commondir", "", "../..\n");
 }
 
+#define PARTIAL "\tpromisor = true\n\tpartialclonefilter = blob:none\n"
+#define OTHER "[remote \"other\"]\n\turl = https://example.com/b.git\n"
+
+static void the_project_gets_no_new_source_of_objects(void **state)
+{
+    expect(true, "/w/nested/.git/config", PLAIN, PLAIN PARTIAL);
+    expect(true, CONFIG, PLAIN PARTIAL, PLAIN PARTIAL OTHER);
+    expect(true, CONFIG, CORE OTHER PARTIAL,
+           CORE "[remote \"renamed\"]\n\turl = https://example.com/b.git\n" PARTIAL);
+    expect(false, CONFIG, PLAIN PARTIAL, PLAIN PARTIAL OTHER PARTIAL);
+    expect(false, CONFIG, PLAIN OTHER, PLAIN OTHER "[extensions]\npartialClone = other\n");
+    expect(false, "/w/.git/config.worktree", "", "[remote \"other\"]\n" PARTIAL);
+
+    const char *alternates = "/w/copy/.git/objects/info/alternates";
+    expect(true, alternates, "", "/w/./.git/objects\n");
+    expect(false, alternates, "/cache/objects\n", "/w/.git/objects\n");
+    expect(false, alternates, "", "/w/.git/objects\n/private/.git/objects\n");
+    expect(false, alternates, "", "/w/link/../.git/objects\n");
+}
+
 static void stopped_rebases(void **state)
 {
     const char *todo = "/w/.git/rebase-merge/git-rebase-todo";
@@ -304,6 +324,7 @@ int main(void)
         cmocka_unit_test(work_trees_of_submodules),
         cmocka_unit_test(other_files_named_config),
         cmocka_unit_test(links),
+        cmocka_unit_test(the_project_gets_no_new_source_of_objects),
         cmocka_unit_test(stopped_rebases),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
