@@ -137,3 +137,25 @@ def test_less_common_work_asks_nothing(gh):
         done""", flags=WORKTREE)
     assert not gh.asked() and not gh.log("--verdict", "deny"), done.stderr
     assert shell(gh, f"git fsck --no-dangling 2>&1; {resolutions}") == "theirs\n"
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("damage", [
+    "point gatehouse/own $MISSING; point made $MISSING",
+    "point gatehouse/own $(git rev-parse HEAD:file)",
+    "git commit -qam two; git cat-file commit HEAD | sed \"s/^parent.*/parent $MISSING/\" >text; "
+    "point gatehouse/own $(git hash-object -wt commit text)",
+    "echo $MISSING >$(git rev-parse --git-dir)/HEAD",
+    "git update-index --add --cacheinfo 100644,$MISSING,absent",
+    "echo nonsense >$(git rev-parse --git-dir)/index",
+])
+def test_drop_repairs_what_a_run_broke(gh, damage):
+    make_repository(gh)
+    gh.run(PRELUDE + """MISSING=$(printf %040d 1); echo work >file
+        point() { echo $2 >$G/refs/heads/$1.lock; mv $G/refs/heads/$1.lock $G/refs/heads/$1; }
+        """ + damage, flags=WORKTREE)
+    gh.cli("drop", "own")
+    assert shell(gh, "git gc -q; git fetch -q; git branch --list made gatehouse/own") == ""
+    gh.cli("drop", "--undo", "own")
+    [file] = gh.path("~/.local/share/gatehouse/worktrees").glob("*/own/file")
+    assert file.read_text() == "work\n"

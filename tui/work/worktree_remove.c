@@ -83,7 +83,10 @@ static int delete_branches(const struct work_git *git, struct error *error)
     for (size_t i = 0; i < branches->count && result == 0; i++) {
         const char *ref = ref_of(branches->items[i]);
         AUTO_FREE char *id = id_of(branches->items[i]);
-        AUTO_FREE char *now = work_git_resolve(git, ref);
+        /* Not work_git_resolve: a run can point its branch at what is no commit. */
+        AUTO_FREE char *now = NULL;
+        WORK_GIT(git, (GIT_CHECKOUT | GIT_TIME_LIMIT, .line = &now), error, "rev-parse", "-q",
+                 "--verify", ref);
         if (text_equal(now, id))
             result = WORK_GIT(git, (GIT_CHECKOUT | GIT_TO_THE_END), error, "update-ref",
                               "--no-deref", "-d", ref, id);
@@ -186,6 +189,16 @@ static int copy_tree(const struct worktree_record *record, const char *from, con
     return status > 0 ? -EIO : status;
 }
 
+/* Git cannot pack a history that lacks commits, and everybody's gc and fetch fail until such a
+ * branch has been dropped. */
+static void add_if_whole(const struct work_git *git, const char *id, const char *head,
+                         struct buffer *revisions)
+{
+    struct error ignored;
+    if (WORK_GIT(git, (0), &ignored, "rev-list", "--quiet", id, "--not", head) != -EIO)
+        buffer_add_format(revisions, "%s\n", id);
+}
+
 /* Staged content is packed too, so that the index is whole again after an undo. */
 static int pack_commits(const struct work_git *git, struct error *error)
 {
@@ -195,10 +208,10 @@ static int pack_commits(const struct work_git *git, struct error *error)
     AUTO_BUFFER struct buffer revisions = { 0 };
     for (size_t i = 0; i < record->removed_branches.count; i++) {
         AUTO_FREE char *id = id_of(record->removed_branches.items[i]);
-        buffer_add_format(&revisions, "%s\n", id);
+        add_if_whole(git, id, head, &revisions);
     }
     if (tip)
-        buffer_add_format(&revisions, "%s\n", tip);
+        add_if_whole(git, tip, head, &revisions);
     if (head)
         buffer_add_format(&revisions, "^%s\n^%s^{tree}\n", head, head);
     AUTO_FREE char *path = path_join(record->folder, SAVED_PACK);
@@ -266,8 +279,10 @@ static int restore_branches(const struct work_git *git, struct error *error)
     for (size_t i = 0; i < record->removed_branches.count && result == 0; i++) {
         const char *branch = record->removed_branches.items[i];
         AUTO_FREE char *id = id_of(branch);
-        result = WORK_GIT(git, (flags), error, "update-ref", "-m", "gatehouse drop --undo",
-                          "--no-deref", ref_of(branch), id);
+        AUTO_FREE char *commit = work_git_resolve(git, id);
+        if (commit)
+            result = WORK_GIT(git, (flags), error, "update-ref", "-m", "gatehouse drop --undo",
+                              "--no-deref", ref_of(branch), id);
     }
     return result;
 }
