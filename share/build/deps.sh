@@ -62,8 +62,12 @@ test-systems            program:buildah        buildah              buildah     
 test-systems            program:zstd           zstd                 zstd              zstd
 test-systems            program:xz             xz-utils             xz                xz
 test-systems            program:bzip2          bzip2                bzip2             bzip2
-test-arm64              program:aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
-test-arm64              file:/usr/aarch64-linux-gnu/include/stdio.h libc6-dev-arm64-cross sysroot-aarch64-glibc aarch64-linux-gnu-glibc
+test-kernels            program:mmdebstrap     mmdebstrap           mmdebstrap        mmdebstrap
+test-kernels            program:depmod         kmod                 kmod              kmod
+test-kernels            program:qemu-system-x86_64 qemu-system-x86  qemu-system-x86   qemu-system-x86
+test-kernels            program:qemu-system-aarch64 qemu-system-arm qemu-system-aarch64 qemu-system-aarch64
+test-arm64,test-kernels program:aarch64-linux-gnu-gcc gcc-aarch64-linux-gnu gcc-aarch64-linux-gnu aarch64-linux-gnu-gcc
+test-arm64,test-kernels file:/usr/aarch64-linux-gnu/include/stdio.h libc6-dev-arm64-cross sysroot-aarch64-glibc aarch64-linux-gnu-glibc
 deb,test-heavy          program:dpkg-shlibdeps dpkg-dev             dpkg-dev          dpkg
 bench                   program:bwrap          bubblewrap           bubblewrap        bubblewrap
 bench                   program:rg             ripgrep              ripgrep           ripgrep
