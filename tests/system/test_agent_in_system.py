@@ -133,6 +133,10 @@ for reply in json.load(open("replies")):
     open("reply", "w").write(reply)
     hook = start("cat reply; cat reply >&2; sleep 999 & exit 2")
     print(json.dumps([*hook.communicate('{"session_id": "%s"}' % ("1" * 200000)), hook.returncode]))
+assert start("cat - reply").communicate()[0] == reply  # with no message it is no hook
+early = start("exec <&-; cat reply")
+early.wait()
+assert early.stdout.read() != reply  # but one might still come
 server = start("cat")
 message = '{"jsonrpc": "2.0", "updatedInput": {}}\\n'
 for _ in range(2):

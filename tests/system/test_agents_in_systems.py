@@ -162,6 +162,13 @@ def test_the_users_hook_and_server_work(gh, agent, dev):  # noqa: F811
     assert "/usr/local/user" in gh.path("hook.ran").read_text()
 
 
+@every_agent
+def test_a_commands_output_is_not_taken_for_a_hooks(gh, agent, dev):  # noqa: F811
+    gh.write("file", 'a "updatedInput" b\n')
+    results = results_of(gh, agent(["cat fil?"]))
+    assert "updatedInput" in results and "'updatedInput'" not in results
+
+
 @pytest.mark.parametrize("agent", [claude, codex, gemini], indirect=True)
 def test_it_renews_its_login_by_https_in_an_image(gh, agent):  # noqa: F811
     bare_image.create(gh)

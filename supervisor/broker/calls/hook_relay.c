@@ -7,14 +7,18 @@
 #include "supervisor/helpers/hook/hook_reply.h"
 
 #include <poll.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 
 enum { CHUNK_BYTES = 16 << 10 };
+
+static const struct pollfd nothing = { -1, 0, 0 };
 
 struct hook_relay {
     struct hook_server *server;
     int pidfd;
     atomic_bool is_no_hook; /* it counts as one until the agent's input shows otherwise */
+    sem_t decided;          /* posted once that can no longer change */
     atomic_int references;
 };
 
@@ -29,6 +33,7 @@ static void relay_unref(struct hook_relay *relay)
     if (--relay->references)
         return;
     fd_close(&relay->pidfd);
+    sem_destroy(&relay->decided);
     free(relay);
 }
 
@@ -76,13 +81,24 @@ static bool is_for_hook(const char *first)
            !text_starts(first, "{\"method\"");
 }
 
+/* Only the agent can make the program no hook: by other words, or by closing its input unused
+ * while the program still runs. */
+static bool decide(struct hook_relay *relay, int input, struct buffer *first)
+{
+    struct pollfd watched[] = { { relay->pidfd, POLLIN, 0 }, { input, POLLIN, 0 } };
+    bool agent_acted = poll(watched, COUNT_OF(watched), -1) > 0 && watched[1].revents;
+    bool more = agent_acted && receive(input, nothing, first);
+    relay->is_no_hook = more ? !is_for_hook(first->data) : agent_acted && !watched[0].revents;
+    sem_post(&relay->decided);
+    return more;
+}
+
 static void *relay_input(void *data)
 {
     struct relayed_stream *stream = data;
     const struct pollfd unread = { stream->to, 0, 0 };
     AUTO_BUFFER struct buffer bytes = { 0 };
-    bool more = receive(stream->from, unread, &bytes);
-    stream->relay->is_no_hook = more && !is_for_hook(bytes.data);
+    bool more = decide(stream->relay, stream->from, &bytes);
     while (more && send_all(stream->to, bytes.data, bytes.length)) {
         buffer_resize(&bytes, 0);
         more = receive(stream->from, unread, &bytes);
@@ -98,11 +114,12 @@ static void *relay_output(void *data)
     struct relayed_stream *stream = data;
     struct hook_relay *relay = stream->relay;
     const struct pollfd exited = { relay->pidfd, POLLIN, 0 };
-    const struct pollfd nothing = { -1, 0, 0 };
     AUTO_BUFFER struct buffer bytes = { 0 };
     while (!relay->is_no_hook && bytes.length < MAX_HOOK_REPLY &&
            receive(stream->from, exited, &bytes))
         continue;
+    if (bytes.length < MAX_HOOK_REPLY && sem_wait(&relay->decided) == 0)
+        sem_post(&relay->decided);
     if (relay->is_no_hook) {
         while (send_all(stream->to, bytes.data, bytes.length)) {
             buffer_drop(&bytes, bytes.length);
@@ -124,6 +141,7 @@ int hook_relay_start(struct hook_server *server, int pidfd, const int *to_agent,
 {
     struct hook_relay *relay = memory_new(sizeof *relay);
     *relay = (struct hook_relay){ server, pidfd, .references = 1 + RELAYED_STREAMS };
+    sem_init(&relay->decided, false, 0);
     int result = 0;
     for (int i = 0; i < RELAYED_STREAMS; i++) {
         struct relayed_stream *stream = memory_new(sizeof *stream);
