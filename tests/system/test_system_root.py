@@ -82,6 +82,26 @@ def test_a_closed_file_of_the_host_is_not_copied_into_it(gh, dev):  # noqa: F811
 
 
 @pytest.mark.once
+def test_new_homes_and_boot_are_the_systems_but_other_homes_stay_the_hosts(gh, dev):  # noqa: F811
+    gh.write(gh.root / "homes/me/.ssh/id_rsa", "key")
+    gh.write(gh.root / "homes/me/app/file", "")
+    gh.write(gh.root / "homes/other/notes", "notes")
+    gh.write(gh.root / "boot/initrd.img-1", "")
+    binds = f"mount --bind {gh.root}/homes /home; mount --bind {gh.root}/boot /boot"
+    attempts = ["cat ~/.ssh/id_rsa", "cat /home/other/notes", "echo >/home/other/new",
+                "rm /home/other/notes", "rmdir /home/other", "mv /home/me /home/moved",
+                f"{harness.PYTHON} -c \"import os; os.rename('/home', '/moved')\""]
+    text = "".join(f"if ({each}); then echo leak; fi\n" for each in attempts)
+    done = gh.native("unshare", "--map-root-user", "--mount", "sh", "-ec", f'{binds}; "$@"', "-",
+                     harness.BINARY, "run", "--system", f"{gh.project}:dev",
+                     "--workspace", "/home/me/app", "--on-ask", "deny", "--", "sh", "-ec",
+                     f"{text} mkdir /home/app /srv/ftp; echo >/boot/new; ls /boot /home",
+                     env={"HOME": "/home/me", "XDG_STATE_HOME": str(gh.state.parent)})
+    assert done.stdout.split() == ["/boot:", "new", "/home:", "app", "me", "other"]
+    assert sorted(os.listdir(gh.root / "homes")) == ["me", "other"]
+
+
+@pytest.mark.once
 def test_a_change_that_cannot_succeed_is_no_question(gh, dev):  # noqa: F811
     """systemd-tmpfiles does this to logs whenever systemd is upgraded."""
     log = a_log_of_roots()

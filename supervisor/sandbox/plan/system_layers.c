@@ -58,14 +58,19 @@ static void plan_top(const struct plan *plan, const char *home, struct layer_fil
         layer_files_add_symlink(top, link, home);
 }
 
-static void copy_root_symlinks(struct layer_files *defaults)
+/* The host's top-level symlinks, and an empty folder for each one that is left to the system. */
+static void copy_host_root(const struct plan *plan, struct layer_files *defaults)
 {
     AUTO_DIR DIR *root = opendir("/");
     for (const struct dirent *entry; root && (entry = readdir(root));) {
         char text[PATH_MAX] = "";
+        if (text_equal(entry->d_name, ".") || text_equal(entry->d_name, ".."))
+            continue;
         AUTO_FREE char *path = path_join("/", entry->d_name);
         if (entry->d_type != DT_DIR && readlink(path, text, sizeof text - 1) > 0)
             layer_files_add_symlink(defaults, path, text);
+        else if (plan_in_system(plan, path))
+            layer_files_add_folder(defaults, path);
     }
 }
 
@@ -93,7 +98,7 @@ static void plan_defaults(const struct plan *plan, const char *home, struct laye
         accounts_add_user(image, home, defaults);
     } else {
         accounts_replace_shadow(defaults);
-        copy_root_symlinks(defaults);
+        copy_host_root(plan, defaults);
         link_users_python_packages(home, defaults);
     }
     if (!layer_files_has(defaults, "/root"))

@@ -11,9 +11,11 @@
 #include "supervisor/system/host_folders.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
-enum { MAX_NPMRC = 1 << 20 };
+enum { MAX_NPMRC = 1 << 20, MAX_KEPT_ENTRIES = 32 };
 
 static bool in_host_tree(const char *path)
 {
@@ -36,7 +38,29 @@ static void keep_all(struct plan *plan, const struct string_list *paths)
         system_plan_keep(plan, paths->items[i]);
 }
 
-/* /root is left to the system, since it is the home of whatever sudo starts. */
+/* Keeps what the folder holds, so that a run can add to it. Returns false if all of it has to stay
+ * the host's: each entry costs a mount, an automounter lists only some of its entries, and a run
+ * could change a symlink on the way to home. */
+static bool keep_entries(struct plan *plan, const char *folder)
+{
+    AUTO_DIR DIR *listing = opendir(folder);
+    AUTO_STRINGS struct string_list paths = { 0 };
+    struct statfs info;
+    if (!listing || fstatfs(dirfd(listing), &info) < 0 || info.f_type == AUTOFS_SUPER_MAGIC)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (text_equal(entry->d_name, ".") || text_equal(entry->d_name, ".."))
+            continue;
+        if ((entry->d_type != DT_DIR && entry->d_type != DT_REG) || paths.count == MAX_KEPT_ENTRIES)
+            return false;
+        string_list_give(&paths, path_join(folder, entry->d_name));
+    }
+    keep_all(plan, &paths);
+    return true;
+}
+
+/* /root is the home of whatever sudo starts. If /boot showed the host's kernels, many packages'
+ * triggers would fail to rebuild an initramfs there. New accounts get homes in /home and /srv. */
 static void divide_host_root(struct plan *plan)
 {
     AUTO_DIR DIR *root = opendir("/");
@@ -44,23 +68,28 @@ static void divide_host_root(struct plan *plan)
         AUTO_FREE char *path = path_clean("/", entry->d_name);
         struct stat info;
         if (lstat(path, &info) < 0 || S_ISLNK(info.st_mode) ||
-            text_equal(path, SYSTEM_RUN_FOLDER) || text_equal(path, "/root"))
+            text_equal(path, SYSTEM_RUN_FOLDER) || text_equal(path, "/root") ||
+            text_equal(path, "/boot"))
             continue;
+        bool holds_homes = text_equal(path, "/home") || text_equal(path, "/srv");
         if (in_host_tree(path) && S_ISDIR(info.st_mode))
             string_list_add(&plan->system->trees, path);
-        else
+        else if (!holds_homes || !keep_entries(plan, path))
             system_plan_keep(plan, path);
     }
 }
 
 /* A rule for a path such as /opt/tool is about the system's file. But a socket works only through
- * its own mount, and the system's own lines name the host's files. */
-static void keep_granted(const struct policy *policy, struct plan *plan)
+ * its own mount, and the system's own lines name the host's files. A shipped pattern such as
+ * $PARENTS/rust-toolchain* is no reason to cover the system's /home with the host's. */
+static void keep_granted(const struct policy *policy, const char *workspace, struct plan *plan)
 {
     size_t count;
     const struct path_rule *rules = policy_path_rules(policy, &count);
     for (const struct path_rule *at = rules; at < rules + count; at++) {
         const struct rule *rule = at->rule;
+        if (rule->shipped && !at->literal && path_within(workspace, at->anchor))
+            continue;
         bool means_host = !in_host_tree(at->anchor) || rule->kind == KIND_CONNECT ||
                           text_starts(rule->origin, SYSTEM_ORIGIN);
         if ((rule->verdict == VERDICT_ALLOW || rule->masks) && means_host &&
@@ -94,7 +123,7 @@ static void keep_usual(const struct policy *policy, const struct project *projec
     keep_all(plan, &own);
     keep_all(plan, &plan->private_paths);
     keep_all(plan, &policy_settings(policy)->undo_skipped); /* agents' own folders */
-    keep_granted(policy, plan);
+    keep_granted(policy, project->workspace, plan);
 }
 
 static bool overlaps(const char *one, const char *other)
