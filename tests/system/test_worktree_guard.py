@@ -96,7 +96,8 @@ ORDINARY_WORK = """
     git worktree remove inner; git branch -qD inner
     git clone -q . copy; rm -rf copy
     git -c fetch.unpackLimit=1 fetch -q --prune origin; git gc -q
-    git commit -q --allow-empty -m more; git repack -q
+    GIT_TRACE=1 git commit -q --allow-empty -m more 2>&1 | grep maintenance && exit 1
+    git repack -q
     git -c gc.autoDetach=false -c gc.autoPackLimit=1 gc -q --auto
 """
 
@@ -118,6 +119,7 @@ def do_ordinary_work(gh):
     assert (counts["count"], counts["packs"], counts["garbage"]) == ("0", "2", "0")
 
 
+@pytest.mark.once
 def test_ordinary_work_asks_nothing(repository):
     do_ordinary_work(repository)
 
@@ -195,7 +197,7 @@ def test_other_refs_are_one_question_each(repository):
     assert_each_is_refused(repository, WITH_GIT + WITHOUT_GIT)
 
 
-@pytest.mark.once
+@pytest.mark.heavy
 def test_only_a_rule_that_names_the_ref_allows_it(repository):
     gh = repository
     rules = ["allow write $GIT_COMMON_DIR/refs/tags", f"allow write {gh.project}/.git/**",
@@ -329,7 +331,7 @@ def work_in_three_runs(gh, rounds):
     assert shell(gh, "git show " + shlex.join(loose)) == "loose x\nloose y\nloose z\n"
 
 
-@pytest.mark.once
+@pytest.mark.heavy
 def test_a_pop_takes_the_runs_own_entry(repository):
     gh = repository
     child = gh.start("echo own >file; git stash -q; echo; read go; ! git stash pop && "
