@@ -192,11 +192,6 @@ WITHOUT_GIT = [
 ]
 
 
-@pytest.mark.once
-def test_other_refs_are_one_question_each(repository):
-    assert_each_is_refused(repository, WITH_GIT + WITHOUT_GIT)
-
-
 @pytest.mark.heavy
 def test_only_a_rule_that_names_the_ref_allows_it(repository):
     gh = repository
@@ -238,9 +233,9 @@ DAMAGE = [
 
 
 @pytest.mark.once
-def test_objects_cannot_be_damaged(repository):
+def test_other_refs_are_one_question_each_and_objects_cannot_be_damaged(repository):
     shell(repository, "chmod -R u+w .git/objects/??")
-    assert_each_is_refused(repository, DAMAGE)
+    assert_each_is_refused(repository, WITH_GIT + WITHOUT_GIT + DAMAGE)
 
 
 @pytest.mark.once
@@ -259,7 +254,7 @@ def test_git_cannot_prune_what_others_need(repository):
     assert set(gh.path(".git/objects").glob("??")) >= folders
 
 
-@pytest.mark.once
+@pytest.mark.heavy
 def test_a_file_cannot_be_changed_after_it_is_judged(repository):
     gh = repository
     before = shell(gh, "git rev-parse main main~3")
