@@ -115,6 +115,7 @@ echo '{"hookSpecificOutput": {"additionalContext": "planted"}}'
 """
 
 
+@pytest.mark.systems
 def test_the_hooks_shell_gets_no_message_and_gives_no_reply(gh, dev):  # noqa: F811
     install(gh, CLAUDE)
     gh.write("shell", HOOK_SHELL, 0o755)
@@ -145,6 +146,7 @@ for _ in range(2):
 """
 
 
+@pytest.mark.systems
 def test_the_users_hook_decides_but_does_not_direct_the_agents_tools(gh, dev):  # noqa: F811
     def specific(**fields):
         return {"hookSpecificOutput": fields}
@@ -197,6 +199,7 @@ def test_a_node_package_runs_when_the_system_has_no_loader(gh, dev):  # noqa: F8
     assert done.stdout == f"{KEY} null\nEACCES\n"
 
 
+@pytest.mark.systems
 def test_any_other_start_gets_no_key(gh, dev):  # noqa: F811
     code = f"print(os.environ['{CLAUDE.key}'])"
     gh.env[CLAUDE.key] = KEY

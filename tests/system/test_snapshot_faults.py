@@ -57,7 +57,8 @@ def content(dev):
     return dev.run("cat /opt/* /etc/motd", status=None).stdout.split()
 
 
-@pytest.mark.parametrize("fault", [FAULTS[0], pytest.param(FAULTS[1], marks=slow)])
+@slow
+@pytest.mark.parametrize("fault", FAULTS)
 def test_restore(gh, fault):
     dev = Stored(gh)
     dev.cli("snapshot", "clean")

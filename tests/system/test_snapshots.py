@@ -158,6 +158,7 @@ def test_a_killed_supervisors_changes_are_added_at_the_next_use(gh, dev):
     assert not list((dev.folder / "pending").iterdir())
 
 
+@pytest.mark.systems
 def test_runs_that_change_only_caches_leave_one_layer(gh, dev):
     assert not dev.run("cat /etc/motd; echo >/opt/x; rm /opt/x").stderr and not dev.layers()
     for number in range(3):
@@ -168,6 +169,7 @@ def test_runs_that_change_only_caches_leave_one_layer(gh, dev):
     assert not dev.layers()
 
 
+@pytest.mark.systems
 def test_a_deep_stack_is_squashed_and_prune_frees_what_only_undo_needed(gh, dev):
     scripts = ["head -c 1000000 /dev/zero >/opt/big; mkdir /opt/d /opt/f; echo >/opt/d/old",
                "echo >/opt/undone",
@@ -188,6 +190,7 @@ def test_a_deep_stack_is_squashed_and_prune_frees_what_only_undo_needed(gh, dev)
     assert dev.run(show).stdout.split() == "d e f last 7 dr-xr-xr-x".split()
 
 
+@pytest.mark.systems
 def test_a_layer_is_not_followed_out_of_the_system(gh, dev):
     gh.write("~/outside/dpkg/status", "Package: secret\nStatus: install ok installed\n")
     gh.write("~/outside/lib/node_modules/secret/package.json", "{}")

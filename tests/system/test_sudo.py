@@ -70,7 +70,7 @@ def test_options_and_ids(gh, dev):  # noqa: F811
     assert not gh.asked() and "never gains" not in done.stderr
 
 
-@pytest.mark.once
+@pytest.mark.systems
 def test_rules_see_the_command_under_it(gh, dev):  # noqa: F811
     done = dev("sudo uname -r || sudo -i uname -r || sudo env uname -r || sudo uname -s",
                rules=["deny exec uname -r"])

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import socket
+import time
 import zipfile
 from pathlib import Path
 
@@ -212,6 +213,22 @@ def test_a_system_keeps_up_with_the_hosts_accounts_and_hides_no_file_that_dpkg_l
     host.shell(f"sudo dpkg -i {later}")
     done = host.shell(f"{both}; dpkg-query -Wf '${{Package}} '; cd /opt; echo */run")
     assert done.stdout == "901\n902\nlater server later/run server/run\n"
+
+
+class RpmHost(OwnHost):
+    FOLDERS = ["/var/lib"]
+
+
+def test_a_list_that_cannot_be_merged_gets_a_warning(gh):
+    host = RpmHost(gh)
+    shutil.rmtree(host.root / "var/lib/dpkg")
+    database = gh.write(host.root / "var/lib/rpm/rpmdb.sqlite", "host\n")
+    host.cli("system", "create", "dev")
+    host.shell("echo system >>/var/lib/rpm/rpmdb.sqlite")
+    assert host.shell("true").stderr == ""
+    os.utime(database, (0, time.time() + 1))
+    assert "the host's packages have changed" in host.shell("true").stderr
+    assert json.loads(host.cli("system", "list", "--json").stdout)["host_packages"] == "unmerged"
 
 
 def test_home_and_gatehouses_folders_may_lie_in_the_systems_trees(gh):

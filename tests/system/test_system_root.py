@@ -81,7 +81,7 @@ def test_a_closed_file_of_the_host_is_not_copied_into_it(gh, dev):  # noqa: F811
     assert not os.path.exists("/etc/shadow") or gh.path("passwords").read_text() == "*\n"
 
 
-@pytest.mark.once
+@pytest.mark.systems
 def test_new_homes_and_boot_are_the_systems_but_other_homes_stay_the_hosts(gh, dev):  # noqa: F811
     gh.write(gh.root / "homes/me/.ssh/id_rsa", "key")
     gh.write(gh.root / "homes/me/app/file", "")
@@ -101,7 +101,7 @@ def test_new_homes_and_boot_are_the_systems_but_other_homes_stay_the_hosts(gh, d
     assert sorted(os.listdir(gh.root / "homes")) == ["me", "other"]
 
 
-@pytest.mark.once
+@pytest.mark.systems
 def test_a_change_that_cannot_succeed_is_no_question(gh, dev):  # noqa: F811
     """systemd-tmpfiles does this to logs whenever systemd is upgraded."""
     log = a_log_of_roots()
@@ -112,7 +112,7 @@ def test_a_change_that_cannot_succeed_is_no_question(gh, dev):  # noqa: F811
     assert gh.asked() == []
 
 
-@pytest.mark.once
+@pytest.mark.systems
 def test_a_package_that_pip_removed_on_the_host_leaves_no_folder(gh, dev):  # noqa: F811
     twins = gh.state / "host-folders/tree"
     packages = next(twins.glob("usr/local/lib/python3*/*-packages"), None)
@@ -138,7 +138,7 @@ def test_guards_and_the_rules_of_home_hold(gh, dev):  # noqa: F811
     assert list(gh.outside.iterdir()) == []
 
 
-@pytest.mark.once
+@pytest.mark.systems
 def test_a_policy_line_names_it_and_exec_joins_it(gh, dev):  # noqa: F811
     gh.write("~/.config/gatehouse/mine.policy", "system dev\n")
     run = gh.start("echo joined >/usr/local/mark; echo ready; read line", stdin=-1)
