@@ -23,8 +23,9 @@ test-unit: $(UNITS:=.run)
 	@timeout -s KILL 300 $< >$<.log 2>&1 || { cat $<.log; exit 1; }
 	@echo "$$(grep PASSED $<.log | tr '\n' ' ')$<"
 
+# CI sets WERROR, so that this build is also gcc's check of the warnings.
 test-sanitized: | $(AFTER_DEPS)
-	@$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O0 -g1' test-unit
+	@$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O0 -g1 $(WERROR)' test-unit
 
 # A probe is a small program that system tests run inside a sandbox; static_* ones have no loader.
 $(PROBES): $(BUILD)/%: %.c | $(AFTER_DEPS)
@@ -37,7 +38,7 @@ probes: $(PROBES)
 test-system: $(BUILD)/gatehouse $(PROBES)
 	@tests/system/run --build $(BUILD) --all
 
-# A report stops the process, and so fails its test. This build is also gcc's check with -Werror.
+# A report stops the process, and so fails its test.
 test-threads: $(PROBES)
 	@$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O0 -g1 -Werror' all
 	@mkdir -p $(BUILD)/tsan/tests && cp -r $(BUILD)/tests/system $(BUILD)/tsan/tests
@@ -59,7 +60,7 @@ test-systems: $(BUILD)/gatehouse $(PROBES)
 -include $(UNITS:=.d) $(UNIT_HELPERS:.o=.d)
 
 C_FILES := $(sort $(shell find share policies audit supervisor tui tests -name '*.[ch]'))
-SCRIPTS = $(shell grep -rlE '^.!/(usr/)?bin/(env )?(ba)?sh' .ci share tui tests)
+SCRIPTS = $(shell grep -rlE --exclude='*.md' '^.!/(usr/)?bin/(env )?(ba)?sh' .ci share tui tests)
 TIDIED := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(C_FILES)))
 
 lint: $(TIDIED) | $(AFTER_DEPS)
