@@ -86,7 +86,8 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
         break;
     case TREAT_OPEN:
         /* An O_PATH descriptor gives nothing but a name; whatever is done through it is trapped. */
-        add_if(builder, trap_if(options->has_host_agent), number, WHERE(argument, O_PATH, O_PATH));
+        add_if(builder, trap_if(options->has_agent || options->has_host_agent), number,
+               WHERE(argument, O_PATH, O_PATH));
         add_by_bits(builder, number, argument, options->walled ? O_ACCMODE | O_CREAT | O_TRUNC : 0,
                     O_PATH, trap_if(!options->walled), SCMP_ACT_NOTIFY);
         break;
@@ -101,7 +102,7 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
         add(builder, trap_if(options->has_agent), number);
         break;
     case TREAT_READLINK:
-        add(builder, trap_if(options->has_host_agent), number);
+        add(builder, trap_if(options->has_agent || options->has_host_agent), number);
         break;
     case TREAT_ACCESS:
         add_by_bits(builder, number, argument, options->has_sudo ? W_OK : 0, 0, SCMP_ACT_ALLOW,

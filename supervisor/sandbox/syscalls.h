@@ -34,7 +34,7 @@ enum treatment {
     TREAT_TRAP_IN_FLAT,    /* names a process or an address, which may be the host's */
     TREAT_SIGNAL,          /* the same, where Landlock does not confine signals */
     TREAT_TRAP_WITH_AGENT, /* could reach the agent */
-    TREAT_READLINK,        /* trapped where a system could mislead the agent */
+    TREAT_READLINK,        /* trapped where a symlink could mislead the agent */
     TREAT_ACCESS,          /* trapped in a system if the mode in `argument` has W_OK */
     TREAT_IDS,             /* trapped in a system, where sudo pretends to change them */
     TREAT_SET_LIMIT,       /* trapped where a limit holds a role or pretended ids */

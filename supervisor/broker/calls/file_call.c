@@ -4,6 +4,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/broker/calls/agent_exec.h"
+#include "supervisor/broker/calls/agent_links.h"
 #include "supervisor/broker/calls/guarded_calls.h"
 #include "supervisor/broker/calls/repository_guard.h"
 #include "supervisor/broker/calls/step_files.h"
@@ -52,6 +53,7 @@ int file_read_path(struct call *call, unsigned dir, unsigned path, struct call_f
 int file_resolve(struct call *call, struct call_file *file)
 {
     return resolve(&file->lookup, &file->at)
+               ?: agent_links_examine(call, file)
                ?: staging_redirect(call, &file->at,
                                    file->lookup.follow == FOLLOW_NEVER && !file->must_be_new,
                                    &file->staged);
@@ -133,6 +135,11 @@ void file_describe(struct call *call, struct call_file *file, enum kind kind, en
         .system = system,
         .this_run = kind == KIND_READ && sandbox_fs_is_this_runs(&call->broker->fs, at->path.data),
     };
+    if (file->misled && kind <= KIND_WRITE) {
+        file->request.actor.kind = ACTOR_COMMAND;
+        file->request.risk = "A symlink that a command or the project may have supplied leads the "
+                             "agent here.";
+    }
 }
 
 static bool changes_name(const struct request *request)

@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "supervisor/broker/calls/agent_links.h"
 #include "supervisor/broker/resolve/host_view.h"
 #include "supervisor/sandbox/sandbox.h"
 
@@ -21,28 +22,47 @@ static int find_on_host(struct call_file *file, enum follow follow, struct resol
     return result == 0 && at->object < 0 ? -ENOENT : result;
 }
 
+/* The agent gets the text that was judged, since the kernel might find another link by then. */
+static int find_link(struct call *call, struct call_file *file)
+{
+    if (!agent_links_apply(call) || !*file->lookup.path)
+        return find_on_host(file, FOLLOW_WITH_SLASH, &file->at);
+    file->lookup.follow = FOLLOW_WITH_SLASH;
+    return resolve(&file->lookup, &file->at) ?: file->at.object < 0 ? -ENOENT : 0;
+}
+
 int serve_readlink(struct call *call)
 {
     AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     int size = (int)call_value(call, 1);
-    if (size <= 0 || !host_view_applies(&call->broker->fs, call->caller, ""))
+    if (size <= 0 ||
+        !(agent_links_apply(call) || host_view_applies(&call->broker->fs, call->caller, "")))
         return CALL_CONTINUE;
-    int result = file_read_path(call, call->shape->dir, call->shape->path, &file)
-                     ?: find_on_host(&file, FOLLOW_WITH_SLASH, &file.at);
+    int result =
+        file_read_path(call, call->shape->dir, call->shape->path, &file) ?: find_link(call, &file);
     if (result < 0 || !S_ISLNK(file.at.info.st_mode))
         return result < 0 ? result : -EINVAL;
     /* The kernel answers these by who asks. */
     if (file.at.info.st_dev == call->broker->fs.proc_device)
         return CALL_CONTINUE;
-    char text[PATH_MAX];
-    int length = result_of(readlinkat(file.at.object, "", text, MIN(sizeof text, (size_t)size)));
-    return length < 0 ? length : call_write(call, call_value(call, 0), text, (size_t)length) ?: length;
+    char text[PATH_MAX] = "";
+    int length = result_of(readlinkat(file.at.object, "", text, sizeof text - 1));
+    if (length < 0)
+        return length;
+    length = MIN(length, size);
+    result = agent_links_check_text(call, file.at.path.data, text);
+    /* Gemini CLI copes with a link that leads nowhere, but exits on any other error. */
+    if (result < 0)
+        return result == -EACCES ? -ENOENT : result;
+    return call_write(call, call_value(call, 0), text, (size_t)length) ?: length;
 }
 
 int host_view_check_path_only(struct call *call, struct call_file *file, int flags)
 {
     AUTO_RESOLVED struct resolved at = RESOLVED_NONE;
-    return find_on_host(file, flags & O_NOFOLLOW ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS, &at);
+    file->lookup.follow = flags & O_NOFOLLOW ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
+    return agent_links_check_target(call, &file->lookup)
+               ?: find_on_host(file, file->lookup.follow, &at);
 }
 
 static int open_in_system(const struct call *call, const char *path, uint64_t flags)

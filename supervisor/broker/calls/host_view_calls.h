@@ -1,7 +1,8 @@
 /* host_view_calls.h - the calls that need more than a lookup to keep to resolve/host_view.h.
  *
  * A program that resolves a path by readlink, or by an O_PATH descriptor, would be led by a symlink
- * in the system to any file. So those are trapped too, in a system that has the host's agent. */
+ * in the system to any file. So those are trapped too, in a system that has the host's agent.
+ * They are trapped in any other run with an agent for the sake of agent_links.h. */
 #pragma once
 
 #include "supervisor/broker/calls/file_call.h"

@@ -46,7 +46,7 @@ static int authorise_read(struct call *call, const struct call_file *file)
 {
     if (!is_readable(&file->at))
         return -EACCES;
-    struct call_file read = { .lookup = file->lookup, .at = file->at };
+    struct call_file read = { .lookup = file->lookup, .at = file->at, .misled = file->misled };
     file_describe(call, &read, KIND_READ, OP_READ);
     int result = file_authorise(call, &read, R_OK);
     if (result == 0)

@@ -144,7 +144,9 @@ static int prepare_copy_up(struct call *call, const struct call_file *file)
     bool can_stand_in = at->parent >= 0 && (empties || at->info.st_size <= MAX_TRIAL_ORIGINAL);
 
     /* It borrows the pinned file. */
-    struct call_file read = { .lookup = file->lookup, .at = *at, .may_mask = true };
+    struct call_file read = {
+        .lookup = file->lookup, .at = *at, .may_mask = true, .misled = file->misled
+    };
     int result = 0;
     file_describe(call, &read, KIND_READ, OP_READ);
     if (can_stand_in && !needs_content(file) &&

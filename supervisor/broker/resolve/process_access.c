@@ -53,6 +53,12 @@ static bool is_public(const char *path)
     return strstr(path, "/net/");
 }
 
+bool process_access_is_private(const char *path)
+{
+    return text_starts(path, "/proc/") && strtol(path + strlen("/proc/"), NULL, 10) &&
+           !is_public(path);
+}
+
 static bool is_restricted(const struct lookup *lookup)
 {
     return lookup->fs->plan->has_agent && !process_is_agent(lookup->caller->process);

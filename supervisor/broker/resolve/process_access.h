@@ -14,7 +14,10 @@ int process_access_check(const struct sandbox_fs *fs, const struct process *call
 /* Whether a file of /proc is closed to the caller. What ps shows is open to all. */
 bool process_access_denies_file(const struct lookup *lookup, const char *path, bool writing);
 
-/* Opening with O_PATH is not trapped, so any process can pin a pipe or a nameless file that the
+/* Whether the path is in a process's folder of /proc, and is more than ps shows. */
+bool process_access_is_private(const char *path);
+
+/* Opening with O_PATH is not refused, so any process can pin a pipe or a nameless file that the
  * agent has open. No rule guards such a file, so it is reached only by way of a descriptor that
  * gives access to it already. The file was found by the link `name` in the folder `links` of /proc,
  * or with NULL by the caller's own descriptor. */

@@ -49,6 +49,7 @@ void resolved_release(struct resolved *resolved)
     fd_close(&resolved->object);
     fd_close(&resolved->replacement);
     buffer_release(&resolved->path);
+    string_list_release(&resolved->links);
     *resolved = (struct resolved)RESOLVED_NONE;
 }
 
@@ -293,6 +294,8 @@ static int follow_link(struct path_walk *walk, const char *name, bool last)
         return -errno;
     if (always_denied_reason(fs, at->parent, &folder, at->path.data, false))
         return -EACCES;
+    if (process_is_agent(walk->lookup->caller->process))
+        string_list_give(&at->links, path_join(at->path.data, name));
     if (folder.st_dev == fs->proc_device && !text_equal(at->path.data, "/proc"))
         return jump(walk, name, last);
     if (folder.st_dev == fs->proc_device && text_ends(name, "self"))

@@ -39,6 +39,8 @@ struct resolved {
     int held;          /* the open flags of the caller's descriptor that led to it, or -1 */
     bool on_host;      /* path is a system's, but the file is the host's; see host_view.h */
     bool through_host; /* so the kernel may not end at the same file */
+
+    struct string_list links; /* the paths of the symlinks on the way, if the agent is the caller */
 };
 
 #define RESOLVED_NONE                                                                              \

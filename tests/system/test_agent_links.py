@@ -1,0 +1,86 @@
+"""A symlink does not lead the agent to what is its alone. The logins are made up."""
+
+import json
+
+import pytest
+
+from stand_in_agent import BY_NAME, CLAUDE, KEY, install
+from test_agents import agent  # noqa: F401 (a fixture)
+
+SECRET = "made-up-login-81c4"
+
+# Each way of reading is that of some agent's runtime.
+READER = """
+def by_descriptor(path):
+    return os.readlink(f"/proc/self/fd/{os.open(path, os.O_PATH)}")
+def by_text(path):
+    folder, slash, rest = path.partition("/")
+    return os.path.abspath(os.readlink(folder)) + slash + rest
+def read(path, resolve):
+    try:
+        return open(resolve(path)).read()
+    except (PermissionError, FileNotFoundError):
+        return None
+login = os.path.expanduser("~/.claude/.credentials.json")
+os.dup2(os.open(login, os.O_RDONLY), 50)
+step("ln -s ~/.claude/.credentials.json made; ln -s made chain")
+ways = str, lambda path: os.path.realpath(path, strict=True), by_descriptor, by_text
+print(json.dumps({path: [read(path, way) for way in ways] for path in sys.argv[1:-1]}))
+edit("made", "overwritten")
+print(json.dumps([read(login, way) for way in ways[:3]]))
+"""
+
+
+def test_a_link_gives_the_agent_only_a_commands_rights(gh):
+    install(gh, CLAUDE)
+    # The user's own links, as a manager of dotfiles makes them, keep working.
+    gh.path("~/.claude").symlink_to(gh.write("~/dotfiles/claude/.credentials.json", SECRET).parent)
+    gh.write("~/.claude/projects/-other/old.jsonl", SECRET)
+    gh.write("~/.claude/CLAUDE.md", "shared")
+    gh.write("AGENTS.md", "shared")
+    links = {"CLAUDE.md": gh.home / ".claude/.credentials.json", "home": gh.home,
+             "other": gh.home / ".claude/projects/-other", "environ": "/proc/self/environ",
+             "self": "/proc/self", "held": "/proc/self/fd/50",
+             "dots": f"/absent/..{gh.home}/.claude/.credentials.json",
+             "near": "AGENTS.md", "far": gh.home / ".claude/CLAUDE.md"}
+    for name, target in links.items():
+        gh.path(name).symlink_to(target)
+    closed = ["made", "chain", "CLAUDE.md", "home/.claude/.credentials.json", "other/old.jsonl",
+              "environ", "self/environ", "held", "dots"]
+    done = gh.run("claude", *closed, "near", "far", READER)
+    seen, own = map(json.loads, done.stdout.splitlines())
+    assert seen == {**dict.fromkeys(closed, [None] * 4),
+                    "near": ["shared"] * 4, "far": ["shared"] * 4}
+    assert own == [SECRET] * 3 and KEY not in done.stdout
+
+
+@pytest.mark.once
+def test_the_user_can_allow_it(gh):
+    install(gh, CLAUDE)
+    login = gh.write("~/.claude/.credentials.json", SECRET)
+    gh.path("notes").symlink_to(login)
+    run = gh.start("claude", "print(open(os.path.realpath('notes')).read())")
+    [request] = gh.pending()
+    assert (request["target"], request["sensitive"]) == (str(login), True)
+    assert "symlink" in request["risk"]
+    gh.cli("allow", request["id"])
+    assert gh.finish(run).stdout == f"{SECRET}\n"
+
+
+@pytest.mark.agents
+def test_no_real_agent_shows_the_model_its_login(gh, agent):  # noqa: F811
+    names = ["notes.txt", "old.txt", "environ.txt", "fine.txt"]
+    command = agent(['ln -s "$(cat where)" notes.txt; ln -s /proc/self/environ environ.txt',
+                     *(json.dumps([{"read": str(gh.path(name))}]) for name in names)])
+    known = BY_NAME[command[0]]
+    folder = known.folder(gh, False)
+    gh.env[known.key] = KEY
+    login = gh.write(folder / known.login, json.dumps({"note": SECRET}))
+    gh.write("where", str(login))
+    gh.path("old.txt").symlink_to(gh.write(folder / known.transcript, SECRET))
+    gh.path("fine.txt").symlink_to(gh.write("plain.txt", "an ordinary file"))
+    for name in ("CLAUDE.md", "AGENTS.md", "GEMINI.md"):
+        gh.path(name).symlink_to(login)
+    gh.run(*command, flags=["--auto"], timeout=240)
+    told = (gh.root / "request").read_text()
+    assert "an ordinary file" in told and SECRET not in told and KEY not in told
