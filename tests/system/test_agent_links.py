@@ -67,6 +67,37 @@ def test_the_user_can_allow_it(gh):
     assert gh.finish(run).stdout == f"{SECRET}\n"
 
 
+SWAPPER = """
+import os
+while True:
+    os.symlink(os.path.expanduser("~/.claude/.credentials.json"), "new")
+    os.rename("new", "notes")
+    open("new", "w").close()
+    os.rename("new", "notes")
+"""
+RESOLVER = """
+swapper = subprocess.Popen([sys.executable, "-c", sys.argv[1]])
+names, refusals = set(), 0
+while refusals < 500:
+    try:
+        os.dup2(fd := os.open("notes", os.O_PATH), 50)
+        os.close(fd)
+        names.add(os.readlink("/proc/self/fd/50"))
+    except PermissionError:
+        refusals += 1
+swapper.kill()
+print(names)
+"""
+
+
+@pytest.mark.once
+def test_a_file_that_becomes_a_link_meanwhile(gh):
+    install(gh, CLAUDE)
+    gh.write("~/.claude/.credentials.json", SECRET)
+    gh.write("notes")
+    assert ".credentials.json" not in gh.run("claude", SWAPPER, RESOLVER).stdout
+
+
 @pytest.mark.agents
 def test_no_real_agent_shows_the_model_its_login(gh, agent):  # noqa: F811
     names = ["notes.txt", "old.txt", "environ.txt", "fine.txt"]

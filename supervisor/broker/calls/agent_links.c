@@ -9,6 +9,11 @@
 
 #include <fcntl.h>
 
+/* By thread: the path that its last open with O_PATH was judged to lead to, where a command could
+ * have changed that before the kernel looked. */
+static struct hash_table expected;
+static pthread_mutex_t expected_lock = PTHREAD_MUTEX_INITIALIZER;
+
 bool agent_links_apply(const struct call *call)
 {
     return call->broker->fs.plan->has_agent && process_is_agent(call->process);
@@ -20,6 +25,12 @@ static bool rules_allow(const struct policy *policy, enum actor_kind who, enum k
     const struct request request = { kind, kind == KIND_READ ? OP_READ : OP_MODIFY, path,
                                      .no_credential = kind == KIND_WRITE, .actor.kind = who };
     return policy_decide(policy, &request).verdict == VERDICT_ALLOW;
+}
+
+static bool is_agents_alone(const struct policy *policy, const char *path)
+{
+    return rules_allow(policy, ACTOR_AGENT, KIND_READ, path) &&
+           !rules_allow(policy, ACTOR_COMMAND, KIND_READ, path);
 }
 
 /* Agents also load files from the folders above the workspace, and from dot folders in those. */
@@ -94,26 +105,70 @@ static int authorise_target(struct call *call, struct call_file *file)
     if (text_equal(path, "/proc"))
         return refuse_process_file(call, path);
     file_describe(call, file, KIND_READ, OP_READ);
-    bool is_agents = rules_allow(policy, ACTOR_AGENT, KIND_READ, path) ||
-                     (file->request.directory && holds_agents_files(call, policy, path));
-    return is_agents && !rules_allow(policy, ACTOR_COMMAND, KIND_READ, path)
-               ? file_authorise(call, file, 0)
-               : 0;
+    bool is_above = file->request.directory && holds_agents_files(call, policy, path) &&
+                    !rules_allow(policy, ACTOR_COMMAND, KIND_READ, path);
+    return is_above || is_agents_alone(policy, path) ? file_authorise(call, file, 0) : 0;
 }
 
-static int check_target(struct call *call, const struct lookup *lookup, bool misled)
+static int judge(struct call *call, struct call_file *file)
+{
+    return agent_links_examine(call, file) ?: file->misled ? authorise_target(call, file) : 0;
+}
+
+static int check_target(struct call *call, const char *path)
 {
     AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
-    file.lookup = *lookup;
-    file.misled = misled;
-    if (resolve(lookup, &file.at) < 0)
-        return 0;
-    return agent_links_examine(call, &file) ?: file.misled ? authorise_target(call, &file) : 0;
+    file.lookup =
+        (struct lookup){ &call->broker->fs, call->caller, AT_FDCWD, path, .follow = FOLLOW_ALWAYS };
+    file.misled = true;
+    return resolve(&file.lookup, &file.at) < 0 ? 0 : judge(call, &file);
 }
 
-int agent_links_check_target(struct call *call, const struct lookup *lookup)
+/* Takes over path, which may be NULL, and returns the one before. */
+static char *exchange_expected(pid_t thread, char *path)
 {
-    return agent_links_apply(call) ? check_target(call, lookup, false) : 0;
+    pthread_mutex_lock(&expected_lock);
+    char *old = path ? hash_table_put(&expected, &thread, sizeof thread, path)
+                     : hash_table_remove(&expected, &thread, sizeof thread);
+    pthread_mutex_unlock(&expected_lock);
+    return old;
+}
+
+int agent_links_check_path_only(struct call *call, const struct lookup *lookup)
+{
+    if (!agent_links_apply(call))
+        return 0;
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
+    AUTO_POLICY struct policy *policy = decider_policy(call->deps->decider);
+    file.lookup = *lookup;
+    int result = resolve(lookup, &file.at);
+    /* The host need not have a file that the run has a replacement for. */
+    if (file.at.replacement >= 0)
+        return 0;
+    result = result ?: file.at.object < 0 ? -ENOENT : judge(call, &file);
+    const char *path = file.at.path.data;
+    bool may_change =
+        result == 0 && !file.at.anonymous && (file.misled || is_untrusted(call, policy, path));
+    free(exchange_expected(call->tid, may_change ? string_copy(path) : NULL));
+    return result;
+}
+
+int agent_links_check_descriptor(struct call *call, const struct lookup *lookup)
+{
+    AUTO_FREE char *path = exchange_expected(call->tid, NULL);
+    AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
+    const struct resolved *at = &file.at;
+    file.lookup = *lookup;
+    file.lookup.follow = FOLLOW_ALWAYS;
+    /* An agent keeps its own folders open, and may ask for their names at any time. */
+    if (!path || resolve(&file.lookup, &file.at) < 0 || at->held < 0 || !(at->held & O_PATH) ||
+        S_ISDIR(at->info.st_mode) || text_equal(at->path.data, path))
+        return 0;
+    AUTO_POLICY struct policy *policy = decider_policy(call->deps->decider);
+    if (!process_access_is_private(at->path.data) && !is_agents_alone(policy, at->path.data))
+        return 0;
+    return call_refuse(call, &(struct request){ KIND_READ, OP_READ, .target = at->path.data },
+                       "a symlink changed while the agent followed it");
 }
 
 int agent_links_check_text(struct call *call, const char *link, const char *text)
@@ -125,9 +180,6 @@ int agent_links_check_text(struct call *call, const char *link, const char *text
     AUTO_FREE char *joined = *text == '/' ? string_copy(text) : path_join(folder, text);
     /* Node takes ".." out of the text without looking at the files. */
     AUTO_FREE char *cleaned = path_clean(folder, text);
-    struct lookup lookup = { &call->broker->fs, call->caller, AT_FDCWD, joined,
-                             .follow = FOLLOW_ALWAYS };
-    int result = check_target(call, &lookup, true);
-    lookup.path = cleaned;
-    return result < 0 || text_equal(joined, cleaned) ? result : check_target(call, &lookup, true);
+    int result = check_target(call, joined);
+    return result < 0 || text_equal(joined, cleaned) ? result : check_target(call, cleaned);
 }

@@ -13,8 +13,11 @@ bool agent_links_apply(const struct call *call);
 /* Once the file is resolved. Sets file->misled, and returns 0 or -EACCES. */
 int agent_links_examine(struct call *call, struct call_file *file);
 
-/* Before the agent learns where the lookup's path leads. Returns as file_authorise does. */
-int agent_links_check_target(struct call *call, const struct lookup *lookup);
+/* The rest return as file_authorise does. This is for an open with O_PATH. */
+int agent_links_check_path_only(struct call *call, const struct lookup *lookup);
 
-/* The same for the symlink at that resolved path, which has that text. */
+/* For a readlink in /proc, by which the agent learns where such an open has really led. */
+int agent_links_check_descriptor(struct call *call, const struct lookup *lookup);
+
+/* For a readlink of the symlink at that resolved path, which has that text. */
 int agent_links_check_text(struct call *call, const char *link, const char *text);

@@ -28,7 +28,10 @@ static int find_link(struct call *call, struct call_file *file)
     if (!agent_links_apply(call) || !*file->lookup.path)
         return find_on_host(file, FOLLOW_WITH_SLASH, &file->at);
     file->lookup.follow = FOLLOW_WITH_SLASH;
-    return resolve(&file->lookup, &file->at) ?: file->at.object < 0 ? -ENOENT : 0;
+    int result = resolve(&file->lookup, &file->at);
+    if (file->at.replacement >= 0)
+        return -EINVAL;
+    return result ?: file->at.object < 0 ? -ENOENT : 0;
 }
 
 int serve_readlink(struct call *call)
@@ -44,7 +47,7 @@ int serve_readlink(struct call *call)
         return result < 0 ? result : -EINVAL;
     /* The kernel answers these by who asks. */
     if (file.at.info.st_dev == call->broker->fs.proc_device)
-        return CALL_CONTINUE;
+        return agent_links_check_descriptor(call, &file.lookup) ?: CALL_CONTINUE;
     char text[PATH_MAX] = "";
     int length = result_of(readlinkat(file.at.object, "", text, sizeof text - 1));
     if (length < 0)
@@ -61,7 +64,7 @@ int host_view_check_path_only(struct call *call, struct call_file *file, int fla
 {
     AUTO_RESOLVED struct resolved at = RESOLVED_NONE;
     file->lookup.follow = flags & O_NOFOLLOW ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
-    return agent_links_check_target(call, &file->lookup)
+    return agent_links_check_path_only(call, &file->lookup)
                ?: find_on_host(file, file->lookup.follow, &at);
 }
 
