@@ -1,6 +1,7 @@
 #include "audit/undo/crash_marker.h"
 
 #include "share/base/path.h"
+#include "share/base/pidfd.h"
 
 #include <fcntl.h>
 #include <linux/close_range.h>
@@ -29,10 +30,10 @@ static _Noreturn void wait_and_mark(const char *log, unsigned flags, pid_t write
         _exit(1);
     setsid();
     prctl(PR_SET_NAME, "undo-witness");
-    int writer_fd = (int)syscall(SYS_pidfd_open, writer, 0);
+    int writer_fd = pidfd_open(writer, 0);
     if (writer_fd < 0 && errno != ESRCH)
         _exit(1);
-    int also_fd = also ? (int)syscall(SYS_pidfd_open, also, 0) : -1;
+    int also_fd = also ? pidfd_open(also, 0) : -1;
     int fd = open(log, O_WRONLY | O_APPEND);
     await(writer_fd, -1);
     await(also_fd, ALSO_WAIT_MS);

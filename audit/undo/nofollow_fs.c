@@ -1,5 +1,6 @@
 #include "audit/undo/nofollow_fs.h"
 
+#include "share/base/fs_magic.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/string_list.h"
@@ -7,7 +8,6 @@
 
 #include <fcntl.h>
 #include <linux/fs.h>
-#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <signal.h>
 #include <sys/ioctl.h>

@@ -4,6 +4,7 @@
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/pidfd.h"
 #include "share/base/string_list.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
@@ -13,7 +14,6 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum { CHILD_FDS = 5 };
@@ -86,7 +86,7 @@ static int spawn(const char *program, const char *const *argv, const int *fds,
 /* Returns whether the time ran out. */
 static bool kill_after(pid_t child, int timeout_ms)
 {
-    AUTO_FD int process = (int)syscall(SYS_pidfd_open, child, 0);
+    AUTO_FD int process = pidfd_open(child, 0);
     struct pollfd ended = { process, POLLIN, 0 };
     return process >= 0 && TEMP_FAILURE_RETRY(poll(&ended, 1, timeout_ms)) == 0 &&
            kill(child, SIGKILL) == 0;
@@ -154,7 +154,7 @@ int run_tool_git(const char *workspace, const char *folder, const char *const *a
                  const char *input, struct buffer *output, struct error *error)
 {
     const char *start[] = {
-        "git", "-C", folder, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false",
+        "git", "-C", folder, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=",
     };
     AUTO_STRINGS struct string_list argv = { 0 };
     for (size_t i = 0; i < COUNT_OF(start); i++)

@@ -1,12 +1,12 @@
 #include "supervisor/core/helper.h"
 
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "share/base/privileges.h"
 #include "share/base/units.h"
 
 #include <signal.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>

@@ -3,6 +3,7 @@
 #include "share/base/hash_table.h"
 #include "share/base/json.h"
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "share/base/privileges.h"
 #include "supervisor/core/socket_poll.h"
 
@@ -10,7 +11,6 @@
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>

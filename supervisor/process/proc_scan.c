@@ -2,12 +2,12 @@
 
 #include "share/base/io.h"
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "share/base/units.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 /* The fields of /proc/PID/stat, numbered as in proc(5). */
 enum {
@@ -155,9 +155,9 @@ void proc_scan_release(struct proc_scan *scan)
 bool proc_scan_signal(const struct proc_stat *process, int signal)
 {
     struct proc_stat now;
-    AUTO_FD int pinned = (int)syscall(SYS_pidfd_open, process->pid, 0);
+    AUTO_FD int pinned = pidfd_open(process->pid, 0);
     return pinned >= 0 && proc_stat_read(process->pid, &now) && now.started == process->started &&
-           syscall(SYS_pidfd_send_signal, pinned, signal, NULL, 0) == 0;
+           pidfd_send_signal(pinned, signal, NULL, 0) == 0;
 }
 
 struct proc_totals proc_scan_total(pid_t ancestor, const struct proc_scan *scan)

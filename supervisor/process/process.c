@@ -1,3 +1,4 @@
+#include "share/base/pidfd.h"
 #include "supervisor/process/proc_scan.h"
 #include "supervisor/process/process_table.h"
 #include "supervisor/process/procfs.h"
@@ -5,7 +6,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 
 struct command *command_ref(struct command *command)
 {

@@ -1,13 +1,13 @@
 #include "supervisor/process/process_table.h"
 
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "share/base/units.h"
 #include "supervisor/process/procfs.h"
 
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/pidfd.h>
 
 enum { MAX_ENDED = 300, REAP_BATCH = 64 };
 

@@ -2,11 +2,11 @@
 
 #include "share/base/io.h"
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "share/base/text.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>
-#include <sys/pidfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 

@@ -1,11 +1,11 @@
 #include "supervisor/process/resumed_call.h"
 
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "share/base/units.h"
 #include "supervisor/process/procfs.h"
 
 #include <signal.h>
-#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>

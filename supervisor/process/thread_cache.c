@@ -1,10 +1,10 @@
 #include "supervisor/process/thread_cache.h"
 
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "supervisor/process/process_table.h"
 
 #include <fcntl.h>
-#include <sys/pidfd.h>
 
 struct caller *caller_open(pid_t thread)
 {

@@ -3,12 +3,12 @@
 #include "audit/undo/trial_originals.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
+#include "share/base/mount_calls.h"
 #include "share/base/path.h"
 #include "supervisor/sandbox/overlay.h"
 
 #include <fcntl.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 
 enum { PLAIN = MS_NOSUID | MS_NODEV };
@@ -69,8 +69,8 @@ static int attach(const struct bind_source *source, struct error *error)
                              "cannot mount on %s: a run has left a symlink on the way there, in a "
                              "private folder; remove it from within a run that lacks this rule",
                              source->path);
-    if (point < 0 || move_mount(source->tree, "", point, "",
-                                MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+    if (point < 0 || sys_move_mount(source->tree, "", point, "",
+                                    MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
         return error_errno(error, point < 0 ? point : errno, "cannot mount on %s", source->path);
     return 0;
 }
@@ -85,8 +85,8 @@ static int take_trees(const struct string_list *trees, const struct string_list 
 {
     for (size_t i = 0; i < paths->count; i++) {
         sources[i].path = paths->items[i];
-        sources[i].tree = open_tree(AT_FDCWD, trees->items[i],
-                                    OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+        sources[i].tree = sys_open_tree(AT_FDCWD, trees->items[i],
+                                        OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
         if (sources[i].tree < 0)
             return error_errno(error, errno, "cannot show %s to the run", trees->items[i]);
     }

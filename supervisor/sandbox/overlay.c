@@ -2,6 +2,7 @@
 
 #include "share/base/io.h"
 #include "share/base/memory.h"
+#include "share/base/mount_calls.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
 
@@ -9,7 +10,6 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <mntent.h>
-#include <sys/mount.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -170,7 +170,7 @@ static int add_read_only(struct assembly *assembly, const char *path, int source
                                          MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV };
     if ((directory ? mkdir(part, S_IRWXU) : mknod(part, S_IFREG, 0)) < 0 ||
         mount(fd_path(source).text, part, NULL, MS_BIND | MS_REC, NULL) < 0 ||
-        mount_setattr(AT_FDCWD, part, AT_RECURSIVE, &attributes, sizeof attributes) < 0)
+        sys_mount_setattr(AT_FDCWD, part, AT_RECURSIVE, &attributes) < 0)
         return -errno;
     string_list_add(&assembly->parts, path);
     return 0;
@@ -309,11 +309,11 @@ static int attach_parts(const struct assembly *assembly)
             open_below(top, assembly->parts.items[at] + strlen(overlay->folder), O_PATH);
         if (point < 0)
             return point;
-        if (move_mount(AT_FDCWD, part, point, "", MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        if (sys_move_mount(AT_FDCWD, part, point, "", MOVE_MOUNT_T_EMPTY_PATH) < 0)
             return -errno;
     }
     const char *point = overlay->mount_point ?: overlay->folder;
-    return move_mount(top, "", AT_FDCWD, point, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
+    return sys_move_mount(top, "", AT_FDCWD, point, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
 }
 
 static int assemble(struct assembly *assembly)

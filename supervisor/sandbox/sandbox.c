@@ -1,6 +1,7 @@
 #include "supervisor/sandbox/sandbox.h"
 
 #include "share/base/io.h"
+#include "share/base/pidfd.h"
 #include "supervisor/process/proc_scan.h"
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/init.h"
@@ -8,7 +9,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>

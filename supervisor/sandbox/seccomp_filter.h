@@ -4,8 +4,14 @@
 #include "share/base/buffer.h"
 #include "share/base/error.h"
 
+#include <linux/seccomp.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+/* The build machine's kernel headers may be older than Linux 5.19. */
+#ifndef SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+#define SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV (1UL << 5)
+#endif
 
 struct filter_options {
     uint32_t architecture; /* libseccomp's token; 0 is this machine's */

@@ -26,11 +26,11 @@ const struct syscall_group syscall_groups[] = {
     { TREAT_ALLOW, 0,
       "brk mmap munmap mremap mprotect msync madvise mincore mlock mlock2 munlock mlockall "
       "munlockall remap_file_pages membarrier mbind get_mempolicy set_mempolicy "
-      "set_mempolicy_home_node pkey_alloc pkey_free pkey_mprotect" },
+      "pkey_alloc pkey_free pkey_mprotect" },
     { TREAT_ALLOW, 0,
       "poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait "
       "epoll_pwait2 eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime "
-      "timerfd_gettime futex futex_waitv set_robust_list get_robust_list rseq restart_syscall "
+      "timerfd_gettime futex set_robust_list get_robust_list rseq restart_syscall "
       "pause nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time times alarm "
       "getitimer setitimer timer_create timer_settime timer_gettime timer_getoverrun timer_delete "
       "rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigtimedwait rt_sigsuspend "
@@ -89,6 +89,8 @@ const struct syscall_group syscall_groups[] = {
 };
 
 const struct syscall_number syscall_numbers[] = {
+    { TREAT_ALLOW, NR_FUTEX_WAITV },
+    { TREAT_ALLOW, NR_SET_MEMPOLICY_HOME_NODE },
     { TREAT_TRAP, NR_FCHMODAT2 },
     { TREAT_ALLOW, NR_MAP_SHADOW_STACK },
     { TREAT_ALLOW, NR_FUTEX_WAKE },

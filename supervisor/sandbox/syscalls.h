@@ -4,9 +4,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Numbers that every architecture shares, and that libseccomp 2.5 has no names for. */
+/* Numbers that every architecture shares, and that libseccomp 2.5.2 has no names for. */
 enum {
-    NR_CACHESTAT = 451,
+    NR_FUTEX_WAITV = 449,
+    NR_SET_MEMPOLICY_HOME_NODE = 450,
     NR_FCHMODAT2 = 452,
     NR_MAP_SHADOW_STACK = 453,
     NR_FUTEX_WAKE = 454,

@@ -2,13 +2,13 @@
 
 #include "share/base/io.h"
 #include "share/base/memory.h"
+#include "share/base/mount_calls.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/sandbox/mounts.h"
 #include "supervisor/sandbox/overlay.h"
 
 #include <fcntl.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -109,8 +109,8 @@ static int attach(const struct graft *graft, struct error *error)
     AUTO_FREE char *path = string_format(NEW_ROOT "%s", graft->path);
     AUTO_FD int point =
         mounts_open_point(path, fstat(graft->mount, &info) == 0 && S_ISDIR(info.st_mode));
-    if (point < 0 || move_mount(graft->mount, "", point, "",
-                                MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+    if (point < 0 || sys_move_mount(graft->mount, "", point, "",
+                                    MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
         return error_errno(error, point < 0 ? point : errno, "cannot mount on %s in the system",
                            graft->path);
     return 0;
@@ -119,9 +119,10 @@ static int attach(const struct graft *graft, struct error *error)
 static int take_kept(const struct string_list *kept, struct graft *grafts, struct error *error)
 {
     for (size_t i = 0; i < kept->count; i++) {
-        grafts[i] = (struct graft){ kept->items[i],
-                                    open_tree(AT_FDCWD, kept->items[i],
-                                              OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE) };
+        grafts[i] =
+            (struct graft){ kept->items[i],
+                            sys_open_tree(AT_FDCWD, kept->items[i],
+                                          OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE) };
         if (grafts[i].mount < 0)
             return error_errno(error, errno, "cannot show %s to the run", kept->items[i]);
     }

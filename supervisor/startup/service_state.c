@@ -2,13 +2,13 @@
 
 #include "share/base/hash_table.h"
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "supervisor/core/sockets.h"
 #include "supervisor/process/proc_scan.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <sys/stat.h>
 
 static bool is_listener(int socket, uint16_t port)

@@ -165,3 +165,20 @@ def test_each_shell_completes(gh, shell, set_up):
     screen.wait("loaded")
     screen.type("gatehouse run --on-\tde\t--workspace fol\t -- sha256s\t")
     screen.wait(re.compile(r"gatehouse run --on-ask deny --workspace folder/? +-- sha256sum"))
+
+
+def glibc_symbols(gh, file):
+    """The name of each glibc symbol that the file uses or defines, and whether 2.34 had it."""
+    listing = gh.native("objdump", "-T", file).stdout
+    return {(name, int(minor) <= 34)
+            for minor, name in re.findall(r"GLIBC_2\.(\d+)\S*\s+(\w+)$", listing, re.M)}
+
+
+def test_the_binary_needs_no_function_that_glibc_2_34_lacks(gh):
+    """A newer glibc links a newer version of some old functions, and its headers rename others,
+    as in __isoc23_strtol. Neither happens in a build on 2.34."""
+    libraries = re.findall(r"/\S+/lib(?:c|m|resolv)\.so\S*", gh.native("ldd", BINARY).stdout)
+    old = {name for library in libraries for name, is_old in glibc_symbols(gh, library) if is_old}
+    used = {name for name, _ in glibc_symbols(gh, BINARY) if not name.startswith("__")}
+    assert "close_range" in used
+    assert used - old == set()

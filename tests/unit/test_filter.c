@@ -22,7 +22,7 @@ static const uint32_t architectures[] = { SCMP_ARCH_X86_64, SCMP_ARCH_AARCH64 };
 
 /* Every call that libseccomp can name and that the filter, on purpose, answers with ENOSYS. */
 static const char *const absent =
-    " _sysctl add_key afs_syscall cachestat clone3 create_module epoll_ctl_old epoll_wait_old "
+    " _sysctl add_key afs_syscall clone3 create_module epoll_ctl_old epoll_wait_old "
     "fanotify_mark fsconfig fsmount fsopen fspick get_kernel_syms get_thread_area getpmsg "
     "io_uring_enter io_uring_register io_uring_setup keyctl landlock_add_rule "
     "landlock_create_ruleset landlock_restrict_self lookup_dcookie memfd_secret migrate_pages "
@@ -60,13 +60,15 @@ static void build(struct filter_options options, struct buffer *program)
     assert_true(program->length <= BPF_MAXINSNS * sizeof(struct sock_filter));
 }
 
-static void every_name_in_the_table_is_a_call(void **state)
+static void the_oldest_libseccomp_knows_every_name(void **state)
 {
     for (const struct syscall_group *group = syscall_groups; group->names; group++) {
         AUTO_FREE char *names = string_copy(group->names);
-        for (char *rest = names, *name; (name = strsep(&rest, " "));)
-            if (seccomp_syscall_resolve_name(name) == __NR_SCMP_ERROR)
+        for (char *rest = names, *name; (name = strsep(&rest, " "));) {
+            int number = seccomp_syscall_resolve_name(name);
+            if (number == __NR_SCMP_ERROR || number >= NR_FUTEX_WAITV)
                 fail_msg("%s", name);
+        }
     }
 }
 
@@ -75,7 +77,7 @@ static void every_call_of_the_kernel_has_been_decided(void **state)
     for (size_t i = 0; i < COUNT_OF(architectures); i++) {
         AUTO_BUFFER struct buffer program = { 0 };
         build((struct filter_options){ .architecture = architectures[i], .landlock = 9 }, &program);
-        for (int number = 0; number <= NR_CACHESTAT; number++) {
+        for (int number = 0; number < NR_FUTEX_WAITV; number++) {
             AUTO_FREE char *name = seccomp_syscall_resolve_num_arch(architectures[i], number);
             AUTO_FREE char *word = string_format(" %s ", name ? name : "");
             uint32_t action = evaluate(
@@ -163,7 +165,7 @@ static void arguments_decide_alike_on_both_architectures(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_name_in_the_table_is_a_call),
+        cmocka_unit_test(the_oldest_libseccomp_knows_every_name),
         cmocka_unit_test(every_call_of_the_kernel_has_been_decided),
         cmocka_unit_test(each_plain_call_gets_its_treatment),
         cmocka_unit_test(every_trapped_call_is_served),

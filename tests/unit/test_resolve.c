@@ -3,13 +3,13 @@
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/pidfd.h"
 #include "supervisor/broker/resolve/resolve.h"
 #include "supervisor/process/process_table.h"
 #include "supervisor/sandbox/sandbox.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <sys/pidfd.h>
 
 /* This process plays the caller, in a flat sandbox whose init is its parent. */
 static struct plan plan = { .isolation = ISOLATION_FLAT };

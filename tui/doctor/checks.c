@@ -1,8 +1,10 @@
 #include "tui/doctor/checks.h"
 
+#include "share/base/fs_magic.h"
 #include "share/base/io.h"
 #include "share/base/json.h"
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "share/base/text.h"
 #include "share/base/xdg_dirs.h"
 #include "supervisor/limit/cgroup.h"
@@ -10,13 +12,13 @@
 #include "supervisor/rules/rulebook.h"
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/plan/plan.h"
+#include "supervisor/sandbox/seccomp_filter.h"
 #include "tui/doctor/system_check.h"
 #include "tui/doctor/temp_home.h"
 
 #include <fcntl.h>
 
 #include <linux/filter.h>
-#include <linux/magic.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
@@ -172,8 +174,8 @@ static int read_from_child(pid_t child)
     char byte;
     struct iovec local = { &byte, 1 };
     struct iovec remote = { (void *)newer_kernel, 1 };
-    AUTO_FD int process = (int)syscall(SYS_pidfd_open, child, 0);
-    AUTO_FD int taken = process < 0 ? -1 : (int)syscall(SYS_pidfd_getfd, process, STDIN_FILENO, 0);
+    AUTO_FD int process = pidfd_open(child, 0);
+    AUTO_FD int taken = process < 0 ? -1 : pidfd_getfd(process, STDIN_FILENO, 0);
     return taken < 0 || process_vm_readv(child, &local, 1, &remote, 1, 0) < 0 ? errno : 0;
 }
 

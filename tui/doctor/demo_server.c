@@ -1,12 +1,12 @@
 #include "tui/doctor/demo_server.h"
 
+#include "share/base/pidfd.h"
 #include "tui/client/control_client.h"
 
 #include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum { TIMEOUT_MS = 1000 };
@@ -56,13 +56,13 @@ int demo_server_start(int listener, struct error *error)
             serve_during(listener, runs[i]);
         _exit(0);
     }
-    int server = child < 0 ? -1 : (int)syscall(SYS_pidfd_open, child, 0);
+    int server = child < 0 ? -1 : pidfd_open(child, 0);
     return server < 0 ? error_errno(error, errno, "cannot start the demo's server") : server;
 }
 
 void demo_server_stop(int server)
 {
     siginfo_t info;
-    syscall(SYS_pidfd_send_signal, server, SIGKILL, NULL, 0);
+    pidfd_send_signal(server, SIGKILL, NULL, 0);
     waitid(P_PIDFD, server, &info, WEXITED);
 }

@@ -2,6 +2,7 @@
 
 #include "share/base/io.h"
 #include "share/base/memory.h"
+#include "share/base/mount_calls.h"
 #include "share/base/path.h"
 #include "share/base/privileges.h"
 #include "share/base/xdg_dirs.h"
@@ -11,7 +12,6 @@
 #include <linux/landlock.h>
 #include <sched.h>
 #include <string.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -52,8 +52,8 @@ static int make_host_read_only(const char *folder, struct error *error)
         write_setting("/proc/self/uid_map", user) < 0 ||
         write_setting("/proc/self/gid_map", group) < 0 ||
         mount(folder, folder, NULL, MS_BIND, NULL) < 0 ||
-        mount_setattr(AT_FDCWD, "/", AT_RECURSIVE, &closed, sizeof closed) < 0 ||
-        mount_setattr(AT_FDCWD, folder, 0, &opened, sizeof opened) < 0)
+        sys_mount_setattr(AT_FDCWD, "/", AT_RECURSIVE, &closed) < 0 ||
+        sys_mount_setattr(AT_FDCWD, folder, 0, &opened) < 0)
         return error_errno(error, errno,
                            "a system needs user namespaces, and 'gatehouse doctor' says how to "
                            "allow them");

@@ -3,6 +3,7 @@
 #include "share/base/find_program.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/pidfd.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "supervisor/sandbox/plan/plan.h"
@@ -13,7 +14,6 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/param.h>
-#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>

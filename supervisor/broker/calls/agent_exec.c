@@ -3,6 +3,7 @@
 #include "policies/match/argv.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/pidfd.h"
 #include "share/base/text.h"
 #include "supervisor/broker/calls/exec.h"
 #include "supervisor/broker/resolve/system_fs.h"
@@ -14,7 +15,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 
 enum {
     NODE_INSPECTOR_PORT = 9229,

@@ -1,11 +1,11 @@
 #include "supervisor/broker/calls/exec.h"
 
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "supervisor/process/procfs.h"
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/pidfd.h>
 
 /* Another thread's call proves nothing, since the exec may still be under way. A thread that
  * succeeds takes its leader's id, and its own is gone. */

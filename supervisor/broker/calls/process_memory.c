@@ -2,6 +2,7 @@
  * The broker makes them itself, since an id or a pidfd could come to mean the agent after a check.
  */
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/file_call.h"
 #include "supervisor/broker/resolve/process_access.h"
@@ -11,7 +12,6 @@
 #include "supervisor/sandbox/sandbox.h"
 
 #include <fcntl.h>
-#include <sys/pidfd.h>
 #include <sys/uio.h>
 
 enum { CHUNK = 64 << 10, MAX_TRANSFER = 1 << 30 };

@@ -2,12 +2,12 @@
 
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/pidfd.h"
 #include "share/base/text.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/sandbox/sandbox.h"
 
 #include <fcntl.h>
-#include <sys/pidfd.h>
 
 /* Until its exec, a command that joins the run is a copy of init, with the agent's keys in its
  * memory. Landlock keeps the run out of it, and so must the broker. */

@@ -1,3 +1,4 @@
+#include "share/base/pidfd.h"
 #include "share/base/units.h"
 #include "supervisor/control/control_socket.h"
 #include "tui/cli/options/subcommand.h"
@@ -7,7 +8,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/syscall.h>
 
 enum { TIMEOUT_MS = 30000 };
 
@@ -46,9 +46,9 @@ static int stop_run(int64_t run, void *ends, struct error *error)
     AUTO_FD int socket = control_client_connect(run, error);
     if (socket < 0)
         return socket;
-    AUTO_FD int supervisor = (int)syscall(SYS_pidfd_open, control_socket_peer(socket), 0);
+    AUTO_FD int supervisor = pidfd_open(control_socket_peer(socket), 0);
     /* It may be stopped, as after Ctrl-Z. */
-    syscall(SYS_pidfd_send_signal, supervisor, SIGCONT, NULL, 0);
+    pidfd_send_signal(supervisor, SIGCONT, NULL, 0);
     AUTO_JSON struct json_object *message = live_runs_message("stop");
     int result = control_client_call(socket, message, NULL, error);
     if (result < 0 && result != -ENOENT)

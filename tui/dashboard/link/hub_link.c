@@ -1,6 +1,7 @@
 #include "tui/dashboard/link/hub_link.h"
 
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "share/base/text.h"
 #include "share/base/units.h"
 #include "tui/dashboard/link/dashboard_child.h"
@@ -10,7 +11,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum {
@@ -70,7 +70,7 @@ static void stop_hub(struct hub_link *link)
     if (link->pid <= 0)
         return;
     pid_t all = link->own_session ? -link->pid : link->pid;
-    AUTO_FD int process = (int)syscall(SYS_pidfd_open, link->pid, 0);
+    AUTO_FD int process = pidfd_open(link->pid, 0);
     kill(all, SIGTERM);
     poll(&(struct pollfd){ process, POLLIN, 0 }, 1, GRACE_MS);
     kill(all, SIGKILL);

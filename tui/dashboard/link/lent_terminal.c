@@ -2,6 +2,7 @@
 
 #include "share/base/io.h"
 #include "share/base/memory.h"
+#include "share/base/pidfd.h"
 #include "share/vt/terminal_modes.h"
 #include "share/vt/viewer_protocol.h"
 #include "supervisor/helpers/screen/clipboard_filter.h"
@@ -12,7 +13,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/pidfd.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
