@@ -280,6 +280,25 @@ def test_the_account_on_a_terminal_keeps_names_as_text(home):  # noqa: F811
     screen.wait(r"~/bin/a\n  Refused: none\x1b[2J", "`gatehouse merge 1`")
 
 
+@needs_namespaces
+@pytest.mark.once
+def test_all_that_git_would_obey_or_follow_is_shown_first(home):  # noqa: F811
+    gh = home
+    gh.native("git", "init", "-q", "--bare", gh.home / "dotfiles")
+    planted = [".git/config", ".git/hooks/pre-commit", ".git/objects/info/alternates",
+               "~/dotfiles/hooks/post-checkout", "bare/config", "~/clone/.git/hooks/post-merge"]
+    links = [".git/FETCH_HEAD", ".git/modules", ".git/logs.sample", ".vscode"]
+    done = attempt(gh, f"""git init -q ~/clone; git init -q --bare --template= bare
+        git add README; git commit -qm ordinary; mkdir -p .git/hooks
+        for file in {' '.join(planted)}; do echo '# planted' >>$file; done
+        for link in {' '.join(links)}; do ln -s ~/notes $link; done""")
+    first = done.stderr.split("autostart:\n")[1].split("  Files by folder")[0].splitlines()
+    names = [line.split()[1].removeprefix("~/project/") for line in first]
+    assert sorted(names) == sorted([*planted, *links, "~/clone/.git/config"])
+    assert all("in a new repository" in line for line in first[-2:])
+    assert ".git/FETCH_HEAD" in gh.cli("diff", "last").stdout
+
+
 def test_it_runs_nothing_where_it_cannot_keep_its_promise(home):  # noqa: F811
     gh = home
     command = try_words("echo ran")

@@ -30,7 +30,8 @@ static const struct {
     { "desktop entry", ".local/share/applications .config/mimeapps.list" },
 };
 
-enum { RANK_SHADOWS = COUNT_OF(places), RANK_GUARDED, RANK_PYTHON, RANK_PROGRAM };
+/* Installers often clone a repository, whose settings come last so as not to crowd out the rest. */
+enum { RANK_SHADOWS = COUNT_OF(places), RANK_GUARDED, RANK_PYTHON, RANK_PROGRAM, RANK_CLONE };
 
 struct start_up_search {
     struct string_list places[COUNT_OF(places)]; /* as written, and where symlinks lead */
@@ -113,18 +114,50 @@ static char *find_shadowed(const struct trial_change *change, const char *folder
     return TAKE(program.path);
 }
 
-/* Installers often clone a repository, whose own settings would crowd out the rest. */
-static bool is_guarded(const struct start_up_search *search, const struct trial_changes *changes,
-                       const struct trial_change *change)
+/* A symlink can stand for a whole folder above a guarded file. */
+static bool is_guarded(const struct start_up_search *search, const struct trial_change *change)
 {
-    const char *git = strstr(change->path, "/.git/");
-    AUTO_FREE char *repository =
-        git ? memory_copy(change->path, (size_t)(git - change->path)) : NULL;
-    bool in_clone = repository && !path_within(repository, changes->run->workspace) &&
-                    !nofollow_stat_path(repository).mode;
-    const struct request write = { KIND_WRITE, OP_MODIFY, .target = change->path };
-    return search->guards && !in_clone && !(git && text_ends(change->path, ".sample")) &&
-           policy_decide(search->guards, &write).sensitive;
+    bool is_link = S_ISLNK(change->mode);
+    const struct request write = { KIND_WRITE, is_link ? OP_SYMLINK : OP_MODIFY, change->path,
+                                   .directory = is_link };
+    return search->guards && policy_decide(search->guards, &write).sensitive;
+}
+
+static bool has_head(const struct trial *trial, const char *path, const char *folder_end)
+{
+    AUTO_FREE char *head = string_format("%.*s/HEAD", (int)(folder_end - path), path);
+    AUTO_FD int in_trial = trial_pin(trial, head, NULL);
+    return in_trial >= 0 || nofollow_stat_path(head).mode;
+}
+
+/* Git takes any folder with a HEAD for a repository, whatever its name, and obeys the settings and
+ * hooks there. It also reads and writes through any symlink in that folder. */
+static bool is_obeyed_by_git(const struct trial *trial, const struct trial_change *change)
+{
+    static const char *const obeyed[] = { "/config", "/config.worktree", "/commondir", "/hooks",
+                                          "/objects/info/alternates" };
+    for (const char *rest = change->path; (rest = strchr(rest + 1, '/'));) {
+        bool matters = S_ISLNK(change->mode);
+        for (size_t i = 0; i < COUNT_OF(obeyed); i++)
+            matters |= path_within(rest, obeyed[i]);
+        if (matters && has_head(trial, change->path, rest))
+            return true;
+    }
+    return false;
+}
+
+static bool is_sample_hook(const struct trial_change *change, const char *folder)
+{
+    return !S_ISLNK(change->mode) && text_ends(change->path, ".sample") &&
+           text_ends(folder, "/hooks") && strstr(folder, ".git/");
+}
+
+static bool is_in_new_clone(const struct audit_run *run, const char *path)
+{
+    const char *git = strstr(path, "/.git/");
+    AUTO_FREE char *repository = git ? memory_copy(path, (size_t)(git - path)) : NULL;
+    return repository && !path_within(repository, run->workspace) &&
+           !nofollow_stat_path(repository).mode;
 }
 
 static bool is_python_start_up(const char *path, const char *folder)
@@ -149,9 +182,12 @@ static struct start_up_change classify(const struct start_up_search *search,
         return (struct start_up_change){ change, "on PATH", .rank = RANK_PROGRAM };
     if (is_python_start_up(change->path, folder))
         return (struct start_up_change){ change, "Python start-up", .rank = RANK_PYTHON };
-    return (struct start_up_change){ change,
-                                     is_guarded(search, changes, change) ? "runs later" : NULL,
-                                     .rank = RANK_GUARDED };
+    if (is_sample_hook(change, folder) ||
+        !(is_guarded(search, change) || is_obeyed_by_git(changes->trial, change)))
+        return (struct start_up_change){ .change = change };
+    if (is_in_new_clone(changes->run, change->path))
+        return (struct start_up_change){ change, "in a new repository", .rank = RANK_CLONE };
+    return (struct start_up_change){ change, "runs later", .rank = RANK_GUARDED };
 }
 
 static int by_rank(const void *a, const void *b)
