@@ -41,6 +41,20 @@ def test_it_is_plain_private_text_that_goes_with_prune(gh):
     assert not list((gh.state / "output").iterdir())
 
 
+def test_secrets_are_redacted_before_they_are_stored(gh):
+    secret = "m4deUp9Z" * 5
+    gh.write("say", f"""echo "cloning with ghp_{secret}"; echo DB_PASSWORD={secret}
+        echo "postgres://app:{secret}@example.com/app"; echo '-----BEGIN PRIVATE KEY-----'
+        echo "  2  {secret}"; echo '-----END PRIVATE KEY-----'
+        echo commit {'1a' * 20}; printf 'Authorization: Bearer {secret}'""")
+    assert whole_output(gh, "bash", "say").stdout.splitlines() == [
+        "cloning with ghp_REDACTED", "DB_PASSWORD=REDACTED",
+        "postgres://app:REDACTED@example.com/app", "-----BEGIN PRIVATE KEY-----", "  2  REDACTED",
+        "-----END PRIVATE KEY-----", f"commit {'1a' * 20}", "Authorization: REDACTED"]
+    part, = (gh.state / "output").glob("*/*")
+    assert secret not in part.read_text()
+
+
 def test_only_the_newest_megabytes_are_kept_and_none_of_those_is_missing(gh):
     run = detach(gh, PYTHON, "-c", "for n in range(14000): print(n, 'x' * 1000)")
     until(lambda: not gh.json("ps"), "the end")

@@ -5,6 +5,7 @@
 #include "share/base/memory.h"
 #include "share/base/units.h"
 #include "share/vt/viewer_protocol.h"
+#include "supervisor/helpers/screen/output_redactor.h"
 #include "supervisor/helpers/screen/transcript.h"
 #include "supervisor/helpers/screen/typed_paths.h"
 #include "supervisor/helpers/screen/viewer_backlog.h"
@@ -51,6 +52,7 @@ struct screen_process {
 
     bool detached; /* so a transcript is kept */
     struct transcript transcript;
+    struct output_redactor redactor;
     int file;
     size_t file_bytes;
     bool file_awaited; /* no output is read meanwhile */
@@ -121,6 +123,7 @@ static void write_transcript(struct screen_process *self)
     struct buffer *text = &self->transcript.text;
     if (!text->length || (self->file < 0 && self->file_awaited))
         return;
+    output_redactor_apply(&self->redactor, text);
     int result = self->file < 0 ? 0 : io_write_all(self->file, text->data, text->length);
     self->file_bytes += text->length;
     buffer_resize(text, 0);
@@ -369,6 +372,9 @@ static void describe(struct screen_process *self, uint64_t known_version)
     if (known_version != self->screen.version) {
         screen_state_describe(&self->screen, reply);
         transcript_add_rest(&self->transcript, &self->screen, &unsaved);
+        struct output_redactor redactor = self->redactor;
+        if (unsaved.length)
+            output_redactor_apply(&redactor, &unsaved);
         json_set_text(reply, "unsaved", unsaved.data);
     }
     json_set_int(reply, "version", (int64_t)self->screen.version);

@@ -93,8 +93,8 @@ const struct subcommand cmd_output = {
     .name = "output",
     .operands = "[RUN]",
     .summary = "Show what a detached run printed",
-    .details = "It is plain text, without colours. At least the last 4 MB are kept, until\n"
-               "`prune` removes the run.",
+    .details = "It is plain text, without colours and with secrets redacted. At least the last\n"
+               "4 MB are kept, until `prune` removes the run.",
     .group = GROUP_RUNS,
     .options =
         (const struct option_spec[]){
