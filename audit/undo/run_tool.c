@@ -119,8 +119,9 @@ int run_tool_with(const char *workspace, const char *const *argv,
     AUTO_FD int in = run_tool_text_file(options->input, options->input_size);
     AUTO_FD int out = memfd_create("output", MFD_CLOEXEC);
     AUTO_FD int err = memfd_create("complaints", MFD_CLOEXEC);
-    int fds[CHILD_FDS] = { options->input_fd ?: in, options->output_fd ?: out, err,
-                           descriptors ? descriptors[0] : -1, descriptors ? descriptors[1] : -1 };
+    int fds[CHILD_FDS] = { options->input_fd ?: in, options->output_fd ?: out,
+                           options->errors_to_output ? out : err, descriptors ? descriptors[0] : -1,
+                           descriptors ? descriptors[1] : -1 };
     pid_t child = 0;
     int status = 0;
     result = in < 0 || out < 0 || err < 0 ? -EMFILE : spawn(program, argv, fds, options, &child);

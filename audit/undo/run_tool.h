@@ -24,7 +24,8 @@ struct tool_options {
     const struct string_list *variables; /* NAME=VALUE, for names that are not inherited */
     bool no_git_variables;               /* it inherits none that starts with GIT_ */
     bool own_session;                    /* a signal to the caller's process group spares it */
-    int timeout_ms;                      /* then it is killed, and the result is -ETIMEDOUT */
+    bool errors_to_output; /* standard error goes to the output, and not to the error */
+    int timeout_ms;        /* then it is killed, and the result is -ETIMEDOUT */
 };
 
 int run_tool_with(const char *workspace, const char *const *argv,

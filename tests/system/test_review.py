@@ -256,7 +256,11 @@ def test_lfs_files_are_merged_and_uploaded(shop):
             echo {name} 2 >d/e.dat""")
     gh.write(".git/hooks/pre-push", "#!/bin/sh\nexit 1\n", 0o755)
     program = gh.write("~/bin/gh", "#!/bin/sh\n", 0o755)
-    gh.cli("merge", "--pr", "pushed", env={"PATH": f"{program.parent}:{gh.env['PATH']}"})
+    env = {"PATH": f"{program.parent}:{gh.env['PATH']}"}
+    gh.cli("merge", "--pr", "pushed", env=env, status=1)
+    assert not list(remote.glob("lfs/objects/*/*/*"))
+    gh.write(".git/hooks/pre-push", "#!/bin/sh\n", 0o755)
+    gh.cli("merge", "--pr", "pushed", env=env)
     assert sorted(path.read_text() for path in remote.glob("lfs/objects/*/*/*")) == \
         ["pushed 1\n", "pushed 2\n"]
     gh.cli("merge", "merged")

@@ -99,16 +99,20 @@ static int call_gh(const struct work_git *git, const char *head, const char *tit
     return status > 0 ? -EIO : status;
 }
 
-/* Git LFS uploads from the pre-push hook, so this gives it what that hook would. The remote's
- * commit is given as unknown, and LFS then leaves out what its other branches have. */
+static bool uses_lfs(const struct work_git *git)
+{
+    AUTO_FREE char *objects = path_join(git->record->repository, "lfs/objects");
+    return work_git_setting(git, "filter.lfs.clean") &&
+           (work_git_setting(git, "lfs.storage") || access(objects, F_OK) == 0);
+}
+
+/* Git LFS uploads from its pre-push hook, which is not installed if the run was the first to use
+ * LFS. So this gives it what that hook would. The remote's commit is given as unknown, and LFS then
+ * leaves out what its other branches have. */
 static int upload_lfs_objects(const struct work_git *git, const char *remote, struct error *error)
 {
     const struct worktree_record *record = git->record;
-    AUTO_FREE char *objects = path_join(record->repository, "lfs/objects");
     AUTO_BUFFER struct buffer update = { 0 };
-    if (!work_git_setting(git, "filter.lfs.clean") ||
-        (!work_git_setting(git, "lfs.storage") && access(objects, F_OK) < 0))
-        return 0;
     buffer_add_format(&update, "%s %s %s %0*d\n", record->work_commit, record->work_commit,
                       record->reference, (int)strlen(record->work_commit), 0);
     int result = WORK_GIT(git, (GIT_CHECKOUT, .input = &update), error, "lfs", "pre-push", remote,
@@ -116,17 +120,46 @@ static int upload_lfs_objects(const struct work_git *git, const char *remote, st
     return result < 0 ? error_prefix(error, result, "its Git LFS objects were not uploaded") : 0;
 }
 
-int pull_request_open(const struct work_git *git, const char *remote, const char *title,
-                      const struct work_changes *changes, struct error *error)
+/* The hook runs in the person's checkout, so any script that it calls is theirs and not the run's.
+ * What git and the hook print is shown in full, since a scanner's findings can be long. */
+static int push(const struct work_git *git, const char *remote, bool with_hook, bool dry_run,
+                struct error *error)
 {
     const struct worktree_record *record = git->record;
     AUTO_FREE char *refspec = string_format("%s:%s", record->work_commit, record->reference);
-    int result = upload_lfs_objects(git, remote, error)
-                     ?: WORK_GIT(git, (GIT_CHECKOUT), error, "push", "-q", "--no-follow-tags",
-                                 "--recurse-submodules=no", "--", remote, refspec);
+    AUTO_BUFFER struct buffer output = { 0 };
+    int result = WORK_GIT(
+        git, (GIT_CHECKOUT | GIT_ALL_OUTPUT | (with_hook ? GIT_HOOKS : 0), .output = &output),
+        error, "push", "-q", dry_run ? "--dry-run" : "--no-dry-run", "--no-follow-tags",
+        "--recurse-submodules=no", "--", remote, refspec);
+    AUTO_FREE char *said = work_safe_lines(buffer_text(&output));
+    fputs(said, stdout);
+    fflush(stdout);
+    return result != -EIO
+               ? result
+               : error_message(
+                     error, EIO, "git did not push it, so the worktree stays%s",
+                     with_hook ? "; if your pre-push hook refused wrongly, add --no-verify" : "");
+}
+
+/* Nothing may be uploaded before the pre-push hook has passed it, and a server refuses a push whose
+ * LFS objects it lacks. So with LFS the hook runs in a dry run first. */
+static int publish(const struct work_git *git, const char *remote, bool with_hook,
+                   struct error *error)
+{
+    if (!uses_lfs(git))
+        return push(git, remote, with_hook, false, error);
+    int result = with_hook ? push(git, remote, true, true, error) : 0;
+    return result ?: upload_lfs_objects(git, remote, error) ?: push(git, remote, false, false, error);
+}
+
+int pull_request_open(const struct work_git *git, const char *remote, bool with_hook,
+                      const char *title, const struct work_changes *changes, struct error *error)
+{
+    int result = publish(git, remote, with_hook, error);
     if (result < 0)
         return result;
-    work_say("Pushed %s to %s. No git hook was run.", worktree_record_branch(record), remote);
+    work_say("Pushed %s to %s.", worktree_record_branch(git->record), remote);
     AUTO_FREE char *head = name_head(git, remote);
     AUTO_BUFFER struct buffer body = { 0 };
     write_body(changes, &body);

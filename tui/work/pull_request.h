@@ -12,6 +12,7 @@ int pull_request_check(const struct work_git *git, const char *remote, struct er
 int pull_request_check_base(const struct work_git *git, const char *remote,
                             const struct worktree_snapshot *snapshot, struct error *error);
 
-/* For the record's work_commit, against its target. Doing it twice does no harm. */
-int pull_request_open(const struct work_git *git, const char *remote, const char *title,
-                      const struct work_changes *changes, struct error *error);
+/* For the record's work_commit, against its target. with_hook runs the person's pre-push hook.
+ * Doing it twice does no harm. */
+int pull_request_open(const struct work_git *git, const char *remote, bool with_hook,
+                      const char *title, const struct work_changes *changes, struct error *error);

@@ -82,7 +82,8 @@ struct merge_options {
     bool guarded;        /* the person accepts the changes to guarded files */
     bool dry_run;        /* only find out whether it would be refused */
     bool pull_request;
-    const char *remote; /* for that */
+    const char *remote; /* for the pull request */
+    bool no_verify;     /* push without the person's pre-push hook */
 };
 
 /* merge, drop and restore print what they did. They are called only for work that no run uses:

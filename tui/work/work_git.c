@@ -73,13 +73,16 @@ static void start_arguments(const struct work_git *git, const struct git_call *c
                             struct string_list *argv)
 {
     static const char *const settings[] = {
-        "core.hooksPath=/dev/null", "core.fsmonitor=false",    "core.commitGraph=false",
-        "core.protectHFS=true",     "submodule.recurse=false", "core.splitIndex=false",
-        "core.safecrlf=false",      "maintenance.auto=false",  "gc.auto=0",
+        "core.fsmonitor=false",   "core.commitGraph=false",
+        "core.protectHFS=true",   "submodule.recurse=false",
+        "core.splitIndex=false",  "core.safecrlf=false",
+        "maintenance.auto=false", "gc.auto=0",
     };
     string_list_add(argv, "git");
     for (size_t i = 0; i < COUNT_OF(settings); i++)
         add_setting(argv, string_copy(settings[i]));
+    if (!(call->flags & GIT_HOOKS))
+        add_setting(argv, string_copy("core.hooksPath=/dev/null"));
     if (call->flags & GIT_TO_THE_END)
         add_setting(argv, string_copy("core.fsync=committed,index"));
     AUTO_FREE char *attributes =
@@ -134,6 +137,7 @@ int work_git_run(const struct work_git *git, struct git_call call, const char *c
         .variables = &variables,
         .no_git_variables = !in_checkout,
         .own_session = to_the_end,
+        .errors_to_output = call.flags & GIT_ALL_OUTPUT,
         .timeout_ms = call.flags & GIT_TIME_LIMIT ? TIME_LIMIT_MS : 0,
     };
     int status =

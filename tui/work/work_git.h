@@ -30,6 +30,9 @@ enum {
 
     /* It opens files that a run may have replaced with named pipes. */
     GIT_TIME_LIMIT = 16,
+
+    GIT_HOOKS = 32,      /* with GIT_CHECKOUT: the person's hooks do run */
+    GIT_ALL_OUTPUT = 64, /* the output includes standard error */
 };
 
 /* If the temporary folder has this file, GIT_OUR_OBJECTS also makes it git's global attributes. */

@@ -307,9 +307,7 @@ int worktree_changes_describe(struct audit *audit, const struct audit_run *run,
         result = result ?: add_file(&reader, change, changes, error);
         AUTO_FREE char *marker = string_format("%s/%s/.git", git->record->path, change->path);
         if (change->new_mode == MODE_SUBMODULE && nofollow_stat_path(marker).mode)
-            string_list_give(
-                &snapshot->left_out,
-                string_format("%s is a submodule that may have commits of its own", change->path));
+            worktree_snapshot_leave_out(snapshot, change->path, SUBMODULE_HAS_COMMITS);
     }
     describe_snapshot(git, snapshot, changes);
     return result == 0 && reader.policy ? add_guarded_in_history(&reader, changes, error) : result;

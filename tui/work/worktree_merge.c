@@ -389,14 +389,16 @@ static int open_pull_request(struct merge_attempt *merge, struct error *error)
         return error_message(error, ENOENT, "it changes no file, so there is nothing to propose");
     result = result ?: pull_request_check_base(git, remote, &merge->snapshot, error);
     if (result == 0 && merge->options->dry_run)
-        work_say("Would push %s to %s and open a pull request. No git hook would run.",
-                 worktree_record_branch(record), remote);
+        work_say("Would push %s to %s and open a pull request.", worktree_record_branch(record),
+                 remote);
     if (result < 0 || merge->options->dry_run)
         return result;
     AUTO_FREE char *title = make_title(merge);
     result = commit_work(merge, error) ?: store_objects(git, error);
     result = result ?: worktree_record_save(record, error);
-    result = result ?: pull_request_open(git, remote, title, &merge->changes, error);
+    result = result
+                 ?: pull_request_open(git, remote, !merge->options->no_verify, title,
+                                      &merge->changes, error);
     return result ?: clean_up(merge, error);
 }
 

@@ -11,6 +11,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/rules/project.h"
+#include "tui/work/submodule_commits.h"
 #include "tui/work/worktree_attributes.h"
 
 #include <fcntl.h>
@@ -18,6 +19,7 @@
 enum { MAX_READ_BYTES = 16 << 20, ID_DIGITS = 20 };
 
 #define NEW_INDEX "new-index"
+#define MERGE_INDEX "merge-index"
 
 struct tree_builder {
     const struct work_git *git;
@@ -51,9 +53,17 @@ static void add_entry(struct tree_builder *builder, const char *mode, const char
     buffer_add_format(&builder->entries, "%.6s %s\t%s%c", mode, id, path, '\0');
 }
 
+void worktree_snapshot_leave_out(struct worktree_snapshot *snapshot, const char *path,
+                                 const char *why)
+{
+    AUTO_FREE char *sentence = string_format("%s %s", path, why);
+    if (!string_list_contains(&snapshot->left_out, sentence))
+        string_list_add(&snapshot->left_out, sentence);
+}
+
 static void leave_out(struct tree_builder *builder, const char *path, const char *why)
 {
-    string_list_give(&builder->snapshot->left_out, string_format("%s %s", path, why));
+    worktree_snapshot_leave_out(builder->snapshot, path, why);
 }
 
 int worktree_snapshot_take_index(const struct work_git *git, const char *git_dir)
@@ -196,7 +206,7 @@ static int add_path(struct tree_builder *builder, const char *path, struct error
     if (text_ends(path, "/"))
         leave_out(builder, path, "is a repository of its own");
     else if (tracked_as(builder, path) == submodule && S_ISDIR(info.mode))
-        leave_out(builder, path, "is a submodule that is on another commit");
+        leave_out(builder, path, SUBMODULE_HAS_COMMITS);
     else if (S_ISLNK(info.mode))
         return add_symlink(builder, pinned, path, error);
     else if (S_ISREG(info.mode))
@@ -243,10 +253,21 @@ static void check_submodule(struct tree_builder *builder, const char *path)
         return;
     AUTO_FREE char *git_dir =
         project_read_pointer(folder, ".git", "gitdir: ") ?: path_join(folder, ".git");
+    if (path_within(git_dir, folder) && S_ISDIR(nofollow_stat_path(git_dir).mode))
+        return leave_out(builder, path, "is a repository of its own");
     if (worktree_snapshot_take_index(git, git_dir) < 0 ||
         list_differing(git, folder, &differing, &ignored) < 0 || differing.length ||
         list_ignored(builder, path, &ignored) < 0)
         leave_out(builder, path, "is a submodule with uncommitted changes");
+}
+
+/* They need not show in the worktree: the run may have committed on a branch and switched back. */
+static void leave_out_submodule_commits(struct tree_builder *builder)
+{
+    AUTO_STRINGS struct string_list names = { 0 };
+    submodule_commits_find(builder->git->record->git_dir, &names);
+    for (size_t i = 0; i < names.count; i++)
+        leave_out(builder, names.items[i], SUBMODULE_HAS_COMMITS);
 }
 
 static int take_attributes(const struct tree_builder *builder, const struct buffer *differing,
@@ -282,6 +303,7 @@ static int add_working_files(struct tree_builder *builder, struct error *error)
     for (struct hash_cursor entry = { 0 }; hash_table_next(&builder->tracked, &entry);)
         if (entry.value == submodule)
             check_submodule(builder, entry.key);
+    leave_out_submodule_commits(builder);
     return result == 0 && builder->plain.count ? add_plain_files(builder, error) : result;
 }
 
@@ -308,6 +330,37 @@ static int build_tree(const struct work_git *git, struct worktree_snapshot *snap
     return result;
 }
 
+/* For a git older than 2.38, which can only merge in a working tree. An empty one will do, since
+ * git writes just the files that it merges. The results are those of `git merge-tree`. */
+static int merge_in_scratch_tree(const struct work_git *git, const char *head, const char *commit,
+                                 struct buffer *merged, int *status, struct error *error)
+{
+    AUTO_FREE char *tree = path_join(git->folder, "merge-tree");
+    AUTO_BUFFER struct buffer bases = { 0 };
+    AUTO_STRINGS struct string_list words = { 0 };
+    AUTO_FREE char *id = NULL;
+    io_make_folders(tree, S_IRWXU);
+    int result = WORK_GIT(git, (0, .output = &bases), error, "merge-base", "--all", head, commit)
+                     ?: WORK_GIT(git, (0, .index = MERGE_INDEX), error, "read-tree", head);
+    if (result < 0)
+        return result;
+    string_list_add(&words, "merge-recursive");
+    for (char *rest = bases.data, *base; (base = strsep(&rest, "\n")) && *base;)
+        string_list_add(&words, base);
+    string_list_add(&words, "--");
+    string_list_add(&words, head);
+    string_list_add(&words, commit);
+    const struct git_call call = { .tree = tree, .index = MERGE_INDEX, .status = status };
+    result = work_git_run(git, call, (const char *const *)words.items, error);
+    if (result == 0 && *status == 0)
+        result = WORK_GIT(git, (0, .index = MERGE_INDEX, .line = &id), error, "write-tree",
+                          "--missing-ok");
+    buffer_add_format(merged, "%s%c", id ?: "", '\0');
+    return result
+               ?: WORK_GIT(git, (0, .index = MERGE_INDEX, .output = merged), error, "diff-index",
+                           "-z", "--cached", "--name-only", "--diff-filter=U", head);
+}
+
 static int merge_trees(const struct work_git *git, struct worktree_snapshot *snapshot,
                        struct error *error)
 {
@@ -325,7 +378,7 @@ static int merge_trees(const struct work_git *git, struct worktree_snapshot *sna
         result = WORK_GIT(git, (0, .output = &merged, .status = &status), error, "merge-tree", "-z",
                           "--write-tree", "--name-only", "--no-messages", snapshot->head, commit);
     if (result < 0 && strstr(error->message, "usage: "))
-        return error_message(error, result, "merging branches that have diverged needs git 2.38");
+        result = merge_in_scratch_tree(git, snapshot->head, commit, &merged, &status, error);
     if (result < 0 || !merged.length)
         return result ?: -EIO;
     size_t at = 0;

@@ -39,6 +39,12 @@ char *worktree_snapshot_tip(const struct work_git *git);
 int worktree_snapshot_find_target(const struct work_git *git, struct worktree_snapshot *snapshot,
                                   struct error *error);
 
+/* Adds the sentence "PATH WHY" to left_out, unless it is there already. */
+void worktree_snapshot_leave_out(struct worktree_snapshot *snapshot, const char *path,
+                                 const char *why);
+
+#define SUBMODULE_HAS_COMMITS "is a submodule that may have commits of its own"
+
 #define RUN_INDEX "run-index"
 
 /* Copies the index in a git folder that a run could write to RUN_INDEX. */
