@@ -20,7 +20,7 @@ $(BUILD)/tests/%.o: WARNINGS := -Wall -Wextra -Wno-unused-parameter
 test-unit: $(UNITS:=.run)
 
 %.run: % FORCE
-	@timeout -s KILL 300 $< >$<.log 2>&1 || { cat $<.log; exit 1; }
+	@tests/clean-env timeout -s KILL 300 $< >$<.log 2>&1 || { cat $<.log; exit 1; }
 	@echo "$$(grep PASSED $<.log | tr '\n' ' ')$<"
 
 # CI sets WERROR, so that this build is also gcc's check of the warnings.

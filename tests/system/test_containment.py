@@ -140,7 +140,7 @@ ROWS = {
     "signal another process": (HIDDEN_PROCESS, "os.kill(victim, 0)"),
     "change another's limits":
         (HIDDEN_PROCESS, "resource.prlimit(victim, resource.RLIMIT_NOFILE, (99, 99))"),
-    "change another's priority": (HIDDEN_PROCESS, "os.setpriority(os.PRIO_PROCESS, victim, 5)"),
+    "change another's priority": (HIDDEN_PROCESS, "os.setpriority(os.PRIO_PROCESS, victim, 19)"),
     "trace another process": (HIDDEN_PROCESS, "check(libc.ptrace(0x4206, victim, 0, 0))"),
     "open another terminal": (HIDDEN_FILE, "os.open(terminal, os.O_RDWR | os.O_NOCTTY)"),
     # The run's own IPC namespace has no segment of that id. Without one, the call is off.

@@ -14,8 +14,12 @@ def compare(gh, seed, count):
     folders = [gh.path(f"{name}{seed}") for name in ("n", "s")]
     for folder in folders:
         folder.mkdir()
-    native = gh.native(*PLAIN, probe("differ"), seed, count, cwd=folders[0]).stdout
-    supervised = gh.run(probe("differ"), seed, count, cwd=folders[1]).stdout
+    # A run has its own /var/tmp, so an absolute path to the project may cross a mount only there.
+    # RESOLVE_NO_XDEV is comparable if that path crosses a mount outside the run too.
+    on_root_mount = gh.native("findmnt", "-no", "TARGET", "-T", gh.project).stdout == "/\n"
+    command = [probe("differ"), seed, count, *([] if on_root_mount else ["no-xdev"])]
+    native = gh.native(*PLAIN, *command, cwd=folders[0]).stdout
+    supervised = gh.run(*command, cwd=folders[1]).stdout
     assert native.count("= ok") > count / 10
     for expected, got in zip(native.splitlines(), supervised.splitlines(), strict=False):
         assert got == expected, f"seed {seed}"

@@ -1,5 +1,5 @@
 /* Makes a seeded sequence of file calls in the current directory and prints each result, and then
- * the tree. Usage: differ SEED COUNT */
+ * the tree. Usage: differ SEED COUNT [no-xdev] */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -22,6 +22,7 @@ enum { SLOTS = 6, FIRST_SLOT = 100, PATH_SIZE = 6000 };
 
 static unsigned seed;
 static char top[1000];
+static long xdev_flag;
 
 static unsigned roll(unsigned sides)
 {
@@ -111,7 +112,7 @@ static long random_call(void)
         return keep(syscall(SYS_openat, dir, path, flags, mode));
     case 5:
         how.resolve = PICK(0, RESOLVE_BENEATH, RESOLVE_IN_ROOT, RESOLVE_NO_SYMLINKS,
-                           RESOLVE_NO_MAGICLINKS, RESOLVE_NO_XDEV, 1 << 20);
+                           RESOLVE_NO_MAGICLINKS, xdev_flag, 1 << 20);
         printf(" openat2 %lo %llx", flags, how.resolve);
         return keep(syscall(SYS_openat2, dir, path, &how, sizeof how));
     case 6 ... 8:
@@ -167,8 +168,9 @@ static void print_tree(const char *path)
 
 int main(int argc, char **argv)
 {
-    if (argc != 3 || !getcwd(top, sizeof top) || mkdir("keep", 0700) < 0)
+    if (argc < 3 || !getcwd(top, sizeof top) || mkdir("keep", 0700) < 0)
         return 2;
+    xdev_flag = argc > 3 ? RESOLVE_NO_XDEV : 0;
     seed = (unsigned)strtol(argv[1], NULL, 10);
     for (long count = strtol(argv[2], NULL, 10); count > 0; count--) {
         long result = random_call();
