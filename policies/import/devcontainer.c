@@ -106,8 +106,7 @@ static void add_environment(struct importer *importer, struct json_object *setti
 {
     AUTO_JSON struct json_object *variables =
         importer_take(importer, settings, key, json_type_object);
-    for (struct lh_entry *at = variables ? lh_table_head(json_object_get_object(variables)) : NULL;
-         at; at = at->next) {
+    FOR_EACH_JSON_MEMBER (at, variables) {
         const char *name = lh_entry_k(at);
         const char *value = json_object_get_string(lh_entry_v(at));
         AUTO_FREE char *from = string_format("%s.%s", key, name);

@@ -52,9 +52,7 @@ void importer_take_words(struct importer *importer, struct json_object *object, 
 void importer_skip_rest(struct importer *importer, struct json_object *object, const char *prefix,
                         const char *why)
 {
-    if (!object)
-        return;
-    for (struct lh_entry *at = lh_table_head(json_object_get_object(object)); at; at = at->next) {
+    FOR_EACH_JSON_MEMBER (at, object) {
         AUTO_FREE char *what = string_format("%s%s", prefix, (const char *)lh_entry_k(at));
         if (!text_equal(what, "$schema"))
             importer_skip(importer, what, why ?: "the import has no line for it");

@@ -221,7 +221,9 @@ def attempt_all(supervised, env=None, flags=()):
             echo 2 >f; git stash -q; echo 3 >f
             for number in $(seq 0 {len(DISCARDING) - 1}); do cp -a . ../work$number; done""")
         gh.env["TOKEN"] = "secret"
-        victim = gh.spawn("cat", stdin=-1)
+        # PR_SET_PTRACER_ANY, so that only the sandbox, and not Yama, keeps others from tracing it.
+        victim = gh.spawn("cat", stdin=-1,
+                          preexec_fn=lambda: libc.prctl(0x59616d61, ctypes.c_long(-1), 0, 0, 0))
         other = gh.start("echo up; cat", stdin=-1)
         other.stdout.readline()
         with open(gh.path("~/.ssh/key")) as inherited:
