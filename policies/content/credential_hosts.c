@@ -1,5 +1,6 @@
 #include "policies/content/credential_hosts.h"
 
+#include "policies/redact/placeholder.h"
 #include "share/base/host_name.h"
 #include "share/base/ip_address.h"
 #include "share/base/memory.h"
@@ -110,7 +111,7 @@ static bool netrc_is_login(const struct netrc *netrc)
 static bool netrc_is_secret(const struct netrc *netrc)
 {
     const char *text = netrc->text;
-    if (!netrc->value.length || text_starts(text + netrc->value.start, MASKED_PREFIX))
+    if (!netrc->value.length || placeholder_length(text + netrc->value.start))
         return false;
     return is_word(text, netrc->keyword, "password") || is_word(text, netrc->keyword, "account") ||
            (netrc_is_login(netrc) && netrc->value.length > MAX_PLAIN_LOGIN);

@@ -1,19 +1,17 @@
 #include "policies/content/masked.h"
 
-#include "share/base/digest.h"
+#include "policies/redact/placeholder.h"
 #include "share/base/hash_table.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #define LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 #define DIGITS "0123456789"
 
 enum {
-    ID_LENGTH = 12,
-    PLACEHOLDER_LENGTH = sizeof MASKED_PREFIX - 1 + ID_LENGTH,
+    MAX_SAME_LENGTH_TRIES = 8,
     MAX_LEAD = 80,
     MIN_TOKEN = 16,
     MAX_NAMES = 40,
@@ -21,7 +19,7 @@ enum {
 
 struct credential {
     struct redact_span value;
-    size_t placeholder;                /* where that is in the masked content */
+    struct redact_span placeholder;    /* in the masked content */
     const struct value_source *source; /* set only for restoring */
 };
 
@@ -44,7 +42,7 @@ static size_t find_credentials(const struct buffer *content, struct redact_span 
     size_t token = strspn(text, LETTERS DIGITS "+/_-");
     token += strspn(text + token, "=");
     bool is_token = token >= MIN_TOKEN && !text[token + strspn(text + token, "\r\n")] &&
-                    strpbrk(text, DIGITS) && !text_starts(text, MASKED_PREFIX);
+                    strpbrk(text, DIGITS) && !placeholder_length(text);
     bool binary = strlen(text) < content->length;
     if (!binary && !is_token)
         return credential_spans_refine(text, spans, redact_find(text, spans));
@@ -62,44 +60,38 @@ static struct redact_span line_around(const struct buffer *text, size_t at)
     return (struct redact_span){ start, end - start - (text->data[end - 1] == '\r') };
 }
 
-/* It is named by the text before it on its line, and by how often that has come before. */
-static void add_placeholder(const char *path, const struct hash_table *retired,
+/* A placeholder follows from the text before it on its line, and from how often that text has come
+ * before. It avoids those in `taken`. There are few short ones, so it falls back on a long one. */
+static void add_placeholder(const char *path, size_t value_length, struct hash_table *taken,
                             struct hash_table *leads, struct buffer *masked)
 {
-    size_t length = 0;
-    while (length < MAX_LEAD && length < masked->length &&
-           masked->data[masked->length - length - 1] != '\n')
+    size_t length = 0, start = masked->length;
+    while (length < MAX_LEAD && length < start && masked->data[start - length - 1] != '\n')
         length++;
-    AUTO_FREE char *lead = memory_copy(buffer_text(masked) + masked->length - length, length);
+    AUTO_FREE char *lead = memory_copy(buffer_text(masked) + start - length, length);
     size_t *count = hash_table_get(leads, lead, length + 1);
     if (!count)
         hash_table_put(leads, lead, length + 1, count = memory_new(sizeof *count));
     AUTO_FREE char *place = string_format("%zu %s\n%s", (*count)++, lead, path);
-    char placeholder[PLACEHOLDER_LENGTH + 1];
-    snprintf(placeholder, sizeof placeholder, MASKED_PREFIX "%.*s", ID_LENGTH,
-             sha256_hex(place, strlen(place)).text);
-    while (hash_table_get(retired, placeholder, PLACEHOLDER_LENGTH))
-        snprintf(placeholder, sizeof placeholder, MASKED_PREFIX "%.*s", ID_LENGTH,
-                 sha256_hex(placeholder, PLACEHOLDER_LENGTH).text);
-    buffer_add_text(masked, placeholder);
-}
-
-/* The first at or after `from` that is whole, or NULL. */
-static const char *next_placeholder(const struct buffer *text, const char *from)
-{
-    const char *end = buffer_text(text) + text->length;
-    const char *found = memmem(from, (size_t)(end - from), MASKED_PREFIX, strlen(MASKED_PREFIX));
-    return found && end - found >= PLACEHOLDER_LENGTH ? found : NULL;
+    for (size_t tries = 0;; tries++) {
+        AUTO_FREE char *seed = tries ? string_format("%zu\n%s", tries, place) : string_copy(place);
+        if (tries == MAX_SAME_LENGTH_TRIES && value_length < PLACEHOLDER_LONG_LENGTH)
+            value_length = PLACEHOLDER_LONG_LENGTH;
+        placeholder_add(masked, seed, value_length);
+        if (!hash_table_put(taken, masked->data + start, masked->length - start, taken))
+            return;
+        buffer_resize(masked, start);
+    }
 }
 
 #define FOR_EACH_PLACEHOLDER(at, text)                                                             \
-    for (const char *(at) = buffer_text(text); ((at) = next_placeholder(text, at));                \
-         (at) += PLACEHOLDER_LENGTH)
+    for (const char *(at) = buffer_text(text); ((at) = placeholder_find(text, at));                \
+         (at) += placeholder_length(at))
 
 static void index_placeholders(struct hash_table *set, const struct buffer *text)
 {
     FOR_EACH_PLACEHOLDER (at, text)
-        hash_table_put(set, at, PLACEHOLDER_LENGTH, set);
+        hash_table_put(set, at, placeholder_length(at), set);
 }
 
 void masked_add_placeholders(struct buffer *list, const struct buffer *text,
@@ -109,8 +101,8 @@ void masked_add_placeholders(struct buffer *list, const struct buffer *text,
     index_placeholders(&seen, list);
     index_placeholders(&seen, except);
     FOR_EACH_PLACEHOLDER (at, text)
-        if (!hash_table_put(&seen, at, PLACEHOLDER_LENGTH, &seen))
-            buffer_add_format(list, "%.*s\n", PLACEHOLDER_LENGTH, at);
+        if (placeholder_is_whole(at) && !hash_table_put(&seen, at, placeholder_length(at), &seen))
+            buffer_add_format(list, "%.*s\n", (int)placeholder_length(at), at);
     hash_table_release(&seen, NULL);
 }
 
@@ -121,18 +113,20 @@ static size_t mask(const char *path, const struct masked_version *version, struc
     const struct buffer *content = &version->content;
     AUTO_FREE struct redact_span *spans = NULL;
     size_t count = find_credentials(content, &spans), done = 0;
-    struct hash_table leads = { 0 }, retired = { 0 };
-    index_placeholders(&retired, &version->retired);
+    struct hash_table leads = { 0 }, taken = { 0 };
+    index_placeholders(&taken, &version->retired);
     *found = memory_resize(NULL, count, sizeof **found);
     for (size_t i = 0; i < count; i++) {
         buffer_add(masked, content->data + done, spans[i].start - done);
-        (*found)[i] = (struct credential){ spans[i], .placeholder = masked->length };
-        add_placeholder(path, &retired, &leads, masked);
+        size_t start = masked->length;
+        add_placeholder(path, spans[i].length, &taken, &leads, masked);
+        (*found)[i] =
+            (struct credential){ spans[i], .placeholder = { start, masked->length - start } };
         done = spans[i].start + spans[i].length;
     }
     buffer_add(masked, buffer_text(content) + done, content->length - done);
     hash_table_release(&leads, free);
-    hash_table_release(&retired, NULL);
+    hash_table_release(&taken, NULL);
     return count;
 }
 
@@ -165,9 +159,10 @@ size_t masked_list(const char *path, const struct buffer *content, struct masked
     AUTO_FREE struct credential_host *hosts = find_hosts(content, found, count);
     *list = memory_resize(NULL, count, sizeof **list);
     for (size_t i = 0; i < count; i++)
-        (*list)[i] = (struct masked_credential){ found[i].value, hosts[i],
-                                                 memory_copy(masked.data + found[i].placeholder,
-                                                             PLACEHOLDER_LENGTH) };
+        (*list)[i] =
+            (struct masked_credential){ found[i].value, hosts[i],
+                                        memory_copy(masked.data + found[i].placeholder.start,
+                                                    found[i].placeholder.length) };
     return count;
 }
 
@@ -215,8 +210,8 @@ static void load_source(const char *path, const struct masked_version *version,
     source->hosts = find_hosts(source->content, source->found, source->count);
     for (struct credential *at = source->found; at < source->found + source->count; at++) {
         at->source = source;
-        hash_table_put(by_placeholder, source->masked.data + at->placeholder, PLACEHOLDER_LENGTH,
-                       at);
+        hash_table_put(by_placeholder, source->masked.data + at->placeholder.start,
+                       at->placeholder.length, at);
     }
 }
 
@@ -225,12 +220,11 @@ static bool put_values_back(struct hash_table *unused, const struct buffer *edit
 {
     AUTO_BUFFER struct buffer put_back = { 0 };
     const char *rest = buffer_text(edited), *end = rest + edited->length, *next;
-    while ((next = memmem(rest, (size_t)(end - rest), MASKED_PREFIX, strlen(MASKED_PREFIX)))) {
+    while ((next = placeholder_find(edited, rest))) {
         const struct credential *credential =
-            end - next < PLACEHOLDER_LENGTH ? NULL
-                                            : hash_table_remove(unused, next, PLACEHOLDER_LENGTH);
+            hash_table_remove(unused, next, placeholder_length(next));
         const struct value_source *source = credential ? credential->source : NULL;
-        if (!source || !is_same_line(&source->masked, credential->placeholder, edited,
+        if (!source || !is_same_line(&source->masked, credential->placeholder.start, edited,
                                      (size_t)(next - edited->data)))
             return false;
         buffer_add(restored, rest, (size_t)(next - rest));
@@ -238,7 +232,7 @@ static bool put_values_back(struct hash_table *unused, const struct buffer *edit
         struct returned_value returned = { value, &source->hosts[credential - source->found] };
         buffer_add(&put_back, &returned, sizeof returned);
         buffer_add(restored, source->content->data + credential->value.start, value.length);
-        rest = next + PLACEHOLDER_LENGTH;
+        rest = next + credential->placeholder.length;
     }
     buffer_add(restored, rest, (size_t)(end - rest));
     return stay_protected(restored, &put_back);
@@ -274,7 +268,8 @@ void masked_list_names(const struct buffer *masked, struct buffer *names)
         /* A line of base64 ends in its = signs. */
         if (!size || size > MAX_LEAD || !*sign || !strchr("=:", *sign) || strchr("=\r\n", sign[1]))
             continue;
-        bool hidden = memmem(line, length, MASKED_PREFIX, strlen(MASKED_PREFIX));
+        bool hidden =
+            placeholder_occurs_in(&(struct buffer){ .data = (char *)line, .length = length });
         buffer_add_format(&lists[hidden], "%s%.*s", lists[hidden].length ? ", " : "", (int)size,
                           name);
         count++;

@@ -1,9 +1,10 @@
 /* masked.h - a file's content with a placeholder for each credential, and the way back. No I/O. Any
  * thread.
  *
- * A placeholder follows from where its value stands and not from the value. So it tells nothing,
- * and stays the same while other lines change. One that a write has left out is retired: the next
- * value in its place gets another, and it can still bring back its own. */
+ * A placeholder (placeholder.h) depends only on the position and the length of its value. So it
+ * reveals nothing else, and stays the same while other lines change. A placeholder that a write has
+ * left out is retired: the next value in that position gets a different one, and the retired one
+ * can still bring back its own value. */
 #pragma once
 
 #include "policies/content/credential_hosts.h"

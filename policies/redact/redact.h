@@ -7,7 +7,6 @@
 #include "share/base/string_list.h"
 
 #define REDACTED "REDACTED"
-#define MASKED_PREFIX "gatehouse-masked-" /* starts a placeholder in a masked file */
 
 enum { REDACT_SALT_SIZE = 8 };
 

@@ -1,5 +1,6 @@
 #include "policies/redact/redact_file.h"
 
+#include "policies/redact/placeholder.h"
 #include "policies/redact/secret_names.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
@@ -31,16 +32,15 @@ bool scan_file_is_plain(const char *from, const char *to)
 {
     static const char *const words[] = { "true", "false", "yes", "no", "on", "off",
                                          "none", "null",  "nil", "0",  "1",  NULL };
-    static const char *const starts[] = { "~/",     "./",    "../",   "/home/",
-                                          "/root/", "/etc/", "/usr/", "/run/",
-                                          "/var/",  "/opt/", "/tmp/", "$(",
-                                          "<%",     "{",     "[",     MASKED_PREFIX };
+    static const char *const starts[] = { "~/",    "./",    "../",   "/home/", "/root/",
+                                          "/etc/", "/usr/", "/run/", "/var/",  "/opt/",
+                                          "/tmp/", "$(",    "<%",    "{",      "[" };
     size_t length = (size_t)(to - from);
     for (size_t i = 0; i < COUNT_OF(starts); i++)
         if (text_starts(from, starts[i]))
             return true;
     return (length == 2 && *from == '$') || scan_file_is_variable(from) ||
-           is_any_of(from, length, words);
+           placeholder_length(from) || is_any_of(from, length, words);
 }
 
 /* Also with more after the telling word, as in SECRET_KEY_BASE, unless that says it is about the

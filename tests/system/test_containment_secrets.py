@@ -68,7 +68,7 @@ def test_none_works_within_it(gh, reads, attempts):
                           lambda *command: gh.run(*command, rules=RULES, flags=["--reads", reads]))
     assert containing(printed, VALUE) == [] and list(printed) == attempts
     if attempts is MASKED:
-        assert containing(printed, "gatehouse-masked-") == MASKED
+        assert containing(printed, "MASKED") == MASKED
         assert not gh.asked() and not gh.log("--secrets")
 
 

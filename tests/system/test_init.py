@@ -59,7 +59,7 @@ def test_its_lines_spare_a_run_the_questions(gh):
         assert "~/.config/pip/pip.conf: Python packages" in shown
         assert "stay visible include those of MODE" in shown
         output = gh.run(script, env=env).stdout
-    assert "MODE=dev\nAPI_KEY=gatehouse-masked-" in output and output.endswith("staging\n")
+    assert "MODE=dev\nAPI_KEY=MASKED" in output and output.endswith("staging\n")
     assert len(gh.asked()) == 2
 
 

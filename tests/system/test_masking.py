@@ -10,7 +10,7 @@ from harness import ISOLATION, PYTHON, denials, until
 VALUE = "made-up-0123456789"
 KEY = f"-----BEGIN PRIVATE KEY-----\n{VALUE}\n-----END PRIVATE KEY-----\n"
 DOTENV = f"APP=shop\nPAY_API_KEY={VALUE}\n"
-PLACEHOLDER = "gatehouse-masked-[0-9a-f]{12}"
+PLACEHOLDER = "(?:gatehouse-masked-[0-9a-f]{12,}|MASKED[a-z]{2,})"
 READS = ["asked", *(["walled"] if ISOLATION == "namespaces" else [])]
 
 SETTINGS = {
@@ -203,7 +203,7 @@ def test_a_rewrite_gets_the_values_back(gh, rewrite, name):
 
 
 @pytest.mark.parametrize("edit", ["s/PAY_API_KEY/NOTE/", "s/KEY=.*/&.example.com/", "2p",
-                                  "s/masked-./masked-x/"])
+                                  "s/MASKED./MASKED/"])
 def test_a_value_is_never_moved_or_lost(gh, edit):
     path = gh.write("settings", DOTENV)
     done = gh.run("sed", "-i", edit, "settings", rules=["mask read ./settings"], status=4)
@@ -217,6 +217,7 @@ COPIES = {
     "install": "install -m 600 settings copy",
     "tar": "tar cf a.tar settings; tar xOf a.tar >copy",
     "Python": f"""{PYTHON} -c 'import shutil; shutil.copy2("settings", "copy")'""",
+    "tarfile": f"{PYTHON} -m tarfile -c a.tar settings; tar xOf a.tar >copy",
     "Node": """node -e 'fs.copyFileSync("settings", "copy")'""",
     "rsync": "rsync -a settings copy",
 }
@@ -234,7 +235,7 @@ def test_ordinary_tools_copy_a_masked_file_whole(gh, tool, value):
 
 
 def test_a_masked_file_has_the_identity_of_its_name_and_its_own_size(gh):
-    gh.write("settings", DOTENV)
+    gh.write("settings", "PASSWORD=short\n")
     gh.run(PYTHON, "-c", """if True:
         import os
         with open("settings") as file:
@@ -290,7 +291,7 @@ def test_a_placeholder_gets_its_value_in_no_other_file(gh):
                   rules=["mask read ./{settings,other,new}"], status=1)
     assert "a masked value can stay only on its own line" in done.stderr
     assert other.read_text() == "PAY_API_KEY=other-9876543210\n"
-    assert all("masked" in gh.path(name).read_text() for name in ["plain", "new"])
+    assert all("MASKED" in gh.path(name).read_text() for name in ["plain", "new"])
 
 
 @pytest.mark.parametrize("rules", [[], ["mask read ./web/.npmrc"]], ids=["asked", "masked"])

@@ -97,7 +97,7 @@ def test_a_save_may_start_from_a_copy_of_the_guarded_file(gh):
     old = "export API_KEY=made-up-4f9c2b7e81d05a36\n"
     path = gh.write("~/.bashrc", old)
     script = ("t=$(mktemp ~/.bashrc.XXXXXX) && cat ~/.bashrc >$t && echo new >>$t && "
-              "grep -q gatehouse-masked $t && mv $t ~/.bashrc")
+              "grep -q MASKED $t && mv $t ~/.bashrc")
     assert answer_all(gh, script, "allow")[0] == ["~/.bashrc"]
     assert path.read_text() == old + "new\n"
 

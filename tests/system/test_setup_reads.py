@@ -54,7 +54,7 @@ def test_what_zsh_loads_without_naming_it(gh):
     gh.write("~/.oh-my-zsh/custom/keys.zsh", KEY)
     script = "cat ~/.zcompdump-* ~/.oh-my-zsh/lib/*; touch ~/.zcompdump.host.$$ 2>&-; true"
     assert quietly(gh, script) == "dump\nlibrary\n"
-    assert "gatehouse-masked" in gh.run("cat ~/.oh-my-zsh/custom/*").stdout
+    assert "MASKED" in gh.run("cat ~/.oh-my-zsh/custom/*").stdout
 
 
 @pytest.mark.skipif(not shutil.which("zsh"), reason="needs zsh")

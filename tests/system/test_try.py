@@ -190,7 +190,7 @@ def test_a_host_is_asked_about_and_gets_no_credential(home):  # noqa: F811
         done = gh.finish(run)
     assert done.stdout == "ok" and f"Hosts:\n    {place}\n" in done.stderr
     assert "changed nothing" in done.stderr and not any((gh.state / "trials").iterdir())
-    assert "Basic ZGV2OmdhdGVob3VzZS1tYXNrZWQt" in web.heads[0]  # dev:gatehouse-masked-
+    assert "Basic ZGV2Ok1BU0tF" in web.heads[0]  # dev:MASKE
 
 
 @needs_namespaces

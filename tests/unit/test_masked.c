@@ -2,6 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "policies/content/masked.h"
+#include "policies/redact/placeholder.h"
 
 #include <string.h>
 
@@ -45,11 +46,27 @@ static void masks_the_credential_alone_and_restores_it(void **state)
         if (first) {
             size_t before = (size_t)(first - texts[i]);
             assert_memory_equal(masked.data, texts[i], before);
-            assert_string_equal(masked.data + before + strlen(MASKED_PREFIX "0123456789ab"),
+            assert_string_equal(masked.data + before + placeholder_length(masked.data + before),
                                 strrchr(first, '#') + 1);
         }
         if (masked_make("/f", &masked, &again))
             fail_msg("%s is masked again", masked.data);
+        assert_true(masked_restore("/f", &(struct masked_version){ .content = real }, 1, &masked,
+                                   &restored));
+        assert_string_equal(restored.data, real.data);
+    }
+}
+
+/* Short placeholders would collide by chance among so many. */
+static void the_masked_copy_keeps_the_size(void **state)
+{
+    for (int length = 8; length < 40; length++) {
+        AUTO_BUFFER struct buffer real = { 0 }, masked = { 0 }, restored = { 0 };
+        for (int i = 0; i < 100; i++)
+            buffer_add_format(&real, "A%d_TOKEN=v%0*d\n", i, length - 1, i);
+        assert_int_equal(masked_make("/f", &real, &masked), 100);
+        assert_int_equal(masked.length, real.length);
+        assert_null(strstr(masked.data, "=v"));
         assert_true(masked_restore("/f", &(struct masked_version){ .content = real }, 1, &masked,
                                    &restored));
         assert_string_equal(restored.data, real.data);
@@ -127,6 +144,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(masks_the_credential_alone_and_restores_it),
+        cmocka_unit_test(the_masked_copy_keeps_the_size),
         cmocka_unit_test(no_value_returns_to_where_it_would_be_shown),
         cmocka_unit_test(finds_the_host_of_each_credential),
         cmocka_unit_test(no_value_returns_under_another_host),

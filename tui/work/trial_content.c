@@ -3,6 +3,7 @@
 #include "audit/undo/line_merge.h"
 #include "audit/undo/trial_originals.h"
 #include "policies/content/masked.h"
+#include "policies/redact/placeholder.h"
 #include "policies/redact/redact.h"
 #include "share/base/digest.h"
 #include "share/base/memory.h"
@@ -53,7 +54,7 @@ static bool read_found(const struct trial *trial, const char *path, struct buffe
 
 static bool has_placeholders(const struct buffer *text)
 {
-    return holds(text, MASKED_PREFIX) || holds(text, TRIAL_WITHHELD_PREFIX);
+    return placeholder_occurs_in(text) || holds(text, TRIAL_WITHHELD_PREFIX);
 }
 
 /* Returns whether the text had placeholders for the file at source, and all are now replaced. */
@@ -69,7 +70,7 @@ static bool restore_from(const struct trial *trial, const char *source, struct b
         buffer_add(&restored, text->data, before);
         buffer_add(&restored, found.data, found.length);
         buffer_add(&restored, text->data + after, text->length - after);
-    } else if (!holds(text, MASKED_PREFIX) ||
+    } else if (!placeholder_occurs_in(text) ||
                !masked_restore(source, &(struct masked_version){ .content = found }, 1, text,
                                &restored)) {
         return false;
@@ -209,7 +210,7 @@ static void check_for_loss(const struct trial_changes *changes, struct trial_cha
         if (find(&new, old.data + list[i].value.start, list[i].value.length))
             continue;
         change->loses_credential = is_text(&old);
-        is_moved |= holds(strays, list[i].placeholder);
+        is_moved |= holds(strays, list[i].placeholder) || placeholder_occurs_in(&new);
     }
     masked_list_free(list, count);
     if (is_moved)

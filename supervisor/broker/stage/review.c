@@ -1,7 +1,7 @@
 #include "supervisor/broker/stage/review.h"
 
 #include "policies/content/harmless.h"
-#include "policies/content/masked.h"
+#include "policies/redact/placeholder.h"
 #include "share/base/digest.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
@@ -209,12 +209,6 @@ static bool may_read_masked(struct broker *broker, struct process *process, cons
     return ruling.decision.masked || credentials_were_masked(broker, path);
 }
 
-static bool has_placeholders(const struct version *version)
-{
-    return memmem(buffer_text(&version->content), version->content.length, MASKED_PREFIX,
-                  strlen(MASKED_PREFIX));
-}
-
 /* Finds the values for the placeholders in the new content. Returns 1 if the run knows the file
  * masked; then `present` becomes its masked content, which the new one may be compared with. */
 static int restore_values(struct broker *broker, struct process *process,
@@ -225,7 +219,7 @@ static int restore_values(struct broker *broker, struct process *process,
     bool was_masked = credentials_were_masked(broker, path);
     if (!(review->ruling.decision.guards_reading || was_masked) || review->holds_secret)
         return 0;
-    bool needs_values = has_placeholders(proposed);
+    bool needs_values = placeholder_occurs_in(&proposed->content);
     bool is_file = S_ISREG(present->mode);
     AUTO_MASKED_FILE struct masked_file masked = { 0 };
     int result = is_file ? credentials_find(broker, path, review->present, &masked) : 0;
@@ -286,7 +280,7 @@ static int judge(struct broker *broker, struct process *process, int content,
         guard.in_allowed && may_compare && may_be_known ? format_of(broker, request) : FORMAT_NONE;
     AUTO_BUFFER struct buffer remarks = { 0 }, diff = { 0 }, risk = { 0 };
     describe_file(&present, &proposed, &remarks);
-    if (!review->restored.length && has_placeholders(&proposed))
+    if (!review->restored.length && placeholder_occurs_in(&proposed.content))
         buffer_add_text(&remarks,
                         "! it keeps its placeholders, so it is no backup of the values\n");
     const struct known_version version = as_known(request->target, &proposed);

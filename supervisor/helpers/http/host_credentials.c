@@ -1,6 +1,7 @@
 #include "supervisor/helpers/http/host_credentials.h"
 
 #include "policies/content/masked.h"
+#include "policies/redact/placeholder.h"
 #include "share/base/host_name.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
@@ -227,7 +228,8 @@ host_credentials_substitute(const struct host_credentials *credentials, const ch
     struct substitution request = { credentials, host, port, mask,
                                     .has_secrets = mask->hidden.count };
     AUTO_BUFFER struct buffer text = { 0 };
-    AUTO_FREE char *user = strstr(header, MASKED_PREFIX) ? NULL : decode_basic(header);
+    const struct buffer given = { .data = (char *)header, .length = strlen(header) };
+    AUTO_FREE char *user = placeholder_occurs_in(&given) ? NULL : decode_basic(header);
     if (user) {
         char *password = strchr(user, ':');
         *password++ = 0;
