@@ -73,7 +73,7 @@ static void start_arguments(const struct work_git *git, const struct git_call *c
                             struct string_list *argv)
 {
     static const char *const settings[] = {
-        "core.fsmonitor=false",   "core.commitGraph=false",
+        "core.fsmonitor=",        "core.commitGraph=false",
         "core.protectHFS=true",   "submodule.recurse=false",
         "core.splitIndex=false",  "core.safecrlf=false",
         "maintenance.auto=false", "gc.auto=0",
