@@ -16,7 +16,7 @@ struct run_options {
     enum isolation isolation;
     bool walled;
     bool ephemeral;
-    const char *own_branch; /* of a --worktree run, as refs/heads/NAME; else NULL */
+    const char *own_branch; /* in a run's worktree, as refs/heads/NAME; else NULL */
     struct startup_plan startup;
 
     /* The terminal: see struct plan for the first four, and terminal_start for viewer. */

@@ -220,6 +220,39 @@ const char *worktree_git_dir(const struct worktree *worktree)
     return worktree->record.git_dir;
 }
 
+static bool made_branch(const struct worktree_record *record, const char *ref)
+{
+    for (size_t i = 0; i < record->made_branches.count; i++)
+        if (text_equal(strstr(record->made_branches.items[i], "refs/"), ref))
+            return true;
+    return false;
+}
+
+/* A run can write HEAD, so HEAD counts only if it names a branch that the first run made. */
+static char *branch_to_continue(const struct worktree_record *record)
+{
+    AUTO_FREE char *file = path_join(record->git_dir, "HEAD");
+    AUTO_FREE char *head = git_refs_read_loose(file);
+    const char *ref = head && text_starts(head, "ref: ") ? head + strlen("ref: ") : NULL;
+    return string_copy(ref && made_branch(record, ref) ? ref : record->reference);
+}
+
+char *worktree_find_own_branch(const struct project *project)
+{
+    AUTO_STRINGS struct string_list folders = { 0 };
+    AUTO_FREE char *worktrees = worktree_record_worktrees();
+    if (path_within(project->workspace, worktrees))
+        worktree_record_list(&folders);
+    for (size_t i = 0; i < folders.count; i++) {
+        AUTO_WORKTREE_RECORD struct worktree_record record = { 0 };
+        if (worktree_record_load(folders.items[i], &record, &(struct error){ "" }) == 0 &&
+            record.stage < WORKTREE_MERGED && path_within(project->workspace, record.path) &&
+            text_equal(project->git_common_dir, record.repository))
+            return branch_to_continue(&record);
+    }
+    return NULL;
+}
+
 static void take_fingerprint(struct worktree *worktree)
 {
     free(worktree->untouched);

@@ -15,6 +15,10 @@ const char *worktree_path(const struct worktree *worktree);
 const char *worktree_reference(const struct worktree *worktree); /* refs/heads/gatehouse/NAME */
 const char *worktree_git_dir(const struct worktree *worktree);
 
+/* If the workspace is in an earlier run's worktree, the ref of the branch that a run there may move
+ * without a question; else NULL. The caller frees it. */
+char *worktree_find_own_branch(const struct project *project);
+
 /* What it holds now is no work of the run's, so it is removed at the end if it stays so. */
 void worktree_mark_untouched(struct worktree *worktree);
 

@@ -81,6 +81,8 @@ static int run_command(const struct arguments *arguments, struct error *error)
         result = project_find(arguments_value(arguments, "workspace"), &project, error);
     if (result == 0) {
         bool detach = arguments_flag(arguments, "detach");
+        AUTO_FREE char *own_branch = worktree_find_own_branch(&project);
+        run.own_branch = own_branch;
         run.sources.project = &project;
         run.cwd = path_within(cwd, project.workspace) ? cwd : project.workspace;
         if (arguments_flag(arguments, "dry-run"))
