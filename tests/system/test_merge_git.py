@@ -25,7 +25,7 @@ def add_submodule(shop):
 
 @pytest.mark.parametrize("script", [
     "git commit -qam new; cd ../..; git commit -qam recorded",
-    "git switch -qc side; git commit -qam new; git checkout -q HEAD~",
+    "git switch -qc side; git commit -qam new; git switch -qd HEAD~",
     pytest.param("git stash -q", marks=pytest.mark.heavy),
     pytest.param("git checkout -q file; cd ..; git init -q own; "
                  "git -C own commit -q --allow-empty -m new; git add own", marks=pytest.mark.heavy),

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -44,6 +45,18 @@ def test_lfs_objects_and_resolutions_cannot_be_forged_or_lost(gh):
     assert {str(path.relative_to(git)): path.read_text() for folder in ("lfs", "rr-cache")
             for path in (git / folder).rglob("*") if path.is_file()} == \
         {**theirs, new: "new\n", "rr-cache/b/preimage": "\n"}
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("branch", ["gatehouse/own", "feature"])
+def test_a_later_run_in_the_worktree_is_guarded_too(gh, branch):
+    shell(gh, "git commit -q --allow-empty -m one")
+    gh.run(f"git switch -qC {branch}; git commit -q --allow-empty -m two", flags=WORKTREE)
+    [folder] = gh.path("~/.local/share/gatehouse/worktrees").glob("*/own")
+    done = gh.run("git commit -q --allow-empty -m three && ! git update-ref refs/heads/main HEAD",
+                  flags=["--workspace", folder])
+    assert "moves the branch main forward by 2 commits" in done.stderr
+    assert shell(gh, f"git log --no-walk=unsorted --format=%s main {branch}") == "one\nthree\n"
 
 
 class LfsServer(BaseHTTPRequestHandler):
@@ -154,8 +167,23 @@ def test_drop_repairs_what_a_run_broke(gh, damage):
     gh.run(PRELUDE + """MISSING=$(printf %040d 1); echo work >file
         point() { echo $2 >$G/refs/heads/$1.lock; mv $G/refs/heads/$1.lock $G/refs/heads/$1; }
         """ + damage, flags=WORKTREE)
+    said = gh.cli("review", "own", status=None).stdout
+    assert ("until `gatehouse drop 1`" in " ".join(said.split())) == ("index" not in damage), said
     gh.cli("drop", "own")
     assert shell(gh, "git gc -q; git fetch -q; git branch --list made gatehouse/own") == ""
     gh.cli("drop", "--undo", "own")
     [file] = gh.path("~/.local/share/gatehouse/worktrees").glob("*/own/file")
     assert file.read_text() == "work\n"
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("option", ["--template=", "--ref-format=reftable"])
+def test_gc_is_no_change_outside_the_worktree(gh, option):
+    make_repository(gh, option)
+    child = gh.start("git commit -q --allow-empty -m mine && git gc -q && echo ready && read go",
+                     flags=WORKTREE, stdin=subprocess.PIPE)
+    child.stdout.readline()
+    shell(gh, "git commit -qm meanwhile")
+    child.stdin.write("\n")
+    said = gh.finish(child).stderr
+    assert "outside its worktree" not in said, said

@@ -346,8 +346,11 @@ static void list_changes(struct elsewhere *elsewhere, const struct undo *undo)
     const struct worktree_record *record = elsewhere->record;
     for (const struct git_change *change = undo->git.changes;
          change < undo->git.changes + undo->git.count; change++) {
+        /* This only says that the journal cannot follow the refs, as with any write to a reftable.
+         * The guard has asked about each change to a ref that is not the run's. */
+        bool is_unknown = text_equal(change->name, "refs");
         if (path_within(change->path, record->git_dir) || path_within(change->path, record->path) ||
-            text_equal(change->name, record->reference))
+            text_equal(change->name, record->reference) || is_unknown)
             continue;
         bool is_ref = !git_change_is_index(change) && (change->now || change->wanted);
         AUTO_FREE char *title = git_change_title(change, elsewhere->run);
@@ -391,7 +394,7 @@ static int find_outside_edit(const char *path, const struct file_stat *info, voi
 
 /* The repository is shared, so the run can have moved any branch, and a person can have edited the
  * worktree while it was set up. The journal tells the run's changes from those of others. Returns
- * whether it could be read. */
+ * whether it shows all that the run changed, which it does not for refs in the reftable format. */
 static bool read_journal(struct worktree *worktree, struct buffer *lines)
 {
     AUTO_AUDIT struct audit *audit = NULL;
@@ -416,7 +419,8 @@ static bool read_journal(struct worktree *worktree, struct buffer *lines)
         buffer_add_format(lines, "\n  take the run back:    gatehouse undo %" PRId64 "\n",
                           worktree->run);
     audit_run_free(run);
-    return known && !undo.reading.full_ms;
+    AUTO_FREE char *tables = path_join(worktree->record.repository, "reftable");
+    return known && !undo.reading.full_ms && !nofollow_stat_path(tables).mode;
 }
 
 char *worktree_finish(struct worktree *finished)

@@ -284,6 +284,37 @@ static void remark_on_ignored(const struct worktree_session *session,
                          string_format("a merge sets these ignored files aside: %s", named));
 }
 
+static bool names_broken_history(const struct work_git *git, const char *name, const char *head)
+{
+    struct error ignored;
+    AUTO_FREE char *id = NULL;
+    if (WORK_GIT(git, (GIT_CHECKOUT | GIT_TIME_LIMIT, .line = &id), &ignored, "rev-parse", "-q",
+                 "--verify", name) < 0)
+        return false;
+    AUTO_FREE char *commit = string_format("%s^{commit}", id);
+    return WORK_GIT(git, (0), &ignored, "rev-list", "--quiet", commit, "--not", head) == -EIO;
+}
+
+/* Git never points a ref at a missing commit, but a run can write its own refs directly.
+ * Everybody's gc and fetch then fail, with a message that does not say what to do. */
+static void remark_on_damage(const struct worktree_session *session, struct work_changes *changes)
+{
+    const struct worktree_record *record = session->record;
+    AUTO_FREE char *head = work_git_resolve(&session->git, "HEAD");
+    AUTO_FREE char *own_head = string_format("worktrees/%s/HEAD", path_name(record->git_dir));
+    bool broken = names_broken_history(&session->git, own_head, head) ||
+                  names_broken_history(&session->git, record->reference, head);
+    for (size_t i = 0; !broken && i < record->made_branches.count; i++)
+        broken = names_broken_history(
+            &session->git, strstr(record->made_branches.items[i], "refs/") ?: "HEAD", head);
+    if (broken)
+        string_list_give(
+            &changes->remarks,
+            string_format("the run pointed its HEAD or a branch at missing commits, so "
+                          "`git gc` and `git fetch` can fail until `gatehouse drop %s`",
+                          session->operand));
+}
+
 static int inspect(struct audit *audit, struct work *work, const struct work_view *view,
                    struct work_changes *changes, struct error *error)
 {
@@ -295,6 +326,8 @@ static int inspect(struct audit *audit, struct work *work, const struct work_vie
     if (record->stage == WORKTREE_DROPPING)
         return error_message(error, EBUSY, "a drop was interrupted, and another will finish it");
     int result = worktree_session_open(&session, audit, work, false, error);
+    if (result == 0 && !view->totals_only)
+        remark_on_damage(&session, changes);
     if (result == 0 && work->state == WORK_MERGING)
         recall_merge(record, &snapshot);
     else if (result == 0)
