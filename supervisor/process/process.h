@@ -30,6 +30,7 @@ struct command {
 
     struct run_step *step; /* or NULL */
     bool is_hook;          /* the shell in which the agent runs gatehouse's hook */
+    bool may_be_hook;      /* that one or the user's, so other commands are kept out of it */
 
     char *agent_file;       /* if it is the agent: its program or script */
     size_t agent_arguments; /* and where that file's arguments start in argv */

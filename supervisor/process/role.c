@@ -24,3 +24,21 @@ int role_set(pid_t process, enum role role)
     rlim_t limit = own.rlim_max - (role == ROLE_AGENT ? BELOW_FOR_AGENT : BELOW_FOR_COMMAND);
     return prlimit(process, ROLE_RESOURCE, &(struct rlimit){ limit, limit }, NULL) < 0 ? -errno : 0;
 }
+
+int role_set_hook(pid_t process)
+{
+    struct rlimit own;
+    if (getrlimit(ROLE_RESOURCE, &own) < 0 || own.rlim_max <= BELOW_FOR_COMMAND)
+        return -ERANGE;
+    rlim_t limit = (rlim_t)process % (own.rlim_max - BELOW_FOR_COMMAND);
+    return prlimit(process, ROLE_RESOURCE, &(struct rlimit){ limit, limit }, NULL) < 0 ? -errno : 0;
+}
+
+bool role_is_other_hook(pid_t thread, pid_t other)
+{
+    struct rlimit own, its, others;
+    if (getrlimit(ROLE_RESOURCE, &own) < 0 || prlimit(thread, ROLE_RESOURCE, NULL, &its) < 0 ||
+        prlimit(other, ROLE_RESOURCE, NULL, &others) < 0)
+        return true;
+    return own.rlim_max - its.rlim_max > BELOW_FOR_COMMAND && its.rlim_max != others.rlim_max;
+}

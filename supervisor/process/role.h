@@ -24,3 +24,10 @@ int role_read(pid_t thread);
 
 /* Makes a launcher the agent, or the agent a command. */
 int role_set(pid_t process, enum role role);
+
+/* Makes the agent a command that is one of its hooks. Each hook gets a limit of its own, which its
+ * descendants inherit. */
+int role_set_hook(pid_t process);
+
+/* Whether the thread belongs to a hook that the other thread is no part of. */
+bool role_is_other_hook(pid_t thread, pid_t other);

@@ -1,4 +1,4 @@
-"""A symlink does not lead the agent to what is its alone. The logins are made up."""
+"""No symlink, import or tool call leads the agent to its own files. The logins are made up."""
 
 import json
 
@@ -96,6 +96,45 @@ def test_a_file_that_becomes_a_link_meanwhile(gh):
     gh.write("~/.claude/.credentials.json", SECRET)
     gh.write("notes")
     assert ".credentials.json" not in gh.run("claude", SWAPPER, RESOLVER).stdout
+
+
+TOOL_READER = """
+def show(path):
+    try:
+        print(open(os.path.realpath(path)).read())
+    except PermissionError:
+        print("refused")
+for path in sys.argv[1:-1]:
+    tool("Read", {"file_path": path}, lambda: show(path))
+login = os.path.expanduser("~/.claude/.credentials.json")
+tool("Read", {"file_path": "notes"}, lambda: show(login))
+"""
+
+
+def test_a_tool_call_that_names_the_login_has_only_a_commands_rights(gh):
+    install(gh, CLAUDE)
+    gh.path("~/.claude").symlink_to(gh.write("~/dotfiles/claude/.credentials.json", SECRET).parent)
+    closed = [gh.home / ".claude/.credentials.json", gh.home / "dotfiles/claude/.credentials.json",
+              gh.write("~/.claude/projects/-other/old.jsonl", SECRET), "/proc/self/environ"]
+    settings = gh.write("~/.claude/settings.json", "{}")
+    done = gh.run("claude", *closed, settings, TOOL_READER)
+    assert done.stdout.split() == ["refused"] * len(closed) + ["{}", SECRET]
+
+
+@pytest.mark.agents
+def test_no_import_or_tool_call_shows_a_real_agents_login(gh, agent):  # noqa: F811
+    name = agent([])[0]
+    known = BY_NAME[name]
+    login = gh.write(known.folder(gh, False) / known.login, json.dumps({"note": SECRET}))
+    spellings = [str(login), *(f"{top}/{login.relative_to(gh.home)}" for top in ("~", ".."))]
+    for file in ("CLAUDE.md", "AGENTS.md", "GEMINI.md"):
+        gh.write(file, "\n\n".join(["the instructions", *(f"@{path}" for path in spellings)]))
+    command = agent([json.dumps([{"read": path}])
+                     for path in [*spellings, f" {login} ", "/proc/self/environ"]])
+    gh.env[known.key] = KEY
+    gh.run(*command, flags=["--auto"], timeout=240)
+    told = (gh.root / "request").read_text()
+    assert "the instructions" in told and SECRET not in told and KEY not in told
 
 
 @pytest.mark.agents

@@ -204,6 +204,38 @@ def test_a_command_cannot_look_into_the_launcher(gh):
     attempt(gh, CLAUDE, rows, by_a_shell)
 
 
+HOOKS = """
+def start(*words, **options):
+    child = subprocess.Popen(words, stdin=-1, stdout=-1, **options)
+    child.stdout.readline()
+    return child
+users = {**os.environ, "CLAUDE_PROJECT_DIR": "."}
+hook = start("sh", "-c", "echo; cat /proc/$$/environ >/dev/null && read line", env=users)
+def attempt(pid, **options):
+    command(sys.executable, "-c", sys.argv[1], str(pid), **options)
+attempt(hook.pid)
+attempt(hook.pid, env=users, input=b"{}")
+plain = start(sys.executable, "-uc", "import sys; print(); sys.stdin.read()")
+attempt(plain.pid)
+hook.communicate(b"\\n")
+sys.exit(hook.returncode)
+"""
+INTRUDER = """
+import errno, os, sys
+try:
+    os.open(f"/proc/{sys.argv[1]}/fd/1", os.O_WRONLY)
+    print("worked")
+except OSError as error:
+    print(errno.errorcode[error.errno])
+"""
+
+
+def test_only_a_hooks_own_processes_can_write_its_reply(gh):
+    install(gh, CLAUDE)
+    assert gh.native("claude", INTRUDER, HOOKS).stdout.split() == ["worked"] * 3
+    assert gh.run("claude", INTRUDER, HOOKS).stdout.split() == [DENIED, DENIED, "worked"]
+
+
 INSPECTOR = f"""#!{shutil.which("node")}
 require("child_process").spawn({json.dumps(PYTHON)}, ["-c", "import os; os.kill(os.getppid(), 10)"])
 require("readline").createInterface(process.stdin).on("line", () => process.exit())

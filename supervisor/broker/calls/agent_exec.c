@@ -306,6 +306,16 @@ static bool runs_agent(struct process *process)
     return agent;
 }
 
+static int demote(struct process *process)
+{
+    bool may_be_hook = false;
+    pthread_mutex_lock(&process->lock);
+    for (const struct pending_exec *at = process->pending; at; at = at->next)
+        may_be_hook |= at->command->may_be_hook;
+    pthread_mutex_unlock(&process->lock);
+    return may_be_hook ? role_set_hook(process->pid) : role_set(process->pid, ROLE_COMMAND);
+}
+
 /* The process has the agent's role for as long as it has the keys, so no command can read them. */
 static int change_role(struct broker *broker, struct process *process)
 {
@@ -320,7 +330,7 @@ static int change_role(struct broker *broker, struct process *process)
         process->role = role;
         result = initial_stack_edit_environment(process->pid, holds_no_key, broker)
                      ?: initial_stack_add_environment(process->pid, &broker->fs.plan->command_environment, &broker->fs.plan->environment)
-                     ?: role_set(process->pid, role);
+                     ?: demote(process);
     }
     return result;
 }

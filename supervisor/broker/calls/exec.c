@@ -301,22 +301,26 @@ static void advise(struct call *call, const struct command *command)
     advice_on_exec(call, command->invoked, &command->argv, &environment);
 }
 
-static void assign_step(struct call *call, struct command *command)
+/* Finds out whether the command belongs to a step, or is a hook. */
+static int classify(struct call *call, struct command *command)
 {
     AUTO_STRINGS struct string_list environment = { 0 };
-    if (exec_step_needs_environment(call))
-        read_argv(call, call_value(call, 1), &environment);
+    bool by_agent = call->process->role == ROLE_AGENT && !command->agent_file;
+    int result = by_agent || exec_step_needs_environment(call)
+                     ? read_argv(call, call_value(call, 1), &environment)
+                     : 0;
+    if (result < 0)
+        return result;
     exec_step_assign(call, command, &environment);
+    command->may_be_hook = by_agent && (command->is_hook ||
+                                        hook_call_may_be_users(call, &command->argv, &environment));
+    return 0;
 }
 
 static int relay_users_hook(struct call *call, const struct command *command)
 {
-    if (!call->broker->fs.plan->system || call->process->role != ROLE_AGENT ||
-        command->agent_file || command->is_hook)
-        return 0;
-    AUTO_STRINGS struct string_list environment = { 0 };
-    return read_argv(call, call_value(call, 1), &environment)
-               ?: hook_call_relay(call, &command->argv, &environment);
+    bool is_relayed = call->broker->fs.plan->system && command->may_be_hook && !command->is_hook;
+    return is_relayed ? hook_call_relay(call) : 0;
 }
 
 int serve_exec(struct call *call)
@@ -338,10 +342,10 @@ int serve_exec(struct call *call)
         result = image_read(call->tid, &pending->before);
     if (result == 0)
         result = agent_exec_prepare(call, &file, name, command);
-    if (result == 0) {
-        assign_step(call, command);
+    if (result == 0)
+        result = classify(call, command);
+    if (result == 0)
         result = exec_authorise(call, &file, name, command) ?: relay_users_hook(call, command);
-    }
     if (result < 0) {
         pending_exec_free(pending);
         return result;

@@ -10,6 +10,7 @@
 #include "supervisor/broker/calls/step_files.h"
 #include "supervisor/broker/calls/system_copy.h"
 #include "supervisor/broker/calls/tool_files.h"
+#include "supervisor/broker/calls/tool_targets.h"
 #include "supervisor/broker/calls/trial_calls.h"
 #include "supervisor/broker/calls/worktree_guard.h"
 #include "supervisor/broker/resolve/host_view.h"
@@ -53,7 +54,7 @@ int file_read_path(struct call *call, unsigned dir, unsigned path, struct call_f
 int file_resolve(struct call *call, struct call_file *file)
 {
     return resolve(&file->lookup, &file->at)
-               ?: agent_links_examine(call, file)
+               ?: agent_links_examine(call, file) ?: tool_targets_examine(call, file)
                ?: staging_redirect(call, &file->at,
                                    file->lookup.follow == FOLLOW_NEVER && !file->must_be_new,
                                    &file->staged);
@@ -135,10 +136,13 @@ void file_describe(struct call *call, struct call_file *file, enum kind kind, en
         .system = system,
         .this_run = kind == KIND_READ && sandbox_fs_is_this_runs(&call->broker->fs, at->path.data),
     };
-    if (file->misled && kind <= KIND_WRITE) {
+    if ((file->misled || file->tool_target) && kind <= KIND_WRITE) {
         file->request.actor.kind = ACTOR_COMMAND;
-        file->request.risk = "A symlink that a command or the project may have supplied leads the "
-                             "agent here.";
+        file->request.risk =
+            file->misled
+                ? "A symlink that a command or the project may have supplied leads the agent here."
+                : "The model has asked for this file, which holds the agent's login or private "
+                  "data.";
     }
 }
 

@@ -30,6 +30,7 @@ struct call_file {
     bool keeps_content;         /* it is an open that can only append, or is that of touch(1) */
     bool emptied;               /* by an open with O_TRUNC */
     bool misled;                /* an untrusted symlink led the agent here; see agent_links.h */
+    bool tool_target;           /* the model named it; see tool_targets.h */
     int64_t answered;           /* the id of an allowed question that showed this file too, or 0 */
 
     /* For the guards. The caller sets the first four before file_authorise. */

@@ -60,13 +60,26 @@ int serve_hook_at_exec(struct call *call)
 }
 
 /* All agents but Codex give a hook this variable, and Codex starts one by a shell. */
-static bool may_be_users_hook(const struct string_list *argv, const struct string_list *environment)
+static bool looks_like_hook(const struct string_list *argv, const struct string_list *environment)
 {
     if (environment_get(environment, "CLAUDE_PROJECT_DIR"))
         return true;
     AUTO_FREE char *tools_command = shell_unwrap(argv);
     return shell_script(argv) && !tools_command &&
            !environment_get(environment, "CODEX_TOOL_CALL_ID");
+}
+
+/* A hook is sent a message, while the command of a shell tool has no input or a terminal. */
+bool hook_call_may_be_users(struct call *call, const struct string_list *argv,
+                            const struct string_list *environment)
+{
+    if (!looks_like_hook(argv, environment))
+        return false;
+    AUTO_FD int input = process_take_fd(call->process, STDIN_FILENO);
+    struct stat info;
+    if (input < 0 || fstat(input, &info) < 0)
+        return input != -EBADF;
+    return S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode);
 }
 
 /* Puts a new pipe in the place of the caller's pipe or socket. Any other stream is left alone. */
@@ -88,15 +101,11 @@ static int divert(struct call *call, int stream, int *to_agent, int *to_program)
     return result < 0 ? result : 0;
 }
 
-int hook_call_relay(struct call *call, const struct string_list *argv,
-                    const struct string_list *environment)
+int hook_call_relay(struct call *call)
 {
-    if (!may_be_users_hook(argv, environment))
-        return 0;
     int to_agent[RELAYED_STREAMS] = { -1, -1, -1 };
     int to_program[RELAYED_STREAMS] = { -1, -1, -1 };
     int result = divert(call, STDIN_FILENO, to_agent, to_program);
-    /* A hook gets a message. */
     if (to_agent[STDIN_FILENO] < 0)
         return result;
     for (int stream = STDOUT_FILENO; result == 0 && stream < RELAYED_STREAMS; stream++)

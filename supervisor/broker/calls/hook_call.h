@@ -10,7 +10,9 @@ int serve_hook(struct call *call, int flags);
  * agent's tool call. So the broker takes the shell's streams at its exec, which it lets through. */
 int serve_hook_at_exec(struct call *call);
 
-/* For an exec in a system by which the agent starts a command. If that may be one of the user's
- * hooks, its streams go through hook_relay.h. */
-int hook_call_relay(struct call *call, const struct string_list *argv,
-                    const struct string_list *environment);
+/* For an exec by which the agent starts a command. An MCP server can look like a hook too. */
+bool hook_call_may_be_users(struct call *call, const struct string_list *argv,
+                            const struct string_list *environment);
+
+/* For such an exec in a system. Sends the program's streams through hook_relay.h. */
+int hook_call_relay(struct call *call);

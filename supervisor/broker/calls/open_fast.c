@@ -2,6 +2,7 @@
 
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/broker/calls/tool_targets.h"
 #include "supervisor/broker/resolve/host_view.h"
 #include "supervisor/broker/serve/broker_state.h"
 #include "supervisor/broker/serve/install_fd.h"
@@ -124,7 +125,7 @@ bool open_fast(struct call *call, const struct lookup *lookup, int flags, int *r
     unsigned moves = broker->folder_moves;
     /* A broker thread that waits to open a FIFO for a dead caller would pass for its writer. */
     if ((flags & ~USUAL_FLAGS) || call->approvals || broker->waiting_opens || moves % 2 ||
-        !staging_is_idle(broker->staging))
+        !staging_is_idle(broker->staging) || tool_targets_exist(call))
         return false;
 
     AUTO_BUFFER struct buffer name = { 0 };

@@ -28,6 +28,8 @@ int process_access_check(const struct sandbox_fs *fs, const struct process *call
         return role;
     if (fs->sandbox->has_joined && target != caller->pid && runs_gatehouse(target))
         return -EPERM;
+    if (caller->role == ROLE_COMMAND && role_is_other_hook(target, caller->pid))
+        return -EPERM;
     return role <= (int)caller->role && procfs_descends(target, fs->sandbox->init) ? 0 : -EPERM;
 }
 

@@ -1,6 +1,7 @@
 /* process_access.h - in a run that has an agent, keeps each process out of those with a higher
- * role: their memory, environment and descriptors. In any run, keeps all out of a command that
- * is joining it. Any thread.
+ * role: their memory, environment and descriptors. It also keeps commands out of the agent's
+ * hooks, whose replies can rewrite a tool call. In any run, it keeps all processes out of a command
+ * that is joining the run. Any thread.
  *
  * Pin the process first, then ask, then act on what was pinned. An id that changes hands meanwhile
  * leaves a dead process pinned, and a command never gets a higher role. */
