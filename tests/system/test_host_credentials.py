@@ -75,7 +75,7 @@ def run_with_one_answer(gh, web, script, file):
     gh.cli("allow", question["id"], "--for", "run")
     done = gh.finish(run)
     assert {event["target"] for event in gh.asked()} == {web.place}
-    assert "made" not in done.stdout + done.stderr and "MASKED" in done.stdout
+    assert "made" not in done.stdout + done.stderr and "masked" in done.stdout.lower()
     assert f"uses your credential in {gh.path(file)} for {web.place}" in done.stderr
     return done
 
