@@ -7,8 +7,8 @@
 bool git_config_is_harmless(const struct content_change *change, struct string_list *hook_folders);
 
 /* Whether a plain `git push` or `git pull` still goes where it went. `first` is the oldest trusted
- * version of the file at `path`. */
-bool git_remotes_are_kept(const char *path, const struct git_config *first,
+ * version of the file. */
+bool git_remotes_are_kept(const struct content_change *change, const struct git_config *first,
                           const struct git_config *present, const struct git_config *after);
 
 /* Whether a partial clone gets no new URL to fetch missing objects from. Any git command may

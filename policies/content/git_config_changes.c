@@ -452,7 +452,7 @@ bool git_config_is_harmless(const struct content_change *change, struct string_l
     harmless = harmless && keeps_format_version(&comparison) &&
                spares_other_worktrees(&comparison) && compare_fixed(&comparison) &&
                (!is_projects(&comparison) || git_promisors_are_kept(bases, &comparison.after)) &&
-               git_remotes_are_kept(change->path, first, bases, &comparison.after);
+               git_remotes_are_kept(change, first, bases, &comparison.after);
     if (harmless)
         string_list_add_all(hook_folders, &comparison.hook_folders);
 

@@ -1,9 +1,22 @@
-/* git_remote_changes.c - whether a change to git's configuration redirects a plain push or pull. */
+/* git_remote_changes.c - whether a change to git's configuration redirects a plain push or pull.
+ *
+ * A redirection can be spread over several runs: one adds a remote or drops a branch's tracking,
+ * and the next points the branch at that remote. So each harmless change leaves notes for later
+ * runs. A note is the digest of a fact, on a line of its own. */
 #include "policies/content/git_changes.h"
 
 #include "policies/content/plain_values.h"
+#include "policies/redact/placeholder.h"
+#include "share/base/digest.h"
+#include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+
+enum remote_fact {
+    FACT_ADDED_URL,  /* a run added this URL */
+    FACT_BRANCH_HAD, /* a run took this URL, or with none any remote, away from this branch */
+    FACT_REMOTE_HAD, /* a run removed the remote of this name, with this URL or any */
+};
 
 static bool chooses_remote(const struct git_setting *setting)
 {
@@ -56,18 +69,111 @@ static bool is_removed(const char *remote, const struct git_config *first,
     return url && has_url(present, url) && !has_url(after, url);
 }
 
-bool git_remotes_are_kept(const char *path, const struct git_config *first,
-                          const struct git_config *present, const struct git_config *after)
+/* A password in a URL is a placeholder when the file is next read, so it is left out. The caller
+ * frees the result. */
+static char *without_login(const char *url)
+{
+    const char *scheme_end = strstr(url, "://");
+    const char *host = scheme_end ? scheme_end + strlen("://") : NULL;
+    const char *login_end = host ? memrchr(host, '@', strcspn(host, "/")) : NULL;
+    return login_end ? string_format("%.*s%s", (int)(host - url), url, login_end + 1)
+                     : string_copy(url);
+}
+
+static struct hex_digest note_of(const struct content_change *change, enum remote_fact fact,
+                                 const char *name, const char *url)
+{
+    AUTO_FREE char *plain = without_login(url ?: "");
+    AUTO_FREE char *text = string_format("%d\n%s\n%s\n%s", fact, change->path, name ?: "", plain);
+    return sha256_hex(text, strlen(text));
+}
+
+static bool is_noted(const struct content_change *change, enum remote_fact fact, const char *name,
+                     const char *url)
+{
+    return change->remote_notes &&
+           strstr(buffer_text(change->remote_notes), note_of(change, fact, name, url).text);
+}
+
+static void add_note(const struct content_change *change, enum remote_fact fact, const char *name,
+                     const char *url)
+{
+    if (change->new_remote_notes && !is_noted(change, fact, name, url))
+        buffer_add_format(change->new_remote_notes, "%s\n", note_of(change, fact, name, url).text);
+}
+
+static void add_notes(const struct content_change *change, const struct git_config *first,
+                      const struct git_config *present, const struct git_config *after)
 {
     for (const struct git_setting *at = after->items; at < after->items + after->count; at++) {
+        const char *url = git_setting_is(at, "remote.*.url") ? at->value
+                          : chooses_remote(at)               ? url_of(after, at->value)
+                                                             : NULL;
+        if (url && !has_url(present, url) && !has_url(first, url))
+            add_note(change, FACT_ADDED_URL, NULL, url);
+    }
+    for (const struct git_setting *at = first->items; at < first->items + first->count; at++) {
+        if (chooses_remote(at) && !has_remote_for(after, at->subsection)) {
+            add_note(change, FACT_BRANCH_HAD, at->subsection, NULL);
+            add_note(change, FACT_BRANCH_HAD, at->subsection, url_of(first, at->value));
+        } else if (git_setting_is(at, "remote.*.url") && !url_of(after, at->subsection)) {
+            add_note(change, FACT_REMOTE_HAD, at->subsection, NULL);
+            add_note(change, FACT_REMOTE_HAD, at->subsection, at->value);
+        }
+    }
+}
+
+/* Whether the file had the URL when the run began, and no earlier run put it there. Masking has
+ * changed a URL with a placeholder after its host, so a note about it would not be found. */
+static bool is_users_url(const struct content_change *change, const struct git_config *first,
+                         const char *url)
+{
+    AUTO_BUFFER struct buffer plain = { 0 };
+    AUTO_FREE char *text = without_login(url);
+    buffer_add_text(&plain, text);
+    return has_url(first, url) && !placeholder_occurs_in(&plain) &&
+           !is_noted(change, FACT_ADDED_URL, NULL, url);
+}
+
+static bool branch_may_use(const struct content_change *change, const struct git_config *first,
+                           const char *branch, const char *url)
+{
+    for (const struct git_setting *at = first->items; at < first->items + first->count; at++)
+        if (text_equal(at->subsection, branch) && chooses_remote(at) &&
+            text_equal(url_of(first, at->value), url))
+            return true;
+    bool had_remote =
+        has_remote_for(first, branch) || is_noted(change, FACT_BRANCH_HAD, branch, NULL);
+    return !had_remote || is_users_url(change, first, url) ||
+           is_noted(change, FACT_BRANCH_HAD, branch, url);
+}
+
+/* As when one run renames `origin`, and a later one adds another. */
+static bool takes_removed_name(const struct content_change *change, const struct git_config *first,
+                               const struct git_config *present, const struct git_setting *setting)
+{
+    const char *name = setting->subsection;
+    return git_setting_is(setting, "remote.*.url") && setting->value && !url_of(present, name) &&
+           is_noted(change, FACT_REMOTE_HAD, name, NULL) &&
+           !is_noted(change, FACT_REMOTE_HAD, name, setting->value) &&
+           !is_users_url(change, first, setting->value);
+}
+
+bool git_remotes_are_kept(const struct content_change *change, const struct git_config *first,
+                          const struct git_config *present, const struct git_config *after)
+{
+    add_notes(change, first, present, after);
+    for (const struct git_setting *at = after->items; at < after->items + after->count; at++) {
+        if (takes_removed_name(change, first, present, at))
+            return false;
         if (!chooses_remote(at))
             continue;
         const char *url = url_of(after, at->value);
         if (has_choice(present, at) && text_equal(url, url_of(present, at->value)))
             continue;
         /* config.worktree overrides another file, whose branches and remotes are not seen here. */
-        if (!text_equal(path_name(path), "config") ||
-            (url && has_remote_for(first, at->subsection) && !has_url(first, url)))
+        if (!text_equal(path_name(change->path), "config") ||
+            (url && !branch_may_use(change, first, at->subsection, url)))
             return false;
     }
     for (const struct git_setting *at = first->items; at < first->items + first->count; at++)

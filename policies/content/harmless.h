@@ -39,6 +39,11 @@ struct content_change {
     size_t base_count;
 
     const struct buffer *content;
+
+    /* What the project's runs have done to git's remotes, and what this change adds to that; see
+     * git_remote_changes.c. Both are NULL if no such notes are kept. */
+    const struct buffer *remote_notes;
+    struct buffer *new_remote_notes;
 };
 
 /* A new core.hooksPath is added to hook_folders as an absolute path. The change is then harmless

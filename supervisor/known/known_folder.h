@@ -27,7 +27,7 @@ int known_folder_write(int folder, const char *name, const struct buffer *body);
 int known_folder_write_raw(int folder, const char *name, const char *text);
 
 enum known_lock {
-    KNOWN_LOCK_APPROVED, /* for changing `approved` */
+    KNOWN_LOCK_APPROVED, /* for changing `approved` or `remotes` */
     KNOWN_LOCK_HISTORY,  /* for reading or changing `tips` and `commits` */
     KNOWN_LOCK_CHANGING, /* shared by the live runs that have changed a file */
 };

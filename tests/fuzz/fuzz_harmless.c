@@ -48,7 +48,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     buffer_add(&old, data + 1, (size_t)(split - data) - 1);
     buffer_add(&new, split + 1, size - (size_t)(split - data) - 1);
     const char *path = paths[(data[0] & 15) % COUNT_OF(paths)];
-    struct content_change change = { file_format_of(path), path, "/w", "/w/.git", &old, 1, &new };
+    struct content_change change = { file_format_of(path), path, "/w", "/w/.git", &old, 1,
+                                     .content = &new };
     AUTO_STRINGS struct string_list folders = { 0 };
     bool harmless = change_is_harmless(&change, &folders);
     for (size_t i = 0; i < folders.count; i++)

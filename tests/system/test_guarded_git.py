@@ -85,6 +85,15 @@ REDIRECTS = {  # the script of each run
     "a remote removed and added":
         ["git config --remove-section remote.origin", "git remote add origin ./lib-other.git"],
     "a name filled in later": ["git config branch.main.remote other", ADD_OTHER],
+    "a remote from an earlier run": [ADD_OTHER, "git config branch.main.remote other"],
+    "a URL from an earlier run": ["git config branch.new.remote ./lib-other.git",
+                                  ADD_OTHER + "git config branch.main.remote other"],
+    "tracking dropped in an earlier run":
+        ["git config --unset branch.main.remote",
+         ADD_OTHER + "git config branch.main.remote other"],
+    "origin renamed in an earlier run":
+        ["git remote rename origin old; git config --unset branch.main.remote; "
+         "git config push.default current", "git remote add origin ./lib-other.git"],
     "after many other repositories":
         ["for n in $(seq 65); do git init -q --template= lib$n; done; " + ADD_OTHER +
          "git config branch.main.remote other"],
@@ -102,6 +111,21 @@ def test_the_next_push_is_not_redirected(shop, redirect, sandboxed):
             shop.native("sh", "-c", script)
     shop.native("git", "push", status=None)
     assert bool(shop.native("git", "-C", "lib-other.git", "branch").stdout) != sandboxed
+
+
+def test_later_runs_may_still_use_a_runs_remote_and_the_users(shop):
+    shop.native("git", "remote", "add", "mine", "https://example.com/mine.git")
+    for script in ["git remote add fork https://example.com/fork.git",
+                   "git branch fix && git config branch.fix.remote fork", "git branch -D fix",
+                   "git branch fix && git config branch.fix.remote fork",
+                   "git config branch.main.remote mine"]:
+        shop.run(script)
+    assert not shop.asked()
+
+
+def test_a_password_does_not_hide_that_a_run_added_a_url(shop):
+    shop.run("git remote add other https://dev:made-up-0123456789@example.com/a.git")
+    assert "gatehouse: refused" in shop.run("git config branch.main.remote other", status=4).stderr
 
 
 STOPPED_REBASE = ("echo a >a; git add a; git commit -qm a; "

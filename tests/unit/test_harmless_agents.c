@@ -20,9 +20,8 @@ static void expect_with(bool harmless, const char *path, const char *earlier, co
                         const char *after)
 {
     struct buffer texts[] = { quoted(before), quoted(earlier), quoted(after) };
-    struct content_change change = {
-        file_format_of(path), path, "/w", "/main/.git", texts, 2, &texts[2]
-    };
+    struct content_change change = { file_format_of(path), path, "/w", "/main/.git", texts, 2,
+                                     .content = &texts[2] };
     if (change_is_harmless(&change, NULL) != harmless)
         fail_msg("should be %s:\n%s\n=>\n%s", harmless ? "harmless" : "asked about", before, after);
     for (size_t i = 0; i < COUNT_OF(texts); i++)

@@ -18,7 +18,8 @@ static char *judge(const char *path, const char *common, const char *earlier, co
                    struct buffer after)
 {
     struct buffer bases[] = { view(before), view(earlier) };
-    struct content_change change = { file_format_of(path), path, "/w", common, bases, 2, &after };
+    struct content_change change = { file_format_of(path), path, "/w", common, bases, 2,
+                                     .content = &after };
     AUTO_STRINGS struct string_list folders = { 0 };
     if (change_is_harmless(&change, &folders))
         return shell_join(&folders);

@@ -12,9 +12,8 @@ static char *risk_of(const char *path, const char *before, const char *after)
     AUTO_BUFFER struct buffer old = { 0 }, new = { 0 };
     buffer_add_text(&old, before);
     buffer_add_text(&new, after);
-    const struct content_change change = {
-        file_format_of(path), path, "/w", "/w/.git", &old, 1, &new
-    };
+    const struct content_change change = { file_format_of(path), path, "/w", "/w/.git", &old, 1,
+                                           .content = &new };
     return risk_of_change(&change);
 }
 

@@ -6,18 +6,16 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-#include "supervisor/broker/resolve/resolve.h"
+#include "supervisor/broker/stage/content_compare.h"
 #include "supervisor/broker/stage/credentials.h"
 #include "supervisor/broker/stage/named_files.h"
 #include "supervisor/decide/question_scope.h"
 #include "supervisor/decide/saves.h"
-#include "supervisor/helpers/review/review_job.h"
 #include "supervisor/process/process_table.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 
-enum { MAX_MADE = 100 * 1000, MAX_FIRST_VERSIONS = 64, MAX_FIRST_BYTES = 1 << 20 };
+enum { MAX_MADE = 100 * 1000 };
 
 struct reviewer {
     pthread_mutex_t reading;          /* one review at a time holds contents in memory */
@@ -100,79 +98,6 @@ static struct decision decide_write(struct broker *broker, struct process *proce
     decide_by_rules(broker->deps.decider, process, &request, &ruling);
     ruling.decision.rule = NULL;
     return ruling.decision;
-}
-
-static bool is_absent_or_empty(const char *folder)
-{
-    int fd = open_limited(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
-    return fd == -ENOENT || (fd >= 0 && io_take_is_empty(fd));
-}
-
-/* Every hook that such a folder will ever hold is judged. It is guarded from the repository's top
- * down, so that no symlink can be put on the way to it. */
-static bool is_safe_hook_folder(struct broker *broker, const char *config, const char *folder)
-{
-    const char *git = strstr(config, "/.git/");
-    size_t top = git ? (size_t)(git - config) + 1 : 0;
-    if (!git || strncmp(folder, config, top) != 0)
-        return false;
-    AUTO_FREE char *outermost =
-        string_format("%.*s/pre-commit", (int)(top + strcspn(folder + top, "/")), folder);
-    AUTO_FREE char *hook = path_join(folder, "pre-commit");
-    const struct request write = {
-        .kind = KIND_WRITE, .op = OP_CREATE, .no_credential = true, .actor.kind = ACTOR_ANYONE
-    };
-    return decide_write(broker, NULL, &write, outermost).sensitive &&
-           decide_write(broker, NULL, &write, hook).sensitive && is_absent_or_empty(folder);
-}
-
-/* What the file held when the run first changed it. The project's git config is always kept. */
-static const struct buffer *first_version(struct broker *broker, const char *path,
-                                          const struct buffer *present)
-{
-    struct hash_table *versions = &broker->reviewer->first_versions;
-    AUTO_FREE char *folder = path_parent(path);
-    const struct buffer *first = hash_table_get(versions, path, strlen(path));
-    if (!first && present->length && present->length <= MAX_FIRST_BYTES &&
-        (versions->count < MAX_FIRST_VERSIONS ||
-         text_equal(folder, broker->deps.project->git_common_dir))) {
-        struct buffer *kept = memory_new(sizeof *kept);
-        buffer_add(kept, present->data, present->length);
-        hash_table_put(versions, path, strlen(path), kept);
-    }
-    return first;
-}
-
-/* Returns 1 if the change is harmless, and else 0 with its diff and its risk, or -errno. */
-static int compare(struct broker *broker, enum file_format format, const char *path,
-                   const struct buffer *present, const struct buffer *content,
-                   struct buffer *preview, struct buffer *risk)
-{
-    const struct broker_deps *deps = &broker->deps;
-    AUTO_BUFFER struct buffer input = { 0 };
-    AUTO_BUFFER struct buffer output = { 0 };
-    job_add_part(&input, &(char){ (char)format }, 1);
-    job_add_text(&input, path);
-    job_add_text(&input, deps->project->workspace);
-    job_add_text(&input, deps->project->git_common_dir);
-    job_add_part(&input, content->data, content->length);
-    job_add_part(&input, present->data, present->length);
-    const struct buffer *first = format ? first_version(broker, path, present) : NULL;
-    if (first)
-        job_add_part(&input, first->data, first->length);
-
-    struct buffer verdict, diff, sentence, folder;
-    size_t offset = 0;
-    int result = job_run(&review_job, deps->launcher, &input, -1, &output);
-    if (result < 0 || !job_next_part(&output, &offset, &verdict) ||
-        !job_next_part(&output, &offset, &diff) || !job_next_part(&output, &offset, &sentence))
-        return result ?: -EPROTO;
-    bool harmless = format != FORMAT_NONE && verdict.data[0] == 1;
-    while (harmless && job_next_part(&output, &offset, &folder))
-        harmless = is_safe_hook_folder(broker, path, folder.data);
-    buffer_add_text(preview, diff.data);
-    buffer_add_text(risk, sentence.data);
-    return harmless;
 }
 
 static void describe_file(const struct version *present, const struct version *proposed,
@@ -285,11 +210,14 @@ static int judge(struct broker *broker, struct process *process, int content,
                         "! it keeps its placeholders, so it is no backup of the values\n");
     const struct known_version version = as_known(request->target, &proposed);
     const struct buffer none = { 0 };
-    const struct buffer *base = S_ISREG(present.mode) ? &present.content : &none;
+    const struct content_comparison comparison = { format, request->target,
+                                                   S_ISREG(present.mode) ? &present.content : &none,
+                                                   &proposed.content,
+                                                   &broker->reviewer->first_versions };
 
     /* Formats come first, since looking through the history takes longer. */
     if (format)
-        result = compare(broker, format, request->target, base, &proposed.content, &diff, &risk);
+        result = content_compare(broker, &comparison, &diff, &risk);
     if (result > 0) {
         ruling_allow_by_content(&review->ruling, "it changes only harmless keys");
         return 0;
@@ -301,7 +229,7 @@ static int judge(struct broker *broker, struct process *process, int content,
         return 0;
     }
     if (!format)
-        result = compare(broker, format, request->target, base, &proposed.content, &diff, &risk);
+        result = content_compare(broker, &comparison, &diff, &risk);
     request->preview = string_format("%s%s", buffer_text(&remarks), buffer_text(&diff));
     request->risk = risk.length ? buffer_take(&risk) : NULL;
     request->digest = string_format(
@@ -393,10 +321,12 @@ bool review_is_harmless(struct broker *broker, const char *path, int content)
 {
     AUTO_VERSION struct version version = { 0 };
     AUTO_BUFFER struct buffer diff = { 0 }, risk = { 0 };
+    const struct content_comparison comparison = { file_format_of(path), path,
+                                                   &(struct buffer){ 0 }, &version.content,
+                                                   &broker->reviewer->first_versions };
     pthread_mutex_lock(&broker->reviewer->reading);
     bool harmless = read_version(content, &version) == 0 &&
-                    compare(broker, file_format_of(path), path, &(struct buffer){ 0 },
-                            &version.content, &diff, &risk) > 0;
+                    content_compare(broker, &comparison, &diff, &risk) > 0;
     pthread_mutex_unlock(&broker->reviewer->reading);
     return harmless;
 }

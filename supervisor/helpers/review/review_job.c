@@ -37,8 +37,10 @@ static void add_line(char mark, const char *line, size_t length, void *data)
 
 static void review(const struct buffer *input, int fd, struct buffer *output)
 {
-    struct buffer format, path, workspace, git_common_dir, content, trusted[MAX_TRUSTED_VERSIONS];
-    struct buffer *fixed[] = { &format, &path, &workspace, &git_common_dir, &content, &trusted[0] };
+    struct buffer format, path, workspace, git_common_dir, notes, content,
+        trusted[MAX_TRUSTED_VERSIONS];
+    struct buffer *fixed[] = { &format, &path,    &workspace, &git_common_dir,
+                               &notes,  &content, &trusted[0] };
     size_t offset = 0, count = 1;
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
         if (!job_next_part(input, &offset, fixed[i]))
@@ -46,6 +48,7 @@ static void review(const struct buffer *input, int fd, struct buffer *output)
     while (count < COUNT_OF(trusted) && job_next_part(input, &offset, &trusted[count]))
         count++;
 
+    AUTO_BUFFER struct buffer new_notes = { 0 };
     struct content_change change = {
         .format = (enum file_format)format.data[0],
         .path = path.data,
@@ -54,12 +57,15 @@ static void review(const struct buffer *input, int fd, struct buffer *output)
         .bases = trusted,
         .base_count = count,
         .content = &content,
+        .remote_notes = &notes,
+        .new_remote_notes = &new_notes,
     };
     AUTO_STRINGS struct string_list hook_folders = { 0 };
     char harmless =
         (char)(change.format != FORMAT_NONE && change_is_harmless(&change, &hook_folders));
+    /* The supervisor may still ask about a harmless change of git's configuration. */
     struct preview preview = { 0 };
-    if (!harmless || hook_folders.count)
+    if (!harmless || change.format == FORMAT_GIT_CONFIG)
         line_diff(&trusted[0], &content, CONTEXT_LINES, add_line, &preview);
     if (preview.changes_left_out)
         buffer_add_format(&preview.text, "! %zu more changed lines are too long to show\n",
@@ -69,6 +75,7 @@ static void review(const struct buffer *input, int fd, struct buffer *output)
     job_add_part(output, preview.text.data, preview.text.length);
     AUTO_FREE char *risk = preview.text.length ? risk_of_change(&change) : NULL;
     job_add_text(output, risk);
+    job_add_part(output, new_notes.data, new_notes.length);
     for (size_t i = 0; i < hook_folders.count; i++)
         job_add_text(output, hook_folders.items[i]);
     buffer_release(&preview.text);
