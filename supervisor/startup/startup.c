@@ -13,17 +13,17 @@
 #include <stdarg.h>
 
 enum {
-    LOOK_EVERY_MS = 20,
+    POLL_INTERVAL_MS = 20,
     DEFAULT_TIMEOUT_MS = 60 * 1000,
     SHOWN_COMMAND_BYTES = 100,
 
-    /* A service that has used less than that time of a processor for this long is not loading. */
+    /* A service is idle once it has used less than QUIET_CPU_MS of CPU time in QUIET_MS. */
     QUIET_MS = 10 * 1000,
     QUIET_CPU_MS = 200,
 };
 
-/* The status 127 says that the check's program is missing, which waiting does not mend. Every try
- * is logged, so they soon come less often. */
+/* Exit status 127 means that the check's program is missing, so waiting would not help. Every
+ * attempt is logged, so the interval grows after the first 20. */
 static const char repeat_check[] = "n=0; until (eval \"$1\"); do [ $? != 127 ] || exit 127; "
                                    "[ $((n += 1)) -gt 20 ] && sleep 0.25 || sleep 0.05; done";
 
@@ -47,7 +47,7 @@ struct startup {
      * a question waits. */
     struct started_line *awaited;
     uv_timer_t *timer;
-    uint64_t looked_ms;
+    uint64_t polled_ms;
     int64_t waited_ms;
     int64_t busy_ms;
     uint64_t busy_cpu_ms;
@@ -159,7 +159,7 @@ static void on_check_ended(struct background_command *command, int status, void 
         report_fault(line, "has a --ready check that %s", describe_end(status).text);
 }
 
-/* With no word on how to wait, the service may be a worker or a watcher, which never listens. */
+/* Without --ready or --timeout, the service may be a worker or a watcher, which never listens. */
 static bool has_settled(struct startup *startup, const struct service_state *state)
 {
     const struct startup_setting *setting = startup->awaited->setting;
@@ -198,8 +198,8 @@ static void on_timer(uv_timer_t *timer)
     const struct startup_setting *setting = startup->awaited->setting;
     int64_t timeout_ms = setting->timeout_ms ?: DEFAULT_TIMEOUT_MS;
     if (!pause_is_active(startup->deps->pause) && !queue_length(startup->deps->queue))
-        startup->waited_ms += (int64_t)(uv_now(timer->loop) - startup->looked_ms);
-    startup->looked_ms = uv_now(timer->loop);
+        startup->waited_ms += (int64_t)(uv_now(timer->loop) - startup->polled_ms);
+    startup->polled_ms = uv_now(timer->loop);
     if (is_ready(startup))
         start_next(startup);
     else if (startup->waited_ms >= timeout_ms)
@@ -218,8 +218,8 @@ static int await_service(struct started_line *line, struct error *error)
     startup->waited_ms = startup->busy_ms = 0;
     startup->busy_cpu_ms = 0;
     uv_update_time(startup->deps->loop);
-    startup->looked_ms = uv_now(startup->deps->loop);
-    uv_timer_start(startup->timer, on_timer, LOOK_EVERY_MS, LOOK_EVERY_MS);
+    startup->polled_ms = uv_now(startup->deps->loop);
+    uv_timer_start(startup->timer, on_timer, POLL_INTERVAL_MS, POLL_INTERVAL_MS);
     if (!check)
         return 0;
     const char *argv[] = { "/bin/sh", "-c", repeat_check, "ready", check, NULL };
@@ -239,11 +239,11 @@ static int start_line(struct started_line *line, struct error *error)
                                                 on_line_ended,
                                                 line };
     AUTO_FREE char *title = title_of(line);
-    bool runs_on = setting->is_service || setting->background;
-    AUTO_FREE char *text = string_format("%s %s", runs_on ? "starting" : "running", title);
+    bool keeps_running = setting->is_service || setting->background;
+    AUTO_FREE char *text = string_format("%s %s", keeps_running ? "starting" : "running", title);
     notices_announce(startup->deps->notices, NOTICE_PROGRESS, text);
     int result = background_command_start(startup->broker, &request, &line->command, error);
-    return result == 0 && runs_on ? await_service(line, error) : result;
+    return result == 0 && keeps_running ? await_service(line, error) : result;
 }
 
 static void call_prepared(const struct startup *startup)
@@ -273,7 +273,7 @@ static void start_next(struct startup *startup)
 
 /* The process table takes the first process that it meets for the run's command. That is the only
  * one as yet, but it makes no trapped call until it is released. */
-static int introduce_command(const struct broker_deps *deps, struct error *error)
+static int register_command(const struct broker_deps *deps, struct error *error)
 {
     AUTO_PROC_SCAN struct proc_scan scan = { 0 };
     proc_scan_descendants(deps->sandbox->init, &scan);
@@ -289,7 +289,7 @@ int startup_begin(struct broker *broker, const struct audit_writer *writer,
     const struct settings *settings = deps->settings;
     if (plan->skipped || !settings_start_any(settings, plan->new_workspace))
         return sandbox_release(deps->sandbox, error);
-    int result = introduce_command(deps, error);
+    int result = register_command(deps, error);
     if (result < 0)
         return result;
     struct startup *startup = *started = memory_new(sizeof *startup);

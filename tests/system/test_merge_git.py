@@ -37,6 +37,10 @@ def test_commits_in_a_submodule_keep_the_worktree(shop, script):
         said = shop.gh.cli("merge", "night").stdout
         assert "The worktree stays" in said and "since vendor/" in said and "of its own" in said
     assert shop.gh.path("new").exists() and shop.worktrees() == 2
+    if "recorded" in script:
+        shop.git("-C", "vendor/lib", "fetch", shop.folder("night") / "vendor/lib", "HEAD:from-run")
+        shop.git("submodule", "update", "--no-fetch")
+        assert shop.gh.path("vendor/lib/file").read_text() == "one\ntwo\n"
 
 
 def test_a_submodule_that_was_only_used_does_not_keep_it(shop):

@@ -29,7 +29,7 @@ static void checkout_check_release(struct checkout_check *check)
     buffer_release(&check->named);
 }
 
-static void blame(struct checkout_check *check, const char *path)
+static void add_obstacle(struct checkout_check *check, const char *path)
 {
     if (check->count++ < MAX_NAMED)
         buffer_add_format(&check->named, "%s%s", check->named.length ? ", " : "", path);
@@ -114,7 +114,7 @@ static int find_uncommitted(struct checkout_check *check, struct error *error)
     size_t at = 0;
     for (const char *entry; (entry = work_git_next(&status, &at));)
         if (!is_done(check, entry + strlen("XY ")))
-            blame(check, entry + strlen("XY "));
+            add_obstacle(check, entry + strlen("XY "));
     at = 0;
     for (const char *entry; (entry = work_git_next(&tracked, &at));) {
         const char *path = entry + strlen("H ");
@@ -122,17 +122,17 @@ static int find_uncommitted(struct checkout_check *check, struct error *error)
             continue;
         AUTO_FREE char *full = path_join(git->checkout, path);
         if (nofollow_stat_path(full).mode)
-            blame(check, path);
+            add_obstacle(check, path);
     }
     return result;
 }
 
-static int blame_unless_removed(const char *full, const struct file_stat *info, void *data)
+static int add_obstacle_unless_removed(const char *full, const struct file_stat *info, void *data)
 {
     struct checkout_check *check = data;
     const char *path = full + strlen(check->git->checkout) + 1;
     if (!S_ISDIR(info->mode) && !is_removed(check, path) && !is_done(check, path))
-        blame(check, path);
+        add_obstacle(check, path);
     return 0;
 }
 
@@ -143,14 +143,14 @@ static void find_in_the_way(struct checkout_check *check, const struct tree_chan
     struct file_stat info = nofollow_stat_path(full);
     bool is_new = !change->old_mode || change->path != change->old_path;
     if (S_ISDIR(info.mode) && change->new_mode != MODE_SUBMODULE)
-        nofollow_walk(full, blame_unless_removed, check);
+        nofollow_walk(full, add_obstacle_unless_removed, check);
     else if (info.mode && is_new)
-        blame_unless_removed(full, &info, check);
+        add_obstacle_unless_removed(full, &info, check);
     while (!info.mode && strlen(full) > strlen(check->git->checkout)) {
         *strrchr(full, '/') = '\0';
         info = nofollow_stat_path(full);
         if (info.mode)
-            blame_unless_removed(full, &info, check);
+            add_obstacle_unless_removed(full, &info, check);
     }
 }
 

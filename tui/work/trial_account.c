@@ -167,7 +167,7 @@ struct distinct_lines {
 };
 
 /* The requests of a run that reached a host, and those that were refused. */
-struct crossings {
+struct listed_requests {
     const struct audit_run *run;
     struct distinct_lines hosts, refused;
 };
@@ -183,13 +183,13 @@ static void add_distinct(struct distinct_lines *lines, const char *line)
 
 static int take_row(const struct audit_row *row, void *data)
 {
-    struct crossings *crossings = data;
+    struct listed_requests *listed_requests = data;
     if (row->verdict == VERDICT_DENY && !(row->rule && text_starts(row->rule, "decline "))) {
-        AUTO_FREE char *target = path_abbreviate(row->target, crossings->run->home);
+        AUTO_FREE char *target = path_abbreviate(row->target, listed_requests->run->home);
         AUTO_FREE char *line = string_format("%s %s", row->kind, target);
-        add_distinct(&crossings->refused, line);
+        add_distinct(&listed_requests->refused, line);
     } else if (row->request.kind == KIND_CONNECT && report_row_happened(row)) {
-        add_distinct(&crossings->hosts, row->target);
+        add_distinct(&listed_requests->hosts, row->target);
     }
     return 0;
 }
@@ -203,16 +203,16 @@ static void take_lines(struct buffer *out, const char *title, struct distinct_li
     buffer_release(&lines->text);
 }
 
-static int add_crossings(struct buffer *out, struct audit *audit, const struct audit_run *run,
-                         struct error *error)
+static int add_hosts_and_refusals(struct buffer *out, struct audit *audit,
+                                  const struct audit_run *run, struct error *error)
 {
-    struct crossings crossings = { .run = run };
+    struct listed_requests listed_requests = { .run = run };
     const struct audit_filter filter = {
         .run = run->id, .decisions = true, .notable = true, .no_command = true
     };
-    int result = audit_query(audit, &filter, take_row, &crossings, error);
-    take_lines(out, "Hosts", &crossings.hosts);
-    take_lines(out, "Refused", &crossings.refused);
+    int result = audit_query(audit, &filter, take_row, &listed_requests, error);
+    take_lines(out, "Hosts", &listed_requests.hosts);
+    take_lines(out, "Refused", &listed_requests.refused);
     return result;
 }
 
@@ -245,7 +245,7 @@ static int add_account(struct buffer *out, struct audit *audit, const struct tri
     }
     if (cache_size)
         buffer_add_format(out, "  Not kept: %s in ~/.cache\n", size_label(cache_size).text);
-    result = add_crossings(out, audit, run, error);
+    result = add_hosts_and_refusals(out, audit, run, error);
     if (!changes.count)
         return result ?: trial_remove(trial, error);
     add_conflicts(out, &changes);

@@ -59,7 +59,7 @@ static int is_own(struct broker *broker, const struct resolved *at)
     return has_name ? result : at->parent >= 0 ? CALL_AGAIN : 0;
 }
 
-/* Only a `deny` line stops it, or that the path is gatehouse's own. */
+/* Refuses only if a `deny` line matches or the path belongs to gatehouse. */
 static int allow_unless_denied(struct call *call, struct call_file *file, const char *why)
 {
     decide_by_rules(call->deps->decider, call->process, &file->request, &file->ruling);
@@ -99,7 +99,7 @@ static bool has_mapped_ids(const struct stat *info)
     return geteuid() == 0 || (info->st_uid == geteuid() && info->st_gid == getegid());
 }
 
-/* Nor such a folder, and its own error for that is a puzzling EOVERFLOW. */
+/* The kernel cannot copy up such a folder either, and fails with a puzzling EOVERFLOW. */
 static bool is_in_unmapped_folder(const struct resolved *at)
 {
     struct stat folder;
@@ -141,7 +141,7 @@ static int prepare_copy_up(struct call *call, const struct call_file *file)
 {
     const struct resolved *at = &file->at;
     bool empties = file->request.op == OP_MODIFY && file->staging == STAGE_REPLACED;
-    bool can_stand_in = at->parent >= 0 && (empties || at->info.st_size <= MAX_TRIAL_ORIGINAL);
+    bool can_substitute = at->parent >= 0 && (empties || at->info.st_size <= MAX_TRIAL_ORIGINAL);
 
     /* It borrows the pinned file. */
     struct call_file read = {
@@ -149,7 +149,7 @@ static int prepare_copy_up(struct call *call, const struct call_file *file)
     };
     int result = 0;
     file_describe(call, &read, KIND_READ, OP_READ);
-    if (can_stand_in && !needs_content(file) &&
+    if (can_substitute && !needs_content(file) &&
         !(moves_away(&file->request) && could_read(call, &read.request))) {
         decide_by_rules(call->deps->decider, call->process, &read.request, &read.ruling);
         guarded_examine(call, &read);
@@ -164,7 +164,7 @@ static int prepare_copy_up(struct call *call, const struct call_file *file)
         return result;
     if (decision.verdict == VERDICT_ALLOW && !decision.masked)
         return has_mapped_ids(&at->info) || at->parent < 0 ? 0 : replace_with_copy(call, at);
-    if (!can_stand_in)
+    if (!can_substitute)
         return call_refuse(call, &file->request, "it holds a credential, and cannot be masked");
     if (empties || !at->info.st_size)
         return replace_with_text(call, at, "");

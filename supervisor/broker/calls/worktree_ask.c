@@ -56,17 +56,18 @@ bool worktree_caller_was_allowed(const struct call *call, const char *subcommand
     return allowed;
 }
 
-/* Tidying can be left undone: expiring reflogs, pruning worktrees, refreshing an index. A run that
- * only claims to be tidying gains nothing by that. */
-static bool only_tidies(const struct call *call)
+/* Housekeeping, such as expiring reflogs, pruning worktrees or refreshing an index, is skipped
+ * without a question. A run gains nothing by posing as housekeeping, since the change is not made.
+ */
+static bool is_housekeeping(const struct call *call)
 {
     if (call->shape->serve != serve_unlink && call->shape->serve != serve_rename)
         return false;
     struct command *command = process_command(call->process);
-    bool tidies = find_subcommand(command, "gc maintenance pack-refs prune repack status diff") ||
-                  find_subcommand(command->parent, "gc maintenance");
+    bool matches = find_subcommand(command, "gc maintenance pack-refs prune repack status diff") ||
+                   find_subcommand(command->parent, "gc maintenance");
     command_unref(command);
-    return tidies;
+    return matches;
 }
 
 /* The text of the rule that allows the caller to write that name, or NULL. The caller frees it. */
@@ -100,7 +101,7 @@ int worktree_find_answer(struct call *call, const char *key)
 {
     AUTO_FREE char *full = answer_key(call, key);
     const int *answer = hash_table_get(&call->broker->worktree->answers, full, strlen(full));
-    return answer ? *answer : only_tidies(call) ? CALL_DONE : WORKTREE_UNANSWERED;
+    return answer ? *answer : is_housekeeping(call) ? CALL_DONE : WORKTREE_UNANSWERED;
 }
 
 static void keep_answer(struct call *call, const struct string_list *keys, int answer)

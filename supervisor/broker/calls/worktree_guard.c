@@ -37,10 +37,11 @@ static bool is_in_added_worktree(const struct call *call, const char *name)
     return worktree_made(call, folder);
 }
 
-/* The name is NULL for a file that is not shared. Otherwise the call has the lock from now on.
- * `leads_on` says that the file is a symlink or a folder that is arriving. Git outside would follow
- * a symlink out of the run's own git folder, but `git init` needs one for a submodule. */
-static struct shared_file find_shared(struct call *call, struct call_file *file, bool leads_on)
+/* The result's name is NULL if the file is not shared. Otherwise the call holds the repository lock
+ * from now on. `may_redirect` says that a symlink or a folder is being put at this path. Git
+ * outside would follow a symlink out of the run's own git folder, but `git init` needs one for a
+ * submodule. */
+static struct shared_file find_shared(struct call *call, struct call_file *file, bool may_redirect)
 {
     const struct project *project = call->deps->project;
     const char *path = file->at.path.data;
@@ -48,7 +49,7 @@ static struct shared_file find_shared(struct call *call, struct call_file *file,
     const char *own = name ? name_below(call, path, project->git_dir) : NULL;
     /* gitdir tells git which folder to delete with the worktree. */
     if (own && *own && strcasecmp(own, "gitdir") != 0 &&
-        (!leads_on || text_starts(own, "modules/")))
+        (!may_redirect || text_starts(own, "modules/")))
         name = NULL;
     if (!name)
         return (struct shared_file){ file, NULL, SHARED_UNGUARDED };
@@ -56,9 +57,9 @@ static struct shared_file find_shared(struct call *call, struct call_file *file,
     enum shared_kind kind = shared_kind_of(name);
     if (kind == SHARED_TABLE && !worktree_lists_table(call, name))
         kind = SHARED_TEMPORARY;
-    else if (kind == SHARED_UNGUARDED && leads_on && !text_starts(name, "hooks"))
+    else if (kind == SHARED_UNGUARDED && may_redirect && !text_starts(name, "hooks"))
         kind = SHARED_STATE;
-    if (kind == SHARED_UNGUARDED || (!leads_on && is_in_added_worktree(call, name)))
+    if (kind == SHARED_UNGUARDED || (!may_redirect && is_in_added_worktree(call, name)))
         return (struct shared_file){ file, NULL, SHARED_UNGUARDED };
     return (struct shared_file){ file, name, kind };
 }
