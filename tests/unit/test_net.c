@@ -171,6 +171,8 @@ static void queries_are_answered_from_the_table(void **state)
     assert_int_not_equal(ns_get32(ns_rr_rdata(got.answer)), INADDR_LOOPBACK);
     ask(names, "example.com", ns_t_txt, &got);
     assert_true(got.code == ns_r_noerror && got.answers == 0);
+    ask(names, "example.com", ns_t_mx, &got);
+    assert_int_equal(got.code, ns_r_refused);
     ask(names, "a\\.b.example.com", ns_t_a, &got);
     assert_int_equal(got.code, ns_r_nxdomain);
     synthetic_ips_free(names);

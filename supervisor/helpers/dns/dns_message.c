@@ -41,6 +41,16 @@ static ns_rcode find_pointer(const struct dns_source *source, const char *text,
     return ns_r_noerror;
 }
 
+/* Clients ask for these along with an address, and a synthetic address truly has none. SRV and TXT
+ * records are fetched when the client retries over TCP. For any other type, an empty answer would
+ * be a false statement about the real name. */
+static bool may_answer_empty(ns_type type)
+{
+    enum { TYPE_SVCB = 64, TYPE_HTTPS = 65 };
+    return type == ns_t_ptr || type == ns_t_srv || type == ns_t_txt || (int)type == TYPE_SVCB ||
+           (int)type == TYPE_HTTPS;
+}
+
 static ns_rcode find(const struct dns_source *source, const ns_rr *question,
                      struct dns_record *record)
 {
@@ -53,7 +63,7 @@ static ns_rcode find(const struct dns_source *source, const ns_rr *question,
     if (type == ns_t_ptr && text_ends(name.text, ".in-addr.arpa"))
         return find_pointer(source, name.text, record);
     if (type != ns_t_a && type != ns_t_aaaa)
-        return ns_r_noerror;
+        return may_answer_empty(type) ? ns_r_noerror : ns_r_refused;
 
     int family = type == ns_t_a ? AF_INET : AF_INET6;
     struct ip_address address = source->address_of(name.text, family, source->data);
