@@ -135,6 +135,15 @@ def test_gradle_finds_its_settings_in_its_moved_home(gh):
     assert "made-up" not in quietly(gh, show, status=None)
 
 
+def test_cargo_finds_its_settings_once_wherever_the_project_is(gh):
+    gh.write("~/.cargo/config.toml", "[net]\n")
+    elsewhere = gh.root / "elsewhere"
+    elsewhere.mkdir()
+    show = 'cat "$CARGO_HOME/config.toml" 2>/dev/null; true'
+    assert gh.run(show, cwd=elsewhere).stdout == "[net]\n"
+    assert gh.run(show).stdout == ""
+
+
 def test_playwrights_browsers_are_seen_and_cannot_be_changed(gh):
     browser = "~/.cache/ms-playwright/chromium-1"
     gh.write(f"{browser}/INSTALLATION_COMPLETE")

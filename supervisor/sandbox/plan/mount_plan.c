@@ -52,28 +52,28 @@ static int add_private(const struct private_setting *setting, const struct proje
     return 0;
 }
 
-/* base moves Gradle's home into the private ~/.cache, where it would miss the user's settings. A
- * run may have put anything in that folder, so no symlink there is followed. */
-static void link_gradle_settings(const struct policy *policy, const struct project *project)
+/* base moves a tool's home into the private ~/.cache, where the tool would miss the user's
+ * settings. A run may have put anything in that folder, so no symlink there is followed. */
+static void link_settings(const struct policy *policy, const struct project *project,
+                          const char *tool, const char *name, bool needed)
 {
-    AUTO_FREE char *settings = path_join(project->home, ".gradle/gradle.properties");
+    AUTO_FREE char *settings = string_format("%s/.%s/%s", project->home, tool, name);
     if (access(settings, F_OK) < 0)
         return;
     AUTO_FREE char *cache = path_join(project->home, ".cache");
     AUTO_FREE char *folder = project_private_folder(project, cache);
-    AUTO_FREE char *moved = path_join(folder, "gradle");
+    AUTO_FREE char *moved = path_join(folder, tool);
     mkdir(moved, S_IRWXU);
     AUTO_FD int fd = open(moved, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    const char *name = path_name(settings);
     char byte;
     bool linked = readlinkat(fd, name, &byte, 1) > 0;
     const struct request read = { KIND_READ, OP_READ, .target = settings, .maskable = true };
-    if (linked == (policy_decide(policy, &read).verdict == VERDICT_ALLOW))
+    if (linked == (needed && policy_decide(policy, &read).verdict == VERDICT_ALLOW))
         return;
     if (linked)
         unlinkat(fd, name, 0);
     else if (symlinkat(settings, fd, name) < 0 && errno != EEXIST)
-        notice_print("Gradle will not find %s: %s", settings, strerror(errno));
+        notice_print("%s will not find %s: %s", tool, settings, strerror(errno));
 }
 
 /* False unless the run would be shown the file just as it is. */
@@ -190,7 +190,10 @@ int mount_plan_build(const struct policy *policy, const struct project *project,
     else
         move_claudes_temporary(settings, plan);
     agent_files_plan(policy, project, plan);
-    link_gradle_settings(policy, project);
+    link_settings(policy, project, "gradle", "gradle.properties", true);
+    /* Cargo also looks in each folder above the project, and would apply the file twice. */
+    link_settings(policy, project, "cargo", "config.toml",
+                  !path_within(project->workspace, project->home));
     name_store_for_old_pnpm(policy, project, plan);
     replace_ssh_config(plan);
     spare_tar_from_chown(plan);
