@@ -135,6 +135,7 @@ static struct step_change *note(struct step_changes *changes, const struct journ
     } else {
         change = add_change(changes, record->step, path);
         change->before = before;
+        change->had_links = before && !is_folder(before) && record->info.links > 1;
         /* The step may have changed the file by another name already. */
         while (change->before && change->before->step == record->step)
             change->before = change->before->previous;
@@ -151,6 +152,8 @@ static void take_modify(struct step_changes *changes, const struct journal_recor
 {
     struct step_version *before = see(changes, record), *after = new_version(changes, record);
     after->previous = before;
+    before->next = after;
+    after->sets_xattrs = record->flags & RECORD_HAS_XATTRS;
     after->step = is_by_step(record) ? record->step : 0;
     if (record->type == RECORD_ATTRIBUTES) {
         after->saved = before->saved;
@@ -258,7 +261,25 @@ static void take_create(struct step_changes *changes, const struct journal_recor
     struct step_version *made = new_version(changes, record);
     if (!is_folder(made))
         hash_table_put(&changes->creating, &record->id, sizeof record->id, made);
-    note(changes, record, record->path, NULL, made);
+    const struct step_change *change = note(changes, record, record->path, NULL, made);
+    if (change && is_folder(made) && is_folder(change->before))
+        hash_table_put(&changes->remade, record->path, strlen(record->path), made);
+}
+
+/* A new folder's record has no inode and no mode. The next record about that folder supplies them.
+ * They matter only where it replaces another folder, whose mode may differ. */
+static void identify_remade_folder(struct step_changes *changes,
+                                   const struct journal_record *record)
+{
+    if (!changes->remade.count || !S_ISDIR(record->info.mode) || !record->info.identity.inode)
+        return;
+    bool moves = record->type == RECORD_RENAME || record->type == RECORD_EXCHANGE;
+    const char *path = moves ? record->other : record->path;
+    struct step_version *made = hash_table_remove(&changes->remade, path, strlen(path));
+    if (!made || known_version(changes, record))
+        return;
+    made->info = record->info;
+    hash_table_put(&changes->versions, &made->info.identity, sizeof made->info.identity, made);
 }
 
 static void take_end_state(struct step_changes *changes, const struct journal_record *record)
@@ -286,6 +307,7 @@ static void take_unchanged(struct step_changes *changes, const struct journal_re
 
 static void take_record(struct step_changes *changes, const struct journal_record *record)
 {
+    identify_remade_folder(changes, record);
     struct step_version *known = known_version(changes, record);
     if (record->type == RECORD_DONE && !record->id && (record->step || record->value)) {
         struct undo_mark mark = { changes->records, record->step, record->value - 1 };
@@ -313,6 +335,7 @@ static void take_record(struct step_changes *changes, const struct journal_recor
         return take_exchange(changes, record);
     case RECORD_LINK:
         known = see(changes, record);
+        known->linked_in = is_by_step(record) ? record->step : known->linked_in;
         known->path = arena_text(&changes->memory, record->path);
         known->next_move = move_count(changes);
         return (void)note(changes, record, record->path, NULL, known);
@@ -380,6 +403,7 @@ void step_changes_release(struct step_changes *changes)
     hash_table_release(&changes->changes, NULL);
     hash_table_release(&changes->versions, NULL);
     hash_table_release(&changes->creating, NULL);
+    hash_table_release(&changes->remade, NULL);
     buffer_release(&changes->moves);
     buffer_release(&changes->undos);
     arena_release(&changes->memory);

@@ -21,6 +21,9 @@ struct step_version {
     size_t next_move;              /* and the first rename since then */
     struct step_version *previous; /* that was modified into this one, */
     uint64_t step;                 /* and by which step */
+    bool sets_xattrs;              /* that change was to its extended attributes */
+    uint64_t linked_in;            /* the last step to give it another name, or 0 */
+    struct step_version *next;     /* that this one was modified into, or NULL */
     struct step_version *same;     /* a later version with the same content, or NULL */
 };
 
@@ -32,6 +35,7 @@ struct step_change {
     const char *from; /* the name that `after` had before the step, if it had another */
     uint64_t command; /* the serial of the last to change it */
     bool agent_state;
+    bool had_links;   /* `before` had other names too */
     bool mixed;       /* somebody else changed it between two of the step's changes */
     size_t next_move; /* the first rename after the step's last change */
     struct step_change *next;
@@ -43,6 +47,7 @@ struct step_changes {
     struct hash_table changes;  /* number and path -> struct step_change */
     struct hash_table versions; /* struct file_id -> its latest struct step_version */
     struct hash_table creating; /* record id -> struct step_version */
+    struct hash_table remade;   /* path -> a folder made where its step removed one, until seen */
     struct buffer moves;        /* of struct path_move */
     struct buffer undos;        /* of struct undo_mark */
     struct arena memory;

@@ -146,12 +146,52 @@ static char *choose_content(const struct step_planner *planner, const struct ste
     return NULL;
 }
 
-const struct journal_record *step_content_xattr_change(const struct difference *file)
+static bool has_xattrs(const struct step_version *version, const char *block, size_t size)
 {
-    const struct journal_record *record = file->then ? file->then->xattrs : NULL;
-    bool is_change =
-        record && record->type == RECORD_ATTRIBUTES && !(record->flags & RECORD_BY_UNDO);
-    return is_change ? record : NULL;
+    return version->xattrs_size == size && memcmp(version->xattrs, block, size) == 0;
+}
+
+/* The file as the step found it, if the step changed its extended attributes; else NULL. */
+static const struct step_version *before_xattr_change(const struct step_change *change)
+{
+    const struct step_version *found = NULL;
+    for (const struct step_version *version = change->after;
+         version && version->previous && version->step == change->step; version = version->previous)
+        found = version->sets_xattrs ? version->previous : found;
+    return found;
+}
+
+enum xattr_plan step_content_plan_xattrs(const struct step_change *change,
+                                         const struct difference *file)
+{
+    const struct step_version *before = before_xattr_change(change), *after = change->after;
+    if (!before || !before->xattrs || !file->disk.mode)
+        return XATTRS_STAY;
+    AUTO_BUFFER struct buffer present = { 0 };
+    AUTO_FD int pinned = nofollow_pin(file->path, NULL);
+    nofollow_get_xattrs(pinned, &present);
+    if (has_xattrs(before, buffer_text(&present), present.length))
+        return XATTRS_STAY;
+    /* Only a later change records what the step left. */
+    if (!after->xattrs || has_xattrs(after, buffer_text(&present), present.length))
+        return XATTRS_GO_BACK;
+    return has_xattrs(before, after->xattrs, after->xattrs_size) ? XATTRS_STAY : XATTRS_CONFLICT;
+}
+
+bool step_content_has_other_xattrs(const struct step_change *change, const struct difference *file)
+{
+    const struct step_version *before = change->before, *after = change->after;
+    AUTO_BUFFER struct buffer present = { 0 };
+    AUTO_FD int pinned = nofollow_pin(file->path, NULL);
+    nofollow_get_xattrs(pinned, &present);
+    const char *block = buffer_text(&present);
+    if (after->xattrs && !has_xattrs(after, block, present.length))
+        return false;
+    /* A file that was only renamed away still has its own. */
+    struct step_version wanted = { .xattrs = buffer_text(&file->wanted.xattrs),
+                                   .xattrs_size = file->wanted.xattrs.length };
+    return (before->xattrs || file->then) &&
+           !has_xattrs(before->xattrs ? before : &wanted, block, present.length);
 }
 
 char *step_content_rewrite(struct step_planner *planner, const struct step_change *change,
@@ -169,9 +209,9 @@ char *step_content_rewrite(struct step_planner *planner, const struct step_chang
         return obstacle;
     }
     AUTO_FD int pinned = nofollow_pin(file->path, NULL);
-    const struct journal_record *xattrs = step_content_xattr_change(file);
-    if (xattrs)
-        buffer_add(&version.xattrs, xattrs->xattrs, xattrs->xattrs_size);
+    const struct step_version *old = before_xattr_change(change);
+    if (step_content_plan_xattrs(change, file) == XATTRS_GO_BACK)
+        buffer_add(&version.xattrs, old->xattrs, old->xattrs_size);
     else
         nofollow_get_xattrs(pinned, &version.xattrs);
     want(planner, file, version);

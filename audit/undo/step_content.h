@@ -13,6 +13,7 @@ struct step_planner {
     struct hash_table displaced;    /* struct file_id of those, and of folders that they renamed */
     struct hash_table settled;      /* struct file_id of files that stay or are fixed in place */
     struct hash_table begun;        /* path -> the interrupted undo's first record of it */
+    struct hash_table copies;       /* struct file_id -> that of the copy that an undo made of it */
 };
 
 /* `other` is the change's other side. A folder's mode counts only where both are folders. */
@@ -27,9 +28,14 @@ void step_content_want_before(struct step_planner *planner, struct difference *f
 const struct journal_record *step_content_begun(const struct step_planner *planner,
                                                 const struct difference *file);
 
-/* The step's first change to the file's extended attributes, which has their old values; or NULL.
- */
-const struct journal_record *step_content_xattr_change(const struct difference *file);
+/* What becomes of the extended attributes of the file on the disk. */
+enum xattr_plan { XATTRS_STAY, XATTRS_GO_BACK, XATTRS_CONFLICT };
+enum xattr_plan step_content_plan_xattrs(const struct step_change *change,
+                                         const struct difference *file);
+
+/* For a step that replaced the file: whether the one on the disk has the extended attributes that
+ * the step left, and the replaced one had others. */
+bool step_content_has_other_xattrs(const struct step_change *change, const struct difference *file);
 
 /* Plans to fix the regular file or folder in place, so that later changes to its name and
  * attributes stay. Returns NULL, or what stands in the way, to follow the name of whoever did it.

@@ -13,6 +13,7 @@
 
 #include "audit/undo/path_class.h"
 #include "audit/undo/step_content.h"
+#include "audit/undo/step_links.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -189,6 +190,26 @@ static void rewrite(struct step_planner *planner, const struct step_change *chan
         let_go_back(file);
 }
 
+static bool replaces_file(const struct step_change *change)
+{
+    const struct step_version *before = change->before, *after = change->after;
+    return before && after && !file_id_equal(&before->info.identity, &after->info.identity);
+}
+
+/* Whether the step put another file or folder here that may look the same, but differs in its hard
+ * links or extended attributes. Content alone would say that there is nothing to take back. */
+static bool has_lookalike(const struct step_planner *planner, const struct step_change *change,
+                          const struct difference *file)
+{
+    const struct step_version *before = change->before, *after = change->after;
+    if (!replaces_file(change) || !step_content_is_on_disk(planner, file, after, before))
+        return false;
+    bool has_links = !S_ISDIR(file->disk.mode) && file->disk.links > 1;
+    bool links_differ = change->had_links ? step_links_other_name(planner, change) && !has_links
+                                          : after->linked_in == change->step && has_links;
+    return links_differ || step_content_has_other_xattrs(change, file);
+}
+
 static void judge(struct step_planner *planner, const struct step_change *change,
                   struct difference *file, bool renamed)
 {
@@ -197,16 +218,17 @@ static void judge(struct step_planner *planner, const struct step_change *change
     bool was_begun = begun && begun->type != RECORD_MODIFY && begun->type != RECORD_ATTRIBUTES;
     bool moves = only_moves(file) && change->from;
     bool is_void = step_changes_is_void(&planner->changes, planner->comparison->journal, change);
-    if ((is_void || step_content_is_on_disk(planner, file, before, after)) && !moves &&
-        !step_content_xattr_change(file) && !begun)
+    enum xattr_plan xattrs = step_content_plan_xattrs(change, file);
+    bool looks_undone = is_void || step_content_is_on_disk(planner, file, before, after);
+    if (looks_undone && !moves && xattrs == XATTRS_STAY && !begun &&
+        !has_lookalike(planner, change, file))
         return let_stay(file);
-    if (step_content_xattr_change(file) && file->then->later_xattrs)
+    if (xattrs == XATTRS_CONFLICT)
         return set_conflict(file, "has changed its attributes since");
     if (change->mixed || (after && after->edited))
         return set_conflict(file, "changed it while the step did");
     bool is_as_left = step_content_is_on_disk(planner, file, after, before);
-    bool was_replaced =
-        before && after && !file_id_equal(&before->info.identity, &after->info.identity);
+    bool was_replaced = replaces_file(change);
     /* The other names of a file that replaced this one never had the old content. */
     bool may_stay_in_place = !was_replaced || ((renamed || !is_as_left) &&
                                                (file->disk.links == 1 || S_ISDIR(file->disk.mode)));
@@ -238,6 +260,21 @@ static const struct journal_record *removal_above(const struct step_planner *pla
     return found;
 }
 
+/* To take back an exchange of two folders, an undo exchanges their contents and attributes. What
+ * an earlier step did to a folder is then at the old name, on the other inode. Returns the record
+ * that moved the folder away, if the one that is here now has the step's attributes. */
+static const struct journal_record *exchanged_back(const struct step_planner *planner,
+                                                   const struct step_change *change)
+{
+    struct difference here = { (char *)change->path, .disk = nofollow_stat_path(change->path) };
+    if (!is_folder(change->before) || !is_folder(change->after) ||
+        here.disk.mode != change->after->info.mode ||
+        step_content_plan_xattrs(change, &here) == XATTRS_CONFLICT)
+        return NULL;
+    return hash_table_get(&planner->displaced, &change->after->info.identity,
+                          sizeof(struct file_id));
+}
+
 static void plan_change(struct step_planner *planner, const struct step_change *change)
 {
     struct comparison *comparison = planner->comparison;
@@ -252,6 +289,8 @@ static void plan_change(struct step_planner *planner, const struct step_change *
     const char *path = is_here || !is_there ? change->path : moved;
     const struct journal_record *removal =
         removal_above(planner, change->path) ?: removal_above(planner, moved);
+    if (!removal && !in_tree)
+        removal = exchanged_back(planner, change);
     struct difference *file = compare_find(comparison, path);
     if (!file && (removal || (here && path == moved))) {
         file = compare_insert(comparison, path);
@@ -304,23 +343,42 @@ static void tie_moves(const struct comparison *comparison, struct difference *fi
         set_conflict(file, "has changed what was renamed with it");
 }
 
+/* The step changed a file by one name. Later work removed the others, and an undo has put a copy in
+ * their place. That copy has the step's change too. */
+static void plan_copy(struct step_planner *planner, const struct step_change *change)
+{
+    const char *path = step_links_other_name(planner, change);
+    if (!path || step_changes_find(&planner->changes, change->step, path))
+        return;
+    struct step_change edit = { change->step, path, change->before, .after = change->before };
+    while (edit.after->next && edit.after->next->step == change->step)
+        edit.after = edit.after->next;
+    struct file_stat disk = nofollow_stat_path(path);
+    if (edit.after == edit.before || file_id_equal(&disk.identity, &edit.before->info.identity))
+        return;
+    struct difference *file =
+        compare_find(planner->comparison, path) ?: compare_insert(planner->comparison, path);
+    file->contested = true;
+    judge(planner, &edit, file, false);
+}
+
 bool step_plan_make(struct comparison *comparison)
 {
     struct step_planner planner = { .comparison = comparison };
     struct path_classifier classifier = path_classifier_of(comparison->run);
     int64_t now_ns = record_clock_ns();
     read_journal(&planner);
+    step_links_find_copies(&planner);
     bool is_undone = step_changes_undone(&planner.changes, comparison->span.step);
     for (size_t i = 0; i < comparison->count; i++)
         presume(comparison, &comparison->items[i]);
-    for (const struct step_change *change =
-             step_changes_of(&planner.changes, comparison->span.step);
-         change; change = change->next)
+    const struct step_change *first = step_changes_of(&planner.changes, comparison->span.step);
+    for (const struct step_change *change = first; change; change = change->next)
         plan_change(&planner, change);
-    for (const struct step_change *change =
-             step_changes_of(&planner.changes, comparison->span.step);
-         change; change = change->next)
+    for (const struct step_change *change = first; change; change = change->next) {
+        plan_copy(&planner, change);
         check_renamed_folder(&planner, change);
+    }
     for (struct difference *file = comparison->items; file < comparison->items + comparison->count;
          file++) {
         enum path_class class = path_class_of(&classifier, file->path);
@@ -337,7 +395,10 @@ bool step_plan_make(struct comparison *comparison)
             class != PATH_GIT && class != PATH_CACHE && class != PATH_BUILD)
             file->wanted.facts.modified_ns = now_ns;
     }
+    for (const struct step_change *change = first; change; change = change->next)
+        step_links_rejoin(&planner, change);
     step_changes_release(&planner.changes);
+    hash_table_release(&planner.copies, NULL);
     hash_table_release(&planner.destinations, NULL);
     hash_table_release(&planner.removed, NULL);
     hash_table_release(&planner.settled, NULL);

@@ -226,8 +226,6 @@ static void apply_modify(struct timeline *timeline, const struct journal_record 
     }
     node->undo_opens += record->type == RECORD_MODIFY && (record->flags & RECORD_BY_UNDO);
     node->later = !after && node->changed ? record : node->later;
-    node->later_xattrs |= !after && node->xattrs && (record->flags & RECORD_HAS_XATTRS) &&
-                          !(record->flags & RECORD_BY_UNDO);
     remember(node, after, record->type == RECORD_MODIFY);
     mark_dirty(node, record);
 }

@@ -29,10 +29,9 @@ struct timeline_node {
     const char *digest_path; /* its name then, which says how the digest was made */
     bool changed_outside;    /* somebody else changed it between two records */
     const struct journal_record
-        *later;        /* the last change that is not the step's, after one that is */
-    bool later_xattrs; /* both the step and later work have changed them */
-    bool created;      /* by a record after the point */
-    bool taken_over;   /* it is new since the point, and somebody else has edited or made it */
+        *later;      /* the last change that is not the step's, after one that is */
+    bool created;    /* by a record after the point */
+    bool taken_over; /* it is new since the point, and somebody else has edited or made it */
     const struct journal_record *deleted; /* what last removed a name of it, after the point */
     int64_t first_modified_ns; /* its time when a record first saw it; 0 if a record created it */
     unsigned undo_opens;       /* how often an undo has opened it while the run had it open */

@@ -223,3 +223,34 @@ def test_a_folders_mode_goes_back_and_its_later_name_stays(gh):
     undo(gh, 1)
     assert not gh.path("old").exists()
     assert (gh.path("new").stat().st_mode, gh.path("new/a").read_text()) == (mode, TEXT)
+
+
+SET_XATTR = "python3 -c 'import os; os.setxattr(\"d\", \"user.x\", b\"1\")'"
+EXCHANGE = "python3 -c 'import ctypes; ctypes.CDLL(None).renameat2(-100, b\"d\", -100, b\"e\", 2)'"
+
+
+@pytest.mark.parametrize("scripts", [
+    ("rm a", "rm b"),
+    ("echo more >>a; rm a", "sed -i s/one/1/ b"),
+    ("ln -f c twin", "rm twin"),
+    ("rmdir d; mkdir -m 700 d", "rmdir d"),
+    ("mv d old; mkdir -m 700 d", "chmod 711 d"),
+    ("chmod 700 d", EXCHANGE),
+    (SET_XATTR, "rmdir d"),
+    (SET_XATTR, "mv d e/"),
+], ids=lambda scripts: " / ".join(script[:24] for script in scripts))
+def test_links_and_folders_attributes_survive_two_undos(gh, scripts):
+    for name in ("a", "c", "twin"):
+        gh.write(name, TEXT)
+    gh.native("sh", "-c", "ln a b && mkdir d e")
+
+    def state():
+        return {path.name: (path.stat().st_mode, os.listxattr(path),
+                            path.is_file() and (path.stat().st_nlink, path.read_text()))
+                for path in gh.path("").iterdir()}
+
+    start = state()
+    steps(gh, *scripts)
+    undo(gh, 2)
+    undo(gh, 1)
+    assert state() == start

@@ -101,18 +101,8 @@ static void try_any_step(struct world *world, const struct zoned_run *run)
     expect(world, "redo of step", step, snapshot(world->work, true), whole);
 }
 
-/* The snapshot without which names share a file. */
-static char *without_links(const char *text)
-{
-    struct buffer out = { 0 };
-    for (const char *link; (link = strstr(text, " =")); text = strchr(link + 1, ' '))
-        buffer_add(&out, text, (size_t)(link - text));
-    buffer_add_text(&out, text);
-    return buffer_take(&out);
-}
-
 /* The last step of a zone always goes back exactly, also again after a redo or an interruption. The
- * ones before it may conflict or lose a hard link, since files that came back are copies. */
+ * ones before it go back exactly too, or else are a conflict. */
 static void unwind_zone(struct world *world, const struct zoned_run *run, unsigned zone)
 {
     for (int step = STEPS; step; step--) {
@@ -134,13 +124,7 @@ static void unwind_zone(struct world *world, const struct zoned_run *run, unsign
                          world->root, step);
             return;
         }
-        AUTO_FREE char *actual = snapshot(run->zones[zone], false);
-        AUTO_FREE char *expected =
-            is_last ? string_copy(run->found[step]) : without_links(run->found[step]);
-        expect(world, "step", step, is_last ? string_copy(actual) : without_links(actual),
-               expected);
-        if (!text_equal(actual, run->found[step]))
-            return;
+        expect(world, "step", step, snapshot(run->zones[zone], false), run->found[step]);
     }
 }
 
