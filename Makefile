@@ -19,11 +19,12 @@ LINK = $(CC) $(SANITIZERS) $(CFLAGS) -pthread -pie -Wl,-z,relro,-z,now,-z,noexec
 LIBRARIES := $(addprefix -l,crypto ssl ncursesw tinfo sqlite3 seccomp uv json-c vterm http_parser \
 	resolv z m)
 
-SHIM := share/postgres/postgres_shim
-SOURCES := $(filter-out $(SHIM).c,$(sort $(shell find share policies audit supervisor tui -name '*.c')))
+SHIMS := share/postgres/postgres_shim.c tui/cli/sudo_shim.c
+SHIM_LIBRARIES := $(SHIMS:%.c=$(BUILD)/%.so)
+SOURCES := $(filter-out $(SHIMS),$(sort $(shell find share policies audit supervisor tui -name '*.c')))
 SUBCOMMANDS := $(basename $(notdir $(filter tui/cli/commands/cmd_%,$(SOURCES))))
 EMBEDDED := $(sort $(wildcard policies/profiles/*.policy share/demo/* tui/cli/print/*.css supervisor/hooks/*.cjs))
-EMBEDDED += share/postgres/postgres.sh $(BUILD)/$(SHIM).so
+EMBEDDED += share/postgres/postgres.sh $(SHIM_LIBRARIES)
 MAIN := $(BUILD)/tui/cli/main.o
 OBJECTS := $(filter-out $(MAIN),$(SOURCES:%.c=$(BUILD)/%.o)) \
 	$(BUILD)/generated/tables.o
@@ -53,13 +54,13 @@ $(BUILD)/%.o: %.c | $(AFTER_DEPS)
 $(BUILD)/generated/tables.o: $(BUILD)/generated/tables.c | $(AFTER_DEPS)
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
-# PostgreSQL loads it, so it takes none of the flags that would tie it to a library.
-$(BUILD)/$(SHIM).so: $(SHIM).c | $(AFTER_DEPS)
+# Other programs load these, so they take none of the flags that would tie them to a library.
+$(SHIM_LIBRARIES): $(BUILD)/%.so: %.c | $(AFTER_DEPS)
 	@mkdir -p $(@D)
 	@$(CC) $(LANGUAGE) $(WARNINGS) -Os -fPIC -fno-stack-protector -shared -nostdlib -s \
 		-Wl,-z,noexecstack -o $@ $<
 
-$(BUILD)/generated/tables.c: $(BUILD)/$(SHIM).so FORCE
+$(BUILD)/generated/tables.c: $(SHIM_LIBRARIES) FORCE
 	@mkdir -p $(@D)
 	@sh tui/cli/tables.sh '$(SUBCOMMANDS)' $(EMBEDDED) >$@.new
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi

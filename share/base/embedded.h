@@ -1,5 +1,5 @@
 /* embedded.h - files that the Makefile builds into the binary: the profiles, the demo, a style
- * sheet, and what starts PostgreSQL. */
+ * sheet, what starts PostgreSQL, and sudo's library. */
 #pragma once
 
 #include <stddef.h>
@@ -12,3 +12,6 @@ struct embedded_file {
 
 /* Ends with a NULL path. */
 extern const struct embedded_file embedded_files[];
+
+/* The file whose path has this ending. There must be one. */
+const struct embedded_file *embedded_find(const char *ending);

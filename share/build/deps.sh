@@ -47,7 +47,7 @@ test-heavy              program:go             golang-go            golang      
 test-heavy              program:javac          default-jdk-headless java-latest-openjdk-devel jdk-openjdk
 test-heavy,test-agents  program:initdb         postgresql           postgresql-server postgresql
 test-heavy,test-agents  program:redis-server   redis-server         valkey-compat-redis valkey
-test-heavy              program:musl-gcc       musl-tools           musl-gcc          musl
+test-heavy,test-systems program:musl-gcc       musl-tools           musl-gcc          musl
 test-heavy,test-agents,test-systems,bench program:npm       npm                  npm               npm
 test-heavy,bench        python:ensurepip       python3-venv         python3           python
 test-systems,test-agents program:dpkg-deb       dpkg                 dpkg              dpkg

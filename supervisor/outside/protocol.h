@@ -32,3 +32,7 @@ enum { OUTSIDE_OPEN_URL = 1, OUTSIDE_MAX_URL = 8192 };
  * Started by this name, gatehouse makes that call. */
 enum { OUTSIDE_BECOME_ROOT = 2 };
 #define SUDO_ON_PATH "sudo"
+
+/* The library that sudo preloads calls prctl(OUTSIDE_PRCTL, mount_id, OUTSIDE_ROOT_OWNS). The
+ * result is 1 if the caller is told that it is root and the mount is the system's, or else 0. */
+enum { OUTSIDE_ROOT_OWNS = 3 };

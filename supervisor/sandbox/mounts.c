@@ -1,11 +1,13 @@
 #include "supervisor/sandbox/mounts.h"
 
 #include "audit/undo/trial_originals.h"
+#include "share/base/embedded.h"
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/mount_calls.h"
 #include "share/base/path.h"
 #include "supervisor/sandbox/overlay.h"
+#include "supervisor/sandbox/system_root.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -187,6 +189,13 @@ static int mount_from_hidden(const struct plan *plan, struct error *error)
     return result;
 }
 
+static int write_sudo_library(struct error *error)
+{
+    const struct embedded_file *library = embedded_find("/sudo_shim.so");
+    int result = io_write_file(AT_FDCWD, SUDO_LIBRARY, library->text, library->size, 0444);
+    return result < 0 ? error_errno(error, result, "cannot write %s", SUDO_LIBRARY) : 0;
+}
+
 int mounts_fill_folder(const struct plan *plan, struct error *error)
 {
     if (mkdir(plan->folder, S_IRWXU) < 0)
@@ -208,7 +217,7 @@ int mounts_fill_folder(const struct plan *plan, struct error *error)
         if (result < 0)
             return error_errno(error, result, "cannot write %s", file->path);
     }
-    return 0;
+    return plan->has_sudo ? write_sudo_library(error) : 0;
 }
 
 int mounts_begin(struct error *error)

@@ -12,7 +12,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-/* The root is put together in a tmpfs here. Every machine has it, and no layer can lie in it. */
+/* The new root is assembled in a tmpfs that is mounted here. Every machine has /sys, and no layer
+ * can be stored in it. */
 #define STAGING "/sys"
 #define NEW_ROOT STAGING "/root"
 
@@ -77,8 +78,18 @@ static int mount_tree(struct overlay overlay, size_t number, struct graft *graft
     return result ?: open_folder(point, &graft->mount, error);
 }
 
-/* The host's root has mounts inside, so it cannot be a layer: there the defaults stand in for
- * the base, and the grafts bring the rest. */
+static int mount_run_folder(const struct system_plan *system, struct error *error)
+{
+    if (mount(SYSTEM_MOUNT_SOURCE, NEW_ROOT SYSTEM_RUN_FOLDER, "tmpfs", MS_NOSUID | MS_NODEV,
+              "mode=0755,size=64m") < 0 ||
+        mkdir(NEW_ROOT SYSTEM_RUN_FOLDER "/lock", ACCESSPERMS) < 0 ||
+        symlink(system->workspace, NEW_ROOT SYSTEM_WORKSPACE_LINK) < 0)
+        return error_errno(error, errno, "cannot mount the system's %s", SYSTEM_RUN_FOLDER);
+    return 0;
+}
+
+/* The host's root cannot be a layer, because it has mounts inside. So in a system over the host the
+ * layer of defaults is the root's base, and the host's folders are attached to it afterwards. */
 static int mount_root(const struct system_plan *system, struct overlay overlay, struct error *error)
 {
     overlay.layer_count -= system->host_folders != NULL;
@@ -88,14 +99,7 @@ static int mount_root(const struct system_plan *system, struct overlay overlay, 
     overlay.mount_point = NEW_ROOT;
     overlay.hidden = NULL;
     int result = system->image ? open_folder(system->image, &base, error) : 0;
-    if (result == 0)
-        result = overlay_mount(&overlay, error);
-    if (result == 0 && (mount(SYSTEM_MOUNT_SOURCE, NEW_ROOT SYSTEM_RUN_FOLDER, "tmpfs",
-                              MS_NOSUID | MS_NODEV, "mode=0755,size=64m") < 0 ||
-                        mkdir(NEW_ROOT SYSTEM_RUN_FOLDER "/lock", ACCESSPERMS) < 0 ||
-                        symlink(system->workspace, NEW_ROOT SYSTEM_WORKSPACE_LINK) < 0))
-        result = error_errno(error, errno, "cannot mount the system's %s", SYSTEM_RUN_FOLDER);
-    return result;
+    return result ?: overlay_mount(&overlay, error) ?: mount_run_folder(system, error);
 }
 
 static int outermost_first(const void *a, const void *b)
@@ -116,7 +120,8 @@ static int attach(const struct graft *graft, struct error *error)
     return 0;
 }
 
-static int take_kept(const struct string_list *kept, struct graft *grafts, struct error *error)
+static int clone_kept_mounts(const struct string_list *kept, struct graft *grafts,
+                             struct error *error)
 {
     for (size_t i = 0; i < kept->count; i++) {
         grafts[i] =
@@ -129,16 +134,16 @@ static int take_kept(const struct string_list *kept, struct graft *grafts, struc
     return 0;
 }
 
-/* Init exits on a failure and closes everything after success, so no descriptor is closed here.
- * The root comes last, since the kernel warns of an upper folder that lies in one which is in use.
- */
+/* No descriptor is closed here, because init exits on a failure and closes them all on success.
+ * The root's overlay is mounted last. Its upper folder contains those of the other overlays, and
+ * the kernel warns if an upper folder lies inside one that is already in use. */
 int system_root_enter(const struct system_plan *system, struct error *error)
 {
     size_t count = system->kept.count + system->trees.count;
     AUTO_FREE struct graft *grafts = memory_new(count * sizeof *grafts);
     AUTO_FREE int *layers = memory_new((system->layers.count + MAX_ADDED_LAYERS) * sizeof *layers);
     struct overlay overlay = { 0 };
-    int result = take_kept(&system->kept, grafts, error);
+    int result = clone_kept_mounts(&system->kept, grafts, error);
     if (result == 0 && (mount("tmpfs", STAGING, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0700") < 0 ||
                         mkdir(NEW_ROOT, S_IRWXU) < 0))
         result = error_errno(error, errno, "cannot mount a tmpfs to prepare the system in");

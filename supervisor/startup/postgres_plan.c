@@ -52,22 +52,14 @@ static void add_url_part(struct buffer *url, const char *before, const char *tex
             url, (isascii(*at) && isalnum(*at)) || strchr("-._~", *at) ? "%c" : "%%%02X", *at);
 }
 
-static const struct embedded_file *find_embedded(const char *ending)
-{
-    const struct embedded_file *file = embedded_files;
-    while (!text_ends(file->path, ending))
-        file++;
-    return file;
-}
-
 static void add_script(struct plan *plan)
 {
-    const struct embedded_file *shim = find_embedded("/postgres_shim.so");
+    const struct embedded_file *shim = embedded_find("/postgres_shim.so");
     AUTO_FREE unsigned char *encoded = memory_new(shim->size / 3 * 4 + 5);
     EVP_EncodeBlock(encoded, (const unsigned char *)shim->text, (int)shim->size);
     AUTO_FREE char *script =
         string_format("flat=%s\nshim=%s\n%s", plan->isolation == ISOLATION_FLAT ? "yes" : "",
-                      encoded, find_embedded("/postgres.sh")->text);
+                      encoded, embedded_find("/postgres.sh")->text);
     AUTO_FREE char *path = path_join(plan->folder, "postgres.sh");
     plan_add_replacement(plan, path, script);
     environment_set(&plan->environment, SCRIPT_VARIABLE, path);

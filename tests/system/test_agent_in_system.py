@@ -206,6 +206,7 @@ def test_any_other_start_gets_no_key(gh, dev):  # noqa: F811
     assert "not on PATH" in gh.run("claude", code, flags=SYSTEM, status=125).stderr
     program = install(gh, CLAUDE)
     assert "make it the command" in gh.run("nice", "claude", code, flags=SYSTEM, status=125).stderr
+    assert "make it the command" in gh.run("sudo", "claude", code, flags=SYSTEM, status=125).stderr
     done = gh.run("env", "A=1", "claude", f"{code}; print(os.environ['A'])", flags=SYSTEM)
     assert done.stdout == f"{KEY}\n1\n"
     done = gh.run("claude", code, flags=SYSTEM, rules=[f"allow write {program}"], status=125)

@@ -70,6 +70,58 @@ def test_options_and_ids(gh, dev):  # noqa: F811
     assert not gh.asked() and "never gains" not in done.stderr
 
 
+# Prints a file's owner and group by each call, then by stat after giving up root.
+OWNERS = r"""
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#define SHOW(call) (call) ? printf("failed ") : printf("%d:%d ", info.st_uid, info.st_gid)
+int main(int argc, char **argv)
+{
+    struct stat info;
+    SHOW(stat(argv[1], &info));
+    SHOW(lstat(argv[1], &info));
+    SHOW(fstat(open(argv[1], O_RDONLY), &info));
+    SHOW(fstatat(AT_FDCWD, argv[1], &info, 0));
+    SHOW(seteuid(1) || stat(argv[1], &info));
+}
+"""
+
+
+@pytest.mark.systems
+@pytest.mark.skipif(os.getuid() == 0, reason="root's files are root's without help")
+def test_the_systems_files_are_roots_only_for_root(gh, dev):  # noqa: F811
+    gh.write("owners.c", OWNERS)
+    gh.write("bare.c", "void _start(void) {}")
+    builds = {"glibc": "cc", "large": "cc -D_FILE_OFFSET_BITS=64", "musl": "musl-gcc",
+              "asan": "cc -fsanitize=address", "static": "musl-gcc -static"}
+    for name, compiler in builds.items():
+        gh.native(*compiler.split(), "owners.c", "-o", name)
+    gh.native("cc", "-nostdlib", "-pie", "-Wl,-z,now", "bare.c", "-o", "bare")
+    mine = f"{ME}:{os.getgid()}"
+    rows = {
+        **{f"sudo LSAN_OPTIONS=detect_leaks=0 ./{name} /etc/made": f"0:0 0:0 0:0 0:0 {mine}"
+           for name in ("glibc", "large", "musl", "asan")},
+        "sudo ./static /etc/made": " ".join([mine] * 5),
+        "sudo LD_TRACE_LOADED_OBJECTS=1 LD_BIND_NOW=1 LD_WARN=1 ./bare | grep -c undefined || :":
+            "0",
+        "sudo ./glibc /etc/missing": " ".join(["failed"] * 5),
+        "sudo stat -c %u /etc/made /etc /usr/bin/env /run": "0 0 0 0",
+        "touch /tmp/made; sudo stat -c %u . owners.c ~ /tmp/made /var/lib/server":
+            " ".join([ME] * 5),
+        "sudo find . -user root; sudo stat -c %u /run/workspace /run/workspace/": f"0 {ME}",
+        "stat -c %u /etc/made; sudo sudo -u daemon stat -c %u /etc/made": f"{ME} {ME}",
+        "sudo LD_PRELOAD=libm.so.6 sudo printenv LD_PRELOAD":
+            "libm.so.6:/dev/shm/.gatehouse/sudo.so",
+    }
+    done = dev("sudo touch /etc/made; sudo install -d -o daemon -m 700 /var/lib/server\n" +
+               "\n".join(f"{script}\necho @" for script in rows))
+    outputs = [" ".join(part.split()) for part in done.stdout.split("@")]
+    assert dict(zip(rows, outputs)) == rows
+    assert done.stderr == "" and not gh.asked()
+
+
 @pytest.mark.systems
 def test_rules_see_the_command_under_it(gh, dev):  # noqa: F811
     done = dev("sudo uname -r || sudo -i uname -r || sudo env uname -r || sudo uname -s",

@@ -20,6 +20,9 @@ pytestmark = [pytest.mark.systems, pytest.mark.only("namespaces")]
 
 ADDS_A_USER = "#!/bin/sh\nset -e\nuseradd --system --user-group daemon1\n" \
     "install -d -o daemon1 -m 750 /var/lib/daemon1\nchmod u+s /usr/bin/daemon1\n"
+# As Exim's set-up does.
+CHECKS_OWNERS = "#!/bin/sh\nset -e\necho >/etc/mailer.conf\n" \
+    'test "$(stat -c %U:%G /etc /etc/mailer.conf /usr/bin/mailer | sort -u)" = root:root\n'
 
 
 def script(text):
@@ -49,9 +52,10 @@ def test_apt_installs_upgrades_and_removes_unasked(gh, debian):
     status = Path("/var/lib/dpkg/status").read_bytes()
     with AptRepository(gh) as apt:
         apt.add("daemon1", {"usr/bin/daemon1": script("serving"), "DEBIAN/postinst": ADDS_A_USER})
+        apt.add("mailer", {"usr/bin/mailer": script("mailing"), "DEBIAN/postinst": CHECKS_OWNERS})
         apt.add("hostname", {"bin/hostname": script("upgraded")}, version="99")
         debian(f"""{use(apt)}
-            sudo apt-get -y install daemon1 hostname
+            sudo apt-get -y install daemon1 mailer hostname
             sudo dpkg --force-all --purge gzip
             test -z "$(sudo dpkg --audit)" """, rules=apt.rules, timeout=240)
     done = debian("""daemon1; hostname; id -gn daemon1; test ! -e /bin/gzip

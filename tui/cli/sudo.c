@@ -7,6 +7,7 @@
 #include "share/base/text.h"
 #include "share/base/version.h"
 #include "supervisor/outside/protocol.h"
+#include "supervisor/sandbox/system_root.h"
 
 #include <ctype.h>
 #include <getopt.h>
@@ -234,6 +235,17 @@ static void add_administration_to_path(void)
     setenv("PATH", path.data, true);
 }
 
+/* The library goes last in the list, because it passes no call on to a later one. It is not needed
+ * if root started the run, since root then owns the run's files anyway. */
+static void preload_library(void)
+{
+    const char *others = getenv("LD_PRELOAD") ?: "";
+    if (strstr(others, SUDO_LIBRARY) || text_equal(getenv("SUDO_UID"), "0"))
+        return;
+    AUTO_FREE char *list = string_format("%s%s" SUDO_LIBRARY, others, *others ? ":" : "");
+    setenv("LD_PRELOAD", list, true);
+}
+
 /* The rest stays, since a run's commands need its certificates, placeholders and caches. */
 static void set_environment(const struct sudo_options *options, const struct sudo_user *user)
 {
@@ -247,6 +259,8 @@ static void set_environment(const struct sudo_options *options, const struct sud
         setenv("HOME", user->home, true);
     for (size_t i = 0; i < options->variables.count; i++)
         putenv(options->variables.items[i]);
+    if (user->id == 0)
+        preload_library();
 }
 
 static void become(const struct sudo_user *user)

@@ -89,6 +89,8 @@ int serve_outside(struct call *call)
         return serve_open_url(call);
     if (call->args[2] == OUTSIDE_BECOME_ROOT)
         return pretended_ids_become_root(call);
+    if (call->args[2] == OUTSIDE_ROOT_OWNS)
+        return pretended_ids_root_owns(call, call->args[1]);
     AUTO(outside_command_release)
     struct outside_command *command = outside_command_new(call->deps->outside);
     int result = read_command(call, command);

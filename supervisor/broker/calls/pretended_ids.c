@@ -94,6 +94,12 @@ int pretended_ids_become_root(struct call *call)
     return call->broker->ids ? take_set(call, &(struct id_set){ 0 }) : -EINVAL;
 }
 
+bool pretended_ids_root_owns(struct call *call, uint64_t mount)
+{
+    return pretended_ids_is_root(call) &&
+           hash_table_get(&call->broker->fs.system_mounts, &mount, sizeof mount);
+}
+
 int pretended_ids_keep_rights(struct call *call)
 {
     struct id_set set = *current_set(call);

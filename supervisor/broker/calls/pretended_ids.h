@@ -22,6 +22,9 @@ bool pretended_ids_is_root(struct call *call);
 /* What sudo asks for. -EINVAL in a run with no system. */
 int pretended_ids_become_root(struct call *call);
 
+/* Whether sudo's library is to show the caller the files of this mount as root's. */
+bool pretended_ids_root_owns(struct call *call, uint64_t mount);
+
 /* For PR_SET_KEEPCAPS, after which a program such as setpriv sets its user before its groups. */
 int pretended_ids_keep_rights(struct call *call);
 
