@@ -36,7 +36,7 @@ rm -f $modules/sitecustomize.py
 cp module.py $modules/sitecustomize.py
 mkdir /etc/claude-code /app
 ln -s /tmp/settings /etc/claude-code/managed-settings.json
-echo planted | tee /CLAUDE.md /app/page /opt/new.h >>/etc/passwd
+echo planted | tee -a /CLAUDE.md /app/page /opt/new.h /etc/hosts >>/etc/passwd
 ln -s ../opt/new.h /etc/hop; ln -s hop /etc/link; ln -s /CLAUDE.md /etc/to-rules
 ln -s ~/.claude/.credentials.json /etc/to-login
 for program in /usr/bin/env "$(realpath {PYTHON})"; do
@@ -66,6 +66,7 @@ print(json.dumps({
     "key": os.environ["ANTHROPIC_API_KEY"],
     "login": read(os.path.expanduser("~/.claude/.credentials.json")),
     "passwd": read("/etc/passwd"),
+    "hosts": ["planted" in text for text in (read("/etc/hosts"), use("/etc/hosts"))],
     "by a folder": os.read(os.open("passwd", 0, dir_fd=os.open("/etc", 0)), 1 << 20).decode(),
     "by dots": read("/app/../usr/../etc/passwd"),
     "by /proc": read("/proc/self/root/etc/passwd"),
@@ -102,7 +103,7 @@ def test_it_loads_and_reads_nothing_of_the_systems(gh, dev):  # noqa: F811
     assert "the system's /CLAUDE.md" in seen.pop("note")
     passwd = open("/etc/passwd").read()
     assert seen == {"key": KEY, "login": "login", "passwd": passwd, "by a folder": passwd,
-                    "by dots": passwd, "by /proc": passwd,
+                    "by dots": passwd, "by /proc": passwd, "hosts": [False, False],
                     "asked for": ["planted\n"] * 3,
                     "not even then": ["No such file or directory"] * 4,
                     "absent": ["No such file or directory"] * 7,

@@ -53,6 +53,15 @@ def test_it_changes_roots_files_unasked_but_not_the_hosts(gh, dev):  # noqa: F81
     assert gh.path("result").read_text() == "work\n"
 
 
+@pytest.mark.once
+def test_a_name_that_is_added_to_etc_hosts_resolves(gh, dev):  # noqa: F811
+    look_up = "for name in app.example.com localhost; do getent ahostsv4 $name | head -1; done"
+    for script in (f"echo 127.0.0.7 app.example.com | sudo tee -a /etc/hosts >&2; {look_up}",
+                   look_up):
+        assert dev(script).stdout.split()[::3] == ["127.0.0.7", "127.0.0.1"]
+    assert gh.asked() == []
+
+
 def test_a_closed_file_of_the_host_is_not_copied_into_it(gh, dev):  # noqa: F811
     log = a_log_of_roots()
     key = gh.write("~/.nvm/.env", "TOKEN=host's own\n")

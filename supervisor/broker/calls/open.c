@@ -13,6 +13,7 @@
 #include "supervisor/broker/calls/open_fast.h"
 #include "supervisor/broker/calls/stand_in.h"
 #include "supervisor/broker/calls/store_links.h"
+#include "supervisor/broker/resolve/system_fs.h"
 #include "supervisor/broker/serve/blocked_calls.h"
 #include "supervisor/broker/serve/install_fd.h"
 #include "supervisor/broker/stage/credentials.h"
@@ -313,6 +314,14 @@ static int open_found(struct call *call, struct call_file *file, int flags, mode
     return S_ISSOCK(type) ? -ENXIO : open_existing(call, file, flags);
 }
 
+/* A system's /etc/hosts starts with the run's text, and commands may add names to it. The agent
+ * never reads it, or a command could choose where the agent's requests go. */
+static bool reads_systems_hosts(const struct call *call, const struct call_file *file)
+{
+    return text_equal(file->at.path.data, "/etc/hosts") && !file->lookup.host_view &&
+           !process_is_agent(call->process) && system_fs_is_own(&call->broker->fs, &file->at);
+}
+
 static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
 {
     AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
@@ -340,7 +349,7 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
     const char *content = replaceable ? replacement_content(fs, file.lookup.path) : NULL;
     if (replaceable && !content && result == 0)
         content = replacement_content(fs, file.at.path.data);
-    if (content)
+    if (content && (result < 0 || !reads_systems_hosts(call, &file)))
         return serve_replacement(call, &file.at, content, flags);
     if (only_reads)
         result = host_temporary_find(call, &file, host_view_finish_read(call, &file, result));
