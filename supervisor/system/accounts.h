@@ -11,5 +11,6 @@ void accounts_add_user(const char *image, const char *home, struct layer_files *
  * files, and the host's are never opened. */
 void accounts_replace_shadow(struct layer_files *layer);
 
-/* Each of the four files that the trees have, if the host has accounts that it lacks. */
+/* Adds the host's missing accounts to each of passwd, group, shadow and gshadow that the trees
+ * have. */
 void accounts_merge_host(const struct string_list *trees, struct layer_files *layer);

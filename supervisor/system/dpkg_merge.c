@@ -183,7 +183,7 @@ static bool is_offered(const struct package_set *set, const char *text, const ch
     }
 }
 
-/* What was wrong already where the package comes from is not the mixture's fault. */
+/* Reports only problems that the merge causes, and not those that the package's own list had. */
 static void check_relations(const struct package *package, const struct package_set *origin,
                             const struct package_set *merged, struct string_list *problems)
 {
@@ -218,8 +218,8 @@ static const struct package *choose(struct merging *merging, const char *key)
         merging->result->taken++;
         return hosts;
     }
-    /* What the system has removed stays removed, even if the host had it only later: the system's
-     * whiteouts hide the host's files. */
+    /* A package that the system has removed stays removed, even if the host installed it later,
+     * because the system's whiteouts hide the host's files. */
     if (!in_system)
         return own;
     string_list_add(&merging->result->reinstall, key);

@@ -1,5 +1,6 @@
-/* dpkg_merge.h - merges the host's and a system's lists of packages, given the host's list from
- * when the system's branched off. It does no I/O, and accepts any text. */
+/* dpkg_merge.h - a three-way merge of the host's and a system's package lists. The common ancestor
+ * is the host's list from when the system first changed its own. It does no I/O, and accepts any
+ * text. */
 #pragma once
 
 #include "share/base/string_list.h"
@@ -16,9 +17,9 @@ struct dpkg_lists {
 
 struct dpkg_merge {
     struct buffer status;
-    size_t taken;                 /* packages that are now as the host has changed them */
-    struct string_list problems;  /* a phrase for each thing that the mixture would break */
-    struct string_list reinstall; /* the packages of which it would have files of two versions */
+    size_t taken;                 /* how many packages were taken from the host */
+    struct string_list problems;  /* a phrase for each thing that the merge would break */
+    struct string_list reinstall; /* packages whose files would be a mix of two versions */
 };
 
 #define AUTO_DPKG_MERGE AUTO(dpkg_merge_release)

@@ -50,13 +50,13 @@ static const struct {
     { "/usr/lib/node_modules", 0 },
 };
 
-/* A folder of the host's, and its twin in the layer. */
-struct twin {
-    struct twin *parent;
+/* A folder of the host, and the empty folder that mirrors it in the layer. */
+struct mirror {
+    struct mirror *parent;
     const char *path;
     int depth;
     dev_t device;
-    int fd; /* of the twin; negative while none is needed */
+    int fd; /* of the mirror; negative while none is needed */
     const struct string_list *skipped;
 };
 
@@ -71,17 +71,17 @@ char *host_folders_path(void)
     return own_path("tree");
 }
 
-static int make_twin(struct twin *twin)
+static int make_mirror(struct mirror *mirror)
 {
-    if (twin->fd >= 0)
+    if (mirror->fd >= 0)
         return 0;
-    int result = make_twin(twin->parent);
+    int result = make_mirror(mirror->parent);
     if (result < 0)
         return result;
-    if (mkdirat(twin->parent->fd, path_name(twin->path), S_IRWXU) < 0)
+    if (mkdirat(mirror->parent->fd, path_name(mirror->path), S_IRWXU) < 0)
         return -errno;
-    twin->fd = openat(twin->parent->fd, path_name(twin->path), FOLDER_FLAGS);
-    return twin->fd < 0 ? -errno : 0;
+    mirror->fd = openat(mirror->parent->fd, path_name(mirror->path), FOLDER_FLAGS);
+    return mirror->fd < 0 ? -errno : 0;
 }
 
 static bool is_mapped(const struct stat *info)
@@ -98,7 +98,7 @@ static bool may_enter(int folder, const struct stat *info)
     return ((info->st_mode >> shift) & (S_IROTH | S_IXOTH)) == (S_IROTH | S_IXOTH);
 }
 
-/* A network's or a program's file system may be vast or slow, and holds no packages. */
+/* A network or FUSE file system may be huge or slow, and holds no packages. */
 static bool is_local(int folder)
 {
     static const uint32_t types[] = { EXT4_SUPER_MAGIC,     XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
@@ -112,10 +112,11 @@ static bool is_local(int folder)
     return false;
 }
 
-/* A twin that is left would hide a file or symlink that has taken the folder's name. */
-static int remove_outdated(int twin, int host)
+/* Removes the mirrors of folders that no longer exist. They would hide a file or symlink that now
+ * has the same name. */
+static int remove_outdated(int mirror, int host)
 {
-    AUTO_DIR DIR *listing = opendir(fd_path(twin).text);
+    AUTO_DIR DIR *listing = opendir(fd_path(mirror).text);
     int result = listing ? 0 : -errno;
     for (const struct dirent *entry; listing && result == 0 && (entry = readdir(listing));) {
         struct stat info;
@@ -123,28 +124,29 @@ static int remove_outdated(int twin, int host)
             continue;
         if (fstatat(host, entry->d_name, &info, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0 ||
             !S_ISDIR(info.st_mode))
-            result = io_remove_tree(twin, entry->d_name);
+            result = io_remove_tree(mirror, entry->d_name);
     }
     return result;
 }
 
-/* The time comes last, since it marks the twin as up to date. */
-static int finish_twin(const struct twin *twin, int host, const struct stat *info, bool enterable)
+/* The modification time is set last, because it marks the mirror as up to date. */
+static int finish_mirror(const struct mirror *mirror, int host, const struct stat *info,
+                         bool enterable)
 {
-    int result = remove_outdated(twin->fd, enterable ? host : -1);
+    int result = remove_outdated(mirror->fd, enterable ? host : -1);
     if (result < 0)
         return result;
     if (enterable)
-        fremovexattr(twin->fd, OPAQUE);
-    bool failed = (!enterable && fsetxattr(twin->fd, OPAQUE, "y", 1, 0) < 0) ||
-                  fchmod(twin->fd, (info->st_mode & (ACCESSPERMS | S_ISVTX)) | S_IRWXU) < 0 ||
-                  futimens(twin->fd, (struct timespec[]){ info->st_atim, info->st_mtim }) < 0;
+        fremovexattr(mirror->fd, OPAQUE);
+    bool failed = (!enterable && fsetxattr(mirror->fd, OPAQUE, "y", 1, 0) < 0) ||
+                  fchmod(mirror->fd, (info->st_mode & (ACCESSPERMS | S_ISVTX)) | S_IRWXU) < 0 ||
+                  futimens(mirror->fd, (struct timespec[]){ info->st_atim, info->st_mtim }) < 0;
     return failed ? -errno : 0;
 }
 
-static int update_folder(struct twin *parent, int host_parent, const char *path, int levels);
+static int update_folder(struct mirror *parent, int host_parent, const char *path, int levels);
 
-static int update_entries(struct twin *twin, int host, int levels)
+static int update_entries(struct mirror *mirror, int host, int levels)
 {
     AUTO_DIR DIR *listing = opendir(fd_path(host).text);
     int result = 0;
@@ -152,21 +154,22 @@ static int update_entries(struct twin *twin, int host, int levels)
         if ((entry->d_type != DT_DIR && entry->d_type != DT_UNKNOWN) ||
             text_equal(entry->d_name, ".") || text_equal(entry->d_name, ".."))
             continue;
-        AUTO_FREE char *path = path_join(twin->path, entry->d_name);
-        result = update_folder(twin, host, path, levels - 1);
+        AUTO_FREE char *path = path_join(mirror->path, entry->d_name);
+        result = update_folder(mirror, host, path, levels - 1);
     }
     return result;
 }
 
-static bool is_current(int twin, const struct stat *host)
+static bool is_current(int mirror, const struct stat *host)
 {
     struct stat info;
-    return fstat(twin, &info) == 0 && info.st_mtim.tv_sec == host->st_mtim.tv_sec &&
+    return fstat(mirror, &info) == 0 && info.st_mtim.tv_sec == host->st_mtim.tv_sec &&
            info.st_mtim.tv_nsec == host->st_mtim.tv_nsec;
 }
 
-/* Below `levels`, only a folder that has changed or lacks its twin is looked into. */
-static int update_folder(struct twin *parent, int host_parent, const char *path, int levels)
+/* Scans `levels` levels of folders in full. Below those, it enters only a folder that has changed
+ * or has no mirror yet. */
+static int update_folder(struct mirror *parent, int host_parent, const char *path, int levels)
 {
     AUTO_FD int host =
         openat(host_parent, path_name(path), O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -176,31 +179,34 @@ static int update_folder(struct twin *parent, int host_parent, const char *path,
         (parent->depth && info.st_dev != parent->device && !is_local(host)))
         return 0;
     int existing = parent->fd < 0 ? -1 : openat(parent->fd, path_name(path), FOLDER_FLAGS);
-    struct twin twin = { parent, path, parent->depth + 1, info.st_dev, existing, parent->skipped };
+    struct mirror mirror = {
+        parent, path, parent->depth + 1, info.st_dev, existing, parent->skipped
+    };
     bool is_new = existing < 0 && !is_mapped(&info);
-    int result = is_new ? make_twin(&twin) : 0;
+    int result = is_new ? make_mirror(&mirror) : 0;
     bool changed = is_new || (existing >= 0 && !is_current(existing, &info));
     if (result == 0 && (changed || levels > 0)) {
         bool enterable = may_enter(host, &info);
         if (enterable)
-            result = update_entries(&twin, host, is_new ? EVERY_LEVEL : levels);
+            result = update_entries(&mirror, host, is_new ? EVERY_LEVEL : levels);
         bool to_finish = changed || existing < 0 || levels > MAX_DEPTH;
-        if (result == 0 && twin.fd >= 0 && to_finish)
-            result = finish_twin(&twin, host, &info, enterable);
+        if (result == 0 && mirror.fd >= 0 && to_finish)
+            result = finish_mirror(&mirror, host, &info, enterable);
     }
-    fd_close(&twin.fd);
+    fd_close(&mirror.fd);
     return result;
 }
 
-/* path's parent has been updated before it, so a missing twin of that is not needed. */
+/* The parent of `path` has already been updated. If the parent has no mirror, none is needed
+ * here. */
 static int update_from(int tree, const char *path, int levels, const struct string_list *skipped)
 {
     AUTO_FREE char *above = path_parent(path);
     AUTO_FREE char *relative = string_format(".%s", above);
     AUTO_FD int host = open(above, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    AUTO_FD int twin = openat(tree, relative, FOLDER_FLAGS);
-    struct twin parent = { .path = above, .fd = twin, .skipped = skipped };
-    return host < 0 || twin < 0 ? 0 : update_folder(&parent, host, path, levels);
+    AUTO_FD int mirror = openat(tree, relative, FOLDER_FLAGS);
+    struct mirror parent = { .path = above, .fd = mirror, .skipped = skipped };
+    return host < 0 || mirror < 0 ? 0 : update_folder(&parent, host, path, levels);
 }
 
 static char *make_stamp(void)
@@ -216,22 +222,22 @@ static char *make_stamp(void)
     return buffer_take(&stamp);
 }
 
-static int update_tree(int tree, bool thorough)
+static int update_tree(int tree, bool full_scan)
 {
     AUTO_STRINGS struct string_list skipped = { 0 };
     string_list_add(&skipped, "/var/tmp");
     string_list_give(&skipped, xdg_home());
     string_list_give(&skipped, xdg_dir_path(XDG_DIR_STATE));
     int result = 0;
-    for (const char *const *path = host_folders_trees; thorough && result == 0 && *path; path++)
+    for (const char *const *path = host_folders_trees; full_scan && result == 0 && *path; path++)
         result = update_from(tree, *path, EVERY_LEVEL, &skipped);
-    for (size_t i = 0; !thorough && result == 0 && i < COUNT_OF(watched); i++)
+    for (size_t i = 0; !full_scan && result == 0 && i < COUNT_OF(watched); i++)
         result = update_from(tree, watched[i].path, watched[i].levels, &skipped);
     return result;
 }
 
-/* Other runs may have the layer mounted meanwhile. To them a change of it is like one of the host's
- * own folders: they may see it late, or not at all. */
+/* Other runs may have the layer mounted while it is updated. They may see a change late or not at
+ * all, as with a change to the host's own folders. */
 int host_folders_update(struct error *error)
 {
     AUTO_FREE char *path = host_folders_path();
@@ -243,19 +249,19 @@ int host_folders_update(struct error *error)
     AUTO_FREE char *stamp = make_stamp();
     AUTO_BUFFER struct buffer former = { 0 };
     io_read_file(AT_FDCWD, stamp_path, MAX_STAMP, &former);
-    bool thorough = !text_equal(stamp, buffer_text(&former));
-    if (thorough)
+    bool full_scan = !text_equal(stamp, buffer_text(&former));
+    if (full_scan)
         unlink(stamp_path);
-    if (thorough && isatty(STDERR_FILENO))
+    if (full_scan && isatty(STDERR_FILENO))
         notice_print("looking through the host's folders, which takes a few seconds");
-    result = update_tree(tree, thorough);
-    if (result == 0 && thorough)
+    result = update_tree(tree, full_scan);
+    if (result == 0 && full_scan)
         result = io_write_file(AT_FDCWD, stamp_path, stamp, strlen(stamp), S_IRUSR | S_IWUSR);
     if (result < 0)
         unlink(stamp_path);
     /* A job that was forked meanwhile shares the descriptor. */
     flock(tree, LOCK_UN);
-    return result < 0 ? error_errno(error, result, "cannot repeat the host's folders in %s", path)
+    return result < 0 ? error_errno(error, result, "cannot mirror the host's folders in %s", path)
                       : 0;
 }
 

@@ -13,8 +13,9 @@
 
 enum { RECORD_FORMAT = 1, MAX_STATUS = 64 << 20 };
 
-/* Parts in: the record, the host's list, the system's, and then each unpacked package. Parts out:
- * the merged list, how many were taken, how many to reinstall, those, and then the problems. */
+/* The input's parts are the record, the host's list, the system's list, and the name of each
+ * unpacked package. The output's parts are the merged list, two counts (packages taken from the
+ * host, and packages to reinstall), the names to reinstall, and the problems. */
 static void merge_in_job(const struct buffer *input, int fd, struct buffer *output)
 {
     struct buffer former, host, system, name;
@@ -114,7 +115,7 @@ static char *cache_key(const struct string_list *trees, const char *heading)
     return buffer_take(&key);
 }
 
-/* The file has the key and the job's output as parts, so one that was cut short is a miss. */
+/* The file holds the key and the job's output as parts, so a truncated file is a cache miss. */
 static bool read_cache(const char *path, const char *key, struct buffer *output)
 {
     AUTO_BUFFER struct buffer content = { 0 };

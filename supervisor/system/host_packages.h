@@ -1,9 +1,9 @@
-/* host_packages.h - what a change of the host's packages means for a system that lies over it.
+/* host_packages.h - compares a system's packages with those of the host beneath it.
  *
- * The host's new files show through the layers, but once a system has changed a package it has a
- * list of packages of its own, which hides the host's. So the layer that changes that list also
- * gets a record of the host's packages at that time, and the three are merged when the host moves
- * on. */
+ * The host's new files show through the layers. But once a system has changed a package, it has its
+ * own package list, which hides the host's. So the layer that changes the list also stores a record
+ * of the host's packages at that time. When the host's packages change later, the record is the
+ * common ancestor in a three-way merge of the two lists. */
 #pragma once
 
 #include "share/base/error.h"

@@ -1,4 +1,4 @@
-/* layer_files.h - a small layer that gatehouse makes up for one run, as a list in memory. */
+/* layer_files.h - a small layer that gatehouse generates for one run, as a list in memory. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,7 +18,7 @@ struct layer_files {
 
 #define AUTO_LAYER_FILES AUTO(layer_files_release)
 
-/* The folders on the way need not be added. */
+/* Parent folders need not be added. */
 void layer_files_add(struct layer_files *files, const char *path, const char *text, mode_t mode);
 void layer_files_add_folder(struct layer_files *files, const char *path);
 void layer_files_add_symlink(struct layer_files *files, const char *path, const char *target);

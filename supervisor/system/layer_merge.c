@@ -56,9 +56,9 @@ static int finish_folder(const struct layer_view *from, int folder)
     return failed ? -errno : 0;
 }
 
-/* It is made anew, since the kernel links many whiteouts to one inode, up to the limit on links.
- * If no other layer has the folder, the kernel lists its whiteouts as files, unless an origin marks
- * the folder as copied up. */
+/* A whiteout is created, not linked: the kernel links many whiteouts to one inode, which may be at
+ * its link limit. If no other layer has the folder, the kernel lists its whiteouts as files, unless
+ * an origin attribute marks the folder as copied up. */
 static int add_whiteout(int folder, const char *name)
 {
     bool failed = mknodat(folder, name, S_IFCHR, 0) < 0 ||
@@ -118,7 +118,7 @@ bool layer_path_is_cache(const char *path)
         "/root/.cache",
         "/root/.npm",
     };
-    /* Despite its place, that holds the answers with which packages were configured. */
+    /* Although it is in /var/cache, this holds the answers that packages were configured with. */
     if (text_starts(path, "/var/cache/debconf/"))
         return false;
     for (size_t i = 0; i < COUNT_OF(caches); i++)

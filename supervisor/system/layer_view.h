@@ -9,11 +9,11 @@
 
 #define OPAQUE_XATTR "user.overlay.opaque"
 
-/* It stands in one folder, in all of its trees at once. */
+/* A cursor that is at the same folder in all of its trees. */
 struct layer_view {
     struct view_tree {
         int fd;
-        size_t missed;       /* how many folders ago this tree dropped out; 0 while it has a say */
+        size_t missed;       /* levels since this tree stopped contributing, or 0 */
         struct buffer above; /* the inode numbers of the folders on the way */
     } * trees;               /* topmost first */
     size_t count;

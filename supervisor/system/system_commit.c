@@ -31,7 +31,7 @@ static void index_layers(const struct layer_stack *stack, struct hash_table *ind
         hash_table_put(index, &layer->id, sizeof layer->id, layer);
 }
 
-/* Adds the layers that only the first stack has, but for those of caches. */
+/* Adds to `rest` the layers that only the first stack has, except for layers of caches. */
 static void subtract(const struct layer_stack *stack, const struct layer_stack *other,
                      struct layer_stack *rest)
 {
@@ -88,7 +88,7 @@ static char *changes_path(const struct commit *commit)
                                commit->pending->started_ms);
 }
 
-/* Needs no lock, since the layers beneath a pending one stay. */
+/* Needs no lock, because the layers beneath a pending layer are never deleted. */
 static int examine(struct commit *commit, struct launcher *launcher, struct error *error)
 {
     const struct pending_layer *pending = commit->pending;
@@ -105,13 +105,13 @@ static int examine(struct commit *commit, struct launcher *launcher, struct erro
     if (result == -ENOENT && access(tree, F_OK) < 0)
         return 0;
     changes->layer = pending->id;
-    /* What cannot be read in full is kept. */
+    /* A layer that cannot be read in full is kept. */
     commit->worth = result < 0 || layer_changes_matter(changes) ? WORTH_ALL
                     : changes->caches || changes->rewritten     ? WORTH_CACHES
                                                                 : WORTH_NOTHING;
     if (commit->worth == WORTH_NOTHING)
         return 0;
-    /* The layer is worth keeping without its description, for which a full disk has no room. */
+    /* On a full disk the description cannot be saved, but the layer is still kept. */
     AUTO_FREE char *path = changes_path(commit);
     layer_changes_save(AT_FDCWD, path, changes);
     return syncfs(pending->fd) < 0 ? error_errno(error, errno, "cannot write the layer") : 0;

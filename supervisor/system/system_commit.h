@@ -1,9 +1,8 @@
 /* system_commit.h - turns the upper tree of a run that has ended into a layer of its system.
  *
- * The layer goes on top of the system unless that would mix two results: a layer that was added
- * meanwhile changes one of the same paths, or one that the run built on has been taken away. Then
- * the system as the run left it becomes a snapshot, as it does if the machine went down under the
- * run. Any thread but the loop's. */
+ * The layer normally goes on top of the system. It becomes a snapshot instead in three cases: a
+ * layer that was added meanwhile changes one of the same paths, a layer that the run built on has
+ * been removed, or the machine went down during the run. Any thread but the loop's. */
 #pragma once
 
 #include "supervisor/system/layer_changes.h"

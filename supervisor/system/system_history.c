@@ -106,7 +106,8 @@ int system_restore(struct system *system, const char *label, char **before, stru
     return system_state_write(lock, state, error);
 }
 
-/* It adds no changes of runs that were cut off, so that it can make room on a full disk. */
+/* This does not first commit the layers of killed runs, so that it can free space on a full
+ * disk. */
 int system_remove_snapshot(struct system *system, const char *label, struct error *error)
 {
     AUTO_FD int lock = system_state_lock(system->folder, error);
@@ -235,7 +236,8 @@ static int save_and_tidy(struct system *system, int *lock, struct error *error)
     return result;
 }
 
-/* Later layers of caches go too: they may hold compiled copies of what is being removed. */
+/* Later layers of caches are removed too, because they may hold compiled copies of what is
+ * undone. */
 int run_layer_undo(struct run_layer *layer, bool dry_run, struct error *error)
 {
     struct system_state *state = &layer->system.state;

@@ -1,6 +1,6 @@
-/* system_history.h - moves a system back and forth: snapshots, restores, and undoing one run. Each
- * only changes which layers the state lists, so none takes longer for a larger system. They print a
- * notice if they first have to add the changes of a run that was cut off. */
+/* system_history.h - snapshots, restores, and undoing one run. Each operation only changes which
+ * layers the state lists, so its time does not depend on the system's size. Each prints a notice if
+ * it first has to add the changes of a run whose supervisor was killed. */
 #pragma once
 
 #include "supervisor/system/layer_changes.h"
@@ -47,11 +47,12 @@ struct run_layer {
 int run_layer_find(int64_t run, int64_t started_ms, const char *project, struct run_layer *layer,
                    struct error *error);
 
-/* Takes the changes out of the system, and leaves the snapshot system_undo_label. Later runs'
- * changes stay, but for caches and logs. -EBUSY, with the reason, if one of them builds on it. */
+/* Removes the run's changes from the system, and saves the former state as the snapshot
+ * system_undo_label. Later runs' changes stay, except for caches and logs. Returns -EBUSY, with the
+ * reason, if a later run changed one of the same paths. */
 int run_layer_undo(struct run_layer *layer, bool dry_run, struct error *error);
 
-/* Whether the changes are out of the system because of run_layer_undo; and the way back. */
+/* The first says whether run_layer_undo has removed the changes. The second puts them back. */
 bool run_layer_is_undone(const struct run_layer *layer);
 int run_layer_redo(struct run_layer *layer, bool dry_run, struct error *error);
 void run_layer_release(struct run_layer *layer);

@@ -1,6 +1,7 @@
 /* system_pending.h - a new layer that the system's state does not list yet, such as a live run's.
- * Its file in pending/ names the stack beneath it, which keeps those layers from being deleted. Its
- * maker holds a lock on that file, so an unlocked one was left by a killed process.
+ * Its file in pending/ names the layers beneath it, which keeps them from being deleted. The
+ * process that created the layer holds a lock on that file, so an unlocked file was left by a
+ * killed process.
  *
  * `folder` is the descriptor from system_state_lock. Any thread. */
 #pragma once
@@ -12,7 +13,7 @@ struct pending_layer {
     struct layer_stack beneath;
     int64_t run; /* 0 until the run has an id */
     int64_t started_ms;
-    bool keep;     /* false if it is to be deleted, should its maker be killed */
+    bool keep;     /* whether to keep the layer if its process is killed */
     bool is_live;  /* another descriptor has the lock */
     bool rebooted; /* the machine has been restarted since it was made */
     int fd;

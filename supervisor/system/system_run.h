@@ -31,5 +31,5 @@ int system_name_run(struct system_run *run, int64_t id, int64_t started_ms, stru
  * the changes, as lines for the person, or NULL if there is nothing to say. The caller frees it. */
 char *system_end_run(struct system_run *run, struct launcher *launcher);
 
-/* Enough by itself for a run that failed to start. */
+/* For a run that failed to start, this is the only call that is needed. */
 void system_run_release(struct system_run *run);

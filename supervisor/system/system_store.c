@@ -72,7 +72,7 @@ void system_sweep(void)
     AUTO_STRINGS struct string_list paths = { 0 };
     AUTO_FREE char *store = system_store_folder();
     struct error ignored;
-    /* A new draft is locked before its maker gives up the store's lock. */
+    /* A new draft is locked before the process that creates it releases the store's lock. */
     AUTO_FD int store_lock = system_state_lock(store, &ignored);
     list_store(&paths);
     fd_close(&store_lock);

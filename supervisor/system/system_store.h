@@ -39,7 +39,7 @@ int system_begin_create(const char *name, const char *project, struct system_dra
 int system_finish_create(struct system_draft *draft, enum system_base base, const char *description,
                          const struct string_list *policy, struct error *error);
 
-/* Removes a draft that was not finished. One whose maker was killed goes at the next sweep. */
+/* Removes a draft that was not finished. system_sweep removes the drafts of killed processes. */
 void system_draft_release(struct system_draft *draft);
 
 /* The folder of the system that a reference stands for, which the caller frees. project is

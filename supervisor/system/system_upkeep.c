@@ -12,7 +12,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-/* Each tree that is being merged takes a descriptor. So few paths are squashed in a moment. */
+/* Each tree that is being merged needs a descriptor, hence the first limit. A layer with no more
+ * than FEW_PATHS paths is so quick to squash that it is always included. */
 enum { MAX_MERGED_AT_ONCE = 64, FEW_PATHS = 1000 };
 
 char *system_undo_label(int64_t run)
@@ -143,8 +144,9 @@ static size_t count_caches_on_top(const struct layer_stack *stack)
     return count;
 }
 
-/* The two adjacent trees with the fewest paths, and each neighbour that has few, or no more than
- * they have together. So a large layer is seldom squashed, and never for the sake of small ones. */
+/* Chooses the two adjacent trees with the fewest paths, and then each neighbour that is small or no
+ * larger than the chosen trees together. A large layer is therefore seldom squashed, and never just
+ * to absorb small ones. */
 static struct merge choose_squash(const struct layer_stack *stack)
 {
     size_t depth = layer_stack_depth(stack), low = 0;
@@ -218,7 +220,7 @@ static int mark_used(int lock, struct hash_table *used)
     return result;
 }
 
-/* A layer that nothing has can never be listed again, so it is deleted without the lock. */
+/* An unused layer can never be listed again, so it is deleted without the lock. */
 void system_collect(const struct system *system)
 {
     struct error ignored;

@@ -123,12 +123,12 @@ def test_a_change_that_cannot_succeed_is_no_question(gh, dev):  # noqa: F811
 
 @pytest.mark.systems
 def test_a_package_that_pip_removed_on_the_host_leaves_no_folder(gh, dev):  # noqa: F811
-    twins = gh.state / "host-folders/tree"
-    packages = next(twins.glob("usr/local/lib/python3*/*-packages"), None)
+    mirrors = gh.state / "host-folders/tree"
+    packages = next(mirrors.glob("usr/local/lib/python3*/*-packages"), None)
     if not packages:
         pytest.skip("this host has no folder of another user's for pip")
     (packages / "uninstalled").mkdir()
-    dev(f"test ! -e /{packages.relative_to(twins)}/uninstalled")
+    dev(f"test ! -e /{packages.relative_to(mirrors)}/uninstalled")
 
 
 @pytest.mark.once

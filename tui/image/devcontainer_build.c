@@ -174,8 +174,9 @@ static int build_image(struct image_build *build, const char *dockerfile, const 
     return run_build(build) ?: image_fetch_from_engine(container->job, build->engine, tag);
 }
 
-/* The image may have been built here, by hand or by initializeCommand. But it may as well be
- * another project's, with that one's secrets in it. */
+/* If the fetch fails, a local image of that name may have been built by hand or by
+ * initializeCommand. But it could also be another project's and hold that project's secrets, so the
+ * person is asked. */
 static int fetch_image(struct devcontainer *container, const struct image_source *source)
 {
     struct image_job *job = container->job;

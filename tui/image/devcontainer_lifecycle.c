@@ -155,9 +155,9 @@ static const char create[] =
     "    return $status\n"
     "}\n\n";
 
-/* As the specification has it, a run waits for the stages of a start only if waitFor says so. A
- * failure does not stop it: many of these commands need rights that no run has, such as to set up
- * a firewall, and the system would be of no use. */
+/* As the specification says, a run waits for postStartCommand and postAttachCommand only if waitFor
+ * names them. Their failure does not stop the run: many need rights that no run has, for example to
+ * set up a firewall, and the system would then be unusable. */
 static void add_start(const struct devcontainer *container, const bool *has, struct buffer *script)
 {
     const char *awaited = json_object_get_string(devcontainer_last(container, "waitFor"));
@@ -183,8 +183,9 @@ static void add_start(const struct devcontainer *container, const bool *has, str
                          string_format("setup --always --background " SCRIPT "%s", left.data));
 }
 
-/* The commands are written for a container, and think nothing of changing its ~/.bashrc or
- * ~/.gitconfig. So they get that home. Only the caches stay where later commands look for them. */
+/* The commands are written for a container, and freely change its ~/.bashrc or ~/.gitconfig. So
+ * they get the container user's home. Only the cache folder stays the person's, where later
+ * commands look for it. */
 static void add_surroundings(const struct devcontainer *container, struct buffer *script)
 {
     if (container->user_home) {

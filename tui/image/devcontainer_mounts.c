@@ -16,7 +16,7 @@
 
 enum { MAX_MOUNTS = 100 };
 
-/* Whether a run has its own there, or in it, so that the image's would not be seen. */
+/* Whether the path overlaps a folder where a run does not see the image's files. */
 static bool is_covered(const struct devcontainer *container, const char *path)
 {
     const struct project *project = container->project;
@@ -30,7 +30,7 @@ static bool is_covered(const struct devcontainer *container, const char *path)
     return false;
 }
 
-/* The path by which a run reaches this one of the host. A worktree is a workspace too. */
+/* The path by which a run reaches this host path. It must also work in a worktree. */
 static char *path_in_run(const struct devcontainer *container, const char *path)
 {
     const char *workspace = container->project->workspace;
@@ -140,7 +140,8 @@ static bool agree_to_mount(struct devcontainer *container, const char *source, b
     return true;
 }
 
-/* A path that leads to this one of the workspace's mount, even where that cannot be made. */
+/* Translates a path below the workspace's mount target to one that works in a run, even if the
+ * target's symlink cannot be made. */
 static char *path_in_mount(const struct devcontainer *container, const char *path)
 {
     if (!is_covered(container, container->mount) || !path_within(path, container->mount))
@@ -149,7 +150,7 @@ static char *path_in_mount(const struct devcontainer *container, const char *pat
     return string_format("%s%s", in_run, path + strlen(container->mount));
 }
 
-/* Nothing may hide a part of the workspace, which has the files that guards are for. */
+/* No mount may hide a part of the workspace, because the guarded files are there. */
 static void add_mount_in_workspace(struct devcontainer *container, const char *target,
                                    struct json_object *fields)
 {

@@ -16,8 +16,9 @@ static bool needs_same_port(const struct devcontainer *container, const char *po
     return json_get_bool(json_get(all, port, json_type_object), "requireLocalPort");
 }
 
-/* A run does not start if a fixed port is taken, by a second run for one. So the host's port is any
- * free one unless the project's own file insists. `ports` maps the run's to the host's. */
+/* A run does not start if a fixed port is taken, for example by another run. So the host's port is
+ * any free one, unless the project's own file fixes it. `ports` maps the run's ports to the
+ * host's. */
 static void add_port(struct devcontainer *container, struct json_object *layer, const char *key,
                      struct json_object *value, struct json_object *ports)
 {

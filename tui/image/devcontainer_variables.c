@@ -52,8 +52,8 @@ static bool is_among(const char *const *patterns, const char *name)
     return *patterns;
 }
 
-/* A text with its variables put in, and the same as a policy word. The word names a variable of
- * the person's in place of its value, so that the system does not store it. */
+/* A text with its variables expanded, both as a value and as a policy word. The word refers to the
+ * person's variables by name, so that the system does not store their values. */
 struct expanded_text {
     struct buffer value;
     struct buffer word;

@@ -39,8 +39,8 @@ static int write_setting(const char *path, const char *text)
     return io_write_file(AT_FDCWD, path, text, strlen(text), 0);
 }
 
-/* Landlock leaves the modes, times and attributes of files open, and on older kernels their length.
- * A read-only mount does not. */
+/* Landlock does not protect a file's mode, times or attributes, nor its length on older kernels. A
+ * read-only mount protects all of them. */
 static int make_host_read_only(const char *folder, struct error *error)
 {
     AUTO_FREE char *user = string_format("%u %u 1", geteuid(), geteuid());
@@ -60,7 +60,7 @@ static int make_host_read_only(const char *folder, struct error *error)
     return 0;
 }
 
-/* A grant that fails leaves the tool with less, so it is no error. */
+/* A failure only gives the tool less access, so it is ignored. */
 static void grant(int ruleset, const char *path, uint64_t access)
 {
     AUTO_FD int fd = open(path, O_PATH | O_CLOEXEC);

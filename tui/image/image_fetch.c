@@ -78,8 +78,8 @@ static char *name_with_transport(const struct image_source *source, const char *
                          lacks_tag ? ":latest" : "");
 }
 
-/* Runs a tool that takes the source as its word at that index. Only trying tells the two kinds of
- * archive apart, short of parsing one here. */
+/* Runs a tool whose argument at that index is the source. It tries both kinds of archive, because
+ * telling them apart would mean parsing one here. */
 static int run_on_source(struct image_job *job, const struct image_source *source,
                          struct image_tool tool, const char **word)
 {

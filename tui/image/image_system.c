@@ -28,7 +28,7 @@ int image_system_accept(struct image_job *job)
                              "the image is for %.20s/%.20s, and this machine is "
                              "linux/" OWN_ARCHITECTURE,
                              system, architecture);
-    return image_tree_disarm(job) ?: image_variables_read(job);
+    return image_tree_sanitise(job) ?: image_variables_read(job);
 }
 
 static int move_into_draft(struct image_job *job, const struct system_draft *draft)

@@ -8,7 +8,8 @@ int image_system_make(const struct project *project, const char *name, const cha
                       int (*fill)(struct image_job *job, void *data), void *data,
                       struct error *error);
 
-/* For `fill`, once the image is unpacked: checks it, disarms it and reads its variables. */
+/* `fill` calls this once the image is unpacked. It checks and sanitises the image, and reads its
+ * variables. */
 int image_system_accept(struct image_job *job);
 
 /* `from` is an OCI layout, an archive or a reference. */

@@ -160,7 +160,7 @@ static _Noreturn void become_tool(const struct running_tool *running, const char
     _exit(EXIT_NOT_STARTED);
 }
 
-/* An engine gets the time to remove what it has begun. */
+/* An engine is given time to remove its unfinished work. */
 static void stop(const struct running_tool *running, pid_t child)
 {
     struct pollfd exit = running->watched[WATCH_EXIT];

@@ -10,7 +10,7 @@
 
 enum { USUAL_MODE = 0755 };
 
-static int disarm_file(const char *path, const struct file_stat *info, void *unused)
+static int sanitise_file(const char *path, const struct file_stat *info, void *unused)
 {
     if (S_ISLNK(info->mode))
         return 0;
@@ -29,13 +29,14 @@ static int disarm_file(const char *path, const struct file_stat *info, void *unu
     return nofollow_set_xattrs(pinned, &(struct buffer){ 0 });
 }
 
-int image_tree_disarm(struct image_job *job)
+int image_tree_sanitise(struct image_job *job)
 {
     struct file_stat root = nofollow_stat_path(job->tree);
     if (!S_ISDIR(root.mode))
         return error_message(job->error, ENOTDIR, "the image's root is no folder");
 
-    int result = disarm_file(job->tree, &root, NULL) ?: nofollow_walk(job->tree, disarm_file, NULL);
+    int result =
+        sanitise_file(job->tree, &root, NULL) ?: nofollow_walk(job->tree, sanitise_file, NULL);
     return result < 0 ? error_errno(job->error, result, "cannot check the image's files") : 0;
 }
 
@@ -44,7 +45,8 @@ static int pin_within(const struct image_job *job, const char *path, int flags)
     AUTO_FD int root = nofollow_pin(job->tree, NULL);
     struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags, .resolve = RESOLVE_IN_ROOT };
     int fd;
-    /* A rename anywhere on the machine makes the kernel give up a path that has "..". */
+    /* A rename anywhere on the machine can make the kernel fail a lookup that has ".." with
+     * EAGAIN. */
     while ((fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how)) < 0 && errno == EAGAIN)
         continue;
     return fd < 0 ? -errno : fd;

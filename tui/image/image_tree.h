@@ -5,9 +5,9 @@
 #include "tui/image/image_job.h"
 
 /* Removes what could mislead the host or an overlay: setuid and setgid bits, extended attributes,
- * and all but files, folders and symlinks. Lets the owner read and write the rest, since root in a
- * system has no more than the owner's rights. */
-int image_tree_disarm(struct image_job *job);
+ * and everything that is not a file, folder or symlink. Gives the owner read and write permission
+ * on the rest, because root in a system has only the owner's rights. */
+int image_tree_sanitise(struct image_job *job);
 
 bool image_tree_has(const struct image_job *job, const char *path);
 

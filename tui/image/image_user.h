@@ -1,5 +1,5 @@
-/* image_user.h - the user that an image was made for. Commands run with the person's home instead,
- * and must still find the tools that were installed in that user's. */
+/* image_user.h - the user that an image was made for. Commands run with the person's home instead
+ * of that user's, but must still find the tools that the image installed in that user's home. */
 #pragma once
 
 #include "tui/image/image_job.h"

@@ -115,7 +115,7 @@ static int replace(struct call *call, const struct resolved *at, bool empty)
     return result == 0 || result == -ESTALE ? CALL_AGAIN : result;
 }
 
-/* Only the next run can have a twin of that folder, since a mounted layer must not change. */
+/* A mounted layer must not change, so only the next run can have a mirror of the folder. */
 static void tell_of_new_folder(struct call *call, const struct resolved *at)
 {
     struct stat folder;
