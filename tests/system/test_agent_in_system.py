@@ -207,7 +207,6 @@ def test_any_other_start_gets_no_key(gh, dev):  # noqa: F811
     assert "not on PATH" in gh.run("claude", code, flags=SYSTEM, status=125).stderr
     program = install(gh, CLAUDE)
     assert "make it the command" in gh.run("nice", "claude", code, flags=SYSTEM, status=125).stderr
-    assert "make it the command" in gh.run("sudo", "claude", code, flags=SYSTEM, status=125).stderr
     done = gh.run("env", "A=1", "claude", f"{code}; print(os.environ['A'])", flags=SYSTEM)
     assert done.stdout == f"{KEY}\n1\n"
     done = gh.run("claude", code, flags=SYSTEM, rules=[f"allow write {program}"], status=125)
@@ -215,6 +214,14 @@ def test_any_other_start_gets_no_key(gh, dev):  # noqa: F811
 
     done = gh.run("sh", "-c", 'exec claude "$0"', code, flags=[*SYSTEM, "--profile", "claude"])
     assert KEY not in done.stdout and "does not get the agent's login" in done.stderr
+
+    # sudo's library never reaches a process that has the key.
+    show = f"print(os.getenv('{CLAUDE.key}'), os.getenv('LD_PRELOAD'))"
+    done = gh.run("sudo", "claude", show, flags=[*SYSTEM, "--profile", "claude"])
+    assert KEY not in done.stdout and "sudo.so" in done.stdout
+    assert "does not get the agent's login" in done.stderr
+    done = gh.run("claude", f"command('sudo', 'true'); {show}", flags=SYSTEM)
+    assert done.stdout == f"{KEY} None\n"
 
     # This shim's next program would have the system's loader.
     real = gh.path("~/.local/bin/real/claude")

@@ -3,6 +3,7 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/broker/resolve/system_fs.h"
 #include "supervisor/broker/stage/staged_copy.h"
 #include "supervisor/system/host_folders.h"
@@ -147,13 +148,9 @@ static int record_host_packages(struct call *call, const struct resolved *at)
     return result;
 }
 
-int system_copy_prepare(struct call *call, struct call_file *file)
+static int copy_if_needed(struct call *call, struct call_file *file)
 {
     const struct resolved *at = &file->at;
-    tell_of_new_folder(call, at);
-    int result = record_host_packages(call, at);
-    if (result < 0)
-        return result;
     if (!keeps_content(file))
         return 0;
     if (S_ISLNK(at->info.st_mode) && at->parent >= 0 && !at->slash && !is_mapped(&at->info))
@@ -166,8 +163,50 @@ int system_copy_prepare(struct call *call, struct call_file *file)
     /* The kernel cannot copy such a file, and a descriptor would not lead to the broker's copy. */
     if (!has_name && !is_mapped(&at->info))
         return -EPERM;
-    result = authorise_read(call, file);
+    int result = authorise_read(call, file);
     return result == 0 && !is_mapped(&at->info) ? replace(call, at, false) : result;
+}
+
+/* The file or folder of the system whose write permission the call needs, or -1. */
+static int needs_writable(const struct call_file *file)
+{
+    const struct resolved *at = &file->at;
+    switch (file->request.op) {
+    case OP_MODIFY:
+        return S_ISREG(at->info.st_mode) ? at->object : -1;
+    case OP_LINK:
+        return file->request.arriving && at->object < 0 ? at->parent : -1;
+    case OP_CREATE:
+    case OP_DELETE:
+    case OP_RENAME:
+    case OP_SYMLINK:
+    case OP_MKDIR:
+        /* The folder that holds a mount point may be the host's. */
+        return at->object < 0 || !is_mount_point(at->object) ? at->parent : -1;
+    default:
+        return -1;
+    }
+}
+
+/* Root ignores a file's mode, and packages' scripts rely on that. The broker has no such right, so
+ * it gives the owner write permission, as the caller could have done with chmod. A chmod copies the
+ * file up, so this must come after copy_if_needed has allowed that. */
+static void override_mode_for_root(struct call *call, const struct call_file *file)
+{
+    int fd = needs_writable(file);
+    struct stat info;
+    if (fd >= 0 && fstat(fd, &info) == 0 && !(info.st_mode & S_IWUSR) &&
+        pretended_ids_is_root(call))
+        chmod(fd_path(fd).text, (info.st_mode & ALLPERMS) | S_IWUSR);
+}
+
+int system_copy_prepare(struct call *call, struct call_file *file)
+{
+    tell_of_new_folder(call, &file->at);
+    int result = record_host_packages(call, &file->at) ?: copy_if_needed(call, file);
+    if (result == 0)
+        override_mode_for_root(call, file);
+    return result;
 }
 
 int serve_access(struct call *call)
@@ -183,5 +222,6 @@ int serve_access(struct call *call)
         return CALL_CONTINUE;
     bool can_be_copied = !at->info.st_size || is_readable(at);
     /* The copy would be the user's own, with the same mode. */
-    return can_be_copied && ((at->info.st_mode >> 6) & wanted) == wanted ? 0 : CALL_CONTINUE;
+    uint32_t granted = at->info.st_mode >> 6 | (pretended_ids_is_root(call) ? W_OK : 0);
+    return can_be_copied && (granted & wanted) == wanted ? 0 : CALL_CONTINUE;
 }
