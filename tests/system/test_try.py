@@ -134,7 +134,7 @@ def test_credentials_are_absent_whatever_the_rules_allow(home):  # noqa: F811
     assert not any(secret in done.stdout for secret in [*secrets, "private key", "dear diary"])
     assert "'wanted'" in done.stdout and "shared on purpose" in done.stdout
     assert "SSH_AUTH_SOCK" not in done.stdout and "SERVICE" not in done.stdout
-    assert "_authToken=gatehouse-masked-" in done.stdout and "socket None" not in done.stdout
+    assert "_authToken=MASKED" in done.stdout and "socket None" not in done.stdout
     assert done.stdout.count("gatehouse-withheld-") == 3 and "emptied ''" in done.stdout
     assert "folder Invalid cross-device link" in done.stdout
     assert "read ~/.aws/credentials" in done.stderr.split("Refused:")[1]
