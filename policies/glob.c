@@ -22,7 +22,7 @@ struct affix_entry {
 struct affixes {
     struct hash_table tables[POSITION_COUNT];
     uint64_t sizes[POSITION_COUNT]; /* a bit for each size of key in the table */
-    uint64_t ends;                  /* prefilter: a bit for each hash of the last two bytes */
+    uint64_t ends[POSITION_COUNT];  /* prefilter: a bit for each key's last two bytes */
 };
 
 struct glob glob_of(const char *literal)
@@ -213,7 +213,7 @@ static uint64_t bit_of(char byte)
 /* Many names end in the same letter, and few in the same two. */
 static uint64_t end_bit_of(const char *text, size_t size)
 {
-    return bit_of((char)(text[size - 2] * 5 + text[size - 1]));
+    return size < 2 ? UINT64_MAX : bit_of((char)(text[size - 2] * 5 + text[size - 1]));
 }
 
 void glob_index_put(struct glob_index *index, struct glob glob, void *value)
@@ -235,8 +235,7 @@ void glob_index_put(struct glob_index *index, struct glob glob, void *value)
     *entry = (struct affix_entry){ .glob = glob, .value = value };
     entry->next = hash_table_put(&index->affixes->tables[position], affix.bytes, affix.size, entry);
     index->affixes->sizes[position] |= 1ULL << affix.size;
-    if (position == AT_END)
-        index->affixes->ends |= affix.size > 1 ? end_bit_of(affix.bytes, affix.size) : UINT64_MAX;
+    index->affixes->ends[position] |= end_bit_of(affix.bytes, affix.size);
     if (!affix.size)
         index->starts = UINT64_MAX;
 }
@@ -249,12 +248,15 @@ static void match_affixes(const struct affixes *affixes, enum affix_position pos
         if (key > size)
             return;
         size_t last = position == AT_START ? 0 : size - key;
-        for (size_t at = position == AT_END ? last : 0; at <= last; at++)
+        for (size_t at = position == AT_END ? last : 0; at <= last; at++) {
+            if (!(affixes->ends[position] & end_bit_of(text + at, key)))
+                continue;
             for (const struct affix_entry *entry =
                      hash_table_get(&affixes->tables[position], text + at, key);
                  entry; entry = entry->next)
                 if (glob_matches(entry->glob, text, size))
                     pointer_list_add_once(values, entry->value);
+        }
     }
 }
 
@@ -270,8 +272,7 @@ void glob_index_match(const struct glob_index *index, const char *text, size_t s
         return;
     if (starts)
         match_affixes(affixes, AT_START, text, size, values);
-    if (size < 2 || (affixes->ends & end_bit_of(text, size)))
-        match_affixes(affixes, AT_END, text, size, values);
+    match_affixes(affixes, AT_END, text, size, values);
     match_affixes(affixes, INSIDE, text, size, values);
 }
 
