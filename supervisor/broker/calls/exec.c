@@ -40,11 +40,11 @@ struct command *exec_new_command(void)
     return command;
 }
 
-static int read_argument(struct call *call, uint64_t address, size_t *total,
-                         struct string_list *argv)
+static int read_argument(struct call *call, struct caller_page *page, uint64_t address,
+                         size_t *total, struct string_list *argv)
 {
     AUTO_BUFFER struct buffer word = { 0 };
-    int result = call_read_text(call, address, MAX_ARGUMENT, &word);
+    int result = call_read_text_by_page(call, page, address, MAX_ARGUMENT, &word);
     *total += word.length + 1 + sizeof address;
     if (result == -ENAMETOOLONG || *total > MAX_ARGUMENTS)
         return -E2BIG;
@@ -56,13 +56,14 @@ static int read_argument(struct call *call, uint64_t address, size_t *total,
 static int read_argv(struct call *call, uint64_t address, struct string_list *argv)
 {
     uint64_t pointers[POINTERS_A_READ];
+    struct caller_page page = { 0 };
     size_t total = 0;
     for (bool ended = !address; !ended;) {
         size_t count = call_page_rest(address) / sizeof *pointers;
         count = count < 1 ? 1 : count > COUNT_OF(pointers) ? COUNT_OF(pointers) : count;
         int result = call_read(call, address, pointers, count * sizeof *pointers);
         for (size_t i = 0; result == 0 && i < count && !(ended = !pointers[i]); i++)
-            result = read_argument(call, pointers[i], &total, argv);
+            result = read_argument(call, &page, pointers[i], &total, argv);
         if (result < 0)
             return result;
         address += count * sizeof *pointers;

@@ -4,9 +4,10 @@
 
 #include <linux/seccomp.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/uio.h>
 
-enum { SMALLEST_PAGE = 4096, FIRST_READ = 256 };
+enum { FIRST_READ = 256 };
 
 size_t call_page_rest(uint64_t address)
 {
@@ -65,6 +66,29 @@ int call_read_text(struct call *call, uint64_t address, size_t most, struct buff
         buffer_resize(text, text->length + length);
         if (result < 0 || length < size)
             return result;
+        done += size;
+    }
+    return -ENAMETOOLONG;
+}
+
+int call_read_text_by_page(struct call *call, struct caller_page *page, uint64_t address,
+                           size_t most, struct buffer *text)
+{
+    for (size_t done = 0; done < most;) {
+        size_t offset = (address + done) % SMALLEST_PAGE;
+        uint64_t start = address + done - offset;
+        if (!page->is_read || page->address != start) {
+            int result = peek(call, start, page->bytes, SMALLEST_PAGE);
+            page->address = start;
+            page->is_read = result == 0;
+            if (result < 0)
+                return result;
+        }
+        size_t size = MIN(SMALLEST_PAGE - offset, most - done);
+        size_t length = strnlen(page->bytes + offset, size);
+        buffer_add(text, page->bytes + offset, length);
+        if (length < size)
+            return 0;
         done += size;
     }
     return -ENAMETOOLONG;

@@ -99,6 +99,19 @@ size_t call_page_rest(uint64_t address);
 /* Appends a string; -ENAMETOOLONG if no NUL comes within most bytes. */
 int call_read_text(struct call *call, uint64_t address, size_t most, struct buffer *text);
 
+enum { SMALLEST_PAGE = 4096 };
+
+/* A copy of the page of the caller's memory that was read last. Zeroed at first. */
+struct caller_page {
+    bool is_read;
+    uint64_t address;
+    char bytes[SMALLEST_PAGE];
+};
+
+/* As call_read_text, for many strings that lie close together, such as an environment. */
+int call_read_text_by_page(struct call *call, struct caller_page *page, uint64_t address,
+                           size_t most, struct buffer *text);
+
 /* Whether the caller still waits. Until this says so, what was read by its pid could be another's.
  */
 bool call_is_valid(const struct call *call);
