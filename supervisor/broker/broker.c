@@ -135,7 +135,7 @@ static void *work(void *data)
     struct seccomp_notif notice;
     struct pool_slot slot;
     while (receive_in_turn(source, &notice)) {
-        thread_pool_call_begins(source->pool, &slot);
+        thread_pool_call_begins(source->pool, &slot, (pid_t)notice.pid);
         handle(source, &notice, &slot);
         if (!thread_pool_call_ends(source->pool, &slot))
             break;
@@ -196,6 +196,7 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     broker->ids = deps->sandbox->plan->has_sudo ? pretended_ids_new() : NULL;
     pthread_mutex_init(&broker->repositories, NULL);
     pthread_mutex_init(&broker->placeholder_lock, NULL);
+    pthread_mutex_init(&broker->expected_lock, NULL);
     broker->setup_watch = setup_watch_new();
     int result = sandbox_fs_open(&broker->fs, deps->sandbox, error);
     const struct tracer_deps for_tracer = { deps->processes, is_trapped, agent_exec_finish,

@@ -9,11 +9,6 @@
 
 #include <fcntl.h>
 
-/* By thread: the path that its last open with O_PATH was judged to lead to, where a command could
- * have changed that before the kernel looked. */
-static struct hash_table expected;
-static pthread_mutex_t expected_lock = PTHREAD_MUTEX_INITIALIZER;
-
 bool agent_links_apply(const struct call *call)
 {
     return call->broker->fs.plan->has_agent && process_is_agent(call->process);
@@ -124,13 +119,17 @@ static int check_target(struct call *call, const char *path)
     return resolve(&file.lookup, &file.at) < 0 ? 0 : judge(call, &file);
 }
 
-/* Takes over path, which may be NULL, and returns the one before. */
-static char *exchange_expected(pid_t thread, char *path)
+/* Remembers for the calling thread where its last open with O_PATH was judged to lead, if a command
+ * could have changed that before the kernel looked. Takes over path, which may be NULL, and returns
+ * the one before. */
+static char *exchange_expected(const struct call *call, char *path)
 {
-    pthread_mutex_lock(&expected_lock);
-    char *old = path ? hash_table_put(&expected, &thread, sizeof thread, path)
-                     : hash_table_remove(&expected, &thread, sizeof thread);
-    pthread_mutex_unlock(&expected_lock);
+    struct broker *broker = call->broker;
+    struct hash_table *paths = &broker->expected_paths;
+    pthread_mutex_lock(&broker->expected_lock);
+    char *old = path ? hash_table_put(paths, &call->tid, sizeof call->tid, path)
+                     : hash_table_remove(paths, &call->tid, sizeof call->tid);
+    pthread_mutex_unlock(&broker->expected_lock);
     return old;
 }
 
@@ -149,13 +148,13 @@ int agent_links_check_path_only(struct call *call, const struct lookup *lookup)
     const char *path = file.at.path.data;
     bool may_change =
         result == 0 && !file.at.anonymous && (file.misled || is_untrusted(call, policy, path));
-    free(exchange_expected(call->tid, may_change ? string_copy(path) : NULL));
+    free(exchange_expected(call, may_change ? string_copy(path) : NULL));
     return result;
 }
 
 int agent_links_check_descriptor(struct call *call, const struct lookup *lookup)
 {
-    AUTO_FREE char *path = exchange_expected(call->tid, NULL);
+    AUTO_FREE char *path = exchange_expected(call, NULL);
     AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
     const struct resolved *at = &file.at;
     file.lookup = *lookup;

@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/text.h"
 #include "supervisor/broker/calls/agent_links.h"
 #include "supervisor/broker/resolve/host_view.h"
 #include "supervisor/sandbox/sandbox.h"
@@ -34,6 +35,15 @@ static int find_link(struct call *call, struct call_file *file)
     return result ?: file->at.object < 0 ? -ENOENT : 0;
 }
 
+/* The N of /proc/self/fd/N, or -1 for any other path. */
+static int named_descriptor(const char *path)
+{
+    static const char folder[] = "/proc/self/fd/";
+    const char *digits = text_starts(path, folder) ? path + strlen(folder) : "";
+    size_t count = strspn(digits, "0123456789");
+    return count && count < 10 && !digits[count] ? (int)strtol(digits, NULL, 10) : -1;
+}
+
 int serve_readlink(struct call *call)
 {
     AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
@@ -41,8 +51,16 @@ int serve_readlink(struct call *call)
     if (size <= 0 ||
         !(agent_links_apply(call) || host_view_applies(&call->broker->fs, call->caller, "")))
         return CALL_CONTINUE;
-    int result =
-        file_read_path(call, call->shape->dir, call->shape->path, &file) ?: find_link(call, &file);
+    int result = file_read_path(call, call->shape->dir, call->shape->path, &file);
+    /* Claude Code ends each realpath with this, thousands of times in a session. */
+    int fd = result == 0 && agent_links_apply(call) ? named_descriptor(file.lookup.path) : -1;
+    if (fd >= 0) {
+        file.lookup.dir = fd;
+        file.lookup.path = "";
+        file.lookup.empty_is_dir = true;
+        return agent_links_check_descriptor(call, &file.lookup) ?: CALL_CONTINUE;
+    }
+    result = result ?: find_link(call, &file);
     if (result < 0 || !S_ISLNK(file.at.info.st_mode))
         return result < 0 ? result : -EINVAL;
     /* The kernel answers these by who asks. */

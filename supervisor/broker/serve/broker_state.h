@@ -74,6 +74,10 @@ struct broker {
     /* Shared from the moment a caller is given a file until the broker's own copy is closed. */
     pthread_rwlock_t handing_over;
 
+    /* See agent_links.c. */
+    pthread_mutex_t expected_lock;
+    struct hash_table expected_paths; /* by thread */
+
     /* See host_temporary.c. */
     pthread_mutex_t placeholder_lock;
     struct hash_table placeholders;

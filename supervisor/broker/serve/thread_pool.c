@@ -4,24 +4,28 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <uv.h>
+#include <sys/param.h>
 
 enum {
     STACK_SIZE = 512 << 10,
     /* The kernel wakes every receiver for each call, so the other idle threads rest. */
     MAX_RECEIVERS = 2,
+    /* After so many calls in a row from one thread, that thread counts as the only caller. A
+     * compiler's burst of opens is shorter, since one receiver would slow a parallel build. */
+    LONE_STREAK = 4096,
     REST_S = 5,
     TICK_NS = 4000000,
-    FIRST_TICK = 2, /* so that a shift of tick 0 is old */
+    FIRST_TICK = 2, /* so that a call of tick 0 is old */
 };
 
 struct thread_pool {
     void *(*main)(void *data);
     void (*ended)(void *data);
     void *data;
-    unsigned most;
+    unsigned max_threads;
     unsigned cores;
 
     pthread_mutex_t lock; /* for all below */
@@ -32,10 +36,14 @@ struct thread_pool {
     unsigned called;
     pthread_cond_t wanted;
 
-    /* Ticks pass only while there is no receiver. A shift is old after two. */
+    pid_t last_caller;
+    unsigned streak; /* of its calls, up to LONE_STREAK */
+
+    /* Ticks pass only while the pool is saturated now and then. A call is old after two. */
     uint64_t tick;
-    unsigned busy[2]; /* that are under way, by the parity of the tick in which they began */
+    unsigned busy[2]; /* calls under way, by the parity of the tick in which they began */
     bool has_clock;
+    bool needs_tick;
     pthread_cond_t saturated;
 };
 
@@ -80,7 +88,7 @@ static int call_receiver(struct thread_pool *pool)
         pool->called++;
         pthread_cond_signal(&pool->wanted);
     } else {
-        int result = pool->threads < pool->most ? thread_spawn(run_thread, pool) : -EAGAIN;
+        int result = pool->threads < pool->max_threads ? thread_spawn(run_thread, pool) : -EAGAIN;
         if (result < 0)
             return result;
         pool->threads++;
@@ -92,17 +100,25 @@ static int call_receiver(struct thread_pool *pool)
 
 static void *keep_time(void *data);
 
+/* How many threads it pays to have at work. */
+static unsigned useful_threads(const struct thread_pool *pool)
+{
+    return pool->streak == LONE_STREAK ? 1 : pool->cores;
+}
+
 static void keep_receiver(struct thread_pool *pool)
 {
     if (pool->receivers)
         return;
-    bool saturated = pool->busy[0] + pool->busy[1] >= pool->cores;
+    bool saturated = pool->busy[0] + pool->busy[1] >= useful_threads(pool);
     if (saturated && !pool->has_clock)
         pool->has_clock = thread_spawn(keep_time, pool) == 0;
-    if (saturated && pool->has_clock)
+    if (saturated && pool->has_clock) {
+        pool->needs_tick = true;
         pthread_cond_signal(&pool->saturated);
-    else
+    } else {
         call_receiver(pool);
+    }
 }
 
 static void *keep_time(void *data)
@@ -114,8 +130,9 @@ static void *keep_time(void *data)
         pool->busy[++pool->tick % 2] = 0;
         if (pool->alive)
             keep_receiver(pool);
-        while (pool->alive && (pool->receivers || pool->busy[0] + pool->busy[1] < pool->cores))
+        while (pool->alive && !pool->needs_tick)
             pthread_cond_wait(&pool->saturated, &pool->lock);
+        pool->needs_tick = false;
         alive = pool->alive;
         pthread_mutex_unlock(&pool->lock);
     }
@@ -123,15 +140,18 @@ static void *keep_time(void *data)
     return NULL;
 }
 
-int thread_pool_start(struct thread_pool **started, unsigned most, void *(*main)(void *data),
+int thread_pool_start(struct thread_pool **started, unsigned max_threads, void *(*main)(void *data),
                       void (*ended)(void *data), void *data)
 {
-    unsigned cores = uv_available_parallelism();
+    cpu_set_t usable;
+    unsigned cores = sched_getaffinity(0, sizeof usable, &usable) < 0
+                         ? CPU_SETSIZE
+                         : (unsigned)CPU_COUNT(&usable);
     struct thread_pool *pool = *started = memory_new(sizeof *pool);
     *pool = (struct thread_pool){ .main = main,
                                   .ended = ended,
                                   .data = data,
-                                  .most = most,
+                                  .max_threads = max_threads,
                                   .cores = cores > MAX_RECEIVERS ? cores : MAX_RECEIVERS,
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .wanted = PTHREAD_COND_INITIALIZER,
@@ -145,9 +165,11 @@ int thread_pool_start(struct thread_pool **started, unsigned most, void *(*main)
     return result;
 }
 
-void thread_pool_call_begins(struct thread_pool *pool, struct pool_slot *slot)
+void thread_pool_call_begins(struct thread_pool *pool, struct pool_slot *slot, pid_t caller)
 {
     pthread_mutex_lock(&pool->lock);
+    pool->streak = caller == pool->last_caller ? MIN(pool->streak + 1, LONE_STREAK) : 1;
+    pool->last_caller = caller;
     slot->tick = pool->tick;
     pool->busy[slot->tick % 2]++;
     pool->receivers--;
@@ -192,7 +214,7 @@ bool thread_pool_call_ends(struct thread_pool *pool, struct pool_slot *slot)
     pthread_mutex_lock(&pool->lock);
     stop_counting(pool, slot);
     bool needed = pool->receivers < MAX_RECEIVERS &&
-                  pool->receivers + pool->busy[0] + pool->busy[1] < pool->cores;
+                  pool->receivers + pool->busy[0] + pool->busy[1] < useful_threads(pool);
     needed |= !pool->receivers;
     pool->receivers += needed;
     needed = needed || rest(pool);

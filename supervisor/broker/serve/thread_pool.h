@@ -1,12 +1,14 @@
 /* thread_pool.h - how many threads serve calls, and which of them wait for the next. Any thread.
  *
- * A call that nobody has received can be failed by a signal, so another thread is called as soon as
- * the last receiver has work. The exception is when every core is serving a call already: one more
- * thread would only add switches. A call stops counting as that once it waits or grows old. */
+ * Another thread is called as soon as the last receiver has work, unless the pool is saturated:
+ * every core is serving a call already, or the calls all come from one thread. One more receiver
+ * would then only add context switches. A call that waits or grows old no longer counts towards
+ * that, so it holds up others for a few milliseconds at most. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 struct thread_pool;
 
@@ -17,11 +19,11 @@ struct pool_slot {
 
 /* Starts the first thread. Each runs main, as a receiver. Once the last has returned, or if
  * the first cannot start, ended is called and the pool is freed. */
-int thread_pool_start(struct thread_pool **started, unsigned most, void *(*main)(void *data),
+int thread_pool_start(struct thread_pool **started, unsigned max_threads, void *(*main)(void *data),
                       void (*ended)(void *data), void *data);
 
-/* A receiver has got a call. */
-void thread_pool_call_begins(struct thread_pool *pool, struct pool_slot *slot);
+/* A receiver has got a call from that thread. */
+void thread_pool_call_begins(struct thread_pool *pool, struct pool_slot *slot, pid_t caller);
 
 /* The call is about to wait. */
 void thread_pool_call_blocks(struct thread_pool *pool, struct pool_slot *slot);
