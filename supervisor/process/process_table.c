@@ -19,6 +19,7 @@ struct processes {
     struct steps *steps;
     int ended_fd;
     atomic_ullong last_serial;
+    atomic_bool umasks_unknown;
     struct thread_cache thread_cache;
 
     pthread_mutex_t lock; /* taken after a process's own */
@@ -100,6 +101,7 @@ static struct process *add(struct processes *processes, const struct thread_stat
     process->inner_pid = status->inner_process;
     process->pidfd = fd_take(&pidfd);
     process->role = role;
+    process->umask = status->umask;
     process->steps = processes->steps;
     process->status = -1;
     process->references = 1;
@@ -169,6 +171,19 @@ struct caller *processes_find_caller(struct processes *processes, pid_t thread)
     else
         caller_unref(TAKE(caller));
     return caller;
+}
+
+int processes_umask(const struct processes *processes, const struct caller *caller)
+{
+    struct thread_status status;
+    if (!processes->umasks_unknown)
+        return (int)caller->process->umask;
+    return procfs_status(caller->thread, &status) ?: (int)status.umask;
+}
+
+void processes_stop_keeping_umasks(struct processes *processes)
+{
+    processes->umasks_unknown = true;
 }
 
 uint64_t processes_next_serial(struct processes *processes)

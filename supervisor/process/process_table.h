@@ -28,6 +28,7 @@ struct process {
     atomic_bool ended;
     atomic_int status;       /* from the tracer; -1 until then */
     atomic_bool needs_check; /* it has a pending exec, or is unverified */
+    _Atomic mode_t umask;    /* see processes_umask */
 
     pthread_mutex_t lock; /* for all below */
     struct command *command;
@@ -53,6 +54,12 @@ struct caller *processes_find_caller(struct processes *processes, pid_t thread);
 
 /* A new reference to a process that has made a trapped call, or NULL. */
 struct process *processes_find(struct processes *processes, pid_t pid);
+
+/* The caller's umask, or -errno. Reading it from /proc costs more than making a file, so it is kept
+ * for each process, and the broker updates it at each umask call. That stops for the whole run once
+ * a clone has made a umask anything but one process's. */
+int processes_umask(const struct processes *processes, const struct caller *caller);
+void processes_stop_keeping_umasks(struct processes *processes);
 
 /* Readable when processes have ended; processes_reap then records them. */
 int processes_ended_fd(const struct processes *processes);

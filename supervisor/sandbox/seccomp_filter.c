@@ -67,6 +67,20 @@ static uint32_t trap_if(bool trapped)
     return trapped ? SCMP_ACT_NOTIFY : SCMP_ACT_ALLOW;
 }
 
+static void add_clone(struct filter_builder *builder, int number)
+{
+    const uint64_t namespaces = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET |
+                                CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+    static const uint64_t sharings[] = { 0, CLONE_FS, CLONE_THREAD, CLONE_FS | CLONE_THREAD };
+    for (uint64_t bit = 1; bit <= namespaces; bit <<= 1)
+        if (namespaces & bit)
+            add_if(builder, REFUSE, number, WHERE(0, bit, bit));
+    for (size_t i = 0; i < COUNT_OF(sharings); i++)
+        add_if(builder,
+               trap_if(builder->options->trap_forks || clone_shares_umask_unusually(sharings[i])),
+               number, WHERE(0, namespaces | CLONE_FS | CLONE_THREAD, sharings[i]));
+}
+
 static void add_call(struct filter_builder *builder, enum treatment treatment, unsigned argument,
                      int number)
 {
@@ -130,10 +144,7 @@ static void add_call(struct filter_builder *builder, enum treatment treatment, u
         add(builder, trap_if(options->trap_forks), number);
         break;
     case TREAT_CLONE:
-        add_by_bits(builder, number, 0,
-                    CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
-                        CLONE_NEWUTS | CLONE_NEWCGROUP,
-                    0, trap_if(options->trap_forks), REFUSE);
+        add_clone(builder, number);
         break;
     case TREAT_SEND:
         add_by_bits(builder, number, argument, MSG_FASTOPEN, 0, SCMP_ACT_ALLOW,

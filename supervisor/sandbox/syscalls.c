@@ -20,7 +20,7 @@ const struct syscall_group syscall_groups[] = {
     /* Names and attributes, which are no secret. */
     { TREAT_ALLOW, 0,
       "stat lstat statfs fstatfs "
-      "getcwd chdir fchdir umask getxattr lgetxattr fgetxattr listxattr llistxattr "
+      "getcwd chdir fchdir getxattr lgetxattr fgetxattr listxattr llistxattr "
       "flistxattr inotify_init inotify_init1 inotify_add_watch inotify_rm_watch" },
     { TREAT_READLINK, 0, "readlink readlinkat" },
     { TREAT_ALLOW, 0,
@@ -63,6 +63,8 @@ const struct syscall_group syscall_groups[] = {
       "link linkat symlink symlinkat truncate chmod fchmod fchmodat chown lchown fchown fchownat "
       "utime utimes futimesat utimensat setxattr lsetxattr fsetxattr removexattr lremovexattr "
       "fremovexattr execve execveat connect bind listen getpeername" },
+    /* The broker makes files for the run, so it keeps track of each process's umask. */
+    { TREAT_TRAP, 0, "umask" },
     { TREAT_LOCK, 1, "flock" },
     { TREAT_FORK, 0, "fork vfork" },
     { TREAT_CLONE, 0, "clone" },

@@ -1,6 +1,8 @@
 /* syscalls.h - the one table of system calls, socket families and ioctls that a run may use. */
 #pragma once
 
+#include <sched.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -26,6 +28,13 @@ enum { PRCTL_GATEHOUSE = 0x47415445 };
  */
 enum { WATCHED_FD_FIRST = 992, WATCHED_FD_COUNT = 16 };
 
+/* As a rule the threads of a process share one umask, and no other process does. Returns whether a
+ * clone with these flags breaks that rule. */
+static inline bool clone_shares_umask_unusually(uint64_t flags)
+{
+    return !(flags & CLONE_FS) != !(flags & CLONE_THREAD);
+}
+
 enum treatment {
     TREAT_ALLOW,
     TREAT_TRAP,
@@ -43,7 +52,7 @@ enum treatment {
     TREAT_PTRACE,          /* trapped where tracing begins or ends */
     TREAT_WATCHED_FD,      /* trapped for the watched descriptors */
     TREAT_FORK,            /* trapped where processes are counted */
-    TREAT_CLONE,           /* the same, and refused with a namespace flag */
+    TREAT_CLONE,           /* the same, and for unusual sharing; refused with a namespace flag */
     TREAT_SEND,            /* refused with MSG_FASTOPEN in `argument`, which connects */
     TREAT_OWN_LIMITS,      /* prlimit */
     TREAT_SECCOMP,

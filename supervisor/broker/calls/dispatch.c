@@ -61,7 +61,8 @@ static const struct call_shape shapes[] = {
     [SYS_prctl] = { .serve = serve_outside },
 
     [SYS_ptrace] = { .serve = serve_ptrace },
-    [SYS_clone] = { .serve = serve_fork },
+    [SYS_clone] = { .serve = serve_clone },
+    [SYS_umask] = { .serve = serve_umask },
     [SYS_process_vm_readv] = { serve_process_memory, .fixed_flags = O_RDONLY },
     [SYS_process_vm_writev] = { serve_process_memory, .fixed_flags = O_WRONLY },
     [SYS_pidfd_getfd] = { .serve = serve_pidfd_getfd },

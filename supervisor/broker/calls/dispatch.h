@@ -29,6 +29,8 @@ int serve_setxattr(struct call *call);
 int serve_removexattr(struct call *call);
 int serve_exec(struct call *call);
 int serve_fork(struct call *call);
+int serve_clone(struct call *call);
+int serve_umask(struct call *call);
 int serve_other_process(struct call *call);
 int serve_ptrace(struct call *call);
 int serve_setrlimit(struct call *call);

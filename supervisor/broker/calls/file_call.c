@@ -6,6 +6,7 @@
 #include "supervisor/broker/calls/agent_exec.h"
 #include "supervisor/broker/calls/agent_links.h"
 #include "supervisor/broker/calls/guarded_calls.h"
+#include "supervisor/broker/calls/open_fast.h"
 #include "supervisor/broker/calls/repository_guard.h"
 #include "supervisor/broker/calls/step_files.h"
 #include "supervisor/broker/calls/system_copy.h"
@@ -93,7 +94,12 @@ int file_find_new(struct call *call, unsigned dir, unsigned path, bool directory
                   struct call_file *file)
 {
     file->must_be_new = true;
-    int result = file_find(call, dir, path, FOLLOW_NEVER, file);
+    int result = file_read_path(call, dir, path, file);
+    /* npm calls mkdir on a folder again for each file that it puts there. */
+    if (result == 0 && directory && open_fast_finds(call, &file->lookup))
+        return -EEXIST;
+    file->lookup.follow = FOLLOW_NEVER;
+    result = result ?: file_resolve(call, file);
     if (result < 0 || file->at.last_error)
         return result < 0 ? result : file->at.last_error;
     if (file->at.object >= 0)
@@ -276,11 +282,10 @@ int file_record(struct call *call, const struct call_file *file, int result)
 
 int file_adopt_umask(struct call *call)
 {
-    struct thread_status status;
-    int result = procfs_status(call->tid, &status);
-    if (result == 0)
-        umask(status.umask);
-    return result;
+    int mask = processes_umask(call->deps->processes, call->caller);
+    if (mask >= 0)
+        umask((mode_t)mask);
+    return mask < 0 ? mask : 0;
 }
 
 static struct journal_name journal_name_of(struct call_file *file)

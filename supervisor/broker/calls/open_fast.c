@@ -153,3 +153,13 @@ bool open_fast(struct call *call, const struct lookup *lookup, int flags, int *r
     *result = install_fd_by_type(call, &fd, &info, flags);
     return true;
 }
+
+bool open_fast_finds(struct call *call, const struct lookup *lookup)
+{
+    if (lookup->path[0] != '/' || lookup->host_view || !has_only_plain_names(lookup->path + 1) ||
+        !staging_is_idle(call->broker->staging))
+        return false;
+    AUTO_FD int fd = open_limited(call->broker->fs.sandbox->root, lookup->path + 1,
+                                  O_PATH | O_NOFOLLOW, RESOLVE_NO_SYMLINKS);
+    return fd >= 0;
+}

@@ -9,3 +9,6 @@
 /* Serves an open that only reads, and fills in what a serve function would return. False if the
  * open is not that simple; nothing has been recorded or handed over then. */
 bool open_fast(struct call *call, const struct lookup *lookup, int flags, int *result);
+
+/* Whether something has that name, if one step can tell. False says nothing. */
+bool open_fast_finds(struct call *call, const struct lookup *lookup);

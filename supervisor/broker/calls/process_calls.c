@@ -8,6 +8,7 @@
 #include "supervisor/process/proc_scan.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/sandbox/sandbox.h"
+#include "supervisor/sandbox/syscalls.h"
 
 #include <sys/ptrace.h>
 
@@ -123,4 +124,17 @@ int serve_fork(struct call *call)
 {
     int result = limits_admit_process(call->deps->limits, call->tid);
     return result < 0 ? result : CALL_CONTINUE;
+}
+
+int serve_clone(struct call *call)
+{
+    if (clone_shares_umask_unusually(call->args[0]))
+        processes_stop_keeping_umasks(call->deps->processes);
+    return serve_fork(call);
+}
+
+int serve_umask(struct call *call)
+{
+    call->process->umask = (mode_t)call->args[0] & ACCESSPERMS;
+    return CALL_CONTINUE;
 }

@@ -119,9 +119,8 @@ static int ask_about(struct call *call, const struct shared_file *at, bool delet
 /* A folder that its owner cannot enter would break the refs and objects that belong in it. */
 static int check_mkdir(struct call *call, const struct shared_file *at)
 {
-    struct thread_status status;
-    bool usable = procfs_status(call->tid, &status) == 0 &&
-                  (call_value(call, 0) & ~status.umask & S_IRWXU) == S_IRWXU;
+    int mask = processes_umask(call->deps->processes, call->caller);
+    bool usable = mask >= 0 && (call_value(call, 0) & ~(mode_t)mask & S_IRWXU) == S_IRWXU;
     bool is_worktree =
         text_starts(at->name, "worktrees/") && !strchr(at->name + strlen("worktrees/"), '/');
     bool belongs = at->kind == SHARED_REF || at->kind == SHARED_REFLOG ||

@@ -196,13 +196,13 @@ int staging_install_watched_fd(struct call *call, int fd, int flags)
 static int open_copy(struct call *call, const struct resolved *at, int content, int flags,
                      mode_t mode, struct staged_file *file)
 {
-    struct thread_status status = { 0 };
-    int result = file->replaces ? 0 : procfs_status(call->tid, &status);
-    if (result == 0)
-        result = staged_copy_create(at->parent, flags & O_TRUNC ? -1 : content, &file->copy);
+    int mask = processes_umask(call->deps->processes, call->caller);
+    if (mask < 0)
+        return mask;
+    int result = staged_copy_create(at->parent, flags & O_TRUNC ? -1 : content, &file->copy);
     if (result < 0)
         return result;
-    mode = file->replaces ? at->info.st_mode : mode & ~status.umask;
+    mode = file->replaces ? at->info.st_mode : mode & ~(mode_t)mask;
     flags &= ~(O_CREAT | O_EXCL | O_NOFOLLOW | O_DIRECT);
     AUTO_FD int fd = open(fd_path(file->copy.fd).text, flags | O_CLOEXEC);
     if (fd < 0 || fchmod(fd, mode & ACCESSPERMS) < 0 || fstat(fd, &file->identity) < 0)
