@@ -1,22 +1,16 @@
 """What supervision costs on real work, beside the floor and other sandboxes, in one run.
 
-Each round runs every way once, in a shuffled order; a figure is the median over rounds of that
-way's wall time over native's. BENCH_ROUNDS, BENCH_WORK and BENCH_WAYS pick less.
-BENCH_OTHER names another build of gatehouse to measure beside this one.
+timing.py has the method. BENCH_OTHER names another build of gatehouse to measure beside this one.
 """
 
 import json
 import os
-import random
 import shutil
-import socket
-import statistics
 import subprocess
-import time
 
 from harness import BINARY, BUILD, World, proportional_mb
+from timing import may_run_agents, measure, picked, print_row, print_times, ratio
 
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", 7))
 HEADERS = "stdio stdlib string unistd pthread signal fcntl errno math time sys/socket sys/stat"
 
 
@@ -30,30 +24,31 @@ def prepare(gh):
     for i in range(18000):
         gh.write(f"tree/{i // 900}/{i // 30}/{i}.txt", f"line {i}\n" * 400)
     gh.native("tar", "cf", "part.tar", *[f"tree/{i}" for i in range(10)])
-    for i in range(20):
-        gh.write(f"packages/{i}/package/package.json", json.dumps({"name": f"p{i}",
-                                                                   "version": "1.0.0"}))
-        for j in range(50):
-            gh.write(f"packages/{i}/package/{j}.js", f"exports.n = {j};\n")
-        gh.native("tar", "czf", f"packages/p{i}.tgz", "-C", f"packages/{i}", "package")
-    gh.write("app/package.json", json.dumps(
-        {"dependencies": {f"p{i}": f"file:../packages/p{i}.tgz" for i in range(20)}}))
+    gh.native("cp", "-r", BUILD / "packages", "app")
     gh.native("git", "add", "tree")
     gh.native("git", "-c", "gc.auto=0", "commit", "-qm", "Tree")
 
 
 EXECS = "i=0; while [ $i -lt %d ]; do /bin/true; i=$((i + 1)); done"
 SEARCH = ["rg", "-c", "line 17999"]
-WORK = {  # the command, what to remove before it, and how many turns make a round
-    "start-up": (["true"], None, 30),
-    "C build": (["make", "-sj2", "-C", "c"], "c/*.o", 1),
-    "ripgrep": ([*SEARCH, "tree"], None, 8),
-    "git status": (["git", "status", "--short", "tree"], None, 2),
-    "tar extract": (["tar", "xf", "part.tar", "--one-top-level=out"], "out", 1),
-    "npm install": (["npm", "install", "--offline", "--no-audit", "--prefix", "app"],
-                    "app/node_modules app/package-lock.json", 1),
-    "1000 execs": (["sh", "-c", EXECS % 1000], None, 1),
+INSTALL = "npm ci --offline --no-update-notifier --ignore-scripts --no-audit --cache cache && rm -r node_modules"
+WORK = {  # the command, the script that clears up after it, and how many turns make a round
+    "start-up": (["true"], "", 30),
+    "C build": (["make", "-sj2", "-C", "c"], "rm -f c/*.o", 1),
+    "ripgrep": ([*SEARCH, "tree"], "", 4),
+    "git status": (["git", "status", "--short", "tree"], "", 2),
+    # ext4 is slow to make files where many have just been deleted, so these are only moved.
+    "tar extract": (["tar", "xf", "part.tar", "--one-top-level=out"],
+                    "[ ! -d out ] || mv out $(mktemp -d ~/old.XXXXXX)", 1),
+    "npm install": (["sh", "-c", f"cd app && {INSTALL}"], "rm -rf app/node_modules", 1),
+    "1000 execs": (["sh", "-c", EXECS % 1000], "", 1),
 }
+TARGETS = [("C build", "traced", "native", 1.15), ("ripgrep", "traced", "native", 2.5),
+           ("tar extract", "traced", "native", 3.5), ("npm install", "traced", "native", 1.6),
+           ("start-up", "traced", "bubblewrap", 3), ("C build", "traced", "floor", 1.1),
+           ("ripgrep", "traced", "floor", 1.25), ("C build", "walled", "native", 1.1),
+           ("ripgrep", "walled", "native", 1.35), ("ripgrep", "traced", "a tenth", 10),
+           ("1000 execs", "traced", "a tenth", 10)]
 TENTHS = {  # of the work above
     "ripgrep": [*SEARCH, "tree/18", "tree/19"],
     "1000 execs": ["sh", "-c", EXECS % 100],
@@ -79,39 +74,11 @@ def ways(gh):
     }
     found = {name: way for name, way in picked(every, "BENCH_WAYS").items()
              if not way or shutil.which(way[0], path=gh.env["PATH"])}
-    offline = [name for _, name in socket.if_nameindex()] == ["lo"]
-    if "codex" in found and (os.geteuid() == 0 or not offline):
+    if "codex" in found and not may_run_agents():
         print("codex is a real agent, so it is run only as an ordinary user with no network but "
               "loopback")
         del found["codex"]
     return found
-
-
-def picked(table, variable):
-    names = os.environ.get(variable, ",".join(table)).split(",")
-    return {name: table[name] for name in table if name in names}
-
-
-def measure(gh, commands, litter, turns):
-    times = {name: [] for name in commands}
-    for turn in range(1 + ROUNDS * turns):
-        for name in random.Random(turn).sample(list(times), len(times)):
-            if litter:
-                gh.native("sh", "-c", f"rm -rf {litter}; sync")
-            began = time.perf_counter()
-            status = subprocess.call(commands[name], cwd=gh.project, env=gh.env,
-                                     stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
-                                     stderr=subprocess.DEVNULL)
-            times[name].append(time.perf_counter() - began)
-            if status:
-                del times[name]
-    return {name: taken[1:] for name, taken in times.items()}
-
-
-def ratio(times, way, base):
-    if way not in times or base not in times:
-        return float("nan")
-    return statistics.median(a / b for a, b in zip(times[way], times[base]))
 
 
 def idle_memory(gh):
@@ -130,23 +97,15 @@ def main():
         print(f"an idle run, helpers included: {idle_memory(gh):.1f} MB proportional (target 20)")
     prepare(gh)
     every = ways(gh)
-    print(f"{'':12}" + "".join(f"{name:>11}" for name in every))
+    print_row("", every)
     results = {}
-    for work, (command, litter, turns) in picked(WORK, "BENCH_WORK").items():
+    for work, (command, clearing, turns) in picked(WORK, "BENCH_WORK").items():
         commands = {name: [*way, *command] for name, way in every.items()}
         if work in TENTHS and "traced" in every:
             commands["a tenth"] = [*every["traced"], *TENTHS[work]]
-        times = results[work] = measure(gh, commands, litter, turns)
-        cells = ["failed" if name not in times else
-                 f"{statistics.median(times[name]) * 1000:.1f}ms"
-                 if name == "native" or work == "start-up" else
-                 f"{ratio(times, name, 'native'):.2f}" for name in every]
-        print(f"{work:12}" + "".join(f"{cell:>11}" for cell in cells), flush=True)
-    for work, way, base, most in [
-            ("start-up", "traced", "bubblewrap", 3), ("C build", "traced", "floor", 1.1),
-            ("ripgrep", "traced", "floor", 1.25), ("C build", "walled", "native", 1.1),
-            ("ripgrep", "walled", "native", 1.35), ("ripgrep", "traced", "a tenth", 10),
-            ("1000 execs", "traced", "a tenth", 10)]:
+        results[work] = measure(gh, commands, turns, lambda: gh.native("sh", "-c", clearing))
+        print_times(work, results[work], every, as_ratios=work != "start-up")
+    for work, way, base, most in TARGETS:
         if work in results:
             print(f"{work}, {way} over {base}: {ratio(results[work], way, base):.2f} "
                   f"(target {most})")
