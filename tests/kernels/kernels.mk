@@ -1,13 +1,16 @@
 # `make test-kernels` runs the system tests in virtual machines with Debian 12's own kernels, as an
-# ordinary user. It needs root, to make their disks. KERNEL_TESTS are arguments for pytest, and
-# ACCEL=kvm is far quicker where it works.
+# ordinary user. It needs root, to make their disks. KERNEL_TESTS are arguments for
+# tests/system/run, CPUS is each machine's number of processors, and ACCEL=kvm is far quicker where
+# it works.
 
 GUESTS := $(BUILD)/guests
 KERNEL_GOALS := test-kernels-6.1 test-kernels-6.12 test-kernels-arm64
 KERNEL_TESTS ?=
+export CPUS ?= $(JOBS)
 ARM64_TESTS := test_run.py test_traps.py test_containment.py test_signals.py test_answering.py \
 	test_network.py test_undo.py test_steps.py
-GUEST_TESTS := GATEHOUSE_TEST_TIMEOUT=600 tests/system/run -n $(JOBS)
+GUEST_TESTS := GATEHOUSE_TEST_TIMEOUT=600 tests/system/run
+WORKERS := $(if $(filter 1,$(CPUS)),,-n $(CPUS))
 TRIPLE_amd64 := x86_64-linux-gnu
 TRIPLE_arm64 := aarch64-linux-gnu
 
@@ -23,8 +26,9 @@ $(GUESTS)/%/built: $(GUESTS)/%/root.img FORCE
 	@$(MAKE) BUILD=$(@D)/build CC='$(TRIPLE_$*)-gcc --sysroot=$(abspath $(@D))/tree' all probes
 
 test-kernels-6.1 test-kernels-6.12: test-kernels-%: $(GUESTS)/amd64/built
-	@tests/kernels/boot $(<D) $* $(<D)/build "$(GUEST_TESTS) $(KERNEL_TESTS)" \
+	@tests/kernels/boot $(<D) $* $(<D)/build "$(GUEST_TESTS) $(KERNEL_TESTS) $(WORKERS)" \
 		'tests/kernels/logout before' 'tests/kernels/logout after'
 
 test-kernels-arm64: $(GUESTS)/arm64/built
-	@tests/kernels/boot $(<D) 6.1 $(<D)/build "$(GUEST_TESTS) $(or $(KERNEL_TESTS),$(ARM64_TESTS))"
+	@tests/kernels/boot $(<D) 6.1 $(<D)/build \
+		"$(GUEST_TESTS) $(or $(KERNEL_TESTS),$(ARM64_TESTS)) $(WORKERS)"
