@@ -12,12 +12,14 @@ enum {
     RESTART_ALWAYS = -513,   /* ERESTARTNOINTR */
 };
 
-/* arm64 has chosen EINTR or a restart before a tracer sees the signal, and hides from it the
- * first argument of a call that has returned. */
-#ifdef __x86_64__
-enum { CAN_RESTART_CALLS = true };
+/* On arm64 the kernel has forgotten the call by the time of a signal's stop, so the call is
+ * inferred from the instructions around the program counter. A thread that has just come back from
+ * a handler to the end of a call then seems to be leaving that call, with a wrong first argument.
+ */
+#ifdef __aarch64__
+enum { CALLS_ARE_INFERRED = true };
 #else
-enum { CAN_RESTART_CALLS = false };
+enum { CALLS_ARE_INFERRED = false };
 #endif
 
 struct call_registers {
@@ -32,3 +34,9 @@ void call_registers_set(pid_t thread, const struct call_registers *call);
 
 /* Makes a thread that is leaving a call make this one next, by the same instruction. */
 void call_registers_repeat(pid_t thread, const struct call_registers *call);
+
+/* At the stop for a signal: makes a call whose result is RESTART_IF_ASKED restart whatever the
+ * handler's flags. If this returns true, the thread stops again before it runs any instruction, and
+ * call_registers_finish_restart must be given the same call at that stop. */
+bool call_registers_restart(pid_t thread, const struct call_registers *call);
+void call_registers_finish_restart(pid_t thread, const struct call_registers *call);

@@ -179,6 +179,12 @@ static const struct interruptible *find_kind(long number)
     return NULL;
 }
 
+uint64_t resumed_call_kind(long number)
+{
+    const struct interruptible *kind = find_kind(number);
+    return kind ? UINT64_C(1) << (kind - interruptibles) : 0;
+}
+
 struct resumed_call *resumed_call_begin(pid_t thread, const struct call_registers *call, int signal)
 {
     struct resumed_call resumed = { thread, find_kind(call->number), *call, INT64_MAX, false };

@@ -8,6 +8,9 @@
 
 struct resumed_call;
 
+/* A bit of its own for each system call that can be resumed, and 0 for any other. */
+uint64_t resumed_call_kind(long number);
+
 /* At the stop for a signal. Returns NULL if the signal is not ignored or has cut nothing short.
  * Otherwise the thread must be continued with PTRACE_SYSCALL until the call is over. */
 struct resumed_call *resumed_call_begin(pid_t thread, const struct call_registers *call,

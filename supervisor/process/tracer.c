@@ -16,8 +16,7 @@
 
 enum {
     FOLLOW_CHILDREN = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE,
-    OPTIONS = PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL |
-              (CAN_RESTART_CALLS ? FOLLOW_CHILDREN : 0),
+    OPTIONS = PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL | FOLLOW_CHILDREN,
     SYSCALL_STOP = SIGTRAP | 0x80,
     WAKE_AGAIN_NS = 1000000,
 };
@@ -25,10 +24,14 @@ enum {
 /* Only the tracer's thread makes and frees these. */
 struct tracee {
     pid_t thread;
-    struct resumed_call *resumed; /* that thread's alone */
-    atomic_ullong may_interrupt;  /* signals that may fail its present call */
+    atomic_ullong may_interrupt; /* signals that may fail its present call */
     atomic_bool releasing;
     atomic_int stopped_process; /* its process's id while it is in a group stop, else 0 */
+
+    /* Only the tracer's thread uses the rest. */
+    struct resumed_call *resumed;
+    struct call_registers *restarting; /* for call_registers_finish_restart */
+    uint64_t not_resumed;              /* kinds of call; see note_handler */
 };
 
 /* The kernel takes ptrace requests from the tracing thread alone. */
@@ -96,6 +99,7 @@ static void forget(struct tracer *tracer, pid_t thread)
     if (tracee) {
         set_stopped(tracer, tracee, false);
         free(tracee->resumed);
+        free(tracee->restarting);
     }
 }
 
@@ -115,22 +119,40 @@ static bool may_fail_call(struct tracee *tracee, int signal)
     return true;
 }
 
+static bool is_caught(const struct tracee *tracee, int signal)
+{
+    struct thread_status status;
+    return procfs_status(tracee->thread, &status) == 0 && (status.caught & signal_bit(signal));
+}
+
+/* Where calls are inferred, a handler's return could be taken for an interrupted call. So once a
+ * handler has run in a call, the thread's calls of that kind are no longer resumed. The program has
+ * to expect their interruption in any case. */
+static void note_handler(struct tracee *tracee, int signal)
+{
+    struct call_registers call;
+    uint64_t kind = call_registers_get(tracee->thread, &call) ? resumed_call_kind(call.number) : 0;
+    if ((kind & ~tracee->not_resumed) && is_caught(tracee, signal))
+        tracee->not_resumed |= kind;
+}
+
 static void on_signal(struct tracer *tracer, struct tracee *tracee, int signal)
 {
     struct call_registers call;
-    struct thread_status status;
     if (tracee->resumed) {
-        if (procfs_status(tracee->thread, &status) == 0 && (status.caught & signal_bit(signal)))
+        if (is_caught(tracee, signal))
             resumed_call_cancel(&tracee->resumed);
     } else if (!call_registers_get(tracee->thread, &call) || call.number < 0) {
         return;
     } else if (call.result != RESTART_IF_ASKED) {
-        tracee->resumed = resumed_call_begin(tracee->thread, &call, signal);
+        if (!(tracee->not_resumed & resumed_call_kind(call.number)))
+            tracee->resumed = resumed_call_begin(tracee->thread, &call, signal);
     } else if (tracer->deps.is_trapped(&call, tracer->deps.data) &&
-               !may_fail_call(tracee, signal)) {
-        call.result = RESTART_ALWAYS;
-        call_registers_set(tracee->thread, &call);
+               !may_fail_call(tracee, signal) && call_registers_restart(tracee->thread, &call)) {
+        tracee->restarting = memory_copy(&call, sizeof call);
     }
+    if (CALLS_ARE_INFERRED && !tracee->resumed)
+        note_handler(tracee, signal);
 }
 
 /* A thread that calls exec takes over its leader's id, and neither's end is reported. */
@@ -142,12 +164,13 @@ static void on_exec(struct tracer *tracer, pid_t leader)
         forget(tracer, leader);
     }
     tracer->deps.after_exec(leader, tracer->deps.data);
-    if (!CAN_RESTART_CALLS)
-        find_or_add(tracer, leader)->releasing = true;
+    find_or_add(tracer, leader)->not_resumed = 0;
 }
 
 static bool try_release(struct tracer *tracer, struct tracee *tracee, int signal)
 {
+    if (tracee->restarting)
+        return false;
     /* That call is about to run with arguments of ours. It is interrupted, to stop at its exit. */
     if (tracee->resumed && resumed_call_is_entered(tracee->resumed)) {
         ptrace(PTRACE_INTERRUPT, tracee->thread, 0, 0);
@@ -169,6 +192,9 @@ static void on_stop(struct tracer *tracer, pid_t thread, int stop)
         on_exec(tracer, thread);
     struct tracee *tracee = find_or_add(tracer, thread);
     set_stopped(tracer, tracee, group_stop);
+    AUTO_FREE struct call_registers *restarting = TAKE(tracee->restarting);
+    if (restarting)
+        call_registers_finish_restart(thread, restarting);
     if (signal)
         on_signal(tracer, tracee, signal);
     else if (!event && tracee->resumed)
@@ -323,8 +349,7 @@ bool tracer_note_call(struct tracer *tracer, pid_t thread)
         tracee->may_interrupt = 0;
     pthread_mutex_unlock(&tracer->lock);
     struct thread_status status;
-    if (tracee || !CAN_RESTART_CALLS || tracer->off || is_reserved(tracer, thread) ||
-        procfs_status(thread, &status) < 0)
+    if (tracee || tracer->off || is_reserved(tracer, thread) || procfs_status(thread, &status) < 0)
         return false;
     /* The run's first call comes from its only thread, before any debugger of its own exists. */
     bool first = !atomic_exchange(&tracer->has_seized, true);

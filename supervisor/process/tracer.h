@@ -40,8 +40,7 @@ void tracer_allow_interruption(struct tracer *tracer, pid_t thread, uint64_t sig
 
 bool tracer_traces(struct tracer *tracer, pid_t thread);
 
-/* For a thread that is about to exec: whether after_exec will be called. Where calls cannot be
- * restarted, a thread is traced only from here until then. */
+/* For a thread that is about to exec: whether after_exec will be called. */
 bool tracer_follow_exec(struct tracer *tracer, pid_t thread);
 
 /* Makes the thread look for signals as it leaves its call, so that the call can be answered with a

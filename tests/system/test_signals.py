@@ -1,7 +1,6 @@
 """Signals fail no call that they would not fail outside, and debuggers work all the same."""
 
 import os
-import platform
 import shutil
 import signal
 
@@ -9,11 +8,10 @@ import pytest
 
 from harness import PYTHON, TIMEOUT, probe, until
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is traced")
-
 CASES = ["file_calls", "waits_stay_interruptible", "ignored_signals_end_no_wait",
          "ignored_signals_shorten_no_transfer", "a_closed_pipe_ends_a_write", "stop_and_continue",
-         "exec_by_a_thread", "a_debugger_comes_and_goes", "trace_me"]
+         "a_handlers_interruption_stands", "exec_by_a_thread", "a_debugger_comes_and_goes",
+         "trace_me"]
 
 
 @pytest.mark.once

@@ -147,6 +147,25 @@ static void ignored_signals_end_no_wait(void)
     CHECK(now_ms() - started_ms >= 3L * WAIT_MS - 10);
 }
 
+static void raise_ignored(int signal)
+{
+    (void)signal;
+    raise(SIGWINCH);
+}
+
+/* The ignored signal is blocked in the handler, and so comes just as that returns. */
+static void a_handlers_interruption_stands(void)
+{
+    int ends[2];
+    struct sigaction action = { .sa_handler = raise_ignored };
+    sigfillset(&action.sa_mask);
+    CHECK(pipe(ends) == 0 && sigaction(SIGALRM, &action, NULL) == 0);
+    int epoll = epoll_create1(0);
+    start_timer(SIGALRM);
+    CHECK(read(ends[0], &(char){ 0 }, 1) < 0 && errno == EINTR);
+    CHECK(epoll_wait(epoll, &(struct epoll_event){ 0 }, 1, -1) < 0 && errno == EINTR);
+}
+
 static void ignored_signals_shorten_no_transfer(void)
 {
     static unsigned char sent[LARGE];
@@ -267,6 +286,7 @@ int main(int count, char **words)
                   CASE(ignored_signals_shorten_no_transfer),
                   CASE(a_closed_pipe_ends_a_write),
                   CASE(stop_and_continue),
+                  CASE(a_handlers_interruption_stands),
                   CASE(exec_by_a_thread),
                   CASE(a_debugger_comes_and_goes),
                   CASE(trace_me) };
