@@ -27,7 +27,8 @@ $(GUESTS)/%/built: $(GUESTS)/%/root.img FORCE
 
 test-kernels-6.1 test-kernels-6.12: test-kernels-%: $(GUESTS)/amd64/built
 	@tests/kernels/boot $(<D) $* $(<D)/build "$(GUEST_TESTS) $(KERNEL_TESTS) $(WORKERS)" \
-		'tests/kernels/logout before' 'tests/kernels/logout after'
+		'tests/kernels/logout before' 'tests/kernels/logout after' \
+		kernel.yama.ptrace_scope=2 tests/kernels/yama kernel.yama.ptrace_scope=3 tests/kernels/yama
 
 test-kernels-arm64: $(GUESTS)/arm64/built
 	@tests/kernels/boot $(<D) 6.1 $(<D)/build \
