@@ -294,6 +294,14 @@ int content_store_save(struct content_store *store, int pinned, const char *path
     return needed && result < 0 ? error_errno(error, result, "cannot save %s for undo", path) : 0;
 }
 
+bool content_store_has_link(struct content_store *store, const struct file_id *file)
+{
+    pthread_mutex_lock(&store->lock);
+    bool linked = hash_table_get(&store->linked_files, file, sizeof *file);
+    pthread_mutex_unlock(&store->lock);
+    return linked;
+}
+
 int content_store_detach(struct content_store *store, int pinned, const struct file_stat *info,
                          struct error *error)
 {

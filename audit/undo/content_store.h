@@ -49,6 +49,9 @@ void content_store_unref(struct content_store *store, uint64_t number);
 /* Whether the log has room for another change and its end state. */
 bool content_store_log_fits(struct content_store *store);
 
+/* Whether this is a deleted file that was saved by hard link. */
+bool content_store_has_link(struct content_store *store, const struct file_id *file);
+
 /* Call before any change to a file. If it is a deleted file that was saved by hard link and is
  * now reached through a descriptor, this replaces the link with a copy. */
 int content_store_detach(struct content_store *store, int pinned, const struct file_stat *info,

@@ -146,6 +146,13 @@ static bool needs_record(const struct journal_change *change)
     return fstat(at->object, &info) < 0 || (S_ISREG(info.st_mode) && info.st_nlink);
 }
 
+bool journal_has_link(struct journal *journal, int fd)
+{
+    struct file_stat info;
+    return journal->open && nofollow_stat(fd, "", &info) == 0 && info.links == 1 &&
+           content_store_has_link(&journal->recorder.store, &info.identity);
+}
+
 static void note_loss(struct journal *journal, const char *path)
 {
     AUTO_FREE char *text = string_format("%s may have changed without being saved for undo", path);

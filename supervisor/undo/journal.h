@@ -32,6 +32,9 @@ void journal_opened(struct journal *journal, int fd, int folder, bool journalled
 /* Whether an `undo skip` line names the path. */
 bool journal_skips(const struct journal *journal, const char *path);
 
+/* Whether the file is a deleted one whose only hard link is the journal's. */
+bool journal_has_link(struct journal *journal, int fd);
+
 /* Whether some change has been made without being saved. */
 bool journal_has_gaps(const struct journal *journal);
 

@@ -151,13 +151,30 @@ def test_a_stores_file_that_cannot_be_copied_is_not_written(gh, step):
     assert denials(done) == 1 and stored.read_text() == "original\n"
 
 
-def test_only_installed_files_lose_their_hard_links(gh):
-    install(gh, "node_modules/a/f")
-    cached = gh.write("~/outside/cached", "old\n")
-    os.link(cached, gh.write(".venv/site-packages/x").with_name("a.py"))
-    os.link(gh.write("one", "old\n"), gh.path("two"))
-    gh.run("echo new | tee one .venv/site-packages/a.py")
-    assert (gh.path("two").read_text(), cached.read_text()) == ("new\n", "old\n")
+@pytest.mark.parametrize("script", [
+    "echo new >.venv/site-packages/a.py",
+    "mv .venv/site-packages/a.py b.py; echo new >b.py",
+    "mv .venv/site-packages moved; ln moved/a.py twin; echo new >twin",
+    "mv .venv/site-packages/a.py ~/data; echo new >~/data/a.py",
+    "echo new >.venv/bin/tool",
+    "chmod 700 .venv/site-packages/a.py .venv/bin/tool",
+])
+def test_no_change_reaches_a_cache_through_a_hard_link(gh, script):
+    cached = [gh.write(f"~/outside/{name}", "old\n", 0o644) for name in ("a.py", "tool")]
+    for file, folder in zip(cached, ("site-packages", "bin")):
+        os.link(file, gh.write(f".venv/{folder}/x").with_name(file.name))
+    gh.path("~/data").mkdir()
+    gh.run(script, rules=["allow write ~/data"])
+    assert [(f.read_text(), f.stat().st_mode & 0o777) for f in cached] == [("old\n", 0o644)] * 2
+
+
+def test_hard_links_within_the_workspace_are_kept_and_a_copy_is_announced(gh):
+    os.link(gh.write("a/one", "old\n"), gh.write("b/c/x").with_name("two"))
+    os.link(gh.write("~/outside/backup", "old\n"), gh.path("saved"))
+    done = gh.run("echo new | tee a/one saved")
+    texts = [gh.path(name).read_text() for name in ("b/c/two", "saved", "~/outside/backup")]
+    assert texts == ["new\n", "new\n", "old\n"]
+    assert done.stderr.count("separate copy") == 1 and "saved was a hard link" in done.stderr
 
 
 @pytest.mark.heavy

@@ -23,6 +23,14 @@ struct attribute_change {
     const void *value;
 };
 
+/* Package managers often set the mode that a file has already. */
+static bool alters_file(const struct stat *info, const struct attribute_change *setting)
+{
+    bool new_mode = setting->op == OP_CHMOD && setting->numbers[0] != (info->st_mode & ALLPERMS);
+    return S_ISREG(info->st_mode) &&
+           (setting->op == OP_MODIFY || setting->op == OP_XATTR || new_mode);
+}
+
 static int apply_to(struct call *call, struct call_file *file,
                     const struct attribute_change *setting)
 {
@@ -35,7 +43,7 @@ static int apply_to(struct call *call, struct call_file *file,
     if (!owned && (setting->op == OP_CHMOD || setting->times))
         return -EPERM;
     int result = file_authorise(call, file, setting->op == OP_MODIFY || !owned ? W_OK : 0);
-    if (result == 0 && setting->op == OP_MODIFY)
+    if (result == 0 && alters_file(&file->at.info, setting))
         result = store_links_detach(call, file);
     if (result == 0)
         result = change_begin(call, &change, file, NULL);

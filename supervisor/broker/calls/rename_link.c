@@ -4,6 +4,7 @@
 #include "supervisor/broker/calls/advice.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/guarded_calls.h"
+#include "supervisor/broker/calls/store_links.h"
 #include "supervisor/broker/calls/trial_calls.h"
 #include "supervisor/broker/calls/worktree_guard.h"
 #include "supervisor/broker/stage/own_files.h"
@@ -210,6 +211,7 @@ int serve_link(struct call *call)
         result = change_begin(call, &change, &to, &from);
     if (result < 0)
         return result;
+    store_links_before_link(call, &from.at);
     pthread_rwlock_rdlock(&call->broker->names);
     result = result_of(linkat(call->broker->fs.own_fds, fd_name(from.at.object).text, to.at.parent,
                               to.at.name, AT_SYMLINK_FOLLOW));
