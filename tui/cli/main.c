@@ -11,16 +11,16 @@
 #include <locale.h>
 
 static const char *const headings[] = {
-    [GROUP_RUNS] = "Run and watch",        [GROUP_ANSWERS] = "Answer, and make rules",
-    [GROUP_HISTORY] = "Look back",         [GROUP_UNDO] = "Take it back",
-    [GROUP_SET_UP] = "Check this machine",
+    [GROUP_RUNS] = "Run and watch", [GROUP_ANSWERS] = "Answer, and make rules",
+    [GROUP_HISTORY] = "Look back",  [GROUP_UNDO] = "Take it back",
+    [GROUP_SET_UP] = "Set up",
 };
 
 static void print_overview(void)
 {
-    puts("gatehouse runs a coding agent in a sandbox and holds what crosses the wall for you.\n\n"
-         "Usage: gatehouse run -- COMMAND...        run it supervised\n"
-         "       gatehouse [--remote COMMAND]...    the dashboard, over all live runs\n"
+    puts("gatehouse runs a coding agent in a sandbox and asks you before it reaches outside.\n\n"
+         "Usage: gatehouse run -- COMMAND...        run a command in the sandbox\n"
+         "       gatehouse [--remote COMMAND]...    open the dashboard for all live runs\n"
          "       gatehouse SUBCOMMAND [--help]\n"
          "       gatehouse --version");
     for (size_t group = GROUP_RUNS; group < COUNT_OF(headings); group++) {

@@ -71,7 +71,7 @@ static void draw_header(struct dashboard *dashboard)
     }
     size_t down = run_list_links_down(dashboard);
     if (!audit_ok)
-        draw_status(&pen, STYLE_ALARM, string_copy("AUDIT FAILS"));
+        draw_status(&pen, STYLE_ALARM, string_copy("HISTORY ERROR"));
     if (down)
         draw_status(&pen, STYLE_ALARM, string_format("%zu offline", down));
     if (missed)

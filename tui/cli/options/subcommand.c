@@ -2,10 +2,12 @@
 
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "supervisor/outside/protocol.h"
 #include "tui/terminal/exit_status.h"
 
 #include <getopt.h>
 #include <stdarg.h>
+#include <sys/prctl.h>
 
 enum { FIRST_OPTION = 256, PARSED = -1, OPERAND = 1, OPTION_COLUMN = 28 };
 
@@ -115,6 +117,12 @@ static int parse(struct arguments *arguments, int argc, char **argv)
     return PARSED;
 }
 
+/* The kernel does not know this prctl, and fails it with EINVAL. A supervisor tries to read it. */
+static bool is_inside_run(void)
+{
+    return prctl(OUTSIDE_PRCTL, NULL, 0, 0, 0) < 0 && errno == EFAULT;
+}
+
 int subcommand_main(const struct subcommand *subcommand, int argc, char **argv)
 {
     struct arguments arguments = { .subcommand = subcommand };
@@ -126,6 +134,8 @@ int subcommand_main(const struct subcommand *subcommand, int argc, char **argv)
         status = error_errno(&error, errno, "cannot write the output");
     if (status < 0) {
         error_print(&error);
+        if (status == -EACCES && is_inside_run())
+            notice_print("that command works only outside a run, and this is inside one");
         status = subcommand->takes_command ? EXIT_RUN_FAILURE : EXIT_FAILURE;
     }
     string_list_release(&arguments.operands);

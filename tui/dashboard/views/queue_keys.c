@@ -211,7 +211,12 @@ void queue_keys_hint(struct dashboard *dashboard, struct pen *pen)
 }
 
 const struct key_action queue_actions[] = {
-    { { 'a' }, "a", NULL, "allow once: the marks, else the row, group or step", allow, NULL },
+    { { 'a' },
+      "a",
+      NULL,
+      "allow once: the marked rows, or else the row under the cursor",
+      allow,
+      NULL },
     { { 'd' }, "d", NULL, "deny once", deny, NULL },
     { { 's' },
       "s/S",

@@ -199,7 +199,8 @@ static void add_rule(struct page *page, const struct request_group *group,
         page_format(page, "Held by", STYLE_DIM, "%s%s (%s)", group->sensitive ? "sensitive: " : "",
                     rule, origin);
     else
-        page_add(page, "Held as", STYLE_DIM, group->sensitive ? "sensitive" : "no rule covers it");
+        page_add(page, "Held", STYLE_DIM,
+                 group->sensitive ? "as sensitive" : "because no rule covers it");
     page_limit(page, 2);
 }
 
