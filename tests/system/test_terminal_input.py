@@ -54,3 +54,15 @@ def test_a_pager_later_in_the_pipeline_gets_every_key(gh):
         screen.keys(key)
     assert screen.wait_exit() == 0
     assert gh.path("got").read_text() == "abcde"
+
+
+@pytest.mark.once
+def test_a_pipeline_within_the_run_is_filtered_and_its_files_are_exact(gh):
+    sequence = "\033]52;c;cGxhbnRlZA==\a"
+    gh.write("output", sequence + "shown\n")
+    screen = pipeline(gh, "cat output | tee log", 'read go; "$@" </dev/null')
+    screen.tmux("set", "-s", "set-clipboard", "on", ";", "set-buffer", "mine")
+    screen.keys("Enter")
+    assert screen.wait_exit() == 0
+    assert screen.tmux("show-buffer").stdout == "mine"
+    assert gh.path("log").read_text() == gh.run("cat output").stdout == sequence + "shown\n"
