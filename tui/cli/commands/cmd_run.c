@@ -19,7 +19,7 @@ static const struct option_spec options[] = {
     { "auto", NULL, "turn the agent's own prompts and sandbox off", 0 },
     { "detach", NULL, "run in the background and print the run's id", 0 },
     { "dry-run", NULL, "show the rules and limits it would have, and run nothing", 0 },
-    { "isolation", "auto|namespaces|flat", "how to wall it in (default: auto)", 0 },
+    { "isolation", "auto|namespaces|flat", "how to isolate the run (default: auto)", 0 },
     { "reads", "traced|walled", "walled: reads are fast, unasked and unlogged", 0 },
     { "ephemeral", NULL, "changes to the workspace die with the run", 0 },
     { "system", "NAME", "run in that system, where it can install packages", 0 },
@@ -101,7 +101,7 @@ static int run_command(const struct arguments *arguments, struct error *error)
 const struct subcommand cmd_run = {
     .name = "run",
     .operands = "-- COMMAND...",
-    .summary = "Run a command in the sandbox, holding what crosses the wall",
+    .summary = "Run a command in the sandbox, and ask before it reaches outside",
     .details = "It exits as the command did (128+N for a signal); with 125 if gatehouse itself\n"
                "failed, 126 if the command was refused, and 127 if it was not found.",
     .group = GROUP_RUNS,
