@@ -1,4 +1,4 @@
-/* allow_missed.h - `allow --missed`, which turns a night's missed requests into rules at once. */
+/* allow_missed.h - `allow --missed`, which saves rules for many unanswered requests at once. */
 #pragma once
 
 #include "tui/cli/options/subcommand.h"

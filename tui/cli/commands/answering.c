@@ -12,13 +12,14 @@
 
 const struct option_spec answering_options[] = {
     { "missed", NULL, "offer a rule for each request that nobody answered", 0 },
-    { "run", "RUN", "with --missed: only this run's", 0 },
-    { "yes", NULL, "with --missed: save them without asking", 'y' },
+    { "run", "RUN", "with --missed: only this run's requests", 0 },
+    { "yes", NULL, "with --missed: save the rules without asking", 'y' },
     { "unless-sensitive", NULL, "fail for a request that is sensitive or no longer waits", 0 },
     { "masked", NULL, "give the file with its credentials replaced", 0 },
-    { "for", "once|run|project|always|DURATION", "how long it holds; all but once save a rule", 0 },
+    { "for", "once|run|project|always|DURATION",
+      "how long the answer holds; all but once save a rule", 0 },
     { "pattern", "PATTERN", "what the rule covers, as in a policy line", 0 },
-    { "reason", "TEXT", "why: it is recorded, and a refused command is told", 0 },
+    { "reason", "TEXT", "the reason; it is logged, and shown to a refused command", 0 },
     { 0 },
 };
 
@@ -164,7 +165,7 @@ int answering_run(const struct arguments *arguments, enum verdict verdict, struc
         const char *text = operands->items[i];
         if (!number_parse(text + (text[0] == '#'), 1, INT64_MAX, &ids[i]))
             return arguments_refuse(arguments,
-                                    "%s is no request id; 'gatehouse pending' lists them", text);
+                                    "%s is not a request id; 'gatehouse pending' lists them", text);
     }
 
     AUTO_JSON struct json_object *message = live_runs_message("answer");

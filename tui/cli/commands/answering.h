@@ -4,7 +4,7 @@
 #include "policies/request.h"
 #include "tui/cli/options/subcommand.h"
 
-/* The first few are `allow`'s alone. */
+/* The first ALLOW_ONLY_OPTIONS of these are not options of `deny`. */
 extern const struct option_spec answering_options[];
 enum { ALLOW_ONLY_OPTIONS = 5 };
 

@@ -18,8 +18,9 @@ const struct subcommand cmd_allow = {
     .name = "allow",
     .operands = "ID...",
     .summary = "Let requests go ahead",
-    .details = "Once, the default, covers that target for the asking process until it exits,\n"
-               "or one start of a command. A rule takes the suggestion in `pending --json`.",
+    .details = "By default a request is allowed once. That covers the same target until the\n"
+               "asking process exits, or one start of a command. Any other --for saves a rule.\n"
+               "Without --pattern, the rule has the pattern that `pending --json` suggests.",
     .group = GROUP_ANSWERS,
     .options = answering_options,
     .max_operands = ANY_NUMBER,

@@ -98,8 +98,8 @@ const struct subcommand cmd_blame = {
     .name = "blame",
     .operands = "PATH",
     .summary = "Show which runs, prompts and steps read or changed a file",
-    .details = "Oldest first, with refused attempts. A folder stands for all that lies in it.\n"
-               "The file need not exist any more.",
+    .details = "Lists the oldest first, and includes refused attempts. A folder stands for\n"
+               "everything in it. The file does not have to exist any more.",
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){

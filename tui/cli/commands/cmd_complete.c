@@ -207,7 +207,7 @@ static int complete(const struct arguments *arguments, struct error *error)
 const struct subcommand cmd_complete = {
     .name = "complete",
     .operands = "-- WORD...",
-    .summary = "List what the last word can become, for a shell's completion",
+    .summary = "List the completions of the last word, for a shell",
     .group = GROUP_HIDDEN,
     .min_operands = 1,
     .max_operands = ANY_NUMBER,

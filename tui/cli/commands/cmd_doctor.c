@@ -54,8 +54,9 @@ static int doctor(const struct arguments *arguments, struct error *error)
 const struct subcommand cmd_doctor = {
     .name = "doctor",
     .summary = "Try each feature that a run needs, and say how to fix it",
-    .details = "It exits 1 if a run cannot start. --reach opens files from within a real sandbox\n"
-               "without reading or changing them, and asks the rules about hosts and commands.",
+    .details = "The exit status is 1 if a run cannot start. --reach opens files from inside a\n"
+               "real sandbox, without reading or changing them, and checks hosts and commands\n"
+               "against the rules.",
     .group = GROUP_SET_UP,
     .options =
         (const struct option_spec[]){

@@ -34,8 +34,8 @@ static int read_cursor(const char *path, int64_t *id, struct error *error)
     text += strspn(text, " \t\r\n");
     AUTO_FREE char *number = memory_copy(text, strcspn(text, " \t\r\n"));
     if (result < 0 || (*number && !number_parse(number, 0, INT64_MAX, id)))
-        return error_message(error, EBADMSG, "%s is no cursor: it should hold the id of an event",
-                             path);
+        return error_message(error, EBADMSG,
+                             "%s is not a cursor: it should hold the id of an event", path);
     return 0;
 }
 
@@ -141,13 +141,13 @@ const struct subcommand cmd_export = {
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){
-            { "format", "jsonl|syslog", "the default is jsonl, and with --to syslog", 0 },
+            { "format", "jsonl|syslog", "the default is jsonl, or syslog with --to", 0 },
             { "json", NULL, "the same as --format jsonl", 0 },
             { "to", "ADDRESS", "tcp://HOST:PORT, udp://HOST:PORT or unix:PATH", 0 },
             { "cursor", "FILE", "start after the id in this file, and keep it current", 0 },
             { "after", "ID", "start after this id, unless the cursor has one", 0 },
-            { "follow", NULL, "go on with new rows as they come", 'f' },
-            { "notable", NULL, "no reads that a rule allowed, except of secrets", 0 },
+            { "follow", NULL, "keep sending new rows as they arrive", 'f' },
+            { "notable", NULL, "leave out reads that a rule allowed, unless of secrets", 0 },
             HISTORY_FILTER_OPTIONS,
             { 0 },
         },

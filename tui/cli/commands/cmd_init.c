@@ -170,7 +170,9 @@ static int run(const struct arguments *arguments, struct error *error)
     if (result < 0)
         return result;
     if (!manager.has_project)
-        return error_message(error, EINVAL, "this is no project; go to one, or give --workspace");
+        return error_message(
+            error, EINVAL,
+            "the current folder is not in a project; go to one, or give --workspace");
 
     /* Claude Code's settings must not lift that profile's guards, or block its model. */
     string_list_add(&manager.sources.profiles, "claude");
@@ -197,10 +199,10 @@ const struct subcommand cmd_init = {
     .name = "init",
     .summary = "Propose a policy from this home and project",
     .details = "Reads git's remotes, submodules and signing settings, package managers' settings\n"
-               "and lock files, your variables, .env, Claude Code's settings and\n"
-               "devcontainer.json. It proposes the lines that are new, each with its file and\n"
-               "reason. On a yes they become saved rules of the project, beside those it has.\n"
-               "Without a terminal nothing is saved, unless you give --yes.",
+               "and lock files, your environment variables, .env, Claude Code's settings and\n"
+               "devcontainer.json. It then proposes the policy lines that are missing, each with\n"
+               "its source and a reason. If you accept, they are added to the project's saved\n"
+               "rules. Without a terminal nothing is saved, unless you give --yes.",
     .group = GROUP_SET_UP,
     .options = options,
     .run = run,

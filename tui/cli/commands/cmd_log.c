@@ -126,10 +126,10 @@ const struct subcommand cmd_log = {
         (const struct option_spec[]){
             HISTORY_FILTER_OPTIONS,
             { "secrets", NULL, "only reads of secrets", 0 },
-            { "notable", NULL, "no reads that a rule allowed, except of secrets", 0 },
+            { "notable", NULL, "leave out reads that a rule allowed, unless of secrets", 0 },
             { "last", "N", "only the last N rows", 'n' },
-            { "follow", NULL, "go on with new rows as they come", 'f' },
-            { "all", NULL, "fold and shorten nothing", 0 },
+            { "follow", NULL, "keep printing new rows as they arrive", 'f' },
+            { "all", NULL, "show every row, and do not shorten text", 0 },
             { "json", NULL, "one JSON object a line", 0 },
             { "csv", NULL, "for a spreadsheet", 0 },
             { 0 },

@@ -95,9 +95,10 @@ const struct subcommand cmd_outside = {
     .name = "outside",
     .operands = "-- COMMAND...",
     .summary = "From within a run: ask to run one command unsandboxed",
-    .details = "It needs the policy line `outside ask`, and a person's answer every time. The\n"
-               "command runs in this directory, with the supervisor's environment and no input.\n"
-               "It exits as the command did; 126 if refused, 127 if not found.",
+    .details = "This needs the policy line `outside ask`, and a person must allow each command.\n"
+               "The command runs in the current folder, with the supervisor's environment and no\n"
+               "input. The exit status is the command's, 126 if it was refused, or 127 if it was\n"
+               "not found.",
     .group = GROUP_RUNS,
     .min_operands = 1,
     .max_operands = ANY_NUMBER,

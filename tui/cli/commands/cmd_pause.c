@@ -13,7 +13,8 @@ const struct subcommand cmd_pause = {
     .name = "pause",
     .operands = "RUN...",
     .summary = "Freeze every process of a run",
-    .details = "It returns once they have all stopped. Requests can still be answered.",
+    .details = "The command returns once all the processes have stopped. Requests can still be\n"
+               "answered while a run is paused.",
     .group = GROUP_RUNS,
     .options =
         (const struct option_spec[]){

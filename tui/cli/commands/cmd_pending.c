@@ -106,8 +106,8 @@ const struct subcommand cmd_pending = {
     .group = GROUP_ANSWERS,
     .options =
         (const struct option_spec[]){
-            { "wait", NULL, "block until there is one, in any run now or later", 0 },
-            { "missed", NULL, "instead, those that nobody answered", 0 },
+            { "wait", NULL, "wait until a current or future run has a request", 0 },
+            { "missed", NULL, "list past requests that nobody answered", 0 },
             { "run", "RUN", "only this run's", 0 },
             { "kind", "read|write|exec|connect|http", "only this kind", 0 },
             { "quiet", NULL, "print only the ids", 'q' },

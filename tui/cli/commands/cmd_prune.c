@@ -102,17 +102,17 @@ static int run(const struct arguments *arguments, struct error *error)
 const struct subcommand cmd_prune = {
     .name = "prune",
     .summary = "Remove old runs from the history",
-    .details = "Whole runs go, oldest first, with their output. Live runs and saved rules stay,\n"
-               "and what remains still verifies. The known versions of projects that no longer\n"
-               "exist go too. Systems keep their content, and free what only `undo` needed.\n"
-               "Work that waits for `merge` stays, with its run. Work that was dropped before\n"
-               "--older-than is deleted.",
+    .details = "Removes whole runs with their output, oldest first. The remaining history still\n"
+               "passes `verify`. Live runs, saved rules, and runs whose work waits for `merge`\n"
+               "are kept. Systems keep their content, and lose only what `undo` needed. prune\n"
+               "also deletes the known versions of projects that no longer exist, and work that\n"
+               "was dropped before --older-than.",
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){
             { "older-than", "TIME", "runs that ended before this: 30d, 2026-12-01", 0 },
-            { "max-size", "SIZE", "as many as it takes to get down to this: 500M", 0 },
-            { "dry-run", NULL, "only say what would go", 0 },
+            { "max-size", "SIZE", "remove runs until the history fits this size: 500M", 0 },
+            { "dry-run", NULL, "only say what would be removed", 0 },
             { "json", NULL, "print the result as JSON", 0 },
             { 0 },
         },

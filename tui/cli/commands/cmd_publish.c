@@ -46,7 +46,7 @@ static int publish(const struct arguments *arguments, struct error *error)
 const struct subcommand cmd_publish = {
     .name = "publish",
     .operands = "RUN PORT",
-    .summary = "Put a server of a run on this machine's loopback",
+    .summary = "Make a run's server reachable on this machine's localhost",
     .details = "PORT is one of:\n"
                "  3000        the same port on both sides\n"
                "  8080:3000   the run's port 3000 at 127.0.0.1:8080\n"
@@ -55,7 +55,7 @@ const struct subcommand cmd_publish = {
     .group = GROUP_RUNS,
     .options =
         (const struct option_spec[]){
-            { "json", NULL, "one object a line", 0 },
+            { "json", NULL, "one JSON object a line", 0 },
             { 0 },
         },
     .min_operands = 2,

@@ -124,10 +124,10 @@ const struct subcommand cmd_report = {
     .name = "report",
     .operands = "[RUN]",
     .summary = "Sum up what a run ran, read, changed and sent",
-    .details = "It covers the last run, the one named, or every run in a period. It starts with\n"
-               "the secrets that were read before data was sent, then what needs a look, and\n"
-               "then what each prompt led to. --html prints one page, with every step and its\n"
-               "patches, to send to somebody else.",
+    .details = "The report covers the last run, the run that you name, or every run in a period.\n"
+               "It starts with the secrets that were read before data was sent. Then it lists\n"
+               "what needs your attention, and what each prompt led to. --html prints a single\n"
+               "page with every step and its patches, which you can send to somebody else.",
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){

@@ -139,14 +139,15 @@ const struct subcommand cmd_review = {
     .name = "review",
     .operands = "[RUN]",
     .summary = "Show the work that waits to be merged or dropped",
-    .details = "For each finished run: its prompt, last words, refusals, limits and changes.\n"
-               "Files that run later, such as build scripts and CI, come first. With RUN, all\n"
-               "of that run is shown. `merge` refuses work that has changed since it was shown.",
+    .details = "Shows each finished run's prompt, last answer, refusals, limits and changes.\n"
+               "Changed files that you would run later, such as build scripts and CI settings,\n"
+               "come first. With RUN, that run is shown in full. `merge` refuses work that has\n"
+               "changed since it was shown.",
     .group = GROUP_UNDO,
     .options =
         (const struct option_spec[]){
             { "diff", NULL, "also show what a merge would change, line by line", 0 },
-            { "credentials", NULL, "show credentials in the diff, and not REDACTED", 0 },
+            { "credentials", NULL, "show credentials in the diff instead of REDACTED", 0 },
             { "dropped", NULL, "list the dropped work that can be brought back", 0 },
             { "json", NULL, "one JSON object a line", 0 },
             { 0 },

@@ -152,7 +152,8 @@ static int remove_rules(const struct rules_task *task)
     int64_t id;
     for (size_t i = 0; i < task->operands.count; i++)
         if (!number_parse(task->operands.items[i], 1, INT64_MAX, &id))
-            return arguments_refuse(task->arguments, "`%s` is no id; `rules list` shows them",
+            return arguments_refuse(task->arguments,
+                                    "`%s` is not a rule id; `rules list` shows them",
                                     task->operands.items[i]);
     int status = for_each(task, 0, task->operands.count, remove_rule);
     control_client_reload_all();
@@ -410,11 +411,11 @@ static int run(const struct arguments *arguments, struct error *error)
 
 static const struct option_spec options[] = {
     { "for", "project|always|DURATION", "add: how long the rule holds (default project)", 0 },
-    { "reason", "TEXT", "add: why; a refused run is told", 0 },
-    { "all", NULL, "list: the shipped lines too", 0 },
+    { "reason", "TEXT", "add: the reason, which a refused run is shown", 0 },
+    { "all", NULL, "list: also show the built-in lines", 0 },
     { "apply", NULL, "suggest: save the suggestions", 0 },
-    { "run", "RUN", "suggest, replay: that run alone", 0 },
-    { "since", "TIME", "suggest, replay: from then on", 0 },
+    { "run", "RUN", "suggest, replay: only this run", 0 },
+    { "since", "TIME", "suggest, replay: only since this time", 0 },
     { "everywhere", NULL, "list, suggest, replay: every project", 0 },
     { "profile", "NAME|FILE", "list, explain: as if a run had this profile", 0 },
     { "rule", "LINE", "explain: as if a run had this line", 0 },
@@ -429,10 +430,10 @@ const struct subcommand cmd_rules = {
     .summary = "List, add, try and learn rules",
     .details = "  list                    your rules, with origin, hits and last use\n"
                "  add LINE                save a rule; live runs take it at once\n"
-               "  remove ID...            withdraw saved rules\n"
-               "  check FILE...           find the faults in policy files\n"
-               "  explain KIND TARGET...  what a run would meet, and why\n"
-               "  suggest                 rules that would have saved past questions\n"
+               "  remove ID...            remove saved rules\n"
+               "  check FILE...           find mistakes in policy files\n"
+               "  explain KIND TARGET...  the verdict that a run would get, and why\n"
+               "  suggest                 rules that would have avoided past questions\n"
                "  replay LINE...          what those lines would have changed in past runs\n"
                "  import FILE             lines from Claude Code, srt or devcontainer settings\n"
                "\n"

@@ -20,7 +20,7 @@ const struct subcommand cmd_serve = {
     .group = GROUP_HIDDEN,
     .options =
         (const struct option_spec[]){
-            { "terminal", NULL, "carry a run's terminal, or a shell in its sandbox", 0 },
+            { "terminal", NULL, "relay a run's terminal, or a shell in its sandbox", 0 },
             { 0 },
         },
     .run = run,

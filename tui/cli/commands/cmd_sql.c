@@ -105,9 +105,9 @@ static int run(const struct arguments *arguments, struct error *error)
 const struct subcommand cmd_sql = {
     .name = "sql",
     .operands = "QUERY",
-    .summary = "Ask the history a question in SQL",
+    .summary = "Query the history with SQL",
     .details =
-        "It only reads. A QUERY of - is read from standard input. The views:\n"
+        "Queries are read-only. A QUERY of - is read from standard input. The views are:\n"
         "  runs      id name command workspace project started ended state status policy\n"
         "  events    id time run step pid serial command kind op target verdict \"by\" rule\n"
         "            result count secret who reason argv status address bytes_out bytes_in\n"

@@ -171,7 +171,7 @@ static int run(const struct arguments *arguments, struct error *error)
 static const struct option_spec options[] = {
     { "from", "IMAGE", "create: from an OCI layout, an archive or a registry", 0 },
     { "devcontainer", NULL, "create: from the project's devcontainer.json", 0 },
-    { "config", "FILE", "with --devcontainer: that file, of several", 0 },
+    { "config", "FILE", "with --devcontainer: which devcontainer.json to use", 0 },
     { "build", NULL, "with --devcontainer: build its image without asking", 0 },
     { "everywhere", NULL, "list: every project's systems", 0 },
     { "workspace", "DIR", "the project, if not the current one", 0 },

@@ -12,8 +12,8 @@ static void print_json(const struct audit_run *run, struct effects *effects)
     }
 }
 
-/* Prints the prompts up to one with this number, which follow the first `done`, and returns how
- * many that makes. A prompt may have no steps. */
+/* Prints the prompts up to this number, skipping the first `done`, and returns how many have now
+ * been printed. A prompt may have no steps. */
 static size_t print_prompts(const struct timeline_style *style, const struct audit_prompts *prompts,
                             size_t done, int64_t number)
 {
@@ -111,15 +111,15 @@ const struct subcommand cmd_timeline = {
     .operands = "[RUN]",
     .summary = "Show a run's prompts, their steps, and what each step did",
     .details = "A step is one tool call of the agent, or one command of any other program. Lines\n"
-               "that start with `saw` are what the kernel saw; the agent reported the rest, and\n"
-               "could have made it up. `?` marks effects that no step accounts for.\n"
-               "`diff RUN --step N` shows a step's changes, and `undo RUN --step N` takes them\n"
-               "back.",
+               "that start with `saw` show what the kernel saw. The agent reported the other\n"
+               "lines, and could have made them up. `?` marks effects that belong to no step.\n"
+               "`diff RUN --step N` shows a step's changes, and `undo RUN --step N` reverts\n"
+               "them.",
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){
             { "step", "N", "only this step, with a line for each effect", 0 },
-            { "all", NULL, "a line for each effect, and shorten no text", 0 },
+            { "all", NULL, "print a line for each effect, and do not shorten text", 0 },
             { "json", NULL, "one JSON object for each step", 0 },
             { 0 },
         },

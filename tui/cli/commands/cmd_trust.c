@@ -75,7 +75,9 @@ static int run(const struct arguments *arguments, struct error *error)
     if (result < 0)
         return result;
     if (!manager.has_project)
-        return error_message(error, EINVAL, "this is no project; go to one, or give --workspace");
+        return error_message(
+            error, EINVAL,
+            "the current folder is not in a project; go to one, or give --workspace");
     if (!arguments_flag(arguments, "revoke"))
         return review(arguments, &manager, who, error);
     result = saved_trust(audit, manager.project.root, NULL, who, error);

@@ -15,20 +15,22 @@
 #include <sys/stat.h>
 
 static const struct option_spec options[] = {
-    { "name", "NAME", "call the run so (default: try)", 0 },
+    { "name", "NAME", "a name for the run (default: try)", 0 },
     { "workspace", "DIR", "the project that it may read (default: as for run)", 0 },
     { "profile", "NAME|FILE", "add a profile; repeatable", 0 },
     { "rule", "LINE", "add a policy line; repeatable", 0 },
-    { "on-ask", "wait|deny|allow", "what becomes of a question (default: wait)", 0 },
+    { "on-ask", "wait|deny|allow", "what to do with a question (default: wait)", 0 },
     { "ask-timeout", "TIME[,TIME]|never",
-      "refuse a question after this long, and the next sooner (default: 10m,30s)", 0 },
+      "refuse an unanswered question after this long, and later ones sooner (default: 10m,30s)",
+      0 },
     { "system", "NAME", "run in this system, and keep none of its changes", 0 },
     { "detach", NULL, "run in the background and print the run's id", 0 },
     { "isolation", "auto|namespaces|flat", "a trial needs namespaces", 0 },
     { 0 },
 };
 
-/* A workspace can be read unasked, so it must not be all of home or of a temporary folder. */
+/* A run reads its workspace without a question, so it must not be all of home or of a temporary
+ * folder. */
 static bool can_be_workspace(const char *folder, const char *home)
 {
     const char *temporary = plan_temporary_folder(folder);
@@ -162,11 +164,14 @@ const struct subcommand cmd_try = {
     .name = "try",
     .operands = "-- COMMAND...",
     .summary = "Run a command over a throwaway layer on home and the workspace",
-    .details = "Its writes there ask nothing and leave your files as they are. It gets no\n"
-               "credentials, and hosts are asked about as usual. It ends with an account of\n"
-               "what the command did; `diff` shows more, and `merge` or `drop` decides.\n\n"
-               "    curl -fsSL https://example.com/install.sh | gatehouse try -- sh\n\n"
-               "It exits as `run` does.",
+    .details = "The command can write in home and the workspace without a question, and your\n"
+               "files stay as they are. It gets no credentials, and new hosts are asked about as\n"
+               "usual. At the end gatehouse sums up what the command did. `diff` shows more,\n"
+               "`merge` applies the changes, and `drop` discards them.\n"
+               "\n"
+               "    curl -fsSL https://example.com/install.sh | gatehouse try -- sh\n"
+               "\n"
+               "The exit status is the same as for `run`.",
     .group = GROUP_RUNS,
     .options = options,
     .min_operands = 1,

@@ -51,7 +51,7 @@ static bool is_conflict(const struct step *step)
     return step->outcome == OUTCOME_KEPT || step->outcome == OUTCOME_LOST;
 }
 
-/* Of a refused undo, only the conflicts are true. */
+/* When an undo is refused nothing is restored, so only its conflicts are reported. */
 static bool is_reported(const struct undo_printer *printer, const struct step *step)
 {
     if (printer->undo->refused && !printer->options->dry_run)
@@ -69,7 +69,7 @@ static struct json_object *step_json(const char *path, const char *change, const
     return object;
 }
 
-/* verb is restore, remove or move, and detail follows what it is done to. */
+/* verb is restore, remove or move. detail is printed after the name of the file or ref. */
 static void print_step(const struct undo_printer *printer, const struct step *step,
                        const char *verb, const char *subject, const char *detail)
 {
@@ -87,7 +87,7 @@ static void print_step(const struct undo_printer *printer, const struct step *st
                subject, reason);
 }
 
-/* What is restored in a folded class is counted, not listed. */
+/* Restored files of a folded class, such as packages, are counted and not listed. */
 static void print_files(const struct undo_printer *printer)
 {
     const struct undo *undo = printer->undo;
@@ -302,15 +302,20 @@ const struct subcommand cmd_undo = {
     .operands = "RUN [PATH...]",
     .summary = "Take back what a run has changed",
     .details = "POINT is `start`, a checkpoint's name or number, a time, or the id of an event\n"
-               "in `log`, which is undone with all that followed. Where a number could be both,\n"
-               "it is the checkpoint's; write event:N for the event.\n\n"
-               "--step takes back one step. Later changes stay, also those to other lines of the\n"
-               "same file; one to the same lines is a conflict.\n\n"
-               "If somebody else has changed one of the files or branches, nothing is changed and\n"
-               "the exit status is 1. The agent's own state is left out unless it is named.\n"
-               "A live run is paused meanwhile. `--to before-undo` takes the last undo back.\n\n"
-               "A run's changes to its system go back as a whole, once it has ended. --step, --to\n"
-               "and paths leave them. A later run that builds on them is a conflict.",
+               "in `log`. That event and all later ones are undone. A number that could be both\n"
+               "a checkpoint and an event means the checkpoint; write event:N for the event.\n"
+               "\n"
+               "--step undoes one step and keeps later changes, even those to other lines of the\n"
+               "same file. A later change to the same lines is a conflict.\n"
+               "\n"
+               "If somebody else has changed one of the files or branches, undo changes nothing\n"
+               "and exits with status 1. The agent's own state files are left alone unless you\n"
+               "name them. A live run is paused during the undo. `--to before-undo` reverts the\n"
+               "last undo.\n"
+               "\n"
+               "A run's changes to its system are undone all together, and only after the run\n"
+               "has ended. --step, --to and paths leave the system alone. It is a conflict if a\n"
+               "later run has built on those changes.",
     .group = GROUP_UNDO,
     .options =
         (const struct option_spec[]){

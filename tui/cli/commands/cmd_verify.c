@@ -60,10 +60,12 @@ static int run(const struct arguments *arguments, struct error *error)
 
 const struct subcommand cmd_verify = {
     .name = "verify",
-    .summary = "Check that the history is as it was written",
-    .details = "It names the first row that was edited, removed, inserted or reordered, a cut\n"
-               "tail or a removed run, and then exits 1. Without a head that was kept elsewhere\n"
-               "it cannot find a history rewritten with new hashes, or an older copy put back.",
+    .summary = "Check that the history has not been altered",
+    .details = "Names the first row that was edited, removed, inserted or reordered, and exits\n"
+               "with status 1. It also finds a history that was cut short or has lost a run. The\n"
+               "head is the hash of the newest row. Unless you keep a head elsewhere and give it\n"
+               "to --head, verify cannot detect a history that was rewritten with new hashes, or\n"
+               "replaced by an older copy.",
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){

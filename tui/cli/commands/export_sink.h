@@ -23,6 +23,6 @@ void export_sink_close(struct export_sink *sink);
 int export_sink_send(struct export_sink *sink, const char *message, size_t size,
                      struct error *error);
 
-/* Writes what is buffered. With safely, also waits until it is on the disk, or acknowledged by the
- * other machine. */
+/* Writes what is buffered. If `safely` is set, it also waits until the data is on the disk, or the
+ * other machine has acknowledged it. */
 int export_sink_flush(struct export_sink *sink, bool safely, struct error *error);

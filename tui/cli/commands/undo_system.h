@@ -1,5 +1,6 @@
-/* undo_system.h - the part of `undo` that concerns the run's system. Those changes go back only as
- * a whole, so a step, a point or a path leaves them, and the output says so. */
+/* undo_system.h - the part of `undo` that concerns the run's system. Changes to a system can only
+ * be undone all together. An undo of one step, to a point or of a path leaves the system alone, and
+ * says so. */
 #pragma once
 
 #include "audit/undo/undo.h"
@@ -20,12 +21,12 @@ int system_undo_plan(struct audit *audit, const struct audit_run *run,
                      struct error *error);
 bool system_undo_has_work(const struct system_undo *plan);
 
-/* For a failure of undo_run: returns 0 if the run has no journal and the system is to go back
- * nevertheless, and else the failure. */
+/* Call this when undo_run has failed. Returns 0 if the run has no journal but its system can still
+ * be undone; otherwise returns the failure. */
 int system_undo_without_journal(const struct system_undo *plan, const struct undo_options *options,
                                 int failure, struct error *error);
 
-/* Carries it out, unless it is a dry run, and prints what became of the system. */
+/* Applies the plan, unless this is a dry run, and prints what happened to the system. */
 int system_undo_apply(struct system_undo *plan, struct audit *audit,
                       const struct undo_options *options, bool json, struct error *error);
 

@@ -27,8 +27,8 @@ struct label print_time_label(int64_t wall_ms, const char *format);
 /* Prints untrusted text escaped. After max bytes it is cut, and ends in "...". */
 void print_escaped_text(const char *text, size_t max);
 
-/* How many columns are left on a line of which some are taken; never very few. A line is as wide as
- * the terminal, or 120 in a pipe. */
+/* The columns left on a line after `taken` are used, but at least a usable minimum. A line is as
+ * wide as the terminal, or 120 in a pipe. */
 size_t print_room(size_t taken);
 
 /* Prints escaped text in at most so many columns, ending in "..." if it is cut. */

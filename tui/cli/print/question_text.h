@@ -3,6 +3,5 @@
 
 #include "share/base/json.h"
 
-/* Prints the array's requests step by step. Those of which there is the same to say are named
- * together. */
+/* Prints the requests grouped by step. Requests with identical details share one entry. */
 void question_text_print(struct json_object *requests);

@@ -232,7 +232,7 @@ static int put_patch(struct html_page *page, int64_t step, const struct effect *
 {
     struct patch patch = { .workspace = page->run->workspace };
     bool is_shown = !is_private(page, change->target) && !is_private(page, change->from);
-    /* Guarded files have as much room again, so that ordinary work does not crowd them out. */
+    /* Guarded files get twice the room, so that ordinary work does not crowd them out. */
     size_t share = change->guarded ? 2 : 1;
     bool has_room =
         page->patch_bytes < share * MAX_PATCH_BYTES && page->patches < share * MAX_PATCHES;

@@ -28,7 +28,8 @@ void report_section_path(const struct report_section *section, const char *befor
 void report_section_field(const struct report_section *section, const char *before,
                           struct json_object *item, const char *key);
 
-/* Ends a line, of which so many columns are taken, with untrusted text cut to the terminal's width.
+/* Ends a line with untrusted text, cut to the terminal's width. `taken` columns of the line are
+ * already used.
  */
 void report_section_fit(const struct report_section *section, int taken, const char *text);
 

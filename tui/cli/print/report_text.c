@@ -137,7 +137,7 @@ static void end_work_line(struct work_line *line)
     buffer_release(&line->text);
 }
 
-/* The findings have the other kinds. */
+/* The other kinds of effect are printed as findings. */
 static void add_work(enum effect_kind kind, const char *text, void *data)
 {
     struct work_line *line = data;

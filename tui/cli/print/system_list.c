@@ -61,7 +61,7 @@ static void measure(struct listed_system *listed, bool snapshots)
     hash_table_release(&seen, NULL);
 }
 
-/* With `own`, only of the layers that nothing else has. */
+/* With `own`, counts only the layers that no other stack shares. */
 static int64_t stack_bytes(const struct listed_system *listed, const struct layer_stack *stack,
                            bool own)
 {

@@ -11,7 +11,8 @@
 #define SAW "       saw: "
 #define SAID "      said: "
 
-/* Cut to the width, a run's text cannot wrap into what looks like a line of ours. */
+/* A run's text is cut to the terminal's width, so that it cannot wrap and pass for a line of
+ * gatehouse's own. */
 static void put_fitted(const struct timeline_style *style, const char *safe, size_t taken)
 {
     print_fitted(safe, style->in_full ? SIZE_MAX : print_room(taken));
