@@ -16,7 +16,7 @@ struct ip_network ip_network_shorten(struct ip_network network, unsigned bits);
 bool ip_network_within(const struct ip_network *inner, const struct ip_network *outer);
 bool ip_network_is_loopback(const struct ip_network *network);
 
-/* Whether the address is inward: one that ip_address_is_public refuses. */
+/* Whether the address is not public, as ip_address_is_public decides. */
 bool ip_network_is_local(const struct ip_network *address);
 
 /* Splits HOST, HOST:PORT or HOST:*; the port is 0 for any. False for a bad port. */

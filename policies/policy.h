@@ -22,7 +22,7 @@ struct line {
     bool untrusted;     /* it applies only if it tightens the policy */
     bool guards_policy; /* it guards a policy file that is in use */
     bool proposed;      /* it is being tried, or is about to be saved */
-    bool yields;        /* a file of settings chose its path, so it overrides no `ask` on a place */
+    bool yields;        /* from a settings file: it lifts no `ask` on a fixed path */
 
     /* Set only for a saved rule. */
     const char *reason;
@@ -33,7 +33,7 @@ struct line {
 /* What follows a rule's --by. */
 struct rule_actor {
     bool agent;
-    struct clause *programs; /* otherwise: a chain with each reading of the program and its words */
+    struct clause *programs; /* if not the agent: a clause for each expansion of the pattern */
 };
 
 /* Lives as long as its policy. */
@@ -48,9 +48,9 @@ struct rule {
     bool declines;      /* a `decline` line: denies with no message to the run */
     bool shipped;       /* gatehouse wrote it */
     bool untrusted;     /* its file is not trusted, so it may only tighten */
-    bool proposed;      /* as for its line */
-    bool guards_policy; /* as for its line */
-    bool yields;        /* as for its line */
+    bool proposed;      /* see struct line */
+    bool guards_policy; /* see struct line */
+    bool yields;        /* see struct line */
     bool own;           /* the built-in denial of gatehouse's own folders */
     bool model;         /* a `model` line */
     bool except_packages;
@@ -70,11 +70,11 @@ struct decision {
     bool masked;        /* only a masked read is allowed */
     bool by_credential; /* it would matter whether the file holds a credential */
 
-    /* Of a sensitive question about a file. */
-    bool only_masks;     /* no rule asks but `mask` lines */
-    bool by_content;     /* only gatehouse's own guards ask, so the file's content may answer */
-    bool guards_reading; /* an `ask read` is among them */
-    bool always_asks;    /* it is a policy file, so no version of it is known */
+    /* These are set for a sensitive question about a file. */
+    bool only_masks;     /* only `mask` lines ask */
+    bool by_content;     /* only built-in guards ask, so a harmless change may pass */
+    bool guards_reading; /* one of the guards is an `ask read` */
+    bool always_asks;    /* it is a policy file, so no known version is trusted */
     bool in_allowed;     /* without the guards a rule would allow it */
 };
 
@@ -97,9 +97,9 @@ const struct line *policy_line_at(const struct policy *policy, size_t index);
 struct decision policy_decide(const struct policy *policy, const struct request *request);
 
 /* Patterns for a rule that would answer the request, narrowest first. Returns the index of the one
- * to suggest. Each matches the request, and a sensitive request has only the narrowest. That ends
- * in --by if the `ask` that holds the request does. A secret file has two: for the program that
- * asks, and then for all. */
+ * to suggest. Each matches the request, and a sensitive request has only the narrowest. That
+ * pattern ends in --by if the matching `ask` does. A secret file has two patterns: one for the
+ * asking program, and one for all programs. */
 size_t policy_patterns(const struct policy *policy, const struct request *request, bool sensitive,
                        struct string_list *patterns);
 
@@ -111,8 +111,9 @@ char *policy_line(enum verdict verdict, const struct request *request, const cha
  */
 char *policy_by_program(const struct policy *policy, const struct actor *actor);
 
-/* The same with only the words that tell which program it is, such as an interpreter's script or
- * inline code. So that it matches again, it has no agent's wrapper and no temporary subfolder. */
+/* The same with only the words that identify the program, such as an interpreter's script or inline
+ * code. It leaves out an agent's shell wrapper and any temporary subfolder, since those differ the
+ * next time. */
 char *policy_by_opener(const struct policy *policy, const struct actor *actor);
 
 /* Whether any rule has --by. If not, a request's actor makes no difference. */
@@ -154,5 +155,5 @@ const char *policy_home(const struct policy *policy);
 /* Every line in force, with its origin as a comment. The caller frees the text. */
 char *policy_describe(const struct policy *policy);
 
-/* The same without the secrets that a line may hold, unless gatehouse wrote it. */
+/* The same with secrets redacted from every line that is not built in. */
 char *policy_describe_redacted(const struct policy *policy);

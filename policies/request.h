@@ -44,7 +44,7 @@ enum decided_by {
 
 enum lifetime { FOR_ONCE, FOR_RUN, FOR_PROJECT, FOR_ALWAYS, FOR_DURATION };
 
-/* The first two ask about the whole run, so that a rule with --by counts as follows. */
+/* The first two stand for the whole run, and differ in which rules with --by apply. */
 enum actor_kind {
     ACTOR_EVERYONE, /* may every process do it? A guard counts, and an `allow` does not */
     ACTOR_ANYONE,   /* may some process do it? An `allow` counts, and a guard does not */
@@ -53,7 +53,7 @@ enum actor_kind {
 };
 
 /* Who makes a request. For a command or the agent, the rest is the exec request that started its
- * program, as far as that is known. A command without argv is one that no rule names. */
+ * program, as far as that is known. No rule with --by matches a command whose argv is empty. */
 struct actor {
     enum actor_kind kind;
     struct string_list argv;
@@ -77,7 +77,7 @@ struct request {
     bool replaces;     /* and something has that name already */
     bool directory;    /* target is a directory, or a new symlink, which may lead to one */
     bool scratch;      /* target is the run's own: in its temporary or `private` folders */
-    bool system;       /* with scratch: it is so by being in the run's system */
+    bool system;       /* it is scratch because it is in the run's system */
     bool this_run;     /* the agent has written target in this run */
     bool like_mkstemp; /* a new name, made with the flags and mode that mkstemp or mkdtemp use */
 
@@ -85,15 +85,15 @@ struct request {
      * it would have in a .git folder, and the guards on that path apply too. Else NULL. */
     const char *in_git_folder;
 
-    /* A question about all the folders in home of the program with this name, target among them. */
+    /* If set, the question covers all of this program's folders in home, including target. */
     const char *folders_of;
 
     /* What the broker has found in the file, for rules with `mask` or --if-credential. */
-    bool no_credential; /* it hides nothing from the run */
+    bool no_credential; /* no credential that the run does not know */
     bool maskable;      /* it holds one, and this read can be served with a masked copy */
 
-    /* Of a staged write (supervisor/broker/stage/) or a push. An answer covers only the same
-     * digest. */
+    /* The digest of a staged write (supervisor/broker/stage/) or of a push. An answer covers only
+     * requests with the same digest. */
     const char *digest;
 
     /* What would change or be lost: lines that each start with a mark, as in review_job.h. */

@@ -50,7 +50,8 @@ struct agent_setting {
     struct string_list excepted;
 };
 
-/* arguments WORD..., or auto [NAME=VALUE]... WORD... Each profile has a winner of its own. */
+/* arguments WORD..., or auto [NAME=VALUE]... WORD... One line of each kind is kept for each
+ * profile. */
 struct arguments_setting {
     const char *profile;
     bool automatic; /* an `auto` line */
@@ -71,7 +72,7 @@ struct startup_setting {
     bool is_service;
     bool always;     /* a `setup` for every run, and not only for one in a new workspace */
     bool may_fail;   /* a `setup` whose failure is only reported */
-    bool background; /* such a `setup`, which is not waited for either */
+    bool background; /* a `setup` that may fail and is not waited for */
 
     /* For a service. */
     const char *name; /* from --name, or NULL */
@@ -124,7 +125,7 @@ static inline bool startup_setting_applies(const struct startup_setting *line, b
 /* Whether a run has a `setup` or `service` line to start before its command. */
 bool settings_start_any(const struct settings *settings, bool new_workspace);
 
-/* Whether a run tells its agent from the agent's commands. */
+/* Whether a run gives its agent other rights than the commands that the agent starts. */
 static inline bool settings_separate_agent(const struct settings *settings)
 {
     return settings->agent_count && !settings->all_are_agent;

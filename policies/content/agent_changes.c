@@ -12,7 +12,7 @@ struct document_comparison {
     const char *project; /* the key in "projects" that is being compared, or NULL */
 };
 
-/* Agents file a linked worktree under the repository's main one. */
+/* Agents record a linked worktree under the path of the repository's main worktree. */
 static bool is_own_folder(const struct content_change *change, const char *path)
 {
     AUTO_FREE char *clean = path_clean("/", path);
@@ -244,7 +244,7 @@ static bool allow_codex_display(const char *key, const struct node *old, const s
     return is_switch || (value_is_one_of(key, CODEX_DISPLAY_KEYS) && is_plain_data(new));
 }
 
-/* A person's "untrusted" stays. */
+/* A project that the user has marked "untrusted" must stay so. */
 static bool allow_codex_trust(const char *key, const struct node *old, const struct node *new,
                               const void *data)
 {
@@ -307,7 +307,8 @@ static struct buffer without_copilot_header(const struct buffer *text)
                 : *text;
 }
 
-/* Other programs have a config.json too, so only a file with Copilot CLI's header is taken for its.
+/* Other programs have a config.json too, so only a file with Copilot CLI's header counts as
+ * Copilot's.
  */
 bool copilot_state_is_harmless(const struct content_change *change)
 {

@@ -27,8 +27,8 @@ struct credential_host {
     size_t entry;  /* the same for a user name and its password, and for no others */
 };
 
-/* Corrects what redact_find gave, and returns the new count. It adds what only netrc's grammar
- * tells, and parts a URL's user from its password, so that clients still see both. */
+/* Corrects what redact_find gave, and returns the new count. It adds the secrets that only netrc's
+ * grammar reveals, and separates a URL's user from its password, so that clients still see both. */
 size_t credential_spans_refine(const char *text, struct redact_span **spans, size_t count);
 
 /* One for each span. Free them with credential_hosts_free. */

@@ -40,7 +40,7 @@ bool document_parse(const struct buffer *text, enum document_syntax syntax,
                     struct document *document);
 void document_release(struct document *document);
 
-/* The last member with that key, or NULL. The table may be NULL, or no table. */
+/* The last member with that key, or NULL. The table may be NULL, or a node of another type. */
 const struct node *node_member(const struct node *table, const char *key);
 
 /* NULL unless the node is a string. */
@@ -53,7 +53,7 @@ bool node_has_ambiguous_key(const struct node *node);
 bool node_equal(const struct node *a, const struct node *b);
 
 /* Calls allow for each key whose values differ, with NULL for a missing one, until it returns
- * false. A NULL table counts as empty; what is no table gives false. */
+ * false. A NULL table counts as empty; a node of another type gives false. */
 typedef bool member_change_function(const char *key, const struct node *old, const struct node *new,
                                     const void *data);
 bool node_changes_allowed(const struct node *old, const struct node *new,

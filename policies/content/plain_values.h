@@ -7,7 +7,7 @@
 /* choices are separated by spaces. One that ends in * stands for all that begins so. */
 bool value_is_one_of(const char *value, const char *choices);
 
-/* Not empty, and only ASCII letters, digits and the bytes of others. */
+/* Not empty, and only ASCII letters, digits and the bytes in `others`. */
 bool value_is_made_of(const char *value, const char *others);
 
 /* Not empty, and with no control character or leading dash. */

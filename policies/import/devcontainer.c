@@ -40,7 +40,7 @@ static bool add_variable(struct translation *out, char *inside)
         buffer_add_format(&out->word, "${%s:-%s}", name, fallback);
         return text_equal(safe, fallback);
     }
-    /* Files name both this and HOME, so as to work on Windows too. */
+    /* A file that is also meant for Windows names both USERPROFILE and HOME. */
     if (!text_equal(name, "USERPROFILE")) {
         buffer_add_format(&out->word, "${%s}", name);
         out->optional |= !text_equal(name, "HOME");
@@ -184,7 +184,7 @@ static void add_mount(struct importer *importer, struct json_object *mount, stru
     const char *source = json_get_name(fields, "source");
     AUTO_FREE char *from = string_format("mount of %s", source ? source : "no source");
     if (!source || !*source || !text_equal(json_get_name(fields, "type"), "bind")) {
-        importer_skip(importer, from, "it is no folder of the host; see `private`");
+        importer_skip(importer, from, "it is not a folder on the host; see `private`");
         return;
     }
     if (text_ends(source, ".sock") || strstr(source, "SSH_AUTH_SOCK")) {

@@ -127,7 +127,7 @@ static bool covers_model(const struct importer *importer, const char *word)
 static const char *host_fault(const char *host)
 {
     if (strchr(host, '/') || strchr("~.@", *host))
-        return "it is no host's name";
+        return "it is not a host name";
     bool leading_star = text_starts(host, "*.") || text_starts(host, "*:");
     return strchr(host + leading_star, '*') ? "here a * would also match dots" : NULL;
 }

@@ -1,6 +1,6 @@
 /* import_review.c - finds where an `allow` would override an `ask`. The other tools have no such
- * precedence, so imported lines that are each right can be wrong together, or with the policy that
- * they join. */
+ * precedence, so imported lines that are each correct can be wrong in combination, with each other
+ * or with the existing policy. */
 #include "policies/import/importer.h"
 
 #include "policies/parse/tokens.h"

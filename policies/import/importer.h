@@ -49,7 +49,7 @@ void importer_add_path(struct importer *importer, const char *from, enum verdict
 void importer_add_denial(struct importer *importer, const char *from, enum kind kind,
                          const char *word, bool has_exceptions);
 
-/* Adds a rule for a host, in which * is a wildcard. A `deny` spares the model. */
+/* Adds a rule for a host, in which * is a wildcard. A `deny` never blocks the model's host. */
 void importer_add_host(struct importer *importer, const char *from, enum verdict verdict,
                        const char *host);
 

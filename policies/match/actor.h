@@ -6,8 +6,8 @@
 /* Whether the rule holds for that actor. */
 bool actor_matches(const struct policy *policy, const struct actor *actor, const struct rule *rule);
 
-/* For two rules that both hold for the actor: whether the `ask` holds for all whom the other names.
- * Only then can the other override it. */
+/* For two rules that both hold for the actor: whether `ask` applies to every process that `inner`
+ * applies to. Only then can `inner` override it. */
 bool actor_within(const struct policy *policy, const struct actor *actor, const struct rule *inner,
                   const struct rule *ask);
 

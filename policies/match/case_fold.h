@@ -1,5 +1,5 @@
-/* case_fold.h - gives one spelling to names that a filesystem which ignores letter case takes for
- * the same. It errs towards joining more names than any one filesystem does. Any thread. */
+/* case_fold.h - maps names that a case-insensitive filesystem treats as equal to one spelling. It
+ * may treat more names as equal than any single filesystem does, but never fewer. Any thread. */
 #pragma once
 
 #include "policies/glob.h"

@@ -66,7 +66,7 @@ static void report(const struct rule **rank, const struct rule *rule)
         *rank = rule;
 }
 
-/* The rule to report for each rank, and what the asks among them say of a question. */
+/* The rule to report for each rank, and what the matching `ask` rules imply for a question. */
 struct ranks {
     const struct rule *deny, *ask, *untrusted_ask, *mask, *allow, *decline;
     const struct rule *overriding_allow, *overriding_decline;

@@ -23,7 +23,7 @@ static bool is_among(const char *word, const char *const *words)
 
 #define IS_AMONG(word, ...) is_among(word, (const char *const[]){ __VA_ARGS__, NULL })
 
-/* These programs take any unambiguous start of a subcommand. */
+/* These programs take any unambiguous prefix of a subcommand. */
 static const char *unabbreviated(const char *program, const char *word)
 {
     static const struct {

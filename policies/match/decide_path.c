@@ -155,8 +155,8 @@ static bool is_allowed_exactly(const struct pointer_list *clauses)
     return false;
 }
 
-/* Tightens the decision on a moved directory or new symlink by the guards below it. Only a rule
- * of the form `allow write PATH/.` spares the question. */
+/* Tightens the decision on a moved directory or new symlink by the guards below it. Only a rule of
+ * the form `allow write PATH/.` avoids the question. */
 static struct decision decide_subtree(const struct policy *policy, const struct request *request,
                                       const struct pointer_list *here,
                                       const struct pointer_list *clauses, struct decision decision)

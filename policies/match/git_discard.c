@@ -232,7 +232,7 @@ static void read_read_tree(const struct git_arguments *arguments)
     discard_everything(arguments, has[GIT_OPTION_HARD] && has[GIT_OPTION_WORKTREE]);
 }
 
-/* As `reset --merge`, which cherry-pick and revert run to the same end. */
+/* Treats an abort like `reset --merge`, which is also what cherry-pick and revert run. */
 static void read_merge(const struct git_arguments *arguments)
 {
     discard_everything(arguments, arguments->has[GIT_OPTION_ABORT]);

@@ -38,7 +38,7 @@ struct git_discard {
     /* `git checkout WORD...` without `--`: the first of paths, which is the source if it names a
      * revision. */
     const char *possible_source;
-    bool whole_tree_too; /* if that leaves no paths; otherwise it then only changes branch */
+    bool whole_tree_too; /* with no path left, it discards all and does not just switch */
 
     bool all_stashes;
     struct string_list clean_options; /* those that choose the files */

@@ -198,7 +198,8 @@ static void find_overrides(struct path_trie *trie, struct path_trie_node *node,
             (ask->port && ask->port != allow->port) ||
             (ask->method && !text_equal(ask->method, allow->method)))
             continue;
-        /* A guard on a name anywhere is a guess, and one on a place such as ~/.aws is not. */
+        /* A rule from a settings file may override a built-in guard on a name such as *.pem, which
+         * is only a guess. It may not override a guard on a fixed path, such as ~/.aws. */
         if (allow->rule->yields && !(ask->rule->shipped && strstr(ask->rule->text, " **/")))
             continue;
         allow->overrides =

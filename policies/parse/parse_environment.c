@@ -57,8 +57,8 @@ static void set_for_all(struct policy_builder *builder, const char *name, const 
     }
 }
 
-/* The line takes nothing from the agent, so it does not compete with the others for the name. It
- * only gives way to one of higher precedence. */
+/* A `--by commands` line does not affect the agent, so it never replaces another `env` line for
+ * that name. It is dropped if a line of higher precedence sets the name. */
 static void set_for_commands(struct policy_builder *builder, const char *name, const char *text)
 {
     if (setting_line_rank(builder->line) <= setting_rank(builder, "env", name) &&

@@ -22,14 +22,14 @@ static int check_name(struct policy_builder *builder, const struct policy_token 
             return builder_error(builder, "write `%.200s` in its xn-- form", word->text);
         if (byte && !isalnum(byte) && !strchr("-_.", byte) && (!word->quoted || byte == '/'))
             return builder_error(builder,
-                                 "`%.200s` is no host: write example.com, *.example.com:443 or "
+                                 "`%.200s` is not a host: write example.com, *.example.com:443 or "
                                  "10.0.0.0/8, with no scheme or path",
                                  word->text);
     }
     if (!name.size)
         return builder_error(builder, "the host is missing; * stands for any");
     if (numbers && name.size > 1 && !word->quoted)
-        return builder_error(builder, "`%.200s` is no address; write a range as 10.0.0.0/8",
+        return builder_error(builder, "`%.200s` is not an address; write a range as 10.0.0.0/8",
                              word->text);
     return 0;
 }
@@ -98,7 +98,7 @@ static int read_method(struct policy_builder *builder, const struct policy_token
     for (char *at = method; *at; at++)
         *at = (char)toupper((unsigned char)*at);
     if (!*method || method[strspn(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_")])
-        return builder_error(builder, "`%.200s` is no method; * stands for any", word->text);
+        return builder_error(builder, "`%.200s` is not a method; * stands for any", word->text);
     clause->method = method;
     return 0;
 }

@@ -51,7 +51,7 @@ int parse_path_pattern(struct policy_builder *builder, const struct policy_token
     } else if (*text != '/' && !(rest.size >= 2 && !rest.bytes[0] && !rest.bytes[1]) &&
                !(*text == '@' && clause->rule->kind == KIND_CONNECT)) {
         return builder_error(builder,
-                             "`%.200s` is no full path: start with / or ~/, with ./ for the "
+                             "`%.200s` is not a full path: start with / or ~/, with ./ for the "
                              "workspace, or with **/ for anywhere",
                              text);
     }
@@ -153,8 +153,8 @@ static const struct link_lookup *walk(struct policy_builder *builder, char *path
     return link;
 }
 
-/* Replaces the first symlink in the path by its text, and returns the link's own path; else
- * NULL. What lies in /proc and /dev leads elsewhere for each process. */
+/* Replaces the first symlink in the path by its text, and returns the link's own path; else NULL.
+ * Links in /proc and /dev are not followed, since their targets differ between processes. */
 static char *follow_first(struct policy_builder *builder, char **path, bool last_too)
 {
     if (**path != '/' || path_within(*path, "/proc") || path_within(*path, "/dev"))

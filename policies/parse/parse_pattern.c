@@ -215,6 +215,6 @@ void parse_warn_of_pattern(struct policy_builder *builder, const struct rule *ru
         found |= word->quoting[at] == QUOTING_BARE && (word->text[at] == '?' || set_end(word, at));
     if (found)
         builder_warn(builder, rule,
-                     "is no pattern: in an `allow`, ?, [ and { are plain characters. Write a line "
-                     "for each name, or quote this one");
+                     "is not a pattern: in an `allow`, ?, [ and { are plain characters. Write a "
+                     "line for each name, or quote this one");
 }

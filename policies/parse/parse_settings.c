@@ -164,7 +164,7 @@ static int read_private(struct policy_builder *builder, const struct policy_toke
     if (variable && !parse_is_variable(variable))
         return USAGE_ERROR;
     if (path_within(builder->policy->home, path))
-        return builder_error(builder, "a private folder cannot hold home");
+        return builder_error(builder, "a private folder cannot contain home");
     struct private_setting *folder =
         SETTING_ELEMENT(builder, "private", path, privates, private_count);
     if (folder)
@@ -183,7 +183,8 @@ static int read_limit(struct policy_builder *builder, const struct policy_token 
             continue;
         if (strcasecmp(words[1].text, "none") != 0 &&
             !limit_amount_parse(limit, words[1].text, &amount))
-            return builder_error(builder, "`%.200s` is no %s limit; write such as %s, or none",
+            return builder_error(builder,
+                                 "`%.200s` is not a %s limit; write an amount such as %s, or none",
                                  words[1].text, limit_name(limit),
                                  limit == LIMIT_PROCESSES ? "500"
                                  : limit == LIMIT_CPU     ? "1.5 (cores) or 50%"

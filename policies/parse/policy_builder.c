@@ -167,8 +167,9 @@ static int add_rule(struct policy_builder *builder, struct rule *rule,
     int result = parse_actor(builder, for_actor, words + by + 1, count - by - 1);
     if (result == 0)
         result = add_pattern(builder, for_actor, words, by);
-    /* A command may have an option --by of its own. So a guard counts that way too, and a saved
-     * rule that is valid only that way must not fail later runs. */
+    /* A command may have an option named --by. So a guard is also read with --by as one of the
+     * command's words. So is a saved rule that is valid only in that reading, or it would make
+     * later runs fail. */
     bool as_written = result == 0 ? rule->verdict != VERDICT_ALLOW : rule->id > 0;
     return rule->kind == KIND_EXEC && as_written ? add_pattern(builder, rule, words, count)
                                                  : result;
@@ -344,7 +345,7 @@ static int add_and_follow(struct policy_builder *builder, const struct lines *li
     return result;
 }
 
-/* Fills the builder's policy, all but which rules override which. */
+/* Fills the builder's policy, but does not yet work out which rules override others. */
 static int compile(struct policy_builder *builder, const struct lines *lines)
 {
     builder->policy = policy_new();

@@ -45,8 +45,9 @@ struct policy_env {
 int policy_build(const struct policy_env *env, const struct lines *lines, struct policy **policy,
                  struct string_list *warnings, struct error *error);
 
-/* Adds lines to a policy that no other thread has yet, at a third of the cost of a new one. False
- * if the result could differ from a new one's: then drop the policy, and build it from all lines.
+/* Adds lines to a policy that no other thread uses yet. This shortens a run's start, since it costs
+ * about a third of policy_build. Returns false if the result could differ from policy_build's; the
+ * caller must then release the policy and build it from all the lines.
  */
 bool policy_extend(const struct policy_env *env, const struct lines *lines, struct policy *policy);
 
@@ -57,7 +58,7 @@ char *policy_agent_folder(const struct policy_env *env, const char *name);
 typedef void allow_visitor(const struct rule *rule, const struct request *request, void *data);
 
 /* Visits each `allow` among the lines with the request that its text spells out, and again for a
- * path that resolves to another. An `ask` that holds that request is one that the rule overrides.
+ * path that resolves to another. The rule overrides any `ask` that matches that request.
  */
 int policy_each_allow(const struct policy_env *env, const struct lines *lines, allow_visitor *visit,
                       void *data, struct error *error);

@@ -18,7 +18,8 @@ unsigned setting_line_rank(const struct line *line);
 /* The rank of the line that has set it so far, or UINT_MAX. */
 unsigned setting_rank(struct policy_builder *builder, const char *setting, const char *name);
 
-/* Enters the current line for a setting and name. Returns NULL if a line of higher precedence has
- * set it; at equal precedence the later line wins. The first line to set it supplies the index. */
+/* Records that the current line sets this setting and name. Returns NULL if a line of higher
+ * precedence has set it; at equal precedence the later line wins. The first line to set it supplies
+ * the index. */
 struct setting_winner *setting_compete(struct policy_builder *builder, const char *setting,
                                        const char *name, size_t index);

@@ -89,7 +89,8 @@ void shadowed_rules_warn(struct policy_builder *builder)
     const struct rule *new_deny = NULL, *example = NULL;
     for (size_t i = 0; i < count;) {
         const struct rule *rule = clauses[i]->rule, *winner = NULL;
-        /* The commands that profiles allow are git's own steps, which a `deny` spares. */
+        /* Profiles allow only commands that git runs internally, and a `deny` does not apply to
+         * those. */
         bool checked = !rule->shipped || (shipped_too && rule->kind != KIND_EXEC);
         bool beaten = checked && rule->verdict != VERDICT_DENY;
         for (; i < count && clauses[i]->rule == rule; i++) {

@@ -43,8 +43,8 @@ bool scan_file_is_plain(const char *from, const char *to)
            placeholder_length(from) || is_any_of(from, length, words);
 }
 
-/* Also with more after the telling word, as in SECRET_KEY_BASE, unless that says it is about the
- * secret, as in TOKEN_FILE. */
+/* The name may go on after the secret word, as in SECRET_KEY_BASE, unless the rest shows that the
+ * value only refers to a secret, as in TOKEN_FILE. */
 static bool names_secret(const char *name, size_t length)
 {
     static const char *const about[] = {

@@ -6,8 +6,8 @@
 /* For each word of a file: dotenv, INI, YAML, XML, netrc and fish forms, which no command has. */
 const char *scan_file_setting(struct redact_scan *scan, const char *name, size_t length);
 
-/* Whether a value in a secret's place is plainly none: a switch, a path, or a reference to a value
- * that is kept elsewhere. */
+/* Whether a value in a secret's place is clearly not a secret: a switch, a path, or a reference to
+ * a value that is kept elsewhere. */
 bool scan_file_is_plain(const char *from, const char *to);
 
 /* Whether ${NAME} starts there, with no text of its own that could be a secret. */

@@ -171,7 +171,7 @@ static char *risk_of_git_todo(const struct content_change *change)
 #define LATER "later, also outside the sandbox"
 
 static const struct {
-    const char *keys; /* one of which is on the way to the value */
+    const char *keys; /* one of these is in the value's key path */
     const char *effect;
 } document_effects[] = {
     { "initializeCommand", "run a command on this machine before it starts the container" },
@@ -229,7 +229,7 @@ static void visit_value(struct document_walk *walk, const struct node *node,
     const char *effect = context.rank < COUNT_OF(document_effects)
                              ? document_effects[context.rank].effect
                              : "obey a new setting " LATER;
-    /* Of a hook's or a server's values, the command says most. */
+    /* Among the values of a hook or a server, the command is the most informative. */
     if (note_change(gravest, 2 * context.rank + !context.program, effect))
         gravest->subject = context.program ? write_command(context.program)
                                            : string_format("%.*s = %s", MAX_KEY_BYTES, context.key,

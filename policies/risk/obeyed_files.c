@@ -12,7 +12,7 @@
 #define AGENT_SETTINGS "obey this " LATER_SESSIONS ", and it can name programs to run"
 #define AGENT_GUIDANCE "follow this " LATER_SESSIONS
 
-/* Of those that name the same file or folder, the first counts. */
+/* If several rows match a file or folder, the first one counts. */
 static const struct obeyed_file files[] = {
     { ".gatehouse.policy", "gatehouse", "offer these rules for this project's later runs" },
     { ".claude/hooks", "Claude Code", "run this " LATER_SESSIONS },

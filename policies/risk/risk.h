@@ -13,8 +13,8 @@ char *risk_of_request(const struct request *request, const struct decision *deci
 /* Whether a word of the command says that it publishes or withdraws something. */
 bool risk_command_publishes(const struct string_list *argv);
 
-/* By the settings that a change adds or removes. NULL if the file is in no format that is parsed,
- * or nothing more can be said than of its name. It parses a run's bytes, so call it in a job. */
+/* By the settings that a change adds or removes. NULL if the file's format is unknown, or its
+ * content tells no more than its name does. It parses a run's bytes, so call it in a job. */
 char *risk_of_change(const struct content_change *change);
 
 /* A file that a program outside the sandbox runs or obeys. */

@@ -4,7 +4,7 @@
 #include "policies/pointer_list.h"
 #include "policies/policy.h"
 
-/* A question that a run has raised. */
+/* A question that a past run has asked. */
 struct evidence {
     struct request *request;
     bool refused; /* by a person: no suggestion may cover it */

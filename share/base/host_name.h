@@ -10,7 +10,7 @@ struct host_name {
 };
 
 /* Puts the name in lower case, without a final dot. False unless it is a host name; text that a
- * resolver would read as an address, such as 0x7f.1, is none. */
+ * resolver would read as an address, such as 0x7f.1, is not one. */
 bool host_name_clean(const char *text, struct host_name *name);
 
 /* localhost, and the names below it. */
@@ -22,5 +22,5 @@ bool host_name_is_loopback(const char *host);
 /* Adds the host; and for the loopback, the other ways in which a client may name it. */
 void host_name_add_spellings(const char *host, struct string_list *spellings);
 
-/* The same as a policy has them: an IPv6 address in brackets. */
+/* The same, but written as in a policy line, with an IPv6 address in brackets. */
 void host_name_add_policy_spellings(const char *host, struct string_list *spellings);

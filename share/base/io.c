@@ -131,7 +131,8 @@ int io_remove_tree(int dir, const char *path)
     return remove_below(&(struct tree_removal){ 0 }, dir, path, 0);
 }
 
-/* One look-up tells that of most paths, where realpath takes one for each name. */
+/* A single openat2 shows that most paths have no symlink, whereas realpath makes a call for each
+ * component. */
 static bool has_no_symlink(const char *path)
 {
     struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };

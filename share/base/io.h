@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Appends all that is left to read; -EFBIG once that is more than most bytes. */
+/* Appends all that is left to read; -EFBIG if that is more than `most` bytes. */
 int io_read_all(int fd, size_t most, struct buffer *out);
 int io_read_file(int dir, const char *path, size_t most, struct buffer *out);
 
@@ -28,7 +28,7 @@ bool io_take_is_empty(int folder);
 /* The path with symlinks resolved as far as it exists. The caller frees it. */
 char *io_real_path(const char *path);
 
-/* /proc/self/fd/N. Opening it reaches the very file, whatever has happened to its path. Returned by
+/* /proc/self/fd/N. Opening it reaches the same file, whatever has happened to its path. Returned by
  * value, so that `fd_path(fd).text` can be an argument. */
 struct fd_path {
     char text[32];
@@ -41,8 +41,8 @@ int io_reopen_nonblocking(int fd);
 
 enum { IO_MAX_FDS = 4 };
 
-/* One message with up to IO_MAX_FDS descriptors. The receiver says in *count how many it takes, and
- * learns there how many came. They are close-on-exec. */
+/* One message with up to IO_MAX_FDS descriptors. For the receiver, *count is the capacity of fds on
+ * entry, and the number received on return. They are close-on-exec. */
 int io_send_fds(int socket, const void *bytes, size_t size, const int *fds, size_t count);
 ssize_t io_receive_fds(int socket, void *bytes, size_t size, int *fds, size_t *count);
 

@@ -53,5 +53,6 @@ bool ip_address_equal(const struct ip_address *a, const struct ip_address *b);
 bool ip_address_is_any(const struct ip_address *address);
 bool ip_address_is_loopback(const struct ip_address *address);
 
-/* Whether it lies on the internet, and so does any IPv4 address that it is a tunnel to. */
+/* Whether it is a public internet address. For a tunnel address, the embedded IPv4 address must be
+ * public too. */
 bool ip_address_is_public(const struct ip_address *address);

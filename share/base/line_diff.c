@@ -75,7 +75,7 @@ static void index_lines(struct hash_table *table, struct diff_side side, void *r
             hash_table_put(table, line->text, line->size, repeated);
 }
 
-/* Splits the ranges at a line near the middle that each has once, if there is one. */
+/* Splits the ranges at a line near the middle that occurs exactly once in both, if there is one. */
 static bool split(struct diff_ranges whole, struct diff_ranges *halves)
 {
     struct hash_table in_old = { 0 }, in_new = { 0 };
@@ -120,7 +120,7 @@ static void mark_changes(struct diff_side old, struct diff_side new)
         unmark_equal_ends(&at.old, &at.new);
         if (!at.old.count || !at.new.count)
             continue;
-        /* Once it has been split, the parts share what one table would have cost. */
+        /* After a split each part gets a smaller table, to bound the total cost. */
         if (at.old.count <= (splits ? cells / 8 : cells) / at.new.count) {
             cells -= at.old.count * at.new.count;
             unmark_common_lines(at.old, at.new);

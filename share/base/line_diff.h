@@ -9,6 +9,6 @@ typedef void line_diff_visit(char mark, const char *line, size_t length, void *d
 
 /* Visits the changed lines in order, with up to `context` equal lines around each change. The
  * difference is the shortest one, unless the changes span more than some 5,000 lines; the texts are
- * then first split at lines that each has once. */
+ * then first split at lines that occur exactly once in both. */
 void line_diff(const struct buffer *old, const struct buffer *new, size_t context,
                line_diff_visit *visit, void *data);

@@ -15,7 +15,7 @@ int privileges_drop_capabilities(void)
     return syscall(SYS_capset, &header, none) < 0 ? -errno : 0;
 }
 
-/* close_range refuses a range that is empty, which is as good as closing it. */
+/* close_range fails on an empty range, where there is nothing to close anyway. */
 void privileges_close_all_but(int one, int other)
 {
     unsigned low = one < other ? one : other;

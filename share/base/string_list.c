@@ -6,7 +6,7 @@
 
 void string_list_give(struct string_list *words, char *word)
 {
-    /* Room doubles at each power of two, so the count implies the capacity. */
+    /* The capacity doubles at each power of two, so the count implies the capacity. */
     if ((words->count & (words->count - 1)) == 0)
         words->items = memory_resize(words->items, words->count * 2 + 2, sizeof *words->items);
     words->items[words->count++] = word;

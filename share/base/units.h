@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Since the epoch; and since an arbitrary moment, never stepping back. */
+/* The wall clock counts from the epoch. The steady clock is monotonic. */
 int64_t clock_wall_ms(void);
 int64_t clock_steady_ms(void);
 

@@ -86,7 +86,8 @@ static void add_once(struct string_list *folders, char *folder)
         string_list_give(folders, folder);
 }
 
-/* As written too: replacing a symlink on the way would move the folder. */
+/* Adds the path both resolved and as written, since replacing a symlink on the way would move the
+ * folder. */
 static void add_both_forms(struct string_list *folders, const char *path)
 {
     add_once(folders, path_clean("/", path));

@@ -16,7 +16,7 @@ enum xdg_dir {
 char *xdg_home(void);
 char *xdg_dir_path(enum xdg_dir place);
 
-/* Makes the folder if need be, and sees to it that it is the user's alone. */
+/* Makes the folder if need be, and makes sure that only the user can access it. */
 int xdg_dir_make(enum xdg_dir place, char **path, struct error *error);
 
 /* Every folder that no run may touch, wherever the environment or the defaults put it. */

@@ -1,6 +1,7 @@
 /* clipboard_reply.h - empties a terminal's replies to OSC 52 and kitty's OSC 5522 on their way to a
- * run. The run's own output cannot ask for one, but what another program copies to the terminal
- * can. It holds nothing back, so keys are not delayed. A zeroed struct is ready. */
+ * run. Such queries are removed from the run's own output, but another program may still print one
+ * that the run wrote to a file. It holds nothing back, so keys are not delayed. A zeroed struct is
+ * ready. */
 #pragma once
 
 #include <stddef.h>

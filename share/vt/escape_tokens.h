@@ -45,7 +45,7 @@ typedef void token_visitor(const struct token *token, void *data);
 void escape_scanner_feed(struct escape_scanner *scanner, const char *bytes, size_t size,
                          token_visitor *visit, void *data);
 
-/* Hands over what is held, since its end is not coming. */
+/* Visits the unfinished token, when no more input will come. */
 void escape_scanner_flush(struct escape_scanner *scanner, token_visitor *visit, void *data);
 void escape_scanner_release(struct escape_scanner *scanner);
 

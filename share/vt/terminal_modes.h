@@ -1,5 +1,6 @@
-/* terminal_modes.h - what a program has switched on in its terminal, so that it can be taken off
- * for someone else and put on again. A zeroed struct is a terminal as a shell leaves it. */
+/* terminal_modes.h - the modes that a program has set in its terminal. They are reset when the
+ * terminal is used for something else, and restored afterwards. A zeroed struct is a terminal as a
+ * shell leaves it. */
 #pragma once
 
 #include "share/vt/escape_tokens.h"

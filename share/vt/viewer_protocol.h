@@ -1,8 +1,9 @@
 /* viewer_protocol.h - the messages between a run's terminal and a viewer: a type byte, a 32-bit
  * length, and that many bytes. Both ends are on one machine, so numbers are in its own order.
  *
- * The supervisor waits for no viewer at the end of a run. What the socket has no room for comes in
- * a file, passed with the last byte that is sent; the stream goes on there. */
+ * At the end of a run the supervisor does not wait for a slow viewer. It writes whatever does not
+ * fit into the socket to a file, and passes that file's descriptor with the last byte. The viewer
+ * reads the rest of the stream from the file. */
 #pragma once
 
 #include "share/base/buffer.h"

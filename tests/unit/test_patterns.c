@@ -131,7 +131,7 @@ static void an_allow_that_looks_like_a_pattern_is_warned_of(void **state)
                              "allow http GET [fd00::1]/a\nallow read ./exists/[id]",
                              false, &warnings, &error));
     assert_int_equal(warnings.count, 3);
-    assert_non_null(strstr(warnings.items[0], "test:1: `allow read ./*.{a,b}` is no pattern"));
+    assert_non_null(strstr(warnings.items[0], "test:1: `allow read ./*.{a,b}` is not a pattern"));
     assert_non_null(strstr(warnings.items[2], "typographic dash"));
 }
 
