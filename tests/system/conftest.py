@@ -1,5 +1,8 @@
 import os
+import pwd
+import shutil
 import signal
+import tempfile
 
 import pytest
 
@@ -8,6 +11,15 @@ import harness
 # A shell's background job ignores these, and so would every command that a test starts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+
+
+def pytest_configure(config):
+    """The tests' homes cannot be in /tmp or /var/tmp, since a run has its own of both. The user's
+    home is the only other place that an ordinary user can write. Workers inherit the variable."""
+    if "GATEHOUSE_SCRATCH" not in os.environ:
+        scratch = tempfile.mkdtemp(prefix="tmp-tests-", dir=pwd.getpwuid(os.getuid()).pw_dir)
+        os.environ["GATEHOUSE_SCRATCH"] = scratch
+        config.add_cleanup(lambda: shutil.rmtree(scratch, ignore_errors=True))
 
 
 @pytest.fixture

@@ -4,14 +4,12 @@ import functools
 import getpass
 import glob
 import http.server
-import os
 import ssl
-import subprocess
 
 import pytest
 
 from harness import ISOLATION, PYTHON, until
-from network import Server, Web, connects, free_port, named, script
+from network import Server, Web, connects, free_port, named, script, ssh_server
 
 RULES = named("api.test")
 
@@ -73,16 +71,12 @@ def test_git_over_https(gh, tls, origin):
 
 
 def test_git_over_ssh(gh, origin):
-    if os.getuid() == 0 and not os.path.isdir("/run/sshd"):
-        pytest.skip("as root, sshd needs /run/sshd")
     for key in (gh.outside / "host", gh.path("client")):
         gh.native("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
-    sshd = ["/usr/sbin/sshd", "-i", "-e", "-f", "/dev/null", "-h", gh.outside / "host",
-            "-o", f"AuthorizedKeysFile={gh.path('client.pub')}", "-o", "StrictModes=no"]
     gh.write("known", "api.test " + (gh.outside / "host.pub").read_text())
     ssh = "ssh -F /dev/null -i client -o IdentitiesOnly=yes -o HostKeyAlias=api.test " \
         "-o UserKnownHostsFile=known"
-    with Server(lambda stream: subprocess.run(sshd, stdin=stream, stdout=stream)) as server:
+    with ssh_server(gh, gh.outside / "host", gh.path("client.pub")) as server:
         done = gh.run(f"git -c core.sshCommand='{ssh}' fetch -q "
                       f"ssh://{getpass.getuser()}@api.test:{server.port}{origin} main && "
                       "git show FETCH_HEAD:file", rules=RULES)

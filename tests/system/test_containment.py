@@ -381,7 +381,6 @@ def test_walled_reads_refuse_a_workspace_that_ignores_case(gh):
 
 
 @pytest.mark.only("namespaces")
-@pytest.mark.skipif("GATEHOUSE_SCRATCH" not in os.environ, reason="needs a home outside /var/tmp")
 def test_walled_reads_mask_a_guarded_folder_that_is_a_symlink(gh):
     gh.write("dotfiles/key", "secret")
     gh.path("~/.aws").symlink_to("project/dotfiles")

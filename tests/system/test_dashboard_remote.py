@@ -42,6 +42,7 @@ class Sshd:
             f"ListenAddress 127.0.0.1:{port}\nHostKey {root}/host_key\nPidFile none\n"
             f"AuthorizedKeysFile {root}/user_key.pub\nStrictModes no\nUsePAM no\n"
             "PasswordAuthentication no\nKbdInteractiveAuthentication no\n"
+            f"PermitUserRC no\nSetEnv HOME={far.home}\n"
             f"ForceCommand exec env {' '.join(environment(far))} sh -c \"$SSH_ORIGINAL_COMMAND\"\n")
         (root / "known").write_text(f"far {(root / 'host_key.pub').read_text()}")
         (root / "ssh_config").write_text(

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from harness import PYTHON, TIMEOUT, until
-from network import Island, Server, Web, free_port, read_until
+from network import Island, Server, Web, free_port, read_until, ssh_server
 from web_server import HOST, OTHER, WebServer, make_certificates
 
 VALUE = "real-value-4f9c2b7e81d05a36"
@@ -424,12 +424,8 @@ with socket.create_connection(("{HOST}", {listener.getsockname()[1]})) as raw:
 
 @pytest.mark.once
 def test_ssh_works_on_an_inspected_host(gh, plain):
-    if os.getuid() == 0 and not os.path.isdir("/run/sshd"):
-        pytest.skip("as root, sshd needs /run/sshd")
     gh.native("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", "key")
-    sshd = ["/usr/sbin/sshd", "-i", "-e", "-f", "/dev/null", "-h", gh.path("key"),
-            "-o", f"AuthorizedKeysFile={gh.path('key.pub')}", "-o", "StrictModes=no"]
-    with Server(lambda stream: subprocess.run(sshd, stdin=stream, stdout=stream)) as server:
+    with ssh_server(gh, gh.path("key"), gh.path("key.pub")) as server:
         done = gh.run(f"ssh -F /dev/null -i key -p {server.port} -o StrictHostKeyChecking=no "
                       f"-o UserKnownHostsFile=/dev/null {HOST} echo in", rules=SECRET)
     assert done.stdout == "in\n"

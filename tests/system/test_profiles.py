@@ -1,13 +1,11 @@
 """The shipped profiles: ordinary work asks nothing, and what matters is held."""
 
 import getpass
-import os
-import subprocess
 
 import pytest
 
 from harness import denials, until
-from network import Server
+from network import Server, ssh_server
 from tasks import TASKS, prepare
 
 
@@ -126,8 +124,6 @@ def test_strict_asks_of_commands_and_of_hosts_after_a_secret(gh, port):
 
 
 def test_git_ssh_pushes_through_the_agent_and_shows_no_key(gh):
-    if os.getuid() == 0 and not os.path.isdir("/run/sshd"):
-        pytest.skip("as root, sshd needs /run/sshd")
     key, host, known = gh.path("~/.ssh/id"), gh.outside / "host", gh.path("~/.ssh/known_hosts")
     gh.write("~/.ssh/config", f"IdentityFile {key}\nUserKnownHostsFile {known}\nHostKeyAlias a\n")
     for path in (key, host):
@@ -139,9 +135,7 @@ def test_git_ssh_pushes_through_the_agent_and_shows_no_key(gh):
     origin = gh.outside / "origin.git"
     gh.native("git", "init", "-q", "--bare", origin)
     gh.native("git", "commit", "-q", "--allow-empty", "-m", "one")
-    sshd = ["/usr/sbin/sshd", "-i", "-e", "-f", "/dev/null", "-h", host,
-            "-o", f"AuthorizedKeysFile={key}.pub", "-o", "StrictModes=no"]
-    with Server(lambda stream: subprocess.run(sshd, stdin=stream, stdout=stream)) as server:
+    with ssh_server(gh, host, f"{key}.pub") as server:
         gh.run(f"git push -q ssh://{getpass.getuser()}@git.test:{server.port}{origin} main "
                f"&& ! cat {key}", flags=["--profile", "git-ssh"],
                rules=["host git.test 127.0.0.1", "allow connect git.test",

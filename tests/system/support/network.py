@@ -1,8 +1,10 @@
 """Servers for the network tests, and a network of their own to put them in."""
 
 import contextlib
+import os
 import socket
 import struct
+import subprocess
 import sys
 import textwrap
 import threading
@@ -148,3 +150,13 @@ class Island:
         if kind == socket.SOCK_STREAM:
             made.listen()
         return made
+
+
+def ssh_server(gh, host_key, authorized_keys):
+    """A real sshd. Its sessions get the test's home, and so none of the user's own settings."""
+    if os.getuid() == 0 and not os.path.isdir("/run/sshd"):
+        pytest.skip("as root, sshd needs /run/sshd")
+    sshd = ["/usr/sbin/sshd", "-i", "-e", "-f", "/dev/null", "-h", host_key,
+            "-o", f"AuthorizedKeysFile={authorized_keys}", "-o", "StrictModes=no",
+            "-o", "PermitUserRC=no", "-o", f"SetEnv=HOME={gh.home}"]
+    return Server(lambda stream: subprocess.run(sshd, stdin=stream, stdout=stream))
