@@ -58,8 +58,7 @@ static void add_options(struct image_build *build)
     struct json_object *settings = build->settings;
     struct json_object *arguments =
         devcontainer_get(build->container, settings, "args", json_type_object);
-    for (struct lh_entry *at = arguments ? lh_table_head(json_object_get_object(arguments)) : NULL;
-         at; at = at->next) {
+    FOR_EACH_JSON_MEMBER (at, arguments) {
         AUTO_FREE char *prefix = string_format("--build-arg=%s=", (const char *)lh_entry_k(at));
         add_option(build, prefix, lh_entry_v(at), "build.args");
     }
@@ -100,13 +99,12 @@ static void plan_dockerfile(struct image_build *build, const char *dockerfile, c
 static void plan_features(struct image_build *build, struct json_object *features, const char *tag)
 {
     struct devcontainer *container = build->container;
-    for (struct lh_entry *at = lh_table_head(json_object_get_object(container->file)); at;
-         at = at->next) {
+    FOR_EACH_JSON_MEMBER (at, container->file) {
         const char *text = json_object_to_json_string(lh_entry_v(at));
         if (!text_equal(lh_entry_k(at), "customizations"))
             free(devcontainer_expand(container, text, lh_entry_k(at)));
     }
-    for (struct lh_entry *at = lh_table_head(json_object_get_object(features)); at; at = at->next)
+    FOR_EACH_JSON_MEMBER (at, features)
         string_list_give(&build->shown,
                          string_format("feature     %s", (const char *)lh_entry_k(at)));
     string_list_release(&build->command);

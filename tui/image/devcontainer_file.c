@@ -109,7 +109,7 @@ static bool holds(struct json_object *outer, const struct json_object *inner)
     if (!json_object_is_type(outer, json_type_object))
         return false;
     bool found = outer == inner;
-    for (struct lh_entry *at = lh_table_head(json_object_get_object(outer)); at; at = at->next)
+    FOR_EACH_JSON_MEMBER (at, outer)
         found = found || holds(lh_entry_v(at), inner);
     return found;
 }
@@ -160,8 +160,9 @@ void devcontainer_tell_ignored(const struct devcontainer *container)
     AUTO_BUFFER struct buffer text = { 0 };
     for (size_t i = 0; i < json_object_array_length(container->layers); i++) {
         struct json_object *layer = json_object_array_get_idx(container->layers, i);
-        for (struct lh_entry *at = lh_table_head(json_object_get_object(layer));
-             at && ignored.count < MAX_IGNORED_NAMED; at = at->next) {
+        FOR_EACH_JSON_MEMBER (at, layer) {
+            if (ignored.count == MAX_IGNORED_NAMED)
+                break;
             const char *key = lh_entry_k(at);
             AUTO_FREE char *word = string_format(" %s ", key);
             if (strstr(handled_keys, word) || string_list_contains(&ignored, key))

@@ -82,7 +82,7 @@ static void add_stage(const struct stage_code *stage)
         return;
     }
     buffer_add_text(stage->code, "    set --\n");
-    for (struct lh_entry *at = lh_table_head(json_object_get_object(value)); at; at = at->next) {
+    FOR_EACH_JSON_MEMBER (at, value) {
         if (is_empty(lh_entry_v(at)))
             continue;
         add_command(stage, lh_entry_v(at));

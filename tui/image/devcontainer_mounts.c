@@ -220,9 +220,9 @@ void devcontainer_add_mounts(struct devcontainer *container)
                 json_object_object_add(by_target, target, TAKE(fields));
         }
     }
-    for (struct lh_entry *at = lh_table_head(json_object_get_object(by_target));
-         at && container->result == 0; at = at->next)
-        add_mount(container, lh_entry_k(at), lh_entry_v(at));
+    FOR_EACH_JSON_MEMBER (at, by_target)
+        if (container->result == 0)
+            add_mount(container, lh_entry_k(at), lh_entry_v(at));
     link_target(container, container->mount, container->mounted);
 
     AUTO_JSON struct json_object *workspace =

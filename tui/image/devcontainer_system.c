@@ -56,7 +56,7 @@ static void add_ports(struct devcontainer *container)
     for (size_t k = 0; own && k < (is_list ? json_object_array_length(own) : 1); k++)
         add_port(container, container->file, "appPort",
                  is_list ? json_object_array_get_idx(own, k) : own, ports);
-    for (struct lh_entry *at = lh_table_head(json_object_get_object(ports)); at; at = at->next)
+    FOR_EACH_JSON_MEMBER (at, ports)
         string_list_give(&container->job->policy,
                          string_format("publish %s:%s", json_object_get_string(lh_entry_v(at)),
                                        (const char *)lh_entry_k(at)));

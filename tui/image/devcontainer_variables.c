@@ -178,13 +178,12 @@ static void set_variables(struct devcontainer *container, const char *key)
     for (size_t i = 0; i < json_object_array_length(container->layers); i++) {
         struct json_object *layer = json_object_array_get_idx(container->layers, i);
         struct json_object *variables = devcontainer_get(container, layer, key, json_type_object);
-        for (struct lh_entry *at = variables ? lh_table_head(json_object_get_object(variables))
-                                             : NULL;
-             at; at = at->next)
+        FOR_EACH_JSON_MEMBER (at, variables)
             json_object_object_add(merged, lh_entry_k(at), json_object_get(lh_entry_v(at)));
     }
-    for (struct lh_entry *at = lh_table_head(json_object_get_object(merged));
-         at && container->result == 0; at = at->next) {
+    FOR_EACH_JSON_MEMBER (at, merged) {
+        if (container->result != 0)
+            break;
         const char *name = lh_entry_k(at), *text = json_object_get_string(lh_entry_v(at));
         AUTO_FREE char *use = string_format("%s.%s", key, name);
         struct expanded_text out = { 0 };
