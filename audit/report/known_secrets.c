@@ -1,7 +1,9 @@
 #include "audit/report/known_secrets.h"
 
 #include "audit/store/redact_env.h"
+#include "policies/parse/policy_builder.h"
 #include "policies/redact/redact.h"
+#include "share/base/embedded.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -12,21 +14,40 @@
 /* A shorter value would turn up in ordinary words. */
 enum { MIN_VALUE = 6, MIN_CUT_VALUE = 4, MAX_VALUES = 2000 };
 
+/* A policy of just the base profile's rules that guard a name in any folder. */
+static struct policy *build_name_guards(void)
+{
+    static const struct policy_env env = { .home = "/nonexistent",
+                                           .workspace = "/nonexistent",
+                                           .ignores_case = true };
+    const struct embedded_file *base = embedded_find("/base.policy");
+    const struct line like = { .origin = "base", .layer = LAYER_BASE, .shipped = true };
+    AUTO_LINES struct lines all = { 0 }, guards = { 0 };
+    struct policy *policy = NULL;
+    struct error error;
+    lines_split(&all, base->text, base->size, &like, &error);
+    for (size_t i = 0; i < all.count; i++)
+        if (text_starts(all.items[i].text, "ask read **/"))
+            lines_add(&guards, &all.items[i]);
+    if (policy_build(&env, &guards, &policy, NULL, &error) < 0)
+        abort();
+    return policy;
+}
+
 void known_secrets_init(struct known_secrets *secrets)
 {
-    *secrets = (struct known_secrets){ 0 };
+    *secrets = (struct known_secrets){ .name_guards = build_name_guards() };
     redact_env_collect(&secrets->values);
 }
 
 bool known_secrets_has_file(const struct known_secrets *secrets, const char *path)
 {
-    static const char *const names[] = {
-        ".env*",     "*.env",       "*.env.*",      "*.pem",
-        "*.key",     "*.p12",       "*.pfx",        "id_rsa",
-        "id_ecdsa*", "id_ed25519*", ".netrc",       ".npmrc",
-        ".pypirc",   ".pgpass",     "*credentials", "*credentials*.json",
-        "secrets.*", "*.tfvars",    "*.tfstate*",
-    };
+    /* Too common to be worth a question, but leaving such a file out of a report costs little. */
+    static const char *const names[] = { "*credentials", "*credentials*.json", "secrets.*",
+                                         "*.env.*", "*.tfstate*" };
+    const struct request request = { .kind = KIND_READ, .op = OP_READ, .target = path };
+    if (policy_decide(secrets->name_guards, &request).secret)
+        return true;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (fnmatch(names[i], path_name(path), FNM_CASEFOLD) == 0)
             return true;
@@ -87,6 +108,7 @@ void known_secrets_release(struct known_secrets *secrets)
 {
     string_list_release(&secrets->values);
     hash_table_release(&secrets->paths, NULL);
+    policy_release(&secrets->name_guards);
 }
 
 /* The length of the longest start of a value that the text ends with, or 0. */

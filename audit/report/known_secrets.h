@@ -9,6 +9,7 @@
 struct known_secrets {
     struct string_list values; /* longest first */
     struct hash_table paths;   /* of the secret files */
+    struct policy *name_guards;
 };
 
 #define AUTO_KNOWN_SECRETS AUTO(known_secrets_release)

@@ -195,6 +195,14 @@ def test_the_page_leaves_out_what_secret_files_hold(gh):
     assert "+api_key = " in source and not re.search(r"value-\d", source)
 
 
+def test_the_page_leaves_out_each_file_that_is_named_like_a_secret(gh):
+    gh.write("word", "value")
+    names = "id_dsa deploy_key A.PEM service-account.json secrets.py"
+    gh.run(f'for name in {names}; do echo "a $(cat word)-1" >$name; done; echo a shown >plain')
+    source = gh.cli("report", "--html").stdout
+    assert "+a shown" in source and "value-1" not in source
+
+
 def test_the_page_has_no_part_of_a_credential_that_was_cut_short(gh):
     gh.write(".env", f"DB_PASSWORD={PASSWORD}\n")
     gh.run(f"cat .env; /bin/echo {'x' * 67} $(cut -d= -f2 .env); true",
