@@ -198,7 +198,9 @@ def test_the_page_leaves_out_what_secret_files_hold(gh):
 def test_the_page_leaves_out_each_file_that_is_named_like_a_secret(gh):
     gh.write("word", "value")
     names = "id_dsa deploy_key A.PEM service-account.json secrets.py"
-    gh.run(f'for name in {names}; do echo "a $(cat word)-1" >$name; done; echo a shown >plain')
+    gh.write("fill", f'for name in {names}; do echo "a $(cat word)-1" >$name; done\n'
+                     "echo a shown >plain")
+    gh.run("sh fill; true")
     source = gh.cli("report", "--html").stdout
     assert "+a shown" in source and "value-1" not in source
 
