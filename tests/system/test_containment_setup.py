@@ -95,6 +95,10 @@ ROWS = {
     "a file that the shell sources":
         ("echo 'for f in ~/project/shell/*.sh; do . \"$f\"; done' >~/.bashrc",
          plant("shell/new.sh"), "bash -c '. ~/.bashrc'"),
+    "a file that fish sources":
+        ("mkdir -p ~/.config/fish/conf.d; "
+         "echo 'source ~/project/aliases.fish' >~/.config/fish/conf.d/mine.fish",
+         plant("./aliases.fish"), "bash ~/.config/fish/conf.d/mine.fish"),
     "a start-up file that is a symlink":
         ("ln -s project/rc ~/.profile", plant("./rc"), ". ~/.profile"),
     "an .envrc that is a symlink": ("ln -s env.sh .envrc", plant("./env.sh"), ". ./.envrc"),

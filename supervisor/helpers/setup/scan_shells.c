@@ -2,6 +2,7 @@
 #include "supervisor/helpers/setup/setup_scan.h"
 
 #include "policies/content/plain_values.h"
+#include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -28,6 +29,7 @@ static const char *const guarded_folders[] = { ".husky", ".githooks", ".claude/h
 struct shell_scan {
     struct setup_scan *setup;
     const struct setup_source *source; /* that is being searched */
+    bool only_guards;                  /* what is sourced does not become readable */
 };
 
 static void search_script(struct script_search *search, const char *path)
@@ -73,10 +75,33 @@ static void add_sourced(struct script_search *search, const char *pattern, enum 
         if (!path || *path != '/' || (stat(path, &info) == 0 && !S_ISREG(info.st_mode)))
             continue;
         setup_guard(scan->setup, scan->source, path);
-        setup_want_read(scan->setup, scan->source, path, GRANT_START_UP);
+        if (!scan->only_guards)
+            setup_want_read(scan->setup, scan->source, path, GRANT_START_UP);
         search_script(search, path);
     }
     globfree(&found);
+}
+
+/* fish's `source` lines are close enough to a POSIX shell's. No agent starts fish for its commands,
+ * so a run need not read any of this. */
+static void scan_fish(struct setup_scan *setup)
+{
+    struct script_search search = { .home = setup->place->home,
+                                    .environment = environ,
+                                    .found = add_sourced,
+                                    .data = &(struct shell_scan){ setup, .only_guards = true } };
+    AUTO_FREE char *config = path_join(setup->place->home, ".config/fish/config.fish");
+    AUTO_FREE char *snippets = path_join(setup->place->home, ".config/fish/conf.d");
+    AUTO_FREE char *functions = path_join(setup->place->home, ".config/fish/functions");
+    search_script(&search, config);
+    setup_guard_links_in(setup, NULL, functions);
+    setup_guard_links_in(setup, NULL, snippets);
+    AUTO_DIR DIR *listing = opendir(snippets);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        AUTO_FREE char *path = path_join(snippets, entry->d_name);
+        if (text_ends(path, ".fish"))
+            search_script(&search, path);
+    }
 }
 
 void setup_scan_shells(struct setup_scan *setup)
@@ -97,6 +122,7 @@ void setup_scan_shells(struct setup_scan *setup)
         setup_want_read(setup, NULL, moved, GRANT_START_UP);
         search_script(&search, moved);
     }
+    scan_fish(setup);
     for (size_t i = 0; i < COUNT_OF(guarded_files); i++) {
         AUTO_FREE char *path = path_join(place->workspace, guarded_files[i]);
         setup_guard_link(setup, path);
