@@ -4,6 +4,7 @@
 #include "share/base/path.h"
 #include "share/base/units.h"
 #include "supervisor/decide/once_grants.h"
+#include "supervisor/decide/printed_files.h"
 #include "supervisor/decide/program_folders.h"
 #include "supervisor/decide/question_scope.h"
 #include "supervisor/decide/refusal_message.h"
@@ -22,6 +23,7 @@ struct decider {
     char *program; /* for program_folders_question */
     struct refusal_messages *refusals;
     struct saves *saves;
+    struct printed_files *printed_files;
     struct secret_reads *secret_reads;
     atomic_ullong refusal_count;
     atomic_ullong guarded_writes;
@@ -54,6 +56,7 @@ struct decider *decider_new(struct policy *policy, enum on_ask on_ask, struct au
     decider->home = home;
     decider->refusals = refusal_messages_new();
     decider->saves = saves_new();
+    decider->printed_files = printed_files_new();
     decider->secret_reads = secret_reads_new();
     decider->policy = policy_ref(policy);
     pthread_mutex_init(&decider->lock, NULL);
@@ -355,6 +358,7 @@ void decide(struct decider *decider, struct process *process, const struct reque
 {
     decide_by_rules(decider, process, request, ruling);
     if (ruling->decision.verdict != VERDICT_ASK || once_grant_apply(process, request, ruling) ||
+        printed_files_apply(decider->printed_files, process, request, ruling) ||
         decide_by_save(decider, process, request, ruling) ||
         decide_by_own_folders(decider, process, request, ruling))
         return;
@@ -414,6 +418,8 @@ uint64_t decide_record_allowed(struct decider *decider, struct process *process,
         secret_reads_add(decider->secret_reads, process_step_number(process, request),
                          request->target);
     }
+    if (result >= 0)
+        printed_files_note(decider->printed_files, process, request, ruling);
     if (result == 0)
         saves_note_done(decider->saves, request);
     bool plainly_allowed = ruling->by == BY_RULE || (ruling->by == BY_DEFAULT && !*ruling->reason);
@@ -429,25 +435,6 @@ static int64_t id_if_first_refusal(struct decider *decider, const struct request
     return id < 0 ? 0 : id;
 }
 
-/* After a refusal a search of PATH goes on, and finds the same file again in /bin and /usr/bin. */
-static bool is_path_search_repeat(struct process *process, const struct request *request)
-{
-    if (request->op != OP_EXEC || !request->invoked)
-        return false;
-    AUTO_BUFFER struct buffer key = { 0 };
-    request_add_key(&key, request);
-    uint64_t command = keyed_hash(key.data, key.length);
-    uint64_t name = keyed_hash(request->invoked, strlen(request->invoked));
-    pthread_mutex_lock(&process->lock);
-    bool repeats = process->refused_command == command && process->refused_name != name;
-    if (!repeats) {
-        process->refused_command = command;
-        process->refused_name = name;
-    }
-    pthread_mutex_unlock(&process->lock);
-    return repeats;
-}
-
 void decide_record_refused(struct decider *decider, struct process *process,
                            const struct request *request, const struct ruling *ruling)
 {
@@ -459,7 +446,7 @@ void decide_record_refused_to(struct decider *decider, struct process *process,
                               const struct request *request, const struct ruling *ruling,
                               int errors)
 {
-    if (is_path_search_repeat(process, request) && !ruling->event)
+    if (refusal_repeats_path_search(process, request) && !ruling->event)
         return;
     /* The line names what was, or would have been, asked: so a whole folder takes one. A temporary
      * name is recorded that way too, since a rule may be made of the record. */

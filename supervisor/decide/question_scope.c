@@ -105,6 +105,18 @@ bool scope_edits_in_place(const struct command *command, const char *path)
     return string_list_contains(&operands, path);
 }
 
+bool scope_prints_file(const struct command *command, const char *path)
+{
+    static const char *const printers[] = { "cat", "head", "tail", "sed", NULL };
+    if (command->writable || !command->argv.count ||
+        !is_one_of(path_name(command->argv.items[0]), printers) ||
+        scope_edits_in_place(command, path))
+        return false;
+    AUTO_STRINGS struct string_list operands = { 0 };
+    add_operands(command, &operands);
+    return string_list_contains(&operands, path);
+}
+
 /* True for a suffix like mkstemp's, a pid or a hash; false for ordinary file extensions. */
 static bool looks_random(const char *text)
 {

@@ -17,6 +17,9 @@ bool scope_removes_tree(const struct command *command, const char *folder);
 /* Whether the command is `sed -i` or `perl -i`, and was given that file. */
 bool scope_edits_in_place(const struct command *command, const char *path);
 
+/* Whether the command is `cat` or the like, and was given that file. */
+bool scope_prints_file(const struct command *command, const char *path);
+
 bool scope_is_temporary(const struct command *command, const struct request *request);
 
 /* Whether it is a temporary name with a pid or random letters, which will not come again. */

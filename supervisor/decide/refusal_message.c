@@ -4,6 +4,7 @@
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/text.h"
+#include "supervisor/decide/once_grants.h"
 #include "supervisor/process/process_table.h"
 
 #include <fcntl.h>
@@ -186,4 +187,22 @@ char *refusal_messages_list(struct refusal_messages *refusals, int64_t run, cons
         buffer_add_format(&list, "\n  %s", refusals->latest[i]);
     pthread_mutex_unlock(&refusals->lock);
     return list.data;
+}
+
+bool refusal_repeats_path_search(struct process *process, const struct request *request)
+{
+    if (request->op != OP_EXEC || !request->invoked)
+        return false;
+    AUTO_BUFFER struct buffer key = { 0 };
+    request_add_key(&key, request);
+    uint64_t command = keyed_hash(key.data, key.length);
+    uint64_t name = keyed_hash(request->invoked, strlen(request->invoked));
+    pthread_mutex_lock(&process->lock);
+    bool repeats = process->refused_command == command && process->refused_name != name;
+    if (!repeats) {
+        process->refused_command = command;
+        process->refused_name = name;
+    }
+    pthread_mutex_unlock(&process->lock);
+    return repeats;
 }

@@ -19,3 +19,7 @@ void refusal_message_advise(struct refusal_messages *refusals, struct process *p
 /* The latest different lines under a heading that starts with why, safe for a terminal; NULL if
  * there were none. The caller frees it. */
 char *refusal_messages_list(struct refusal_messages *refusals, int64_t run, const char *why);
+
+/* After a refusal, a search of PATH goes on and finds the same file again in /bin and /usr/bin.
+ * Returns whether this refused request is such a repeat. */
+bool refusal_repeats_path_search(struct process *process, const struct request *request);

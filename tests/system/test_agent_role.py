@@ -232,6 +232,22 @@ def test_the_agent_reads_its_own_settings_unmasked(gh, agent):
     assert done.stdout == text + "\n" and denials(done) == 1
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("program, answer, reads", [
+    ("cat", [], 1), ("cat", ["--masked"], 1), ("sort", [], 0)])
+def test_an_answer_for_cat_covers_one_read_by_the_agent(gh, program, answer, reads):
+    install(gh, CLAUDE)
+    gh.write(".env", "API_KEY=made-up-0123456789\n")
+    run = gh.start("claude", f"""
+command({program!r}, ".env")
+for _ in range(2):
+    print(open(".env").read(), end="", flush=True)""")
+    gh.cli("allow", gh.pending()[0]["id"], *answer)
+    gh.cli("deny", gh.pending()[0]["id"])
+    output = gh.finish(run, status=1).stdout
+    assert output.count("API_KEY=MASKED" if answer else "API_KEY=made-up") == 1 + reads
+
+
 @pytest.mark.only("flat")
 def test_claude_has_a_temporary_folder_for_each_run(gh):
     script = 'mkdir -p $CLAUDE_CODE_TMPDIR/cc-socks && echo $CLAUDE_CODE_TMPDIR'
