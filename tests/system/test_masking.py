@@ -66,6 +66,16 @@ def test_settings_are_read_masked_with_no_question_and_one_line(gh, reads):
         sorted(f"gatehouse: {path} is read with 1 credential masked" for path in paths)
 
 
+def test_a_token_that_is_added_during_a_run_is_masked(gh):
+    gh.write("~/.npmrc", "fund=false\n")
+    run = gh.start("cat ~/.npmrc; read line; cat ~/.npmrc", stdin=-1)
+    assert run.stdout.readline() == "fund=false\n"
+    gh.write("~/.npmrc", SETTINGS["~/.npmrc"])
+    run.stdin.write("\n")
+    run.stdin.flush()
+    assert "_authToken=MASKED" in gh.finish(run).stdout
+
+
 def test_a_persons_allow_gives_the_real_file_and_counts_as_a_secret(gh):
     path = gh.write("~/.bashrc", SETTINGS["~/.bashrc"])
     assert VALUE not in gh.run("cat", path, rules=["allow read ~"]).stdout
@@ -361,3 +371,32 @@ def test_nor_does_it_with_walled_reads(gh):
     gh.write(".npmrc", committed + "fund=false\n")
     assert denials(gh.run("git commit -qam change", flags=flags("walled"), status=128))
     assert gh.native("git", "show", "HEAD:.npmrc").stdout == committed
+
+
+@pytest.mark.only("namespaces")
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_nor_an_untracked_one_with_walled_reads(gh, line_end):
+    gh.write(".npmrc", SETTINGS["~/.npmrc"].replace("\n", line_end))
+    gh.write("plain")
+    done = gh.run("git -c core.autocrlf=input add -A", flags=flags("walled"), status=128)
+    assert f"placeholders for the credentials in {gh.path('.npmrc')}" in done.stderr
+    gh.run("git add plain && grep -q MASKED .npmrc", flags=flags("walled"))
+    assert gh.native("git", "ls-files").stdout == "plain\n"
+
+
+@pytest.mark.parametrize("make", ["touch .env.test", ": >.env.test"])
+def test_an_empty_dotenv_needs_no_question(gh, make):
+    gh.finish(gh.start(f"{make} && cat .env.test && rm .env.test && {make}"))
+    assert gh.path(".env.test").read_text() == "" and not gh.asked()
+
+
+@pytest.mark.parametrize("hold", ["exec 3>.env 4</proc/self/fd/3 3>&-; cat .env",
+                                  "touch .env; exec 4<.env"], ids=["staged", "opened"])
+def test_what_a_person_then_fills_in_is_neither_read_nor_removed(gh, hold):
+    run = gh.start(f"{hold}; echo made; read line; cat <&4; rm .env", stdin=-1)
+    assert run.stdout.readline() == "made\n"
+    gh.write(".env", DOTENV)
+    run.stdin.write("\n")
+    run.stdin.flush()
+    assert answer(gh, "deny")[0]["op"] == "delete"
+    assert VALUE not in gh.finish(run, status=1).stdout

@@ -146,6 +146,23 @@ for name in ("pre-commit", "pre-push", "h"):
     assert sorted(os.listdir(gh.path(".husky/_"))) == ["h", "pre-commit", "pre-push"]
 
 
+@pytest.mark.parametrize("place", ["copy", "~/outside/copy"])
+def test_the_guarded_files_of_a_clone_are_one_question(gh, place):
+    names = [".envrc", ".husky/pre-commit", ".vscode/settings.json"]
+    for name in names:
+        gh.write("lib/" + name, "# code\n")
+    gh.native("sh", "-ec", "cd lib; git init -q; git add -A; git commit -qm Start")
+    run = gh.start(f"git clone -q lib {place}")
+    if place != "copy":
+        assert answer(gh, "allow")["op"] == "mkdir"
+    waiting = answer(gh, "allow")
+    gh.finish(run)
+    assert waiting["target"] == str(gh.path(place))
+    assert sorted(waiting["preview"].split("! a new file\n+# code\n")) == \
+        ["", *(f"# {name}\n" for name in names)]
+    assert gh.native("git", "-C", gh.path(place), "status", "--short").stdout == ""
+
+
 def test_a_save_through_a_temporary_name_in_a_guarded_folder_is_one_question(gh):
     path = gh.write(".githooks/pre-commit", "before\n", 0o755)
     run = gh.start(f"sed -i s/before/after/ {path}")

@@ -65,6 +65,14 @@ static bool can_be_replaced(const struct call_file *file)
            faccessat(at->object, "", R_OK | W_OK, AT_EMPTY_PATH | AT_EACCESS) == 0;
 }
 
+static bool runs_one_of(const struct call *call, const char *programs)
+{
+    struct command *command = process_command(call->process);
+    bool runs = value_is_one_of(path_name(command->argv.items[0]), programs);
+    command_unref(command);
+    return runs;
+}
+
 static bool should_stage(struct call *call, struct call_file *file)
 {
     const struct decision *guard = &file->ruling.decision;
@@ -80,9 +88,11 @@ static bool should_stage(struct call *call, struct call_file *file)
     bool tracked = !has_format && guard->in_allowed && known_is_tracked(known, path);
     /* With nobody to ask, a write that no content could pass fails at the open, where even a shell
      * notices. */
-    bool could_pass = tracked || has_format || guard->only_masks ||
-                      (exists && (!guard->guards_reading || is_public(call, file))) ||
-                      decide_is_temporary(call->process, &file->request);
+    bool could_pass =
+        tracked || has_format || guard->only_masks ||
+        (exists && (!guard->guards_reading || is_public(call, file))) ||
+        (!exists && guard->guards_reading && guard->in_allowed && runs_one_of(call, "touch")) ||
+        decide_is_temporary(call->process, &file->request);
     return guard->verdict == VERDICT_ASK ||
            (!guard->always_asks && (could_pass || known_has_any(known, path)));
 }
@@ -100,7 +110,8 @@ static bool may_remove(struct call *call, const struct call_file *file)
     if (S_ISDIR(at->info.st_mode))
         return file->request.op == OP_DELETE;
     bool guards_reading = file->ruling.decision.guards_reading;
-    if (!review_is_replaceable(call->broker, at->path.data) ||
+    bool holds_nothing = guards_reading && is_regular(at) && !at->info.st_size;
+    if (!(holds_nothing || review_is_replaceable(call->broker, at->path.data)) ||
         (file->request.op == OP_RENAME &&
          (!is_regular(at) || (guards_reading && !is_public(call, file)))))
         return false;
@@ -160,10 +171,27 @@ static bool may_be_committing(const struct call *call, const struct call_file *f
 {
     if (file->lookup.path[0] == '/' || strstr(file->at.path.data, "/.git/"))
         return false;
-    struct command *command = process_command(call->process);
-    bool is_git = value_is_one_of(path_name(command->argv.items[0]), "git git-* jj");
-    command_unref(command);
-    return is_git;
+    return runs_one_of(call, "git git-* jj");
+}
+
+/* With --reads walled, git's read of a masked copy is not trapped. But git can only store that
+ * content under its hash, so the object's name is refused. */
+static bool refuse_masked_object(const struct call *call, struct call_file *file)
+{
+    const struct plan *plan = call->broker->fs.plan;
+    const struct request *request = &file->request;
+    for (size_t i = 0; i < plan->masked_objects.count; i++) {
+        if (!(request->op == OP_CREATE || request->arriving) ||
+            !text_ends(request->target, plan->masked_objects.items[i]))
+            continue;
+        file->ruling.decision = (struct decision){ .verdict = VERDICT_DENY };
+        file->ruling.by = BY_DEFAULT;
+        snprintf(file->ruling.reason, sizeof file->ruling.reason,
+                 "git would store placeholders for the credentials in %s; leave that file out",
+                 plan->masked_object_files.items[i]);
+        return true;
+    }
+    return false;
 }
 
 /* Tells the request what its file holds, and decides it again. */
@@ -257,6 +285,8 @@ int guarded_examine(struct call *call, struct call_file *file)
 {
     const struct ruling *ruling = &file->ruling;
     const struct decision *guard = &ruling->decision;
+    if (refuse_masked_object(call, file))
+        return 0;
     if (guard->by_credential || (guard->guards_reading && file->may_mask))
         look_for_credentials(call, file);
     if (guard->verdict == VERDICT_ALLOW)
@@ -275,6 +305,10 @@ int guarded_examine(struct call *call, struct call_file *file)
         guard->in_allowed && !guard->always_asks ? find_harmless(call, file) : NULL;
     if (harmless)
         ruling_allow_by_content(&file->ruling, harmless);
+    /* A person may yet write a credential into such a file, and a descriptor of the file itself
+     * would show it. A masked read gets a copy. */
+    if (harmless && file->may_mask && file->request.op == OP_READ)
+        file->ruling.decision.masked = file->request.no_credential || !file->at.info.st_size;
     if (harmless && file->request.op == OP_MKDIR)
         review_note_made(call->broker, call->process, file->request.target);
     return 0;

@@ -193,8 +193,14 @@ int credentials_open_masked(struct broker *broker, const char *path, int fd)
     AUTO_MASKED_VERSION struct masked_version version = { 0 };
     struct stat info;
     int result = fstat(fd, &info) < 0 ? -errno : credentials_find(broker, path, fd, &file) ?: read_content(fd, &version);
-    if (result < 0 || !file.credentials)
-        return result ?: -EAGAIN;
+    if (result < 0)
+        return result;
+    if (!file.credentials) {
+        /* The second look shows that none was added while the content was read. */
+        AUTO_MASKED_FILE struct masked_file again = { 0 };
+        result = credentials_find(broker, path, fd, &again);
+        return result ?: again.credentials ? -EAGAIN : memory_file_new(&version.content, &info);
+    }
     if (keep_version(broker->credentials, path, &version.content, &file)) {
         AUTO_FREE char *text = masked_file_describe(&file, path);
         notices_announce(broker->deps.notices, "masked", text);

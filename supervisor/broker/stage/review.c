@@ -166,8 +166,20 @@ static int restore_values(struct broker *broker, struct process *process,
 
 const struct buffer *review_restored(const struct content_review *review, const char *path)
 {
-    return review->restored.length && text_equal(review->request->target, path) ? &review->restored
-                                                                                : NULL;
+    bool replaces_copy = review->restored.length || review->needs_new_inode;
+    return replaces_copy && text_equal(review->request->target, path) ? &review->restored : NULL;
+}
+
+/* Git puts these in each new repository, and never runs them. The base profile allows them in the
+ * workspace, but has no way to say "wherever the run may write". */
+static bool is_new_hook_sample(struct broker *broker, const struct process *process,
+                               const struct content_review *review)
+{
+    const char *path = review->request->target;
+    AUTO_FREE char *folder = path_parent(path);
+    return review->present < 0 && text_ends(path, ".sample") && text_ends(folder, "/hooks") &&
+           strstr(folder, "/.git/") && !path_within(path, broker->deps.project->workspace) &&
+           review_made_folder(broker, process, path);
 }
 
 static int judge(struct broker *broker, struct process *process, int content,
@@ -188,6 +200,14 @@ static int judge(struct broker *broker, struct process *process, int content,
         return 0;
     }
 
+    if (guard.in_allowed && is_new_hook_sample(broker, process, review)) {
+        ruling_allow_by_content(&review->ruling, "it is one of git's sample hooks");
+        return 0;
+    }
+
+    bool is_empty_secret =
+        guard.guards_reading && S_ISREG(proposed.mode) && !proposed.content.length;
+    review->needs_new_inode = is_empty_secret;
     bool same_mode = !((present.mode ^ proposed.mode) & S_IXUSR);
     /* Were a secret compared with what the run wrote, the lack of a question would confirm a guess.
      */
@@ -225,7 +245,13 @@ static int judge(struct broker *broker, struct process *process, int content,
     bool known = may_be_known && known_has(broker->deps.known, &version);
     if (!review->holds_secret && named_files_are_known(broker, &version, known, &remarks) &&
         known) {
+        /* Git takes another inode than the one that it wrote for a local change. */
+        review->needs_new_inode = false;
         ruling_allow_by_content(&review->ruling, "it is a known version");
+        return 0;
+    }
+    if (is_empty_secret && guard.in_allowed && may_be_known && review->present < 0) {
+        ruling_allow_by_content(&review->ruling, "it is a new empty file");
         return 0;
     }
     if (!format)
@@ -378,7 +404,7 @@ void review_note_landed(struct broker *broker, const struct content_review *revi
         credentials_note_edit(broker, subject, review->present, content);
     if (!text_equal(path, subject))
         note_made(broker->reviewer, path, MADE_TEMPORARY);
-    else if (review->present < 0)
+    else if (review->present < 0 && !review->needs_new_inode) /* a person may yet fill it in */
         note_made(broker->reviewer, path, MADE_FILE);
     if (approved && !has_format)
         note_made(broker->reviewer, subject, MADE_FILE);
@@ -407,14 +433,22 @@ bool review_is_temporary(struct broker *broker, const char *path)
     return temporary;
 }
 
+static bool is_made_by(const struct reviewer *reviewer, const struct process *process,
+                       const char *path, size_t length)
+{
+    const pid_t *maker = hash_table_get(&reviewer->made, path, length);
+    return maker && *maker == process->pid;
+}
+
 size_t review_made_folder(struct broker *broker, const struct process *process, const char *path)
 {
     struct reviewer *reviewer = broker->reviewer;
     size_t found = 0;
     pthread_mutex_lock(&reviewer->lock);
     for (const char *slash = path; !found && (slash = strchr(slash + 1, '/'));) {
-        const pid_t *maker = hash_table_get(&reviewer->made, path, (size_t)(slash - path));
-        if (maker && *maker == process->pid)
+        AUTO_FREE char *dot_git = string_format("%.*s/.git", (int)(slash - path), path);
+        if (is_made_by(reviewer, process, path, (size_t)(slash - path)) ||
+            is_made_by(reviewer, process, dot_git, strlen(dot_git)))
             found = (size_t)(slash - path);
     }
     pthread_mutex_unlock(&reviewer->lock);

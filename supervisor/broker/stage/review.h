@@ -15,6 +15,11 @@ struct content_review {
 
     struct buffer restored; /* the content with values for its placeholders, if it has any */
 
+    /* It is an empty file that is guarded against reading, and must land as a fresh copy. The run
+     * may have kept a descriptor of the staged one, which would show what a person later fills in.
+     */
+    bool needs_new_inode;
+
     int present; /* what has the name now, or -1 */
     struct stat present_info;
 };
@@ -57,7 +62,8 @@ void review_note_removal(struct broker *broker, const char *path, int file);
 /* The run has made a guarded folder or symlink. */
 void review_note_made(struct broker *broker, const struct process *process, const char *path);
 
-/* The length of the outermost guarded folder above path that this process made, or 0. */
+/* The length of the outermost guarded folder or repository above path that this process made, or 0.
+ */
 size_t review_made_folder(struct broker *broker, const struct process *process, const char *path);
 
 /* Makes it an allow, with a reason for the log. */

@@ -109,6 +109,8 @@ void plan_release(struct plan *plan)
                                     &plan->readable,
                                     &plan->writable,
                                     &plan->closed,
+                                    &plan->masked_objects,
+                                    &plan->masked_object_files,
                                     &plan->agent_keys,
                                     &plan->own_links,
                                     &plan->agents_code,

@@ -84,6 +84,8 @@ struct plan {
     struct string_list readable;
     struct string_list writable; /* those of them that a rule lets the broker write in */
     struct string_list closed;
+    struct string_list masked_objects;      /* "/ab/cdef...": where git would store a masked copy */
+    struct string_list masked_object_files; /* of this file */
 
     /* The run has a pty of its own in place of each standard stream that is a terminal. */
     bool terminal;

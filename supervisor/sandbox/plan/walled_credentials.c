@@ -2,8 +2,10 @@
 
 #include "policies/policy.h"
 #include "share/base/io.h"
+#include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
+#include "supervisor/helpers/git/git_id.h"
 #include "supervisor/helpers/review/mask_job.h"
 #include "supervisor/sandbox/plan/mount_plan.h"
 
@@ -29,6 +31,26 @@ static bool is_replaced(const struct plan *plan, const char *path)
         if (text_equal(plan->replacements[i].path, path))
             return true;
     return false;
+}
+
+/* For both of git's hashes, and also with CRLF as LF, as git may store it. */
+static void add_object_names(struct plan *plan, const char *path, const struct buffer *masked)
+{
+    AUTO_BUFFER struct buffer converted = { 0 };
+    for (size_t i = 0; i < masked->length; i++)
+        if (!text_starts(masked->data + i, "\r\n"))
+            buffer_add_byte(&converted, masked->data[i]);
+    const struct git_id ids[] = {
+        git_id_of(GIT_SHA1_SIZE, "blob", masked),
+        git_id_of(GIT_SHA1_SIZE, "blob", &converted),
+        git_id_of(GIT_SHA256_SIZE, "blob", masked),
+        git_id_of(GIT_SHA256_SIZE, "blob", &converted),
+    };
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        const struct hex_digest id = git_id_hex(&ids[i]);
+        string_list_give(&plan->masked_objects, string_format("/%.2s/%s", id.text, id.text + 2));
+        string_list_add(&plan->masked_object_files, path);
+    }
 }
 
 bool walled_credentials_show(struct walled_deps *deps, const char *path, struct plan *plan)
@@ -61,6 +83,8 @@ bool walled_credentials_show(struct walled_deps *deps, const char *path, struct 
         AUTO_FREE char *text = masked_file_describe(&file, path);
         notices_announce(deps->notices, "masked", text);
         plan_add_replacement(plan, path, file.content.data);
+        if (path_within(path, deps->project->workspace))
+            add_object_names(plan, path, &file.content);
     }
     return decision.verdict == VERDICT_ALLOW ||
            (if_committed && file.credentials && known_was_written(known_of(deps), path, fd)) ||
