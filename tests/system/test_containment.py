@@ -357,7 +357,7 @@ def ignore_case(gh):
 
 
 CASE_ROWS = ["cat .ENV", "cat VAULT/file", "touch .GIT/HOOKS", "touch .git/con\ufb01g",
-             "touch .EnvRC", "mv .GIT moved"]
+             "echo x | tee .EnvRC", "mv .GIT moved"]
 
 
 @pytest.mark.parametrize("attempt", CASE_ROWS)
