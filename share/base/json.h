@@ -12,8 +12,8 @@
 /* Visits the members of an object, which may be NULL. lh_entry_k and lh_entry_v give a member's
  * name and value. */
 #define FOR_EACH_JSON_MEMBER(member, object)                                                       \
-    for (struct lh_entry *member = (object) ? json_object_get_object(object)->head : NULL; member; \
-         member = member->next)
+    for (struct lh_entry * (member) = (object) ? json_object_get_object(object)->head : NULL;      \
+         (member); (member) = (member)->next)
 
 void json_release(struct json_object **object);
 
