@@ -11,6 +11,7 @@
 #include "supervisor/net/inspect/inspect.h"
 #include "supervisor/net/net.h"
 #include "supervisor/outside/browser.h"
+#include "supervisor/process/agent_layout.h"
 #include "supervisor/process/step_table.h"
 #include "supervisor/rules/dropped_variables.h"
 #include "supervisor/rules/environment.h"
@@ -181,6 +182,7 @@ static int make_plan(const struct run_options *options, const struct notices *no
     plan_command(options, settings, prepared);
     trial_plan(options->sources.project, plan);
     plan->has_sudo = settings->system;
+    plan->has_agent_layout = plan->has_agent && !settings->system && agent_layout_is_possible();
     browser_plan(plan);
     int result = mount_plan_build(policy, options->sources.project, plan, error);
     if (result == 0) {

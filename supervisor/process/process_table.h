@@ -26,15 +26,18 @@ struct process {
     _Atomic(enum role) role;             /* changes only in the stop after an exec */
     atomic_uint references;
     atomic_bool ended;
-    atomic_int status;       /* from the tracer; -1 until then */
-    atomic_bool needs_check; /* it has a pending exec, or is unverified */
-    _Atomic mode_t umask;    /* see processes_umask */
+    atomic_int status;                 /* from the tracer; -1 until then */
+    atomic_bool needs_check;           /* it has a pending exec, or is unverified */
+    _Atomic mode_t umask;              /* see processes_umask */
+    _Atomic rlim_t lifted_stack_limit; /* to be put back, or 0; see agent_layout.h */
 
     pthread_mutex_t lock; /* for all below */
     struct command *command;
     struct pending_exec *pending;
     bool unverified;          /* nothing says yet that it runs what was allowed */
     struct hash_table grants; /* the decider's; values are freed */
+    dev_t made_device;        /* of the file that it created last */
+    ino_t made_inode;
     uint64_t refused_command; /* the decider's: hashes of the last exec that it refused, */
     uint64_t refused_name;    /* and of the name by which that was tried */
 };

@@ -1,5 +1,6 @@
 #include "share/base/io.h"
 #include "share/base/privileges.h"
+#include "supervisor/process/agent_layout.h"
 #include "supervisor/sandbox/init.h"
 #include "supervisor/sandbox/landlock.h"
 #include "supervisor/sandbox/seccomp_filter.h"
@@ -37,7 +38,9 @@ static int install_filter(const struct init_setup *setup, struct error *error)
                                             .has_agent = plan->has_agent,
                                             .joins = setup->joins || plan->has_startup,
                                             .has_sudo = plan->has_sudo,
-                                            .has_host_agent = plan->agent_file };
+                                            .has_host_agent = plan->agent_file,
+                                            .command_code_start =
+                                                plan->has_agent_layout ? COMMAND_CODE_START : 0 };
     AUTO_BUFFER struct buffer code = { 0 };
     int result = filter_build(&options, &code, error);
     if (result < 0)

@@ -24,6 +24,9 @@
 /* The kernel ignores the upper half of an int argument, so the filter must too. */
 #define WHERE_INT(argument, value) WHERE(argument, UINT32_MAX, (uint32_t)(value))
 
+#define LOAD(offset) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offset)
+#define SKIP_IF(test, value, if_so, if_not) BPF_JUMP(BPF_JMP | (test) | BPF_K, value, if_so, if_not)
+
 enum { SOCKET_TYPE_MASK = 0xf, AS_TREE = 2 };
 
 struct filter_builder {
@@ -304,19 +307,37 @@ static void add_skip(const struct filter_options *options, const struct filter_s
     size_t count = 0;
     while (count < COUNT_OF(section->calls) && section->calls[count])
         count++;
-    struct sock_filter step = BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
+    struct sock_filter step = LOAD(offsetof(struct seccomp_data, nr));
     buffer_add(program, &step, sizeof step);
     for (size_t i = 0; i < count; i++) {
         int number = seccomp_syscall_resolve_name_arch(options->architecture, section->calls[i]);
-        step = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, count - i, 0);
+        step = (struct sock_filter)SKIP_IF(BPF_JEQ, number, count - i, 0);
         buffer_add(program, &step, sizeof step);
     }
     step = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA, size / sizeof step);
     buffer_add(program, &step, sizeof step);
 }
 
+/* libseccomp has no condition on the instruction pointer. */
+static void add_readlinks_of_commands(uint64_t code_start, struct buffer *program)
+{
+    const uint32_t readlink = seccomp_syscall_resolve_name_arch(SCMP_ARCH_X86_64, "readlink");
+    const struct sock_filter steps[] = {
+        LOAD(offsetof(struct seccomp_data, arch)),
+        SKIP_IF(BPF_JEQ, SCMP_ARCH_X86_64, 0, 5),
+        LOAD(offsetof(struct seccomp_data, nr)),
+        SKIP_IF(BPF_JEQ, readlink, 0, 3),
+        LOAD(offsetof(struct seccomp_data, instruction_pointer) + sizeof(uint32_t)),
+        SKIP_IF(BPF_JGE, code_start >> 32, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ALLOW),
+    };
+    buffer_add(program, steps, sizeof steps);
+}
+
 int filter_build(const struct filter_options *options, struct buffer *program, struct error *error)
 {
+    if (options->command_code_start)
+        add_readlinks_of_commands(options->command_code_start, program);
     for (const struct filter_section *section = sections; section < sections + COUNT_OF(sections);
          section++) {
         AUTO_BUFFER struct buffer code = { 0 };

@@ -22,7 +22,8 @@ struct filter_options {
     bool has_agent;
     bool joins; /* its Landlock domain would let it signal init */
     bool has_sudo;
-    bool has_host_agent; /* in a system */
+    bool has_host_agent;         /* in a system */
+    uint64_t command_code_start; /* a readlink from there or above is not trapped; 0 for none */
 };
 
 int filter_build(const struct filter_options *options, struct buffer *program, struct error *error);

@@ -1,6 +1,6 @@
 """What supervision costs a real agent's whole session, against the scripted model.
 
-The model answers at once, so this is the worst case: a real one adds the same seconds to both sides.
+The model answers at once, so this is the worst case: a real one adds its seconds to both sides.
 BENCH_OTHER names another build of gatehouse to measure beside this one.
 """
 
@@ -65,7 +65,7 @@ def measure_session(name, agent, option):
 
 def main():
     if not AGENTS.is_dir() or not may_run_agents():
-        print("Skipped: this needs an ordinary user, and the agents that `make test-agents` installs")
+        print("Skipped: this needs an ordinary user, and the agents from `make test-agents`")
         return
     for name, (agent, option) in picked(WITHOUT_PROMPTS, "BENCH_WORK").items():
         measure_session(name, agent, option)

@@ -31,7 +31,8 @@ def prepare(gh):
 
 EXECS = "i=0; while [ $i -lt %d ]; do /bin/true; i=$((i + 1)); done"
 SEARCH = ["rg", "-c", "line 17999"]
-INSTALL = "npm ci --offline --no-update-notifier --ignore-scripts --no-audit --cache cache && rm -r node_modules"
+INSTALL = ("npm ci --offline --no-update-notifier --ignore-scripts --no-audit --cache cache"
+           " && rm -r node_modules")
 WORK = {  # the command, the script that clears up after it, and how many turns make a round
     "start-up": (["true"], "", 30),
     "C build": (["make", "-sj2", "-C", "c"], "rm -f c/*.o", 1),
@@ -64,6 +65,7 @@ def ways(gh):
         "native": [],
         "floor": [BUILD / "tests/bench/floor"],
         "traced": [*run, "--"],
+        "in agent": [*run, "--rule", "agent some-agent", "--"],  # more calls are trapped
         "walled": [*run, "--reads", "walled", "--"],
         "other": [os.environ.get("BENCH_OTHER", ""), *run[1:], "--"],
         "bubblewrap": ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc",

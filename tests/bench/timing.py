@@ -1,7 +1,8 @@
 """Times several ways of running the same work, in one run.
 
-Each turn runs every way once, in a shuffled order, after one turn to warm up. A figure is the median
-over turns of one way's wall time over another's. BENCH_ROUNDS, BENCH_WORK and BENCH_WAYS pick less.
+Each turn runs every way once, in a shuffled order, after one turn to warm up. A figure is the
+median over turns of one way's wall time over another's. BENCH_ROUNDS, BENCH_WORK and BENCH_WAYS
+pick less.
 """
 
 import os

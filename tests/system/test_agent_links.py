@@ -1,6 +1,8 @@
 """No symlink, import or tool call leads the agent to its own files. The logins are made up."""
 
 import json
+import platform
+import resource
 
 import pytest
 
@@ -52,6 +54,39 @@ def test_a_link_gives_the_agent_only_a_commands_rights(gh):
     assert seen == {**dict.fromkeys(closed, [None] * 4),
                     "near": ["shared"] * 4, "far": ["shared"] * 4}
     assert own == [SECRET] * 3 and KEY not in done.stdout
+
+
+STACK = """
+import resource
+try:
+    print(os.readlink("link"))
+except FileNotFoundError:
+    print("refused")
+print(resource.getrlimit(resource.RLIMIT_STACK)[0] >> 10)
+command("sh", "-c", "ulimit -s; readlink link")
+"""
+
+
+@pytest.mark.parametrize("option", ["-S -s", "-s"])
+def test_links_are_judged_whatever_the_limit_on_the_stack(gh, option):
+    """A command's readlink is told from the agent's by addresses that depend on that limit."""
+    install(gh, CLAUDE)
+    login = gh.write("~/.claude/.credentials.json", SECRET)
+    gh.path("link").symlink_to(login)
+    run = gh.run_words(["claude", STACK], flags=["--on-ask", "deny"])
+    done = gh.native("sh", "-c", f'ulimit {option} 4096; exec "$@"', "sh", *run)
+    assert done.stdout == f"refused\n4096\n4096\n{login}\n"
+
+
+@pytest.mark.once
+@pytest.mark.skipif(platform.machine() != "x86_64" or
+                    resource.getrlimit(resource.RLIMIT_STACK)[1] != resource.RLIM_INFINITY,
+                    reason="every readlink is trapped here")
+def test_an_agent_that_would_pass_for_a_command_does_not_start(gh):
+    install(gh, CLAUDE)
+    done = gh.run("sh", "-c", "ulimit -s 4096; claude 'print(1)'", flags=["--profile", "claude"],
+                  status=137)
+    assert done.stdout == "" and "ulimit -S -s" in done.stderr
 
 
 @pytest.mark.once

@@ -2,6 +2,7 @@
 #include "share/base/memory.h"
 #include "share/base/string_list.h"
 #include "supervisor/broker/calls/dispatch.h"
+#include "supervisor/process/agent_layout.h"
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/seccomp_filter.h"
 #include "supervisor/sandbox/syscalls.h"
@@ -97,7 +98,7 @@ static void each_plain_call_gets_its_treatment(void **state)
         uint32_t arch = architectures[bits / 16];
         AUTO_BUFFER struct buffer program = { 0 };
         build((struct filter_options){ arch, 9, bits & 1, bits & 2, bits & 4, bits & 8, false,
-                                       false, false },
+                                       false, false, 0 },
               &program);
         for (const struct syscall_group *group = syscall_groups; group->names; group++) {
             AUTO_FREE char *names = string_copy(group->names);
@@ -167,12 +168,39 @@ static void arguments_decide_alike_on_both_architectures(void **state)
     }
 }
 
+static void only_a_readlink_from_a_commands_code_passes(void **state)
+{
+    const uint64_t start = COMMAND_CODE_START;
+    const struct {
+        const char *name;
+        uint32_t architecture;
+        uint64_t address;
+        uint32_t action;
+    } rows[] = {
+        { "readlink", SCMP_ARCH_X86_64, start, SCMP_ACT_ALLOW },
+        { "readlink", SCMP_ARCH_X86_64, start - 1, SCMP_ACT_NOTIFY },
+        { "readlink", SCMP_ARCH_X86, start, SCMP_ACT_KILL_PROCESS },
+        { "unlink", SCMP_ARCH_X86_64, start, SCMP_ACT_NOTIFY },
+    };
+    AUTO_BUFFER struct buffer program = { 0 };
+    build(
+        (struct filter_options){ SCMP_ARCH_X86_64, .has_agent = true, .command_code_start = start },
+        &program);
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct seccomp_data call = { seccomp_syscall_resolve_name_arch(SCMP_ARCH_X86_64,
+                                                                       rows[i].name),
+                                     rows[i].architecture, .instruction_pointer = rows[i].address };
+        assert_int_equal(evaluate(&program, &call), rows[i].action);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_oldest_libseccomp_knows_every_name),
         cmocka_unit_test(every_call_of_the_kernel_has_been_decided),
         cmocka_unit_test(each_plain_call_gets_its_treatment),
+        cmocka_unit_test(only_a_readlink_from_a_commands_code_passes),
         cmocka_unit_test(every_trapped_call_is_served),
 
         cmocka_unit_test(arguments_decide_alike_on_both_architectures),

@@ -8,6 +8,7 @@
 #include "supervisor/broker/calls/exec.h"
 #include "supervisor/broker/resolve/system_fs.h"
 #include "supervisor/broker/serve/runner_folder.h"
+#include "supervisor/process/agent_layout.h"
 #include "supervisor/process/initial_stack.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/rules/environment.h"
@@ -321,6 +322,14 @@ static int change_role(struct broker *broker, struct process *process)
 {
     enum role role = runs_agent(process) ? ROLE_AGENT : ROLE_COMMAND;
     int result = 0;
+    agent_layout_restore_limit(process);
+    if (role == ROLE_AGENT && broker->fs.plan->has_agent_layout &&
+        !agent_layout_holds(process->pid)) {
+        notices_announce(broker->deps.notices, "agent",
+                         "the agent cannot start under a hard limit on its stack that was set in "
+                         "the run; use `ulimit -S -s`, or set the limit before gatehouse starts");
+        return -EPERM;
+    }
     if (process->role == ROLE_LAUNCHER && role == ROLE_AGENT) {
         result = role_set(process->pid, role)
                      ?: initial_stack_edit_environment(process->pid, fill_in_keys, broker);

@@ -4,6 +4,7 @@
 #include "share/base/text.h"
 #include "supervisor/broker/calls/dispatch.h"
 #include "supervisor/broker/calls/file_call.h"
+#include "supervisor/broker/calls/new_file.h"
 #include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/broker/calls/store_links.h"
 
@@ -147,6 +148,11 @@ static int apply_times(struct call *call, const struct timespec *times)
     const struct call_shape *shape = call->shape;
     bool by_descriptor =
         shape->dir && !call->args[shape->path - 1] && (int)call->args[shape->dir - 1] != AT_FDCWD;
+    AUTO_FD int new_file = by_descriptor && !call_flags(call)
+                               ? new_file_take(call, (int)call->args[shape->dir - 1])
+                               : -1;
+    if (new_file >= 0)
+        return result_of(futimens(new_file, call_value(call, 0) ? times : NULL));
     bool now =
         !call_value(call, 0) || (times[0].tv_nsec == UTIME_NOW && times[1].tv_nsec == UTIME_NOW);
     return apply(call, by_descriptor,

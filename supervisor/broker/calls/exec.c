@@ -15,6 +15,7 @@
 #include "supervisor/broker/calls/host_temporary.h"
 #include "supervisor/broker/calls/pretended_ids.h"
 #include "supervisor/broker/resolve/system_fs.h"
+#include "supervisor/process/agent_layout.h"
 #include "supervisor/process/procfs.h"
 #include "supervisor/sandbox/plan/host_programs.h"
 
@@ -353,6 +354,8 @@ int serve_exec(struct call *call)
     }
     advise(call, command);
     pretended_ids_before_exec(call);
+    if (command->agent_file && call->broker->fs.plan->has_agent_layout)
+        agent_layout_lift_limit(call->process);
     bool takes_hook = command->is_hook && call->broker->fs.plan->system;
     host_temporary_place(call, &command->argv);
     struct process *process = call->process;

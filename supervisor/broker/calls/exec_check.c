@@ -2,6 +2,7 @@
 
 #include "share/base/memory.h"
 #include "share/base/pidfd.h"
+#include "supervisor/process/agent_layout.h"
 #include "supervisor/process/procfs.h"
 
 #include <fcntl.h>
@@ -23,6 +24,7 @@ static bool finish_pending_execs(struct call *call, const struct image *image,
 {
     struct process *process = call->process;
     bool known = false;
+    agent_layout_restore_limit(process);
     while (over) {
         struct pending_exec *pending = over;
         over = pending->next;

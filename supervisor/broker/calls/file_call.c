@@ -6,6 +6,7 @@
 #include "supervisor/broker/calls/agent_exec.h"
 #include "supervisor/broker/calls/agent_links.h"
 #include "supervisor/broker/calls/guarded_calls.h"
+#include "supervisor/broker/calls/new_file.h"
 #include "supervisor/broker/calls/open_fast.h"
 #include "supervisor/broker/calls/repository_guard.h"
 #include "supervisor/broker/calls/step_files.h"
@@ -316,6 +317,8 @@ void file_opening_to_write(struct call *call)
 
 void file_opened_to_write(struct call *call, const struct call_file *file, int fd, bool saved)
 {
+    if (file->request.op == OP_CREATE && fd >= 0)
+        new_file_note(call, fd);
     if (file->becomes_own && fd >= 0)
         own_files_add(call->broker->own_files, file->at.path.data, fd, 1);
     if (call->deps->journal)

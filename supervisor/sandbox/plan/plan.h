@@ -43,6 +43,7 @@ struct plan {
     struct string_list argv;
     struct string_list environment;
     bool has_agent;                /* it is told apart from its commands */
+    bool has_agent_layout;         /* see agent_layout.h */
     struct string_list agent_keys; /* NAME=VALUE; the environment has a placeholder for each */
     struct string_list command_environment; /* what its commands get besides; NAME=VALUE */
     char *cwd;
