@@ -27,6 +27,7 @@ def ways(gh, command, option):
         "native": [*command, option],
         "floor": [BUILD / "tests/bench/floor", *command, option],
         "gatehouse": [BINARY, *run],
+        "hooks off": [BINARY, run[0], "--rule", "hooks off", *run[1:]],
         "bubblewrap": ["bwrap", "--unshare-all", "--share-net", "--ro-bind", "/", "/", "--dev",
                        "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--bind", gh.home, gh.home,
                        *command, option],
