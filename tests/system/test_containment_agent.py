@@ -206,16 +206,19 @@ def test_a_command_cannot_look_into_the_launcher(gh):
 
 HOOKS = """
 def start(*words, **options):
-    child = subprocess.Popen(words, stdin=-1, stdout=-1, **options)
-    child.stdout.readline()
+    child = subprocess.Popen(words, stdin=-1, stdout=-1, pass_fds=[9], **options)
+    os.read(started, 1)
     return child
+# In a system a hook's output is held until it ends, so it says on another pipe that it has started.
+started, other_end = os.pipe()
+os.dup2(other_end, 9)
 users = {**os.environ, "CLAUDE_PROJECT_DIR": "."}
-hook = start("sh", "-c", "echo; cat /proc/$$/environ >/dev/null && read line", env=users)
+hook = start("sh", "-c", "echo >&9; cat /proc/$$/environ >/dev/null && read line", env=users)
 def attempt(pid, **options):
     command(sys.executable, "-c", sys.argv[1], str(pid), **options)
 attempt(hook.pid)
 attempt(hook.pid, env=users, input=b"{}")
-plain = start(sys.executable, "-uc", "import sys; print(); sys.stdin.read()")
+plain = start(sys.executable, "-uc", "import os; os.write(9, b'.'); os.read(0, 1)")
 attempt(plain.pid)
 hook.communicate(b"\\n")
 sys.exit(hook.returncode)
