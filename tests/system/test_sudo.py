@@ -63,6 +63,7 @@ os.setgid(7)
 os.setreuid(8, 8)
 assert (os.getresuid(), os.getresgid(), os.getgroups()) == ((8, 8, 8), (7, 7, 7), [7])
 assert refused(os.setuid, 0) and refused(os.setegid, 0)
+os.chown("/usr/bin/made", 8, 7)
 print("dropped")
 """
 

@@ -130,7 +130,7 @@ static int set_owner(const char *path, const struct attribute_change *setting)
 
 int serve_chown(struct call *call)
 {
-    if (pretended_ids_is_root(call))
+    if (pretended_ids_may_chown(call, (uid_t)call_value(call, 0), (gid_t)call_value(call, 1)))
         return pretend(call);
     return apply(
         call, !call->shape->path,

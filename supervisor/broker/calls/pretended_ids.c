@@ -89,6 +89,16 @@ bool pretended_ids_is_root(struct call *call)
     return call->broker->ids && is_root(current_set(call));
 }
 
+bool pretended_ids_may_chown(struct call *call, uid_t user, gid_t group)
+{
+    if (!call->broker->ids)
+        return false;
+    const struct id_set *set = current_set(call);
+    bool names_own_ids = (user == unchanged || user == set->ids[IDS_OF_USER][EFFECTIVE]) &&
+                         (group == unchanged || group == set->ids[IDS_OF_GROUP][EFFECTIVE]);
+    return is_root(set) || (set != real_set(call) && names_own_ids);
+}
+
 int pretended_ids_become_root(struct call *call)
 {
     return call->broker->ids ? take_set(call, &(struct id_set){ 0 }) : -EINVAL;

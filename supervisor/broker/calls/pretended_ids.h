@@ -19,6 +19,10 @@ struct pretended_ids *pretended_ids_new(void);
 /* Whether the run has a system, in which the caller's effective user id is 0. */
 bool pretended_ids_is_root(struct call *call);
 
+/* Whether chown is to succeed with no effect. Root may name any ids. A server that has given up
+ * root may name its own, as Exim does for each message. */
+bool pretended_ids_may_chown(struct call *call, uid_t user, gid_t group);
+
 /* What sudo asks for. -EINVAL in a run with no system. */
 int pretended_ids_become_root(struct call *call);
 
