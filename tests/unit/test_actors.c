@@ -191,7 +191,7 @@ static void faults_are_named(void **state)
         { "allow read /a --by agent x", "takes no words" },
         { "allow read /a --by cat --by agent", "one --by" },
         { "ask read /a --by cat --except-packages", "one --by" },
-        { "deny read /a --by bin/cat", "no full path" },
+        { "deny read /a --by bin/cat", "not a full path" },
         { "deny read /a --by cat|tac", "does not mean `or`" },
         { "deny exec git --by=agent", "write --by agent" },
     };

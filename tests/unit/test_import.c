@@ -140,7 +140,7 @@ static void a_fetch_rule_opens_one_port_and_spares_the_model(void **state)
     expect_verdict(json, KIND_CONNECT, "api.model.test:443", VERDICT_ALLOW);
     expect(json, "ask connect *.model.test\n", "a deny would block the model");
     expect(CLAUDE("allow", "WebFetch(domain:a.*)"), "# not carried over", "dots");
-    expect("{`network`: {`allowedDomains`: [`/run/a.sock`]}}", "# not carried over", "no host");
+    expect("{`network`: {`allowedDomains`: [`/run/a.sock`]}}", "# not carried over", "not a host");
 }
 
 static void no_allow_overrides_an_ask_in_silence(void **state)

@@ -408,7 +408,7 @@ static void the_first_format_still_opens(void **state)
     AUTO_FREE char *script = string_format(
         "export GIT_AUTHOR_DATE='1700000000 +0000' GIT_COMMITTER_DATE='1700000000 +0000';"
         "commit .envrc clean; commit .envrc run; commit .envrc mine; commit .envrc crashed;"
-        "cd ~/.local/state/gatehouse/known/*; cp %s/tests/unit/samples/known-1/* .",
+        "cd ~/.local/state/gatehouse/known/*; cp '%s'/tests/unit/samples/known-1/* .",
         source);
     close(known_folder_open(absolute("."), true));
     shell(script);

@@ -104,7 +104,7 @@ static void a_guard_that_would_match_nothing_is_refused(void **state)
         { "deny exec {curl, wget}", "never closed" },
         { "deny read ./key{1..3}", "no range" },
         { "deny read ./[[:upper:]]", "no class" },
-        { "deny read {./a,b}", "no full path" },
+        { "deny read {./a,b}", "not a full path" },
         { "deny connect 'a?.test'", "no ? or set" },
         { "allow read ./$'\\x01'*", "takes no wildcard" },
     };
