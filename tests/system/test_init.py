@@ -335,7 +335,7 @@ def test_a_broken_file_is_named_and_the_rest_is_read(gh):
     shown = gh.cli("init").stdout
     assert "allow connect good.example.com:443" in shown
     assert f"{CONTAINER}: line 2: bad JSON" in shown and "save it as UTF-8" in shown
-    assert "no project" in gh.cli("init", cwd=gh.home, status=1).stderr
+    assert "not in a project" in gh.cli("init", cwd=gh.home, status=1).stderr
 
 
 def test_a_host_s_credential_is_pointed_out_after_the_run_too(gh):

@@ -9,19 +9,21 @@
 #include "tui/terminal/start_supervisor.h"
 
 static const struct option_spec options[] = {
-    { "name", "NAME", "call the run so (default: the workspace's name)", 0 },
-    { "workspace", "DIR", "where it may work (default: the git top level, else here)", 0 },
+    { "name", "NAME", "a name for the run (default: the workspace's name)", 0 },
+    { "workspace", "DIR",
+      "the folder that it may change (default: the git top level, or else the current folder)", 0 },
     { "profile", "NAME|FILE", "add a profile; repeatable", 0 },
     { "rule", "LINE", "add a policy line; repeatable", 0 },
-    { "on-ask", "wait|deny|allow", "what becomes of a question (default: wait)", 0 },
+    { "on-ask", "wait|deny|allow", "what to do with a question (default: wait)", 0 },
     { "ask-timeout", "TIME[,TIME]|never",
-      "refuse a question after this long, and the next sooner (default: 10m,30s)", 0 },
+      "refuse an unanswered question after this long, and later ones sooner (default: 10m,30s)",
+      0 },
     { "auto", NULL, "turn the agent's own prompts and sandbox off", 0 },
     { "detach", NULL, "run in the background and print the run's id", 0 },
     { "dry-run", NULL, "show the rules and limits it would have, and run nothing", 0 },
     { "isolation", "auto|namespaces|flat", "how to isolate the run (default: auto)", 0 },
-    { "reads", "traced|walled", "walled: reads are fast, unasked and unlogged", 0 },
-    { "ephemeral", NULL, "changes to the workspace die with the run", 0 },
+    { "reads", "traced|walled", "walled: faster reads, with no questions and no log", 0 },
+    { "ephemeral", NULL, "discard changes to the workspace when the run ends", 0 },
     { "system", "NAME", "run in that system, where it can install packages", 0 },
     { "no-setup", NULL, "skip the policy's setup and service lines", 0 },
     { "worktree", NULL, "work in a git worktree and branch of its own", 0 },
@@ -102,8 +104,9 @@ const struct subcommand cmd_run = {
     .name = "run",
     .operands = "-- COMMAND...",
     .summary = "Run a command in the sandbox, and ask before it reaches outside",
-    .details = "It exits as the command did (128+N for a signal); with 125 if gatehouse itself\n"
-               "failed, 126 if the command was refused, and 127 if it was not found.",
+    .details = "The exit status is the command's, or 128+N if signal N ended it. It is 125 if\n"
+               "gatehouse itself failed, 126 if the command was refused, and 127 if the command\n"
+               "was not found.",
     .group = GROUP_RUNS,
     .options = options,
     .min_operands = 1,
