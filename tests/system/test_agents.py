@@ -127,6 +127,20 @@ def test_codex_reads_and_does_not_write_in_its_read_only_mode(gh, agent, option)
     assert not gh.path("made").exists() and not gh.asked()
 
 
+@pytest.mark.parametrize("agent", [qwen], indirect=True)
+@pytest.mark.parametrize("scope, folder, verdict", [
+    ("user", "~", "allow"), ("project", ".", "allow"), ("project", ".", "deny")])
+def test_qwen_saves_its_settings_with_one_question(gh, agent, scope, folder, verdict):
+    settings = gh.write(f"{folder}/.qwen/settings.json", '{"$version": 4}')
+    run = gh.start("qwen", "mcp", "add", "notes", "cat", "-s", scope)
+    [request] = gh.pending()
+    assert request["target"] == str(settings) and '+  "mcpServers"' in request["preview"]
+    gh.cli(verdict, request["id"])
+    gh.finish(run, status=None)
+    assert ("notes" in settings.read_text()) == (verdict == "allow")
+    assert len(gh.asked()) == 1 and list(settings.parent.glob("settings.*")) == [settings]
+
+
 @every_agent
 def test_the_agent_is_found_behind_npx(gh, agent):
     gh.path("node_modules").symlink_to(AGENTS.parent)

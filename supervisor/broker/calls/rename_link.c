@@ -1,4 +1,6 @@
 /* Renames and links, which are judged at both ends. */
+#include "share/base/memory.h"
+#include "share/base/text.h"
 #include "supervisor/broker/calls/file_call.h"
 
 #include "supervisor/broker/calls/advice.h"
@@ -126,6 +128,21 @@ static int move_from_scratch(struct call *call, struct call_file *from, struct c
     return result == FILE_TO_STAGE ? move_by_copy(call, from, to) : result ?: -EXDEV;
 }
 
+/* Qwen Code saves by writing settings.json.tmp, moving the old file to settings.json.orig, moving
+ * the new one into place and removing the old one. The first move is skipped, and Qwen Code ignores
+ * that the removal then fails. So the save is one question, which shows the real change. */
+static bool is_qwens_backup(struct call *call, const struct resolved *from,
+                            const struct resolved *to)
+{
+    if (!text_equal(from->name, "settings.json") || !S_ISREG(from->info.st_mode) ||
+        to->object >= 0 || !process_is_agent(call->process) ||
+        !settings_have_agent(call->deps->settings, "qwen"))
+        return false;
+    AUTO_FREE char *backup = string_format("%s.orig", from->path.data);
+    return text_equal(to->path.data, backup) &&
+           faccessat(from->parent, "settings.json.tmp", F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
 int serve_rename(struct call *call)
 {
     AUTO_CALL_FILE struct call_file from = CALL_FILE_NONE;
@@ -139,6 +156,8 @@ int serve_rename(struct call *call)
     if (result == 0)
         result = file_find(call, shape->new_dir, shape->new_path, FOLLOW_NEVER, &to);
     if (result == 0 && from.at.object < 0 && advice_is_zsh_dump(from.at.path.data))
+        return 0;
+    if (result == 0 && is_qwens_backup(call, &from.at, &to.at))
         return 0;
     if (result == 0)
         result = worktree_guard_check_rename(call, &from, &to, flags);
