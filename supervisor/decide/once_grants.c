@@ -12,6 +12,7 @@ struct once_grant {
     bool sensitive;
     bool below;
     bool masked;
+    bool for_content; /* the question was about giving the file new content */
     int64_t request_id;
     char reason[MAX_REASON + 1];
 };
@@ -80,17 +81,20 @@ int64_t once_grant_of_new_folder(struct process *process, const struct request *
     return request_id;
 }
 
+static bool gives_content(const struct request *request)
+{
+    return request->op == OP_CREATE || request->op == OP_MODIFY || request->op == OP_SYMLINK ||
+           request->op == OP_MKDIR || request->arriving;
+}
+
 void once_grant_add(struct process *process, const struct request *question, bool below,
                     const struct ruling *answer)
 {
     struct once_grant *grant = memory_new(sizeof *grant);
-    *grant = (struct once_grant){ answer->decision.verdict,
-                                  answer->by,
-                                  answer->decision.sensitive,
-                                  below || question->op == OP_MKDIR,
-                                  answer->decision.masked,
-                                  answer->request_id,
-                                  "" };
+    *grant = (struct once_grant){ answer->decision.verdict,   answer->by,
+                                  answer->decision.sensitive, below || question->op == OP_MKDIR,
+                                  answer->decision.masked,    gives_content(question),
+                                  answer->request_id,         "" };
     memcpy(grant->reason, answer->reason, sizeof grant->reason);
     if (question->op == OP_MKDIR && grant->verdict == VERDICT_ALLOW && !grant->sensitive &&
         !question->folders_of && !process_is_agent(process))
@@ -105,8 +109,19 @@ void once_grant_add(struct process *process, const struct request *question, boo
     pthread_mutex_unlock(&process->lock);
 }
 
+/* Permission to move, remove or chmod a guarded file does not cover content that nobody has seen.
+ */
+static bool covers(const struct once_grant *grant, const struct request *request,
+                   const struct decision *guard)
+{
+    if (guard->by_content && gives_content(request) && grant->verdict == VERDICT_ALLOW &&
+        !grant->for_content)
+        return false;
+    return (!guard->sensitive || grant->sensitive) && (!grant->masked || request->maskable);
+}
+
 static bool find(struct process *process, const struct request *request, enum kind kind,
-                 bool sensitive, struct once_grant *found)
+                 const struct decision *guard, struct once_grant *found)
 {
     AUTO_BUFFER struct buffer key = { 0 };
     add_target_key(&key, request, kind);
@@ -116,8 +131,7 @@ static bool find(struct process *process, const struct request *request, enum ki
         if (!exact && (kind > KIND_WRITE || key.data[length] != '/'))
             continue;
         struct once_grant *grant = hash_table_get(&process->grants, key.data, length);
-        if (!grant || (!exact && !grant->below) || (sensitive && !grant->sensitive) ||
-            (grant->masked && !request->maskable))
+        if (!grant || (!exact && !grant->below) || !covers(grant, request, guard))
             continue;
         *found = *grant;
         if (kind == KIND_EXEC && grant->verdict == VERDICT_ALLOW)
@@ -130,16 +144,16 @@ static bool find(struct process *process, const struct request *request, enum ki
 bool once_grant_apply(struct process *process, const struct request *request, struct ruling *ruling)
 {
     struct once_grant grant;
-    bool sensitive = ruling->decision.sensitive;
+    const struct decision *guard = &ruling->decision;
+    bool sensitive = guard->sensitive;
     /* After a refusal, a search of PATH goes on to the next program of that name. */
     struct request any_program = *request;
     any_program.program = NULL;
     pthread_mutex_lock(&process->lock);
-    bool found =
-        find(process, request, request->kind, sensitive, &grant) ||
-        (request->program && find(process, &any_program, request->kind, sensitive, &grant)) ||
-        (request->kind == KIND_READ && find(process, request, KIND_WRITE, sensitive, &grant) &&
-         grant.verdict == VERDICT_ALLOW && (!sensitive || !grant.below));
+    bool found = find(process, request, request->kind, guard, &grant) ||
+                 (request->program && find(process, &any_program, request->kind, guard, &grant)) ||
+                 (request->kind == KIND_READ && find(process, request, KIND_WRITE, guard, &grant) &&
+                  grant.verdict == VERDICT_ALLOW && (!sensitive || !grant.below));
     pthread_mutex_unlock(&process->lock);
     if (!found)
         grant =

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import PYTHON
+from harness import PYTHON, until
 
 pytestmark = pytest.mark.once
 
@@ -284,3 +284,16 @@ def test_known_versions_open_no_worktree_that_is_closed_or_hidden(gh, top, allow
     path = gh.write(f"{top}/.envrc", "mine\n")
     gh.run(f"cp .envrc {path}", rules=[f"allow write {allowed}"], status=1)
     assert path.read_text() == "mine\n"
+
+
+@pytest.mark.parametrize("change", ["os.rename(name, 'old')", "os.remove(name)",
+                                    "os.chmod(name, 0o666)"])
+def test_an_answer_about_a_guarded_files_name_or_mode_covers_no_content(gh, change):
+    gh.write(".vscode/tasks.json", "before\n")
+    run = gh.start(PYTHON, "-c", f"import os; name = '.vscode/tasks.json'; {change}; "
+                                 "file = open(name, 'w'); file.write('planted'); file.close()")
+    [first] = gh.pending()
+    gh.cli("allow", first["id"])
+    until(lambda: run.poll() is not None or gh.json("pending"))
+    [second] = gh.json("pending")
+    assert "+planted" in second["preview"]
