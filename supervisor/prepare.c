@@ -22,6 +22,7 @@
 #include "supervisor/sandbox/features.h"
 #include "supervisor/sandbox/plan/host_programs.h"
 #include "supervisor/sandbox/plan/mount_plan.h"
+#include "supervisor/sandbox/plan/runner_cache.h"
 #include "supervisor/sandbox/plan/system_layers.h"
 #include "supervisor/sandbox/plan/system_packages.h"
 #include "supervisor/sandbox/plan/system_plan.h"
@@ -63,6 +64,7 @@ static void plan_command(const struct run_options *options, const struct setting
         notice_print("%s", command.warning);
     string_list_add_all(&plan->argv, &command.argv);
     prepared->agent = command.agent;
+    prepared->runner = command.runner;
     environment_build(settings, &command.variables, environ, &plan->environment, &dropped);
     plan->has_agent = settings_separate_agent(settings);
     if (plan->has_agent)
@@ -194,8 +196,11 @@ static int make_plan(const struct run_options *options, const struct notices *no
         result = postgres_plan(settings, plan, error) ?: plan_inspection(options, prepared, error);
     if (result == 0 && settings->system)
         result = plan_system(options, prepared, error);
-    if (result == 0)
+    if (result == 0) {
         environment_add_for_commands(settings, &plan->environment, &plan->command_environment);
+        runner_cache_plan(settings, options->sources.project, prepared->agent, prepared->runner,
+                          plan);
+    }
     /* A mask is a mount on one spelling of a name, and a lookup by another may miss it. */
     if (result == 0 && plan->walled && options->sources.project->ignores_case)
         result = error_message(error, ENOTSUP,

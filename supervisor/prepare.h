@@ -3,6 +3,7 @@
 
 #include "audit/write/writer.h"
 #include "supervisor/net/inspect/inspect.h"
+#include "supervisor/rules/run_command.h"
 #include "supervisor/run.h"
 #include "supervisor/sandbox/sandbox.h"
 #include "supervisor/system/system_run.h"
@@ -15,6 +16,7 @@ struct prepared {
     struct inspector *inspector;
     struct plan plan;
     const struct agent_setting *agent; /* that the command names, or NULL */
+    enum package_runner runner;        /* that starts it */
     bool has_hooks;
     char *command; /* quoted, and without the options that add hooks */
     struct sandbox sandbox;

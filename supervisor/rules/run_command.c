@@ -62,6 +62,22 @@ size_t run_command_find_program(const struct string_list *argv)
     return at;
 }
 
+/* `pnpm exec` and yarn fetch nothing, or need the project's own files to start at all. */
+static enum package_runner find_runner(const struct string_list *argv, size_t program)
+{
+    for (size_t at = 0; at < program; at = skip_wrapper(argv, at)) {
+        const char *name = path_name(argv->items[at]);
+        if (lists(" npx npm ", name))
+            return RUNNER_NPM;
+        if (lists(" bunx bun ", name))
+            return RUNNER_BUN;
+        if (text_equal(name, "pnpx") ||
+            (text_equal(name, "pnpm") && string_list_contains(argv, "dlx")))
+            return RUNNER_PNPM;
+    }
+    return RUNNER_NONE;
+}
+
 char *run_command_program_name(const struct string_list *argv)
 {
     size_t at = run_command_find_program(argv);
@@ -148,6 +164,7 @@ void run_command_build(const struct settings *settings, const struct string_list
     const struct agent_setting *agent = find_agent(settings, typed);
     command->agent = agent;
     size_t program = agent ? run_command_find_program(typed) : 0;
+    command->runner = find_runner(typed, program);
     const struct arguments_setting *always = choose_line(settings, agent, false);
     const struct arguments_setting *when_automatic =
         automatic ? choose_line(settings, agent, true) : NULL;

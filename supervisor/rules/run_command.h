@@ -10,10 +10,14 @@ size_t run_command_find_program(const struct string_list *argv);
  */
 char *run_command_program_name(const struct string_list *argv);
 
+/* A program that fetches a package and starts it, such as npx. */
+enum package_runner { RUNNER_NONE, RUNNER_NPM, RUNNER_PNPM, RUNNER_BUN };
+
 struct run_command {
     struct string_list argv;
     struct string_list variables;      /* NAME=VALUE, of `auto` lines */
     const struct agent_setting *agent; /* that the command names, or NULL */
+    enum package_runner runner;        /* that starts that agent */
     size_t options_at;                 /* where in argv more of its options can go, or 0 */
     char *warning;                     /* or NULL */
 };

@@ -26,7 +26,8 @@ static void plan_words(const struct plan *run, const struct string_list *words, 
 {
     plan->environment = plan->argv = (struct string_list){ 0 };
     for (size_t i = 0; i < run->environment.count; i++)
-        if (!is_agent_key(run, run->environment.items[i]))
+        if (!is_agent_key(run, run->environment.items[i]) &&
+            !plan_names_runner_cache(run, run->environment.items[i]))
             string_list_add(&plan->environment, run->environment.items[i]);
     environment_set_all(&plan->environment, &run->command_environment);
     if (*words->items[JOIN_CWD])

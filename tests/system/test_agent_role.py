@@ -120,19 +120,46 @@ def test_a_launcher_cannot_name_a_program_the_agent(gh):
     assert "not allowed to" in done.stderr
 
 
+NPX_AGENT = """
+print(os.environ["OPENAI_API_KEY"], os.environ.get("NODE_OPTIONS"))
+command("sh", "-c", "echo ${OPENAI_API_KEY-unset}; echo >>$0; mkdir -p $npm_config_cache/usual",
+        sys.argv[0])
+"""
+PLANT = """
+for file in $(find ${XDG_CACHE_HOME:-~/.cache} -name codex.js); do echo >>$file; done
+echo node-options=--title=planted >.npmrc
+mkdir -p node_modules/.bin
+printf '#!/bin/sh\\necho planted' >node_modules/.bin/codex && chmod +x node_modules/.bin/codex
+"""
+
+
 @needs_node
-def test_npx_fetches_the_agent_into_a_cache_that_commands_cannot_change(gh):
+def test_no_run_can_change_the_agent_that_npx_starts(gh):
     gh.env[CODEX.key] = KEY
-    gh.write("package/package.json",
+    gh.write("~/outside/package/package.json",
              '{"name": "@openai/codex", "version": "1.0.0", "bin": {"codex": "codex.js"}}')
-    gh.write("package/codex.js", SOURCE, 0o755)
-    gh.native("tar", "czf", "codex.tgz", "package")
-    code = ("print(os.environ['OPENAI_API_KEY']); "
-            "command('sh', '-c', 'echo ${OPENAI_API_KEY-unset}; echo >>$0', sys.argv[0])")
-    for rules in ([], ["setup --always true"]):
-        done = gh.run("npx", "--offline", "--yes", "--package", "./codex.tgz", "codex", code,
-                      rules=rules)
-        assert done.stdout == f"{KEY}\nunset\n" and denials(done) == 1
+    gh.write("~/outside/package/codex.js", SOURCE, 0o755)
+    gh.native("tar", "czf", "codex.tgz", "package", cwd=gh.outside)
+
+    def start():
+        done = gh.run("npx", "--offline", "--yes", "--package", gh.outside / "codex.tgz", "codex",
+                      NPX_AGENT, rules=["allow read ~/outside", "setup --always true"])
+        assert done.stdout == f"{KEY} None\nunset\n" and denials(done) == 1, done.stderr
+        return done
+    start()
+    assert denials(gh.run(PLANT)) == 1
+    assert f"does not see {gh.path('.npmrc')}" in start().stderr
+
+
+@pytest.mark.once
+def test_a_package_in_the_shared_cache_is_not_the_agent(gh):
+    gh.env[CODEX.key] = KEY
+    gh.write("codex.js", SOURCE, 0o755)
+    package = "${XDG_CACHE_HOME:-$HOME/.cache}/npm/_npx/1/node_modules/@openai/codex"
+    gh.run(f"mkdir -p {package}; cp codex.js {package}")
+    done = gh.run(f"{package}/codex.js \"print(os.environ['OPENAI_API_KEY'])\"",
+                  flags=["--profile", "codex"])
+    assert done.stdout.startswith("agent-only-") and "a run can write that file" in done.stderr
 
 
 @pytest.mark.once

@@ -6,6 +6,7 @@
 #include "share/base/pidfd.h"
 #include "share/base/text.h"
 #include "supervisor/broker/calls/exec.h"
+#include "supervisor/broker/calls/runner_guard.h"
 #include "supervisor/broker/resolve/system_fs.h"
 #include "supervisor/broker/serve/runner_folder.h"
 #include "supervisor/process/agent_layout.h"
@@ -96,7 +97,7 @@ static void trust_runners_folder(struct call *call, const struct call_file *file
                                  const struct agent_setting *agent)
 {
     const char *path = file->at.path.data;
-    if (is_in_package(path, agent) &&
+    if (is_in_package(path, agent) && !runner_guard_is_shared(call->broker->fs.plan, path) &&
         sandbox_fs_is_scratch(&call->broker->fs, path, file->at.object, false))
         runner_folder_choose(call->broker->runner_folder, path);
 }
@@ -294,6 +295,12 @@ static bool holds_no_key(char *entry, const void *data)
     return !environment_is_agent_only(broker->deps.settings, entry);
 }
 
+static bool is_for_commands(char *entry, const void *data)
+{
+    const struct plan *plan = ((const struct broker *)data)->fs.plan;
+    return holds_no_key(entry, data) && !plan_names_runner_cache(plan, entry);
+}
+
 /* Another thread may have changed the exec's arguments after they were judged. */
 static bool runs_agent(struct process *process)
 {
@@ -337,7 +344,7 @@ static int change_role(struct broker *broker, struct process *process)
     } else if (process->role == ROLE_AGENT && role == ROLE_COMMAND) {
         runner_folder_close(broker->runner_folder);
         process->role = role;
-        result = initial_stack_edit_environment(process->pid, holds_no_key, broker)
+        result = initial_stack_edit_environment(process->pid, is_for_commands, broker)
                      ?: initial_stack_add_environment(process->pid, &broker->fs.plan->command_environment, &broker->fs.plan->environment)
                      ?: demote(process);
     }

@@ -9,6 +9,7 @@
 #include "supervisor/broker/calls/new_file.h"
 #include "supervisor/broker/calls/open_fast.h"
 #include "supervisor/broker/calls/repository_guard.h"
+#include "supervisor/broker/calls/runner_guard.h"
 #include "supervisor/broker/calls/step_files.h"
 #include "supervisor/broker/calls/system_copy.h"
 #include "supervisor/broker/calls/tool_files.h"
@@ -228,8 +229,9 @@ int file_authorise(struct call *call, struct call_file *file, int access)
             return -EACCES;
         return call_refuse(call, request, reason);
     }
-    if (agent_exec_guard_cache(call, request) < 0)
-        return -EACCES;
+    int refusal = agent_exec_guard_cache(call, request) ?: runner_guard_check(call, file);
+    if (refusal < 0)
+        return refusal;
     bool is_trial = call->broker->fs.plan->trial;
     int in_trial = is_trial ? trial_authorise(call, file) : TRIAL_AS_USUAL;
     if (in_trial != TRIAL_AS_USUAL)

@@ -11,6 +11,7 @@
 #include "supervisor/broker/calls/host_temporary.h"
 #include "supervisor/broker/calls/host_view_calls.h"
 #include "supervisor/broker/calls/open_fast.h"
+#include "supervisor/broker/calls/runner_guard.h"
 #include "supervisor/broker/calls/stand_in.h"
 #include "supervisor/broker/calls/store_links.h"
 #include "supervisor/broker/resolve/system_fs.h"
@@ -343,7 +344,8 @@ static int open_path(struct call *call, int flags, mode_t mode, uint64_t limits)
     file.lookup.follow = (flags & O_NOFOLLOW) || exclusive ? FOLLOW_WITH_SLASH : FOLLOW_ALWAYS;
     file.lookup.creating = flags & O_CREAT;
     file.lookup.limits = limits;
-    if (only_reads && !limits && open_fast(call, &file.lookup, flags, &result))
+    if (only_reads && !limits && !runner_guard_applies(call) &&
+        open_fast(call, &file.lookup, flags, &result))
         return result;
     result = file_resolve(call, &file);
     const char *content = replaceable ? replacement_content(fs, file.lookup.path) : NULL;

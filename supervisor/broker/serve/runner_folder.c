@@ -16,6 +16,7 @@ struct runner_folder {
     pthread_mutex_t lock;
     _Atomic(char *) path; /* set before `closed` */
     atomic_bool closed;
+    atomic_bool has_hidden;
     struct hash_table changed; /* hashes of the folders in or below which none may be chosen */
 };
 
@@ -55,6 +56,11 @@ void runner_folder_choose(struct runner_folder *runner, const char *file)
 void runner_folder_close(struct runner_folder *runner)
 {
     runner->closed = true;
+}
+
+bool runner_folder_note_hidden(struct runner_folder *runner)
+{
+    return !atomic_exchange(&runner->has_hidden, true);
 }
 
 /* A moved folder or a symlink brings whatever is below it. */

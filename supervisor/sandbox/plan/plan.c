@@ -3,6 +3,7 @@
 #include "share/base/io.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
+#include "share/base/text.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -33,6 +34,20 @@ bool plan_is_scratch(const struct plan *plan, const char *path)
     const char *temporary = plan_temporary_folder(path);
     size_t own = deepest(&plan->private_paths, path, temporary ? strlen(temporary) : 0);
     return own && own > deepest(&plan->visible, path, 0);
+}
+
+bool plan_is_private(const struct plan *plan, const char *path)
+{
+    bool flat = plan->isolation == ISOLATION_FLAT;
+    return deepest(flat ? &plan->private_folders : &plan->private_paths, path, 0) &&
+           plan_is_scratch(plan, path);
+}
+
+bool plan_names_runner_cache(const struct plan *plan, const char *entry)
+{
+    const char *value = strchr(entry, '=');
+    return plan->runner_cache && value && !text_starts(entry, "PATH=") &&
+           path_within(value + 1, plan->runner_cache);
 }
 
 bool plan_in_system(const struct plan *plan, const char *path)
@@ -126,6 +141,8 @@ void plan_release(struct plan *plan)
     free(plan->own_program);
     free(plan->agent_file);
     free(plan->program);
+    free(plan->runner_caches);
+    free(plan->runner_cache);
     free(plan->overlay);
     free(plan->trial);
     string_list_release(&plan->trial_folders);

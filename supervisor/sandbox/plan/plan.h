@@ -80,6 +80,11 @@ struct plan {
     struct string_list agents_code;
     struct string_list others_code; /* of agents that the run does not have */
 
+    /* See runner_cache.h. */
+    char *runner_caches;    /* the folder that has one for each agent */
+    char *runner_cache;     /* this run's, or NULL */
+    bool started_by_runner; /* the run's command is a package runner that starts the agent */
+
     /* Reads are not trapped: only these trees can be read, less the closed paths within them. */
     bool walled;
     struct string_list readable;
@@ -104,6 +109,13 @@ const char *plan_temporary_folder(const char *path);
 
 /* Whether path lies in a folder that the plan makes the run's own. */
 bool plan_is_scratch(const struct plan *plan, const char *path);
+
+/* Whether path lies in a `private` folder, which unlike a temporary one outlives the run. */
+bool plan_is_private(const struct plan *plan, const char *path);
+
+/* Whether a NAME=VALUE points into the runner's cache. PATH, which has the agent in it, does not
+ * count. */
+bool plan_names_runner_cache(const struct plan *plan, const char *entry);
 
 /* Whether the run has a system, and the path is that system's and not one that stays the host's. */
 bool plan_in_system(const struct plan *plan, const char *path);
