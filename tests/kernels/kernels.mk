@@ -10,7 +10,7 @@ export CPUS ?= $(JOBS)
 ARM64_TESTS := test_run.py test_traps.py test_containment.py test_signals.py test_answering.py \
 	test_network.py test_undo.py test_steps.py
 GUEST_TESTS := GATEHOUSE_TEST_TIMEOUT=600 tests/system/run
-WORKERS := $(if $(filter 1,$(CPUS)),,-n $(CPUS))
+GUEST_OPTIONS := -p support.failures_at_once $(if $(filter 1,$(CPUS)),,-n $(CPUS))
 TRIPLE_amd64 := x86_64-linux-gnu
 TRIPLE_arm64 := aarch64-linux-gnu
 
@@ -26,10 +26,10 @@ $(GUESTS)/%/built: $(GUESTS)/%/root.img FORCE
 	@$(MAKE) BUILD=$(@D)/build CC='$(TRIPLE_$*)-gcc --sysroot=$(abspath $(@D))/tree' all probes
 
 test-kernels-6.1 test-kernels-6.12: test-kernels-%: $(GUESTS)/amd64/built
-	@tests/kernels/boot $(<D) $* $(<D)/build "$(GUEST_TESTS) $(KERNEL_TESTS) $(WORKERS)" \
+	@tests/kernels/boot $(<D) $* $(<D)/build "$(GUEST_TESTS) $(KERNEL_TESTS) $(GUEST_OPTIONS)" \
 		'tests/kernels/logout before' 'tests/kernels/logout after' \
 		kernel.yama.ptrace_scope=2 tests/kernels/yama kernel.yama.ptrace_scope=3 tests/kernels/yama
 
 test-kernels-arm64: $(GUESTS)/arm64/built
 	@tests/kernels/boot $(<D) 6.1 $(<D)/build \
-		"$(GUEST_TESTS) $(or $(KERNEL_TESTS),$(ARM64_TESTS)) $(WORKERS)"
+		"$(GUEST_TESTS) $(or $(KERNEL_TESTS),$(ARM64_TESTS)) $(GUEST_OPTIONS)"
