@@ -89,6 +89,17 @@ static long keep(long fd)
     return 0;
 }
 
+/* Kernels differ in whether they check the path or the other arguments first, so a call with bad
+ * flags or a bad name gets a good path. */
+static long change_attribute(const char *path)
+{
+    enum { BAD_FLAG = 8 };
+    if (!roll(2))
+        return roll(5) ? removexattr(path, "user.x") : removexattr(".", "");
+    int flags = (int)PICK(0, XATTR_CREATE, XATTR_REPLACE, BAD_FLAG);
+    return lsetxattr(flags == BAD_FLAG ? "." : path, "user.x", "v", 1, flags);
+}
+
 static long random_call(void)
 {
     static char first[PATH_SIZE], second[PATH_SIZE];
@@ -137,8 +148,7 @@ static long random_call(void)
     case 20:
         return syscall(SYS_fchownat, dir, path, PICK(-1, getuid()), -1, follow);
     case 21:
-        return roll(2) ? lsetxattr(path, "user.x", "v", 1, PICK(0, 1, 2, 8))
-                       : removexattr(path, roll(5) ? "user.x" : "");
+        return change_attribute(path);
     case 22:
         return umask(PICK(022, 077, 0)) * 0;
     default:
