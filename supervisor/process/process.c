@@ -124,21 +124,57 @@ static int take_fd(int pidfd, int fd)
 
 /* A process's pidfd means its first thread, which may have ended before the others. From Linux 6.9
  * another thread can have one, by a flag with O_EXCL's value. */
-static int take_fd_from_others(const struct process *process, int fd)
+static int take_fd_from_thread(const struct process *process, pid_t thread, int fd)
 {
-    AUTO_FREE pid_t *threads = NULL;
-    size_t count = proc_scan_threads(process->pid, &threads);
-    int copy = -ESRCH;
-    for (size_t i = 0; i < count && copy == -ESRCH; i++) {
-        AUTO_FD int thread = pidfd_open(threads[i], O_EXCL);
-        if (thread >= 0 && tgkill(process->pid, threads[i], 0) == 0 && process_is_alive(process))
-            copy = take_fd(thread, fd);
-    }
-    return copy;
+    AUTO_FD int pidfd = pidfd_open(thread, O_EXCL);
+    AUTO_FD int copy = pidfd >= 0        ? take_fd(pidfd, fd)
+                       : errno == EINVAL ? procfs_pin_fd(thread, fd)
+                                         : -ESRCH;
+    bool is_same_thread = tgkill(process->pid, thread, 0) == 0 && process_is_alive(process);
+    return !is_same_thread ? -ESRCH : copy < 0 ? copy : fd_take(&copy);
+}
+
+static bool has_ended(pid_t thread)
+{
+    struct thread_status status;
+    return procfs_status(thread, &status) < 0 || !status.has_files;
+}
+
+bool process_leader_has_ended(const struct process *process)
+{
+    return has_ended(process->pid);
+}
+
+/* On older kernels a thread that has ended gives EBADF or EACCES in place of ESRCH. */
+static bool needs_another_thread(int result, pid_t thread)
+{
+    return result == -ESRCH || (result < 0 && has_ended(thread));
 }
 
 int process_take_fd(const struct process *process, int fd)
 {
     int copy = take_fd(process->pidfd, fd);
-    return copy == -ESRCH ? take_fd_from_others(process, fd) : copy;
+    if (!needs_another_thread(copy, process->pid))
+        return copy;
+    AUTO_FREE pid_t *threads = NULL;
+    size_t count = proc_scan_threads(process->pid, &threads);
+    for (size_t i = 0; i < count; i++) {
+        copy = take_fd_from_thread(process, threads[i], fd);
+        if (!needs_another_thread(copy, threads[i]))
+            return copy;
+    }
+    return -ESRCH;
+}
+
+int process_fd_flags(const struct process *process, int fd, int copy)
+{
+    int flags = fcntl(copy, F_GETFL);
+    if (!(flags & O_PATH) || !process_leader_has_ended(process))
+        return flags;
+    AUTO_FREE pid_t *threads = NULL;
+    size_t count = proc_scan_threads(process->pid, &threads);
+    for (size_t i = 0; i < count; i++)
+        if (procfs_fd_flags(threads[i], fd, copy, &flags))
+            break;
+    return flags;
 }

@@ -68,8 +68,13 @@ uint64_t process_command_serial(struct process *process);
 struct run_step *process_step(struct process *process, const struct request *request);
 int64_t process_step_number(struct process *process, const struct request *request);
 
-/* A close-on-exec copy of one of its descriptors, or -errno. */
+/* A close-on-exec copy of one of its descriptors, or -errno. Before Linux 6.9, once the process's
+ * first thread has ended, the result is only an O_PATH descriptor of the same file. */
 int process_take_fd(const struct process *process, int fd);
+bool process_leader_has_ended(const struct process *process);
+
+/* The flags of its descriptor fd, given what process_take_fd returned for that. */
+int process_fd_flags(const struct process *process, int fd, int copy);
 
 /* Visits the commands that run and the last few hundred that ended, in order of serial. The table
  * is locked meanwhile. */

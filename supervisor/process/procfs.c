@@ -56,6 +56,7 @@ int procfs_status(pid_t thread, struct thread_status *status)
         .threads = (unsigned)line_value(text, "\nThreads:", 10),
         .umask = (mode_t)line_value(text, "\nUmask:", 8),
         .state = state[strlen("\nState:\t")],
+        .has_files = line_value(text, "\nFDSize:", 10) > 0,
         .pending = line_value(text, "\nSigPnd:", 16),
         .shared_pending = line_value(text, "\nShdPnd:", 16),
         .blocked = line_value(text, "\nSigBlk:", 16),
@@ -138,12 +139,36 @@ bool procfs_stack_layout(pid_t process, struct stack_layout *layout)
     return start > 0 && start < environment && environment <= end;
 }
 
+static char *read_fd_info(pid_t thread, int fd)
+{
+    AUTO_FREE char *name = string_format("fdinfo/%d", fd);
+    AUTO_BUFFER struct buffer file = { 0 };
+    read_entry(thread, name, MAX_STATUS, &file);
+    return string_copy(buffer_text(&file));
+}
+
 pid_t procfs_pid_of(int pidfd)
 {
-    AUTO_FREE char *name = string_format("fdinfo/%d", pidfd);
-    AUTO_BUFFER struct buffer file = { 0 };
-    read_entry(getpid(), name, MAX_STATUS, &file);
-    return (pid_t)line_value(buffer_text(&file), "\nPid:", 10);
+    AUTO_FREE char *info = read_fd_info(getpid(), pidfd);
+    return (pid_t)line_value(info, "\nPid:", 10);
+}
+
+int procfs_pin_fd(pid_t thread, int fd)
+{
+    AUTO_FREE char *link = string_format("/proc/%d/fd/%d", thread, fd);
+    int pinned = open(link, O_PATH | O_CLOEXEC);
+    return pinned >= 0 ? pinned : errno == ENOENT ? -EBADF : -errno;
+}
+
+bool procfs_fd_flags(pid_t thread, int fd, int pinned, int *flags)
+{
+    AUTO_FREE char *theirs = read_fd_info(thread, fd);
+    AUTO_FREE char *ours = read_fd_info(getpid(), pinned);
+    bool is_same = *theirs && line_value(theirs, "\nino:", 10) == line_value(ours, "\nino:", 10) &&
+                   line_value(theirs, "\nmnt_id:", 10) == line_value(ours, "\nmnt_id:", 10);
+    if (is_same)
+        *flags = (int)line_value(theirs, "\nflags:", 8) & ~O_CLOEXEC;
+    return is_same;
 }
 
 int exit_status_of(int wait_status)

@@ -12,6 +12,7 @@ struct thread_status {
     unsigned threads;
     mode_t umask;
     char state;
+    bool has_files;          /* false once the thread has given up its descriptors on its way out */
     uint64_t pending;        /* signals for this thread, */
     uint64_t shared_pending; /* and for any thread of its process */
     uint64_t blocked;
@@ -36,6 +37,12 @@ bool procfs_stack_layout(pid_t process, struct stack_layout *layout);
 
 /* The process that a pidfd of the supervisor's stands for; 0 or less if there is none. */
 pid_t procfs_pid_of(int pidfd);
+
+/* An O_PATH descriptor of the file that the thread has open as fd, or -errno. */
+int procfs_pin_fd(pid_t thread, int fd);
+
+/* The flags of the thread's fd. False, with flags unchanged, unless fd is now the pinned file. */
+bool procfs_fd_flags(pid_t thread, int fd, int pinned, int *flags);
 
 int procfs_status(pid_t thread, struct thread_status *status);
 

@@ -1,6 +1,7 @@
 """Ways in which a brokered call could differ from the kernel's own, and ordinary tools."""
 
 import ctypes
+import errno
 import os
 import struct
 
@@ -9,6 +10,7 @@ import pytest
 from harness import ISOLATION, PYTHON, probe
 
 IN_OPEN = 0x20
+PIDFD_THREAD = os.O_EXCL
 TRAPS = ["write_then_exec", "closed_lock", "no_descriptors", "openat2_path", "fifo_signals",
          "killed_fifo_reader", "leases", "callers_limits",  "unix_names",
          "own_terminal", "not_dumpable", "killed_in_calls", "leader_gone", "unnamed_temporary",
@@ -22,6 +24,32 @@ if ISOLATION != "flat":
 def test_trap(gh, trap):
     done = gh.run(probe("traps"), trap, status=None)
     assert done.stdout == "ok\n", done.stderr
+
+
+LISTENS_AFTER_MAIN = """
+import ctypes, os, socket, threading
+libc = ctypes.CDLL(None)
+def listen():
+    libc.pthread_join(ctypes.c_ulong(threading.main_thread().ident), None)
+    try:
+        socket.create_server(("127.0.0.1", 0))
+        os._exit(0)
+    except OSError as error:
+        os._exit(error.errno)
+threading.Thread(target=listen).start()
+libc.syscall({"x86_64": 60, "aarch64": 93}[os.uname().machine], 0)  # exit, for this thread alone
+"""
+
+
+@pytest.mark.once
+def test_a_socket_works_after_the_main_thread_or_the_user_is_told_why_not(gh):
+    try:
+        os.close(os.pidfd_open(os.getpid(), PIDFD_THREAD))
+    except OSError:
+        done = gh.run(PYTHON, "-c", LISTENS_AFTER_MAIN, status=errno.EOPNOTSUPP)
+        assert "needs Linux 6.9" in done.stderr
+    else:
+        gh.run(PYTHON, "-c", LISTENS_AFTER_MAIN)
 
 
 def test_a_refused_file_is_not_even_opened(gh):

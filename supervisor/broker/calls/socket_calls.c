@@ -37,12 +37,23 @@ static void socket_call_release(struct socket_call *socket)
     fd_close(&socket->fd);
 }
 
+static int fail_out_of_reach(struct call *call)
+{
+    if (!atomic_exchange(&call->deps->net->told_of_lost_sockets, true))
+        notices_announce(call->deps->notices, "kernel",
+                         "a program's main thread has exited before its other threads, which "
+                         "cannot connect or listen after that; this needs Linux 6.9 or later");
+    return -EOPNOTSUPP;
+}
+
 static int take_socket(struct call *call, struct socket_call *socket)
 {
     socket->call = call;
     socket->net = call->deps->net;
     socket->fd = process_take_fd(call->process, (int)call->args[0]);
     socket->domain = socket->fd < 0 ? socket->fd : socket_get(socket->fd, SOL_SOCKET, SO_DOMAIN);
+    if (socket->domain == -EBADF && socket->fd >= 0 && process_leader_has_ended(call->process))
+        return fail_out_of_reach(call);
     if (socket->domain < 0)
         return socket->domain;
     socket->tcp = (socket->domain == AF_INET || socket->domain == AF_INET6) &&

@@ -105,7 +105,7 @@ int resolve_descriptor(const struct lookup *lookup, struct resolved *resolved)
     int fd = resolve_open_base(lookup);
     if (fd < 0)
         return fd;
-    resolved->held = fcntl(fd, F_GETFL);
+    resolved->held = process_fd_flags(lookup->caller->process, lookup->dir, fd);
     int result = adopt(lookup->fs, fd, resolved);
     return result ?: process_access_denies_nameless(lookup, NULL, NULL, resolved) ? -EACCES : 0;
 }
@@ -239,12 +239,13 @@ static int follow_text(struct path_walk *walk, const char *text)
 /* The flags of the caller's own descriptor of that number, if it is that very file. */
 static int held_flags(const struct path_walk *walk, const char *name)
 {
-    AUTO_FD int own = process_take_fd(walk->lookup->caller->process, (int)strtol(name, NULL, 10));
+    int number = (int)strtol(name, NULL, 10);
+    AUTO_FD int own = process_take_fd(walk->lookup->caller->process, number);
     struct stat info;
     if (own < 0 || fstat(own, &info) < 0 || info.st_dev != walk->at->info.st_dev ||
         info.st_ino != walk->at->info.st_ino)
         return -1;
-    return fcntl(own, F_GETFL);
+    return process_fd_flags(walk->lookup->caller->process, number, own);
 }
 
 /* /proc/PID/fd/N, cwd, root and exe lead to a file and not to a path. Returns 1 at the walk's end.

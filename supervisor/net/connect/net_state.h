@@ -50,4 +50,6 @@ struct net {
     LIST_HEAD(, connection) connections;
     bool stopping;
     struct string_list proxy_faults; /* that have been announced */
+
+    atomic_bool told_of_lost_sockets; /* for the broker's threads; see socket_calls.c */
 };

@@ -355,8 +355,12 @@ static void *outlive_leader(void *leader)
     pthread_join(*(pthread_t *)leader, NULL);
     for (int i = 0; i < 100; i++) {
         int folder = open(".", O_RDONLY);
-        int fd = openat(folder, "file", O_WRONLY | O_CREAT, 0644);
-        CHECK(fd >= 0 && fchmod(fd, 0600) == 0 && close(fd) == 0 && close(folder) == 0);
+        int fd = openat(folder, "file", O_WRONLY | O_CREAT | O_EXCL, 0444);
+        int pinned = openat(folder, "file", O_PATH);
+        CHECK(fd >= 0 && fchmod(fd, 0400) == 0 && futimens(fd, NULL) == 0 && close(fd) == 0);
+        CHECK(fchmod(fd, 0600) < 0 && errno == EBADF);
+        CHECK(pinned >= 0 && fchmod(pinned, 0600) < 0 && errno == EBADF && close(pinned) == 0);
+        CHECK(unlinkat(folder, "file", 0) == 0 && close(folder) == 0);
     }
     exit(puts("ok") < 0);
 }
