@@ -7,8 +7,8 @@ GUESTS := $(BUILD)/guests
 KERNEL_GOALS := test-kernels-6.1 test-kernels-6.12 test-kernels-arm64
 KERNEL_TESTS ?=
 export CPUS ?= $(JOBS)
-ARM64_TESTS := test_run.py test_traps.py test_containment.py test_signals.py test_answering.py \
-	test_network.py test_undo.py test_steps.py
+ARM64_TESTS := $(patsubst %,test_%.py,differential traps containment containment_agent agent_role \
+	doctor run network system_root answering steps undo signals)
 GUEST_TESTS := GATEHOUSE_TEST_TIMEOUT=600 tests/system/run
 GUEST_OPTIONS := -p support.failures_at_once $(if $(filter 1,$(CPUS)),,-n $(CPUS))
 TRIPLE_amd64 := x86_64-linux-gnu

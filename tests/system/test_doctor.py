@@ -1,5 +1,7 @@
 """`gatehouse doctor`, and what it says a run can reach."""
 
+import os
+import re
 import socket
 
 import pytest
@@ -22,6 +24,12 @@ def test_without_namespaces_it_gives_the_mend_and_what_flat_cannot_promise(gh):
     output = gh.native(SOURCE / "tests/system/confine", BINARY, "doctor").stdout
     assert "sysctl user.max_user_namespaces" in output and "host's loopback" in output
     assert "Runs can start" in output
+
+
+@pytest.mark.once
+def test_it_tells_of_a_kernel_that_may_repeat_an_answered_call(gh):
+    version = [int(number) for number in re.findall(r"\d+", os.uname().release)[:2]]
+    assert ("signals" in findings(gh)) == (version < [6, 18])
 
 
 @pytest.mark.once
