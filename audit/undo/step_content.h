@@ -14,6 +14,7 @@ struct step_planner {
     struct hash_table settled;      /* struct file_id of files that stay or are fixed in place */
     struct hash_table begun;        /* path -> the interrupted undo's first record of it */
     struct hash_table copies;       /* struct file_id -> that of the copy that an undo made of it */
+    struct hash_table recreated;    /* struct file_id -> the node that it comes back as */
 };
 
 /* `other` is the change's other side. A folder's mode counts only where both are folders. */

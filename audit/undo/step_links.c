@@ -55,11 +55,31 @@ const char *step_links_other_name(const struct step_planner *planner,
     return NULL;
 }
 
-void step_links_rejoin(const struct step_planner *planner, const struct step_change *change)
+/* Names that come back with one node become links to one file. */
+static void share_node(struct step_planner *planner, const struct file_id *id,
+                       struct difference *file)
 {
+    struct timeline_node *node = hash_table_get(&planner->recreated, id, sizeof *id);
+    if (node && file->wanted.source != SOURCE_LIVE)
+        file->then = node;
+    else
+        hash_table_put(&planner->recreated, id, sizeof *id, file->then);
+}
+
+void step_links_rejoin(struct step_planner *planner, const struct step_change *change)
+{
+    struct difference *file = change->before && !S_ISDIR(change->before->info.mode)
+                                  ? compare_find(planner->comparison, change->path)
+                                  : NULL;
+    if (!file || !file->then || file->stays || file->in_place || file->then->placed_at)
+        return;
+    const struct file_id *id = &change->before->info.identity;
+    if (!file->then->path)
+        share_node(planner, id, file);
     const char *path = step_links_other_name(planner, change);
-    struct difference *file = path ? compare_find(planner->comparison, change->path) : NULL;
-    if (!file || !file->then || file->in_place || file->then->placed_at)
+    const struct step_change *there =
+        path ? step_changes_find(&planner->changes, change->step, path) : NULL;
+    if (!path || (there && !(there->before && file_id_equal(&there->before->info.identity, id))))
         return;
     const struct difference *other = compare_find(planner->comparison, path);
     bool other_changes = other && !other->stays;

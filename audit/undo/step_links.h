@@ -15,4 +15,4 @@ const char *step_links_other_name(const struct step_planner *planner,
 
 /* If the plan recreates the change's file, has it linked to that other name instead. The two stay
  * apart if later work has given the other name another content or other attributes. */
-void step_links_rejoin(const struct step_planner *planner, const struct step_change *change);
+void step_links_rejoin(struct step_planner *planner, const struct step_change *change);

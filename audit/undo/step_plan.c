@@ -399,6 +399,7 @@ bool step_plan_make(struct comparison *comparison)
         step_links_rejoin(&planner, change);
     step_changes_release(&planner.changes);
     hash_table_release(&planner.copies, NULL);
+    hash_table_release(&planner.recreated, NULL);
     hash_table_release(&planner.destinations, NULL);
     hash_table_release(&planner.removed, NULL);
     hash_table_release(&planner.settled, NULL);
