@@ -46,6 +46,15 @@ static void find_links(struct timeline *timeline, const char *workspace)
     timeline_locate(timeline);
 }
 
+static void check_open_files(const struct timeline *timeline)
+{
+    for (struct timeline_node *node = timeline->nodes; node; node = node->next)
+        if (node->open_at_point && node->path) {
+            struct file_stat info = nofollow_stat_path(node->path);
+            timeline_check_open(timeline, node, &info);
+        }
+}
+
 /* Everything in a moved folder has moved too, though no record names it. */
 static void add_contents(struct timeline *timeline, const struct timeline_node *folder)
 {
@@ -320,6 +329,7 @@ void compare_with_disk(struct comparison *comparison, const struct journal_dir *
     end_state_find_ends(&comparison->ends, records, options.live);
     timeline_replay_span(&comparison->timeline, records, options.span);
     timeline_locate(&comparison->timeline);
+    check_open_files(&comparison->timeline);
     find_links(&comparison->timeline, options.run->workspace);
     find_overwritten(comparison);
     if (list_pairs(comparison, true)) {

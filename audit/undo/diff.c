@@ -105,14 +105,15 @@ static void add_refs(struct diff_writer *writer, struct comparison *comparison)
             diff_writer_add_ref(writer, change);
 }
 
-static int add_since(struct diff_writer *writer, const struct loaded_journal *reading, size_t point,
-                     struct error *error)
+static int add_since(struct diff_writer *writer, const struct loaded_journal *reading,
+                     const struct restore_point *point, struct error *error)
 {
     const struct audit_run *run = writer->run;
     AUTO_COMPARISON struct comparison comparison = { 0 };
     compare_with_disk(&comparison, &reading->journal, &reading->records,
-                      (struct compare_options){
-                          { .point = point }, run, .live = text_equal(run->state, "running") });
+                      (struct compare_options){ { point->index, .point_ns = point->time_ns },
+                                                run,
+                                                .live = text_equal(run->state, "running") });
     int result =
         journal_load_check(reading, run, &comparison, writer->options->paths, false, error);
     for (size_t i = 0; i < comparison.count && result == 0; i++)
@@ -232,7 +233,7 @@ int diff_make(struct audit *audit, const struct audit_run *run, const struct dif
     struct diff_writer writer = { audit, run, options, diff,
                                   .classifier = path_classifier_of(run) };
     result = options->step ? add_step(&writer, &reading, error)
-                           : add_since(&writer, &reading, point.index, error);
+                           : add_since(&writer, &reading, &point, error);
     AUTO_FREE char *span = options->step ? string_format("in step %" PRId64, options->step)
                                          : string_format("since %s", point.label);
     diff_writer_finish(&writer, span, reading.full_ms, reading.ephemeral);

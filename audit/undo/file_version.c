@@ -42,8 +42,9 @@ void version_of(const struct timeline_node *node, const struct journal_dir *jour
     if (S_ISDIR(version->facts.mode) && !version->facts.identity.inode)
         version->facts = (struct file_stat){ S_IFDIR | 0755, .uid = geteuid(), .gid = getegid() };
     find_content(node, live, version);
-    if (version->source == SOURCE_SAVED &&
-        faccessat(journal->saved, journal_dir_content_name(version->saved).text, F_OK, 0) < 0)
+    if (node->content_unknown ||
+        (version->source == SOURCE_SAVED &&
+         !journal_dir_has_content(journal, version->saved, version->facts.size)))
         version->source = SOURCE_LOST;
     if (node->xattrs)
         buffer_add(&version->xattrs, node->xattrs->xattrs, node->xattrs->xattrs_size);

@@ -160,6 +160,13 @@ struct content_name journal_dir_content_name(uint64_t number)
     return name;
 }
 
+bool journal_dir_has_content(const struct journal_dir *journal, uint64_t number, int64_t size)
+{
+    struct file_stat info;
+    return nofollow_stat(journal->saved, journal_dir_content_name(number).text, &info) == 0 &&
+           info.size >= size;
+}
+
 int journal_dir_open_content(const struct journal_dir *journal, uint64_t number)
 {
     AUTO_FD int pinned = openat(journal->saved, journal_dir_content_name(number).text,

@@ -65,3 +65,6 @@ void journal_dir_expire(struct retention retention, int64_t now_ms);
 
 /* The same with the default limits, at most once an hour. */
 void journal_dir_expire_if_due(void);
+
+/* Whether a saved content is there and has its recorded size. A power cut can leave it short. */
+bool journal_dir_has_content(const struct journal_dir *journal, uint64_t number, int64_t size);

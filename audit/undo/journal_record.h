@@ -1,6 +1,16 @@
 /* journal_record.h - formats and parses the records of a journal's log; share/doc/undo.md
- * describes the format. A record is written before its change is made, and its `info` is the
- * file's state before the change. A writer is the run's supervisor or an undo. Any thread. */
+ * says what a journal is for. A record is written before its change is made, and its `info` is the
+ * file's state before the change. A writer is the run's supervisor or an undo. Any thread.
+ *
+ * In a journal's folder, saved/ holds contents under their numbers. The file `log` starts with
+ * "gatehouse-undo 2 STARTED_MS", and has a line for each record with these fields and a final ";":
+ *
+ *     TYPE ID TIME_NS COMMAND FLAGS VALUE MODE UID GID LINKS SIZE MTIME_NS DEV INODE BIRTH_NS
+ *     PATH OTHER XATTRS [STEP]
+ *
+ * Numbers are hexadecimal and strings are percent-encoded. A line without its ";" was cut short and
+ * is skipped. Format 1 has fewer types and no STEP. It does not say how refs moved, so its change
+ * to packed-refs is a conflict in a repository that somebody else has used. */
 #pragma once
 
 #include "audit/undo/nofollow_fs.h"
@@ -65,8 +75,9 @@ struct journal_records {
 /* The records that are to be undone or shown: those from an index on, or those of one step. */
 struct journal_span {
     size_t point;
-    uint64_t step; /* 0 for all */
-    size_t undos;  /* from this record on, undos count as part of that step; or 0 */
+    uint64_t step;    /* 0 for all */
+    size_t undos;     /* from this record on, undos count as part of that step; or 0 */
+    int64_t point_ns; /* the point's time, unless it is the start or a checkpoint; else 0 */
 };
 
 bool records_in_span(const struct journal_records *records, size_t index, struct journal_span span);

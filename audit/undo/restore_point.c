@@ -13,6 +13,7 @@ struct event_search {
     const struct audit_run *run;
     const struct journal_records *records;
     size_t index;
+    int64_t time_ms; /* 0 for a checkpoint's event */
 };
 
 bool point_name_is_free(const char *name)
@@ -100,11 +101,14 @@ static int place_event(const struct audit_row *row, void *data)
     if (row->run != search->run->id)
         return 0;
     size_t index = row->decision ? find_change(records, row) : SIZE_MAX;
+    search->time_ms = row->time_ms;
     if (text_equal(row->kind, "note") && text_equal(row->op, "checkpoint") && row->target) {
         struct label number;
         snprintf(number.text, sizeof number.text, "%ld", strtol(row->target, NULL, 10));
-        if (find_checkpoint(records, number.text, &checkpoint))
+        if (find_checkpoint(records, number.text, &checkpoint)) {
             index = checkpoint.index;
+            search->time_ms = 0;
+        }
     }
     if (index == SIZE_MAX) {
         index = first_from(records, row->time_ms);
@@ -130,6 +134,7 @@ static int find_event(struct audit *audit, struct event_search search, const cha
         return error_message(error, EINVAL, "run %" PRId64 " has no checkpoint or event %s",
                              search.run->id, text);
     point->index = whole_change(search.records, search.index);
+    point->time_ns = search.time_ms ? (search.time_ms + 1) * 1000000 : 0;
     snprintf(point->label, sizeof point->label, "just before event %" PRId64, id);
     return 0;
 }
@@ -138,9 +143,9 @@ int restore_point_find(struct audit *audit, const struct audit_run *run,
                        const struct journal_records *records, const char *text,
                        struct restore_point *point, struct error *error)
 {
-    struct event_search search = { run, records, SIZE_MAX };
+    struct event_search search = { run, records, .index = SIZE_MAX };
     struct audit_filter filter = { 0 };
-    *point = (struct restore_point){ 0, "the start" };
+    *point = (struct restore_point){ .label = "the start" };
     if (!text || strcasecmp(text, "start") == 0)
         return 0;
     if (text_starts(text, "event:"))
@@ -157,6 +162,7 @@ int restore_point_find(struct audit *audit, const struct audit_run *run,
                              " --list` shows its checkpoints",
                              text, run->id, run->id);
     point->index = whole_change(records, first_from(records, filter.since_ms + 1));
+    point->time_ns = (filter.since_ms + 1) * 1000000;
     snprintf(point->label, sizeof point->label, "%s", time_label(filter.since_ms).text);
     return 0;
 }

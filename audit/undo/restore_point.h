@@ -10,6 +10,7 @@
 struct restore_point {
     size_t index;    /* of the first record after it */
     char label[160]; /* "the start", "checkpoint 2 (tests pass)"...; may hold any bytes */
+    int64_t time_ns; /* as in struct journal_span */
 };
 
 /* text is NULL or "start", a checkpoint's name (the newest of that name) or number, an event's id,

@@ -46,7 +46,9 @@ int step_changes_open(const struct step_changes *changes, const struct journal_d
         return -ENODATA;
     if (version->link_text || (version->closed && !version->info.size))
         return open_text(version->link_text ?: "");
-    int fd = version->saved ? journal_dir_open_content(journal, version->saved) : -1;
+    bool is_saved =
+        version->saved && journal_dir_has_content(journal, version->saved, version->info.size);
+    int fd = is_saved ? journal_dir_open_content(journal, version->saved) : -1;
     if (fd >= 0 || (fd = open_unchanged(version, version->path)) >= 0)
         return fd;
     AUTO_FREE char *path = step_changes_locate(changes, version->path, version->next_move);

@@ -116,6 +116,15 @@ static void note_outside_edit(struct timeline *timeline, struct timeline_node *n
         node->attributes = node->content = node->xattrs = NULL;
 }
 
+void timeline_check_open(const struct timeline *timeline, struct timeline_node *node,
+                         const struct file_stat *info)
+{
+    if (!node->open_at_point || node->content || info->modified_ns < timeline->point_ns)
+        return;
+    node->content_unknown = true;
+    node->changed = node->changed ?: node->open_at_point;
+}
+
 /* Updates a node from what a record saw. A difference from its known state is an outside change. */
 static void learn(struct timeline *timeline, struct timeline_node *node,
                   const struct file_stat *info)
@@ -125,6 +134,7 @@ static void learn(struct timeline *timeline, struct timeline_node *node,
         note_outside_edit(timeline, node);
         node->digest = 0;
     }
+    timeline_check_open(timeline, node, info);
     if (!node->info.identity.inode && !node->dirty)
         node->first_modified_ns = info->modified_ns;
     node->info = *info;
@@ -227,6 +237,8 @@ static void apply_modify(struct timeline *timeline, const struct journal_record 
     node->undo_opens += record->type == RECORD_MODIFY && (record->flags & RECORD_BY_UNDO);
     node->later = !after && node->changed ? record : node->later;
     remember(node, after, record->type == RECORD_MODIFY);
+    /* This change may set the file's time, which then says nothing about writes. */
+    node->open_at_point = NULL;
     mark_dirty(node, record);
 }
 
@@ -286,7 +298,7 @@ static void apply_end_state(struct timeline *timeline, const struct journal_reco
     if (!find(timeline, record->path)->now)
         return;
     struct timeline_node *node = observe(timeline, record->path, &record->info)->now;
-    node->dirty = NULL;
+    node->dirty = node->open_at_point = NULL;
     node->digest = record->value;
     node->digest_path = record->path;
     node->undo_opens = 0;
@@ -348,6 +360,13 @@ static void apply(struct timeline *timeline, const struct journal_record *record
     }
 }
 
+static void note_open_files(const struct timeline *timeline)
+{
+    for (struct timeline_node *node = timeline->nodes; node; node = node->next)
+        if (node->dirty && S_ISREG(node->info.mode) && node->dirty->type != RECORD_ATTRIBUTES)
+            node->open_at_point = node->dirty;
+}
+
 void timeline_replay(struct timeline *timeline, const struct journal_records *records, size_t point)
 {
     timeline_replay_span(timeline, records, (struct journal_span){ .point = point });
@@ -361,14 +380,19 @@ void timeline_replay_span(struct timeline *timeline, const struct journal_record
         if (records->items[i].type == RECORD_CANCEL)
             hash_table_put(&cancelled, &records->items[i].id, sizeof(uint64_t), &records->items[i]);
     timeline->one_step = span.step;
+    timeline->point_ns = span.point_ns;
     folder_at(timeline, &timeline->root);
     for (size_t i = 0; i < records->count; i++) {
         const struct journal_record *record = &records->items[i];
+        if (span.point_ns && i == span.point)
+            note_open_files(timeline);
         bool removes_root =
             (record->type == RECORD_CREATE || record->type == RECORD_DELETE) && !record->path[1];
         if (!removes_root && !hash_table_get(&cancelled, &record->id, sizeof record->id))
             apply(timeline, record, records_in_span(records, i, span) ? record : NULL);
     }
+    if (span.point_ns && span.point == records->count)
+        note_open_files(timeline);
     hash_table_release(&cancelled, NULL);
 }
 

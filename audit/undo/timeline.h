@@ -36,6 +36,11 @@ struct timeline_node {
     int64_t first_modified_ns; /* its time when a record first saw it; 0 if a record created it */
     unsigned undo_opens;       /* how often an undo has opened it while the run had it open */
 
+    /* Writes through a descriptor are not recorded. If the file was open for writing at the point,
+     * only its time shows whether it was written afterwards, and then its content is unknown. */
+    const struct journal_record *open_at_point; /* until a later record has settled that */
+    bool content_unknown;
+
     /* Filled by timeline_locate. */
     char *path; /* one of its names now, or NULL */
     unsigned name_count;
@@ -69,6 +74,7 @@ struct timeline {
     struct hash_table by_identity;
     struct timeline_node *nodes;
     bool one_step;
+    int64_t point_ns; /* see struct journal_span */
 
     /* Set before replay. A file that somebody else has edited since the point then gets its last
      * edited state as its state "then". */
@@ -86,6 +92,10 @@ void timeline_replay_span(struct timeline *timeline, const struct journal_record
 /* Adds a name that no record mentions, and that is therefore the same in both trees. */
 void timeline_add_unrecorded(struct timeline *timeline, const char *path,
                              const struct file_stat *info);
+
+/* Tells a node that was open at the point what its file looks like now. */
+void timeline_check_open(const struct timeline *timeline, struct timeline_node *node,
+                         const struct file_stat *info);
 
 /* A node that is in neither tree. */
 struct timeline_node *timeline_new_node(struct timeline *timeline, uint32_t mode);

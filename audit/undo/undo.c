@@ -39,7 +39,7 @@ static int plan_once(struct undo *undo, const struct audit_run *run,
                      const struct undo_options *options, bool keep_edits, struct error *error)
 {
     forget_plan(undo);
-    struct journal_span span = { .point = undo->point.index };
+    struct journal_span span = { undo->point.index, .point_ns = undo->point.time_ns };
     if (options->step)
         span = restore_point_step(&undo->reading.records, (uint64_t)options->step);
     compare_with_disk(

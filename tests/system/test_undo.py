@@ -281,6 +281,29 @@ def test_back_to_an_event_or_a_time(gh):
         assert point in gh.cli("undo", "last", "--to", point, status=1).stderr
 
 
+@pytest.mark.parametrize("live", (True, False))
+def test_a_file_that_was_written_across_the_point_is_a_conflict(gh, live):
+    shell = Shell(gh, ALLOWED)
+    shell.do("exec 3>>busy 4>>idle; echo one >&3; echo one >&4; echo one >later")
+    event, = until(lambda: gh.log("--op", "create", "--match", "later"))
+    shell.do("echo two >&3")
+    if not live:
+        shell.end()
+    rows = gh.json("undo", "last", "--to", f"event:{event['id']}", status=1)
+    assert [(Path(row["path"]).name, row["result"]) for row in rows] == [("busy", "lost")]
+    if live:
+        shell.end()
+
+
+def test_a_saved_copy_that_a_power_cut_left_short_is_not_restored(gh):
+    gh.write("a", "the only version\n")
+    gh.run("echo new >a")
+    for copy in gh.state.glob("undo/*/saved/*"):
+        os.truncate(copy, 2)
+    assert [row["result"] for row in gh.json("undo", "last", status=1)] == ["lost"]
+    assert gh.path("a").read_text() == "new\n"
+
+
 def test_the_person_is_asked_before_something_is_lost(gh):
     gh.write("large", "x" * 200_000)
     gh.run("rm large", rules=["limit journal 64K"], status=1)
