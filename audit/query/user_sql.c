@@ -132,6 +132,7 @@ int audit_sql(struct audit *audit, const char *query,
     if (!spool)
         return error_errno(error, errno, "cannot make a file in /tmp for the result");
     audit_settle(audit);
+    audit_warn_of_backlog(audit);
     db_begin_read(audit);
     sqlite3_set_authorizer(audit->db, authorize, NULL);
     sqlite3_progress_handler(audit->db, 1000000, show_working, audit);

@@ -8,6 +8,7 @@
 #include "share/base/units.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 
 enum { SETTLE_WAIT_MS = 500 };
 
@@ -33,6 +34,22 @@ int64_t audit_run_find_open(struct audit *audit, bool live)
             found = sqlite3_column_int64(open, 0);
     sqlite3_reset(open);
     return found;
+}
+
+void audit_warn_of_backlog(struct audit *audit)
+{
+    struct error ignored;
+    sqlite3_stmt *open = db_query(audit, "SELECT id FROM run WHERE end_id IS NULL", "");
+    int64_t found = 0;
+    while (!found && db_step(audit, open))
+        if (backlog_exists(audit, sqlite3_column_int64(open, 0)))
+            found = sqlite3_column_int64(open, 0);
+    sqlite3_reset(open);
+    db_end(audit, &ignored);
+    if (found)
+        notice_print("the latest events of run %" PRId64 " are not shown: they wait in a backlog "
+                     "until the history is unlocked",
+                     found);
 }
 
 /* Ends one run whose supervisor is gone. Its backlog may say how it ended. */

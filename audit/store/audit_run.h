@@ -51,6 +51,10 @@ int audit_run_each(struct audit *audit, int (*visit)(const struct audit_run *run
  * above call this themselves. */
 void audit_settle(struct audit *audit);
 
+/* For a command that reads the history: says on standard error if a run's latest events still wait
+ * in a backlog, so that a partial result does not pass for a whole one. */
+void audit_warn_of_backlog(struct audit *audit);
+
 /* The rest is internal to audit/. */
 
 /* Records the start and fills run->id. The run counts as live while *live_fd stays open. */

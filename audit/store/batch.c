@@ -62,6 +62,11 @@ static struct label backlog_name(int64_t run)
     return name;
 }
 
+bool backlog_exists(struct audit *audit, int64_t run)
+{
+    return faccessat(audit->lock, backlog_name(run).text, F_OK, 0) == 0;
+}
+
 static int cannot_write(struct audit *audit, int64_t run, int code, struct error *error)
 {
     return error_errno(error, code, "the history is locked, and %s/%s cannot be written",

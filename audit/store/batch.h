@@ -26,6 +26,8 @@ int64_t backlog_add(struct audit *audit, int64_t run, const struct batch *batch,
                     struct error *error);
 int backlog_sync(struct audit *audit, int64_t run, struct error *error);
 
+bool backlog_exists(struct audit *audit, int64_t run);
+
 /* Stores the backlog, if there is one. `bytes` must last until append_end. */
 void backlog_store(struct append *append, int64_t run, struct buffer *bytes);
 

@@ -69,6 +69,8 @@ def test_a_live_run_goes_on_and_loses_nothing(gh, lock):
     gh.cli("allow", gh.pending()[0]["id"])
     written(gh, "outside/asked")
     assert f"locked by process {holder.pid}" in asker.child.stderr.readline()
+    for reader in (["log"], ["report"], ["timeline"], ["sql", "SELECT 1"]):
+        assert "wait in a backlog" in gh.cli(*reader).stderr, reader
     release(holder)
     answer, = until(lambda: gh.log("--by", "person"))
     assert answer["target"] == str(gh.outside / "asked")

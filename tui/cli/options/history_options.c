@@ -16,6 +16,7 @@ int history_options_filter(struct audit *audit, const struct arguments *argument
 {
     static const struct option_spec options[] = { HISTORY_FILTER_OPTIONS };
     audit_settle(audit);
+    audit_warn_of_backlog(audit);
     for (size_t given = 0; given < arguments->names.count; given++)
         for (size_t i = 0; i < COUNT_OF(options); i++) {
             if (!text_equal(options[i].name, arguments->names.items[given]))
@@ -40,6 +41,30 @@ static bool await_change(int watch, int output)
     return !fds[1].revents;
 }
 
+struct first_late {
+    int64_t until_ms;
+    int64_t id;
+};
+
+static int note_if_late(const struct audit_row *row, void *data)
+{
+    struct first_late *late = data;
+    late->id = row->time_ms >= late->until_ms ? row->id : 0;
+    return late->id != 0;
+}
+
+/* The first row that only --until leaves out, 0 if there is none, or -errno. */
+static int64_t find_first_late(struct audit *audit, struct audit_filter filter, struct error *error)
+{
+    struct first_late late = { .until_ms = filter.until_ms };
+    if (!filter.until_ms)
+        return 0;
+    filter.since_ms = filter.until_ms;
+    filter.until_ms = 0;
+    int result = audit_query(audit, &filter, note_if_late, &late, error);
+    return result < 0 ? result : late.id;
+}
+
 int history_options_read(struct audit *audit, struct audit_filter filter, bool follow,
                          const struct history_reader *reader, struct error *error)
 {
@@ -47,14 +72,18 @@ int history_options_read(struct audit *audit, struct audit_filter filter, bool f
     if (follow && watch < 0)
         return watch;
     int result;
+    int64_t first_late = 0;
     do {
         int64_t newest = audit_newest_id(audit, error);
         if (newest < 0)
             return (int)newest;
         filter.before_id = newest + 1;
+        if (!first_late && (first_late = find_first_late(audit, filter, error)) < 0)
+            return (int)first_late;
         result = audit_query(audit, &filter, reader->visit, reader->data, error);
+        /* A cursor must not pass the rows that a later export is to take. */
         if (result == 0)
-            result = reader->caught_up(newest, reader->data);
+            result = reader->caught_up(first_late ? first_late - 1 : newest, reader->data);
         filter.after_id = newest;
         audit_set_progress(audit, (struct audit_progress){ 0 });
     } while (follow && result == 0 && await_change(watch, reader->output));
@@ -98,6 +127,7 @@ int history_options_step(struct audit *audit, const struct audit_run *run,
                          const struct arguments *arguments, int64_t *step, struct error *error)
 {
     const char *text = arguments_value(arguments, "step");
+    audit_warn_of_backlog(audit);
     int64_t last = text ? audit_last_step(audit, run->id, error) : 0;
     *step = 0;
     if (last < 0)
