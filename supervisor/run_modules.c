@@ -103,6 +103,7 @@ static int start_broker(struct run *run, struct error *error)
         .loop = &run->loop,
         .notices = &run->notices,
         .launcher = run->launcher,
+        .writer = run->writer,
         .project = run->options->sources.project,
         .run = &run->record,
         .settings = run->settings,

@@ -7,7 +7,10 @@
 #include "share/base/text.h"
 
 /* A shorter value would turn up in ordinary words. */
-enum { MIN_SECRET = 8 };
+enum { MIN_SECRET = 8, MAX_WORD = 12 };
+
+/* Each is searched for in every command. */
+enum { MAX_SECRETS = 256 };
 
 /* A URL's host says where data went, so only what follows it is secret. */
 static const char *secret_part(const char *value)
@@ -17,14 +20,48 @@ static const char *secret_part(const char *value)
     return end && *end == '/' ? end + 1 : value;
 }
 
+/* Longest first, so that a value that contains another is removed whole. */
+static bool add_secret(struct string_list *secrets, const char *value)
+{
+    size_t length = strlen(value);
+    if (length < MIN_SECRET || string_list_contains(secrets, value))
+        return false;
+    string_list_add(secrets, value);
+    char **at = secrets->items + secrets->count - 1, *added = *at;
+    for (; at > secrets->items && strlen(at[-1]) < length; at--)
+        *at = at[-1];
+    *at = added;
+    return true;
+}
+
+static void add_variable(struct string_list *secrets, const char *variable)
+{
+    const char *sign = strchr(variable, '=');
+    if (sign && sign[1] != '/' &&
+        secret_name_classify(variable, (size_t)(sign - variable), false) != SECRET_NAME_NONE)
+        add_secret(secrets, secret_part(sign + 1));
+}
+
 void redact_env_collect(struct string_list *secrets)
 {
-    for (char **at = environ; at && *at; at++) {
-        const char *sign = strchr(*at, '=');
-        if (sign && sign[1] != '/' && strlen(secret_part(sign + 1)) >= MIN_SECRET &&
-            secret_name_classify(*at, (size_t)(sign - *at), false) != SECRET_NAME_NONE)
-            string_list_add(secrets, secret_part(sign + 1));
-    }
+    for (char **at = environ; at && *at; at++)
+        add_variable(secrets, *at);
+}
+
+void redact_env_add_settings(struct string_list *secrets, const struct settings *settings)
+{
+    for (size_t i = 0; i < settings->env.count; i++)
+        add_variable(secrets, settings->env.items[i]);
+    for (size_t i = 0; i < settings->command_env.count; i++)
+        add_variable(secrets, settings->command_env.items[i]);
+}
+
+/* A development password such as `postgres` is also a word in ordinary commands. */
+bool redact_env_add_value(struct string_list *secrets, const char *value)
+{
+    size_t letters = strspn(value, "abcdefghijklmnopqrstuvwxyz");
+    bool is_word = !value[letters] && letters <= MAX_WORD;
+    return !is_word && secrets->count < MAX_SECRETS && add_secret(secrets, secret_part(value));
 }
 
 char *redact_env_values(const struct string_list *secrets, const char *text)

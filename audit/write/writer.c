@@ -30,10 +30,16 @@ enum {
     MAX_PAGES_LEFT = 256,
 };
 
+/* The values to redact. Threads read a version without a lock, so all last until the end. */
+struct secrets_version {
+    struct string_list values;
+    struct secrets_version *older;
+};
+
 struct audit_writer {
     int64_t run;
     int live_fd;
-    struct string_list secrets; /* a copy, since callers outlast the connection */
+    struct secrets_version *_Atomic secrets;
     char *workspace;
     char *counter_path;
     int64_t last_request; /* as recorded when the run began */
@@ -220,6 +226,15 @@ static int start_thread(struct audit_writer *writer)
     return -code;
 }
 
+static struct secrets_version *new_version(const struct string_list *values,
+                                           struct secrets_version *older)
+{
+    struct secrets_version *version = memory_new(sizeof *version);
+    string_list_add_all(&version->values, values);
+    version->older = older;
+    return version;
+}
+
 int audit_writer_start(struct audit *audit, struct audit_run *run,
                        void (*failed)(const struct error *error, void *data), void *data,
                        struct audit_writer **writer, struct error *error)
@@ -227,7 +242,9 @@ int audit_writer_start(struct audit *audit, struct audit_run *run,
     struct audit_writer *made = memory_new(sizeof *made);
     made->audit = audit;
     made->live_fd = -1;
-    string_list_add_all(&made->secrets, &audit->secrets);
+    if (run->in_force)
+        redact_env_add_settings(&audit->secrets, policy_settings(run->in_force));
+    made->secrets = new_version(&audit->secrets, NULL);
     made->counter_path = path_join(audit->folder, "last-request");
     made->workspace = string_copy(run->workspace ?: "/");
     made->failed = failed;
@@ -299,7 +316,10 @@ void audit_writer_free(struct audit_writer *writer)
     entry_batch_release(&writer->filling);
     buffer_release(&writer->packed);
     fd_close(&writer->live_fd);
-    string_list_release(&writer->secrets);
+    for (struct secrets_version *version; (version = writer->secrets); free(version)) {
+        writer->secrets = version->older;
+        string_list_release(&version->values);
+    }
     json_object_put(writer->totals);
     free(writer->workspace);
     free(writer->counter_path);
@@ -336,14 +356,15 @@ static uint64_t add(struct audit_writer *writer, struct built_entry *built, int6
 
 void audit_write_command(struct audit_writer *writer, const struct audit_command *command)
 {
-    AUTO_BUILT_ENTRY struct built_entry built = entry_build_command(&writer->secrets, command);
+    AUTO_BUILT_ENTRY struct built_entry built =
+        entry_build_command(&writer->secrets->values, command);
     add(writer, &built, 0);
 }
 
 uint64_t audit_write_event(struct audit_writer *writer, const struct audit_event *event)
 {
     AUTO_BUILT_ENTRY struct built_entry built =
-        entry_build_event(&writer->secrets, writer->workspace, event);
+        entry_build_event(&writer->secrets->values, writer->workspace, event);
     return add(writer, &built, event->request_id);
 }
 
@@ -355,9 +376,28 @@ void audit_write_outcome(struct audit_writer *writer, uint64_t event,
         add(writer, &built, 0);
 }
 
+void audit_writer_hide(struct audit_writer *writer, const struct string_list *values)
+{
+    pthread_mutex_lock(&writer->lock);
+    AUTO_STRINGS struct string_list all = { 0 };
+    string_list_add_all(&all, &writer->secrets->values);
+    bool has_grown = false;
+    for (size_t i = 0; i < values->count; i++)
+        has_grown |= redact_env_add_value(&all, values->items[i]);
+    if (has_grown)
+        writer->secrets = new_version(&all, writer->secrets);
+    pthread_mutex_unlock(&writer->lock);
+}
+
+void audit_writer_share_secrets(const struct audit_writer *writer, struct audit *audit)
+{
+    string_list_release(&audit->secrets);
+    string_list_add_all(&audit->secrets, &writer->secrets->values);
+}
+
 char *audit_redact(const struct audit_writer *writer, const char *text, size_t max_size)
 {
-    char *clean = text ? redact_env_text(&writer->secrets, text) : NULL;
+    char *clean = text ? redact_env_text(&writer->secrets->values, text) : NULL;
     if (!clean || strlen(clean) <= max_size)
         return clean;
     AUTO_FREE char *whole = clean;
@@ -393,7 +433,8 @@ void audit_write_step_end(struct audit_writer *writer, const struct audit_step *
 
 void audit_write_note(struct audit_writer *writer, const char *op, const char *text)
 {
-    AUTO_BUILT_ENTRY struct built_entry built = entry_build_note(&writer->secrets, op, text);
+    AUTO_BUILT_ENTRY struct built_entry built =
+        entry_build_note(&writer->secrets->values, op, text);
     add(writer, &built, 0);
 }
 

@@ -89,6 +89,13 @@ uint64_t audit_write_event(struct audit_writer *writer, const struct audit_event
 void audit_write_outcome(struct audit_writer *writer, uint64_t event,
                          const struct audit_outcome *outcome);
 
+/* The run has been given these credentials. From now on they are redacted wherever they appear. */
+void audit_writer_hide(struct audit_writer *writer, const struct string_list *values);
+
+/* Makes another connection redact all that the writer does, such as in a rule that it saves. Call
+ * from the thread that is using that connection. */
+void audit_writer_share_secrets(const struct audit_writer *writer, struct audit *audit);
+
 /* The text as it may be stored and shown: without secrets, and cut to about max_size bytes. The
  * caller frees it. NULL for NULL. */
 char *audit_redact(const struct audit_writer *writer, const char *text, size_t max_size);

@@ -209,6 +209,7 @@ static int save_line(struct rule_job *rule_job, const char *line)
         .who = rule_job->who,
     };
     struct json_object *saved;
+    audit_writer_share_secrets(rule_job->control->deps->writer, rule_job->control->audit);
     int result = rule_draft_save(rule_job->control->audit, rule_job->control->deps->run, rule,
                                  &saved, &rule_job->error);
     if (result == 0)

@@ -1,5 +1,5 @@
 /* hook_server.h - takes the messages of a run's hooks to its step table, and replies with what the
- * model should know. A message only explains: it changes no decision. Any thread but the loop's. */
+ * model should know. A message can never give the run a right. Any thread but the loop's. */
 #pragma once
 
 #include "supervisor/known/known_versions.h"

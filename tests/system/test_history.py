@@ -288,6 +288,25 @@ def test_export_resumes(past):
     assert "another history" in past.cli("export", "--after", "61", status=1).stderr
 
 
+def test_a_cursor_does_not_pass_what_until_leaves_out(past):
+    rows = past.json("export")
+    first = past.json("export", "--cursor", "cursor", "--until", rows[-1]["time"])
+    rest = past.json("export", "--cursor", "cursor")
+    assert first and rest
+    assert {row["id"] for row in first + rest} == {row["id"] for row in rows}
+
+
+def test_values_that_a_run_was_given_are_not_stored(gh):
+    gh.write(".env", "DB_PASSWORD=tr0ub4dor-x9\nOTHER_PASSWORD=postgres\n")
+    child = gh.start('. ./.env; /bin/echo "$DB_PASSWORD" "$MY_TOKEN" postgres',
+                     rules=["allow read ./.env", "env MY_TOKEN=k7-horse-battery", "ask exec echo"])
+    gh.cli("allow", gh.pending()[0]["id"], "--for", "project")
+    assert gh.finish(child).stdout == "tr0ub4dor-x9 k7-horse-battery postgres\n"
+    assert gh.log("--by", "person")[0]["argv"][1:] == ["REDACTED", "REDACTED", "postgres"]
+    stored = b"".join(path.read_bytes() for path in gh.state.glob("audit.db*"))
+    assert b"tr0ub4dor" not in stored and b"horse-battery" not in stored
+
+
 def test_export_follows_into_rsyslogd(past):
     port, received = past.root / "port", past.root / "received"
     config = past.write("rsyslog.conf", f"""

@@ -101,7 +101,9 @@ static bool rules_allow(struct call *call, struct request *request, bool directo
     request->op = directory ? OP_LIST : OP_READ;
     ruling_release(ruling);
     decide_by_rules(call->deps->decider, call->process, request, ruling);
-    return ruling->decision.verdict == VERDICT_ALLOW && !ruling->decision.by_credential;
+    /* The slow path looks at the content of files that may hold credentials. */
+    return ruling->decision.verdict == VERDICT_ALLOW && !ruling->decision.by_credential &&
+           !ruling->decision.secret;
 }
 
 /* The first decision had only the name and the flags to go by. */

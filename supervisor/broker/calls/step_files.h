@@ -1,5 +1,6 @@
 /* step_files.h - notes the files that a step makes, deletes and overwrites, so that its hook can
- * tell the model of a loss. */
+ * tell the model of a loss. It also notes the secret files that are read, so that the text of later
+ * steps and commands is stored without their credentials. */
 #pragma once
 
 #include "supervisor/broker/calls/file_call.h"

@@ -20,6 +20,7 @@
 struct broker_deps {
     uv_loop_t *loop;
     const struct notices *notices;
+    struct audit_writer *writer;
     struct launcher *launcher;
     const struct project *project;
     const struct audit_run *run;

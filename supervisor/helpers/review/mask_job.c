@@ -102,3 +102,36 @@ int mask_job_restore(struct launcher *launcher, const char *path, const struct b
     buffer_add(restored, part.data, part.length);
     return 0;
 }
+
+/* The input is a file's content, and the output has a part for each credential of one line. */
+static void list_values(const struct buffer *content, int fd, struct buffer *output)
+{
+    struct masked_credential *found;
+    size_t count = masked_list("", content, &found);
+    for (size_t i = 0; i < count; i++) {
+        const char *value = content->data + found[i].value.start;
+        if (strcspn(value, "\n") >= found[i].value.length)
+            job_add_part(output, value, found[i].value.length);
+    }
+    masked_list_free(found, count);
+}
+
+static const struct job_spec values_job = {
+    .process_name = "gatehouse-mask",
+    .title = "masking",
+    .consequence = "a file's credentials are kept out of the history only by their form",
+    .max_output = (size_t)8 * MAX_MASKED_BYTES,
+    .timeout_ms = 20 * 1000,
+    .run = list_values,
+};
+
+void mask_job_list_values(struct launcher *launcher, const struct buffer *content,
+                          struct string_list *values)
+{
+    AUTO_BUFFER struct buffer output = { 0 };
+    if (!content->length || job_run(&values_job, launcher, content, -1, &output) < 0)
+        return;
+    struct buffer part;
+    for (size_t offset = 0; job_next_part(&output, &offset, &part);)
+        string_list_add(values, part.data);
+}
