@@ -165,13 +165,14 @@ def test_they_are_commands_and_the_agent_is_still_the_agent(gh):
 def test_an_agent_in_a_runners_cache_is_the_agent_unless_a_line_has_changed_it(gh):
     gh.env[CODEX.key] = KEY
     gh.write("codex.js", SOURCE, 0o755)
-    cache = "${TMPDIR:-/tmp}/bunx"
+    cache = f"/tmp/bunx-{gh.root.name}"
     package = f"{cache}/1/node_modules/@openai/codex"
     script = (f"mkdir -p {package}; cp codex.js {package}; "
               f"exec {package}/codex.js \"print(os.environ['OPENAI_API_KEY'])\"")
     for folder, gets_key in [(f"{cache}/2/node_modules/a", True), (f"{package}/a", False)]:
         done = gh.run(script, flags=["--profile", "codex"],
                       rules=[f"setup --always mkdir -p {folder}"])
+        gh.native("rm", "-rf", cache)  # flat isolation shares the host's /tmp
         assert (done.stdout == KEY + "\n") == gets_key
 
 
