@@ -7,7 +7,7 @@ import resource
 import pytest
 
 from stand_in_agent import BY_NAME, CLAUDE, KEY, install
-from test_agents import agent  # noqa: F401 (a fixture)
+from test_agents import agent, claude  # noqa: F401 (a fixture)
 
 SECRET = "made-up-login-81c4"
 
@@ -152,8 +152,21 @@ def test_a_tool_call_that_names_the_login_has_only_a_commands_rights(gh):
     closed = [gh.home / ".claude/.credentials.json", gh.home / "dotfiles/claude/.credentials.json",
               gh.write("~/.claude/projects/-other/old.jsonl", SECRET), "/proc/self/environ"]
     settings = gh.write("~/.claude/settings.json", "{}")
-    done = gh.run("claude", *closed, settings, TOOL_READER)
-    assert done.stdout.split() == ["refused"] * len(closed) + ["{}", SECRET]
+    done = gh.run("claude", *closed, settings, gh.write(".env", "A=b"), TOOL_READER,
+                  rules=["allow read ./.env --by agent"])
+    assert done.stdout.split() == ["refused"] * len(closed) + ["{}", "A=b", SECRET]
+
+
+@pytest.mark.agents
+@pytest.mark.parametrize("agent", [claude], indirect=True)
+def test_a_search_of_the_agents_folder_skips_its_login(gh, agent):  # noqa: F811
+    gh.write("~/.claude/.credentials.json", json.dumps({"note": SECRET}))
+    gh.write("~/.claude/skills/a.md", "made-up-skill")
+    search = {"search": "made-up-",
+              "options": {"path": str(gh.home / ".claude"), "output_mode": "content"}}
+    gh.run(*agent([json.dumps([search])]), "--allowedTools", "Grep", flags=["--auto"], timeout=240)
+    told = (gh.root / "request").read_text()
+    assert "made-up-skill" in told and SECRET not in told
 
 
 @pytest.mark.agents

@@ -22,7 +22,9 @@ bool tool_targets_exist(const struct call *call)
 }
 
 /* A file that commands read masked is left out. The agent checks an edit against the real file
- * before it announces the call, so its tools must always see the same content. */
+ * before it announces the call, so its tools must always see the same content. A file that
+ * the user's own rule gives to the agent is left out too, since that rule is meant for its tools.
+ */
 static bool is_guarded_for_agent(const struct call *call, const char *path)
 {
     AUTO_POLICY struct policy *policy = decider_policy(call->deps->decider);
@@ -33,9 +35,21 @@ static bool is_guarded_for_agent(const struct call *call, const char *path)
                             .this_run = sandbox_fs_is_this_runs(&call->broker->fs, path),
                             .actor.kind = ACTOR_COMMAND };
     struct decision for_commands = policy_decide(policy, &read);
+    if (for_commands.verdict == VERDICT_ALLOW || !for_commands.sensitive)
+        return false;
     read.actor.kind = ACTOR_AGENT;
-    return for_commands.verdict != VERDICT_ALLOW && for_commands.sensitive &&
-           policy_decide(policy, &read).verdict == VERDICT_ALLOW;
+    struct decision for_agent = policy_decide(policy, &read);
+    return for_agent.verdict == VERDICT_ALLOW && for_agent.rule && for_agent.rule->shipped;
+}
+
+/* Claude Code searches a folder by starting its own program again, which is still the agent. The
+ * main process does not search, and may need its login while such a call is open. */
+static bool is_searching(const struct call *call)
+{
+    struct command *command = process_command(call->process);
+    bool is_helper = text_equal(command->invoked, "/proc/self/exe");
+    command_unref(command);
+    return is_helper;
 }
 
 /* A process's file in /proc has another path for each of its threads. */
@@ -46,6 +60,8 @@ static bool leads_to(const struct call *call, const char *target, const char *pa
     AUTO_RESOLVED struct resolved at = RESOLVED_NONE;
     if (resolve(&lookup, &at) < 0)
         return false;
+    if (is_searching(call) && path_within(path, at.path.data))
+        return true;
     return process_access_is_private(at.path.data)
                ? text_equal(path_name(at.path.data), path_name(path))
                : text_equal(at.path.data, path);
