@@ -127,12 +127,14 @@ bool open_fast(struct call *call, const struct lookup *lookup, int flags, int *r
     unsigned moves = broker->folder_moves;
     /* A broker thread that waits to open a FIFO for a dead caller would pass for its writer. */
     if ((flags & ~USUAL_FLAGS) || call->approvals || broker->waiting_opens || moves % 2 ||
-        !staging_is_idle(broker->staging) || tool_targets_exist(call))
+        !staging_is_idle(broker->staging))
         return false;
 
     AUTO_BUFFER struct buffer name = { 0 };
     if (!name_lexically(lookup, &name) || needs_pinning(&broker->fs, name.data) ||
         (lookup->host_view && host_view_serves(&broker->fs, name.data)))
+        return false;
+    if (tool_targets_may_include(call, name.data))
         return false;
     struct request request = { .kind = KIND_READ, .target = name.data };
     AUTO_RULING struct ruling ruling = { 0 };

@@ -14,13 +14,6 @@ static void add_targets(const struct call *call, struct string_list *paths)
         steps_add_open_paths(call->deps->steps, paths);
 }
 
-bool tool_targets_exist(const struct call *call)
-{
-    AUTO_STRINGS struct string_list paths = { 0 };
-    add_targets(call, &paths);
-    return paths.count;
-}
-
 /* A file that commands read masked is left out. The agent checks an edit against the real file
  * before it announces the call, so its tools must always see the same content. A file that
  * the user's own rule gives to the agent is left out too, since that rule is meant for its tools.
@@ -65,6 +58,13 @@ static bool leads_to(const struct call *call, const char *target, const char *pa
     return process_access_is_private(at.path.data)
                ? text_equal(path_name(at.path.data), path_name(path))
                : text_equal(at.path.data, path);
+}
+
+bool tool_targets_may_include(const struct call *call, const char *path)
+{
+    AUTO_STRINGS struct string_list targets = { 0 };
+    add_targets(call, &targets);
+    return targets.count && is_guarded_for_agent(call, path);
 }
 
 int tool_targets_examine(struct call *call, struct call_file *file)

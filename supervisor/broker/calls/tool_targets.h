@@ -8,8 +8,9 @@
 
 #include "supervisor/broker/calls/file_call.h"
 
-/* Whether the caller is the agent, and an open tool call names any file. */
-bool tool_targets_exist(const struct call *call);
+/* False if tool_targets_examine would leave this file alone. The path is resolved, and outside
+ * /proc. */
+bool tool_targets_may_include(const struct call *call, const char *path);
 
 /* Call it once the file is resolved. Sets file->tool_target, and returns 0 or -EACCES. */
 int tool_targets_examine(struct call *call, struct call_file *file);
