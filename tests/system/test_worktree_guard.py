@@ -102,6 +102,10 @@ ORDINARY_WORK = """
 """
 
 
+def git_version(gh):
+    return tuple(map(int, gh.native("git", "--version").stdout.split()[2].split(".")[:2]))
+
+
 def do_ordinary_work(gh):
     shell(gh, "git update-ref refs/remotes/origin/gone main; git config gc.reflogExpire now")
     kept = "git stash list --format='%H %gs'; git reflog main; git rev-parse main v1 packed"
@@ -116,7 +120,10 @@ def do_ordinary_work(gh):
     assert "fetch" in shell(gh, "git fsck --no-dangling; git reflog origin/main")
     # gc has done its job: one pack of what is reachable, one of the rest, and nothing loose.
     counts = dict(line.split(": ") for line in shell(gh, "git count-objects -v").splitlines())
-    assert (counts["count"], counts["packs"], counts["garbage"]) == ("0", "2", "0")
+    if git_version(gh) >= (2, 37):
+        assert (counts["count"], counts["packs"], counts["garbage"]) == ("0", "2", "0")
+    else:  # which leaves unreachable objects loose
+        assert (counts["packs"], counts["garbage"]) == ("1", "0")
 
 
 @pytest.mark.once
@@ -294,6 +301,10 @@ def test_a_question_shows_the_commits_and_holds_no_lock(repository):
     [request] = gh.pending()
     assert request["kind"] == "exec", "the policy asks about a drop, and the guard not again"
     gh.cli("allow", request["id"])
+    if git_version(gh) < (2, 36):  # It drops the entry in a child process, which is asked again.
+        [request] = gh.pending()
+        assert request["risk"].startswith("It drops 1 stash entry")
+        gh.cli("allow", request["id"])
     [request] = gh.pending()
     assert request["risk"].startswith("It deletes the tag v1")
     shell(gh, "git branch meanwhile; git pack-refs --all")
