@@ -123,8 +123,15 @@ static int record_node(struct end_state_pass *pass, const struct timeline_node *
     return journal_dir_append(recorder->journal, &record);
 }
 
+/* Reading such a file means changing its mode, or its folder's, for a moment. A running program
+ * would notice that, and a chmod of its own could be lost. */
+static bool is_closed_to_owner(const char *path)
+{
+    return faccessat(AT_FDCWD, path, R_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) < 0 && errno == EACCES;
+}
+
 /* A file that has changed again since the log was read may no longer be where the timeline has it,
- * so it is left for the next pass. */
+ * so it is left for the next pass. A closed file waits until the run is paused or over. */
 static int record_or_carry(struct end_state_pass *pass, const struct timeline_node *node)
 {
     struct recorder *recorder = pass->recorder;
@@ -133,7 +140,8 @@ static int record_or_carry(struct end_state_pass *pass, const struct timeline_no
         .flags = recorder->flags | (node->dirty->flags & RECORD_AGENT_STATE), .path = node->path
     };
     struct path_lock lock = { .paths = { node->path }, .inodes = { node->info.identity.inode } };
-    if (recorder_lock_untouched(recorder, &lock)) {
+    bool must_wait = !pass->last && !pass->checkpoint && is_closed_to_owner(node->path);
+    if (!must_wait && recorder_lock_untouched(recorder, &lock)) {
         int result = record_node(pass, node, record);
         recorder_unlock(recorder, &lock);
         return result;
@@ -247,7 +255,7 @@ void end_state_drop_spares(struct recorder *recorder, int64_t now_ms)
     for (struct spare_copy **spare = spares; *spare; spare++) {
         struct path_lock lock = { .inodes = { (*spare)->identity.inode } };
         recorder_lock(recorder, &lock);
-        if (!recorder->full)
+        if (!recorder->full && (now_ms == INT64_MAX || !is_closed_to_owner((*spare)->path)))
             drop_if_unchanged(recorder, *spare);
         recorder_unlock(recorder, &lock);
         free(*spare);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 
@@ -113,6 +114,22 @@ for i in range(count + 200):
         os.truncate(file, 1)
     shell.end()
     assert len(gh.json("undo", "last", status=1)) == len(files) == 3000
+
+
+def test_what_the_run_has_closed_stays_closed_while_it_runs(gh):
+    shell = Shell(gh)
+    shell.do("mkdir shut; echo new | tee shut/file unread >/dev/null; chmod 0 shut unread")
+    closed = [gh.path("shut"), gh.path("unread")]
+    changed = [path.stat().st_ctime_ns for path in closed]
+    # Once a second file has its end state, the pass that recorded the first is over.
+    log = gh.state / "undo/1/log"
+    for name in ("first", "second"):
+        shell.do(f"mkdir {name}")
+        until(lambda name=name: re.search(f"\nF .*/{name}".encode(), log.read_bytes()), name)
+    assert [path.stat().st_ctime_ns for path in closed] == changed
+    shell.end()
+    gh.cli("undo", "last")
+    assert not any(path.exists() for path in closed)
 
 
 def test_the_runs_own_writers_are_no_conflict(gh):
