@@ -194,12 +194,6 @@ const char *tree_walk_next(struct tree_walk *walk)
     return names[level->next++];
 }
 
-const char *tree_walk_name(const struct tree_walk *walk)
-{
-    const struct walk_level *level = &walk->levels[walk->depth - 1];
-    return level->names.items[level->next - 1];
-}
-
 void tree_walk_release(struct tree_walk *walk)
 {
     while (walk->depth)

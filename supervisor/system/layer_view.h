@@ -71,7 +71,4 @@ void tree_walk_descend(struct tree_walk *walk, struct string_list *names);
 /* The next name. NULL at the end of a folder, which is then the current entry again; the walk is
  * over if depth is then 0. */
 const char *tree_walk_next(struct tree_walk *walk);
-
-/* The current entry's name. */
-const char *tree_walk_name(const struct tree_walk *walk);
 void tree_walk_release(struct tree_walk *walk);

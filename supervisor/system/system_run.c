@@ -67,13 +67,3 @@ char *system_end_run(struct system_run *run, struct launcher *launcher)
     }
     return notes.data;
 }
-
-void system_run_release(struct system_run *run)
-{
-    string_list_release(&run->lowers);
-    free(run->upper);
-    free(run->work);
-    system_release(&run->system);
-    system_pending_release(&run->pending);
-    *run = (struct system_run){ 0 };
-}

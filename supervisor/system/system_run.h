@@ -17,8 +17,6 @@ struct system_run {
     struct pending_layer pending;
 };
 
-#define AUTO_SYSTEM_RUN AUTO(system_run_release)
-
 /* Fills a zeroed run, and reads the system's state again. Without keep, the run's changes are
  * deleted at its end. The run counts as live while any process has pending.fd open, so a child that
  * may outlive the supervisor must close it. */
@@ -30,6 +28,3 @@ int system_name_run(struct system_run *run, int64_t id, int64_t started_ms, stru
 /* Call it once no process of the run is left, and not on the loop's thread. Returns what became of
  * the changes, as lines for the person, or NULL if there is nothing to say. The caller frees it. */
 char *system_end_run(struct system_run *run, struct launcher *launcher);
-
-/* For a run that failed to start, this is the only call that is needed. */
-void system_run_release(struct system_run *run);

@@ -215,11 +215,6 @@ const char *worktree_reference(const struct worktree *worktree)
     return worktree->record.reference;
 }
 
-const char *worktree_git_dir(const struct worktree *worktree)
-{
-    return worktree->record.git_dir;
-}
-
 static bool made_branch(const struct worktree_record *record, const char *ref)
 {
     for (size_t i = 0; i < record->made_branches.count; i++)

@@ -13,7 +13,6 @@ int worktree_create(const struct project *project, const char *name, struct work
 
 const char *worktree_path(const struct worktree *worktree);
 const char *worktree_reference(const struct worktree *worktree); /* refs/heads/gatehouse/NAME */
-const char *worktree_git_dir(const struct worktree *worktree);
 
 /* If the workspace is in an earlier run's worktree, the ref of the branch that a run there may move
  * without a question; else NULL. The caller frees it. */
