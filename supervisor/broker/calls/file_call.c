@@ -20,6 +20,7 @@
 #include "supervisor/broker/resolve/process_access.h"
 #include "supervisor/broker/resolve/system_fs.h"
 #include "supervisor/broker/stage/own_files.h"
+#include "supervisor/broker/stage/secret_values.h"
 #include "supervisor/broker/stage/staged_copy.h"
 #include "supervisor/process/procfs.h"
 
@@ -274,6 +275,8 @@ int file_record(struct call *call, const struct call_file *file, int result)
     if (result >= 0 && process_is_agent(call->process) && gives_content(&file->request))
         sandbox_fs_note_this_runs(&call->broker->fs, file->at.path.data);
     if (result >= 0 && !file->at.anonymous) {
+        if (file->ruling.decision.secret)
+            secret_values_hide(call->deps, file->at.object, &file->at.info);
         step_files_note(call, file);
         worktree_guard_note(call, file);
     }

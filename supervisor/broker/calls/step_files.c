@@ -4,7 +4,6 @@
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
-#include "supervisor/broker/stage/secret_values.h"
 
 /* Whatever git removes it has, unless it cleans. */
 static bool is_ordinary_git(struct process *process)
@@ -45,8 +44,6 @@ static bool overwrites_older_file(struct call *call, const struct call_file *fil
 void step_files_note(struct call *call, const struct call_file *file)
 {
     const struct request *request = &file->request;
-    if (file->ruling.decision.secret)
-        secret_values_hide(call->deps, file->at.object, &file->at.info);
     const char *workspace = call->deps->run->workspace;
     bool creates = request->op == OP_CREATE ||
                    (request->op == OP_RENAME && request->arriving && !request->replaces);
