@@ -31,7 +31,8 @@ struct watched_file {
 
 struct writer_watch {
     int inotify;
-    atomic_uint opening;  /* opens that may have been made and are not counted yet */
+    atomic_uint opening; /* opens that may have been made and are not counted yet */
+    atomic_bool is_out_of_watches;
     pthread_mutex_t lock; /* for all that follows */
     struct hash_table by_identity;
     struct hash_table by_wd;
@@ -69,9 +70,12 @@ static struct watched_file *add_file(struct writer_watch *watch, int fd,
         return file;
     file = memory_new(sizeof *file);
     *file = (struct watched_file){ info->identity, .wd = -1 };
-    if (watch->by_wd.count + watch->folders.count < MAX_WATCHES)
+    if (watch->by_wd.count + watch->folders.count < MAX_WATCHES) {
         file->wd =
             inotify_add_watch(watch->inotify, fd_path(fd).text, IN_CLOSE_WRITE | IN_MASK_CREATE);
+        if (file->wd < 0 && (watch->inotify < 0 || errno == ENOSPC))
+            watch->is_out_of_watches = true;
+    }
     if (file->wd >= 0)
         hash_table_put(&watch->by_wd, &file->wd, sizeof file->wd, file);
     hash_table_put(&watch->by_identity, &file->identity, sizeof file->identity, file);
@@ -239,6 +243,11 @@ void writer_watch_forget(struct writer_watch *watch, const struct file_stat *inf
     if (file)
         remove_file(watch, file);
     pthread_mutex_unlock(&watch->lock);
+}
+
+bool writer_watch_is_out_of_watches(const struct writer_watch *watch)
+{
+    return watch->is_out_of_watches;
 }
 
 int writer_watch_fd(const struct writer_watch *watch)

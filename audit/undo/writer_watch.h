@@ -43,6 +43,9 @@ bool writer_watch_end(struct writer_watch *watch, int fd, const struct file_stat
 /* For a file that has lost its last name. */
 void writer_watch_forget(struct writer_watch *watch, const struct file_stat *info);
 
+/* Whether a file has gone unwatched because the user's inotify allowance is used up. */
+bool writer_watch_is_out_of_watches(const struct writer_watch *watch);
+
 /* The descriptor turns readable when there are events. writer_watch_saw_close reads them, and
  * returns whether a file has been closed since it was last called. */
 int writer_watch_fd(const struct writer_watch *watch);

@@ -34,6 +34,7 @@ struct journal {
     atomic_bool changed; /* since end states were last recorded */
     int wake;            /* an eventfd, written when that becomes true */
     atomic_bool told_of_loss;
+    atomic_bool told_of_watches;
 };
 
 struct journal *journal_new(struct journal_deps deps)
@@ -72,6 +73,12 @@ void journal_opening(struct journal *journal)
 void journal_opened(struct journal *journal, int fd, int folder, bool journalled)
 {
     writer_watch_opened(journal->watch, fd, folder, journalled);
+    if (writer_watch_is_out_of_watches(journal->watch) &&
+        !atomic_exchange(&journal->told_of_watches, true))
+        notices_announce(journal->deps.notices, "undo",
+                         "no inotify watch is left, so undo cannot tell your edits from the run's "
+                         "while the run has a file open; raise fs.inotify.max_user_watches and "
+                         "max_user_instances");
 }
 
 static void await_activity(struct journal *journal)

@@ -442,3 +442,13 @@ def test_random_operations_come_back_at_every_checkpoint(gh, seed):
     for point in (3, 1, 4, "start", 2):
         gh.cli("undo", "last", "--to", point)
         assert snapshot(gh.project) == points[point], point
+
+
+@pytest.mark.once
+def test_a_run_says_when_it_cannot_watch_for_your_edits(gh):
+    without_watches = ["unshare", "--map-current-user", "--keep-caps", "sh", "-ec",
+                       "echo 0 >/proc/sys/user/max_inotify_watches; "
+                       'exec setpriv --inh-caps=-all --ambient-caps=-all "$@"', "sh"]
+    done = gh.native(*without_watches, *gh.run_words(["echo >a; echo >b"]))
+    assert done.stderr.count("no inotify watch is left") == 1
+    assert "inotify" not in gh.run("echo >c").stderr
