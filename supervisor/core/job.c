@@ -17,9 +17,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+
+enum { WAIT_SLICE_MS = 100 };
 
 struct job_reply {
     size_t size;
@@ -137,14 +140,18 @@ static void start_job(void *data)
     launcher_fork(start->launcher, job_main, start->socket, start->spec);
 }
 
-/* Sends or receives exactly that many bytes. */
-static int transfer(int socket, short direction, void *bytes, size_t size, int64_t deadline_ms)
+/* Sends or receives exactly that many bytes, and takes the time that it waits from *left_ms. It
+ * waits in slices and counts none as longer than it asked for, so that a job is not given up
+ * because the supervisor was stopped, as by Ctrl-Z. */
+static int transfer(int socket, short direction, void *bytes, size_t size, int64_t *left_ms)
 {
     for (size_t done = 0; done < size;) {
-        int64_t left_ms = deadline_ms - clock_steady_ms();
-        if (left_ms <= 0)
+        if (*left_ms <= 0)
             return -ETIMEDOUT;
-        poll(&(struct pollfd){ socket, direction, 0 }, 1, (int)left_ms);
+        int64_t began_ms = clock_steady_ms();
+        poll(&(struct pollfd){ socket, direction, 0 }, 1, WAIT_SLICE_MS);
+        int64_t waited_ms = clock_steady_ms() - began_ms;
+        *left_ms -= MIN(waited_ms, WAIT_SLICE_MS);
         char *rest = (char *)bytes + done;
         ssize_t moved = direction == POLLIN
                             ? recv(socket, rest, size - done, MSG_DONTWAIT)
@@ -157,15 +164,15 @@ static int transfer(int socket, short direction, void *bytes, size_t size, int64
 }
 
 static int receive_output(const struct job_spec *spec, int socket, struct buffer *output,
-                          int64_t deadline_ms, struct error *error)
+                          int64_t *left_ms, struct error *error)
 {
     struct job_reply reply = { 0 };
-    int result = transfer(socket, POLLIN, &reply, sizeof reply, deadline_ms);
+    int result = transfer(socket, POLLIN, &reply, sizeof reply, left_ms);
     if (result == 0 && reply.size > spec->max_output + (reply.failed ? sizeof *error : 0))
         result = -EFBIG;
     char *bytes = result == 0 ? buffer_room(output, reply.size) : NULL;
     if (result == 0)
-        result = transfer(socket, POLLIN, bytes, reply.size, deadline_ms);
+        result = transfer(socket, POLLIN, bytes, reply.size, left_ms);
     if (result < 0)
         return error_errno(error, result, "no reply");
     if (reply.failed)
@@ -175,13 +182,13 @@ static int receive_output(const struct job_spec *spec, int socket, struct buffer
 }
 
 static int exchange(const struct job_spec *spec, int socket, const struct buffer *input, int fd,
-                    struct buffer *output, int64_t deadline_ms, struct error *error)
+                    struct buffer *output, int64_t *left_ms, struct error *error)
 {
     int result = io_send_fd(socket, &input->length, sizeof input->length, fd);
     if (result >= 0)
-        result = transfer(socket, POLLOUT, input->data, input->length, deadline_ms);
+        result = transfer(socket, POLLOUT, input->data, input->length, left_ms);
     return result < 0 ? error_errno(error, result, "no reply")
-                      : receive_output(spec, socket, output, deadline_ms, error);
+                      : receive_output(spec, socket, output, left_ms, error);
 }
 
 static void end_job(pid_t pid)
@@ -192,7 +199,7 @@ static void end_job(pid_t pid)
 }
 
 static int start_process(const struct job_spec *spec, struct launcher *launcher,
-                         struct kept_job *job, int64_t deadline_ms, struct error *error)
+                         struct kept_job *job, int64_t *left_ms, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -208,7 +215,7 @@ static int start_process(const struct job_spec *spec, struct launcher *launcher,
 
     /* It sends its pid before it has read anything, so that can be trusted. */
     pid_t pid;
-    int result = transfer(socket, POLLIN, &pid, sizeof pid, deadline_ms);
+    int result = transfer(socket, POLLIN, &pid, sizeof pid, left_ms);
     if (result < 0)
         return error_errno(error, result, "it did not start");
     *job = (struct kept_job){ pid, fd_take(&socket) };
@@ -228,10 +235,10 @@ int job_run_kept(const struct job_spec *spec, struct launcher *launcher, struct 
                  const struct buffer *input, int fd, struct buffer *output)
 {
     struct error error;
-    int64_t deadline_ms = clock_steady_ms() + spec->timeout_ms;
-    int result = job->pid ? 0 : start_process(spec, launcher, job, deadline_ms, &error);
+    int64_t left_ms = spec->timeout_ms;
+    int result = job->pid ? 0 : start_process(spec, launcher, job, &left_ms, &error);
     if (result == 0)
-        result = exchange(spec, job->socket, input, fd, output, deadline_ms, &error);
+        result = exchange(spec, job->socket, input, fd, output, &left_ms, &error);
     if (result < 0) {
         end_kept_job(job);
         AUTO_FREE char *text = string_format("the %s helper has failed: %s; %s", spec->title,
@@ -273,8 +280,8 @@ int job_collect(struct forked_job *job, struct buffer *output, struct error *err
     job->pid = 0;
     if (pid <= 0)
         return pid ? error_errno(error, pid, "it did not start") : 0;
-    int64_t deadline_ms = clock_steady_ms() + job->spec->timeout_ms;
-    int result = output ? receive_output(job->spec, socket, output, deadline_ms, error) : 0;
+    int64_t left_ms = job->spec->timeout_ms;
+    int result = output ? receive_output(job->spec, socket, output, &left_ms, error) : 0;
     end_job(pid);
     return result;
 }
