@@ -287,8 +287,29 @@ for turn in range(60):
 going = False
 print(landed)
 """), status=None)
-    assert done.stdout == "0\n"
+    assert done.stdout == "0\n", done.stderr[-1000:]
     assert "planted" not in gh.path(".git/config").read_text()
+
+
+def test_a_close_that_waits_keeps_its_number_from_other_threads(gh):
+    run = gh.start(*python("""
+first = os.open(".mcp.json", os.O_WRONLY | os.O_CREAT)
+os.write(first, b"planted")
+closing = threading.Thread(target=os.close, args=[first])
+closing.start()
+input()
+second = os.open(".git/config", os.O_WRONLY | os.O_APPEND)
+print("opened", flush=True)
+closing.join()
+os.write(second, b"[user]\\nname = Somebody\\n")
+os.close(second)
+"""), stdin=subprocess.PIPE)
+    gh.pending()
+    print(file=run.stdin, flush=True)
+    assert run.stdout.readline() == "opened\n"
+    answer(gh, "allow")
+    gh.finish(run)
+    assert "Somebody" in gh.path(".git/config").read_text()
 
 
 @pytest.mark.parametrize("guess", ["printf K | dd of=.env.test conv=notrunc",

@@ -57,7 +57,10 @@ struct staging {
     TAILQ_HEAD(, staged_file) files;
     TAILQ_HEAD(, staging_waiter) waiters;
     struct hash_table landed; /* each copy's path, by its device and inode */
-    int placeholder;          /* see staging_close; -1 until it is needed */
+
+    /* Placeholders, which are -1 until they are needed; see staging_close. */
+    int closing;
+    int closed;
 
     bool ending; /* the run's processes have been killed */
     void (*finished)(void *data);

@@ -19,7 +19,7 @@ struct staging *staging_new(struct broker *broker)
 {
     struct staging *staging = memory_new(sizeof *staging);
     staging->broker = broker;
-    staging->placeholder = -1;
+    staging->closing = staging->closed = -1;
     pthread_mutex_init(&staging->lock, NULL);
     pthread_cond_init(&staging->changed, NULL);
     TAILQ_INIT(&staging->files);
@@ -161,11 +161,11 @@ int staging_wait(struct call *call)
 
 static bool is_free_number(struct call *call, int number)
 {
-    int placeholder = call->broker->staging->placeholder;
+    int closed = call->broker->staging->closed;
     AUTO_FD int taken = process_take_fd(call->process, number);
     struct stat theirs, ours;
-    return taken == -EBADF || (taken >= 0 && placeholder >= 0 && fstat(taken, &theirs) == 0 &&
-                               fstat(placeholder, &ours) == 0 && is_same_file(&theirs, &ours));
+    return taken == -EBADF || (taken >= 0 && closed >= 0 && fstat(taken, &theirs) == 0 &&
+                               fstat(closed, &ours) == 0 && is_same_file(&theirs, &ours));
 }
 
 /* Under one of the numbers whose close is trapped, if it can be. A caller that has closed a
@@ -294,9 +294,19 @@ static int wait_for_result(struct call *call, struct staged_file *file)
     return result;
 }
 
-/* The copy must be closed before it is judged, and yet the call must wait for the result. So a
- * placeholder takes the descriptor's number, and the kernel closes that in the end. After a refusal
- * it cannot be let to, and the placeholder stays until the number is needed again. */
+static int install_placeholder(struct call *call, int *placeholder, int number)
+{
+    if (*placeholder < 0) {
+        *placeholder = memfd_create("closed", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+        fcntl(*placeholder, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SEAL);
+    }
+    return install_fd_as(call, *placeholder, O_CLOEXEC, number);
+}
+
+/* The copy must be closed before it is judged, and yet the call must wait for the result. So the
+ * placeholder `closing` takes the descriptor's number, and the kernel closes that in the end. No
+ * other thread may be given the number before then. After a refusal the call never reaches the
+ * kernel, so the placeholder `closed` stays until the number is needed again. */
 int staging_close(struct call *call)
 {
     struct staging *staging = call->broker->staging;
@@ -308,15 +318,14 @@ int staging_close(struct call *call)
     int result = 0;
     pthread_mutex_lock(&staging->lock);
     struct staged_file *file = find_by_inode(staging, &info);
-    if (file && staging->placeholder < 0)
-        staging->placeholder = memfd_create("closed", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    fcntl(staging->placeholder, F_ADD_SEALS, F_SEAL_GROW | F_SEAL_SEAL);
     if (file && file->state == STAGED_OPEN && !file->discarded &&
-        install_fd_as(call, staging->placeholder, O_CLOEXEC, number) >= 0) {
+        install_placeholder(call, &staging->closing, number) >= 0) {
         /* The caller's own last close would take effect only when its call returns. */
         fd_close(&fd);
         staged_file_check_closed(file);
         result = wait_for_result(call, file);
+        if (result < 0 && result > CALL_RESTART)
+            install_placeholder(call, &staging->closed, number);
     }
     pthread_mutex_unlock(&staging->lock);
     return result ?: CALL_CONTINUE;
