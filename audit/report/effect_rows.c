@@ -3,6 +3,7 @@
 #include "audit/report/package_rows.h"
 #include "audit/report/report.h"
 #include "audit/undo/git_files.h"
+#include "policies/match/shell_unwrap.h"
 #include "share/base/memory.h"
 #include "share/base/path.h"
 #include "share/base/text.h"
@@ -242,6 +243,8 @@ static void add_program(struct effect_reader *reader, struct effect_entry *entry
                         const struct audit_row *row)
 {
     const struct request *request = &row->request;
+    if (request->op != OP_OUTSIDE && shell_is_wrapper_check(&request->argv))
+        return;
     const char *path = request->invoked ?: request->program ?: row->target;
     AUTO_FREE char *command = report_command(row->target);
     add(reader, entry, EFFECT_PROGRAM, row,

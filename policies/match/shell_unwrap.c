@@ -4,6 +4,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 
+#include <fnmatch.h>
 #include <openssl/sha.h>
 
 #define PLAIN "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./@"
@@ -11,6 +12,8 @@
 /* Claude Code's long step that cleans LD_LIBRARY_PATH, known by its SHA-256. */
 enum { LONG_STEP_SIZE = 878 };
 #define LONG_STEP_DIGEST "f94d79e0f367ba26e2637ed2c5bb904be6d8b032d00c233f273a9d5a347bb185"
+
+#define CLAUDE_RM_GUARD "/*/rm-guard/*/rm"
 
 /* Advances past text that matches the form, in which % is a word with no shell metacharacters. */
 static bool skip(const char **text, const char *form)
@@ -73,6 +76,26 @@ static bool skip_claude_start(const char **script)
                 "\\builtin unset -v __CLAUDE_CC_RETURN_TO; }; ");
 }
 
+/* It tries its own `rm` with no operand, and then puts that program's folder first on PATH. */
+static bool skip_rm_guard(const char **script)
+{
+    const char *at = *script;
+    if (!skip(&at, "{ { \\builtin test -x "))
+        return false;
+    AUTO_FREE char *program = memory_copy(at, strspn(at, PLAIN));
+    if (fnmatch(CLAUDE_RM_GUARD, program, 0) != 0)
+        return false;
+    AUTO_FREE char *form = string_format(
+        "%s && PATH=\"/bin:${PATH-}\" %s -f >/dev/null && \\builtin test -x /bin/sh && "
+        "\\builtin export PATH=%.*s\"${PATH:+:$PATH}\" && \\builtin shopt -s checkhash; } "
+        "2>/dev/null || :; } && ",
+        program, program, (int)(strlen(program) - strlen("/rm")), program);
+    if (!skip(&at, form))
+        return false;
+    *script = at;
+    return true;
+}
+
 static char *unwrap_claude(const char *script)
 {
     if (!skip_claude_start(&script))
@@ -85,7 +108,7 @@ static char *unwrap_claude(const char *script)
                          "|| true && ") ||
            skip(&script,
                 "{ { \\builtin echo % >| /proc/self/coredump_filter; } 2>/dev/null || :; } && ") ||
-           skip_long_step(&script))
+           skip_long_step(&script) || skip_rm_guard(&script))
         continue;
     AUTO_BUFFER struct buffer command = { 0 };
     if (!skip(&script, "eval ") || !read_quoted(&script, &command))
@@ -194,6 +217,12 @@ bool shell_unwrap_words(const struct string_list *argv, struct string_list *word
     string_list_add(words, "-c");
     string_list_give(words, command);
     return true;
+}
+
+bool shell_is_wrapper_check(const struct string_list *argv)
+{
+    return argv->count == 2 && text_equal(argv->items[1], "-f") &&
+           fnmatch(CLAUDE_RM_GUARD, argv->items[0], 0) == 0;
 }
 
 void shell_shorten_wrapper(const struct string_list *argv, struct string_list *words)

@@ -12,6 +12,9 @@ char *shell_unwrap(const struct string_list *argv);
 /* The same as SHELL -c COMMAND, added to words. False if there is no wrapper. */
 bool shell_unwrap_words(const struct string_list *argv, struct string_list *words);
 
+/* Whether this is the `rm -f` with no operand that Claude Code's wrapper runs before a command. */
+bool shell_is_wrapper_check(const struct string_list *argv);
+
 /* Adds argv to words, for the record. Codex's wrapper loses its 38 KB of lines that only save and
  * restore variables, and can still be unwrapped. Any other command stays whole. */
 void shell_shorten_wrapper(const struct string_list *argv, struct string_list *words);

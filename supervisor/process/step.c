@@ -90,7 +90,17 @@ int tool_call_fits_request(const struct tool_call *call, const struct request *r
     return best;
 }
 
-/* An agent may trim a command, or put more around it. */
+static char *without_quotes(const char *text, size_t length)
+{
+    char *kept = memory_copy(text, length), *end = kept;
+    for (size_t i = 0; i < length; i++)
+        if (!strchr("'\"\\", text[i]))
+            *end++ = text[i];
+    *end = '\0';
+    return kept;
+}
+
+/* An agent may trim a command, put more around it, or quote it once more for `eval`. */
 static int fit_of_script(const char *command, const char *script)
 {
     static const char blanks[] = " \t\n";
@@ -101,7 +111,11 @@ static int fit_of_script(const char *command, const char *script)
         length--;
     if (strncmp(script, command, length) == 0 && !script[length + strspn(script + length, blanks)])
         return FITS_EXACTLY;
-    return length && memmem(script, strlen(script), command, length) ? FITS_WELL : FITS_NOT;
+    if (length && memmem(script, strlen(script), command, length))
+        return FITS_WELL;
+    AUTO_FREE char *bare_command = without_quotes(command, length);
+    AUTO_FREE char *bare_script = without_quotes(script, strlen(script));
+    return *bare_command && strstr(bare_script, bare_command) ? FITS_LOOSELY : FITS_NOT;
 }
 
 int tool_call_fits_program(const struct tool_call *call, const struct string_list *argv,

@@ -147,6 +147,22 @@ def test_parallel_and_background_calls_keep_their_steps(gh):
     assert steps(gh, "result") == [("ok",)] * 5
 
 
+def test_a_quoted_command_in_an_unknown_wrapper_keeps_its_step(gh):
+    gh.run(*as_agent(gh, """
+        import shlex
+        script = "touch 'a b'"
+        tool("Bash", {"command": script},
+             lambda: command("sh", "-c", f"umask 022 && eval {shlex.quote(script)}"))"""))
+    assert changes(gh) == {"a b": 1}
+
+
+def test_the_timeline_leaves_out_claudes_check_of_its_rm(gh):
+    guard = gh.write("rm-guard/1/rm", "#!/bin/sh\n", 0o755)
+    gh.write("check.sh", f'{guard} -f "$@"\n')
+    gh.run(*as_agent(gh, 'step("sh check.sh"); step("sh check.sh notes")'))
+    assert ["ran rm" in gh.cli("timeline", "--step", n).stdout for n in "12"] == [False, True]
+
+
 def test_a_call_that_never_ran_takes_no_later_calls_effects(gh):
     gh.run(*as_agent(gh, """
         hook("PreToolUse", tool_name="Bash", tool_input={"command": "touch a"}, tool_use_id="x")

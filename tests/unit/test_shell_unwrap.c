@@ -23,6 +23,11 @@
     "\\builtin cd -P -- \"$__CLAUDE_CC_RETURN_TO\" >/dev/null || \\builtin exit 126; "             \
     "\\builtin unset -v __CLAUDE_CC_RETURN_TO; }; "                                                \
     "{ { \\builtin echo 0x33 >| /proc/self/coredump_filter; } 2>/dev/null || :; } && "
+#define GUARD "/h/.claude/rm-guard/4c"
+#define RM_GUARD(tested, run, folder)                                                              \
+    "{ { \\builtin test -x " tested " && PATH=\"/bin:${PATH-}\" " run " -f >/dev/null && "         \
+    "\\builtin test -x /bin/sh && \\builtin export PATH=" folder "\"${PATH:+:$PATH}\" && "         \
+    "\\builtin shopt -s checkhash; } 2>/dev/null || :; } && eval 'ls'" CLAUDE_END
 
 static char *fold(char *shell, char *script)
 {
@@ -61,6 +66,16 @@ static void nothing_else_is_hidden(void **state)
     assert_null(fold("bash", "ls"));
 }
 
+static void only_claudes_own_rm_guard_folds(void **state)
+{
+    AUTO_FREE char *command = fold("bash", CLAUDE RM_GUARD(GUARD "/rm", GUARD "/rm", GUARD));
+    assert_non_null(command);
+    assert_string_equal(command, "ls");
+    assert_null(fold("bash", CLAUDE RM_GUARD(GUARD "/rm", "./other", GUARD)));
+    assert_null(fold("bash", CLAUDE RM_GUARD(GUARD "/rm", GUARD "/rm", "/tmp")));
+    assert_null(fold("bash", CLAUDE RM_GUARD("/tmp/rm", "/tmp/rm", "/tmp")));
+}
+
 static char *shorten(char *script)
 {
     AUTO_STRINGS struct string_list words = { 0 };
@@ -87,6 +102,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(known_wrappers_fold),
         cmocka_unit_test(nothing_else_is_hidden),
+        cmocka_unit_test(only_claudes_own_rm_guard_folds),
         cmocka_unit_test(only_codexs_variables_are_left_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
