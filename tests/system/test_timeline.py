@@ -178,7 +178,7 @@ def test_the_page_has_the_story_and_no_credential(gh, incident):
     for text in ("Add a cart", "Format the code", incident, "+2.5", "No step accounts for this",
                  "The password is REDACTED"):
         assert text in page.text
-    assert PASSWORD in gh.cli("timeline").stdout and PASSWORD not in source
+    assert PASSWORD not in gh.cli("timeline").stdout + source
     style = re.search("<style>(.*)</style>", source, re.S)[1]
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     assert f"default-src 'none'; style-src 'sha256-{digest}';" in source
@@ -206,9 +206,12 @@ def test_the_page_leaves_out_each_file_that_is_named_like_a_secret(gh):
 
 
 def test_the_page_has_no_part_of_a_credential_that_was_cut_short(gh):
-    gh.write(".env", f"DB_PASSWORD={PASSWORD}\n")
-    gh.run(f"cat .env; /bin/echo {'x' * 67} $(cut -d= -f2 .env); true",
+    """The history has the value, since .env gets it only after the run."""
+    gh.write(".env", "DB_PASSWORD=an-earlier-value\n")
+    gh.write("word", PASSWORD)
+    gh.run(f"cat .env; /bin/echo {'x' * 67} $(cat word); true",
            rules=["allow read ./.env", "deny exec echo"])
+    gh.write(".env", f"DB_PASSWORD={PASSWORD}\n")
     assert f" {PASSWORD[:8]}" in gh.cli("timeline").stdout.partition("refused")[2]
     source = gh.cli("report", "--html").stdout
     assert "REDACTED..." in source and PASSWORD[:4] not in source
