@@ -99,6 +99,15 @@ def test_a_file_that_was_only_opened_or_came_and_went_is_no_change(gh):
     assert [line["change"] for line in gh.json("diff", "last", "--step", "1")] == ["added"] * 2
 
 
+def test_blame_finds_the_file_in_a_worktree_that_was_merged(gh):
+    gh.native("sh", "-ec", "git init -q; git commit -q --allow-empty -m Start")
+    gh.run("touch other; touch cart.js", flags=["--worktree"])
+    gh.cli("merge", "last")
+    gh.run("rm cart.js")
+    assert [(step["run"], step["step"]) for step in gh.json("blame", "cart.js")] == [(1, 2), (2, 1)]
+    assert [step["run"] for step in gh.json("blame", "cart.js", "--run", "2")] == [2]
+
+
 def test_blame_names_the_runs_prompts_and_steps(gh, incident):
     gh.run("cat basket.js; sed -i s/one/1/ basket.js; cp basket.js basket.json")
     found = [(step["run"], step["step"]) for step in gh.json("blame", "basket.js")]

@@ -9,6 +9,7 @@
 struct blame_job {
     struct audit *audit;
     const char *path;
+    int64_t only_run; /* or 0 */
     bool json;
     bool changes;           /* only */
     struct hash_table runs; /* the ids of those with an event at the path */
@@ -35,14 +36,11 @@ static void print_effects(const struct timeline_style *style, const struct step_
         }
 }
 
-static int print_run(const struct audit_run *run, void *data)
+static int print_steps(struct blame_job *job, const struct audit_run *run, const char *path)
 {
-    struct blame_job *job = data;
     AUTO_EFFECTS struct effects *effects = NULL;
     struct timeline_style style = { .run = run };
-    struct effects_options options = { .path = job->path, .no_reads = job->changes };
-    if (!hash_table_get(&job->runs, &run->id, sizeof run->id))
-        return 0;
+    struct effects_options options = { .path = path, .no_reads = job->changes };
     int result = effects_open(job->audit, run, options, &effects, job->error);
     int64_t last_prompt = -1;
     for (size_t i = 0; result == 0 && i < effects_count(effects); i++) {
@@ -68,6 +66,27 @@ static int print_run(const struct audit_run *run, void *data)
     return result;
 }
 
+/* The name that a path of the project had in the run's worktree; NULL if it was the same. */
+static char *path_in_worktree(const struct audit_run *run, const char *path)
+{
+    if (!run->project || !path_within(path, run->project) || path_within(path, run->workspace) ||
+        path_within(run->workspace, run->project))
+        return NULL;
+    return string_format("%s%s", run->workspace, path + strlen(run->project));
+}
+
+static int print_run(const struct audit_run *run, void *data)
+{
+    struct blame_job *job = data;
+    if (job->only_run && job->only_run != run->id)
+        return 0;
+    AUTO_FREE char *in_worktree = path_in_worktree(run, job->path);
+    int result = in_worktree ? print_steps(job, run, in_worktree) : 0;
+    if (result == 0 && hash_table_get(&job->runs, &run->id, sizeof run->id))
+        result = print_steps(job, run, job->path);
+    return result;
+}
+
 static int run(const struct arguments *arguments, struct error *error)
 {
     AUTO_AUDIT struct audit *audit = NULL;
@@ -85,6 +104,7 @@ static int run(const struct arguments *arguments, struct error *error)
     if (result || (result = history_options_filter(audit, arguments, &filter, error)))
         return result;
     job.audit = audit;
+    job.only_run = filter.run;
     result = audit_query(audit, &filter, note_run, &job, error)
                  ?: audit_run_each(audit, print_run, &job, error);
     hash_table_release(&job.runs, NULL);
@@ -99,7 +119,8 @@ const struct subcommand cmd_blame = {
     .operands = "PATH",
     .summary = "Show which runs, prompts and steps read or changed a file",
     .details = "Lists the oldest first, and includes refused attempts. A folder stands for\n"
-               "everything in it. The file does not have to exist any more.",
+               "everything in it, and runs in the project's worktrees are included. The file\n"
+               "does not have to exist any more.",
     .group = GROUP_HISTORY,
     .options =
         (const struct option_spec[]){
