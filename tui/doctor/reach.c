@@ -203,9 +203,9 @@ static const char *reason_of(const struct reach_target *target)
     if (target->code == ENOENT)
         return "not there for the run";
     if (reach_target_is_tried(target) && !user_can(target))
-        return "nor can you";
+        return "you have no access yourself";
     if (reach_target_is_tried(target) && !target->code && target->verdict != VERDICT_ALLOW)
-        return "the run has its own";
+        return "it gets a masked or private copy";
     return target->rule ?: target->verdict == VERDICT_DENY ? "" : "default";
 }
 
