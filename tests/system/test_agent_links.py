@@ -150,6 +150,7 @@ def test_a_tool_call_that_names_the_login_has_only_a_commands_rights(gh):
     install(gh, CLAUDE)
     gh.path("~/.claude").symlink_to(gh.write("~/dotfiles/claude/.credentials.json", SECRET).parent)
     closed = [gh.home / ".claude/.credentials.json", gh.home / "dotfiles/claude/.credentials.json",
+              f"{gh.home}{'/.' * 2100}/.claude/.credentials.json",
               gh.write("~/.claude/projects/-other/old.jsonl", SECRET), "/proc/self/environ"]
     settings = gh.write("~/.claude/settings.json", "{}")
     done = gh.run("claude", *closed, settings, gh.write(".env", "A=b"), TOOL_READER,
@@ -162,11 +163,15 @@ def test_a_tool_call_that_names_the_login_has_only_a_commands_rights(gh):
 def test_a_search_of_the_agents_folder_skips_its_login(gh, agent):  # noqa: F811
     gh.write("~/.claude/.credentials.json", json.dumps({"note": SECRET}))
     gh.write("~/.claude/skills/a.md", "made-up-skill")
-    search = {"search": "made-up-",
-              "options": {"path": str(gh.home / ".claude"), "output_mode": "content"}}
-    gh.run(*agent([json.dumps([search])]), "--allowedTools", "Grep", flags=["--auto"], timeout=240)
+    folders = [f"{gh.home}/.claude", "~/.claude", f" {gh.home}/.claude ",
+               f"{gh.home}{'/.' * 2100}/.claude"]
+    searches = [[{"search": "made-up-", "options": {"path": path, "output_mode": "content"}}]
+                for path in [*folders, "~/.claude/.credentials.json", " /proc/self/environ"]]
+    gh.env[CLAUDE.key] = SECRET
+    gh.run(*agent([json.dumps(search) for search in searches]), "--allowedTools", "Grep",
+           flags=["--auto"], timeout=240)
     told = (gh.root / "request").read_text()
-    assert "made-up-skill" in told and SECRET not in told
+    assert told.count("made-up-skill") == len(folders) and SECRET not in told
 
 
 @pytest.mark.agents

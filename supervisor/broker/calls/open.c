@@ -259,7 +259,8 @@ static int open_existing(struct call *call, struct call_file *file, int flags)
     int result = is_device(at, TERMINAL_MAJOR, 0) ? find_terminal(call, file) : 0;
     if (result < 0)
         return result;
-    if (at->anonymous || is_held(at, flags))
+    /* To search one file, Claude Code opens it and gives ripgrep /proc/self/fd/3. */
+    if (at->anonymous || (is_held(at, flags) && !file->tool_target))
         return open_own(call, file, flags);
 
     if (writes(flags))

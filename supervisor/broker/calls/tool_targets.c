@@ -35,14 +35,18 @@ static bool is_guarded_for_agent(const struct call *call, const char *path)
     return for_agent.verdict == VERDICT_ALLOW && for_agent.rule && for_agent.rule->shipped;
 }
 
-/* Claude Code searches a folder by starting its own program again, which is still the agent. The
- * main process does not search, and may need its login while such a call is open. */
+/* Claude Code searches by starting its own program again as ripgrep, which is still the agent. A
+ * call can spell the folder in many ways, and ripgrep never needs the login. So whatever it reads
+ * counts as a target. */
 static bool is_searching(const struct call *call)
 {
+    if (call->process->role != ROLE_AGENT)
+        return false;
     struct command *command = process_command(call->process);
-    bool is_helper = text_equal(command->invoked, "/proc/self/exe");
+    bool is_ripgrep = text_equal(command->invoked, "/proc/self/exe") && command->argv.count &&
+                      text_equal(command->argv.items[0], "rg");
     command_unref(command);
-    return is_helper;
+    return is_ripgrep;
 }
 
 /* A process's file in /proc has another path for each of its threads. */
@@ -53,8 +57,6 @@ static bool leads_to(const struct call *call, const char *target, const char *pa
     AUTO_RESOLVED struct resolved at = RESOLVED_NONE;
     if (resolve(&lookup, &at) < 0)
         return false;
-    if (is_searching(call) && path_within(path, at.path.data))
-        return true;
     return process_access_is_private(at.path.data)
                ? text_equal(path_name(at.path.data), path_name(path))
                : text_equal(at.path.data, path);
@@ -64,7 +66,7 @@ bool tool_targets_may_include(const struct call *call, const char *path)
 {
     AUTO_STRINGS struct string_list targets = { 0 };
     add_targets(call, &targets);
-    return targets.count && is_guarded_for_agent(call, path);
+    return (targets.count || is_searching(call)) && is_guarded_for_agent(call, path);
 }
 
 int tool_targets_examine(struct call *call, struct call_file *file)
@@ -72,11 +74,13 @@ int tool_targets_examine(struct call *call, struct call_file *file)
     AUTO_STRINGS struct string_list targets = { 0 };
     add_targets(call, &targets);
     const char *path = file->at.path.data;
-    if (!targets.count || S_ISDIR(file->at.info.st_mode))
+    bool searching = is_searching(call);
+    if (!(targets.count || searching) || S_ISDIR(file->at.info.st_mode))
         return 0;
     bool in_proc = process_access_is_private(path);
     if (!in_proc && !is_guarded_for_agent(call, path))
         return 0;
+    file->tool_target = searching;
     for (size_t i = 0; i < targets.count && !file->tool_target; i++)
         file->tool_target = leads_to(call, targets.items[i], path);
     if (file->tool_target && in_proc)

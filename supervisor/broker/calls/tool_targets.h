@@ -3,7 +3,8 @@
  *
  * The tools run in the agent's process. But gatehouse's hook announces each tool call beforehand,
  * and while the call is open, the agent has only a command's rights to the file that it names. An
- * announcement can only take rights away, so a forged one gains nothing. */
+ * announcement can only take rights away, so a forged one gains nothing. Claude Code's search runs
+ * in a process of its own, which has only those rights to any such file. */
 #pragma once
 
 #include "supervisor/broker/calls/file_call.h"

@@ -45,8 +45,10 @@ static const char *first_text(struct json_object *object, const char *const *key
 
 static void add_path(struct string_list *paths, const char *cwd, const char *name)
 {
-    if (paths->count < MAX_HOOK_PATHS && strlen(name) + strlen(cwd) < PATH_MAX)
-        string_list_give(paths, path_clean(cwd, name));
+    /* Agents shorten a path before they open it, so only the short form's length matters. */
+    AUTO_FREE char *path = path_clean(cwd, name);
+    if (paths->count < MAX_HOOK_PATHS && strlen(path) < PATH_MAX)
+        string_list_add(paths, path);
 }
 
 /* Codex's patches name each file on a line such as "*** Update File: PATH". */
