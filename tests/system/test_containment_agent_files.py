@@ -43,7 +43,8 @@ LOADED = {
 }
 STATE = {
     "claude": "history.jsonl .credentials.json todos/a.json plugins/cache/a/b/1/.in_use/1",
-    "codex": "history.jsonl auth.json state_5.sqlite-wal sessions/1/a.jsonl .tmpAb12Cd",
+    "codex": "history.jsonl auth.json state_5.sqlite-wal sessions/1/a.jsonl .tmpAb12Cd "
+             ".sqlite-maintenance.lock",
     "gemini": "projects.json oauth_creds.json tmp/project/chats/a.json",
     "copilot": "session-store.db-wal session-state/1/events.jsonl logs/a.log",
     "qwen": "oauth_creds.json usage/a.jsonl tmp/a/logs.json",
