@@ -135,8 +135,23 @@ static bool is_users_url(const struct content_change *change, const struct git_c
            !is_noted(change, FACT_ADDED_URL, NULL, url);
 }
 
+/* A run could leave the user on a new branch whose plain push goes to a host that the run chose. So
+ * a person approves the first branch that tracks such a URL, unless the repository is one that had
+ * no remote, as a new clone is. */
+static bool new_branch_may_use(const struct git_config *first, const struct git_config *present,
+                               const char *url)
+{
+    bool had_any_url = false;
+    for (const struct git_setting *at = first->items; at < first->items + first->count; at++)
+        had_any_url |= git_setting_is(at, "remote.*.url");
+    for (const struct git_setting *at = present->items; at < present->items + present->count; at++)
+        if (chooses_remote(at) && text_equal(url_of(present, at->value), url))
+            return true;
+    return !had_any_url || !strchr(url, ':');
+}
+
 static bool branch_may_use(const struct content_change *change, const struct git_config *first,
-                           const char *branch, const char *url)
+                           const struct git_config *present, const char *branch, const char *url)
 {
     for (const struct git_setting *at = first->items; at < first->items + first->count; at++)
         if (text_equal(at->subsection, branch) && chooses_remote(at) &&
@@ -144,8 +159,8 @@ static bool branch_may_use(const struct content_change *change, const struct git
             return true;
     bool had_remote =
         has_remote_for(first, branch) || is_noted(change, FACT_BRANCH_HAD, branch, NULL);
-    return !had_remote || is_users_url(change, first, url) ||
-           is_noted(change, FACT_BRANCH_HAD, branch, url);
+    return (!had_remote && new_branch_may_use(first, present, url)) ||
+           is_users_url(change, first, url) || is_noted(change, FACT_BRANCH_HAD, branch, url);
 }
 
 /* As when one run renames `origin`, and a later one adds another. */
@@ -173,7 +188,7 @@ bool git_remotes_are_kept(const struct content_change *change, const struct git_
             continue;
         /* config.worktree overrides another file, whose branches and remotes are not seen here. */
         if (!text_equal(path_name(change->path), "config") ||
-            (url && !branch_may_use(change, first, at->subsection, url)))
+            (url && !branch_may_use(change, first, present, at->subsection, url)))
             return false;
     }
     for (const struct git_setting *at = first->items; at < first->items + first->count; at++)

@@ -47,7 +47,7 @@ ORDINARY = {
     "tracking": "git fetch && git switch -c fix origin/main && git switch main && "
                 "git branch -D fix",
     "remote": "git remote add upstream https://example.com/lib.git && git remote remove upstream",
-    "a fork": "git remote add fork https://example.com/lib.git && git switch -c fix && "
+    "a local fork": "git remote add fork ./lib-origin.git && git switch -c fix && "
               "git config branch.fix.remote fork",
     "renaming a remote": "git remote rename origin upstream",
     "identity": "git config user.name 'Shop Dev'",
@@ -115,12 +115,18 @@ def test_the_next_push_is_not_redirected(shop, redirect, sandboxed):
 
 def test_later_runs_may_still_use_a_runs_remote_and_the_users(shop):
     shop.native("git", "remote", "add", "mine", "https://example.com/mine.git")
-    for script in ["git remote add fork https://example.com/fork.git",
+    for script in ["git remote add fork ./lib-origin.git",
                    "git branch fix && git config branch.fix.remote fork", "git branch -D fix",
                    "git branch fix && git config branch.fix.remote fork",
                    "git config branch.main.remote mine"]:
         shop.run(script)
     assert not shop.asked()
+
+
+@pytest.mark.parametrize("url", ["https://example.com/theirs.git", "git@example.com:theirs.git"])
+def test_a_run_cannot_leave_you_on_a_branch_that_pushes_to_its_host(shop, url):
+    shop.run(f"git remote add fork {url} && git switch -c fix")
+    assert "gatehouse: refused" in shop.run("git config branch.fix.remote fork", status=4).stderr
 
 
 def test_a_password_does_not_hide_that_a_run_added_a_url(shop):

@@ -56,7 +56,8 @@ static void listed_keys_pass(void **state)
         "\tfetch = +refs/heads/*:refs/remotes/origin/*\n\tgh-resolved = base",
         "[lfs \"https://example.com/a.git/info/lfs\"]\naccess = basic\nlocksverify = false",
         "[branch \"fix/a.b\"]\nremote = origin\nmerge = refs/heads/a\ngh-merge-base = main",
-        "[branch \"pr\"]\nremote = git@example.com:b/a.git\npushRemote = git@example.com:b/a.git",
+        "[branch \"pr\"]\nremote = https://example.com/a.git\npushRemote = "
+        "https://example.com/a.git",
         "[submodule \"vendor/lib\"]\nurl = git://localhost:9418/lib.git\nactive = true",
         "[extensions]\nworktreeConfig = true\n[core]\nsparseCheckout = true",
     };
@@ -181,8 +182,10 @@ static void a_branch_keeps_to_the_first_urls(void **state)
     expect(false, CONFIG, PLAIN MAIN, PLAIN TRACKS("main", "git@example.org:a.git"));
     expect(false, CONFIG, PLAIN FORK TRACKS("main", "fork"), PLAIN);
     expect(true, CONFIG, PLAIN FORK MAIN, PLAIN FORK TRACKS("main", "fork"));
-    expect_with(true, CONFIG, PLAIN MAIN, PLAIN FORK MAIN TRACKS("new", "origin"),
-                PLAIN FORK MAIN TRACKS("new", "fork"));
+    expect_with(false, CONFIG, PLAIN MAIN, PLAIN FORK MAIN, PLAIN FORK MAIN TRACKS("new", "fork"));
+    expect_with(true, CONFIG, PLAIN MAIN, PLAIN FORK MAIN TRACKS("approved", "fork"),
+                PLAIN FORK MAIN TRACKS("approved", "fork") TRACKS("new", "fork"));
+    expect_with(true, CONFIG, CORE, CORE FORK, CORE FORK TRACKS("new", "fork"));
     /* A person has allowed the new URL. */
     expect_with(true, CONFIG, PLAIN MAIN, CORE OTHER_ORIGIN MAIN, CORE OTHER_ORIGIN MAIN FORK);
 }
