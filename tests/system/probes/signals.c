@@ -177,8 +177,10 @@ static void ignored_signals_shorten_no_transfer(void)
     pid_t child = fork();
     if (!child) {
         start_timer(SIGWINCH);
-        for (int i = 0; i < 4; i++)
+        for (int i = 0; i < 4; i++) {
+            memset(got, 0, LARGE);
             CHECK(recv(pair[1], got, LARGE, MSG_WAITALL) == LARGE && !memcmp(got, sent, LARGE));
+        }
         _exit(0);
     }
     close(pair[1]);
