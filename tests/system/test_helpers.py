@@ -171,7 +171,7 @@ def test_the_screen_helper_dies(gh):
     gh.write("~/outside/secret", "x")
     screen = Screen(gh, BINARY, "run", "--isolation", ISOLATION, "--on-ask", "deny", "--", "sh",
                     "-c",
-                    "echo ready; read a; echo got-$a; cat ~/outside/secret; read b; exit 7")
+                    "echo ready; read a; echo got-$a; cat ../outside/secret; read b; exit 7")
     screen.wait("ready")
     kill(gh, "tty")
     screen.wait("the screen helper has failed")
