@@ -33,7 +33,7 @@ test                    program:sshd           openssh-server       openssh-serv
 test                    program:rsyslogd       rsyslog              rsyslog           rsyslog
 fuzz,lint               program:clang          clang                clang             clang
 fuzz                    runtime:fuzzer         libclang-rt-dev      compiler-rt       compiler-rt
-test,bench              program:strace         strace               strace            strace
+test                    program:strace         strace               strace            strace
 test-heavy              program:gdb            gdb                  gdb               gdb
 test-heavy              program:byobu-launcher-install byobu        byobu             byobu
 test-heavy              program:notify-send    libnotify-bin        libnotify         libnotify

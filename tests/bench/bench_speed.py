@@ -34,9 +34,9 @@ SEARCH = ["rg", "-c", "line 17999"]
 INSTALL = ("npm ci --offline --no-update-notifier --ignore-scripts --no-audit --cache cache"
            " && rm -r node_modules")
 WORK = {  # the command, the script that clears up after it, and how many turns make a round
-    "start-up": (["true"], "", 30),
+    "start-up": (["true"], "", 10),
     "C build": (["make", "-sj2", "-C", "c"], "rm -f c/*.o", 1),
-    "ripgrep": ([*SEARCH, "tree"], "", 4),
+    "ripgrep": ([*SEARCH, "tree"], "", 3),
     "git status": (["git", "status", "--short", "tree"], "", 2),
     # ext4 is slow to make files where many have just been deleted, so these are only moved.
     "tar extract": (["tar", "xf", "part.tar", "--one-top-level=out"],
@@ -70,7 +70,6 @@ def ways(gh):
         "other": [os.environ.get("BENCH_OTHER", ""), *run[1:], "--"],
         "bubblewrap": ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc",
                        "/proc", "--tmpfs", "/tmp", "--bind", gh.home, gh.home],
-        "strace": ["strace", "-f", "--seccomp-bpf", "-o", "/dev/null", "-e", "openat,execve"],
         "srt": ["srt", "--settings", settings, "--"],
         "codex": ["codex", "sandbox", "-c", "sandbox_mode=workspace-write", "--"],
     }

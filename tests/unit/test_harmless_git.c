@@ -56,8 +56,7 @@ static void listed_keys_pass(void **state)
         "\tfetch = +refs/heads/*:refs/remotes/origin/*\n\tgh-resolved = base",
         "[lfs \"https://example.com/a.git/info/lfs\"]\naccess = basic\nlocksverify = false",
         "[branch \"fix/a.b\"]\nremote = origin\nmerge = refs/heads/a\ngh-merge-base = main",
-        "[branch \"pr\"]\nremote = https://example.com/a.git\npushRemote = "
-        "https://example.com/a.git",
+        "[branch \"pr\"]\nremote = https://example.com/a.git\npushRemote = origin",
         "[submodule \"vendor/lib\"]\nurl = git://localhost:9418/lib.git\nactive = true",
         "[extensions]\nworktreeConfig = true\n[core]\nsparseCheckout = true",
     };
