@@ -110,34 +110,34 @@ static void delete_in_block(struct audit *audit, int64_t block, int64_t mark, in
 }
 
 /* Deletes a batch of the marked runs' repeats, and returns whether there were any. */
-static bool delete_repeats(struct audit *audit, int64_t mark)
+static bool delete_repeats(struct audit *audit, int64_t mark, int64_t blocks)
 {
     db_run(audit,
            "DELETE FROM repeat WHERE (run, seq) IN (SELECT run, seq FROM repeat WHERE"
            " run IN (SELECT id FROM run WHERE pruned BETWEEN 1 AND ?) LIMIT ?)",
-           "ii", mark, (int64_t)BLOCKS_AT_ONCE << BLOCK_SHIFT);
+           "ii", mark, blocks << BLOCK_SHIFT);
     return sqlite3_changes(audit->db);
 }
 
-/* Deletes the marked runs. `mark` limits this to those marked by now, since another prune may
- * mark more meanwhile. */
-static int remove_runs(struct audit *audit, struct error *error)
+/* Deletes the marked runs, so many blocks to a transaction. `mark` limits this to those marked by
+ * now, since another prune may mark more meanwhile. */
+static int remove_runs(struct audit *audit, int64_t blocks, struct error *error)
 {
     int64_t mark = db_number(audit, "SELECT max(pruned) FROM run", "");
     int64_t first =
         db_number(audit, "SELECT min(start_id) FROM run WHERE pruned", "") >> BLOCK_SHIFT;
     int64_t last = db_number(audit, "SELECT max(end_id) FROM run WHERE pruned", "") >> BLOCK_SHIFT;
     int result = db_end(audit, error);
-    for (int64_t block = first; mark && result == 0 && block <= last; block += BLOCKS_AT_ONCE) {
+    for (int64_t block = first; mark && result == 0 && block <= last; block += blocks) {
         db_progress(audit, "pruning", block - first, last - first + 1);
         db_begin_write(audit);
-        for (int64_t at = block; at < block + BLOCKS_AT_ONCE; at++)
+        for (int64_t at = block; at < block + blocks; at++)
             delete_in_block(audit, at, mark, 0);
         result = end_batch(audit, error);
     }
     for (bool more = mark; more && result == 0; result = end_batch(audit, error)) {
         db_begin_write(audit);
-        more = delete_repeats(audit, mark);
+        more = delete_repeats(audit, mark, blocks);
     }
     if (result < 0 || !mark)
         return result;
@@ -200,10 +200,11 @@ static int compact_index(struct audit *audit, struct error *error)
     return result;
 }
 
-static int try_removing(struct audit *audit, const struct audit_prune *prune, struct error *error)
+static int try_removing(struct audit *audit, const struct audit_prune *prune, int64_t blocks,
+                        struct error *error)
 {
     int changes = sqlite3_total_changes(audit->db);
-    int result = remove_runs(audit, error);
+    int result = remove_runs(audit, blocks, error);
     if (result == 0)
         while ((result = trim_ledger(audit, prune, error)) == LEDGER_AT_ONCE)
             continue;
@@ -213,11 +214,11 @@ static int try_removing(struct audit *audit, const struct audit_prune *prune, st
 }
 
 /* Space is returned only at a checkpoint, and the disk may fill before one is due. So on ENOSPC
- * this checkpoints and retries, as long as the history shrinks. */
+ * this checkpoints and retries in the smallest transactions, as long as the history shrinks. */
 static int remove_marked(struct audit *audit, const struct audit_prune *prune, struct error *error)
 {
-    for (int64_t before = INT64_MAX;;) {
-        int result = try_removing(audit, prune, error);
+    for (int64_t before = INT64_MAX, blocks = BLOCKS_AT_ONCE;; blocks = 1) {
+        int result = try_removing(audit, prune, blocks, error);
         if (result != -ENOSPC)
             return result;
         db_checkpoint(audit, 0);
