@@ -44,7 +44,7 @@ def measure_session(name, agent, option):
     gh.native("sh", "-c", "git add main.c && git commit -qm First && git tag first")
     script = gh.root / "script"
     script.write_text("\n".join(SESSION))
-    model = gh.spawn(PYTHON, SUPPORT / "mock_model.py", script)
+    model = gh.spawn(PYTHON, SUPPORT / "mock_model.py", script, "--log", gh.root / "results")
     commands = ways(gh, agent(gh, f"http://127.0.0.1:{int(model.stdout.readline())}"), option)
     subjects = []
 
