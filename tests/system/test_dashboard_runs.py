@@ -229,7 +229,7 @@ def test_the_terminal_is_taken_over_and_a_shell_is_opened(site):
         screen.wait("Timeline")
         screen.keys("!")
         screen.wait("a shell in the sandbox of web", re.compile(r"^[$#]", re.M))
-        screen.type("stty size; touch inside ~/outside/a\r")
+        screen.type("stty size; touch inside ~/outside/a 2>&1 | grep -o 'Permission.*'\r")
         screen.wait("{1} {0}".format(*site.size), "Permission denied")
         screen.resize(100, 30)
         screen.wait_until(lambda text: "30 100" in text or screen.type("stty size\r"))

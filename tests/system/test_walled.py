@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import shlex
 
 
 import pytest
@@ -116,7 +117,8 @@ def test_the_root_can_be_granted(gh):
     gh.write("deep/.env", "secret")
     gh.write("~/outside/file", "plain")
     # Other tests' folders may be deeper than a walled run searches.
-    others = [f"deny read {path}" for folder in gh.root.parents for path in folder.iterdir()
+    others = [f"deny read {shlex.quote(str(path))}"
+              for folder in gh.root.parents for path in folder.iterdir()
               if path.name not in ("bin", "dev", "etc", "lib", "lib64", "proc", "usr")
               and not path.is_symlink() and path not in (gh.root, *gh.root.parents)]
     done = gh.run("cat ~/outside/file deep/.env; mv deep moved", status=1, flags=WALLED,
