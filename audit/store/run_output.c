@@ -144,9 +144,14 @@ char *run_output_tail(const struct audit_run *run, size_t lines)
         if (text.length > PIECE_BYTES)
             buffer_drop(&text, text.length - PIECE_BYTES);
     AUTO_STRINGS struct string_list all = { 0 };
-    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));)
-        if (line[strspn(line, " \t")] && !text_starts(line, "gatehouse: "))
+    bool is_own = false;
+    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+        /* A message of gatehouse's may go on with indented lines that name commands to give. */
+        is_own = text_starts(line, "gatehouse: ") ||
+                 (is_own && text_starts(line, "  ") && strstr(line, " gatehouse "));
+        if (line[strspn(line, " \t")] && !is_own)
             string_list_add(&all, line);
+    }
     AUTO_BUFFER struct buffer tail = { 0 };
     for (size_t i = all.count > lines ? all.count - lines : 0; i < all.count; i++)
         buffer_add_format(&tail, "%s%s", tail.length ? "\n" : "", all.items[i]);

@@ -491,3 +491,15 @@ def test_a_drop_and_its_undo_can_be_killed_at_every_step(shop):
         if json.loads(gh.cli("review", "1", "--json").stdout)["work"] == "dropped":
             gh.cli("drop", "--undo", "night")
         assert gh.native("sh", "-c", state, cwd=folder).stdout == before
+
+
+@pytest.mark.once
+def test_a_runs_last_words_are_not_gatehouses_own(gh):
+    gh.native("git", "commit", "-q", "--allow-empty", "-m", "first")
+    script = "touch made; seq 20; echo '  indented'; exec cat"
+    gh.native(*gh.run_words([script], flags=["--detach", "--worktree", "--name", "night"]))
+    until(lambda: "indented" in gh.cli("output", "night").stdout)
+    gh.cli("stop", "night", status=None)
+    until(lambda: "drop it:" in gh.cli("output", "night").stdout)
+    [review] = gh.json("review")
+    assert review["answer"].splitlines() == [*map(str, range(14, 21)), "  indented"]
