@@ -86,9 +86,7 @@ static bool plan_claude(struct plan *plan, size_t unused)
 
 static bool plan_gemini(struct plan *plan, size_t unused)
 {
-    for (const struct embedded_file *file = embedded_files; file->path; file++)
-        if (text_ends(file->path, "/gemini_preload.cjs"))
-            add_file(plan, "gemini/preload.cjs", file->text);
+    add_file(plan, "gemini/preload.cjs", embedded_find("/gemini_preload.cjs")->text);
     add_file(plan, "gemini/gemini-extension.json", MANIFEST);
     add_hooks_file(plan, "gemini/hooks/hooks.json", HOOK_GEMINI);
     AUTO_FREE char *option = string_format("--require=%s/gemini/preload.cjs", plan->folder);

@@ -94,9 +94,7 @@ void print_json_array(struct json_object *array)
 
 const char *print_template_until(const char *path, const char *marker)
 {
-    const struct embedded_file *file = embedded_files;
-    while (!text_equal(file->path, path))
-        file++;
+    const struct embedded_file *file = embedded_find(path);
     const char *found = strstr(file->text, marker);
     printf("%.*s", (int)(found - file->text), file->text);
     return found + strlen(marker);

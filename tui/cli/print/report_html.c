@@ -94,9 +94,7 @@ static void put_part(enum effect_kind kind, const char *text, void *page)
 
 static void put_style(void)
 {
-    const struct embedded_file *style = embedded_files;
-    while (!text_equal(style->path, STYLE_PATH))
-        style++;
+    const struct embedded_file *style = embedded_find(STYLE_PATH);
     struct hex_digest hex = sha256_hex(style->text, style->size);
     unsigned char digest[sizeof hex.text / 2], encoded[sizeof hex.text];
     for (size_t i = 0; i < sizeof digest; i++)
