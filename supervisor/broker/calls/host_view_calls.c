@@ -52,7 +52,7 @@ int serve_readlink(struct call *call)
         !(agent_links_apply(call) || host_view_applies(&call->broker->fs, call->caller, "")))
         return CALL_CONTINUE;
     int result = file_read_path(call, call->shape->dir, call->shape->path, &file);
-    /* Claude Code ends each realpath with this, thousands of times in a session. */
+    /* Claude Code ends each realpath with this, about a thousand times in a session. */
     int fd = result == 0 && agent_links_apply(call) ? named_descriptor(file.lookup.path) : -1;
     if (fd >= 0) {
         file.lookup.dir = fd;
