@@ -251,7 +251,7 @@ step(f": '{{nasty}}'", nasty)
 edit(nasty, nasty)
 answer(nasty)""")
     screen = site.dashboard("2")
-    for keys, wanted in [([], "TO REVIEW"), (["Enter", "g", "Enter"], "You asked"),
+    for keys, wanted in [([], "TO REVIEW"), (["Enter"], "2 steps"), (["g", "Enter"], "You asked"),
                          (["q", "j", "Enter"], "Step 1"), (["q", "j", "v"], "+NEXT"),
                          (["q", "U"], "Undo step 2"), (["q", "3", *"M" * site.remote], "Report")]:
         press(screen, *keys)
