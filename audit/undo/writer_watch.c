@@ -245,6 +245,15 @@ void writer_watch_forget(struct writer_watch *watch, const struct file_stat *inf
     pthread_mutex_unlock(&watch->lock);
 }
 
+void writer_watch_clear(struct writer_watch *watch)
+{
+    pthread_mutex_lock(&watch->lock);
+    for (struct hash_cursor at = { 0 }; hash_table_next(&watch->by_identity, &at);)
+        remove_file(watch, at.value);
+    remove_unused_folders(watch);
+    pthread_mutex_unlock(&watch->lock);
+}
+
 bool writer_watch_is_out_of_watches(const struct writer_watch *watch)
 {
     return watch->is_out_of_watches;

@@ -43,6 +43,10 @@ bool writer_watch_end(struct writer_watch *watch, int fd, const struct file_stat
 /* For a file that has lost its last name. */
 void writer_watch_forget(struct writer_watch *watch, const struct file_stat *info);
 
+/* Stops watching everything. The kernel takes about 15 ms to free watches, and a process cannot
+ * exit until it has, so this is best done early. */
+void writer_watch_clear(struct writer_watch *watch);
+
 /* Whether a file has gone unwatched because the user's inotify allowance is used up. */
 bool writer_watch_is_out_of_watches(const struct writer_watch *watch);
 

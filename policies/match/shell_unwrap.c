@@ -7,20 +7,33 @@
 #include <fnmatch.h>
 #include <openssl/sha.h>
 
-#define PLAIN "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./@"
-
 /* Claude Code's long step that cleans LD_LIBRARY_PATH, known by its SHA-256. */
 enum { LONG_STEP_SIZE = 878 };
 #define LONG_STEP_DIGEST "f94d79e0f367ba26e2637ed2c5bb904be6d8b032d00c233f273a9d5a347bb185"
 
 #define CLAUDE_RM_GUARD "/*/rm-guard/*/rm"
 
-/* Advances past text that matches the form, in which % is a word with no shell metacharacters. */
+static bool is_plain(char c)
+{
+    return (c >= 'A' && c <= 'Z') || c == '_' || (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ||
+           c == '-' || c == '.' || c == '/' || c == '@';
+}
+
+/* The length of the word at the start, which has no shell metacharacters. */
+static size_t plain_length(const char *text)
+{
+    size_t length = 0;
+    while (is_plain(text[length]))
+        length++;
+    return length;
+}
+
+/* Advances past text that matches the form, in which % is a plain word. */
 static bool skip(const char **text, const char *form)
 {
     const char *at = *text;
     for (; *form; form++) {
-        size_t size = *form == '%' ? strspn(at, PLAIN) : *at == *form;
+        size_t size = *form == '%' ? plain_length(at) : *at == *form;
         if (!size)
             return false;
         at += size;
@@ -47,7 +60,7 @@ static bool skip_long_step(const char **text)
 static bool read_quoted(const char **text, struct buffer *word)
 {
     for (;;) {
-        size_t plain = strspn(*text, PLAIN);
+        size_t plain = plain_length(*text);
         buffer_add(word, *text, plain);
         *text += plain;
         if (skip(text, "\"'\"") || skip(text, "\\'")) {
@@ -82,7 +95,7 @@ static bool skip_rm_guard(const char **script)
     const char *at = *script;
     if (!skip(&at, "{ { \\builtin test -x "))
         return false;
-    AUTO_FREE char *program = memory_copy(at, strspn(at, PLAIN));
+    AUTO_FREE char *program = memory_copy(at, plain_length(at));
     if (fnmatch(CLAUDE_RM_GUARD, program, 0) != 0)
         return false;
     AUTO_FREE char *form = string_format(

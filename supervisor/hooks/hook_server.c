@@ -31,6 +31,9 @@ struct hook_server {
     atomic_bool told_of_flood;
     atomic_bool told_of_reply;
 
+    pthread_mutex_t reader_lock;
+    struct kept_job reader;
+
     pthread_mutex_t lock;
     int64_t spent_bytes;
     int64_t spent_at_ms;
@@ -48,6 +51,7 @@ struct hook_server *hook_server_new(const struct known_deps *deps, struct steps 
     struct hook_server *server = memory_new(sizeof *server);
     server->deps = *deps;
     server->steps = steps;
+    pthread_mutex_init(&server->reader_lock, NULL);
     pthread_mutex_init(&server->lock, NULL);
     return server;
 }
@@ -154,12 +158,23 @@ static void end_call(struct hook_server *server, const struct hook_report *repor
         reply(output, report->event->name, note);
 }
 
+/* A hook may be slow to send its message, so one that finds the kept job busy gets its own. */
+static int read_message(struct hook_server *server, int input, struct buffer *parts)
+{
+    const struct buffer none = { 0 };
+    struct launcher *launcher = server->deps.launcher;
+    if (pthread_mutex_trylock(&server->reader_lock) != 0)
+        return job_run(&hook_job, launcher, &none, input, parts);
+    int result = job_run_kept(&hook_job, launcher, &server->reader, &none, input, parts);
+    pthread_mutex_unlock(&server->reader_lock);
+    return result;
+}
+
 static void serve(struct hook_server *server, int input, int output)
 {
     AUTO_BUFFER struct buffer parts = { 0 };
     AUTO(hook_report_release) struct hook_report report = { 0 };
-    if (job_run(&hook_job, server->deps.launcher, &(struct buffer){ 0 }, input, &parts) < 0 ||
-        !read_report(&parts, &report))
+    if (read_message(server, input, &parts) < 0 || !read_report(&parts, &report))
         return;
     enum hook_action action = report.event->action;
     /* An end adds an entry only for a start that was paid for. */

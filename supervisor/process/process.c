@@ -169,7 +169,11 @@ int process_take_fd(const struct process *process, int fd)
 int process_fd_flags(const struct process *process, int fd, int copy)
 {
     int flags = fcntl(copy, F_GETFL);
-    if (!(flags & O_PATH) || !process_leader_has_ended(process))
+    if (!(flags & O_PATH))
+        return flags;
+    /* While the first thread lives, a copy is a true one. */
+    AUTO_FD int again = take_fd(process->pidfd, fd);
+    if (again >= 0)
         return flags;
     AUTO_FREE pid_t *threads = NULL;
     size_t count = proc_scan_threads(process->pid, &threads);

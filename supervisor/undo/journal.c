@@ -236,6 +236,7 @@ void journal_finish(struct journal *journal)
     if (journal->open && !journal->finished) {
         if (end_state_record(&journal->recorder, true, &error) < 0)
             error_print(&error);
+        writer_watch_clear(journal->watch);
         crash_marker_stop(journal->crash_marker);
         end_state_drop_spares(&journal->recorder, INT64_MAX);
     }

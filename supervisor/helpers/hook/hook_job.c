@@ -10,12 +10,11 @@
 enum { MAX_MESSAGE = 16 << 20, MAX_DEPTH = 64, WAIT_MS = 10000 };
 
 /* The agent need not close its end, so this stops at the end of the JSON value. */
-static struct json_object *read_message(int fd)
+static struct json_object *read_message(int fd, struct json_tokener *tokener)
 {
     static char bytes[64 << 10];
-    struct json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
     int64_t deadline_ms = clock_steady_ms() + WAIT_MS;
-    for (size_t total = 0; tokener && total <= MAX_MESSAGE;) {
+    for (size_t total = 0; total <= MAX_MESSAGE;) {
         int64_t left_ms = deadline_ms - clock_steady_ms();
         if (left_ms <= 0 || poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, (int)left_ms) == 0)
             break;
@@ -34,7 +33,11 @@ static struct json_object *read_message(int fd)
 
 static void run(const struct buffer *unused, int fd, struct buffer *output)
 {
-    struct json_object *message = read_message(fd);
+    struct json_tokener *tokener = json_tokener_new_ex(MAX_DEPTH);
+    if (!tokener)
+        return;
+    AUTO_JSON struct json_object *message = read_message(fd, tokener);
+    json_tokener_free(tokener);
     if (json_object_is_type(message, json_type_object))
         hook_message_flatten(message, output);
 }
