@@ -6,6 +6,7 @@ BENCH_OTHER names another build of gatehouse to measure beside this one.
 
 import json
 import os
+import subprocess
 
 from harness import BINARY, BUILD, PYTHON, SUPPORT, World
 from test_agents import AGENTS, claude, codex, gemini
@@ -44,7 +45,8 @@ def measure_session(name, agent, option):
     gh.native("sh", "-c", "git add main.c && git commit -qm First && git tag first")
     script = gh.root / "script"
     script.write_text("\n".join(SESSION))
-    model = gh.spawn(PYTHON, SUPPORT / "mock_model.py", script, "--log", gh.root / "results")
+    model = gh.spawn(PYTHON, SUPPORT / "mock_model.py", script, "--log", gh.root / "results",
+                     stderr=subprocess.DEVNULL)
     commands = ways(gh, agent(gh, f"http://127.0.0.1:{int(model.stdout.readline())}"), option)
     subjects = []
 
