@@ -1,5 +1,6 @@
 """xdg-open and $BROWSER within a run, and the port that a login comes back to."""
 
+import errno
 import socket
 from urllib.parse import quote
 
@@ -29,7 +30,7 @@ def allow_next(gh):
 
 def is_refused(port):
     with socket.socket() as client:
-        return client.connect_ex(("127.0.0.1", port)) != 0
+        return client.connect_ex(("127.0.0.1", port)) == errno.ECONNREFUSED
 
 
 def login(port, listens_first=True):
