@@ -178,7 +178,7 @@ static void finish(struct run *run)
 static void suspend(struct run *run)
 {
     run->suspending = false;
-    broker_suspend(run->broker);
+    audit_stop_process();
     sandbox_signal_command(run->sandbox, SIGCONT);
 }
 

@@ -14,6 +14,7 @@
 #include "supervisor/broker/stage/own_files.h"
 #include "supervisor/broker/stage/review.h"
 #include "supervisor/broker/stage/staging.h"
+#include "supervisor/sandbox/features.h"
 
 #include <linux/seccomp.h>
 #include <poll.h>
@@ -26,21 +27,6 @@ enum {
     /* A run that keeps changing a name under its own call does not keep a thread for ever. */
     MAX_TRIES = 1000,
 };
-
-static void reply(const struct call *call, int result)
-{
-    struct seccomp_notif_resp response = { .id = call->id };
-    if (result == CALL_CONTINUE)
-        response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-    else if (result < 0)
-        response.error = result;
-    else
-        response.val = result;
-    if (result == CALL_RESTART)
-        tracer_allow_interruption(call->deps->tracer, call->tid, call->ended_by);
-    if (result != CALL_GONE)
-        TEMP_FAILURE_RETRY(ioctl(call->source->listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
-}
 
 static int serve(struct call *call)
 {
@@ -83,7 +69,7 @@ static void handle(struct call_source *source, const struct seccomp_notif *notic
         call.args[i] = notice->data.args[i];
     if (caller)
         trace_caller(&call, notice->data.nr);
-    reply(&call, serve(&call));
+    call_reply(&call, serve(&call));
     call_drop_approvals(&call);
     caller_unref(caller);
 }
@@ -164,15 +150,6 @@ int broker_join(struct broker *broker, int listener, int terminal, struct error 
     return listen_to(broker, listener, true, error);
 }
 
-/* A stop in the middle of install_fd_and_reply would leave the call answered, with no descriptor.
- */
-void broker_suspend(struct broker *broker)
-{
-    pthread_rwlock_wrlock(&broker->handing_over);
-    audit_stop_process();
-    pthread_rwlock_unlock(&broker->handing_over);
-}
-
 static bool is_trapped(const struct call_registers *call, void *data)
 {
     const struct broker *broker = data;
@@ -185,6 +162,7 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     broker->deps = *deps;
     broker->names = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     broker->handing_over = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    broker->adds_and_replies_at_once = features_can_add_fd_with_reply();
     broker->blocked_calls = blocked_calls_new();
     broker->staging = staging_new(broker);
     broker->reviewer = reviewer_new();

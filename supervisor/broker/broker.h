@@ -10,9 +10,6 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
  * process has gone. terminal is the master of that command's pty, or -1. */
 int broker_join(struct broker *broker, int listener, int terminal, struct error *error);
 
-/* Stops the whole supervisor until it is continued. */
-void broker_suspend(struct broker *broker);
-
 /* Loop thread, once the run's processes are gone. Judges the files that are still staged, remembers
  * the run's own, and then calls done there. */
 void broker_finish(struct broker *broker, void (*done)(void *data), void *data);

@@ -60,11 +60,21 @@ int features_check_yama(enum isolation isolation, struct error *error)
     return 0;
 }
 
-/* The version cannot tell whether an older kernel has been given the fix. */
-bool features_may_repeat_calls(void)
+/* The version cannot tell whether an older kernel has been given a fix. */
+static bool kernel_is_at_least(const char *version)
 {
     struct utsname system;
-    return uname(&system) < 0 || strverscmp(system.release, "6.18") < 0;
+    return uname(&system) == 0 && strverscmp(system.release, version) >= 0;
+}
+
+bool features_may_repeat_calls(void)
+{
+    return !kernel_is_at_least("6.18");
+}
+
+bool features_can_add_fd_with_reply(void)
+{
+    return kernel_is_at_least("7.3");
 }
 
 void features_describe_gaps(enum isolation isolation, int landlock, struct string_list *lines)

@@ -25,5 +25,9 @@ int features_check_yama(enum isolation isolation, struct error *error);
 /* Whether a signal may make the kernel repeat a call that the broker has already made. */
 bool features_may_repeat_calls(void);
 
+/* Whether SECCOMP_ADDFD_FLAG_SEND is safe. Without the fix for CVE-2026-138996, the caller's open
+ * returns 0 if the broker is interrupted meanwhile, as by SIGSTOP or a suspend of the machine. */
+bool features_can_add_fd_with_reply(void);
+
 /* A sentence for each thing that this isolation, on this Landlock version, cannot promise. */
 void features_describe_gaps(enum isolation isolation, int landlock, struct string_list *lines);

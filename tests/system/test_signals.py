@@ -210,3 +210,34 @@ def test_every_exit_status_is_recorded_on_an_older_kernel(gh):
     gh.native(PYTHON, "-c", OLDER_KERNEL, *gh.run_words([script]))
     assert [event.get("status") for event in gh.log("--kind", "exec")
             if event["argv"][0] == "dash"] == [*range(1, 101), 128 + signal.SIGKILL]
+
+
+OPENS = """
+import os, select
+print(flush=True)
+wrong = 0
+while not select.select([0], [], [], 0)[0]:
+    for _ in range(20):
+        if fd := os.open("/usr/bin/env", os.O_RDONLY):
+            os.close(fd)
+        else:
+            wrong += 1
+print(wrong)
+"""
+
+
+@pytest.mark.once
+def test_stopping_the_supervisor_spoils_no_open(gh):
+    """A suspend of the machine, or a pause of its container, interrupts the supervisor likewise."""
+    core = min(os.sched_getaffinity(0))
+    opener = gh.run_words(["chrt", "--idle", "0", PYTHON, "-c", OPENS])
+    run = gh.spawn("taskset", "-c", core, *opener, stdin=-1)
+    run.stdout.readline()
+    gh.native("taskset", "-c", core, PYTHON, "-c", f"""
+import os, signal, time
+for n in range(300):
+    time.sleep(0.002)
+    os.kill({run.pid}, signal.SIGSTOP)
+    time.sleep(0.001)
+    os.kill({run.pid}, signal.SIGCONT)""")
+    assert run.communicate("\n", timeout=TIMEOUT)[0] == "0\n"

@@ -9,7 +9,6 @@
 #include "supervisor/rules/environment.h"
 
 #include <fcntl.h>
-#include <linux/seccomp.h>
 
 /* A step's commands cannot report, nor can a second copy of the agent that one of them starts. In a
  * system a launcher, such as a service, is made of files that commands have written. */
@@ -50,8 +49,7 @@ int serve_hook_at_exec(struct call *call)
         if (result < 0)
             return result;
     }
-    struct seccomp_notif_resp go_on = { .id = call->id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
-    TEMP_FAILURE_RETRY(ioctl(call->source->listener, SECCOMP_IOCTL_NOTIF_SEND, &go_on));
+    call_reply(call, CALL_CONTINUE);
     if (input >= 0 && reports) {
         thread_pool_call_blocks(call->source->pool, call->slot);
         hook_server_serve(call->deps->hooks, input, output);

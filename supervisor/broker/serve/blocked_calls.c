@@ -18,8 +18,7 @@ enum {
     QUIET_TICKS = 75,
     TICKS_A_ROUND = 100, /* at most, however many are blocked */
     MAX_NUDGES = 100000,
-    /* Nothing else may send it: a signal in the middle of install_fd_and_reply makes the caller's
-     * open return 0. SIGURG would not do, since it reports broken leases to any thread. */
+    /* Not SIGURG, which the kernel sends to any thread to report a broken lease. */
     INTERRUPT_SIGNAL = SIGVTALRM
 };
 

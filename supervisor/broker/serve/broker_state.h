@@ -72,6 +72,8 @@ struct broker {
     atomic_uint folder_moves; /* counts each twice, and so is odd during one */
     atomic_int waiting_opens; /* of pinned files that can block */
 
+    bool adds_and_replies_at_once; /* see install_fd_and_reply */
+
     /* Shared from the moment a caller is given a file until the broker's own copy is closed. */
     pthread_rwlock_t handing_over;
 

@@ -21,6 +21,21 @@ bool call_is_valid(const struct call *call)
                ioctl(call->source->listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id)) == 0;
 }
 
+void call_reply(const struct call *call, int result)
+{
+    struct seccomp_notif_resp response = { .id = call->id };
+    if (result == CALL_CONTINUE)
+        response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+    else if (result < 0)
+        response.error = result;
+    else
+        response.val = result;
+    if (result == CALL_RESTART)
+        tracer_allow_interruption(call->deps->tracer, call->tid, call->ended_by);
+    if (result != CALL_GONE)
+        TEMP_FAILURE_RETRY(ioctl(call->source->listener, SECCOMP_IOCTL_NOTIF_SEND, &response));
+}
+
 static int transfer_result(ssize_t done, size_t size)
 {
     if (done == (ssize_t)size)

@@ -116,6 +116,10 @@ int call_read_text_by_page(struct call *call, struct caller_page *page, uint64_t
  */
 bool call_is_valid(const struct call *call);
 
+/* Gives the caller a serve function's result. A serve function that does so itself returns
+ * CALL_GONE. */
+void call_reply(const struct call *call, int result);
+
 /* Decides a request, and holds the call if a person must answer. Returns 0 with an allowing ruling,
  * for decide_record_allowed; -EACCES once the refusal is recorded and told; CALL_AGAIN when a
  * person has allowed it, so that the same request will now pass at once; or CALL_RESTART or

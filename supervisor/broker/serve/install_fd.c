@@ -27,8 +27,20 @@ int install_fd_as(struct call *call, int fd, int flags, int number)
     return add(call, fd, flags, SECCOMP_ADDFD_FLAG_SETFD, number);
 }
 
+static int add_then_reply(struct call *call, int *fd, int flags)
+{
+    int number = install_fd(call, *fd, flags);
+    fd_close(fd);
+    if (number < 0)
+        return number;
+    call_reply(call, number);
+    return CALL_GONE;
+}
+
 int install_fd_and_reply(struct call *call, int *fd, int flags)
 {
+    if (!call->broker->adds_and_replies_at_once)
+        return add_then_reply(call, fd, flags);
     pthread_rwlock_rdlock(&call->broker->handing_over);
     int number = add(call, *fd, flags, SECCOMP_ADDFD_FLAG_SEND, 0);
     fd_close(fd);

@@ -12,8 +12,9 @@ int install_fd(struct call *call, int fd, int flags);
 /* The same under that number, in place of what has it. -EBADF if it is past the caller's limit. */
 int install_fd_as(struct call *call, int fd, int flags, int number);
 
-/* For a regular file or directory that is only read: adds it and replies in one step, which saves
- * waking the broker again, and closes *fd. Returns CALL_GONE, or -errno for the reply. */
+/* For a regular file or directory that is only read: adds it, replies and closes *fd. Where the
+ * kernel can do that safely in one step, it saves waking the broker again. Returns CALL_GONE, or
+ * -errno for the reply. */
 int install_fd_and_reply(struct call *call, int *fd, int flags);
 
 /* Returns once the broker has closed its own copy of each file that it has handed over so. */
