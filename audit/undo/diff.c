@@ -164,15 +164,9 @@ static int add_step_change(struct diff_writer *writer, const struct step_changes
     return diff_writer_add(writer, &item, error);
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static void sort_paths(struct string_list *paths)
 {
-    if (paths->count)
-        qsort(paths->items, paths->count, sizeof *paths->items, by_text);
+    string_list_sort(paths);
 }
 
 static void add_step_refs(struct diff_writer *writer, const struct loaded_journal *reading)

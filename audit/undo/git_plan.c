@@ -336,8 +336,7 @@ static void list_folders(const struct git_planner *planner, struct string_list *
     for (struct hash_cursor at = { 0 }; hash_table_next(&folders, &at);)
         string_list_add(sorted, at.key);
     hash_table_release(&folders, NULL);
-    if (sorted->count)
-        qsort(sorted->items, sorted->count, sizeof *sorted->items, by_text);
+    string_list_sort(sorted);
 }
 
 /* Before any outcome is changed. One that is only partly selected is treated as used. */

@@ -258,15 +258,9 @@ void path_set_add(struct string_list *set, const struct importer *importer, cons
         string_list_give(set, key);
 }
 
-static int compare_paths(const void *one, const void *other)
-{
-    return strcmp(*(char *const *)one, *(char *const *)other);
-}
-
 void path_set_sort(struct string_list *set)
 {
-    if (set->count)
-        qsort(set->items, set->count, sizeof *set->items, compare_paths);
+    string_list_sort(set);
 }
 
 static int compare_to_prefix(const void *prefix, const void *item)

@@ -41,6 +41,17 @@ bool string_list_contains(const struct string_list *words, const char *word)
     return false;
 }
 
+static int compare_words(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void string_list_sort(struct string_list *words)
+{
+    if (words->count)
+        qsort(words->items, words->count, sizeof *words->items, compare_words);
+}
+
 void string_list_release(struct string_list *words)
 {
     for (size_t i = 0; i < words->count; i++)

@@ -22,6 +22,7 @@ void string_list_add_all(struct string_list *words, const struct string_list *mo
 void string_list_add_block(struct string_list *words, const char *block, size_t size);
 
 bool string_list_contains(const struct string_list *words, const char *word);
+void string_list_sort(struct string_list *words); /* by strcmp */
 void string_list_release(struct string_list *words);
 
 /* Appends a word so that a shell would read it back unchanged. */

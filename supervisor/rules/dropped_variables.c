@@ -95,11 +95,6 @@ static bool looks_like_projects(const char *name, const char *workspace, const c
                                               !dropped_variables_suggests_credential(name));
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 void dropped_variables_pick(const struct settings *settings, const char *workspace,
                             const struct string_list *dropped,
                             const struct string_list *environment, struct string_list *names)
@@ -113,8 +108,7 @@ void dropped_variables_pick(const struct settings *settings, const char *workspa
             !is_provided(settings, environment, name))
             string_list_add(names, name);
     }
-    if (names->count)
-        qsort(names->items, names->count, sizeof *names->items, by_name);
+    string_list_sort(names);
 }
 
 const char *dropped_variables_example(const char *workspace, const char *name)

@@ -162,15 +162,9 @@ int view_entry_read(const struct view_entry *entry, const char *name, size_t mos
     return fd < 0 ? -errno : io_read_all(fd, most, content);
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 void tree_walk_descend(struct tree_walk *walk, struct string_list *names)
 {
-    if (names->count)
-        qsort(names->items, names->count, sizeof *names->items, by_name);
+    string_list_sort(names);
     walk->levels = memory_resize(walk->levels, walk->depth + 1, sizeof *walk->levels);
     walk->levels[walk->depth++] = (struct walk_level){ *names, 0, walk->path.length };
     *names = (struct string_list){ 0 };

@@ -210,11 +210,6 @@ static int add_path(const char *path, const struct file_stat *info, void *paths)
     return 0;
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Names, types, modes, contents, attributes, and which names share a file. A write through a
  * mapping moves a file's time at the kernel's leisure, so times count only at the start. */
 char *snapshot(const char *folder, bool times)
@@ -223,8 +218,7 @@ char *snapshot(const char *folder, bool times)
     struct hash_table first_names = { 0 };
     struct buffer out = { 0 };
     nofollow_walk(folder, add_path, &paths);
-    if (paths.count)
-        qsort(paths.items, paths.count, sizeof *paths.items, by_text);
+    string_list_sort(&paths);
     for (size_t i = 0; i < paths.count; i++) {
         AUTO_BUFFER struct buffer content = { 0 };
         struct stat st;

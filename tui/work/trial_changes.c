@@ -95,19 +95,13 @@ static bool has_changed_since(const struct trial_walk *walk, const char *path,
     return !hash_table_get(&walk->checked, version.text, strlen(version.text));
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Takes over the pinned folder, so that a deep walk holds no descriptors. */
 static int list_sorted(struct trial_walk *walk, const char *path, int pinned,
                        struct string_list *names)
 {
     AUTO_FD int folder = pinned;
     int result = walk->depth > MAX_DEPTH ? -ENAMETOOLONG : nofollow_list(folder, names);
-    if (names->count)
-        qsort(names->items, names->count, sizeof *names->items, by_text);
+    string_list_sort(names);
     return result < 0 ? error_errno(walk->error, result, "cannot list %s", path) : 0;
 }
 

@@ -54,11 +54,6 @@ static bool is_within_any(const struct hash_table *paths, const char *path)
     return false;
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 void worktree_ignored_select(const struct worktree_record *record, const struct audit_run *run,
                              const struct string_list *ignored, struct string_list *selected)
 {
@@ -69,8 +64,7 @@ void worktree_ignored_select(const struct worktree_record *record, const struct 
     string_list_add_all(&paths, ignored);
     string_list_add_all(&paths, &record->copies);
     /* A folder then comes before what is in it. */
-    if (paths.count)
-        qsort(paths.items, paths.count, sizeof *paths.items, by_text);
+    string_list_sort(&paths);
     for (size_t i = 0; i < paths.count; i++) {
         AUTO_FREE char *full = path_clean(record->path, paths.items[i]);
         if (!path_within(full, record->path) || !full[strlen(record->path)])

@@ -77,11 +77,6 @@ static void add_file(struct tip_list *list, const char *folder, const char *name
     note_result(list, add_lines(list, path, reflog));
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Sorted, which puts branches before remotes and tags. */
 static void list_paths(struct tip_list *list, const char *folder, struct string_list *paths)
 {
@@ -91,8 +86,7 @@ static void list_paths(struct tip_list *list, const char *folder, struct string_
     for (const struct dirent *entry; dir && (entry = readdir(dir));)
         if (entry->d_name[0] != '.')
             string_list_give(paths, path_join(folder, entry->d_name));
-    if (paths->count)
-        qsort(paths->items, paths->count, sizeof *paths->items, compare_names);
+    string_list_sort(paths);
 }
 
 static void add_loose_refs(struct tip_list *list, const char *folder, int depth)

@@ -196,11 +196,6 @@ static int start_workers(struct guarded_search *search, pthread_t workers[MAX_WO
     return count;
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 int find_guarded(const struct policy *policy, const struct string_list *trees,
                  struct string_list *guarded, struct error *error)
 {
@@ -218,7 +213,6 @@ int find_guarded(const struct policy *policy, const struct string_list *trees,
     take_shared(&search);
     while (count)
         pthread_join(workers[--count], NULL);
-    if (guarded->count)
-        qsort(guarded->items, guarded->count, sizeof *guarded->items, by_text);
+    string_list_sort(guarded);
     return search.result;
 }
