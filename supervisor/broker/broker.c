@@ -13,6 +13,7 @@
 #include "supervisor/broker/stage/credentials.h"
 #include "supervisor/broker/stage/own_files.h"
 #include "supervisor/broker/stage/review.h"
+#include "supervisor/broker/stage/secret_values.h"
 #include "supervisor/broker/stage/staging.h"
 #include "supervisor/sandbox/features.h"
 
@@ -167,6 +168,7 @@ int broker_start(const struct broker_deps *deps, struct broker **started, struct
     broker->staging = staging_new(broker);
     broker->reviewer = reviewer_new();
     broker->credentials = credentials_new();
+    broker->secret_values = secret_values_new();
     broker->own_files = own_files_new();
     broker->stand_ins = stand_ins_new();
     broker->runner_folder = runner_folder_new();

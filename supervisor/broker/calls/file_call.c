@@ -276,7 +276,7 @@ int file_record(struct call *call, const struct call_file *file, int result)
         sandbox_fs_note_this_runs(&call->broker->fs, file->at.path.data);
     if (result >= 0 && !file->at.anonymous) {
         if (file->ruling.decision.secret)
-            secret_values_hide(call->deps, file->at.object, &file->at.info);
+            secret_values_hide(call->broker, file->at.object, &file->at.info);
         step_files_note(call, file);
         worktree_guard_note(call, file);
     }

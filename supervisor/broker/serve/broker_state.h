@@ -55,6 +55,7 @@ struct broker {
     struct staging *staging;
     struct reviewer *reviewer;
     struct credentials *credentials;
+    struct secret_values *secret_values;
     struct own_files *own_files;
     struct stand_ins *stand_ins;
     struct worktree_guard *worktree; /* NULL without --worktree */

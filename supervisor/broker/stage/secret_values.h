@@ -5,5 +5,7 @@
 
 #include "supervisor/broker/serve/broker_state.h"
 
+struct secret_values *secret_values_new(void);
+
 /* Call with the pinned file before the run gets its content. */
-void secret_values_hide(const struct broker_deps *deps, int pinned, const struct stat *info);
+void secret_values_hide(struct broker *broker, int pinned, const struct stat *info);

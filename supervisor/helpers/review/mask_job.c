@@ -125,13 +125,15 @@ static const struct job_spec values_job = {
     .run = list_values,
 };
 
-void mask_job_list_values(struct launcher *launcher, const struct buffer *content,
-                          struct string_list *values)
+int mask_job_list_values(struct launcher *launcher, const struct buffer *content,
+                         struct string_list *values)
 {
     AUTO_BUFFER struct buffer output = { 0 };
-    if (!content->length || job_run(&values_job, launcher, content, -1, &output) < 0)
-        return;
+    int result = content->length ? job_run(&values_job, launcher, content, -1, &output) : 0;
+    if (result < 0)
+        return result;
     struct buffer part;
     for (size_t offset = 0; job_next_part(&output, &offset, &part);)
         string_list_add(values, part.data);
+    return 0;
 }

@@ -31,6 +31,7 @@ void mask_job_add_version(struct buffer *versions, const struct masked_version *
 int mask_job_restore(struct launcher *launcher, const char *path, const struct buffer *versions,
                      const struct buffer *edited, struct buffer *restored);
 
-/* Adds the credentials that the content holds, except those of several lines. */
-void mask_job_list_values(struct launcher *launcher, const struct buffer *content,
-                          struct string_list *values);
+/* Adds the credentials that the content holds, except those of several lines. Returns as job_run
+ * does. */
+int mask_job_list_values(struct launcher *launcher, const struct buffer *content,
+                         struct string_list *values);
