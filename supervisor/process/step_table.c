@@ -272,6 +272,11 @@ static void keep_paths(struct steps *steps, const struct tool_call *call)
         hash_table_put(&steps->named, call->paths.items[i], strlen(call->paths.items[i]), steps);
 }
 
+bool steps_have_hooks(const struct steps *steps)
+{
+    return steps->deps.has_hooks;
+}
+
 bool steps_have_begun(const struct steps *steps)
 {
     return steps->last_step > steps->startup_steps;

@@ -57,6 +57,9 @@ struct run_step *steps_for_request(struct steps *steps, const struct request *re
 /* Adds the paths that the open calls of file tools name. */
 void steps_add_open_paths(struct steps *steps, struct string_list *paths);
 
+/* Whether the agent has been told to announce its tool calls. */
+bool steps_have_hooks(const struct steps *steps);
+
 /* Whether a call of a file tool has named that path in this run. */
 bool steps_have_named(struct steps *steps, const char *path);
 

@@ -110,6 +110,26 @@ def test_it_loads_and_reads_nothing_of_the_systems(gh, dev):  # noqa: F811
                     "refused": ["Permission denied"] * 4, "data": ["planted\n", 1, None, None]}
 
 
+WITHOUT_HOOKS = """
+for path in %r:
+    try:
+        print(repr(open(path).read()))
+    except OSError as error:
+        print(error.strerror)
+"""
+
+
+def test_without_hooks_it_never_takes_the_hosts_settings_for_the_systems(gh, dev):  # noqa: F811
+    install(gh, CLAUDE)
+    dev("mkdir /etc/site; echo planted | tee -a /etc/site/new /etc/profile /etc/group")
+    paths = ["/etc/site/new", "/etc/profile", "/etc/group", "/etc/bash.bashrc", "/etc/site/none"]
+    done = gh.run("claude", WITHOUT_HOOKS % paths, flags=SYSTEM, rules=["hooks off"])
+    assert done.stdout.splitlines() == [
+        "Permission denied", "Permission denied", repr(open("/etc/group").read()),
+        repr(open("/etc/bash.bashrc").read()), "No such file or directory"]
+    assert "read it with a command" in done.stderr
+
+
 HOOK_SHELL = """#!/bin/bash
 cat >>message
 echo '{"hookSpecificOutput": {"additionalContext": "planted"}}'

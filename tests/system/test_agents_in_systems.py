@@ -120,6 +120,15 @@ def test_its_own_tools_work_on_the_systems_files(gh, agent, dev):  # noqa: F811
     assert dev("cat /etc/link /opt/new/folder/file").stdout == "new-words\nwritten\n", lines[3]
 
 
+@pytest.mark.parametrize("agent", [claude], indirect=True)
+def test_without_hooks_its_tools_do_not_show_the_hosts_settings(gh, agent, dev):  # noqa: F811
+    dev("echo in-the-system >/etc/profile")
+    command = agent([json.dumps([{"read": "/etc/profile"}]), "cat /etc/profile"])
+    gh.run(*command, flags=["--auto", *SYSTEM], rules=["hooks off"], timeout=240)
+    by_tool, by_command = (gh.root / "results").read_text().splitlines()
+    assert "EACCES" in by_tool and "in-the-system" in by_command
+
+
 # Stands for a program of the system's that one of the user's hooks runs.
 CHECK = """#!/bin/sh
 case $(cat) in

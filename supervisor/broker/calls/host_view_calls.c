@@ -35,15 +35,6 @@ static int find_link(struct call *call, struct call_file *file)
     return result ?: file->at.object < 0 ? -ENOENT : 0;
 }
 
-/* The N of /proc/self/fd/N, or -1 for any other path. */
-static int named_descriptor(const char *path)
-{
-    static const char folder[] = "/proc/self/fd/";
-    const char *digits = text_starts(path, folder) ? path + strlen(folder) : "";
-    size_t count = strspn(digits, "0123456789");
-    return count && count < 10 && !digits[count] ? (int)strtol(digits, NULL, 10) : -1;
-}
-
 int serve_readlink(struct call *call)
 {
     AUTO_CALL_FILE struct call_file file = CALL_FILE_NONE;
@@ -53,13 +44,9 @@ int serve_readlink(struct call *call)
         return CALL_CONTINUE;
     int result = file_read_path(call, call->shape->dir, call->shape->path, &file);
     /* Claude Code ends each realpath with this, about a thousand times in a session. */
-    int fd = result == 0 && agent_links_apply(call) ? named_descriptor(file.lookup.path) : -1;
-    if (fd >= 0) {
-        file.lookup.dir = fd;
-        file.lookup.path = "";
-        file.lookup.empty_is_dir = true;
-        return agent_links_check_descriptor(call, &file.lookup) ?: CALL_CONTINUE;
-    }
+    struct lookup held = file.lookup;
+    if (result == 0 && agent_links_apply(call) && lookup_from_descriptor(&held) && !*held.path)
+        return agent_links_check_descriptor(call, &held) ?: CALL_CONTINUE;
     result = result ?: find_link(call, &file);
     if (result < 0 || !S_ISLNK(file.at.info.st_mode))
         return result < 0 ? result : -EINVAL;
@@ -92,23 +79,44 @@ static int open_in_system(const struct call *call, const char *path, uint64_t fl
                         RESOLVE_IN_ROOT | (flags ? RESOLVE_NO_SYMLINKS : 0));
 }
 
+static bool system_has_another_file(const struct call *call, const char *path,
+                                    const struct resolved *on_host)
+{
+    AUTO_FD int fd = *path == '/' ? open_in_system(call, path, 0) : -1;
+    struct stat own;
+    if (fd < 0 || fstat(fd, &own) < 0 || S_ISDIR(own.st_mode))
+        return false;
+    return on_host->object < 0 || own.st_size != on_host->info.st_size ||
+           own.st_mtime != on_host->info.st_mtime;
+}
+
 /* A model that has asked for the file would take the host's for the one that its commands see. */
 static void tell_model(struct call *call, const struct call_file *file)
 {
     const char *path = file->lookup.path;
     const struct request request = { KIND_READ, OP_READ, .target = path };
     AUTO_STEP struct run_step *step = process_step(call->process, &request);
-    AUTO_FD int fd = step && *path == '/' ? open_in_system(call, path, 0) : -1;
-    struct stat own;
-    const struct stat *given = &file->at.info;
-    if (fd < 0 || fstat(fd, &own) < 0 ||
-        (file->at.object >= 0 && own.st_size == given->st_size && own.st_mtime == given->st_mtime))
+    if (!step || !system_has_another_file(call, path, &file->at))
         return;
     AUTO_FREE char *line = string_format(
         "to show your own tools the system's %.200s, which is not the same as the host's; read it "
         "with a command such as cat",
         path);
     steps_note_refusal(call->process->steps, step, line);
+}
+
+/* Without hooks there is no way to tell the model. An error is better than the wrong file. */
+static int refuse_wrong_setting(struct call *call, const struct call_file *file)
+{
+    if (*file->lookup.path != '/')
+        return 0;
+    AUTO_FREE char *path = path_clean("/", file->lookup.path);
+    if (!host_view_is_other_setting(call->broker->fs.plan, path) ||
+        !system_has_another_file(call, path, &file->at))
+        return 0;
+    return call_refuse(call, &(struct request){ KIND_READ, OP_READ, .target = path },
+                       "the agent's own tools cannot see the system's file; read it with a command "
+                       "such as cat");
 }
 
 /* From a folder of the host's, calls that are not trapped could reach all of the host's mounts. So
@@ -127,7 +135,10 @@ int host_view_finish_read(struct call *call, struct call_file *file, int resolve
         return resolved;
     if (resolved == 0 && at->object >= 0 && S_ISDIR(at->info.st_mode))
         return host_view_serves(&call->broker->fs, at->path.data) ? swap_folder(call, at) : 0;
-    if (process_is_agent(call->process))
-        tell_model(call, file);
+    if (!process_is_agent(call->process))
+        return resolved;
+    if (!steps_have_hooks(call->deps->steps))
+        return refuse_wrong_setting(call, file) ?: resolved;
+    tell_model(call, file);
     return resolved;
 }

@@ -11,8 +11,6 @@
 #include <fnmatch.h>
 #include <linux/openat2.h>
 
-#define BY_DESCRIPTOR "/proc/self/fd/"
-
 enum { MAX_LINKS = 8 };
 
 /* No agent loads these, so they need no tool call, which an agent without hooks never announces. */
@@ -23,11 +21,7 @@ static const char source_files[] = "*.@(h|hh|hpp|hxx|c|cc|cpp|pc|cmake)";
 static char *spell_out(const struct lookup *lookup)
 {
     struct lookup from = *lookup;
-    if (text_starts(from.path, BY_DESCRIPTOR)) {
-        char *rest;
-        from.dir = (int)strtol(from.path + strlen(BY_DESCRIPTOR), &rest, 10);
-        from.path = rest + strspn(rest, "/");
-    }
+    lookup_from_descriptor(&from);
     if (*from.path == '/')
         return path_clean("/", from.path);
     AUTO_FD int folder = resolve_open_base(&from);

@@ -50,6 +50,12 @@ static const char *const loaded_files[] = {
     "/usr/lib/*/gconv",
 };
 
+/* What the C library and the languages' runtimes read in /etc by themselves. */
+static const char runtime_settings[] =
+    "/etc/@(passwd|group|hosts|host.conf|hostname|resolv.conf|nsswitch.conf|gai.conf|services|"
+    "protocols|localtime|timezone|machine-id|shells|gitconfig|mime.types|locale*|terminfo|inputrc|"
+    "fonts|python*|*[-_]release|*_version)";
+
 static bool runs_host_program(const struct sandbox_fs *fs, const struct caller *caller)
 {
     char program[PATH_MAX] = "";
@@ -149,6 +155,12 @@ bool host_view_may_load(const struct plan *plan, const char *path)
             return true;
     return is_for_loader(path) || lies_beside_workspace(plan, path) ||
            (data && is_agents_language(plan, data));
+}
+
+bool host_view_is_other_setting(const struct plan *plan, const char *path)
+{
+    return path_within(path, "/etc") && !host_view_may_load(plan, path) &&
+           fnmatch(runtime_settings, path, FNM_EXTMATCH | FNM_PATHNAME | FNM_LEADING_DIR) != 0;
 }
 
 bool host_view_serves(const struct sandbox_fs *fs, const char *path)

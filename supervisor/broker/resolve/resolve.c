@@ -53,6 +53,19 @@ void resolved_release(struct resolved *resolved)
     *resolved = (struct resolved)RESOLVED_NONE;
 }
 
+bool lookup_from_descriptor(struct lookup *lookup)
+{
+    static const char folder[] = "/proc/self/fd/";
+    const char *digits = text_starts(lookup->path, folder) ? lookup->path + strlen(folder) : "";
+    size_t count = strspn(digits, "0123456789");
+    if (!count || count >= 10 || (digits[count] && digits[count] != '/'))
+        return false;
+    lookup->dir = (int)strtol(digits, NULL, 10);
+    lookup->path = digits + count + strspn(digits + count, "/");
+    lookup->empty_is_dir = true;
+    return true;
+}
+
 int resolve_open_base(const struct lookup *lookup)
 {
     if (lookup->dir != AT_FDCWD)

@@ -55,6 +55,10 @@ int resolve(const struct lookup *lookup, struct resolved *resolved);
 /* One of the caller's descriptors; object is then a copy of it, and not O_PATH. */
 int resolve_descriptor(const struct lookup *lookup, struct resolved *resolved);
 
+/* Turns a lookup of /proc/self/fd/N or a path below it into one that starts from descriptor N.
+ * Returns false, and changes nothing, for any other path. */
+bool lookup_from_descriptor(struct lookup *lookup);
+
 /* Opens the lookup's starting folder. */
 int resolve_open_base(const struct lookup *lookup);
 
