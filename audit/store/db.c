@@ -60,8 +60,11 @@ void db_sqlite_error(struct audit *audit, int code)
                  path, cause);
         break;
     case SQLITE_IOERR:
-        db_error(audit, EIO, "cannot use the history %s: %s; check that its disk has room", path,
-                 system ? strerror(system) : cause);
+        if (system == ENOENT)
+            db_error(audit, ESTALE, "a file of the history %s was deleted or moved", path);
+        else
+            db_error(audit, EIO, "cannot use the history %s: %s; check that its disk has room",
+                     path, system ? strerror(system) : cause);
         break;
     case SQLITE_BUSY:
     case SQLITE_PROTOCOL: {
