@@ -14,6 +14,7 @@
 #include "supervisor/core/confine.h"
 #include "supervisor/core/loop_post.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -120,6 +121,7 @@ static _Noreturn void job_main(int socket, const void *spec)
     while (do_job(spec, socket, &input, fd) == 0) {
         fd_close(&fd);
         buffer_release(&input);
+        malloc_trim(0);
         if (receive_input(socket, &input, &fd) < 0)
             break;
     }
@@ -236,6 +238,9 @@ int job_run_kept(const struct job_spec *spec, struct launcher *launcher, struct 
 {
     struct error error;
     int64_t left_ms = spec->timeout_ms;
+    /* An idle job sends nothing, so its socket turns readable only when it has died. */
+    if (job->pid && poll(&(struct pollfd){ job->socket, POLLIN, 0 }, 1, 0) > 0)
+        end_kept_job(job);
     int result = job->pid ? 0 : start_process(spec, launcher, job, &left_ms, &error);
     if (result == 0)
         result = exchange(spec, job->socket, input, fd, output, &left_ms, &error);

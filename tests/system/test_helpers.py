@@ -1,6 +1,7 @@
 """The supervisor and its helpers are confined, and a helper's death never opens the wall."""
 
 import os
+import select
 import signal
 import subprocess
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from harness import BINARY, ISOLATION, until
 from network import Server, connects, echo, named, script
 from screen import Screen
+from stand_in_agent import CLAUDE, install
 
 STEPS = """
 def step(name):
@@ -179,3 +181,18 @@ def test_the_screen_helper_dies(gh):
     screen.wait("got-this", "Permission denied")
     screen.type("\n")
     assert screen.wait_exit() == 7
+
+
+def test_the_hook_job_dies_between_two_messages(gh):
+    install(gh, CLAUDE)
+    run = gh.start("claude", 'step("touch a"); print("a", flush=True); input(); step("touch b")',
+                   stdin=subprocess.PIPE)
+    reached(run, "a")
+    job = os.pidfd_open(helper(gh, "hook"))
+    signal.pidfd_send_signal(job, signal.SIGKILL)
+    select.select([job], [], [])
+    os.close(job)
+    go_on(run)
+    gh.finish(run)
+    assert [step["summary"] for step in gh.json("timeline") if step.get("tool") == "Bash"] == \
+        ["touch a", "touch b"]
