@@ -226,12 +226,16 @@ print(wrong)
 """
 
 
+AS_ON_AN_OLD_KERNEL = ["setarch", "--uname-2.6"]
+
+
 @pytest.mark.once
-def test_stopping_the_supervisor_spoils_no_open(gh):
+@pytest.mark.parametrize("prefix", [[], AS_ON_AN_OLD_KERNEL], ids=["this", "old"])
+def test_stopping_the_supervisor_spoils_no_open(gh, prefix):
     """A suspend of the machine, or a pause of its container, interrupts the supervisor likewise."""
     core = min(os.sched_getaffinity(0))
     opener = gh.run_words(["chrt", "--idle", "0", PYTHON, "-c", OPENS])
-    run = gh.spawn("taskset", "-c", core, *opener, stdin=-1)
+    run = gh.spawn(*prefix, "taskset", "-c", core, *opener, stdin=-1)
     run.stdout.readline()
     gh.native("taskset", "-c", core, PYTHON, "-c", f"""
 import os, signal, time

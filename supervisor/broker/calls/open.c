@@ -399,7 +399,7 @@ int serve_openat2(struct call *call)
 }
 
 /* A lock or lease lasts until the file's last copy is closed, and after install_fd_and_reply the
- * caller runs while the broker still has one. A lock that waits for that anyway is not trapped. */
+ * caller may run while the broker still has one. A lock that waits anyway is not trapped. */
 int serve_lock(struct call *call)
 {
     install_fd_wait_for_copies(call);
