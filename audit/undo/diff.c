@@ -164,11 +164,6 @@ static int add_step_change(struct diff_writer *writer, const struct step_changes
     return diff_writer_add(writer, &item, error);
 }
 
-static void sort_paths(struct string_list *paths)
-{
-    string_list_sort(paths);
-}
-
 static void add_step_refs(struct diff_writer *writer, const struct loaded_journal *reading)
 {
     AUTO_GIT_HISTORY struct git_history history = { 0 };
@@ -178,7 +173,7 @@ static void add_step_refs(struct diff_writer *writer, const struct loaded_journa
     for (struct hash_cursor at = { 0 }; hash_table_next(&history.moves, &at);)
         if (compare_selects(writer->options->paths, at.key))
             string_list_add(&paths, at.key);
-    sort_paths(&paths);
+    string_list_sort(&paths);
     for (size_t i = 0; i < paths.count; i++) {
         char *path = paths.items[i];
         const struct git_moves *moves = hash_table_get(&history.moves, path, strlen(path));
@@ -203,7 +198,7 @@ static int add_step(struct diff_writer *writer, const struct loaded_journal *rea
         if (step_origin_of(writer, &changes, at))
             hash_table_put(&origins, at->from, strlen(at->from), &origins);
     }
-    sort_paths(&paths);
+    string_list_sort(&paths);
     for (size_t i = 0; i < paths.count && result == 0; i++)
         if (!hash_table_get(&origins, paths.items[i], strlen(paths.items[i])))
             result = add_step_change(writer, &changes, &reading->journal,
