@@ -111,6 +111,7 @@ def test_it_loads_and_reads_nothing_of_the_systems(gh, dev):  # noqa: F811
 
 
 WITHOUT_HOOKS = """
+os.chdir("/etc")
 for path in %r:
     try:
         print(repr(open(path).read()))
@@ -119,15 +120,16 @@ for path in %r:
 """
 
 
-def test_without_hooks_it_never_takes_the_hosts_settings_for_the_systems(gh, dev):  # noqa: F811
+def test_without_hooks_the_hosts_settings_do_not_pass_for_the_systems(gh, dev):  # noqa: F811
     install(gh, CLAUDE)
-    dev("mkdir /etc/site; echo planted | tee -a /etc/site/new /etc/profile /etc/group")
-    paths = ["/etc/site/new", "/etc/profile", "/etc/group", "/etc/bash.bashrc", "/etc/site/none"]
+    dev("mkdir /etc/site; echo planted | tee -a /etc/site/new /etc/new /etc/profile /etc/group")
+    of_the_host = ["/etc/group", "/etc/bash.bashrc", "profile"]
+    paths = ["/etc/site/new", "site/new", "/etc/new", "/etc/site/none", *of_the_host]
     done = gh.run("claude", WITHOUT_HOOKS % paths, flags=SYSTEM, rules=["hooks off"])
     assert done.stdout.splitlines() == [
-        "Permission denied", "Permission denied", repr(open("/etc/group").read()),
-        repr(open("/etc/bash.bashrc").read()), "No such file or directory"]
-    assert "read it with a command" in done.stderr
+        *["Permission denied"] * 3, "No such file or directory",
+        *[repr(open(os.path.join("/etc", path)).read()) for path in of_the_host]]
+    assert "read it with a command" in done.stderr and "the host's /etc/profile" in done.stderr
 
 
 HOOK_SHELL = """#!/bin/bash

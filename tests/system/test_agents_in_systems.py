@@ -67,6 +67,7 @@ def results_of(gh, command):
     done = gh.run(*command, flags=["--auto", *SYSTEM], timeout=240)
     assert [(event["op"], event["target"]) for event in gh.asked()] == []
     assert "does not get the agent's login" not in done.stderr
+    assert "has read the host's" not in done.stderr
     return (gh.root / "results").read_text()
 
 
@@ -121,9 +122,9 @@ def test_its_own_tools_work_on_the_systems_files(gh, agent, dev):  # noqa: F811
 
 
 @pytest.mark.parametrize("agent", [claude], indirect=True)
-def test_without_hooks_its_tools_do_not_show_the_hosts_settings(gh, agent, dev):  # noqa: F811
-    dev("echo in-the-system >/etc/profile")
-    command = agent([json.dumps([{"read": "/etc/profile"}]), "cat /etc/profile"])
+def test_without_hooks_a_systems_file_is_not_called_missing(gh, agent, dev):  # noqa: F811
+    dev("mkdir /etc/site; echo in-the-system >/etc/site/real")
+    command = agent([json.dumps([{"read": "/etc/site/real"}]), "cat /etc/site/real"])
     gh.run(*command, flags=["--auto", *SYSTEM], rules=["hooks off"], timeout=240)
     by_tool, by_command = (gh.root / "results").read_text().splitlines()
     assert "EACCES" in by_tool and "in-the-system" in by_command

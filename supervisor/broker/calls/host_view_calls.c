@@ -4,6 +4,7 @@
 #include "share/base/path.h"
 #include "share/base/text.h"
 #include "supervisor/broker/calls/agent_links.h"
+#include "supervisor/broker/calls/tool_files.h"
 #include "supervisor/broker/resolve/host_view.h"
 #include "supervisor/sandbox/sandbox.h"
 
@@ -105,18 +106,27 @@ static void tell_model(struct call *call, const struct call_file *file)
     steps_note_refusal(call->process->steps, step, line);
 }
 
-/* Without hooks there is no way to tell the model. An error is better than the wrong file. */
-static int refuse_wrong_setting(struct call *call, const struct call_file *file)
+/* Without hooks the model cannot be told, so the user is. A file that only the system has gives an
+ * error, lest the model take it for missing. One that the host has is never refused: a command
+ * could then keep the agent from its settings by changing the system's copy. */
+static int tell_user(struct call *call, const struct call_file *file, int resolved)
 {
-    if (*file->lookup.path != '/')
-        return 0;
-    AUTO_FREE char *path = path_clean("/", file->lookup.path);
-    if (!host_view_is_other_setting(call->broker->fs.plan, path) ||
+    AUTO_FREE char *path =
+        resolved == 0 ? string_copy(file->at.path.data) : tool_files_spell_out(&file->lookup);
+    if (!path || !host_view_is_other_setting(call->broker->fs.plan, path) ||
         !system_has_another_file(call, path, &file->at))
-        return 0;
-    return call_refuse(call, &(struct request){ KIND_READ, OP_READ, .target = path },
-                       "the agent's own tools cannot see the system's file; read it with a command "
-                       "such as cat");
+        return resolved;
+    if (file->at.object < 0)
+        return call_refuse(call, &(struct request){ KIND_READ, OP_READ, .target = path },
+                           "the agent's own tools cannot see the system's file; read it with a "
+                           "command such as cat");
+    AUTO_FREE char *text = string_format(
+        "the agent has read the host's %.200s, which is not the same as the system's; without "
+        "hooks, only its commands see the system's /etc",
+        path);
+    if (!atomic_exchange(&call->broker->told_of_hosts_file, true))
+        notices_announce(call->deps->notices, "agent", text);
+    return resolved;
 }
 
 /* From a folder of the host's, calls that are not trapped could reach all of the host's mounts. So
@@ -138,7 +148,7 @@ int host_view_finish_read(struct call *call, struct call_file *file, int resolve
     if (!process_is_agent(call->process))
         return resolved;
     if (!steps_have_hooks(call->deps->steps))
-        return refuse_wrong_setting(call, file) ?: resolved;
+        return tell_user(call, file, resolved);
     tell_model(call, file);
     return resolved;
 }

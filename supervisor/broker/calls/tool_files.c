@@ -16,9 +16,8 @@ enum { MAX_LINKS = 8 };
 /* No agent loads these, so they need no tool call, which an agent without hooks never announces. */
 static const char source_files[] = "*.@(h|hh|hpp|hxx|c|cc|cpp|pc|cmake)";
 
-/* The path as the caller spells it, but from the root. Claude Code spells a folder by a descriptor.
- */
-static char *spell_out(const struct lookup *lookup)
+/* Claude Code spells a folder by a descriptor. */
+char *tool_files_spell_out(const struct lookup *lookup)
 {
     struct lookup from = *lookup;
     lookup_from_descriptor(&from);
@@ -78,7 +77,7 @@ static bool leads_to(const struct sandbox_fs *fs, const char *asked_for, const c
  * a file that it has read has changed. So a name stays the model's, but not those it leads to. */
 bool tool_files_include(struct call *call, const struct lookup *lookup)
 {
-    AUTO_FREE char *path = spell_out(lookup);
+    AUTO_FREE char *path = tool_files_spell_out(lookup);
     if (!path || !plan_in_system(lookup->fs->plan, path))
         return false;
     AUTO_STRINGS struct string_list asked_for = { 0 };

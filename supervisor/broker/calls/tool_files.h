@@ -11,3 +11,6 @@
 
 /* For a lookup by the agent. */
 bool tool_files_include(struct call *call, const struct lookup *lookup);
+
+/* The path as the caller spells it, but from the root; or NULL. The caller frees it. */
+char *tool_files_spell_out(const struct lookup *lookup);

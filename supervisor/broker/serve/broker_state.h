@@ -78,6 +78,8 @@ struct broker {
     /* Shared from the moment a caller is given a file until the broker's own copy is closed. */
     pthread_rwlock_t handing_over;
 
+    atomic_bool told_of_hosts_file; /* see host_view_calls.c */
+
     /* See agent_links.c. */
     pthread_mutex_t expected_lock;
     struct hash_table expected_paths; /* by thread */
