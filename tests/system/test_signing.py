@@ -32,20 +32,24 @@ def signatures(gh):
 
 @pytest.fixture
 def gpg(gh):
-    """A key, and no agent running."""
+    """A key, and no agent running. In a login session the usual spelling of the folder would lead
+    to the real user's agent, whatever HOME says."""
+    gh.path("~/.gnupg").mkdir(mode=0o700)
+    gh.env["GNUPGHOME"] = f"{gh.home}/./.gnupg"
+    socket = gh.native("gpgconf", "--list-dirs", "agent-extra-socket").stdout.strip()
     gh.native("gpg", "--batch", "--passphrase", "", "--quick-generate-key",
               "Test <test@example.com>", "ed25519")
     gh.native("gpgconf", "--kill", "all")
-    until(lambda: not gh.path("~/.gnupg/S.gpg-agent.extra").exists(), "the agent to end")
-    yield
+    until(lambda: not os.path.exists(socket), "the agent to end")
+    yield socket
     gh.native("gpgconf", "--kill", "all")
+    gh.native("gpgconf", "--remove-socketdir", status=None)
 
 
 @pytest.mark.parametrize("settings", [{}, {"user_signingkey": "test@example.com"}])
 def test_gpg_signs_through_the_agents_restricted_socket(gh, gpg, settings):
     configure(gh, **settings)
-    socket = gh.native("gpgconf", "--list-dirs", "agent-extra-socket").stdout.strip()
-    assert answer_for_the_project(gh)["target"] == socket
+    assert answer_for_the_project(gh)["target"] == os.path.normpath(gpg)
     gh.run(COMMIT)
     assert signatures(gh) == ["G"] * 3 and len(gh.asked()) == 1
     done = gh.run("gpg --batch --armor --export-secret-keys; cat ~/.gnupg/private-keys-v1.d/*",
@@ -53,7 +57,16 @@ def test_gpg_signs_through_the_agents_restricted_socket(gh, gpg, settings):
     assert done.stdout == "" and denials(done) == 1
 
 
+def test_init_proposes_the_socket_that_gpg_uses(gh):
+    configure(gh)
+    socket = gh.native("gpgconf", "--list-dirs", "agent-extra-socket").stdout.strip()
+    [proposal] = gh.json("init", "--yes")
+    assert proposal["line"] == "allow connect " + socket.replace(str(gh.home), "~")
+
+
+@pytest.mark.skipif(os.path.exists(f"/run/user/{os.geteuid()}"), reason="would use the real agent")
 def test_gpg_signs_unasked_after_init(gh, gpg):
+    del gh.env["GNUPGHOME"]
     configure(gh)
     gh.cli("init", "--yes")
     gh.run(COMMIT)
