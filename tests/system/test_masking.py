@@ -194,8 +194,8 @@ def test_an_answer_opens_a_secret_for_the_program_that_asked(gh):
 
 
 REWRITES = {
-    "sed": "sed -i s/shop/cart/ {0}",
-    "truncate": "text=$(sed s/shop/cart/ {0}); echo \"$text\" >{0}",
+    "sed": "sed -i s/=shop/=cart/ {0}",
+    "truncate": "text=$(sed s/=shop/=cart/ {0}); echo \"$text\" >{0}",
     "in place": f"""{PYTHON} -c 'with open("{{0}}", "r+") as f: f.write(f.read(0) + "APP=cart")'""",
 }
 
@@ -260,7 +260,7 @@ def test_a_masked_file_has_the_identity_of_its_name_and_its_own_size(gh):
 
 MEANWHILE = {
     "nothing": "true",
-    "an edit": "sed -i s/shop/cart/ {0}",
+    "an edit": "sed -i s/=shop/=cart/ {0}",
     "the line is removed": "sed -i /KEY/d {0}",
     "another value": "sed -i s/KEY=.*/KEY=test-9876543210/ {0}; cat {0}",
     "the file is removed": "echo >{0}; rm {0}",
