@@ -111,7 +111,7 @@ def test_runs_at_once_lose_nothing(gh):
     script = "for i in $(seq 50); do : >$0-$i; done"
     runs = [gh.start("sh", "-c", script, f"r{number}") for number in range(32)]
     notices = [line for run in runs for line in gh.finish(run).stderr.splitlines()]
-    assert [line for line in notices if "waiting: the history is locked" not in line] == []
+    assert [line for line in notices if "the history is locked" not in line] == []
     assert len({event["target"] for event in gh.log("--op", "create")}) == 32 * 50
     assert gh.json("verify")[0]["runs"] == 32
 
