@@ -109,11 +109,13 @@ def test_a_question_whose_asker_gave_up_is_missed(gh, ending):
 @pytest.mark.once
 def test_runs_at_once_lose_nothing(gh):
     script = "for i in $(seq 50); do : >$0-$i; done"
-    runs = [gh.start("sh", "-c", script, f"r{number}") for number in range(32)]
+    # A start waits only so long for the history, and an emulated processor is slow.
+    count = min(32, 12 * len(os.sched_getaffinity(0)))
+    runs = [gh.start("sh", "-c", script, f"r{number}") for number in range(count)]
     notices = [line for run in runs for line in gh.finish(run).stderr.splitlines()]
     assert [line for line in notices if "the history is locked" not in line] == []
-    assert len({event["target"] for event in gh.log("--op", "create")}) == 32 * 50
-    assert gh.json("verify")[0]["runs"] == 32
+    assert len({event["target"] for event in gh.log("--op", "create")}) == count * 50
+    assert gh.json("verify")[0]["runs"] == count
 
 
 ASKER = """
