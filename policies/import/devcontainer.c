@@ -225,7 +225,7 @@ static void add_mounts(struct importer *importer, struct json_object *settings)
     /* The container can write these, whatever else is mounted. */
     path_set_add(&mounts.writable, importer, "$WORKSPACE");
     path_set_add(&mounts.writable, importer, "/dev/null");
-    path_set_sort(&mounts.writable);
+    string_list_sort(&mounts.writable);
     for (size_t i = 0; i < mounts.read_only.count; i += 2) {
         const char *word = mounts.read_only.items[i + 1];
         importer_add_denial(importer, mounts.read_only.items[i], KIND_WRITE, word,

@@ -258,11 +258,6 @@ void path_set_add(struct string_list *set, const struct importer *importer, cons
         string_list_give(set, key);
 }
 
-void path_set_sort(struct string_list *set)
-{
-    string_list_sort(set);
-}
-
 static int compare_to_prefix(const void *prefix, const void *item)
 {
     return strncmp(prefix, *(char *const *)item, strlen(prefix));

@@ -70,7 +70,6 @@ bool importer_is_variable(const char *name);
 /* A set of paths that can be asked whether a folder holds any of them. They are given as words of
  * a line. Sort the set after the last addition. */
 void path_set_add(struct string_list *set, const struct importer *importer, const char *word);
-void path_set_sort(struct string_list *set);
 bool path_set_has_within(const struct string_list *set, const struct importer *importer,
                          const char *word);
 

@@ -49,7 +49,7 @@ static void add_files(struct importer *importer, struct json_object *files, cons
 {
     AUTO_STRINGS struct string_list readable = { 0 };
     add_allowed(importer, files, "allowRead", KIND_READ, base, &readable);
-    path_set_sort(&readable);
+    string_list_sort(&readable);
     add_denied(importer, files, "denyRead", KIND_READ, base, &readable);
     add_allowed(importer, files, "allowWrite", KIND_WRITE, base, NULL);
     add_denied(importer, files, "denyWrite", KIND_WRITE, base, NULL);
