@@ -171,7 +171,7 @@ int process_fd_flags(const struct process *process, int fd, int copy)
     int flags = fcntl(copy, F_GETFL);
     if (!(flags & O_PATH))
         return flags;
-    /* While the first thread lives, a copy is a true one. */
+    /* If the first thread still has its descriptors, the copy did not come from procfs_pin_fd. */
     AUTO_FD int again = take_fd(process->pidfd, fd);
     if (again >= 0)
         return flags;

@@ -107,13 +107,13 @@ static void tell_model(struct call *call, const struct call_file *file)
 }
 
 /* Without hooks the model cannot be told, so the user is. A file that only the system has gives an
- * error, lest the model take it for missing. One that the host has is never refused: a command
+ * error, or the model would think it missing. One that the host has is never refused: a command
  * could then keep the agent from its settings by changing the system's copy. */
 static int tell_user(struct call *call, const struct call_file *file, int resolved)
 {
     AUTO_FREE char *path =
         resolved == 0 ? string_copy(file->at.path.data) : tool_files_spell_out(&file->lookup);
-    if (!path || !host_view_is_other_setting(call->broker->fs.plan, path) ||
+    if (!path || !host_view_is_unrelated_etc_file(call->broker->fs.plan, path) ||
         !system_has_another_file(call, path, &file->at))
         return resolved;
     if (file->at.object < 0)

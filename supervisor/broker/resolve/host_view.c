@@ -157,7 +157,7 @@ bool host_view_may_load(const struct plan *plan, const char *path)
            (data && is_agents_language(plan, data));
 }
 
-bool host_view_is_other_setting(const struct plan *plan, const char *path)
+bool host_view_is_unrelated_etc_file(const struct plan *plan, const char *path)
 {
     return path_within(path, "/etc") && !host_view_may_load(plan, path) &&
            fnmatch(runtime_settings, path, FNM_EXTMATCH | FNM_PATHNAME | FNM_LEADING_DIR) != 0;

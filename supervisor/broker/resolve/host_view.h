@@ -23,7 +23,7 @@ bool host_view_serves(const struct sandbox_fs *fs, const char *path);
 bool host_view_may_load(const struct plan *plan, const char *path);
 
 /* Whether the path is in /etc, and is not one that the agent or its runtime is known to read. */
-bool host_view_is_other_setting(const struct plan *plan, const char *path);
+bool host_view_is_unrelated_etc_file(const struct plan *plan, const char *path);
 
 /* One step of such a lookup, from the folder that `at` has reached. Returns an O_PATH descriptor,
  * of a symlink itself if flags has O_NOFOLLOW, or -errno. */
