@@ -109,8 +109,8 @@ def test_a_question_whose_asker_gave_up_is_missed(gh, ending):
 @pytest.mark.once
 def test_runs_at_once_lose_nothing(gh):
     script = "for i in $(seq 50); do : >$0-$i; done"
-    # A start waits only so long for the history, and an emulated processor is slow.
-    count = min(32, 12 * len(os.sched_getaffinity(0)))
+    # A start waits only so long for the history, and one emulated processor is slow.
+    count = 32 if len(os.sched_getaffinity(0)) > 1 else 12
     runs = [gh.start("sh", "-c", script, f"r{number}") for number in range(count)]
     notices = [line for run in runs for line in gh.finish(run).stderr.splitlines()]
     assert [line for line in notices if "the history is locked" not in line] == []
